@@ -18,14 +18,15 @@ fn crates_depend_only_on_what_the_architecture_allows() {
 
     for package in metadata["packages"].as_array().unwrap() {
         let (ours, never): (&[&str], &[&str]) = match text(&package["name"]) {
-            "wstack" => (&["client", "daemon"], &[]),
+            "wstack" => (&["client", "daemon", "script"], &[]),
+            "wstack-script" => (&[], &["reqwest", "tokio", "interprocess"]),
             "wstack-protocol" => (&[], &["reqwest", "sled"]),
             "wstack-client" => (&["protocol"], &["reqwest", "rustls", "sled"]),
             "wstack-api" => (&["protocol"], &["reqwest", "sled"]),
             "wstack-core" => (&["api"], &["reqwest", "sled", "interprocess", "jsonrpsee"]),
-            "wstack-providers" | "wstack-toolchain" => (&["api"], &["sled", "interprocess"]),
+            "wstack-providers" | "wstack-toolchain" | "wstack-mcp" => (&["api"], &["sled", "interprocess"]),
             "wstack-tools" | "wstack-plugins" => (&["api", "toolchain"], &["sled", "interprocess"]),
-            "wstack-daemon" => (&["api", "core", "plugins", "protocol", "providers", "tools"], &[]),
+            "wstack-daemon" => (&["api", "core", "mcp", "plugins", "protocol", "providers", "tools"], &[]),
             other => panic!("say here what {other} may depend on"),
         };
         let shipped = package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"] != "dev");

@@ -230,6 +230,14 @@ fn mention_bridge(whose: &str, page: &str) {
     }
 }
 
+/// For a command that takes `--yes`.
+async fn confirm(question: &str) -> Result<bool> {
+    let terminal = crate::terminal::Terminal::open();
+    let mut terminal =
+        terminal.ok_or_else(|| Error::limit("nobody is here to confirm").hint("pass `--yes`"))?;
+    Ok(terminal.confirm(question).await)
+}
+
 struct Context {
     home: Home,
     json: bool,

@@ -4,6 +4,7 @@ pub mod edit;
 mod file;
 mod keys;
 mod plugins;
+mod servers;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -17,19 +18,25 @@ pub use self::file::ConfigFile;
 pub use self::keys::Config;
 pub use self::plugins::Choices;
 use crate::daemon::Daemon;
+use crate::extensions::shell_hooks::{self, ShellHook};
 use crate::project::Project;
 
 /// What a repository's config may set unasked.
 const HARMLESS: &[&str] = &["version"];
 /// What it may set once a person has seen it.
-const NEEDING_TRUST: &[&str] = &["model", "hooks", "mcpServers", "plugins", "extensions", "worktree"];
+const NEEDING_TRUST: &[&str] =
+    &["model", "hooks", "mcpServers", "plugins", "extensions", "worktree", "verify"];
 
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| schema::describe::<Config>().1);
 
 #[derive(Default)]
 pub struct Loaded {
     pub config: Arc<Config>,
+    /// The first-party plugins, then the installed ones.
+    pub catalog: Vec<Arc<PluginDefinition>>,
     pub plugins: Choices,
+    /// From every file.
+    pub hooks: Vec<ShellHook>,
     /// From every file: a later one cannot take back a deny rule.
     pub rules: Vec<(Rule, RuleAction, PathBuf)>,
     pub files: Vec<PathBuf>,
@@ -42,10 +49,9 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn for_project(daemon: &Daemon, project: &Project) -> Result<Self> {
-        let mut loaded =
-            Self { merged: Map::new().into(), needing_trust: Map::new().into(), ..Self::default() };
+        let mut loaded = Self::empty(daemon);
         for path in [daemon.home.config_file(), project.local_config()] {
-            ConfigFile::read(&path)?.map_or(Ok(()), |file| loaded.add(&file, &daemon.catalog))?;
+            ConfigFile::read(&path)?.map_or(Ok(()), |file| loaded.add(&file))?;
         }
         // WrongStack's own file of saved answers, which we only read.
         if let Some(file) = ConfigFile::read(&project.shared_state.join("trust.json"))? {
@@ -60,24 +66,31 @@ impl Loaded {
                 loaded.needing_trust[key] = value.clone();
             }
         }
+        let server_list = loaded.read_server_list(project);
         loaded.trusted = project.trusts(&loaded.needing_trust)?;
-        if let Some(mut file) = repository {
+        let own_servers = loaded.merged["mcpServers"].clone();
+        for mut file in server_list.into_iter().chain(repository) {
             loaded.restrict(&mut file);
-            loaded.add(&file, &daemon.catalog)?;
+            loaded.add(&file)?;
         }
-        let doubts = loaded
-            .rules
-            .iter()
-            .filter_map(|(rule, _, file)| Some(format!("{}: {}", file.display(), daemon.doubt(rule)?)));
+        loaded.prefer_servers(&own_servers);
+        let doubts = loaded.rules.iter().filter_map(|(rule, _, file)| {
+            Some(format!("{}: {}", file.display(), daemon.doubt(rule, &loaded.catalog)?))
+        });
         loaded.warnings.extend(doubts);
         loaded.config = schema::deserialize(&loaded.merged).map_err(Error::config)?;
         Ok(loaded)
     }
 
     /// Checks one file alone, and returns its warnings.
-    pub fn check(file: &ConfigFile, catalog: &[Arc<PluginDefinition>]) -> Result<Vec<String>> {
-        let mut loaded = Self::default();
-        loaded.add(file, catalog).map(|()| loaded.warnings)
+    pub fn check(file: &ConfigFile, daemon: &Daemon) -> Result<Vec<String>> {
+        let mut loaded = Self::empty(daemon);
+        loaded.add(file).map(|()| loaded.warnings)
+    }
+
+    fn empty(daemon: &Daemon) -> Self {
+        let catalog = [daemon.catalog.clone(), daemon.scripts.definitions()].concat();
+        Self { catalog, merged: Map::new().into(), needing_trust: Map::new().into(), ..Self::default() }
     }
 
     pub fn is_enabled(&self, plugin: &PluginDefinition) -> bool {
@@ -95,17 +108,28 @@ impl Loaded {
         Rules { allow: with(RuleAction::Allow), deny: with(RuleAction::Deny) }
     }
 
-    fn add(&mut self, file: &ConfigFile, catalog: &[Arc<PluginDefinition>]) -> Result<()> {
-        let config: Config = schema::deserialize(&file.value).map_err(|problem| file.error(&[], problem))?;
+    fn add(&mut self, file: &ConfigFile) -> Result<()> {
+        let mut value = file.value.clone();
+        if let Some(command) = value.get_mut("verify").filter(|it| it.is_string()) {
+            *command = serde_json::json!({ "command": command });
+        }
+        let config: Config = schema::deserialize(&value).map_err(|problem| file.error(&[], problem))?;
         if config.version > 1 {
             return Err(file.error_at(&["version"], "this version of wstack reads version 1"));
         }
         self.warnings
             .extend(schema::unknown_keys(&file.value, &SCHEMA).into_iter().map(|it| file.describe(&[], it)));
         self.add_rules(file, &file.value["permissions"], &["permissions"])?;
-        self.plugins.add(file, catalog, &mut self.warnings)?;
+        self.plugins.add(file, &self.catalog, &mut self.warnings)?;
+        for hook in shell_hooks::read(file, &mut self.warnings)? {
+            self.hooks.extend((!self.hooks.contains(&hook)).then_some(hook));
+        }
+        for (event, entries) in value.get_mut("hooks").and_then(Value::as_object_mut).into_iter().flatten() {
+            let earlier = self.merged["hooks"][event].as_array().into_iter().flatten();
+            *entries = earlier.chain(entries.as_array().into_iter().flatten()).cloned().collect();
+        }
         self.files.push(file.path.clone());
-        merge(&mut self.merged, &file.value);
+        merge(&mut self.merged, &value);
         Ok(())
     }
 
@@ -151,7 +175,7 @@ pub fn log_level(home: &Home) -> tracing::Level {
 }
 
 /// Objects merge key by key; anything else is replaced.
-fn merge(base: &mut Value, over: &Value) {
+pub fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             over.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));

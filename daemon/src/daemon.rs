@@ -6,12 +6,14 @@ use std::time::{Instant, SystemTime};
 use tokio_util::sync::CancellationToken;
 use wstack_api::{PluginDefinition, Shared, lock, suggest};
 use wstack_core::permission::Rule;
+use wstack_core::process::Processes;
 use wstack_core::{Backoff, PathLocks};
 use wstack_protocol::methods::{ResumeTurn, StopMode};
-use wstack_protocol::{Error, Home, Result};
+use wstack_protocol::{Counters, Error, Home, Result};
 use wstack_providers::Connections;
 
 use crate::children::Children;
+use crate::extensions::{scripts::Installed, shell_hooks};
 use crate::keys::Keys;
 use crate::models::Catalog;
 use crate::project::{self, Project};
@@ -27,6 +29,8 @@ pub struct Daemon {
     pub umask: Option<u32>,
     pub built_in: Vec<Arc<PluginDefinition>>,
     pub catalog: Vec<Arc<PluginDefinition>>,
+    pub scripts: Installed,
+    pub counters: Arc<Mutex<Counters>>,
     pub sessions: Sessions,
     pub secrets: Secrets,
     pub keys: Keys,
@@ -51,6 +55,11 @@ impl Daemon {
         let umask = wstack_protocol::current_umask();
         let program = std::env::current_exe().ok().and_then(|path| Some((path.clone(), modified(&path)?)));
         let (children, sessions) = (Arc::new(Children::start()?), Sessions::open(&home)?);
+        let (built_in, catalog) =
+            ([wstack_tools::built_in(), crate::team::tools()].concat(), wstack_plugins::catalog());
+        let (own_path, processes) =
+            (program.as_ref().map(|(path, _)| &**path), Processes::watched_by(children.clone()));
+        let scripts = Installed::new(&home, own_path, processes, [&built_in[..], &catalog].concat());
         let daemon = Arc::new_cyclic(|me| Self {
             me: me.clone(),
             children,
@@ -66,8 +75,10 @@ impl Daemon {
             home,
             started: Instant::now(),
             umask,
-            built_in: [wstack_tools::built_in(), crate::team::tools()].concat(),
-            catalog: wstack_plugins::catalog(),
+            built_in,
+            catalog,
+            scripts,
+            counters: Arc::default(),
             connections: Arc::default(),
             locks: Arc::default(),
             stopped: CancellationToken::new(),
@@ -99,12 +110,23 @@ impl Daemon {
     }
 
     /// A warning, if the rule names what looks like a misspelt tool.
-    pub fn doubt(&self, rule: &Rule) -> Option<String> {
+    pub fn doubt(&self, rule: &Rule, plugins: &[Arc<PluginDefinition>]) -> Option<String> {
         let names = || {
             self.built_in.iter().chain(&self.catalog).flat_map(|it| it.tools()).map(|tool| tool.name.as_str())
         };
-        let lifts_a_guard = self.catalog.iter().any(|plugin| plugin.name() == rule.tool());
-        if lifts_a_guard || rule.tool().contains('*') || names().any(|name| name == rule.tool()) {
+        let tool = rule.tool();
+        let lifts_a_guard = tool == shell_hooks::NAME || plugins.iter().any(|plugin| plugin.name() == tool);
+        if lifts_a_guard
+            || tool.contains('*')
+            || tool.starts_with(wstack_mcp::TOOL_PREFIX)
+            || names().any(|name| name == tool)
+        {
+            return None;
+        }
+        // A script's tools are known only once it runs.
+        if plugins.iter().any(|it| it.is_dynamic())
+            && !names().any(|name| strsim::damerau_levenshtein(name, tool) == 1)
+        {
             return None;
         }
         let guess = suggest(rule.tool(), names(), "`wstack tool list` has the names");

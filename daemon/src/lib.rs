@@ -3,6 +3,7 @@
 mod children;
 mod config;
 mod daemon;
+mod extensions;
 mod git;
 mod jobs;
 mod keys;

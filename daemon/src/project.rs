@@ -68,6 +68,10 @@ impl Project {
         self.shared_state.join("config.local.json")
     }
 
+    pub fn server_list(&self) -> PathBuf {
+        self.config_root.join(".mcp.json")
+    }
+
     pub fn repository_config(&self) -> PathBuf {
         self.config_root.join(".wrongstack").join("config.json")
     }

@@ -6,6 +6,7 @@ mod follow;
 mod guidance;
 mod jobs;
 mod models;
+mod offers;
 mod plugins;
 mod request;
 mod sessions;
@@ -77,6 +78,7 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
     // Listing models may fetch prices from an address that the caller names.
     table.people(models::list).people(models::choose).people(models::keys).people(models::set_key);
     table.people(tools::check_up).people(plugins::enable).people(plugins::disable).people(plugins::reload);
+    table.people(plugins::examine).people(plugins::add).people(plugins::remove);
     table.people(settings::set_rule).people(settings::set_trust).people(settings::set_config);
 
     team::register(&mut table);
@@ -182,6 +184,7 @@ async fn status(Call { daemon, .. }: Call, _: GetDaemonStatus) -> Result<DaemonS
         uptime_ms: daemon.started.elapsed().as_millis() as u64,
         loaded_sessions: loaded.len(),
         active_sessions: loaded.iter().filter(|live| !live.inbox.is_empty()).count(),
+        counters: *wstack_api::lock(&daemon.counters),
     })
 }
 

@@ -51,8 +51,8 @@ pub use self::params::*;
 pub use self::team::*;
 use crate::{
     AgentMode, CommandInfo, ConfigReport, CostReport, DaemonStatus, Event, KeyInfo, ModelList,
-    PermissionRequest, PluginHealth, PluginInfo, RuleInfo, SessionSummary, ToolInfo, ToolResult, TrustStatus,
-    UndoReport,
+    PermissionRequest, PluginHealth, PluginInfo, RuleInfo, ScriptInfo, SessionSummary, ToolInfo, ToolResult,
+    TrustStatus, UndoReport,
 };
 
 /// Implemented by the parameters of a method.
@@ -105,7 +105,10 @@ table! {
         "plugins/check": CheckPlugins => Vec<Need>,
         "plugins/enable": EnablePlugin => FileChanged,
         "plugins/disable": DisablePlugin => FileChanged,
-        "plugins/reload": ReloadPlugins => Done,
+        "plugins/reload": ReloadPlugins => Reloaded,
+        "plugins/examine": ExaminePlugin => ScriptInfo,
+        "plugins/add": AddPlugin => FileChanged,
+        "plugins/remove": RemovePlugin => Reloaded,
         "trust/get": GetTrust => TrustStatus,
         "trust/set": SetTrust => TrustStatus,
         "cost/report": GetCost => CostReport,

@@ -98,6 +98,52 @@ pub struct PluginInfo {
     /// The options that config sets.
     pub options: Value,
     pub options_schema: Value,
+    /// Set for a third-party plugin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<ScriptInfo>,
+}
+
+/// A third-party plugin, as its manifest describes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScriptInfo {
+    pub name: String,
+    pub version: String,
+    /// Where its code is read from.
+    pub folder: PathBuf,
+    pub permissions: ScriptPermissions,
+}
+
+pub const PLUGIN_NAME_RULE: &str =
+    "a plugin's name is up to 40 lower-case letters, digits, `-` and `_`, and starts with a letter";
+
+pub fn is_plugin_name(name: &str) -> bool {
+    let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_".contains(it);
+    name.len() <= 40 && name.starts_with(|it: char| it.is_ascii_lowercase()) && name.chars().all(is_plain)
+}
+
+/// What a third-party plugin may do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ScriptPermissions {
+    /// Globs, from the project's root.
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    /// Each is `host:port`.
+    pub network: Vec<String>,
+    /// Names of variables.
+    pub env: Vec<String>,
+    /// The hook points that it may use; all of them, if null.
+    pub hooks: Option<Vec<String>>,
+    pub mail: bool,
+}
+
+impl Default for ScriptPermissions {
+    fn default() -> Self {
+        let (read, write, network, env) = Default::default();
+        Self { read, write, network, env, hooks: None, mail: true }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +166,25 @@ pub struct DaemonStatus {
     pub loaded_sessions: usize,
     /// Sessions with a turn running or queued.
     pub active_sessions: usize,
+    #[serde(default)]
+    pub counters: Counters,
+}
+
+/// What all sessions have done since the daemon started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Counters {
+    pub turns: u64,
+    /// Those that a provider charged for.
+    pub model_calls: u64,
+    pub retries: u64,
+    /// Cached ones included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub tool_calls: u64,
+    /// Calls that failed or were refused.
+    pub tool_errors: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@
 mod guards;
 mod long_turn;
 mod mail;
+mod scripts;
 mod search;
 mod start;
 #[allow(unused, reason = "the tests use the rest of it")]
@@ -22,6 +23,7 @@ fn main() {
         ("long", long_turn::run),
         ("mail", mail::run),
         ("guards", guards::run),
+        ("scripts", scripts::run),
         ("undo", undo::run),
         ("search", search::run),
         ("start", start::run),

@@ -15,25 +15,25 @@ const calls = [];
 
 /** @type {Record<string, (params: never) => Promise<unknown>>} */
 const methods = {
-	instructions: async () => client.getInstructions(),
-	list: () => client.listTools(),
-	call: (params) => {
-		const call = new AbortController();
-		calls.push(call);
-		return client.callTool(params, undefined, { signal: call.signal });
-	},
-	abort: () => {
-		for (const call of calls) call.abort();
-		return client.ping();
-	},
+  instructions: async () => client.getInstructions(),
+  list: () => client.listTools(),
+  call: (params) => {
+    const call = new AbortController();
+    calls.push(call);
+    return client.callTool(params, undefined, { signal: call.signal });
+  },
+  abort: () => {
+    for (const call of calls) call.abort();
+    return client.ping();
+  },
 };
 
 for await (const line of createInterface({ input: process.stdin })) {
-	/** @type {{id: number, method: string, params: never}} */
-	const { id, method, params } = JSON.parse(line);
-	methods[method](params).then(
-		(result) => tell({ id, result }),
-		({ code, message }) => tell({ id, error: { code, message } }),
-	);
+  /** @type {{id: number, method: string, params: never}} */
+  const { id, method, params } = JSON.parse(line);
+  methods[method](params).then(
+    (result) => tell({ id, result }),
+    ({ code, message }) => tell({ id, error: { code, message } }),
+  );
 }
 await client.close();

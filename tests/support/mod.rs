@@ -10,7 +10,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use model::{Gate, Model, Reply};
-pub use peer::Peer;
+pub use peer::{Peer, npm_folder};
 pub use process::{Ran, Running, is_alive, signal};
 pub use rpc::Rpc;
 pub use rustix::process::Signal;

@@ -7,6 +7,16 @@ use serde_json::{Value, json};
 
 use super::{PATIENCE, World, are_installed, eventually, leave_out};
 
+/// Where the protocols' own npm packages are, if they and Node are installed.
+pub fn npm_folder() -> Option<String> {
+    let folder = std::env::var("WSTACK_TEST_CLIENTS").unwrap_or_default();
+    if !Path::new(&folder).join("node_modules").is_dir() {
+        leave_out("WSTACK_TEST_CLIENTS, the folder that `.ci/protocol-clients` prints");
+        return None;
+    }
+    are_installed(&["node"], &std::env::var("PATH").unwrap()).then_some(folder)
+}
+
 /// A program that takes and gives one JSON value a line. Dropping it kills it.
 pub struct Peer {
     child: Child,
@@ -26,12 +36,7 @@ impl Peer {
 
     /// Runs a script of `tests/clients`, which starts `wstack` with these arguments. `None` if its package is missing.
     pub fn official_client(world: &World, script: &str, arguments: &[&str]) -> Option<Self> {
-        let folder = std::env::var("WSTACK_TEST_CLIENTS").unwrap_or_default();
-        if !Path::new(&folder).join("node_modules").is_dir() {
-            leave_out("WSTACK_TEST_CLIENTS, the folder that `.ci/protocol-clients` prints");
-            return None;
-        }
-        are_installed(&["node"], &std::env::var("PATH").unwrap()).then(|| {
+        npm_folder().map(|folder| {
             // Given as text, a module finds packages from the current directory.
             let mut node = world.program("node", &["--input-type=module", "--eval", script, "--"]);
             Self::start(node.current_dir(folder).arg(&world.project).arg(&world.program).args(arguments))

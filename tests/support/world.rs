@@ -128,6 +128,38 @@ impl World {
         self.tool("bash", json!({ "command": command }))
     }
 
+    /// Writes a script plugin beside the project, and returns its folder. `manifest` needs no name.
+    pub fn write_plugin(&self, name: &str, mut manifest: Value, source: &str) -> String {
+        manifest["name"] = name.into();
+        self.write(&format!("../{name}/plugin.json"), manifest.to_string());
+        self.write(&format!("../{name}/index.ts"), source);
+        format!("../{name}")
+    }
+
+    #[track_caller]
+    pub fn add_plugin(&self, name: &str, manifest: Value, source: &str) -> Ran {
+        self.wstack(&["plugins", "add", "--yes", "--link", &self.write_plugin(name, manifest, source)])
+            .exits(0)
+    }
+
+    #[track_caller]
+    pub fn health_of(&self, plugin: &str) -> Value {
+        let all: Vec<Value> =
+            serde_json::from_str(&self.wstack(&["plugins", "health", "--json"]).stdout).unwrap();
+        all.into_iter().find(|it| it["name"] == plugin).unwrap()
+    }
+
+    /// The processes of the daemon whose command line holds this text.
+    pub fn children(&self, command: &str) -> Vec<u32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.daemon_pid())).unwrap().flatten();
+        let listed: String =
+            threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
+        let runs = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(command))
+        };
+        listed.split_whitespace().map(|pid| pid.parse().unwrap()).filter(runs).collect()
+    }
+
     pub fn sessions(&self) -> Vec<Value> {
         serde_json::from_value(self.wstack(&["sessions", "list", "--json"]).json()).unwrap()
     }

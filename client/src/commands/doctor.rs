@@ -115,7 +115,7 @@ impl Checks {
     }
 
     async fn plugins(&mut self, connection: &Connection, cx: &Context) -> Result<()> {
-        let health = connection.call(GetHealth { cwd: cx.cwd()? }).await;
+        let health = connection.call(GetHealth { cwd: cx.cwd()?, env: Some(cx.env()) }).await;
         let (healthy, unhealthy): (Vec<_>, _) =
             self.unless_failed("plugins", health).into_iter().flatten().partition(|it| it.ok);
         self.pass("plugins", format!("{} of {} are healthy", healthy.len(), healthy.len() + unhealthy.len()));

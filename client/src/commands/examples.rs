@@ -39,7 +39,15 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
     ("watch", &["wstack watch add 'docs/**/*.md' --accept-edits \"fix broken links\""]),
     ("tool", &["wstack tool call grep --input '{\"pattern\": \"TODO\"}'"]),
-    ("plugins", &["wstack plugins enable format-on-save --project", "wstack plugins info path-guard"]),
+    (
+        "plugins",
+        &[
+            "wstack plugins enable format-on-save --project",
+            "wstack plugins info path-guard",
+            "wstack plugins new audit-log",
+            "wstack plugins add --link audit-log",
+        ],
+    ),
     ("permissions", &["wstack permissions allow 'bash(cargo test)'", "wstack permissions deny 'read(.env)'"]),
     ("auth", &["wstack auth set anthropic"]),
     ("models", &["wstack models sonnet"]),

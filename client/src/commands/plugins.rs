@@ -1,3 +1,5 @@
+mod third_party;
+
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -31,7 +33,14 @@ enum Action {
         #[command(flatten)]
         scope: ScopeFlag,
     },
-    /// Restart one plugin, or all, with the config as it is now
+    /// Make a folder with a small TypeScript plugin to start from
+    New(third_party::New),
+    /// Show what a third-party plugin may do, then install and enable it
+    Add(third_party::Add),
+    /// Uninstall a third-party plugin
+    #[command(visible_alias = "rm")]
+    Remove(third_party::Remove),
+    /// Restart one plugin, or all, with its code and config as they are now
     Reload { name: Option<String> },
     /// Show the enabled plugins' problems and counters; exits 1 if one is unhealthy
     Health,
@@ -39,18 +48,26 @@ enum Action {
 
 impl Plugins {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
+        let (cwd, env) = (cx.cwd()?, Some(cx.env()));
         match self.action.unwrap_or(Action::List) {
+            Action::New(command) => command.run(cx),
+            Action::Add(command) => command.run(cx).await,
+            Action::Remove(command) => command.run(cx).await,
             Action::List => {
                 let row = |it: &PluginInfo| [it.name.clone(), state(it).into(), it.description.clone()];
-                let plugins = connection.call(ListPlugins { cwd }).await?;
+                let plugins = cx.connect().await?.call(ListPlugins { cwd, env }).await?;
                 cx.report(&plugins, |plugins| {
                     output::table(["NAME", "STATE", "DESCRIPTION"], plugins.iter().map(row))
                 })
             }
             Action::Info { name } => {
-                let plugin =
-                    connection.call(ListPlugins { cwd }).await?.into_iter().find(|it| it.name == name);
+                let plugin = cx
+                    .connect()
+                    .await?
+                    .call(ListPlugins { cwd, env })
+                    .await?
+                    .into_iter()
+                    .find(|it| it.name == name);
                 let unknown = || {
                     Error::invalid(format!("there is no plugin `{name}`"))
                         .hint("`wstack plugins list` has the names")
@@ -58,20 +75,28 @@ impl Plugins {
                 cx.report(&plugin.ok_or_else(unknown)?, describe)
             }
             Action::Enable { name, scope } => {
-                let change =
-                    connection.call(EnablePlugin { cwd, name: name.clone(), scope: scope.scope() }).await?;
+                let change = cx
+                    .connect()
+                    .await?
+                    .call(EnablePlugin { cwd, name: name.clone(), scope: scope.scope() })
+                    .await?;
                 cx.report_change(&change, &format!("Enabled {name}"))
             }
             Action::Disable { name, scope } => {
-                let change =
-                    connection.call(DisablePlugin { cwd, name: name.clone(), scope: scope.scope() }).await?;
+                let change = cx
+                    .connect()
+                    .await?
+                    .call(DisablePlugin { cwd, name: name.clone(), scope: scope.scope() })
+                    .await?;
                 cx.report_change(&change, &format!("Disabled {name}"))
             }
             Action::Reload { name } => {
-                cx.report(&connection.call(ReloadPlugins { cwd, name }).await?, |_| output::note("Reloaded."))
+                let reloaded = cx.connect().await?.call(ReloadPlugins { cwd, name, env }).await?;
+                reloaded.warnings.iter().for_each(output::warning);
+                cx.report(&reloaded, |_| output::note("Reloaded."))
             }
             Action::Health => {
-                let health = connection.call(GetHealth { cwd }).await?;
+                let health = cx.connect().await?.call(GetHealth { cwd, env }).await?;
                 cx.report(&health, |health| {
                     output::table(["NAME", "HEALTH", "COUNTERS"], health.iter().map(health_row))
                 })?;
@@ -102,6 +127,12 @@ fn describe(plugin: &PluginInfo) {
             plugin.hooks.join(", ")
         ),
     );
+    if let Some(script) = &plugin.script {
+        let (folder, rights) = (script.folder.display(), third_party::describe(&script.permissions));
+        Stream::Out.line(PLAIN, format!("\nVersion {}, from {folder}. It may:\n{rights}", script.version));
+        return Stream::Out
+            .line(PLAIN, format!("\nOptions, under extensions.{}: {}", plugin.name, plugin.options));
+    }
     Stream::Out.line(PLAIN, format!("\nOptions, under extensions.{}:", plugin.name));
     for (key, schema) in plugin.options_schema["properties"].as_object().into_iter().flatten() {
         let value = plugin.options.get(key).map(|value| format!(" = {value}")).unwrap_or_default();

@@ -29,7 +29,8 @@ impl Tool {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self {
             Self::List => {
-                let tools = cx.connect().await?.call(ListTools { cwd: cx.cwd()? }).await?;
+                let tools =
+                    cx.connect().await?.call(ListTools { cwd: cx.cwd()?, env: Some(cx.env()) }).await?;
                 cx.report(&tools, |tools| {
                     output::table(["NAME", "PERMISSION", "DESCRIPTION"], tools.iter().map(row))
                 })?;

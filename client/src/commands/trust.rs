@@ -4,7 +4,6 @@ use wstack_protocol::{Error, Result, TrustStatus};
 
 use super::Context;
 use crate::output;
-use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct Trust {
@@ -45,16 +44,11 @@ impl Trust {
                 "This repository has no config that needs trust. If it gains some, you are asked again.",
             ),
             false => output::note(format!(
-                "This part of .wrongstack/config.json will take effect:\n{:#}",
+                "This part of the repository's config will take effect:\n{:#}",
                 status.config
             )),
         }
-        if self.yes {
-            return Ok(());
-        }
-        let mut terminal =
-            Terminal::open().ok_or_else(|| Error::limit("nobody is here to confirm").hint("pass `--yes`"))?;
-        let agreed = terminal.confirm(&format!("Trust {}?", status.project.display())).await;
+        let agreed = self.yes || super::confirm(&format!("Trust {}?", status.project.display())).await?;
         if agreed { Ok(()) } else { Err(Error::failed("the project was not trusted")) }
     }
 }

@@ -39,6 +39,9 @@ pub struct TurnFlags {
     /// Stop the turn after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+    /// A command that must pass before the turn may end; '' runs without the one in config
+    #[arg(long, value_name = "COMMAND")]
+    pub verify: Option<String>,
     /// Work in a new git worktree, on a branch of its own
     #[arg(long)]
     pub worktree: bool,
@@ -57,6 +60,7 @@ impl TurnFlags {
             accept_edits: self.accept_edits,
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),
             allow: self.allow.clone(),
+            verify: self.verify.clone(),
             timeout_ms: self.timeout.map(|timeout| timeout.as_millis() as u64),
             ..TurnOptions::default()
         })
@@ -64,8 +68,12 @@ impl TurnFlags {
 
     /// An older daemon that is still busy would ignore the flags that restrain a turn.
     pub(super) async fn check_daemon(&self, connection: &Connection, cx: &Context) -> Result<()> {
-        let restrains = self.sandbox || self.worktree || self.max_cost.is_some() || self.mode.is_some();
-        if restrains && connection.call(GetConfig { cwd: cx.cwd()? }).await?.config["worktree"].is_null() {
+        let restrains = self.sandbox
+            || self.worktree
+            || self.max_cost.is_some()
+            || self.mode.is_some()
+            || self.verify.is_some();
+        if restrains && connection.call(GetConfig { cwd: cx.cwd()? }).await?.config["verify"].is_null() {
             return Err(Error::config("the running daemon is too old for these flags")
                 .hint("run `wstack daemon restart`"));
         }

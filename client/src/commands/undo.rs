@@ -4,7 +4,6 @@ use wstack_protocol::{Error, Result, UndoAction, UndoReport};
 
 use super::Context;
 use crate::output;
-use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct Undo {
@@ -36,9 +35,7 @@ impl Undo {
                 return cx.report(&plan, |plan| output::result(&describe(plan)));
             }
             output::note(describe(&plan));
-            let mut terminal = Terminal::open()
-                .ok_or_else(|| Error::limit("nobody is here to confirm").hint("pass `--yes`"))?;
-            if !terminal.confirm("Undo?").await {
+            if !super::confirm("Undo?").await? {
                 return Err(Error::failed("nothing was undone"));
             }
             request.turn_id = Some(plan.turn_id);

@@ -88,7 +88,7 @@ impl Project {
         self.latest_mail = link.look(ListMail { cwd: cwd(), query: latest }).await?.pop();
         self.unread_mail = link.look(ListMail { cwd: cwd(), query: unread }).await?.len();
         if checks_health {
-            self.plugins = link.look(GetHealth { cwd: cwd() }).await?;
+            self.plugins = link.look(GetHealth { cwd: cwd(), env: None }).await?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
-use wstack_api::hooks::BeforeTool;
+use wstack_api::hooks::{Approval, BeforeTool};
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::protocol::{Decision, PermissionRequest};
 use wstack_api::{
@@ -67,8 +67,24 @@ impl Turn {
         tool: &ToolSpec,
         effects: &Effects,
         subject: &str,
+        approval: Option<Approval>,
     ) -> Result<()> {
-        let judgement = self.setup.policy.judge(tool, effects, &self.setup.workspace);
+        let (policy, workspace) = (&self.setup.policy, &self.setup.workspace);
+        let judgement = match (policy.judge(tool, effects, workspace), approval) {
+            (Judgement::Deny(error), _) => return Err(error),
+            (_, Some(Approval::Given)) => {
+                policy.judge_approved(tool, effects, workspace).map(|()| Judgement::Allow)?
+            }
+            (_, Some(Approval::Needed(why))) if self.setup.may_prompt => {
+                self.context().inform(self.scrub(why).await);
+                Judgement::Ask { always: Vec::new() }
+            }
+            (_, Some(Approval::Needed(why))) => {
+                let hint = "run in a terminal; no flag answers for a hook";
+                return Err(self.stop_short(Error::limit(format!("{why}, and nobody was there")).hint(hint)));
+            }
+            (judgement, _) => judgement,
+        };
         let origins = self.origins();
         let closed = effects.iter().find_map(|effect| match effect {
             Effect::ClosedOrigin { origin, why } if !origins.is_approved(origin) => Some((origin, why)),
@@ -206,8 +222,12 @@ impl Turn {
             request.always.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''"))).collect();
         let flags =
             if flags.is_empty() { "--yolo".into() } else { format!("{}` or `--yolo", flags.join(" ")) };
-        let error = Error::limit(format!("{call} needed approval, and nobody was there to give it"))
-            .hint(format!("run in a terminal, or pass `{flags}`"));
+        let error = Error::limit(format!("{call} needed approval, and nobody was there to give it"));
+        self.stop_short(error.hint(format!("run in a terminal, or pass `{flags}`")))
+    }
+
+    /// Has the turn end with `error` once the model is done, and returns what the model is told now.
+    fn stop_short(&self, error: Error) -> Error {
         for parent in self.setup.sponsors.iter().filter_map(|it| lock(&it.session.steerable).upgrade()) {
             lock(&parent.unapproved).get_or_insert_with(|| error.clone());
         }

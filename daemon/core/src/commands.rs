@@ -7,40 +7,34 @@ use std::sync::Arc;
 
 use wstack_api::protocol::CommandInfo;
 use wstack_api::protocol::text::headline;
-use wstack_api::{
-    Error, PluginDefinition, Response, Result, blocking, is_command_name, parse_command, suggest,
-};
+use wstack_api::{Error, Occasion, Response, Result, blocking, is_command_name, parse_command, suggest};
 
 use crate::front_matter::Document;
 use crate::turn::Turn;
 use crate::{Setup, skills};
 
 /// Every command. Of two with one name, the earlier kind wins: built in, a plugin's, a file, a skill. May block.
-pub fn list<'a>(
-    setup: &Setup,
-    plugins: impl IntoIterator<Item = &'a Arc<PluginDefinition>>,
-) -> Vec<CommandInfo> {
+pub fn list(setup: &Setup, of_plugins: Vec<CommandInfo>) -> Vec<CommandInfo> {
     let info = |(name, help): (&str, &str), source: &str| CommandInfo {
         name: name.into(),
         description: headline(help, 200),
         source: source.into(),
     };
     let built_in = built_in::ALL.iter().map(|command| info(*command, "wstack"));
-    let of_plugins = plugins.into_iter().flat_map(|it| it.commands().map(|command| info(command, it.name())));
     let in_files =
         templates(setup).into_iter().map(|it| info((&it.name, &it.help), &it.file.to_string_lossy()));
     let mut seen = std::collections::HashSet::new();
     built_in.chain(of_plugins).chain(in_files).filter(|it| seen.insert(it.name.clone())).collect()
 }
 
+pub fn is_built_in(name: &str) -> bool {
+    built_in::ALL.iter().any(|(known, _)| *known == name)
+}
+
 /// The name and the arguments, if the prompt is meant as a command. `/tmp is full` is not. May block.
-pub fn recognize<'a, 'p>(
-    prompt: &'p str,
-    setup: &Setup,
-    plugins: impl IntoIterator<Item = &'a Arc<PluginDefinition>>,
-) -> Result<Option<(&'p str, &'p str)>> {
+fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p str)>> {
     let Some((name, arguments)) = parse_command(prompt) else { return Ok(None) };
-    let known = list(setup, plugins);
+    let known = list(&turn.setup, turn.session.plugins.commands());
     if known.iter().any(|command| command.name == name) {
         return Ok(Some((name, arguments)));
     }
@@ -68,7 +62,7 @@ impl Wishes<'_> {
     pub fn is_task(&self, setup: &Setup) -> bool {
         self.command.is_none_or(|(name, arguments)| match name {
             "plan" => !arguments.is_empty(),
-            _ if built_in::ALL.iter().any(|(known, _)| *known == name) => false,
+            _ if is_built_in(name) => false,
             _ => {
                 templates(setup).iter().any(|it| it.name == name)
                     || std::path::Path::new("/").join(name).exists()
@@ -156,15 +150,21 @@ impl Template {
 
 impl Turn {
     /// Blocks, briefly and only for a prompt that starts like a command.
-    pub(crate) fn command_in<'p>(&self, prompt: &'p str) -> Result<Option<(&'p str, &'p str)>> {
-        recognize(prompt, &self.setup, self.session.plugins.all().iter().map(|it| it.definition()))
+    pub(crate) async fn command_in<'p>(
+        self: &Arc<Self>,
+        prompt: &'p str,
+    ) -> Result<Option<(&'p str, &'p str)>> {
+        if parse_command(prompt).is_some() {
+            self.wake(Occasion::Look).await?;
+        }
+        recognize(prompt, self)
     }
 
     pub(crate) async fn run_command(self: &Arc<Self>, name: &str, arguments: &str) -> Result<Response> {
         if name == "plan" && !arguments.is_empty() {
             return Ok(Response::Prompt(arguments.into()));
         }
-        if built_in::ALL.iter().any(|(known, _)| *known == name) {
+        if is_built_in(name) {
             return self.run_built_in(name, arguments).await.map(Response::Show);
         }
         for plugin in self.session.plugins.all().iter() {

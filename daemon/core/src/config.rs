@@ -23,6 +23,7 @@ pub struct Config {
     pub timeout: Option<Duration>,
     pub context: ContextConfig,
     pub caps: Caps,
+    pub verify: Option<crate::Verify>,
 }
 
 impl Config {
@@ -42,6 +43,7 @@ impl Default for Config {
             timeout: None,
             context: ContextConfig::default(),
             caps: Caps::default(),
+            verify: None,
         }
     }
 }

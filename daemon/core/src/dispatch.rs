@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use wstack_api::hooks::{OnEvent, Point, StreamEvent};
+use wstack_api::hooks::{Approval, OnEvent, Point, StreamEvent};
 use wstack_api::protocol::Outcome;
-use wstack_api::{Error, EventKind, Instance, Result, Verdict};
+use wstack_api::{Error, Event, EventKind, Instance, Occasion, Result, Verdict};
 
 use crate::turn::Turn;
 
@@ -27,17 +28,30 @@ impl Turn {
     }
 
     pub fn hooked<E: Point>(&self) -> Vec<Arc<Instance>> {
-        self.session.plugins.all().iter().filter(|plugin| plugin.handles::<E>()).cloned().collect()
+        let is_heard = |plugin: &Instance| !(self.is_for_a_plugin && plugin.definition().is_third_party());
+        self.session.plugins.all().iter().filter(|it| it.handles::<E>() && is_heard(it)).cloned().collect()
+    }
+
+    /// One after another, so that of two plugins that want a name, the earlier one has it.
+    pub async fn wake(self: &Arc<Self>, occasion: Occasion<'_>) -> Result<()> {
+        for plugin in self.session.plugins.all().iter().filter(|it| it.is_dynamic()) {
+            self.control.unless_stopped(plugin.wake(occasion, &self.context())).await??;
+        }
+        Ok(())
+    }
+
+    /// Returns the failures.
+    pub async fn wake_together(self: &Arc<Self>, occasion: Occasion<'_>) -> Vec<Error> {
+        let (plugins, cx) = (self.session.plugins.all(), self.context());
+        let waking: Vec<_> = plugins.iter().map(|plugin| plugin.wake(occasion, &cx)).collect();
+        futures_util::future::join_all(waking).await.into_iter().filter_map(Result::err).collect()
     }
 
     /// Every plugin's answer. One that fails is left out, and has turned unhealthy.
     pub async fn poll<E: Point>(self: &Arc<Self>, event: &E) -> Vec<(String, E::Verdict)> {
         let mut verdicts = Vec::new();
         for plugin in self.hooked::<E>() {
-            match plugin.fire(event, &self.context()).await {
-                Ok(verdict) => verdicts.push((plugin.name().to_owned(), verdict)),
-                Err(error) => log_failure::<E>(&plugin, &error),
-            }
+            verdicts.extend(self.ask_one(&plugin, event).await.map(|it| (plugin.name().to_owned(), it)));
         }
         verdicts
     }
@@ -53,8 +67,23 @@ impl Turn {
         event: &E,
         notes: &mut Vec<Note>,
     ) -> Result<Option<C>> {
+        Ok(self.consult_fully(plugin, event, notes).await?.0)
+    }
+
+    /// Also returns the plugin's word on approval, unless it is a third party's.
+    pub async fn consult_fully<C: Send, E: Point<Verdict = Verdict<C>>>(
+        self: &Arc<Self>,
+        plugin: &Instance,
+        event: &E,
+        notes: &mut Vec<Note>,
+    ) -> Result<(Option<C>, Option<Approval>)> {
         let name = plugin.name();
-        let (change, note) = match self.control.unless_stopped(plugin.fire(event, &self.context())).await? {
+        let (verdict, approval) =
+            match self.control.unless_stopped(plugin.fire(event, &self.context())).await? {
+                Ok(Verdict::WithApproval(approval, verdict)) => (Ok(*verdict), Some(approval)),
+                verdict => (verdict, None),
+            };
+        let (change, note) = match verdict {
             Ok(Verdict::Note(text)) => (None, Some(text)),
             Ok(Verdict::Change(change, text)) => (Some(change), text),
             Ok(Verdict::Block(reason)) => return Err(Error::denied(format!("blocked by {name}: {reason}"))),
@@ -77,7 +106,7 @@ impl Turn {
             }
         };
         notes.extend(note.map(|text| Note { plugin: name.into(), text }));
-        Ok(change)
+        Ok((change, approval.filter(|_| !plugin.definition().is_third_party())))
     }
 
     /// Takes an event through every plugin, each seeing the changes of those before it.
@@ -114,41 +143,51 @@ impl Turn {
         }
     }
 
-    /// Feeds this turn's events to the plugins that watch them, on a task of its own.
+    /// Feeds this turn's events to the plugins that watch them. Each has a task, so a slow one holds up no other.
     pub fn start_observers(self: &Arc<Self>) {
-        if !self.is_hooked::<OnEvent>() && !self.is_hooked::<StreamEvent>() {
-            return;
-        }
-        let (turn, mut events) = (self.clone(), self.session.feed().events);
-        tokio::spawn(async move {
-            loop {
-                let event = match events.recv().await {
-                    Ok(event) => event,
-                    Err(RecvError::Closed) => return,
-                    Err(RecvError::Lagged(count)) => {
-                        let problem = format!("{count} events were missed because a hook was too slow");
-                        turn.hooked::<OnEvent>()
-                            .iter()
-                            .for_each(|plugin| plugin.health().failed("events", &problem));
-                        continue;
-                    }
-                };
-                match &event.kind {
-                    EventKind::TextDelta { text, .. } => {
-                        turn.tell(&StreamEvent::fired_with(text.clone(), false)).await
-                    }
-                    EventKind::ThinkingDelta { text } => {
-                        turn.tell(&StreamEvent::fired_with(text.clone(), true)).await
-                    }
-                    _ => turn.tell(&OnEvent::fired_with(event.clone())).await,
-                }
-                match &event.kind {
-                    EventKind::TurnCompleted(report) if report.turn_id == turn.id => return,
-                    EventKind::TurnSuspended { .. } => return,
-                    _ => {}
-                }
+        for plugin in self.session.plugins.all().iter() {
+            if plugin.handles::<OnEvent>() || plugin.handles::<StreamEvent>() {
+                tokio::spawn(self.clone().observe(plugin.name().into(), self.session.feed().events));
             }
-        });
+        }
+    }
+
+    async fn observe(self: Arc<Self>, name: String, mut events: Receiver<Arc<Event>>) {
+        loop {
+            let received = events.recv().await;
+            // Looked up each time, since a reload may have replaced it.
+            let Some(plugin) = self.session.plugins.all().iter().find(|it| it.name() == name).cloned() else {
+                return;
+            };
+            let event = match received {
+                Ok(event) => event,
+                Err(RecvError::Closed) => return,
+                Err(RecvError::Lagged(count)) => {
+                    plugin
+                        .health()
+                        .failed("events", &format!("{count} events were missed because a hook was too slow"));
+                    continue;
+                }
+            };
+            match &event.kind {
+                EventKind::TextDelta { text, .. } | EventKind::ThinkingDelta { text } => {
+                    let is_thinking = matches!(event.kind, EventKind::ThinkingDelta { .. });
+                    self.ask_one(&plugin, &StreamEvent::fired_with(text.clone(), is_thinking)).await
+                }
+                // These hold whole files, with their secrets.
+                EventKind::ToolPlanned { .. } | EventKind::BufferRequested(_) => None,
+                _ => self.ask_one(&plugin, &OnEvent::fired_with(event.clone())).await,
+            };
+            match &event.kind {
+                EventKind::TurnCompleted(report) if report.turn_id == self.id => return,
+                EventKind::TurnSuspended { .. } => return,
+                _ => {}
+            }
+        }
+    }
+
+    async fn ask_one<E: Point>(self: &Arc<Self>, plugin: &Instance, event: &E) -> Option<E::Verdict> {
+        plugin.fire(event, &self.context()).await.inspect_err(|error| log_failure::<E>(plugin, error)).ok()
     }
 }
 

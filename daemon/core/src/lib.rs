@@ -31,6 +31,7 @@ mod scrub;
 mod session;
 pub mod skills;
 mod spending;
+mod standby;
 mod state;
 mod steps;
 mod team;
@@ -38,6 +39,7 @@ mod team;
 mod tests;
 mod tokens;
 mod turn;
+mod verify;
 mod writes;
 
 pub use agent::{Agent, AgentBuilder};
@@ -59,6 +61,7 @@ pub use state::summarize;
 pub use team::{Inbound, Sponsor};
 pub use tokens::{ByteCounter, TokenCounter};
 pub use turn::{Model, Setup};
+pub use verify::Verify;
 pub use writes::PathLocks;
 pub use wstack_api as api;
 

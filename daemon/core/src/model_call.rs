@@ -112,6 +112,7 @@ impl Turn {
                 _ => return Err(error.into()),
             };
             let _others_wait_too = self.session.backoff.share(account(), &failed_model, &error, delay);
+            self.count(|counters| counters.retries += 1);
             self.tell(&OnRetry::fired_with(error.clone(), attempt, delay)).await;
             self.wait(delay, attempt, error).await?;
             switched = other_model.is_some();

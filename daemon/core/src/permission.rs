@@ -16,6 +16,11 @@ use self::rule::Subject;
 pub trait Policy: Send + Sync {
     fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement;
 
+    /// For a call that the user has approved beforehand, and that no person will look at.
+    fn judge_approved(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Result<()> {
+        if let Judgement::Deny(error) = self.judge(tool, effects, workspace) { Err(error) } else { Ok(()) }
+    }
+
     /// Whether the content of this resolved path may reach the model.
     fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
         path.starts_with(&workspace.root)
@@ -116,16 +121,22 @@ impl Default for RulePolicy {
 impl Policy for RulePolicy {
     fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement {
         let case = Case { policy: self, saved: self.saved.current(), tool, effects, workspace };
-        if let Err(error) = case.check_denials().and_then(|()| case.check_places()) {
+        let unasked = self.mode == Mode::Yolo || case.allow_rules().any(|rule| rule.covers_tool(&tool.name));
+        if let Err(error) = case.check_denials(unasked).and_then(|()| case.check_places()) {
             return Judgement::Deny(error);
         }
-        if self.mode == Mode::Yolo || case.allow_rules().any(|rule| rule.covers_tool(&tool.name)) {
+        if unasked {
             return Judgement::Allow;
         }
         match case.missing_rules() {
             Some(always) if always.is_empty() => Judgement::Allow,
             always => Judgement::Ask { always: always.unwrap_or_default() },
         }
+    }
+
+    fn judge_approved(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Result<()> {
+        let case = Case { policy: self, saved: self.saved.current(), tool, effects, workspace };
+        case.check_denials(true).and_then(|()| case.check_places())
     }
 
     fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
@@ -201,7 +212,8 @@ impl Case<'_> {
         self.effects.commands().map(Subject::Command).chain(others)
     }
 
-    fn check_denials(&self) -> Result<()> {
+    /// What cannot be checked is refused only if the call runs `unasked`; otherwise a person gets to look at it.
+    fn check_denials(&self, unasked: bool) -> Result<()> {
         let name = &self.tool.name;
 
         if self.tool.access.permission == Permission::Deny {
@@ -213,9 +225,6 @@ impl Case<'_> {
             {
                 return Err(refusal(format!("denied by the rule `{rule}`")));
             }
-            // Elsewhere a person gets to look at it.
-            let unasked =
-                self.policy.mode == Mode::Yolo || self.allow_rules().any(|rule| rule.covers_tool(name));
             let unclear = |script: &Script| match &script.hidden {
                 Some(reason) => Some(reason.clone()),
                 None => script
@@ -263,10 +272,14 @@ impl Case<'_> {
 
     /// The allow rules that the call lacks. `None` if no rule short of the whole tool would do.
     fn missing_rules(&self) -> Option<Vec<Rule>> {
-        if self.effects.is_unknown() {
-            return None;
-        }
         let confirms = self.tool.access.permission == Permission::Confirm;
+        match &self.effects[..] {
+            [Effect::Opaque] => {
+                return Some(Vec::from_iter(confirms.then(|| Rule::for_tool(&self.tool.name))));
+            }
+            _ if self.effects.is_unknown() => return None,
+            _ => {}
+        }
         let redirected: Vec<_> = (self.effects.scripts().flat_map(|script| &script.redirections))
             .filter(|it| it.writes)
             .filter_map(|it| Some(self.workspace.resolve(it.target.path_from(it.directory.as_deref())?)))

@@ -8,12 +8,12 @@ use std::time::Instant;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::RwLock;
-use wstack_api::hooks::{AfterTool, BeforeTool, TextSource};
+use wstack_api::hooks::{AfterTool, Approval, BeforeTool, TextSource};
 use wstack_api::protocol::ToolResult;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{
-    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Output, Result, ToolCall,
-    ToolSpec, blocking, contain,
+    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output, Result,
+    ToolCall, ToolSpec, blocking, contain,
 };
 
 use crate::dispatch::Note;
@@ -35,6 +35,10 @@ struct Call<'a> {
     notes: Vec<Note>,
     detours: u32,
     rewritten: bool,
+    /// The input that each script or shell hook has asked for. Each gets one rewrite, since it may add to any input.
+    rewrites: BTreeMap<String, Value>,
+    /// A hook's word on approval, and the input that it is about.
+    approval: Option<(Approval, Value)>,
     /// Shared by calls that only read; any other runs alone.
     batch: &'a RwLock<()>,
 }
@@ -81,6 +85,8 @@ impl Turn {
             notes: Vec::new(),
             detours: 0,
             rewritten: false,
+            rewrites: BTreeMap::new(),
+            approval: None,
             batch,
         };
         let output = self.attempt(&mut call).await.unwrap_or_else(failure);
@@ -93,6 +99,10 @@ impl Turn {
         let mut result = ToolResult::new(call.id, &call.tool, content, output.is_error);
         (result.duration_ms, result.files) = (began.elapsed().as_millis() as u64, output.seen);
         result.images = output.images;
+        self.count(|counters| {
+            counters.tool_calls += 1;
+            counters.tool_errors += u64::from(result.is_error);
+        });
         self.record(EventKind::ToolResult(result.clone()));
         result
     }
@@ -100,7 +110,13 @@ impl Turn {
     fn attempt<'a>(self: &'a Arc<Self>, call: &'a mut Call<'_>) -> BoxFuture<'a, Result<Output>> {
         Box::pin(async move {
             let (cx, input) = (self.context(), call.input.clone());
-            let (plugin, spec) = self.session.plugins.tool(&call.tool)?;
+            let (plugin, spec) = match self.session.plugins.tool(&call.tool) {
+                Ok(found) => found,
+                Err(_) => self
+                    .wake(Occasion::Call(&call.tool))
+                    .await
+                    .and_then(|()| self.session.plugins.tool(&call.tool))?,
+            };
             let plan = self.control.unless_stopped(plugin.prepare(&spec.name, &input, &cx)).await??;
             call.effects = plan.effects.into();
             let spec = plan.access.map_or(spec.clone(), |access| {
@@ -108,7 +124,8 @@ impl Turn {
                 for_this_call.access = access;
                 Arc::new(for_this_call)
             });
-            if !matches!(plan.action, Action::Forward { .. }) {
+            let is_forwarded = matches!(plan.action, Action::Forward { .. });
+            if !is_forwarded {
                 self.check_mode(&spec, &call.effects)?;
             }
             if !call.rewritten {
@@ -116,7 +133,7 @@ impl Turn {
             }
             let subject = self.scrub(plan.subject.unwrap_or_else(|| subject_of(&call.effects))).await;
             self.show_plan(call.id, &call.effects);
-            if let Some(rewritten) = self.guard(call, &subject).await? {
+            if let Some(rewritten) = self.guard(call, &subject, is_forwarded).await? {
                 call.rewritten = true;
                 return self.detour(call, spec.name.clone(), rewritten).await;
             }
@@ -129,7 +146,9 @@ impl Turn {
                 }
                 return self.detour(call, tool, input).await;
             }
-            self.authorize(call.id, &spec, &call.effects, &subject).await?;
+            let approval =
+                call.approval.take().filter(|(word, about)| *word != Approval::Given || *about == input);
+            self.authorize(call.id, &spec, &call.effects, &subject, approval.map(|(word, _)| word)).await?;
 
             let _turn_to_run = match call.effects.is_read_only() {
                 true => (Some(call.batch.read().await), None),
@@ -159,7 +178,7 @@ impl Turn {
     }
 
     /// Comes before the policy and the guards, so that no rule and no approval lifts it.
-    fn check_mode(&self, tool: &ToolSpec, effects: &Effects) -> Result<()> {
+    pub fn check_mode(&self, tool: &ToolSpec, effects: &Effects) -> Result<()> {
         let Some(mode) = self.setup.mode.as_ref().filter(|mode| mode.read_only) else { return Ok(()) };
         let changes_something_else = tool.access == Access::CONFIRM && effects.scripts().next().is_none();
         if !effects.is_unknown() && !effects.may_change_files() && !changes_something_else {
@@ -178,7 +197,12 @@ impl Turn {
     }
 
     /// The input that a guard wants instead, if one does.
-    async fn guard(self: &Arc<Self>, call: &mut Call<'_>, subject: &str) -> Result<Option<Value>> {
+    async fn guard(
+        self: &Arc<Self>,
+        call: &mut Call<'_>,
+        subject: &str,
+        is_forwarded: bool,
+    ) -> Result<Option<Value>> {
         let event = BeforeTool::fired_with(
             call.id.into(),
             call.tool.clone(),
@@ -187,13 +211,24 @@ impl Turn {
         );
         let mut notes = Vec::new();
         for plugin in self.hooked::<BeforeTool>() {
-            let rewritten = match self.consult(&plugin, &event, &mut notes).await {
+            let own_rewrite = call.rewrites.get(plugin.name());
+            // Scripts and shell hooks hear only of the call that `tool_use` stands for.
+            if plugin.is_dynamic() && (is_forwarded || own_rewrite == Some(&call.input)) {
+                continue;
+            }
+            let (rewritten, approval) = match self.consult_fully(&plugin, &event, &mut notes).await {
                 Err(block) if block.kind == ErrorKind::Denied => {
-                    self.appeal(plugin.name(), block, &event, subject).await.map(|()| None)
+                    self.appeal(plugin.name(), block, &event, subject).await.map(|()| (None, None))
                 }
                 verdict => verdict,
             }?;
-            if let Some(input) = rewritten.filter(|input| *input != call.input) {
+            if let Some(word) = approval {
+                call.approval = Some((word, rewritten.clone().unwrap_or_else(|| call.input.clone())));
+            }
+            if let Some(input) = rewritten.filter(|input| *input != call.input && own_rewrite.is_none()) {
+                if plugin.is_dynamic() {
+                    call.rewrites.insert(plugin.name().into(), input.clone());
+                }
                 // The other guards speak again about the new input.
                 call.notes.extend(notes.into_iter().filter(|note| note.plugin == plugin.name()));
                 return Ok(Some(input));

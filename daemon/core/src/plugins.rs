@@ -1,6 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
+use wstack_api::protocol::CommandInfo;
 use wstack_api::{Error, Host, Instance, PluginDefinition, ProjectScope, Result, Store, ToolSpec, lock};
 
 /// A plugin to run, with its options.
@@ -27,12 +28,16 @@ impl Plugins {
     }
 
     pub fn tools(&self) -> Vec<Arc<ToolSpec>> {
-        self.all().iter().flat_map(|plugin| plugin.definition().tools().cloned()).collect()
+        self.all().iter().flat_map(|plugin| plugin.tools().to_vec()).collect()
+    }
+
+    pub fn commands(&self) -> Vec<CommandInfo> {
+        self.all().iter().flat_map(|plugin| plugin.commands()).collect()
     }
 
     pub fn tool(&self, name: &str) -> Result<(Arc<Instance>, Arc<ToolSpec>)> {
         let found = self.all().iter().find_map(|plugin| {
-            Some((plugin.clone(), plugin.definition().tools().find(|spec| spec.name == name)?.clone()))
+            Some((plugin.clone(), plugin.tools().iter().find(|spec| spec.name == name)?.clone()))
         });
         found.ok_or_else(|| {
             let tools = self.tools();
@@ -50,8 +55,7 @@ impl Plugins {
         let mut next = Vec::new();
         for Selected { definition, options } in selection {
             let name = definition.name();
-            let unchanged =
-                running.iter().find(|it| it.name() == name && it.options() == options && !restart(name));
+            let unchanged = running.iter().find(|it| it.is(definition, options) && !restart(name));
             if let Some(instance) = unchanged {
                 next.push(instance.clone());
                 continue;

@@ -5,9 +5,9 @@ use tokio::sync::{mpsc, watch};
 
 use wstack_api::protocol::methods::Activity;
 use wstack_api::protocol::{
-    Decision, Outcome, PermissionRequest, SessionHeader, SessionSummary, ToolResult, TurnReport,
+    Counters, Decision, Outcome, PermissionRequest, SessionHeader, SessionSummary, ToolResult, TurnReport,
 };
-use wstack_api::{Error, Event, EventKind, ProjectScope, Result, Store, ToolCall, lock};
+use wstack_api::{Error, Event, EventKind, Instance, Occasion, ProjectScope, Result, Store, ToolCall, lock};
 
 use crate::approval::Approvals;
 use crate::editor::{EditorSeat, Editors};
@@ -28,6 +28,8 @@ pub struct Resources {
     pub locks: Arc<PathLocks>,
     /// Sessions that may use the same key should share this.
     pub backoff: Arc<Backoff>,
+    /// Sessions that share these are counted together.
+    pub counters: Arc<Mutex<Counters>>,
     /// Gets every event, however far behind its reader is.
     pub(crate) tap: Option<mpsc::UnboundedSender<Arc<Event>>>,
 }
@@ -42,6 +44,7 @@ impl Resources {
             processes: Processes::default(),
             locks: Arc::default(),
             backoff: Arc::default(),
+            counters: Arc::default(),
             tap: None,
         }
     }
@@ -67,6 +70,9 @@ pub struct Session {
     pub(crate) processes: Processes,
     pub(crate) locks: Arc<PathLocks>,
     pub(crate) backoff: Arc<Backoff>,
+    pub(crate) counters: Arc<Mutex<Counters>>,
+    /// The id of the turn that ended last, if a plugin waits for the session's end.
+    pub(crate) last_turn: Mutex<String>,
     /// Each client that waits for the session's events holds a receiver.
     pub(crate) followers: watch::Sender<()>,
     /// The context window that a refusal has shown, by model and by the size that config gave then.
@@ -92,6 +98,8 @@ impl Session {
             processes: resources.processes,
             locks: resources.locks,
             backoff: resources.backoff,
+            counters: resources.counters,
+            last_turn: Mutex::default(),
             followers: watch::Sender::default(),
             windows: Mutex::default(),
             steerable: Mutex::default(),
@@ -149,6 +157,18 @@ impl Session {
         self.plugins.select(selection, restart)
     }
 
+    /// The running plugins, in hook order.
+    pub fn plugins(&self) -> Arc<[Arc<Instance>]> {
+        self.plugins.all()
+    }
+
+    /// Has scripts and servers find out what they offer. What fails shows in their health.
+    pub async fn wake_plugins(self: &Arc<Self>, occasion: Occasion<'_>, setup: Setup) {
+        let turn = Turn::new(self, String::new(), setup, Control::default());
+        _ = turn.wake(Occasion::Look).await;
+        turn.wake_together(occasion).await;
+    }
+
     /// No message up to this one will be delivered.
     pub fn mail_cursor(&self) -> u64 {
         self.recorder.read(|state| state.mail_cursor)
@@ -182,7 +202,7 @@ impl Session {
     ) -> Result<Accepted> {
         let turn = Turn::new(self, String::new(), setup, Control::default());
         let prompt = turn.scrub(prompt.into()).await;
-        turn.command_in(&prompt)?;
+        turn.command_in(&prompt).await?;
         let accepted = self.recorder.record_with(|state| {
             if let Some(earlier) = key.as_ref().and_then(|key| state.accepted.get(key)) {
                 return (None, earlier.clone());
@@ -209,7 +229,7 @@ impl Session {
     pub async fn steer(&self, prompt: &str, key: Option<String>) -> Result<Option<Accepted>> {
         let Some(turn) = lock(&self.steerable).upgrade() else { return Ok(None) };
         let prompt = turn.scrub(prompt.into()).await;
-        if turn.command_in(&prompt)?.is_some() {
+        if turn.command_in(&prompt).await?.is_some() {
             return Ok(None);
         }
         let accepted = self.recorder.record_with(|state| {
@@ -246,7 +266,9 @@ impl Session {
         setup: Setup,
         control: Control,
     ) -> Result<ToolResult> {
-        let result = Turn::new(self, String::new(), setup, control).call_alone(&call).await;
+        let turn = Turn::new(self, String::new(), setup, control);
+        turn.wake(Occasion::Turn).await?;
+        let result = turn.call_alone(&call).await;
         self.recorder.commit().await.map(|()| result)
     }
 

@@ -128,6 +128,11 @@ impl<'a> Meter<'a> {
             if let Err(error) = turn.setup.parts.ledger.charge(turn.session_id(), &bill.model, &call) {
                 turn.warn(format!("`wstack cost` will miss this turn's calls: {}", error.message));
             }
+            turn.count(|counters| {
+                counters.model_calls += 1;
+                counters.input_tokens = counters.input_tokens.saturating_add(bill.usage.context_tokens());
+                counters.output_tokens = counters.output_tokens.saturating_add(bill.usage.output_tokens);
+            });
             for Sponsor { session, .. } in &turn.setup.sponsors {
                 let Bill { model, usage, cost_usd } = bill.clone();
                 session.recorder.record(EventKind::ProviderUsage { model, usage, cost_usd });

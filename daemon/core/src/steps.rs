@@ -9,7 +9,8 @@ use wstack_api::hooks::{
 };
 use wstack_api::protocol::{Outcome, TurnReport};
 use wstack_api::{
-    Block, Error, ErrorKind, EventKind, Response, Result, Services, StopReason, blocking, contain, lock,
+    Block, Error, ErrorKind, EventKind, Occasion, Response, Result, Services, StopReason, blocking, contain,
+    lock,
 };
 
 use crate::state::{COMMAND, STEERING};
@@ -32,6 +33,7 @@ struct Progress {
     answer: String,
     cut_replies: u32,
     prolonged: u32,
+    failed_verifications: u32,
 }
 
 impl Turn {
@@ -119,6 +121,7 @@ impl Turn {
     /// Returns the answer, if the prompt is a command that needs no model.
     async fn begin(self: &Arc<Self>) -> Result<Option<String>> {
         self.control.check()?;
+        self.wake(Occasion::Turn).await?;
         self.start_observers();
         let queued =
             self.session.recorder.read(|state| state.queued.iter().find(|(id, _)| *id == self.id).cloned());
@@ -131,7 +134,7 @@ impl Turn {
                 self.record(EventKind::ContextAdded { source: "wstack".into(), text: text.into() });
             }
             Some((_, prompt)) => {
-                let notes = match self.command_in(&prompt)? {
+                let notes = match self.command_in(&prompt).await? {
                     None => {
                         let (prompt, notes) = self.admit(prompt).await?;
                         self.record_start(prompt, false);
@@ -162,6 +165,7 @@ impl Turn {
         let model = self.setup.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
         let mode = self.setup.mode.as_ref().map(|mode| mode.id.clone());
         self.record(EventKind::TurnStarted { turn_id: self.id.clone(), prompt, model, command, mode });
+        self.count(|counters| counters.turns += 1);
         self.setup.warnings.iter().for_each(|warning| self.warn(warning.clone()));
     }
 
@@ -265,6 +269,10 @@ impl Turn {
             self.add_notes(reasons).await;
             return Ok(false);
         }
+        if let Some(failure) = self.verify(&mut progress.failed_verifications).await? {
+            self.add_notes(vec![failure]).await;
+            return Ok(false);
+        }
         // Under the recorder's lock, so that steering is either seen here or refused.
         Ok(self.session.recorder.read(|state| {
             if state.steering.is_empty() {
@@ -294,7 +302,8 @@ impl Turn {
             if self.is_hooked::<Metrics>() {
                 let plugins =
                     self.session.plugins.all().iter().map(|it| it.health().report(it.name())).collect();
-                self.tell(&Metrics::fired_with(steps, duration, spend, plugins)).await;
+                let counters = *lock(&self.session.counters);
+                self.tell(&Metrics::fired_with(steps, duration, spend, plugins, counters)).await;
             }
             self.tell(&AfterRun::fired_with(report.clone())).await;
         }
@@ -305,6 +314,9 @@ impl Turn {
         if let Err(error) = stored {
             (report.outcome, report.error) = (Outcome::Failed, Some(error));
             recorder.announce(EventKind::TurnCompleted(report.clone()));
+        }
+        if report.started {
+            self.watch_for_the_end();
         }
         report
     }

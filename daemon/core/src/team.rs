@@ -48,6 +48,8 @@ impl Turn {
             Moment::Handoff(event) => {
                 self.pass(event, |event, message| event.message = message).await?.message
             }
+            Moment::BeforeVerification(event) => self.pass(event, |_, never| match never {}).await?.gate,
+            Moment::AfterVerification(event) => self.pass(event, |_, never| match never {}).await?.gate,
             Moment::SubtaskComplete(event) => {
                 self.tell(&*event).await;
                 event.task

@@ -4,8 +4,8 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use wstack_api::protocol::{AgentMode, Level, ToolResult};
+use std::sync::{Arc, Mutex, OnceLock};
+use wstack_api::protocol::{AgentMode, Counters, Level, ToolResult};
 use wstack_api::{
     BoxFuture, CancellationToken, Context, Environment, Error, EventKind, Finished, Message, ModelChoice,
     Process, Profile, ProjectPath, Provider, Reply, Request, Result, Services, Snapshot, Spend, ToolCall,
@@ -109,12 +109,19 @@ pub(crate) struct Turn {
     pub request_withdrawn: AtomicBool,
     /// The editor has let a question time out, and is asked no more.
     pub editor_is_silent: AtomicBool,
+    /// Third-party hooks do not run in it, since one of them may be waiting for it.
+    pub is_for_a_plugin: bool,
+    standby: OnceLock<Arc<crate::standby::Rights>>,
 }
 
 impl Turn {
     pub fn new(session: &Arc<Session>, id: String, setup: Setup, control: Control) -> Arc<Self> {
+        Arc::new(Self::unshared(session, id, setup, control))
+    }
+
+    pub fn unshared(session: &Arc<Session>, id: String, setup: Setup, control: Control) -> Self {
         let (unapproved, warned, request_withdrawn, editor_is_silent) = Default::default();
-        Arc::new(Self {
+        Self {
             id,
             session: session.clone(),
             setup,
@@ -123,7 +130,13 @@ impl Turn {
             warned,
             request_withdrawn,
             editor_is_silent,
-        })
+            is_for_a_plugin: false,
+            standby: OnceLock::new(),
+        }
+    }
+
+    pub fn count(&self, add: impl FnOnce(&mut Counters)) {
+        add(&mut wstack_api::lock(&self.session.counters));
     }
 
     pub fn context(self: &Arc<Self>) -> Context {
@@ -197,6 +210,22 @@ impl Services for Turn {
 
     fn tools(&self) -> Vec<Arc<ToolSpec>> {
         self.session.plugins.tools()
+    }
+
+    fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<Error>> {
+        Box::pin(async move { self.wake_together(wstack_api::Occasion::Search).await })
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.setup.mode.as_ref().is_some_and(|mode| mode.read_only)
+    }
+
+    fn standby(&self) -> Arc<dyn wstack_api::Standby> {
+        self.standby.get_or_init(|| Arc::new(self.rights())).clone()
+    }
+
+    fn write_private(self: Arc<Self>, file: Snapshot, text: String) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move { self.write_for_plugin(file, text).await })
     }
 
     fn messages(&self) -> Vec<Arc<Message>> {

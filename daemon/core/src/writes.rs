@@ -27,6 +27,25 @@ impl PathLocks {
 }
 
 pub(crate) fn apply(effects: &Effects, locks: &PathLocks, umask: Option<u32>) -> Result<()> {
+    apply_with(effects, locks, umask, set)
+}
+
+/// The new bytes are at no moment open to anyone but the file's owner.
+pub(crate) fn apply_privately(effects: &Effects, locks: &PathLocks) -> Result<()> {
+    apply_with(effects, locks, None, |path, bytes| {
+        if path.metadata().is_ok_and(|found| !found.permissions().readonly()) {
+            apply_umask(path, 0o077)?;
+        }
+        bytes.map_or_else(|| fs::remove_file(path), |bytes| replace_file(path, bytes, 0o600))
+    })
+}
+
+fn apply_with(
+    effects: &Effects,
+    locks: &PathLocks,
+    umask: Option<u32>,
+    set: fn(&Path, Option<&[u8]>) -> io::Result<()>,
+) -> Result<()> {
     let stripes: std::collections::BTreeSet<_> =
         effects.writes().map(|write| locks.stripe(write.path.absolute())).collect();
     let _held: Vec<_> = stripes.into_iter().map(|stripe| lock(&locks.stripes[stripe])).collect();

@@ -49,7 +49,8 @@ impl Connections {
         Ok(start_of(response, max_bytes).await)
     }
 
-    pub(crate) fn client(&self, url: &Url, env: &Environment) -> Result<Client> {
+    /// It follows no redirect. The first one for HTTPS reads the system's certificates, and so may block.
+    pub fn client(&self, url: &Url, env: &Environment) -> Result<Client> {
         let way = Way::to(url, env);
         let mut clients = lock(&self.clients);
         if let Some(client) = clients.get(&way) {

@@ -78,7 +78,9 @@ impl Http for ForPlugins {
             };
             let (env, sockets, target) = (self.env.clone(), get.sockets.clone(), url.clone());
             let client = blocking(move || pinned_client(&target, &sockets, &env)).await?;
-            let request = client.get(url.clone()).headers(header_map(&get.headers)?).timeout(get.timeout);
+            let request = client.request(get.method.parse().map_err(Error::invalid)?, url.clone());
+            let request = get.body.clone().into_iter().fold(request, reqwest::RequestBuilder::body);
+            let request = request.headers(header_map(&get.headers)?).timeout(get.timeout);
             let (mut response, mut page) = (request.send().await.map_err(failed)?, Page::default());
             page.status = response.status().as_u16();
             page.headers = (response.headers().iter())

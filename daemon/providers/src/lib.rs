@@ -25,6 +25,8 @@ mod settings;
 mod switchboard;
 mod wire;
 
+pub use reqwest::Client as HttpClient;
+
 pub use connections::Connections;
 pub use presets::{KnownProvider, key_variable, key_variables, known_providers};
 pub use settings::*;

@@ -25,14 +25,10 @@ pub fn edit(
     change(&root.object_value_or_set())?;
 
     let after = ConfigFile::parse(path, root.to_string())?;
-    let mut warnings =
-        Loaded::check(&after, &daemon.catalog).map_err(|error| error.hint("nothing was changed"))?;
+    let mut warnings = Loaded::check(&after, daemon).map_err(|error| error.hint("nothing was changed"))?;
     let without_line = |warning: &str| warning.split_once(": ").map(|(_, rest)| rest.to_owned());
-    let known: Vec<_> = Loaded::check(&before, &daemon.catalog)
-        .unwrap_or_default()
-        .iter()
-        .map(|it| without_line(it))
-        .collect();
+    let known: Vec<_> =
+        Loaded::check(&before, daemon).unwrap_or_default().iter().map(|it| without_line(it)).collect();
     warnings.retain(|warning| !known.contains(&without_line(warning)));
 
     let text = if before.has_bom { format!("\u{feff}{}", after.text) } else { after.text };
@@ -68,6 +64,14 @@ pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Resul
 }
 
 /// Follows the shape in which the file already lists plugins.
+/// Its options stay, unless they stand in the same entry.
+pub fn forget_plugin(root: &CstObject, name: &str) {
+    let is_it = |entry: &CstNode| entry.to_serde_value().is_some_and(|it| it == name || it["name"] == name);
+    let listed = root.array_value("plugins").into_iter().flat_map(|list| list.elements());
+    listed.filter(is_it).for_each(CstNode::remove);
+    root.object_value("plugins").and_then(|all| all.get(name)).into_iter().for_each(|entry| entry.remove());
+}
+
 pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
     let options = root.object_value("extensions").and_then(|all| all.object_value(name));
     if let Some(options) = options.filter(|options| options.get("enabled").is_some()) {

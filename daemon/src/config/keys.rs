@@ -41,6 +41,11 @@ pub struct Config {
     /// Read by [`Choices`](super::Choices), as is `extensions`.
     plugins: Value,
     extensions: BTreeMap<String, Value>,
+    pub scripts: crate::extensions::scripts::Limits,
+    /// Read by [`shell_hooks`](crate::extensions::shell_hooks).
+    hooks: BTreeMap<String, Value>,
+    pub mcp_servers: BTreeMap<String, wstack_mcp::ServerConfig>,
+    verify: Verify,
     pub features: Features,
     log: Log,
 }
@@ -74,6 +79,17 @@ impl Config {
         limits.outage_wait = std::time::Duration::from_millis(self.outage_wait_ms);
         (limits.context, limits.caps) = (self.context.clone(), self.spending);
         limits
+    }
+
+    /// With another command than that of config, if one is given. An empty one is none.
+    pub fn verify(&self, command: Option<&str>) -> Option<wstack_core::Verify> {
+        let Verify { command: usual, timeout_ms, max_attempts } = &self.verify;
+        let command = Some(command.unwrap_or(usual)).filter(|it| !it.trim().is_empty())?;
+        Some(wstack_core::Verify::new(
+            command,
+            std::time::Duration::from_millis(*timeout_ms),
+            max_attempts.get(),
+        ))
     }
 
     /// The keys and headers that config itself holds.
@@ -114,6 +130,16 @@ pub struct Tools {
     search: wstack_tools::SearchConfig,
 }
 
+#[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Verify {
+    command: String,
+    #[default(600_000)]
+    timeout_ms: u64,
+    #[default(NonZeroU32::new(5).unwrap())]
+    max_attempts: NonZeroU32,
+}
+
 pub type Permissions = BTreeMap<String, ToolRules>;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -135,6 +161,8 @@ struct Env {
 pub struct Features {
     #[default(true)]
     pub plugins: bool,
+    #[default(true)]
+    pub mcp: bool,
     #[default(true)]
     pub memory: bool,
     #[default(true)]

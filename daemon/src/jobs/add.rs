@@ -41,13 +41,14 @@ pub async fn add(daemon: &Arc<Daemon>, new: AddJob, agent: Option<ByAgent>) -> R
     if worktree && !project.root.join(".git").exists() {
         return Err(Error::invalid("a worktree needs a git repository").hint("leave out `--worktree`"));
     }
-    let Loaded { config, mut warnings, .. } = Loaded::for_project(daemon, &project)?;
+    let Loaded { config, catalog, mut warnings, .. } = Loaded::for_project(daemon, &project)?;
     let env = config.environment(options.env.take().unwrap_or_default());
     check_prompt(&prompt, &env)?;
+    refuse_secrets("`--verify`", options.verify.as_deref().unwrap_or_default(), &env)?;
     daemon.modes.find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
     for rule in &options.allow {
         refuse_secrets("a rule", rule, &env)?;
-        warnings.extend(daemon.doubt(&rule.parse::<Rule>()?));
+        warnings.extend(daemon.doubt(&rule.parse::<Rule>()?, &catalog));
     }
     warnings.extend(keys_after_a_reboot(daemon, &config, options.model.as_deref(), &env).await?);
 

@@ -1,8 +1,6 @@
 //! Memories, modes and slash commands.
 
-use std::sync::Arc;
-
-use wstack_api::{MemoryStore, ModeStore, blocking};
+use wstack_api::{MemoryStore, ModeStore, Occasion, blocking};
 use wstack_protocol::methods::{Done, ListCommands, ListMemories, ListModes, RemoveMemory, ScopedMemory};
 use wstack_protocol::{AgentMode, CommandInfo, Error, MemoryScope, Result};
 
@@ -45,17 +43,17 @@ pub async fn modes(Call { daemon, .. }: Call, _: ListModes) -> Result<Vec<AgentM
     blocking(move || daemon.modes.all()).await
 }
 
-pub async fn commands(
-    Call { daemon, .. }: Call,
-    ListCommands { cwd, env }: ListCommands,
-) -> Result<Vec<CommandInfo>> {
+pub async fn commands(call: Call, ListCommands { cwd, env }: ListCommands) -> Result<Vec<CommandInfo>> {
+    let (scripts, daemon) =
+        (call.dynamic_plugins(&cwd, Some(env.clone()), Occasion::Look).await?, call.daemon);
     blocking(move || {
         let project = daemon.project_of(&cwd)?;
         let loaded = Loaded::for_project(&daemon, &project)?;
-        let plugins: Vec<Arc<_>> = selection(&daemon, &loaded).into_iter().map(|it| it.definition).collect();
+        let first_party = selection(&daemon, &loaded).into_iter().flat_map(|it| it.definition.commands());
+        let of_plugins = first_party.chain(scripts.iter().flat_map(|it| it.commands())).collect();
         let (env, settings) = (loaded.config.environment(env), Settings { cwd, ..Settings::default() });
         let setup = setup_for(&daemon, &project, loaded, &settings, env, &Default::default())?;
-        Ok(wstack_core::commands::list(&setup, &plugins))
+        Ok(wstack_core::commands::list(&setup, of_plugins))
     })
     .await
 }

@@ -25,7 +25,7 @@ pub async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<Conf
     let loaded = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?;
     let mut config = json!(loaded.config);
     let for_each = |describe: &dyn Fn(&_) -> Value| -> Map<_, _> {
-        daemon.catalog.iter().map(|plugin| (plugin.name().to_owned(), describe(plugin))).collect()
+        loaded.catalog.iter().map(|plugin| (plugin.name().to_owned(), describe(plugin))).collect()
     };
     config["plugins"] = for_each(&|plugin| loaded.is_enabled(plugin).into()).into();
     config["extensions"] = for_each(&|plugin| plugin.with_defaults(&loaded.plugins.options(plugin))).into();
@@ -37,6 +37,13 @@ fn hide_keys(config: &mut Value) {
     for (key, value) in config.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
             ("apiKey", value @ Value::String(_)) => *value = "[hidden]".into(),
+            ("env", Value::Object(variables)) => {
+                let texts =
+                    variables.iter().filter_map(|(name, it)| Some((name.clone(), it.as_str()?.to_owned())));
+                for name in wstack_api::Environment::new(texts.collect()).secrets().keys() {
+                    variables[name] = "[hidden]".into();
+                }
+            }
             ("headers", Value::Object(headers)) => {
                 headers.values_mut().for_each(|value| *value = "[hidden]".into())
             }

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Map;
-use wstack_api::lock;
+use wstack_api::{Occasion, ToolSpec, lock};
 use wstack_protocol::methods::{CallTool, CancelTool, CheckPlugins, Done, ListTools, Need};
 use wstack_protocol::{Error, Origin, Result, ToolCall, ToolInfo, ToolResult, path_digest};
 
@@ -13,11 +13,26 @@ use crate::project::Project;
 use crate::sessions::{Live, selection};
 use crate::team::guests;
 
-pub async fn list(Call { daemon, .. }: Call, params: ListTools) -> Result<Vec<ToolInfo>> {
-    tools_in(&daemon, &*daemon.project_of(&params.cwd)?, |_, _| true)
+pub async fn list(call: Call, ListTools { cwd, env }: ListTools) -> Result<Vec<ToolInfo>> {
+    let mut tools = tools_in(&call.daemon, &*call.daemon.project_of(&cwd)?, |_, _| true)?;
+    for plugin in call.dynamic_plugins(&cwd, env, Occasion::Search).await? {
+        tools.extend(plugin.tools().iter().map(|tool| describe(tool, Some(plugin.name()))));
+    }
+    Ok(tools)
 }
 
-/// The project's tools that `is_wanted` picks. It is also given the name of each one's plugin, built in or not.
+fn describe(tool: &ToolSpec, plugin: Option<&str>) -> ToolInfo {
+    ToolInfo {
+        name: tool.name.clone(),
+        description: tool.description.clone(),
+        permission: tool.access.permission,
+        mutating: tool.access.mutating,
+        plugin: plugin.map(String::from),
+        input_schema: tool.input_schema.clone(),
+    }
+}
+
+/// The project's first-party tools that `is_wanted` picks. It is also given the name of each one's plugin, built in or not.
 pub fn tools_in(
     daemon: &Daemon,
     project: &Project,
@@ -27,14 +42,7 @@ pub fn tools_in(
     let mut tools = Vec::new();
     for plugin in selection(daemon, &loaded).into_iter().map(|selected| selected.definition) {
         let is_built_in = daemon.built_in.iter().any(|it| Arc::ptr_eq(it, &plugin));
-        let described = plugin.tools().map(|tool| ToolInfo {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            permission: tool.access.permission,
-            mutating: tool.access.mutating,
-            plugin: (!is_built_in).then(|| plugin.name().into()),
-            input_schema: tool.input_schema.clone(),
-        });
+        let described = plugin.tools().map(|tool| describe(tool, (!is_built_in).then(|| plugin.name())));
         tools.extend(described.filter(|tool| is_wanted(plugin.name(), tool)));
     }
     Ok(tools)
@@ -96,7 +104,7 @@ pub async fn cancel(Call { daemon, .. }: Call, params: CancelTool) -> Result<Don
 }
 
 /// Lets one command `read` a file and the next `edit` it.
-async fn standing_session(daemon: &Arc<Daemon>, cwd: &Path) -> Result<Arc<Live>> {
+pub async fn standing_session(daemon: &Arc<Daemon>, cwd: &Path) -> Result<Arc<Live>> {
     let project = daemon.project_of(cwd)?;
     let id = format!("tools-{}", path_digest(&project.root));
     let header = wstack_protocol::SessionHeader { origin: Origin::Tools, ..Default::default() };

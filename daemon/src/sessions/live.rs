@@ -312,6 +312,7 @@ fn resources(daemon: &Daemon, project: &Project, id: &str, journal: &Arc<Journal
         Arc::new(JournalStore { journal: journal.clone(), index, changes, reported: Mutex::default() });
     resources.plugin_store = Store::new(Arc::new(PluginFiles::new(&directory(project, id))));
     resources.processes = Processes::watched_by(daemon.children.clone());
+    resources.counters = daemon.counters.clone();
     (resources.locks, resources.backoff) = (daemon.locks.clone(), daemon.backoff.clone());
     resources
 }

@@ -16,12 +16,13 @@ use crate::config::{Config, Loaded};
 use crate::daemon::Daemon;
 use crate::models::{ADDRESS_VARIABLE, Overridden};
 use crate::project::Project;
-use crate::team;
+use crate::storage::Journal;
 use crate::undo::Tracker;
+use crate::{extensions, team};
 
-/// The built-in tools and the enabled plugins.
+/// The built-in tools, the enabled plugins, the MCP servers and the shell hooks.
 pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
-    let enabled = daemon.catalog.iter().filter(|it| loaded.is_enabled(it));
+    let enabled = loaded.catalog.iter().filter(|it| loaded.is_enabled(it));
     let select = |definition: &Arc<_>| Selected {
         options: loaded.plugins.options(definition),
         definition: Arc::clone(definition),
@@ -33,7 +34,7 @@ pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
         let selected = select(definition);
         Selected { options: tools.get(definition.name()).cloned().unwrap_or(selected.options), ..selected }
     });
-    built_in.chain(enabled.map(select)).collect()
+    built_in.chain(enabled.map(select)).chain(extensions::selection(loaded)).collect()
 }
 
 impl Live {
@@ -142,7 +143,9 @@ impl Live {
             .hint("start a new session"));
         }
         let provider_keys = loaded.config.provider_keys(&env);
+        let lend = extensions::loans(daemon, &loaded, &env, Journal::path_in(&self.directory), options);
         let mut setup = setup_for(daemon, &self.project, loaded, settings, env, options)?;
+        lend(&mut setup.lent);
         setup.lent.add(wstack_tools::BrowserLoan { folder: self.directory.join("browser"), provider_keys });
         self.agent.use_plugins(&plugins, |_| false)?;
         if options.sandbox.unwrap_or(sandbox) {
@@ -216,6 +219,8 @@ pub fn setup_for(
     (setup.may_prompt, setup.unattended, setup.trusted) =
         (!options.no_prompts, options.unattended, loaded.trusted);
     setup.config = config.limits();
+    // A subagent does a part of the work, and the whole is verified when its parent is done.
+    setup.config.verify = config.verify(options.verify.as_deref()).filter(|_| !options.for_parent);
     setup.config.timeout = options.timeout_ms.map(Duration::from_millis);
     setup.config.approval_timeout = options.approval_timeout_ms.map(Duration::from_millis);
     setup.config.max_steps = options.max_steps.unwrap_or(setup.config.max_steps);
@@ -232,7 +237,8 @@ pub fn setup_for(
     (setup.skills, setup.user_folders) = (config.features.skills, user_folders);
     setup.user_instructions = Some(daemon.home.path().join("AGENTS.md"));
     setup.secrets = config.secrets();
-    setup.secrets.extend(daemon.catalog.iter().flat_map(|it| it.secrets(&loaded.plugins.options(it))));
+    setup.secrets.extend(config.mcp_servers.values().flat_map(|server| server.secrets()));
+    setup.secrets.extend(loaded.catalog.iter().flat_map(|it| it.secrets(&loaded.plugins.options(it))));
     setup.umask = options.umask.filter(|_| options.umask != daemon.umask);
     setup.warnings = loaded.warnings;
     Ok(setup)
@@ -253,7 +259,7 @@ fn policy_for(
     policy.rules = loaded.rule_set();
     for rule in &options.allow {
         let rule = rule.parse()?;
-        loaded.warnings.extend(daemon.doubt(&rule));
+        loaded.warnings.extend(daemon.doubt(&rule, &loaded.catalog));
         policy.rules.allow.push(rule);
     }
     project.saved_rules.reload()?;

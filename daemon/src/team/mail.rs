@@ -194,15 +194,22 @@ fn wake<'a>(daemon: &'a Daemon, live: &'a Arc<Live>) -> BoxFuture<'a, Result<()>
 }
 
 pub fn lend(lent: &mut Lent, daemon: &Daemon, live: &Live) {
-    let (daemon, project, session) =
-        (daemon.me.clone(), live.project.clone(), Sender::session(&live.agent.summary()));
-    lent.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins { daemon, project, session }));
+    let (daemon, project, summary) = (daemon.me.clone(), live.project.clone(), live.agent.summary());
+    let (session, reader) = (Sender::session(&summary), query::Addressee::of(&summary));
+    lent.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins { daemon, project, session, reader }));
 }
 
 struct ForPlugins {
     daemon: Weak<Daemon>,
     project: Arc<Project>,
     session: Sender,
+    reader: query::Addressee,
+}
+
+impl ForPlugins {
+    fn daemon(&self) -> Result<Arc<Daemon>> {
+        self.daemon.upgrade().ok_or_else(|| Error::unavailable("the daemon is stopping"))
+    }
 }
 
 impl Mailbox for ForPlugins {
@@ -212,9 +219,15 @@ impl Mailbox for ForPlugins {
 
     fn send<'a>(&'a self, plugin: &'a str, draft: Draft) -> BoxFuture<'a, Result<Sent>> {
         Box::pin(async move {
-            let daemon = self.daemon.upgrade().ok_or_else(|| Error::unavailable("the daemon is stopping"))?;
             let sender = Sender { session_id: self.session.session_id.clone(), ..Sender::plugin(plugin) };
-            daemon.send_mail(&self.project, sender, draft).await
+            self.daemon()?.send_mail(&self.project, sender, draft).await
+        })
+    }
+
+    fn inbox(&self, limit: usize) -> BoxFuture<'_, Result<Vec<Mail>>> {
+        Box::pin(async move {
+            let (postbox, reader) = (self.daemon()?.postbox(&self.project), self.reader.clone());
+            blocking(move || postbox.inbox(&reader, limit)).await
         })
     }
 }

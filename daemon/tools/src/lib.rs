@@ -34,7 +34,9 @@ use wstack_api::{Host, Nothing, Plugin, PluginDefinition, Registry, Result};
 pub use self::bash::BackgroundJobs;
 pub use self::browser::{BrowserConfig, BrowserLoan};
 pub use self::exec::ExecConfig;
-pub use self::web::SearchConfig;
+pub use self::picture::attach as attach_picture;
+pub use self::web::gate::Gate;
+pub use self::web::{SearchConfig, addresses};
 pub use self::worker::Worker;
 
 /// In the order in which models are told about their tools.

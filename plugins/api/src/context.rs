@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use wstack_protocol::ToolResult;
 
+use crate::hooks::{AfterVerification, BeforeVerification};
 use crate::{
     BoxFuture, CancellationToken, Environment, Finished, Message, ModelChoice, Process, ProjectPath, Reply,
     Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
@@ -29,6 +30,10 @@ pub trait Services: Send + Sync {
     fn may_read(&self, path: &Path) -> bool;
     fn unsaved(self: Arc<Self>, file: Snapshot) -> BoxFuture<'static, Option<Snapshot>>;
     fn tools(&self) -> Vec<Arc<ToolSpec>>;
+    fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<crate::Error>>;
+    fn is_read_only(&self) -> bool;
+    fn standby(&self) -> Arc<dyn crate::Standby>;
+    fn write_private(self: Arc<Self>, file: Snapshot, text: String) -> BoxFuture<'static, Result<()>>;
     fn messages(&self) -> Vec<Arc<Message>>;
     fn spend(&self) -> BTreeMap<String, Spend>;
     fn layers(&self) -> Vec<crate::Layer>;
@@ -59,6 +64,8 @@ pub enum Moment {
     SubtaskCreate(crate::hooks::SubtaskCreate),
     SubtaskComplete(Box<crate::hooks::SubtaskComplete>),
     Handoff(crate::hooks::Handoff),
+    BeforeVerification(BeforeVerification),
+    AfterVerification(AfterVerification),
 }
 
 impl Context {
@@ -133,6 +140,48 @@ impl Context {
 
     pub fn tools(&self) -> Vec<Arc<ToolSpec>> {
         self.0.tools()
+    }
+
+    /// Starts what has tools and waits for its first use, such as an MCP server. Returns what did not start.
+    pub async fn wake_for_search(&self) -> Vec<crate::Error> {
+        self.0.clone().wake_for_search().await
+    }
+
+    /// Whether the turn is in a mode such as `plan`.
+    pub fn is_read_only(&self) -> bool {
+        self.0.is_read_only()
+    }
+
+    pub fn standby(&self) -> Arc<dyn crate::Standby> {
+        self.0.standby()
+    }
+
+    /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and guards hold.
+    pub async fn write_private(&self, file: Snapshot, text: String) -> Result<()> {
+        self.0.clone().write_private(file, text).await
+    }
+
+    /// Runs a quality gate's check between the two verification hooks. It answers with its findings, or with
+    /// `None` if it passed. A hook's block counts as a finding.
+    pub async fn verify(
+        &self,
+        gate: &str,
+        check: impl Future<Output = Result<Option<String>>>,
+    ) -> Result<Option<String>> {
+        let objection = async |moment| match self.announce(moment).await {
+            Err(block) if block.kind == crate::ErrorKind::Denied => Ok(Some(block.message)),
+            announced => announced.map(|_| None),
+        };
+        let before = Moment::BeforeVerification(BeforeVerification::fired_with(gate.into()));
+        if let Some(block) = objection(before).await? {
+            return Ok(Some(block));
+        }
+        let found = check.await;
+        let report = found.clone().unwrap_or_else(|error| Some(error.message));
+        let (passed, report) = (report.is_none(), self.scrub(report.unwrap_or_default()).await);
+        let after = Moment::AfterVerification(AfterVerification::fired_with(gate.into(), passed, report));
+        let block = objection(after).await?;
+        Ok(found?.into_iter().chain(block).reduce(|found, block| format!("{found}\n{block}")))
     }
 
     /// The conversation so far.

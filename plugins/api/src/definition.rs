@@ -2,16 +2,17 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::hooks::{PROVIDER_WRAPPER, Point};
+use crate::protocol::CommandInfo;
 use crate::schema::{self, Problem};
 use crate::{
-    BoxFuture, Context, Error, Health, Host, Layer, Plan, Plugin, Provider, Registry, Reply, Request,
-    Response, Result, Stream, ToolSpec, contain, lock,
+    BoxFuture, Context, Dynamic, Host, Instance, Label, Plan, Plugin, Provider, Registry, Reply, Request,
+    Response, Result, Stream, ToolSpec,
 };
 
 pub(crate) type HookFn<E> =
@@ -26,12 +27,21 @@ pub(crate) type WrapFn = for<'a> fn(
 pub(crate) type CommandFn = for<'a> fn(&'a Instance, &'a str, &'a Context) -> BoxFuture<'a, Result<Response>>;
 type ToolFn =
     for<'a> fn(&'a Instance, &'a ToolSpec, &'a Value, &'a Context) -> BoxFuture<'a, Result<Plan<'a>>>;
-type StartFn = fn(&Value, &Host) -> Result<(Arc<dyn Any + Send + Sync>, Duration)>;
+type StartFn = Box<dyn Fn(&Value, &Host) -> Result<Running> + Send + Sync>;
+
+pub(crate) struct Running {
+    pub value: Arc<dyn Any + Send + Sync>,
+    /// The same value, if it is one.
+    pub dynamic: Option<Arc<dyn Dynamic>>,
+    pub time_limit: Duration,
+}
 
 #[derive(Default)]
 pub(crate) struct Parts {
-    hooks: Vec<(&'static str, Box<dyn Any + Send + Sync>)>,
-    tools: Vec<(Arc<ToolSpec>, ToolFn)>,
+    pub hooks: Vec<(&'static str, Box<dyn Any + Send + Sync>)>,
+    pub tools: Arc<[Arc<ToolSpec>]>,
+    /// In the order of `tools`.
+    pub planners: Vec<ToolFn>,
     guards: bool,
     pub wrapper: Option<WrapFn>,
     /// Each with its name and its help.
@@ -45,16 +55,18 @@ impl Parts {
     }
 
     pub fn add_tool(&mut self, spec: ToolSpec, prepare: ToolFn) {
-        self.tools.push((Arc::new(spec), prepare));
+        self.tools = self.tools.iter().cloned().chain([Arc::new(spec)]).collect();
+        self.planners.push(prepare);
     }
 }
 
 /// A plugin that can be started. Its schemas are built on first use, so a disabled one costs nothing.
 pub struct PluginDefinition {
-    name: &'static str,
+    pub(crate) label: Label,
+    is_dynamic: bool,
     on_by_default: bool,
     described: LazyLock<(String, Value)>,
-    parts: LazyLock<Parts>,
+    pub(crate) parts: LazyLock<Parts, Box<dyn FnOnce() -> Parts + Send>>,
     check: fn(&Value) -> Result<(), Problem>,
     start: StartFn,
 }
@@ -62,17 +74,46 @@ pub struct PluginDefinition {
 impl PluginDefinition {
     pub fn of<P: Plugin>() -> Arc<Self> {
         Arc::new(Self {
-            name: P::NAME,
+            label: Label::new(P::NAME, ""),
+            is_dynamic: false,
             on_by_default: P::ON_BY_DEFAULT,
             described: LazyLock::new(schema::describe::<P::Config>),
-            parts: LazyLock::new(Registry::<P>::collect),
+            parts: LazyLock::new(Box::new(|| Registry::collect(P::register))),
             check: |options| schema::deserialize::<P::Config>(options).map(drop),
-            start: crate::plugin::start::<P>,
+            start: Box::new(crate::plugin::start::<P>),
         })
     }
 
+    /// `register` names every point that it could have a hook at. It is given its options unchecked.
+    pub fn dynamic<P: Dynamic>(
+        label: Label,
+        register: fn(&mut Registry<P>),
+        start: impl Fn(&Value, &Host) -> Result<P> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            label,
+            is_dynamic: true,
+            on_by_default: false,
+            described: LazyLock::new(|| (String::new(), json!({ "type": "object" }))),
+            parts: LazyLock::new(Box::new(move || Registry::collect(register))),
+            check: |_| Ok(()),
+            start: Box::new(move |options, host| {
+                let value = Arc::new(start(options, host)?);
+                Ok(Running { dynamic: Some(value.clone()), value, time_limit: Duration::MAX })
+            }),
+        })
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        self.is_dynamic
+    }
+
+    pub fn is_third_party(&self) -> bool {
+        self.label.is_third_party
+    }
+
     pub fn name(&self) -> &str {
-        self.name
+        &self.label.name
     }
 
     pub fn on_by_default(&self) -> bool {
@@ -80,7 +121,7 @@ impl PluginDefinition {
     }
 
     pub fn description(&self) -> &str {
-        &self.described.0
+        if self.is_dynamic { &self.label.description } else { &self.described.0 }
     }
 
     pub fn options_schema(&self) -> &Value {
@@ -88,12 +129,15 @@ impl PluginDefinition {
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        self.parts.tools.iter().map(|(spec, _)| spec)
+        self.parts.tools.iter()
     }
 
-    /// The name and the help of each slash command.
-    pub fn commands(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.parts.commands.iter().map(|(name, help, _)| (*name, *help))
+    pub fn commands(&self) -> Vec<CommandInfo> {
+        self.parts.commands.iter().map(|(name, help, _)| self.command(name, help)).collect()
+    }
+
+    pub(crate) fn command(&self, name: &str, help: &str) -> CommandInfo {
+        CommandInfo { name: name.into(), description: help.into(), source: self.name().into() }
     }
 
     pub fn hook_names(&self) -> impl Iterator<Item = &'static str> {
@@ -111,6 +155,14 @@ impl PluginDefinition {
 
     /// The options as given, and the defaults of the rest.
     pub fn with_defaults(&self, options: &Value) -> Value {
+        if self.is_dynamic {
+            // No schema says which of them are secret.
+            let shown = |(key, value): (&String, &Value)| {
+                let looks_secret = is_secret_option(key, value);
+                (key.clone(), if looks_secret { "[hidden]".into() } else { value.clone() })
+            };
+            return options.as_object().into_iter().flatten().map(shown).collect::<Map<_, _>>().into();
+        }
         let fields = self.options_schema()["properties"].as_object().into_iter().flatten();
         let values = fields.filter_map(|(key, field)| {
             let mut value = options.get(key).or(field.get("default"))?.clone();
@@ -124,8 +176,10 @@ impl PluginDefinition {
 
     /// The texts in those options whose schema says `writeOnly`, which [`with_defaults`](Self::with_defaults) hides.
     pub fn secrets(&self, options: &Value) -> Vec<String> {
-        let is_secret =
-            |(key, _): &(&String, _)| self.options_schema()["properties"][*key]["writeOnly"] == true;
+        let is_secret = |(key, value): &(&String, &Value)| match self.is_dynamic {
+            true => is_secret_option(key, value),
+            false => self.options_schema()["properties"][*key]["writeOnly"] == true,
+        };
         let secret = options.as_object().into_iter().flatten().filter(is_secret).map(|(_, value)| value);
         let values =
             secret.flat_map(|value| value.as_object().into_iter().flat_map(Map::values).chain([value]));
@@ -138,11 +192,13 @@ impl PluginDefinition {
     pub fn start(self: &Arc<Self>, options: Value, host: Host) -> Result<Instance> {
         let started = catch_unwind(AssertUnwindSafe(|| (self.start)(&options, &host)));
         let started = started.unwrap_or_else(|panic| Err(crate::panicked(&*panic)));
-        note_outcome(&host.health, "start", &started);
-        let (value, time_limit) = started?;
-        let layer = Mutex::new(Layer { plugin: self.name.into(), ..Layer::default() });
-        Ok(Instance { definition: self.clone(), value, options, time_limit, health: host.health, layer })
+        host.health.note("start", &started);
+        Ok(Instance::new(self.clone(), started?, options, host.health))
     }
+}
+
+fn is_secret_option(key: &str, value: &Value) -> bool {
+    value.as_str().is_some_and(|text| crate::environment::is_secret(key, text))
 }
 
 fn hide(secret: &mut Value) {
@@ -150,131 +206,5 @@ fn hide(secret: &mut Value) {
         Value::Object(fields) => fields.values_mut().for_each(hide),
         _ if *secret == "" => {}
         _ => *secret = "[hidden]".into(),
-    }
-}
-
-/// A started plugin. Panics and timeouts come back as errors, and show in its health.
-pub struct Instance {
-    definition: Arc<PluginDefinition>,
-    value: Arc<dyn Any + Send + Sync>,
-    options: Value,
-    time_limit: Duration,
-    health: Arc<Health>,
-    layer: Mutex<Layer>,
-}
-
-impl Instance {
-    pub fn name(&self) -> &str {
-        self.definition.name
-    }
-
-    pub fn definition(&self) -> &Arc<PluginDefinition> {
-        &self.definition
-    }
-
-    pub fn options(&self) -> &Value {
-        &self.options
-    }
-
-    pub fn health(&self) -> &Health {
-        &self.health
-    }
-
-    pub(crate) fn value<P: Any>(&self) -> Option<&P> {
-        self.value.downcast_ref()
-    }
-
-    pub fn handles<E: Point>(&self) -> bool {
-        self.hook::<E>().is_some()
-    }
-
-    /// The default verdict, if the plugin has no hook at this point.
-    pub async fn fire<E: Point>(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
-        let Some(hook) = self.hook::<E>() else { return Ok(E::Verdict::default()) };
-        let running = tokio::time::timeout(self.time_limit, contain(async { hook(self, event, cx).await }));
-        let verdict = running.await.unwrap_or_else(|_| {
-            Err(Error::failed(format!("no answer within {} ms", self.time_limit.as_millis())))
-        });
-        note_outcome(&self.health, E::NAME, &verdict);
-        verdict
-    }
-
-    pub fn wraps_provider(&self) -> bool {
-        self.definition.parts.wrapper.is_some()
-    }
-
-    pub async fn wrap(
-        &self,
-        request: &Request,
-        stream: Stream<'_>,
-        next: &dyn Provider,
-        cx: &Context,
-    ) -> Result<Reply> {
-        let Some(wrap) = self.definition.parts.wrapper else { return next.complete(request, stream).await };
-        let (began, next) = (std::time::Instant::now(), Timed { next, inner: Mutex::default() });
-        let reply = contain(wrap(self, request, stream, &next, cx)).await;
-        let (inner, mut layer) = (lock(&next.inner), lock(&self.layer));
-        layer.calls += 1;
-        layer.short_circuits += u64::from(reply.is_ok() && !inner.called);
-        layer.errors += u64::from(reply.is_err() && !inner.failed);
-        layer.added_delay += began.elapsed().saturating_sub(inner.took);
-        reply
-    }
-
-    /// `None` if the plugin does not wrap the provider.
-    pub fn layer(&self) -> Option<Layer> {
-        self.wraps_provider().then(|| lock(&self.layer).clone())
-    }
-
-    /// `None` if the plugin has no such command.
-    pub async fn run_command(&self, name: &str, arguments: &str, cx: &Context) -> Option<Result<Response>> {
-        let (.., run) = self.definition.parts.commands.iter().find(|(known, ..)| *known == name)?;
-        Some(contain(run(self, arguments, cx)).await)
-    }
-
-    pub async fn prepare<'a>(&'a self, tool: &str, input: &'a Value, cx: &'a Context) -> Result<Plan<'a>> {
-        let found = self.definition.parts.tools.iter().find(|(spec, _)| spec.name == tool);
-        let (spec, prepare) = found.ok_or_else(|| Error::not_found(format!("there is no tool `{tool}`")))?;
-        contain(prepare(self, spec, input, cx)).await
-    }
-
-    fn hook<E: Point>(&self) -> Option<HookFn<E>> {
-        self.definition.parts.hooks.iter().find_map(|(_, hook)| hook.downcast_ref().copied())
-    }
-}
-
-/// The layers within a wrapper, watched so that its own share can be told from theirs.
-struct Timed<'a> {
-    next: &'a dyn Provider,
-    inner: Mutex<InnerCalls>,
-}
-
-#[derive(Default)]
-struct InnerCalls {
-    called: bool,
-    failed: bool,
-    took: Duration,
-}
-
-impl Provider for Timed<'_> {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
-        Box::pin(async move {
-            let began = std::time::Instant::now();
-            let reply = self.next.complete(request, stream).await;
-            let mut inner = lock(&self.inner);
-            *inner = InnerCalls { called: true, failed: reply.is_err(), took: inner.took + began.elapsed() };
-            reply
-        })
-    }
-
-    fn route(&self, model: &str) -> crate::Route {
-        self.next.route(model)
-    }
-}
-
-fn note_outcome<T>(health: &Health, part: &str, outcome: &Result<T>) {
-    match outcome {
-        Ok(_) => health.recovered(part),
-        Err(error) => health.failed(part, &error.message),
     }
 }

@@ -23,6 +23,9 @@ pub enum Effect {
     },
     /// Anything may happen; the text says why that cannot be known.
     Unknown(String),
+    /// The whole call is another program's, as with a script or an MCP server. It counts as unknown, except
+    /// that the tool's own permission holds.
+    Opaque,
 }
 
 #[derive(Debug, Clone)]
@@ -61,7 +64,7 @@ impl Effects {
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.iter().any(|effect| matches!(effect, Effect::Unknown(_)))
+        self.iter().any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
     }
 
     /// False for reads, and for commands that are known only to read.
@@ -71,7 +74,7 @@ impl Effects {
             Effect::Read(_) | Effect::Fetch(_) | Effect::ClosedOrigin { .. } => false,
             Effect::Run(script) => !script.is_read_only(),
             Effect::Unknown(_) => !by_script,
-            Effect::Write(_) | Effect::Modify(_) => true,
+            Effect::Write(_) | Effect::Modify(_) | Effect::Opaque => true,
         })
     }
 

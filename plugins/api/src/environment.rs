@@ -94,7 +94,7 @@ impl fmt::Debug for Environment {
     }
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     (has_secret_name(&name.to_ascii_uppercase()) || has_secret_shape(value)) && !is_development_address(value)
 }
 

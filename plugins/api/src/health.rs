@@ -12,6 +12,8 @@ pub struct Health {
     counters: Mutex<BTreeMap<String, Arc<AtomicU64>>>,
     /// By the part of the plugin that has them.
     problems: Mutex<BTreeMap<String, String>>,
+    /// What a healthy plugin says of itself.
+    remark: Mutex<Option<String>>,
     total: Option<Arc<Health>>,
 }
 
@@ -38,6 +40,20 @@ impl Health {
         self.total.iter().for_each(|total| total.recovered(part));
     }
 
+    /// Marks `part` as broken or as recovered.
+    pub fn note<T>(&self, part: &str, outcome: &crate::Result<T>) {
+        match outcome {
+            Ok(_) => self.recovered(part),
+            Err(error) => self.failed(part, &error.message),
+        }
+    }
+
+    /// Stands in for "healthy" while there is no problem.
+    pub fn remark(&self, remark: Option<&str>) {
+        *lock(&self.remark) = remark.map(String::from);
+        self.total.iter().for_each(|total| total.remark(remark));
+    }
+
     pub fn forget_problems(&self) {
         lock(&self.problems).clear();
     }
@@ -48,7 +64,10 @@ impl Health {
         PluginHealth {
             name: name.into(),
             ok: problems.is_empty(),
-            message: if problems.is_empty() { "healthy".into() } else { problems.join("; ") },
+            message: match problems.is_empty() {
+                true => lock(&self.remark).clone().unwrap_or_else(|| "healthy".into()),
+                false => problems.join("; "),
+            },
             counters: lock(&self.counters)
                 .iter()
                 .map(|(name, it)| (name.clone(), it.load(Ordering::Relaxed)))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use wstack_protocol::{PluginHealth, TurnReport};
+use wstack_protocol::{Counters, PluginHealth, TurnReport};
 
 use crate::{Context, Effects, Error, Event, Provider, Reply, Request, Result, Spend, Stream, Usage};
 
@@ -50,6 +50,17 @@ pub enum Verdict<Change = Infallible> {
     Block(String),
     /// End the turn as stopped short. The session can be continued.
     EndTurn(String),
+    /// The inner verdict, and the user's own word on whether the call needs asking. Only `BeforeTool` heeds it.
+    WithApproval(Approval, Box<Self>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// No prompt is needed for exactly this input. Guards and deny rules still hold.
+    Given,
+    /// A person must answer, whatever the rules allow, for this reason.
+    Needed(String),
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -210,9 +221,10 @@ points! {
     hook Stop { answer: String, times_prolonged: u32 } -> StopVerdict;
 
     /// A quality gate is about to check the work.
+    /// `Block` fails the check without running it.
     guard BeforeVerification { gate: String } -> Verdict;
 
-    /// A quality gate has checked the work.
+    /// A quality gate has checked the work. `Block` fails a check that passed; nothing passes one that failed.
     hook AfterVerification { gate: String, passed: bool, report: String } -> Verdict;
 
     /// A subagent is about to get a task. `Change` replaces the task.
@@ -239,10 +251,17 @@ points! {
     hook AgentComplete ["onAgentComplete"] { turn_id: String, answer: String } -> ();
 
     /// A turn's figures are in.
-    hook Metrics ["onMetricsEmit"] { steps: u32, duration: Duration, spend: Spend, plugins: Vec<PluginHealth> } -> ();
+    hook Metrics ["onMetricsEmit"] {
+        steps: u32, duration: Duration, spend: Spend, plugins: Vec<PluginHealth>,
+        /// Of all sessions, since the daemon started.
+        counters: Counters,
+    } -> ();
 
     /// A turn is ending, for whatever reason.
     hook AfterRun { report: TurnReport } -> ();
+
+    /// The last turn has ended and no client follows the session. A later prompt can still continue it.
+    hook SessionEnd {} -> ();
 
     /// `wstack doctor` asks what the plugin needs. Answer with each thing that is there, or with how to get it.
     hook Checkup {} -> Vec<Result<String>>;

@@ -30,6 +30,9 @@ pub trait Http: Send + Sync {
 #[non_exhaustive]
 pub struct Get {
     pub address: String,
+    /// `GET`, unless it is changed.
+    pub method: String,
+    pub body: Option<Vec<u8>>,
     /// If there are any, only these are connected to, and the name is not resolved again.
     pub sockets: Vec<SocketAddr>,
     pub headers: BTreeMap<String, String>,
@@ -43,6 +46,8 @@ impl Get {
         let (sockets, headers) = Default::default();
         Self {
             address: address.into(),
+            method: "GET".into(),
+            body: None,
             sockets,
             headers,
             max_bytes: 1 << 20,

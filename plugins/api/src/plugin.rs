@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::definition::Running;
 use crate::hooks::{Hook, Point, WrapProvider};
 use crate::{
     CommandFn, Context, HookFn, Host, Instance, Output, Parts, Plan, Result, SlashCommand, Tool, ToolSpec,
@@ -44,10 +45,10 @@ pub struct Registry<P> {
     plugin: PhantomData<P>,
 }
 
-impl<P: Plugin> Registry<P> {
-    pub(crate) fn collect() -> Parts {
+impl<P: Any> Registry<P> {
+    pub(crate) fn collect(register: fn(&mut Self)) -> Parts {
         let mut registry = Self { parts: Parts::default(), plugin: PhantomData };
-        P::register(&mut registry);
+        register(&mut registry);
         registry.parts
     }
 
@@ -59,7 +60,9 @@ impl<P: Plugin> Registry<P> {
         self.parts.add_hook(hook);
         self
     }
+}
 
+impl<P: Plugin> Registry<P> {
     pub fn wrap_provider(&mut self) -> &mut Self
     where
         P: WrapProvider,
@@ -115,12 +118,8 @@ fn value<P: Any>(instance: &Instance) -> &P {
     instance.value().expect("an instance holds the type that registered its parts")
 }
 
-pub(crate) fn start<P: Plugin>(
-    options: &Value,
-    host: &Host,
-) -> Result<(Arc<dyn Any + Send + Sync>, Duration)> {
+pub(crate) fn start<P: Plugin>(options: &Value, host: &Host) -> Result<Running> {
     let config = schema::deserialize(options).map_err(crate::Error::config)?;
     let plugin = P::start(config, host)?;
-    let limit = plugin.hook_time_limit();
-    Ok((Arc::new(plugin), limit))
+    Ok(Running { time_limit: plugin.hook_time_limit(), value: Arc::new(plugin), dynamic: None })
 }

@@ -38,6 +38,11 @@ impl Process {
             keep_bytes: 8 << 20,
         }
     }
+
+    /// A command line from config, for the system's own shell.
+    pub fn shell(command: &str) -> Self {
+        if cfg!(windows) { Self::new("cmd", ["/C", command]) } else { Self::new("/bin/sh", ["-c", command]) }
+    }
 }
 
 /// A program that runs on after the call that started it.
@@ -100,6 +105,17 @@ pub enum Exit {
     Signal(i32),
     TimedOut,
     Cancelled,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was cancelled"),
+        }
+    }
 }
 
 /// The two ends of a stream, in constant memory.

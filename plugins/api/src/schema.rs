@@ -85,6 +85,33 @@ pub fn deserialize<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     })
 }
 
+/// A schema from outside, such as a script's or an MCP server's, ready to check values against.
+pub struct Checker(boon::Schemas, boon::SchemaIndex);
+
+impl Checker {
+    pub fn new(schema: &Value) -> Result<Self, String> {
+        const NAME: &str = "urn:schema";
+        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        // The default loader follows a `$ref` to any file.
+        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+
+        let one_line = |cause| Vec::from_iter(format!("{cause:#}").split_whitespace()).join(" ");
+        compiler.add_resource(NAME, schema.clone()).map_err(one_line)?;
+        let index = compiler.compile(NAME, &mut schemas).map_err(one_line)?;
+        Ok(Self(schemas, index))
+    }
+
+    /// Finds the first thing that is wrong.
+    pub fn check(&self, value: &Value) -> Result<(), Problem> {
+        self.0.validate(value, self.1).map_err(|error| {
+            let innermost =
+                std::iter::successors(Some(&error), |it| it.causes.first()).last().unwrap_or(&error);
+            let path = innermost.instance_location.to_string().split('/').skip(1).map(String::from).collect();
+            Problem { path, message: innermost.kind.to_string() }
+        })
+    }
+}
+
 /// Keys that the schema has no place for, each with the nearest one that it has.
 pub fn unknown_keys(value: &Value, schema: &Value) -> Vec<Problem> {
     let mut problems = Vec::new();

@@ -2,7 +2,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use wstack_protocol::{Draft, Sent};
+use wstack_protocol::{Draft, Mail, Sent};
 
 use crate::{BoxFuture, Result};
 
@@ -28,4 +28,7 @@ pub trait Mailbox: Send + Sync {
 
     /// Sends as `plugin:<name>`, as it is: pass the text through [`Context::scrub`](crate::Context::scrub) first.
     fn send<'a>(&'a self, plugin: &'a str, draft: Draft) -> BoxFuture<'a, Result<Sent>>;
+
+    /// The session's unread mail, which stays unread.
+    fn inbox(&self, limit: usize) -> BoxFuture<'_, Result<Vec<Mail>>>;
 }

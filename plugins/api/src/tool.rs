@@ -68,21 +68,31 @@ impl ToolSpec {
 
     /// Reads a model's input, or says exactly what is wrong with it.
     pub fn parse<I: DeserializeOwned>(&self, input: &Value) -> Result<I> {
-        let invalid = |problem: String| {
-            Error::invalid(format!("invalid input for `{}`: {problem}", self.name))
-                .hint(format!("call it again; it takes {}", schema::signature(&self.input_schema)))
-        };
+        self.expect_object(input)?;
+        if let Some(unknown) = schema::unknown_keys(input, &self.input_schema).first() {
+            return Err(self.invalid(unknown));
+        }
+        schema::deserialize(input).map_err(|problem| self.invalid(problem))
+    }
+
+    /// The same for an input that no type describes. A schema that does not compile checks nothing.
+    pub fn check(&self, input: &Value) -> Result<()> {
+        self.expect_object(input)?;
+        let checked = schema::Checker::new(&self.input_schema).map_or(Ok(()), |it| it.check(input));
+        checked.map_err(|problem| self.invalid(problem))
+    }
+
+    fn expect_object(&self, input: &Value) -> Result<()> {
         if let Value::String(raw) = input
             && let Err(cause) = serde_json::from_str::<Value>(raw)
         {
-            return Err(invalid(format!("it is not valid JSON ({cause})")));
+            return Err(self.invalid(format!("it is not valid JSON ({cause})")));
         }
-        if !input.is_object() {
-            return Err(invalid("it must be a JSON object".into()));
-        }
-        if let Some(unknown) = schema::unknown_keys(input, &self.input_schema).first() {
-            return Err(invalid(unknown.to_string()));
-        }
-        schema::deserialize(input).map_err(|problem| invalid(problem.to_string()))
+        if input.is_object() { Ok(()) } else { Err(self.invalid("it must be a JSON object")) }
+    }
+
+    fn invalid(&self, problem: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("invalid input for `{}`: {problem}", self.name))
+            .hint(format!("call it again; it takes {}", schema::signature(&self.input_schema)))
     }
 }

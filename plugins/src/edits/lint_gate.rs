@@ -104,8 +104,10 @@ impl Hook<BeforeTool> for LintGate {
                 return Ok(Verdict::Change(input, Some(note)));
             }
             let heading = format!("this change adds lint problems to {}:", write.path);
-            let found =
-                self.added_by(write, &tools).await.map(|it| outcome::findings(&heading, &it, MAX_SHOWN, cx));
+            let check = async {
+                Ok(outcome::findings(&heading, &self.added_by(write, &tools).await?, MAX_SHOWN, cx))
+            };
+            let found = cx.verify(Self::NAME, check).await;
             if let (Err(error), Ok(_)) = (&fixed, &found) {
                 notes.push(format!("No fixes were applied: {}", error.message));
             }
@@ -133,8 +135,9 @@ impl Hook<AfterTool> for LintGate {
             };
             self.linted.increment();
             let heading = format!("{path} has lint problems:");
-            let found =
-                self.lint(path, "", &tools).await.map(|it| outcome::findings(&heading, &it, MAX_SHOWN, cx));
+            let check =
+                async { Ok(outcome::findings(&heading, &self.lint(path, "", &tools).await?, MAX_SHOWN, cx)) };
+            let found = cx.verify(Self::NAME, check).await;
             notes.extend(self.outcomes.note(cx, tools.package.language, found));
         }
         Ok(outcome::verdict(notes))

@@ -180,16 +180,21 @@ impl TestRunnerGate {
         let package = Package::around(tests.absolute(), language, &cx.workspace().root);
         let tools = Toolchain::new(cx, package, Duration::from_millis(config.timeout_ms));
         let command = Some(config.command.as_str()).filter(|it| !it.is_empty());
-        let report = tools.test(tests.absolute(), runner, command).await?;
-        if report.failures.is_empty() {
-            self.passed.increment();
-            lock(&self.passing).insert(source.absolute().into(), digests);
-            let count = report.passed.map_or("all".into(), |it| it.len().to_string());
-            return Ok(config.inject_on_pass.then(|| format!("{tests}: {count} passed.")));
+        let mut count = String::new();
+        let check = async {
+            let report = tools.test(tests.absolute(), runner, command).await?;
+            count = report.passed.map_or("all".into(), |it| it.len().to_string());
+            let lines = report.failures.iter().map(|it| format!("{}: {}", it.name, it.message));
+            Ok((lines.len() > 0)
+                .then(|| outcome::list(&format!("{tests}: {} failed:", lines.len()), lines, MAX_SHOWN)))
+        };
+        if let Some(failures) = cx.verify(Self::NAME, check).await? {
+            self.failed.increment();
+            return Ok(Some(failures));
         }
-        self.failed.increment();
-        let lines = report.failures.iter().map(|it| format!("{}: {}", it.name, it.message));
-        Ok(Some(outcome::list(&format!("{tests}: {} failed:", lines.len()), lines, MAX_SHOWN)))
+        self.passed.increment();
+        lock(&self.passing).insert(source.absolute().into(), digests);
+        Ok(config.inject_on_pass.then(|| format!("{tests}: {count} passed.")))
     }
 }
 

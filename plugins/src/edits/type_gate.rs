@@ -210,7 +210,16 @@ impl TypeGate {
     async fn check_edited(&self, cx: &Context) -> Vec<String> {
         let (edited, mut notes) = (std::mem::take(&mut lock(&self.state).edited), Vec::new());
         for package in edited {
-            let report = self.errors(&package, cx).await.map(|errors| self.compare(&package, errors, cx));
+            let mut own = None;
+            let check = async {
+                own = self.compare(&package, self.errors(&package, cx).await?, cx);
+                Ok(own.clone())
+            };
+            let report = cx.verify(Self::NAME, check).await;
+            // A hook's objection holds a turn back as an error does.
+            if report.as_ref().is_ok_and(|report| *report != own) {
+                lock(&self.state).broken.insert(package.clone());
+            }
             notes.extend(self.outcomes.note(cx, package.language, report));
         }
         notes

@@ -143,6 +143,8 @@ wire_structs! {
         pub sandbox: Option<bool>,
         /// For new files and commands. The daemon's own, if left out.
         pub umask: Option<u32>,
+        /// A command that must pass before the turn may end, instead of that in config. Empty for none.
+        pub verify: Option<String>,
     }
 
     pub struct TurnAccepted {
@@ -199,6 +201,8 @@ wire_structs! {
     /// Lists the tools that a session in this directory has.
     pub struct ListTools {
         pub cwd: PathBuf,
+        /// With it, MCP servers are started and their tools are listed too.
+        pub env: Option<Variables>,
     }
 
     /// Runs one tool through the whole pipeline, with no model. Asking counts as approving.
@@ -223,11 +227,15 @@ wire_structs! {
     /// Lists every plugin, enabled or not.
     pub struct ListPlugins {
         pub cwd: PathBuf,
+        /// For scripts, which are loaded to find out what they offer.
+        pub env: Option<Variables>,
     }
 
     /// Reports on a project's enabled plugins, counting since the daemon started.
     pub struct GetHealth {
         pub cwd: PathBuf,
+        /// For scripts that no session has loaded yet.
+        pub env: Option<Variables>,
     }
 
     /// Looks for the programs that a project's enabled plugins need. It runs none of them.
@@ -262,10 +270,41 @@ wire_structs! {
         pub scope: Scope,
     }
 
-    /// Restarts one plugin, or all, in a project's sessions with the config as it is now.
+    /// Restarts one plugin, or all, in a project's sessions with the config and a script's code as they are now.
     pub struct ReloadPlugins {
         pub cwd: PathBuf,
         pub name: Option<String>,
+        pub env: Option<Variables>,
+    }
+
+    pub struct Reloaded {
+        #[serde(default)]
+        pub warnings: Vec<String>,
+    }
+
+    /// Reads and compiles a third-party plugin, and runs none of it.
+    pub struct ExaminePlugin {
+        pub cwd: PathBuf,
+        pub folder: PathBuf,
+    }
+
+    /// Installs and enables a third-party plugin.
+    pub struct AddPlugin {
+        pub cwd: PathBuf,
+        pub env: Option<Variables>,
+        /// As `plugins/examine` returned it. If the manifest has changed since, nothing is installed.
+        pub plugin: crate::ScriptInfo,
+        /// Read its code from its folder at each reload, instead of copying it.
+        #[serde(default)]
+        pub link: bool,
+        #[serde(default)]
+        pub scope: Scope,
+    }
+
+    /// Uninstalls a third-party plugin. What it has stored stays.
+    pub struct RemovePlugin {
+        pub cwd: PathBuf,
+        pub name: String,
     }
 
     /// Shows what trusting a project would admit.

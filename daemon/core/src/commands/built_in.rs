@@ -33,9 +33,7 @@ impl Turn {
 
     async fn help(self: &Arc<Self>) -> Result<String> {
         let turn = self.clone();
-        let commands = blocking(move || {
-            Ok(super::list(&turn.setup, turn.session.plugins.all().iter().map(|it| it.definition())))
-        });
+        let commands = blocking(move || Ok(super::list(&turn.setup, turn.session.plugins.commands())));
         Ok(columns(commands.await?.into_iter().map(|it| (format!("/{}", it.name), it.description))))
     }
 

@@ -28,6 +28,9 @@ impl Tool<Help> for Discovery {
     const NAME: &str = "tool_help";
 
     async fn prepare(&self, help: Help, cx: &Context) -> Result<Plan<'_>> {
+        if !cx.tools().iter().any(|tool| Some(&tool.name) == help.tool.as_ref()) {
+            cx.wake_for_search().await;
+        }
         let (tools, format) = (cx.tools(), help.format.unwrap_or(Format::Short));
         let describe = |tool: &ToolSpec| {
             let example = (help.include_examples == Some(true))

@@ -27,6 +27,7 @@ impl Tool<Search> for Discovery {
 
     async fn prepare(&self, search: Search, cx: &Context) -> Result<Plan<'_>> {
         let query = search.query.clone().unwrap_or_default();
+        let absent = cx.wake_for_search().await;
         let mut found: Vec<_> = cx.tools().into_iter().filter(|tool| search.admits(tool)).collect();
         match query.trim() {
             "" => found.sort_by_key(|tool| tool.exposure),
@@ -44,7 +45,12 @@ impl Tool<Search> for Discovery {
             (found.len() > limit).then(|| format!("{} more left out; narrow the query", found.len() - limit)),
         ];
         let listing: String = found.iter().take(limit).enumerate().map(entry).collect();
-        Ok(Plan::new().about(query).say(notes.into_iter().fold(Output::from(listing), Output::with_note)))
+        Ok(Plan::new().about(query).say(
+            notes
+                .into_iter()
+                .chain(absent.into_iter().map(|it| Some(it.message)))
+                .fold(Output::from(listing), Output::with_note),
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one check that every connection of `fetch` and of the browser passes.
+//! The one check that every connection of `fetch`, of the browser and of a script passes.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -18,11 +18,18 @@ const SANDBOXED: &str = "the session is sandboxed";
 pub struct Gate {
     rules: Arc<dyn AddressRules>,
     is_sandboxed: bool,
+    opens_private: bool,
 }
 
 impl Gate {
     pub fn of(cx: &Context) -> Self {
-        Self { rules: cx.address_rules(), is_sandboxed: cx.is_sandboxed() }
+        Self { rules: cx.address_rules(), is_sandboxed: cx.is_sandboxed(), opens_private: false }
+    }
+
+    /// For an address that the user has agreed to, knowing that it is a private one.
+    #[must_use]
+    pub fn opening_private(self, opens_private: bool) -> Self {
+        Self { opens_private, ..self }
     }
 
     /// A plan to go to this address, which has a person asked if its origin is closed.
@@ -53,7 +60,7 @@ impl Gate {
             Error::unavailable(format!("cannot find `{}`: {cause}", url.host_str().unwrap_or_default()))
                 .hint("check the name and the network")
         })?;
-        unless_approved(why_private(url, &sockets)?)?;
+        unless_approved(why_private(url, &sockets)?.filter(|_| !self.opens_private))?;
         Ok(sockets)
     }
 }

@@ -1,0 +1,148 @@
+//! Commands from config that run at hook points, in WrongStack's shape or in Claude Code's.
+
+mod claude;
+mod claude_tools;
+mod config;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use wstack_api::protocol::text::headline;
+use wstack_api::{
+    Context, Counter, Dynamic, Error, Exit, Finished, Health, Hook, Label, Matcher, PluginDefinition,
+    Process, Result, schema,
+};
+use wstack_core::Selected;
+
+pub use self::config::{ShellHook, read};
+use super::outcome::{Chain, FailurePolicy, Outcome};
+use super::payloads::{self, Shown};
+
+pub const NAME: &str = "hooks";
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const BLOCKS: Exit = Exit::Code(2);
+
+pub fn selected(hooks: &[ShellHook]) -> Option<Selected> {
+    let start = |options: &Value, host: &wstack_api::Host| {
+        Ok(ShellHooks {
+            hooks: schema::deserialize(options).map_err(Error::config)?,
+            health: host.health().clone(),
+            runs: host.counter("runs"),
+            failures: host.counter("failures"),
+        })
+    };
+    (!hooks.is_empty()).then(|| Selected {
+        definition: PluginDefinition::dynamic(
+            Label::new(NAME, "The shell hooks in config"),
+            payloads::hook_everywhere,
+            start,
+        ),
+        options: serde_json::json!(hooks),
+    })
+}
+
+struct ShellHooks {
+    hooks: Vec<ShellHook>,
+    health: Arc<Health>,
+    runs: Counter,
+    failures: Counter,
+}
+
+impl Dynamic for ShellHooks {
+    fn listens(&self, point: &str) -> bool {
+        self.hooks.iter().any(|hook| hook.runs_at(point))
+    }
+}
+
+impl<E: Shown> Hook<E> for ShellHooks {
+    async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
+        // The hooks at the end of a cancelled turn must still run.
+        let after_cancel = cx.cancellation().is_cancelled().then(|| cx.standby().context()).flatten();
+        let (cx, mut chain) = (after_cancel.as_ref().unwrap_or(cx), Chain::new(event));
+        for hook in self.hooks.iter().filter(|hook| hook.runs_at(E::NAME)) {
+            let asked = match hook.is_claudes {
+                true => claude::ask(self, hook, &mut chain, cx).await,
+                false => self.ask(hook, &mut chain, cx).await,
+            };
+            if let Err(error) = asked {
+                let problem = self.report(hook, &error.message, cx).await;
+                // Claude Code goes on after any failure, and scripts written for it count on that.
+                let usual = if hook.is_claudes { FailurePolicy::Open } else { FailurePolicy::Closed };
+                if E::GUARDS && hook.failure_policy.unwrap_or(usual) == FailurePolicy::Closed {
+                    chain.add(Outcome::blocking(problem))?;
+                }
+            }
+            if chain.is_over() {
+                break;
+            }
+        }
+        Ok(chain.verdict())
+    }
+}
+
+impl ShellHooks {
+    async fn ask<E: Shown>(&self, hook: &ShellHook, chain: &mut Chain<'_, E>, cx: &Context) -> Result<()> {
+        if !chain.event().matches(&Matcher::new(hook.matcher_or_all())) {
+            return Ok(());
+        }
+        let payload = payloads::payload(chain.event(), &hook.event, cx);
+        let Some(Answer { exit, stdout, stderr }) = self.run(hook, &payload, cx).await? else {
+            return Ok(());
+        };
+        if exit == BLOCKS {
+            return chain.add(Outcome::blocking(if stderr.is_empty() { stdout } else { stderr }));
+        }
+        if stdout.starts_with('{') {
+            let unreadable = |cause| Error::failed(format!("printed JSON that is not valid: {cause}"));
+            chain.add(Outcome::read(serde_json::from_str(&stdout).map_err(unreadable)?, &payload)?)?;
+        }
+        Ok(())
+    }
+
+    /// `None` for a hook that runs in the background. An error means that the hook came to no verdict.
+    async fn run(&self, hook: &ShellHook, input: &Value, cx: &Context) -> Result<Option<Answer>> {
+        let (mut process, root) = (Process::shell(&hook.command), cx.workspace().root.to_string_lossy());
+        process.env =
+            ["CLAUDE_PROJECT_DIR", "WSTACK_PROJECT_DIR"].map(|name| (name.into(), root.to_string())).into();
+        process.stdin = Some(format!("{input}\n").into_bytes());
+        (process.timeout, process.keep_bytes) = (Duration::from_millis(hook.timeout_ms), MAX_OUTPUT_BYTES);
+        self.runs.increment();
+        if hook.is_background {
+            let cx = cx.clone();
+            tokio::spawn(async move { cx.run(process).await });
+            return Ok(None);
+        }
+        let Finished { exit, stdout, stderr, .. } = cx.run(process).await?;
+        let too_long = || Error::failed(format!("printed more than {} MiB", MAX_OUTPUT_BYTES >> 20));
+        let stdout = stdout.whole().or((exit == BLOCKS).then(Vec::new)).ok_or_else(too_long)?;
+        let (stdout, stderr) =
+            (String::from_utf8_lossy(&stdout).trim().to_owned(), stderr.text().trim().to_owned());
+        let said = stderr.lines().last().map(|line| format!(": {}", headline(line, 200))).unwrap_or_default();
+        match exit {
+            Exit::Code(0) | BLOCKS => self.health.recovered(&hook.label()),
+            Exit::TimedOut => return Err(Error::failed(format!("timed out after {} ms", hook.timeout_ms))),
+            // A script that ends in `test && exit 2` has this status when it has no objection.
+            Exit::Code(1..126) if hook.failure_policy != Some(FailurePolicy::Closed) => {
+                self.report(hook, &format!("{exit}{said}"), cx).await;
+            }
+            _ => return Err(Error::failed(format!("{exit}{said}"))),
+        }
+        Ok(Some(Answer { exit, stdout, stderr }))
+    }
+
+    async fn report(&self, hook: &ShellHook, problem: &str, cx: &Context) -> String {
+        let (label, problem) = (hook.label(), cx.scrub(problem).await);
+        self.failures.increment();
+        self.health.failed(&label, &problem);
+        let message = cx.scrub(format!("the {label} failed: {problem}")).await;
+        cx.warn(&message);
+        message
+    }
+}
+
+struct Answer {
+    exit: Exit,
+    stdout: String,
+    stderr: String,
+}
