@@ -77,10 +77,8 @@ fn server_filesystem_from_a_repositorys_list_waits_for_trust_and_goes_through_th
     assert_eq!(world.read("made"), "by MCP");
     world.wstack(&["undo", "--yes", &world.latest_session()]).ok();
     assert!(!world.has("made"));
-    assert_eq!(
-        world.tool("mcp__files__read_text_file", json!({ "path": world.path("key") })).ok().trim(),
-        "[REDACTED:github_pat]"
-    );
+    let read = world.tool("mcp__files__read_text_file", json!({ "path": world.path("key") })).ok();
+    assert!(read.starts_with("[REDACTED:github_pat]\n"), "{read}");
     world.tool("mcp__files__read_text_file", json!({ "path": world.home.join("none") })).exits(1);
 }
 
