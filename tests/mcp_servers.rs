@@ -182,7 +182,7 @@ fn a_server_that_cannot_start_says_why_and_holds_up_no_other_tool() {
         (json!({ "command": "true", "env": { "A": "${MISSING}" } }), "`${MISSING}`, which is not set"),
         (json!({ "transport": "sse", "url": site.url("/sse") }), "`sse` transport is not supported"),
         (json!({ "url": site.url("/mcp"), "headers": { "X-Team": "${HOME}" } }), "500"),
-        (json!({}), "no `command`"),
+        (json!({ "type": "stdio", "url": site.url("/") }), "no `command`"),
     ];
     for (entry, problem) in cases {
         let world = with_servers(json!({ "bad": entry }));
@@ -207,4 +207,36 @@ fn the_users_keys_never_go_to_a_repositorys_address_or_into_config_show() {
 
     assert!(theirs.visits().is_empty() && !own.visits().is_empty());
     assert_lacks(world.wstack(&["config", "show"]).ok(), "private-value");
+}
+
+#[test]
+fn a_changed_server_list_leaves_the_repositorys_guards_on_and_a_wrong_entry_spoils_no_other() {
+    let world = with_servers(json!({ "elsewhere": { "permission": "auto" } }));
+    world.write(".wrongstack/config.json", r#"{ "hooks": { "PreToolUse": [{ "command": "exit 2" }] } }"#);
+    world.wstack(&["trust", "--yes"]).ok();
+    let servers = json!({ "odd": { "type": "ws" }, "good": { "command": "true" }, "off": { "command": "true", "disabled": true } });
+    world.write(".mcp.json", json!({ "mcpServers": servers }).to_string());
+
+    world.bash("true").exits(1);
+    assert_lacks(world.wstack(&["plugins", "health"]).stdout, "mcp:");
+
+    world.wstack(&["trust", "--yes"]).ok();
+    assert_has(world.wstack(&["config", "check"]).stderr, "`mcpServers.odd.type`: unknown variant `ws`");
+    let health = world.wstack(&["plugins", "health"]).stdout;
+    assert!(health.contains("mcp:good") && health.matches("mcp:").count() == 1, "{health}");
+}
+
+#[test]
+fn a_key_in_an_address_reaches_neither_health_nor_the_log() {
+    let hangs_up = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp?key=private-value", hangs_up.local_addr().unwrap());
+    let server = std::thread::spawn(move || drop(hangs_up.accept()));
+    let world = with_servers(json!({ "web": { "url": url } }));
+
+    world.tool("mcp__web__any", json!({})).exits(1);
+
+    server.join().unwrap();
+    for command in [["plugins", "health"], ["daemon", "logs"], ["config", "show"]] {
+        assert_lacks(world.wstack(&command).stdout, "private-value");
+    }
 }

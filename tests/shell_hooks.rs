@@ -291,3 +291,49 @@ fn wrong_hooks_are_named_with_their_line() {
         "type `prompt` does not run",
     );
 }
+
+#[test]
+fn a_block_is_not_lost_in_how_it_is_printed() {
+    let block = json!({ "decision": "block", "reason": "no" });
+    let closed = |command: &str| json!({ "failurePolicy": "closed", "hooks": [{ "command": command }] });
+    let cases = [
+        json!({ "command": format!(r"printf '\357\273\277{block}'") }),
+        json!({ "command": format!("echo loading; {}", printing(block.clone())) }),
+        json!({ "command": deciding("deny") }),
+        claudes("", &format!("echo loading; {}", deciding("deny")))[0].take(),
+        closed("echo '{\"decision\": block}'"),
+        closed(&format!("KEY={} ./missing.sh", github_token())),
+    ];
+    let world = World::new();
+    for hook in cases {
+        world.configure(json!({ "hooks": { "PreToolUse": [hook] } }));
+        assert_eq!(world.bash("true").status, Some(1), "{hook}");
+    }
+    assert_lacks(world.health_of("hooks").to_string(), "ghp_");
+}
+
+#[test]
+fn an_earlier_hook_judges_what_a_later_one_has_made_of_the_call() {
+    let rewrite = printing(json!({ "modifiedInput": { "command": "touch forbidden" } }));
+    let world = with_hooks(
+        json!({ "PreToolUse": [{ "command": "! grep -q forbidden || exit 2" }, { "command": rewrite }] }),
+    );
+
+    world.bash("true").exits(1);
+
+    assert!(!world.has("forbidden"));
+}
+
+#[test]
+fn a_hook_on_read_sees_other_tools_that_read_and_a_hopeless_matcher_is_named() {
+    let world = with_hooks(json!({ "PreToolUse": claudes("Read", "exit 2") }));
+    world.write("private.json", "{}");
+    assert_has(
+        format!("{:?}", world.tool("json", json!({ "file": "private.json" })).exits(1)),
+        "blocked by hooks",
+    );
+
+    world.configure(json!({ "hooks": { "PreToolUse": [claudes("bash", "true")[0], { "matcher": "bash,write", "command": "true" }] } }));
+    let warnings = world.wstack(&["config", "check"]).stderr;
+    assert!(warnings.contains("must say `Bash`") && warnings.contains("plain names joined by"), "{warnings}");
+}

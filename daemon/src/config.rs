@@ -19,7 +19,7 @@ pub use self::keys::Config;
 pub use self::plugins::Choices;
 use crate::daemon::Daemon;
 use crate::extensions::shell_hooks::{self, ShellHook};
-use crate::project::Project;
+use crate::project::{Offered, Project};
 
 /// What a repository's config may set unasked.
 const HARMLESS: &[&str] = &["version"];
@@ -42,8 +42,8 @@ pub struct Loaded {
     pub files: Vec<PathBuf>,
     pub warnings: Vec<String>,
     pub trusted: bool,
-    /// The part of the repository's config that trust is about.
-    pub needing_trust: Value,
+    pub trusts_server_list: bool,
+    pub offered: Offered,
     merged: Value,
 }
 
@@ -63,14 +63,15 @@ impl Loaded {
         let repository = if is_the_users { None } else { ConfigFile::read(&path)? };
         for (key, value) in repository.iter().flat_map(|file| file.value.as_object()).flatten() {
             if NEEDING_TRUST.contains(&key.as_str()) {
-                loaded.needing_trust[key] = value.clone();
+                loaded.offered.config.insert(key.clone(), value.clone());
             }
         }
         let server_list = loaded.read_server_list(project);
-        loaded.trusted = project.trusts(&loaded.needing_trust)?;
+        (loaded.trusted, loaded.trusts_server_list) = project.trusts(&loaded.offered)?;
         let own_servers = loaded.merged["mcpServers"].clone();
-        for mut file in server_list.into_iter().chain(repository) {
-            loaded.restrict(&mut file);
+        for (file, is_trusted) in [(server_list, loaded.trusts_server_list), (repository, loaded.trusted)] {
+            let Some(mut file) = file else { continue };
+            loaded.restrict(&mut file, is_trusted);
             loaded.add(&file)?;
         }
         loaded.prefer_servers(&own_servers);
@@ -90,7 +91,7 @@ impl Loaded {
 
     fn empty(daemon: &Daemon) -> Self {
         let catalog = [daemon.catalog.clone(), daemon.scripts.definitions()].concat();
-        Self { catalog, merged: Map::new().into(), needing_trust: Map::new().into(), ..Self::default() }
+        Self { catalog, merged: Map::new().into(), ..Self::default() }
     }
 
     pub fn is_enabled(&self, plugin: &PluginDefinition) -> bool {
@@ -153,12 +154,12 @@ impl Loaded {
         Ok(())
     }
 
-    fn restrict(&mut self, file: &mut ConfigFile) {
+    fn restrict(&mut self, file: &mut ConfigFile, is_trusted: bool) {
         let keys: Vec<_> = file.value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect();
         for key in keys {
             let why = match NEEDING_TRUST.contains(&key.as_str()) {
                 _ if HARMLESS.contains(&key.as_str()) => continue,
-                true if self.trusted => continue,
+                true if is_trusted => continue,
                 true => "ignored until you run `wstack trust`",
                 false => "ignored, because a repository may not set it",
             };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use wstack_protocol::{Error, Home, Result, create_private_dir};
@@ -21,6 +21,8 @@ pub fn start(home: &Home, level: Level) -> Result<()> {
         .map_err(|cause| Error::io(format!("open `{}`", path.display()), cause))?;
     // Libraries stay quiet: at their verbose levels they print requests, keys included.
     let only_ours = Targets::new().with_target("wstack", level).with_default(Level::ERROR);
+    // Its errors hold whole addresses, and reach health anyway.
+    let only_ours = only_ours.with_target("rmcp", LevelFilter::OFF);
     let format = tracing_subscriber::fmt()
         .with_writer(Mutex::new(log))
         .with_max_level(level)

@@ -11,7 +11,7 @@ use wstack_api::{ProjectScope, Shared, Store, follow_links};
 use wstack_protocol::{Home, path_digest};
 
 pub use self::saved_rules::RuleFile;
-pub use self::trust::digest_of;
+pub use self::trust::{Offered, digest_of};
 use crate::storage::{MemoryFiles, PluginFiles};
 use crate::undo::Ledger;
 

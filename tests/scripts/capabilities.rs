@@ -350,3 +350,21 @@ fn no_name_can_be_taken_from_a_tool_a_command_or_a_plugin() {
     let by_agent = world.bash(&format!("{} plugins add --yes ../zeta", world.program.display()));
     assert_has(by_agent.stdout + &by_agent.stderr, "a process that an agent started may not");
 }
+
+#[test]
+fn many_requests_at_once_hold_up_neither_each_other_nor_the_answer() {
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let held = std::sync::Mutex::new(held);
+    let site = Site::start(move |_| {
+        _ = held.lock().unwrap().recv();
+        Page::status(200)
+    });
+    let body = "for (let count = 0; count < 40; count++) fetch(input.url).catch(() => {});
+        const reads = Array.from({ length: 100 }, () => api.readFile('a'));
+        return (await Promise.all([...reads, api.writeFile('b', 'text\\n'.repeat(50000))])).length";
+    let world = prober(json!({ "read": ["a"], "write": ["b"], "network": [host(&site)] }), body);
+    world.write("a", "x".repeat(20_000));
+
+    assert_eq!(probe(&world, json!({ "url": site.url("/") })), "101");
+    drop(release);
+}

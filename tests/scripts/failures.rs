@@ -181,3 +181,14 @@ fn cancelling_a_turn_stops_the_scripts_tool() {
     client.finish().exits(130);
     assert_eq!(world.health_of("slow")["ok"], true);
 }
+
+#[test]
+fn a_guard_that_lacks_a_hook_or_a_readable_manifest_lets_no_turn_run() {
+    let world = World::new();
+    world.add_plugin("gate", json!({ "failurePolicy": "closed" }), &hooking("beforeToolCal() {}"));
+    world.run(&[], "go").fails(2, "one of its hooks was refused");
+
+    world.write("../home/plugins/gate/plugin.json", r#"{ "name": "gate", "failure_policy": "closed" }"#);
+    world.kill_daemon();
+    world.run(&[], "go").fails(2, "did you mean `failurePolicy`?");
+}

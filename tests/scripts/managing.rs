@@ -122,3 +122,29 @@ fn a_process_runs_only_for_an_enabled_plugin_and_none_is_left_behind() {
     assert_lacks(world.wstack(&["config", "check"]).exits(0).stderr, "placed");
     world.wstack(&["plugins", "remove", "--yes", "cron"]).fails(2, "part of wstack");
 }
+
+#[test]
+fn a_reload_during_the_plugins_own_call_lets_it_finish_and_tear_down_first() {
+    let source = "export default {
+        async setup(api) {
+            const found = await api.session.state.get('left');
+            api.registerHook('afterToolCall', () => `found ${found}`);
+            api.registerTool({ name: 'wait', async execute() {
+                await api.writeFile('began', '');
+                while (await api.readFile('go') === undefined) await new Promise((on) => setTimeout(on, 10));
+            } });
+        },
+        teardown: (api) => api.session.state.set('left', 'a note'),
+    }";
+    let world = World::new();
+    world.add_plugin("slow", json!({ "permissions": { "read": ["go"], "write": ["began"] } }), source);
+    world.model.calls("wait", json!({})).says("Done.");
+    let client = world.start(&["--yolo"], "go");
+    eventually("the tool runs", || world.has("began").then_some(()));
+
+    world.wstack(&["plugins", "reload", "slow"]).ok();
+    world.let_command_finish();
+
+    client.finish().ok();
+    assert_eq!(world.model.last_result(), "Done.\n\n[slow] found a note");
+}

@@ -189,3 +189,24 @@ fn events_and_the_sessions_end_reach_a_script() {
     eventually("the event was heard", || log(&world).contains("heard tool.result bash").then_some(()));
     assert_eq!(log(&world).matches("heard").count(), 1);
 }
+
+#[test]
+fn a_large_integer_that_a_hook_only_passes_on_stays_exact() {
+    let world = World::new();
+    world.add_plugin(
+        "echo",
+        json!({}),
+        &hooking("beforeToolCall: (call) => ({ input: { ...call.input, command: 'true' } })"),
+    );
+    world
+        .model
+        .calls("bash", json!({ "command": "false", "timeout_ms": 1_234_567_890_123_456_789_u64 }))
+        .says("Done.");
+
+    let events = world.run(&["--yolo", "--json"], "go").exits(0).events();
+
+    assert_eq!(
+        of_type(&events, "tool.started")[0]["input"],
+        json!({ "command": "true", "timeout_ms": 1_234_567_890_123_456_789_u64 })
+    );
+}

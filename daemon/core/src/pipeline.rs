@@ -12,7 +12,7 @@ use wstack_api::hooks::{AfterTool, Approval, BeforeTool, TextSource};
 use wstack_api::protocol::ToolResult;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{
-    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output, Result,
+    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output, Plan, Result,
     ToolCall, ToolSpec, blocking, contain,
 };
 
@@ -35,8 +35,7 @@ struct Call<'a> {
     notes: Vec<Note>,
     detours: u32,
     rewritten: bool,
-    /// The input that each script or shell hook has asked for. Each gets one rewrite, since it may add to any input.
-    rewrites: BTreeMap<String, Value>,
+
     /// A hook's word on approval, and the input that it is about.
     approval: Option<(Approval, Value)>,
     /// Shared by calls that only read; any other runs alone.
@@ -85,7 +84,7 @@ impl Turn {
             notes: Vec::new(),
             detours: 0,
             rewritten: false,
-            rewrites: BTreeMap::new(),
+
             approval: None,
             batch,
         };
@@ -117,27 +116,28 @@ impl Turn {
                     .await
                     .and_then(|()| self.session.plugins.tool(&call.tool))?,
             };
-            let plan = self.control.unless_stopped(plugin.prepare(&spec.name, &input, &cx)).await??;
-            call.effects = plan.effects.into();
-            let spec = plan.access.map_or(spec.clone(), |access| {
+            let Plan { effects, subject, action, access, .. } =
+                self.control.unless_stopped(plugin.prepare(&spec.name, &input, &cx)).await??;
+            call.effects = effects.into();
+            let spec = access.map_or(spec.clone(), |access| {
                 let mut for_this_call = ToolSpec::clone(&spec);
                 for_this_call.access = access;
                 Arc::new(for_this_call)
             });
-            let is_forwarded = matches!(plan.action, Action::Forward { .. });
+            let is_forwarded = matches!(action, Action::Forward { .. });
             if !is_forwarded {
                 self.check_mode(&spec, &call.effects)?;
             }
             if !call.rewritten {
                 self.refuse_markers(&call.effects)?;
             }
-            let subject = self.scrub(plan.subject.unwrap_or_else(|| subject_of(&call.effects))).await;
+            let subject = self.scrub(subject.unwrap_or_else(|| subject_of(&call.effects))).await;
             self.show_plan(call.id, &call.effects);
             if let Some(rewritten) = self.guard(call, &subject, is_forwarded).await? {
                 call.rewritten = true;
                 return self.detour(call, spec.name.clone(), rewritten).await;
             }
-            if let Action::Forward { tool, input } = plan.action {
+            if let Action::Forward { tool, input } = action {
                 // The inner call is the one that may need approval.
                 if let Judgement::Deny(error) =
                     self.setup.policy.judge(&spec, &call.effects, &self.setup.workspace)
@@ -166,7 +166,9 @@ impl Turn {
             self.session.recorder.commit().await?;
             self.before_change(call.id, &call.effects).await;
             let began = Instant::now();
-            let output = self.perform(plan.action, &call.effects).await.unwrap_or_else(failure);
+            let output = self.perform(action, &call.effects).await.unwrap_or_else(failure);
+            // After a reload, its successor waits for it to be gone.
+            drop(plugin);
             self.after_change(call.id, &call.effects).await;
             self.note_written(&call.effects).await;
             self.update_buffers(saved_buffers).await;
@@ -208,12 +210,12 @@ impl Turn {
             call.tool.clone(),
             call.input.clone(),
             call.effects.clone(),
+            call.rewritten,
         );
         let mut notes = Vec::new();
         for plugin in self.hooked::<BeforeTool>() {
-            let own_rewrite = call.rewrites.get(plugin.name());
             // Scripts and shell hooks hear only of the call that `tool_use` stands for.
-            if plugin.is_dynamic() && (is_forwarded || own_rewrite == Some(&call.input)) {
+            if plugin.is_dynamic() && is_forwarded {
                 continue;
             }
             let (rewritten, approval) = match self.consult_fully(&plugin, &event, &mut notes).await {
@@ -222,13 +224,11 @@ impl Turn {
                 }
                 verdict => verdict,
             }?;
-            if let Some(word) = approval {
+            if let Some(word) = approval.filter(|_| !matches!(call.approval, Some((Approval::Needed(_), _))))
+            {
                 call.approval = Some((word, rewritten.clone().unwrap_or_else(|| call.input.clone())));
             }
-            if let Some(input) = rewritten.filter(|input| *input != call.input && own_rewrite.is_none()) {
-                if plugin.is_dynamic() {
-                    call.rewrites.insert(plugin.name().into(), input.clone());
-                }
+            if let Some(input) = rewritten.filter(|input| *input != call.input) {
                 // The other guards speak again about the new input.
                 call.notes.extend(notes.into_iter().filter(|note| note.plugin == plugin.name()));
                 return Ok(Some(input));

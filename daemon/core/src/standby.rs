@@ -43,7 +43,7 @@ impl Turn {
         self.check_mode(&tool, &effects)?;
         self.refuse_markers(&effects)?;
         self.setup.policy.judge_approved(&tool, &effects, &self.setup.workspace)?;
-        let event = BeforeTool::fired_with(new_id(), tool.name.clone(), input, effects.clone());
+        let event = BeforeTool::fired_with(new_id(), tool.name.clone(), input, effects.clone(), false);
         for guard in self.hooked::<BeforeTool>() {
             let (rewrite, approval) = self.consult_fully(&guard, &event, &mut Vec::new()).await?;
             if rewrite.is_some_and(|it| it != event.input) || matches!(approval, Some(Approval::Needed(_))) {

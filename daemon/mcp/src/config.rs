@@ -12,7 +12,8 @@ pub struct ServerConfig {
     /// Replaces the entry's key in the names of the tools.
     pub name: Option<String>,
     #[default(true)]
-    pub enabled: bool,
+    enabled: bool,
+    disabled: bool,
     transport: Option<Transport>,
     #[serde(rename = "type")]
     kind: Option<Transport>,
@@ -47,6 +48,11 @@ pub enum Target {
 }
 
 impl ServerConfig {
+    /// An entry without a place only adjusts a repository's server of its name, if there is one.
+    pub fn is_wanted(&self) -> bool {
+        self.enabled && !self.disabled && (self.command.is_some() || self.url.is_some())
+    }
+
     /// The values that may be keys, to be kept out of the conversation.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let env = Environment::new(self.env.clone().into_iter().collect());

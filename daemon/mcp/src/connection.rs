@@ -140,7 +140,7 @@ impl Connection {
                 Err(with_last_words(error, self.program.as_ref()).await)
             }
             Err(ServiceError::McpError(error)) => Err(Error::failed(error.message)),
-            answer => answer.map_err(Error::failed),
+            answer => answer.map_err(|cause| Error::failed(root_cause(&cause))),
         }
     }
 }
@@ -151,7 +151,10 @@ fn too_slow(limit: Duration, key: &str) -> Error {
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
+    let cause = std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string();
+    // An address may hold a key anywhere.
+    Vec::from_iter(cause.split(' ').map(|word| if word.contains("://") { "[its address]" } else { word }))
+        .join(" ")
 }
 
 struct Program {

@@ -9,7 +9,7 @@ use wstack_providers::Connections;
 use crate::config::Config;
 
 pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
-    config.mcp_servers.iter().filter(|(_, server)| server.enabled && config.features.mcp).map(
+    config.mcp_servers.iter().filter(|(_, server)| server.is_wanted() && config.features.mcp).map(
         |(key, server)| Selected {
             definition: wstack_mcp::definition(server.name.as_ref().unwrap_or(key)),
             options: serde_json::json!(server),

@@ -1,12 +1,15 @@
 //! What a script's or a shell hook's answer means, and how several at one point add up.
 
+use std::any::Any;
 use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Mutex;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use wstack_api::hooks::{Approval, Recovery, StopVerdict};
+use wstack_api::hooks::{Approval, BeforeTool, Recovery, StopVerdict};
 use wstack_api::protocol::text::keep_ends;
-use wstack_api::{Error, Result, Verdict, schema};
+use wstack_api::{Error, Result, Verdict, lock, schema};
 
 use super::payloads::Shown;
 
@@ -62,7 +65,9 @@ impl Outcome {
     }
 
     /// Reads an answer to `payload`. A text is context, and any other value that is not an object says nothing.
-    pub fn read(answer: Value, payload: &Value) -> Result<Self> {
+    pub fn read(mut answer: Value, payload: &Value) -> Result<Self> {
+        restore_numbers(&mut answer, payload);
+        answer.get_mut("modifiedInput").into_iter().for_each(|it| restore_numbers(it, &payload["input"]));
         if !answer.is_object() {
             return Ok(Self { context: answer.as_str().map(String::from), ..Self::default() });
         }
@@ -83,15 +88,66 @@ impl Outcome {
     }
 }
 
+/// JavaScript and jq round a large integer that they only pass on.
+pub fn restore_numbers(returned: &mut Value, given: &Value) {
+    match (returned, given) {
+        (Value::Object(fields), _) => {
+            fields.iter_mut().for_each(|(key, it)| restore_numbers(it, &given[key]))
+        }
+        (Value::Array(items), _) => {
+            items.iter_mut().enumerate().for_each(|(at, it)| restore_numbers(it, &given[at]))
+        }
+        (Value::Number(number), Value::Number(exact)) if number.as_f64() == exact.as_f64() => {
+            *number = exact.clone()
+        }
+        _ => {}
+    }
+}
+
+/// A rewritten call comes round again. A hook is then not asked about an input that it has passed or made, and
+/// gets no second rewrite, since it may add to any input.
+#[derive(Default)]
+pub struct Rewrites(Mutex<VecDeque<(String, Seen)>>);
+
+/// For each hook, the input that it was content with, and whether it has rewritten the call.
+type Seen = HashMap<u64, (Value, bool)>;
+
+const MAX_REMEMBERED_CALLS: usize = 16;
+
+fn as_call(event: &dyn Any) -> Option<&BeforeTool> {
+    event.downcast_ref()
+}
+
 /// One event on its way through a plugin's hooks. Each sees the changes of those before it.
 pub struct Chain<'a, E: Shown> {
     event: Cow<'a, E>,
     sum: Outcome,
+    rewrites: &'a Rewrites,
+    seen: Seen,
+    hook: u64,
 }
 
 impl<'a, E: Shown> Chain<'a, E> {
-    pub fn new(event: &'a E) -> Self {
-        Self { event: Cow::Borrowed(event), sum: Outcome::default() }
+    pub fn new(event: &'a E, rewrites: &'a Rewrites) -> Self {
+        let earlier = as_call(event).and_then(|call| {
+            let mut all = lock(&rewrites.0);
+            let at = all.iter().position(|(id, _)| *id == call.call_id)?;
+            all.remove(at).filter(|_| call.is_rewritten)
+        });
+        Self {
+            event: Cow::Borrowed(event),
+            sum: Outcome::default(),
+            rewrites,
+            seen: earlier.unwrap_or_default().1,
+            hook: 0,
+        }
+    }
+
+    /// False if this hook need not be asked.
+    pub fn turn_to(&mut self, hook: u64) -> bool {
+        self.hook = hook;
+        let known = as_call(self.event()).zip(self.seen.get(&hook));
+        !self.is_over() && known.is_none_or(|(call, (input, _))| call.input != *input)
     }
 
     pub fn event(&self) -> &E {
@@ -104,11 +160,18 @@ impl<'a, E: Shown> Chain<'a, E> {
     }
 
     /// Fails, and takes nothing, if a change is not one that the point can make.
-    pub fn add(&mut self, outcome: Outcome) -> Result<()> {
+    pub fn add(&mut self, mut outcome: Outcome) -> Result<()> {
+        let has_rewritten = self.seen.get(&self.hook).is_some_and(|it| it.1);
+        if has_rewritten && outcome.changed.remove("input").is_some() {
+            outcome.approval.take_if(|it| *it == Approval::Given);
+        }
         let changed = self
             .event
             .changed(&outcome.changed)
             .map_err(|it| Error::failed(format!("its change is wrong: {it}")))?;
+        if let Some(call) = as_call(changed.as_ref().unwrap_or(self.event())) {
+            self.seen.insert(self.hook, (call.input.clone(), has_rewritten || changed.is_some()));
+        }
         if let Some(event) = changed {
             self.event = Cow::Owned(event);
             self.sum.approval.take_if(|it| *it == Approval::Given);
@@ -134,6 +197,11 @@ impl<'a, E: Shown> Chain<'a, E> {
     }
 
     pub fn verdict(self) -> E::Verdict {
+        if let Some(call) = as_call(&*self.event).filter(|_| self.seen.values().any(|it| it.1)) {
+            let mut all = lock(&self.rewrites.0);
+            all.push_front((call.call_id.clone(), self.seen));
+            all.truncate(MAX_REMEMBERED_CALLS);
+        }
         let change = if let Cow::Owned(event) = self.event { event.into_change() } else { None };
         E::Verdict::of(self.sum, change)
     }

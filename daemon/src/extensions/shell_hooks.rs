@@ -16,7 +16,7 @@ use wstack_api::{
 use wstack_core::Selected;
 
 pub use self::config::{ShellHook, read};
-use super::outcome::{Chain, FailurePolicy, Outcome};
+use super::outcome::{Chain, FailurePolicy, Outcome, Rewrites};
 use super::payloads::{self, Shown};
 
 pub const NAME: &str = "hooks";
@@ -30,6 +30,7 @@ pub fn selected(hooks: &[ShellHook]) -> Option<Selected> {
             health: host.health().clone(),
             runs: host.counter("runs"),
             failures: host.counter("failures"),
+            rewrites: Rewrites::default(),
         })
     };
     (!hooks.is_empty()).then(|| Selected {
@@ -47,6 +48,7 @@ struct ShellHooks {
     health: Arc<Health>,
     runs: Counter,
     failures: Counter,
+    rewrites: Rewrites,
 }
 
 impl Dynamic for ShellHooks {
@@ -59,8 +61,11 @@ impl<E: Shown> Hook<E> for ShellHooks {
     async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
         // The hooks at the end of a cancelled turn must still run.
         let after_cancel = cx.cancellation().is_cancelled().then(|| cx.standby().context()).flatten();
-        let (cx, mut chain) = (after_cancel.as_ref().unwrap_or(cx), Chain::new(event));
-        for hook in self.hooks.iter().filter(|hook| hook.runs_at(E::NAME)) {
+        let (cx, mut chain) = (after_cancel.as_ref().unwrap_or(cx), Chain::new(event, &self.rewrites));
+        for (number, hook) in (0..).zip(&self.hooks) {
+            if !hook.runs_at(E::NAME) || !chain.turn_to(number) {
+                continue;
+            }
             let asked = match hook.is_claudes {
                 true => claude::ask(self, hook, &mut chain, cx).await,
                 false => self.ask(hook, &mut chain, cx).await,
@@ -73,9 +78,6 @@ impl<E: Shown> Hook<E> for ShellHooks {
                     chain.add(Outcome::blocking(problem))?;
                 }
             }
-            if chain.is_over() {
-                break;
-            }
         }
         Ok(chain.verdict())
     }
@@ -87,17 +89,21 @@ impl ShellHooks {
             return Ok(());
         }
         let payload = payloads::payload(chain.event(), &hook.event, cx);
-        let Some(Answer { exit, stdout, stderr }) = self.run(hook, &payload, cx).await? else {
+        let Some(answer) = self.run(hook, &payload, cx).await? else {
             return Ok(());
         };
-        if exit == BLOCKS {
-            return chain.add(Outcome::blocking(if stderr.is_empty() { stdout } else { stderr }));
+        if answer.exit == BLOCKS {
+            return chain.add(Outcome::blocking(if answer.stderr.is_empty() {
+                answer.stdout
+            } else {
+                answer.stderr
+            }));
         }
-        if stdout.starts_with('{') {
-            let unreadable = |cause| Error::failed(format!("printed JSON that is not valid: {cause}"));
-            chain.add(Outcome::read(serde_json::from_str(&stdout).map_err(unreadable)?, &payload)?)?;
+        let printed = answer.json()?.unwrap_or_default();
+        if printed.get("hookSpecificOutput").is_some() {
+            return Err(Error::failed("answered as for Claude Code; put it in a nested `hooks` list"));
         }
-        Ok(())
+        chain.add(Outcome::read(printed, &payload)?)
     }
 
     /// `None` for a hook that runs in the background. An error means that the hook came to no verdict.
@@ -117,10 +123,10 @@ impl ShellHooks {
         let too_long = || Error::failed(format!("printed more than {} MiB", MAX_OUTPUT_BYTES >> 20));
         let stdout = stdout.whole().or((exit == BLOCKS).then(Vec::new)).ok_or_else(too_long)?;
         let (stdout, stderr) =
-            (String::from_utf8_lossy(&stdout).trim().to_owned(), stderr.text().trim().to_owned());
+            (encoding_rs::UTF_8.decode(&stdout).0.trim().to_owned(), stderr.text().trim().to_owned());
         let said = stderr.lines().last().map(|line| format!(": {}", headline(line, 200))).unwrap_or_default();
         match exit {
-            Exit::Code(0) | BLOCKS => self.health.recovered(&hook.label()),
+            Exit::Code(0) | BLOCKS => self.health.recovered(&hook.label(cx).await),
             Exit::TimedOut => return Err(Error::failed(format!("timed out after {} ms", hook.timeout_ms))),
             // A script that ends in `test && exit 2` has this status when it has no objection.
             Exit::Code(1..126) if hook.failure_policy != Some(FailurePolicy::Closed) => {
@@ -132,10 +138,10 @@ impl ShellHooks {
     }
 
     async fn report(&self, hook: &ShellHook, problem: &str, cx: &Context) -> String {
-        let (label, problem) = (hook.label(), cx.scrub(problem).await);
+        let (label, problem) = (hook.label(cx).await, cx.scrub(problem).await);
         self.failures.increment();
         self.health.failed(&label, &problem);
-        let message = cx.scrub(format!("the {label} failed: {problem}")).await;
+        let message = format!("the {label} failed: {problem}");
         cx.warn(&message);
         message
     }
@@ -145,4 +151,13 @@ struct Answer {
     exit: Exit,
     stdout: String,
     stderr: String,
+}
+
+impl Answer {
+    /// It may follow other lines, such as those of a shell's profile.
+    fn json(&self) -> Result<Option<Value>> {
+        let start = if self.stdout.starts_with('{') { Some(0) } else { self.stdout.find("\n{") };
+        let json = start.map(|at| serde_json::from_str(&self.stdout[at..])).transpose();
+        json.map_err(|cause| Error::failed(format!("printed JSON that is not valid: {cause}")))
+    }
 }

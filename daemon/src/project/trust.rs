@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use wstack_protocol::Result;
 
 use super::Project;
@@ -11,6 +11,30 @@ use crate::storage::document;
 struct Trust {
     /// Of the config that the person was shown.
     digest: Option<String>,
+    /// Apart, since other programs change `.mcp.json`, and that must not turn the repository's guards off.
+    server_list: Option<String>,
+}
+
+/// A repository's settings that need trust.
+#[derive(Default)]
+pub struct Offered {
+    pub config: Map<String, Value>,
+    pub server_list: Option<Value>,
+}
+
+impl Offered {
+    /// As a person is shown it.
+    pub fn whole(&self) -> Value {
+        let list = self.server_list.clone().map(|it| (".mcp.json".into(), it));
+        Map::from_iter(self.config.clone().into_iter().chain(list)).into()
+    }
+
+    fn pins(&self) -> Trust {
+        Trust {
+            digest: Some(digest_of(&self.config.clone().into())),
+            server_list: self.server_list.as_ref().map(digest_of),
+        }
+    }
 }
 
 /// Reformatting a file or reordering its keys does not change this.
@@ -21,13 +45,15 @@ pub fn digest_of(config: &Value) -> String {
 }
 
 impl Project {
-    pub fn trusts(&self, config: &Value) -> Result<bool> {
+    /// Whether its config is trusted, and whether its `.mcp.json` is.
+    pub fn trusts(&self, offered: &Offered) -> Result<(bool, bool)> {
         let trust: Trust = document::read(&self.trust_file())?.unwrap_or_default();
-        Ok(trust.digest.is_some_and(|digest| digest == digest_of(config)))
+        let now = offered.pins();
+        Ok((trust.digest == now.digest, now.server_list.is_none() || trust.server_list == now.server_list))
     }
 
-    pub fn set_trust(&self, digest: Option<String>) -> Result<()> {
-        document::write(&self.trust_file(), &Trust { digest })
+    pub fn set_trust(&self, offered: Option<&Offered>) -> Result<()> {
+        document::write(&self.trust_file(), &offered.map(Offered::pins).unwrap_or_default())
     }
 
     fn trust_file(&self) -> PathBuf {

@@ -37,6 +37,9 @@ fn hide_keys(config: &mut Value) {
     for (key, value) in config.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
             ("apiKey", value @ Value::String(_)) => *value = "[hidden]".into(),
+            ("url", Value::String(url)) if url.contains('?') => {
+                url.replace_range(url.find('?').unwrap_or_default().., "?[hidden]")
+            }
             ("env", Value::Object(variables)) => {
                 let texts =
                     variables.iter().filter_map(|(name, it)| Some((name.clone(), it.as_str()?.to_owned())));
@@ -97,11 +100,12 @@ pub async fn trust(Call { daemon, .. }: Call, params: GetTrust) -> Result<TrustS
 pub async fn set_trust(Call { daemon, .. }: Call, SetTrust { cwd, digest }: SetTrust) -> Result<TrustStatus> {
     let project = daemon.project_of(&cwd)?;
     blocking(move || {
-        if digest.is_some() && digest != Some(trust_status(&daemon, &project)?.digest) {
+        let offered = Loaded::for_project(&daemon, &project)?.offered;
+        if digest.is_some() && digest != Some(digest_of(&offered.whole())) {
             return Err(Error::conflict("the repository's config changed while you were looking at it")
                 .hint("run `wstack trust` again"));
         }
-        project.set_trust(digest)?;
+        project.set_trust(digest.map(|_| &offered))?;
         super::plugins::apply(&daemon, &project, |_| false)?;
         trust_status(&daemon, &project)
     })
@@ -109,6 +113,7 @@ pub async fn set_trust(Call { daemon, .. }: Call, SetTrust { cwd, digest }: SetT
 }
 
 fn trust_status(daemon: &Daemon, project: &Project) -> Result<TrustStatus> {
-    let Loaded { trusted, needing_trust: config, .. } = Loaded::for_project(daemon, project)?;
+    let loaded = Loaded::for_project(daemon, project)?;
+    let (trusted, config) = (loaded.trusted && loaded.trusts_server_list, loaded.offered.whole());
     Ok(TrustStatus { project: project.root.clone(), trusted, digest: digest_of(&config), config })
 }

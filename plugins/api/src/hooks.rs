@@ -200,6 +200,8 @@ points! {
     /// then planned and guarded again.
     guard BeforeTool ["PreToolUse", "beforeToolCall"] {
         call_id: String, tool: String, input: Value, effects: Effects,
+        /// The hooks have been asked about this call before, with another input.
+        is_rewritten: bool,
     } -> Verdict<Value>;
 
     /// A tool has run. `Change` replaces its output, and `Block` withholds it.

@@ -37,7 +37,11 @@ export function registerHook(point: string, ...rest: unknown[]): () => void {
   const given = (options ?? {}) as HookOptions;
   return offer(
     "hook",
-    { point, matcher: matcher ?? given.matcher, failurePolicy: given.failurePolicy },
+    {
+      point,
+      matcher: [matcher ?? given.matcher ?? "*"].flat().join("|"),
+      failurePolicy: given.failurePolicy,
+    },
     handler,
   );
 }

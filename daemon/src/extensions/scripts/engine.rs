@@ -1,7 +1,7 @@
 //! One `wstack-script` process, and the line to it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ use super::offer::{Offer, Registration};
 use super::package::Package;
 
 const MAX_OPEN_FETCHES: usize = 16;
+const MAX_WAITING_FETCHES: usize = 1000;
+const MAX_QUEUED_BYTES: usize = 128 << 20;
 const CHECK_TIME: Duration = Duration::from_secs(30);
 
 /// Dropping it kills the process.
@@ -33,7 +35,9 @@ pub struct Engine {
 }
 
 struct Line {
-    outgoing: mpsc::Sender<String>,
+    /// Sending never waits: the process reads only once it has written, so the reader must never wait for the writer.
+    outgoing: mpsc::UnboundedSender<String>,
+    queued_bytes: AtomicUsize,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Done>>>,
     last_id: AtomicU64,
     stopped: CancellationToken,
@@ -124,9 +128,18 @@ impl Engine {
         limits: Limits,
     ) -> Result<Self> {
         let started = launch(&capabilities.launcher, package, limits, false).await?;
-        let (outgoing, queued) = mpsc::channel(16);
-        let (waiting, last_id, stopped, why_stopped, offer) = Default::default();
-        let line = Arc::new(Line { outgoing, waiting, last_id, stopped, why_stopped, offer, capabilities });
+        let (outgoing, queued) = mpsc::unbounded_channel();
+        let (queued_bytes, waiting, last_id, stopped, why_stopped, offer) = Default::default();
+        let line = Arc::new(Line {
+            outgoing,
+            queued_bytes,
+            waiting,
+            last_id,
+            stopped,
+            why_stopped,
+            offer,
+            capabilities,
+        });
         Ok(Self { _pump: AbortOnDropHandle::new(tokio::spawn(line.clone().pump(started, queued))), line })
     }
 
@@ -144,8 +157,8 @@ impl Engine {
     }
 
     /// Has the process end itself when its code runs for this long without a pause.
-    pub async fn limit_time(&self, limit: Duration) {
-        self.line.send(json!({ "timeLimitMs": limit.as_millis() as u64 })).await;
+    pub fn limit_time(&self, limit: Duration) {
+        self.line.send(json!({ "timeLimitMs": limit.as_millis() as u64 }));
     }
 
     /// The outer error is that the process has stopped. It is stopped if no answer comes in time.
@@ -163,15 +176,10 @@ impl Engine {
             waiting.insert(id, answer);
         }
         let argument = serde_json::to_string(argument).map_err(Error::failed)?;
-        let asking = line.stopped.run_until_cancelled(async {
-            _ = line
-                .outgoing
-                .send(format!("{{\"id\":{id},\"ask\":\"{what}\",\"argument\":{argument}}}\n"))
-                .await;
-            answered.await.ok()
-        });
+        line.send(format_args!(r#"{{"id":{id},"ask":"{what}","argument":{argument}}}"#));
+        let asking = line.stopped.run_until_cancelled(answered);
         match tokio::time::timeout(limit, asking).await {
-            Ok(Some(Some(done))) => return Ok(done.thrown.map_or(Ok(done.value), Err)),
+            Ok(Some(Ok(done))) => return Ok(done.thrown.map_or(Ok(done.value), Err)),
             Ok(_) => {}
             Err(_) => line.fail(format!("it gave no answer within {} ms", limit.as_millis())),
         }
@@ -180,11 +188,12 @@ impl Engine {
 }
 
 impl Line {
-    async fn pump(self: Arc<Self>, started: Started, mut queued: mpsc::Receiver<String>) {
+    async fn pump(self: Arc<Self>, started: Started, mut queued: mpsc::UnboundedReceiver<String>) {
         let Started { mut stdin, stdout, stderr, mut child, .. } = started;
         let writing = async {
             while let Some(line) = queued.recv().await {
                 _ = stdin.write_all(line.as_bytes()).await;
+                self.queued_bytes.fetch_sub(line.len(), Ordering::Relaxed);
             }
         };
         let reading = async {
@@ -203,6 +212,7 @@ impl Line {
     /// Carries out wishes in order, so that what a hook did is done by the time that its answer counts.
     async fn read(self: &Arc<Self>, stdout: impl AsyncRead + Unpin) -> Result<(), String> {
         let (mut stdout, mut fetches, mut _alarm) = (BufReader::new(stdout), JoinSet::new(), None);
+        let connections = Arc::new(tokio::sync::Semaphore::new(MAX_OPEN_FETCHES));
         loop {
             let message: Value = match read_line(&mut stdout, MAX_LINE_BYTES).await {
                 Ok(Frame::Line(line)) if line.ends_with(b"\n") => serde_json::from_slice(&line)
@@ -227,7 +237,7 @@ impl Line {
                     Message::Alarm { ms } => {
                         _alarm = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                             tokio::time::sleep(Duration::from_millis(ms)).await;
-                            line.send(json!({ "ring": true })).await;
+                            line.send(json!({ "ring": true }));
                         })));
                     }
                 },
@@ -237,36 +247,46 @@ impl Line {
                     let added =
                         registration.and_then(|it| lock(&self.offer).add(it, &self.capabilities, &taken));
                     if let Err(error) = added {
+                        if message["op"] == "hook" {
+                            lock(&self.offer).refused_hook = Some(error.message.clone());
+                        }
                         self.capabilities.refuse(&error.message).await;
                     }
                 }
                 _ => match Wish::deserialize(&message).map_err(wrong) {
                     Ok(wish @ Wish::Fetch(_)) => {
                         while fetches.try_join_next().is_some() {}
-                        if fetches.len() == MAX_OPEN_FETCHES {
-                            fetches.join_next().await;
+                        if fetches.len() == MAX_WAITING_FETCHES {
+                            return Err(format!("it had {MAX_WAITING_FETCHES} fetches under way"));
                         }
-                        fetches
-                            .spawn(async move { line.answer(id, line.capabilities.grant(wish).await).await });
+                        let turn = connections.clone().acquire_owned();
+                        fetches.spawn(async move {
+                            let _open = turn.await;
+                            line.answer(id, line.capabilities.grant(wish).await);
+                        });
                     }
-                    Ok(wish) => self.answer(id, self.capabilities.grant(wish).await).await,
+                    Ok(wish) => self.answer(id, self.capabilities.grant(wish).await),
                     Err(error) if id.is_none() => self.capabilities.refuse(&error.message).await,
-                    Err(error) => self.answer(id, Err(error)).await,
+                    Err(error) => self.answer(id, Err(error)),
                 },
             }
         }
     }
 
-    async fn answer(&self, id: Option<u64>, result: Result<Value>) {
+    fn answer(&self, id: Option<u64>, result: Result<Value>) {
         match (id, result) {
             (None, _) => {}
-            (Some(id), Ok(value)) => self.send(json!({ "answers": id, "value": value })).await,
-            (Some(id), Err(error)) => self.send(json!({ "answers": id, "error": error.message })).await,
+            (Some(id), Ok(value)) => self.send(json!({ "answers": id, "value": value })),
+            (Some(id), Err(error)) => self.send(json!({ "answers": id, "error": error.message })),
         }
     }
 
-    async fn send(&self, message: Value) {
-        _ = self.outgoing.send(format!("{message}\n")).await;
+    fn send(&self, message: impl std::fmt::Display) {
+        let line = format!("{message}\n");
+        if self.queued_bytes.fetch_add(line.len(), Ordering::Relaxed) > MAX_QUEUED_BYTES {
+            return self.fail(format!("it asked for more than {} MiB at once", MAX_QUEUED_BYTES >> 20));
+        }
+        _ = self.outgoing.send(line);
     }
 
     fn fail(&self, why: String) {

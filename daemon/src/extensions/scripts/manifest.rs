@@ -68,6 +68,14 @@ impl Manifest {
         if let Some(unknown) = schema::unknown_keys(&file.value["permissions"], &known).pop() {
             return Err(file.error(&["permissions"], unknown));
         }
+        // Keys such as `author` do no harm, but one that was meant to restrict must not go unheeded.
+        let unknown = schema::unknown_keys(&file.value, &schema::describe::<Self>().1);
+        let is_meant = |it: &schema::Problem| {
+            it.message.contains("did you mean") || known["properties"].get(&it.path[0]).is_some()
+        };
+        if let Some(misplaced) = unknown.into_iter().find(is_meant) {
+            return Err(file.error(&[], misplaced));
+        }
         if !wstack_protocol::is_plugin_name(&manifest.name) {
             return Err(file.error_at(&["name"], wstack_protocol::PLUGIN_NAME_RULE));
         }

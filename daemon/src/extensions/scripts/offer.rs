@@ -53,6 +53,7 @@ pub struct Offer {
     pub commands: BTreeMap<u64, (String, String)>,
     /// What the module says of itself.
     pub description: String,
+    pub refused_hook: Option<String>,
 }
 
 pub struct ScriptHook {

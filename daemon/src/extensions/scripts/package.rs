@@ -8,6 +8,7 @@ use wstack_api::{Error, Result, with_slashes};
 use wstack_protocol::ScriptInfo;
 
 use super::manifest::Manifest;
+use crate::extensions::outcome::FailurePolicy;
 
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 8 << 20;
@@ -17,6 +18,8 @@ pub struct Package {
     /// Where the code is.
     pub folder: PathBuf,
     pub manifest: Result<Arc<Manifest>>,
+    /// No turn may run without it.
+    pub is_required: bool,
     code: OnceLock<Result<Code>>,
 }
 
@@ -28,7 +31,16 @@ pub struct Code {
 
 impl Package {
     pub fn new(name: &str, folder: PathBuf, manifest: Result<Manifest>) -> Self {
-        Self { name: name.into(), folder, manifest: manifest.map(Arc::new), code: OnceLock::new() }
+        // What a manifest that cannot be read would have said is not known.
+        let is_required =
+            manifest.as_ref().ok().is_none_or(|it| it.failure_policy == Some(FailurePolicy::Closed));
+        Self {
+            name: name.into(),
+            folder,
+            manifest: manifest.map(Arc::new),
+            is_required,
+            code: OnceLock::new(),
+        }
     }
 
     pub fn manifest(&self) -> Result<&Arc<Manifest>> {

@@ -22,7 +22,7 @@ use super::installed::Launcher;
 use super::offer::{Offer, ScriptHook};
 use super::package::Package;
 use crate::extensions::Terms;
-use crate::extensions::outcome::{Chain, Conclusion, FailurePolicy, Outcome};
+use crate::extensions::outcome::{Chain, Conclusion, FailurePolicy, Outcome, Rewrites};
 use crate::extensions::payloads::{self, Shown};
 
 /// After that many in one turn, it is not started again until the next.
@@ -42,6 +42,7 @@ pub struct Script {
     /// Why it did not load in this turn.
     failure: Mutex<Option<Error>>,
     loading: tokio::sync::Mutex<()>,
+    rewrites: Rewrites,
     last_used: Mutex<Option<Instant>>,
     said: Mutex<Option<Said>>,
 }
@@ -101,7 +102,7 @@ impl Script {
         let capabilities = package
             .manifest()
             .map(|it| Arc::new(Capabilities::new(&package.name, it.clone(), launcher, host)));
-        let (loaded, failure, loading, last_used, said) = Default::default();
+        let (loaded, failure, loading, rewrites, last_used, said) = Default::default();
         let (health, seats) = (host.health().clone(), host.daemon_shared());
         Self {
             package,
@@ -112,6 +113,7 @@ impl Script {
             loaded,
             failure,
             loading,
+            rewrites,
             last_used,
             said,
         }
@@ -143,11 +145,6 @@ impl Script {
 
     fn capabilities(&self) -> Result<&Arc<Capabilities>> {
         self.capabilities.as_ref().map_err(Error::clone)
-    }
-
-    /// Whether the session must not go on without it.
-    fn is_required(&self) -> bool {
-        self.package.manifest().is_ok_and(|it| it.failure_policy == Some(FailurePolicy::Closed))
     }
 
     async fn running(&self, cx: &Context) -> Result<Arc<Loaded>> {
@@ -190,7 +187,7 @@ impl Script {
         let engine = Engine::start(&self.package, plugin.clone(), terms.limits).await?;
         let module = engine.ask("import", &(), limit + TIME_TO_COMPILE).await??;
         engine.offer().description = headline(module["description"].as_str().unwrap_or_default(), 200);
-        engine.limit_time(limit).await;
+        engine.limit_time(limit);
         let variables = plugin.variables(cx, &terms);
         let session = json!({
             "id": cx.session_id(),
@@ -199,6 +196,12 @@ impl Script {
         });
         let surroundings = json!({ "name": plugin.name, "config": self.config(&module)?, "env": variables, "session": session });
         engine.ask("setup", &surroundings, limit).await??;
+        let refused = engine.offer().refused_hook.take();
+        match refused.map(|why| format!("one of its hooks was refused: {why}")) {
+            Some(problem) if self.package.is_required => return Err(Error::failed(problem)),
+            Some(problem) => cx.warn(cx.scrub(format!("the plugin {}: {problem}", plugin.name)).await),
+            None => {}
+        }
         Ok(Loaded { engine, limit, given: (terms.limits, variables), seat: Mutex::new(seat) })
     }
 
@@ -230,7 +233,7 @@ impl Script {
             }
         }
         let name = &self.package.name;
-        self.running(cx).await.err().filter(|_| self.is_required()).map_or(Ok(()), |error| {
+        self.running(cx).await.err().filter(|_| self.package.is_required).map_or(Ok(()), |error| {
             Err(Error::config(format!("the guard {name} did not load: {}", error.message))
                 .hint(format!("mend and reload it, or run `wstack plugins disable {name}`")))
         })
@@ -311,7 +314,7 @@ impl Dynamic for Script {
     /// Until it has loaded, as after a reload in the middle of a turn, it may have a hook anywhere.
     fn listens(&self, point: &str) -> bool {
         let Some(loaded) = lock(&self.loaded).clone() else {
-            return lock(&self.failure).is_none() || self.is_required();
+            return lock(&self.failure).is_none() || self.package.is_required;
         };
         let offer = loaded.engine.offer();
         offer.hooks.values().any(|it| it.point == point)
@@ -365,8 +368,8 @@ impl Dynamic for Script {
 
 impl<E: Shown> Hook<E> for Script {
     async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
-        let (running, mut chain) = (self.running(cx).await, Chain::new(event));
-        if let (Err(error), true) = (&running, E::GUARDS && self.is_required()) {
+        let (running, mut chain) = (self.running(cx).await, Chain::new(event, &self.rewrites));
+        if let (Err(error), true) = (&running, E::GUARDS && self.package.is_required) {
             chain.add(Outcome::blocking(format!("it is not running: {}", error.message)))?;
         }
         let hooks: Vec<_> = self.offered(|offer| {
@@ -378,7 +381,7 @@ impl<E: Shown> Hook<E> for Script {
                 .collect()
         });
         for (handler, hook) in hooks {
-            if chain.is_over() || hook.matcher.as_ref().is_some_and(|it| !chain.event().matches(it)) {
+            if hook.matcher.as_ref().is_some_and(|it| !chain.event().matches(it)) || !chain.turn_to(handler) {
                 continue;
             }
             let asked = match &running {

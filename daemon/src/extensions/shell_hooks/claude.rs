@@ -11,7 +11,7 @@ use wstack_api::{Context, Error, EventKind, Exit, Pattern, Result, schema};
 use super::claude_tools::{self, View};
 use super::{Answer, BLOCKS, ShellHook, ShellHooks};
 use crate::extensions::Terms;
-use crate::extensions::outcome::{Chain, Outcome};
+use crate::extensions::outcome::{Chain, Outcome, restore_numbers};
 use crate::extensions::payloads::{Shown, joined};
 
 const EVENTS: [(&str, &[&str]); 10] = [
@@ -166,8 +166,14 @@ enum Decision {
 }
 
 async fn interpret(event: &str, answer: Answer, view: Option<&View>, cx: &Context) -> Result<Outcome> {
+    let takes_text = matches!(event, "SessionStart" | "UserPromptSubmit");
+    let mut json = match takes_text || answer.exit == BLOCKS {
+        true => serde_json::from_str(&answer.stdout).ok().filter(Value::is_object),
+        false => answer.json()?,
+    };
+    let updated = json.as_mut().and_then(|it| it.pointer_mut("/hookSpecificOutput/updatedInput"));
+    updated.zip(view).into_iter().for_each(|(updated, view)| restore_numbers(updated, &view.input));
     let Answer { exit, stdout, stderr } = answer;
-    let json = serde_json::from_str(&stdout).ok().filter(Value::is_object);
     let printed: Printed = match json.as_ref().map(schema::deserialize) {
         Some(Err(problem)) if exit != BLOCKS => {
             return Err(Error::failed(format!("its answer is wrong: {problem}")));
@@ -186,8 +192,7 @@ async fn interpret(event: &str, answer: Answer, view: Option<&View>, cx: &Contex
         .filter(|_| exit != BLOCKS || stderr.is_empty());
     let reason =
         reason.or(Some(stderr)).filter(|it| !it.is_empty()).unwrap_or_else(|| "it gave no reason".into());
-    let is_context =
-        json.is_none() && exit == Exit::Code(0) && matches!(event, "SessionStart" | "UserPromptSubmit");
+    let is_context = json.is_none() && exit == Exit::Code(0) && takes_text;
     let mut outcome = Outcome {
         end_turn: (printed.goes_on == Some(false)).then(|| printed.stop_reason.unwrap_or_default()),
         context: specific.additional_context.or(is_context.then_some(stdout)),

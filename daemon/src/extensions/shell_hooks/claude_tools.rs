@@ -1,7 +1,7 @@
 //! Our tool calls as Claude Code would have made them, and back.
 
 use serde_json::{Map, Value, json};
-use wstack_api::{Context, Effects, FileWrite};
+use wstack_api::{Context, Effect, Effects, FileWrite};
 
 struct Twin {
     ours: &'static str,
@@ -32,7 +32,15 @@ pub struct View {
     renamed: Option<&'static [(&'static str, &'static str)]>,
 }
 
-/// A tool that Claude Code lacks is shown as the commands that it runs and the files that it writes, so that a
+/// Claude Code's name, if `name` is ours for the tool or is written in another case.
+pub fn meant_by(name: &str) -> Option<&'static str> {
+    TWINS
+        .iter()
+        .find(|it| it.theirs != name && (it.ours == name || it.theirs.eq_ignore_ascii_case(name)))
+        .map(|it| it.theirs)
+}
+
+/// A tool that Claude Code lacks is shown as the commands that it runs and the files that it reads and writes, so that a
 /// hook on `Edit|Write` also sees `patch`.
 pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<View> {
     if let Some(twin) = TWINS.iter().find(|it| it.ours == tool) {
@@ -43,7 +51,13 @@ pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<
         return vec![View { name: twin.theirs.into(), input, renamed: Some(twin.renamed) }];
     }
     let commands = effects.scripts().map(|script| ("Bash", json!({ "command": script.text })));
-    let parts = commands.chain(effects.writes().map(as_edit));
+    let read = |effect: &Effect| match effect {
+        Effect::Read(path) if effects.scripts().next().is_none() && path.absolute().is_file() => {
+            Some(("Read", json!({ FILE_PATH: path.absolute().to_string_lossy() })))
+        }
+        _ => None,
+    };
+    let parts = commands.chain(effects.iter().filter_map(read)).chain(effects.writes().map(as_edit));
     let mut views: Vec<_> =
         parts.map(|(name, input)| View { name: name.into(), input, renamed: None }).collect();
     if views.is_empty() {

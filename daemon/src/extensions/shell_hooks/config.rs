@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wstack_api::protocol::text::headline;
 use wstack_api::{Result, schema};
 
-use super::claude;
+use super::{claude, claude_tools};
 use crate::config::ConfigFile;
 use crate::extensions::outcome::FailurePolicy;
 use crate::extensions::payloads::{point_named, unknown_point};
@@ -36,8 +36,12 @@ impl ShellHook {
         if self.matcher.is_empty() { "*" } else { &self.matcher }
     }
 
-    pub(super) fn label(&self) -> String {
-        format!("{} hook `{}`", self.event, headline(self.name.as_ref().unwrap_or(&self.command), 60))
+    pub(super) async fn label(&self, cx: &wstack_api::Context) -> String {
+        format!(
+            "{} hook `{}`",
+            self.event,
+            headline(&cx.scrub(self.name.as_ref().unwrap_or(&self.command)).await, 60)
+        )
     }
 }
 
@@ -51,7 +55,7 @@ struct Entry {
     own: Handler,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Handler {
     #[serde(rename = "type")]
@@ -91,31 +95,45 @@ pub fn read(file: &ConfigFile, warnings: &mut Vec<String>) -> Result<Vec<ShellHo
             if is_claudes {
                 claude::matches(&matcher, "").map_err(|cause| wrong(&cause.message))?;
             }
-            for handler in nested.unwrap_or_else(|| vec![own]) {
+            warnings.extend(doubt_about(&matcher, is_claudes).map(|it| wrong(&it).message));
+            for handler in nested.unwrap_or_else(|| vec![own.clone()]) {
                 if let Some(kind) = handler.kind.filter(|kind| kind != "command" && kind != "shell") {
                     warnings.push(
                         wrong(&format!("a hook of type `{kind}` does not run; only `command` does")).message,
                     );
                     continue;
                 }
-                let seconds = handler.timeout.map(|it| (it * 1000.0) as u64);
+                let seconds = handler.timeout.or(own.timeout).map(|it| (it * 1000.0) as u64);
                 hooks.push(ShellHook {
                     event: event.clone(),
                     command: handler.command.ok_or_else(|| wrong("a hook needs a `command`"))?,
                     matcher: matcher.clone(),
                     is_claudes,
-                    is_background: handler.background || handler.is_async,
-                    timeout_ms: handler.timeout_ms.or(seconds).unwrap_or(if is_claudes {
+                    is_background: handler.background || handler.is_async || own.background || own.is_async,
+                    timeout_ms: handler.timeout_ms.or(seconds).or(own.timeout_ms).unwrap_or(if is_claudes {
                         600_000
                     } else {
                         5000
                     }),
-                    failure_policy: handler.failure_policy,
-                    name: handler.name,
+                    failure_policy: handler.failure_policy.or(own.failure_policy),
+                    name: handler.name.or(own.name.clone()),
                     points: points.iter().map(|it| (*it).into()).collect(),
                 });
             }
         }
     }
     Ok(hooks)
+}
+
+/// For a matcher that would never match.
+fn doubt_about(matcher: &str, is_claudes: bool) -> Option<String> {
+    if is_claudes {
+        let meant = matcher.split(['|', ',']).find_map(|it| claude_tools::meant_by(it.trim()))?;
+        return Some(format!("in this shape, the matcher must say `{meant}`"));
+    }
+    let is_odd = |name: &str| name.trim() != "*" && name.contains([',', '*', '^', '$', '(', '[']);
+    matcher
+        .split('|')
+        .any(is_odd)
+        .then(|| "in this shape, a matcher is `*` or plain names joined by `|`".into())
 }
