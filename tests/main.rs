@@ -6,6 +6,7 @@ mod approvals;
 mod auth;
 mod browser;
 mod chat;
+mod code;
 mod compaction;
 mod config;
 mod conversations;

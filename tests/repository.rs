@@ -24,8 +24,12 @@ fn crates_depend_only_on_what_the_architecture_allows() {
             "wstack-client" => (&["protocol"], &["reqwest", "rustls", "sled"]),
             "wstack-api" => (&["protocol"], &["reqwest", "sled"]),
             "wstack-core" => (&["api"], &["reqwest", "sled", "interprocess", "jsonrpsee"]),
-            "wstack-providers" | "wstack-toolchain" | "wstack-mcp" => (&["api"], &["sled", "interprocess"]),
-            "wstack-tools" | "wstack-plugins" => (&["api", "toolchain"], &["sled", "interprocess"]),
+            "wstack-providers" | "wstack-toolchain" | "wstack-mcp" | "wstack-analysis" => {
+                (&["api"], &["sled", "interprocess"])
+            }
+            "wstack-tools" | "wstack-plugins" => {
+                (&["analysis", "api", "toolchain"], &["sled", "interprocess"])
+            }
             "wstack-daemon" => (&["api", "core", "mcp", "plugins", "protocol", "providers", "tools"], &[]),
             other => panic!("say here what {other} may depend on"),
         };

@@ -46,6 +46,7 @@ pub struct Config {
     hooks: BTreeMap<String, Value>,
     pub mcp_servers: BTreeMap<String, wstack_mcp::ServerConfig>,
     verify: Verify,
+    pub index: wstack_plugins::IndexSettings,
     pub features: Features,
     log: Log,
 }

@@ -240,6 +240,7 @@ pub fn setup_for(
     setup.secrets.extend(config.mcp_servers.values().flat_map(|server| server.secrets()));
     setup.secrets.extend(loaded.catalog.iter().flat_map(|it| it.secrets(&loaded.plugins.options(it))));
     setup.umask = options.umask.filter(|_| options.umask != daemon.umask);
+    setup.lent.add(config.index);
     setup.warnings = loaded.warnings;
     Ok(setup)
 }

@@ -72,6 +72,7 @@ mod context;
 mod definition;
 mod dynamic;
 mod effect;
+pub mod encoding;
 mod environment;
 mod file;
 mod guidance;

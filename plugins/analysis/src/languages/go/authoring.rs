@@ -1,0 +1,4 @@
+use super::Go;
+use crate::authoring::Authoring;
+
+impl Authoring for Go {}

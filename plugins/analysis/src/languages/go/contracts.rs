@@ -1,0 +1,4 @@
+use super::Go;
+use crate::contracts::Contracts;
+
+impl Contracts for Go {}

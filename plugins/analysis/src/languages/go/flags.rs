@@ -1,0 +1,4 @@
+use super::Go;
+use crate::flags::Flags;
+
+impl Flags for Go {}

@@ -1,0 +1,4 @@
+use super::Go;
+use crate::flow::Flow;
+
+impl Flow for Go {}

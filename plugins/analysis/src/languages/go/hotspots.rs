@@ -1,0 +1,4 @@
+use super::Go;
+use crate::hotspots::Hotspots;
+
+impl Hotspots for Go {}

@@ -1,0 +1,4 @@
+use super::Go;
+use crate::surface::Surface;
+
+impl Surface for Go {}

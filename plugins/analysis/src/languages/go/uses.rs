@@ -1,0 +1,4 @@
+use super::Go;
+use crate::uses::Uses;
+
+impl Uses for Go {}

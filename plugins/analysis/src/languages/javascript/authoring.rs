@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::authoring::Authoring;
+
+impl Authoring for JavaScript {}

@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::contracts::Contracts;
+
+impl Contracts for JavaScript {}

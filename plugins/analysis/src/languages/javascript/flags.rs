@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::flags::Flags;
+
+impl Flags for JavaScript {}

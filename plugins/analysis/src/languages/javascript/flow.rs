@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::flow::Flow;
+
+impl Flow for JavaScript {}

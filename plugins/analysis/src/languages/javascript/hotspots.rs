@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::hotspots::Hotspots;
+
+impl Hotspots for JavaScript {}

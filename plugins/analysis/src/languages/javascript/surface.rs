@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::surface::Surface;
+
+impl Surface for JavaScript {}

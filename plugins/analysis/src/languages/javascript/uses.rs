@@ -1,0 +1,4 @@
+use super::JavaScript;
+use crate::uses::Uses;
+
+impl Uses for JavaScript {}

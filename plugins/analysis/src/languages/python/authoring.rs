@@ -1,0 +1,4 @@
+use super::Python;
+use crate::authoring::Authoring;
+
+impl Authoring for Python {}

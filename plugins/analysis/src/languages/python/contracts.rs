@@ -1,0 +1,4 @@
+use super::Python;
+use crate::contracts::Contracts;
+
+impl Contracts for Python {}

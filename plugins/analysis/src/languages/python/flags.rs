@@ -1,0 +1,4 @@
+use super::Python;
+use crate::flags::Flags;
+
+impl Flags for Python {}

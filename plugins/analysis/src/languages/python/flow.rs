@@ -1,0 +1,4 @@
+use super::Python;
+use crate::flow::Flow;
+
+impl Flow for Python {}

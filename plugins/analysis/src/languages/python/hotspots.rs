@@ -1,0 +1,4 @@
+use super::Python;
+use crate::hotspots::Hotspots;
+
+impl Hotspots for Python {}

@@ -1,0 +1,4 @@
+use super::Python;
+use crate::surface::Surface;
+
+impl Surface for Python {}

@@ -1,0 +1,4 @@
+use super::Python;
+use crate::uses::Uses;
+
+impl Uses for Python {}

@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::authoring::Authoring;
+
+impl Authoring for Rust {}

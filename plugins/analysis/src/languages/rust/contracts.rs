@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::contracts::Contracts;
+
+impl Contracts for Rust {}

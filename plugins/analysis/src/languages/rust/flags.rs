@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::flags::Flags;
+
+impl Flags for Rust {}

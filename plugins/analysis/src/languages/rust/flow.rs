@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::flow::Flow;
+
+impl Flow for Rust {}

@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::hotspots::Hotspots;
+
+impl Hotspots for Rust {}

@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::surface::Surface;
+
+impl Surface for Rust {}

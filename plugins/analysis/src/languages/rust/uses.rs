@@ -1,0 +1,4 @@
+use super::Rust;
+use crate::uses::Uses;
+
+impl Uses for Rust {}

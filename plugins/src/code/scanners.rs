@@ -1,0 +1,7 @@
+use std::sync::Arc;
+
+use wstack_api::PluginDefinition;
+
+pub fn all() -> Vec<Arc<PluginDefinition>> {
+    Vec::new()
+}
