@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod guards;
+mod index;
 mod long_turn;
 mod mail;
 mod scripts;
@@ -24,6 +25,7 @@ fn main() {
         ("mail", mail::run),
         ("guards", guards::run),
         ("scripts", scripts::run),
+        ("index", index::run),
         ("undo", undo::run),
         ("search", search::run),
         ("start", start::run),

@@ -24,7 +24,7 @@ fn undocumented_exports_are_listed_in_four_languages() {
         &said,
         &[
             "Undocumented: 5 of 9 items",
-            "\na.ts:4: function plain\nb.py:2: class Card\nc.rs:1: the file\nc.rs:1: enum Shape\nd/a.go:3: func Draw\n[",
+            "\na.ts:4: function plain\nb.py:2: type Card\nc.rs:1: the file\nc.rs:1: enum Shape\nd/a.go:3: function Draw\n[",
             "@param {type} name",
         ],
     );
@@ -35,7 +35,7 @@ fn each_input_narrows_or_is_refused() {
     let world = world();
     let document = |input| passes(&world, "document", input);
 
-    assert_has(document(json!({ "target": "class" })), "1 of 2 items in 6 files\nb.py:2: class Card\n[");
+    assert_has(document(json!({ "target": "class" })), "1 of 2 items in 6 files\nb.py:2: type Card\n[");
     assert_has(
         document(json!({ "path": "a.test.ts", "style": "tsdoc" })),
         "function helper\n[in JavaScript, write `/** Summary. @param name - ",

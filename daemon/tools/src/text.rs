@@ -1,6 +1,6 @@
 //! Text as tools show it.
 
-pub use wstack_api::encoding::{Format, STRAY_BYTE_BASE, decode, is_binary};
+pub use wstack_api::encoding::{Format, decode, is_binary, printable};
 
 /// The start of a line that was cut, without its broken last word: part of a key would not be recognised.
 pub fn before_cut(line: &str) -> &str {
@@ -35,9 +35,4 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// Whether every line break is CRLF, and there is one.
 pub fn is_crlf(text: &str) -> bool {
     text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count()
-}
-
-/// Text for a model to read, with the usual sign for bytes that are not text.
-pub fn printable(text: &str) -> String {
-    text.replace(|it| u32::from(it) >= STRAY_BYTE_BASE, "\u{fffd}")
 }

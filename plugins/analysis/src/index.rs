@@ -115,11 +115,21 @@ impl Index {
         cx: &Context,
         admits: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Files<Arc<F>>> {
+        self.files_up_to(IndexSettings::of(cx).max_file_bytes, cx, admits).await
+    }
+
+    /// The same, with another limit on a file's size.
+    pub async fn files_up_to<F: Facet>(
+        self: &Arc<Self>,
+        max_bytes: u64,
+        cx: &Context,
+        admits: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Result<Files<Arc<F>>> {
         let index = self.clone();
         self.with_paths(
             cx,
             move |path| F::wants(path) && admits(path),
-            move |paths, cx| index.refresh(paths, cx),
+            move |paths, cx| index.refresh(paths, max_bytes, cx),
         )
         .await
     }
@@ -158,9 +168,11 @@ impl Index {
         Ok(self.with_paths(cx, admits, listing).await?.found.into_iter().map(|(path, ())| path).collect())
     }
 
-    /// How many files have this facet in memory. `None` while that is being worked out.
-    pub fn held<F: Facet>(&self) -> Option<usize> {
-        self.shelf::<F>().try_lock().ok().map(|it| it.len())
+    /// How many files have this facet in memory, and their gaps. `None` while that is being worked out.
+    pub fn held<F: Facet>(&self) -> Option<(usize, Gaps)> {
+        let mut files = Files::default();
+        self.shelf::<F>().try_lock().ok()?.iter().for_each(|(path, (_, it))| files.add(path, it.clone()));
+        Some((files.found.len(), files.gaps))
     }
 
     async fn with_paths<T: Send + 'static>(
@@ -187,9 +199,8 @@ impl Index {
         .await
     }
 
-    fn refresh<F: Facet>(&self, paths: &[Arc<str>], cx: &Context) -> Files<Arc<F>> {
-        let (root, limit, shelf) =
-            (&cx.workspace().root, IndexSettings::of(cx).max_file_bytes, self.shelf::<F>());
+    fn refresh<F: Facet>(&self, paths: &[Arc<str>], limit: u64, cx: &Context) -> Files<Arc<F>> {
+        let (root, shelf) = (&cx.workspace().root, self.shelf::<F>());
         // A second session waits here, and then finds the work done.
         let mut shelf = lock(&shelf);
         let stamps = in_parallel(&Vec::from_iter(paths.chunks(256)), cx.cancellation(), |some| {

@@ -4,7 +4,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// A byte that is not valid in an otherwise UTF-8 file stands as this character plus its value.
-pub const STRAY_BYTE_BASE: u32 = 0x10_FF00;
+const STRAY_BYTE_BASE: u32 = 0x10_FF00;
 
 /// How a file stores its text.
 #[derive(Debug, Clone, Copy)]
@@ -55,6 +55,11 @@ pub fn decode(bytes: &[u8]) -> Option<(String, Format)> {
 
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes[..bytes.len().min(8192)].contains(&0)
+}
+
+/// Text for a model to read, with the usual sign for bytes that are not text.
+pub fn printable(text: &str) -> String {
+    text.replace(|it| u32::from(it) >= STRAY_BYTE_BASE, "\u{fffd}")
 }
 
 impl Format {

@@ -1,4 +1,4 @@
-//! Okapi BM25, over a few hundred short texts.
+//! Okapi BM25: its parts, and the whole for a few hundred short texts.
 
 use std::collections::BTreeSet;
 
@@ -14,29 +14,37 @@ pub fn scores(query: &str, texts: &[String]) -> Vec<f64> {
     let mut scores = vec![0.0; texts.len()];
     for word in asked.iter().filter(|word| known.contains(word)) {
         let holders = texts.iter().filter(|text| text.contains(word)).count() as f64;
-        let rarity = ((count - holders + 0.5) / (holders + 0.5)).ln_1p();
         for (score, text) in scores.iter_mut().zip(&texts) {
             let uses = text.iter().filter(|it| *it == word).count() as f64;
-            let length = 1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * text.len() as f64 / mean_length;
-            *score += rarity * uses * (SATURATION + 1.0) / (uses + SATURATION * length);
+            *score += rarity(holders, count) * saturated(uses, text.len() as f64 / mean_length);
         }
     }
     scores
 }
 
+/// What a word is worth that `holders` of `count` texts have.
+pub fn rarity(holders: f64, count: f64) -> f64 {
+    ((count - holders + 0.5) / (holders + 0.5)).ln_1p()
+}
+
+/// What `uses` of a word count for in a text of `length` times the mean.
+pub fn saturated(uses: f64, length: f64) -> f64 {
+    uses * (SATURATION + 1.0) / (uses + SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * length))
+}
+
 fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty()).map(stem)
+    text.split(|it: char| !it.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(|word| stem(&word.to_lowercase()).into())
 }
 
 /// The same for `change`, `changes`, `changed` and `changing`.
-fn stem(word: &str) -> String {
-    let word = word.to_lowercase();
+pub fn stem(word: &str) -> &str {
     let stems = ["ies", "ing", "ed", "es", "s", "e", "y"].into_iter().filter_map(|it| word.strip_suffix(it));
-    let mut stem = stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(&word).to_owned();
-    if matches!(stem.as_bytes(), [_, _, .., one, other] if one == other && one.is_ascii_alphabetic()) {
-        stem.pop();
-    }
-    stem
+    let stem = stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(word);
+    let is_doubled =
+        matches!(stem.as_bytes(), [_, _, .., one, other] if one == other && one.is_ascii_alphabetic());
+    &stem[..stem.len() - usize::from(is_doubled)]
 }
 
 #[cfg(test)]

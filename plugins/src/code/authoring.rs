@@ -1,7 +1,39 @@
+//! Plugins that draft doc comments and tests.
+
+mod auto_doc;
+mod test_generator;
+
 use std::sync::Arc;
 
-use wstack_api::PluginDefinition;
+use wstack_analysis::{Gap, IndexSettings, Input, Source, Text};
+use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    Vec::new()
+    vec![PluginDefinition::of::<auto_doc::AutoDoc>(), PluginDefinition::of::<test_generator::TestGenerator>()]
+}
+
+/// It parses, so call it within `off_thread`.
+fn parse(file: &Snapshot, settings: IndexSettings) -> Result<Source, Gap> {
+    let bytes =
+        file.bytes.as_deref().filter(|it| it.len() as u64 <= settings.max_file_bytes).ok_or(Gap::TooLarge)?;
+    let text = Text::decode(file.path.relative(), bytes)?;
+    Source::from_text(Some(text).filter(|it| !it.is_generated).ok_or(Gap::Generated)?)
+}
+
+/// Whether a text has no syntax error, in the language of `path`.
+fn is_sound(path: &str, text: &str) -> bool {
+    Text::decode(path, text.as_bytes()).and_then(Source::from_text).is_ok_and(|it| it.flaw().is_none())
+}
+
+async fn load(path: &str, cx: &Context) -> Result<Snapshot> {
+    if super::scope::Scope::new(Some(path), cx)?.is_file {
+        return cx.load(path).await;
+    }
+    Err(Error::invalid(format!("`{path}` is a folder")).hint("name its files; `glob` lists them"))
+}
+
+/// Models often put their answer in a fence.
+fn unfenced(answer: &str) -> &str {
+    let inner = answer.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```"));
+    inner.map_or(answer, |(code, _)| code)
 }

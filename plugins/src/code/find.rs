@@ -1,7 +1,49 @@
+//! Searching code and documentation, in one index.
+
+mod rag;
+mod semantic_search;
+
 use std::sync::Arc;
 
-use wstack_api::PluginDefinition;
+use wstack_analysis::search::{Passage, Query};
+use wstack_analysis::{Gap, Gaps};
+use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot, encoding};
+
+const MAX_LIMIT: usize = 100;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    Vec::new()
+    vec![PluginDefinition::of::<semantic_search::SemanticSearch>(), PluginDefinition::of::<rag::Rag>()]
+}
+
+fn query(text: &str, shortest: usize) -> Result<Query> {
+    Query::new(text, shortest).ok_or_else(|| {
+        Error::invalid(format!("the query has no word of {shortest} letters or more"))
+            .hint("`grep` finds punctuation and exact text")
+    })
+}
+
+/// Blocks. Empty if the file has just gone.
+fn text_of(path: &str, cx: &Context) -> String {
+    let file = Snapshot::take(cx.resolve(cx.workspace().root.join(path))).ok().and_then(|it| it.bytes);
+    file.and_then(|bytes| encoding::decode(&bytes))
+        .map(|(text, _)| encoding::printable(&text))
+        .unwrap_or_default()
+}
+
+/// With their numbers.
+fn lines_of<'a>(passage: &Passage, text: &'a str) -> impl Iterator<Item = (u32, &'a str)> + use<'a> {
+    (1..).zip(text.lines()).take(passage.last_line as usize).skip(passage.first_line as usize - 1)
+}
+
+/// A search that found something needs only the number of files that it could not read.
+fn unsearched(gaps: &Gaps, is_empty: bool, cx: &Context) -> Vec<String> {
+    let count = gaps.iter().filter(|(_, gap)| **gap != Gap::Binary).count();
+    match count {
+        _ if is_empty => super::report::gap_lines(gaps, cx),
+        0 => Vec::new(),
+        _ => vec![format!(
+            "[{} not searched, as generated, too large or unreadable]",
+            super::report::counted(count, "file")
+        )],
+    }
 }

@@ -1,22 +1,17 @@
-mod go;
-mod javascript;
-mod python;
-mod rust;
-mod source;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Snapshot, Tool, blocking};
+use wstack_analysis::outline::{self, Outline};
+use wstack_analysis::{Facet, Input, Source, Text, authoring, language_of, off_thread};
+use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Snapshot, Tool, with_slashes};
 use wstack_toolchain::Language;
 
-use self::source::Source;
 use super::scope::{self, Scope};
 use super::{Project, count};
 use crate::input::List;
-use crate::text;
+
 use crate::walk::{self, Listing};
 
 const MAX_LISTED: usize = 200;
@@ -60,17 +55,16 @@ enum Style {
 
 /// Something that a file offers to others.
 struct Item {
-    /// Counts from 0.
-    line: usize,
+    line: u32,
     kind: Kind,
-    /// Such as `struct Point`.
+    /// Such as `type Point`.
     title: String,
     is_documented: bool,
 }
 
 impl Item {
     fn of_file(is_documented: bool) -> Self {
-        Self { line: 0, kind: Kind::File, title: "the file".into(), is_documented }
+        Self { line: 1, kind: Kind::File, title: "the file".into(), is_documented }
     }
 }
 
@@ -90,7 +84,7 @@ fn plan(Document { target, path, files, style, cwd }: Document, cx: &Context) ->
         scope.named.push(scope.directory.clone());
     }
     let (plan, named, target) = (scope.plan(false), scope.named, target.unwrap_or(Kind::All));
-    Ok(plan.then(move |cx| blocking(move || survey(&sources(&named, &cx)?, target, style, &cx))))
+    Ok(plan.then(move |cx| off_thread(move || survey(&sources(&named, &cx)?, target, style, &cx))))
 }
 
 /// Each file, and whether it was named.
@@ -113,11 +107,8 @@ fn sources(named: &[ProjectPath], cx: &Context) -> Result<BTreeMap<PathBuf, (Lan
 }
 
 fn is_test(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    file.iter().any(|folder| ["test", "tests", "__tests__", "benches"].iter().any(|it| folder == *it))
-        || [".test.", ".spec.", "_test."].iter().any(|it| name.contains(it))
-        || name.starts_with("test_")
-        || ["conftest.py", "tests.rs"].contains(&&*name)
+    let path = with_slashes(file);
+    language_of(&path).is_some_and(|language| language.is_test_file(&path))
 }
 
 fn survey(
@@ -131,19 +122,17 @@ fn survey(
             .hint("leave it out"));
     }
     let style = style.unwrap_or_default();
-    let (mut found, mut unread, mut go_packages) = (Vec::new(), 0, BTreeSet::new());
+    let (mut found, mut unread, mut broken, mut go_packages) = (Vec::new(), 0, 0, BTreeSet::new());
     for (file, &(language, is_named)) in files.iter().take_while(|_| !cx.cancellation().is_cancelled()) {
-        let Some(text) = read(file, cx) else {
+        let Some(source) = read(file, cx) else {
             unread += 1;
             continue;
         };
-        if !is_named && text.lines().take(5).any(|it| it.contains("DO NOT EDIT") || it.contains("@generated"))
-        {
+        if !is_named && source.is_generated {
             continue;
         }
-        for item in
-            items(&text, language, style).into_iter().filter(|it| target == Kind::All || it.kind == target)
-        {
+        broken += usize::from(source.flaw().is_some());
+        for item in items(&source, style).into_iter().filter(|it| target == Kind::All || it.kind == target) {
             // One comment serves all files of a Go package.
             if language == Language::Go && item.kind == Kind::File {
                 if !go_packages.insert(file.parent()) {
@@ -165,39 +154,58 @@ fn survey(
         count(total, "item")
     ));
     for (file, _, item) in &found {
-        listing.add(|| format!("{}:{}: {}", walk::shown(file, cx), item.line + 1, item.title));
+        listing.add(|| format!("{}:{}: {}", walk::shown(file, cx), item.line, item.title));
     }
     let languages: BTreeSet<_> = found.iter().map(|(_, language, _)| *language).collect();
     let forms = languages.into_iter().map(|it| format!("in {}, write {}", it.name(), form(it, style)));
     let left_out = (listing.left_out > 0)
         .then(|| format!("{} more left out; narrow `path` or `target`", listing.left_out));
     let unread = (unread > 0)
-        .then(|| format!("{} not searched: too large, not text, or denied", count(unread, "file")));
-    Ok(forms.fold(Output::from(listing.text).with_note(left_out).with_note(unread), Output::with_note))
+        .then(|| format!("{} not searched: too large, minified, not text, or denied", count(unread, "file")));
+    let broken =
+        (broken > 0).then(|| format!("{} searched in part, for syntax errors", count(broken, "file")));
+    Ok(forms.fold(
+        Output::from(listing.text).with_note(left_out).with_note(unread).with_note(broken),
+        Output::with_note,
+    ))
 }
 
-fn items(text: &str, language: Language, style: Style) -> Vec<Item> {
-    let source = Source::new(text, language);
-    match language {
-        Language::JavaScript => javascript::items(&source, style),
-        Language::Python => python::items(&source),
-        Language::Rust => rust::items(&source),
-        Language::Go => go::items(&source),
-    }
+fn items(source: &Source, style: Style) -> Vec<Item> {
+    let outline = Outline::of(source);
+    let item = |at: usize| {
+        let it = &outline.declarations[at];
+        let kind = match it.kind {
+            outline::Kind::Function | outline::Kind::Method => Kind::Function,
+            outline::Kind::Class => Kind::Class,
+            _ => Kind::Type,
+        };
+        let has_block = style == Style::Block && source.text[..it.bytes.start].trim_end().ends_with("*/");
+        let title = format!("{} {}", it.kind.noun(), outline.title(at));
+        Item { line: it.line, kind, title, is_documented: it.doc.is_some() || has_block }
+    };
+    // A comment at the top may be that of the first declaration.
+    let top = source.text.len() - source.text.trim_start().len();
+    let is_taken =
+        outline.declarations.first().is_some_and(|it| it.doc.as_ref().is_some_and(|doc| doc.start == top));
+    [Item::of_file(outline.has_doc && !is_taken)]
+        .into_iter()
+        .chain(authoring::offered(&outline).into_iter().map(item))
+        .collect()
 }
 
-fn read(file: &Path, cx: &Context) -> Option<String> {
+fn read(file: &Path, cx: &Context) -> Option<Source> {
     file.metadata().ok().filter(|it| it.len() <= MAX_SOURCE_BYTES && cx.may_read(file))?;
-    Some(text::decode(&Snapshot::take(cx.resolve(file)).ok()?.bytes?)?.0)
+    Text::decode(with_slashes(file), &Snapshot::take(cx.resolve(file)).ok()?.bytes?)
+        .and_then(Source::from_text)
+        .ok()
 }
 
 fn has_package_comment(file: &Path, cx: &Context) -> bool {
     let siblings = file.parent().and_then(|it| it.read_dir().ok()).into_iter().flatten().flatten();
     let siblings = siblings.filter(|it| it.file_type().is_ok_and(|it| it.is_file())).map(|it| it.path());
-    let texts = siblings.filter(|it| Language::of(it) == Some(Language::Go)).filter_map(|it| read(&it, cx));
-    texts
-        .flat_map(|it| go::items(&Source::new(&it, Language::Go)))
-        .any(|it| it.kind == Kind::File && it.is_documented)
+    let mut sources =
+        siblings.filter(|it| Language::of(it) == Some(Language::Go)).filter_map(|it| read(&it, cx));
+    sources.any(|it| Outline::of(&it).has_doc)
 }
 
 fn form(language: Language, style: Style) -> &'static str {

@@ -1,8 +1,9 @@
 use super::*;
 
 /// Each item's title, after `+` if it is documented and `-` if not.
-fn survey(language: Language, text: &str) -> String {
-    let items = items(text, language, Style::Jsdoc);
+fn survey(file: &str, text: &str) -> String {
+    let items =
+        items(&Text::decode(file, text.as_bytes()).and_then(Source::from_text).unwrap(), Style::Jsdoc);
     Vec::from_iter(items.iter().map(|it| format!("{}{}", if it.is_documented { '+' } else { '-' }, it.title)))
         .join(" ")
 }
@@ -40,9 +41,9 @@ exports.old = function () {};
 export default function () {}
 "#;
     assert_eq!(
-        survey(Language::JavaScript, text),
-        "-the file +function first -function arrow +class Card -method Card.draw -function later \
-         -interface Shape -function old -function default"
+        survey("a.ts", text),
+        "-the file +function first -function arrow +type Card -method Card.draw -function later \
+         -interface Shape -method Shape.area -function old -function default"
     );
 }
 
@@ -68,7 +69,7 @@ class _Hidden:
     def show(self): pass
 async def short(): "Yes."
 "#;
-    assert_eq!(survey(Language::Python, text), "+the file +def long -class Card -def Card.size +def short");
+    assert_eq!(survey("a.py", text), "+the file +function long -type Card -method Card.size +function short");
 }
 
 #[test]
@@ -100,8 +101,8 @@ mod tests {
 pub type Last = u8;
 "##;
     assert_eq!(
-        survey(Language::Rust, text),
-        "-the file +struct Card +fn before -fn after -trait Shape -fn area -type Last"
+        survey("a.rs", text),
+        "-the file +type Card +function before -function after -interface Shape -method Shape.area -type Last"
     );
 }
 
@@ -111,7 +112,7 @@ fn go_names_are_public_by_their_first_letter() {
                 func (c *Card) Draw() {}\nfunc (h hidden) Draw() {}\nfunc low() {}\n//go:noinline\nfunc Top() {}\n\
                 type (\n\t// Yes.\n\tID int\n\tPair[T any] struct{}\n)\n";
     assert_eq!(
-        survey(Language::Go, text),
-        "+package a +type Card -func Card.Draw -func Top +type ID -type Pair"
+        survey("a.go", text),
+        "+the file +type Card -method Card.Draw -function Top +type ID -type Pair"
     );
 }
