@@ -19,7 +19,7 @@ fn public_declarations_without_a_comment_get_one_in_their_languages_form() {
         (
             "a.py",
             "@cache\ndef load_user(id):  # noqa\n+    \"\"\"Load user.\"\"\"\n    # why\n    return id\n\ndef _hidden():\n    pass\n\n\
-            class Cart:\n    \"Known.\"\n    def empty(self):\n+        \"\"\"Empty.\"\"\"\n        pass\n",
+            class Cart:\n    \"Known.\"\n    def empty(self):\n+        \"\"\"Empty.\"\"\"\n        pass\n\nclass Basket(Cart):\n    \"Known.\"\n    def empty(self):\n        pass\n",
         ),
         (
             "a.rs",
@@ -210,7 +210,7 @@ fn python_rust_and_go_tests_compile_and_are_all_skipped() {
     let rust = "pub fn load(id: &str, n: u8) -> u8 { n }\nfn hidden() {}\n// pub fn retired() {}\npub fn any<T>(it: T) {}\n\
         pub struct Cart;\nimpl Cart { pub fn add(&mut self, item: std::time::Instant) {} pub async fn wait() {} }\n";
     let go = "package shop\n\nimport (\n\t\"io\"\n\t\"os\"\n)\n\nfunc Load(name string, to ...io.Writer) (a, b int, err error) { return }\n\
-        func hidden() { os.Exit(0) }\n\n// func retired() {}\ntype Cart struct{}\n\nfunc (c *Cart) Empty() {}\nfunc Any[T any](T) {}\n";
+        func hidden() { os.Exit(0) }\n\n// func retired() {}\ntype Cart struct{}\n\nfunc (c *Cart) Empty() {}\nfunc Any[T any](T) {}\nfunc Later() func() { return nil }\n";
     let files = [
         ("src/shop/__init__.py", ""),
         ("src/shop/cart.py", python),
@@ -238,7 +238,7 @@ fn python_rust_and_go_tests_compile_and_are_all_skipped() {
     assert_has(generate(&world, "cart.go", "cart_test.go"), "got, got2, err := Load(test.arg1, test.to...)");
     output_of(&world, "go", &["test", "-v"])
         .into_iter()
-        .for_each(|it| assert_eq!(it.matches("--- SKIP").count(), 3, "{it}"));
+        .for_each(|it| assert_eq!(it.matches("--- SKIP").count(), 4, "{it}"));
     output_of(&world, "gofmt", &["-l", "cart_test.go"]).into_iter().for_each(|it| assert_eq!(it, ""));
 }
 

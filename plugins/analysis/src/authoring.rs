@@ -107,6 +107,23 @@ pub fn offered(outline: &Outline) -> Vec<usize> {
     (0..outline.declarations.len()).filter(is_offered).collect()
 }
 
+/// Whether a method stands in for one of a base, whose comment it then inherits. Only bases in the same file are known.
+pub fn overrides(outline: &Outline, at: usize) -> bool {
+    let (method, Some(class)) = (&outline.declarations[at], outline.lineage(at).nth(1)) else { return false };
+    let mut bases: Vec<_> = class.bases.iter().collect();
+    // A base stands before what extends it.
+    let mut earlier =
+        Vec::from_iter(outline.within(class.parent).filter(|(_, it)| it.bytes.start < class.bytes.start));
+    earlier.reverse();
+    method.has_modifier("override")
+        || earlier.into_iter().any(|(at, it)| {
+            bases.contains(&&it.name) && {
+                bases.extend(&it.bases);
+                outline.within(Some(at)).any(|(_, it)| it.name == method.name)
+            }
+        })
+}
+
 /// The name in a separate `export` of a top-level declaration.
 pub(crate) fn exported_as<'a>(declaration: &Declaration, outline: &'a Outline) -> Option<&'a str> {
     let is_it = |it: &&crate::outline::Import| {

@@ -12,7 +12,7 @@ use wstack_api::ranking;
 
 pub use self::passages::{Passage, Passages};
 pub use self::terms::{Query, words};
-use crate::{Files, language_of};
+use crate::Files;
 
 /// What a word in the path adds, as a share of its rarity.
 const PATH_WEIGHT: f64 = 0.7;
@@ -60,8 +60,7 @@ pub fn rank<'a>(files: &'a Files<Arc<Passages>>, query: &Query) -> Vec<Hit<'a>> 
                 sum.1 += if in_path { 0.0 } else { is_word };
             }
         }
-        let weight =
-            if language_of(path).is_some_and(|it| it.is_test_file(path)) { TEST_WEIGHT } else { 1.0 };
+
         let scored = file
             .passages
             .iter()
@@ -69,6 +68,7 @@ pub fn rank<'a>(files: &'a Files<Arc<Passages>>, query: &Query) -> Vec<Hit<'a>> 
             .enumerate()
             .filter(|(at, (_, sum))| sum.0 > 0.0 || *at == 0 && of_path.0 > 0.0);
         hits.extend(scored.map(|(_, (passage, (score, found)))| {
+            let weight = if passage.is_test { TEST_WEIGHT } else { 1.0 };
             let coverage = 0.5 + (found + of_path.1) / words / 2.0;
             Hit { path, passage, score: (score + of_path.0) * coverage * weight }
         }));

@@ -25,6 +25,7 @@ pub struct Passage {
     pub first_line: u32,
     pub last_line: u32,
     pub(super) length: u32,
+    pub(super) is_test: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +65,7 @@ impl Input for Searchable {
 struct Span {
     title: String,
     line: u32,
+    is_test: bool,
     lines: std::ops::RangeInclusive<u32>,
 }
 
@@ -83,6 +85,7 @@ impl Facet for Passages {
             Searchable::Other(file) => (file, Vec::new()),
         };
         let lines: Vec<_> = file.text.lines().collect();
+        let is_test = language_of(&file.path).is_some_and(|it| it.is_test_file(&file.path));
         let mut owners = vec![usize::MAX; lines.len()];
         for (at, span) in spans.iter().enumerate() {
             let end = (*span.lines.end() as usize).min(lines.len());
@@ -115,6 +118,7 @@ impl Facet for Passages {
             postings.extend(terms.chunk_by(|a, b| a.0 == b.0).map(posting));
             let line = named.map_or(first_line, |it| it.line);
             passages.push(Passage {
+                is_test: is_test || span.is_some_and(|it| it.is_test),
                 title: title.into(),
                 line,
                 first_line,
@@ -150,6 +154,7 @@ fn declarations(source: &Source) -> Vec<Span> {
         let first_line = breaks.partition_point(|it| *it < start) as u32 + 1;
         (is_whole(it.kind) || it.kind == Kind::Value && it.last_line > first_line).then(|| Span {
             title: outline.title(at),
+            is_test: outline.is_in_test(at),
             line: it.line,
             lines: first_line..=it.last_line,
         })
@@ -163,6 +168,6 @@ fn sections(text: &str) -> Vec<Span> {
     headings
         .into_iter()
         .zip(ends)
-        .map(|(it, end)| Span { title: it.trail, line: it.line, lines: it.line..=end })
+        .map(|(it, end)| Span { title: it.trail, is_test: false, line: it.line, lines: it.line..=end })
         .collect()
 }

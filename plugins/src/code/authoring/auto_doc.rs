@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, HashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
-use wstack_analysis::authoring::{Doc, offered};
+use wstack_analysis::authoring::{Doc, offered, overrides};
 use wstack_analysis::outline::{Declaration, Outline};
 use wstack_analysis::{Facet, Gap, Gaps, IndexSettings, Input, Source, off_thread, search};
 use wstack_api::protocol::text::{headline, keep_ends};
@@ -206,7 +206,10 @@ async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<S
                 Err(gap) => gaps.add(file.path.relative(), gap),
                 Ok(source) => {
                     let outline = Outline::of(&source);
-                    let all = offered(&outline).into_iter().map(|at| outline.declarations[at].clone());
+                    let all = offered(&outline)
+                        .into_iter()
+                        .filter(|at| !overrides(&outline, *at))
+                        .map(|at| outline.declarations[at].clone());
                     sheets.push(Sheet {
                         wanting: all.filter(|it| replaces || it.doc.is_none()).collect(),
                         file,

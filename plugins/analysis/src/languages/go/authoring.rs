@@ -78,6 +78,12 @@ fn table_test(function: &Declaration, signature: &Signature, types: &mut String)
     {
         let number = if at == 0 { String::new() } else { (at + 1).to_string() };
         let (got, want, kind, differs) = match result == "error" && !results.contains(&"err".to_owned()) {
+            // Functions can be neither compared nor printed.
+            _ if result.starts_with("func") => {
+                checks += "\t\t\tt.Error(\"TODO: check the function that it returns\")\n";
+                results.push("_".to_owned());
+                continue;
+            }
             true => ("err".into(), "wantErr".into(), "bool".into(), "(err != nil) != test.wantErr".into()),
             false => (
                 format!("got{number}"),
@@ -98,7 +104,11 @@ fn table_test(function: &Declaration, signature: &Signature, types: &mut String)
     let width = fields.iter().map(|it| it.0.len()).max().unwrap_or_default();
     let fields: String = fields.iter().map(|(name, kind)| format!("\t\t{name:width$} {kind}\n")).collect();
     *types += &fields;
-    let assigned = if results.is_empty() { String::new() } else { results.join(", ") + " := " };
+    let assigned = if results.is_empty() {
+        String::new()
+    } else {
+        results.join(", ") + if results.iter().all(|it| it == "_") { " = " } else { " := " }
+    };
     let call = format!(
         "{}{}({})",
         if signature.receiver.is_some() { "test.subject." } else { "" },
