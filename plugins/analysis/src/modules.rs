@@ -1,11 +1,14 @@
 //! Where an imported name is declared, through aliases and re-exports.
 
-use std::collections::{BTreeSet, HashSet};
+mod lookup;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wstack_api::{Context, Result};
 
-use crate::outline::{Declaration, Import, Imported, Kind, Outline, Visibility};
+pub use self::lookup::Lookup;
+use crate::outline::{Declaration, Import, Kind, Outline, Visibility};
 use crate::{Facet, Files, Index, LANGUAGES, Text, language_of};
 
 pub trait Modules {
@@ -28,6 +31,16 @@ pub trait Modules {
     /// The file of a module that is declared without a body.
     fn file_for(&self, _declaration: &Symbol, _: &Project) -> Option<Module> {
         None
+    }
+
+    /// The path of a module inside the one at `path`, where that one needs no file of its own.
+    fn nested(&self, _path: &str, _name: &str) -> Option<String> {
+        None
+    }
+
+    /// How visible a name must be for another module to get it. That is named if it imports everything.
+    fn least_shown(&self, _of: &Module, _to: Option<&Module>, _: &mut Lookup<'_>) -> Visibility {
+        Visibility::Public
     }
 
     /// Whether importing everything from a module brings this name.
@@ -137,166 +150,21 @@ impl Project {
         Lookup::new(self).names(of, least)
     }
 
+    /// A declared module stands for what is in it.
+    pub(crate) fn target(&self, symbol: Symbol) -> Target {
+        if self.declaration(&symbol).is_none_or(|it| it.kind != Kind::Module) {
+            return Target::Symbol(symbol);
+        }
+        let apart = language_of(&symbol.path).and_then(|it| it.file_for(&symbol, self));
+        Target::Module(apart.unwrap_or(Module { path: symbol.path, inner: Some(symbol.at) }))
+    }
+
     pub(crate) fn layout<T: Send + Sync + 'static, R>(
         &self,
         read: fn(&Self) -> T,
         look: impl FnOnce(&T) -> R,
     ) -> R {
         look(self.layouts.get::<std::sync::OnceLock<T>>().get_or_init(|| read(self)))
-    }
-}
-
-/// One search. Modules may import each other in a circle, so it knows what it is already looking for.
-pub struct Lookup<'a> {
-    pub project: &'a Project,
-    open: HashSet<(Module, String, bool)>,
-    steps: u32,
-}
-
-impl<'a> Lookup<'a> {
-    const MAX_STEPS: u32 = 20_000;
-
-    fn new(project: &'a Project) -> Self {
-        Self { project, open: HashSet::new(), steps: 0 }
-    }
-
-    pub fn path(&mut self, path: &str, within: &Module) -> Vec<Target> {
-        let mut names = path.split(['.', ':']).filter(|it| !it.is_empty());
-        let found = self.find(within, names.next().unwrap_or_default(), true);
-        match language_of(&within.path).filter(|_| found.is_empty() && path.contains("::")) {
-            Some(language) => language.resolve(path, within, self),
-            None => names.fold(found, |found, name| self.members(found, name)),
-        }
-    }
-
-    pub fn member(&mut self, of: &Module, name: &str) -> Vec<Target> {
-        self.find(of, name, false)
-    }
-
-    /// A step further along a path.
-    pub fn members(&mut self, of: Vec<Target>, name: &str) -> Vec<Target> {
-        let step = |target| match target {
-            Target::Module(module) => self.member(&module, name),
-            Target::Symbol(Symbol { path, at }) => {
-                let inner = self.project.outlines.get(&path).into_iter().flat_map(|it| it.within(Some(at)));
-                inner
-                    .filter(|(_, it)| it.name == name)
-                    .map(|(at, _)| Target::Symbol(Symbol { path: path.clone(), at }))
-                    .collect()
-            }
-            Target::Outside => vec![Target::Outside],
-        };
-        of.into_iter().flat_map(step).collect()
-    }
-
-    /// From inside, a module sees what its imports bind. From outside, it shows what it passes on.
-    pub fn find(&mut self, module: &Module, name: &str, is_inside: bool) -> Vec<Target> {
-        let (project, key) = (self.project, (module.clone(), name.to_owned(), is_inside));
-        let Some((language, outline)) = language_of(&module.path).zip(project.outlines.get(&module.path))
-        else {
-            return Vec::new();
-        };
-        self.steps += 1;
-        if self.steps > Self::MAX_STEPS || !self.open.insert(key.clone()) {
-            return Vec::new();
-        }
-        let imports =
-            || outline.imports.iter().filter(|it| it.parent == module.inner && (it.is_bound || !is_inside));
-        let named: Vec<_> = imports().filter(|it| it.alias.as_deref() == Some(name)).collect();
-        // What a module exports under a name need not be what it calls so itself.
-        let passed_on: Vec<_> = named.iter().filter(|it| !it.is_bound).copied().collect();
-        let mut found = if passed_on.is_empty() { self.declared(module, name) } else { Vec::new() };
-        for import in if passed_on.is_empty() { named } else { passed_on } {
-            found.extend(self.imported(import, &module.path));
-        }
-        if found.is_empty() {
-            found
-                .extend(language.submodule(module, name, project).filter(|_| !is_inside).map(Target::Module));
-        }
-        for wildcard in imports().filter(|it| it.what == Imported::Everything) {
-            if !found.is_empty() {
-                break;
-            }
-            let mut sources = self.imported(wildcard, &module.path);
-            sources.retain(|it| match it {
-                Target::Module(source) => {
-                    project.outlines.get(&source.path).is_some_and(|it| language.is_in_wildcard(name, it))
-                }
-                other => *other != Target::Outside,
-            });
-            found = self.members(sources, name);
-        }
-        self.open.remove(&key);
-        found.sort();
-        found.dedup();
-        found
-    }
-
-    fn declared(&self, module: &Module, name: &str) -> Vec<Target> {
-        let named = self.declarations(module).into_iter().filter(|(_, it)| it.name == name);
-        let target = |(symbol, declaration): (Symbol, &Declaration)| match declaration.kind {
-            Kind::Module => {
-                let apart = language_of(&symbol.path).and_then(|it| it.file_for(&symbol, self.project));
-                Target::Module(apart.unwrap_or(Module { path: symbol.path, inner: Some(symbol.at) }))
-            }
-            _ => Target::Symbol(symbol),
-        };
-        named.map(target).collect()
-    }
-
-    fn declarations(&self, module: &Module) -> Vec<(Symbol, &'a Declaration)> {
-        let (project, mut all) = (self.project, Vec::new());
-        for path in language_of(&module.path).map(|it| it.files_of(&module.path, project)).unwrap_or_default()
-        {
-            let own = project.outlines.get(&path).into_iter().flat_map(|it| it.within(module.inner));
-            let own = own.filter(|(_, it)| it.kind != Kind::Impl && it.owner.is_none());
-            all.extend(own.map(|(at, it)| (Symbol { path: path.clone(), at }, it)));
-        }
-        all
-    }
-
-    fn imported(&mut self, import: &Import, path: &Arc<str>) -> Vec<Target> {
-        let here = Module { path: path.clone(), inner: import.parent };
-        let modules = match (&import.what, language_of(path)) {
-            (Imported::Name(name), _) if import.module.is_empty() => return self.find(&here, name, true),
-            (_, language) => language.map(|it| it.resolve(&import.module, &here, self)).unwrap_or_default(),
-        };
-        match &import.what {
-            _ if modules.is_empty() => vec![Target::Outside],
-            Imported::Name(name) => self.members(modules, name),
-            _ => modules,
-        }
-    }
-
-    fn names(&mut self, module: &Module, least: Visibility) -> BTreeSet<String> {
-        let project = self.project;
-        let Some((language, outline)) = language_of(&module.path).zip(project.outlines.get(&module.path))
-        else {
-            return BTreeSet::new();
-        };
-        if !self.open.insert((module.clone(), String::new(), false)) {
-            return BTreeSet::new();
-        }
-        let declared = self.declarations(module).into_iter().filter(|(_, it)| it.visibility >= least);
-        let mut names: BTreeSet<_> = declared.map(|(_, it)| it.name.clone()).collect();
-        for import in outline.imports.iter().filter(|it| it.parent == module.inner && it.visibility >= least)
-        {
-            names.extend(import.alias.clone());
-            let sources = if import.what == Imported::Everything {
-                self.imported(import, &module.path)
-            } else {
-                Vec::new()
-            };
-            for source in
-                sources.iter().filter_map(|it| if let Target::Module(it) = it { Some(it) } else { None })
-            {
-                let brings = |name: &String| {
-                    project.outlines.get(&source.path).is_some_and(|it| language.is_in_wildcard(name, it))
-                };
-                names.extend(self.names(source, least).into_iter().filter(brings));
-            }
-        }
-        names
     }
 }
 

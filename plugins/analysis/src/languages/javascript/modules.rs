@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ impl Modules for JavaScript {
 }
 
 /// The manifests, by their paths.
-pub(super) struct Layout(HashMap<String, Value>);
+pub(super) struct Layout(BTreeMap<String, Value>);
 
 impl Layout {
     pub fn read(project: &Project) -> Self {

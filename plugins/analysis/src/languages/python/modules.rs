@@ -1,6 +1,6 @@
 use super::Python;
 use crate::modules::{Lookup, Module, Modules, Project, Target, folder_of, folders_around, joined};
-use crate::outline::Outline;
+use crate::outline::{Outline, Visibility};
 
 const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
@@ -11,7 +11,9 @@ impl Modules for Python {
 
     fn resolve(&self, path: &str, from: &Module, lookup: &mut Lookup<'_>) -> Vec<Target> {
         let (project, names) = (lookup.project, path.trim_start_matches('.'));
-        let found = |root: &str| module_at(&joined(root, &names.replace('.', "/"))?, project);
+        // Dots alone name a package, and never a file beside it.
+        let slash = if names.is_empty() { "/" } else { "" };
+        let found = |root: &str| module_at(&(joined(root, &names.replace('.', "/"))? + slash), project);
         let module = match path.len() - names.len() {
             0 => {
                 // A folder inside a package is not searched, or `import types` would find its own `types.py`.
@@ -29,6 +31,14 @@ impl Modules for Python {
     fn submodule(&self, of: &Module, name: &str, project: &Project) -> Option<Module> {
         let is_package = of.path.rsplit('/').next()?.starts_with("__init__.");
         module_at(&joined(folder_of(&of.path), name).filter(|_| is_package)?, project)
+    }
+
+    fn nested(&self, path: &str, name: &str) -> Option<String> {
+        Some(format!("{path}{}{name}", if path.ends_with('.') { "" } else { "." }))
+    }
+
+    fn least_shown(&self, _: &Module, _: Option<&Module>, _: &mut Lookup<'_>) -> Visibility {
+        Visibility::Private
     }
 
     fn is_in_wildcard(&self, name: &str, of: &Outline) -> bool {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::Rust;
 use crate::modules::{Lookup, Module, Modules, Project, Symbol, Target, folder_of, folders_around, joined};
-use crate::outline::Kind;
+use crate::outline::{Kind, Visibility};
 
 impl Modules for Rust {
     fn is_manifest(&self, name: &str) -> bool {
@@ -15,9 +15,9 @@ impl Modules for Rust {
         let mut names = path.split("::").filter(|it| !it.is_empty()).peekable();
         let mut is_anchored = false;
         while let Some(keyword) = names.next_if(|it| matches!(*it, "crate" | "$crate" | "self" | "super")) {
-            let mut around = std::iter::successors(Some(here.clone()), |it| parent(it, project)).take(100);
+            let mut around = lineage(&here, lookup).into_iter();
             let Some(next) = (if keyword.ends_with("crate") {
-                around.last()
+                around.next_back()
             } else {
                 around.nth((keyword == "super").into())
             }) else {
@@ -28,13 +28,29 @@ impl Modules for Rust {
         let start = match names.next_if(|_| !is_anchored) {
             None => vec![Target::Module(here)],
             Some(first) => {
-                let mut local = lookup.find(from, first, true);
-                local.retain(|it| *it != Target::Outside);
+                // A function or a macro may have the name of the crate that it comes from.
+                let holds_names = |it: &Target| match it {
+                    Target::Symbol(symbol) => project
+                        .declaration(symbol)
+                        .is_some_and(|it| !matches!(it.kind, Kind::Function | Kind::Value | Kind::Macro)),
+                    other => *other != Target::Outside,
+                };
+                let mut local =
+                    if path.starts_with("::") { Vec::new() } else { lookup.find(from, first, true) };
+                local.retain(holds_names);
                 let library = || project.layout(libraries, |all| project.module(all.get(first)?));
                 if local.is_empty() { Vec::from_iter(library().map(Target::Module)) } else { local }
             }
         };
         names.fold(start, |found, name| lookup.members(found, name))
+    }
+
+    fn least_shown(&self, of: &Module, to: Option<&Module>, lookup: &mut Lookup<'_>) -> Visibility {
+        if to.is_none_or(|to| lineage(to, lookup).contains(of)) {
+            Visibility::Private
+        } else {
+            Visibility::Restricted
+        }
     }
 
     fn file_for(&self, symbol: &Symbol, project: &Project) -> Option<Module> {
@@ -56,6 +72,14 @@ impl Modules for Rust {
         let mut files = places.flat_map(|it| [format!("{it}.rs"), format!("{it}/mod.rs")]);
         files.find_map(|it| project.module(&it).filter(|found| found.path != symbol.path))
     }
+}
+
+/// The module itself first, and its crate's root last.
+fn lineage(module: &Module, lookup: &mut Lookup<'_>) -> Vec<Module> {
+    let project = lookup.project;
+    let around =
+        |it: &Module| lookup.parents.entry(it.clone()).or_insert_with(|| parent(it, project)).clone();
+    std::iter::successors(Some(module.clone()), around).take(100).collect()
 }
 
 /// The module that declares this one. `None` for a crate's root.
