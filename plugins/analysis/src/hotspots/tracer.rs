@@ -206,7 +206,9 @@ impl Tracer<'_> {
             }
             (Some(Helper::Appends), [_, more @ ..]) => {
                 let more = if let [one] = more { one.clone() } else { Value::list(more.to_vec()) };
-                holder.into_iter().for_each(|it| self.bind(Binding::Append, it, more.clone(), place));
+                if let Some(variable @ Term::Name(_)) = holder {
+                    self.bind(Binding::Append, variable, more, place);
+                }
                 Value::unknown(label)
             }
             (Some(Helper::Collects), _) => {
