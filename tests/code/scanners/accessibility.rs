@@ -123,7 +123,7 @@ fn options_choose_the_files_the_length_and_the_hook() {
     assert_has(&report, "[image-alt]\n… and 1 more\n2 findings in 1 file.");
     assert_has(report, "Left out 1 file of tests and stories.");
     assert_has(world.tool(TOOL, json!({ "path": "a.test.js" })).ok(), "[image-alt]");
-    world.tool(TOOL, json!({ "path": "a.html" })).fails(2, "nothing to analyse");
+    world.tool(TOOL, json!({ "path": "a.html" })).fails(1, "nothing to analyse");
 }
 
 #[test]
