@@ -1,1 +1,2 @@
-
+mod dead_code;
+mod rename;

@@ -1,0 +1,434 @@
+//! Gives one binding another name, wherever it is mentioned.
+
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use wstack_api::{CancellationToken, Error, Result};
+
+use super::names::*;
+use super::resolver::{Doubt, Meaning, Origin, Resolver};
+use super::{Usage, collisions};
+use crate::modules::{Project, Symbol, Target};
+use crate::outline::{Kind, Outline};
+use crate::{Facet, Gap, Gaps, Input, Source, Text, language_of};
+
+pub struct Rename {
+    /// A file that declares or uses the name.
+    pub path: Arc<str>,
+    pub old: String,
+    pub new: String,
+    pub line: Option<u32>,
+}
+
+pub struct Renamed {
+    /// What was renamed, such as `function`, and where that is declared.
+    pub noun: &'static str,
+    pub place: (Arc<str>, u32),
+    /// Each file that changes, with its new text.
+    pub files: Vec<(Text, String)>,
+    pub mentions: usize,
+    pub unresolved: Vec<Unresolved>,
+    pub gaps: Gaps,
+}
+
+/// A mention that may be of what was renamed, and is left as it is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unresolved {
+    pub path: Arc<str>,
+    pub line: u32,
+    pub code: String,
+    pub why: &'static str,
+}
+
+pub(super) struct Parsed {
+    pub text: Text,
+    pub names: Names,
+    line_starts: Vec<usize>,
+}
+
+impl Parsed {
+    pub fn line(&self, byte: u32) -> u32 {
+        self.line_starts.partition_point(|it| *it <= byte as usize) as u32
+    }
+}
+
+/// A mention that is spelled like the old name.
+pub(super) struct Occurrence<'a> {
+    pub file: &'a Parsed,
+    pub id: Id,
+    pub mention: Mention,
+    pub meaning: Meaning,
+    pub declares: Option<Symbol>,
+    /// The function that it is a parameter of, or a named argument to, and that function's name.
+    function: Option<(Rc<Meaning>, &'a str)>,
+}
+
+impl Occurrence<'_> {
+    pub fn line(&self) -> u32 {
+        self.file.line(self.mention.start)
+    }
+
+    fn is_declaration(&self) -> bool {
+        self.declares.is_some() || matches!(self.mention.role, Role::Declares(_))
+    }
+}
+
+/// What is renamed: variables and aliases, or else declarations.
+#[derive(Default)]
+pub(super) struct Subject {
+    origins: Vec<Origin>,
+    symbols: BTreeSet<Symbol>,
+}
+
+impl Subject {
+    fn of(meaning: &Meaning) -> Self {
+        let mut subject = Self::default();
+        subject.add(meaning);
+        subject
+    }
+
+    fn add(&mut self, meaning: &Meaning) {
+        match &meaning.origin {
+            Some(origin) => self.origins.push(origin.clone()),
+            None => self.symbols.extend(meaning.symbols()),
+        }
+    }
+
+    pub fn is(&self, meaning: &Meaning) -> bool {
+        match &meaning.origin {
+            Some(origin) => self.origins.contains(origin),
+            None => meaning.symbols().any(|it| self.symbols.contains(&it)),
+        }
+    }
+}
+
+impl Rename {
+    /// What can be told without reading a file.
+    pub fn check(&self) -> Result<()> {
+        let Self { path, old, new, .. } = self;
+        let unknown =
+            || Error::invalid(format!("the language of `{path}` is not known")).hint("use `replace`");
+        let language = language_of(path).ok_or_else(unknown)?;
+        let is_allowed = |it: char| it.is_alphanumeric() || language.name_marks().contains(it);
+        let is_private = new.starts_with('#') && old.starts_with('#');
+        let bare = &new[usize::from(is_private)..];
+        let problem = match () {
+            () if old == new => "is the old name".into(),
+            () if bare.is_empty() || bare.starts_with(char::is_numeric) || !bare.chars().all(is_allowed) => {
+                format!("is not a name in {}", language.name())
+            }
+            () if old.starts_with('#') && !is_private => "lacks the `#` of a private member".into(),
+            () if language.reserved_words().split(' ').any(|it| it == new) => {
+                format!("is a keyword in {}", language.name())
+            }
+            () => return Ok(()),
+        };
+        Err(Error::invalid(format!("`{new}` {problem}")).hint("choose another `newName`"))
+    }
+
+    /// Those of its language that have the old or the new name.
+    pub fn files_to_read(&self, usage: &Usage) -> Result<Vec<Arc<str>>> {
+        if usage.names.get(&self.path).is_none() {
+            let gap = usage.names.gaps.iter().find(|(path, _)| **path == *self.path);
+            let why = gap.map_or("it is ignored".into(), |(_, gap)| gap.to_string());
+            return Err(
+                Error::invalid(format!("`{}` is not analysed: {why}", self.path)).hint("use `replace`")
+            );
+        }
+        let named = usage.names.iter().filter(|(_, it)| it.has_word(&self.old) || it.has_word(&self.new));
+        Ok(named.map(|(path, _)| path.clone()).filter(|it| self.is_in_language(it)).collect())
+    }
+
+    fn is_in_language(&self, path: &str) -> bool {
+        language_of(path).map(|it| it.name()) == language_of(&self.path).map(|it| it.name())
+    }
+
+    /// `files` are the [`files_to_read`](Self::files_to_read).
+    pub fn work_out(&self, usage: Usage, files: Vec<Text>, stop: &CancellationToken) -> Result<Renamed> {
+        let (Usage { mut project, names, words }, mut parsed) = (usage, Vec::new());
+        let mut gaps = names.gaps.clone();
+        gaps.retain(|path, _| self.is_in_language(path) && names.get(path).is_none());
+        for text in files {
+            if stop.is_cancelled() {
+                return Err(Error::cancelled("interrupted"));
+            }
+            let (path, copy) =
+                (text.path.clone(), Text { path: text.path.clone(), text: text.text.clone(), ..text });
+            match Source::from_text(copy) {
+                Ok(source) => {
+                    source.flaw().into_iter().for_each(|gap| gaps.add(path.clone(), gap));
+                    project.outlines.set(&path, Some(Outline::of(&source).into()));
+                    let ends = text.text.match_indices('\n').map(|(at, _)| at + 1);
+                    let line_starts = [0].into_iter().chain(ends).collect();
+                    parsed.push(Parsed { names: Names::in_full(&source), text, line_starts });
+                }
+                Err(gap) => gaps.add(path, gap),
+            }
+        }
+        let mut resolver = Resolver::new(&project);
+        let all: Vec<_> = parsed.iter().flat_map(|file| self.occurrences(file, &mut resolver)).collect();
+        let chosen = self.choose(&all, &project)?;
+        let (subject, function) = subject_of(chosen, &all);
+        let is_named_argument = |it: &Occurrence<'_>| {
+            matches!(it.mention.role, Role::Keyword(_))
+                && function
+                    .as_ref()
+                    .zip(it.function.as_ref())
+                    .is_some_and(|(ours, (callee, _))| ours.is(callee))
+        };
+        let (renamed, others): (Vec<_>, Vec<_>) =
+            all.iter().partition(|it| subject.is(&it.meaning) || is_named_argument(it));
+        let declaration = self.declaration_among(&renamed, chosen)?;
+        collisions::check(self, &subject, declaration, &renamed, &parsed, &mut resolver)?;
+
+        let (generated, renamed): (Vec<_>, Vec<_>) =
+            renamed.into_iter().partition(|it| it.file.text.is_generated);
+        let doubtful = doubtful(declaration, &others, &project);
+        let left = doubtful.into_iter().chain(generated.into_iter().map(|it| (it, "the file is generated")));
+        let unresolved = BTreeSet::from_iter(left.map(|(it, why)| {
+            let (Parsed { text, line_starts, .. }, line) = (it.file, it.line());
+            let code = text.text[line_starts[line as usize - 1]..].lines().next().unwrap_or_default();
+            Unresolved { path: text.path.clone(), line, code: code.trim().into(), why }
+        }));
+        if declaration.meaning.value.is_none() {
+            let may_name_it = |path: &str| language_of(&self.path).is_some_and(|it| it.may_be_named_in(path));
+            for (path, _) in words.iter().filter(|(path, it)| may_name_it(path) && it.has(&self.old)) {
+                gaps.add(path.clone(), Gap::Other(format!("has the word `{}`, and is not parsed", self.old)));
+            }
+        } else {
+            gaps.retain(|path, _| *path == *self.path);
+        }
+        let declared = declaration.declares.as_ref().and_then(|it| project.declaration(it));
+        let unlisted = if declaration.meaning.value.is_some() { "local name" } else { "alias" };
+        let (noun, place) = (
+            declared.map_or(unlisted, |it| it.kind.noun()),
+            (declaration.file.text.path.clone(), declaration.line()),
+        );
+        let texts = Vec::from_iter(parsed.iter().map(|file| self.rewrite(file, &renamed)));
+        let (mentions, unresolved) = (renamed.len(), unresolved.into_iter().collect());
+        let files =
+            parsed.into_iter().zip(texts).filter_map(|(file, text)| Some((file.text, text?))).collect();
+        Ok(Renamed { noun, place, files, mentions, unresolved, gaps })
+    }
+
+    fn occurrences<'a>(&self, parsed: &'a Parsed, resolver: &mut Resolver<'_>) -> Vec<Occurrence<'a>> {
+        let names = &parsed.names;
+        let Some(mut file) = resolver.file(&parsed.text.path, names) else { return Vec::new() };
+        let spelled =
+            names.numbered().filter(|(_, it)| it.role != Role::Module && names.word(it) == self.old);
+        let occurrence = |(id, &mention): (Id, &Mention)| {
+            let mut meaning = Meaning::clone(&file.meaning(id));
+            let declares = file.declared.get(&mention.start).map(|at| file.symbol(*at));
+            if let Some(symbol) = declares.as_ref().filter(|_| mention.form != Form::ShortKey) {
+                meaning.targets.extend(file.resolver.namesakes(symbol, &self.old));
+                meaning.targets.extend(file.resolver.overridden(symbol, &self.old));
+            }
+            let function = match (mention.role, meaning.value) {
+                (Role::Keyword(callee), _) => callee,
+                (_, Some(Value::Keyword(function))) => Some(function),
+                _ => None,
+            };
+            let function = function.map(|it| (file.meaning(it), names.word(&names.mentions[it as usize])));
+            let declares = declares.filter(|_| mention.form != Form::ShortKey);
+            Occurrence { file: parsed, id, mention, meaning, declares, function }
+        };
+        spelled.map(occurrence).collect()
+    }
+
+    /// The declaration on the line that is given, and otherwise the name at the top of the file.
+    fn choose<'o, 'a>(&self, all: &'o [Occurrence<'a>], project: &Project) -> Result<&'o Occurrence<'a>> {
+        let Self { path, old, line, .. } = self;
+        let here =
+            all.iter().filter(|it| it.file.text.path == *path && line.is_none_or(|line| line == it.line()));
+        let rank = |it: &Occurrence<'_>| {
+            let is_top =
+                it.meaning.value.is_none() && !it.meaning.symbols().any(|it| is_member(&it, project));
+            let is_ours =
+                it.meaning.origin.is_some() || it.meaning.targets.iter().any(|it| *it != Target::Outside);
+            (
+                is_ours,
+                line.is_some() && it.is_declaration(),
+                is_top,
+                line.is_none() && is_top && it.is_declaration(),
+            )
+        };
+        let found = Vec::from_iter(here.clone().filter(|it| it.meaning.is_found()));
+        let best = found.iter().map(|it| rank(it)).max();
+        let (mut distinct, mut taken) = (Vec::new(), Subject::default());
+        for it in found.into_iter().filter(|it| Some(rank(it)) == best) {
+            if distinct.is_empty() || !taken.is(&it.meaning) && rank(it).0 {
+                distinct.push(it);
+            }
+            taken.add(&it.meaning);
+        }
+        let place = line.map_or_else(|| format!("`{path}`"), |line| format!("line {line} of `{path}`"));
+        match distinct[..] {
+            [only] => Ok(only),
+            [] if here.count() == 0 => Err(Error::not_found(format!("nothing in {place} is called `{old}`"))
+                .hint("give a file that declares or uses it; comments and strings do not count")),
+            [] => {
+                Err(Error::invalid(format!("what `{old}` in {place} refers to cannot be told without types"))
+                    .hint("give the file and the `line` of its declaration"))
+            }
+            _ => {
+                let lines =
+                    Vec::from_iter(distinct.iter().take(20).map(|it| it.line().to_string())).join(", ");
+                Err(Error::invalid(format!(
+                    "{} things in {place} are called `{old}`, on lines {lines}",
+                    distinct.len()
+                ))
+                .hint("give as `line` one that mentions only the one to rename"))
+            }
+        }
+    }
+
+    /// Fails unless the project has the say over the name.
+    fn declaration_among<'o, 'a>(
+        &self,
+        renamed: &[&'o Occurrence<'a>],
+        chosen: &'o Occurrence<'a>,
+    ) -> Result<&'o Occurrence<'a>> {
+        let old = &self.old;
+        for it in renamed.iter().chain([&chosen]).filter(|it| it.meaning.origin.is_none()) {
+            let place = format!("`{old}` at {}:{}", it.file.text.path, it.line());
+            if it.meaning.targets.contains(&Target::Outside) || it.meaning.doubt == Some(Doubt::Lost) {
+                return Err(Error::invalid(format!("{place} gets its name from outside the project"))
+                    .hint("an import can be given an alias by hand"));
+            }
+            if it.meaning.targets.iter().any(|it| matches!(it, Target::Module(it) if it.inner.is_none())) {
+                return Err(Error::invalid(format!("{place} is a module, which is named after its file"))
+                    .hint("move the file, and change its imports by hand"));
+            }
+        }
+        let declarations = renamed.iter().copied().filter(|it| it.is_declaration());
+        if let Some(it) = declarations.clone().find(|it| it.file.text.is_generated) {
+            return Err(Error::invalid(format!(
+                "`{old}` is declared in `{}`, which is generated",
+                it.file.text.path
+            ))
+            .hint("rename it in what that is generated from"));
+        }
+        let first = declarations.min_by_key(|it| (it.declares.is_none(), it.file.text.path != self.path));
+        // An exported alias binds nothing, and is known by its mention alone.
+        let alias = || renamed.iter().copied().find(|it| it.mention.form == Form::Passed);
+        first.or_else(alias).ok_or_else(|| {
+            Error::invalid(format!("`{old}` is not declared in any file that could be read"))
+                .hint("change it by hand")
+        })
+    }
+
+    fn rewrite(&self, file: &Parsed, renamed: &[&Occurrence<'_>]) -> Option<String> {
+        let Self { old, new, .. } = self;
+        let mut mentions =
+            Vec::from_iter(renamed.iter().filter(|it| std::ptr::eq(it.file, file)).map(|it| it.mention));
+        mentions.sort_by_key(|it| it.start);
+        mentions.dedup_by_key(|it| it.start);
+        let (text, mut changed, mut done) = (&file.text.text, String::new(), 0);
+        for Mention { start, form, .. } in &mentions {
+            changed += &text[done..*start as usize];
+            done = *start as usize + old.len();
+            match form {
+                Form::ShortValue | Form::ShortKey => {
+                    let modifiers =
+                        file.names.modified.iter().find(|it| it.end == *start).map_or(0, |it| it.len());
+                    let (key, value) = if *form == Form::ShortKey { (new, old) } else { (old, new) };
+                    changed.insert_str(changed.len() - modifiers, &format!("{key}: "));
+                    changed += value;
+                }
+                _ => changed += new,
+            }
+        }
+        (!mentions.is_empty()).then(|| changed + &text[done..])
+    }
+}
+
+/// With all that has to keep the same name, and the function whose callers can name it.
+fn subject_of(chosen: &Occurrence<'_>, all: &[Occurrence<'_>]) -> (Subject, Option<Subject>) {
+    let mut subject = Subject::of(&chosen.meaning);
+    let is_parameter = |it: &&Occurrence<'_>| matches!(it.meaning.value, Some(Value::Keyword(_)));
+    let function =
+        Some(chosen).filter(is_parameter).and_then(|it| Some(Subject::of(&it.function.as_ref()?.0)));
+    for overload in all.iter().filter(is_parameter).filter(|it| it.is_declaration()) {
+        if function.as_ref().zip(overload.function.as_ref()).is_some_and(|(ours, (its, _))| ours.is(its)) {
+            subject.add(&overload.meaning);
+        }
+    }
+    loop {
+        let known = subject.symbols.len();
+        for it in all.iter().filter(|it| it.meaning.origin.is_none()) {
+            if subject.is(&it.meaning) {
+                subject.add(&it.meaning);
+            }
+        }
+        if subject.symbols.len() == known {
+            return (subject, function);
+        }
+    }
+}
+
+pub(super) fn is_member(symbol: &Symbol, project: &Project) -> bool {
+    let Some(outline) = project.outlines.get(&symbol.path) else { return false };
+    outline.declarations[symbol.at].owner.is_some()
+        || outline.lineage(symbol.at).skip(1).any(|it| it.kind != Kind::Module)
+}
+
+/// Those of the mentions that are left alone which may be of this declaration, each with the reason.
+fn doubtful<'o, 'a>(
+    declaration: &Occurrence<'_>,
+    others: &[&'o Occurrence<'a>],
+    project: &Project,
+) -> Vec<(&'o Occurrence<'a>, &'static str)> {
+    let (path, value) = (&declaration.file.text.path, declaration.meaning.value);
+    let (name, language) = (declaration.file.names.word(&declaration.mention), language_of(path));
+    let is_dynamic = language.is_some_and(|it| it.are_modules_values());
+    let is_member = value == Some(Value::Property)
+        || declaration.declares.as_ref().is_some_and(|it| is_member(it, project));
+    let is_local = value.is_some() && declaration.meaning.scope != Some(0) && !is_member;
+    // A type that is embedded in another lends its name to a field.
+    let mut declarations = project.outlines.iter().flat_map(|(_, it)| &it.declarations);
+    let is_embedded = declarations
+        .any(|it| it.kind == Kind::Class && it.bases.iter().any(|it| it.rsplit('.').next() == Some(name)));
+    let is_offered =
+        is_dynamic && !is_local && !project.member(&crate::modules::Module::file(path), name).is_empty();
+    let parameters = others.iter().filter(|it| matches!(it.meaning.value, Some(Value::Keyword(_))));
+    let taking_it: HashSet<_> = parameters.filter_map(|it| Some(it.function.as_ref()?.1)).collect();
+    let stem = |path: &'_ str| path.split('.').next().map(String::from);
+    let why = |it: &Occurrence<'_>| match (it.mention.role, it.meaning.doubt) {
+        (Role::Keyword(_), Some(_)) => {
+            let callee = it.function.as_ref();
+            let is_ours = callee.map(|it| it.1) == declaration.function.as_ref().map(|it| it.1);
+            let is_other = callee.is_some_and(|(meaning, name)| {
+                meaning.targets.contains(&Target::Outside) && !is_ours
+                    || taking_it.contains(name) && (meaning.is_found() || !is_ours)
+            });
+            (declaration.function.is_some() && !is_other).then_some("it may be passed on to this parameter")
+        }
+        (Role::Text | Role::Entry(_), Some(_)) if !is_local || it.file.text.path == *path => {
+            Some(if it.mention.role == Role::Text {
+                "it may be looked up by this name"
+            } else {
+                "the key may be a field or a value"
+            })
+        }
+        _ if is_local => None,
+        (_, Some(Doubt::Lost)) => Some("where it comes from could not be found"),
+        (Role::Member(_), Some(_)) if is_member || is_offered || is_embedded && !is_dynamic => {
+            Some("the type before it is not known")
+        }
+        (Role::Key, Some(_)) if is_member => Some("the type that it belongs to is not known"),
+        _ => match it.declares.as_ref().and_then(|symbol| Some((symbol, project.declaration(symbol)?))) {
+            Some((symbol, own)) if is_member && own.kind == Kind::Method && !is_dynamic => {
+                let holder = own.parent.and_then(|at| project.declaration(&Symbol { at, ..symbol.clone() }));
+                holder
+                    .is_some_and(|it| it.kind == Kind::Interface)
+                    .then_some("an interface has a method of that name")
+            }
+            Some((symbol, _)) if symbol.path != *path && stem(&symbol.path) == stem(path) => {
+                Some("the file may describe the same module")
+            }
+            _ => None,
+        },
+    };
+    others.iter().filter_map(|it| Some((*it, why(it)?))).collect()
+}
