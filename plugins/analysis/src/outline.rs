@@ -1,6 +1,7 @@
 //! What a file declares and imports, outside the bodies of its functions.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use tree_sitter::Node;
 
@@ -61,6 +62,28 @@ impl Outline {
         self.lineage(at).any(|it| it.is_test)
     }
 
+    /// Whether the two differ only in bodies, comments and layout.
+    pub fn declares_same(&self, other: &Self) -> bool {
+        let unplaced = |outline: &Self| {
+            let declaration = |it: &Declaration| Declaration {
+                line: 0,
+                name_bytes: 0..0,
+                bytes: 0..0,
+                first_line: 0,
+                last_line: 0,
+                doc: None,
+                ..it.clone()
+            };
+            let import = |it: &Import| Import { line: 0, bytes: 0..0, ..it.clone() };
+            (
+                Vec::from_iter(outline.declarations.iter().map(declaration)),
+                Vec::from_iter(outline.imports.iter().map(import)),
+            )
+        };
+        (&self.package, &self.listed_exports) == (&other.package, &other.listed_exports)
+            && unplaced(self) == unplaced(other)
+    }
+
     /// Returns its position.
     pub(crate) fn add(&mut self, declaration: Declaration) -> usize {
         self.declarations.push(declaration);
@@ -68,7 +91,7 @@ impl Outline {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Declaration {
     /// `default` for a default export without a name. An [`Impl`](Kind::Impl) has its type's.
     pub name: String,
@@ -98,6 +121,30 @@ pub struct Declaration {
     pub is_optional: bool,
     /// It is marked as a test, or as only for tests.
     pub is_test: bool,
+    /// One of several signatures that callers see in place of the implementation's.
+    pub is_overload: bool,
+    /// What few declarations have.
+    pub extras: Option<Box<Extras>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Extras {
+    /// Those of its bases that it only promises to fit, and inherits nothing from.
+    pub implements: Vec<String>,
+    /// Members without a declaration: what methods assign to the instance, or an object literal's keys.
+    pub attributes: Vec<String>,
+    /// What may give it members that cannot be seen, such as a macro call or a spread.
+    pub unseen: Option<String>,
+    /// Those of a type or an impl, as they are written.
+    pub type_parameters: Option<String>,
+    /// What a value is made by or converted from, such as `T` in `T(1)` and in `(*T)(nil)`.
+    pub made_by: Option<String>,
+}
+
+impl Extras {
+    pub(crate) fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
 }
 
 impl Declaration {
@@ -119,6 +166,11 @@ impl Declaration {
             last_line: last_line(whole),
             ..Self::default()
         }
+    }
+
+    pub fn extras(&self) -> &Extras {
+        static NONE: LazyLock<Extras> = LazyLock::new(Extras::default);
+        self.extras.as_deref().unwrap_or(&NONE)
     }
 
     /// Also `a.name` and `name(…)` count.
@@ -209,7 +261,7 @@ pub enum Passing {
     Either,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Import {
     /// As it is written, such as `./util`, `..pkg.mod`, `crate::a` or `net/http`. Empty for the file's own names.
     pub module: String,
@@ -220,6 +272,8 @@ pub struct Import {
     pub visibility: Visibility,
     /// False for `export … from`, which only passes a name on.
     pub is_bound: bool,
+    /// It does not run when the module is imported, as in a Python function or under `TYPE_CHECKING`.
+    pub is_deferred: bool,
     /// The inline module that it stands in.
     pub parent: Option<usize>,
     pub line: u32,
@@ -243,6 +297,7 @@ impl Import {
             alias,
             visibility: Visibility::Private,
             is_bound: true,
+            is_deferred: false,
             parent: None,
             line: line(at),
             bytes: at.byte_range(),

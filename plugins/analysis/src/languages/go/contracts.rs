@@ -1,4 +1,8 @@
 use super::Go;
-use crate::contracts::Contracts;
+use crate::contracts::{Conformance, Contracts};
 
-impl Contracts for Go {}
+impl Contracts for Go {
+    fn conformance(&self) -> Conformance {
+        Conformance::ByShape
+    }
+}

@@ -110,6 +110,15 @@ impl Reader<'_> {
                     .filter(|it| it.0 == node.kind())
                     .map(|it| it.1.into()),
             );
+            it.extras = Extras {
+                type_parameters: written(
+                    field(node, "type_parameters").filter(|_| it.signature.is_none()),
+                    source,
+                ),
+                made_by: field(node, "value").and_then(|it| made_by(it, source)),
+                ..Extras::default()
+            }
+            .boxed();
             let at = self.outline.add(it);
             match kind {
                 Kind::Class => {
@@ -120,6 +129,19 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+fn made_by(value: Node<'_>, source: &Source) -> Option<String> {
+    let inner = match value.kind() {
+        "identifier" | "type_identifier" | "selector_expression" | "qualified_type" => {
+            return Some(source.text_of(value).into());
+        }
+        "call_expression" if source.field_text(value, "function") == Some("new") => {
+            parts(field(value, "arguments")?).next()
+        }
+        _ => parts(value).next(),
+    };
+    made_by(inner?, source)
 }
 
 fn import(spec: Node<'_>, source: &Source) -> Option<Import> {

@@ -1,3 +1,4 @@
+mod extras;
 mod imports;
 
 use std::ops::Range;
@@ -249,6 +250,8 @@ impl Reader<'_> {
             matches!(node.kind(), "method_definition" | "public_field_definition" | "field_definition");
         it.is_optional = child(node, "?").is_some() || is_concrete && !it.has_modifier("abstract");
         (it.doc, it.bases) = (place.doc, bases(value, source));
+        it.is_overload = matches!(node.kind(), "function_signature" | "method_signature");
+        it.extras = extras::of(value, source).boxed();
         let at = self.outline.add(it);
         let members = match kind {
             Kind::Class | Kind::Interface | Kind::Enum | Kind::Module => field(value, "body"),

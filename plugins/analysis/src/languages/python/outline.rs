@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use tree_sitter::Node;
 
 use super::Python;
@@ -10,8 +12,10 @@ impl Outlining for Python {
         let mut reader = Reader { source, outline: Outline::default() };
         reader.outline.has_doc = docstring(source.root()).is_some();
         reader.block(source.root(), None);
+        let mut deferred_until = 0;
         visit(source.root(), |node| {
-            reader.import(node);
+            deferred_until = deferred_until.max(deferred_part(node, source).map_or(0, |it| it.end_byte()));
+            reader.import(node, node.start_byte() < deferred_until);
             node.kind() == "module"
                 || ["statement", "definition", "clause", "block", "ERROR"]
                     .iter()
@@ -130,7 +134,9 @@ impl Reader<'_> {
         it.is_optional = kind == Kind::Method
             && !it.has_modifier("abstractmethod")
             && !body.is_some_and(|it| is_stub(it, source));
+        it.is_overload = it.has_modifier("overload");
         if let Some(body) = body.filter(|_| node.kind() == "class_definition") {
+            it.extras = Extras { attributes: assigned_to_self(body, source), ..Extras::default() }.boxed();
             self.block(body, Some(self.outline.declarations.len() - 1));
         }
     }
@@ -155,19 +161,22 @@ impl Reader<'_> {
             let it = self.declare(kind, name, whole, parent);
             (it.written_type, it.is_optional) =
                 (written(field(node, "type"), source), field(node, "right").is_some());
+            let made_by = written(field(node, "right").and_then(|it| field(it, "function")), source);
+            it.extras = Extras { made_by, ..Extras::default() }.boxed();
         }
         field(node, "right").into_iter().for_each(|chained| self.assignment(chained, whole, parent));
     }
 
-    fn import(&mut self, node: Node<'_>) {
+    fn import(&mut self, node: Node<'_>, is_deferred: bool) {
         let source = self.source;
         let from = match node.kind() {
             "import_statement" => None,
             "import_from_statement" => source.field_text(node, "module_name"),
             _ => return,
         };
-        let mut add =
-            |import| self.outline.imports.push(Import { visibility: Visibility::Restricted, ..import });
+        let mut add = |import| {
+            self.outline.imports.push(Import { visibility: Visibility::Restricted, is_deferred, ..import })
+        };
         if let Some((module, star)) = from.zip(child(node, "wildcard_import")) {
             add(Import::new(module, Imported::Everything, None, star));
         }
@@ -187,6 +196,29 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+fn deferred_part<'t>(node: Node<'t>, source: &Source) -> Option<Node<'t>> {
+    let is_skipped =
+        |condition: &str| condition.ends_with("TYPE_CHECKING") || condition.starts_with("__name__");
+    match node.kind() {
+        "function_definition" => Some(node),
+        "if_statement" if is_skipped(source.field_text(node, "condition")?) => field(node, "consequence"),
+        _ => None,
+    }
+}
+
+fn assigned_to_self(class: Node<'_>, source: &Source) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    visit(class, |node| {
+        if let Some(left) = field(node, "left").filter(|_| node.kind() == "assignment") {
+            let targets = if left.kind().contains("pattern") { parts(left).collect() } else { vec![left] };
+            let own = targets.into_iter().filter(|it| source.field_text(*it, "object") == Some("self"));
+            names.extend(own.filter_map(|it| source.field_text(it, "attribute")));
+        }
+        node.kind() != "call"
+    });
+    names.into_iter().map(String::from).collect()
 }
 
 fn docstring(body: Node<'_>) -> Option<Node<'_>> {

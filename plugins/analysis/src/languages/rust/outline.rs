@@ -122,6 +122,19 @@ impl Reader<'_> {
                 .into();
         }
         it.modifiers.extend((kind == Kind::Module && body.is_some()).then(|| "inline".into()));
+        let members =
+            body.filter(|_| matches!(kind, Kind::Impl | Kind::Interface)).into_iter().flat_map(parts);
+        let call =
+            members.map(|it| child(it, "macro_invocation").unwrap_or(it)).find_map(|it| field(it, "macro"));
+        it.extras = Extras {
+            unseen: call.map(|it| format!("{}!", source.text_of(it))),
+            type_parameters: written(
+                field(node, "type_parameters").filter(|_| it.signature.is_none()),
+                source,
+            ),
+            ..Extras::default()
+        }
+        .boxed();
         let at = self.outline.add(it);
         match (kind, body) {
             (Kind::Function | Kind::Method, Some(body)) if source.text_of(body).contains("use ") => {
