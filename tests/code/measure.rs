@@ -72,9 +72,8 @@ fn a_bad_option_is_named() {
         (3, json!({ "patterns": ["gate("] }), "`gate(` in `patterns` is not a regular expression"),
     ];
     for (at, options, cause) in cases {
-        let (plugin, tool, _) = TOOLS[at];
-        let ran = project(plugin, options, &[("a.py", "a = 1\n")]).tool(tool, json!({}));
-        assert_ne!(ran.status, Some(0));
-        assert_has(ran.stderr, cause);
+        let (plugin, ..) = TOOLS[at];
+        let ran = project(plugin, options, &[]).wstack(&["plugins", "health"]);
+        assert_has(ran.stdout + &ran.stderr, cause);
     }
 }

@@ -186,8 +186,14 @@ impl Facts {
         match manifest_at(&file.path).map_or(Ok(None), |it| (it.read)(&file.text)) {
             Ok(None) => Self::default(),
             Ok(Some(declared)) => Self { declared, declares: Declares::Package, ..Self::default() },
-            Err(why) => Self { flaw: Some(Gap::Other(why)), declares: Declares::Package, ..Self::default() },
+            Err(why) => Self::unknown_list(&file.path, Gap::Other(why)),
         }
+    }
+
+    /// Of a manifest or a flag file that cannot be read. No flag that it might declare is called undeclared.
+    pub fn unknown_list(path: &str, why: Gap) -> Self {
+        let declares = if Self::is_manifest(path) { Declares::Package } else { Declares::Partly };
+        Self { flaw: Some(why), declares, ..Self::default() }
     }
 }
 

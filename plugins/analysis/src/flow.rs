@@ -9,9 +9,9 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 pub use self::measures::{Function, Lines, Mark, MarkKind, Measures};
-use crate::Source;
 use crate::outline::Outline;
 use crate::syntax::{field, parts};
+use crate::{Source, language_of};
 
 pub trait Flow {
     fn flow_role(&self, node: Node<'_>, parent: Node<'_>, source: &Source) -> Role;
@@ -31,6 +31,16 @@ pub trait Flow {
     }
 
     fn known_calls(&self) -> &'static KnownCalls;
+
+    /// Whether the file tries code out by hand, and so repeats itself and prints as freely as a test.
+    fn is_showcase(&self, _path: &str) -> bool {
+        false
+    }
+}
+
+/// By its path from the project's root.
+pub fn is_test_or_showcase(path: &str) -> bool {
+    language_of(path).is_some_and(|it| it.is_test_file(path) || it.is_showcase(path))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -130,7 +140,7 @@ pub(crate) struct TestCode(Vec<Range<usize>>);
 
 impl TestCode {
     pub(crate) fn of(source: &Source, outline: &Outline) -> Self {
-        if source.language.is_test_file(&source.path) {
+        if is_test_or_showcase(&source.path) {
             return Self(Vec::from_iter(Some(0..usize::MAX)));
         }
         let mut ranges = Vec::<Range<usize>>::new();

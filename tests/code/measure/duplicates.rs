@@ -186,12 +186,24 @@ fn tests_are_compared_only_when_asked_for() {
     assert_eq!(note_after(&world, "tests/test_a.py", PYTHON), "");
     assert_has(
         world.tool(TOOL, json!({})).ok(),
-        "Nothing found in 2 files.\nTests were not compared (1 file)",
+        "Nothing found in 2 files.\n[Tests were not compared (1 file)",
     );
+    assert_eq!(note_after(&world, "a.stories.ts", &FUNCTIONS[0].1.repeat(2)), "");
     assert_has(
         world.tool(TOOL, json!({ "path": "tests" })).ok(),
         "tests/test_a.py:1: lines 1-15 are also at a.py:1-15",
     );
+}
+
+#[test]
+fn a_range_does_not_start_with_the_end_of_an_earlier_block() {
+    let body = PYTHON.split_once('\n').unwrap().1;
+    let (a, b) = (
+        format!("def f():\n    if x:\n        g(1)\n{body}"),
+        format!("def h(y):\n    with y:\n        k(2)\n{body}"),
+    );
+    let world = project(PLUGIN, json!(true), &[("a.py", &a), ("b.py", &b)]);
+    assert_has(world.tool(TOOL, json!({})).ok(), "a.py:4: lines 4-17 are also at b.py:4-17");
 }
 
 #[test]

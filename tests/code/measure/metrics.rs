@@ -55,6 +55,7 @@ fn each_kind_of_decision_counts_once() {
         ("switch.js", "function f(a) { switch (a) { case 1: case 2: break; default: } }", 3, 1),
         ("values.ts", "function f(a?: number) { try { return a?.b ?? (c ? 1 : 2) } catch { } }", 4, 1),
         ("closure.js", "function f(a) { if (a) { a.map(x => { if (x) {} }) } }", 2, 1),
+        ("wrapped.tsx", "export const f = memo(forwardRef((a, b) => a ? <A /> : b));", 2, 0),
         ("chain.py", "def f(a):\n  if a: pass\n  elif b: pass\n  else: return [x for x in a if x]\n", 5, 1),
         (
             "match.py",

@@ -63,8 +63,12 @@ fn data_constants_receivers_and_dictated_signatures_are_left_alone() {
         " a: { b: { c: { d: { e: [5000] } } } },\n".repeat(80)
     );
     let prose = format!("def f():\n    '''\n{0}    '''\n    return '''\n{0}'''\n", "    words\n".repeat(80));
+    let switch = format!("fn f(x: u8) -> u8 {{\n match x {{\n{} }}\n}}\n", " 1 => g(),\n".repeat(80));
     let files = [
         ("table.ts", &*table),
+        ("switch.rs", &*switch),
+        ("a.stories.tsx", "const A = () => <B on={data => console.log(data)} />;\n"),
+        ("overload.py", "@t.overload\ndef f(a, b, c, d, e, g): ...\n"),
         ("prose.py", &*prose),
         (
             "a.ts",
@@ -81,7 +85,7 @@ fn data_constants_receivers_and_dictated_signatures_are_left_alone() {
     ];
     let world = project(PLUGIN, json!(true), &[]);
     files.iter().for_each(|(path, text)| assert_eq!(note_after(&world, path, text), ""));
-    assert_has(world.tool(TOOL, json!({})).ok(), "Nothing found in 8 files.");
+    assert_has(world.tool(TOOL, json!({})).ok(), "Nothing found in 11 files.");
 }
 
 #[test]

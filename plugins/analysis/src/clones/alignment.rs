@@ -47,7 +47,11 @@ impl Alignment {
         let floor = second.within.start.max(forward.last()?.first + 1);
         let behind = ((first.within.start..first.at).rev(), (floor..second.at).rev());
         let backward = follow(all, behind.0, behind.1, limits.threshold);
-        let pairs = trimmed(all, &backward, &forward, limits.threshold);
+        let mut pairs = trimmed(all, &backward, &forward, limits.threshold);
+        // The last statement of the block before matches by chance, and would make the range start in mid-air.
+        if matches!(*pairs, [first, next, ..] if all[first.first].depth > all[next.first].depth) {
+            pairs.remove(0);
+        }
 
         let (start, end) = (pairs.first()?, pairs.last()?);
         let (first, second) = (start.first..end.first + 1, start.second..end.second + 1);

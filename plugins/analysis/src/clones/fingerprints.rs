@@ -35,6 +35,8 @@ pub struct Statement {
     pub tokens: u8,
     /// The lines of code that begin in it.
     pub lines: u8,
+    /// How many blocks it is in.
+    pub depth: u8,
     /// A run is an outermost function, or what stands between two.
     pub starts_run: bool,
     pub is_test: bool,
@@ -52,6 +54,7 @@ impl Facet for Fingerprints {
             ends_statement: true,
             ends_run: true,
             counted_line: 0,
+            depth: 0,
         };
         reader.children(source.root(), Role::Block, Context::default());
         let mut statements = reader.statements;
@@ -96,15 +99,18 @@ struct Reader<'s> {
     ends_statement: bool,
     ends_run: bool,
     counted_line: u32,
+    depth: usize,
 }
 
 impl<'s> Reader<'s> {
     fn children(&mut self, node: Node<'s>, role: Role, context: Context) {
         let is_list = matches!(role, Role::Block | Role::Case) && !context.is_muted;
+        self.depth += usize::from(is_list);
         for child in children(node) {
             self.ends_statement |= is_list && child.is_named();
             self.node(child, node, context);
         }
+        self.depth -= usize::from(is_list);
         self.ends_statement |= is_list;
     }
 
@@ -169,7 +175,14 @@ impl<'s> Reader<'s> {
             || self.statements.last().is_some_and(|it| it.is_test != is_test);
         if std::mem::take(&mut self.ends_statement) || starts_run {
             self.names.clear();
-            self.statements.push(Statement { first_line: line, starts_run, is_test, ..Statement::default() });
+            let depth = u8::try_from(self.depth).unwrap_or(u8::MAX);
+            self.statements.push(Statement {
+                first_line: line,
+                depth,
+                starts_run,
+                is_test,
+                ..Statement::default()
+            });
             // What stood before a function on its first line belongs to another run.
             self.counted_line = if starts_run { 0 } else { self.counted_line };
         }

@@ -140,6 +140,14 @@ impl<'s> Reader<'s> {
         if name.child_count() == 0 { folded(self.source.text_of(name)) } else { String::new() }
     }
 
+    /// Folded. That of `clients.get()` is `clients`.
+    fn client_name(&self, receiver: Node<'s>) -> String {
+        match self.last_name(receiver) {
+            (name, Some(owner)) if self.source.text_of(name) == "get" => self.client_name(owner),
+            (name, _) => self.folded(name),
+        }
+    }
+
     /// Neither called nor assigned to.
     fn is_read(&self, node: Node<'s>, parent: Node<'s>) -> bool {
         let outer = self.above.iter().rev().take(2).filter_map(|it| self.syntax(*it));
@@ -182,7 +190,7 @@ impl<'s> Reader<'s> {
             return;
         }
         let (name, receiver) = self.last_name(callee);
-        let receiver = receiver.map(|it| self.folded(self.last_name(it).0)).unwrap_or_default();
+        let receiver = receiver.map(|it| self.client_name(it)).unwrap_or_default();
         let call = Call { name: &self.folded(name), receiver: &receiver, arguments: arguments.len() };
         let channel = match (call.channel(self.services), self.matched(node, name)) {
             (_, Some(Some(key))) => {

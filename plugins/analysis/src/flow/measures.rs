@@ -57,6 +57,8 @@ pub struct Function {
     pub own_lines: u32,
     /// Those that can be passed by position. `None` if a caller or an interface dictates them.
     pub parameters: Option<u32>,
+    /// It is one switch from end to end.
+    pub is_one_switch: bool,
     pub is_named: bool,
     pub is_test: bool,
 }
@@ -179,6 +181,8 @@ impl<'s> Walk<'s> {
             }
             if role.nests() {
                 function.consider_part(line(node), last_line(node));
+                function.is_one_switch |= role == Role::Switch
+                    && (last_line(node) - line(node)) * 10 >= (function.last_line - function.first_line) * 9;
             }
         }
         let body = if role == Role::Function { field(node, "body") } else { None };
@@ -288,7 +292,9 @@ impl<'s> Walk<'s> {
 
     fn mark(&mut self, kind: MarkKind, node: Node<'_>, text: &str, around: Node<'_>) {
         let code = self.source.text_of(around);
-        let code = squeezed(&code[..code.floor_char_boundary(200)]);
+        let first_line = code.lines().next().unwrap_or_default();
+        let start = &first_line[..first_line.floor_char_boundary(200)];
+        let code = squeezed(start) + if start.len() < code.len() { "…" } else { "" };
         let function = self.open.last().map(|it| it.at);
         self.measures.marks.push(Mark {
             kind,

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_analysis::clones::{Corpus, Fingerprints, Group, Limits, Place};
-use wstack_analysis::{Facet, Index, Source, extensions, language_of, off_thread};
+use wstack_analysis::flow::is_test_or_showcase as is_test;
+use wstack_analysis::{Facet, Index, Source, extensions, off_thread};
 use wstack_api::hooks::AfterTool;
 use wstack_api::{Context, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict};
 
@@ -144,10 +145,6 @@ impl Hook<AfterTool> for DuplicateCodeDetector {
         let heading = "This change repeats code that the project has:";
         Ok(self.reporter.verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
     }
-}
-
-fn is_test(path: &str) -> bool {
-    language_of(path).is_some_and(|it| it.is_test_file(path))
 }
 
 /// As a finding at its first place.

@@ -30,8 +30,10 @@ pub fn read(file: &Text) -> Facts {
         YamlLoader::load_from_str(&file.text).ok().map(|it| it.first().map(outline_of).unwrap_or_default())
     };
     let Some(root) = parsed else {
-        let flaw = Some(Gap::Other("cannot be parsed, so its flags are unknown".into()));
-        return Facts { flaw, declares: Declares::Partly, ..Facts::default() };
+        return Facts::unknown_list(
+            &file.path,
+            Gap::Other("cannot be parsed, so its flags are unknown".into()),
+        );
     };
     let sections: Vec<_> = SECTIONS.iter().filter_map(|it| root.get(it)).collect();
     // A `flags.json` may as well be about countries or compilers.

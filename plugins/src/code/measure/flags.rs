@@ -136,10 +136,15 @@ impl FeatureFlagTracker {
             let read = move |source: &Source| Arc::new(Facts::with_patterns(source, &patterns));
             self.index.scan(cx, move |it| Facts::wants(it) && admits(it), read).await?
         };
-        let is_list = move |it: &str| flag_files::declares_flags(it) && anywhere.admits(it);
-        let lists = self.index.scan(cx, is_list, |it: &Declarations| it.0.clone()).await?;
+
+        let lists = self.index.files::<Declarations>(cx, move |it| anywhere.admits(it)).await?;
+        let unread = lists.gaps.iter().filter(|it| Declarations::wants(it.0) && lists.get(it.0).is_none());
+        files
+            .found
+            .extend(unread.map(|(path, gap)| (path.into(), Facts::unknown_list(path, gap.clone()).into())));
+        files.found.extend(lists.iter().map(|(path, it)| (path.clone(), it.0.clone())));
         files.gaps.extend(lists.gaps);
-        files.found.extend(lists.found);
+
         files.found.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(files)
     }
@@ -155,6 +160,19 @@ impl Input for Declarations {
 
     fn flaw(&self) -> Option<Gap> {
         self.0.flaw.clone()
+    }
+}
+
+impl Facet for Declarations {
+    type Input = Self;
+    const READS_GENERATED: bool = true;
+
+    fn of(input: &Self) -> Self {
+        Self(input.0.clone())
+    }
+
+    fn wants(path: &str) -> bool {
+        flag_files::declares_flags(path)
     }
 }
 

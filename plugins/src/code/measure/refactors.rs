@@ -164,6 +164,8 @@ impl Rules {
                 found.push(Suggestion { finding, weight: f64::from(figure) / f64::from(limit) });
             }
         };
+        // A flat switch is a table, which gains nothing from being split.
+        let lines = if function.is_one_switch && *nesting == 1 { 0 } else { lines };
         check("long-function", lines, self.long_function_lines, "lines of code", &|| match function
             .largest_part
         {

@@ -3,7 +3,7 @@ use tree_sitter::Node;
 use super::JavaScript;
 use crate::Source;
 use crate::flow::{Flow, KnownCalls, Role, is_constant_name, plain_call};
-use crate::syntax::field;
+use crate::syntax::{ancestors, field};
 
 impl Flow for JavaScript {
     fn flow_role(&self, node: Node<'_>, parent: Node<'_>, source: &Source) -> Role {
@@ -67,6 +67,7 @@ impl Flow for JavaScript {
             "field_definition" => field(parent, "property"),
             "assignment_expression" => field(parent, "left"),
             "pair" => field(parent, "key"),
+            "arguments" if parent.named_child(0) == Some(function) => wrapped_name(function),
             _ => None,
         };
         given.or(field(function, "name"))
@@ -84,6 +85,10 @@ impl Flow for JavaScript {
         }
     }
 
+    fn is_showcase(&self, path: &str) -> bool {
+        path.contains(".stories.") || path.contains(".story.")
+    }
+
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
             debuggers: &["debugger"],
@@ -92,6 +97,16 @@ impl Flow for JavaScript {
             delays: &["setTimeout", "setInterval", "window.setTimeout", "window.setInterval", "sleep"],
         }
     }
+}
+
+/// `Row` in `const Row = memo(() => …)`.
+fn wrapped_name(function: Node<'_>) -> Option<Node<'_>> {
+    let is_wrapping = |it: &Node<'_>| matches!(it.kind(), "arguments" | "call_expression");
+    let holder = ancestors(function).find(|it| !is_wrapping(it))?;
+    // Within a function, such a call is more likely to compute a value with its callback.
+    let is_at_top =
+        ancestors(holder).nth(1).is_some_and(|it| matches!(it.kind(), "program" | "export_statement"));
+    field(holder, "name").filter(|it| is_at_top && it.kind() == "identifier")
 }
 
 fn is_tag(node: Node<'_>) -> bool {

@@ -10,6 +10,7 @@ impl Flow for Python {
         match node.kind() {
             _ if !node.is_named() => Role::Other,
             "identifier" => Role::Name,
+            "function_definition" if is_overload(parent, source) => Role::Definition,
             "function_definition" | "lambda" => Role::Function,
             "if_statement" => Role::Branch,
             "for_statement" | "while_statement" => Role::Loop,
@@ -45,12 +46,17 @@ impl Flow for Python {
 
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
-            debuggers: &["breakpoint", "pdb.set_trace", "ipdb.set_trace", "pudb.set_trace", "ic"],
+            debuggers: &["breakpoint", "pdb.set_trace", "ipdb.set_trace", "pudb.set_trace"],
             prints: &["print", "pprint", "pprint.pprint"],
             debug_formats: &["=}", "!r}"],
             delays: &["sleep", "time.sleep", "asyncio.sleep"],
         }
     }
+}
+
+fn is_overload(decorated: Node<'_>, source: &Source) -> bool {
+    decorated.kind() == "decorated_definition"
+        && parts(decorated).any(|it| it.kind() == "decorator" && source.text_of(it).ends_with("overload"))
 }
 
 fn is_string(node: Node<'_>) -> bool {
