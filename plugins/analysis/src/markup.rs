@@ -30,8 +30,7 @@ impl Input for Markup {
             "html" | "htm" => html::read_page(&file.text, &mut markup)?,
             "vue" => html::read_component(&file.text, &mut markup)?,
             "ts" | "mts" | "cts" => {}
-            "tsx" => jsx::read_script(&file.text, true, 0, &mut markup)?,
-            "jsx" | "js" | "mjs" | "cjs" => jsx::read_script(&file.text, false, 0, &mut markup)?,
+            "tsx" | "jsx" | "js" | "mjs" | "cjs" => jsx::read_script(&file.text, 0, &mut markup)?,
             _ => return Err(Gap::Unsupported),
         }
         Ok(markup)

@@ -29,6 +29,7 @@ const COMMON: &[(&str, &str)] = &[
     (r#"<input type="hidden" /><input type="submit" /><input type="file" hidden />"#, ""),
     (r#"<iframe src="/a"></iframe>"#, "[frame-title]"),
     ("<p id=\"a\"></p>\n<p id=\"a\"></p>", ":3: the id `a` is also on line 2"),
+    (r#"<a class="a" href="/?a=1&b=2">Terms & conditions</a>"#, ""),
     ("<button><my-icon></my-icon></button>", ""),
 ];
 
@@ -68,7 +69,7 @@ fn html() {
         "<!doctype html><html><body>\nCASE\n</body></html>\n",
         &[
             ("<label>Name <input></label><label><input type=checkbox> Agree</label>", ""),
-            ("<IMG SRC=a.png>", "[image-alt]"),
+            ("<IMG SRC=a.png?size=2>", "[image-alt]"),
             ("<!-- <img src=a.png> --><script>let a = '<img>' > 1;</script><p>a < b & c > d</p>", ""),
             ("<button><!-- later --></button>", "[button-name]"),
             ("<button aria-labelledby=gone></button>", "leads to no text"),
@@ -118,9 +119,10 @@ fn block_mode_refuses_before_writing() {
 fn options_choose_the_files_the_length_and_the_hook() {
     let options = json!({ "includeExtensions": ["js"], "maxFindings": 1, "onWriteEdit": false });
     let world = project(PLUGIN, options, &[("a.html", "<img>"), ("a.test.js", "<img />")]);
-    assert_eq!(note_after(&world, "a.js", "const a = <p><img /><input /></p>;"), "");
+    assert_eq!(note_after(&world, "a.js", "const a = <p class='a'><img /><input /></p>;"), "");
     let report = world.tool(TOOL, json!({ "path": "." })).ok();
     assert_has(&report, "[image-alt]\n… and 1 more\n2 findings in 1 file.");
+    assert_lacks(&report, "syntax error");
     assert_has(report, "Left out 1 file of tests and stories.");
     assert_has(world.tool(TOOL, json!({ "path": "a.test.js" })).ok(), "[image-alt]");
     world.tool(TOOL, json!({ "path": "a.html" })).fails(1, "nothing to analyse");

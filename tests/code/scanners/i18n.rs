@@ -25,6 +25,8 @@ const COMMON: &[(&str, &str)] = &[
     ),
     (r#"<Field label="ra.action.save" text="primary" /><Trans>Save changes</Trans>"#, ""),
     ("<p>保存更改</p>", "`case10.保存更改`"),
+    (r#"<p>⌘D</p><p>50s</p><Field label="%{name}" />"#, ""),
+    ("<p>R&D & <b>\n  more\n</b></p>", r#""R&D & <b>more</b>""#),
 ];
 
 #[track_caller]

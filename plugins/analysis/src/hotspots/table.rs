@@ -59,7 +59,8 @@ pub enum Helper {
     Maps,
     /// The entry for a key.
     LooksUp,
-    /// Whether its subject holds the last argument.
+    /// Whether its subject holds the last argument. What that proves lasts to the end of the scope, so a language
+    /// puts such a condition in a scope with its branches, unless it is negated and so guards what follows.
     Checks,
 }
 

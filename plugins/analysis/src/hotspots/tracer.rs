@@ -193,6 +193,10 @@ impl Tracer<'_> {
         };
         match (helper, &all[..]) {
             (Some(Helper::Keeps), [subject, ..]) => subject.clone(),
+            // Doubling a quotation mark is how SQL escapes it.
+            (Some(Helper::Joins), [_, _, with]) if ["''", "\"\""].contains(&&*with.text) => {
+                Value::joined(&all).made_safe(&[Rule::Sql])
+            }
             (Some(Helper::Joins), _) => Value::joined(&all),
             (Some(Helper::Formats), _) => Value::formatted(&all),
             (Some(Helper::Harmless), _) => Value::fixed(),
@@ -220,7 +224,7 @@ impl Tracer<'_> {
             }
             (Some(Helper::Checks), [allowed, _]) => {
                 if let Some(Term::Name(name)) = terms.last().filter(|_| allowed.is_constant()) {
-                    // From here on it counts as one of the list's constants.
+                    // In this scope it counts as one of the list's constants.
                     self.scopes.declare(name, Value::fixed());
                 }
                 Value::fixed()

@@ -99,6 +99,7 @@ impl Value {
             text.split('%').skip(1).map(|it| it.chars().find(|it| it.is_alphabetic() || *it == '('));
         let printed = arguments.iter().map(|it| match verbs.next().flatten() {
             Some('d' | 'f' | 'i' | 't' | 'T') => Self::fixed(),
+            Some('r' | 'q') => it.clone().made_safe(&[Rule::Eval]),
             _ => it.clone(),
         });
         Self::joined(&Vec::from_iter([template.clone()].into_iter().chain(printed)))

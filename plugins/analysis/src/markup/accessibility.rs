@@ -229,7 +229,8 @@ impl<'a> Names<'a> {
             Some(ids) => format!(", since `aria-labelledby=\"{ids}\"` leads to no text"),
             None => String::new(),
         };
-        let problem = format!("`<{}>` {lack}{reference}", element.name);
+        let acting = element.literal("role").map(|it| format!(" role=\"{it}\"")).unwrap_or_default();
+        let problem = format!("`<{}{acting}>` {lack}{reference}", element.name);
         Some(Barrier { line: element.line, rule, criterion, problem, remedy, subject: identity(element) })
     }
 }

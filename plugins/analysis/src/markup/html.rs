@@ -58,7 +58,7 @@ pub fn read_component(text: &str, markup: &mut Markup) -> Result<(), Gap> {
             ("script", None | Some("js" | "jsx" | "tsx"), Some((script, lines_before)))
                 if script.contains('<') =>
             {
-                jsx::read_script(script, language == Some("tsx"), lines_before, reader.markup)?
+                jsx::read_script(script, lines_before, reader.markup)?
             }
             _ => {}
         }

@@ -8,10 +8,11 @@ use crate::source::{first_error, parse};
 use crate::syntax::{field, fields, last_line, line, parts};
 
 /// `lines_before` is how far down its file the text stands.
-pub fn read_script(text: &str, is_typed: bool, lines_before: u32, markup: &mut Markup) -> Result<(), Gap> {
-    let grammar =
-        if is_typed { tree_sitter_typescript::LANGUAGE_TSX } else { tree_sitter_javascript::LANGUAGE };
-    let tree = parse(&grammar.into(), text)?;
+pub fn read_script(text: &str, lines_before: u32, markup: &mut Markup) -> Result<(), Gap> {
+    // This grammar also serves for JavaScript, whose own refuses `class` as an attribute. It trips over a lone `&`
+    // in text, and `|` can stand wherever that does.
+    let masked = Vec::from_iter(text.split("&&").map(|it| it.replace('&', "|"))).join("&&");
+    let tree = parse(&tree_sitter_typescript::LANGUAGE_TSX.into(), &masked)?;
     if let Some(Gap::Syntax(line)) = first_error(tree.root_node()) {
         markup.flaw.get_or_insert(Gap::Syntax(line + lines_before));
     }

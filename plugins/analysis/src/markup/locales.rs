@@ -143,9 +143,9 @@ impl<'a> Keys<'a> {
             return Key::New(key.clone());
         }
         let names = path.rsplit('/').map(|it| it.split('.').next().unwrap_or(it));
-        let group = names
-            .map(words)
-            .find(|it| !it.is_empty() && !["index", "main", "page", "src"].contains(&&*it.concat()));
+        let group = names.map(words).find(|it| {
+            !it.is_empty() && !["index", "main", "page", "component", "src"].contains(&&*it.concat())
+        });
         let group = group.map_or_else(|| "common".into(), |it| camel_case(&it));
         let stem = format!("{group}.{}", camel_case(&words(&shape.replace(['\'', '’'], ""))));
         let is_taken = |key: &String| {

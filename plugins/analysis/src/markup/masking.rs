@@ -38,6 +38,15 @@ pub fn mask(text: &str, is_vue: bool) -> Masked {
                 at += cover_raw_text(text, start..at + 1, &mut bytes);
                 tag_start = None;
             }
+            (b'=', Some(_), _) if !rest[1..].trim_start().starts_with(['"', '\'', '{', '<']) => {
+                let value =
+                    rest.find(|it: char| it.is_whitespace() || "><{".contains(it)).unwrap_or(rest.len());
+                bytes[at + 1..at + value]
+                    .iter_mut()
+                    .filter(|it| b"='\"".contains(it))
+                    .for_each(|it| *it = b'_');
+                at += value - 1;
+            }
             (_, Some(_), _) => {}
             (b'<', ..) if rest.starts_with("<!--") => at += rest.find("-->").unwrap_or(rest.len()) + 2,
             (b'<', ..) if rest[1..].starts_with(|it: char| it.is_ascii_alphabetic() || "/!".contains(it)) => {
@@ -60,7 +69,7 @@ pub fn mask(text: &str, is_vue: bool) -> Masked {
 fn cover_raw_text(text: &str, tag: Range<usize>, bytes: &mut [u8]) -> usize {
     let (written, rest) = (&text[tag.clone()], &text[tag.end..]);
     let name = written[1..].split(|it: char| it.is_whitespace() || it == '>').next().unwrap_or_default();
-    if !RAW_ELEMENTS.contains(&name) || written.ends_with("/>") {
+    if !RAW_ELEMENTS.iter().any(|it| name == *it || name == it.to_uppercase()) || written.ends_with("/>") {
         return 0;
     }
     let length = rest.find(&format!("</{name}")).unwrap_or(rest.len());

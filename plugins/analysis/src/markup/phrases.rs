@@ -49,6 +49,9 @@ const VISIBLE_PROPS: [&str; 12] = [
     "alt",
 ];
 
+/// Further values share one name, since no translator could use so many.
+const MAX_PLACEHOLDERS: usize = 20;
+
 pub struct Phrase {
     pub line: u32,
     /// With `{name}` for each value, and tags around inline elements.
@@ -77,6 +80,9 @@ impl Phrase {
     fn add_value(&mut self, expression: &str) {
         let known = self.placeholders.iter().find(|(_, it)| it == expression).map(|(name, _)| name.clone());
         let name = known.unwrap_or_else(|| {
+            if self.placeholders.len() == MAX_PLACEHOLDERS {
+                return "more".into();
+            }
             let mut name = placeholder_name(expression).to_owned();
             if self.placeholders.iter().any(|(it, _)| *it == name) {
                 name += &(self.placeholders.len() + 1).to_string();
@@ -107,7 +113,9 @@ pub fn untranslated(markup: &Markup, min_length: usize, excluded_attributes: &[S
         }
     }
     let mut found = finder.found;
-    found.retain(|it| it.bare.trim().chars().count() >= min_length && is_prose(it));
+    // One letter among signs is a shortcut or a unit, as in `⌘D` and `50s`.
+    let is_long = |it: &str| it.trim().chars().count() >= min_length && letters(it) >= min_length.clamp(1, 2);
+    found.retain(|it| is_long(&it.bare) && is_prose(it));
     found.iter_mut().for_each(|it| it.text = squeezed(&it.text));
     found.sort_by_key(|it| it.line);
     found
@@ -160,7 +168,7 @@ impl Finder<'_> {
         };
         let runs = Vec::from_iter(element.content.split(is_break));
         for run in runs {
-            if run.iter().any(|it| matches!(it, Content::Text(text, _) if has_letters(text))) {
+            if run.iter().any(|it| matches!(it, Content::Text(text, _) if letters(text) > 0)) {
                 let mut phrase = Phrase::new(None);
                 run.iter().for_each(|it| self.add(it, &mut phrase));
                 self.found.push(phrase);
@@ -180,9 +188,12 @@ impl Finder<'_> {
             Content::Element(at) => {
                 let inline = &self.markup.elements[*at];
                 self.is_taken[*at] = true;
-                phrase.text += &format!("<{}>", inline.name);
+                let start = phrase.text.len();
                 inline.content.iter().for_each(|it| self.add(it, phrase));
-                phrase.text += &format!("</{}>", inline.name);
+                let inner = phrase.text.split_off(start);
+                // White space with a line break in it only lays the source out.
+                let inner = if inner.contains('\n') { inner.trim() } else { &inner };
+                phrase.text += &format!("<{0}>{inner}</{0}>", inline.name);
             }
         }
     }
@@ -235,16 +246,16 @@ fn holds_no_prose(element: &Element) -> bool {
             .any(|it| element.attribute(it).is_some() && element.literal(it) != Some("yes"))
 }
 
-/// Apart from those in character references.
-fn has_letters(text: &str) -> bool {
-    let mut pieces = text.split('&').enumerate().map(|(at, piece)| match piece.split_once(';') {
+/// How many, apart from those in character references and in placeholders such as `%{name}`.
+fn letters(text: &str) -> usize {
+    let pieces = text.split(['&', '{']).enumerate().map(|(at, piece)| match piece.split_once([';', '}']) {
         Some((name, rest)) if at > 0 && name.chars().all(char::is_alphanumeric) => rest,
         _ => piece,
     });
-    pieces.any(|it| it.contains(char::is_alphabetic))
+    pieces.flat_map(str::chars).filter(|it| it.is_alphabetic()).count()
 }
 
-/// As opposed to a sign, an address, a path, a key or an identifier.
+/// As opposed to an address, a path, a key or an identifier.
 fn is_prose(phrase: &Phrase) -> bool {
     let text = phrase.text.trim();
     let inner = text.trim_end_matches(['.', ':', '…', '!', '?']);
@@ -255,7 +266,7 @@ fn is_prose(phrase: &Phrase) -> bool {
     let is_code = text.is_ascii()
         && !text.contains(char::is_whitespace)
         && (inner.contains(['.', '_', '@', '#', '=', '\\']) || is_path || is_camel_case);
-    has_letters(&phrase.bare) && !is_code
+    !is_code
 }
 
 fn is_sentence(text: &str) -> bool {

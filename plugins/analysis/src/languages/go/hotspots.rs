@@ -139,6 +139,11 @@ impl Hotspots for Go {
             "function_declaration" | "method_declaration" | "func_literal" => {
                 Term::Function(vec![of("receiver"), of("parameters"), of("result"), of("body")])
             }
+            "if_statement"
+                if written("condition").starts_with('!') && field(node, "initializer").is_none() =>
+            {
+                Term::Opaque(all(node))
+            }
             // The parameters that these name are not variables.
             "function_type" | "type_declaration" => Term::UNKNOWN,
             "block" | "if_statement" | "for_statement" | "expression_case" | "type_case" | "default_case"

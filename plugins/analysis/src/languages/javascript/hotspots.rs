@@ -114,7 +114,7 @@ impl Hotspots for JavaScript {
         match node.kind() {
             "identifier" | "this" => Term::Name(text.into()),
             "shorthand_property_identifier" => Term::Name(text.into()).named(text, node),
-            "string" => Term::Text(text.trim_matches(['"', '\'']).into()),
+            "string" => Term::Text(text.get(1..text.len().saturating_sub(1)).unwrap_or_default().into()),
             "escape_sequence" => Term::Text(" ".into()),
             "string_fragment" | "number" | "true" | "false" | "null" | "undefined" | "regex" => {
                 Term::Text(text.into())
@@ -194,11 +194,14 @@ impl Hotspots for JavaScript {
                     false => function,
                 }
             }
-            "if_statement" => Term::Opaque(vec![
-                of("condition"),
-                Term::Scope(vec![of("consequence")]),
-                Term::Scope(vec![of("alternative")]),
-            ]),
+            "if_statement" => {
+                let steps = vec![
+                    of("condition"),
+                    Term::Scope(vec![of("consequence")]),
+                    Term::Scope(vec![of("alternative")]),
+                ];
+                if written("condition").contains('!') { Term::Opaque(steps) } else { Term::Scope(steps) }
+            }
             "return_statement" => Term::Sequence(all(node)),
             "statement_block" | "for_statement" | "switch_case" | "switch_default" => Term::Scope(all(node)),
             _ => Term::Opaque(all(node)),

@@ -84,7 +84,10 @@ static TABLE: Table = Table {
             .keys .values",
         ),
         (Helper::Joins, ".join .format .replace os.path.join"),
-        (Helper::Harmless, "int float bool len range round ord id type os.getpid .isoformat .hexdigest"),
+        (
+            Helper::Harmless,
+            "int float bool len range round ord id type os.getpid .isoformat .hexdigest .__html__",
+        ),
         // These compose a statement from parts that they quote.
         (
             Helper::Harmless,
@@ -126,6 +129,8 @@ impl Hotspots for Python {
             | "list_splat"
             | "dictionary_splat"
             | "as_pattern_target" => Term::Sequence(all(node)),
+            // `Markup(text).striptags()` gives plain text again.
+            "attribute" if matches!(written("attribute"), "striptags" | "unescape") => Term::UNKNOWN,
             "attribute" => of("object").member(written("attribute")),
             "subscript" => of("value").index(of("subscript")),
             "call" => match field(node, "arguments").filter(|it| it.kind() == "argument_list") {
@@ -206,6 +211,7 @@ impl Hotspots for Python {
                 };
                 Term::Function(field(node, "body").into_iter().flat_map(parts).map(member).collect())
             }
+            "if_statement" if !written("condition").contains("not ") => Term::Scope(all(node)),
             "block" => Term::Scope(all(node)),
             _ => Term::Opaque(all(node)),
         }

@@ -156,6 +156,10 @@ impl Hotspots for Rust {
                 of("left").bind(Binding::Append, of("right"), node)
             }
             "for_expression" => Term::Scope(vec![declare("pattern", of("value").entry()), of("body")]),
+            "if_expression" if written("condition").starts_with('!') => Term::Sequence(vec![
+                of("condition"),
+                Term::Either(vec![of("consequence"), of("alternative")]),
+            ]),
             "if_expression" => {
                 Term::Scope(vec![of("condition"), Term::Either(vec![of("consequence"), of("alternative")])])
             }
