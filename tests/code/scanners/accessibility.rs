@@ -30,6 +30,7 @@ const COMMON: &[(&str, &str)] = &[
     (r#"<iframe src="/a"></iframe>"#, "[frame-title]"),
     ("<p id=\"a\"></p>\n<p id=\"a\"></p>", ":3: the id `a` is also on line 2"),
     (r#"<a class="a" href="/?a=1&b=2">Terms & conditions</a>"#, ""),
+    (r#"<input type="file" ref="picker" />"#, ""),
     ("<button><my-icon></my-icon></button>", ""),
 ];
 

@@ -183,6 +183,7 @@ fn rust() {
             (r#"user.window.eval(&format!("show('{name}')"));"#, "[dynamic-eval]"),
             ("user.expression.eval(name); // eval(name)", ""),
             (r#"if !["a", "b"].contains(&name) { return; } sqlx::query(&format!("DROP TABLE {name}"));"#, ""),
+            (r#"db.execute(sqlx::AssertSqlSafe(format!("DROP TABLE {name}")));"#, "[sql-concatenation]"),
             ("PreEscaped(name);", "[raw-html]"),
             (r#"PreEscaped("<br>");"#, ""),
             (r#"reqwest::get("http://api.acme.io/a");"#, "[plain-http]"),

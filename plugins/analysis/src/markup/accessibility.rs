@@ -266,7 +266,10 @@ fn may_be_hidden(element: &Element) -> bool {
     // With a variant such as `md:flex`, it is hidden only on some screens.
     let is_hidden_by_class = element.has_class(&["hidden", "d-none"])
         && element.literal("class").is_some_and(|it| !it.contains(':') && it.matches("d-").count() < 2);
+    // Code keeps hold of such a field to click it for a button, while a style sheet hides it.
+    let is_opened_by_code = element.literal("type") == Some("file") && element.attribute("ref").is_some();
     is_hidden(element)
+        || is_opened_by_code
         || is_hidden_by_class
         || matches!(element.attribute("aria-hidden"), Some(Value::Code(_)))
         || ["display:none", "visibility:hidden"].iter().any(|it| style.contains(it))

@@ -74,6 +74,8 @@ static TABLE: Table = Table {
             "String.from Some Ok .to_string .to_owned .into .clone .as_str .as_ref .trim .unwrap .expect \
             .unwrap_or_default .to_lowercase .to_uppercase .repeat .iter .into_iter .collect .display",
         ),
+        // It checks nothing, and sqlx demands it around every statement that is built.
+        (Helper::Keeps, "AssertSqlSafe sqlx.AssertSqlSafe sqlx_core.sql_str.AssertSqlSafe"),
         (Helper::Joins, ".join .concat .replace"),
         (Helper::Harmless, ".len .count .is_empty .is_some .is_none"),
         (Helper::Empty, "String.new String.with_capacity Vec.new Vec.with_capacity"),
