@@ -260,3 +260,20 @@ fn a_models_tests_are_taken_only_if_they_parse() {
         "no public function or method (a syntax error",
     );
 }
+
+#[test]
+fn valid_jsx_and_a_long_line_of_data_are_no_reason_to_skip_a_file() {
+    let picture = format!("export const logo = () => '{}';\n", "QUJD".repeat(1000));
+    let files = [
+        ("a.jsx", "export const A = () => <p class=\"a\" />;\n"),
+        ("b.tsx", "export const B = () => <p>Q & A</p>;\n"),
+        ("c.ts", &*picture),
+    ];
+    let world = project("auto-doc", json!({}), &files);
+    assert!(
+        world
+            .tool("auto_doc", json!({ "files": files.map(|it| it.0) }))
+            .ok()
+            .ends_with("3 comments written.\n")
+    );
+}

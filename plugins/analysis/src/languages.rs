@@ -1,7 +1,7 @@
 //! One folder for each language. It has a file for each of the traits that [`Language`] gathers.
 
 mod go;
-mod javascript;
+pub(crate) mod javascript;
 mod python;
 mod rust;
 
@@ -26,6 +26,11 @@ pub trait Language:
     fn extensions(&self) -> &'static [&'static str];
 
     fn grammar(&self, path: &str) -> tree_sitter::Language;
+
+    /// For valid code that the grammar refuses: another grammar, and a text of the same length that it may take.
+    fn second_try(&self, _path: &str, _text: &str) -> Option<(tree_sitter::Language, String)> {
+        None
+    }
 
     /// By its path from the project's root.
     fn is_test_file(&self, path: &str) -> bool;

@@ -33,10 +33,14 @@ impl Text {
     }
 }
 
-/// By most of its bytes, since written code may hold one long line of data. Prose has long lines by nature.
+/// By most of its bytes. A long line of prose or of encoded data has few brackets.
 fn is_minified(path: &str, text: &str) -> bool {
-    let in_long_lines: usize = text.lines().map(str::len).filter(|length| *length > 1000).sum();
-    let is_prose = [".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc"].iter().any(|it| path.ends_with(it));
+    let is_packed = |line: &&str| {
+        line.len() > 1000 && line.bytes().filter(|it| b"(){}[]<>;".contains(it)).count() * 25 > line.len()
+    };
+    let in_long_lines: usize = text.lines().filter(is_packed).map(str::len).sum();
+    let is_prose =
+        [".md", ".mdx", ".markdown", ".txt", ".rst", ".html", ".htm"].iter().any(|it| path.ends_with(it));
     path.contains(".min.") || !is_prose && in_long_lines > text.len() / 2
 }
 
@@ -112,7 +116,13 @@ impl Deref for Source {
 impl Input for Source {
     fn from_text(file: Text) -> Result<Self, Gap> {
         let language = language_of(&file.path).ok_or(Gap::Unsupported)?;
-        Ok(Self { tree: parse(&language.grammar(&file.path), &file.text)?, language, file })
+        let mut tree = parse(&language.grammar(&file.path), &file.text)?;
+        if tree.root_node().has_error()
+            && let Some((grammar, text)) = language.second_try(&file.path, &file.text)
+        {
+            tree = parse(&grammar, &text).ok().filter(|it| !it.root_node().has_error()).unwrap_or(tree);
+        }
+        Ok(Self { tree, language, file })
     }
 
     fn flaw(&self) -> Option<Gap> {

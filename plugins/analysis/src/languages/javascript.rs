@@ -14,6 +14,13 @@ use super::{Language, file_name, is_under};
 
 pub struct JavaScript;
 
+/// JavaScript's own grammar refuses `class` as an attribute. That of TSX trips over a lone `&` in text, and `|` can
+/// stand wherever that does.
+pub fn for_jsx(text: &str) -> (tree_sitter::Language, String) {
+    let masked = Vec::from_iter(text.split("&&").map(|it| it.replace('&', "|"))).join("&&");
+    (tree_sitter_typescript::LANGUAGE_TSX.into(), masked)
+}
+
 impl Language for JavaScript {
     fn name(&self) -> &'static str {
         "JavaScript"
@@ -29,6 +36,10 @@ impl Language for JavaScript {
             _ if path.ends_with("ts") => tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
             _ => tree_sitter_javascript::LANGUAGE.into(),
         }
+    }
+
+    fn second_try(&self, path: &str, text: &str) -> Option<(tree_sitter::Language, String)> {
+        (!path.ends_with("ts")).then(|| for_jsx(text))
     }
 
     fn is_test_file(&self, path: &str) -> bool {

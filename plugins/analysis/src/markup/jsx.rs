@@ -9,10 +9,8 @@ use crate::syntax::{field, fields, last_line, line, parts};
 
 /// `lines_before` is how far down its file the text stands.
 pub fn read_script(text: &str, lines_before: u32, markup: &mut Markup) -> Result<(), Gap> {
-    // This grammar also serves for JavaScript, whose own refuses `class` as an attribute. It trips over a lone `&`
-    // in text, and `|` can stand wherever that does.
-    let masked = Vec::from_iter(text.split("&&").map(|it| it.replace('&', "|"))).join("&&");
-    let tree = parse(&tree_sitter_typescript::LANGUAGE_TSX.into(), &masked)?;
+    let (grammar, masked) = crate::languages::javascript::for_jsx(text);
+    let tree = parse(&grammar, &masked)?;
     if let Some(Gap::Syntax(line)) = first_error(tree.root_node()) {
         markup.flaw.get_or_insert(Gap::Syntax(line + lines_before));
     }
