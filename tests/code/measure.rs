@@ -66,14 +66,15 @@ fn extensions_select_the_files() {
 #[test]
 fn a_bad_option_is_named() {
     let cases = [
-        (0, json!({ "threshold": 80 }), "`threshold` is 80"),
-        (0, json!({ "minLines": 1 }), "`minLines` is 1"),
-        (2, json!({ "rules": { "maxNesting": 0 } }), "`rules.maxNesting` must be at least 1"),
-        (3, json!({ "patterns": ["gate("] }), "`gate(` in `patterns` is not a regular expression"),
+        (0, json!({ "threshold": 80 }), "must be from 0.5 to 1"),
+        (0, json!({ "minLines": 1 }), "minLines`: must be at least 3"),
+        (2, json!({ "rules": { "maxNesting": 0 } }), "maxNesting`: must be at least 1"),
+        (3, json!({ "patterns": ["gate("] }), "not a valid regular expression"),
     ];
     for (at, options, cause) in cases {
-        let (plugin, ..) = TOOLS[at];
-        let ran = project(plugin, options, &[]).wstack(&["plugins", "health"]);
-        assert_has(ran.stdout + &ran.stderr, cause);
+        let (plugin, tool, _) = TOOLS[at];
+        let ran = project(plugin, options, &[]).tool(tool, json!({}));
+        assert_ne!(ran.status, Some(0));
+        assert_has(ran.stderr, cause);
     }
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use regex::Regex;
 use tree_sitter::Node;
 
-pub use self::inventory::{Flag, Inventory, Spot, Standing};
+pub use self::inventory::{Computed, Flag, Inventory, Spot, Standing};
 use crate::{Facet, Gap, LANGUAGES, Source, Text};
 
 pub trait Flags {
@@ -156,6 +156,8 @@ pub enum Channel {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
+    /// It is no read: a build script declares the flag here.
+    Declaration,
     /// It counts only as a use of a flag that is declared.
     IfDeclared,
     /// It is listed, and never called undeclared.

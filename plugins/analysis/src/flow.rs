@@ -40,7 +40,8 @@ pub trait Flow {
 
 /// By its path from the project's root.
 pub fn is_test_or_showcase(path: &str) -> bool {
-    language_of(path).is_some_and(|it| it.is_test_file(path) || it.is_showcase(path))
+    path.split('/').any(|it| it == "examples")
+        || language_of(path).is_some_and(|it| it.is_test_file(path) || it.is_showcase(path))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -88,8 +89,10 @@ impl Role {
 
 /// Callees, as they are written.
 pub struct KnownCalls {
-    /// They serve for debugging alone.
-    pub debuggers: &'static [&'static str],
+    /// They stop in a debugger.
+    pub breakpoints: &'static [&'static str],
+    /// They print, and serve for debugging alone.
+    pub dumps: &'static [&'static str],
     /// They also serve for a program's real output.
     pub prints: &'static [&'static str],
     /// Placeholders that show a value's insides, or their ends.

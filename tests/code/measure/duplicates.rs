@@ -184,9 +184,10 @@ fn tests_are_compared_only_when_asked_for() {
     let inline = format!("#[cfg(test)]\nmod tests {{\n{0}{0}}}\n", FUNCTIONS[2].1);
     let world = project(PLUGIN, json!(true), &[("a.py", PYTHON), ("a.rs", &inline)]);
     assert_eq!(note_after(&world, "tests/test_a.py", PYTHON), "");
+    assert_eq!(note_after(&world, "examples/a.py", PYTHON), "");
     assert_has(
         world.tool(TOOL, json!({})).ok(),
-        "Nothing found in 2 files.\n[Tests were not compared (1 file)",
+        "Nothing found in 2 files.\n[Tests and examples were not compared (2 files)",
     );
     assert_eq!(note_after(&world, "a.stories.ts", &FUNCTIONS[0].1.repeat(2)), "");
     assert_has(
@@ -204,6 +205,13 @@ fn a_range_does_not_start_with_the_end_of_an_earlier_block() {
     );
     let world = project(PLUGIN, json!(true), &[("a.py", &a), ("b.py", &b)]);
     assert_has(world.tool(TOOL, json!({})).ok(), "a.py:4: lines 4-17 are also at b.py:4-17");
+}
+
+#[test]
+fn a_wrapped_signature_does_not_make_a_short_function_long() {
+    let short = "fn f<V>(\n name: &str,\n all: &[V],\n) -> u8\nwhere V: T,\n{\n let a = g(name);\n h(all, a + 1);\n a.end()\n}\n";
+    let world = project(PLUGIN, json!(true), &[("a.rs", short), ("b.rs", short)]);
+    assert_has(world.tool(TOOL, json!({})).ok(), "Nothing found in 2 files.");
 }
 
 #[test]

@@ -143,6 +143,18 @@ fn cargo_features_are_compared_with_the_nearest_manifest() {
 }
 
 #[test]
+fn a_build_script_or_a_lint_setting_can_declare_a_feature() {
+    let lints = "[lints.rust.unexpected_cfgs]\ncheck-cfg = ['cfg(feature, values(\"a\"))']\n";
+    let build = r#"fn main() { println!("cargo:rustc-check-cfg=cfg(feature, values(\"b\"))"); var(format!("CARGO_FEATURE_{x}")); }"#;
+    let code = "#[cfg(any(feature = \"a\", feature = \"b\", feature = \"cargo-clippy\"))]\nfn f() {}\n";
+    let answer =
+        scan(&[("Cargo.toml", &format!("{MANIFEST}{lints}")), ("build.rs", build), ("src/lib.rs", code)]);
+    assert_lacks(&answer, "[undeclared-flag]");
+    assert_has(&answer, "`b` (Cargo feature) is declared at build.rs:1 and read at src/lib.rs:1");
+    assert_has(&answer, "`stale` is declared and never read, unless by 1 key that could not be resolved");
+}
+
+#[test]
 fn reads_are_compared_with_each_kind_of_list() {
     let lists = [
         ("flags.json", "{\n\"new-cart\": true,\n\"old\": false }"),

@@ -81,7 +81,7 @@ fn data_constants_receivers_and_dictated_signatures_are_left_alone() {
         ),
         ("a.go", "package a\nconst TimeoutMs = 5000\nfunc (s *S) f(a, b, c, d, e int) {}\n"),
         ("a.test.ts", "it('x', () => { console.log(x); if (x > 5000) {} });\n"),
-        ("b.rs", "#[test]\nfn f() { if x > 5000 { println!(\"{x:?}\") } }\n"),
+        ("b.rs", "#[test]\nfn f() { dbg!(x); if x > 5000 { println!(\"{x:?}\") } }\n"),
     ];
     let world = project(PLUGIN, json!(true), &[]);
     files.iter().for_each(|(path, text)| assert_eq!(note_after(&world, path, text), ""));

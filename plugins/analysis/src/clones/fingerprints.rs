@@ -105,8 +105,15 @@ struct Reader<'s> {
 impl<'s> Reader<'s> {
     fn children(&mut self, node: Node<'s>, role: Role, context: Context) {
         let is_list = matches!(role, Role::Block | Role::Case) && !context.is_muted;
+        // A signature is one line, however it is wrapped.
+        let body = if role == Role::Function { field(node, "body") } else { None };
         self.depth += usize::from(is_list);
         for child in children(node) {
+            if Some(child) == body
+                && let Some(signature) = self.statements.last_mut()
+            {
+                signature.lines = signature.lines.min(1);
+            }
             self.ends_statement |= is_list && child.is_named();
             self.node(child, node, context);
         }

@@ -10,8 +10,15 @@ use crate::{Files, language_of};
 pub struct Inventory {
     /// By name.
     pub flags: Vec<Flag>,
-    /// Reads whose keys are known only at run time, with their expressions.
-    pub computed: Vec<(Spot, String)>,
+    pub computed: Vec<Computed>,
+}
+
+/// A read whose key is known only at run time.
+pub struct Computed {
+    pub at: Spot,
+    pub expression: String,
+    /// Only a flag with the same one can be meant.
+    pub manifest: Option<Arc<str>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -48,7 +55,8 @@ impl Inventory {
     pub fn of(files: &Files<Arc<Facts>>) -> Self {
         let mut ledger = Ledger::new(files);
         for (path, facts) in files.iter() {
-            facts.reads.iter().for_each(|read| ledger.enter(path, read));
+            let reads = facts.reads.iter().filter(|it| it.certainty != Certainty::Declaration);
+            reads.for_each(|read| ledger.enter(path, read));
         }
         let is_worth_listing = |(identity, flag): &(Identity, Flag)| {
             !flag.reads.is_empty() || !ledger.acting_alone.contains(identity)
@@ -70,7 +78,7 @@ struct Ledger<'a> {
     has_catalogue: bool,
     has_table: bool,
     has_partial_list: bool,
-    computed: Vec<(Spot, String)>,
+    computed: Vec<Computed>,
 }
 
 impl<'a> Ledger<'a> {
@@ -92,20 +100,39 @@ impl<'a> Ledger<'a> {
                 ledger.constants.entry(name).or_default().push((path, value));
             }
             let manifest = (facts.declares == Declares::Package).then(|| path.clone());
-            for declared in &facts.declared {
-                let identity = |name| (manifest.clone(), manifest.is_some(), name);
-                ledger.spellings.entry(identity(folded(&declared.name))).or_insert(&declared.name);
-                ledger.acting_alone.extend(declared.acts_alone.then(|| identity(declared.name.clone())));
-                ledger.flags.entry(identity(declared.name.clone())).or_insert_with(|| Flag {
-                    name: declared.name.clone(),
-                    channel: None,
-                    reads: Vec::new(),
-                    standing: Standing::Unused(Spot { path: path.clone(), line: declared.line }),
-                    manifest: manifest.clone(),
-                });
+            facts
+                .declared
+                .iter()
+                .for_each(|it| ledger.declare(manifest.clone(), path, &it.name, it.line, it.acts_alone));
+        }
+        for (path, facts) in files.iter() {
+            for read in facts.reads.iter().filter(|it| it.certainty == Certainty::Declaration) {
+                if let (Key::Literal(name), manifest @ Some(_)) = (&read.key, ledger.manifest_of(path)) {
+                    ledger.declare(manifest, path, name, read.line, true);
+                }
             }
         }
         ledger
+    }
+
+    fn declare(
+        &mut self,
+        manifest: Option<Arc<str>>,
+        path: &Arc<str>,
+        name: &'a str,
+        line: u32,
+        acts_alone: bool,
+    ) {
+        let identity = |name| (manifest.clone(), manifest.is_some(), name);
+        self.spellings.entry(identity(folded(name))).or_insert(name);
+        self.acting_alone.extend(acts_alone.then(|| identity(name.into())));
+        self.flags.entry(identity(name.into())).or_insert_with(|| Flag {
+            name: name.into(),
+            channel: None,
+            reads: Vec::new(),
+            standing: Standing::Unused(Spot { path: path.clone(), line }),
+            manifest: manifest.clone(),
+        });
     }
 
     fn enter(&mut self, path: &Arc<str>, read: &Read) {
@@ -125,9 +152,11 @@ impl<'a> Ledger<'a> {
         let name = match name {
             Ok(name) => name.to_owned(),
             Err(text) => {
-                return self
-                    .computed
-                    .extend((read.certainty == Certainty::Certain).then(|| (spot, text.clone())));
+                return self.computed.extend((read.certainty == Certainty::Certain).then(|| Computed {
+                    at: spot,
+                    expression: text.clone(),
+                    manifest: manifest.clone(),
+                }));
             }
         };
         let is_compared = match read.channel {

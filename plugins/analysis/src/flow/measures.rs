@@ -270,8 +270,9 @@ impl<'s> Walk<'s> {
     fn call(&mut self, node: Node<'s>) {
         let (source, known) = (self.source, self.source.language.known_calls());
         let Some((callee, arguments)) = source.language.callee_and_arguments(node, source) else { return };
-        let is_debugger = known.debuggers.contains(&callee);
-        if !is_debugger && (!known.prints.contains(&callee) || self.tests.holds(node)) {
+        let stops = known.breakpoints.contains(&callee);
+        let is_debugger = stops || known.dumps.contains(&callee);
+        if !is_debugger && !known.prints.contains(&callee) || !stops && self.tests.holds(node) {
             return;
         }
         let function = self.open.last().and_then(|it| it.name.as_deref()).unwrap_or_default();

@@ -6,9 +6,9 @@ use super::{Role, words_of};
 use crate::Source;
 use crate::outline::Outline;
 
-const PROGRAM_PLACES: [&str; 13] = [
-    "bin", "cli", "cmd", "commands", "scripts", "tools", "examples", "example", "main", "__main__", "build",
-    "setup", "xtask",
+const PROGRAM_PLACES: [&str; 12] = [
+    "bin", "cli", "cmd", "commands", "scripts", "tools", "example", "main", "__main__", "build", "setup",
+    "xtask",
 ];
 const DEBUG_WORDS: [&str; 7] = ["debug", "debugger", "verbose", "trace", "dump", "log", "logger"];
 const OUTPUT_WORDS: [&str; 14] = [

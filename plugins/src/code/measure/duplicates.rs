@@ -2,13 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_analysis::clones::{Corpus, Fingerprints, Group, Limits, Place};
 use wstack_analysis::flow::is_test_or_showcase as is_test;
 use wstack_analysis::{Facet, Index, Source, extensions, off_thread};
 use wstack_api::hooks::AfterTool;
-use wstack_api::{Context, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict};
+use wstack_api::{Context, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use super::{FIRST_INDEXING, listed};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
@@ -31,11 +31,11 @@ pub struct DuplicateCodeDetector {
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// The fewest lines of code that a copy has. At least 3.
-    #[default(8)]
-    min_lines: u32,
+    #[default(MinLines(8))]
+    min_lines: MinLines,
     /// How alike two places must be, from 0.5 to 1. At 1 they differ only in names and literals.
-    #[default(0.8)]
-    threshold: f64,
+    #[default(Threshold(0.8))]
+    threshold: Threshold,
     /// The endings of the files to compare.
     #[default(extensions())]
     extensions: Vec<String>,
@@ -47,24 +47,47 @@ pub struct Config {
     max_findings: usize,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "u32")]
+struct MinLines(u32);
+
+impl TryFrom<u32> for MinLines {
+    type Error = &'static str;
+
+    fn try_from(lines: u32) -> Result<Self, Self::Error> {
+        if lines >= 3 {
+            Ok(Self(lines))
+        } else {
+            Err("must be at least 3, since less code is alike by chance")
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+struct Threshold(f64);
+
+impl TryFrom<f64> for Threshold {
+    type Error = &'static str;
+
+    fn try_from(share: f64) -> Result<Self, Self::Error> {
+        if (0.5..=1.0).contains(&share) {
+            Ok(Self(share))
+        } else {
+            Err("must be from 0.5 to 1; 0.8 means 80% alike")
+        }
+    }
+}
+
 impl Plugin for DuplicateCodeDetector {
     const NAME: &str = "duplicate-code-detector";
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let Config { min_lines, threshold, .. } = config;
-        if !(0.5..=1.0).contains(&threshold) {
-            return Err(Error::config(format!("`threshold` is {threshold}, and must be from 0.5 to 1"))
-                .hint("0.8 finds copies that are 80% alike"));
-        }
-        if min_lines < 3 {
-            return Err(Error::config(format!("`minLines` is {min_lines}, and must be at least 3"))
-                .hint("shorter pieces of code are alike by chance"));
-        }
         Ok(Self {
             index: host.project_shared(),
             selection: Selection::new(&config.extensions, &config.exclude_dirs),
-            limits: Limits { min_lines, threshold },
+            limits: Limits { min_lines: config.min_lines.0, threshold: config.threshold.0 },
             max_findings: config.max_findings,
             reporter: Reporter::new(host),
         })
@@ -118,8 +141,10 @@ impl DuplicateCodeDetector {
         };
         let findings: Vec<_> = groups.into_iter().filter_map(finding).collect();
         let left_out = if with_tests { 0 } else { tests };
-        let note =
-            format!("Tests were not compared ({}); give their path to do that.", counted(tests, "file"));
+        let note = format!(
+            "Tests and examples were not compared ({}); give their path to do that.",
+            counted(tests, "file")
+        );
         Ok(report::output(&findings, self.max_findings, analysed - left_out, &gaps, &cx)
             .with_note((left_out > 0).then_some(note)))
     }

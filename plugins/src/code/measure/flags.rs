@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_analysis::flags::{Channel, Facts, Flag, Inventory, Spot, Standing};
 use wstack_analysis::{Facet, Files, Gap, Index, Input, Source, Text, extensions, off_thread};
 use wstack_api::hooks::AfterTool;
-use wstack_api::{Context, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict};
+use wstack_api::{Context, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use super::{FIRST_INDEXING, flag_files, listed};
 use crate::code::changes::{Change, Introduced, Reporter, Severity, newly};
@@ -37,10 +37,29 @@ pub struct Config {
     extensions: Vec<String>,
     /// Regular expressions for further calls or members that read a flag, such as `gates\.check`. The key is what the
     /// first group captures, or else the first argument or the member's name.
-    patterns: Vec<String>,
+    patterns: Vec<Pattern>,
     /// The most flags to list.
     #[default(50)]
     max_findings: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
+struct Pattern(Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Regex::new(&text).map(Self).map_err(|cause| format!("not a valid regular expression: {cause}"))
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0.as_str().into()
+    }
 }
 
 impl Plugin for FeatureFlagTracker {
@@ -48,16 +67,10 @@ impl Plugin for FeatureFlagTracker {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let compile = |pattern: &String| {
-            Regex::new(pattern).map_err(|cause| {
-                Error::config(format!("`{pattern}` in `patterns` is not a regular expression: {cause}"))
-                    .hint("put a backslash before a `(` or a `.` that stands for itself")
-            })
-        };
         Ok(Self {
             index: host.project_shared(),
             selection: Selection::new(&config.extensions, &usual_excluded_folders()),
-            patterns: config.patterns.iter().map(compile).collect::<Result<_>>()?,
+            patterns: config.patterns.into_iter().map(|it| it.0).collect(),
             max_findings: config.max_findings,
             reporter: Reporter::new(host),
         })
@@ -104,15 +117,10 @@ impl FeatureFlagTracker {
                 .flags
                 .iter()
                 .filter_map(|it| describe(it, &inventory, |it| scope.contains(it), &cx));
-            let computed =
-                inventory.computed.iter().filter(|it| scope.contains(&it.0.path)).map(|(at, key)| {
-                    Finding::new(
-                        &at.path,
-                        at.line,
-                        "computed-flag",
-                        format!("the key `{key}` could not be resolved"),
-                    )
-                });
+            let computed = inventory.computed.iter().filter(|it| scope.contains(&it.at.path)).map(|it| {
+                let message = format!("the key `{}` could not be resolved", it.expression);
+                Finding::new(&it.at.path, it.at.line, "computed-flag", message)
+            });
             let mut findings: Vec<_> = flags.chain(computed).collect();
             findings.sort_by_key(|it| {
                 [UNDECLARED, UNUSED, "flag"].iter().take_while(|rule| **rule != it.rule).count()
@@ -266,8 +274,8 @@ fn describe(
     let reads = format!("read at {}", listed(flag.reads.iter().map(place), READS_SHOWN));
     let (at, rule, message) = match &flag.standing {
         Standing::Unused(at) => {
-            let doubt = match inventory.computed.len() {
-                count if count > 0 && flag.manifest.is_none() => {
+            let doubt = match inventory.computed.iter().filter(|it| it.manifest == flag.manifest).count() {
+                count if count > 0 => {
                     format!(", unless by {} that could not be resolved", counted(count, "key"))
                 }
                 _ => "; remove it, or use it".into(),

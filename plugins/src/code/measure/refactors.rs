@@ -8,7 +8,7 @@ use wstack_analysis::flow::{Function, Mark, MarkKind, Measures};
 use wstack_analysis::{Facet, Index, Source, extensions, off_thread};
 use wstack_api::hooks::AfterTool;
 use wstack_api::protocol::text::headline;
-use wstack_api::{Context, Error, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
+use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
 use crate::code::report::{self, Finding};
@@ -40,14 +40,26 @@ pub struct Config {
 #[serde(default, rename_all = "camelCase")]
 struct Rules {
     /// Lines of code. Comments, blank lines and the insides of data literals do not count.
-    #[default(50)]
-    long_function_lines: u32,
+    #[default(Limit(50))]
+    long_function_lines: Limit,
     /// Parameters that can be passed by position, without `self` or a receiver.
-    #[default(5)]
-    max_params: u32,
+    #[default(Limit(5))]
+    max_params: Limit,
     /// Branches and loops within one another.
-    #[default(3)]
-    max_nesting: u32,
+    #[default(Limit(3))]
+    max_nesting: Limit,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "u32")]
+struct Limit(u32);
+
+impl TryFrom<u32> for Limit {
+    type Error = &'static str;
+
+    fn try_from(most: u32) -> Result<Self, Self::Error> {
+        if most > 0 { Ok(Self(most)) } else { Err("must be at least 1; a high limit turns a rule off") }
+    }
 }
 
 impl Plugin for RefactorSuggester {
@@ -55,16 +67,6 @@ impl Plugin for RefactorSuggester {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let Rules { long_function_lines, max_params, max_nesting } = config.rules;
-        let limits = [
-            ("longFunctionLines", long_function_lines),
-            ("maxParams", max_params),
-            ("maxNesting", max_nesting),
-        ];
-        if let Some((key, _)) = limits.iter().find(|it| it.1 == 0) {
-            return Err(Error::config(format!("`rules.{key}` must be at least 1"))
-                .hint("a high limit turns a rule off"));
-        }
         Ok(Self {
             index: host.project_shared(),
             selection: Selection::new(&config.extensions, &usual_excluded_folders()),
@@ -143,7 +145,7 @@ impl Rules {
         let mut lengths: Vec<_> = functions.iter().map(|it| it.own_lines).collect();
         for (at, function) in functions.iter().enumerate().rev() {
             if let Some(parent) =
-                function.parent.filter(|_| !function.is_named && lengths[at] <= self.long_function_lines)
+                function.parent.filter(|_| !function.is_named && lengths[at] <= self.long_function_lines.0)
             {
                 lengths[parent] += lengths[at] - 1;
             }
@@ -166,16 +168,16 @@ impl Rules {
         };
         // A flat switch is a table, which gains nothing from being split.
         let lines = if function.is_one_switch && *nesting == 1 { 0 } else { lines };
-        check("long-function", lines, self.long_function_lines, "lines of code", &|| match function
+        check("long-function", lines, self.long_function_lines.0, "lines of code", &|| match function
             .largest_part
         {
             Some((first, last)) => format!("extract a function, starting with lines {first}-{last}"),
             None => "split it into a function for each step".into(),
         });
-        check("deep-nesting", *nesting, self.max_nesting, "levels of nesting", &|| {
+        check("deep-nesting", *nesting, self.max_nesting.0, "levels of nesting", &|| {
             format!("return or continue early, or extract the block around line {deepest_line}")
         });
-        check("many-parameters", parameters, self.max_params, "parameters", &|| {
+        check("many-parameters", parameters, self.max_params.0, "parameters", &|| {
             "pass those that belong together as one value with named fields".into()
         });
         found

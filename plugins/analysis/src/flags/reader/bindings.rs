@@ -75,7 +75,7 @@ impl<'s> Reader<'s> {
             }
         }
         if self.source.is_generated {
-            self.facts.reads.iter_mut().for_each(|it| it.certainty = Certainty::IfDeclared);
+            self.facts.reads.iter_mut().for_each(|it| it.certainty = it.certainty.min(Certainty::IfDeclared));
         }
         for (name, values) in &self.strings {
             let shared = values.iter().filter(|it| it.0 == EVERYWHERE).filter_map(|it| it.1);

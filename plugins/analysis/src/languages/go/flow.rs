@@ -34,7 +34,8 @@ impl Flow for Go {
 
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
-            debuggers: &["println", "spew.Dump", "litter.Dump", "runtime.Breakpoint"],
+            breakpoints: &["runtime.Breakpoint"],
+            dumps: &["println", "spew.Dump", "litter.Dump"],
             prints: &["print", "fmt.Print", "fmt.Println", "fmt.Printf"],
             debug_formats: &["%+v", "%#v", "%T"],
             delays: &["time.Sleep"],

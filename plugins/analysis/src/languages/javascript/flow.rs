@@ -91,7 +91,8 @@ impl Flow for JavaScript {
 
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
-            debuggers: &["debugger"],
+            dumps: &[],
+            breakpoints: &["debugger"],
             prints: &["console.log", "console.debug", "console.dir", "console.trace"],
             debug_formats: &["%o", "%O"],
             delays: &["setTimeout", "setInterval", "window.setTimeout", "window.setInterval", "sleep"],

@@ -46,7 +46,8 @@ impl Flow for Python {
 
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
-            debuggers: &["breakpoint", "pdb.set_trace", "ipdb.set_trace", "pudb.set_trace"],
+            dumps: &[],
+            breakpoints: &["breakpoint", "pdb.set_trace", "ipdb.set_trace", "pudb.set_trace"],
             prints: &["print", "pprint", "pprint.pprint"],
             debug_formats: &["=}", "!r}"],
             delays: &["sleep", "time.sleep", "asyncio.sleep"],

@@ -40,15 +40,7 @@ impl Flags for Rust {
 
     fn build_flags(&self, node: Node<'_>, above: &[Node<'_>], source: &Source) -> Vec<Read> {
         match node.kind() {
-            // A build script learns of features from its environment.
-            "string_content" => {
-                Vec::from_iter(source.text_of(node).strip_prefix("CARGO_FEATURE_").map(|name| Read {
-                    key: Key::Member { name: name.into(), constant: None },
-                    line: line(node),
-                    channel: FEATURE,
-                    certainty: Certainty::IfDeclared,
-                }))
-            }
+            "string_literal" | "raw_string_literal" => said_by_build_script(node, source),
             "attribute" | "macro_invocation" | "token_tree" | "token_repetition" => {
                 let tokens: Vec<_> =
                     children(node).filter(|it| it.kind() != "!" && !is_comment(*it)).collect();
@@ -75,7 +67,8 @@ impl Flags for Rust {
                         Certainty::Certain
                     },
                 };
-                names.into_iter().map(read).collect()
+                // Clippy used to set this one itself.
+                names.into_iter().filter(|it| source.text_of(*it) != "\"cargo-clippy\"").map(read).collect()
             }
             _ => Vec::new(),
         }
@@ -84,6 +77,32 @@ impl Flags for Rust {
     fn flag_manifest(&self) -> Option<Manifest> {
         Some(Manifest { file_name: "Cargo.toml", read: declared_features })
     }
+}
+
+/// A build script learns of features from its environment, and may announce further ones.
+fn said_by_build_script(string: Node<'_>, source: &Source) -> Vec<Read> {
+    if !source.path.ends_with("build.rs") {
+        return Vec::new();
+    }
+    let (text, read) = (source.text_of(string), |key, certainty| Read {
+        key,
+        line: line(string),
+        channel: FEATURE,
+        certainty,
+    });
+    match text.trim_matches('"').strip_prefix("CARGO_FEATURE_") {
+        Some(name) if name.is_empty() || name.contains('{') => {
+            vec![read(Key::Computed(text.into()), Certainty::Certain)]
+        }
+        Some(name) => vec![read(Key::Member { name: name.into(), constant: None }, Certainty::IfDeclared)],
+        None => announced(text).map(|it| read(Key::Literal(it.into()), Certainty::Declaration)).collect(),
+    }
+}
+
+/// The names in `cfg(feature, values("a", "b"))`.
+fn announced(check: &str) -> impl Iterator<Item = &str> {
+    let values = check.split_once("cfg(feature,").and_then(|it| it.1.split_once('(')?.1.split_once(')'));
+    values.into_iter().flat_map(|it| it.0.split(',')).map(|it| it.trim_matches([' ', '"', '\\']))
 }
 
 /// At the top, only the first argument is a condition. What follows in `cfg_attr` is attributes.
@@ -130,7 +149,11 @@ fn declared_features(text: &str) -> Result<Option<Vec<Declared>>, String> {
             it.get("optional") == Some(&Value::Boolean(true)) && !hidden.contains(name.as_str())
         })
         .map(|(name, _)| Declared { acts_alone: true, ..lines.declare(name) });
-    Ok(Some(named.chain(implied).collect()))
+    let checks =
+        manifest.get("lints").and_then(|it| it.get("rust")?.get("unexpected_cfgs")?.get("check-cfg"));
+    let allowed = items(checks).filter_map(Value::as_str).flat_map(announced);
+    let allowed = allowed.map(|name| Declared { acts_alone: true, ..lines.declare(name) });
+    Ok(Some(named.chain(implied).chain(allowed).collect()))
 }
 
 fn entries(table: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {

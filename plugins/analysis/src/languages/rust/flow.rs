@@ -63,7 +63,8 @@ impl Flow for Rust {
 
     fn known_calls(&self) -> &'static KnownCalls {
         &KnownCalls {
-            debuggers: &["dbg!"],
+            breakpoints: &[],
+            dumps: &["dbg!"],
             prints: &["println!", "print!", "eprintln!", "eprint!"],
             debug_formats: &["?}"],
             delays: &[],
