@@ -64,7 +64,10 @@ fn comments_strings_and_other_flags_are_not_reads() {
             "a.ts",
             "// isFeatureEnabled('a')\nconst n = flags.length + featureFlags.length;\nflags.push('useFeatureFlag(\"b\")');\nbutton.isEnabled('c');\nflags.d = 1;\n",
         ),
-        ("a.py", "# is_feature_enabled('a')\nsys.flags.optimize\nstats.variation(x)\nflags.append('b')\n"),
+        (
+            "a.py",
+            "# is_feature_enabled('a')\nsys.flags.optimize\nflags.value\nstats.variation(x)\nflags.append('b')\n",
+        ),
         (
             "a.rs",
             "// #[cfg(feature = \"a\")]\n#[cfg(target_feature = \"sse2\")]\n#[cfg_attr(unix, unstable(feature = \"b\"))]\nfn f() { if self.flags.unicode {} }\n",

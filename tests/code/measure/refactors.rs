@@ -124,6 +124,8 @@ fn only_prints_that_look_like_debugging_fire() {
         ("ts", "if (x.verbose) console.log(x)", ""),
         ("js", "try { g() } catch (cause) { console.log(cause) }", ""),
         ("py", "print(x, file=out); print(); x.print(x)", ""),
+        ("py", "if x.debuglevel > 0: print(x)", ""),
+        ("py", "print(x.exception)", ""),
         ("py", "print(x.a); print(x.b); print(x.c)", ""),
         ("rs", "println!(\"{x}\"); eprintln!(\"cannot open {x:?}\")", ""),
         ("go", "fmt.Fprintln(w, x); fmt.Println(\"Done in\", x)", ""),
@@ -131,11 +133,12 @@ fn only_prints_that_look_like_debugging_fire() {
     let programs = [
         ("main.go", "package main\nfunc run(x int) { fmt.Println(x) }\n"),
         ("scripts/a.js", "function run(x) { console.log(x) }\n"),
-        ("a.py", "def show_total(x):\n    print(x)\nif __name__ == '__main__':\n    print(x)\n"),
+        ("a.py", "def show_total(x):\n    print(x)\n"),
+        ("b.py", "def run(x):\n    print(x)\nif __name__ == '__main__':\n    run(1)\n"),
     ];
     assert_has(
         project(PLUGIN, json!(true), &programs).tool(TOOL, json!({})).ok(),
-        "Nothing found in 3 files.",
+        "Nothing found in 4 files.",
     );
 }
 

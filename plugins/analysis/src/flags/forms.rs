@@ -8,9 +8,9 @@ const VALUE_TYPES: [&str; 12] = [
     "struct",
 ];
 const TABLE_METHODS: [&str; 6] = ["get", "has", "isenabled", "enabled", "ison", "isactive"];
-/// What any collection has.
-const OWN_MEMBERS: [&str; 7] =
-    ["length", "size", "prototype", "constructor", "__proto__", "__dict__", "__class__"];
+/// What any collection or bit set has.
+const OWN_MEMBERS: [&str; 8] =
+    ["length", "value", "size", "prototype", "constructor", "__proto__", "__dict__", "__class__"];
 
 pub const SERVICES: [Service; 3] = [
     Service { name: "LaunchDarkly", marks: &["launchdarkly", "ldclient"], knows: is_launchdarkly },

@@ -5,19 +5,45 @@ use tree_sitter::Node;
 use super::{Role, words_of};
 use crate::Source;
 use crate::outline::Outline;
+use crate::syntax::parts;
 
 const PROGRAM_PLACES: [&str; 12] = [
     "bin", "cli", "cmd", "commands", "scripts", "tools", "example", "main", "__main__", "build", "setup",
     "xtask",
 ];
-const DEBUG_WORDS: [&str; 7] = ["debug", "debugger", "verbose", "trace", "dump", "log", "logger"];
+const DEBUG_WORDS: [&str; 10] = [
+    "debug",
+    "debugging",
+    "debuglevel",
+    "verbosity",
+    "debugger",
+    "verbose",
+    "trace",
+    "dump",
+    "log",
+    "logger",
+];
 const OUTPUT_WORDS: [&str; 14] = [
     "print", "println", "printf", "show", "display", "report", "usage", "help", "echo", "output", "write",
     "warn", "prompt", "emit",
 ];
-const MESSAGE_WORDS: [&str; 14] = [
-    "message", "msg", "text", "line", "output", "usage", "help", "banner", "err", "error", "e", "warn",
-    "warning", "failed",
+const MESSAGE_WORDS: [&str; 16] = [
+    "exception",
+    "lines",
+    "message",
+    "msg",
+    "text",
+    "line",
+    "output",
+    "usage",
+    "help",
+    "banner",
+    "err",
+    "error",
+    "e",
+    "warn",
+    "warning",
+    "failed",
 ];
 
 pub enum Print {
@@ -32,6 +58,8 @@ pub enum Print {
 pub fn is_program(source: &Source, outline: &Outline) -> bool {
     source.text.starts_with("#!/")
         || outline.package.as_deref() == Some("main")
+        || parts(source.root())
+            .any(|it| source.field_text(it, "condition").is_some_and(|it| has_any(it, &["main"])))
         || outline.within(None).any(|(_, it)| it.name == "main")
         || source.path.split(['/', '.']).any(|it| PROGRAM_PLACES.contains(&it))
 }
