@@ -1,6 +1,8 @@
 //! What a package promises to those who use it, and how a change breaks that promise.
 
 mod compare;
+mod difference;
+mod entries;
 mod exports;
 pub(crate) mod members;
 mod mentions;
@@ -8,7 +10,9 @@ pub(crate) mod signatures;
 mod stale;
 pub(crate) mod types;
 
-pub use self::compare::{Break, Difference, Entries, differences};
+pub use self::compare::differences;
+pub use self::difference::{Break, Difference};
+pub use self::entries::{Entries, EntryPoint};
 pub use self::mentions::Mentions;
 pub use self::stale::Outdated;
 use crate::modules::{Module, Project, Symbol};
@@ -82,14 +86,6 @@ pub struct Dialect {
     pub catch_all: Option<&'static str>,
     /// What a fenced block of this language is tagged with in Markdown.
     pub fences: &'static [&'static str],
-}
-
-pub struct EntryPoint {
-    /// It tells one from another, and stays the same across a change.
-    pub name: String,
-    /// What consumers call the package.
-    pub package: String,
-    pub module: Module,
 }
 
 #[derive(Clone, Copy)]

@@ -60,6 +60,9 @@ class File:
     def __init__(self): self.name = ''
     def read(self, size): return b''
 
+class Log(File):
+    pass
+
 class User(Row):
     id = 1
 ",
@@ -206,7 +209,7 @@ fn go_types_are_found_by_their_method_sets() {
     let (world, file) = (project(GUARD, json!(true), &GO), "store/store.go");
     let flush = "Close() error\n\tFlush()";
     let cases = [
-        (file, "Close() error", flush, "disk/disk.go:7: `Disk` lacks `Flush` of `Store`"),
+        (file, "Close() error", flush, "disk/disk.go:7: `Disk` lacks `Flush` of `Closer`"),
         (
             file,
             "key string",
@@ -259,8 +262,8 @@ fn the_tool_lists_breaches_and_interfaces_without_implementers() {
     }
     world.write("far/far.go", "package far\nfunc {{{\n");
     assert_has(scan(json!({ "path": "far" })).ok(), "far/far.go:2: a syntax error");
-    assert_has(scan(json!({ "path": "go.mod" })).exits(1).stdout, "nothing to analyse");
-    assert_has(scan(json!({ "path": ".." })).exits(1).stdout, "outside the project");
+    scan(json!({ "path": "go.mod" })).fails(1, "nothing to analyse");
+    scan(json!({ "path": ".." })).fails(1, "outside the project");
 }
 
 #[test]
@@ -276,4 +279,28 @@ fn the_options_choose_files_and_cut_the_list() {
         &[("src/lib.rs", "fn get", "fn fetch", ""), ("ts/store.ts", "close", "shut", "… and 1 more")],
     );
     assert_eq!(world.tool("interface_contract_status", json!({})).json()["options"]["maxFindings"], 1);
+}
+
+#[test]
+fn a_lack_is_told_once_at_the_type_that_can_mend_it() {
+    let files = [
+        (
+            "a.ts",
+            "interface Sink { put(): void }\nclass File implements Sink { put() {} }\nclass Log extends File {}\n",
+        ),
+        (
+            "a.py",
+            "class Sink(Protocol):\n    def put(self): ...\nclass File(Sink):\n    def put(self): return 1\nclass Log(File): pass\n",
+        ),
+        (
+            "a.go",
+            "package a\ntype Sink interface { Put() }\ntype Big interface { Sink; Size() }\ntype File int\nfunc (File) Put() {}\nfunc (File) Size() {}\n",
+        ),
+    ];
+    let world = project(GUARD, json!(true), &files);
+    for (path, old, new) in [("a.ts", "put", "add"), ("a.py", "put", "add"), ("a.go", "Put", "Add")] {
+        let note = replace(&world, path, old, new);
+        assert_has(&note, &format!("`File` lacks `{new}` of `Sink`"));
+        assert_eq!(note.matches("[missing-member]").count(), 1, "{note}");
+    }
 }

@@ -169,3 +169,27 @@ fn a_project_without_entry_points_has_documentation_too() {
     ];
     check(&project(GUARD, json!(true), &files), &cases);
 }
+
+#[test]
+fn an_import_says_which_of_two_namesakes_is_meant() {
+    let files = [
+        (
+            "README.md",
+            "```python\nfrom net import show\n```\n\nCall `show` on a Screen.\n\nOr `show()`.\n\n```js\nimport { of } from 'net';\n```\n",
+        ),
+        ("net/__init__.py", "def show(): ...\n"),
+        ("net/web.py", "def show(): ...\n"),
+        ("net/screen.py", "class Screen:\n    def show(self): ...\n"),
+        ("index.js", "export function from() {}\nexport function of() {}\n"),
+    ];
+    let world = project(GUARD, json!(true), &files);
+    let cases = [
+        ("net/__init__.py", "show", "draw", "README.md:2:"),
+        ("net/screen.py", "show", "draw", "README.md:5:"),
+        ("index.js", "of", "just", "README.md:10:"),
+        ("net/web.py", "show", "draw", ""),
+        ("index.js", "from", "having", ""),
+    ];
+    check(&world, &cases);
+    assert_lacks(replace(&world, "net/screen.py", "show", "draw"), "README.md:7:");
+}

@@ -57,7 +57,7 @@ pub fn breaches<'p>(implementer: Item<'p>, contract: Item<'p>, types: &Types<'p>
         // An embedded interface supplies its methods; an abstract member does not.
         given.retain(|it| conformance == Conformance::ByShape || !it.is_demanded());
         given.retain(|it| it.visibility > Visibility::Private || asked[0].visibility == Visibility::Private);
-        let source = asked[0].holder().filter(|_| conformance != Conformance::ByShape).unwrap_or(contract);
+        let source = asked[0].holder().unwrap_or(contract);
         if given.is_empty() && asked[0].is_demanded() && !has.attributes.contains(member) {
             let breach = Breach::new(implementer, name, source, Fault::Lacks((*member).into()));
             found.push(Breach { doubt: has.unseen.clone(), ..breach });

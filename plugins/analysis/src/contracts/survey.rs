@@ -37,9 +37,16 @@ pub fn introduced(before: &Project, after: &Project, cancel: &CancellationToken)
     let same =
         |old: Item<'_>| Item::all_in(old.path, after).find(|it| it.kind == old.kind && it.name == old.name);
     let held = then.shaped.iter().filter(|it| then.is_held_by_shape(**it));
-    let unfit = held.filter_map(|it| Some(breaches(same(it[0])?, same(it[1])?, &now.types))).flatten();
-    let mut known: HashSet<_> = then.all_breaches().iter().map(Breach::identity).collect();
-    Ok(now.all_breaches().into_iter().chain(unfit).filter(|it| known.insert(it.identity())).collect())
+    let held: Vec<_> = held.filter_map(|it| Some([same(it[0])?, same(it[1])?])).collect();
+    let lacking: HashSet<_> =
+        then.declared.iter().filter(|it| then.lacks(**it)).map(|it| it[0].id()).collect();
+    let complete = then.declared.iter().filter(|it| !lacking.contains(&it[0].id()));
+    let concrete =
+        complete.filter_map(|it| same(it[0])).chain(held.iter().map(|it| it[0])).map(Item::id).collect();
+    let known: HashSet<_> = then.all_breaches([], &HashSet::new()).iter().map(Breach::identity).collect();
+    let mut found = now.all_breaches(held, &concrete);
+    found.retain(|it| !known.contains(&it.identity()));
+    Ok(found)
 }
 
 impl<'p> Survey<'p> {
@@ -157,21 +164,38 @@ impl<'p> Survey<'p> {
                 || implementer.outline.imports.iter().any(|it| words(&it.module).last().is_some_and(is_its)))
     }
 
-    fn all_breaches(&self) -> Vec<Breach> {
+    fn lacks(&self, [implementer, contract]: [Item<'p>; 2]) -> bool {
+        breaches(implementer, contract, &self.types).iter().any(|it| matches!(it.fault, Fault::Lacks(_)))
+    }
+
+    /// Of the declared pairs and `others`. A `concrete` type is not excused by having subtypes.
+    fn all_breaches(
+        &self,
+        others: impl IntoIterator<Item = [Item<'p>; 2]>,
+        concrete: &HashSet<Id<'p>>,
+    ) -> Vec<Breach> {
         let mut all = Vec::new();
-        for &[implementer, contract] in &self.declared {
-            let has_subtypes = self.extended.contains(&implementer.id());
+        for [implementer, contract] in self.declared.iter().copied().chain(others) {
+            let has_subtypes =
+                self.extended.contains(&implementer.id()) && !concrete.contains(&implementer.id());
             let is_abstract = implementer.language.may_stay_abstract(&implementer, has_subtypes)
                 || implementer.kind == Kind::Class && self.is_contract(implementer);
-            let found = breaches(implementer, contract, &self.types).into_iter();
-            all.extend(found.filter(|it| !is_abstract || !matches!(it.fault, Fault::Lacks(_))));
+            let mut found = breaches(implementer, contract, &self.types);
+            found.retain(|it| !is_abstract || !matches!(it.fault, Fault::Lacks(_)));
             if implementer.kind == Kind::Impl {
-                all.extend(self.missing_blocks(implementer, contract));
+                found.extend(self.missing_blocks(implementer, contract));
             }
+            all.extend(found.into_iter().map(|it| (implementer, it)));
         }
+        // Mending a base mends all that inherits from it.
+        let faults: HashSet<_> = all.iter().map(|(item, it)| (item.id(), it.fault.clone())).collect();
+        let is_inherited = |item: Item<'p>, fault: &Fault| {
+            matches!(fault, Fault::Lacks(_))
+                && self.ancestors(item).iter().any(|base| faults.contains(&(base.id(), fault.clone())))
+        };
         let mut seen = HashSet::new();
-        all.retain(|it| seen.insert(it.identity()));
-        all
+        all.retain(|(item, it)| !is_inherited(*item, &it.fault) && seen.insert(it.identity()));
+        all.into_iter().map(|it| it.1).collect()
     }
 
     /// The interfaces that this one builds on, and for which the type has no block.
@@ -205,7 +229,10 @@ impl<'p> Survey<'p> {
             Fault::Lacks(member) => member.strip_prefix("impl ").is_some_and(|it| is_supplied(it, supplied)),
             _ => false,
         };
-        self.all_breaches().into_iter().filter(|it| it.doubt.is_none() && !may_be_generated(it)).collect()
+        self.all_breaches([], &HashSet::new())
+            .into_iter()
+            .filter(|it| it.doubt.is_none() && !may_be_generated(it))
+            .collect()
     }
 
     pub fn unimplemented(&self, supplied: &Files<Arc<Supplied>>) -> Vec<Unimplemented> {

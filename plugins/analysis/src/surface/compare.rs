@@ -1,6 +1,6 @@
 //! Walks all that one state of a project promises, and looks for it in another.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use wstack_api::{CancellationToken, Error, Result};
@@ -8,84 +8,10 @@ use wstack_api::{CancellationToken, Error, Result};
 use super::exports::Exports;
 use super::members::{Id, Item, Members, callables};
 use super::types::{Pair, words};
-use super::{EntryPoint, Standing, is_unpublished, signatures};
+use super::{Break, Difference, Entries, Standing, signatures};
+use crate::LANGUAGES;
 use crate::modules::{Module, Project};
-use crate::outline::{Kind, Signature, Visibility};
-use crate::{LANGUAGES, language_of};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Break {
-    Removed,
-    Narrowed,
-    Signature,
-    /// Consumers must supply or handle something new.
-    Obligation,
-}
-
-#[derive(Debug, Clone)]
-pub struct Difference {
-    pub kind: Break,
-    /// What consumers call it.
-    pub name: String,
-    /// The type that it is a member of.
-    pub owner: Option<String>,
-    /// Worded to follow its title.
-    pub detail: String,
-    /// What might still provide it, and cannot be seen into.
-    pub doubt: Option<String>,
-    /// Where it is now, or else where it was.
-    pub path: Arc<str>,
-    pub line: u32,
-    /// The same for one break in any two comparisons with the same old state.
-    pub subject: String,
-    pub(super) old_path: Arc<str>,
-    pub(super) renamed_to: Option<String>,
-    /// The words that may stand before its name: those of the package and of the modules.
-    pub(super) qualifiers: Vec<String>,
-    /// The old ones and the new ones.
-    pub(super) signatures: [Vec<Signature>; 2],
-}
-
-impl Difference {
-    pub fn title(&self) -> String {
-        self.owner.as_ref().map_or_else(|| self.name.clone(), |owner| format!("{owner}.{}", self.name))
-    }
-
-    pub fn describe(&self) -> String {
-        let doubt = self.doubt.as_ref().map(|it| format!(", unless `{it}` provides it"));
-        format!("`{}` {}{}", self.title(), self.detail, doubt.unwrap_or_default())
-    }
-}
-
-/// Which files are entry points, besides those that the manifests and each language's rules give.
-#[derive(Clone)]
-pub enum Entries {
-    Also(Arc<dyn Fn(&str) -> bool + Send + Sync>),
-    /// Only in a language that has none.
-    Otherwise(Arc<dyn Fn(&str) -> bool + Send + Sync>),
-}
-
-impl Entries {
-    fn in_project(&self, project: &Project, known: &[EntryPoint]) -> Vec<EntryPoint> {
-        let (Self::Also(admits) | Self::Otherwise(admits)) = self;
-        let language = |path: &str| language_of(path).map(|it| it.name());
-        let served: HashSet<_> = known.iter().map(|it| language(&it.module.path)).collect();
-        let is_wanted = |path: &str| match self {
-            Self::Also(_) => true,
-            Self::Otherwise(_) => !served.contains(&language(path)) && !is_unpublished(path),
-        };
-        let paths = project.under("").filter(|it| admits(it) && is_wanted(it));
-        paths.map(|it| EntryPoint::file(&Module::file(it), "")).collect()
-    }
-}
-
-impl EntryPoint {
-    /// Named without its extension, so that it may change its language.
-    pub(crate) fn file(module: &Module, package: &str) -> Self {
-        let name = module.path.rsplit_once('.').map_or("", |it| it.0).into();
-        Self { name, package: package.into(), module: module.clone() }
-    }
-}
+use crate::outline::{Kind, Visibility};
 
 /// How `new` fails those who use `old`. Call it within `off_thread`.
 pub fn differences(
@@ -98,7 +24,8 @@ pub fn differences(
     let (mut then, mut now) = (of(old), of(new));
     now.extend(entries.in_project(new, &then));
     then.extend(entries.in_project(old, &then));
-    let now: BTreeMap<_, _> = now.iter().map(|it| (&it.name, &it.module)).collect();
+    let mut by_name = HashMap::<_, Vec<_>>::new();
+    now.iter().for_each(|it| by_name.entry(&it.name).or_default().push(it));
     let (old, new) = (Exports::of(old), Exports::of(new));
     let mut walk =
         Walk { old: &old, new: &new, modules: HashSet::new(), items: HashSet::new(), found: Vec::new() };
@@ -107,7 +34,8 @@ pub fn differences(
             return Err(Error::cancelled("interrupted"));
         }
         let place = Place { module: entry.name.clone(), package: &entry.package, owner: None };
-        walk.module(&entry.module, now.get(&entry.name).copied(), &place);
+        let namesakes = by_name.get(&entry.name).into_iter().flatten().copied();
+        walk.module(&entry.module, entry.successor(namesakes, &then), &place);
     }
     let mut seen = HashSet::new();
     walk.found.retain(|it| seen.insert(it.subject.clone()));
@@ -122,7 +50,14 @@ struct Place<'a> {
     owner: Option<&'a str>,
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// An inherited member goes by the type that declares it, if consumers know that one.
+    fn of(&self, member: Item<'a>) -> Self {
+        let holder = member.holder().filter(|it| it.is_type() && it.visibility == Visibility::Public);
+        let owner = self.owner.map(|heir| holder.map_or(heir, |it| &it.declaration().name));
+        Self { owner, ..self.clone() }
+    }
+
     fn difference(
         &self,
         kind: Break,
@@ -202,8 +137,12 @@ impl<'p> Walk<'_, 'p> {
         let still = old.and_then(|old| beside(old).find(|it| it.name == old.name));
         let renamed =
             old.filter(|_| still.is_none()).and_then(|old| beside(old).find(|it| is_renaming(old, *it)));
+        let is_disinherited =
+            place.owner.is_some() && still.is_some_and(|it| it.visibility == Visibility::Public);
+        let place = &old.filter(|_| !is_disinherited).map_or_else(|| place.clone(), |it| place.of(it));
         let from = if place.owner.is_some() { String::new() } else { format!(" from `{}`", place.module) };
         let (kind, detail) = match (still, renamed) {
+            _ if is_disinherited => (Break::Removed, "is no longer inherited".into()),
             (Some(_), _) if place.owner.is_some() => (Break::Narrowed, "is no longer public".into()),
             (Some(_), _) => (Break::Narrowed, format!("is no longer exported{from}")),
             (_, Some(new)) => {
@@ -230,9 +169,10 @@ impl<'p> Walk<'_, 'p> {
         let (types, then, now) = ([&self.old.types, &self.new.types], callables(old), callables(new));
         let signatures =
             || [&then, &now].map(|all| all.iter().filter_map(|it| it.signature.clone()).collect());
-        for &old in &then {
+        for (position, &old) in then.iter().enumerate() {
             let each = now.iter().map(|&new| (new, signatures::breaks(&Pair { old, new, types })));
-            let Some((new, mut details)) = each.min_by_key(|(_, it)| it.len()) else { continue };
+            let nearest = each.enumerate().min_by_key(|(at, (_, it))| (!it.is_empty(), *at != position));
+            let Some((_, (new, mut details))) = nearest else { continue };
             if now.len() < then.len() && !details.is_empty() {
                 details =
                     vec![format!("loses an overload, the one for `({})`", signatures::parameter_list(&old))];
@@ -304,7 +244,7 @@ impl<'p> Walk<'_, 'p> {
         place: &Place<'_>,
     ) -> &mut Difference {
         let name = if name == "default" { &old.name } else { name };
-        let difference = place.difference(kind, name, (old.path, old.line), detail);
+        let difference = place.of(old).difference(kind, name, (old.path, old.line), detail);
         self.found.push_mut(Difference { path: new.path.clone(), line: new.line, ..difference })
     }
 }

@@ -129,12 +129,10 @@ impl<'p> Exports<'p> {
     pub fn meaning(&self, binding: &Binding<'p>) -> Meaning<'p> {
         let mut meaning = Meaning::default();
         for &item in &binding.declared {
-            if item.kind != Kind::Module {
-                meaning.items.push(item);
-                continue;
+            match self.types.project.target(item.symbol()) {
+                Target::Module(module) => meaning.modules.push(module),
+                _ => meaning.items.push(item),
             }
-            let apart = item.language.file_for(&item.symbol(), self.types.project);
-            meaning.modules.push(apart.unwrap_or(Module { path: item.path.clone(), inner: Some(item.at) }));
         }
         for imported in binding.imports.iter().map(|(path, import)| self.imported(path, import)) {
             meaning.items.extend(imported.items);

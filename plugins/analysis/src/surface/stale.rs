@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::entries::{homes, package_of};
 use super::members::Item;
 use super::mentions::{Form, Mention, QUOTED};
 use super::types::{is_word, words};
 use super::{Break, Difference, Mentions, signatures};
-use crate::modules::{Project, folder_of, folders_around};
+use crate::modules::{Project, folders_around};
 use crate::outline::{Kind, Parameter, Passing, Signature, Visibility};
 use crate::{Language, language_of};
 
@@ -38,9 +39,9 @@ impl Outdated {
             };
             let is_other = |it: &Item<'_>| {
                 let is_member = it.owner.is_some() || it.holder().is_some_and(|it| it.kind != Kind::Module);
-                let is_itself =
-                    *it.path == difference.path && (!is_member || it.title() == difference.title());
-                it.language.name() == language.name() && is_member == owner.is_some() && !is_itself
+                let is_itself = *it.path == difference.path
+                    && (!is_member && owner.is_none() || it.title() == difference.title());
+                it.language.name() == language.name() && (owner.is_some() || !is_member) && !is_itself
             };
             let is_ambiguous = namesakes.get(&*name).is_some_and(|all| all.iter().any(is_other));
             Some(Self { difference, language, name, owner, is_ambiguous })
@@ -52,8 +53,7 @@ impl Outdated {
 
     /// A page that belongs to another package is about that one.
     pub fn concerns(&self, page: &str, project: &Project) -> bool {
-        let is_package = |folder: &&str| project.manifests.iter().any(|(path, _)| folder_of(path) == *folder);
-        let package = folders_around(page).find(is_package).unwrap_or_default();
+        let package = package_of(page, &homes(project));
         folders_around(&self.difference.old_path).any(|it| it == package)
     }
 
@@ -73,6 +73,7 @@ impl Outdated {
             None => qualifiers.iter().any(|it| it == qualifier),
         };
         let is_on_topic = !self.is_ambiguous && self.owner.as_ref().is_none_or(|it| page.words.contains(it));
+        let is_on_line = |word: &str| words(mention.line_text).any(|it| it == word);
         match (mention.form, mention.qualifier()) {
             (Form::Block(tag), _) if !tag.is_empty() && !self.language.dialect().fences.contains(&&**tag) => {
                 false
@@ -94,13 +95,17 @@ impl Outdated {
                     && (is_distinctive && name.len() > 7 || mention.snippet_has(&[owner]))
             }),
             (Form::Span, None) => {
-                is_on_topic && (is_distinctive || mention.is_alone() || mention.near(1) == "(")
+                let names_owner = self.owner.as_deref().is_some_and(is_on_line);
+                (is_on_topic || names_owner)
+                    && (is_distinctive || mention.is_alone() || mention.near(1) == "(")
             }
             (Form::Block(_), None) => {
                 let is_local = mention.snippet_has(&[name, "="]) || mention.snippet_has(&[name, ":", "="]);
-                let is_imported =
-                    words(mention.line_text).any(|it| matches!(it, "import" | "use" | "require"));
-                is_on_topic && self.owner.is_none() && !is_local && (is_distinctive || is_used || is_imported)
+                let is_imported = ["import", "use", "require"].into_iter().any(is_on_line)
+                    && matches!(mention.near(-1), "import" | "{" | ",");
+                let is_from_us = is_imported && qualifiers.iter().all(|it| is_on_line(it));
+                self.owner.is_none()
+                    && (is_from_us || is_on_topic && !is_local && (is_distinctive || is_used || is_imported))
             }
         }
     }

@@ -112,6 +112,10 @@ impl ApiGate {
             (true, Severity::Warn) => " If you are moving something, export it under its old name again.",
             (true, Severity::Block) => " To move something, first add it and export it from its new place.",
         };
+        // A name that several entry points lose is one loss.
+        let mut seen = HashSet::new();
+        found.retain(|it| it.kind != Break::Removed || seen.insert((it.path.clone(), it.line, it.title())));
+        found.sort_by_key(|it| (it.path.clone(), it.line));
         introduced.findings = found.iter().map(finding).collect();
         let heading =
             format!("This change breaks the public API. Keep it compatible, or tell the user.{advice}");

@@ -30,15 +30,24 @@ impl Surface for Rust {
             let module = project.module(path).filter(|_| !is_unpublished(path))?;
             Some(EntryPoint { name: name.clone(), package: name.clone(), module })
         };
-        let mut all = project.layout(libraries, |all| Vec::from_iter(all.iter().filter_map(entry)));
+        let mut roots = project.layout(libraries, Clone::clone);
+        // Cargo's own default, for a crate whose manifest could not be read.
+        for path in project.under("").filter(|it| is_usual_root(it)) {
+            if !roots.values().any(|it| **it == **path) {
+                let folder = folder_of(folder_of(path));
+                roots
+                    .entry(if folder.is_empty() { "crate" } else { folder }.into())
+                    .or_insert(path.to_string());
+            }
+        }
+        let mut all: Vec<_> = roots.iter().filter_map(entry).collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }
 
     fn hoisted(&self, entry: &Module, project: &Project) -> Vec<Symbol> {
-        if entry.inner.is_some()
-            || !project.layout(libraries, |all| all.values().any(|it| **it == *entry.path))
-        {
+        let is_named = || project.layout(libraries, |all| all.values().any(|it| **it == *entry.path));
+        if entry.inner.is_some() || !is_usual_root(&entry.path) && !is_named() {
             return Vec::new();
         }
         let all = project.under(folder_of(&entry.path)).flat_map(|it| Item::all_in(it, project));
@@ -132,6 +141,10 @@ impl Surface for Rust {
             _ => false,
         }
     }
+}
+
+fn is_usual_root(path: &str) -> bool {
+    path == "src/lib.rs" || path.ends_with("/src/lib.rs")
 }
 
 fn is_hidden(declaration: &Declaration) -> bool {
