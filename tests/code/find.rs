@@ -139,6 +139,11 @@ fn the_options_narrow_a_search() {
     );
     assert_eq!(searching(json!({ "excludePatterns": ["^[bc]"], "maxMatchesPerFile": 2 })).lines().count(), 3);
     assert_has(searching(json!({ "maxFiles": 2 })), "[1 more file not searched");
+    let broken = project(SEARCH, json!({ "excludePatterns": ["("] }), &files);
+    assert_has(
+        format!("{:?}", broken.tool("semantic_search", json!({ "query": "ox" }))),
+        "did not start: `excludePatterns`",
+    );
     project(SEARCH, json!({ "minTokenLength": 3 }), &files)
         .tool("semantic_search", json!({ "query": "ox" }))
         .exits(1);

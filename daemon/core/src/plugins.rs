@@ -14,13 +14,15 @@ pub struct Selected {
 /// One session's running plugins, in hook order.
 pub(crate) struct Plugins {
     running: Mutex<Arc<[Arc<Instance>]>>,
+    /// Those that did not start, each with the reason.
+    failed: Mutex<Vec<(Arc<PluginDefinition>, String)>>,
     store: Store,
     project: Arc<ProjectScope>,
 }
 
 impl Plugins {
     pub fn new(store: Store, project: Arc<ProjectScope>) -> Self {
-        Self { running: Mutex::default(), store, project }
+        Self { running: Mutex::default(), failed: Mutex::default(), store, project }
     }
 
     pub fn all(&self) -> Arc<[Arc<Instance>]> {
@@ -40,6 +42,12 @@ impl Plugins {
             Some((plugin.clone(), plugin.tools().iter().find(|spec| spec.name == name)?.clone()))
         });
         found.ok_or_else(|| {
+            if let Some((plugin, why)) =
+                lock(&self.failed).iter().find(|(it, _)| it.tools().any(|it| it.name == name))
+            {
+                return Error::config(format!("the plugin {} did not start: {why}", plugin.name()))
+                    .hint(format!("the user can fix `extensions.{}`", plugin.name()));
+            }
             let tools = self.tools();
             let hint = wstack_api::suggest(
                 name,
@@ -52,7 +60,7 @@ impl Plugins {
 
     pub fn select(&self, selection: &[Selected], restart: impl Fn(&str) -> bool) -> Result<()> {
         let mut running = lock(&self.running);
-        let mut next = Vec::new();
+        let (mut next, mut failed) = (Vec::new(), Vec::new());
         for Selected { definition, options } in selection {
             let name = definition.name();
             let unchanged = running.iter().find(|it| it.is(definition, options) && !restart(name));
@@ -66,10 +74,13 @@ impl Plugins {
                     return Err(Error::config(format!("the guard {name} did not start: {}", error.message))
                         .hint(format!("fix `extensions.{name}`, or run `wstack plugins disable {name}`")));
                 }
-                Err(error) => tracing::warn!(plugin = name, "did not start: {}", error.message),
+                Err(error) => {
+                    tracing::warn!(plugin = name, "did not start: {}", error.message);
+                    failed.push((definition.clone(), error.message));
+                }
             }
         }
-        *running = next.into();
+        (*running, *lock(&self.failed)) = (next.into(), failed);
         Ok(())
     }
 }
