@@ -81,6 +81,7 @@ pub struct Manifest(pub String);
 
 impl Facet for Manifest {
     type Input = Text;
+    const READS_GENERATED: bool = true;
 
     fn of(file: &Text) -> Self {
         Self(file.text.clone())

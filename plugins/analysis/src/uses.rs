@@ -3,7 +3,6 @@
 //! A language reads a file into [`Names`]: scopes, bindings and mentions. The resolver follows a mention through
 //! those and through the project's modules. Nothing here knows types, so `x.name` mostly stays unresolved.
 
-mod collisions;
 mod dead;
 mod names;
 mod reader;

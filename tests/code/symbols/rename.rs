@@ -298,7 +298,7 @@ fn applying_needs_approval_keeps_the_encoding_and_can_be_undone() {
     assert_eq!(world.read("a.ts"), "export const sum = 1;\r\nconst f = (total) => total;\r\n");
     assert_eq!(world.read("b.js"), "\u{feff}import { sum } from './a';\n");
 
-    world.wstack(&["undo", &world.latest_session()]).ok();
+    world.wstack(&["undo", &world.latest_session(), "--yes"]).ok();
     assert_unchanged(&world);
 }
 

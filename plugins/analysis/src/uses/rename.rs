@@ -1,15 +1,21 @@
 //! Gives one binding another name, wherever it is mentioned.
 
-use std::collections::{BTreeSet, HashSet};
+mod collisions;
+mod doubts;
+mod subject;
+
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use wstack_api::{CancellationToken, Error, Result};
 
+use self::doubts::doubtful;
+use self::subject::subject_of;
+use super::Usage;
 use super::names::*;
-use super::resolver::{Doubt, Meaning, Origin, Resolver};
-use super::{Usage, collisions};
-use crate::modules::{Project, Symbol, Target};
+use super::resolver::{Meaning, Resolver};
+use crate::modules::{Project, Symbol};
 use crate::outline::{Kind, Outline};
 use crate::{Facet, Gap, Gaps, Input, Source, Text, language_of};
 
@@ -71,35 +77,6 @@ impl Occurrence<'_> {
 
     fn is_declaration(&self) -> bool {
         self.declares.is_some() || matches!(self.mention.role, Role::Declares(_))
-    }
-}
-
-/// What is renamed: variables and aliases, or else declarations.
-#[derive(Default)]
-pub(super) struct Subject {
-    origins: Vec<Origin>,
-    symbols: BTreeSet<Symbol>,
-}
-
-impl Subject {
-    fn of(meaning: &Meaning) -> Self {
-        let mut subject = Self::default();
-        subject.add(meaning);
-        subject
-    }
-
-    fn add(&mut self, meaning: &Meaning) {
-        match &meaning.origin {
-            Some(origin) => self.origins.push(origin.clone()),
-            None => self.symbols.extend(meaning.symbols()),
-        }
-    }
-
-    pub fn is(&self, meaning: &Meaning) -> bool {
-        match &meaning.origin {
-            Some(origin) => self.origins.contains(origin),
-            None => meaning.symbols().any(|it| self.symbols.contains(&it)),
-        }
     }
 }
 
@@ -236,88 +213,6 @@ impl Rename {
         spelled.map(occurrence).collect()
     }
 
-    /// The declaration on the line that is given, and otherwise the name at the top of the file.
-    fn choose<'o, 'a>(&self, all: &'o [Occurrence<'a>], project: &Project) -> Result<&'o Occurrence<'a>> {
-        let Self { path, old, line, .. } = self;
-        let here =
-            all.iter().filter(|it| it.file.text.path == *path && line.is_none_or(|line| line == it.line()));
-        let rank = |it: &Occurrence<'_>| {
-            let is_top =
-                it.meaning.value.is_none() && !it.meaning.symbols().any(|it| is_member(&it, project));
-            let is_ours =
-                it.meaning.origin.is_some() || it.meaning.targets.iter().any(|it| *it != Target::Outside);
-            (
-                is_ours,
-                line.is_some() && it.is_declaration(),
-                is_top,
-                line.is_none() && is_top && it.is_declaration(),
-            )
-        };
-        let found = Vec::from_iter(here.clone().filter(|it| it.meaning.is_found()));
-        let best = found.iter().map(|it| rank(it)).max();
-        let (mut distinct, mut taken) = (Vec::new(), Subject::default());
-        for it in found.into_iter().filter(|it| Some(rank(it)) == best) {
-            if distinct.is_empty() || !taken.is(&it.meaning) && rank(it).0 {
-                distinct.push(it);
-            }
-            taken.add(&it.meaning);
-        }
-        let place = line.map_or_else(|| format!("`{path}`"), |line| format!("line {line} of `{path}`"));
-        match distinct[..] {
-            [only] => Ok(only),
-            [] if here.count() == 0 => Err(Error::not_found(format!("nothing in {place} is called `{old}`"))
-                .hint("give a file that declares or uses it; comments and strings do not count")),
-            [] => {
-                Err(Error::invalid(format!("what `{old}` in {place} refers to cannot be told without types"))
-                    .hint("give the file and the `line` of its declaration"))
-            }
-            _ => {
-                let lines =
-                    Vec::from_iter(distinct.iter().take(20).map(|it| it.line().to_string())).join(", ");
-                Err(Error::invalid(format!(
-                    "{} things in {place} are called `{old}`, on lines {lines}",
-                    distinct.len()
-                ))
-                .hint("give as `line` one that mentions only the one to rename"))
-            }
-        }
-    }
-
-    /// Fails unless the project has the say over the name.
-    fn declaration_among<'o, 'a>(
-        &self,
-        renamed: &[&'o Occurrence<'a>],
-        chosen: &'o Occurrence<'a>,
-    ) -> Result<&'o Occurrence<'a>> {
-        let old = &self.old;
-        for it in renamed.iter().chain([&chosen]).filter(|it| it.meaning.origin.is_none()) {
-            let place = format!("`{old}` at {}:{}", it.file.text.path, it.line());
-            if it.meaning.targets.contains(&Target::Outside) || it.meaning.doubt == Some(Doubt::Lost) {
-                return Err(Error::invalid(format!("{place} gets its name from outside the project"))
-                    .hint("an import can be given an alias by hand"));
-            }
-            if it.meaning.targets.iter().any(|it| matches!(it, Target::Module(it) if it.inner.is_none())) {
-                return Err(Error::invalid(format!("{place} is a module, which is named after its file"))
-                    .hint("move the file, and change its imports by hand"));
-            }
-        }
-        let declarations = renamed.iter().copied().filter(|it| it.is_declaration());
-        if let Some(it) = declarations.clone().find(|it| it.file.text.is_generated) {
-            return Err(Error::invalid(format!(
-                "`{old}` is declared in `{}`, which is generated",
-                it.file.text.path
-            ))
-            .hint("rename it in what that is generated from"));
-        }
-        let first = declarations.min_by_key(|it| (it.declares.is_none(), it.file.text.path != self.path));
-        // An exported alias binds nothing, and is known by its mention alone.
-        let alias = || renamed.iter().copied().find(|it| it.mention.form == Form::Passed);
-        first.or_else(alias).ok_or_else(|| {
-            Error::invalid(format!("`{old}` is not declared in any file that could be read"))
-                .hint("change it by hand")
-        })
-    }
-
     fn rewrite(&self, file: &Parsed, renamed: &[&Occurrence<'_>]) -> Option<String> {
         let Self { old, new, .. } = self;
         let mut mentions =
@@ -343,92 +238,8 @@ impl Rename {
     }
 }
 
-/// With all that has to keep the same name, and the function whose callers can name it.
-fn subject_of(chosen: &Occurrence<'_>, all: &[Occurrence<'_>]) -> (Subject, Option<Subject>) {
-    let mut subject = Subject::of(&chosen.meaning);
-    let is_parameter = |it: &&Occurrence<'_>| matches!(it.meaning.value, Some(Value::Keyword(_)));
-    let function =
-        Some(chosen).filter(is_parameter).and_then(|it| Some(Subject::of(&it.function.as_ref()?.0)));
-    for overload in all.iter().filter(is_parameter).filter(|it| it.is_declaration()) {
-        if function.as_ref().zip(overload.function.as_ref()).is_some_and(|(ours, (its, _))| ours.is(its)) {
-            subject.add(&overload.meaning);
-        }
-    }
-    loop {
-        let known = subject.symbols.len();
-        for it in all.iter().filter(|it| it.meaning.origin.is_none()) {
-            if subject.is(&it.meaning) {
-                subject.add(&it.meaning);
-            }
-        }
-        if subject.symbols.len() == known {
-            return (subject, function);
-        }
-    }
-}
-
 pub(super) fn is_member(symbol: &Symbol, project: &Project) -> bool {
     let Some(outline) = project.outlines.get(&symbol.path) else { return false };
     outline.declarations[symbol.at].owner.is_some()
         || outline.lineage(symbol.at).skip(1).any(|it| it.kind != Kind::Module)
-}
-
-/// Those of the mentions that are left alone which may be of this declaration, each with the reason.
-fn doubtful<'o, 'a>(
-    declaration: &Occurrence<'_>,
-    others: &[&'o Occurrence<'a>],
-    project: &Project,
-) -> Vec<(&'o Occurrence<'a>, &'static str)> {
-    let (path, value) = (&declaration.file.text.path, declaration.meaning.value);
-    let (name, language) = (declaration.file.names.word(&declaration.mention), language_of(path));
-    let is_dynamic = language.is_some_and(|it| it.are_modules_values());
-    let is_member = value == Some(Value::Property)
-        || declaration.declares.as_ref().is_some_and(|it| is_member(it, project));
-    let is_local = value.is_some() && declaration.meaning.scope != Some(0) && !is_member;
-    // A type that is embedded in another lends its name to a field.
-    let mut declarations = project.outlines.iter().flat_map(|(_, it)| &it.declarations);
-    let is_embedded = declarations
-        .any(|it| it.kind == Kind::Class && it.bases.iter().any(|it| it.rsplit('.').next() == Some(name)));
-    let is_offered =
-        is_dynamic && !is_local && !project.member(&crate::modules::Module::file(path), name).is_empty();
-    let parameters = others.iter().filter(|it| matches!(it.meaning.value, Some(Value::Keyword(_))));
-    let taking_it: HashSet<_> = parameters.filter_map(|it| Some(it.function.as_ref()?.1)).collect();
-    let stem = |path: &'_ str| path.split('.').next().map(String::from);
-    let why = |it: &Occurrence<'_>| match (it.mention.role, it.meaning.doubt) {
-        (Role::Keyword(_), Some(_)) => {
-            let callee = it.function.as_ref();
-            let is_ours = callee.map(|it| it.1) == declaration.function.as_ref().map(|it| it.1);
-            let is_other = callee.is_some_and(|(meaning, name)| {
-                meaning.targets.contains(&Target::Outside) && !is_ours
-                    || taking_it.contains(name) && (meaning.is_found() || !is_ours)
-            });
-            (declaration.function.is_some() && !is_other).then_some("it may be passed on to this parameter")
-        }
-        (Role::Text | Role::Entry(_), Some(_)) if !is_local || it.file.text.path == *path => {
-            Some(if it.mention.role == Role::Text {
-                "it may be looked up by this name"
-            } else {
-                "the key may be a field or a value"
-            })
-        }
-        _ if is_local => None,
-        (_, Some(Doubt::Lost)) => Some("where it comes from could not be found"),
-        (Role::Member(_), Some(_)) if is_member || is_offered || is_embedded && !is_dynamic => {
-            Some("the type before it is not known")
-        }
-        (Role::Key, Some(_)) if is_member => Some("the type that it belongs to is not known"),
-        _ => match it.declares.as_ref().and_then(|symbol| Some((symbol, project.declaration(symbol)?))) {
-            Some((symbol, own)) if is_member && own.kind == Kind::Method && !is_dynamic => {
-                let holder = own.parent.and_then(|at| project.declaration(&Symbol { at, ..symbol.clone() }));
-                holder
-                    .is_some_and(|it| it.kind == Kind::Interface)
-                    .then_some("an interface has a method of that name")
-            }
-            Some((symbol, _)) if symbol.path != *path && stem(&symbol.path) == stem(path) => {
-                Some("the file may describe the same module")
-            }
-            _ => None,
-        },
-    };
-    others.iter().filter_map(|it| Some((*it, why(it)?))).collect()
 }

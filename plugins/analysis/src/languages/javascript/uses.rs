@@ -15,8 +15,19 @@ const RESERVED: &str = "arguments await break case catch class const continue de
     private protected public return static super switch this throw true try typeof undefined var void while with yield";
 const ENTRY_KEYS: [&str; 8] = ["source", "main", "module", "browser", "types", "typings", "exports", "bin"];
 /// Frameworks and tools load such files by their names, and take what they export.
-const LOADED_FOLDERS: [&str; 8] =
-    ["pages", "routes", "functions", "migrations", "seeds", "__fixtures__", ".storybook", ".vitepress"];
+const LOADED_FOLDERS: [&str; 11] = [
+    "pages",
+    "routes",
+    "functions",
+    "migrations",
+    "seeds",
+    "locale",
+    "locales",
+    "lang",
+    "__fixtures__",
+    ".storybook",
+    ".vitepress",
+];
 const LOADED_MARKS: [&str; 8] =
     [".config.", ".conf.", ".stories.", ".story.", "rc.js", "rc.cjs", "file.js", ".server."];
 const LOADED_IN_APP: [&str; 9] =
@@ -68,6 +79,7 @@ impl Uses for JavaScript {
         it.kind == Kind::Method && (it.visibility != Visibility::Private || it.name == "constructor")
             || !it.modifiers.iter().all(is_word)
             || it.name.starts_with('[')
+            || it.name == "__esModule"
             || file_name(path).contains(".d.")
     }
 

@@ -6,7 +6,7 @@ const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 impl Modules for Python {
     fn is_manifest(&self, name: &str) -> bool {
-        MANIFESTS.contains(&name)
+        MANIFESTS.contains(&name) || name == "py.typed"
     }
 
     fn resolve(&self, path: &str, from: &Module, lookup: &mut Lookup<'_>) -> Vec<Target> {

@@ -92,7 +92,12 @@ fn is_published(path: &str, project: &Project) -> bool {
         |folder: &str| joined(folder, "__init__.py").is_some_and(|it| project.module(&it).is_some());
     let is_built = |folder: &str| {
         let text = |name| Some(&project.manifests.get(&joined(folder, name)?)?.0);
+        // The mark for type checkers stands in a package that others install.
+        let is_marked = || {
+            project.manifests_named("py.typed").any(|(it, _)| folder_of(it) == folder && path.starts_with(it))
+        };
         text("setup.py").is_some()
+            || is_marked()
             || text("pyproject.toml")
                 .is_some_and(|it| ["[build-system]", "[tool.poetry]"].iter().any(|table| it.contains(table)))
     };

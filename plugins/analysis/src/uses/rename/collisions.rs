@@ -2,10 +2,11 @@
 
 use wstack_api::{Error, Result};
 
-use super::names::*;
-use super::rename::{Occurrence, Parsed, Rename, Subject, is_member};
-use super::resolver::{Meaning, Resolver};
+use super::subject::Subject;
+use super::{Occurrence, Parsed, Rename, is_member};
 use crate::modules::Target;
+use crate::uses::names::*;
+use crate::uses::resolver::{Meaning, Resolver};
 
 pub fn check(
     rename: &Rename,
