@@ -56,7 +56,7 @@ fn typescript() {
     let cases: [Files<'_>; 6] = [
         &[(
             "a.ts",
-            "let total = 1;\nfunction f({ ¤ = 1 }) {\nreturn [§, { ¤ }, () => { let total; return total; }]; }",
+            "let total = 1;\nfunction f({ ¤ = 1 }) {\nreturn [§, { ¤ },\n() => { let total; return total; }]; }",
         )],
         &[
             ("a.ts", "import { parse as § } from './c';\n§();"),
@@ -100,7 +100,10 @@ fn python() {
 
     let parameter = [
         ("a.py", "def f(§=1): return §\ndef g(total): pass"),
-        ("b.py", "from a import f, g\nf(§=2)\ng(total=2)\nmake().f(total=3)"),
+        (
+            "b.py",
+            "from a import f, g\nf(§=2)\ng(total=2)\nmake().f(total=3)\n''.format(total=4)\npartial(f, §=5)",
+        ),
     ];
     assert_eq!(renames(&world, TOTAL, &parameter), ["b.py:4"]);
 
@@ -137,9 +140,10 @@ fn rust() {
     assert_eq!(renames(&world, TOTAL, &files), NONE);
 
     let cases = [
-        r#"fn f(§: u8) { println!("{§} {{total}} {:§$}", §); println!("{total}", total = §); let total = § + 1; total }"#,
-        "fn f(§: u8) { S { ¤ }; if let Some(total) = § { total } else { § }; vec![|total| total, §]; }",
-        "fn f(§: u8) { matches!(§, Some(total) if total > 1); for total in § { total; } }",
+        r#"fn f(§: u8) {
+           println!("{§} {{total}} {:§$}", §); println!("{total}", total = §); let total = § + 1; total }"#,
+        "fn f(§: u8) {\nS { ¤ }; if let Some(total) = § { total } else { § }; vec![|total| total, §]; }",
+        "fn f(§: u8) {\nmatches!(§, Some(total) if total > 1); for total in § { total; } }",
         "fn f(s: S) { let S { ¤ } = s;\n§; }",
         "struct S { §: u8 }\nimpl S { fn total(&self, total: u8) { self.§; self.total(1); let S { ¶ } = Self { ¶ }; } }",
         "trait T { fn §(&self); }\nstruct S;\nimpl T for S { fn §(&self) { Self::§(self) } }",
@@ -148,6 +152,9 @@ fn rust() {
     for code in cases {
         assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", code)]), NONE);
     }
+    let conditional =
+        "mod a { pub fn §() {} }\nmod b { pub fn §() {} }\nuse a::*;\n#[cfg(x)]\nuse b::§;\nfn f() { §() }";
+    assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", conditional)]), NONE);
     let method = "struct S;\nimpl S { fn §(&self) { self.§() } }\nfn f(s: S) { S::§(&s);\ns.total() }";
     assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", method)]), ["src/lib.rs:4"]);
 
@@ -179,6 +186,7 @@ fn go() {
         "package a\nimport \"total\"\nfunc f(§ total.T) { _ = § }",
         "package a\ntype T struct{ § int }\nfunc (t *T) f(total int) { t.§ = total; _ = T{§: total} }",
     ];
+    world.write("a/empty.go", "package a");
     for code in cases {
         assert_eq!(renames(&world, TOTAL, &[("a/a.go", code)]), NONE);
     }

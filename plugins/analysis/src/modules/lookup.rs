@@ -105,7 +105,25 @@ impl<'a> Lookup<'a> {
             found
                 .extend(language.submodule(module, name, project).filter(|_| !is_inside).map(Target::Module));
         }
-        for wildcard in imports().filter(|it| it.what == Imported::Everything) {
+        if found.is_empty() {
+            found = self.through_wildcards(imports(), module, name);
+        }
+        self.open.remove(&key);
+        found.sort();
+        found.dedup();
+        found
+    }
+
+    /// From the first of these imports that brings everything, and with it this name.
+    pub(crate) fn through_wildcards<'i>(
+        &mut self,
+        imports: impl Iterator<Item = &'i Import>,
+        module: &Module,
+        name: &str,
+    ) -> Vec<Target> {
+        let (project, mut found) = (self.project, Vec::new());
+        let Some(language) = language_of(&module.path) else { return found };
+        for wildcard in imports.filter(|it| it.what == Imported::Everything) {
             if !found.is_empty() {
                 break;
             }
@@ -126,9 +144,6 @@ impl<'a> Lookup<'a> {
                 }
             }
         }
-        self.open.remove(&key);
-        found.sort();
-        found.dedup();
         found
     }
 

@@ -22,6 +22,8 @@ pub struct Names {
     pub(super) needed: Vec<u32>,
     /// The words before a shorthand's name, as in `{ ref mut name }`. A key goes before them.
     pub(super) modified: Vec<Range<u32>>,
+    /// The imports that only some builds have. In the others, a wildcard may bring the same name.
+    pub(super) conditional: Vec<Range<u32>>,
     /// How the paths start that the file computes in order to import them.
     pub(super) computed_imports: Vec<String>,
     /// How the names start that the file computes in order to look them up.

@@ -167,6 +167,10 @@ impl<'a> Reader<'a> {
         self.bound.insert((self.scope, word), Value::Global);
     }
 
+    pub fn mark_conditional(&mut self, import: Node<'_>) {
+        self.names.conditional.push(self.start(import)..self.end(import));
+    }
+
     pub fn need(&mut self, name: Node<'_>) {
         self.names.needed.push(self.start(name));
     }

@@ -227,6 +227,15 @@ impl<'r> File<'r, '_> {
         self.at_top.entry((scope, word, space)).or_insert_with(search).clone()
     }
 
+    /// What a wildcard would bring without this binding.
+    fn hidden_by(&mut self, binding: &Binding, space: Space) -> Vec<Target> {
+        let (module, word) = (self.module(binding.scope), &self.names.words[binding.word as usize]);
+        let imports = self.outline.imports.iter().filter(|it| it.parent == module.inner);
+        let mut found = self.resolver.lookup.afresh().through_wildcards(imports, &module, word);
+        self.resolver.keep_in(space, &mut found);
+        found
+    }
+
     fn variable(&mut self, bound: &[Binding], asker: Id, kind: ScopeKind) -> Option<Meaning> {
         let (first, names, mut meaning) = (bound.first()?, self.names, Meaning::default());
         let scope = if matches!(kind, ScopeKind::Module(_)) { 0 } else { first.scope };
@@ -248,6 +257,9 @@ impl<'r> File<'r, '_> {
                 meaning.origin = meaning.origin.or(imported.origin);
                 meaning.doubt = meaning.doubt.or(imported.doubt);
                 meaning.targets.extend(imported.targets);
+                if names.conditional.iter().any(|it| it.contains(&names.mentions[source as usize].start)) {
+                    meaning.targets.extend(self.hidden_by(binding, space));
+                }
             } else if let Some(&at) = self.declared.get(&binding.start) {
                 meaning.targets.push(self.resolver.project.target(self.symbol(at)));
             } else {

@@ -27,12 +27,16 @@ pub fn doubtful<'o, 'a>(
     let parameters = others.iter().filter(|it| matches!(it.meaning.value, Some(Value::Keyword(_))));
     let taking_it: HashSet<_> = parameters.filter_map(|it| Some(it.function.as_ref()?.1)).collect();
     let stem = |path: &'_ str| path.split('.').next().map(String::from);
+    // A class can be called under any name.
+    let mut callees = declaration.function.iter().flat_map(|it| it.0.symbols());
+    let is_constructor = callees.any(|it| project.declaration(&it).is_some_and(|it| it.kind == Kind::Class));
     let why = |it: &Occurrence<'_>| match (it.mention.role, it.meaning.doubt) {
         (Role::Keyword(_), Some(_)) => {
             let callee = it.function.as_ref();
             let is_ours = callee.map(|it| it.1) == declaration.function.as_ref().map(|it| it.1);
             let is_other = callee.is_some_and(|(meaning, name)| {
-                meaning.targets.contains(&Target::Outside) && !is_ours
+                let is_other_method = meaning.doubt == Some(Doubt::Untyped) && !is_constructor;
+                (is_other_method || meaning.targets.contains(&Target::Outside)) && !is_ours
                     || taking_it.contains(name) && (meaning.is_found() || !is_ours)
             });
             (declaration.function.is_some() && !is_other).then_some("it may be passed on to this parameter")

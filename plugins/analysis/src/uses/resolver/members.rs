@@ -124,11 +124,13 @@ impl Resolver<'_> {
         let Some((own, language)) = project.declaration(symbol).zip(language_of(&symbol.path)) else {
             return found;
         };
-        for path in language.files_of(&symbol.path, project) {
+        let files = own
+            .parent
+            .map_or_else(|| language.files_of(&symbol.path, project), |_| vec![symbol.path.clone()]);
+        for path in files {
             let beside = project.outlines.get(&path).into_iter().flat_map(|it| it.within(own.parent));
             let named =
                 beside.filter(|(_, it)| it.name == word && it.owner == own.owner && it.kind != Kind::Impl);
-            let named = named.filter(|_| own.parent.is_none() || path == symbol.path);
             found.extend(named.map(|(at, _)| project.target(Symbol { path: path.clone(), at })));
         }
         self.keep_in(language.space_of(own.kind), &mut found);

@@ -111,7 +111,7 @@ fn target(r: &mut Reader<'_>, node: Node<'_>, from: u32) {
 }
 
 fn call(r: &mut Reader<'_>, node: Node<'_>) {
-    let callee = field(node, "function").and_then(|it| walk(r, it));
+    let mut callee = field(node, "function").and_then(|it| walk(r, it));
     let name = r.field_text(node, "function").rsplit('.').next().unwrap_or_default();
     let Some(arguments) = field(node, "arguments") else { return };
     if name == "globals" {
@@ -122,6 +122,10 @@ fn call(r: &mut Reader<'_>, node: Node<'_>) {
         return;
     }
     for (at, argument) in parts(arguments).enumerate() {
+        if at == 0 && name == "partial" {
+            callee = walk(r, argument);
+            continue;
+        }
         let keyword = field(argument, "name").filter(|_| argument.kind() == "keyword_argument");
         keyword.into_iter().for_each(|it| _ = r.mention(it, Role::Keyword(callee), Space::ANY));
         strings::argument(r, name, at, keyword.and(field(argument, "value")).unwrap_or(argument));

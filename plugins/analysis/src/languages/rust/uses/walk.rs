@@ -60,7 +60,12 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
             let class = walk(r, field(node, "name")?);
             parts(field(node, "body")?).for_each(|it| _ = initializer(r, it, class));
         }
-        "use_declaration" => _ = use_tree(r, field(node, "argument")?, None),
+        "use_declaration" => {
+            if node.prev_named_sibling().is_some_and(|it| r.text(it).starts_with("#[cfg(")) {
+                r.mark_conditional(node);
+            }
+            use_tree(r, field(node, "argument")?, None);
+        }
         "extern_crate_declaration" | "lifetime" | "label" | "visibility_modifier" | "self_parameter" => {}
         "attribute_item" | "inner_attribute_item" => macros::attribute(r, node),
         "macro_invocation" => _ = macros::invocation(r, node),
