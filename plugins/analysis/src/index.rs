@@ -203,27 +203,23 @@ impl Index {
         let (root, shelf) = (&cx.workspace().root, self.shelf::<F>());
         // A second session waits here, and then finds the work done.
         let mut shelf = lock(&shelf);
-        let stamps = in_parallel(&Vec::from_iter(paths.chunks(256)), cx.cancellation(), |some| {
-            Vec::from_iter(
-                some.iter().map(|path| (path.clone(), Stamp::of(&root.join(&**path)).within(limit))),
-            )
+        let if_stale = |path: &Arc<str>| {
+            let now = Stamp::of(&root.join(&**path)).within(limit);
+            shelf.get(path).is_none_or(|(then, _)| !then.still_holds(&now)).then(|| (path.clone(), now))
+        };
+        let stale = in_parallel(&Vec::from_iter(paths.chunks(128)), cx.cancellation(), |some| {
+            Vec::from_iter(some.iter().filter_map(if_stale))
         });
-        let is_known =
-            |(path, now): &(Arc<str>, Stamp)| shelf.get(path).is_some_and(|(then, _)| then.still_holds(now));
-        let stale: Vec<_> = stamps.into_iter().flatten().flatten().filter(|it| !is_known(it)).collect();
+        let stale: Vec<_> = stale.into_iter().flatten().flatten().collect();
         let fresh = in_parallel(&stale, cx.cancellation(), |(path, _)| {
             analyse(root, path, limit, F::READS_GENERATED, |input| Arc::new(F::of(input)))
         });
-        let is_much = stale.len() > 500;
         shelf.extend(
             stale.into_iter().zip(fresh).filter_map(|((path, stamp), it)| Some((path, (stamp, it?)))),
         );
         if shelf.len() > paths.len() {
             let listed = lock(&self.listing).last();
             shelf.retain(|path, _| listed.binary_search(path).is_ok());
-        }
-        if is_much {
-            return_memory();
         }
         let mut files = Files::default();
         paths

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use wstack_api::ranking;
 
+use self::passages::Posting;
 pub use self::passages::{Passage, Passages};
 pub use self::terms::{Query, words};
 use crate::Files;
@@ -25,54 +26,74 @@ pub struct Hit<'a> {
     pub score: f64,
 }
 
-/// Every passage that has a word of the query, the best first.
-pub fn rank<'a>(files: &'a Files<Arc<Passages>>, query: &Query) -> Vec<Hit<'a>> {
+/// The passages that have a word of the query in the `limit` best files, the best first.
+pub fn rank<'a>(files: &'a Files<Arc<Passages>>, query: &Query, limit: usize) -> Vec<Hit<'a>> {
+    let mut postings = Vec::with_capacity(files.found.len() * query.terms.len());
     let (mut count, mut total_length, mut holders) = (0.0, 0.0, vec![0.0; query.terms.len()]);
-    let mut matching = Vec::new();
-    for (path, file) in files.iter() {
+    for (_, file) in files.iter() {
         (count, total_length) = (count + file.passages.len() as f64, total_length + f64::from(file.length));
-        let postings: Vec<_> =
-            query.terms.iter().map(|term| (file.postings_of(term.id), file.is_in_path(term.id))).collect();
-        holders
-            .iter_mut()
-            .zip(&postings)
-            .for_each(|(sum, (own, in_path))| *sum += own.len().max((*in_path).into()) as f64);
-        if postings.iter().any(|(own, in_path)| *in_path || !own.is_empty()) {
-            matching.push((path, file, postings));
+        for (term, holders) in query.terms.iter().zip(&mut holders) {
+            let (own, in_path) = (file.postings_of(term.id), file.is_in_path(term.id));
+            *holders += own.len().max(in_path.into()) as f64;
+            postings.push((own, in_path));
         }
     }
-    let rarities: Vec<_> = holders.iter().map(|holders| ranking::rarity(*holders, count)).collect();
-    let words = query.terms.iter().filter(|it| !it.is_compound).count().max(1) as f64;
+    let rarities = holders.iter().map(|holders| ranking::rarity(*holders, count)).collect();
+    let mut scorer = Scorer { query, rarities, mean_length: total_length / count, sums: Vec::new() };
 
+    let mut best = Vec::new();
+    for ((path, file), postings) in files.iter().zip(postings.chunks(query.terms.len())) {
+        if postings.iter().any(|(own, in_path)| *in_path || !own.is_empty()) {
+            let score = scorer.score(file, postings).map(|(_, score)| score).fold(0.0, f64::max);
+            best.push((score, path, file, postings));
+        }
+    }
+    best.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut hits = Vec::new();
-    for (path, file, postings) in matching {
-        // The score, and how many of the query's words make it up.
-        let (mut sums, mut of_path) = (vec![(0.0, 0.0); file.passages.len()], (0.0, 0.0));
-        for (((own, in_path), rarity), term) in postings.into_iter().zip(&rarities).zip(&query.terms) {
+    for (_, path, file, postings) in best.into_iter().take(limit) {
+        hits.extend(scorer.score(file, postings).map(|(passage, score)| Hit { path, passage, score }));
+    }
+    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+    hits
+}
+
+struct Scorer<'a> {
+    query: &'a Query,
+    rarities: Vec<f64>,
+    mean_length: f64,
+    /// For each passage of the file at hand: its score, and how many of the query's words make that up.
+    sums: Vec<(f64, f64)>,
+}
+
+impl Scorer<'_> {
+    /// `postings` has, for each term, the file's own and whether the term is in its path.
+    fn score<'f>(
+        &mut self,
+        file: &'f Passages,
+        postings: &[(&[Posting], bool)],
+    ) -> impl Iterator<Item = (&'f Passage, f64)> {
+        self.sums.clear();
+        self.sums.resize(file.passages.len(), (0.0, 0.0));
+        let (mut of_path, mut words) = ((0.0, 0.0), 0.0);
+        for ((&(own, in_path), rarity), term) in postings.iter().zip(&self.rarities).zip(&self.query.terms) {
             let is_word = f64::from(u8::from(!term.is_compound));
+            words += is_word;
             if in_path {
                 of_path = (of_path.0 + rarity * PATH_WEIGHT, of_path.1 + is_word);
             }
             for posting in own {
-                let length = f64::from(file.passages[posting.passage as usize].length) * count / total_length;
-                let sum = &mut sums[posting.passage as usize];
+                let length = f64::from(file.passages[posting.passage as usize].length) / self.mean_length;
+                let sum = &mut self.sums[posting.passage as usize];
                 sum.0 += rarity * ranking::saturated(posting.weight.into(), length);
                 sum.1 += if in_path { 0.0 } else { is_word };
             }
         }
-
-        let scored = file
-            .passages
-            .iter()
-            .zip(sums)
-            .enumerate()
-            .filter(|(at, (_, sum))| sum.0 > 0.0 || *at == 0 && of_path.0 > 0.0);
-        hits.extend(scored.map(|(_, (passage, (score, found)))| {
-            let weight = if passage.is_test { TEST_WEIGHT } else { 1.0 };
-            let coverage = 0.5 + (found + of_path.1) / words / 2.0;
-            Hit { path, passage, score: (score + of_path.0) * coverage * weight }
-        }));
+        let all = file.passages.iter().zip(&self.sums).enumerate();
+        all.filter(move |(at, (_, sum))| sum.0 > 0.0 || *at == 0 && of_path.0 > 0.0).map(
+            move |(_, (passage, (score, found)))| {
+                let coverage = 0.5 + (found + of_path.1) / f64::max(words, 1.0) / 2.0;
+                (passage, (score + of_path.0) * coverage * if passage.is_test { TEST_WEIGHT } else { 1.0 })
+            },
+        )
     }
-    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-    hits
 }

@@ -1,5 +1,6 @@
 //! Threads for analysis. They have room to recurse, and give way to sessions.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{Builder, scope};
 
@@ -36,11 +37,13 @@ pub(crate) fn in_parallel<I: Sync, T: Send>(
                 .map(|at| (at, work(&items[at]))),
         )
     };
-    let cores = if items.len() < 2 { 1 } else { std::thread::available_parallelism().map_or(1, usize::from) };
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     let mut results = Vec::from_iter(items.iter().map(|_| None));
     scope(|threads| {
-        let others: Vec<_> =
-            (1..cores.min(MAX_THREADS)).filter_map(|_| builder().spawn_scoped(threads, share).ok()).collect();
+        let others: Vec<_> = (1..CORES.min(MAX_THREADS).min(items.len()))
+            .filter_map(|_| builder().spawn_scoped(threads, share).ok())
+            .collect();
         let own = share();
         let theirs = others
             .into_iter()

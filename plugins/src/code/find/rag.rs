@@ -93,7 +93,7 @@ impl Rag {
             self.index.files::<Passages>(&cx, move |path| filters.iter().any(|admits| admits(path))).await?;
         scopes[0].expect_files(files.found.len(), &files.gaps)?;
         off_thread(move || {
-            let hits = rank(&files, &query);
+            let hits = rank(&files, &query, limit);
             let mut parts: Vec<_> =
                 hits.iter().take(limit).map(|hit| quote(hit, &query, room, &cx)).collect();
             parts.extend(

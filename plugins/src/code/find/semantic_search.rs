@@ -114,10 +114,10 @@ impl SemanticSearch {
         let files = self.index.files_up_to::<Passages>(max_bytes, &cx, admits).await?;
         scope.expect_files(files.found.len(), &files.gaps)?;
         off_thread(move || {
-            let hits = rank(&files, &query);
+            let hits = rank(&files, &query, limit);
             let mut paths = Vec::new();
             for hit in &hits {
-                paths.extend((paths.len() < limit && !paths.contains(&hit.path)).then_some(hit.path));
+                paths.extend((!paths.contains(&hit.path)).then_some(hit.path));
             }
             let describe = |path: &&Arc<str>| {
                 describe(hits.iter().filter(|it| Arc::ptr_eq(it.path, path)), &query, &config, &cx)
