@@ -7,7 +7,7 @@ mod listing;
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -97,6 +97,10 @@ struct Analysed<T> {
     gap: Option<Gap>,
 }
 
+impl<T> Analysed<T> {
+    const DENIED: Self = Self { value: None, gap: Some(Gap::Denied) };
+}
+
 type Shelf<F> = Mutex<HashMap<Arc<str>, (Stamp, Analysed<Arc<F>>)>>;
 
 /// Get it with `host.project_shared()`. It costs nothing until it is used, and lets go when it is idle.
@@ -141,10 +145,13 @@ impl Index {
         admits: impl Fn(&str) -> bool + Send + 'static,
         work: impl Fn(&I) -> T + Send + Sync + 'static,
     ) -> Result<Files<T>> {
-        let scanning = move |paths: &[Arc<str>], cx: &Context| {
+        let scanning = move |paths: &[&Arc<str>], cx: &Context| {
             let (root, limit, mut files) =
                 (&cx.workspace().root, IndexSettings::of(cx).max_file_bytes, Files::default());
-            let all = in_parallel(paths, cx.cancellation(), |path| analyse(root, path, limit, false, &work));
+            let all = in_parallel(paths, cx.cancellation(), |path| match cx.may_read(&root.join(&***path)) {
+                true => analyse(root, path, limit, false, &work),
+                false => Analysed::DENIED,
+            });
             paths
                 .iter()
                 .zip(all)
@@ -161,9 +168,9 @@ impl Index {
         cx: &Context,
         admits: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Vec<Arc<str>>> {
-        let listing = |paths: &[Arc<str>], _: &Context| Files {
-            found: paths.iter().map(|it| (it.clone(), ())).collect(),
-            gaps: Gaps::default(),
+        let listing = |paths: &[&Arc<str>], cx: &Context| {
+            let readable = paths.iter().filter(|it| cx.may_read(&cx.workspace().root.join(&****it)));
+            Files { found: readable.map(|&it| (it.clone(), ())).collect(), gaps: Gaps::default() }
         };
         Ok(self.with_paths(cx, admits, listing).await?.found.into_iter().map(|(path, ())| path).collect())
     }
@@ -175,20 +182,17 @@ impl Index {
         Some((files.found.len(), files.gaps))
     }
 
+    /// `work` must leave out what the session may not read.
     async fn with_paths<T: Send + 'static>(
         self: &Arc<Self>,
         cx: &Context,
         admits: impl Fn(&str) -> bool + Send + 'static,
-        work: impl FnOnce(&[Arc<str>], &Context) -> Files<T> + Send + 'static,
+        work: impl FnOnce(&[&Arc<str>], &Context) -> Files<T> + Send + 'static,
     ) -> Result<Files<T>> {
         let (index, cx, runtime) = (self.clone(), cx.clone(), tokio::runtime::Handle::current());
         off_thread(move || {
-            let root = &cx.workspace().root;
-            let (all, mut gaps) = lock(&index.listing).current(root, cx.cancellation())?;
-            let (paths, denied): (Vec<_>, Vec<_>) =
-                all.iter().filter(|it| admits(it)).cloned().partition(|it| cx.may_read(&root.join(&**it)));
-            let mut files = work(&paths, &cx);
-            denied.into_iter().for_each(|path| gaps.add(path, Gap::Denied));
+            let (all, gaps) = lock(&index.listing).current(&cx.workspace().root, cx.cancellation())?;
+            let mut files = work(&Vec::from_iter(all.iter().filter(|it| admits(it))), &cx);
             files.gaps.extend(gaps);
             index.release_when_idle(
                 Duration::from_secs(IndexSettings::of(&cx).idle_seconds.min(1 << 30)),
@@ -199,33 +203,46 @@ impl Index {
         .await
     }
 
-    fn refresh<F: Facet>(&self, paths: &[Arc<str>], limit: u64, cx: &Context) -> Files<Arc<F>> {
+    fn refresh<F: Facet>(&self, paths: &[&Arc<str>], limit: u64, cx: &Context) -> Files<Arc<F>> {
         let (root, shelf) = (&cx.workspace().root, self.shelf::<F>());
         // A second session waits here, and then finds the work done.
         let mut shelf = lock(&shelf);
-        let if_stale = |path: &Arc<str>| {
-            let now = Stamp::of(&root.join(&**path)).within(limit);
-            shelf.get(path).is_none_or(|(then, _)| !then.still_holds(&now)).then(|| (path.clone(), now))
+        // A warm search is mostly this, so all that is done for each file is spread over the cores.
+        let look_up = |path: &Arc<str>, file: &mut PathBuf| {
+            file.clone_from(root);
+            file.push(&**path);
+            if !cx.may_read(file) {
+                return Ok(Analysed::DENIED);
+            }
+            let now = Stamp::of(file).within(limit);
+            shelf.get(path).filter(|(then, _)| then.still_holds(&now)).map(|(_, it)| it.clone()).ok_or(now)
         };
-        let stale = in_parallel(&Vec::from_iter(paths.chunks(128)), cx.cancellation(), |some| {
-            Vec::from_iter(some.iter().filter_map(if_stale))
+        let known = in_parallel(&Vec::from_iter(paths.chunks(64)), cx.cancellation(), |some| {
+            let mut file = PathBuf::new();
+            Vec::from_iter(some.iter().map(|&path| (path.clone(), look_up(path, &mut file))))
         });
-        let stale: Vec<_> = stale.into_iter().flatten().flatten().collect();
+        let known: Vec<_> = known.into_iter().flatten().flatten().collect();
+        let stale: Vec<_> = known.iter().filter_map(|(path, it)| Some((path, it.as_ref().err()?))).collect();
         let fresh = in_parallel(&stale, cx.cancellation(), |(path, _)| {
             analyse(root, path, limit, F::READS_GENERATED, |input| Arc::new(F::of(input)))
         });
         shelf.extend(
-            stale.into_iter().zip(fresh).filter_map(|((path, stamp), it)| Some((path, (stamp, it?)))),
+            stale
+                .into_iter()
+                .zip(fresh)
+                .filter_map(|((path, stamp), it)| Some((path.clone(), (stamp.clone(), it?)))),
         );
         if shelf.len() > paths.len() {
             let listed = lock(&self.listing).last();
             shelf.retain(|path, _| listed.binary_search(path).is_ok());
         }
         let mut files = Files::default();
-        paths
-            .iter()
-            .filter_map(|path| Some((path, shelf.get(path)?)))
-            .for_each(|(path, (_, it))| files.add(path, it.clone()));
+        for (path, it) in known {
+            it.ok()
+                .or_else(|| Some(shelf.get(&path)?.1.clone()))
+                .into_iter()
+                .for_each(|it| files.add(&path, it));
+        }
         files
     }
 

@@ -71,8 +71,7 @@ impl Scope {
         let named = if own == "." { 0 } else { own.len() };
         move |path| {
             scope.contains(path)
-                && selection.has_ending(path)
-                && (scope.is_file || selection.admits(&path[named..]))
+                && if scope.is_file { selection.has_ending(path) } else { selection.admits(&path[named..]) }
         }
     }
 

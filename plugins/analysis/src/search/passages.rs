@@ -37,7 +37,16 @@ pub(super) struct Posting {
 
 impl Passages {
     pub(super) fn postings_of(&self, term: u32) -> &[Posting] {
-        let from = &self.postings[self.postings.partition_point(|it| it.term < term)..];
+        // Ids are spread evenly, so a step or two from a guess reads less cold memory than halving would.
+        let (all, guess) = (&self.postings, ((u64::from(term) * self.postings.len() as u64) >> 32) as usize);
+        let (mut start, mut end, mut step) = (guess, guess, 16);
+        while start > 0 && all[start - 1].term >= term {
+            (end, start, step) = (start, start.saturating_sub(step), step * 2);
+        }
+        while end < all.len() && all[end].term < term {
+            (start, end, step) = (end, all.len().min(end + step), step * 2);
+        }
+        let from = &all[start + all[start..end].partition_point(|it| it.term < term)..];
         &from[..from.iter().take_while(|it| it.term == term).count()]
     }
 

@@ -23,7 +23,8 @@ const NEARLY_AS_GOOD: f64 = 0.8;
 
 pub struct SemanticSearch {
     config: Arc<Config>,
-    excluded: regex::RegexSet,
+    /// Shared, since a clone would build its automaton anew.
+    excluded: Arc<regex::RegexSet>,
     index: Arc<Index>,
     status: Status,
     searches: Counter,
@@ -64,7 +65,7 @@ impl Plugin for SemanticSearch {
             .map_err(|it| Error::config(format!("`excludePatterns`: {it}")))?;
         let (index, status, searches) =
             (host.project_shared(), Status::of::<Self>(host), host.counter("searches"));
-        Ok(Self { config: config.into(), excluded, index, status, searches })
+        Ok(Self { config: config.into(), excluded: excluded.into(), index, status, searches })
     }
 
     fn register(plugin: &mut Registry<Self>) {
