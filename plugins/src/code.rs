@@ -1,7 +1,6 @@
 //! Code intelligence, on the syntax trees and the index of `wstack-analysis`.
 
 mod changes;
-mod report;
 mod scope;
 
 mod authoring;

@@ -1,13 +1,18 @@
 //! The plugins that ship with wstack, in folders by job.
 
 mod code;
+mod dependencies;
 mod edits;
+mod evidence;
 mod guards;
 mod jobs;
 mod memory;
 mod model;
+mod release;
+mod report;
 mod status;
 mod team;
+mod text;
 mod undo;
 
 use std::sync::Arc;
@@ -22,6 +27,10 @@ pub fn catalog() -> Vec<Arc<PluginDefinition>> {
         undo::all(),
         edits::all(),
         code::all(),
+        text::all(),
+        evidence::all(),
+        dependencies::all(),
+        release::all(),
         memory::all(),
         model::all(),
         jobs::all(),

@@ -1,5 +1,6 @@
 mod model;
 mod peer;
+mod plugin;
 mod process;
 mod rpc;
 mod screen;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use model::{Gate, Model, Reply};
 pub use peer::{Peer, npm_folder};
+pub use plugin::{note_after, project, rewrite};
 pub use process::{Ran, Running, is_alive, signal};
 pub use rpc::Rpc;
 pub use rustix::process::Signal;

@@ -1,16 +1,15 @@
 mod arguments;
 mod diff;
-mod repository;
 mod side_by_side;
 
 use wstack_api::hooks::Checkup;
 use wstack_api::{
     Access, Context, Effect, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Result, Tool,
 };
+use wstack_toolchain::Repository;
 
 use self::arguments::{Command, Format, Request};
 use self::diff::Diff;
-use self::repository::Repository;
 use crate::command;
 
 pub struct Git;
@@ -73,7 +72,8 @@ impl Tool<Request> for Git {
 async fn run(commands: &[Vec<String>], repository: Repository, cx: &Context) -> Result<Output> {
     let mut output = Output::default();
     for words in commands {
-        let process = repository.process(&words[1..]);
+        let mut process = repository.process(&words[1..]);
+        (process.merge_output, process.keep_bytes) = (true, command::KEPT_OUTPUT_BYTES);
         output = command::report(&process, &cx.run(process.clone()).await?, "`bash` allows longer", cx);
         if output.is_error {
             break;

@@ -9,7 +9,7 @@ use wstack_analysis::{Gap, Gaps, IndexSettings, Input, Text, off_thread};
 use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{Context, Counter, Host, Result, Verdict};
 
-use super::report::{self, Finding};
+use crate::report::{self, Finding};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -6,10 +6,10 @@ use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Effect, Error, Output, Plan, ProjectPath, Result, Tool, blocking, with_slashes};
 
 use super::arguments::{pathspecs, revision};
-use super::repository::Repository;
 use super::{Git, side_by_side};
 use crate::input::List;
 use crate::{text, walk};
+use wstack_toolchain::Repository;
 
 const MAX_SHOWN_BYTES: usize = 40_000;
 /// A submodule has a config of its own, and a look into it would go by that.

@@ -12,7 +12,7 @@ use wstack_api::{
     Snapshot, Tool,
 };
 
-use crate::code::report;
+use crate::report;
 
 const MAX_FILES: usize = 200;
 const INSTRUCTIONS: &str = "You write doc comments. For each numbered declaration, say what it does for its caller, in one sentence \

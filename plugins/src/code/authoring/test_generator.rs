@@ -9,7 +9,7 @@ use wstack_analysis::outline::{Kind, Outline};
 use wstack_analysis::{Facet, Gaps, Index, IndexSettings, Input, Source, off_thread};
 use wstack_api::{Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Snapshot, Tool};
 
-use crate::code::report;
+use crate::report;
 
 const INSTRUCTIONS: &str = "You write unit tests. Fill in the given test file with real cases for the given module, keeping its \
     framework and its way of importing. Leave a case skipped if the code does not show what to expect. Answer with only the file.";

@@ -10,8 +10,8 @@ use wstack_api::{
     Context, Counter, Effect, Error, ErrorKind, Host, Output, Plan, Plugin, Registry, Result, Tool,
 };
 
-use crate::code::report;
 use crate::code::scope::{Scope, Selection};
+use crate::report;
 
 pub struct Rag {
     config: Config,

@@ -11,8 +11,8 @@ use wstack_analysis::{Gap, Index, IndexSettings, off_thread};
 use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Tool};
 
-use crate::code::report;
 use crate::code::scope::{Scope, Selection};
+use crate::report;
 use crate::status::Status;
 
 const EXTENSIONS: &str = ".ts .tsx .mts .cts .js .jsx .mjs .cjs .vue .py .java .go .rs .rb .php .cpp .c .h .cs .swift .kt .scala .sh \

@@ -15,8 +15,8 @@ use wstack_api::{Context, Counter, Hook, Host, Plugin, Registry, Result, Verdict
 use super::edit::Edit;
 use super::{HOOK_TIME, globs, head};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::Finding;
 use crate::code::scope::{Selection, usual_excluded_folders};
+use crate::report::Finding;
 
 const USUAL_ENTRY_POINTS: [&str; 4] = ["**/index.ts", "**/index.js", "**/src/index.ts", "src/index.ts"];
 const MAX_SHOWN: usize = 20;

@@ -14,8 +14,8 @@ use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verd
 use super::HOOK_TIME;
 use super::edit::Edit;
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding};
 
 pub struct ContractGuard {
     selection: Selection,

@@ -18,8 +18,8 @@ use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verd
 use super::edit::Edit;
 use super::{HOOK_TIME, globs};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::Finding;
 use crate::code::scope::{Selection, usual_excluded_folders};
+use crate::report::Finding;
 use crate::status::Status;
 
 const MAX_SHOWN: usize = 15;

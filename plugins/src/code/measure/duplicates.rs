@@ -12,8 +12,8 @@ use wstack_api::{Context, Hook, Host, Output, Plan, Plugin, Registry, Result, To
 
 use super::{FIRST_INDEXING, listed};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding, counted};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding, counted};
 
 const RULE: &str = "duplicate-code";
 const PLACES_SHOWN: usize = 5;

@@ -13,8 +13,8 @@ use wstack_api::{Context, Hook, Host, Output, Plan, Plugin, Registry, Result, To
 
 use super::{FIRST_INDEXING, flag_files, listed};
 use crate::code::changes::{Change, Introduced, Reporter, Severity, newly};
-use crate::code::report::{self, Finding, counted};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding, counted};
 
 const UNDECLARED: &str = "undeclared-flag";
 const UNUSED: &str = "unused-flag";

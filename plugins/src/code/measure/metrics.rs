@@ -11,8 +11,8 @@ use wstack_api::hooks::AfterTool;
 use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding, counted};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding, counted};
 
 const RULE: &str = "complexity";
 const FUNCTIONS_SHOWN: usize = 20;

@@ -11,8 +11,8 @@ use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding};
 
 pub struct RefactorSuggester {
     index: Arc<Index>,

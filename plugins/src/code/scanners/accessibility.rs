@@ -10,8 +10,8 @@ use wstack_api::{Context, Counter, Hook, Host, Plan, Plugin, Registry, Result, T
 
 use super::views::Views;
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding};
 use crate::code::scope::Scope;
+use crate::report::{self, Finding};
 
 pub struct AccessibilityAuditor {
     config: Config,

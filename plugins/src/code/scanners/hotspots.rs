@@ -10,8 +10,8 @@ use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{Context, Counter, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding, counted};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding, counted};
 
 pub struct HotspotScanner {
     config: Config,

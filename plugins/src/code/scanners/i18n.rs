@@ -14,8 +14,8 @@ use wstack_api::{Context, Counter, Hook, Host, Plan, Plugin, Registry, Result, T
 
 use super::views::Views;
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
-use crate::code::report::{self, Finding};
 use crate::code::scope::Scope;
+use crate::report::{self, Finding};
 
 const MAX_LISTED_BY_TOOL: usize = 200;
 const MAX_QUOTED_CHARS: usize = 240;

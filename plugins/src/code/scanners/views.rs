@@ -6,8 +6,8 @@ use wstack_analysis::markup::{Markup, is_sample};
 use wstack_analysis::{Files, Index};
 use wstack_api::{Context, Error, Host, Result};
 
-use crate::code::report::counted;
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::counted;
 
 pub struct Views {
     index: Arc<Index>,

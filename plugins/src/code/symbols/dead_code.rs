@@ -13,8 +13,8 @@ use wstack_api::{
 };
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity, newly};
-use crate::code::report::{self, Finding};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
+use crate::report::{self, Finding};
 
 const MAX_DEPTH: usize = 10;
 const MAX_LISTED: usize = 200;

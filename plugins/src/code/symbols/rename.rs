@@ -10,8 +10,8 @@ use wstack_analysis::{Index, Text, off_thread};
 use wstack_api::protocol::text::headline;
 use wstack_api::{Access, Context, Effect, Error, Host, Plan, Plugin, Registry, Result, Snapshot, Tool};
 
-use crate::code::report::{self, Finding, counted};
 use crate::code::scope::{Scope, Selection};
+use crate::report::{self, Finding, counted};
 
 const MAX_UNRESOLVED_SHOWN: usize = 50;
 

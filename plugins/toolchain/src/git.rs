@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use wstack_api::protocol::text::headline;
-use wstack_api::{Captured, Context, Error, Exit, Process, ProjectPath, Result};
-
-use crate::command;
+use wstack_api::{Captured, Context, Error, Exit, Finished, Process, ProjectPath, Result};
 
 pub struct Repository {
     pub root: PathBuf,
@@ -73,31 +71,45 @@ impl Repository {
     pub fn process(&self, arguments: &[impl AsRef<str>]) -> Process {
         let all: Vec<_> =
             self.options.iter().map(String::as_str).chain(arguments.iter().map(AsRef::as_ref)).collect();
-        let mut process = command::process("git", &all, None);
+        let mut process = Process::new("git", all);
         (process.cwd, process.env) = (Some(self.directory.clone()), self.env.clone());
         process
     }
 
     /// What a command prints if it succeeds.
     pub async fn output(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Captured> {
-        let mut process = self.process(arguments);
-        (process.merge_output, process.keep_bytes) = (false, 8 << 20);
-        let finished = cx.run(process).await?;
-        if finished.exit == Exit::Code(0) {
-            return Ok(finished.stdout);
+        let finished = cx.run(self.process(arguments)).await?;
+        if finished.exit == Exit::Code(0) { Ok(finished.stdout) } else { Err(failure(&finished)) }
+    }
+
+    /// All that a command prints, without its last line break.
+    pub async fn text(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<String> {
+        whole(&self.output(arguments, cx).await?)
+    }
+
+    /// Likewise for a question that git answers with status 1 if there is no such thing.
+    pub async fn look_up(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Option<String>> {
+        let finished = cx.run(self.process(arguments)).await?;
+        match finished.exit {
+            Exit::Code(0) => whole(&finished.stdout).map(Some),
+            Exit::Code(1) => Ok(None),
+            _ => Err(failure(&finished)),
         }
-        let (complaint, ending) = (finished.stderr.text(), command::ending(finished.exit));
-        Err(Error::failed(format!(
-            "git failed: {}",
-            headline(complaint.lines().next().unwrap_or(&ending), 500)
-        )))
     }
 
     /// The output of a command with `-z`.
     pub async fn fields(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Vec<String>> {
-        let printed = self.output(arguments, cx).await?.whole();
-        let printed =
-            printed.ok_or_else(|| Error::limit("git lists too many files").hint("name a directory"))?;
-        Ok(String::from_utf8_lossy(&printed).split_terminator('\0').map(Into::into).collect())
+        Ok(self.text(arguments, cx).await?.split_terminator('\0').map(Into::into).collect())
     }
+}
+
+fn whole(printed: &Captured) -> Result<String> {
+    let too_much = || Error::limit("git prints more than 8 MiB").hint("ask about fewer files or commits");
+    let text = String::from_utf8_lossy(&printed.whole().ok_or_else(too_much)?).into_owned();
+    Ok(text.strip_suffix('\n').unwrap_or(&text).into())
+}
+
+fn failure(finished: &Finished) -> Error {
+    let (complaint, ending) = (finished.stderr.text(), format!("it {}", finished.exit));
+    Error::failed(format!("git failed: {}", headline(complaint.lines().next().unwrap_or(&ending), 500)))
 }

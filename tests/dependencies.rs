@@ -1,0 +1,1 @@
+//! Plugins that watch what a project depends on.

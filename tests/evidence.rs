@@ -1,0 +1,1 @@
+//! Plugins that read what tests, benchmarks and schemas show of a change.

@@ -1,0 +1,1 @@
+//! Plugins that commit, version and describe the work.

@@ -1,0 +1,1 @@
+//! Plugins that fill and link documents.
