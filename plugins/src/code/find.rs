@@ -39,11 +39,11 @@ fn lines_of<'a>(passage: &Passage, text: &'a str) -> impl Iterator<Item = (u32, 
 fn unsearched(gaps: &Gaps, is_empty: bool, cx: &Context) -> Vec<String> {
     let count = gaps.iter().filter(|(_, gap)| **gap != Gap::Binary).count();
     match count {
-        _ if is_empty => super::report::gap_lines(gaps, cx),
+        _ if is_empty => crate::report::gap_lines(gaps, cx),
         0 => Vec::new(),
         _ => vec![format!(
             "[{} not searched, as generated, too large or unreadable]",
-            super::report::counted(count, "file")
+            crate::report::counted(count, "file")
         )],
     }
 }
