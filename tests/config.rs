@@ -79,6 +79,21 @@ fn a_misspelt_name_gets_a_warning_with_the_nearest() {
 }
 
 #[test]
+fn a_removed_plugin_gets_one_warning_that_names_its_replacement() {
+    let world = World::new();
+    world.configure(
+        "{ plugins: ['web-search', { name: 'json-path' }], extensions: { 'web-search': { limit: 3 } } }",
+    );
+    world.model.says("ok");
+
+    let warnings = world.run(&[], "go").exits(0).stderr;
+
+    assert_eq!(warnings.matches("was removed").count(), 2, "{warnings}");
+    assert_has(&warnings, "`web-search` was removed; use the built-in tools `search` and `fetch`");
+    world.wstack(&["plugins", "enable", "json-path"]).fails(2, "use the built-in tool `json`");
+}
+
+#[test]
 fn switching_a_plugin_changes_only_its_entry_in_every_shape() {
     let world = World::new();
     let real = world.path("../user/dotfiles.json");

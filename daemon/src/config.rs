@@ -16,7 +16,7 @@ use wstack_protocol::{Error, Home, Result, RuleAction};
 
 pub use self::file::ConfigFile;
 pub use self::keys::Config;
-pub use self::plugins::Choices;
+pub use self::plugins::{Choices, no_such_plugin};
 use crate::daemon::Daemon;
 use crate::extensions::shell_hooks::{self, ShellHook};
 use crate::project::{Offered, Project};

@@ -1,11 +1,11 @@
 //! Which plugins are on and with which options, from the several ways in which config can say so.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use wstack_api::{PluginDefinition, schema, suggest};
-use wstack_protocol::Result;
+use wstack_protocol::{Error, Result};
 
 use super::{ConfigFile, merge};
 
@@ -13,6 +13,8 @@ use super::{ConfigFile, merge};
 pub struct Choices {
     enabled: BTreeMap<String, bool>,
     options: BTreeMap<String, Value>,
+    /// Each gets one warning, however often config names it.
+    unknown: BTreeSet<String>,
 }
 
 /// One place in a file that speaks of a plugin.
@@ -50,10 +52,12 @@ impl Choices {
         for Mention { name, place, entry, listed } in mentions(file)? {
             let place: Vec<_> = place.iter().map(String::as_str).collect();
             let Some(plugin) = catalog.iter().find(|plugin| plugin.name() == name) else {
-                let guess =
-                    suggest(name, catalog.iter().map(|it| it.name()), "`wstack plugins list` has the names");
-                warnings
-                    .push(file.error_at(&place, &format!("there is no plugin `{name}`; {guess}")).message);
+                if self.unknown.insert(name.into()) {
+                    let Error { message, hint, .. } = no_such_plugin(name, catalog);
+                    warnings.push(
+                        file.error_at(&place, &format!("{message}; {}", hint.unwrap_or_default())).message,
+                    );
+                }
                 continue;
             };
             let switch = match (entry, &entry["enabled"]) {
@@ -83,6 +87,21 @@ impl Choices {
         }
         self.enabled.extend(enabled);
         Ok(())
+    }
+}
+
+pub fn no_such_plugin(name: &str, catalog: &[Arc<PluginDefinition>]) -> Error {
+    let removed = |tools| {
+        Error::invalid(format!("the plugin `{name}` was removed")).hint(format!("use the built-in {tools}"))
+    };
+    match name {
+        "web-search" => removed("tools `search` and `fetch`"),
+        "json-path" => removed("tool `json`"),
+        _ => Error::invalid(format!("there is no plugin `{name}`")).hint(suggest(
+            name,
+            catalog.iter().map(|it| it.name()),
+            "`wstack plugins list` has the names",
+        )),
     }
 }
 

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use wstack_api::{Host, Instance, Occasion, PluginDefinition, Store, blocking, suggest};
+use wstack_api::{Host, Instance, Occasion, PluginDefinition, Store, blocking};
 use wstack_protocol::methods::{
     AddPlugin, DisablePlugin, EnablePlugin, ExaminePlugin, FileChanged, GetHealth, ListPlugins,
     ReloadPlugins, Reloaded, RemovePlugin, Scope, Variables,
@@ -223,8 +223,9 @@ pub fn apply(daemon: &Daemon, project: &Project, restart: impl Fn(&str) -> bool)
 }
 
 fn find(plugins: &[Arc<PluginDefinition>], name: &str) -> Result<Arc<PluginDefinition>> {
-    plugins.iter().find(|plugin| plugin.name() == name).cloned().ok_or_else(|| {
-        let hint = suggest(name, plugins.iter().map(|it| it.name()), "`wstack plugins list` has the names");
-        Error::invalid(format!("there is no plugin `{name}`")).hint(hint)
-    })
+    plugins
+        .iter()
+        .find(|plugin| plugin.name() == name)
+        .cloned()
+        .ok_or_else(|| crate::config::no_such_plugin(name, plugins))
 }
