@@ -184,6 +184,7 @@ async fn status(Call { daemon, .. }: Call, _: GetDaemonStatus) -> Result<DaemonS
         uptime_ms: daemon.started.elapsed().as_millis() as u64,
         loaded_sessions: loaded.len(),
         active_sessions: loaded.iter().filter(|live| !live.inbox.is_empty()).count(),
+        tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
         counters: *wstack_api::lock(&daemon.counters),
     })
 }

@@ -1,5 +1,6 @@
 //! The plugins that ship with wstack, in folders by job.
 
+mod answer;
 mod code;
 mod dependencies;
 mod edits;

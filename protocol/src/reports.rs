@@ -166,6 +166,9 @@ pub struct DaemonStatus {
     pub loaded_sessions: usize,
     /// Sessions with a turn running or queued.
     pub active_sessions: usize,
+    /// Its asynchronous tasks. A number that keeps growing is a leak.
+    #[serde(default)]
+    pub tasks: usize,
     #[serde(default)]
     pub counters: Counters,
 }

@@ -51,6 +51,17 @@ pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
     assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
 }
 
+/// Compares a file of this repository with what it is made from; `UPDATE_DOCS=1` writes it.
+#[track_caller]
+pub fn assert_generated(name: &str, text: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, text).unwrap();
+    }
+    let stored = std::fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
+    assert!(stored == text, "{name} is stale; run `UPDATE_DOCS=1 cargo test reference`");
+}
+
 /// Built at run time, so that this repository holds nothing that looks like a key.
 pub fn github_token() -> String {
     format!("ghp_{}", "a1B2c3".repeat(6))

@@ -50,6 +50,16 @@ impl World {
         }
     }
 
+    /// False, with a line that says so, if one of these is not installed.
+    pub fn use_programs(&mut self, programs: &[&str]) -> bool {
+        // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come first.
+        let cargo = Path::new(env!("CARGO")).parent().unwrap().display();
+        let path = format!("{cargo}:{}", std::env::var("PATH").unwrap());
+        self.env.retain(|(name, _)| *name != "PATH");
+        self.env.push(("PATH", path.clone()));
+        super::are_installed(programs, &path)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.project.join(name)
     }

@@ -2,7 +2,8 @@ use crate::support::*;
 
 const HEADING: &str = "# Tool reference
 
-Every tool that is on by default, as `tool_help` describes it. [Tools](tools.md) has their behaviour and limits.
+Every built-in tool, as `tool_help` describes it. [Tools](tools.md) has their behaviour and limits, and the
+[plugin reference](plugin-reference.md) the plugins' tools.
 `UPDATE_DOCS=1 cargo test reference` writes this page from the tools' doc comments.
 
 ";
@@ -38,12 +39,10 @@ fn each_built_in_tool_has_its_permission() {
 
 #[test]
 fn the_reference_is_what_the_tools_say_of_themselves() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tool-reference.md");
-    let page = HEADING.to_owned() + &World::new().tool("tool_help", json!({ "format": "markdown" })).ok();
+    let world = World::new();
+    let plugins: Value = wstack_plugins::catalog().iter().map(|it| (it.name(), false)).collect();
+    world.configure(json!({ "plugins": plugins }));
+    let page = HEADING.to_owned() + &world.tool("tool_help", json!({ "format": "markdown" })).ok();
     assert_lacks(&page, "bytes left out]");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &page).unwrap();
-    }
-    let stored = std::fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
-    assert!(stored == page, "docs/tool-reference.md is stale; run `UPDATE_DOCS=1 cargo test reference`");
+    assert_generated("docs/tool-reference.md", &page);
 }

@@ -167,7 +167,7 @@ impl Turn {
         self.setup
             .model
             .as_ref()
-            .ok_or_else(|| Error::config("no model is set here").hint("name one with `--model`"))
+            .ok_or_else(|| Error::config("this session has no model").hint("name one with `--model`"))
     }
 }
 

@@ -123,7 +123,14 @@ impl Live {
         let settings = self.settings.lock().await.clone();
         let mut loaded = Loaded::for_project(daemon, &self.project)?;
         let env = daemon.keys.complete(loaded.config.environment(env), &mut loaded.warnings).await?;
-        self.set_up(daemon, loaded, &settings, env, &options)
+        // For a tool that asks a model something. The standing session has none.
+        let model = match &settings.model {
+            Some(name) => choose_model(daemon, &loaded.config, Some(name), &env).await.ok(),
+            None => None,
+        };
+        let mut setup = self.set_up(daemon, loaded, &settings, env, &options)?;
+        setup.model = model;
+        Ok(setup)
     }
 
     fn set_up(

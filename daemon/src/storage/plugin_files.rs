@@ -39,6 +39,10 @@ impl Storage for PluginFiles {
         Ok(document::read::<Entry>(&self.path(key))?.map(|entry| entry.value))
     }
 
+    fn folder(&self) -> Option<PathBuf> {
+        Some(self.0.clone())
+    }
+
     fn save(&self, key: &str, value: Option<Value>) -> Result<()> {
         let path = self.path(key);
         match value {

@@ -30,15 +30,9 @@ pub fn script(text: &str, cx: &Context) -> Result<Script> {
     Ok(Script::parse(text, cx.workspace()))
 }
 
-/// Programs that run without a shell, as the shell text that would do the same. Rules, guards and people judge that.
+/// Programs that run without a shell, for rules, guards and people to judge.
 pub fn script_of(commands: &[Vec<String>], directory: &ProjectPath, cx: &Context) -> Result<Script> {
-    let cd = vec!["cd".into(), directory.absolute().display().to_string()];
-    let all = (directory.absolute() != cx.workspace().cwd).then_some(&cd).into_iter().chain(commands);
-    let texts: Result<Vec<_>, _> =
-        all.map(|words| shlex::try_join(words.iter().map(String::as_str))).collect();
-    let texts =
-        texts.map_err(|_| Error::invalid("an argument holds a NUL character").hint("leave it out"))?;
-    script(&texts.join(" && "), cx)
+    script(&wstack_toolchain::as_shell_text(commands, directory.absolute(), cx.workspace())?, cx)
 }
 
 pub fn ending(exit: Exit) -> String {

@@ -12,6 +12,7 @@ mod workers;
 
 pub mod authoring;
 pub mod clones;
+pub mod commits;
 pub mod contracts;
 pub mod flags;
 pub mod flow;

@@ -1,5 +1,7 @@
 //! JSON schemas from types, and errors that say where a value is wrong.
 
+mod fields;
+
 use std::fmt::{self, Display};
 
 use schemars::generate::SchemaSettings;
@@ -8,6 +10,8 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
+
+pub use self::fields::{Field, alternatives, fields};
 
 /// A type's doc comment, and its schema in the plain form that every provider accepts.
 pub fn describe<T: JsonSchema>() -> (String, Value) {

@@ -79,6 +79,13 @@ impl Command {
         moves.fold(self.directory.clone(), |directory, pair| pair[1].path_from(directory.as_deref()))
     }
 
+    /// Whether this is `git commit`, and no rehearsal of it.
+    pub fn makes_commit(&self) -> bool {
+        self.program() == Some("git")
+            && matches!(self.subcommand(), [verb, rest @ ..]
+                if verb.text == "commit" && rest.iter().all(|word| word.text != "--dry-run"))
+    }
+
     /// The arguments from the first one that is not an option: `push origin` in `git -C repo push origin`.
     pub fn subcommand(&self) -> &[Word] {
         options::skip(self.arguments(), options::taking_values(self.program().unwrap_or_default()))

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -12,6 +13,10 @@ pub trait Storage: Send + Sync {
     fn load(&self, key: &str) -> Result<Option<Value>>;
     /// Replaces a document, or removes it. Returns once the change would survive a crash.
     fn save(&self, key: &str, document: Option<Value>) -> Result<()>;
+    /// Where plugins may keep plain files, if the documents are on a disk at all.
+    fn folder(&self) -> Option<PathBuf> {
+        None
+    }
 }
 
 /// One plugin's JSON documents. They outlive unloading, reloading and the daemon.
@@ -33,6 +38,11 @@ impl Store {
 
     pub(crate) fn for_plugin(&self, plugin: &str) -> Self {
         Self { plugin: plugin.into(), ..self.clone() }
+    }
+
+    /// The plugin's own place for files that a person opens. It may not exist yet.
+    pub fn folder(&self) -> Option<PathBuf> {
+        Some(self.storage.folder()?.join(&*self.plugin))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

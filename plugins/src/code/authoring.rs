@@ -8,6 +8,8 @@ use std::sync::Arc;
 use wstack_analysis::{Gap, IndexSettings, Input, Source, Text};
 use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
 
+use crate::answer::unfenced;
+
 pub fn all() -> Vec<Arc<PluginDefinition>> {
     vec![PluginDefinition::of::<auto_doc::AutoDoc>(), PluginDefinition::of::<test_generator::TestGenerator>()]
 }
@@ -30,10 +32,4 @@ async fn load(path: &str, cx: &Context) -> Result<Snapshot> {
         return cx.load(path).await;
     }
     Err(Error::invalid(format!("`{path}` is a folder")).hint("name its files; `glob` lists them"))
-}
-
-/// Models often put their answer in a fence.
-fn unfenced(answer: &str) -> &str {
-    let inner = answer.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```"));
-    inner.map_or(answer, |(code, _)| code)
 }

@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use smart_default::SmartDefault;
+use wstack_analysis::commits::Message;
 use wstack_api::hooks::BeforeTool;
 use wstack_api::shell::{Command, Word};
 use wstack_api::{Context, Counter, Effects, Hook, Host, Plugin, Registry, Result, Verdict};
@@ -54,10 +55,7 @@ impl Plugin for CommitValidator {
 
 impl Hook<BeforeTool> for CommitValidator {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
-        let is_commit = |it: &&Command| {
-            it.program() == Some("git") && it.subcommand().first().is_some_and(|verb| verb.text == "commit")
-        };
-        for commit in call.effects.commands().filter(is_commit) {
+        for commit in call.effects.commands().filter(|it| it.makes_commit()) {
             let problem = match message(commit, &call.effects, cx).await {
                 Some(message) => self.config.problem(message.trim()),
                 None => {
@@ -119,20 +117,18 @@ impl Config {
         if message.is_empty() || EXEMPT.iter().any(|start| message.starts_with(start)) {
             return None;
         }
-        let (header, body) =
-            message.split_once('\n').map_or((message, ""), |(header, body)| (header.trim_end(), body.trim()));
-        let commit = git_conventional::Commit::parse(header).ok();
-        let subject = commit.as_ref().map_or(header, |commit| commit.description());
+        let message = Message::parse(message);
+        let (Message { first_line: header, header: commit, body, .. }, subject) =
+            (&message, message.description());
         let is_allowed =
             |kind: &str| self.allowed_types.is_empty() || self.allowed_types.iter().any(|it| it == kind);
         let faults = [
             commit.is_none().then(|| "start with `type: ` or `type(scope): `".to_owned()),
             commit
                 .as_ref()
-                .filter(|it| !is_allowed(it.type_().as_str()))
+                .filter(|it| !is_allowed(&it.kind))
                 .map(|_| format!("use one of the types {}", self.allowed_types.join(", "))),
-            (self.require_scope && commit.as_ref().is_none_or(|it| it.scope().is_none()))
-                .then(|| "name a scope".into()),
+            (self.require_scope && message.scope().is_none()).then(|| "name a scope".into()),
             (subject.chars().count() > self.max_subject_length)
                 .then(|| format!("keep the subject to {} characters", self.max_subject_length)),
             subject.ends_with('.').then(|| "leave out the full stop".into()),
@@ -141,15 +137,11 @@ impl Config {
         ];
         let faults: Vec<_> = faults.into_iter().flatten().collect();
         let suggestion = self.suggest_fix.then(|| {
-            let written = commit.as_ref().map(|it| it.type_().as_str()).filter(|kind| is_allowed(kind));
+            let written = commit.as_ref().map(|it| &*it.kind).filter(|kind| is_allowed(kind));
             let kind = written
                 .or(Some(guess_type(subject)).filter(|kind| is_allowed(kind)))
                 .unwrap_or_else(|| &self.allowed_types[0]);
-            let scope = commit
-                .as_ref()
-                .and_then(|it| it.scope())
-                .map(|it| it.as_str())
-                .or(self.require_scope.then_some("<scope>"));
+            let scope = message.scope().or(self.require_scope.then_some("<scope>"));
             let subject: String = subject.chars().take(self.max_subject_length).collect();
             format!(
                 ". For example: `{kind}{}: {}`",

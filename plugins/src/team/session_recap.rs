@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, AfterTool, AgentStart};
 use wstack_api::protocol::{EVERYONE, Outcome, Timestamp};
-use wstack_api::shell::Command;
 use wstack_api::{
     Context, Counter, Error, Health, Hook, Host, Mailbox, Message, ModelChoice, Plugin, Registry, Result,
     Spend, Store, Verdict, lock,
@@ -104,21 +103,11 @@ impl Hook<AgentStart> for SessionRecap {
 
 impl Hook<AfterTool> for SessionRecap {
     async fn on(&self, call: &AfterTool, _: &Context) -> Result<Verdict<String>> {
-        let commits = match &*call.tool {
-            _ if call.is_error => 0,
-            "git_autocommit" => 1,
-            _ => call.effects.commands().filter(|command| is_commit(command)).count() as u64,
-        };
+        let commits = call.effects.commands().filter(|it| !call.is_error && it.makes_commit()).count() as u64;
         let tally = Tally { calls: [(call.tool.clone(), 1)].into(), commits, tail: Vec::new() };
         self.note("tool", &format!("{}{}", call.tool, if call.is_error { " (failed)" } else { "" }), tally);
         Ok(Verdict::Continue)
     }
-}
-
-fn is_commit(command: &Command) -> bool {
-    command.program() == Some("git")
-        && matches!(command.subcommand(), [verb, rest @ ..]
-            if verb.text == "commit" && rest.iter().all(|word| word.text != "--dry-run"))
 }
 
 impl Hook<AfterRun> for SessionRecap {

@@ -36,6 +36,6 @@ pub use self::manager::Manager;
 pub use self::outdated::{Outdated, Updates};
 pub use self::package::{Language, Package};
 pub use self::run::{Ran, Toolchain};
-pub use self::task::{Invocation, Task};
+pub use self::task::{Invocation, Task, as_shell_text};
 pub use self::test_report::{Coverage, TestFailure, TestReport};
 pub use self::testing::{TestRunner, TestSelection};

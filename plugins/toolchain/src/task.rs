@@ -164,3 +164,14 @@ fn quoted(word: &str) -> String {
         _ => word.into(),
     }
 }
+
+/// The shell text that would run these commands in `directory`, and stop at the first that fails.
+pub fn as_shell_text(commands: &[Vec<String>], directory: &Path, workspace: &Workspace) -> Result<String> {
+    let cd = vec!["cd".into(), directory.display().to_string()];
+    let all = (directory != workspace.cwd).then_some(&cd).into_iter().chain(commands);
+    let texts: Result<Vec<_>, _> =
+        all.map(|words| shlex::try_join(words.iter().map(String::as_str))).collect();
+    Ok(texts
+        .map_err(|_| Error::invalid("an argument holds a NUL character").hint("leave it out"))?
+        .join(" && "))
+}

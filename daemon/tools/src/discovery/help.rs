@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use wstack_api::schema::Field;
 use wstack_api::{Context, Error, Output, Permission, Plan, Result, Tool, ToolSpec, schema, suggest};
 
 use super::Discovery;
@@ -70,16 +71,16 @@ pub fn summary(tool: &ToolSpec) -> &str {
 
 fn plain(tool: &ToolSpec, has_schema: bool) -> String {
     let line =
-        |[name, kind, about]: [String; 3]| format!("  {name} ({kind}) {about}").trim_end().to_owned() + "\n";
-    let inputs: String = inputs(&tool.input_schema, "").into_iter().map(line).collect();
+        |Field { name, kind, about, .. }| format!("  {name} ({kind}) {about}").trim_end().to_owned() + "\n";
+    let inputs: String = schema::fields(&tool.input_schema).into_iter().map(line).collect();
     let schema = if has_schema { format!("Schema: {}\n", tool.input_schema) } else { String::new() };
     format!("{}: {} ({})\n{inputs}{schema}", tool.name, tool.description, access(tool))
 }
 
 fn markdown(tool: &ToolSpec) -> String {
     let row =
-        |[name, kind, about]: [String; 3]| format!("| `{name}` | {kind} | {} |\n", about.replace('|', "\\|"));
-    let rows: String = inputs(&tool.input_schema, "").into_iter().map(row).collect();
+        |Field { name, kind, about, .. }| format!("| `{name}` | {kind} | {} |\n", about.replace('|', "\\|"));
+    let rows: String = schema::fields(&tool.input_schema).into_iter().map(row).collect();
     let table =
         if rows.is_empty() { rows } else { format!("\n| Input | Type | Meaning |\n|---|---|---|\n{rows}") };
     format!("### `{}`\n\n{} ({})\n{table}", tool.name, tool.description, access(tool))
@@ -94,40 +95,11 @@ fn access(tool: &ToolSpec) -> String {
     format!("{permission}{}", if tool.access.mutating { ", mutating" } else { "" })
 }
 
-/// The name, type and description of each input, and of each field of a list's entries.
-fn inputs(object: &Value, prefix: &str) -> Vec<[String; 3]> {
-    let fields = object["properties"].as_object().into_iter().flatten().flat_map(|(name, field)| {
-        let kind = kind(field) + if schema::is_required(object, name) { ", required" } else { "" };
-        let own = [format!("{prefix}{name}"), kind, field["description"].as_str().unwrap_or_default().into()];
-        [own].into_iter().chain(inputs(&field["items"], &format!("{prefix}{name}[].")))
-    });
-    fields.collect()
-}
-
-fn kind(field: &Value) -> String {
-    let joined = |all: &[Value], each: fn(&Value) -> String| {
-        all.iter().map(each).filter(|it| it != "null").collect::<Vec<_>>().join(" or ")
-    };
-    let literal =
-        |value: &Value| format!("`{}`", value.as_str().map_or_else(|| value.to_string(), Into::into));
-    match (field["enum"].as_array(), alternatives(field), field["type"].as_str()) {
-        (Some(values), ..) => joined(values, literal),
-        _ if field.get("const").is_some() => literal(&field["const"]),
-        (_, Some(alternatives), _) => joined(alternatives, kind),
-        (.., Some("array")) => format!("list of {}", kind(&field["items"])),
-        (.., name) => name.unwrap_or("any").into(),
-    }
-}
-
-fn alternatives(field: &Value) -> Option<&Vec<Value>> {
-    field["anyOf"].as_array().or(field["oneOf"].as_array())
-}
-
 fn example(field: &Value, name: &str) -> Value {
     if let Some(value) = field["enum"].get(0).or(field.get("const")) {
         return value.clone();
     }
-    match (alternatives(field).and_then(|all| all.first()), field["type"].as_str()) {
+    match (schema::alternatives(field).and_then(|all| all.first()), field["type"].as_str()) {
         (Some(first), _) => example(first, name),
         (_, Some("object")) => {
             let fields = field["properties"].as_object().into_iter().flatten();
