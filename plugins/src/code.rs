@@ -1,11 +1,11 @@
 //! Code intelligence, on the syntax trees and the index of `wstack-analysis`.
 
 mod changes;
-mod scope;
+pub mod scope;
 
 mod authoring;
 mod find;
-mod interfaces;
+pub mod interfaces;
 mod measure;
 mod scanners;
 mod symbols;

@@ -6,7 +6,7 @@ mod error_lens;
 mod format_on_save;
 mod import_organizer;
 mod lint_gate;
-mod outcome;
+pub mod outcome;
 mod saved;
 mod shell_check;
 mod test_runner_gate;

@@ -23,7 +23,7 @@ pub fn all() -> Vec<Arc<PluginDefinition>> {
     ]
 }
 
-fn globs(option: &str, patterns: impl Iterator<Item = String>, ignores_case: bool) -> Result<GlobSet> {
+pub fn globs(option: &str, patterns: impl Iterator<Item = String>, ignores_case: bool) -> Result<GlobSet> {
     let invalid = |cause: globset::Error| {
         Error::config(format!("`{option}` has a bad pattern: {cause}"))
             .hint("write globs such as `src/**/name`")
