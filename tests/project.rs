@@ -8,7 +8,7 @@ mod install;
 mod logs;
 mod outdated;
 mod permissions;
-mod registry;
+pub mod registry;
 mod scaffold;
 mod testing;
 
@@ -18,14 +18,14 @@ use std::sync::Once;
 
 use crate::support::*;
 
-const CARGO_TOML: &str = "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
+pub const CARGO_TOML: &str = "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
 const GO_CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache");
-const GO_MOD: &str = "module demo\n\ngo 1.20\n";
-const PACKAGE_JSON: &str = "{ \"name\": \"demo\", \"version\": \"1.0.0\", \"license\": \"MIT\" }\n";
-const PYPROJECT: &str = "[project]\nname = \"demo\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
+pub const GO_MOD: &str = "module demo\n\ngo 1.20\n";
+pub const PACKAGE_JSON: &str = "{ \"name\": \"demo\", \"version\": \"1.0.0\", \"license\": \"MIT\" }\n";
+pub const PYPROJECT: &str = "[project]\nname = \"demo\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
 
 /// An untrusted project with these files. `None`, and a line that says so, if a program is not installed.
-fn project(programs: &[&str], files: &[(&str, &str)]) -> Option<World> {
+pub fn project(programs: &[&str], files: &[(&str, &str)]) -> Option<World> {
     // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come first.
     let cargo = Path::new(env!("CARGO")).parent().unwrap().display();
     let path = format!("{cargo}:{}", std::env::var("PATH").unwrap());
@@ -59,13 +59,13 @@ fn fill_go_cache(world: &World) {
     });
 }
 
-fn set(world: &mut World, name: &'static str, value: impl Into<String>) {
+pub fn set(world: &mut World, name: &'static str, value: impl Into<String>) {
     world.env.retain(|(other, _)| *other != name);
     world.env.push((name, value.into()));
 }
 
 /// A script in place of a program.
-fn stand_in(world: &World, path: &str, script: &str) {
+pub fn stand_in(world: &World, path: &str, script: &str) {
     world.write(path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(world.path(path), std::fs::Permissions::from_mode(0o755)).unwrap();
 }
@@ -83,6 +83,6 @@ fn fails(world: &World, tool: &str, input: Value) -> String {
 }
 
 #[track_caller]
-fn assert_has_all(text: impl AsRef<str>, parts: &[&str]) {
+pub fn assert_has_all(text: impl AsRef<str>, parts: &[&str]) {
     parts.iter().for_each(|part| assert_has(&text, part));
 }

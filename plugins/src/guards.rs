@@ -2,7 +2,7 @@
 
 mod branch_guard;
 mod commit_validator;
-mod dep_guard;
+pub mod dep_guard;
 pub mod injection_shield;
 mod loop_breaker;
 mod path_guard;

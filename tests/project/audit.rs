@@ -1,4 +1,4 @@
-use super::registry::with_old_sprocket;
+use super::registry::{advise_cargo, with_old_sprocket};
 use super::*;
 
 fn has(program: &str) -> bool {
@@ -58,12 +58,7 @@ fn cargo_audit_is_rated_by_its_score() {
     let Some((world, _registry)) = has("cargo-audit").then(|| with_old_sprocket("cargo")).flatten() else {
         return;
     };
-    world.write(".cargo/audit.toml", "[database]\npath = \".db\"\nfetch = false\nstale = true\n[yanked]\nenabled = false\nupdate_index = false\n");
-    world.write(
-        ".db/crates/sprocket/RUSTSEC-2020-0001.md",
-        "```toml\n[advisory]\nid = \"RUSTSEC-2020-0001\"\npackage = \"sprocket\"\ndate = \"2020-01-01\"\n\
-         cvss = \"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H\"\n[versions]\npatched = [\">= 1.1.0\"]\n```\n\n# Teeth fall out\n\nAll.\n",
-    );
+    advise_cargo(&world);
 
     let said = fails(&world, "audit", json!({}));
 

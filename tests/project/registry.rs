@@ -14,6 +14,22 @@ pub struct Registry {
     folder: TempDir,
 }
 
+/// One version of a package, for any of the registries.
+#[derive(Clone, Copy, Default)]
+pub struct Release<'a> {
+    pub name: &'a str,
+    pub version: &'a str,
+    /// Go has only its files to tell.
+    pub license: Option<&'a str>,
+    /// Names, each at version 1.0.0.
+    pub needs: &'a [&'a str],
+    pub files: &'a [(&'a str, &'a str)],
+}
+
+pub fn release<'a>(name: &'a str, version: &'a str) -> Release<'a> {
+    Release { name, version, ..Release::default() }
+}
+
 impl Registry {
     /// An empty one, at which every package manager of the world is pointed.
     pub fn start(world: &mut World) -> Self {
@@ -58,47 +74,14 @@ impl Registry {
 
     /// Its install script leaves the file `ran` in the package. The package `relic` is deprecated.
     pub fn with_npm(self) -> Self {
-        for (name, versions) in [("sprocket", &VERSIONS[..]), ("relic", &VERSIONS[..1])] {
-            let mut listed = serde_json::Map::new();
-            for version in versions {
-                let mut manifest =
-                    json!({ "name": name, "version": version, "scripts": { "postinstall": "touch ran" } });
-                let file = format!("tarballs/{name}-{version}.tgz");
-                self.archive(&file, "package", &[("package.json", &manifest.to_string())]);
-                manifest["dist"] = json!({ "tarball": self.site.url(&format!("/{file}")), "shasum": self.hash("sha1", &file) });
-                if name == "relic" {
-                    manifest["deprecated"] = json!("use sprocket");
-                }
-                listed.insert((*version).into(), manifest);
-            }
-            self.put(
-                &format!("npm/{name}"),
-                json!({ "name": name, "dist-tags": { "latest": versions.last() }, "versions": listed }),
-            );
-        }
-        let advisory = json!({
-            "id": 1, "url": "https://example.invalid/GHSA-test", "title": "Teeth fall out", "severity": "high",
-            "vulnerable_versions": "<1.1.0", "module_name": "sprocket", "patched_versions": ">=1.1.0",
-            "findings": [{ "version": "1.0.0", "paths": [".>sprocket"] }],
-        });
-        self.put("npm/-/npm/v1/security/advisories/bulk", json!({ "sprocket": [advisory] }));
-        let counts = json!({ "info": 0, "low": 0, "moderate": 0, "high": 1, "critical": 0 });
-        let report = json!({ "advisories": { "1": advisory }, "metadata": { "vulnerabilities": counts } });
-        self.put("npm/-/npm/v1/security/audits/quick", report);
+        VERSIONS.iter().for_each(|version| self.publish_npm(release("sprocket", version)));
+        self.publish_npm(release("relic", "1.0.0"));
+        self.advise_npm(&[("sprocket", "high")]);
         self
     }
 
     pub fn with_python(self) -> Self {
-        let mut links = String::new();
-        for version in VERSIONS {
-            let file = format!("wheels/sprocket-{version}-py3-none-any.whl");
-            let metadata = format!("Metadata-Version: 2.1\nName: sprocket\nVersion: {version}\n");
-            let wheel = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
-            let files = [("METADATA", &*metadata), ("WHEEL", wheel), ("RECORD", "")];
-            self.archive(&file, &format!("sprocket-{version}.dist-info"), &files);
-            links += &format!("<a href=\"/{file}\">{}</a>\n", &file["wheels/".len()..]);
-        }
-        self.put("simple/sprocket/index.html", links);
+        VERSIONS.iter().for_each(|version| self.publish_wheel(release("sprocket", version)));
         self.archive(
             "sources/raw-1.0.tar.gz",
             "raw-1.0",
@@ -116,36 +99,102 @@ impl Registry {
     }
 
     pub fn with_cargo(self) -> Self {
-        self.put("cargo/config.json", json!({ "dl": self.site.url("/crates/{crate}-{version}.tgz") }));
-        let entries = VERSIONS.map(|version| {
-            let (file, manifest) = (format!("crates/sprocket-{version}.tgz"), CARGO_TOML.replace("demo", "sprocket"));
-            let files = [("Cargo.toml", &*manifest.replace("0.1.0", version)), ("src/lib.rs", "")];
-            self.archive(&file, &format!("sprocket-{version}"), &files);
-            json!({ "name": "sprocket", "vers": version, "deps": [], "features": {}, "cksum": self.hash("sha256", &file) }).to_string()
-        });
-        self.put("cargo/sp/ro/sprocket", entries.join("\n"));
+        VERSIONS.iter().for_each(|version| self.publish_crate(release("sprocket", version)));
         self
     }
 
     /// Go has no 2.0.0, which would be another module.
     pub fn with_go(self) -> Self {
-        let (module, folder) = ("example.test/sprocket", "go/example.test/sprocket/@v");
-        self.put(&format!("{folder}/list"), "v1.0.0\nv1.1.0\n");
-        for version in &VERSIONS[..2] {
-            let manifest = format!("module {module}\n");
-            self.put(&format!("{folder}/v{version}.info"), json!({ "Version": format!("v{version}") }));
-            self.put(&format!("{folder}/v{version}.mod"), &manifest);
-            let files = [("go.mod", &*manifest), ("a.go", "package sprocket\n")];
-            self.archive(&format!("{folder}/v{version}.zip"), &format!("{module}@v{version}"), &files);
-        }
+        VERSIONS[..2].iter().for_each(|version| self.publish_module(release("sprocket", version)));
         self
+    }
+
+    /// Each package has an advisory of this severity before 1.1.0.
+    pub fn advise_npm(&self, packages: &[(&str, &str)]) {
+        let counts = json!({ "info": 0, "low": 0, "moderate": 0, "high": 1, "critical": 0 });
+        let (mut bulk, mut report) =
+            (json!({}), json!({ "advisories": {}, "metadata": { "vulnerabilities": counts } }));
+        for (id, (name, severity)) in (1..).zip(packages) {
+            let advisory = json!({
+                "id": id, "url": "https://example.invalid/GHSA-test", "title": "Teeth fall out", "severity": severity,
+                "vulnerable_versions": "<1.1.0", "module_name": name, "patched_versions": ">=1.1.0",
+                "findings": [{ "version": "1.0.0", "paths": [format!(".>{name}")] }],
+            });
+            (bulk[name], report["advisories"][format!("{id}")]) = (json!([advisory]), advisory);
+        }
+        self.put("npm/-/npm/v1/security/advisories/bulk", bulk);
+        self.put("npm/-/npm/v1/security/audits/quick", report);
+    }
+
+    /// The last version to be published is the latest.
+    pub fn publish_npm(&self, Release { name, version, license, needs, files }: Release<'_>) {
+        let mut manifest =
+            json!({ "name": name, "version": version, "scripts": { "postinstall": "touch ran" } });
+        manifest["dependencies"] = needs.iter().map(|it| (*it, "1.0.0")).collect();
+        license.iter().for_each(|it| manifest["license"] = json!(it));
+        let file = format!("tarballs/{name}-{version}.tgz");
+        self.archive(&file, "package", &[&[("package.json", &*manifest.to_string())], files].concat());
+        manifest["dist"] =
+            json!({ "tarball": self.site.url(&format!("/{file}")), "shasum": self.hash("sha1", &file) });
+        if name == "relic" {
+            manifest["deprecated"] = json!("use sprocket");
+        }
+        let page = format!("npm/{name}");
+        let mut listed = serde_json::from_str(&self.get(&page)).unwrap_or(json!({ "name": name }));
+        (listed["dist-tags"], listed["versions"][version]) = (json!({ "latest": version }), manifest);
+        self.put(&page, listed);
+    }
+
+    pub fn publish_wheel(&self, Release { name, version, license, needs, files }: Release<'_>) {
+        let mut metadata = format!("Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n");
+        metadata.extend(license.map(|it| format!("License-Expression: {it}\n")));
+        metadata.extend(needs.iter().map(|it| format!("Requires-Dist: {it}==1.0.0\n")));
+        let wheel = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
+        let files = [&[("METADATA", &*metadata), ("WHEEL", wheel), ("RECORD", "")], files].concat();
+        let (file, page) =
+            (format!("{name}-{version}-py3-none-any.whl"), format!("simple/{name}/index.html"));
+        self.archive(&format!("wheels/{file}"), &format!("{name}-{version}.dist-info"), &files);
+        self.put(&page, format!("{}<a href=\"/wheels/{file}\">{file}</a>\n", self.get(&page)));
+    }
+
+    pub fn publish_crate(&self, Release { name, version, license, needs, files }: Release<'_>) {
+        self.put("cargo/config.json", json!({ "dl": self.site.url("/crates/{crate}-{version}.tgz") }));
+        let mut manifest = CARGO_TOML.replace("demo", name).replace("0.1.0", version);
+        manifest.extend(license.map(|it| format!("license = \"{it}\"\n")));
+        manifest.extend(needs.iter().map(|it| format!("[dependencies.{it}]\nversion = \"1\"\n")));
+        let (file, page) =
+            (format!("crates/{name}-{version}.tgz"), format!("cargo/{}/{}/{name}", &name[..2], &name[2..4]));
+        let files = [&[("Cargo.toml", &*manifest), ("src/lib.rs", "")], files].concat();
+        self.archive(&file, &format!("{name}-{version}"), &files);
+        let need = |it| json!({ "name": it, "req": "1", "features": [], "optional": false, "default_features": true });
+        let (deps, sum) = (Vec::from_iter(needs.iter().map(need)), self.hash("sha256", &file));
+        let entry = json!({ "name": name, "vers": version, "deps": deps, "features": {}, "cksum": sum });
+        self.put(&page, format!("{}{entry}\n", self.get(&page)));
+    }
+
+    /// As `example.test/<name>`.
+    pub fn publish_module(&self, Release { name, version, needs, files, .. }: Release<'_>) {
+        let (module, folder) = (format!("example.test/{name}"), format!("go/example.test/{name}/@v"));
+        let (mut manifest, mut code) = (format!("module {module}\n"), format!("package {name}\n"));
+        manifest.extend(needs.iter().map(|it| format!("require example.test/{it} v1.0.0\n")));
+        code.extend(needs.iter().map(|it| format!("import _ \"example.test/{it}\"\n")));
+        let list = format!("{folder}/list");
+        self.put(&list, format!("{}v{version}\n", self.get(&list)));
+        self.put(&format!("{folder}/v{version}.info"), json!({ "Version": format!("v{version}") }));
+        self.put(&format!("{folder}/v{version}.mod"), &manifest);
+        let files = [&[("go.mod", &*manifest), ("a.go", &code)], files].concat();
+        self.archive(&format!("{folder}/v{version}.zip"), &format!("{module}@v{version}"), &files);
     }
 
     pub fn remove(&self, path: &str) {
         fs::remove_dir_all(self.folder.path().join(path)).unwrap();
     }
 
-    fn put(&self, path: &str, content: impl ToString) -> PathBuf {
+    fn get(&self, path: &str) -> String {
+        fs::read_to_string(self.folder.path().join(path)).unwrap_or_default()
+    }
+
+    pub fn put(&self, path: &str, content: impl ToString) -> PathBuf {
         let file = self.folder.path().join(path);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, content.to_string()).unwrap();
@@ -172,6 +221,16 @@ impl Registry {
         let printed = Running::start(command.arg(self.folder.path().join(path))).finish().ok();
         printed.split(' ').next().unwrap().into()
     }
+}
+
+/// cargo-audit reads a folder, and asks no service.
+pub fn advise_cargo(world: &World) {
+    world.write(".cargo/audit.toml", "[database]\npath = \".db\"\nfetch = false\nstale = true\n[yanked]\nenabled = false\nupdate_index = false\n");
+    world.write(
+        ".db/crates/sprocket/RUSTSEC-2020-0001.md",
+        "```toml\n[advisory]\nid = \"RUSTSEC-2020-0001\"\npackage = \"sprocket\"\ndate = \"2020-01-01\"\n\
+         cvss = \"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H\"\n[versions]\npatched = [\">= 1.1.0\"]\n```\n\n# Teeth fall out\n\nAll.\n",
+    );
 }
 
 /// A project that has installed `sprocket` 1.0.0 with this manager, and allows up to 2.0.0 but not that.

@@ -17,6 +17,8 @@ pub mod contracts;
 pub mod flags;
 pub mod flow;
 pub mod hotspots;
+pub mod lockfile;
+pub mod manifest;
 pub mod markdown;
 pub mod markup;
 pub mod modules;

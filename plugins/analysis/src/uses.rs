@@ -5,6 +5,7 @@
 
 mod dead;
 mod names;
+mod outside;
 mod reader;
 mod rename;
 mod resolver;
@@ -14,6 +15,7 @@ use tree_sitter::Node;
 pub use self::dead::{Unused, Usage, Words};
 pub use self::names::Names;
 pub(crate) use self::names::{Form, Id, Role, ScopeKind, Space, Value};
+pub use self::outside::{OutsideUse, outside_uses};
 pub(crate) use self::reader::Reader;
 pub use self::rename::{Rename, Renamed, Unresolved};
 use crate::modules::{Module, Project};

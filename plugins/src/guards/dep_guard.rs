@@ -1,4 +1,4 @@
-mod installs;
+pub mod installs;
 mod popular;
 
 use schemars::JsonSchema;

@@ -18,6 +18,17 @@ pub struct Advisory {
     pub title: String,
     /// What removes it, such as `fixed in 1.2.3`.
     pub remedy: String,
+    /// The versions that have it, in npm's notation.
+    pub affected: Option<String>,
+}
+
+const SKIPPED: &str = "not-audited";
+
+impl Advisory {
+    /// It only says that the package was not audited.
+    pub fn is_skip(&self) -> bool {
+        self.id == SKIPPED
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +97,7 @@ pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
             risk: Risk::named(text(&fields["Severity"])),
             title: clip(text(&fields["Issue"])),
             remedy: format!("affects {}", text(&fields["Vulnerable Versions"])),
+            affected: fields["Vulnerable Versions"].as_str().map(Into::into),
         })
     };
     Some(values(output).filter_map(advisory).collect())
@@ -117,7 +129,7 @@ pub fn pip_audit(output: &str) -> Option<Vec<Advisory>> {
         }));
         let skipped = package["skip_reason"].as_str().filter(|it| !it.contains("editable"));
         found.extend(skipped.map(|reason| Advisory {
-            id: "not-audited".into(),
+            id: SKIPPED.into(),
             title: clip(reason),
             remedy: "check it by hand".into(),
             ..of_package
@@ -139,6 +151,7 @@ pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
             risk: rating.and_then(|it| Risk::named(it.severity().as_str())).or(kind.map(|_| Risk::Low)),
             title: clip(it["advisory"]["title"].as_str().unwrap_or("This version was withdrawn")),
             remedy: fixed_in(&joined(items(&it["versions"]["patched"]).iter())),
+            affected: None,
         }
     };
     let warnings = entries(&report["warnings"]).flat_map(|(_, list)| items(list));
@@ -168,6 +181,7 @@ pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
                 if is_called { "this code calls it" } else { "this code does not call it" }
             ),
             remedy: fixed_in(text(&finding["fixed_version"])),
+            affected: None,
         }
     };
     Some(found.into_iter().map(advisory).collect())
@@ -184,6 +198,7 @@ fn from_registry(package: &str, version: &str, record: &Value) -> Advisory {
         remedy: fixed_in(
             record["patched_versions"].as_str().filter(|it| *it != "<0.0.0").unwrap_or_default(),
         ),
+        affected: record["vulnerable_versions"].as_str().or(record["range"].as_str()).map(Into::into),
     }
 }
 

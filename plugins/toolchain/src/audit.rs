@@ -1,8 +1,5 @@
 //! Asking which of a package's dependencies have known vulnerabilities.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use wstack_api::{Error, Result};
 
 use crate::{Advisory, Invocation, Manager, Task, Toolchain, advisory};
@@ -60,7 +57,7 @@ impl Toolchain<'_> {
     fn pip_audit(&self) -> Result<Invocation> {
         let mut command =
             self.command(&["pip-audit", "--format=json", "--progress-spinner=off", "--skip-editable"])?;
-        if let Some(installed) = self.python_environment().and_then(|it| site_packages(&it)) {
+        if let Some(installed) = self.site_packages() {
             return Ok(command.and(["--path"]).and(self.operands(&[installed])));
         }
         if !self.package.directory.join("requirements.txt").is_file() {
@@ -82,9 +79,4 @@ impl Toolchain<'_> {
         }
         Ok(command)
     }
-}
-
-fn site_packages(environment: &Path) -> Option<PathBuf> {
-    let versions = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten().map(|it| it.path());
-    versions.chain([environment.join("Lib")]).map(|it| it.join("site-packages")).find(|it| it.is_dir())
 }

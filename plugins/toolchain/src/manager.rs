@@ -111,7 +111,8 @@ impl Toolchain<'_> {
     pub(crate) fn python_environment(&self) -> Option<PathBuf> {
         let mut own = self.package.directories().flat_map(|it| [it.join(".venv"), it.join("venv")]);
         let active = || ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().find_map(|name| self.cx.env().get(name));
-        own.find(|it| it.join("pyvenv.cfg").is_file()).or_else(|| active().map(PathBuf::from))
+        own.find(|it| it.join("pyvenv.cfg").is_file())
+            .or_else(|| self.environment.clone().or(active().map(PathBuf::from)))
     }
 
     /// `pip <action>` or `uv pip <action>`, aimed at the project's environment and never at the system's.

@@ -39,6 +39,8 @@ const VARIABLES: [(&str, &str); 10] = [
 pub struct Toolchain<'a> {
     pub package: Package,
     pub(crate) cx: &'a Context,
+    /// A Python environment that a package manager has named.
+    pub(crate) environment: Option<PathBuf>,
     timeout: Duration,
     is_approved: bool,
 }
@@ -46,7 +48,7 @@ pub struct Toolchain<'a> {
 impl<'a> Toolchain<'a> {
     /// `timeout` is for each program that is run.
     pub fn new(cx: &'a Context, package: Package, timeout: Duration) -> Self {
-        Self { package, cx, timeout, is_approved: false }
+        Self { package, cx, environment: None, timeout, is_approved: false }
     }
 
     /// For a call whose commands the user has approved, which therefore run in an untrusted project too.

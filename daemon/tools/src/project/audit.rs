@@ -78,7 +78,7 @@ fn section(mut found: Vec<Advisory>, lowest: Risk, names: &Names) -> Section {
             format!("{}, and {others} outside `level` or `packages`", count(found.len(), "advisory"))
         }
     };
-    let describe = |Advisory { package, version, id, risk, title, remedy }: &Advisory| {
+    let describe = |Advisory { package, version, id, risk, title, remedy, .. }: &Advisory| {
         format!("{} {package} {version}: {id}: {title} [{remedy}]", risk.map_or("unrated", Risk::name))
     };
     Section { summary, entries: found.iter().map(describe).collect(), failed: !found.is_empty() }

@@ -20,7 +20,7 @@ impl Script {
 }
 
 impl Command {
-    fn is_read_only(&self) -> bool {
+    pub fn is_read_only(&self) -> bool {
         let has = |starts: &[&str]| {
             self.arguments().iter().any(|it| starts.iter().any(|start| it.text.starts_with(start)))
         };

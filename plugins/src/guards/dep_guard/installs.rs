@@ -1,5 +1,6 @@
 //! The packages that a command names for download.
 
+use wstack_analysis::lockfile::Ecosystem;
 use wstack_api::shell::{Command, Word, options};
 
 /// Options of any of the managers whose value is the next word.
@@ -43,31 +44,14 @@ const TAKING_VALUES: &[&str] = &[
 ];
 const OTHER_SOURCES: &[&str] = &["--git", "--registry", "--index", "--index-url", "--extra-index-url"];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ecosystem {
-    Npm,
-    Python,
-    Cargo,
-    Go,
-}
-
 pub struct Package {
     pub ecosystem: Ecosystem,
     pub name: String,
     pub unpinned: bool,
     /// From an address, a git repository or another registry.
     pub foreign: bool,
-}
-
-impl Ecosystem {
-    /// Spellings that the registry treats as one.
-    pub fn normalise(self, name: &str) -> String {
-        match self {
-            Self::Python => name.to_lowercase().replace(['_', '.'], "-"),
-            Self::Cargo => name.to_lowercase().replace('_', "-"),
-            Self::Npm | Self::Go => name.to_lowercase(),
-        }
-    }
+    /// As with `npx`.
+    pub only_runs: bool,
 }
 
 pub fn packages(command: &Command) -> Vec<Package> {
@@ -105,6 +89,7 @@ pub fn packages(command: &Command) -> Vec<Package> {
     let adjust = |it: Package| Package {
         unpinned: it.unpinned && !versioned,
         foreign: it.foreign || foreign.is_some(),
+        only_runs: runs,
         ..it
     };
     specs.into_iter().filter_map(|spec| parse(ecosystem, spec)).map(adjust).collect()
@@ -128,5 +113,11 @@ fn parse(ecosystem: Ecosystem, spec: &Word) -> Option<Package> {
     let is_shorthand = ecosystem == Ecosystem::Npm && name.contains('/') && !name.starts_with('@');
     let foreign = text.contains("://") || text.contains("github:") || is_shorthand;
     let name = if name.contains("://") { name.into() } else { ecosystem.normalise(name) };
-    Some(Package { ecosystem, name, unpinned: !version.contains(|it: char| it.is_ascii_digit()), foreign })
+    Some(Package {
+        ecosystem,
+        name,
+        unpinned: !version.contains(|it: char| it.is_ascii_digit()),
+        foreign,
+        only_runs: false,
+    })
 }

@@ -1,6 +1,8 @@
 //! Packages that are worth imitating, and the established ones whose names happen to be close to theirs.
 
-use super::installs::{Ecosystem, Package};
+use wstack_analysis::lockfile::Ecosystem;
+
+use super::installs::Package;
 
 const NPM: &str = "react preact react-dom lodash express axios chalk commander typescript eslint tslint prettier webpack \
     vitest dotenv moment mongoose nodemon jquery request cross-env tailwindcss socket.io bcrypt jsonwebtoken \
