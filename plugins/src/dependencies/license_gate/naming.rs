@@ -1,5 +1,7 @@
 //! SPDX expressions from the names that authors write.
 
+use spdx::flags::IS_DEPRECATED;
+use spdx::identifiers::LICENSES;
 use spdx::{Expression, ParseMode};
 
 /// The crate's guesses at imprecise names go by their first letters only.
@@ -44,8 +46,10 @@ pub fn any_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn identifier(name: &str) -> Option<&'static str> {
+    // A retired identifier has the same full name as its successor.
+    let current = LICENSES.iter().filter(|it| it.flags & IS_DEPRECATED == 0);
     let listed =
-        spdx::identifiers::LICENSES.iter().flat_map(|it| [(it.name, it.name), (it.full_name, it.name)]);
+        LICENSES.iter().map(|it| (it.name, it.name)).chain(current.map(|it| (it.full_name, it.name)));
     let wanted = Some(words(name)).filter(|it| !it.is_empty())?;
     ALIASES.into_iter().chain(listed).find(|(other, _)| words(other) == wanted).map(|(_, it)| it)
 }
