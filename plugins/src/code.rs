@@ -1,6 +1,6 @@
 //! Code intelligence, on the syntax trees and the index of `wstack-analysis`.
 
-mod changes;
+pub mod changes;
 pub mod scope;
 
 mod authoring;

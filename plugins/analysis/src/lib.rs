@@ -23,6 +23,7 @@ pub mod markdown;
 pub mod markup;
 pub mod modules;
 pub mod outline;
+pub mod schemas;
 pub mod search;
 pub mod surface;
 pub mod syntax;

@@ -6,7 +6,9 @@
 
 mod advisory;
 mod audit;
+mod benchmarks;
 mod checkup;
+mod coverage;
 mod diagnostic;
 mod format;
 mod git;
@@ -19,6 +21,8 @@ mod manager;
 mod outdated;
 mod package;
 mod parse;
+mod repeat;
+mod report_file;
 mod run;
 mod task;
 mod test_report;
@@ -26,7 +30,9 @@ mod testing;
 mod types;
 
 pub use self::advisory::{Advisory, Risk};
+pub use self::benchmarks::{Benchmarks, Timing};
 pub use self::checkup::on_path;
+pub use self::coverage::{CoverageReport, FileCoverage};
 pub use self::diagnostic::{Diagnostic, Severity, clip, introduced};
 pub use self::format::Formatter;
 pub use self::git::Repository;
@@ -37,7 +43,8 @@ pub use self::lint::Linter;
 pub use self::manager::Manager;
 pub use self::outdated::{Outdated, Updates};
 pub use self::package::{Language, Package};
+pub use self::repeat::Repeatable;
 pub use self::run::{Ran, Toolchain};
 pub use self::task::{Invocation, Task, as_shell_text};
-pub use self::test_report::{Coverage, TestFailure, TestReport};
+pub use self::test_report::{Attempt, Coverage, TestFailure, TestReport};
 pub use self::testing::{TestRunner, TestSelection};

@@ -3,6 +3,7 @@
 mod cargo;
 mod go;
 mod javascript;
+mod junit;
 mod pytest;
 
 use std::path::Path;
@@ -22,10 +23,24 @@ pub struct TestReport {
     pub skipped: u64,
     /// Empty unless it was measured.
     pub coverage: Vec<Coverage>,
+    /// How each test's first attempt ended.
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug)]
+pub struct Attempt {
+    /// The file, package or test program; empty if the name says it.
+    pub suite: String,
+    pub name: String,
+    /// One short line, unless it passed.
+    pub failure: Option<String>,
+    pub passed_on_retry: bool,
 }
 
 #[derive(Debug)]
 pub struct TestFailure {
+    /// False for a build error, a file that does not load and the like.
+    pub is_of_a_test: bool,
     pub name: String,
     /// One short line.
     pub message: String,
@@ -68,19 +83,43 @@ impl TestReport {
         }
     }
 
+    /// For a report that a command wrote by itself.
+    pub(crate) fn explaining(self, ran: &Ran) -> Result<Self> {
+        match self.failures.is_empty() {
+            true if ran.status != 0 => Err(ran.failure()),
+            true if self.attempts.is_empty() => Err(no_tests(ran)),
+            _ => Ok(self),
+        }
+    }
+
     /// Runners sum up at the end.
     fn unknown(&mut self, ran: &Ran) {
         let printed = format!("{}\n{}", ran.stdout, ran.stderr);
         let lines: Vec<_> = printed.lines().filter(|it| !it.trim().is_empty()).collect();
         let end = lines[lines.len().saturating_sub(MAX_DETAIL_LINES)..].join("\n");
-        self.fail(&ran.program, &printed, &end);
+        self.fail(None, &ran.program, &printed, &end);
     }
 
-    fn pass(&mut self, name: &str) {
+    fn record(&mut self, suite: &str, name: &str, failure: Option<&str>) {
+        let (suite, name) = (suite.into(), name.trim().into());
+        self.attempts.push(Attempt { suite, name, failure: failure.map(clip), passed_on_retry: false });
+    }
+
+    fn pass_after(&mut self, retries: bool, suite: &str, name: &str) {
+        self.pass(suite, name);
+        if let Some(attempt) = self.attempts.last_mut().filter(|_| retries) {
+            (attempt.failure, attempt.passed_on_retry) = (Some("it passed only on a retry".into()), true);
+        }
+    }
+
+    fn pass(&mut self, suite: &str, name: &str) {
+        self.record(suite, name, None);
         self.passed.get_or_insert_default().push(name.trim().into());
     }
 
-    fn fail(&mut self, name: &str, message: &str, detail: &str) {
+    /// Without a `suite`, what failed is not a test.
+    fn fail(&mut self, suite: Option<&str>, name: &str, message: &str, detail: &str) {
+        suite.into_iter().for_each(|suite| self.record(suite, name, Some(message)));
         let lines: Vec<_> = detail.lines().filter(|it| !it.trim().is_empty()).collect();
         let shorten =
             |line: &&str| if line.len() > 300 { clip_to(line, 300) } else { line.trim_end().into() };
@@ -91,6 +130,7 @@ impl TestReport {
             kept.splice(start..end, [format!("[{} lines left out]", end - start)]);
         }
         self.failures.push(TestFailure {
+            is_of_a_test: suite.is_some(),
             name: name.trim().into(),
             message: clip(message),
             detail: kept.join("\n"),

@@ -38,7 +38,7 @@ impl TestRunner {
         }
     }
 
-    fn command(self) -> &'static [&'static str] {
+    pub(crate) fn command(self) -> &'static [&'static str] {
         match self {
             Self::Vitest => &["vitest", "run"],
             Self::Jest => &["jest"],
@@ -49,7 +49,7 @@ impl TestRunner {
         }
     }
 
-    fn named(word: &str) -> Option<Self> {
+    pub(crate) fn named(word: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|it| it.command()[0] == name_of(word))
     }
 }
@@ -111,7 +111,7 @@ impl Toolchain<'_> {
         Task::of_several(commands, move |runs| TestReport::read(runner, &runs, &base))
     }
 
-    fn test_commands(
+    pub(crate) fn test_commands(
         &self,
         start: Invocation,
         runner: TestRunner,
@@ -199,7 +199,7 @@ impl Toolchain<'_> {
         }
     }
 
-    fn has_only_a_test_script(&self) -> bool {
+    pub(crate) fn has_only_a_test_script(&self) -> bool {
         let manifest = json_at(&self.package.directory.join("package.json"));
         let script = manifest["scripts"]["test"].as_str().filter(|it| !it.contains("no test specified"));
         self.package.language == Language::JavaScript
@@ -207,7 +207,7 @@ impl Toolchain<'_> {
             && !["vitest", "jest", "mocha"].iter().any(|it| self.package.declares(it))
     }
 
-    fn test_runner(&self) -> Result<TestRunner> {
+    pub(crate) fn test_runner(&self) -> Result<TestRunner> {
         Ok(match self.package.language {
             Language::JavaScript => match self.choose(&["vitest", "jest", "mocha"])? {
                 "vitest" => TestRunner::Vitest,

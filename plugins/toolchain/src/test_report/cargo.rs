@@ -4,18 +4,23 @@ use crate::Ran;
 impl TestReport {
     pub(super) fn cargo(&mut self, ran: &Ran) {
         let (output, so_far) = (&ran.stdout, self.failures.len());
-        let mut position = 0;
+        let (mut position, mut suite) = (0, String::new());
+        // Cargo names each program on one stream, and the program counts its tests on the other.
+        let mut programs = ran.stderr.lines().filter_map(program);
         for line in output.split_inclusive('\n') {
             position += line.len();
+            if matches!(Vec::from_iter(line.split_whitespace())[..], ["running", _, "test" | "tests"]) {
+                suite = programs.next().unwrap_or(suite);
+            }
             let result = line.trim_end().strip_prefix("test ").and_then(|it| it.rsplit_once(" ... "));
             let Some((name, result)) = result else { continue };
             let name = name.trim_end_matches(" - should panic");
             match result {
-                "ok" => self.pass(name),
+                "ok" => self.pass(&suite, name),
                 "FAILED" => {
                     let printed = printed_by(name, &output[position..]);
                     let reason = printed.find("panicked at").map_or(&*printed, |start| &printed[start..]);
-                    self.fail(name, reason, &printed);
+                    self.fail(Some(&suite), name, reason, &printed);
                 }
                 _ => self.skipped += u64::from(result.starts_with("ignored")),
             }
@@ -27,9 +32,19 @@ impl TestReport {
                 Some(&it[start..])
             });
             let errors = Vec::from_iter(errors).join("\n");
-            self.fail("the build", errors.lines().next().unwrap_or_default(), &errors);
+            self.fail(None, "the build", errors.lines().next().unwrap_or_default(), &errors);
         }
     }
+}
+
+/// `demo src/lib.rs` for `Running unittests src/lib.rs (target/debug/deps/demo-1a2b)`.
+fn program(line: &str) -> Option<String> {
+    if let Some(name) = line.trim().strip_prefix("Doc-tests ") {
+        return Some(format!("{name} docs"));
+    }
+    let (source, binary) = line.trim().strip_prefix("Running ")?.rsplit_once(" (")?;
+    let name = binary.rsplit(['/', '\\']).next()?.rsplit_once('-')?.0;
+    Some(source.strip_prefix("unittests ").map_or(source.into(), |source| format!("{name} {source}")))
 }
 
 fn printed_by(test: &str, output: &str) -> String {

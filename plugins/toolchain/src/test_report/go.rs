@@ -25,7 +25,7 @@ impl TestReport {
                         printed.iter().filter(|(it, _)| it.0 == package || **it == built).collect();
                     parts.sort_by_key(|(it, _)| (**it != built, it.1.is_empty(), *it));
                     let said: String = parts.into_iter().map(|(_, text)| &**text).collect();
-                    self.fail(&format!("the package {package}"), &said, &said);
+                    self.fail(None, &format!("the package {package}"), &said, &said);
                 }
                 (_, "") => {}
                 ("fail", _) => {
@@ -35,16 +35,19 @@ impl TestReport {
                     if !said.is_empty() || !self.failures.iter().any(|it| it.name.starts_with(&subtest)) {
                         let lines = said.lines().map(|it| it.strip_prefix("    ").unwrap_or(it));
                         self.fail(
+                            Some(package),
                             name,
                             &said,
                             &format!("{}\nin {package}", Vec::from_iter(lines).join("\n")),
                         );
+                    } else {
+                        self.record(package, name, Some("a subtest failed"));
                     }
                     explained.insert(key.0);
                 }
                 ("pass", _) => {
                     printed.remove(&key);
-                    self.pass(name);
+                    self.pass(package, name);
                 }
                 ("skip", _) => {
                     printed.remove(&key);

@@ -18,7 +18,7 @@ impl TestReport {
         });
         self.jest(&ran.stdout, base);
         for found in STRAY.captures_iter(&ran.stderr) {
-            self.threw(&found[1].to_lowercase(), found[2].trim(), base);
+            self.threw(None, &found[1].to_lowercase(), found[2].trim(), base);
         }
     }
     pub(super) fn jest(&mut self, output: &str, base: &Path) {
@@ -29,13 +29,17 @@ impl TestReport {
             for test in items(&suite["assertionResults"]) {
                 let name = text(&test["fullName"]);
                 match text(&test["status"]) {
-                    "passed" => self.pass(name),
-                    "failed" => self.threw(name, text(&test["failureMessages"][0]), base),
+                    "passed" => {
+                        let retries =
+                            number(&test["invocations"]) > 1 || !items(&test["failureMessages"]).is_empty();
+                        self.pass_after(retries, &file, name);
+                    }
+                    "failed" => self.threw(Some(&file), name, text(&test["failureMessages"][0]), base),
                     _ => {}
                 }
             }
             if suite["status"] == "failed" && self.failures.len() == so_far {
-                self.threw(&format!("loading {file}"), text(&suite["message"]), base);
+                self.threw(None, &format!("loading {file}"), text(&suite["message"]), base);
             }
         }
         self.istanbul(&report["coverageMap"], base);
@@ -44,10 +48,14 @@ impl TestReport {
     pub(super) fn mocha(&mut self, output: &str, base: &Path) {
         let report = report_in(output, "{\n  \"stats\"");
         self.skipped += number(&report["stats"]["pending"]);
-        items(&report["passes"]).iter().for_each(|test| self.pass(text(&test["fullTitle"])));
+        for test in items(&report["passes"]) {
+            let (file, name) = (relative(text(&test["file"]), base), text(&test["fullTitle"]));
+            self.pass_after(number(&test["currentRetry"]) > 0, &file, name);
+        }
         for test in items(&report["failures"]) {
             let error = &test["err"];
             self.threw(
+                Some(&relative(text(&test["file"]), base)),
                 text(&test["fullTitle"]),
                 error["stack"].as_str().unwrap_or(text(&error["message"])),
                 base,
@@ -56,7 +64,7 @@ impl TestReport {
     }
 
     /// Of the stack, only the first places in the project's own code are kept.
-    fn threw(&mut self, name: &str, error: &str, base: &Path) {
+    fn threw(&mut self, suite: Option<&str>, name: &str, error: &str, base: &Path) {
         static COLOR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
         let (error, prefix) = (COLOR.replace_all(error, ""), format!("{}/", with_slashes(base)));
@@ -68,7 +76,7 @@ impl TestReport {
             })
             .take(3);
         let detail = own.fold(message.to_owned(), |detail, frame| detail + "\nat " + frame);
-        self.fail(name, message, &detail.replace("file://", "").replace(&prefix, ""));
+        self.fail(suite, name, message, &detail.replace("file://", "").replace(&prefix, ""));
     }
 
     fn istanbul(&mut self, files: &Value, base: &Path) {

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use super::{Coverage, TestReport};
 
 impl TestReport {
@@ -5,11 +7,13 @@ impl TestReport {
     pub(super) fn pytest(&mut self, output: &str) {
         let (details, summary) = output.rsplit_once("short test summary info").unwrap_or_default();
         let mut sections = sections(details);
+        // pytest-rerunfailures lists these in a section of its own.
+        let retried = HashSet::<_>::from_iter(details.lines().filter_map(|it| it.strip_prefix("RERUN ")));
         for line in summary.lines() {
             match line.split_once(' ') {
-                Some(("PASSED", name)) => self.pass(name),
+                Some(("PASSED", name)) => self.pass_after(retried.contains(name), "", name),
                 Some(("FAILED" | "ERROR", rest)) => {
-                    let (name, message) = rest.split_once(" - ").unwrap_or((rest, ""));
+                    let (name, message) = name_and_message(rest);
                     let title =
                         name.split_once("::").map_or(name.into(), |(_, test)| test.replace("::", "."));
                     let is_its = |heading: &str| heading == title || heading.ends_with(&format!(" {title}"));
@@ -18,6 +22,7 @@ impl TestReport {
                     // A module that cannot be imported may have no reason in the summary.
                     let last_error = detail.lines().rev().find_map(|it| it.strip_prefix("E "));
                     self.fail(
+                        name.contains("::").then_some(""),
                         name,
                         if message.is_empty() { last_error.unwrap_or_default() } else { message },
                         &detail,
@@ -32,6 +37,13 @@ impl TestReport {
         let table = details.rsplit_once(" coverage: platform ").unwrap_or_default().1;
         self.coverage.extend(table.lines().filter_map(coverage_row));
     }
+}
+
+/// A test's parameters, in brackets, may hold the separator too.
+fn name_and_message(line: &str) -> (&str, &str) {
+    let is_whole = |name: &str| !name.contains("::") || !name.contains('[') || name.ends_with(']');
+    let end = line.match_indices(" - ").map(|(at, _)| at).find(|at| is_whole(&line[..*at]));
+    end.map_or((line, ""), |at| (&line[..at], &line[at + 3..]))
 }
 
 /// Each failure's text, under a heading such as `___ TestAdd.test_zero ___`.
