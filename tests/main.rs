@@ -5,6 +5,7 @@ mod acp;
 mod approvals;
 mod auth;
 mod browser;
+mod catalog;
 mod chat;
 mod code;
 mod compaction;
