@@ -44,6 +44,8 @@ mod service;
 mod shell;
 mod shell_hooks;
 mod spending;
+#[cfg(feature = "local-model")]
+mod starter;
 mod storage;
 mod subagents;
 mod support;

@@ -18,7 +18,8 @@ fn crates_depend_only_on_what_the_architecture_allows() {
 
     for package in metadata["packages"].as_array().unwrap() {
         let (ours, never): (&[&str], &[&str]) = match text(&package["name"]) {
-            "wstack" => (&["client", "daemon", "script"], &[]),
+            "wstack" => (&["client", "daemon", "local", "script"], &[]),
+            "wstack-local" => (&["protocol"], &["reqwest", "sled"]),
             "wstack-script" => (&[], &["reqwest", "tokio", "interprocess"]),
             "wstack-protocol" => (&[], &["reqwest", "sled"]),
             "wstack-client" => (&["protocol"], &["reqwest", "rustls", "sled"]),

@@ -25,6 +25,7 @@ mod plugins;
 mod proxy;
 mod run;
 mod sessions;
+mod starter;
 mod tool;
 mod top;
 mod trust;

@@ -64,7 +64,7 @@ impl Follower<'_> {
             let asking = progress.shown.is_some() && self.terminal.is_some();
             let doing = self.view.doing().filter(|_| progress.shown.is_none());
             tokio::select! {
-                never = crate::progress::show(doing.unwrap_or_default()), if doing.is_some() => match never {},
+                never = crate::progress::show(doing) => match never {},
                 event = events.next() => match event {
                     Some(Ok(event)) => self.take(&event, &mut progress)?,
                     Some(Err(cause)) => return Err(Error::failed(format!("cannot read an event: {cause}"))),

@@ -19,21 +19,37 @@ static IS_SHOWN: AtomicBool = AtomicBool::new(false);
 pub async fn during<T>(doing: &str, work: impl Future<Output = T>) -> T {
     let outcome = tokio::select! {
         outcome = work => outcome,
-        never = show(doing) => match never {},
+        never = show(Some(Doing::Waiting(doing))) => match never {},
     };
     clear();
     outcome
 }
 
+pub enum Doing<'a> {
+    /// Shown after a moment, with the time that it has taken.
+    Waiting(&'a str),
+    /// A bar, which is shown at once.
+    Measured(String),
+}
+
+pub fn has_a_place() -> bool {
+    io::stderr().is_terminal() && std::env::var("TERM").map_or(!cfg!(unix), |name| name != "dumb")
+}
+
 /// Never ends. The next thing that is printed takes its row.
-pub async fn show(doing: &str) -> std::convert::Infallible {
-    if !io::stderr().is_terminal() || std::env::var("TERM").map_or(cfg!(unix), |name| name == "dumb") {
-        return std::future::pending().await;
-    }
+pub async fn show(doing: Option<Doing<'_>>) -> std::convert::Infallible {
+    let Some(doing) = doing.filter(|_| has_a_place()) else { return std::future::pending().await };
     let began = Instant::now();
-    sleep(DELAY).await;
+    if matches!(doing, Doing::Waiting(_)) {
+        sleep(DELAY).await;
+    }
     loop {
-        let text = format!("{}{doing} · {}", parts::spinner(), parts::duration(began.elapsed().as_secs()));
+        let text = match &doing {
+            Doing::Waiting(doing) => {
+                format!("{}{doing} · {}", parts::spinner(), parts::duration(began.elapsed().as_secs()))
+            }
+            Doing::Measured(bar) => format!("{}{bar}", parts::spinner()),
+        };
         Stream::Err.write(DIM, &Line::of(DIM, text).clipped(ui::size().0 - 1).text());
         IS_SHOWN.store(true, Ordering::Relaxed);
         sleep(SPIN_TIME).await;

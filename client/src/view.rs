@@ -10,6 +10,8 @@ use wstack_protocol::{
 };
 
 use crate::output::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, Stream, YELLOW};
+use crate::progress::Doing;
+use crate::ui::parts;
 
 const RESULT_LINES: usize = 4;
 const DIFF_LINES: usize = 400;
@@ -32,6 +34,8 @@ pub struct View {
     streamed: usize,
     mid_line: bool,
     thinking: bool,
+    /// What the provider is doing before its reply, and how far it is.
+    progress: Option<(String, u8)>,
     /// Calls that have started and have no result yet.
     running: Vec<String>,
     /// Prompts by turn, until it starts.
@@ -47,6 +51,7 @@ impl View {
             streamed: 0,
             mid_line: false,
             thinking: false,
+            progress: None,
             running: Vec::new(),
             queued: HashMap::new(),
         }
@@ -59,18 +64,27 @@ impl View {
             Mode::Turn | Mode::Transcript => {}
         }
         let whole = self.mode == Mode::Transcript;
+        let earlier = self.progress.take();
         match &event.kind {
+            EventKind::ProviderProgress { doing, percent } => {
+                // A terminal has the bar; a log gets a line for each tenth.
+                let is_news = earlier.is_none_or(|(what, done)| what != *doing || done / 10 != percent / 10);
+                if is_news && !crate::progress::has_a_place() {
+                    self.line(DIM, &parts::progress(doing, *percent));
+                }
+                self.progress = Some((doing.clone(), *percent)).filter(|it| it.1 < 100);
+            }
             EventKind::TurnStarted { prompt, .. } | EventKind::TurnSteered { prompt, .. } if whole => {
                 prompt.lines().for_each(|line| self.line(BOLD, &format!("> {line}")));
             }
             EventKind::TurnStarted { model, mode, .. } => {
                 let (mode, session) = (mode.as_ref().map(|id| format!("{id} mode")), &event.session_id);
-                let parts = [
+                let words = [
                     Some(model.clone()).filter(|it| !it.is_empty()),
                     mode,
                     Some(format!("session {session}")),
                 ];
-                self.line(DIM, &parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+                self.line(DIM, &words.into_iter().flatten().collect::<Vec<_>>().join(" · "))
             }
             EventKind::CommandOutput { text } if self.streams => {
                 self.stream(Some(text));
@@ -144,11 +158,12 @@ impl View {
     }
 
     /// What to say during a silence. `None` where that would break into other output.
-    pub fn doing(&self) -> Option<&'static str> {
-        let doing = match self.mode {
-            Mode::Silent => "waiting for the session",
-            _ if self.running.is_empty() => "waiting for the model",
-            _ => "running",
+    pub fn doing(&self) -> Option<Doing<'static>> {
+        let doing = match (self.mode, &self.progress) {
+            (Mode::Silent, _) => Doing::Waiting("waiting for the session"),
+            (_, Some((doing, percent))) => Doing::Measured(parts::progress(doing, *percent)),
+            _ if self.running.is_empty() => Doing::Waiting("waiting for the model"),
+            _ => Doing::Waiting("running"),
         };
         (self.mode != Mode::Json && !self.mid_line).then_some(doing)
     }

@@ -4,21 +4,23 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Instant, SystemTime};
 
 use tokio_util::sync::CancellationToken;
-use wstack_api::{PluginDefinition, Shared, lock, suggest};
+use wstack_api::{Environment, PluginDefinition, Shared, lock, suggest};
 use wstack_core::permission::Rule;
 use wstack_core::process::Processes;
 use wstack_core::{Backoff, PathLocks};
 use wstack_protocol::methods::{ResumeTurn, StopMode};
 use wstack_protocol::{Counters, Error, Home, Result};
-use wstack_providers::Connections;
+use wstack_providers::{Connections, Switchboard};
 
 use crate::children::Children;
+use crate::config::Config;
 use crate::extensions::{scripts::Installed, shell_hooks};
 use crate::keys::Keys;
 use crate::models::Catalog;
 use crate::project::{self, Project};
 use crate::sessions::{Secrets, Sessions};
 use crate::spending::Books;
+use crate::starter::Starter;
 use crate::storage::ModeFile;
 
 /// What all connections share.
@@ -37,6 +39,7 @@ pub struct Daemon {
     pub mailboxes: crate::team::Mailboxes,
     pub jobs: crate::jobs::Jobs,
     pub models: Arc<Catalog>,
+    pub starter: Arc<Starter>,
     pub modes: Arc<ModeFile>,
     pub books: Arc<Books>,
     pub backoff: Arc<Backoff>,
@@ -59,6 +62,9 @@ impl Daemon {
             ([wstack_tools::built_in(), crate::team::tools()].concat(), wstack_plugins::catalog());
         let (own_path, processes) =
             (program.as_ref().map(|(path, _)| &**path), Processes::watched_by(children.clone()));
+        let connections = Arc::<Connections>::default();
+        let starter =
+            Starter::new(&home, own_path, Processes::watched_by(children.clone()), connections.clone());
         let scripts = Installed::new(&home, own_path, processes, [&built_in[..], &catalog].concat());
         let daemon = Arc::new_cyclic(|me| Self {
             me: me.clone(),
@@ -79,7 +85,8 @@ impl Daemon {
             catalog,
             scripts,
             counters: Arc::default(),
-            connections: Arc::default(),
+            connections,
+            starter: Arc::new(starter),
             locks: Arc::default(),
             stopped: CancellationToken::new(),
             projects: Mutex::default(),
@@ -107,6 +114,12 @@ impl Daemon {
             .entry(root)
             .or_insert_with_key(|root| Arc::new(Project::new(root, &self.home, &self.shared)))
             .clone()
+    }
+
+    /// Every provider that a session with this config and environment can reach.
+    pub fn switchboard(&self, config: &Arc<Config>, env: &Environment) -> Switchboard {
+        Switchboard::with_settings(config.model_settings(), env.clone(), &self.connections)
+            .with_starter(self.starter.provider(config, env))
     }
 
     /// A warning, if the rule names what looks like a misspelt tool.

@@ -16,6 +16,7 @@ mod reaper;
 mod rpc;
 mod sessions;
 mod spending;
+mod starter;
 mod storage;
 mod team;
 mod undo;

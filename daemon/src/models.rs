@@ -131,6 +131,9 @@ impl Catalog {
 
 impl ModelsRegistry for Catalog {
     fn find(&self, model: &str) -> Option<ModelInfo> {
+        if model == wstack_providers::STARTER_MODEL {
+            return Some(crate::starter::Starter::info());
+        }
         let mut listings = HashMap::new();
         let mut listed = |id: &String| {
             let provider = id.split('/').next().unwrap_or_default();

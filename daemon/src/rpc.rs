@@ -76,7 +76,8 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
     table.people(sessions::start_turn).people(sessions::cancel_turn).people(sessions::resume_turn);
     table.people(sessions::undo_turn).people(sessions::stop_background_job).people(guidance::remove_memory);
     // Listing models may fetch prices from an address that the caller names.
-    table.people(models::list).people(models::choose).people(models::keys).people(models::set_key);
+    table.people(models::list).people(models::choose).people(models::offer);
+    table.people(models::keys).people(models::set_key);
     table.people(tools::check_up).people(plugins::enable).people(plugins::disable).people(plugins::reload);
     table.people(plugins::examine).people(plugins::add).people(plugins::remove);
     table.people(settings::set_rule).people(settings::set_trust).people(settings::set_config);

@@ -91,6 +91,9 @@ pub enum EventKind {
     /// More of the reply's reasoning. Not journalled.
     #[serde(rename = "thinking.delta")]
     ThinkingDelta { text: String },
+    /// Slow work that comes before a reply, such as the starter model's download. Not journalled.
+    #[serde(rename = "provider.progress")]
+    ProviderProgress { doing: String, percent: u8 },
     #[serde(rename = "provider.response")]
     ProviderResponse {
         model: String,

@@ -11,6 +11,8 @@ mod home;
 pub mod methods;
 mod model;
 mod reports;
+#[doc(hidden)]
+pub mod starter;
 mod team;
 pub mod text;
 

@@ -114,6 +114,7 @@ table! {
         "cost/report": GetCost => CostReport,
         "models/list": ListModels => ModelList,
         "models/choose": ChooseModel => ChosenModel,
+        "models/offer": OfferModel => Option<crate::StarterOffer>,
         "auth/list": ListKeys => Vec<KeyInfo>,
         "auth/set": SetKey => KeyInfo,
         "memory/list": ListMemories => Vec<ScopedMemory>,

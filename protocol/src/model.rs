@@ -83,3 +83,14 @@ impl TryFrom<f64> for Amount {
         if number >= 0.0 && number.is_finite() { Ok(Self(number)) } else { Err("must not be negative") }
     }
 }
+
+/// The starter model, for a person who has no other.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StarterOffer {
+    /// What to pass as a turn's `model`.
+    pub model: String,
+    pub title: String,
+    /// What its first turn would still fetch.
+    pub download_bytes: u64,
+}

@@ -91,10 +91,10 @@ fn serve(mut stream: impl Read + Write, answer: &dyn Fn(Visit) -> Option<Page>) 
     let (path, headers, body) = read_request(&mut BufReader::new(&mut stream))?;
     let page = answer(Visit { path, headers, body }).ok_or(io::ErrorKind::NotFound)?;
     let headers: String = page.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let (status, length) = (page.status, page.body.len());
-    write!(
-        stream,
-        "HTTP/1.1 {status} Status\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n"
-    )?;
+    // A page that states a longer length is one that is cut.
+    let length =
+        (!headers.contains("content-length")).then(|| format!("content-length: {}\r\n", page.body.len()));
+    let (status, length) = (page.status, length.unwrap_or_default());
+    write!(stream, "HTTP/1.1 {status} Status\r\nconnection: close\r\n{length}{headers}\r\n")?;
     stream.write_all(&page.body)
 }

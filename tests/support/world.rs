@@ -33,6 +33,7 @@ impl World {
             ("HOME", user.display().to_string()),
             ("WRONGSTACK_LOCAL_SERVERS", "none".into()),
             ("WRONGSTACK_MODELS_URL", "none".into()),
+            ("HF_ENDPOINT", model.url.clone()),
             ("ANTHROPIC_BASE_URL", model.url.clone()),
             ("ANTHROPIC_API_KEY", "scripted-key-0123456789".into()),
             ("OPENAI_BASE_URL", format!("{}/v1", model.url)),

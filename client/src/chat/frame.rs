@@ -61,7 +61,8 @@ impl Chat {
             Some(began) => {
                 let thought =
                     transcript.thinking.trim_end().rsplit(['\n', '.']).find(|it| !it.trim().is_empty());
-                let doing = if thought.is_some() { "Thinking" } else { "Working" };
+                let usual = if thought.is_some() { "Thinking" } else { "Working" };
+                let doing = transcript.progress.as_deref().unwrap_or(usual);
                 let thought = thought.map(|it| format!(" · {}", it.trim())).unwrap_or_default();
                 lines.push(spinner.and(PLAIN, doing).and(DIM, since(began)).and(DIM.italic(), thought));
             }

@@ -25,6 +25,8 @@ pub struct Transcript {
     reply: Reply,
     /// The end of the reasoning so far.
     pub thinking: String,
+    /// A bar for what the provider does before its reply.
+    pub progress: Option<String>,
     pub running: Vec<Call>,
     /// When the running turn began.
     pub turn: Option<Timestamp>,
@@ -54,6 +56,12 @@ enum Kind {
 impl Transcript {
     pub fn take(&mut self, event: &Event) {
         self.meter.take(&event.kind);
+        self.progress = match &event.kind {
+            EventKind::ProviderProgress { doing, percent: percent @ ..100 } => {
+                Some(parts::progress(doing, *percent))
+            }
+            _ => None,
+        };
         match &event.kind {
             EventKind::TurnQueued { turn_id, prompt, .. } => {
                 self.queued.push((turn_id.clone(), prompt.clone()))

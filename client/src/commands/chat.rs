@@ -7,6 +7,7 @@ use super::turn_flags::TurnFlags;
 use super::which_session::WhichSession;
 use crate::chat::{self, Opening};
 use crate::link::Link;
+use crate::terminal::Terminal;
 use crate::ui::Keyboard;
 
 #[derive(Args)]
@@ -40,7 +41,7 @@ impl Chat {
                 .hint("`wstack run \"PROMPT\"` is for scripts and pipes; `wstack --help` lists the rest"));
         }
         let ChatFlags { which, turn } = self.flags;
-        let (options, connection) = (turn.options(cx)?, cx.connect().await?);
+        let (mut options, connection) = (turn.options(cx)?, cx.connect().await?);
         turn.check_daemon(&connection, cx).await?;
         let id = match which.existing(&turn, &connection, cx).await? {
             None if turn.worktree => Some(which.create(&turn, &connection, cx).await?),
@@ -51,6 +52,10 @@ impl Chat {
             Some(session_id) => Some(connection.call(GetSession { session_id, cwd: None }).await?),
             None => None,
         };
+        let needs_model = options.model.is_none() && session.as_ref().is_none_or(|it| it.model.is_none());
+        if let Some(mut terminal) = Terminal::open().filter(|_| needs_model) {
+            options.model = super::starter::offer(&mut terminal, &connection, cx).await;
+        }
         let prompt = Some(self.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
         chat::open(
             &cx.home,

@@ -37,9 +37,14 @@ pub struct Run {
 
 impl Run {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (prompt, terminal, connection) = (self.prompt()?, Terminal::open(), cx.connect().await?);
+        let (prompt, mut terminal, connection) = (self.prompt()?, Terminal::open(), cx.connect().await?);
         self.flags.check_daemon(&connection, cx).await?;
         let existing = self.which.existing(&self.flags, &connection, cx).await?;
+        let mut options = self.flags.options(cx)?;
+        let needs_model = options.model.is_none() && existing.is_none() && !prompt.starts_with('/');
+        if let Some(terminal) = terminal.as_mut().filter(|_| needs_model && !cx.json) {
+            options.model = super::starter::offer(terminal, &connection, cx).await;
+        }
         let session_id = match &existing {
             Some(session) => session.id.clone(),
             None => self.which.create(&self.flags, &connection, cx).await?,
@@ -51,7 +56,7 @@ impl Run {
             );
         }
         let no_prompts = terminal.is_none() && !self.detach;
-        let options = TurnOptions { no_prompts, unattended: self.detach, ..self.flags.options(cx)? };
+        let options = TurnOptions { no_prompts, unattended: self.detach, ..options };
         let sets_something = ["/mode", "/plan"].iter().any(|command| prompt.starts_with(command));
         let is_throwaway =
             prompt.starts_with('/') && !sets_something && existing.is_none() && self.which.name.is_none();

@@ -20,6 +20,17 @@ pub fn request(request: &PermissionRequest) -> Vec<Line> {
     lines
 }
 
+/// Work that has not begun has no bar.
+pub fn progress(doing: &str, percent: u8) -> String {
+    const CELLS: usize = 20;
+    let full = usize::from(percent.min(100)) * CELLS / 100;
+    if percent == 0 {
+        doing.into()
+    } else {
+        format!("{doing} {}{} {percent}%", "█".repeat(full), "░".repeat(CELLS - full))
+    }
+}
+
 pub fn diff_line(line: &str) -> Line {
     let styles =
         [("+++ b/", BOLD), ("--- a/", BOLD), ("--- /dev/null", BOLD), ("+", GREEN), ("-", RED), ("@", CYAN)];

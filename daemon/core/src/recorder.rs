@@ -122,6 +122,9 @@ impl Recorder {
                 EventKind::TextDelta { text: text.into(), offset }
             }
             Delta::Thinking(text) if !text.is_empty() => EventKind::ThinkingDelta { text: text.into() },
+            Delta::Progress { doing, percent } => {
+                EventKind::ProviderProgress { doing: doing.into(), percent }
+            }
             _ => return,
         };
         let event = self.event(kind, None);

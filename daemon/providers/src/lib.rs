@@ -10,6 +10,7 @@
 mod anthropic;
 mod chat;
 mod connections;
+mod download;
 mod effort;
 mod gemini;
 mod history;
@@ -28,6 +29,7 @@ mod wire;
 pub use reqwest::Client as HttpClient;
 
 pub use connections::Connections;
+pub use download::Download;
 pub use presets::{KnownProvider, key_variable, key_variables, known_providers};
 pub use settings::*;
-pub use switchboard::{Chosen, Switchboard, choose};
+pub use switchboard::{Chosen, STARTER_MODEL, Switchboard, choose};

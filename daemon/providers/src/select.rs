@@ -12,6 +12,7 @@ use crate::{Connections, Family, ProviderConfig, Settings, key_variable, wire};
 /// Names the local servers to look for, joined by commas; `none` looks for none.
 const LOCAL_SERVERS: &str = "WRONGSTACK_LOCAL_SERVERS";
 const COMPATIBLE: &str = "openai-compatible";
+pub(crate) const STARTER: &str = "local";
 
 /// A provider's id, and its model if that is known yet.
 type Name<'a> = (&'a str, Option<String>);
@@ -20,6 +21,7 @@ pub(crate) struct Chooser<'a> {
     pub settings: Settings<'a>,
     pub env: &'a Environment,
     pub connections: &'a Connections,
+    pub has_starter: bool,
 }
 
 impl<'a> Chooser<'a> {
@@ -33,7 +35,7 @@ impl<'a> Chooser<'a> {
                 });
                 Ok((canonical(id), bare.map(String::from)))
             }
-            (None, None, None) => self.detect().await,
+            (None, None, None) => self.detect().await?.ok_or_else(|| self.no_model()),
         }
     }
 
@@ -57,17 +59,17 @@ impl<'a> Chooser<'a> {
 
     fn ids(&self) -> impl Iterator<Item = &'a str> {
         let configured = self.settings.providers.keys().map(String::as_str).chain(self.settings.provider);
-        PRESETS.iter().map(|preset| preset.id).chain(configured)
+        PRESETS.iter().map(|preset| preset.id).chain(configured).chain(self.has_starter.then_some(STARTER))
     }
 
-    async fn detect(&self) -> Result<Name<'a>> {
+    pub async fn detect(&self) -> Result<Option<Name<'a>>> {
         let has_key = |id: &str| self.key(id, &[key_variable(id)]).is_some();
         // The two share their variables, and few servers but OpenAI's own speak the Responses API.
         let is_passed_over = |id: &str| id == "openai" && self.is_openai_elsewhere() && has_key(COMPATIBLE);
         if let Some(preset) =
             PRESETS.iter().find(|it| !it.is_local() && has_key(it.id) && !is_passed_over(it.id))
         {
-            return Ok((preset.id, None));
+            return Ok(Some((preset.id, None)));
         }
         let wanted =
             |id: &str| self.env.get(LOCAL_SERVERS).is_none_or(|ids| ids.split(',').any(|it| it.trim() == id));
@@ -77,13 +79,20 @@ impl<'a> Chooser<'a> {
             let endpoint = self.remote(id)?.endpoint;
             probes.push(async move { Some((id, Some(endpoint.first_model().await?))) });
         }
-        join_all(probes).await.into_iter().flatten().next().ok_or_else(|| {
-            Error::config("no model to use: there is no API key in the environment, and no local server answered").hint(
-                "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or run `wstack auth set \
-                 PROVIDER`; or start Ollama, llama.cpp, LM Studio or vLLM; or set OPENAI_BASE_URL and pass `--model \
-                 openai-compatible/NAME`",
-            )
-        })
+        Ok(join_all(probes).await.into_iter().flatten().next())
+    }
+
+    fn no_model(&self) -> Error {
+        let starter = if self.has_starter {
+            "pass `--model local` to download a small model and run it here; or "
+        } else {
+            ""
+        };
+        Error::config("no model to use: there is no API key in the environment, and no local server answered").hint(format!(
+            "{starter}set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or run `wstack auth set \
+             PROVIDER`; or start Ollama, llama.cpp, LM Studio or vLLM; or set OPENAI_BASE_URL and pass `--model \
+             openai-compatible/NAME`",
+        ))
     }
 
     fn is_openai_elsewhere(&self) -> bool {

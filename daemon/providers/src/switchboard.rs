@@ -1,13 +1,19 @@
 //! One provider for every `provider/model`.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use wstack_api::{BoxFuture, Environment, Profile, Provider, Reply, Request, Result, Route, Stream, lock};
+use wstack_api::{
+    BoxFuture, Environment, Error, Profile, Provider, Reply, Request, Result, Route, Stream, lock,
+};
 
 use crate::remote::Remote;
-use crate::select::Chooser;
+use crate::select::{Chooser, STARTER};
 use crate::{Connections, ProfileChoice, ProviderConfig, Runtime, Settings, presets};
+
+/// The one model of the provider `local`.
+pub const STARTER_MODEL: &str = "local/smollm2-1.7b";
 
 /// Sends each request to the provider that its model names.
 #[derive(Default)]
@@ -21,6 +27,7 @@ pub struct Switchboard {
     env: Environment,
     connections: Connections,
     remotes: Mutex<HashMap<String, Arc<Remote>>>,
+    starter: Option<Arc<dyn Provider>>,
 }
 
 #[non_exhaustive]
@@ -63,6 +70,21 @@ impl Switchboard {
         }
     }
 
+    /// Serves [`STARTER_MODEL`], unless config has a provider called `local`. It is never chosen unasked.
+    #[must_use]
+    pub fn with_starter(self, starter: Arc<dyn Provider>) -> Self {
+        Self { starter: Some(starter), ..self }
+    }
+
+    /// Whether the starter model is all there is: none is configured, no key is set, and no local server answers.
+    pub async fn has_only_the_starter(&self) -> bool {
+        let chooser = self.chooser();
+        chooser.has_starter
+            && self.provider.is_none()
+            && self.model.is_none()
+            && chooser.detect().await.is_ok_and(|it| it.is_none())
+    }
+
     /// The model that was asked for, else the configured one, else one with a key, else a local server's.
     pub async fn choose(self, requested: Option<&str>) -> Result<Chosen> {
         let (id, model, remote) = self.resolve(requested).await?;
@@ -71,19 +93,33 @@ impl Switchboard {
             ProfileChoice::Auto if presets::is_small(&model) => Profile::Compact,
             _ => Profile::Full,
         };
-        let is_hosted = remote.is_hosted;
+        let is_hosted = remote.is_some_and(|it| it.is_hosted);
         Ok(Chosen { name: format!("{id}/{model}"), provider: Arc::new(self), profile, is_hosted })
     }
 
-    async fn resolve<'a>(&'a self, requested: Option<&'a str>) -> Result<(&'a str, String, Arc<Remote>)> {
+    /// The starter model has no remote.
+    async fn resolve<'a>(
+        &'a self,
+        requested: Option<&'a str>,
+    ) -> Result<(&'a str, String, Option<Arc<Remote>>)> {
         let chooser = self.chooser();
         let (id, model) = chooser.name(requested).await?;
+        if let Some((_, only)) = STARTER_MODEL.split_once('/').filter(|it| it.0 == id && chooser.has_starter)
+        {
+            return match model.filter(|it| it != only) {
+                None => Ok((id, only.into(), None)),
+                Some(other) => {
+                    Err(Error::config(format!("`{id}` is the starter model, and has no `{other}`"))
+                        .hint(format!("use `--model {id}`, or name a server, as in `ollama/{other}`")))
+                }
+            };
+        }
         let remote = self.remote(id)?;
         let model = match model {
             Some(model) => model,
             None => chooser.default_model(id, &remote).await?,
         };
-        Ok((id, model, remote))
+        Ok((id, model, Some(remote)))
     }
 
     fn remote(&self, id: &str) -> Result<Arc<Remote>> {
@@ -103,7 +139,10 @@ impl Switchboard {
             providers: &self.providers,
             runtime: &self.runtime,
         };
-        Chooser { settings, env: &self.env, connections: &self.connections }
+        let is_taken = self.providers.contains_key(STARTER)
+            || self.provider.as_deref() == Some(STARTER) && self.base_url.is_some();
+        let has_starter = self.starter.is_some() && !is_taken;
+        Chooser { settings, env: &self.env, connections: &self.connections, has_starter }
     }
 }
 
@@ -112,12 +151,20 @@ impl Provider for Switchboard {
         Box::pin(async move {
             let (id, model, remote) = self.resolve(Some(&request.model)).await?;
             let name = format!("{id}/{model}");
-            if name == request.model {
-                return remote.complete(request, stream).await;
+            let mut request = Cow::Borrowed(request);
+            if name != request.model {
+                request.to_mut().model = name;
             }
-            let mut request = request.clone();
-            request.model = name;
-            remote.complete(&request, stream).await
+            match (remote, &self.starter) {
+                (Some(remote), _) => remote.complete(&request, stream).await,
+                (None, starter) => {
+                    starter
+                        .as_ref()
+                        .expect("it resolves only if it is there")
+                        .complete(&request, stream)
+                        .await
+                }
+            }
         })
     }
 

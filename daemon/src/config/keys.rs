@@ -24,6 +24,7 @@ pub struct Config {
     base_url: Option<String>,
     providers: BTreeMap<String, ProviderConfig>,
     pub model_runtime: Runtime,
+    pub local_model: crate::starter::StarterConfig,
     context: ContextConfig,
     spending: Caps,
     pub mail: crate::team::MailConfig,

@@ -132,14 +132,13 @@ fn refuse_secrets(what: &str, text: &str, env: &Environment) -> Result<()> {
 /// Fails if the job has no model even now, and warns of each key that only this daemon would have.
 async fn keys_after_a_reboot(
     daemon: &Daemon,
-    config: &Config,
+    config: &Arc<Config>,
     model: Option<&str>,
     env: &Environment,
 ) -> Result<Vec<String>> {
     let (mut warnings, stored) = (Vec::new(), daemon.keys.list()?);
-    let choose = async |model: Option<&str>, env: &Environment| {
-        wstack_providers::choose(model, config.model_settings(), env, &daemon.connections).await
-    };
+    let choose =
+        async |model: Option<&str>, env: &Environment| daemon.switchboard(config, env).choose(model).await;
     let now = daemon.keys.complete(env.clone(), &mut warnings).await?;
     let model = choose(model, &now).await?.name;
     let provider = model.split('/').next().unwrap_or_default();

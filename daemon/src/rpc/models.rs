@@ -2,7 +2,7 @@
 
 use wstack_api::{blocking, suggest};
 use wstack_core::models::{Bundled, ModelsRegistry};
-use wstack_protocol::methods::{ChooseModel, ChosenModel, GetCost, ListKeys, ListModels, SetKey};
+use wstack_protocol::methods::{ChooseModel, ChosenModel, GetCost, ListKeys, ListModels, OfferModel, SetKey};
 use wstack_protocol::{CostReport, Error, KeyInfo, ModelList, Result};
 use wstack_providers::key_variable;
 
@@ -64,8 +64,7 @@ pub async fn choose(Call { daemon, .. }: Call, params: ChooseModel) -> Result<Ch
     let config = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?.config;
     let mut key_problems = Vec::new();
     let env = daemon.keys.complete(config.environment(params.env), &mut key_problems).await?;
-    let chosen =
-        wstack_providers::choose(params.model.as_deref(), config.model_settings(), &env, &daemon.connections);
+    let chosen = daemon.switchboard(&config, &env).choose(params.model.as_deref());
     let model = chosen.await.map(|chosen| chosen.name).map_err(|mut error| {
         key_problems.iter().for_each(|problem| error.message += &format!("; {problem}"));
         error
@@ -74,6 +73,18 @@ pub async fn choose(Call { daemon, .. }: Call, params: ChooseModel) -> Result<Ch
         if config.features.models_registry { daemon.models.find(&model) } else { Bundled.find(&model) };
     let configured = config.limits().context.effective_max_context.map(u64::from);
     Ok(ChosenModel { model, window_tokens: configured.or_else(|| known?.window()) })
+}
+
+pub async fn offer(
+    Call { daemon, .. }: Call,
+    params: OfferModel,
+) -> Result<Option<wstack_protocol::StarterOffer>> {
+    let config = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?.config;
+    let mut key_problems = Vec::new();
+    let env = daemon.keys.complete(config.environment(params.env), &mut key_problems).await?;
+    // Someone whose keyring is only locked should hear of that instead.
+    let is_needed = key_problems.is_empty() && daemon.switchboard(&config, &env).has_only_the_starter().await;
+    Ok(is_needed.then(|| daemon.starter.offer(&config, &env)).flatten())
 }
 
 pub async fn cost(Call { daemon, .. }: Call, params: GetCost) -> Result<CostReport> {

@@ -179,12 +179,11 @@ impl Live {
 
 async fn choose_model(
     daemon: &Daemon,
-    config: &Config,
+    config: &Arc<Config>,
     requested: Option<&str>,
     env: &Environment,
 ) -> Result<Model> {
-    let chosen =
-        wstack_providers::choose(requested, config.model_settings(), env, &daemon.connections).await?;
+    let chosen = daemon.switchboard(config, env).choose(requested).await?;
 
     // Someone who works only with local models or a gateway has not asked for any other connection.
     if config.features.models_registry && (chosen.is_hosted || env.get(ADDRESS_VARIABLE).is_some()) {

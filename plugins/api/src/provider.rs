@@ -45,6 +45,11 @@ pub enum Delta<'a> {
     Thinking(&'a str),
     /// The provider's count so far. It is what a reply costs that is cut or cancelled.
     Usage(Usage),
+    /// Slow work that comes before the reply, such as a download.
+    Progress {
+        doing: &'a str,
+        percent: u8,
+    },
 }
 
 /// Cheap to clone: the messages and tools are shared.

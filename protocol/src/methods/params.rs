@@ -344,6 +344,12 @@ wire_structs! {
         pub model: Option<String>,
     }
 
+    /// Offers the starter model if a turn that names none would find no other. It downloads nothing.
+    pub struct OfferModel {
+        pub cwd: PathBuf,
+        pub env: Variables,
+    }
+
     pub struct ChosenModel {
         /// `provider/model`.
         pub model: String,
