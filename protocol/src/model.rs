@@ -47,10 +47,14 @@ pub struct Tier {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rates {
+    /// The rate of input that is not cached.
     pub input: Amount,
+    /// The rate of output.
     pub output: Amount,
+    /// The rate of input that is read from the cache. Without it, that of `input`.
     #[serde(alias = "cache_read")]
     pub cache_read: Option<Amount>,
+    /// The rate of input that is written to the cache. Without it, that of `input`.
     #[serde(alias = "cache_write")]
     pub cache_write: Option<Amount>,
 }

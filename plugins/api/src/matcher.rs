@@ -35,7 +35,9 @@ impl Matcher {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ModelChoice {
+    /// Without it, the session's provider.
     provider: Option<String>,
+    /// Without it, the usual model of `provider`, or the session's if that is left out too.
     model: Option<String>,
 }
 

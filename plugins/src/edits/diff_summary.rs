@@ -24,7 +24,7 @@ pub struct DiffSummary {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// `diff`, `stat` for only the counts, or `off`.
+    /// `diff` shows the diff, `stat` only the counts as `+N -M`, and `off` nothing.
     mode: Mode,
     /// The most lines of a diff to show.
     #[default(50)]

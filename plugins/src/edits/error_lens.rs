@@ -42,12 +42,12 @@ pub struct Config {
     /// How many different failures to remember.
     #[default(10)]
     history_limit: usize,
-    /// Shorter output is left to speak for itself.
+    /// Shorter output gets no note.
     #[default(200)]
     min_output_chars: usize,
-    /// Ask the session's model for a hint about each new failure.
+    /// Ask the session's model for a hint about each new failure. The session pays for it.
     ai_hints: bool,
-    /// Another `provider` or `model` for those hints.
+    /// The model for `aiHints`, if not the session's.
     llm: ModelChoice,
 }
 

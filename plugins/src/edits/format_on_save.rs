@@ -28,10 +28,10 @@ pub struct Config {
     /// How long the formatter may run.
     #[default(5_000)]
     timeout_ms: u64,
-    /// Skip a file that import-organizer has just formatted.
+    /// Skip a file that import-organizer has formatted and that has not changed since.
     #[default(true)]
     skip_when_covered_by: bool,
-    /// How long ago that may have been.
+    /// How long ago import-organizer may have formatted a file that is skipped.
     #[default(30_000)]
     skip_ttl_ms: u64,
 }

@@ -22,16 +22,17 @@ pub struct ImportOrganizer {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// For JavaScript and TypeScript; the file is added to it. Without `--unsafe`, unused imports stay.
+    /// For JavaScript and TypeScript; the file is added to it. `--unsafe` removes unused imports, and also applies
+    /// biome's other unsafe fixes, such as `==` to `===`.
     #[default("biome check --write --unsafe")]
     command: String,
-    /// Runs instead if that program is not installed.
+    /// Runs instead if the program of `command` is missing, or is biome in a project that names only ESLint.
     #[default("eslint --fix")]
     fallback_command: String,
     /// How long the command may run.
     #[default(10_000)]
     timeout_ms: u64,
-    /// Tell format-on-save when the command has formatted the file too.
+    /// Tell format-on-save when biome has formatted the file too.
     #[default(true)]
     notify_format_on_save: bool,
 }

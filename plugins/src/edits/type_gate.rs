@@ -41,7 +41,8 @@ struct State {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The checker to run. Empty picks tsc, mypy, pyright, `cargo check` or `go vet` from the nearest manifest.
+    /// The checker to run. It may print what tsc prints, Cargo's or pyright's JSON, or `file:line:column: message`.
+    /// Empty picks tsc, mypy, pyright, `cargo check` or `go vet` from the nearest manifest.
     command: String,
     /// TypeScript's config, looked for from the edited file upwards.
     #[default("tsconfig.json")]
@@ -49,7 +50,8 @@ pub struct Config {
     /// How long the checker may run.
     #[default(60_000)]
     timeout_ms: u64,
-    /// `warn` tells the model. `block` also keeps the turn from finishing while new errors remain.
+    /// `warn` tells the model. `block` sends it back to work while new errors remain, and after three times ends the
+    /// turn as stopped short. The edits stay.
     fail_severity: Mode,
     /// The most errors to show.
     #[default(5)]

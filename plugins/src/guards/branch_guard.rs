@@ -23,17 +23,17 @@ pub struct BranchGuard {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Names, which may end in `*`; `main` and `master` by default.
+    /// The protected branches, whose names may end in `*`. Without it: `main` and `master`.
     branches: Option<Vec<String>>,
-    /// `block` or `warn`. Until this or `branches` is set, a repository with one branch only gets a warning.
+    /// `block` by default. Until this or `branches` is set, a repository with only one branch gets a warning instead.
     mode: Option<Mode>,
-    /// Guard commits.
+    /// Guard against `git commit` on a protected branch.
     #[default(true)]
     block_commit: bool,
-    /// Guard pushes.
+    /// Guard against `git push` to a protected branch.
     #[default(true)]
     block_push: bool,
-    /// Guard merges.
+    /// Guard against `git merge` on a protected branch.
     #[default(true)]
     block_merge: bool,
 }

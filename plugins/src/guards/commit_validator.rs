@@ -22,7 +22,7 @@ pub struct CommitValidator {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// `block` or `warn`.
+    /// `block` a commit with a bad message, or only `warn` the model.
     mode: Mode,
     /// Require a scope, as in `fix(parser): …`.
     require_scope: bool,

@@ -20,16 +20,16 @@ pub struct DepGuard {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// For a denied package: `block` or `warn`.
+    /// `block` a denied package, or only `warn` the model.
     mode: Mode,
-    /// Names, which may end in `*`.
+    /// The packages to refuse. A name may end in `*`.
     deny: Vec<String>,
-    /// Names that are never objected to.
+    /// Packages that pass without a warning, even if `deny` has them. A name may end in `*`.
     allow: Vec<String>,
-    /// Warn about a name that is one slip away from a popular package.
+    /// Warn about a name that is one slip away from one of about a hundred popular packages.
     #[default(true)]
     typosquat_check: bool,
-    /// Ask the session's model before such a warning, and drop it if the model knows the package.
+    /// Ask the session's model before a `typosquatCheck` warning, and drop it if the model knows the package.
     confirm_typosquats_with_llm: bool,
     /// Warn about a package that is added without a version.
     #[default(true)]

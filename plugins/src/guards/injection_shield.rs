@@ -70,13 +70,13 @@ pub struct InjectionShield {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The calls whose output is checked.
+    /// The calls whose output is checked: `*`, or tool names joined by `|`.
     #[default(Matcher::new("*"))]
     tools: Matcher,
     /// How many kinds of finding a warning names.
     #[default(5)]
     max_findings: usize,
-    /// How many kinds it takes to warn.
+    /// How many kinds of finding it takes to warn.
     #[default(1)]
     min_matches: usize,
     /// How much of an output is checked.

@@ -27,7 +27,7 @@ pub struct LoopBreaker {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// `block` or `warn`.
+    /// `block` a call that loops, or only `warn` the model.
     mode: Mode,
     /// Which identical call in a row to object to, when the earlier ones gave the same result.
     #[default(3)]
@@ -35,23 +35,23 @@ pub struct Config {
     /// How many identical rounds of several calls, such as A-B-A-B, are let through.
     #[default(2)]
     oscillation_threshold: usize,
-    /// How many calls back such rounds are looked for.
+    /// How many calls back the rounds of `oscillationThreshold` are looked for.
     #[default(8)]
     oscillation_window: usize,
     /// Tools that are never counted.
     ignore_tools: Vec<String>,
-    /// Tool calls in one turn.
+    /// The most tool calls in one turn; 0 is no limit.
     max_steps: usize,
     /// Warn after this many writes in a row that changed nothing.
     #[default(6)]
     no_diff_warn_after: usize,
-    /// Object to another one after this many.
+    /// Object to another write after this many in a row that changed nothing.
     #[default(10)]
     no_diff_block_after: usize,
     /// Warn after this many calls in a row with the same error.
     #[default(2)]
     repeated_error_warn_after: usize,
-    /// Object to trying one of them again after this many.
+    /// After this many calls in a row with the same error, object to a retry of one of them. Other calls pass.
     #[default(3)]
     repeated_error_block_after: usize,
 }

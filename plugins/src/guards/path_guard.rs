@@ -44,11 +44,12 @@ pub struct PathGuard {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// `block` or `warn`.
+    /// `block` a change to a protected file, or only `warn` the model.
     mode: Mode,
-    /// Globs as in `.gitignore`, which replace the default ones.
+    /// Globs as in `.gitignore`. They replace the defaults and their exceptions. Without it: lockfiles, `.env`,
+    /// `.env.*`, `.git` and existing migrations.
     protected: Option<Globs>,
-    /// Globs that are exempt.
+    /// Globs of files that are exempt.
     allow: Option<Globs>,
 }
 

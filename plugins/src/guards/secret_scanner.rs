@@ -26,15 +26,17 @@ pub struct SecretScanner {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// For a call that holds a secret: `block` it, `redact` the secret, or `allow` it with a warning. With `allow`, nothing is hidden either.
+    /// For a call that holds a secret: `block` it, `redact` the secret with a marker, or `allow` it with a warning.
+    /// With `allow`, nothing is hidden either.
     mode: Mode,
-    /// The calls to check.
+    /// The calls to check: `*`, or tool names joined by `|`. `write` and `edit` mean any call that writes files, and
+    /// `bash` any that runs commands.
     #[default(Matcher::new("bash|write|edit"))]
     matcher: Matcher,
-    /// The calls whose output is checked.
+    /// The calls whose output is checked, written as for `matcher`.
     #[default(Matcher::new("*"))]
     post_tool_use_matcher: Matcher,
-    /// More kinds of secret, each with a `type`, a `regex` and perhaps a `description`.
+    /// More kinds of secret.
     custom_patterns: Vec<CustomPattern>,
 }
 

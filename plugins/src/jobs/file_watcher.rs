@@ -27,15 +27,17 @@ pub struct Config {
     /// Changes are reported together once files have been quiet this long.
     #[default(500)]
     debounce_ms: u64,
-    /// Files, folders or globs that each session watches from its first turn on.
+    /// Files, folders or globs, from the project's root, that each session watches from its first turn on.
     watch_on_startup: Vec<String>,
-    /// End a session's watches when it leaves memory. With false they last until the daemon stops.
+    /// End a session's watches when it leaves memory or the plugin is reloaded. With false they last until the daemon
+    /// stops.
     #[default(true)]
     auto_unwatch_on_exit: bool,
-    /// Keep an index of the files that have changed during the session, which `watch_list` shows.
+    /// Keep an index of up to 1,000 files that have changed during the session, which `watch_list` shows.
     auto_index: bool,
-    /// The folder that this index covers, from the project's root.
+    /// The folder that `autoIndex` covers, from the project's root.
     index_project_root: String,
+    /// Mails changes of `package.json`, `go.mod`, `Cargo.toml` and other manifests.
     dep_watcher: DepWatcher,
 }
 
@@ -43,10 +45,12 @@ pub struct Config {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct DepWatcher {
+    /// Watch the manifests.
     enabled: bool,
     /// The agent that is told. If there is none of this name, the user is.
     #[default("tech-stack")]
     target_agent: String,
+    /// How long the manifests must be quiet before mail is sent.
     #[default(3000)]
     debounce_ms: u64,
 }

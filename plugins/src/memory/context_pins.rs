@@ -22,10 +22,10 @@ pub struct ContextPins {
 pub struct Config {
     /// A file for the pins, from the project's root. Empty keeps them in the project's state directory.
     file_path: String,
-    /// How many pins a project may have.
+    /// How many pins a project may have. Beyond it, `pin_add` fails; no pin is dropped.
     #[default(20)]
     max_pins: usize,
-    /// How long a pin's text, or its label, may be.
+    /// How long a pin's text, or its label, may be. A longer one is refused, not cut.
     #[default(500)]
     max_pin_chars: usize,
 }

@@ -27,7 +27,7 @@ pub struct KnowledgeGraph {
 pub struct Config {
     /// A file for the facts, from the project's root. Empty keeps them in the project's state directory.
     file_path: String,
-    /// How many facts a project may have.
+    /// How many facts a project may have. Beyond it, `kg_add_fact` fails.
     #[default(200)]
     max_facts: usize,
     /// How long each field of a fact may be.
@@ -36,7 +36,7 @@ pub struct Config {
     /// Put up to 20 facts of medium or high confidence in the system prompt.
     #[default(true)]
     contribute_to_system_prompt: bool,
-    /// How long that part of the prompt may be.
+    /// The most characters that the facts add to the system prompt.
     #[default(1500)]
     contribute_max_chars: usize,
 }

@@ -37,7 +37,8 @@ pub struct AutoEscalate {
 pub struct Config {
     /// The models to try, in order. One without a provider belongs to the provider that was asked first.
     escalation: Vec<ModelName>,
-    /// Regexes, blind to case, for the errors that call for another model. They replace the defaults.
+    /// Regexes, blind to case, for the errors that call for another model. They are tried on the error's text and on
+    /// `status NNN`, and replace the defaults.
     retryable_patterns: Patterns,
 }
 

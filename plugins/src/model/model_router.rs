@@ -27,7 +27,7 @@ pub struct Config {
     /// Only say where calls would go.
     #[default(true)]
     dry_run: bool,
-    /// Each has a `model`, and perhaps `minChars`, `maxChars` and `hasTools`, which must all hold.
+    /// The first rule whose conditions all hold names the model.
     #[serde(deserialize_with = "satisfiable")]
     #[schemars(with = "Vec<Rule>")]
     rules: Vec<Rule>,
@@ -36,11 +36,11 @@ pub struct Config {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Rule {
-    /// Without a provider, it is one of the current provider's.
+    /// Where the call goes. Without a provider, it is one of the current provider's.
     model: ModelName,
-    /// The fewest characters in the system prompt and the messages.
+    /// The fewest characters in the system prompt and the messages, inclusive.
     min_chars: Option<usize>,
-    /// The most.
+    /// The most characters in the system prompt and the messages, inclusive.
     max_chars: Option<usize>,
     /// Whether the request offers tools.
     has_tools: Option<bool>,

@@ -37,7 +37,8 @@ pub struct PromptFirewall {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// On a finding: `warn` the person, `redact` it, or `block` the call.
+    /// On a finding, `warn` tells the person and `block` fails the turn. `redact` puts `[REDACTED:<kind>]` in its
+    /// place, and refuses to write or run that marker.
     mode: Mode,
     /// Check replies too.
     #[default(true)]

@@ -35,7 +35,7 @@ pub struct TokenThrottle {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Input and output tokens in any sixty seconds.
+    /// The most input tokens, cached or not, and output tokens in any sixty seconds.
     #[default(NonZeroU64::new(100_000).unwrap())]
     tokens_per_minute: NonZeroU64,
     /// The longest wait. After it the call is made all the same.

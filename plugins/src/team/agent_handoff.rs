@@ -26,7 +26,7 @@ pub struct AgentHandoff {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// An agent's name, `user` or `*`. `leader` is the agent that gave the task.
+    /// Who gets the note: an agent's name, `user` or `*`. `leader` is the agent that gave the task, whatever its name.
     #[default(LEADER.into())]
     to: String,
     /// The start of each subject.
@@ -35,10 +35,10 @@ pub struct Config {
     /// Put the subagent's answer in the note.
     #[default(true)]
     include_result: bool,
-    /// Put its open todos in the note.
+    /// Put the subagent's open todos in the note.
     #[default(true)]
     include_todos: bool,
-    /// A longer note has its texts and lists shortened.
+    /// A longer note has its texts and lists shortened. At least 100.
     #[default(BodyChars(4000))]
     max_body_chars: BodyChars,
 }

@@ -35,7 +35,7 @@ pub struct Config {
     /// Where to post. It is treated as a secret. Empty sends nothing.
     #[schemars(extend("writeOnly" = true))]
     webhook_url: String,
-    /// Any of `session.stop`, `tool.error` and `budget.threshold`.
+    /// The events to post.
     #[default(vec![Occasion::SessionStop, Occasion::ToolError])]
     events: Vec<Occasion>,
     /// More headers for each request. Their values are treated as secrets.

@@ -37,18 +37,18 @@ pub struct SessionRecap {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The start of each subject.
+    /// The start of each subject. The agent's address follows it.
     #[default("session recap: ")]
     subject_prefix: String,
     /// How many of the last prompts, tool calls and answers to show.
     #[default(3)]
     include_transcript_tail: usize,
-    /// A longer recap has its texts and lists shortened.
+    /// A longer recap has its texts and lists shortened. At least 100.
     #[default(BodyChars(8000))]
     max_body_chars: BodyChars,
-    /// Have a model add a few sentences to the recap of a completed turn. The session pays for the call.
+    /// Have a model add a `summary` to the recap of a completed turn. The session pays, and waits up to 20 seconds.
     ai_summary: bool,
-    /// Another `provider` or `model` for that summary.
+    /// The model for `aiSummary`, if not the session's.
     llm: ModelChoice,
 }
 

@@ -28,7 +28,7 @@ pub struct TodoListener {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The start of each subject.
+    /// The start of each subject. The item in progress follows it.
     #[default("todo: ")]
     subject_prefix: String,
     /// Send a list only if it differs from the last one sent.

@@ -27,13 +27,14 @@ pub struct Checkpoint {
 #[derive(Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The calls before which files are saved.
+    /// The calls before which files are saved: `*`, or tool names joined by `|`. `write` and `edit` mean any call that
+    /// is known to change a file, commands included.
     #[default(Matcher::new("write|edit"))]
     matcher: Matcher,
     /// With false, only `checkpoint_create` saves files.
     #[default(true)]
     auto_capture: bool,
-    /// How many checkpoints a session keeps.
+    /// How many checkpoints a session keeps. The oldest go first.
     #[default(NonZeroUsize::new(50).unwrap())]
     max_snapshots: NonZeroUsize,
     /// Files larger than this are not saved.
@@ -42,7 +43,7 @@ pub struct Config {
     /// How many bytes of files a session's checkpoints hold together.
     #[default(64 << 20)]
     max_total_bytes: u64,
-    /// How many days a checkpoint is kept.
+    /// Older checkpoints are no longer offered, and are deleted when the session next saves one.
     #[default(NonZeroU32::new(14).unwrap())]
     max_age_days: NonZeroU32,
 }

@@ -28,18 +28,20 @@ pub struct AutoDoc {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The form of JavaScript and TypeScript comments.
+    /// The form of JavaScript and TypeScript comments. Python gets Google-style docstrings, and Rust and Go their usual
+    /// comments.
     style: Style,
     /// Repeat written types in JSDoc and in docstrings.
     include_types: bool,
     /// Only show the changes, unless a call says otherwise.
     dry_run: bool,
-    /// Have a model write the sentences, unless a call says otherwise.
+    /// Have a model write the sentences, unless a call says otherwise. `wstack tool call` has a model only with
+    /// `--session`.
     use_llm: bool,
-    /// The model describes this many declarations in a call.
+    /// The model describes this many declarations in a call. The rest get drafts.
     #[default(25)]
     max_llm_entities: usize,
-    /// Another model than the session's, as `{provider, model}`.
+    /// The model for `useLlm`, if not the session's.
     llm: ModelChoice,
 }
 

@@ -28,9 +28,11 @@ pub struct Config {
     framework: Option<Framework>,
     /// For JavaScript and TypeScript. Without it: `.spec` if the project's tests have that, else `.test`.
     test_suffix: Option<String>,
+    /// Start the test file with the imports that it needs.
     #[default(true)]
     include_imports: bool,
-    /// Have the session's model fill in the cases, unless a call says otherwise.
+    /// Have the session's model fill in the cases, unless a call says otherwise. Its answer is taken if it parses, and
+    /// is not run.
     use_llm: bool,
     /// How much of the module the model is shown.
     #[default(20_000)]

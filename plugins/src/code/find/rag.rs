@@ -25,9 +25,10 @@ pub struct Rag {
 pub struct Config {
     /// Folders and files, from the project's root. Without it: `docs`, `doc` and `README.md`, as far as they exist.
     folders: Option<Vec<String>>,
+    /// The endings of the files to search. In all of them, headings are Markdown's, which include underlined ones.
     #[default([".md", ".mdx", ".markdown", ".rst", ".txt"].map(String::from).into())]
     extensions: Vec<String>,
-    /// How many sections a search returns.
+    /// How many sections a search returns if it is given no `limit`; at most 100.
     #[default(NonZeroUsize::new(5).unwrap())]
     default_limit: NonZeroUsize,
     /// Of a longer section, the part around its best line is shown.

@@ -34,7 +34,7 @@ pub struct SemanticSearch {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The files to search. An empty list means all.
+    /// The endings of the files to search. An empty list means all.
     #[default(EXTENSIONS.split_whitespace().map(String::from).collect())]
     include_extensions: Vec<String>,
     /// Regexes for paths to leave out.
@@ -42,10 +42,10 @@ pub struct Config {
     exclude_patterns: Vec<String>,
     /// Larger files are not searched. Without it, `index.maxFileBytes` holds.
     max_file_bytes: Option<u64>,
-    /// Files past this many are not searched, and the answer says so.
+    /// Files past this many are not searched, and the answer says how many they are.
     #[default(5000)]
     max_files: usize,
-    /// How many files a search returns.
+    /// How many files a search returns if it is given no `limit`; at most 100.
     #[default(NonZeroUsize::new(10).unwrap())]
     default_limit: NonZeroUsize,
     /// Shorter words of a query are ignored.

@@ -38,10 +38,12 @@ pub struct ApiGate {
 pub struct Config {
     /// `block` refuses a breaking change before it is written.
     severity: Severity,
-    /// Globs of entry points, besides those that manifests name. The defaults apply only where none does.
+    /// Globs of entry points, besides those that manifests name. The defaults apply only to a package whose manifest
+    /// names none; a list of your own always applies.
     #[default(USUAL_ENTRY_POINTS.map(String::from).into())]
     entry_point_patterns: Vec<String>,
-    /// Only what git's `HEAD` exports is promised. Otherwise, all that was exported before the change.
+    /// Only what git's `HEAD` exports is promised. With false, all that was public before the change is, and git is not
+    /// run.
     #[default(true)]
     track_git_history: bool,
 }

@@ -50,7 +50,8 @@ pub struct Config {
     /// The Markdown files to check: names in any folder, or globs such as `docs/**/*.md`. Case is ignored.
     #[default(["README.md", "README", "CONTRIBUTING.md", "CHANGELOG.md"].map(String::from).into())]
     doc_names: Vec<String>,
-    /// How many changed source files are remembered for a later edit of the documentation.
+    /// How many changed source files are remembered for a later edit of the documentation, for as long as the session
+    /// is in memory.
     #[default(20)]
     max_tracked_files: usize,
 }

@@ -30,7 +30,7 @@ pub struct DuplicateCodeDetector {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The fewest lines of code that a copy has. At least 3.
+    /// The fewest lines of code that a copy has; at least 3. A signature counts for 1, and a statement for at most 4.
     #[default(MinLines(8))]
     min_lines: MinLines,
     /// How alike two places must be, from 0.5 to 1. At 1 they differ only in names and literals.

@@ -32,7 +32,7 @@ pub struct FeatureFlagTracker {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The endings of the source files to look at.
+    /// The endings of the source files to look at. Manifests and flag files are always read.
     #[default(extensions())]
     extensions: Vec<String>,
     /// Regular expressions for further calls or members that read a flag, such as `gates\.check`. The key is what the

@@ -32,7 +32,7 @@ pub struct Config {
     /// The most suggestions to list.
     #[default(20)]
     max_suggestions: usize,
-    /// The most that a function may have.
+    /// The most that a function may have. Each limit is at least 1.
     rules: Rules,
 }
 

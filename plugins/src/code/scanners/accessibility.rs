@@ -25,7 +25,7 @@ pub struct AccessibilityAuditor {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The files to audit. Add `.js` if such files hold JSX.
+    /// The endings of the files to audit. Add `.js` if such files hold JSX.
     #[default([".tsx", ".jsx", ".html", ".vue"].map(String::from).into())]
     include_extensions: Vec<String>,
     /// The most findings to show at once.

@@ -28,7 +28,7 @@ pub struct HotspotScanner {
 pub struct Config {
     /// `block` refuses a change that brings in a finding.
     severity: Severity,
-    /// The most findings to show at once.
+    /// The most findings to show at once. The tool lists `plain-http` and `logged-credential` last.
     #[default(NonZeroUsize::new(10).unwrap())]
     max_findings: NonZeroUsize,
     /// The extensions of the files to check at each change. With none, only the tool scans.

@@ -31,7 +31,7 @@ pub struct I18nExtractor {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The files to read. Add `.js` if such files hold JSX, and `.html` for pages.
+    /// The endings of the files to read. Add `.js` if such files hold JSX, and `.html` for pages.
     #[default([".tsx", ".jsx", ".vue"].map(String::from).into())]
     file_extensions: Vec<String>,
     /// Text with fewer characters is left alone.

@@ -47,8 +47,11 @@ pub fn sources() -> impl Iterator<Item = String> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct CustomPattern {
+    /// The kind's name, as in `[REDACTED:<type>]`.
     r#type: String,
+    /// What such a secret looks like.
     regex: Pattern,
+    /// Shown after the kind's name when one is found.
     description: Option<String>,
 }
 
