@@ -125,7 +125,13 @@ impl Provider for ForSession {
                 }
             };
             let source = Source::of(&config.local_model, &starter.folder, env)?;
-            let mut engine = match idle.take().filter(|it| it.serves(&source.quantised)) {
+            let mut loaded = idle.take();
+            if let Some(engine) = &mut loaded
+                && !engine.serves(&source.quantised).await
+            {
+                loaded = None;
+            }
+            let mut engine = match loaded {
                 Some(engine) => engine,
                 None => starter.load(&source, env, stream).await?,
             };

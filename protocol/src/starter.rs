@@ -32,6 +32,8 @@ pub enum Order {
     Load {
         file: PathBuf,
     },
+    /// Shows that the process has not died while it was idle.
+    Ping,
     Answer(Question),
 }
 

@@ -38,6 +38,7 @@ fn obey(order: Order, engine: &mut Option<Engine>) -> Result<News> {
         }
         Order::Quantise { source, sha256, target } => weights::quantise(&source, &sha256, &target)?,
         Order::Load { file } => *engine = Some(Engine::load(&file)?),
+        Order::Ping => {}
         Order::Answer(question) => {
             return engine.as_mut().ok_or_else(|| Error::failed("no model is loaded"))?.answer(&question);
         }

@@ -16,7 +16,6 @@ pub struct Engine {
     /// With what it prints to standard error, such as a panic.
     news: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     child: Box<dyn Child>,
-    has_ended: bool,
 }
 
 impl Engine {
@@ -34,17 +33,11 @@ impl Engine {
         let started =
             processes.start(&process, &Launch::new(program.parent().unwrap_or(program), &env, &never))?;
         let news = BufReader::new(started.stdout);
-        Ok(Self {
-            weights: weights.into(),
-            orders: started.stdin,
-            news,
-            child: started.child,
-            has_ended: false,
-        })
+        Ok(Self { weights: weights.into(), orders: started.stdin, news, child: started.child })
     }
 
-    pub fn serves(&self, weights: &Path) -> bool {
-        self.weights == weights && !self.has_ended && self.child.is_alive()
+    pub async fn serves(&mut self, weights: &Path) -> bool {
+        self.weights == weights && self.ask(&Order::Ping, &|_| {}).await.is_ok()
     }
 
     /// Streams what comes before the last of its news.
@@ -61,7 +54,6 @@ impl Engine {
                 Err(_) => complaint += &format!(" {}", String::from_utf8_lossy(&line).trim()),
             }
         }
-        self.has_ended = true;
         let exit = self.child.wait().await;
         let error = Error::failed(
             format!("the starter model's process {exit}. {}", headline(&complaint, 300)).trim_end(),
