@@ -176,7 +176,8 @@ fn without_a_manifest_tags_carry_the_version() {
     assert_has(bump(&world, json!({})).ok(), "0.0.0 → 0.1.0 (minor: 1 feature and no release tag before)");
     commit(&world, "fix: second");
     world.git("switch -q --detach");
-    assert_has(bump(&world, json!({})).ok(), "HEAD is detached");
+    let said = bump(&world, json!({})).ok();
+    ["HEAD is detached", "only the tag has it"].iter().for_each(|it| assert_has(&said, it));
     assert_eq!(git(&world, &["describe"]), "v0.1.1");
 
     world.git("switch -q main");

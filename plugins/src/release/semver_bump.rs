@@ -86,6 +86,9 @@ impl Tool<Bump> for SemverBump {
         let Package { history, directory, manifests, .. } = package;
         let (mut plan, mut changed, mut remarks) = (Plan::new(), Vec::new(), Vec::new());
         let mut steps = Steps::within(directory.clone());
+        if manifests.is_empty() {
+            remarks.push("no manifest here states a version, so only the tag has it; `cwd` names a package further down".into());
+        }
         for manifest in manifests {
             changed.push(manifest.name().to_owned());
             changed.extend(manifest.refresh_lockfile(&mut steps, cx)?);

@@ -28,7 +28,9 @@ pub async fn write(
     config: &Config,
     cx: &Context,
 ) -> Result<String> {
-    let news = notes::news(&branch.commits);
+    let news = Some(notes::news(&branch.commits)).filter(|it| !it.is_empty());
+    // Such as a branch that only records a release.
+    let news = news.unwrap_or_else(|| branch.commits.iter().collect());
     let title = match news.first() {
         Some(commit) => commit.message.first_line.clone(),
         None => Some(cx.summary().title)
