@@ -88,7 +88,7 @@ pub fn hello() -> Initialize {
 
 async fn dial(home: &Home) -> Result<Option<Stream>> {
     match Stream::connect(home.socket_name()?).await {
-        Ok(stream) => Ok(Some(stream)),
+        Ok(stream) => Ok(crate::platform::leads_to_daemon(&stream, home).then_some(stream)),
         Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
             Ok(None)
         }

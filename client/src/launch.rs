@@ -11,13 +11,10 @@ use wstack_protocol::methods::{GetDaemonStatus, ResumeTurn, StopDaemon, StopMode
 use wstack_protocol::{DaemonStatus, Error, ErrorKind, HOME_VARIABLE, Home, READY_LINE, Result, VERSION};
 
 use crate::connection::Connection;
-use crate::{output, service};
+use crate::{output, platform, service};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(3);
-
-/// All that the daemon gets of its first client's environment. Sessions bring their own.
-const INHERITED: [&str; 4] = ["LD_LIBRARY_PATH", "SystemRoot", "TEMP", "RUST_BACKTRACE"];
 
 /// Connects and shakes hands. Starts a daemon if there is none, and replaces an older one if it is idle.
 pub async fn connect(home: &Home) -> Result<Connection> {
@@ -100,7 +97,7 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
     let began = Instant::now();
     while is_locked(home) && began.elapsed() < PATIENCE {
         // Another client may have started the next daemon already. Asking too early would make systemd start one.
-        if lock_note(home).split(' ').next() != Some(&pid.to_string())
+        if !is_last_holder(home, pid)
             && let Ok(Some(next)) = Connection::open(home).await
             && next.call_promptly(GetDaemonStatus {}).await.is_ok_and(|status| status.pid != pid)
         {
@@ -112,7 +109,7 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
 }
 
 async fn reach(home: &Home) -> Result<Connection> {
-    let (began, has_successor) = (Instant::now(), service_is_waiting(home));
+    let (began, has_successor) = (Instant::now(), platform::service_is_waiting(home));
     while began.elapsed() < PATIENCE {
         if let Some(connection) = Connection::open(home).await? {
             return Ok(connection);
@@ -126,24 +123,17 @@ async fn reach(home: &Home) -> Result<Connection> {
         .hint("look at `wstack daemon logs`; killing wstackd loses no session"))
 }
 
-/// The lock is then that service's to take, and a daemon started here would race it.
-#[cfg(unix)]
-fn service_is_waiting(home: &Home) -> bool {
-    std::os::unix::net::UnixStream::connect(home.waiting_socket()).is_ok()
-}
-
-#[cfg(windows)]
-fn service_is_waiting(_: &Home) -> bool {
-    false
-}
-
-fn is_locked(home: &Home) -> bool {
+pub fn is_locked(home: &Home) -> bool {
     File::open(home.lock_file()).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+pub fn is_last_holder(home: &Home, pid: u32) -> bool {
+    lock_note(home).split(' ').next() == Some(&pid.to_string())
 }
 
 /// The pid of the daemon that last had the lock, followed by `stopping` once it took no more connections.
 fn lock_note(home: &Home) -> String {
-    std::fs::read_to_string(home.lock_file()).unwrap_or_default()
+    std::fs::read_to_string(home.pid_file()).unwrap_or_default()
 }
 
 /// False if another daemon won the lock.
@@ -151,15 +141,10 @@ fn start(home: &Home) -> Result<bool> {
     let program = find_daemon()?;
     let mut command = Command::new(&program);
     command.arg("--background").current_dir(home.path()).env_clear().env(HOME_VARIABLE, home.path());
-    command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    #[cfg(windows)]
-    {
-        const DETACHED_IN_OWN_GROUP: u32 = 0x0000_0208;
-        std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_IN_OWN_GROUP);
-    }
+    command.envs(platform::DAEMON_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let failed = |cause| Error::io(format!("start `{}`", program.display()), cause);
-    let mut daemon =
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+    let mut daemon = platform::spawn_detached(&mut command).map_err(failed)?;
 
     let mut said = Vec::new();
     for line in
@@ -177,7 +162,7 @@ fn start(home: &Home) -> Result<bool> {
 }
 
 pub fn find_daemon() -> Result<PathBuf> {
-    let own = std::env::current_exe().ok().map(|path| path.canonicalize().unwrap_or(path));
+    let own = std::env::current_exe().ok().map(|path| dunce::canonicalize(&path).unwrap_or(path));
     let beside = own.as_ref().and_then(|path| path.parent()).map(PathBuf::from);
     let path = std::env::var_os("PATH").unwrap_or_default();
     let directories = beside.into_iter().chain(std::env::split_paths(&path).filter(|it| it.is_absolute()));

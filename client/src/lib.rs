@@ -10,6 +10,9 @@ mod link;
 mod mcp;
 mod meter;
 mod output;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+mod platform;
 mod progress;
 mod service;
 mod signals;

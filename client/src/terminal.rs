@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use crate::output::{BOLD, Stream};
+use crate::platform;
 
 pub struct Terminal {
     input: Arc<File>,
@@ -16,7 +17,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open() -> Option<Self> {
-        let input = io::stderr().is_terminal().then(platform::input)??;
+        let input = io::stderr().is_terminal().then(platform::terminal_input)??;
         Some(Self { input: Arc::new(input), reading: None })
     }
 
@@ -45,33 +46,4 @@ impl Terminal {
         self.ask(&format!("{question} [y/N] "));
         self.answer().await.is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
     }
-}
-
-#[cfg(unix)]
-mod platform {
-    use std::fs::File;
-    use std::io::{IsTerminal, stdin};
-    use std::os::fd::AsFd;
-
-    pub fn input() -> Option<File> {
-        match stdin().is_terminal() {
-            true => stdin().as_fd().try_clone_to_owned().ok().map(File::from),
-            false => File::open("/dev/tty").ok(),
-        }
-    }
-
-    pub fn discard_typed(input: &File) {
-        _ = rustix::termios::tcflush(input, rustix::termios::QueueSelector::IFlush);
-    }
-}
-
-#[cfg(windows)]
-mod platform {
-    use std::fs::File;
-
-    pub fn input() -> Option<File> {
-        File::open("CONIN$").ok()
-    }
-
-    pub fn discard_typed(_: &File) {}
 }

@@ -12,17 +12,28 @@ pub struct Children {
     /// Windows needs none: it ends a job when the daemon's handle to it closes.
     #[cfg(unix)]
     reaper: Mutex<crate::reaper::Reaper>,
+    #[cfg(windows)]
+    jobs: Mutex<HashMap<u32, wstack_core::process::JobMembers>>,
 }
 
 impl GroupWatcher for Children {
     fn started(&self, group: u32, session_id: &str) {
         lock(&self.sessions_by_group).insert(group, session_id.into());
+        #[cfg(unix)]
         self.tell_reaper('+', group);
     }
 
     fn ended(&self, group: u32) {
         lock(&self.sessions_by_group).remove(&group);
+        #[cfg(unix)]
         self.tell_reaper('-', group);
+        #[cfg(windows)]
+        lock(&self.jobs).remove(&group);
+    }
+
+    #[cfg(windows)]
+    fn has_job(&self, group: u32, members: wstack_core::process::JobMembers) {
+        lock(&self.jobs).insert(group, members);
     }
 }
 
@@ -68,15 +79,14 @@ impl Children {
 #[cfg(windows)]
 impl Children {
     pub fn start() -> Result<Self> {
-        Ok(Self { sessions_by_group: Mutex::default() })
+        Ok(Self { sessions_by_group: Mutex::default(), jobs: Mutex::default() })
     }
 
-    /// Only a command's first process is known here; its children say whose they are in `initialize`.
+    /// The session whose command's job this process is in.
     pub fn agent_of(&self, pid: u32) -> Option<String> {
-        lock(&self.sessions_by_group).get(&pid).cloned()
+        let group = *lock(&self.jobs).iter().find(|(_, members)| members.pids().contains(&pid))?.0;
+        lock(&self.sessions_by_group).get(&group).cloned()
     }
 
     pub fn end_all(&self) {}
-
-    fn tell_reaper(&self, _: char, _: u32) {}
 }

@@ -10,6 +10,9 @@ mod keys;
 mod lifecycle;
 mod logs;
 mod models;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+mod platform;
 mod project;
 #[cfg(unix)]
 mod reaper;

@@ -1,6 +1,6 @@
 //! From taking the lock to giving it back.
 
-#[cfg(unix)]
+#[cfg_attr(windows, path = "lifecycle/no_activation.rs")]
 mod activation;
 mod lock;
 
@@ -18,7 +18,7 @@ use wstack_protocol::{Error, Home, READY_LINE, Result, VERSION};
 use self::activation::Inherited;
 use self::lock::Lock;
 use crate::daemon::Daemon;
-use crate::{config, logs, rpc};
+use crate::{config, logs, platform, rpc};
 
 /// How long clients get to take their last events.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const LAST_POSTS: Duration = Duration::from_secs(5);
 
 pub fn run(background: bool) -> Result<()> {
-    platform::detach(background);
+    platform::set_up_process(background);
     let home = Home::locate()?;
     let address = home.socket_name()?;
     let (inherited, lock) = (Inherited::take(&home)?, Lock::open(&home)?);
@@ -74,7 +74,7 @@ pub fn run(background: bool) -> Result<()> {
 
 /// Replaces whatever socket is there, so the lock must come first.
 fn bind(home: &Home, address: Name<'_>) -> Result<Listener> {
-    let listener = platform::restrict(ListenerOptions::new().name(address).try_overwrite(true))
+    let listener = platform::for_owner_only(ListenerOptions::new().name(address).try_overwrite(true))
         .and_then(ListenerOptions::create_tokio)
         .map_err(|cause| Error::io(format!("listen on `{}`", home.socket().display()), cause))?;
     activation::add_second_name(home);
@@ -99,94 +99,4 @@ async fn serve(daemon: &Arc<Daemon>, listener: Listener, lock: &Lock) {
     connections.close();
     _ = tokio::time::timeout(FAREWELL, connections.wait()).await;
     _ = tokio::time::timeout(LAST_POSTS, daemon.connections.posts_ended()).await;
-}
-
-#[cfg(unix)]
-mod platform {
-    use std::io;
-
-    use interprocess::local_socket::ListenerOptions;
-    use tokio::signal::unix::{SignalKind, signal};
-
-    pub fn detach(background: bool) {
-        if background {
-            _ = rustix::process::setsid();
-            // A pipe inherited from the first client's shell would otherwise never reach its end.
-            #[allow(unsafe_code)]
-            // SAFETY: nothing in this process has opened a descriptor or started a thread yet.
-            unsafe {
-                close_fds::close_open_fds(3, &[]);
-            }
-        }
-    }
-
-    /// The socket's directory is what keeps others out.
-    pub fn restrict(options: ListenerOptions<'_>) -> io::Result<ListenerOptions<'_>> {
-        Ok(options)
-    }
-
-    pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        // Catching these also keeps commands from inheriting them as ignored, after a start under `nohup`.
-        let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
-        Ok(async move {
-            tokio::select! {
-                _ = hangup.recv() => {}
-                _ = quit.recv() => {}
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        })
-    }
-}
-
-/// Nothing on Windows passes a socket, or listens for readiness.
-#[cfg(windows)]
-mod activation {
-    use super::{Home, Listener, Lock, Result};
-
-    pub enum Inherited {}
-
-    impl Inherited {
-        pub fn take(_: &Home) -> Result<Option<Self>> {
-            Ok(None)
-        }
-
-        pub fn take_over(self, _: &Home, _: &Lock) -> Result<Option<Self>> {
-            match self {}
-        }
-
-        pub fn listen(self) -> std::io::Result<Listener> {
-            match self {}
-        }
-    }
-
-    pub fn add_second_name(_: &Home) {}
-
-    pub fn say_ready() {}
-
-    pub fn say_stopping(_: &Home) {}
-}
-
-#[cfg(windows)]
-mod platform {
-    use std::io;
-
-    use interprocess::local_socket::ListenerOptions;
-    use interprocess::os::windows::local_socket::ListenerOptionsExt;
-    use interprocess::os::windows::security_descriptor::SecurityDescriptor;
-
-    /// The client starts the process detached.
-    pub fn detach(_background: bool) {}
-
-    pub fn restrict(options: ListenerOptions<'_>) -> io::Result<ListenerOptions<'_>> {
-        let owner_only = widestring::u16cstr!("D:P(A;;GA;;;OW)");
-        Ok(options.security_descriptor(SecurityDescriptor::deserialize(owner_only)?))
-    }
-
-    pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-        let mut interrupt = tokio::signal::windows::ctrl_c()?;
-        Ok(async move { _ = interrupt.recv().await })
-    }
 }

@@ -36,6 +36,11 @@ impl Home {
         self.0.join("run").join("wstackd.lock")
     }
 
+    /// Says which daemon last had the lock. It is the lock file, except on Windows, where that cannot be read.
+    pub fn pid_file(&self) -> PathBuf {
+        if cfg!(windows) { self.lock_file().with_extension("pid") } else { self.lock_file() }
+    }
+
     pub fn log_file(&self) -> PathBuf {
         self.0.join("logs").join("wstackd.log")
     }

@@ -161,6 +161,7 @@ impl World {
     }
 
     /// The processes of the daemon whose command line holds this text.
+    #[cfg(target_os = "linux")]
     pub fn children(&self, command: &str) -> Vec<u32> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.daemon_pid())).unwrap().flatten();
         let listed: String =

@@ -20,6 +20,8 @@ use wstack_api::{
 };
 
 use self::group::Group;
+#[cfg(windows)]
+pub use self::group::JobMembers;
 use crate::Sandbox;
 
 /// How long output may still arrive after the exit. Only a background child makes us wait it out.
@@ -42,6 +44,9 @@ const UNATTENDED: [(&str, &str); 9] = [
 pub trait GroupWatcher: Send + Sync {
     fn started(&self, group: u32, session_id: &str);
     fn ended(&self, group: u32);
+    /// Follows `started`.
+    #[cfg(windows)]
+    fn has_job(&self, _group: u32, _members: JobMembers) {}
 }
 
 /// What a program runs within.
@@ -160,8 +165,8 @@ fn command(process: &Process, launch: &Launch<'_>) -> Result<Command> {
         Error::not_found(format!("`{}` is not on the session's PATH", process.program.display()))
             .hint("install it")
     })?;
-    let mut command = Command::new(program);
-    command.args(&process.args).current_dir(cwd).env_clear().envs(launch.env.for_commands()).envs(UNATTENDED);
+    let mut command = group::command(&program, process);
+    command.current_dir(cwd).envs(launch.env.for_commands()).envs(UNATTENDED);
     command.envs(process.env.iter().cloned()).env(SESSION_VARIABLE, launch.session_id);
     command.stdin(if process.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
     group::isolate(&mut command, launch.umask);

@@ -48,7 +48,7 @@ impl Turn {
 
     async fn run_check(&self, Verify { command, timeout, .. }: &Verify) -> Result<Option<String>> {
         self.inform(format!("Verifying with `{command}`."));
-        let mut process = Process::shell(command);
+        let mut process = Process::shell(command, self.env());
         process.cwd = Some(self.setup.workspace.root.clone());
         (process.timeout, process.merge_output, process.keep_bytes) = (*timeout, true, KEPT_BYTES);
         let finished = Services::run(self, process).await?;

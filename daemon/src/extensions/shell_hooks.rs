@@ -108,9 +108,11 @@ impl ShellHooks {
 
     /// `None` for a hook that runs in the background. An error means that the hook came to no verdict.
     async fn run(&self, hook: &ShellHook, input: &Value, cx: &Context) -> Result<Option<Answer>> {
-        let (mut process, root) = (Process::shell(&hook.command), cx.workspace().root.to_string_lossy());
-        process.env =
-            ["CLAUDE_PROJECT_DIR", "WSTACK_PROJECT_DIR"].map(|name| (name.into(), root.to_string())).into();
+        let (mut process, root) =
+            (Process::shell(&hook.command, cx.env()), cx.workspace().root.to_string_lossy());
+        process
+            .env
+            .extend(["CLAUDE_PROJECT_DIR", "WSTACK_PROJECT_DIR"].map(|name| (name.into(), root.to_string())));
         process.stdin = Some(format!("{input}\n").into_bytes());
         (process.timeout, process.keep_bytes) = (Duration::from_millis(hook.timeout_ms), MAX_OUTPUT_BYTES);
         self.runs.increment();

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use interprocess::local_socket::tokio::Stream;
-use interprocess::local_socket::traits::StreamCommon;
 use jsonrpsee::core::traits::IdProvider;
 use jsonrpsee::types::error::METHOD_NOT_FOUND_CODE;
 use jsonrpsee::types::{Id, Params, SubscriptionId};
@@ -72,14 +71,9 @@ pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
 }
 
 fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
-    let peer =
-        stream.peer_creds().inspect_err(|cause| tracing::warn!("cannot identify a client: {cause}")).ok()?;
-    #[cfg(unix)]
-    if peer.euid() != Some(rustix::process::geteuid().as_raw()) {
-        tracing::warn!(user = peer.euid(), "refused another user's connection");
-        return None;
-    }
-    Some(Caller { agent: peer.pid().and_then(|pid| daemon.children.agent_of(pid as _)) })
+    let pid = crate::platform::client_pid(stream);
+    let pid = pid.inspect_err(|cause| tracing::warn!("refused a connection: {cause}")).ok()?;
+    Some(Caller { agent: pid.and_then(|pid| daemon.children.agent_of(pid)) })
 }
 
 async fn write(mut socket: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<String>) {

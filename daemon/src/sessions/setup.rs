@@ -1,6 +1,6 @@
 //! From a request, the session's settings and the config to what a turn runs with.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -213,7 +213,7 @@ pub fn setup_for(
         }
         None => usual_cwd,
     };
-    let user_home = env.get("HOME").or(env.get("USERPROFILE")).map(Path::new);
+    let user_home = env.user_home();
     let others = user_home.iter().flat_map(|home| skills::FOLDERS[1..].iter().map(|name| home.join(name)));
     let user_folders: Vec<_> = [daemon.home.path().to_owned()].into_iter().chain(others).collect();
     let (workspace, config) = (Workspace::new(root, cwd, user_home), loaded.config.clone());

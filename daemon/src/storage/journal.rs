@@ -24,6 +24,7 @@ pub struct Journal {
 
 struct Open {
     file: File,
+    _lock: Option<File>,
     /// Event `n` lies between `bounds[n - 1]` and `bounds[n]`.
     bounds: Vec<u64>,
 }
@@ -39,7 +40,7 @@ impl Journal {
         let failed = |cause| Error::io(format!("open `{}`", path.display()), cause);
         let mut file = super::private_file().read(true).write(true).open(&path).map_err(failed)?;
         // Waits for the last writes of this session's previous stay in memory.
-        file.lock().map_err(failed)?;
+        let held = crate::platform::lock_leaving_readable(&file, &path).map_err(failed)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failed)?;
         if bytes.is_empty() {
@@ -47,7 +48,7 @@ impl Journal {
         }
         let lines = parse(&path, &bytes)?;
         if let Some(repaired) = repair::repair(&path, &bytes, &lines)? {
-            drop(file);
+            drop((file, held));
             document::replace(&path, &repaired)?;
             return Self::open(directory);
         }
@@ -61,7 +62,10 @@ impl Journal {
             EventKind::JournalRepaired { first_lost_seq } => Some(first_lost_seq..=event.seq?),
             _ => None,
         });
-        Ok((Self { path, open: Mutex::new(Open { file, bounds }), reused: reused.collect() }, events))
+        Ok((
+            Self { path, open: Mutex::new(Open { file, _lock: held, bounds }), reused: reused.collect() },
+            events,
+        ))
     }
 
     /// The readable events of a journal, which is left as it is.

@@ -53,7 +53,7 @@ pub async fn prepare(
     }
     blocking(move || copy.iter().try_for_each(|pattern| copy_matches(&root, pattern, &target))).await?;
     let Some(command) = setup else { return Ok(()) };
-    let mut process = Process::shell(&command);
+    let mut process = Process::shell(&command, &env);
     process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), project.root.to_string_lossy().into()));
     run("`worktree.setup`", process).await
 }

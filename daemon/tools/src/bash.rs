@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::hooks::AfterTool;
+use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, ErrorKind, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Process, Registry,
-    Result, Tool, Verdict,
+    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Process, Registry, Result, Tool,
+    Verdict, find_bash,
 };
 
 pub use self::jobs::BackgroundJobs;
@@ -29,7 +29,7 @@ impl Plugin for Shell {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<Bash>().tool::<jobs_tool::Jobs>().hook::<AfterTool>();
+        plugin.tool::<Bash>().tool::<jobs_tool::Jobs>().hook::<AfterTool>().hook::<Checkup>();
     }
 }
 
@@ -54,20 +54,17 @@ impl Tool<Bash> for Shell {
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let plan = Plan::run(command::script(&command, cx)?, cx.workspace());
-        let process = command::process("bash", &["-c", "--", &command], timeout_ms);
+        let process = command::bounded(Process::bash(&command, cx.env())?, timeout_ms);
         if background != Some(true) {
             return Ok(plan.then(async move |cx| {
-                let finished = match cx.run(process.clone()).await {
-                    Err(error) if error.kind == ErrorKind::NotFound => cx.run(off_path(&process)).await,
-                    finished => finished,
-                };
-                Ok(command::report(&process, &finished?, "`timeout_ms` allows longer", &cx))
+                let finished = cx.run(process.clone()).await?;
+                Ok(command::report(&process, &finished, "`timeout_ms` allows longer", &cx))
             }));
         }
         self.jobs.check_room(cx.session_id())?;
         let shown = cx.scrub(command).await;
         Ok(plan.then(async move |cx| {
-            let started = cx.start(process.clone()).or_else(|_| cx.start(off_path(&process)))?;
+            let started = cx.start(process)?;
             let limit = timeout_ms.map(|ms| std::time::Duration::from_millis(ms.get()));
             let id = self.jobs.adopt(cx.session_id(), shown, started, limit);
             let next = format!(r#"the tool `bash_jobs` takes {{"action": "read", "id": {id}}}, or "stop""#);
@@ -76,14 +73,12 @@ impl Tool<Bash> for Shell {
     }
 }
 
-/// For a `PATH` without bash.
-fn off_path(process: &Process) -> Process {
-    let mut process = process.clone();
-    if cfg!(unix) {
-        process.program =
-            if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }.into();
+/// Only Windows can be without a shell.
+impl Hook<Checkup> for Shell {
+    async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
+        let found = || find_bash(cx.env()).map(|path| path.display().to_string());
+        Ok(cfg!(windows).then(found).into_iter().collect())
     }
-    process
 }
 
 /// A model that does not know of a server's crash goes on testing against it.

@@ -15,7 +15,10 @@ const SANDBOXED: &str = "commands are sandboxed: they can write only to the proj
                          network or sockets. If that is the cause, tell the user; only they can lift it";
 
 pub fn process(program: &str, arguments: &[impl AsRef<str>], timeout_ms: Option<NonZeroU64>) -> Process {
-    let mut process = Process::new(program, arguments.iter().map(AsRef::as_ref));
+    bounded(Process::new(program, arguments.iter().map(AsRef::as_ref)), timeout_ms)
+}
+
+pub fn bounded(mut process: Process, timeout_ms: Option<NonZeroU64>) -> Process {
     let timeout_ms = timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU64::get).min(LONGEST_TIMEOUT_MS);
     (process.timeout, process.merge_output, process.keep_bytes) =
         (Duration::from_millis(timeout_ms), true, KEPT_OUTPUT_BYTES);
@@ -51,7 +54,8 @@ pub fn report(process: &Process, finished: &Finished, longer: &str, cx: &Context
         Exit::TimedOut => format!("stopped after {:?}; {longer}", process.timeout),
         other => ending(other),
     };
-    let is_named = |name: &&str| text.contains(name) || process.args.iter().any(|it| it.contains(name));
+    let given = || process.args.iter().chain(process.env.iter().map(|(_, value)| value));
+    let is_named = |name: &&str| text.contains(name) || given().any(|it| it.contains(name));
     let withheld: Vec<_> = cx.env().withheld().filter(is_named).collect();
     let withheld = (!withheld.is_empty()).then(|| {
         format!(

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use wstack_protocol::methods::Variables;
@@ -25,10 +26,10 @@ impl Environment {
         let usable = |(name, value): &(String, String)| {
             !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
         };
-        let (secret, public): (Variables, Variables) = variables
-            .into_iter()
-            .filter(usable)
-            .partition(|(name, value)| is_secret(name, value) || names.contains(&name.as_str()));
+        let (secret, public): (Variables, Variables) =
+            variables.into_iter().filter(usable).partition(|(name, value)| {
+                is_secret(name, value) || names.iter().any(|it| is_same_name(it, name))
+            });
         Self { public: public.into(), secret: secret.into(), ..Self::default() }
     }
 
@@ -38,7 +39,7 @@ impl Environment {
         let missing: Vec<_> = stored.into_iter().filter(|(name, _)| self.get(name).is_none()).collect();
         self.sealed = missing.iter().map(|(name, _)| name.clone()).filter(|name| sealed(name)).collect();
         for (name, value) in missing {
-            Arc::make_mut(&mut self.public).remove(&name);
+            Arc::make_mut(&mut self.public).retain(|other, _| !is_same_name(other, &name));
             Arc::make_mut(&mut self.secret).insert(name, value);
         }
         self
@@ -53,11 +54,19 @@ impl Environment {
     /// A variable that is set and not empty, secret or not.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self.public.get(name).or_else(|| self.secret.get(name)).or_else(|| {
-            let same_on_windows =
-                |(other, _): &(&String, _)| cfg!(windows) && other.eq_ignore_ascii_case(name);
-            self.public.iter().find(same_on_windows).map(|(_, value)| value)
+            let mut all = self.public.iter().chain(self.secret.iter());
+            cfg!(windows).then(|| all.find(|(other, _)| is_same_name(other, name)))?.map(|(_, value)| value)
         });
         found.map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// What `~` stands for. On Windows, `HOME` may be a path that only some shell understands.
+    pub fn user_home(&self) -> Option<&Path> {
+        ["HOME", "USERPROFILE"]
+            .iter()
+            .filter_map(|name| self.get(name))
+            .map(Path::new)
+            .find(|it| it.is_absolute())
     }
 
     /// The variables that may be written to disk.
@@ -80,12 +89,16 @@ impl Environment {
     }
 
     fn is_passed(&self, name: &str) -> bool {
-        !self.sealed.iter().any(|it| it == name)
-            && self
-                .passed
-                .iter()
-                .any(|it| it.strip_suffix('*').map_or(it == name, |prefix| name.starts_with(prefix)))
+        let admits = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(prefix) => name.get(..prefix.len()).is_some_and(|start| is_same_name(start, prefix)),
+            None => is_same_name(pattern, name),
+        };
+        !self.sealed.iter().any(|it| is_same_name(it, name)) && self.passed.iter().any(admits)
     }
+}
+
+fn is_same_name(one: &str, other: &str) -> bool {
+    if cfg!(windows) { one.eq_ignore_ascii_case(other) } else { one == other }
 }
 
 impl fmt::Debug for Environment {

@@ -95,6 +95,7 @@ pub mod schema;
 mod service;
 pub mod shell;
 mod store;
+mod system_shell;
 mod tool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -130,6 +131,7 @@ pub use self::provider::*;
 pub use self::replace::replace_file;
 pub use self::service::*;
 pub use self::store::*;
+pub use self::system_shell::*;
 pub use self::tool::*;
 
 /// Locks a mutex even after a panic under it, so that one failed turn does not fail all later ones.

@@ -1,5 +1,9 @@
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::path::{Component, Path, PathBuf};
+
+/// True of these systems' usual disks, where `.ENV` is `.env`.
+pub const FILE_NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// Where a session works.
 #[derive(Debug, Clone)]
@@ -20,7 +24,7 @@ impl Workspace {
 
     /// The file that a path from a model or a person really names. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> ProjectPath {
-        let path = path.as_ref();
+        let path = native(path.as_ref());
         let written = match (path.strip_prefix("~"), &self.user_home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.cwd.join(path),
@@ -87,10 +91,32 @@ pub fn with_slashes(path: &Path) -> String {
     }
 }
 
+/// On Windows, bash writes `C:/src` as `/c/src`, and a model repeats it.
+pub(crate) fn native(path: &Path) -> Cow<'_, Path> {
+    let with_drive = path.to_str().filter(|_| cfg!(windows)).and_then(with_drive_letter);
+    with_drive.map_or(path.into(), |it| PathBuf::from(it).into())
+}
+
+fn with_drive_letter(path: &str) -> Option<String> {
+    let path = path.strip_prefix('/')?;
+    let (drive, rest) = path.split_once('/').unwrap_or((path, ""));
+    matches!(drive.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z'])
+        .then(|| format!("{}:/{rest}", drive.to_uppercase()))
+}
+
 /// Like `canonicalize`, but also for a file that does not exist yet or a link to one.
 pub fn follow_links(path: &Path) -> PathBuf {
     let mut links_left = 40;
-    dunce::canonicalize(path).unwrap_or_else(|_| walk(PathBuf::new(), path, &mut links_left))
+    dunce::canonicalize(path).unwrap_or_else(|_| {
+        let resolved = walk(PathBuf::new(), path, &mut links_left);
+        if FILE_NAMES_IGNORE_CASE { spelt_as_on_disk(&resolved).unwrap_or(resolved) } else { resolved }
+    })
+}
+
+/// Or a new file in `c:/users/RUNNER~1/app` would not be in the project `C:/Users/runneradmin/app`.
+fn spelt_as_on_disk(path: &Path) -> Option<PathBuf> {
+    let mut folders = path.ancestors().skip(1);
+    folders.find_map(|folder| Some(dunce::canonicalize(folder).ok()?.join(path.strip_prefix(folder).ok()?)))
 }
 
 fn walk(mut resolved: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
@@ -109,4 +135,25 @@ fn walk(mut resolved: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
         }
     }
     resolved
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_first_name_of_one_letter_is_a_drive() {
+        assert_eq!(with_drive_letter("/c/src/a.rs").as_deref(), Some("C:/src/a.rs"));
+        assert_eq!(with_drive_letter("/d").as_deref(), Some("D:/"));
+        assert_eq!(["/tmp/a", "c/src", "//c/share", "/1/a"].map(with_drive_letter), [None, None, None, None]);
+    }
+
+    #[test]
+    fn a_new_file_is_in_the_project_however_the_disk_lets_its_folder_be_spelt() {
+        let disk = tempfile::tempdir().unwrap();
+        let (root, shouted) = (disk.path().join("app"), disk.path().join("APP"));
+        std::fs::create_dir(&root).unwrap();
+        let file = Workspace::new(&root, &root, None).resolve(shouted.join("src/new.rs"));
+        assert_eq!(file.relative() == "src/new.rs", shouted.exists());
+    }
 }

@@ -12,6 +12,8 @@ pub struct Process {
     /// A path, or a name on the session's `PATH`.
     pub program: PathBuf,
     pub args: Vec<String>,
+    /// On Windows, passes the arguments unquoted, for a program such as `cmd` that has rules of its own.
+    pub verbatim: bool,
     /// The session's directory, if `None`.
     pub cwd: Option<PathBuf>,
     /// Added to the session's variables.
@@ -30,6 +32,7 @@ impl Process {
         Self {
             program: program.into(),
             args: args.into_iter().map(Into::into).collect(),
+            verbatim: false,
             cwd: None,
             env: Vec::new(),
             stdin: None,
@@ -37,11 +40,6 @@ impl Process {
             merge_output: false,
             keep_bytes: 8 << 20,
         }
-    }
-
-    /// A command line from config, for the system's own shell.
-    pub fn shell(command: &str) -> Self {
-        if cfg!(windows) { Self::new("cmd", ["/C", command]) } else { Self::new("/bin/sh", ["-c", command]) }
     }
 }
 

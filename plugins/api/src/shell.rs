@@ -65,7 +65,11 @@ impl Command {
     pub fn program(&self) -> Option<&str> {
         let name = self.words.first()?.value()?;
         let name = Path::new(name).file_name().and_then(|name| name.to_str()).unwrap_or(name);
-        Some(name.strip_suffix(".exe").unwrap_or(name))
+        let is_for_windows =
+            |ending: &str| ["exe", "cmd", "bat"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+        Some(
+            name.rsplit_once('.').filter(|(_, ending)| is_for_windows(ending)).map_or(name, |(stem, _)| stem),
+        )
     }
 
     pub fn arguments(&self) -> &[Word] {
@@ -135,7 +139,7 @@ impl Word {
 
     /// The path that the word names from `directory`, if that is certain.
     pub fn path_from(&self, directory: Option<&Path>) -> Option<PathBuf> {
-        let path = Path::new(self.value()?);
+        let path = crate::path::native(Path::new(self.value()?));
         if path.has_root() { Some(path.into()) } else { Some(directory?.join(path)) }
     }
 }

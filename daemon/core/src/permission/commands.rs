@@ -62,7 +62,9 @@ impl CommandPattern {
         let Some((program, arguments)) = self.words.split_first() else { return true };
         let mut operands = command.subcommand().iter().filter(|word| !word.is_option());
         let is_option = |text: &str| text.len() > 1 && text.starts_with('-');
-        command.program().is_some_and(|name| wildcard_match(program, name))
+        // A rule may name `gradlew.bat` with its ending.
+        let file = command.words.first().and_then(Word::value).and_then(|it| it.rsplit('/').next());
+        [command.program(), file].into_iter().flatten().any(|name| wildcard_match(program, name))
             && arguments.iter().all(|pattern| match is_option(pattern) {
                 true => has_option(command, pattern),
                 false => operands

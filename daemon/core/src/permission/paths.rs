@@ -32,7 +32,13 @@ impl PathPattern {
             _ => (Anchor::Project, format!("**/{pattern}")),
         };
         let base = rest.trim_end_matches("/**").trim_end_matches('/');
-        let glob = |text: &str| GlobBuilder::new(text).literal_separator(true).build().ok();
+        let glob = |text: &str| {
+            GlobBuilder::new(text)
+                .literal_separator(true)
+                .case_insensitive(wstack_api::FILE_NAMES_IGNORE_CASE)
+                .build()
+                .ok()
+        };
         let fixed =
             base.split_inclusive('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect();
         Some(Self {

@@ -1,7 +1,13 @@
-//! Who started whom. Without `/proc`, only process groups are known.
+//! Who started whom.
+
+#[cfg_attr(target_os = "macos", path = "table/libproc.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "table/procfs.rs")]
+mod source;
 
 pub use rustix::process::Signal;
 use rustix::process::{self, Pid};
+
+pub use self::source::{all, entry};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
@@ -9,31 +15,6 @@ pub struct Entry {
     pub parent: u32,
     pub group: u32,
     pub session: u32,
-}
-
-pub fn entry(pid: u32) -> Option<Entry> {
-    let from_proc = || {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let mut numbers = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(|field| field.parse().ok());
-        Some(Entry { pid, parent: numbers.next()??, group: numbers.next()??, session: numbers.next()?? })
-    };
-    if cfg!(target_os = "linux") {
-        return from_proc();
-    }
-    let number = |found: rustix::io::Result<Pid>| u32::try_from(found.ok()?.as_raw_nonzero().get()).ok();
-    let known = Some(to_pid(pid)?);
-    Some(Entry {
-        pid,
-        parent: 0,
-        group: number(process::getpgid(known))?,
-        session: number(process::getsid(known))?,
-    })
-}
-
-pub fn all() -> Vec<Entry> {
-    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?)).collect()
 }
 
 /// These groups, and those that their members have started, as `timeout` and `set -m` do.
@@ -66,4 +47,13 @@ pub fn group_exists(group: u32) -> bool {
 /// Never 1: to `kill`, group 1 means every process.
 fn to_pid(number: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(number).ok().filter(|number| *number > 1)?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn this_process_is_listed_with_its_parent() {
+        let own = super::all().into_iter().find(|it| it.pid == std::process::id());
+        assert_eq!(own.map(|it| it.parent), Some(std::os::unix::process::parent_id()));
+    }
 }

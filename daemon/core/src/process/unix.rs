@@ -3,18 +3,26 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::{Child, Command};
-use wstack_api::Exit;
+use wstack_api::{Exit, Process};
 
 use super::GroupWatcher;
 use super::table::{self, Signal};
 
 /// The time between asking to stop and killing.
 const PATIENCE: Duration = Duration::from_millis(800);
+
+/// With its arguments, and no variables.
+pub(super) fn command(program: &Path, process: &Process) -> Command {
+    let mut command = Command::new(program);
+    command.args(&process.args).env_clear();
+    command
+}
 
 pub(super) fn isolate(command: &mut Command, umask: Option<u32>) {
     command.process_group(0);

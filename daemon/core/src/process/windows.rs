@@ -2,17 +2,33 @@
 
 use std::io;
 use std::os::windows::io::OwnedHandle;
+use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::process::{Child, Command};
 use win32job::{ExtendedLimitInfo, Job};
-use wstack_api::{Exit, lock};
+use wstack_api::{Exit, Process, lock};
 
 use super::GroupWatcher;
 
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+
+/// Without these, sockets, `cmd` and temporary files fail. A client that sends few variables leaves them out.
+const SYSTEM_VARIABLES: [&str; 6] = ["SystemRoot", "SystemDrive", "ComSpec", "PATHEXT", "TEMP", "TMP"];
+
+/// With its arguments, and only the system's own variables.
+pub(super) fn command(program: &Path, process: &Process) -> Command {
+    let mut command = Command::new(program);
+    for argument in &process.args {
+        _ = if process.verbatim { command.raw_arg(argument) } else { command.arg(argument) };
+    }
+    command
+        .env_clear()
+        .envs(SYSTEM_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command
+}
 
 pub(super) fn isolate(command: &mut Command, _umask: Option<u32>) {
     command.creation_flags(CREATE_NO_WINDOW);
@@ -26,10 +42,20 @@ pub(super) fn exit_of(status: ExitStatus) -> Exit {
     Exit::Code(status.code().unwrap_or(1))
 }
 
+/// Tells which processes are in a job, without keeping the job open.
+pub struct JobMembers(Weak<Mutex<Option<Job>>>);
+
+impl JobMembers {
+    pub fn pids(&self) -> Vec<u32> {
+        let pids = self.0.upgrade().and_then(|job| lock(&job).as_ref()?.query_process_id_list().ok());
+        pids.into_iter().flatten().filter_map(|pid| pid.try_into().ok()).collect()
+    }
+}
+
 /// Dropping it kills the job.
 pub(super) struct Group {
     pub id: u32,
-    job: Mutex<Option<Job>>,
+    job: Arc<Mutex<Option<Job>>>,
     watcher: Option<Arc<dyn GroupWatcher>>,
 }
 
@@ -42,8 +68,12 @@ impl Group {
         let (id, handle) = child.id().zip(child.raw_handle()).ok_or(io::ErrorKind::NotFound)?;
         let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
         job.assign_process(handle as isize)?;
-        watcher.iter().for_each(|watcher| watcher.started(id, session_id));
-        Ok(Self { id, job: Mutex::new(Some(job)), watcher })
+        let job = Arc::new(Mutex::new(Some(job)));
+        if let Some(watcher) = &watcher {
+            watcher.started(id, session_id);
+            watcher.has_job(id, JobMembers(Arc::downgrade(&job)));
+        }
+        Ok(Self { id, job, watcher })
     }
 
     pub async fn terminate(&self, child: &mut Child) {
@@ -61,9 +91,7 @@ impl Group {
     }
 
     pub fn has_processes(&self) -> bool {
-        lock(&self.job)
-            .as_ref()
-            .is_some_and(|job| job.query_process_id_list().is_ok_and(|ids| !ids.is_empty()))
+        !JobMembers(Arc::downgrade(&self.job)).pids().is_empty()
     }
 }
 

@@ -1,6 +1,6 @@
 use wstack_api::protocol::text::headline;
 use wstack_api::protocol::{AgentMode, Memory, MemoryKind, MemoryScope, Section, Timestamp};
-use wstack_api::{Context, Profile, Result, Workspace};
+use wstack_api::{Context, Profile, Result, describe_system, with_slashes};
 
 use super::{Briefing, SystemPromptBuilder, instructions};
 use crate::skills::Skill;
@@ -34,7 +34,7 @@ impl SystemPromptBuilder for CodingPrompt {
         let is_compact = briefing.profile == Profile::Compact;
         let limit = if is_compact { 1 << 10 } else { 32 << 10 };
         let mut sections = vec![section("role", if is_compact { COMPACT } else { FULL }.into())];
-        sections.extend((!is_compact).then(|| section("environment", surroundings(cx.workspace()))));
+        sections.extend((!is_compact).then(|| section("environment", surroundings(cx))));
         sections.extend(instructions::read(briefing.user_instructions.as_deref(), limit, cx));
         sections.push(section("memory", memories(limit / 4, cx)));
         sections.extend((!is_compact).then(|| section("skills", skills(&briefing.skills, limit / 2, cx))));
@@ -43,12 +43,12 @@ impl SystemPromptBuilder for CodingPrompt {
     }
 }
 
-fn surroundings(workspace: &Workspace) -> String {
+fn surroundings(cx: &Context) -> String {
     format!(
         "Working directory: {}\nProject root: {}\nSystem: {}. Date: {}.",
-        workspace.cwd.display(),
-        workspace.root.display(),
-        std::env::consts::OS,
+        with_slashes(&cx.workspace().cwd),
+        with_slashes(&cx.workspace().root),
+        describe_system(cx.env()),
         Timestamp::now().strftime("%Y-%m-%d"),
     )
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Command, Redirection, Script, Word, WordKind, options};
+use crate::path::native;
 use crate::{Effect, Workspace};
 
 const READERS: &[&str] = &[
@@ -73,11 +74,11 @@ impl Command {
                 continue;
             }
             if word.kind == WordKind::Literal {
-                paths.push(base.join(&word.text));
+                paths.push(base.join(native(Path::new(&word.text))));
                 continue;
             }
-            let pattern =
-                Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(word.text.replace("**", "*"));
+            let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy()))
+                .join(native(Path::new(&word.text.replace("**", "*"))));
             let matches = glob::glob(&pattern.to_string_lossy()).map_err(|_| unknown())?.flatten();
             let names_hidden = word.text.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
             let is_hidden = |path: &PathBuf| {

@@ -59,6 +59,16 @@ fn wrappers_quotes_and_grouping_do_not_hide_a_command() {
 }
 
 #[test]
+fn windows_programs_are_known_without_their_endings_and_its_shells_are_not_followed() {
+    for text in ["npm i", "npm.cmd i", "tools/npm.EXE i"] {
+        assert_eq!(parse(text).commands[0].program(), Some("npm"), "{text}");
+    }
+    for text in ["cmd.exe /c 'git push'", "powershell -Command 'git push'"] {
+        assert!(parse(text).hidden.is_some(), "{text}");
+    }
+}
+
+#[test]
 fn prose_is_not_a_command() {
     assert_eq!(commands("git commit -m \"why git push; matters\""), ["git|commit|-m|why git push; matters"]);
     let text = "git commit -m \"$(cat <<'EOF'\nwhy `git push`\n\nmatters\nEOF\n)\"";

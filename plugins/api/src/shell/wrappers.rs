@@ -61,6 +61,10 @@ impl Parser<'_> {
                 false
             }
             "sh" | "bash" | "zsh" | "dash" | "ksh" => self.shell(command, leading, rest),
+            "cmd" | "powershell" | "pwsh" => {
+                self.hide("only bash's grammar is understood, and this starts another shell");
+                false
+            }
             "eval" => {
                 let texts: Vec<_> = command.arguments().iter().map(|word| word.text.as_str()).collect();
                 let kind = command.arguments().iter().map(|word| word.kind).max();

@@ -1,6 +1,7 @@
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use wstack_api::FILE_NAMES_IGNORE_CASE;
 
 /// Globs as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in it.
 #[derive(Deserialize, JsonSchema)]
@@ -26,8 +27,12 @@ impl TryFrom<Vec<String>> for Globs {
                 .trim_end_matches("/**")
                 .trim_end_matches('/');
             for inside in ["", "/**"] {
+                let whole = format!("{anywhere}{base}{inside}");
                 set.add(
-                    GlobBuilder::new(&format!("{anywhere}{base}{inside}")).literal_separator(true).build()?,
+                    GlobBuilder::new(&whole)
+                        .literal_separator(true)
+                        .case_insensitive(FILE_NAMES_IGNORE_CASE)
+                        .build()?,
                 );
             }
         }

@@ -1,0 +1,68 @@
+//! What the daemon does differently on Linux and macOS.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use interprocess::local_socket::ListenerOptions;
+use interprocess::local_socket::tokio::Stream;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub fn set_up_process(background: bool) {
+    if background {
+        _ = rustix::process::setsid();
+        // A pipe inherited from the first client's shell would otherwise never reach its end.
+        #[allow(unsafe_code)]
+        // SAFETY: nothing in this process has opened a descriptor or started a thread yet.
+        unsafe {
+            close_fds::close_open_fds(3, &[]);
+        }
+    }
+    if cfg!(target_os = "macos") {
+        allow_more_open_files();
+    }
+}
+
+/// macOS starts a process with 256, which a few dozen sessions use up.
+fn allow_more_open_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+
+    const OPEN_MAX: u64 = 10_240;
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.current.map(|now| now.max(OPEN_MAX.min(limit.maximum.unwrap_or(OPEN_MAX))));
+    _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// The socket's directory is what keeps others out.
+pub fn for_owner_only(options: ListenerOptions<'_>) -> io::Result<ListenerOptions<'_>> {
+    Ok(options)
+}
+
+/// The process at the other end, if it is known. Another user's is an error.
+pub fn client_pid(Stream::UdSocket(socket): &Stream) -> io::Result<Option<u32>> {
+    // Unlike interprocess, tokio knows the pid on macOS too.
+    let peer = socket.inner().peer_cred()?;
+    if peer.uid() != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other(format!("it is another user's ({})", peer.uid())));
+    }
+    Ok(peer.pid().and_then(|pid| pid.try_into().ok()))
+}
+
+/// Waits until no one else has locked this file. The lock lasts while it and what is returned are open.
+pub fn lock_leaving_readable(file: &File, _: &Path) -> io::Result<Option<File>> {
+    file.lock().map(|()| None)
+}
+
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Catching these also keeps commands from inheriting them as ignored, after a start under `nohup`.
+    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    Ok(async move {
+        tokio::select! {
+            _ = hangup.recv() => {}
+            _ = quit.recv() => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
