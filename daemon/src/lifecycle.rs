@@ -11,6 +11,7 @@ use std::time::Duration;
 use interprocess::local_socket::tokio::Listener;
 use interprocess::local_socket::traits::tokio::Listener as _;
 use interprocess::local_socket::{ListenerOptions, Name};
+use tokio::time::MissedTickBehavior;
 use tokio_util::task::TaskTracker;
 use wstack_protocol::methods::StopMode;
 use wstack_protocol::{Error, Home, READY_LINE, Result, VERSION};
@@ -24,12 +25,14 @@ use crate::{config, logs, platform, rpc};
 const FAREWELL: Duration = Duration::from_secs(1);
 /// How long a webhook gets to hear how the last turns ended.
 const LAST_POSTS: Duration = Duration::from_secs(5);
+/// How often the daemon looks whether clients can still find it.
+const LOOK_AROUND: Duration = Duration::from_secs(1);
 
 pub fn run(background: bool) -> Result<()> {
     platform::set_up_process(background);
     let home = Home::locate()?;
     let address = home.socket_name()?;
-    let (inherited, lock) = (Inherited::take(&home)?, Lock::open(&home)?);
+    let (inherited, mut lock) = (Inherited::take(&home)?, Lock::open(&home)?);
     let inherited = match inherited {
         Some(inherited) => inherited.take_over(&home, &lock)?,
         None if lock.try_take()? => None,
@@ -62,7 +65,7 @@ pub fn run(background: bool) -> Result<()> {
             stop_signal.await;
             stopping.stop(StopMode::Interrupt).await
         });
-        serve(&daemon, listener, &lock).await;
+        serve(&daemon, listener, &mut lock).await;
         Ok::<_, Error>(daemon)
     });
     let daemon = daemon.inspect_err(|error| tracing::error!("{}", error.message))?;
@@ -81,16 +84,30 @@ fn bind(home: &Home, address: Name<'_>) -> Result<Listener> {
     Ok(listener)
 }
 
-async fn serve(daemon: &Arc<Daemon>, listener: Listener, lock: &Lock) {
+async fn serve(daemon: &Arc<Daemon>, mut listener: Listener, lock: &mut Lock) {
     let (methods, connections) = (rpc::methods(daemon.clone()), TaskTracker::new());
-    while let Some(accepted) = daemon.stopped.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok(stream) => _ = connections.spawn(rpc::serve(stream, daemon.clone(), methods.clone())),
-            Err(cause) => {
-                // Usually too many open files, which a moment may cure.
-                tracing::warn!("cannot accept a connection: {cause}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+    let mut looks = tokio::time::interval(LOOK_AROUND);
+    looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            () = daemon.stopped.cancelled() => break,
+            accepted = listener.accept() => match accepted {
+                Ok(stream) => _ = connections.spawn(rpc::serve(stream, daemon.clone(), methods.clone())),
+                Err(cause) => {
+                    // Usually too many open files, which a moment may cure.
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+            _ = looks.tick() => match lock.is_on(&daemon.home) {
+                true => stay_reachable(&daemon.home, &mut listener, lock)
+                    .unwrap_or_else(|error| tracing::warn!("{}", error.message)),
+                false => {
+                    // The path may be another daemon's by now.
+                    listener.do_not_reclaim_name_on_drop();
+                    _ = daemon.stop(StopMode::Interrupt).await;
+                }
+            },
         }
     }
     lock.mark_stopping();
@@ -99,4 +116,15 @@ async fn serve(daemon: &Arc<Daemon>, listener: Listener, lock: &Lock) {
     connections.close();
     _ = tokio::time::timeout(FAREWELL, connections.wait()).await;
     _ = tokio::time::timeout(LAST_POSTS, daemon.connections.posts_ended()).await;
+}
+
+/// Puts back the lock file and the socket, if a person or a cleaner of `/tmp` has deleted them.
+fn stay_reachable(home: &Home, listener: &mut Listener, lock: &mut Lock) -> Result<()> {
+    lock.renew(home)?;
+    if cfg!(unix) && !home.socket().exists() {
+        tracing::warn!("the socket was deleted; making another");
+        listener.do_not_reclaim_name_on_drop();
+        *listener = bind(home, home.socket_name()?)?;
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ mod settings;
 mod setup;
 mod store;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -99,7 +99,7 @@ impl Sessions {
             .or_else(|| self.index.get(reference).transpose());
         let in_team = || {
             let main = main_of(project?);
-            let mut named = self.index.of_team(&main).filter(is_named);
+            let mut named = self.index.recent(Some(&main)).filter(is_named);
             // A guest's name comes from its program, and does not take over one that a person chose.
             let is_guest =
                 |it: &Result<SessionSummary>| it.as_ref().is_ok_and(|it| it.origin == Origin::Guest);
@@ -127,25 +127,33 @@ impl Sessions {
 
     /// Every session of a main checkout and its worktrees, newest first.
     pub fn of_team(&self, main: &Path) -> impl Iterator<Item = Result<SessionSummary>> {
-        self.index.of_team(main).map(|stored| stored.map(|it| self.current(it)))
+        self.index.recent(Some(main)).map(|stored| stored.map(|it| self.current(it)))
     }
 
     /// Newest first. Within a project, only the sessions that people started there, `--worktree` included.
     pub fn list(&self, project: Option<&Path>, limit: usize) -> Result<Vec<SessionSummary>> {
-        let stored: Vec<_> = match project {
-            Some(root) => {
-                let main = main_of(root);
-                let is_here = |it: &SessionSummary| {
-                    it.project == root || it.branch.is_some() && root == main && it.project.exists()
+        let main = project.map(main_of);
+        let is_listed = |it: &SessionSummary| {
+            project.zip(main.as_deref()).is_none_or(|(root, main)| {
+                let is_its_worktree = || {
+                    root == main
+                        && it.branch.is_some()
+                        && it.main_checkout.as_deref() == Some(main)
+                        && it.project.exists()
                 };
-                let is_listed = |it: &Result<SessionSummary>| {
-                    it.as_ref().map_or(true, |it| it.origin == Origin::Person && is_here(it))
-                };
-                self.index.of_team(&main).filter(is_listed).take(limit).collect::<Result<_>>()?
-            }
-            None => self.index.with_prefix("").collect::<Result<_>>()?,
+                it.origin == Origin::Person && (it.project == root || is_its_worktree())
+            })
         };
-        let mut all: Vec<_> = stored.into_iter().map(|summary| self.current(summary)).collect();
+        // The index does not follow a turn step by step, so it may have a running session far down.
+        let mut all: Vec<_> =
+            self.loaded().iter().map(|live| live.agent.summary()).filter(is_listed).collect();
+        let loaded: HashSet<_> = all.iter().map(|it| it.id.clone()).collect();
+        let is_wanted = |it: &SessionSummary| is_listed(it) && !loaded.contains(&it.id);
+        for stored in
+            self.index.recent(main.as_deref()).filter(|it| it.as_ref().map_or(true, is_wanted)).take(limit)
+        {
+            all.push(self.current(stored?));
+        }
         all.sort_by_key(|summary| std::cmp::Reverse(summary.updated_at));
         all.truncate(limit);
         Ok(all)

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -93,9 +93,11 @@ impl Books {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
             bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
         };
-        let lines = bytes.split(|byte| *byte == b'\n');
-        let charges: Vec<Charge> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
-        if charges.iter().any(|it| it.format > FORMAT) { Err(storage::too_new(&path)) } else { Ok(charges) }
+        let charge = |line| match serde_json::from_slice(line) {
+            Ok(charge @ Charge { format: ..=FORMAT, .. }) => Some(Ok(charge)),
+            _ => storage::is_later(line, FORMAT).then(|| Err(storage::too_new(&path))),
+        };
+        bytes.split(|byte| *byte == b'\n').filter_map(charge).collect()
     }
 
     fn append(&self, day: &mut Day, charge: &Charge) -> Result<()> {
@@ -106,9 +108,10 @@ impl Books {
             Some(file) => file,
             None => {
                 storage::create_directory(&self.folder)?;
-                let file = storage::private_file().append(true).open(&path).map_err(failed)?;
+                let file = storage::private_file().read(true).append(true).open(&path).map_err(failed)?;
                 match file.metadata().map_err(failed)?.len() {
                     0 => storage::sync_parent(&path)?,
+                    length if ends_in_a_later_format(&file, length) => return Err(storage::too_new(&path)),
                     // The last line may have been cut short.
                     _ => line.insert(0, '\n'),
                 }
@@ -119,6 +122,12 @@ impl Books {
         day.file = Some(file);
         Ok(())
     }
+}
+
+fn ends_in_a_later_format(mut file: &File, length: u64) -> bool {
+    let mut tail = Vec::new();
+    _ = file.seek(SeekFrom::Start(length.saturating_sub(8192))).and_then(|_| file.read_to_end(&mut tail));
+    tail.split(|byte| *byte == b'\n').any(|line| storage::is_later(line, FORMAT))
 }
 
 struct ProjectLedger {

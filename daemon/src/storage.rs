@@ -13,7 +13,7 @@ use std::path::Path;
 use wstack_protocol::{Error, Result};
 
 pub use self::guidance::{MemoryFiles, ModeFile};
-pub use self::index::{Index, broken};
+pub use self::index::{Index, broken, has_failed};
 pub use self::journal::{FORMAT, Journal};
 pub use self::plugin_files::PluginFiles;
 
@@ -39,6 +39,15 @@ pub fn sync_parent(path: &Path) -> Result<()> {
     File::open(parent)
         .and_then(|it| it.sync_all())
         .map_err(|cause| Error::io(format!("sync `{}`", parent.display()), cause))
+}
+
+/// Whether this JSON has a later `format` than the one that is known.
+pub fn is_later(json: &[u8], known: u32) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Marked {
+        format: u64,
+    }
+    serde_json::from_slice(json).is_ok_and(|Marked { format }| format > known.into())
 }
 
 pub fn too_new(path: &Path) -> Error {

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde_json::json;
-use wstack_protocol::methods::{CancelTurn, GetDaemonStatus, ListSessions, ResumeTurn, StopMode};
+use wstack_protocol::methods::{CancelTurn, GetActivity, GetDaemonStatus, ResumeTurn, StopMode};
 use wstack_protocol::{DaemonStatus, Error, Result};
 
 use super::Context;
@@ -79,8 +79,8 @@ async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
     // Stopping needs no handshake, so a daemon of any version can be stopped.
     _ = connection.initialize().await;
     if mode == StopMode::Suspend {
-        let sessions = connection.call_promptly(ListSessions::default()).await.unwrap_or_default();
-        for session in sessions.iter().filter(|session| session.status.is_active()) {
+        let at_work = connection.call_promptly(GetActivity {}).await.unwrap_or_default();
+        for session in at_work.iter().map(|it| &it.session).filter(|session| session.status.is_active()) {
             output::note(format!("Waiting for the step of session {} ({})…", session.id, session.title));
         }
     }

@@ -10,6 +10,8 @@ use crate::output;
 use crate::terminal::Terminal;
 use crate::view::{self, Mode, View};
 
+const USUAL_LIMIT: usize = 100;
+
 #[derive(Args)]
 pub struct Sessions {
     #[command(subcommand)]
@@ -23,7 +25,7 @@ enum Action {
         /// Every project's, and those of subagents, jobs and `tool call`
         #[arg(long)]
         all: bool,
-        /// Only the newest N
+        /// The newest N, or with 0 all of them [default: 100]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
@@ -46,9 +48,16 @@ impl Sessions {
         match self.action.unwrap_or(Action::List { all: false, limit: None }) {
             Action::List { all, limit } => {
                 let cwd = if all { None } else { Some(cx.cwd()?) };
-                cx.report(&cx.connect().await?.call(ListSessions { cwd, limit }).await?, |sessions| {
-                    list(sessions, all)
-                })
+                // One more than usual tells whether any are left out.
+                let asked = Some(limit.unwrap_or(USUAL_LIMIT + 1)).filter(|limit| *limit > 0);
+                let mut sessions = cx.connect().await?.call(ListSessions { cwd, limit: asked }).await?;
+                let has_more = limit.is_none() && sessions.len() > USUAL_LIMIT;
+                sessions.truncate(sessions.len() - usize::from(has_more));
+                cx.report(&sessions, |sessions| list(sessions, all))?;
+                if has_more {
+                    output::note(format!("These are the newest {USUAL_LIMIT}; `--limit 0` lists every one."));
+                }
+                Ok(())
             }
             Action::Show(session) => show(&session.id, cx).await,
             Action::Export(session) => {

@@ -240,6 +240,11 @@ impl Turn {
 
     async fn perform(self: &Arc<Self>, action: Action<'_>, effects: &Effects) -> Result<Output> {
         if effects.writes().next().is_some() {
+            // Or the write would bring back an empty shell of the project.
+            let root = &self.setup.workspace.root;
+            if !root.is_dir() {
+                return Err(Error::failed(format!("the project `{}` no longer exists", root.display())));
+            }
             let (locks, effects, umask) = (self.session.locks.clone(), effects.clone(), self.setup.umask);
             blocking(move || writes::apply(&effects, &locks, umask)).await?;
         }

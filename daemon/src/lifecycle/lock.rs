@@ -4,7 +4,9 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use wstack_protocol::{Error, Home, Result};
+use wstack_protocol::{Error, Home, Result, create_private_dir};
+
+use crate::platform;
 
 /// The lock lasts as long as the file is open, and children do not inherit it.
 ///
@@ -14,6 +16,8 @@ pub struct Lock {
     file: File,
     pid_file: File,
     path: PathBuf,
+    /// Locked too, where the system can, so that deleting the file does not let a second daemon in.
+    folder: Option<File>,
 }
 
 impl Lock {
@@ -23,11 +27,19 @@ impl Lock {
             file.map_err(|cause| Error::io(format!("open `{}`", path.display()), cause))
         };
         let path = home.lock_file();
-        Ok(Self { file: open(&path)?, pid_file: open(&home.pid_file())?, path })
+        Ok(Self {
+            file: open(&path)?,
+            pid_file: open(&home.pid_file())?,
+            path,
+            folder: File::open(home.path()).ok(),
+        })
     }
 
     /// False if another process has it.
     pub fn try_take(&self) -> Result<bool> {
+        if let Some(Err(TryLockError::WouldBlock)) = self.folder.as_ref().map(File::try_lock) {
+            return Ok(false);
+        }
         match self.file.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(false),
             taken => self.sign(taken.map_err(io::Error::from)).map(|()| true),
@@ -36,7 +48,26 @@ impl Lock {
 
     #[cfg(unix)]
     pub fn wait(&self) -> Result<()> {
+        _ = self.folder.as_ref().map(File::lock);
         self.sign(self.file.lock())
+    }
+
+    /// False once the home has been deleted or moved.
+    pub fn is_on(&self, home: &Home) -> bool {
+        self.folder.as_ref().is_none_or(|folder| !platform::has_left(folder, home.path()))
+    }
+
+    /// Locks a new file, if the old one has been deleted.
+    pub fn renew(&mut self, home: &Home) -> Result<()> {
+        if !platform::has_left(&self.file, &self.path) {
+            return Ok(());
+        }
+        self.path.parent().map_or(Ok(()), create_private_dir)?;
+        let fresh = Self { folder: None, ..Self::open(home)? };
+        if fresh.try_take()? {
+            (self.file, self.pid_file) = (fresh.file, fresh.pid_file);
+        }
+        Ok(())
     }
 
     pub fn mark_stopping(&self) {

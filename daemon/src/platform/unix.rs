@@ -1,7 +1,8 @@
 //! What the daemon does differently on Linux and macOS.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use interprocess::local_socket::ListenerOptions;
@@ -51,6 +52,15 @@ pub fn client_pid(Stream::UdSocket(socket): &Stream) -> io::Result<Option<u32>> 
 /// Waits until no one else has locked this file. The lock lasts while it and what is returned are open.
 pub fn lock_leaving_readable(file: &File, _: &Path) -> io::Result<Option<File>> {
     file.lock().map(|()| None)
+}
+
+/// Whether the path now leads to nothing, or to another file than this one.
+pub fn has_left(file: &File, path: &Path) -> bool {
+    let identity = |it: Metadata| (it.dev(), it.ino());
+    match path.metadata() {
+        Ok(there) => file.metadata().is_ok_and(|own| identity(own) != identity(there)),
+        Err(cause) => cause.kind() == io::ErrorKind::NotFound,
+    }
 }
 
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {

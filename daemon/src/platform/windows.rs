@@ -31,6 +31,10 @@ pub fn lock_leaving_readable(_: &File, path: &Path) -> io::Result<Option<File>> 
     beside.lock().map(|()| Some(beside))
 }
 
+pub fn has_left(_: &File, path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut broken, mut closed) = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
     Ok(async move {

@@ -213,6 +213,10 @@ pub fn setup_for(
         }
         None => usual_cwd,
     };
+    if !cwd.is_dir() {
+        return Err(Error::not_found(format!("the session's folder `{}` has gone", cwd.display()))
+            .hint("bring the folder back, or start a new session"));
+    }
     let user_home = env.user_home();
     let others = user_home.iter().flat_map(|home| skills::FOLDERS[1..].iter().map(|name| home.join(name)));
     let user_folders: Vec<_> = [daemon.home.path().to_owned()].into_iter().chain(others).collect();

@@ -33,6 +33,9 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|old| super::is_later(&old, FORMAT)) {
+        return Err(super::too_new(path));
+    }
     let mut bytes =
         serde_json::to_vec_pretty(&Versioned { format: FORMAT, content }).map_err(Error::failed)?;
     bytes.push(b'\n');

@@ -3,22 +3,27 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
+use sled::Db;
+use wstack_api::lock;
 use wstack_protocol::{Error, Home, Result, SessionSummary, create_private_dir, path_digest};
 
 use super::Journal;
 
 const TOKEN: &str = "closed";
 const SESSION: &str = "session/";
+const ALL: &str = "all";
+/// An index with another number is rebuilt.
+const LAYOUT: (&str, &str) = ("layout", "1");
 
-/// Keys are `session/<id>` for a summary, and `recent/<main checkout>/<time>/<id>` for the order. Each
+/// Keys are `session/<id>` for a summary, and `recent/<main checkout or "all">/<time>/<id>` for the order. Each
 /// mailbox has keys under `mail/`.
 pub struct Index {
-    pub db: sled::Db,
-    /// Holds the same token as the database only after a daemon has closed it in good order.
-    marker: PathBuf,
+    db: Mutex<Db>,
+    home: Home,
     missed_a_write: AtomicBool,
 }
 
@@ -29,124 +34,165 @@ struct Entry {
     bytes: u64,
 }
 
+type Summaries = Box<dyn Iterator<Item = Result<SessionSummary>>>;
+
 impl Index {
     pub fn open(home: &Home) -> Result<Self> {
-        let directory = home.path().join("index");
-        Self::open_at(&directory, home).or_else(|error| {
+        let db = open(home).or_else(|error| {
             tracing::warn!("rebuilding the index: {}", error.message);
-            let aside = directory.with_extension("broken");
+            let aside = directory(home).with_extension("broken");
             _ = fs::remove_dir_all(&aside);
-            fs::rename(&directory, aside).map_err(|cause| Error::io("move the broken index aside", cause))?;
-            Self::open_at(&directory, home)
-        })
+            fs::rename(directory(home), aside).map_err(|_| error)?;
+            open(home)
+        })?;
+        Ok(Self { db: db.into(), home: home.clone(), missed_a_write: AtomicBool::new(false) })
     }
 
-    fn open_at(directory: &Path, home: &Home) -> Result<Self> {
-        create_private_dir(directory)?;
-        let config = || sled::Config::new().path(directory).cache_capacity(1 << 20).flush_every_ms(None);
-        let db = std::panic::catch_unwind(|| config().open())
-            .map_err(|_| Error::failed("sled panicked"))?
-            .map_err(broken)?;
-        let index = Self { db, marker: directory.join(TOKEN), missed_a_write: AtomicBool::new(false) };
-        let (in_file, in_db) = (fs::read(&index.marker).ok(), index.db.get(TOKEN).map_err(broken)?);
-        if fs::remove_file(&index.marker).is_ok() {
-            super::sync_parent(&index.marker)?;
+    /// After one failed write, as on a full disk, sled fails for good. This then builds another database.
+    pub fn db(&self) -> Result<Db> {
+        let mut db = lock(&self.db);
+        if has_failed(&db) {
+            _ = fs::remove_dir_all(directory(&self.home));
+            *db = open(&self.home)?;
+            tracing::warn!("rebuilt the index after a failed write");
         }
-        if in_file.is_none() || in_file.as_deref() != in_db.as_deref() {
-            index.catch_up(home)?;
-        }
-        Ok(index)
+        Ok(db.clone())
     }
 
+    /// Leaves the same token in the database and beside it, which tells the next daemon that it is up to date.
     pub fn close(&self) {
-        let token = wstack_core::new_id();
+        let (db, token) = (lock(&self.db), wstack_core::new_id());
         let whole = !self.missed_a_write.load(Ordering::Relaxed);
-        if whole && self.db.insert(TOKEN, token.as_str()).and_then(|_| self.db.flush()).is_ok() {
-            _ = fs::write(&self.marker, token);
+        if whole && db.insert(TOKEN, token.as_str()).and_then(|_| db.flush()).is_ok() {
+            _ = fs::write(directory(&self.home).join(TOKEN), token);
         }
     }
 
     /// A failure costs only a slower next start: the journals have everything.
     pub fn put(&self, summary: &SessionSummary, bytes: u64) {
-        if let Err(error) = self.replace(&summary.id, Some(Entry { summary: summary.clone(), bytes })) {
+        let entry = Some(Entry { summary: summary.clone(), bytes });
+        if let Err(error) = self.db().and_then(|db| replace(&db, &summary.id, entry)) {
             tracing::warn!("{}", error.message);
             self.missed_a_write.store(true, Ordering::Relaxed);
         }
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {
-        self.replace(id, None)
+        replace(&self.db()?, id, None)
     }
 
     pub fn get(&self, id: &str) -> Result<Option<SessionSummary>> {
-        Ok(self.entry(id)?.map(|entry| entry.summary))
+        Ok(entry(&self.db()?, id)?.map(|entry| entry.summary))
     }
 
-    pub fn with_prefix(&self, start_of_id: &str) -> impl Iterator<Item = Result<SessionSummary>> + use<> {
-        self.db
-            .scan_prefix(format!("{SESSION}{start_of_id}"))
-            .values()
-            .map(|value| Ok(decode(&value.map_err(broken)?)?.summary))
+    pub fn with_prefix(&self, start_of_id: &str) -> Summaries {
+        self.scan(|db| with_prefix(&db, start_of_id))
     }
 
-    /// Newest first.
-    pub fn of_team(&self, root: &Path) -> impl Iterator<Item = Result<SessionSummary>> {
-        let ids = self.db.scan_prefix(format!("recent/{}/", path_digest(root))).values().rev();
-        ids.filter_map(|id| {
-            id.map_err(broken).and_then(|id| self.get(&String::from_utf8_lossy(&id))).transpose()
+    /// The sessions of a main checkout and its worktrees, or all, newest first.
+    pub fn recent(&self, main: Option<&Path>) -> Summaries {
+        let prefix = format!("recent/{}/", main.map_or(ALL.into(), path_digest));
+        self.scan(|db| {
+            db.scan_prefix(prefix).values().rev().filter_map(move |id| {
+                let found = id.map_err(broken).and_then(|id| entry(&db, &String::from_utf8_lossy(&id)));
+                found.map(|entry| entry.map(|it| it.summary)).transpose()
+            })
         })
     }
 
-    fn entry(&self, id: &str) -> Result<Option<Entry>> {
-        self.db.get(format!("{SESSION}{id}")).map_err(broken)?.map(|value| decode(&value)).transpose()
+    fn scan<I: Iterator<Item = Result<SessionSummary>> + 'static>(
+        &self,
+        start: impl FnOnce(Db) -> I,
+    ) -> Summaries {
+        match self.db() {
+            Ok(db) => Box::new(start(db)),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
     }
+}
 
-    fn replace(&self, id: &str, entry: Option<Entry>) -> Result<()> {
-        let order = |Entry { summary, .. }: &Entry| {
-            format!(
-                "recent/{}/{:020}/{id}",
-                path_digest(summary.main_checkout.as_ref().unwrap_or(&summary.project)),
-                summary.updated_at.as_microsecond()
-            )
-        };
-        let (key, mut batch) = (format!("{SESSION}{id}"), sled::Batch::default());
-        self.entry(id)?.iter().for_each(|old| batch.remove(order(old).as_str()));
-        match entry {
-            Some(entry) => {
-                batch.insert(order(&entry).as_str(), id);
-                batch.insert(key.as_str(), serde_json::to_vec(&entry).map_err(Error::failed)?);
-            }
-            None => batch.remove(key.as_str()),
-        }
-        self.db.apply_batch(batch).map_err(broken)
-    }
+pub fn has_failed(db: &Db) -> bool {
+    db.context.global_error().is_err()
+}
 
-    /// Reads only the journals whose length is not what the index remembers.
-    fn catch_up(&self, home: &Home) -> Result<()> {
-        let children = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
-        let mut on_disk = HashSet::new();
-        for session in children(home.path().join("projects"))
-            .flat_map(|project| children(project.path().join("sessions")))
-        {
-            let (id, path) =
-                (session.file_name().to_string_lossy().into_owned(), Journal::path_in(&session.path()));
-            let Ok(bytes) = path.metadata().map(|it| it.len()) else { continue };
-            if self.entry(&id)?.is_none_or(|entry| entry.bytes != bytes) {
-                match Journal::peek(&path).map(|events| wstack_core::summarize(&events)) {
-                    Ok(summary) if summary.id == id => self.replace(&id, Some(Entry { summary, bytes }))?,
-                    _ => tracing::warn!("`{}` cannot be read as a journal", path.display()),
-                }
-            }
-            on_disk.insert(id);
-        }
-        for summary in self.with_prefix("") {
-            let id = summary?.id;
-            if !on_disk.contains(&id) {
-                self.remove(&id)?;
-            }
-        }
-        self.db.flush().map(drop).map_err(broken)
+fn directory(home: &Home) -> PathBuf {
+    home.path().join("index")
+}
+
+fn open(home: &Home) -> Result<Db> {
+    let directory = directory(home);
+    create_private_dir(&directory)?;
+    let config = || sled::Config::new().path(&directory).cache_capacity(1 << 20).flush_every_ms(None);
+    let db = std::panic::catch_unwind(|| config().open())
+        .map_err(|_| Error::failed("sled panicked"))?
+        .map_err(broken)?;
+    match db.get(LAYOUT.0).map_err(broken)? {
+        Some(layout) if layout == LAYOUT.1 => {}
+        None if db.is_empty() => _ = db.insert(LAYOUT.0, LAYOUT.1).map_err(broken)?,
+        _ => return Err(broken("another version of wstack wrote it")),
     }
+    let marker = directory.join(TOKEN);
+    let (in_file, in_db) = (fs::read(&marker).ok(), db.get(TOKEN).map_err(broken)?);
+    if fs::remove_file(&marker).is_ok() {
+        super::sync_parent(&marker)?;
+    }
+    if in_file.is_none() || in_file.as_deref() != in_db.as_deref() {
+        catch_up(&db, home)?;
+    }
+    Ok(db)
+}
+
+/// Reads only the journals whose length is not what the index remembers.
+fn catch_up(db: &Db, home: &Home) -> Result<()> {
+    let children = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut on_disk = HashSet::new();
+    for session in
+        children(home.path().join("projects")).flat_map(|project| children(project.path().join("sessions")))
+    {
+        let (id, path) =
+            (session.file_name().to_string_lossy().into_owned(), Journal::path_in(&session.path()));
+        let Ok(bytes) = path.metadata().map(|it| it.len()) else { continue };
+        if entry(db, &id)?.is_none_or(|entry| entry.bytes != bytes) {
+            match Journal::summarize(&path) {
+                Ok(summary) if summary.id == id => replace(db, &id, Some(Entry { summary, bytes }))?,
+                _ => tracing::warn!("`{}` cannot be read as a journal", path.display()),
+            }
+        }
+        on_disk.insert(id);
+    }
+    for summary in with_prefix(db, "") {
+        let id = summary?.id;
+        if !on_disk.contains(&id) {
+            replace(db, &id, None)?;
+        }
+    }
+    db.flush().map(drop).map_err(broken)
+}
+
+fn with_prefix(db: &Db, start_of_id: &str) -> impl Iterator<Item = Result<SessionSummary>> + use<> {
+    let values = db.scan_prefix(format!("{SESSION}{start_of_id}")).values();
+    values.map(|value| Ok(decode(&value.map_err(broken)?)?.summary))
+}
+
+fn entry(db: &Db, id: &str) -> Result<Option<Entry>> {
+    db.get(format!("{SESSION}{id}")).map_err(broken)?.map(|value| decode(&value)).transpose()
+}
+
+fn replace(db: &Db, id: &str, new: Option<Entry>) -> Result<()> {
+    let places = |Entry { summary, .. }: &Entry| {
+        [ALL.into(), path_digest(summary.main_checkout.as_ref().unwrap_or(&summary.project))]
+            .map(|list| format!("recent/{list}/{:020}/{id}", summary.updated_at.as_microsecond()))
+    };
+    let (key, mut batch) = (format!("{SESSION}{id}"), sled::Batch::default());
+    entry(db, id)?.iter().flat_map(places).for_each(|old| batch.remove(old.as_str()));
+    match new {
+        Some(entry) => {
+            places(&entry).iter().for_each(|place| batch.insert(place.as_str(), id));
+            batch.insert(key.as_str(), serde_json::to_vec(&entry).map_err(Error::failed)?);
+        }
+        None => batch.remove(key.as_str()),
+    }
+    db.apply_batch(batch).map_err(broken)
 }
 
 fn decode(value: &[u8]) -> Result<Entry> {
@@ -154,6 +200,8 @@ fn decode(value: &[u8]) -> Result<Entry> {
 }
 
 pub fn broken(cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!("the index failed: {cause}"))
-        .hint("nothing is lost; stop the daemon and delete `index` in the wstack home to have it rebuilt")
+    Error::failed(format!("the index failed: {cause}")).hint(
+        "nothing is lost; if the disk is full, free some space; otherwise stop the daemon and delete `index` in the \
+         wstack home to have it rebuilt",
+    )
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use wstack_api::lock;
-use wstack_protocol::{Error, Event, EventKind, Result};
+use wstack_protocol::{Error, Event, EventKind, Result, SessionSummary, Timestamp};
 
 use super::{document, repair};
 
@@ -68,11 +68,27 @@ impl Journal {
         ))
     }
 
-    /// The readable events of a journal, which is left as it is.
-    pub fn peek(path: &Path) -> Result<Vec<Event>> {
+    /// From the readable events of a journal, which is left as it is.
+    pub fn summarize(path: &Path) -> Result<SessionSummary> {
         let bytes =
             std::fs::read(path).map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
-        Ok(parse(path, &bytes)?.into_iter().filter_map(|(_, event)| event).collect())
+        match parse(path, &bytes) {
+            Ok(lines) => Ok(wstack_core::summarize(&Vec::from_iter(lines.into_iter().filter_map(|it| it.1)))),
+            // Listed all the same, or a downgrade would look like a loss.
+            Err(error) => {
+                let header = header(&bytes);
+                let (id, project) =
+                    header["sessionId"].as_str().zip(header["project"].as_str()).ok_or(error)?;
+                let (title, updated_at) = ("(written by a later version of wstack)".into(), Timestamp::now());
+                Ok(SessionSummary {
+                    id: id.into(),
+                    project: project.into(),
+                    title,
+                    updated_at,
+                    ..Default::default()
+                })
+            }
+        }
     }
 
     /// Returns the journal's new length, once the events are on disk.
@@ -135,11 +151,14 @@ pub(super) fn encode(event: &Event, bytes: &mut Vec<u8>) -> Result<()> {
 pub(super) type Line<'a> = (&'a [u8], Option<Event>);
 
 fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Line<'a>>> {
-    let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').peekable();
-    let header: serde_json::Value =
-        lines.peek().and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default();
-    if header["format"].as_u64() > Some(FORMAT.into()) {
+    if header(bytes)["format"].as_u64() > Some(FORMAT.into()) {
         return Err(super::too_new(path));
     }
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n');
     Ok(lines.map(|line| (line, serde_json::from_slice(line).ok())).collect())
+}
+
+fn header(bytes: &[u8]) -> serde_json::Value {
+    let first = bytes.split(|byte| *byte == b'\n').next();
+    first.and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default()
 }

@@ -69,7 +69,7 @@ impl Sender {
 
 impl Daemon {
     pub fn postbox(&self, project: &Project) -> Arc<Postbox> {
-        let open = |folder: &PathBuf| Arc::new(Postbox::new(folder, self.sessions.index.db.clone()));
+        let open = |folder: &PathBuf| Arc::new(Postbox::new(folder, self.sessions.index.clone()));
         lock(&self.mailboxes.0).entry(project.shared_state.clone()).or_insert_with_key(open).clone()
     }
 

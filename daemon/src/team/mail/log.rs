@@ -94,12 +94,9 @@ impl Log {
                 line.push(b'\n');
             }
             let place = (position, position + line.len() as u64);
-            let is_later = || {
-                serde_json::from_slice::<Line<serde_json::Value>>(&line).is_ok_and(|it| it.format > FORMAT)
-            };
             match serde_json::from_slice::<Line<Record>>(&line) {
                 Ok(Line { format: ..=FORMAT, record }) => visit(&record, place, &line)?,
-                _ if is_later() => return Err(storage::too_new(&self.path)),
+                _ if storage::is_later(&line, FORMAT) => return Err(storage::too_new(&self.path)),
                 _ => tracing::warn!("`{}` has an unreadable line at byte {position}", self.path.display()),
             }
             position = place.1;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -10,7 +10,7 @@ use wstack_api::lock;
 use wstack_protocol::{EVERYONE, Error, Mail, MailKind, Result, Timestamp, digest, path_digest};
 
 use super::log::{Log, Place, Record};
-use crate::storage::broken;
+use crate::storage::{Index, broken, has_failed};
 
 /// The list of status broadcasts, which is apart so that they cannot crowd out the others.
 pub const STATUSES: &str = "*status";
@@ -18,9 +18,10 @@ pub const STATUSES: &str = "*status";
 /// Its methods may block.
 pub struct Postbox {
     path: PathBuf,
-    index: MailIndex,
+    prefix: String,
+    database: Arc<Index>,
     /// Opened on first use.
-    log: Mutex<Option<Log>>,
+    open: Mutex<Option<(Log, MailIndex)>>,
     /// The newest message's number, once the log is open.
     pub latest: watch::Sender<Option<u64>>,
 }
@@ -52,9 +53,9 @@ pub struct Reader<'a> {
 }
 
 impl Postbox {
-    pub fn new(folder: &Path, db: sled::Db) -> Self {
-        let index = MailIndex { db, prefix: format!("mail/{}/", path_digest(folder)) };
-        Self { path: folder.join("mail.jsonl"), index, log: Mutex::default(), latest: Default::default() }
+    pub fn new(folder: &Path, database: Arc<Index>) -> Self {
+        let (path, prefix) = (folder.join("mail.jsonl"), format!("mail/{}/", path_digest(folder)));
+        Self { path, prefix, database, open: Mutex::default(), latest: Default::default() }
     }
 
     /// Numbers and stores a message; or returns the one that its sender stored with this key.
@@ -115,20 +116,21 @@ impl Postbox {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
-        let mut open = lock(&self.log);
-        let mut log = match open.take() {
-            Some(log) => log,
+        let mut open = lock(&self.open);
+        let (mut log, index) = match open.take().filter(|(_, index)| !has_failed(&index.db)) {
+            Some(both) => both,
             None => self.open()?,
         };
-        let outcome = work(&mut Reader { index: &self.index, log: &mut log });
+        let outcome = work(&mut Reader { index: &index, log: &mut log });
         // After a failed write the index may be behind, and opening catches it up.
-        *open = Some(log)
+        *open = Some((log, index))
             .filter(|_| !matches!(&outcome, Err(error) if error.kind == wstack_protocol::ErrorKind::Failed));
         outcome
     }
 
-    fn open(&self) -> Result<Log> {
-        let (mut log, index) = (Log::open(&self.path)?, &self.index);
+    fn open(&self) -> Result<(Log, MailIndex)> {
+        let (mut log, index) =
+            (Log::open(&self.path)?, MailIndex { db: self.database.db()?, prefix: self.prefix.clone() });
         let end = index
             .load::<End>("end")?
             .filter(|end| log.bytes(end.place).is_ok_and(|line| digest(&line) == end.digest));
@@ -142,7 +144,7 @@ impl Postbox {
         }
         log.replay(end.map_or(0, |end| end.place.1), |record, place, line| index.add(record, place, line))?;
         self.latest.send_replace(Some(index.latest()?));
-        Ok(log)
+        Ok((log, index))
     }
 }
 
