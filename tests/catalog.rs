@@ -1,7 +1,6 @@
 //! What holds for all of the plugins that ship with wstack.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use wstack_core::api::PluginDefinition;
 use wstack_core::api::schema::{self, Field};
@@ -55,7 +54,7 @@ fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
     let world = with_every_plugin();
     world.git("init -q -b work");
     world.write("docs/guide.md", "# Guide\n");
-    let (mut rpc, pid) = (world.rpc(), world.daemon_pid());
+    let mut rpc = world.rpc();
     let session = world.create_session(&mut rpc);
     rpc.call("session/subscribe", json!({ "sessionId": session }));
     let mut turn = |name: &str| {
@@ -72,10 +71,7 @@ fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
         assert_has(world.model.last_result(), "Some notes.");
     };
     let mut observer = world.rpc();
-    let mut held = || {
-        let tasks = observer.call("daemon/status", json!({}))["tasks"].as_u64().unwrap() as usize;
-        [tasks, fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(), world.children("").len()]
-    };
+    let mut held = || world.held(&mut observer);
     let mut reloader = world.rpc();
     turn("before.md");
     let before = held();

@@ -12,14 +12,8 @@ use crate::support::*;
 /// Jobs in it see only the times that the test sets.
 fn world_at(time: &str) -> World {
     let world = World::new();
-    set_clock(&world, time);
+    world.set_clock(time);
     world
-}
-
-fn set_clock(world: &World, time: &str) {
-    let draft = world.home.join("clock-draft");
-    fs::write(&draft, format!("Jobs in this home ignore the real time. It is now {time}")).unwrap();
-    fs::rename(draft, world.home.join("clock-for-tests")).unwrap();
 }
 
 fn add(world: &World, command: &str, arguments: &[&str]) -> Ran {

@@ -109,3 +109,20 @@ fn state_is_private_and_holds_no_secret_variable() {
     assert_has(world.stored(), "mauve");
     ["hunter", "scripted-key"].iter().for_each(|secret| assert_lacks(world.stored(), secret));
 }
+
+#[test]
+fn a_long_list_of_sessions_is_cut_and_says_so() {
+    let world = World::new();
+    let mut rpc = world.rpc();
+    let made: Vec<_> = (0..102).map(|_| world.create_session(&mut rpc)).collect();
+    let list = |flags: &[&str]| {
+        let ran = world.wstack(&[&["sessions", "list", "--json"], flags].concat());
+        let says_more = ran.stderr.contains("--limit 0");
+        (Vec::from_iter(ran.json().as_array().unwrap().iter().rev().map(|it| it["id"].clone())), says_more)
+    };
+
+    assert_eq!(list(&[]), (made[2..].into(), true));
+    assert_eq!(list(&["--all"]), (made[2..].into(), true));
+    assert_eq!(list(&["--limit", "3"]), (made[99..].into(), false));
+    assert_eq!(list(&["--limit", "0"]), (made, false));
+}

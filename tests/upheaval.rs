@@ -91,10 +91,9 @@ fn try_seed(seed: u64, seen: &mut BTreeMap<String, usize>) {
 
 #[test]
 fn cuts_cancels_crashes_and_compactions_leave_a_valid_conversation() {
-    let seeds = std::env::var("WSTACK_TEST_SEEDS").map_or(5, |count| count.parse().unwrap());
     let mut seen = BTreeMap::new();
 
-    (0..seeds).for_each(|seed| try_seed(seed, &mut seen));
+    (0..rounds(5)).for_each(|seed| try_seed(seed, &mut seen));
 
     for what in ["cancelled", "failed", "completed", "summary", "context.compacted"] {
         assert!(seen.contains_key(what), "no turn met `{what}`: {seen:?}");

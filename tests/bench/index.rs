@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::report;
 use crate::support::*;
+use crate::usage::memory;
 
 const LINES_A_FILE: usize = 200;
 
@@ -65,18 +66,10 @@ fn measure(lines: usize) -> Duration {
     let (peak, held) = (memory(pid, "VmHWM"), memory(pid, "RssAnon"));
     std::thread::sleep(Duration::from_secs(7));
     println!(
-        "  the daemon's peak is {peak} MB; its heap {held} MB, and {} MB once the index is idle",
+        "  the daemon's peak is {peak:.0} MiB; its heap {held:.0} MiB, and {:.0} MiB once the index is idle",
         memory(pid, "RssAnon")
     );
     first
-}
-
-fn memory(pid: u32, key: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let kilobytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix(key)?.split_whitespace().nth(1)?.parse::<u64>().ok());
-    kilobytes.unwrap_or_default() / 1000
 }
 
 /// The four languages in turn, in functions of ten lines. As in real code, a few words are common and most are rare.

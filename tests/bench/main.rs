@@ -1,19 +1,23 @@
 //! What wstack itself adds to a turn: `cargo bench --bench overhead`.
-#![cfg_attr(not(unix), no_main)]
-#![cfg(unix)]
+#![cfg_attr(not(target_os = "linux"), no_main)]
+#![cfg(target_os = "linux")]
 
+mod fleet;
 mod guards;
 mod index;
 mod long_turn;
 mod mail;
 mod scripts;
 mod search;
+mod soak;
 mod start;
+mod stored;
 #[allow(unused, reason = "the tests use the rest of it")]
 #[path = "../support/mod.rs"]
 mod support;
 mod turn;
 mod undo;
+mod usage;
 
 use std::time::Duration;
 
@@ -21,6 +25,9 @@ fn main() {
     let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let groups: [(_, fn()); _] = [
         ("turn", turn::run),
+        ("fleet", fleet::run),
+        ("stored", stored::run),
+        ("soak", soak::run),
         ("long", long_turn::run),
         ("mail", mail::run),
         ("guards", guards::run),
@@ -43,6 +50,10 @@ fn median(mut samples: Vec<Duration>) -> Duration {
 
 fn report(what: &str, samples: Vec<Duration>) -> Duration {
     let median = median(samples);
-    println!("{what:<56}{:>7.2} ms", median.as_secs_f64() * 1e3);
+    figure(what, median.as_secs_f64() * 1e3, "ms");
     median
+}
+
+fn figure(what: &str, value: f64, unit: &str) {
+    println!("{what:<56}{value:>7.2} {unit}");
 }

@@ -30,7 +30,7 @@ fn an_agents_job_has_only_that_turns_rights() {
     world.configure(json!({ "yolo": true }));
     world.model.runs("touch allowed").runs("touch other").says("Looked.");
 
-    set_clock(&world, "2024-06-01T00:01Z");
+    world.set_clock("2024-06-01T00:01Z");
 
     assert_eq!(ended(&world, "look", 1)["outcome"], "stopped");
     assert!(world.has("allowed") && !world.has("other"));

@@ -24,7 +24,7 @@ fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
     eventually("the oldest goes", || (!has_session(&world, &old)).then_some(()));
     assert!(has_session(&world, &newer));
     world.model.says("Years later.");
-    set_clock(&world, "2200-01-01T00:00Z");
+    world.set_clock("2200-01-01T00:00Z");
     eventually("the old ones go", || (!has_session(&world, &newest)).then_some(()));
     assert!(has_session(&world, &continued));
     assert_eq!(list(&world, &["cron", "runs", "tidy"]).len(), 5);

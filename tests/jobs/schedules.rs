@@ -46,7 +46,7 @@ fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
         assert_eq!(next(&world), due);
 
         world.model.says("Looked.");
-        set_clock(&world, due);
+        world.set_clock(due);
 
         assert_eq!(ended(&world, "nightly", 1)["outcome"], "completed");
         assert_eq!(next(&world), after);
@@ -58,7 +58,7 @@ fn eight_hours_of_sleep_bring_one_run_and_a_count() {
     let world = every_five_minutes(&[]);
     world.model.says("Caught up.");
 
-    set_clock(&world, "2024-06-01T08:01Z");
+    world.set_clock("2024-06-01T08:01Z");
 
     assert_eq!(ended(&world, "tidy", 1)["missed"], 95);
     assert_eq!(next(&world), "2024-06-01T08:05:00Z");
@@ -68,15 +68,15 @@ fn eight_hours_of_sleep_bring_one_run_and_a_count() {
 fn runs_never_overlap() {
     let world = every_five_minutes(&["--yolo"]);
     world.model.runs(WAIT_FOR_GO).says("First.").says("Second.");
-    set_clock(&world, "2024-06-01T00:05Z");
+    world.set_clock("2024-06-01T00:05Z");
     world.pid_in("pid");
 
-    set_clock(&world, "2024-06-01T00:16Z");
+    world.set_clock("2024-06-01T00:16Z");
     world.wstack(&["cron", "run", "tidy"]).fails(1, "tidy is running");
     world.let_command_finish();
     ended(&world, "tidy", 1);
     assert_eq!(next(&world), "2024-06-01T00:20:00Z");
-    set_clock(&world, "2024-06-01T00:20Z");
+    world.set_clock("2024-06-01T00:20Z");
 
     assert_eq!(ended(&world, "tidy", 2)["missed"], 2);
 }
@@ -85,7 +85,7 @@ fn runs_never_overlap() {
 fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
     let world = every_five_minutes(&[]);
     world.model.runs("touch x");
-    set_clock(&world, "2024-06-01T00:05Z");
+    world.set_clock("2024-06-01T00:05Z");
     eventually("it asks", || {
         list(&world, &["sessions", "list", "--all"]).pop().filter(|it| it["status"] == "waiting")
     });
@@ -94,7 +94,7 @@ fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
 
     assert_eq!(ended(&world, "tidy", 1)["outcome"], "interrupted");
     world.model.says("Tidied.");
-    set_clock(&world, "2024-06-01T00:10Z");
+    world.set_clock("2024-06-01T00:10Z");
     assert_eq!(ended(&world, "tidy", 2)["outcome"], "completed");
     assert!(!world.has("x"));
 }
@@ -103,7 +103,7 @@ fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
 fn a_run_that_a_restart_suspends_gets_its_true_outcome() {
     let world = every_five_minutes(&["--yolo"]);
     world.model.runs(WAIT_FOR_GO).says("Finished.");
-    set_clock(&world, "2024-06-01T00:05Z");
+    world.set_clock("2024-06-01T00:05Z");
     world.pid_in("pid");
     let (mut rpc, restart) = (world.rpc(), world.spawn(&["daemon", "restart"]));
     eventually("the daemon is stopping", || {
@@ -122,7 +122,7 @@ fn an_approval_expires_and_the_next_person_hears_of_it_once() {
     world.configure(json!({ "jobs": { "approvalTimeoutMs": 50 } }));
     world.model.runs("touch allowed").runs("touch other").says("I could not.");
 
-    set_clock(&world, "2024-06-01T00:05Z");
+    world.set_clock("2024-06-01T00:05Z");
 
     assert_eq!(ended(&world, "tidy", 1)["outcome"], "stopped");
     assert!(world.has("allowed") && !world.has("other"));
@@ -162,7 +162,7 @@ fn a_job_whose_folder_has_gone_fails_and_can_be_removed() {
     let gone = std::mem::replace(&mut world.project, world.home.with_file_name("user"));
     fs::remove_dir(&gone).unwrap();
 
-    set_clock(&world, "2024-06-01T00:05Z");
+    world.set_clock("2024-06-01T00:05Z");
 
     let run = eventually("it fails", || {
         list(&world, &["cron", "list", "--all"])[0]["lastRun"]

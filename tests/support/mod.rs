@@ -5,6 +5,7 @@ mod process;
 mod rpc;
 mod screen;
 mod site;
+mod soak;
 mod wire;
 mod world;
 
@@ -19,14 +20,20 @@ pub use rustix::process::Signal;
 pub use screen::{Screen, keys};
 pub use serde_json::{Value, json};
 pub use site::{Page, Site};
+pub use soak::Soak;
 pub use wire::{Request, Wire};
-pub use world::World;
+pub use world::{World, files_under};
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A command that runs until the test calls [`World::let_command_finish`].
 pub const WAIT_FOR_GO: &str = "echo $$ > pid; until [ -e go ]; do sleep 0.02; done";
+
+/// How many rounds a seeded test takes: `WSTACK_TEST_SEEDS`, if that is set.
+pub fn rounds(usual: u64) -> u64 {
+    std::env::var("WSTACK_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
 
 /// Waits for something that has no event of its own.
 #[track_caller]
@@ -91,7 +98,7 @@ pub fn are_installed(programs: &[&str], path: &str) -> bool {
     false
 }
 
-fn leave_out(need: &str) {
+pub fn leave_out(need: &str) {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "this needs {need}; `.ci/run` installs it");
     // Unlike `eprintln!`, this is not captured.
     let line = format!("LEFT OUT: {} needs {need}\n", std::thread::current().name().unwrap_or("a test"));

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -29,6 +29,8 @@ pub struct Reply {
     pub headers: Vec<(&'static str, String)>,
     /// Before the first event that has this text, wait for the gate; without a gate, hang up.
     pub break_at: Option<(&'static str, Option<Gate>)>,
+    /// For benchmarks: the time that a real model would take.
+    pub delay: Duration,
     /// Send only this many bytes of the event stream, then hang up.
     pub cut_at_byte: Option<usize>,
 }
@@ -185,6 +187,7 @@ fn serve(mut stream: &TcpStream, state: &Weak<Mutex<State>>) -> io::Result<()> {
             body: serde_json::from_slice(&body)?,
         };
         let (reply, frames) = state.upgrade().ok_or(io::ErrorKind::NotFound)?.lock().unwrap().answer(request);
+        std::thread::sleep(reply.delay);
         if let Some((status, message)) = &reply.failure {
             let body = reply.failure_body.clone().unwrap_or_else(|| wire.failure(*status, message));
             return send_json(stream, *status, &reply.headers, &body);

@@ -69,8 +69,12 @@ impl Running {
         writeln!(self.keyboard.as_ref().unwrap(), "{line}").unwrap();
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, which: Signal) {
-        signal(self.child.id(), which);
+        signal(self.pid(), which);
     }
 
     #[track_caller]

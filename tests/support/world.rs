@@ -45,7 +45,9 @@ impl World {
             wire,
             home,
             project,
-            program: env!("CARGO_BIN_EXE_wstack").into(),
+            program: std::env::var_os("WSTACK_TEST_PROGRAM")
+                .unwrap_or(env!("CARGO_BIN_EXE_wstack").into())
+                .into(),
             env,
             _scratch: scratch,
         }
@@ -172,8 +174,37 @@ impl World {
         listed.split_whitespace().map(|pid| pid.parse().unwrap()).filter(runs).collect()
     }
 
+    /// The daemon's tasks, descriptors and children.
+    #[cfg(target_os = "linux")]
+    pub fn held(&self, observer: &mut Rpc) -> [usize; 3] {
+        let status = observer.call("daemon/status", json!({}));
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", status["pid"])).unwrap().count();
+        [status["tasks"].as_u64().unwrap() as usize, descriptors, self.children("").len()]
+    }
+
+    /// Runs the daemon in the foreground under another program, and waits until it listens.
+    pub fn daemon_under(&self, program: &str, arguments: &[&str]) -> Running {
+        let daemon =
+            Running::start(self.program(program, arguments).arg(self.program.with_file_name("wstackd")));
+        eventually("the daemon listens", || {
+            (self.wstack(&["daemon", "status"]).status == Some(0)).then_some(())
+        });
+        daemon
+    }
+
+    /// Jobs see only the times that are set here, from before the daemon starts.
+    pub fn set_clock(&self, time: &str) {
+        let draft = self.home.join("clock-draft");
+        fs::write(&draft, format!("Jobs in this home ignore the real time. It is now {time}")).unwrap();
+        fs::rename(draft, self.home.join("clock-for-tests")).unwrap();
+    }
+
+    pub fn variables(&self) -> Value {
+        self.env.iter().cloned().collect()
+    }
+
     pub fn sessions(&self) -> Vec<Value> {
-        serde_json::from_value(self.wstack(&["sessions", "list", "--json"]).json()).unwrap()
+        serde_json::from_value(self.wstack(&["sessions", "list", "--json", "--limit", "0"]).json()).unwrap()
     }
 
     pub fn latest_session(&self) -> String {
@@ -217,10 +248,9 @@ impl World {
     }
 
     pub fn create_session(&self, rpc: &mut Rpc) -> Value {
-        let env: Value = self.env.iter().cloned().collect();
         rpc.call(
             "session/create",
-            json!({ "cwd": self.project, "env": env, "model": self.wire.model(), "yolo": true }),
+            json!({ "cwd": self.project, "env": self.variables(), "model": self.wire.model(), "yolo": true }),
         )["sessionId"]
             .take()
     }
@@ -249,7 +279,7 @@ impl Drop for World {
     }
 }
 
-fn files_under(directory: &Path) -> Vec<PathBuf> {
+pub fn files_under(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
