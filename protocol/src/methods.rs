@@ -35,25 +35,36 @@ macro_rules! table {
 
 mod activity;
 mod bridges;
+mod daemon;
+mod guidance;
 mod jobs;
+mod models;
 mod openrpc;
-mod params;
+mod plugins;
+mod sessions;
+mod settings;
 mod team;
+mod tools;
+mod turns;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub use self::activity::*;
 pub use self::bridges::*;
+pub use self::daemon::*;
+pub use self::guidance::*;
 pub use self::jobs::*;
-pub use self::params::*;
+pub use self::models::*;
+pub use self::plugins::*;
+pub use self::sessions::*;
+pub use self::settings::*;
 pub use self::team::*;
-use crate::{
-    AgentMode, CommandInfo, ConfigReport, CostReport, DaemonStatus, Event, KeyInfo, ModelList,
-    PermissionRequest, PluginHealth, PluginInfo, RuleInfo, ScriptInfo, SessionSummary, ToolInfo, ToolResult,
-    TrustStatus, UndoReport,
-};
+pub use self::tools::*;
+pub use self::turns::*;
 
 /// Implemented by the parameters of a method.
 pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -69,63 +80,34 @@ pub trait Subscription: Serialize + DeserializeOwned + JsonSchema + Send + 'stat
     type Item: Serialize + DeserializeOwned + JsonSchema;
 }
 
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Done {}
+
 pub const DISCOVER: &str = "rpc.discover";
 
 /// The OpenRPC document that `rpc.discover` returns.
 pub fn describe() -> serde_json::Value {
     let mut document = openrpc::Document::new();
-    [add_to, activity::add_to, team::add_to, jobs::add_to, bridges::add_to]
-        .iter()
-        .for_each(|add| add(&mut document));
+    add_to(&mut document);
     document.finish()
 }
 
-table! {
-    methods {
-        "initialize": Initialize => Initialized,
-        "daemon/status": GetDaemonStatus => DaemonStatus,
-        "daemon/stop": StopDaemon => DaemonStopped,
-        "session/create": CreateSession => SessionCreated,
-        "session/list": ListSessions => Vec<SessionSummary>,
-        "session/get": GetSession => SessionSummary,
-        "session/events": ReadEvents => Vec<Event>,
-        "session/remove": RemoveSession => Done,
-        "turn/start": StartTurn => TurnAccepted,
-        "turn/cancel": CancelTurn => TurnCancelled,
-        "turn/resume": ResumeTurn => Done,
-        "turn/undo": UndoTurn => UndoReport,
-        "permission/respond": Respond => PermissionRequest,
-        "permission/rules": ListRules => Vec<RuleInfo>,
-        "permission/set": SetRule => Done,
-        "tool/list": ListTools => Vec<ToolInfo>,
-        "tool/call": CallTool => ToolResult,
-        "tool/cancel": CancelTool => Done,
-        "plugins/list": ListPlugins => Vec<PluginInfo>,
-        "plugins/health": GetHealth => Vec<PluginHealth>,
-        "plugins/check": CheckPlugins => Vec<Need>,
-        "plugins/enable": EnablePlugin => FileChanged,
-        "plugins/disable": DisablePlugin => FileChanged,
-        "plugins/reload": ReloadPlugins => Reloaded,
-        "plugins/examine": ExaminePlugin => ScriptInfo,
-        "plugins/add": AddPlugin => FileChanged,
-        "plugins/remove": RemovePlugin => Reloaded,
-        "trust/get": GetTrust => TrustStatus,
-        "trust/set": SetTrust => TrustStatus,
-        "cost/report": GetCost => CostReport,
-        "models/list": ListModels => ModelList,
-        "models/choose": ChooseModel => ChosenModel,
-        "models/offer": OfferModel => Option<crate::StarterOffer>,
-        "auth/list": ListKeys => Vec<KeyInfo>,
-        "auth/set": SetKey => KeyInfo,
-        "memory/list": ListMemories => Vec<ScopedMemory>,
-        "memory/remove": RemoveMemory => Done,
-        "mode/list": ListModes => Vec<AgentMode>,
-        "command/list": ListCommands => Vec<CommandInfo>,
-        "config/get": GetConfig => ConfigReport,
-        "config/set": SetConfig => FileChanged,
-    }
-    subscriptions {
-        "session/subscribe", "session/event", "session/unsubscribe": SubscribeToSession => Event,
-        "daemon/subscribe", "daemon/event", "daemon/unsubscribe": SubscribeToDaemon => DaemonEvent,
-    }
+fn add_to(document: &mut openrpc::Document) {
+    let tables = [
+        daemon::add_to,
+        sessions::add_to,
+        turns::add_to,
+        tools::add_to,
+        plugins::add_to,
+        models::add_to,
+        guidance::add_to,
+        settings::add_to,
+        activity::add_to,
+        team::add_to,
+        jobs::add_to,
+        bridges::add_to,
+    ];
+    tables.iter().for_each(|add| add(document));
 }

@@ -1,0 +1,85 @@
+//! The handshake, and the daemon as a whole.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ResumeTurn;
+use crate::{DaemonStatus, SessionSummary};
+
+table! {
+    methods {
+        "initialize": Initialize => Initialized,
+        "daemon/status": GetDaemonStatus => DaemonStatus,
+        "daemon/stop": StopDaemon => DaemonStopped,
+    }
+    subscriptions {
+        "daemon/subscribe", "daemon/event", "daemon/unsubscribe": SubscribeToDaemon => DaemonEvent,
+    }
+}
+
+wire_structs! {
+    /// Opens a connection. Only `rpc.discover`, `daemon/status` and `daemon/stop` work without it.
+    pub struct Initialize {
+        pub protocol_version: u32,
+        pub client: ClientInfo,
+        /// The value of `WSTACK_SESSION_ID`, when an agent started this client.
+        pub agent_session: Option<String>,
+    }
+
+    pub struct ClientInfo {
+        pub name: String,
+        pub version: String,
+    }
+
+    pub struct Initialized {
+        pub protocol_version: u32,
+        pub version: String,
+        pub pid: u32,
+        /// The daemon's program file has been replaced since it started.
+        #[serde(default)]
+        pub outdated: bool,
+    }
+
+    /// Describes the running daemon.
+    pub struct GetDaemonStatus {}
+
+    /// Stops the daemon, and answers once no turn is running.
+    pub struct StopDaemon {
+        #[serde(default)]
+        pub mode: StopMode,
+    }
+
+    pub struct DaemonStopped {
+        /// Give each of these to `turn/resume` on the next daemon.
+        #[serde(default)]
+        pub suspended: Vec<ResumeTurn>,
+    }
+
+    /// Reports each active session, then every change of state in any session.
+    pub struct SubscribeToDaemon {}
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum StopMode {
+    /// Interrupt running turns.
+    #[default]
+    Interrupt,
+    /// Let each running step finish, and hand the turns back for the next daemon.
+    Suspend,
+    /// Refuse while anything is running.
+    IfIdle,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum DaemonEvent {
+    #[serde(rename = "session.state")]
+    SessionState { session_id: String, session: Box<SessionSummary> },
+    #[serde(rename = "session.removed")]
+    SessionRemoved { session_id: String },
+    #[serde(other, rename = "unknown")]
+    Unknown,
+}
