@@ -6,6 +6,7 @@
 mod capabilities;
 mod engine;
 mod fetch;
+mod files;
 mod installed;
 mod manifest;
 mod offer;

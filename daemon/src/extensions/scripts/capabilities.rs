@@ -9,17 +9,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Context, Counter, Error, ErrorKind, Health, Host, Mailbox, Result, Snapshot, Standby, Store, ToolSpec,
-    lock,
+    Context, Counter, Error, ErrorKind, Health, Host, Mailbox, Result, Standby, Store, ToolSpec, lock,
 };
 use wstack_protocol::Draft;
 
 use super::fetch::{self, Fetch};
+use super::files;
 use super::installed::Launcher;
 use super::manifest::Manifest;
 use crate::extensions::Terms;
 
-const MAX_FILE_BYTES: usize = 8 << 20;
 const MAX_STATE_BYTES: usize = 1 << 20;
 const MAX_COUNTERS: usize = 50;
 const STATE: &str = "state";
@@ -127,11 +126,10 @@ impl Capabilities {
 
     async fn carry_out(&self, wish: Wish) -> Result<Value> {
         Ok(match wish {
-            Wish::ReadFile { path } => {
-                let file = self.load(&path, false, &self.context()?).await?;
-                json!(file.bytes.as_deref().map(String::from_utf8_lossy))
+            Wish::ReadFile { path } => files::read(&path, &self.manifest, &self.context()?).await?,
+            Wish::WriteFile { path, text, append } => {
+                files::write(&path, text, append == Some(true), &self.manifest, &self.context()?).await?
             }
-            Wish::WriteFile { path, text, append } => self.write(&path, text, append == Some(true)).await?,
             Wish::Fetch(request) => fetch::fetch(request, &self.manifest, &self.context()?).await?,
             Wish::MissVariable { name } if self.manifest.permissions.env.contains(&name) => {
                 return Err(Error::denied(format!("the variable {name}, because it holds a provider's key")));
@@ -217,55 +215,6 @@ impl Capabilities {
     fn context(&self) -> Result<Context> {
         let rights = lock(&self.rights).clone();
         rights.and_then(|it| it.context()).ok_or_else(|| Error::unavailable("the session has left memory"))
-    }
-
-    /// Links are followed first, so the file that is judged is the one that is touched.
-    async fn load(&self, path: &str, to_write: bool, cx: &Context) -> Result<Snapshot> {
-        let file = cx.resolve(cx.workspace().root.join(path));
-        let (globs, verb, key) = match to_write {
-            true => (&self.manifest.writable, "writing", "write"),
-            false => (&self.manifest.readable, "reading", "read"),
-        };
-        let refuse = |why: &str| Err(Error::denied(format!("{verb} `{}`, {why}", file.relative())));
-        // Through these, a plugin could have programs run or guards turned off.
-        let is_setting =
-            |name: &str| [".git", ".wrongstack", ".mcp.json"].iter().any(|it| name.eq_ignore_ascii_case(it));
-        if !file.is_in_project() || !globs.is_match(file.relative()) {
-            return refuse(&format!("which is not in `permissions.{key}`"));
-        }
-        if to_write && file.relative().split('/').any(is_setting) {
-            return refuse("which holds settings of git or wstack");
-        }
-        if !cx.may_read(file.absolute()) {
-            return refuse("which the session's rules deny");
-        }
-        if file.absolute().metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES as u64) {
-            return refuse("which is over 8 MiB");
-        }
-        cx.load(file.absolute()).await
-    }
-
-    async fn write(&self, path: &str, text: String, appends: bool) -> Result<Value> {
-        let cx = self.context()?;
-        loop {
-            let file = self.load(path, true, &cx).await?;
-            let kept = file.bytes.as_deref().filter(|_| appends).unwrap_or_default();
-            let whole = str::from_utf8(kept)
-                .map_err(|_| Error::invalid(format!("`{path}` is not UTF-8")))?
-                .to_owned()
-                + &text;
-            if whole.len() > MAX_FILE_BYTES {
-                return Err(Error::limit(format!("writing more than 8 MiB to `{path}`")));
-            }
-            match cx.write_private(file, whole).await {
-                // Another session has written it meanwhile.
-                Err(error) if error.kind == ErrorKind::Conflict => {}
-                Err(error) => {
-                    return Err(Error::new(error.kind, format!("writing `{path}`: {}", error.message)));
-                }
-                Ok(()) => return Ok(true.into()),
-            }
-        }
     }
 
     fn store(&self, scope: &Scope) -> &Store {
