@@ -1,22 +1,22 @@
+mod baseline;
 mod judgement;
 mod reports;
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smart_default::SmartDefault;
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::Mutex;
 use wstack_analysis::extensions;
 use wstack_api::hooks::{AfterTool, AgentStart, BeforeTool};
 use wstack_api::{
     Context, Counter, Error, Hook, Host, Plan, Plugin, ProjectPath, Registry, Result, Store, Tool, Verdict,
-    blocking,
 };
 use wstack_toolchain::{CoverageReport, Language};
 
+use self::baseline::State;
 use self::judgement::{Figures, Judgement, Lines, Share};
 use self::reports::{Report, USUAL_PATH};
 use crate::code::changes::Severity;
@@ -39,19 +39,6 @@ pub struct CoverageGate {
     checks: Counter,
     drops: Counter,
     stale: Counter,
-}
-
-#[derive(Default)]
-struct State {
-    /// The files that were edited since coverage was last accepted, as they were then.
-    edits: BTreeMap<String, Lines>,
-    /// The project's baseline at the first of those edits. Another session may move the project's own.
-    baseline: Figures,
-    /// When each report that has been dealt with was written.
-    seen: BTreeMap<String, SystemTime>,
-    /// The model knows that it needs a new report.
-    is_told: bool,
-    has_dropped: bool,
 }
 
 /// Reads the coverage report that your tests write, and tells the model when its edits leave code less tested. It
@@ -139,13 +126,12 @@ impl Hook<AfterTool> for CoverageGate {
         }
         let mut state = self.state().await?;
         let report = reports::newest(&self.config.coverage_path, state.edits.keys(), cx);
-        let is_unseen = |it: &Report| state.seen.get(it.path.relative()) != Some(&it.written);
         let note = match report {
-            Some(report) if is_unseen(&report) && state.edits.is_empty() => {
+            Some(report) if !state.has_seen(&report) && state.edits.is_empty() => {
                 self.adopt(report, &mut state, cx).await?;
                 None
             }
-            Some(report) if is_unseen(&report) && report.is_newer_than(state.edits.keys(), cx) => {
+            Some(report) if !state.has_seen(&report) && report.is_newer_than(state.edits.keys(), cx) => {
                 return self.check(report, call, &mut state, cx).await;
             }
             _ if state.is_told
@@ -173,70 +159,6 @@ impl Hook<AfterTool> for CoverageGate {
 impl CoverageGate {
     fn watches(&self, path: &ProjectPath) -> bool {
         !self.config.run_on_change.is_empty() && path.is_in_project() && self.watched.admits(path.relative())
-    }
-
-    async fn state(&self) -> Result<MappedMutexGuard<'_, State>> {
-        let mut state = self.state.lock().await;
-        if state.is_none() {
-            let edits = self.session.get(EDITS).await?.unwrap_or_default();
-            let baseline = self.session.get(BASELINE).await?.unwrap_or_default();
-            *state = Some(State { edits, baseline, ..State::default() });
-        }
-        Ok(MutexGuard::map(state, Option::get_or_insert_default))
-    }
-
-    /// Notes a file's lines and its coverage before its first edit.
-    async fn remember(&self, file: &ProjectPath, cx: &Context) -> Result<()> {
-        let (mut state, path) = (self.state().await?, file.relative().to_owned());
-        if state.edits.contains_key(&path) || file.absolute().is_dir() || !cx.may_read(file.absolute()) {
-            return Ok(());
-        }
-        let report = reports::newest(&self.config.coverage_path, [&path], cx);
-        let is_unseen = |it: &Report| state.seen.get(it.path.relative()) != Some(&it.written);
-        // A report that came after an earlier edit is still to be checked.
-        let report = report.filter(|it| {
-            is_unseen(it) && (state.edits.is_empty() || !it.is_newer_than(state.edits.keys(), cx))
-        });
-        let is_due = state.edits.is_empty() || report.is_some();
-        if let Some(report) = report {
-            self.adopt(report, &mut state, cx).await?;
-        }
-        if is_due {
-            let known =
-                if state.edits.is_empty() { Figures::new() } else { std::mem::take(&mut state.baseline) };
-            state.baseline = self.project.get(BASELINE).await?.unwrap_or_default();
-            state.baseline.extend(known);
-            self.session.put(BASELINE, &state.baseline).await?;
-        }
-        state.edits.insert(path, Lines::of(&cx.load(file.absolute()).await?.bytes.unwrap_or_default()));
-        self.session.put(EDITS, &state.edits).await
-    }
-
-    /// Takes a report that owes nothing to this session's edits as the baseline.
-    async fn adopt(&self, report: Report, state: &mut State, cx: &Context) -> Result<()> {
-        let read = self.read(report, state, cx).await;
-        match self.outcomes.track(cx, "report", read) {
-            Ok(coverage) => self.accept(&coverage, cx).await,
-            Err(_) => Ok(()),
-        }
-    }
-
-    async fn read(&self, report: Report, state: &mut State, cx: &Context) -> Result<CoverageReport> {
-        state.seen.insert(report.path.relative().into(), report.written);
-        let cx = cx.clone();
-        blocking(move || CoverageReport::read(&report.path, &cx)).await
-    }
-
-    async fn accept(&self, coverage: &CoverageReport, cx: &Context) -> Result<()> {
-        let figures = Figures::from_iter(coverage.0.iter().map(|(path, it)| (path.clone(), Share::of(it))));
-        let root = cx.workspace().root.clone();
-        let merge = move |baseline: &mut Figures| {
-            // A report may be of one package or one language only.
-            baseline.retain(|path, _| figures.contains_key(path) || root.join(path).exists());
-            baseline.extend(figures);
-            Ok(())
-        };
-        self.project.update(BASELINE, merge).await
     }
 
     async fn check(
@@ -281,7 +203,7 @@ impl CoverageGate {
     ) -> Result<Judgement> {
         // Edits in another language wait for a report of their own.
         let language = |path: &String| Language::of(path.as_ref());
-        let languages = std::collections::BTreeSet::from_iter(coverage.0.keys().map(language));
+        let languages = BTreeSet::from_iter(coverage.0.keys().map(language));
         let mut changed = BTreeMap::new();
         for (path, before) in state.edits.iter().filter(|(path, _)| languages.contains(&language(path))) {
             let now = Lines::of(&cx.load(cx.workspace().root.join(path)).await?.bytes.unwrap_or_default());
