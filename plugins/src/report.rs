@@ -1,6 +1,7 @@
 //! How findings are shown, to the model and to a person alike.
 
 use wstack_analysis::{Gap, Gaps};
+pub use wstack_api::protocol::text::counted;
 use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Output, with_slashes};
 
@@ -45,10 +46,6 @@ pub fn shown(path: &str, cx: &Context) -> String {
 /// `file:line`.
 pub fn place(path: &str, line: u32, cx: &Context) -> String {
     format!("{}:{line}", shown(path, cx))
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A line for each of the first `limit`, in the order given.

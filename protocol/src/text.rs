@@ -1,4 +1,4 @@
-//! Shortening text without splitting a character.
+//! Shortening text without splitting a character, and putting counts into words.
 
 /// The first line, with `…` if it is longer than `max_chars` or more lines follow.
 pub fn headline(text: &str, max_chars: usize) -> String {
@@ -17,6 +17,16 @@ pub fn keep_ends(text: String, max_bytes: usize) -> String {
     format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
+/// `1 file`, `2 matches`, `3 advisories`.
+pub fn counted(count: usize, noun: &str) -> String {
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        _ if count == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{count} {stem}ies"),
+        None if noun.ends_with("ch") => format!("{count} {noun}es"),
+        None => format!("{count} {noun}s"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -26,5 +36,12 @@ mod tests {
         assert_eq!(headline("日日日\nmore", 2), "日日…");
         assert_eq!(headline(" short\n", 9), "short");
         assert_eq!(keep_ends("日".repeat(10), 8), "日\n[24 bytes left out]\n日");
+    }
+
+    #[test]
+    fn nouns_take_their_plurals() {
+        let all = [(1, "advisory"), (2, "advisory"), (2, "key"), (2, "match"), (0, "file")];
+        let words = all.map(|(count, noun)| counted(count, noun));
+        assert_eq!(words, ["1 advisory", "2 advisories", "2 keys", "2 matches", "0 files"]);
     }
 }

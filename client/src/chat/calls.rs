@@ -1,7 +1,7 @@
 //! Tool calls, in few lines.
 
 use serde_json::Value;
-use wstack_protocol::text::headline;
+use wstack_protocol::text::{counted, headline};
 use wstack_protocol::{Timestamp, ToolResult};
 
 use crate::output::{BOLD, DIM, GREEN, PLAIN, RED};
@@ -100,5 +100,5 @@ impl Call {
 }
 
 fn lines(count: usize, kind: &str) -> String {
-    format!("{count} {kind} line{}", if count == 1 { "" } else { "s" })
+    counted(count, &format!("{kind} line"))
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use wstack_api::hooks::{AfterRun, SessionStart};
 use wstack_api::{Context, Hook, Host, Nothing, Plugin, Registry, blocking};
+use wstack_protocol::text::counted;
 use wstack_protocol::{Result, WorktreeInfo};
 
 use super::Worktree;
@@ -73,10 +74,15 @@ pub fn unmerged(worktree: &WorktreeInfo) -> Option<String> {
     }
     let counts =
         [(worktree.unmerged_commits, "unmerged commit"), (worktree.uncommitted_files, "uncommitted file")];
-    let phrase =
-        |(count, thing): (usize, &str)| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });
-    Some(counts.into_iter().filter(|(count, _)| *count > 0).map(phrase).collect::<Vec<_>>().join(" and "))
-        .filter(|it| !it.is_empty())
+    Some(
+        counts
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, thing)| counted(count, thing))
+            .collect::<Vec<_>>()
+            .join(" and "),
+    )
+    .filter(|it| !it.is_empty())
 }
 
 pub fn quoted(path: &Path) -> String {

@@ -64,12 +64,3 @@ async fn off_thread<'a, I: Send + 'static>(
     (plan.effects, plan.subject, plan.access) = (made.effects, made.subject, made.access);
     Ok(plan)
 }
-
-/// `1 error`, `2 errors`.
-fn count(number: usize, noun: &str) -> String {
-    match (number, noun.strip_suffix('y')) {
-        (1, _) => format!("1 {noun}"),
-        (_, Some(stem)) => format!("{number} {stem}ies"),
-        _ => format!("{number} {noun}s"),
-    }
-}

@@ -1,6 +1,7 @@
 //! Text as tools show it.
 
 pub use wstack_api::encoding::{Format, decode, is_binary, printable};
+pub use wstack_api::protocol::text::counted;
 
 /// The start of a line that was cut, without its broken last word: part of a key would not be recognised.
 pub fn before_cut(line: &str) -> &str {
@@ -24,12 +25,6 @@ pub fn first_part(text: &str, max_bytes: usize) -> &str {
     }
     let part = &text[..text.floor_char_boundary(max_bytes)];
     part.rfind('\n').filter(|end| *end > max_bytes / 2).map_or_else(|| before_cut(part), |end| &part[..=end])
-}
-
-/// `1 file`, `2 matches`.
-pub fn counted(count: usize, noun: &str) -> String {
-    let ending = if noun.ends_with("ch") { "es" } else { "s" };
-    format!("{count} {noun}{}", if count == 1 { "" } else { ending })
 }
 
 /// Whether every line break is CRLF, and there is one.

@@ -7,8 +7,9 @@ use super::changes::Watch;
 use super::jobs::{self, Jobs, Section, Wording};
 use super::outdated::Names;
 use super::scope::Scope;
-use super::{ASKS_ONLY, Project, count};
+use super::{ASKS_ONLY, Project};
 use crate::input::List;
+use crate::text::counted;
 
 const WORDING: Wording =
     Wording { not_done: "not audited", more: "narrow the list with `level` or `packages`" };
@@ -73,9 +74,9 @@ fn section(mut found: Vec<Advisory>, lowest: Risk, names: &Names) -> Section {
     found.retain(|it| it.risk.is_none_or(|risk| risk >= lowest) && names.admit(&it.package));
     let summary = match (total, total - found.len()) {
         (0, _) => "no known vulnerabilities".into(),
-        (_, 0) => count(total, "advisory"),
+        (_, 0) => counted(total, "advisory"),
         (_, others) => {
-            format!("{}, and {others} outside `level` or `packages`", count(found.len(), "advisory"))
+            format!("{}, and {others} outside `level` or `packages`", counted(found.len(), "advisory"))
         }
     };
     let describe = |Advisory { package, version, id, risk, title, remedy, .. }: &Advisory| {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use wstack_api::{Context, Output, Result, Snapshot, blocking};
 
-use super::count;
 use super::scope::Target;
+use crate::text::counted;
 use crate::walk;
 
 const MAX_NAMES: usize = 50;
@@ -76,7 +76,7 @@ impl Watch {
                 }
                 changed.push(now.path.to_string());
             }
-            let (total, rest) = (count(changed.len(), "file"), changed.len().saturating_sub(MAX_NAMES));
+            let (total, rest) = (counted(changed.len(), "file"), changed.len().saturating_sub(MAX_NAMES));
             changed.truncate(MAX_NAMES);
             output.text += &match (changed.is_empty(), rest) {
                 (true, _) => "\nNo file changed.".into(),

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use wstack_api::{Context, Output};
 use wstack_toolchain::{Diagnostic, Severity, clip};
 
-use super::count;
 use super::jobs::{Outcome, Section};
+use crate::text::counted;
 
 const MAX_JSON_ENTRIES: usize = 100;
 /// With more findings than this, the commonest rules are named.
@@ -17,7 +17,7 @@ const MANY: usize = 20;
 pub fn section(found: Vec<Diagnostic>, cx: &Context) -> Section {
     let number = |severity| found.iter().filter(|it| it.severity == severity).count();
     let kinds = [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Info, "note")];
-    let counts = kinds.iter().filter(|it| number(it.0) > 0).map(|it| count(number(it.0), it.1));
+    let counts = kinds.iter().filter(|it| number(it.0) > 0).map(|it| counted(number(it.0), it.1));
     let mut summary = if found.is_empty() { "no problems".into() } else { Vec::from_iter(counts).join(", ") };
     let (failed, total, shown) = (number(Severity::Error) > 0, found.len(), visible(found, cx));
     if shown.len() > MANY {

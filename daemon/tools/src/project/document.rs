@@ -8,9 +8,10 @@ use wstack_analysis::{Facet, Input, Source, Text, authoring, language_of, off_th
 use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Snapshot, Tool, with_slashes};
 use wstack_toolchain::Language;
 
+use super::Project;
 use super::scope::{self, Scope};
-use super::{Project, count};
 use crate::input::List;
+use crate::text::counted;
 
 use crate::walk::{self, Listing};
 
@@ -147,11 +148,11 @@ fn survey(
     let total = found.len();
     found.retain(|(_, _, item)| !item.is_documented);
     let mut listing = Listing::new(MAX_LISTED);
-    let searched = count(files.len() - unread, "file");
+    let searched = counted(files.len() - unread, "file");
     listing.add_uncounted(&format!(
         "Undocumented: {} of {} in {searched}",
         found.len(),
-        count(total, "item")
+        counted(total, "item")
     ));
     for (file, _, item) in &found {
         listing.add(|| format!("{}:{}: {}", walk::shown(file, cx), item.line, item.title));
@@ -160,10 +161,11 @@ fn survey(
     let forms = languages.into_iter().map(|it| format!("in {}, write {}", it.name(), form(it, style)));
     let left_out = (listing.left_out > 0)
         .then(|| format!("{} more left out; narrow `path` or `target`", listing.left_out));
-    let unread = (unread > 0)
-        .then(|| format!("{} not searched: too large, minified, not text, or denied", count(unread, "file")));
+    let unread = (unread > 0).then(|| {
+        format!("{} not searched: too large, minified, not text, or denied", counted(unread, "file"))
+    });
     let broken =
-        (broken > 0).then(|| format!("{} searched in part, for syntax errors", count(broken, "file")));
+        (broken > 0).then(|| format!("{} searched in part, for syntax errors", counted(broken, "file")));
     Ok(forms.fold(
         Output::from(listing.text).with_note(left_out).with_note(unread).with_note(broken),
         Output::with_note,

@@ -5,11 +5,12 @@ use serde::Deserialize;
 use wstack_api::{Access, Context, Plan, Result, Tool};
 use wstack_toolchain::{Formatter, Language};
 
+use super::Project;
 use super::changes::Watch;
 use super::jobs::{self, Jobs, Section, Wording};
 use super::scope::{self, Scope, Target};
-use super::{Project, count};
 use crate::input::List;
+use crate::text::counted;
 use crate::walk;
 
 /// What biome or prettier formats beside JavaScript.
@@ -87,7 +88,7 @@ fn operands(target: &Target, cx: &Context) -> Result<Vec<PathBuf>> {
 fn unformatted(files: &[PathBuf], cx: &Context) -> Section {
     let summary = match files.len() {
         0 => "every file is formatted, or ignored by its config".into(),
-        number => format!("{} not formatted", count(number, "file")),
+        number => format!("{} not formatted", counted(number, "file")),
     };
     Section {
         summary,

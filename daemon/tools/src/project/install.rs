@@ -5,11 +5,12 @@ use serde::Deserialize;
 use wstack_api::{Access, Context, Error, Plan, Result, Tool};
 use wstack_toolchain::{Installation, Installed, Language, Package, Section as Saved};
 
+use super::Project;
 use super::changes::Watch;
 use super::jobs::{self, Jobs, Section, Wording};
 use super::scope::{Scope, Target};
-use super::{Project, count};
 use crate::input::{self, List};
+use crate::text::counted;
 use crate::walk;
 
 const PREFIXES: [(&str, Language); 4] = [
@@ -156,8 +157,8 @@ fn summary(Installed { changes, mut warnings }: Installed, dry_run: bool) -> Sec
     let summary = match (changes.len(), dry_run) {
         (0, true) => "would change nothing".into(),
         (0, false) => "done; it named no changes".into(),
-        (number, true) => format!("would make {}", count(number, "change")),
-        (number, false) => count(number, "change"),
+        (number, true) => format!("would make {}", counted(number, "change")),
+        (number, false) => counted(number, "change"),
     };
     if warnings.len() > MAX_WARNINGS {
         let rest = warnings.split_off(MAX_WARNINGS).len();

@@ -3,10 +3,11 @@ use serde::Deserialize;
 use wstack_api::{Context, Plan, Result, Tool};
 use wstack_toolchain::{Outdated as Row, Updates};
 
+use super::Project;
 use super::jobs::{self, Jobs, Section, Wording};
 use super::scope::Scope;
-use super::{Project, count};
 use crate::input::List;
+use crate::text::counted;
 
 const WORDING: Wording = Wording { not_done: "not checked", more: "name some with `check`" };
 
@@ -86,8 +87,8 @@ fn section(
             "named no outdated package, which it also does when its registry fails".into()
         }
         (0, _) => "everything is up to date".into(),
-        (_, 0) => format!("{} outdated", count(total, "package")),
-        (_, others) => format!("{} outdated, and {others} outside `check`", count(rows.len(), "package")),
+        (_, 0) => format!("{} outdated", counted(total, "package")),
+        (_, others) => format!("{} outdated, and {others} outside `check`", counted(rows.len(), "package")),
     };
     let entries = match layout {
         Some(Layout::Table) if !rows.is_empty() => table(&rows),

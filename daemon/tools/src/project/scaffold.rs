@@ -10,8 +10,9 @@ use wstack_toolchain::{Language, Package};
 
 use self::placeholders::Placeholders;
 use self::template::Template;
-use super::{Project, count};
+use super::Project;
 use crate::input;
+use crate::text::counted;
 use crate::walk::Listing;
 
 const MAX_LISTED: usize = 100;
@@ -87,7 +88,7 @@ fn plan(Scaffold { template, name, vars, dry_run, cwd }: Scaffold, cx: &Context)
         }
     }
     let verb = if dry_run { "Would create" } else { "Created" };
-    let said = format!("{verb} {}:\n{}", count(paths.len(), "file"), listing.text.trim_end());
+    let said = format!("{verb} {}:\n{}", counted(paths.len(), "file"), listing.text.trim_end());
     let left_out = (listing.left_out > 0).then(|| format!("{} more", listing.left_out));
     let around = Package::find(directory.absolute(), Language::Rust, &cx.workspace().root);
     let in_workspace = around.is_some_and(|it| {

@@ -8,8 +8,8 @@ use wstack_api::{Context, Error, Output, ProjectPath, Result, blocking, cannot_r
 
 use super::FOLLOW_TIME;
 use super::tail::{Query, Tail};
-use crate::project::count;
 use crate::text;
+use crate::text::counted;
 
 const POLL_TIME: Duration = Duration::from_millis(200);
 /// Following ends early once new lines have come and then stopped for this long.
@@ -29,7 +29,7 @@ pub async fn show(path: ProjectPath, query: Query, stream: bool, cx: Context) ->
         output = match new.lines.len() {
             0 => output.with_note(format!("nothing new came within {} seconds", FOLLOW_TIME.as_secs())),
             number => {
-                let before = output.with_note(format!("then came {}", count(number, "line"))).text;
+                let before = output.with_note(format!("then came {}", counted(number, "line"))).text;
                 format!("{before}\n{}", new.into_output().text).into()
             }
         };

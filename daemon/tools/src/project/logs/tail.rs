@@ -10,8 +10,8 @@ use wstack_api::Output;
 
 use super::backwards::Backwards;
 use super::{WINDOW_LINES, timestamp};
-use crate::project::count;
 use crate::text;
+use crate::text::counted;
 
 const MAX_SHOWN_BYTES: usize = 40_000;
 const MAX_SHOWN_LINE_BYTES: usize = 2000;
@@ -76,7 +76,7 @@ impl Query {
         if tail.cut.is_none() && source.has_more(bytes.start) {
             tail.cut = Some(format!(
                 "only the last {} were searched; `grep` reads a whole file",
-                count(tail.searched, "line")
+                counted(tail.searched, "line")
             ));
         }
         Ok(tail)
