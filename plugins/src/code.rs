@@ -5,7 +5,7 @@ pub mod scope;
 
 mod authoring;
 mod find;
-pub mod interfaces;
+mod interfaces;
 mod measure;
 mod scanners;
 mod symbols;

@@ -17,7 +17,7 @@ use wstack_api::protocol::text::keep_ends;
 use wstack_api::{Context, Error, PluginDefinition, Verdict};
 use wstack_toolchain::{Language, Package, Toolchain};
 
-use crate::edits::outcome;
+use crate::outcome;
 
 const MAX_LINES: usize = 20;
 

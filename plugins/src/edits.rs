@@ -6,7 +6,6 @@ mod error_lens;
 mod format_on_save;
 mod import_organizer;
 mod lint_gate;
-pub mod outcome;
 mod saved;
 mod shell_check;
 mod test_runner_gate;

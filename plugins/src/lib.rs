@@ -9,6 +9,8 @@ mod guards;
 mod jobs;
 mod memory;
 mod model;
+mod options;
+mod outcome;
 mod release;
 mod report;
 mod status;

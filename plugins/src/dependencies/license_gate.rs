@@ -16,7 +16,7 @@ use wstack_api::{Context, Counter, Error, Hook, Host, Plugin, Registry, Result, 
 use self::declared::License;
 use super::watch::{Change, Watch, titled};
 use super::{MAX_LINES, language, not_checked, some_of};
-use crate::edits::outcome::{self, Outcomes};
+use crate::outcome::{self, Outcomes};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 

@@ -14,8 +14,8 @@ use wstack_api::{Context, Effects, Error, ProjectPath, Result, blocking, lock};
 
 use super::installed::{go_module_cache, text_of};
 use super::{not_checked, some_of, toolchain};
-use crate::edits::outcome::Outcomes;
 use crate::guards::dep_guard::installs;
+use crate::outcome::Outcomes;
 
 const FOLDER_OPTIONS: [&str; 7] =
     ["--prefix", "--dir", "--cwd", "--directory", "--project", "-C", "--manifest-path"];

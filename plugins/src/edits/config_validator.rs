@@ -7,7 +7,8 @@ use wstack_api::hooks::AfterTool;
 use wstack_api::{Context, Counter, Error, Hook, Host, Plugin, Registry, Result, Verdict, blocking};
 
 use self::syntax::Format;
-use super::{outcome, saved};
+use super::saved;
+use crate::outcome;
 
 pub struct ConfigValidator {
     formats: Vec<(String, Format)>,

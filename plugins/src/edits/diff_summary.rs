@@ -11,7 +11,7 @@ use wstack_api::protocol::digest;
 use wstack_api::{Context, Counter, Hook, Host, Plugin, Registry, Result, Verdict, blocking, lock};
 use wstack_toolchain::clip;
 
-use super::outcome;
+use crate::outcome;
 
 pub struct DiffSummary {
     config: Config,

@@ -13,7 +13,7 @@ use wstack_api::{
 use wstack_toolchain::clip;
 
 use self::digest::Digest;
-use super::outcome::Outcomes;
+use crate::outcome::Outcomes;
 
 pub struct ErrorLens {
     config: Config,

@@ -10,8 +10,8 @@ use wstack_api::{
 };
 use wstack_toolchain::Toolchain;
 
-use super::outcome::{self, Outcomes};
 use super::saved::{self, Formatted};
+use crate::outcome::{self, Outcomes};
 
 pub struct FormatOnSave {
     config: Config,

@@ -8,8 +8,8 @@ use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict};
 use wstack_toolchain::Toolchain;
 
-use super::outcome::{self, Outcomes};
 use super::saved::{self, Formatted};
+use crate::outcome::{self, Outcomes};
 
 pub struct ImportOrganizer {
     config: Config,

@@ -8,8 +8,8 @@ use wstack_api::hooks::{AfterTool, BeforeTool, Checkup};
 use wstack_api::{Context, Counter, FileWrite, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict};
 use wstack_toolchain::{Diagnostic, Language, Linter, Severity, Task, Toolchain, introduced};
 
-use super::outcome::{self, Outcomes};
 use super::saved;
+use crate::outcome::{self, Outcomes};
 
 const MAX_SHOWN: usize = 10;
 

@@ -14,7 +14,7 @@ use wstack_api::{
 use wstack_toolchain::Ran;
 
 use self::report::{Finding, Level};
-use super::outcome::{self, Outcomes};
+use crate::outcome::{self, Outcomes};
 
 const MAX_SHOWN: usize = 200;
 

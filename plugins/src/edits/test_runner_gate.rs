@@ -12,8 +12,8 @@ use wstack_api::{
 };
 use wstack_toolchain::{Language, Package, Task, TestRunner, Toolchain};
 
-use super::outcome::{self, Outcomes};
 use super::saved;
+use crate::outcome::{self, Outcomes};
 
 const MAX_SHOWN: usize = 5;
 const PATTERNS: [&str; 13] = [

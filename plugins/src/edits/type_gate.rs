@@ -14,7 +14,7 @@ use wstack_api::{
 };
 use wstack_toolchain::{Diagnostic, Language, Package, Severity, Task, Toolchain, introduced};
 
-use super::outcome::{self, Outcomes};
+use crate::outcome::{self, Outcomes};
 
 /// How often `block` sends the model back before it ends the turn.
 const MAX_RETURNS: u32 = 3;

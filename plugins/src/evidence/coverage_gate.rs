@@ -21,7 +21,7 @@ use self::judgement::{Figures, Judgement, Lines, Share};
 use self::reports::{Report, USUAL_PATH};
 use crate::code::changes::Severity;
 use crate::code::scope::{Selection, usual_excluded_folders};
-use crate::edits::outcome::{self, Outcomes};
+use crate::outcome::{self, Outcomes};
 use crate::status::Status;
 
 const BASELINE: &str = "baseline";

@@ -9,7 +9,7 @@ use wstack_api::{
 };
 use wstack_toolchain::{Benchmarks, Timing};
 
-use crate::edits::outcome;
+use crate::outcome;
 use crate::report::counted;
 
 const MAX_SHOWN: usize = 25;

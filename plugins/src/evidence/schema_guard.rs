@@ -15,8 +15,8 @@ use wstack_api::{
 use wstack_toolchain::Repository;
 
 use crate::code::changes::{Introduced, Reporter, Severity};
-use crate::code::interfaces::globs;
 use crate::code::scope::{Selection, usual_excluded_folders};
+use crate::options::globs;
 use crate::report::Finding;
 
 const MAX_BYTES: usize = 8 << 20;

@@ -13,8 +13,8 @@ use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, encoding};
 
 use self::references::{Document, Reference};
-use crate::code::interfaces::globs;
-use crate::edits::outcome;
+use crate::options::globs;
+use crate::outcome;
 use crate::report::counted;
 
 pub struct SpecLinker {

@@ -13,9 +13,10 @@ use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{Context, Counter, Hook, Host, Plugin, Registry, Result, Verdict};
 
 use super::edit::Edit;
-use super::{HOOK_TIME, globs, head};
+use super::{HOOK_TIME, head};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
 use crate::code::scope::{Selection, usual_excluded_folders};
+use crate::options::globs;
 use crate::report::Finding;
 
 const USUAL_ENTRY_POINTS: [&str; 4] = ["**/index.ts", "**/index.js", "**/src/index.ts", "src/index.ts"];

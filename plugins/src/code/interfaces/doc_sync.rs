@@ -15,10 +15,11 @@ use wstack_api::hooks::AfterTool;
 use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict, lock};
 
+use super::HOOK_TIME;
 use super::edit::Edit;
-use super::{HOOK_TIME, globs};
 use crate::code::changes::{Change, Introduced, Reporter, Severity};
 use crate::code::scope::{Selection, usual_excluded_folders};
+use crate::options::globs;
 use crate::report::Finding;
 use crate::status::Status;
 

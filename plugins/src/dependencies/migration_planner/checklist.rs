@@ -15,7 +15,7 @@ use super::changelog::{Entry, Release};
 use super::source::Source;
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
 use crate::dependencies::{language, some_of};
-use crate::edits::outcome::list;
+use crate::outcome::list;
 use crate::report::{counted, gap_lines, place};
 
 const MAX_ITEMS: usize = 40;

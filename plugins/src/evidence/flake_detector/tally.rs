@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use wstack_api::Result;
 use wstack_toolchain::TestReport;
 
-use crate::edits::outcome;
+use crate::outcome;
 use crate::report::counted;
 
 const MAX_SHOWN: usize = 20;

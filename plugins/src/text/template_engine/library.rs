@@ -9,7 +9,7 @@ use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Error, Result, Store, blocking, encoding, suggest, with_slashes};
 
 use super::render::Source;
-use crate::edits::outcome::list;
+use crate::outcome::list;
 
 const KEY: &str = "templates";
 const MAX_STORED: usize = 200;
