@@ -7,6 +7,8 @@ use std::time::Duration;
 use wstack_api::{Context, Counter, Error, ErrorKind, Health, Host, Result, Verdict, lock};
 use wstack_toolchain::{Diagnostic, Language};
 
+use crate::report::capped;
+
 /// Keeps a check that could not run from looking like one that found nothing.
 pub struct Outcomes {
     plugin: &'static str,
@@ -70,8 +72,7 @@ pub fn verdict<T>(notes: Vec<String>) -> Verdict<T> {
 
 /// A heading, and at most `limit` lines under it.
 pub fn list(heading: &str, lines: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
-    let more = (lines.len() > limit).then(|| format!("… and {} more", lines.len() - limit));
-    Vec::from_iter([heading.to_owned()].into_iter().chain(lines.take(limit)).chain(more)).join("\n")
+    [vec![heading.to_owned()], capped(lines, limit, "… ")].concat().join("\n")
 }
 
 pub fn findings(heading: &str, found: &[Diagnostic], limit: usize, cx: &Context) -> Option<String> {

@@ -48,10 +48,15 @@ pub fn place(path: &str, line: u32, cx: &Context) -> String {
     format!("{}:{line}", shown(path, cx))
 }
 
+/// The first `limit`. If there are others, a last item counts them, after `lead`.
+pub fn capped(items: impl ExactSizeIterator<Item = String>, limit: usize, lead: &str) -> Vec<String> {
+    let more = (items.len() > limit).then(|| format!("{lead}and {} more", items.len() - limit));
+    items.take(limit).chain(more).collect()
+}
+
 /// A line for each of the first `limit`, in the order given.
 pub fn lines(findings: &[Finding], limit: usize, cx: &Context) -> Vec<String> {
-    let more = (findings.len() > limit).then(|| format!("… and {} more", findings.len() - limit));
-    findings.iter().take(limit).map(|it| it.describe(cx)).chain(more).collect()
+    capped(findings.iter().map(|it| it.describe(cx)), limit, "… ")
 }
 
 /// What could not be analysed, under a heading; nothing if all could.
@@ -64,8 +69,7 @@ pub fn gap_lines(gaps: &Gaps, cx: &Context) -> Vec<String> {
         _ => format!("  {}: {gap}", shown(path, cx)),
     };
     let heading = (!all.is_empty()).then(|| format!("Not fully analysed, {}:", counted(all.len(), "file")));
-    let more = (all.len() > MAX_GAPS_SHOWN).then(|| format!("  … and {} more", all.len() - MAX_GAPS_SHOWN));
-    heading.into_iter().chain(all.iter().take(MAX_GAPS_SHOWN).map(describe)).chain(more).collect()
+    heading.into_iter().chain(capped(all.iter().map(describe), MAX_GAPS_SHOWN, "  … ")).collect()
 }
 
 /// A tool's whole answer: the findings, their count, and the gaps.

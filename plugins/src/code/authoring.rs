@@ -8,6 +8,7 @@ use std::sync::Arc;
 use wstack_analysis::{Gap, IndexSettings, Input, Source, Text};
 use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
 
+use super::changes;
 use crate::answer::unfenced;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
@@ -16,10 +17,8 @@ pub fn all() -> Vec<Arc<PluginDefinition>> {
 
 /// It parses, so call it within `off_thread`.
 fn parse(file: &Snapshot, settings: IndexSettings) -> Result<Source, Gap> {
-    let bytes =
-        file.bytes.as_deref().filter(|it| it.len() as u64 <= settings.max_file_bytes).ok_or(Gap::TooLarge)?;
-    let text = Text::decode(file.path.relative(), bytes)?;
-    Source::from_text(Some(text).filter(|it| !it.is_generated).ok_or(Gap::Generated)?)
+    let bytes = file.bytes.as_deref().ok_or(Gap::TooLarge)?;
+    changes::parse(file.path.relative(), bytes, settings.max_file_bytes)
 }
 
 /// Whether a text has no syntax error, in the language of `path`.

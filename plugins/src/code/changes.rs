@@ -70,13 +70,17 @@ impl Change {
     }
 
     fn read<I: Input>(&self, bytes: Option<&[u8]>) -> Result<Option<I>, Gap> {
-        let Some(bytes) = bytes else { return Ok(None) };
-        if bytes.len() as u64 > self.max_bytes {
-            return Err(Gap::TooLarge);
-        }
-        let text = Text::decode(self.path.clone(), bytes)?;
-        I::from_text(Some(text).filter(|it| !it.is_generated).ok_or(Gap::Generated)?).map(Some)
+        bytes.map(|it| parse(&self.path, it, self.max_bytes)).transpose()
     }
+}
+
+/// A file that is not taken from the index, by the index's rules. Call it within `off_thread`.
+pub fn parse<I: Input>(path: &str, bytes: &[u8], max_bytes: u64) -> Result<I, Gap> {
+    if bytes.len() as u64 > max_bytes {
+        return Err(Gap::TooLarge);
+    }
+    let text = Text::decode(path, bytes)?;
+    I::from_text(Some(text).filter(|it| !it.is_generated).ok_or(Gap::Generated)?)
 }
 
 #[derive(Default)]

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use wstack_api::PluginDefinition;
 
+use crate::report::capped;
+
 /// A hook that compares with the whole project may have to index it first.
 const FIRST_INDEXING: Duration = Duration::from_secs(180);
 
@@ -25,6 +27,5 @@ pub fn all() -> Vec<Arc<PluginDefinition>> {
 
 /// The first `limit`, and how many are left out.
 fn listed(items: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
-    let more = (items.len() > limit).then(|| format!("and {} more", items.len() - limit));
-    Vec::from_iter(items.take(limit).chain(more)).join(", ")
+    capped(items, limit, "").join(", ")
 }

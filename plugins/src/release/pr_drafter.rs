@@ -21,6 +21,7 @@ use wstack_api::{
 use self::branch::Branch;
 use self::test_runs::TestRuns;
 use super::history::History;
+use crate::answer::ask_within;
 
 /// The commit at which the session first changed something; null before a repository's first.
 const START: &str = "start";
@@ -203,9 +204,7 @@ impl PrDrafter {
         let system = "Write the summary of a pull request, in one short paragraph without a heading: what changes, \
                       and why. Say nothing about tests.";
         let prompt = format!("Task: {}\n\n{}", cx.summary().title, branch.for_a_model(cx).await?);
-        let reply =
-            tokio::time::timeout(SUMMARY_TIME, cx.ask_chosen_model(&self.config.llm, system, &prompt)).await;
-        Ok(reply.map_err(|_| Error::unavailable(format!("no answer came within {SUMMARY_TIME:?}")))??.text())
+        ask_within(SUMMARY_TIME, &self.config.llm, system, &prompt, cx).await
     }
 
     fn configured_files(&self, cx: &Context) -> [PathBuf; 2] {

@@ -10,12 +10,13 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, AfterTool, AgentStart};
 use wstack_api::protocol::{EVERYONE, Outcome, Timestamp};
 use wstack_api::{
-    Context, Counter, Error, Health, Hook, Host, Mailbox, Message, ModelChoice, Plugin, Registry, Result,
-    Spend, Store, Verdict, lock,
+    Context, Counter, Health, Hook, Host, Mailbox, Message, ModelChoice, Plugin, Registry, Result, Spend,
+    Store, Verdict, lock,
 };
 
 use super::FromDaemon;
 use super::letter::{BodyChars, compose, cut};
+use crate::answer::ask_within;
 
 const TALLY: &str = "tally";
 const TOP_TOOLS: usize = 5;
@@ -159,9 +160,7 @@ impl SessionRecap {
             "Tell a colleague in three sentences at most what this coding session did and what is left.";
         let prompt =
             format!("Task: {}\nFigures: {figures}\nLast answer: {}", cx.summary().title, cut(answer, 4000));
-        let reply =
-            tokio::time::timeout(SUMMARY_TIME, cx.ask_chosen_model(&self.config.llm, system, &prompt)).await;
-        Ok(reply.map_err(|_| Error::unavailable(format!("no answer came within {SUMMARY_TIME:?}")))??.text())
+        ask_within(SUMMARY_TIME, &self.config.llm, system, &prompt, cx).await
     }
 }
 

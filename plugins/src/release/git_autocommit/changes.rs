@@ -6,6 +6,7 @@ use std::path::Path;
 use wstack_api::{Context, Error, Result, blocking, encoding, with_slashes};
 
 use crate::release::history::{History, literal};
+use crate::report::capped;
 
 /// They all go on one command line.
 const MAX_FILES: usize = 1000;
@@ -195,10 +196,8 @@ fn only(named: &[String], mut files: Vec<File>, root: &Path, cx: &Context) -> Re
 }
 
 fn listing(files: &[File]) -> String {
-    let lines = files.iter().take(MAX_FILES_SHOWN).map(|it| format!("  {} {}", it.verb, it.path));
-    let more =
-        (files.len() > MAX_FILES_SHOWN).then(|| format!("  … and {} more", files.len() - MAX_FILES_SHOWN));
-    Vec::from_iter(lines.chain(more)).join("\n")
+    let lines = files.iter().map(|it| format!("  {} {}", it.verb, it.path));
+    capped(lines, MAX_FILES_SHOWN, "  … ").join("\n")
 }
 
 /// Empty for a link or a binary file.

@@ -10,7 +10,7 @@ use super::Config;
 use super::branch::{Branch, File};
 use crate::release::notes::{self, Group, as_text};
 use crate::release::text_file::TextFile;
-use crate::report::counted;
+use crate::report::{capped, counted};
 
 const MAX_LINES: usize = 100;
 
@@ -134,12 +134,8 @@ fn usage(cx: &Context) -> String {
     }
 }
 
-fn list(mut lines: Vec<String>) -> String {
-    if lines.len() > MAX_LINES {
-        let more = lines.split_off(MAX_LINES).len();
-        lines.push(format!("- … and {more} more"));
-    }
-    lines.join("\n")
+fn list(lines: Vec<String>) -> String {
+    capped(lines.into_iter(), MAX_LINES, "- … ").join("\n")
 }
 
 pub fn code(text: &str) -> String {
