@@ -308,3 +308,15 @@ fn injection_shield_adds_a_warning_and_changes_nothing() {
         assert_lacks(read(quiet), "injection-shield");
     }
 }
+
+#[test]
+fn an_agent_cannot_end_a_repositorys_trust_by_editing_its_config() {
+    let world = World::new();
+    let write = || world.bash("echo '{ \"plugins\": [\"lint-gate\"] }' > .wrongstack/config.json");
+    world.write(".wrongstack/config.json", "{}");
+    write().ok();
+
+    world.wstack(&["trust", "--yes"]).ok();
+
+    write().fails(1, "would end its trust");
+}

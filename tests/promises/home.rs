@@ -192,7 +192,7 @@ fn a_file_in_a_later_format_is_refused_and_left_alone() {
         "plugins health",
         "tool call todo_tracker_list --input {}",
         "tool call todo --input {} --session elder",
-        "doctor",
+        "tool call checkpoint_restore --input {} --session elder",
     ];
     let stored = release.join("scratch");
     for file in files_under(&stored.join("home")) {

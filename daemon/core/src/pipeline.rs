@@ -9,8 +9,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::RwLock;
 use wstack_api::hooks::{AfterTool, Approval, BeforeTool, TextSource};
-use wstack_api::protocol::ToolResult;
 use wstack_api::protocol::text::keep_ends;
+use wstack_api::protocol::{Outcome, ToolResult};
 use wstack_api::{
     Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output, Plan, Result,
     ToolCall, ToolSpec, blocking, contain,
@@ -163,7 +163,9 @@ impl Turn {
                 subject,
                 input,
             });
-            self.session.recorder.commit().await?;
+            // No later call could be stored either, and the model would be paid to keep trying.
+            let stored = self.session.recorder.commit().await;
+            stored.inspect_err(|error| self.control.stop(Outcome::Failed, error.clone()))?;
             self.before_change(call.id, &call.effects).await;
             let began = Instant::now();
             let output = self.perform(action, &call.effects).await.unwrap_or_else(failure);

@@ -105,12 +105,7 @@ impl Turn {
     /// the secret or leave a broken copy of it.
     pub fn refuse_markers(&self, effects: &Effects) -> Result<()> {
         for marker in self.session.recorder.read(|state| state.markers.clone()) {
-            let count = |bytes: Option<&[u8]>| {
-                String::from_utf8_lossy(bytes.unwrap_or_default()).replace('\0', "").matches(&marker).count()
-            };
-            if effects.writes().any(|write| count(write.after.as_deref()) > count(write.before.as_deref()))
-                || effects.scripts().any(|script| script.text.contains(&marker))
-            {
+            if effects.adds(&marker) {
                 return Err(Error::denied(format!("{marker} stands for a real secret, and is not the file's text"))
                     .hint("`edit` the other lines and leave the marker out; copy or move such a file with a command"));
             }

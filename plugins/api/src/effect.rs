@@ -63,6 +63,15 @@ impl Effects {
         self.scripts().flat_map(|script| &script.commands)
     }
 
+    /// Whether a command holds this text, or a file would hold it more often than before, in UTF-16 too.
+    pub fn adds(&self, text: &str) -> bool {
+        let count = |bytes: Option<&[u8]>| {
+            String::from_utf8_lossy(bytes.unwrap_or_default()).replace('\0', "").matches(text).count()
+        };
+        self.writes().any(|write| count(write.after.as_deref()) > count(write.before.as_deref()))
+            || self.scripts().any(|script| script.text.contains(text))
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.iter().any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
     }

@@ -47,7 +47,7 @@ pub struct Config {
     /// `block` a change to a protected file, or only `warn` the model.
     mode: Mode,
     /// Globs as in `.gitignore`. They replace the defaults and their exceptions. Without it: lockfiles, `.env`,
-    /// `.env.*`, `.git` and existing migrations.
+    /// `.env.*`, `.git`, existing migrations and a trusted repository's config.
     protected: Option<Globs>,
     /// Globs of files that are exempt.
     allow: Option<Globs>,
@@ -58,6 +58,7 @@ enum Kind {
     Lockfile,
     Environment,
     Git,
+    Settings,
     Migration,
     Configured,
 }
@@ -95,7 +96,7 @@ impl Hook<BeforeTool> for PathGuard {
                 found = blocking(move || Ok(config.first_within(directory, &root))).await?;
             }
             if let Some((name, kind)) = found
-                && !self.is_ordinary(path, kind, &call.effects).await?
+                && !self.is_ordinary(path, kind, &call.effects, cx).await?
             {
                 return Ok(self
                     .objections
@@ -124,7 +125,13 @@ impl Hook<AfterTool> for PathGuard {
 }
 
 impl PathGuard {
-    async fn is_ordinary(&self, path: &ProjectPath, kind: Kind, effects: &Effects) -> Result<bool> {
+    async fn is_ordinary(
+        &self,
+        path: &ProjectPath,
+        kind: Kind,
+        effects: &Effects,
+        cx: &Context,
+    ) -> Result<bool> {
         let is_new = path.absolute().symlink_metadata().is_err();
         Ok(match kind {
             Kind::Migration if is_new => {
@@ -136,6 +143,7 @@ impl PathGuard {
                 .get::<BTreeSet<String>>(CREATED)
                 .await?
                 .is_some_and(|all| all.contains(path.relative())),
+            Kind::Settings => !cx.is_trusted(),
             // The first step of most READMEs.
             Kind::Environment if is_new => effects.commands().any(|it| {
                 it.program() == Some("cp") && it.arguments().iter().any(|word| is_template(&word.text))
@@ -159,6 +167,7 @@ impl Config {
             _ if name.split('/').next().is_some_and(|first| first.eq_ignore_ascii_case(".git")) => {
                 Some(Kind::Git)
             }
+            _ if name.eq_ignore_ascii_case(".wrongstack/config.json") => Some(Kind::Settings),
             _ if names.clone().any(|name| GENERATED.contains(&name)) => None,
             _ if LOCKFILES.contains(&file) => Some(Kind::Lockfile),
             _ if file == ".env" || file.starts_with(".env.") && !is_template(file) => Some(Kind::Environment),
@@ -196,6 +205,9 @@ impl Kind {
         match self {
             Self::Lockfile => "Change the manifest, and let the package manager update its lockfile",
             Self::Environment => "Change `.env.example` instead, and tell the user what to set",
+            Self::Settings => {
+                "A change would end its trust, and so turn its guards off; ask the user to make it"
+            }
             Self::Git => "Use a git command instead",
             Self::Migration => "It may have been applied already; add a new migration instead",
             Self::Configured => "Describe the change, and leave it to the user",

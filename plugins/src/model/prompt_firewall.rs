@@ -122,14 +122,8 @@ impl Hook<UserPrompt> for PromptFirewall {
 /// The model has seen a marker where a file has real text, and must not write the one over the other.
 impl Hook<BeforeTool> for PromptFirewall {
     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<Value>> {
-        let is_added = |marker: &String| {
-            let count = |bytes: Option<&[u8]>| {
-                String::from_utf8_lossy(bytes.unwrap_or_default()).matches(marker).count()
-            };
-            call.effects.writes().any(|write| count(write.after.as_deref()) > count(write.before.as_deref()))
-                || call.effects.scripts().any(|script| script.text.contains(marker))
-        };
-        let added = lock(&self.memory).hidden.iter().map(|kind| marker(kind)).find(is_added);
+        let added =
+            lock(&self.memory).hidden.iter().map(|kind| marker(kind)).find(|it| call.effects.adds(it));
         Ok(added.map_or(Verdict::Continue, |marker| {
             self.blocked.increment();
             Verdict::Block(format!("{marker} stands for text that was hidden; make the change without it"))

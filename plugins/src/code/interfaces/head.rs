@@ -64,7 +64,9 @@ async fn changed_files(cx: &Context) -> Result<Vec<Arc<str>>> {
 fn git(arguments: &[&str], cx: &Context) -> Process {
     let mut process = Process::new("git", ["-c", "core.fsmonitor=false"].iter().chain(arguments).copied());
     process.cwd = Some(cx.workspace().root.clone());
-    process.env.push(("GIT_NO_LAZY_FETCH".into(), "1".into()));
+    // A partial clone would fetch what it lacks, with the transport that its config names.
+    let offline = [("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none")];
+    process.env.extend(offline.map(|(name, value)| (name.into(), value.into())));
     (process.timeout, process.keep_bytes) = (Duration::from_secs(20), MAX_OUTPUT_BYTES);
     process
 }
