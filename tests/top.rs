@@ -56,7 +56,8 @@ fn a_turn_is_cancelled_and_a_background_job_stopped() {
 
     screen.press("c").shows("Cancel the turn of");
     screen.press("y").shows("Cancelled.");
-    assert!(!is_alive(command) && is_alive(server));
+    eventually("the command has ended", || (!is_alive(command)).then_some(()));
+    assert!(is_alive(server));
     screen.press("s").shows(&format!("Stop job {server}?"));
     screen.press("y").shows("Stopped job");
 

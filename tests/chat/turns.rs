@@ -209,6 +209,10 @@ fn a_prompt_that_cannot_be_sent_comes_back_and_leaves_no_session() {
     world.env.retain(|(name, _)| !name.starts_with("ANTHROPIC") && !name.starts_with("OPENAI"));
     world.wstack(&[]).fails(2, "the chat needs a terminal");
     let mut screen = world.screen(&[]);
+    if cfg!(feature = "local-model") {
+        screen.shows("[y/N]");
+        screen.enter("n");
+    }
     assert_has(screen.shows("ANTHROPIC_API_KEY"), IDLE);
 
     screen.enter("my long prompt");
