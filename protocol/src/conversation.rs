@@ -115,7 +115,7 @@ pub struct Usage {
 impl Usage {
     /// The size of the request.
     pub fn context_tokens(&self) -> u64 {
-        self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+        self.input_tokens.saturating_add(self.cache_read_tokens).saturating_add(self.cache_write_tokens)
     }
 
     fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {

@@ -38,3 +38,28 @@ pub async fn write_line(writer: &mut (impl AsyncWrite + Unpin), mut json: String
     json.push('\n');
     writer.write_all(json.as_bytes()).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{generators, mutant};
+
+    #[tokio::test]
+    async fn lines_within_the_limit_arrive_whatever_the_others_are_and_however_they_are_cut() {
+        for mut random in generators(200) {
+            let (text, limit) =
+                (mutant(&["{\"a\":\"é\"}\n\n[1, 2, 3, 4, 5, 6]\r\nx\nend"], &mut random), random.usize(..24));
+            let mut reader = tokio::io::BufReader::with_capacity(random.usize(1..9), text.as_bytes());
+            for line in text.split_inclusive('\n') {
+                let frame = read_line(&mut reader, limit).await.unwrap();
+                if line.trim_end_matches('\n').len() <= limit {
+                    assert_eq!(frame, Frame::Line(line.into()), "{text:?}");
+                } else {
+                    assert_eq!(frame, Frame::TooLong, "{text:?}");
+                    skip_line(&mut reader).await.unwrap();
+                }
+            }
+            assert_eq!(read_line(&mut reader, limit).await.unwrap(), Frame::End);
+        }
+    }
+}

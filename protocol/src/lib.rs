@@ -10,6 +10,9 @@ mod guidance;
 mod home;
 pub mod methods;
 mod model;
+#[cfg(test)]
+#[path = "../../tests/support/mutation.rs"]
+mod mutation;
 mod reports;
 #[doc(hidden)]
 pub mod starter;

@@ -141,7 +141,7 @@ mod tests {
             b" ",
         ];
         let (mut random, mut decoded) = (fastrand::Rng::with_seed(7), 0);
-        for _ in 0..2000 {
+        for _ in 0..crate::mutation::rounds(2000) {
             let bytes: Vec<u8> =
                 (0..random.usize(..12)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
             if let Some((text, format)) = decode(&bytes) {

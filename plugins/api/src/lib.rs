@@ -67,6 +67,7 @@
 //! assert!(definition.check(&serde_json::json!({ "folders": 3 })).is_err());
 //! ```
 
+pub mod bounded;
 mod command;
 mod context;
 mod definition;
@@ -83,6 +84,9 @@ mod http;
 mod instance;
 pub mod jobs;
 mod matcher;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod path;
 mod plan;
 mod plugin;

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
 use std::path::{Component, Path, PathBuf};
 
 /// True of these systems' usual disks, where `.ENV` is `.env`.
@@ -120,16 +121,33 @@ fn spelt_as_on_disk(path: &Path) -> Option<PathBuf> {
 }
 
 fn walk(mut resolved: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
+    // How many of the last names do not exist. No link lies under those, so the disk is not asked.
+    let mut missing = 0_usize;
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => _ = resolved.pop(),
+            Component::ParentDir => {
+                resolved.pop();
+                missing = missing.saturating_sub(1);
+            }
+            other if missing > 0 => {
+                resolved.push(other);
+                missing += 1;
+            }
             other => {
                 resolved.push(other);
-                if let Some(target) = resolved.read_link().ok().filter(|_| *links_left > 0) {
-                    *links_left -= 1;
-                    resolved.pop();
-                    resolved = walk(resolved, &target, links_left);
+                match resolved.read_link().map_err(|cause| cause.kind()) {
+                    Ok(target) if *links_left > 0 => {
+                        *links_left -= 1;
+                        resolved.pop();
+                        resolved = walk(resolved, &target, links_left);
+                    }
+                    Err(NotFound | NotADirectory | InvalidFilename)
+                        if matches!(other, Component::Normal(_)) =>
+                    {
+                        missing = 1
+                    }
+                    _ => {}
                 }
             }
         }
@@ -155,5 +173,16 @@ mod tests {
         std::fs::create_dir(&root).unwrap();
         let file = Workspace::new(&root, &root, None).resolve(shouted.join("src/new.rs"));
         assert_eq!(file.relative() == "src/new.rs", shouted.exists());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_is_followed_after_any_way_through_folders_that_do_not_exist() {
+        let disk = tempfile::tempdir().unwrap();
+        let root = follow_links(disk.path());
+        std::os::unix::fs::symlink("target", root.join("link")).unwrap();
+        for way in ["no/../".into(), crate::mutation::nested("no/", "link/../", "../")] {
+            assert_eq!(follow_links(&root.join(way + "link/new")), root.join("target/new"));
+        }
     }
 }

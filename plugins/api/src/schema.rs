@@ -2,6 +2,7 @@
 
 mod fields;
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 
 use schemars::generate::SchemaSettings;
@@ -89,12 +90,18 @@ pub fn deserialize<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     })
 }
 
+/// The checker recurses along references, which may form a chain through all of their targets.
+const MAX_REFERENCED: usize = 100;
+
 /// A schema from outside, such as a script's or an MCP server's, ready to check values against.
 pub struct Checker(boon::Schemas, boon::SchemaIndex);
 
 impl Checker {
     pub fn new(schema: &Value) -> Result<Self, String> {
         const NAME: &str = "urn:schema";
+        if referenced(schema).len() > MAX_REFERENCED {
+            return Err(format!("it refers to more than {MAX_REFERENCED} definitions"));
+        }
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         // The default loader follows a `$ref` to any file.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
@@ -114,6 +121,17 @@ impl Checker {
             Problem { path, message: innermost.kind.to_string() }
         })
     }
+}
+
+fn referenced(schema: &Value) -> HashSet<&str> {
+    let (mut found, mut open) = (HashSet::new(), vec![schema]);
+    while let Some(next) = open.pop() {
+        found.extend(["$ref", "$dynamicRef"].into_iter().filter_map(|key| next[key].as_str()));
+        open.extend(
+            next.as_array().into_iter().flatten().chain(next.as_object().into_iter().flat_map(Map::values)),
+        );
+    }
+    found
 }
 
 /// Keys that the schema has no place for, each with the nearest one that it has.
@@ -145,5 +163,24 @@ fn find_unknown(value: &Value, schema: &Value, path: &mut Vec<String>, problems:
             (None, None) => {}
         }
         path.pop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_chain_of_references_is_followed_only_so_far() {
+        let chain = |length: usize| {
+            let link = |at: usize| json!({ "$ref": format!("#/$defs/{at}") });
+            let mut all = Map::from_iter((1..length).map(|at| (at.to_string(), link(at + 1))));
+            all.insert(length.to_string(), json!({ "type": "string" }));
+            Checker::new(&json!({ "allOf": [link(1)], "$defs": all }))
+        };
+        let longest = chain(MAX_REFERENCED).unwrap();
+        assert!(longest.check(&json!("a")).is_ok() && longest.check(&json!(1)).is_err());
+        assert!(chain(MAX_REFERENCED + 1).is_err());
     }
 }

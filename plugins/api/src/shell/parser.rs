@@ -9,6 +9,10 @@ use crate::Workspace;
 
 /// Keeps the recursion well inside a thread's stack.
 const MAX_DEPTH: usize = 100;
+/// Wrappers and inner shells read text again, and `xargs` multiplies that at each level.
+pub(super) const MAX_REREAD_BYTES: usize = 4 << 20;
+/// What starting the grammar counts for, however short the text.
+const LEAST_SCRIPT_BYTES: usize = 1 << 10;
 
 pub(super) struct Parser<'a> {
     pub script: &'a mut Script,
@@ -17,11 +21,19 @@ pub(super) struct Parser<'a> {
     /// What the pipe gives to the next command, if that is known.
     piped: Option<Word>,
     depth: usize,
+    reread: usize,
+    /// Those of `HOME` and `PWD` that the script does nothing with but read.
+    pub only_read: Vec<&'static str>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(script: &'a mut Script, workspace: &'a Workspace) -> Self {
-        Self { script, workspace, directory: Some(workspace.cwd.clone()), piped: None, depth: 0 }
+        let text = &script.text;
+        let is_read = |(at, _): (usize, &str)| text[..at].ends_with('$') || text[..at].ends_with("${");
+        let only_read =
+            ["HOME", "PWD"].into_iter().filter(|name| text.match_indices(name).all(is_read)).collect();
+        let directory = Some(workspace.cwd.clone());
+        Self { script, workspace, directory, piped: None, depth: 0, reread: 0, only_read }
     }
 
     pub fn script(&mut self, source: &str) {
@@ -32,8 +44,10 @@ impl<'a> Parser<'a> {
         };
         if tree.root_node().has_error() {
             match super::heredocs::inline_first(tree.root_node(), source) {
-                Some(simpler) => return self.nested(|this| this.script(&simpler)),
-                None => self.hide("it cannot be parsed"),
+                Some(simpler) if self.may_parse_again(&simpler) => {
+                    return self.nested(|this| this.script(&simpler));
+                }
+                _ => self.hide("it cannot be parsed"),
             }
         }
         self.statement(tree.root_node(), source, &[]);
@@ -41,6 +55,18 @@ impl<'a> Parser<'a> {
 
     pub fn hide(&mut self, reason: &str) {
         self.script.hidden.get_or_insert_with(|| reason.into());
+    }
+
+    pub fn may_reread(&mut self, bytes: usize) -> bool {
+        self.reread = self.reread.saturating_add(bytes);
+        if self.reread > MAX_REREAD_BYTES {
+            self.hide("it starts too many commands to follow");
+        }
+        self.reread <= MAX_REREAD_BYTES
+    }
+
+    pub fn may_parse_again(&mut self, source: &str) -> bool {
+        self.may_reread(source.len().max(LEAST_SCRIPT_BYTES))
     }
 
     pub fn nested(&mut self, work: impl FnOnce(&mut Self)) {
@@ -118,8 +144,10 @@ impl<'a> Parser<'a> {
             }
             _ => {}
         }
-        for child in children(node) {
-            match child.next_sibling().is_some_and(|next| next.kind() == "&") {
+        // `next_sibling` would start from the root each time, which is far away in a long chain.
+        let all: Vec<_> = node.children(&mut node.walk()).collect();
+        for (at, &child) in all.iter().enumerate().filter(|(_, child)| child.is_named()) {
+            match all.get(at + 1).is_some_and(|next| next.kind() == "&") {
                 true => self.in_subshell(|this| this.statement(child, source, &[])),
                 false => self.statement(child, source, &[]),
             }

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use super::Script;
+use crate::mutation::{self, each_mutant, generators, pick};
 use crate::{Effect, Workspace};
 
 fn workspace() -> Workspace {
@@ -100,6 +101,7 @@ fn what_cannot_be_followed_is_marked() {
 #[test]
 fn a_long_chain_is_followed_to_its_end() {
     assert_eq!(commands(&vec!["true"; 5000].join(" && ")).len(), 5000);
+    assert_eq!(commands(&vec!["(a $(b) $HOME)"; 5000].join("&&")).len(), 10_000);
 }
 
 #[cfg(unix)]
@@ -111,4 +113,77 @@ fn files_are_found_from_the_directory_of_their_command() {
     assert_eq!(files("echo $USER"), ["?"]);
     assert_eq!(files("cd a && cat \"$PWD/b\" ${HOME}/c"), ["<a/b", "</user/c"]);
     assert!(files("ls *.rs; git show HEAD@{1}").is_empty());
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+const SAMPLES: &[&str] = &[
+    "cd a && X=1 timeout 9 git -C b push 2>&1 | tee \"$HOME/log\" # why",
+    "git commit -m \"$(cat <<'EOF'\nwhy `x`\nEOF\n)\"; sh <<END 2>&1 | (cd .)\nrm $'a' ~/b\nEND\n",
+    "for f in *.rs; do echo a b | xargs -I{} cp {} ${f%.rs}; done; find . -name x -exec rm {} \\;",
+    "case $1 in a) [ -f b ] || eval \"rm `ls`\";; esac; f() { export A=(1 2); ((i++)); } > c",
+];
+
+#[test]
+fn no_text_after_a_command_hides_it_unnoticed() {
+    each_mutant(SAMPLES, |text| {
+        let script = parse(&format!("first one;\n{text}"));
+        let is_listed = script.commands.first().is_some_and(|it| it.program() == Some("first"));
+        let is_doubted =
+            || script.file_effects(&workspace()).iter().any(|it| matches!(it, Effect::Unknown(_)));
+        assert!(if script.hidden.is_some() { is_doubted() } else { is_listed });
+    });
+}
+
+#[test]
+fn any_argument_comes_through_any_wrappers_as_it_is() {
+    for mut random in generators(200) {
+        let argument = mutation::mutant(SAMPLES, &mut random).replace('\0', "");
+        let mut text = format!("show {}", quoted(&argument));
+        for _ in 0..random.usize(..4) {
+            let wrapper = pick(
+                &["sh -c @", "eval @", "env A=1 bash -ec @", "{ #; }", "( # )", "true && #"],
+                &mut random,
+            );
+            text = if wrapper.contains('@') {
+                wrapper.replace('@', &quoted(&text))
+            } else {
+                wrapper.replace('#', &text)
+            };
+        }
+        let script = parse(&text);
+        let found = script.commands.iter().find(|it| it.program() == Some("show"));
+        let values = found.map(|it| Vec::from_iter(it.arguments().iter().map(|word| word.value())));
+        assert!(script.hidden.is_some() || values == Some(vec![Some(&*argument)]), "{text:?}: {values:?}");
+    }
+}
+
+#[test]
+fn every_kind_of_deep_nesting_is_marked() {
+    for (start, open, close, end) in [
+        ("", "{ ", ";}", ""),
+        ("", "a \"$(", ")\"", ""),
+        ("a ", "${a:-", "}", ""),
+        ("", "if a;then ", ";fi", ""),
+        ("for ((", "a=", "", ";;)); do b; done"),
+        ("", "env ", "", ""),
+        ("", "eval ", "", ""),
+    ] {
+        // A long run reaches the longest command that `bash` takes.
+        let levels = mutation::rounds(8000).clamp(8000, 120_000) / (open.len() + close.len());
+        let text = [start, &open.repeat(levels), "x", &close.repeat(levels), end].concat();
+        assert!(parse(&text).hidden.is_some(), "{open}");
+    }
+}
+
+#[test]
+fn commands_that_multiply_are_not_followed_to_their_end() {
+    let multiply = |inner: String, _| format!("echo {}| xargs -IX sh -c {}", "a ".repeat(99), quoted(&inner));
+    let script = parse(&((0..5).fold("true".into(), multiply) + "; git push"));
+    assert_eq!(script.hidden.as_deref(), Some("it starts too many commands to follow"));
+    assert_eq!(script.commands.last().unwrap().program(), Some("git"));
+    assert_eq!(files(&format!("echo {0} | xargs -Ia rm {0}", "a".repeat(60_000))), ["?"]);
+    assert_eq!(files(&(format!("cd {}; ", "a".repeat(40)).repeat(2500) + "rm b")), ["?"]);
 }

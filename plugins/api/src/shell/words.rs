@@ -29,7 +29,13 @@ impl Parser<'_> {
         let text = &source[node.byte_range()];
         match node.kind() {
             "command_name" | "concatenation" | "variable_assignment" => {
-                node.children(&mut node.walk()).for_each(|part| self.append(part, source, word));
+                for part in node.children(&mut node.walk()) {
+                    // In `for ((a=b=c=…`, each assignment holds the next.
+                    match part.kind() {
+                        "variable_assignment" => self.nested(|this| this.append(part, source, word)),
+                        _ => self.append(part, source, word),
+                    }
+                }
             }
             "raw_string" => word.text += between_quotes(text, 1),
             "ansi_c_string" if !text.contains('\\') => word.text += between_quotes(text, 2),
@@ -99,9 +105,7 @@ impl Parser<'_> {
             "$PWD" | "${PWD}" => ("PWD", self.directory.as_ref()?),
             _ => return None,
         };
-        let text = &self.script.text;
-        let only_read =
-            text.match_indices(name).all(|(at, _)| text[..at].ends_with('$') || text[..at].ends_with("${"));
+        let only_read = self.only_read.contains(&name);
         let value =
             directory.to_str().filter(|it| only_read && !it.contains([' ', '\t', '\n', '*', '?', '[']))?;
         Some(value.into())
@@ -109,12 +113,13 @@ impl Parser<'_> {
 
     /// The text of `"$(cat <<'EOF' … EOF)"`, which is how commit messages are usually passed.
     fn printed_heredoc(&mut self, node: Node<'_>, source: &str) -> Option<String> {
-        let quoted = node.kind() == "command_substitution" && node.parent()?.kind() == "string";
         let [statement] = children(node)[..] else { return None };
         let [cat, redirect] = children(statement)[..] else { return None };
         let only_heredoc = children(redirect).iter().all(|part| part.kind().starts_with("heredoc_"));
-        let fits = quoted && &source[cat.byte_range()] == "cat" && redirect.kind() == "heredoc_redirect";
-        (fits && only_heredoc).then(|| self.heredoc(redirect, source))?.value().map(Into::into)
+        let fits = &source[cat.byte_range()] == "cat" && redirect.kind() == "heredoc_redirect";
+        let is_quoted =
+            || node.kind() == "command_substitution" && node.parent().is_some_and(|it| it.kind() == "string");
+        (fits && only_heredoc && is_quoted()).then(|| self.heredoc(redirect, source))?.value().map(Into::into)
     }
 }
 

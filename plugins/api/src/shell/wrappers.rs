@@ -1,7 +1,10 @@
 //! Commands that run other commands, or move them to another directory.
 
-use super::parser::Parser;
+use super::parser::{MAX_REREAD_BYTES, Parser};
 use super::{Command, Word, options};
+
+/// No system enters a longer one. Each command holds a copy.
+const MAX_DIRECTORY_BYTES: usize = 4096;
 
 impl Parser<'_> {
     /// Lists a command, then whatever it starts.
@@ -83,12 +86,16 @@ impl Parser<'_> {
             None => self.workspace.user_home.clone(),
             Some(target) if target.text == "-" => None,
             Some(target) => {
-                target.path_from(self.directory.as_deref()).map(|path| crate::follow_links(&path))
+                let path = target.path_from(self.directory.as_deref()).map(|path| crate::follow_links(&path));
+                path.filter(|it| it.as_os_str().len() <= MAX_DIRECTORY_BYTES)
             }
         };
     }
 
     fn start(&mut self, wrapper: &Command, words: &[Word]) -> bool {
+        if !self.may_reread(bytes_of(words)) {
+            return false;
+        }
         let (assignments, words) =
             words.split_at(words.iter().take_while(|word| is_assignment(word)).count());
         if !words.is_empty() {
@@ -158,6 +165,9 @@ impl Parser<'_> {
         if source.value().is_none() {
             self.hide("a shell runs text that is only known when it runs");
         }
+        if !self.may_parse_again(&source.text) {
+            return false;
+        }
         self.script(&source.text);
         source.value().is_some()
     }
@@ -165,10 +175,15 @@ impl Parser<'_> {
 
 /// The command lines that `xargs` builds.
 fn xargs_lines(xargs: &Command, leading: &[Word], template: &[Word]) -> Vec<Vec<Word>> {
-    let items: Vec<_> = match xargs.stdin.as_ref().filter(|input| !input.text.contains(['\'', '"', '\\'])) {
-        Some(input) => input.text.split_whitespace().take(100).map(|item| input.with_text(item)).collect(),
-        None => Vec::new(),
-    };
+    // Each byte of the template may be a place for an item.
+    let fits = |input: &&Word| input.text.len().saturating_mul(bytes_of(template)) <= MAX_REREAD_BYTES;
+    let items: Vec<_> =
+        match xargs.stdin.as_ref().filter(fits).filter(|input| !input.text.contains(['\'', '"', '\\'])) {
+            Some(input) => {
+                input.text.split_whitespace().take(100).map(|item| input.with_text(item)).collect()
+            }
+            None => Vec::new(),
+        };
     let items =
         if (1..100).contains(&items.len()) { items } else { vec![Word::unresolved("<input of xargs>")] };
     let attached = leading
@@ -205,6 +220,10 @@ impl Command {
         Some(Word { text: texts.join(" "), kind: words.iter().map(|word| word.kind).max()? })
             .filter(|_| is_plain && prints_them)
     }
+}
+
+fn bytes_of(words: &[Word]) -> usize {
+    words.iter().map(|word| word.text.len() + 1).sum()
 }
 
 fn is_assignment(word: &Word) -> bool {
