@@ -8,6 +8,9 @@ mod highlight;
 mod history;
 mod keys;
 mod markdown;
+#[cfg(test)]
+#[path = "../../tests/support/mutation.rs"]
+pub(crate) mod mutation;
 mod question;
 mod requests;
 mod slash;

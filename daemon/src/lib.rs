@@ -10,6 +10,9 @@ mod keys;
 mod lifecycle;
 mod logs;
 mod models;
+#[cfg(test)]
+#[path = "../../tests/support/mutation.rs"]
+mod mutation;
 #[cfg_attr(unix, path = "platform/unix.rs")]
 #[cfg_attr(windows, path = "platform/windows.rs")]
 mod platform;

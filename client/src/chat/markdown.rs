@@ -61,6 +61,7 @@ impl Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::chat::mutation::{MANY, each_mutant};
 
     const SAMPLE: &str = "# Plan\n\nUse **bold**, `code` and [docs](https://a.example).\nNext line, with Vec<T>.\n\n\
         1. One\n   - inner\n   - more\n2. Two\n\n   ```sh\n   ls\n   ```\n\n3. Three\n\n> Quoted\n> text\n\n\
@@ -95,6 +96,28 @@ mod tests {
                 Vec::from_iter(expected.iter().map(Line::text))
             );
             assert_eq!(lines, expected);
+        }
+    }
+
+    fn drawn(text: &str) -> String {
+        let mut reply = Reply::default();
+        reply.push(text);
+        Vec::from_iter(reply.finish(40).iter().map(Line::text)).join("\n")
+    }
+
+    #[test]
+    fn damaged_text_brings_no_control_character_to_the_terminal() {
+        // Highlighting is slow in a debug build.
+        let sample = SAMPLE.replace("```sh", "```").replace("```json", "```");
+        each_mutant(&[&sample], |text| {
+            assert!(!drawn(text).contains(|it: char| it.is_control() && !"\n\t".contains(it)))
+        });
+    }
+
+    #[test]
+    fn what_is_nested_deeply_is_still_shown() {
+        for (open, close) in [("> ", ""), ("- ", ""), ("![", "](a)")] {
+            assert!(drawn(&(open.repeat(MANY) + "Z" + &close.repeat(MANY))).contains('Z'), "{open}");
         }
     }
 }

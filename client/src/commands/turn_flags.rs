@@ -95,3 +95,19 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         .filter(|duration| !duration.is_zero())
         .ok_or("expected a length of time, such as 90s, 10m or 1h30m")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_of_time_or_an_amount_is_never_negative_and_reads_the_same_again() {
+        crate::chat::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
+            assert!(parse_dollars(text).ok().is_none_or(|it| it.0.is_finite() && it.0 >= 0.0));
+            if let Some(length) = parse_duration(text).ok().and_then(|it| SignedDuration::try_from(it).ok()) {
+                assert!(length.is_positive());
+                assert_eq!(parse_duration(&format!("{length:#}")), Ok(length.unsigned_abs()));
+            }
+        });
+    }
+}

@@ -163,7 +163,7 @@ mod tests {
     fn rows_never_overrun_and_lose_no_word() {
         let mut random = fastrand::Rng::with_seed(3);
         let pieces = ["a", "word", " ", " ", "日本", "e\u{301}", "👨‍👩‍👧", "\t", "long-unbroken-name"];
-        for _ in 0..500 {
+        for _ in 0..crate::chat::mutation::rounds(500) {
             let text: String =
                 (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let (line, width) =

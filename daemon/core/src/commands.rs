@@ -185,3 +185,20 @@ impl Turn {
         .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_put_in_as_they_are_and_never_searched_for_places() {
+        let template =
+            Template { name: String::new(), help: String::new(), file: PathBuf::new(), is_skill: false };
+        crate::mutation::each_mutant(&["/fix:é 'a $1' $ARGUMENTS[0] \"b"], |prompt| {
+            if let Some((_, arguments)) = parse_command(prompt) {
+                assert!(prompt.trim_end().ends_with(arguments));
+                assert_eq!(template.fill("$ é $ARGUMENTS.", arguments), Some(format!("$ é {arguments}.")));
+            }
+        });
+    }
+}

@@ -3,8 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use wstack_api::{Error, Result};
-use yaml_rust2::YamlLoader;
+use wstack_api::{Error, Result, bounded};
 
 const MAX_BYTES: u64 = 256 << 10;
 
@@ -46,8 +45,7 @@ impl Document {
         let rest = lines.take_while(|line| line.is_empty() || line.starts_with(char::is_whitespace));
         let entry = [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n");
         let written = entry.split_once(':')?.1.trim();
-        let parsed =
-            YamlLoader::load_from_str(&entry).ok().filter(|_| written.starts_with(['"', '\'', '>', '|']));
+        let parsed = written.starts_with(['"', '\'', '>', '|']).then(|| bounded::yaml(&entry).ok()).flatten();
         let text = parsed.as_ref().and_then(|it| it.first()?[name].as_str()).unwrap_or(written);
         Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
     }
@@ -56,6 +54,7 @@ impl Document {
 #[cfg(test)]
 mod tests {
     use super::Document;
+    use crate::mutation::{each_mutant, nested};
 
     #[test]
     fn a_description_is_read_however_it_is_written() {
@@ -73,5 +72,23 @@ mod tests {
         }
         assert_eq!(Document::parse("---\na: ticket #12\n---").field("a").as_deref(), Some("ticket #12"));
         assert_eq!(Document::parse("---\nonly a rule").body, "---\nonly a rule");
+    }
+
+    #[test]
+    fn a_field_is_one_line_and_the_body_keeps_its_end() {
+        each_mutant(&["---\nname: 'é'\ndescription: >\n  a: b\n\n  c\n---\nBody\n"], |text| {
+            let document = Document::parse(&format!("{text}\nThe end"));
+            assert!(document.body.ends_with("The end"));
+            let mut fields = ["name", "description"].into_iter().filter_map(|it| document.field(it));
+            assert!(fields.all(|it| !it.is_empty() && !it.contains(['\n', '\r'])));
+        });
+    }
+
+    #[test]
+    fn a_field_that_is_nested_too_deeply_stays_as_it_is_written() {
+        for start in ["", "'b'\rc:\n  "] {
+            let document = Document::parse(&format!("---\na:\n  {start}{}\n---", nested("- ", "end", "")));
+            assert!(document.field("a").unwrap().ends_with("- - end"));
+        }
     }
 }

@@ -17,6 +17,9 @@ mod front_matter;
 mod middleware;
 mod model_call;
 pub mod models;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod origins;
 mod parts;
 pub mod permission;

@@ -93,3 +93,34 @@ pub fn blocks(reply: &str, question: &Question) -> Vec<Block> {
         parts.and_then(|(text, rest)| Some((text, calls(rest)?))).unwrap_or((reply, Vec::new()));
     (!text.trim().is_empty()).then(|| Block::Text { text: text.into() }).into_iter().chain(calls).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{cuts, each_mutant, nested};
+
+    const REPLY: &str = r#"É <b> <tool_call>[{"name":"ls","arguments":{"a":[1,"é"]}}]</tool_call>"#;
+
+    fn read(reply: &str) -> Vec<Block> {
+        let (system, turns) = Default::default();
+        blocks(reply, &Question { system, tools: vec![json!({})], turns, max_output_tokens: None })
+    }
+
+    #[test]
+    fn what_was_spoken_stays_and_a_reply_reads_the_same_when_it_is_written_again() {
+        each_mutant(&[REPLY], |reply| {
+            assert!(cuts(reply).all(|start| spoken(reply).starts_with(spoken(start))));
+            let found = read(reply);
+            assert!(Block::text_of(&found).trim_start().starts_with(spoken(reply).trim()));
+            assert_eq!(read(&written(&found)), found);
+        });
+    }
+
+    #[test]
+    fn a_call_that_is_cut_or_nested_too_deeply_stays_text() {
+        let deep = REPLY.replace('1', &nested("[", "", "]"));
+        for reply in cuts(REPLY.trim_end_matches(CLOSE)).skip(1).chain([&*deep]) {
+            assert_eq!(read(reply), [Block::Text { text: reply.into() }]);
+        }
+    }
+}

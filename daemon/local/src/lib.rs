@@ -3,6 +3,9 @@
 mod chat;
 mod engine;
 mod llama;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod room;
 mod weights;
 

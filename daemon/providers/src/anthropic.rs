@@ -275,3 +275,25 @@ impl Reader<'_> {
         self.reply
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::trial;
+
+    #[test]
+    fn a_cut_stream_is_an_error_and_a_damaged_one_costs_what_it_streamed() {
+        let events = r#"{"type":"message_start","message":{"usage":{"input_tokens":5,"cache_read_input_tokens":2}}}
+            {"type":"content_block_start","index":0,"content_block":{"type":"text","text":"é"}}
+            {"type":"content_block_delta","index":0,"delta":{"text":"!"}}
+            {"type":"content_block_start","index":1,"content_block":{"type":"tool_use","id":"c","name":"ls"}}
+            {"type":"content_block_delta","index":1,"delta":{"partial_json":"{\"a\":1}"}}
+            {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":3}}
+            {"type":"message_stop"}"#;
+        trial::check(events, |endpoint, events, stream| {
+            let mut reader = Reader { endpoint, stream, reply: Reply::default(), blocks: BTreeMap::new() };
+            let flow = trial::feed(events, |data| reader.event(data))?;
+            (flow == Flow::Done).then(|| reader.finish()).ok_or_else(|| endpoint.cut_off())
+        });
+    }
+}

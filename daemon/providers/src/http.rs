@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use eventsource_stream::Eventsource;
 use futures_util::StreamExt;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, Url};
@@ -159,7 +158,7 @@ impl Endpoint {
             let total = total + chunk.as_ref().map_or(0, |chunk| chunk.len());
             Some((chunk, (response, total)))
         });
-        let mut events = std::pin::pin!(bytes.fuse().eventsource());
+        let mut events = std::pin::pin!(crate::events::of(bytes));
         while let Some(event) = events.next().await {
             let event = event.map_err(|cause| match cause {
                 eventsource_stream::EventStreamError::Transport(error) => error,

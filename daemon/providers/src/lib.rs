@@ -12,10 +12,14 @@ mod chat;
 mod connections;
 mod download;
 mod effort;
+mod events;
 mod gemini;
 mod history;
 mod http;
 mod lent;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod overflow;
 mod presets;
 mod refusal;

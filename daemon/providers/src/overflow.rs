@@ -82,3 +82,21 @@ fn number(pattern: &Regex, said: &str) -> Option<u32> {
     let digits = pattern.captures(said)?.iter().skip(1).flatten().next()?;
     digits.as_str().replace(',', "").parse().ok().filter(|number| *number > 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_is_always_a_number_that_the_provider_gave() {
+        let samples = [
+            "prompt is too long: 210,000 tokens > 200,000 maximum",
+            "maximum context length is 8192 tokens (9000 in the messages, 100 in the completion)",
+        ];
+        crate::mutation::each_mutant(&samples, |said| {
+            if let Some(Excess::Input { window: Some(window) }) = excess(400, said) {
+                assert!(window > 0 && said.replace(',', "").contains(&window.to_string()));
+            }
+        });
+    }
+}

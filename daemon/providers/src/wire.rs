@@ -1,5 +1,8 @@
 //! What the wire formats have in common.
 
+#[cfg(test)]
+pub(crate) mod trial;
+
 use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};

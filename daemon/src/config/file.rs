@@ -136,3 +136,33 @@ impl ConfigFile {
 pub(super) fn parse_options() -> jsonc_parser::ParseOptions {
     jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    fn read(text: &str) -> Result<Value> {
+        ConfigFile::parse(Path::new("file"), text.into()).map(|it| it.value)
+    }
+
+    #[test]
+    fn a_file_is_an_object_or_an_error_at_one_of_its_lines() {
+        each_mutant(
+            &["{\n  // é\n  \"a\":\"é\", b: [0x1, .5, {'c': null},],\n  /* d */ \"e\": {\"a\": 2}\n}\n"],
+            |text| match read(text) {
+                Ok(value) => assert!(value.is_object()),
+                Err(error) => {
+                    let line: usize = error.message.split(':').nth(1).unwrap().parse().unwrap();
+                    assert!((1..=text.split('\n').count()).contains(&line));
+                }
+            },
+        );
+    }
+
+    #[test]
+    fn nesting_has_a_limit_that_the_stack_has_room_for() {
+        assert!(read(&("{a:".repeat(250) + "1" + &"}".repeat(250))).is_ok());
+        assert!(read(&nested("{a:", "1", "}")).is_err() && read(&nested("[", "1", "]")).is_err());
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
-use wstack_api::{Workspace, with_slashes};
+use globset::GlobMatcher;
+use wstack_api::{Workspace, bounded, with_slashes};
 use wstack_protocol::{Error, Result};
 
 pub struct Pattern {
@@ -34,7 +34,8 @@ impl Pattern {
             _ if recursive && path.components().count() == 1 && rest != "**" => format!("**/{rest}"),
             _ => rest,
         };
-        let glob = GlobBuilder::new(&rest).literal_separator(true).build().map_err(|cause| {
+        let mut glob = bounded::glob(&rest).map_err(Error::limit)?;
+        let glob = glob.literal_separator(true).build().map_err(|cause| {
             Error::invalid(format!("`{text}` is not a glob: {}", cause.kind()))
                 .hint("write one such as 'src/**/*.rs'")
         })?;
@@ -44,5 +45,22 @@ impl Pattern {
     pub fn matches(&self, file: &Path) -> bool {
         file.strip_prefix(&self.base)
             .is_ok_and(|rest| rest.as_os_str().is_empty() || self.rest.is_match(rest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    #[test]
+    fn no_pattern_reaches_outside_the_project() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = wstack_api::follow_links(folder.path()).join("project");
+        each_mutant(&["src/../é/**/*.{rs,[ch]}", "**"], |text| {
+            let pattern = Pattern::new(text, &root, &root, true).ok();
+            assert!(pattern.is_none_or(|it| !it.matches(&root.with_file_name("a.rs"))));
+        });
+        assert!(Pattern::new(&nested("{", "a", "}"), &root, &root, true).is_err());
     }
 }

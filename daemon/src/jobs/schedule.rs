@@ -126,4 +126,17 @@ mod tests {
         let (due, now) = (time("2027-01-01T00:00Z"), time("2026-01-01T00:00Z"));
         assert_eq!(in_new_york(Trigger::EveryMs(60_000)).corrected(due, now), time("2026-01-01T00:01Z"));
     }
+
+    #[test]
+    fn any_expression_that_is_taken_is_next_due_in_the_future() {
+        let now = time("2026-03-08T06:59:30Z");
+        crate::mutation::each_mutant(
+            &["*/5 1-3,9 * JAN-MAR 1-5", "0 0 L * *", "30 2 * * 5#2", "@daily"],
+            |text| {
+                if let Ok(Some(schedule)) = Schedule::of(&Trigger::At(text.into()), "America/New_York") {
+                    assert!(schedule.after(now).is_none_or(|next| next > now));
+                }
+            },
+        );
+    }
 }

@@ -92,3 +92,32 @@ pub fn invalid_request(error: Error) -> MethodResponse {
 pub fn refusal(id: Id<'_>, code: i32, error: Error) -> MethodResponse {
     MethodResponse::error(id, ErrorObject::owned(code, error.message.clone(), Some(error)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{cuts, each_mutant, nested};
+
+    const CALL: &str = r#"{"jsonrpc":"2.0","id":1,"method":"é","params":{"a":[2]}}"#;
+
+    #[test]
+    fn each_entry_of_a_line_is_a_request_or_gets_an_error() {
+        let batch = format!(r#"[{CALL},{{"jsonrpc":"2.0","method":"b"}},{{"id":"c"}},3]"#);
+        each_mutant(&[CALL, &batch], |line| {
+            let Message { requests, is_batch } = Message::parse(line.as_bytes());
+            let entries = serde_json::from_str::<Vec<&RawValue>>(line).map_or(0, |it| it.len());
+            assert_eq!((requests.len(), is_batch), (entries.max(1), entries > 0));
+            for refusal in requests.iter().filter_map(|it| it.as_ref().err()) {
+                assert!(matches!(refusal.as_error_code(), Some(PARSE_ERROR_CODE | INVALID_REQUEST_CODE)));
+            }
+        });
+    }
+
+    #[test]
+    fn a_line_that_is_cut_or_nested_too_deeply_is_refused() {
+        let deep = [nested("[", "", "]"), CALL.replace(":1", &format!(":{}", nested("[", "", "]")))];
+        for line in cuts(CALL).chain(deep.iter().map(String::as_str)) {
+            assert!(matches!(Message::parse(line.as_bytes()).requests[..], [Err(_)]), "{line:.80}");
+        }
+    }
+}

@@ -14,6 +14,9 @@ mod input;
 mod json;
 mod memory;
 mod modes;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod patch;
 mod picture;
 mod project;

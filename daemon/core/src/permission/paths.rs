@@ -1,8 +1,8 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use globset::{Glob, GlobBuilder, GlobSet};
-use wstack_api::{ProjectPath, Workspace, with_slashes};
+use globset::{Glob, GlobSet};
+use wstack_api::{ProjectPath, Workspace, bounded, with_slashes};
 
 /// A glob as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in it.
 #[derive(Debug)]
@@ -33,7 +33,8 @@ impl PathPattern {
         };
         let base = rest.trim_end_matches("/**").trim_end_matches('/');
         let glob = |text: &str| {
-            GlobBuilder::new(text)
+            bounded::glob(text)
+                .ok()?
                 .literal_separator(true)
                 .case_insensitive(wstack_api::FILE_NAMES_IGNORE_CASE)
                 .build()

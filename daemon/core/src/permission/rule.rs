@@ -201,3 +201,49 @@ impl PartialEq for Rule {
         (self.tool(), self.pattern()) == (other.tool(), other.pattern())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+    use wstack_api::shell::Script;
+
+    #[test]
+    fn a_rule_means_the_same_once_it_is_saved() {
+        let samples = [
+            "bash(git commit -m 'é' *)",
+            "Bash(npm run test:*)",
+            "write(~/{a,b}/**/[x].rs)",
+            "fetch:https://a/*",
+        ];
+        each_mutant(&samples, |text| {
+            if let Ok(rule) = text.parse::<Rule>() {
+                assert_eq!(rule.to_string().parse::<Rule>().ok(), Some(rule));
+            }
+        });
+    }
+
+    #[test]
+    fn what_always_saves_allows_that_command_and_would_deny_it() {
+        let workspace = Workspace::new(Path::new("/project"), Path::new("/project"), None);
+        each_mutant(
+            &["A='1 2' cargo test --lib", "rm -r \"é's\" '*.rs' '' \\#x", "python3 -m a 'b:*'"],
+            |text| {
+                // No rule can name a no-break space.
+                let script = Script::parse(&text.replace('\u{a0}', " "), &workspace);
+                for command in script.commands.iter().filter(|_| script.hidden.is_none()) {
+                    let saved: Rule = Rule::for_command(command).to_string().parse().unwrap();
+                    assert!(saved.allows("bash", Subject::Command(command), &workspace), "{saved:?}");
+                    assert!(saved.denies("bash", Subject::Command(command), &workspace), "{saved:?}");
+                }
+            },
+        );
+    }
+
+    #[test]
+    fn a_pattern_that_is_nested_too_deeply_is_no_glob() {
+        let braces = nested("{", "a", "}");
+        assert!(Rule::new("read", Some(&braces)).is_err());
+        assert!(Rule::new("bash", Some(&braces)).is_ok());
+    }
+}

@@ -107,7 +107,10 @@ impl Reader {
             return self.details.push(detail.clone());
         };
         for field in ["text", "signature"].into_iter().filter(|field| !text(&detail[field]).is_empty()) {
-            last[field] = [text(&last[field]), text(&detail[field])].concat().into();
+            match &mut last[field] {
+                Value::String(so_far) => *so_far += text(&detail[field]),
+                missing => *missing = detail[field].clone(),
+            }
         }
     }
 
@@ -144,4 +147,24 @@ fn usage_of(reported: &Value) -> Option<Usage> {
         count(&details["cache_write_tokens"]),
         output,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::trial;
+
+    #[test]
+    fn a_cut_stream_is_an_error_and_a_damaged_one_costs_what_it_streamed() {
+        let events = r#"{"choices":[{"delta":{"content":"é","reasoning_details":[{"type":"reasoning.text","text":"a"}]}}]}
+            {"choices":[{"delta":{"content":"!","reasoning_details":[{"type":"reasoning.text","signature":"s"}]}}]}
+            {"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"ls","arguments":"{\"a"}}]}}]}
+            {"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":"\":1}"}}]}}]}
+            {"choices":[{"finish_reason":"stop"}],"usage":{"prompt_tokens":5,"cached_tokens":2,"total_tokens":8}}"#;
+        trial::check(events, |endpoint, events, stream| {
+            let mut reader = Reader::default();
+            trial::feed(events, |data| reader.chunk(data, endpoint, stream))?;
+            reader.stop_reason.map(|_| reader.finish(&Request::default())).ok_or_else(|| endpoint.cut_off())
+        });
+    }
 }

@@ -120,3 +120,22 @@ impl<'a> Reader<'a> {
         Ok(self.reply)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::trial;
+
+    #[test]
+    fn a_cut_stream_is_an_error_and_a_damaged_one_costs_what_it_streamed() {
+        let events = r#"{"candidates":[{"content":{"parts":[{"text":"a","thought":true},{"text":"é"}]}}]}
+            {"candidates":[{"content":{"parts":[{"text":"!","thoughtSignature":"s"}]}}]}
+            {"candidates":[{"content":{"parts":[{"functionCall":{"name":"ls","args":{"a":1}}}]}}]}
+            {"candidates":[{"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":5,"thoughtsTokenCount":2}}"#;
+        trial::check(events, |endpoint, events, stream| {
+            let mut reader = Reader::new(endpoint, &Request::default(), stream);
+            trial::feed(events, |data| reader.chunk(data))?;
+            reader.finish()
+        });
+    }
+}

@@ -159,3 +159,23 @@ fn only(item: &Value, names: &[&str]) -> Value {
     let present = names.iter().filter(|name| !item[name].is_null());
     present.map(|name| ((*name).to_owned(), item[name].clone())).collect::<Map<_, _>>().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::trial;
+
+    #[test]
+    fn a_cut_stream_is_an_error_and_a_damaged_one_costs_what_it_streamed() {
+        let events = r#"{"type":"response.output_item.added","output_index":0,"item":{"type":"message","id":"m"}}
+            {"type":"response.output_text.delta","output_index":0,"delta":"é!"}
+            {"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","name":"ls"}}
+            {"type":"response.function_call_arguments.delta","output_index":1,"delta":"{\"a\":1}"}
+            {"type":"response.completed","response":{"usage":{"input_tokens":5,"output_tokens":3}}}"#;
+        trial::check(events, |endpoint, events, stream| {
+            let mut reader = Reader::new(endpoint, &Request::default(), stream);
+            let flow = trial::feed(events, |data| reader.event(data))?;
+            (flow == Flow::Done).then(|| reader.finish()).ok_or_else(|| endpoint.cut_off())
+        });
+    }
+}

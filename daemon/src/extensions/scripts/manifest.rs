@@ -3,11 +3,11 @@
 use std::num::NonZeroU32;
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
-use wstack_api::{Error, Result, schema};
+use wstack_api::{Error, Result, bounded, schema};
 use wstack_protocol::ScriptPermissions;
 
 use crate::config::ConfigFile;
@@ -132,7 +132,22 @@ fn globs(patterns: &[String]) -> Result<GlobSet, String> {
         }
         let inner = pattern.trim_start_matches("./");
         let whole = if inner.ends_with('/') { format!("{inner}**") } else { inner.into() };
-        all.add(GlobBuilder::new(&whole).literal_separator(true).build().map_err(|it| it.to_string())?);
+        all.add(bounded::glob(&whole)?.literal_separator(true).build().map_err(|it| it.to_string())?);
     }
     all.build().map_err(|it| it.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_means_the_same_once_it_is_written_out() {
+        crate::mutation::each_mutant(&["*.É.example:8443", "[::1]", "127.0.0.1:80"], |text| {
+            if let Some(HostPattern { host, is_wildcard, port }) = HostPattern::parse(text) {
+                let again = HostPattern::parse(&format!("{host}:{port}")).map(|it| (it.host, it.port));
+                assert_eq!((again, is_wildcard), (Some((host, port)), text.starts_with("*.")));
+            }
+        });
+    }
 }

@@ -1,5 +1,7 @@
-use globset::{GlobBuilder, GlobMatcher};
-use wstack_api::{ProjectPath, Workspace};
+use std::collections::HashSet;
+
+use globset::GlobMatcher;
+use wstack_api::{ProjectPath, Workspace, bounded};
 use wstack_protocol::{Error, Result};
 
 /// Brackets are not wild: `app/[id]` is a common name, and a class of characters a rare lease.
@@ -85,23 +87,27 @@ impl Pattern {
 }
 
 fn compile(text: &str) -> Result<GlobMatcher> {
-    let glob = GlobBuilder::new(&text.replace('[', "[[]")).literal_separator(true).build();
+    let glob =
+        bounded::glob(&text.replace('[', "[[]")).map_err(Error::limit)?.literal_separator(true).build();
     glob.map(|it| it.compile_matcher())
         .map_err(|cause| Error::invalid(format!("`{text}` is not a glob: {}", cause.kind())))
 }
 
 /// Whether some path could match both. In doubt it could.
 fn overlap(a: &str, b: &str) -> bool {
-    fn parts_overlap(a: &[&str], b: &[&str]) -> bool {
-        match (a, b) {
-            (["**", rest @ ..], other) | (other, ["**", rest @ ..]) => {
-                (0..=other.len()).any(|skipped| parts_overlap(rest, &other[skipped..]))
-            }
-            ([a, more_a @ ..], [b, more_b @ ..]) => names_overlap(a, b) && parts_overlap(more_a, more_b),
-            _ => a.is_empty() && b.is_empty(),
+    let (a, b) = (Vec::from_iter(a.split('/')), Vec::from_iter(b.split('/')));
+    // How many parts of each the start of such a path can use up.
+    let (mut open, mut seen) = (vec![(0, 0)], HashSet::new());
+    while let Some((i, j)) = open.pop() {
+        match (a.get(i), b.get(j)) {
+            _ if i > a.len() || j > b.len() || !seen.insert((i, j)) => {}
+            (None, None) => return true,
+            (Some(&"**"), _) | (_, Some(&"**")) => open.extend([(i + 1, j), (i, j + 1)]),
+            (Some(one), Some(other)) if names_overlap(one, other) => open.push((i + 1, j + 1)),
+            _ => {}
         }
     }
-    parts_overlap(&Vec::from_iter(a.split('/')), &Vec::from_iter(b.split('/')))
+    false
 }
 
 fn names_overlap(a: &str, b: &str) -> bool {
@@ -122,6 +128,7 @@ fn names_overlap(a: &str, b: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::Pattern;
+    use crate::mutation::{generators, nested, pick};
 
     #[test]
     fn patterns_overlap_when_one_path_could_match_both() {
@@ -150,5 +157,27 @@ mod tests {
         ] {
             assert!(!overlap(pair), "{pair}");
         }
+    }
+
+    #[test]
+    fn patterns_that_match_one_path_overlap() {
+        for mut random in generators(100) {
+            let names =
+                Vec::from_iter((0..random.usize(1..5)).map(|_| pick(&["a", "é.rs", "[id]"], &mut random)));
+            let [one, other] = [(); 2].map(|()| {
+                let blur = |name: &&str| {
+                    pick(&["#", "#", "*", "**", "**/#", "#*", "*#", "{x,#}"], &mut random).replace('#', name)
+                };
+                Pattern::new(&Vec::from_iter(names.iter().map(blur)).join("/")).unwrap()
+            });
+            assert!(one.overlaps(&other) && other.overlaps(&one), "{} {}", one.text, other.text);
+        }
+    }
+
+    #[test]
+    fn intricate_patterns_are_compared_or_refused() {
+        let [a, b] = ["a", "b"].map(|end| Pattern::new(&("**/x/".repeat(16) + end)).unwrap());
+        assert!(!a.overlaps(&b));
+        assert!(Pattern::new(&nested("{", "a", "}")).is_err());
     }
 }

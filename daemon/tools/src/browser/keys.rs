@@ -40,7 +40,7 @@ pub fn events(chord: &str) -> Result<Vec<Value>> {
     for name in held.split_terminator('+').chain([key]) {
         let (key, code, number) = describe(name, modifiers & SHIFT != 0)?;
         let mut event = json!({ "type": "keyUp", "key": key, "code": code, "windowsVirtualKeyCode": number, "modifiers": modifiers });
-        releases.insert(0, event.clone());
+        releases.push(event.clone());
         modifiers |= match key.as_str() {
             "Alt" => ALT,
             "Control" => CONTROL,
@@ -55,6 +55,7 @@ pub fn events(chord: &str) -> Result<Vec<Value>> {
         }
         presses.push(event);
     }
+    releases.reverse();
     Ok([presses, releases].concat())
 }
 
@@ -108,5 +109,15 @@ mod tests {
         assert_eq!(brief("é"), "keyDown é 0 é, keyUp é 0 null");
         assert_eq!(events("Entr").unwrap_err().hint.unwrap(), "did you mean `Enter`?");
         assert!(events("").is_err() && events("Control+").is_err());
+    }
+
+    #[test]
+    fn every_key_that_is_pressed_is_released() {
+        crate::mutation::each_mutant(&["Ctrl+Shift+KeyA", "é", "Alt++"], |chord| {
+            let all = events(chord).unwrap_or_default();
+            let (presses, releases) = all.split_at(all.len() / 2);
+            assert!(presses.iter().map(|it| &it["key"]).eq(releases.iter().rev().map(|it| &it["key"])));
+            assert!(releases.iter().all(|it| it["type"] == "keyUp"));
+        });
     }
 }

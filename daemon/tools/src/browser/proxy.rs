@@ -157,11 +157,24 @@ fn lines(head: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutation::{generators, mutant};
 
     #[test]
     fn a_server_gets_neither_the_password_nor_a_second_request() {
         let head = b"GET http://a/x HTTP/1.1\r\nHost: a\r\nProxy-Authorization: Basic eA==\r\nConnection: keep-alive\r\n\r\n";
         let forwarded = for_one_exchange(b"GET /x HTTP/1.1\r\n", head);
         assert_eq!(forwarded, b"GET /x HTTP/1.1\r\nconnection: close\r\nHost: a\r\n\r\n");
+    }
+
+    #[tokio::test]
+    async fn a_damaged_head_is_forwarded_as_one_head_without_the_password() {
+        let sample = "GET http://a/é HTTP/1.1\r\nHost: a\r\nX: b\r\n\r\nGET / HTTP/1.1\r\n\r\n";
+        for mut random in generators(200) {
+            let text = mutant(&[sample], &mut random).replacen('\n', "\nProxy-Authorization: secret\r\n", 1);
+            let Ok(head) = read_head(&mut text.as_bytes()).await else { continue };
+            let forwarded = for_one_exchange(b"GET / HTTP/1.1\r\n", &head);
+            assert_eq!(read_head(&mut &forwarded[..]).await.unwrap(), forwarded, "{text:?}");
+            assert!(!String::from_utf8_lossy(&forwarded).contains("secret"), "{text:?}");
+        }
     }
 }

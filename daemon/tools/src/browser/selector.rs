@@ -134,7 +134,7 @@ fn css_choices(css: &str) -> Option<Vec<Vec<Step>>> {
             done = whole.end();
         }
         steps.extend(continued(&css[done..], done)?);
-        Some(steps)
+        Some(steps).filter(|it| !it.is_empty())
     };
     split(css, ",").into_iter().map(|css| steps(css.trim())).collect()
 }
@@ -218,8 +218,24 @@ mod tests {
         for (written, chains) in cases {
             assert_eq!(parsed(written), Sought::Chains(chains), "{written}");
         }
-        for wrong in ["", "text=", "a >>", "a >>>> b", "nth=x", "role=button[pressed]", "a:visible.b"] {
+        for wrong in
+            ["", "text=", "a >>", "a >>>> b", "nth=x", "role=button[pressed]", "a:visible.b", "a:visible,"]
+        {
             assert!(Selector::parse(wrong).is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_selector_that_is_taken_has_few_chains_and_no_empty_one() {
+        let samples = [
+            r#"tr:has-text("é, \"b") > td, p:visible >> nth=1"#,
+            "role=link[name='A]' s] >> text=Don't",
+            "[ref=e12]",
+        ];
+        crate::mutation::each_mutant(&samples, |text| {
+            if let Ok(Sought::Chains(chains)) = Selector::parse(text).map(|it| it.target) {
+                assert!((1..=16).contains(&chains.len()) && chains.iter().all(|it| !it.is_empty()));
+            }
+        });
     }
 }

@@ -208,6 +208,7 @@ fn scalar(token: &str) -> Option<Literal> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutation::{MANY, generators};
 
     #[test]
     fn literals_are_read_and_the_rest_is_quoted() {
@@ -254,12 +255,19 @@ mod tests {
             "\\",
             " ",
         ];
-        for seed in 0..5000 {
-            let mut random = fastrand::Rng::with_seed(seed);
+        for mut random in generators(5000) {
             let source: String =
                 (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             assert!(Literal::exported_by(&format!("export default {source}")).to_string().len() < 400);
         }
         assert!(matches!(Literal::exported_by("const a = [a, a, a]; export default a"), Literal::List(_)));
+    }
+
+    #[test]
+    fn what_is_nested_too_deeply_is_left_unread() {
+        for (open, close) in [("[", "]"), ("{a:", "}"), ("(", ")"), ("defineConfig(", ")"), ("`${", "}`")] {
+            let source = format!("export default {}'inmost'{}", open.repeat(MANY), close.repeat(MANY));
+            assert!(!Literal::exported_by(&source).to_string().contains("inmost"), "{open}");
+        }
     }
 }

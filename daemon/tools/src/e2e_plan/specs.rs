@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use globset::GlobBuilder;
 use regex::Regex;
 use wstack_api::{Context, Result, with_slashes};
 
@@ -132,7 +131,8 @@ fn matcher(pattern: &Literal, anywhere: bool) -> Option<Matcher> {
                 if anywhere { "**/" } else { "" },
                 with_braces(glob.trim_start_matches("./"))
             );
-            let glob = GlobBuilder::new(&glob)
+            let glob = wstack_api::bounded::glob(&glob)
+                .ok()?
                 .literal_separator(true)
                 .empty_alternates(true)
                 .build()

@@ -82,7 +82,7 @@ mod tests {
             (0..random.usize(..most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
         };
         let in_file = ["a", "b", "é", "日", " ", "\t", "\n", "\r\n", "\rc"];
-        for round in 0..1000 {
+        for round in 0..crate::mutation::rounds(1000) {
             let matched = format!("<{}>", text(&in_file, 6));
             let (old, new) = (matched.replace("\r\n", "\n"), text(&["<", ">", "a", "é", "è", "\n"], 8));
             let around: Vec<_> = (0..2 + round % 3).map(|_| text(&in_file, 12)).collect();

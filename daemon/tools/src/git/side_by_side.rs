@@ -37,3 +37,24 @@ fn changed_rows(removed: &[&str], added: &[&str]) -> String {
 fn row(old: &str, mark: char, new: &str) -> String {
     format!("{:<WIDTH$} {mark} {new}", old.replace('\t', "    ")).trim_end().to_owned() + "\n"
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_word_is_lost() {
+        crate::mutation::each_mutant(
+            &["--- a\n+++ b\n@@ -1,3 +1,2 @@\n same\n-é\told\n-gone\n+new\n\n@@\n+more\n"],
+            |diff| {
+                let table = of(diff);
+                let lines = diff.lines().filter(|it| !it.starts_with('\\'));
+                assert!(
+                    lines
+                        .flat_map(|it| it.split(|it: char| !it.is_alphabetic()))
+                        .all(|word| table.contains(word))
+                );
+            },
+        );
+    }
+}

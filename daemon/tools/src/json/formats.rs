@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use yaml_rust2::{Yaml, YamlEmitter, YamlLoader};
+use wstack_api::bounded;
+use yaml_rust2::{Yaml, YamlEmitter};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -59,7 +60,7 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
         Some(Format::Json) => strict(),
         Some(Format::Json5) => loose(),
         Some(Format::Yaml) => {
-            let documents = YamlLoader::load_from_str(text).map_err(|cause| ("YAML", cause.to_string()))?;
+            let documents = bounded::yaml(text).map_err(|cause| ("YAML", cause))?;
             Ok(documents.into_iter().map(|it| format!("{}\n", from_yaml(it))).collect())
         }
     }
@@ -102,5 +103,23 @@ fn to_yaml(value: Value) -> Yaml {
         Value::Object(fields) => {
             Yaml::Hash(fields.into_iter().map(|(key, it)| (Yaml::String(key), to_yaml(it))).collect())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    #[test]
+    fn yaml_always_gives_json() {
+        each_mutant(
+            &["a: &x {b: [1.5, 'é', ~, .inf]}\n7:\n  <<: [*x]\n  [c]: |\n    d\n---\n- true\n"],
+            |text| {
+                let json = to_json(text, Some(Format::Yaml)).unwrap_or_default();
+                assert!(json.lines().all(|it| serde_json::from_str::<Value>(it).is_ok()));
+            },
+        );
+        assert!(to_json(&nested("- ", "a", ""), Some(Format::Yaml)).is_err());
     }
 }

@@ -42,7 +42,7 @@ pub fn apply(original: &str, hunks: &[Hunk]) -> Result<Applied> {
             return Err(Error::conflict(format!("hunk {number} changes the same lines as an earlier one"))
                 .hint("join them into one hunk"));
         }
-        insertions.append(&mut added);
+        insertions.extend(added);
     }
 
     // Models leave out `\ No newline at end of file`, and do not mean to add one by that.

@@ -163,9 +163,8 @@ impl Hunk {
     fn settle_blanks(&mut self, is_new: bool) {
         let is_blank = |line: &Line| line.sign == Sign::Same && line.text.is_empty();
         let is_new = is_new || self.start == Some(0);
-        while (is_new || self.lines.iter().any(|it| it.sign != Sign::Added && !is_blank(it)))
-            && self.lines.pop_if(|last| is_blank(last)).is_some()
-        {}
+        let has_other_place = is_new || self.lines.iter().any(|it| it.sign != Sign::Added && !is_blank(it));
+        while has_other_place && self.lines.pop_if(|last| is_blank(last)).is_some() {}
         self.lines
             .iter_mut()
             .filter(|line| is_new && is_blank(line))

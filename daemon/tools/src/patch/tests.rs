@@ -2,6 +2,7 @@ use fastrand::Rng;
 
 use super::apply::apply;
 use super::parse::parse;
+use crate::mutation::{MANY, each_mutant, many, rounds};
 
 fn patched(original: &str, hunks: &str) -> Result<String, String> {
     let files = parse(&format!("--- a/file\n+++ b/file\n{hunks}")).map_err(|error| error.message)?;
@@ -17,7 +18,7 @@ fn line(random: &mut Rng) -> String {
 #[test]
 fn a_true_diff_gives_exactly_the_new_text() {
     let mut random = Rng::with_seed(11);
-    for _ in 0..3000 {
+    for _ in 0..rounds(3000) {
         let old: Vec<_> = (0..random.usize(..25)).map(|_| line(&mut random)).collect();
         let mut new = old.clone();
         for _ in 0..random.usize(1..5) {
@@ -39,7 +40,7 @@ fn a_true_diff_gives_exactly_the_new_text() {
 #[test]
 fn with_any_numbers_only_the_named_lines_change() {
     let mut random = Rng::with_seed(12);
-    for _ in 0..3000 {
+    for _ in 0..rounds(3000) {
         let endings: Vec<_> = (0..30).map(|_| if random.bool() { "\n" } else { "\r\n" }).collect();
         let texts: Vec<_> = (0..30).map(|number| format!("{}{number};", line(&mut random))).collect();
         let whole = |range: std::ops::Range<usize>| {
@@ -108,4 +109,26 @@ fn doubt_is_an_error() {
         let outcome = patched(original, hunks);
         assert!(outcome.as_ref().is_err_and(|it| it.contains(problem)), "{hunks}: {outcome:?}");
     }
+}
+
+#[test]
+fn a_damaged_patch_changes_as_many_lines_as_it_says_or_none() {
+    let original = "a\né\n\nc\nd\n";
+    let sample = "diff --git \"a/\\303\\251\" \"b/\\303\\251\"\nnew mode 100755\n--- a/é\n+++ b/é\n\
+        @@ -1,3 +1,3 @@ a\n a\n-é\n+e\n\n@@ -5 +5,2 @@\n d\n+f\n";
+    each_mutant(&[sample], |text| {
+        for applied in parse(text).iter().flatten().filter_map(|file| apply(original, &file.hunks).ok()) {
+            assert_eq!(
+                applied.text.lines().count() + applied.removed,
+                original.lines().count() + applied.added
+            );
+        }
+    });
+}
+
+#[test]
+fn very_many_blank_lines_after_a_long_hunk_are_dropped() {
+    let added = many(|at| format!("+{at}\n"));
+    let result = patched("a\n", &format!("@@\n{added} a\n{}```", "\n".repeat(MANY)));
+    assert_eq!(result, Ok(added.replace('+', "") + "a\n"));
 }

@@ -48,3 +48,19 @@ impl Template {
         pieces.collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_with_its_dollars_doubled_comes_out_as_it_is() {
+        let pattern = Regex::new("(?<word>a)(b)?").unwrap();
+        let expanded = |text: &str| Template::new(text, &pattern).expand(&pattern.captures("a").unwrap());
+        crate::mutation::each_mutant(&[r"é $1_x ${word} $<2> $& $HOME $$ \1 \\2"], |text| {
+            assert!(expanded(text).len() <= text.len());
+            let plain = text.replace('\\', "");
+            assert_eq!(expanded(&plain.replace('$', "$$")), plain);
+        });
+    }
+}

@@ -165,4 +165,16 @@ mod tests {
             assert!(redirected(&from, refused).is_err(), "{refused}");
         }
     }
+
+    #[test]
+    fn an_address_has_one_spelling() {
+        crate::mutation::each_mutant(
+            &["https://É.example.:443/a/../b?c#d", "http://0x7f.1./", "http://[::ffff:1.2.3.4]:8"],
+            |text| {
+                if let Ok(url) = parse(text) {
+                    assert_eq!(parse(url.as_str()).ok(), Some(url));
+                }
+            },
+        );
+    }
 }

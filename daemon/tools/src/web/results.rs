@@ -118,3 +118,26 @@ fn searxng(answer: &Value) -> Result<Option<Vec<Hit>>> {
     }
     Ok(hits)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{cuts, each_mutant};
+
+    #[test]
+    fn a_cut_answer_is_an_error_and_a_damaged_one_gives_single_lines() {
+        let page = r#"<div class="result"><a class="result__a" href="/l/?uddg=https%3A%2F%2Fa">É <b>a</b></a></div>"#;
+        for (service, sample) in [
+            (Service::DuckDuckGo, page),
+            (Service::Brave, r#"{"web":{"results":[{"url":"https://a","title":"É <b>a</b>"}]}}"#),
+            (Service::SearXng, r#"{"results":[{"url":"https://a","title":"É\na"}]}"#),
+        ] {
+            let read = |text: &str| service.read(text.as_bytes());
+            assert!(matches!(&read(sample).unwrap()[..], [it] if it.title == "É a" && it.url == "https://a"));
+            assert_eq!(cuts(sample).find(|it| read(it).is_ok_and(|hits| hits.is_empty())), None);
+            each_mutant(&[sample], |text| {
+                assert!(read(text).iter().flatten().all(|it| !it.title.contains('\n')))
+            });
+        }
+    }
+}

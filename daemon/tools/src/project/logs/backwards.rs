@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn any_text_gives_its_lines_in_reverse_and_long_ones_keep_their_start() {
         let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..50 {
+        for _ in 0..crate::mutation::rounds(50) {
             let lengths = [0, 1, 80, CHUNK_BYTES as usize - 1, CHUNK_BYTES as usize, 3 * MAX_LINE_BYTES];
             let line = |at: usize| {
                 format!("{at}{}", "x".repeat(3 * MAX_LINE_BYTES))[..lengths[random.usize(..6)]].to_owned()

@@ -73,4 +73,20 @@ mod tests {
         assert_eq!(of("    at main (app.js:1:1)", &now), None);
         assert_eq!(of("2025-13-45 99:00:00", &now), None);
     }
+
+    #[test]
+    fn no_message_changes_the_time_at_the_start_of_its_line() {
+        let moment: Timestamp = "2025-12-31T22:30:00Z".parse().unwrap();
+        let now = moment.to_zoned_datetime(TimeZone::fixed(offset(1)));
+        let samples = [
+            "9999-12-31 23:59:59,5 -23:00",
+            "[01/Jan/0001:00:00:00 +0100]",
+            "Feb 29 23:30:00 é",
+            r#"{"ts":1767220200}"#,
+        ];
+        crate::mutation::each_mutant(&samples, |text| {
+            assert!(of(text, &now).is_none() || text.contains(':'));
+            assert_eq!(of(&format!("{moment} {text}"), &now), Some(moment));
+        });
+    }
 }

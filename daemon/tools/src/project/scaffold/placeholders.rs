@@ -100,3 +100,17 @@ fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_put_in_as_it_is_and_an_escaped_placeholder_stays() {
+        crate::mutation::each_mutant(&[r"é {{name}} \{{snake}} {{a}} $1"], |value| {
+            let mut placeholders = Placeholders::new("a", [("key".into(), value.into())].into()).unwrap();
+            assert_eq!(placeholders.fill(r"{{key}} \{{key}}"), format!("{value} {{{{key}}}}"));
+            assert!(placeholders.check_use().is_ok());
+        });
+    }
+}
