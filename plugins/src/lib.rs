@@ -9,6 +9,9 @@ mod guards;
 mod jobs;
 mod memory;
 mod model;
+#[cfg(test)]
+#[path = "../../tests/support/mutation.rs"]
+mod mutation;
 mod options;
 mod outcome;
 mod release;

@@ -156,3 +156,23 @@ fn ancestors(hashes: &[String], commits: &[Commit], places: &HashMap<&str, usize
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_message_keeps_its_first_line_and_its_header_can_be_written_again() {
+        let samples = [
+            "feat(api)!: add é\n\nWhy.\n\nBREAKING CHANGE: it\n moved\nRefs: 1234abc",
+            "Revert \"fix: a\"\n\nThis reverts commit 1234abcd.",
+        ];
+        crate::mutation::each_mutant(&samples, |text| {
+            let message = Message::parse(text);
+            assert!(text.trim().starts_with(&message.first_line) && !message.first_line.contains('\n'));
+            if let Some(written) = message.header.map(|it| it.to_string()) {
+                assert_eq!(Header::parse(&written).map(|it| it.to_string()), Some(written));
+            }
+        });
+    }
+}

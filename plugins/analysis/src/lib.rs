@@ -4,10 +4,16 @@
 //! source, and a trait for what differs by language; `languages/<name>/` implements all of those. So a plugin
 //! names no language, and a new language is one folder. The [`Index`] keeps such views of a whole project.
 
+mod chain;
 mod gaps;
 mod index;
 mod languages;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod source;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 pub mod authoring;

@@ -5,6 +5,8 @@ mod npm;
 mod pnpm;
 mod python;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod yarn;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -111,20 +113,22 @@ impl Lockfile {
 
     /// The shortest way from a direct dependency to this package, both included.
     pub fn route(&self, to: usize) -> Vec<&Package> {
-        let (mut seen, mut routes, mut longest) =
-            (BTreeSet::from([to]), VecDeque::from([vec![to]]), vec![to]);
-        while let Some(route) = routes.pop_front() {
-            longest = route;
-            if self.packages[longest[0]].is_direct {
+        let mut needed_by = vec![Vec::new(); self.packages.len()];
+        self.dependencies().for_each(|(at, it)| it.needs.iter().for_each(|need| needed_by[*need].push(at)));
+        let (mut next, mut open, mut start) = (HashMap::from([(to, None)]), VecDeque::from([to]), to);
+        while let Some(reached) = open.pop_front() {
+            start = reached;
+            if self.packages[start].is_direct {
                 break;
             }
-            for (at, _) in self.dependencies().filter(|(_, it)| it.needs.contains(&longest[0])) {
-                if seen.insert(at) {
-                    routes.push_back([&[at], &longest[..]].concat());
-                }
+            for &at in &needed_by[start] {
+                next.entry(at).or_insert_with(|| {
+                    open.push_back(at);
+                    Some(start)
+                });
             }
         }
-        longest.into_iter().map(|at| &self.packages[at]).collect()
+        std::iter::successors(Some(start), |at| next[at]).map(|at| &self.packages[at]).collect()
     }
 }
 
@@ -154,8 +158,7 @@ fn unknown_version(version: impl std::fmt::Display) -> String {
 
 /// Of a stream of documents, the last.
 fn yaml(text: &str) -> Result<yaml_rust2::Yaml, String> {
-    let documents = yaml_rust2::YamlLoader::load_from_str(text).map_err(|cause| cause.to_string())?;
-    documents.into_iter().next_back().ok_or_else(|| "it is empty".into())
+    wstack_api::bounded::yaml(text)?.into_iter().next_back().ok_or_else(|| "it is empty".into())
 }
 
 fn yaml_entries(map: &yaml_rust2::Yaml) -> impl Iterator<Item = (String, &yaml_rust2::Yaml)> {

@@ -81,3 +81,21 @@ pub(crate) fn toml(text: &str) -> Result<Table, String> {
         format!("{} at line {}", cause.message(), before.matches('\n').count() + 1)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_python_requirement_reads_the_same_once_it_is_written_out() {
+        crate::mutation::each_mutant(
+            &["My_Pkg[a,b] (>=1.0,<2) ; python_version < '3' # why", "é==1 \\"],
+            |line| {
+                if let Some((name, _)) = python_requirement(line).filter(|(name, _)| name.is_ascii()) {
+                    assert!(!name.is_empty());
+                    assert_eq!(python_requirement(&format!("{name}==1")), Some((name, "==1".into())));
+                }
+            },
+        );
+    }
+}

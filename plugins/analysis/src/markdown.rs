@@ -34,3 +34,18 @@ pub fn headings(text: &str) -> Vec<Heading> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    #[test]
+    fn headings_are_in_order_and_within_the_text() {
+        each_mutant(&["---\na: 1\n---\n# É `b`\n\ntext\n\nTwo\n---\n> ### c\n```\n# no\n```\n"], |text| {
+            let lines = Vec::from_iter(headings(text).iter().map(|it| it.line as usize));
+            assert!(lines.is_sorted() && lines.iter().all(|it| (1..=text.lines().count()).contains(it)));
+        });
+        assert_eq!(headings(&nested("> ", "# a", ""))[0].trail, "a");
+    }
+}

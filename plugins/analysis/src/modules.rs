@@ -191,3 +191,25 @@ pub fn joined(folder: &str, path: &str) -> Option<String> {
 pub fn folders_around(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(folder_of(path)), |it| (!it.is_empty()).then(|| folder_of(it)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Input, Source};
+
+    #[test]
+    fn a_chain_of_imports_is_followed_only_so_far() {
+        let follows = |length: usize| {
+            let links =
+                String::from_iter((0..length).map(|at| format!("pub use self::a{} as a{at};\n", at + 1)));
+            let text =
+                Text::decode("src/lib.rs", format!("{links}pub fn a{length}() {{}}").as_bytes()).unwrap();
+            let (outlines, manifests, layouts) = Default::default();
+            let mut project = Project { outlines, manifests, layouts };
+            project.outlines.set("src/lib.rs", Some(Outline::of(&Source::from_text(text).unwrap()).into()));
+            matches!(project.meaning("a0", &project.module("src/lib.rs").unwrap())[..], [Target::Symbol(_)])
+        };
+        let followed = crate::workers::builder().spawn(move || [900, 1100].map(follows));
+        assert_eq!(followed.unwrap().join().unwrap(), [true, false]);
+    }
+}

@@ -53,7 +53,7 @@ pub(crate) fn in_parallel<I: Sync, T: Send>(
     results
 }
 
-fn builder() -> Builder {
+pub(crate) fn builder() -> Builder {
     Builder::new().name("analysis".into()).stack_size(STACK_BYTES)
 }
 

@@ -24,7 +24,7 @@ fn python(text: &str) -> Option<Version> {
     // The crate orders by build metadata last, which suits a fourth number and a post-release.
     let build = match (number(3), version.post()) {
         (0, None) => String::new(),
-        (fourth, post) => format!("{fourth}.{}", post.map_or(0, |it| it + 1)),
+        (fourth, post) => format!("{fourth}.{}", post.map_or(0, |it| it.saturating_add(1))),
     };
     let (pre, build) = (Prerelease::new(&pre).ok()?, BuildMetadata::new(&build).ok()?);
     Some(Version { pre, build, ..Version::new(number(0), number(1), number(2)) })
@@ -77,6 +77,23 @@ mod tests {
         assert_eq!(
             ["0.9.0", "1.2.3-rc.1", "1.2.3", "0.9.1"].map(part),
             [Some("<=0.9.0"), Some(">= 1.0.0 < 1.2.3"), None, None]
+        );
+    }
+
+    #[test]
+    fn a_version_reads_the_same_again_and_is_within_its_own_bounds() {
+        crate::mutation::each_mutant(
+            &["v1.2.3-rc.1+b", "1!2.0.0.4a1.post1.dev2", "^1.2 || <3, >=2.x"],
+            |text| {
+                assert!(lowest(text).is_none_or(|it| text.contains(it)));
+                assert!(part_holding(text, "1.2.3").is_none_or(|it| text.contains(it)));
+                if let Some(version) = parse(text).map(|it| Version { build: BuildMetadata::EMPTY, ..it }) {
+                    assert_eq!(parse(&version.to_string()).as_ref(), Some(&version));
+                    let holds =
+                        |sign| part_holding(&format!("{sign}{version}"), &version.to_string()).is_some();
+                    assert_eq!(["<", "<=", ">"].map(holds), [false, true, false]);
+                }
+            },
         );
     }
 }

@@ -125,7 +125,7 @@ impl Sides {
                 _ => error,
             })
         };
-        let Benchmarks { timings, unmeasured } = read(results)?;
+        let Benchmarks { timings, unmeasured, .. } = read(results)?;
         let marked = |mark: &str| {
             let stem =
                 |name: &str| Some(name.strip_suffix(mark)?.trim_end_matches([' ', '_', '/', '>']).to_owned());

@@ -124,8 +124,9 @@ impl<'a> Changelog<'a> {
             if !matches!(event, Event::Start(Tag::List(_)) | Event::End(TagEnd::List(_) | TagEnd::Item)) {
                 let end = if event == Event::Start(Tag::Item) { bytes.start + 1 } else { bytes.end };
                 let end = text[..text.ceil_char_boundary(end)].trim_end().len();
-                block.bytes.end =
-                    block.bytes.end.max(text[end..].find(['\r', '\n']).map_or(text.len(), |it| end + it));
+                if end > block.bytes.end {
+                    block.bytes.end = text[end..].find(['\r', '\n']).map_or(text.len(), |it| end + it);
+                }
             }
         }
         Self { text, blocks }
@@ -221,4 +222,36 @@ impl<'a> Changelog<'a> {
 
 fn names_a_version(title: &str) -> bool {
     title.as_bytes().windows(3).any(|it| it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    fn entries() -> [Entry; 1] {
+        [Entry { section: Section::Fixed, text: "The news".into() }]
+    }
+
+    #[test]
+    fn edits_to_a_damaged_changelog_lose_none_of_it() {
+        let sample = "# Log\n\n## [Unreleased]\n\n### Fixed\n\n* É\n  more\n\n## 1.0.0\n\n- b\n\n[Unreleased]: x/compare/v1...HEAD\n";
+        each_mutant(&[sample], |text| {
+            let added = with_entries(text, &entries());
+            for edited in [&added, &with_release(text, "2.0.0", "v2", "today", &entries())] {
+                let mut rest = edited.chars();
+                let kept = text.split("/compare/").next().unwrap();
+                assert!(kept.chars().all(|it| rest.any(|other| other == it)), "{edited:?}");
+            }
+            assert!(added.matches("The news").count() <= 1);
+        });
+    }
+
+    #[test]
+    fn a_deep_or_very_long_line_is_passed_over() {
+        for line in [nested("> ", "a", ""), nested("`a` ", "b", "")] {
+            let added = with_entries(&format!("## Unreleased\n\n{line}"), &entries());
+            assert!(added.ends_with(&format!("{line}\n\n### Fixed\n\n- The news")));
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::clip;
-use crate::parse::{entries, items, json, text, values};
+use crate::parse::{entries, is_cut, items, json, text, values};
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Advisory {
@@ -100,7 +100,7 @@ pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
             affected: fields["Vulnerable Versions"].as_str().map(Into::into),
         })
     };
-    Some(values(output).filter_map(advisory).collect())
+    (!is_cut(output)).then(|| values(output).filter_map(advisory).collect())
 }
 
 pub fn bun(output: &str) -> Option<Vec<Advisory>> {
@@ -161,7 +161,8 @@ pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
 /// One vulnerability is found up to three times: in a module, in an imported package and in a called function.
 pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
     let messages: Vec<_> = values(output).collect();
-    messages.first()?.get("config")?;
+    messages.first()?.get("config").filter(|_| !is_cut(output))?;
+    let records = BTreeMap::from_iter(messages.iter().rev().map(|it| (text(&it["osv"]["id"]), &it["osv"])));
     let mut found = BTreeMap::new();
     for finding in messages.iter().filter_map(|it| it.get("finding")) {
         let (id, place) = (text(&finding["osv"]), &finding["trace"][0]);
@@ -169,7 +170,7 @@ pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
         entry.1 |= place["function"].is_string();
     }
     let advisory = |((id, module), (finding, is_called)): ((&str, &str), (&Value, bool))| {
-        let entry = messages.iter().map(|it| &it["osv"]).find(|it| it["id"] == id).unwrap_or(&Value::Null);
+        let entry = records.get(id).copied().unwrap_or(&Value::Null);
         let title = clip(entry["summary"].as_str().unwrap_or(text(&entry["details"])));
         Advisory {
             package: module.into(),
@@ -224,6 +225,7 @@ fn fixed_in(versions: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutation::{cuts, each_mutant};
 
     fn only(found: Option<Vec<Advisory>>) -> String {
         let [it] = &found.unwrap()[..] else { panic!("not exactly one advisory") };
@@ -259,5 +261,32 @@ mod tests {
             {"finding":{"osv":"GO-1","trace":[{"module":"m","version":"v1.0.0","function":"F"},{"module":"app"}]}}"#;
         assert_eq!(only(govulncheck(report)), "m v1.0.0 GO-1 None Bad (this code calls it); fixed in v1.2.0");
         assert_eq!(govulncheck("no go.mod file"), None);
+    }
+
+    #[test]
+    fn a_report_that_breaks_off_is_never_clean() {
+        type Reader = fn(&str) -> Option<Vec<Advisory>>;
+        #[rustfmt::skip]
+        let samples: [(Reader, &str); 8] = [
+            (npm, r#"{"vulnerabilities":{"a":{"fixAvailable":{"name":"a","version":"2"},"via":[{"title":"é","range":"<2"}]}}}"#),
+            (pnpm, r#"{"advisories":{"1":{"module_name":"a","title":"é","findings":[{"version":"1.0.0"}]}}}"#),
+            (yarn, r#"{"type":"auditAdvisory","data":{"advisory":{"title":"é"}}} {"type":"auditSummary"}"#),
+            (yarn_berry, r#"{"value":"a","children":{"Issue":"é","Tree Versions":["1.0.0"]}}"#),
+            (bun, r#"{"a":[{"url":"x/GHSA-1","title":"é"}]}"#),
+            (pip_audit, r#"{"dependencies":[{"name":"a","vulns":[{"id":"P-1","description":"é"}]}]}"#),
+            (cargo_audit, r#"{"vulnerabilities":{"list":[{"advisory":{"cvss":"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"}}]}}"#),
+            (govulncheck, r#"{"config":{}}{"finding":{"osv":"GO-1","trace":[{"module":"m"}]}}"#),
+        ];
+        for (read, sample) in samples {
+            assert_eq!(read(sample).map(|it| it.len()), Some(1), "{sample}");
+            // A series of values may end after any of them.
+            let mut broken = cuts(sample).filter(|it| !["", r#"{"config":{}}"#].contains(it));
+            assert_eq!(broken.find(|it| read(it).is_some()), None);
+            each_mutant(&[sample], |text| {
+                assert!(
+                    read(text).iter().flatten().all(|it| !it.title.contains('\n') && it.title.len() < 400)
+                );
+            });
+        }
     }
 }

@@ -18,6 +18,8 @@ pub struct Benchmarks {
     pub timings: BTreeMap<String, Timing>,
     /// What the report names and has no time for, such as a benchmark that failed.
     pub unmeasured: Vec<String>,
+    /// How many have each name.
+    namesakes: BTreeMap<String, usize>,
 }
 
 /// Of one operation, in nanoseconds.
@@ -45,9 +47,9 @@ impl Benchmarks {
         let Some(timing) = timing.filter(|it| it.mean.is_finite() && it.mean > 0.0) else {
             return self.unmeasured.push(name.into());
         };
-        let (mut unique, mut count) = (name.to_owned(), 1);
+        let (mut unique, count) = (name.to_owned(), self.namesakes.entry(name.into()).or_insert(1));
         while self.timings.contains_key(&unique) {
-            count += 1;
+            *count += 1;
             unique = format!("{name} #{count}");
         }
         self.timings.insert(unique, timing);
@@ -114,5 +116,53 @@ impl Statistics {
             bulk.zip(margin).map_or(deviation, |(bulk, margin)| deviation.min(bulk.max(margin)))
         });
         Some(Timing { mean, spread })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{MANY, cuts, each_mutant, many};
+
+    const VITEST_REPORT: &str =
+        r#"{"files":[{"groups":[{"fullName":"a","benchmarks":[{"name":"b","hz":2,"sd":1}]}]}]}"#;
+    const WHOLE: [&str; 3] = [
+        VITEST_REPORT,
+        r#"{"benchmarks":[{"name":"a","stats":{"mean":0.5,"min":0.4,"q3":0.6,"stddev":0.1,"rounds":5}}]}"#,
+        r#"{"mean":{"point_estimate":12.5},"std_dev":{"point_estimate":1}}"#,
+    ];
+    const GO: [&str; 2] = [
+        "pkg: m\nBenchmarkA-8 \t100\t12.5 ns/op\nBenchmarkA-8\nsaid é\n10 3 ops/s\n--- FAIL: BenchmarkB\nPASS\n",
+        r#"{"Action":"output","Package":"m","Output":"BenchmarkA-8 100 12.5 µs/op\n"}"#,
+    ];
+
+    #[test]
+    fn every_time_can_be_divided_by() {
+        for sample in WHOLE.into_iter().chain(GO) {
+            assert_eq!(parse(sample).unwrap().timings.len(), 1, "{sample}");
+            each_mutant(&[sample], |text| {
+                assert!(
+                    parse(text)
+                        .unwrap_or_default()
+                        .timings
+                        .values()
+                        .all(|it| it.mean.is_finite() && it.mean > 0.0)
+                );
+            });
+        }
+    }
+
+    #[test]
+    fn a_cut_report_has_no_times() {
+        for text in WHOLE.into_iter().flat_map(cuts) {
+            assert!(parse(text).unwrap_or_default().timings.is_empty(), "{text}");
+        }
+    }
+
+    #[test]
+    fn any_number_of_namesakes_are_kept_apart() {
+        let namesakes = many(|_| r#"{"name":"b","hz":2},"#.into());
+        let report = VITEST_REPORT.replace(r#"{"name""#, &(namesakes + r#"{"name""#));
+        assert_eq!(parse(&report).unwrap().timings.len(), MANY + 1);
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use wstack_api::Workspace;
@@ -53,16 +53,12 @@ impl Diagnostic {
 /// Those of `after` that `before` does not account for. A second copy of an old finding is new.
 pub fn introduced(before: &[Diagnostic], mut after: Vec<Diagnostic>) -> Vec<Diagnostic> {
     // Findings that did not move are matched first, so that the copy reported is the new one.
-    let mut moved = HashMap::<_, usize>::new();
-    for old in before {
-        match after.iter().position(|it| it == old) {
-            Some(index) => _ = after.remove(index),
-            None => *moved.entry(old.identity()).or_default() += 1,
-        }
-    }
-    after.retain(|it| {
-        moved.get_mut(&it.identity()).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
-    });
+    let is_new = |left: Option<&mut usize>| left.filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+    let (mut unmatched, mut moved) = (BTreeMap::<_, usize>::new(), HashMap::<_, usize>::new());
+    before.iter().for_each(|old| *unmatched.entry(old.clone()).or_default() += 1);
+    after.retain(|it| is_new(unmatched.get_mut(it)));
+    unmatched.iter().for_each(|(old, left)| *moved.entry(old.identity()).or_default() += left);
+    after.retain(|it| is_new(moved.get_mut(&it.identity())));
     after
 }
 
@@ -101,5 +97,7 @@ mod tests {
         let after = vec![at(1, "bad"), at(5, "bad"), at(10, "already defined on line 3")];
 
         assert_eq!(introduced(&before, after), [at(1, "bad")]);
+        let from = |line| Vec::from_iter((line..).take(crate::mutation::MANY).map(|line| at(line, "bad")));
+        assert_eq!(introduced(&from(1), from(1 << 20)), []);
     }
 }

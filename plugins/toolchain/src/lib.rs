@@ -18,6 +18,9 @@ mod inventory;
 mod lint;
 mod lint_files;
 mod manager;
+#[cfg(test)]
+#[path = "../../../tests/support/mutation.rs"]
+mod mutation;
 mod outdated;
 mod package;
 mod parse;

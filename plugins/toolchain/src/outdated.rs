@@ -214,4 +214,28 @@ mod tests {
             [row("six", "1.15.0", "", "1.17.0")]
         );
     }
+
+    #[test]
+    fn a_damaged_list_is_read_the_same_with_either_line_ending() {
+        for (manager, sample) in [
+            (Manager::Npm, "{\n\"a\":[{\"current\":\"1.0\",\"wanted\":\"1.1\",\"latest\":\"2.0\"}]}"),
+            (Manager::Yarn, "{\"type\":\"table\",\n\"data\":{\"body\":[[\"a\",\"1.0\",\"1.1\",\"2.0\"]]}}"),
+            (Manager::Bun, "│ a (dev) │ 1.0 │ 1.1 │ 2.0 │\n"),
+            (Manager::Poetry, "a (!) 1.0 2.0 Its purpose\n"),
+            (Manager::Pip, "[{\"name\":\"a\",\n\"version\":\"1.0\",\"latest_version\":\"2.0\"}]"),
+            (Manager::Cargo, "    Updating a v1.0 -> v1.1 (available: v2.0)\n"),
+            (Manager::Go, "{\"Path\":\"a\",\"Version\":\"1.0\",\n\"Update\":{\"Version\":\"2.0\"}}"),
+        ] {
+            let listed = |text: &str| {
+                let ran = Ran { program: String::new(), status: 0, stdout: text.into(), stderr: text.into() };
+                read(manager, &ran, true).ok()
+            };
+            assert!(
+                matches!(&listed(sample).unwrap()[..], [it] if [&it.name, &it.current, &it.latest] == ["a", "1.0", "2.0"])
+            );
+            crate::mutation::each_mutant(&[sample], |text| {
+                assert_eq!(listed(text), listed(&text.replace('\n', "\r\n")))
+            });
+        }
+    }
 }

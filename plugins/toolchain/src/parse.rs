@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::{Diagnostic, Severity};
@@ -52,8 +53,8 @@ pub fn eslint(output: &str) -> Vec<Diagnostic> {
 pub fn tslint(output: &str, base: &Path) -> Vec<Diagnostic> {
     let finding = |it: &Value| Diagnostic {
         file: base.join(text(&it["name"])).components().collect(),
-        line: number(&it["startPosition"]["line"]) + 1,
-        column: number(&it["startPosition"]["character"]) + 1,
+        line: number(&it["startPosition"]["line"]).saturating_add(1),
+        column: number(&it["startPosition"]["character"]).saturating_add(1),
         severity: severity(&text(&it["ruleSeverity"]).to_lowercase()),
         code: text(&it["ruleName"]).into(),
         message: text(&it["failure"]).into(),
@@ -121,8 +122,8 @@ pub fn ruff(output: &str) -> Vec<Diagnostic> {
 pub fn pyright(output: &str) -> Vec<Diagnostic> {
     let finding = |it: &Value| Diagnostic {
         file: text(&it["file"]).into(),
-        line: number(&it["range"]["start"]["line"]) + 1,
-        column: number(&it["range"]["start"]["character"]) + 1,
+        line: number(&it["range"]["start"]["line"]).saturating_add(1),
+        column: number(&it["range"]["start"]["character"]).saturating_add(1),
         severity: severity(text(&it["severity"])),
         code: text(&it["rule"]).into(),
         message: text(&it["message"]).into(),
@@ -196,6 +197,12 @@ pub fn values(text: &str) -> impl Iterator<Item = Value> {
     serde_json::Deserializer::from_str(text).into_iter().map_while(Result::ok)
 }
 
+/// Whether the last of those values breaks off.
+pub fn is_cut(text: &str) -> bool {
+    let mut all = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    all.find_map(Result::err).is_some_and(|cause| cause.is_eof())
+}
+
 pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
@@ -210,4 +217,57 @@ pub fn text(value: &Value) -> &str {
 
 pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    type Reader = fn(&str, &Path) -> Vec<Diagnostic>;
+
+    #[rustfmt::skip]
+    const SAMPLES: [(Reader, &str); 10] = [
+        (biome, "::error title=lint/a,file=a.js,line=3,endLine=3,col=2::é%0Abad"),
+        (|it, _| eslint(it), r#"[{"filePath":"/p/a.js","messages":[{"line":3,"column":2,"severity":2,"message":"é"}]}]"#),
+        (tslint, r#"[{"name":"a.ts","startPosition":{"line":2,"character":1},"ruleSeverity":"ERROR","failure":"é"}]"#),
+        (go_vet, "# m\n{\n\t\"m\":{\"printf\":[{\"posn\":\"a.go:3:2\",\"message\":\"é\"}]}\n}"),
+        (golangci, r#"{"Issues":[{"FromLinter":"typecheck","Text":"a.go:3:2: é","Pos":{"Line":1,"Column":0}}]}"#),
+        (|it, _| ruff(it), r#"[{"filename":"/p/a.py","location":{"row":3,"column":2},"code":"F1","message":"é"}]"#),
+        (|it, _| pyright(it), r#"{"generalDiagnostics":[{"file":"/p/a.py","severity":"error","range":{"start":{"line":2,"character":1}}}]}"#),
+        (cargo, r#"{"message":{"level":"error","message":"é","spans":[{"is_primary":true,"line_start":3,"column_start":2}]}}"#),
+        (lines, "a.ts(3,2): error TS1: é"),
+        (lines, "a.py:3:2: error: é  [attr-defined]"),
+    ];
+
+    #[test]
+    fn damaged_output_gives_findings_that_account_for_themselves() {
+        for (read, sample) in SAMPLES {
+            let places =
+                read(sample, Path::new("/p")).into_iter().map(|it| (it.line, it.column, it.severity));
+            assert_eq!(Vec::from_iter(places), [(3, 2, Severity::Error)], "{sample}");
+            each_mutant(&[sample], |text| {
+                let found = read(text, Path::new("/p"));
+                assert_eq!(crate::introduced(&found, found.clone()), []);
+            });
+        }
+    }
+
+    #[test]
+    fn no_line_spoils_the_finding_after_it() {
+        let by_line =
+            SAMPLES.iter().filter(|(read, it)| read(&format!("{it}\n{it}"), Path::new("/p")).len() == 2);
+        for (read, sample) in by_line.filter(|(_, it)| !it.contains('\n')) {
+            each_mutant(&[sample], |text| {
+                let found = read(&format!("{text}\r\n{sample}"), Path::new("/p"));
+                assert_eq!(found.last(), read(sample, Path::new("/p")).last());
+            });
+        }
+    }
+
+    #[test]
+    fn deep_json_holds_no_findings() {
+        let deep = nested("{\"a\":[", "", "]}");
+        SAMPLES.iter().for_each(|(read, _)| assert_eq!(read(&deep, Path::new("/p")), []));
+    }
 }

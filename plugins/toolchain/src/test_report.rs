@@ -5,6 +5,8 @@ mod go;
 mod javascript;
 mod junit;
 mod pytest;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -103,6 +105,10 @@ impl TestReport {
     fn record(&mut self, suite: &str, name: &str, failure: Option<&str>) {
         let (suite, name) = (suite.into(), name.trim().into());
         self.attempts.push(Attempt { suite, name, failure: failure.map(clip), passed_on_retry: false });
+    }
+
+    fn skip(&mut self, count: u64) {
+        self.skipped = self.skipped.saturating_add(count);
     }
 
     fn pass_after(&mut self, retries: bool, suite: &str, name: &str) {

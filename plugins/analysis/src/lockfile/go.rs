@@ -1,22 +1,26 @@
 //! `go.mod`, which since Go 1.17 lists every module that a build uses.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{Lockfile, Origin, Package};
 
 pub fn read(text: &str) -> Result<Lockfile, String> {
     let (mut packages, directives) = (Vec::<Package>::new(), directives(text)?);
+    let mut positions = HashMap::<_, Vec<_>>::new();
     for (words, is_indirect) in &directives {
         if let ["require", name, version] = words[..] {
+            positions.entry(name).or_default().push(packages.len());
             packages
                 .push(Package { is_direct: !is_indirect, ..Package::new(name, version, Origin::Fetched) });
         }
     }
     for (words, _) in directives.iter().filter(|(words, _)| words[0] == "replace") {
         let Some(arrow) = words.iter().position(|it| *it == "=>") else { continue };
-        let is_replaced = |it: &&mut Package| [&*it.name, &*it.version].starts_with(&words[1..arrow]);
-        for package in packages.iter_mut().filter(is_replaced) {
+        for &at in positions.get(words[1]).into_iter().flatten() {
+            let package = &mut packages[at];
             match words[arrow + 1..] {
+                _ if ![&*package.name, &*package.version].starts_with(&words[1..arrow]) => {}
                 [folder] => package.origin = Origin::Local(Some(folder.into())),
                 [name, version] => (package.name, package.version) = (name.into(), version.into()),
                 _ => {}
@@ -32,13 +36,12 @@ pub fn with_checksums(manifest: &str, checksums: impl FnOnce() -> String) -> Str
     let minor = |words: &[&str]| words.get(1).filter(|_| words[0] == "go")?.split('.').nth(1)?.parse().ok();
     if directives.iter().find_map(|(words, _)| minor(words)).is_some_and(|minor: u32| minor < 17) {
         let checksums = checksums();
-        let mut named = Vec::from_iter(directives.iter().flat_map(|(words, _)| words.clone()));
+        let mut named = HashSet::<_>::from_iter(directives.iter().flat_map(|(words, _)| words.clone()));
         // The newest version comes last. One with only its `go.mod` summed is not built.
         for line in checksums.lines().rev().filter(|it| !it.contains("/go.mod ")) {
             if let [name, version, _] = Vec::from_iter(line.split_whitespace())[..]
-                && !named.contains(&name)
+                && named.insert(name)
             {
-                named.push(name);
                 whole += &format!("\nrequire {name} {version} // indirect");
             }
         }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use globset::GlobBuilder;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use wstack_api::bounded;
 
 use super::{Entry, Lockfile, Origin, Package, split_at_sign, unknown_version};
+
+/// Each need is looked for in every folder above its package.
+const MAX_FOLDER_BYTES: usize = 4096;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,13 +53,19 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
         2 | 3 => {}
         other => return Err(unknown_version(other)),
     }
+    if packages.keys().any(|folder| folder.len() > MAX_FOLDER_BYTES) {
+        return Err(format!("a folder's path is longer than {MAX_FOLDER_BYTES} bytes"));
+    }
     let workspaces = packages.get("").map_or(&Value::Null, |root| &root.workspaces);
     let patterns = workspaces.get("packages").unwrap_or(workspaces).as_array().into_iter().flatten();
     let glob = |it: &str| {
-        GlobBuilder::new(it.trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build()
+        bounded::glob(it.trim_start_matches("./").trim_end_matches('/'))
+            .ok()?
+            .literal_separator(true)
+            .build()
+            .ok()
     };
-    let members: Vec<_> =
-        patterns.filter_map(|it| Some(glob(it.as_str()?).ok()?.compile_matcher())).collect();
+    let members: Vec<_> = patterns.filter_map(|it| Some(glob(it.as_str()?)?.compile_matcher())).collect();
 
     let entry = |(folder, it): (&String, &Record)| {
         let (origin, folder_name) = match folder.rsplit_once("node_modules/") {

@@ -1,5 +1,7 @@
 //! The lockfiles that are TOML with a `[[package]]` table for each package: Cargo's, uv's and Poetry's.
 
+use std::collections::HashSet;
+
 use toml::{Table, Value};
 
 use super::{Ecosystem, Entry, Lockfile, Origin, Package, unknown_version};
@@ -20,7 +22,7 @@ pub fn cargo(text: &str) -> Result<Lockfile, String> {
         }
     })?;
     // It does not say which folders are members. One that nothing needs must be.
-    let needed = Vec::from_iter(lockfile.packages.iter().flat_map(|it| it.needs.clone()));
+    let needed = HashSet::<_>::from_iter(lockfile.packages.iter().flat_map(|it| it.needs.clone()));
     for at in 0..lockfile.packages.len() {
         if lockfile.packages[at].origin != Origin::Fetched {
             lockfile.packages[at]

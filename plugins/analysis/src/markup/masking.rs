@@ -80,3 +80,21 @@ fn cover_raw_text(text: &str, tag: Range<usize>, bytes: &mut [u8]) -> usize {
 fn cover(bytes: &mut [u8]) {
     bytes.iter_mut().filter(|it| **it != b'\n').for_each(|it| *it = b'_');
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_and_lines_keep_their_places() {
+        let sample =
+            "<!-- é --><Input a=b='é' c=\"{{ d }}\">\n1 < 2 & {% if é %}<script>\n'<é'</script><?php ?>";
+        crate::mutation::each_mutant(&[sample], |text| {
+            let shape = |text: &str| Vec::from_iter(text.split('\n').map(str::len));
+            for masked in [mask(text, false), mask(text, true)] {
+                assert_eq!(shape(&masked.text), shape(text));
+                assert!(masked.code.into_iter().all(|it| text.get(it).is_some()));
+            }
+        });
+    }
+}

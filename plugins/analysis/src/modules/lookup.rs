@@ -2,6 +2,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Module, Project, Symbol, Target};
+use crate::chain::Link;
 use crate::language_of;
 use crate::outline::{Declaration, Import, Imported, Kind, Visibility};
 
@@ -84,6 +85,7 @@ impl<'a> Lookup<'a> {
         else {
             return Vec::new();
         };
+        let Some(_link) = Link::next() else { return Vec::new() };
         self.steps += 1;
         if self.steps > Self::MAX_STEPS || !self.open.insert(key.clone()) {
             return Vec::new();
@@ -202,6 +204,7 @@ impl<'a> Lookup<'a> {
         else {
             return BTreeSet::new();
         };
+        let Some(_link) = Link::next() else { return BTreeSet::new() };
         if !self.open.insert((module.clone(), String::new(), false)) {
             return BTreeSet::new();
         }

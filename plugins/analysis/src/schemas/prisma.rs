@@ -31,10 +31,11 @@ pub fn compare(before: &Text, after: &Text, neighbours: &Neighbours) -> Result<C
 
 fn blocks(text: &str) -> Result<Vec<Block>, Gap> {
     static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"("(?:[^"\\\n]|\\.)*")|//.*|(?s:/\*.*?\*/)"#).expect("a valid pattern")
+        // What is not closed matches too, or the search for its end would start again at each opening.
+        Regex::new(r#"("(?:[^"\\\n]|\\.)*"?)|//.*|(?s:/\*.*?\*/|(/\*.*))"#).expect("a valid pattern")
     });
-    let text = COMMENT.replace_all(text, |found: &regex::Captures<'_>| match found.get(1) {
-        Some(string) => string.as_str().to_owned(),
+    let text = COMMENT.replace_all(text, |found: &regex::Captures<'_>| match found.get(1).or(found.get(2)) {
+        Some(kept) => kept.as_str().to_owned(),
         None => "\n".repeat(found[0].matches('\n').count()),
     });
     let broken = |line| Gap::Other(format!("not compared, since line {line} is not valid Prisma"));
@@ -109,4 +110,33 @@ fn field(line: u32, text: &str, owner: RecordKind, types: &HashMap<&str, &str>) 
 /// `users` for `@map("users")` and `@map(name: "users")`.
 fn mapped<'a>(text: &'a str, attribute: &str) -> Option<&'a str> {
     text.split_once(attribute)?.1.split('"').nth(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{MANY, cuts, each_mutant};
+
+    const MODEL: &str = "model User { // é\n  id Int @id @default(1)\n  /* a\n b */ name String? @map(\"n//\") @db.VarChar(9)\n  \
+        roles Role[]\n  @@map(\"users\")\n}\n";
+
+    #[test]
+    fn each_field_names_a_line_within_its_block() {
+        each_mutant(&[MODEL, "enum Role {\n  A @map(\"a\")\n}\ntype B {}\n"], |text| {
+            for record in records(&blocks(text).unwrap_or_default(), &[]) {
+                assert!(
+                    record
+                        .fields
+                        .iter()
+                        .all(|it| it.line > record.line && (it.line as usize) < text.lines().count())
+                );
+            }
+        });
+    }
+
+    #[test]
+    fn what_is_not_closed_is_not_compared() {
+        assert_eq!(cuts(MODEL).skip(1).find(|it| blocks(it).is_ok()), None);
+        assert!(blocks(&"/* \"a\" ".repeat(MANY)).is_err());
+    }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::members::{Item, Types, file_in};
 use super::{Origin, Standing};
+use crate::chain::{Link, UNFOLLOWED};
 use crate::language_of;
 use crate::modules::{Module, Project, Target};
 use crate::outline::{Import, Imported, Kind, Visibility};
@@ -70,6 +71,9 @@ impl<'p> Exports<'p> {
         if let Some(known) = self.tables.borrow().get(module) {
             return known.clone();
         }
+        let Some(_link) = Link::next() else {
+            return Table { unseen: Some(UNFOLLOWED), ..Table::default() }.into();
+        };
         // Wildcards may form a circle.
         self.tables.borrow_mut().insert(module.clone(), Rc::default());
         let table = Rc::new(self.read(module).unwrap_or_default());

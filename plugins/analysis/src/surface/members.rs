@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::types::words;
+use crate::chain::{Link, UNFOLLOWED};
 use crate::modules::{Module, Project, Symbol, Target, folder_of};
 use crate::outline::{Declaration, Imported, Kind, Outline, Signature, Visibility, bare_type};
 use crate::{Language, language_of};
@@ -198,6 +199,9 @@ impl<'p> Types<'p> {
         if let Some(known) = self.members.borrow().get(&item.id()) {
             return known.clone();
         }
+        let Some(_link) = Link::next() else {
+            return Members { unseen: Some(UNFOLLOWED.into()), ..Members::default() }.into();
+        };
         // Bases may form a circle.
         self.members.borrow_mut().insert(item.id(), Rc::default());
         let mut members = self.own_members(item);

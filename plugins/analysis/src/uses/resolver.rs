@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::names::*;
+use crate::chain::Link;
 use crate::modules::{Lookup, Module, Project, Symbol, Target};
 use crate::outline::{Kind, Outline};
 use crate::{Language, language_of};
@@ -143,6 +144,7 @@ impl<'r> File<'r, '_> {
         if let Some(known) = &self.known[id as usize] {
             return known.clone();
         }
+        let Some(_link) = Link::next() else { return Meaning::doubtful(Doubt::Lost).into() };
         // Imports can refer to each other in a circle.
         self.known[id as usize] = Some(Meaning::doubtful(Doubt::Lost).into());
         let names = self.names;

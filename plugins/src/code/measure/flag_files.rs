@@ -3,7 +3,8 @@
 use serde_json::Value;
 use wstack_analysis::flags::{Declares, Facts, KeyLines};
 use wstack_analysis::{Gap, Text};
-use yaml_rust2::{Yaml, YamlLoader};
+use wstack_api::bounded;
+use yaml_rust2::Yaml;
 
 /// Keys under which a file may hold its flags.
 const SECTIONS: [&str; 5] = ["flags", "flagValues", "features", "featureFlags", "feature_flags"];
@@ -27,7 +28,7 @@ pub fn read(file: &Text) -> Facts {
     let parsed = if file.path.ends_with(".json") {
         serde_json::from_str(&file.text).ok()
     } else {
-        YamlLoader::load_from_str(&file.text).ok().map(|it| it.first().map(outline_of).unwrap_or_default())
+        bounded::yaml(&file.text).ok().map(|it| it.first().map(outline_of).unwrap_or_default())
     };
     let Some(root) = parsed else {
         return Facts::unknown_list(
@@ -74,5 +75,30 @@ fn outline_of(yaml: &Yaml) -> Value {
         Yaml::String(text) => text.as_str().into(),
         Yaml::Boolean(is_on) => (*is_on).into(),
         _ => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    fn declared(path: &str, text: &str) -> Vec<u32> {
+        let file = Text { text: text.into(), ..Text::decode(path, b"").unwrap() };
+        read(&file).declared.iter().map(|it| it.line).collect()
+    }
+
+    #[test]
+    fn flags_are_declared_on_lines_of_their_file() {
+        for (path, sample) in [
+            ("flags.yaml", "flags:\n  é: {state: 1}\n  b: true\n"),
+            ("unleash.json", "{\"features\":[\n{\"name\":\"é\"},\n\"b\"]}"),
+        ] {
+            assert_eq!(declared(path, sample), [2, 3]);
+            each_mutant(&[sample], |text| {
+                assert!(declared(path, text).iter().all(|it| *it as usize <= text.lines().count()))
+            });
+        }
+        assert!(declared("flags.yaml", &nested("- ", "a", "")).is_empty());
     }
 }

@@ -67,6 +67,7 @@ fn words(name: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutation::{generators, mutant, nested};
 
     #[test]
     fn everyday_names_are_understood_and_others_are_not_guessed() {
@@ -82,5 +83,19 @@ mod tests {
         ] {
             assert_eq!(expression(written).map(|it| it.to_string()).as_deref(), meant, "{written}");
         }
+    }
+
+    #[test]
+    fn an_expression_that_is_understood_is_understood_again() {
+        // An unknown name is compared with every licence, which is slow.
+        for mut random in generators(40) {
+            let text = mutant(
+                &["(MIT OR Apache-2.0+ WITH LLVM-exception) AND ISC", "BSD License (BSD)"],
+                &mut random,
+            );
+            let written = expression(&text).map(|it| it.to_string());
+            assert_eq!(written.as_deref().and_then(expression).map(|it| it.to_string()), written);
+        }
+        assert!(expression(&nested("(", "MIT", ")")).is_some_and(|it| it.evaluate(|_| true)));
     }
 }

@@ -8,6 +8,10 @@ use semver::Version;
 
 use crate::dependencies::version;
 
+/// Every entry has a copy of its context.
+const MAX_OUTER_ITEMS: usize = 16;
+const MAX_PART_BYTES: usize = 1000;
+
 pub struct Release {
     /// Its version as it is written.
     pub name: String,
@@ -153,11 +157,48 @@ impl Reader {
     }
 
     fn add(&mut self, text: String) {
-        let around =
-            self.sections.iter().map(|it| &it.1).chain([&self.label]).chain(self.items.iter().flatten());
-        let context = Vec::from_iter(around.map(String::as_str)).join("\n");
+        let around = self
+            .sections
+            .iter()
+            .map(|it| &it.1)
+            .chain([&self.label])
+            .chain(self.items.iter().take(MAX_OUTER_ITEMS).flatten());
+        let context =
+            Vec::from_iter(around.map(|it| &it[..it.floor_char_boundary(MAX_PART_BYTES)])).join("\n");
         if let Some(release) = self.releases.last_mut().filter(|_| self.level.is_some()) {
             release.entries.push(Entry { text, context });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{DEEP, generators, mutant, nested};
+
+    #[test]
+    fn releases_are_in_order_and_each_entry_is_one_line() {
+        let sample = "# pkg 2.0rc1 (2024-01-02)\n### `a` is gone\n**Breaking**\n\n- é:\n  - b `c`\n\n    d\n\nv1.10.0\n~~~~~~\nIt is all new.\n";
+        // Each reading compiles a pattern, so it gets many releases.
+        for mut random in generators(4) {
+            let damaged = String::from_iter((0..50).map(|_| mutant(&[sample], &mut random)));
+            let found = releases(&format!("{sample}\n{damaged}"), "pkg");
+            assert!(found.len() >= 2 && found.is_sorted_by_key(|it| it.version.clone()));
+            assert!(
+                found
+                    .iter()
+                    .flat_map(|it| &it.entries)
+                    .all(|it| !it.text.is_empty() && !it.text.contains('\n'))
+            );
+        }
+    }
+
+    #[test]
+    fn an_entry_stays_small_under_a_long_heading_and_deep_in_a_list() {
+        let found =
+            releases(&format!("# 1.0\n## {}\n{}", "é".repeat(DEEP), nested("- ", "inmost", "")), "pkg");
+        assert!(
+            matches!(&found[0].entries[..], [it] if it.text == "inmost" && it.context.len() < 2 * MAX_PART_BYTES)
+        );
     }
 }

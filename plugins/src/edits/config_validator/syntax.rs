@@ -134,3 +134,26 @@ fn yaml(text: &str) -> Result<(), String> {
 fn at(problem: &str, line: usize, column: usize) -> String {
     format!("{problem} at line {line} column {column}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    #[test]
+    fn every_problem_has_its_place() {
+        for (format, sample) in [
+            (Format::Json, "{\"a\":\"é\",\n\"b\":[1]}"),
+            (Format::Json5, "{a:'é', // why\n\"b\":[0x1,]}"),
+            (Format::Yaml, "a: &x é\nb:\n  - {a: !t 1, <<: *x}\n"),
+            (Format::Toml, "a = 'é'\n[b]\nc = [1]\n"),
+        ] {
+            assert_eq!(format.check("", sample), Ok(()));
+            each_mutant(&[sample], |text| {
+                assert!(format.check("", text).err().is_none_or(|it| it.contains(" at line ")))
+            });
+            assert!(format.check("", &nested("[", "", "")).is_err());
+        }
+        assert_eq!(Format::Yaml.check("", &nested("- ", "a", "")), Ok(()));
+    }
+}

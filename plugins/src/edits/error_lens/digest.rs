@@ -77,3 +77,21 @@ impl Digest {
         Some(self.frames.first()?.rsplit_once(':')?.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_is_one_line_and_a_few_places_from_the_output() {
+        let samples = [
+            "Traceback (most recent call last):\n  File \"é.py\", line 3\n  File \"b.py\", line 4\nValueError: é\n",
+            "thread 'a' panicked at src/é.rs:1:2:\nbad\n  at file:///p/a.js:3:4\n  at b.ts(5,6)\n",
+        ];
+        crate::mutation::each_mutant(&samples, |output| {
+            let Some(Digest { error, frames }) = Digest::of(output, 2) else { return };
+            assert!(!error.is_empty() && !error.contains('\n') && frames.len() <= 2);
+            assert!(frames.iter().flat_map(|it| it.split(':')).all(|part| output.contains(part)));
+        });
+    }
+}

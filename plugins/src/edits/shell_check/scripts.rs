@@ -1,9 +1,9 @@
-use globset::Glob;
-use wstack_api::{Context, Error, ProjectPath, Result};
+use wstack_api::{Context, Error, ProjectPath, Result, bounded};
 
 /// The files that match `pattern` and that git does not ignore. Finding none is an error, not a clean result.
 pub fn under(directory: &ProjectPath, pattern: &str, cx: &Context) -> Result<Vec<ProjectPath>> {
-    let glob = Glob::new(pattern).map_err(|cause| Error::invalid(cause).hint("use a glob such as `*.sh`"))?;
+    let glob = bounded::glob(pattern).map_err(Error::limit)?.build();
+    let glob = glob.map_err(|cause| Error::invalid(cause).hint("use a glob such as `*.sh`"))?;
     let (glob, root) = (glob.compile_matcher(), directory.absolute());
     if !cx.may_read(root) {
         return Err(Error::denied(format!("`{directory}` is outside the project or denied by a rule"))

@@ -121,3 +121,18 @@ fn parse(ecosystem: Ecosystem, spec: &Word) -> Option<Package> {
         only_runs: false,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_package_from_an_address_is_foreign_and_a_pinned_one_has_a_number() {
+        crate::mutation::each_mutant(&["a@npm:@é/b@^1", "É_b[c]>=1; x", "git+https://a/b@1"], |spec| {
+            for package in Ecosystem::ALL.into_iter().filter_map(|it| parse(it, &Word::literal(spec))) {
+                assert!(package.foreign || !package.name.contains("://"));
+                assert!(package.unpinned || spec.contains(|it: char| it.is_ascii_digit()));
+            }
+        });
+    }
+}

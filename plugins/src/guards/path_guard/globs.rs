@@ -1,7 +1,7 @@
-use globset::{GlobBuilder, GlobSet};
+use globset::GlobSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::FILE_NAMES_IGNORE_CASE;
+use wstack_api::{FILE_NAMES_IGNORE_CASE, bounded};
 
 /// Globs as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in it.
 #[derive(Deserialize, JsonSchema)]
@@ -15,7 +15,7 @@ impl Globs {
 }
 
 impl TryFrom<Vec<String>> for Globs {
-    type Error = globset::Error;
+    type Error = String;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
         let mut set = GlobSet::builder();
@@ -29,13 +29,14 @@ impl TryFrom<Vec<String>> for Globs {
             for inside in ["", "/**"] {
                 let whole = format!("{anywhere}{base}{inside}");
                 set.add(
-                    GlobBuilder::new(&whole)
+                    bounded::glob(&whole)?
                         .literal_separator(true)
                         .case_insensitive(FILE_NAMES_IGNORE_CASE)
-                        .build()?,
+                        .build()
+                        .map_err(|it| it.to_string())?,
                 );
             }
         }
-        set.build().map(Self)
+        set.build().map(Self).map_err(|it| it.to_string())
     }
 }

@@ -226,4 +226,15 @@ pub mod tests {
             assert_eq!(kinds(text), [""; 0], "{text}");
         }
     }
+
+    #[test]
+    fn a_key_is_hidden_among_any_damaged_ones() {
+        let (scanner, samples) = (Scanner::new(Arc::default(), Vec::new()), samples());
+        let key = format!("ghp_{}", "Z9".repeat(18));
+        crate::mutation::each_mutant(&samples.each_ref().map(String::as_str), |text| {
+            let text = format!("{text} {key} {text}");
+            assert!(scanner.find(&text).windows(2).all(|pair| pair[0].range.end <= pair[1].range.start));
+            assert!(!scanner.redact(&text).unwrap().contains("Z9Z9"));
+        });
+    }
 }

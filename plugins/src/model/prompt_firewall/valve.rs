@@ -178,7 +178,7 @@ mod tests {
             "-----BEGIN ",
         ];
         let mut random = fastrand::Rng::with_seed(34);
-        for _ in 0..60 {
+        for _ in 0..crate::mutation::rounds(60) {
             let mut text = String::new();
             for _ in 0..5 {
                 text += if random.bool() {

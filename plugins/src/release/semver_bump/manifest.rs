@@ -180,3 +180,24 @@ fn for_python(version: &Version) -> Result<String> {
             .hint("name the pre-release `alpha`, `beta` or `rc`")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_found_with_its_quotes() {
+        for (kind, sample) in [
+            (Kind::Npm, "{\"é\":{\"version\":\"0\"},\n\"version\":\"1.2.3\"}"),
+            (Kind::Cargo, "# é\n[workspace.package]\nversion = '1.2.3'\n"),
+            (Kind::Python, "tool.poetry = { name = \"é\", version = \"1.2rc3\" }\n"),
+        ] {
+            assert!(matches!(kind.find(sample), Ok(Some(_))));
+            crate::mutation::each_mutant(&[sample], |text| {
+                let Ok(Some((written, bytes))) = kind.find(text) else { return };
+                assert!(text[bytes.clone()].starts_with(['"', '\'']) && text[bytes].ends_with(['"', '\'']));
+                assert!(from_python(&written).is_none_or(|it| for_python(&it).is_ok()));
+            });
+        }
+    }
+}

@@ -7,6 +7,9 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::Regex;
 
+/// How far a line or a paragraph is searched around one place in it.
+const MAX_AROUND_BYTES: usize = 2000;
+
 static NAMES: LazyLock<BTreeSet<String>> =
     LazyLock::new(|| crate::catalog().iter().map(|it| it.name().to_owned()).collect());
 
@@ -46,10 +49,11 @@ impl<'a> Document<'a> {
         let names = BTreeSet::from_iter(self.references.iter().map(|it| it.name));
         let has_grown = |name: &&'static str| count(&self.references, *name) > count(&old.references, *name);
         let grown = BTreeSet::from_iter(names.into_iter().filter(has_grown));
-        let mut known = Vec::from_iter(old.references.iter().map(|it| (it.name, line_of(old.text, it))));
+        let mut known = BTreeMap::<_, usize>::new();
+        old.references.iter().for_each(|it| *known.entry((it.name, line_of(old.text, it))).or_default() += 1);
         self.references.retain(|reference| {
-            let same = known.iter().position(|it| *it == (reference.name, line_of(self.text, reference)));
-            same.map(|at| known.swap_remove(at)).is_none() && grown.contains(reference.name)
+            let left = known.get_mut(&(reference.name, line_of(self.text, reference)));
+            left.filter(|left| **left > 0).map(|left| *left -= 1).is_none() && grown.contains(reference.name)
         });
     }
 
@@ -81,7 +85,9 @@ impl<'a> Document<'a> {
                 {
                     skipped_to = bytes.end;
                 }
-                Event::InlineHtml(tag) => skipped_to = bytes.end + element_length(&tag, &body[bytes.end..]),
+                Event::InlineHtml(tag) => {
+                    skipped_to = bytes.end + element_length(&tag, after(body, bytes.end))
+                }
                 Event::Text(_) => match runs.last_mut() {
                     Some(run) if run.end == bytes.start + shift => run.end = bytes.end + shift,
                     _ => runs.push(bytes.start + shift..bytes.end + shift),
@@ -107,7 +113,7 @@ fn element_length(tag: &str, rest: &str) -> usize {
 }
 
 fn means_plugin(name: &str, text: &str, bytes: &Range<usize>) -> bool {
-    let before = text[..bytes.start].rsplit('\n').next().unwrap_or_default();
+    let before = line_before(text, bytes.start);
     // Braces hold an expression or a placeholder, and a link cannot stand within brackets.
     let is_enclosed =
         [('{', '}'), ('[', ']')].iter().any(|(open, close)| before.rfind(*open) > before.rfind(*close));
@@ -122,6 +128,39 @@ fn means_plugin(name: &str, text: &str, bytes: &Range<usize>) -> bool {
 }
 
 fn line_of<'a>(text: &'a str, reference: &Reference) -> &'a str {
-    let start = text[..reference.bytes.start].rfind('\n').map_or(0, |at| at + 1);
-    text[start..].lines().next().unwrap_or_default()
+    let at = reference.bytes.start;
+    &text[at - line_before(text, at).len()..at + after(text, at).lines().next().map_or(0, str::len)]
+}
+
+fn line_before(text: &str, at: usize) -> &str {
+    text[text.floor_char_boundary(at.saturating_sub(MAX_AROUND_BYTES))..at]
+        .rsplit('\n')
+        .next()
+        .unwrap_or_default()
+}
+
+fn after(text: &str, at: usize) -> &str {
+    &text[at..text.floor_char_boundary(at + MAX_AROUND_BYTES)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{MANY, each_mutant, many};
+
+    #[test]
+    fn each_reference_is_a_name_in_the_text_and_none_is_newer_than_itself() {
+        let sample = "\u{feff}É path-guard, [dep-guard](a), <b>lint-gate</b>\n\n| the cron plugin |\n|-|\n\n> `type-gate` {Type-Gate}\n";
+        each_mutant(&[sample], |text| {
+            let mut document = Document::read(text, "a.mdx");
+            assert!(document.references.iter().all(|it| text[it.bytes.clone()].to_lowercase() == it.name));
+            document.keep_newer_than(&Document::read(text, "a.mdx"));
+            assert!(document.references.is_empty());
+        });
+    }
+
+    #[test]
+    fn a_very_long_line_is_read() {
+        assert_eq!(Document::read(&many(|_| "path-guard <br> ".into()), "a.md").references.len(), MANY);
+    }
 }

@@ -124,17 +124,27 @@ impl Source {
     }
 }
 
-/// How deep blocks and the brackets within tags go. The parser recurses that far.
+/// How deep blocks and the brackets within tags go. The parser recurses that far, and `else if` is a block too.
 fn nesting(text: &str) -> usize {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)\{\{!--.*?--~?\}\}|\{\{!.*?\}\}|\{\{~?\s*((?:"[^"]*"|'[^']*'|.)*?)(?:\}\}|$)"#)
+        Regex::new(r#"(?s)\\\\+|\\\{\{(?:\{\{)?|\{\{!--.*?--~?\}\}|\{\{!.*?\}\}|\{\{~?\s*((?:"[^"]*"|'[^']*'|.)*?)(?:\}\}|$)"#)
             .expect("a valid pattern")
     });
-    let (mut blocks, mut deepest) = (0_usize, 0);
+    // For each open block, the depth outside it.
+    let (mut open, mut blocks, mut deepest, mut is_raw) = (Vec::new(), 0, 0, false);
     for tag in TAG.captures_iter(text).filter_map(|it| Some(it.get(1)?.as_str())) {
+        let chained = tag
+            .strip_prefix("else")
+            .filter(|it| it.starts_with(char::is_whitespace))
+            .or(tag.strip_prefix('^'));
         match tag.chars().next() {
-            Some('#') => blocks += 1,
-            Some('/') => blocks = blocks.saturating_sub(1),
+            _ if tag.starts_with("{{") => is_raw = !tag.trim_start_matches(['{', '~', ' ']).starts_with('/'),
+            Some('#') => {
+                open.push(blocks);
+                blocks += 1;
+            }
+            Some('/') if !is_raw => blocks = open.pop().unwrap_or_default(),
+            _ if chained.is_some_and(|it| it.contains(char::is_alphanumeric)) => blocks += 1,
             _ => {}
         }
         deepest = deepest.max(blocks + tag.matches(['(', '[', '{']).count());
@@ -226,5 +236,43 @@ fn failure(error: &RenderError) -> Error {
         }
         RenderErrorReason::Other(problem) => Error::limit(format!("{place}: {problem}")).hint(endless),
         reason => Error::invalid(format!("{place}: {reason}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_way_to_nest_escapes_the_count() {
+        for level in [
+            "{{#if a}}",
+            "{{else if a}}",
+            "{{^if a}}",
+            r"{{#if a}}\{{/if}}",
+            r"\\{{#if a}}",
+            "{{#if a}}{{{{r}}}}{{/if}}{{{{/r}}}}",
+        ] {
+            let error = Source::unnamed(level.repeat(5000)).partials().unwrap_err();
+            assert!(error.message.contains("nests more than"), "{level}");
+        }
+        assert_eq!(nesting(&"{{#if a}}{{else if b}}{{else}}{{/if}}".repeat(100)), 2);
+    }
+
+    #[test]
+    fn a_damaged_template_is_filled_or_blamed() {
+        let variables = Map::from_iter([("a".into(), serde_json::json!([1, "<"]))]);
+        let sample = "É {{#each a}}{{@index}} {{{this}}}{{else}}\\{{x}}{{/each}}\n{{!-- b --}}{{~#if (eq a.[0] 1)}}{{c}}{{/if}}";
+        crate::mutation::each_mutant(&[sample], |text| {
+            match fill(
+                &Source::unnamed(text.into()),
+                &BTreeMap::new(),
+                &variables,
+                Style { escapes: true, is_strict: false },
+            ) {
+                Ok(filled) => assert!(filled.missing.iter().all(|name| text.contains(name))),
+                Err(error) => assert!(error.message.starts_with("template"), "{}", error.message),
+            }
+        });
     }
 }

@@ -10,6 +10,7 @@ use crate::report_file::{json, xml};
 const UNKNOWN: &str = "it is not lcov, Cobertura XML, Istanbul JSON or a Go cover profile";
 /// So that a damaged profile cannot fill the memory.
 const MAX_BLOCK_LINES: usize = 10_000;
+const MAX_PROFILE_LINES: usize = 10_000_000;
 
 /// What a report says, under its own names for the files.
 #[derive(Default)]
@@ -152,6 +153,10 @@ fn go(text: &str) -> Result<Listed, String> {
         // With `-coverpkg`, each package's tests list every block.
         files.entry(name).or_default().entry(block).or_insert((statements, false)).1 |= ran;
     }
+    let length = |[first, _, last, _]: &[u32; 4]| (last.saturating_sub(*first) as usize).min(MAX_BLOCK_LINES);
+    if files.values().flat_map(HashMap::keys).map(length).sum::<usize>() > MAX_PROFILE_LINES {
+        return Err(format!("its blocks span more than {MAX_PROFILE_LINES} lines"));
+    }
     let coverage = |blocks: HashMap<[u32; 4], (u32, bool)>| {
         let (mut lines, mut covered, mut total) = (Lines::default(), 0, 0);
         for ([first, _, last, _], (statements, ran)) in blocks.into_iter().filter(|(_, it)| it.0 > 0) {
@@ -171,4 +176,47 @@ fn go_block(line: &str) -> Option<(&str, [u32; 4], u32, bool)> {
     let (block, statements) = rest.split_once(' ')?;
     let block: Vec<u32> = block.split(['.', ',']).map(|it| it.parse().ok()).collect::<Option<_>>()?;
     Some((name, block.try_into().ok()?, statements.parse().ok()?, hits.parse::<u64>().ok()? > 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{cuts, each_mutant, many, nested};
+
+    const LCOV: &str = "TN:\nSF:src/é.js\nDA:1,3\nDA:2,0\nend_of_record\n";
+    const COBERTURA: &str = r#"<?xml version="1.0"?><coverage><sources><source>src</source></sources><packages><class
+        filename="a.py"><lines><line number="1" hits="3"/><line number="2" hits="0"/></lines></class></packages></coverage>"#;
+    const ISTANBUL: &str =
+        r#"{"a.js":{"statementMap":{"0":{"start":{"line":1}},"1":{"start":{"line":2}}},"s":{"0":3,"1":0}}}"#;
+    const SUMMARY: &str =
+        r#"{"total":{"lines":{"total":2,"covered":1}},"a.js":{"lines":{"total":2,"covered":1}}}"#;
+    const GO: &str = "mode: set\nm/a.go:3.24,5.2 1 1\nm/a.go:7.1,7.9 1 0\n";
+
+    #[test]
+    fn no_report_covers_more_than_there_is() {
+        for sample in [LCOV, COBERTURA, ISTANBUL, SUMMARY, GO] {
+            assert_eq!(
+                Vec::from_iter(parse(sample).unwrap().files.values().map(|it| (it.covered, it.total))),
+                [(1, 2)]
+            );
+            each_mutant(&[sample], |text| {
+                for file in parse(text).unwrap_or_default().files.values() {
+                    assert!(file.covered <= file.total);
+                    assert!(
+                        file.covered < file.total || file.lines_without_hits.iter().all(BTreeSet::is_empty)
+                    );
+                }
+            });
+        }
+    }
+
+    #[test]
+    fn a_report_that_is_cut_or_endless_is_refused() {
+        let endless = "mode: set\n".to_owned() + &many(|at| format!("{at}.go:1.1,9999.1 1 0\n"));
+        let deep = [nested("<coverage>", "", "</coverage>"), nested("{\"a\":", "1", "}")];
+        let cut = [LCOV, COBERTURA, ISTANBUL, SUMMARY].into_iter().flat_map(cuts);
+        for text in cut.chain([&*endless, &deep[0], &deep[1]]) {
+            assert!(parse(text).is_err(), "{text:.200}");
+        }
+    }
 }

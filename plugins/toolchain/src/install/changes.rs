@@ -60,6 +60,7 @@ fn one_a_line(line: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mutation::{generators, mutant};
 
     #[test]
     fn managers_that_the_end_to_end_tests_lack_are_understood() {
@@ -69,5 +70,22 @@ mod tests {
         assert_eq!(read(Manager::YarnBerry, berry), ["+ a 3.0.1", "+ @s/b 6.0.0", "- a 2.0.0"]);
         let poetry = "  - Installing a (1.0)\n  - Updating b (1 -> 2)\n  - Installing c (1): Skipped";
         assert_eq!(read(Manager::Poetry, poetry), ["+ a 1.0", "~ b 1 -> 2"]);
+    }
+
+    #[test]
+    fn damaged_output_that_comes_twice_names_each_change_once() {
+        for (manager, sample) in [
+            (Manager::Npm, "add é 1.0\nchange b 1 => 2"),
+            (Manager::Pip, "Successfully installed é-1.0 b-c-2"),
+            (Manager::Cargo, "  Adding é v1.0\n  Updating b v1 -> v2"),
+        ] {
+            // Each reading compiles a pattern, so it gets many lines.
+            for mut random in generators(5) {
+                let damaged = Vec::from_iter((0..50).map(|_| mutant(&[sample], &mut random))).join("\n");
+                let changes = read(manager, &format!("{sample}\n{damaged}"));
+                assert_eq!(changes[0], "+ é 1.0");
+                assert_eq!(read(manager, &format!("{sample}\n{damaged}\n{damaged}")), changes);
+            }
+        }
     }
 }

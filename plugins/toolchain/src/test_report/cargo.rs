@@ -1,10 +1,12 @@
+use std::collections::HashMap;
+
 use super::TestReport;
 use crate::Ran;
 
 impl TestReport {
     pub(super) fn cargo(&mut self, ran: &Ran) {
         let (output, so_far) = (&ran.stdout, self.failures.len());
-        let (mut position, mut suite) = (0, String::new());
+        let (mut position, mut suite, sections) = (0, String::new(), sections(output));
         // Cargo names each program on one stream, and the program counts its tests on the other.
         let mut programs = ran.stderr.lines().filter_map(program);
         for line in output.split_inclusive('\n') {
@@ -18,7 +20,9 @@ impl TestReport {
             match result {
                 "ok" => self.pass(&suite, name),
                 "FAILED" => {
-                    let printed = printed_by(name, &output[position..]);
+                    let starts = sections.get(name).map_or(&[][..], Vec::as_slice);
+                    let start = starts.get(starts.partition_point(|it| *it < position));
+                    let printed = start.map(|it| section(&output[*it..])).unwrap_or_default();
                     let reason = printed.find("panicked at").map_or(&*printed, |start| &printed[start..]);
                     self.fail(Some(&suite), name, reason, &printed);
                 }
@@ -47,8 +51,21 @@ fn program(line: &str) -> Option<String> {
     Some(source.strip_prefix("unittests ").map_or(source.into(), |source| format!("{name} {source}")))
 }
 
-fn printed_by(test: &str, output: &str) -> String {
-    let (_, printed) = output.split_once(&format!("---- {test} stdout ----")).unwrap_or_default();
+/// Where the text after each `---- name stdout ----` starts. Several programs may have a test of one name.
+fn sections(output: &str) -> HashMap<&str, Vec<usize>> {
+    let (mut found, mut end) = (HashMap::<_, Vec<_>>::new(), 0);
+    for line in output.split_inclusive('\n') {
+        end += line.len();
+        if let Some(name) =
+            line.trim_end().strip_prefix("---- ").and_then(|it| it.strip_suffix(" stdout ----"))
+        {
+            found.entry(name).or_default().push(end);
+        }
+    }
+    found
+}
+
+fn section(printed: &str) -> String {
     let is_end = |line: &str| {
         ["---- ", "failures:", "note: run", "stack backtrace"].iter().any(|it| line.starts_with(it))
     };

@@ -23,7 +23,8 @@ impl TestReport {
     }
     pub(super) fn jest(&mut self, output: &str, base: &Path) {
         let report = report_in(output, r#"{"num"#);
-        self.skipped += number(&report["numPendingTests"]) + number(&report["numTodoTests"]);
+        self.skip(number(&report["numPendingTests"]));
+        self.skip(number(&report["numTodoTests"]));
         for suite in items(&report["testResults"]) {
             let (so_far, file) = (self.failures.len(), relative(text(&suite["name"]), base));
             for test in items(&suite["assertionResults"]) {
@@ -47,7 +48,7 @@ impl TestReport {
 
     pub(super) fn mocha(&mut self, output: &str, base: &Path) {
         let report = report_in(output, "{\n  \"stats\"");
-        self.skipped += number(&report["stats"]["pending"]);
+        self.skip(number(&report["stats"]["pending"]));
         for test in items(&report["passes"]) {
             let (file, name) = (relative(text(&test["file"]), base), text(&test["fullTitle"]));
             self.pass_after(number(&test["currentRetry"]) > 0, &file, name);

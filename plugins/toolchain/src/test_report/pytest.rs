@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::{Coverage, TestReport};
 
@@ -6,7 +6,10 @@ impl TestReport {
     /// `pytest -rfEp --tb=short`.
     pub(super) fn pytest(&mut self, output: &str) {
         let (details, summary) = output.rsplit_once("short test summary info").unwrap_or_default();
-        let mut sections = sections(details);
+        let mut by_title = HashMap::<_, VecDeque<_>>::new();
+        for (heading, text) in sections(details) {
+            by_title.entry(title_in(heading)).or_default().push_back(text);
+        }
         // pytest-rerunfailures lists these in a section of its own.
         let retried = HashSet::<_>::from_iter(details.lines().filter_map(|it| it.strip_prefix("RERUN ")));
         for line in summary.lines() {
@@ -16,9 +19,8 @@ impl TestReport {
                     let (name, message) = name_and_message(rest);
                     let title =
                         name.split_once("::").map_or(name.into(), |(_, test)| test.replace("::", "."));
-                    let is_its = |heading: &str| heading == title || heading.ends_with(&format!(" {title}"));
-                    let own = sections.iter().position(|(heading, _)| is_its(heading));
-                    let detail = own.map_or(message.into(), |at| sections.remove(at).1);
+                    let own = by_title.get_mut(&*title).and_then(VecDeque::pop_front);
+                    let detail = own.unwrap_or_else(|| message.into());
                     // A module that cannot be imported may have no reason in the summary.
                     let last_error = detail.lines().rev().find_map(|it| it.strip_prefix("E "));
                     self.fail(
@@ -33,7 +35,7 @@ impl TestReport {
         }
         let totals: Vec<_> = output.trim_end().lines().last().unwrap_or_default().split([' ', ',']).collect();
         let skipped = totals.windows(2).filter(|it| ["skipped", "xfailed"].contains(&it[1]));
-        self.skipped += skipped.filter_map(|it| it[0].parse::<u64>().ok()).sum::<u64>();
+        skipped.filter_map(|it| it[0].parse().ok()).for_each(|count| self.skip(count));
         let table = details.rsplit_once(" coverage: platform ").unwrap_or_default().1;
         self.coverage.extend(table.lines().filter_map(coverage_row));
     }
@@ -41,7 +43,8 @@ impl TestReport {
 
 /// A test's parameters, in brackets, may hold the separator too.
 fn name_and_message(line: &str) -> (&str, &str) {
-    let is_whole = |name: &str| !name.contains("::") || !name.contains('[') || name.ends_with(']');
+    let opened = line.find("::").zip(line.find('[')).map_or(line.len(), |(test, bracket)| test.max(bracket));
+    let is_whole = |name: &str| name.len() <= opened || name.ends_with(']');
     let end = line.match_indices(" - ").map(|(at, _)| at).find(|at| is_whole(&line[..*at]));
     end.map_or((line, ""), |at| (&line[..at], &line[at + 3..]))
 }
@@ -61,6 +64,18 @@ fn sections(details: &str) -> Vec<(&str, String)> {
         }
     }
     sections
+}
+
+/// Without what pytest puts before it, as in `ERROR at setup of test_a` and `[doctest] a.add`.
+fn title_in(heading: &str) -> &str {
+    let leads = [
+        "ERROR collecting ",
+        "ERROR at setup of ",
+        "ERROR at teardown of ",
+        "ERROR at call of ",
+        "[doctest] ",
+    ];
+    leads.iter().fold(heading, |title, lead| title.strip_prefix(lead).unwrap_or(title))
 }
 
 fn coverage_row(row: &str) -> Option<Coverage> {

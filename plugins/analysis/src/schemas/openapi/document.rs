@@ -10,6 +10,8 @@ use yaml_rust2::parser::{Event, Parser};
 use crate::{Gap, Text};
 
 const MAX_DEPTH: usize = 200;
+/// Unlike an alias, `<<` copies.
+const MAX_MERGED_KEYS: usize = 1_000_000;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -106,6 +108,7 @@ fn yaml(text: &str, file: &Rc<str>) -> Result<Option<Node>, Option<usize>> {
     let (mut parser, mut anchors) = (Parser::new_from_str(text), HashMap::<usize, (Node, usize)>::new());
     // For each open collection: its anchor, its line, its nodes, and the depth of the deepest, through aliases too.
     let mut open = Vec::<(usize, u32, Vec<Node>, usize)>::new();
+    let mut room = MAX_MERGED_KEYS;
     loop {
         let (event, place) = parser.next_token().map_err(|it| Some(it.marker().line()))?;
         let node = |line, value| Node { line, file: file.clone(), value: Rc::new(value) };
@@ -122,7 +125,11 @@ fn yaml(text: &str, file: &Rc<str>) -> Result<Option<Node>, Option<usize>> {
             Event::MappingStart(..) | Event::SequenceStart(..) => return Err(None),
             Event::MappingEnd | Event::SequenceEnd => {
                 let (anchor, line, nodes, depth) = open.pop().ok_or(Some(place.line()))?;
-                let value = if event == Event::MappingEnd { mapping(&nodes) } else { Value::List(nodes) };
+                let value = if event == Event::MappingEnd {
+                    mapping(&nodes, &mut room).ok_or(None)?
+                } else {
+                    Value::List(nodes)
+                };
                 (anchor, node(line, value), depth + 1)
             }
             Event::StreamEnd => return Ok(None),
@@ -140,8 +147,8 @@ fn yaml(text: &str, file: &Rc<str>) -> Result<Option<Node>, Option<usize>> {
     }
 }
 
-/// Keys and values take turns.
-fn mapping(nodes: &[Node]) -> Value {
+/// Keys and values take turns. `None` if it merges more keys than there is room for.
+fn mapping(nodes: &[Node], room: &mut usize) -> Option<Value> {
     let mut entries = BTreeMap::new();
     for [key, value] in nodes.as_chunks().0 {
         match (key.text(), &*value.value) {
@@ -150,6 +157,7 @@ fn mapping(nodes: &[Node]) -> Value {
                     if let Value::List(items) = merged { items } else { std::slice::from_ref(value) };
                 for source in sources {
                     let Value::Map(defaults) = &*source.value else { continue };
+                    *room = room.checked_sub(defaults.len())?;
                     defaults
                         .iter()
                         .for_each(|(key, it)| _ = entries.entry(key.clone()).or_insert(it.clone()));
@@ -159,5 +167,46 @@ fn mapping(nodes: &[Node]) -> Value {
             (None, _) => {}
         }
     }
-    Value::Map(entries)
+    Some(Value::Map(entries))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+
+    fn read(path: &str, text: &str) -> Result<Node, Gap> {
+        Node::parse(&Text { text: text.into(), ..Text::decode(path, b"").unwrap() })
+    }
+
+    fn last_line(node: &Node) -> u32 {
+        match &*node.value {
+            Value::Scalar(_) => node.line,
+            Value::List(items) => items.iter().map(last_line).fold(node.line, u32::max),
+            Value::Map(entries) => entries.values().map(last_line).fold(node.line, u32::max),
+        }
+    }
+
+    #[test]
+    fn every_node_has_a_line_of_the_text() {
+        for (path, sample) in [
+            ("a.yaml", "a: &x {b: [1, 'é']}\nc:\n  - *x\n  - <<: [*x]\n    d: |\n      text\n"),
+            ("a.json", "{\"a\":\"é\",\n\"b\":[1,true,\n{\"c\":null}]}"),
+        ] {
+            assert!(read(path, sample).is_ok());
+            // YAML puts an empty value at the very end on the line after the last.
+            let fits =
+                |text: &str, root: Node| last_line(&root) as usize <= text.split(['\n', '\r']).count() + 1;
+            each_mutant(&[sample], |text| assert!(read(path, text).ok().is_none_or(|root| fits(text, root))));
+        }
+    }
+
+    #[test]
+    fn endless_nesting_and_merging_are_refused() {
+        assert!(read("a.json", &nested("[", "", "]")).is_err());
+        assert_eq!(read("a.yaml", &nested("- ", "a", "")).err(), Some(Gap::TooDeep));
+        let defaults = read("a.yaml", "{a: 1, b: 2}").unwrap();
+        let merge = [read("a.yaml", "<<").unwrap(), defaults];
+        assert_eq!([2, 1].map(|mut room| mapping(&merge, &mut room).is_some()), [true, false]);
+    }
 }

@@ -147,3 +147,35 @@ pub fn split_list(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
     items.push(&tokens[start..]);
     items
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mutation::{each_mutant, nested};
+    use crate::schemas::sql::database::Database;
+
+    #[test]
+    fn no_text_hides_the_statement_before_it() {
+        let samples = [
+            "CREATE TABLE t (id INT PRIMARY KEY, é NUMERIC(10,2) NOT NULL DEFAULT 1);\nALTER TABLE t ADD a TEXT, DROP é;",
+            "# why\nALTER TABLE `t` CHANGE a b VARCHAR(9), MODIFY c ENUM('x');\nRENAME TABLE t TO u;\nGO\nTRUNCATE u",
+            "DO $$ BEGIN\n  ALTER TABLE t ALTER COLUMN a TYPE INT USING a::int; DELETE FROM t;\nEND $$;\nUPDATE t SET a = 1;",
+            "CREATE TRIGGER g AFTER INSERT ON t BEGIN DROP TABLE x; END;\nEXEC sp_rename 't.a', 'b', 'COLUMN';",
+        ];
+        each_mutant(&samples, |text| {
+            let steps = parse(&format!("DROP TABLE first;\n{text}"));
+            assert!(matches!(steps[0].action, Action::Drop));
+            let lines = 1..=text.split('\n').count() as u32 + 1;
+            assert!(steps.iter().all(|it| lines.contains(&it.line)));
+            assert!(Database::default().migrate(&steps).breaks.iter().all(|it| lines.contains(&it.line)));
+        });
+    }
+
+    #[test]
+    fn a_column_that_is_nested_too_deeply_is_a_doubt() {
+        for default in [nested("(", "1", ")"), "(".repeat(5000) + "1" + &")".repeat(5000)] {
+            let steps = parse(&format!("ALTER TABLE t ADD a INT NOT NULL DEFAULT {default}"));
+            assert!(matches!(steps[0].action, Action::Unparsed(_)));
+        }
+    }
+}
