@@ -50,6 +50,7 @@ fn all_64_are_there_with_their_tools_and_accept_wrongstacks_config() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
     let world = with_every_plugin();
     world.git("init -q -b work");

@@ -46,10 +46,11 @@ mod service;
 mod shell;
 mod shell_hooks;
 mod spending;
-#[cfg(feature = "local-model")]
+#[cfg(all(feature = "local-model", target_os = "linux"))]
 mod starter;
 mod storage;
 mod subagents;
+#[cfg_attr(not(target_os = "linux"), allow(unused, reason = "some of it is for tests that read `/proc`"))]
 mod support;
 mod team_plugins;
 mod text;

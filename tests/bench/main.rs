@@ -7,6 +7,7 @@ mod guards;
 mod index;
 mod long_turn;
 mod mail;
+mod order;
 mod scripts;
 mod search;
 mod soak;
@@ -23,6 +24,9 @@ use std::time::Duration;
 
 fn main() {
     let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    if wanted.as_deref() == Some("order") {
+        return order::run();
+    }
     let groups: [(_, fn()); _] = [
         ("turn", turn::run),
         ("fleet", fleet::run),

@@ -11,6 +11,8 @@ use std::collections::HashMap;
 
 use wstack_api::{Context, with_slashes};
 
+use crate::modules::folder_of;
+
 pub use self::sql::is_migration;
 use crate::{Gap, Text};
 
@@ -114,10 +116,6 @@ impl Neighbours {
         let is_alike = move |it: &String| it != path && it.rsplit('.').next() == path.rsplit('.').next();
         self.list(folder_of(path)).into_iter().filter(is_alike).filter_map(|it| self.read(&it))
     }
-}
-
-fn folder_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// For a previous text that cannot be understood.

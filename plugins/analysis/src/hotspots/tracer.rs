@@ -10,6 +10,7 @@ use super::value::Value;
 use super::wording::{self, has_word, is_among};
 use super::{Binding, Helper, Hotspot, Place, Rule, Term};
 use crate::Source;
+use crate::flow::is_constant_name;
 use crate::outline::{Import, Imported};
 
 const MAX_PATH_BYTES: usize = 120;
@@ -127,8 +128,7 @@ impl Tracer<'_> {
                 let path =
                     self.aliases.get(name).cloned().or_else(|| opened.find(|it| self.lookup.knows(it)));
                 let path = path.unwrap_or_else(|| name.into());
-                let is_fixed =
-                    wording::is_constant_name(name) || is_among(&path, self.lookup.table.constants);
+                let is_fixed = is_constant_name(name) || is_among(&path, self.lookup.table.constants);
                 with_path(if is_fixed { Value::fixed() } else { Value::unknown(name) }, Some(path))
             }
         };
@@ -144,7 +144,7 @@ impl Tracer<'_> {
             false => format!("{it}.{name}"),
         });
         let constants = self.lookup.table.constants;
-        let is_fixed = wording::is_constant_name(name) && !has_word(label, "env environ getenv request req")
+        let is_fixed = is_constant_name(name) && !has_word(label, "env environ getenv request req")
             || is_among(&format!(".{name}"), constants)
             || path.as_deref().is_some_and(|it| is_among(it, constants));
         known_as(name, with_path(if is_fixed { Value::fixed() } else { object.part(label) }, path))

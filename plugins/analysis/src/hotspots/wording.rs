@@ -13,11 +13,6 @@ pub fn has_word(name: &str, list: &str) -> bool {
     words(name).iter().any(|it| is_among(it, list))
 }
 
-/// Written in capitals, as constants are by custom.
-pub fn is_constant_name(name: &str) -> bool {
-    name.len() > 1 && name.contains(char::is_uppercase) && !name.contains(char::is_lowercase)
-}
-
 /// A bare `token` or `key` is not one, since parsers and maps have those.
 pub fn is_credential(name: &str) -> bool {
     const TOKENS: &str =

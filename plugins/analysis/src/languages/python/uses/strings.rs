@@ -3,6 +3,7 @@
 use tree_sitter::Node;
 
 use super::walk::{all, walk};
+use crate::surface::members::last_name;
 use crate::syntax::{child, field, parts, visit};
 use crate::uses::{Id, Reader, Role, Space};
 
@@ -16,10 +17,6 @@ const NAMED: [&str; 6] = ["TypeVar", "ParamSpec", "TypeVarTuple", "NewType", "Na
 /// Of a string without interpolations.
 fn content(node: Node<'_>) -> Option<Node<'_>> {
     child(node, "string_content").filter(|_| node.kind() == "string" && node.named_child_count() == 3)
-}
-
-fn last_name(path: &str) -> &str {
-    path.rsplit(['.', ':']).next().unwrap_or(path)
 }
 
 pub fn is_generic(r: &Reader<'_>, subscript: Node<'_>) -> bool {
