@@ -27,6 +27,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const LAST_POSTS: Duration = Duration::from_secs(5);
 /// How often the daemon looks whether clients can still find it.
 const LOOK_AROUND: Duration = Duration::from_secs(1);
+const SHRINK_EVERY: Duration = Duration::from_secs(15);
 
 pub fn run(background: bool) -> Result<()> {
     platform::set_up_process(background);
@@ -65,6 +66,7 @@ pub fn run(background: bool) -> Result<()> {
             stop_signal.await;
             stopping.stop(StopMode::Interrupt).await
         });
+        tokio::spawn(shrink_when_idle(daemon.clone()));
         serve(&daemon, listener, &mut lock).await;
         Ok::<_, Error>(daemon)
     });
@@ -127,4 +129,16 @@ fn stay_reachable(home: &Home, listener: &mut Listener, lock: &mut Lock) -> Resu
         *listener = bind(home, home.socket_name()?)?;
     }
     Ok(())
+}
+
+/// Or the daemon would stay as large as it was at its busiest.
+async fn shrink_when_idle(daemon: Arc<Daemon>) {
+    let mut shrunk_at = None;
+    loop {
+        tokio::time::sleep(SHRINK_EVERY).await;
+        let done = Some(*wstack_api::lock(&daemon.counters));
+        if daemon.sessions.work.is_empty() && std::mem::replace(&mut shrunk_at, done) != done {
+            wstack_api::return_memory();
+        }
+    }
 }

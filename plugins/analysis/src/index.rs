@@ -17,7 +17,7 @@ use smart_default::SmartDefault;
 use wstack_api::{Context, Error, Result, lock};
 
 use self::listing::{Listing, Stamp};
-use crate::workers::{in_parallel, return_memory};
+use crate::workers::in_parallel;
 use crate::{Gap, Gaps, Input, Text, language_of, off_thread};
 
 /// The `index` key of a config file, which the daemon lends.
@@ -271,7 +271,7 @@ impl Index {
                 tokio::task::spawn_blocking(move || {
                     drop(std::mem::take(&mut *lock(&index.shelves)));
                     *lock(&index.listing) = Listing::default();
-                    return_memory();
+                    wstack_api::return_memory();
                 });
             }
             due = (*release_at)?;

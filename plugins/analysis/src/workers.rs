@@ -62,13 +62,3 @@ fn give_way() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
 }
-
-/// glibc keeps freed memory for later unless it is told not to.
-pub(crate) fn return_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    // SAFETY: it takes no pointer, and locks what it touches.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
