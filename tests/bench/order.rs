@@ -1,6 +1,6 @@
 //! Writes the linker scripts that put the functions of an ordinary turn side by side. It needs valgrind:
 //!
-//! `WSTACK_LINK_MAPS=$(mktemp -d) CARGO_PROFILE_BENCH_STRIP=false cargo bench --bench overhead -- order`
+//! `WSTACK_LINK_MAPS=$(mktemp -d) cargo bench --config profile.bench.package.wstack.strip=false --bench overhead -- order`
 
 use std::collections::{BTreeMap, BTreeSet};
 

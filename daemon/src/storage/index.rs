@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
-use sled::Db;
+use sled::{Db, IVec};
 use wstack_api::lock;
 use wstack_protocol::{Error, Home, Result, SessionSummary, create_private_dir, path_digest};
 
@@ -32,6 +32,14 @@ struct Entry {
     summary: SessionSummary,
     /// The journal's length when it was summarised.
     bytes: u64,
+}
+
+impl Entry {
+    fn places(&self) -> [String; 2] {
+        let SessionSummary { id, main_checkout, project, updated_at, .. } = &self.summary;
+        [ALL.into(), path_digest(main_checkout.as_ref().unwrap_or(project))]
+            .map(|list| format!("recent/{list}/{:020}/{id}", updated_at.as_microsecond()))
+    }
 }
 
 type Summaries = Box<dyn Iterator<Item = Result<SessionSummary>>>;
@@ -93,10 +101,12 @@ impl Index {
     pub fn recent(&self, main: Option<&Path>) -> Summaries {
         let prefix = format!("recent/{}/", main.map_or(ALL.into(), path_digest));
         self.scan(|db| {
-            db.scan_prefix(prefix).values().rev().filter_map(move |id| {
-                let found = id.map_err(broken).and_then(|id| entry(&db, &String::from_utf8_lossy(&id)));
-                found.map(|entry| entry.map(|it| it.summary)).transpose()
-            })
+            let rows = db.scan_prefix(prefix).rev();
+            let listed = move |(place, id): (IVec, IVec)| {
+                let found = entry(&db, &String::from_utf8_lossy(&id))?;
+                Ok(found.filter(|it| it.places().iter().any(|now| place == now)).map(|it| it.summary))
+            };
+            rows.filter_map(move |row| row.map_err(broken).and_then(&listed).transpose())
         })
     }
 
@@ -178,21 +188,18 @@ fn entry(db: &Db, id: &str) -> Result<Option<Entry>> {
     db.get(format!("{SESSION}{id}")).map_err(broken)?.map(|value| decode(&value)).transpose()
 }
 
+/// Not a batch, for which sled would wait for the disk. A place counts only while the entry agrees with it.
 fn replace(db: &Db, id: &str, new: Option<Entry>) -> Result<()> {
-    let places = |Entry { summary, .. }: &Entry| {
-        [ALL.into(), path_digest(summary.main_checkout.as_ref().unwrap_or(&summary.project))]
-            .map(|list| format!("recent/{list}/{:020}/{id}", summary.updated_at.as_microsecond()))
-    };
-    let (key, mut batch) = (format!("{SESSION}{id}"), sled::Batch::default());
-    entry(db, id)?.iter().flat_map(places).for_each(|old| batch.remove(old.as_str()));
+    let (key, old) = (format!("{SESSION}{id}"), entry(db, id)?);
+    let places = Vec::from_iter(new.iter().flat_map(Entry::places));
+    places.iter().try_for_each(|place| db.insert(place, id).map(drop)).map_err(broken)?;
     match new {
-        Some(entry) => {
-            places(&entry).iter().for_each(|place| batch.insert(place.as_str(), id));
-            batch.insert(key.as_str(), serde_json::to_vec(&entry).map_err(Error::failed)?);
-        }
-        None => batch.remove(key.as_str()),
+        Some(entry) => db.insert(key, serde_json::to_vec(&entry).map_err(Error::failed)?),
+        None => db.remove(key),
     }
-    db.apply_batch(batch).map_err(broken)
+    .map_err(broken)?;
+    let mut left = old.iter().flat_map(Entry::places).filter(|place| !places.contains(place));
+    left.try_for_each(|place| db.remove(place).map(drop)).map_err(broken)
 }
 
 fn decode(value: &[u8]) -> Result<Entry> {
