@@ -179,7 +179,7 @@ impl Turn {
         let mut taken = HashSet::new();
         for block in &mut reply.content {
             let Block::ToolCall(call) = block else { continue };
-            let used = self.session.recorder.read(|state| state.call_ids.contains(&call.id));
+            let used = self.session.recorder.read(|state| state.has_seen_call(&call.id));
             if call.id.is_empty() || used || !taken.insert(call.id.clone()) {
                 call.id = format!("call_{}", new_id());
             }

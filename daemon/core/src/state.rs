@@ -1,6 +1,7 @@
 //! What a session's events add up to. Live sessions and loaded ones are built by the same fold.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use wstack_api::protocol::methods::RunningCall;
@@ -45,7 +46,8 @@ pub(crate) struct State {
     pub seen: HashMap<String, String>,
     /// The redaction markers that stand for real secrets in this session.
     pub markers: Vec<String>,
-    pub call_ids: HashSet<String>,
+    /// Hashes, since a long session has very many. A collision only gives a call another id.
+    call_ids: HashSet<u64>,
     pub accepted: HashMap<String, Accepted>,
 }
 
@@ -108,6 +110,10 @@ impl State {
 
     pub fn was_running(&self, at: Timestamp) -> bool {
         self.spans.iter().any(|span| span.contains(&at))
+    }
+
+    pub fn has_seen_call(&self, id: &str) -> bool {
+        self.call_ids.contains(&self.call_ids.hasher().hash_one(id))
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -290,7 +296,7 @@ impl State {
 
     fn reply(&mut self, model: &str, content: &[Block]) {
         for call in content.iter().filter_map(Block::as_call) {
-            self.call_ids.insert(call.id.clone());
+            self.call_ids.insert(self.call_ids.hasher().hash_one(&call.id));
             self.open_calls.push(OpenCall {
                 id: call.id.clone(),
                 name: call.name.clone(),

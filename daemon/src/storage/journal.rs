@@ -1,7 +1,7 @@
 //! A session's events, one JSON object a line, only ever appended to.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -12,8 +12,10 @@ use super::{document, repair};
 
 pub const FORMAT: u32 = 1;
 const FILE_NAME: &str = "journal.jsonl";
-const PAGE_EVENTS: usize = 256;
-const PAGE_BYTES: u64 = 1 << 20;
+const PAGE_EVENTS: u64 = 256;
+const PAGE_BYTES: usize = 1 << 20;
+/// The most that is read in vain on the way to an event.
+const MARK_EVERY_BYTES: u64 = 32 << 10;
 
 pub struct Journal {
     path: PathBuf,
@@ -25,8 +27,16 @@ pub struct Journal {
 struct Open {
     file: File,
     _lock: Option<File>,
-    /// Event `n` lies between `bounds[n - 1]` and `bounds[n]`.
-    bounds: Vec<u64>,
+    /// The start of the file, and a few places on the way to its end.
+    marks: Vec<Place>,
+    end: Place,
+}
+
+/// How much comes before a line.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    events: u64,
+    bytes: u64,
 }
 
 impl Journal {
@@ -52,20 +62,14 @@ impl Journal {
             document::replace(&path, &repaired)?;
             return Self::open(directory);
         }
-        let ends = lines.iter().scan(0, |end, (line, _)| {
-            *end += line.len() as u64;
-            Some(*end)
-        });
-        let bounds = [0].into_iter().chain(ends).collect();
+        let mut open = Open { file, _lock: held, marks: vec![Place::default()], end: Place::default() };
+        lines.iter().for_each(|(line, _)| open.count(line));
         let events: Vec<_> = lines.into_iter().filter_map(|(_, event)| event).collect();
         let reused = events.iter().filter_map(|event| match event.kind {
             EventKind::JournalRepaired { first_lost_seq } => Some(first_lost_seq..=event.seq?),
             _ => None,
         });
-        Ok((
-            Self { path, open: Mutex::new(Open { file, _lock: held, bounds }), reused: reused.collect() },
-            events,
-        ))
+        Ok((Self { path, open: Mutex::new(open), reused: reused.collect() }, events))
     }
 
     /// From the readable events of a journal, which is left as it is.
@@ -94,30 +98,20 @@ impl Journal {
     /// Returns the journal's new length, once the events are on disk.
     pub fn append<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<u64> {
         let mut open = lock(&self.open);
-        let (start, mut bytes, mut ends) = (open.end(), Vec::new(), Vec::new());
-        for event in events {
-            encode(event, &mut bytes)?;
-            ends.push(start + bytes.len() as u64);
-        }
+        let (start, mut bytes) = (open.end.bytes, Vec::new());
+        events.into_iter().try_for_each(|event| encode(event, &mut bytes))?;
         if let Err(cause) = open.write_at(start, &bytes) {
             _ = open.file.set_len(start);
             return Err(Error::io(format!("write `{}`", self.path.display()), cause));
         }
-        open.bounds.extend(ends);
-        Ok(open.end())
+        bytes.split_inclusive(|byte| *byte == b'\n').for_each(|line| open.count(line));
+        Ok(open.end.bytes)
     }
 
     /// The next few events after `seq`, up to `last`.
     pub fn page(&self, seq: u64, last: u64) -> Result<Vec<Event>> {
-        let mut open = lock(&self.open);
-        let bounds = open.bounds.get(seq as usize..=last as usize).unwrap_or_default();
-        let [start, ends @ ..] = bounds else { return Ok(Vec::new()) };
-        let fitting = ends.iter().take(PAGE_EVENTS).take_while(|end| *end - start <= PAGE_BYTES);
-        let (start, end) = (*start, *fitting.last().or(ends.first()).unwrap_or(start));
-        let mut bytes = vec![0; (end - start) as usize];
-        let read = open.file.seek(SeekFrom::Start(start)).and_then(|_| open.file.read_exact(&mut bytes));
-        drop(open);
-        read.map_err(|cause| Error::io(format!("read `{}`", self.path.display()), cause))?;
+        let bytes = lock(&self.open).read_page(seq, last);
+        let bytes = bytes.map_err(|cause| Error::io(format!("read `{}`", self.path.display()), cause))?;
         let events = serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>();
         events.map_err(|cause| {
             Error::failed(format!("`{}` was changed while in use: {cause}", self.path.display()))
@@ -130,8 +124,33 @@ impl Journal {
 }
 
 impl Open {
-    fn end(&self) -> u64 {
-        self.bounds.last().copied().unwrap_or_default()
+    fn count(&mut self, line: &[u8]) {
+        self.end = Place { events: self.end.events + 1, bytes: self.end.bytes + line.len() as u64 };
+        if self.marks.last().is_none_or(|mark| self.end.bytes - mark.bytes >= MARK_EVERY_BYTES) {
+            self.marks.push(self.end);
+        }
+    }
+
+    fn read_page(&mut self, seq: u64, last: u64) -> io::Result<Vec<u8>> {
+        let mut page = Vec::new();
+        if seq >= last || last > self.end.events {
+            return Ok(page);
+        }
+        let mark = self.marks[self.marks.partition_point(|mark| mark.events <= seq) - 1];
+        self.file.seek(SeekFrom::Start(mark.bytes))?;
+        let mut lines = BufReader::new(&self.file);
+        (mark.events..seq).try_for_each(|_| lines.skip_until(b'\n').map(drop))?;
+        for _ in seq..last.min(seq + PAGE_EVENTS) {
+            let so_far = page.len();
+            if lines.read_until(b'\n', &mut page)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            if page.len() > PAGE_BYTES && so_far > 0 {
+                page.truncate(so_far);
+                break;
+            }
+        }
+        Ok(page)
     }
 
     fn write_at(&mut self, position: u64, bytes: &[u8]) -> io::Result<()> {
@@ -161,4 +180,35 @@ fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Line<'a>>> {
 fn header(bytes: &[u8]) -> serde_json::Value {
     let first = bytes.split(|byte| *byte == b'\n').next();
     first.and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use wstack_protocol::SessionHeader;
+
+    use super::*;
+
+    #[test]
+    fn a_page_starts_at_any_event_of_any_size() {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let event = |seq| {
+            let most = if seq % 100 == 0 { 2 * PAGE_BYTES } else { 2000 };
+            let kind = match seq {
+                1 => EventKind::SessionCreated(SessionHeader { format: FORMAT, ..SessionHeader::default() }),
+                _ => EventKind::CommandOutput { text: "a\n".repeat(random.usize(..most / 3)) },
+            };
+            Event { kind, session_id: "s".into(), seq: Some(seq), at: Timestamp::now() }
+        };
+        let events: Vec<_> = (1..=400).map(event).collect();
+        Journal::open(folder.path()).unwrap().0.append(&events[..200]).unwrap();
+        let (journal, _) = Journal::open(folder.path()).unwrap();
+        journal.append(&events[200..]).unwrap();
+
+        for seq in 0..400 {
+            let last = (seq + 3).min(400);
+            let page = journal.page(seq as u64, last as u64).unwrap();
+            assert!(!page.is_empty() && events[seq..last].starts_with(&page), "after {seq}");
+        }
+        assert!(journal.page(400, 400).unwrap().is_empty() && journal.page(399, 401).unwrap().is_empty());
+    }
 }
