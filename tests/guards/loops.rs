@@ -63,6 +63,22 @@ fn a_model_that_ignores_the_block_loses_its_turn() {
 }
 
 #[test]
+fn a_model_that_repeats_a_refused_call_is_warned_and_then_loses_its_turn() {
+    let world = World::new();
+    let asks = |name: &str, times| (0..times).for_each(|_| _ = world.model.runs(&format!("touch {name}")));
+    asks("unapproved", 7);
+    world.model.calls("glob", json!({ "pattern": "*" }));
+    asks("unapproved", 7);
+    (0..10).for_each(|other| asks(&format!("other{other}"), 1));
+    world.model.says("ok");
+    world.run(&[], "go").fails(3, "`bash touch unapproved` needed approval");
+    assert!(world.model.last_request().body.to_string().contains("the same call was refused 2 times"));
+
+    (0..8).for_each(|_| _ = world.model.calls("read", json!({ "path": 1 })));
+    world.run(&[], "go").fails(3, "loop-breaker ended the turn: the same call was refused 8 times");
+}
+
+#[test]
 fn every_option_does_what_it_says() {
     let world = World::new();
     let with = |options: Value| configure(&world, "loop-breaker", options);

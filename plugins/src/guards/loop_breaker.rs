@@ -1,13 +1,13 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, AfterTool, BeforeIteration, BeforeTool, UserPrompt};
-use wstack_api::{Context, Effects, Hook, Host, Plugin, Registry, Result, Verdict, lock};
+use wstack_api::{Block, Context, Effects, Hook, Host, Message, Plugin, Registry, Result, Verdict, lock};
 
 use super::{Mode, Objections};
 
@@ -65,6 +65,10 @@ struct History {
     failures: Vec<Done>,
     step: u32,
     blocked_steps: Vec<u32>,
+    /// The last step in which a call ran.
+    ran_in: u32,
+    /// The steps since then, each as one, if all their calls were refused.
+    refusals: Vec<Done>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,9 +106,28 @@ impl Hook<UserPrompt> for LoopBreaker {
 }
 
 impl Hook<BeforeIteration> for LoopBreaker {
-    async fn on(&self, iteration: &BeforeIteration, _: &Context) -> Result<Verdict> {
-        lock(&self.turn).get_or_insert_default().step = iteration.step;
-        Ok(Verdict::Continue)
+    async fn on(&self, iteration: &BeforeIteration, cx: &Context) -> Result<Verdict> {
+        let mut turn = lock(&self.turn);
+        let history = turn.get_or_insert_default();
+        let last = std::mem::replace(&mut history.step, iteration.step);
+        // A call with wrong input, or without its approval, never reaches `AfterTool`.
+        let is_unseen =
+            history.ran_in < last && last < iteration.step && !history.blocked_steps.contains(&last);
+        let Some(refused) = is_unseen.then(|| self.refused_step(&cx.messages())).flatten() else {
+            return Ok(Verdict::Continue);
+        };
+        history.refusals.push(refused);
+        let times = history.refusals.iter().filter(|it| **it == refused).count();
+        let finding = format!("the same call was refused {times} times, and none has run since");
+        let ends =
+            reached(times.saturating_sub(MAX_BLOCKED_STEPS as usize), self.config.repeated_error_block_after);
+        Ok(if ends && self.config.mode == Mode::Block {
+            Verdict::EndTurn(finding)
+        } else if reached(times, self.config.repeated_error_warn_after) {
+            Verdict::Note(format!("Warning: {finding}. Try something else, or say what is in the way."))
+        } else {
+            Verdict::Continue
+        })
     }
 }
 
@@ -150,7 +173,9 @@ impl Hook<AfterTool> for LoopBreaker {
             return Ok(Verdict::Continue);
         };
         history.calls += 1;
+        history.ran_in = history.step;
         history.blocked_steps.clear();
+        history.refusals.clear();
         if waits(&call.effects) {
             history.forget();
             return Ok(Verdict::Continue);
@@ -180,6 +205,24 @@ impl Hook<AfterTool> for LoopBreaker {
 }
 
 impl LoopBreaker {
+    /// The last reply's calls and their errors, if it had calls and all failed.
+    fn refused_step(&self, messages: &[Arc<Message>]) -> Option<Done> {
+        let mut errors = Vec::new();
+        for message in messages.iter().rev() {
+            match &**message {
+                Message::ToolResult { content, is_error, .. } => errors.push(is_error.then_some(content)?),
+                Message::Assistant { content, .. } => {
+                    let calls = content.iter().filter_map(Block::as_call);
+                    let counted = calls.filter(|call| !self.config.ignore_tools.contains(&call.name));
+                    let calls: Vec<_> = counted.map(|call| (&call.name, &call.input)).collect();
+                    return (!calls.is_empty()).then(|| Done { call: hash(calls), result: hash(errors) });
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
     fn finding(&self, history: &History, call: &BeforeTool) -> Option<String> {
         let (config, next) = (&self.config, hash((&call.tool, &call.input)));
         // The last `rounds` runs of `length` calls were the same, and `next` would begin another.
@@ -216,7 +259,7 @@ impl LoopBreaker {
 
 impl History {
     fn forget(&mut self) {
-        *self = Self { calls: self.calls, step: self.step, ..Self::default() };
+        *self = Self { calls: self.calls, step: self.step, ran_in: self.step, ..Self::default() };
     }
 }
 
