@@ -43,9 +43,10 @@ fn many_parameters_and_deep_nesting_fire_once_in_every_language() {
     ];
     let world = project(PLUGIN, json!(true), &[]);
     for (path, text) in cases {
-        let note = note_after(&world, path, text);
+        let note = note_after(&world, path, &text.replace(" f(", " old_name("));
         assert_has(about(&note, path)[0], "has 7 parameters, over 5; pass those");
         assert_has(about(&note, path)[1], "has 4 levels of nesting, over 3; return or continue early");
+        assert_eq!(note_after(&world, path, text), "");
         assert_eq!(note_after(&world, path, &format!("\n{}", text.replace("k()", "m()"))), "");
     }
     let answer = world.tool(TOOL, json!({})).ok();

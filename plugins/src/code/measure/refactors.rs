@@ -10,9 +10,13 @@ use wstack_api::hooks::AfterTool;
 use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Hook, Host, Plan, Plugin, Registry, Result, Tool, Verdict};
 
-use crate::code::changes::{Change, Introduced, Reporter, Severity};
+use crate::code::changes::{Change, Introduced, Reporter, Severity, newly};
 use crate::code::scope::{Scope, Selection, usual_excluded_folders};
 use crate::report::{self, Finding};
+
+const LONG_FUNCTION: &str = "long-function";
+const DEEP_NESTING: &str = "deep-nesting";
+const MANY_PARAMETERS: &str = "many-parameters";
 
 pub struct RefactorSuggester {
     index: Arc<Index>,
@@ -112,10 +116,22 @@ impl Hook<AfterTool> for RefactorSuggester {
         let changes = Change::made(call, cx, |it| self.selection.admits(it) && Measures::wants(it)).await?;
         let rules = self.rules;
         let check = move |source: &Source| worst_first(rules.apply(&source.path, &Measures::of(source)));
-        let introduced = Introduced::by(changes, check).await?;
+        let compare = move |before: Option<&Source>, after: &Source| {
+            apart_from_renames(before.map(check).unwrap_or_default(), check(after))
+        };
+        let introduced = Introduced::comparing(changes, compare).await?;
         let heading = "This change brought in code that is worth cleaning up:";
         Ok(self.reporter.verdict(heading, &introduced, self.max_suggestions, Severity::Warn, cx))
     }
+}
+
+/// The new findings. A function's finding that takes the line of a vanished one is that one, under another name.
+fn apart_from_renames(before: Vec<Finding>, after: Vec<Finding>) -> Vec<Finding> {
+    let mut vanished = newly(after.clone(), before.clone());
+    vanished.retain(|it| [LONG_FUNCTION, DEEP_NESTING, MANY_PARAMETERS].contains(&it.rule));
+    let mut new = newly(before, after);
+    new.retain(|it| !vanished.iter().any(|old| (old.rule, old.line) == (it.rule, it.line)));
+    new
 }
 
 struct Suggestion {
@@ -168,16 +184,16 @@ impl Rules {
         };
         // A flat switch is a table, which gains nothing from being split.
         let lines = if function.is_one_switch && *nesting == 1 { 0 } else { lines };
-        check("long-function", lines, self.long_function_lines.0, "lines of code", &|| match function
+        check(LONG_FUNCTION, lines, self.long_function_lines.0, "lines of code", &|| match function
             .largest_part
         {
             Some((first, last)) => format!("extract a function, starting with lines {first}-{last}"),
             None => "split it into a function for each step".into(),
         });
-        check("deep-nesting", *nesting, self.max_nesting.0, "levels of nesting", &|| {
+        check(DEEP_NESTING, *nesting, self.max_nesting.0, "levels of nesting", &|| {
             format!("return or continue early, or extract the block around line {deepest_line}")
         });
-        check("many-parameters", parameters, self.max_params.0, "parameters", &|| {
+        check(MANY_PARAMETERS, parameters, self.max_params.0, "parameters", &|| {
             "pass those that belong together as one value with named fields".into()
         });
         found
