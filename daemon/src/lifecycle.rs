@@ -6,7 +6,7 @@ mod lock;
 
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use interprocess::local_socket::tokio::Listener;
 use interprocess::local_socket::traits::tokio::Listener as _;
@@ -28,6 +28,8 @@ const LAST_POSTS: Duration = Duration::from_secs(5);
 /// How often the daemon looks whether clients can still find it.
 const LOOK_AROUND: Duration = Duration::from_secs(1);
 const SHRINK_EVERY: Duration = Duration::from_secs(15);
+/// Unused connections to providers, and their buffers, last for up to three minutes.
+const SHRINK_FOR: Duration = Duration::from_secs(200);
 
 pub fn run(background: bool) -> Result<()> {
     platform::set_up_process(background);
@@ -66,7 +68,7 @@ pub fn run(background: bool) -> Result<()> {
             stop_signal.await;
             stopping.stop(StopMode::Interrupt).await
         });
-        tokio::spawn(shrink_when_idle(daemon.clone()));
+        tokio::spawn(shrink_after_work(daemon.clone()));
         serve(&daemon, listener, &mut lock).await;
         Ok::<_, Error>(daemon)
     });
@@ -132,12 +134,15 @@ fn stay_reachable(home: &Home, listener: &mut Listener, lock: &mut Lock) -> Resu
 }
 
 /// Or the daemon would stay as large as it was at its busiest.
-async fn shrink_when_idle(daemon: Arc<Daemon>) {
-    let mut shrunk_at = None;
+async fn shrink_after_work(daemon: Arc<Daemon>) {
+    let (mut seen, mut seen_at) = (None, Instant::now());
     loop {
         tokio::time::sleep(SHRINK_EVERY).await;
         let done = Some(*wstack_api::lock(&daemon.counters));
-        if daemon.sessions.work.is_empty() && std::mem::replace(&mut shrunk_at, done) != done {
+        if std::mem::replace(&mut seen, done) != done {
+            seen_at = Instant::now();
+        }
+        if seen_at.elapsed() < SHRINK_FOR {
             wstack_api::return_memory();
         }
     }

@@ -8,15 +8,17 @@ use crate::usage::{cpu_seconds, memory, proportional_memory};
 
 const STEPS: usize = 10;
 const IDLE: Duration = Duration::from_secs(30);
+const THREADS_END: Duration = Duration::from_secs(15);
+const CONNECTIONS_END: Duration = Duration::from_secs(180);
 
 pub fn run() {
     let world = World::new();
     world.daemon();
-    idle(&world, "that has just started");
+    idle(&world, "that has just started", THREADS_END);
     for count in [10, 200] {
         let world = World::new();
         at_once(&world, count);
-        idle(&world, &format!("after those {count}"));
+        idle(&world, &format!("after those {count}"), CONNECTIONS_END);
     }
 }
 
@@ -48,10 +50,9 @@ fn at_once(world: &World, count: usize) {
     clients.into_iter().for_each(|client| assert_eq!(client.finish().ok(), "Done.\n"));
 }
 
-fn idle(world: &World, when: &str) {
+fn idle(world: &World, when: &str, settling: Duration) {
     let pid = world.daemon_pid();
-    // Spare threads end after ten seconds.
-    std::thread::sleep(Duration::from_secs(15));
+    std::thread::sleep(settling);
     let before = cpu_seconds(pid);
     std::thread::sleep(IDLE);
     println!("An idle daemon {when}:");
