@@ -25,6 +25,13 @@ pub fn run() {
     let mut client = world.program("valgrind", &CALLGRIND);
     client.arg("--callgrind-out-file=../wstack").arg(&world.program);
     Running::start(client.args(["run", "--yolo", "--model", world.wire.model(), "go"])).finish().ok();
+    // Enough at once that locks are contended, the index grows and sessions leave memory.
+    world.model.answers_with(|request| match request.results().len() {
+        0 => Reply::call("bash", json!({ "command": "echo one" })),
+        _ => Reply::text("Done."),
+    });
+    let others: Vec<_> = (0..10).map(|_| world.start(&["--yolo"], "go")).collect();
+    others.into_iter().for_each(|other| _ = other.finish().ok());
     world.wstack(&["daemon", "stop"]).ok();
     daemon.finish();
 
@@ -33,15 +40,16 @@ pub fn run() {
 }
 
 fn write(folder: &str, program: &str, profile: &str) {
-    let ran: BTreeSet<_> = profile.lines().filter_map(|line| line.strip_prefix("fn=")).collect();
+    let ran: BTreeSet<_> =
+        profile.lines().filter_map(|line| line.strip_prefix("fn=")).map(without_suffix).collect();
     let maps = std::env::var("WSTACK_LINK_MAPS").expect("the command is at the top of this file");
     let map = std::fs::read_to_string(format!("{maps}/{program}.map")).unwrap();
     let mut by_crate = BTreeMap::<_, BTreeSet<_>>::new();
     for (object, section) in map.lines().filter_map(|line| line.strip_suffix(')')?.split_once(":(.text.")) {
-        // The hash that ends a name changes with every build setting. Without it a generic function's name fits all
-        // of its copies, so the crate that holds the copy is named too.
-        if let Some((start, _)) = section.rsplit_once("17h")
-            && ran.contains(section.trim_start_matches("unlikely."))
+        // Without its hash a generic function's name fits all of its copies, so the crate that holds the copy is
+        // named too.
+        if let Some(start) = lasting_part(section)
+            && ran.contains(without_suffix(section.trim_start_matches("unlikely.")))
             && let Some(holder) = object.rsplit('/').next().and_then(|file| file.split(['.', '-']).nth(2))
         {
             by_crate.entry(holder).or_default().insert(&start[..start.len().min(LONGEST_PATTERN)]);
@@ -57,4 +65,18 @@ fn write(folder: &str, program: &str, profile: &str) {
     }
     text += "} } INSERT BEFORE .text;\n";
     std::fs::write(format!("{}/{folder}/bin/{program}.ld", env!("CARGO_MANIFEST_DIR")), text).unwrap();
+}
+
+/// Callgrind marks recursion, and LLVM the copies that it has made.
+fn without_suffix(name: &str) -> &str {
+    let name = name.split_once('\'').map_or(name, |it| it.0);
+    name.split_once(".llvm.").map_or(name, |it| it.0)
+}
+
+/// The hash that ends a name changes with every build setting. The standard library's names change only with Rust.
+fn lasting_part(section: &str) -> Option<&str> {
+    match section.trim_start_matches("unlikely.").starts_with("_R") {
+        true => Some(without_suffix(section)),
+        false => section.rsplit_once("17h").map(|it| it.0),
+    }
 }
