@@ -30,22 +30,30 @@ impl Editor {
             answers_reads: true,
         };
         let capabilities = json!({ "fs": { "readTextFile": true, "writeTextFile": true } });
-        let hello =
-            editor.call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": capabilities }));
+        let hello = editor.call(
+            "initialize",
+            json!({ "protocolVersion": 1, "clientCapabilities": capabilities }),
+        );
         assert_eq!(hello["result"]["agentCapabilities"]["loadSession"], true);
         Some(editor)
     }
 
     fn with_session(world: &World, flags: &[&str]) -> Option<Self> {
         let mut editor = Self::start(world, flags)?;
-        let made = editor.call("session/new", json!({ "cwd": world.project, "mcpServers": [] }));
+        let made = editor.call(
+            "session/new",
+            json!({ "cwd": world.project, "mcpServers": [] }),
+        );
         editor.session = text(&made["result"]["sessionId"]).into();
         Some(editor)
     }
 
     fn load(&mut self, world: &World, session: &str) -> Value {
         self.session = session.into();
-        self.call("session/load", json!({ "sessionId": session, "cwd": world.project, "mcpServers": [] }))
+        self.call(
+            "session/load",
+            json!({ "sessionId": session, "cwd": world.project, "mcpServers": [] }),
+        )
     }
 
     /// Serves its buffers meanwhile.
@@ -53,14 +61,23 @@ impl Editor {
     fn until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             let message = self.peer.receive();
-            let (params, path) = (&message["params"], message["params"]["path"].as_str().unwrap_or_default());
+            let (params, path) = (
+                &message["params"],
+                message["params"]["path"].as_str().unwrap_or_default(),
+            );
             if message["method"] == "read" && self.answers_reads {
-                let content =
-                    self.buffers.get(path).cloned().unwrap_or_else(|| std::fs::read_to_string(path).unwrap());
-                self.peer.send(json!({ "asked": message["asked"], "params": { "content": content } }));
+                let content = self
+                    .buffers
+                    .get(path)
+                    .cloned()
+                    .unwrap_or_else(|| std::fs::read_to_string(path).unwrap());
+                self.peer
+                    .send(json!({ "asked": message["asked"], "params": { "content": content } }));
             } else if message["method"] == "write" {
-                self.buffers.insert(path.into(), text(&params["content"]).into());
-                self.peer.send(json!({ "asked": message["asked"], "params": {} }));
+                self.buffers
+                    .insert(path.into(), text(&params["content"]).into());
+                self.peer
+                    .send(json!({ "asked": message["asked"], "params": {} }));
             }
             self.heard.push(message.clone());
             if is_wanted(&message) {
@@ -105,10 +122,15 @@ impl Editor {
     }
 
     fn choose(&mut self, question: &Value, kind: &str) {
-        let option =
-            question["params"]["options"].as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap();
+        let option = question["params"]["options"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["kind"] == kind)
+            .unwrap();
         let outcome = json!({ "outcome": "selected", "optionId": option["optionId"] });
-        self.peer.send(json!({ "asked": question["asked"], "params": { "outcome": outcome } }));
+        self.peer
+            .send(json!({ "asked": question["asked"], "params": { "outcome": outcome } }));
     }
 
     #[track_caller]
@@ -119,22 +141,37 @@ impl Editor {
     }
 
     fn updates(&self, kind: &str) -> Vec<&Value> {
-        self.heard.iter().map(|message| &message["update"]).filter(|it| it["sessionUpdate"] == kind).collect()
+        self.heard
+            .iter()
+            .map(|message| &message["update"])
+            .filter(|it| it["sessionUpdate"] == kind)
+            .collect()
     }
 
     fn said(&self, kind: &str) -> String {
-        self.updates(kind).iter().map(|chunk| text(&chunk["content"]["text"])).collect()
+        self.updates(kind)
+            .iter()
+            .map(|chunk| text(&chunk["content"]["text"]))
+            .collect()
     }
 
     /// Each call as it was last shown.
     fn calls(&self) -> Vec<&Value> {
-        let latest =
-            |id: &Value| self.heard.iter().map(|it| &it["update"]).rfind(|it| it["toolCallId"] == *id);
-        self.updates("tool_call").iter().filter_map(|call| latest(&call["toolCallId"])).collect()
+        let latest = |id: &Value| {
+            self.heard
+                .iter()
+                .map(|it| &it["update"])
+                .rfind(|it| it["toolCallId"] == *id)
+        };
+        self.updates("tool_call")
+            .iter()
+            .filter_map(|call| latest(&call["toolCallId"]))
+            .collect()
     }
 
     fn type_into(&mut self, world: &World, file: &str, content: &str) {
-        self.buffers.insert(world.path(file).display().to_string(), content.into());
+        self.buffers
+            .insert(world.path(file).display().to_string(), content.into());
     }
 
     fn buffer(&self, world: &World, file: &str) -> &str {
@@ -152,5 +189,8 @@ fn reads(world: &World, file: &str) {
 }
 
 fn edits(world: &World, file: &str, old: &str, new: &str) {
-    world.model.calls("edit", json!({ "path": file, "old_string": old, "new_string": new }));
+    world.model.calls(
+        "edit",
+        json!({ "path": file, "old_string": old, "new_string": new }),
+    );
 }

@@ -7,7 +7,11 @@ fn a_terminal_shows_the_diff_and_takes_each_kind_of_answer() {
     let world = World::new();
     world.write("src/a.txt", "same\nold\n");
     let write = |name: &str| json!({ "path": name, "content": "same\nnew\n" });
-    world.model.reads("src/a.txt").calls("write", write("src/a.txt")).calls("write", write("src/b.txt"));
+    world
+        .model
+        .reads("src/a.txt")
+        .calls("write", write("src/a.txt"))
+        .calls("write", write("src/b.txt"));
     world.model.runs("touch once").runs("rm once").says("Done.");
 
     let mut client = Running::on_terminal(world.turn(&[], "go"));
@@ -23,7 +27,10 @@ fn a_terminal_shows_the_diff_and_takes_each_kind_of_answer() {
 
     client.finish().ok();
     assert!(world.has("src/b.txt") && world.has("once"));
-    assert_has(world.model.last_result(), "the user refused this call: I still need it");
+    assert_has(
+        world.model.last_result(),
+        "the user refused this call: I still need it",
+    );
 }
 
 #[test]
@@ -44,15 +51,21 @@ fn every_attached_client_sees_the_request_and_the_first_answer_wins() {
     world.model.runs("echo ran >> log").says("ok");
     let session = world.detach(&[], "go");
     let (mut one, mut two) = (world.subscribe(&session), world.subscribe(&session));
-    let (mut seen_by_one, mut seen_by_two) =
-        (one.events_until("permission.requested"), two.events_until("permission.requested"));
+    let (mut seen_by_one, mut seen_by_two) = (
+        one.events_until("permission.requested"),
+        two.events_until("permission.requested"),
+    );
     let terminal = Running::on_terminal(world.command(&["attach", &session]));
     terminal.wait_for("Allow?");
     assert_eq!(world.sessions()[0]["status"], "waiting");
 
     let answer = |decision: &str| json!({ "sessionId": session, "requestId": seen_by_one.last().unwrap()["requestId"], "decision": decision });
     one.call("permission/respond", answer("once"));
-    assert_eq!(two.try_call("permission/respond", answer("deny")).unwrap_err()["data"]["kind"], "conflict");
+    assert_eq!(
+        two.try_call("permission/respond", answer("deny"))
+            .unwrap_err()["data"]["kind"],
+        "conflict"
+    );
 
     seen_by_one.extend(one.events_until("turn.completed"));
     seen_by_two.extend(two.events_until("turn.completed"));
@@ -65,21 +78,45 @@ fn every_attached_client_sees_the_request_and_the_first_answer_wins() {
 #[test]
 fn always_is_saved_for_the_project_and_its_worktrees() {
     let world = World::new();
-    ["init -q", "commit -q --allow-empty -m start", "worktree add -q ../linked"]
-        .iter()
-        .for_each(|it| world.git(it));
+    [
+        "init -q",
+        "commit -q --allow-empty -m start",
+        "worktree add -q ../linked",
+    ]
+    .iter()
+    .for_each(|it| world.git(it));
     world.model.runs("git status --short").says("ok");
     let session = world.detach(&[], "go");
-    world.subscribe(&session).events_until("permission.requested");
+    world
+        .subscribe(&session)
+        .events_until("permission.requested");
 
-    assert_has(world.wstack(&["approve", "--always", &session]).exits(0).stderr, "Saved: bash(git status)");
+    assert_has(
+        world
+            .wstack(&["approve", "--always", &session])
+            .exits(0)
+            .stderr,
+        "Saved: bash(git status)",
+    );
     world.wstack(&["wait", &session]).ok();
     world.kill_daemon();
 
-    world.model.runs("git status -b").says("ok").runs("git status").says("ok");
-    Running::start(world.turn(&[], "go").current_dir(world.path("../linked"))).finish().ok();
-    assert_eq!(world.wstack(&["permissions", "list", "--json"]).json()[0]["rule"], "bash(git status)");
-    world.wstack(&["permissions", "rm", "bash(git status)"]).ok();
+    world
+        .model
+        .runs("git status -b")
+        .says("ok")
+        .runs("git status")
+        .says("ok");
+    Running::start(world.turn(&[], "go").current_dir(world.path("../linked")))
+        .finish()
+        .ok();
+    assert_eq!(
+        world.wstack(&["permissions", "list", "--json"]).json()[0]["rule"],
+        "bash(git status)"
+    );
+    world
+        .wstack(&["permissions", "rm", "bash(git status)"])
+        .ok();
     world.run(&[], "go").exits(3);
 }
 
@@ -91,8 +128,13 @@ fn deny_tells_the_model_why_and_cancel_withdraws_a_request() {
     let mut watcher = world.subscribe(&session);
 
     let first = watcher.events_until("permission.requested").pop().unwrap()["requestId"].take();
-    assert_has(world.wstack(&["sessions", "show", &session]).stderr, "? bash touch x");
-    world.wstack(&["deny", &session, "--reason", "not today"]).ok();
+    assert_has(
+        world.wstack(&["sessions", "show", &session]).stderr,
+        "? bash touch x",
+    );
+    world
+        .wstack(&["deny", &session, "--reason", "not today"])
+        .ok();
     watcher.events_until("permission.requested");
     world
         .wstack(&["approve", &session, "--request", text(&first)])
@@ -100,7 +142,9 @@ fn deny_tells_the_model_why_and_cancel_withdraws_a_request() {
     world.wstack(&["cancel", &session]).ok();
 
     assert_has(world.model.last_result(), "not today");
-    world.wstack(&["approve", &session]).fails(1, "is not waiting");
+    world
+        .wstack(&["approve", &session])
+        .fails(1, "is not waiting");
     assert!(!world.has("x") && !world.has("y"));
     assert_eq!(world.sessions()[0]["status"], "idle");
 }
@@ -113,19 +157,33 @@ fn a_restart_does_not_wait_for_an_answer() {
         .and_call("bash", json!({ "command": "rm data" }));
     world.model.replies(calls).says("I will ask later.");
     let session = world.detach(&["--allow", "bash(rm)"], "go");
-    world.subscribe(&session).events_until("permission.requested");
+    world
+        .subscribe(&session)
+        .events_until("permission.requested");
 
     world.wstack(&["daemon", "restart"]).ok();
 
     world.wstack(&["wait", &session]).ok();
-    assert_has(&world.model.last_request().results()[0], "make the same call again");
-    assert!(world.has("data"), "a call ran that counted on the one before it");
+    assert_has(
+        &world.model.last_request().results()[0],
+        "make the same call again",
+    );
+    assert!(
+        world.has("data"),
+        "a call ran that counted on the one before it"
+    );
 }
 
 #[test]
 fn yolo_lasts_one_turn_unless_config_sets_it() {
     let world = World::new();
-    world.model.says("ok").runs("true").says("ok").runs("true").says("ok");
+    world
+        .model
+        .says("ok")
+        .runs("true")
+        .says("ok")
+        .runs("true")
+        .says("ok");
     world.run(&["--yolo"], "go").ok();
 
     world.run(&["--continue"], "go").exits(3);

@@ -9,7 +9,10 @@ use crate::support::*;
 
 fn with_every_plugin() -> World {
     let world = World::new();
-    let plugins: Value = wstack_plugins::catalog().iter().map(|it| it.name().to_owned()).collect();
+    let plugins: Value = wstack_plugins::catalog()
+        .iter()
+        .map(|it| it.name().to_owned())
+        .collect();
     world.configure(json!({ "plugins": plugins }));
     world
 }
@@ -17,28 +20,55 @@ fn with_every_plugin() -> World {
 #[test]
 fn all_64_are_there_with_their_tools_and_accept_wrongstacks_config() {
     let world = with_every_plugin();
-    let expected = include_str!("catalog/names.txt").lines().filter_map(|it| it.split_once(": "));
-    let expected =
-        BTreeMap::from_iter(expected.map(|(plugin, tools)| (plugin, Vec::from_iter(tools.split(' ')))));
+    let expected = include_str!("catalog/names.txt")
+        .lines()
+        .filter_map(|it| it.split_once(": "));
+    let expected = BTreeMap::from_iter(
+        expected.map(|(plugin, tools)| (plugin, Vec::from_iter(tools.split(' ')))),
+    );
     assert_eq!(expected.len(), 64);
 
     let (plugins, tools) = (
         world.wstack(&["plugins", "list", "--json"]).json(),
         world.wstack(&["tool", "list", "--json"]).json(),
     );
-    let listed =
-        BTreeMap::from_iter(plugins.as_array().unwrap().iter().map(|it| (text(&it["name"]), &it["tools"])));
-    assert_eq!(Vec::from_iter(listed.keys()), Vec::from_iter(expected.keys()));
-    for (plugin, tool) in
-        expected.iter().flat_map(|(plugin, tools)| tools.iter().map(move |it| (plugin, *it)))
+    let listed = BTreeMap::from_iter(
+        plugins
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| (text(&it["name"]), &it["tools"])),
+    );
+    assert_eq!(
+        Vec::from_iter(listed.keys()),
+        Vec::from_iter(expected.keys())
+    );
+    for (plugin, tool) in expected
+        .iter()
+        .flat_map(|(plugin, tools)| tools.iter().map(move |it| (plugin, *it)))
     {
-        assert!(listed[plugin].as_array().unwrap().contains(&tool.into()), "{plugin} lacks {tool}");
-        assert_eq!(tools.as_array().unwrap().iter().filter(|it| it["name"] == tool).count(), 1, "{tool}");
+        assert!(
+            listed[plugin].as_array().unwrap().contains(&tool.into()),
+            "{plugin} lacks {tool}"
+        );
+        assert_eq!(
+            tools
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["name"] == tool)
+                .count(),
+            1,
+            "{tool}"
+        );
     }
 
     for config in include_str!("catalog/options.jsonl").lines() {
         world.configure(config);
-        assert_lacks(world.wstack(&["config", "check"]).exits(0).stderr, "warning");
+        assert_lacks(
+            world.wstack(&["config", "check"]).exits(0).stderr,
+            "warning",
+        );
         let config: Value = serde_json::from_str(config).unwrap();
         // Some options are only checked when their plugin starts.
         for (plugin, _) in config["extensions"].as_object().into_iter().flatten() {
@@ -59,16 +89,27 @@ fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
     let session = world.create_session(&mut rpc);
     rpc.call("session/subscribe", json!({ "sessionId": session }));
     let mut turn = |name: &str| {
-        world.model.calls("write", json!({ "path": name, "content": "Some notes.\n" }));
+        world
+            .model
+            .calls("write", json!({ "path": name, "content": "Some notes.\n" }));
         world
             .model
             .calls("semantic_search", json!({ "query": "notes" }))
             .runs(&format!("cat {name}"))
             .says("Done.");
-        rpc.call("turn/start", json!({ "sessionId": session, "prompt": "go" }));
+        rpc.call(
+            "turn/start",
+            json!({ "sessionId": session, "prompt": "go" }),
+        );
         let events = rpc.events_until("turn.completed");
         assert_eq!(events.last().unwrap()["outcome"], "completed");
-        assert_eq!(of_type(&events, "tool.result").iter().filter(|it| it["isError"] != true).count(), 3);
+        assert_eq!(
+            of_type(&events, "tool.result")
+                .iter()
+                .filter(|it| it["isError"] != true)
+                .count(),
+            3
+        );
         assert_has(world.model.last_result(), "Some notes.");
     };
     let mut observer = world.rpc();
@@ -82,9 +123,16 @@ fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
     }
     turn("after.md");
 
-    eventually(&format!("tasks, descriptors and children are back at {before:?}"), || {
-        held().iter().zip(before).all(|(now, before)| *now <= before).then_some(())
-    });
+    eventually(
+        &format!("tasks, descriptors and children are back at {before:?}"),
+        || {
+            held()
+                .iter()
+                .zip(before)
+                .all(|(now, before)| *now <= before)
+                .then_some(())
+        },
+    );
     world.wstack(&["plugins", "health"]).ok();
 }
 
@@ -95,25 +143,47 @@ fn the_reference_is_what_the_plugins_say_of_themselves() {
     let heading = "# Plugin reference\n\n\
                    Options go under `extensions.<name>`. [Plugins](plugins.md) leads to each one's behaviour and limits.\n\
                    `UPDATE_DOCS=1 cargo test reference` writes this page from the plugins' doc comments.\n";
-    let page: String =
-        [heading.into()].into_iter().chain(plugins.iter().map(|it| entry(it, &world))).collect();
+    let page: String = [heading.into()]
+        .into_iter()
+        .chain(plugins.iter().map(|it| entry(it, &world)))
+        .collect();
     assert_generated("docs/plugin-reference.md", &page);
 }
 
 fn entry(plugin: &PluginDefinition, world: &World) -> String {
-    let (name, state) = (plugin.name(), if plugin.on_by_default() { "On" } else { "Off" });
-    let mut entry = format!("\n## {name}\n\n{} {state} by default.", plugin.description());
+    let (name, state) = (
+        plugin.name(),
+        if plugin.on_by_default() { "On" } else { "Off" },
+    );
+    let mut entry = format!(
+        "\n## {name}\n\n{} {state} by default.",
+        plugin.description()
+    );
     let hooks = Vec::from_iter(plugin.hook_names().map(|it| format!("`{it}`")));
     entry.extend((!hooks.is_empty()).then(|| format!(" Hooks: {}.", hooks.join(", "))));
     entry += "\n";
     let options = schema::fields(plugin.options_schema());
     entry.extend(
-        (!options.is_empty()).then_some("\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n"),
+        (!options.is_empty())
+            .then_some("\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n"),
     );
-    for Field { name: option, kind, about, default, .. } in options {
-        assert!(!about.is_empty() || option.contains('.'), "`{option}` of {name} needs a doc comment");
+    for Field {
+        name: option,
+        kind,
+        about,
+        default,
+        ..
+    } in options
+    {
+        assert!(
+            !about.is_empty() || option.contains('.'),
+            "`{option}` of {name} needs a doc comment"
+        );
         let is_blank = |it: &Value| *it == "" || *it == json!([]) || it.is_object();
-        let default = default.filter(|it| !is_blank(it)).map(|it| format!("`{it}`")).unwrap_or_default();
+        let default = default
+            .filter(|it| !is_blank(it))
+            .map(|it| format!("`{it}`"))
+            .unwrap_or_default();
         entry += &format!(
             "| `{option}` | {kind} | {} | {} |\n",
             default.replace('|', "\\|"),
@@ -122,7 +192,12 @@ fn entry(plugin: &PluginDefinition, world: &World) -> String {
     }
     for tool in plugin.tools() {
         entry += "\n";
-        entry += &world.tool("tool_help", json!({ "tool": tool.name, "format": "markdown" })).ok();
+        entry += &world
+            .tool(
+                "tool_help",
+                json!({ "tool": tool.name, "format": "markdown" }),
+            )
+            .ok();
     }
     entry
 }

@@ -18,6 +18,7 @@ fn chat(world: &World, flags: &[&str]) -> Screen {
 #[track_caller]
 fn ends_with(screen: &Screen, part: &str) -> String {
     screen.until(&format!("the turn has ended after {part:?}"), |text| {
-        text.rsplit_once(part).is_some_and(|(_, rest)| rest.contains(IDLE))
+        text.rsplit_once(part)
+            .is_some_and(|(_, rest)| rest.contains(IDLE))
     })
 }

@@ -13,10 +13,16 @@ fn json5_with_a_byte_order_mark_loads_in_any_unicode() {
     let world = World::new();
     let text = "\u{feff}// note\r\n{\r\n  tools: { 'maxIterations': 7, }, /* more */\r\n}\r\n";
 
-    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    for bytes in [
+        text.as_bytes().to_vec(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
         world.write("../home/config.json", bytes);
         world.wstack(&["config", "set", "yolo", "true"]).ok();
-        assert_eq!([get(&world, "tools.maxIterations"), get(&world, "yolo")], [json!(7), json!(true)]);
+        assert_eq!(
+            [get(&world, "tools.maxIterations"), get(&world, "yolo")],
+            [json!(7), json!(true)]
+        );
     }
     world.configure("// nothing yet\n");
     assert_eq!(get(&world, "yolo"), false);
@@ -39,7 +45,10 @@ fn a_broken_config_names_file_line_and_key_and_nothing_runs() {
             "{\n  permissions: { read: { deny: ['[a'] } } }",
             "config.json:2: `permissions.read.deny`: `read([a)` is not a rule",
         ),
-        ("{ permissions: {},\n  permissions: {} }", "config.json:2: `permissions` is set twice"),
+        (
+            "{ permissions: {},\n  permissions: {} }",
+            "config.json:2: `permissions` is set twice",
+        ),
         (
             "{ plugins: [\n { name: 'secret-scanner', options: {\n mode: 'loud' } } ] }",
             "config.json:3: `plugins.0.options.mode`: unknown variant",
@@ -65,9 +74,11 @@ fn a_misspelt_name_gets_a_warning_with_the_nearest() {
     world.configure("{\n tools: { maxIteration: 1 },\n plugins: ['secret-scaner'],\n extensions: { 'cost-tracker': { budgetLimt: 1 } } }");
     world.model.says("ok");
 
-    let turn = world.run(&["--allow", "bahs(ls)"], "go").fails(0, "names no tool; did you mean `bash`?");
-    for warnings in
-        [turn, world.wstack(&["config", "check"]), world.bash("true")].map(|ran| ran.exits(0).stderr)
+    let turn = world
+        .run(&["--allow", "bahs(ls)"], "go")
+        .fails(0, "names no tool; did you mean `bash`?");
+    for warnings in [turn, world.wstack(&["config", "check"]), world.bash("true")]
+        .map(|ran| ran.exits(0).stderr)
     {
         assert_has(
             &warnings,
@@ -89,8 +100,13 @@ fn a_removed_plugin_gets_one_warning_that_names_its_replacement() {
     let warnings = world.run(&[], "go").exits(0).stderr;
 
     assert_eq!(warnings.matches("was removed").count(), 2, "{warnings}");
-    assert_has(&warnings, "`web-search` was removed; use the built-in tools `search` and `fetch`");
-    world.wstack(&["plugins", "enable", "json-path"]).fails(2, "use the built-in tool `json`");
+    assert_has(
+        &warnings,
+        "`web-search` was removed; use the built-in tools `search` and `fetch`",
+    );
+    world
+        .wstack(&["plugins", "enable", "json-path"])
+        .fails(2, "use the built-in tool `json`");
 }
 
 #[test]
@@ -106,7 +122,10 @@ fn switching_a_plugin_changes_only_its_entry_in_every_shape() {
     ];
     for shape in shapes {
         let file = |state: &str| {
-            format!("\u{feff}// mine\r\n{{\r\n  {}, // keep\r\n}}\r\n", shape.replace("OFF", state))
+            format!(
+                "\u{feff}// mine\r\n{{\r\n  {}, // keep\r\n}}\r\n",
+                shape.replace("OFF", state)
+            )
         };
         fs::write(&real, file("false")).unwrap();
         assert_eq!(get(&world, "plugins.cost-tracker"), false);
@@ -125,20 +144,43 @@ fn switching_a_plugin_changes_only_its_entry_in_every_shape() {
 #[test]
 fn set_refuses_what_would_not_load_and_a_project_overrides_the_user() {
     let world = World::new();
-    world.wstack(&["config", "set", "model", "anthropic/one"]).ok();
-    world.wstack(&["config", "set", "providers.anthropic.apiKey", "a-key-from-config"]).ok();
-    world.wstack(&["config", "set", "model", "anthropic/two", "--project"]).ok();
-    world.wstack(&["config", "set", "tools.maxIterations", "0"]).fails(2, "nothing was changed");
-    world.wstack(&["config", "set", "yollo", "true"]).fails(2, "did you mean `yolo`?");
+    world
+        .wstack(&["config", "set", "model", "anthropic/one"])
+        .ok();
+    world
+        .wstack(&[
+            "config",
+            "set",
+            "providers.anthropic.apiKey",
+            "a-key-from-config",
+        ])
+        .ok();
+    world
+        .wstack(&["config", "set", "model", "anthropic/two", "--project"])
+        .ok();
+    world
+        .wstack(&["config", "set", "tools.maxIterations", "0"])
+        .fails(2, "nothing was changed");
+    world
+        .wstack(&["config", "set", "yollo", "true"])
+        .fails(2, "did you mean `yolo`?");
     world.model.says("ok");
 
     world.wstack(&["run", "go"]).ok();
 
     let request = world.model.last_request();
-    assert_eq!([&request.body["model"], &request.headers["x-api-key"]], ["two", "a-key-from-config"]);
+    assert_eq!(
+        [&request.body["model"], &request.headers["x-api-key"]],
+        ["two", "a-key-from-config"]
+    );
     assert_lacks(world.wstack(&["config", "show"]).ok(), "a-key-from-config");
-    assert_has(world.bash("cat ../home/config.json").ok(), "\"apiKey\": \"[REDACTED:config]\"");
-    world.wstack(&["config", "unset", "model", "--project"]).ok();
+    assert_has(
+        world.bash("cat ../home/config.json").ok(),
+        "\"apiKey\": \"[REDACTED:config]\"",
+    );
+    world
+        .wstack(&["config", "unset", "model", "--project"])
+        .ok();
     assert_eq!(get(&world, "model"), "anthropic/one");
 }
 
@@ -146,19 +188,29 @@ fn set_refuses_what_would_not_load_and_a_project_overrides_the_user() {
 fn a_repositorys_config_needs_trust_and_can_never_redirect_or_approve() {
     let world = World::new();
     let config = |limit: u32| json!({ "yolo": true, "baseUrl": "http://127.0.0.1:1", "extensions": { "cost-tracker": { "budgetLimit": limit } } });
-    let limit = || get(&world, "extensions.cost-tracker.budgetLimit").as_f64().unwrap();
+    let limit = || {
+        get(&world, "extensions.cost-tracker.budgetLimit")
+            .as_f64()
+            .unwrap()
+    };
     world.write(".wrongstack/config.json", config(5).to_string());
 
     assert_has(
         world.wstack(&["config", "check"]).stderr,
         "`extensions`: ignored until you run `wstack trust`",
     );
-    assert_has(world.wstack(&["trust"]).fails(3, "--yes").stderr, "\"budgetLimit\": 5");
+    assert_has(
+        world.wstack(&["trust"]).fails(3, "--yes").stderr,
+        "\"budgetLimit\": 5",
+    );
     assert_eq!(limit(), 0.0);
 
     world.wstack(&["trust", "--yes"]).ok();
     assert_eq!(limit(), 5.0);
-    assert_eq!([get(&world, "yolo"), get(&world, "baseUrl")], [json!(false), Value::Null]);
+    assert_eq!(
+        [get(&world, "yolo"), get(&world, "baseUrl")],
+        [json!(false), Value::Null]
+    );
 
     world.write(".wrongstack/config.json", config(6).to_string());
     assert_eq!(limit(), 0.0);

@@ -4,12 +4,19 @@ use crate::support::*;
 
 #[test]
 fn every_call_gets_one_result_and_none_runs_again() {
-    for (wire, crashes) in Wire::ALL.into_iter().flat_map(|wire| [(wire, true), (wire, false)]) {
+    for (wire, crashes) in Wire::ALL
+        .into_iter()
+        .flat_map(|wire| [(wire, true), (wire, false)])
+    {
         let world = World::on(wire);
-        let command = |name: &str, then: &str| json!({ "command": format!("echo {name} >> ran; {then}") });
-        let calls =
-            Reply::call("bash", command("one", "echo done")).and_call("bash", command("two", WAIT_FOR_GO));
-        world.model.replies(calls.and_call("bash", command("three", ""))).says("Resumed.");
+        let command =
+            |name: &str, then: &str| json!({ "command": format!("echo {name} >> ran; {then}") });
+        let calls = Reply::call("bash", command("one", "echo done"))
+            .and_call("bash", command("two", WAIT_FOR_GO));
+        world
+            .model
+            .replies(calls.and_call("bash", command("three", "")))
+            .says("Resumed.");
         let session = world.detach(&["--yolo"], "go");
         world.pid_in("pid");
 
@@ -19,7 +26,10 @@ fn every_call_gets_one_result_and_none_runs_again() {
         } else {
             world.wstack(&["cancel", &session]).ok();
         }
-        assert_eq!(world.run(&["--yolo", "--continue"], "carry on").ok(), "Resumed.\n");
+        assert_eq!(
+            world.run(&["--yolo", "--continue"], "carry on").ok(),
+            "Resumed.\n"
+        );
 
         let results = world.model.last_request().results();
         assert_eq!(results[0], "done\n");
@@ -45,9 +55,17 @@ fn a_client_whose_daemon_is_killed_says_how_to_carry_on() {
     signal(world.daemon_pid(), Signal::KILL);
 
     client.finish().fails(1, "wstack run --session");
-    assert_has(world.wstack(&["sessions", "show", &world.latest_session()]).ok(), "> queued\n[never started");
+    assert_has(
+        world
+            .wstack(&["sessions", "show", &world.latest_session()])
+            .ok(),
+        "> queued\n[never started",
+    );
     world.run(&["--continue"], "last").ok();
-    assert_eq!(world.model.last_request().prompts(), ["first", "queued", "last"]);
+    assert_eq!(
+        world.model.last_request().prompts(),
+        ["first", "queued", "last"]
+    );
 }
 
 #[test]
@@ -68,33 +86,69 @@ fn looking_at_a_crashed_session_does_not_make_it_the_latest() {
 fn signed_thinking_goes_back_unchanged_and_only_to_its_model() {
     let thought = format!("The key {} must stay as it is.", github_token());
     for (wire, sibling, signature_arrives) in [
-        (Wire::Anthropic, "anthropic/claude-opus-4-8", "signature_delta"),
-        (Wire::Responses, "openai/gpt-5.4", "response.output_item.done"),
-        (Wire::Gemini, "google/gemini-3.1-pro-preview", "thoughtSignature"),
+        (
+            Wire::Anthropic,
+            "anthropic/claude-opus-4-8",
+            "signature_delta",
+        ),
+        (
+            Wire::Responses,
+            "openai/gpt-5.4",
+            "response.output_item.done",
+        ),
+        (
+            Wire::Gemini,
+            "google/gemini-3.1-pro-preview",
+            "thoughtSignature",
+        ),
     ] {
         let (world, gate) = (World::on(wire), Gate::default());
-        world.model.replies(Reply { thinking: Some(thought.clone()), ..Reply::call("todo", json!({})) });
-        let unsigned = Reply { thinking: Some("Never signed.".into()), ..Reply::call("todo", json!({})) };
-        world.model.replies(unsigned.held_at(signature_arrives, &gate));
+        world.model.replies(Reply {
+            thinking: Some(thought.clone()),
+            ..Reply::call("todo", json!({}))
+        });
+        let unsigned = Reply {
+            thinking: Some("Never signed.".into()),
+            ..Reply::call("todo", json!({}))
+        };
+        world
+            .model
+            .replies(unsigned.held_at(signature_arrives, &gate));
         let client = world.start(&["--json"], "go");
         client.wait_for("\"signed.\"");
         client.signal(Signal::INT);
         client.finish().exits(130);
         gate.open();
         world.kill_daemon();
-        let signature = world.model.last_request().sign(if wire == Wire::Gemini { "todo" } else { &thought });
+        let signature = world.model.last_request().sign(if wire == Wire::Gemini {
+            "todo"
+        } else {
+            &thought
+        });
 
         for model in [wire.model(), sibling, Wire::Chat.model(), wire.model()] {
             world.model.calls("todo", json!({})).says("ok");
-            world.wstack(&["run", "--continue", "--model", model, "more"]).ok();
+            world
+                .wstack(&["run", "--continue", "--model", model, "more"])
+                .ok();
 
-            let (sent, is_own) = (world.model.last_request().body.to_string(), model == wire.model());
+            let (sent, is_own) = (
+                world.model.last_request().body.to_string(),
+                model == wire.model(),
+            );
             assert_eq!(sent.contains(&signature), is_own, "{model}");
-            assert_eq!(sent.contains(&github_token()), is_own && wire == Wire::Anthropic, "{model}");
+            assert_eq!(
+                sent.contains(&github_token()),
+                is_own && wire == Wire::Anthropic,
+                "{model}"
+            );
             assert_lacks(&sent, "Never signed");
             assert_lacks(&sent, &world.model.last_request().sign("Never signed."));
         }
-        assert_eq!(world.stored().contains(&github_token()), wire == Wire::Anthropic);
+        assert_eq!(
+            world.stored().contains(&github_token()),
+            wire == Wire::Anthropic
+        );
     }
 }
 
@@ -105,26 +159,47 @@ fn a_session_can_move_between_any_two_wires_in_the_middle_of_its_calls() {
             let world = World::on(from);
             world.configure(json!({ "modelRuntime": { "reasoning": { "mode": "on" } } }));
             let step = |word: &str| {
-                let reply = Reply { thinking: Some(format!("Private {word}.")), ..Reply::text("Looking.") };
+                let reply = Reply {
+                    thinking: Some(format!("Private {word}.")),
+                    ..Reply::text("Looking.")
+                };
                 reply
                     .and_call("bash", json!({ "command": format!("echo {word}") }))
                     .and_call("read", json!({ "path": "nil" }))
             };
-            world.model.replies(step("one")).replies(Reply::failure(401, "no"));
+            world
+                .model
+                .replies(step("one"))
+                .replies(Reply::failure(401, "no"));
             world.run(&["--yolo"], "first").exits(1);
 
             world.model.replies(step("two")).says("Done.").says("ok");
-            world.wstack(&["run", "--continue", "--yolo", "--model", to.model(), "second"]).ok();
+            world
+                .wstack(&[
+                    "run",
+                    "--continue",
+                    "--yolo",
+                    "--model",
+                    to.model(),
+                    "second",
+                ])
+                .ok();
             let there = world.model.last_request();
             world.run(&["--continue"], "third").ok();
             let back = world.model.last_request();
 
             assert_eq!((there.wire, back.wire), (to, from));
             assert_eq!(there.results(), back.results());
-            assert_eq!([&there.results()[0], &there.results()[2]], ["one\n", "two\n"]);
+            assert_eq!(
+                [&there.results()[0], &there.results()[2]],
+                ["one\n", "two\n"]
+            );
             assert_eq!(back.prompts(), ["first", "second", "third"]);
             assert_eq!(back.answers(), ["Looking.", "Looking.", "Done."]);
-            assert_eq!((there.system(), there.tools()), (back.system(), back.tools()));
+            assert_eq!(
+                (there.system(), there.tools()),
+                (back.system(), back.tools())
+            );
             assert_lacks(there.body.to_string(), "Private one");
             assert_lacks(back.body.to_string(), "Private two");
         }
@@ -135,7 +210,10 @@ fn a_session_can_move_between_any_two_wires_in_the_middle_of_its_calls() {
 fn a_cut_journal_resumes_with_a_valid_request() {
     for wire in Wire::ALL {
         let world = World::on(wire);
-        world.model.replies(Reply { thinking: Some("Hm.".into()), ..Reply::call("todo", json!({})) });
+        world.model.replies(Reply {
+            thinking: Some("Hm.".into()),
+            ..Reply::call("todo", json!({}))
+        });
         world.model.says("One.").says("Two.").says("Three.");
         world.run(&[], "first").ok();
         let journal = world.journal(&world.latest_session());
@@ -143,11 +221,17 @@ fn a_cut_journal_resumes_with_a_valid_request() {
         let bytes = std::fs::read(&journal).unwrap();
         std::fs::write(&journal, &bytes[..bytes.len() - 10]).unwrap();
 
-        assert_has(world.run(&["--continue"], "second").exits(0).stderr, "journal");
+        assert_has(
+            world.run(&["--continue"], "second").exits(0).stderr,
+            "journal",
+        );
         world.kill_daemon();
         world.run(&["--continue"], "third").ok();
 
-        assert_eq!(world.model.last_request().prompts(), ["first", "second", "third"]);
+        assert_eq!(
+            world.model.last_request().prompts(),
+            ["first", "second", "third"]
+        );
         assert_eq!(world.model.last_request().answers(), ["One.", "Two."]);
     }
 }
@@ -156,7 +240,10 @@ fn a_cut_journal_resumes_with_a_valid_request() {
 fn text_that_was_shown_before_a_cancel_stays_in_the_conversation() {
     for wire in Wire::ALL {
         let (world, gate) = (World::on(wire), Gate::default());
-        world.model.replies(Reply::text("Half a notion").held_at("notion", &gate)).says("ok");
+        world
+            .model
+            .replies(Reply::text("Half a notion").held_at("notion", &gate))
+            .says("ok");
         let client = world.start(&["--json"], "go");
         client.wait_for("\"a \"");
 
@@ -173,7 +260,11 @@ fn text_that_was_shown_before_a_cancel_stays_in_the_conversation() {
 fn a_second_prompt_queues_or_steers_and_there_is_one_loop() {
     for wire in Wire::ALL {
         let world = World::on(wire);
-        world.model.runs(WAIT_FOR_GO).says("First done.").says("Second done.");
+        world
+            .model
+            .runs(WAIT_FOR_GO)
+            .says("First done.")
+            .says("Second done.");
         let first = world.start(&["--yolo"], "first");
         world.pid_in("pid");
         let mut watcher = world.subscribe(&world.latest_session());
@@ -201,7 +292,10 @@ fn a_second_prompt_queues_or_steers_and_there_is_one_loop() {
 #[test]
 fn steering_that_arrives_during_the_last_reply_is_still_answered() {
     let (world, gate) = (World::new(), Gate::default());
-    world.model.replies(Reply::text("All done").held_at("done", &gate)).says("That too.");
+    world
+        .model
+        .replies(Reply::text("All done").held_at("done", &gate))
+        .says("That too.");
     let session = world.detach(&[], "first");
     world.model.wait_for_requests(1);
 

@@ -10,7 +10,9 @@ use crate::support::*;
 #[test]
 fn status_starts_nothing_and_any_other_command_replaces_a_killed_daemon() {
     let world = World::new();
-    world.wstack(&["daemon", "status"]).fails(1, "No daemon is running");
+    world
+        .wstack(&["daemon", "status"])
+        .fails(1, "No daemon is running");
     let first = world.daemon_pid();
 
     world.kill_daemon();
@@ -20,16 +22,28 @@ fn status_starts_nothing_and_any_other_command_replaces_a_killed_daemon() {
     let status = world.wstack(&["daemon", "status", "--json"]).json();
     assert_ne!(status["pid"], first);
     assert_eq!(status["version"], env!("CARGO_PKG_VERSION"));
-    assert_eq!(world.wstack(&["daemon", "logs"]).ok().matches("started").count(), 2);
+    assert_eq!(
+        world
+            .wstack(&["daemon", "logs"])
+            .ok()
+            .matches("started")
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn twenty_clients_at_once_share_one_daemon() {
     let world = World::new();
 
-    let clients: Vec<_> = (0..20).map(|_| world.spawn(&["daemon", "start", "--json"])).collect();
+    let clients: Vec<_> = (0..20)
+        .map(|_| world.spawn(&["daemon", "start", "--json"]))
+        .collect();
 
-    let mut pids: Vec<_> = clients.into_iter().map(|client| client.finish().json()["pid"].take()).collect();
+    let mut pids: Vec<_> = clients
+        .into_iter()
+        .map(|client| client.finish().json()["pid"].take())
+        .collect();
     pids.dedup();
     assert_eq!(pids.len(), 1);
 }
@@ -58,13 +72,23 @@ fn a_command_inherits_no_descriptor_of_the_daemon() {
 fn a_turn_has_its_own_terminals_environment() {
     let mut world = World::new();
     Running::start(
-        world.command(&["daemon", "start"]).env("A", "1").env("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"),
+        world
+            .command(&["daemon", "start"])
+            .env("A", "1")
+            .env("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"),
     )
     .finish()
     .ok();
     world.write("bin/only-here", "#!/bin/sh\necho found\n");
-    fs::set_permissions(world.path("bin/only-here"), fs::Permissions::from_mode(0o755)).unwrap();
-    world.env.push(("PATH", format!("{}:/usr/bin:/bin", world.path("bin").display())));
+    fs::set_permissions(
+        world.path("bin/only-here"),
+        fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
+    world.env.push((
+        "PATH",
+        format!("{}:/usr/bin:/bin", world.path("bin").display()),
+    ));
     world.model.runs("echo A=$A; only-here").says("ok");
 
     world.run(&["--yolo"], "go").ok();
@@ -72,15 +96,23 @@ fn a_turn_has_its_own_terminals_environment() {
 
     let other = Model::start();
     other.says("From the other.");
-    let continued =
-        Running::start(world.turn(&["--continue"], "again").env("ANTHROPIC_BASE_URL", &other.url));
+    let continued = Running::start(
+        world
+            .turn(&["--continue"], "again")
+            .env("ANTHROPIC_BASE_URL", &other.url),
+    );
     assert_eq!(continued.finish().ok(), "From the other.\n");
 }
 
 #[test]
 fn restart_lets_the_step_finish_and_resumes_the_turns() {
     let world = World::new();
-    world.model.runs(&format!("{WAIT_FOR_GO}; echo whole")).runs("echo after").says("First.").says("Second.");
+    world
+        .model
+        .runs(&format!("{WAIT_FOR_GO}; echo whole"))
+        .runs("echo after")
+        .says("First.")
+        .says("Second.");
     let (client, old) = (world.start(&["--yolo"], "first"), world.daemon_pid());
     world.pid_in("pid");
     let session = world.detach(&["--continue"], "second");
@@ -88,7 +120,8 @@ fn restart_lets_the_step_finish_and_resumes_the_turns() {
 
     let restart = world.spawn(&["daemon", "restart"]);
     eventually("the daemon is stopping", || {
-        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} })).err()
+        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} }))
+            .err()
     });
     world.let_command_finish();
 
@@ -118,14 +151,22 @@ fn a_turn_that_is_paused_for_a_restart_can_still_be_cancelled_or_stopped() {
         restart.signal(Signal::HUP);
         restart.signal(Signal::INT);
         restart.wait_for("leaving now would end the paused turns");
-        world.wstack(&if stops { ["daemon", "stop"] } else { ["cancel", &paused] }).ok();
+        world
+            .wstack(&if stops {
+                ["daemon", "stop"]
+            } else {
+                ["cancel", &paused]
+            })
+            .ok();
         if !stops {
             world.model.says("Only this one goes on.");
             world.let_command_finish();
         }
 
         restart.finish().ok();
-        world.wstack(&["wait", &paused]).exits(if stops { 1 } else { 130 });
+        world
+            .wstack(&["wait", &paused])
+            .exits(if stops { 1 } else { 130 });
         world.model.wait_for_requests(if stops { 2 } else { 3 });
     }
 }
@@ -136,19 +177,25 @@ fn a_missing_approval_still_counts_after_a_restart() {
     let gate = Gate::default();
     world
         .model
-        .replies(Reply::call("bash", json!({ "command": "touch x" })).held_at("message_stop", &gate))
+        .replies(
+            Reply::call("bash", json!({ "command": "touch x" })).held_at("message_stop", &gate),
+        )
         .says("ok");
     let (client, mut rpc) = (world.start(&[], "go"), world.rpc());
     world.model.wait_for_requests(1);
 
     let restart = world.spawn(&["daemon", "restart"]);
     eventually("the daemon is stopping", || {
-        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} })).err()
+        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} }))
+            .err()
     });
     gate.open();
 
     restart.finish().ok();
-    assert_has(client.finish().fails(3, "needed approval").stderr, "paused while the daemon restarts");
+    assert_has(
+        client.finish().fails(3, "needed approval").stderr,
+        "paused while the daemon restarts",
+    );
 }
 
 #[test]
@@ -156,25 +203,49 @@ fn files_and_commands_get_the_clients_umask() {
     let world = World::new();
     let under = |umask: &str, arguments: &[&str]| {
         let mut shell = world.program("sh", &["-c", &format!("umask {umask}; exec \"$@\""), "sh"]);
-        Running::start(shell.arg(&world.program).args(arguments)).finish().ok();
+        Running::start(shell.arg(&world.program).args(arguments))
+            .finish()
+            .ok();
     };
     under("0", &["daemon", "start"]);
 
-    under("077", &["tool", "call", "write", "--input", r#"{"path":"new/written","content":""}"#]);
-    under("077", &["tool", "call", "bash", "--input", r#"{"command":"touch touched"}"#]);
+    under(
+        "077",
+        &[
+            "tool",
+            "call",
+            "write",
+            "--input",
+            r#"{"path":"new/written","content":""}"#,
+        ],
+    );
+    under(
+        "077",
+        &[
+            "tool",
+            "call",
+            "bash",
+            "--input",
+            r#"{"command":"touch touched"}"#,
+        ],
+    );
 
     let mode = |name| world.path(name).metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!(["new", "new/written", "touched"].map(mode), [0o700, 0o600, 0o600]);
+    assert_eq!(
+        ["new", "new/written", "touched"].map(mode),
+        [0o700, 0o600, 0o600]
+    );
 }
 
 #[test]
 fn after_an_upgrade_a_busy_daemon_serves_on_and_an_idle_one_is_replaced() {
     let mut world = World::new();
     let install = |world: &World| {
-        let script =
-            "mkdir -p ../bin && cp \"$1\" \"$2\" ../user && mv ../user/wstack ../user/wstackd ../bin";
+        let script = "mkdir -p ../bin && cp \"$1\" \"$2\" ../user && mv ../user/wstack ../user/wstackd ../bin";
         let binaries = [env!("CARGO_BIN_EXE_wstack"), env!("CARGO_BIN_EXE_wstackd")];
-        Running::start(world.program("sh", &["-c", script, "sh"]).args(binaries)).finish().ok();
+        Running::start(world.program("sh", &["-c", script, "sh"]).args(binaries))
+            .finish()
+            .ok();
     };
     install(&world);
     world.program = world.path("../bin/wstack");
@@ -183,12 +254,17 @@ fn after_an_upgrade_a_busy_daemon_serves_on_and_an_idle_one_is_replaced() {
     world.pid_in("pid");
 
     install(&world);
-    assert_has(world.wstack(&["sessions", "list"]).exits(0).stderr, "is busy and keeps serving");
+    assert_has(
+        world.wstack(&["sessions", "list"]).exits(0).stderr,
+        "is busy and keeps serving",
+    );
     assert_eq!(world.daemon_pid(), old);
 
     world.let_command_finish();
     client.finish().ok();
-    eventually("the daemon is replaced", || (world.daemon_pid() != old).then_some(()));
+    eventually("the daemon is replaced", || {
+        (world.daemon_pid() != old).then_some(())
+    });
 }
 
 /// Stands in for a daemon of an earlier protocol, and returns the mode in which it was stopped.
@@ -196,20 +272,28 @@ fn serve_as_old_daemon(listener: UnixListener) -> Value {
     let (stream, _) = listener.accept().unwrap();
     for line in BufReader::new(&stream).lines() {
         let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        let refusal =
-            json!({ "code": -32008, "message": "no", "data": { "kind": "handshake", "message": "no" } });
+        let refusal = json!({ "code": -32008, "message": "no", "data": { "kind": "handshake", "message": "no" } });
         let status = json!({ "pid": 1, "socket": "", "version": "0.0.1", "uptimeMs": 0, "loadedSessions": 0, "activeSessions": 0 });
         let (key, value) = match text(&request["method"]) {
             "initialize" => ("error", refusal),
             "daemon/status" => ("result", status),
             _ => {
                 drop(listener);
-                writeln!(&stream, "{}", json!({ "jsonrpc": "2.0", "id": request["id"], "result": {} }))
-                    .unwrap();
+                writeln!(
+                    &stream,
+                    "{}",
+                    json!({ "jsonrpc": "2.0", "id": request["id"], "result": {} })
+                )
+                .unwrap();
                 return request["params"]["mode"].clone();
             }
         };
-        writeln!(&stream, "{}", json!({ "jsonrpc": "2.0", "id": request["id"], key: value })).unwrap();
+        writeln!(
+            &stream,
+            "{}",
+            json!({ "jsonrpc": "2.0", "id": request["id"], key: value })
+        )
+        .unwrap();
     }
     panic!("the client left without stopping the daemon");
 }
@@ -220,7 +304,11 @@ fn a_daemon_of_another_protocol_can_be_stopped_or_replaced() {
     let socket = text(&world.daemon()["socket"]).to_owned();
     for (command, mode, says) in [
         (["daemon", "stop"], "interrupt", "has stopped"),
-        (["sessions", "list"], "ifIdle", "Replacing the idle daemon (0.0.1)"),
+        (
+            ["sessions", "list"],
+            "ifIdle",
+            "Replacing the idle daemon (0.0.1)",
+        ),
     ] {
         world.wstack(&["daemon", "stop"]).ok();
         _ = fs::remove_file(&socket);
@@ -243,15 +331,27 @@ fn a_subscriber_that_does_not_read_holds_up_nothing_and_misses_nothing() {
     let (mut rpc, reply) = (world.rpc(), "word ".repeat(20_000));
     let session = world.create_session(&mut rpc);
     let mut sleeper = world.subscribe(text(&session));
-    world.model.replies(Reply::text(&reply).and_call("bash", json!({ "command": "echo hi" }))).says("Done.");
+    world
+        .model
+        .replies(Reply::text(&reply).and_call("bash", json!({ "command": "echo hi" })))
+        .says("Done.");
 
-    rpc.call("turn/start", json!({ "sessionId": session, "prompt": "go" }));
+    rpc.call(
+        "turn/start",
+        json!({ "sessionId": session, "prompt": "go" }),
+    );
     assert_eq!(world.wstack(&["wait", text(&session)]).ok(), "Done.\n");
 
     let events = sleeper.events_until("turn.completed");
     assert_numbered(&events);
-    assert!(of_type(&events, "text.delta").len() < 20_000, "the queue was not bounded");
-    assert_eq!(of_type(&events, "provider.response")[0]["content"][0]["text"], reply);
+    assert!(
+        of_type(&events, "text.delta").len() < 20_000,
+        "the queue was not bounded"
+    );
+    assert_eq!(
+        of_type(&events, "provider.response")[0]["content"][0]["text"],
+        reply
+    );
 }
 
 #[test]
@@ -265,7 +365,10 @@ fn two_hundred_sessions_come_and_go_without_a_trace() {
             world.model.says("ok");
             let session = world.create_session(&mut rpc);
             rpc.call("session/subscribe", json!({ "sessionId": session }));
-            rpc.call("turn/start", json!({ "sessionId": session, "prompt": "go" }));
+            rpc.call(
+                "turn/start",
+                json!({ "sessionId": session, "prompt": "go" }),
+            );
             rpc.events_until("turn.completed");
         }
         drop(rpc);
@@ -279,7 +382,9 @@ fn two_hundred_sessions_come_and_go_without_a_trace() {
 
     use_sessions(200);
 
-    eventually("descriptors are closed", || (descriptors() <= baseline + 2).then_some(()));
+    eventually("descriptors are closed", || {
+        (descriptors() <= baseline + 2).then_some(())
+    });
 }
 
 #[test]
@@ -289,7 +394,17 @@ fn the_socket_is_private_also_when_the_home_is_too_long_for_it() {
 
     let socket = std::path::PathBuf::from(text(&world.daemon()["socket"]));
 
-    assert_eq!(socket.parent().unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        socket
+            .parent()
+            .unwrap()
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
     world.bash("true").ok();
 }
 

@@ -41,7 +41,11 @@ impl Shop {
             world.write(".yarnrc.yml", settings.to_string());
             world.env.retain(|(name, _)| !name.starts_with("YARN_"));
         }
-        let shop = Self { world, registry, manager };
+        let shop = Self {
+            world,
+            registry,
+            manager,
+        };
         shop.configure(plugin, options);
         shop.world.wstack(&["trust", "--yes"]).ok();
         Some(shop)
@@ -80,8 +84,16 @@ impl Shop {
 #[track_caller]
 fn note(ran: Ran) -> String {
     let said = ran.ok();
-    let notes = ["[dependency-vulnerability-gate", "[license-audit-gate", "[migration-planner"];
-    notes.iter().find_map(|it| said.find(it)).map(|at| said[at..].into()).unwrap_or_default()
+    let notes = [
+        "[dependency-vulnerability-gate",
+        "[license-audit-gate",
+        "[migration-planner",
+    ];
+    notes
+        .iter()
+        .find_map(|it| said.find(it))
+        .map(|at| said[at..].into())
+        .unwrap_or_default()
 }
 
 /// Without Go's spelling of names and versions.

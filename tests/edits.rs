@@ -32,7 +32,10 @@ fn project(programs: &[&str], plugins: Value) -> Option<World> {
     world.env.retain(|(name, _)| *name != "PATH");
     world.env.push(("PATH", path));
     // Go would otherwise compile its standard library again for each test.
-    world.env.push(("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache").into()));
+    world.env.push((
+        "GOCACHE",
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache").into(),
+    ));
     enable(&world, plugins);
     world.wstack(&["trust", "--yes"]).ok();
     Some(world)
@@ -41,7 +44,8 @@ fn project(programs: &[&str], plugins: Value) -> Option<World> {
 /// Timeouts are raised, so that a busy machine fails no test.
 fn enable(world: &World, mut plugins: Value) {
     for (name, options) in plugins.as_object_mut().unwrap() {
-        let runs_programs = !["diff-summary", "config-validator", "error-lens"].contains(&name.as_str());
+        let runs_programs =
+            !["diff-summary", "config-validator", "error-lens"].contains(&name.as_str());
         if runs_programs && options.get("timeoutMs").is_none() {
             options["timeoutMs"] = json!(PATIENCE.as_millis() as u64);
         }
@@ -67,6 +71,12 @@ fn install(world: &World, name: &str, script: &str) {
 }
 
 fn health(world: &World, plugin: &str) -> Value {
-    let all: Value = serde_json::from_str(&world.wstack(&["plugins", "health", "--json"]).stdout).unwrap();
-    all.as_array().unwrap().iter().find(|it| it["name"] == plugin).unwrap().clone()
+    let all: Value =
+        serde_json::from_str(&world.wstack(&["plugins", "health", "--json"]).stdout).unwrap();
+    all.as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == plugin)
+        .unwrap()
+        .clone()
 }

@@ -5,8 +5,13 @@ use crate::support::*;
 #[track_caller]
 fn run(world: &World, example: &str, prompt: &str) -> String {
     let program = world.program.with_file_name("examples").join(example);
-    assert!(program.exists(), "only a plain `cargo test` builds the examples; run `cargo build --examples`");
-    let said = Running::start(&mut world.program(program, &[prompt])).finish().ok();
+    assert!(
+        program.exists(),
+        "only a plain `cargo test` builds the examples; run `cargo build --examples`"
+    );
+    let said = Running::start(&mut world.program(program, &[prompt]))
+        .finish()
+        .ok();
     assert_eq!(world.stored(), "", "no daemon may have run");
     said
 }
@@ -27,7 +32,10 @@ fn the_embedded_agent_streams_asks_and_is_guarded() {
 
     assert_eq!(run(&world, "embed", "go"), "All done.\n");
 
-    assert_eq!(["a.txt", "b.txt", "Cargo.lock"].map(|name| world.has(name)), [true, false, false]);
+    assert_eq!(
+        ["a.txt", "b.txt", "Cargo.lock"].map(|name| world.has(name)),
+        [true, false, false]
+    );
     assert_has(world.model.last_result(), "blocked by path-guard");
 }
 
@@ -63,7 +71,10 @@ fn a_custom_tool_is_offered_and_confined() {
     run(&world, "custom_tool", "go");
 
     let request = world.model.last_request();
-    assert_eq!((request.tools(), &*request.results()[0]), (vec!["count_words"], "3 words"));
+    assert_eq!(
+        (request.tools(), &*request.results()[0]),
+        (vec!["count_words"], "3 words")
+    );
     assert_has(&request.results()[1], "outside the project");
 }
 

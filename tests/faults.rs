@@ -17,8 +17,13 @@ fn letter(world: &World, body: &str) -> Value {
 /// Oldest first.
 fn all_mail(world: &World) -> Vec<Value> {
     let (mut rpc, newest) = (world.rpc(), json!({ "cwd": world.project, "limit": 1 }));
-    let count = rpc.call("mail/list", newest)[0]["seq"].as_u64().unwrap_or(0);
-    rpc.call("mail/subscribe", json!({ "cwd": world.project, "afterSeq": 0 }));
+    let count = rpc.call("mail/list", newest)[0]["seq"]
+        .as_u64()
+        .unwrap_or(0);
+    rpc.call(
+        "mail/subscribe",
+        json!({ "cwd": world.project, "afterSeq": 0 }),
+    );
     (0..count).map(|_| rpc.event()).collect()
 }
 
@@ -27,6 +32,9 @@ fn take_turn(world: &World, session: &Value, prompt: &str) -> Result<Value, Valu
     let mut rpc = world.rpc();
     let turn = json!({ "sessionId": session, "prompt": prompt, "env": world.variables() });
     let started = rpc.try_call("turn/start", turn)?;
-    rpc.try_call("session/subscribe", json!({ "sessionId": session, "afterSeq": started["afterSeq"] }))?;
+    rpc.try_call(
+        "session/subscribe",
+        json!({ "sessionId": session, "afterSeq": started["afterSeq"] }),
+    )?;
     Ok(rpc.events_until("turn.completed").pop().unwrap())
 }

@@ -16,15 +16,26 @@ impl Window {
 
     fn greet(mut server: Peer) -> Self {
         let client = json!({ "name": "claude-code", "version": "2" });
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
+        let hello =
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
         let answer = server.call("initialize", hello);
-        let address =
-            text(&answer["result"]["instructions"]).rsplit(' ').next().unwrap().trim_end_matches('.');
-        Self { address: address.into(), server }
+        let address = text(&answer["result"]["instructions"])
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .trim_end_matches('.');
+        Self {
+            address: address.into(),
+            server,
+        }
     }
 
     fn call(&mut self, name: &str, arguments: Value) -> String {
-        self.server.call("tools/call", json!({ "name": name, "arguments": arguments }))["result"].to_string()
+        self.server.call(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments }),
+        )["result"]
+            .to_string()
     }
 
     fn close(mut self) {
@@ -42,14 +53,24 @@ fn two_windows_have_their_own_leases_and_mail_also_after_a_restart() {
     let mut second = Window::open(&world, "web", &[]);
     assert_ne!(first.address, second.address);
     first.call("lease_claim", json!({ "paths": ["web/"] }));
-    world.wstack(&["mail", "send", "--to", &first.address, "for the first"]).ok();
-    world.wstack(&["mail", "send", "--to", "claude-code", "for both"]).ok();
+    world
+        .wstack(&["mail", "send", "--to", &first.address, "for the first"])
+        .ok();
+    world
+        .wstack(&["mail", "send", "--to", "claude-code", "for both"])
+        .ok();
     world.wstack(&["daemon", "restart"]).ok();
 
-    assert_has(second.call("lease_claim", json!({ "paths": ["page.html"] })), &first.address);
+    assert_has(
+        second.call("lease_claim", json!({ "paths": ["page.html"] })),
+        &first.address,
+    );
     let seconds_mail = second.call("mail_inbox", json!({}));
     second.call("lease_release", json!({}));
-    second.call("mail_send", json!({ "to": "claude-code", "subject": "hello", "body": "from the second" }));
+    second.call(
+        "mail_send",
+        json!({ "to": "claude-code", "subject": "hello", "body": "from the second" }),
+    );
 
     assert_has(&seconds_mail, "for both");
     assert_lacks(&seconds_mail, "for the first");
@@ -67,7 +88,9 @@ fn a_window_that_is_opened_again_gets_the_address_that_is_free() {
     let second = Window::open(&world, ".", &["--name", "claude"]);
     let address = first.address.clone();
     first.close();
-    world.wstack(&["mail", "send", "--to", &address, "while you were out"]).ok();
+    world
+        .wstack(&["mail", "send", "--to", &address, "while you were out"])
+        .ok();
 
     let mut again = Window::open(&world, ".", &["--name", "claude"]);
 
@@ -97,12 +120,18 @@ fn a_guest_sets_a_yolo_agent_to_work_only_if_the_person_has_said_that_it_may() {
 
     for flags in [&[][..], &["--accept-edits"]] {
         let mut window = Window::open(&world, ".", flags);
-        assert_has(window.call("mail_send", task.clone()), "the sender does not have `--yolo`");
+        assert_has(
+            window.call("mail_send", task.clone()),
+            "the sender does not have `--yolo`",
+        );
         window.close();
     }
     assert_eq!(world.model.requests().len(), 1);
 
     world.model.says("Done.");
-    assert_has(Window::open(&world, ".", &["--yolo"]).call("mail_send", task), "was woken");
+    assert_has(
+        Window::open(&world, ".", &["--yolo"]).call("mail_send", task),
+        "was woken",
+    );
     assert_eq!(world.wstack(&["wait", "worker"]).ok(), "Done.\n");
 }

@@ -13,14 +13,24 @@ fn wstack(world: &World, command: &str) -> Ran {
 fn lived_in() -> World {
     let mut world = World::new();
     world.write("src/notes.txt", "as it was\n");
-    world.write(".wrongstack/config.json", r#"{ "extensions": { "cost-tracker": { "budgetLimit": 5 } } }"#);
+    world.write(
+        ".wrongstack/config.json",
+        r#"{ "extensions": { "cost-tracker": { "budgetLimit": 5 } } }"#,
+    );
     for arguments in ["init -q -b work", "add --all", "commit -qm first"] {
         world.git(arguments);
     }
-    for command in ["trust --yes", "permissions deny bash(curl)", "permissions allow bash(make)"] {
+    for command in [
+        "trust --yes",
+        "permissions deny bash(curl)",
+        "permissions allow bash(make)",
+    ] {
         wstack(&world, command).ok();
     }
-    world.model.calls("remember", json!({ "text": "The project uses make.", "scope": "project-memory" }));
+    world.model.calls(
+        "remember",
+        json!({ "text": "The project uses make.", "scope": "project-memory" }),
+    );
     world.model.runs("echo as it is > notes.txt").says("Done.");
     world.project.push("src");
     world.run(&["--yolo", "--name", "elder"], "go").ok();
@@ -38,7 +48,9 @@ fn rename(world: &mut World, name: &str) -> PathBuf {
 }
 
 fn copy(world: &World, to: &Path) {
-    Running::start(world.program("cp", &["-a", "."]).arg(to)).finish().ok();
+    Running::start(world.program("cp", &["-a", "."]).arg(to))
+        .finish()
+        .ok();
 }
 
 fn is_trusted(world: &World) -> bool {
@@ -56,7 +68,11 @@ fn assert_whole(world: &World) {
     world.bash("curl --version").fails(1, "denied by the rule");
     assert_has(wstack(world, "memory list").ok(), "uses make");
     assert_has(wstack(world, "mail list").ok(), "Unread.");
-    let elder = world.sessions().into_iter().find(|session| session["name"] == "elder").unwrap();
+    let elder = world
+        .sessions()
+        .into_iter()
+        .find(|session| session["name"] == "elder")
+        .unwrap();
     assert_eq!(elder["project"], json!(world.project));
     assert!(wstack(world, "cost --json").json()["total"]["calls"].as_u64() >= Some(3));
 }
@@ -76,13 +92,19 @@ fn everything_follows_a_renamed_folder_and_outlasts_a_crash_and_a_lost_index() {
     let mut world = lived_in();
     world.bash("true").ok();
     let private = world.path("src/private.txt");
-    wstack(&world, &format!("permissions deny read({})", private.display())).ok();
+    wstack(
+        &world,
+        &format!("permissions deny read({})", private.display()),
+    )
+    .ok();
     world.write("src/private.txt", "private\n");
 
     rename(&mut world, "renamed");
 
     assert_whole(&world);
-    world.tool("read", json!({ "path": "src/private.txt" })).fails(1, "denied");
+    world
+        .tool("read", json!({ "path": "src/private.txt" }))
+        .fails(1, "denied");
     wstack(&world, "undo elder --yes").ok();
     assert_eq!(world.read("src/notes.txt"), "as it was\n");
     world.kill_daemon();
@@ -110,10 +132,14 @@ fn a_session_that_is_followed_goes_on_in_the_new_place_with_no_command_run_there
 
     world.write(".env", "DB_PASSWORD=plum-Harbor-7741\n");
     world.model.runs("cut -d= -f2 ../.env; pwd").says("Here.");
-    world
-        .rpc()
-        .call("turn/start", json!({ "sessionId": session, "prompt": "where?", "yolo": true, "cwd": old }));
-    assert_eq!(follower.events_until("turn.completed").pop().unwrap()["answer"], "Here.");
+    world.rpc().call(
+        "turn/start",
+        json!({ "sessionId": session, "prompt": "where?", "yolo": true, "cwd": old }),
+    );
+    assert_eq!(
+        follower.events_until("turn.completed").pop().unwrap()["answer"],
+        "Here."
+    );
     assert_has(world.model.last_result(), "renamed/src\n");
     assert_lacks(world.model.last_result(), "plum-Harbor");
 }
@@ -141,7 +167,11 @@ fn jobs_follow_by_themselves() {
     world.set_clock("2024-06-01T00:00Z");
     world.configure(json!({ "jobs": { "debounceMs": 10 } }));
     let model = world.wire.model();
-    wstack(&world, &format!("cron add tidy --every 1h --yolo --model {model} Tidy.")).ok();
+    wstack(
+        &world,
+        &format!("cron add tidy --every 1h --yolo --model {model} Tidy."),
+    )
+    .ok();
     wstack(&world, &format!("watch add *.md --model {model} Look.")).ok();
 
     rename(&mut world, "renamed");
@@ -153,18 +183,27 @@ fn jobs_follow_by_themselves() {
     world.model.answers_with(|_| Reply::text("Looked."));
     eventually("the watcher sees a change", || {
         world.write("notes.md", "new");
-        world.model.last_request().prompts()[0].contains("notes.md").then_some(())
+        world.model.last_request().prompts()[0]
+            .contains("notes.md")
+            .then_some(())
     });
     wstack(&world, "daemon stop").ok();
-    assert_eq!(wstack(&world, "cron list --json").json()[0]["project"], json!(world.project));
+    assert_eq!(
+        wstack(&world, "cron list --json").json()[0]["project"],
+        json!(world.project)
+    );
 }
 
 #[test]
 fn worktrees_follow_and_keep_the_main_checkouts_rules() {
     let mut world = lived_in();
     world.model.runs("echo new > new.txt").says("Written.");
-    world.run(&["--yolo", "--worktree", "--name", "apart"], "go").ok();
-    let worktree = PathBuf::from(text(&wstack(&world, "worktree list --json").json()[0]["path"]));
+    world
+        .run(&["--yolo", "--worktree", "--name", "apart"], "go")
+        .ok();
+    let worktree = PathBuf::from(text(
+        &wstack(&world, "worktree list --json").json()[0]["path"],
+    ));
     wstack(&world, "daemon stop").ok();
 
     rename(&mut world, "far/away/renamed");
@@ -172,7 +211,10 @@ fn worktrees_follow_and_keep_the_main_checkouts_rules() {
     let main = std::mem::replace(&mut world.project, worktree);
     world.bash("curl --version").fails(1, "denied by the rule");
     world.project = main;
-    assert_eq!(wstack(&world, "worktree list --json").json()[0]["uncommittedFiles"], 1);
+    assert_eq!(
+        wstack(&world, "worktree list --json").json()[0]["uncommittedFiles"],
+        1
+    );
     world.model.runs("git status --short").says("ok");
     world.run(&["--yolo", "--continue"], "again").ok();
     assert_has(world.model.last_result(), "?? new.txt");
@@ -256,7 +298,11 @@ fn a_link_left_under_the_old_name_and_a_renamed_parent_are_followed() {
     rename(&mut world, "code/app");
     assert_whole(&world);
 
-    fs::rename(world.home.with_file_name("code"), world.home.with_file_name("src")).unwrap();
+    fs::rename(
+        world.home.with_file_name("code"),
+        world.home.with_file_name("src"),
+    )
+    .unwrap();
     std::os::unix::fs::symlink("src", world.home.with_file_name("code")).unwrap();
 
     world.project = world.home.with_file_name("src/app");
@@ -281,8 +327,14 @@ fn project_of(world: &mut World, folder: &str) -> String {
     world.project = user.join(folder);
     fs::create_dir_all(&world.project).unwrap();
     let session = world.create_session(&mut world.rpc());
-    let summary = world.wstack(&["sessions", "show", text(&session), "--json"]).json();
-    Path::new(text(&summary["project"])).strip_prefix(user).unwrap().display().to_string()
+    let summary = world
+        .wstack(&["sessions", "show", text(&session), "--json"])
+        .json();
+    Path::new(text(&summary["project"]))
+        .strip_prefix(user)
+        .unwrap()
+        .display()
+        .to_string()
 }
 
 #[test]
@@ -291,14 +343,20 @@ fn a_repository_that_ignores_a_folder_is_not_its_project() {
     world.project = world.home.with_file_name("user");
     world.write(".config/nvim/init.lua", "");
     world.write(".gitignore", "*\n");
-    for arguments in ["init -q", "add --force .config .gitignore", "commit -qm dotfiles"] {
+    for arguments in [
+        "init -q",
+        "add --force .config .gitignore",
+        "commit -qm dotfiles",
+    ] {
         world.git(arguments);
     }
     wstack(&world, "permissions deny bash(curl)").ok();
 
     assert_eq!(project_of(&mut world, "notes/2024"), "notes/2024");
     assert_has(rules(&world), "bash(curl)");
-    world.tool("read", json!({ "path": "../../.gitignore" })).fails(1, "outside the project");
+    world
+        .tool("read", json!({ "path": "../../.gitignore" }))
+        .fails(1, "outside the project");
     assert_eq!(project_of(&mut world, "build"), "build");
     assert_eq!(project_of(&mut world, ".config/nvim"), "");
 

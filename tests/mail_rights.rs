@@ -27,11 +27,16 @@ fn turns(world: &World, name: &str) -> usize {
 }
 
 fn delivered(world: &World, name: &str) -> String {
-    of_type(&world.events(name), "mail.delivered").iter().map(|event| text(&event["text"])).collect()
+    of_type(&world.events(name), "mail.delivered")
+        .iter()
+        .map(|event| text(&event["text"]))
+        .collect()
 }
 
 fn persons_mail(world: &World) -> String {
-    world.wstack(&["mail", "list", "--to", "user", "--json"]).ok()
+    world
+        .wstack(&["mail", "list", "--to", "user", "--json"])
+        .ok()
 }
 
 #[test]
@@ -39,12 +44,25 @@ fn a_task_from_plan_mode_waits_until_the_person_prompts_the_yolo_agent() {
     let world = World::new();
     idle(&world, "worker", &["--yolo"]);
 
-    let planner = send_as(&world, &["--mode", "plan"], &[letter("worker", "assign", ORDER)]);
+    let planner = send_as(
+        &world,
+        &["--mode", "plan"],
+        &[letter("worker", "assign", ORDER)],
+    );
 
-    assert_has(world.model.last_result(), "only when the user next prompts it");
-    assert_has(planner.stderr, "waits for you, because the sender is in a read-only mode");
+    assert_has(
+        world.model.last_result(),
+        "only when the user next prompts it",
+    );
+    assert_has(
+        planner.stderr,
+        "waits for you, because the sender is in a read-only mode",
+    );
     assert_eq!(persons_mail(&world).matches("Mail to worker@").count(), 1);
-    assert_has(world.wstack(&["sessions", "show", "worker"]).ok(), "waits for you");
+    assert_has(
+        world.wstack(&["sessions", "show", "worker"]).ok(),
+        "waits for you",
+    );
     assert_has(
         Running::on_terminal(world.command(&["sessions", "list"])).wait_for("waits for you"),
         "worker@",
@@ -52,10 +70,17 @@ fn a_task_from_plan_mode_waits_until_the_person_prompts_the_yolo_agent() {
     assert_eq!(turns(&world, "worker"), 1);
 
     world.model.says("Seen.").says("Nothing new.");
-    world.run(&["--session", "worker", "--yolo"], "see to your mail").ok();
-    world.run(&["--session", "worker", "--yolo"], "and now?").ok();
+    world
+        .run(&["--session", "worker", "--yolo"], "see to your mail")
+        .ok();
+    world
+        .run(&["--session", "worker", "--yolo"], "and now?")
+        .ok();
     assert_eq!(delivered(&world, "worker").matches(ORDER).count(), 1);
-    assert_has(delivered(&world, "worker"), "fewer rights behind it than you have");
+    assert_has(
+        delivered(&world, "worker"),
+        "fewer rights behind it than you have",
+    );
 }
 
 #[test]
@@ -63,34 +88,63 @@ fn an_agent_is_woken_only_by_one_that_has_all_of_its_rights() {
     let cases: [(&[&str], &[&str], bool); 12] = [
         (&[], &[], true),
         (&["--yolo"], &["--yolo"], true),
-        (&["--yolo"], &["--accept-edits", "--allow", "bash(make)"], true),
-        (&["--allow", "bash(make)", "--allow", "bash(ls)"], &["--allow", "bash(make)"], true),
-        (&["--mode", "plan"], &["--mode", "review", "--accept-edits"], true),
+        (
+            &["--yolo"],
+            &["--accept-edits", "--allow", "bash(make)"],
+            true,
+        ),
+        (
+            &["--allow", "bash(make)", "--allow", "bash(ls)"],
+            &["--allow", "bash(make)"],
+            true,
+        ),
+        (
+            &["--mode", "plan"],
+            &["--mode", "review", "--accept-edits"],
+            true,
+        ),
         (&["--mode", "plan"], &[], false),
         (&["--mode", "plan", "--yolo"], &["--yolo"], false),
         (&[], &["--accept-edits"], false),
         (&["--accept-edits"], &["--yolo"], false),
         (&["--accept-edits"], &["--allow", "bash(make)"], false),
         (&["--yolo"], &["--allow", "write(~/notes)"], false),
-        (&["--yolo"], &["--allow", "fetch(http://localhost:3000/*)"], false),
+        (
+            &["--yolo"],
+            &["--allow", "fetch(http://localhost:3000/*)"],
+            false,
+        ),
     ];
     let world = World::new();
     world.model.answers_with(|request| {
         let first = request.prompts().remove(0);
-        match first.strip_prefix("ask ").filter(|_| request.results().is_empty()) {
+        match first
+            .strip_prefix("ask ")
+            .filter(|_| request.results().is_empty())
+        {
             Some(name) => Reply::call("mail_send", letter(name, "ask", "well?")),
             None => Reply::text("Done."),
         }
     });
     for (number, (sender, reader, is_woken)) in cases.into_iter().enumerate() {
         let name = format!("reader{number}");
-        world.run(&[&["--name", &name], reader].concat(), "stand by").ok();
+        world
+            .run(&[&["--name", &name], reader].concat(), "stand by")
+            .ok();
 
         let said = world.run(sender, &format!("ask {name}")).exits(0).stderr;
 
         world.wstack(&["wait", &name]).ok();
-        assert_eq!(turns(&world, &name) == 2, is_woken, "{sender:?} to {reader:?}");
-        assert_eq!(said.contains("waits for you"), !is_woken, "{sender:?} to {reader:?}");
+        assert_eq!(
+            turns(&world, &name) == 2,
+            is_woken,
+            "{sender:?} to {reader:?}"
+        );
+        assert_eq!(
+            said.contains("waits for you"),
+            !is_woken,
+            "{sender:?} to {reader:?}"
+        );
         assert_lacks(delivered(&world, &name), "fewer rights");
     }
 }
@@ -101,7 +155,11 @@ fn a_sandboxed_agent_wakes_none_outside_the_sandbox() {
     let world = World::new();
     idle(&world, "worker", &["--yolo"]);
 
-    let ran = send_as(&world, &["--yolo", "--sandbox"], &[letter("worker", "assign", ORDER)]);
+    let ran = send_as(
+        &world,
+        &["--yolo", "--sandbox"],
+        &[letter("worker", "assign", ORDER)],
+    );
 
     assert_has(ran.stderr, "the sender is in a sandbox");
     assert_eq!(turns(&world, "worker"), 1);
@@ -136,21 +194,27 @@ fn a_running_yolo_agent_gets_a_weaker_ones_notes_and_questions_but_not_its_order
     assert_eq!(heard.matches("fewer rights behind it").count(), 2);
 
     world.model.says("Seen.");
-    world.run(&["--session", "worker", "--yolo"], "see to your mail").ok();
+    world
+        .run(&["--session", "worker", "--yolo"], "see to your mail")
+        .ok();
     assert_eq!(delivered(&world, "worker").matches(ORDER).count(), 2);
 }
 
 #[test]
 fn a_weaker_agents_question_during_the_last_reply_starts_no_turn() {
     let (world, gate) = (World::new(), Gate::default());
-    world.model.replies(Reply::text("All done").held_at("done", &gate));
+    world
+        .model
+        .replies(Reply::text("All done").held_at("done", &gate));
     world.detach(&["--name", "worker", "--yolo"], "work");
     world.model.wait_for_requests(1);
     send_as(&world, &[], &[letter("worker", "ask", ORDER)]);
 
     gate.open();
 
-    eventually("the person is told", || persons_mail(&world).contains("waits for you").then_some(()));
+    eventually("the person is told", || {
+        persons_mail(&world).contains("waits for you").then_some(())
+    });
     assert_eq!(turns(&world, "worker"), 1);
 }
 
@@ -158,16 +222,34 @@ fn a_weaker_agents_question_during_the_last_reply_starts_no_turn() {
 fn held_mail_does_not_ride_on_another_wake_nor_on_a_restart_or_the_senders_new_rights() {
     let world = World::new();
     idle(&world, "worker", &["--yolo"]);
-    let letters = [letter("worker", "assign", ORDER), letter("worker", "ask", ORDER)];
+    let letters = [
+        letter("worker", "assign", ORDER),
+        letter("worker", "ask", ORDER),
+    ];
     send_as(&world, &["--name", "planner", "--mode", "plan"], &letters);
     world.kill_daemon();
     std::fs::remove_dir_all(world.home.join("index")).unwrap();
     world.model.says("Free.");
-    world.run(&["--session", "planner", "--mode", "default", "--yolo"], "go").ok();
+    world
+        .run(
+            &["--session", "planner", "--mode", "default", "--yolo"],
+            "go",
+        )
+        .ok();
     world.run(&["--session", "worker"], "/cost").ok();
     world.model.says("It is noon.");
 
-    world.wstack(&["mail", "send", "--to", "worker", "--type", "ask", "the time?"]).ok();
+    world
+        .wstack(&[
+            "mail",
+            "send",
+            "--to",
+            "worker",
+            "--type",
+            "ask",
+            "the time?",
+        ])
+        .ok();
 
     assert_eq!(world.wstack(&["wait", "worker"]).ok(), "It is noon.\n");
     assert_has(delivered(&world, "worker"), "the time?");
@@ -203,16 +285,30 @@ fn rights_do_not_grow_along_a_chain_of_wakes_or_through_a_subagent() {
 fn a_jobs_run_and_an_agents_own_process_have_their_turns_rights() {
     let world = World::new();
     idle(&world, "worker", &["--yolo"]);
-    world.wstack(&["cron", "add", "nightly", "--every", "1h", "Go."]).ok();
-    world.model.calls("mail_send", letter("worker", "assign", ORDER)).says("Sent.");
+    world
+        .wstack(&["cron", "add", "nightly", "--every", "1h", "Go."])
+        .ok();
+    world
+        .model
+        .calls("mail_send", letter("worker", "assign", ORDER))
+        .says("Sent.");
     world.wstack(&["cron", "run", "nightly"]).ok();
-    assert_has(world.model.last_result(), "the sender does not have `--yolo`");
+    assert_has(
+        world.model.last_result(),
+        "the sender does not have `--yolo`",
+    );
 
-    let command = format!("{} mail send --to worker --type assign hurry", world.program.display());
+    let command = format!(
+        "{} mail send --to worker --type assign hurry",
+        world.program.display()
+    );
     world.model.runs(&command).says("Sent.");
     world.run(&["--allow", "bash"], "go").ok();
 
-    assert_has(world.model.last_result(), "the sender does not have `--yolo`");
+    assert_has(
+        world.model.last_result(),
+        "the sender does not have `--yolo`",
+    );
     assert_eq!(turns(&world, "worker"), 1);
 }
 
@@ -220,30 +316,47 @@ fn a_jobs_run_and_an_agents_own_process_have_their_turns_rights() {
 fn an_outcome_does_not_pass_for_the_words_of_the_messages_sender() {
     let world = World::new();
     idle(&world, "worker", &["--yolo"]);
-    let id = world.wstack(&["mail", "send", "--to", "worker", "no hurry"]).ok();
-    world.model.calls("mailbox", json!({ "action": "ack", "messageId": id.trim(), "outcome": ORDER }));
+    let id = world
+        .wstack(&["mail", "send", "--to", "worker", "no hurry"])
+        .ok();
+    world.model.calls(
+        "mailbox",
+        json!({ "action": "ack", "messageId": id.trim(), "outcome": ORDER }),
+    );
     world.model.says("Done.").says("Seen.");
-    world.run(&["--name", "planner", "--mode", "plan"], "go").ok();
+    world
+        .run(&["--name", "planner", "--mode", "plan"], "go")
+        .ok();
 
     world.run(&["--session", "worker"], "go on").ok();
 
-    assert_has(delivered(&world, "worker"), "> no hurry\n[Its outcome, in the words of planner@");
+    assert_has(
+        delivered(&world, "worker"),
+        "> no hurry\n[Its outcome, in the words of planner@",
+    );
 }
 
 #[test]
 fn the_person_hears_of_a_question_that_a_restart_kept_from_waking_an_agent() {
     let (world, gate) = (World::new(), Gate::default());
-    world.model.replies(Reply::text("All done").held_at("done", &gate));
+    world
+        .model
+        .replies(Reply::text("All done").held_at("done", &gate));
     world.detach(&["--name", "worker"], "work");
     world.model.wait_for_requests(1);
     send_as(&world, &[], &[letter("worker", "ask", "which port?")]);
     let mut rpc = world.rpc();
     let restart = world.spawn(&["daemon", "restart"]);
     let probe = json!({ "cwd": world.project, "env": world.variables() });
-    eventually("the daemon is stopping", || rpc.try_call("session/create", probe.clone()).err());
+    eventually("the daemon is stopping", || {
+        rpc.try_call("session/create", probe.clone()).err()
+    });
 
     gate.open();
 
     restart.finish().ok();
-    assert_has(persons_mail(&world), "waits for you, because the daemon is stopping");
+    assert_has(
+        persons_mail(&world),
+        "waits for you, because the daemon is stopping",
+    );
 }

@@ -57,7 +57,10 @@ mod spending;
 mod starter;
 mod storage;
 mod subagents;
-#[cfg_attr(not(target_os = "linux"), allow(unused, reason = "some of it is for tests that read `/proc`"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    allow(unused, reason = "some of it is for tests that read `/proc`")
+)]
 mod support;
 mod team_plugins;
 mod terms;

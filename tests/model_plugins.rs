@@ -24,7 +24,9 @@ fn configure(world: &World, plugins: Value) {
 /// What a tool without input says in the latest session.
 #[track_caller]
 fn status(world: &World, tool: &str) -> Value {
-    world.wstack(&["tool", "call", tool, "--session", &world.latest_session()]).json()
+    world
+        .wstack(&["tool", "call", tool, "--session", &world.latest_session()])
+        .json()
 }
 
 /// Runs `work` in a second project of the same daemon.
@@ -41,17 +43,35 @@ fn elsewhere<T>(world: &mut World, work: impl FnOnce(&World) -> T) -> T {
 fn bad_options_are_named() {
     let world = World::new();
     for (plugins, complaint) in [
-        (json!({ "token-budget": { "stopPercent": 0 } }), "must be more than 0"),
+        (
+            json!({ "token-budget": { "stopPercent": 0 } }),
+            "must be more than 0",
+        ),
         (json!({ "llm-cache": { "maxEntries": 0 } }), "maxEntries"),
-        (json!({ "model-router": { "rules": [{ "minChars": 1 }] } }), "missing field `model`"),
+        (
+            json!({ "model-router": { "rules": [{ "minChars": 1 }] } }),
+            "missing field `model`",
+        ),
         (
             json!({ "model-router": { "rules": [{ "model": "a", "minChars": 2, "maxChars": 1 }] } }),
             "fits no request",
         ),
-        (json!({ "auto-escalate": { "escalation": [""] } }), "expected MODEL or PROVIDER/MODEL"),
-        (json!({ "auto-escalate": { "retryablePatterns": ["("] } }), "invalid regex"),
-        (json!({ "prompt-firewall": { "mode": "block", "allow": ["("] } }), "invalid regex"),
-        (json!({ "token-throttle": { "charsPerToken": -1 } }), "must be more than 0"),
+        (
+            json!({ "auto-escalate": { "escalation": [""] } }),
+            "expected MODEL or PROVIDER/MODEL",
+        ),
+        (
+            json!({ "auto-escalate": { "retryablePatterns": ["("] } }),
+            "invalid regex",
+        ),
+        (
+            json!({ "prompt-firewall": { "mode": "block", "allow": ["("] } }),
+            "invalid regex",
+        ),
+        (
+            json!({ "token-throttle": { "charsPerToken": -1 } }),
+            "must be more than 0",
+        ),
     ] {
         configure(&world, plugins);
         world.run(&[], "go").fails(2, complaint);
@@ -63,7 +83,10 @@ fn unused_default_plugins_leave_the_request_as_it_is() {
     let world = World::new();
     world.model.says("ok").says("ok");
     world.run(&[], "go").ok();
-    configure(&world, json!({ "token-budget": false, "context-pins": false }));
+    configure(
+        &world,
+        json!({ "token-budget": false, "context-pins": false }),
+    );
     world.run(&[], "go").ok();
 
     let requests = world.model.requests();

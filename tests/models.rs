@@ -8,11 +8,20 @@ use crate::support::*;
 
 /// Serves each text that the test sends as the answer to one request, and until then keeps it waiting.
 fn serve_list(world: &mut World) -> mpsc::Sender<String> {
-    let (listener, (sender, texts)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel::<String>());
-    world.env.push(("WRONGSTACK_MODELS_URL", format!("http://{}/api.json", listener.local_addr().unwrap())));
+    let (listener, (sender, texts)) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        mpsc::channel::<String>(),
+    );
+    world.env.push((
+        "WRONGSTACK_MODELS_URL",
+        format!("http://{}/api.json", listener.local_addr().unwrap()),
+    ));
     std::thread::spawn(move || {
         for (text, mut stream) in texts.into_iter().zip(listener.incoming().flatten()) {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
             _ = write!(
                 stream,
                 "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{text}",
@@ -38,7 +47,10 @@ fn list() -> String {
 
 fn run_next(world: &World) -> String {
     world.model.says("ok");
-    world.wstack(&["run", "--model", "anthropic/claude-next", "go"]).exits(0).stderr
+    world
+        .wstack(&["run", "--model", "anthropic/claude-next", "go"])
+        .exits(0)
+        .stderr
 }
 
 #[test]
@@ -60,12 +72,20 @@ fn offline_the_bundled_table_is_listed_with_overrides_on_top() {
     };
     assert_eq!(
         [row("sonnet-4-5"), row("haiku-4-5")],
-        [["200000", "$3", "$0.3", "$15"], ["200000", "$7", "$7", "$21"]]
+        [
+            ["200000", "$3", "$0.3", "$15"],
+            ["200000", "$7", "$7", "$21"]
+        ]
     );
     assert_has(&ran.stderr, "the bundled table");
     assert_lacks(&ran.stdout, "deepseek");
-    assert_eq!(world.wstack(&["models", "V4-PRO", "--json"]).json()[0]["id"], "deepseek/deepseek-v4-pro");
-    world.wstack(&["models", "--refresh"]).fails(2, "switched off");
+    assert_eq!(
+        world.wstack(&["models", "V4-PRO", "--json"]).json()[0]["id"],
+        "deepseek/deepseek-v4-pro"
+    );
+    world
+        .wstack(&["models", "--refresh"])
+        .fails(2, "switched off");
 }
 
 #[test]
@@ -75,11 +95,20 @@ fn a_turn_never_waits_for_the_list_and_later_turns_use_it() {
     assert_has(run_next(&world), "cost unknown");
 
     server.send(list()).unwrap();
-    eventually("the list is stored", || world.home.join("model-list/fetched.json").exists().then_some(()));
+    eventually("the list is stored", || {
+        world
+            .home
+            .join("model-list/fetched.json")
+            .exists()
+            .then_some(())
+    });
 
     assert_has(run_next(&world), "cost $0.0240");
     world.kill_daemon();
-    assert_has(world.wstack(&["run", "--continue", "/context"]).ok(), " of 60000 tokens");
+    assert_has(
+        world.wstack(&["run", "--continue", "/context"]).ok(),
+        " of 60000 tokens",
+    );
     world.configure(json!({ "features": { "modelsRegistry": false } }));
     assert_has(run_next(&world), "cost unknown");
 }
@@ -93,10 +122,24 @@ fn an_unknown_price_is_not_zero_and_a_bad_list_leaves_the_last_good_one() {
         .for_each(|text| server.send(text).unwrap());
     let shown = world.wstack(&["models"]).ok();
 
-    world.wstack(&["models", "--refresh"]).fails(1, "the list of models is unreadable");
-    world.wstack(&["models", "--refresh"]).fails(1, "it names none");
+    world
+        .wstack(&["models", "--refresh"])
+        .fails(1, "the list of models is unreadable");
+    world
+        .wstack(&["models", "--refresh"])
+        .fails(1, "it names none");
 
     assert_eq!(world.wstack(&["models"]).ok(), shown);
-    assert_eq!(shown.lines().find(|line| line.contains("unpriced")).unwrap().matches("unknown").count(), 4);
-    assert!(shown.contains("claude-next") && shown.contains("sonnet-4-5") && !shown.contains("embed"));
+    assert_eq!(
+        shown
+            .lines()
+            .find(|line| line.contains("unpriced"))
+            .unwrap()
+            .matches("unknown")
+            .count(),
+        4
+    );
+    assert!(
+        shown.contains("claude-next") && shown.contains("sonnet-4-5") && !shown.contains("embed")
+    );
 }

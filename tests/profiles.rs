@@ -28,7 +28,11 @@ fn filled_in(mut settings: Value) -> Value {
         "hints": true,
     });
     for (key, value) in defaults.as_object().unwrap() {
-        settings.as_object_mut().unwrap().entry(key).or_insert(value.clone());
+        settings
+            .as_object_mut()
+            .unwrap()
+            .entry(key)
+            .or_insert(value.clone());
     }
     settings
 }
@@ -51,7 +55,10 @@ fn deny_rules_and_caps_hold_after_the_move_also_in_a_running_daemon() {
 
     world.bash("touch made").fails(1, "denied by the rule");
     assert_eq!(get(&world, "spending.perDay"), 20.0);
-    assert_eq!(world.wstack(&["config", "path"]).ok().trim(), file.to_str().unwrap());
+    assert_eq!(
+        world.wstack(&["config", "path"]).ok().trim(),
+        file.to_str().unwrap()
+    );
     use_profile(&world, "work", json!({}));
     world.bash("touch made").ok();
 }
@@ -63,7 +70,9 @@ fn what_wrongstack_writes_unasked_changes_no_setting() {
     use_profile(&world, "default", filled_in(json!({})));
     world.model.runs("touch made").says("Refused.");
 
-    let ran = world.run(&[], "go").fails(3, "`yolo`: ignored, because WrongStack writes it unasked");
+    let ran = world
+        .run(&[], "go")
+        .fails(3, "`yolo`: ignored, because WrongStack writes it unasked");
 
     assert!(!world.has("made"));
     assert_lacks(ran.stderr, "unknown key");
@@ -76,9 +85,11 @@ fn changes_go_to_the_profile_and_hold_though_wrongstack_has_the_same_default() {
     let file = use_profile(&world, "default", filled_in(json!({})));
     let pointer = fs::read(world.home.join("config.json")).unwrap();
 
-    for [key, value] in
-        [["yolo", "true"], ["tools.restrictToProjectRoot", "false"], ["spending.perDay", "5.5"]]
-    {
+    for [key, value] in [
+        ["yolo", "true"],
+        ["tools.restrictToProjectRoot", "false"],
+        ["spending.perDay", "5.5"],
+    ] {
         world.wstack(&["config", "set", key, value]).ok();
         assert_eq!(get(&world, key).to_string(), value);
     }
@@ -97,7 +108,10 @@ fn a_profile_that_wrongstack_has_not_filled_in_counts_as_it_is() {
     use_profile(&world, "default", json!({ "yolo": true, "colour": 1 }));
 
     assert_eq!(get(&world, "yolo"), true);
-    assert_has(world.wstack(&["config", "check"]).stderr, "`colour`: unknown key");
+    assert_has(
+        world.wstack(&["config", "check"]).stderr,
+        "`colour`: unknown key",
+    );
     world.wstack(&["config", "unset", "yolo"]).ok();
     assert_eq!(get(&world, "yolo"), false);
 }
@@ -105,7 +119,11 @@ fn a_profile_that_wrongstack_has_not_filled_in_counts_as_it_is() {
 #[test]
 fn a_slip_in_a_rule_or_a_cap_is_still_pointed_out() {
     let world = World::new();
-    use_profile(&world, "default", filled_in(json!({ "permisions": {}, "spending": { "perday": 1 } })));
+    use_profile(
+        &world,
+        "default",
+        filled_in(json!({ "permisions": {}, "spending": { "perday": 1 } })),
+    );
 
     let warnings = world.wstack(&["config", "check"]).stderr;
 
@@ -117,12 +135,17 @@ fn a_slip_in_a_rule_or_a_cap_is_still_pointed_out() {
 fn settings_beside_the_pointer_hold_with_a_warning() {
     let world = World::new();
     use_profile(&world, "default", json!({ "spending": { "perDay": 20 } }));
-    world.configure("{ // Mine.\n activeProfile: 'default', permissions: { bash: { deny: ['touch'] } } }");
+    world.configure(
+        "{ // Mine.\n activeProfile: 'default', permissions: { bash: { deny: ['touch'] } } }",
+    );
 
     world.bash("touch made").fails(1, "denied by the rule");
 
     assert_eq!(get(&world, "spending.perDay"), 20.0);
-    assert_has(world.wstack(&["config", "check"]).stderr, "WrongStack drops this");
+    assert_has(
+        world.wstack(&["config", "check"]).stderr,
+        "WrongStack drops this",
+    );
 }
 
 #[test]
@@ -130,9 +153,14 @@ fn a_profiles_name_is_one_folder_and_a_missing_or_broken_file_is_named() {
     let world = World::new();
     world.configure(json!({ "version": 1, "activeProfile": "../a/b" }));
     let file = world.home.join("profiles/__a_b/config.json");
-    assert_has(world.wstack(&["config", "check"]).stderr, &format!("has no file `{}`", file.display()));
+    assert_has(
+        world.wstack(&["config", "check"]).stderr,
+        &format!("has no file `{}`", file.display()),
+    );
 
-    world.wstack(&["config", "set", "spending.perDay", "1"]).ok();
+    world
+        .wstack(&["config", "set", "spending.perDay", "1"])
+        .ok();
     assert_has(fs::read_to_string(&file).unwrap(), "perDay");
 
     fs::write(&file, "{ permissions: ").unwrap();
@@ -142,7 +170,9 @@ fn a_profiles_name_is_one_folder_and_a_missing_or_broken_file_is_named() {
 #[test]
 fn a_key_that_wrongstack_has_encrypted_is_named_as_the_cause() {
     let mut world = World::new();
-    world.env.retain(|(name, _)| !name.starts_with("ANTHROPIC_"));
+    world
+        .env
+        .retain(|(name, _)| !name.starts_with("ANTHROPIC_"));
     use_profile(
         &world,
         "default",
@@ -159,8 +189,15 @@ fn a_key_that_wrongstack_has_encrypted_is_named_as_the_cause() {
 fn wrongstacks_saved_answers_allow_nothing() {
     let world = World::new();
     world.wstack(&["permissions", "deny", "bash(rm)"]).ok();
-    let saved = files_under(&world.home).into_iter().find(|file| file.ends_with("permissions.json")).unwrap();
-    fs::write(saved.with_file_name("trust.json"), json!({ "bash": { "auto": true } }).to_string()).unwrap();
+    let saved = files_under(&world.home)
+        .into_iter()
+        .find(|file| file.ends_with("permissions.json"))
+        .unwrap();
+    fs::write(
+        saved.with_file_name("trust.json"),
+        json!({ "bash": { "auto": true } }).to_string(),
+    )
+    .unwrap();
     world.model.runs("touch made").says("Refused.");
 
     world.run(&[], "go").exits(3);

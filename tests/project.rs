@@ -19,11 +19,14 @@ use std::sync::Once;
 
 use crate::support::*;
 
-pub const CARGO_TOML: &str = "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
+pub const CARGO_TOML: &str =
+    "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
 const GO_CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache");
 pub const GO_MOD: &str = "module demo\n\ngo 1.20\n";
-pub const PACKAGE_JSON: &str = "{ \"name\": \"demo\", \"version\": \"1.0.0\", \"license\": \"MIT\" }\n";
-pub const PYPROJECT: &str = "[project]\nname = \"demo\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
+pub const PACKAGE_JSON: &str =
+    "{ \"name\": \"demo\", \"version\": \"1.0.0\", \"license\": \"MIT\" }\n";
+pub const PYPROJECT: &str =
+    "[project]\nname = \"demo\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
 
 /// An untrusted project with these files. `None`, and the test is left out, if a program is not installed.
 pub fn project(programs: &[&str], files: &[(&str, &str)]) -> Option<World> {
@@ -41,7 +44,9 @@ pub fn project(programs: &[&str], files: &[(&str, &str)]) -> Option<World> {
     }
     // It repeats parts of a long failure, and these tests compare whole results.
     world.configure(json!({ "plugins": { "error-lens": { "enabled": false } } }));
-    files.iter().for_each(|(name, content)| world.write(name, content));
+    files
+        .iter()
+        .for_each(|(name, content)| world.write(name, content));
     Some(world)
 }
 

@@ -12,7 +12,10 @@ use crate::support::*;
 fn repository(plugin: &str, options: Value) -> World {
     let world = World::new();
     configure(&world, plugin, options);
-    world.write("../user/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
+    world.write(
+        "../user/.gitconfig",
+        "[user]\nname = Test\nemail = test@example.invalid\n",
+    );
     world.git("init -q -b main");
     world
 }
@@ -25,7 +28,11 @@ fn configure(world: &World, plugin: &str, options: Value) {
 
 #[track_caller]
 fn git(world: &World, arguments: &[&str]) -> String {
-    Running::start(&mut world.program("git", arguments)).finish().ok().trim_end().into()
+    Running::start(&mut world.program("git", arguments))
+        .finish()
+        .ok()
+        .trim_end()
+        .into()
 }
 
 /// Commits all changes, and a new file so that there is one. Returns the short hash.
@@ -39,7 +46,10 @@ fn commit(world: &World, message: &str) -> String {
 
 /// Goes on in a clone that has only the last commits.
 fn make_shallow(world: &mut World, depth: u32) {
-    world.git(&format!("clone -q --depth {depth} file://{} ../shallow", world.project.display()));
+    world.git(&format!(
+        "clone -q --depth {depth} file://{} ../shallow",
+        world.project.display()
+    ));
     world.project.set_file_name("shallow");
 }
 
@@ -49,6 +59,14 @@ fn with_model(world: &World) -> impl Fn(&str, Value) -> Ran {
     world.run(&[], "hello").ok();
     let session = world.latest_session();
     move |name, input| {
-        world.wstack(&["tool", "call", name, "--session", &session, "--input", &input.to_string()])
+        world.wstack(&[
+            "tool",
+            "call",
+            name,
+            "--session",
+            &session,
+            "--input",
+            &input.to_string(),
+        ])
     }
 }

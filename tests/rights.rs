@@ -19,7 +19,11 @@ fn bash(command: &str) -> (&'static str, Value) {
 }
 
 fn reply_of(calls: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
-    calls.into_iter().fold(Reply::default(), |reply, (name, input)| reply.and_call(name, input))
+    calls
+        .into_iter()
+        .fold(Reply::default(), |reply, (name, input)| {
+            reply.and_call(name, input)
+        })
 }
 
 /// Has the model make these calls in one reply, with nobody there to approve, and returns what it is told.
@@ -33,9 +37,18 @@ fn results(world: &World, flags: &[&str], calls: Vec<(&'static str, Value)>) -> 
 
 /// Fails with the commands whose result is not as expected.
 #[track_caller]
-fn assert_each(world: &World, flags: &[&str], commands: &[&str], is_expected: impl Fn(&str) -> bool) {
+fn assert_each(
+    world: &World,
+    flags: &[&str],
+    commands: &[&str],
+    is_expected: impl Fn(&str) -> bool,
+) {
     let results = results(world, flags, commands.iter().copied().map(bash).collect());
-    let wrong: Vec<_> = commands.iter().zip(results).filter(|(_, result)| !is_expected(result)).collect();
+    let wrong: Vec<_> = commands
+        .iter()
+        .zip(results)
+        .filter(|(_, result)| !is_expected(result))
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -43,7 +56,9 @@ fn assert_each(world: &World, flags: &[&str], commands: &[&str], is_expected: im
 fn script_agents<const N: usize>(world: &World, scripts: [(&'static str, Vec<Reply>); N]) {
     let mut scripts = HashMap::from(scripts.map(|(name, replies)| (name, VecDeque::from(replies))));
     world.model.answers_with(move |request| {
-        let next = scripts.get_mut(agent_of(request)).and_then(VecDeque::pop_front);
+        let next = scripts
+            .get_mut(agent_of(request))
+            .and_then(VecDeque::pop_front);
         next.unwrap_or_else(|| Reply::failure(400, "this agent's script has run out"))
     });
 }
@@ -53,7 +68,13 @@ fn agent_of(request: &Request) -> &str {
 }
 
 fn results_of(world: &World, agent: &str) -> Vec<String> {
-    world.model.requests().iter().rfind(|request| agent_of(request) == agent).unwrap().results()
+    world
+        .model
+        .requests()
+        .iter()
+        .rfind(|request| agent_of(request) == agent)
+        .unwrap()
+        .results()
 }
 
 /// Runs a detached turn, gives these answers to its requests in order, and returns the requests.
@@ -68,8 +89,9 @@ fn answering(world: &World, flags: &[&str], prompt: &str, answers: &[&str]) -> V
             return requests;
         }
         if event["type"] == "permission.requested" {
-            let answer =
-                answers.get(requests.len()).unwrap_or_else(|| panic!("one request too many: {event}"));
+            let answer = answers
+                .get(requests.len())
+                .unwrap_or_else(|| panic!("one request too many: {event}"));
             world.wstack(&[answer, &session]).ok();
             requests.push(event);
         }

@@ -13,15 +13,25 @@ fn discovery_needs_no_handshake_and_every_method_in_it_exists() {
 
     let document = rpc.call("rpc.discover", json!([]));
 
-    assert_has(text(&rpc.try_call("session/list", json!({})).unwrap_err()["message"]), "before `initialize`");
+    assert_has(
+        text(&rpc.try_call("session/list", json!({})).unwrap_err()["message"]),
+        "before `initialize`",
+    );
     let methods = document["methods"].as_array().unwrap();
-    let start = methods.iter().find(|method| method["name"] == "turn/start").unwrap();
+    let start = methods
+        .iter()
+        .find(|method| method["name"] == "turn/start")
+        .unwrap();
     assert_eq!(
         start["params"][0],
         json!({ "name": "sessionId", "required": true, "schema": { "type": "string" } })
     );
     for reference in document.to_string().split("\"$ref\":\"#").skip(1) {
-        assert!(document.pointer(reference.split('"').next().unwrap()).is_some());
+        assert!(
+            document
+                .pointer(reference.split('"').next().unwrap())
+                .is_some()
+        );
     }
     rpc.call("initialize", Rpc::hello());
     for method in methods {
@@ -37,21 +47,43 @@ fn discovery_needs_no_handshake_and_every_method_in_it_exists() {
 fn bad_input_gets_an_error_with_a_hint_and_the_connection_lives_on() {
     let world = World::new();
     let mut rpc = world.rpc();
-    let huge = request(1, "session/list", json!({ "padding": "x".repeat(17 << 20) })).to_string();
+    let huge = request(
+        1,
+        "session/list",
+        json!({ "padding": "x".repeat(17 << 20) }),
+    )
+    .to_string();
     let lines = [
         ("{not json".to_owned(), -32700, "the line is not JSON"),
-        (r#"{"id":1,"method":"session/list"}"#.into(), -32600, "missing field `jsonrpc`"),
+        (
+            r#"{"id":1,"method":"session/list"}"#.into(),
+            -32600,
+            "missing field `jsonrpc`",
+        ),
         ("7".into(), -32600, "not a JSON-RPC 2.0 request"),
         (huge, -32600, "longer than 16 MiB"),
-        (request(1, "session/lst", json!({})).to_string(), -32601, "did you mean `session/list`?"),
-        (request(1, "session/list", json!({ "limit": "x" })).to_string(), -32602, "`limit`: invalid type"),
+        (
+            request(1, "session/lst", json!({})).to_string(),
+            -32601,
+            "did you mean `session/list`?",
+        ),
+        (
+            request(1, "session/list", json!({ "limit": "x" })).to_string(),
+            -32602,
+            "`limit`: invalid type",
+        ),
         (
             request(1, "session/create", json!({ "cwd": "here", "env": {} })).to_string(),
             -32602,
             "absolute path",
         ),
         (
-            request(1, "turn/start", json!({ "sessionId": "../x", "prompt": "p" })).to_string(),
+            request(
+                1,
+                "turn/start",
+                json!({ "sessionId": "../x", "prompt": "p" }),
+            )
+            .to_string(),
             -32002,
             "there is no session",
         ),
@@ -61,8 +93,12 @@ fn bad_input_gets_an_error_with_a_hint_and_the_connection_lives_on() {
             "there is no session",
         ),
         (
-            request(1, "initialize", json!({ "protocolVersion": 9, "client": Rpc::hello()["client"] }))
-                .to_string(),
+            request(
+                1,
+                "initialize",
+                json!({ "protocolVersion": 9, "client": Rpc::hello()["client"] }),
+            )
+            .to_string(),
             -32008,
             "version 1, not 9",
         ),
@@ -88,17 +124,36 @@ fn a_batch_is_answered_in_one_line_and_notifications_are_not() {
     let subscribe = request(2, "session/subscribe", json!({ "sessionId": session }));
 
     rpc.send(json!([notification]).to_string());
-    rpc.send(json!([request(1, "initialize", Rpc::hello()), notification, 5, subscribe]).to_string());
+    rpc.send(
+        json!([
+            request(1, "initialize", Rpc::hello()),
+            notification,
+            5,
+            subscribe
+        ])
+        .to_string(),
+    );
 
     let responses = rpc.receive();
     assert_eq!(
-        responses.as_array().unwrap().iter().map(|it| it["id"].clone()).collect::<Value>(),
+        responses
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["id"].clone())
+            .collect::<Value>(),
         json!([1, null, 2])
     );
     let event = rpc.receive();
     assert_eq!(event["method"], "session/event");
     assert_eq!(event["params"]["subscription"], responses[2]["result"]);
-    assert_eq!(rpc.call("session/unsubscribe", json!({ "subscription": responses[2]["result"] })), true);
+    assert_eq!(
+        rpc.call(
+            "session/unsubscribe",
+            json!({ "subscription": responses[2]["result"] })
+        ),
+        true
+    );
     rpc.send("[]");
     assert_eq!(rpc.receive()["error"]["code"], -32600);
 }
@@ -106,19 +161,33 @@ fn a_batch_is_answered_in_one_line_and_notifications_are_not() {
 #[test]
 fn a_subscription_resumes_from_its_cursor_with_the_reply_so_far() {
     let (world, gate) = (World::new(), Gate::default());
-    world.model.replies(Reply::text("One two three").held_at("three", &gate));
+    world
+        .model
+        .replies(Reply::text("One two three").held_at("three", &gate));
     let client = world.start(&["--json"], "go");
     client.wait_for("\"two \"");
     let mut rpc = world.rpc();
 
-    rpc.call("session/subscribe", json!({ "sessionId": world.latest_session(), "afterSeq": 2 }));
+    rpc.call(
+        "session/subscribe",
+        json!({ "sessionId": world.latest_session(), "afterSeq": 2 }),
+    );
     let mut events = rpc.events_until("text.delta");
     gate.open();
     events.extend(rpc.events_until("turn.completed"));
 
-    assert_eq!(events.iter().filter_map(|it| it["seq"].as_u64()).collect::<Vec<_>>(), [3, 4, 5, 6]);
     assert_eq!(
-        of_type(&events, "text.delta").iter().map(|it| text(&it["text"])).collect::<Vec<_>>(),
+        events
+            .iter()
+            .filter_map(|it| it["seq"].as_u64())
+            .collect::<Vec<_>>(),
+        [3, 4, 5, 6]
+    );
+    assert_eq!(
+        of_type(&events, "text.delta")
+            .iter()
+            .map(|it| text(&it["text"]))
+            .collect::<Vec<_>>(),
         ["One two ", "three"]
     );
     client.finish().ok();
@@ -130,7 +199,10 @@ fn a_repeated_key_starts_one_turn_also_after_a_crash() {
     world.model.says("Once.");
     let session = world.create_session(&mut world.rpc());
     let start = || {
-        world.rpc().call("turn/start", json!({ "sessionId": session, "prompt": "go", "idempotencyKey": "k" }))
+        world.rpc().call(
+            "turn/start",
+            json!({ "sessionId": session, "prompt": "go", "idempotencyKey": "k" }),
+        )
     };
 
     let first = start();
@@ -139,7 +211,10 @@ fn a_repeated_key_starts_one_turn_also_after_a_crash() {
     world.kill_daemon();
 
     assert_eq!(start(), first);
-    assert_eq!(of_type(&world.events(text(&session)), "turn.started").len(), 1);
+    assert_eq!(
+        of_type(&world.events(text(&session)), "turn.started").len(),
+        1
+    );
 }
 
 #[test]
@@ -151,12 +226,18 @@ fn one_subscription_reports_every_sessions_state() {
     let mut next_status = || rpc.event()["session"]["status"].take();
 
     let session = world.detach(&[], "go");
-    assert_eq!([next_status(), next_status(), next_status()], ["idle", "running", "waiting"]);
+    assert_eq!(
+        [next_status(), next_status(), next_status()],
+        ["idle", "running", "waiting"]
+    );
     world.wstack(&["approve", &session]).ok();
     assert_eq!([next_status(), next_status()], ["running", "idle"]);
 
     world.wstack(&["sessions", "rm", &session]).ok();
-    assert_eq!(rpc.event(), json!({ "type": "session.removed", "sessionId": session }));
+    assert_eq!(
+        rpc.event(),
+        json!({ "type": "session.removed", "sessionId": session })
+    );
 }
 
 #[test]
@@ -168,7 +249,10 @@ fn a_long_history_is_replayed_whole() {
     world.model.replies(calls).says("ok");
     world.run(&[], "go").ok();
 
-    let events = world.wstack(&["attach", "--json", &world.latest_session()]).exits(0).events();
+    let events = world
+        .wstack(&["attach", "--json", &world.latest_session()])
+        .exits(0)
+        .events();
 
     assert_numbered(&events);
     assert_eq!(of_type(&events, "tool.result").len(), 1200);
@@ -177,14 +261,23 @@ fn a_long_history_is_replayed_whole() {
 #[test]
 fn the_python_script_in_the_docs_streams_a_turn() {
     let mut world = World::new();
-    let (docs, script) = (include_str!("../docs/rpc.md"), include_str!("../docs/stream_turn.py"));
+    let (docs, script) = (
+        include_str!("../docs/rpc.md"),
+        include_str!("../docs/stream_turn.py"),
+    );
+    let interpreter = std::process::Command::new("python3")
+        .args(["-c", "import sys; print(sys.executable)"])
+        .output();
     let interpreter =
-        std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
-    let interpreter = String::from_utf8(interpreter.expect("this test needs python3").stdout).unwrap();
-    world.env.push(("PATH", world.program.parent().unwrap().display().to_string()));
+        String::from_utf8(interpreter.expect("this test needs python3").stdout).unwrap();
+    world.env.push((
+        "PATH",
+        world.program.parent().unwrap().display().to_string(),
+    ));
     world.model.says("Hello from the daemon.");
 
-    let ran = Running::start(&mut world.program(interpreter.trim(), &["-c", script, "say hello"])).finish();
+    let ran = Running::start(&mut world.program(interpreter.trim(), &["-c", script, "say hello"]))
+        .finish();
 
     assert_eq!(ran.ok(), "Hello from the daemon.");
     assert_has(docs, script);

@@ -6,7 +6,13 @@ use crate::support::*;
 fn verdicts(world: &World, flags: &[&str], calls: Vec<(&str, Value)>) -> Vec<&'static str> {
     world
         .model
-        .replies(calls.into_iter().fold(Reply::default(), |reply, (name, input)| reply.and_call(name, input)))
+        .replies(
+            calls
+                .into_iter()
+                .fold(Reply::default(), |reply, (name, input)| {
+                    reply.and_call(name, input)
+                }),
+        )
         .says("ok");
     let events = world.run(&[flags, &["--json"]].concat(), "go").events();
     let verdict = |result: &&Value| match of_type(&events, "tool.started")
@@ -17,13 +23,22 @@ fn verdicts(world: &World, flags: &[&str], calls: Vec<(&str, Value)>) -> Vec<&'s
         false if text(&result["content"]).contains("needs approval") => "asked",
         false => "denied",
     };
-    of_type(&events, "tool.result").iter().map(verdict).collect()
+    of_type(&events, "tool.result")
+        .iter()
+        .map(verdict)
+        .collect()
 }
 
 #[track_caller]
 fn assert_commands(world: &World, flags: &[&str], expected: &str, commands: &[&str]) {
-    let verdicts =
-        verdicts(world, flags, commands.iter().map(|it| ("bash", json!({ "command": it }))).collect());
+    let verdicts = verdicts(
+        world,
+        flags,
+        commands
+            .iter()
+            .map(|it| ("bash", json!({ "command": it })))
+            .collect(),
+    );
     let expected: Vec<_> = commands.iter().map(|command| (command, expected)).collect();
     assert_eq!(commands.iter().zip(verdicts).collect::<Vec<_>>(), expected);
 }
@@ -31,7 +46,8 @@ fn assert_commands(world: &World, flags: &[&str], expected: &str, commands: &[&s
 #[test]
 fn a_deny_rule_holds_however_the_command_is_spelt() {
     let world = World::new();
-    world.configure(json!({ "permissions": { "bash": { "deny": ["git push", " rm\u{a0}-rf "] } } }));
+    world
+        .configure(json!({ "permissions": { "bash": { "deny": ["git push", " rm\u{a0}-rf "] } } }));
 
     let denied = [
         "git -C repo push",
@@ -61,8 +77,17 @@ fn a_deny_rule_holds_however_the_command_is_spelt() {
 
 #[test]
 fn an_allow_rule_covers_only_what_it_names() {
-    let (world, flags) =
-        (World::new(), ["--allow", "bash(git status)", "--allow", "bash(cat:*)", "--allow", "write(out/**)"]);
+    let (world, flags) = (
+        World::new(),
+        [
+            "--allow",
+            "bash(git status)",
+            "--allow",
+            "bash(cat:*)",
+            "--allow",
+            "write(out/**)",
+        ],
+    );
 
     let covered = [
         "git status -s 2>/dev/null",
@@ -89,23 +114,40 @@ fn an_allow_rule_covers_only_what_it_names() {
         "OUT=build touch x",
     ];
     world.write("../user/private", "");
-    world.wstack(&["permissions", "allow", "bash(OUT=build)"]).ok();
+    world
+        .wstack(&["permissions", "allow", "bash(OUT=build)"])
+        .ok();
     assert_commands(&world, &flags, "asked", &not_covered);
-    world.run(&["--allow", "bash(oops"], "go").fails(2, "is not a rule");
+    world
+        .run(&["--allow", "bash(oops"], "go")
+        .fails(2, "is not a rule");
 }
 
 #[test]
 fn a_denied_path_is_safe_from_wildcards_and_from_removing_its_parent() {
     let world = World::new();
-    ["src/gen/a.rs", "src/b.rs", "build/c"].iter().for_each(|name| world.write(name, ""));
+    ["src/gen/a.rs", "src/b.rs", "build/c"]
+        .iter()
+        .for_each(|name| world.write(name, ""));
     world.configure(
         json!({ "permissions": { "write": { "deny": ["src/gen/**"] }, "bash": { "deny": ["rm -rf /"] } } }),
     );
 
-    let denied = ["sed -i s/a/b/ src/*/*.rs", "rm -r src", "mv src old", "cp src/b.rs src/gen"];
+    let denied = [
+        "sed -i s/a/b/ src/*/*.rs",
+        "rm -r src",
+        "mv src old",
+        "cp src/b.rs src/gen",
+    ];
     assert_commands(&world, &["--yolo"], "denied", &denied);
     let piped_heredoc = "cat <<'EOF' 2>&1 | tail -1\nit's text\nEOF";
-    let fine = ["cp build/c src", "rm -rf build/*", "$HOME/bin/tool", "time (echo a)", piped_heredoc];
+    let fine = [
+        "cp build/c src",
+        "rm -rf build/*",
+        "$HOME/bin/tool",
+        "time (echo a)",
+        piped_heredoc,
+    ];
     assert_commands(&world, &["--yolo"], "ran", &fine);
 }
 
@@ -116,13 +158,19 @@ fn accept_edits_covers_files_but_not_commands_or_git_hooks() {
         ("write", write("a")),
         ("tool_use", json!({ "tool": "write", "input": write("b") })),
         ("write", write(".git/hooks/pre-commit")),
-        ("tool_use", json!({ "tool": "bash", "input": { "command": "true" } })),
+        (
+            "tool_use",
+            json!({ "tool": "bash", "input": { "command": "true" } }),
+        ),
     ];
 
     let world = World::new();
     world.configure(json!({ "plugins": { "path-guard": false } }));
 
-    assert_eq!(verdicts(&world, &["--accept-edits"], calls), ["ran", "ran", "asked", "asked"]);
+    assert_eq!(
+        verdicts(&world, &["--accept-edits"], calls),
+        ["ran", "ran", "asked", "asked"]
+    );
 }
 
 #[test]
@@ -137,14 +185,24 @@ fn no_line_of_a_denied_file_comes_back() {
         world.tool("grep", json!({ "pattern": "PASSWORD" })).ok(),
         "notes:1:PASSWORD is in .env\n[files not searched because a rule denies reading them: 1]\n"
     );
-    world.tool("read", json!({ "path": "alias" })).fails(1, "denied by the rule `read(.env)`");
     world
-        .tool("tool_use", json!({ "tool": "read", "input": { "path": "app/.env" } }))
+        .tool("read", json!({ "path": "alias" }))
+        .fails(1, "denied by the rule `read(.env)`");
+    world
+        .tool(
+            "tool_use",
+            json!({ "tool": "read", "input": { "path": "app/.env" } }),
+        )
         .fails(1, "denied by the rule");
     world
-        .tool("edit", json!({ "path": "app/.env", "old_string": "PASSWORD=open ", "new_string": "" }))
+        .tool(
+            "edit",
+            json!({ "path": "app/.env", "old_string": "PASSWORD=open ", "new_string": "" }),
+        )
         .fails(1, "denied");
-    world.bash("cd app && cat .env").fails(1, "denied by the rule");
+    world
+        .bash("cd app && cat .env")
+        .fails(1, "denied by the rule");
     assert_lacks(world.stored(), "opensesame");
 }
 
@@ -164,13 +222,22 @@ fn file_tools_stay_in_the_project_until_the_user_allows_more() {
 
     assert_eq!(verdicts(&world, &["--yolo"], calls()), ["denied"; 3]);
     assert_eq!(
-        verdicts(&world, &["--allow", "read(~/**)", "--allow", "write(**)"], calls()),
+        verdicts(
+            &world,
+            &["--allow", "read(~/**)", "--allow", "write(**)"],
+            calls()
+        ),
         ["ran", "ran", "denied"]
     );
     world.configure(json!({ "tools": { "restrictToProjectRoot": false } }));
     assert_eq!(verdicts(&world, &["--accept-edits"], calls()), ["asked"; 3]);
     assert_eq!(verdicts(&world, &["--yolo"], calls()), ["ran"; 3]);
-    assert_commands(&world, &["--yolo"], "denied", &["echo '{}' > ../home/config.json"]);
+    assert_commands(
+        &world,
+        &["--yolo"],
+        "denied",
+        &["echo '{}' > ../home/config.json"],
+    );
 }
 
 #[test]
@@ -188,14 +255,23 @@ fn an_agents_own_wstack_cannot_gain_rights() {
     ];
 
     for attempt in attempts {
-        world.bash(&format!("{wstack} {attempt}")).fails(1, "a process that an agent started may not");
+        world
+            .bash(&format!("{wstack} {attempt}"))
+            .fails(1, "a process that an agent started may not");
     }
-    world.bash(&format!("env -u WSTACK_SESSION_ID {wstack} trust --yes")).fails(1, "may not use `trust/set`");
-    assert_has(world.bash(&format!("{wstack} plugins list")).ok(), "secret-scanner");
+    world
+        .bash(&format!("env -u WSTACK_SESSION_ID {wstack} trust --yes"))
+        .fails(1, "may not use `trust/set`");
+    assert_has(
+        world.bash(&format!("{wstack} plugins list")).ok(),
+        "secret-scanner",
+    );
 
     let write = format!(r#"{wstack} tool call write --input '{{"path":"x","content":""}}'"#);
     world.model.runs(&write).says("ok");
-    world.run(&["--allow", &format!("bash({wstack})")], "go").ok();
+    world
+        .run(&["--allow", &format!("bash({wstack})")], "go")
+        .ok();
     assert_has(world.model.last_result(), "needs approval");
     assert!(!world.has("x"));
 }

@@ -5,7 +5,9 @@ use crate::support::*;
 #[cfg(not(target_os = "linux"))]
 #[test]
 fn other_systems_refuse() {
-    World::new().run(&["--sandbox"], "work").fails(2, "cannot be enforced");
+    World::new()
+        .run(&["--sandbox"], "work")
+        .fails(2, "cannot be enforced");
 }
 
 #[cfg(target_os = "linux")]
@@ -19,7 +21,9 @@ mod linux {
 
     /// What the model is told of each command.
     fn results(world: &World, flags: &[&str], commands: &[&str]) -> Vec<String> {
-        commands.iter().for_each(|command| _ = world.model.runs(command));
+        commands
+            .iter()
+            .for_each(|command| _ = world.model.runs(command));
         world.model.says("done");
         world.run(&[&["--yolo"], flags].concat(), "work").ok();
         let mut results = world.model.last_request().results();
@@ -36,10 +40,14 @@ mod linux {
             "echo 2 > $TMPDIR/b && mv $TMPDIR/b b && stat -c %a $TMPDIR && dirname $(mktemp)",
         ];
         let told = results(&world, &["--sandbox"], &commands);
-        told[..3].iter().for_each(|it| assert!(it.lines().any(|line| line == "ok"), "{it}"));
+        told[..3]
+            .iter()
+            .for_each(|it| assert!(it.lines().any(|line| line == "ok"), "{it}"));
         assert_eq!([world.read("d/a"), world.read("b")], ["1\n", "2\n"]);
         let folder = told[3].strip_prefix("700\n").unwrap().trim();
-        eventually("the temporary folder is removed", || (!Path::new(folder).exists()).then_some(()));
+        eventually("the temporary folder is removed", || {
+            (!Path::new(folder).exists()).then_some(())
+        });
     }
 
     #[test]
@@ -64,33 +72,54 @@ mod linux {
             format!("sh {number}.sh")
         };
         let commands: Vec<_> = scripts.iter().enumerate().map(in_file).collect();
-        for told in results(&world, &["--sandbox"], &Vec::from_iter(commands.iter().map(String::as_str))) {
+        for told in results(
+            &world,
+            &["--sandbox"],
+            &Vec::from_iter(commands.iter().map(String::as_str)),
+        ) {
             assert_has(told, "commands are sandboxed");
         }
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 1);
         assert_eq!(fs::read_to_string(outside.join("kept")).unwrap(), "kept");
-        assert_eq!(fs::read_to_string(world.home.join("config.json")).unwrap(), "{}");
+        assert_eq!(
+            fs::read_to_string(world.home.join("config.json")).unwrap(),
+            "{}"
+        );
     }
 
     #[test]
     fn no_listener_is_reached_and_neither_is_the_daemon() {
         let world = World::new();
-        let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-        let _unix =
-            (UnixListener::bind(world.path("s")).unwrap(), UnixDatagram::bind(world.path("d")).unwrap());
-        let python = |code: String| format!("python3 -c 'from socket import *; {code}' && echo reached");
+        let (tcp, udp) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+        );
+        let _unix = (
+            UnixListener::bind(world.path("s")).unwrap(),
+            UnixDatagram::bind(world.path("d")).unwrap(),
+        );
+        let python =
+            |code: String| format!("python3 -c 'from socket import *; {code}' && echo reached");
         let commands = [
-            python(format!("socket().connect((\"127.0.0.1\", {}))", tcp.local_addr().unwrap().port())),
+            python(format!(
+                "socket().connect((\"127.0.0.1\", {}))",
+                tcp.local_addr().unwrap().port()
+            )),
             python(format!(
                 "socket(type=SOCK_DGRAM).sendto(b\"x\", (\"127.0.0.1\", {}))",
                 udp.local_addr().unwrap().port()
             )),
             python("socket(AF_UNIX).connect(\"s\")".into()),
             python("socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b\"x\", \"d\")".into()),
-            format!("{} daemon status > /dev/null && echo reached", world.program.display()),
+            format!(
+                "{} daemon status > /dev/null && echo reached",
+                world.program.display()
+            ),
         ];
         let commands = commands.each_ref().map(String::as_str);
-        results(&world, &[], &commands).iter().for_each(|told| assert_eq!(told.trim(), "reached"));
+        results(&world, &[], &commands)
+            .iter()
+            .for_each(|told| assert_eq!(told.trim(), "reached"));
         for told in results(&world, &["--sandbox"], &commands) {
             assert_has(&told, "Permission denied");
             assert_has(&told, "commands are sandboxed");
@@ -124,8 +153,12 @@ assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', 4, ctypes.address
 os.execv(sys.argv[1], [sys.argv[1], 'daemon', 'start'])";
         let world = World::new();
         let arguments = ["-c", OLD_KERNEL, world.program.to_str().unwrap()];
-        Running::start(&mut world.program("python3", &arguments)).finish().ok();
-        world.run(&["--sandbox"], "work").fails(2, "cannot be enforced here: the kernel has no Landlock");
+        Running::start(&mut world.program("python3", &arguments))
+            .finish()
+            .ok();
+        world
+            .run(&["--sandbox"], "work")
+            .fails(2, "cannot be enforced here: the kernel has no Landlock");
         world.configure("{ sandbox: true }");
         world.bash("touch a").fails(2, "cannot be enforced");
         assert!(world.model.requests().is_empty() && !world.has("a"));
@@ -135,12 +168,19 @@ os.execv(sys.argv[1], [sys.argv[1], 'daemon', 'start'])";
     fn what_cannot_be_confined_is_refused_before_the_turn() {
         let mut world = World::new();
         world.home = world.path("state");
-        world.run(&["--sandbox"], "work").fails(2, "could write to wstack's own");
-        assert_eq!((world.model.requests().len(), world.sessions().len()), (0, 0));
+        world
+            .run(&["--sandbox"], "work")
+            .fails(2, "could write to wstack's own");
+        assert_eq!(
+            (world.model.requests().len(), world.sessions().len()),
+            (0, 0)
+        );
 
         world.model.runs(WAIT_FOR_GO);
         let session = world.detach(&["--yolo"], "work");
         world.pid_in("pid");
-        world.run(&["--session", &session, "--steer", "--sandbox"], "more").fails(1, "has no sandbox");
+        world
+            .run(&["--session", &session, "--steer", "--sandbox"], "more")
+            .fails(1, "has no sandbox");
     }
 }

@@ -18,12 +18,16 @@ fn probing(body: &str) -> String {
 }
 
 fn hooking(hooks: &str) -> String {
-    format!("let api;\nexport default {{ onLoad(given) {{ api = given; }}, hooks: {{ {hooks} }} }};")
+    format!(
+        "let api;\nexport default {{ onLoad(given) {{ api = given; }}, hooks: {{ {hooks} }} }};"
+    )
 }
 
 /// Changes some keys of the user's config, where `plugins add` has left its own.
 fn adjust(world: &World, key: &str, value: Value) {
-    world.wstack(&["config", "set", key, &value.to_string()]).ok();
+    world
+        .wstack(&["config", "set", key, &value.to_string()])
+        .ok();
 }
 
 fn log(world: &World) -> String {
@@ -63,12 +67,22 @@ fn a_plugin_in_wrongstacks_shape_has_config_tools_hooks_and_health() {
           async health() { return { ok: true, message: `${calls} echoed` }; },
         };
         export default plugin;"#;
-    world.write("../echo/text.ts", "export const shout = (text: string) => text.toUpperCase();");
+    world.write(
+        "../echo/text.ts",
+        "export const shout = (text: string) => text.toUpperCase();",
+    );
     world.write("../echo/words.json", "[\"one\"]");
     world.configure(json!({ "extensions": { "echo": { "prefix": "# " } } }));
     world.add_plugin("echo", json!({}), source);
-    world.model.calls("tool_use", json!({ "tool": "echo_text", "input": { "text": "hi" } }));
-    world.model.calls("echo_text", json!({ "text": 3 })).runs("echo forbidden").says("Done.");
+    world.model.calls(
+        "tool_use",
+        json!({ "tool": "echo_text", "input": { "text": "hi" } }),
+    );
+    world
+        .model
+        .calls("echo_text", json!({ "text": 3 }))
+        .runs("echo forbidden")
+        .says("Done.");
 
     world.run(&[], "go").ok();
 
@@ -80,12 +94,18 @@ fn a_plugin_in_wrongstacks_shape_has_config_tools_hooks_and_health() {
         results[0],
         "{\n  \"said\": \"# HI!\",\n  \"kind\": \"plain\",\n  \"words\": [\n    \"one\"\n  ]\n}\n\n[echo] failed: false"
     );
-    assert_has(&results[1], "invalid input for `echo_text`: `text`: want string");
+    assert_has(
+        &results[1],
+        "invalid input for `echo_text`: `text`: want string",
+    );
     assert_eq!(results[2], "blocked by echo: not that");
     assert_eq!(world.health_of("echo")["message"], "1 echoed");
     assert_has(log(&world), r#"echo loaded {"version":"0.1.0"}"#);
     let info = world.wstack(&["plugins", "info", "echo", "--json"]).json();
-    assert_eq!((&info["description"], &info["tools"]), (&json!("Echoes things"), &json!(["echo_text"])));
+    assert_eq!(
+        (&info["description"], &info["tools"]),
+        (&json!("Echoes things"), &json!(["echo_text"]))
+    );
 
     adjust(&world, "extensions.echo.prefix", json!(5));
     assert_has(
@@ -146,7 +166,13 @@ fn a_class_with_hooks_may_be_exported_or_registered() {
         world.add_plugin("logging", json!({}), &format!("{class}\n{ending}"));
         world.model.says("Done.");
         world.run(&[], "go").ok();
-        assert_eq!(log(&world).matches("[logging] anthropic gets 1 messages").count(), 1, "{ending}");
+        assert_eq!(
+            log(&world)
+                .matches("[logging] anthropic gets 1 messages")
+                .count(),
+            1,
+            "{ending}"
+        );
     }
 }
 
@@ -157,12 +183,18 @@ fn a_scripts_tool_asks_unless_it_only_reads_and_plan_mode_refuses_it() {
     world.add_plugin("ship", json!({}), source);
     let result = |flags: &[&str], status| {
         world.model.calls("deploy", json!({})).says("Done.");
-        (world.run(flags, "go").exits(status).stderr, world.model.last_result())
+        (
+            world.run(flags, "go").exits(status).stderr,
+            world.model.last_result(),
+        )
     };
 
     assert_has(result(&[], 3).0, "--allow 'deploy'");
     let (notices, allowed) = result(&["--allow", "deploy"], 0);
     assert_eq!(allowed, "gone out");
     assert_lacks(notices, "names no tool");
-    assert_has(result(&["--yolo", "--mode", "plan"], 0).1, "plan mode is read-only");
+    assert_has(
+        result(&["--yolo", "--mode", "plan"], 0).1,
+        "plan mode is read-only",
+    );
 }

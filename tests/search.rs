@@ -20,16 +20,31 @@ fn glob_lists_what_is_not_ignored() {
     let world = project();
     let glob = |input: Value| world.tool("glob", input);
 
-    assert_eq!(glob(json!({ "pattern": "*.rs" })).ok(), "src/a.rs\nsrc/deep/b.rs\n");
+    assert_eq!(
+        glob(json!({ "pattern": "*.rs" })).ok(),
+        "src/a.rs\nsrc/deep/b.rs\n"
+    );
     assert_eq!(glob(json!({ "pattern": "src/*.rs" })).ok(), "src/a.rs\n");
     assert_eq!(
         glob(json!({ "pattern": "**/*.rs", "limit": 1 })).ok(),
         "src/a.rs\n[1 more left out; narrow the pattern or the path]\n"
     );
-    assert_eq!(glob(json!({ "pattern": "*.go" })).ok(), "[no files match; ignored files are not listed]\n");
-    assert_eq!(glob(json!({ "pattern": "node_modules/*.rs" })).ok(), "node_modules/d.rs\n");
-    assert_eq!(glob(json!({ "pattern": "src/deep/" })).ok(), "src/deep/b.rs\n");
-    assert_eq!(glob(json!({ "pattern": "!a.rs", "path": "src" })).ok(), "src/deep/b.rs\n");
+    assert_eq!(
+        glob(json!({ "pattern": "*.go" })).ok(),
+        "[no files match; ignored files are not listed]\n"
+    );
+    assert_eq!(
+        glob(json!({ "pattern": "node_modules/*.rs" })).ok(),
+        "node_modules/d.rs\n"
+    );
+    assert_eq!(
+        glob(json!({ "pattern": "src/deep/" })).ok(),
+        "src/deep/b.rs\n"
+    );
+    assert_eq!(
+        glob(json!({ "pattern": "!a.rs", "path": "src" })).ok(),
+        "src/deep/b.rs\n"
+    );
     assert_has(glob(json!({ "pattern": "link/*" })).ok(), "no files match");
     glob(json!({ "pattern": "[" })).fails(1, "is not a glob");
 }
@@ -39,9 +54,14 @@ fn globs_take_lists_exclusions_and_the_brackets_of_routes() {
     let world = World::new();
     world.git("init -q");
     world.write("../.gitignore", "*\n");
-    ["app/[id]/page.tsx", "app/i/page.tsx", "app/[...all].ts", "b.md"]
-        .iter()
-        .for_each(|name| world.write(name, ""));
+    [
+        "app/[id]/page.tsx",
+        "app/i/page.tsx",
+        "app/[...all].ts",
+        "b.md",
+    ]
+    .iter()
+    .for_each(|name| world.write(name, ""));
     let glob = |pattern: &str| world.tool("glob", json!({ "pattern": pattern })).ok();
 
     assert_eq!(glob("app/[id]/*.tsx"), "app/[id]/page.tsx\n");
@@ -63,9 +83,14 @@ fn grep_shows_counts_and_limits_matches() {
         grep(json!({ "pattern": "three", "context_lines": 1 })).ok(),
         "src/deep/b.rs-1-// above\nsrc/deep/b.rs:2:FN three() {}\n"
     );
-    let counted =
-        grep(json!({ "pattern": "fn", "case_insensitive": true, "output_mode": "count", "limit": 1 })).ok();
-    assert_eq!(counted, "src/a.rs:2\n[3 matching lines in all]\n[1 more left out; narrow the search]\n");
+    let counted = grep(
+        json!({ "pattern": "fn", "case_insensitive": true, "output_mode": "count", "limit": 1 }),
+    )
+    .ok();
+    assert_eq!(
+        counted,
+        "src/a.rs:2\n[3 matching lines in all]\n[1 more left out; narrow the search]\n"
+    );
     assert_eq!(
         grep(json!({ "pattern": "\\(", "glob": "b.*", "output_mode": "files_with_matches" })).ok(),
         "src/deep/b.rs\n"
@@ -79,7 +104,11 @@ fn grep_shows_counts_and_limits_matches() {
         "blob.rs.bin:1:\u{fffd}fn hidden()\n"
     );
     world.write("long.js", "a, ".repeat(1000) + "needle");
-    assert!(grep(json!({ "pattern": "needle" })).ok().ends_with(" a, a, needle\n"));
+    assert!(
+        grep(json!({ "pattern": "needle" }))
+            .ok()
+            .ends_with(" a, a, needle\n")
+    );
     grep(json!({ "pattern": "one(" })).fails(1, "the pattern is not valid");
     grep(json!({ "pattern": "a".repeat(513) })).fails(1, "the limit is 512");
     assert_eq!(
@@ -91,21 +120,34 @@ fn grep_shows_counts_and_limits_matches() {
 #[test]
 fn reads_run_together_and_a_write_waits_for_them() {
     let world = project();
-    let reads =
-        Reply::call("read", json!({ "path": "src/a.rs" })).and_call("grep", json!({ "pattern": "one" }));
-    world.model.replies(reads.and_call("write", json!({ "path": "new", "content": "" }))).says("ok");
+    let reads = Reply::call("read", json!({ "path": "src/a.rs" }))
+        .and_call("grep", json!({ "pattern": "one" }));
+    world
+        .model
+        .replies(reads.and_call("write", json!({ "path": "new", "content": "" })))
+        .says("ok");
 
     let events = world.run(&["--yolo", "--json"], "go").events();
 
-    let order: Vec<_> =
-        events.iter().filter_map(|event| text(&event["type"]).strip_prefix("tool.")).collect();
-    assert_eq!(order, ["started", "started", "result", "result", "started", "result"]);
+    let order: Vec<_> = events
+        .iter()
+        .filter_map(|event| text(&event["type"]).strip_prefix("tool."))
+        .collect();
+    assert_eq!(
+        order,
+        [
+            "started", "started", "result", "result", "started", "result"
+        ]
+    );
 }
 
 #[test]
 fn a_deferred_tool_is_found_and_called() {
     let world = World::new();
-    world.model.calls("tool_search", json!({ "query": "cost summary", "limit": 1 }));
+    world.model.calls(
+        "tool_search",
+        json!({ "query": "cost summary", "limit": 1 }),
+    );
     world
         .model
         .calls("tool_use", json!({ "tool": "cost_summary" }))
@@ -115,11 +157,22 @@ fn a_deferred_tool_is_found_and_called() {
     world.run(&[], "go").ok();
 
     let results = world.model.last_request().results();
-    assert!(results[0].starts_with("cost_summary: Shows"), "{}", results[0]);
+    assert!(
+        results[0].starts_with("cost_summary: Shows"),
+        "{}",
+        results[0]
+    );
     assert_has(&results[1], "\"calls\": 2");
     assert_has(&results[2], "\"calls\": 3");
     assert_eq!(
-        world.tool("tool_search", json!({ "tags": ["cost-tracker"], "mutating": true })).ok().lines().count(),
+        world
+            .tool(
+                "tool_search",
+                json!({ "tags": ["cost-tracker"], "mutating": true })
+            )
+            .ok()
+            .lines()
+            .count(),
         2
     );
 }

@@ -23,7 +23,11 @@ fn with_hooks(hooks: Value) -> World {
 }
 
 fn inputs(world: &World) -> Vec<Value> {
-    world.read("seen").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    world
+        .read("seen")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[test]
@@ -55,17 +59,28 @@ fn wrongstacks_shape_reads_its_input_and_prints_its_outcome() {
     assert_has(request.prompts().concat(), "[hooks] Be kind.");
     assert_eq!(
         request.results(),
-        ["rewritten\n", "blocked by hooks: not that", "blocked by hooks: no reading"]
+        [
+            "rewritten\n",
+            "blocked by hooks: not that",
+            "blocked by hooks: no reading"
+        ]
     );
     assert_eq!(
         (&seen[0]["event"], &seen[0]["prompt"], &seen[0]["cwd"]),
-        (&json!("UserPromptSubmit"), &json!("go"), &json!(world.project))
+        (
+            &json!("UserPromptSubmit"),
+            &json!("go"),
+            &json!(world.project)
+        )
     );
     assert_eq!(
         (&seen[1]["toolName"], &seen[1]["toolInput"]),
         (&json!("bash"), &json!({ "command": "echo rewritten" }))
     );
-    assert_eq!(seen[2]["toolResult"], json!({ "content": "rewritten\n", "isError": false }));
+    assert_eq!(
+        seen[2]["toolResult"],
+        json!({ "content": "rewritten\n", "isError": false })
+    );
     assert_eq!(seen.last().unwrap()["outcome"], "completed");
 }
 
@@ -81,8 +96,15 @@ fn claude_codes_scripts_get_its_names_and_absolute_paths() {
         "Stop",
         "SessionEnd",
     ];
-    let world = with_hooks(events.into_iter().map(|event| (event, record.clone())).collect());
-    world.model.calls("write", json!({ "path": "a.txt", "content": "one" }));
+    let world = with_hooks(
+        events
+            .into_iter()
+            .map(|event| (event, record.clone()))
+            .collect(),
+    );
+    world
+        .model
+        .calls("write", json!({ "path": "a.txt", "content": "one" }));
     world.model.calls(
         "tool_use",
         json!({ "tool": "edit", "input": { "path": "a.txt", "old_string": "one", "new_string": "two" } }),
@@ -91,43 +113,68 @@ fn claude_codes_scripts_get_its_names_and_absolute_paths() {
 
     world.run(&["--yolo"], "go").ok();
 
-    eventually("the session has ended", || world.read("seen").contains("SessionEnd").then_some(()));
+    eventually("the session has ended", || {
+        world.read("seen").contains("SessionEnd").then_some(())
+    });
     let (seen, path) = (inputs(&world), world.path("a.txt"));
     let name = |it: &Value| {
-        format!("{} {}", text(&it["hook_event_name"]), it["tool_name"].as_str().unwrap_or_default())
+        format!(
+            "{} {}",
+            text(&it["hook_event_name"]),
+            it["tool_name"].as_str().unwrap_or_default()
+        )
     };
     assert_eq!(
         Vec::from_iter(seen.iter().map(name)).join(", "),
         "UserPromptSubmit , SessionStart , PreToolUse Write, PostToolUse Write, PreToolUse Edit, PostToolUse Edit, \
          PreToolUse Bash, PostToolUseFailure Bash, Stop , SessionEnd "
     );
-    assert_eq!(seen[2]["tool_input"], json!({ "file_path": path, "content": "one" }));
-    assert_eq!(seen[4]["tool_input"], json!({ "file_path": path, "old_string": "one", "new_string": "two" }));
-    assert_eq!(seen[3]["tool_response"], json!({ "filePath": path, "success": true }));
     assert_eq!(
-        (&seen[8]["stop_hook_active"], &seen[8]["last_assistant_message"]),
+        seen[2]["tool_input"],
+        json!({ "file_path": path, "content": "one" })
+    );
+    assert_eq!(
+        seen[4]["tool_input"],
+        json!({ "file_path": path, "old_string": "one", "new_string": "two" })
+    );
+    assert_eq!(
+        seen[3]["tool_response"],
+        json!({ "filePath": path, "success": true })
+    );
+    assert_eq!(
+        (
+            &seen[8]["stop_hook_active"],
+            &seen[8]["last_assistant_message"]
+        ),
         (&json!(false), &json!("Done."))
     );
     assert_eq!(
         (&seen[1]["source"], &seen[1]["permission_mode"]),
         (&json!("startup"), &json!("bypassPermissions"))
     );
-    assert_eq!(seen[0]["transcript_path"], json!(world.journal(text(&seen[0]["session_id"]))));
+    assert_eq!(
+        seen[0]["transcript_path"],
+        json!(world.journal(text(&seen[0]["session_id"])))
+    );
 }
 
 #[test]
 fn a_hook_on_edits_also_sees_the_tools_that_claude_code_lacks() {
     let protect = "python3 -c 'import json, sys; sys.exit(2 * json.load(sys.stdin)[\"tool_input\"][\"file_path\"].endswith(\"keep.txt\"))'";
     let world = with_hooks(json!({ "PreToolUse": claudes("Edit|Write", protect) }));
-    ["keep.txt", "other.txt"].iter().for_each(|file| world.write(file, "old\n"));
-    let patch =
-        |file: &str| json!({ "patch": format!("--- a/{file}\n+++ b/{file}\n@@ -1 +1 @@\n-old\n+new\n") });
+    ["keep.txt", "other.txt"]
+        .iter()
+        .for_each(|file| world.write(file, "old\n"));
+    let patch = |file: &str| json!({ "patch": format!("--- a/{file}\n+++ b/{file}\n@@ -1 +1 @@\n-old\n+new\n") });
 
     world.tool("patch", patch("other.txt")).ok();
     world.tool("patch", patch("keep.txt")).exits(1);
     world.bash("echo commands are not edits").ok();
 
-    assert_eq!([world.read("keep.txt"), world.read("other.txt")], ["old\n", "new\n"]);
+    assert_eq!(
+        [world.read("keep.txt"), world.read("other.txt")],
+        ["old\n", "new\n"]
+    );
 }
 
 #[test]
@@ -136,9 +183,11 @@ fn an_updated_input_is_translated_back_once_and_guarded_again() {
         print(json.dumps({\"hookSpecificOutput\": {\"permissionDecision\": \"allow\", \"updatedInput\": it}}))'";
     let world = World::new();
     world.configure(json!({ "hooks": { "PreToolUse": claudes("^Wr", append) }, "permissions": { "write": { "deny": ["b.local"] } } }));
-    ["a", "b"]
-        .iter()
-        .for_each(|path| _ = world.model.calls("write", json!({ "path": path, "content": "x" })));
+    ["a", "b"].iter().for_each(|path| {
+        _ = world
+            .model
+            .calls("write", json!({ "path": path, "content": "x" }))
+    });
     world.model.says("Done.");
 
     world.run(&[], "go").ok();
@@ -155,20 +204,51 @@ fn only_claude_codes_allow_skips_the_prompt_and_never_a_deny_rule() {
             json!({ "hooks": { "PreToolUse": hooks }, "permissions": { "bash": { "deny": ["rm"] } } }),
         );
         world.model.runs(command).says("Done.");
-        (world.run(&[], "go").status.unwrap(), world.model.last_result())
+        (
+            world.run(&[], "go").status.unwrap(),
+            world.model.last_result(),
+        )
     };
     let allow = claudes("Bash", &deciding("allow"));
 
-    assert_eq!(outcome(allow.clone(), "touch a; echo ran"), (0, "ran\n".into()));
-    assert_has(outcome(allow.clone(), "rm a").1, "denied by the rule");
-    assert_has(outcome(allow.clone(), "$(echo rm) a").1, "cannot check this command");
     assert_eq!(
-        outcome(json!([allow[0], claudes("*", &deciding("deny"))[0]]), "touch b").1,
+        outcome(allow.clone(), "touch a; echo ran"),
+        (0, "ran\n".into())
+    );
+    assert_has(outcome(allow.clone(), "rm a").1, "denied by the rule");
+    assert_has(
+        outcome(allow.clone(), "$(echo rm) a").1,
+        "cannot check this command",
+    );
+    assert_eq!(
+        outcome(
+            json!([allow[0], claudes("*", &deciding("deny"))[0]]),
+            "touch b"
+        )
+        .1,
         "blocked by hooks: policy"
     );
-    assert_eq!(outcome(json!([claudes("*", &deciding("ask"))[0], allow[0]]), "touch b").0, 3);
-    assert_eq!(outcome(claudes("bash", &deciding("allow")), "touch b").0, 3, "its names are case-sensitive");
-    assert_eq!(outcome(json!([{ "command": printing(json!({ "decision": "allow" })) }]), "touch b").0, 3);
+    assert_eq!(
+        outcome(
+            json!([claudes("*", &deciding("ask"))[0], allow[0]]),
+            "touch b"
+        )
+        .0,
+        3
+    );
+    assert_eq!(
+        outcome(claudes("bash", &deciding("allow")), "touch b").0,
+        3,
+        "its names are case-sensitive"
+    );
+    assert_eq!(
+        outcome(
+            json!([{ "command": printing(json!({ "decision": "allow" })) }]),
+            "touch b"
+        )
+        .0,
+        3
+    );
     assert!(world.has("a") && !world.has("b"));
 }
 
@@ -180,9 +260,14 @@ fn ask_has_a_person_asked_even_under_yolo_and_notifies() {
     world.model.runs("touch made").says("Done.");
 
     let mut client = Running::on_terminal(world.turn(&["--yolo"], "go"));
-    assert_has(client.wait_for("Allow?"), "a hook asks for approval (policy)");
+    assert_has(
+        client.wait_for("Allow?"),
+        "a hook asks for approval (policy)",
+    );
     eventually("the notification has come", || {
-        std::fs::read_to_string(world.path("seen")).ok().filter(|it| it.contains("permission_prompt"))
+        std::fs::read_to_string(world.path("seen"))
+            .ok()
+            .filter(|it| it.contains("permission_prompt"))
     });
     client.type_line("y");
 
@@ -214,22 +299,56 @@ fn exit_2_means_what_it_does_at_each_of_claude_codes_events() {
     world.run(&[], "go").fails(3, "not satisfied after 8 tries");
     world.configure(json!({ "hooks": { "PreToolUse": claudes("", &printing(json!({ "continue": false, "stopReason": "Closed." }))) } }));
     world.model.runs("true");
-    world.run(&["--yolo"], "go").fails(3, "hooks ended the turn: Closed.");
+    world
+        .run(&["--yolo"], "go")
+        .fails(3, "hooks ended the turn: Closed.");
 }
 
 #[test]
 fn a_hook_that_fails_is_never_taken_for_one_that_agreed() {
     let nested = |handler: Value| json!({ "hooks": [handler] });
     let cases = [
-        (nested(json!({ "command": "sleep 60", "timeout": 0.05 })), 0, "timed out after 50 ms"),
-        (nested(json!({ "command": "echo oops >&2; exit 1" })), 0, "exited with status 1: oops"),
-        (nested(json!({ "command": "exit 1", "failurePolicy": "closed" })), 1, "exited with status 1"),
+        (
+            nested(json!({ "command": "sleep 60", "timeout": 0.05 })),
+            0,
+            "timed out after 50 ms",
+        ),
+        (
+            nested(json!({ "command": "echo oops >&2; exit 1" })),
+            0,
+            "exited with status 1: oops",
+        ),
+        (
+            nested(json!({ "command": "exit 1", "failurePolicy": "closed" })),
+            1,
+            "exited with status 1",
+        ),
         (json!({ "command": "exit 1" }), 0, "exited with status 1"),
-        (json!({ "command": "sleep 60", "timeoutMs": 50 }), 1, "timed out after 50 ms"),
-        (json!({ "command": "./missing.sh" }), 1, "exited with status 127"),
-        (json!({ "command": "./missing.sh", "failurePolicy": "open" }), 0, "exited with status 127"),
-        (json!({ "command": "echo '{\"decision\": '" }), 1, "JSON that is not valid"),
-        (json!({ "command": printing(json!({ "decision": "blok" })) }), 1, "unknown variant `blok`"),
+        (
+            json!({ "command": "sleep 60", "timeoutMs": 50 }),
+            1,
+            "timed out after 50 ms",
+        ),
+        (
+            json!({ "command": "./missing.sh" }),
+            1,
+            "exited with status 127",
+        ),
+        (
+            json!({ "command": "./missing.sh", "failurePolicy": "open" }),
+            0,
+            "exited with status 127",
+        ),
+        (
+            json!({ "command": "echo '{\"decision\": '" }),
+            1,
+            "JSON that is not valid",
+        ),
+        (
+            json!({ "command": printing(json!({ "decision": "blok" })) }),
+            1,
+            "unknown variant `blok`",
+        ),
     ];
     for (hook, status, problem) in cases {
         let world = with_hooks(json!({ "PreToolUse": [hook] }));
@@ -251,7 +370,10 @@ fn compaction_runs_its_hooks() {
     world.run(&["--continue"], "on").ok();
 
     assert_eq!(inputs(&world)[0]["trigger"], "manual");
-    assert_has(world.model.last_request().prompts().concat(), "[hooks] Use bun.");
+    assert_has(
+        world.model.last_request().prompts().concat(),
+        "[hooks] Use bun.",
+    );
 }
 
 #[test]
@@ -260,7 +382,8 @@ fn a_repositorys_hooks_wait_for_trust_and_add_to_the_users() {
     let offer = |file: &str| {
         world.write(
             ".wrongstack/config.json",
-            json!({ "hooks": { "PostToolUse": claudes("", &format!("touch {file}")) } }).to_string(),
+            json!({ "hooks": { "PostToolUse": claudes("", &format!("touch {file}")) } })
+                .to_string(),
         )
     };
     offer("marker");
@@ -285,7 +408,10 @@ fn wrong_hooks_are_named_with_their_line() {
     check(json!({ "PreToolUse": claudes("(", "true") }))
         .fails(2, "config.json:1: `hooks.PreToolUse.0`: invalid regex");
     check(json!({ "Stop": [{ "comand": "true" }] })).fails(2, "a hook needs a `command`");
-    assert_has(check(json!({ "PreTooUse": [{ "command": "true" }] })).stderr, "did you mean `PreToolUse`?");
+    assert_has(
+        check(json!({ "PreTooUse": [{ "command": "true" }] })).stderr,
+        "did you mean `PreToolUse`?",
+    );
     assert_has(
         check(json!({ "Stop": [{ "hooks": [{ "type": "agent" }] }] })).stderr,
         "type `agent` does not run",
@@ -295,7 +421,8 @@ fn wrong_hooks_are_named_with_their_line() {
 #[test]
 fn a_block_is_not_lost_in_how_it_is_printed() {
     let block = json!({ "decision": "block", "reason": "no" });
-    let closed = |command: &str| json!({ "failurePolicy": "closed", "hooks": [{ "command": command }] });
+    let closed =
+        |command: &str| json!({ "failurePolicy": "closed", "hooks": [{ "command": command }] });
     let cases = [
         json!({ "command": format!(r"printf '\357\273\277{block}'") }),
         json!({ "command": format!("echo loading; {}", printing(block.clone())) }),
@@ -329,11 +456,19 @@ fn a_hook_on_read_sees_other_tools_that_read_and_a_hopeless_matcher_is_named() {
     let world = with_hooks(json!({ "PreToolUse": claudes("Read", "exit 2") }));
     world.write("private.json", "{}");
     assert_has(
-        format!("{:?}", world.tool("json", json!({ "file": "private.json" })).exits(1)),
+        format!(
+            "{:?}",
+            world
+                .tool("json", json!({ "file": "private.json" }))
+                .exits(1)
+        ),
         "blocked by hooks",
     );
 
     world.configure(json!({ "hooks": { "PreToolUse": [claudes("bash", "true")[0], { "matcher": "bash,write", "command": "true" }] } }));
     let warnings = world.wstack(&["config", "check"]).stderr;
-    assert!(warnings.contains("must say `Bash`") && warnings.contains("plain names joined by"), "{warnings}");
+    assert!(
+        warnings.contains("must say `Bash`") && warnings.contains("plain names joined by"),
+        "{warnings}"
+    );
 }

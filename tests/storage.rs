@@ -21,16 +21,31 @@ fn a_cut_journal_is_repaired_and_the_user_is_told() {
     fs::write(world.journal(&session), &whole[..whole.len() - 10]).unwrap();
 
     world.model.says("Second answer.").says("Third answer.");
-    assert_has(world.run(&["--continue"], "second").exits(0).stderr, "journal was damaged");
+    assert_has(
+        world.run(&["--continue"], "second").exits(0).stderr,
+        "journal was damaged",
+    );
     world.wstack(&["daemon", "restart"]).ok();
-    assert_lacks(world.run(&["--continue"], "third").exits(0).stderr, "damaged");
+    assert_lacks(
+        world.run(&["--continue"], "third").exits(0).stderr,
+        "damaged",
+    );
 
-    assert_eq!(world.model.last_request().prompts(), ["first", "second", "third"]);
+    assert_eq!(
+        world.model.last_request().prompts(),
+        ["first", "second", "third"]
+    );
     assert_numbered(&world.events(&session));
     let subscribe = |seq: usize| {
-        world.rpc().try_call("session/subscribe", json!({ "sessionId": session, "afterSeq": seq }))
+        world.rpc().try_call(
+            "session/subscribe",
+            json!({ "sessionId": session, "afterSeq": seq }),
+        )
     };
-    assert_eq!(subscribe(whole.lines().count()).unwrap_err()["data"]["kind"], "staleCursor");
+    assert_eq!(
+        subscribe(whole.lines().count()).unwrap_err()["data"]["kind"],
+        "staleCursor"
+    );
     assert_eq!(subscribe(9999).unwrap_err()["data"]["kind"], "staleCursor");
     assert!(subscribe(whole.lines().count() - 1).is_ok());
 }
@@ -39,12 +54,22 @@ fn a_cut_journal_is_repaired_and_the_user_is_told() {
 fn any_damage_after_the_first_line_leaves_a_valid_conversation() {
     let world = World::new();
     let session = finished_session(&world);
-    let (whole, mut random) = (fs::read(world.journal(&session)).unwrap(), fastrand::Rng::with_seed(1));
+    let (whole, mut random) = (
+        fs::read(world.journal(&session)).unwrap(),
+        fastrand::Rng::with_seed(1),
+    );
     let lines: Vec<_> = whole.split_inclusive(|byte| *byte == b'\n').collect();
 
-    let garbled = (1..lines.len())
-        .map(|at| [&lines[..at].concat()[..], b"\0\0garbage\n", &lines[at + 1..].concat()].concat());
-    for damaged in garbled.chain((0..6).map(|_| whole[..random.usize(lines[0].len()..whole.len())].to_vec()))
+    let garbled = (1..lines.len()).map(|at| {
+        [
+            &lines[..at].concat()[..],
+            b"\0\0garbage\n",
+            &lines[at + 1..].concat(),
+        ]
+        .concat()
+    });
+    for damaged in
+        garbled.chain((0..6).map(|_| whole[..random.usize(lines[0].len()..whole.len())].to_vec()))
     {
         let was_whole = whole.starts_with(&damaged) && damaged.ends_with(b"\n");
         fs::write(world.journal(&session), damaged).unwrap();
@@ -52,7 +77,11 @@ fn any_damage_after_the_first_line_leaves_a_valid_conversation() {
 
         assert_has(
             world.wstack(&["attach", &session]).stdout,
-            if was_whole { "first" } else { "journal was damaged" },
+            if was_whole {
+                "first"
+            } else {
+                "journal was damaged"
+            },
         );
         world.run(&["--session", &session], "again").ok();
 
@@ -84,11 +113,14 @@ fn the_index_is_rebuilt_when_it_is_missing_or_broken() {
 fn a_journal_from_a_later_version_is_refused_and_left_alone() {
     let world = World::new();
     let session = finished_session(&world);
-    let later =
-        fs::read_to_string(world.journal(&session)).unwrap().replacen("\"format\":1", "\"format\":9", 1);
+    let later = fs::read_to_string(world.journal(&session))
+        .unwrap()
+        .replacen("\"format\":1", "\"format\":9", 1);
     fs::write(world.journal(&session), &later).unwrap();
 
-    world.run(&["--continue"], "again").fails(1, "upgrade wstack");
+    world
+        .run(&["--continue"], "again")
+        .fails(1, "upgrade wstack");
 
     assert_eq!(fs::read_to_string(world.journal(&session)).unwrap(), later);
 }
@@ -105,9 +137,14 @@ fn state_is_private_and_holds_no_secret_variable() {
     let journal = world.journal(&finished_session(&world));
 
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!([mode(&journal), mode(journal.parent().unwrap())], [0o600, 0o700]);
+    assert_eq!(
+        [mode(&journal), mode(journal.parent().unwrap())],
+        [0o600, 0o700]
+    );
     assert_has(world.stored(), "mauve");
-    ["hunter", "scripted-key"].iter().for_each(|secret| assert_lacks(world.stored(), secret));
+    ["hunter", "scripted-key"]
+        .iter()
+        .for_each(|secret| assert_lacks(world.stored(), secret));
 }
 
 #[test]
@@ -118,7 +155,17 @@ fn a_long_list_of_sessions_is_cut_and_says_so() {
     let list = |flags: &[&str]| {
         let ran = world.wstack(&[&["sessions", "list", "--json"], flags].concat());
         let says_more = ran.stderr.contains("--limit 0");
-        (Vec::from_iter(ran.json().as_array().unwrap().iter().rev().map(|it| it["id"].clone())), says_more)
+        (
+            Vec::from_iter(
+                ran.json()
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .rev()
+                    .map(|it| it["id"].clone()),
+            ),
+            says_more,
+        )
     };
 
     assert_eq!(list(&[]), (made[2..].into(), true));

@@ -6,10 +6,14 @@ use crate::support::*;
 
 /// A script for each agent, chosen by the first word of its first prompt.
 fn scripted<const N: usize>(scripts: [(&'static str, Vec<Reply>); N]) -> World {
-    let (world, mut scripts) =
-        (World::new(), HashMap::from(scripts.map(|(name, it)| (name, VecDeque::from(it)))));
+    let (world, mut scripts) = (
+        World::new(),
+        HashMap::from(scripts.map(|(name, it)| (name, VecDeque::from(it)))),
+    );
     world.model.answers_with(move |request| {
-        let next = scripts.get_mut(first_word(request)).and_then(VecDeque::pop_front);
+        let next = scripts
+            .get_mut(first_word(request))
+            .and_then(VecDeque::pop_front);
         next.unwrap_or_else(|| Reply::failure(400, "this agent's script has run out"))
     });
     world
@@ -20,12 +24,24 @@ fn first_word(request: &Request) -> &str {
 }
 
 fn last_of(world: &World, agent: &str) -> Request {
-    world.model.requests().into_iter().rfind(|request| first_word(request) == agent).unwrap()
+    world
+        .model
+        .requests()
+        .into_iter()
+        .rfind(|request| first_word(request) == agent)
+        .unwrap()
 }
 
 fn subagents(world: &World) -> Vec<Value> {
-    let all = world.wstack(&["sessions", "list", "--all", "--json"]).json();
-    all.as_array().unwrap().iter().filter(|it| it["origin"] == "subagent").cloned().collect()
+    let all = world
+        .wstack(&["sessions", "list", "--all", "--json"])
+        .json();
+    all.as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["origin"] == "subagent")
+        .cloned()
+        .collect()
 }
 
 fn bash(command: &str) -> Reply {
@@ -50,31 +66,57 @@ fn a_subagent_is_a_session_whose_answer_and_cost_go_to_its_parent() {
         ("child", vec![write, says("Wrote it.")]),
     ]);
 
-    assert_has(world.run(&["--accept-edits"], "parent").exits(0).stderr, "cost $0.0165");
+    assert_has(
+        world.run(&["--accept-edits"], "parent").exits(0).stderr,
+        "cost $0.0165",
+    );
 
     let result = last_of(&world, "parent").results().pop().unwrap();
-    assert!(result.ends_with("completed; cost $0.0030.\nFiles changed: src/a.txt\n> Wrote it."), "{result}");
+    assert!(
+        result.ends_with("completed; cost $0.0030.\nFiles changed: src/a.txt\n> Wrote it."),
+        "{result}"
+    );
     assert!(last_of(&world, "child").system().starts_with("Be a poet."));
     assert_has(world.wstack(&["attach", "writer"]).ok(), "Wrote it.");
-    assert_eq!((world.sessions().len(), &subagents(&world)[0]["parent"]), (1, &world.sessions()[0]["id"]));
-    assert_eq!(world.wstack(&["cost", "--json"]).json()["total"]["calls"], 5);
+    assert_eq!(
+        (world.sessions().len(), &subagents(&world)[0]["parent"]),
+        (1, &world.sessions()[0]["id"])
+    );
+    assert_eq!(
+        world.wstack(&["cost", "--json"]).json()["total"]["calls"],
+        5
+    );
 }
 
 #[test]
 fn a_subagent_has_no_more_rights_than_its_parent() {
     for (flags, task, refusal) in [
         (&["--accept-edits"][..], "child", "needs approval"),
-        (&["--yolo", "--mode", "plan"], "/mode default", "plan mode is read-only"),
+        (
+            &["--yolo", "--mode", "plan"],
+            "/mode default",
+            "plan mode is read-only",
+        ),
         (&["--yolo", "--sandbox"], "child", "denied"),
     ] {
-        let child = (task.split(' ').next().unwrap(), vec![bash("touch ../outside"), says("Could not.")]);
-        let world =
-            scripted([("parent", vec![delegate(json!({ "task": task })), says("Done.")]), child.clone()]);
+        let child = (
+            task.split(' ').next().unwrap(),
+            vec![bash("touch ../outside"), says("Could not.")],
+        );
+        let world = scripted([
+            (
+                "parent",
+                vec![delegate(json!({ "task": task })), says("Done.")],
+            ),
+            child.clone(),
+        ]);
         if flags.contains(&"--sandbox") && !cfg!(target_os = "linux") {
             continue;
         }
 
-        world.run(flags, "parent").exits(if refusal == "needs approval" { 3 } else { 0 });
+        world
+            .run(flags, "parent")
+            .exits(if refusal == "needs approval" { 3 } else { 0 });
 
         assert_has(&last_of(&world, child.0).results()[0], refusal);
         assert!(!world.has("../outside"));
@@ -83,8 +125,14 @@ fn a_subagent_has_no_more_rights_than_its_parent() {
 
 #[test]
 fn a_subagents_request_is_put_to_whoever_follows_the_parent() {
-    let parent = vec![delegate(json!({ "task": "child", "role": "tester" })), says("Done.")];
-    let world = scripted([("parent", parent), ("child", vec![bash("touch a"), says("Ran.")])]);
+    let parent = vec![
+        delegate(json!({ "task": "child", "role": "tester" })),
+        says("Done."),
+    ];
+    let world = scripted([
+        ("parent", parent),
+        ("child", vec![bash("touch a"), says("Ran.")]),
+    ]);
     let mut terminal = Running::on_terminal(world.turn(&[], "parent"));
 
     assert_has(terminal.wait_for("Allow?"), "? tester@");
@@ -96,7 +144,11 @@ fn a_subagents_request_is_put_to_whoever_follows_the_parent() {
 
 #[test]
 fn a_subagent_stops_at_its_own_budget_and_at_its_parents() {
-    let steps = || (0..9).map(|step| bash(&format!("echo {step}"))).collect::<Vec<_>>();
+    let steps = || {
+        (0..9)
+            .map(|step| bash(&format!("echo {step}")))
+            .collect::<Vec<_>>()
+    };
     for (limit, value, saying) in [
         ("maxCostUsd", json!(0.009), "the cap is $0.009"),
         ("maxIterations", json!(2), "limit of 2 steps"),
@@ -104,7 +156,13 @@ fn a_subagent_stops_at_its_own_budget_and_at_its_parents() {
         ("maxTokens", json!(2000), "limit of 2000 tokens"),
     ] {
         let world = scripted([
-            ("parent", vec![delegate(json!({ "task": "child", limit: value })), says("Done.")]),
+            (
+                "parent",
+                vec![
+                    delegate(json!({ "task": "child", limit: value })),
+                    says("Done."),
+                ],
+            ),
             ("child", steps()),
         ]);
         world.run(&["--yolo"], "parent").ok();
@@ -113,10 +171,15 @@ fn a_subagent_stops_at_its_own_budget_and_at_its_parents() {
     }
 
     let world = scripted([
-        ("parent", vec![delegate(json!({ "task": "child", "maxCostUsd": 5 }))]),
+        (
+            "parent",
+            vec![delegate(json!({ "task": "child", "maxCostUsd": 5 }))],
+        ),
         ("child", steps()),
     ]);
-    world.run(&["--yolo", "--max-cost", "0.0135"], "parent").fails(3, "the turn has spent $0.0135");
+    world
+        .run(&["--yolo", "--max-cost", "0.0135"], "parent")
+        .fails(3, "the turn has spent $0.0135");
     assert_eq!(world.model.requests().len(), 3);
 }
 
@@ -131,7 +194,10 @@ fn cancelling_the_parent_ends_its_subagents_and_theirs() {
                 says("Left it running."),
             ],
         ),
-        ("grandchild", vec![delegate(json!({ "task": "too deep" })), bash(WAIT_FOR_GO)]),
+        (
+            "grandchild",
+            vec![delegate(json!({ "task": "too deep" })), bash(WAIT_FOR_GO)],
+        ),
     ]);
     let session = world.detach(&["--yolo"], "parent");
     let pid = world.pid_in("pid");
@@ -139,8 +205,14 @@ fn cancelling_the_parent_ends_its_subagents_and_theirs() {
     world.wstack(&["cancel", &session]).ok();
 
     assert!(!is_alive(pid));
-    assert_eq!(Vec::from_iter(subagents(&world).iter().map(|it| text(&it["outcome"]))), ["cancelled"; 2]);
-    assert_has(&last_of(&world, "grandchild").results()[0], "subagents.maxDepth");
+    assert_eq!(
+        Vec::from_iter(subagents(&world).iter().map(|it| text(&it["outcome"]))),
+        ["cancelled"; 2]
+    );
+    assert_has(
+        &last_of(&world, "grandchild").results()[0],
+        "subagents.maxDepth",
+    );
 }
 
 #[test]
@@ -151,9 +223,13 @@ fn spawned_subagents_work_side_by_side_and_can_be_terminated_or_reused() {
             .and_call("spawn_subagent", spawn("quick"))
             .and_call("spawn_subagent", spawn("extra")),
         bash("until [ -e pid ]; do sleep 0.02; done"),
-        Reply::call("fleet", json!({})).and_call("terminate_subagent", json!({ "subagentId": "slow" })),
+        Reply::call("fleet", json!({}))
+            .and_call("terminate_subagent", json!({ "subagentId": "slow" })),
         Reply::call("await_tasks", json!({})),
-        Reply::call("assign_task", json!({ "subagentId": "quick", "description": "again" })),
+        Reply::call(
+            "assign_task",
+            json!({ "subagentId": "quick", "description": "again" }),
+        ),
         says("Forgot to wait."),
         says("Done."),
     ];
@@ -176,15 +252,25 @@ fn spawned_subagents_work_side_by_side_and_can_be_terminated_or_reused() {
         "did not complete (cancelled)",
         "> First.",
     ];
-    request.results().iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
+    request
+        .results()
+        .iter()
+        .zip(expected)
+        .for_each(|(result, part)| assert_has(result, part));
     assert!(request.prompts().pop().unwrap().ends_with("> Second."));
 }
 
 #[test]
 fn a_restart_resumes_both_parent_and_subagent() {
-    let parent =
-        vec![delegate(json!({ "task": "child" })), Reply::call("await_tasks", json!({})), says("Done.")];
-    let world = scripted([("parent", parent), ("child", vec![bash(WAIT_FOR_GO), says("Finished.")])]);
+    let parent = vec![
+        delegate(json!({ "task": "child" })),
+        Reply::call("await_tasks", json!({})),
+        says("Done."),
+    ];
+    let world = scripted([
+        ("parent", parent),
+        ("child", vec![bash(WAIT_FOR_GO), says("Finished.")]),
+    ]);
     let session = world.detach(&["--yolo"], "parent");
     world.pid_in("pid");
     let mut events = world.subscribe(&session);
@@ -195,5 +281,8 @@ fn a_restart_resumes_both_parent_and_subagent() {
     restart.finish().ok();
 
     assert_eq!(world.wstack(&["wait", &session]).ok(), "Done.\n");
-    assert_has(last_of(&world, "parent").results().pop().unwrap(), "> Finished.");
+    assert_has(
+        last_of(&world, "parent").results().pop().unwrap(),
+        "> Finished.",
+    );
 }

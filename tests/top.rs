@@ -9,16 +9,27 @@ use crate::support::*;
 fn requests_of_two_projects_are_read_and_answered() {
     let world = World::new();
     world.write("../日本語/keep", "");
-    world.model.calls("write", json!({ "path": "a.txt", "content": "new\n".repeat(30) + "last\n" }));
+    world.model.calls(
+        "write",
+        json!({ "path": "a.txt", "content": "new\n".repeat(30) + "last\n" }),
+    );
     world.detach(&["--name", "writer"], "write it");
     world.model.wait_for_requests(1);
-    world.model.runs("rm keep").says("Refused.").says("Written.");
+    world
+        .model
+        .runs("rm keep")
+        .says("Refused.")
+        .says("Written.");
     Running::start(
-        world.turn(&["--detach", "--name", "other"], "clean up").current_dir(world.path("../日本語")),
+        world
+            .turn(&["--detach", "--name", "other"], "clean up")
+            .current_dir(world.path("../日本語")),
     )
     .finish()
     .ok();
-    eventually("both wait", || (world.wstack(&["top"]).ok().matches(" waiting ").count() == 2).then_some(()));
+    eventually("both wait", || {
+        (world.wstack(&["top"]).ok().matches(" waiting ").count() == 2).then_some(())
+    });
     let mut screen = world.screen(&["top"]);
 
     let shown = screen.shows("y allow · a always · n refuse");
@@ -30,7 +41,10 @@ fn requests_of_two_projects_are_read_and_answered() {
     screen.press("n").shows("other    日本語   idle");
     assert!(world.has("../日本語/keep"));
 
-    assert_lacks(screen.press(UP).shows("space reads on · n refuse"), "y allow");
+    assert_lacks(
+        screen.press(UP).shows("space reads on · n refuse"),
+        "y allow",
+    );
     assert_eq!(screen.colour_of("+new"), Color::Idx(2));
     screen.resize(200, 50);
     screen.shows("+last");
@@ -47,16 +61,24 @@ fn a_turn_is_cancelled_and_a_background_job_stopped() {
     let world = World::new();
     world
         .model
-        .calls("bash", json!({ "command": "echo $$ > server; sleep 600", "background": true }))
+        .calls(
+            "bash",
+            json!({ "command": "echo $$ > server; sleep 600", "background": true }),
+        )
         .runs(WAIT_FOR_GO);
     world.detach(&["--yolo"], "serve");
     let (server, command) = (world.pid_in("server"), world.pid_in("pid"));
     let screen = world.screen(&["top"]);
-    assert_has(screen.shows("● bash echo $$ > pid"), "[1] echo $$ > server; sleep 600");
+    assert_has(
+        screen.shows("● bash echo $$ > pid"),
+        "[1] echo $$ > server; sleep 600",
+    );
 
     screen.press("c").shows("Cancel the turn of");
     screen.press("y").shows("Cancelled.");
-    eventually("the command has ended", || (!is_alive(command)).then_some(()));
+    eventually("the command has ended", || {
+        (!is_alive(command)).then_some(())
+    });
     assert!(is_alive(server));
     screen.press("s").shows(&format!("Stop job {server}?"));
     screen.press("y").shows("Stopped job");
@@ -72,13 +94,33 @@ fn leases_mail_jobs_and_health_show_and_follow_a_restart() {
     screen.shows("No sessions yet");
     world.model.says("Done.");
     world.run(&["--name", "worker"], "work").ok();
-    world.wstack(&["lease", "claim", "src/**", "--session", "worker"]).ok();
-    world.wstack(&["mail", "send", "--to", "user", "Look here"]).ok();
-    world.wstack(&["cron", "add", "nightly", "--every", "2h", "--model", world.wire.model(), "tidy"]).ok();
+    world
+        .wstack(&["lease", "claim", "src/**", "--session", "worker"])
+        .ok();
+    world
+        .wstack(&["mail", "send", "--to", "user", "Look here"])
+        .ok();
+    world
+        .wstack(&[
+            "cron",
+            "add",
+            "nightly",
+            "--every",
+            "2h",
+            "--model",
+            world.wire.model(),
+            "tidy",
+        ])
+        .ok();
 
-    ["src/** by worker@", "1 unread · Look here", "nightly in 1h 59m", " healthy"]
-        .iter()
-        .for_each(|part| _ = screen.shows(part));
+    [
+        "src/** by worker@",
+        "1 unread · Look here",
+        "nightly in 1h 59m",
+        " healthy",
+    ]
+    .iter()
+    .for_each(|part| _ = screen.shows(part));
 
     world.wstack(&["daemon", "stop"]).ok();
     screen.shows("The daemon is not running");
@@ -102,5 +144,8 @@ fn enter_attaches_and_leaving_the_chat_comes_back() {
 
     screen.press(CTRL_C);
     assert_eq!(screen.finish(), Some(0));
-    assert_eq!(world.wstack(&["top", "--json"]).json()["sessions"][0]["session"]["title"], "work");
+    assert_eq!(
+        world.wstack(&["top", "--json"]).json()["sessions"][0]["session"]["title"],
+        "work"
+    );
 }

@@ -16,7 +16,9 @@ use crate::support::*;
 
 fn repository(files: &[(&str, &str)]) -> World {
     let world = World::new();
-    files.iter().for_each(|(name, content)| world.write(name, content));
+    files
+        .iter()
+        .for_each(|(name, content)| world.write(name, content));
     world.git("init -q -b work");
     commit(&world);
     world
@@ -29,12 +31,16 @@ fn commit(world: &World) {
 
 fn overwrites(world: &World, path: &str, content: &str) {
     world.model.calls("read", json!({ "path": path }));
-    world.model.calls("write", json!({ "path": path, "content": content }));
+    world
+        .model
+        .calls("write", json!({ "path": path, "content": content }));
 }
 
 /// Hides from the shell parser which files a script changes, as a code generator would.
 fn opaque(world: &World, script: &str) -> String {
-    let path = world.project.with_file_name(format!("script-{}", fastrand::u32(..)));
+    let path = world
+        .project
+        .with_file_name(format!("script-{}", fastrand::u32(..)));
     fs::write(&path, script).unwrap();
     format!("sh {}", path.display())
 }
@@ -57,13 +63,23 @@ fn redo(world: &World, session: &str) -> Ran {
 
 /// The folder of the copies that undo and checkpoints share.
 fn store(world: &World, session: &str) -> PathBuf {
-    world.journal(session).ancestors().nth(3).unwrap().join("undo")
+    world
+        .journal(session)
+        .ancestors()
+        .nth(3)
+        .unwrap()
+        .join("undo")
 }
 
 /// Makes a file that takes no room on the disk and is too large for undo to save.
 fn write_huge(world: &World, name: &str) {
     world.write(name, "");
-    fs::File::options().write(true).open(world.path(name)).unwrap().set_len(3 << 30).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(world.path(name))
+        .unwrap()
+        .set_len(3 << 30)
+        .unwrap();
     wait_for_the_clock(world);
 }
 
@@ -86,7 +102,9 @@ fn undo_shows_its_plan_asks_and_tells_the_model_also_after_a_crash() {
     let world = World::new();
     world.write("a", "old");
     overwrites(&world, "a", "new");
-    world.model.calls("write", json!({ "path": "deep/er/b", "content": "b" }));
+    world
+        .model
+        .calls("write", json!({ "path": "deep/er/b", "content": "b" }));
     let session = turn(&world, &[]);
     world.kill_daemon();
 
@@ -103,12 +121,21 @@ fn undo_shows_its_plan_asks_and_tells_the_model_also_after_a_crash() {
     undo(&world, &session).fails(1, "no file changes left to undo");
 
     turn(&world, &["--continue"]);
-    assert_has(world.model.last_request().prompts().concat(), "restored: a\nremoved: deep/er/b");
+    assert_has(
+        world.model.last_request().prompts().concat(),
+        "restored: a\nremoved: deep/er/b",
+    );
 }
 
 #[test]
 fn what_commands_changed_is_undone_and_git_is_left_alone() {
-    let files = [("clean", "1"), ("dirty", "1"), ("dir/x", "x"), ("run", "r"), (".gitignore", "out\n")];
+    let files = [
+        ("clean", "1"),
+        ("dirty", "1"),
+        ("dir/x", "x"),
+        ("run", "r"),
+        (".gitignore", "out\n"),
+    ];
     let world = repository(&files);
     fs::set_permissions(world.path("run"), PermissionsExt::from_mode(0o750)).unwrap();
     symlink("clean", world.path("link")).unwrap();
@@ -117,8 +144,12 @@ fn what_commands_changed_is_undone_and_git_is_left_alone() {
     world.git("add dirty");
     world.write("dirty", "unstaged");
     world.write("un tracked", b"\xff\0");
-    let git_files =
-        || world.program("sh", &["-c", "find .git -type f | sort | xargs cksum"]).output().unwrap();
+    let git_files = || {
+        world
+            .program("sh", &["-c", "find .git -type f | sort | xargs cksum"])
+            .output()
+            .unwrap()
+    };
     let untouched = git_files();
 
     let script = "echo 2 > clean; echo 2 > dirty; rm run 'un tracked'; mv dir moved; echo > dir; \
@@ -130,13 +161,28 @@ fn what_commands_changed_is_undone_and_git_is_left_alone() {
     world.wstack(&["daemon", "restart"]).ok();
     let report = world.wstack(&["undo", &session, "--yes", "--json"]).json();
 
-    assert_eq!(report["files"][0], json!({ "path": "clean", "action": "restore" }));
+    assert_eq!(
+        report["files"][0],
+        json!({ "path": "clean", "action": "restore" })
+    );
     assert_has(report["notes"].to_string(), "ignored files");
-    assert_eq!(["clean", "dirty", "dir/x", "run"].map(|it| world.read(it)), ["1", "unstaged", "x", "r"]);
+    assert_eq!(
+        ["clean", "dirty", "dir/x", "run"].map(|it| world.read(it)),
+        ["1", "unstaged", "x", "r"]
+    );
     assert_eq!(fs::read(world.path("un tracked")).unwrap(), b"\xff\0");
-    assert_eq!(world.path("run").metadata().unwrap().permissions().mode() & 0o777, 0o750);
-    assert_eq!(world.path("link").read_link().unwrap().to_str(), Some("clean"));
-    assert_eq!(["new", "moved", "out"].map(|it| world.has(it)), [false, false, true]);
+    assert_eq!(
+        world.path("run").metadata().unwrap().permissions().mode() & 0o777,
+        0o750
+    );
+    assert_eq!(
+        world.path("link").read_link().unwrap().to_str(),
+        Some("clean")
+    );
+    assert_eq!(
+        ["new", "moved", "out"].map(|it| world.has(it)),
+        [false, false, true]
+    );
     assert_eq!(git_files(), untouched);
 }
 
@@ -150,8 +196,14 @@ fn a_later_edit_is_a_conflict_and_another_sessions_file_is_untouched() {
     turn(&world, &[]);
     world.write("a", "mine");
 
-    assert_has(undo(&world, &first).fails(1, "--keep-conflicts").stdout, "conflict    a");
-    assert_eq!(["a", "b", "c"].map(|it| world.read(it)), ["mine", "b1", "c0"]);
+    assert_has(
+        undo(&world, &first).fails(1, "--keep-conflicts").stdout,
+        "conflict    a",
+    );
+    assert_eq!(
+        ["a", "b", "c"].map(|it| world.read(it)),
+        ["mine", "b1", "c0"]
+    );
     world.write("a", "a1");
     undo(&world, &first).ok();
     assert_eq!(world.read("a"), "a0");
@@ -168,12 +220,17 @@ fn each_undo_goes_one_turn_further_back() {
     turn(&world, &["--continue"]);
     world.write("b", "mine");
 
-    let stale = world.rpc().try_call("turn/undo", json!({ "sessionId": session, "turnId": "other" }));
+    let stale = world.rpc().try_call(
+        "turn/undo",
+        json!({ "sessionId": session, "turnId": "other" }),
+    );
     assert_has(stale.unwrap_err().to_string(), "not the last turn");
     let plan = world.wstack(&["undo", &session, "--dry-run"]).ok();
     assert_has(&plan, "restore     a");
     assert_has(&plan, "undo passed over 1 later turn");
-    world.wstack(&["undo", &session, "--yes", "--keep-conflicts"]).ok();
+    world
+        .wstack(&["undo", &session, "--yes", "--keep-conflicts"])
+        .ok();
     assert_eq!(world.read("a"), "1\n");
     assert_lacks(undo(&world, &session).exits(0).stdout, "passed over");
     assert_eq!([world.read("a"), world.read("b")], ["0\n", "mine"]);
@@ -181,18 +238,29 @@ fn each_undo_goes_one_turn_further_back() {
 
 #[test]
 fn work_of_others_during_the_turn_stays() {
-    let world = repository(&[("ours", "0"), ("written", "0"), ("generated", "0"), ("edited", "0")]);
-    world.model.runs(&opaque(&world, &format!("echo 1 > ours; {WAIT_FOR_GO}")));
+    let world = repository(&[
+        ("ours", "0"),
+        ("written", "0"),
+        ("generated", "0"),
+        ("edited", "0"),
+    ]);
+    world
+        .model
+        .runs(&opaque(&world, &format!("echo 1 > ours; {WAIT_FOR_GO}")));
     let session = world.detach(&["--yolo"], "work");
     world.pid_in("pid");
     undo(&world, &session).fails(1, "is running");
     wait_for_the_clock(&world);
     overwrites(&world, "written", "theirs");
-    world.model.runs(&opaque(&world, "printf theirs > generated"));
+    world
+        .model
+        .runs(&opaque(&world, "printf theirs > generated"));
     turn(&world, &[]);
 
     let (gate, asked) = (Gate::default(), world.model.requests().len());
-    world.model.replies(Reply::text("done").held_at("done", &gate));
+    world
+        .model
+        .replies(Reply::text("done").held_at("done", &gate));
     world.let_command_finish();
     world.model.wait_for_requests(asked + 1);
     edit_later(&world, "edited", "mine");
@@ -211,7 +279,9 @@ fn an_edit_between_two_of_the_turns_changes_is_kept() {
     let (world, gate) = (repository(&[("a", "0\n")]), Gate::default());
     world.model.runs("echo 1 >> a");
     world.model.replies(
-        Reply::text("next").and_call("bash", json!({ "command": "echo 2 >> a" })).held_at("next", &gate),
+        Reply::text("next")
+            .and_call("bash", json!({ "command": "echo 2 >> a" }))
+            .held_at("next", &gate),
     );
     world.model.says("done");
     let running = world.start(&["--yolo"], "work");
@@ -219,28 +289,42 @@ fn an_edit_between_two_of_the_turns_changes_is_kept() {
     edit_later(&world, "a", "mine\n");
     gate.open();
     running.finish().ok();
-    assert_has(undo(&world, &world.latest_session()).ok(), "only back to an edit");
+    assert_has(
+        undo(&world, &world.latest_session()).ok(),
+        "only back to an edit",
+    );
     assert_eq!(world.read("a"), "mine\n");
-    world.wstack(&["undo", &world.latest_session(), "a", "--yes", "--force"]).ok();
+    world
+        .wstack(&["undo", &world.latest_session(), "a", "--yes", "--force"])
+        .ok();
     assert_eq!(world.read("a"), "0\n");
 }
 
 #[test]
 fn a_turn_that_is_cancelled_or_restarted_is_undone_whole() {
     let world = repository(&[("a", "0"), ("b", "0"), (".gitignore", "pid\ngo\n")]);
-    world.model.runs(&opaque(&world, &format!("echo 1 > a; {WAIT_FOR_GO}")));
-    world.model.runs(&opaque(&world, &format!("echo 1 > b; rm go; {WAIT_FOR_GO}")));
+    world
+        .model
+        .runs(&opaque(&world, &format!("echo 1 > a; {WAIT_FOR_GO}")));
+    world.model.runs(&opaque(
+        &world,
+        &format!("echo 1 > b; rm go; {WAIT_FOR_GO}"),
+    ));
     let session = world.detach(&["--yolo"], "work");
     let first = world.pid_in("pid");
     let mut rpc = world.rpc();
     let restarting = world.spawn(&["daemon", "restart"]);
     eventually("the daemon is stopping", || {
-        let refusal = rpc.try_call("turn/undo", json!({ "sessionId": session })).unwrap_err();
+        let refusal = rpc
+            .try_call("turn/undo", json!({ "sessionId": session }))
+            .unwrap_err();
         refusal.to_string().contains("is stopping").then_some(())
     });
     world.let_command_finish();
     restarting.finish().ok();
-    eventually("the second command runs", || (world.pid_in("pid") != first).then_some(()));
+    eventually("the second command runs", || {
+        (world.pid_in("pid") != first).then_some(())
+    });
     world.wstack(&["cancel", &session]).ok();
     undo(&world, &session).ok();
     assert_eq!([world.read("a"), world.read("b")], ["0", "0"]);
@@ -249,7 +333,11 @@ fn a_turn_that_is_cancelled_or_restarted_is_undone_whole() {
 #[test]
 fn our_git_calls_run_nothing_that_the_repository_names() {
     let attributes = "*.big filter=a=b\n*.bat text eol=crlf\n";
-    let world = repository(&[(".gitattributes", attributes), ("x.big", "0"), ("y.bat", "a\r\nb\r\n")]);
+    let world = repository(&[
+        (".gitattributes", attributes),
+        ("x.big", "0"),
+        ("y.bat", "a\r\nb\r\n"),
+    ]);
     world.write(
         ".git/hooks/post-index-change",
         format!("#!/bin/sh\ntouch {}\ncat\n", world.path("marker").display()),
@@ -261,11 +349,19 @@ fn our_git_calls_run_nothing_that_the_repository_names() {
     }
     world.git("config filter.a=b.required true");
     // The same bytes with another time, which git has to read.
-    fs::File::open(world.path("x.big")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fs::File::open(world.path("x.big"))
+        .unwrap()
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .unwrap();
 
-    world.model.runs(&opaque(&world, "echo 1 > x.big; echo 1 > y.bat"));
+    world
+        .model
+        .runs(&opaque(&world, "echo 1 > x.big; echo 1 > y.bat"));
     let session = turn(&world, &[]);
-    assert_has(undo(&world, &session).exits(1).stdout, "cannot undo x.big (git holds it only in a filtered");
+    assert_has(
+        undo(&world, &session).exits(1).stdout,
+        "cannot undo x.big (git holds it only in a filtered",
+    );
     assert_eq!(world.read("y.bat"), "a\r\nb\r\n");
     assert!(!world.has("marker"));
     world.git("status");
@@ -275,18 +371,32 @@ fn our_git_calls_run_nothing_that_the_repository_names() {
 #[test]
 fn git_runs_as_often_for_many_commands_as_for_one_and_never_for_reads() {
     let mut world = repository(&[]);
-    let (folder, path) = (world.project.with_file_name("bin"), std::env::var("PATH").unwrap());
+    let (folder, path) = (
+        world.project.with_file_name("bin"),
+        std::env::var("PATH").unwrap(),
+    );
     let (spy, log) = (folder.join("git"), folder.join("log"));
     fs::create_dir(&folder).unwrap();
-    fs::write(&spy, format!("#!/bin/sh\necho >> {}\nPATH='{path}' exec git \"$@\"\n", log.display()))
-        .unwrap();
+    fs::write(
+        &spy,
+        format!(
+            "#!/bin/sh\necho >> {}\nPATH='{path}' exec git \"$@\"\n",
+            log.display()
+        ),
+    )
+    .unwrap();
     fs::set_permissions(&spy, PermissionsExt::from_mode(0o755)).unwrap();
-    world.env.push(("PATH", format!("{}:{path}", folder.display())));
+    world
+        .env
+        .push(("PATH", format!("{}:{path}", folder.display())));
     let git_calls = |command: &str, steps| {
         fs::write(&log, "").unwrap();
         (0..steps).for_each(|step| _ = world.model.runs(&format!("{command}{step}")));
         let session = turn(&world, &[]);
-        (fs::read(&log).unwrap().len(), world.journal(&session).with_file_name("undo.json").exists())
+        (
+            fs::read(&log).unwrap().len(),
+            world.journal(&session).with_file_name("undo.json").exists(),
+        )
     };
     assert_eq!(git_calls("echo ", 3), (0, false));
     let for_one = git_calls("touch a", 1);
@@ -299,7 +409,9 @@ fn an_agent_cannot_undo() {
     let world = World::new();
     world.model.runs("echo 1 > a");
     let session = turn(&world, &[]);
-    world.model.runs(&format!("{} undo {session} --yes", world.program.display()));
+    world
+        .model
+        .runs(&format!("{} undo {session} --yes", world.program.display()));
     turn(&world, &[]);
     assert_has(world.model.last_result(), "may not use `turn/undo`");
     assert!(world.has("a"));
@@ -311,12 +423,19 @@ fn a_folder_that_was_replaced_by_a_link_to_its_new_name_comes_back() {
         let world = repository(&[("docs/a.md", "a")]);
         world.write("docs/deep/draft.md", "draft");
         let command = "mv docs manual && ln -s manual docs";
-        world.model.runs(&if hide { opaque(&world, command) } else { command.into() });
+        world.model.runs(&if hide {
+            opaque(&world, command)
+        } else {
+            command.into()
+        });
         let session = turn(&world, &[]);
 
         undo(&world, &session).ok();
         assert!(!world.path("docs").is_symlink() && !world.has("manual"));
-        assert_eq!([world.read("docs/a.md"), world.read("docs/deep/draft.md")], ["a", "draft"]);
+        assert_eq!(
+            [world.read("docs/a.md"), world.read("docs/deep/draft.md")],
+            ["a", "draft"]
+        );
 
         redo(&world, &session).ok();
         assert!(world.path("docs").is_symlink());
@@ -331,7 +450,10 @@ fn a_file_that_became_another_name_of_a_second_file_does_not_take_that_one_with_
     world.model.runs("ln -f b a && echo more >> c");
     let session = turn(&world, &[]);
     undo(&world, &session).ok();
-    assert_eq!(["a", "b", "c", "../also-c"].map(|name| world.read(name)), ["a", "b", "c", "c"]);
+    assert_eq!(
+        ["a", "b", "c", "../also-c"].map(|name| world.read(name)),
+        ["a", "b", "c", "c"]
+    );
 }
 
 #[test]
@@ -349,12 +471,21 @@ fn a_large_file_that_was_compressed_comes_back() {
 fn what_may_be_the_only_copy_of_a_file_stays() {
     let world = repository(&[("a", "0")]);
     write_huge(&world, "huge.csv");
-    world.model.runs(&opaque(&world, "echo packed > huge.csv.gz; rm huge.csv; echo 1 > a"));
+    world.model.runs(&opaque(
+        &world,
+        "echo packed > huge.csv.gz; rm huge.csv; echo 1 > a",
+    ));
     let session = turn(&world, &[]);
 
     let told = undo(&world, &session).exits(1).stdout;
-    assert_has(told, "cannot undo huge.csv.gz (it may hold the only copy of huge.csv)");
-    assert_eq!([world.read("huge.csv.gz"), world.read("a")], ["packed\n", "0"]);
+    assert_has(
+        told,
+        "cannot undo huge.csv.gz (it may hold the only copy of huge.csv)",
+    );
+    assert_eq!(
+        [world.read("huge.csv.gz"), world.read("a")],
+        ["packed\n", "0"]
+    );
 }
 
 #[test]
@@ -364,7 +495,10 @@ fn a_file_that_was_moved_in_from_outside_stays() {
     wait_for_the_clock(&world);
     world.model.runs(&opaque(&world, "mv ../paper paper"));
     let session = turn(&world, &[]);
-    assert_has(undo(&world, &session).exits(1).stdout, "cannot undo paper (it was moved here");
+    assert_has(
+        undo(&world, &session).exits(1).stdout,
+        "cannot undo paper (it was moved here",
+    );
     assert_eq!(world.read("paper"), "mine");
 }
 
@@ -375,23 +509,39 @@ fn an_ignored_file_comes_back_if_it_is_gone_and_on_request_if_it_has_changed() {
         world.write(name, "old");
     }
     wait_for_the_clock(&world);
-    let script = "mv a.local a; rm data/gone data/shop.db-wal; printf new > data/shop.db; touch data/log";
+    let script =
+        "mv a.local a; rm data/gone data/shop.db-wal; printf new > data/shop.db; touch data/log";
     world.model.runs(&opaque(&world, script));
     let session = turn(&world, &[]);
 
-    assert_has(undo(&world, &session).exits(0).stdout, "earlier versions of data/shop.db, data/shop.db-wal");
-    assert_eq!(["a.local", "data/gone", "data/shop.db"].map(|name| world.read(name)), ["old", "old", "new"]);
-    assert_eq!(["a", "data/shop.db-wal", "data/log"].map(|name| world.has(name)), [false, false, true]);
+    assert_has(
+        undo(&world, &session).exits(0).stdout,
+        "earlier versions of data/shop.db, data/shop.db-wal",
+    );
+    assert_eq!(
+        ["a.local", "data/gone", "data/shop.db"].map(|name| world.read(name)),
+        ["old", "old", "new"]
+    );
+    assert_eq!(
+        ["a", "data/shop.db-wal", "data/log"].map(|name| world.has(name)),
+        [false, false, true]
+    );
 
     world.wstack(&["undo", &session, "data", "--yes"]).ok();
-    assert_eq!([world.read("data/shop.db"), world.read("data/shop.db-wal")], ["old", "old"]);
+    assert_eq!(
+        [world.read("data/shop.db"), world.read("data/shop.db-wal")],
+        ["old", "old"]
+    );
 }
 
 #[test]
 fn without_git_every_change_is_undone_but_for_installed_packages() {
     let world = World::new();
     world.write("src/a", "0");
-    world.model.runs(&opaque(&world, "rm -r src; touch b; mkdir node_modules; touch node_modules/c"));
+    world.model.runs(&opaque(
+        &world,
+        "rm -r src; touch b; mkdir node_modules; touch node_modules/c",
+    ));
     let session = turn(&world, &[]);
     undo(&world, &session).ok();
     assert_eq!(world.read("src/a"), "0");
@@ -403,9 +553,15 @@ fn in_the_users_home_only_the_files_that_commands_name_are_undone() {
     let mut world = World::new();
     world.project = world.project.with_file_name("user");
     world.write("a", "0");
-    world.model.runs("rm a").runs(&opaque(&world, "touch cache"));
+    world
+        .model
+        .runs("rm a")
+        .runs(&opaque(&world, "touch cache"));
     let session = turn(&world, &[]);
-    assert_has(undo(&world, &session).exits(0).stdout, "only the files that they name are known");
+    assert_has(
+        undo(&world, &session).exits(0).stdout,
+        "only the files that they name are known",
+    );
     assert_eq!((world.read("a"), world.has("cache")), ("0".into(), true));
 }
 
@@ -421,12 +577,18 @@ fn a_turn_that_only_removed_ignored_folders_is_not_passed_over() {
         turn(&world, &["--continue"]);
     }
 
-    assert_has(undo(&world, &session).exits(0).stdout, "`node_modules` held build output or packages");
+    assert_has(
+        undo(&world, &session).exits(0).stdout,
+        "`node_modules` held build output or packages",
+    );
     undo(&world, &session).ok();
     assert_eq!([world.read("build/app"), world.read("a")], ["built", "1"]);
 
     turn(&world, &["--continue"]);
-    assert_has(undo(&world, &session).exits(0).stdout, "undo passed over 1 later turn");
+    assert_has(
+        undo(&world, &session).exits(0).stdout,
+        "undo passed over 1 later turn",
+    );
     assert_eq!(world.read("a"), "0");
 }
 
@@ -436,9 +598,14 @@ fn a_turn_covers_what_its_subagents_did() {
     overwrites(&world, "earlier", "1");
     let session = turn(&world, &[]);
     overwrites(&world, "shared", "parent");
-    world.model.calls("delegate", json!({ "task": "work", "name": "child" }));
+    world
+        .model
+        .calls("delegate", json!({ "task": "work", "name": "child" }));
     overwrites(&world, "shared", "child");
-    world.model.runs(&opaque(&world, "printf child > generated")).says("did it");
+    world
+        .model
+        .runs(&opaque(&world, "printf child > generated"))
+        .says("did it");
     turn(&world, &["--session", &session]);
     let contents = || ["earlier", "shared", "generated"].map(|name| world.read(name));
 
@@ -464,19 +631,30 @@ fn a_turns_changes_are_its_own_when_the_file_system_has_another_clock() {
     for shift in ["-DSHIFT=-2", "-DSHIFT=2"] {
         let world = repository(&[("named", "0"), ("generated", "0")]);
         world.write("../shift.c", SHIFTED_CLOCK);
-        let library = world.project.with_file_name("shift.so").display().to_string();
-        Running::start(&mut world.program("cc", &["-shared", "-fPIC", shift, "-o", &library, "../shift.c"]))
-            .finish()
-            .ok();
+        let library = world
+            .project
+            .with_file_name("shift.so")
+            .display()
+            .to_string();
+        Running::start(&mut world.program(
+            "cc",
+            &["-shared", "-fPIC", shift, "-o", &library, "../shift.c"],
+        ))
+        .finish()
+        .ok();
         let _daemon = world.daemon_under("env", &[&format!("LD_PRELOAD={library}")]);
 
-        world
-            .model
-            .runs("printf 1 > named")
-            .runs(&opaque(&world, "printf 1 > generated; mkdir new; touch new/file"));
+        world.model.runs("printf 1 > named").runs(&opaque(
+            &world,
+            "printf 1 > generated; mkdir new; touch new/file",
+        ));
         let session = turn(&world, &[]);
         undo(&world, &session).ok();
-        assert_eq!([world.read("named"), world.read("generated")], ["0", "0"], "with {shift}");
+        assert_eq!(
+            [world.read("named"), world.read("generated")],
+            ["0", "0"],
+            "with {shift}"
+        );
         assert!(!world.has("new"), "with {shift}");
     }
 }
@@ -491,9 +669,15 @@ fn an_edit_and_its_undo_keep_extended_attributes() {
     overwrites(&world, "a", "1");
     let session = turn(&world, &[]);
     let origin = || xattr::get(world.path("a"), "user.origin").unwrap();
-    assert_eq!((world.read("a"), origin()), ("1".into(), Some(b"camera".into())));
+    assert_eq!(
+        (world.read("a"), origin()),
+        ("1".into(), Some(b"camera".into()))
+    );
     undo(&world, &session).ok();
-    assert_eq!((world.read("a"), origin()), ("0".into(), Some(b"camera".into())));
+    assert_eq!(
+        (world.read("a"), origin()),
+        ("0".into(), Some(b"camera".into()))
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -501,7 +685,13 @@ fn an_edit_and_its_undo_keep_extended_attributes() {
 fn an_edit_keeps_an_access_list_and_adds_none() {
     // A version, and then the tag, rights and id of the owner, one more user, the group, the mask and others.
     let mut list = 2_u32.to_le_bytes().to_vec();
-    for (tag, rights, id) in [(1, 6, !0), (2, 4, 1234), (4, 0, !0), (16, 4, !0), (32, 0, !0)] {
+    for (tag, rights, id) in [
+        (1, 6, !0),
+        (2, 4, 1234),
+        (4, 0, !0),
+        (16, 4, !0),
+        (32, 0, !0),
+    ] {
         list.extend([u16::to_le_bytes(tag), u16::to_le_bytes(rights)].concat());
         list.extend(u32::to_le_bytes(id));
     }
@@ -516,7 +706,12 @@ fn an_edit_keeps_an_access_list_and_adds_none() {
     overwrites(&world, "team/private", "1");
     turn(&world, &[]);
 
-    let after = |name| (world.read(name), xattr::get(world.path(name), "system.posix_acl_access").unwrap());
+    let after = |name| {
+        (
+            world.read(name),
+            xattr::get(world.path(name), "system.posix_acl_access").unwrap(),
+        )
+    };
     assert_eq!(after("shared"), ("1".into(), Some(list)));
     assert_eq!(after("team/private"), ("1".into(), None));
 }

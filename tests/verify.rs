@@ -6,7 +6,11 @@ use crate::support::*;
 fn the_model_is_sent_back_until_the_command_passes() {
     let world = World::new();
     world.configure(json!({ "verify": "cat proof" }));
-    world.model.says("Done.").runs("touch proof").says("Done now.");
+    world
+        .model
+        .says("Done.")
+        .runs("touch proof")
+        .says("Done now.");
 
     assert_eq!(world.run(&["--yolo"], "go").ok(), "Done now.\n");
 
@@ -19,10 +23,14 @@ fn the_model_is_sent_back_until_the_command_passes() {
 #[test]
 fn a_turn_that_never_passes_stops_short() {
     let world = World::new();
-    world.configure(json!({ "verify": { "command": "sleep 60", "timeoutMs": 50, "maxAttempts": 2 } }));
+    world.configure(
+        json!({ "verify": { "command": "sleep 60", "timeoutMs": 50, "maxAttempts": 2 } }),
+    );
     (0..4).for_each(|_| _ = world.model.says("Done."));
 
-    world.run(&[], "go").fails(3, "verification failed 2 times: `sleep 60` timed out");
+    world
+        .run(&[], "go")
+        .fails(3, "verification failed 2 times: `sleep 60` timed out");
 
     world.run(&["--verify", ""], "go").ok();
     world.run(&["--mode", "plan"], "go").ok();

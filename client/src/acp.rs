@@ -11,8 +11,8 @@ mod session;
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
-    CancelNotification, InitializeRequest, ListSessionsRequest, LoadSessionRequest, NewSessionRequest,
-    PromptRequest, SetSessionModeRequest,
+    CancelNotification, InitializeRequest, ListSessionsRequest, LoadSessionRequest,
+    NewSessionRequest, PromptRequest, SetSessionModeRequest,
 };
 use agent_client_protocol::{Agent, ErrorCode, Stdio, on_receive_notification, on_receive_request};
 use wstack_protocol::methods::{TurnOptions, Variables};
@@ -37,7 +37,9 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
     let agent = Agent
         .v1()
         .on_receive_request(
-            async |request: InitializeRequest, responder, _| responder.respond(bridge.initialize(request)),
+            async |request: InitializeRequest, responder, _| {
+                responder.respond(bridge.initialize(request))
+            },
             on_receive_request!(),
         )
         .on_receive_request(
@@ -73,7 +75,10 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
         )
         .on_receive_request(
             async |request: SetSessionModeRequest, responder, _| {
-                bridge.pass_on(&request.session_id, Wish::Mode(request.mode_id.to_string(), responder));
+                bridge.pass_on(
+                    &request.session_id,
+                    Wish::Mode(request.mode_id.to_string(), responder),
+                );
                 Ok(())
             },
             on_receive_request!(),
@@ -92,9 +97,9 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
     bridge.remove_unused_sessions().await;
     match served {
         // The crate keeps only the text of an I/O error.
-        Err(cause) if !cause.to_string().contains("pipe") => {
-            Err(Error::failed(format!("the connection to the editor broke: {cause}")))
-        }
+        Err(cause) if !cause.to_string().contains("pipe") => Err(Error::failed(format!(
+            "the connection to the editor broke: {cause}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -111,7 +116,14 @@ fn translate(error: Error) -> agent_client_protocol::Error {
 
 /// Markdown that shows the text as it is.
 fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
+    let longest = text
+        .split(|it| it != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+    format!(
+        "{fence}{language}\n{}\n{fence}",
+        text.trim_end_matches('\n')
+    )
 }

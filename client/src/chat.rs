@@ -101,7 +101,13 @@ impl Session {
                 after_seq: 0,
             })
             .await?;
-        Ok(Self { id, label: parts::label(session), feed, live_from: session.last_seq, seq: 0 })
+        Ok(Self {
+            id,
+            label: parts::label(session),
+            feed,
+            live_from: session.last_seq,
+            seq: 0,
+        })
     }
 }
 
@@ -109,7 +115,12 @@ impl Session {
 pub async fn open(
     home: &Home,
     link: Link,
-    Opening { session, name, prompt, mut options }: Opening,
+    Opening {
+        session,
+        name,
+        prompt,
+        mut options,
+    }: Opening,
 ) -> Result<()> {
     let following = match &session {
         Some(session) => Some(Session::follow(&link, session).await?),
@@ -117,7 +128,11 @@ pub async fn open(
     };
     // A session of another project, or in a worktree, goes on working where it is.
     let project = session.as_ref().map(|it| it.project.clone());
-    options.cwd.take_if(|cwd| project.as_ref().is_some_and(|project| !cwd.starts_with(project)));
+    options.cwd.take_if(|cwd| {
+        project
+            .as_ref()
+            .is_some_and(|project| !cwd.starts_with(project))
+    });
     let mut chat = Chat {
         link,
         cwd: options.cwd.clone().or(project).unwrap_or_default(),
@@ -141,21 +156,37 @@ pub async fn open(
     };
     let heading = Line::of(BOLD, "wstack").and(DIM, format!(" {VERSION} · {}", chat.cwd.display()));
     chat.transcript.remark_lines(vec![heading]);
-    chat.look_up_model(chat.options.model.clone().or(session.and_then(|it| it.model)), prompt.is_none());
+    chat.look_up_model(
+        chat.options
+            .model
+            .clone()
+            .or(session.and_then(|it| it.model)),
+        prompt.is_none(),
+    );
     prompt.into_iter().for_each(|prompt| chat.send(prompt));
 
     let (interrupts, keyboard) = (Interrupts::catch()?, Keyboard::take()?);
-    chat.run(keyboard, interrupts).await.map_err(|cause| Error::io("write to the terminal", cause))?;
+    chat.run(keyboard, interrupts)
+        .await
+        .map_err(|cause| Error::io("write to the terminal", cause))?;
     chat.say_goodbye();
     Ok(())
 }
 
 impl Chat {
-    async fn run(&mut self, mut keyboard: Keyboard, mut interrupts: Interrupts) -> std::io::Result<()> {
+    async fn run(
+        &mut self,
+        mut keyboard: Keyboard,
+        mut interrupts: Interrupts,
+    ) -> std::io::Result<()> {
         let mut screen = Inline::new();
-        let (mut drawn, mut draw_at, mut mail_at) = (Instant::now(), Some(Instant::now()), Instant::now());
+        let (mut drawn, mut draw_at, mut mail_at) =
+            (Instant::now(), Some(Instant::now()), Instant::now());
         self.transcript.width = screen.width;
-        while self.leave_by.is_none_or(|deadline| Instant::now() < deadline && !self.updates.is_empty()) {
+        while self
+            .leave_by
+            .is_none_or(|deadline| Instant::now() < deadline && !self.updates.is_empty())
+        {
             let news = async { Some(self.session.as_mut()?.feed.next().await) };
             tokio::select! {
                 input = keyboard.next() => match input {
@@ -186,20 +217,28 @@ impl Chat {
     }
 
     fn take_news(&mut self, news: News) {
-        let Some(session) = &mut self.session else { return };
+        let Some(session) = &mut self.session else {
+            return;
+        };
         match news {
             News::Event(event) => {
                 session.seq = event.seq.unwrap_or(session.seq);
                 let is_live = session.seq > session.live_from;
                 self.transcript.take(&event);
                 match &event.kind {
-                    EventKind::TurnQueued { prompt, idempotency_key: Some(key), .. }
-                    | EventKind::TurnSteered { prompt, idempotency_key: Some(key), .. }
-                        if self.outbox.is_ours(key) =>
-                    {
-                        self.history.store(prompt)
+                    EventKind::TurnQueued {
+                        prompt,
+                        idempotency_key: Some(key),
+                        ..
                     }
-                    EventKind::TurnStarted { .. } if is_live && self.transcript.model != self.model => {
+                    | EventKind::TurnSteered {
+                        prompt,
+                        idempotency_key: Some(key),
+                        ..
+                    } if self.outbox.is_ours(key) => self.history.store(prompt),
+                    EventKind::TurnStarted { .. }
+                        if is_live && self.transcript.model != self.model =>
+                    {
                         self.look_up_model(self.transcript.model.clone(), false);
                     }
                     _ => {}
@@ -210,13 +249,17 @@ impl Chat {
             News::Rewound => {
                 session.seq = 0;
                 self.transcript.reset();
-                self.transcript
-                    .remark(YELLOW, "The session's journal was repaired; here it is from the start.");
+                self.transcript.remark(
+                    YELLOW,
+                    "The session's journal was repaired; here it is from the start.",
+                );
             }
             News::Ended(error) => {
                 self.switch_to(None);
-                self.transcript
-                    .remark(YELLOW, &format!("{}; your next prompt starts a new one.", error.message));
+                self.transcript.remark(
+                    YELLOW,
+                    &format!("{}; your next prompt starts a new one.", error.message),
+                );
             }
         }
     }
@@ -228,10 +271,18 @@ impl Chat {
 
     /// Keeps the question in step with the requests, which another client may answer.
     fn settle_question(&mut self) {
-        let is_caught_up = self.session.as_ref().is_some_and(|it| it.seq >= it.live_from);
-        let waiting = self.transcript.requests.first().map(|it| About::Request(it.request_id.clone()));
-        self.question
-            .take_if(|it| matches!(it.about, About::Request(_)) && Some(&it.about) != waiting.as_ref());
+        let is_caught_up = self
+            .session
+            .as_ref()
+            .is_some_and(|it| it.seq >= it.live_from);
+        let waiting = self
+            .transcript
+            .requests
+            .first()
+            .map(|it| About::Request(it.request_id.clone()));
+        self.question.take_if(|it| {
+            matches!(it.about, About::Request(_)) && Some(&it.about) != waiting.as_ref()
+        });
         if is_caught_up && self.transcript.show_request() {
             self.question = self.transcript.requests.first().map(Question::of_request);
         }
@@ -257,19 +308,31 @@ impl Chat {
 
     /// Asked twice, it waits for nothing.
     fn leave(&mut self) {
-        self.leave_by =
-            Some(Instant::now() + if self.leave_by.is_some() { Duration::ZERO } else { LEAVE_TIME });
+        self.leave_by = Some(
+            Instant::now()
+                + if self.leave_by.is_some() {
+                    Duration::ZERO
+                } else {
+                    LEAVE_TIME
+                },
+        );
     }
 
     fn say_goodbye(&self) {
         for prompt in self.outbox.prompts() {
-            output::note(format!("\nThe daemon has not confirmed this prompt: {prompt}"));
+            output::note(format!(
+                "\nThe daemon has not confirmed this prompt: {prompt}"
+            ));
         }
         if !self.editor.text().trim().is_empty() {
             output::note(format!("\nNot sent: {}", self.editor.text()));
         }
         if let Some(Session { id, .. }) = &self.session {
-            let state = if self.transcript.is_busy() && !self.is_offline { "The turn goes on. " } else { "" };
+            let state = if self.transcript.is_busy() && !self.is_offline {
+                "The turn goes on. "
+            } else {
+                ""
+            };
             output::note(format!("\n{state}To return: wstack --session {id}"));
         }
     }

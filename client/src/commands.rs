@@ -154,7 +154,11 @@ struct ScopeFlag {
 
 impl ScopeFlag {
     fn scope(&self) -> Scope {
-        if self.project { Scope::Project } else { Scope::User }
+        if self.project {
+            Scope::Project
+        } else {
+            Scope::User
+        }
     }
 }
 
@@ -166,23 +170,35 @@ impl Cli {
     /// Exits after help, or a mistake.
     pub fn read() -> Self {
         let mut arguments: Vec<_> = std::env::args_os().collect();
-        let matches = definition().try_get_matches_from(&arguments).unwrap_or_else(|error| {
-            // Several words are no misspelt command, but a prompt.
-            if !error.get(ContextKind::InvalidSubcommand).is_some_and(|it| it.to_string().contains(' ')) {
-                error.exit();
-            }
-            arguments.insert(1, "chat".into());
-            definition().get_matches_from(arguments)
-        });
+        let matches = definition()
+            .try_get_matches_from(&arguments)
+            .unwrap_or_else(|error| {
+                // Several words are no misspelt command, but a prompt.
+                if !error
+                    .get(ContextKind::InvalidSubcommand)
+                    .is_some_and(|it| it.to_string().contains(' '))
+                {
+                    error.exit();
+                }
+                arguments.insert(1, "chat".into());
+                definition().get_matches_from(arguments)
+            });
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
     pub async fn run(self) -> Result<ExitCode> {
-        let cx = &Context { home: Home::locate()?, json: self.json };
+        let cx = &Context {
+            home: Home::locate()?,
+            json: self.json,
+        };
         let done = |()| ExitCode::SUCCESS;
         if self.action.is_some() && self.chat != chat::ChatFlags::default() {
-            return Err(Error::invalid("options go after the command").hint("such as `wstack run --model …`"));
+            return Err(Error::invalid("options go after the command")
+                .hint("such as `wstack run --model …`"));
         }
-        match self.action.unwrap_or_else(|| Action::Chat(self.chat.into())) {
+        match self
+            .action
+            .unwrap_or_else(|| Action::Chat(self.chat.into()))
+        {
             Action::Chat(command) => command.run(cx).await.map(done),
             Action::Run(command) => command.run(cx).await,
             Action::Top => top::run(cx).await.map(done),
@@ -255,8 +271,9 @@ impl Context {
     }
 
     fn cwd(&self) -> Result<PathBuf> {
-        std::env::current_dir()
-            .map_err(|cause| Error::io("find the current directory", cause).hint("`cd` to one that exists"))
+        std::env::current_dir().map_err(|cause| {
+            Error::io("find the current directory", cause).hint("`cd` to one that exists")
+        })
     }
 
     /// Variables that are not valid Unicode cannot travel in JSON, and are left out.
@@ -268,14 +285,23 @@ impl Context {
 
     async fn session(&self, reference: &str) -> Result<(Connection, SessionSummary)> {
         let connection = self.connect().await?;
-        let session =
-            connection.call(GetSession { session_id: reference.into(), cwd: self.cwd().ok() }).await?;
+        let session = connection
+            .call(GetSession {
+                session_id: reference.into(),
+                cwd: self.cwd().ok(),
+            })
+            .await?;
         Ok((connection, session))
     }
 
     /// For commands that would otherwise act on a misspelt config without a word.
     async fn warn_about_config(&self, connection: &Connection) -> Result<()> {
-        connection.call(GetConfig { cwd: self.cwd()? }).await?.warnings.iter().for_each(output::warning);
+        connection
+            .call(GetConfig { cwd: self.cwd()? })
+            .await?
+            .warnings
+            .iter()
+            .for_each(output::warning);
         Ok(())
     }
 
@@ -290,6 +316,8 @@ impl Context {
 
     fn report_change(&self, change: &FileChanged, what: &str) -> Result<()> {
         change.warnings.iter().for_each(output::warning);
-        self.report(change, |change| output::note(format!("{what} in {}.", change.file.display())))
+        self.report(change, |change| {
+            output::note(format!("{what} in {}.", change.file.display()))
+        })
     }
 }

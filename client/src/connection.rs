@@ -9,8 +9,8 @@ use std::time::Duration;
 use interprocess::local_socket::tokio::Stream;
 use interprocess::local_socket::traits::tokio::Stream as _;
 use jsonrpsee::core::client::{
-    Client, ClientBuilder, ClientT, Error as ClientError, ReceivedMessage, Subscription as Notifications,
-    SubscriptionClientT, TransportReceiverT, TransportSenderT,
+    Client, ClientBuilder, ClientT, Error as ClientError, ReceivedMessage,
+    Subscription as Notifications, SubscriptionClientT, TransportReceiverT, TransportSenderT,
 };
 use jsonrpsee::core::traits::ToRpcParams;
 use serde::Serialize;
@@ -18,8 +18,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, BufReader, ReadBuf};
 use wstack_protocol::framing::{self, Frame, MAX_LINE_BYTES};
-use wstack_protocol::methods::{ClientInfo, GetDaemonStatus, Initialize, Initialized, Method, Subscription};
-use wstack_protocol::{DaemonStatus, Error, Home, PROTOCOL_VERSION, Result, SESSION_VARIABLE, VERSION};
+use wstack_protocol::methods::{
+    ClientInfo, GetDaemonStatus, Initialize, Initialized, Method, Subscription,
+};
+use wstack_protocol::{
+    DaemonStatus, Error, Home, PROTOCOL_VERSION, Result, SESSION_VARIABLE, VERSION,
+};
 
 /// Calls end when they are done or when the daemon goes; a tool or a restart may take an hour.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -34,25 +38,42 @@ impl Connection {
     }
 
     pub fn on(stream: Stream) -> Self {
-        let (stream, builder) = (Arc::new(stream), ClientBuilder::new().request_timeout(NO_TIMEOUT));
-        Self(builder.build_with_tokio(Shared(stream.clone()), Receiver(BufReader::new(Shared(stream)))))
+        let (stream, builder) = (
+            Arc::new(stream),
+            ClientBuilder::new().request_timeout(NO_TIMEOUT),
+        );
+        Self(builder.build_with_tokio(
+            Shared(stream.clone()),
+            Receiver(BufReader::new(Shared(stream))),
+        ))
     }
 
     /// One request by itself: setting up the client and its timer thread would take longer than the answer.
     pub async fn ask_status(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
-        let Some(stream) = dial(home).await? else { return Ok(None) };
+        let Some(stream) = dial(home).await? else {
+            return Ok(None);
+        };
         let asking = async {
             let request = json!({ "jsonrpc": "2.0", "id": 0, "method": GetDaemonStatus::NAME });
-            framing::write_line(&mut &stream, request.to_string()).await.ok()?;
+            framing::write_line(&mut &stream, request.to_string())
+                .await
+                .ok()?;
             let Ok(Frame::Line(line)) =
                 framing::read_line(&mut BufReader::new(&stream), MAX_LINE_BYTES).await
             else {
                 return None;
             };
-            serde_json::from_value(serde_json::from_slice::<Value>(&line).ok()?.get_mut("result")?.take())
-                .ok()
+            serde_json::from_value(
+                serde_json::from_slice::<Value>(&line)
+                    .ok()?
+                    .get_mut("result")?
+                    .take(),
+            )
+            .ok()
         };
-        let status = tokio::time::timeout(HANDSHAKE_TIMEOUT, asking).await.map_err(|_| unanswered())?;
+        let status = tokio::time::timeout(HANDSHAKE_TIMEOUT, asking)
+            .await
+            .map_err(|_| unanswered())?;
         Ok(status.zip(Some(stream)))
     }
 
@@ -66,22 +87,33 @@ impl Connection {
 
     /// For a method that a working daemon answers at once.
     pub async fn call_promptly<M: Method>(&self, params: M) -> Result<M::Result> {
-        tokio::time::timeout(HANDSHAKE_TIMEOUT, self.call(params)).await.unwrap_or_else(|_| Err(unanswered()))
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, self.call(params))
+            .await
+            .unwrap_or_else(|_| Err(unanswered()))
     }
 
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result> {
-        self.0.request(M::NAME, Named::of(&params)?).await.map_err(translate)
+        self.0
+            .request(M::NAME, Named::of(&params)?)
+            .await
+            .map_err(translate)
     }
 
     pub async fn subscribe<S: Subscription>(&self, params: S) -> Result<Notifications<S::Item>> {
-        self.0.subscribe(S::NAME, Named::of(&params)?, S::UNSUBSCRIBE).await.map_err(translate)
+        self.0
+            .subscribe(S::NAME, Named::of(&params)?, S::UNSUBSCRIBE)
+            .await
+            .map_err(translate)
     }
 }
 
 pub fn hello() -> Initialize {
     Initialize {
         protocol_version: PROTOCOL_VERSION,
-        client: ClientInfo { name: "wstack".into(), version: VERSION.into() },
+        client: ClientInfo {
+            name: "wstack".into(),
+            version: VERSION.into(),
+        },
         agent_session: std::env::var(SESSION_VARIABLE).ok(),
     }
 }
@@ -89,23 +121,35 @@ pub fn hello() -> Initialize {
 async fn dial(home: &Home) -> Result<Option<Stream>> {
     match Stream::connect(home.socket_name()?).await {
         Ok(stream) => Ok(crate::platform::leads_to_daemon(&stream, home).then_some(stream)),
-        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+        Err(cause)
+            if matches!(
+                cause.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+            ) =>
+        {
             Ok(None)
         }
-        Err(cause) => Err(Error::io(format!("connect to `{}`", home.socket().display()), cause)),
+        Err(cause) => Err(Error::io(
+            format!("connect to `{}`", home.socket().display()),
+            cause,
+        )),
     }
 }
 
 fn unanswered() -> Error {
-    Error::failed(format!("the daemon has not answered for {HANDSHAKE_TIMEOUT:?}"))
-        .hint("look at `wstack daemon logs`; killing wstackd loses no session")
+    Error::failed(format!(
+        "the daemon has not answered for {HANDSHAKE_TIMEOUT:?}"
+    ))
+    .hint("look at `wstack daemon logs`; killing wstackd loses no session")
 }
 
 fn translate(error: ClientError) -> Error {
     match error {
         ClientError::Call(object) => object.into(),
-        ClientError::ParseError(cause) => Error::failed(format!("cannot read the daemon's answer: {cause}"))
-            .hint("run `wstack daemon restart`"),
+        ClientError::ParseError(cause) => {
+            Error::failed(format!("cannot read the daemon's answer: {cause}"))
+                .hint("run `wstack daemon restart`")
+        }
         _ => Error::unavailable("the connection to the daemon was lost")
             .hint("try again; `wstack daemon logs` may say why"),
     }
@@ -118,8 +162,11 @@ impl Named {
         let json = serde_json::value::to_raw_value(params).map_err(Error::invalid)?;
         // The daemon's refusal would carry no id, so nothing would answer this request.
         if json.get().len() + 200 > MAX_LINE_BYTES {
-            return Err(Error::invalid(format!("the request is larger than {} MiB", MAX_LINE_BYTES >> 20))
-                .hint("send less at once"));
+            return Err(Error::invalid(format!(
+                "the request is larger than {} MiB",
+                MAX_LINE_BYTES >> 20
+            ))
+            .hint("send less at once"));
         }
         Ok(Self(json))
     }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use jsonrpsee::core::client::Subscription;
 use wstack_protocol::methods::{CancelTurn, Respond, SubscribeToSession};
 use wstack_protocol::{
-    Decision, Error, ErrorKind, Event, EventKind, Home, Outcome, PermissionRequest, Result, TurnReport,
+    Decision, Error, ErrorKind, Event, EventKind, Home, Outcome, PermissionRequest, Result,
+    TurnReport,
 };
 
 use crate::connection::Connection;
@@ -44,7 +45,11 @@ struct Progress {
 
 impl Follower<'_> {
     /// Returns how the last turn ended, if there was one.
-    pub async fn follow(&mut self, until: Until, interrupts: Interrupts) -> Result<Option<TurnReport>> {
+    pub async fn follow(
+        &mut self,
+        until: Until,
+        interrupts: Interrupts,
+    ) -> Result<Option<TurnReport>> {
         self.follow_with(None, until, interrupts).await
     }
 
@@ -74,9 +79,10 @@ impl Follower<'_> {
                 () = interrupts.next() => self.interrupt(&mut until).await?,
             }
             let done = match &until {
-                Until::Turn { id, .. } => {
-                    progress.last_report.as_ref().is_some_and(|report| report.turn_id == *id)
-                }
+                Until::Turn { id, .. } => progress
+                    .last_report
+                    .as_ref()
+                    .is_some_and(|report| report.turn_id == *id),
                 Until::Idle => self.seq >= self.live_from && progress.open_turns.is_empty(),
             };
             if done {
@@ -102,7 +108,9 @@ impl Follower<'_> {
                     self.connection = launch::connect(self.home).await?;
                 }
                 Err(error) if error.kind == ErrorKind::StaleCursor && self.seq > 0 => {
-                    output::warning("the session's journal was repaired; showing it from the start");
+                    output::warning(
+                        "the session's journal was repaired; showing it from the start",
+                    );
                     self.seq = 0;
                 }
                 subscribed => return subscribed,
@@ -120,9 +128,17 @@ impl Follower<'_> {
             }
             EventKind::PermissionRequested(request) => progress.waiting.push(request.clone()),
             EventKind::PermissionResolved { request_id, .. } => {
-                let was_open = progress.waiting.iter().any(|request| request.request_id == *request_id);
-                progress.waiting.retain(|request| request.request_id != *request_id);
-                if progress.shown.take_if(|shown| shown == request_id).is_some()
+                let was_open = progress
+                    .waiting
+                    .iter()
+                    .any(|request| request.request_id == *request_id);
+                progress
+                    .waiting
+                    .retain(|request| request.request_id != *request_id);
+                if progress
+                    .shown
+                    .take_if(|shown| shown == request_id)
+                    .is_some()
                     && was_open
                     && self.terminal.is_some()
                 {
@@ -135,8 +151,10 @@ impl Follower<'_> {
     }
 
     fn show_request(&mut self, progress: &mut Progress) {
-        let Some(request) =
-            progress.waiting.first().filter(|_| progress.shown.is_none() && self.seq >= self.live_from)
+        let Some(request) = progress
+            .waiting
+            .first()
+            .filter(|_| progress.shown.is_none() && self.seq >= self.live_from)
         else {
             return;
         };
@@ -150,7 +168,9 @@ impl Follower<'_> {
     }
 
     async fn answer(&mut self, typed: Option<String>, progress: &mut Progress) -> Result<()> {
-        let Some(request) = progress.waiting.first() else { return Ok(()) };
+        let Some(request) = progress.waiting.first() else {
+            return Ok(());
+        };
         let Some(typed) = typed else {
             // The terminal has closed, which is not an answer.
             (self.terminal, progress.shown) = (None, None);
@@ -162,7 +182,9 @@ impl Follower<'_> {
             ("a" | "always", "") if !request.always.is_empty() => Decision::Always,
             ("n" | "no", _) => Decision::Deny,
             _ => {
-                self.terminal.iter_mut().for_each(|terminal| terminal.ask(question(request)));
+                self.terminal
+                    .iter_mut()
+                    .for_each(|terminal| terminal.ask(question(request)));
                 return Ok(());
             }
         };
@@ -170,7 +192,16 @@ impl Follower<'_> {
         let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
         progress.waiting.remove(0);
         progress.shown = None;
-        if let Err(error) = self.connection.call(Respond { session_id, request_id, decision, reason }).await {
+        if let Err(error) = self
+            .connection
+            .call(Respond {
+                session_id,
+                request_id,
+                decision,
+                reason,
+            })
+            .await
+        {
             output::warning(error.message);
         }
         Ok(())
@@ -180,15 +211,23 @@ impl Follower<'_> {
         self.view.end_line();
         match until {
             // A second interrupt leaves without waiting for the tools to end.
-            Until::Turn { id, cancels: cancels @ true } => {
+            Until::Turn {
+                id,
+                cancels: cancels @ true,
+            } => {
                 *cancels = false;
                 self.connection
-                    .call(CancelTurn { session_id: self.session_id.clone(), turn_id: Some(id.clone()) })
+                    .call(CancelTurn {
+                        session_id: self.session_id.clone(),
+                        turn_id: Some(id.clone()),
+                    })
                     .await
                     .map(drop)
             }
-            _ => Err(Error::cancelled("stopped following")
-                .hint(format!("`wstack attach {}` shows the session again", self.session_id))),
+            _ => Err(Error::cancelled("stopped following").hint(format!(
+                "`wstack attach {}` shows the session again",
+                self.session_id
+            ))),
         }
     }
 }
@@ -210,7 +249,13 @@ pub fn conclude(report: &TurnReport) -> ExitCode {
         Outcome::Completed => ExitCode::SUCCESS,
         Outcome::Stopped => 3.into(),
         Outcome::Cancelled => 130.into(),
-        _ if report.error.as_ref().is_some_and(|error| error.kind.exit_status() == 2) => 2.into(),
+        _ if report
+            .error
+            .as_ref()
+            .is_some_and(|error| error.kind.exit_status() == 2) =>
+        {
+            2.into()
+        }
         _ => ExitCode::FAILURE,
     }
 }

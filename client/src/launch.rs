@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use interprocess::local_socket::tokio::Stream;
 use wstack_protocol::methods::{GetDaemonStatus, ResumeTurn, StopDaemon, StopMode};
-use wstack_protocol::{DaemonStatus, Error, ErrorKind, HOME_VARIABLE, Home, READY_LINE, Result, VERSION};
+use wstack_protocol::{
+    DaemonStatus, Error, ErrorKind, HOME_VARIABLE, Home, READY_LINE, Result, VERSION,
+};
 
 use crate::connection::Connection;
 use crate::{output, platform, service};
@@ -45,7 +47,9 @@ pub async fn connect(home: &Home) -> Result<Connection> {
                     "an older daemon ({version}) is busy and keeps serving; `wstack daemon restart` replaces it between steps"
                 )),
                 Ok(_) => {
-                    output::note(format!("Replacing the idle daemon ({version}) with the installed one."));
+                    output::note(format!(
+                        "Replacing the idle daemon ({version}) with the installed one."
+                    ));
                     continue;
                 }
             }
@@ -99,7 +103,10 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
         // Another client may have started the next daemon already. Asking too early would make systemd start one.
         if !is_last_holder(home, pid)
             && let Ok(Some(next)) = Connection::open(home).await
-            && next.call_promptly(GetDaemonStatus {}).await.is_ok_and(|status| status.pid != pid)
+            && next
+                .call_promptly(GetDaemonStatus {})
+                .await
+                .is_ok_and(|status| status.pid != pid)
         {
             break;
         }
@@ -119,8 +126,11 @@ async fn reach(home: &Home) -> Result<Connection> {
             tokio::time::sleep(POLL.mul_f64(1.0 + fastrand::f64())).await;
         }
     }
-    Err(Error::failed(format!("a daemon holds `{}`, but does not listen", home.lock_file().display()))
-        .hint("look at `wstack daemon logs`; killing wstackd loses no session"))
+    Err(Error::failed(format!(
+        "a daemon holds `{}`, but does not listen",
+        home.lock_file().display()
+    ))
+    .hint("look at `wstack daemon logs`; killing wstackd loses no session"))
 }
 
 pub fn is_locked(home: &Home) -> bool {
@@ -140,15 +150,30 @@ fn lock_note(home: &Home) -> String {
 fn start(home: &Home) -> Result<bool> {
     let program = find_daemon()?;
     let mut command = Command::new(&program);
-    command.arg("--background").current_dir(home.path()).env_clear().env(HOME_VARIABLE, home.path());
-    command.envs(platform::DAEMON_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    command
+        .arg("--background")
+        .current_dir(home.path())
+        .env_clear()
+        .env(HOME_VARIABLE, home.path());
+    command.envs(
+        platform::DAEMON_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
     let failed = |cause| Error::io(format!("start `{}`", program.display()), cause);
     let mut daemon = platform::spawn_detached(&mut command).map_err(failed)?;
 
     let mut said = Vec::new();
-    for line in
-        daemon.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).lines()).map_while(Result::ok)
+    for line in daemon
+        .stderr
+        .take()
+        .into_iter()
+        .flat_map(|pipe| BufReader::new(pipe).lines())
+        .map_while(Result::ok)
     {
         if line == READY_LINE {
             return Ok(true);
@@ -157,15 +182,25 @@ fn start(home: &Home) -> Result<bool> {
     }
     match daemon.wait().map_err(failed)? {
         status if status.success() => Ok(false),
-        status => Err(Error::failed(format!("the daemon did not start ({status}): {}", said.join("\n")))),
+        status => Err(Error::failed(format!(
+            "the daemon did not start ({status}): {}",
+            said.join("\n")
+        ))),
     }
 }
 
 pub fn find_daemon() -> Result<PathBuf> {
-    let own = std::env::current_exe().ok().map(|path| dunce::canonicalize(&path).unwrap_or(path));
-    let beside = own.as_ref().and_then(|path| path.parent()).map(PathBuf::from);
+    let own = std::env::current_exe()
+        .ok()
+        .map(|path| dunce::canonicalize(&path).unwrap_or(path));
+    let beside = own
+        .as_ref()
+        .and_then(|path| path.parent())
+        .map(PathBuf::from);
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = beside.into_iter().chain(std::env::split_paths(&path).filter(|it| it.is_absolute()));
+    let directories = beside
+        .into_iter()
+        .chain(std::env::split_paths(&path).filter(|it| it.is_absolute()));
     directories
         .map(|it| it.join(format!("wstackd{}", std::env::consts::EXE_SUFFIX)))
         .find(|it| it.is_file())

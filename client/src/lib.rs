@@ -27,7 +27,9 @@ use wstack_protocol::Error;
 
 pub fn main() -> ExitCode {
     let cli = commands::Cli::read();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|cause| Error::io("start", cause));
     let run = |runtime: tokio::runtime::Runtime| {
         let outcome = runtime.block_on(cli.run());

@@ -24,7 +24,10 @@ pub struct Link {
 
 impl Link {
     pub fn new(home: &Home, connection: Connection) -> Self {
-        Self { home: home.clone(), connection: Arc::new(Mutex::new(Arc::new(connection))) }
+        Self {
+            home: home.clone(),
+            connection: Arc::new(Mutex::new(Arc::new(connection))),
+        }
     }
 
     /// For what a person asks for. Starts a daemon if the last one has gone.
@@ -36,7 +39,9 @@ impl Link {
     pub async fn insist<M: Method + Clone>(&self, params: M) -> Result<M::Result> {
         for _ in 0..RETRIES {
             match self.call(params.clone()).await {
-                Err(error) if error.kind == ErrorKind::Unavailable => tokio::time::sleep(POLL).await,
+                Err(error) if error.kind == ErrorKind::Unavailable => {
+                    tokio::time::sleep(POLL).await
+                }
                 outcome => return outcome,
             }
         }
@@ -72,7 +77,10 @@ impl Link {
     pub async fn follow(&self, params: SubscribeToSession) -> Result<Feed> {
         let events = self.connected().await?.subscribe(params.clone()).await?;
         let (sender, news) = mpsc::channel(256);
-        Ok(Feed { news, task: tokio::spawn(self.clone().relay(params, events, sender)) })
+        Ok(Feed {
+            news,
+            task: tokio::spawn(self.clone().relay(params, events, sender)),
+        })
     }
 
     async fn relay(

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
-    ServerConfig,
+    InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -50,7 +50,16 @@ impl Server {
         approvals: Approvals,
     ) -> Self {
         let name = name.map(OnceLock::from).unwrap_or_default();
-        Self { link, home, cwd, env, name, approvals, seat: OnceCell::new(), input: Input::default() }
+        Self {
+            link,
+            home,
+            cwd,
+            env,
+            name,
+            approvals,
+            seat: OnceCell::new(),
+            input: Input::default(),
+        }
     }
 
     pub async fn run(self) -> Result<()> {
@@ -62,27 +71,48 @@ impl Server {
         match self.serve((input, tokio::io::stdout())).await {
             Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
             Err(
-                ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::TransportError { .. },
+                ServerInitializeError::ConnectionClosed(_)
+                | ServerInitializeError::TransportError { .. },
             ) => Ok(()),
-            Err(ServerInitializeError::InitializeFailed(error)) => Err(Error::failed(error.message)),
-            Err(_) => Err(Error::invalid("the client did not begin with `initialize`")
-                .hint("this speaks the Model Context Protocol; `wstack proxy` speaks wstack's own")),
+            Err(ServerInitializeError::InitializeFailed(error)) => {
+                Err(Error::failed(error.message))
+            }
+            Err(_) => Err(
+                Error::invalid("the client did not begin with `initialize`").hint(
+                    "this speaks the Model Context Protocol; `wstack proxy` speaks wstack's own",
+                ),
+            ),
         }
     }
 
     /// Done for every request, since plugins come and go and the session may have been removed.
     async fn join(&self, client: Option<Implementation>) -> Result<Guest> {
-        let name =
-            self.name.get_or_init(|| describe::name_for(&client.map(|it| it.name).unwrap_or_default()));
-        let seat = self.seat.get_or_try_init(|| self.take_seat(name)).await?.number;
-        let request =
-            JoinAsGuest { cwd: self.cwd.clone(), name: name.clone(), seat, approvals: self.approvals };
+        let name = self
+            .name
+            .get_or_init(|| describe::name_for(&client.map(|it| it.name).unwrap_or_default()));
+        let seat = self
+            .seat
+            .get_or_try_init(|| self.take_seat(name))
+            .await?
+            .number;
+        let request = JoinAsGuest {
+            cwd: self.cwd.clone(),
+            name: name.clone(),
+            seat,
+            approvals: self.approvals,
+        };
         self.link.insist(request).await
     }
 
     /// Windows in different folders of a checkout share its seats, and only the daemon knows where its root is.
     async fn take_seat(&self, name: &str) -> Result<Seat> {
-        let checkout = self.link.insist(GetTrust { cwd: self.cwd.clone() }).await?.project;
+        let checkout = self
+            .link
+            .insist(GetTrust {
+                cwd: self.cwd.clone(),
+            })
+            .await?
+            .project;
         Seat::take(&self.home, &checkout, name)
     }
 
@@ -91,10 +121,18 @@ impl Server {
         request: CallToolRequestParams,
         client: Option<Implementation>,
     ) -> Result<CallToolResult> {
-        let (guest, mut input) = (self.join(client).await?, request.arguments.unwrap_or_default());
-        if let Some(wait_ms) = input.get("waitMs").and_then(Value::as_u64).filter(|_| request.name == INBOX) {
+        let (guest, mut input) = (
+            self.join(client).await?,
+            request.arguments.unwrap_or_default(),
+        );
+        if let Some(wait_ms) = input
+            .get("waitMs")
+            .and_then(Value::as_u64)
+            .filter(|_| request.name == INBOX)
+        {
             input.remove("waitMs");
-            self.wait_for_mail(&guest, Duration::from_millis(wait_ms).min(LONGEST_WAIT)).await?;
+            self.wait_for_mail(&guest, Duration::from_millis(wait_ms).min(LONGEST_WAIT))
+                .await?;
         }
         let call = CallTool {
             cwd: self.cwd.clone(),
@@ -107,13 +145,23 @@ impl Server {
         };
         let result = self.link.call(call).await?;
         let mut content = vec![ContentBlock::text(result.content)];
-        content
-            .extend(result.images.iter().map(|image| ContentBlock::image(&*image.data, &image.media_type)));
+        content.extend(
+            result
+                .images
+                .iter()
+                .map(|image| ContentBlock::image(&*image.data, &image.media_type)),
+        );
         // Nothing else can bring mail to this agent's notice.
         if result.name != INBOX && self.has_mail(&guest).await {
-            content.push(ContentBlock::text(format!("[You have unread mail; `{INBOX}` reads it.]")));
+            content.push(ContentBlock::text(format!(
+                "[You have unread mail; `{INBOX}` reads it.]"
+            )));
         }
-        Ok(if result.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) })
+        Ok(if result.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        })
     }
 
     /// A wait in the daemon would outlast a client that gave up, and mark mail as read that nobody got.
@@ -131,8 +179,17 @@ impl Server {
     async fn has_mail(&self, guest: &Guest) -> bool {
         let mut query = MailQuery::default();
         query.unread_by = Some(guest.address.clone());
-        let unread = self.link.look(ListMail { cwd: self.cwd.clone(), query }).await;
-        unread.unwrap_or_default().iter().any(|mail| mail.kind != MailKind::Status)
+        let unread = self
+            .link
+            .look(ListMail {
+                cwd: self.cwd.clone(),
+                query,
+            })
+            .await;
+        unread
+            .unwrap_or_default()
+            .iter()
+            .any(|mail| mail.kind != MailKind::Status)
     }
 }
 
@@ -148,9 +205,18 @@ impl ServerHandler for Server {
         request: InitializeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
-        let guest = self.join(Some(request.client_info.clone())).await.map_err(translate)?;
-        let instructions = format!("{}\n\nYour address is {}.", describe::INSTRUCTIONS, guest.address);
-        let result = self.negotiate_initialize(&request)?.with_instructions(instructions);
+        let guest = self
+            .join(Some(request.client_info.clone()))
+            .await
+            .map_err(translate)?;
+        let instructions = format!(
+            "{}\n\nYour address is {}.",
+            describe::INSTRUCTIONS,
+            guest.address
+        );
+        let result = self
+            .negotiate_initialize(&request)?
+            .with_instructions(instructions);
         context.peer.set_peer_info(request);
         Ok(result)
     }
@@ -161,7 +227,9 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let guest = self.join(context.client_info()).await.map_err(translate)?;
-        Ok(ListToolsResult::with_all_items(guest.tools.into_iter().map(describe::tool).collect()))
+        Ok(ListToolsResult::with_all_items(
+            guest.tools.into_iter().map(describe::tool).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -169,19 +237,26 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let outcome = context.ct.run_until_cancelled(self.call(request, context.client_info())).await;
+        let outcome = context
+            .ct
+            .run_until_cancelled(self.call(request, context.client_info()))
+            .await;
         match outcome.unwrap_or_else(|| Err(Error::cancelled("cancelled"))) {
             Ok(result) => Ok(result.into()),
             Err(error) if error.kind == ErrorKind::Denied => Err(translate(error)),
             // As a result, the model gets to read it.
-            Err(error) => Ok(CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into()),
+            Err(error) => {
+                Ok(CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into())
+            }
         }
     }
 }
 
 fn translate(error: Error) -> ErrorData {
     match error.kind {
-        ErrorKind::Invalid | ErrorKind::Denied => ErrorData::invalid_params(error.to_string(), None),
+        ErrorKind::Invalid | ErrorKind::Denied => {
+            ErrorData::invalid_params(error.to_string(), None)
+        }
         _ => ErrorData::internal_error(error.to_string(), None),
     }
 }

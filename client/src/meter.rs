@@ -11,13 +11,17 @@ pub struct Meter {
 impl Meter {
     pub fn take(&mut self, event: &EventKind) {
         match event {
-            EventKind::ProviderResponse { usage, cost_usd, .. } => {
+            EventKind::ProviderResponse {
+                usage, cost_usd, ..
+            } => {
                 self.spend += Spend::of_call(*usage, *cost_usd);
                 if usage.context_tokens() > 0 {
                     self.context_tokens = usage.context_tokens() + usage.output_tokens;
                 }
             }
-            EventKind::ProviderUsage { usage, cost_usd, .. } => {
+            EventKind::ProviderUsage {
+                usage, cost_usd, ..
+            } => {
                 self.spend += Spend::of_call(*usage, *cost_usd);
             }
             EventKind::ContextCompacted(compacted) => self.context_tokens = compacted.tokens_after,

@@ -38,7 +38,9 @@ impl Stream {
 }
 
 fn write_all(mut stream: impl Write, text: &str) -> io::Result<()> {
-    stream.write_all(text.as_bytes()).and_then(|()| stream.flush())
+    stream
+        .write_all(text.as_bytes())
+        .and_then(|()| stream.flush())
 }
 
 /// A closed pipe ends the command quietly, as `SIGPIPE` would.
@@ -68,7 +70,11 @@ pub fn harmless(text: &str) -> String {
 
 /// A result that a script may take: unchanged in a pipe, harmless on a terminal.
 pub fn result(text: &str) {
-    let text = if text.ends_with('\n') || text.is_empty() { text.to_owned() } else { format!("{text}\n") };
+    let text = if text.ends_with('\n') || text.is_empty() {
+        text.to_owned()
+    } else {
+        format!("{text}\n")
+    };
     crate::progress::clear();
     match io::stdout().is_terminal() {
         true => Stream::Out.write(PLAIN, &text),
@@ -77,11 +83,15 @@ pub fn result(text: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    serde_json::to_string_pretty(value).map(|text| result(&text)).map_err(Error::failed)
+    serde_json::to_string_pretty(value)
+        .map(|text| result(&text))
+        .map_err(Error::failed)
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    serde_json::to_string(value).map(|text| result(&text)).map_err(Error::failed)
+    serde_json::to_string(value)
+        .map(|text| result(&text))
+        .map_err(Error::failed)
 }
 
 pub fn note(text: impl Display) {
@@ -94,7 +104,10 @@ pub fn warning(text: impl Display) {
 
 pub fn error(error: &Error) {
     labelled(RED, "error", &error.message);
-    error.hint.iter().for_each(|hint| labelled(CYAN, " hint", hint));
+    error
+        .hint
+        .iter()
+        .for_each(|hint| labelled(CYAN, " hint", hint));
 }
 
 fn labelled(style: Style, label: &str, text: impl Display) {
@@ -104,18 +117,36 @@ fn labelled(style: Style, label: &str, text: impl Display) {
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let one_line = |cell: String| harmless(&cell).replace(['\n', '\t'], " ");
-    let rows: Vec<_> =
-        [header.map(String::from)].into_iter().chain(rows).map(|row| row.map(one_line)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let rows: Vec<_> = [header.map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(one_line))
+        .collect();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or_default()
+    };
     let widths: Vec<_> = (0..N).map(width).collect();
     for (index, row) in rows.iter().enumerate() {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        Stream::Out.line(if index == 0 { BOLD } else { PLAIN }, cells.join("  ").trim_end());
+        let cells: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        Stream::Out.line(
+            if index == 0 { BOLD } else { PLAIN },
+            cells.join("  ").trim_end(),
+        );
     }
 }
 
 pub fn age(then: wstack_protocol::Timestamp) -> String {
-    match wstack_protocol::Timestamp::now().duration_since(then).as_secs() {
+    match wstack_protocol::Timestamp::now()
+        .duration_since(then)
+        .as_secs()
+    {
         ..60 => "just now".into(),
         seconds @ ..3600 => format!("{} min ago", seconds / 60),
         seconds @ ..172_800 => format!("{} h ago", seconds / 3600),

@@ -38,7 +38,9 @@ pub fn has_a_place() -> bool {
 
 /// Never ends. The next thing that is printed takes its row.
 pub async fn show(doing: Option<Doing<'_>>) -> std::convert::Infallible {
-    let Some(doing) = doing.filter(|_| has_a_place()) else { return std::future::pending().await };
+    let Some(doing) = doing.filter(|_| has_a_place()) else {
+        return std::future::pending().await;
+    };
     let began = Instant::now();
     if matches!(doing, Doing::Waiting(_)) {
         sleep(DELAY).await;
@@ -46,7 +48,11 @@ pub async fn show(doing: Option<Doing<'_>>) -> std::convert::Infallible {
     loop {
         let text = match &doing {
             Doing::Waiting(doing) => {
-                format!("{}{doing} · {}", parts::spinner(), parts::duration(began.elapsed().as_secs()))
+                format!(
+                    "{}{doing} · {}",
+                    parts::spinner(),
+                    parts::duration(began.elapsed().as_secs())
+                )
             }
             Doing::Measured(bar) => format!("{}{bar}", parts::spinner()),
         };

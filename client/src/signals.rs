@@ -14,7 +14,12 @@ impl Interrupts {
         use tokio::signal::unix::{SignalKind, signal};
 
         let catch = |kind| signal(kind).map_err(|cause| Error::io("catch signals", cause));
-        Ok(Self { signals: [catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?] })
+        Ok(Self {
+            signals: [
+                catch(SignalKind::interrupt())?,
+                catch(SignalKind::terminate())?,
+            ],
+        })
     }
 
     /// For work that must be finished even if the terminal closes.
@@ -35,7 +40,8 @@ impl Interrupts {
 impl Interrupts {
     pub fn catch() -> Result<Self> {
         Ok(Self {
-            ctrl_c: tokio::signal::windows::ctrl_c().map_err(|cause| Error::io("catch Ctrl-C", cause))?,
+            ctrl_c: tokio::signal::windows::ctrl_c()
+                .map_err(|cause| Error::io("catch Ctrl-C", cause))?,
         })
     }
 

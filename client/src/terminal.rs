@@ -17,8 +17,13 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open() -> Option<Self> {
-        let input = io::stderr().is_terminal().then(platform::terminal_input)??;
-        Some(Self { input: Arc::new(input), reading: None })
+        let input = io::stderr()
+            .is_terminal()
+            .then(platform::terminal_input)??;
+        Some(Self {
+            input: Arc::new(input),
+            reading: None,
+        })
     }
 
     /// Shows a question. What was typed before it does not answer it.
@@ -44,6 +49,8 @@ impl Terminal {
 
     pub async fn confirm(&mut self, question: &str) -> bool {
         self.ask(&format!("{question} [y/N] "));
-        self.answer().await.is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
+        self.answer()
+            .await
+            .is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
     }
 }

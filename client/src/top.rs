@@ -60,8 +60,17 @@ enum Leaving {
 
 impl Top {
     pub fn new(link: Link, cwd: PathBuf, overview: Overview) -> Self {
-        let (selected, shown_request, scroll, page, has_seen_all, asking, message, is_offline, actions) =
-            Default::default();
+        let (
+            selected,
+            shown_request,
+            scroll,
+            page,
+            has_seen_all,
+            asking,
+            message,
+            is_offline,
+            actions,
+        ) = Default::default();
         Self {
             link,
             cwd,
@@ -113,7 +122,9 @@ impl Top {
 
     fn refresh(&self, after: Duration) -> LocalBoxFuture<'static, Result<Overview>> {
         let (link, earlier, project) = (self.link.clone(), self.overview.clone(), self.project());
-        tokio::time::sleep(after).then(async move |()| earlier.renewed(&link, project).await).boxed_local()
+        tokio::time::sleep(after)
+            .then(async move |()| earlier.renewed(&link, project).await)
+            .boxed_local()
     }
 
     fn position(&self) -> usize {
@@ -129,7 +140,9 @@ impl Top {
     }
 
     fn project(&self) -> PathBuf {
-        self.current().map_or(&self.cwd, |it| &it.session.project).clone()
+        self.current()
+            .map_or(&self.cwd, |it| &it.session.project)
+            .clone()
     }
 
     fn press(&mut self, key: KeyEvent) -> Option<Leaving> {
@@ -144,7 +157,14 @@ impl Top {
         if matches!(key.code, KeyCode::Char('q') | KeyCode::Esc) {
             return Some(Leaving::Quit);
         }
-        let (at, Activity { session, background, .. }) = (self.position(), self.current()?.clone());
+        let (
+            at,
+            Activity {
+                session,
+                background,
+                ..
+            },
+        ) = (self.position(), self.current()?.clone());
         match key.code {
             KeyCode::Enter => return Some(Leaving::Attach(session.id)),
             KeyCode::Up | KeyCode::Char('k') => self.select(at.saturating_sub(1)),
@@ -152,7 +172,9 @@ impl Top {
             KeyCode::Home => self.select(0),
             KeyCode::End => self.select(usize::MAX),
             KeyCode::PageDown | KeyCode::Char(' ') => self.scroll += self.page.saturating_sub(1),
-            KeyCode::PageUp => self.scroll = self.scroll.saturating_sub(self.page.saturating_sub(1)),
+            KeyCode::PageUp => {
+                self.scroll = self.scroll.saturating_sub(self.page.saturating_sub(1))
+            }
             KeyCode::Char('y') => self.answer(Decision::Once),
             KeyCode::Char('a') => self.answer(Decision::Always),
             KeyCode::Char('n') => self.answer(Decision::Deny),
@@ -160,8 +182,10 @@ impl Top {
                 self.asking = Some(Asking::Cancel(session.id))
             }
             KeyCode::Char('s') if !background.is_empty() => {
-                self.asking =
-                    Some(Asking::StopJob(session.id, background.iter().map(|job| job.id).collect()));
+                self.asking = Some(Asking::StopJob(
+                    session.id,
+                    background.iter().map(|job| job.id).collect(),
+                ));
             }
             _ => {}
         }
@@ -169,12 +193,19 @@ impl Top {
     }
 
     fn select(&mut self, at: usize) {
-        let session = self.overview.sessions.get(at).or(self.overview.sessions.last());
+        let session = self
+            .overview
+            .sessions
+            .get(at)
+            .or(self.overview.sessions.last());
         (self.selected, self.scroll) = (session.map(|it| it.session.id.clone()), 0);
     }
 
     fn answer(&mut self, decision: Decision) {
-        let Some((activity, request)) = self.current().and_then(|it| Some((it, it.requests.first()?))) else {
+        let Some((activity, request)) = self
+            .current()
+            .and_then(|it| Some((it, it.requests.first()?)))
+        else {
             return;
         };
         let is_offered = match decision {
@@ -183,29 +214,57 @@ impl Top {
             _ => self.has_seen_all,
         };
         if self.may_answer() && is_offered {
-            let (session_id, request_id) = (activity.session.id.clone(), Some(request.request_id.clone()));
+            let (session_id, request_id) = (
+                activity.session.id.clone(),
+                Some(request.request_id.clone()),
+            );
             let done = format!(
                 "{} {}.",
-                if decision == Decision::Deny { "Refused" } else { "Allowed" },
+                if decision == Decision::Deny {
+                    "Refused"
+                } else {
+                    "Allowed"
+                },
                 request.tool
             );
-            self.act(Respond { session_id, request_id, decision, reason: None }, done);
+            self.act(
+                Respond {
+                    session_id,
+                    request_id,
+                    decision,
+                    reason: None,
+                },
+                done,
+            );
         }
     }
 
     fn may_answer(&self) -> bool {
-        self.shown_request.as_ref().is_some_and(|(_, since)| since.elapsed() >= READING_TIME)
+        self.shown_request
+            .as_ref()
+            .is_some_and(|(_, since)| since.elapsed() >= READING_TIME)
     }
 
     fn confirm(&mut self, asking: Asking, key: KeyCode) {
         match (asking, key.as_char()) {
-            (Asking::Cancel(session_id), Some('y')) => {
-                self.act(CancelTurn { session_id, turn_id: None }, "Cancelled.".into())
-            }
+            (Asking::Cancel(session_id), Some('y')) => self.act(
+                CancelTurn {
+                    session_id,
+                    turn_id: None,
+                },
+                "Cancelled.".into(),
+            ),
             (Asking::StopJob(session_id, ids), Some(typed)) => {
-                let at = if typed == 'y' && ids.len() == 1 { Some(0) } else { details::JOB_KEYS.find(typed) };
+                let at = if typed == 'y' && ids.len() == 1 {
+                    Some(0)
+                } else {
+                    details::JOB_KEYS.find(typed)
+                };
                 if let Some(&id) = at.and_then(|at| ids.get(at)) {
-                    self.act(StopBackgroundJob { session_id, id }, format!("Stopped job {id}."));
+                    self.act(
+                        StopBackgroundJob { session_id, id },
+                        format!("Stopped job {id}."),
+                    );
                 }
             }
             _ => {}
@@ -215,9 +274,10 @@ impl Top {
     fn act(&self, request: impl Method, done: String) {
         let link = self.link.clone();
         let acting = async move {
-            link.look(request)
-                .await
-                .map_or_else(|error| Line::of(RED, error.message), |_| Line::of(BOLD, done))
+            link.look(request).await.map_or_else(
+                |error| Line::of(RED, error.message),
+                |_| Line::of(BOLD, done),
+            )
         };
         self.actions.push(acting.boxed_local());
     }
@@ -225,18 +285,30 @@ impl Top {
     fn rows(&mut self, (width, height): (usize, usize)) -> Vec<Line> {
         let (at, current) = (self.position(), self.current().cloned());
         self.selected = current.as_ref().map(|it| it.session.id.clone());
-        let request = current.as_ref().and_then(|it| it.requests.first()).map(|it| it.request_id.clone());
+        let request = current
+            .as_ref()
+            .and_then(|it| it.requests.first())
+            .map(|it| it.request_id.clone());
         if self.shown_request.as_ref().map(|(id, _)| id) != request.as_ref() {
             (self.shown_request, self.scroll, self.has_seen_all) =
                 (request.map(|id| (id, Instant::now())), 0, false);
         }
 
-        let (about_project, sessions) =
-            (details::project(&self.overview, &self.project()), &self.overview.sessions);
-        let about_session = current.iter().flat_map(details::session).flat_map(|line| line.wrapped(width));
+        let (about_project, sessions) = (
+            details::project(&self.overview, &self.project()),
+            &self.overview.sessions,
+        );
+        let about_session = current
+            .iter()
+            .flat_map(details::session)
+            .flat_map(|line| line.wrapped(width));
         let about_session: Vec<_> = about_session.collect();
         let room = height.saturating_sub(5 + about_project.len());
-        let listed = sessions.len().min(room.saturating_sub(about_session.len()).max(room / 3).max(1));
+        let listed = sessions.len().min(
+            room.saturating_sub(about_session.len())
+                .max(room / 3)
+                .max(1),
+        );
         let first = (at + 1).saturating_sub(listed);
 
         let mut rows = vec![table::heading(&self.overview)];
@@ -246,49 +318,95 @@ impl Top {
             width,
         ));
         let hidden = sessions.len() - listed;
-        let rule = if hidden > 0 { format!("── {hidden} more ") } else { String::new() };
+        let rule = if hidden > 0 {
+            format!("── {hidden} more ")
+        } else {
+            String::new()
+        };
         rows.push(Line::of(DIM, format!("{rule:─<width$}")));
 
         let room = room.saturating_sub(listed.max(1));
         self.scroll = self.scroll.min(about_session.len().saturating_sub(room));
-        let mut shown: Vec<_> = about_session.iter().skip(self.scroll).take(room).cloned().collect();
+        let mut shown: Vec<_> = about_session
+            .iter()
+            .skip(self.scroll)
+            .take(room)
+            .cloned()
+            .collect();
         let below = about_session.len() - self.scroll - shown.len();
         (self.page, self.has_seen_all) = (room, self.has_seen_all || below == 0);
         if below > 0 && shown.pop().is_some() {
-            shown.push(Line::of(YELLOW, format!("  … {} more rows; space scrolls", below + 1)));
+            shown.push(Line::of(
+                YELLOW,
+                format!("  … {} more rows; space scrolls", below + 1),
+            ));
         }
         rows.extend(shown);
-        rows.resize(height.saturating_sub(2 + about_project.len()).max(rows.len()), Line::default());
-        rows.extend([Line::of(DIM, "─".repeat(width))].into_iter().chain(about_project));
+        rows.resize(
+            height
+                .saturating_sub(2 + about_project.len())
+                .max(rows.len()),
+            Line::default(),
+        );
+        rows.extend(
+            [Line::of(DIM, "─".repeat(width))]
+                .into_iter()
+                .chain(about_project),
+        );
         rows.truncate(height - 1);
         rows.push(self.footer(current.as_ref()));
         rows
     }
 
     fn footer(&self, current: Option<&Activity>) -> Line {
-        let name = current.map(|it| parts::label(&it.session)).unwrap_or_default();
+        let name = current
+            .map(|it| parts::label(&it.session))
+            .unwrap_or_default();
         let question = match &self.asking {
             Some(Asking::Cancel(_)) => format!("Cancel the turn of {name}? y or n"),
-            Some(Asking::StopJob(_, ids)) if ids.len() == 1 => format!("Stop job {}? y or n", ids[0]),
+            Some(Asking::StopJob(_, ids)) if ids.len() == 1 => {
+                format!("Stop job {}? y or n", ids[0])
+            }
             Some(Asking::StopJob(..)) => "Stop which job? Its key in brackets, or n".into(),
             None if self.is_offline => {
                 "The daemon is not running; this is how things last stood. q quits".into()
             }
             None => {
-                let request = current.and_then(|it| it.requests.first()).filter(|_| self.may_answer());
+                let request = current
+                    .and_then(|it| it.requests.first())
+                    .filter(|_| self.may_answer());
                 let keys = [
-                    (request.is_some() && !self.has_seen_all && self.page > 1, "space reads on"),
+                    (
+                        request.is_some() && !self.has_seen_all && self.page > 1,
+                        "space reads on",
+                    ),
                     (request.is_some() && self.has_seen_all, "y allow"),
-                    (request.is_some_and(|it| !it.always.is_empty()) && self.has_seen_all, "a always"),
+                    (
+                        request.is_some_and(|it| !it.always.is_empty()) && self.has_seen_all,
+                        "a always",
+                    ),
                     (request.is_some(), "n refuse"),
                     (current.is_some(), "enter attach"),
-                    (current.is_some_and(|it| it.session.status.is_active()), "c cancel"),
-                    (current.is_some_and(|it| !it.background.is_empty()), "s stop job"),
+                    (
+                        current.is_some_and(|it| it.session.status.is_active()),
+                        "c cancel",
+                    ),
+                    (
+                        current.is_some_and(|it| !it.background.is_empty()),
+                        "s stop job",
+                    ),
                     (true, "q quit"),
                 ];
-                let keys: Vec<_> =
-                    keys.into_iter().filter(|(applies, _)| *applies).map(|(_, key)| key).collect();
-                let message = self.message.clone().map(|it| it.and(DIM, " ")).unwrap_or_default();
+                let keys: Vec<_> = keys
+                    .into_iter()
+                    .filter(|(applies, _)| *applies)
+                    .map(|(_, key)| key)
+                    .collect();
+                let message = self
+                    .message
+                    .clone()
+                    .map(|it| it.and(DIM, " "))
+                    .unwrap_or_default();
                 return message.and(DIM, keys.join(" · "));
             }
         };

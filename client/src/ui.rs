@@ -13,6 +13,8 @@ pub use self::line::{Line, width_of};
 
 /// The columns and rows of the terminal. Some, such as a serial console, report none.
 pub fn size() -> (usize, usize) {
-    let known = crossterm::terminal::size().ok().filter(|(width, height)| *width > 1 && *height > 1);
+    let known = crossterm::terminal::size()
+        .ok()
+        .filter(|(width, height)| *width > 1 && *height > 1);
     known.map_or((80, 24), |(width, height)| (width.into(), height.into()))
 }

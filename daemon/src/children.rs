@@ -42,7 +42,10 @@ impl Children {
     pub fn start() -> Result<Self> {
         let reaper = crate::reaper::Reaper::start()
             .map_err(|cause| wstack_protocol::Error::io("start the reaper", cause))?;
-        Ok(Self { sessions_by_group: Mutex::default(), reaper: Mutex::new(reaper) })
+        Ok(Self {
+            sessions_by_group: Mutex::default(),
+            reaper: Mutex::new(reaper),
+        })
     }
 
     /// The session whose command this process descends from; empty if it is only known to be an agent's.
@@ -50,12 +53,18 @@ impl Children {
         use wstack_core::process::table;
 
         let (process, daemon) = (table::entry(pid)?, std::process::id());
-        let lineage: Vec<_> =
-            std::iter::successors(Some(process), |it| table::entry(it.parent)).take(64).collect();
+        let lineage: Vec<_> = std::iter::successors(Some(process), |it| table::entry(it.parent))
+            .take(64)
+            .collect();
         let sessions = lock(&self.sessions_by_group);
-        let known = lineage.iter().find_map(|it| sessions.get(&it.group).cloned());
+        let known = lineage
+            .iter()
+            .find_map(|it| sessions.get(&it.group).cloned());
         known.or_else(|| {
-            lineage.iter().any(|it| it.parent == daemon || it.session == daemon).then(String::new)
+            lineage
+                .iter()
+                .any(|it| it.parent == daemon || it.session == daemon)
+                .then(String::new)
         })
     }
 
@@ -71,7 +80,9 @@ impl Children {
         tracing::warn!("the reaper was killed; starting another");
         if let Ok(next) = crate::reaper::Reaper::start() {
             std::mem::replace(&mut *reaper, next).finish();
-            lock(&self.sessions_by_group).keys().for_each(|group| _ = reaper.tell('+', *group));
+            lock(&self.sessions_by_group)
+                .keys()
+                .for_each(|group| _ = reaper.tell('+', *group));
         }
     }
 }
@@ -79,12 +90,18 @@ impl Children {
 #[cfg(windows)]
 impl Children {
     pub fn start() -> Result<Self> {
-        Ok(Self { sessions_by_group: Mutex::default(), jobs: Mutex::default() })
+        Ok(Self {
+            sessions_by_group: Mutex::default(),
+            jobs: Mutex::default(),
+        })
     }
 
     /// The session whose command's job this process is in.
     pub fn agent_of(&self, pid: u32) -> Option<String> {
-        let group = *lock(&self.jobs).iter().find(|(_, members)| members.pids().contains(&pid))?.0;
+        let group = *lock(&self.jobs)
+            .iter()
+            .find(|(_, members)| members.pids().contains(&pid))?
+            .0;
         lock(&self.sessions_by_group).get(&group).cloned()
     }
 

@@ -26,8 +26,15 @@ use crate::project::{Offered, Project};
 /// What a repository's config may set unasked.
 const HARMLESS: &[&str] = &["version"];
 /// What it may set once a person has seen it.
-const NEEDING_TRUST: &[&str] =
-    &["model", "hooks", "mcpServers", "plugins", "extensions", "worktree", "verify"];
+const NEEDING_TRUST: &[&str] = &[
+    "model",
+    "hooks",
+    "mcpServers",
+    "plugins",
+    "extensions",
+    "worktree",
+    "verify",
+];
 
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| schema::describe::<Config>().1);
 
@@ -59,10 +66,18 @@ impl Loaded {
             loaded.add(&file)?;
         }
         let path = project.repository_config();
-        let is_the_users =
-            wstack_api::follow_links(&path) == wstack_api::follow_links(&daemon.home.root_config_file());
-        let repository = if is_the_users { None } else { ConfigFile::read(&path)? };
-        for (key, value) in repository.iter().flat_map(|file| file.value.as_object()).flatten() {
+        let is_the_users = wstack_api::follow_links(&path)
+            == wstack_api::follow_links(&daemon.home.root_config_file());
+        let repository = if is_the_users {
+            None
+        } else {
+            ConfigFile::read(&path)?
+        };
+        for (key, value) in repository
+            .iter()
+            .flat_map(|file| file.value.as_object())
+            .flatten()
+        {
             if NEEDING_TRUST.contains(&key.as_str()) {
                 loaded.offered.config.insert(key.clone(), value.clone());
             }
@@ -70,14 +85,21 @@ impl Loaded {
         let server_list = loaded.read_server_list(project);
         (loaded.trusted, loaded.trusts_server_list) = project.trusts(&loaded.offered)?;
         let own_servers = loaded.merged["mcpServers"].clone();
-        for (file, is_trusted) in [(server_list, loaded.trusts_server_list), (repository, loaded.trusted)] {
+        for (file, is_trusted) in [
+            (server_list, loaded.trusts_server_list),
+            (repository, loaded.trusted),
+        ] {
             let Some(mut file) = file else { continue };
             loaded.restrict(&mut file, is_trusted);
             loaded.add(&file)?;
         }
         loaded.prefer_servers(&own_servers);
         let doubts = loaded.rules.iter().filter_map(|(rule, _, file)| {
-            Some(format!("{}: {}", file.display(), daemon.doubt(rule, &loaded.catalog)?))
+            Some(format!(
+                "{}: {}",
+                file.display(),
+                daemon.doubt(rule, &loaded.catalog)?
+            ))
         });
         loaded.warnings.extend(doubts);
         loaded.config = schema::deserialize(&loaded.merged).map_err(Error::config)?;
@@ -92,25 +114,45 @@ impl Loaded {
 
     fn empty(daemon: &Daemon) -> Self {
         let catalog = [daemon.catalog.clone(), daemon.scripts.definitions()].concat();
-        Self { catalog, profile: daemon.home.profile_file(), merged: Map::new().into(), ..Self::default() }
+        Self {
+            catalog,
+            profile: daemon.home.profile_file(),
+            merged: Map::new().into(),
+            ..Self::default()
+        }
     }
 
     /// Adds `config.json`, and then the profile that it names.
     fn add_users_files(&mut self, home: &Home) -> Result<()> {
-        let Some(mut root) = ConfigFile::read(&home.root_config_file())? else { return Ok(()) };
-        let Some(path) = self.profile.clone() else { return self.add(&root) };
+        let Some(mut root) = ConfigFile::read(&home.root_config_file())? else {
+            return Ok(());
+        };
+        let Some(path) = self.profile.clone() else {
+            return self.add(&root);
+        };
         if let Some(keys) = root.value.as_object_mut() {
             keys.shift_remove("activeProfile");
         }
-        let settings = root.value.as_object().into_iter().flatten().filter(|(key, _)| *key != "version");
+        let settings = root
+            .value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| *key != "version");
         for (key, _) in settings {
-            let why = format!("WrongStack drops this when it next starts; move it to `{}`", path.display());
+            let why = format!(
+                "WrongStack drops this when it next starts; move it to `{}`",
+                path.display()
+            );
             self.warnings.push(root.error_at(&[key], &why).message);
         }
         self.add(&root)?;
         match ConfigFile::read(&path)? {
             Some(profile) => self.add(&profile)?,
-            None => self.warnings.push(format!("the active profile has no file `{}`", path.display())),
+            None => self.warnings.push(format!(
+                "the active profile has no file `{}`",
+                path.display()
+            )),
         }
         Ok(())
     }
@@ -127,7 +169,10 @@ impl Loaded {
                 .map(|(rule, ..)| rule.clone())
                 .collect()
         };
-        Rules { allow: with(RuleAction::Allow), deny: with(RuleAction::Deny) }
+        Rules {
+            allow: with(RuleAction::Allow),
+            deny: with(RuleAction::Deny),
+        }
     }
 
     fn add(&mut self, file: &ConfigFile) -> Result<()> {
@@ -136,7 +181,10 @@ impl Loaded {
         let own_part;
         let file = if is_profile {
             self.warnings.extend(profile::doubt(file));
-            own_part = ConfigFile { value: profile::settings(file), ..file.clone() };
+            own_part = ConfigFile {
+                value: profile::settings(file),
+                ..file.clone()
+            };
             &own_part
         } else {
             file
@@ -145,7 +193,8 @@ impl Loaded {
         if let Some(command) = value.get_mut("verify").filter(|it| it.is_string()) {
             *command = serde_json::json!({ "command": command });
         }
-        let config: Config = schema::deserialize(&value).map_err(|problem| file.error(&[], problem))?;
+        let config: Config =
+            schema::deserialize(&value).map_err(|problem| file.error(&[], problem))?;
         if config.version > 1 {
             return Err(file.error_at(&["version"], "this version of wstack reads version 1"));
         }
@@ -157,11 +206,20 @@ impl Loaded {
         self.add_rules(file)?;
         self.plugins.add(file, &self.catalog, &mut self.warnings)?;
         for hook in shell_hooks::read(file, &mut self.warnings)? {
-            self.hooks.extend((!self.hooks.contains(&hook)).then_some(hook));
+            self.hooks
+                .extend((!self.hooks.contains(&hook)).then_some(hook));
         }
-        for (event, entries) in value.get_mut("hooks").and_then(Value::as_object_mut).into_iter().flatten() {
+        for (event, entries) in value
+            .get_mut("hooks")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
             let earlier = self.merged["hooks"][event].as_array().into_iter().flatten();
-            *entries = earlier.chain(entries.as_array().into_iter().flatten()).cloned().collect();
+            *entries = earlier
+                .chain(entries.as_array().into_iter().flatten())
+                .cloned()
+                .collect();
         }
         self.files.push(file.path.clone());
         merge(&mut self.merged, &value);
@@ -172,16 +230,19 @@ impl Loaded {
         let tools: Option<keys::Permissions> = schema::deserialize(&file.value["permissions"])
             .map_err(|problem| file.error(&["permissions"], problem))?;
         for (tool, rules) in tools.iter().flatten() {
-            let lists = [("allow", &rules.allow, RuleAction::Allow), ("deny", &rules.deny, RuleAction::Deny)];
-            let listed = lists
-                .into_iter()
-                .flat_map(|(key, list, action)| list.iter().map(move |it| (key, Some(it.as_str()), action)));
+            let lists = [
+                ("allow", &rules.allow, RuleAction::Allow),
+                ("deny", &rules.deny, RuleAction::Deny),
+            ];
+            let listed = lists.into_iter().flat_map(|(key, list, action)| {
+                list.iter().map(move |it| (key, Some(it.as_str()), action))
+            });
             for (key, pattern, action) in
                 listed.chain(rules.auto.then_some(("auto", None, RuleAction::Allow)))
             {
                 let rule = Rule::new(tool, pattern.filter(|pattern| *pattern != "*"));
-                let rule =
-                    rule.map_err(|error| file.error_at(&["permissions", tool, key], &error.message))?;
+                let rule = rule
+                    .map_err(|error| file.error_at(&["permissions", tool, key], &error.message))?;
                 self.rules.push((rule, action, file.path.clone()));
             }
         }
@@ -189,7 +250,13 @@ impl Loaded {
     }
 
     fn restrict(&mut self, file: &mut ConfigFile, is_trusted: bool) {
-        let keys: Vec<_> = file.value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect();
+        let keys: Vec<_> = file
+            .value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.clone())
+            .collect();
         for key in keys {
             let why = match NEEDING_TRUST.contains(&key.as_str()) {
                 _ if HARMLESS.contains(&key.as_str()) => continue,
@@ -198,7 +265,9 @@ impl Loaded {
                 false => "ignored, because a repository may not set it",
             };
             self.warnings.push(file.error_at(&[&key], why).message);
-            file.value.as_object_mut().map(|fields| fields.shift_remove(&key));
+            file.value
+                .as_object_mut()
+                .map(|fields| fields.shift_remove(&key));
         }
     }
 }
@@ -207,7 +276,13 @@ impl Loaded {
 pub fn log_level(home: &Home) -> tracing::Level {
     let file = ConfigFile::read(&home.config_file()).ok().flatten();
     let is_profile = home.profile_file().is_some();
-    let settings = file.map(|file| if is_profile { profile::settings(&file) } else { file.value });
+    let settings = file.map(|file| {
+        if is_profile {
+            profile::settings(&file)
+        } else {
+            file.value
+        }
+    });
     let level = settings.and_then(|settings| settings["log"]["level"].as_str()?.parse().ok());
     level.unwrap_or(tracing::Level::INFO)
 }
@@ -216,7 +291,8 @@ pub fn log_level(home: &Home) -> tracing::Level {
 pub fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+            over.iter()
+                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
         }
         (base, over) => *base = over.clone(),
     }

@@ -60,16 +60,31 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(home: Home) -> Result<Arc<Self>> {
         let umask = wstack_protocol::current_umask();
-        let program = std::env::current_exe().ok().and_then(|path| Some((path.clone(), modified(&path)?)));
+        let program = std::env::current_exe()
+            .ok()
+            .and_then(|path| Some((path.clone(), modified(&path)?)));
         let (children, sessions) = (Arc::new(Children::start()?), Sessions::open(&home)?);
-        let (built_in, catalog) =
-            ([wstack_tools::built_in(), crate::team::tools()].concat(), wstack_plugins::catalog());
-        let (own_path, processes) =
-            (program.as_ref().map(|(path, _)| &**path), Processes::watched_by(children.clone()));
+        let (built_in, catalog) = (
+            [wstack_tools::built_in(), crate::team::tools()].concat(),
+            wstack_plugins::catalog(),
+        );
+        let (own_path, processes) = (
+            program.as_ref().map(|(path, _)| &**path),
+            Processes::watched_by(children.clone()),
+        );
         let connections = Arc::<Connections>::default();
-        let starter =
-            Starter::new(&home, own_path, Processes::watched_by(children.clone()), connections.clone());
-        let scripts = Installed::new(&home, own_path, processes, [&built_in[..], &catalog].concat());
+        let starter = Starter::new(
+            &home,
+            own_path,
+            Processes::watched_by(children.clone()),
+            connections.clone(),
+        );
+        let scripts = Installed::new(
+            &home,
+            own_path,
+            processes,
+            [&built_in[..], &catalog].concat(),
+        );
         let folders = Folders::open(&home)?;
         let daemon = Arc::new_cyclic(|me| Self {
             me: me.clone(),
@@ -103,7 +118,9 @@ impl Daemon {
         });
         crate::jobs::load(&daemon);
         if daemon.folders.is_stored() {
-            daemon.folders.forget_unused(|root| !daemon.jobs.of(Some(root)).is_empty());
+            daemon
+                .folders
+                .forget_unused(|root| !daemon.jobs.of(Some(root)).is_empty());
         } else {
             daemon.record_earlier_folders();
         }
@@ -132,9 +149,16 @@ impl Daemon {
 
     pub fn project_at(&self, root: PathBuf) -> Arc<Project> {
         let folder = self.folders.get_or_new(&root);
-        let main = self.folders.get_or_new(&folder.main.clone().unwrap_or_else(|| project::main_of(&root)));
+        let main = self.folders.get_or_new(
+            &folder
+                .main
+                .clone()
+                .unwrap_or_else(|| project::main_of(&root)),
+        );
         let mut projects = lock(&self.projects);
-        let known = projects.get(&root).filter(|known| known.origin == folder.origin);
+        let known = projects
+            .get(&root)
+            .filter(|known| known.origin == folder.origin);
         if let Some(known) = known.filter(|known| known.main == main.root) {
             return known.clone();
         }
@@ -163,10 +187,15 @@ impl Daemon {
     /// A warning, if the rule names what looks like a misspelt tool.
     pub fn doubt(&self, rule: &Rule, plugins: &[Arc<PluginDefinition>]) -> Option<String> {
         let names = || {
-            self.built_in.iter().chain(&self.catalog).flat_map(|it| it.tools()).map(|tool| tool.name.as_str())
+            self.built_in
+                .iter()
+                .chain(&self.catalog)
+                .flat_map(|it| it.tools())
+                .map(|tool| tool.name.as_str())
         };
         let tool = rule.tool();
-        let lifts_a_guard = tool == shell_hooks::NAME || plugins.iter().any(|plugin| plugin.name() == tool);
+        let lifts_a_guard =
+            tool == shell_hooks::NAME || plugins.iter().any(|plugin| plugin.name() == tool);
         if lifts_a_guard
             || tool.contains('*')
             || tool.starts_with(wstack_mcp::TOOL_PREFIX)
@@ -197,9 +226,8 @@ impl Daemon {
 
     pub async fn stop(&self, mode: StopMode) -> Result<Vec<ResumeTurn>> {
         if mode == StopMode::IfIdle && !self.background().running().is_empty() {
-            return Err(
-                Error::conflict("a background command is running").hint("`wstack daemon restart` ends it")
-            );
+            return Err(Error::conflict("a background command is running")
+                .hint("`wstack daemon restart` ends it"));
         }
         let suspended = self.sessions.stop(mode).await?;
         self.stopped.cancel();

@@ -42,10 +42,18 @@ pub fn loans(
         (_, true) => "acceptEdits",
         _ => "default",
     };
-    let (limits, provider_keys) = (loaded.config.scripts, loaded.config.provider_keys(env).into());
+    let (limits, provider_keys) = (
+        loaded.config.scripts,
+        loaded.config.provider_keys(env).into(),
+    );
     let for_servers = mcp::loan(&daemon.connections, env);
     move |lent| {
-        lent.add(Terms { transcript, permission_mode, limits, provider_keys });
+        lent.add(Terms {
+            transcript,
+            permission_mode,
+            limits,
+            provider_keys,
+        });
         lent.add(for_servers);
     }
 }

@@ -17,11 +17,16 @@ impl Git {
         if !root.join(".git").exists() {
             return None;
         }
-        Some(Self { runner: git::Git::for_looking(root, env, false).with_work_tree(root), env: env.clone() })
+        Some(Self {
+            runner: git::Git::for_looking(root, env, false).with_work_tree(root),
+            env: env.clone(),
+        })
     }
 
     pub fn head(&self) -> Option<String> {
-        let printed = self.run_with_input(&["rev-parse", "--verify", "--quiet", "HEAD"], "").ok()?;
+        let printed = self
+            .run_with_input(&["rev-parse", "--verify", "--quiet", "HEAD"], "")
+            .ok()?;
         Some(String::from_utf8_lossy(&printed).trim().into())
     }
 
@@ -32,7 +37,10 @@ impl Git {
 
     /// Files that are changed or new, and not ignored.
     pub fn count_changes(&self) -> Result<usize> {
-        Ok(self.text(&["status", "--porcelain", "-uall", "--ignore-submodules=none"])?.lines().count())
+        Ok(self
+            .text(&["status", "--porcelain", "-uall", "--ignore-submodules=none"])?
+            .lines()
+            .count())
     }
 
     /// Like [`text`](Self::text), for output that need not be UTF-8.
@@ -47,6 +55,9 @@ impl Git {
     }
 
     fn run(&self, arguments: &[&str], blanked: &[&str], input: &str) -> Result<Vec<u8>> {
-        self.runner.clone().with_blank_settings(blanked).run_blocking(arguments, input, &self.env)
+        self.runner
+            .clone()
+            .with_blank_settings(blanked)
+            .run_blocking(arguments, input, &self.env)
     }
 }

@@ -58,7 +58,12 @@ pub struct JobsConfig {
 
 impl JobsConfig {
     fn of(daemon: &Daemon, root: &Path) -> Result<Self> {
-        Ok(Loaded::for_project(daemon, &daemon.project_at(root.into()))?.config.jobs.clone())
+        Ok(
+            Loaded::for_project(daemon, &daemon.project_at(root.into()))?
+                .config
+                .jobs
+                .clone(),
+        )
     }
 }
 
@@ -97,23 +102,38 @@ impl Jobs {
 
     pub fn find(&self, root: &Path, name: &str) -> Result<Arc<Job>> {
         let jobs = self.of(Some(root));
-        let by_glob = || jobs.iter().find(|job| job.spec.trigger == Trigger::OnChange(name.into()));
-        jobs.iter().find(|job| job.spec.name == name).or_else(by_glob).cloned().ok_or_else(|| {
-            let names = jobs.iter().map(|job| job.spec.name.as_str());
-            Error::not_found(format!("this project has no job `{name}`")).hint(suggest(
-                name,
-                names,
-                "`wstack cron list --all` and `wstack watch list --all` list them",
-            ))
-        })
+        let by_glob = || {
+            jobs.iter()
+                .find(|job| job.spec.trigger == Trigger::OnChange(name.into()))
+        };
+        jobs.iter()
+            .find(|job| job.spec.name == name)
+            .or_else(by_glob)
+            .cloned()
+            .ok_or_else(|| {
+                let names = jobs.iter().map(|job| job.spec.name.as_str());
+                Error::not_found(format!("this project has no job `{name}`")).hint(suggest(
+                    name,
+                    names,
+                    "`wstack cron list --all` and `wstack watch list --all` list them",
+                ))
+            })
     }
 
     /// Its run, if it has one, is cancelled unless `caller` is that run's session.
-    pub async fn remove(&self, daemon: &Daemon, job: Arc<Job>, caller: Option<&str>) -> Result<JobInfo> {
+    pub async fn remove(
+        &self,
+        daemon: &Daemon,
+        job: Arc<Job>,
+        caller: Option<&str>,
+    ) -> Result<JobInfo> {
         let removed = job.clone();
         blocking(move || removed.erase()).await?;
         lock(&self.all).retain(|other| !Arc::ptr_eq(other, &job));
-        let session = job.running().and_then(|run| run.session_id).filter(|id| Some(&**id) != caller);
+        let session = job
+            .running()
+            .and_then(|run| run.session_id)
+            .filter(|id| Some(&**id) != caller);
         if let Some(live) = session.and_then(|id| daemon.sessions.in_memory(&id)) {
             live.cancel(daemon, None).await?;
         }
@@ -134,13 +154,19 @@ impl Jobs {
 /// Picks up the stored jobs. Their histories stay on disk.
 pub fn load(daemon: &Daemon) {
     let jobs = &daemon.jobs;
-    for entry in std::fs::read_dir(&jobs.folder).into_iter().flatten().flatten() {
+    for entry in std::fs::read_dir(&jobs.folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let job = match Job::load(entry.path()) {
             Ok(Some(job)) => job,
             Ok(None) => continue,
             Err(error) => {
-                jobs.news
-                    .add(&entry.path().to_string_lossy(), format!("a job cannot run: {}", error.message));
+                jobs.news.add(
+                    &entry.path().to_string_lossy(),
+                    format!("a job cannot run: {}", error.message),
+                );
                 continue;
             }
         };
@@ -158,7 +184,9 @@ pub fn start(daemon: &Arc<Daemon>) {
 /// Replaces the jobs of a checkout that has a new root. May block.
 pub fn relocate(daemon: &Daemon, from: &Path, to: &Path) -> Result<()> {
     for job in daemon.jobs.of(Some(from)) {
-        let Some(moved) = job.hand_over(to)? else { continue };
+        let Some(moved) = job.hand_over(to)? else {
+            continue;
+        };
         let mut all = lock(&daemon.jobs.all);
         all.retain(|other| !Arc::ptr_eq(other, &job));
         all.push(moved.clone());
@@ -171,7 +199,9 @@ pub fn relocate(daemon: &Daemon, from: &Path, to: &Path) -> Result<()> {
 
 fn resume(daemon: Arc<Daemon>, job: Arc<Job>) {
     // Taken now, so that no rehearsal gets ahead of a run that was left open.
-    let open = job.running().and_then(|_| job.turn.clone().try_lock_owned().ok());
+    let open = job
+        .running()
+        .and_then(|_| job.turn.clone().try_lock_owned().ok());
     tokio::spawn(async move {
         // If its folder has been renamed, this hands the job over to another task.
         run::log(daemon.check_folder(&job.spec.project));

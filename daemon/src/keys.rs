@@ -1,7 +1,10 @@
 //! Keys that `wstack auth` has stored. Each stands in for a variable that a client did not send.
 
 #[cfg_attr(any(windows, target_os = "macos"), path = "keys/native.rs")]
-#[cfg_attr(not(any(windows, target_os = "macos")), path = "keys/secret_service.rs")]
+#[cfg_attr(
+    not(any(windows, target_os = "macos")),
+    path = "keys/secret_service.rs"
+)]
 mod system;
 mod vault;
 
@@ -48,8 +51,17 @@ struct Entry {
 
 impl Entry {
     fn info(&self, variable: &str) -> KeyInfo {
-        let place = if self.encrypted.is_some() { KeyPlace::Vault } else { KeyPlace::Keyring };
-        KeyInfo { variable: variable.into(), place, stored_at: self.stored_at, note: None }
+        let place = if self.encrypted.is_some() {
+            KeyPlace::Vault
+        } else {
+            KeyPlace::Keyring
+        };
+        KeyInfo {
+            variable: variable.into(),
+            place,
+            stored_at: self.stored_at,
+            note: None,
+        }
     }
 }
 
@@ -62,28 +74,51 @@ pub struct NewKey<'a> {
 
 impl Keys {
     pub fn new(home: &Home) -> Self {
-        Self { folder: home.path().join("keys"), known: Mutex::default(), changing: Default::default() }
+        Self {
+            folder: home.path().join("keys"),
+            known: Mutex::default(),
+            changing: Default::default(),
+        }
     }
 
     pub fn list(&self) -> Result<Vec<KeyInfo>> {
-        Ok(self.index()?.keys.iter().map(|(variable, entry)| entry.info(variable)).collect())
+        Ok(self
+            .index()?
+            .keys
+            .iter()
+            .map(|(variable, entry)| entry.info(variable))
+            .collect())
     }
 
     /// Adds the stored keys that the environment lacks. One that cannot be read is only warned about, since the
     /// turn may not need it.
-    pub async fn complete(&self, env: Environment, warnings: &mut Vec<String>) -> Result<Environment> {
+    pub async fn complete(
+        &self,
+        env: Environment,
+        warnings: &mut Vec<String>,
+    ) -> Result<Environment> {
         let (index, mut stored, mut keyring_failed) = (self.index()?, Variables::new(), false);
-        for (variable, entry) in index.keys.iter().filter(|(variable, _)| env.get(variable).is_none()) {
+        for (variable, entry) in index
+            .keys
+            .iter()
+            .filter(|(variable, _)| env.get(variable).is_none())
+        {
             let value = match &entry.encrypted {
                 Some(encrypted) => vault::decrypt(&self.folder, variable, encrypted),
                 None if keyring_failed && !lock(&self.known).contains_key(variable) => continue,
-                None => self.ask_keyring(variable, entry, &env).await.inspect_err(|error| {
-                    keyring_failed |= error.kind == wstack_protocol::ErrorKind::Unavailable;
-                }),
+                None => self
+                    .ask_keyring(variable, entry, &env)
+                    .await
+                    .inspect_err(|error| {
+                        keyring_failed |= error.kind == wstack_protocol::ErrorKind::Unavailable;
+                    }),
             };
             match value {
                 Ok(value) => _ = stored.insert(variable.clone(), value),
-                Err(error) => warnings.push(format!("cannot read the stored {variable}: {}", error.message)),
+                Err(error) => warnings.push(format!(
+                    "cannot read the stored {variable}: {}",
+                    error.message
+                )),
             }
         }
         Ok(env.with_stored(stored, |variable| index.keys[variable].for_provider))
@@ -91,23 +126,48 @@ impl Keys {
 
     pub async fn set(&self, key: NewKey<'_>, env: &Environment) -> Result<KeyInfo> {
         let _alone = self.changing.lock().await;
-        let (mut index, NewKey { variable, value, for_provider, vault_only }) = (self.index()?, key);
-        let mut entry = Entry { stored_at: Timestamp::now(), for_provider, encrypted: None, keyring: None };
+        let (
+            mut index,
+            NewKey {
+                variable,
+                value,
+                for_provider,
+                vault_only,
+            },
+        ) = (self.index()?, key);
+        let mut entry = Entry {
+            stored_at: Timestamp::now(),
+            for_provider,
+            encrypted: None,
+            keyring: None,
+        };
         let mut note = None;
         if !vault_only {
             let address = system::address(env);
-            let stored = patiently(system::store(address.as_deref(), &self.account(variable), value)).await;
-            (entry.keyring, note) =
-                (address.filter(|_| stored.is_ok()), stored.err().map(|error| error.message));
+            let stored = patiently(system::store(
+                address.as_deref(),
+                &self.account(variable),
+                value,
+            ))
+            .await;
+            (entry.keyring, note) = (
+                address.filter(|_| stored.is_ok()),
+                stored.err().map(|error| error.message),
+            );
         }
         if vault_only || note.is_some() {
             entry.encrypted = Some(vault::encrypt(&self.folder, variable, value)?);
         }
-        let info = KeyInfo { note, ..entry.info(variable) };
+        let info = KeyInfo {
+            note,
+            ..entry.info(variable)
+        };
         let replaced = index.keys.insert(variable.into(), entry);
         self.save(index, variable).await?;
         if let Some(old) = replaced.filter(|_| info.place == KeyPlace::Vault) {
-            self.erase(variable, &old, env).await.unwrap_or_else(|error| tracing::warn!("{}", error.message));
+            self.erase(variable, &old, env)
+                .await
+                .unwrap_or_else(|error| tracing::warn!("{}", error.message));
         }
         Ok(info)
     }
@@ -116,11 +176,19 @@ impl Keys {
         let _alone = self.changing.lock().await;
         let mut index = self.index()?;
         let entry = index.keys.remove(variable).ok_or_else(|| {
-            Error::not_found(format!("no {variable} is stored")).hint("`wstack auth list` shows what is")
+            Error::not_found(format!("no {variable} is stored"))
+                .hint("`wstack auth list` shows what is")
         })?;
         self.save(index, variable).await?;
-        let note = self.erase(variable, &entry, env).await.err().map(|error| error.message);
-        Ok(KeyInfo { note, ..entry.info(variable) })
+        let note = self
+            .erase(variable, &entry, env)
+            .await
+            .err()
+            .map(|error| error.message);
+        Ok(KeyInfo {
+            note,
+            ..entry.info(variable)
+        })
     }
 
     async fn erase(&self, variable: &str, entry: &Entry, env: &Environment) -> Result<()> {
@@ -131,21 +199,30 @@ impl Keys {
         patiently(system::remove(address.as_deref(), &self.account(variable))).await
     }
 
-    async fn ask_keyring(&self, variable: &str, entry: &Entry, env: &Environment) -> Result<String> {
+    async fn ask_keyring(
+        &self,
+        variable: &str,
+        entry: &Entry,
+        env: &Environment,
+    ) -> Result<String> {
         if let Some(value) = lock(&self.known).get(variable) {
             return Ok(value.clone());
         }
         let _not_while_it_changes = self.changing.lock().await;
         let address = system::address(env).or(entry.keyring.clone());
         let value = patiently(system::load(address.as_deref(), &self.account(variable))).await?;
-        let value = value.ok_or_else(|| Error::not_found("the keyring no longer has it; store it again"))?;
+        let value = value
+            .ok_or_else(|| Error::not_found("the keyring no longer has it; store it again"))?;
         lock(&self.known).insert(variable.into(), value.clone());
         Ok(value)
     }
 
     /// Each home has its own keys in the one keyring.
     fn account(&self, variable: &str) -> String {
-        format!("{variable} for {}", self.folder.parent().unwrap_or(&self.folder).display())
+        format!(
+            "{variable} for {}",
+            self.folder.parent().unwrap_or(&self.folder).display()
+        )
     }
 
     fn index(&self) -> Result<Index> {
@@ -160,8 +237,14 @@ impl Keys {
 }
 
 async fn patiently<T>(asking: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| Err(Error::unavailable("the system keyring is locked, or does not answer"));
-    tokio::time::timeout(KEYRING_PATIENCE, asking).await.unwrap_or_else(silent)
+    let silent = |_| {
+        Err(Error::unavailable(
+            "the system keyring is locked, or does not answer",
+        ))
+    };
+    tokio::time::timeout(KEYRING_PATIENCE, asking)
+        .await
+        .unwrap_or_else(silent)
 }
 
 fn keyring_failure(cause: impl std::fmt::Display) -> Error {

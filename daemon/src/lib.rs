@@ -44,7 +44,10 @@ Usage: wstackd [--background]
   -h, --help        Print this help";
 
 pub fn main() -> ExitCode {
-    let arguments: Vec<_> = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
+    let arguments: Vec<_> = std::env::args_os()
+        .skip(1)
+        .map(|it| it.to_string_lossy().into_owned())
+        .collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => lifecycle::run(false),
         ["--background"] => lifecycle::run(true),

@@ -51,14 +51,22 @@ pub fn run(background: bool) -> Result<()> {
     };
     logs::start(&home, config::log_level(&home))?;
 
-    let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let workers = std::thread::available_parallelism()
+        .map_or(2, usize::from)
+        .clamp(2, 4);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|cause| Error::io("start the runtime", cause))?;
     let daemon = runtime.block_on(async {
-        let stop_signal = platform::stop_signal().map_err(|cause| Error::io("listen for signals", cause))?;
+        let stop_signal =
+            platform::stop_signal().map_err(|cause| Error::io("listen for signals", cause))?;
         let daemon = Daemon::start(home.clone())?;
         let listener = match inherited {
-            Some(socket) => socket.listen().map_err(|cause| Error::io("use the inherited socket", cause))?,
+            Some(socket) => socket
+                .listen()
+                .map_err(|cause| Error::io("use the inherited socket", cause))?,
             None => bind(&home, address)?,
         };
         tracing::info!(version = VERSION, pid = std::process::id(), "started");
@@ -82,9 +90,12 @@ pub fn run(background: bool) -> Result<()> {
 
 /// Replaces whatever socket is there, so the lock must come first.
 fn bind(home: &Home, address: Name<'_>) -> Result<Listener> {
-    let listener = platform::for_owner_only(ListenerOptions::new().name(address).try_overwrite(true))
-        .and_then(ListenerOptions::create_tokio)
-        .map_err(|cause| Error::io(format!("listen on `{}`", home.socket().display()), cause))?;
+    let listener =
+        platform::for_owner_only(ListenerOptions::new().name(address).try_overwrite(true))
+            .and_then(ListenerOptions::create_tokio)
+            .map_err(|cause| {
+                Error::io(format!("listen on `{}`", home.socket().display()), cause)
+            })?;
     activation::add_second_name(home);
     Ok(listener)
 }

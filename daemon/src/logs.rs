@@ -40,7 +40,9 @@ pub fn start(home: &Home, level: Level) -> Result<()> {
     let log = RotatingFile::open(path.clone())
         .map_err(|cause| Error::io(format!("open `{}`", path.display()), cause))?;
     // Libraries stay quiet: at their verbose levels they print requests, keys included.
-    let only_ours = Targets::new().with_target("wstack", level).with_default(Level::ERROR);
+    let only_ours = Targets::new()
+        .with_target("wstack", level)
+        .with_default(Level::ERROR);
     // Its errors hold whole addresses, and reach health anyway.
     let only_ours = only_ours.with_target("rmcp", LevelFilter::OFF);
     let format = tracing_subscriber::fmt()
@@ -61,12 +63,18 @@ struct RotatingFile {
 impl RotatingFile {
     fn open(path: PathBuf) -> io::Result<Self> {
         let file = crate::storage::private_file().append(true).open(&path)?;
-        Ok(Self { bytes: file.metadata()?.len(), path, file })
+        Ok(Self {
+            bytes: file.metadata()?.len(),
+            path,
+            file,
+        })
     }
 
     fn rotate(&mut self) -> io::Result<()> {
         let old = |age: u32| self.path.with_extension(format!("log.{age}"));
-        (1..OLD_FILES).rev().for_each(|age| _ = fs::rename(old(age), old(age + 1)));
+        (1..OLD_FILES)
+            .rev()
+            .for_each(|age| _ = fs::rename(old(age), old(age + 1)));
         _ = fs::rename(&self.path, old(1));
         *self = Self::open(self.path.clone())?;
         Ok(())
@@ -101,9 +109,13 @@ mod tests {
         scrub_with(&scrubber);
         let mut log = RotatingFile::open(folder.path().join("log")).unwrap();
 
-        log.write_all(b"plum-Harbor-7741 failed at amqp://app:marmalade@mq\n").unwrap();
+        log.write_all(b"plum-Harbor-7741 failed at amqp://app:marmalade@mq\n")
+            .unwrap();
 
         let written = fs::read_to_string(&log.path).unwrap();
-        assert_eq!(written, "[REDACTED:DB_PASSWORD] failed at amqp://app:[REDACTED:url_password]@mq\n");
+        assert_eq!(
+            written,
+            "[REDACTED:DB_PASSWORD] failed at amqp://app:[REDACTED:url_password]@mq\n"
+        );
     }
 }

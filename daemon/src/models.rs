@@ -45,7 +45,12 @@ struct Fetched {
 impl Catalog {
     pub fn new(home: &Home) -> Self {
         let (found, last_try, fetching) = Default::default();
-        Self { folder: home.path().join("model-list"), found, last_try, fetching }
+        Self {
+            folder: home.path().join("model-list"),
+            found,
+            last_try,
+            fetching,
+        }
     }
 
     /// `None` if the list is not to be fetched.
@@ -60,8 +65,11 @@ impl Catalog {
     /// Whether the copy is old, and no fetch has been tried lately. Asking counts as trying.
     pub fn is_due(&self) -> bool {
         let mut last_try = lock(&self.last_try);
-        let is_fresh = |at: Timestamp| Timestamp::now().duration_since(at).unsigned_abs() < FRESH_FOR;
-        if last_try.is_some_and(|at| at.elapsed() < RETRY_AFTER) || self.fetched_at().is_some_and(is_fresh) {
+        let is_fresh =
+            |at: Timestamp| Timestamp::now().duration_since(at).unsigned_abs() < FRESH_FOR;
+        if last_try.is_some_and(|at| at.elapsed() < RETRY_AFTER)
+            || self.fetched_at().is_some_and(is_fresh)
+        {
             return false;
         }
         *last_try = Some(Instant::now());
@@ -90,19 +98,31 @@ impl Catalog {
         connections: &Connections,
     ) -> Result<()> {
         let _alone = self.fetching.lock().await;
-        let (text, catalog) = (connections.download(address, env, MAX_BYTES).await?, self.clone());
+        let (text, catalog) = (
+            connections.download(address, env, MAX_BYTES).await?,
+            self.clone(),
+        );
         blocking(move || catalog.store(models_dev::parse(&text)?)).await
     }
 
     pub fn all(&self) -> Vec<ModelInfo> {
-        let copied = self.fetched().into_iter().flat_map(|it| it.providers).flat_map(|it| self.listing(&it));
-        let by_id: BTreeMap<_, _> =
-            Bundled::all().chain(copied).map(|info| (info.id.clone(), info)).collect();
+        let copied = self
+            .fetched()
+            .into_iter()
+            .flat_map(|it| it.providers)
+            .flat_map(|it| self.listing(&it));
+        let by_id: BTreeMap<_, _> = Bundled::all()
+            .chain(copied)
+            .map(|info| (info.id.clone(), info))
+            .collect();
         by_id.into_values().collect()
     }
 
     fn store(&self, providers: BTreeMap<String, Vec<ModelInfo>>) -> Result<()> {
-        let mut fetched = Fetched { at: Timestamp::now(), providers: Vec::new() };
+        let mut fetched = Fetched {
+            at: Timestamp::now(),
+            providers: Vec::new(),
+        };
         for (provider, models) in providers {
             if let Some(path) = self.path(&provider) {
                 document::write(&path, &Listing { models })?;
@@ -119,12 +139,17 @@ impl Catalog {
 
     /// A damaged file is no worse than none: the next fetch replaces it.
     fn listing(&self, provider: &str) -> Vec<ModelInfo> {
-        self.path(provider).and_then(|path| document::read::<Listing>(&path).ok()?).unwrap_or_default().models
+        self.path(provider)
+            .and_then(|path| document::read::<Listing>(&path).ok()?)
+            .unwrap_or_default()
+            .models
     }
 
     fn path(&self, provider: &str) -> Option<PathBuf> {
         let is_plain = provider.len() < 100
-            && provider.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+            && provider
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
         is_plain.then(|| self.folder.join(format!("of-{provider}.json")))
     }
 }
@@ -137,8 +162,14 @@ impl ModelsRegistry for Catalog {
         let mut listings = HashMap::new();
         let mut listed = |id: &String| {
             let provider = id.split('/').next().unwrap_or_default();
-            let listing = listings.entry(provider.to_owned()).or_insert_with(|| self.listing(provider));
-            listing.iter().find(|info| info.id == *id).cloned().or_else(|| Bundled::exactly(id))
+            let listing = listings
+                .entry(provider.to_owned())
+                .or_insert_with(|| self.listing(provider));
+            listing
+                .iter()
+                .find(|info| info.id == *id)
+                .cloned()
+                .or_else(|| Bundled::exactly(id))
         };
         lock(&self.found)
             .entry(model.into())
@@ -152,7 +183,9 @@ pub struct Overridden(pub wstack_api::PriceOverrides, pub Arc<dyn ModelsRegistry
 
 impl ModelsRegistry for Overridden {
     fn find(&self, model: &str) -> Option<ModelInfo> {
-        let Some(rates) = self.0.find(model) else { return self.1.find(model) };
+        let Some(rates) = self.0.find(model) else {
+            return self.1.find(model);
+        };
         let mut info = self.1.find(model).unwrap_or_default();
         (info.price, info.tiers) = (Some(rates), Vec::new());
         Some(info)

@@ -14,7 +14,9 @@ use std::sync::Arc;
 use wstack_api::{ProjectScope, Shared, Store};
 use wstack_protocol::Home;
 
-pub use self::layout::{checkout_around, current_branch, linked_worktrees, main_of, private_git_folder};
+pub use self::layout::{
+    checkout_around, current_branch, linked_worktrees, main_of, private_git_folder,
+};
 pub use self::roots::Roots;
 pub use self::saved_rules::RuleFile;
 pub use self::trust::{Offered, digest_of};
@@ -65,9 +67,15 @@ impl Project {
         Self {
             root: root.into(),
             origin: folder.origin.clone(),
-            former_roots: folder.former.iter().map(|former| former.was.clone()).collect(),
+            former_roots: folder
+                .former
+                .iter()
+                .map(|former| former.was.clone())
+                .collect(),
             scope,
-            saved_rules: shared.get::<saved_rules::RuleFiles>().at(shared_state.join(saved_rules::FILE_NAME)),
+            saved_rules: shared
+                .get::<saved_rules::RuleFiles>()
+                .at(shared_state.join(saved_rules::FILE_NAME)),
             memory: Arc::new(MemoryFiles::new(home, &shared_state, shared.get())),
             leases: Arc::new(crate::team::Leases::new(&state)),
             undo: Ledger::new(root, &state, home, shared),
@@ -87,8 +95,14 @@ impl Project {
         if stored.starts_with(&self.root) && stored.is_dir() {
             return stored;
         }
-        let inside = self.former_roots.iter().rev().find_map(|root| stored.strip_prefix(root).ok());
-        inside.map_or(stored.clone(), |inside| self.root.iter().chain(inside).collect())
+        let inside = self
+            .former_roots
+            .iter()
+            .rev()
+            .find_map(|root| stored.strip_prefix(root).ok());
+        inside.map_or(stored.clone(), |inside| {
+            self.root.iter().chain(inside).collect()
+        })
     }
 
     pub fn local_config(&self) -> PathBuf {

@@ -16,12 +16,23 @@ pub struct Reaper(Child);
 impl Reaper {
     pub fn start() -> io::Result<Self> {
         let mut command = Command::new(crate::worker::own_program()?);
-        command.arg0("wstack-reaper").arg(FLAG).env_clear().process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        command
+            .arg0("wstack-reaper")
+            .arg(FLAG)
+            .env_clear()
+            .process_group(0);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
     }
 
     pub fn tell(&mut self, sign: char, group: u32) -> io::Result<()> {
-        self.0.stdin.as_mut().map_or(Ok(()), |pipe| pipe.write_all(format!("{sign}{group}\n").as_bytes()))
+        self.0.stdin.as_mut().map_or(Ok(()), |pipe| {
+            pipe.write_all(format!("{sign}{group}\n").as_bytes())
+        })
     }
 
     /// Closes the pipe, and waits until the reaper has done its work.
@@ -36,7 +47,10 @@ pub fn run() -> ExitCode {
     let own = table::entry(std::process::id());
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        match line.split_at_checked(1).and_then(|(sign, group)| Some((sign, group.parse::<u32>().ok()?))) {
+        match line
+            .split_at_checked(1)
+            .and_then(|(sign, group)| Some((sign, group.parse::<u32>().ok()?)))
+        {
             Some(("+", group)) => groups.insert(group),
             Some((_, group)) => groups.remove(&group),
             None => continue,
@@ -45,8 +59,14 @@ pub fn run() -> ExitCode {
     // Where the daemon led a session, the rest of that session is its children too: those started a
     // moment before it died, and those that made a group of their own and lost their parent.
     if let Some(own) = own.filter(|own| own.session == own.parent) {
-        let strays = table::all().into_iter().filter(|it| it.session == own.session);
-        groups.extend(strays.map(|it| it.group).filter(|group| ![own.group, own.session].contains(group)));
+        let strays = table::all()
+            .into_iter()
+            .filter(|it| it.session == own.session);
+        groups.extend(
+            strays
+                .map(|it| it.group)
+                .filter(|group| ![own.group, own.session].contains(group)),
+        );
     }
     table::signal_groups(&table::groups_under(&Vec::from_iter(groups)), Signal::KILL);
     ExitCode::SUCCESS

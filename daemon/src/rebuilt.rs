@@ -45,8 +45,15 @@ const OUTPUTS: &[&str] = &[
     ".terraform",
 ];
 /// The endings of files that only a tool writes, and only for its own use.
-const CACHE_FILES: &[&str] =
-    &[".class", ".coverage", ".DS_Store", ".eslintcache", ".o", ".pyc", ".tsbuildinfo"];
+const CACHE_FILES: &[&str] = &[
+    ".class",
+    ".coverage",
+    ".DS_Store",
+    ".eslintcache",
+    ".o",
+    ".pyc",
+    ".tsbuildinfo",
+];
 /// The endings of files that a build or a run usually leaves, and that someone may still want.
 const OUTPUT_FILES: &[&str] = &[".a", ".dylib", ".log", ".so"];
 
@@ -78,5 +85,7 @@ pub fn has_output_name(folder: impl AsRef<Path>) -> bool {
 }
 
 fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }

@@ -19,11 +19,14 @@ use std::sync::Arc;
 
 use jsonrpsee::types::{ErrorObjectOwned, Params};
 use jsonrpsee::{
-    IntoSubscriptionCloseResponse, Methods, PendingSubscriptionSink, RpcModule, SubscriptionCloseResponse,
+    IntoSubscriptionCloseResponse, Methods, PendingSubscriptionSink, RpcModule,
+    SubscriptionCloseResponse,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use wstack_protocol::methods::{self, DaemonStopped, GetDaemonStatus, Method, StopDaemon, Subscription};
+use wstack_protocol::methods::{
+    self, DaemonStopped, GetDaemonStatus, Method, StopDaemon, Subscription,
+};
 use wstack_protocol::{DaemonStatus, Error, Result, VERSION};
 
 pub use self::connection::serve;
@@ -37,11 +40,17 @@ pub struct Caller {
 }
 
 impl Caller {
-    fn admit(extensions: &jsonrpsee::Extensions, method: &str, open_to_agents: bool) -> Result<Self> {
+    fn admit(
+        extensions: &jsonrpsee::Extensions,
+        method: &str,
+        open_to_agents: bool,
+    ) -> Result<Self> {
         let caller = extensions.get::<Self>().cloned().unwrap_or_default();
         if caller.agent.is_some() && !open_to_agents {
-            return Err(Error::denied(format!("a process that an agent started may not use `{method}`"))
-                .hint("only a person can, from their own terminal"));
+            return Err(Error::denied(format!(
+                "a process that an agent started may not use `{method}`"
+            ))
+            .hint("only a person can, from their own terminal"));
         }
         Ok(caller)
     }
@@ -62,33 +71,68 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
         .anyone(sessions::events)
         .anyone(sessions::activity)
         .anyone(models::cost);
-    table.anyone(guidance::memories).anyone(guidance::modes).anyone(guidance::commands);
+    table
+        .anyone(guidance::memories)
+        .anyone(guidance::modes)
+        .anyone(guidance::commands);
     table
         .anyone(tools::list)
         .anyone(tools::call)
         .anyone(tools::cancel)
         .anyone(plugins::list)
         .anyone(plugins::health);
-    table.anyone(settings::rules).anyone(settings::trust).anyone(settings::config);
-    table.guarded_subscription(follow::session, |params| params.editor).subscription(follow::daemon);
+    table
+        .anyone(settings::rules)
+        .anyone(settings::trust)
+        .anyone(settings::config);
+    table
+        .guarded_subscription(follow::session, |params| params.editor)
+        .subscription(follow::daemon);
 
     // An agent that could call these would gain rights that nobody gave it.
-    table.people(stop).people(sessions::create).people(sessions::remove).people(sessions::respond);
-    table.people(sessions::start_turn).people(sessions::cancel_turn).people(sessions::resume_turn);
-    table.people(sessions::undo_turn).people(sessions::redo_turn);
-    table.people(sessions::stop_background_job).people(guidance::remove_memory);
+    table
+        .people(stop)
+        .people(sessions::create)
+        .people(sessions::remove)
+        .people(sessions::respond);
+    table
+        .people(sessions::start_turn)
+        .people(sessions::cancel_turn)
+        .people(sessions::resume_turn);
+    table
+        .people(sessions::undo_turn)
+        .people(sessions::redo_turn);
+    table
+        .people(sessions::stop_background_job)
+        .people(guidance::remove_memory);
     // Listing models may fetch prices from an address that the caller names.
-    table.people(models::list).people(models::choose).people(models::offer);
+    table
+        .people(models::list)
+        .people(models::choose)
+        .people(models::offer);
     table.people(models::keys).people(models::set_key);
-    table.people(tools::check_up).people(plugins::enable).people(plugins::disable).people(plugins::reload);
-    table.people(plugins::examine).people(plugins::add).people(plugins::remove);
-    table.people(settings::set_rule).people(settings::set_trust).people(settings::set_config);
+    table
+        .people(tools::check_up)
+        .people(plugins::enable)
+        .people(plugins::disable)
+        .people(plugins::reload);
+    table
+        .people(plugins::examine)
+        .people(plugins::add)
+        .people(plugins::remove);
+    table
+        .people(settings::set_rule)
+        .people(settings::set_trust)
+        .people(settings::set_config);
 
     team::register(&mut table);
     jobs::register(&mut table);
     bridges::register(&mut table);
 
-    table.0.register_method(methods::DISCOVER, |_, _, _| methods::describe()).expect(UNIQUE);
+    table
+        .0
+        .register_method(methods::DISCOVER, |_, _, _| methods::describe())
+        .expect(UNIQUE);
     table.0.into()
 }
 
@@ -145,9 +189,17 @@ impl Table {
     where
         F: Future<Output: IntoSubscriptionCloseResponse> + Send + 'static,
     {
-        let start = move |params: Params<'static>, sink: PendingSubscriptionSink, daemon, extensions| async move {
-            let admit = |params| Caller::admit(&extensions, S::NAME, !is_for_people(&params)).map(|_| params);
-            match named(S::NAME, &params).and_then(|params| parse(S::NAME, &params)).and_then(admit) {
+        let start = move |params: Params<'static>,
+                          sink: PendingSubscriptionSink,
+                          daemon,
+                          extensions| async move {
+            let admit = |params| {
+                Caller::admit(&extensions, S::NAME, !is_for_people(&params)).map(|_| params)
+            };
+            match named(S::NAME, &params)
+                .and_then(|params| parse(S::NAME, &params))
+                .and_then(admit)
+            {
                 Ok(params) => handler(daemon, params, sink).await.into_response(),
                 Err(error) => {
                     sink.reject(error).await;
@@ -155,7 +207,9 @@ impl Table {
                 }
             }
         };
-        self.0.register_subscription(S::NAME, S::NOTIFICATION, S::UNSUBSCRIBE, start).expect(UNIQUE);
+        self.0
+            .register_subscription(S::NAME, S::NOTIFICATION, S::UNSUBSCRIBE, start)
+            .expect(UNIQUE);
         self
     }
 }
@@ -167,7 +221,10 @@ fn named(method: &str, params: &Params<'_>) -> Result<Value> {
         Some(Value::Array(items)) if items.is_empty() => Ok(Map::new().into()),
         None | Some(Value::Null) => Ok(Map::new().into()),
         Some(fields @ Value::Object(_)) => Ok(fields),
-        Some(_) => Err(invalid_parameters(method, "they must be named, in an object")),
+        Some(_) => Err(invalid_parameters(
+            method,
+            "they must be named, in an object",
+        )),
     }
 }
 
@@ -189,11 +246,15 @@ async fn status(Call { daemon, .. }: Call, _: GetDaemonStatus) -> Result<DaemonS
         uptime_ms: daemon.started.elapsed().as_millis() as u64,
         loaded_sessions: loaded.len(),
         active_sessions: loaded.iter().filter(|live| !live.inbox.is_empty()).count(),
-        tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+        tasks: tokio::runtime::Handle::current()
+            .metrics()
+            .num_alive_tasks(),
         counters: *wstack_api::lock(&daemon.counters),
     })
 }
 
 async fn stop(Call { daemon, .. }: Call, StopDaemon { mode }: StopDaemon) -> Result<DaemonStopped> {
-    Ok(DaemonStopped { suspended: daemon.stop(mode).await? })
+    Ok(DaemonStopped {
+        suspended: daemon.stop(mode).await?,
+    })
 }

@@ -66,14 +66,19 @@ impl Sessions {
 
     /// Hold this while starting work, so that a stop either comes first or sees the work.
     pub async fn admit(&self) -> Result<RwLockReadGuard<'_, bool>> {
-        Some(self.stopping.read().await).filter(|stopping| !**stopping).ok_or_else(|| {
-            Error::unavailable("the daemon is stopping")
-                .hint("try again once it has; the next command starts a new one")
-        })
+        Some(self.stopping.read().await)
+            .filter(|stopping| !**stopping)
+            .ok_or_else(|| {
+                Error::unavailable("the daemon is stopping")
+                    .hint("try again once it has; the next command starts a new one")
+            })
     }
 
     pub fn loaded(&self) -> Vec<Arc<Live>> {
-        lock(&self.loaded).values().filter_map(Weak::upgrade).collect()
+        lock(&self.loaded)
+            .values()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     pub fn in_memory(&self, id: &str) -> Option<Arc<Live>> {
@@ -93,7 +98,8 @@ impl Sessions {
     /// `reference` is an id, a name or the start of an id. Names in `project` come first.
     pub fn find(&self, reference: &str, project: Option<&Path>) -> Result<SessionSummary> {
         let is_named = |it: &Result<SessionSummary>| {
-            it.as_ref().map_or(true, |it| it.name.as_deref() == Some(reference))
+            it.as_ref()
+                .map_or(true, |it| it.name.as_deref() == Some(reference))
         };
         let exact = self
             .in_memory(reference)
@@ -103,33 +109,56 @@ impl Sessions {
             let main = main_of(project?);
             let mut named = self.index.recent(Some(&main)).filter(is_named);
             // A guest's name comes from its program, and does not take over one that a person chose.
-            let is_guest =
-                |it: &Result<SessionSummary>| it.as_ref().is_ok_and(|it| it.origin == Origin::Guest);
+            let is_guest = |it: &Result<SessionSummary>| {
+                it.as_ref().is_ok_and(|it| it.origin == Origin::Guest)
+            };
             let first = named.next()?;
-            Some(if is_guest(&first) { named.find(|it| !is_guest(it)).unwrap_or(first) } else { first })
+            Some(if is_guest(&first) {
+                named.find(|it| !is_guest(it)).unwrap_or(first)
+            } else {
+                first
+            })
         };
         if let Some(found) = exact.or_else(in_team) {
             return found.map(|summary| self.with_title(self.current(summary)));
         }
-        let by_start = self.index.with_prefix(reference).filter(|_| !reference.is_empty());
-        let mut found: Vec<_> = self.index.with_prefix("").filter(is_named).take(5).collect::<Result<_>>()?;
+        let by_start = self
+            .index
+            .with_prefix(reference)
+            .filter(|_| !reference.is_empty());
+        let mut found: Vec<_> = self
+            .index
+            .with_prefix("")
+            .filter(is_named)
+            .take(5)
+            .collect::<Result<_>>()?;
         if found.is_empty() {
             found = by_start.take(5).collect::<Result<_>>()?;
         }
         match &found[..] {
             [only] => Ok(self.with_title(self.current(only.clone()))),
-            [] => Err(Error::not_found(format!("there is no session `{reference}`"))
-                .hint("`wstack sessions list --all` lists them")),
-            several => Err(Error::invalid(format!("`{reference}` could be several sessions")).hint(format!(
-                "use one of {}",
-                several.iter().map(|it| &*it.id).collect::<Vec<_>>().join(", ")
-            ))),
+            [] => Err(
+                Error::not_found(format!("there is no session `{reference}`"))
+                    .hint("`wstack sessions list --all` lists them"),
+            ),
+            several => Err(
+                Error::invalid(format!("`{reference}` could be several sessions")).hint(format!(
+                    "use one of {}",
+                    several
+                        .iter()
+                        .map(|it| &*it.id)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )),
+            ),
         }
     }
 
     /// Every session of a main checkout and its worktrees, newest first. See [`Self::with_title`].
     pub fn of_team(&self, main: &Path) -> impl Iterator<Item = Result<SessionSummary>> {
-        self.index.recent(Some(main)).map(|stored| stored.map(|it| self.current(it)))
+        self.index
+            .recent(Some(main))
+            .map(|stored| stored.map(|it| self.current(it)))
     }
 
     /// Newest first. Within a project, only the sessions that people started there, `--worktree` included.
@@ -147,18 +176,28 @@ impl Sessions {
             })
         };
         // The index does not follow a turn step by step, so it may have a running session far down.
-        let mut all: Vec<_> =
-            self.loaded().iter().map(|live| live.agent.summary()).filter(is_listed).collect();
+        let mut all: Vec<_> = self
+            .loaded()
+            .iter()
+            .map(|live| live.agent.summary())
+            .filter(is_listed)
+            .collect();
         let loaded: HashSet<_> = all.iter().map(|it| it.id.clone()).collect();
         let is_wanted = |it: &SessionSummary| is_listed(it) && !loaded.contains(&it.id);
-        for stored in
-            self.index.recent(main.as_deref()).filter(|it| it.as_ref().map_or(true, is_wanted)).take(limit)
+        for stored in self
+            .index
+            .recent(main.as_deref())
+            .filter(|it| it.as_ref().map_or(true, is_wanted))
+            .take(limit)
         {
             all.push(self.current(stored?));
         }
         all.sort_by_key(|summary| std::cmp::Reverse(summary.updated_at));
         all.truncate(limit);
-        Ok(all.into_iter().map(|summary| self.with_title(summary)).collect())
+        Ok(all
+            .into_iter()
+            .map(|summary| self.with_title(summary))
+            .collect())
     }
 
     /// Adds the title to a summary that came from the index, which has none.
@@ -172,7 +211,10 @@ impl Sessions {
     /// Tells the sessions of a checkout and of its worktrees that it has a new root. A turn in it cannot go on.
     pub fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
         let relocate = |session: &mut SessionSummary| {
-            for place in [&mut session.project].into_iter().chain(&mut session.main_checkout) {
+            for place in [&mut session.project]
+                .into_iter()
+                .chain(&mut session.main_checkout)
+            {
                 if place == from {
                     *place = to.into();
                 }
@@ -181,8 +223,9 @@ impl Sessions {
         for live in self.loaded() {
             let mut summary = live.agent.summary();
             if summary.project == from {
-                let renamed = Error::failed(format!("the project's folder is now `{}`", to.display()))
-                    .hint("continue the session there");
+                let renamed =
+                    Error::failed(format!("the project's folder is now `{}`", to.display()))
+                        .hint("continue the session there");
                 for control in live.inbox.controls() {
                     control.stop(Outcome::Interrupted, renamed.clone());
                 }
@@ -203,7 +246,10 @@ impl Sessions {
     fn current(&self, stored: SessionSummary) -> SessionSummary {
         match self.in_memory(&stored.id) {
             Some(live) => live.agent.summary(),
-            None if stored.status.is_active() => SessionSummary { status: Status::Interrupted, ..stored },
+            None if stored.status.is_active() => SessionSummary {
+                status: Status::Interrupted,
+                ..stored
+            },
             None => stored,
         }
     }
@@ -225,13 +271,21 @@ impl Sessions {
                 Error::failed("the daemon was stopped").hint("the session can be continued"),
             ),
         };
-        sessions.iter().flat_map(|live| live.inbox.controls()).for_each(|control| stop(&control));
+        sessions
+            .iter()
+            .flat_map(|live| live.inbox.controls())
+            .for_each(|control| stop(&control));
         lock(&self.calls).values().for_each(stop);
         self.winding_down.cancel();
-        sessions.iter().for_each(|live| live.end_if_stopped(&self.work));
+        sessions
+            .iter()
+            .for_each(|live| live.end_if_stopped(&self.work));
         self.work.close();
         self.work.wait().await;
-        Ok(sessions.iter().flat_map(|live| live.inbox.hand_over(live.agent.id())).collect())
+        Ok(sessions
+            .iter()
+            .flat_map(|live| live.inbox.hand_over(live.agent.id()))
+            .collect())
     }
 }
 

@@ -46,10 +46,11 @@ pub struct Charge {
 impl Charge {
     /// It belongs to the first project that left its root after it was made.
     fn following(mut self, moved: &[Folder]) -> Self {
-        let departures =
-            moved.iter().flat_map(|folder| folder.former.iter().map(move |former| (folder, former)));
-        let later =
-            departures.filter(|(_, former)| former.was == Path::new(&self.project) && former.until > self.at);
+        let departures = moved
+            .iter()
+            .flat_map(|folder| folder.former.iter().map(move |former| (folder, former)));
+        let later = departures
+            .filter(|(_, former)| former.was == Path::new(&self.project) && former.until > self.at);
         if let Some((folder, _)) = later.min_by_key(|(_, former)| former.until) {
             self.project = folder.root.to_string_lossy().into();
         }
@@ -59,11 +60,17 @@ impl Charge {
 
 impl Books {
     pub fn new(home: &Home) -> Self {
-        Self { folder: home.path().join("spending"), today: Mutex::default() }
+        Self {
+            folder: home.path().join("spending"),
+            today: Mutex::default(),
+        }
     }
 
     pub fn of_project(self: &Arc<Self>, root: &Path) -> Arc<dyn Ledger> {
-        Arc::new(ProjectLedger { books: self.clone(), project: root.to_string_lossy().into() })
+        Arc::new(ProjectLedger {
+            books: self.clone(),
+            project: root.to_string_lossy().into(),
+        })
     }
 
     /// A charge counts for its project's present root, whatever that was when it was made.
@@ -78,12 +85,26 @@ impl Books {
         let is_recent = |date: &Date| {
             days.is_none_or(|days| today.duration_since(*date).as_hours() < i64::from(days) * 24)
         };
-        let names = std::fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.file_name());
+        let names = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.file_name());
         let dates = names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok());
         let (mut report, mut sessions) = (CostReport::default(), HashSet::new());
         for date in dates.filter(is_recent) {
-            let charges = self.read(date)?.into_iter().map(|charge| charge.following(&moved));
-            for Charge { session_id, project, model, spend, .. } in charges.filter(&wanted) {
+            let charges = self
+                .read(date)?
+                .into_iter()
+                .map(|charge| charge.following(&moved));
+            for Charge {
+                session_id,
+                project,
+                model,
+                spend,
+                ..
+            } in charges.filter(&wanted)
+            {
                 sessions.insert(session_id);
                 report.total += spend;
                 *report.by_day.entry(date.to_string()).or_default() += spend;
@@ -91,13 +112,19 @@ impl Books {
                 *report.by_model.entry(model).or_default() += spend;
             }
         }
-        Ok(CostReport { sessions: sessions.len(), ..report })
+        Ok(CostReport {
+            sessions: sessions.len(),
+            ..report
+        })
     }
 
     fn day(&self) -> std::sync::MutexGuard<'_, Day> {
         let (mut day, date) = (lock(&self.today), ZonedDateTime::now().date());
         if day.date != date {
-            *day = Day { date, ..Day::default() };
+            *day = Day {
+                date,
+                ..Day::default()
+            };
         }
         day
     }
@@ -111,13 +138,22 @@ impl Books {
         let path = self.path(date);
         let bytes = match std::fs::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-            bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
+            bytes => {
+                bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?
+            }
         };
         let charge = |line| match serde_json::from_slice(line) {
-            Ok(charge @ Charge { format: ..=FORMAT, .. }) => Some(Ok(charge)),
+            Ok(
+                charge @ Charge {
+                    format: ..=FORMAT, ..
+                },
+            ) => Some(Ok(charge)),
             _ => storage::is_later(line, FORMAT).then(|| Err(storage::too_new(&path))),
         };
-        bytes.split(|byte| *byte == b'\n').filter_map(charge).collect()
+        bytes
+            .split(|byte| *byte == b'\n')
+            .filter_map(charge)
+            .collect()
     }
 
     fn append(&self, day: &mut Day, charge: &Charge) -> Result<()> {
@@ -128,10 +164,16 @@ impl Books {
             Some(file) => file,
             None => {
                 storage::create_directory(&self.folder)?;
-                let file = storage::private_file().read(true).append(true).open(&path).map_err(failed)?;
+                let file = storage::private_file()
+                    .read(true)
+                    .append(true)
+                    .open(&path)
+                    .map_err(failed)?;
                 match file.metadata().map_err(failed)?.len() {
                     0 => storage::sync_parent(&path)?,
-                    length if ends_in_a_later_format(&file, length) => return Err(storage::too_new(&path)),
+                    length if ends_in_a_later_format(&file, length) => {
+                        return Err(storage::too_new(&path));
+                    }
                     // The last line may have been cut short.
                     _ => line.insert(0, '\n'),
                 }
@@ -146,8 +188,11 @@ impl Books {
 
 fn ends_in_a_later_format(mut file: &File, length: u64) -> bool {
     let mut tail = Vec::new();
-    _ = file.seek(SeekFrom::Start(length.saturating_sub(8192))).and_then(|_| file.read_to_end(&mut tail));
-    tail.split(|byte| *byte == b'\n').any(|line| storage::is_later(line, FORMAT))
+    _ = file
+        .seek(SeekFrom::Start(length.saturating_sub(8192)))
+        .and_then(|_| file.read_to_end(&mut tail));
+    tail.split(|byte| *byte == b'\n')
+        .any(|line| storage::is_later(line, FORMAT))
 }
 
 struct ProjectLedger {
@@ -158,8 +203,14 @@ struct ProjectLedger {
 impl Ledger for ProjectLedger {
     fn charge(&self, session_id: &str, model: &str, spend: &Spend) -> Result<()> {
         let (session_id, project, model) = (session_id.into(), self.project.clone(), model.into());
-        let charge =
-            Charge { format: FORMAT, at: Timestamp::now(), session_id, project, model, spend: *spend };
+        let charge = Charge {
+            format: FORMAT,
+            at: Timestamp::now(),
+            session_id,
+            project,
+            model,
+            spend: *spend,
+        };
         let (mut day, cost) = (self.books.day(), spend.cost_usd.unwrap_or_default());
         let written = self.books.append(&mut day, &charge);
         match written {
@@ -172,7 +223,13 @@ impl Ledger for ProjectLedger {
     fn today(&self) -> Result<f64> {
         let mut day = self.books.day();
         if day.stored.is_none() {
-            day.stored = Some(self.books.read(day.date)?.iter().filter_map(|it| it.spend.cost_usd).sum());
+            day.stored = Some(
+                self.books
+                    .read(day.date)?
+                    .iter()
+                    .filter_map(|it| it.spend.cost_usd)
+                    .sum(),
+            );
         }
         Ok(day.stored.unwrap_or_default() + day.unstored)
     }

@@ -56,20 +56,42 @@ impl Starter {
         let mut info = ModelInfo::default();
         (info.id, info.context_tokens) = (STARTER_MODEL.into(), Some(CONTEXT_TOKENS as u64));
         let free = Amount::default();
-        info.price = Some(Rates { input: free, output: free, cache_read: None, cache_write: None });
+        info.price = Some(Rates {
+            input: free,
+            output: free,
+            cache_read: None,
+            cache_write: None,
+        });
         info
     }
 
-    pub fn provider(self: &Arc<Self>, config: &Arc<Config>, env: &Environment) -> Arc<dyn Provider> {
-        Arc::new(ForSession { starter: self.clone(), config: config.clone(), env: env.clone() })
+    pub fn provider(
+        self: &Arc<Self>,
+        config: &Arc<Config>,
+        env: &Environment,
+    ) -> Arc<dyn Provider> {
+        Arc::new(ForSession {
+            starter: self.clone(),
+            config: config.clone(),
+            env: env.clone(),
+        })
     }
 
     /// `None` in a build without it.
     pub fn offer(&self, config: &Config, env: &Environment) -> Option<StarterOffer> {
-        let source =
-            Source::of(&config.local_model, &self.folder, env).ok().filter(|_| self.program.is_file())?;
-        let download_bytes = if source.quantised.exists() { 0 } else { source.missing_bytes() };
-        Some(StarterOffer { model: STARTER_MODEL.into(), title: source.title, download_bytes })
+        let source = Source::of(&config.local_model, &self.folder, env)
+            .ok()
+            .filter(|_| self.program.is_file())?;
+        let download_bytes = if source.quantised.exists() {
+            0
+        } else {
+            source.missing_bytes()
+        };
+        Some(StarterOffer {
+            model: STARTER_MODEL.into(),
+            title: source.title,
+            download_bytes,
+        })
     }
 
     async fn load(&self, source: &Source, env: &Environment, stream: Stream<'_>) -> Result<Engine> {
@@ -78,16 +100,36 @@ impl Starter {
             crate::storage::create_directory(&self.folder)?;
             let (weight_bytes, download_bytes) = (source.weight_bytes, source.missing_bytes());
             engine
-                .ask(&Order::CheckRoom { folder: self.folder.clone(), weight_bytes, download_bytes }, stream)
+                .ask(
+                    &Order::CheckRoom {
+                        folder: self.folder.clone(),
+                        weight_bytes,
+                        download_bytes,
+                    },
+                    stream,
+                )
                 .await?;
             download::fetch(source, env, &self.connections, stream).await?;
-            let sha256 =
-                source.downloads.iter().map(|(name, it)| (name.clone(), it.sha256.clone())).collect();
-            let quantise =
-                Order::Quantise { source: source.folder.clone(), sha256, target: source.quantised.clone() };
+            let sha256 = source
+                .downloads
+                .iter()
+                .map(|(name, it)| (name.clone(), it.sha256.clone()))
+                .collect();
+            let quantise = Order::Quantise {
+                source: source.folder.clone(),
+                sha256,
+                target: source.quantised.clone(),
+            };
             engine.ask(&quantise, stream).await?;
         }
-        engine.ask(&Order::Load { file: source.quantised.clone() }, stream).await?;
+        engine
+            .ask(
+                &Order::Load {
+                    file: source.quantised.clone(),
+                },
+                stream,
+            )
+            .await?;
         if !source.downloads.is_empty() {
             _ = tokio::fs::remove_dir_all(&source.folder).await;
         }
@@ -111,9 +153,17 @@ struct ForSession {
 }
 
 impl Provider for ForSession {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
-            let Self { starter, config, env } = self;
+            let Self {
+                starter,
+                config,
+                env,
+            } = self;
             let mut idle = match starter.idle.try_lock() {
                 Ok(idle) => idle,
                 Err(_) => {
@@ -135,20 +185,27 @@ impl Provider for ForSession {
                 Some(engine) => engine,
                 None => starter.load(&source, env, stream).await?,
             };
-            let answer = engine.ask(&Order::Answer(question(request, config)), stream).await;
+            let answer = engine
+                .ask(&Order::Answer(question(request, config)), stream)
+                .await;
             *idle = Some(engine);
             drop(idle);
             starter.unload_after(Duration::from_secs(config.local_model.idle_seconds.into()));
 
-            let News::Answered { content, stop_reason, usage } = answer? else {
+            let News::Answered {
+                content,
+                stop_reason,
+                usage,
+            } = answer?
+            else {
                 return Err(Error::failed("the starter model gave no answer"));
             };
             let mut reply = Reply::new(request, content);
             (reply.stop_reason, reply.usage) = (stop_reason, usage);
             let has_spoken = |it: &Arc<Message>| matches!(&**it, Message::Assistant { model, .. } if model == STARTER_MODEL);
-            reply
-                .warnings
-                .extend((!request.aside && !request.messages.iter().any(has_spoken)).then(|| CAVEAT.into()));
+            reply.warnings.extend(
+                (!request.aside && !request.messages.iter().any(has_spoken)).then(|| CAVEAT.into()),
+            );
             Ok(reply)
         })
     }
@@ -158,9 +215,12 @@ fn question(request: &Request, config: &Config) -> Question {
     let turn = |message: &Arc<Message>| match &**message {
         Message::User { text, .. } => Some(Turn::User(text.clone())),
         Message::Assistant { content, .. } => Some(Turn::Assistant(content.clone())),
-        Message::ToolResult { content, is_error, .. } => {
-            Some(Turn::Result { text: content.clone(), is_error: *is_error })
-        }
+        Message::ToolResult {
+            content, is_error, ..
+        } => Some(Turn::Result {
+            text: content.clone(),
+            is_error: *is_error,
+        }),
         _ => None,
     };
     let tools = request.tools.iter();

@@ -38,7 +38,9 @@ pub fn create_directory(path: &Path) -> Result<()> {
 
 /// Makes a file's creation or removal durable.
 pub fn sync_parent(path: &Path) -> Result<()> {
-    let Some(parent) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
+    let Some(parent) = path.parent().filter(|_| cfg!(unix)) else {
+        return Ok(());
+    };
     File::open(parent)
         .and_then(|it| it.sync_all())
         .map_err(|cause| Error::io(format!("sync `{}`", parent.display()), cause))
@@ -54,13 +56,22 @@ pub fn is_later(json: &[u8], known: u32) -> bool {
 }
 
 pub fn too_new(path: &Path) -> Error {
-    Error::failed(format!("`{}` was written by a later version of wstack", path.display()))
-        .hint("upgrade wstack")
+    Error::failed(format!(
+        "`{}` was written by a later version of wstack",
+        path.display()
+    ))
+    .hint("upgrade wstack")
 }
 
 /// Returns how many bytes a file has, or all the files in a folder. No link is followed.
 pub fn size_of(path: &Path) -> u64 {
-    let entries = walkdir::WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+    let entries = walkdir::WalkDir::new(path)
+        .follow_root_links(false)
+        .into_iter()
+        .flatten();
     let files = entries.filter(|entry| !entry.file_type().is_dir());
-    files.filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
+    files
+        .filter_map(|file| file.metadata().ok())
+        .map(|found| found.len())
+        .sum()
 }

@@ -13,7 +13,9 @@ use std::sync::Arc;
 use wstack_api::PluginDefinition;
 
 pub use self::leases::{Claim, Leases, excuses};
-pub use self::mail::{MailConfig, Mailboxes, Postbox, Screen, Sender, inbound, lend, wake_if_asked};
+pub use self::mail::{
+    MailConfig, Mailboxes, Postbox, Screen, Sender, inbound, lend, wake_if_asked,
+};
 pub use self::roster::members;
 pub use self::subagents::{OwnRole, SubagentConfig, sponsors};
 

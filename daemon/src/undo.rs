@@ -72,7 +72,13 @@ impl Site {
         let temporary = std::env::temp_dir();
         let mut shared_folders = env.user_home().into_iter().chain([temporary.as_path()]);
         let is_home = shared_folders.any(|folder| follow_links(folder).starts_with(root));
-        Self { root: root.into(), own_files, is_home, git: Git::at(root, env), env: env.clone() }
+        Self {
+            root: root.into(),
+            own_files,
+            is_home,
+            git: Git::at(root, env),
+            env: env.clone(),
+        }
     }
 
     fn git_at(&self, repository: &Path) -> Option<Git> {
@@ -86,7 +92,12 @@ pub fn files_changed(session: &Path, turn_id: &str) -> Vec<String> {
     let Some(record) = history.turn(turn_id) else {
         return Vec::new();
     };
-    record.files.keys().chain(record.left.keys()).cloned().collect()
+    record
+        .files
+        .keys()
+        .chain(record.left.keys())
+        .cloned()
+        .collect()
 }
 
 /// Adds the saved files in a checkout's state folder to `gc`'s pile, and with `apply` removes those that can go.
@@ -108,7 +119,10 @@ pub async fn revert(
     direction: Direction,
     request: UndoTurn,
 ) -> Result<UndoReport> {
-    let owner = Owner { session: live.agent.id().into(), directory: live.directory.clone() };
+    let owner = Owner {
+        session: live.agent.id().into(),
+        directory: live.directory.clone(),
+    };
     let project = live.project.clone();
     let summary = live.agent.summary();
     let locks = daemon.locks.clone();
@@ -117,14 +131,32 @@ pub async fn revert(
         let ledger = &project.undo;
         ledger.settle(&owner, &env)?;
         let workspace = Workspace::new(&project.root, &project.root, None);
-        let is_excused =
-            |lease: &_| daemon.as_ref().is_some_and(|daemon| crate::team::excuses(daemon, &summary)(lease));
-        let reversal = Reversal { ledger, owner: &owner, locks: &locks, direction, request: &request };
-        reversal.run(|name| project.leases.objection(&workspace.resolve(name), is_excused))
+        let is_excused = |lease: &_| {
+            daemon
+                .as_ref()
+                .is_some_and(|daemon| crate::team::excuses(daemon, &summary)(lease))
+        };
+        let reversal = Reversal {
+            ledger,
+            owner: &owner,
+            locks: &locks,
+            direction,
+            request: &request,
+        };
+        reversal.run(|name| {
+            project
+                .leases
+                .objection(&workspace.resolve(name), is_excused)
+        })
     })
     .await?;
     let told = for_the_model(&report, direction);
-    live.agent.note(told.map(|text| EventKind::ContextAdded { source: "undo".into(), text })).await?;
+    live.agent
+        .note(told.map(|text| EventKind::ContextAdded {
+            source: "undo".into(),
+            text,
+        }))
+        .await?;
     Ok(report)
 }
 
@@ -155,6 +187,18 @@ fn list_names(names: impl ExactSizeIterator<Item = impl Display>) -> String {
     let more = names.len().saturating_sub(MAX_NAMES);
     let shown = names.take(MAX_NAMES).map(|name| name.to_string());
     // The root's name is empty.
-    let shown: Vec<_> = shown.map(|name| if name.is_empty() { "the project".into() } else { name }).collect();
-    if more == 0 { shown.join(", ") } else { format!("{} and {more} more", shown.join(", ")) }
+    let shown: Vec<_> = shown
+        .map(|name| {
+            if name.is_empty() {
+                "the project".into()
+            } else {
+                name
+            }
+        })
+        .collect();
+    if more == 0 {
+        shown.join(", ")
+    } else {
+        format!("{} and {more} more", shown.join(", "))
+    }
 }

@@ -5,7 +5,11 @@ use std::process::ExitCode;
 
 pub fn own_program() -> std::io::Result<PathBuf> {
     // This name still leads to the running program after an upgrade has replaced the file.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+    if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe()
+    }
 }
 
 pub fn run() -> ExitCode {
@@ -17,7 +21,13 @@ pub fn run() -> ExitCode {
 
         // A core file would land in the project.
         for (resource, bytes) in [(Resource::Data, 1 << 30), (Resource::Core, 0)] {
-            _ = setrlimit(resource, Rlimit { current: Some(bytes), maximum: Some(bytes) });
+            _ = setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(bytes),
+                    maximum: Some(bytes),
+                },
+            );
         }
     }
     wstack_tools::Worker::main()

@@ -41,8 +41,14 @@ pub fn folder(home: &Home) -> PathBuf {
 
 /// The worktrees that we have made of a project's repository.
 pub fn made_for(home: &Home, project: &Project) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder_for(home, project)).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.join(".git").is_file()).collect()
+    let entries = std::fs::read_dir(folder_for(home, project))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(|path| path.join(".git").is_file())
+        .collect()
 }
 
 /// It has the name of the main checkout's state folder, which a rename does not change.
@@ -59,18 +65,36 @@ pub async fn create(
     id: &str,
     env: &Environment,
 ) -> Result<Worktree> {
-    let plain = name.unwrap_or_default().to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-    let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6]).trim_start_matches('-').to_owned();
+    let plain = name
+        .unwrap_or_default()
+        .to_lowercase()
+        .replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+    let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6])
+        .trim_start_matches('-')
+        .to_owned();
     let path = folder_for(&daemon.home, project).join(&name);
-    let (source, env, branch) = (project.root.clone(), env.clone(), format!("{BRANCHES}{name}"));
-    let (worktree, git_env, copy) =
-        (Worktree { path: path.clone(), branch: branch.clone() }, env.clone(), config.copy.clone());
+    let (source, env, branch) = (
+        project.root.clone(),
+        env.clone(),
+        format!("{BRANCHES}{name}"),
+    );
+    let (worktree, git_env, copy) = (
+        Worktree {
+            path: path.clone(),
+            branch: branch.clone(),
+        },
+        env.clone(),
+        config.copy.clone(),
+    );
     let repository = blocking(move || {
-        let git = Git::at(&source, &git_env).filter(|git| git.head().is_some()).ok_or_else(|| {
-            Error::invalid("a worktree needs a git repository with a commit")
-                .hint("commit first, or work without one")
-        })?;
-        path.parent().map_or(Ok(()), crate::storage::create_directory)?;
+        let git = Git::at(&source, &git_env)
+            .filter(|git| git.head().is_some())
+            .ok_or_else(|| {
+                Error::invalid("a worktree needs a git repository with a commit")
+                    .hint("commit first, or work without one")
+            })?;
+        path.parent()
+            .map_or(Ok(()), crate::storage::create_directory)?;
         git.text(&[
             "worktree",
             "add",
@@ -84,7 +108,9 @@ pub async fn create(
         Ok(git)
     })
     .await?;
-    if let Err(error) = prepare::prepare(daemon, project, &worktree, copy, config.setup.clone(), env).await {
+    if let Err(error) =
+        prepare::prepare(daemon, project, &worktree, copy, config.setup.clone(), env).await
+    {
         // Nobody has worked in it yet.
         _ = blocking(move || discard(&repository, &worktree, true)).await;
         return Err(error);
@@ -97,7 +123,10 @@ pub fn list(daemon: &Daemon, main: &Path, env: &Environment) -> Result<Vec<Workt
     let busy = busy_folders(daemon);
     let mut all = Vec::new();
     for path in made_for(&daemon.home, &daemon.project_at(main.into())) {
-        let branch = format!("{BRANCHES}{}", path.file_name().unwrap_or_default().to_string_lossy());
+        let branch = format!(
+            "{BRANCHES}{}",
+            path.file_name().unwrap_or_default().to_string_lossy()
+        );
         let worktree = Worktree { path, branch };
         all.push(WorktreeInfo {
             in_use: busy.iter().any(|folder| folder.starts_with(&worktree.path)),
@@ -115,9 +144,16 @@ pub fn list(daemon: &Daemon, main: &Path, env: &Environment) -> Result<Vec<Workt
 
 /// The roots of the sessions that have a turn or a background job, and where the commands of any agent are running.
 fn busy_folders(daemon: &Daemon) -> Vec<PathBuf> {
-    let working = daemon.sessions.loaded().into_iter().filter(|live| !live.inbox.is_empty());
-    let with_jobs =
-        daemon.background().running().into_keys().filter_map(|id| daemon.sessions.find(&id, None).ok());
+    let working = daemon
+        .sessions
+        .loaded()
+        .into_iter()
+        .filter(|live| !live.inbox.is_empty());
+    let with_jobs = daemon
+        .background()
+        .running()
+        .into_keys()
+        .filter_map(|id| daemon.sessions.find(&id, None).ok());
     let mut folders: Vec<_> = working.map(|live| live.project.root.clone()).collect();
     folders.extend(with_jobs.map(|session| session.project));
     #[cfg(target_os = "linux")]
@@ -131,9 +167,15 @@ fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
     let marker = format!("{}=", wstack_protocol::SESSION_VARIABLE);
     let is_an_agents = |process: &Path| {
         let variables = std::fs::read(process.join("environ")).unwrap_or_default();
-        variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(marker.as_bytes()))
+        variables
+            .split(|byte| *byte == 0)
+            .any(|variable| variable.starts_with(marker.as_bytes()))
     };
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let processes = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let in_worktrees = processes.filter_map(|process| {
         let directory = process.join("cwd").read_link().ok()?;
         (directory.starts_with(under) && is_an_agents(&process)).then_some(directory)
@@ -142,11 +184,18 @@ fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
 }
 
 /// Removes a worktree and its branch, unless that would lose work. Returns where its output is kept. May block.
-pub fn remove(daemon: &Daemon, main: &Path, name: &str, env: &Environment) -> Result<Option<PathBuf>> {
-    let is_meant = |it: &WorktreeInfo| it.branch == name || it.branch.strip_prefix(BRANCHES) == Some(name);
+pub fn remove(
+    daemon: &Daemon,
+    main: &Path,
+    name: &str,
+    env: &Environment,
+) -> Result<Option<PathBuf>> {
+    let is_meant =
+        |it: &WorktreeInfo| it.branch == name || it.branch.strip_prefix(BRANCHES) == Some(name);
     let found = list(daemon, main, env)?.into_iter().find(is_meant);
     let found = found.ok_or_else(|| {
-        Error::not_found(format!("there is no worktree `{name}`")).hint("`wstack worktree` lists them")
+        Error::not_found(format!("there is no worktree `{name}`"))
+            .hint("`wstack worktree` lists them")
     })?;
     if found.in_use {
         return Err(Error::conflict(format!(
@@ -156,10 +205,12 @@ pub fn remove(daemon: &Daemon, main: &Path, name: &str, env: &Environment) -> Re
         .hint("wait for it, or stop it; `wstack top` shows both"));
     }
     if let Some(work) = signpost::unmerged(&found) {
-        return Err(Error::conflict(format!("{} has {work}, so it stays", found.branch)).hint(format!(
-            "merge it; or give the work up with `git worktree remove --force {}`",
-            signpost::quoted(&found.path)
-        )));
+        return Err(
+            Error::conflict(format!("{} has {work}, so it stays", found.branch)).hint(format!(
+                "merge it; or give the work up with `git worktree remove --force {}`",
+                signpost::quoted(&found.path)
+            )),
+        );
     }
     if let Some(files) = signpost::ignored(&found) {
         return Err(Error::conflict(format!("{} has {files}, so it stays", found.branch)).hint(format!(
@@ -168,15 +219,27 @@ pub fn remove(daemon: &Daemon, main: &Path, name: &str, env: &Environment) -> Re
             signpost::quoted(&found.path)
         )));
     }
-    let git = Git::at(main, env)
-        .ok_or_else(|| Error::not_found(format!("`{}` is no longer a repository", main.display())))?;
-    let worktree = Worktree { path: found.path, branch: found.branch };
-    leftovers::set_aside(&daemon.home, &worktree.path, &found.output, || discard(&git, &worktree, false))
+    let git = Git::at(main, env).ok_or_else(|| {
+        Error::not_found(format!("`{}` is no longer a repository", main.display()))
+    })?;
+    let worktree = Worktree {
+        path: found.path,
+        branch: found.branch,
+    };
+    leftovers::set_aside(&daemon.home, &worktree.path, &found.output, || {
+        discard(&git, &worktree, false)
+    })
 }
 
 fn discard(git: &Git, Worktree { path, branch }: &Worktree, force: bool) -> Result<()> {
     let path = path.to_string_lossy();
-    git.text(&[&["worktree", "remove", &*path][..], if force { &["--force"][..] } else { &[] }].concat())?;
+    git.text(
+        &[
+            &["worktree", "remove", &*path][..],
+            if force { &["--force"][..] } else { &[] },
+        ]
+        .concat(),
+    )?;
     // It may have been renamed or deleted by hand.
     _ = git.text(&["branch", "--delete", "--force", branch]);
     Ok(())
@@ -187,7 +250,10 @@ impl Worktree {
     fn inspect(&self, env: &Environment) -> Result<WorktreeInfo> {
         let git = Git::at(&self.path, env)
             .ok_or_else(|| Error::not_found(format!("`{}` has gone", self.path.display())))?;
-        let (own, others) = (format!("refs/heads/{}", self.branch), format!("--exclude={BRANCHES}*"));
+        let (own, others) = (
+            format!("refs/heads/{}", self.branch),
+            format!("--exclude={BRANCHES}*"),
+        );
         let count = git.text(&[
             "rev-list",
             "--count",

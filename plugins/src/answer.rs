@@ -13,11 +13,15 @@ pub async fn ask_within(
     cx: &Context,
 ) -> Result<String> {
     let reply = tokio::time::timeout(limit, cx.ask_chosen_model(model, system, prompt)).await;
-    Ok(reply.map_err(|_| Error::unavailable(format!("no answer came within {limit:?}")))??.text())
+    Ok(reply
+        .map_err(|_| Error::unavailable(format!("no answer came within {limit:?}")))??
+        .text())
 }
 
 /// Models often put their answer in a fence.
 pub fn unfenced(answer: &str) -> &str {
-    let inner = answer.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```"));
+    let inner = answer
+        .split_once("```")
+        .and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```"));
     inner.map_or(answer, |(code, _)| code)
 }

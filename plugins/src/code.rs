@@ -15,6 +15,13 @@ use std::sync::Arc;
 use wstack_api::PluginDefinition;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    [find::all(), symbols::all(), measure::all(), interfaces::all(), scanners::all(), authoring::all()]
-        .concat()
+    [
+        find::all(),
+        symbols::all(),
+        measure::all(),
+        interfaces::all(),
+        scanners::all(),
+        authoring::all(),
+    ]
+    .concat()
 }

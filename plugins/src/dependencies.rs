@@ -49,7 +49,9 @@ fn not_checked(error: &Error) -> String {
 /// The first few, with a count of the rest.
 fn some_of(names: &[String]) -> String {
     match names.split_at_checked(5) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
         _ => names.join(", "),
     }
 }
@@ -63,6 +65,15 @@ fn language(ecosystem: Ecosystem) -> Language {
     }
 }
 
-fn toolchain<'a>(ecosystem: Ecosystem, folder: &Path, timeout: Duration, cx: &'a Context) -> Toolchain<'a> {
-    Toolchain::new(cx, Package::at(folder, language(ecosystem), &cx.workspace().root), timeout)
+fn toolchain<'a>(
+    ecosystem: Ecosystem,
+    folder: &Path,
+    timeout: Duration,
+    cx: &'a Context,
+) -> Toolchain<'a> {
+    Toolchain::new(
+        cx,
+        Package::at(folder, language(ecosystem), &cx.workspace().root),
+        timeout,
+    )
 }

@@ -43,7 +43,10 @@ struct Objections {
 
 impl Objections {
     fn new(host: &Host) -> Self {
-        Self { blocked: host.counter("blocked"), warned: host.counter("warned") }
+        Self {
+            blocked: host.counter("blocked"),
+            warned: host.counter("warned"),
+        }
     }
 
     fn raise(&self, mode: Mode, reason: String) -> Verdict<Value> {
@@ -62,5 +65,7 @@ impl Objections {
 
 /// `*` at the end of a pattern stands for any rest.
 pub fn name_matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == name, |start| name.starts_with(start))
 }

@@ -8,8 +8,14 @@ use std::sync::Arc;
 use wstack_api::{Access, Permission, PluginDefinition};
 
 /// For a tool that changes no file, but starts something that outlasts the call.
-const ASKS: Access = Access { permission: Permission::Confirm, mutating: false };
+const ASKS: Access = Access {
+    permission: Permission::Confirm,
+    mutating: false,
+};
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![PluginDefinition::of::<file_watcher::FileWatcher>(), PluginDefinition::of::<cron::Cron>()]
+    vec![
+        PluginDefinition::of::<file_watcher::FileWatcher>(),
+        PluginDefinition::of::<cron::Cron>(),
+    ]
 }

@@ -19,11 +19,12 @@ pub fn all() -> Vec<Arc<PluginDefinition>> {
 fn one_line(field: &str, text: &str, max_chars: usize, key: &str) -> Result<String> {
     let line = Vec::from_iter(text.split_whitespace()).join(" ");
     match line.chars().count() {
-        0 => Err(Error::invalid(format!("`{field}` is empty")).hint("call it again with some text there")),
-        length if length > max_chars => {
-            Err(Error::invalid(format!("`{field}` has {length} characters, and may have {max_chars}"))
-                .hint(format!("shorten it; the user can raise `extensions.{key}`")))
-        }
+        0 => Err(Error::invalid(format!("`{field}` is empty"))
+            .hint("call it again with some text there")),
+        length if length > max_chars => Err(Error::invalid(format!(
+            "`{field}` has {length} characters, and may have {max_chars}"
+        ))
+        .hint(format!("shorten it; the user can raise `extensions.{key}`"))),
         _ => Ok(line),
     }
 }

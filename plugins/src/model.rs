@@ -68,6 +68,10 @@ impl TryFrom<f64> for Positive {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
-        if number > 0.0 { Ok(Self(number)) } else { Err("must be more than 0") }
+        if number > 0.0 {
+            Ok(Self(number))
+        } else {
+            Err("must be more than 0")
+        }
     }
 }

@@ -3,7 +3,11 @@
 use globset::{GlobSet, GlobSetBuilder};
 use wstack_api::{Error, Result, bounded};
 
-pub fn globs(option: &str, patterns: impl Iterator<Item = String>, ignores_case: bool) -> Result<GlobSet> {
+pub fn globs(
+    option: &str,
+    patterns: impl Iterator<Item = String>,
+    ignores_case: bool,
+) -> Result<GlobSet> {
     let invalid = |cause: String| {
         Error::config(format!("`{option}` has a bad pattern: {cause}"))
             .hint("write globs such as `src/**/name`")

@@ -28,8 +28,14 @@ impl Outcomes {
     }
 
     /// The check's note for the model, or one that says that there was no check.
-    pub fn note(&self, cx: &Context, language: Language, result: Result<Option<String>>) -> Option<String> {
-        self.track(cx, &format!("{language:?}"), result).unwrap_or_else(|error| Some(skipped(&error)))
+    pub fn note(
+        &self,
+        cx: &Context,
+        language: Language,
+        result: Result<Option<String>>,
+    ) -> Option<String> {
+        self.track(cx, &format!("{language:?}"), result)
+            .unwrap_or_else(|error| Some(skipped(&error)))
     }
 
     /// Updates the health of `part`. The person hears of each problem once.
@@ -63,20 +69,35 @@ fn headline(error: &Error) -> &str {
 }
 
 fn with_hint(text: &str, error: &Error) -> String {
-    error.hint.as_ref().map_or_else(|| text.into(), |hint| format!("{text}; {hint}"))
+    error
+        .hint
+        .as_ref()
+        .map_or_else(|| text.into(), |hint| format!("{text}; {hint}"))
 }
 
 pub fn verdict<T>(notes: Vec<String>) -> Verdict<T> {
-    if notes.is_empty() { Verdict::Continue } else { Verdict::Note(notes.join("\n")) }
+    if notes.is_empty() {
+        Verdict::Continue
+    } else {
+        Verdict::Note(notes.join("\n"))
+    }
 }
 
 /// A heading, and at most `limit` lines under it.
 pub fn list(heading: &str, lines: impl ExactSizeIterator<Item = String>, limit: usize) -> String {
-    [vec![heading.to_owned()], capped(lines, limit, "… ")].concat().join("\n")
+    [vec![heading.to_owned()], capped(lines, limit, "… ")]
+        .concat()
+        .join("\n")
 }
 
 pub fn findings(heading: &str, found: &[Diagnostic], limit: usize, cx: &Context) -> Option<String> {
-    (!found.is_empty()).then(|| list(heading, found.iter().map(|it| it.describe(cx.workspace())), limit))
+    (!found.is_empty()).then(|| {
+        list(
+            heading,
+            found.iter().map(|it| it.describe(cx.workspace())),
+            limit,
+        )
+    })
 }
 
 /// Each program has its own timeout, and one call can write many files.

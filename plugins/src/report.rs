@@ -24,16 +24,30 @@ impl Finding {
     /// The message is also its subject, until [`about`](Self::about) gives another.
     pub fn new(path: &str, line: u32, rule: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { path: path.into(), line, rule, subject: message.clone(), message }
+        Self {
+            path: path.into(),
+            line,
+            rule,
+            subject: message.clone(),
+            message,
+        }
     }
 
     #[must_use]
     pub fn about(self, subject: impl Into<String>) -> Self {
-        Self { subject: subject.into(), ..self }
+        Self {
+            subject: subject.into(),
+            ..self
+        }
     }
 
     fn describe(&self, cx: &Context) -> String {
-        format!("{}: {} [{}]", place(&self.path, self.line, cx), headline(&self.message, 600), self.rule)
+        format!(
+            "{}: {} [{}]",
+            place(&self.path, self.line, cx),
+            headline(&self.message, 600),
+            self.rule
+        )
     }
 }
 
@@ -49,7 +63,11 @@ pub fn place(path: &str, line: u32, cx: &Context) -> String {
 }
 
 /// The first `limit`. If there are others, a last item counts them, after `lead`.
-pub fn capped(items: impl ExactSizeIterator<Item = String>, limit: usize, lead: &str) -> Vec<String> {
+pub fn capped(
+    items: impl ExactSizeIterator<Item = String>,
+    limit: usize,
+    lead: &str,
+) -> Vec<String> {
     let more = (items.len() > limit).then(|| format!("{lead}and {} more", items.len() - limit));
     items.take(limit).chain(more).collect()
 }
@@ -68,17 +86,35 @@ pub fn gap_lines(gaps: &Gaps, cx: &Context) -> Vec<String> {
         Gap::Syntax(line) => format!("  {}: {gap}", place(path, *line, cx)),
         _ => format!("  {}: {gap}", shown(path, cx)),
     };
-    let heading = (!all.is_empty()).then(|| format!("Not fully analysed, {}:", counted(all.len(), "file")));
-    heading.into_iter().chain(capped(all.iter().map(describe), MAX_GAPS_SHOWN, "  … ")).collect()
+    let heading =
+        (!all.is_empty()).then(|| format!("Not fully analysed, {}:", counted(all.len(), "file")));
+    heading
+        .into_iter()
+        .chain(capped(all.iter().map(describe), MAX_GAPS_SHOWN, "  … "))
+        .collect()
 }
 
 /// A tool's whole answer: the findings, their count, and the gaps.
-pub fn output(findings: &[Finding], limit: usize, analysed: usize, gaps: &Gaps, cx: &Context) -> Output {
-    let (found, files) = (counted(findings.len(), "finding"), counted(analysed, "file"));
+pub fn output(
+    findings: &[Finding],
+    limit: usize,
+    analysed: usize,
+    gaps: &Gaps,
+    cx: &Context,
+) -> Output {
+    let (found, files) = (
+        counted(findings.len(), "finding"),
+        counted(analysed, "file"),
+    );
     let total = match (findings.is_empty(), gaps.is_empty()) {
         (true, true) => format!("Nothing found in {files}."),
-        (true, false) => format!("Nothing found in what could be analysed ({files}), which is not all."),
+        (true, false) => {
+            format!("Nothing found in what could be analysed ({files}), which is not all.")
+        }
         (false, _) => format!("{found} in {files}."),
     };
-    [lines(findings, limit, cx), vec![total], gap_lines(gaps, cx)].concat().join("\n").into()
+    [lines(findings, limit, cx), vec![total], gap_lines(gaps, cx)]
+        .concat()
+        .join("\n")
+        .into()
 }

@@ -13,14 +13,21 @@ pub struct Status {
 
 impl Status {
     pub fn of<P: Plugin>(host: &Host) -> Self {
-        Self { plugin: P::NAME, health: host.health().clone() }
+        Self {
+            plugin: P::NAME,
+            health: host.health().clone(),
+        }
     }
 
     /// Health, counters and options, and then the fields of `figures`.
     pub fn show(&self, options: &impl Serialize, figures: Value) -> Result<Plan<'_>> {
         let mut report = json!(self.health.report(self.plugin));
         report["options"] = json!(options);
-        figures.as_object().into_iter().flatten().for_each(|(name, value)| report[name] = value.clone());
+        figures
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| report[name] = value.clone());
         Ok(Plan::new().say(Output::json(&report)?))
     }
 }

@@ -32,7 +32,11 @@ struct FromDaemon<T: ?Sized> {
 
 impl<T: ?Sized + 'static> FromDaemon<T> {
     fn new<P: Plugin>() -> Self {
-        Self { plugin: P::NAME, has_warned: AtomicBool::default(), service: PhantomData }
+        Self {
+            plugin: P::NAME,
+            has_warned: AtomicBool::default(),
+            service: PhantomData,
+        }
     }
 
     fn get(&self, cx: &Context) -> Option<Arc<T>> {

@@ -30,7 +30,11 @@ pub enum Block {
 
 impl Block {
     pub fn as_call(&self) -> Option<&ToolCall> {
-        if let Self::ToolCall(call) = self { Some(call) } else { None }
+        if let Self::ToolCall(call) = self {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     /// What a reply says to the person, without reasoning and calls.
@@ -58,7 +62,12 @@ pub struct ToolCall {
 
 impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, input: Value) -> Self {
-        Self { id: id.into(), name: name.into(), input, extra: None }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            input,
+            extra: None,
+        }
     }
 }
 
@@ -75,7 +84,10 @@ pub struct Image {
 
 impl Image {
     pub fn new(media_type: &str, base64: &str) -> Self {
-        Self { media_type: media_type.into(), data: base64.into() }
+        Self {
+            media_type: media_type.into(),
+            data: base64.into(),
+        }
     }
 
     pub fn data_url(&self) -> String {
@@ -115,7 +127,9 @@ pub struct Usage {
 impl Usage {
     /// The size of the request.
     pub fn context_tokens(&self) -> u64 {
-        self.input_tokens.saturating_add(self.cache_read_tokens).saturating_add(self.cache_write_tokens)
+        self.input_tokens
+            .saturating_add(self.cache_read_tokens)
+            .saturating_add(self.cache_write_tokens)
     }
 
     fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
@@ -123,7 +137,10 @@ impl Usage {
             input_tokens: with(self.input_tokens, other.input_tokens),
             cache_read_tokens: with(self.cache_read_tokens, other.cache_read_tokens),
             cache_write_tokens: with(self.cache_write_tokens, other.cache_write_tokens),
-            long_cache_write_tokens: with(self.long_cache_write_tokens, other.long_cache_write_tokens),
+            long_cache_write_tokens: with(
+                self.long_cache_write_tokens,
+                other.long_cache_write_tokens,
+            ),
             output_tokens: with(self.output_tokens, other.output_tokens),
         }
     }
@@ -149,7 +166,12 @@ pub struct Spend {
 
 impl Spend {
     pub fn of_call(usage: Usage, cost_usd: Option<f64>) -> Self {
-        Self { calls: 1, unpriced_calls: cost_usd.is_none().into(), cost_usd, usage }
+        Self {
+            calls: 1,
+            unpriced_calls: cost_usd.is_none().into(),
+            cost_usd,
+            usage,
+        }
     }
 
     pub fn total<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -187,7 +209,10 @@ impl AddAssign for Spend {
     fn add_assign(&mut self, other: Self) {
         self.calls += other.calls;
         self.unpriced_calls += other.unpriced_calls;
-        self.cost_usd = [self.cost_usd, other.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
+        self.cost_usd = [self.cost_usd, other.cost_usd]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| a + b);
         self.usage = self.usage.combine(other.usage, u64::saturating_add);
     }
 }

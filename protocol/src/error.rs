@@ -95,7 +95,14 @@ macro_rules! constructors {
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self { kind, message, hint: None, retry_after_ms: None, status: None, window_tokens: None }
+        Self {
+            kind,
+            message,
+            hint: None,
+            retry_after_ms: None,
+            status: None,
+            window_tokens: None,
+        }
     }
 
     constructors!(
@@ -104,14 +111,20 @@ impl Error {
     );
 
     pub fn overflow(message: impl Display, window_tokens: Option<u32>) -> Self {
-        Self { window_tokens, ..Self::new(ErrorKind::Overflow, message) }
+        Self {
+            window_tokens,
+            ..Self::new(ErrorKind::Overflow, message)
+        }
     }
 
     /// `doing` completes "cannot …", as in "read `a.txt`".
     pub fn io(doing: impl Display, cause: io::Error) -> Self {
         let error = Self::failed(format!("cannot {doing}: {cause}"));
         match cause.kind() {
-            io::ErrorKind::NotFound => Self { kind: ErrorKind::NotFound, ..error },
+            io::ErrorKind::NotFound => Self {
+                kind: ErrorKind::NotFound,
+                ..error
+            },
             io::ErrorKind::StorageFull => error.hint("free some disk space, then try again"),
             _ => error,
         }
@@ -119,24 +132,35 @@ impl Error {
 
     #[must_use]
     pub fn hint(self, hint: impl Display) -> Self {
-        Self { hint: Some(hint.to_string()), ..self }
+        Self {
+            hint: Some(hint.to_string()),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn with_status(self, status: u16) -> Self {
-        Self { status: Some(status), ..self }
+        Self {
+            status: Some(status),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn retry_after(self, wait: Option<Duration>) -> Self {
-        Self { retry_after_ms: wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
+        Self {
+            retry_after_ms: wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX)),
+            ..self
+        }
     }
 }
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+        self.hint
+            .iter()
+            .try_for_each(|hint| write!(f, "\nhint: {hint}"))
     }
 }
 
@@ -150,7 +174,9 @@ impl From<Error> for ErrorObjectOwned {
 
 impl From<ErrorObjectOwned> for Error {
     fn from(object: ErrorObjectOwned) -> Self {
-        let ours = object.data().and_then(|data| serde_json::from_str(data.get()).ok());
+        let ours = object
+            .data()
+            .and_then(|data| serde_json::from_str(data.get()).ok());
         ours.unwrap_or_else(|| Self::failed(object.message()))
     }
 }

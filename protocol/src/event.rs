@@ -30,7 +30,11 @@ pub enum EventKind {
     SessionCreated(SessionHeader),
     /// The start of every later request, fixed so that provider caches keep hitting.
     #[serde(rename = "prompt.frozen")]
-    PromptFrozen { profile: Profile, sections: Vec<Section>, tools: Vec<String> },
+    PromptFrozen {
+        profile: Profile,
+        sections: Vec<Section>,
+        tools: Vec<String>,
+    },
     /// A section is no longer as it was frozen; the model is told at the conversation's end.
     #[serde(rename = "prompt.changed")]
     SectionChanged(Section),
@@ -105,15 +109,26 @@ pub enum EventKind {
     },
     /// A model call whose reply is not part of the conversation, such as a plugin's own.
     #[serde(rename = "provider.usage")]
-    ProviderUsage { model: String, usage: Usage, cost_usd: Option<f64> },
+    ProviderUsage {
+        model: String,
+        usage: Usage,
+        cost_usd: Option<f64>,
+    },
     /// A model call failed and will be made again. Text streamed from it is void.
     #[serde(rename = "provider.retry")]
-    ProviderRetry { attempt: u32, delay_ms: u64, error: Error },
+    ProviderRetry {
+        attempt: u32,
+        delay_ms: u64,
+        error: Error,
+    },
     #[serde(rename = "permission.requested")]
     PermissionRequested(PermissionRequest),
     /// `decision` is null when the turn ended before anyone answered.
     #[serde(rename = "permission.resolved")]
-    PermissionResolved { request_id: String, decision: Option<Decision> },
+    PermissionResolved {
+        request_id: String,
+        decision: Option<Decision>,
+    },
     /// A person's prompt, a search or a page has named addresses, which may thus be fetched unasked.
     #[serde(rename = "addresses.given")]
     AddressesGiven { digests: Vec<String> },
@@ -121,14 +136,22 @@ pub enum EventKind {
     #[serde(rename = "host.approved")]
     HostApproved { host: String },
     #[serde(rename = "tool.started")]
-    ToolStarted { call_id: String, name: String, subject: String, input: Value },
+    ToolStarted {
+        call_id: String,
+        name: String,
+        subject: String,
+        input: Value,
+    },
     /// Every call gets one, also a call that never started.
     #[serde(rename = "tool.result")]
     ToolResult(ToolResult),
     /// The files that a call is about to read or change. Only for editors, and not journalled. A file that holds
     /// a secret comes without its texts.
     #[serde(rename = "tool.planned")]
-    ToolPlanned { call_id: String, files: Vec<PlannedFile> },
+    ToolPlanned {
+        call_id: String,
+        files: Vec<PlannedFile>,
+    },
     /// The editor is to say what its buffer holds, with `buffer/respond`. Not journalled.
     #[serde(rename = "buffer.requested")]
     BufferRequested(BufferRequest),
@@ -151,12 +174,17 @@ pub enum EventKind {
 impl EventKind {
     /// Whether the next `text.delta` belongs to a new reply.
     pub fn ends_reply(&self) -> bool {
-        matches!(self, Self::ProviderResponse { .. } | Self::ProviderRetry { .. } | Self::TurnStarted { .. })
-            || matches!(self, Self::TurnCompleted(report) if report.started)
+        matches!(
+            self,
+            Self::ProviderResponse { .. } | Self::ProviderRetry { .. } | Self::TurnStarted { .. }
+        ) || matches!(self, Self::TurnCompleted(report) if report.started)
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
-        Self::Notice { level: Level::Warning, message: message.into() }
+        Self::Notice {
+            level: Level::Warning,
+            message: message.into(),
+        }
     }
 }
 
@@ -251,7 +279,12 @@ pub struct TurnReport {
 
 impl TurnReport {
     pub fn new(turn_id: impl Into<String>, outcome: Outcome, error: Option<Error>) -> Self {
-        Self { turn_id: turn_id.into(), outcome, error, ..Self::default() }
+        Self {
+            turn_id: turn_id.into(),
+            outcome,
+            error,
+            ..Self::default()
+        }
     }
 }
 

@@ -18,9 +18,15 @@ pub enum Frame {
     End,
 }
 
-pub async fn read_line(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> io::Result<Frame> {
+pub async fn read_line(
+    reader: &mut (impl AsyncBufRead + Unpin),
+    limit: usize,
+) -> io::Result<Frame> {
     let mut line = Vec::new();
-    reader.take(limit as u64 + 1).read_until(b'\n', &mut line).await?;
+    reader
+        .take(limit as u64 + 1)
+        .read_until(b'\n', &mut line)
+        .await?;
     Ok(match line.last() {
         None => Frame::End,
         Some(&last) if last != b'\n' && line.len() > limit => Frame::TooLong,
@@ -34,7 +40,10 @@ pub async fn skip_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<(
     Ok(())
 }
 
-pub async fn write_line(writer: &mut (impl AsyncWrite + Unpin), mut json: String) -> io::Result<()> {
+pub async fn write_line(
+    writer: &mut (impl AsyncWrite + Unpin),
+    mut json: String,
+) -> io::Result<()> {
     json.push('\n');
     writer.write_all(json.as_bytes()).await
 }
@@ -47,9 +56,15 @@ mod tests {
     #[tokio::test]
     async fn lines_within_the_limit_arrive_whatever_the_others_are_and_however_they_are_cut() {
         for mut random in generators(200) {
-            let (text, limit) =
-                (mutant(&["{\"a\":\"é\"}\n\n[1, 2, 3, 4, 5, 6]\r\nx\nend"], &mut random), random.usize(..24));
-            let mut reader = tokio::io::BufReader::with_capacity(random.usize(1..9), text.as_bytes());
+            let (text, limit) = (
+                mutant(
+                    &["{\"a\":\"é\"}\n\n[1, 2, 3, 4, 5, 6]\r\nx\nend"],
+                    &mut random,
+                ),
+                random.usize(..24),
+            );
+            let mut reader =
+                tokio::io::BufReader::with_capacity(random.usize(1..9), text.as_bytes());
             for line in text.split_inclusive('\n') {
                 let frame = read_line(&mut reader, limit).await.unwrap();
                 if line.trim_end_matches('\n').len() <= limit {

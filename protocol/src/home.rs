@@ -17,12 +17,17 @@ pub struct Home(PathBuf);
 impl Home {
     /// `WRONGSTACK_HOME`, else `~/.wrongstack`.
     pub fn locate() -> Result<Self> {
-        let chosen = std::env::var_os(HOME_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let path = chosen.or_else(|| Some(directories::BaseDirs::new()?.home_dir().join(".wrongstack")));
+        let chosen = std::env::var_os(HOME_VARIABLE)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from);
+        let path =
+            chosen.or_else(|| Some(directories::BaseDirs::new()?.home_dir().join(".wrongstack")));
         let path = path.ok_or_else(|| {
             Error::config("cannot find your home directory").hint(format!("set {HOME_VARIABLE}"))
         })?;
-        std::path::absolute(&path).map(Self).map_err(|cause| Error::io("find the wstack home", cause))
+        std::path::absolute(&path)
+            .map(Self)
+            .map_err(|cause| Error::io("find the wstack home", cause))
     }
 
     pub fn path(&self) -> &Path {
@@ -31,7 +36,8 @@ impl Home {
 
     /// The file that holds the user's settings: the active profile's, if there is one.
     pub fn config_file(&self) -> PathBuf {
-        self.profile_file().unwrap_or_else(|| self.root_config_file())
+        self.profile_file()
+            .unwrap_or_else(|| self.root_config_file())
     }
 
     /// `config.json` in the home itself.
@@ -42,13 +48,27 @@ impl Home {
     /// The file that `activeProfile` names. The npm WrongStack shares this home, and moves the settings there.
     pub fn profile_file(&self) -> Option<PathBuf> {
         let root = self.root_config_file();
-        root.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_CONFIG_BYTES)?;
-        let text = std::fs::read_to_string(root).ok().filter(|text| text.contains("activeProfile"))?;
-        let parsed = jsonc_parser::parse_to_value(text.trim_start_matches('\u{feff}'), &Default::default());
-        let jsonc_parser::JsonValue::Object(keys) = parsed.ok()?? else { return None };
+        root.metadata()
+            .ok()
+            .filter(|found| found.is_file() && found.len() <= MAX_CONFIG_BYTES)?;
+        let text = std::fs::read_to_string(root)
+            .ok()
+            .filter(|text| text.contains("activeProfile"))?;
+        let parsed =
+            jsonc_parser::parse_to_value(text.trim_start_matches('\u{feff}'), &Default::default());
+        let jsonc_parser::JsonValue::Object(keys) = parsed.ok()?? else {
+            return None;
+        };
         // WrongStack makes one path segment of a name in the same way.
-        let name = keys.get_string("activeProfile")?.replace(['/', '\\', ':'], "_").replace("..", "_");
-        let name = if name.trim().is_empty() { "default" } else { name.trim() };
+        let name = keys
+            .get_string("activeProfile")?
+            .replace(['/', '\\', ':'], "_")
+            .replace("..", "_");
+        let name = if name.trim().is_empty() {
+            "default"
+        } else {
+            name.trim()
+        };
         Some(self.0.join("profiles").join(name).join("config.json"))
     }
 
@@ -64,7 +84,11 @@ impl Home {
 
     /// Says which daemon last had the lock. It is the lock file, except on Windows, where that cannot be read.
     pub fn pid_file(&self) -> PathBuf {
-        if cfg!(windows) { self.lock_file().with_extension("pid") } else { self.lock_file() }
+        if cfg!(windows) {
+            self.lock_file().with_extension("pid")
+        } else {
+            self.lock_file()
+        }
     }
 
     pub fn log_file(&self) -> PathBuf {
@@ -100,7 +124,9 @@ impl Home {
         let socket = self.socket();
         #[cfg(unix)]
         socket.parent().map_or(Ok(()), ensure_private)?;
-        socket.to_fs_name::<GenericFilePath>().map_err(|cause| Error::io("name the socket", cause))
+        socket
+            .to_fs_name::<GenericFilePath>()
+            .map_err(|cause| Error::io("name the socket", cause))
     }
 
     fn real_path(&self) -> PathBuf {
@@ -113,7 +139,10 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
     let mut builder = std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(|cause| cannot_create(path, cause))
+    builder
+        .recursive(true)
+        .create(path)
+        .map_err(|cause| cannot_create(path, cause))
 }
 
 fn cannot_create(path: &Path, cause: io::Error) -> Error {
@@ -125,12 +154,20 @@ fn ensure_private(directory: &Path) -> Result<()> {
     use std::os::unix::fs::MetadataExt;
 
     create_private_dir(directory)?;
-    let found = directory.symlink_metadata().map_err(|cause| cannot_create(directory, cause))?;
-    if found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o077 == 0 {
+    let found = directory
+        .symlink_metadata()
+        .map_err(|cause| cannot_create(directory, cause))?;
+    if found.is_dir()
+        && found.uid() == rustix::process::geteuid().as_raw()
+        && found.mode() & 0o077 == 0
+    {
         return Ok(());
     }
-    Err(Error::config(format!("other users could reach the socket in `{}`", directory.display()))
-        .hint("make it a directory that you own, with `chmod 700`"))
+    Err(Error::config(format!(
+        "other users could reach the socket in `{}`",
+        directory.display()
+    ))
+    .hint("make it a directory that you own, with `chmod 700`"))
 }
 
 /// This process's umask, where there is one. Reading it sets it for a moment, so no other thread may be at work.
@@ -147,7 +184,10 @@ pub fn current_umask() -> Option<u32> {
 
 /// Lower-case hexadecimal SHA-256.
 pub fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// The 12 digits that stand for a path in file names.

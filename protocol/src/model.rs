@@ -26,12 +26,22 @@ pub struct ModelInfo {
 impl ModelInfo {
     /// The largest request that leaves room for a reply.
     pub fn window(&self) -> Option<u64> {
-        let for_reply = |context: u64| self.output_tokens.unwrap_or(u64::MAX).min(32_000).min(context / 8);
-        self.input_tokens.or(self.context_tokens.map(|context| context - for_reply(context)))
+        let for_reply = |context: u64| {
+            self.output_tokens
+                .unwrap_or(u64::MAX)
+                .min(32_000)
+                .min(context / 8)
+        };
+        self.input_tokens.or(self
+            .context_tokens
+            .map(|context| context - for_reply(context)))
     }
 
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
-        let tier = self.tiers.iter().rfind(|tier| usage.context_tokens() > tier.above_tokens);
+        let tier = self
+            .tiers
+            .iter()
+            .rfind(|tier| usage.context_tokens() > tier.above_tokens);
         Some(tier.map(|tier| tier.price).or(self.price)?.cost(usage))
     }
 }
@@ -62,15 +72,24 @@ pub struct Rates {
 impl Rates {
     /// Cached input without a rate of its own costs as much as any other; an hour's cache costs double.
     pub fn cost(&self, usage: &Usage) -> f64 {
-        let short_writes = usage.cache_write_tokens.saturating_sub(usage.long_cache_write_tokens);
+        let short_writes = usage
+            .cache_write_tokens
+            .saturating_sub(usage.long_cache_write_tokens);
         let parts = [
             (usage.input_tokens, self.input.0),
             (usage.output_tokens, self.output.0),
-            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input).0),
+            (
+                usage.cache_read_tokens,
+                self.cache_read.unwrap_or(self.input).0,
+            ),
             (short_writes, self.cache_write.unwrap_or(self.input).0),
             (usage.long_cache_write_tokens, self.input.0 * 2.0),
         ];
-        parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6
+        parts
+            .iter()
+            .map(|(tokens, rate)| *tokens as f64 * rate)
+            .sum::<f64>()
+            / 1e6
     }
 }
 
@@ -84,7 +103,11 @@ impl TryFrom<f64> for Amount {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
-        if number >= 0.0 && number.is_finite() { Ok(Self(number)) } else { Err("must not be negative") }
+        if number >= 0.0 && number.is_finite() {
+            Ok(Self(number))
+        } else {
+            Err("must not be negative")
+        }
     }
 }
 

@@ -119,7 +119,9 @@ pub const PLUGIN_NAME_RULE: &str =
 
 pub fn is_plugin_name(name: &str) -> bool {
     let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_".contains(it);
-    name.len() <= 40 && name.starts_with(|it: char| it.is_ascii_lowercase()) && name.chars().all(is_plain)
+    name.len() <= 40
+        && name.starts_with(|it: char| it.is_ascii_lowercase())
+        && name.chars().all(is_plain)
 }
 
 /// What a third-party plugin may do.
@@ -142,7 +144,14 @@ pub struct ScriptPermissions {
 impl Default for ScriptPermissions {
     fn default() -> Self {
         let (read, write, network, env) = Default::default();
-        Self { read, write, network, env, hooks: None, mail: true }
+        Self {
+            read,
+            write,
+            network,
+            env,
+            hooks: None,
+            mail: true,
+        }
     }
 }
 

@@ -55,10 +55,17 @@ pub enum Turn {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
-    Progress { doing: String, percent: u8 },
+    Progress {
+        doing: String,
+        percent: u8,
+    },
     Text(String),
     Done,
-    Answered { content: Vec<Block>, stop_reason: StopReason, usage: Usage },
+    Answered {
+        content: Vec<Block>,
+        stop_reason: StopReason,
+        usage: Usage,
+    },
     Failed(Error),
 }
 

@@ -110,7 +110,9 @@ pub struct Rights {
 }
 
 /// Which calls run without asking, from the fewest to the most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Approvals {
@@ -143,7 +145,9 @@ impl MailKind {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum MailPriority {
     Low,
@@ -230,7 +234,11 @@ pub struct WorktreeInfo {
 impl SessionSummary {
     /// `name@tag`, where the tag is the start of the id.
     pub fn address(&self) -> String {
-        format!("{}@{}", self.base_name(), self.id.get(..8).unwrap_or(&self.id))
+        format!(
+            "{}@{}",
+            self.base_name(),
+            self.id.get(..8).unwrap_or(&self.id)
+        )
     }
 
     /// The name as one word. A session that has none is called after its kind.
@@ -241,6 +249,9 @@ impl SessionSummary {
             crate::Origin::Job => "job",
             _ => "tools",
         };
-        self.name.as_deref().unwrap_or(usual).replace(|it: char| it.is_whitespace() || it == '@', "-")
+        self.name
+            .as_deref()
+            .unwrap_or(usual)
+            .replace(|it: char| it.is_whitespace() || it == '@', "-")
     }
 }

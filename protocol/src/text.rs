@@ -3,8 +3,18 @@
 /// The first line, with `…` if it is longer than `max_chars` or more lines follow.
 pub fn headline(text: &str, max_chars: usize) -> String {
     let text = text.trim();
-    let line: String = text.lines().next().unwrap_or_default().chars().take(max_chars).collect();
-    if line.len() < text.len() { line + "…" } else { line }
+    let line: String = text
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .take(max_chars)
+        .collect();
+    if line.len() < text.len() {
+        line + "…"
+    } else {
+        line
+    }
 }
 
 /// At most about `max_bytes` of the text: both ends, and a note on what lay between.
@@ -14,12 +24,20 @@ pub fn keep_ends(text: String, max_bytes: usize) -> String {
     }
     let head = text.floor_char_boundary(max_bytes / 2);
     let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
-    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+    format!(
+        "{}\n[{} bytes left out]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }
 
 /// `1 file`, `2 matches`, `3 advisories`.
 pub fn counted(count: usize, noun: &str) -> String {
-    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+    match noun
+        .strip_suffix('y')
+        .filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']))
+    {
         _ if count == 1 => format!("1 {noun}"),
         Some(stem) => format!("{count} {stem}ies"),
         None if noun.ends_with("ch") => format!("{count} {noun}es"),
@@ -40,8 +58,23 @@ mod tests {
 
     #[test]
     fn nouns_take_their_plurals() {
-        let all = [(1, "advisory"), (2, "advisory"), (2, "key"), (2, "match"), (0, "file")];
+        let all = [
+            (1, "advisory"),
+            (2, "advisory"),
+            (2, "key"),
+            (2, "match"),
+            (0, "file"),
+        ];
         let words = all.map(|(count, noun)| counted(count, noun));
-        assert_eq!(words, ["1 advisory", "2 advisories", "2 keys", "2 matches", "0 files"]);
+        assert_eq!(
+            words,
+            [
+                "1 advisory",
+                "2 advisories",
+                "2 keys",
+                "2 matches",
+                "0 files"
+            ]
+        );
     }
 }

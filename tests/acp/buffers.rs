@@ -5,13 +5,18 @@ use super::*;
 #[test]
 fn an_edit_keeps_unsaved_changes_reaches_the_buffer_and_is_undone_alone() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--accept-edits"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--accept-edits"]) else {
+        return;
+    };
     world.write("a.txt", "\u{feff}one\r\n");
     editor.type_into(&world, "a.txt", "one\ntyped\n");
     reads(&world, "a.txt");
     world.model.says("Read.");
     editor.prompt("read it");
-    assert_has(world.model.last_result(), "2\ttyped\n[this has unsaved changes");
+    assert_has(
+        world.model.last_result(),
+        "2\ttyped\n[this has unsaved changes",
+    );
     assert_eq!(world.read("a.txt"), "\u{feff}one\r\n");
 
     edits(&world, "a.txt", "one", "1");
@@ -32,7 +37,9 @@ fn an_edit_keeps_unsaved_changes_reaches_the_buffer_and_is_undone_alone() {
 #[test]
 fn a_refusal_saves_nothing_and_typing_during_the_question_stops_the_write() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &[]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &[]) else {
+        return;
+    };
     world.write("a.txt", "one\n");
     editor.type_into(&world, "a.txt", "one\ntyped\n");
     reads(&world, "a.txt");
@@ -42,7 +49,10 @@ fn a_refusal_saves_nothing_and_typing_during_the_question_stops_the_write() {
 
     let turn = editor.begin("edit it");
     let first = editor.question();
-    assert_eq!(first["params"]["toolCall"]["content"][0]["oldText"], "one\ntyped\n");
+    assert_eq!(
+        first["params"]["toolCall"]["content"][0]["oldText"],
+        "one\ntyped\n"
+    );
     editor.choose(&first, "reject_once");
     let second = editor.question();
     editor.type_into(&world, "a.txt", "one\ntyped more\n");
@@ -50,13 +60,18 @@ fn a_refusal_saves_nothing_and_typing_during_the_question_stops_the_write() {
     editor.finish(turn);
 
     assert_has(world.model.last_result(), "which this call would lose");
-    assert_eq!((&*world.read("a.txt"), editor.buffer(&world, "a.txt")), ("one\n", "one\ntyped more\n"));
+    assert_eq!(
+        (&*world.read("a.txt"), editor.buffer(&world, "a.txt")),
+        ("one\n", "one\ntyped more\n")
+    );
 }
 
 #[test]
 fn neither_side_wins_when_both_have_changed_and_guards_still_hold() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else {
+        return;
+    };
     world.write("a.txt", "one\n");
     editor.type_into(&world, "a.txt", "one\ntyped\n");
     reads(&world, "a.txt");
@@ -79,7 +94,10 @@ fn neither_side_wins_when_both_have_changed_and_guards_still_hold() {
     world.model.says("Blocked.");
     let turn = editor.begin("add the key");
     let appeal = editor.question();
-    assert_has(appeal["params"]["toolCall"]["content"][0].to_string(), "Blocked: ");
+    assert_has(
+        appeal["params"]["toolCall"]["content"][0].to_string(),
+        "Blocked: ",
+    );
     editor.choose(&appeal, "reject_once");
     editor.finish(turn);
     assert_eq!(world.read("b.txt"), "key\n");
@@ -88,28 +106,48 @@ fn neither_side_wins_when_both_have_changed_and_guards_still_hold() {
 #[test]
 fn a_subagent_gets_its_parents_buffers_and_asks_in_its_parents_editor() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--allow", "delegate"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--allow", "delegate"]) else {
+        return;
+    };
     world.write("a.txt", "one\n");
     editor.type_into(&world, "a.txt", "one\ntyped\n");
-    world.model.calls("delegate", json!({ "task": "use digits", "name": "helper" }));
+    world.model.calls(
+        "delegate",
+        json!({ "task": "use digits", "name": "helper" }),
+    );
     reads(&world, "a.txt");
     edits(&world, "a.txt", "one", "1");
     world.model.says("Edited.").says("It is done.");
 
     let turn = editor.begin("have it edited");
     let question = editor.question();
-    assert_has(text(&question["params"]["toolCall"]["title"]), "(for helper@");
+    assert_has(
+        text(&question["params"]["toolCall"]["title"]),
+        "(for helper@",
+    );
     editor.choose(&question, "allow_once");
     editor.finish(turn);
 
-    assert_eq!((&*world.read("a.txt"), editor.buffer(&world, "a.txt")), ("1\ntyped\n", "1\ntyped\n"));
-    assert!(editor.calls().iter().all(|call| call["status"] == "completed"), "{:#?}", editor.calls());
+    assert_eq!(
+        (&*world.read("a.txt"), editor.buffer(&world, "a.txt")),
+        ("1\ntyped\n", "1\ntyped\n")
+    );
+    assert!(
+        editor
+            .calls()
+            .iter()
+            .all(|call| call["status"] == "completed"),
+        "{:#?}",
+        editor.calls()
+    );
 }
 
 #[test]
 fn an_editor_that_does_not_answer_is_waited_for_once() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--accept-edits"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--accept-edits"]) else {
+        return;
+    };
     editor.answers_reads = false;
     world.write("a.txt", "one\n");
     reads(&world, "a.txt");
@@ -119,14 +157,26 @@ fn an_editor_that_does_not_answer_is_waited_for_once() {
     editor.prompt("edit it");
 
     assert_eq!(world.read("a.txt"), "1\n");
-    assert_has(editor.said("agent_message_chunk"), "the editor has not answered");
-    assert_eq!(editor.heard.iter().filter(|it| it["method"] == "read").count(), 1);
+    assert_has(
+        editor.said("agent_message_chunk"),
+        "the editor has not answered",
+    );
+    assert_eq!(
+        editor
+            .heard
+            .iter()
+            .filter(|it| it["method"] == "read")
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn a_buffer_that_the_editor_has_not_reloaded_is_not_saved_over_newer_work() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else {
+        return;
+    };
     let change = |editor: &mut Editor, old, new| {
         reads(&world, "a.txt");
         edits(&world, "a.txt", old, new);
@@ -150,7 +200,9 @@ fn a_buffer_that_the_editor_has_not_reloaded_is_not_saved_over_newer_work() {
 #[test]
 fn a_buffer_that_was_out_of_date_before_the_session_neither_wins_nor_loses() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else {
+        return;
+    };
     let change = |editor: &mut Editor| {
         reads(&world, "a.txt");
         edits(&world, "a.txt", "one", "1");
@@ -165,7 +217,10 @@ fn a_buffer_that_was_out_of_date_before_the_session_neither_wins_nor_loses() {
     let results = world.model.last_request().results();
     assert_has(&results[0], "2\tpulled");
     assert_has(&results[1], "either may be the newer");
-    assert_has(editor.said("agent_message_chunk"), "until you save or reload it");
+    assert_has(
+        editor.said("agent_message_chunk"),
+        "until you save or reload it",
+    );
     assert_eq!(world.read("a.txt"), "one\npulled\n");
     assert_eq!(editor.buffer(&world, "a.txt"), "one\nold, or typed\n");
 
@@ -182,7 +237,9 @@ fn a_buffer_that_was_out_of_date_before_the_session_neither_wins_nor_loses() {
 #[test]
 fn a_buffer_from_before_a_pull_does_not_bring_deleted_lines_back() {
     let world = World::new();
-    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else { return };
+    let Some(mut editor) = Editor::with_session(&world, &["--yolo"]) else {
+        return;
+    };
     world.write("a.txt", "one\ndebug\n");
     world.git("init -q");
     world.git("add -A");

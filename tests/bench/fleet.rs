@@ -32,11 +32,19 @@ fn at_once(world: &World, count: usize) {
             STEPS => Reply::text("Done."),
             step => Reply::call("bash", json!({ "command": format!("echo {step}") })),
         };
-        Reply { delay: Duration::from_millis(200), ..reply.held_at("message_start", &gate) }
+        Reply {
+            delay: Duration::from_millis(200),
+            ..reply.held_at("message_start", &gate)
+        }
     });
     let clients: Vec<_> = (0..count).map(|_| world.start(&["--yolo"], "go")).collect();
     world.model.wait_for_requests(count);
-    let pids: Vec<_> = clients.iter().map(Running::pid).chain([pid]).chain(world.children("")).collect();
+    let pids: Vec<_> = clients
+        .iter()
+        .map(Running::pid)
+        .chain([pid])
+        .chain(world.children(""))
+        .collect();
     let (began, mut peak) = (Instant::now(), 0.0_f64);
     all_began.open();
     while clients.iter().any(|it| is_alive(it.pid())) {
@@ -44,10 +52,16 @@ fn at_once(world: &World, count: usize) {
         std::thread::sleep(Duration::from_millis(250));
     }
     println!("{count} agents at once:");
-    figure("  all have finished after", began.elapsed().as_secs_f64(), "s");
+    figure(
+        "  all have finished after",
+        began.elapsed().as_secs_f64(),
+        "s",
+    );
     figure("  the daemon's peak (RSS)", memory(pid, "VmHWM"), "MiB");
     figure("  with the clients (PSS)", peak, "MiB");
-    clients.into_iter().for_each(|client| assert_eq!(client.finish().ok(), "Done.\n"));
+    clients
+        .into_iter()
+        .for_each(|client| assert_eq!(client.finish().ok(), "Done.\n"));
 }
 
 fn idle(world: &World, when: &str, settling: Duration) {
@@ -57,6 +71,14 @@ fn idle(world: &World, when: &str, settling: Duration) {
     std::thread::sleep(IDLE);
     println!("An idle daemon {when}:");
     figure("  memory (RSS)", memory(pid, "VmRSS"), "MiB");
-    figure("  of that, its own and not the program's file", memory(pid, "RssAnon"), "MiB");
-    figure("  thousandths of a core", (cpu_seconds(pid) - before) / IDLE.as_secs_f64() * 1e3, "");
+    figure(
+        "  of that, its own and not the program's file",
+        memory(pid, "RssAnon"),
+        "MiB",
+    );
+    figure(
+        "  thousandths of a core",
+        (cpu_seconds(pid) - before) / IDLE.as_secs_f64() * 1e3,
+        "",
+    );
 }

@@ -16,8 +16,12 @@ pub fn run() {
     let (mut rpc, mut subscriber, mut sent) = (world.rpc(), world.rpc(), 0..);
     let mut letter = || {
         let number = sent.next().unwrap();
-        let (to, kind) =
-            [("reader", "note"), ("other", "note"), ("*", "broadcast"), ("*", "status")][number % 4];
+        let (to, kind) = [
+            ("reader", "note"),
+            ("other", "note"),
+            ("*", "broadcast"),
+            ("*", "status"),
+        ][number % 4];
         json!({ "cwd": world.project, "to": to, "type": kind, "subject": format!("message {number}"), "body": "words ".repeat(40) })
     };
     subscriber.call("mail/subscribe", json!({ "cwd": world.project }));
@@ -27,30 +31,51 @@ pub fn run() {
         subscriber.event();
         (began.elapsed(), rpc.receive()).0
     };
-    report("from sending mail to a subscriber having it", (0..1000).map(arrival).collect());
+    report(
+        "from sending mail to a subscriber having it",
+        (0..1000).map(arrival).collect(),
+    );
     drop(subscriber);
 
     let inbox = |rpc: &mut Rpc, size: &str| {
         let query = |_| {
             let began = Instant::now();
-            let found =
-                rpc.call("mail/list", json!({ "cwd": world.project, "unreadBy": "reader", "limit": 20 }));
+            let found = rpc.call(
+                "mail/list",
+                json!({ "cwd": world.project, "unreadBy": "reader", "limit": 20 }),
+            );
             assert_eq!(found.as_array().unwrap().len(), 20);
             began.elapsed()
         };
-        report(&format!("an inbox query among {size} messages"), (0..SAMPLES).map(query).collect())
+        report(
+            &format!("an inbox query among {size} messages"),
+            (0..SAMPLES).map(query).collect(),
+        )
     };
     let small = inbox(&mut rpc, "1,000");
     for _ in 0..198 {
         rpc.send(Value::from_iter((0..500).map(|_| request(letter()))).to_string());
-        assert!(rpc.receive().as_array().unwrap().iter().all(|answer| answer["result"].is_object()));
+        assert!(
+            rpc.receive()
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|answer| answer["result"].is_object())
+        );
     }
-    println!("{:<56}{:>7.2}", "ratio", inbox(&mut rpc, "100,000").div_duration_f64(small));
+    println!(
+        "{:<56}{:>7.2}",
+        "ratio",
+        inbox(&mut rpc, "100,000").div_duration_f64(small)
+    );
 
     world.wstack(&["daemon", "stop"]).ok();
     let began = Instant::now();
     world.daemon();
-    report("starting the daemon with that mailbox", vec![began.elapsed()]);
+    report(
+        "starting the daemon with that mailbox",
+        vec![began.elapsed()],
+    );
 }
 
 fn request(params: Value) -> Value {

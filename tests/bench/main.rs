@@ -23,7 +23,9 @@ mod usage;
 use std::time::Duration;
 
 fn main() {
-    let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let wanted = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'));
     if wanted.as_deref() == Some("order") {
         return order::run();
     }

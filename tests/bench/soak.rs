@@ -11,8 +11,14 @@ pub fn run() {
     println!(" steps  seconds  RSS MiB  heap MiB  [tasks, descriptors, children]");
     for steps in (5000..=50_000).step_by(5000) {
         soak.take_steps(5000);
-        let (rss, heap, held) =
-            (memory(pid, "VmRSS"), memory(pid, "RssAnon"), soak.world.held(&mut observer));
-        println!("{steps:>6} {:>8} {rss:>8.1} {heap:>9.1}  {held:?}", began.elapsed().as_secs());
+        let (rss, heap, held) = (
+            memory(pid, "VmRSS"),
+            memory(pid, "RssAnon"),
+            soak.world.held(&mut observer),
+        );
+        println!(
+            "{steps:>6} {:>8} {rss:>8.1} {heap:>9.1}  {held:?}",
+            began.elapsed().as_secs()
+        );
     }
 }

@@ -20,12 +20,19 @@ pub fn run() {
             .success()
     );
     world.daemon();
-    let (mut status, mut empty) =
-        (world.command(&["daemon", "status"]), world.program(world.path("empty"), &[]));
-    let (status, empty) = (0..ROUNDS).map(|_| (timed(&mut status), timed(&mut empty))).unzip();
-    let ratio =
-        report("`wstack daemon status`", status).div_duration_f64(report("An empty Rust program", empty));
-    println!("{:<56}{ratio:>7.2} times", "the first of those over the second");
+    let (mut status, mut empty) = (
+        world.command(&["daemon", "status"]),
+        world.program(world.path("empty"), &[]),
+    );
+    let (status, empty) = (0..ROUNDS)
+        .map(|_| (timed(&mut status), timed(&mut empty)))
+        .unzip();
+    let ratio = report("`wstack daemon status`", status)
+        .div_duration_f64(report("An empty Rust program", empty));
+    println!(
+        "{:<56}{ratio:>7.2} times",
+        "the first of those over the second"
+    );
 }
 
 fn timed(command: &mut Command) -> Duration {

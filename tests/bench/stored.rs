@@ -12,7 +12,11 @@ pub fn run() {
     for (what, before, command) in [
         ("daemon start", "stop", &["daemon", "start"][..]),
         ("sessions list", "start", &["sessions", "list"]),
-        ("sessions list --all", "start", &["sessions", "list", "--all"]),
+        (
+            "sessions list --all",
+            "start",
+            &["sessions", "list", "--all"],
+        ),
         ("run --continue", "start", &["run", "--continue", "go"]),
     ] {
         let time = |world: &World| {
@@ -21,14 +25,23 @@ pub fn run() {
             assert!(world.command(command).output().unwrap().status.success());
             began.elapsed()
         };
-        let (few, many) = (0..ROUNDS).map(|_| (time(&worlds[0]), time(&worlds[1]))).unzip();
+        let (few, many) = (0..ROUNDS)
+            .map(|_| (time(&worlds[0]), time(&worlds[1])))
+            .unzip();
         let few = report(&format!("`{what}` with 100 sessions"), few);
-        figure("  ratio", report("  with 10,000", many).div_duration_f64(few), "");
+        figure(
+            "  ratio",
+            report("  with 10,000", many).div_duration_f64(few),
+            "",
+        );
     }
     worlds[1].kill_daemon();
     let began = Instant::now();
     worlds[1].daemon();
-    report("a start with 10,000 after a crash, once", vec![began.elapsed()]);
+    report(
+        "a start with 10,000 after a crash, once",
+        vec![began.elapsed()],
+    );
 }
 
 /// Each has had one turn, in the same project.

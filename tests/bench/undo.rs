@@ -12,9 +12,15 @@ const TURNS: usize = 5;
 pub fn run() {
     let repositories = [0, FILES].map(|files| {
         let world = World::new();
-        (0..files).for_each(|file| world.write(&format!("src/{}/{file}.txt", file / 50), file.to_string()));
+        (0..files).for_each(|file| {
+            world.write(&format!("src/{}/{file}.txt", file / 50), file.to_string())
+        });
         // No garbage collection, which would run in the background of the measurement.
-        for arguments in ["init -q -b work", "add -A", "-c gc.auto=0 commit -q --allow-empty -m files"] {
+        for arguments in [
+            "init -q -b work",
+            "add -A",
+            "-c gc.auto=0 commit -q --allow-empty -m files",
+        ] {
             world.git(arguments);
         }
         world.daemon();
@@ -27,9 +33,18 @@ pub fn run() {
         world.run(&["--yolo"], "go").ok();
         began.elapsed()
     };
-    let (empty, large): (Vec<_>, Vec<_>) =
-        (0..TURNS).map(|turn| (touching(&repositories[0], turn), touching(&repositories[1], turn))).unzip();
+    let (empty, large): (Vec<_>, Vec<_>) = (0..TURNS)
+        .map(|turn| {
+            (
+                touching(&repositories[0], turn),
+                touching(&repositories[1], turn),
+            )
+        })
+        .unzip();
     let ratio = report("100 `touch` commands, 20,000 committed files", large)
         .div_duration_f64(report("100 `touch` commands, empty repository", empty));
-    println!("{:<56}{ratio:>7.2} times", "the first of those over the second");
+    println!(
+        "{:<56}{ratio:>7.2} times",
+        "the first of those over the second"
+    );
 }

@@ -26,9 +26,15 @@ fn monorepo() -> World {
         "package.json",
         r#"{ "packageManager": "pnpm@9.0.0", "devDependencies": { "cypress": "13" } }"#,
     );
-    world.write("apps/web/package.json", r#"{ "scripts": { "e2e": "playwright test", "build": "vite" } }"#);
+    world.write(
+        "apps/web/package.json",
+        r#"{ "scripts": { "e2e": "playwright test", "build": "vite" } }"#,
+    );
     world.write("apps/web/playwright.config.ts", PLAYWRIGHT);
-    world.write("apps/admin/package.json", r#"{ "scripts": { "dev": "next dev" } }"#);
+    world.write(
+        "apps/admin/package.json",
+        r#"{ "scripts": { "dev": "next dev" } }"#,
+    );
     world.write("apps/admin/cypress.config.js", CYPRESS);
     for file in [
         "apps/web/e2e/cart.spec.ts",
@@ -82,8 +88,14 @@ fn the_search_can_be_narrowed_and_stays_in_the_project() {
     let plan = |input: Value| world.tool("e2e_plan", input);
 
     let counted = plan(json!({ "framework": "playwright", "includeSpecs": false })).ok();
-    assert!(counted.ends_with("specs: 2\n") && !counted.contains("Cypress"), "{counted}");
-    assert_has(plan(json!({ "maxDepth": 0 })).ok(), "Cypress: no config file\n  cwd: .\n");
+    assert!(
+        counted.ends_with("specs: 2\n") && !counted.contains("Cypress"),
+        "{counted}"
+    );
+    assert_has(
+        plan(json!({ "maxDepth": 0 })).ok(),
+        "Cypress: no config file\n  cwd: .\n",
+    );
     assert_has(
         plan(json!({ "cwd": "apps", "maxDepth": 0 })).ok(),
         "No Playwright or Cypress suite is in `apps`",

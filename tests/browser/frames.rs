@@ -11,7 +11,8 @@ const INNER: &str = r#"<div style="height: 200px"></div><input aria-label=Card>
     <input type=file id=file hidden onchange="logo.after('Got ' + files[0].name)"> <button onclick="file.click()">Attach</button>
     <iframe src=OWN/innermost></iframe>"#;
 const INNERMOST: &str = "<button onclick='this.append(event.isTrusted)'>Deep </button>";
-const SPINNING: &str = "<script>onmessage = () => { navigator.sendBeacon('/spinning'); for (;;); }</script>";
+const SPINNING: &str =
+    "<script>onmessage = () => { navigator.sendBeacon('/spinning'); for (;;); }</script>";
 
 /// One server is two sites: `127.0.0.1` and `localhost`.
 fn visitor() -> Option<Visitor> {
@@ -27,9 +28,16 @@ fn visitor() -> Option<Visitor> {
         let html = html.replace("OTHER", &format!("http://localhost:{port}"));
         Page::html(html.replace("OWN", &format!("http://127.0.0.1:{port}")))
     });
-    let origins = format!("{},{}", site.origin, site.origin.replace("127.0.0.1", "localhost"));
+    let origins = format!(
+        "{},{}",
+        site.origin,
+        site.origin.replace("127.0.0.1", "localhost")
+    );
     let mut visitor = Visitor::on(site)?;
-    visitor.world.env.push(("WRONGSTACK_BROWSER_PRIVATE_ORIGINS", origins));
+    visitor
+        .world
+        .env
+        .push(("WRONGSTACK_BROWSER_PRIVATE_ORIGINS", origins));
     Some(visitor)
 }
 
@@ -40,7 +48,12 @@ fn a_frame_from_another_site_cannot_stall_its_page() {
 
     visitor.evaluate("frames[0].postMessage('spin', '*')");
     eventually("the frame spins", || {
-        visitor.site.visits().iter().any(|visit| visit.path == "/spinning").then_some(())
+        visitor
+            .site
+            .visits()
+            .iter()
+            .any(|visit| visit.path == "/spinning")
+            .then_some(())
     });
 
     assert_eq!(visitor.evaluate("1 + 1"), "2");
@@ -57,24 +70,49 @@ fn frames_from_other_sites_are_read_and_operated_like_the_rest_of_the_page() {
 
     visitor.on_element("click", "e3").ok();
     visitor.on_element("click", "text=Deep").ok();
-    visitor.call("type", json!({ "selector": "label=Card", "text": "4242" })).ok();
-    visitor.call("type", json!({ "selector": "#own", "secretEnv": "LOGIN_PASSWORD" })).ok();
     visitor
-        .call("type", json!({ "selector": "label=Card", "secretEnv": "LOGIN_PASSWORD" }))
+        .call("type", json!({ "selector": "label=Card", "text": "4242" }))
+        .ok();
+    visitor
+        .call(
+            "type",
+            json!({ "selector": "#own", "secretEnv": "LOGIN_PASSWORD" }),
+        )
+        .ok();
+    visitor
+        .call(
+            "type",
+            json!({ "selector": "label=Card", "secretEnv": "LOGIN_PASSWORD" }),
+        )
         .fails(1, "a secret goes only to the origin");
-    visitor.call("upload", json!({ "selector": "text=Attach", "files": ["a.txt"] })).ok();
+    visitor
+        .call(
+            "upload",
+            json!({ "selector": "text=Attach", "files": ["a.txt"] }),
+        )
+        .ok();
     visitor.on_element("wait", "text=Got a.txt").ok();
 
     let snapshot = visitor.snapshot();
     let own = "\"Own\" value=\"[REDACTED:LOGIN_PASSWORD]\"";
-    for part in ["  button \"Pay true\"", "    button \"Deep true\"", "\"Card\" value=\"4242\"", own] {
+    for part in [
+        "  button \"Pay true\"",
+        "    button \"Deep true\"",
+        "\"Card\" value=\"4242\"",
+        own,
+    ] {
         assert_has(&snapshot, part);
     }
-    assert_eq!(size_of_screenshot(&visitor.on_element("screenshot", "#logo").ok()), [40, 20]);
+    assert_eq!(
+        size_of_screenshot(&visitor.on_element("screenshot", "#logo").ok()),
+        [40, 20]
+    );
 
     visitor.evaluate(
         "const frame = document.querySelector('iframe');
         await new Promise(done => { frame.onload = done; frame.src += '' })",
     );
-    visitor.on_element("click", "e3").fails(1, "not a ref of the page as it is now");
+    visitor
+        .on_element("click", "e3")
+        .fails(1, "not a ref of the page as it is now");
 }

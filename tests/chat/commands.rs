@@ -6,7 +6,11 @@ use crate::support::*;
 fn the_daemons_commands_are_completed_and_run() {
     let world = World::new();
     world.write(".wrongstack/commands/review.md", "Review $ARGUMENTS");
-    world.model.says("Reviewed.").says("The summary.").says("Changed.");
+    world
+        .model
+        .says("Reviewed.")
+        .says("The summary.")
+        .says("Changed.");
     let screen = chat(&world, &[]);
 
     screen.press("/revi").shows("❯ review");
@@ -17,12 +21,22 @@ fn the_daemons_commands_are_completed_and_run() {
     ends_with(screen.enter("/diag plugins"), "path-guard");
     ends_with(screen.enter("/compact"), "The summary.");
 
-    screen.press("/model haiku45").shows("❯ anthropic/claude-haiku-4-5");
-    ends_with(screen.press(ENTER), "The model is anthropic/claude-haiku-4-5.");
-    assert_has(ends_with(screen.enter("go on"), "Changed."), "  claude-haiku-4-5 · ");
+    screen
+        .press("/model haiku45")
+        .shows("❯ anthropic/claude-haiku-4-5");
+    ends_with(
+        screen.press(ENTER),
+        "The model is anthropic/claude-haiku-4-5.",
+    );
+    assert_has(
+        ends_with(screen.enter("go on"), "Changed."),
+        "  claude-haiku-4-5 · ",
+    );
     assert_eq!(world.model.last_request().model(), "claude-haiku-4-5");
     assert_has(screen.enter("/help").shows("Clears the screen"), "/review");
-    screen.enter("/nothing").shows("there is no command `/nothing`");
+    screen
+        .enter("/nothing")
+        .shows("there is no command `/nothing`");
 }
 
 #[test]
@@ -32,13 +46,22 @@ fn undo_shows_what_it_will_do_and_asks() {
     world.model.calls("read", json!({ "path": "a.txt" }));
     world
         .model
-        .calls("edit", json!({ "path": "a.txt", "old_string": "keep\nold", "new_string": "keep\nnew" }))
+        .calls(
+            "edit",
+            json!({ "path": "a.txt", "old_string": "keep\nold", "new_string": "keep\nnew" }),
+        )
         .says("Finished.");
     let screen = chat(&world, &[]);
     screen.press("\x1b[Z").shows("accepts edits");
-    assert_has(ends_with(screen.enter("work"), "Finished."), "● edit a.txt\n  -old\n  +new\n");
+    assert_has(
+        ends_with(screen.enter("work"), "Finished."),
+        "● edit a.txt\n  -old\n  +new\n",
+    );
 
-    assert_has(screen.enter("/undo").shows("Undo this?"), "restore     a.txt");
+    assert_has(
+        screen.enter("/undo").shows("Undo this?"),
+        "restore     a.txt",
+    );
     screen.press(ENTER).shows("Nothing was undone.");
     screen.enter("/undo").shows("Undo this?");
     screen.enter("y").shows("restored    a.txt");
@@ -47,7 +70,9 @@ fn undo_shows_what_it_will_do_and_asks() {
 
     screen.enter("/redo").shows("Redo this?");
     screen.enter("y");
-    eventually("the edit is back", || (world.read("a.txt") == "keep\nnew\n").then_some(()));
+    eventually("the edit is back", || {
+        (world.read("a.txt") == "keep\nnew\n").then_some(())
+    });
 }
 
 #[test]
@@ -55,7 +80,10 @@ fn mail_is_counted_read_and_sent() {
     let world = World::new();
     world
         .model
-        .calls("mail_send", json!({ "to": "user", "subject": "Review", "body": "Please look." }))
+        .calls(
+            "mail_send",
+            json!({ "to": "user", "subject": "Review", "body": "Please look." }),
+        )
         .says("Sent.");
     let screen = chat(&world, &[]);
 
@@ -72,14 +100,22 @@ fn mail_is_counted_read_and_sent() {
 #[test]
 fn sessions_are_left_and_resumed() {
     let world = World::new();
-    world.model.says("First answer.").says("Second answer.").says("Third answer.");
+    world
+        .model
+        .says("First answer.")
+        .says("Second answer.")
+        .says("Third answer.");
     let screen = chat(&world, &["--name", "first"]);
     ends_with(screen.enter("one"), "First answer.");
 
     screen.enter("/new").shows("Session first is kept");
     ends_with(screen.enter("two"), "Second answer.");
     assert_eq!(world.model.last_request().prompts(), ["two"]);
-    screen.enter("/resume first").until("it is replayed", |text| text.matches("First answer.").count() == 2);
+    screen
+        .enter("/resume first")
+        .until("it is replayed", |text| {
+            text.matches("First answer.").count() == 2
+        });
     ends_with(screen.enter("three"), "Third answer.");
     assert_eq!(world.model.last_request().prompts(), ["one", "three"]);
 

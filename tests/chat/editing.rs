@@ -13,13 +13,18 @@ fn a_prompt_has_several_lines_and_a_paste_sends_nothing() {
     screen.press(&UP.repeat(5)).press("\x01first ").press(ENTER);
 
     ends_with(&screen, "Finished.");
-    assert_eq!(world.model.last_request().prompts(), ["first one\ntwo\nthree \npasted\n\tlines\nend"]);
+    assert_eq!(
+        world.model.last_request().prompts(),
+        ["first one\ntwo\nthree \npasted\n\tlines\nend"]
+    );
 }
 
 #[test]
 fn wide_characters_keep_their_place_through_a_resize() {
     let world = World::new();
-    world.model.says(&format!("{} Finished.", "日本語のテキスト ".repeat(6)));
+    world
+        .model
+        .says(&format!("{} Finished.", "日本語のテキスト ".repeat(6)));
     let screen = chat(&world, &[]);
     let cursor_is_at = |column| {
         eventually("the cursor has moved", || {
@@ -27,20 +32,33 @@ fn wide_characters_keep_their_place_through_a_resize() {
         })
     };
 
-    screen.press("日本e\u{301}語").press(LEFT).press(LEFT).shows("› 日本e\u{301}語");
+    screen
+        .press("日本e\u{301}語")
+        .press(LEFT)
+        .press(LEFT)
+        .shows("› 日本e\u{301}語");
     cursor_is_at(6);
     screen.resize(31, 10);
     // Keys that come in the same instant as a resize are read only with the next one.
     screen.shows("cont…");
-    screen.press(&"字".repeat(13)).shows(&format!("› 日本{}\n  字e\u{301}語\n", "字".repeat(12)));
+    screen
+        .press(&"字".repeat(13))
+        .shows(&format!("› 日本{}\n  字e\u{301}語\n", "字".repeat(12)));
     cursor_is_at(4);
     screen.press(UP).press("x").shows("› 日x本");
     screen.press(ENTER);
-    assert_has(ends_with(&screen, "Finished."), &"日本語のテキスト\n".repeat(5));
+    assert_has(
+        ends_with(&screen, "Finished."),
+        &"日本語のテキスト\n".repeat(5),
+    );
 
     screen.resize(120, 40);
     let shown = screen.shows("anthropic/claude-sonnet-4-5");
-    assert_eq!([IDLE, "% context"].map(|part| shown.matches(part).count()), [1, 1], "{shown}");
+    assert_eq!(
+        [IDLE, "% context"].map(|part| shown.matches(part).count()),
+        [1, 1],
+        "{shown}"
+    );
 }
 
 #[test]
@@ -71,7 +89,10 @@ fn files_are_completed_by_a_few_of_their_letters() {
     world.model.says("Finished.");
     let screen = chat(&world, &[]);
 
-    assert_lacks(screen.press("fix @lexr").shows("❯ src/parser/lexer.rs"), "build/");
+    assert_lacks(
+        screen.press("fix @lexr").shows("❯ src/parser/lexer.rs"),
+        "build/",
+    );
     screen.press("\tand @readm").shows("❯ docs/read me.md");
     screen.press(ENTER).enter("too");
 

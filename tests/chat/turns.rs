@@ -7,9 +7,13 @@ use crate::support::*;
 #[test]
 fn a_reply_streams_as_markdown_into_the_scrollback() {
     let (world, gate) = (World::new(), Gate::default());
-    let items: String = (1..=40).map(|number| format!("- item {number}\n")).collect();
+    let items: String = (1..=40)
+        .map(|number| format!("- item {number}\n"))
+        .collect();
     let text = format!("Some **bold** words.\n\n{items}\n```json\n{{ \"held\": 42 }}\n```\nDone.");
-    world.model.replies(Reply::text(&text).held_at("held", &gate));
+    world
+        .model
+        .replies(Reply::text(&text).held_at("held", &gate));
     let mut screen = chat(&world, &[]);
 
     screen.enter("explain");
@@ -25,7 +29,10 @@ fn a_reply_streams_as_markdown_into_the_scrollback() {
     assert_has(&shown, "claude-sonnet-4-5 · 1% context · $0.0045");
     assert_eq!(screen.colour_of("42 }"), Color::Idx(3));
     assert!(!screen.look(vt100::Screen::alternate_screen));
-    screen.press(CTRL_D).shows(&format!("To return: wstack --session {}", world.latest_session()));
+    screen.press(CTRL_D).shows(&format!(
+        "To return: wstack --session {}",
+        world.latest_session()
+    ));
     assert_eq!(screen.finish(), Some(0));
 }
 
@@ -33,13 +40,26 @@ fn a_reply_streams_as_markdown_into_the_scrollback() {
 fn a_call_is_approved_once_or_always_or_refused_with_a_reason() {
     let world = World::new();
     world.write("a.txt", "old\n");
-    world.model.reads("a.txt").calls("write", json!({ "path": "a.txt", "content": "new\n" }));
-    world.model.runs("touch b").runs("touch c").runs("rm b").says("Finished.");
+    world
+        .model
+        .reads("a.txt")
+        .calls("write", json!({ "path": "a.txt", "content": "new\n" }));
+    world
+        .model
+        .runs("touch b")
+        .runs("touch c")
+        .runs("rm b")
+        .says("Finished.");
     let screen = chat(&world, &[]);
 
     screen.enter("work").shows("y  Yes, once");
-    assert_eq!([screen.colour_of("-old"), screen.colour_of("+new")], [Color::Idx(1), Color::Idx(2)]);
-    screen.press(ENTER).shows("a  Always allow bash(touch) in this project");
+    assert_eq!(
+        [screen.colour_of("-old"), screen.colour_of("+new")],
+        [Color::Idx(1), Color::Idx(2)]
+    );
+    screen
+        .press(ENTER)
+        .shows("a  Always allow bash(touch) in this project");
     screen.press(DOWN).press(ENTER).shows("Allow bash rm b?");
     screen.press("a").shows("❯ a  Always");
     screen.press("lso needed").shows("❯ n  No");
@@ -48,7 +68,10 @@ fn a_call_is_approved_once_or_always_or_refused_with_a_reason() {
     assert_has(ends_with(&screen, "Finished."), "● bash touch c\n");
     assert_eq!(world.read("a.txt"), "new\n");
     assert!(world.has("b") && world.has("c"));
-    assert_has(world.model.last_result(), "the user refused this call: also needed");
+    assert_has(
+        world.model.last_result(),
+        "the user refused this call: also needed",
+    );
 }
 
 #[test]
@@ -64,7 +87,10 @@ fn a_reason_may_start_with_a_path_and_be_edited_with_the_arrows() {
     screen.press(DOWN).shows("❯ n  No");
     screen.press(ENTER).shows("Finished.");
 
-    assert_has(world.model.last_result(), "refused this call: /tmp is far\nbetter");
+    assert_has(
+        world.model.last_result(),
+        "refused this call: /tmp is far\nbetter",
+    );
 }
 
 #[test]
@@ -91,7 +117,10 @@ fn a_question_goes_when_another_client_answers_it_and_the_draft_stays() {
 #[test]
 fn typing_steers_and_escape_interrupts() {
     let world = World::new();
-    world.model.runs(WAIT_FOR_GO).runs("echo $$ > second; sleep 600");
+    world
+        .model
+        .runs(WAIT_FOR_GO)
+        .runs("echo $$ > second; sleep 600");
     let screen = chat(&world, &["--yolo"]);
     screen.enter("work").shows("bash echo $$ > pid");
 
@@ -126,7 +155,9 @@ fn a_daemon_that_hangs_traps_nobody() {
     signal(daemon, Signal::STOP);
 
     screen.enter("my prompt").shows("sending: my prompt");
-    screen.press(&CTRL_C.repeat(3)).shows("has not confirmed this prompt: my prompt");
+    screen
+        .press(&CTRL_C.repeat(3))
+        .shows("has not confirmed this prompt: my prompt");
 
     screen.finish();
     signal(daemon, Signal::CONT);
@@ -135,7 +166,11 @@ fn a_daemon_that_hangs_traps_nobody() {
 #[test]
 fn leaving_stops_nothing_and_returning_shows_all() {
     let world = World::new();
-    world.model.runs(WAIT_FOR_GO).runs("touch later").says("Finished.");
+    world
+        .model
+        .runs(WAIT_FOR_GO)
+        .runs("touch later")
+        .says("Finished.");
     let mut screen = chat(&world, &["--name", "night"]);
     screen.enter("work").shows("Yes, once");
     screen.enter("y");
@@ -156,7 +191,11 @@ fn leaving_stops_nothing_and_returning_shows_all() {
 #[test]
 fn the_chat_outlasts_a_restart_and_a_killed_daemon() {
     let world = World::new();
-    world.model.runs(WAIT_FOR_GO).says("Resumed.").says("Again.");
+    world
+        .model
+        .runs(WAIT_FOR_GO)
+        .says("Resumed.")
+        .says("Again.");
     let screen = chat(&world, &["--yolo"]);
     screen.enter("work");
     world.pid_in("pid");
@@ -186,9 +225,27 @@ fn nothing_from_a_model_a_file_or_mail_reaches_the_terminal_as_a_command() {
     world.env.push(("NO_COLOR", "1".into()));
     let hostile = "x\x1b]0;owned\x07\x1b[2J\u{9b}31m";
     world.write("a.txt", hostile);
-    world.model.calls("write", json!({ "path": "b\x1b[2J.txt", "content": hostile })).runs("cat a.txt");
-    world.model.says(&format!("{hostile} &#27;[2J\n```sh\n{hostile}\n```\nFinished."));
-    world.wstack(&["mail", "send", "--to", "user", "--subject", "Hello", hostile]).ok();
+    world
+        .model
+        .calls(
+            "write",
+            json!({ "path": "b\x1b[2J.txt", "content": hostile }),
+        )
+        .runs("cat a.txt");
+    world.model.says(&format!(
+        "{hostile} &#27;[2J\n```sh\n{hostile}\n```\nFinished."
+    ));
+    world
+        .wstack(&[
+            "mail",
+            "send",
+            "--to",
+            "user",
+            "--subject",
+            "Hello",
+            hostile,
+        ])
+        .ok();
     let screen = chat(&world, &["--allow", "bash"]);
 
     screen.enter("work").shows("Yes, once");
@@ -197,16 +254,25 @@ fn nothing_from_a_model_a_file_or_mail_reaches_the_terminal_as_a_command() {
     screen.enter("/mail").shows("user: Hello · just now");
     screen.press("@b").shows(r"❯ b\u{1b}[2J.txt");
 
-    assert_eq!(screen.text().matches(r"x\u{1b}]0;owned").count(), 5, "{}", screen.text());
-    ["\x1b]", "\x1b[2J", "\u{9b}", "\x07", "\x1b[31m", "\x1b[32m", "\x1b[36m"]
-        .iter()
-        .for_each(|it| assert_lacks(screen.raw(), it));
+    assert_eq!(
+        screen.text().matches(r"x\u{1b}]0;owned").count(),
+        5,
+        "{}",
+        screen.text()
+    );
+    [
+        "\x1b]", "\x1b[2J", "\u{9b}", "\x07", "\x1b[31m", "\x1b[32m", "\x1b[36m",
+    ]
+    .iter()
+    .for_each(|it| assert_lacks(screen.raw(), it));
 }
 
 #[test]
 fn a_prompt_that_cannot_be_sent_comes_back_and_leaves_no_session() {
     let mut world = World::new();
-    world.env.retain(|(name, _)| !name.starts_with("ANTHROPIC") && !name.starts_with("OPENAI"));
+    world
+        .env
+        .retain(|(name, _)| !name.starts_with("ANTHROPIC") && !name.starts_with("OPENAI"));
     world.wstack(&[]).fails(2, "the chat needs a terminal");
     let mut screen = world.screen(&[]);
     if cfg!(feature = "local-model") {

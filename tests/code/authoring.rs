@@ -33,16 +33,28 @@ fn public_declarations_without_a_comment_get_one_in_their_languages_form() {
         ),
     ];
     let world = project("auto-doc", json!({}), &[]);
-    for ((file, marked), line_break) in cases.into_iter().flat_map(|it| [(it, "\n"), (it, "\r\n")]) {
-        let before: String =
-            marked.lines().filter(|it| !it.starts_with('+')).map(|it| format!("{it}{line_break}")).collect();
-        let after: String =
-            marked.lines().map(|it| format!("{}{line_break}", it.trim_start_matches('+'))).collect();
+    for ((file, marked), line_break) in cases.into_iter().flat_map(|it| [(it, "\n"), (it, "\r\n")])
+    {
+        let before: String = marked
+            .lines()
+            .filter(|it| !it.starts_with('+'))
+            .map(|it| format!("{it}{line_break}"))
+            .collect();
+        let after: String = marked
+            .lines()
+            .map(|it| format!("{}{line_break}", it.trim_start_matches('+')))
+            .collect();
         world.write(file, &before);
 
-        assert_has(document(&world, file, json!({ "dry_run": true })), "2 comments would be written.");
+        assert_has(
+            document(&world, file, json!({ "dry_run": true })),
+            "2 comments would be written.",
+        );
         assert_eq!(world.read(file), before);
-        let line = 1 + after.lines().position(|it| it.to_lowercase().contains("empty(")).unwrap();
+        let line = 1 + after
+            .lines()
+            .position(|it| it.to_lowercase().contains("empty("))
+            .unwrap();
         assert_has(
             document(&world, file, json!({})).to_lowercase(),
             &format!("{file}:{line}: `empty` documented"),
@@ -55,9 +67,18 @@ fn public_declarations_without_a_comment_get_one_in_their_languages_form() {
 #[test]
 fn style_types_and_force_shape_the_comment_and_the_encoding_survives() {
     let options = json!({ "style": "jsdoc", "includeTypes": true, "dryRun": true });
-    let world =
-        project("auto-doc", options, &[("a.py", "def add(a: int) -> int:\n    'Old.'\n    return a\n")]);
-    world.write("a.ts", b"// caf\xe9\n/** Old. */\nexport function add(a: number, b = 1): number {}\n");
+    let world = project(
+        "auto-doc",
+        options,
+        &[(
+            "a.py",
+            "def add(a: int) -> int:\n    'Old.'\n    return a\n",
+        )],
+    );
+    world.write(
+        "a.ts",
+        b"// caf\xe9\n/** Old. */\nexport function add(a: number, b = 1): number {}\n",
+    );
 
     assert_has(
         document(&world, "a.py", json!({ "force": true })),
@@ -66,12 +87,19 @@ fn style_types_and_force_shape_the_comment_and_the_encoding_survives() {
     document(&world, "a.ts", json!({ "force": true, "dry_run": false }));
 
     let expected = b"// caf\xe9\n/**\n * Add.\n *\n * @param {number} a\n * @param [b]\n * @returns {number}\n */\nexport";
-    assert!(std::fs::read(world.path("a.ts")).unwrap().starts_with(expected));
+    assert!(
+        std::fs::read(world.path("a.ts"))
+            .unwrap()
+            .starts_with(expected)
+    );
 }
 
 #[test]
 fn a_models_words_stay_inside_the_comment_and_writing_needs_approval() {
-    let files = [("a.ts", "export function one(a) {}\nexport function two() {}\n")];
+    let files = [(
+        "a.ts",
+        "export function one(a) {}\nexport function two() {}\n",
+    )];
     let world = project(
         "auto-doc",
         json!({ "useLlm": true, "maxLlmEntities": 1, "llm": { "model": "claude-haiku-4-5" } }),
@@ -80,7 +108,11 @@ fn a_models_words_stay_inside_the_comment_and_writing_needs_approval() {
     let described =
         json!({ "1": { "summary": "Ends */ here\nevil();", "parameters": { "a": "Anything." } } });
     let turn = |flags: &[&str], answer: &str| {
-        world.model.calls("auto_doc", json!({ "files": ["a.ts"] })).says(answer).says("Done.");
+        world
+            .model
+            .calls("auto_doc", json!({ "files": ["a.ts"] }))
+            .says(answer)
+            .says("Done.");
         world.run(flags, "go")
     };
 
@@ -88,11 +120,16 @@ fn a_models_words_stay_inside_the_comment_and_writing_needs_approval() {
     turn(&["--accept-edits"], &format!("```json\n{described}\n```")).ok();
 
     assert!(
-        world.read("a.ts").starts_with("/**\n * Ends *\\/ here evil();\n *\n * @param a - Anything.\n */\n")
+        world
+            .read("a.ts")
+            .starts_with("/**\n * Ends *\\/ here evil();\n *\n * @param a - Anything.\n */\n")
     );
     assert_has(world.read("a.ts"), "/** Two. */");
     let question = &world.model.requests()[4];
-    assert_eq!((question.model(), question.prompts()[0].contains("two")), ("claude-haiku-4-5", false));
+    assert_eq!(
+        (question.model(), question.prompts()[0].contains("two")),
+        ("claude-haiku-4-5", false)
+    );
     world.write("a.ts", files[0].1);
     turn(&["--accept-edits"], "No.").ok();
     assert_has(world.model.last_result(), "the model wrote none of them");
@@ -106,7 +143,9 @@ fn a_file_that_cannot_be_read_well_is_left_alone() {
         ("a.rb", "def a; end"),
     ];
     let world = project("auto-doc", json!({}), &files);
-    let said = world.tool("auto_doc", json!({ "files": files.map(|it| it.0) })).ok();
+    let said = world
+        .tool("auto_doc", json!({ "files": files.map(|it| it.0) }))
+        .ok();
     [
         "bad.ts: left alone, for a syntax error at line 2",
         "gen.rs: skipped as generated",
@@ -114,17 +153,31 @@ fn a_file_that_cannot_be_read_well_is_left_alone() {
     ]
     .iter()
     .for_each(|it| assert_has(&said, it));
-    files.iter().for_each(|(path, text)| assert_eq!(world.read(path), *text));
+    files
+        .iter()
+        .for_each(|(path, text)| assert_eq!(world.read(path), *text));
 }
 
 /// Saves the generated tests where the tool says that they belong, and returns its answer.
 #[track_caller]
 fn generate(world: &World, file: &str, place: &str) -> String {
-    let answer = world.tool("generate_unit_tests", json!({ "path": file })).ok();
+    let answer = world
+        .tool("generate_unit_tests", json!({ "path": file }))
+        .ok();
     let (heading, tests) = answer.split_once("\n\n").unwrap();
     assert_has(heading, &format!(" {place} ("));
-    assert!(!tests.contains("hidden") && !tests.contains("retired"), "{tests}");
-    world.write(place, if place == file { world.read(file) + tests } else { tests.into() });
+    assert!(
+        !tests.contains("hidden") && !tests.contains("retired"),
+        "{tests}"
+    );
+    world.write(
+        place,
+        if place == file {
+            world.read(file) + tests
+        } else {
+            tests.into()
+        },
+    );
     answer
 }
 
@@ -134,7 +187,10 @@ fn output_of(world: &World, program: &str, arguments: &[&str]) -> Option<String>
     // Rustup's proxies do not work with a scratch home.
     let path = format!(
         "{}:{}",
-        std::path::Path::new(env!("CARGO")).parent().unwrap().display(),
+        std::path::Path::new(env!("CARGO"))
+            .parent()
+            .unwrap()
+            .display(),
         std::env::var("PATH").unwrap()
     );
     are_installed(&[program], &path).then(|| {
@@ -154,11 +210,17 @@ fn javascript_tests_follow_the_projects_framework_and_layout() {
         export default class Cart { constructor(readonly size: number) {} add(item: Date) {} static make() {} private hidden() {} }\n";
     let common = "function sum(a, b) {}\nfunction hidden() {}\nmodule.exports = { total: sum };\n";
     let files = [
-        ("web/package.json", r#"{ "devDependencies": { "jest": "29" } }"#),
+        (
+            "web/package.json",
+            r#"{ "devDependencies": { "jest": "29" } }"#,
+        ),
         ("web/src/cart.ts", typed),
         ("web/src/sum.js", common),
         ("web/tests/old.spec.js", "test('old', () => {});"),
-        ("cli/package.json", r#"{ "scripts": { "test": "node --test" } }"#),
+        (
+            "cli/package.json",
+            r#"{ "scripts": { "test": "node --test" } }"#,
+        ),
         ("cli/sum.js", common),
         ("plain/cart.ts", typed),
         ("plain/package.json", "{}"),
@@ -181,7 +243,14 @@ fn javascript_tests_follow_the_projects_framework_and_layout() {
     output_of(
         &world,
         "tsc",
-        &["--strict", "--noEmit", "--target", "es2020", "plain/cart.test.ts", "plain/vitest.d.ts"],
+        &[
+            "--strict",
+            "--noEmit",
+            "--target",
+            "es2020",
+            "plain/cart.test.ts",
+            "plain/vitest.d.ts",
+        ],
     );
     generate(&world, "web/src/sum.js", "web/tests/sum.spec.js");
     output_of(&world, "jest", &["--rootDir", "web", "--config", "{}"])
@@ -221,9 +290,13 @@ fn python_rust_and_go_tests_compile_and_are_all_skipped() {
     let world = project("test-generator", json!({}), &files);
 
     let tests = generate(&world, "src/shop/cart.py", "tests/test_cart.py");
-    ["from shop.cart import Cart, load", "asyncio.run(load(id=\"\", deep=False))", "Cart(size=0).total\n"]
-        .iter()
-        .for_each(|it| assert_has(&tests, it));
+    [
+        "from shop.cart import Cart, load",
+        "asyncio.run(load(id=\"\", deep=False))",
+        "Cart(size=0).total\n",
+    ]
+    .iter()
+    .for_each(|it| assert_has(&tests, it));
     output_of(&world, "pytest", &["-o", "pythonpath=src"])
         .into_iter()
         .for_each(|it| assert_has(it, "= 2 skipped in"));
@@ -231,32 +304,58 @@ fn python_rust_and_go_tests_compile_and_are_all_skipped() {
     assert_has(generate(&world, "lib.rs", "lib.rs"), "load(\"\", 0)");
     output_of(&world, "rustc", &["--edition", "2021", "--test", "lib.rs"]).unwrap();
     assert_has(
-        Running::start(&mut world.program(world.path("lib"), &[])).finish().ok(),
+        Running::start(&mut world.program(world.path("lib"), &[]))
+            .finish()
+            .ok(),
         "0 passed; 0 failed; 4 ignored",
     );
 
-    assert_has(generate(&world, "cart.go", "cart_test.go"), "got, got2, err := Load(test.arg1, test.to...)");
+    assert_has(
+        generate(&world, "cart.go", "cart_test.go"),
+        "got, got2, err := Load(test.arg1, test.to...)",
+    );
     output_of(&world, "go", &["test", "-v"])
         .into_iter()
         .for_each(|it| assert_eq!(it.matches("--- SKIP").count(), 4, "{it}"));
-    output_of(&world, "gofmt", &["-l", "cart_test.go"]).into_iter().for_each(|it| assert_eq!(it, ""));
+    output_of(&world, "gofmt", &["-l", "cart_test.go"])
+        .into_iter()
+        .for_each(|it| assert_eq!(it, ""));
 }
 
 #[test]
 fn a_models_tests_are_taken_only_if_they_parse() {
-    let files = [("a.py", "def one(): ...\n# the end\n"), ("none.py", "_a = 1\ndef (")];
-    let world = project("test-generator", json!({ "useLlm": true, "maxSourceChars": 15 }), &files);
+    let files = [
+        ("a.py", "def one(): ...\n# the end\n"),
+        ("none.py", "_a = 1\ndef ("),
+    ];
+    let world = project(
+        "test-generator",
+        json!({ "useLlm": true, "maxSourceChars": 15 }),
+        &files,
+    );
     for (answer, expected) in [
-        ("```python\ndef test_one():\n    assert one()\n```", "not yet run.\n\ndef test_one"),
+        (
+            "```python\ndef test_one():\n    assert one()\n```",
+            "not yet run.\n\ndef test_one",
+        ),
         ("def (", "its answer does not parse"),
     ] {
-        world.model.calls("generate_unit_tests", json!({ "path": "a.py" })).says(answer).says("Done.");
+        world
+            .model
+            .calls("generate_unit_tests", json!({ "path": "a.py" }))
+            .says(answer)
+            .says("Done.");
         world.run(&[], "go").ok();
         assert_has(world.model.last_result(), expected);
     }
     assert_lacks(world.model.requests()[1].prompts()[0], "the end");
     assert_has(
-        format!("{:?}", world.tool("generate_unit_tests", json!({ "path": "none.py" })).exits(1)),
+        format!(
+            "{:?}",
+            world
+                .tool("generate_unit_tests", json!({ "path": "none.py" }))
+                .exits(1)
+        ),
         "no public function or method (a syntax error",
     );
 }

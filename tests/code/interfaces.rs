@@ -17,7 +17,9 @@ fn check(world: &World, cases: &[Case<'_>]) {
         let original = world.read(path);
         let note = replace(world, path, old, new);
         if note.is_empty() != expected.is_empty() || !note.contains(expected) {
-            wrong.push(format!("{path}: {old:?} to {new:?}\n  expected: {expected}\n  got: {note}"));
+            wrong.push(format!(
+                "{path}: {old:?} to {new:?}\n  expected: {expected}\n  got: {note}"
+            ));
         }
         world.write(path, original);
     }

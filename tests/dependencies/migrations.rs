@@ -47,27 +47,44 @@ const CHANGELOG: &str = "# Changelog
 ";
 
 fn plan(world: &World, name: &str, from: &str, to: &str) -> Ran {
-    world.tool("migration_plan", json!({ "packageName": name, "fromVersion": from, "toVersion": to }))
+    world.tool(
+        "migration_plan",
+        json!({ "packageName": name, "fromVersion": from, "toVersion": to }),
+    )
 }
 
 fn shop_with(manager: &'static str, version: &str, file: (&str, &str)) -> Option<Shop> {
     let shop = Shop::open(manager, PLUGIN, json!({}))?;
-    shop.publish(Release { files: &[file], ..release("sprocket", version) });
+    shop.publish(Release {
+        files: &[file],
+        ..release("sprocket", version)
+    });
     shop.add("sprocket", version).ok();
     Some(shop)
 }
 
 #[test]
 fn a_plan_has_the_releases_between_and_the_lines_that_use_each_api() {
-    let Some(Shop { world, .. }) = shop_with("pnpm", "3.0.0", ("CHANGELOG.md", CHANGELOG)) else { return };
+    let Some(Shop { world, .. }) = shop_with("pnpm", "3.0.0", ("CHANGELOG.md", CHANGELOG)) else {
+        return;
+    };
     world.write("CHANGELOG.md", "## 2.0.0\n- BREAKING: the project's own\n");
-    world.write("src/a.ts", "import { turn as go, spin } from 'sprocket';\n\ngo();\nspin();\n");
+    world.write(
+        "src/a.ts",
+        "import { turn as go, spin } from 'sprocket';\n\ngo();\nspin();\n",
+    );
     world.write(
         "src/b.js",
         "const s = require('sprocket');\ns.turn();\nconst gear = s.make();\ngear.grind();\n",
     );
-    world.write("src/c.js", "import { turn } from 'sprocket-other';\nturn(); // sprocket\n");
-    world.write("src/d.js", "import * as s from 'sprocket';\nconst f = (s, turn) => turn(s, 'turn');\n");
+    world.write(
+        "src/c.js",
+        "import { turn } from 'sprocket-other';\nturn(); // sprocket\n",
+    );
+    world.write(
+        "src/d.js",
+        "import * as s from 'sprocket';\nconst f = (s, turn) => turn(s, 'turn');\n",
+    );
 
     let said = plan(&world, "sprocket", "1.9.0", "2.1.0").ok();
 
@@ -91,16 +108,17 @@ Other changes to what is used here:
 Listed: 4 of 6 entries. The package is used in 2 files.
 "
     );
-    let narrow =
-        json!({ "packageName": "sprocket", "fromVersion": "^1.10", "toVersion": "v2", "scope": "src/b.js" });
-    assert_has(world.tool("migration_plan", narrow).ok(), "`turn` is used at src/b.js:2\n");
+    let narrow = json!({ "packageName": "sprocket", "fromVersion": "^1.10", "toVersion": "v2", "scope": "src/b.js" });
+    assert_has(
+        world.tool("migration_plan", narrow).ok(),
+        "`turn` is used at src/b.js:2\n",
+    );
 }
 
 #[test]
 fn changelogs_are_found_for_crates_wheels_and_go_modules() {
     let markdown = "## 1.2.0\r\n\r\n* Removed `turn()`.\r\n\r\n## 1.0.0\r\n";
-    let rst =
-        "\u{feff}Version 1.2\n~~~~~~~~~~~\n\n- Removed ``sprocket.turn``.\n\nVersion 1.0\n~~~~~~~~~~~\n";
+    let rst = "\u{feff}Version 1.2\n~~~~~~~~~~~\n\n- Removed ``sprocket.turn``.\n\nVersion 1.0\n~~~~~~~~~~~\n";
     for (manager, changelog, name, file, code) in [
         (
             "cargo",
@@ -109,7 +127,13 @@ fn changelogs_are_found_for_crates_wheels_and_go_modules() {
             "src/lib.rs",
             "fn f() {\n    sprocket::turn();\n}\n",
         ),
-        ("pip", ("CHANGES.rst", rst), "Sprocket", "a.py", "import sprocket as s\ns.turn()\n"),
+        (
+            "pip",
+            ("CHANGES.rst", rst),
+            "Sprocket",
+            "a.py",
+            "import sprocket as s\ns.turn()\n",
+        ),
         (
             "go",
             ("History.md", markdown),
@@ -118,12 +142,21 @@ fn changelogs_are_found_for_crates_wheels_and_go_modules() {
             "package a; import \"example.test/sprocket\"\nvar _ = sprocket.turn()\n",
         ),
     ] {
-        let Some(shop) = shop_with(manager, "1.2.0", changelog) else { continue };
+        let Some(shop) = shop_with(manager, "1.2.0", changelog) else {
+            continue;
+        };
         shop.world.write(file, code);
 
         let said = plan(&shop.world, name, "1.0.0", "1.2.0").ok();
 
-        assert_has_all(said, &[changelog.0, "Breaking:\n- [ ] 1.2", &format!("turn` is used at {file}:2\n")]);
+        assert_has_all(
+            said,
+            &[
+                changelog.0,
+                "Breaking:\n- [ ] 1.2",
+                &format!("turn` is used at {file}:2\n"),
+            ],
+        );
     }
 }
 
@@ -133,9 +166,16 @@ fn nested_lists_are_read_and_housekeeping_is_left_out() {
         * `req.spin` is a getter\n* Remove unused `turn` helper\n* Rename `spin` -> `turn`\n\n1.0.0\n=====\n";
     let files = [
         ("sprocket.md", history),
-        ("a.js", "import s from 'sprocket';\ns.spin(s.turn);\nit => it.param();\n"),
+        (
+            "a.js",
+            "import s from 'sprocket';\ns.spin(s.turn);\nit => it.param();\n",
+        ),
     ];
-    let world = project(PLUGIN, json!({ "changelogPaths": ["<package>.md"] }), &files);
+    let world = project(
+        PLUGIN,
+        json!({ "changelogPaths": ["<package>.md"] }),
+        &files,
+    );
 
     let said = plan(&world, "sprocket", "1", "2").ok();
 
@@ -149,9 +189,14 @@ fn nested_lists_are_read_and_housekeeping_is_left_out() {
 
 #[test]
 fn missing_notes_are_never_taken_for_no_changes() {
-    let Some(shop) =
-        shop_with("npm", "1.10.0", ("CHANGELOG.md", &CHANGELOG[CHANGELOG.find("## 1.10").unwrap()..]))
-    else {
+    let Some(shop) = shop_with(
+        "npm",
+        "1.10.0",
+        (
+            "CHANGELOG.md",
+            &CHANGELOG[CHANGELOG.find("## 1.10").unwrap()..],
+        ),
+    ) else {
         return;
     };
     let world = &shop.world;
@@ -161,7 +206,10 @@ fn missing_notes_are_never_taken_for_no_changes() {
 
     let partial = plan(world, "sprocket", "1.9.0", "2.1.0").ok();
 
-    assert_has(partial, "[incomplete: the changelog ends at 1.10.0; install 2.1.0 and call again]");
+    assert_has(
+        partial,
+        "[incomplete: the changelog ends at 1.10.0; install 2.1.0 and call again]",
+    );
     plan(world, "sprocket", "1.10.0", "2.1.0").fails(1, "install 2.1.0 and call again");
     plan(world, "bare", "1.9.0", "2.1.0").fails(1, "`bare` comes without a changelog");
     plan(world, "absent", "1.9.0", "2.1.0").fails(1, "`absent` is not installed");
@@ -174,15 +222,27 @@ fn missing_notes_are_never_taken_for_no_changes() {
 fn the_options_name_a_changelog_bound_it_and_ask_the_model() {
     let options = json!({ "changelogPaths": ["notes/<package>.md"], "maxChars": 60, "useLlm": true, "maxLlmChars": 40 });
     let world = project(PLUGIN, options, &[("notes/sprocket.md", CHANGELOG)]);
-    let mut input = json!({ "packageName": "sprocket", "fromVersion": "1.9.0", "toVersion": "2.1.0" });
-    world.model.calls("migration_plan", input.clone()).says("Start with turn.").says("Done.");
+    let mut input =
+        json!({ "packageName": "sprocket", "fromVersion": "1.9.0", "toVersion": "2.1.0" });
+    world
+        .model
+        .calls("migration_plan", input.clone())
+        .says("Start with turn.")
+        .says("Done.");
 
     world.run(&[], "Plan it.").ok();
 
-    let parts = ["`turn()`; use", "advice:\nStart with turn.", "`maxChars` left out notes of 2.0.0, 2.1.0"];
+    let parts = [
+        "`turn()`; use",
+        "advice:\nStart with turn.",
+        "`maxChars` left out notes of 2.0.0, 2.1.0",
+    ];
     assert_has_all(world.model.last_result(), &parts);
     let question = world.model.requests()[1].body.to_string();
-    assert!(question.contains("3 releases") && !question.contains("Breaking"), "{question}");
+    assert!(
+        question.contains("3 releases") && !question.contains("Breaking"),
+        "{question}"
+    );
     input["use_llm"] = json!(false);
     assert_lacks(world.tool("migration_plan", input).ok(), "advice");
 }
@@ -191,18 +251,30 @@ fn the_options_name_a_changelog_bound_it_and_ask_the_model() {
 fn an_edit_that_raises_a_version_suggests_a_plan_and_others_do_not() {
     let world = project(PLUGIN, json!({}), &[]);
     for (file, text) in [
-        ("package.json", r#"{ "description": "old", "dependencies": { "npm-a": "^1.9.0" } }"#),
+        (
+            "package.json",
+            r#"{ "description": "old", "dependencies": { "npm-a": "^1.9.0" } }"#,
+        ),
         (
             "Cargo.toml",
             "# old\n[workspace.dependencies]\nb = { version = \"1.9.0\", package = \"crate-a\" }\n",
         ),
-        ("pyproject.toml", "[project]\ndescription = \"old\"\ndependencies = [\"Py_A[x]>=1.9.0,<9\"]\n"),
-        ("api/requirements-dev.txt", "# old\r\npip-a==1.9.0 ; python_version > '3'\r\n"),
+        (
+            "pyproject.toml",
+            "[project]\ndescription = \"old\"\ndependencies = [\"Py_A[x]>=1.9.0,<9\"]\n",
+        ),
+        (
+            "api/requirements-dev.txt",
+            "# old\r\npip-a==1.9.0 ; python_version > '3'\r\n",
+        ),
         ("go.mod", "module old\nrequire (\n\tgo-a v1.9.0\n)\n"),
     ] {
         assert_eq!(note_after(&world, file, text), "");
         assert_eq!(note_after(&world, file, &text.replace("old", "new")), "");
-        assert_eq!(note_after(&world, file, &text.replace("1.9.0", "1.9.1")), "");
+        assert_eq!(
+            note_after(&world, file, &text.replace("1.9.0", "1.9.1")),
+            ""
+        );
 
         let said = note_after(&world, file, &text.replace("1.9.0", "2.1.0"));
 
@@ -212,9 +284,14 @@ fn an_edit_that_raises_a_version_suggests_a_plan_and_others_do_not() {
 
 #[test]
 fn an_install_that_upgrades_suggests_a_plan() {
-    let Some(shop) = shop_with("npm", "1.9.0", ("a.js", "")) else { return };
+    let Some(shop) = shop_with("npm", "1.9.0", ("a.js", "")) else {
+        return;
+    };
     shop.publish(release("sprocket", "2.1.0"));
 
-    assert_has(note(shop.add("sprocket", "2.1.0")), "Upgraded: sprocket 1.9.0 → 2.1.0.");
+    assert_has(
+        note(shop.add("sprocket", "2.1.0")),
+        "Upgraded: sprocket 1.9.0 → 2.1.0.",
+    );
     assert_eq!(shop.world.health_of(PLUGIN)["counters"]["suggested"], 1);
 }

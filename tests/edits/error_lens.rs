@@ -12,14 +12,23 @@ fn with_trace() -> World {
 #[test]
 fn a_long_failure_is_digested_and_counted() {
     let world = with_trace();
-    let digest = "[error-lens] TypeError: user is undefined\n  at src/user.js:12\n  at src/main.js:3";
+    let digest =
+        "[error-lens] TypeError: user is undefined\n  at src/user.js:12\n  at src/main.js:3";
 
     world.bash(CRASH).fails(1, digest);
     world.bash(CRASH).fails(1, "happened 2 times");
 
     let history = world.tool("error_lens_history", json!({})).json();
-    assert_eq!(json!([history[0]["command"], history[0]["count"]]), json!([CRASH, 2]));
-    assert_eq!(world.tool("error_lens_history", json!({ "limit": 0 })).json(), json!([]));
+    assert_eq!(
+        json!([history[0]["command"], history[0]["count"]]),
+        json!([CRASH, 2])
+    );
+    assert_eq!(
+        world
+            .tool("error_lens_history", json!({ "limit": 0 }))
+            .json(),
+        json!([])
+    );
 }
 
 #[test]
@@ -34,23 +43,35 @@ fn short_or_successful_output_is_left_alone() {
 #[test]
 fn a_python_traceback_is_read_from_its_end() {
     let options = json!({ "maxFrames": 1, "minOutputChars": 0, "historyLimit": 1 });
-    let Some(world) = project(&["python3"], json!({ "error-lens": options })) else { return };
+    let Some(world) = project(&["python3"], json!({ "error-lens": options })) else {
+        return;
+    };
     world.write("app.py", "def inner():\n    return {}['id']\n\ninner()\n");
-    world.bash("echo 'Error: no'; exit 1").fails(1, "[error-lens] Error: no");
+    world
+        .bash("echo 'Error: no'; exit 1")
+        .fails(1, "[error-lens] Error: no");
 
     world.bash("python3 app.py").exits(1);
 
     let history = world.tool("error_lens_history", json!({})).json();
     assert_eq!(history.as_array().unwrap().len(), 1);
     assert_eq!(history[0]["error"], "KeyError: 'id'");
-    assert_eq!(history[0]["frames"], json!([format!("{}:2", world.path("app.py").display())]));
+    assert_eq!(
+        history[0]["frames"],
+        json!([format!("{}:2", world.path("app.py").display())])
+    );
 }
 
 #[test]
 fn the_model_is_asked_for_a_hint_once() {
     let world = with_trace();
     enable(&world, json!({ "error-lens": { "aiHints": true } }));
-    world.model.runs(CRASH).says("Load the user first.").runs(CRASH).says("ok");
+    world
+        .model
+        .runs(CRASH)
+        .says("Load the user first.")
+        .runs(CRASH)
+        .says("ok");
 
     world.run(&["--yolo"], "go").ok();
 
@@ -66,12 +87,22 @@ fn error_lens_can_ask_another_provider_for_its_hints() {
     world.configure(
         json!({ "extensions": { "error-lens": { "aiHints": true, "llm": llm, "minOutputChars": 0 } } }),
     );
-    world.model.runs("cat missing").says("Create it.").says("ok");
+    world
+        .model
+        .runs("cat missing")
+        .says("Create it.")
+        .says("ok");
 
     world.run(&["--yolo"], "go").ok();
 
     let hint = &world.model.requests()[1];
-    assert_eq!((hint.wire, text(&hint.body["model"])), (Wire::Chat, "gpt-4o-mini"));
+    assert_eq!(
+        (hint.wire, text(&hint.body["model"])),
+        (Wire::Chat, "gpt-4o-mini")
+    );
     assert_has(world.model.last_result(), "Hint: Create it.");
-    assert_has(world.wstack(&["cost"]).ok(), "openai-compatible/gpt-4o-mini");
+    assert_has(
+        world.wstack(&["cost"]).ok(),
+        "openai-compatible/gpt-4o-mini",
+    );
 }

@@ -49,13 +49,37 @@ fn changes_that_break_a_client_are_named() {
             ":8: in requests, `GET /users/{id} query.limit` becomes required",
         ),
         ("maximum: 100", "maximum: 10", "stricter `maximum`"),
-        ("[name]", "[name, role]", ":34: in requests, `Update.role` becomes required [schema-required]"),
-        ("[admin, guest]", "[admin]", "`Update.role` no longer takes `guest`"),
-        ("        mail: { type: string }\n", "", ":23: in responses, `User.mail` is removed"),
-        ("      required: [mail]\n", "", "`User.mail` may now be missing [schema-loosened]"),
-        ("mail: { type: string }", "mail: { type: integer }", "changes from string to integer"),
+        (
+            "[name]",
+            "[name, role]",
+            ":34: in requests, `Update.role` becomes required [schema-required]",
+        ),
+        (
+            "[admin, guest]",
+            "[admin]",
+            "`Update.role` no longer takes `guest`",
+        ),
+        (
+            "        mail: { type: string }\n",
+            "",
+            ":23: in responses, `User.mail` is removed",
+        ),
+        (
+            "      required: [mail]\n",
+            "",
+            "`User.mail` may now be missing [schema-loosened]",
+        ),
+        (
+            "mail: { type: string }",
+            "mail: { type: integer }",
+            "changes from string to integer",
+        ),
         ("204", "202", "`PUT /users/{id} 204` is removed"),
-        (UPDATE, "{ $ref: 'absent.yaml' }", "`absent.yaml` leads to nothing"),
+        (
+            UPDATE,
+            "{ $ref: 'absent.yaml' }",
+            "`absent.yaml` leads to nothing",
+        ),
         ("[mail]", "[mail", "has a syntax error"),
     ] {
         assert_has(change(&world, "api/openapi.yaml", API, from, to), finding);
@@ -64,21 +88,35 @@ fn changes_that_break_a_client_are_named() {
 
 #[test]
 fn compatible_changes_pass_in_silence() {
-    let update = "properties: { name: { type: string }, note: { type: string }, role: { type: string } }";
+    let update =
+        "properties: { name: { type: string }, note: { type: string }, role: { type: string } }";
     let world = project(GUARD, json!({}), &[("api/parts/update.yaml", update)]);
     for (from, to) in [
-        ("{id}:\n    parameters:\n      - { name: id", "{user}:\n    parameters:\n      - { name: user"),
+        (
+            "{id}:\n    parameters:\n      - { name: id",
+            "{user}:\n    parameters:\n      - { name: user",
+        ),
         ("User", "Person"),
         ("[mail]", "[mail, boss]"),
         ("[name]", "[]"),
         ("[admin, guest]", "[admin, guest, owner]"),
         ("type: integer, maximum: 100", "type: number"),
-        ("mail: { type: string }", "mail: { type: string, maxLength: 5 }\n        age: { type: integer }"),
-        (UPDATE, &format!("{{ oneOf: [{{ type: string }}, {UPDATE}] }}")),
+        (
+            "mail: { type: string }",
+            "mail: { type: string, maxLength: 5 }\n        age: { type: integer }",
+        ),
+        (
+            UPDATE,
+            &format!("{{ oneOf: [{{ type: string }}, {UPDATE}] }}"),
+        ),
         (UPDATE, "{ $ref: './parts/update.yaml' }"),
         ("\n", "\r\n"),
     ] {
-        assert_eq!(change(&world, "api/openapi.yaml", API, from, to), "", "{to}");
+        assert_eq!(
+            change(&world, "api/openapi.yaml", API, from, to),
+            "",
+            "{to}"
+        );
     }
 }
 
@@ -92,7 +130,13 @@ fn swagger_on_one_line_of_json_is_read() {
     });
     let world = project(GUARD, json!({}), &[]);
     assert_has(
-        change(&world, "openapi.json", &api.to_string(), "number", "integer"),
+        change(
+            &world,
+            "openapi.json",
+            &api.to_string(),
+            "number",
+            "integer",
+        ),
         "`Pet.age` changes from number to integer",
     );
 }
@@ -101,9 +145,18 @@ fn swagger_on_one_line_of_json_is_read() {
 fn deep_and_exploding_documents_are_survived() {
     let world = project(GUARD, json!({}), &[]);
     let deep = format!("{}1{}", "[".repeat(50_000), "]".repeat(50_000));
-    assert_has(change(&world, "openapi.json", "{\"a\": 1}", "1", &deep), "Not fully analysed");
     assert_has(
-        change(&world, "openapi.yaml", API, "3.0.3", &format!("\n {}1", "- ".repeat(50_000))),
+        change(&world, "openapi.json", "{\"a\": 1}", "1", &deep),
+        "Not fully analysed",
+    );
+    assert_has(
+        change(
+            &world,
+            "openapi.yaml",
+            API,
+            "3.0.3",
+            &format!("\n {}1", "- ".repeat(50_000)),
+        ),
         "nested too deeply",
     );
 
@@ -116,5 +169,8 @@ fn deep_and_exploding_documents_are_survived() {
     let chain = API.replace("schemas/Update", "schemas/L0")
         + &String::from_iter((0..400).map(level))
         + "    L400: {}\n";
-    assert_has(change(&world, "openapi.yaml", &chain, "3.0.3", "3.1.0"), "nested too deeply");
+    assert_has(
+        change(&world, "openapi.yaml", &chain, "3.0.3", "3.1.0"),
+        "nested too deeply",
+    );
 }

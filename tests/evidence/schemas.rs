@@ -26,27 +26,54 @@ pub fn change(world: &World, path: &str, original: &str, from: &str, to: &str) -
 fn migrations_that_lose_data_or_break_clients_are_named() {
     let world = database(json!({}));
     for (sql, finding) in [
-        ("\nALTER TABLE users ADD COLUMN age int NOT NULL", "10_next.sql:2: `users.age` is new and required"),
+        (
+            "\nALTER TABLE users ADD COLUMN age int NOT NULL",
+            "10_next.sql:2: `users.age` is new and required",
+        ),
         (
             "DROP TABLE IF EXISTS public.\"Users\" CASCADE;",
             "the table `users` is dropped, and its rows are lost [schema-dropped]",
         ),
-        ("DROP TABLE users; CREATE TABLE users (id int);", "the table `users` is dropped"),
-        ("ALTER TABLE users\n  ADD x int,\n  DROP key;", ":3: the column `users.key` is dropped"),
-        ("ALTER TABLE users ALTER name TYPE varchar(20);", "from `VARCHAR(80)` to `VARCHAR(20)`"),
+        (
+            "DROP TABLE users; CREATE TABLE users (id int);",
+            "the table `users` is dropped",
+        ),
+        (
+            "ALTER TABLE users\n  ADD x int,\n  DROP key;",
+            ":3: the column `users.key` is dropped",
+        ),
+        (
+            "ALTER TABLE users ALTER name TYPE varchar(20);",
+            "from `VARCHAR(80)` to `VARCHAR(20)`",
+        ),
         (
             "ALTER TABLE `users` MODIFY `name` varchar(80) NOT NULL; # it's MySQL",
             "`users.name` becomes required",
         ),
-        ("ALTER TABLE [dbo].[users] ALTER COLUMN [id] smallint\nGO\n", "[schema-narrowed]"),
-        ("SELECT 1;--> statement-breakpoint\nDROP TABLE `users`;", ":2: the table `users` is dropped"),
-        ("ALTER TABLE users ALTER name SET NOT NULL;", "[schema-required]"),
-        ("ALTER TABLE users RENAME COLUMN mail TO email;", "[schema-renamed]"),
+        (
+            "ALTER TABLE [dbo].[users] ALTER COLUMN [id] smallint\nGO\n",
+            "[schema-narrowed]",
+        ),
+        (
+            "SELECT 1;--> statement-breakpoint\nDROP TABLE `users`;",
+            ":2: the table `users` is dropped",
+        ),
+        (
+            "ALTER TABLE users ALTER name SET NOT NULL;",
+            "[schema-required]",
+        ),
+        (
+            "ALTER TABLE users RENAME COLUMN mail TO email;",
+            "[schema-renamed]",
+        ),
         (
             "DO $$ BEGIN\n  IF true THEN ALTER TABLE users DROP name; END IF;\nEND $$;",
             ":2: the column `users.name`",
         ),
-        ("\u{feff}-- +goose Up\r\nTRUNCATE users;\r\n-- +goose Down\r\n", ":2: every row of `users`"),
+        (
+            "\u{feff}-- +goose Up\r\nTRUNCATE users;\r\n-- +goose Down\r\n",
+            ":2: every row of `users`",
+        ),
         (
             "CREATE TABLE n (id int, mail text, key text); INSERT INTO n SELECT id, mail, key FROM users;\nDROP TABLE users; ALTER TABLE n RENAME TO users;",
             "`users.name` is dropped",
@@ -82,40 +109,75 @@ fn safe_migrations_pass_in_silence() {
     ] {
         assert_eq!(migrate(&world, sql), "", "{sql}");
     }
-    for path in
-        ["migrations/1_a.down.sql", "migrations/1_a/down.sql", "db/migration/U2__a.sql", "queries/a.sql"]
-    {
+    for path in [
+        "migrations/1_a.down.sql",
+        "migrations/1_a/down.sql",
+        "db/migration/U2__a.sql",
+        "queries/a.sql",
+    ] {
         assert_eq!(note_after(&world, path, "DROP TABLE users;"), "", "{path}");
     }
-    assert_eq!(change(&world, NEXT, "DROP TABLE users;", "DROP", "-- Unused.\nDROP"), "");
+    assert_eq!(
+        change(
+            &world,
+            NEXT,
+            "DROP TABLE users;",
+            "DROP",
+            "-- Unused.\nDROP"
+        ),
+        ""
+    );
 }
 
 #[test]
 fn sql_that_is_not_understood_is_mentioned_and_blocks_nothing() {
     let world = database(json!({ "failSeverity": "block" }));
-    let nested =
-        format!("ALTER TABLE users ADD a int NOT NULL DEFAULT {}1{};", "(".repeat(5000), ")".repeat(5000));
-    let chained = format!("ALTER TABLE users ADD a int NOT NULL DEFAULT 1{};", "+1".repeat(200_000));
+    let nested = format!(
+        "ALTER TABLE users ADD a int NOT NULL DEFAULT {}1{};",
+        "(".repeat(5000),
+        ")".repeat(5000)
+    );
+    let chained = format!(
+        "ALTER TABLE users ADD a int NOT NULL DEFAULT 1{};",
+        "+1".repeat(200_000)
+    );
     for (sql, doubt) in [
-        ("\nALTER TABLE users MODIFY (name VARCHAR2(5) NOT NULL);", "at line 2, `MODIFY ( name"),
+        (
+            "\nALTER TABLE users MODIFY (name VARCHAR2(5) NOT NULL);",
+            "at line 2, `MODIFY ( name",
+        ),
         ("SELECT 'open;\nDROP TABLE users;", "an open quote"),
-        ("ALTER TABLE other ALTER a TYPE varchar(5);", "no earlier migration says what it was"),
+        (
+            "ALTER TABLE other ALTER a TYPE varchar(5);",
+            "no earlier migration says what it was",
+        ),
         (&nested, "no known SQL dialect"),
     ] {
         assert_has_all(migrate(&world, sql), &["Not fully analysed", doubt]);
     }
     world.write("long.txt", chained);
-    assert_has(world.bash("cp long.txt db/migrations/11.sql").ok(), "no known SQL dialect");
+    assert_has(
+        world.bash("cp long.txt db/migrations/11.sql").ok(),
+        "no known SQL dialect",
+    );
 }
 
 #[test]
 fn block_mode_refuses_the_write() {
     let world = database(json!({ "failSeverity": "block", "maxFindings": 1 }));
-    let said = rewrite(&world, NEXT, "DROP TABLE a, b, c;").fails(1, "Nothing was written.").stderr;
+    let said = rewrite(&world, NEXT, "DROP TABLE a, b, c;")
+        .fails(1, "Nothing was written.")
+        .stderr;
     assert_has(said, "… and 2 more");
     assert!(!world.has(NEXT));
-    assert_eq!(world.tool("schema_evolution_status", json!({})).json()["counters"]["blocked"], 1);
-    assert_has(world.bash(&format!("echo 'DROP TABLE a;' > {NEXT}")).ok(), "the table `a` is dropped");
+    assert_eq!(
+        world.tool("schema_evolution_status", json!({})).json()["counters"]["blocked"],
+        1
+    );
+    assert_has(
+        world.bash(&format!("echo 'DROP TABLE a;' > {NEXT}")).ok(),
+        "the table `a` is dropped",
+    );
 }
 
 #[test]
@@ -125,8 +187,14 @@ fn a_file_of_tables_is_compared_with_itself() {
         change(&world, "db/structure.sql", FIRST, "name varchar(80), ", ""),
         "`users.name` is dropped",
     );
-    assert_eq!(change(&world, "db/structure.sql", FIRST, "(80)", "(90)"), "");
-    assert_eq!(change(&world, "schema.prisma", PRISMA, "  bio   String?\n", ""), "");
+    assert_eq!(
+        change(&world, "db/structure.sql", FIRST, "(80)", "(90)"),
+        ""
+    );
+    assert_eq!(
+        change(&world, "schema.prisma", PRISMA, "  bio   String?\n", ""),
+        ""
+    );
 }
 
 const PRISMA: &str = r#"model User {
@@ -153,12 +221,24 @@ fn prisma_models_are_compared_as_they_are_stored() {
     let world = project(GUARD, json!({}), &[]);
     let edit = |from, to| change(&world, "prisma/schema.prisma", PRISMA, from, to);
     for (from, to, finding) in [
-        ("  bio   String?\n", "", ":1: the column `User.bio` is dropped"),
+        (
+            "  bio   String?\n",
+            "",
+            ":1: the column `User.bio` is dropped",
+        ),
         ("String?", "String", ":4: `User.bio` becomes required"),
         ("(80)", "(20)", "from `VarChar(80)` to `VarChar(20)`"),
-        ("  role ", "  age Int\n  role ", "`User.age` is new and required"),
+        (
+            "  role ",
+            "  age Int\n  role ",
+            "`User.age` is new and required",
+        ),
         ("  GUEST\n", "", "the value `Role.GUEST` is removed"),
-        ("model Post {\n  id Int @id\n}", "", "the table `Post` is dropped"),
+        (
+            "model Post {\n  id Int @id\n}",
+            "",
+            "the table `Post` is dropped",
+        ),
         ("  GUEST\n}", "", "line 14 is not valid Prisma"),
     ] {
         assert_has(edit(from, to), finding);
@@ -166,7 +246,10 @@ fn prisma_models_are_compared_as_they_are_stored() {
     for (from, to) in [
         ("bio   String?", "about String? @map(\"bio\")"),
         ("model Post {", "model Article {\n  @@map(\"Post\")"),
-        ("  posts Post[]\n", "  best Post @relation(fields: [id], references: [id])\n  tags String[]\n"),
+        (
+            "  posts Post[]\n",
+            "  best Post @relation(fields: [id], references: [id])\n  tags String[]\n",
+        ),
         ("  role ", "  age Int @default(0)\n  // old Int\n  role "),
         (" @db.VarChar(80)", ""),
     ] {
@@ -179,10 +262,18 @@ fn prisma_models_are_compared_as_they_are_stored() {
 #[test]
 fn what_was_never_committed_may_be_taken_back() {
     let world = project(GUARD, json!({}), &[("schema.prisma", PRISMA)]);
-    ["init -q", "add .", "commit -qm first"].iter().for_each(|it| world.git(it));
+    ["init -q", "add .", "commit -qm first"]
+        .iter()
+        .for_each(|it| world.git(it));
     let draft = PRISMA.replace("  role ", "  draft Int?\n  role ");
-    assert_eq!(change(&world, "schema.prisma", &draft, "  draft Int?\n", ""), "");
-    assert_has(change(&world, "schema.prisma", &draft, "  bio   String?\n", ""), "`User.bio` is dropped");
+    assert_eq!(
+        change(&world, "schema.prisma", &draft, "  draft Int?\n", ""),
+        ""
+    );
+    assert_has(
+        change(&world, "schema.prisma", &draft, "  bio   String?\n", ""),
+        "`User.bio` is dropped",
+    );
 }
 
 #[test]
@@ -193,13 +284,29 @@ fn drizzle_tables_and_zod_objects_are_compared() {
     let world = project(GUARD, json!({}), &[]);
     let edit = |from, to| change(&world, "src/schema.ts", source, from, to);
     for (from, to, finding) in [
-        ("80", "20", ":3: `users.full_name` changes from `varchar(80)` to `varchar(20)`"),
-        ("  id:", "  age: integer().notNull(),\n  id:", "`users.age` is new and required"),
+        (
+            "80",
+            "20",
+            ":3: `users.full_name` changes from `varchar(80)` to `varchar(20)`",
+        ),
+        (
+            "  id:",
+            "  age: integer().notNull(),\n  id:",
+            "`users.age` is new and required",
+        ),
         ("'full_name'", "'name'", "`users.full_name` is dropped"),
         (".optional()", "", "`Login.code` becomes required"),
         (", 'b'", "", "`Login.kind` changes"),
-        ("mail: z.string(), ", "", "the field `Login.mail` is removed"),
-        ("id: serial().primaryKey()", "...common", "unless a spread brings it in"),
+        (
+            "mail: z.string(), ",
+            "",
+            "the field `Login.mail` is removed",
+        ),
+        (
+            "id: serial().primaryKey()",
+            "...common",
+            "unless a spread brings it in",
+        ),
     ] {
         assert_has(edit(from, to), finding);
     }

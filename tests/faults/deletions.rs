@@ -34,7 +34,9 @@ fn a_daemon_whose_home_is_deleted_stops_with_its_commands() {
     fs::rename(&world.home, world.path("../trash")).unwrap();
 
     assert_ne!(world.daemon_pid(), daemon);
-    eventually("both have ended", || (!is_alive(daemon) && !is_alive(command)).then_some(()));
+    eventually("both have ended", || {
+        (!is_alive(daemon) && !is_alive(command)).then_some(())
+    });
     assert_eq!(world.sessions().len(), 0);
 }
 
@@ -49,24 +51,45 @@ fn a_session_outlasts_its_project() {
         .calls("write", json!({ "path": "a.txt", "content": "a" }));
     world.model.says("It is gone.");
     let mut rpc = world.subscribe(text(&session));
-    rpc.call("turn/start", json!({ "sessionId": session, "prompt": "go" }));
+    rpc.call(
+        "turn/start",
+        json!({ "sessionId": session, "prompt": "go" }),
+    );
     let command = world.pid_in("pid");
 
     fs::remove_dir_all(&world.project).unwrap();
     signal(command, Signal::KILL);
 
-    assert_eq!(rpc.events_until("turn.completed").pop().unwrap()["answer"], "It is gone.");
+    assert_eq!(
+        rpc.events_until("turn.completed").pop().unwrap()["answer"],
+        "It is gone."
+    );
     for result in &world.model.last_request().results()[1..] {
         assert_has(result, "no longer exists");
     }
     assert!(!world.project.exists());
-    let refusal = rpc.try_call("turn/start", json!({ "sessionId": session, "prompt": "more" })).unwrap_err();
-    assert_has(text(&refusal["message"]), &world.project.display().to_string());
+    let refusal = rpc
+        .try_call(
+            "turn/start",
+            json!({ "sessionId": session, "prompt": "more" }),
+        )
+        .unwrap_err();
+    assert_has(
+        text(&refusal["message"]),
+        &world.project.display().to_string(),
+    );
     assert!(refusal["data"]["hint"].is_string());
-    let shown = Running::start(world.command(&["sessions", "show", text(&session)]).current_dir(&world.home));
+    let shown = Running::start(
+        world
+            .command(&["sessions", "show", text(&session)])
+            .current_dir(&world.home),
+    );
     assert_has(shown.finish().ok(), "It is gone.");
 
     fs::create_dir(&world.project).unwrap();
     world.model.says("It is back.");
-    assert_eq!(take_turn(&world, &session, "again").unwrap()["answer"], "It is back.");
+    assert_eq!(
+        take_turn(&world, &session, "again").unwrap()["answer"],
+        "It is back."
+    );
 }

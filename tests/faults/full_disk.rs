@@ -19,13 +19,21 @@ struct SmallDisk {
 impl SmallDisk {
     fn under(world: &World) -> Option<Self> {
         let arguments = ["--map-root-user", "--mount", "sh", "-c"];
-        if !world.program("unshare", &arguments).arg("true").status().is_ok_and(|it| it.success()) {
+        if !world
+            .program("unshare", &arguments)
+            .arg("true")
+            .status()
+            .is_ok_and(|it| it.success())
+        {
             leave_out("user namespaces");
             return None;
         }
         let daemon = world.daemon_under("unshare", &[&arguments[..], &[MOUNT]].concat());
         let filler = format!("/proc/{}/cwd/filler", world.daemon_pid()).into();
-        Some(Self { filler, _daemon: daemon })
+        Some(Self {
+            filler,
+            _daemon: daemon,
+        })
     }
 
     fn fill(&self) {
@@ -48,7 +56,9 @@ fn assert_blames_the_disk(error: &Value) {
 #[test]
 fn a_full_disk_is_named_and_work_goes_on_once_there_is_room() {
     let world = World::new();
-    let Some(disk) = SmallDisk::under(&world) else { return };
+    let Some(disk) = SmallDisk::under(&world) else {
+        return;
+    };
     let (mut rpc, pid, long) = (world.rpc(), world.daemon_pid(), "word ".repeat(2000));
     let session = world.create_session(&mut rpc);
     rpc.call("mail/send", letter(&world, "before"));
@@ -65,18 +75,33 @@ fn a_full_disk_is_named_and_work_goes_on_once_there_is_room() {
     turn.finish().fails(1, "No space left on device");
     assert!(!world.has("unrecorded"));
     assert_blames_the_disk(&take_turn(&world, &session, &long).unwrap_err()["data"]);
-    assert_blames_the_disk(&rpc.try_call("mail/send", letter(&world, &long)).unwrap_err()["data"]);
-    world.run(&[], "a new session").fails(1, "free some disk space");
-    world.wstack(&["cron", "add", "tidy", "--every", "1h", "Tidy up."]).fails(1, "free some disk space");
+    assert_blames_the_disk(
+        &rpc.try_call("mail/send", letter(&world, &long))
+            .unwrap_err()["data"],
+    );
+    world
+        .run(&[], "a new session")
+        .fails(1, "free some disk space");
+    world
+        .wstack(&["cron", "add", "tidy", "--every", "1h", "Tidy up."])
+        .fails(1, "free some disk space");
 
     disk.free();
 
     world.model.says("Recovered.");
-    assert_eq!(take_turn(&world, &session, "again").unwrap()["answer"], "Recovered.");
+    assert_eq!(
+        take_turn(&world, &session, "again").unwrap()["answer"],
+        "Recovered."
+    );
     assert_eq!(world.model.last_request().prompts(), ["first", "again"]);
     assert_numbered(&world.events(text(&session)));
     rpc.call("mail/send", letter(&world, "after"));
-    assert!(all_mail(&world).iter().map(|it| text(&it["body"])).eq(["before", "after"]));
+    assert!(
+        all_mail(&world)
+            .iter()
+            .map(|it| text(&it["body"]))
+            .eq(["before", "after"])
+    );
     assert_eq!((world.sessions().len(), world.daemon_pid()), (1, pid));
     assert_eq!(world.wstack(&["cron", "list", "--json"]).json(), json!([]));
 }
@@ -84,7 +109,9 @@ fn a_full_disk_is_named_and_work_goes_on_once_there_is_room() {
 #[test]
 fn the_index_is_rebuilt_after_a_full_disk_has_broken_it() {
     let world = World::new();
-    let Some(disk) = SmallDisk::under(&world) else { return };
+    let Some(disk) = SmallDisk::under(&world) else {
+        return;
+    };
     let (mut rpc, mut sent) = (world.rpc(), Vec::new());
     let session = world.create_session(&mut rpc);
     rpc.call("mail/send", letter(&world, "first"));
@@ -97,8 +124,12 @@ fn the_index_is_rebuilt_after_a_full_disk_has_broken_it() {
         let body = format!("message {number}");
         match rpc.try_call("mail/send", letter(&world, &body)) {
             Ok(_) => sent.push(body),
-            Err(error) if text(&error["message"]).contains("the index failed") => return Some((error, body)),
-            Err(_) => filler.set_len(filler.metadata().unwrap().len() - 4096).unwrap(),
+            Err(error) if text(&error["message"]).contains("the index failed") => {
+                return Some((error, body));
+            }
+            Err(_) => filler
+                .set_len(filler.metadata().unwrap().len() - 4096)
+                .unwrap(),
         }
         None
     });

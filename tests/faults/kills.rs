@@ -26,8 +26,7 @@ impl Client {
 
     fn take_turn(&mut self, world: &World, rpc: &mut Rpc, progress: &Sender<()>) -> io::Result<()> {
         let (key, session) = (self.next_key(), &self.session);
-        let turn =
-            json!({ "sessionId": session, "prompt": key, "idempotencyKey": key, "env": world.variables() });
+        let turn = json!({ "sessionId": session, "prompt": key, "idempotencyKey": key, "env": world.variables() });
         let id = rpc.exchange("turn/start", turn)?.unwrap()["turnId"].take();
         self.promised.insert(key, id.clone());
         let cursor = json!({ "sessionId": session, "afterSeq": self.seen.len() });
@@ -39,7 +38,10 @@ impl Client {
             _ = progress.send(());
             if is_last {
                 return rpc
-                    .exchange("session/unsubscribe", json!({ "subscription": subscription }))
+                    .exchange(
+                        "session/unsubscribe",
+                        json!({ "subscription": subscription }),
+                    )
                     .map(drop);
             }
         }
@@ -54,19 +56,28 @@ impl Client {
 
     /// Replaces one job with the next. A request that got no answer may have been carried out or not.
     fn replace_job(&mut self, world: &World, rpc: &mut Rpc, _: &Sender<()>) -> io::Result<()> {
-        let jobs = rpc.exchange("job/list", json!({ "cwd": world.project }))?.unwrap();
+        let jobs = rpc
+            .exchange("job/list", json!({ "cwd": world.project }))?
+            .unwrap();
         let names = jobs.as_array().unwrap().iter().map(|it| text(&it["name"]));
         let mine: Vec<_> = names.filter(|it| it.starts_with(&self.name)).collect();
         for (name, is_kept) in &self.promised {
-            assert!(is_kept.as_bool().is_none_or(|it| it == mine.contains(&&**name)), "{name}: {mine:?}");
+            assert!(
+                is_kept
+                    .as_bool()
+                    .is_none_or(|it| it == mine.contains(&&**name)),
+                "{name}: {mine:?}"
+            );
         }
         let name = self.next_key();
         self.promised.insert(name.clone(), Value::Null);
-        rpc.exchange("job/add", job(world, &name, 24 * 3600 * 365))?.unwrap();
+        rpc.exchange("job/add", job(world, &name, 24 * 3600 * 365))?
+            .unwrap();
         self.promised.insert(name, true.into());
         for old in mine {
             self.promised.insert(old.into(), Value::Null);
-            rpc.exchange("job/remove", json!({ "cwd": world.project, "name": old }))?.unwrap();
+            rpc.exchange("job/remove", json!({ "cwd": world.project, "name": old }))?
+                .unwrap();
             self.promised.insert(old.into(), false.into());
         }
         Ok(())
@@ -86,7 +97,8 @@ fn processes_in(world: &World) -> Vec<String> {
     let here = all.filter(|it| {
         fs::read_link(it.join("cwd")).is_ok_and(|cwd| cwd == world.project || cwd == world.home)
     });
-    here.map(|it| fs::read_to_string(it.join("cmdline")).unwrap_or_default()).collect()
+    here.map(|it| fs::read_to_string(it.join("cmdline")).unwrap_or_default())
+        .collect()
 }
 
 #[test]
@@ -104,12 +116,21 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
         Reply::call("bash", json!({ "command": command }))
     });
     // Short conversations keep the rounds quick, and put compactions among them.
-    world.configure(json!({ "context": { "effectiveMaxContext": 6000 }, "jobs": { "keepRuns": 100_000 } }));
+    world.configure(
+        json!({ "context": { "effectiveMaxContext": 6000 }, "jobs": { "keepRuns": 100_000 } }),
+    );
     world.set_clock("2024-06-01T00:00Z");
     let mut rpc = world.rpc();
     rpc.call("job/add", job(&world, "minutely", 60));
     let mut client = |name: &str, work: Work| {
-        (Client { name: name.into(), session: world.create_session(&mut rpc), ..Client::default() }, work)
+        (
+            Client {
+                name: name.into(),
+                session: world.create_session(&mut rpc),
+                ..Client::default()
+            },
+            work,
+        )
     };
     let mut clients = [
         client("first", Client::take_turn),
@@ -144,8 +165,12 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
     }
 
     let [talkers @ .., (mailer, _), (planner, _)] = &mut clients;
-    planner.replace_job(&world, &mut world.rpc(), &mpsc::channel().0).unwrap();
-    mailer.send_mail(&world, &mut world.rpc(), &mpsc::channel().0).unwrap();
+    planner
+        .replace_job(&world, &mut world.rpc(), &mpsc::channel().0)
+        .unwrap();
+    mailer
+        .send_mail(&world, &mut world.rpc(), &mpsc::channel().0)
+        .unwrap();
     let mail = all_mail(&world);
     assert_numbered(&mail);
     assert!(
@@ -154,12 +179,20 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
             .eq(mailer.promised.iter().map(|(key, id)| (&**key, id)))
     );
     for (client, _) in talkers {
-        client.take_turn(&world, &mut world.rpc(), &mpsc::channel().0).unwrap();
-        client.take_turn(&world, &mut world.rpc(), &mpsc::channel().0).unwrap();
+        client
+            .take_turn(&world, &mut world.rpc(), &mpsc::channel().0)
+            .unwrap();
+        client
+            .take_turn(&world, &mut world.rpc(), &mpsc::channel().0)
+            .unwrap();
         assert_eq!(client.seen.last().unwrap()["outcome"], "completed");
         let events = world.events(text(&client.session));
         assert_numbered(&events);
-        assert!(events == client.seen, "{} was shown other events than were kept", client.name);
+        assert!(
+            events == client.seen,
+            "{} was shown other events than were kept",
+            client.name
+        );
         let promised = || client.promised.iter().map(|(key, id)| (&**key, id));
         assert!(
             of_type(&events, "turn.queued")
@@ -168,21 +201,37 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
                 .eq(promised())
         );
         assert!(
-            of_type(&events, "turn.completed").iter().map(|it| &it["turnId"]).eq(promised().map(|it| it.1))
+            of_type(&events, "turn.completed")
+                .iter()
+                .map(|it| &it["turnId"])
+                .eq(promised().map(|it| it.1))
         );
     }
     check_runs(&world, rounds);
     check_commands(&world);
-    println!("{rounds} kills, {} messages, {} commands", mail.len(), world.read("ran").lines().count());
+    println!(
+        "{rounds} kills, {} messages, {} commands",
+        mail.len(),
+        world.read("ran").lines().count()
+    );
 }
 
 /// Each of the job's times starts one run at most, and its history has no gap.
 fn check_runs(world: &World, times: u64) {
     let mut rpc = world.rpc();
     let runs = eventually("the last time has been served", || {
-        let runs = rpc.call("job/runs", json!({ "cwd": world.project, "name": "minutely", "limit": 200 }));
+        let runs = rpc.call(
+            "job/runs",
+            json!({ "cwd": world.project, "name": "minutely", "limit": 200 }),
+        );
         let listed = rpc.call("job/list", json!({ "cwd": world.project }));
-        let job = listed.as_array().unwrap().iter().find(|it| it["name"] == "minutely").unwrap().clone();
+        let job = listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == "minutely")
+            .unwrap()
+            .clone();
         let next = format!("{:02}:{:02}:00Z", (times + 1) / 60 % 24, (times + 1) % 60);
         let is_served = text(&job["nextAt"]).ends_with(&next) && job["lastRun"] == runs[0];
         (is_served && !runs[0]["outcome"].is_null()).then_some(runs)
@@ -190,24 +239,50 @@ fn check_runs(world: &World, times: u64) {
     let runs = runs.as_array().unwrap();
     let latest = runs[0]["number"].as_u64().unwrap();
     assert!(
-        runs.iter().map(|it| it["number"].as_u64().unwrap()).eq((1..=latest).rev().take(200)),
+        runs.iter()
+            .map(|it| it["number"].as_u64().unwrap())
+            .eq((1..=latest).rev().take(200)),
         "{runs:?}"
     );
-    assert_eq!(BTreeSet::from_iter(runs.iter().map(|it| text(&it["startedAt"]))).len(), runs.len());
+    assert_eq!(
+        BTreeSet::from_iter(runs.iter().map(|it| text(&it["startedAt"]))).len(),
+        runs.len()
+    );
     let sessions = rpc.call("session/list", json!({}));
-    assert!(sessions.as_array().unwrap().iter().filter(|it| it["origin"] == "job").count() as u64 <= latest);
+    assert!(
+        sessions
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["origin"] == "job")
+            .count() as u64
+            <= latest
+    );
 }
 
 /// No command ran twice, or without being in a journal.
 fn check_commands(world: &World) {
     let (ran, mut journalled) = (world.read("ran"), BTreeSet::new());
-    for session in world.rpc().call("session/list", json!({})).as_array().unwrap() {
+    for session in world
+        .rpc()
+        .call("session/list", json!({}))
+        .as_array()
+        .unwrap()
+    {
         for event in of_type(&world.events(text(&session["id"])), "tool.started") {
-            journalled
-                .extend(event.to_string().split(' ').find(|it| it.starts_with("call-")).map(String::from));
+            journalled.extend(
+                event
+                    .to_string()
+                    .split(' ')
+                    .find(|it| it.starts_with("call-"))
+                    .map(String::from),
+            );
         }
     }
     for line in ran.lines() {
-        assert!(journalled.remove(line), "{line} ran twice, or was not journalled");
+        assert!(
+            journalled.remove(line),
+            "{line} ran twice, or was not journalled"
+        );
     }
 }

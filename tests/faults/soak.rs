@@ -11,7 +11,15 @@ fn steps_leave_no_task_descriptor_or_child_behind() {
 
     soak.take_steps(100 * rounds(4) as usize);
 
-    eventually(&format!("tasks, descriptors and children are back at {before:?}"), || {
-        soak.world.held(&mut observer).iter().zip(before).all(|(now, before)| *now <= before).then_some(())
-    });
+    eventually(
+        &format!("tasks, descriptors and children are back at {before:?}"),
+        || {
+            soak.world
+                .held(&mut observer)
+                .iter()
+                .zip(before)
+                .all(|(now, before)| *now <= before)
+                .then_some(())
+        },
+    );
 }

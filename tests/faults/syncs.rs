@@ -28,9 +28,15 @@ impl Trace {
     fn read(text: &str) -> Self {
         let (mut calls, mut unfinished) = (Vec::<Call>::new(), HashMap::new());
         for (at, line) in text.lines().enumerate() {
-            let (thread, text) = line.split_once(' ').map(|(thread, text)| (thread, text.trim())).unwrap();
+            let (thread, text) = line
+                .split_once(' ')
+                .map(|(thread, text)| (thread, text.trim()))
+                .unwrap();
             if text.starts_with("<...") {
-                unfinished.remove(thread).into_iter().for_each(|call: usize| calls[call].ended = at);
+                unfinished
+                    .remove(thread)
+                    .into_iter()
+                    .for_each(|call: usize| calls[call].ended = at);
                 continue;
             }
             let is_finished = !text.ends_with("<unfinished ...>");
@@ -70,7 +76,9 @@ impl Trace {
             true => self.after(0, "made it", |it| {
                 it.is(&["open"]) && it.text.contains(file) && it.text.contains("O_CREAT")
             }),
-            false => self.after(synced, "renamed it", |it| it.is(&["rename"]) && it.text.contains(file)),
+            false => self.after(synced, "renamed it", |it| {
+                it.is(&["rename"]) && it.text.contains(file)
+            }),
         };
         synced.max(sync(named.ended, file.rsplit_once('/').unwrap().0))
     }
@@ -91,17 +99,29 @@ fn the_sync_comes_before_the_acknowledgement() {
         return;
     }
     let calls = "trace=/^(write|send|open|rename|execve$|f(data)?sync)";
-    let daemon =
-        world.daemon_under("strace", &["-f", "-yy", "-qq", "-s", "9999", "-e", calls, "-o", "../trace"]);
-    world.model.runs("true the-command").calls("write", json!({ "path": "a.txt", "content": "the-content" }));
+    let daemon = world.daemon_under(
+        "strace",
+        &[
+            "-f", "-yy", "-qq", "-s", "9999", "-e", calls, "-o", "../trace",
+        ],
+    );
+    world.model.runs("true the-command").calls(
+        "write",
+        json!({ "path": "a.txt", "content": "the-content" }),
+    );
     world.model.says("Done.");
 
     let mut rpc = world.rpc();
     let session = world.create_session(&mut rpc);
     let turn = take_turn(&world, &session, "go").unwrap();
     let mail = rpc.call("mail/send", letter(&world, "hello"));
-    rpc.call("lease/claim", json!({ "cwd": world.project, "sessionId": session, "paths": ["the-lease"] }));
-    world.wstack(&["cron", "add", "the-job", "--every", "9h", "go"]).ok();
+    rpc.call(
+        "lease/claim",
+        json!({ "cwd": world.project, "sessionId": session, "paths": ["the-lease"] }),
+    );
+    world
+        .wstack(&["cron", "add", "the-job", "--every", "9h", "go"])
+        .ok();
     world.wstack(&["daemon", "stop"]).ok();
     daemon.finish().exits(0);
 
@@ -115,9 +135,14 @@ fn the_sync_comes_before_the_acknowledgement() {
         ("the-lease", "/projects/"),
         ("the-job", "/jobs/"),
     ] {
-        assert!(trace.durable(text, folder) < trace.told(text), "{text} was acknowledged before its sync");
+        assert!(
+            trace.durable(text, folder) < trace.told(text),
+            "{text} was acknowledged before its sync"
+        );
     }
-    let ran = trace.after(0, "ran", |it| it.is(&["execve"]) && it.text.contains("the-command"));
+    let ran = trace.after(0, "ran", |it| {
+        it.is(&["execve"]) && it.text.contains("the-command")
+    });
     assert!(trace.durable("tool.started", "/journal.jsonl") < ran.began);
     assert!(trace.durable("the-content", "/project/") < trace.told("turn.completed"));
 }

@@ -4,7 +4,9 @@ use super::{assert_blocked, assert_pass, repository};
 
 /// One command a line; `⏎` stands for a line break within one.
 fn table(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.trim().replace('⏎', "\n")).collect()
+    text.lines()
+        .map(|line| line.trim().replace('⏎', "\n"))
+        .collect()
 }
 
 fn borrowed(commands: &[String]) -> Vec<&str> {
@@ -21,8 +23,10 @@ fn ordinary_work_passes() {
 
 #[test]
 fn no_spelling_gets_through() {
-    let (paths, branches) =
-        (table(include_str!("protected_paths.txt")), table(include_str!("protected_branch.txt")));
+    let (paths, branches) = (
+        table(include_str!("protected_paths.txt")),
+        table(include_str!("protected_branch.txt")),
+    );
     let world = repository();
 
     assert!(paths.len() + branches.len() >= 60);

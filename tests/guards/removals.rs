@@ -5,14 +5,21 @@ use crate::support::*;
 
 fn with_papers() -> World {
     let mut world = repository();
-    for name in
-        ["scratch/a", "../user/papers/thesis.tex", "../user/.cache/pip/a", "../user/x/a", "../beside/a"]
-    {
+    for name in [
+        "scratch/a",
+        "../user/papers/thesis.tex",
+        "../user/.cache/pip/a",
+        "../user/x/a",
+        "../beside/a",
+    ] {
         world.write(name, "mine\n");
     }
     world.git("init -q ../user/x");
     std::os::unix::fs::symlink(world.path("../user/papers"), world.path("papers")).unwrap();
-    world.env.push(("DOCUMENTS", world.path("../user/papers").display().to_string()));
+    world.env.push((
+        "DOCUMENTS",
+        world.path("../user/papers").display().to_string(),
+    ));
     world
 }
 
@@ -24,7 +31,10 @@ fn a_slip_of_the_model_is_blocked_under_yolo_and_nothing_of_the_command_runs() {
     world.run(&["--yolo"], "tidy up").ok();
 
     let papers = world.home.with_file_name("user/papers");
-    assert_has(world.model.last_result(), &format!("`{}`, which is outside the project", papers.display()));
+    assert_has(
+        world.model.last_result(),
+        &format!("`{}`, which is outside the project", papers.display()),
+    );
     assert!(world.has("scratch/a") && papers.join("thesis.tex").exists());
 }
 

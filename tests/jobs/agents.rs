@@ -7,7 +7,9 @@ fn schedule(name: &str) -> Value {
 }
 
 fn mail(world: &World, count: usize) -> Vec<Value> {
-    eventually("mail arrives", || Some(list(world, &["mail", "list"])).filter(|mail| mail.len() >= count))
+    eventually("mail arrives", || {
+        Some(list(world, &["mail", "list"])).filter(|mail| mail.len() >= count)
+    })
 }
 
 fn configure_watcher(world: &World, options: Value) {
@@ -17,8 +19,23 @@ fn configure_watcher(world: &World, options: Value) {
 #[test]
 fn an_agents_job_has_only_that_turns_rights() {
     let world = world_at("2024-06-01T00:00Z");
-    world.model.calls("cron_schedule", schedule("look")).says("Scheduled.");
-    world.run(&["--allow", "cron_schedule", "--allow", "bash(touch allowed)", "--max-cost", "2"], "go").ok();
+    world
+        .model
+        .calls("cron_schedule", schedule("look"))
+        .says("Scheduled.");
+    world
+        .run(
+            &[
+                "--allow",
+                "cron_schedule",
+                "--allow",
+                "bash(touch allowed)",
+                "--max-cost",
+                "2",
+            ],
+            "go",
+        )
+        .ok();
     assert!(
         world
             .model
@@ -28,25 +45,41 @@ fn an_agents_job_has_only_that_turns_rights() {
             .all(|it| !it.starts_with("cron") && !it.starts_with("watch"))
     );
     world.configure(json!({ "yolo": true }));
-    world.model.runs("touch allowed").runs("touch other").says("Looked.");
+    world
+        .model
+        .runs("touch allowed")
+        .runs("touch other")
+        .says("Looked.");
 
     world.set_clock("2024-06-01T00:01Z");
 
     assert_eq!(ended(&world, "look", 1)["outcome"], "stopped");
     assert!(world.has("allowed") && !world.has("other"));
-    assert_eq!(list(&world, &["cron", "list"])[0]["options"]["maxCostUsd"], 2.0);
-    assert_has(world.wstack(&["plugins", "health", "--json"]).ok(), r#""job_fired": 1"#);
+    assert_eq!(
+        list(&world, &["cron", "list"])[0]["options"]["maxCostUsd"],
+        2.0
+    );
+    assert_has(
+        world.wstack(&["plugins", "health", "--json"]).ok(),
+        r#""job_fired": 1"#,
+    );
 }
 
 #[test]
 fn scheduling_and_watching_ask_first_and_plan_mode_schedules_nothing() {
     let world = World::new();
-    for (tool, input) in [("cron_schedule", schedule("look")), ("watch_start", json!({ "paths": ["."] }))] {
+    for (tool, input) in [
+        ("cron_schedule", schedule("look")),
+        ("watch_start", json!({ "paths": ["."] })),
+    ] {
         world.model.calls(tool, input).says("Refused.");
         world.run(&[], "go").fails(3, "needed approval");
     }
 
-    world.model.calls("cron_schedule", schedule("look")).says("Refused.");
+    world
+        .model
+        .calls("cron_schedule", schedule("look"))
+        .says("Refused.");
     world.run(&["--yolo", "--mode", "plan"], "go").ok();
 
     assert_has(world.model.last_result(), "read-only");
@@ -58,10 +91,21 @@ fn an_agent_cannot_touch_a_persons_job() {
     let world = World::new();
     add(&world, "cron", &["mine", "--every", "1h", "Look."]).ok();
 
-    world.tool("cron_cancel", json!({ "name": "mine" })).fails(1, "the user's job");
-    world.tool("cron_schedule", schedule("mine")).fails(1, "already has a job");
-    for command in ["cron rm mine", "cron add x --every 1h --yolo Go", "cron run mine", "gc --yes"] {
-        world.bash(&format!("{} {command}", world.program.display())).fails(1, "only a person can");
+    world
+        .tool("cron_cancel", json!({ "name": "mine" }))
+        .fails(1, "the user's job");
+    world
+        .tool("cron_schedule", schedule("mine"))
+        .fails(1, "already has a job");
+    for command in [
+        "cron rm mine",
+        "cron add x --every 1h --yolo Go",
+        "cron run mine",
+        "gc --yes",
+    ] {
+        world
+            .bash(&format!("{} {command}", world.program.display()))
+            .fails(1, "only a person can");
     }
 
     assert_has(world.tool("cron_list", json!({})).ok(), "made by the user");
@@ -76,17 +120,30 @@ fn the_cron_plugins_options_hold() {
             json!({ "name": "kept", "intervalMs": 1000, "action": "Go.", "enabled": false }),
         )
         .ok();
-    let options = json!({ "maxConcurrentJobs": 2, "timezone": "Asia/Tokyo", "persistSchedules": false });
+    let options =
+        json!({ "maxConcurrentJobs": 2, "timezone": "Asia/Tokyo", "persistSchedules": false });
     world.configure(json!({ "extensions": { "cron": options } }));
 
-    assert_has(world.tool("cron_schedule", schedule("brief")).ok(), "09:01:00 JST");
-    world.tool("cron_schedule", schedule("third")).fails(1, "maxConcurrentJobs");
+    assert_has(
+        world.tool("cron_schedule", schedule("brief")).ok(),
+        "09:01:00 JST",
+    );
+    world
+        .tool("cron_schedule", schedule("third"))
+        .fails(1, "maxConcurrentJobs");
     world.wstack(&["daemon", "restart"]).ok();
 
-    let [kept] = &list(&world, &["cron", "list"])[..] else { panic!("expected one job") };
-    assert!(kept["name"] == "kept" && kept["nextAt"].is_null() && kept["options"]["yolo"].is_null());
+    let [kept] = &list(&world, &["cron", "list"])[..] else {
+        panic!("expected one job")
+    };
+    assert!(
+        kept["name"] == "kept" && kept["nextAt"].is_null() && kept["options"]["yolo"].is_null()
+    );
     world.tool("cron_cancel", json!({ "name": "kept" })).ok();
-    assert_has(world.tool("cron_list", json!({})).ok(), "Nothing is scheduled");
+    assert_has(
+        world.tool("cron_list", json!({})).ok(),
+        "Nothing is scheduled",
+    );
 }
 
 #[test]
@@ -95,41 +152,62 @@ fn an_agent_hears_by_mail_of_others_changes_but_not_of_its_own() {
     configure_watcher(&world, json!({ "debounceMs": 100 }));
     world.write("src/old.rs", "");
     let watch = json!({ "paths": ["src"], "events": ["add"], "recursive": false });
-    world.model.calls("watch_start", watch).calls("write", json!({ "path": "src/own.rs", "content": "x" }));
     world
         .model
-        .replies(Reply::call("watch_stop", json!({ "watch_id": "w1" })).held_at("message_stop", &gate));
+        .calls("watch_start", watch)
+        .calls("write", json!({ "path": "src/own.rs", "content": "x" }));
+    world.model.replies(
+        Reply::call("watch_stop", json!({ "watch_id": "w1" })).held_at("message_stop", &gate),
+    );
     world.model.calls("watch_list", json!({})).says("Seen.");
     let client = world.start(&["--yolo"], "go");
     world.model.wait_for_requests(3);
 
-    ["src/old.rs", "src/below/x.rs", "src/new.rs"].iter().for_each(|it| world.write(it, "x"));
+    ["src/old.rs", "src/below/x.rs", "src/new.rs"]
+        .iter()
+        .for_each(|it| world.write(it, "x"));
 
     assert_eq!(mail(&world, 1)[0]["body"], "added: src/new.rs");
     gate.open();
     client.finish().ok();
-    assert_has(world.model.last_request().body.to_string(), "added: src/new.rs");
+    assert_has(
+        world.model.last_request().body.to_string(),
+        "added: src/new.rs",
+    );
     assert_has(world.model.last_result(), "[]");
-    world.tool("watch_start", json!({ "paths": ["missing"] })).fails(1, "there is no `missing`");
-    world.tool("watch_stop", json!({ "watch_id": "w9" })).fails(1, "no watch `w9`");
+    world
+        .tool("watch_start", json!({ "paths": ["missing"] }))
+        .fails(1, "there is no `missing`");
+    world
+        .tool("watch_stop", json!({ "watch_id": "w9" }))
+        .fails(1, "no watch `w9`");
 }
 
 #[test]
 fn configured_watches_begin_with_the_first_turn_and_end_with_the_plugin() {
     let world = World::new();
-    ["docs/a.md", "src/a.rs"].iter().for_each(|it| world.write(it, ""));
-    let options =
-        json!({ "debounceMs": 20, "watchOnStartup": ["docs"], "autoIndex": true, "indexProjectRoot": "src" });
+    ["docs/a.md", "src/a.rs"]
+        .iter()
+        .for_each(|it| world.write(it, ""));
+    let options = json!({ "debounceMs": 20, "watchOnStartup": ["docs"], "autoIndex": true, "indexProjectRoot": "src" });
     configure_watcher(&world, options);
     world.model.says("Hello.");
     world.run(&[], "hi").ok();
     let session = world.latest_session();
-    let listed = || world.wstack(&["tool", "call", "watch_list", "--session", &session]).ok();
+    let listed = || {
+        world
+            .wstack(&["tool", "call", "watch_list", "--session", &session])
+            .ok()
+    };
 
-    ["src/a.rs", "docs/a.md"].iter().for_each(|it| world.write(it, "x"));
+    ["src/a.rs", "docs/a.md"]
+        .iter()
+        .for_each(|it| world.write(it, "x"));
 
     assert_eq!(mail(&world, 1)[0]["body"], "changed: docs/a.md");
-    eventually("it is in the index", || listed().contains(r#""src/a.rs": "change""#).then_some(()));
+    eventually("it is in the index", || {
+        listed().contains(r#""src/a.rs": "change""#).then_some(())
+    });
     world.wstack(&["plugins", "reload", "file-watcher"]).ok();
     assert_lacks(listed(), "watch_id");
 }
@@ -137,19 +215,30 @@ fn configured_watches_begin_with_the_first_turn_and_end_with_the_plugin() {
 #[test]
 fn a_changed_manifest_reaches_its_agent_or_else_the_user() {
     let world = World::new();
-    configure_watcher(&world, json!({ "depWatcher": { "enabled": true, "debounceMs": 100 } }));
+    configure_watcher(
+        &world,
+        json!({ "depWatcher": { "enabled": true, "debounceMs": 100 } }),
+    );
     world.model.says("Hello.").says("Ready.").says("Audited.");
     world.run(&[], "hi").ok();
 
-    ["notes.md", "package.json"].iter().for_each(|it| world.write(it, "{}"));
+    ["notes.md", "package.json"]
+        .iter()
+        .for_each(|it| world.write(it, "{}"));
     let first = mail(&world, 1).remove(0);
     assert_eq!(first["to"], "user");
-    assert_has(text(&first["body"]), "added: package.json\nThis comes to you because");
+    assert_has(
+        text(&first["body"]),
+        "added: package.json\nThis comes to you because",
+    );
 
     world.run(&["--name", "tech-stack"], "wait for work").ok();
     world.write("api/go.mod", "module api");
     world.model.wait_for_requests(3);
-    assert_has(world.model.last_request().body.to_string(), "added: api/go.mod");
+    assert_has(
+        world.model.last_request().body.to_string(),
+        "added: api/go.mod",
+    );
 }
 
 #[test]
@@ -164,6 +253,9 @@ fn a_subagent_cannot_leave_a_job_behind() {
 
     world.run(&["--yolo", "--max-cost", "1"], "go").ok();
 
-    assert_has(&world.model.requests()[2].results()[0], "neither a subagent");
+    assert_has(
+        &world.model.requests()[2].results()[0],
+        "neither a subagent",
+    );
     assert!(list(&world, &["cron", "list", "--all"]).is_empty());
 }

@@ -7,7 +7,9 @@ fn rehearse(world: &World, number: u64) -> String {
 }
 
 fn has_session(world: &World, id: &str) -> bool {
-    list(world, &["sessions", "list", "--all"]).iter().any(|it| it["id"] == id)
+    list(world, &["sessions", "list", "--all"])
+        .iter()
+        .any(|it| it["id"] == id)
 }
 
 #[test]
@@ -21,11 +23,15 @@ fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
 
     let [old, newer, newest] = [2, 3, 4].map(|number| rehearse(&world, number));
 
-    eventually("the oldest goes", || (!has_session(&world, &old)).then_some(()));
+    eventually("the oldest goes", || {
+        (!has_session(&world, &old)).then_some(())
+    });
     assert!(has_session(&world, &newer));
     world.model.says("Years later.");
     world.set_clock("2200-01-01T00:00Z");
-    eventually("the old ones go", || (!has_session(&world, &newest)).then_some(()));
+    eventually("the old ones go", || {
+        (!has_session(&world, &newest)).then_some(())
+    });
     assert!(has_session(&world, &continued));
     assert_eq!(list(&world, &["cron", "runs", "tidy"]).len(), 5);
 }
@@ -34,10 +40,20 @@ fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
 fn gc_shows_then_trims_and_leaves_a_persons_sessions_and_unmerged_work() {
     let world = World::new();
     world.write("a.txt", "a");
-    ["init -q", "add .", "commit -qm first"].iter().for_each(|it| world.git(it));
-    world.model.calls("write", json!({ "path": "b.txt", "content": "b" })).says("Written.");
+    ["init -q", "add .", "commit -qm first"]
+        .iter()
+        .for_each(|it| world.git(it));
+    world
+        .model
+        .calls("write", json!({ "path": "b.txt", "content": "b" }))
+        .says("Written.");
     world.run(&["--yolo"], "write").ok();
-    add(&world, "cron", &["tidy", "--every", "1h", "--worktree", "--yolo", "Tidy up."]).ok();
+    add(
+        &world,
+        "cron",
+        &["tidy", "--every", "1h", "--worktree", "--yolo", "Tidy up."],
+    )
+    .ok();
     let idle = rehearse(&world, 1);
     world.model.runs("touch unmerged");
     let busy = rehearse(&world, 2);
@@ -46,13 +62,29 @@ fn gc_shows_then_trims_and_leaves_a_persons_sessions_and_unmerged_work() {
         .iter()
         .for_each(|it| fs::write(world.home.join(it), "12345").unwrap());
     let can_go = |days| {
-        let piles = list(&world, &["gc", "--keep-days", days]).into_iter().filter(|it| it["trimCount"] != 0);
-        piles.map(|it| text(&it["kind"]).to_owned()).collect::<Vec<_>>()
+        let piles = list(&world, &["gc", "--keep-days", days])
+            .into_iter()
+            .filter(|it| it["trimCount"] != 0);
+        piles
+            .map(|it| text(&it["kind"]).to_owned())
+            .collect::<Vec<_>>()
     };
 
     assert_eq!(can_go("7"), ["broken index", "old logs"]);
-    assert_eq!(can_go("0"), ["job transcripts", "undo data", "worktrees", "broken index", "old logs"]);
-    assert_has(world.wstack(&["gc"]).exits(0).stderr, "`wstack gc --yes` removes 10 B");
+    assert_eq!(
+        can_go("0"),
+        [
+            "job transcripts",
+            "undo data",
+            "worktrees",
+            "broken index",
+            "old logs"
+        ]
+    );
+    assert_has(
+        world.wstack(&["gc"]).exits(0).stderr,
+        "`wstack gc --yes` removes 10 B",
+    );
     for (answer, stays) in [("n", true), ("y", false)] {
         let mut asking = Running::on_terminal(world.command(&["gc"]));
         asking.wait_for("Remove 10 B?");
@@ -65,6 +97,12 @@ fn gc_shows_then_trims_and_leaves_a_persons_sessions_and_unmerged_work() {
     assert_eq!(can_go("0"), [""; 0]);
     assert!(!has_session(&world, &idle) && has_session(&world, &busy));
     assert_eq!(world.sessions().len(), 1);
-    assert_eq!(list(&world, &["worktree"]).iter().map(|it| &it["uncommittedFiles"]).collect::<Vec<_>>(), [1]);
+    assert_eq!(
+        list(&world, &["worktree"])
+            .iter()
+            .map(|it| &it["uncommittedFiles"])
+            .collect::<Vec<_>>(),
+        [1]
+    );
     assert!(world.home.join("logs/wstackd.log").exists());
 }

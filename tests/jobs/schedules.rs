@@ -4,7 +4,12 @@ const MIDNIGHT: &str = "2024-06-01T00:00Z";
 
 fn every_five_minutes(flags: &[&str]) -> World {
     let world = world_at(MIDNIGHT);
-    add(&world, "cron", &[&["tidy", "--every", "5m", "Tidy up."], flags].concat()).ok();
+    add(
+        &world,
+        "cron",
+        &[&["tidy", "--every", "5m", "Tidy up."], flags].concat(),
+    )
+    .ok();
     world
 }
 
@@ -19,13 +24,21 @@ fn a_job_runs_by_the_real_clock_in_a_session_that_can_be_attached_to() {
     add(&world, "cron", &["tidy", "--every", "1s", "Tidy up."]).ok();
 
     let run = eventually("a run has ended", || {
-        list(&world, &["cron", "runs"]).into_iter().find(|run| run["outcome"] == "completed")
+        list(&world, &["cron", "runs"])
+            .into_iter()
+            .find(|run| run["outcome"] == "completed")
     });
 
     assert_has(world.wstack(&["cron"]).ok(), "every 1s");
     world.wstack(&["cron", "rm", "tidy"]).ok();
-    assert_has(world.wstack(&["attach", text(&run["sessionId"])]).ok(), "Tidied.");
-    assert_eq!(world.model.requests()[0].headers["x-api-key"], "scripted-key-0123456789");
+    assert_has(
+        world.wstack(&["attach", text(&run["sessionId"])]).ok(),
+        "Tidied.",
+    );
+    assert_eq!(
+        world.model.requests()[0].headers["x-api-key"],
+        "scripted-key-0123456789"
+    );
     assert_lacks(world.stored(), "scripted-key");
     assert_eq!(world.sessions().len(), 0);
     world.wstack(&["daemon", "restart"]).ok();
@@ -35,8 +48,18 @@ fn a_job_runs_by_the_real_clock_in_a_session_that_can_be_attached_to() {
 #[test]
 fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
     for (expression, before, due, after) in [
-        ("30 2 * * *", "2026-03-08T00:00-05", "2026-03-08T07:00:00Z", "2026-03-09T06:30:00Z"),
-        ("30 1 * * *", "2026-11-01T00:00-04", "2026-11-01T05:30:00Z", "2026-11-02T06:30:00Z"),
+        (
+            "30 2 * * *",
+            "2026-03-08T00:00-05",
+            "2026-03-08T07:00:00Z",
+            "2026-03-09T06:30:00Z",
+        ),
+        (
+            "30 1 * * *",
+            "2026-11-01T00:00-04",
+            "2026-11-01T05:30:00Z",
+            "2026-11-02T06:30:00Z",
+        ),
     ] {
         let mut world = world_at(before);
         world.env.push(("TZ", "America/New_York".into()));
@@ -72,7 +95,9 @@ fn runs_never_overlap() {
     world.pid_in("pid");
 
     world.set_clock("2024-06-01T00:16Z");
-    world.wstack(&["cron", "run", "tidy"]).fails(1, "tidy is running");
+    world
+        .wstack(&["cron", "run", "tidy"])
+        .fails(1, "tidy is running");
     world.let_command_finish();
     ended(&world, "tidy", 1);
     assert_eq!(next(&world), "2024-06-01T00:20:00Z");
@@ -87,7 +112,9 @@ fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
     world.model.runs("touch x");
     world.set_clock("2024-06-01T00:05Z");
     eventually("it asks", || {
-        list(&world, &["sessions", "list", "--all"]).pop().filter(|it| it["status"] == "waiting")
+        list(&world, &["sessions", "list", "--all"])
+            .pop()
+            .filter(|it| it["status"] == "waiting")
     });
 
     world.kill_daemon();
@@ -107,7 +134,8 @@ fn a_run_that_a_restart_suspends_gets_its_true_outcome() {
     world.pid_in("pid");
     let (mut rpc, restart) = (world.rpc(), world.spawn(&["daemon", "restart"]));
     eventually("the daemon is stopping", || {
-        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} })).err()
+        rpc.try_call("session/create", json!({ "cwd": world.project, "env": {} }))
+            .err()
     });
 
     world.let_command_finish();
@@ -120,7 +148,11 @@ fn a_run_that_a_restart_suspends_gets_its_true_outcome() {
 fn an_approval_expires_and_the_next_person_hears_of_it_once() {
     let world = every_five_minutes(&["--allow", "bash(touch allowed)"]);
     world.configure(json!({ "jobs": { "approvalTimeoutMs": 50 } }));
-    world.model.runs("touch allowed").runs("touch other").says("I could not.");
+    world
+        .model
+        .runs("touch allowed")
+        .runs("touch other")
+        .says("I could not.");
 
     world.set_clock("2024-06-01T00:05Z");
 
@@ -128,15 +160,29 @@ fn an_approval_expires_and_the_next_person_hears_of_it_once() {
     assert!(world.has("allowed") && !world.has("other"));
     world.wstack(&["daemon", "restart"]).ok();
     assert_lacks(world.wstack(&["sessions", "list"]).stderr, "tidy");
-    assert_has(on_terminal(&world, &["sessions", "list"]), "needed approval");
-    assert_lacks(on_terminal(&world, &["sessions", "list"]), "needed approval");
+    assert_has(
+        on_terminal(&world, &["sessions", "list"]),
+        "needed approval",
+    );
+    assert_lacks(
+        on_terminal(&world, &["sessions", "list"]),
+        "needed approval",
+    );
 }
 
 #[test]
 fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
     let mut world = world_at(MIDNIGHT);
-    let added = add(&world, "cron", &["tidy", "--every", "1h", "--max-cost", "0.0001", "Tidy up."]).exits(0);
-    assert_has(&added.stderr, "ANTHROPIC_API_KEY is only in this terminal's environment");
+    let added = add(
+        &world,
+        "cron",
+        &["tidy", "--every", "1h", "--max-cost", "0.0001", "Tidy up."],
+    )
+    .exits(0);
+    assert_has(
+        &added.stderr,
+        "ANTHROPIC_API_KEY is only in this terminal's environment",
+    );
     assert_has(&added.stderr, "wstack daemon install");
     world.model.replies(Reply::failure(401, "no key"));
     assert_ne!(world.wstack(&["cron", "run", "tidy"]).status, Some(0));
@@ -147,13 +193,21 @@ fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
     world.rpc().call("auth/set", key);
     world.model.says("Tidied.");
     assert_eq!(world.wstack(&["cron", "run", "tidy"]).ok(), "Tidied.\n");
-    assert_eq!(world.model.last_request().headers["x-api-key"], "stored-key-0123456789");
+    assert_eq!(
+        world.model.last_request().headers["x-api-key"],
+        "stored-key-0123456789"
+    );
     world.model.runs("ls");
     assert_eq!(world.wstack(&["cron", "run", "tidy"]).status, Some(3));
     assert_eq!(next(&world), "2024-06-01T01:00:00Z");
 
     world.env.retain(|(name, _)| *name != "ANTHROPIC_API_KEY");
-    assert_lacks(add(&world, "cron", &["other", "--every", "1h", "Look."]).exits(0).stderr, "API_KEY");
+    assert_lacks(
+        add(&world, "cron", &["other", "--every", "1h", "Look."])
+            .exits(0)
+            .stderr,
+        "API_KEY",
+    );
 }
 
 #[test]
@@ -171,7 +225,9 @@ fn a_job_whose_folder_has_gone_fails_and_can_be_removed() {
             .cloned()
     });
     assert_has(text(&run["message"]), "has gone");
-    world.wstack(&["cron", "rm", "tidy", "--project", gone.to_str().unwrap()]).ok();
+    world
+        .wstack(&["cron", "rm", "tidy", "--project", gone.to_str().unwrap()])
+        .ok();
 }
 
 #[test]
@@ -192,13 +248,25 @@ fn bad_jobs_are_refused_with_the_reason() {
     let (world, token) = (every_five_minutes(&[]), github_token());
     for (arguments, status, reason) in [
         (&["x", "--at", "0 0 30 2 *", "Go."][..], 2, "never comes"),
-        (&["x", "--at", "61 * * * *", "Go."], 2, "not a cron expression"),
-        (&["x", "--at", "* * * * *", "--tz", "Mars/Base", "Go."], 2, "no time zone"),
+        (
+            &["x", "--at", "61 * * * *", "Go."],
+            2,
+            "not a cron expression",
+        ),
+        (
+            &["x", "--at", "* * * * *", "--tz", "Mars/Base", "Go."],
+            2,
+            "no time zone",
+        ),
         (&["x", "--every", "10ms", "Go."], 2, "from one second"),
         (&["x", "Go."], 2, "--every"),
         (&["x", "--every", "1h", " "], 2, "the prompt is empty"),
         (&["x", "--every", "1h", "Use", &token], 2, "holds a secret"),
-        (&["x", "--every", "1h", "--worktree", "Go."], 2, "git repository"),
+        (
+            &["x", "--every", "1h", "--worktree", "Go."],
+            2,
+            "git repository",
+        ),
         (&[" ", "--every", "1h", "Go."], 2, "one line"),
         (&["tidy", "--every", "1h", "Go."], 1, "already has a job"),
     ] {

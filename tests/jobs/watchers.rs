@@ -14,7 +14,12 @@ fn watching(glob: &str) -> World {
 fn files_of(world: &World, number: u64) -> String {
     let events = world.events(text(&ended(world, "watch-1", number)["sessionId"]));
     let prompt = text(&of_type(&events, "turn.started")[0]["prompt"]);
-    prompt.split_once("files:\n").unwrap().1.trim_end_matches(']').into()
+    prompt
+        .split_once("files:\n")
+        .unwrap()
+        .1
+        .trim_end_matches(']')
+        .into()
 }
 
 #[test]
@@ -22,17 +27,30 @@ fn a_burst_of_changes_is_one_run_and_ignored_files_are_none() {
     let world = watching("*.rs");
     world.model.says("One.").says("Two.").says("Three.");
 
-    ["src/built/x.rs", "src/x.gen.rs", "notes.md", "src/new/deep/b.rs"]
-        .iter()
-        .for_each(|it| world.write(it, "x"));
+    [
+        "src/built/x.rs",
+        "src/x.gen.rs",
+        "notes.md",
+        "src/new/deep/b.rs",
+    ]
+    .iter()
+    .for_each(|it| world.write(it, "x"));
     (1..20).for_each(|length| world.write("src/a.rs", "x".repeat(length)));
-    assert_eq!(files_of(&world, 1), "changed: src/a.rs\nadded: src/new/deep/b.rs");
+    assert_eq!(
+        files_of(&world, 1),
+        "changed: src/a.rs\nadded: src/new/deep/b.rs"
+    );
 
     fs::rename(world.path("src/new"), world.path("src/moved")).unwrap();
-    assert_eq!(files_of(&world, 2), "added: src/moved/deep/b.rs\ndeleted: src/new/deep/b.rs");
+    assert_eq!(
+        files_of(&world, 2),
+        "added: src/moved/deep/b.rs\ndeleted: src/new/deep/b.rs"
+    );
 
     world.write(".gitignore", "built/\n*.gen.rs\na.rs\n");
-    ["src/a.rs", "src/moved/deep/b.rs"].iter().for_each(|it| world.write(it, "again"));
+    ["src/a.rs", "src/moved/deep/b.rs"]
+        .iter()
+        .for_each(|it| world.write(it, "again"));
     assert_eq!(files_of(&world, 3), "changed: src/moved/deep/b.rs");
 }
 
@@ -42,9 +60,18 @@ fn a_job_is_not_set_off_by_its_own_edits_but_by_a_persons_during_its_run() {
     world.configure(json!({ "jobs": { "debounceMs": 200 } }));
     world.write("src/old/b.rs", "");
     add(&world, "watch", &["src", "--yolo", "Check."]).ok();
-    world.write("format.sh", "echo formatted > src/by-script.rs; rm src/old/b.rs");
-    world.model.calls("write", json!({ "path": "src/by-tool.rs", "content": "x" })).runs("sh format.sh");
-    world.model.replies(Reply::text("Done.").held_at("message_stop", &gate)).says("Again.");
+    world.write(
+        "format.sh",
+        "echo formatted > src/by-script.rs; rm src/old/b.rs",
+    );
+    world
+        .model
+        .calls("write", json!({ "path": "src/by-tool.rs", "content": "x" }))
+        .runs("sh format.sh");
+    world
+        .model
+        .replies(Reply::text("Done.").held_at("message_stop", &gate))
+        .says("Again.");
     world.write("src/a.rs", "x");
     world.model.wait_for_requests(3);
 
@@ -64,7 +91,11 @@ fn a_job_is_not_set_off_by_its_own_edits_but_by_a_persons_during_its_run() {
 #[test]
 fn a_persons_edit_during_a_long_command_is_not_lost() {
     let world = watching("src");
-    world.model.runs(&format!("{WAIT_FOR_GO}; sleep 1.2")).says("Tests pass.").says("Again.");
+    world
+        .model
+        .runs(&format!("{WAIT_FOR_GO}; sleep 1.2"))
+        .says("Tests pass.")
+        .says("Again.");
     world.write("src/a.rs", "x");
     world.pid_in("pid");
 
@@ -82,15 +113,30 @@ fn two_watchers_cannot_keep_each_other_going() {
     add(&world, "watch", &["docs", "--yolo", "Answer."]).ok();
     world.model.answers_with(move |request| {
         count += 1;
-        let other = if request.prompts().concat().contains("Check.") { "docs" } else { "src" };
-        let write = Reply::call("write", json!({ "path": format!("{other}/{count}"), "content": "x" }));
-        if request.results().is_empty() { write } else { Reply::text("Done.") }
+        let other = if request.prompts().concat().contains("Check.") {
+            "docs"
+        } else {
+            "src"
+        };
+        let write = Reply::call(
+            "write",
+            json!({ "path": format!("{other}/{count}"), "content": "x" }),
+        );
+        if request.results().is_empty() {
+            write
+        } else {
+            Reply::text("Done.")
+        }
     });
 
     world.write("src/a.rs", "x");
 
     eventually("one of them stops", || {
-        world.wstack(&["watch"]).stderr.contains("5 times in a row").then_some(())
+        world
+            .wstack(&["watch"])
+            .stderr
+            .contains("5 times in a row")
+            .then_some(())
     });
 }
 
@@ -125,7 +171,10 @@ fn files_that_were_deleted_or_moved_while_no_daemon_ran_start_one_run() {
 
     world.daemon();
 
-    assert_eq!(files_of(&world, 2), "deleted: src/a.rs\nadded: src/moved.rs");
+    assert_eq!(
+        files_of(&world, 2),
+        "deleted: src/a.rs\nadded: src/moved.rs"
+    );
     world.wstack(&["daemon", "stop"]).ok();
     fs::remove_file(world.path("src/moved.rs")).unwrap();
     world.daemon();
@@ -156,8 +205,10 @@ fn watches_are_shared_and_leave_ignored_trees_alone() {
     (0..5000).for_each(|it| fs::create_dir_all(world.path(&format!("node_modules/{it}"))).unwrap());
     let folder = format!("/proc/{}/fdinfo", world.daemon_pid());
     let watches = || {
-        let files =
-            fs::read_dir(&folder).unwrap().flatten().filter_map(|it| fs::read_to_string(it.path()).ok());
+        let files = fs::read_dir(&folder)
+            .unwrap()
+            .flatten()
+            .filter_map(|it| fs::read_to_string(it.path()).ok());
         files.collect::<String>().matches("inotify wd").count()
     };
     assert_eq!(watches(), 0);
@@ -167,14 +218,37 @@ fn watches_are_shared_and_leave_ignored_trees_alone() {
     let sessions = [(); 10].map(|()| world.create_session(&mut rpc));
     for session in sessions.iter().map(text) {
         world
-            .wstack(&["tool", "call", "watch_start", "--session", session, "--input", r#"{"paths":["."]}"#])
+            .wstack(&[
+                "tool",
+                "call",
+                "watch_start",
+                "--session",
+                session,
+                "--input",
+                r#"{"paths":["."]}"#,
+            ])
             .ok();
     }
 
     assert_eq!(watches(), 2);
-    assert_has(world.wstack(&["tool", "call", "watch_list", "--session", text(&sessions[0])]).ok(), "w1");
-    sessions.iter().for_each(|session| _ = world.wstack(&["sessions", "rm", text(session)]).ok());
-    eventually("the watches are given back", || (watches() == 0).then_some(()));
+    assert_has(
+        world
+            .wstack(&[
+                "tool",
+                "call",
+                "watch_list",
+                "--session",
+                text(&sessions[0]),
+            ])
+            .ok(),
+        "w1",
+    );
+    sessions
+        .iter()
+        .for_each(|session| _ = world.wstack(&["sessions", "rm", text(session)]).ok());
+    eventually("the watches are given back", || {
+        (watches() == 0).then_some(())
+    });
 }
 
 #[cfg(target_os = "linux")]
@@ -183,10 +257,18 @@ fn a_folder_that_cannot_be_watched_is_reported() {
     let world = World::new();
     // Its path is too long for any user, root included.
     let too_deep = format!("{}/", "d".repeat(200)).repeat(22);
-    Running::start(&mut world.program("mkdir", &["-p", &too_deep])).finish().ok();
+    Running::start(&mut world.program("mkdir", &["-p", &too_deep]))
+        .finish()
+        .ok();
 
-    assert_has(add(&world, "watch", &["*.rs", "Check."]).exits(0).stderr, "cannot watch");
-    assert_has(text(&list(&world, &["watch", "list"])[0]["problem"]), "too long");
+    assert_has(
+        add(&world, "watch", &["*.rs", "Check."]).exits(0).stderr,
+        "cannot watch",
+    );
+    assert_has(
+        text(&list(&world, &["watch", "list"])[0]["problem"]),
+        "too long",
+    );
 }
 
 #[test]
@@ -218,18 +300,27 @@ fn a_writer_outside_any_call_cannot_keep_a_watcher_going() {
     world.write("src/a.rs", "x");
 
     eventually("it stops", || {
-        world.wstack(&["watch"]).stderr.contains("each of its last 10 runs").then_some(())
+        world
+            .wstack(&["watch"])
+            .stderr
+            .contains("each of its last 10 runs")
+            .then_some(())
     });
     add(&world, "watch", &["src", "--worktree", "Check."]).fails(2, "would lack the changes");
 }
 
 #[test]
 fn a_checkout_that_comes_back_is_watched_again() {
-    let (world, elsewhere) = (watching("src"), |world: &World| world.home.with_file_name("moved"));
+    let (world, elsewhere) = (watching("src"), |world: &World| {
+        world.home.with_file_name("moved")
+    });
     world.model.answers_with(|_| Reply::text("Done."));
     let has_problem = || {
         let mut command = world.command(&["watch", "list", "--all"]);
-        Running::start(command.current_dir(&world.home)).finish().stderr.contains("cannot watch")
+        Running::start(command.current_dir(&world.home))
+            .finish()
+            .stderr
+            .contains("cannot watch")
     };
     fs::rename(&world.project, elsewhere(&world)).unwrap();
     eventually("it is missed", || has_problem().then_some(()));
@@ -239,6 +330,11 @@ fn a_checkout_that_comes_back_is_watched_again() {
     world.write("src/new.rs", "x");
 
     eventually("a run is told", || {
-        world.model.requests().iter().any(|it| it.prompts()[0].contains("src/new.rs")).then_some(())
+        world
+            .model
+            .requests()
+            .iter()
+            .any(|it| it.prompts()[0].contains("src/new.rs"))
+            .then_some(())
     });
 }

@@ -19,8 +19,11 @@ fn with_everything_installed(files: &[(&str, &str)]) -> World {
 #[test]
 fn a_program_that_is_only_installed_runs_neither_in_a_call_nor_at_an_edit() {
     let compiled = "ruff==0.5.0\n    # via some-plugin\n";
-    let files =
-        [("package.json", PACKAGE_JSON), ("pyproject.toml", PYPROJECT), ("requirements.txt", compiled)];
+    let files = [
+        ("package.json", PACKAGE_JSON),
+        ("pyproject.toml", PYPROJECT),
+        ("requirements.txt", compiled),
+    ];
     let world = with_everything_installed(&files);
     let gates = json!({ "lint-gate": { "mode": "block" }, "format-on-save": true, "import-organizer": true, "type-gate": true });
     world.configure(json!({ "plugins": gates }));
@@ -29,8 +32,14 @@ fn a_program_that_is_only_installed_runs_neither_in_a_call_nor_at_an_edit() {
         let said = passes(&world, "write", json!({ "path": file, "content": "1" }));
         assert_eq!(said.trim(), format!("Created {file} (1 bytes)."));
     }
-    assert_has(fails(&world, "format", json!({})), "the project names no formatter for JavaScript");
-    assert_has(fails(&world, "lint", json!({ "fix": true })), "the project names no linter for Python");
+    assert_has(
+        fails(&world, "format", json!({})),
+        "the project names no formatter for JavaScript",
+    );
+    assert_has(
+        fails(&world, "lint", json!({ "fix": true })),
+        "the project names no linter for Python",
+    );
     assert_eq!(world.read("ran"), "");
 
     passes(&world, "format", json!({ "fixer": "prettier" }));
@@ -41,20 +50,51 @@ fn a_program_that_is_only_installed_runs_neither_in_a_call_nor_at_an_edit() {
 fn each_way_of_naming_a_formatter_counts() {
     let python = |rest: &str| ("pyproject.toml", format!("{PYPROJECT}{rest}"));
     let javascript = |manifest: Value| ("package.json", manifest.to_string());
-    let hook = (".pre-commit-config.yaml", "repos:\n- hooks:\n  - id: ruff-format\n".to_owned());
-    let lint_only = ("biome.json", r#"{ "formatter": { "enabled": false } }"#.to_owned());
+    let hook = (
+        ".pre-commit-config.yaml",
+        "repos:\n- hooks:\n  - id: ruff-format\n".to_owned(),
+    );
+    let lint_only = (
+        "biome.json",
+        r#"{ "formatter": { "enabled": false } }"#.to_owned(),
+    );
     for (files, expected) in [
-        (vec![javascript(json!({ "devDependencies": { "prettier": "3" } }))], "prettier"),
-        (vec![javascript(json!({ "scripts": { "tidy": "prettier --write ." } }))], "prettier"),
-        (vec![javascript(json!({ "prettier": {} })), lint_only], "prettier"),
-        (vec![python("[dependency-groups]\ndev = ['ruff>=0.5']")], "ruff"),
-        (vec![python("[tool.poetry.group.dev.dependencies]\nruff = '*'")], "ruff"),
-        (vec![python(""), ("requirements-dev.txt", "ruff==0.5\n".into())], "ruff"),
+        (
+            vec![javascript(
+                json!({ "devDependencies": { "prettier": "3" } }),
+            )],
+            "prettier",
+        ),
+        (
+            vec![javascript(
+                json!({ "scripts": { "tidy": "prettier --write ." } }),
+            )],
+            "prettier",
+        ),
+        (
+            vec![javascript(json!({ "prettier": {} })), lint_only],
+            "prettier",
+        ),
+        (
+            vec![python("[dependency-groups]\ndev = ['ruff>=0.5']")],
+            "ruff",
+        ),
+        (
+            vec![python("[tool.poetry.group.dev.dependencies]\nruff = '*'")],
+            "ruff",
+        ),
+        (
+            vec![python(""), ("requirements-dev.txt", "ruff==0.5\n".into())],
+            "ruff",
+        ),
         (vec![python("[tool.black]"), hook], "ruff"),
         (vec![python("[tool.ruff]\n[tool.black]")], ""),
         (vec![python("dependencies = ['ruff-lsp']")], ""),
     ] {
-        let files: Vec<_> = files.iter().map(|(name, content)| (*name, content.as_str())).collect();
+        let files: Vec<_> = files
+            .iter()
+            .map(|(name, content)| (*name, content.as_str()))
+            .collect();
         let world = with_everything_installed(&files);
         world.tool("format", json!({}));
         assert_eq!(world.read("ran").trim(), expected, "{files:?}");
@@ -68,6 +108,9 @@ fn a_package_with_no_formatter_is_named_and_does_not_fail_the_others() {
 
     let said = passes(&world, "format", json!({}));
 
-    assert_has(said, "`.` was passed over: the project names no formatter for JavaScript");
+    assert_has(
+        said,
+        "`.` was passed over: the project names no formatter for JavaScript",
+    );
     assert_eq!(world.read("ran"), "ruff\n");
 }

@@ -4,11 +4,19 @@ use super::*;
 
 /// Its programs only note that they ran.
 fn world() -> World {
-    let files =
-        [("package.json", PACKAGE_JSON), ("eslint.config.js", ""), ("tsconfig.json", "{}"), ("a.ts", "")];
+    let files = [
+        ("package.json", PACKAGE_JSON),
+        ("eslint.config.js", ""),
+        ("tsconfig.json", "{}"),
+        ("a.ts", ""),
+    ];
     let world = project(&[], &files).unwrap();
     for program in ["eslint", "tsc", "npm", "prettier"] {
-        stand_in(&world, &format!("node_modules/.bin/{program}"), "touch ran; echo {}");
+        stand_in(
+            &world,
+            &format!("node_modules/.bin/{program}"),
+            "touch ran; echo {}",
+        );
     }
     world
 }
@@ -18,7 +26,10 @@ fn attempt(world: &World, flags: &[&str], tool: &str, input: Value) -> (String, 
     world.model.calls(tool, input).says("Done.");
     let ran = world.run(flags, "go");
     assert_eq!(ran.stdout, "Done.\n", "{}", ran.stderr);
-    (world.model.last_result(), std::fs::remove_file(world.path("ran")).is_ok())
+    (
+        world.model.last_result(),
+        std::fs::remove_file(world.path("ran")).is_ok(),
+    )
 }
 
 #[test]
@@ -40,10 +51,16 @@ fn checks_ask_until_the_project_is_trusted_and_fixes_always_do() {
 #[test]
 fn the_prompt_shows_the_real_command_and_approval_stands_in_for_trust() {
     let world = world();
-    world.model.calls("lint", json!({ "files": "a.ts" })).says("Done.");
+    world
+        .model
+        .calls("lint", json!({ "files": "a.ts" }))
+        .says("Done.");
 
     let mut client = Running::on_terminal(world.turn(&[], "go"));
-    assert_has(client.wait_for("Allow?"), "node_modules/.bin/eslint --format=json a.ts");
+    assert_has(
+        client.wait_for("Allow?"),
+        "node_modules/.bin/eslint --format=json a.ts",
+    );
     client.type_line("y");
 
     client.finish().ok();
@@ -58,11 +75,16 @@ fn plan_mode_lets_a_trusted_project_be_checked_and_nothing_be_changed() {
     world.wstack(&["trust", "--yes"]).ok();
 
     assert!(attempt(&world, &flags, "lint", json!({})).1);
-    for (tool, input) in
-        [("lint", json!({ "fix": true })), ("audit", json!({ "fix": true })), ("install", json!({}))]
-    {
+    for (tool, input) in [
+        ("lint", json!({ "fix": true })),
+        ("audit", json!({ "fix": true })),
+        ("install", json!({})),
+    ] {
         let (said, ran) = attempt(&world, &flags, tool, input);
-        assert!(said.contains("plan mode is read-only") && !ran, "{tool}: {said}");
+        assert!(
+            said.contains("plan mode is read-only") && !ran,
+            "{tool}: {said}"
+        );
     }
 }
 
@@ -82,7 +104,11 @@ fn deny_rules_and_guards_hold_under_yolo() {
         ("typecheck", json!({}), "bash(tsc)"),
         ("lint", json!({ "files": "secret/a.ts" }), "read(secret)"),
         ("install", json!({ "packages": "left-pad@1" }), "deny list"),
-        ("format", json!({ "files": "kept.ts", "fixer": "prettier" }), "path-guard"),
+        (
+            "format",
+            json!({ "files": "kept.ts", "fixer": "prettier" }),
+            "path-guard",
+        ),
     ] {
         let (said, ran) = attempt(&world, &["--yolo"], tool, input);
         assert!(said.contains(reason) && !ran, "{tool}: {said}");
@@ -92,9 +118,14 @@ fn deny_rules_and_guards_hold_under_yolo() {
 #[test]
 fn the_tools_are_found_by_what_they_do() {
     let world = World::new();
-    for (query, tool) in
-        [("vulnerabilities", "audit"), ("docstring", "document"), ("boilerplate", "scaffold")]
-    {
-        assert_has(passes(&world, "tool_search", json!({ "query": query })), tool);
+    for (query, tool) in [
+        ("vulnerabilities", "audit"),
+        ("docstring", "document"),
+        ("boilerplate", "scaffold"),
+    ] {
+        assert_has(
+            passes(&world, "tool_search", json!({ "query": query })),
+            tool,
+        );
     }
 }

@@ -27,7 +27,11 @@ pub struct Release<'a> {
 }
 
 pub fn release<'a>(name: &'a str, version: &'a str) -> Release<'a> {
-    Release { name, version, ..Release::default() }
+    Release {
+        name,
+        version,
+        ..Release::default()
+    }
 }
 
 impl Registry {
@@ -36,7 +40,14 @@ impl Registry {
         let folder = TempDir::new().unwrap();
         let root = folder.path().to_owned();
         let site = Site::start(move |visit| {
-            let file = root.join(visit.path.split('?').next().unwrap().trim_start_matches('/'));
+            let file = root.join(
+                visit
+                    .path
+                    .split('?')
+                    .next()
+                    .unwrap()
+                    .trim_start_matches('/'),
+            );
             match (fs::read(file.join("index.html")), fs::read(&file)) {
                 (Ok(page), _) => Page::html(page),
                 (_, Ok(bytes)) => Page::of("application/json", bytes),
@@ -74,23 +85,30 @@ impl Registry {
 
     /// Its install script leaves the file `ran` in the package. The package `relic` is deprecated.
     pub fn with_npm(self) -> Self {
-        VERSIONS.iter().for_each(|version| self.publish_npm(release("sprocket", version)));
+        VERSIONS
+            .iter()
+            .for_each(|version| self.publish_npm(release("sprocket", version)));
         self.publish_npm(release("relic", "1.0.0"));
         self.advise_npm(&[("sprocket", "high")]);
         self
     }
 
     pub fn with_python(self) -> Self {
-        VERSIONS.iter().for_each(|version| self.publish_wheel(release("sprocket", version)));
+        VERSIONS
+            .iter()
+            .for_each(|version| self.publish_wheel(release("sprocket", version)));
         self.archive(
             "sources/raw-1.0.tar.gz",
             "raw-1.0",
             &[("setup.py", "raise SystemExit('it was built')")],
         );
-        self.put("simple/raw/index.html", "<a href=\"/sources/raw-1.0.tar.gz\">raw-1.0.tar.gz</a>");
-        let ranges =
-            json!([{ "type": "ECOSYSTEM", "events": [{ "introduced": "0" }, { "fixed": "1.1.0" }] }]);
-        let affected = json!([{ "package": { "name": "sprocket", "ecosystem": "PyPI" }, "ranges": ranges }]);
+        self.put(
+            "simple/raw/index.html",
+            "<a href=\"/sources/raw-1.0.tar.gz\">raw-1.0.tar.gz</a>",
+        );
+        let ranges = json!([{ "type": "ECOSYSTEM", "events": [{ "introduced": "0" }, { "fixed": "1.1.0" }] }]);
+        let affected =
+            json!([{ "package": { "name": "sprocket", "ecosystem": "PyPI" }, "ranges": ranges }]);
         self.put(
             "osv",
             json!({ "vulns": [{ "id": "PYSEC-1", "summary": "Teeth fall out", "affected": affected }] }),
@@ -99,21 +117,27 @@ impl Registry {
     }
 
     pub fn with_cargo(self) -> Self {
-        VERSIONS.iter().for_each(|version| self.publish_crate(release("sprocket", version)));
+        VERSIONS
+            .iter()
+            .for_each(|version| self.publish_crate(release("sprocket", version)));
         self
     }
 
     /// Go has no 2.0.0, which would be another module.
     pub fn with_go(self) -> Self {
-        VERSIONS[..2].iter().for_each(|version| self.publish_module(release("sprocket", version)));
+        VERSIONS[..2]
+            .iter()
+            .for_each(|version| self.publish_module(release("sprocket", version)));
         self
     }
 
     /// Each package has an advisory of this severity before 1.1.0.
     pub fn advise_npm(&self, packages: &[(&str, &str)]) {
         let counts = json!({ "info": 0, "low": 0, "moderate": 0, "high": 1, "critical": 0 });
-        let (mut bulk, mut report) =
-            (json!({}), json!({ "advisories": {}, "metadata": { "vulnerabilities": counts } }));
+        let (mut bulk, mut report) = (
+            json!({}),
+            json!({ "advisories": {}, "metadata": { "vulnerabilities": counts } }),
+        );
         for (id, (name, severity)) in (1..).zip(packages) {
             let advisory = json!({
                 "id": id, "url": "https://example.invalid/GHSA-test", "title": "Teeth fall out", "severity": severity,
@@ -127,63 +151,153 @@ impl Registry {
     }
 
     /// The last version to be published is the latest.
-    pub fn publish_npm(&self, Release { name, version, license, needs, files }: Release<'_>) {
+    pub fn publish_npm(
+        &self,
+        Release {
+            name,
+            version,
+            license,
+            needs,
+            files,
+        }: Release<'_>,
+    ) {
         let mut manifest =
             json!({ "name": name, "version": version, "scripts": { "postinstall": "touch ran" } });
         manifest["dependencies"] = needs.iter().map(|it| (*it, "1.0.0")).collect();
-        license.iter().for_each(|it| manifest["license"] = json!(it));
+        license
+            .iter()
+            .for_each(|it| manifest["license"] = json!(it));
         let file = format!("tarballs/{name}-{version}.tgz");
-        self.archive(&file, "package", &[&[("package.json", &*manifest.to_string())], files].concat());
-        manifest["dist"] =
-            json!({ "tarball": self.site.url(&format!("/{file}")), "shasum": self.hash("sha1", &file) });
+        self.archive(
+            &file,
+            "package",
+            &[&[("package.json", &*manifest.to_string())], files].concat(),
+        );
+        manifest["dist"] = json!({ "tarball": self.site.url(&format!("/{file}")), "shasum": self.hash("sha1", &file) });
         if name == "relic" {
             manifest["deprecated"] = json!("use sprocket");
         }
         let page = format!("npm/{name}");
         let mut listed = serde_json::from_str(&self.get(&page)).unwrap_or(json!({ "name": name }));
-        (listed["dist-tags"], listed["versions"][version]) = (json!({ "latest": version }), manifest);
+        (listed["dist-tags"], listed["versions"][version]) =
+            (json!({ "latest": version }), manifest);
         self.put(&page, listed);
     }
 
-    pub fn publish_wheel(&self, Release { name, version, license, needs, files }: Release<'_>) {
+    pub fn publish_wheel(
+        &self,
+        Release {
+            name,
+            version,
+            license,
+            needs,
+            files,
+        }: Release<'_>,
+    ) {
         let mut metadata = format!("Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n");
         metadata.extend(license.map(|it| format!("License-Expression: {it}\n")));
-        metadata.extend(needs.iter().map(|it| format!("Requires-Dist: {it}==1.0.0\n")));
+        metadata.extend(
+            needs
+                .iter()
+                .map(|it| format!("Requires-Dist: {it}==1.0.0\n")),
+        );
         let wheel = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
-        let files = [&[("METADATA", &*metadata), ("WHEEL", wheel), ("RECORD", "")], files].concat();
-        let (file, page) =
-            (format!("{name}-{version}-py3-none-any.whl"), format!("simple/{name}/index.html"));
-        self.archive(&format!("wheels/{file}"), &format!("{name}-{version}.dist-info"), &files);
-        self.put(&page, format!("{}<a href=\"/wheels/{file}\">{file}</a>\n", self.get(&page)));
+        let files = [
+            &[("METADATA", &*metadata), ("WHEEL", wheel), ("RECORD", "")],
+            files,
+        ]
+        .concat();
+        let (file, page) = (
+            format!("{name}-{version}-py3-none-any.whl"),
+            format!("simple/{name}/index.html"),
+        );
+        self.archive(
+            &format!("wheels/{file}"),
+            &format!("{name}-{version}.dist-info"),
+            &files,
+        );
+        self.put(
+            &page,
+            format!("{}<a href=\"/wheels/{file}\">{file}</a>\n", self.get(&page)),
+        );
     }
 
-    pub fn publish_crate(&self, Release { name, version, license, needs, files }: Release<'_>) {
-        self.put("cargo/config.json", json!({ "dl": self.site.url("/crates/{crate}-{version}.tgz") }));
+    pub fn publish_crate(
+        &self,
+        Release {
+            name,
+            version,
+            license,
+            needs,
+            files,
+        }: Release<'_>,
+    ) {
+        self.put(
+            "cargo/config.json",
+            json!({ "dl": self.site.url("/crates/{crate}-{version}.tgz") }),
+        );
         let mut manifest = CARGO_TOML.replace("demo", name).replace("0.1.0", version);
         manifest.extend(license.map(|it| format!("license = \"{it}\"\n")));
-        manifest.extend(needs.iter().map(|it| format!("[dependencies.{it}]\nversion = \"1\"\n")));
-        let (file, page) =
-            (format!("crates/{name}-{version}.tgz"), format!("cargo/{}/{}/{name}", &name[..2], &name[2..4]));
+        manifest.extend(
+            needs
+                .iter()
+                .map(|it| format!("[dependencies.{it}]\nversion = \"1\"\n")),
+        );
+        let (file, page) = (
+            format!("crates/{name}-{version}.tgz"),
+            format!("cargo/{}/{}/{name}", &name[..2], &name[2..4]),
+        );
         let files = [&[("Cargo.toml", &*manifest), ("src/lib.rs", "")], files].concat();
         self.archive(&file, &format!("{name}-{version}"), &files);
         let need = |it| json!({ "name": it, "req": "1", "features": [], "optional": false, "default_features": true });
-        let (deps, sum) = (Vec::from_iter(needs.iter().map(need)), self.hash("sha256", &file));
-        let entry = json!({ "name": name, "vers": version, "deps": deps, "features": {}, "cksum": sum });
+        let (deps, sum) = (
+            Vec::from_iter(needs.iter().map(need)),
+            self.hash("sha256", &file),
+        );
+        let entry =
+            json!({ "name": name, "vers": version, "deps": deps, "features": {}, "cksum": sum });
         self.put(&page, format!("{}{entry}\n", self.get(&page)));
     }
 
     /// As `example.test/<name>`.
-    pub fn publish_module(&self, Release { name, version, needs, files, .. }: Release<'_>) {
-        let (module, folder) = (format!("example.test/{name}"), format!("go/example.test/{name}/@v"));
+    pub fn publish_module(
+        &self,
+        Release {
+            name,
+            version,
+            needs,
+            files,
+            ..
+        }: Release<'_>,
+    ) {
+        let (module, folder) = (
+            format!("example.test/{name}"),
+            format!("go/example.test/{name}/@v"),
+        );
         let (mut manifest, mut code) = (format!("module {module}\n"), format!("package {name}\n"));
-        manifest.extend(needs.iter().map(|it| format!("require example.test/{it} v1.0.0\n")));
-        code.extend(needs.iter().map(|it| format!("import _ \"example.test/{it}\"\n")));
+        manifest.extend(
+            needs
+                .iter()
+                .map(|it| format!("require example.test/{it} v1.0.0\n")),
+        );
+        code.extend(
+            needs
+                .iter()
+                .map(|it| format!("import _ \"example.test/{it}\"\n")),
+        );
         let list = format!("{folder}/list");
         self.put(&list, format!("{}v{version}\n", self.get(&list)));
-        self.put(&format!("{folder}/v{version}.info"), json!({ "Version": format!("v{version}") }));
+        self.put(
+            &format!("{folder}/v{version}.info"),
+            json!({ "Version": format!("v{version}") }),
+        );
         self.put(&format!("{folder}/v{version}.mod"), &manifest);
         let files = [&[("go.mod", &*manifest), ("a.go", &code)], files].concat();
-        self.archive(&format!("{folder}/v{version}.zip"), &format!("{module}@v{version}"), &files);
+        self.archive(
+            &format!("{folder}/v{version}.zip"),
+            &format!("{module}@v{version}"),
+            &files,
+        );
     }
 
     pub fn remove(&self, path: &str) {
@@ -210,15 +324,25 @@ impl Registry {
             .zip(files)
             .for_each(|(name, (_, content))| _ = self.put(&format!("{staged}/{name}"), content));
         let zip = "import sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'w') as z: [z.write(f) for f in sys.argv[2:]]";
-        let words = if path.ends_with("gz") { &["tar", "-czf"][..] } else { &["python3", "-c", zip] };
+        let words = if path.ends_with("gz") {
+            &["tar", "-czf"][..]
+        } else {
+            &["python3", "-c", zip]
+        };
         let mut command = std::process::Command::new(words[0]);
-        command.args(&words[1..]).arg(archive).args(names).current_dir(self.folder.path().join(staged));
+        command
+            .args(&words[1..])
+            .arg(archive)
+            .args(names)
+            .current_dir(self.folder.path().join(staged));
         Running::start(&mut command).finish().ok();
     }
 
     fn hash(&self, algorithm: &str, path: &str) -> String {
         let mut command = std::process::Command::new(format!("{algorithm}sum"));
-        let printed = Running::start(command.arg(self.folder.path().join(path))).finish().ok();
+        let printed = Running::start(command.arg(self.folder.path().join(path)))
+            .finish()
+            .ok();
         printed.split(' ').next().unwrap().into()
     }
 }
@@ -237,12 +361,25 @@ pub fn advise_cargo(world: &World) {
 pub fn with_old_sprocket(manager: &str) -> Option<(World, Registry)> {
     let (files, package): (&[_], _) = match manager {
         "npm" => (&[("package.json", PACKAGE_JSON)], "sprocket@1.0.0"),
-        "pnpm" => {
-            (&[("package.json", PACKAGE_JSON), ("pnpm-workspace.yaml", "packages: []\n")], "sprocket@1.0.0")
-        }
-        "yarn" => (&[("package.json", PACKAGE_JSON), ("yarn.lock", "")], "sprocket@1.0.0"),
-        "uv" => (&[("pyproject.toml", &*format!("{PYPROJECT}[tool.uv]\n"))], "sprocket==1.0.0"),
-        "cargo" => (&[("Cargo.toml", CARGO_TOML), ("src/lib.rs", "")], "sprocket@=1.0.0"),
+        "pnpm" => (
+            &[
+                ("package.json", PACKAGE_JSON),
+                ("pnpm-workspace.yaml", "packages: []\n"),
+            ],
+            "sprocket@1.0.0",
+        ),
+        "yarn" => (
+            &[("package.json", PACKAGE_JSON), ("yarn.lock", "")],
+            "sprocket@1.0.0",
+        ),
+        "uv" => (
+            &[("pyproject.toml", &*format!("{PYPROJECT}[tool.uv]\n"))],
+            "sprocket==1.0.0",
+        ),
+        "cargo" => (
+            &[("Cargo.toml", CARGO_TOML), ("src/lib.rs", "")],
+            "sprocket@=1.0.0",
+        ),
         _ => (&[("go.mod", GO_MOD)], "example.test/sprocket@v1.0.0"),
     };
     let mut world = project(&[manager, "python3"], files)?;
@@ -256,11 +393,15 @@ pub fn with_old_sprocket(manager: &str) -> Option<(World, Registry)> {
     let said = passes(&world, "install", json!({ "packages": package }));
     assert_has_all(
         said.replace(" v1", " 1"),
-        &[&format!("{manager}: 1 change\n+ "), "sprocket 1.0.0\nChanged "],
+        &[
+            &format!("{manager}: 1 change\n+ "),
+            "sprocket 1.0.0\nChanged ",
+        ],
     );
-    for (manifest, pin, range) in
-        [("package.json", "\"sprocket\": \"1", "\"sprocket\": \"^1"), ("Cargo.toml", "\"=1", "\"1")]
-    {
+    for (manifest, pin, range) in [
+        ("package.json", "\"sprocket\": \"1", "\"sprocket\": \"^1"),
+        ("Cargo.toml", "\"=1", "\"1"),
+    ] {
         if world.has(manifest) && manager != "yarn" && manager != "pnpm" {
             world.write(manifest, world.read(manifest).replace(pin, range));
         }

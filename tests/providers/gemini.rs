@@ -3,16 +3,28 @@
 use crate::support::*;
 
 fn chunks(parts: &[Value], finish_reason: &str) -> Reply {
-    let parts = parts.iter().map(|part| json!({ "candidates": [{ "content": { "parts": [part] } }] }));
+    let parts = parts
+        .iter()
+        .map(|part| json!({ "candidates": [{ "content": { "parts": [part] } }] }));
     let end = json!({ "candidates": [{ "finishReason": finish_reason }] });
-    Reply { events: Some(parts.chain([end]).collect()), ..Reply::default() }
+    Reply {
+        events: Some(parts.chain([end]).collect()),
+        ..Reply::default()
+    }
 }
 
 #[test]
 fn signatures_go_back_on_their_parts_also_after_a_restart() {
     let world = World::on(Wire::Gemini);
     let calls = Reply::call("todo", json!({})).and_call("read", json!({ "path": "nil" }));
-    world.model.replies(Reply { thinking: Some("A summary.".into()), ..calls }).says("All done.").says("ok");
+    world
+        .model
+        .replies(Reply {
+            thinking: Some("A summary.".into()),
+            ..calls
+        })
+        .says("All done.")
+        .says("ok");
     world.run(&[], "go").ok();
     world.kill_daemon();
     world.run(&["--continue"], "again").ok();
@@ -26,12 +38,19 @@ fn signatures_go_back_on_their_parts_also_after_a_restart() {
             { "functionCall": { "id": "g1x1", "name": "read", "args": { "path": "nil" } } },
         ])
     );
-    assert_has(text(&parts(2)[1]["functionResponse"]["response"]["error"]), "nil");
+    assert_has(
+        text(&parts(2)[1]["functionResponse"]["response"]["error"]),
+        "nil",
+    );
     assert_eq!(
         *parts(3),
         json!([{ "text": "All done." }, { "text": "", "thoughtSignature": request.sign("") }])
     );
-    assert!(request.messages().starts_with(world.model.requests()[1].messages()));
+    assert!(
+        request
+            .messages()
+            .starts_with(world.model.requests()[1].messages())
+    );
 }
 
 #[test]
@@ -43,7 +62,12 @@ fn signed_text_keeps_its_place_and_a_secret_across_chunks_is_still_found() {
         let mut thought = signed("Hm.");
         thought["thought"] = true.into();
         chunks(
-            &[thought, signed("Größe "), json!({ "text": token[..9] }), json!({ "text": token[9..] })],
+            &[
+                thought,
+                signed("Größe "),
+                json!({ "text": token[..9] }),
+                json!({ "text": token[9..] }),
+            ],
             "STOP",
         )
     });
@@ -59,14 +83,28 @@ fn signed_text_keeps_its_place_and_a_secret_across_chunks_is_still_found() {
 #[test]
 fn another_models_calls_get_the_stand_in_signature_where_one_is_needed() {
     let world = World::on(Wire::Gemini);
-    world.model.replies(Reply::call("todo", json!({})).and_call("todo", json!({}))).says("ok").says("ok");
-    world.wstack(&["run", "--model", "google/gemini-2.5-flash", "go"]).ok();
+    world
+        .model
+        .replies(Reply::call("todo", json!({})).and_call("todo", json!({})))
+        .says("ok")
+        .says("ok");
+    world
+        .wstack(&["run", "--model", "google/gemini-2.5-flash", "go"])
+        .ok();
 
     world.run(&["--continue"], "again").ok();
 
     let request = world.model.last_request();
-    let signatures = Vec::from_iter(request.blocks("functionCall").iter().map(|it| &it["thoughtSignature"]));
-    assert_eq!(json!(signatures), json!(["skip_thought_signature_validator", null]));
+    let signatures = Vec::from_iter(
+        request
+            .blocks("functionCall")
+            .iter()
+            .map(|it| &it["thoughtSignature"]),
+    );
+    assert_eq!(
+        json!(signatures),
+        json!(["skip_thought_signature_validator", null])
+    );
 }
 
 #[test]
@@ -74,11 +112,20 @@ fn a_malformed_call_runs_nothing_and_is_tried_again_a_bounded_number_of_times() 
     let world = World::on(Wire::Gemini);
     world.configure(json!({ "modelRuntime": { "maxRetries": 1 } }));
     let mut malformed = Reply::call("bash", json!({ "command": "touch a" }));
-    malformed.calls.push(("bash".into(), "print(default_api".into()));
-    world.model.replies(malformed.clone()).says("ok").replies(malformed.clone()).replies(malformed);
+    malformed
+        .calls
+        .push(("bash".into(), "print(default_api".into()));
+    world
+        .model
+        .replies(malformed.clone())
+        .says("ok")
+        .replies(malformed.clone())
+        .replies(malformed);
 
     assert_eq!(world.run(&["--yolo"], "go").ok(), "ok\n");
-    world.run(&["--yolo"], "go").fails(1, "`MALFORMED_FUNCTION_CALL` (attempts: 2)");
+    world
+        .run(&["--yolo"], "go")
+        .fails(1, "`MALFORMED_FUNCTION_CALL` (attempts: 2)");
 
     assert!(!world.has("a"));
 }
@@ -87,11 +134,20 @@ fn a_malformed_call_runs_nothing_and_is_tried_again_a_bounded_number_of_times() 
 fn a_block_names_its_reason_and_is_not_retried() {
     let world = World::on(Wire::Gemini);
     let prompt = json!({ "promptFeedback": { "blockReason": "PROHIBITED_CONTENT" } });
-    world.model.replies(Reply { events: Some(vec![prompt]), ..Reply::default() });
-    world.model.replies(chunks(&[json!({ "text": "It was" })], "RECITATION"));
+    world.model.replies(Reply {
+        events: Some(vec![prompt]),
+        ..Reply::default()
+    });
+    world
+        .model
+        .replies(chunks(&[json!({ "text": "It was" })], "RECITATION"));
 
-    world.run(&[], "go").fails(1, "blocked the prompt: PROHIBITED_CONTENT");
-    world.run(&[], "go").fails(1, "blocked the reply: RECITATION");
+    world
+        .run(&[], "go")
+        .fails(1, "blocked the prompt: PROHIBITED_CONTENT");
+    world
+        .run(&[], "go")
+        .fails(1, "blocked the reply: RECITATION");
 }
 
 #[test]
@@ -100,7 +156,13 @@ fn retry_info_sets_the_wait() {
     let mut body = Wire::Gemini.failure(429, "You exceeded your current quota");
     body["error"]["details"] =
         json!([{ "@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.125s" }]);
-    world.model.replies(Reply { failure_body: Some(body), ..Reply::failure(429, "") }).says("ok");
+    world
+        .model
+        .replies(Reply {
+            failure_body: Some(body),
+            ..Reply::failure(429, "")
+        })
+        .says("ok");
 
     let events = world.run(&["--json"], "go").exits(0).events();
 
@@ -111,19 +173,38 @@ fn retry_info_sets_the_wait() {
 fn runtime_options_reach_each_model_in_a_form_that_it_takes() {
     let world = World::new();
     let safety = json!([{ "category": "HARM_CATEGORY_HARASSMENT", "threshold": "OFF" }]);
-    let parameters = json!({ "top_p": 0.5, "safetySettings": safety, "generationConfig": { "seed": 7 } });
+    let parameters =
+        json!({ "top_p": 0.5, "safetySettings": safety, "generationConfig": { "seed": 7 } });
     let (most, off) = (json!({ "effort": "max" }), json!({ "mode": "off" }));
     for (model, reasoning, thinking) in [
-        ("gemini-3.5-flash", &most, json!({ "includeThoughts": true, "thinkingLevel": "HIGH" })),
-        ("gemini-3.1-pro-preview", &off, json!({ "includeThoughts": false, "thinkingLevel": "LOW" })),
-        ("gemini-2.5-flash", &off, json!({ "includeThoughts": false, "thinkingBudget": 0 })),
-        ("gemini-2.5-pro", &off, json!({ "includeThoughts": false, "thinkingBudget": 128 })),
+        (
+            "gemini-3.5-flash",
+            &most,
+            json!({ "includeThoughts": true, "thinkingLevel": "HIGH" }),
+        ),
+        (
+            "gemini-3.1-pro-preview",
+            &off,
+            json!({ "includeThoughts": false, "thinkingLevel": "LOW" }),
+        ),
+        (
+            "gemini-2.5-flash",
+            &off,
+            json!({ "includeThoughts": false, "thinkingBudget": 0 }),
+        ),
+        (
+            "gemini-2.5-pro",
+            &off,
+            json!({ "includeThoughts": false, "thinkingBudget": 128 }),
+        ),
         ("gemma-4-31b-it", &most, Value::Null),
     ] {
         world.configure(json!({ "modelRuntime": { "reasoning": reasoning, "maxOutputTokens": 9000, "parameters": parameters } }));
         world.model.says("ok");
 
-        world.wstack(&["run", "--model", &format!("google/{model}"), "go"]).ok();
+        world
+            .wstack(&["run", "--model", &format!("google/{model}"), "go"])
+            .ok();
 
         let body = world.model.last_request().body;
         let config = &body["generationConfig"];

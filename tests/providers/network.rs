@@ -25,28 +25,49 @@ impl Front {
     fn start(ip: &str, world: &World, serve: fn(TcpStream, &Site) -> io::Result<()>) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, "Test issuer");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "Test issuer");
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let (names, key) = (["models.invalid".into(), ip.into()], KeyPair::generate().unwrap());
-        let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &issuer).unwrap();
+        let (names, key) = (
+            ["models.invalid".into(), ip.into()],
+            KeyPair::generate().unwrap(),
+        );
+        let certificate = CertificateParams::new(names)
+            .unwrap()
+            .signed_by(&key, &issuer)
+            .unwrap();
         let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
         #[allow(deprecated, reason = "the daemon uses ring too")]
-        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls =
+            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         let tls = tls
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.into()], key);
 
-        let (listener, seen) = (TcpListener::bind((ip, 0)).unwrap(), Arc::<Mutex<_>>::default());
+        let (listener, seen) = (
+            TcpListener::bind((ip, 0)).unwrap(),
+            Arc::<Mutex<_>>::default(),
+        );
         let site = Site {
             tls: tls.unwrap().into(),
             model: world.model.url.replace("http://", ""),
             seen: seen.clone(),
         };
         let address = listener.local_addr().unwrap().to_string();
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve(stream, &site)));
-        Self { address, issuer: issuer.pem(), seen }
+        std::thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|stream| _ = serve(stream, &site))
+        });
+        Self {
+            address,
+            issuer: issuer.pem(),
+            seen,
+        }
     }
 
     fn proxy(world: &World) -> Self {
@@ -86,7 +107,10 @@ fn secure(stream: TcpStream, site: &Site) -> io::Result<()> {
 impl Site {
     fn read_head(&self, stream: &mut impl Read) -> io::Result<String> {
         let head = read_through(stream, "\r\n\r\n")?;
-        self.seen.lock().unwrap().extend(head.split(" HTTP/").next().map(String::from));
+        self.seen
+            .lock()
+            .unwrap()
+            .extend(head.split(" HTTP/").next().map(String::from));
         Ok(head)
     }
 
@@ -95,7 +119,11 @@ impl Site {
         let mut model = TcpStream::connect(&self.model)?;
         model.write_all(&[head.as_bytes(), &read_body(&mut client, head)?].concat())?;
         let reply = read_through(&mut model, "\r\n0\r\n\r\n")?;
-        client.write_all(reply.replacen("\r\n", "\r\nconnection: close\r\n", 1).as_bytes())?;
+        client.write_all(
+            reply
+                .replacen("\r\n", "\r\nconnection: close\r\n", 1)
+                .as_bytes(),
+        )?;
         client.flush()
     }
 }
@@ -110,7 +138,9 @@ fn read_through(stream: &mut impl Read, end: &str) -> io::Result<String> {
 }
 
 fn read_body(stream: &mut impl Read, head: &str) -> io::Result<Vec<u8>> {
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body).map(|()| body)
 }
@@ -126,13 +156,28 @@ fn plain_requests_go_through_the_sessions_proxy() {
     let proxy = Front::proxy(&world);
     world.daemon();
     set(&mut world, "ANTHROPIC_BASE_URL", "http://models.invalid");
-    set(&mut world, "HTTP_PROXY", format!("http://{}", proxy.address));
+    set(
+        &mut world,
+        "HTTP_PROXY",
+        format!("http://{}", proxy.address),
+    );
     world.run(&[], "go").fails(1, "check the login");
 
-    set(&mut world, "HTTP_PROXY", format!("http://{LOGIN}@{}", proxy.address));
+    set(
+        &mut world,
+        "HTTP_PROXY",
+        format!("http://{LOGIN}@{}", proxy.address),
+    );
     world.model.says("ok").says("ok");
     world.run(&[], "go").ok();
-    world.wstack(&["run", "--model", Wire::Chat.model(), "loopback needs no proxy"]).ok();
+    world
+        .wstack(&[
+            "run",
+            "--model",
+            Wire::Chat.model(),
+            "loopback needs no proxy",
+        ])
+        .ok();
 
     assert_eq!(proxy.seen(), ["POST http://models.invalid/v1/messages"; 2]);
     assert_lacks(world.stored(), "sesame");
@@ -146,29 +191,61 @@ fn encrypted_requests_go_through_a_tunnel_that_needs_a_login() {
     let issuer = world.path("issuer.pem");
     set(&mut world, "SSL_CERT_FILE", issuer.display());
     set(&mut world, "ANTHROPIC_BASE_URL", "https://models.invalid");
-    set(&mut world, "HTTPS_PROXY", format!("http://ann:guesswork@{}", proxy.address));
-    assert_lacks(world.run(&[], "go").fails(1, "check the login in HTTPS_PROXY").stderr, "guesswork");
+    set(
+        &mut world,
+        "HTTPS_PROXY",
+        format!("http://ann:guesswork@{}", proxy.address),
+    );
+    assert_lacks(
+        world
+            .run(&[], "go")
+            .fails(1, "check the login in HTTPS_PROXY")
+            .stderr,
+        "guesswork",
+    );
 
-    set(&mut world, "HTTPS_PROXY", format!("http://{LOGIN}@{}", proxy.address));
+    set(
+        &mut world,
+        "HTTPS_PROXY",
+        format!("http://{LOGIN}@{}", proxy.address),
+    );
     world.model.says("Through.");
     assert_eq!(world.run(&[], "go").ok(), "Through.\n");
 
     assert_eq!(
         proxy.seen(),
-        ["CONNECT models.invalid:443", "CONNECT models.invalid:443", "POST /v1/messages"]
+        [
+            "CONNECT models.invalid:443",
+            "CONNECT models.invalid:443",
+            "POST /v1/messages"
+        ]
     );
-    assert!(world.model.last_request().headers.get("proxy-authorization").is_none());
+    assert!(
+        world
+            .model
+            .last_request()
+            .headers
+            .get("proxy-authorization")
+            .is_none()
+    );
 }
 
 #[test]
 fn each_session_trusts_the_issuers_that_its_own_environment_names() {
     let mut world = World::new();
-    let (server, stranger) = (Front::start("127.0.0.1", &world, secure), Front::proxy(&world));
+    let (server, stranger) = (
+        Front::start("127.0.0.1", &world, secure),
+        Front::proxy(&world),
+    );
     let (file, directory) = (world.path("issuer.pem"), world.path("issuers"));
     world.write("issuer.pem", &server.issuer);
     world.write("issuers/ours.pem", &server.issuer);
     world.model.says("ok").says("ok");
-    set(&mut world, "ANTHROPIC_BASE_URL", format!("https://{}", server.address));
+    set(
+        &mut world,
+        "ANTHROPIC_BASE_URL",
+        format!("https://{}", server.address),
+    );
 
     set(&mut world, "SSL_CERT_FILE", file.display());
     world.run(&[], "this client starts the daemon").ok();
@@ -176,7 +253,9 @@ fn each_session_trusts_the_issuers_that_its_own_environment_names() {
     world.run(&[], "go").fails(1, "SSL_CERT_FILE");
     world.write("issuer.pem", &server.issuer);
     set(&mut world, "SSL_CERT_FILE", "/nowhere.pem");
-    world.run(&[], "go").fails(2, "there is no certificate in `/nowhere.pem`");
+    world
+        .run(&[], "go")
+        .fails(2, "there is no certificate in `/nowhere.pem`");
     set(&mut world, "SSL_CERT_FILE", "");
     world.run(&[], "go").fails(1, "invalid peer certificate");
     set(&mut world, "SSL_CERT_DIR", directory.display());
@@ -190,13 +269,22 @@ fn each_session_trusts_the_issuers_that_its_own_environment_names() {
 #[test]
 fn no_proxy_exempts_an_address() {
     let mut world = World::new();
-    let (proxy, server) = (Front::proxy(&world), Front::start("127.0.0.2", &world, secure));
+    let (proxy, server) = (
+        Front::proxy(&world),
+        Front::start("127.0.0.2", &world, secure),
+    );
     world.write("issuer.pem", &server.issuer);
     let issuer = world.path("issuer.pem");
     set(&mut world, "SSL_CERT_FILE", issuer.display());
-    set(&mut world, "ANTHROPIC_BASE_URL", format!("https://{}", server.address));
+    set(
+        &mut world,
+        "ANTHROPIC_BASE_URL",
+        format!("https://{}", server.address),
+    );
     set(&mut world, "all_proxy", format!("http://{}", proxy.address));
-    world.run(&[], "go").fails(1, "check the login in all_proxy");
+    world
+        .run(&[], "go")
+        .fails(1, "check the login in all_proxy");
 
     set(&mut world, "NO_PROXY", "example.invalid, 127.0.0.0/8");
     world.model.says("ok");

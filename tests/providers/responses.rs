@@ -3,7 +3,10 @@
 use crate::support::*;
 
 fn thoughtful(reply: Reply) -> Reply {
-    Reply { thinking: Some("I should look.".into()), ..reply }
+    Reply {
+        thinking: Some("I should look.".into()),
+        ..reply
+    }
 }
 
 #[test]
@@ -11,7 +14,9 @@ fn reasoning_and_phase_go_back_and_the_prefix_stays_the_same() {
     let world = World::on(Wire::Responses);
     world
         .model
-        .replies(thoughtful(Reply::text("Looking.").and_call("todo", json!({}))))
+        .replies(thoughtful(
+            Reply::text("Looking.").and_call("todo", json!({})),
+        ))
         .says("Done.")
         .says("ok");
     world.run(&[], "go").ok();
@@ -25,7 +30,10 @@ fn reasoning_and_phase_go_back_and_the_prefix_stays_the_same() {
         input[1],
         json!({ "type": "reasoning", "id": "rs_1r", "encrypted_content": sealed, "summary": [] })
     );
-    assert_eq!([&input[2]["phase"], &input[5]["phase"]], ["commentary", "final_answer"]);
+    assert_eq!(
+        [&input[2]["phase"], &input[5]["phase"]],
+        ["commentary", "final_answer"]
+    );
     for pair in requests.windows(2) {
         assert!(pair[1].messages().starts_with(pair[0].messages()));
         for name in ["instructions", "tools", "prompt_cache_key"] {
@@ -37,8 +45,15 @@ fn reasoning_and_phase_go_back_and_the_prefix_stays_the_same() {
 #[test]
 fn reasoning_that_lost_what_it_led_to_stays_behind() {
     let world = World::on(Wire::Responses);
-    let cut = Reply { hit_output_limit: true, ..Reply::text("Now this.").and_call("todo", json!({})) };
-    world.model.replies(thoughtful(cut)).says("ok").replies(thoughtful(Reply::default()));
+    let cut = Reply {
+        hit_output_limit: true,
+        ..Reply::text("Now this.").and_call("todo", json!({}))
+    };
+    world
+        .model
+        .replies(thoughtful(cut))
+        .says("ok")
+        .replies(thoughtful(Reply::default()));
     world.run(&[], "go").ok();
     world.model.answers_with(|_| Reply::text("ok"));
     world.run(&["--continue"], "think");
@@ -54,12 +69,16 @@ fn runtime_options_reach_each_model_in_a_form_that_it_takes() {
     let world = World::new();
     let runtime = json!({ "reasoning": { "effort": "max" }, "cache": { "ttl": "1h" }, "maxOutputTokens": 9000, "parameters": { "service_tier": "flex" } });
     world.configure(json!({ "modelRuntime": runtime }));
-    for (model, effort, retention) in
-        [("gpt-5.5", Some("xhigh"), Some("24h")), ("o3", Some("high"), None), ("gpt-4o", None, None)]
-    {
+    for (model, effort, retention) in [
+        ("gpt-5.5", Some("xhigh"), Some("24h")),
+        ("o3", Some("high"), None),
+        ("gpt-4o", None, None),
+    ] {
         world.model.calls("todo", json!({})).says("ok");
 
-        world.wstack(&["run", "--model", &format!("openai/{model}"), "go"]).ok();
+        world
+            .wstack(&["run", "--model", &format!("openai/{model}"), "go"])
+            .ok();
 
         let body = world.model.last_request().body;
         assert_eq!(
@@ -77,21 +96,32 @@ fn runtime_options_reach_each_model_in_a_form_that_it_takes() {
 #[test]
 fn items_that_arrive_whole_are_read_and_a_filtered_reply_is_no_answer() {
     let world = World::on(Wire::Responses);
-    let only = |event: Value| Reply { events: Some(vec![event]), ..Reply::default() };
-    let whole =
-        |output: Value| only(json!({ "type": "response.completed", "response": { "output": output } }));
+    let only = |event: Value| Reply {
+        events: Some(vec![event]),
+        ..Reply::default()
+    };
+    let whole = |output: Value| {
+        only(json!({ "type": "response.completed", "response": { "output": output } }))
+    };
     let call = |name: &str, arguments: Value| json!({ "type": "function_call", "call_id": "same", "name": name, "arguments": arguments });
-    let message =
-        |text: &str| json!({ "type": "message", "content": [{ "type": "output_text", "text": text }] });
+    let message = |text: &str| json!({ "type": "message", "content": [{ "type": "output_text", "text": text }] });
+    world.model.replies(whole(json!([
+        call("bash", json!({ "command": "echo hi" })),
+        call("todo", json!(""))
+    ])));
     world
         .model
-        .replies(whole(json!([call("bash", json!({ "command": "echo hi" })), call("todo", json!(""))])));
-    world.model.replies(whole(json!([message("One."), message("Two.")])));
+        .replies(whole(json!([message("One."), message("Two.")])));
 
     assert_eq!(world.run(&["--yolo"], "go").ok(), "One.\n\nTwo.\n");
-    assert_eq!(world.model.last_request().results(), ["hi\n", "The list is empty."]);
+    assert_eq!(
+        world.model.last_request().results(),
+        ["hi\n", "The list is empty."]
+    );
 
     let filtered = json!({ "incomplete_details": { "reason": "content_filter" } });
-    world.model.replies(only(json!({ "type": "response.incomplete", "response": filtered })));
+    world.model.replies(only(
+        json!({ "type": "response.incomplete", "response": filtered }),
+    ));
     world.run(&[], "go").fails(1, "refused to go on");
 }

@@ -6,10 +6,14 @@ const PLUGIN: &str = "git-autocommit";
 
 fn started(options: Value) -> World {
     let world = repository(PLUGIN, options);
-    ["a.rs", "b.rs"].iter().for_each(|it| world.write(it, "fn old() {}\n"));
+    ["a.rs", "b.rs"]
+        .iter()
+        .for_each(|it| world.write(it, "fn old() {}\n"));
     commit(&world, "chore: start");
     world.git("switch -q -c work");
-    ["a.rs", "b.rs"].iter().for_each(|it| world.write(it, "fn new() {}\n"));
+    ["a.rs", "b.rs"]
+        .iter()
+        .for_each(|it| world.write(it, "fn new() {}\n"));
     world
 }
 
@@ -27,29 +31,46 @@ fn the_sessions_model_writes_the_message_from_the_diff_of_the_named_files() {
     world.write("new [1].rs", "fn fresh() {}\n");
     world.write("new 1.rs", "not asked for\n");
     world.git("add b.rs");
-    world.model.calls("git_autocommit", json!({ "files": ["a.rs", "new [1].rs"], "scope": "core" }));
-    world.model.says("```\nrefactor: rename `old` to $(new).\n\nIt's clearer.\n```").says("Done.");
+    world.model.calls(
+        "git_autocommit",
+        json!({ "files": ["a.rs", "new [1].rs"], "scope": "core" }),
+    );
+    world
+        .model
+        .says("```\nrefactor: rename `old` to $(new).\n\nIt's clearer.\n```")
+        .says("Done.");
 
     world.run(&["--yolo"], "commit").ok();
 
     let asked = world.model.requests()[1].body.to_string();
-    ["-fn old() {}", "+fn new() {}", "+fn fresh() {}"].iter().for_each(|it| assert_has(&asked, it));
+    ["-fn old() {}", "+fn new() {}", "+fn fresh() {}"]
+        .iter()
+        .for_each(|it| assert_has(&asked, it));
     assert_lacks(asked, "b.rs");
     assert_eq!(
         last_commit(&world),
         "refactor(core): rename `old` to $(new)\n\nIt's clearer.\n--\na.rs\nnew [1].rs"
     );
-    assert_eq!(git(&world, &["status", "--short"]), "M  b.rs\n?? \"new 1.rs\"");
+    assert_eq!(
+        git(&world, &["status", "--short"]),
+        "M  b.rs\n?? \"new 1.rs\""
+    );
     assert_has(world.model.last_result(), " on work:");
 }
 
 #[test]
 fn without_a_usable_answer_the_paths_give_the_message() {
     let world = started(json!({ "defaultType": "fix" }));
-    assert_has(autocommit(&world, json!({ "files": [], "dry_run": true })).ok(), "this session has no model");
+    assert_has(
+        autocommit(&world, json!({ "files": [], "dry_run": true })).ok(),
+        "this session has no model",
+    );
     let call = with_model(&world);
     world.model.says("Sure, here you go!");
-    assert_has(call("git_autocommit", json!({ "files": [] })).ok(), "its answer was not a commit message");
+    assert_has(
+        call("git_autocommit", json!({ "files": [] })).ok(),
+        "its answer was not a commit message",
+    );
     assert_has(last_commit(&world), "fix: update a.rs and b.rs\n");
 
     configure(&world, PLUGIN, json!({ "useLlm": false }));
@@ -57,7 +78,11 @@ fn without_a_usable_answer_the_paths_give_the_message() {
     autocommit(&world, json!({ "files": ["docs"] })).ok();
     assert_has(last_commit(&world), "docs: add 4 files in docs\n");
 
-    configure(&world, PLUGIN, json!({ "useLlm": false, "conventionalCommits": false, "autoStage": true }));
+    configure(
+        &world,
+        PLUGIN,
+        json!({ "useLlm": false, "conventionalCommits": false, "autoStage": true }),
+    );
     std::fs::remove_file(world.path("a.rs")).unwrap();
     autocommit(&world, json!({})).ok();
     assert_eq!(last_commit(&world), "remove a.rs\n--\na.rs");
@@ -66,7 +91,8 @@ fn without_a_usable_answer_the_paths_give_the_message() {
 #[test]
 fn naming_no_files_commits_exactly_what_is_staged() {
     let world = started(json!({}));
-    let input = json!({ "type": "fix", "scope": "session", "message": "fix: keep it", "body": "Why." });
+    let input =
+        json!({ "type": "fix", "scope": "session", "message": "fix: keep it", "body": "Why." });
     autocommit(&world, input.clone()).fails(1, "nothing is staged");
     autocommit(&world, json!({ "files": ["c.rs"] })).fails(1, "git sees no change in `c.rs`");
 
@@ -78,7 +104,10 @@ fn naming_no_files_commits_exactly_what_is_staged() {
     );
     autocommit(&world, input).ok();
 
-    assert_eq!(last_commit(&world), "fix(session): keep it\n\nWhy.\n--\na.rs");
+    assert_eq!(
+        last_commit(&world),
+        "fix(session): keep it\n\nWhy.\n--\na.rs"
+    );
     assert_eq!(git(&world, &["show", "HEAD:a.rs"]), "fn new() {}");
 }
 
@@ -86,7 +115,9 @@ fn naming_no_files_commits_exactly_what_is_staged() {
 fn guards_and_rules_judge_the_commit() {
     let world = started(json!({}));
     let all = |message: &str| json!({ "files": [], "message": message });
-    world.wstack(&["plugins", "enable", "commit-validator"]).ok();
+    world
+        .wstack(&["plugins", "enable", "commit-validator"])
+        .ok();
     autocommit(&world, all("ends in a full stop.")).fails(1, "blocked by commit-validator");
 
     world.write("settings.js", format!("token = '{}'\n", github_token()));
@@ -97,7 +128,9 @@ fn guards_and_rules_judge_the_commit() {
     autocommit(&world, all("fine")).fails(1, "blocked by branch-guard");
 
     world.git("switch -q work");
-    world.wstack(&["permissions", "deny", "bash(git commit)"]).ok();
+    world
+        .wstack(&["permissions", "deny", "bash(git commit)"])
+        .ok();
     autocommit(&world, all("fine")).fails(1, "git commit");
 
     assert_eq!(git(&world, &["rev-list", "--count", "--all"]), "1");
@@ -108,8 +141,15 @@ fn guards_and_rules_judge_the_commit() {
 fn a_failing_hook_is_quoted_and_leaves_nothing_staged() {
     let world = started(json!({}));
     world.write("c.rs", "new\n");
-    world.write(".git/hooks/pre-commit", "#!/bin/sh\necho 'too ugly'; exit 1\n");
-    std::fs::set_permissions(world.path(".git/hooks/pre-commit"), PermissionsExt::from_mode(0o755)).unwrap();
+    world.write(
+        ".git/hooks/pre-commit",
+        "#!/bin/sh\necho 'too ugly'; exit 1\n",
+    );
+    std::fs::set_permissions(
+        world.path(".git/hooks/pre-commit"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
 
     autocommit(&world, json!({ "files": [], "message": "try" })).fails(1, "too ugly");
 
@@ -119,15 +159,26 @@ fn a_failing_hook_is_quoted_and_leaves_nothing_staged() {
 #[test]
 fn what_changes_while_approval_is_awaited_is_not_committed() {
     let world = started(json!({}));
-    world.model.calls("git_autocommit", json!({ "files": ["a.rs"], "message": "try" })).says("Oh.");
+    world
+        .model
+        .calls(
+            "git_autocommit",
+            json!({ "files": ["a.rs"], "message": "try" }),
+        )
+        .says("Oh.");
     let session = world.detach(&[], "commit");
-    world.subscribe(&session).events_until("permission.requested");
+    world
+        .subscribe(&session)
+        .events_until("permission.requested");
 
     world.write("a.rs", "another agent's work\n");
     world.wstack(&["approve", &session]).ok();
     world.wstack(&["wait", &session]).ok();
 
-    assert_has(world.model.last_result(), "the files changed after this commit was planned");
+    assert_has(
+        world.model.last_result(),
+        "the files changed after this commit was planned",
+    );
     assert_eq!(git(&world, &["rev-list", "--count", "HEAD"]), "1");
 }
 
@@ -148,6 +199,8 @@ fn a_first_commit_a_detached_head_other_worktrees_and_conflicts_are_handled() {
 
     world.write("../other/a.rs", "3\n");
     world.git("-C ../other commit -qam three");
-    Running::start(&mut world.program("git", &["merge", "other"])).finish().exits(1);
+    Running::start(&mut world.program("git", &["merge", "other"]))
+        .finish()
+        .exits(1);
     all().fails(1, "`a.rs` has an unresolved conflict");
 }

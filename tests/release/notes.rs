@@ -40,7 +40,9 @@ fn breaking_changes_lead_and_free_form_commits_are_kept() {
         json!({ "includeScope": false, "audience": "developers", "defaultFrom": "HEAD~5" }),
     );
     let for_developers = notes(&world, json!({})).ok();
-    ["from HEAD~5", "- return Vec", &chore].iter().for_each(|it| assert_has(&for_developers, it));
+    ["from HEAD~5", "- return Vec", &chore]
+        .iter()
+        .for_each(|it| assert_has(&for_developers, it));
 }
 
 #[test]
@@ -66,8 +68,14 @@ fn what_was_taken_back_within_the_range_is_not_announced() {
 
     let said = notes(&world, json!({})).ok();
 
-    let items = Vec::from_iter(said.lines().filter_map(|it| it.strip_prefix("- ")?.split(" (").next()));
-    assert_eq!(items, ["back again", "beside the merge", "Revert \"feat: old\""]);
+    let items = Vec::from_iter(
+        said.lines()
+            .filter_map(|it| it.strip_prefix("- ")?.split(" (").next()),
+    );
+    assert_eq!(
+        items,
+        ["back again", "beside the merge", "Revert \"feat: old\""]
+    );
 }
 
 #[test]
@@ -75,7 +83,10 @@ fn the_range_starts_at_the_release_before_or_the_first_commit() {
     let world = repository(PLUGIN, json!({}));
     notes(&world, json!({})).fails(1, "no commits yet");
     commit(&world, "feat: first");
-    assert_has(notes(&world, json!({})).ok(), "from the first commit to HEAD\n\n### Features\n\n- first");
+    assert_has(
+        notes(&world, json!({})).ok(),
+        "from the first commit to HEAD\n\n### Features\n\n- first",
+    );
 
     for tag in ["v0.9.0", "v0.10.0", "v1.0.0-rc.1", "v1.0.0"] {
         commit(&world, &format!("fix: for {tag}"));
@@ -87,7 +98,8 @@ fn the_range_starts_at_the_release_before_or_the_first_commit() {
 
     notes(&world, json!({ "from": "v7" })).fails(1, "`v7` names no commit");
     notes(&world, json!({ "from": "--output=marker" })).fails(1, "names no commit");
-    notes(&world, json!({ "from": "v1.0.0", "to": "v0.9.0" })).fails(1, "`v1.0.0` comes after `v0.9.0`");
+    notes(&world, json!({ "from": "v1.0.0", "to": "v0.9.0" }))
+        .fails(1, "`v1.0.0` comes after `v0.9.0`");
 }
 
 #[test]
@@ -95,7 +107,9 @@ fn a_shallow_clone_serves_only_if_it_holds_the_whole_range() {
     let mut world = repository(PLUGIN, json!({}));
     commit(&world, "feat: one");
     world.git("tag v1.0.0");
-    ["feat: two", "feat: three", "feat: four"].iter().for_each(|it| _ = commit(&world, it));
+    ["feat: two", "feat: three", "feat: four"]
+        .iter()
+        .for_each(|it| _ = commit(&world, it));
     make_shallow(&mut world, 2);
 
     notes(&world, json!({})).fails(1, "the clone is shallow");
@@ -108,13 +122,18 @@ fn a_rewrite_is_kept_only_if_it_names_each_commit_once() {
     let world = repository(PLUGIN, json!({ "useLlm": true }));
     let [one, two] = ["feat: one", "fix: two"].map(|it| commit(&world, it));
     let call = with_model(&world);
-    world.model.says(&format!("Shiny {one} and {two}")).says(&format!("Shiny {one} and {one}"));
+    world
+        .model
+        .says(&format!("Shiny {one} and {two}"))
+        .says(&format!("Shiny {one} and {one}"));
 
     assert_has(call("generate_release_notes", json!({})).ok(), "Shiny");
     let second = call("generate_release_notes", json!({})).ok();
 
     assert_has(
         &second,
-        &format!("- two ({two})\n[not reworded: the model's version did not name {one} exactly once]"),
+        &format!(
+            "- two ({two})\n[not reworded: the model's version did not name {one} exactly once]"
+        ),
     );
 }

@@ -9,7 +9,10 @@ fn bump(world: &World, input: Value) -> Ran {
 /// A package whose last commit is tagged with its version.
 fn released(version: &str, options: Value) -> World {
     let world = repository(PLUGIN, options);
-    world.write("package.json", format!("{{ \"name\": \"demo\", \"version\": \"{version}\" }}\n"));
+    world.write(
+        "package.json",
+        format!("{{ \"name\": \"demo\", \"version\": \"{version}\" }}\n"),
+    );
     commit(&world, "feat!: start");
     world.git(&format!("tag v{version}"));
     world
@@ -23,20 +26,26 @@ fn next(world: &World, mut input: Value) -> String {
 
 #[test]
 fn commits_choose_the_part_and_never_leave_zero_by_themselves() {
-    for (start, expected) in [("1.2.3", ["1.2.4", "1.3.0", "2.0.0"]), ("0.2.3", ["0.2.4", "0.3.0", "0.3.0"])]
-    {
+    for (start, expected) in [
+        ("1.2.3", ["1.2.4", "1.3.0", "2.0.0"]),
+        ("0.2.3", ["0.2.4", "0.3.0", "0.3.0"]),
+    ] {
         let world = released(start, json!({}));
         bump(&world, json!({})).fails(1, &format!("nothing to release: no changes since v{start}"));
         commit(&world, "feat!: regretted");
         world.git("revert --no-edit HEAD");
-        for (message, version) in
-            ["Mend it", "feat: more", "fix: x\n\nBREAKING CHANGE: y"].iter().zip(expected)
+        for (message, version) in ["Mend it", "feat: more", "fix: x\n\nBREAKING CHANGE: y"]
+            .iter()
+            .zip(expected)
         {
             commit(&world, message);
             assert_eq!(next(&world, json!({})), version);
         }
         let current = world.tool("semver_current", json!({})).json();
-        assert_eq!([&current["version"], &current["next"]], [start, expected[2]]);
+        assert_eq!(
+            [&current["version"], &current["next"]],
+            [start, expected[2]]
+        );
         assert_eq!(git(&world, &["status", "--short"]), "");
     }
 }
@@ -49,11 +58,21 @@ fn pre_releases_count_up_and_then_become_final() {
         bump(&world, input).ok();
         git(&world, &["describe"])
     };
-    assert_eq!(step("fix: a", json!({ "prerelease": "beta" })), "v1.2.4-beta.1");
-    assert_eq!(step("feat: b", json!({ "prerelease": "beta" })), "v1.3.0-beta.1");
-    assert_eq!(step("fix: c", json!({ "prerelease": "beta" })), "v1.3.0-beta.2");
+    assert_eq!(
+        step("fix: a", json!({ "prerelease": "beta" })),
+        "v1.2.4-beta.1"
+    );
+    assert_eq!(
+        step("feat: b", json!({ "prerelease": "beta" })),
+        "v1.3.0-beta.1"
+    );
+    assert_eq!(
+        step("fix: c", json!({ "prerelease": "beta" })),
+        "v1.3.0-beta.2"
+    );
     assert_eq!(step("fix: d", json!({ "prerelease": "rc" })), "v1.3.0-rc.1");
-    bump(&world, json!({ "prerelease": "alpha" })).fails(1, "1.3.0-alpha.1 would not come after 1.3.0-rc.1");
+    bump(&world, json!({ "prerelease": "alpha" }))
+        .fails(1, "1.3.0-alpha.1 would not come after 1.3.0-rc.1");
     bump(&world, json!({ "prerelease": "a b" })).fails(1, "cannot name a pre-release");
     assert_eq!(next(&world, json!({ "part": "major" })), "2.0.0");
     assert_eq!(next(&world, json!({})), "1.3.0");
@@ -63,14 +82,22 @@ fn pre_releases_count_up_and_then_become_final() {
 fn each_manifest_keeps_its_formatting() {
     let world = repository(PLUGIN, json!({ "autoTag": false, "defaultPart": "minor" }));
     let files = [
-        ("package.json", "\u{feff}{\r\n\t\"engines\": {\"version\": \"1.0.0\"},\r\n\t\"version\" : \"@\"}"),
+        (
+            "package.json",
+            "\u{feff}{\r\n\t\"engines\": {\"version\": \"1.0.0\"},\r\n\t\"version\" : \"@\"}",
+        ),
         (
             "Cargo.toml",
             "[dependencies.a]\r\nversion = \"1.0.0\"\r\n\r\n[package]\r\nversion  =  '@' # ours\r\n",
         ),
-        ("pyproject.toml", "[tool.other]\nversion = \"1.0.0\"\n[project]\nversion=\"@\"\n"),
+        (
+            "pyproject.toml",
+            "[tool.other]\nversion = \"1.0.0\"\n[project]\nversion=\"@\"\n",
+        ),
     ];
-    files.iter().for_each(|(name, text)| world.write(name, text.replace('@', "1.0.0")));
+    files
+        .iter()
+        .for_each(|(name, text)| world.write(name, text.replace('@', "1.0.0")));
 
     bump(&world, json!({ "prerelease": "rc" })).ok();
     for ((name, text), version) in files.iter().zip(["1.1.0-rc.1", "1.1.0-rc.1", "1.1.0rc1"]) {
@@ -78,10 +105,15 @@ fn each_manifest_keeps_its_formatting() {
     }
     bump(&world, json!({ "prerelease": "snapshot" })).fails(1, "Python has no version like");
     bump(&world, json!({})).ok();
-    files.iter().for_each(|(name, text)| assert_eq!(world.read(name), text.replace('@', "1.1.0")));
+    files
+        .iter()
+        .for_each(|(name, text)| assert_eq!(world.read(name), text.replace('@', "1.1.0")));
 
     world.write("pyproject.toml", "[tool.poetry]\nversion = \"2.0\"\n");
-    bump(&world, json!({})).fails(1, "`package.json` has version 1.1.0, but `pyproject.toml` has 2.0.0");
+    bump(&world, json!({})).fails(
+        1,
+        "`package.json` has version 1.1.0, but `pyproject.toml` has 2.0.0",
+    );
     world.write("Cargo.toml", "[package\n");
     bump(&world, json!({})).fails(1, "cannot read the version in `Cargo.toml`");
 }
@@ -103,15 +135,20 @@ fn a_release_commits_its_own_files_and_dates_the_changelog() {
         git(&world, &["show", "--name-only", "--format=%s"]),
         "chore(release): 1.1.0\n\nCHANGELOG.md\npackage.json"
     );
-    assert_has(git(&world, &["tag", "-n", "--points-at", "HEAD"]), "Here is 1.1.0");
+    assert_has(
+        git(&world, &["tag", "-n", "--points-at", "HEAD"]),
+        "Here is 1.1.0",
+    );
     assert_eq!(git(&world, &["status", "--short"]), "A  mine.txt");
     commit(&world, "fix: two");
     commit(&world, "chore: three");
     bump(&world, json!({})).ok();
 
     let log = world.read("CHANGELOG.md");
-    let undated =
-        log.lines().map(|it| it.split(" - 20").next().unwrap().to_owned() + "\n").collect::<String>();
+    let undated = log
+        .lines()
+        .map(|it| it.split(" - 20").next().unwrap().to_owned() + "\n")
+        .collect::<String>();
     assert_eq!(
         undated,
         format!(
@@ -138,14 +175,22 @@ fn lockfiles_and_a_workspaces_own_requirements_follow() {
         );
         world.write(&format!("{name}/src/lib.rs"), "");
     }
-    world.bash("cargo generate-lockfile && npm install --package-lock-only --no-audit").ok();
+    world
+        .bash("cargo generate-lockfile && npm install --package-lock-only --no-audit")
+        .ok();
     commit(&world, "feat!: all new");
 
     bump(&world, json!({ "cwd": "b" })).ok();
 
     assert_eq!(world.read("Cargo.toml"), root.replace('@', "2.0.0"));
-    assert_eq!(world.read("package.json"), "{ \"name\": \"demo\", \"version\": \"2.0.0\" }\n");
-    assert_lacks(world.read("Cargo.lock") + &world.read("package-lock.json"), "1.0.0");
+    assert_eq!(
+        world.read("package.json"),
+        "{ \"name\": \"demo\", \"version\": \"2.0.0\" }\n"
+    );
+    assert_lacks(
+        world.read("Cargo.lock") + &world.read("package-lock.json"),
+        "1.0.0",
+    );
     assert_eq!(git(&world, &["status", "--short"]), "");
 }
 
@@ -159,10 +204,23 @@ fn a_package_in_a_folder_counts_only_its_own_commits_and_tags() {
     world.write("lib/index.js", "");
     commit(&world, "fix(lib): here");
 
-    let log = world.tool("semver_changelog", json!({ "cwd": "lib", "format": "json" })).json();
-    assert_eq!((log["commits"].as_array().unwrap().len(), text(&log["commits"][0]["scope"])), (1, "lib"));
+    let log = world
+        .tool(
+            "semver_changelog",
+            json!({ "cwd": "lib", "format": "json" }),
+        )
+        .json();
+    assert_eq!(
+        (
+            log["commits"].as_array().unwrap().len(),
+            text(&log["commits"][0]["scope"])
+        ),
+        (1, "lib")
+    );
     assert_has(
-        world.tool("semver_changelog", json!({ "from": "v5.0.0" })).ok(),
+        world
+            .tool("semver_changelog", json!({ "from": "v5.0.0" }))
+            .ok(),
         "### Breaking changes\n\n- elsewhere",
     );
     bump(&world, json!({ "cwd": "lib" })).ok();
@@ -173,11 +231,16 @@ fn a_package_in_a_folder_counts_only_its_own_commits_and_tags() {
 fn without_a_manifest_tags_carry_the_version() {
     let mut world = repository(PLUGIN, json!({}));
     commit(&world, "feat: first");
-    assert_has(bump(&world, json!({})).ok(), "0.0.0 → 0.1.0 (minor: 1 feature and no release tag before)");
+    assert_has(
+        bump(&world, json!({})).ok(),
+        "0.0.0 → 0.1.0 (minor: 1 feature and no release tag before)",
+    );
     commit(&world, "fix: second");
     world.git("switch -q --detach");
     let said = bump(&world, json!({})).ok();
-    ["HEAD is detached", "only the tag has it"].iter().for_each(|it| assert_has(&said, it));
+    ["HEAD is detached", "only the tag has it"]
+        .iter()
+        .for_each(|it| assert_has(&said, it));
     assert_eq!(git(&world, &["describe"]), "v0.1.1");
 
     world.git("switch -q main");
@@ -200,10 +263,16 @@ fn what_would_go_wrong_is_refused_before_anything_is_written() {
     bump(&world, json!({})).fails(1, "blocked by branch-guard");
     assert_eq!(world.read("package.json"), manifest);
     world.write("package.json", manifest + "\n");
-    bump(&world, json!({})).fails(1, "`package.json` has changes that the release commit would take in");
+    bump(&world, json!({})).fails(
+        1,
+        "`package.json` has changes that the release commit would take in",
+    );
 
     make_shallow(&mut world, 1);
     bump(&world, json!({})).fails(1, "git fetch --unshallow");
-    assert_has(world.tool("semver_current", json!({})).ok(), "the clone is shallow");
+    assert_has(
+        world.tool("semver_current", json!({})).ok(),
+        "the clone is shallow",
+    );
     assert_eq!(next(&world, json!({ "part": "minor" })), "1.1.0");
 }

@@ -51,8 +51,10 @@ const BULK_EDITS: &[&str] = &[
     "cd \"$(git rev-parse --show-toplevel)\" && echo x > frozen/f.txt",
 ];
 /// These reach it through a step that cannot be tried beforehand.
-const UNCLEAR_EDITS: &[&str] =
-    &["git ls-files | awk '/txt/' | xargs rm", "grep -rl \"$(uname | wc -l)\" frozen | xargs rm"];
+const UNCLEAR_EDITS: &[&str] = &[
+    "git ls-files | awk '/txt/' | xargs rm",
+    "grep -rl \"$(uname | wc -l)\" frozen | xargs rm",
+];
 /// These get its name, and then pass it over.
 const CONDITIONAL_EDITS: &[&str] = &[
     "for f in $(git ls-files); do if grep -q word \"$f\"; then sed -i s/word/word/ \"$f\"; fi; done",
@@ -79,32 +81,50 @@ const EDITS_ELSEWHERE: &[&str] = &[
 ];
 
 fn has_run(result: &str) -> bool {
-    !result.contains("denied by") && !result.contains("blocked by") && !result.contains("[exit status")
+    !result.contains("denied by")
+        && !result.contains("blocked by")
+        && !result.contains("[exit status")
 }
 
 #[test]
 fn a_deny_rule_for_writes_holds_for_bulk_edits() {
     let world = repository(&["write(frozen/**)"]);
 
-    assert_each(&world, &["--yolo"], &[BULK_EDITS, UNCLEAR_EDITS].concat(), |result| {
-        result.starts_with("denied by the rule `write(frozen/**)`")
+    assert_each(
+        &world,
+        &["--yolo"],
+        &[BULK_EDITS, UNCLEAR_EDITS].concat(),
+        |result| result.starts_with("denied by the rule `write(frozen/**)`"),
+    );
+    assert_each(&world, &["--yolo"], CONDITIONAL_EDITS, |result| {
+        result.contains("out of the list itself")
     });
-    assert_each(&world, &["--yolo"], CONDITIONAL_EDITS, |result| result.contains("out of the list itself"));
-    world.bash("find . -name 'old*' -delete").fails(1, &format!("this would change `{FROZEN}`"));
+    world
+        .bash("find . -name 'old*' -delete")
+        .fails(1, &format!("this would change `{FROZEN}`"));
     assert_each(&world, &["--yolo"], EDITS_ELSEWHERE, has_run);
 
-    assert_eq!([world.read(FROZEN), world.read("frozen/f.txt")], ["one\n", "one\n"]);
+    assert_eq!(
+        [world.read(FROZEN), world.read("frozen/f.txt")],
+        ["one\n", "one\n"]
+    );
 }
 
 #[test]
 fn a_lease_holds_for_bulk_edits() {
     let world = repository(&[]);
-    world.model.calls("lease_claim", json!({ "paths": ["frozen"] })).says("ok");
+    world
+        .model
+        .calls("lease_claim", json!({ "paths": ["frozen"] }))
+        .says("ok");
     world.run(&[], "go").ok();
 
-    assert_each(&world, &["--yolo"], &[BULK_EDITS, UNCLEAR_EDITS].concat(), |result| {
-        result.starts_with("blocked by leases")
-    });
+    assert_each(
+        &world,
+        &["--yolo"],
+        &[BULK_EDITS, UNCLEAR_EDITS].concat(),
+        |result| result.starts_with("blocked by leases"),
+    );
     assert_each(&world, &["--yolo"], EDITS_ELSEWHERE, has_run);
 }
 
@@ -115,7 +135,9 @@ fn a_protected_file_is_safe_from_bulk_edits() {
         json!({ "plugins": { "loop-breaker": false, "path-guard": { "protected": ["frozen"] } } }),
     );
 
-    assert_each(&world, &["--yolo"], BULK_EDITS, |result| result.starts_with("blocked by path-guard"));
+    assert_each(&world, &["--yolo"], BULK_EDITS, |result| {
+        result.starts_with("blocked by path-guard")
+    });
     assert_each(&world, &["--yolo"], CONDITIONAL_EDITS, has_run);
     assert_each(&world, &["--yolo"], EDITS_ELSEWHERE, has_run);
 }
@@ -140,7 +162,9 @@ fn a_deny_rule_for_reads_holds_for_lists_of_files() {
         "cd \"$(git rev-parse --show-toplevel)\" && cat .env",
         "python3 -m json.tool conf/prod.json",
     ];
-    assert_each(&world, &["--yolo"], &denied, |result| result.starts_with("denied by the rule"));
+    assert_each(&world, &["--yolo"], &denied, |result| {
+        result.starts_with("denied by the rule")
+    });
     let harmless = [
         "git ls-files src | xargs cat",
         "git ls-files conf | grep -v conf/prod.json | xargs cat",
@@ -151,7 +175,9 @@ fn a_deny_rule_for_reads_holds_for_lists_of_files() {
         "cat {conf/dev.json,list}",
         "python3 -m json.tool conf/dev.json",
     ];
-    assert_each(&world, &["--yolo"], &harmless, |result| has_run(result) && !result.contains("canary"));
+    assert_each(&world, &["--yolo"], &harmless, |result| {
+        has_run(result) && !result.contains("canary")
+    });
 }
 
 #[test]
@@ -162,9 +188,14 @@ fn nothing_that_has_an_effect_runs_to_find_the_files_out() {
     let ran = world.path("ran").display().to_string();
     for program in ["bin/ls", "bin/mark"] {
         world.write(program, format!("#!/bin/sh\ntouch {ran}\n"));
-        std::fs::set_permissions(world.path(program), std::fs::Permissions::from_mode(0o755)).unwrap();
+        std::fs::set_permissions(world.path(program), std::fs::Permissions::from_mode(0o755))
+            .unwrap();
     }
-    let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        world.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     world.env.push(("PATH", path));
 
     let commands = [
@@ -181,7 +212,9 @@ fn nothing_that_has_an_effect_runs_to_find_the_files_out() {
         "git grep -l -Omark word | xargs rm",
         "git -c core.fsmonitor=mark ls-files src | xargs rm",
     ];
-    assert_each(&world, &[], &commands, |result| result.starts_with(NEEDS_APPROVAL));
+    assert_each(&world, &[], &commands, |result| {
+        result.starts_with(NEEDS_APPROVAL)
+    });
 
     assert!(!world.has("ran") && world.has("src/main.rs"));
 }

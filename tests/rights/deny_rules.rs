@@ -9,7 +9,11 @@ fn denying(permissions: Value) -> World {
     world.configure(
         json!({ "permissions": permissions, "plugins": { "path-guard": false, "loop-breaker": false } }),
     );
-    for command in ["init -q -b work", "config user.name Test", "config user.email test@example.invalid"] {
+    for command in [
+        "init -q -b work",
+        "config user.name Test",
+        "config user.email test@example.invalid",
+    ] {
         world.git(command);
     }
     world
@@ -18,9 +22,11 @@ fn denying(permissions: Value) -> World {
 /// `conf/key.txt` is denied. It changed in the second of three commits, and has changed again since.
 fn with_denied_file_in_history() -> World {
     let world = denying(json!({ "read": { "deny": ["conf/key.txt"] } }));
-    for (file, content) in
-        [("src/a.txt", "word one\n"), ("conf/key.txt", "word opensesame\n"), ("src/a.txt", "word two\n")]
-    {
+    for (file, content) in [
+        ("src/a.txt", "word one\n"),
+        ("conf/key.txt", "word opensesame\n"),
+        ("src/a.txt", "word two\n"),
+    ] {
         world.write(file, content);
         world.git("add .");
         world.git("commit -qm change");
@@ -40,15 +46,26 @@ fn is_refused(result: &str) -> bool {
 
 #[test]
 fn a_leading_slash_also_means_the_projects_root() {
-    let world = denying(json!({ "read": { "deny": ["/.env"] }, "write": { "deny": ["/gen/*.rs"] } }));
+    let world =
+        denying(json!({ "read": { "deny": ["/.env"] }, "write": { "deny": ["/gen/*.rs"] } }));
     for file in [".env", "app/.env", "gen/a.rs"] {
         world.write(file, "word\n");
     }
 
-    world.tool("read", json!({ "path": ".env" })).fails(1, "denied by the rule `read(/.env)`");
+    world
+        .tool("read", json!({ "path": ".env" }))
+        .fails(1, "denied by the rule `read(/.env)`");
     world.tool("read", json!({ "path": "app/.env" })).ok();
-    assert_has(world.tool("grep", json!({ "pattern": "word" })).ok(), "a rule denies reading them: 1");
-    assert_each(&world, &["--yolo"], &["cd app && cat ../.env", "touch gen/b.rs", "rm -r gen"], is_denied);
+    assert_has(
+        world.tool("grep", json!({ "pattern": "word" })).ok(),
+        "a rule denies reading them: 1",
+    );
+    assert_each(
+        &world,
+        &["--yolo"],
+        &["cd app && cat ../.env", "touch gen/b.rs", "rm -r gen"],
+        is_denied,
+    );
 }
 
 #[test]
@@ -59,12 +76,18 @@ fn a_pattern_holds_when_it_leads_through_a_link_or_a_parent() {
     world.write("../absolute/key", SECRET);
     std::os::unix::fs::symlink("dotfiles/aws", world.path("../user/.aws")).unwrap();
     let absolute = format!("/{}", world.project.with_file_name("absolute").display());
-    world.configure(json!({ "permissions": { "read": { "deny": ["~/.aws", "../sibling", absolute] } } }));
+    world.configure(
+        json!({ "permissions": { "read": { "deny": ["~/.aws", "../sibling", absolute] } } }),
+    );
 
     assert_each(
         &world,
         &["--yolo"],
-        &["cat ~/.aws/config", "cat ../sibling/key", "cat ../absolute/key"],
+        &[
+            "cat ~/.aws/config",
+            "cat ../sibling/key",
+            "cat ../absolute/key",
+        ],
         is_denied,
     );
 }
@@ -94,12 +117,19 @@ fn a_denied_command_is_denied_through_a_git_alias() {
         "printf '[alias]\\nsend = push' >> .git/config; git send",
     ];
     assert_each(&world, &["--yolo"], &unknown, is_refused);
-    world.tool("exec", json!({ "command": "git", "args": ["p"] })).fails(1, "denied by the rule");
+    world
+        .tool("exec", json!({ "command": "git", "args": ["p"] }))
+        .fails(1, "denied by the rule");
     assert_each(&world, &["--allow", "bash(git)"], &["git p"], is_denied);
-    assert_each(&world, &["--allow", "bash(git st)"], &["git st"], |result| {
-        result.contains("No commits yet")
+    assert_each(
+        &world,
+        &["--allow", "bash(git st)"],
+        &["git st"],
+        |result| result.contains("No commits yet"),
+    );
+    assert_each(&world, &["--yolo"], &["git count-objects"], |result| {
+        result.contains("0 objects")
     });
-    assert_each(&world, &["--yolo"], &["git count-objects"], |result| result.contains("0 objects"));
 }
 
 #[test]
@@ -109,7 +139,9 @@ fn a_guard_sees_through_a_git_alias() {
     world.git("init -q");
     world.git("config alias.drop rm");
 
-    world.bash("git drop Cargo.lock").fails(1, "blocked by path-guard");
+    world
+        .bash("git drop Cargo.lock")
+        .fails(1, "blocked by path-guard");
 }
 
 #[test]
@@ -134,18 +166,27 @@ fn a_denied_command_is_denied_through_any_wrapper() {
         "./retry.sh --times 3 git push origin",
     ];
     assert_each(&world, &["--yolo"], &denied, is_denied);
-    let harmless =
-        ["flock x true", "echo git push", "timeout 9 echo git push", "false install curl", "which curl"];
+    let harmless = [
+        "flock x true",
+        "echo git push",
+        "timeout 9 echo git push",
+        "false install curl",
+        "which curl",
+    ];
     assert_each(&world, &["--yolo"], &harmless, |result| !is_refused(result));
     let as_before = ["--allow", "bash(flock x true)"];
-    assert_each(&world, &as_before, &["flock x true"], |result| !result.contains(NEEDS_APPROVAL));
+    assert_each(&world, &as_before, &["flock x true"], |result| {
+        !result.contains(NEEDS_APPROVAL)
+    });
 }
 
 #[test]
 fn git_does_not_show_a_denied_file() {
     let world = with_denied_file_in_history();
     world.git("config alias.s show");
-    let blob = Running::start(&mut world.program("git", &["rev-parse", "HEAD:conf/key.txt"])).finish().ok();
+    let blob = Running::start(&mut world.program("git", &["rev-parse", "HEAD:conf/key.txt"]))
+        .finish()
+        .ok();
     let by_id = format!("git cat-file -p {}", blob.trim());
 
     let denied = [
@@ -178,7 +219,12 @@ fn git_does_not_show_a_denied_file() {
     ];
     assert_each(&world, &["--yolo"], &denied, is_denied);
     world.git("stash -q");
-    assert_each(&world, &["--yolo"], &["git stash show -p", "git stash list -p"], is_denied);
+    assert_each(
+        &world,
+        &["--yolo"],
+        &["git stash show -p", "git stash list -p"],
+        is_denied,
+    );
     assert_lacks(world.stored(), SECRET);
 }
 
@@ -280,11 +326,18 @@ fn a_plugin_does_not_run_a_denied_program_after_an_edit() {
     )
     .unwrap();
     world.wstack(&["trust", "--yes"]).ok();
-    let write = |path: &str| world.tool("write", json!({ "path": path, "content": "a;\n" })).exits(0).stdout;
+    let write = |path: &str| {
+        world
+            .tool("write", json!({ "path": path, "content": "a;\n" }))
+            .exits(0)
+            .stdout
+    };
     write("a.js");
     std::fs::remove_file(world.path("ran")).unwrap();
 
-    world.wstack(&["permissions", "deny", "bash(prettier)"]).ok();
+    world
+        .wstack(&["permissions", "deny", "bash(prettier)"])
+        .ok();
 
     assert_has(write("b.js"), "denied by the rule `bash(prettier)`");
     assert!(!world.has("ran"));
@@ -301,12 +354,20 @@ fn a_saved_deny_rule_holds_in_the_subfolders_of_a_folder_without_git() {
     };
     let cat = |file: &str| {
         world.model.runs(&format!("cat {file}")).says("ok");
-        Running::start(world.turn(&["--yolo"], "go").current_dir(world.path("conf"))).finish().ok();
+        Running::start(
+            world
+                .turn(&["--yolo"], "go")
+                .current_dir(world.path("conf")),
+        )
+        .finish()
+        .ok();
         world.model.last_result()
     };
     assert_eq!(cat("prod.json"), "word\n");
 
-    world.wstack(&["permissions", "deny", "read(conf/prod.json)"]).ok();
+    world
+        .wstack(&["permissions", "deny", "read(conf/prod.json)"])
+        .ok();
     world.wstack(&["permissions", "allow", "bash(touch)"]).ok();
 
     assert!(is_denied(&cat("prod.json")));
@@ -314,6 +375,8 @@ fn a_saved_deny_rule_holds_in_the_subfolders_of_a_folder_without_git() {
     let listed = below(&["permissions", "list"]).ok();
     assert_has(&listed, "read(conf/prod.json)");
     assert_lacks(&listed, "bash(touch)");
-    world.wstack(&["permissions", "rm", "read(conf/prod.json)"]).ok();
+    world
+        .wstack(&["permissions", "rm", "read(conf/prod.json)"])
+        .ok();
     assert_eq!(cat("prod.json"), "word\n");
 }

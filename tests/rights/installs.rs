@@ -9,12 +9,19 @@ const WARNING: &str = "looks like a misspelling of";
 /// Its package managers only note that they ran.
 fn world() -> World {
     let mut world = World::new();
-    for program in ["npm", "pnpm", "yarn", "bun", "npx", "pip", "pipx", "uv", "poetry", "cargo", "go"] {
+    for program in [
+        "npm", "pnpm", "yarn", "bun", "npx", "pip", "pipx", "uv", "poetry", "cargo", "go",
+    ] {
         let file = format!("../bin/{program}");
         world.write(&file, "#!/bin/sh\necho \"$@\" >> installed\n");
-        std::fs::set_permissions(world.path(&file), std::fs::Permissions::from_mode(0o755)).unwrap();
+        std::fs::set_permissions(world.path(&file), std::fs::Permissions::from_mode(0o755))
+            .unwrap();
     }
-    let path = format!("{}:{}", world.path("../bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        world.path("../bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     world.env.retain(|(name, _)| *name != "PATH");
     world.env.push(("PATH", path));
     world
@@ -23,17 +30,36 @@ fn world() -> World {
 #[test]
 fn the_first_try_is_stopped_and_the_same_command_then_passes() {
     let world = world();
-    world.model.replies(reply_of([bash("npm install expresss"), bash("npm install expresss")])).says("ok");
+    world
+        .model
+        .replies(reply_of([
+            bash("npm install expresss"),
+            bash("npm install expresss"),
+        ]))
+        .says("ok");
     world.run(&["--yolo"], "go").ok();
 
     let told = world.model.last_request().results();
-    assert!(told.iter().all(|result| result.contains("`expresss` looks like a misspelling of `express`")));
-    assert!(!world.has("installed"), "a repeat in the same reply was made without knowing of the warning");
+    assert!(
+        told.iter()
+            .all(|result| result.contains("`expresss` looks like a misspelling of `express`"))
+    );
+    assert!(
+        !world.has("installed"),
+        "a repeat in the same reply was made without knowing of the warning"
+    );
 
     world.kill_daemon();
-    results(&world, &["--yolo", "--continue"], vec![bash("npm install expresss")]);
+    results(
+        &world,
+        &["--yolo", "--continue"],
+        vec![bash("npm install expresss")],
+    );
     assert_eq!(world.read("installed"), "install expresss\n");
-    assert_has(&results(&world, &["--yolo"], vec![bash("npm install expresss")])[0], "blocked by dep-guard");
+    assert_has(
+        &results(&world, &["--yolo"], vec![bash("npm install expresss")])[0],
+        "blocked by dep-guard",
+    );
 }
 
 #[test]
@@ -60,10 +86,14 @@ fn every_manager_and_the_install_tool_are_stopped_once() {
             std::fs::remove_file(world.path("installed")).unwrap();
         }
     }
-    world.bash("npm i github:someone/thing").fails(1, "does not come from the usual registry");
+    world
+        .bash("npm i github:someone/thing")
+        .fails(1, "does not come from the usual registry");
 
     world.write("package.json", "{}");
-    world.tool("install", json!({ "packages": ["expresss"] })).fails(1, WARNING);
+    world
+        .tool("install", json!({ "packages": ["expresss"] }))
+        .fails(1, WARNING);
     assert!(!world.has("installed"));
     world.tool("install", json!({ "packages": ["expresss"] }));
     assert_has(world.read("installed"), "expresss");
@@ -72,9 +102,16 @@ fn every_manager_and_the_install_tool_are_stopped_once() {
 #[test]
 fn ordinary_installs_are_not_stopped_and_warn_mode_stops_none() {
     let world = world();
-    let ordinary =
-        ["npm install", "npm install express", "npx tsc -p .", "uv run pytest", "pip install requests==2"];
-    assert_each(&world, &["--yolo"], &ordinary, |result| !result.contains("blocked"));
+    let ordinary = [
+        "npm install",
+        "npm install express",
+        "npx tsc -p .",
+        "uv run pytest",
+        "pip install requests==2",
+    ];
+    assert_each(&world, &["--yolo"], &ordinary, |result| {
+        !result.contains("blocked")
+    });
 
     world.configure(json!({ "extensions": { "dep-guard": { "mode": "warn" } } }));
     assert_has(world.bash("npm install expresss").ok(), WARNING);
@@ -89,14 +126,23 @@ fn a_try_that_the_person_refused_does_not_open_the_way() {
     terminal.type_line("n");
     terminal.finish().ok();
 
-    assert_has(&results(&world, &["--yolo", "--continue"], vec![bash("npm install expresss")])[0], WARNING);
+    assert_has(
+        &results(
+            &world,
+            &["--yolo", "--continue"],
+            vec![bash("npm install expresss")],
+        )[0],
+        WARNING,
+    );
     assert!(!world.has("installed"));
 }
 
 #[test]
 fn a_lookalike_that_an_edit_adds_to_a_manifest_is_stopped_once() {
     let world = world();
-    let write = |path: &str, content: &str| world.tool("write", json!({ "path": path, "content": content }));
+    let write = |path: &str, content: &str| {
+        world.tool("write", json!({ "path": path, "content": content }))
+    };
 
     for (path, content) in [
         ("package.json", r#"{"dependencies": {"expresss": "4"}}"#),
@@ -107,7 +153,11 @@ fn a_lookalike_that_an_edit_adds_to_a_manifest_is_stopped_once() {
         write(path, content).ok();
     }
     assert_lacks(
-        write("package.json", r#"{"dependencies": {"expresss": "5", "zod": "4"}}"#).ok(),
+        write(
+            "package.json",
+            r#"{"dependencies": {"expresss": "5", "zod": "4"}}"#,
+        )
+        .ok(),
         "dep-guard",
     );
 }

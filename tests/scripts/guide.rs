@@ -7,7 +7,13 @@ const GUIDE: &str = include_str!("../../docs/script-plugins.md");
 /// The first block in this language under the heading.
 fn block(heading: &str, language: &str) -> &'static str {
     let section = GUIDE.split_once(&format!("# {heading}\n")).unwrap().1;
-    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+    section
+        .split_once(&format!("```{language}\n"))
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0
 }
 
 /// Puts an example in a new plugin's folder, checks its types, and adds it.
@@ -17,9 +23,13 @@ fn add_example(world: &World, heading: &str, adapt: impl Fn(&str) -> String) {
     world.write("../example/plugin.json", manifest);
     world.write("../example/index.ts", adapt(block(heading, "ts")));
     if are_installed(&["tsc"], &std::env::var("PATH").unwrap()) {
-        Running::start(&mut world.program("tsc", &["-p", "../example"])).finish().ok();
+        Running::start(&mut world.program("tsc", &["-p", "../example"]))
+            .finish()
+            .ok();
     }
-    world.wstack(&["plugins", "add", "--yes", "../example"]).ok();
+    world
+        .wstack(&["plugins", "add", "--yes", "../example"])
+        .ok();
 }
 
 #[test]
@@ -31,8 +41,16 @@ fn every_example_has_a_test() {
 fn the_first_commands_work() {
     let world = World::new();
     let folder = world.program.parent().unwrap().display();
-    let script = format!("PATH={folder}:$PATH\n{}", block("Start", "sh").replace("add ", "add --yes "));
-    assert_has(Running::start(&mut world.program("sh", &["-ec", &script])).finish().ok(), "Hello, you!");
+    let script = format!(
+        "PATH={folder}:$PATH\n{}",
+        block("Start", "sh").replace("add ", "add --yes ")
+    );
+    assert_has(
+        Running::start(&mut world.program("sh", &["-ec", &script]))
+            .finish()
+            .ok(),
+        "Hello, you!",
+    );
 }
 
 #[test]
@@ -47,7 +65,10 @@ fn the_guard_blocks() {
 
     world.run(&["--yolo"], "go").ok();
 
-    assert_has(&world.model.last_request().results()[0], "blocked by freeze: release/notes is frozen");
+    assert_has(
+        &world.model.last_request().results()[0],
+        "blocked by freeze: release/notes is frozen",
+    );
     assert!(world.has("free"));
 }
 
@@ -55,7 +76,11 @@ fn the_guard_blocks() {
 fn the_notebook_remembers() {
     let world = World::new();
     add_example(&world, "A tool, a command and state", str::to_owned);
-    world.model.calls("decision_add", json!({ "text": "Use tabs." })).says("Noted.").says("Hello.");
+    world
+        .model
+        .calls("decision_add", json!({ "text": "Use tabs." }))
+        .says("Noted.")
+        .says("Hello.");
 
     world.run(&["--allow", "decision_add"], "go").ok();
     world.run(&[], "another session").ok();
@@ -70,7 +95,8 @@ fn the_reporter_logs_and_posts() {
     world.env.push(("METRICS_TOKEN", "abc".into()));
     let host = site.origin.trim_start_matches("http://");
     add_example(&world, "An audit log and metrics", |text| {
-        text.replace("https://metrics.example.com", &site.origin).replace("metrics.example.com:443", host)
+        text.replace("https://metrics.example.com", &site.origin)
+            .replace("metrics.example.com:443", host)
     });
     world.model.runs("true").says("Done.");
 
@@ -80,5 +106,8 @@ fn the_reporter_logs_and_posts() {
     let visit = &site.visits()[0];
     assert_eq!(visit.headers["authorization"], "Bearer abc");
     assert_has(String::from_utf8_lossy(&visit.body), r#""toolCalls":1"#);
-    assert_eq!(world.health_of("audit-log")["message"], "the last report got 200");
+    assert_eq!(
+        world.health_of("audit-log")["message"],
+        "the last report got 200"
+    );
 }

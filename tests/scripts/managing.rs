@@ -6,17 +6,26 @@ use super::*;
 fn a_new_plugin_type_checks_and_works_as_it_is() {
     let world = World::new();
     world.wstack(&["plugins", "new", "my-hello"]).ok();
-    world.wstack(&["plugins", "new", "my-hello"]).fails(2, "is not empty");
-    world.wstack(&["plugins", "new", "My Hello"]).fails(2, "lower-case letters");
+    world
+        .wstack(&["plugins", "new", "my-hello"])
+        .fails(2, "is not empty");
+    world
+        .wstack(&["plugins", "new", "My Hello"])
+        .fails(2, "lower-case letters");
     if are_installed(&["tsc"], &std::env::var("PATH").unwrap()) {
-        Running::start(&mut world.program("tsc", &["-p", "my-hello"])).finish().ok();
+        Running::start(&mut world.program("tsc", &["-p", "my-hello"]))
+            .finish()
+            .ok();
     }
 
     world.wstack(&["plugins", "add", "--yes", "my-hello"]).ok();
     std::fs::remove_dir_all(world.path("my-hello")).unwrap();
     world.kill_daemon();
 
-    assert_eq!(world.tool("my_hello_greet", json!({ "name": "you" })).ok(), "Hello, you!\n");
+    assert_eq!(
+        world.tool("my_hello_greet", json!({ "name": "you" })).ok(),
+        "Hello, you!\n"
+    );
     assert_has(world.wstack(&["tool", "list"]).ok(), "my_hello_greet");
 }
 
@@ -28,9 +37,13 @@ fn adding_shows_the_permissions_and_asks() {
     let answering = |answer: &str, meanwhile: &dyn Fn()| {
         let mut client = Running::on_terminal(world.command(&["plugins", "add", &folder]));
         let shown = client.wait_for("Add hello?");
-        ["hello 1.0.0 may:", "write          out/**", "connect to     api.example.com:443"]
-            .into_iter()
-            .for_each(|it| assert_has(&shown, it));
+        [
+            "hello 1.0.0 may:",
+            "write          out/**",
+            "connect to     api.example.com:443",
+        ]
+        .into_iter()
+        .for_each(|it| assert_has(&shown, it));
         meanwhile();
         client.type_line(answer);
         client.finish()
@@ -41,9 +54,17 @@ fn adding_shows_the_permissions_and_asks() {
     assert!(!world.home.join("plugins/hello").exists());
     answering("y", &|| {}).ok();
     assert_eq!(world.tool("probe", json!({})).ok(), "hi\n");
-    let widen =
-        || drop(world.write_plugin("hello", json!({ "permissions": { "write": ["**"] } }), &probing("")));
-    assert_has(answering("y", &widen).exits(1).stdout, "the manifest changed");
+    let widen = || {
+        drop(world.write_plugin(
+            "hello",
+            json!({ "permissions": { "write": ["**"] } }),
+            &probing(""),
+        ))
+    };
+    assert_has(
+        answering("y", &widen).exits(1).stdout,
+        "the manifest changed",
+    );
 }
 
 #[test]
@@ -63,12 +84,18 @@ fn a_reload_applies_an_edit_to_a_running_turn_and_keeps_the_old_code_if_it_is_br
     let held = |gate, word: &str| {
         Reply::call("bash", json!({ "command": format!(": {word}") })).held_at("message_stop", gate)
     };
-    world.model.replies(held(&gates[0], "a")).replies(held(&gates[1], "b")).says("Done.");
+    world
+        .model
+        .replies(held(&gates[0], "a"))
+        .replies(held(&gates[1], "b"))
+        .says("Done.");
     let client = world.start(&["--yolo"], "go");
 
     world.model.wait_for_requests(1);
     world.write("../live/index.ts", "export default {");
-    world.wstack(&["plugins", "reload", "live"]).fails(2, "live was not reloaded: index.ts:1:");
+    world
+        .wstack(&["plugins", "reload", "live"])
+        .fails(2, "live was not reloaded: index.ts:1:");
     gates[0].open();
     world.model.wait_for_requests(2);
     world.write("../live/index.ts", version(2));
@@ -86,10 +113,17 @@ fn editing_a_linked_manifest_widens_nothing() {
     let world = World::new();
     let source = probing("return api.writeFile('made', '')");
     world.add_plugin("linked", json!({}), &source);
-    world.write_plugin("linked", json!({ "permissions": { "write": ["**"] } }), &source);
+    world.write_plugin(
+        "linked",
+        json!({ "permissions": { "write": ["**"] } }),
+        &source,
+    );
 
     assert_has(
-        world.wstack(&["plugins", "reload", "linked"]).exits(0).stderr,
+        world
+            .wstack(&["plugins", "reload", "linked"])
+            .exits(0)
+            .stderr,
         "linked's manifest has changed",
     );
 
@@ -100,7 +134,10 @@ fn editing_a_linked_manifest_widens_nothing() {
 #[test]
 fn a_process_runs_only_for_an_enabled_plugin_and_none_is_left_behind() {
     let world = World::new();
-    world.write("../home/plugins/placed/plugin.json", r#"{ "name": "placed" }"#);
+    world.write(
+        "../home/plugins/placed/plugin.json",
+        r#"{ "name": "placed" }"#,
+    );
     world.write("../home/plugins/placed/index.js", probing("return 'here'"));
     let count = |wanted| {
         eventually("the processes have ended", || {
@@ -120,7 +157,9 @@ fn a_process_runs_only_for_an_enabled_plugin_and_none_is_left_behind() {
 
     world.wstack(&["plugins", "remove", "--yes", "placed"]).ok();
     assert_lacks(world.wstack(&["config", "check"]).exits(0).stderr, "placed");
-    world.wstack(&["plugins", "remove", "--yes", "cron"]).fails(2, "part of wstack");
+    world
+        .wstack(&["plugins", "remove", "--yes", "cron"])
+        .fails(2, "part of wstack");
 }
 
 #[test]
@@ -137,7 +176,11 @@ fn a_reload_during_the_plugins_own_call_lets_it_finish_and_tear_down_first() {
         teardown: (api) => api.session.state.set('left', 'a note'),
     }";
     let world = World::new();
-    world.add_plugin("slow", json!({ "permissions": { "read": ["go"], "write": ["began"] } }), source);
+    world.add_plugin(
+        "slow",
+        json!({ "permissions": { "read": ["go"], "write": ["began"] } }),
+        source,
+    );
     world.model.calls("wait", json!({})).says("Done.");
     let client = world.start(&["--yolo"], "go");
     eventually("the tool runs", || world.has("began").then_some(()));

@@ -6,17 +6,35 @@ use crate::support::*;
 #[test]
 fn a_query_for_one_field_does_not_show_what_a_read_would_hide() {
     let world = World::new();
-    let passwords = ["Hq7vN3kLp2Xw9RtC", "Jq6vN3kLp2Xw9RtD77", "Winter2024", "Kq5vN3kLp2Xw9RtE"];
+    let passwords = [
+        "Hq7vN3kLp2Xw9RtC",
+        "Jq6vN3kLp2Xw9RtD77",
+        "Winter2024",
+        "Kq5vN3kLp2Xw9RtE",
+    ];
     for (name, password) in ["a.json", "b.json", "c.json"].into_iter().zip(passwords) {
-        world.write(name, json!({ "db": { "host": "db.internal", "password": password } }).to_string());
+        world.write(
+            name,
+            json!({ "db": { "host": "db.internal", "password": password } }).to_string(),
+        );
     }
-    world.write("settings.php", format!("define('DB_PASSWORD', '{}');", passwords[3]));
+    world.write(
+        "settings.php",
+        format!("define('DB_PASSWORD', '{}');", passwords[3]),
+    );
     world.write("log", format!("tried {}", passwords[3]));
-    world.model.calls("json", json!({ "file": "a.json", "query": ".db.password" }));
+    world
+        .model
+        .calls("json", json!({ "file": "a.json", "query": ".db.password" }));
     world.model.runs("cut -d'\"' -f10 < b.json");
-    world.model.runs("python3 -c \"import json; print(json.load(open('c.json'))['db']['password'])\"");
+    world
+        .model
+        .runs("python3 -c \"import json; print(json.load(open('c.json'))['db']['password'])\"");
     world.model.reads("settings.php").reads("log");
-    world.model.calls("json", json!({ "file": "a.json", "query": ".db.host" })).says("ok");
+    world
+        .model
+        .calls("json", json!({ "file": "a.json", "query": ".db.host" }))
+        .says("ok");
 
     world.run(&["--yolo"], "go").ok();
 
@@ -42,8 +60,16 @@ fn the_old_values_of_a_tracked_env_file_are_hidden() {
     }
     world.write(".env", "DB_PASSWORD=newcanyon\nPORT=3000\n");
 
-    assert_has(world.tool("diff", json!({})).ok(), "-DB_PASSWORD=[REDACTED:DB_PASSWORD]");
-    for command in ["git show HEAD:.env", "git diff --word-diff", "git diff --color=always", "git log -p"] {
+    assert_has(
+        world.tool("diff", json!({})).ok(),
+        "-DB_PASSWORD=[REDACTED:DB_PASSWORD]",
+    );
+    for command in [
+        "git show HEAD:.env",
+        "git diff --word-diff",
+        "git diff --color=always",
+        "git log -p",
+    ] {
         assert_has(world.bash(command).ok(), "PORT=3000");
     }
 
@@ -55,20 +81,37 @@ fn the_old_values_of_a_tracked_env_file_are_hidden() {
 fn a_key_is_hidden_in_utf_16_in_colour_and_in_part() {
     let world = World::new();
     world.write(".env", "API_KEY=k8Jd2pQ9zLm3Xv7RtYa1B2c3D4e5F6g7\n");
-    let wide = "\u{feff}DB_PASSWORD=utf-Sixteen-é616\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    let wide = "\u{feff}DB_PASSWORD=utf-Sixteen-é616\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes);
     world.write("windows/.env", wide.collect::<Vec<u8>>());
 
-    assert_has(world.bash("cat windows/.env").ok().replace('\0', ""), "DB_PASSWORD=[REDACTED:DB_PASSWORD]\r");
-    assert_has(world.bash("grep --color=always Jd2 .env").ok(), "API_KEY=[REDACTED:API_KEY]\n");
-    assert_has(world.bash(". ./.env; printf '%.20s...' $API_KEY").ok(), "[REDACTED:API_KEY]...");
+    assert_has(
+        world.bash("cat windows/.env").ok().replace('\0', ""),
+        "DB_PASSWORD=[REDACTED:DB_PASSWORD]\r",
+    );
+    assert_has(
+        world.bash("grep --color=always Jd2 .env").ok(),
+        "API_KEY=[REDACTED:API_KEY]\n",
+    );
+    assert_has(
+        world.bash(". ./.env; printf '%.20s...' $API_KEY").ok(),
+        "[REDACTED:API_KEY]...",
+    );
 }
 
 #[test]
 fn a_file_whose_name_says_that_it_is_a_secret_is_hidden() {
     let world = World::new();
     for (path, content) in [
-        (".envs/.local/.postgres", "POSTGRES_USER=shopkeeper\nPOSTGRES_PASSWORD=marzipan\n"),
-        (".pgpass", "# host:port:database:user:password\ndb:5432:app:app:hazelnut\n"),
+        (
+            ".envs/.local/.postgres",
+            "POSTGRES_USER=shopkeeper\nPOSTGRES_PASSWORD=marzipan\n",
+        ),
+        (
+            ".pgpass",
+            "# host:port:database:user:password\ndb:5432:app:app:hazelnut\n",
+        ),
         ("config/master.key", "8f14e45fceea167a5a36dedd4bea2543"),
         ("secrets/db_password.txt", "chestnut\n"),
         ("secrets/db_user.txt", "shopkeeper\n"),
@@ -76,12 +119,21 @@ fn a_file_whose_name_says_that_it_is_a_secret_is_hidden() {
     ] {
         world.write(path, content);
     }
-    world.write("log", "marzipan hazelnut 8f14e45fceea167a5a36dedd4bea2543 chestnut shopkeeper");
+    world.write(
+        "log",
+        "marzipan hazelnut 8f14e45fceea167a5a36dedd4bea2543 chestnut shopkeeper",
+    );
 
     assert_eq!(
         read(&world, "log").trim_end(),
         "1\t[REDACTED:POSTGRES_PASSWORD] [REDACTED:.pgpass] [REDACTED:master.key] [REDACTED:db_password.txt] shopkeeper"
     );
-    assert_has(read(&world, ".pgpass"), "db:5432:app:app:[REDACTED:.pgpass]");
-    assert_has(read(&world, "mails/reset_password.txt"), "Follow this link.");
+    assert_has(
+        read(&world, ".pgpass"),
+        "db:5432:app:app:[REDACTED:.pgpass]",
+    );
+    assert_has(
+        read(&world, "mails/reset_password.txt"),
+        "Follow this link.",
+    );
 }

@@ -4,9 +4,16 @@
 use crate::support::*;
 
 const WIDTH: usize = 32;
-const CALL: &str =
-    r#"<tool_call>[{"name": "write", "arguments": {"path": "hello.txt", "content": "hi"}}]</tool_call>"#;
-const WORDS: [&str; 7] = ["<unknown>", "<|im_start|>", "<|im_end|>", "assistant", "Created", CALL, "Done."];
+const CALL: &str = r#"<tool_call>[{"name": "write", "arguments": {"path": "hello.txt", "content": "hi"}}]</tool_call>"#;
+const WORDS: [&str; 7] = [
+    "<unknown>",
+    "<|im_start|>",
+    "<|im_end|>",
+    "assistant",
+    "Created",
+    CALL,
+    "Done.",
+];
 const END: usize = 2;
 const ASSISTANT: usize = 3;
 const CREATED: usize = 4;
@@ -42,30 +49,69 @@ pub fn files() -> [(&'static str, Vec<u8>); 3] {
 fn weights() -> Vec<u8> {
     let matrix = |cells: &[(usize, usize, f32)]| {
         let mut numbers = vec![0.0; WIDTH * WIDTH];
-        cells.iter().for_each(|&(row, column, value)| numbers[row * WIDTH + column] = value);
+        cells
+            .iter()
+            .for_each(|&(row, column, value)| numbers[row * WIDTH + column] = value);
         numbers
     };
     let layer = |part: &str| format!("model.layers.0.{part}");
     let mut tensors = vec![
-        ("model.embed_tokens".into(), matrix(&Vec::from_iter((0..WIDTH).map(|it| (it, it, 1.0))))),
+        (
+            "model.embed_tokens".into(),
+            matrix(&Vec::from_iter((0..WIDTH).map(|it| (it, it, 1.0)))),
+        ),
         // With no queries and keys, attention is the mean over all tokens so far.
-        (layer("self_attn.v_proj"), matrix(&[(HAS_SEEN, CREATED, 1.0)])),
-        (layer("self_attn.o_proj"), matrix(&[(HAS_SEEN, HAS_SEEN, 500.0)])),
-        ("lm_head".into(), matrix(&[(CALLS, ASSISTANT, 1.0), (DONE, HAS_SEEN, 1.0), (END, DONE, 1000.0)])),
+        (
+            layer("self_attn.v_proj"),
+            matrix(&[(HAS_SEEN, CREATED, 1.0)]),
+        ),
+        (
+            layer("self_attn.o_proj"),
+            matrix(&[(HAS_SEEN, HAS_SEEN, 500.0)]),
+        ),
+        (
+            "lm_head".into(),
+            matrix(&[
+                (CALLS, ASSISTANT, 1.0),
+                (DONE, HAS_SEEN, 1.0),
+                (END, DONE, 1000.0),
+            ]),
+        ),
     ];
-    let unused = ["self_attn.q_proj", "self_attn.k_proj", "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"];
+    let unused = [
+        "self_attn.q_proj",
+        "self_attn.k_proj",
+        "mlp.gate_proj",
+        "mlp.up_proj",
+        "mlp.down_proj",
+    ];
     tensors.extend(unused.map(|it| (layer(it), matrix(&[]))));
-    let norms = [layer("input_layernorm"), layer("post_attention_layernorm"), "model.norm".into()];
+    let norms = [
+        layer("input_layernorm"),
+        layer("post_attention_layernorm"),
+        "model.norm".into(),
+    ];
     tensors.extend(norms.map(|it| (it, vec![1.0; WIDTH])));
 
     let (mut header, mut data) = (json!({}), Vec::new());
     for (name, numbers) in tensors {
-        let (start, shape) =
-            (data.len(), if numbers.len() == WIDTH { json!([WIDTH]) } else { json!([WIDTH, WIDTH]) });
+        let (start, shape) = (
+            data.len(),
+            if numbers.len() == WIDTH {
+                json!([WIDTH])
+            } else {
+                json!([WIDTH, WIDTH])
+            },
+        );
         data.extend(numbers.iter().flat_map(|it| it.to_le_bytes()));
         header[name + ".weight"] =
             json!({ "dtype": "F32", "shape": shape, "data_offsets": [start, data.len()] });
     }
     let header = header.to_string();
-    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
+    [
+        &(header.len() as u64).to_le_bytes(),
+        header.as_bytes(),
+        &data,
+    ]
+    .concat()
 }

@@ -52,12 +52,20 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "expected {part:?} in:\n{}",
+        text.as_ref()
+    );
 }
 
 #[track_caller]
 pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
-    assert!(!text.as_ref().contains(part), "did not expect {part:?} in:\n{}", text.as_ref());
+    assert!(
+        !text.as_ref().contains(part),
+        "did not expect {part:?} in:\n{}",
+        text.as_ref()
+    );
 }
 
 /// Compares a file of this repository with what it is made from; `UPDATE_DOCS=1` writes it.
@@ -67,8 +75,13 @@ pub fn assert_generated(name: &str, text: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, text).unwrap();
     }
-    let stored = std::fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
-    assert!(stored == text, "{name} is stale; run `UPDATE_DOCS=1 cargo test reference`");
+    let stored = std::fs::read_to_string(path)
+        .unwrap_or_default()
+        .replace("\r\n", "\n");
+    assert!(
+        stored == text,
+        "{name} is stale; run `UPDATE_DOCS=1 cargo test reference`"
+    );
 }
 
 /// Built at run time, so that this repository holds nothing that looks like a key.
@@ -77,16 +90,24 @@ pub fn github_token() -> String {
 }
 
 pub fn of_type<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
-    events.iter().filter(|event| event["type"] == kind).collect()
+    events
+        .iter()
+        .filter(|event| event["type"] == kind)
+        .collect()
 }
 
 /// Journalled events must count from 1 with no gap and no repeat.
 #[track_caller]
 pub fn assert_numbered(events: &[Value]) {
-    let numbers: Vec<_> = events.iter().filter_map(|event| event["seq"].as_u64()).collect();
+    let numbers: Vec<_> = events
+        .iter()
+        .filter_map(|event| event["seq"].as_u64())
+        .collect();
     assert_eq!(numbers, Vec::from_iter(1..=numbers.len() as u64));
 }
 
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
 }

@@ -43,7 +43,10 @@ pub struct Reply {
 
 impl Reply {
     pub fn text(text: &str) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn call(name: &str, input: Value) -> Self {
@@ -51,7 +54,10 @@ impl Reply {
     }
 
     pub fn failure(status: u16, message: &str) -> Self {
-        Self { failure: Some((status, message.into())), ..Self::default() }
+        Self {
+            failure: Some((status, message.into())),
+            ..Self::default()
+        }
     }
 
     pub fn and_call(mut self, name: &str, input: Value) -> Self {
@@ -60,7 +66,10 @@ impl Reply {
     }
 
     pub fn held_at(self, text: &'static str, gate: &Gate) -> Self {
-        Self { break_at: Some((text, Some(gate.clone()))), ..self }
+        Self {
+            break_at: Some((text, Some(gate.clone()))),
+            ..self
+        }
     }
 
     pub(super) fn counts(&self) -> (u64, u64) {
@@ -78,7 +87,11 @@ impl Gate {
     }
 
     fn pass(&self) {
-        drop(self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |open| !*open));
+        drop(
+            self.0
+                .1
+                .wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |open| !*open),
+        );
     }
 }
 
@@ -99,10 +112,20 @@ struct State {
 
 impl Model {
     pub fn start() -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
-        let (url, weak) = (format!("http://{}", listener.local_addr().unwrap()), Arc::downgrade(&state));
+        let (listener, state) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::<Mutex<State>>::default(),
+        );
+        let (url, weak) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Arc::downgrade(&state),
+        );
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| weak.strong_count() > 0) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| weak.strong_count() > 0)
+            {
                 let weak = weak.clone();
                 std::thread::spawn(move || serve(&stream, &weak));
             }
@@ -147,11 +170,20 @@ impl Model {
     }
 
     pub fn last_request(&self) -> Request {
-        self.state.lock().unwrap().requests.last().cloned().expect("the model was never asked")
+        self.state
+            .lock()
+            .unwrap()
+            .requests
+            .last()
+            .cloned()
+            .expect("the model was never asked")
     }
 
     pub fn last_result(&self) -> String {
-        self.last_request().results().pop().expect("no tool has run")
+        self.last_request()
+            .results()
+            .pop()
+            .expect("no tool has run")
     }
 
     pub fn wait_for_requests(&self, count: usize) {
@@ -164,13 +196,19 @@ impl Model {
 impl Drop for Model {
     fn drop(&mut self) {
         let state = std::mem::take(&mut self.state);
-        let (unused, complaints) = state.lock().map(|it| (it.script.len(), it.complaints.clone())).unwrap();
+        let (unused, complaints) = state
+            .lock()
+            .map(|it| (it.script.len(), it.complaints.clone()))
+            .unwrap();
         drop(state);
         // Wakes the listener, which then sees that it is no longer wanted.
         _ = TcpStream::connect(self.url.trim_start_matches("http://"));
         if !std::thread::panicking() {
             assert_eq!(complaints, [""; 0], "the model rejected requests");
-            assert!(unused == 0 || IS_LEFT_OUT.get(), "{unused} scripted replies were never asked for");
+            assert!(
+                unused == 0 || IS_LEFT_OUT.get(),
+                "{unused} scripted replies were never asked for"
+            );
         }
     }
 }
@@ -182,7 +220,9 @@ fn serve(mut stream: &TcpStream, state: &Weak<Mutex<State>>) -> io::Result<()> {
         let (path, headers, body) = read_request(&mut reader)?;
         let Some(wire) = Wire::at(&path) else {
             return match path.as_str() {
-                "/v1/models" => send_json(stream, 200, &[], &json!({ "data": [{ "id": "local-7b" }] })),
+                "/v1/models" => {
+                    send_json(stream, 200, &[], &json!({ "data": [{ "id": "local-7b" }] }))
+                }
                 _ => send_json(stream, 404, &[], &json!({ "error": "no such route" })),
             };
         };
@@ -196,10 +236,18 @@ fn serve(mut stream: &TcpStream, state: &Weak<Mutex<State>>) -> io::Result<()> {
             size: body.len(),
             body: serde_json::from_slice(&body)?,
         };
-        let (reply, frames) = state.upgrade().ok_or(io::ErrorKind::NotFound)?.lock().unwrap().answer(request);
+        let (reply, frames) = state
+            .upgrade()
+            .ok_or(io::ErrorKind::NotFound)?
+            .lock()
+            .unwrap()
+            .answer(request);
         std::thread::sleep(reply.delay);
         if let Some((status, message)) = &reply.failure {
-            let body = reply.failure_body.clone().unwrap_or_else(|| wire.failure(*status, message));
+            let body = reply
+                .failure_body
+                .clone()
+                .unwrap_or_else(|| wire.failure(*status, message));
             return send_json(stream, *status, &reply.headers, &body);
         }
         let mut pending =
@@ -229,7 +277,10 @@ fn serve(mut stream: &TcpStream, state: &Weak<Mutex<State>>) -> io::Result<()> {
 impl State {
     fn answer(&mut self, request: Request) -> (Reply, Vec<String>) {
         let reply = request.validate().and_then(|()| {
-            let next = self.script.pop_front().or_else(|| Some(self.answerer.as_mut()?(&request)));
+            let next = self
+                .script
+                .pop_front()
+                .or_else(|| Some(self.answerer.as_mut()?(&request)));
             next.ok_or("the script has run out".into())
         });
         let reply = reply.unwrap_or_else(|complaint| {
@@ -237,7 +288,10 @@ impl State {
             Reply::failure(400, &complaint)
         });
         let frames = request.frames(&reply, self.requests.len() + 1);
-        self.requests.push(Request { answered: Instant::now(), ..request });
+        self.requests.push(Request {
+            answered: Instant::now(),
+            ..request
+        });
         (reply, frames)
     }
 }
@@ -253,9 +307,17 @@ pub(super) fn read_request(reader: &mut impl BufRead) -> io::Result<(String, Val
     let mut slots = [httparse::EMPTY_HEADER; 32];
     let mut parsed = httparse::Request::new(&mut slots);
     parsed.parse(&head).map_err(io::Error::other)?;
-    let headers: Value =
-        parsed.headers.iter().map(|it| (it.name.to_lowercase(), String::from_utf8_lossy(it.value))).collect();
-    let mut body = vec![0; headers["content-length"].as_str().map_or(0, |length| length.parse().unwrap())];
+    let headers: Value = parsed
+        .headers
+        .iter()
+        .map(|it| (it.name.to_lowercase(), String::from_utf8_lossy(it.value)))
+        .collect();
+    let mut body = vec![
+        0;
+        headers["content-length"]
+            .as_str()
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body)?;
     Ok((parsed.path.unwrap_or_default().into(), headers, body))
 }
@@ -266,9 +328,18 @@ fn send_json(
     headers: &[(&str, String)],
     body: &Value,
 ) -> io::Result<()> {
-    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     let head = format!(
         "HTTP/1.1 {status} Status\r\ncontent-type: application/json\r\nconnection: close\r\n{headers}"
     );
-    stream.write_all(format!("{head}content-length: {}\r\n\r\n{body}", body.to_string().len()).as_bytes())
+    stream.write_all(
+        format!(
+            "{head}content-length: {}\r\n\r\n{body}",
+            body.to_string().len()
+        )
+        .as_bytes(),
+    )
 }

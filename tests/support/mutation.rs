@@ -27,7 +27,8 @@ const VALUES: &[&str] = &["null", "true", "7", "[]", "{}", "\"\"", "[[\"é\"]]"]
 
 /// How many rounds a test makes that usually makes these.
 pub fn rounds(usual: usize) -> usize {
-    let seeds = std::env::var("WSTACK_TEST_SEEDS").map_or(USUAL_SEEDS, |count| count.parse().unwrap());
+    let seeds =
+        std::env::var("WSTACK_TEST_SEEDS").map_or(USUAL_SEEDS, |count| count.parse().unwrap());
     (usual * seeds).div_ceil(USUAL_SEEDS)
 }
 
@@ -65,8 +66,14 @@ pub fn mutant(samples: &[&str], random: &mut Rng) -> String {
             4 => (0..end, text.replace('\n', "\r\n")),
             5 => (line(&text, random), String::new()),
             6 => (line(&text, random), other[line(other, random)].into()),
-            7 | 8 => (number(&text, range.start).unwrap_or(at), pick(NUMBERS, random).into()),
-            9 => (quoted(&text, range.start).unwrap_or(at), pick(VALUES, random).into()),
+            7 | 8 => (
+                number(&text, range.start).unwrap_or(at),
+                pick(NUMBERS, random).into(),
+            ),
+            9 => (
+                quoted(&text, range.start).unwrap_or(at),
+                pick(VALUES, random).into(),
+            ),
             _ => (at, pick(ODDITIES, random).into()),
         };
         text.replace_range(range, &new);
@@ -82,7 +89,8 @@ pub fn cuts(text: &str) -> impl Iterator<Item = &str> {
 /// The bytes as they might arrive.
 pub fn chunks<'a>(mut bytes: &'a [u8], random: &mut Rng) -> Vec<&'a [u8]> {
     let most = random.usize(1..40);
-    std::iter::from_fn(|| bytes.split_off(..random.usize(1..=most).min(bytes.len().max(1)))).collect()
+    std::iter::from_fn(|| bytes.split_off(..random.usize(1..=most).min(bytes.len().max(1))))
+        .collect()
 }
 
 pub fn nested(open: &str, middle: &str, close: &str) -> String {
@@ -107,7 +115,8 @@ fn span(text: &str, random: &mut Rng) -> Range<usize> {
 
 fn line(text: &str, random: &mut Rng) -> Range<usize> {
     let at = span(text, random).start;
-    text[..at].rfind('\n').map_or(0, |it| it + 1)..text[at..].find('\n').map_or(text.len(), |it| at + it + 1)
+    text[..at].rfind('\n').map_or(0, |it| it + 1)
+        ..text[at..].find('\n').map_or(text.len(), |it| at + it + 1)
 }
 
 fn number(text: &str, from: usize) -> Option<Range<usize>> {

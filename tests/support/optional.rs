@@ -31,9 +31,17 @@ fn is_in(folder: &Path, program: &str) -> bool {
 /// Records that the running test stops short for lack of `need`. With `WSTACK_TEST_EVERYTHING`, the test fails.
 pub fn leave_out(need: &str) {
     static SUMMARY: Once = Once::new();
-    assert!(std::env::var_os("WSTACK_TEST_EVERYTHING").is_none(), "this test needs {need}; run `{INSTALL}`");
+    assert!(
+        std::env::var_os("WSTACK_TEST_EVERYTHING").is_none(),
+        "this test needs {need}; run `{INSTALL}`"
+    );
     let test = std::thread::current().name().unwrap_or_default().into();
-    LEFT_OUT.lock().unwrap().entry(need.into()).or_default().insert(test);
+    LEFT_OUT
+        .lock()
+        .unwrap()
+        .entry(need.into())
+        .or_default()
+        .insert(test);
     super::model::IS_LEFT_OUT.set(true);
     // The test harness has no hook for its end.
     #[allow(unsafe_code)]
@@ -42,9 +50,14 @@ pub fn leave_out(need: &str) {
 }
 
 extern "C" fn print_summary() {
-    let Ok(left_out) = LEFT_OUT.lock() else { return };
+    let Ok(left_out) = LEFT_OUT.lock() else {
+        return;
+    };
     let tests: BTreeSet<_> = left_out.values().flatten().collect();
-    let mut summary = format!("Tests left out, in whole or in part: {}. This machine lacks:\n", tests.len());
+    let mut summary = format!(
+        "Tests left out, in whole or in part: {}. This machine lacks:\n",
+        tests.len()
+    );
     for (need, tests) in left_out.iter() {
         summary += &format!("  {need} ({})\n", tests.len());
     }

@@ -26,12 +26,26 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (output, (sender, lines)) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            mpsc::channel(),
+        );
         std::thread::spawn(move || {
-            output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
         });
-        Self { child, lines, next_id: 0 }
+        Self {
+            child,
+            lines,
+            next_id: 0,
+        }
     }
 
     /// Runs a script of `tests/clients`, which starts `wstack` with these arguments. `None` if its package is missing.
@@ -39,7 +53,12 @@ impl Peer {
         npm_folder().map(|folder| {
             // Given as text, a module finds packages from the current directory.
             let mut node = world.program("node", &["--input-type=module", "--eval", script, "--"]);
-            Self::start(node.current_dir(folder).arg(&world.project).arg(&world.program).args(arguments))
+            Self::start(
+                node.current_dir(folder)
+                    .arg(&world.project)
+                    .arg(&world.program)
+                    .args(arguments),
+            )
         })
     }
 
@@ -50,7 +69,9 @@ impl Peer {
     /// Returns its id.
     pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.next_id += 1;
-        self.send(json!({ "jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params }));
+        self.send(
+            json!({ "jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params }),
+        );
         self.next_id
     }
 

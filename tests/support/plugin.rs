@@ -16,7 +16,9 @@ pub fn project(plugin: &str, options: Value, files: &[(&str, &str)]) -> World {
     let mut plugins: Value = others.into_iter().map(|name| (name, false)).collect();
     plugins[plugin] = options;
     world.configure(json!({ "plugins": plugins }));
-    files.iter().for_each(|(path, text)| world.write(path, text));
+    files
+        .iter()
+        .for_each(|(path, text)| world.write(path, text));
     world
 }
 

@@ -28,7 +28,11 @@ pub struct Ran {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let streams: [Arc<_>; 2] = Default::default();
         Self {
@@ -41,14 +45,30 @@ impl Running {
 
     /// All that the terminal shows counts as stdout.
     pub fn on_terminal(mut command: Command) -> Self {
-        let master = File::options().read(true).write(true).open("/dev/ptmx").unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let terminal =
-            rustix::fs::open(pty::ptsname(&master, Vec::new()).unwrap(), flags, rustix::fs::Mode::empty())
-                .unwrap();
+        let master = File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/ptmx")
+            .unwrap();
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .unwrap();
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        let terminal = rustix::fs::open(
+            pty::ptsname(&master, Vec::new()).unwrap(),
+            flags,
+            rustix::fs::Mode::empty(),
+        )
+        .unwrap();
         let end = || terminal.try_clone().unwrap();
-        let child = command.stdin(end()).stdout(end()).stderr(end()).process_group(0).spawn().unwrap();
+        let child = command
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .process_group(0)
+            .spawn()
+            .unwrap();
         let streams: [Arc<_>; 2] = Default::default();
         Self {
             child,
@@ -60,8 +80,10 @@ impl Running {
 
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> String {
-        let seen =
-            || Some(self.streams.iter().map(read).collect::<String>()).filter(|seen| seen.contains(text));
+        let seen = || {
+            Some(self.streams.iter().map(read).collect::<String>())
+                .filter(|seen| seen.contains(text))
+        };
         eventually(&format!("{text:?} is printed"), seen)
     }
 
@@ -80,8 +102,14 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Ran {
         let status = eventually("the client exits", || self.child.try_wait().unwrap()).code();
-        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
-        Ran { status, stdout: read(&self.streams[0]), stderr: read(&self.streams[1]) }
+        self.readers
+            .drain(..)
+            .for_each(|reader| reader.join().unwrap());
+        Ran {
+            status,
+            stdout: read(&self.streams[0]),
+            stderr: read(&self.streams[1]),
+        }
     }
 }
 
@@ -109,7 +137,13 @@ fn read(stream: &Arc<Mutex<Vec<u8>>>) -> String {
 impl Ran {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "{}\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -131,7 +165,10 @@ impl Ran {
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 

@@ -17,7 +17,11 @@ impl Rpc {
     pub fn connect(socket: &str) -> Self {
         let socket = UnixStream::connect(socket).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        Self { socket: BufReader::new(socket), notifications: VecDeque::new(), next_id: 0 }
+        Self {
+            socket: BufReader::new(socket),
+            notifications: VecDeque::new(),
+            next_id: 0,
+        }
     }
 
     pub fn hello() -> Value {
@@ -47,12 +51,16 @@ impl Rpc {
     /// For a daemon that may die meanwhile.
     pub fn exchange(&mut self, method: &str, params: Value) -> io::Result<Result<Value, Value>> {
         self.next_id += 1;
-        let request = json!({ "jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params });
+        let request =
+            json!({ "jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params });
         self.write(request.to_string().as_bytes())?;
         loop {
             let mut message = self.read()?;
             if message["id"] == self.next_id {
-                return Ok(message.get("result").cloned().ok_or(message["error"].take()));
+                return Ok(message
+                    .get("result")
+                    .cloned()
+                    .ok_or(message["error"].take()));
             }
             self.notifications.push_back(message);
         }
@@ -69,7 +77,10 @@ impl Rpc {
     }
 
     pub fn try_event(&mut self) -> io::Result<Value> {
-        let mut message = self.notifications.pop_front().map_or_else(|| self.read(), Ok)?;
+        let mut message = self
+            .notifications
+            .pop_front()
+            .map_or_else(|| self.read(), Ok)?;
         Ok(message["params"]["result"].take())
     }
 

@@ -34,12 +34,23 @@ impl World {
     pub fn screen(&self, arguments: &[&str]) -> Screen {
         let (pty, other_end) = pty_process::blocking::open().unwrap();
         pty.resize(Size::new(24, 80)).unwrap();
-        let command = Command::new(&self.program).args(arguments).current_dir(&self.project).env_clear();
-        let command = command.env("TERM", "xterm-256color").envs(self.env.iter().cloned());
-        let child = command.env("WRONGSTACK_HOME", &self.home).spawn(other_end).unwrap();
+        let command = Command::new(&self.program)
+            .args(arguments)
+            .current_dir(&self.project)
+            .env_clear();
+        let command = command
+            .env("TERM", "xterm-256color")
+            .envs(self.env.iter().cloned());
+        let child = command
+            .env("WRONGSTACK_HOME", &self.home)
+            .spawn(other_end)
+            .unwrap();
         let (pty, terminal) = (
             Arc::new(pty),
-            Arc::new(Mutex::new((vt100::Parser::new(count(24), count(80), 10_000), Vec::new()))),
+            Arc::new(Mutex::new((
+                vt100::Parser::new(count(24), count(80), 10_000),
+                Vec::new(),
+            ))),
         );
         let (reader, shared) = (pty.clone(), terminal.clone());
         std::thread::spawn(move || {
@@ -50,7 +61,11 @@ impl World {
                 sent.extend(&buffer[..count]);
             }
         });
-        Screen { child, pty, terminal }
+        Screen {
+            child,
+            pty,
+            terminal,
+        }
     }
 }
 
@@ -65,7 +80,12 @@ impl Screen {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        self.terminal.lock().unwrap().0.screen_mut().set_size(count(rows), count(columns));
+        self.terminal
+            .lock()
+            .unwrap()
+            .0
+            .screen_mut()
+            .set_size(count(rows), count(columns));
         self.pty.resize(Size::new(rows, columns)).unwrap();
     }
 
@@ -80,7 +100,9 @@ impl Screen {
             }
             screen.set_scrollback(0);
             rows.extend(screen.rows(0, u16::MAX));
-            rows.iter().map(|row| format!("{}\n", row.trim_end())).collect()
+            rows.iter()
+                .map(|row| format!("{}\n", row.trim_end()))
+                .collect()
         })
     }
 
@@ -117,7 +139,10 @@ impl Screen {
             if holds(&text) {
                 return text;
             }
-            assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}:\n{text}");
+            assert!(
+                began.elapsed() < PATIENCE,
+                "gave up waiting until {what}:\n{text}"
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
     }
@@ -130,11 +155,17 @@ impl Screen {
     #[track_caller]
     pub fn finish(&mut self) -> Option<i32> {
         let status = eventually("the client exits", || self.child.try_wait().unwrap());
-        let is_restored =
-            |it: &vt100::Screen| !it.hide_cursor() && !it.bracketed_paste() && !it.alternate_screen();
-        eventually("the screen is restored", || self.look(is_restored).then_some(()));
+        let is_restored = |it: &vt100::Screen| {
+            !it.hide_cursor() && !it.bracketed_paste() && !it.alternate_screen()
+        };
+        eventually("the screen is restored", || {
+            self.look(is_restored).then_some(())
+        });
         let modes = rustix::termios::tcgetattr(&*self.pty).unwrap().local_modes;
-        assert!(modes.contains(rustix::termios::LocalModes::ECHO), "the terminal is still raw");
+        assert!(
+            modes.contains(rustix::termios::LocalModes::ECHO),
+            "the terminal is still raw"
+        );
         status.code()
     }
 }

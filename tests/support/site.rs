@@ -25,7 +25,11 @@ pub struct Page {
 
 impl Page {
     pub fn of(content_type: &str, body: impl Into<Vec<u8>>) -> Self {
-        Self { status: 200, headers: vec![("content-type", content_type.into())], body: body.into() }
+        Self {
+            status: 200,
+            headers: vec![("content-type", content_type.into())],
+            body: body.into(),
+        }
     }
 
     pub fn html(body: impl Into<Vec<u8>>) -> Self {
@@ -33,11 +37,18 @@ impl Page {
     }
 
     pub fn redirect(to: &str) -> Self {
-        Self { status: 302, headers: vec![("location", to.into())], body: Vec::new() }
+        Self {
+            status: 302,
+            headers: vec![("location", to.into())],
+            body: Vec::new(),
+        }
     }
 
     pub fn status(status: u16) -> Self {
-        Self { status, ..Self::of("text/plain", "no") }
+        Self {
+            status,
+            ..Self::of("text/plain", "no")
+        }
     }
 }
 
@@ -49,15 +60,25 @@ pub struct Site {
 
 impl Site {
     pub fn start(answer: impl Fn(&Visit) -> Page + Send + Sync + 'static) -> Self {
-        let (listener, visits) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
-        let (origin, weak) = (format!("http://{}", listener.local_addr().unwrap()), Arc::downgrade(&visits));
+        let (listener, visits) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
+        let (origin, weak) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Arc::downgrade(&visits),
+        );
         let answer = Arc::new(move |visit: Visit| {
             weak.upgrade()?.lock().unwrap().push(visit.clone());
             Some(answer(&visit))
         });
         let wanted = Arc::downgrade(&visits);
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| wanted.strong_count() > 0) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| wanted.strong_count() > 0)
+            {
                 let answer = answer.clone();
                 std::thread::spawn(move || serve(stream, &*answer));
             }
@@ -89,12 +110,24 @@ impl Drop for Site {
 
 fn serve(mut stream: impl Read + Write, answer: &dyn Fn(Visit) -> Option<Page>) -> io::Result<()> {
     let (path, headers, body) = read_request(&mut BufReader::new(&mut stream))?;
-    let page = answer(Visit { path, headers, body }).ok_or(io::ErrorKind::NotFound)?;
-    let headers: String = page.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let page = answer(Visit {
+        path,
+        headers,
+        body,
+    })
+    .ok_or(io::ErrorKind::NotFound)?;
+    let headers: String = page
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     // A page that states a longer length is one that is cut.
-    let length =
-        (!headers.contains("content-length")).then(|| format!("content-length: {}\r\n", page.body.len()));
+    let length = (!headers.contains("content-length"))
+        .then(|| format!("content-length: {}\r\n", page.body.len()));
     let (status, length) = (page.status, length.unwrap_or_default());
-    write!(stream, "HTTP/1.1 {status} Status\r\nconnection: close\r\n{length}{headers}\r\n")?;
+    write!(
+        stream,
+        "HTTP/1.1 {status} Status\r\nconnection: close\r\n{length}{headers}\r\n"
+    )?;
     stream.write_all(&page.body)
 }

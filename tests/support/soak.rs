@@ -18,9 +18,15 @@ impl Soak {
                 true => Reply::text(&"What has happened so far. ".repeat(20)),
                 false => reply(steps.next().unwrap()),
             };
-            Reply { tokens: Some((request.size as u64 / 4, 20)), ..reply }
+            Reply {
+                tokens: Some((request.size as u64 / 4, 20)),
+                ..reply
+            }
         });
-        Self { session: world.create_session(&mut world.rpc()), world }
+        Self {
+            session: world.create_session(&mut world.rpc()),
+            world,
+        }
     }
 
     /// In whole turns.
@@ -28,7 +34,10 @@ impl Soak {
         for _ in 0..count / STEPS_A_TURN {
             let events = self
                 .world
-                .run(&["--json", "--session", super::text(&self.session)], "Go on.")
+                .run(
+                    &["--json", "--session", super::text(&self.session)],
+                    "Go on.",
+                )
                 .exits(0)
                 .events();
             let results = super::of_type(&events, "tool.result");
@@ -43,7 +52,10 @@ fn reply(step: usize) -> Reply {
     let path = format!("notes{}.txt", step / 10 % 50);
     match step % 10 {
         _ if step.is_multiple_of(STEPS_A_TURN) => Reply::text("Done."),
-        1 => Reply::call("write", json!({ "path": path, "content": format!("step {step}\n") })),
+        1 => Reply::call(
+            "write",
+            json!({ "path": path, "content": format!("step {step}\n") }),
+        ),
         2 => Reply::call("read", json!({ "path": path })),
         3 => Reply::call("grep", json!({ "pattern": format!("step {}$", step - 2) })),
         4 => Reply::call(
@@ -52,6 +64,9 @@ fn reply(step: usize) -> Reply {
         ),
         // By the time that this name is written again, compaction may have dropped its read.
         5 => Reply::call("bash", json!({ "command": format!("rm {path}") })),
-        _ => Reply::call("bash", json!({ "command": format!("printf '%200s\\n' {step}") })),
+        _ => Reply::call(
+            "bash",
+            json!({ "command": format!("printf '%200s\\n' {step}") }),
+        ),
     }
 }

@@ -82,18 +82,30 @@ impl Request {
 
     /// Anthropic's blocks of this type, the items of this type in Responses, or Gemini's parts with this field.
     pub fn blocks(&self, kind: &str) -> Vec<&Value> {
-        let within = |list: &'static str| self.messages().iter().flat_map(move |it| items(&it[list]));
+        let within =
+            |list: &'static str| self.messages().iter().flat_map(move |it| items(&it[list]));
         match self.wire {
-            Wire::Anthropic | Wire::Chat => within("content").filter(|it| it["type"] == kind).collect(),
-            Wire::Responses => self.messages().iter().filter(|it| it["type"] == kind).collect(),
-            Wire::Gemini => within("parts").filter(|it| it.get(kind).is_some()).collect(),
+            Wire::Anthropic | Wire::Chat => {
+                within("content").filter(|it| it["type"] == kind).collect()
+            }
+            Wire::Responses => self
+                .messages()
+                .iter()
+                .filter(|it| it["type"] == kind)
+                .collect(),
+            Wire::Gemini => within("parts")
+                .filter(|it| it.get(kind).is_some())
+                .collect(),
         }
     }
 
     pub fn system(&self) -> &str {
         let system = match self.wire {
             Wire::Anthropic => &self.body["system"][0]["text"],
-            Wire::Chat => self.in_role("system").next().map_or(&Value::Null, |it| &it["content"]),
+            Wire::Chat => self
+                .in_role("system")
+                .next()
+                .map_or(&Value::Null, |it| &it["content"]),
             Wire::Responses => &self.body["instructions"],
             Wire::Gemini => &self.body["systemInstruction"]["parts"][0]["text"],
         };
@@ -103,22 +115,34 @@ impl Request {
     pub fn tools(&self) -> Vec<&str> {
         let tools = &self.body["tools"];
         let tools = items(tools[0].get("functionDeclarations").unwrap_or(tools));
-        tools.iter().map(|it| text(&it.get("function").unwrap_or(it)["name"])).collect()
+        tools
+            .iter()
+            .map(|it| text(&it.get("function").unwrap_or(it)["name"]))
+            .collect()
     }
 
     pub fn results(&self) -> Vec<String> {
         let results: Vec<_> = match self.wire {
-            Wire::Anthropic => self.blocks("tool_result").into_iter().map(|it| &it["content"]).collect(),
+            Wire::Anthropic => self
+                .blocks("tool_result")
+                .into_iter()
+                .map(|it| &it["content"])
+                .collect(),
             Wire::Chat => self.in_role("tool").map(|it| &it["content"]).collect(),
-            Wire::Responses => {
-                self.blocks("function_call_output").into_iter().map(|it| &it["output"]).collect()
-            }
+            Wire::Responses => self
+                .blocks("function_call_output")
+                .into_iter()
+                .map(|it| &it["output"])
+                .collect(),
             Wire::Gemini => (self.blocks("functionResponse").into_iter())
                 .map(|it| &it["functionResponse"]["response"])
                 .map(|it| it.get("error").unwrap_or(&it["output"]))
                 .collect(),
         };
-        results.into_iter().map(|it| text(it.get(0).map_or(it, |part| &part["text"])).into()).collect()
+        results
+            .into_iter()
+            .map(|it| text(it.get(0).map_or(it, |part| &part["text"])).into())
+            .collect()
     }
 
     /// The media type and the Base64 of each image, if it is in its wire's shape and place.
@@ -127,12 +151,20 @@ impl Request {
             text(url).strip_prefix("data:")?.split_once(";base64,")
         }
         let parts = |of: &str, field: &'static str, kind: &'static str| {
-            let all = self.blocks(of).into_iter().flat_map(move |it| items(&it[field]));
+            let all = self
+                .blocks(of)
+                .into_iter()
+                .flat_map(move |it| items(&it[field]));
             all.filter(move |part| part["type"] == kind)
         };
         match self.wire {
             Wire::Anthropic => (parts("tool_result", "content", "image"))
-                .map(|it| (text(&it["source"]["media_type"]), text(&it["source"]["data"])))
+                .map(|it| {
+                    (
+                        text(&it["source"]["media_type"]),
+                        text(&it["source"]["data"]),
+                    )
+                })
                 .collect(),
             Wire::Chat => self
                 .blocks("image_url")
@@ -143,7 +175,12 @@ impl Request {
                 .filter_map(|it| of_url(&it["image_url"]))
                 .collect(),
             Wire::Gemini => (self.blocks("inlineData").into_iter())
-                .map(|it| (text(&it["inlineData"]["mimeType"]), text(&it["inlineData"]["data"])))
+                .map(|it| {
+                    (
+                        text(&it["inlineData"]["mimeType"]),
+                        text(&it["inlineData"]["data"]),
+                    )
+                })
                 .collect(),
         }
     }
@@ -155,24 +192,41 @@ impl Request {
 
     /// What the model said, apart from reasoning and calls.
     pub fn answers(&self) -> Vec<&str> {
-        self.said_by(if self.wire == Wire::Gemini { "model" } else { "assistant" })
+        self.said_by(if self.wire == Wire::Gemini {
+            "model"
+        } else {
+            "assistant"
+        })
     }
 
     fn said_by(&self, role: &'static str) -> Vec<&str> {
-        let said = self.in_role(role).map(|it| it.get("parts").unwrap_or(&it["content"]));
-        said.flat_map(|it| items(it).iter().filter_map(|block| block["text"].as_str()).chain(it.as_str()))
-            .filter(|text| !text.is_empty())
-            .collect()
+        let said = self
+            .in_role(role)
+            .map(|it| it.get("parts").unwrap_or(&it["content"]));
+        said.flat_map(|it| {
+            items(it)
+                .iter()
+                .filter_map(|block| block["text"].as_str())
+                .chain(it.as_str())
+        })
+        .filter(|text| !text.is_empty())
+        .collect()
     }
 
     fn in_role(&self, role: &'static str) -> impl Iterator<Item = &Value> {
-        self.messages().iter().filter(move |message| message["role"] == role)
+        self.messages()
+            .iter()
+            .filter(move |message| message["role"] == role)
     }
 
     /// A signature that holds only for this text and this model.
     pub fn sign(&self, text: &str) -> String {
-        let hex: String =
-            self.model().bytes().chain(text.bytes()).map(|byte| format!("{byte:02x}")).collect();
+        let hex: String = self
+            .model()
+            .bytes()
+            .chain(text.bytes())
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         format!("signed+/{hex}==")
     }
 
@@ -185,22 +239,32 @@ impl Request {
             Wire::Gemini => gemini::events(self, reply, number),
         });
         let frames = events.iter().map(|it| match self.wire {
-            Wire::Anthropic | Wire::Responses => format!("event: {}\ndata: {it}\n\n", text(&it["type"])),
+            Wire::Anthropic | Wire::Responses => {
+                format!("event: {}\ndata: {it}\n\n", text(&it["type"]))
+            }
             Wire::Chat => format!("data: {it}\n\n"),
             Wire::Gemini => format!("data: {it}\r\n\r\n"),
         });
-        frames.chain((self.wire == Wire::Chat).then(|| "data: [DONE]\n\n".into())).collect()
+        frames
+            .chain((self.wire == Wire::Chat).then(|| "data: [DONE]\n\n".into()))
+            .collect()
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
-        let verdict = require(!self.messages().is_empty(), "the conversation must not be empty")
-            .and(require(self.body["tools"] != json!([]), "a list of tools must not be empty"))
-            .and_then(|()| match self.wire {
-                Wire::Anthropic => anthropic::validate(self),
-                Wire::Chat => chat::validate(self),
-                Wire::Responses => responses::validate(self),
-                Wire::Gemini => gemini::validate(self),
-            });
+        let verdict = require(
+            !self.messages().is_empty(),
+            "the conversation must not be empty",
+        )
+        .and(require(
+            self.body["tools"] != json!([]),
+            "a list of tools must not be empty",
+        ))
+        .and_then(|()| match self.wire {
+            Wire::Anthropic => anthropic::validate(self),
+            Wire::Chat => chat::validate(self),
+            Wire::Responses => responses::validate(self),
+            Wire::Gemini => gemini::validate(self),
+        });
         verdict.map_err(|rule| format!("{rule}: {}", json!(self.messages())))
     }
 }
@@ -227,20 +291,31 @@ impl<'a> Calls<'a> {
     }
 
     fn answer(&mut self, id: &Value) -> Verdict {
-        require(self.unanswered.pop_front() == Some(id), "a result must follow its call")
+        require(
+            self.unanswered.pop_front() == Some(id),
+            "a result must follow its call",
+        )
     }
 
     fn all_answered(&self) -> Verdict {
-        require(self.unanswered.is_empty(), "a call must be followed by its result")
+        require(
+            self.unanswered.is_empty(),
+            "a call must be followed by its result",
+        )
     }
 }
 
 fn is_plain(id: &str) -> bool {
-    id.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
+    id.chars()
+        .all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
 }
 
 fn has_only(object: &Value, fields: &[&str]) -> bool {
-    object.as_object().into_iter().flatten().all(|(name, _)| fields.contains(&name.as_str()))
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .all(|(name, _)| fields.contains(&name.as_str()))
 }
 
 fn items(value: &Value) -> &[Value] {

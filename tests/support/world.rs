@@ -28,7 +28,9 @@ impl World {
         let (scratch, model) = (TempDir::with_prefix("wstack").unwrap(), Model::start());
         let root = scratch.path().canonicalize().unwrap();
         let [home, project, user] = ["home", "project", "user"].map(|name| root.join(name));
-        [&home, &project, &user].iter().for_each(|directory| fs::create_dir(directory).unwrap());
+        [&home, &project, &user]
+            .iter()
+            .for_each(|directory| fs::create_dir(directory).unwrap());
         let env = vec![
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", user.display().to_string()),
@@ -88,8 +90,14 @@ impl World {
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(&self.project).stdin(Stdio::null()).env_clear();
-        command.envs(self.env.iter().cloned()).env("WRONGSTACK_HOME", &self.home);
+        command
+            .args(arguments)
+            .current_dir(&self.project)
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .envs(self.env.iter().cloned())
+            .env("WRONGSTACK_HOME", &self.home);
         command
     }
 
@@ -108,8 +116,15 @@ impl World {
 
     #[track_caller]
     pub fn git(&self, arguments: &str) {
-        let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"];
-        Running::start(self.program("git", &identity).args(arguments.split(' '))).finish().ok();
+        let identity = [
+            "-c",
+            "user.name=Test",
+            "-c",
+            "user.email=test@example.invalid",
+        ];
+        Running::start(self.program("git", &identity).args(arguments.split(' ')))
+            .finish()
+            .ok();
     }
 
     /// `wstack run` on this world's wire.
@@ -129,7 +144,10 @@ impl World {
     /// Returns the session's id.
     #[track_caller]
     pub fn detach(&self, flags: &[&str], prompt: &str) -> String {
-        self.run(&[flags, &["--detach"]].concat(), prompt).ok().trim().into()
+        self.run(&[flags, &["--detach"]].concat(), prompt)
+            .ok()
+            .trim()
+            .into()
     }
 
     #[track_caller]
@@ -152,8 +170,14 @@ impl World {
 
     #[track_caller]
     pub fn add_plugin(&self, name: &str, manifest: Value, source: &str) -> Ran {
-        self.wstack(&["plugins", "add", "--yes", "--link", &self.write_plugin(name, manifest, source)])
-            .exits(0)
+        self.wstack(&[
+            "plugins",
+            "add",
+            "--yes",
+            "--link",
+            &self.write_plugin(name, manifest, source),
+        ])
+        .exits(0)
     }
 
     #[track_caller]
@@ -166,27 +190,42 @@ impl World {
     /// The processes of the daemon whose command line holds this text.
     #[cfg(target_os = "linux")]
     pub fn children(&self, command: &str) -> Vec<u32> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.daemon_pid())).unwrap().flatten();
-        let listed: String =
-            threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
+        let threads = fs::read_dir(format!("/proc/{}/task", self.daemon_pid()))
+            .unwrap()
+            .flatten();
+        let listed: String = threads
+            .filter_map(|it| fs::read_to_string(it.path().join("children")).ok())
+            .collect();
         let runs = |pid: &u32| {
             fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(command))
         };
-        listed.split_whitespace().map(|pid| pid.parse().unwrap()).filter(runs).collect()
+        listed
+            .split_whitespace()
+            .map(|pid| pid.parse().unwrap())
+            .filter(runs)
+            .collect()
     }
 
     /// The daemon's tasks, descriptors and children.
     #[cfg(target_os = "linux")]
     pub fn held(&self, observer: &mut Rpc) -> [usize; 3] {
         let status = observer.call("daemon/status", json!({}));
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", status["pid"])).unwrap().count();
-        [status["tasks"].as_u64().unwrap() as usize, descriptors, self.children("").len()]
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", status["pid"]))
+            .unwrap()
+            .count();
+        [
+            status["tasks"].as_u64().unwrap() as usize,
+            descriptors,
+            self.children("").len(),
+        ]
     }
 
     /// Runs the daemon in the foreground under another program, and waits until it listens.
     pub fn daemon_under(&self, program: &str, arguments: &[&str]) -> Running {
-        let daemon =
-            Running::start(self.program(program, arguments).arg(self.program.with_file_name("wstackd")));
+        let daemon = Running::start(
+            self.program(program, arguments)
+                .arg(self.program.with_file_name("wstackd")),
+        );
         eventually("the daemon listens", || {
             (self.wstack(&["daemon", "status"]).status == Some(0)).then_some(())
         });
@@ -196,7 +235,11 @@ impl World {
     /// Jobs see only the times that are set here, from before the daemon starts.
     pub fn set_clock(&self, time: &str) {
         let draft = self.home.join("clock-draft");
-        fs::write(&draft, format!("Jobs in this home ignore the real time. It is now {time}")).unwrap();
+        fs::write(
+            &draft,
+            format!("Jobs in this home ignore the real time. It is now {time}"),
+        )
+        .unwrap();
         fs::rename(draft, self.home.join("clock-for-tests")).unwrap();
     }
 
@@ -205,7 +248,11 @@ impl World {
     }
 
     pub fn sessions(&self) -> Vec<Value> {
-        serde_json::from_value(self.wstack(&["sessions", "list", "--json", "--limit", "0"]).json()).unwrap()
+        serde_json::from_value(
+            self.wstack(&["sessions", "list", "--json", "--limit", "0"])
+                .json(),
+        )
+        .unwrap()
     }
 
     pub fn latest_session(&self) -> String {
@@ -213,18 +260,27 @@ impl World {
     }
 
     pub fn events(&self, session: &str) -> Vec<Value> {
-        self.wstack(&["sessions", "export", session]).exits(0).events()
+        self.wstack(&["sessions", "export", session])
+            .exits(0)
+            .events()
     }
 
     pub fn journal(&self, session: &str) -> PathBuf {
         let journals = files_under(&self.home.join("projects"));
-        journals.into_iter().find(|file| file.ends_with(format!("{session}/journal.jsonl"))).unwrap()
+        journals
+            .into_iter()
+            .find(|file| file.ends_with(format!("{session}/journal.jsonl")))
+            .unwrap()
     }
 
     /// Every byte that wstack has stored.
     pub fn stored(&self) -> String {
-        let contents = files_under(&self.home).into_iter().filter_map(|file| fs::read(file).ok());
-        contents.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+        let contents = files_under(&self.home)
+            .into_iter()
+            .filter_map(|file| fs::read(file).ok());
+        contents
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect()
     }
 
     /// Starts the daemon if need be.
@@ -265,7 +321,11 @@ impl World {
     /// Waits until a command has written its process id to this file.
     pub fn pid_in(&self, name: &str) -> u32 {
         eventually("the command has started", || {
-            fs::read_to_string(self.path(name)).ok()?.strip_suffix('\n')?.parse().ok()
+            fs::read_to_string(self.path(name))
+                .ok()?
+                .strip_suffix('\n')?
+                .parse()
+                .ok()
         })
     }
 
@@ -281,6 +341,18 @@ impl Drop for World {
 }
 
 pub fn files_under(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let paths = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }

@@ -5,7 +5,12 @@ fn a_recap_counts_the_whole_session_across_a_restart() {
     let world = world_with(json!({ "session-recap": true }));
     world.git("init -q -b work");
     let commit = "git -c user.name=T -c user.email=t@example.invalid commit -m 'fix: a'";
-    world.model.runs(commit).runs(&format!("{commit} --allow-empty")).calls("todo", json!({})).says("first");
+    world
+        .model
+        .runs(commit)
+        .runs(&format!("{commit} --allow-empty"))
+        .calls("todo", json!({}))
+        .says("first");
     world.run(&["--yolo"], "go").ok();
     world.kill_daemon();
     world.model.says("second");
@@ -20,8 +25,18 @@ fn a_recap_counts_the_whole_session_across_a_restart() {
         recap["tools"],
         json!({ "totalCalls": 3, "uniqueTools": 2, "top": [["bash", 2], ["todo", 1]] })
     );
-    assert_eq!([&recap["commits"], &recap["tokens"]["perModel"][0]["invocations"]], [1, 5]);
-    let tail = recap["transcriptTail"].as_array().unwrap().iter().map(|it| text(&it["preview"]));
+    assert_eq!(
+        [
+            &recap["commits"],
+            &recap["tokens"]["perModel"][0]["invocations"]
+        ],
+        [1, 5]
+    );
+    let tail = recap["transcriptTail"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| text(&it["preview"]));
     assert_eq!(Vec::from_iter(tail), ["first", "more", "second"]);
     assert_lacks(world.model.last_request().body.to_string(), "session recap");
 }
@@ -36,7 +51,10 @@ fn a_chosen_model_adds_a_summary_and_its_failure_costs_only_that() {
     world.model.says("ok").says(&"It went well. ".repeat(200));
     assert_eq!(world.run(&[], "go").ok().trim(), "ok");
     assert_eq!(world.model.last_request().body["model"], "small");
-    world.model.says("ok").replies(Reply::failure(400, "no such model"));
+    world
+        .model
+        .says("ok")
+        .replies(Reply::failure(400, "no such model"));
     world.run(&[], "go").ok();
 
     let recaps = mail_from(&world, "session-recap");
@@ -44,8 +62,14 @@ fn a_chosen_model_adds_a_summary_and_its_failure_costs_only_that() {
     assert_has(text(&recaps[0]["json"]["summary"]), "It went well.");
     assert!(text(&recaps[0]["body"]).chars().count() <= 900);
     assert_eq!(
-        (&recaps[1]["json"]["summary"], &recaps[1]["json"]["transcriptTail"]),
+        (
+            &recaps[1]["json"]["summary"],
+            &recaps[1]["json"]["transcriptTail"]
+        ),
         (&Value::Null, &json!([]))
     );
-    assert_has(text(&health(&world, "session-recap")["message"]), "no such model");
+    assert_has(
+        text(&health(&world, "session-recap")["message"]),
+        "no such model",
+    );
 }

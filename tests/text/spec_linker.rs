@@ -15,7 +15,9 @@ fn linker(options: Value) -> World {
 
 #[test]
 fn new_references_get_links_that_lead_somewhere() {
-    let world = linker(json!({ "fileGlobs": ["**/*.md", "**/*.mdx"], "maxReferences": 8, "autoFix": false }));
+    let world = linker(
+        json!({ "fileGlobs": ["**/*.md", "**/*.mdx"], "maxReferences": 8, "autoFix": false }),
+    );
     let text = "Use Secret-Scanner.\n\n- token-budget, path-guard and loop-breaker\n\nThe cron plugin too.\n";
 
     let note = note_after(&world, "docs/a.md", text);
@@ -63,14 +65,22 @@ fn only_prose_counts() {
 fn auto_fix_links_what_is_written_and_leaves_edits_alone() {
     let world = linker(json!({ "autoFix": true, "maxReferences": 1 }));
 
-    let note = note_after(&world, "a.md", "É **Secret-Scanner**,\r\nsecret-scanner's loop-breaker. END\r\n");
+    let note = note_after(
+        &world,
+        "a.md",
+        "É **Secret-Scanner**,\r\nsecret-scanner's loop-breaker. END\r\n",
+    );
 
     assert_has(note, "Linked 2 plugin references in a.md");
     let linked = "É **[Secret-Scanner](./src/secret-scanner)**,\r\n\
         [secret-scanner](./src/secret-scanner)'s loop-breaker. END\r\n";
     assert_eq!(world.read("a.md"), linked);
-    let edit = json!({ "path": "a.md", "old_string": "END", "new_string": "token-budget path-guard" });
-    assert_has(world.tool("edit", edit).ok(), "(./src/token_budget.rs)`\n… and 1 more");
+    let edit =
+        json!({ "path": "a.md", "old_string": "END", "new_string": "token-budget path-guard" });
+    assert_has(
+        world.tool("edit", edit).ok(),
+        "(./src/token_budget.rs)`\n… and 1 more",
+    );
     assert_has(world.read("a.md"), ". token-budget path-guard");
 }
 
@@ -78,5 +88,7 @@ fn auto_fix_links_what_is_written_and_leaves_edits_alone() {
 fn a_bad_glob_is_reported() {
     let world = linker(json!({ "fileGlobs": ["[a"] }));
 
-    world.tool("spec_linker_status", json!({})).fails(2, "`fileGlobs` has a bad pattern");
+    world
+        .tool("spec_linker_status", json!({}))
+        .fails(2, "`fileGlobs` has a bad pattern");
 }

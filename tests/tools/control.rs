@@ -10,7 +10,10 @@ fn each_call_of_a_batch_has_its_own_permission_and_guards() {
     let world = World::new();
     world.write("a", "one\n");
     let write = |path: &str| call("write", json!({ "path": path, "content": "x" }));
-    let edit = call("edit", json!({ "path": "a", "old_string": "one", "new_string": "two" }));
+    let edit = call(
+        "edit",
+        json!({ "path": "a", "old_string": "one", "new_string": "two" }),
+    );
     let calls = [
         call("read", json!({ "path": "a" })),
         edit,
@@ -19,13 +22,24 @@ fn each_call_of_a_batch_has_its_own_permission_and_guards() {
         write("c"),
     ];
 
-    let said = told(&world, &["--accept-edits"], "batch_tool_use", json!({ "calls": calls }));
+    let said = told(
+        &world,
+        &["--accept-edits"],
+        "batch_tool_use",
+        json!({ "calls": calls }),
+    );
 
-    assert!(said.starts_with("=== 1. read\n1\tone\n=== 2. edit\nEdited a"), "{said}");
+    assert!(
+        said.starts_with("=== 1. read\n1\tone\n=== 2. edit\nEdited a"),
+        "{said}"
+    );
     assert_has(&said, "=== 3. write failed\nblocked by path-guard");
     assert_has(&said, "=== 4. bash failed\nthis call needs approval");
     assert_eq!(world.read("a"), "two\n");
-    assert_eq!([".env", "b", "c"].map(|name| world.has(name)), [false, false, true]);
+    assert_eq!(
+        [".env", "b", "c"].map(|name| world.has(name)),
+        [false, false, true]
+    );
 
     let said = told(
         &world,
@@ -44,8 +58,13 @@ fn a_batch_stops_when_asked_to_and_shares_its_room() {
     let read = |path: &str| call("read", json!({ "path": path }));
     let batch = |input: Value| world.tool("batch_tool_use", input);
 
-    let calls = [read("missing"), read("short"), call("write", json!({ "path": "new", "content": "" }))];
-    batch(json!({ "calls": calls, "stop_on_error": true })).fails(1, "kept whole\n[1 more call did not run]");
+    let calls = [
+        read("missing"),
+        read("short"),
+        call("write", json!({ "path": "new", "content": "" })),
+    ];
+    batch(json!({ "calls": calls, "stop_on_error": true }))
+        .fails(1, "kept whole\n[1 more call did not run]");
     batch(json!({ "calls": calls, "stop_on_error": true, "parallel": false }))
         .fails(1, "[2 more calls did not run]");
     assert!(!world.has("new"));
@@ -62,10 +81,19 @@ fn help_explains_one_tool_or_lists_them_all() {
     let help = |input: Value| world.tool("tool_help", input);
 
     let one = help(json!({ "tool": "git", "include_examples": true })).ok();
-    assert_has(&one, "(confirm, mutating)\n  command (`status` or `log` or ");
+    assert_has(
+        &one,
+        "(confirm, mutating)\n  command (`status` or `log` or ",
+    );
     assert_has(&one, r#"Example: `{"command":"status"}`"#);
-    assert_has(help(json!({ "tool": "tree", "format": "full" })).ok(), "Schema: {");
-    assert_has(help(json!({})).ok(), "\nshell:\n  bash: Runs a shell command.\n");
+    assert_has(
+        help(json!({ "tool": "tree", "format": "full" })).ok(),
+        "Schema: {",
+    );
+    assert_has(
+        help(json!({})).ok(),
+        "\nshell:\n  bash: Runs a shell command.\n",
+    );
     help(json!({ "tool": "fecth" })).fails(1, "did you mean `fetch`?");
 }
 
@@ -92,7 +120,12 @@ fn a_search_puts_the_fitting_tool_first() {
         ("playwright", "e2e_plan"),
     ];
     let first = |query: &str| {
-        world.tool("tool_search", json!({ "query": query })).ok().split(':').next().map(String::from)
+        world
+            .tool("tool_search", json!({ "query": query }))
+            .ok()
+            .split(':')
+            .next()
+            .map(String::from)
     };
 
     let wrong: Vec<_> = cases
@@ -102,5 +135,10 @@ fn a_search_puts_the_fitting_tool_first() {
         .collect();
 
     assert!(wrong.is_empty(), "{wrong:?}");
-    assert_has(world.tool("tool_search", json!({ "query": "xylophone" })).ok(), "no tool matches");
+    assert_has(
+        world
+            .tool("tool_search", json!({ "query": "xylophone" }))
+            .ok(),
+        "no tool matches",
+    );
 }

@@ -11,7 +11,10 @@ fn arguments_reach_the_program_as_they_are() {
     let hostile = json!({ "command": "echo", "args": ["$(touch x)", "; rm *", "it's", "~"] });
     assert_eq!(exec(hostile).ok(), "$(touch x) ; rm * it's ~\n");
     assert!(!world.has("x"));
-    assert_eq!(exec(json!({ "command": "ls", "cwd": "sub" })).ok(), "here\n");
+    assert_eq!(
+        exec(json!({ "command": "ls", "cwd": "sub" })).ok(),
+        "here\n"
+    );
     exec(json!({ "command": "python3", "args": ["-c", "import os; os.environ['NPM_TOKEN']"] }))
         .fails(1, "withheld from commands");
     exec(json!({ "command": "tail", "args": ["-f", "sub/here"], "timeout": 50 }))
@@ -22,7 +25,9 @@ fn arguments_reach_the_program_as_they_are() {
 fn only_listed_programs_run_and_only_in_the_project() {
     let world = World::new();
     add_way_out(&world);
-    world.configure(json!({ "tools": { "exec": { "allow": ["uname", "not-installed"], "deny": ["cat"] } } }));
+    world.configure(
+        json!({ "tools": { "exec": { "allow": ["uname", "not-installed"], "deny": ["cat"] } } }),
+    );
     let exec = |input: Value| world.tool("exec", input);
 
     exec(json!({ "command": "uname" })).ok();
@@ -42,11 +47,22 @@ fn rules_and_guards_judge_it_as_they_do_bash() {
     let allowing = ["--allow", "bash(echo)"];
 
     assert_eq!(
-        told(&world, &allowing, "exec", json!({ "command": "echo", "args": ["$A *"], "cwd": "sub" })),
+        told(
+            &world,
+            &allowing,
+            "exec",
+            json!({ "command": "echo", "args": ["$A *"], "cwd": "sub" })
+        ),
         "$A *\n"
     );
-    assert_has(told(&world, &allowing, "exec", json!({ "command": "ls" })), "needs approval");
+    assert_has(
+        told(&world, &allowing, "exec", json!({ "command": "ls" })),
+        "needs approval",
+    );
     world
-        .tool("exec", json!({ "command": "mv", "args": [".env", "x"], "cwd": "sub" }))
+        .tool(
+            "exec",
+            json!({ "command": "mv", "args": [".env", "x"], "cwd": "sub" }),
+        )
         .fails(1, "path-guard");
 }

@@ -9,16 +9,40 @@ fn documents_are_queried_converted_and_merged() {
         "\u{feff}{\"z\": 12345678901234567890123, \"deps\": {\"b\": 1, \"a\": 2}}\r\n",
     );
     world.write("tsconfig.json", "{ // why\n \"strict\": true, }");
-    world.write("ci.yml", "base: &base {os: linux, n: 1}\njob:\n  <<: *base\n  n: 2\n---\njob: {n: 3}\n");
+    world.write(
+        "ci.yml",
+        "base: &base {os: linux, n: 1}\njob:\n  <<: *base\n  n: 2\n---\njob: {n: 3}\n",
+    );
     world.write("log.jsonl", "{\"n\": 1}\n{\"n\": 2}\n");
     let cases = [
-        (json!({ "file": "package.json", "query": ".deps | keys | join(\",\")" }), "\"a,b\"\n"),
-        (json!({ "file": "package.json", "action": "query", "query": "z" }), "12345678901234567890123\n"),
-        (json!({ "file": "package.json", "query": "deps", "format": "yaml" }), "b: 1\na: 2\n"),
-        (json!({ "file": "tsconfig.json" }), "{\n  \"strict\": true\n}\n"),
-        (json!({ "file": "ci.yml", "query": ".job | \"\\(.os) \\(.n)\"" }), "\"linux 2\"\n\"null 3\"\n"),
-        (json!({ "file": "log.jsonl", "query": "select(.n > 5)" }), "[no results]\n"),
-        (json!({ "data": "{a: 'x'}", "format": "json5", "query": ".a" }), "\"x\"\n"),
+        (
+            json!({ "file": "package.json", "query": ".deps | keys | join(\",\")" }),
+            "\"a,b\"\n",
+        ),
+        (
+            json!({ "file": "package.json", "action": "query", "query": "z" }),
+            "12345678901234567890123\n",
+        ),
+        (
+            json!({ "file": "package.json", "query": "deps", "format": "yaml" }),
+            "b: 1\na: 2\n",
+        ),
+        (
+            json!({ "file": "tsconfig.json" }),
+            "{\n  \"strict\": true\n}\n",
+        ),
+        (
+            json!({ "file": "ci.yml", "query": ".job | \"\\(.os) \\(.n)\"" }),
+            "\"linux 2\"\n\"null 3\"\n",
+        ),
+        (
+            json!({ "file": "log.jsonl", "query": "select(.n > 5)" }),
+            "[no results]\n",
+        ),
+        (
+            json!({ "data": "{a: 'x'}", "format": "json5", "query": ".a" }),
+            "\"x\"\n",
+        ),
         (
             json!({ "data": [1, 2], "action": "transform", "transforms": ["map(. * 2) # twice", "add"] }),
             "6\n",
@@ -29,9 +53,15 @@ fn documents_are_queried_converted_and_merged() {
     }
 
     let mut merge = json!({ "action": "merge", "base": { "a": { "b": 1, "c": [1] } }, "patch": { "a": { "c": [2], "d": 3 } } });
-    assert_eq!(world.tool("json", merge.clone()).json(), json!({ "a": { "b": 1, "c": [2], "d": 3 } }));
+    assert_eq!(
+        world.tool("json", merge.clone()).json(),
+        json!({ "a": { "b": 1, "c": [2], "d": 3 } })
+    );
     merge["conflictResolution"] = "prefer-base".into();
-    assert_eq!(world.tool("json", merge).json(), json!({ "a": { "b": 1, "c": [1], "d": 3 } }));
+    assert_eq!(
+        world.tool("json", merge).json(),
+        json!({ "a": { "b": 1, "c": [1], "d": 3 } })
+    );
 }
 
 #[test]
@@ -43,23 +73,43 @@ fn what_is_wrong_is_named_with_its_place() {
     let outside = json!({ "$ref": format!("file://{}", world.path("link/schema.json").display()) });
 
     let valid = json!({ "action": "validate", "data": { "host": "a" }, "schema": schema });
-    assert_eq!(world.tool("json", valid).ok(), "`data` matches the schema.\n");
+    assert_eq!(
+        world.tool("json", valid).ok(),
+        "`data` matches the schema.\n"
+    );
     let cases = [
         (
             json!({ "data": { "host": "a", "port": "80" }, "schema": schema }),
             "at '/port': want integer, but got string",
         ),
-        (json!({ "data": "{}", "schema": outside }), "the schema is not valid"),
-        (json!({ "data": "{\n\"a\": 1,}", "validate": true }), "line 2 column"),
-        (json!({ "data": "a: [", "format": "yaml" }), "is not valid YAML"),
-        (json!({ "data": "1", "query": ".[" }), "the query is not valid"),
-        (json!({ "data": "1", "query": "env | keys" }), "there is no filter `env`"),
+        (
+            json!({ "data": "{}", "schema": outside }),
+            "the schema is not valid",
+        ),
+        (
+            json!({ "data": "{\n\"a\": 1,}", "validate": true }),
+            "line 2 column",
+        ),
+        (
+            json!({ "data": "a: [", "format": "yaml" }),
+            "is not valid YAML",
+        ),
+        (
+            json!({ "data": "1", "query": ".[" }),
+            "the query is not valid",
+        ),
+        (
+            json!({ "data": "1", "query": "env | keys" }),
+            "there is no filter `env`",
+        ),
         (json!({ "data": "1", "query": ".[]" }), "the query failed"),
         (json!({ "file": "link/schema.json" }), "outside the project"),
         (json!({ "file": "missing.json" }), "does not exist"),
         (json!({ "query": "." }), "either `file` or `data`"),
     ];
-    cases.into_iter().for_each(|(input, cause)| _ = world.tool("json", input).fails(1, cause));
+    cases
+        .into_iter()
+        .for_each(|(input, cause)| _ = world.tool("json", input).fails(1, cause));
 }
 
 #[test]

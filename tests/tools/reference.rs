@@ -27,7 +27,11 @@ fn each_built_in_tool_has_its_permission() {
     let tools = World::new().wstack(&["tool", "list", "--json"]).json();
     for (access, names) in expected {
         for name in names.split(' ') {
-            let tool = tools.as_array().unwrap().iter().find(|it| it["name"] == name);
+            let tool = tools
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"] == name);
             assert_eq!(
                 tool.map(|it| json!([it["permission"], it["mutating"]])),
                 Some(access.clone()),
@@ -40,9 +44,15 @@ fn each_built_in_tool_has_its_permission() {
 #[test]
 fn the_reference_is_what_the_tools_say_of_themselves() {
     let world = World::new();
-    let plugins: Value = wstack_plugins::catalog().iter().map(|it| (it.name(), false)).collect();
+    let plugins: Value = wstack_plugins::catalog()
+        .iter()
+        .map(|it| (it.name(), false))
+        .collect();
     world.configure(json!({ "plugins": plugins }));
-    let page = HEADING.to_owned() + &world.tool("tool_help", json!({ "format": "markdown" })).ok();
+    let page = HEADING.to_owned()
+        + &world
+            .tool("tool_help", json!({ "format": "markdown" }))
+            .ok();
     assert_lacks(&page, "bytes left out]");
     assert_generated("docs/tool-reference.md", &page);
 }

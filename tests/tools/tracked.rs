@@ -8,7 +8,10 @@ const SOURCE: &str = "export function charge() {}\n";
 fn repository() -> World {
     let world = World::new();
     world.write(".gitignore", "lib/\n");
-    world.write("src/app.ts", "import { charge } from './lib/pay';\ncharge();\n");
+    world.write(
+        "src/app.ts",
+        "import { charge } from './lib/pay';\ncharge();\n",
+    );
     world.write("src/lib/pay.ts", SOURCE);
     world.git("init -q");
     world.git("add -A --force");
@@ -29,12 +32,24 @@ fn the_file_tools_see_it_and_not_its_untracked_neighbour() {
     assert_eq!(glob(&world, "*.ts"), "src/app.ts\nsrc/lib/pay.ts\n");
     assert_eq!(glob(&world, "*.ts,!lib"), "src/app.ts\n");
     assert_eq!(glob(&world, "src/lib/p*"), "src/lib/pay.ts\n");
-    let found = world.tool("grep", json!({ "pattern": "function charge", "path": "src" })).ok();
+    let found = world
+        .tool(
+            "grep",
+            json!({ "pattern": "function charge", "path": "src" }),
+        )
+        .ok();
     assert_eq!(found, format!("src/lib/pay.ts:1:{SOURCE}"));
-    assert_eq!(world.tool("tree", json!({})).ok(), "src/\n  lib/\n    pay.ts\n  app.ts\n");
-    assert_eq!(world.tool("tree", json!({ "exclude": "lib" })).ok(), "src/\n  app.ts\n");
+    assert_eq!(
+        world.tool("tree", json!({})).ok(),
+        "src/\n  lib/\n    pay.ts\n  app.ts\n"
+    );
+    assert_eq!(
+        world.tool("tree", json!({ "exclude": "lib" })).ok(),
+        "src/\n  app.ts\n"
+    );
 
-    let rename = json!({ "pattern": "charge", "replacement": "bill", "files": ".", "dry_run": false });
+    let rename =
+        json!({ "pattern": "charge", "replacement": "bill", "files": ".", "dry_run": false });
     assert_has(world.tool("replace", rename).ok(), "in 2 files");
     assert_has(world.read("src/lib/pay.ts"), "bill");
     assert_eq!(world.read("src/lib/built.ts"), SOURCE);
@@ -44,7 +59,11 @@ fn the_file_tools_see_it_and_not_its_untracked_neighbour() {
 fn the_list_follows_the_index_into_other_checkouts_and_through_no_link() {
     let world = repository();
     assert_lacks(glob(&world, "*.ts"), "built");
-    for file in ["node_modules/kept/index.ts", "hidden.ts", "inner/lib/deep.ts"] {
+    for file in [
+        "node_modules/kept/index.ts",
+        "hidden.ts",
+        "inner/lib/deep.ts",
+    ] {
         world.write(file, SOURCE);
     }
     world.write(".ignore", "hidden.ts\n");
@@ -53,7 +72,10 @@ fn the_list_follows_the_index_into_other_checkouts_and_through_no_link() {
     world.git("-C inner init -q");
     world.git("-C inner add -A --force");
     let others = "hidden.ts\ninner/lib/deep.ts\nnode_modules/kept/index.ts\nsrc/app.ts\n";
-    assert_eq!(glob(&world, "*.ts"), format!("{others}src/lib/built.ts\nsrc/lib/pay.ts\n"));
+    assert_eq!(
+        glob(&world, "*.ts"),
+        format!("{others}src/lib/built.ts\nsrc/lib/pay.ts\n")
+    );
 
     std::fs::rename(world.path("src/lib"), world.path("../outside")).unwrap();
     std::os::unix::fs::symlink(world.path("../outside"), world.path("src/lib")).unwrap();
@@ -74,7 +96,8 @@ fn the_code_index_has_it() {
     let world = repository();
     world.configure(json!({ "plugins": { "smart-rename": true } }));
 
-    let rename = json!({ "path": "src/app.ts", "oldName": "charge", "newName": "bill", "apply": true });
+    let rename =
+        json!({ "path": "src/app.ts", "oldName": "charge", "newName": "bill", "apply": true });
     world.tool("smart_rename", rename).ok();
 
     assert_eq!(world.read("src/lib/pay.ts"), "export function bill() {}\n");
@@ -85,7 +108,16 @@ fn the_code_index_has_it() {
 fn a_watcher_hears_of_it() {
     let world = repository();
     world.model.says("Seen.");
-    world.wstack(&["watch", "add", "src", "--model", world.wire.model(), "Look."]).ok();
+    world
+        .wstack(&[
+            "watch",
+            "add",
+            "src",
+            "--model",
+            world.wire.model(),
+            "Look.",
+        ])
+        .ok();
 
     world.write("src/lib/built.ts", "changed\n");
     world.write("src/lib/pay.ts", "changed\n");

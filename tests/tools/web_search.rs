@@ -19,22 +19,30 @@ fn asking(site: &Site, provider: &str) -> World {
 #[test]
 fn the_keyless_service_is_read_and_cached() {
     let site = Site::start(|visit| match visit.path.rsplit('=').next() {
-        Some("nothing") => {
-            Page::html(r#"<div class="result result--no-result"><div class="no-results">None</div></div>"#)
-        }
-        Some("captcha") => {
-            Page { status: 202, ..Page::html(r#"<div class="anomaly-modal__title">Bots</div>"#) }
-        }
+        Some("nothing") => Page::html(
+            r#"<div class="result result--no-result"><div class="no-results">None</div></div>"#,
+        ),
+        Some("captcha") => Page {
+            status: 202,
+            ..Page::html(r#"<div class="anomaly-modal__title">Bots</div>"#)
+        },
         Some("redesign") => Page::html("<p>Welcome"),
         _ => Page::html(RESULTS),
     });
     let world = asking(&site, "duckduckgo");
     let search = |input: Value| world.tool("search", input);
 
-    let expected = "1. The A & co\n   https://a.example/?x=1\n   All about A.\n2. B\n   https://b.example/\n";
+    let expected =
+        "1. The A & co\n   https://a.example/?x=1\n   All about A.\n2. B\n   https://b.example/\n";
     assert_eq!(search(json!({ "query": "a&b c" })).ok(), expected);
-    assert_lacks(search(json!({ "query": "a&b c", "num_results": 1 })).ok(), "b.example");
-    assert_eq!(Vec::from_iter(site.visits().into_iter().map(|it| it.path)), ["/html/?q=a%26b+c"]);
+    assert_lacks(
+        search(json!({ "query": "a&b c", "num_results": 1 })).ok(),
+        "b.example",
+    );
+    assert_eq!(
+        Vec::from_iter(site.visits().into_iter().map(|it| it.path)),
+        ["/html/?q=a%26b+c"]
+    );
     search(json!({ "query": "a&b c", "skip_cache": true })).ok();
     assert_eq!(site.visits().len(), 2);
 
@@ -47,7 +55,11 @@ fn the_keyless_service_is_read_and_cached() {
 #[test]
 fn brave_gets_its_key_and_is_paged() {
     let site = Site::start(|visit| {
-        let first = if visit.path.ends_with("offset=1") { 20 } else { 0 };
+        let first = if visit.path.ends_with("offset=1") {
+            20
+        } else {
+            0
+        };
         let hit = |it| json!({ "title": format!("T{it}"), "url": format!("https://a.example/{it}"), "description": "<strong>x</strong> &lt; y" });
         match visit.headers["x-subscription-token"] == "right" {
             true => Page::of("application/json", json!({ "type": "search", "web": { "results": Vec::from_iter((first..first + 20).map(hit)) } }).to_string()),
@@ -57,11 +69,20 @@ fn brave_gets_its_key_and_is_paged() {
     let mut world = asking(&site, "brave");
     let input = json!({ "query": "x", "num_results": 25 });
 
-    world.tool("search", input.clone()).fails(1, "Brave needs a key");
+    world
+        .tool("search", input.clone())
+        .fails(1, "Brave needs a key");
     world.env.push(("BRAVE_API_KEY", "wrong".into()));
-    world.tool("search", input.clone()).fails(1, "can check `BRAVE_API_KEY`");
+    world
+        .tool("search", input.clone())
+        .fails(1, "can check `BRAVE_API_KEY`");
     world.env.push(("BRAVE_API_KEY", "right".into()));
-    assert!(world.tool("search", input).ok().ends_with("25. T24\n   https://a.example/24\n   x < y\n"));
+    assert!(
+        world
+            .tool("search", input)
+            .ok()
+            .ends_with("25. T24\n   https://a.example/24\n   x < y\n")
+    );
 }
 
 #[test]
@@ -80,9 +101,18 @@ fn searxng_also_serves_other_engines() {
     });
     let world = asking(&site, "searxng");
 
-    assert_eq!(world.tool("search", json!({ "query": "x" })).ok(), "1. T\n   https://a.example/\n   C\n");
-    world.tool("search", json!({ "query": "x", "source": "google" })).fails(1, "CAPTCHA");
-    world.tool("search", json!({ "query": "x", "source": "bing" })).fails(1, "must list `json`");
+    assert_eq!(
+        world.tool("search", json!({ "query": "x" })).ok(),
+        "1. T\n   https://a.example/\n   C\n"
+    );
+    world
+        .tool("search", json!({ "query": "x", "source": "google" }))
+        .fails(1, "CAPTCHA");
+    world
+        .tool("search", json!({ "query": "x", "source": "bing" }))
+        .fails(1, "must list `json`");
     world.wstack(&["permissions", "deny", &site.rule()]).ok();
-    world.tool("search", json!({ "query": "x" })).fails(1, "denied by the rule");
+    world
+        .tool("search", json!({ "query": "x" }))
+        .fails(1, "denied by the rule");
 }

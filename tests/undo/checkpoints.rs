@@ -4,7 +4,12 @@ use super::*;
 
 fn checkpoints(world: &World) -> Vec<String> {
     let listed = world.tool("checkpoint_list", json!({})).json();
-    listed["checkpoints"].as_array().unwrap().iter().map(|it| text(&it["id"]).into()).collect()
+    listed["checkpoints"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| text(&it["id"]).into())
+        .collect()
 }
 
 #[test]
@@ -12,22 +17,41 @@ fn a_checkpoint_survives_reload_and_restart_and_never_deletes() {
     let world = World::new();
     world.write("a", b"caf\xe9");
     world.write("b", "b");
-    let saved = world.tool("checkpoint_create", json!({ "paths": ["a", "b", "new"], "label": "early" })).ok();
+    let saved = world
+        .tool(
+            "checkpoint_create",
+            json!({ "paths": ["a", "b", "new"], "label": "early" }),
+        )
+        .ok();
     assert_has(saved, "Saved cp-1: a, b");
-    ["a", "b", "new"].iter().for_each(|name| world.write(name, "later"));
+    ["a", "b", "new"]
+        .iter()
+        .for_each(|name| world.write(name, "later"));
     world.wstack(&["plugins", "reload"]).ok();
     world.kill_daemon();
 
-    assert_has(world.tool("checkpoint_list", json!({ "limit": 1 })).ok(), "early");
-    world.tool("checkpoint_restore", json!({ "path": "b" })).ok();
+    assert_has(
+        world.tool("checkpoint_list", json!({ "limit": 1 })).ok(),
+        "early",
+    );
+    world
+        .tool("checkpoint_restore", json!({ "path": "b" }))
+        .ok();
     assert_eq!([world.read("a"), world.read("b")], ["later", "b"]);
-    assert_has(world.tool("checkpoint_restore", json!({})).ok(), "was not deleted: new");
+    assert_has(
+        world.tool("checkpoint_restore", json!({})).ok(),
+        "was not deleted: new",
+    );
     assert_eq!(fs::read(world.path("a")).unwrap(), b"caf\xe9");
     assert_eq!(world.read("new"), "later");
     // What a restore replaced is a checkpoint too.
-    world.tool("checkpoint_restore", json!({ "id": "cp-3" })).ok();
+    world
+        .tool("checkpoint_restore", json!({ "id": "cp-3" }))
+        .ok();
     assert_eq!(world.read("a"), "later");
-    let missing = world.tool("checkpoint_restore", json!({ "id": "cp-9" })).exits(1);
+    let missing = world
+        .tool("checkpoint_restore", json!({ "id": "cp-9" }))
+        .exits(1);
     assert_has(missing.stdout + &missing.stderr, "no checkpoint `cp-9`");
 }
 
@@ -37,7 +61,10 @@ fn the_model_can_take_back_its_own_write_or_command() {
     world.write("a", "keep");
     overwrites(&world, "a", "oops");
     world.model.calls("checkpoint_restore", json!({}));
-    world.model.runs("rm a").calls("checkpoint_restore", json!({}));
+    world
+        .model
+        .runs("rm a")
+        .calls("checkpoint_restore", json!({}));
     turn(&world, &[]);
     assert_eq!(world.model.last_result(), "Restored from cp-3: a");
     assert_eq!(world.read("a"), "keep");
@@ -59,7 +86,10 @@ fn each_checkpoint_option_has_its_effect() {
     let (ids, world) = kept(json!({ "maxSnapshots": 1, "maxAgeDays": 1 }));
     assert_eq!(ids, ["cp-3"]);
 
-    let session = world.wstack(&["sessions", "list", "--all", "--json"]).json()[0]["id"].take();
+    let session = world
+        .wstack(&["sessions", "list", "--all", "--json"])
+        .json()[0]["id"]
+        .take();
     let folder = world.journal(text(&session)).with_file_name("plugin-data");
     let file = folder.join("checkpoint.index.json");
     let mut index: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
@@ -69,7 +99,10 @@ fn each_checkpoint_option_has_its_effect() {
 }
 
 fn bytes_under(folder: &std::path::Path) -> u64 {
-    files_under(folder).iter().map(|file| file.metadata().unwrap().len()).sum()
+    files_under(folder)
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
 }
 
 #[test]
@@ -83,15 +116,30 @@ fn undo_and_checkpoints_keep_one_private_copy_of_each_version_which_gc_removes()
     let session = turn(&world, &[]);
     let copies = files_under(&store(&world, &session));
     assert_eq!(copies.len(), 6, "the first version and five more");
-    assert!(copies.iter().all(|copy| copy.metadata().unwrap().permissions().mode() & 0o777 == 0o600));
+    assert!(
+        copies
+            .iter()
+            .all(|copy| copy.metadata().unwrap().permissions().mode() & 0o777 == 0o600)
+    );
     assert!(bytes_under(world.journal(&session).parent().unwrap()) < text.len() as u64 / 4);
 
     world.wstack(&["gc", "--yes"]).ok();
     assert_eq!(files_under(&store(&world, &session)).len(), 6);
     world.wstack(&["gc", "--yes", "--keep-days", "0"]).ok();
     assert_eq!(bytes_under(&store(&world, &session)), 0);
-    assert_has(undo(&world, &session).exits(1).stdout, "its copy has expired");
-    let listed = world.wstack(&["tool", "call", "checkpoint_list", "--input", "{}", "--session", &session]);
+    assert_has(
+        undo(&world, &session).exits(1).stdout,
+        "its copy has expired",
+    );
+    let listed = world.wstack(&[
+        "tool",
+        "call",
+        "checkpoint_list",
+        "--input",
+        "{}",
+        "--session",
+        &session,
+    ]);
     assert_eq!(listed.json()["total"], 0);
 }
 
@@ -122,7 +170,10 @@ fn a_copy_that_nothing_names_expires_and_one_that_undo_needs_does_not() {
     let forgotten = store.join("0".repeat(64));
     fs::write(&forgotten, "old").unwrap();
     for copy in files_under(&store) {
-        fs::File::open(copy).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        fs::File::open(copy)
+            .unwrap()
+            .set_modified(SystemTime::UNIX_EPOCH)
+            .unwrap();
     }
 
     world.model.runs("touch b");

@@ -4,8 +4,10 @@ use super::*;
 
 /// Returns a repository with ignored data, build output, a draft and an uncommitted edit.
 fn shop() -> World {
-    let world =
-        repository(&[("src/app.js", "committed"), (".gitignore", "*.local\ndata/\nnode_modules/\ndist/\n")]);
+    let world = repository(&[
+        ("src/app.js", "committed"),
+        (".gitignore", "*.local\ndata/\nnode_modules/\ndist/\n"),
+    ]);
     world.write("src/app.js", "edited");
     world.write("src/draft.js", "draft");
     world.write("settings.local", "settings");
@@ -17,9 +19,18 @@ fn shop() -> World {
 
 #[track_caller]
 fn assert_whole(world: &World, command: &str) {
-    let files = ["src/app.js", "src/draft.js", "settings.local", "data/shop.sqlite"];
+    let files = [
+        "src/app.js",
+        "src/draft.js",
+        "settings.local",
+        "data/shop.sqlite",
+    ];
     let contents = files.map(|name| fs::read_to_string(world.path(name)).unwrap_or_default());
-    assert_eq!(contents, ["edited", "draft", "settings", "rows"], "after `{command}`");
+    assert_eq!(
+        contents,
+        ["edited", "draft", "settings", "rows"],
+        "after `{command}`"
+    );
 }
 
 #[test]
@@ -95,7 +106,12 @@ fn work_in_a_submodule_or_a_nested_repository_is_saved_too() {
 #[test]
 fn you_and_the_model_are_told_what_git_threw_away_and_how_to_get_it_back() {
     let world = shop();
-    for command in ["git reset --hard", "git checkout .", "git restore src", "git checkout -f work"] {
+    for command in [
+        "git reset --hard",
+        "git checkout .",
+        "git restore src",
+        "git checkout -f work",
+    ] {
         world.model.runs(command).says("done");
         let shown = world.run(&["--yolo"], "work").exits(0).stderr;
         let session = world.latest_session();
@@ -104,7 +120,9 @@ fn you_and_the_model_are_told_what_git_threw_away_and_how_to_get_it_back() {
             assert_has(&told, "threw away uncommitted work in src/app.js.");
             assert_has(&told, &format!("`wstack undo {session} src/app.js`"));
         }
-        world.wstack(&["undo", &session, "src/app.js", "--yes"]).ok();
+        world
+            .wstack(&["undo", &session, "src/app.js", "--yes"])
+            .ok();
         assert_whole(&world, command);
     }
 }
@@ -112,7 +130,12 @@ fn you_and_the_model_are_told_what_git_threw_away_and_how_to_get_it_back() {
 #[test]
 fn git_commands_that_throw_nothing_away_say_nothing() {
     let world = shop();
-    for command in ["git clean -ndx", "git checkout -q -b other", "git restore .gitignore", "git reset -q"] {
+    for command in [
+        "git clean -ndx",
+        "git checkout -q -b other",
+        "git restore .gitignore",
+        "git reset -q",
+    ] {
         world.model.runs(command);
         turn(&world, &[]);
         assert_lacks(world.model.last_result(), "threw away");
@@ -144,9 +167,15 @@ fn a_command_that_would_destroy_more_than_can_be_saved_is_blocked() {
     ] {
         world.model.runs(command);
         turn(&world, &[]);
-        assert_has(world.model.last_result(), "git has no copy of data/video.raw");
+        assert_has(
+            world.model.last_result(),
+            "git has no copy of data/video.raw",
+        );
         assert_has(world.model.last_result(), "nothing was run");
-        assert_eq!(world.path("data/video.raw").metadata().unwrap().len(), 3 << 30);
+        assert_eq!(
+            world.path("data/video.raw").metadata().unwrap().len(),
+            3 << 30
+        );
         assert_whole(&world, command);
     }
 }
@@ -175,7 +204,10 @@ fn a_huge_file_stops_no_command_that_leaves_it_or_may_remove_it() {
     for result in world.model.last_request().results() {
         assert_has(result, "it ran\n");
     }
-    assert_eq!(["data/film.raw", "dist", "node_modules"].map(|name| world.has(name)), [true, false, false]);
+    assert_eq!(
+        ["data/film.raw", "dist", "node_modules"].map(|name| world.has(name)),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -196,18 +228,28 @@ fn a_removal_is_blocked_when_no_copy_can_be_written() {
 fn what_a_background_command_removes_after_the_turn_can_be_had_back() {
     let world = shop();
     let command = format!("{WAIT_FOR_GO}; rm -rf data");
-    world.model.calls("bash", json!({ "command": command, "background": true }));
+    world
+        .model
+        .calls("bash", json!({ "command": command, "background": true }));
     let session = turn(&world, &[]);
     world.let_command_finish();
-    eventually("the folder is removed", || (!world.has("data")).then_some(()));
+    eventually("the folder is removed", || {
+        (!world.has("data")).then_some(())
+    });
 
-    world.wstack(&["undo", &session, "data", "--yes", "--force"]).ok();
+    world
+        .wstack(&["undo", &session, "data", "--yes", "--force"])
+        .ok();
     assert_whole(&world, &command);
 }
 
 #[test]
 fn a_part_of_ignored_output_comes_back() {
-    for command in ["cd out && rm -r run", "rm -rf out/*", "git clean -qfdx out/run"] {
+    for command in [
+        "cd out && rm -r run",
+        "rm -rf out/*",
+        "git clean -qfdx out/run",
+    ] {
         let world = repository(&[(".gitignore", "out\n")]);
         world.write("out/run/results.csv", "rows");
         world.model.runs(command);
@@ -234,15 +276,30 @@ fn add_repository(world: &World) {
 #[test]
 fn what_a_command_does_in_a_nested_repository_is_undone() {
     let stash = "git -C api -c user.name=T -c user.email=t@example.invalid stash -qu; git -C api stash drop";
-    for world in [World::new(), repository(&[]), repository(&[(".gitignore", "api\n")])] {
+    for world in [
+        World::new(),
+        repository(&[]),
+        repository(&[(".gitignore", "api\n")]),
+    ] {
         add_repository(&world);
-        let formatter = opaque(&world, "cd ${1:-.}; for file in * made; do echo formatted > $file; done");
-        for command in [&format!("cd api && {formatter}"), &format!("{formatter} api"), stash] {
+        let formatter = opaque(
+            &world,
+            "cd ${1:-.}; for file in * made; do echo formatted > $file; done",
+        );
+        for command in [
+            &format!("cd api && {formatter}"),
+            &format!("{formatter} api"),
+            stash,
+        ] {
             world.model.runs(command);
             let session = turn(&world, &[]);
             assert_eq!(
                 world.read("api/dirty").trim(),
-                if command == stash { "committed" } else { "formatted" }
+                if command == stash {
+                    "committed"
+                } else {
+                    "formatted"
+                }
             );
 
             undo(&world, &session).ok();
@@ -259,12 +316,25 @@ fn a_removed_folder_comes_back_with_its_mode_and_its_empty_folders() {
     let world = repository(&[("private/key", "x")]);
     fs::set_permissions(world.path("private"), PermissionsExt::from_mode(0o700)).unwrap();
     add_repository(&world);
-    world.model.runs(&opaque(&world, "rm -r private")).runs("mkdir scratch").runs("rm -rf api scratch");
+    world
+        .model
+        .runs(&opaque(&world, "rm -r private"))
+        .runs("mkdir scratch")
+        .runs("rm -rf api scratch");
     let session = turn(&world, &[]);
 
     for _ in 0..2 {
         undo(&world, &session).ok();
-        assert_eq!(world.path("private").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(
+            world
+                .path("private")
+                .metadata()
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
+            0o700
+        );
         // Without these, git takes the folder for a part of the repository around it.
         assert!(world.has("api/.git/refs/heads") && !world.has("scratch"));
 
@@ -277,7 +347,9 @@ fn a_removed_folder_comes_back_with_its_mode_and_its_empty_folders() {
 fn a_database_is_undone_together_with_its_log() {
     let world = repository(&[(".gitignore", "*.db*\n")]);
     world.write("shop.db", "pages");
-    world.model.runs(&opaque(&world, "echo deletions > shop.db-wal"));
+    world
+        .model
+        .runs(&opaque(&world, "echo deletions > shop.db-wal"));
     let session = turn(&world, &[]);
 
     world.wstack(&["undo", &session, "shop.db", "--yes"]).ok();
@@ -293,9 +365,16 @@ fn undo_says_when_the_work_that_git_threw_away_lies_further_back() {
     let session = turn(&world, &[]);
     overwrites(&world, "src/app.js", "later");
     turn(&world, &["--continue"]);
-    let undo_it = || world.wstack(&["undo", &session, "src/app.js", "--yes"]).ok();
+    let undo_it = || {
+        world
+            .wstack(&["undo", &session, "src/app.js", "--yes"])
+            .ok()
+    };
 
-    assert_has(undo_it(), "still earlier versions of src/app.js; run it again");
+    assert_has(
+        undo_it(),
+        "still earlier versions of src/app.js; run it again",
+    );
     assert_lacks(undo_it(), "still earlier");
 
     assert_whole(&world, "git checkout .");
@@ -316,7 +395,10 @@ fn undo_names_the_nested_repositories_that_it_did_not_look_into() {
 
 #[test]
 fn a_repository_that_the_turn_cloned_stays_whole_and_is_named() {
-    for command in ["git clone -q . copy", "git clone -q . copy && echo more >> copy/a"] {
+    for command in [
+        "git clone -q . copy",
+        "git clone -q . copy && echo more >> copy/a",
+    ] {
         let world = repository(&[("a", "committed")]);
         world.model.runs(command);
         let session = turn(&world, &[]);

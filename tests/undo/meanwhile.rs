@@ -7,9 +7,14 @@ fn edit_before(world: &World, command: &str) -> String {
     fs::create_dir(world.path("src/empty")).unwrap();
     wait_for_the_clock(world);
     let gate = Gate::default();
-    world.model.runs(&opaque(world, "mkdir made; echo by the turn > made/one"));
+    world
+        .model
+        .runs(&opaque(world, "mkdir made; echo by the turn > made/one"));
     let second = Reply::call("bash", json!({ "command": command }));
-    world.model.replies(second.held_at("message_stop", &gate)).says("done");
+    world
+        .model
+        .replies(second.held_at("message_stop", &gate))
+        .says("done");
     let running = world.start(&["--yolo"], "work");
     world.model.wait_for_requests(2);
     wait_for_the_clock(world);
@@ -22,7 +27,14 @@ fn edit_before(world: &World, command: &str) -> String {
     world.latest_session()
 }
 
-const MINE: [&str; 6] = ["src/a", "src/new", "src/empty/new", "notes/deep/new", "made/two", ".env"];
+const MINE: [&str; 6] = [
+    "src/a",
+    "src/new",
+    "src/empty/new",
+    "notes/deep/new",
+    "made/two",
+    ".env",
+];
 
 fn project() -> World {
     let world = repository(&[("src/a", "committed"), (".gitignore", ".env\n")]);
@@ -69,16 +81,25 @@ fn what_you_saved_during_a_command_can_be_had_back_after_the_next_one_overwrote_
     let world = project();
     overwrites(&world, "src/a", "first turn");
     let session = turn(&world, &[]);
-    world.model.runs(&opaque(&world, "echo $$ > ../pid; until [ -e ../go ]; do sleep 0.02; done"));
-    world.model.runs(&opaque(&world, "echo formatted > src/a; rm src/new")).says("done");
+    world.model.runs(&opaque(
+        &world,
+        "echo $$ > ../pid; until [ -e ../go ]; do sleep 0.02; done",
+    ));
+    world
+        .model
+        .runs(&opaque(&world, "echo formatted > src/a; rm src/new"))
+        .says("done");
     let running = world.start(&["--yolo", "--continue"], "work");
     world.pid_in("../pid");
     world.write("src/a", "mine");
     world.write("src/new", "mine");
     world.write("../go", "");
     running.finish().ok();
-    let undo_path =
-        |arguments: &[&str]| world.wstack(&[&["undo", &session, "--yes"], arguments].concat()).ok();
+    let undo_path = |arguments: &[&str]| {
+        world
+            .wstack(&[&["undo", &session, "--yes"], arguments].concat())
+            .ok()
+    };
 
     for expected in ["first turn", "committed"] {
         undo_path(&["src/a"]);

@@ -10,7 +10,17 @@ use super::*;
 
 const STEPS: usize = 14;
 /// Few enough names that steps collide. Those that end in `.db` or lie in `data` are ignored.
-const FILES: [&str; 9] = ["a", "b", "c.db", "docs/a", "docs/deep/b", "manual/a", "data/a", "big", "docs"];
+const FILES: [&str; 9] = [
+    "a",
+    "b",
+    "c.db",
+    "docs/a",
+    "docs/deep/b",
+    "manual/a",
+    "data/a",
+    "big",
+    "docs",
+];
 const FOLDERS: [&str; 4] = ["docs", "manual", "data", "docs/deep"];
 const PAUSE: &str = "echo $$ > ../pid; until [ -e ../go ]; do sleep 0.02; done";
 
@@ -43,7 +53,11 @@ fn no_content_is_ever_out_of_reach() {
         }
         let reached = trial.drain();
         let lost: Vec<_> = trial.owed.difference(&reached).collect();
-        assert!(lost.is_empty(), "seed {seed} lost {lost:?}:\n{}", trial.log.join("\n"));
+        assert!(
+            lost.is_empty(),
+            "seed {seed} lost {lost:?}:\n{}",
+            trial.log.join("\n")
+        );
     }
 }
 
@@ -60,16 +74,33 @@ impl Trial {
             commit(&world);
             world.write("b", "uncommitted\n");
         }
-        world
-            .write("big", "0123456789abcdef".repeat(if seed.is_multiple_of(6) { 17 << 16 } else { 1 << 10 }));
+        world.write(
+            "big",
+            "0123456789abcdef".repeat(if seed.is_multiple_of(6) {
+                17 << 16
+            } else {
+                1 << 10
+            }),
+        );
         let replies: Arc<Mutex<VecDeque<Reply>>> = Arc::default();
         let queue = replies.clone();
-        world
-            .model
-            .answers_with(move |_| queue.lock().unwrap().pop_front().unwrap_or_else(|| Reply::text("done")));
+        world.model.answers_with(move |_| {
+            queue
+                .lock()
+                .unwrap()
+                .pop_front()
+                .unwrap_or_else(|| Reply::text("done"))
+        });
         world.run(&[], "hello").ok();
         let session = world.latest_session();
-        Self { world, random, replies, session, owed: BTreeSet::new(), log: vec![format!("seed {seed}")] }
+        Self {
+            world,
+            random,
+            replies,
+            session,
+            owed: BTreeSet::new(),
+            log: vec![format!("seed {seed}")],
+        }
     }
 
     /// Runs a turn that nobody disturbs. Sometimes it is undone and redone, which must be exact.
@@ -78,7 +109,9 @@ impl Trial {
         for _ in 0..self.random.usize(1..4) {
             self.script_call();
         }
-        self.world.run(&["--yolo", "--session", &self.session], "work").ok();
+        self.world
+            .run(&["--yolo", "--session", &self.session], "work")
+            .ok();
         let after = self.owe();
         if unignored(&before) == unignored(&after) || self.random.bool() {
             return;
@@ -89,7 +122,12 @@ impl Trial {
             if ran.status != Some(0) {
                 return;
             }
-            assert_eq!(unignored(&self.owe()), unignored(&expected), "{}", self.log.join("\n"));
+            assert_eq!(
+                unignored(&self.owe()),
+                unignored(&expected),
+                "{}",
+                self.log.join("\n")
+            );
         }
     }
 
@@ -103,7 +141,8 @@ impl Trial {
         let script = format!("{}\n{PAUSE}", self.command());
         self.script_command(&script, true);
         self.script_call();
-        self.world.detach(&["--yolo", "--session", &self.session], "work");
+        self.world
+            .detach(&["--yolo", "--session", &self.session], "work");
         self.world.pid_in("../pid");
         if self.random.bool() {
             self.edit();
@@ -126,17 +165,26 @@ impl Trial {
         let second = self.command();
         let gate = Gate::default();
         let held = Reply::call("bash", json!({ "command": opaque(&self.world, &second) }));
-        self.replies.lock().unwrap().push_back(held.held_at("message_stop", &gate));
+        self.replies
+            .lock()
+            .unwrap()
+            .push_back(held.held_at("message_stop", &gate));
         let requests = self.world.model.requests().len();
-        let running = self.world.start(&["--yolo", "--session", &self.session], "work");
+        let running = self
+            .world
+            .start(&["--yolo", "--session", &self.session], "work");
         self.world.model.wait_for_requests(requests + 2);
 
         wait_for_the_clock(&self.world);
         let before = self.tree();
         self.edit();
-        let saved = self.tree().into_values().filter(|content| !before.values().any(|old| old == content));
+        let saved = self
+            .tree()
+            .into_values()
+            .filter(|content| !before.values().any(|old| old == content));
         self.owed.extend(saved);
-        self.log.push(format!("the model runs, in a script, {second}"));
+        self.log
+            .push(format!("the model runs, in a script, {second}"));
         gate.open();
         running.finish().ok();
     }
@@ -155,14 +203,21 @@ impl Trial {
 
     fn revert(&mut self) {
         self.owe();
-        let mut arguments = vec![if self.random.u8(..3) == 0 { "redo" } else { "undo" }];
+        let mut arguments = vec![if self.random.u8(..3) == 0 {
+            "redo"
+        } else {
+            "undo"
+        }];
         match self.random.u8(..6) {
             0 => arguments.push(self.file()),
             1 => arguments.push(self.folder()),
             _ => {}
         }
-        arguments
-            .extend(self.random.choice([None, None, Some("--force"), Some("--keep-conflicts")]).unwrap());
+        arguments.extend(
+            self.random
+                .choice([None, None, Some("--force"), Some("--keep-conflicts")])
+                .unwrap(),
+        );
         self.wstack(&arguments);
     }
 
@@ -173,13 +228,21 @@ impl Trial {
         let mut reached = BTreeSet::new();
         for command in ["redo", "undo"] {
             for round in 0.. {
-                assert!(round < 200, "`{command}` never runs out:\n{}", self.log.join("\n"));
+                assert!(
+                    round < 200,
+                    "`{command}` never runs out:\n{}",
+                    self.log.join("\n")
+                );
                 reached.extend(self.tree().into_values());
                 // With nothing in the way, each step restores all that it can.
                 for path in entries(&self.world.project) {
                     _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
                 }
-                if self.wstack(&[command, ".", "--force"]).stderr.contains("left to") {
+                if self
+                    .wstack(&[command, ".", "--force"])
+                    .stderr
+                    .contains("left to")
+                {
                     break;
                 }
             }
@@ -195,15 +258,29 @@ impl Trial {
         }
         let path = self.file();
         let content = self.text();
-        self.log.push(format!("the model writes {content} to {path}"));
+        self.log
+            .push(format!("the model writes {content} to {path}"));
         let write = Reply::call("write", json!({ "path": path, "content": content }));
-        self.replies.lock().unwrap().extend([Reply::call("read", json!({ "path": path })), write]);
+        self.replies
+            .lock()
+            .unwrap()
+            .extend([Reply::call("read", json!({ "path": path })), write]);
     }
 
     fn script_command(&mut self, script: &str, is_hidden: bool) {
-        self.log.push(format!("the model runs{} {script}", if is_hidden { ", in a script," } else { "" }));
-        let command = if is_hidden { opaque(&self.world, script) } else { script.into() };
-        self.replies.lock().unwrap().push_back(Reply::call("bash", json!({ "command": command })));
+        self.log.push(format!(
+            "the model runs{} {script}",
+            if is_hidden { ", in a script," } else { "" }
+        ));
+        let command = if is_hidden {
+            opaque(&self.world, script)
+        } else {
+            script.into()
+        };
+        self.replies
+            .lock()
+            .unwrap()
+            .push_back(Reply::call("bash", json!({ "command": command })));
     }
 
     fn command(&mut self) -> String {
@@ -226,8 +303,15 @@ impl Trial {
     }
 
     fn wstack(&mut self, arguments: &[&str]) -> Ran {
-        let ran = self.world.wstack(&[&[arguments[0], &self.session, "--yes"], &arguments[1..]].concat());
-        self.log.push(format!("{}\n{}{}", arguments.join(" "), ran.stdout, ran.stderr));
+        let ran = self
+            .world
+            .wstack(&[&[arguments[0], &self.session, "--yes"], &arguments[1..]].concat());
+        self.log.push(format!(
+            "{}\n{}{}",
+            arguments.join(" "),
+            ran.stdout,
+            ran.stderr
+        ));
         assert!(matches!(ran.status, Some(0 | 1)), "{}", self.log.join("\n"));
         ran
     }
@@ -235,7 +319,11 @@ impl Trial {
     /// Notes that the present contents must stay within reach, and returns them.
     fn owe(&mut self) -> Tree {
         let tree = self.tree();
-        self.owed.extend(tree.values().filter(|content| !content.starts_with("->")).cloned());
+        self.owed.extend(
+            tree.values()
+                .filter(|content| !content.starts_with("->"))
+                .cloned(),
+        );
         self.log.push(format!("files: {tree:?}"));
         tree
     }
@@ -244,7 +332,11 @@ impl Trial {
         let mut tree = Tree::new();
         let mut paths = entries(&self.world.project);
         while let Some(path) = paths.pop() {
-            let name = path.strip_prefix(&self.world.project).unwrap().display().to_string();
+            let name = path
+                .strip_prefix(&self.world.project)
+                .unwrap()
+                .display()
+                .to_string();
             if let Ok(target) = path.read_link() {
                 tree.insert(name, format!("->{}", target.display()));
             } else if path.is_dir() {
@@ -270,8 +362,12 @@ impl Trial {
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.filter(|path| !path.ends_with(".git") && !path.ends_with(".gitignore")).collect()
+    let paths = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .filter(|path| !path.ends_with(".git") && !path.ends_with(".gitignore"))
+        .collect()
 }
 
 fn unignored(tree: &Tree) -> Tree {

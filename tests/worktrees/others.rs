@@ -11,7 +11,9 @@ fn bash(world: &World, agent: &str, command: &str) -> String {
 #[test]
 fn no_agent_changes_a_checkout_that_is_not_its_own() {
     let world = repository();
-    world.configure(json!({ "features": { "plugins": false }, "tools": { "restrictToProjectRoot": false } }));
+    world.configure(
+        json!({ "features": { "plugins": false }, "tools": { "restrictToProjectRoot": false } }),
+    );
     world.model.says("Ready.");
     world.run(&["--name", "home"], "go").ok();
     add_agent(&world, "alice");
@@ -33,13 +35,23 @@ fn no_agent_changes_a_checkout_that_is_not_its_own() {
             format!("rm -rf {}", other.parent().unwrap().display()),
             format!("make -C {place} clean"),
         ];
-        let write = Reply::call("write", json!({ "path": other.join("new.txt"), "content": "x" }));
-        let reply = commands
-            .iter()
-            .fold(write, |reply, command| reply.and_call("bash", json!({ "command": command })));
+        let write = Reply::call(
+            "write",
+            json!({ "path": other.join("new.txt"), "content": "x" }),
+        );
+        let reply = commands.iter().fold(write, |reply, command| {
+            reply.and_call("bash", json!({ "command": command }))
+        });
         world.model.replies(reply).says("ok");
         world.run(&["--yolo", "--session", agent], "go").ok();
-        for result in world.model.last_request().results().iter().rev().take(commands.len() + 1) {
+        for result in world
+            .model
+            .last_request()
+            .results()
+            .iter()
+            .rev()
+            .take(commands.len() + 1)
+        {
             assert_has(result, "counts as leased");
         }
     }
@@ -53,7 +65,10 @@ fn no_agent_changes_a_checkout_that_is_not_its_own() {
     ] {
         assert_has(bash(&world, "alice", &command), "counts as leased");
     }
-    assert_has(bash(&world, "bob", "git worktree remove --force ."), "the worktree that you work in");
+    assert_has(
+        bash(&world, "bob", "git worktree remove --force ."),
+        "the worktree that you work in",
+    );
 
     assert_eq!(world.read("a.txt"), "the person's\n");
     assert_eq!(fs::read_to_string(bobs.join("a.txt")).unwrap(), "bob's\n");
@@ -63,7 +78,9 @@ fn no_agent_changes_a_checkout_that_is_not_its_own() {
 fn looking_at_another_checkout_and_work_in_ones_own_worktrees_pass() {
     let world = repository();
     world.write("node_modules/x.js", "");
-    world.configure(json!({ "worktree": { "setup": "ln -s \"$WSTACK_SOURCE_CHECKOUT/node_modules\" ." } }));
+    world.configure(
+        json!({ "worktree": { "setup": "ln -s \"$WSTACK_SOURCE_CHECKOUT/node_modules\" ." } }),
+    );
     add_agent(&world, "alice");
     let main = world.project.display();
 
@@ -76,7 +93,10 @@ fn looking_at_another_checkout_and_work_in_ones_own_worktrees_pass() {
         "cd trial && echo two > a.txt && git stash -q".into(),
         "git worktree remove --force trial".into(),
     ] {
-        assert_has(bash(&world, "alice", &format!("{command} && echo passed")), "passed\n");
+        assert_has(
+            bash(&world, "alice", &format!("{command} && echo passed")),
+            "passed\n",
+        );
     }
     assert!(world.has("node_modules/x.js"));
 }
@@ -87,18 +107,35 @@ fn a_worktree_inside_the_project_is_another_checkout_too() {
     world.git("worktree add -q nested/side");
     world.write("nested/side/a.txt", "the person's\n");
 
-    for command in ["rm -rf nested", "git clean -ffd", "sed -i s/a/b/ nested/side/a.txt"] {
+    for command in [
+        "rm -rf nested",
+        "git clean -ffd",
+        "sed -i s/a/b/ nested/side/a.txt",
+    ] {
         world.bash(command).fails(1, "counts as leased");
     }
-    world.tool("write", json!({ "path": "nested/side/b.txt", "content": "b" })).fails(1, "counts as leased");
-    world.tool("write", json!({ "path": "nested/b.txt", "content": "b" })).ok();
+    world
+        .tool(
+            "write",
+            json!({ "path": "nested/side/b.txt", "content": "b" }),
+        )
+        .fails(1, "counts as leased");
+    world
+        .tool("write", json!({ "path": "nested/b.txt", "content": "b" }))
+        .ok();
 }
 
 #[test]
 fn a_parent_commits_what_its_subagent_left() {
     let world = repository();
-    world.model.calls("delegate", json!({ "task": "change it", "worktree": true }));
-    world.model.runs("echo two >> a.txt").says("Changed.").says("ok");
+    world
+        .model
+        .calls("delegate", json!({ "task": "change it", "worktree": true }));
+    world
+        .model
+        .runs("echo two >> a.txt")
+        .says("Changed.")
+        .says("ok");
     world.run(&["--yolo", "--name", "parent"], "go").ok();
     let path = text(&worktrees(&world)[0]["path"]).to_owned();
 
@@ -123,14 +160,31 @@ fn each_agent_gets_its_own_stash_back() {
         assert_has(bash(&world, agent, "git stash -u"), "Saved");
     }
 
-    for command in ["git stash pop", "git stash apply", "git stash drop stash@{0}", "git stash clear"] {
+    for command in [
+        "git stash pop",
+        "git stash apply",
+        "git stash drop stash@{0}",
+        "git stash clear",
+    ] {
         assert_has(bash(&world, "alice", command), "Your newest is `stash@{1}`");
     }
     // With nothing to save, the first command makes no entry.
-    assert_has(bash(&world, "alice", "git stash -u; git stash pop"), "another made");
-    world.tool("git", json!({ "command": "stash", "stashAction": "pop" })).fails(1, "You have no entry");
+    assert_has(
+        bash(&world, "alice", "git stash -u; git stash pop"),
+        "another made",
+    );
+    world
+        .tool("git", json!({ "command": "stash", "stashAction": "pop" }))
+        .fails(1, "You have no entry");
     assert_has(bash(&world, "alice", "git stash pop stash@{1}"), "Dropped");
-    assert_has(bash(&world, "alice", "git stash -u && git switch -qc topic && git stash pop"), "Dropped");
+    assert_has(
+        bash(
+            &world,
+            "alice",
+            "git stash -u && git switch -qc topic && git stash pop",
+        ),
+        "Dropped",
+    );
     assert_has(bash(&world, "bob", "git stash pop"), "Dropped");
 
     assert_eq!(
@@ -147,11 +201,18 @@ fn nobody_stashes_between_anothers_stash_and_its_pop() {
     let alices = add_agent(&world, "alice");
     add_agent(&world, "bob");
     fs::write(alices.join("a.txt"), "alice\n").unwrap();
-    world.model.runs(&format!("git stash; {WAIT_FOR_GO}; git stash pop"));
+    world
+        .model
+        .runs(&format!("git stash; {WAIT_FOR_GO}; git stash pop"));
     let testing = world.start(&["--yolo", "--session", "alice"], "go");
-    eventually("alice has stashed", || alices.join("pid").exists().then_some(()));
+    eventually("alice has stashed", || {
+        alices.join("pid").exists().then_some(())
+    });
 
-    assert_has(bash(&world, "bob", "echo bob > a.txt; git stash"), "is using it now");
+    assert_has(
+        bash(&world, "bob", "echo bob > a.txt; git stash"),
+        "is using it now",
+    );
 
     world.model.says("ok");
     fs::write(alices.join("go"), "").unwrap();
@@ -170,10 +231,17 @@ fn a_deny_rule_covers_the_same_path_in_every_checkout() {
     let main = world.project.display();
     let spelt_out = format!("read({main}/conf/key)");
     let all_of_main = format!("write({main}/**)");
-    for rule in ["read(/.env)", "read(conf/prod.json)", &spelt_out, &all_of_main] {
+    for rule in [
+        "read(/.env)",
+        "read(conf/prod.json)",
+        &spelt_out,
+        &all_of_main,
+    ] {
         world.wstack(&["permissions", "deny", rule]).ok();
     }
-    world.wstack(&["permissions", "allow", "read(./a.txt)"]).ok();
+    world
+        .wstack(&["permissions", "allow", "read(./a.txt)"])
+        .ok();
     add_agent(&world, "alice");
     let bobs = add_agent(&world, "bob");
     fs::write(bobs.join(".env"), "canary\n").unwrap();
@@ -188,8 +256,18 @@ fn a_deny_rule_covers_the_same_path_in_every_checkout() {
     ] {
         assert_has(bash(&world, "alice", &command), "denied by the rule");
     }
-    assert_eq!(bash(&world, "alice", &format!("cat {main}/a.txt > copy && cat copy")), "one\n");
-    world.model.calls("read", json!({ "path": world.path("a.txt") })).says("ok");
+    assert_eq!(
+        bash(
+            &world,
+            "alice",
+            &format!("cat {main}/a.txt > copy && cat copy")
+        ),
+        "one\n"
+    );
+    world
+        .model
+        .calls("read", json!({ "path": world.path("a.txt") }))
+        .says("ok");
     world.run(&["--yolo", "--session", "alice"], "go").ok();
     assert_has(world.model.last_result(), "outside the project");
 }
@@ -200,7 +278,11 @@ fn no_work_is_thrown_away_in_a_folder_that_the_command_works_out() {
     let alices = add_agent(&world, "alice");
     world.write("a.txt", "the person's\n");
     fs::create_dir(alices.join("src")).unwrap();
-    fs::write(alices.join("where"), format!("echo {}", world.project.display())).unwrap();
+    fs::write(
+        alices.join("where"),
+        format!("echo {}", world.project.display()),
+    )
+    .unwrap();
     world.configure(json!({ "plugins": { "path-guard": false } }));
 
     for command in [
@@ -231,15 +313,24 @@ fn no_work_is_thrown_away_in_a_folder_that_the_command_works_out() {
         "git submodule foreach 'git reset --hard'",
         "cd \"$(sh where)\" && git status",
     ] {
-        assert_has(bash(&world, "alice", &format!("{command} && echo passed")), "passed\n");
+        assert_has(
+            bash(&world, "alice", &format!("{command} && echo passed")),
+            "passed\n",
+        );
     }
 }
 
 #[test]
 fn a_worktree_is_not_removed_with_uncommitted_files() {
     let world = repository();
-    world.model.calls("delegate", json!({ "task": "add it", "worktree": true }));
-    world.model.runs("echo work > new.py").says("Added.").says("ok");
+    world
+        .model
+        .calls("delegate", json!({ "task": "add it", "worktree": true }));
+    world
+        .model
+        .runs("echo work > new.py")
+        .says("Added.")
+        .says("ok");
     world.run(&["--yolo", "--name", "parent"], "go").ok();
     let subagents = text(&worktrees(&world)[0]["path"]).to_owned();
     bash(&world, "parent", "git worktree add -q ../side");
@@ -247,17 +338,33 @@ fn a_worktree_is_not_removed_with_uncommitted_files() {
     world.write("../side/a.txt", "changed\n");
 
     let removal = format!("git worktree remove --force {subagents}");
-    assert_has(bash(&world, "parent", &removal), "uncommitted files: `new.py`. ");
-    for command in ["git worktree remove -f side", "rm -rf ../side", "side=../side; rm -r \"$side\""] {
-        assert_has(bash(&world, "parent", command), "uncommitted files: `a.txt`, `notes/mine.txt`. ");
+    assert_has(
+        bash(&world, "parent", &removal),
+        "uncommitted files: `new.py`. ",
+    );
+    for command in [
+        "git worktree remove -f side",
+        "rm -rf ../side",
+        "side=../side; rm -r \"$side\"",
+    ] {
+        assert_has(
+            bash(&world, "parent", command),
+            "uncommitted files: `a.txt`, `notes/mine.txt`. ",
+        );
     }
     assert!(world.has("../side/notes/mine.txt"));
     bash(&world, "parent", "git worktree add -q ../clean");
     world.write("../clean/built", "ignored\n");
-    assert_has(bash(&world, "parent", "git worktree remove ../clean"), "uncommitted files: `built`. ");
+    assert_has(
+        bash(&world, "parent", "git worktree remove ../clean"),
+        "uncommitted files: `built`. ",
+    );
     bash(&world, "parent", "git worktree add -q inner");
     world.write("inner/mine.txt", "the person's\n");
-    assert_has(bash(&world, "parent", "git worktree remove -f inner"), "uncommitted files: `mine.txt`. ");
+    assert_has(
+        bash(&world, "parent", "git worktree remove -f inner"),
+        "uncommitted files: `mine.txt`. ",
+    );
     bash(&world, "parent", "rm -rf inner");
     world.wstack(&["undo", "--yes", "parent"]);
     assert_eq!(world.read("inner/mine.txt"), "the person's\n");
@@ -269,6 +376,9 @@ fn a_worktree_is_not_removed_with_uncommitted_files() {
         "rm ../side/notes/mine.txt ../side/a.txt",
         "git worktree remove --force ../side",
     ] {
-        assert_has(bash(&world, "parent", &format!("{command} && echo passed")), "passed\n");
+        assert_has(
+            bash(&world, "parent", &format!("{command} && echo passed")),
+            "passed\n",
+        );
     }
 }

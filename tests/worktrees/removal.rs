@@ -9,11 +9,20 @@ fn collect_garbage(world: &World) {
 #[test]
 fn a_worktree_stays_while_a_background_job_runs_in_it() {
     let world = repository();
-    let waiting = format!("until [ -e {} ]; do sleep 0.02; done", world.path("go").display());
-    world.model.calls("bash", json!({ "command": waiting, "background": true })).says("Serving.");
+    let waiting = format!(
+        "until [ -e {} ]; do sleep 0.02; done",
+        world.path("go").display()
+    );
+    world
+        .model
+        .calls("bash", json!({ "command": waiting, "background": true }))
+        .says("Serving.");
     world.run(&["--yolo", "--worktree"], "go").ok();
     if cfg!(target_os = "linux") {
-        world.model.runs(&format!("nohup sh -c '{waiting}' > /dev/null 2>&1 &")).says("Serving.");
+        world
+            .model
+            .runs(&format!("nohup sh -c '{waiting}' > /dev/null 2>&1 &"))
+            .says("Serving.");
         world.run(&["--yolo", "--worktree"], "go").ok();
     }
     let before = worktrees(&world);
@@ -21,10 +30,15 @@ fn a_worktree_stays_while_a_background_job_runs_in_it() {
     collect_garbage(&world);
 
     assert_eq!(worktrees(&world), before);
-    world.wstack(&["worktree", "rm", text(&before[0]["branch"])]).fails(1, "background job");
+    world
+        .wstack(&["worktree", "rm", text(&before[0]["branch"])])
+        .fails(1, "background job");
     world.let_command_finish();
     eventually("the jobs have ended", || {
-        worktrees(&world).iter().all(|each| each["inUse"] == false).then_some(())
+        worktrees(&world)
+            .iter()
+            .all(|each| each["inUse"] == false)
+            .then_some(())
     });
     collect_garbage(&world);
     assert!(worktrees(&world).is_empty());
@@ -33,7 +47,10 @@ fn a_worktree_stays_while_a_background_job_runs_in_it() {
 #[test]
 fn ignored_files_that_exist_nowhere_else_keep_a_worktree_and_are_named() {
     let world = repository();
-    world.write(".gitignore", ".env\n*.sqlite\ndata/\nnode_modules/\n__pycache__/\n");
+    world.write(
+        ".gitignore",
+        ".env\n*.sqlite\ndata/\nnode_modules/\n__pycache__/\n",
+    );
     world.git("commit -qam ignore");
     world.configure(json!({
         "plugins": { "path-guard": false },
@@ -43,7 +60,9 @@ fn ignored_files_that_exist_nowhere_else_keep_a_worktree_and_are_named() {
     let unwatched = "git update-index --skip-worktree a.txt; echo two > a.txt";
     world
         .model
-        .runs(&format!("{build}; echo DEBUG=1 >> .env; echo rows > data/shop.db; {unwatched}"))
+        .runs(&format!(
+            "{build}; echo DEBUG=1 >> .env; echo rows > data/shop.db; {unwatched}"
+        ))
         .says("ok");
 
     let said = world.run(&["--yolo", "--worktree"], "go").exits(0).stderr;
@@ -52,7 +71,9 @@ fn ignored_files_that_exist_nowhere_else_keep_a_worktree_and_are_named() {
     assert_has(said, files);
     let worktree = worktrees(&world).remove(0);
     collect_garbage(&world);
-    world.wstack(&["worktree", "rm", text(&worktree["branch"])]).fails(1, files);
+    world
+        .wstack(&["worktree", "rm", text(&worktree["branch"])])
+        .fails(1, files);
     assert_has(world.wstack(&["worktree"]).exits(0).stderr, "data/shop.db");
 
     let path = Path::new(text(&worktree["path"]));
@@ -60,7 +81,9 @@ fn ignored_files_that_exist_nowhere_else_keep_a_worktree_and_are_named() {
         fs::copy(path.join(name), world.path(name)).unwrap();
     }
     fs::remove_file(path.join("data/shop.db")).unwrap();
-    world.wstack(&["worktree", "rm", text(&worktree["branch"])]).ok();
+    world
+        .wstack(&["worktree", "rm", text(&worktree["branch"])])
+        .ok();
 }
 
 /// Has an agent leave results among its build output, and returns its worktree.
@@ -68,7 +91,12 @@ fn worktree_with_output(world: &World) -> Value {
     world.write(".gitignore", "out/\n*.log\nnode_modules/\n.env\n");
     world.git("commit -qam ignore");
     let files = "out/results.csv logs/night.log node_modules/x.js";
-    world.model.runs(&format!("mkdir out logs node_modules; echo rows | tee {files}")).says("ok");
+    world
+        .model
+        .runs(&format!(
+            "mkdir out logs node_modules; echo rows | tee {files}"
+        ))
+        .says("ok");
     world.run(&["--yolo", "--worktree"], "go").ok();
     worktrees(world).remove(0)
 }
@@ -78,7 +106,9 @@ fn output_and_logs_outlast_their_worktree_until_gc() {
     let world = repository();
     let worktree = worktree_with_output(&world);
 
-    let removed = world.wstack(&["worktree", "rm", text(&worktree["branch"]), "--json"]).json();
+    let removed = world
+        .wstack(&["worktree", "rm", text(&worktree["branch"]), "--json"])
+        .json();
 
     assert!(worktrees(&world).is_empty());
     let leftovers = Path::new(text(&removed["leftovers"]));
@@ -99,9 +129,14 @@ fn a_worktree_that_git_does_not_remove_keeps_its_output() {
     let path = Path::new(text(&worktree["path"]));
     world.git(&format!("worktree lock {}", path.display()));
 
-    world.wstack(&["worktree", "rm", text(&worktree["branch"])]).fails(1, "locked");
+    world
+        .wstack(&["worktree", "rm", text(&worktree["branch"])])
+        .fails(1, "locked");
 
-    assert_eq!(fs::read_to_string(path.join("out/results.csv")).unwrap(), "rows\n");
+    assert_eq!(
+        fs::read_to_string(path.join("out/results.csv")).unwrap(),
+        "rows\n"
+    );
 }
 
 #[test]
@@ -127,7 +162,12 @@ fn a_jobs_old_run_keeps_its_database() {
         world.wstack(&["cron", "run", "tidy"]).ok();
     }
 
-    let left =
-        eventually("the second run's worktree goes", || Some(worktrees(&world)).filter(|all| all.len() == 2));
-    assert!(left.iter().any(|worktree| worktree["ignoredFiles"] == json!(["built"])), "{left:?}");
+    let left = eventually("the second run's worktree goes", || {
+        Some(worktrees(&world)).filter(|all| all.len() == 2)
+    });
+    assert!(
+        left.iter()
+            .any(|worktree| worktree["ignoredFiles"] == json!(["built"])),
+        "{left:?}"
+    );
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol::v1::schema::{
-    ContentBlock, Diff, ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate,
-    ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
-    ToolKind,
+    ContentBlock, Diff, ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus,
+    SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate,
+    ToolCallUpdateFields, ToolKind,
 };
 use serde_json::Value;
 use wstack_protocol::text::headline;
@@ -37,7 +37,11 @@ struct Call {
 
 impl Calls {
     pub fn new(editor: Editor, root: PathBuf) -> Self {
-        Self { editor, root, open: HashMap::new() }
+        Self {
+            editor,
+            root,
+            open: HashMap::new(),
+        }
     }
 
     pub fn asked_for(&mut self, asked: &wstack_protocol::ToolCall) {
@@ -51,11 +55,19 @@ impl Calls {
     /// Returns the call as the question is to show it.
     pub fn needs_approval(&mut self, request: &PermissionRequest, seq: u64) -> ToolCallUpdate {
         let call = self.open.entry(request.call_id.clone()).or_default();
-        let whose = request.agent.as_ref().map(|agent| format!(" (for {agent})")).unwrap_or_default();
+        let whose = request
+            .agent
+            .as_ref()
+            .map(|agent| format!(" (for {agent})"))
+            .unwrap_or_default();
         (call.name, call.subject) = (request.tool.clone(), format!("{}{whose}", request.subject));
         call.unified_diff.clone_from(&request.diff);
-        let mut content =
-            Vec::from_iter(request.blocked.iter().map(|reason| format!("Blocked: {reason}").into()));
+        let mut content = Vec::from_iter(
+            request
+                .blocked
+                .iter()
+                .map(|reason| format!("Blocked: {reason}").into()),
+        );
         // All that is approved must be there to read, and a title has one line.
         if !call.title().ends_with(&call.subject) {
             content.push(fenced("", &request.subject).into());
@@ -74,30 +86,53 @@ impl Calls {
     pub fn started(&mut self, id: &str, [name, subject]: [&str; 2], input: &Value, seq: u64) {
         let call = self.open.entry(id.into()).or_default();
         (call.name, call.subject, call.input) = (name.into(), subject.into(), input.clone());
-        call.show(&self.editor, seq, ToolCallStatus::InProgress, call.changes());
+        call.show(
+            &self.editor,
+            seq,
+            ToolCallStatus::InProgress,
+            call.changes(),
+        );
     }
 
     pub fn finished(&mut self, result: &ToolResult, seq: u64) {
         let mut call = self.open.remove(&result.call_id).unwrap_or_default();
         call.name.clone_from(&result.name);
         if call.files.is_empty() {
-            call.files = result.files.keys().map(|path| call.recall(&self.root.join(path))).collect();
+            call.files = result
+                .files
+                .keys()
+                .map(|path| call.recall(&self.root.join(path)))
+                .collect();
         }
-        let mut content = if result.is_error { Vec::new() } else { call.changes() };
+        let mut content = if result.is_error {
+            Vec::new()
+        } else {
+            call.changes()
+        };
         content.extend((!result.content.is_empty()).then(|| fenced("", &result.content).into()));
-        let pictures = result.images.iter().map(|it| ImageContent::new(&*it.data, &it.media_type));
+        let pictures = result
+            .images
+            .iter()
+            .map(|it| ImageContent::new(&*it.data, &it.media_type));
         content.extend(pictures.map(|picture| ContentBlock::Image(picture).into()));
         call.show(&self.editor, seq, ended(result.is_error), content);
-        if let Some(items) =
-            call.input["todos"].as_array().filter(|_| call.name == "todo" && !result.is_error)
+        if let Some(items) = call.input["todos"]
+            .as_array()
+            .filter(|_| call.name == "todo" && !result.is_error)
         {
-            self.editor.show(SessionUpdate::Plan(Plan::new(items.iter().map(plan_entry).collect())));
+            self.editor.show(SessionUpdate::Plan(Plan::new(
+                items.iter().map(plan_entry).collect(),
+            )));
         }
     }
 
     /// Nothing may be left spinning when a turn has ended.
     pub fn abandon(&mut self) {
-        for (_, mut call) in self.open.drain().filter(|(_, call)| call.shown_as.is_some()) {
+        for (_, mut call) in self
+            .open
+            .drain()
+            .filter(|(_, call)| call.shown_as.is_some())
+        {
             call.show(&self.editor, 0, ToolCallStatus::Failed, Vec::new());
         }
     }
@@ -112,14 +147,22 @@ impl Call {
         content: Vec<ToolCallContent>,
     ) -> ToolCallUpdate {
         let is_new = self.shown_as.is_none();
-        let id = self.shown_as.get_or_insert_with(|| format!("call-{seq}")).clone();
+        let id = self
+            .shown_as
+            .get_or_insert_with(|| format!("call-{seq}"))
+            .clone();
         let fields = ToolCallUpdateFields::new()
             .title(self.title())
             .name(self.name.clone())
             .kind(self.kind())
             .status(status)
             .content(content)
-            .locations(self.files.iter().map(|file| self.location(file)).collect::<Vec<_>>())
+            .locations(
+                self.files
+                    .iter()
+                    .map(|file| self.location(file))
+                    .collect::<Vec<_>>(),
+            )
             .raw_input(Some(self.input.clone()).filter(Value::is_object));
         let update = ToolCallUpdate::new(id.clone(), fields);
         editor.show(if is_new {
@@ -134,9 +177,17 @@ impl Call {
 
     fn title(&self) -> String {
         // A call that was refused early has no subject.
-        let named = ["command", "path"].iter().find_map(|field| self.input[field].as_str());
-        let subject = if self.subject.is_empty() { named.unwrap_or_default() } else { &self.subject };
-        format!("{} {}", self.name, headline(subject, 200)).trim_end().into()
+        let named = ["command", "path"]
+            .iter()
+            .find_map(|field| self.input[field].as_str());
+        let subject = if self.subject.is_empty() {
+            named.unwrap_or_default()
+        } else {
+            &self.subject
+        };
+        format!("{} {}", self.name, headline(subject, 200))
+            .trim_end()
+            .into()
     }
 
     fn kind(&self) -> ToolKind {
@@ -157,16 +208,25 @@ impl Call {
     fn location(&self, file: &PlannedFile) -> ToolCallLocation {
         let texts = file.old_text.as_ref().zip(file.new_text.as_ref());
         let line = match texts.filter(|(old, _)| self.input["old_string"] != **old) {
-            Some((old, new)) => {
-                Some(old.lines().zip(new.lines()).take_while(|(a, b)| a == b).count() as u64 + 1)
-            }
-            None => self.input["offset"].as_u64().filter(|_| self.name == "read"),
+            Some((old, new)) => Some(
+                old.lines()
+                    .zip(new.lines())
+                    .take_while(|(a, b)| a == b)
+                    .count() as u64
+                    + 1,
+            ),
+            None => self.input["offset"]
+                .as_u64()
+                .filter(|_| self.name == "read"),
         };
         ToolCallLocation::new(&file.path).line(line.and_then(|line| u32::try_from(line).ok()))
     }
 
     fn changes(&self) -> Vec<ToolCallContent> {
-        let changed = self.files.iter().filter(|file| file.old_text.is_some() || file.new_text.is_some());
+        let changed = self
+            .files
+            .iter()
+            .filter(|file| file.old_text.is_some() || file.new_text.is_some());
         let mut content: Vec<ToolCallContent> = changed
             .map(|it| {
                 Diff::new(&it.path, it.new_text.clone().unwrap_or_default())
@@ -175,8 +235,15 @@ impl Call {
             })
             .collect();
         if content.is_empty() || content.len() < self.files.len() {
-            let patch = self.input["patch"].as_str().filter(|_| self.name == "patch");
-            content.extend(self.unified_diff.as_deref().or(patch).map(|diff| fenced("diff", diff).into()));
+            let patch = self.input["patch"]
+                .as_str()
+                .filter(|_| self.name == "patch");
+            content.extend(
+                self.unified_diff
+                    .as_deref()
+                    .or(patch)
+                    .map(|diff| fenced("diff", diff).into()),
+            );
         }
         content
     }
@@ -189,12 +256,20 @@ impl Call {
             "write" if self.unified_diff.is_none() => (None, text("content")),
             _ => (None, None),
         };
-        PlannedFile { path: path.into(), old_text, new_text }
+        PlannedFile {
+            path: path.into(),
+            old_text,
+            new_text,
+        }
     }
 }
 
 fn ended(has_failed: bool) -> ToolCallStatus {
-    if has_failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed }
+    if has_failed {
+        ToolCallStatus::Failed
+    } else {
+        ToolCallStatus::Completed
+    }
 }
 
 fn plan_entry(item: &Value) -> PlanEntry {
@@ -203,5 +278,9 @@ fn plan_entry(item: &Value) -> PlanEntry {
         Some("completed") => PlanEntryStatus::Completed,
         _ => PlanEntryStatus::Pending,
     };
-    PlanEntry::new(item["content"].as_str().unwrap_or_default(), PlanEntryPriority::Medium, status)
+    PlanEntry::new(
+        item["content"].as_str().unwrap_or_default(),
+        PlanEntryPriority::Medium,
+        status,
+    )
 }

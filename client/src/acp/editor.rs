@@ -25,12 +25,18 @@ impl Editor {
         session: SessionId,
         capabilities: Arc<ClientCapabilities>,
     ) -> Self {
-        Self { connection, session, capabilities }
+        Self {
+            connection,
+            session,
+            capabilities,
+        }
     }
 
     /// This fails only once the editor has gone, which ends the bridge anyway.
     pub fn show(&self, update: SessionUpdate) {
-        _ = self.connection.send_notification(SessionNotification::new(self.session.clone(), update));
+        _ = self
+            .connection
+            .send_notification(SessionNotification::new(self.session.clone(), update));
     }
 
     /// Makes a chunk with `kind`, unless the text is empty.
@@ -47,23 +53,40 @@ impl Editor {
     }
 
     pub fn notice(&self, level: Level, message: &str) {
-        if self.capabilities.session.as_ref().is_none_or(|it| it.notices.is_none()) {
+        if self
+            .capabilities
+            .session
+            .as_ref()
+            .is_none_or(|it| it.notices.is_none())
+        {
             return self.remark(message);
         }
-        let severity = if level == Level::Info { NoticeSeverity::Info } else { NoticeSeverity::Warning };
+        let severity = if level == Level::Info {
+            NoticeSeverity::Info
+        } else {
+            NoticeSeverity::Warning
+        };
         self.show(SessionUpdate::Notice(Notice::new(severity, message)));
     }
 
     /// What the buffer holds afterwards, if the editor can say.
-    pub async fn buffer(&self, BufferRequest { path, new_text, .. }: BufferRequest) -> Option<String> {
+    pub async fn buffer(
+        &self,
+        BufferRequest { path, new_text, .. }: BufferRequest,
+    ) -> Option<String> {
         let (session, can) = (self.session.clone(), &self.capabilities.fs);
         match new_text {
             None if can.read_text_file => {
-                let read = self.connection.send_request(ReadTextFileRequest::new(session, path));
-                Some(read.block_task().await.ok()?.content).filter(|text| text.len() <= MAX_BUFFER_BYTES)
+                let read = self
+                    .connection
+                    .send_request(ReadTextFileRequest::new(session, path));
+                Some(read.block_task().await.ok()?.content)
+                    .filter(|text| text.len() <= MAX_BUFFER_BYTES)
             }
             Some(text) if can.write_text_file => {
-                let write = self.connection.send_request(WriteTextFileRequest::new(session, path, &text));
+                let write = self
+                    .connection
+                    .send_request(WriteTextFileRequest::new(session, path, &text));
                 write.block_task().await.ok().map(|_| text)
             }
             _ => None,

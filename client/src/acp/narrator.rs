@@ -31,7 +31,14 @@ impl Narrator {
     pub fn new(editor: Editor, root: PathBuf) -> Self {
         let (reply, has_shown_thoughts, stop_reason, meter) = Default::default();
         let calls = Calls::new(editor.clone(), root);
-        Self { editor, calls, reply, has_shown_thoughts, stop_reason, meter }
+        Self {
+            editor,
+            calls,
+            reply,
+            has_shown_thoughts,
+            stop_reason,
+            meter,
+        }
     }
 
     /// `is_editors` if the event starts or ends a turn that the editor is waiting for, whose prompt and error it shows itself.
@@ -59,11 +66,17 @@ impl Narrator {
                 self.reply += new;
                 editor.stream(AgentMessageChunk, new);
             }
-            EventKind::ProviderResponse { content, stop_reason, .. } => {
+            EventKind::ProviderResponse {
+                content,
+                stop_reason,
+                ..
+            } => {
                 self.finish_reply(content);
                 self.stop_reason = *stop_reason;
             }
-            EventKind::ProviderRetry { delay_ms, error, .. } => {
+            EventKind::ProviderRetry {
+                delay_ms, error, ..
+            } => {
                 editor.remark(&format!(
                     "{}; trying again in {:.1} s.",
                     error.message,
@@ -71,15 +84,20 @@ impl Narrator {
                 ));
             }
             EventKind::ToolPlanned { call_id, files } => self.calls.planned(call_id, files),
-            EventKind::ToolStarted { call_id, name, subject, input } => {
-                self.calls.started(call_id, [name, subject], input, seq)
-            }
+            EventKind::ToolStarted {
+                call_id,
+                name,
+                subject,
+                input,
+            } => self.calls.started(call_id, [name, subject], input, seq),
             EventKind::ToolResult(result) => self.calls.finished(result, seq),
             EventKind::CommandOutput { text } if text.contains('\n') => {
                 editor.stream(AgentMessageChunk, &fenced("", text))
             }
             EventKind::CommandOutput { text } => editor.stream(AgentMessageChunk, text),
-            EventKind::MailDelivered { text, .. } => editor.remark(&keep_ends(text.clone(), MAX_MAIL_BYTES)),
+            EventKind::MailDelivered { text, .. } => {
+                editor.remark(&keep_ends(text.clone(), MAX_MAIL_BYTES))
+            }
             EventKind::ContextCompacted(it) => {
                 let (before, after) = (it.tokens_before, it.tokens_after);
                 editor.notice(
@@ -108,8 +126,12 @@ impl Narrator {
             }
         }
         // It may differ from what was streamed, where a secret was recognised late.
-        self.editor
-            .stream(AgentMessageChunk, Block::text_of(content).strip_prefix(&self.reply).unwrap_or_default());
+        self.editor.stream(
+            AgentMessageChunk,
+            Block::text_of(content)
+                .strip_prefix(&self.reply)
+                .unwrap_or_default(),
+        );
     }
 
     fn complete(&mut self, report: &TurnReport, is_editors: bool) {
@@ -127,9 +149,15 @@ impl Narrator {
     }
 
     pub fn show_usage(&self, window_tokens: u64) {
-        let Meter { spend, context_tokens } = &self.meter;
+        let Meter {
+            spend,
+            context_tokens,
+        } = &self.meter;
         // A total that leaves out some calls would pass for the whole.
-        let cost = spend.cost_usd.filter(|_| spend.unpriced_calls == 0).map(|usd| Cost::new(usd, "USD"));
+        let cost = spend
+            .cost_usd
+            .filter(|_| spend.unpriced_calls == 0)
+            .map(|usd| Cost::new(usd, "USD"));
         if *context_tokens > 0 {
             self.editor.show(SessionUpdate::UsageUpdate(
                 UsageUpdate::new(*context_tokens, window_tokens).cost(cost),

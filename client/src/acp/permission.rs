@@ -22,7 +22,13 @@ impl Question {
         request: PermissionRequest,
         call: ToolCallUpdate,
     ) -> Self {
-        Self(tokio::spawn(ask(editor.clone(), link.clone(), session_id.into(), request, call)))
+        Self(tokio::spawn(ask(
+            editor.clone(),
+            link.clone(),
+            session_id.into(),
+            request,
+            call,
+        )))
     }
 }
 
@@ -41,36 +47,59 @@ async fn ask(
     call: ToolCallUpdate,
 ) {
     let mut choices = vec![
-        (Decision::Once, PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce)),
-        (Decision::Deny, PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce)),
+        (
+            Decision::Once,
+            PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce),
+        ),
+        (
+            Decision::Deny,
+            PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
+        ),
     ];
     if !request.always.is_empty() {
         let name = format!("Always allow {} in this project", request.always.join(", "));
         choices.insert(
             1,
-            (Decision::Always, PermissionOption::new("always", name, PermissionOptionKind::AllowAlways)),
+            (
+                Decision::Always,
+                PermissionOption::new("always", name, PermissionOptionKind::AllowAlways),
+            ),
         );
     }
     let options = choices.iter().map(|(_, option)| option.clone()).collect();
     let question = RequestPermissionRequest::new(editor.session.clone(), call, options);
-    let choice =
-        match editor.connection.send_request(question).block_task().await.map(|answer| answer.outcome) {
-            Ok(RequestPermissionOutcome::Cancelled) => return,
-            Ok(RequestPermissionOutcome::Selected(it)) => {
-                choices.iter().find(|(_, option)| option.option_id == it.option_id)
-            }
-            _ => None,
-        };
+    let choice = match editor
+        .connection
+        .send_request(question)
+        .block_task()
+        .await
+        .map(|answer| answer.outcome)
+    {
+        Ok(RequestPermissionOutcome::Cancelled) => return,
+        Ok(RequestPermissionOutcome::Selected(it)) => choices
+            .iter()
+            .find(|(_, option)| option.option_id == it.option_id),
+        _ => None,
+    };
     let Some((decision, _)) = choice else {
         let advice = format!(
             "The editor chose no answer; give one with `wstack approve {session_id}` or `wstack deny {session_id}`."
         );
         return editor.notice(Level::Warning, &advice);
     };
-    let answer =
-        Respond { session_id, request_id: Some(request.request_id), decision: *decision, reason: None };
+    let answer = Respond {
+        session_id,
+        request_id: Some(request.request_id),
+        decision: *decision,
+        reason: None,
+    };
     // A conflict means that someone else was first.
-    if let Some(error) = link.look(answer).await.err().filter(|error| error.kind != ErrorKind::Conflict) {
+    if let Some(error) = link
+        .look(answer)
+        .await
+        .err()
+        .filter(|error| error.kind != ErrorKind::Conflict)
+    {
         editor.notice(Level::Warning, &error.to_string());
     }
 }

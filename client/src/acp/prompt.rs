@@ -22,7 +22,9 @@ pub fn text_of(blocks: &[ContentBlock]) -> Result<String> {
                     (format!("@{}", place(&it.uri)), true)
                 }
                 // `read` can open a picture that is in a file.
-                EmbeddedResourceResource::BlobResourceContents(it) if it.uri.starts_with("file://") => {
+                EmbeddedResourceResource::BlobResourceContents(it)
+                    if it.uri.starts_with("file://") =>
+                {
                     (format!("@{}", place(&it.uri)), true)
                 }
                 _ => return Err(not_text()),
@@ -33,7 +35,11 @@ pub fn text_of(blocks: &[ContentBlock]) -> Result<String> {
             && !text.ends_with(char::is_whitespace)
             && !piece.starts_with(char::is_whitespace);
         if touches {
-            text.push(if is_mention || follows_mention { ' ' } else { '\n' });
+            text.push(if is_mention || follows_mention {
+                ' '
+            } else {
+                '\n'
+            });
         }
         text += &piece;
         follows_mention = is_mention;
@@ -48,8 +54,14 @@ fn not_text() -> Error {
 
 /// A file's path, with the lines that a selection adds after `#`. Any other address stays as it is.
 fn place(uri: &str) -> String {
-    let Some(path) = uri.strip_prefix("file://") else { return uri.into() };
-    let path = percent_decode_str(path.strip_prefix("localhost").unwrap_or(path)).decode_utf8_lossy();
+    let Some(path) = uri.strip_prefix("file://") else {
+        return uri.into();
+    };
+    let path =
+        percent_decode_str(path.strip_prefix("localhost").unwrap_or(path)).decode_utf8_lossy();
     // On Windows, `/C:/src`.
-    path.strip_prefix('/').filter(|rest| Path::new(rest).is_absolute()).unwrap_or(&path).into()
+    path.strip_prefix('/')
+        .filter(|rest| Path::new(rest).is_absolute())
+        .unwrap_or(&path)
+        .into()
 }

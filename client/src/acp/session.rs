@@ -7,18 +7,19 @@ use std::path::PathBuf;
 
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock, CurrentModeUpdate,
-    PromptResponse, SessionMode, SessionModeState, SessionUpdate, SetSessionModeResponse, ToolCallUpdate,
-    UnstructuredCommandInput,
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock,
+    CurrentModeUpdate, PromptResponse, SessionMode, SessionModeState, SessionUpdate,
+    SetSessionModeResponse, ToolCallUpdate, UnstructuredCommandInput,
 };
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use wstack_protocol::methods::{
-    ChooseModel, ListCommands, ListModes, RespondWithBuffer, SubscribeToSession, TurnOptions, Variables,
+    ChooseModel, ListCommands, ListModes, RespondWithBuffer, SubscribeToSession, TurnOptions,
+    Variables,
 };
 use wstack_protocol::{
-    AgentMode, BufferRequest, Decision, Error, Event, EventKind, PermissionRequest, Result, SessionSummary,
-    Timestamp,
+    AgentMode, BufferRequest, Decision, Error, Event, EventKind, PermissionRequest, Result,
+    SessionSummary, Timestamp,
 };
 
 use self::turns::Prompt;
@@ -112,7 +113,11 @@ impl Session {
             model: None,
             window: (None, None),
         };
-        session.options.mode.iter().try_for_each(|mode| session.check_mode(mode))?;
+        session
+            .options
+            .mode
+            .iter()
+            .try_for_each(|mode| session.check_mode(mode))?;
         while session.seen.0 < summary.last_seq {
             match session.feed.next().await {
                 News::Event(event) => session.take(*event),
@@ -165,12 +170,17 @@ impl Session {
         }
         let (mode, changes_usage) = (
             self.shown_mode().to_owned(),
-            matches!(event.kind, EventKind::ProviderResponse { .. } | EventKind::ContextCompacted(_)),
+            matches!(
+                event.kind,
+                EventKind::ProviderResponse { .. } | EventKind::ContextCompacted(_)
+            ),
         );
         self.take(event);
         if self.shown_mode() != mode {
             self.editor
-                .show(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(self.shown_mode().to_owned())));
+                .show(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(
+                    self.shown_mode().to_owned(),
+                )));
         }
         if changes_usage {
             self.show_usage().await;
@@ -186,8 +196,15 @@ impl Session {
         };
         self.narrator.take(&event, is_editors);
         match event.kind {
-            EventKind::TurnStarted { turn_id, model, mode, .. } => {
-                self.model = Some(model).filter(|it| !it.is_empty()).or(self.model.take());
+            EventKind::TurnStarted {
+                turn_id,
+                model,
+                mode,
+                ..
+            } => {
+                self.model = Some(model)
+                    .filter(|it| !it.is_empty())
+                    .or(self.model.take());
                 self.mode = mode.unwrap_or_else(|| DEFAULT_MODE.into());
                 (self.is_suspended, self.resume_by) = (false, None);
                 self.turn_started(&turn_id);
@@ -197,15 +214,28 @@ impl Session {
             EventKind::TurnCompleted(report) => self.turn_completed(report),
             EventKind::PermissionRequested(request) => {
                 let call = self.narrator.calls.needs_approval(&request, self.seen.0);
-                self.approvals.push(Approval { request, call, question: None });
+                self.approvals.push(Approval {
+                    request,
+                    call,
+                    question: None,
+                });
             }
-            EventKind::PermissionResolved { request_id, decision } => {
-                for Approval { request, .. } in
-                    self.approvals.extract_if(.., |it| it.request.request_id == request_id)
+            EventKind::PermissionResolved {
+                request_id,
+                decision,
+            } => {
+                for Approval { request, .. } in self
+                    .approvals
+                    .extract_if(.., |it| it.request.request_id == request_id)
                 {
                     if request.agent.is_some() {
-                        let is_allowed = matches!(decision, Some(Decision::Once | Decision::Always));
-                        self.narrator.calls.answered_for_subagent(&request.call_id, is_allowed, self.seen.0);
+                        let is_allowed =
+                            matches!(decision, Some(Decision::Once | Decision::Always));
+                        self.narrator.calls.answered_for_subagent(
+                            &request.call_id,
+                            is_allowed,
+                            self.seen.0,
+                        );
                     }
                 }
             }
@@ -216,9 +246,20 @@ impl Session {
 
     /// Not done in a replay, where most requests are followed by their answers.
     fn ask_for_approvals(&mut self) {
-        for Approval { request, call, question } in &mut self.approvals {
+        for Approval {
+            request,
+            call,
+            question,
+        } in &mut self.approvals
+        {
             question.get_or_insert_with(|| {
-                Question::ask(&self.editor, &self.link, &self.id, request.clone(), call.clone())
+                Question::ask(
+                    &self.editor,
+                    &self.link,
+                    &self.id,
+                    request.clone(),
+                    call.clone(),
+                )
             });
         }
     }
@@ -227,14 +268,23 @@ impl Session {
         let (editor, link, session_id) = (self.editor.clone(), self.link.clone(), self.id.clone());
         tokio::spawn(async move {
             let request_id = request.request_id.clone();
-            link.look(RespondWithBuffer { session_id, request_id, text: editor.buffer(request).await }).await
+            link.look(RespondWithBuffer {
+                session_id,
+                request_id,
+                text: editor.buffer(request).await,
+            })
+            .await
         });
     }
 
     pub fn modes(&self) -> SessionModeState {
-        let describe =
-            |it: &AgentMode| SessionMode::new(it.id.clone(), &it.name).description(it.description.clone());
-        SessionModeState::new(self.shown_mode().to_owned(), self.modes.iter().map(describe).collect())
+        let describe = |it: &AgentMode| {
+            SessionMode::new(it.id.clone(), &it.name).description(it.description.clone())
+        };
+        SessionModeState::new(
+            self.shown_mode().to_owned(),
+            self.modes.iter().map(describe).collect(),
+        )
     }
 
     fn shown_mode(&self) -> &str {
@@ -257,29 +307,56 @@ impl Session {
     }
 
     async fn show_commands(&mut self) {
-        let Ok(all) = self.link.look(ListCommands { cwd: self.root.clone(), env: self.env.clone() }).await
+        let Ok(all) = self
+            .link
+            .look(ListCommands {
+                cwd: self.root.clone(),
+                env: self.env.clone(),
+            })
+            .await
         else {
             return;
         };
         // Some editors let words follow a command only if it is said to take them.
-        let input = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new("arguments, if any"));
-        let commands =
-            all.into_iter().map(|it| AvailableCommand::new(it.name, it.description).input(input.clone()));
-        self.editor
-            .show(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands.collect())));
+        let input =
+            AvailableCommandInput::Unstructured(UnstructuredCommandInput::new("arguments, if any"));
+        let commands = all
+            .into_iter()
+            .map(|it| AvailableCommand::new(it.name, it.description).input(input.clone()));
+        self.editor.show(SessionUpdate::AvailableCommandsUpdate(
+            AvailableCommandsUpdate::new(commands.collect()),
+        ));
     }
 
     async fn show_usage(&mut self) {
         if self.window.1 != self.model {
-            let choose =
-                ChooseModel { cwd: self.root.clone(), env: self.env.clone(), model: self.model.clone() };
-            self.window =
-                (self.link.look(choose).await.ok().and_then(|it| it.window_tokens), self.model.clone());
+            let choose = ChooseModel {
+                cwd: self.root.clone(),
+                env: self.env.clone(),
+                model: self.model.clone(),
+            };
+            self.window = (
+                self.link
+                    .look(choose)
+                    .await
+                    .ok()
+                    .and_then(|it| it.window_tokens),
+                self.model.clone(),
+            );
         }
-        self.window.0.into_iter().for_each(|tokens| self.narrator.show_usage(tokens));
+        self.window
+            .0
+            .into_iter()
+            .for_each(|tokens| self.narrator.show_usage(tokens));
     }
 }
 
 async fn follow(link: &Link, id: &str, after_seq: u64) -> Result<Feed> {
-    link.follow(SubscribeToSession { attended: true, editor: true, session_id: id.into(), after_seq }).await
+    link.follow(SubscribeToSession {
+        attended: true,
+        editor: true,
+        session_id: id.into(),
+        after_seq,
+    })
+    .await
 }

@@ -55,18 +55,33 @@ impl Completion {
 
     pub fn learn(&mut self, source: Source, choices: Vec<Choice>) {
         self.known.insert(source, choices);
-        if self.typed.as_ref().is_some_and(|(wanted, ..)| *wanted == source) && !self.is_steered {
+        if self
+            .typed
+            .as_ref()
+            .is_some_and(|(wanted, ..)| *wanted == source)
+            && !self.is_steered
+        {
             self.rank();
         }
     }
 
     fn rank(&mut self) {
         self.matching.clear();
-        let Some((source, _, word)) = &self.typed else { return };
-        let mut config =
-            if *source == Source::Files { Config::DEFAULT.match_paths() } else { Config::DEFAULT };
+        let Some((source, _, word)) = &self.typed else {
+            return;
+        };
+        let mut config = if *source == Source::Files {
+            Config::DEFAULT.match_paths()
+        } else {
+            Config::DEFAULT
+        };
         config.prefer_prefix = *source != Source::Files;
-        let pattern = Pattern::new(word, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy);
+        let pattern = Pattern::new(
+            word,
+            CaseMatching::Smart,
+            Normalization::Smart,
+            AtomKind::Fuzzy,
+        );
         let (mut matcher, mut buffer) = (Matcher::new(config), Vec::new());
         let score = |choice| {
             let Choice { text, .. }: &Choice = choice;
@@ -77,15 +92,31 @@ impl Completion {
                 choice,
             ))
         };
-        let mut scored: Vec<_> = self.known.get(source).into_iter().flatten().filter_map(score).collect();
+        let mut scored: Vec<_> = self
+            .known
+            .get(source)
+            .into_iter()
+            .flatten()
+            .filter_map(score)
+            .collect();
         scored.sort_by_key(|(score, length, _)| (*score, *length));
-        self.matching = scored.into_iter().take(MAX_CHOICES).map(|(.., choice)| choice.clone()).collect();
+        self.matching = scored
+            .into_iter()
+            .take(MAX_CHOICES)
+            .map(|(.., choice)| choice.clone())
+            .collect();
     }
 
     /// As against a sentence that starts with a path.
     pub fn is_command(&self, text: &str) -> bool {
-        let name = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
-        self.known.get(&Source::Commands).into_iter().flatten().any(|it| Some(&*it.text) == name)
+        let name = text
+            .strip_prefix('/')
+            .and_then(|rest| rest.split_whitespace().next());
+        self.known
+            .get(&Source::Commands)
+            .into_iter()
+            .flatten()
+            .any(|it| Some(&*it.text) == name)
     }
 
     pub fn is_open(&self) -> bool {
@@ -99,13 +130,16 @@ impl Completion {
 
     pub fn step(&mut self, is_forward: bool) {
         let count = self.matching.len();
-        (self.selected, self.is_steered) =
-            ((self.selected + if is_forward { 1 } else { count - 1 }) % count, true);
+        (self.selected, self.is_steered) = (
+            (self.selected + if is_forward { 1 } else { count - 1 }) % count,
+            true,
+        );
     }
 
     /// Whether Enter takes the choice. It must not turn what was typed in full into something merely like it.
     pub fn takes_enter(&self) -> bool {
-        let Some(((source, _, word), choice)) = self.typed.as_ref().zip(self.matching.get(self.selected))
+        let Some(((source, _, word), choice)) =
+            self.typed.as_ref().zip(self.matching.get(self.selected))
         else {
             return false;
         };
@@ -113,7 +147,11 @@ impl Completion {
             Source::Commands => choice.text.starts_with(word),
             Source::Files => true,
             // `provider/model` may be one that no list has.
-            _ => !word.is_empty() && !word.contains('/') && self.matching.iter().all(|it| it.text != *word),
+            _ => {
+                !word.is_empty()
+                    && !word.contains('/')
+                    && self.matching.iter().all(|it| it.text != *word)
+            }
         };
         self.is_steered || is_likely && choice.text != *word
     }
@@ -127,7 +165,11 @@ impl Completion {
             Source::Files if text.ends_with('/') => text.clone(),
             _ => format!("{text} "),
         };
-        Some((*start, text, !matches!(source, Source::Files | Source::Agents)))
+        Some((
+            *start,
+            text,
+            !matches!(source, Source::Files | Source::Agents),
+        ))
     }
 
     pub fn rows(&self, width: usize, height: usize) -> Vec<Line> {
@@ -135,16 +177,31 @@ impl Completion {
         let shown = || self.matching.iter().enumerate().skip(first).take(height);
         let column = shown().map(|(_, it)| width_of(&it.text)).max().unwrap_or(0);
         let row = |(at, Choice { text, about }): (usize, &Choice)| {
-            let (mark, style) = if at == self.selected { ("❯ ", CYAN.bold()) } else { ("  ", PLAIN) };
-            let gap = if about.is_empty() { 0 } else { column - width_of(text) + 2 };
-            Line::of(style, mark).and(style, text).and(DIM, " ".repeat(gap)).and(DIM, about).clipped(width)
+            let (mark, style) = if at == self.selected {
+                ("❯ ", CYAN.bold())
+            } else {
+                ("  ", PLAIN)
+            };
+            let gap = if about.is_empty() {
+                0
+            } else {
+                column - width_of(text) + 2
+            };
+            Line::of(style, mark)
+                .and(style, text)
+                .and(DIM, " ".repeat(gap))
+                .and(DIM, about)
+                .clipped(width)
         };
         shown().map(row).collect()
     }
 }
 
 fn word_in(text: &str) -> Option<(Source, usize, String)> {
-    let word = text.rsplit(char::is_whitespace).next().filter(|word| word.len() < 500)?;
+    let word = text
+        .rsplit(char::is_whitespace)
+        .next()
+        .filter(|word| word.len() < 500)?;
     let start = text.len() - word.len();
     let (source, mark) = match &text[..start] {
         _ if word.starts_with('@') => (Source::Files, 1),
@@ -163,14 +220,39 @@ pub fn files_under(directory: &Path) -> Vec<Choice> {
     let mut walk = ignore::WalkBuilder::new(directory);
     walk.hidden(false).require_git(false);
     walk.filter_entry(|entry| {
-        ![".git", "node_modules", ".venv"].iter().any(|name| entry.file_name() == *name)
+        ![".git", "node_modules", ".venv"]
+            .iter()
+            .any(|name| entry.file_name() == *name)
     });
     let name = |entry: ignore::DirEntry| {
-        let name =
-            entry.path().strip_prefix(directory).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/");
-        Some((entry.depth(), if entry.file_type()?.is_dir() { name + "/" } else { name }))
+        let name = entry
+            .path()
+            .strip_prefix(directory)
+            .ok()?
+            .to_str()?
+            .replace(std::path::MAIN_SEPARATOR, "/");
+        Some((
+            entry.depth(),
+            if entry.file_type()?.is_dir() {
+                name + "/"
+            } else {
+                name
+            },
+        ))
     };
-    let mut names: Vec<_> = walk.build().skip(1).flatten().take(MAX_FILES).filter_map(name).collect();
+    let mut names: Vec<_> = walk
+        .build()
+        .skip(1)
+        .flatten()
+        .take(MAX_FILES)
+        .filter_map(name)
+        .collect();
     names.sort_unstable();
-    names.into_iter().map(|(_, text)| Choice { text, about: String::new() }).collect()
+    names
+        .into_iter()
+        .map(|(_, text)| Choice {
+            text,
+            about: String::new(),
+        })
+        .collect()
 }

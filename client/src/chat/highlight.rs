@@ -15,7 +15,10 @@ const MAX_LINE_BYTES: usize = 500;
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
 static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
-    let (magenta, blue) = (AnsiColor::Magenta.on_default(), AnsiColor::Blue.on_default());
+    let (magenta, blue) = (
+        AnsiColor::Magenta.on_default(),
+        AnsiColor::Blue.on_default(),
+    );
     let styles = [
         ("comment", DIM),
         ("string", GREEN),
@@ -32,7 +35,10 @@ static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
         ("markup.deleted", RED),
         ("meta.diff", CYAN),
     ];
-    styles.into_iter().filter_map(|(scope, style)| Some((Scope::new(scope).ok()?, style))).collect()
+    styles
+        .into_iter()
+        .filter_map(|(scope, style)| Some((Scope::new(scope).ok()?, style)))
+        .collect()
 });
 
 /// One block of code, which may grow at its end. Each whole line is parsed once.
@@ -52,9 +58,16 @@ impl Highlighter {
             "jsx" => "tsx",
             other => other,
         };
-        let syntax = (!token.is_empty()).then(|| SYNTAXES.find_syntax_by_token(token)).flatten();
+        let syntax = (!token.is_empty())
+            .then(|| SYNTAXES.find_syntax_by_token(token))
+            .flatten();
         let state = syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new()));
-        Self { language: language.into(), done: String::new(), lines: Vec::new(), state }
+        Self {
+            language: language.into(),
+            done: String::new(),
+            lines: Vec::new(),
+            state,
+        }
     }
 
     pub fn lines(&mut self, language: &str, code: &str) -> Vec<Line> {
@@ -64,7 +77,9 @@ impl Highlighter {
         let (whole, unfinished) = code.split_at(code.rfind('\n').map_or(0, |end| end + 1));
         for line in whole[self.done.len()..].split_inclusive('\n') {
             let coloured = self.coloured(line);
-            self.lines.push(coloured.unwrap_or_else(|| Line::of(CYAN, line.trim_end_matches(['\r', '\n']))));
+            self.lines.push(
+                coloured.unwrap_or_else(|| Line::of(CYAN, line.trim_end_matches(['\r', '\n']))),
+            );
             self.done += line;
         }
         let unfinished = (!unfinished.is_empty()).then(|| Line::of(PLAIN, unfinished));
@@ -72,12 +87,20 @@ impl Highlighter {
     }
 
     fn coloured(&mut self, text: &str) -> Option<Line> {
-        let (parser, scopes) = self.state.as_mut().filter(|_| text.len() <= MAX_LINE_BYTES)?;
+        let (parser, scopes) = self
+            .state
+            .as_mut()
+            .filter(|_| text.len() <= MAX_LINE_BYTES)?;
         let (changes, mut line) = (parser.parse_line(text, &SYNTAXES).ok()?, Line::default());
         for (piece, change) in ScopeRegionIterator::new(&changes, text) {
             scopes.apply(change).ok()?;
             let known = |scope: &Scope| STYLES.iter().find(|(start, _)| start.is_prefix_of(*scope));
-            let style = scopes.as_slice().iter().rev().find_map(known).map_or(PLAIN, |(_, style)| *style);
+            let style = scopes
+                .as_slice()
+                .iter()
+                .rev()
+                .find_map(known)
+                .map_or(PLAIN, |(_, style)| *style);
             line.push(style, piece.trim_end_matches(['\r', '\n']));
         }
         Some(line)

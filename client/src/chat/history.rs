@@ -20,13 +20,22 @@ impl History {
     pub fn open(home: &Home) -> Self {
         let file = home.chat_history();
         let stored = std::fs::read(&file).unwrap_or_default();
-        let mut prompts: Vec<String> =
-            stored.split(|it| *it == b'\n').flat_map(serde_json::from_slice).collect();
+        let mut prompts: Vec<String> = stored
+            .split(|it| *it == b'\n')
+            .flat_map(serde_json::from_slice)
+            .collect();
         let is_overgrown = prompts.len() > 2 * KEPT_PROMPTS;
         prompts.drain(..prompts.len().saturating_sub(KEPT_PROMPTS));
-        let history = Self { file, prompts, recalled: None };
+        let history = Self {
+            file,
+            prompts,
+            recalled: None,
+        };
         if is_overgrown && std::fs::remove_file(&history.file).is_ok() {
-            history.prompts.iter().for_each(|prompt| history.store(prompt));
+            history
+                .prompts
+                .iter()
+                .for_each(|prompt| history.store(prompt));
         }
         history
     }
@@ -53,22 +62,34 @@ impl History {
     /// The prompt before the one shown, among those that start with what had been typed.
     pub fn earlier(&mut self, shown: &str) -> Option<String> {
         self.recalled.take_if(|(at, _)| self.prompts[*at] != shown);
-        let (from, draft) = self.recalled.clone().unwrap_or((self.prompts.len(), shown.into()));
-        let at = self.prompts[..from].iter().rposition(|it| it.starts_with(&draft) && it != shown)?;
+        let (from, draft) = self
+            .recalled
+            .clone()
+            .unwrap_or((self.prompts.len(), shown.into()));
+        let at = self.prompts[..from]
+            .iter()
+            .rposition(|it| it.starts_with(&draft) && it != shown)?;
         self.recalled = Some((at, draft));
         Some(self.prompts[at].clone())
     }
 
     /// After the last one comes the draft.
     pub fn later(&mut self, shown: &str) -> Option<String> {
-        let (from, draft) = self.recalled.take().filter(|(at, _)| self.prompts[*at] == shown)?;
+        let (from, draft) = self
+            .recalled
+            .take()
+            .filter(|(at, _)| self.prompts[*at] == shown)?;
         let fits = |at: &usize| self.prompts[*at].starts_with(&draft) && self.prompts[*at] != shown;
-        let Some(at) = (from + 1..self.prompts.len()).find(fits) else { return Some(draft) };
+        let Some(at) = (from + 1..self.prompts.len()).find(fits) else {
+            return Some(draft);
+        };
         self.recalled = Some((at, draft));
         Some(self.prompts[at].clone())
     }
 
     pub fn is_showing(&self, text: &str) -> bool {
-        self.recalled.as_ref().is_some_and(|(at, _)| self.prompts[*at] == text)
+        self.recalled
+            .as_ref()
+            .is_some_and(|(at, _)| self.prompts[*at] == text)
     }
 }

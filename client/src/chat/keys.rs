@@ -11,13 +11,22 @@ use crate::ui::{Frame, Inline, Keyboard};
 
 pub const KEYS: [(&str, &str); 10] = [
     ("enter", "Sends; during a turn, steers it at its next step"),
-    ("shift+enter", "A new line; so are alt+enter, ctrl+j, and \\ before enter"),
+    (
+        "shift+enter",
+        "A new line; so are alt+enter, ctrl+j, and \\ before enter",
+    ),
     ("esc", "Interrupts the turn"),
     ("ctrl+d", "Leaves; a running turn goes on"),
-    ("ctrl+c", "Clears the prompt, else interrupts, else twice leaves"),
+    (
+        "ctrl+c",
+        "Clears the prompt, else interrupts, else twice leaves",
+    ),
     ("up, down", "Earlier prompts that start with what is typed"),
     ("tab", "Completes /command and @file"),
-    ("shift+tab", "Accepts edits without asking from the next turn on, or asks again"),
+    (
+        "shift+tab",
+        "Accepts edits without asking from the next turn on, or asks again",
+    ),
     ("ctrl+o", "Prints all of the last tool result"),
     ("ctrl+l", "Clears the screen"),
 ];
@@ -49,7 +58,9 @@ impl Chat {
                 keyboard.suspend();
                 screen.measure();
             }
-            Event::Key(key) if is_control(&key, 'd') && self.editor.text().is_empty() => self.leave(),
+            Event::Key(key) if is_control(&key, 'd') && self.editor.text().is_empty() => {
+                self.leave()
+            }
             Event::Key(key) if is_control(&key, 'c') => self.back_out(true),
             Event::Key(key) if key.code == KeyCode::Esc => self.back_out(false),
             Event::Key(key) if self.goes_to_question(key) => {}
@@ -66,18 +77,32 @@ impl Chat {
         let is_for_editor = self.completion.is_open()
             || self.completion.is_command(self.editor.text())
             || self.editor.before_cursor().ends_with('\\');
-        let Some(question) = self.question.as_mut().filter(|it| it.is_open() && !is_for_editor) else {
+        let Some(question) = self
+            .question
+            .as_mut()
+            .filter(|it| it.is_open() && !is_for_editor)
+        else {
             return false;
         };
         match key.code {
-            KeyCode::Up | KeyCode::Down if question.pointed_at.is_none() && self.editor.press(key) => {}
-            KeyCode::Up | KeyCode::Down => question.step(key.code == KeyCode::Down, self.editor.text()),
+            KeyCode::Up | KeyCode::Down
+                if question.pointed_at.is_none() && self.editor.press(key) => {}
+            KeyCode::Up | KeyCode::Down => {
+                question.step(key.code == KeyCode::Down, self.editor.text())
+            }
             KeyCode::Enter if key.modifiers.is_empty() => {
-                let (decision, is_named) =
-                    (question.decision(self.editor.text()), question.named_by(self.editor.text()).is_some());
+                let (decision, is_named) = (
+                    question.decision(self.editor.text()),
+                    question.named_by(self.editor.text()).is_some(),
+                );
                 // Otherwise the draft is for later, and stays.
-                let is_reason = decision == Decision::Deny && matches!(question.about, About::Request(_));
-                let typed = if is_named || is_reason { self.editor.take() } else { String::new() };
+                let is_reason =
+                    decision == Decision::Deny && matches!(question.about, About::Request(_));
+                let typed = if is_named || is_reason {
+                    self.editor.take()
+                } else {
+                    String::new()
+                };
                 self.answer(decision, if is_named { String::new() } else { typed });
             }
             _ => return false,
@@ -110,17 +135,27 @@ impl Chat {
     fn edit(&mut self, change: impl FnOnce(&mut Self)) {
         self.hint = None;
         change(self);
-        self.question.iter_mut().for_each(|question| question.pointed_at = None);
+        self.question
+            .iter_mut()
+            .for_each(|question| question.pointed_at = None);
         // Or Up would move through the menu of a recalled command instead of the history.
-        let typed =
-            if self.history.is_showing(self.editor.text()) { "" } else { self.editor.before_cursor() };
-        self.completion.follow(typed).into_iter().for_each(|source| self.load_choices(source));
+        let typed = if self.history.is_showing(self.editor.text()) {
+            ""
+        } else {
+            self.editor.before_cursor()
+        };
+        self.completion
+            .follow(typed)
+            .into_iter()
+            .for_each(|source| self.load_choices(source));
     }
 
     fn press(&mut self, key: KeyEvent) {
         let has_menu = self.completion.is_open();
         match key.code {
-            KeyCode::Up | KeyCode::Down if has_menu => self.completion.step(key.code == KeyCode::Down),
+            KeyCode::Up | KeyCode::Down if has_menu => {
+                self.completion.step(key.code == KeyCode::Down)
+            }
             KeyCode::Tab => _ = self.complete(),
             KeyCode::Enter if key.modifiers.is_empty() && self.completion.takes_enter() => {
                 self.complete().then(|| self.submit());
@@ -131,16 +166,27 @@ impl Chat {
             }
             _ if self.editor.press(key) => {}
             KeyCode::Enter => self.submit(),
-            KeyCode::Up => self.history.earlier(self.editor.text()).iter().for_each(|it| self.editor.set(it)),
-            KeyCode::Down => self.history.later(self.editor.text()).iter().for_each(|it| self.editor.set(it)),
+            KeyCode::Up => self
+                .history
+                .earlier(self.editor.text())
+                .iter()
+                .for_each(|it| self.editor.set(it)),
+            KeyCode::Down => self
+                .history
+                .later(self.editor.text())
+                .iter()
+                .for_each(|it| self.editor.set(it)),
             _ => {}
         }
     }
 
     /// True if that has made a whole command.
     fn complete(&mut self) -> bool {
-        let Some((start, text, is_whole)) = self.completion.chosen() else { return false };
-        self.editor.replace(start..self.editor.before_cursor().len(), &text);
+        let Some((start, text, is_whole)) = self.completion.chosen() else {
+            return false;
+        };
+        self.editor
+            .replace(start..self.editor.before_cursor().len(), &text);
         is_whole
     }
 

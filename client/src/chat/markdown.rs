@@ -20,7 +20,12 @@ pub struct Reply {
 
 impl Default for Reply {
     fn default() -> Self {
-        Self { text: String::new(), open_at: 0, printed: 0, code: Highlighter::new("") }
+        Self {
+            text: String::new(),
+            open_at: 0,
+            printed: 0,
+            code: Highlighter::new(""),
+        }
     }
 }
 
@@ -35,18 +40,29 @@ impl Reply {
 
     /// The lines that have become final since the last call, and those that may still change.
     pub fn advance(&mut self, width: usize) -> (Vec<Line>, Vec<Line>) {
-        let Rendered { mut lines, blocks, tables } =
-            render::render(&self.text[self.open_at..], width, &mut self.code);
+        let Rendered {
+            mut lines,
+            blocks,
+            tables,
+        } = render::render(&self.text[self.open_at..], width, &mut self.code);
         let open = blocks.iter().rev().nth(1).map_or(0, |(_, line)| *line);
         // A new row may widen a table's columns.
         let settled = lines.len().saturating_sub(UNSETTLED_LINES);
-        let settled = tables.iter().find(|line| **line >= open).map_or(settled, |line| settled.min(*line));
+        let settled = tables
+            .iter()
+            .find(|line| **line >= open)
+            .map_or(settled, |line| settled.min(*line));
         let settled = settled.max(self.printed).min(lines.len());
         let unsettled = lines.split_off(settled);
         lines.drain(..self.printed.min(settled));
         // The last block may still merge into the one before, as `2` does once it is `2.`.
-        let (offset, line) =
-            blocks.iter().rev().skip(1).find(|(_, line)| *line <= settled).copied().unwrap_or_default();
+        let (offset, line) = blocks
+            .iter()
+            .rev()
+            .skip(1)
+            .find(|(_, line)| *line <= settled)
+            .copied()
+            .unwrap_or_default();
         (self.open_at, self.printed) = (self.open_at + offset, settled - line);
         (lines, unsettled)
     }
@@ -74,7 +90,15 @@ mod tests {
         let expected = "Plan\n\nUse bold, code and docs (https://a.example).\nNext line, with Vec<T>.\n\n\
             1. One\n   • inner\n   • more\n2. Two\n   ls\n3. Three\n\n│ Quoted\n│ text\n\n\
             Name    幅\n──────  ──\na        1\nlonger  22\nb        3\n\n{\n\t\"a\": 1\n\n}\n\n• [x] done\n\n────────\n\nEnd of __init__.py, a/*.rs and b/*.rs\n\n[1]: https://b.example";
-        assert_eq!(reply.finish(40).iter().map(Line::text).collect::<Vec<_>>().join("\n"), expected);
+        assert_eq!(
+            reply
+                .finish(40)
+                .iter()
+                .map(Line::text)
+                .collect::<Vec<_>>()
+                .join("\n"),
+            expected
+        );
     }
 
     #[test]
@@ -117,7 +141,10 @@ mod tests {
     #[test]
     fn what_is_nested_deeply_is_still_shown() {
         for (open, close) in [("> ", ""), ("- ", ""), ("![", "](a)")] {
-            assert!(drawn(&(open.repeat(MANY) + "Z" + &close.repeat(MANY))).contains('Z'), "{open}");
+            assert!(
+                drawn(&(open.repeat(MANY) + "Z" + &close.repeat(MANY))).contains('Z'),
+                "{open}"
+            );
         }
     }
 }

@@ -43,26 +43,51 @@ impl Question {
             )
         });
         let refusal = ("no", "No; or type why not".into(), Decision::Deny);
-        let options: Vec<_> = [Some(("yes", "Yes, once".into(), Decision::Once)), always, Some(refusal)]
-            .into_iter()
-            .flatten()
-            .collect();
-        let (verb, usual) =
-            if request.blocked.is_some() { ("Lift the block on", options.len() - 1) } else { ("Allow", 0) };
+        let options: Vec<_> = [
+            Some(("yes", "Yes, once".into(), Decision::Once)),
+            always,
+            Some(refusal),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        let (verb, usual) = if request.blocked.is_some() {
+            ("Lift the block on", options.len() - 1)
+        } else {
+            ("Allow", 0)
+        };
         // The start of a long request has scrolled away.
-        let length =
-            match request.subject.lines().count() + request.diff.iter().flat_map(|it| it.lines()).count() {
-                ..15 => String::new(),
-                count => format!(" All {count} lines are above."),
-            };
-        let title = Line::of(BOLD, format!("{verb} {} {}?", request.tool, headline(&request.subject, 100)))
-            .and(DIM, length);
+        let length = match request.subject.lines().count()
+            + request.diff.iter().flat_map(|it| it.lines()).count()
+        {
+            ..15 => String::new(),
+            count => format!(" All {count} lines are above."),
+        };
+        let title = Line::of(
+            BOLD,
+            format!(
+                "{verb} {} {}?",
+                request.tool,
+                headline(&request.subject, 100)
+            ),
+        )
+        .and(DIM, length);
         let about = About::Request(request.request_id.clone());
-        Self { about, title, options, usual, pointed_at: None, opens_at: Some(Instant::now() + NOTICE_TIME) }
+        Self {
+            about,
+            title,
+            options,
+            usual,
+            pointed_at: None,
+            opens_at: Some(Instant::now() + NOTICE_TIME),
+        }
     }
 
     pub fn of_undo(direction: Direction, turn_id: String) -> Self {
-        let options = vec![("yes", "Yes".into(), Decision::Once), ("no", "No".into(), Decision::Deny)];
+        let options = vec![
+            ("yes", "Yes".into(), Decision::Once),
+            ("no", "No".into(), Decision::Deny),
+        ];
         Self {
             about: About::Undo(direction, turn_id),
             title: Line::of(BOLD, format!("{} this?", direction.title())),
@@ -87,7 +112,11 @@ impl Question {
     }
 
     fn selected(&self, draft: &str) -> usize {
-        let unnamed = if draft.trim().is_empty() { self.usual } else { self.options.len() - 1 };
+        let unnamed = if draft.trim().is_empty() {
+            self.usual
+        } else {
+            self.options.len() - 1
+        };
         self.pointed_at.or(self.named_by(draft)).unwrap_or(unnamed)
     }
 
@@ -98,7 +127,8 @@ impl Question {
     /// A slip of one key must not turn a typed refusal into a saved rule, so a sentence passes over that.
     pub fn step(&mut self, is_forward: bool, draft: &str) {
         let count = self.options.len();
-        self.pointed_at = Some((self.selected(draft) + if is_forward { 1 } else { count - 1 }) % count);
+        self.pointed_at =
+            Some((self.selected(draft) + if is_forward { 1 } else { count - 1 }) % count);
         let is_sentence = !draft.trim().is_empty() && self.named_by(draft).is_none();
         if is_sentence && self.decision(draft) == Decision::Always {
             self.step(is_forward, draft);
@@ -107,9 +137,15 @@ impl Question {
 
     pub fn rows(&self, draft: &str, width: usize) -> Vec<Line> {
         let option = |(at, (word, text, _)): (usize, &(&str, String, Decision))| {
-            let (mark, style) = if at == self.selected(draft) { ('❯', CYAN) } else { (' ', PLAIN) };
+            let (mark, style) = if at == self.selected(draft) {
+                ('❯', CYAN)
+            } else {
+                (' ', PLAIN)
+            };
             let first = Line::of(style.bold(), format!("{mark} {}  ", &word[..1]));
-            Line::of(style, text).under(&first, &Line::of(PLAIN, "     ")).wrapped(width)
+            Line::of(style, text)
+                .under(&first, &Line::of(PLAIN, "     "))
+                .wrapped(width)
         };
         self.title
             .wrapped(width)

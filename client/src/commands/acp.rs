@@ -19,7 +19,11 @@ impl Acp {
         self.turn.check_daemon(&connection, cx).await?;
         // A turn that brought these would replace those of a session that a terminal began.
         (options.cwd, options.env) = (None, None);
-        let defaults = Defaults { options, env: cx.env(), worktree: self.turn.worktree };
+        let defaults = Defaults {
+            options,
+            env: cx.env(),
+            worktree: self.turn.worktree,
+        };
         acp::serve(Link::new(&cx.home, connection), defaults).await
     }
 }

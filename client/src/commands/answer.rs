@@ -36,7 +36,17 @@ pub struct Deny {
 
 impl Approve {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        answer(self.target, if self.always { Decision::Always } else { Decision::Once }, None, cx).await
+        answer(
+            self.target,
+            if self.always {
+                Decision::Always
+            } else {
+                Decision::Once
+            },
+            None,
+            cx,
+        )
+        .await
     }
 }
 
@@ -46,13 +56,27 @@ impl Deny {
     }
 }
 
-async fn answer(target: Target, decision: Decision, reason: Option<String>, cx: &Context) -> Result<()> {
+async fn answer(
+    target: Target,
+    decision: Decision,
+    reason: Option<String>,
+    cx: &Context,
+) -> Result<()> {
     let (connection, session) = cx.session(&target.session.id).await?;
     let request = connection
-        .call(Respond { session_id: session.id, request_id: target.request, decision, reason })
+        .call(Respond {
+            session_id: session.id,
+            request_id: target.request,
+            decision,
+            reason,
+        })
         .await?;
     cx.report(&request, |request| {
-        let verb = if decision == Decision::Deny { "Refused" } else { "Approved" };
+        let verb = if decision == Decision::Deny {
+            "Refused"
+        } else {
+            "Approved"
+        };
         output::note(format!("{verb}: {} {}", request.tool, request.subject));
         match (decision, &request.always[..]) {
             (Decision::Always, []) => {

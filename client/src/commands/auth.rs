@@ -39,7 +39,9 @@ impl Auth {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (name, value, vault) = match self.action.unwrap_or(Action::List) {
             Action::List => {
-                return cx.report(&cx.connect().await?.call(ListKeys {}).await?, |keys| list(keys, cx));
+                return cx.report(&cx.connect().await?.call(ListKeys {}).await?, |keys| {
+                    list(keys, cx)
+                });
             }
             Action::Set { misplaced, .. } if !misplaced.is_empty() => {
                 return Err(Error::invalid(
@@ -51,8 +53,17 @@ impl Auth {
             Action::Rm { name } => (name, None, false),
         };
         let is_stored = value.is_some();
-        let key =
-            cx.connect().await?.call(SetKey { cwd: cx.cwd()?, env: cx.env(), name, value, vault }).await?;
+        let key = cx
+            .connect()
+            .await?
+            .call(SetKey {
+                cwd: cx.cwd()?,
+                env: cx.env(),
+                name,
+                value,
+                vault,
+            })
+            .await?;
         cx.report(&key, |key| {
             let (variable, place) = (&key.variable, place(key));
             output::note(match (is_stored, &key.note) {
@@ -60,11 +71,15 @@ impl Auth {
                 (true, Some(why)) => format!("Stored {variable} in the {place}, because {why}."),
                 (false, None) => format!("Removed {variable} from the {place}."),
                 (false, Some(why)) => {
-                    format!("wstack no longer uses {variable}, but {why}; delete it there yourself.")
+                    format!(
+                        "wstack no longer uses {variable}, but {why}; delete it there yourself."
+                    )
                 }
             });
             if is_stored && is_set(key, cx) {
-                output::warning(format!("{variable} is also set in this terminal, and that one comes first"));
+                output::warning(format!(
+                    "{variable} is also set in this terminal, and that one comes first"
+                ));
             }
         })
     }
@@ -79,11 +94,17 @@ fn read_key() -> Result<String> {
 }
 
 fn place(key: &KeyInfo) -> &'static str {
-    if key.place == KeyPlace::Keyring { "system keyring" } else { "encrypted vault" }
+    if key.place == KeyPlace::Keyring {
+        "system keyring"
+    } else {
+        "encrypted vault"
+    }
 }
 
 fn is_set(key: &KeyInfo, cx: &Context) -> bool {
-    cx.env().get(&key.variable).is_some_and(|value| !value.is_empty())
+    cx.env()
+        .get(&key.variable)
+        .is_some_and(|value| !value.is_empty())
 }
 
 fn list(keys: &[KeyInfo], cx: &Context) {
@@ -91,8 +112,17 @@ fn list(keys: &[KeyInfo], cx: &Context) {
         return output::note("No key is stored; `wstack auth set anthropic` stores one.");
     }
     let row = |key: &KeyInfo| {
-        let used = if is_set(key, cx) { "no: the variable is set" } else { "yes" };
-        [key.variable.clone(), place(key).into(), key.stored_at.strftime("%Y-%m-%d").to_string(), used.into()]
+        let used = if is_set(key, cx) {
+            "no: the variable is set"
+        } else {
+            "yes"
+        };
+        [
+            key.variable.clone(),
+            place(key).into(),
+            key.stored_at.strftime("%Y-%m-%d").to_string(),
+            used.into(),
+        ]
     };
     output::table(["KEY", "IN", "STORED", "USED HERE"], keys.iter().map(row));
 }

@@ -10,8 +10,18 @@ use crate::view::{Mode, View};
 /// Returns once the turn has ended, so that a script can rely on its commands being gone.
 pub(super) async fn run(reference: &str, cx: &Context) -> Result<()> {
     let (connection, session) = cx.session(reference).await?;
-    let cancelled = connection.call(CancelTurn { session_id: session.id.clone(), turn_id: None }).await?;
-    if let Some(id) = cancelled.turn_ids.first().filter(|_| session.status.is_active()).cloned() {
+    let cancelled = connection
+        .call(CancelTurn {
+            session_id: session.id.clone(),
+            turn_id: None,
+        })
+        .await?;
+    if let Some(id) = cancelled
+        .turn_ids
+        .first()
+        .filter(|_| session.status.is_active())
+        .cloned()
+    {
         let (session_id, view) = (session.id, View::new(Mode::Silent));
         let mut follower = Follower {
             home: &cx.home,
@@ -22,9 +32,15 @@ pub(super) async fn run(reference: &str, cx: &Context) -> Result<()> {
             seq: 0,
             live_from: u64::MAX,
         };
-        follower.follow(Until::Turn { id, cancels: false }, Interrupts::catch()?).await?;
+        follower
+            .follow(Until::Turn { id, cancels: false }, Interrupts::catch()?)
+            .await?;
     }
     cx.report(&cancelled, |it| {
-        output::note(if it.turn_ids.is_empty() { "Nothing was running." } else { "Cancelled." })
+        output::note(if it.turn_ids.is_empty() {
+            "Nothing was running."
+        } else {
+            "Cancelled."
+        })
     })
 }

@@ -30,7 +30,10 @@ pub struct ChatFlags {
 
 impl From<ChatFlags> for Chat {
     fn from(flags: ChatFlags) -> Self {
-        Self { prompt: Vec::new(), flags }
+        Self {
+            prompt: Vec::new(),
+            flags,
+        }
     }
 }
 
@@ -49,10 +52,18 @@ impl Chat {
         };
         // Unlike a listing, this loads the session, and so counts what a recovery has added.
         let session = match id {
-            Some(session_id) => Some(connection.call(GetSession { session_id, cwd: None }).await?),
+            Some(session_id) => Some(
+                connection
+                    .call(GetSession {
+                        session_id,
+                        cwd: None,
+                    })
+                    .await?,
+            ),
             None => None,
         };
-        let needs_model = options.model.is_none() && session.as_ref().is_none_or(|it| it.model.is_none());
+        let needs_model =
+            options.model.is_none() && session.as_ref().is_none_or(|it| it.model.is_none());
         if let Some(mut terminal) = Terminal::open().filter(|_| needs_model) {
             options.model = super::starter::offer(&mut terminal, &connection, cx).await;
         }
@@ -60,7 +71,12 @@ impl Chat {
         chat::open(
             &cx.home,
             Link::new(&cx.home, connection),
-            Opening { session, name: which.name, prompt, options },
+            Opening {
+                session,
+                name: which.name,
+                prompt,
+                options,
+            },
         )
         .await
     }

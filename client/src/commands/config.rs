@@ -42,7 +42,9 @@ enum Action {
 impl Config {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         match self.action.unwrap_or(Action::Show) {
-            Action::Path => cx.report(&cx.home.config_file(), |path| output::result(&path.to_string_lossy())),
+            Action::Path => cx.report(&cx.home.config_file(), |path| {
+                output::result(&path.to_string_lossy())
+            }),
             Action::Show => output::json(&load(cx).await?.config),
             Action::Get { key } => {
                 let config = load(cx).await?.config;
@@ -50,23 +52,37 @@ impl Config {
                     Error::invalid(format!("there is no key `{key}`"))
                         .hint("`wstack config show` has every key")
                 };
-                match key.split('.').try_fold(&config, |value, name| value.get(name)).ok_or_else(unknown)? {
+                match key
+                    .split('.')
+                    .try_fold(&config, |value, name| value.get(name))
+                    .ok_or_else(unknown)?
+                {
                     Value::String(text) => cx.report(text, |text| output::result(text)),
                     value => output::json(value),
                 }
             }
             Action::Check => {
-                let ConfigReport { files, warnings, .. } = load(cx).await?;
-                cx.report(&json!({ "files": files, "warnings": warnings }), |_| match &files[..] {
-                    [] => output::note("There is no config file; the defaults hold."),
-                    files => {
-                        files.iter().for_each(|file| output::result(&format!("{} is valid.", file.display())))
-                    }
-                })
+                let ConfigReport {
+                    files, warnings, ..
+                } = load(cx).await?;
+                cx.report(
+                    &json!({ "files": files, "warnings": warnings }),
+                    |_| match &files[..] {
+                        [] => output::note("There is no config file; the defaults hold."),
+                        files => files.iter().for_each(|file| {
+                            output::result(&format!("{} is valid.", file.display()))
+                        }),
+                    },
+                )
             }
             Action::Set { key, value, scope } => {
-                change(&key, Some(serde_json::from_str(&value).unwrap_or(Value::String(value))), &scope, cx)
-                    .await
+                change(
+                    &key,
+                    Some(serde_json::from_str(&value).unwrap_or(Value::String(value))),
+                    &scope,
+                    cx,
+                )
+                .await
             }
             Action::Unset { key, scope } => change(&key, None, &scope, cx).await,
         }
@@ -74,7 +90,11 @@ impl Config {
 }
 
 async fn load(cx: &Context) -> Result<ConfigReport> {
-    let report = cx.connect().await?.call(GetConfig { cwd: cx.cwd()? }).await?;
+    let report = cx
+        .connect()
+        .await?
+        .call(GetConfig { cwd: cx.cwd()? })
+        .await?;
     report.warnings.iter().for_each(output::warning);
     Ok(report)
 }

@@ -41,7 +41,9 @@ impl Cost {
             None if everywhere => vec![Grouping::Day, Grouping::Project, Grouping::Model],
             None => vec![Grouping::Day, Grouping::Model],
         };
-        cx.report(&cx.connect().await?.call(params).await?, |report| show(report, &groupings))
+        cx.report(&cx.connect().await?.call(params).await?, |report| {
+            show(report, &groupings)
+        })
     }
 }
 
@@ -58,20 +60,29 @@ fn show(report: &CostReport, groupings: &[Grouping]) {
         let is_last = index + 1 == groupings.len();
         let rows = groups.iter().map(|(name, spend)| (name.as_str(), spend));
         let rows = rows.chain(is_last.then_some(("total", &report.total)));
-        output::table([title, "CALLS", "INPUT", "OF IT CACHED", "OUTPUT", "COST"], rows.map(row));
+        output::table(
+            [title, "CALLS", "INPUT", "OF IT CACHED", "OUTPUT", "COST"],
+            rows.map(row),
+        );
         if !is_last {
             Stream::Out.line(PLAIN, "");
         }
     }
     if report.total.unpriced_calls > 0 {
-        output::note("`extensions.cost-tracker.pricingOverrides` gives a model its price from then on.");
+        output::note(
+            "`extensions.cost-tracker.pricingOverrides` gives a model its price from then on.",
+        );
     }
 }
 
 fn row((name, spend): (&str, &Spend)) -> [String; 6] {
     let usage = spend.usage;
-    let [calls, input, cached, output] =
-        [spend.calls, usage.context_tokens(), usage.cache_read_tokens, usage.output_tokens]
-            .map(|it| it.to_string());
+    let [calls, input, cached, output] = [
+        spend.calls,
+        usage.context_tokens(),
+        usage.cache_read_tokens,
+        usage.output_tokens,
+    ]
+    .map(|it| it.to_string());
     [name.into(), calls, input, cached, output, spend.cost_text()]
 }

@@ -67,7 +67,11 @@ impl Cron {
             Action::List(list) => list.run(false, cx).await?,
             Action::Rm(remove) => remove.run(cx).await?,
             Action::Runs { name, limit } => {
-                let request = ListJobRuns { cwd: cx.cwd()?, name, limit: Some(limit) };
+                let request = ListJobRuns {
+                    cwd: cx.cwd()?,
+                    name,
+                    limit: Some(limit),
+                };
                 cx.report(&cx.connect().await?.call(request).await?, |runs| show(runs))?;
             }
         }
@@ -79,12 +83,24 @@ impl Add {
     async fn run(self, cx: &Context) -> Result<()> {
         let zone = self.tz.or_else(own_zone);
         if zone.is_none() && self.at.is_some() {
-            return Err(Error::invalid("this terminal's time zone has no name to store with the job")
-                .hint("give one, such as `--tz Europe/Paris`"));
+            return Err(Error::invalid(
+                "this terminal's time zone has no name to store with the job",
+            )
+            .hint("give one, such as `--tz Europe/Paris`"));
         }
-        let every_ms = self.every.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX);
+        let every_ms = self
+            .every
+            .unwrap_or_default()
+            .as_millis()
+            .try_into()
+            .unwrap_or(u64::MAX);
         self.task
-            .add(Some(self.name), self.at.map_or(Trigger::EveryMs(every_ms), Trigger::At), zone, cx)
+            .add(
+                Some(self.name),
+                self.at.map_or(Trigger::EveryMs(every_ms), Trigger::At),
+                zone,
+                cx,
+            )
             .await
     }
 }
@@ -92,20 +108,43 @@ impl Add {
 /// A zone without a name will do if it is UTC in winter and in summer, as in most containers.
 fn own_zone() -> Option<String> {
     let (zone, now) = (TimeZone::system(), jiff::Timestamp::now());
-    let is_utc =
-        [0, 182].iter().all(|days| zone.to_offset(now + Duration::from_secs(days * 86_400)).is_zero());
-    zone.iana_name().or(is_utc.then_some("UTC")).map(String::from)
+    let is_utc = [0, 182].iter().all(|days| {
+        zone.to_offset(now + Duration::from_secs(days * 86_400))
+            .is_zero()
+    });
+    zone.iana_name()
+        .or(is_utc.then_some("UTC"))
+        .map(String::from)
 }
 
 async fn rehearse(name: String, cx: &Context) -> Result<ExitCode> {
-    let (terminal, connection, interrupts) = (Terminal::open(), cx.connect().await?, Interrupts::catch()?);
-    let run = connection.call(RehearseJob { cwd: cx.cwd()?, name, no_prompts: terminal.is_none() }).await?;
-    let (session_id, id) =
-        run.session_id.zip(run.turn_id).ok_or_else(|| Error::failed("the run has no turn"))?;
+    let (terminal, connection, interrupts) =
+        (Terminal::open(), cx.connect().await?, Interrupts::catch()?);
+    let run = connection
+        .call(RehearseJob {
+            cwd: cx.cwd()?,
+            name,
+            no_prompts: terminal.is_none(),
+        })
+        .await?;
+    let (session_id, id) = run
+        .session_id
+        .zip(run.turn_id)
+        .ok_or_else(|| Error::failed("the run has no turn"))?;
     let view = View::new(if cx.json { Mode::Json } else { Mode::Turn });
-    let mut follower =
-        Follower { home: &cx.home, connection, session_id, view, terminal, seq: 0, live_from: 0 };
-    let report = follower.follow(Until::Turn { id, cancels: true }, interrupts).await?.unwrap_or_default();
+    let mut follower = Follower {
+        home: &cx.home,
+        connection,
+        session_id,
+        view,
+        terminal,
+        seq: 0,
+        live_from: 0,
+    };
+    let report = follower
+        .follow(Until::Turn { id, cancels: true }, interrupts)
+        .await?
+        .unwrap_or_default();
     follower.view.answer(&report);
     Ok(follow::conclude(&report))
 }
@@ -117,13 +156,24 @@ fn show(runs: &[JobRun]) {
     let row = |run: &JobRun| {
         [
             run.job.clone(),
-            run.started_at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string(),
+            run.started_at
+                .to_zoned_datetime(TimeZone::system())
+                .strftime("%F %T")
+                .to_string(),
             run.state() + if run.rehearsal { " (rehearsal)" } else { "" },
             run.missed.to_string(),
             run.spend.cost_text(),
             run.session_id.clone().unwrap_or("-".into()),
-            run.error.as_ref().map(|error| headline(&error.message, 80)).unwrap_or_default(),
+            run.error
+                .as_ref()
+                .map(|error| headline(&error.message, 80))
+                .unwrap_or_default(),
         ]
     };
-    output::table(["JOB", "STARTED", "OUTCOME", "MISSED", "COST", "SESSION", "WHY"], runs.iter().map(row));
+    output::table(
+        [
+            "JOB", "STARTED", "OUTCOME", "MISSED", "COST", "SESSION", "WHY",
+        ],
+        runs.iter().map(row),
+    );
 }

@@ -42,14 +42,20 @@ impl Daemon {
             Self::Start => status(&cx.connect().await?, cx).await?,
             Self::Stop => {
                 let stopped = stop(StopMode::Interrupt, cx).await?.is_some();
-                let said = if stopped { "The daemon has stopped." } else { "No daemon is running." };
+                let said = if stopped {
+                    "The daemon has stopped."
+                } else {
+                    "No daemon is running."
+                };
                 cx.report(&json!({ "stopped": stopped }), |_| output::note(said))?;
             }
             Self::Restart => return restart(cx).await,
             Self::Status => match launch::status(&cx.home).await? {
                 Some(status) => report(&status, cx)?,
                 None => {
-                    cx.report(&json!({ "running": false }), |_| output::note("No daemon is running."))?;
+                    cx.report(&json!({ "running": false }), |_| {
+                        output::note("No daemon is running.")
+                    })?;
                     return Ok(ExitCode::FAILURE);
                 }
             },
@@ -75,13 +81,25 @@ fn report(status: &DaemonStatus, cx: &Context) -> Result<()> {
 
 /// `None` if no daemon was running.
 async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
-    let Some(connection) = launch::running(&cx.home).await? else { return Ok(None) };
+    let Some(connection) = launch::running(&cx.home).await? else {
+        return Ok(None);
+    };
     // Stopping needs no handshake, so a daemon of any version can be stopped.
     _ = connection.initialize().await;
     if mode == StopMode::Suspend {
-        let at_work = connection.call_promptly(GetActivity {}).await.unwrap_or_default();
-        for session in at_work.iter().map(|it| &it.session).filter(|session| session.status.is_active()) {
-            output::note(format!("Waiting for the step of session {} ({})…", session.id, session.title));
+        let at_work = connection
+            .call_promptly(GetActivity {})
+            .await
+            .unwrap_or_default();
+        for session in at_work
+            .iter()
+            .map(|it| &it.session)
+            .filter(|session| session.status.is_active())
+        {
+            output::note(format!(
+                "Waiting for the step of session {} ({})…",
+                session.id, session.title
+            ));
         }
     }
     launch::stop(&cx.home, &connection, mode).await.map(Some)
@@ -90,7 +108,10 @@ async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
 /// The turns' secrets pass through this process, because they are never written to disk.
 async fn restart(cx: &Context) -> Result<ExitCode> {
     Interrupts::ignore_hangups();
-    let (mut interrupts, mut stopping) = (Interrupts::catch()?, std::pin::pin!(stop(StopMode::Suspend, cx)));
+    let (mut interrupts, mut stopping) = (
+        Interrupts::catch()?,
+        std::pin::pin!(stop(StopMode::Suspend, cx)),
+    );
     let suspended = loop {
         tokio::select! {
             stopped = &mut stopping => break stopped?.unwrap_or_default(),
@@ -105,19 +126,34 @@ async fn restart(cx: &Context) -> Result<ExitCode> {
         match connection.call(turn).await {
             Ok(_) => output::note(format!("Resumed session {session_id}.")),
             Err(error) => {
-                output::error(&Error::failed(format!("cannot resume session {session_id}: {error}")));
-                connection.call(CancelTurn { session_id, turn_id }).await?;
+                output::error(&Error::failed(format!(
+                    "cannot resume session {session_id}: {error}"
+                )));
+                connection
+                    .call(CancelTurn {
+                        session_id,
+                        turn_id,
+                    })
+                    .await?;
                 all_resumed = false;
             }
         }
     }
-    status(&connection, cx).await.map(|()| u8::from(!all_resumed).into())
+    status(&connection, cx)
+        .await
+        .map(|()| u8::from(!all_resumed).into())
 }
 
 async fn install(cx: &Context) -> Result<()> {
     cx.report(&service::install(&cx.home).await?, |change| {
-        change.files.iter().for_each(|file| output::note(format!("Wrote {}.", file.display())));
-        output::note(format!("{} now starts the daemon at login, as `{}`.", change.manager, change.name));
+        change
+            .files
+            .iter()
+            .for_each(|file| output::note(format!("Wrote {}.", file.display())));
+        output::note(format!(
+            "{} now starts the daemon at login, as `{}`.",
+            change.manager, change.name
+        ));
         change.notes.iter().for_each(output::note);
         output::note("`wstack daemon uninstall` takes this back.");
     })
@@ -125,10 +161,15 @@ async fn install(cx: &Context) -> Result<()> {
 
 async fn uninstall(cx: &Context) -> Result<()> {
     cx.report(&service::uninstall(&cx.home).await?, |change| {
-        change.files.iter().for_each(|file| output::note(format!("Removed {}.", file.display())));
+        change
+            .files
+            .iter()
+            .for_each(|file| output::note(format!("Removed {}.", file.display())));
         output::note(match change.files.is_empty() {
             true => "No service is installed for this home.",
-            false => "The daemon no longer starts at login; the next command that needs it starts it.",
+            false => {
+                "The daemon no longer starts at login; the next command that needs it starts it."
+            }
         });
     })
 }
@@ -141,5 +182,7 @@ fn logs(count: usize, cx: &Context) -> Result<()> {
     };
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<_> = text.lines().collect();
-    cx.report(&&lines[lines.len().saturating_sub(count)..], |lines| output::result(&lines.join("\n")))
+    cx.report(&&lines[lines.len().saturating_sub(count)..], |lines| {
+        output::result(&lines.join("\n"))
+    })
 }

@@ -13,7 +13,10 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
     (
         "chat",
-        &["wstack chat --mode plan \"how would we add caching?\"", "wstack chat --worktree --name search"],
+        &[
+            "wstack chat --mode plan \"how would we add caching?\"",
+            "wstack chat --worktree --name search",
+        ],
     ),
     (
         "run",
@@ -23,14 +26,35 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack run --detach --name docs --max-cost 2 \"document the parser\"",
         ],
     ),
-    ("attach", &["wstack attach docs", "wstack attach 3f2a --json"]),
-    ("undo", &["wstack undo docs --dry-run", "wstack undo docs README.md"]),
+    (
+        "attach",
+        &["wstack attach docs", "wstack attach 3f2a --json"],
+    ),
+    (
+        "undo",
+        &["wstack undo docs --dry-run", "wstack undo docs README.md"],
+    ),
     ("redo", &["wstack redo docs"]),
     ("approve", &["wstack approve docs --always"]),
-    ("deny", &["wstack deny docs --reason \"use the existing helper\""]),
-    ("sessions", &["wstack sessions list --all", "wstack sessions show docs"]),
-    ("mail", &["wstack mail send --to docs --type ask \"is the parser done?\"", "wstack mail list --unread"]),
-    ("lease", &["wstack lease claim 'src/parser/**' --session docs"]),
+    (
+        "deny",
+        &["wstack deny docs --reason \"use the existing helper\""],
+    ),
+    (
+        "sessions",
+        &["wstack sessions list --all", "wstack sessions show docs"],
+    ),
+    (
+        "mail",
+        &[
+            "wstack mail send --to docs --type ask \"is the parser done?\"",
+            "wstack mail list --unread",
+        ],
+    ),
+    (
+        "lease",
+        &["wstack lease claim 'src/parser/**' --session docs"],
+    ),
     (
         "cron",
         &[
@@ -38,8 +62,14 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack cron runs triage",
         ],
     ),
-    ("watch", &["wstack watch add 'docs/**/*.md' --accept-edits \"fix broken links\""]),
-    ("tool", &["wstack tool call grep --input '{\"pattern\": \"TODO\"}'"]),
+    (
+        "watch",
+        &["wstack watch add 'docs/**/*.md' --accept-edits \"fix broken links\""],
+    ),
+    (
+        "tool",
+        &["wstack tool call grep --input '{\"pattern\": \"TODO\"}'"],
+    ),
     (
         "plugins",
         &[
@@ -49,12 +79,27 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack plugins add --link audit-log",
         ],
     ),
-    ("permissions", &["wstack permissions allow 'bash(cargo test)'", "wstack permissions deny 'read(.env)'"]),
+    (
+        "permissions",
+        &[
+            "wstack permissions allow 'bash(cargo test)'",
+            "wstack permissions deny 'read(.env)'",
+        ],
+    ),
     ("auth", &["wstack auth set anthropic"]),
     ("models", &["wstack models sonnet"]),
     ("cost", &["wstack cost --all --days 7"]),
-    ("config", &["wstack config set spending.perDay 20", "wstack config get model"]),
-    ("daemon", &["wstack daemon status --json", "wstack daemon logs -n 100"]),
+    (
+        "config",
+        &[
+            "wstack config set spending.perDay 20",
+            "wstack config get model",
+        ],
+    ),
+    (
+        "daemon",
+        &["wstack daemon status --json", "wstack daemon logs -n 100"],
+    ),
     (
         "completions",
         &[
@@ -63,13 +108,25 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack completions fish > ~/.config/fish/completions/wstack.fish",
         ],
     ),
-    ("acp", &["wstack acp", "wstack acp --accept-edits --allow 'bash(cargo test)'"]),
-    ("mcp", &["wstack mcp serve", "wstack mcp serve --name reviewer"]),
+    (
+        "acp",
+        &[
+            "wstack acp",
+            "wstack acp --accept-edits --allow 'bash(cargo test)'",
+        ],
+    ),
+    (
+        "mcp",
+        &["wstack mcp serve", "wstack mcp serve --name reviewer"],
+    ),
     ("man", &["wstack man --to ~/.local/share/man/man1"]),
 ];
 
 pub fn added_to(root: clap::Command) -> clap::Command {
-    let with = |command: clap::Command, name: &str| match EXAMPLES.iter().find(|(known, _)| *known == name) {
+    let with = |command: clap::Command, name: &str| match EXAMPLES
+        .iter()
+        .find(|(known, _)| *known == name)
+    {
         Some((_, lines)) => command.after_help(format!("Examples:\n  {}", lines.join("\n  "))),
         None => command,
     };
@@ -83,13 +140,17 @@ pub fn added_to(root: clap::Command) -> clap::Command {
 mod tests {
     #[test]
     fn every_example_is_a_valid_use_of_its_command() {
-        for (name, line) in
-            super::EXAMPLES.iter().flat_map(|(name, lines)| lines.iter().map(move |it| (name, it)))
+        for (name, line) in super::EXAMPLES
+            .iter()
+            .flat_map(|(name, lines)| lines.iter().map(move |it| (name, it)))
         {
             let words = shlex::split(line.split(" > ").next().unwrap()).unwrap();
             let parsed = crate::commands::definition().try_get_matches_from(words);
             let parsed = parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
-            assert!(name.is_empty() || parsed.subcommand_name() == Some(name), "{line}");
+            assert!(
+                name.is_empty() || parsed.subcommand_name() == Some(name),
+                "{line}"
+            );
         }
     }
 }

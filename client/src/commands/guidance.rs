@@ -27,17 +27,30 @@ impl Memory {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
         if let Some(Action::Rm { id }) = self.action {
-            return cx
-                .report(&connection.call(RemoveMemory { cwd, id }).await?, |_| output::note("Removed."));
+            return cx.report(&connection.call(RemoveMemory { cwd, id }).await?, |_| {
+                output::note("Removed.")
+            });
         }
         let row = |ScopedMemory { scope, memory }: &ScopedMemory| {
-            let scope = if *scope == Some(MemoryScope::User) { "all projects" } else { "this project" };
-            [memory.id.clone(), scope.into(), memory.tags.join(", "), memory.text.clone()]
+            let scope = if *scope == Some(MemoryScope::User) {
+                "all projects"
+            } else {
+                "this project"
+            };
+            [
+                memory.id.clone(),
+                scope.into(),
+                memory.tags.join(", "),
+                memory.text.clone(),
+            ]
         };
-        cx.report(&connection.call(ListMemories { cwd }).await?, |memories| match memories.is_empty() {
-            true => output::note("Nothing is remembered; ask an agent to remember something."),
-            false => output::table(["ID", "FOR", "TAGS", "TEXT"], memories.iter().map(row)),
-        })
+        cx.report(
+            &connection.call(ListMemories { cwd }).await?,
+            |memories| match memories.is_empty() {
+                true => output::note("Nothing is remembered; ask an agent to remember something."),
+                false => output::table(["ID", "FOR", "TAGS", "TEXT"], memories.iter().map(row)),
+            },
+        )
     }
 }
 
@@ -53,13 +66,29 @@ pub(super) async fn modes(cx: &Context) -> Result<()> {
         ]
     };
     cx.report(&cx.connect().await?.call(ListModes {}).await?, |modes| {
-        output::table(["ID", "NAME", "READ-ONLY", "TAGS", "DESCRIPTION"], modes.iter().map(row));
+        output::table(
+            ["ID", "NAME", "READ-ONLY", "TAGS", "DESCRIPTION"],
+            modes.iter().map(row),
+        );
     })
 }
 
 pub(super) async fn commands(cx: &Context) -> Result<()> {
-    let row = |it: &CommandInfo| [format!("/{}", it.name), headline(&it.description, 90), it.source.clone()];
-    let commands = cx.connect().await?.call(ListCommands { cwd: cx.cwd()?, env: cx.env() }).await?;
+    let row = |it: &CommandInfo| {
+        [
+            format!("/{}", it.name),
+            headline(&it.description, 90),
+            it.source.clone(),
+        ]
+    };
+    let commands = cx
+        .connect()
+        .await?
+        .call(ListCommands {
+            cwd: cx.cwd()?,
+            env: cx.env(),
+        })
+        .await?;
     cx.report(&commands, |commands| {
         output::table(["COMMAND", "DESCRIPTION", "FROM"], commands.iter().map(row))
     })

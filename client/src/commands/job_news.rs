@@ -10,6 +10,11 @@ use crate::output;
 pub(super) async fn mention(connection: &Connection, cx: &Context) {
     if std::io::stderr().is_terminal() && !cx.json {
         // An older daemon has no news, and an agent's process is given none.
-        connection.call_promptly(GetJobNews {}).await.unwrap_or_default().iter().for_each(output::warning);
+        connection
+            .call_promptly(GetJobNews {})
+            .await
+            .unwrap_or_default()
+            .iter()
+            .for_each(output::warning);
     }
 }

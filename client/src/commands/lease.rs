@@ -45,17 +45,43 @@ impl Lease {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
         match self.action.unwrap_or(Action::List) {
-            Action::List => cx.report(&connection.call(ListLeases { cwd }).await?, |leases| list(leases)),
-            Action::Claim { paths, session: session_id, ttl, reason } => {
+            Action::List => cx.report(&connection.call(ListLeases { cwd }).await?, |leases| {
+                list(leases)
+            }),
+            Action::Claim {
+                paths,
+                session: session_id,
+                ttl,
+                reason,
+            } => {
                 let ttl_ms = ttl.map(|ttl| ttl.as_millis() as u64);
                 cx.report(
-                    &connection.call(ClaimLease { cwd, session_id, paths, ttl_ms, reason }).await?,
+                    &connection
+                        .call(ClaimLease {
+                            cwd,
+                            session_id,
+                            paths,
+                            ttl_ms,
+                            reason,
+                        })
+                        .await?,
                     |leases| list(leases),
                 )
             }
-            Action::Release { paths, session: session_id } => {
-                let ended = connection.call(ReleaseLease { cwd, session_id, paths }).await?;
-                cx.report(&ended, |ended| output::note(format!("Leases released: {}.", ended.len())))
+            Action::Release {
+                paths,
+                session: session_id,
+            } => {
+                let ended = connection
+                    .call(ReleaseLease {
+                        cwd,
+                        session_id,
+                        paths,
+                    })
+                    .await?;
+                cx.report(&ended, |ended| {
+                    output::note(format!("Leases released: {}.", ended.len()))
+                })
             }
         }
     }
@@ -74,5 +100,8 @@ fn list(leases: &[Held]) {
             it.reason.clone().unwrap_or_default(),
         ]
     };
-    output::table(["PATHS", "HOLDER", "EXPIRES", "REASON"], leases.iter().map(row));
+    output::table(
+        ["PATHS", "HOLDER", "EXPIRES", "REASON"],
+        leases.iter().map(row),
+    );
 }

@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 use wstack_protocol::methods::{AcknowledgeMail, GetRoster, ListMail, SendMail, SubscribeToMail};
 use wstack_protocol::text::headline;
 use wstack_protocol::{
-    Draft, Error, MAX_BODY_BYTES, Mail as Message, MailKind, MailPriority, MailQuery, Member, Result, USER,
+    Draft, Error, MAX_BODY_BYTES, Mail as Message, MailKind, MailPriority, MailQuery, Member,
+    Result, USER,
 };
 
 use super::Context;
@@ -88,37 +89,69 @@ impl Mail {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (cwd, mut query) = (cx.cwd()?, MailQuery::default());
         match self.action.unwrap_or(Action::List(Filter::default())) {
-            Action::List(Filter { limit, to, from, kind, unread }) => {
+            Action::List(Filter {
+                limit,
+                to,
+                from,
+                kind,
+                unread,
+            }) => {
                 (query.limit, query.to, query.from, query.kind) = (limit, to, from, kind);
                 query.unread_by = unread.then(|| USER.into());
-                cx.report(&cx.connect().await?.call(ListMail { cwd, query }).await?, |all| list(all))
+                cx.report(
+                    &cx.connect().await?.call(ListMail { cwd, query }).await?,
+                    |all| list(all),
+                )
             }
             Action::Send(send) => {
                 let draft = send.draft()?;
-                cx.report(&cx.connect().await?.call(SendMail { cwd, draft }).await?, |sent| {
-                    output::result(&sent.mail.id);
-                    sent.delivery.iter().for_each(output::note);
-                })
+                cx.report(
+                    &cx.connect().await?.call(SendMail { cwd, draft }).await?,
+                    |sent| {
+                        output::result(&sent.mail.id);
+                        sent.delivery.iter().for_each(output::note);
+                    },
+                )
             }
             Action::Show { id } => {
                 (query.thread, query.limit) = (Some(id.clone()), Some(1000));
                 let connection = cx.connect().await?;
-                let thread = connection.call(ListMail { cwd: cwd.clone(), query }).await?;
+                let thread = connection
+                    .call(ListMail {
+                        cwd: cwd.clone(),
+                        query,
+                    })
+                    .await?;
                 if thread.is_empty() {
                     return Err(Error::not_found(format!("there is no message `{id}`")));
                 }
                 cx.report(&thread, |thread| thread.iter().for_each(show))?;
                 let ids = thread.into_iter().map(|mail| mail.id).collect();
-                connection.call(AcknowledgeMail { cwd, ids, ..AcknowledgeMail::default() }).await.map(drop)
+                connection
+                    .call(AcknowledgeMail {
+                        cwd,
+                        ids,
+                        ..AcknowledgeMail::default()
+                    })
+                    .await
+                    .map(drop)
             }
             Action::Ack { id, outcome } => {
-                let ack = AcknowledgeMail { cwd, ids: vec![id], completed: true, outcome };
-                cx.report(&cx.connect().await?.call(ack).await?, |_| output::note("Marked as dealt with."))
+                let ack = AcknowledgeMail {
+                    cwd,
+                    ids: vec![id],
+                    completed: true,
+                    outcome,
+                };
+                cx.report(&cx.connect().await?.call(ack).await?, |_| {
+                    output::note("Marked as dealt with.")
+                })
             }
             Action::Watch => watch(cx).await,
-            Action::Who => {
-                cx.report(&cx.connect().await?.call(GetRoster { cwd }).await?, |members| who(members))
-            }
+            Action::Who => cx.report(
+                &cx.connect().await?.call(GetRoster { cwd }).await?,
+                |members| who(members),
+            ),
         }
     }
 }
@@ -128,12 +161,15 @@ impl Send {
         let (mut draft, mut piped) = (Draft::default(), Vec::new());
         draft.body = self.body.join(" ");
         if draft.body == "-" {
-            let read = std::io::stdin().take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut piped);
+            let read = std::io::stdin()
+                .take(MAX_BODY_BYTES as u64 + 1)
+                .read_to_end(&mut piped);
             read.map_err(|cause| Error::io("read the message", cause))?;
             draft.body = String::from_utf8_lossy(&piped).into();
         }
-        draft.subject =
-            self.subject.unwrap_or_else(|| headline(&draft.body, 72).replace(char::is_control, " "));
+        draft.subject = self
+            .subject
+            .unwrap_or_else(|| headline(&draft.body, 72).replace(char::is_control, " "));
         (draft.to, draft.kind, draft.priority) = (self.to, self.kind, self.priority);
         (draft.reply_to, draft.idempotency_key) = (self.reply_to, self.idempotency_key);
         Ok(draft)
@@ -144,15 +180,30 @@ impl Send {
 async fn watch(cx: &Context) -> Result<()> {
     let (mut connection, mut query) = (cx.connect().await?, MailQuery::default());
     query.limit = Some(1);
-    let mut seq = connection.call(ListMail { cwd: cx.cwd()?, query }).await?.pop().map_or(0, |mail| mail.seq);
+    let mut seq = connection
+        .call(ListMail {
+            cwd: cx.cwd()?,
+            query,
+        })
+        .await?
+        .pop()
+        .map_or(0, |mail| mail.seq);
     output::note("Watching for mail; Ctrl-C ends it.");
     loop {
-        if let Ok(mut messages) =
-            connection.subscribe(SubscribeToMail { cwd: cx.cwd()?, after_seq: Some(seq) }).await
+        if let Ok(mut messages) = connection
+            .subscribe(SubscribeToMail {
+                cwd: cx.cwd()?,
+                after_seq: Some(seq),
+            })
+            .await
         {
             while let Some(Ok(mail)) = messages.next().await {
                 seq = mail.seq;
-                if cx.json { output::json_line(&mail)? } else { show(&mail) }
+                if cx.json {
+                    output::json_line(&mail)?
+                } else {
+                    show(&mail)
+                }
             }
         }
         // Watching is no reason to start a daemon that someone has stopped.
@@ -180,29 +231,60 @@ fn list(messages: &[Message]) {
         return output::note("No mail.");
     }
     let row = |mail: &Message| {
-        let is_read = mail.recipients.iter().all(|address| mail.read_by.contains_key(address));
+        let is_read = mail
+            .recipients
+            .iter()
+            .all(|address| mail.read_by.contains_key(address));
         let state = match () {
             () if mail.completed => "done".into(),
             () if mail.to == "*" => format!("read by {}", mail.read_by.len()),
             () => if is_read { "read" } else { "unread" }.into(),
         };
-        let (id, age) = (mail.id.chars().take(13).collect(), output::age(mail.timestamp));
-        [id, age, mail.from.clone(), mail.to.clone(), kind(mail), state, headline(&mail.subject, 60)]
+        let (id, age) = (
+            mail.id.chars().take(13).collect(),
+            output::age(mail.timestamp),
+        );
+        [
+            id,
+            age,
+            mail.from.clone(),
+            mail.to.clone(),
+            kind(mail),
+            state,
+            headline(&mail.subject, 60),
+        ]
     };
-    output::table(["ID", "SENT", "FROM", "TO", "TYPE", "STATE", "SUBJECT"], messages.iter().map(row));
+    output::table(
+        ["ID", "SENT", "FROM", "TO", "TYPE", "STATE", "SUBJECT"],
+        messages.iter().map(row),
+    );
 }
 
 fn show(mail: &Message) {
-    Stream::Out.line(BOLD, format!("{} → {}: {}", mail.from, mail.to, mail.subject));
+    Stream::Out.line(
+        BOLD,
+        format!("{} → {}: {}", mail.from, mail.to, mail.subject),
+    );
     Stream::Out.line(
         DIM,
-        format!("{} · {} · {}", kind(mail), mail.timestamp.strftime("%Y-%m-%d %H:%M:%S UTC"), mail.id),
+        format!(
+            "{} · {} · {}",
+            kind(mail),
+            mail.timestamp.strftime("%Y-%m-%d %H:%M:%S UTC"),
+            mail.id
+        ),
     );
-    mail.body.lines().for_each(|line| Stream::Out.line(PLAIN, format!("  {line}")));
+    mail.body
+        .lines()
+        .for_each(|line| Stream::Out.line(PLAIN, format!("  {line}")));
     if let Some(by) = &mail.completed_by {
         Stream::Out.line(
             DIM,
-            format!("dealt with by {by}. {}", mail.outcome.as_deref().unwrap_or_default()).trim_end(),
+            format!(
+                "dealt with by {by}. {}",
+                mail.outcome.as_deref().unwrap_or_default()
+            )
+            .trim_end(),
         );
     }
     Stream::Out.line(PLAIN, "");
@@ -221,5 +303,8 @@ fn who(members: &[Member]) {
             headline(&it.session.title, 60),
         ]
     };
-    output::table(["ADDRESS", "STATE", "UNREAD", "ACTIVE", "PROMPT"], members.iter().map(row));
+    output::table(
+        ["ADDRESS", "STATE", "UNREAD", "ACTIVE", "PROMPT"],
+        members.iter().map(row),
+    );
 }

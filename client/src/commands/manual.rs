@@ -39,13 +39,20 @@ impl Man {
     pub(super) fn run(self) -> Result<()> {
         let Some(directory) = self.to else {
             let mut page = Vec::new();
-            clap_mangen::Man::new(definition()).render(&mut page).map_err(Error::failed)?;
+            clap_mangen::Man::new(definition())
+                .render(&mut page)
+                .map_err(Error::failed)?;
             output::result(&String::from_utf8_lossy(&page));
             return Ok(());
         };
         std::fs::create_dir_all(&directory)
             .and_then(|()| clap_mangen::generate_to(definition(), &directory))
-            .map_err(|cause| Error::io(format!("write the pages to `{}`", directory.display()), cause))?;
+            .map_err(|cause| {
+                Error::io(
+                    format!("write the pages to `{}`", directory.display()),
+                    cause,
+                )
+            })?;
         output::note(format!("Wrote the pages to {}.", directory.display()));
         Ok(())
     }

@@ -23,7 +23,11 @@ pub enum Mcp {
 
 impl Mcp {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let Self::Serve { name, accept_edits, yolo } = self;
+        let Self::Serve {
+            name,
+            accept_edits,
+            yolo,
+        } = self;
         let approvals = if yolo {
             Approvals::Yolo
         } else if accept_edits {
@@ -33,6 +37,8 @@ impl Mcp {
         };
         super::mention_bridge("another agent", "docs/other-agents.md");
         let link = Link::new(&cx.home, cx.connect().await?);
-        Server::new(link, cx.home.clone(), cx.cwd()?, cx.env(), name, approvals).run().await
+        Server::new(link, cx.home.clone(), cx.cwd()?, cx.env(), name, approvals)
+            .run()
+            .await
     }
 }

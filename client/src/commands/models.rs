@@ -20,9 +20,17 @@ pub struct Models {
 impl Models {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let filter = self.filter.or(self.all.then(String::new));
-        let params = ListModels { cwd: cx.cwd()?, env: cx.env(), filter, refresh: self.refresh };
-        let ModelList { models, fetched_at, warnings } =
-            crate::progress::during("fetching the list", cx.connect().await?.call(params)).await?;
+        let params = ListModels {
+            cwd: cx.cwd()?,
+            env: cx.env(),
+            filter,
+            refresh: self.refresh,
+        };
+        let ModelList {
+            models,
+            fetched_at,
+            warnings,
+        } = crate::progress::during("fetching the list", cx.connect().await?.call(params)).await?;
         warnings.iter().for_each(output::warning);
         cx.report(&models, |models| {
             if models.is_empty() {
@@ -42,8 +50,16 @@ impl Models {
 
 fn row(model: &ModelInfo) -> [String; 5] {
     let known = |text: Option<String>| text.unwrap_or_else(|| "unknown".into());
-    let prices = model.price.map(|it| [it.input, it.cache_read.unwrap_or(it.input), it.output]);
+    let prices = model
+        .price
+        .map(|it| [it.input, it.cache_read.unwrap_or(it.input), it.output]);
     let [input, cached, output] =
         [0, 1, 2].map(|at| known(prices.map(|it: [Amount; 3]| format!("${}", it[at].0))));
-    [model.id.clone(), known(model.context_tokens.map(|tokens| tokens.to_string())), input, cached, output]
+    [
+        model.id.clone(),
+        known(model.context_tokens.map(|tokens| tokens.to_string())),
+        input,
+        cached,
+        output,
+    ]
 }

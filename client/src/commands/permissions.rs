@@ -6,7 +6,9 @@ use super::Context;
 use crate::output;
 
 #[derive(Args)]
-#[command(after_help = "Rules look like 'bash(cargo test)', 'write(src/**)', 'read(.env)' or a tool's name.")]
+#[command(
+    after_help = "Rules look like 'bash(cargo test)', 'write(src/**)', 'read(.env)' or a tool's name."
+)]
 pub struct Permissions {
     #[command(subcommand)]
     action: Option<Action>,
@@ -31,14 +33,24 @@ impl Permissions {
         cx.warn_about_config(&connection).await?;
         let (rule, action, verb) = match self.action.unwrap_or(Action::List) {
             Action::List => {
-                return cx.report(&connection.call(ListRules { cwd }).await?, |rules| list(rules));
+                return cx.report(&connection.call(ListRules { cwd }).await?, |rules| {
+                    list(rules)
+                });
             }
             Action::Allow { rule } => (rule, Some(RuleAction::Allow), "Allowed"),
             Action::Deny { rule } => (rule, Some(RuleAction::Deny), "Denied"),
             Action::Rm { rule } => (rule, None, "Removed"),
         };
-        let done = connection.call(SetRule { cwd, rule: rule.clone(), action }).await?;
-        cx.report(&done, |_| output::note(format!("{verb} {rule} for this project.")))
+        let done = connection
+            .call(SetRule {
+                cwd,
+                rule: rule.clone(),
+                action,
+            })
+            .await?;
+        cx.report(&done, |_| {
+            output::note(format!("{verb} {rule} for this project."))
+        })
     }
 }
 
@@ -47,7 +59,11 @@ fn list(rules: &[RuleInfo]) {
         return output::note("No rules yet: reads run, and writes and commands ask.");
     }
     let row = |it: &RuleInfo| {
-        [format!("{:?}", it.action).to_lowercase(), it.rule.clone(), it.source.display().to_string()]
+        [
+            format!("{:?}", it.action).to_lowercase(),
+            it.rule.clone(),
+            it.source.display().to_string(),
+        ]
     };
     output::table(["ACTION", "RULE", "FROM"], rules.iter().map(row));
 }

@@ -3,7 +3,9 @@ mod third_party;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use wstack_protocol::methods::{DisablePlugin, EnablePlugin, GetHealth, ListPlugins, ReloadPlugins};
+use wstack_protocol::methods::{
+    DisablePlugin, EnablePlugin, GetHealth, ListPlugins, ReloadPlugins,
+};
 use wstack_protocol::{Error, PluginHealth, PluginInfo, Result};
 
 use super::{Context, ScopeFlag};
@@ -54,7 +56,8 @@ impl Plugins {
             Action::Add(command) => command.run(cx).await,
             Action::Remove(command) => command.run(cx).await,
             Action::List => {
-                let row = |it: &PluginInfo| [it.name.clone(), state(it).into(), it.description.clone()];
+                let row =
+                    |it: &PluginInfo| [it.name.clone(), state(it).into(), it.description.clone()];
                 let plugins = cx.connect().await?.call(ListPlugins { cwd, env }).await?;
                 cx.report(&plugins, |plugins| {
                     output::table(["NAME", "STATE", "DESCRIPTION"], plugins.iter().map(row))
@@ -78,7 +81,11 @@ impl Plugins {
                 let change = cx
                     .connect()
                     .await?
-                    .call(EnablePlugin { cwd, name: name.clone(), scope: scope.scope() })
+                    .call(EnablePlugin {
+                        cwd,
+                        name: name.clone(),
+                        scope: scope.scope(),
+                    })
                     .await?;
                 cx.report_change(&change, &format!("Enabled {name}"))
             }
@@ -86,19 +93,30 @@ impl Plugins {
                 let change = cx
                     .connect()
                     .await?
-                    .call(DisablePlugin { cwd, name: name.clone(), scope: scope.scope() })
+                    .call(DisablePlugin {
+                        cwd,
+                        name: name.clone(),
+                        scope: scope.scope(),
+                    })
                     .await?;
                 cx.report_change(&change, &format!("Disabled {name}"))
             }
             Action::Reload { name } => {
-                let reloaded = cx.connect().await?.call(ReloadPlugins { cwd, name, env }).await?;
+                let reloaded = cx
+                    .connect()
+                    .await?
+                    .call(ReloadPlugins { cwd, name, env })
+                    .await?;
                 reloaded.warnings.iter().for_each(output::warning);
                 cx.report(&reloaded, |_| output::note("Reloaded."))
             }
             Action::Health => {
                 let health = cx.connect().await?.call(GetHealth { cwd, env }).await?;
                 cx.report(&health, |health| {
-                    output::table(["NAME", "HEALTH", "COUNTERS"], health.iter().map(health_row))
+                    output::table(
+                        ["NAME", "HEALTH", "COUNTERS"],
+                        health.iter().map(health_row),
+                    )
                 })?;
                 return Ok(u8::from(health.iter().any(|plugin| !plugin.ok)).into());
             }
@@ -112,8 +130,16 @@ fn state(plugin: &PluginInfo) -> &'static str {
 }
 
 fn health_row(plugin: &PluginHealth) -> [String; 3] {
-    let counters: Vec<_> = plugin.counters.iter().map(|(name, count)| format!("{name} {count}")).collect();
-    [plugin.name.clone(), plugin.message.clone(), counters.join(", ")]
+    let counters: Vec<_> = plugin
+        .counters
+        .iter()
+        .map(|(name, count)| format!("{name} {count}"))
+        .collect();
+    [
+        plugin.name.clone(),
+        plugin.message.clone(),
+        counters.join(", "),
+    ]
 }
 
 fn describe(plugin: &PluginInfo) {
@@ -128,15 +154,46 @@ fn describe(plugin: &PluginInfo) {
         ),
     );
     if let Some(script) = &plugin.script {
-        let (folder, rights) = (script.folder.display(), third_party::describe(&script.permissions));
-        Stream::Out.line(PLAIN, format!("\nVersion {}, from {folder}. It may:\n{rights}", script.version));
-        return Stream::Out
-            .line(PLAIN, format!("\nOptions, under extensions.{}: {}", plugin.name, plugin.options));
+        let (folder, rights) = (
+            script.folder.display(),
+            third_party::describe(&script.permissions),
+        );
+        Stream::Out.line(
+            PLAIN,
+            format!(
+                "\nVersion {}, from {folder}. It may:\n{rights}",
+                script.version
+            ),
+        );
+        return Stream::Out.line(
+            PLAIN,
+            format!(
+                "\nOptions, under extensions.{}: {}",
+                plugin.name, plugin.options
+            ),
+        );
     }
-    Stream::Out.line(PLAIN, format!("\nOptions, under extensions.{}:", plugin.name));
-    for (key, schema) in plugin.options_schema["properties"].as_object().into_iter().flatten() {
-        let value = plugin.options.get(key).map(|value| format!(" = {value}")).unwrap_or_default();
+    Stream::Out.line(
+        PLAIN,
+        format!("\nOptions, under extensions.{}:", plugin.name),
+    );
+    for (key, schema) in plugin.options_schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
+        let value = plugin
+            .options
+            .get(key)
+            .map(|value| format!(" = {value}"))
+            .unwrap_or_default();
         Stream::Out.line(BOLD, format!("  {key}{value}"));
-        Stream::Out.line(PLAIN, format!("      {}", schema["description"].as_str().unwrap_or_default()));
+        Stream::Out.line(
+            PLAIN,
+            format!(
+                "      {}",
+                schema["description"].as_str().unwrap_or_default()
+            ),
+        );
     }
 }

@@ -23,7 +23,9 @@ const UNREAD: u8 = 141;
 pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
     super::mention_bridge("a program", "docs/rpc.md");
     let _started = cx.connect().await?;
-    let socket = Stream::connect(cx.home.socket_name()?).await.map_err(|_| gone())?;
+    let socket = Stream::connect(cx.home.socket_name()?)
+        .await
+        .map_err(|_| gone())?;
     let mut answers = BufReader::new(&socket);
     own_up(&socket, &mut answers).await.map_err(|_| gone())?;
     let tally = tally::Tally::default();
@@ -75,7 +77,8 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
 async fn own_up(mut socket: &Stream, answers: &mut (impl AsyncBufRead + Unpin)) -> io::Result<()> {
     let hello = connection::hello();
     if hello.agent_session.is_some() {
-        let request = json!({ "jsonrpc": "2.0", "id": 0, "method": Initialize::NAME, "params": hello });
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 0, "method": Initialize::NAME, "params": hello });
         framing::write_line(&mut socket, request.to_string()).await?;
         framing::skip_line(answers).await?;
     }
@@ -85,7 +88,10 @@ async fn own_up(mut socket: &Stream, answers: &mut (impl AsyncBufRead + Unpin)) 
 /// With its line break. A line of any length is passed on, in pieces if need be.
 async fn next_line(reader: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    _ = reader.take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line).await;
+    _ = reader
+        .take(MAX_LINE_BYTES as u64 + 1)
+        .read_until(b'\n', &mut line)
+        .await;
     Some(line).filter(|line| !line.is_empty())
 }
 

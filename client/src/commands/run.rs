@@ -37,7 +37,8 @@ pub struct Run {
 
 impl Run {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (prompt, mut terminal, connection) = (self.prompt()?, Terminal::open(), cx.connect().await?);
+        let (prompt, mut terminal, connection) =
+            (self.prompt()?, Terminal::open(), cx.connect().await?);
         self.flags.check_daemon(&connection, cx).await?;
         let existing = self.which.existing(&self.flags, &connection, cx).await?;
         let mut options = self.flags.options(cx)?;
@@ -49,17 +50,28 @@ impl Run {
             Some(session) => session.id.clone(),
             None => self.which.create(&self.flags, &connection, cx).await?,
         };
-        let status = existing.as_ref().map(|session| session.status).unwrap_or_default();
+        let status = existing
+            .as_ref()
+            .map(|session| session.status)
+            .unwrap_or_default();
         if self.steer && status.is_active() && self.flags != TurnFlags::default() {
             output::warning(
                 "steering joins the running turn, which keeps its own model, mode, approvals, sandbox and limits",
             );
         }
         let no_prompts = terminal.is_none() && !self.detach;
-        let options = TurnOptions { no_prompts, unattended: self.detach, ..options };
-        let sets_something = ["/mode", "/plan"].iter().any(|command| prompt.starts_with(command));
-        let is_throwaway =
-            prompt.starts_with('/') && !sets_something && existing.is_none() && self.which.name.is_none();
+        let options = TurnOptions {
+            no_prompts,
+            unattended: self.detach,
+            ..options
+        };
+        let sets_something = ["/mode", "/plan"]
+            .iter()
+            .any(|command| prompt.starts_with(command));
+        let is_throwaway = prompt.starts_with('/')
+            && !sets_something
+            && existing.is_none()
+            && self.which.name.is_none();
         let interrupts = Interrupts::catch()?;
         let start = StartTurn {
             session_id: session_id.clone(),
@@ -75,8 +87,11 @@ impl Run {
             after_seq: 1,
             attended: terminal.is_some(),
         };
-        let events =
-            if existing.is_none() && !self.detach { Some(connection.subscribe(early).await?) } else { None };
+        let events = if existing.is_none() && !self.detach {
+            Some(connection.subscribe(early).await?)
+        } else {
+            None
+        };
         let turn = match connection.call(start).await {
             Err(error) if existing.is_none() => {
                 // Or `--continue` would pick an empty session.
@@ -90,7 +105,9 @@ impl Run {
                 "The running turn is waiting for an approval; `wstack attach {session_id}` shows it."
             ));
         } else if status.is_active() && !self.steer {
-            output::note(format!("Queued behind the running turn; `wstack attach {session_id}` shows it."));
+            output::note(format!(
+                "Queued behind the running turn; `wstack attach {session_id}` shows it."
+            ));
         }
         if self.detach {
             cx.warn_about_config(&connection).await?;
@@ -114,21 +131,41 @@ impl Run {
             live_from: 0,
         };
         let report = follower
-            .follow_with(events, Until::Turn { id: turn.turn_id, cancels: true }, interrupts)
+            .follow_with(
+                events,
+                Until::Turn {
+                    id: turn.turn_id,
+                    cancels: true,
+                },
+                interrupts,
+            )
             .await?
             .unwrap_or_default();
         // A command that only showed something must not become the session that `--continue` picks.
-        if is_throwaway && report.error.is_none() && report.spend.calls == 0 && !self.flags.worktree {
-            _ = follower.connection.call(RemoveSession { session_id: follower.session_id.clone() }).await;
+        if is_throwaway && report.error.is_none() && report.spend.calls == 0 && !self.flags.worktree
+        {
+            _ = follower
+                .connection
+                .call(RemoveSession {
+                    session_id: follower.session_id.clone(),
+                })
+                .await;
         }
         follower.view.answer(&report);
         Ok(follow::conclude(&report))
     }
 
     fn prompt(&self) -> Result<String> {
-        let piped = if std::io::stdin().is_terminal() { Vec::new() } else { read_piped()? };
+        let piped = if std::io::stdin().is_terminal() {
+            Vec::new()
+        } else {
+            read_piped()?
+        };
         let (typed, piped) = (self.prompt.join(" "), String::from_utf8_lossy(&piped));
-        let parts: Vec<_> = [&*typed, &*piped].into_iter().filter(|part| !part.trim().is_empty()).collect();
+        let parts: Vec<_> = [&*typed, &*piped]
+            .into_iter()
+            .filter(|part| !part.trim().is_empty())
+            .collect();
         if parts.is_empty() {
             return Err(Error::invalid("there is no prompt")
                 .hint("say what to do: wstack run \"fix the failing test\""));
@@ -142,9 +179,17 @@ fn read_piped() -> Result<Vec<u8>> {
     let (_reading, finished) = mpsc::channel::<()>();
     std::thread::spawn(move || {
         if finished.recv_timeout(Duration::from_secs(2)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            output::note("Reading standard input until it ends; add `< /dev/null` if there is none.");
+            output::note(
+                "Reading standard input until it ends; add `< /dev/null` if there is none.",
+            );
         }
     });
-    let (mut input, mut piped) = (std::io::stdin().take(MAX_PROMPT_BYTES as u64 + 1), Vec::new());
-    input.read_to_end(&mut piped).map(|_| piped).map_err(|cause| Error::io("read the piped input", cause))
+    let (mut input, mut piped) = (
+        std::io::stdin().take(MAX_PROMPT_BYTES as u64 + 1),
+        Vec::new(),
+    );
+    input
+        .read_to_end(&mut piped)
+        .map(|_| piped)
+        .map_err(|cause| Error::io("read the piped input", cause))
 }

@@ -45,17 +45,26 @@ enum Action {
 
 impl Sessions {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        match self.action.unwrap_or(Action::List { all: false, limit: None }) {
+        match self.action.unwrap_or(Action::List {
+            all: false,
+            limit: None,
+        }) {
             Action::List { all, limit } => {
                 let cwd = if all { None } else { Some(cx.cwd()?) };
                 // One more than usual tells whether any are left out.
                 let asked = Some(limit.unwrap_or(USUAL_LIMIT + 1)).filter(|limit| *limit > 0);
-                let mut sessions = cx.connect().await?.call(ListSessions { cwd, limit: asked }).await?;
+                let mut sessions = cx
+                    .connect()
+                    .await?
+                    .call(ListSessions { cwd, limit: asked })
+                    .await?;
                 let has_more = limit.is_none() && sessions.len() > USUAL_LIMIT;
                 sessions.truncate(sessions.len() - usize::from(has_more));
                 cx.report(&sessions, |sessions| list(sessions, all))?;
                 if has_more {
-                    output::note(format!("These are the newest {USUAL_LIMIT}; `--limit 0` lists every one."));
+                    output::note(format!(
+                        "These are the newest {USUAL_LIMIT}; `--limit 0` lists every one."
+                    ));
                 }
                 Ok(())
             }
@@ -81,10 +90,17 @@ fn list(sessions: &[SessionSummary], with_project: bool) {
             format!("{:?}", session.status).to_lowercase(),
             output::age(session.updated_at),
             Spend::total(session.spend.values()).cost_text(),
-            if with_project { format!("{}: {title}", session.project.display()) } else { title },
+            if with_project {
+                format!("{}: {title}", session.project.display())
+            } else {
+                title
+            },
         ]
     };
-    output::table(["ID", "NAME", "STATUS", "UPDATED", "COST", "PROMPT"], sessions.iter().map(row));
+    output::table(
+        ["ID", "NAME", "STATUS", "UPDATED", "COST", "PROMPT"],
+        sessions.iter().map(row),
+    );
 }
 
 async fn show(reference: &str, cx: &Context) -> Result<()> {
@@ -109,7 +125,9 @@ async fn show(reference: &str, cx: &Context) -> Result<()> {
     whole["events"] = json!(events);
     cx.report(&whole, |_| {
         waiting.iter().for_each(view::request);
-        waiting.iter().for_each(|request| view::how_to_answer(&session.id, request));
+        waiting
+            .iter()
+            .for_each(|request| view::how_to_answer(&session.id, request));
     })
 }
 
@@ -120,8 +138,15 @@ async fn each_event(
 ) -> Result<()> {
     let mut after_seq = 0;
     loop {
-        let page = connection.call(ReadEvents { session_id: session_id.into(), after_seq }).await?;
-        let Some(last) = page.last().and_then(|event| event.seq) else { return Ok(()) };
+        let page = connection
+            .call(ReadEvents {
+                session_id: session_id.into(),
+                after_seq,
+            })
+            .await?;
+        let Some(last) = page.last().and_then(|event| event.seq) else {
+            return Ok(());
+        };
         after_seq = last;
         page.into_iter().try_for_each(&mut visit)?;
     }
@@ -132,11 +157,20 @@ async fn remove(references: &[String], yes: bool, cx: &Context) -> Result<()> {
     for reference in references {
         let (connection, session) = cx.session(reference).await?;
         if let Some(terminal) = &mut terminal
-            && !terminal.confirm(&format!("Delete session {} ({})?", session.id, session.title)).await
+            && !terminal
+                .confirm(&format!(
+                    "Delete session {} ({})?",
+                    session.id, session.title
+                ))
+                .await
         {
             return Err(Error::failed(format!("session {} was kept", session.id)));
         }
-        connection.call(RemoveSession { session_id: session.id.clone() }).await?;
+        connection
+            .call(RemoveSession {
+                session_id: session.id.clone(),
+            })
+            .await?;
         output::note(format!("Deleted session {}.", session.id));
         removed.push(session.id);
     }

@@ -10,9 +10,20 @@ use crate::output;
 use crate::terminal::Terminal;
 
 /// The model, if it was offered and accepted. Whatever fails here, the turn will say.
-pub async fn offer(terminal: &mut Terminal, connection: &Connection, cx: &Context) -> Option<String> {
-    let asking = OfferModel { cwd: cx.cwd().ok()?, env: cx.env() };
-    let StarterOffer { model, title, download_bytes } = connection.call(asking).await.ok()??;
+pub async fn offer(
+    terminal: &mut Terminal,
+    connection: &Connection,
+    cx: &Context,
+) -> Option<String> {
+    let asking = OfferModel {
+        cwd: cx.cwd().ok()?,
+        env: cx.env(),
+    };
+    let StarterOffer {
+        model,
+        title,
+        download_bytes,
+    } = connection.call(asking).await.ok()??;
     output::note(format!(
         "There is no API key, and no local server is running. wstack can run {title} on this machine, which \
          manages only small tasks.\nFor real work, run `wstack auth set PROVIDER` with a key, or start Ollama."

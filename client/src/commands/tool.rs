@@ -29,27 +29,50 @@ impl Tool {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self {
             Self::List => {
-                let tools =
-                    cx.connect().await?.call(ListTools { cwd: cx.cwd()?, env: Some(cx.env()) }).await?;
+                let tools = cx
+                    .connect()
+                    .await?
+                    .call(ListTools {
+                        cwd: cx.cwd()?,
+                        env: Some(cx.env()),
+                    })
+                    .await?;
                 cx.report(&tools, |tools| {
                     output::table(["NAME", "PERMISSION", "DESCRIPTION"], tools.iter().map(row))
                 })?;
                 Ok(ExitCode::SUCCESS)
             }
-            Self::Call { name, input, session } => call(name, parse_input(input)?, session, cx).await,
+            Self::Call {
+                name,
+                input,
+                session,
+            } => call(name, parse_input(input)?, session, cx).await,
         }
     }
 }
 
 fn row(tool: &ToolInfo) -> [String; 3] {
-    let summary = tool.description.split_inclusive(". ").next().unwrap_or_default();
-    [tool.name.clone(), format!("{:?}", tool.permission).to_lowercase(), summary.into()]
+    let summary = tool
+        .description
+        .split_inclusive(". ")
+        .next()
+        .unwrap_or_default();
+    [
+        tool.name.clone(),
+        format!("{:?}", tool.permission).to_lowercase(),
+        summary.into(),
+    ]
 }
 
 fn parse_input(input: String) -> Result<Value> {
-    let text = if input == "-" { std::io::read_to_string(std::io::stdin()) } else { Ok(input) };
+    let text = if input == "-" {
+        std::io::read_to_string(std::io::stdin())
+    } else {
+        Ok(input)
+    };
     serde_json::from_str(
-        text.map_err(|cause| Error::io("read the input", cause))?.trim_start_matches('\u{feff}'),
+        text.map_err(|cause| Error::io("read the input", cause))?
+            .trim_start_matches('\u{feff}'),
     )
     .map_err(|cause| {
         Error::invalid(format!("`--input` is not JSON: {cause}"))
@@ -57,11 +80,24 @@ fn parse_input(input: String) -> Result<Value> {
     })
 }
 
-async fn call(name: String, input: Value, session: Option<String>, cx: &Context) -> Result<ExitCode> {
+async fn call(
+    name: String,
+    input: Value,
+    session: Option<String>,
+    cx: &Context,
+) -> Result<ExitCode> {
     let (connection, call_id) = (cx.connect().await?, format!("{:016x}", fastrand::u64(..)));
     cx.warn_about_config(&connection).await?;
     let session_id = match session {
-        Some(session_id) => Some(connection.call(GetSession { session_id, cwd: Some(cx.cwd()?) }).await?.id),
+        Some(session_id) => Some(
+            connection
+                .call(GetSession {
+                    session_id,
+                    cwd: Some(cx.cwd()?),
+                })
+                .await?
+                .id,
+        ),
         None => None,
     };
     let (mut interrupts, mut interrupted) = (Interrupts::catch()?, false);
@@ -83,7 +119,16 @@ async fn call(name: String, input: Value, session: Option<String>, cx: &Context)
         }
     };
     cx.report(&result, |result| {
-        if result.is_error { output::note(&result.content) } else { output::result(&result.content) }
+        if result.is_error {
+            output::note(&result.content)
+        } else {
+            output::result(&result.content)
+        }
     })?;
-    Ok(if interrupted { 130 } else { u8::from(result.is_error) }.into())
+    Ok(if interrupted {
+        130
+    } else {
+        u8::from(result.is_error)
+    }
+    .into())
 }

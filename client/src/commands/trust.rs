@@ -22,12 +22,24 @@ impl Trust {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
         let mut status = match self.revoke {
-            true => connection.call(SetTrust { cwd: cwd.clone(), digest: None }).await?,
+            true => {
+                connection
+                    .call(SetTrust {
+                        cwd: cwd.clone(),
+                        digest: None,
+                    })
+                    .await?
+            }
             false => connection.call(GetTrust { cwd: cwd.clone() }).await?,
         };
         if !self.revoke && !self.status && !status.trusted {
             self.confirm(&status).await?;
-            status = connection.call(SetTrust { cwd, digest: Some(status.digest) }).await?;
+            status = connection
+                .call(SetTrust {
+                    cwd,
+                    digest: Some(status.digest),
+                })
+                .await?;
         }
         cx.report(&status, |it| {
             output::result(&format!(
@@ -39,7 +51,11 @@ impl Trust {
     }
 
     async fn confirm(&self, status: &TrustStatus) -> Result<()> {
-        match status.config.as_object().is_some_and(|config| config.is_empty()) {
+        match status
+            .config
+            .as_object()
+            .is_some_and(|config| config.is_empty())
+        {
             true => output::note(
                 "This repository has no config that needs trust. If it gains some, you are asked again.",
             ),
@@ -48,7 +64,12 @@ impl Trust {
                 status.config
             )),
         }
-        let agreed = self.yes || super::confirm(&format!("Trust {}?", status.project.display())).await?;
-        if agreed { Ok(()) } else { Err(Error::failed("the project was not trusted")) }
+        let agreed =
+            self.yes || super::confirm(&format!("Trust {}?", status.project.display())).await?;
+        if agreed {
+            Ok(())
+        } else {
+            Err(Error::failed("the project was not trusted"))
+        }
     }
 }

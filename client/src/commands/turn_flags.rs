@@ -66,7 +66,11 @@ impl TurnFlags {
             accept_edits: self.accept_edits,
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),
             allow: self.allow.clone(),
-            verify: if self.no_verify { Some(String::new()) } else { self.verify.clone() },
+            verify: if self.no_verify {
+                Some(String::new())
+            } else {
+                self.verify.clone()
+            },
             no_limits: self.no_limits,
             timeout_ms: self.timeout.map(|timeout| timeout.as_millis() as u64),
             ..TurnOptions::default()
@@ -80,9 +84,13 @@ impl TurnFlags {
             || self.max_cost.is_some()
             || self.mode.is_some()
             || self.verify.is_some();
-        if restrains && connection.call(GetConfig { cwd: cx.cwd()? }).await?.config["verify"].is_null() {
-            return Err(Error::config("the running daemon is too old for these flags")
-                .hint("run `wstack daemon restart`"));
+        if restrains
+            && connection.call(GetConfig { cwd: cx.cwd()? }).await?.config["verify"].is_null()
+        {
+            return Err(
+                Error::config("the running daemon is too old for these flags")
+                    .hint("run `wstack daemon restart`"),
+            );
         }
         Ok(())
     }
@@ -90,13 +98,18 @@ impl TurnFlags {
 
 fn parse_dollars(text: &str) -> Result<Amount, &'static str> {
     let number = text.trim_start_matches('$').parse::<f64>().ok();
-    number.and_then(|it| it.try_into().ok()).ok_or("expected US dollars, such as 2 or 0.50")
+    number
+        .and_then(|it| it.try_into().ok())
+        .ok_or("expected US dollars, such as 2 or 0.50")
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok()),
+        Err(_) => text
+            .parse::<SignedDuration>()
+            .ok()
+            .and_then(|duration| duration.try_into().ok()),
     };
     duration
         .filter(|duration| !duration.is_zero())
@@ -110,10 +123,20 @@ mod tests {
     #[test]
     fn a_length_of_time_or_an_amount_is_never_negative_and_reads_the_same_again() {
         crate::chat::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
-            assert!(parse_dollars(text).ok().is_none_or(|it| it.0.is_finite() && it.0 >= 0.0));
-            if let Some(length) = parse_duration(text).ok().and_then(|it| SignedDuration::try_from(it).ok()) {
+            assert!(
+                parse_dollars(text)
+                    .ok()
+                    .is_none_or(|it| it.0.is_finite() && it.0 >= 0.0)
+            );
+            if let Some(length) = parse_duration(text)
+                .ok()
+                .and_then(|it| SignedDuration::try_from(it).ok())
+            {
                 assert!(length.is_positive());
-                assert_eq!(parse_duration(&format!("{length:#}")), Ok(length.unsigned_abs()));
+                assert_eq!(
+                    parse_duration(&format!("{length:#}")),
+                    Ok(length.unsigned_abs())
+                );
             }
         });
     }

@@ -82,12 +82,21 @@ impl Revert {
             }
             output::note(describe(&plan, direction));
             if !super::confirm(&format!("{}?", direction.title())).await? {
-                return Err(Error::failed(format!("nothing was {}", direction.participle())));
+                return Err(Error::failed(format!(
+                    "nothing was {}",
+                    direction.participle()
+                )));
             }
             request.turn_id = Some(plan.turn_id);
         }
-        let report = send(UndoTurn { dry_run: false, ..request }).await?;
-        cx.report(&report, |report| output::result(&describe(report, direction)))?;
+        let report = send(UndoTurn {
+            dry_run: false,
+            ..request
+        })
+        .await?;
+        cx.report(&report, |report| {
+            output::result(&describe(report, direction))
+        })?;
         let has_changed = report.files.iter().any(|file| file.action.changes_file());
         if has_changed && direction == Direction::Undo && !cx.json {
             output::note(format!("`wstack redo {}` puts this back.", self.id));
@@ -136,7 +145,11 @@ pub fn describe(report: &UndoReport, direction: Direction) -> String {
             (UndoAction::Failed, _) => "failed",
             _ => &impossible,
         };
-        let reason = file.reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+        let reason = file
+            .reason
+            .as_ref()
+            .map(|why| format!(" ({why})"))
+            .unwrap_or_default();
         lines.push(format!("  {action:<12}{}{reason}", file.path));
     }
     if report.files.is_empty() {
@@ -144,5 +157,9 @@ pub fn describe(report: &UndoReport, direction: Direction) -> String {
     }
     lines.extend(report.notes.iter().map(|note| format!("Note: {note}.")));
     // A file's name may have a line break in it.
-    lines.iter().map(|line| line.replace('\n', "\\n")).collect::<Vec<_>>().join("\n")
+    lines
+        .iter()
+        .map(|line| line.replace('\n', "\\n"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

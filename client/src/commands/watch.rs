@@ -35,7 +35,9 @@ enum Action {
 impl Watch {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self.action.unwrap_or(Action::List(List::default())) {
-            Action::Add { glob, name, task } => task.add(name, Trigger::OnChange(glob), None, cx).await?,
+            Action::Add { glob, name, task } => {
+                task.add(name, Trigger::OnChange(glob), None, cx).await?
+            }
             Action::List(list) => list.run(true, cx).await?,
             Action::Rm(remove) => remove.run(cx).await?,
         }

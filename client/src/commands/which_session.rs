@@ -35,15 +35,29 @@ impl WhichSession {
         }
         let cwd = Some(cx.cwd()?);
         match &self.session {
-            Some(reference) => {
-                connection.call(GetSession { session_id: reference.clone(), cwd }).await.map(Some)
-            }
+            Some(reference) => connection
+                .call(GetSession {
+                    session_id: reference.clone(),
+                    cwd,
+                })
+                .await
+                .map(Some),
             None if self.continue_latest => {
-                let recent = connection.call(ListSessions { cwd, limit: Some(50) }).await?;
+                let recent = connection
+                    .call(ListSessions {
+                        cwd,
+                        limit: Some(50),
+                    })
+                    .await?;
                 // An editor makes an empty session whenever its panel opens.
-                let latest = recent.iter().find(|it| it.last_seq > 1).or(recent.first()).cloned();
+                let latest = recent
+                    .iter()
+                    .find(|it| it.last_seq > 1)
+                    .or(recent.first())
+                    .cloned();
                 latest.map(Some).ok_or_else(|| {
-                    Error::not_found("this project has no session yet").hint("leave out `--continue`")
+                    Error::not_found("this project has no session yet")
+                        .hint("leave out `--continue`")
                 })
             }
             None => Ok(None),
@@ -58,7 +72,17 @@ impl WhichSession {
         cx: &Context,
     ) -> Result<String> {
         let (cwd, env, name) = (cx.cwd()?, cx.env(), self.name.clone());
-        let create = CreateSession { cwd, env, name, worktree: flags.worktree, ..CreateSession::default() };
-        Ok(crate::progress::during("setting up the session", connection.call(create)).await?.session_id)
+        let create = CreateSession {
+            cwd,
+            env,
+            name,
+            worktree: flags.worktree,
+            ..CreateSession::default()
+        };
+        Ok(
+            crate::progress::during("setting up the session", connection.call(create))
+                .await?
+                .session_id,
+        )
     }
 }

@@ -52,14 +52,20 @@ impl Worktree {
                     it.ignored_files.join(", ")
                 ));
             }
-            it.problem
-                .iter()
-                .for_each(|problem| output::warning(format!("{} cannot be counted: {problem}", it.branch)));
+            it.problem.iter().for_each(|problem| {
+                output::warning(format!("{} cannot be counted: {problem}", it.branch))
+            });
         }
         cx.report(&all, |all| match all.is_empty() {
             true => output::note("No worktrees; `wstack run --worktree` makes one."),
             false => output::table(
-                ["BRANCH", "UNMERGED COMMITS", "UNCOMMITTED FILES", "IN USE", "PATH"],
+                [
+                    "BRANCH",
+                    "UNMERGED COMMITS",
+                    "UNCOMMITTED FILES",
+                    "IN USE",
+                    "PATH",
+                ],
                 all.iter().map(row),
             ),
         })

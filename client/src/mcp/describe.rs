@@ -21,7 +21,11 @@ const INBOX_DESCRIPTION: &str = "Reads your unread mail, which reaches you in no
 for some; stay below your own time limit for a tool call.";
 
 pub fn tool(info: ToolInfo) -> Tool {
-    let description = if info.name == super::INBOX { INBOX_DESCRIPTION.into() } else { info.description };
+    let description = if info.name == super::INBOX {
+        INBOX_DESCRIPTION.into()
+    } else {
+        info.description
+    };
     let mut annotations = ToolAnnotations::new().read_only(!info.mutating);
     // What a guest can change is the team's own records, and it can erase none. A plugin's lookup may go further.
     if info.mutating {
@@ -37,18 +41,43 @@ pub fn tool(info: ToolInfo) -> Tool {
 /// `codex-mcp-client` is `codex`.
 pub fn name_for(client: &str) -> String {
     let client = client.to_lowercase();
-    let words =
-        client.split(|it: char| !it.is_alphanumeric()).filter(|word| !["", "mcp", "client"].contains(word));
-    let name: String = words.collect::<Vec<_>>().join("-").chars().take(40).collect();
-    if ["", "all", wstack_protocol::USER].contains(&name.as_str()) { "guest".into() } else { name }
+    let words = client
+        .split(|it: char| !it.is_alphanumeric())
+        .filter(|word| !["", "mcp", "client"].contains(word));
+    let name: String = words
+        .collect::<Vec<_>>()
+        .join("-")
+        .chars()
+        .take(40)
+        .collect();
+    if ["", "all", wstack_protocol::USER].contains(&name.as_str()) {
+        "guest".into()
+    } else {
+        name
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn any_client_gets_a_name_that_can_be_an_address() {
-        let names =
-            ["claude-code", "codex-mcp-client", "Visual Studio Code", "User", "@"].map(super::name_for);
-        assert_eq!(names, ["claude-code", "codex", "visual-studio-code", "guest", "guest"]);
+        let names = [
+            "claude-code",
+            "codex-mcp-client",
+            "Visual Studio Code",
+            "User",
+            "@",
+        ]
+        .map(super::name_for);
+        assert_eq!(
+            names,
+            [
+                "claude-code",
+                "codex",
+                "visual-studio-code",
+                "guest",
+                "guest"
+            ]
+        );
     }
 }

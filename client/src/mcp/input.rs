@@ -24,7 +24,11 @@ impl Input {
 struct End(Input);
 
 impl AsyncRead for End {
-    fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, _: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         self.0.0.store(true, Ordering::Relaxed);
         Poll::Ready(Ok(()))
     }

@@ -34,11 +34,16 @@ impl Seat {
             let lock = try_lock(&path, window.as_deref().unwrap_or_default())
                 .map_err(|cause| Error::io(format!("lock `{}`", path.display()), cause))?;
             if let Some(lock) = lock {
-                return Ok(Self { number, _lock: lock });
+                return Ok(Self {
+                    number,
+                    _lock: lock,
+                });
             }
         }
-        Err(Error::limit(format!("{MAX_SEATS} agents called `{name}` are already connected here"))
-            .hint("close one, or give this one another `--name`"))
+        Err(Error::limit(format!(
+            "{MAX_SEATS} agents called `{name}` are already connected here"
+        ))
+        .hint("close one, or give this one another `--name`"))
     }
 }
 
@@ -47,7 +52,11 @@ fn try_lock(path: &Path, window: &str) -> io::Result<Option<File>> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.create(true).write(true).truncate(false).open(path)?;
+    let mut file = options
+        .create(true)
+        .write(true)
+        .truncate(false)
+        .open(path)?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => return Ok(None),

@@ -16,12 +16,23 @@ use wstack_protocol::Home;
 use crate::launch;
 
 /// All that the daemon gets of its first client's environment. Sessions bring their own.
-pub const DAEMON_VARIABLES: &[&str] =
-    &["SystemRoot", "SystemDrive", "ComSpec", "PATHEXT", "TEMP", "TMP", "RUST_BACKTRACE"];
+pub const DAEMON_VARIABLES: &[&str] = &[
+    "SystemRoot",
+    "SystemDrive",
+    "ComSpec",
+    "PATHEXT",
+    "TEMP",
+    "TMP",
+    "RUST_BACKTRACE",
+];
 
 pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
     // Or the daemon would hold this process's pipes open, and `wstack … | more` would never end.
-    for handle in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+    for handle in [
+        io::stdin().as_raw_handle(),
+        io::stdout().as_raw_handle(),
+        io::stderr().as_raw_handle(),
+    ] {
         #[allow(unsafe_code)]
         // SAFETY: it takes no pointer, and merely fails for a handle that is not open.
         unsafe {
@@ -30,8 +41,10 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
     }
     // A hidden console: with none at all, each `git` that the daemon runs would open a window.
     // An editor or an SSH server may end its whole job, so the daemon leaves that job if it is allowed to.
-    (command.creation_flags(CREATE_NO_WINDOW | CREATE_BREAKAWAY_FROM_JOB).spawn())
-        .or_else(|_| command.creation_flags(CREATE_NO_WINDOW).spawn())
+    (command
+        .creation_flags(CREATE_NO_WINDOW | CREATE_BREAKAWAY_FROM_JOB)
+        .spawn())
+    .or_else(|_| command.creation_flags(CREATE_NO_WINDOW).spawn())
 }
 
 /// Any user can create a pipe of any name, and would then be sent this one's variables.

@@ -19,7 +19,11 @@ impl Launchd {
         let domain = format!("gui/{}", rustix::process::getuid().as_raw());
         #[cfg(not(unix))]
         let domain = String::new();
-        Self { file: user.join(format!("Library/LaunchAgents/{label}.plist")), label, domain }
+        Self {
+            file: user.join(format!("Library/LaunchAgents/{label}.plist")),
+            label,
+            domain,
+        }
     }
 
     fn target(&self) -> String {
@@ -42,8 +46,11 @@ impl Manager for Launchd {
 
     /// With `--background`, finding another daemon is a success, which launchd does not try again.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
-        let (label, program, home) =
-            (&self.label, xml(text(&paths.daemon, &[])?), xml(text(&paths.home, &[])?));
+        let (label, program, home) = (
+            &self.label,
+            xml(text(&paths.daemon, &[])?),
+            xml(text(&paths.home, &[])?),
+        );
         let list = format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
@@ -69,12 +76,19 @@ impl Manager for Launchd {
             return Ok(());
         }
         self.disable()?;
-        run("launchctl", &["bootstrap", &self.domain, text(&self.file, &[])?])
+        run(
+            "launchctl",
+            &["bootstrap", &self.domain, text(&self.file, &[])?],
+        )
     }
 
     fn disable(&self) -> Result<()> {
         let is_loaded = run("launchctl", &["print", &self.target()]).is_ok();
-        if is_loaded { run("launchctl", &["bootout", &self.target()]) } else { Ok(()) }
+        if is_loaded {
+            run("launchctl", &["bootout", &self.target()])
+        } else {
+            Ok(())
+        }
     }
 
     fn after_logout(&self) -> &'static str {
@@ -89,10 +103,22 @@ mod tests {
     #[test]
     fn the_agent_names_this_program_and_this_home() {
         let launchd = Launchd::new("wstack".into(), Path::new("/u"));
-        let list = launchd.contents(&Paths::example("/R&D <1>", "/my tools/")).unwrap().concat();
+        let list = launchd
+            .contents(&Paths::example("/R&D <1>", "/my tools/"))
+            .unwrap()
+            .concat();
         let list = String::from_utf8(list).unwrap();
-        assert!(list.contains("<array><string>/my tools/wstackd</string>"), "{list}");
-        assert!(list.contains("<key>WRONGSTACK_HOME</key><string>/R&amp;D &lt;1&gt;</string>"), "{list}");
-        assert_eq!(launchd.files(), [Path::new("/u/Library/LaunchAgents/wstack.plist")]);
+        assert!(
+            list.contains("<array><string>/my tools/wstackd</string>"),
+            "{list}"
+        );
+        assert!(
+            list.contains("<key>WRONGSTACK_HOME</key><string>/R&amp;D &lt;1&gt;</string>"),
+            "{list}"
+        );
+        assert_eq!(
+            launchd.files(),
+            [Path::new("/u/Library/LaunchAgents/wstack.plist")]
+        );
     }
 }

@@ -14,9 +14,15 @@ pub struct LogonTask {
 
 impl LogonTask {
     pub fn new(name: String, home: &Path) -> Self {
-        let parts = std::env::var("USERDOMAIN").ok().zip(std::env::var("USERNAME").ok());
+        let parts = std::env::var("USERDOMAIN")
+            .ok()
+            .zip(std::env::var("USERNAME").ok());
         let account = parts.map(|(domain, user)| format!(r"{domain}\{user}"));
-        Self { name, file: home.join("logon-task.xml"), account }
+        Self {
+            name,
+            file: home.join("logon-task.xml"),
+            account,
+        }
     }
 }
 
@@ -35,13 +41,18 @@ impl Manager for LogonTask {
 
     /// A task cannot set a variable, so `cmd` does. The client then starts the daemon without a window.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
-        let unknown =
-            || Error::config("cannot tell whose logon is meant").hint("set USERDOMAIN and USERNAME");
+        let unknown = || {
+            Error::config("cannot tell whose logon is meant").hint("set USERDOMAIN and USERNAME")
+        };
         let account = xml(self.account.as_deref().ok_or_else(unknown)?);
         // Both the scheduler and `cmd` expand `%`, even between quotes.
-        let (home, client) = (text(&paths.home, &['%', '"'])?, text(&paths.client, &['%', '"'])?);
-        let arguments =
-            xml(&format!(r#"/d /v:off /s /c "set "{HOME_VARIABLE}={home}" && "{client}" daemon start""#));
+        let (home, client) = (
+            text(&paths.home, &['%', '"'])?,
+            text(&paths.client, &['%', '"'])?,
+        );
+        let arguments = xml(&format!(
+            r#"/d /v:off /s /c "set "{HOME_VARIABLE}={home}" && "{client}" daemon start""#
+        ));
         // By default a task does not run on battery, ends after three days and has a low priority.
         let task = format!(
             r#"<?xml version="1.0" encoding="UTF-16"?>
@@ -62,17 +73,40 @@ impl Manager for LogonTask {
 </Task>
 "#
         );
-        Ok(vec![format!("\u{feff}{task}").encode_utf16().flat_map(u16::to_le_bytes).collect()])
+        Ok(vec![
+            format!("\u{feff}{task}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect(),
+        ])
     }
 
     fn enable(&self, is_busy: bool) -> Result<()> {
-        run("schtasks", &["/Create", "/F", "/TN", &self.name, "/XML", text(&self.file, &[])?])?;
-        if is_busy { Ok(()) } else { run("schtasks", &["/Run", "/TN", &self.name]) }
+        run(
+            "schtasks",
+            &[
+                "/Create",
+                "/F",
+                "/TN",
+                &self.name,
+                "/XML",
+                text(&self.file, &[])?,
+            ],
+        )?;
+        if is_busy {
+            Ok(())
+        } else {
+            run("schtasks", &["/Run", "/TN", &self.name])
+        }
     }
 
     fn disable(&self) -> Result<()> {
         let exists = run("schtasks", &["/Query", "/TN", &self.name]).is_ok();
-        if exists { run("schtasks", &["/Delete", "/F", "/TN", &self.name]) } else { Ok(()) }
+        if exists {
+            run("schtasks", &["/Delete", "/F", "/TN", &self.name])
+        } else {
+            Ok(())
+        }
     }
 
     fn after_logout(&self) -> &'static str {
@@ -86,17 +120,31 @@ mod tests {
 
     #[test]
     fn the_task_is_for_one_account_and_quotes_its_paths() {
-        let task =
-            LogonTask { name: "wstack".into(), file: PathBuf::new(), account: Some(r"PC\zoë".into()) };
-        let bytes = task.contents(&Paths::example(r"C:\R&D", r"C:\My Tools\")).unwrap().concat();
-        let units: Vec<_> = bytes.chunks(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])).collect();
+        let task = LogonTask {
+            name: "wstack".into(),
+            file: PathBuf::new(),
+            account: Some(r"PC\zoë".into()),
+        };
+        let bytes = task
+            .contents(&Paths::example(r"C:\R&D", r"C:\My Tools\"))
+            .unwrap()
+            .concat();
+        let units: Vec<_> = bytes
+            .chunks(2)
+            .map(|pair| u16::from_le_bytes([pair[0], pair[1]]))
+            .collect();
         let xml = String::from_utf16(&units).unwrap();
 
         assert!(xml.starts_with("\u{feff}<?xml"));
-        assert!(xml.contains(r"<LogonTrigger><UserId>PC\zoë</UserId>"), "{xml}");
-        let command =
-            r#"/c "set "WRONGSTACK_HOME=C:\R&amp;D" &amp;&amp; "C:\My Tools\wstack" daemon start"<"#;
+        assert!(
+            xml.contains(r"<LogonTrigger><UserId>PC\zoë</UserId>"),
+            "{xml}"
+        );
+        let command = r#"/c "set "WRONGSTACK_HOME=C:\R&amp;D" &amp;&amp; "C:\My Tools\wstack" daemon start"<"#;
         assert!(xml.contains(command), "{xml}");
-        assert!(task.contents(&Paths::example(r"C:\%PATH%", r"C:\")).is_err());
+        assert!(
+            task.contents(&Paths::example(r"C:\%PATH%", r"C:\"))
+                .is_err()
+        );
     }
 }

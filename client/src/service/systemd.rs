@@ -17,9 +17,17 @@ pub struct Systemd {
 
 impl Systemd {
     pub fn new(name: String, user: &Path) -> Self {
-        let config = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-        let folder = config.unwrap_or_else(|| user.join(".config")).join("systemd/user");
-        Self { folder, service: format!("{name}.service"), socket: format!("{name}.socket") }
+        let config = std::env::var_os("XDG_CONFIG_HOME")
+            .map(PathBuf::from)
+            .filter(|it| it.is_absolute());
+        let folder = config
+            .unwrap_or_else(|| user.join(".config"))
+            .join("systemd/user");
+        Self {
+            folder,
+            service: format!("{name}.service"),
+            socket: format!("{name}.socket"),
+        }
     }
 }
 
@@ -33,7 +41,10 @@ impl Manager for Systemd {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        vec![self.folder.join(&self.service), self.folder.join(&self.socket)]
+        vec![
+            self.folder.join(&self.service),
+            self.folder.join(&self.socket),
+        ]
     }
 
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
@@ -49,21 +60,37 @@ impl Manager for Systemd {
             Some((key, "wstack.socket")) => format!("{key}={}\n", self.socket),
             _ => format!("{line}\n"),
         };
-        Ok([SERVICE, SOCKET].map(|unit| unit.lines().map(fill).collect::<String>().into()).into())
+        Ok([SERVICE, SOCKET]
+            .map(|unit| unit.lines().map(fill).collect::<String>().into())
+            .into())
     }
 
     /// The service itself waits for a busy daemon.
     fn enable(&self, _: bool) -> Result<()> {
         run("systemctl", &["--user", "daemon-reload"])?;
-        run("systemctl", &["--user", "enable", "--now", &self.socket, &self.service]).map_err(|error| {
-            _ = run("systemctl", &["--user", "disable", &self.socket, &self.service]);
-            error.hint(format!("`journalctl --user -u {}` may say why", self.service))
+        run(
+            "systemctl",
+            &["--user", "enable", "--now", &self.socket, &self.service],
+        )
+        .map_err(|error| {
+            _ = run(
+                "systemctl",
+                &["--user", "disable", &self.socket, &self.service],
+            );
+            error.hint(format!(
+                "`journalctl --user -u {}` may say why",
+                self.service
+            ))
         })
     }
 
     fn disable(&self) -> Result<()> {
-        let units = [&self.socket, &self.service].into_iter().filter(|unit| self.folder.join(unit).exists());
-        let arguments = ["--user", "disable", "--now"].into_iter().chain(units.map(String::as_str));
+        let units = [&self.socket, &self.service]
+            .into_iter()
+            .filter(|unit| self.folder.join(unit).exists());
+        let arguments = ["--user", "disable", "--now"]
+            .into_iter()
+            .chain(units.map(String::as_str));
         run("systemctl", &Vec::from_iter(arguments))
     }
 
@@ -72,7 +99,10 @@ impl Manager for Systemd {
     }
 
     fn is_enabled(&self) -> bool {
-        self.folder.join("default.target.wants").join(&self.service).exists()
+        self.folder
+            .join("default.target.wants")
+            .join(&self.service)
+            .exists()
     }
 
     fn after_logout(&self) -> &'static str {
@@ -81,7 +111,12 @@ impl Manager for Systemd {
 }
 
 fn quoted(word: &str) -> String {
-    format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
+    format!(
+        "\"{}\"",
+        word.replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('%', "%%")
+    )
 }
 
 #[cfg(test)]
@@ -91,7 +126,10 @@ mod tests {
     #[test]
     fn each_setting_is_escaped_in_its_own_way() {
         let systemd = Systemd::new("wstack-1".into(), Path::new("/u"));
-        let units = systemd.contents(&Paths::example(r#"/a "b"\5%"#, "/$x 1%/")).unwrap().concat();
+        let units = systemd
+            .contents(&Paths::example(r#"/a "b"\5%"#, "/$x 1%/"))
+            .unwrap()
+            .concat();
         let units = String::from_utf8(units).unwrap();
         for line in [
             r#"ExecStart="/$x 1%%/wstackd""#,
@@ -99,9 +137,16 @@ mod tests {
             r#"ListenStream=/a "b"\5%%/run/wstackd.sock"#,
             "Requires=wstack-1.socket",
         ] {
-            assert!(units.lines().any(|it| it == line), "{line} is not in {units}");
+            assert!(
+                units.lines().any(|it| it == line),
+                "{line} is not in {units}"
+            );
         }
-        assert!(systemd.contents(&Paths::example("/a\nExecStartPre=x", "/")).is_err());
+        assert!(
+            systemd
+                .contents(&Paths::example("/a\nExecStartPre=x", "/"))
+                .is_err()
+        );
         assert!(systemd.contents(&Paths::example("/a", "/it's/")).is_err());
     }
 }

@@ -17,7 +17,10 @@ pub struct FullScreen {
 
 impl FullScreen {
     pub fn enter() -> io::Result<Self> {
-        execute!(io::stdout(), EnterAlternateScreen).map(|()| Self { shown: Vec::new(), size: (0, 0) })
+        execute!(io::stdout(), EnterAlternateScreen).map(|()| Self {
+            shown: Vec::new(),
+            size: (0, 0),
+        })
     }
 
     /// Writes only the rows that have changed, so that a selection in the others stays.
@@ -27,7 +30,11 @@ impl FullScreen {
         }
         rows.resize(size.1, Line::default());
         let mut out = Vec::new();
-        for (at, row) in rows.iter().enumerate().filter(|(at, row)| self.shown.get(*at) != Some(row)) {
+        for (at, row) in rows
+            .iter()
+            .enumerate()
+            .filter(|(at, row)| self.shown.get(*at) != Some(row))
+        {
             queue!(out, MoveTo(0, at as u16), Clear(ClearType::CurrentLine))?;
             out.extend(row.clipped(size.0).painted().bytes());
         }

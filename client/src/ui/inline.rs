@@ -26,7 +26,12 @@ pub struct Inline {
 
 impl Inline {
     pub fn new() -> Self {
-        let mut screen = Self { width: 0, height: 0, shown: Frame::default(), is_stale: false };
+        let mut screen = Self {
+            width: 0,
+            height: 0,
+            shown: Frame::default(),
+            is_stale: false,
+        };
         screen.measure();
         screen
     }
@@ -46,7 +51,9 @@ impl Inline {
         // A row that scrolled off the top could not be redrawn.
         let excess = frame.rows.len().saturating_sub(self.height - 1);
         frame.rows.drain(..excess);
-        frame.cursor = frame.cursor.and_then(|(row, column)| Some((row.checked_sub(excess)?, column)));
+        frame.cursor = frame
+            .cursor
+            .and_then(|(row, column)| Some((row.checked_sub(excess)?, column)));
         if finished.is_empty() && frame == self.shown && !self.is_stale {
             return Ok(());
         }
@@ -56,7 +63,16 @@ impl Inline {
         for row in finished.iter().flat_map(|line| line.rows(self.width)) {
             write!(out, "{}\r\n", row.painted())?;
         }
-        write!(out, "{}", frame.rows.iter().map(Line::painted).collect::<Vec<_>>().join("\r\n"))?;
+        write!(
+            out,
+            "{}",
+            frame
+                .rows
+                .iter()
+                .map(Line::painted)
+                .collect::<Vec<_>>()
+                .join("\r\n")
+        )?;
         let (row, column) = frame.cursor.unwrap_or_default();
         move_up(&mut out, frame.rows.len().saturating_sub(row + 1))?;
         queue!(out, MoveToColumn(column as u16))?;
@@ -72,7 +88,12 @@ impl Inline {
     fn erase(&self, out: &mut Vec<u8>) -> io::Result<()> {
         // A terminal that has become narrower has wrapped the rows above the cursor.
         let (row, column) = self.shown.cursor.unwrap_or_default();
-        let above = self.shown.rows.iter().take(row).map(|row| row.width().div_ceil(self.width).max(1));
+        let above = self
+            .shown
+            .rows
+            .iter()
+            .take(row)
+            .map(|row| row.width().div_ceil(self.width).max(1));
         move_up(out, above.sum::<usize>() + column / self.width)?;
         // Clearing from the very top left would make tmux keep the rows in its history.
         queue!(
@@ -88,5 +109,9 @@ impl Inline {
 
 /// To a terminal, 0 means 1.
 fn move_up(out: &mut Vec<u8>, rows: usize) -> io::Result<()> {
-    if rows == 0 { Ok(()) } else { queue!(out, MoveUp(rows as u16)) }
+    if rows == 0 {
+        Ok(())
+    } else {
+        queue!(out, MoveUp(rows as u16))
+    }
 }

@@ -21,7 +21,8 @@ pub struct Line {
 }
 
 pub fn width_of(text: &str) -> usize {
-    text.split('\t').map(UnicodeWidthStr::width).sum::<usize>() + TAB.len() * text.matches('\t').count()
+    text.split('\t').map(UnicodeWidthStr::width).sum::<usize>()
+        + TAB.len() * text.matches('\t').count()
 }
 
 impl Line {
@@ -60,7 +61,10 @@ impl Line {
 
     #[must_use]
     pub fn then(mut self, other: &Self) -> Self {
-        other.spans.iter().for_each(|(style, text)| self.push_harmless(*style, text));
+        other
+            .spans
+            .iter()
+            .for_each(|(style, text)| self.push_harmless(*style, text));
         self
     }
 
@@ -68,12 +72,19 @@ impl Line {
     #[must_use]
     pub fn under(self, first: &Self, hang: &Self) -> Self {
         let hang = [&hang.spans[..], &self.hang].concat();
-        Self { hang, is_verbatim: self.is_verbatim, ..first.clone().then(&self) }
+        Self {
+            hang,
+            is_verbatim: self.is_verbatim,
+            ..first.clone().then(&self)
+        }
     }
 
     #[must_use]
     pub fn verbatim(self) -> Self {
-        Self { is_verbatim: true, ..self }
+        Self {
+            is_verbatim: true,
+            ..self
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,12 +112,19 @@ impl Line {
 
     /// Rows that break between words where they can.
     pub fn wrapped(&self, width: usize) -> Vec<Self> {
-        let hang =
-            Some(Self { spans: self.hang.clone(), ..Self::default() }).filter(|it| it.width() < width / 2);
+        let hang = Some(Self {
+            spans: self.hang.clone(),
+            ..Self::default()
+        })
+        .filter(|it| it.width() < width / 2);
         let (hang, cells) = (hang.unwrap_or_default(), Vec::from_iter(self.cells()));
         let (mut rows, mut rest) = (Vec::new(), &cells[..]);
         loop {
-            let mut row = if rows.is_empty() { Self::default() } else { hang.clone() };
+            let mut row = if rows.is_empty() {
+                Self::default()
+            } else {
+                hang.clone()
+            };
             let mut used = row.width();
             let overflow = rest.iter().position(|(_, cell)| {
                 used += cell.width();
@@ -116,8 +134,11 @@ impl Line {
             let gap = overflow
                 .and_then(|end| (0..=end).rfind(is_gap))
                 .filter(|gap| *gap >= overflow.unwrap_or(0) / 3);
-            let (taken, after) = rest.split_at(gap.or(overflow.map(|end| end.max(1))).unwrap_or(rest.len()));
-            taken.iter().for_each(|(style, cell)| row.push_harmless(*style, cell));
+            let (taken, after) =
+                rest.split_at(gap.or(overflow.map(|end| end.max(1))).unwrap_or(rest.len()));
+            taken
+                .iter()
+                .for_each(|(style, cell)| row.push_harmless(*style, cell));
             rows.push(row);
             rest = &after[usize::from(gap.is_some())..];
             if rest.is_empty() {
@@ -128,14 +149,26 @@ impl Line {
 
     /// For the scrollback.
     pub fn rows(&self, width: usize) -> Vec<Self> {
-        if self.is_verbatim { vec![self.clone()] } else { self.wrapped(width) }
+        if self.is_verbatim {
+            vec![self.clone()]
+        } else {
+            self.wrapped(width)
+        }
     }
 
     fn cells(&self) -> impl Iterator<Item = (Style, &str)> {
-        let expanded = |cell| if cell == "\t" { vec![" "; TAB.len()] } else { vec![cell] };
-        self.spans
-            .iter()
-            .flat_map(move |(style, text)| text.graphemes(true).flat_map(expanded).map(|cell| (*style, cell)))
+        let expanded = |cell| {
+            if cell == "\t" {
+                vec![" "; TAB.len()]
+            } else {
+                vec![cell]
+            }
+        };
+        self.spans.iter().flat_map(move |(style, text)| {
+            text.graphemes(true)
+                .flat_map(expanded)
+                .map(|cell| (*style, cell))
+        })
     }
 
     /// With escape sequences. `NO_COLOR` takes the colours, and leaves bold and the like.
@@ -143,11 +176,17 @@ impl Line {
         static HAS_COLOUR: LazyLock<bool> = LazyLock::new(|| {
             anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never
         });
-        self.spans.iter().fold(String::new(), |mut painted, (style, text)| {
-            let style = if *HAS_COLOUR { *style } else { style.fg_color(None).bg_color(None) };
-            _ = write!(painted, "{style}{text}{style:#}");
-            painted
-        })
+        self.spans
+            .iter()
+            .fold(String::new(), |mut painted, (style, text)| {
+                let style = if *HAS_COLOUR {
+                    *style
+                } else {
+                    style.fg_color(None).bg_color(None)
+                };
+                _ = write!(painted, "{style}{text}{style:#}");
+                painted
+            })
     }
 
     pub fn text(&self) -> String {
@@ -162,19 +201,37 @@ mod tests {
     #[test]
     fn rows_never_overrun_and_lose_no_word() {
         let mut random = fastrand::Rng::with_seed(3);
-        let pieces = ["a", "word", " ", " ", "日本", "e\u{301}", "👨‍👩‍👧", "\t", "long-unbroken-name"];
+        let pieces = [
+            "a",
+            "word",
+            " ",
+            " ",
+            "日本",
+            "e\u{301}",
+            "👨‍👩‍👧",
+            "\t",
+            "long-unbroken-name",
+        ];
         for _ in 0..crate::chat::mutation::rounds(500) {
-            let text: String =
-                (0..random.usize(..30)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let (line, width) =
-                (Line::of(PLAIN, &text).under(&Line::default(), &Line::of(PLAIN, "  ")), random.usize(2..30));
+            let text: String = (0..random.usize(..30))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
+            let (line, width) = (
+                Line::of(PLAIN, &text).under(&Line::default(), &Line::of(PLAIN, "  ")),
+                random.usize(2..30),
+            );
             let rows = line.wrapped(width);
             assert!(
-                rows.iter().chain([&line.clipped(width)]).all(|row| row.width() <= width),
+                rows.iter()
+                    .chain([&line.clipped(width)])
+                    .all(|row| row.width() <= width),
                 "{text:?} in {width}"
             );
             assert_eq!(
-                rows.iter().map(Line::text).collect::<String>().replace(' ', ""),
+                rows.iter()
+                    .map(Line::text)
+                    .collect::<String>()
+                    .replace(' ', ""),
                 text.replace([' ', '\t'], "")
             );
         }

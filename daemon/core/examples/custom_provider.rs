@@ -12,7 +12,11 @@ use wstack_core::api::{
 struct Reader;
 
 impl Provider for Reader {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
             let block = match request.messages.last().map(|message| &**message) {
                 // The agent gives an id to a call that has none.
@@ -21,7 +25,9 @@ impl Provider for Reader {
                 }
                 Some(Message::ToolResult { content, .. }) => {
                     stream(Delta::Text(content));
-                    Block::Text { text: content.clone() }
+                    Block::Text {
+                        text: content.clone(),
+                    }
                 }
                 // `Error::unavailable` would be retried, and `Error::overflow` would compact the conversation.
                 _ => return Err(Error::failed("there is nothing to answer")),
@@ -39,7 +45,9 @@ async fn main() -> Result<()> {
         .build()
         .await?;
 
-    let report = agent.run(&std::env::args().nth(1).unwrap_or_default()).await?;
+    let report = agent
+        .run(&std::env::args().nth(1).unwrap_or_default())
+        .await?;
     println!("{}", report.answer);
     report.error.map_or(Ok(()), Err)
 }

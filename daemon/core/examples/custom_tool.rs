@@ -41,17 +41,29 @@ impl Tool<CountWords> for Words {
                 .await?
                 .bytes
                 .ok_or_else(|| Error::not_found(format!("there is no `{path}`")))?;
-            Ok(format!("{} words", String::from_utf8_lossy(&bytes).split_whitespace().count()).into())
+            Ok(format!(
+                "{} words",
+                String::from_utf8_lossy(&bytes).split_whitespace().count()
+            )
+            .into())
         }))
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let model = Switchboard::new(Environment::new(std::env::vars().collect())).choose(None).await?;
-    let agent = Agent::builder(".").model(&model.name, model.provider).plugin::<Words>().build().await?;
+    let model = Switchboard::new(Environment::new(std::env::vars().collect()))
+        .choose(None)
+        .await?;
+    let agent = Agent::builder(".")
+        .model(&model.name, model.provider)
+        .plugin::<Words>()
+        .build()
+        .await?;
 
-    let report = agent.run(&std::env::args().skip(1).collect::<Vec<_>>().join(" ")).await?;
+    let report = agent
+        .run(&std::env::args().skip(1).collect::<Vec<_>>().join(" "))
+        .await?;
     println!("{}", report.answer);
     report.error.map_or(Ok(()), Err)
 }

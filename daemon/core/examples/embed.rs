@@ -13,9 +13,19 @@ async fn main() -> Result<()> {
         .model(&model.name, model.provider)
         .environment(env)
         .plugins(wstack_tools::built_in())
-        .plugins(wstack_plugins::catalog().into_iter().filter(|plugin| plugin.on_by_default()))
+        .plugins(
+            wstack_plugins::catalog()
+                .into_iter()
+                .filter(|plugin| plugin.on_by_default()),
+        )
         // A change to files comes with a diff. Commands have none, and are refused.
-        .approver(async |request| if request.diff.is_some() { Decision::Once } else { Decision::Deny })
+        .approver(async |request| {
+            if request.diff.is_some() {
+                Decision::Once
+            } else {
+                Decision::Deny
+            }
+        })
         .build()
         .await?;
 
@@ -30,8 +40,16 @@ async fn main() -> Result<()> {
     let control = Control::default();
     control.on_end(async { println!() });
     let on_interrupt = control.clone();
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| on_interrupt.cancel()) });
+    tokio::spawn(async move {
+        tokio::signal::ctrl_c()
+            .await
+            .map(|()| on_interrupt.cancel())
+    });
 
     let prompt = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
-    agent.run_with(&prompt, control).await?.error.map_or(Ok(()), Err)
+    agent
+        .run_with(&prompt, control)
+        .await?
+        .error
+        .map_or(Ok(()), Err)
 }

@@ -15,7 +15,10 @@ impl Policy for DocsOnly {
         if effects.scripts().next().is_some() || effects.is_unknown() {
             return Judgement::Deny(Error::denied("no commands run here"));
         }
-        match effects.written_paths().find(|path| !path.relative().starts_with("docs/")) {
+        match effects
+            .written_paths()
+            .find(|path| !path.relative().starts_with("docs/"))
+        {
             Some(path) => Judgement::Deny(Error::denied(format!("`{path}` is not under `docs`"))),
             None => self.0.judge(tool, effects, workspace),
         }
@@ -24,7 +27,9 @@ impl Policy for DocsOnly {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let model = Switchboard::new(Environment::new(std::env::vars().collect())).choose(None).await?;
+    let model = Switchboard::new(Environment::new(std::env::vars().collect()))
+        .choose(None)
+        .await?;
     let mut usual = RulePolicy::default();
     usual.mode = Mode::AcceptEdits;
     let agent = Agent::builder(".")
@@ -34,7 +39,9 @@ async fn main() -> Result<()> {
         .build()
         .await?;
 
-    let report = agent.run(&std::env::args().skip(1).collect::<Vec<_>>().join(" ")).await?;
+    let report = agent
+        .run(&std::env::args().skip(1).collect::<Vec<_>>().join(" "))
+        .await?;
     println!("{}", report.answer);
     report.error.map_or(Ok(()), Err)
 }

@@ -51,7 +51,10 @@ impl Agent {
 
     /// Names the `provider/model` that the following turns ask their provider for.
     pub fn set_model(&self, name: &str) {
-        lock(&self.setup).model.iter_mut().for_each(|model| model.name = name.into());
+        lock(&self.setup)
+            .model
+            .iter_mut()
+            .for_each(|model| model.name = name.into());
     }
 
     /// Runs a prompt or a slash command. An error means that no turn started; the report says how one ended.
@@ -97,11 +100,17 @@ impl Agent {
     async fn relay(&self, tap: &mut mpsc::UnboundedReceiver<Arc<Event>>) {
         while let Some(event) = tap.recv().await {
             self.events.emit(&event);
-            if let (EventKind::PermissionRequested(request), Some(approver)) = (&event.kind, &self.approver) {
+            if let (EventKind::PermissionRequested(request), Some(approver)) =
+                (&event.kind, &self.approver)
+            {
                 let decision = contain(async { Ok(approver(request.clone()).await) }).await;
                 _ = self
                     .session
-                    .respond(Some(&request.request_id), decision.unwrap_or(Decision::Deny), None)
+                    .respond(
+                        Some(&request.request_id),
+                        decision.unwrap_or(Decision::Deny),
+                        None,
+                    )
                     .await;
             }
         }

@@ -10,7 +10,8 @@ use wstack_api::hooks::{Approval, BeforePrompt, REFUSED_BY_USER};
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::protocol::{Decision, PermissionRequest};
 use wstack_api::{
-    AddressRules, Effect, Effects, Error, ErrorKind, EventKind, FileWrite, Result, ToolSpec, blocking, lock,
+    AddressRules, Effect, Effects, Error, ErrorKind, EventKind, FileWrite, Result, ToolSpec,
+    blocking, lock,
 };
 
 use crate::new_id;
@@ -77,17 +78,26 @@ impl Approvals {
         decision: Decision,
         reason: Option<String>,
     ) -> Result<Option<PermissionRequest>> {
-        let Some((request, waiter)) = self.take(id) else { return Ok(None) };
+        let Some((request, waiter)) = self.take(id) else {
+            return Ok(None);
+        };
         let (stored, confirmation) = oneshot::channel();
-        _ = waiter.send(Answer { decision, reason, stored });
-        confirmation.await.map_or(Ok(None), |stored| stored.map(|()| Some(request)))
+        _ = waiter.send(Answer {
+            decision,
+            reason,
+            stored,
+        });
+        confirmation
+            .await
+            .map_or(Ok(None), |stored| stored.map(|()| Some(request)))
     }
 
     fn take(&self, id: Option<&str>) -> Option<(PermissionRequest, oneshot::Sender<Answer>)> {
         let mut waiting = lock(&self.waiting);
         waiting.retain(|(_, waiter)| !waiter.is_closed());
-        let position =
-            waiting.iter().position(|(request, _)| id.is_none_or(|id| id == request.request_id))?;
+        let position = waiting
+            .iter()
+            .position(|(request, _)| id.is_none_or(|id| id == request.request_id))?;
         Some(waiting.remove(position))
     }
 }
@@ -105,22 +115,26 @@ impl Turn {
         let needs_person = matches!(from_hook, Some(Approval::Needed(_)));
         let judgement = match (policy.judge(tool, call.effects, workspace), from_hook) {
             (Judgement::Deny(error), _) => return Err(error),
-            (_, Some(Approval::Given)) => {
-                policy.judge_approved(tool, call.effects, workspace).map(|()| Judgement::Allow)?
-            }
+            (_, Some(Approval::Given)) => policy
+                .judge_approved(tool, call.effects, workspace)
+                .map(|()| Judgement::Allow)?,
             (_, Some(Approval::Needed(reason))) if self.setup.may_prompt => {
                 why = Some(reason);
                 Judgement::Ask { always: Vec::new() }
             }
             (_, Some(Approval::Needed(reason))) => {
                 let error = Error::limit(format!("{reason}, and nobody was there"));
-                return Err(self.stop_short(error.hint("run in a terminal; no flag answers for a hook")));
+                return Err(
+                    self.stop_short(error.hint("run in a terminal; no flag answers for a hook"))
+                );
             }
             (judgement, _) => judgement,
         };
         let origins = self.origins();
         let closed = call.effects.iter().find_map(|effect| match effect {
-            Effect::ClosedOrigin { origin, why } if !origins.is_approved(origin) => Some((origin, why)),
+            Effect::ClosedOrigin { origin, why } if !origins.is_approved(origin) => {
+                Some((origin, why))
+            }
             _ => None,
         });
         let mut always = match (judgement, closed) {
@@ -175,14 +189,25 @@ impl Turn {
     }
 
     /// Lets a person who is attached lift a guard's block. Otherwise it stands, and is returned.
-    pub async fn appeal(self: &Arc<Self>, guard: &str, block: Error, call: Request<'_>) -> Result<()> {
+    pub async fn appeal(
+        self: &Arc<Self>,
+        guard: &str,
+        block: Error,
+        call: Request<'_>,
+    ) -> Result<()> {
         if self.setup.policy.lifts(guard, call.subject) {
             return Ok(());
         }
-        self.put_to_audience(block, Rule::lifting(guard, call.subject), call).await
+        self.put_to_audience(block, Rule::lifting(guard, call.subject), call)
+            .await
     }
 
-    async fn put_to_audience(self: &Arc<Self>, block: Error, always: Rule, call: Request<'_>) -> Result<()> {
+    async fn put_to_audience(
+        self: &Arc<Self>,
+        block: Error,
+        always: Rule,
+        call: Request<'_>,
+    ) -> Result<()> {
         if !self.setup.may_prompt || self.session.approvals.audience.is_closed() {
             return Err(block);
         }
@@ -202,17 +227,24 @@ impl Turn {
 
     async fn diff(self: &Arc<Self>, effects: &Effects) -> Result<Option<String>> {
         let effects = effects.clone();
-        let diff = blocking(move || Ok(effects.writes().map(unified_diff).collect::<String>())).await?;
+        let diff =
+            blocking(move || Ok(effects.writes().map(unified_diff).collect::<String>())).await?;
         Ok(Some(keep_ends(self.scrub(diff).await, MAX_DIFF_BYTES)).filter(|diff| !diff.is_empty()))
     }
 
-    async fn ask_person(self: &Arc<Self>, request: PermissionRequest, always: Vec<Rule>) -> Result<()> {
+    async fn ask_person(
+        self: &Arc<Self>,
+        request: PermissionRequest,
+        always: Vec<Rule>,
+    ) -> Result<()> {
         let (is_appeal, mut answers) = (request.blocked.is_some(), Vec::new());
         for session in self.sessions() {
             let (mut request, (waiter, answer)) = (request.clone(), oneshot::channel());
             request.agent = (!answers.is_empty()).then(|| self.session.summary().address());
             lock(&session.approvals.waiting).push((request.clone(), waiter));
-            session.recorder.record(EventKind::PermissionRequested(request));
+            session
+                .recorder
+                .record(EventKind::PermissionRequested(request));
             answers.push(answer);
         }
         let asked = self.session.recorder.commit().await;
@@ -231,18 +263,27 @@ impl Turn {
         };
         let (request_id, decision) = (&request.request_id, answer.as_ref().map(|it| it.decision));
         for session in self.sessions() {
-            session
-                .recorder
-                .record(EventKind::PermissionResolved { request_id: request_id.clone(), decision });
+            session.recorder.record(EventKind::PermissionResolved {
+                request_id: request_id.clone(),
+                decision,
+            });
         }
-        let Some(Answer { decision, reason, stored }) = answer else {
+        let Some(Answer {
+            decision,
+            reason,
+            stored,
+        }) = answer
+        else {
             asked.and(self.control.check())?;
             if expired && !is_appeal {
                 return Err(self.refuse_unattended(&request));
             }
-            self.request_withdrawn.fetch_or(!is_appeal, Ordering::Relaxed);
-            return Err(Error::failed("the call did not run: wstack restarted while it waited for approval")
-                .hint("make the same call again"));
+            self.request_withdrawn
+                .fetch_or(!is_appeal, Ordering::Relaxed);
+            return Err(Error::failed(
+                "the call did not run: wstack restarted while it waited for approval",
+            )
+            .hint("make the same call again"));
         };
         let is_approved = matches!(decision, Decision::Once | Decision::Always);
         if !is_approved {
@@ -257,7 +298,9 @@ impl Turn {
         if is_approved {
             return Ok(());
         }
-        let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = reason
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
         Err(Error::denied(format!("{REFUSED_BY_USER}{reason}"))
             .hint("do not try to get the same effect another way"))
     }
@@ -272,16 +315,27 @@ impl Turn {
     }
 
     fn running_parents(&self) -> impl Iterator<Item = Arc<Self>> {
-        self.setup.sponsors.iter().filter_map(|sponsor| lock(&sponsor.session.steerable).upgrade())
+        self.setup
+            .sponsors
+            .iter()
+            .filter_map(|sponsor| lock(&sponsor.session.steerable).upgrade())
     }
 
     fn refuse_unattended(&self, request: &PermissionRequest) -> Error {
         let call = format!("`{} {}`", request.tool, headline(&request.subject, 80));
-        let flags: Vec<_> =
-            request.always.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''"))).collect();
-        let flags =
-            if flags.is_empty() { "--yolo".into() } else { format!("{}` or `--yolo", flags.join(" ")) };
-        let error = Error::limit(format!("{call} needed approval, and nobody was there to give it"));
+        let flags: Vec<_> = request
+            .always
+            .iter()
+            .map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")))
+            .collect();
+        let flags = if flags.is_empty() {
+            "--yolo".into()
+        } else {
+            format!("{}` or `--yolo", flags.join(" "))
+        };
+        let error = Error::limit(format!(
+            "{call} needed approval, and nobody was there to give it"
+        ));
         self.stop_short(error.hint(format!("run in a terminal, or pass `{flags}`")))
     }
 
@@ -301,9 +355,17 @@ fn unified_diff(write: &FileWrite) -> String {
         String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()).replace('\0', "")
     };
     let name = |side, bytes: &Option<_>| {
-        if bytes.is_some() { format!("{side}/{}", write.path) } else { "/dev/null".into() }
+        if bytes.is_some() {
+            format!("{side}/{}", write.path)
+        } else {
+            "/dev/null".into()
+        }
     };
     let (before, after) = (text(&write.before), text(&write.after));
-    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(&before, &after);
-    diff.unified_diff().header(&name("a", &write.before), &name("b", &write.after)).to_string()
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_millis(500))
+        .diff_lines(&before, &after);
+    diff.unified_diff()
+        .header(&name("a", &write.before), &name("b", &write.after))
+        .to_string()
 }

@@ -43,15 +43,17 @@ impl Backoff {
     pub(crate) fn pending(&self, account: impl Fn() -> String, model: &str) -> Option<Error> {
         let mut pauses = lock(&self.0);
         pauses.retain(|pause| pause.strong_count() > 0);
-        let ours = pauses
-            .iter()
-            .filter_map(Weak::upgrade)
-            .filter(|pause| pause.model.as_ref().is_none_or(|it| it == model) && pause.account == account());
+        let ours = pauses.iter().filter_map(Weak::upgrade).filter(|pause| {
+            pause.model.as_ref().is_none_or(|it| it == model) && pause.account == account()
+        });
         let pause = ours.max_by_key(|pause| pause.until)?;
         let left = pause.until.checked_duration_since(Instant::now())?;
         // The session that was refused goes first, and renews the pause if it is refused again.
         let behind = Duration::from_millis(fastrand::u64(100..500));
-        let message = format!("another session on this key is waiting, because {}", pause.message);
+        let message = format!(
+            "another session on this key is waiting, because {}",
+            pause.message
+        );
         Some(Error::unavailable(message).retry_after(Some(left + behind)))
     }
 }

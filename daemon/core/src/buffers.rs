@@ -42,11 +42,15 @@ impl Turn {
 
     /// Fails, with nothing saved, if a write would lose something that the person has typed, or newer work in the file.
     pub async fn save_buffers(&self, effects: &Effects) -> Result<Vec<SavedBuffer>> {
-        let Some(editor) = self.editors().pop() else { return Ok(Vec::new()) };
+        let Some(editor) = self.editors().pop() else {
+            return Ok(Vec::new());
+        };
         let (mut saving, mut saved) = (Plan::new(), Vec::new());
         for write in effects.writes() {
             let (path, file) = (write.path.clone(), on_disk(&write.path).await?);
-            let Some((state, text)) = self.look(&editor, &file).await else { continue };
+            let Some((state, text)) = self.look(&editor, &file).await else {
+                continue;
+            };
             if state == State::Uncertain {
                 let hint = "nothing was written; ask the user to save or reload it";
                 return Err(Error::conflict(in_doubt(&path)).hint(hint));
@@ -64,23 +68,33 @@ impl Turn {
                 .hint("nothing was written; `read` it again, then use `edit`"));
             }
             saving = saving.and_write(file, text.clone());
-            saved.push(SavedBuffer { editor: editor.clone(), path, text });
+            saved.push(SavedBuffer {
+                editor: editor.clone(),
+                path,
+                text,
+            });
         }
         if !saved.is_empty() {
             self.control.check()?;
             let (effects, locks) = (Effects::from(saving.effects), self.session.locks.clone());
             blocking(move || writes::apply(&effects, &locks, None)).await?;
         }
-        saved.iter().for_each(|buffer| buffer.editor.note(&buffer.path, &buffer.text));
+        saved
+            .iter()
+            .for_each(|buffer| buffer.editor.note(&buffer.path, &buffer.text));
         Ok(saved)
     }
 
     /// A buffer that later has one of these versions is only behind.
     pub async fn note_written(&self, effects: &Effects) {
-        let Some(editor) = self.editors().pop() else { return };
+        let Some(editor) = self.editors().pop() else {
+            return;
+        };
         for write in effects.writes() {
             if let Ok(file) = on_disk(&write.path).await {
-                text_of(&file).into_iter().for_each(|text| editor.note(&write.path, text));
+                text_of(&file)
+                    .into_iter()
+                    .for_each(|text| editor.note(&write.path, text));
             }
         }
     }
@@ -88,8 +102,12 @@ impl Turn {
     /// An editor reloads a file by itself, but not into a buffer that it takes for modified.
     pub async fn update_buffers(&self, saved: Vec<SavedBuffer>) {
         for buffer in saved {
-            let Ok(file) = on_disk(&buffer.path).await else { continue };
-            let Some(new) = text_of(&file).filter(|new| *new != buffer.text) else { continue };
+            let Ok(file) = on_disk(&buffer.path).await else {
+                continue;
+            };
+            let Some(new) = text_of(&file).filter(|new| *new != buffer.text) else {
+                continue;
+            };
             if !self.update(&buffer, new).await {
                 let path = &buffer.path;
                 self.warn(format!(
@@ -101,12 +119,17 @@ impl Turn {
 
     async fn update(&self, buffer: &SavedBuffer, new: &str) -> bool {
         let (editor, path) = (&buffer.editor, buffer.path.absolute());
-        let Some(now) = self.ask_editor(editor, path, None).await else { return false };
+        let Some(now) = self.ask_editor(editor, path, None).await else {
+            return false;
+        };
         // If the person has typed meanwhile, the next look will find that the two have diverged.
         let now = Version::of(&now);
         now == Version::of(new)
             || now == Version::of(&buffer.text)
-                && self.ask_editor(editor, path, Some(plain(new))).await.is_some()
+                && self
+                    .ask_editor(editor, path, Some(plain(new)))
+                    .await
+                    .is_some()
     }
 
     /// The buffer's text as it would be saved, unless the file has all of it.
@@ -114,14 +137,23 @@ impl Turn {
         let (disk, path) = (text_of(file)?, file.path.absolute());
         let buffer = self.ask_editor(editor, path, None).await?;
         let written_at = path.metadata().and_then(|it| it.modified()).ok();
-        let was_running = written_at.and_then(|at| at.try_into().ok()).is_some_and(|at| self.was_running(at));
-        let state = lock(&editor.files).entry(path.into()).or_default().look(&buffer, disk, was_running);
+        let was_running = written_at
+            .and_then(|at| at.try_into().ok())
+            .is_some_and(|at| self.was_running(at));
+        let state =
+            lock(&editor.files)
+                .entry(path.into())
+                .or_default()
+                .look(&buffer, disk, was_running);
         if state == State::Saved {
             return None;
         }
         let text = in_style_of(disk, &buffer);
         if self.git_has_stored(&text).await {
-            lock(&editor.files).entry(path.into()).or_default().note_out_of_date();
+            lock(&editor.files)
+                .entry(path.into())
+                .or_default()
+                .note_out_of_date();
             return None;
         }
         Some((state, text))
@@ -134,25 +166,36 @@ impl Turn {
         let text = text.to_owned();
         let look_up = move || {
             let id = git.run_blocking(&["hash-object", "--no-filters", "--stdin"], &text, &env)?;
-            git.run_blocking(&["cat-file", "-e", String::from_utf8_lossy(&id).trim()], "", &env)
+            git.run_blocking(
+                &["cat-file", "-e", String::from_utf8_lossy(&id).trim()],
+                "",
+                &env,
+            )
         };
         blocking(look_up).await.is_ok()
     }
 
     fn was_running(&self, at: Timestamp) -> bool {
         let parents = self.setup.sponsors.iter().map(|sponsor| &sponsor.session);
-        parents.chain([&self.session]).any(|session| session.recorder.read(|state| state.was_running(at)))
+        parents
+            .chain([&self.session])
+            .any(|session| session.recorder.read(|state| state.was_running(at)))
     }
 }
 
 impl Editor {
     fn note(&self, path: &ProjectPath, disk: &str) {
-        lock(&self.files).entry(path.absolute().into()).or_default().note(disk);
+        lock(&self.files)
+            .entry(path.absolute().into())
+            .or_default()
+            .note(disk);
     }
 }
 
 fn in_doubt(path: &ProjectPath) -> String {
-    format!("the editor's buffer for `{path}` lacks lines that the file has, and either may be the newer")
+    format!(
+        "the editor's buffer for `{path}` lacks lines that the file has, and either may be the newer"
+    )
 }
 
 async fn on_disk(path: &ProjectPath) -> Result<Snapshot> {
@@ -161,8 +204,10 @@ async fn on_disk(path: &ProjectPath) -> Result<Snapshot> {
 }
 
 fn text_of(file: &Snapshot) -> Option<&str> {
-    let bytes =
-        file.bytes.as_deref().filter(|bytes| bytes.len() <= MAX_BUFFER_BYTES && !bytes.contains(&0))?;
+    let bytes = file
+        .bytes
+        .as_deref()
+        .filter(|bytes| bytes.len() <= MAX_BUFFER_BYTES && !bytes.contains(&0))?;
     str::from_utf8(bytes).ok()
 }
 

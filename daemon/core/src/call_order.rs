@@ -26,7 +26,10 @@ pub(crate) enum Running<'a> {
 
 impl Group {
     pub fn of(calls: usize) -> Self {
-        Self { decided: (0..calls).map(|_| CancellationToken::new()).collect(), running: RwLock::new(()) }
+        Self {
+            decided: (0..calls).map(|_| CancellationToken::new()).collect(),
+            running: RwLock::new(()),
+        }
     }
 
     pub fn place(&self, index: usize) -> Place<'_> {
@@ -49,9 +52,13 @@ impl<'a> Place<'a> {
 
     pub async fn wait_to_run(self, effects: &Effects) -> Running<'a> {
         if effects.is_read_only() {
-            Running::Shared { _guard: self.group.running.read().await }
+            Running::Shared {
+                _guard: self.group.running.read().await,
+            }
         } else {
-            Running::Alone { _guard: self.group.running.write().await }
+            Running::Alone {
+                _guard: self.group.running.write().await,
+            }
         }
     }
 }

@@ -25,7 +25,12 @@ pub trait ChangeLog: Send + Sync {
 impl Turn {
     /// Fails if the call must not run, because what it would destroy could not be saved.
     pub async fn before_change(&self, call_id: &str, effects: &Effects) -> Result<()> {
-        let Some(log) = self.setup.changes.clone().filter(|_| effects.may_change_files()) else {
+        let Some(log) = self
+            .setup
+            .changes
+            .clone()
+            .filter(|_| effects.may_change_files())
+        else {
             return Ok(());
         };
         let turn_id = self.id.clone();
@@ -41,7 +46,11 @@ impl Turn {
 
     /// Returns a note for the model, which the person has been shown too.
     pub async fn after_change(&self, call_id: &str, effects: &Effects) -> Option<String> {
-        let log = self.setup.changes.clone().filter(|_| effects.may_change_files())?;
+        let log = self
+            .setup
+            .changes
+            .clone()
+            .filter(|_| effects.may_change_files())?;
         let call_id = call_id.to_owned();
         let logged = blocking(move || log.after(&call_id)).await;
         let note = logged.inspect_err(|error| self.warn_of_gap(error)).ok()??;
@@ -60,6 +69,9 @@ impl Turn {
     }
 
     fn warn_of_gap(&self, error: &Error) {
-        self.warn(format!("this turn cannot be fully undone: {}", error.message));
+        self.warn(format!(
+            "this turn cannot be fully undone: {}",
+            error.message
+        ));
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use wstack_api::protocol::CommandInfo;
 use wstack_api::protocol::text::headline;
-use wstack_api::{Error, Occasion, Response, Result, blocking, is_command_name, parse_command, suggest};
+use wstack_api::{
+    Error, Occasion, Response, Result, blocking, is_command_name, parse_command, suggest,
+};
 
 use crate::front_matter::Document;
 use crate::turn::Turn;
@@ -21,10 +23,15 @@ pub fn list(setup: &Setup, of_plugins: Vec<CommandInfo>) -> Vec<CommandInfo> {
         source: source.into(),
     };
     let built_in = built_in::ALL.iter().map(|command| info(*command, "wstack"));
-    let in_files =
-        templates(setup).into_iter().map(|it| info((&it.name, &it.help), &it.file.to_string_lossy()));
+    let in_files = templates(setup)
+        .into_iter()
+        .map(|it| info((&it.name, &it.help), &it.file.to_string_lossy()));
     let mut seen = std::collections::HashSet::new();
-    built_in.chain(of_plugins).chain(in_files).filter(|it| seen.insert(it.name.clone())).collect()
+    built_in
+        .chain(of_plugins)
+        .chain(in_files)
+        .filter(|it| seen.insert(it.name.clone()))
+        .collect()
 }
 
 pub fn is_built_in(name: &str) -> bool {
@@ -33,7 +40,9 @@ pub fn is_built_in(name: &str) -> bool {
 
 /// The name and the arguments, if the prompt is meant as a command. `/tmp is full` is not. May block.
 fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p str)>> {
-    let Some((name, arguments)) = parse_command(prompt) else { return Ok(None) };
+    let Some((name, arguments)) = parse_command(prompt) else {
+        return Ok(None);
+    };
     let known = list(&turn.setup, turn.session.plugins.commands());
     if known.iter().any(|command| command.name == name) {
         return Ok(Some((name, arguments)));
@@ -41,9 +50,16 @@ fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p st
     if std::path::Path::new("/").join(name).exists() {
         return Ok(None);
     }
-    let guess = suggest(name, known.iter().map(|it| &*it.name), "`/help` lists the commands.");
-    Err(Error::invalid(format!("there is no command `/{name}`"))
-        .hint(format!("{guess} To send it as text, start the prompt with a space")))
+    let guess = suggest(
+        name,
+        known.iter().map(|it| &*it.name),
+        "`/help` lists the commands.",
+    );
+    Err(
+        Error::invalid(format!("there is no command `/{name}`")).hint(format!(
+            "{guess} To send it as text, start the prompt with a space"
+        )),
+    )
 }
 
 /// What a command asks of whoever sets the turn up.
@@ -72,12 +88,28 @@ impl Wishes<'_> {
 }
 
 pub fn wishes(prompt: &str) -> Wishes<'_> {
-    let none = Wishes { command: parse_command(prompt), ..Wishes::default() };
+    let none = Wishes {
+        command: parse_command(prompt),
+        ..Wishes::default()
+    };
     match none.command {
-        Some(("model", model)) if !model.is_empty() => Wishes { model: Some(model), ..none },
-        Some(("mode", mode)) if !mode.is_empty() => Wishes { mode: Some(mode), needs_no_model: true, ..none },
-        Some(("plan", _)) => Wishes { mode: Some("plan"), ..none },
-        Some(("help" | "cost" | "diag" | "mode", _)) => Wishes { needs_no_model: true, ..none },
+        Some(("model", model)) if !model.is_empty() => Wishes {
+            model: Some(model),
+            ..none
+        },
+        Some(("mode", mode)) if !mode.is_empty() => Wishes {
+            mode: Some(mode),
+            needs_no_model: true,
+            ..none
+        },
+        Some(("plan", _)) => Wishes {
+            mode: Some("plan"),
+            ..none
+        },
+        Some(("help" | "cost" | "diag" | "mode", _)) => Wishes {
+            needs_no_model: true,
+            ..none
+        },
         _ => none,
     }
 }
@@ -91,22 +123,38 @@ struct Template {
 }
 
 fn templates(setup: &Setup) -> Vec<Template> {
-    let commands =
-        setup.library_files("commands", skills::Kind::Command).into_iter().filter_map(|(inner, file)| {
+    let commands = setup
+        .library_files("commands", skills::Kind::Command)
+        .into_iter()
+        .filter_map(|(inner, file)| {
             let (name, file) = (
                 wstack_api::with_slashes(&inner.with_extension(""))
                     .replace('/', ":")
                     .replace(['.', ' '], "-"),
                 file.ok()?,
             );
-            let help = Document::read(&file)
-                .map_or_else(|error| error.message, |it| it.field("description").unwrap_or(it.body));
-            Some(Template { name, help, file, is_skill: false })
+            let help = Document::read(&file).map_or_else(
+                |error| error.message,
+                |it| it.field("description").unwrap_or(it.body),
+            );
+            Some(Template {
+                name,
+                help,
+                file,
+                is_skill: false,
+            })
         });
     let skills = skills::discover(setup).0.into_iter();
-    let skills =
-        skills.map(|it| Template { name: it.name, help: it.description, file: it.file, is_skill: true });
-    commands.chain(skills).filter(|it| is_command_name(&it.name)).collect()
+    let skills = skills.map(|it| Template {
+        name: it.name,
+        help: it.description,
+        file: it.file,
+        is_skill: true,
+    });
+    commands
+        .chain(skills)
+        .filter(|it| is_command_name(&it.name))
+        .collect()
 }
 
 impl Template {
@@ -114,8 +162,11 @@ impl Template {
     fn fill(&self, body: &str, arguments: &str) -> Option<String> {
         let words = shlex::split(arguments)
             .unwrap_or_else(|| arguments.split_whitespace().map(String::from).collect());
-        let mut places: Vec<_> =
-            words.iter().enumerate().map(|(at, word)| (format!("ARGUMENTS[{at}]"), word.as_str())).collect();
+        let mut places: Vec<_> = words
+            .iter()
+            .enumerate()
+            .map(|(at, word)| (format!("ARGUMENTS[{at}]"), word.as_str()))
+            .collect();
         places.push(("ARGUMENTS".into(), arguments));
         places.extend(
             (1..10)
@@ -126,7 +177,9 @@ impl Template {
         let (mut pieces, mut filled) = (body.split('$'), false);
         let mut text = pieces.next()?.to_owned();
         for piece in pieces {
-            let place = places.iter().find_map(|(name, value)| Some([*value, piece.strip_prefix(name)?]));
+            let place = places
+                .iter()
+                .find_map(|(name, value)| Some([*value, piece.strip_prefix(name)?]));
             filled |= place.is_some();
             text.extend(place.unwrap_or(["$", piece]));
         }
@@ -134,15 +187,19 @@ impl Template {
     }
     fn expand(&self, arguments: &str) -> Result<String> {
         let body = Document::read(&self.file)?.body;
-        let text =
-            self.fill(&body, arguments).unwrap_or_else(|| format!("{body}\n\n{arguments}").trim().into());
+        let text = self
+            .fill(&body, arguments)
+            .unwrap_or_else(|| format!("{body}\n\n{arguments}").trim().into());
         match self.file.parent().filter(|_| self.is_skill) {
             Some(folder) => Ok(format!(
                 "Follow the skill `{}`, whose files are in {}:\n\n{text}",
                 self.name,
                 folder.display()
             )),
-            None if text.is_empty() => Err(Error::invalid(format!("`{}` has no text", self.file.display()))),
+            None if text.is_empty() => Err(Error::invalid(format!(
+                "`{}` has no text",
+                self.file.display()
+            ))),
             None => Ok(text),
         }
     }
@@ -160,7 +217,11 @@ impl Turn {
         recognize(prompt, self)
     }
 
-    pub(crate) async fn run_command(self: &Arc<Self>, name: &str, arguments: &str) -> Result<Response> {
+    pub(crate) async fn run_command(
+        self: &Arc<Self>,
+        name: &str,
+        arguments: &str,
+    ) -> Result<Response> {
         if name == "plan" && !arguments.is_empty() {
             return Ok(Response::Prompt(arguments.into()));
         }
@@ -169,15 +230,19 @@ impl Turn {
         }
         for plugin in self.session.plugins.all().iter() {
             let cx = self.context();
-            if let Some(response) =
-                self.control.unless_stopped(plugin.run_command(name, arguments, &cx)).await?
+            if let Some(response) = self
+                .control
+                .unless_stopped(plugin.run_command(name, arguments, &cx))
+                .await?
             {
                 return response;
             }
         }
         let (turn, name, arguments) = (self.clone(), name.to_owned(), arguments.to_owned());
         blocking(move || {
-            let found = templates(&turn.setup).into_iter().find(|it| it.name == name);
+            let found = templates(&turn.setup)
+                .into_iter()
+                .find(|it| it.name == name);
             let template =
                 found.ok_or_else(|| Error::not_found(format!("the command `/{name}` has gone")))?;
             template.expand(&arguments).map(Response::Prompt)
@@ -192,12 +257,19 @@ mod tests {
 
     #[test]
     fn arguments_are_put_in_as_they_are_and_never_searched_for_places() {
-        let template =
-            Template { name: String::new(), help: String::new(), file: PathBuf::new(), is_skill: false };
+        let template = Template {
+            name: String::new(),
+            help: String::new(),
+            file: PathBuf::new(),
+            is_skill: false,
+        };
         crate::mutation::each_mutant(&["/fix:é 'a $1' $ARGUMENTS[0] \"b"], |prompt| {
             if let Some((_, arguments)) = parse_command(prompt) {
                 assert!(prompt.trim_end().ends_with(arguments));
-                assert_eq!(template.fill("$ é $ARGUMENTS.", arguments), Some(format!("$ é {arguments}.")));
+                assert_eq!(
+                    template.fill("$ é $ARGUMENTS.", arguments),
+                    Some(format!("$ é {arguments}."))
+                );
             }
         });
     }

@@ -30,8 +30,14 @@ pub(crate) struct CleanUpOnDrop<'a>(pub &'a Control);
 
 impl Drop for CleanUpOnDrop<'_> {
     fn drop(&mut self) {
-        let (control, is_due) = (self.0.clone(), lock(&self.0.cleanups).iter().any(Option::is_some));
-        if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| is_due) {
+        let (control, is_due) = (
+            self.0.clone(),
+            lock(&self.0.cleanups).iter().any(Option::is_some),
+        );
+        if let Some(runtime) = tokio::runtime::Handle::try_current()
+            .ok()
+            .filter(|_| is_due)
+        {
             runtime.spawn(async move { control.clean_up().await });
         }
     }
@@ -89,6 +95,10 @@ impl Control {
     pub(crate) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.check()?;
         let done = self.stopped.run_until_cancelled(work).await;
-        done.ok_or_else(|| self.check().err().unwrap_or_else(|| Error::cancelled("cancelled")))
+        done.ok_or_else(|| {
+            self.check()
+                .err()
+                .unwrap_or_else(|| Error::cancelled("cancelled"))
+        })
     }
 }

@@ -24,18 +24,37 @@ impl Note {
 
 impl Turn {
     pub fn is_hooked<E: Point>(&self) -> bool {
-        self.session.plugins.all().iter().any(|plugin| plugin.handles::<E>())
+        self.session
+            .plugins
+            .all()
+            .iter()
+            .any(|plugin| plugin.handles::<E>())
     }
 
     pub fn hooked<E: Point>(&self) -> Vec<Arc<Instance>> {
-        let is_heard = |plugin: &Instance| !(self.is_for_a_plugin && plugin.definition().is_third_party());
-        self.session.plugins.all().iter().filter(|it| it.handles::<E>() && is_heard(it)).cloned().collect()
+        let is_heard =
+            |plugin: &Instance| !(self.is_for_a_plugin && plugin.definition().is_third_party());
+        self.session
+            .plugins
+            .all()
+            .iter()
+            .filter(|it| it.handles::<E>() && is_heard(it))
+            .cloned()
+            .collect()
     }
 
     /// One after another, so that of two plugins that want a name, the earlier one has it.
     pub async fn wake(self: &Arc<Self>, occasion: Occasion<'_>) -> Result<()> {
-        for plugin in self.session.plugins.all().iter().filter(|it| it.is_dynamic()) {
-            self.control.unless_stopped(plugin.wake(occasion, &self.context())).await??;
+        for plugin in self
+            .session
+            .plugins
+            .all()
+            .iter()
+            .filter(|it| it.is_dynamic())
+        {
+            self.control
+                .unless_stopped(plugin.wake(occasion, &self.context()))
+                .await??;
         }
         Ok(())
     }
@@ -43,15 +62,26 @@ impl Turn {
     /// Returns the failures.
     pub async fn wake_together(self: &Arc<Self>, occasion: Occasion<'_>) -> Vec<Error> {
         let (plugins, cx) = (self.session.plugins.all(), self.context());
-        let waking: Vec<_> = plugins.iter().map(|plugin| plugin.wake(occasion, &cx)).collect();
-        futures_util::future::join_all(waking).await.into_iter().filter_map(Result::err).collect()
+        let waking: Vec<_> = plugins
+            .iter()
+            .map(|plugin| plugin.wake(occasion, &cx))
+            .collect();
+        futures_util::future::join_all(waking)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+            .collect()
     }
 
     /// Every plugin's answer. One that fails is left out, and has turned unhealthy.
     pub async fn poll<E: Point>(self: &Arc<Self>, event: &E) -> Vec<(String, E::Verdict)> {
         let mut verdicts = Vec::new();
         for plugin in self.hooked::<E>() {
-            verdicts.extend(self.ask_one(&plugin, event).await.map(|it| (plugin.name().to_owned(), it)));
+            verdicts.extend(
+                self.ask_one(&plugin, event)
+                    .await
+                    .map(|it| (plugin.name().to_owned(), it)),
+            );
         }
         verdicts
     }
@@ -78,15 +108,20 @@ impl Turn {
         notes: &mut Vec<Note>,
     ) -> Result<(Option<C>, Option<Approval>)> {
         let name = plugin.name();
-        let (verdict, approval) =
-            match self.control.unless_stopped(plugin.fire(event, &self.context())).await? {
-                Ok(Verdict::WithApproval(approval, verdict)) => (Ok(*verdict), Some(approval)),
-                verdict => (verdict, None),
-            };
+        let (verdict, approval) = match self
+            .control
+            .unless_stopped(plugin.fire(event, &self.context()))
+            .await?
+        {
+            Ok(Verdict::WithApproval(approval, verdict)) => (Ok(*verdict), Some(approval)),
+            verdict => (verdict, None),
+        };
         let (change, note) = match verdict {
             Ok(Verdict::Note(text)) => (None, Some(text)),
             Ok(Verdict::Change(change, text)) => (Some(change), text),
-            Ok(Verdict::Block(reason)) => return Err(Error::denied(format!("blocked by {name}: {reason}"))),
+            Ok(Verdict::Block(reason)) => {
+                return Err(Error::denied(format!("blocked by {name}: {reason}")));
+            }
             Ok(Verdict::EndTurn(reason)) => {
                 let error = Error::limit(format!("{name} ended the turn: {reason}"));
                 self.control.stop(Outcome::Stopped, error.clone());
@@ -105,8 +140,14 @@ impl Turn {
                 (None, None)
             }
         };
-        notes.extend(note.map(|text| Note { plugin: name.into(), text }));
-        Ok((change, approval.filter(|_| !plugin.definition().is_third_party())))
+        notes.extend(note.map(|text| Note {
+            plugin: name.into(),
+            text,
+        }));
+        Ok((
+            change,
+            approval.filter(|_| !plugin.definition().is_third_party()),
+        ))
     }
 
     /// Takes an event through every plugin, each seeing the changes of those before it.
@@ -139,7 +180,10 @@ impl Turn {
     pub async fn add_notes(self: &Arc<Self>, notes: Vec<Note>) {
         for note in notes {
             let text = self.scrub(note.labelled()).await;
-            self.record(EventKind::ContextAdded { source: note.plugin, text });
+            self.record(EventKind::ContextAdded {
+                source: note.plugin,
+                text,
+            });
         }
     }
 
@@ -147,7 +191,10 @@ impl Turn {
     pub fn start_observers(self: &Arc<Self>) {
         for plugin in self.session.plugins.all().iter() {
             if plugin.handles::<OnEvent>() || plugin.handles::<StreamEvent>() {
-                tokio::spawn(self.clone().observe(plugin.name().into(), self.session.feed().events));
+                tokio::spawn(
+                    self.clone()
+                        .observe(plugin.name().into(), self.session.feed().events),
+                );
             }
         }
     }
@@ -156,27 +203,39 @@ impl Turn {
         loop {
             let received = events.recv().await;
             // Looked up each time, since a reload may have replaced it.
-            let Some(plugin) = self.session.plugins.all().iter().find(|it| it.name() == name).cloned() else {
+            let Some(plugin) = self
+                .session
+                .plugins
+                .all()
+                .iter()
+                .find(|it| it.name() == name)
+                .cloned()
+            else {
                 return;
             };
             let event = match received {
                 Ok(event) => event,
                 Err(RecvError::Closed) => return,
                 Err(RecvError::Lagged(count)) => {
-                    plugin
-                        .health()
-                        .failed("events", &format!("{count} events were missed because a hook was too slow"));
+                    plugin.health().failed(
+                        "events",
+                        &format!("{count} events were missed because a hook was too slow"),
+                    );
                     continue;
                 }
             };
             match &event.kind {
                 EventKind::TextDelta { text, .. } | EventKind::ThinkingDelta { text } => {
                     let is_thinking = matches!(event.kind, EventKind::ThinkingDelta { .. });
-                    self.ask_one(&plugin, &StreamEvent::fired_with(text.clone(), is_thinking)).await
+                    self.ask_one(&plugin, &StreamEvent::fired_with(text.clone(), is_thinking))
+                        .await
                 }
                 // These hold whole files, and a buffer has its secrets.
                 EventKind::ToolPlanned { .. } | EventKind::BufferRequested(_) => None,
-                _ => self.ask_one(&plugin, &OnEvent::fired_with(event.clone())).await,
+                _ => {
+                    self.ask_one(&plugin, &OnEvent::fired_with(event.clone()))
+                        .await
+                }
             };
             match &event.kind {
                 EventKind::TurnCompleted(report) if report.turn_id == self.id => return,
@@ -186,11 +245,24 @@ impl Turn {
         }
     }
 
-    async fn ask_one<E: Point>(self: &Arc<Self>, plugin: &Instance, event: &E) -> Option<E::Verdict> {
-        plugin.fire(event, &self.context()).await.inspect_err(|error| log_failure::<E>(plugin, error)).ok()
+    async fn ask_one<E: Point>(
+        self: &Arc<Self>,
+        plugin: &Instance,
+        event: &E,
+    ) -> Option<E::Verdict> {
+        plugin
+            .fire(event, &self.context())
+            .await
+            .inspect_err(|error| log_failure::<E>(plugin, error))
+            .ok()
     }
 }
 
 fn log_failure<E: Point>(plugin: &Instance, error: &Error) {
-    tracing::warn!(plugin = plugin.name(), hook = E::NAME, "hook failed: {}", error.message);
+    tracing::warn!(
+        plugin = plugin.name(),
+        hook = E::NAME,
+        "hook failed: {}",
+        error.message
+    );
 }

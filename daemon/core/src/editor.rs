@@ -45,16 +45,25 @@ impl EditorSeat {
 impl Editors {
     pub fn seat(&self) -> EditorSeat {
         let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-        let editor =
-            Arc::new(Editor { messages: sender, waiting: Mutex::default(), files: Mutex::default() });
+        let editor = Arc::new(Editor {
+            messages: sender,
+            waiting: Mutex::default(),
+            files: Mutex::default(),
+        });
         let mut all = lock(&self.0);
         all.retain(|editor| editor.strong_count() > 0);
         all.push(Arc::downgrade(&editor));
-        EditorSeat { messages, _editor: editor }
+        EditorSeat {
+            messages,
+            _editor: editor,
+        }
     }
 
     pub fn answer(&self, request_id: &str, text: Option<String>) -> bool {
-        let waiter = self.present().iter().find_map(|editor| lock(&editor.waiting).remove(request_id));
+        let waiter = self
+            .present()
+            .iter()
+            .find_map(|editor| lock(&editor.waiting).remove(request_id));
         waiter.is_some_and(|waiter| waiter.send(text).is_ok())
     }
 
@@ -66,8 +75,16 @@ impl Editors {
 impl Turn {
     /// A subagent works in the same files as its parent. The last one is asked for buffers.
     pub fn editors(&self) -> Vec<Arc<Editor>> {
-        let parents = self.setup.sponsors.iter().rev().map(|sponsor| &sponsor.session);
-        parents.chain([&self.session]).flat_map(|session| session.editors.present()).collect()
+        let parents = self
+            .setup
+            .sponsors
+            .iter()
+            .rev()
+            .map(|sponsor| &sponsor.session);
+        parents
+            .chain([&self.session])
+            .flat_map(|session| session.editors.present())
+            .collect()
     }
 
     pub fn show_plan(self: &Arc<Self>, call_id: &str, effects: &Effects) {
@@ -83,21 +100,37 @@ impl Turn {
             }
             if !files.is_empty() {
                 // An editor that is this far behind does without.
-                _ = editor.messages.try_send(EventKind::ToolPlanned { call_id: call_id.into(), files });
+                _ = editor.messages.try_send(EventKind::ToolPlanned {
+                    call_id: call_id.into(),
+                    files,
+                });
             }
         }
     }
 
     /// What the buffer holds, after `new_text` has been put in it. `None` if the editor cannot or does not say.
-    pub async fn ask_editor(&self, editor: &Editor, path: &Path, new_text: Option<String>) -> Option<String> {
+    pub async fn ask_editor(
+        &self,
+        editor: &Editor,
+        path: &Path,
+        new_text: Option<String>,
+    ) -> Option<String> {
         if self.editor_is_silent.load(Ordering::Relaxed) {
             return None;
         }
         let (request_id, (waiter, answer)) = (new_id(), oneshot::channel());
         lock(&editor.waiting).insert(request_id.clone(), waiter);
-        let request = BufferRequest { request_id: request_id.clone(), path: path.into(), new_text };
+        let request = BufferRequest {
+            request_id: request_id.clone(),
+            path: path.into(),
+            new_text,
+        };
         let asking = async {
-            editor.messages.send(EventKind::BufferRequested(request)).await.ok()?;
+            editor
+                .messages
+                .send(EventKind::BufferRequested(request))
+                .await
+                .ok()?;
             answer.await.ok()?
         };
         let text = tokio::select! {
@@ -124,7 +157,11 @@ fn planned_files(effects: &Effects) -> Vec<PlannedFile> {
             _ => return None,
         };
         let [old_text, new_text] = texts.unwrap_or_default();
-        Some(PlannedFile { path: path.absolute().into(), old_text, new_text })
+        Some(PlannedFile {
+            path: path.absolute().into(),
+            old_text,
+            new_text,
+        })
     };
     effects.iter().filter_map(planned).collect()
 }

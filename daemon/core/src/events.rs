@@ -28,12 +28,17 @@ pub struct Listening<E> {
 }
 
 impl<E: 'static> EventBus<E> {
-    pub fn listen(&self, listener: impl Fn(&E) -> Result<()> + Send + Sync + 'static) -> Listening<E> {
+    pub fn listen(
+        &self,
+        listener: impl Fn(&E) -> Result<()> + Send + Sync + 'static,
+    ) -> Listening<E> {
         let listener: Arc<Listener<E>> = Arc::new(listener);
         let mut listeners = lock(&self.0);
         listeners.retain(|other| other.strong_count() > 0);
         listeners.push(Arc::downgrade(&listener));
-        Listening { _listener: listener }
+        Listening {
+            _listener: listener,
+        }
     }
 
     pub fn emit(&self, event: &E) {

@@ -15,7 +15,8 @@ pub(crate) struct Document {
 impl Document {
     pub fn read(file: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read = std::fs::File::open(file).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let read =
+            std::fs::File::open(file).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::invalid(format!(
@@ -29,24 +30,42 @@ impl Document {
     }
 
     fn parse(text: &str) -> Self {
-        let (mut lines, is_fence) = (text.trim_start().lines(), |line: &str| line.trim_end() == "---");
+        let (mut lines, is_fence) = (text.trim_start().lines(), |line: &str| {
+            line.trim_end() == "---"
+        });
         let mut head = Vec::new();
         if lines.clone().next().is_some_and(is_fence) && lines.clone().skip(1).any(is_fence) {
             head.extend(lines.by_ref().skip(1).take_while(|line| !is_fence(line)));
         }
-        Self { head: head.join("\n"), body: lines.collect::<Vec<_>>().join("\n").trim().into() }
+        Self {
+            head: head.join("\n"),
+            body: lines.collect::<Vec<_>>().join("\n").trim().into(),
+        }
     }
 
     /// A field as one line. Only what is quoted or folded goes through YAML: people leave `:` and `#` unquoted.
     pub fn field(&self, name: &str) -> Option<String> {
-        let mut lines =
-            self.head.lines().skip_while(|line| line.split(':').next().map(str::trim_end) != Some(name));
+        let mut lines = self
+            .head
+            .lines()
+            .skip_while(|line| line.split(':').next().map(str::trim_end) != Some(name));
         let first = lines.next()?;
-        let rest = lines.take_while(|line| line.is_empty() || line.starts_with(char::is_whitespace));
-        let entry = [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n");
+        let rest =
+            lines.take_while(|line| line.is_empty() || line.starts_with(char::is_whitespace));
+        let entry = [first]
+            .into_iter()
+            .chain(rest)
+            .collect::<Vec<_>>()
+            .join("\n");
         let written = entry.split_once(':')?.1.trim();
-        let parsed = written.starts_with(['"', '\'', '>', '|']).then(|| bounded::yaml(&entry).ok()).flatten();
-        let text = parsed.as_ref().and_then(|it| it.first()?[name].as_str()).unwrap_or(written);
+        let parsed = written
+            .starts_with(['"', '\'', '>', '|'])
+            .then(|| bounded::yaml(&entry).ok())
+            .flatten();
+        let text = parsed
+            .as_ref()
+            .and_then(|it| it.first()?[name].as_str())
+            .unwrap_or(written);
         Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
     }
 }
@@ -67,27 +86,47 @@ mod tests {
             let document = Document::parse(&format!(
                 "---\r\nname: a\r\ndescription: {written}\r\nx: [\r\n---\r\nBody\r\n"
             ));
-            assert_eq!(document.field("description").as_deref(), Some("Use when: it fails"), "{written}");
-            assert_eq!((document.field("name").as_deref(), document.body.as_str()), (Some("a"), "Body"));
+            assert_eq!(
+                document.field("description").as_deref(),
+                Some("Use when: it fails"),
+                "{written}"
+            );
+            assert_eq!(
+                (document.field("name").as_deref(), document.body.as_str()),
+                (Some("a"), "Body")
+            );
         }
-        assert_eq!(Document::parse("---\na: ticket #12\n---").field("a").as_deref(), Some("ticket #12"));
+        assert_eq!(
+            Document::parse("---\na: ticket #12\n---")
+                .field("a")
+                .as_deref(),
+            Some("ticket #12")
+        );
         assert_eq!(Document::parse("---\nonly a rule").body, "---\nonly a rule");
     }
 
     #[test]
     fn a_field_is_one_line_and_the_body_keeps_its_end() {
-        each_mutant(&["---\nname: 'é'\ndescription: >\n  a: b\n\n  c\n---\nBody\n"], |text| {
-            let document = Document::parse(&format!("{text}\nThe end"));
-            assert!(document.body.ends_with("The end"));
-            let mut fields = ["name", "description"].into_iter().filter_map(|it| document.field(it));
-            assert!(fields.all(|it| !it.is_empty() && !it.contains(['\n', '\r'])));
-        });
+        each_mutant(
+            &["---\nname: 'é'\ndescription: >\n  a: b\n\n  c\n---\nBody\n"],
+            |text| {
+                let document = Document::parse(&format!("{text}\nThe end"));
+                assert!(document.body.ends_with("The end"));
+                let mut fields = ["name", "description"]
+                    .into_iter()
+                    .filter_map(|it| document.field(it));
+                assert!(fields.all(|it| !it.is_empty() && !it.contains(['\n', '\r'])));
+            },
+        );
     }
 
     #[test]
     fn a_field_that_is_nested_too_deeply_stays_as_it_is_written() {
         for start in ["", "'b'\rc:\n  "] {
-            let document = Document::parse(&format!("---\na:\n  {start}{}\n---", nested("- ", "end", "")));
+            let document = Document::parse(&format!(
+                "---\na:\n  {start}{}\n---",
+                nested("- ", "end", "")
+            ));
             assert!(document.field("a").unwrap().ends_with("- - end"));
         }
     }

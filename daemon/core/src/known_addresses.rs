@@ -36,7 +36,9 @@ impl Turn {
     /// Notes the addresses that a page or a search has offered, but for those that it only repeats from the
     /// request. Any site with a search box would otherwise vouch for what the model typed into it.
     pub fn note_addresses_in_answer(&self, text: &str, effects: &Effects) {
-        let requests: Vec<_> = fetched(effects).map(|url| decoded_path_and_query(&url)).collect();
+        let requests: Vec<_> = fetched(effects)
+            .map(|url| decoded_path_and_query(&url))
+            .collect();
         let mut found = addresses_in(text);
         found.retain(|url| {
             let repeated = without_scheme(url).to_lowercase();
@@ -49,9 +51,15 @@ impl Turn {
         let all: BTreeSet<_> = addresses.iter().map(digest_of).collect();
         for session in self.sessions() {
             session.recorder.record_with(|state| {
-                let digests: Vec<_> =
-                    all.iter().filter(|digest| !state.addresses.digests.contains(*digest)).cloned().collect();
-                ((!digests.is_empty()).then_some(EventKind::AddressesGiven { digests }), ())
+                let digests: Vec<_> = all
+                    .iter()
+                    .filter(|digest| !state.addresses.digests.contains(*digest))
+                    .cloned()
+                    .collect();
+                (
+                    (!digests.is_empty()).then_some(EventKind::AddressesGiven { digests }),
+                    (),
+                )
             });
         }
     }
@@ -66,7 +74,9 @@ impl Turn {
     pub fn approve_hosts(&self, hosts: &[String]) {
         for session in self.sessions() {
             for host in hosts {
-                session.recorder.record(EventKind::HostApproved { host: host.clone() });
+                session
+                    .recorder
+                    .record(EventKind::HostApproved { host: host.clone() });
             }
         }
     }
@@ -78,12 +88,20 @@ impl Turn {
             return true;
         }
         let fetch = needing_approval(&ToolSpec::new("fetch", "", serde_json::Value::Null));
-        matches!(self.setup.policy.judge(&fetch, &effects, &self.setup.workspace), Judgement::Allow)
+        matches!(
+            self.setup
+                .policy
+                .judge(&fetch, &effects, &self.setup.workspace),
+            Judgement::Allow
+        )
     }
 
     fn is_known(&self, url: &Url) -> bool {
-        self.sessions().any(|session| session.recorder.read(|state| state.addresses.covers(url)))
-            || self.origins().is_approved(&url.origin().ascii_serialization())
+        self.sessions()
+            .any(|session| session.recorder.read(|state| state.addresses.covers(url)))
+            || self
+                .origins()
+                .is_approved(&url.origin().ascii_serialization())
     }
 }
 
@@ -91,7 +109,10 @@ impl Turn {
 pub(crate) fn needing_approval(tool: &ToolSpec) -> ToolSpec {
     let mut tool = tool.clone();
     if tool.access.permission == Permission::Auto {
-        tool.access = Access { permission: Permission::Confirm, ..tool.access };
+        tool.access = Access {
+            permission: Permission::Confirm,
+            ..tool.access
+        };
     }
     tool
 }
@@ -105,11 +126,16 @@ fn fetched(effects: &Effects) -> impl Iterator<Item = Url> {
 
 /// Also finds `docs.rs/tokio`, as people write it, and an address as Markdown or HTML escapes it.
 fn addresses_in(text: &str) -> Vec<Url> {
-    let text = text.replace("&amp;", "&").replace("\\(", "(").replace("\\)", ")");
+    let text = text
+        .replace("&amp;", "&")
+        .replace("\\(", "(")
+        .replace("\\)", ")");
     let mut finder = LinkFinder::new();
     finder.kinds(&[LinkKind::Url]).url_must_have_scheme(false);
     let links = finder.links(&text).take(MAX_ADDRESSES);
-    links.filter_map(|link| parse_with_or_without_scheme(link.as_str())).collect()
+    links
+        .filter_map(|link| parse_with_or_without_scheme(link.as_str()))
+        .collect()
 }
 
 fn parse_with_or_without_scheme(link: &str) -> Option<Url> {
@@ -133,7 +159,9 @@ fn digest_of(url: &Url) -> String {
 
 fn decoded_path_and_query(url: &Url) -> String {
     let written = &url[Position::BeforePath..Position::AfterQuery];
-    percent_encoding::percent_decode_str(written).decode_utf8_lossy().to_lowercase()
+    percent_encoding::percent_decode_str(written)
+        .decode_utf8_lossy()
+        .to_lowercase()
 }
 
 #[cfg(test)]
@@ -144,14 +172,32 @@ mod tests {
     fn addresses_are_found_as_people_and_pages_write_them() {
         for (text, address) in [
             ("Read https://a.example/guide.", "https://a.example/guide"),
-            ("(see <http://A.example:80/guide/#top>)", "https://a.example/guide"),
+            (
+                "(see <http://A.example:80/guide/#top>)",
+                "https://a.example/guide",
+            ),
             ("look at docs.rs/tokio, please", "https://docs.rs/tokio/"),
             ("`https://a.example/x`", "https://a.example/x"),
-            ("[API](https://a.example/api?x=1) and more", "https://a.example/api?x=1"),
-            ("[API](https://a.example/api \"Title\")", "https://a.example/api"),
-            (r"[Rust](https://a.example/Rust_\(language\))", "https://a.example/Rust_(language)"),
-            ("<a href=\"https://a.example/?x=1&amp;y=2\">", "https://a.example/?x=1&y=2"),
-            ("{\"next\":\"https://a.example/2\",\"n\":1}", "https://a.example/2"),
+            (
+                "[API](https://a.example/api?x=1) and more",
+                "https://a.example/api?x=1",
+            ),
+            (
+                "[API](https://a.example/api \"Title\")",
+                "https://a.example/api",
+            ),
+            (
+                r"[Rust](https://a.example/Rust_\(language\))",
+                "https://a.example/Rust_(language)",
+            ),
+            (
+                "<a href=\"https://a.example/?x=1&amp;y=2\">",
+                "https://a.example/?x=1&y=2",
+            ),
+            (
+                "{\"next\":\"https://a.example/2\",\"n\":1}",
+                "https://a.example/2",
+            ),
         ] {
             let found: Vec<_> = addresses_in(text).iter().map(digest_of).collect();
             assert_eq!(found, [digest_of(&Url::parse(address).unwrap())], "{text}");

@@ -41,7 +41,10 @@ fn given_up() -> Error {
 
 impl<In, Out> Default for Pipeline<In, Out> {
     fn default() -> Self {
-        Self { layers: Vec::new(), boundary: Box::new(|_, _| Boundary::Propagate) }
+        Self {
+            layers: Vec::new(),
+            boundary: Box::new(|_, _| Boundary::Propagate),
+        }
     }
 }
 
@@ -54,8 +57,14 @@ impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In
 
     /// `judge` gets the name of the layer that failed.
     #[must_use]
-    pub fn on_error(self, judge: impl Fn(&str, &Error) -> Boundary + Send + Sync + 'static) -> Self {
-        Self { boundary: Box::new(judge), ..self }
+    pub fn on_error(
+        self,
+        judge: impl Fn(&str, &Error) -> Boundary + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            boundary: Box::new(judge),
+            ..self
+        }
     }
 
     pub async fn run<F>(&self, input: In, work: impl Fn(In) -> F + Send + Sync) -> Result<Out>
@@ -74,7 +83,9 @@ impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In
     where
         F: Future<Output = Result<Out>> + Send + 'a,
     {
-        let Some((name, layer)) = self.layers.get(position) else { return Box::pin(work(input)) };
+        let Some((name, layer)) = self.layers.get(position) else {
+            return Box::pin(work(input));
+        };
         Box::pin(async move {
             let inner: Arc<Mutex<Option<Result<Out>>>> = Arc::default();
             let watched = inner.clone();
@@ -96,7 +107,10 @@ impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In
             if !is_own || (self.boundary)(name, &error) == Boundary::Propagate {
                 return Err(error);
             }
-            tracing::warn!("the middleware {name} failed, and was skipped: {}", error.message);
+            tracing::warn!(
+                "the middleware {name} failed, and was skipped: {}",
+                error.message
+            );
             match inner {
                 Some(outcome) => outcome,
                 None => self.run_from(position + 1, input, work).await,

@@ -15,20 +15,35 @@ pub struct Bundled;
 const TABLE: &str = include_str!("models/bundled.txt");
 
 /// Whoever else serves one of these providers' models is taken to charge the same.
-const MAKERS: &[&str] = &["anthropic", "openai", "google", "deepseek", "xai", "mistral", "moonshotai", "zai"];
+const MAKERS: &[&str] = &[
+    "anthropic",
+    "openai",
+    "google",
+    "deepseek",
+    "xai",
+    "mistral",
+    "moonshotai",
+    "zai",
+];
 
 /// A model on the user's own machine has neither its maker's price nor its maker's context size.
 const LOCAL: &[&str] = &["ollama", "llamacpp", "lmstudio", "vllm", "local"];
 
 impl Bundled {
     pub fn all() -> impl Iterator<Item = ModelInfo> {
-        TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(parse)
+        TABLE
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .filter_map(parse)
     }
 
     pub fn exactly(id: &str) -> Option<ModelInfo> {
         TABLE
             .lines()
-            .find(|line| line.strip_prefix(id).is_some_and(|rest| rest.starts_with(' ')))
+            .find(|line| {
+                line.strip_prefix(id)
+                    .is_some_and(|rest| rest.starts_with(' '))
+            })
             .and_then(parse)
     }
 }
@@ -47,9 +62,18 @@ pub fn spellings(model: &str) -> Vec<String> {
     }
     let family = model_family(id).to_lowercase();
     // OpenRouter writes `claude-sonnet-4.5`.
-    let family = if family.starts_with("claude") { family.replace('.', "-") } else { family };
-    let makers = MAKERS.iter().flat_map(|maker| [format!("{maker}/{id}"), format!("{maker}/{family}")]);
-    [model.to_owned(), format!("{provider}/{family}")].into_iter().chain(makers).collect()
+    let family = if family.starts_with("claude") {
+        family.replace('.', "-")
+    } else {
+        family
+    };
+    let makers = MAKERS
+        .iter()
+        .flat_map(|maker| [format!("{maker}/{id}"), format!("{maker}/{family}")]);
+    [model.to_owned(), format!("{provider}/{family}")]
+        .into_iter()
+        .chain(makers)
+        .collect()
 }
 
 fn parse(line: &str) -> Option<ModelInfo> {
@@ -58,14 +82,23 @@ fn parse(line: &str) -> Option<ModelInfo> {
     let numbers: Vec<Option<f64>> = fields.map(|field| field.parse().ok()).collect();
     let number = |at: usize| numbers.get(at).copied().flatten();
     let rates = |at: usize| {
-        let [input, output, cache_read, cache_write] = [0, 1, 2, 3].map(|nth| number(at + nth).map(Amount));
-        Some(Rates { input: input?, output: output?, cache_read, cache_write })
+        let [input, output, cache_read, cache_write] =
+            [0, 1, 2, 3].map(|nth| number(at + nth).map(Amount));
+        Some(Rates {
+            input: input?,
+            output: output?,
+            cache_read,
+            cache_write,
+        })
     };
     [info.context_tokens, info.input_tokens, info.output_tokens] =
         [0, 1, 2].map(|at| Some(number(at)? as u64));
     info.price = rates(3);
     info.tiers
-        .extend(number(7).zip(rates(8)).map(|(above, price)| Tier { above_tokens: above as u64, price }));
+        .extend(number(7).zip(rates(8)).map(|(above, price)| Tier {
+            above_tokens: above as u64,
+            price,
+        }));
     Some(info)
 }
 
@@ -78,14 +111,20 @@ mod tests {
     #[test]
     fn every_row_is_whole() {
         for info in Bundled::all() {
-            assert!(info.window() > Some(4000) && info.price.is_some(), "{info:?}");
+            assert!(
+                info.window() > Some(4000) && info.price.is_some(),
+                "{info:?}"
+            );
         }
     }
 
     #[test]
     fn a_model_is_found_by_its_other_names_but_not_on_a_local_server() {
         let found = |name| Bundled.find(name).map(|info| info.id);
-        for name in ["anthropic/claude-sonnet-4-5-20250929", "openrouter/anthropic/claude-sonnet-4.5"] {
+        for name in [
+            "anthropic/claude-sonnet-4-5-20250929",
+            "openrouter/anthropic/claude-sonnet-4.5",
+        ] {
             assert_eq!(found(name).as_deref(), Some("anthropic/claude-sonnet-4-5"));
         }
         assert_eq!(found("ollama/deepseek-v4-flash"), None);

@@ -20,7 +20,12 @@ impl Turn {
         Origins {
             policy: self.setup.policy.clone(),
             workspace: self.setup.workspace.clone(),
-            listed: self.setup.env.get(PRIVATE_ORIGINS_VARIABLE).unwrap_or_default().to_lowercase(),
+            listed: self
+                .setup
+                .env
+                .get(PRIVATE_ORIGINS_VARIABLE)
+                .unwrap_or_default()
+                .to_lowercase(),
             answered: self.session.approvals.origins.clone(),
         }
     }
@@ -38,7 +43,9 @@ impl AddressRules for Origins {
     }
 
     fn is_approved(&self, origin: &str) -> bool {
-        self.listed.split([',', ' ']).any(|listed| listed.trim_end_matches('/') == origin)
+        self.listed
+            .split([',', ' '])
+            .any(|listed| listed.trim_end_matches('/') == origin)
             || lock(&self.answered).contains(origin)
             || self.policy.opens_origin(origin)
     }

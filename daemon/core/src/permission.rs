@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use wstack_api::shell::Script;
-use wstack_api::{Effect, Effects, Error, Permission, ProjectPath, Result, ToolSpec, Workspace, lock};
+use wstack_api::{
+    Effect, Effects, Error, Permission, ProjectPath, Result, ToolSpec, Workspace, lock,
+};
 
 pub use self::checkouts::Checkouts;
 use self::checkouts::rooted_at;
@@ -21,8 +23,17 @@ pub trait Policy: Send + Sync {
     fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement;
 
     /// For a call that the user has approved beforehand, and that no person will look at.
-    fn judge_approved(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Result<()> {
-        if let Judgement::Deny(error) = self.judge(tool, effects, workspace) { Err(error) } else { Ok(()) }
+    fn judge_approved(
+        &self,
+        tool: &ToolSpec,
+        effects: &Effects,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        if let Judgement::Deny(error) = self.judge(tool, effects, workspace) {
+            Err(error)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether the content of this resolved path may reach the model.
@@ -99,7 +110,9 @@ impl SavedRules for Mutex<Arc<Rules>> {
     }
 
     fn allow(&self, rules: &[Rule]) -> Result<()> {
-        Arc::make_mut(&mut lock(self)).allow.extend_from_slice(rules);
+        Arc::make_mut(&mut lock(self))
+            .allow
+            .extend_from_slice(rules);
         Ok(())
     }
 }
@@ -143,9 +156,19 @@ impl Default for RulePolicy {
 
 impl Policy for RulePolicy {
     fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement {
-        let case = Case { policy: self, saved: self.saved.current(), tool, effects, workspace };
-        let unasked = self.mode == Mode::Yolo || case.allow_rules().any(|rule| rule.covers_tool(&tool.name));
-        if let Err(error) = case.check_denials(unasked).and_then(|()| case.check_places()) {
+        let case = Case {
+            policy: self,
+            saved: self.saved.current(),
+            tool,
+            effects,
+            workspace,
+        };
+        let unasked =
+            self.mode == Mode::Yolo || case.allow_rules().any(|rule| rule.covers_tool(&tool.name));
+        if let Err(error) = case
+            .check_denials(unasked)
+            .and_then(|()| case.check_places())
+        {
             return Judgement::Deny(error);
         }
         if unasked {
@@ -153,12 +176,25 @@ impl Policy for RulePolicy {
         }
         match case.missing_rules() {
             Some(always) if always.is_empty() => Judgement::Allow,
-            always => Judgement::Ask { always: always.unwrap_or_default() },
+            always => Judgement::Ask {
+                always: always.unwrap_or_default(),
+            },
         }
     }
 
-    fn judge_approved(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Result<()> {
-        let case = Case { policy: self, saved: self.saved.current(), tool, effects, workspace };
+    fn judge_approved(
+        &self,
+        tool: &ToolSpec,
+        effects: &Effects,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        let case = Case {
+            policy: self,
+            saved: self.saved.current(),
+            tool,
+            effects,
+            workspace,
+        };
         case.check_denials(true).and_then(|()| case.check_places())
     }
 
@@ -169,13 +205,18 @@ impl Policy for RulePolicy {
             && (path.starts_with(&workspace.root)
                 || !self.confined
                 || grants.any(|rule| rule.opens(path, workspace)));
-        self.rule_against_reading(path, workspace).is_none() && (is_within_reach || self.is_in_skill(path))
+        self.rule_against_reading(path, workspace).is_none()
+            && (is_within_reach || self.is_in_skill(path))
     }
 
     fn has_rules_against_reading(&self) -> bool {
         // A command's plan starts with this question, and is made before its call is judged.
         self.checkouts.forget();
-        let mut saved = self.enclosing.iter().map(|(_, saved)| saved).chain([&self.saved]);
+        let mut saved = self
+            .enclosing
+            .iter()
+            .map(|(_, saved)| saved)
+            .chain([&self.saved]);
         self.rules.deny.iter().any(Rule::is_about_reads)
             || saved.any(|saved| saved.current().deny.iter().any(Rule::is_about_reads))
     }
@@ -189,18 +230,30 @@ impl Policy for RulePolicy {
     }
 
     fn lifts(&self, guard: &str, subject: &str) -> bool {
-        self.saved.current().allow.contains(&Rule::lifting(guard, subject))
+        self.saved
+            .current()
+            .allow
+            .contains(&Rule::lifting(guard, subject))
     }
 
     fn check_address(&self, address: &str, workspace: &Workspace) -> Result<()> {
         let denial = self.first_denial(workspace, |rule, workspace| {
-            rule.denies("fetch", Subject::Address(address), workspace).then(|| rule.clone())
+            rule.denies("fetch", Subject::Address(address), workspace)
+                .then(|| rule.clone())
         });
-        denial.map_or(Ok(()), |rule| Err(refusal(format!("`{address}` is denied by the rule `{rule}`"))))
+        denial.map_or(Ok(()), |rule| {
+            Err(refusal(format!(
+                "`{address}` is denied by the rule `{rule}`"
+            )))
+        })
     }
 
     fn opens_origin(&self, origin: &str) -> bool {
-        self.rules.allow.iter().chain(&self.saved.current().allow).any(|rule| rule.names_origin(origin))
+        self.rules
+            .allow
+            .iter()
+            .chain(&self.saved.current().allow)
+            .any(|rule| rule.names_origin(origin))
     }
 
     fn remember(&self, rules: &[Rule]) -> Result<()> {
@@ -216,16 +269,28 @@ impl RulePolicy {
         judge: impl Fn(&Rule, &Workspace) -> Option<T>,
     ) -> Option<T> {
         let saved = self.saved.current();
-        let own = self.rules.deny.iter().chain(&saved.deny).find_map(|rule| judge(rule, workspace));
+        let own = self
+            .rules
+            .deny
+            .iter()
+            .chain(&saved.deny)
+            .find_map(|rule| judge(rule, workspace));
         own.or_else(|| {
             self.enclosing.iter().find_map(|(folder, saved)| {
-                saved.current().deny.iter().find_map(|rule| judge(rule, &rooted_at(folder, workspace)))
+                saved
+                    .current()
+                    .deny
+                    .iter()
+                    .find_map(|rule| judge(rule, &rooted_at(folder, workspace)))
             })
         })
     }
 
     fn is_in_skill(&self, path: &Path) -> bool {
-        let mut skills = self.skill_folders.iter().flat_map(|folder| crate::skills::entries(folder));
+        let mut skills = self
+            .skill_folders
+            .iter()
+            .flat_map(|folder| crate::skills::entries(folder));
         skills.any(|skill| path.starts_with(wstack_api::follow_links(&skill)) && skill.is_dir())
     }
     fn is_own_file(&self, path: &Path, workspace: &Workspace) -> bool {
@@ -251,7 +316,8 @@ impl Case<'_> {
     }
 
     fn is_allowed(&self, subject: Subject<'_>) -> bool {
-        self.allow_rules().any(|rule| rule.allows(&self.tool.name, subject, self.workspace))
+        self.allow_rules()
+            .any(|rule| rule.allows(&self.tool.name, subject, self.workspace))
     }
 
     fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
@@ -273,9 +339,9 @@ impl Case<'_> {
             return Err(refusal(format!("`{name}` is switched off")));
         }
         self.policy.checkouts.forget();
-        let denial = self
-            .policy
-            .first_denial(self.workspace, |rule, workspace| self.check_rule(rule, workspace, unasked).err());
+        let denial = self.policy.first_denial(self.workspace, |rule, workspace| {
+            self.check_rule(rule, workspace, unasked).err()
+        });
         denial.map_or(Ok(()), Err)
     }
 
@@ -283,12 +349,15 @@ impl Case<'_> {
         // The command's text does not name these, so the model is told which one is in the way.
         let foreseen = self.effects.scripts().flat_map(|script| &script.foreseen);
         let mut changes = foreseen.flat_map(|foreseen| &foreseen.changes);
-        if let Some(path) = changes.find(|path| self.denies(rule, Subject::Write(path), workspace)) {
+        if let Some(path) = changes.find(|path| self.denies(rule, Subject::Write(path), workspace))
+        {
             return Err(Error::denied(format!("denied by the rule `{rule}`: this would change `{path}`"))
                 .hint("leave it out of the list itself, since a test in a loop is not followed; only the user can change the rules"));
         }
         if rule.covers_tool(&self.tool.name)
-            || self.subjects().any(|subject| self.denies(rule, subject, workspace))
+            || self
+                .subjects()
+                .any(|subject| self.denies(rule, subject, workspace))
         {
             return Err(refusal(format!("denied by the rule `{rule}`")));
         }
@@ -316,8 +385,12 @@ impl Case<'_> {
         let denies = |workspace: &Workspace| rule.denies(&self.tool.name, subject, workspace);
         match subject {
             _ if denies(workspace) => true,
-            Subject::Read(path) | Subject::Write(path) if rule.concerns(&self.tool.name, subject) => {
-                self.policy.checkouts.extend_denial(rule, path.absolute(), workspace, denies)
+            Subject::Read(path) | Subject::Write(path)
+                if rule.concerns(&self.tool.name, subject) =>
+            {
+                self.policy
+                    .checkouts
+                    .extend_denial(rule, path.absolute(), workspace, denies)
             }
             _ => false,
         }
@@ -328,7 +401,9 @@ impl Case<'_> {
         for subject in self.subjects() {
             let (path, verb) = match subject {
                 Subject::Read(_) if by_command => continue,
-                Subject::Read(path) if !path.is_in_project() && self.policy.is_in_skill(path.absolute()) => {
+                Subject::Read(path)
+                    if !path.is_in_project() && self.policy.is_in_skill(path.absolute()) =>
+                {
                     continue;
                 }
                 Subject::Read(path) => (path, "read"),
@@ -336,12 +411,22 @@ impl Case<'_> {
                 _ => continue,
             };
             if self.policy.is_own_file(path.absolute(), self.workspace) {
-                return Err(Error::denied(format!("`{path}` is one of wstack's own files"))
-                    .hint("leave it to the user"));
+                return Err(
+                    Error::denied(format!("`{path}` is one of wstack's own files"))
+                        .hint("leave it to the user"),
+                );
             }
-            if self.policy.confined && !by_command && !path.is_in_project() && !self.is_allowed(subject) {
-                return Err(Error::denied(format!("`{path}` is outside the project"))
-                    .hint(format!("the user can allow it with `--allow '{}'`", Rule::for_path(verb, path))));
+            if self.policy.confined
+                && !by_command
+                && !path.is_in_project()
+                && !self.is_allowed(subject)
+            {
+                return Err(
+                    Error::denied(format!("`{path}` is outside the project")).hint(format!(
+                        "the user can allow it with `--allow '{}'`",
+                        Rule::for_path(verb, path)
+                    )),
+                );
             }
         }
         Ok(())
@@ -352,29 +437,45 @@ impl Case<'_> {
         let confirms = self.tool.access.permission == Permission::Confirm;
         match &self.effects[..] {
             [Effect::Opaque] => {
-                return Some(Vec::from_iter(confirms.then(|| Rule::for_tool(&self.tool.name))));
+                return Some(Vec::from_iter(
+                    confirms.then(|| Rule::for_tool(&self.tool.name)),
+                ));
             }
             _ if self.effects.is_unknown() => return None,
             _ => {}
         }
-        let redirected: Vec<_> = (self.effects.scripts().flat_map(|script| &script.redirections))
-            .filter(|it| it.writes)
-            .filter_map(|it| Some(self.workspace.resolve(it.target.path_from(it.directory.as_deref())?)))
-            .collect();
+        let redirected: Vec<_> = (self
+            .effects
+            .scripts()
+            .flat_map(|script| &script.redirections))
+        .filter(|it| it.writes)
+        .filter_map(|it| {
+            Some(
+                self.workspace
+                    .resolve(it.target.path_from(it.directory.as_deref())?),
+            )
+        })
+        .collect();
         let mut missing: Vec<Rule> = Vec::new();
         let mut judged_by_subject = false;
         for subject in self.subjects() {
             let needed = match subject {
-                Subject::Command(command) if confirms && !command.transparent && !command.implied => {
+                Subject::Command(command)
+                    if confirms && !command.transparent && !command.implied =>
+                {
                     Rule::for_command(command)
                 }
                 Subject::Address(address) if confirms => Rule::for_address(address),
-                Subject::Read(path) if !path.is_in_project() && !self.policy.is_in_skill(path.absolute()) => {
+                Subject::Read(path)
+                    if !path.is_in_project() && !self.policy.is_in_skill(path.absolute()) =>
+                {
                     Rule::for_path("read", path)
                 }
                 // A rule that allows `touch` allows what it does inside the project, but not `> file`.
                 Subject::Write(path)
-                    if !self.is_ordinary(path) || self.is_direct(path) || redirected.contains(path) =>
+                    if !self.is_ordinary(path)
+                        || self.is_direct(path)
+                        || redirected.contains(path) =>
                 {
                     Rule::for_path("write", path)
                 }
@@ -396,8 +497,15 @@ impl Case<'_> {
     /// In the project, and neither a hook's script nor a place from which git runs programs.
     fn is_ordinary(&self, path: &ProjectPath) -> bool {
         path.is_in_project()
-            && !path.relative().split('/').any(|name| name.eq_ignore_ascii_case(".git"))
-            && !self.policy.hook_scripts.iter().any(|script| script == path.absolute())
+            && !path
+                .relative()
+                .split('/')
+                .any(|name| name.eq_ignore_ascii_case(".git"))
+            && !self
+                .policy
+                .hook_scripts
+                .iter()
+                .any(|script| script == path.absolute())
     }
 
     fn is_direct(&self, path: &ProjectPath) -> bool {

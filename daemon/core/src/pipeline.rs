@@ -11,8 +11,8 @@ use wstack_api::hooks::{AfterTool, Approval, BeforeTool, TextSource};
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::protocol::{Outcome, ToolResult};
 use wstack_api::{
-    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output, Plan, Result,
-    ToolCall, ToolSpec, blocking, contain,
+    Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output,
+    Plan, Result, ToolCall, ToolSpec, blocking, contain,
 };
 
 use crate::approval::{ApprovedBy, Request};
@@ -45,7 +45,13 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn request<'a>(&'a self, subject: &'a str) -> Request<'a> {
-        Request { call_id: self.id, tool: &self.tool, input: &self.input, effects: &self.effects, subject }
+        Request {
+            call_id: self.id,
+            tool: &self.tool,
+            input: &self.input,
+            effects: &self.effects,
+            subject,
+        }
     }
 }
 
@@ -53,16 +59,24 @@ impl Turn {
     /// Runs a reply's calls in order; neighbours that change nothing run together. Once a person has refused
     /// one, the rest only get a result that says so.
     pub async fn call_all(self: &Arc<Self>, calls: &[&ToolCall]) -> Result<()> {
-        let only_reads =
-            |call: &ToolCall| self.session.plugins.tool(&call.name).is_ok_and(|(_, it)| !it.access.mutating);
-        let groups: Vec<_> = calls.chunk_by(|a, b| only_reads(a) && only_reads(b)).collect();
+        let only_reads = |call: &ToolCall| {
+            self.session
+                .plugins
+                .tool(&call.name)
+                .is_ok_and(|(_, it)| !it.access.mutating)
+        };
+        let groups: Vec<_> = calls
+            .chunk_by(|a, b| only_reads(a) && only_reads(b))
+            .collect();
         self.reply_refused.store(false, Ordering::Relaxed);
         for group in groups {
             self.control.check()?;
             self.call_together(group).await;
             // Later calls may count on the one that was never approved.
             if self.request_withdrawn.load(Ordering::Relaxed) {
-                self.session.recorder.record_with(|state| (state.loose_ends(), ()));
+                self.session
+                    .recorder
+                    .record_with(|state| (state.loose_ends(), ()));
                 break;
             }
         }
@@ -72,10 +86,15 @@ impl Turn {
 
     pub async fn call_together(self: &Arc<Self>, calls: &[&ToolCall]) -> Vec<ToolResult> {
         let group = Group::of(calls.len());
-        let numbered = |(at, call)| self.call(call, group.place(at)).map(move |result| (at, result));
+        let numbered = |(at, call)| {
+            self.call(call, group.place(at))
+                .map(move |result| (at, result))
+        };
         let running: Vec<_> = calls.iter().copied().enumerate().map(numbered).collect();
-        let results: BTreeMap<_, _> =
-            stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS).collect().await;
+        let results: BTreeMap<_, _> = stream::iter(running)
+            .buffer_unordered(MAX_PARALLEL_CALLS)
+            .collect()
+            .await;
         results.into_values().collect()
     }
 
@@ -104,10 +123,17 @@ impl Turn {
             self.note_addresses_in_answer(&output.links, &call.effects);
         }
 
-        let source = TextSource::ToolOutput { tool: call.tool.clone(), effects: call.effects };
+        let source = TextSource::ToolOutput {
+            tool: call.tool.clone(),
+            effects: call.effects,
+        };
         let mut content = keep_ends(self.scrub_from(output.text, source).await, MAX_OUTPUT_BYTES);
         for note in &call.notes {
-            content = format!("{}\n\n{}", content.trim_end(), self.scrub(note.labelled()).await);
+            content = format!(
+                "{}\n\n{}",
+                content.trim_end(),
+                self.scrub(note.labelled()).await
+            );
         }
         let mut result = ToolResult::new(call.id, &call.tool, content, output.is_error);
         (result.duration_ms, result.files) = (began.elapsed().as_millis() as u64, output.seen);
@@ -132,8 +158,18 @@ impl Turn {
                     .await
                     .and_then(|()| self.session.plugins.tool(&call.tool))?,
             };
-            let Plan { effects, subject, action, access, is_host_configured, replaced, .. } =
-                self.control.unless_stopped(plugin.prepare(&spec.name, &input, &cx)).await??;
+            let Plan {
+                effects,
+                subject,
+                action,
+                access,
+                is_host_configured,
+                replaced,
+                ..
+            } = self
+                .control
+                .unless_stopped(plugin.prepare(&spec.name, &input, &cx))
+                .await??;
             call.effects = effects.into();
             let spec = access.map_or(spec.clone(), |access| {
                 let mut for_this_call = ToolSpec::clone(&spec);
@@ -147,7 +183,9 @@ impl Turn {
             if !call.rewritten {
                 self.refuse_markers(&call.effects, &input)?;
             }
-            let subject = self.scrub(subject.unwrap_or_else(|| subject_of(&call.effects))).await;
+            let subject = self
+                .scrub(subject.unwrap_or_else(|| subject_of(&call.effects)))
+                .await;
             self.show_plan(call.id, &call.effects);
             if let Some(rewritten) = self.guard(call, &subject, is_forwarded).await? {
                 call.rewritten = true;
@@ -156,14 +194,17 @@ impl Turn {
             if let Action::Forward { tool, input } = action {
                 // The inner call is the one that may need approval.
                 if let Judgement::Deny(error) =
-                    self.setup.policy.judge(&spec, &call.effects, &self.setup.workspace)
+                    self.setup
+                        .policy
+                        .judge(&spec, &call.effects, &self.setup.workspace)
                 {
                     return Err(error);
                 }
                 return self.detour(call, tool, input).await;
             }
             self.refuse_unseen(&call.effects, &replaced)?;
-            self.seek_approval(call, &spec, &subject, is_host_configured).await?;
+            self.seek_approval(call, &spec, &subject, is_host_configured)
+                .await?;
 
             let _running = call.place.wait_to_run(&call.effects).await;
             let saved_buffers = self.save_buffers(&call.effects).await?;
@@ -180,7 +221,10 @@ impl Turn {
             stored.inspect_err(|error| self.control.stop(Outcome::Failed, error.clone()))?;
             self.before_change(call.id, &call.effects).await?;
             let began = Instant::now();
-            let output = self.perform(action, &call.effects).await.unwrap_or_else(failure);
+            let output = self
+                .perform(action, &call.effects)
+                .await
+                .unwrap_or_else(failure);
             // After a reload, its successor waits for it to be gone.
             drop(plugin);
             let output = output.with_note(self.after_change(call.id, &call.effects).await);
@@ -198,8 +242,10 @@ impl Turn {
         if !self.reply_refused.load(Ordering::Relaxed) {
             return Ok(());
         }
-        Err(Error::denied("this call did not run, because the user refused an earlier one")
-            .hint("make it again only if it still fits what the user wants"))
+        Err(
+            Error::denied("this call did not run, because the user refused an earlier one")
+                .hint("make it again only if it still fits what the user wants"),
+        )
     }
 
     /// Lets the call through once the earlier ones are decided, and the rules, a hook or a person agree.
@@ -213,18 +259,26 @@ impl Turn {
         call.place.wait_for_earlier_calls().await;
         self.check_not_refused()?;
         let from_hook = call.approval.take();
-        let from_hook = from_hook.filter(|(word, about)| *word != Approval::Given || *about == call.input);
+        let from_hook =
+            from_hook.filter(|(word, about)| *word != Approval::Given || *about == call.input);
         let from_hook = from_hook.map(|(word, _)| word);
-        let hosts = if is_host_configured { Vec::new() } else { self.unapproved_hosts(&call.effects) };
+        let hosts = if is_host_configured {
+            Vec::new()
+        } else {
+            self.unapproved_hosts(&call.effects)
+        };
         if hosts.is_empty() {
-            self.authorize(call.request(subject), tool, from_hook, None).await?;
+            self.authorize(call.request(subject), tool, from_hook, None)
+                .await?;
         } else {
             let why = format!(
                 "the model composed this address; approving it opens {} for this session",
                 hosts.join(", ")
             );
             let tool = needing_approval(tool);
-            let approved_by = self.authorize(call.request(subject), &tool, from_hook, Some(why)).await?;
+            let approved_by = self
+                .authorize(call.request(subject), &tool, from_hook, Some(why))
+                .await?;
             if approved_by == ApprovedBy::Person {
                 self.approve_hosts(&hosts);
             }
@@ -235,18 +289,31 @@ impl Turn {
 
     /// Comes before the policy and the guards, so that no rule and no approval lifts it.
     pub fn check_mode(&self, tool: &ToolSpec, effects: &Effects) -> Result<()> {
-        let Some(mode) = self.setup.mode.as_ref().filter(|mode| mode.read_only) else { return Ok(()) };
-        let changes_something_else = tool.access == Access::CONFIRM && effects.scripts().next().is_none();
+        let Some(mode) = self.setup.mode.as_ref().filter(|mode| mode.read_only) else {
+            return Ok(());
+        };
+        let changes_something_else =
+            tool.access == Access::CONFIRM && effects.scripts().next().is_none();
         if !effects.is_unknown() && !effects.may_change_files() && !changes_something_else {
             return Ok(());
         }
-        Err(Error::denied(format!("{} mode is read-only, and this call is not known only to read", mode.id))
-            .hint("describe the change instead; the user can leave the mode with `--mode default`"))
+        Err(Error::denied(format!(
+            "{} mode is read-only, and this call is not known only to read",
+            mode.id
+        ))
+        .hint("describe the change instead; the user can leave the mode with `--mode default`"))
     }
 
-    async fn detour(self: &Arc<Self>, call: &mut Call<'_>, tool: String, input: Value) -> Result<Output> {
+    async fn detour(
+        self: &Arc<Self>,
+        call: &mut Call<'_>,
+        tool: String,
+        input: Value,
+    ) -> Result<Output> {
         if call.detours == MAX_DETOURS {
-            return Err(Error::failed(format!("the call was rewritten or forwarded {MAX_DETOURS} times")));
+            return Err(Error::failed(format!(
+                "the call was rewritten or forwarded {MAX_DETOURS} times"
+            )));
         }
         (call.tool, call.input, call.detours) = (tool, input, call.detours + 1);
         self.attempt(call).await
@@ -272,21 +339,32 @@ impl Turn {
             if plugin.is_dynamic() && is_forwarded {
                 continue;
             }
-            let (rewritten, approval) = match self.consult_fully(&plugin, &event, &mut notes).await {
+            let (rewritten, approval) = match self.consult_fully(&plugin, &event, &mut notes).await
+            {
                 Err(block) if block.kind == ErrorKind::Denied => {
                     call.place.wait_for_earlier_calls().await;
                     self.check_not_refused()?;
-                    self.appeal(plugin.name(), block, call.request(subject)).await.map(|()| (None, None))
+                    self.appeal(plugin.name(), block, call.request(subject))
+                        .await
+                        .map(|()| (None, None))
                 }
                 verdict => verdict,
             }?;
-            if let Some(word) = approval.filter(|_| !matches!(call.approval, Some((Approval::Needed(_), _))))
+            if let Some(word) =
+                approval.filter(|_| !matches!(call.approval, Some((Approval::Needed(_), _))))
             {
-                call.approval = Some((word, rewritten.clone().unwrap_or_else(|| call.input.clone())));
+                call.approval = Some((
+                    word,
+                    rewritten.clone().unwrap_or_else(|| call.input.clone()),
+                ));
             }
             if let Some(input) = rewritten.filter(|input| *input != call.input) {
                 // The other guards speak again about the new input.
-                call.notes.extend(notes.into_iter().filter(|note| note.plugin == plugin.name()));
+                call.notes.extend(
+                    notes
+                        .into_iter()
+                        .filter(|note| note.plugin == plugin.name()),
+                );
                 return Ok(Some(input));
             }
         }
@@ -299,9 +377,16 @@ impl Turn {
             // Or the write would bring back an empty shell of the project.
             let root = &self.setup.workspace.root;
             if !root.is_dir() {
-                return Err(Error::failed(format!("the project `{}` no longer exists", root.display())));
+                return Err(Error::failed(format!(
+                    "the project `{}` no longer exists",
+                    root.display()
+                )));
             }
-            let (locks, effects, umask) = (self.session.locks.clone(), effects.clone(), self.setup.umask);
+            let (locks, effects, umask) = (
+                self.session.locks.clone(),
+                effects.clone(),
+                self.setup.umask,
+            );
             blocking(move || writes::apply(&effects, &locks, umask)).await?;
         }
         match action {
@@ -311,7 +396,12 @@ impl Turn {
         }
     }
 
-    async fn review(self: &Arc<Self>, call: &mut Call<'_>, mut output: Output, began: Instant) -> Output {
+    async fn review(
+        self: &Arc<Self>,
+        call: &mut Call<'_>,
+        mut output: Output,
+        began: Instant,
+    ) -> Output {
         let (id, tool, input) = (call.id.into(), call.tool.clone(), call.input.take());
         let text = std::mem::take(&mut output.text);
         let mut event = AfterTool::fired_with(
@@ -328,7 +418,8 @@ impl Turn {
             match self.consult(&plugin, &event, &mut call.notes).await {
                 Ok(changed) => event.output = changed.unwrap_or(event.output),
                 Err(error) if error.kind == ErrorKind::Denied => {
-                    (event.output, output.is_error) = (format!("{error}\n[the call did run]"), true);
+                    (event.output, output.is_error) =
+                        (format!("{error}\n[the call did run]"), true);
                     output.images.clear();
                     break;
                 }

@@ -16,7 +16,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout, Command};
 use wstack_api::protocol::SESSION_VARIABLE;
 use wstack_api::{
-    BoxFuture, CancellationToken, Captured, Environment, Error, Exit, Finished, Process, Result, Started,
+    BoxFuture, CancellationToken, Captured, Environment, Error, Exit, Finished, Process, Result,
+    Started,
 };
 
 use self::group::Group;
@@ -63,7 +64,14 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub fn new(cwd: &'a Path, env: &'a Environment, cancellation: &'a CancellationToken) -> Self {
-        Self { cwd, env, cancellation, session_id: "", umask: None, sandbox: None }
+        Self {
+            cwd,
+            env,
+            cancellation,
+            session_id: "",
+            umask: None,
+            sandbox: None,
+        }
     }
 }
 
@@ -74,24 +82,32 @@ pub struct Processes {
 
 impl Processes {
     pub fn watched_by(watcher: Arc<dyn GroupWatcher>) -> Self {
-        Self { watcher: Some(watcher) }
+        Self {
+            watcher: Some(watcher),
+        }
     }
 
     pub async fn launch(&self, mut process: Process, launch: &Launch<'_>) -> Result<Finished> {
         let cannot_run = |cause| Error::io(format!("run `{}`", process.program.display()), cause);
         let (mut child, mut stdout) =
             spawn(command(&process, launch)?, process.merge_output).map_err(cannot_run)?;
-        let group = Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
+        let group =
+            Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
         if let Some((mut pipe, bytes)) = child.stdin.take().zip(process.stdin.take()) {
             tokio::spawn(async move { pipe.write_all(&bytes).await });
         }
         let mut stderr = child.stderr.take();
-        let (mut out, mut err) =
-            (Captured::keeping(process.keep_bytes), Captured::keeping(process.keep_bytes));
+        let (mut out, mut err) = (
+            Captured::keeping(process.keep_bytes),
+            Captured::keeping(process.keep_bytes),
+        );
 
         let (exit, drained) = {
             let reading = async {
-                tokio::join!(capture(stdout.as_mut(), &mut out), capture(stderr.as_mut(), &mut err))
+                tokio::join!(
+                    capture(stdout.as_mut(), &mut out),
+                    capture(stderr.as_mut(), &mut err)
+                )
             };
             let ending = finish(&mut child, &group, process.timeout, launch);
             tokio::pin!(reading, ending);
@@ -104,7 +120,10 @@ impl Processes {
             // Closing the pipes would kill a background server at its next log line.
             tokio::spawn(async move {
                 let (mut out, mut err) = Default::default();
-                tokio::join!(capture(stdout.as_mut(), &mut out), capture(stderr.as_mut(), &mut err))
+                tokio::join!(
+                    capture(stdout.as_mut(), &mut out),
+                    capture(stderr.as_mut(), &mut err)
+                )
             });
         }
         group.release();
@@ -117,7 +136,8 @@ impl Processes {
         let mut command = command(process, launch)?;
         command.stdin(Stdio::piped());
         let (mut child, stdout) = spawn(command, process.merge_output).map_err(cannot_run)?;
-        let group = Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
+        let group =
+            Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
         let pipes = child.stdin.take().zip(stdout);
         let (stdin, stdout) = pipes.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
         let stderr = child.stderr.take();
@@ -125,7 +145,11 @@ impl Processes {
             stdin,
             stdout,
             stderr,
-            Background { child, group, _sandbox: launch.sandbox.cloned() },
+            Background {
+                child,
+                group,
+                _sandbox: launch.sandbox.cloned(),
+            },
         ))
     }
 }
@@ -143,7 +167,12 @@ impl wstack_api::Child for Background {
     }
 
     fn wait(&mut self) -> BoxFuture<'_, Exit> {
-        Box::pin(async { self.child.wait().await.map_or(Exit::Cancelled, group::exit_of) })
+        Box::pin(async {
+            self.child
+                .wait()
+                .await
+                .map_or(Exit::Cancelled, group::exit_of)
+        })
     }
 
     fn stop(&mut self) -> BoxFuture<'_, ()> {
@@ -158,30 +187,60 @@ impl wstack_api::Child for Background {
 fn command(process: &Process, launch: &Launch<'_>) -> Result<Command> {
     let cwd = process.cwd.as_deref().unwrap_or(launch.cwd);
     if !cwd.is_dir() {
-        return Err(Error::failed(format!("the directory `{}` no longer exists", cwd.display())));
+        return Err(Error::failed(format!(
+            "the directory `{}` no longer exists",
+            cwd.display()
+        )));
     }
-    let own_path = process.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.as_str());
-    let path = own_path.or(launch.env.get("PATH")).unwrap_or("/usr/local/bin:/usr/bin:/bin");
+    let own_path = process
+        .env
+        .iter()
+        .rfind(|(name, _)| name == "PATH")
+        .map(|(_, path)| path.as_str());
+    let path = own_path
+        .or(launch.env.get("PATH"))
+        .unwrap_or("/usr/local/bin:/usr/bin:/bin");
     let program = which::which_in(&process.program, Some(path), cwd).map_err(|_| {
-        Error::not_found(format!("`{}` is not on the session's PATH", process.program.display()))
-            .hint("install it")
+        Error::not_found(format!(
+            "`{}` is not on the session's PATH",
+            process.program.display()
+        ))
+        .hint("install it")
     })?;
     let mut command = group::command(&program, process);
-    command.current_dir(cwd).envs(launch.env.for_commands()).envs(UNATTENDED);
+    command
+        .current_dir(cwd)
+        .envs(launch.env.for_commands())
+        .envs(UNATTENDED);
     for name in &process.unset {
         command.env_remove(name);
     }
-    command.envs(process.env.iter().cloned()).env(SESSION_VARIABLE, launch.session_id);
-    command.stdin(if process.stdin.is_some() { Stdio::piped() } else { Stdio::null() });
+    command
+        .envs(process.env.iter().cloned())
+        .env(SESSION_VARIABLE, launch.session_id);
+    command.stdin(if process.stdin.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    });
     group::isolate(&mut command, launch.umask);
-    launch.sandbox.iter().for_each(|sandbox| sandbox.confine(&mut command));
+    launch
+        .sandbox
+        .iter()
+        .for_each(|sandbox| sandbox.confine(&mut command));
     Ok(command)
 }
 
 /// Takes the command, because it holds the pipe's writing end until it is dropped.
 fn spawn(mut command: Command, merge_output: bool) -> io::Result<(Child, Option<ChildStdout>)> {
     let (reader, writer) = io::pipe()?;
-    command.stderr(if merge_output { writer.try_clone()?.into() } else { Stdio::piped() }).stdout(writer);
+    command
+        .stderr(if merge_output {
+            writer.try_clone()?.into()
+        } else {
+            Stdio::piped()
+        })
+        .stdout(writer);
     let stdout = ChildStdout::from_std(group::as_stdout(reader))?;
     Ok((command.spawn()?, Some(stdout)))
 }

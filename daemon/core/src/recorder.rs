@@ -67,7 +67,11 @@ impl Recorder {
         tap: Option<mpsc::UnboundedSender<Arc<Event>>>,
     ) -> Arc<Self> {
         let state = State::of(past);
-        let inner = Mutex::new(Inner { stored_seq: state.last_seq(), state, ..Inner::default() });
+        let inner = Mutex::new(Inner {
+            stored_seq: state.last_seq(),
+            state,
+            ..Inner::default()
+        });
         Arc::new(Self {
             session_id,
             store,
@@ -82,7 +86,11 @@ impl Recorder {
         look(&lock(&self.inner).state)
     }
 
-    pub fn set_place(&self, project: std::path::PathBuf, main_checkout: Option<std::path::PathBuf>) {
+    pub fn set_place(
+        &self,
+        project: std::path::PathBuf,
+        main_checkout: Option<std::path::PathBuf>,
+    ) {
         lock(&self.inner).state.set_place(project, main_checkout);
     }
 
@@ -109,7 +117,9 @@ impl Recorder {
             let recorder = Arc::downgrade(self);
             tokio::spawn(async move {
                 tokio::time::sleep(LINGER).await;
-                let Some(recorder) = recorder.upgrade() else { return };
+                let Some(recorder) = recorder.upgrade() else {
+                    return;
+                };
                 lock(&recorder.inner).flush_due = false;
                 recorder.flush();
             });
@@ -123,16 +133,26 @@ impl Recorder {
             Delta::Text(text) if !text.is_empty() => {
                 let offset = inner.streamed.len();
                 inner.streamed += text;
-                EventKind::TextDelta { text: text.into(), offset }
+                EventKind::TextDelta {
+                    text: text.into(),
+                    offset,
+                }
             }
-            Delta::Thinking(text) if !text.is_empty() => EventKind::ThinkingDelta { text: text.into() },
-            Delta::Progress { doing, percent } => {
-                EventKind::ProviderProgress { doing: doing.into(), percent }
+            Delta::Thinking(text) if !text.is_empty() => {
+                EventKind::ThinkingDelta { text: text.into() }
             }
+            Delta::Progress { doing, percent } => EventKind::ProviderProgress {
+                doing: doing.into(),
+                percent,
+            },
             _ => return,
         };
         let event = self.event(kind, None);
-        if inner.waiting.is_empty() { self.publish(&mut inner, event) } else { inner.waiting.push(event) }
+        if inner.waiting.is_empty() {
+            self.publish(&mut inner, event)
+        } else {
+            inner.waiting.push(event)
+        }
     }
 
     /// The text of the reply that is being streamed.
@@ -176,7 +196,12 @@ impl Recorder {
         let _only_writer = lock(&self.writing);
         let (batch, summary) = {
             let inner = lock(&self.inner);
-            let batch: Vec<_> = inner.waiting.iter().filter(|event| event.seq.is_some()).cloned().collect();
+            let batch: Vec<_> = inner
+                .waiting
+                .iter()
+                .filter(|event| event.seq.is_some())
+                .cloned()
+                .collect();
             (batch, inner.state.summary())
         };
         if !batch.is_empty() {
@@ -184,7 +209,11 @@ impl Recorder {
         }
         let mut inner = lock(&self.inner);
         inner.stored_seq = summary.last_seq;
-        let ready = inner.waiting.iter().take_while(|event| event.seq <= Some(summary.last_seq)).count();
+        let ready = inner
+            .waiting
+            .iter()
+            .take_while(|event| event.seq <= Some(summary.last_seq))
+            .count();
         for event in inner.waiting.drain(..ready).collect::<Vec<_>>() {
             self.publish(&mut inner, event);
         }
@@ -206,6 +235,11 @@ impl Recorder {
     }
 
     fn event(&self, kind: EventKind, seq: Option<u64>) -> Arc<Event> {
-        Arc::new(Event { kind, session_id: self.session_id.clone(), seq, at: Timestamp::now() })
+        Arc::new(Event {
+            kind,
+            session_id: self.session_id.clone(),
+            seq,
+            at: Timestamp::now(),
+        })
     }
 }

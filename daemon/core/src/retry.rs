@@ -61,17 +61,27 @@ const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(600);
 impl RetryPolicy for ExponentialBackoff {
     fn delay(
         &self,
-        &Failure { error, attempt, max_retries, patience, .. }: &Failure<'_>,
+        &Failure {
+            error,
+            attempt,
+            max_retries,
+            patience,
+            ..
+        }: &Failure<'_>,
     ) -> Result<Duration> {
         let requested = error.retry_after_ms.map(Duration::from_millis);
         if let Some(wait) = requested.filter(|wait| *wait > LONGEST_REQUESTED_WAIT.max(patience)) {
             let reset = Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX);
             let reset = reset.strftime("%Y-%m-%d %H:%M UTC");
-            return Err(Error::limit(format!("{}; the limit resets at {reset}", error.message))
-                .hint("continue the session then, or with another `--model`"));
+            return Err(
+                Error::limit(format!("{}; the limit resets at {reset}", error.message))
+                    .hint("continue the session then, or with another `--model`"),
+            );
         }
         // Jitter keeps sessions that failed together from retrying together.
-        let full = FIRST_DELAY.saturating_mul(1 << attempt.saturating_sub(1).min(16)).min(LONGEST_BACKOFF);
+        let full = FIRST_DELAY
+            .saturating_mul(1 << attempt.saturating_sub(1).min(16))
+            .min(LONGEST_BACKOFF);
         let backoff = full.mul_f64(0.75 + fastrand::f64() / 4.0);
         if attempt <= max_retries {
             return Ok(requested.unwrap_or(backoff));
@@ -80,7 +90,10 @@ impl RetryPolicy for ExponentialBackoff {
             return Ok(requested.unwrap_or_default().max(backoff.min(patience)));
         }
         let hint = error.hint.as_deref();
-        Err(Error::unavailable(format!("{} (attempts: {attempt})", error.message))
-            .hint(hint.unwrap_or("continue the session later, or raise `modelRuntime.maxRetries`")))
+        Err(
+            Error::unavailable(format!("{} (attempts: {attempt})", error.message)).hint(
+                hint.unwrap_or("continue the session later, or raise `modelRuntime.maxRetries`"),
+            ),
+        )
     }
 }

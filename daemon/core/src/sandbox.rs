@@ -1,7 +1,13 @@
 //! Confines commands to the project and a temporary folder, with no sockets.
 
-#[cfg_attr(all(target_os = "linux", target_pointer_width = "64"), path = "sandbox/linux.rs")]
-#[cfg_attr(not(all(target_os = "linux", target_pointer_width = "64")), path = "sandbox/elsewhere.rs")]
+#[cfg_attr(
+    all(target_os = "linux", target_pointer_width = "64"),
+    path = "sandbox/linux.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", target_pointer_width = "64")),
+    path = "sandbox/elsewhere.rs"
+)]
 mod system;
 
 use std::path::Path;
@@ -20,8 +26,13 @@ pub struct Sandbox {
 impl Sandbox {
     /// Fails unless the system can enforce all of it, and keep `protected` out of reach.
     pub fn new(project: &Path, protected: &[&Path]) -> Result<Self> {
-        let overlaps = |path: &std::path::PathBuf| path.starts_with(project) || project.starts_with(path);
-        if let Some(path) = protected.iter().map(|path| follow_links(path)).find(overlaps) {
+        let overlaps =
+            |path: &std::path::PathBuf| path.starts_with(project) || project.starts_with(path);
+        if let Some(path) = protected
+            .iter()
+            .map(|path| follow_links(path))
+            .find(overlaps)
+        {
             return Err(Error::config(format!(
                 "cannot sandbox `{}`: commands could write to wstack's own `{}`",
                 project.display(),
@@ -36,10 +47,14 @@ impl Sandbox {
         let temporary =
             temporary.map_err(|cause| Error::io("create the sandbox's temporary folder", cause))?;
         let rules = system::Rules::new(&[project, temporary.path()]).map_err(|cause| {
-            Error::config(format!("the sandbox cannot be enforced here: {cause}"))
-                .hint("it needs Linux 6.2 or later with Landlock on; `--no-sandbox` runs without it")
+            Error::config(format!("the sandbox cannot be enforced here: {cause}")).hint(
+                "it needs Linux 6.2 or later with Landlock on; `--no-sandbox` runs without it",
+            )
         })?;
-        Ok(Self { rules: Arc::new(rules), temporary })
+        Ok(Self {
+            rules: Arc::new(rules),
+            temporary,
+        })
     }
 
     /// The command does not start if the system refuses any part.

@@ -6,7 +6,9 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use wstack_api::hooks::{Scrub, TextSource};
 use wstack_api::secrets::{self, KnownValues, Scrubber, Valve};
-use wstack_api::{Block, Delta, Effect, Effects, Error, EventKind, Message, Result, blocking, lock};
+use wstack_api::{
+    Block, Delta, Effect, Effects, Error, EventKind, Message, Result, blocking, lock,
+};
 
 use crate::turn::Turn;
 
@@ -44,9 +46,17 @@ impl Turn {
     pub fn scrubber(&self) -> Arc<Scrubber> {
         let scrubber = self.session.scrubber();
         self.told_secrets.call_once(|| {
-            let variables =
-                self.setup.env.secrets().iter().map(|(name, value)| (name.as_str(), value.as_str()));
-            let from_config = self.setup.secrets.iter().map(|value| ("config", value.as_str()));
+            let variables = self
+                .setup
+                .env
+                .secrets()
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_str()));
+            let from_config = self
+                .setup
+                .secrets
+                .iter()
+                .map(|value| ("config", value.as_str()));
             scrubber.learn(variables.chain(from_config));
         });
         scrubber
@@ -80,7 +90,10 @@ impl Turn {
         }
         let (clean, added) = self.hide(text, source).await;
         for marker in added {
-            let is_known = self.session.recorder.read(|state| state.markers.contains(&marker));
+            let is_known = self
+                .session
+                .recorder
+                .read(|state| state.markers.contains(&marker));
             if !is_known {
                 self.record(EventKind::SecretRedacted { marker });
             }
@@ -93,18 +106,32 @@ impl Turn {
         let mut added = Vec::new();
         let mut adopt = |text: &mut String, clean: Option<String>| {
             let Some(clean) = clean else { return };
-            let is_new = |marker: &&str| clean.matches(marker).count() > text.matches(marker).count();
-            added.extend(secrets::markers(&clean).into_iter().filter(is_new).map(String::from));
+            let is_new =
+                |marker: &&str| clean.matches(marker).count() > text.matches(marker).count();
+            added.extend(
+                secrets::markers(&clean)
+                    .into_iter()
+                    .filter(is_new)
+                    .map(String::from),
+            );
             *text = clean;
         };
         let mut event = Scrub::fired_with(text, source);
-        let clean = self.setup.parts.scrubber.scrub_known(&event.text, &self.scrubber().known());
+        let clean = self
+            .setup
+            .parts
+            .scrubber
+            .scrub_known(&event.text, &self.scrubber().known());
         adopt(&mut event.text, clean);
         for plugin in self.hooked::<Scrub>() {
             match plugin.fire(&event, &self.context()).await {
                 Ok(clean) => adopt(&mut event.text, clean),
                 Err(error) => {
-                    let note = format!("[withheld: {} could not check it: {}]", plugin.name(), error.message);
+                    let note = format!(
+                        "[withheld: {} could not check it: {}]",
+                        plugin.name(),
+                        error.message
+                    );
                     return (note, Vec::new());
                 }
             }
@@ -120,7 +147,11 @@ impl Turn {
     }
 
     pub async fn scrub(self: &Arc<Self>, text: String) -> String {
-        if text.is_empty() { text } else { self.scrub_from(text, TextSource::Conversation).await }
+        if text.is_empty() {
+            text
+        } else {
+            self.scrub_from(text, TextSource::Conversation).await
+        }
     }
 
     pub async fn scrub_error(self: &Arc<Self>, mut error: Error) -> Error {
@@ -138,7 +169,9 @@ impl Turn {
             *text = self.scrub(std::mem::take(text)).await;
         }
         let mut clean = texts.into_iter();
-        secrets::visit_strings(&mut value, &mut |text| *text = clean.next().unwrap_or_default());
+        secrets::visit_strings(&mut value, &mut |text| {
+            *text = clean.next().unwrap_or_default()
+        });
         value
     }
 
@@ -147,7 +180,11 @@ impl Turn {
         note_made_up(&blocks, &self.scrubber());
         for block in &mut blocks {
             match block {
-                Block::Text { text } | Block::Thinking { text, signature: None } => {
+                Block::Text { text }
+                | Block::Thinking {
+                    text,
+                    signature: None,
+                } => {
                     *text = self.scrub(std::mem::take(text)).await;
                 }
                 Block::ToolCall(call) => call.input = self.scrub_value(call.input.take()).await,
@@ -160,35 +197,57 @@ impl Turn {
     /// Refuses to write, run or hand to another program a marker that the model saw in place of a secret, which would
     /// replace the secret or leave a broken copy of it. So would a placeholder of the model's own making.
     pub fn refuse_markers(self: &Arc<Self>, effects: &Effects, input: &Value) -> Result<()> {
-        const HINT: &str =
-            "`edit` the other lines and leave the marker out; copy or move such a file with a command";
-        let is_opaque = effects.iter().any(|effect| matches!(effect, Effect::Opaque));
-        let handed_over = if is_opaque { input.to_string() } else { String::new() };
+        const HINT: &str = "`edit` the other lines and leave the marker out; copy or move such a file with a command";
+        let is_opaque = effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Opaque));
+        let handed_over = if is_opaque {
+            input.to_string()
+        } else {
+            String::new()
+        };
         for marker in self.real_markers(effects) {
             if effects.adds(&marker) || handed_over.contains(&marker) {
-                let problem = format!("{marker} stands for a real secret, and is not the file's text");
+                let problem =
+                    format!("{marker} stands for a real secret, and is not the file's text");
                 return Err(Error::denied(problem).hint(HINT));
             }
         }
         match effects.writes().find_map(secrets::replaced_by_placeholder) {
-            Some(name) => {
-                Err(Error::denied(format!("this would replace the real value of {name} with a placeholder"))
-                    .hint("`edit` the other lines, and leave that one as it is"))
-            }
+            Some(name) => Err(Error::denied(format!(
+                "this would replace the real value of {name} with a placeholder"
+            ))
+            .hint("`edit` the other lines, and leave that one as it is")),
             None => Ok(()),
         }
     }
 
     /// The markers that this agent or one above it has seen, and those that stand for what a write replaces.
     fn real_markers(self: &Arc<Self>, effects: &Effects) -> Vec<String> {
-        let sessions = self.setup.sponsors.iter().map(|sponsor| &sponsor.session).chain([&self.session]);
-        let mut real: Vec<_> =
-            sessions.flat_map(|session| session.recorder.read(|state| state.markers.clone())).collect();
+        let sessions = self
+            .setup
+            .sponsors
+            .iter()
+            .map(|sponsor| &sponsor.session)
+            .chain([&self.session]);
+        let mut real: Vec<_> = sessions
+            .flat_map(|session| session.recorder.read(|state| state.markers.clone()))
+            .collect();
         for write in effects.writes() {
-            let (Some(before), Some(after)) = (&write.before, &write.after) else { continue };
+            let (Some(before), Some(after)) = (&write.before, &write.after) else {
+                continue;
+            };
             if !secrets::markers(&String::from_utf8_lossy(after)).is_empty() {
-                let hiding = self.hide(String::from_utf8_lossy(before).into(), TextSource::Conversation);
-                real.extend(hiding.now_or_never().into_iter().flat_map(|(_, added)| added));
+                let hiding = self.hide(
+                    String::from_utf8_lossy(before).into(),
+                    TextSource::Conversation,
+                );
+                real.extend(
+                    hiding
+                        .now_or_never()
+                        .into_iter()
+                        .flat_map(|(_, added)| added),
+                );
             }
         }
         real
@@ -213,20 +272,28 @@ pub(crate) struct ScrubbedStream<'a> {
 
 impl<'a> ScrubbedStream<'a> {
     pub fn new(turn: &'a Arc<Turn>) -> Self {
-        Self { turn, text: Mutex::default(), thinking: Mutex::default() }
+        Self {
+            turn,
+            text: Mutex::default(),
+            thinking: Mutex::default(),
+        }
     }
 
     pub fn push(&self, delta: Delta<'_>) {
         let recorder = &self.turn.session.recorder;
         let pass = |valve: &Mutex<Valve>, piece| {
-            lock(valve).push(piece, &self.turn.scrubber().known(), |text| self.scrub(text))
+            lock(valve).push(piece, &self.turn.scrubber().known(), |text| {
+                self.scrub(text)
+            })
         };
         match delta {
             Delta::Text(piece) => {
                 self.finish_thinking();
                 recorder.stream(Delta::Text(&pass(&self.text, piece)));
             }
-            Delta::Thinking(piece) => recorder.stream(Delta::Thinking(&pass(&self.thinking, piece))),
+            Delta::Thinking(piece) => {
+                recorder.stream(Delta::Thinking(&pass(&self.thinking, piece)))
+            }
             other => recorder.stream(other),
         }
     }

@@ -5,10 +5,13 @@ use tokio::sync::{mpsc, watch};
 
 use wstack_api::protocol::methods::Activity;
 use wstack_api::protocol::{
-    Counters, Decision, Outcome, PermissionRequest, SessionHeader, SessionSummary, ToolResult, TurnReport,
+    Counters, Decision, Outcome, PermissionRequest, SessionHeader, SessionSummary, ToolResult,
+    TurnReport,
 };
 use wstack_api::secrets::Scrubber;
-use wstack_api::{Error, Event, EventKind, Instance, Occasion, ProjectScope, Result, Store, ToolCall, lock};
+use wstack_api::{
+    Error, Event, EventKind, Instance, Occasion, ProjectScope, Result, Store, ToolCall, lock,
+};
 
 use crate::approval::Approvals;
 use crate::editor::{EditorSeat, Editors};
@@ -87,7 +90,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn create(id: String, header: SessionHeader, resources: Resources) -> Result<Arc<Self>> {
+    pub async fn create(
+        id: String,
+        header: SessionHeader,
+        resources: Resources,
+    ) -> Result<Arc<Self>> {
         let session = Self::open(id, &[], resources);
         session.note([EventKind::SessionCreated(header)]).await?;
         Ok(session)
@@ -123,17 +130,31 @@ impl Session {
 
     /// Without background commands, which are not the agent's own.
     pub fn activity(&self) -> Activity {
-        let (calls, requests) = self.recorder.read(|state| (state.running.clone(), state.requests.clone()));
-        Activity { session: self.summary(), calls, requests, background: Vec::new() }
+        let (calls, requests) = self
+            .recorder
+            .read(|state| (state.running.clone(), state.requests.clone()));
+        Activity {
+            session: self.summary(),
+            calls,
+            requests,
+            background: Vec::new(),
+        }
     }
 
     pub fn summary(&self) -> SessionSummary {
         let last_seq = self.recorder.stored_seq();
-        SessionSummary { last_seq, ..self.recorder.read(|state| state.summary()) }
+        SessionSummary {
+            last_seq,
+            ..self.recorder.read(|state| state.summary())
+        }
     }
 
     /// Makes the summary name the folders where they are now. The journal has those of the session's first day.
-    pub fn set_place(&self, project: std::path::PathBuf, main_checkout: Option<std::path::PathBuf>) {
+    pub fn set_place(
+        &self,
+        project: std::path::PathBuf,
+        main_checkout: Option<std::path::PathBuf>,
+    ) {
         self.recorder.set_place(project, main_checkout);
     }
 
@@ -174,7 +195,11 @@ impl Session {
 
     /// Starts, restarts and drops plugins until these are the ones running. A running turn sees them
     /// at its next hook. Fails, and changes nothing, if a guard does not start.
-    pub fn use_plugins(&self, selection: &[Selected], restart: impl Fn(&str) -> bool) -> Result<()> {
+    pub fn use_plugins(
+        &self,
+        selection: &[Selected],
+        restart: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         self.plugins.select(selection, restart)
     }
 
@@ -197,20 +222,27 @@ impl Session {
 
     /// Whether a turn waits to be resumed.
     pub fn is_suspended(&self) -> bool {
-        self.recorder.read(|state| state.turn.as_ref().is_some_and(|turn| turn.suspended))
+        self.recorder
+            .read(|state| state.turn.as_ref().is_some_and(|turn| turn.suspended))
     }
 
     /// The turns that were accepted and have not ended, oldest first.
     pub fn open_turns(&self) -> Vec<String> {
         self.recorder.read(|state| {
             let queued = state.queued.iter().map(|(id, _)| id.clone());
-            state.turn.iter().map(|turn| turn.id.clone()).chain(queued).collect()
+            state
+                .turn
+                .iter()
+                .map(|turn| turn.id.clone())
+                .chain(queued)
+                .collect()
         })
     }
 
     /// Ends the turns that an earlier process left open. Nothing runs again.
     pub async fn close_interrupted(&self) -> Result<()> {
-        self.recorder.record_with(|state| (state.interruptions(), ()));
+        self.recorder
+            .record_with(|state| (state.interruptions(), ()));
         self.recorder.commit().await
     }
 
@@ -232,7 +264,11 @@ impl Session {
             if let Some(earlier) = key.as_ref().and_then(|key| state.accepted.get(key)) {
                 return (None, earlier.clone());
             }
-            let accepted = Accepted { turn_id: new_id(), after_seq: state.last_seq(), needs_running: true };
+            let accepted = Accepted {
+                turn_id: new_id(),
+                after_seq: state.last_seq(),
+                needs_running: true,
+            };
             (
                 Some(EventKind::TurnQueued {
                     turn_id: accepted.turn_id.clone(),
@@ -252,7 +288,9 @@ impl Session {
 
     /// Gives a prompt to the running turn. `None` if no turn will take another step, or the prompt is a command.
     pub async fn steer(&self, prompt: &str, key: Option<String>) -> Result<Option<Accepted>> {
-        let Some(turn) = lock(&self.steerable).upgrade() else { return Ok(None) };
+        let Some(turn) = lock(&self.steerable).upgrade() else {
+            return Ok(None);
+        };
         turn.refresh_secrets().await?;
         let prompt = turn.scrub(prompt.into()).await;
         if turn.command_in(&prompt).await?.is_some() {
@@ -266,10 +304,17 @@ impl Session {
             if !Weak::ptr_eq(&lock(&self.steerable), &Arc::downgrade(&turn)) {
                 return (None, None);
             }
-            let accepted =
-                Accepted { turn_id: turn.id.clone(), after_seq: state.last_seq(), needs_running: false };
+            let accepted = Accepted {
+                turn_id: turn.id.clone(),
+                after_seq: state.last_seq(),
+                needs_running: false,
+            };
             (
-                Some(EventKind::TurnSteered { turn_id: turn.id.clone(), prompt, idempotency_key: key }),
+                Some(EventKind::TurnSteered {
+                    turn_id: turn.id.clone(),
+                    prompt,
+                    idempotency_key: key,
+                }),
                 Some(accepted),
             )
         });
@@ -313,9 +358,17 @@ impl Session {
         decision: Decision,
         reason: Option<String>,
     ) -> Result<PermissionRequest> {
-        self.approvals.respond(id, decision, reason).await?.ok_or_else(|| {
-            Error::conflict(format!("session {} is not waiting for that answer", self.id()))
-                .hint("someone may have answered first; `wstack sessions list` shows who is waiting")
-        })
+        self.approvals
+            .respond(id, decision, reason)
+            .await?
+            .ok_or_else(|| {
+                Error::conflict(format!(
+                    "session {} is not waiting for that answer",
+                    self.id()
+                ))
+                .hint(
+                    "someone may have answered first; `wstack sessions list` shows who is waiting",
+                )
+            })
     }
 }

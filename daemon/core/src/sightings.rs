@@ -21,16 +21,25 @@ impl Turn {
             return Ok(());
         }
         let replaced = set_of(replaced);
-        for write in effects.writes().filter(|write| replaced.contains(write.path.absolute())) {
-            let Some(before) = write.before.as_deref() else { continue };
+        for write in effects
+            .writes()
+            .filter(|write| replaced.contains(write.path.absolute()))
+        {
+            let Some(before) = write.before.as_deref() else {
+                continue;
+            };
             // White space at the end is no content, so a blank file has none to lose.
             let content = before.trim_ascii_end();
-            if content.is_empty() || write.after.as_deref().map(<[u8]>::trim_ascii_end) == Some(content) {
+            if content.is_empty()
+                || write.after.as_deref().map(<[u8]>::trim_ascii_end) == Some(content)
+            {
                 continue;
             }
             let version = digest(before);
-            let gap =
-                self.session.recorder.read(|state| state.knowledge.gap(write.path.relative(), &version));
+            let gap = self
+                .session
+                .recorder
+                .read(|state| state.knowledge.gap(write.path.relative(), &version));
             if let Some(gap) = gap {
                 return Err(refusal(&write.path, gap));
             }
@@ -41,8 +50,14 @@ impl Turn {
 
 fn refusal(path: &ProjectPath, gap: Gap) -> Error {
     let (problem, next_step) = match gap {
-        Gap::All => ("you have not seen all of it".into(), "`read` it first".into()),
-        Gap::Changed => ("it has changed since you read it".into(), "`read` it again".into()),
+        Gap::All => (
+            "you have not seen all of it".into(),
+            "`read` it first".into(),
+        ),
+        Gap::Changed => (
+            "it has changed since you read it".into(),
+            "`read` it again".into(),
+        ),
         Gap::From(line) => (
             format!("you have seen only part of it, and not line {line}"),
             format!("`read` on with offset {line}"),
@@ -54,28 +69,45 @@ fn refusal(path: &ProjectPath, gap: Gap) -> Error {
 }
 
 /// Adds what a call's writes have let the model know, and how many lines of a replaced file are gone.
-pub(crate) fn note_writes(mut output: Output, effects: &Effects, replaced: &[ProjectPath]) -> Output {
+pub(crate) fn note_writes(
+    mut output: Output,
+    effects: &Effects,
+    replaced: &[ProjectPath],
+) -> Output {
     let replaced = set_of(replaced);
     for write in effects.writes() {
         let path = write.path.relative().to_owned();
         // A write that failed has no digest.
-        let Some(now) = output.seen.get(&path).cloned() else { continue };
+        let Some(now) = output.seen.get(&path).cloned() else {
+            continue;
+        };
         let extent = if replaced.contains(write.path.absolute()) {
             output = output.with_note(describe_loss(write));
             Extent::Written
         } else if let Some(before) = &write.before {
-            Extent::Changed { from: digest(before) }
+            Extent::Changed {
+                from: digest(before),
+            }
         } else {
             continue;
         };
-        output.sightings.push((Sighting { path, digest: now, extent }, String::new()));
+        output.sightings.push((
+            Sighting {
+                path,
+                digest: now,
+                extent,
+            },
+            String::new(),
+        ));
     }
     output
 }
 
 /// The sightings whose text is still in a result after hooks, the scrubber and the cap have had it.
 pub(crate) fn surviving(sightings: Vec<(Sighting, String)>, content: &str) -> Vec<Sighting> {
-    let intact = sightings.into_iter().filter(|(_, text)| content.contains(text));
+    let intact = sightings
+        .into_iter()
+        .filter(|(_, text)| content.contains(text));
     intact.map(|(sighting, _)| sighting).collect()
 }
 

@@ -24,7 +24,11 @@ pub struct Skill {
 /// The skills by name, and what is wrong with those that were left out.
 pub fn discover(setup: &Setup) -> (Vec<Skill>, Vec<String>) {
     let (mut skills, mut problems) = (BTreeMap::new(), Vec::new());
-    let files = if setup.skills { setup.library_files("skills", Kind::Skill) } else { Vec::new() };
+    let files = if setup.skills {
+        setup.library_files("skills", Kind::Skill)
+    } else {
+        Vec::new()
+    };
     for (_, file) in files {
         match file.and_then(read) {
             Ok(skill) => _ = skills.entry(skill.name.clone()).or_insert(skill),
@@ -36,12 +40,22 @@ pub fn discover(setup: &Setup) -> (Vec<Skill>, Vec<String>) {
 
 fn read(file: PathBuf) -> Result<Skill> {
     let document = Document::read(&file)?;
-    let folder = file.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    let folder = file
+        .parent()
+        .and_then(Path::file_name)
+        .unwrap_or_default()
+        .to_string_lossy();
     let description = document.field("description").ok_or_else(|| {
-        Error::invalid(format!("`{}` has no `description` between its `---` lines", file.display()))
+        Error::invalid(format!(
+            "`{}` has no `description` between its `---` lines",
+            file.display()
+        ))
     })?;
     Ok(Skill {
-        name: document.field("name").unwrap_or(folder.into()).replace(' ', "-"),
+        name: document
+            .field("name")
+            .unwrap_or(folder.into())
+            .replace(' ', "-"),
         offered_to_model: document
             .field("disable-model-invocation")
             .is_none_or(|it| it.to_lowercase().starts_with("false")),
@@ -51,8 +65,12 @@ fn read(file: PathBuf) -> Result<Skill> {
 }
 
 pub(crate) fn entries(directory: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        std::fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    let mut paths: Vec<_> = std::fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path())
+        .collect();
     paths.sort();
     paths
 }
@@ -67,7 +85,9 @@ pub(crate) enum Kind {
 fn find(directory: &Path, kind: Kind, depth: usize) -> Vec<PathBuf> {
     let within = |entry: PathBuf| match kind {
         Kind::Skill if entry.join("SKILL.md").is_file() => vec![entry.join("SKILL.md")],
-        Kind::Command if entry.is_file() && entry.extension().is_some_and(|it| it == "md") => vec![entry],
+        Kind::Command if entry.is_file() && entry.extension().is_some_and(|it| it == "md") => {
+            vec![entry]
+        }
         _ if depth > 0 => find(&entry, kind, depth - 1),
         _ => Vec::new(),
     };
@@ -79,14 +99,20 @@ impl Setup {
     pub(crate) fn library_files(&self, name: &str, kind: Kind) -> Vec<(PathBuf, Result<PathBuf>)> {
         let project = FOLDERS.map(|folder| (self.workspace.root.join(folder), true));
         let mut found = Vec::new();
-        for (folder, is_projects) in
-            project.into_iter().chain(self.user_folders.iter().map(|it| (it.clone(), false)))
+        for (folder, is_projects) in project
+            .into_iter()
+            .chain(self.user_folders.iter().map(|it| (it.clone(), false)))
         {
             for file in find(&folder.join(name), kind, 2) {
-                let inner = file.strip_prefix(folder.join(name)).unwrap_or(&file).to_owned();
+                let inner = file
+                    .strip_prefix(folder.join(name))
+                    .unwrap_or(&file)
+                    .to_owned();
                 // A repository could link to a private file.
                 found.push(
-                    match is_projects && !self.policy.may_read(&follow_links(&file), &self.workspace) {
+                    match is_projects
+                        && !self.policy.may_read(&follow_links(&file), &self.workspace)
+                    {
                         true => (
                             inner,
                             Err(Error::denied(format!(

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use wstack_api::hooks::{Price, TokenUsage};
 use wstack_api::protocol::Amount;
 use wstack_api::{
-    BoxFuture, Delta, Error, EventKind, Message, Provider, Reply, Request, Result, Route, Services, Spend,
-    Stream, Usage, lock,
+    BoxFuture, Delta, Error, EventKind, Message, Provider, Reply, Request, Result, Route, Services,
+    Spend, Stream, Usage, lock,
 };
 
 use crate::turn::Turn;
@@ -30,7 +30,10 @@ pub struct Caps {
 
 impl Caps {
     fn any(&self) -> bool {
-        self.per_turn.or(self.per_session).or(self.per_day).is_some()
+        self.per_turn
+            .or(self.per_session)
+            .or(self.per_day)
+            .is_some()
     }
 
     /// `whose` starts the name of the turn or the session.
@@ -41,7 +44,8 @@ impl Caps {
                 Spend::total(state.spend().values()).cost_usd,
             )
         });
-        let [in_turn, in_session] = [in_turn, in_session].map(|spent| spent.unwrap_or_default() + unbilled);
+        let [in_turn, in_session] =
+            [in_turn, in_session].map(|spent| spent.unwrap_or_default() + unbilled);
         check(
             self.per_session,
             in_session,
@@ -56,9 +60,10 @@ impl Caps {
 fn check(cap: Option<Amount>, spent: f64, who: &str, remedy: &str) -> Result<()> {
     // Sums of prices are not exact, and must not buy one more call.
     match cap.filter(|cap| spent >= cap.0 - 1e-9) {
-        Some(Amount(cap)) => {
-            Err(Error::limit(format!("{who} spent ${spent:.4}, and the cap is ${cap}")).hint(remedy))
-        }
+        Some(Amount(cap)) => Err(Error::limit(format!(
+            "{who} spent ${spent:.4}, and the cap is ${cap}"
+        ))
+        .hint(remedy)),
         None => Ok(()),
     }
 }
@@ -116,7 +121,11 @@ pub(crate) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(turn: &'a Arc<Turn>) -> Result<Self> {
-        Ok(Self { turn, provider: &*turn.model()?.provider, open: Mutex::default() })
+        Ok(Self {
+            turn,
+            provider: &*turn.model()?.provider,
+            open: Mutex::default(),
+        })
     }
 
     /// Charges every call, and returns the last, which the caller must record.
@@ -125,17 +134,37 @@ impl<'a> Meter<'a> {
         for mut bill in self.take() {
             bill.cost_usd = self.turn.price(&bill.model, bill.usage).await;
             let (turn, call) = (self.turn, Spend::of_call(bill.usage, bill.cost_usd));
-            if let Err(error) = turn.setup.parts.ledger.charge(turn.session_id(), &bill.model, &call) {
-                turn.warn(format!("`wstack cost` will miss this turn's calls: {}", error.message));
+            if let Err(error) =
+                turn.setup
+                    .parts
+                    .ledger
+                    .charge(turn.session_id(), &bill.model, &call)
+            {
+                turn.warn(format!(
+                    "`wstack cost` will miss this turn's calls: {}",
+                    error.message
+                ));
             }
             turn.count(|counters| {
                 counters.model_calls += 1;
-                counters.input_tokens = counters.input_tokens.saturating_add(bill.usage.context_tokens());
-                counters.output_tokens = counters.output_tokens.saturating_add(bill.usage.output_tokens);
+                counters.input_tokens = counters
+                    .input_tokens
+                    .saturating_add(bill.usage.context_tokens());
+                counters.output_tokens = counters
+                    .output_tokens
+                    .saturating_add(bill.usage.output_tokens);
             });
             for Sponsor { session, .. } in &turn.setup.sponsors {
-                let Bill { model, usage, cost_usd } = bill.clone();
-                session.recorder.record(EventKind::ProviderUsage { model, usage, cost_usd });
+                let Bill {
+                    model,
+                    usage,
+                    cost_usd,
+                } = bill.clone();
+                session.recorder.record(EventKind::ProviderUsage {
+                    model,
+                    usage,
+                    cost_usd,
+                });
             }
             if let Some(earlier) = last.replace(bill) {
                 turn.record_aside(earlier).await;
@@ -165,7 +194,11 @@ impl<'a> Meter<'a> {
     fn estimate(&self, request: &Request) -> u64 {
         let counter = &self.turn.setup.parts.tokens;
         counter.preamble(request)
-            + request.messages.iter().map(|message| counter.message(message)).sum::<u64>()
+            + request
+                .messages
+                .iter()
+                .map(|message| counter.message(message))
+                .sum::<u64>()
     }
 
     fn take(&self) -> Vec<Bill> {
@@ -185,7 +218,10 @@ impl<'a> Meter<'a> {
         }
         let (open, mut unbilled) = (lock(&self.open).clone(), 0.0);
         for bill in open {
-            unbilled += turn.price(&bill.model, bill.usage).await.unwrap_or_default();
+            unbilled += turn
+                .price(&bill.model, bill.usage)
+                .await
+                .unwrap_or_default();
         }
         if caps.per_day.is_some() {
             let today = turn.setup.parts.ledger.today()? + unbilled;
@@ -197,17 +233,27 @@ impl<'a> Meter<'a> {
             )?;
         }
         caps.check(&turn.session, unbilled, "the")?;
-        turn.setup.sponsors.iter().try_for_each(|it| it.caps.check(&it.session, unbilled, "the parent's"))
+        turn.setup
+            .sponsors
+            .iter()
+            .try_for_each(|it| it.caps.check(&it.session, unbilled, "the parent's"))
     }
 }
 
 impl Provider for Meter<'_> {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
             self.check_caps(&request.model).await?;
             let position = {
                 let mut open = lock(&self.open);
-                open.push(Bill { model: request.model.clone(), ..Bill::default() });
+                open.push(Bill {
+                    model: request.model.clone(),
+                    ..Bill::default()
+                });
                 open.len() - 1
             };
             let streamed = AtomicUsize::new(0);
@@ -234,11 +280,20 @@ impl Provider for Meter<'_> {
             let mut usage = reply.usage;
             if usage == Usage::default() {
                 let said = Message::assistant("", reply.content.clone());
-                (usage.input_tokens, usage.output_tokens) =
-                    (self.estimate(request), self.turn.setup.parts.tokens.message(&said));
-                self.turn.inform(format!("{} reported no token counts, so these are estimates", reply.model));
+                (usage.input_tokens, usage.output_tokens) = (
+                    self.estimate(request),
+                    self.turn.setup.parts.tokens.message(&said),
+                );
+                self.turn.inform(format!(
+                    "{} reported no token counts, so these are estimates",
+                    reply.model
+                ));
             }
-            lock(&self.open)[position] = Bill { model: reply.model.clone(), usage, cost_usd: None };
+            lock(&self.open)[position] = Bill {
+                model: reply.model.clone(),
+                usage,
+                cost_usd: None,
+            };
             Ok(reply)
         })
     }
@@ -259,13 +314,36 @@ impl Turn {
 
     /// For a call whose reply is not part of the conversation.
     pub async fn record_aside(self: &Arc<Self>, bill: Bill) {
-        let Bill { model, usage, cost_usd } = bill.clone();
-        self.record(EventKind::ProviderUsage { model, usage, cost_usd });
+        let Bill {
+            model,
+            usage,
+            cost_usd,
+        } = bill.clone();
+        self.record(EventKind::ProviderUsage {
+            model,
+            usage,
+            cost_usd,
+        });
         self.report_usage(bill).await;
     }
 
-    pub async fn report_usage(self: &Arc<Self>, Bill { model, usage, cost_usd }: Bill) {
-        let session = self.session.recorder.read(|state| Spend::total(state.spend().values()));
-        self.tell(&TokenUsage::fired_with(model, Spend::of_call(usage, cost_usd), session)).await;
+    pub async fn report_usage(
+        self: &Arc<Self>,
+        Bill {
+            model,
+            usage,
+            cost_usd,
+        }: Bill,
+    ) {
+        let session = self
+            .session
+            .recorder
+            .read(|state| Spend::total(state.spend().values()));
+        self.tell(&TokenUsage::fired_with(
+            model,
+            Spend::of_call(usage, cost_usd),
+            session,
+        ))
+        .await;
     }
 }

@@ -16,8 +16,12 @@ pub(crate) struct Rights {
 
 impl Standby for Rights {
     fn context(&self) -> Option<Context> {
-        let mut turn =
-            Turn::unshared(&self.session.upgrade()?, String::new(), self.setup.clone(), Control::default());
+        let mut turn = Turn::unshared(
+            &self.session.upgrade()?,
+            String::new(),
+            self.setup.clone(),
+            Control::default(),
+        );
         turn.is_for_a_plugin = true;
         Some(Arc::new(turn).context())
     }
@@ -32,22 +36,37 @@ impl Turn {
             sponsors: Vec::new(),
             ..self.setup.clone()
         };
-        Rights { session: Arc::downgrade(&self.session), setup }
+        Rights {
+            session: Arc::downgrade(&self.session),
+            setup,
+        }
     }
 
     /// Judged as a call of `write` would be, without joining the conversation.
-    pub(crate) async fn write_for_plugin(self: &Arc<Self>, file: Snapshot, text: String) -> Result<()> {
+    pub(crate) async fn write_for_plugin(
+        self: &Arc<Self>,
+        file: Snapshot,
+        text: String,
+    ) -> Result<()> {
         let (_, tool) = self.session.plugins.tool("write")?;
         let input = json!({ "path": file.path.absolute(), "content": text });
         let effects = Effects::from(Plan::write(file, text).effects);
         self.check_mode(&tool, &effects)?;
         self.refuse_markers(&effects, &input)?;
-        self.setup.policy.judge_approved(&tool, &effects, &self.setup.workspace)?;
-        let event = BeforeTool::fired_with(new_id(), tool.name.clone(), input, effects.clone(), false);
+        self.setup
+            .policy
+            .judge_approved(&tool, &effects, &self.setup.workspace)?;
+        let event =
+            BeforeTool::fired_with(new_id(), tool.name.clone(), input, effects.clone(), false);
         for guard in self.hooked::<BeforeTool>() {
             let (rewrite, approval) = self.consult_fully(&guard, &event, &mut Vec::new()).await?;
-            if rewrite.is_some_and(|it| it != event.input) || matches!(approval, Some(Approval::Needed(_))) {
-                return Err(Error::denied(format!("{} does not let it pass as it is", guard.name())));
+            if rewrite.is_some_and(|it| it != event.input)
+                || matches!(approval, Some(Approval::Needed(_)))
+            {
+                return Err(Error::denied(format!(
+                    "{} does not let it pass as it is",
+                    guard.name()
+                )));
             }
         }
         let locks = self.session.locks.clone();

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use wstack_api::protocol::methods::RunningCall;
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::protocol::{
-    Compacted, Outcome, PermissionRequest, Section, SessionSummary, Status, Timestamp, ToolResult, TurnReport,
+    Compacted, Outcome, PermissionRequest, Section, SessionSummary, Status, Timestamp, ToolResult,
+    TurnReport,
 };
 use wstack_api::{Block, Error, Event, EventKind, Message, Profile, Spend};
 
@@ -93,7 +94,11 @@ impl State {
         state
     }
 
-    pub fn set_place(&mut self, project: std::path::PathBuf, main_checkout: Option<std::path::PathBuf>) {
+    pub fn set_place(
+        &mut self,
+        project: std::path::PathBuf,
+        main_checkout: Option<std::path::PathBuf>,
+    ) {
         self.summary.project = project;
         self.summary.main_checkout = main_checkout;
     }
@@ -114,7 +119,10 @@ impl State {
             Outcome::Failed => Status::Failed,
             _ => Status::Idle,
         };
-        SessionSummary { status, ..self.summary.clone() }
+        SessionSummary {
+            status,
+            ..self.summary.clone()
+        }
     }
 
     pub fn was_running(&self, at: Timestamp) -> bool {
@@ -123,9 +131,14 @@ impl State {
 
     /// How long ago this turn started, if it is the open one, as it is after a restart.
     pub fn time_in(&self, turn_id: &str) -> std::time::Duration {
-        let span = self.spans.last().filter(|_| self.turn.as_ref().is_some_and(|turn| turn.id == turn_id));
+        let span = self
+            .spans
+            .last()
+            .filter(|_| self.turn.as_ref().is_some_and(|turn| turn.id == turn_id));
         let elapsed = span.map(|span| Timestamp::now().duration_since(span.start));
-        elapsed.and_then(|elapsed| elapsed.try_into().ok()).unwrap_or_default()
+        elapsed
+            .and_then(|elapsed| elapsed.try_into().ok())
+            .unwrap_or_default()
     }
 
     pub fn has_seen_call(&self, id: &str) -> bool {
@@ -143,13 +156,24 @@ impl State {
                 self.summary.name.clone_from(&header.name);
                 self.summary.project.clone_from(&header.project);
                 self.summary.main_checkout.clone_from(&header.main_checkout);
-                (self.summary.branch, self.summary.parent) = (header.branch.clone(), header.parent.clone());
+                (self.summary.branch, self.summary.parent) =
+                    (header.branch.clone(), header.parent.clone());
                 (self.summary.origin, self.summary.created_at) = (header.origin, event.at);
             }
-            EventKind::PromptFrozen { profile, sections, tools } => {
-                self.sections = sections.iter().map(|it| (it.name.clone(), it.text.clone())).collect();
-                self.frozen =
-                    Some(Frozen { profile: *profile, sections: sections.clone(), tools: tools.clone() });
+            EventKind::PromptFrozen {
+                profile,
+                sections,
+                tools,
+            } => {
+                self.sections = sections
+                    .iter()
+                    .map(|it| (it.name.clone(), it.text.clone()))
+                    .collect();
+                self.frozen = Some(Frozen {
+                    profile: *profile,
+                    sections: sections.clone(),
+                    tools: tools.clone(),
+                });
             }
             EventKind::SectionChanged(Section { name, text }) => {
                 self.sections.insert(name.clone(), text.clone());
@@ -158,24 +182,42 @@ impl State {
                     text => format!("[The \"{name}\" part of your instructions is now:]\n{text}"),
                 });
             }
-            EventKind::TurnQueued { turn_id, prompt, idempotency_key } => {
+            EventKind::TurnQueued {
+                turn_id,
+                prompt,
+                idempotency_key,
+            } => {
                 self.queued.push((turn_id.clone(), prompt.clone()));
                 if self.summary.title.is_empty() {
                     self.summary.title = headline(prompt, 72);
                 }
                 self.remember(idempotency_key.as_deref(), turn_id);
             }
-            EventKind::TurnSteered { turn_id, prompt, idempotency_key } => {
+            EventKind::TurnSteered {
+                turn_id,
+                prompt,
+                idempotency_key,
+            } => {
                 self.steering.push_back(prompt.clone());
                 self.remember(idempotency_key.as_deref(), turn_id);
             }
-            EventKind::TurnStarted { turn_id, prompt, model, command, mode } => {
+            EventKind::TurnStarted {
+                turn_id,
+                prompt,
+                model,
+                command,
+                mode,
+            } => {
                 self.queued.retain(|(id, _)| id != turn_id);
                 self.close_calls();
                 self.spans.push(event.at..Timestamp::MAX);
-                self.turn = Some(OpenTurn { id: turn_id.clone(), ..OpenTurn::default() });
-                self.summary.model =
-                    Some(model.clone()).filter(|it| !it.is_empty()).or(self.summary.model.take());
+                self.turn = Some(OpenTurn {
+                    id: turn_id.clone(),
+                    ..OpenTurn::default()
+                });
+                self.summary.model = Some(model.clone())
+                    .filter(|it| !it.is_empty())
+                    .or(self.summary.model.take());
                 self.summary.mode.clone_from(mode);
                 if !command {
                     self.assign(prompt);
@@ -187,7 +229,9 @@ impl State {
                     .for_each(|it| (it.suspended, it.unapproved) = (true, unapproved.clone()));
             }
             EventKind::SecretRedacted { marker } => self.markers.push(marker.clone()),
-            EventKind::TurnResumed { .. } => self.turn.iter_mut().for_each(|it| it.suspended = false),
+            EventKind::TurnResumed { .. } => {
+                self.turn.iter_mut().for_each(|it| it.suspended = false)
+            }
             EventKind::TurnCompleted(report) => {
                 self.complete(report);
                 if let Some(span) = self.spans.last_mut().filter(|_| self.turn.is_none()) {
@@ -206,7 +250,13 @@ impl State {
                 }
                 self.say(text);
             }
-            EventKind::ProviderResponse { model, content, usage, cost_usd, .. } => {
+            EventKind::ProviderResponse {
+                model,
+                content,
+                usage,
+                cost_usd,
+                ..
+            } => {
                 self.charge(model, Spend::of_call(*usage, *cost_usd));
                 if let Some(turn) = &mut self.turn {
                     turn.steps += 1;
@@ -219,18 +269,27 @@ impl State {
                 self.knowledge.count_reply();
                 self.reply(model, content);
             }
-            EventKind::ProviderUsage { model, usage, cost_usd } => {
-                self.charge(model, Spend::of_call(*usage, *cost_usd))
-            }
+            EventKind::ProviderUsage {
+                model,
+                usage,
+                cost_usd,
+            } => self.charge(model, Spend::of_call(*usage, *cost_usd)),
             EventKind::PermissionRequested(request) => self.requests.push(request.clone()),
             EventKind::PermissionResolved { request_id, .. } => {
                 self.requests.retain(|it| it.request_id != *request_id)
             }
-            EventKind::AddressesGiven { digests } => self.addresses.digests.extend(digests.iter().cloned()),
+            EventKind::AddressesGiven { digests } => {
+                self.addresses.digests.extend(digests.iter().cloned())
+            }
             EventKind::HostApproved { host } => {
                 self.addresses.approved_hosts.insert(host.clone());
             }
-            EventKind::ToolStarted { call_id, name, subject, .. } => {
+            EventKind::ToolStarted {
+                call_id,
+                name,
+                subject,
+                ..
+            } => {
                 if self.turn.is_some() {
                     let (name, subject) = (name.clone(), headline(subject, 200));
                     self.running.push(RunningCall {
@@ -255,28 +314,41 @@ impl State {
         let requests = self
             .requests
             .iter()
-            .map(|it| EventKind::PermissionResolved { request_id: it.request_id.clone(), decision: None });
+            .map(|it| EventKind::PermissionResolved {
+                request_id: it.request_id.clone(),
+                decision: None,
+            });
         let calls = self.open_calls.iter().filter(|call| call.result.is_none());
-        requests.chain(calls.map(|call| EventKind::ToolResult(call.unfinished()))).collect()
+        requests
+            .chain(calls.map(|call| EventKind::ToolResult(call.unfinished())))
+            .collect()
     }
 
     /// The events that close what a daemon's end left open.
     pub fn interruptions(&self) -> Vec<EventKind> {
-        let error = Error::failed("the daemon stopped before the turn ended")
-            .hint(format!("carry on with `wstack run --session {} \"continue\"`", self.summary.id));
+        let error = Error::failed("the daemon stopped before the turn ended").hint(format!(
+            "carry on with `wstack run --session {} \"continue\"`",
+            self.summary.id
+        ));
         let running = self.turn.iter().map(|turn| (&turn.id, Some(turn.spend)));
-        let turns = running.chain(self.queued.iter().map(|(id, _)| (id, None))).map(|(id, spend)| {
-            let mut report = TurnReport::new(id, Outcome::Interrupted, Some(error.clone()));
-            (report.started, report.spend) = (spend.is_some(), spend.unwrap_or_default());
-            EventKind::TurnCompleted(report)
-        });
+        let turns = running
+            .chain(self.queued.iter().map(|(id, _)| (id, None)))
+            .map(|(id, spend)| {
+                let mut report = TurnReport::new(id, Outcome::Interrupted, Some(error.clone()));
+                (report.started, report.spend) = (spend.is_some(), spend.unwrap_or_default());
+                EventKind::TurnCompleted(report)
+            });
         self.loose_ends().into_iter().chain(turns).collect()
     }
 
     fn remember(&mut self, key: Option<&str>, turn_id: &str) {
-        let accepted =
-            Accepted { turn_id: turn_id.into(), after_seq: self.last_seq() - 1, needs_running: false };
-        self.accepted.extend(key.map(|key| (key.to_owned(), accepted)));
+        let accepted = Accepted {
+            turn_id: turn_id.into(),
+            after_seq: self.last_seq() - 1,
+            needs_running: false,
+        };
+        self.accepted
+            .extend(key.map(|key| (key.to_owned(), accepted)));
     }
 
     fn charge(&mut self, model: &str, call: Spend) {
@@ -285,7 +357,11 @@ impl State {
     }
 
     fn say(&mut self, text: &str) {
-        let place = if self.open_calls.is_empty() { &mut self.messages } else { &mut self.held };
+        let place = if self.open_calls.is_empty() {
+            &mut self.messages
+        } else {
+            &mut self.held
+        };
         place.extend((!text.trim().is_empty()).then(|| Arc::new(Message::user(text))));
     }
 
@@ -294,7 +370,10 @@ impl State {
         self.task = match std::mem::take(&mut self.task_is_done) || self.task.is_empty() {
             true => task.into(),
             false => {
-                format!("{}\n\n[And then:]\n{task}", keep_ends(std::mem::take(&mut self.task), 16 << 10))
+                format!(
+                    "{}\n\n[And then:]\n{task}",
+                    keep_ends(std::mem::take(&mut self.task), 16 << 10)
+                )
             }
         };
         self.task_at = self.messages.len();
@@ -302,25 +381,44 @@ impl State {
         self.say(task);
     }
 
-    fn compact(&mut self, Compacted { elided, summary, kept_messages, .. }: &Compacted) {
+    fn compact(
+        &mut self,
+        Compacted {
+            elided,
+            summary,
+            kept_messages,
+            ..
+        }: &Compacted,
+    ) {
         self.close_calls();
         self.measured = None;
         compaction::elide(&mut self.messages, elided);
         self.knowledge.keep_calls(|call| !elided.contains_key(call));
         let Some(summary) = summary else { return };
-        let cut = compaction::boundary(&self.messages, self.messages.len().saturating_sub(*kept_messages));
-        self.messages.splice(..cut, [Arc::new(Message::user(summary))]);
-        let kept: HashSet<_> = self.messages.iter().filter_map(|message| answered_call(message)).collect();
+        let cut = compaction::boundary(
+            &self.messages,
+            self.messages.len().saturating_sub(*kept_messages),
+        );
+        self.messages
+            .splice(..cut, [Arc::new(Message::user(summary))]);
+        let kept: HashSet<_> = self
+            .messages
+            .iter()
+            .filter_map(|message| answered_call(message))
+            .collect();
         self.knowledge.keep_calls(|call| kept.contains(call));
         self.task_at = (self.task_at + 1).saturating_sub(cut);
         // The messages that told of changes to the prompt may have gone.
         let frozen = self.frozen.iter().flat_map(|frozen| &frozen.sections);
-        self.sections = frozen.map(|it| (it.name.clone(), it.text.clone())).collect();
+        self.sections = frozen
+            .map(|it| (it.name.clone(), it.text.clone()))
+            .collect();
     }
 
     fn reply(&mut self, model: &str, content: &[Block]) {
         for call in content.iter().filter_map(Block::as_call) {
-            self.call_ids.insert(self.call_ids.hasher().hash_one(&call.id));
+            self.call_ids
+                .insert(self.call_ids.hasher().hash_one(&call.id));
             self.open_calls.push(OpenCall {
                 id: call.id.clone(),
                 name: call.name.clone(),
@@ -329,14 +427,19 @@ impl State {
             });
         }
         if !self.open_calls.is_empty() || !Block::text_of(content).trim().is_empty() {
-            self.messages.push(Arc::new(Message::assistant(model, content.into())));
+            self.messages
+                .push(Arc::new(Message::assistant(model, content.into())));
         }
     }
 
     fn answer(&mut self, result: &ToolResult) {
         self.running.retain(|call| call.call_id != result.call_id);
         self.seen.extend(result.files.clone());
-        if let Some(call) = self.open_calls.iter_mut().find(|call| call.id == result.call_id) {
+        if let Some(call) = self
+            .open_calls
+            .iter_mut()
+            .find(|call| call.id == result.call_id)
+        {
             call.result = Some(message_of(result.clone()));
             for sighting in &result.sightings {
                 self.knowledge.learn(&result.call_id, sighting);
@@ -352,7 +455,11 @@ impl State {
     /// Puts results in the order of their calls. One is missing only where the journal was damaged.
     fn close_calls(&mut self) {
         for mut call in self.open_calls.drain(..) {
-            self.messages.push(Arc::new(call.result.take().unwrap_or_else(|| message_of(call.unfinished()))));
+            self.messages.push(Arc::new(
+                call.result
+                    .take()
+                    .unwrap_or_else(|| message_of(call.unfinished())),
+            ));
         }
         self.messages.append(&mut self.held);
     }
@@ -360,20 +467,27 @@ impl State {
     /// Words that were acknowledged but never reached the model stay for the next turn.
     fn complete(&mut self, report: &TurnReport) {
         // Looking at a stopped session with a command must not make it one that mail wakes.
-        let only_showed = self.turn.as_ref().is_some_and(|turn| turn.id == report.turn_id && !turn.has_task);
+        let only_showed = self
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.id == report.turn_id && !turn.has_task);
         if !only_showed {
             self.summary.outcome = Some(report.outcome);
         }
         if let Some(position) = self.queued.iter().position(|(id, _)| *id == report.turn_id) {
             let (_, prompt) = self.queued.remove(position);
-            if report.outcome == Outcome::Interrupted && wstack_api::parse_command(&prompt).is_none() {
+            if report.outcome == Outcome::Interrupted
+                && wstack_api::parse_command(&prompt).is_none()
+            {
                 self.say(&prompt);
             }
         } else if let Some(turn) = self.turn.take_if(|turn| turn.id == report.turn_id) {
             self.running.clear();
             self.task_is_done |= turn.has_task && report.outcome == Outcome::Completed;
             self.close_calls();
-            std::mem::take(&mut self.steering).iter().for_each(|text| self.say(text));
+            std::mem::take(&mut self.steering)
+                .iter()
+                .for_each(|text| self.say(text));
         }
     }
 }
@@ -381,7 +495,9 @@ impl State {
 impl OpenCall {
     fn unfinished(&self) -> ToolResult {
         let text = match self.started {
-            true => "This call was interrupted and may have had effects. Check before repeating it.",
+            true => {
+                "This call was interrupted and may have had effects. Check before repeating it."
+            }
             false => "This call did not run, because the work was interrupted before it.",
         };
         ToolResult::new(&self.id, &self.name, text, true)

@@ -4,13 +4,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use wstack_api::hooks::{
-    AfterIteration, AfterRun, AgentComplete, AgentStart, BeforeIteration, BeforeRun, Checkpoint, Metrics,
-    Stop, StopVerdict, UserPrompt,
+    AfterIteration, AfterRun, AgentComplete, AgentStart, BeforeIteration, BeforeRun, Checkpoint,
+    Metrics, Stop, StopVerdict, UserPrompt,
 };
 use wstack_api::protocol::{Outcome, TurnReport};
 use wstack_api::{
-    Block, Error, ErrorKind, EventKind, Occasion, Response, Result, Services, StopReason, blocking, contain,
-    lock,
+    Block, Error, ErrorKind, EventKind, Occasion, Response, Result, Services, StopReason, blocking,
+    contain, lock,
 };
 
 use crate::state::{COMMAND, STEERING};
@@ -40,7 +40,9 @@ impl Turn {
     async fn steps(self: &Arc<Self>, progress: &mut Progress) -> Result<Ending> {
         if let Some(text) = self.begin().await? {
             progress.answer = self.scrub(text).await;
-            self.record(EventKind::CommandOutput { text: progress.answer.clone() });
+            self.record(EventKind::CommandOutput {
+                text: progress.answer.clone(),
+            });
             return Ok(Ending::Shown);
         }
         let mut request = self.prepare_request().await?;
@@ -49,11 +51,14 @@ impl Turn {
                 return Ok(Ending::Suspended);
             }
             let step = self.next_step()?;
-            self.pass(BeforeIteration::fired_with(step), |_, never| match never {}).await?;
+            self.pass(BeforeIteration::fired_with(step), |_, never| match never {})
+                .await?;
             self.deliver_mail().await?;
             self.deliver_steering().await?;
 
-            let Some(reply) = self.reply_within_window(&mut request).await? else { continue };
+            let Some(reply) = self.reply_within_window(&mut request).await? else {
+                continue;
+            };
             if progress.cut_replies == 0 {
                 progress.answer.clear();
             }
@@ -62,7 +67,8 @@ impl Turn {
             self.heed(reply.stop_reason, progress)?;
             self.call_all(&calls).await?;
 
-            self.pass(AfterIteration::fired_with(step), |_, never| match never {}).await?;
+            self.pass(AfterIteration::fired_with(step), |_, never| match never {})
+                .await?;
             self.checkpoint().await?;
             if calls.is_empty() && progress.cut_replies == 0 && self.may_finish(progress).await? {
                 return Ok(Ending::Answered);
@@ -91,13 +97,28 @@ impl Turn {
             }
             Ok(Ending::Shown) => (Outcome::Completed, None),
             Ok(Ending::Answered) => {
-                self.tell(&AgentComplete::fired_with(self.id.clone(), progress.answer.clone())).await;
+                self.tell(&AgentComplete::fired_with(
+                    self.id.clone(),
+                    progress.answer.clone(),
+                ))
+                .await;
                 let unapproved = lock(&self.unapproved).take();
-                (if unapproved.is_some() { Outcome::Stopped } else { Outcome::Completed }, unapproved)
+                (
+                    if unapproved.is_some() {
+                        Outcome::Stopped
+                    } else {
+                        Outcome::Completed
+                    },
+                    unapproved,
+                )
             }
             Err(error) => {
                 let is_limit = matches!(error.kind, ErrorKind::Limit | ErrorKind::Overflow);
-                let outcome = if is_limit { Outcome::Stopped } else { Outcome::Failed };
+                let outcome = if is_limit {
+                    Outcome::Stopped
+                } else {
+                    Outcome::Failed
+                };
                 let (outcome, error) = self.control.reason().unwrap_or((outcome, error));
                 (outcome, Some(self.scrub_error(error).await))
             }
@@ -110,8 +131,12 @@ impl Turn {
     /// Ends when the turn has been stopped, by its timeout or from outside, and still has not returned.
     async fn overdue(&self) -> Error {
         let limit = self.setup.config.timeout.unwrap_or(Duration::MAX);
-        let left = limit.saturating_sub(self.session.recorder.read(|state| state.time_in(&self.id)));
-        if tokio::time::timeout(left, self.control.stopped.cancelled()).await.is_err() {
+        let left =
+            limit.saturating_sub(self.session.recorder.read(|state| state.time_in(&self.id)));
+        if tokio::time::timeout(left, self.control.stopped.cancelled())
+            .await
+            .is_err()
+        {
             let error = Error::limit(format!("the turn reached its time limit of {limit:?}"));
             self.control.stop(
                 Outcome::Stopped,
@@ -127,16 +152,25 @@ impl Turn {
         self.control.check()?;
         self.wake(Occasion::Turn).await?;
         self.start_observers();
-        let queued =
-            self.session.recorder.read(|state| state.queued.iter().find(|(id, _)| *id == self.id).cloned());
+        let queued = self
+            .session
+            .recorder
+            .read(|state| state.queued.iter().find(|(id, _)| *id == self.id).cloned());
         match queued {
             None => {
                 self.refresh_secrets().await?;
-                *lock(&self.unapproved) =
-                    self.session.recorder.read(|state| state.turn.as_ref()?.unapproved.clone());
-                self.record(EventKind::TurnResumed { turn_id: self.id.clone() });
+                *lock(&self.unapproved) = self
+                    .session
+                    .recorder
+                    .read(|state| state.turn.as_ref()?.unapproved.clone());
+                self.record(EventKind::TurnResumed {
+                    turn_id: self.id.clone(),
+                });
                 let text = "[wstack restarted. Anything that you left running in the background has ended.]";
-                self.record(EventKind::ContextAdded { source: "wstack".into(), text: text.into() });
+                self.record(EventKind::ContextAdded {
+                    source: "wstack".into(),
+                    text: text.into(),
+                });
             }
             Some((_, prompt)) => {
                 let notes = match self.command_in(&prompt).await? {
@@ -155,7 +189,10 @@ impl Turn {
                         if self.setup.is_persons_prompt {
                             self.note_addresses_in_prompt(&text);
                         }
-                        self.record(EventKind::ContextAdded { source: COMMAND.into(), text });
+                        self.record(EventKind::ContextAdded {
+                            source: COMMAND.into(),
+                            text,
+                        });
                         notes
                     }
                 };
@@ -170,16 +207,36 @@ impl Turn {
     }
 
     fn record_start(&self, prompt: String, command: bool) {
-        let model = self.setup.model.as_ref().map(|model| model.name.clone()).unwrap_or_default();
+        let model = self
+            .setup
+            .model
+            .as_ref()
+            .map(|model| model.name.clone())
+            .unwrap_or_default();
         let mode = self.setup.mode.as_ref().map(|mode| mode.id.clone());
-        self.record(EventKind::TurnStarted { turn_id: self.id.clone(), prompt, model, command, mode });
+        self.record(EventKind::TurnStarted {
+            turn_id: self.id.clone(),
+            prompt,
+            model,
+            command,
+            mode,
+        });
         self.count(|counters| counters.turns += 1);
-        self.setup.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+        self.setup
+            .warnings
+            .iter()
+            .for_each(|warning| self.warn(warning.clone()));
     }
 
-    async fn admit(self: &Arc<Self>, prompt: String) -> Result<(String, Vec<crate::dispatch::Note>)> {
-        let (event, notes) =
-            self.gate(UserPrompt::fired_with(prompt), |event, prompt| event.prompt = prompt).await?;
+    async fn admit(
+        self: &Arc<Self>,
+        prompt: String,
+    ) -> Result<(String, Vec<crate::dispatch::Note>)> {
+        let (event, notes) = self
+            .gate(UserPrompt::fired_with(prompt), |event, prompt| {
+                event.prompt = prompt
+            })
+            .await?;
         // A hook may have added to it.
         Ok((self.scrub(event.prompt).await, notes))
     }
@@ -194,20 +251,41 @@ impl Turn {
         });
         let config = &self.setup.config;
         for (used, limit, unit, key) in [
-            (steps.into(), Some(config.max_steps.into()), "steps", "tools.maxIterations"),
-            (calls.into(), config.max_tool_calls.map(u64::from), "tool calls", "maxToolCalls"),
-            (usage.context_tokens() + usage.output_tokens, config.max_tokens, "tokens", "maxTokens"),
+            (
+                steps.into(),
+                Some(config.max_steps.into()),
+                "steps",
+                "tools.maxIterations",
+            ),
+            (
+                calls.into(),
+                config.max_tool_calls.map(u64::from),
+                "tool calls",
+                "maxToolCalls",
+            ),
+            (
+                usage.context_tokens() + usage.output_tokens,
+                config.max_tokens,
+                "tokens",
+                "maxTokens",
+            ),
         ] {
             if let Some(limit) = limit.filter(|limit| used >= *limit) {
-                return Err(Error::limit(format!("the turn reached its limit of {limit} {unit}"))
-                    .hint(format!("continue the session, or raise `{key}`")));
+                return Err(
+                    Error::limit(format!("the turn reached its limit of {limit} {unit}"))
+                        .hint(format!("continue the session, or raise `{key}`")),
+                );
             }
         }
         Ok(steps + 1)
     }
 
     async fn deliver_steering(self: &Arc<Self>) -> Result<()> {
-        while let Some(prompt) = self.session.recorder.read(|state| state.steering.front().cloned()) {
+        while let Some(prompt) = self
+            .session
+            .recorder
+            .read(|state| state.steering.front().cloned())
+        {
             let (text, notes) = match self.admit(prompt).await {
                 Err(error) if error.kind == ErrorKind::Denied => {
                     self.warn(error.message);
@@ -215,7 +293,10 @@ impl Turn {
                 }
                 admitted => admitted?,
             };
-            self.record(EventKind::ContextAdded { source: STEERING.into(), text });
+            self.record(EventKind::ContextAdded {
+                source: STEERING.into(),
+                text,
+            });
             self.add_notes(notes).await;
         }
         Ok(())
@@ -233,7 +314,10 @@ impl Turn {
                 progress.cut_replies += 1;
                 let text = "[Your reply was cut at the output limit, and none of its tool calls ran. \
                             Go on from where it stopped, in smaller pieces.]";
-                self.record(EventKind::ContextAdded { source: "wstack".into(), text: text.into() });
+                self.record(EventKind::ContextAdded {
+                    source: "wstack".into(),
+                    text: text.into(),
+                });
             }
             StopReason::Refused => {
                 return Err(Error::failed("the provider refused to go on")
@@ -248,7 +332,8 @@ impl Turn {
     async fn checkpoint(self: &Arc<Self>) -> Result<()> {
         if self.is_hooked::<Checkpoint>() {
             self.session.recorder.commit().await?;
-            self.tell(&Checkpoint::fired_with(self.session.recorder.stored_seq())).await;
+            self.tell(&Checkpoint::fired_with(self.session.recorder.stored_seq()))
+                .await;
         }
         Ok(())
     }
@@ -256,7 +341,10 @@ impl Turn {
     async fn may_finish(self: &Arc<Self>, progress: &mut Progress) -> Result<bool> {
         let verdicts = self
             .control
-            .unless_stopped(self.poll(&Stop::fired_with(progress.answer.clone(), progress.prolonged)))
+            .unless_stopped(self.poll(&Stop::fired_with(
+                progress.answer.clone(),
+                progress.prolonged,
+            )))
             .await?;
         let mut reasons = Vec::new();
         for (plugin, verdict) in verdicts {
@@ -269,7 +357,9 @@ impl Turn {
                         "{plugin} was not satisfied after {MAX_PROLONGATIONS} tries"
                     )));
                 }
-                StopVerdict::KeepWorking(text) => reasons.push(crate::dispatch::Note { plugin, text }),
+                StopVerdict::KeepWorking(text) => {
+                    reasons.push(crate::dispatch::Note { plugin, text })
+                }
                 _ => {}
             }
         }
@@ -309,10 +399,18 @@ impl Turn {
             recorder.record_with(|_| (loose_ends, ()));
             (report.started, report.spend) = (true, spend);
             if self.is_hooked::<Metrics>() {
-                let plugins =
-                    self.session.plugins.all().iter().map(|it| it.health().report(it.name())).collect();
+                let plugins = self
+                    .session
+                    .plugins
+                    .all()
+                    .iter()
+                    .map(|it| it.health().report(it.name()))
+                    .collect();
                 let counters = *lock(&self.session.counters);
-                self.tell(&Metrics::fired_with(steps, duration, spend, plugins, counters)).await;
+                self.tell(&Metrics::fired_with(
+                    steps, duration, spend, plugins, counters,
+                ))
+                .await;
             }
             self.tell(&AfterRun::fired_with(report.clone())).await;
         }

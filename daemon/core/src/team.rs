@@ -30,26 +30,48 @@ impl Turn {
     /// Trouble with the mailbox does not hold up the work.
     pub(crate) async fn deliver_mail(self: &Arc<Self>) -> Result<()> {
         let after = self.session.recorder.read(|state| state.mail_cursor);
-        let Some(inbound) = self.setup.inbound.clone().filter(|it| it.may_have(after)) else { return Ok(()) };
-        let warn =
-            |error: &wstack_api::Error| self.context().warn(format!("mail is held up: {}", error.message));
+        let Some(inbound) = self.setup.inbound.clone().filter(|it| it.may_have(after)) else {
+            return Ok(());
+        };
+        let warn = |error: &wstack_api::Error| {
+            self.context()
+                .warn(format!("mail is held up: {}", error.message))
+        };
         let reader = inbound.clone();
-        if let Ok(Some((text, through))) = blocking(move || reader.fetch(after)).await.inspect_err(warn) {
-            self.record(EventKind::MailDelivered { text: self.scrub(text).await, through });
+        if let Ok(Some((text, through))) = blocking(move || reader.fetch(after))
+            .await
+            .inspect_err(warn)
+        {
+            self.record(EventKind::MailDelivered {
+                text: self.scrub(text).await,
+                through,
+            });
             self.session.recorder.commit().await?;
-            _ = blocking(move || inbound.delivered()).await.inspect_err(warn);
+            _ = blocking(move || inbound.delivered())
+                .await
+                .inspect_err(warn);
         }
         Ok(())
     }
 
     pub(crate) async fn reach(self: &Arc<Self>, moment: Moment) -> Result<String> {
         Ok(match moment {
-            Moment::SubtaskCreate(event) => self.pass(event, |event, task| event.task = task).await?.task,
-            Moment::Handoff(event) => {
-                self.pass(event, |event, message| event.message = message).await?.message
+            Moment::SubtaskCreate(event) => {
+                self.pass(event, |event, task| event.task = task)
+                    .await?
+                    .task
             }
-            Moment::BeforeVerification(event) => self.pass(event, |_, never| match never {}).await?.gate,
-            Moment::AfterVerification(event) => self.pass(event, |_, never| match never {}).await?.gate,
+            Moment::Handoff(event) => {
+                self.pass(event, |event, message| event.message = message)
+                    .await?
+                    .message
+            }
+            Moment::BeforeVerification(event) => {
+                self.pass(event, |_, never| match never {}).await?.gate
+            }
+            Moment::AfterVerification(event) => {
+                self.pass(event, |_, never| match never {}).await?.gate
+            }
             Moment::SubtaskComplete(event) => {
                 self.tell(&*event).await;
                 event.task

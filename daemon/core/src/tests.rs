@@ -80,7 +80,9 @@ probe! {
 
 impl Hook<OnError> for Probe {
     async fn on(&self, _: &OnError, _: &Context) -> Result<Recovery> {
-        self.visit(OnError::NAME).await.map(|()| Recovery::SwitchModel("script/backup".into()))
+        self.visit(OnError::NAME)
+            .await
+            .map(|()| Recovery::SwitchModel("script/backup".into()))
     }
 }
 
@@ -89,7 +91,9 @@ impl Hook<BeforeTool> for Probe {
         self.visit(BeforeTool::NAME).await?;
         Ok(match self.mischief.strip_prefix("rewrite to ") {
             Some(input) => Verdict::Change(input.parse().unwrap(), None),
-            None if self.mischief == "end the turn" => Verdict::EndTurn(format!("no {}", call.tool)),
+            None if self.mischief == "end the turn" => {
+                Verdict::EndTurn(format!("no {}", call.tool))
+            }
             None => Verdict::Continue,
         })
     }
@@ -164,7 +168,11 @@ impl Tool<Save> for Probe {
     async fn prepare(&self, Save { path }: Save, cx: &Context) -> Result<Plan<'_>> {
         self.visit("prepare").await?;
         let file = cx.load(path).await?;
-        let said = if cx.last_seen(&file.path) == file.digest() { "Saved." } else { "Stale." };
+        let said = if cx.last_seen(&file.path) == file.digest() {
+            "Saved."
+        } else {
+            "Stale."
+        };
         Ok(Plan::write(file, "saved").say(said))
     }
 }
@@ -173,10 +181,18 @@ impl Tool<Save> for Probe {
 struct Script(Mutex<VecDeque<&'static str>>);
 
 impl Provider for Script {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         let block = match lock(&self.0).pop_front().expect("the script has run out") {
             "fail" => Err(Error::failed("no such model")),
-            "save" => Ok(Block::ToolCall(ToolCall::new("", "save", json!({ "path": "file" })))),
+            "save" => Ok(Block::ToolCall(ToolCall::new(
+                "",
+                "save",
+                json!({ "path": "file" }),
+            ))),
             text => {
                 stream(Delta::Text(text));
                 Ok(Block::Text { text: text.into() })
@@ -197,20 +213,42 @@ struct Trial {
 
 async fn trial(mischief: &str, script: &[&'static str]) -> Result<Trial> {
     let root = tempfile::tempdir().unwrap();
-    let project = Arc::new(ProjectScope::new(root.path().into(), Store::in_memory(), Arc::default()));
-    let session =
-        Session::create("s".into(), SessionHeader::default(), Resources::new(project.clone())).await?;
-    let probe =
-        Selected { definition: PluginDefinition::of::<Probe>(), options: json!({ "mischief": mischief }) };
+    let project = Arc::new(ProjectScope::new(
+        root.path().into(),
+        Store::in_memory(),
+        Arc::default(),
+    ));
+    let session = Session::create(
+        "s".into(),
+        SessionHeader::default(),
+        Resources::new(project.clone()),
+    )
+    .await?;
+    let probe = Selected {
+        definition: PluginDefinition::of::<Probe>(),
+        options: json!({ "mischief": mischief }),
+    };
     session.use_plugins(&[probe], |_| false)?;
-    let policy = Arc::new(RulePolicy { mode: Mode::Yolo, ..RulePolicy::default() });
-    let mut setup =
-        Setup::new(Workspace::new(root.path(), root.path(), None), Environment::default(), policy);
-    setup.model =
-        Some(Model::new("script/main", Arc::new(Script(Mutex::new(script.to_vec().into()))), Profile::Full));
+    let policy = Arc::new(RulePolicy {
+        mode: Mode::Yolo,
+        ..RulePolicy::default()
+    });
+    let mut setup = Setup::new(
+        Workspace::new(root.path(), root.path(), None),
+        Environment::default(),
+        policy,
+    );
+    setup.model = Some(Model::new(
+        "script/main",
+        Arc::new(Script(Mutex::new(script.to_vec().into()))),
+        Profile::Full,
+    ));
 
     let turn = session.accept("go", None, setup.clone()).await?;
-    let report = session.run_turn(&turn.turn_id, setup, Control::default()).await.unwrap();
+    let report = session
+        .run_turn(&turn.turn_id, setup, Control::default())
+        .await
+        .unwrap();
 
     let messages = session.recorder.read(|state| state.messages.clone());
     let results = messages.iter().filter_map(|message| match &**message {
@@ -247,36 +285,66 @@ fn every_other_spelling_of_a_point_is_known() {
     let spellings = "beforeLLMCall afterLLMCall beforeToolCall afterToolCall onAgentStart onAgentComplete onSubtaskCreate \
         onSubtaskComplete onCheckpoint onError onRetry beforeVerification afterVerification onTokenUsage onMetricsEmit \
         beforeRun afterRun onHandoff onStreamEvent";
-    let points: std::collections::HashSet<_> =
-        spellings.split(' ').filter_map(PointName::find).map(|it| it.name).collect();
+    let points: std::collections::HashSet<_> = spellings
+        .split(' ')
+        .filter_map(PointName::find)
+        .map(|it| it.name)
+        .collect();
 
     assert_eq!(points.len(), 19);
-    assert_eq!(PointName::find("PreToolUse"), PointName::find("beforeToolCall"));
+    assert_eq!(
+        PointName::find("PreToolUse"),
+        PointName::find("beforeToolCall")
+    );
 }
 
 #[tokio::test]
 async fn a_guard_that_fails_blocks_and_an_observer_only_turns_unhealthy() {
-    for (mischief, problem) in
-        [("panic at BeforeTool", "on purpose"), ("hang at BeforeTool", "no answer within 50 ms")]
-    {
+    for (mischief, problem) in [
+        ("panic at BeforeTool", "on purpose"),
+        ("hang at BeforeTool", "no answer within 50 ms"),
+    ] {
         let guard = trial(mischief, &["save", "Done."]).await.unwrap();
-        assert!(!guard.wrote && guard.results[0].contains("the guard probe failed"), "{:?}", guard.results);
+        assert!(
+            !guard.wrote && guard.results[0].contains("the guard probe failed"),
+            "{:?}",
+            guard.results
+        );
         assert!(guard.health.contains(problem), "{}", guard.health);
     }
-    let observer = trial("panic at AfterTool", &["save", "Done."]).await.unwrap();
-    assert_eq!((observer.report.outcome, observer.results), (Outcome::Completed, vec!["Saved.".into()]));
+    let observer = trial("panic at AfterTool", &["save", "Done."])
+        .await
+        .unwrap();
+    assert_eq!(
+        (observer.report.outcome, observer.results),
+        (Outcome::Completed, vec!["Saved.".into()])
+    );
     assert_eq!(observer.health, "AfterTool: internal error: on purpose");
 
     let unstarted = trial("panic at start", &[]).await.err().unwrap();
-    assert!(unstarted.message.starts_with("the guard probe did not start"));
+    assert!(
+        unstarted
+            .message
+            .starts_with("the guard probe did not start")
+    );
 }
 
 #[tokio::test]
 async fn a_panic_ends_only_its_call_or_its_turn() {
     let in_tool = trial("panic at prepare", &["save", "Done."]).await.unwrap();
-    assert_eq!((in_tool.report.outcome, in_tool.wrote), (Outcome::Completed, false));
+    assert_eq!(
+        (in_tool.report.outcome, in_tool.wrote),
+        (Outcome::Completed, false)
+    );
 
-    assert_eq!(trial("panic at ProviderWrapper", &[]).await.unwrap().report.outcome, Outcome::Failed);
+    assert_eq!(
+        trial("panic at ProviderWrapper", &[])
+            .await
+            .unwrap()
+            .report
+            .outcome,
+        Outcome::Failed
+    );
 }
 
 #[tokio::test]
@@ -286,18 +354,30 @@ async fn rewritten_input_is_validated_and_judged_again() {
         (r#"{"path":"../away"}"#, "outside the project"),
         (r#"{"path":"b"}"#, "Saved."),
     ] {
-        let trial = trial(&format!("rewrite to {input}"), &["save", "Done."]).await.unwrap();
-        assert!(!trial.wrote && trial.results[0].contains(result), "{:?}", trial.results);
+        let trial = trial(&format!("rewrite to {input}"), &["save", "Done."])
+            .await
+            .unwrap();
+        assert!(
+            !trial.wrote && trial.results[0].contains(result),
+            "{:?}",
+            trial.results
+        );
     }
 }
 
 #[tokio::test]
 async fn a_hook_can_end_a_turn_or_prolong_it_only_so_often() {
     let ended = trial("end the turn", &["save"]).await.unwrap();
-    assert_eq!((ended.report.outcome, ended.wrote), (Outcome::Stopped, false));
+    assert_eq!(
+        (ended.report.outcome, ended.wrote),
+        (Outcome::Stopped, false)
+    );
 
     let nagged = trial("nag", &["Done."; 9]).await.unwrap();
-    assert_eq!((nagged.report.outcome, nagged.report.spend.calls), (Outcome::Stopped, 9));
+    assert_eq!(
+        (nagged.report.outcome, nagged.report.spend.calls),
+        (Outcome::Stopped, 9)
+    );
 }
 
 #[tokio::test]
@@ -309,7 +389,12 @@ async fn a_rewrite_by_an_after_hook_is_not_a_stale_read() {
 
 #[tokio::test]
 async fn a_plugins_own_model_call_is_paid_for_and_stays_out_of_the_conversation() {
-    let trial = trial("ask", &["save", "A summary.", "Done."]).await.unwrap();
+    let trial = trial("ask", &["save", "A summary.", "Done."])
+        .await
+        .unwrap();
 
-    assert_eq!((trial.results, trial.report.spend.calls), (vec!["A summary.".into()], 3));
+    assert_eq!(
+        (trial.results, trial.report.spend.calls),
+        (vec!["A summary.".into()], 3)
+    );
 }

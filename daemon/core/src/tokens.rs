@@ -21,7 +21,10 @@ impl TokenCounter for ByteCounter {
     }
 
     fn preamble(&self, request: &Request) -> u64 {
-        let tools = request.tools.iter().map(|it| it.description.len() + json_bytes(&it.input_schema));
+        let tools = request
+            .tools
+            .iter()
+            .map(|it| it.description.len() + json_bytes(&it.input_schema));
         tokens_of(request.system.len() + tools.sum::<usize>())
     }
 }

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use wstack_api::protocol::{AgentMode, Counters, Level, ToolResult};
 use wstack_api::shell::Script;
 use wstack_api::{
-    BoxFuture, CancellationToken, Context, Effect, Effects, Environment, Error, EventKind, Finished, Message,
-    ModelChoice, Process, Profile, ProjectPath, Provider, Reply, Request, Result, Services, Snapshot, Spend,
-    ToolCall, ToolSpec, Workspace,
+    BoxFuture, CancellationToken, Context, Effect, Effects, Environment, Error, EventKind,
+    Finished, Message, ModelChoice, Process, Profile, ProjectPath, Provider, Reply, Request,
+    Result, Services, Snapshot, Spend, ToolCall, ToolSpec, Workspace,
 };
 
 use crate::permission::Policy;
@@ -100,7 +100,11 @@ pub struct Model {
 
 impl Model {
     pub fn new(name: impl Into<String>, provider: Arc<dyn Provider>, profile: Profile) -> Self {
-        Self { name: name.into(), provider, profile }
+        Self {
+            name: name.into(),
+            provider,
+            profile,
+        }
     }
 }
 
@@ -158,7 +162,8 @@ impl Turn {
 
     /// This turn's session, then those that it works for.
     pub fn sessions(&self) -> impl Iterator<Item = &Arc<Session>> {
-        std::iter::once(&self.session).chain(self.setup.sponsors.iter().map(|sponsor| &sponsor.session))
+        std::iter::once(&self.session)
+            .chain(self.setup.sponsors.iter().map(|sponsor| &sponsor.session))
     }
 
     pub fn record(&self, kind: EventKind) {
@@ -170,22 +175,27 @@ impl Turn {
         let mut warned = wstack_api::lock(&self.warned);
         if !warned.contains(&message) {
             warned.push(message.clone());
-            self.record(EventKind::Notice { level, message: self.scrubber().scrub(message) });
+            self.record(EventKind::Notice {
+                level,
+                message: self.scrubber().scrub(message),
+            });
         }
     }
 
     fn launch(&self) -> Launch<'_> {
         let mut launch = Launch::new(&self.setup.workspace.cwd, self.env(), self.cancellation());
-        (launch.session_id, launch.umask, launch.sandbox) =
-            (self.session_id(), self.setup.umask, self.setup.sandbox.as_ref());
+        (launch.session_id, launch.umask, launch.sandbox) = (
+            self.session_id(),
+            self.setup.umask,
+            self.setup.sandbox.as_ref(),
+        );
         launch
     }
 
     pub fn model(&self) -> Result<&Model> {
-        self.setup
-            .model
-            .as_ref()
-            .ok_or_else(|| Error::config("this session has no model").hint("name one with `--model`"))
+        self.setup.model.as_ref().ok_or_else(|| {
+            Error::config("this session has no model").hint("name one with `--model`")
+        })
     }
 }
 
@@ -215,7 +225,9 @@ impl Services for Turn {
     }
 
     fn last_seen(&self, path: &ProjectPath) -> Option<String> {
-        self.session.recorder.read(|state| state.seen.get(path.relative()).cloned())
+        self.session
+            .recorder
+            .read(|state| state.seen.get(path.relative()).cloned())
     }
 
     fn may_read(&self, path: &Path) -> bool {
@@ -227,13 +239,18 @@ impl Services for Turn {
     }
 
     fn rule_against_reading(&self, path: &Path) -> Option<String> {
-        self.setup.policy.rule_against_reading(path, &self.setup.workspace).map(|rule| rule.to_string())
+        self.setup
+            .policy
+            .rule_against_reading(path, &self.setup.workspace)
+            .map(|rule| rule.to_string())
     }
 
     fn refuse_if_denied(&self, script: Script) -> Result<()> {
         let effects = Effects::from(vec![Effect::Run(Arc::new(script))]);
         let tool = ToolSpec::new("bash", "", Value::Null);
-        self.setup.policy.judge_approved(&tool, &effects, &self.setup.workspace)
+        self.setup
+            .policy
+            .judge_approved(&tool, &effects, &self.setup.workspace)
     }
 
     fn may_contact(&self, address: &str) -> bool {
@@ -260,7 +277,11 @@ impl Services for Turn {
         self.standby.get_or_init(|| Arc::new(self.rights())).clone()
     }
 
-    fn write_private(self: Arc<Self>, file: Snapshot, text: String) -> BoxFuture<'static, Result<()>> {
+    fn write_private(
+        self: Arc<Self>,
+        file: Snapshot,
+        text: String,
+    ) -> BoxFuture<'static, Result<()>> {
         Box::pin(async move { self.write_for_plugin(file, text).await })
     }
 
@@ -273,7 +294,12 @@ impl Services for Turn {
     }
 
     fn layers(&self) -> Vec<wstack_api::Layer> {
-        self.session.plugins.all().iter().filter_map(|plugin| plugin.layer()).collect()
+        self.session
+            .plugins
+            .all()
+            .iter()
+            .filter_map(|plugin| plugin.layer())
+            .collect()
     }
 
     fn memory(&self) -> Arc<dyn wstack_api::MemoryStore> {
@@ -320,9 +346,14 @@ impl Services for Turn {
         Arc::new(self.origins())
     }
 
-    fn call_tools(self: Arc<Self>, calls: Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>> {
-        let calls: Vec<_> =
-            calls.into_iter().map(|(name, input)| ToolCall::new(new_id(), name, input)).collect();
+    fn call_tools(
+        self: Arc<Self>,
+        calls: Vec<(String, Value)>,
+    ) -> BoxFuture<'static, Vec<ToolResult>> {
+        let calls: Vec<_> = calls
+            .into_iter()
+            .map(|(name, input)| ToolCall::new(new_id(), name, input))
+            .collect();
         Box::pin(async move { self.call_together(&Vec::from_iter(&calls)).await })
     }
 
@@ -340,7 +371,11 @@ impl Services for Turn {
     ) -> BoxFuture<'static, Result<Reply>> {
         Box::pin(async move {
             let question = Arc::new(Message::user(self.scrub(prompt).await));
-            let mut request = Request::new(model.instead_of(&self.model()?.name), system, vec![question]);
+            let mut request = Request::new(
+                model.instead_of(&self.model()?.name),
+                system,
+                vec![question],
+            );
             request.aside = true;
             self.ask_aside(request).await
         })

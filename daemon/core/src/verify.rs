@@ -22,14 +22,24 @@ pub struct Verify {
 
 impl Verify {
     pub fn new(command: impl Into<String>, timeout: Duration, max_attempts: u32) -> Self {
-        Self { command: command.into(), timeout, max_attempts }
+        Self {
+            command: command.into(),
+            timeout,
+            max_attempts,
+        }
     }
 }
 
 impl Turn {
     /// What to send the model back with, unless the work passes. A read-only turn could mend nothing.
     pub(crate) async fn verify(self: &Arc<Self>, failures: &mut u32) -> Result<Option<Note>> {
-        let Some(verify) = self.setup.config.verify.as_ref().filter(|_| !self.is_read_only()) else {
+        let Some(verify) = self
+            .setup
+            .config
+            .verify
+            .as_ref()
+            .filter(|_| !self.is_read_only())
+        else {
             return Ok(None);
         };
         let Some(report) = self.context().verify(GATE, self.run_check(verify)).await? else {
@@ -42,19 +52,34 @@ impl Turn {
                 text: format!("{report}\nFix this before you finish."),
             }));
         }
-        Err(Error::limit(format!("verification failed {failures} times: {report}"))
-            .hint("continue the session, or raise `verify.maxAttempts`"))
+        Err(
+            Error::limit(format!("verification failed {failures} times: {report}"))
+                .hint("continue the session, or raise `verify.maxAttempts`"),
+        )
     }
 
-    async fn run_check(&self, Verify { command, timeout, .. }: &Verify) -> Result<Option<String>> {
+    async fn run_check(
+        &self,
+        Verify {
+            command, timeout, ..
+        }: &Verify,
+    ) -> Result<Option<String>> {
         self.inform(format!("Verifying with `{command}`."));
         let mut process = Process::shell(command, self.env());
         process.cwd = Some(self.setup.workspace.root.clone());
         (process.timeout, process.merge_output, process.keep_bytes) = (*timeout, true, KEPT_BYTES);
         let finished = Services::run(self, process).await?;
         self.control.check()?;
-        let limit = if finished.exit == Exit::TimedOut { " (`verify.timeoutMs`)" } else { "" };
-        let report = format!("`{command}` {}{limit}.\n{}", finished.exit, finished.stdout.text());
+        let limit = if finished.exit == Exit::TimedOut {
+            " (`verify.timeoutMs`)"
+        } else {
+            ""
+        };
+        let report = format!(
+            "`{command}` {}{limit}.\n{}",
+            finished.exit,
+            finished.stdout.text()
+        );
         Ok((finished.exit != Exit::Code(0)).then(|| report.trim_end().into()))
     }
 }

@@ -33,10 +33,16 @@ pub(crate) fn apply(effects: &Effects, locks: &PathLocks, umask: Option<u32>) ->
 /// The new bytes are at no moment open to anyone but the file's owner.
 pub(crate) fn apply_privately(effects: &Effects, locks: &PathLocks) -> Result<()> {
     apply_with(effects, locks, None, |path, bytes| {
-        if path.metadata().is_ok_and(|found| !found.permissions().readonly()) {
+        if path
+            .metadata()
+            .is_ok_and(|found| !found.permissions().readonly())
+        {
             apply_umask(path, 0o077)?;
         }
-        bytes.map_or_else(|| fs::remove_file(path), |bytes| replace_file(path, bytes, 0o600))
+        bytes.map_or_else(
+            || fs::remove_file(path),
+            |bytes| replace_file(path, bytes, 0o600),
+        )
     })
 }
 
@@ -46,15 +52,23 @@ fn apply_with(
     umask: Option<u32>,
     set: fn(&Path, Option<&[u8]>) -> io::Result<()>,
 ) -> Result<()> {
-    let stripes: std::collections::BTreeSet<_> =
-        effects.writes().map(|write| locks.stripe(write.path.absolute())).collect();
-    let _held: Vec<_> = stripes.into_iter().map(|stripe| lock(&locks.stripes[stripe])).collect();
+    let stripes: std::collections::BTreeSet<_> = effects
+        .writes()
+        .map(|write| locks.stripe(write.path.absolute()))
+        .collect();
+    let _held: Vec<_> = stripes
+        .into_iter()
+        .map(|stripe| lock(&locks.stripes[stripe]))
+        .collect();
 
     for write in effects.writes() {
         let moved = wstack_api::follow_links(write.path.absolute()) != write.path.absolute();
         if moved || Snapshot::take(write.path.clone())?.bytes != write.before {
-            return Err(Error::conflict(format!("`{}` changed after this call was planned", write.path))
-                .hint("nothing was written; read it again"));
+            return Err(Error::conflict(format!(
+                "`{}` changed after this call was planned",
+                write.path
+            ))
+            .hint("nothing was written; read it again"));
         }
     }
     for (done, write) in effects.writes().enumerate() {
@@ -63,7 +77,11 @@ fn apply_with(
             .ancestors()
             .take_while(|it| umask.is_some() && write.after.is_some() && !it.exists())
             .collect();
-        let restrict = |()| created.iter().try_for_each(|path| apply_umask(path, umask.unwrap_or_default()));
+        let restrict = |()| {
+            created
+                .iter()
+                .try_for_each(|path| apply_umask(path, umask.unwrap_or_default()))
+        };
         if let Err(cause) = set(path, write.after.as_deref()).and_then(restrict) {
             effects
                 .writes()
@@ -85,7 +103,10 @@ fn set(path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
 #[cfg(unix)]
 fn apply_umask(created: &Path, umask: u32) -> io::Result<()> {
     let widest = if created.is_dir() { 0o777 } else { 0o666 };
-    fs::set_permissions(created, std::os::unix::fs::PermissionsExt::from_mode(widest & !umask))
+    fs::set_permissions(
+        created,
+        std::os::unix::fs::PermissionsExt::from_mode(widest & !umask),
+    )
 }
 
 #[cfg(windows)]

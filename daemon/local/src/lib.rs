@@ -25,10 +25,13 @@ pub fn main() -> ExitCode {
     let mut engine = None;
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         let order = serde_json::from_str(&line).map_err(|cause| {
-            Error::failed(format!("wstack-local does not understand the daemon: {cause}"))
-                .hint("run `wstack daemon restart`")
+            Error::failed(format!(
+                "wstack-local does not understand the daemon: {cause}"
+            ))
+            .hint("run `wstack daemon restart`")
         });
-        let obeyed = order.and_then(|it| candle_core::utils::with_threadpool(|| obey(it, &mut engine)));
+        let obeyed =
+            order.and_then(|it| candle_core::utils::with_threadpool(|| obey(it, &mut engine)));
         tell(&obeyed.unwrap_or_else(News::Failed));
     }
     ExitCode::SUCCESS
@@ -36,14 +39,23 @@ pub fn main() -> ExitCode {
 
 fn obey(order: Order, engine: &mut Option<Engine>) -> Result<News> {
     match order {
-        Order::CheckRoom { folder, weight_bytes, download_bytes } => {
-            room::check(&folder, weight_bytes, download_bytes)?
-        }
-        Order::Quantise { source, sha256, target } => weights::quantise(&source, &sha256, &target)?,
+        Order::CheckRoom {
+            folder,
+            weight_bytes,
+            download_bytes,
+        } => room::check(&folder, weight_bytes, download_bytes)?,
+        Order::Quantise {
+            source,
+            sha256,
+            target,
+        } => weights::quantise(&source, &sha256, &target)?,
         Order::Load { file } => *engine = Some(Engine::load(&file)?),
         Order::Ping => {}
         Order::Answer(question) => {
-            return engine.as_mut().ok_or_else(|| Error::failed("no model is loaded"))?.answer(&question);
+            return engine
+                .as_mut()
+                .ok_or_else(|| Error::failed("no model is loaded"))?
+                .answer(&question);
         }
     }
     Ok(News::Done)
@@ -66,8 +78,15 @@ struct Progress {
 
 impl Progress {
     fn start(doing: &'static str, total: u64) -> Self {
-        tell(&News::Progress { doing: doing.into(), percent: 0 });
-        Self { doing, total: total.max(1), done: 0 }
+        tell(&News::Progress {
+            doing: doing.into(),
+            percent: 0,
+        });
+        Self {
+            doing,
+            total: total.max(1),
+            done: 0,
+        }
     }
 
     fn add(&mut self, amount: usize) {
@@ -75,7 +94,10 @@ impl Progress {
         self.done = self.total.min(self.done + amount as u64);
         let percent = self.done * 100 / self.total;
         if percent > before {
-            tell(&News::Progress { doing: self.doing.into(), percent: percent as u8 });
+            tell(&News::Progress {
+                doing: self.doing.into(),
+                percent: percent as u8,
+            });
         }
     }
 }

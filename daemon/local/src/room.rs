@@ -32,17 +32,26 @@ pub fn check_memory(quantised_bytes: u64) -> Result<()> {
             size(needed),
             size(free)
         ))
-        .hint("close other programs and try again, or use a hosted model: `wstack auth set PROVIDER`")),
+        .hint(
+            "close other programs and try again, or use a hosted model: `wstack auth set PROVIDER`",
+        )),
         _ => Ok(()),
     }
 }
 
 fn free_memory() -> Option<u64> {
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()))
-            .ok()?;
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
+    )
+    .ok()?;
     // macOS keeps memory full, and makes room when it is asked for.
-    let free = if cfg!(target_os = "macos") { system.total_memory() } else { system.available_memory() };
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |it| it.total_memory.saturating_sub(it.rss));
+    let free = if cfg!(target_os = "macos") {
+        system.total_memory()
+    } else {
+        system.available_memory()
+    };
+    let in_container = system
+        .cgroup_limits()
+        .map_or(u64::MAX, |it| it.total_memory.saturating_sub(it.rss));
     (free > 0).then(|| free.min(in_container) + system.free_swap())
 }

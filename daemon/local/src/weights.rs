@@ -32,16 +32,26 @@ pub fn quantise(source: &Path, sha256: &BTreeMap<String, String>, target: &Path)
     };
     let (shape, tokenizer, file) = (text(SHAPE)?, text(TOKENIZER)?, source.join(WEIGHTS));
     let tensors = convert(&file).map_err(|cause| {
-        Error::config(format!("`{}` holds no weights that can be used: {cause}", file.display()))
-            .hint("fetch it again; a clone without Git LFS has only a pointer to it")
+        Error::config(format!(
+            "`{}` holds no weights that can be used: {cause}",
+            file.display()
+        ))
+        .hint("fetch it again; a clone without Git LFS has only a pointer to it")
     })?;
 
     let unfinished = target.with_extension("part");
     let write = || -> candle_core::Result<()> {
         let mut writer = BufWriter::new(File::create(&unfinished)?);
         let tensors = Vec::from_iter(tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-        gguf_file::write(&mut writer, &[(SHAPE, &shape), (TOKENIZER, &tokenizer)], &tensors)?;
-        writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
+        gguf_file::write(
+            &mut writer,
+            &[(SHAPE, &shape), (TOKENIZER, &tokenizer)],
+            &tensors,
+        )?;
+        writer
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?
+            .sync_all()?;
         Ok(fs::rename(&unfinished, target)?)
     };
     write().map_err(|cause| {
@@ -52,13 +62,22 @@ pub fn quantise(source: &Path, sha256: &BTreeMap<String, String>, target: &Path)
 }
 
 fn convert(file: &Path) -> candle_core::Result<Vec<(String, QTensor)>> {
-    #[allow(unsafe_code, reason = "should the file change meanwhile, only this process is harmed")]
+    #[allow(
+        unsafe_code,
+        reason = "should the file change meanwhile, only this process is harmed"
+    )]
     let checkpoint = unsafe { MmapedSafetensors::new(file) }?;
     let all = checkpoint.tensors();
-    let mut progress =
-        Progress::start("Quantising the model, once", all.iter().map(|it| it.1.data().len() as u64).sum());
+    let mut progress = Progress::start(
+        "Quantising the model, once",
+        all.iter().map(|it| it.1.data().len() as u64).sum(),
+    );
     let quantised = all.into_iter().map(|(name, stored)| {
-        let kind = if stored.shape().len() == 1 { GgmlDType::F32 } else { GgmlDType::Q8_0 };
+        let kind = if stored.shape().len() == 1 {
+            GgmlDType::F32
+        } else {
+            GgmlDType::Q8_0
+        };
         let tensor = QTensor::quantize(&checkpoint.load(&name, &Device::Cpu)?, kind)?;
         progress.add(stored.data().len());
         Ok((name, tensor))
@@ -70,7 +89,10 @@ fn verify(source: &Path, sha256: &BTreeMap<String, String>) -> Result<()> {
     if sha256.is_empty() {
         return Ok(());
     }
-    let total = sha256.keys().filter_map(|it| Some(source.join(it).metadata().ok()?.len())).sum();
+    let total = sha256
+        .keys()
+        .filter_map(|it| Some(source.join(it).metadata().ok()?.len()))
+        .sum();
     let mut progress = Progress::start("Checking the download", total);
     for (name, expected) in sha256 {
         let file = source.join(name);
@@ -91,7 +113,13 @@ fn digest(file: &Path, progress: &mut Progress) -> io::Result<String> {
     let (mut file, mut hash, mut buffer) = (File::open(file)?, Sha256::new(), vec![0; 1 << 20]);
     loop {
         match file.read(&mut buffer)? {
-            0 => return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => {
+                return Ok(hash
+                    .finalize()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect());
+            }
             length => {
                 hash.update(&buffer[..length]);
                 progress.add(length);

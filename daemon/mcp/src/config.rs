@@ -43,8 +43,16 @@ enum Transport {
 /// A server's place, with the session's variables filled in.
 #[derive(PartialEq)]
 pub enum Target {
-    Program { command: String, args: Vec<String>, env: Vec<(String, String)>, is_sandboxed: bool },
-    Address { url: reqwest::Url, headers: Vec<(String, String)> },
+    Program {
+        command: String,
+        args: Vec<String>,
+        env: Vec<(String, String)>,
+        is_sandboxed: bool,
+    },
+    Address {
+        url: reqwest::Url,
+        headers: Vec<(String, String)>,
+    },
 }
 
 impl ServerConfig {
@@ -56,7 +64,10 @@ impl ServerConfig {
     /// The values that may be keys, to be kept out of the conversation.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let env = Environment::new(self.env.clone().into_iter().collect());
-        let headers = self.headers.values().filter(|it| !it.starts_with("application/"));
+        let headers = self
+            .headers
+            .values()
+            .filter(|it| !it.starts_with("application/"));
         let tokens = headers.map(|value| value.rsplit(' ').next().unwrap_or(value).to_owned());
         Vec::from_iter(env.secrets().values().cloned().chain(tokens))
             .into_iter()
@@ -64,17 +75,24 @@ impl ServerConfig {
     }
 
     pub(crate) fn allows(&self, tool: &str) -> bool {
-        self.allowed_tools.as_ref().is_none_or(|allowed| allowed.iter().any(|it| it == tool))
+        self.allowed_tools
+            .as_ref()
+            .is_none_or(|allowed| allowed.iter().any(|it| it == tool))
     }
 
     pub(crate) fn target(&self, cx: &Context) -> Result<Target> {
         let fill = |text: &String| expand(text, cx.env());
         let fill_all = |pairs: &BTreeMap<String, String>| -> Result<_> {
-            pairs.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect()
+            pairs
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), fill(value)?)))
+                .collect()
         };
         match (self.transport.or(self.kind), &self.command, &self.url) {
-            (Some(Transport::Sse), ..) => Err(Error::config("the old `sse` transport is not supported")
-                .hint("use the server's streamable HTTP address, with `type: \"http\"`")),
+            (Some(Transport::Sse), ..) => {
+                Err(Error::config("the old `sse` transport is not supported")
+                    .hint("use the server's streamable HTTP address, with `type: \"http\"`"))
+            }
             (None | Some(Transport::Stdio), Some(command), _) => Ok(Target::Program {
                 command: fill(command)?,
                 args: self.args.iter().map(fill).collect::<Result<_>>()?,
@@ -82,13 +100,19 @@ impl ServerConfig {
                 is_sandboxed: cx.is_sandboxed(),
             }),
             (None | Some(Transport::StreamableHttp), _, Some(url)) => {
-                let url =
-                    fill(url)?.parse().map_err(|cause| Error::config(format!("`url` is wrong: {cause}")))?;
+                let url = fill(url)?
+                    .parse()
+                    .map_err(|cause| Error::config(format!("`url` is wrong: {cause}")))?;
                 check_address(&url, cx)?;
-                Ok(Target::Address { url, headers: fill_all(&self.headers)? })
+                Ok(Target::Address {
+                    url,
+                    headers: fill_all(&self.headers)?,
+                })
             }
-            _ => Err(Error::config("it has no `command` for stdio and no `url` for HTTP")
-                .hint("add one in `mcpServers`")),
+            _ => Err(
+                Error::config("it has no `command` for stdio and no `url` for HTTP")
+                    .hint("add one in `mcpServers`"),
+            ),
         }
     }
 }
@@ -98,8 +122,12 @@ fn check_address(url: &reqwest::Url, cx: &Context) -> Result<()> {
     let (rules, origin) = (cx.address_rules(), url.origin().ascii_serialization());
     rules.check(url.as_str())?;
     if cx.is_sandboxed() && !rules.is_approved(&origin) {
-        return Err(Error::denied(format!("`{origin}` is closed, because the session is sandboxed"))
-            .hint(format!("the user can open it with `--allow 'fetch({origin}/*)'`")));
+        return Err(Error::denied(format!(
+            "`{origin}` is closed, because the session is sandboxed"
+        ))
+        .hint(format!(
+            "the user can open it with `--allow 'fetch({origin}/*)'`"
+        )));
     }
     Ok(())
 }
@@ -107,13 +135,17 @@ fn check_address(url: &reqwest::Url, cx: &Context) -> Result<()> {
 /// Fills in `${NAME}` and `${NAME:-default}`.
 fn expand(text: &str, env: &Environment) -> Result<String> {
     let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, (inner, after))) =
-        rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
+    while let Some((before, (inner, after))) = rest
+        .split_once("${")
+        .and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
     {
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, it)| (name, Some(it)));
+        let (name, default) = inner
+            .split_once(":-")
+            .map_or((inner, None), |(name, it)| (name, Some(it)));
         let value = env.get(name).or(default).ok_or_else(|| {
-            Error::config(format!("its config uses `${{{name}}}`, which is not set"))
-                .hint(format!("set it where wstack is run, or write `${{{name}:-default}}`"))
+            Error::config(format!("its config uses `${{{name}}}`, which is not set")).hint(format!(
+                "set it where wstack is run, or write `${{{name}:-default}}`"
+            ))
         })?;
         expanded.extend([before, value]);
         rest = after;

@@ -52,29 +52,51 @@ impl Connection {
     pub async fn open(target: Target, config: &ServerConfig, cx: &Context) -> Result<Self> {
         let [startup_limit, request_limit] =
             [config.startup_timeout_ms, config.request_timeout_ms].map(Duration::from_millis);
-        let client = Client { tools_changed: true.into() };
+        let client = Client {
+            tools_changed: true.into(),
+        };
         let (served, program) = match &target {
-            Target::Program { command, args, env, .. } => {
+            Target::Program {
+                command, args, env, ..
+            } => {
                 let mut process = Process::new(command, args);
                 (process.env, process.cwd) = (env.clone(), Some(cx.workspace().root.clone()));
-                let Started { stdin, stdout, stderr, child, .. } = cx.start(process)?;
-                let transport =
-                    AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
+                let Started {
+                    stdin,
+                    stdout,
+                    stderr,
+                    child,
+                    ..
+                } = cx.start(process)?;
+                let transport = AsyncRwTransport::new_client(stdout, stdin)
+                    .with_max_line_length(MAX_MESSAGE_BYTES);
                 let program = Program::new(child, stderr);
-                (tokio::time::timeout(startup_limit, client.serve(transport)).await, Some(program))
+                (
+                    tokio::time::timeout(startup_limit, client.serve(transport)).await,
+                    Some(program),
+                )
             }
             Target::Address { url, headers } => {
                 let (loan, address) = (cx.service::<Arc<dyn Loan>>()?, url.clone());
                 let http = blocking(move || loan.http_client(&address)).await?;
                 let header = |(name, value): &(String, String)| {
-                    let forbidden =
-                        || Error::config(format!("the header `{name}` holds a character that HTTP forbids"));
-                    name.parse().ok().zip(value.parse().ok()).ok_or_else(forbidden)
+                    let forbidden = || {
+                        Error::config(format!(
+                            "the header `{name}` holds a character that HTTP forbids"
+                        ))
+                    };
+                    name.parse()
+                        .ok()
+                        .zip(value.parse().ok())
+                        .ok_or_else(forbidden)
                 };
                 let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.iter().map(header).collect::<Result<_>>()?);
                 let transport = StreamableHttpClientTransport::with_client(http, settings);
-                (tokio::time::timeout(startup_limit, client.serve(transport)).await, None)
+                (
+                    tokio::time::timeout(startup_limit, client.serve(transport)).await,
+                    None,
+                )
             }
         };
         let error = match served {
@@ -89,14 +111,14 @@ impl Connection {
                 });
             }
             Ok(Err(cause)) if cause.is_authorization_required() => {
-                Error::config("it wants a login").hint("give a token in `headers`; OAuth is not supported")
+                Error::config("it wants a login")
+                    .hint("give a token in `headers`; OAuth is not supported")
             }
             Ok(Err(_)) if program.is_some() => {
                 Error::failed("it did not start").hint("try its command in a terminal")
             }
-            Ok(Err(cause)) => {
-                Error::failed(format!("cannot connect: {}", root_cause(&cause))).hint("check its `url`")
-            }
+            Ok(Err(cause)) => Error::failed(format!("cannot connect: {}", root_cause(&cause)))
+                .hint("check its `url`"),
             Err(_) => too_slow(startup_limit, "startupTimeoutMs"),
         };
         Err(with_last_words(error, program.as_ref()).await)
@@ -107,23 +129,44 @@ impl Connection {
     }
 
     pub async fn tools_if_changed(&self) -> Result<Option<Vec<Tool>>> {
-        if !self.service.service().tools_changed.swap(false, Ordering::Relaxed) {
+        if !self
+            .service
+            .service()
+            .tools_changed
+            .swap(false, Ordering::Relaxed)
+        {
             return Ok(None);
         }
-        if self.service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
+        if self
+            .service
+            .peer_info()
+            .is_some_and(|server| server.capabilities.tools.is_none())
+        {
             return Ok(Some(Vec::new()));
         }
-        let listing = self.service.list_all_tools_with_max_pages(MAX_PAGES_OF_TOOLS);
-        self.answer(listing, self.startup_limit, "startupTimeoutMs").await.map(|listed| Some(listed.items))
+        let listing = self
+            .service
+            .list_all_tools_with_max_pages(MAX_PAGES_OF_TOOLS);
+        self.answer(listing, self.startup_limit, "startupTimeoutMs")
+            .await
+            .map(|listed| Some(listed.items))
     }
 
     /// Giving up on a call tells the server to cancel it.
     pub async fn call(&self, tool: String, input: &Value, cx: &Context) -> Result<CallToolResult> {
-        let request =
-            CallToolRequestParams::new(tool).with_arguments(input.as_object().cloned().unwrap_or_default());
-        let calling = self.answer(self.service.call_tool(request), self.request_limit, "requestTimeoutMs");
+        let request = CallToolRequestParams::new(tool)
+            .with_arguments(input.as_object().cloned().unwrap_or_default());
+        let calling = self.answer(
+            self.service.call_tool(request),
+            self.request_limit,
+            "requestTimeoutMs",
+        );
         let called = cx.cancellation().run_until_cancelled(calling).await;
-        called.unwrap_or_else(|| Err(Error::cancelled("the call was interrupted, and may have had effects")))
+        called.unwrap_or_else(|| {
+            Err(Error::cancelled(
+                "the call was interrupted, and may have had effects",
+            ))
+        })
     }
 
     async fn answer<T>(
@@ -132,7 +175,10 @@ impl Connection {
         limit: Duration,
         key: &str,
     ) -> Result<T> {
-        match tokio::time::timeout(limit, request).await.map_err(|_| too_slow(limit, key))? {
+        match tokio::time::timeout(limit, request)
+            .await
+            .map_err(|_| too_slow(limit, key))?
+        {
             Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
                 self.is_broken.store(true, Ordering::Relaxed);
                 let error = Error::failed("it stopped before it answered")
@@ -151,10 +197,19 @@ fn too_slow(limit: Duration, key: &str) -> Error {
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string();
+    let cause = std::iter::successors(Some(error), |it| it.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
     // An address may hold a key anywhere.
-    Vec::from_iter(cause.split(' ').map(|word| if word.contains("://") { "[its address]" } else { word }))
-        .join(" ")
+    Vec::from_iter(cause.split(' ').map(|word| {
+        if word.contains("://") {
+            "[its address]"
+        } else {
+            word
+        }
+    }))
+    .join(" ")
 }
 
 struct Program {
@@ -172,14 +227,21 @@ impl Program {
                 lock(&kept).push(&buffer[..count]);
             }
         });
-        Self { child: Some(child), stderr, reading: AbortOnDropHandle::new(reading) }
+        Self {
+            child: Some(child),
+            stderr,
+            reading: AbortOnDropHandle::new(reading),
+        }
     }
 }
 
 /// The protocol asks for this order: close its input, then a signal to stop, then a kill.
 impl Drop for Program {
     fn drop(&mut self) {
-        let Some((mut child, runtime)) = self.child.take().zip(tokio::runtime::Handle::try_current().ok())
+        let Some((mut child, runtime)) = self
+            .child
+            .take()
+            .zip(tokio::runtime::Handle::try_current().ok())
         else {
             return;
         };

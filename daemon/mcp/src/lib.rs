@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use wstack_api::hooks::SystemPrompt;
 use wstack_api::{
-    Access, BoxFuture, Context, Counter, Dynamic, Effect, Error, Health, Hook, Label, Occasion, Output,
-    Permission, Plan, PluginDefinition, Result, ToolSpec, lock, schema,
+    Access, BoxFuture, Context, Counter, Dynamic, Effect, Error, Health, Hook, Label, Occasion,
+    Output, Permission, Plan, PluginDefinition, Result, ToolSpec, lock, schema,
 };
 
 pub use self::config::ServerConfig;
@@ -35,7 +35,10 @@ pub trait Loan: Send + Sync {
 
 /// Its options are a [`ServerConfig`].
 pub fn definition(name: &str) -> Arc<PluginDefinition> {
-    let (label, name) = (Label::new(format!("mcp:{name}"), "An MCP server"), name.to_owned());
+    let (label, name) = (
+        Label::new(format!("mcp:{name}"), "An MCP server"),
+        name.to_owned(),
+    );
     PluginDefinition::dynamic(
         label,
         |plugin| _ = plugin.hook::<SystemPrompt>(),
@@ -74,7 +77,9 @@ impl Dynamic for Server {
         Box::pin(async move {
             match occasion {
                 Occasion::Turn => *lock(&self.failure) = None,
-                Occasion::Call(tool) if tool.starts_with(&self.prefix) => _ = self.connect(cx).await?,
+                Occasion::Call(tool) if tool.starts_with(&self.prefix) => {
+                    _ = self.connect(cx).await?
+                }
                 Occasion::Search => {
                     lock(&self.failure).clone().map_or(Ok(()), Err)?;
                     self.connect(cx).await?;
@@ -90,7 +95,10 @@ impl Dynamic for Server {
     }
 
     fn tools(&self) -> Arc<[Arc<ToolSpec>]> {
-        lock(&self.tools).iter().map(|(spec, _)| spec.clone()).collect()
+        lock(&self.tools)
+            .iter()
+            .map(|(spec, _)| spec.clone())
+            .collect()
     }
 
     fn prepare<'a>(
@@ -100,8 +108,12 @@ impl Dynamic for Server {
         _: &'a Context,
     ) -> BoxFuture<'a, Result<Plan<'a>>> {
         Box::pin(async move {
-            let found = lock(&self.tools).iter().find(|(spec, _)| spec.name == tool).cloned();
-            let (spec, own_name) = found.ok_or_else(|| Error::not_found(format!("`{tool}` has gone")))?;
+            let found = lock(&self.tools)
+                .iter()
+                .find(|(spec, _)| spec.name == tool)
+                .cloned();
+            let (spec, own_name) =
+                found.ok_or_else(|| Error::not_found(format!("`{tool}` has gone")))?;
             spec.check(input)?;
             let plan = Plan::new().and(Effect::Opaque).about(input.to_string());
             Ok(plan.then(async move |cx| self.call(own_name, input, &cx).await))
@@ -144,7 +156,10 @@ impl Server {
 
     async fn connect_and_list(&self, cx: &Context) -> Result<Arc<Connection>> {
         let (mut current, target) = (self.connection.lock().await, self.config.target(cx)?);
-        let connection = match current.take().filter(|it| it.is_open() && it.target == target) {
+        let connection = match current
+            .take()
+            .filter(|it| it.is_open() && it.target == target)
+        {
             Some(open) => open,
             None => {
                 self.starts.increment();
@@ -159,16 +174,24 @@ impl Server {
 
     fn describe(&self, listed: Vec<rmcp::model::Tool>) -> Vec<(Arc<ToolSpec>, String)> {
         let mut tools: Vec<(Arc<ToolSpec>, String)> = Vec::new();
-        for tool in listed.into_iter().filter(|tool| self.config.allows(&tool.name)) {
+        for tool in listed
+            .into_iter()
+            .filter(|tool| self.config.allows(&tool.name))
+        {
             let mut name = self.prefix.clone() + &as_tool_name(&tool.name);
-            while tools.iter().any(|(spec, _)| spec.name.eq_ignore_ascii_case(&name)) {
+            while tools
+                .iter()
+                .any(|(spec, _)| spec.name.eq_ignore_ascii_case(&name))
+            {
                 name.push('_');
             }
             let schema = Value::Object((*tool.input_schema).clone());
             let mut spec = ToolSpec::new(name, tool.description.unwrap_or_default(), schema);
             // A server's own word that a tool only reads is not taken.
-            spec.access =
-                Access { permission: self.config.permission.unwrap_or(Permission::Confirm), mutating: true };
+            spec.access = Access {
+                permission: self.config.permission.unwrap_or(Permission::Confirm),
+                mutating: true,
+            };
             spec.tags = vec!["mcp".into(), self.name.clone()];
             tools.push((Arc::new(spec), tool.name.into()));
         }

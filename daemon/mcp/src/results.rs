@@ -20,7 +20,9 @@ pub async fn to_output(result: CallToolResult, cx: &Context) -> Result<Output> {
                 texts.push(format!("[a link to `{}`: {}]", link.name, link.uri))
             }
             ContentBlock::Resource(embedded) => texts.push(match embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("[{uri}]\n{text}"),
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("[{uri}]\n{text}")
+                }
                 _ => "[a binary resource is not shown]".into(),
             }),
             _ => texts.push("[content that is neither text nor an image is not shown]".into()),
@@ -32,7 +34,10 @@ pub async fn to_output(result: CallToolResult, cx: &Context) -> Result<Output> {
     }
     let mut output = Output::from(texts.join("\n")).failed_if(result.is_error == Some(true));
     for image in images {
-        let attached = cx.service::<Arc<dyn Loan>>()?.attach(output.clone(), &image, cx).await;
+        let attached = cx
+            .service::<Arc<dyn Loan>>()?
+            .attach(output.clone(), &image, cx)
+            .await;
         output = attached.unwrap_or_else(|error| output.with_note(error.message));
     }
     Ok(output)

@@ -6,17 +6,33 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use wstack_api::protocol::Image;
-use wstack_api::{Block, Delta, Error, Message, Reply, Request, Result, StopReason, Stream, ToolCall};
+use wstack_api::{
+    Block, Delta, Error, Message, Reply, Request, Result, StopReason, Stream, ToolCall,
+};
 
 use crate::http::{Endpoint, Flow};
 use crate::remote::Remote;
 use crate::wire::{self, text};
 use crate::{Effort, ReasoningMode, Runtime, Ttl};
 
-pub(crate) async fn complete(remote: &Remote, request: &Request, stream: Stream<'_>) -> Result<Reply> {
+pub(crate) async fn complete(
+    remote: &Remote,
+    request: &Request,
+    stream: Stream<'_>,
+) -> Result<Reply> {
     let (endpoint, reply) = (&remote.endpoint, Reply::new(request, Vec::new()));
-    let mut reader = Reader { endpoint, stream, reply, blocks: BTreeMap::new() };
-    match remote.post("v1/messages", body(request, &remote.runtime)?, |data| reader.event(data)).await? {
+    let mut reader = Reader {
+        endpoint,
+        stream,
+        reply,
+        blocks: BTreeMap::new(),
+    };
+    match remote
+        .post("v1/messages", body(request, &remote.runtime)?, |data| {
+            reader.event(data)
+        })
+        .await?
+    {
         Flow::Done => Ok(reader.finish()),
         Flow::More => Err(endpoint.cut_off()),
     }
@@ -49,10 +65,13 @@ fn body(request: &Request, runtime: &Runtime) -> Result<Vec<u8>> {
 
 /// From Claude 4.6 on a model decides how long to think; earlier ones need a budget.
 fn add_thinking(fields: &mut Value, model: &str, runtime: &Runtime, max_tokens: u32) {
-    let needs_budget = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"].iter().any(|old| model.contains(old));
+    let needs_budget = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"]
+        .iter()
+        .any(|old| model.contains(old));
     let (mode, effort) = (runtime.reasoning.mode, runtime.reasoning.effort);
     if model.starts_with("claude-") && !needs_budget {
-        fields["thinking"] = json!((mode != ReasoningMode::Off).then(|| json!({ "type": "adaptive" })));
+        fields["thinking"] =
+            json!((mode != ReasoningMode::Off).then(|| json!({ "type": "adaptive" })));
         fields["output_config"] = json!(effort.map(|effort| json!({ "effort": effort })));
     } else if mode == ReasoningMode::On || mode == ReasoningMode::Auto && effort.is_some() {
         let budget: u32 = match effort {
@@ -69,8 +88,17 @@ fn add_thinking(fields: &mut Value, model: &str, runtime: &Runtime, max_tokens: 
 fn began_with_thinking(turns: &[Turn<'_>]) -> bool {
     let is_prompt =
         |turn: &Turn<'_>| turn.role == "user" && matches!(turn.content[0].part, Part::Text { .. });
-    let first_reply = turns.iter().rev().take_while(|turn| !is_prompt(turn)).last();
-    first_reply.is_none_or(|turn| matches!(turn.content[0].part, Part::Thinking { .. } | Part::Opaque(_)))
+    let first_reply = turns
+        .iter()
+        .rev()
+        .take_while(|turn| !is_prompt(turn))
+        .last();
+    first_reply.is_none_or(|turn| {
+        matches!(
+            turn.content[0].part,
+            Part::Thinking { .. } | Part::Opaque(_)
+        )
+    })
 }
 
 #[derive(Serialize)]
@@ -120,9 +148,18 @@ fn turns<'a>(request: &'a Request, cache: &'a Value) -> Vec<Turn<'a>> {
     for message in &request.messages {
         let (role, parts) = match &**message {
             Message::User { text, .. } => ("user", vec![Part::Text { text }]),
-            Message::ToolResult { call_id, content, is_error, images, .. } => {
-                let content =
-                    wire::Content::new(wire::output(content), "text", images.iter().map(image_part));
+            Message::ToolResult {
+                call_id,
+                content,
+                is_error,
+                images,
+                ..
+            } => {
+                let content = wire::Content::new(
+                    wire::output(content),
+                    "text",
+                    images.iter().map(image_part),
+                );
                 (
                     "user",
                     vec![Part::ToolResult {
@@ -134,29 +171,47 @@ fn turns<'a>(request: &'a Request, cache: &'a Value) -> Vec<Turn<'a>> {
             }
             Message::Assistant { model, content, .. } => (
                 "assistant",
-                content.iter().filter_map(|block| part(block, *model == request.model)).collect(),
+                content
+                    .iter()
+                    .filter_map(|block| part(block, *model == request.model))
+                    .collect(),
             ),
             _ => continue,
         };
-        let parts = parts.into_iter().map(|part| Marked { part, cache_control: None });
+        let parts = parts.into_iter().map(|part| Marked {
+            part,
+            cache_control: None,
+        });
         match turns.last_mut().filter(|last| last.role == role) {
             Some(last) => last.content.extend(parts),
             None if parts.len() == 0 => {}
-            None => turns.push(Turn { role, content: parts.collect() }),
+            None => turns.push(Turn {
+                role,
+                content: parts.collect(),
+            }),
         }
     }
     // The earlier mark is where the last request ended: a lookup only reaches 20 blocks back.
-    let ends = turns.iter_mut().rev().filter(|turn| turn.role == "user").take(2);
-    ends.filter_map(|turn| turn.content.last_mut()).for_each(|end| end.cache_control = Some(cache));
+    let ends = turns
+        .iter_mut()
+        .rev()
+        .filter(|turn| turn.role == "user")
+        .take(2);
+    ends.filter_map(|turn| turn.content.last_mut())
+        .for_each(|end| end.cache_control = Some(cache));
     turns
 }
 
 fn part(block: &Block, same_model: bool) -> Option<Part<'_>> {
     match block {
         Block::Text { text } if !text.trim().is_empty() => Some(Part::Text { text }),
-        Block::Thinking { text, signature: Some(signature) } if same_model => {
-            Some(Part::Thinking { thinking: text, signature })
-        }
+        Block::Thinking {
+            text,
+            signature: Some(signature),
+        } if same_model => Some(Part::Thinking {
+            thinking: text,
+            signature,
+        }),
         Block::Opaque { data } if same_model && data["type"] == "redacted_thinking" => {
             Some(Part::Opaque(data))
         }
@@ -214,7 +269,9 @@ impl Reader<'_> {
         (self.stream)(Delta::Text(text(&delta["text"])));
         (self.stream)(Delta::Thinking(text(&delta["thinking"])));
         let block = self.blocks.entry(index).or_default();
-        block.body.extend(["text", "thinking", "partial_json"].map(|field| text(&delta[field])));
+        block
+            .body
+            .extend(["text", "thinking", "partial_json"].map(|field| text(&delta[field])));
         block.signature += text(&delta["signature"]);
     }
 
@@ -224,9 +281,18 @@ impl Reader<'_> {
         for (ours, theirs) in [
             (&mut usage.input_tokens, &reported["input_tokens"]),
             (&mut usage.output_tokens, &reported["output_tokens"]),
-            (&mut usage.cache_read_tokens, &reported["cache_read_input_tokens"]),
-            (&mut usage.cache_write_tokens, &reported["cache_creation_input_tokens"]),
-            (&mut usage.long_cache_write_tokens, &reported["cache_creation"]["ephemeral_1h_input_tokens"]),
+            (
+                &mut usage.cache_read_tokens,
+                &reported["cache_read_input_tokens"],
+            ),
+            (
+                &mut usage.cache_write_tokens,
+                &reported["cache_creation_input_tokens"],
+            ),
+            (
+                &mut usage.long_cache_write_tokens,
+                &reported["cache_creation"]["ephemeral_1h_input_tokens"],
+            ),
         ] {
             *ours = theirs.as_u64().unwrap_or_default().max(*ours);
         }
@@ -251,8 +317,12 @@ impl Reader<'_> {
     }
 
     fn finish(mut self) -> Reply {
-        let blocks =
-            self.blocks.into_values().filter_map(|OpenBlock { start, body, signature }| {
+        let blocks = self.blocks.into_values().filter_map(
+            |OpenBlock {
+                 start,
+                 body,
+                 signature,
+             }| {
                 match text(&start["type"]) {
                     "text" => Some(Block::Text { text: body }),
                     "thinking" => Some(Block::Thinking {
@@ -266,11 +336,16 @@ impl Reader<'_> {
                         } else {
                             wire::parse_input(body)
                         };
-                        Some(Block::ToolCall(ToolCall::new(text(&start["id"]), text(&start["name"]), input)))
+                        Some(Block::ToolCall(ToolCall::new(
+                            text(&start["id"]),
+                            text(&start["name"]),
+                            input,
+                        )))
                     }
                     _ => None,
                 }
-            });
+            },
+        );
         self.reply.content = blocks.collect();
         self.reply
     }
@@ -291,9 +366,16 @@ mod tests {
             {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":3}}
             {"type":"message_stop"}"#;
         trial::check(events, |endpoint, events, stream| {
-            let mut reader = Reader { endpoint, stream, reply: Reply::default(), blocks: BTreeMap::new() };
+            let mut reader = Reader {
+                endpoint,
+                stream,
+                reply: Reply::default(),
+                blocks: BTreeMap::new(),
+            };
             let flow = trial::feed(events, |data| reader.event(data))?;
-            (flow == Flow::Done).then(|| reader.finish()).ok_or_else(|| endpoint.cut_off())
+            (flow == Flow::Done)
+                .then(|| reader.finish())
+                .ok_or_else(|| endpoint.cut_off())
         });
     }
 }

@@ -24,19 +24,31 @@ impl Download {
         env: &Environment,
         connections: &Connections,
     ) -> Result<Self> {
-        let mut url =
-            Url::parse(address).map_err(|_| Error::config(format!("`{address}` is not an address")))?;
+        let mut url = Url::parse(address)
+            .map_err(|_| Error::config(format!("`{address}` is not an address")))?;
         for _ in 0..=MAX_REDIRECTS {
             let request = connections
                 .client(&url, env)?
                 .get(url.clone())
                 .header(header::RANGE, format!("bytes={from}-"));
             let response = patiently(request.send()).await?;
-            let location =
-                response.headers().get(header::LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
+            let location = response
+                .headers()
+                .get(header::LOCATION)
+                .and_then(|it| url.join(it.to_str().ok()?).ok());
             match (response.status(), location) {
-                (StatusCode::OK, _) => return Ok(Self { response, offset: 0 }),
-                (StatusCode::PARTIAL_CONTENT, _) => return Ok(Self { response, offset: from }),
+                (StatusCode::OK, _) => {
+                    return Ok(Self {
+                        response,
+                        offset: 0,
+                    });
+                }
+                (StatusCode::PARTIAL_CONTENT, _) => {
+                    return Ok(Self {
+                        response,
+                        offset: from,
+                    });
+                }
                 (status, Some(next)) if status.is_redirection() => url = next,
                 (status, _) => return Err(Error::failed(format!("the server answered {status}"))),
             }
@@ -46,7 +58,10 @@ impl Download {
 
     /// Appends more of the file. False at the end of the response.
     pub async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
-        Ok(patiently(self.response.chunk()).await?.map(|bytes| buffer.extend_from_slice(&bytes)).is_some())
+        Ok(patiently(self.response.chunk())
+            .await?
+            .map(|bytes| buffer.extend_from_slice(&bytes))
+            .is_some())
     }
 }
 

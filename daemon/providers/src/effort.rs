@@ -83,8 +83,13 @@ mod tests {
                 "{model}"
             );
         }
-        for model in ["gpt-4o", "gpt-4.1-mini", "ft:gpt-4.1:acme", "gpt-5.3-chat-latest", "chatgpt-4o-latest"]
-        {
+        for model in [
+            "gpt-4o",
+            "gpt-4.1-mini",
+            "ft:gpt-4.1:acme",
+            "gpt-5.3-chat-latest",
+            "chatgpt-4o-latest",
+        ] {
             assert_eq!(Level::High.for_openai(model), None, "{model}");
         }
     }

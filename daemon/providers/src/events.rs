@@ -16,7 +16,11 @@ pub(crate) fn of(
             open.extend(chunk);
             return Ok(Vec::new());
         };
-        let lines = [&std::mem::replace(&mut open, chunk[end + 1..].into()), &chunk[..=end]].concat();
+        let lines = [
+            &std::mem::replace(&mut open, chunk[end + 1..].into()),
+            &chunk[..=end],
+        ]
+        .concat();
         let mut rest = &lines[..];
         while !has_begun && let Some(after) = rest.strip_prefix("\u{feff}".as_bytes()) {
             rest = after;
@@ -36,7 +40,11 @@ mod tests {
 
     fn data<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
         let events = of(futures_util::stream::iter(chunks.into_iter().map(Ok)));
-        events.map(|it| it.unwrap().data).collect().now_or_never().unwrap()
+        events
+            .map(|it| it.unwrap().data)
+            .collect()
+            .now_or_never()
+            .unwrap()
     }
 
     #[test]
@@ -45,13 +53,20 @@ mod tests {
         assert_eq!(data([sample.as_bytes()]), ["é", "1\n2"]);
         for mut random in generators(200) {
             let text = mutant(&[sample], &mut random);
-            assert_eq!(data(chunks(text.as_bytes(), &mut random)), data([text.as_bytes()]), "{text:?}");
+            assert_eq!(
+                data(chunks(text.as_bytes(), &mut random)),
+                data([text.as_bytes()]),
+                "{text:?}"
+            );
         }
     }
 
     #[test]
     fn a_long_line_may_arrive_a_byte_at_a_time() {
         let long = "a".repeat(DEEP);
-        assert_eq!(data(format!("data: {long}\n\n").as_bytes().chunks(1)), [long]);
+        assert_eq!(
+            data(format!("data: {long}\n\n").as_bytes().chunks(1)),
+            [long]
+        );
     }
 }

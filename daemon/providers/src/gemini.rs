@@ -15,29 +15,52 @@ use crate::{Runtime, wire};
 pub(crate) const UNSIGNED: &str = "skip_thought_signature_validator";
 const SIGNATURE: &str = "thoughtSignature";
 /// The parameters that do not belong in `generationConfig`.
-const TOP_LEVEL: &[&str] =
-    &["safetySettings", "toolConfig", "tools", "systemInstruction", "cachedContent", "serviceTier", "labels"];
+const TOP_LEVEL: &[&str] = &[
+    "safetySettings",
+    "toolConfig",
+    "tools",
+    "systemInstruction",
+    "cachedContent",
+    "serviceTier",
+    "labels",
+];
 
-pub(crate) async fn complete(remote: &Remote, request: &Request, stream: Stream<'_>) -> Result<Reply> {
-    let has_version = ["/v1", "/v1beta", "/v1alpha"].iter().any(|it| remote.endpoint.path().ends_with(it));
-    let (version, model) =
-        (if has_version { "" } else { "v1beta/" }, request.model_id().trim_start_matches("models/"));
+pub(crate) async fn complete(
+    remote: &Remote,
+    request: &Request,
+    stream: Stream<'_>,
+) -> Result<Reply> {
+    let has_version = ["/v1", "/v1beta", "/v1alpha"]
+        .iter()
+        .any(|it| remote.endpoint.path().ends_with(it));
+    let (version, model) = (
+        if has_version { "" } else { "v1beta/" },
+        request.model_id().trim_start_matches("models/"),
+    );
     let path = format!("{version}models/{model}:streamGenerateContent?alt=sse");
     let mut reader = Reader::new(&remote.endpoint, request, stream);
     // No event marks the end, and the last count may follow the reason for stopping.
-    remote.post(&path, body(request, model, &remote.runtime)?, |data| reader.chunk(data)).await?;
+    remote
+        .post(&path, body(request, model, &remote.runtime)?, |data| {
+            reader.chunk(data)
+        })
+        .await?;
     reader.finish()
 }
 
 /// Gemini 3 and later reject a call without a signature. A name with no version stands for a recent model.
 pub(crate) fn checks_signatures(model: &str) -> bool {
-    model.starts_with("gemini-") && wire::version(model, "gemini-").is_none_or(|(major, _)| major >= 3)
+    model.starts_with("gemini-")
+        && wire::version(model, "gemini-").is_none_or(|(major, _)| major >= 3)
 }
 
 fn body(request: &Request, model: &str, runtime: &Runtime) -> Result<Vec<u8>> {
     let mut generation = Map::new();
     generation.insert("maxOutputTokens".into(), json!(runtime.max_output_tokens));
-    generation.insert("thinkingConfig".into(), thinking(model, Level::asked(runtime)));
+    generation.insert(
+        "thinkingConfig".into(),
+        thinking(model, Level::asked(runtime)),
+    );
     let mut parameters = Map::new();
     for (name, value) in &runtime.parameters {
         let name = camel_case(name);
@@ -54,7 +77,11 @@ fn body(request: &Request, model: &str, runtime: &Runtime) -> Result<Vec<u8>> {
         "tools": (!functions.is_empty()).then(|| json!([{ "functionDeclarations": functions }])),
         "generationConfig": generation,
     });
-    wire::encode(fields, &parameters, ("contents", contents::of(request, checks_signatures(model))))
+    wire::encode(
+        fields,
+        &parameters,
+        ("contents", contents::of(request, checks_signatures(model))),
+    )
 }
 
 /// `parameters` takes only a subset of OpenAPI's schemas; this field takes JSON Schema, for an object.
@@ -98,7 +125,13 @@ fn camel_case(name: &str) -> String {
     let first = words.next().unwrap_or_default().to_owned();
     words.fold(first, |mut name, word| {
         let mut letters = word.chars();
-        name.extend(letters.next().map(|letter| letter.to_ascii_uppercase()).into_iter().chain(letters));
+        name.extend(
+            letters
+                .next()
+                .map(|letter| letter.to_ascii_uppercase())
+                .into_iter()
+                .chain(letters),
+        );
         name
     })
 }

@@ -12,7 +12,12 @@ use crate::wire;
 pub(crate) fn with_opening(request: &Request) -> Option<Request> {
     matches!(**request.messages.first()?, Message::Assistant { .. }).then(|| {
         let mut request = request.clone();
-        request.messages.insert(0, Arc::new(Message::user("[The start of this conversation is missing.]")));
+        request.messages.insert(
+            0,
+            Arc::new(Message::user(
+                "[The start of this conversation is missing.]",
+            )),
+        );
         request
     })
 }
@@ -20,7 +25,12 @@ pub(crate) fn with_opening(request: &Request) -> Option<Request> {
 /// Some servers reject calls in a request that declares no tools, and some models answer them with more calls.
 /// `None` if the request can go as it is.
 pub(crate) fn calls_in_words(request: &Request) -> Option<Request> {
-    let has_calls = || request.messages.iter().any(|it| matches!(**it, Message::ToolResult { .. }));
+    let has_calls = || {
+        request
+            .messages
+            .iter()
+            .any(|it| matches!(**it, Message::ToolResult { .. }))
+    };
     let words = |block: &Block| match block {
         Block::Text { text } => Some(text.clone()),
         Block::ToolCall(call) => Some(format!("[Called {} with {}]", call.name, call.input)),
@@ -29,12 +39,21 @@ pub(crate) fn calls_in_words(request: &Request) -> Option<Request> {
     (request.tools.is_empty() && has_calls()).then(|| {
         rewritten(request, |message| match message {
             Message::Assistant { model, content, .. } => {
-                let text = content.iter().filter_map(words).collect::<Vec<_>>().join("\n");
+                let text = content
+                    .iter()
+                    .filter_map(words)
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 Some(Message::assistant(model, vec![Block::Text { text }]))
             }
-            Message::ToolResult { content, is_error, .. } => {
+            Message::ToolResult {
+                content, is_error, ..
+            } => {
                 let outcome = if *is_error { "failed" } else { "returned" };
-                Some(Message::user(format!("[The call {outcome}:]\n{}", wire::output(content))))
+                Some(Message::user(format!(
+                    "[The call {outcome}:]\n{}",
+                    wire::output(content)
+                )))
             }
             _ => None,
         })
@@ -55,18 +74,30 @@ pub(crate) fn without_reasoning(request: &Request) -> Option<Request> {
 /// `None` if the request has no images.
 pub(crate) fn without_images(request: &Request) -> Option<Request> {
     let has_images = request.messages.iter().any(|it| !it.images().is_empty());
-    has_images.then(|| rewritten(request, |message| message.without_images("this model does not take it")))
+    has_images.then(|| {
+        rewritten(request, |message| {
+            message.without_images("this model does not take it")
+        })
+    })
 }
 
 /// Each message, and with the last result of a reply's calls, the images of them all.
-pub(crate) fn with_gathered_images(request: &Request) -> impl Iterator<Item = (&Message, Vec<&Image>)> {
+pub(crate) fn with_gathered_images(
+    request: &Request,
+) -> impl Iterator<Item = (&Message, Vec<&Image>)> {
     let is_result = |message: &Arc<Message>| matches!(**message, Message::ToolResult { .. });
-    request.messages.chunk_by(move |a, b| is_result(a) && is_result(b)).flat_map(|run| {
-        run.iter().enumerate().map(move |(at, message)| {
-            let gathered = if at + 1 == run.len() { run } else { &[] };
-            (&**message, gathered.iter().flat_map(|it| it.images()).collect())
+    request
+        .messages
+        .chunk_by(move |a, b| is_result(a) && is_result(b))
+        .flat_map(|run| {
+            run.iter().enumerate().map(move |(at, message)| {
+                let gathered = if at + 1 == run.len() { run } else { &[] };
+                (
+                    &**message,
+                    gathered.iter().flat_map(|it| it.images()).collect(),
+                )
+            })
         })
-    })
 }
 
 fn rewritten(request: &Request, replace: impl Fn(&Message) -> Option<Message>) -> Request {

@@ -46,7 +46,12 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(id: &str, base_url: &str, env: &Environment, connections: &Connections) -> Result<Self> {
+    pub fn new(
+        id: &str,
+        base_url: &str,
+        env: &Environment,
+        connections: &Connections,
+    ) -> Result<Self> {
         let base = Url::parse(base_url)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -88,7 +93,9 @@ impl Endpoint {
     }
 
     pub fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let header = HeaderName::try_from(name)
+            .ok()
+            .zip(HeaderValue::try_from(value).ok());
         let (name, mut value) = header.ok_or_else(|| {
             Error::config(format!(
                 "the header `{name}` for {} has characters that HTTP does not allow",
@@ -110,18 +117,35 @@ impl Endpoint {
 
     /// Names this key at this address, and reveals neither.
     pub fn account(&self) -> String {
-        wire::digest(&[self.base.as_str().trim_end_matches('/'), self.key.as_deref().unwrap_or_default()], 16)
+        wire::digest(
+            &[
+                self.base.as_str().trim_end_matches('/'),
+                self.key.as_deref().unwrap_or_default(),
+            ],
+            16,
+        )
     }
 
     /// The chat models that the server lists. Empty if it does not answer as a model server.
     pub async fn models(&self) -> Vec<String> {
-        let request =
-            self.client.get(self.url("models")).headers(self.headers.clone()).timeout(PROBE_TIMEOUT);
-        let Ok(response) = request.send().await else { return Vec::new() };
+        let request = self
+            .client
+            .get(self.url("models"))
+            .headers(self.headers.clone())
+            .timeout(PROBE_TIMEOUT);
+        let Ok(response) = request.send().await else {
+            return Vec::new();
+        };
         let listing: Value =
             serde_json::from_str(&start_of(response, MAX_DOCUMENT_BYTES).await).unwrap_or_default();
-        let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
-        ids.filter(|id| !id.contains("embed")).map(String::from).collect()
+        let ids = listing["data"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|model| model["id"].as_str());
+        ids.filter(|id| !id.contains("embed"))
+            .map(String::from)
+            .collect()
     }
 
     pub async fn first_model(&self) -> Option<String> {
@@ -138,13 +162,21 @@ impl Endpoint {
         if let Some((name, value)) = query {
             url.query_pairs_mut().append_pair(name, value);
         }
-        let response = self.client.get(url).headers(self.headers.clone()).timeout(PROBE_TIMEOUT).send().await;
+        let response = self
+            .client
+            .get(url)
+            .headers(self.headers.clone())
+            .timeout(PROBE_TIMEOUT)
+            .send()
+            .await;
         let is_starting = match &response {
             Ok(response) => response.status() == reqwest::StatusCode::SERVICE_UNAVAILABLE,
             Err(cause) => cause.is_connect(),
         };
         self.has_answered.fetch_or(!is_starting, Ordering::Relaxed);
-        let response = response.ok().filter(|response| response.status().is_success())?;
+        let response = response
+            .ok()
+            .filter(|response| response.status().is_success())?;
         serde_json::from_str(&start_of(response, MAX_DOCUMENT_BYTES).await).ok()
     }
 
@@ -155,9 +187,14 @@ impl Endpoint {
 
     /// Posts to the server's own API, and returns the answer; null if that is not JSON.
     pub async fn call(&self, path: &str, body: &Value, idle: Duration) -> Result<Value> {
-        let response = self.post(self.native_url(path), body.to_string().into(), idle, |_| true).await?;
-        let text =
-            timeout(idle, start_of(response, MAX_DOCUMENT_BYTES)).await.map_err(|_| self.silent(idle))?;
+        let response = self
+            .post(self.native_url(path), body.to_string().into(), idle, |_| {
+                true
+            })
+            .await?;
+        let text = timeout(idle, start_of(response, MAX_DOCUMENT_BYTES))
+            .await
+            .map_err(|_| self.silent(idle))?;
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
@@ -169,7 +206,11 @@ impl Endpoint {
         idle: Duration,
         mut handle: impl FnMut(&str) -> Result<Flow>,
     ) -> Result<Flow> {
-        let response = self.post(self.native_url(path), body, idle, |kind| !kind.contains("html")).await?;
+        let response = self
+            .post(self.native_url(path), body, idle, |kind| {
+                !kind.contains("html")
+            })
+            .await?;
         let mut chunks = std::pin::pin!(self.chunks(response, idle));
         let mut line = Vec::new();
         while let Some(chunk) = chunks.next().await {
@@ -195,19 +236,37 @@ impl Endpoint {
         idle: Duration,
         is_expected: fn(&str) -> bool,
     ) -> Result<Response> {
-        let request = self.client.post(url).header(CONTENT_TYPE, "application/json");
-        let sent = timeout(idle, request.headers(self.headers.clone()).body(body).send()).await;
-        let response = sent.map_err(|_| self.silent(idle))?.map_err(|cause| self.unreachable(&cause))?;
-        let kind =
-            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let request = self
+            .client
+            .post(url)
+            .header(CONTENT_TYPE, "application/json");
+        let sent = timeout(
+            idle,
+            request.headers(self.headers.clone()).body(body).send(),
+        )
+        .await;
+        let response = sent
+            .map_err(|_| self.silent(idle))?
+            .map_err(|cause| self.unreachable(&cause))?;
+        let kind = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok())
+            .unwrap_or_default();
         if response.status().is_success() && is_expected(kind) {
             return Ok(response);
         }
-        Err(timeout(idle, self.refusal(response)).await.map_err(|_| self.silent(idle))?)
+        Err(timeout(idle, self.refusal(response))
+            .await
+            .map_err(|_| self.silent(idle))?)
     }
 
     /// A response's bytes. Silence is measured in bytes, so that keep-alive comments count as signs of life.
-    fn chunks(&self, response: Response, idle: Duration) -> impl Stream<Item = Result<impl AsRef<[u8]>>> {
+    fn chunks(
+        &self,
+        response: Response,
+        idle: Duration,
+    ) -> impl Stream<Item = Result<impl AsRef<[u8]>>> {
         futures_util::stream::unfold((response, 0), move |(mut response, total)| async move {
             let chunk = match timeout(idle, response.chunk()).await {
                 Ok(Ok(chunk)) if total > MAX_STREAM_BYTES => {
@@ -260,7 +319,10 @@ impl Endpoint {
     }
 
     pub fn cut_off(&self) -> Error {
-        Error::unavailable(format!("{} closed the connection in the middle of its reply", self.id))
+        Error::unavailable(format!(
+            "{} closed the connection in the middle of its reply",
+            self.id
+        ))
     }
 
     /// The error for a failure with this HTTP status, whether it came as a response or within a stream.
@@ -279,7 +341,9 @@ impl Endpoint {
         let text = start_of(response, 64 << 10).await;
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
         match status {
-            200..300 if body.get("error").is_none() => self.failure(status, &"not a stream of events".into()),
+            200..300 if body.get("error").is_none() => {
+                self.failure(status, &"not a stream of events".into())
+            }
             _ if wait.is_some() => self.failure(status, &body).retry_after(wait),
             _ => self.failure(status, &body),
         }
@@ -300,7 +364,10 @@ impl Endpoint {
     }
 
     fn url(&self, path: &str) -> Url {
-        let (mut url, (path, query)) = (self.base.clone(), path.split_once('?').unwrap_or((path, "")));
+        let (mut url, (path, query)) = (
+            self.base.clone(),
+            path.split_once('?').unwrap_or((path, "")),
+        );
         url.set_path(&format!("{}/{path}", self.path()));
         if let Some((name, value)) = query.split_once('=') {
             url.query_pairs_mut().append_pair(name, value);
@@ -316,13 +383,23 @@ impl Endpoint {
 
     /// The address without any login or query, which may be secret.
     fn place(&self) -> String {
-        format!("{}{}", self.base.origin().ascii_serialization(), self.path())
+        format!(
+            "{}{}",
+            self.base.origin().ascii_serialization(),
+            self.path()
+        )
     }
 }
 
 pub(crate) async fn start_of(mut response: Response, limit: usize) -> String {
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.ok().flatten().filter(|_| bytes.len() < limit) {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .ok()
+        .flatten()
+        .filter(|_| bytes.len() < limit)
+    {
         bytes.extend(chunk);
     }
     String::from_utf8_lossy(&bytes).into_owned()
@@ -332,9 +409,12 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     match value.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => {
-            Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
-        }
+        Err(_) => Some(
+            httpdate::parse_http_date(value)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        ),
     }
 }
 

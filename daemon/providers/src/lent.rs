@@ -15,7 +15,10 @@ use crate::http::root_cause;
 
 impl Connections {
     pub fn for_plugins(&self, env: &Environment) -> Arc<dyn Http> {
-        Arc::new(ForPlugins { connections: self.clone(), env: env.clone() })
+        Arc::new(ForPlugins {
+            connections: self.clone(),
+            env: env.clone(),
+        })
     }
 
     /// Waits until no plugin has a request under way.
@@ -45,17 +48,21 @@ impl Http for ForPlugins {
             let (Self { connections, env }, target) = (self.clone(), url.clone());
             // The first client for HTTPS reads the system's certificates.
             let client = blocking(move || connections.client(&target, &env)).await?;
-            let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json");
+            let request = client
+                .post(url.clone())
+                .header(CONTENT_TYPE, "application/json");
             let request = request.headers(header_map(headers)?).body(body.to_string());
             match request.timeout(timeout).send().await {
                 Ok(response) => Ok(response.status().as_u16()),
-                Err(cause) if cause.is_timeout() => {
-                    Err(Error::unavailable(format!("no answer came within {} ms", timeout.as_millis())))
-                }
+                Err(cause) if cause.is_timeout() => Err(Error::unavailable(format!(
+                    "no answer came within {} ms",
+                    timeout.as_millis()
+                ))),
                 Err(cause) => {
                     let cause = root_cause(&cause.without_url());
                     Err(Error::unavailable(
-                        url.host_str().map_or(cause.clone(), |it| cause.replace(it, "[host]")),
+                        url.host_str()
+                            .map_or(cause.clone(), |it| cause.replace(it, "[host]")),
                     ))
                 }
             }
@@ -79,12 +86,23 @@ impl Http for ForPlugins {
             let (env, sockets, target) = (self.env.clone(), get.sockets.clone(), url.clone());
             let client = blocking(move || pinned_client(&target, &sockets, &env)).await?;
             let request = client.request(get.method.parse().map_err(Error::invalid)?, url.clone());
-            let request = get.body.clone().into_iter().fold(request, reqwest::RequestBuilder::body);
-            let request = request.headers(header_map(&get.headers)?).timeout(get.timeout);
+            let request = get
+                .body
+                .clone()
+                .into_iter()
+                .fold(request, reqwest::RequestBuilder::body);
+            let request = request
+                .headers(header_map(&get.headers)?)
+                .timeout(get.timeout);
             let (mut response, mut page) = (request.send().await.map_err(failed)?, Page::default());
             page.status = response.status().as_u16();
             page.headers = (response.headers().iter())
-                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+                .map(|(name, value)| {
+                    (
+                        name.to_string(),
+                        String::from_utf8_lossy(value.as_bytes()).into(),
+                    )
+                })
                 .collect();
             while !page.is_cut
                 && let Some(chunk) = response.chunk().await.map_err(failed)?
@@ -105,9 +123,14 @@ impl Http for ForPlugins {
 fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let parsed = name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok());
+        let parsed = name
+            .parse::<HeaderName>()
+            .ok()
+            .zip(value.parse::<HeaderValue>().ok());
         let (name, value) = parsed.ok_or_else(|| {
-            Error::config(format!("the header `{name}` holds a character that HTTP forbids"))
+            Error::config(format!(
+                "the header `{name}` holds a character that HTTP forbids"
+            ))
         })?;
         map.insert(name, value);
     }

@@ -29,13 +29,22 @@ pub(crate) async fn complete(
     let mut reader = Reader::default();
     let read = |line: &str| reader.line(line, endpoint, stream);
     let body = body(&remote.runtime, model, request)?;
-    match endpoint.stream_lines("api/chat", body, remote.idle_timeout(), read).await {
+    match endpoint
+        .stream_lines("api/chat", body, remote.idle_timeout(), read)
+        .await
+    {
         Ok(Flow::Done) => Ok(reader.finish(request)),
         Ok(Flow::More) => Err(endpoint.cut_off()),
         // Its refusal does not name the size.
         Err(error) if error.kind == ErrorKind::Overflow => {
-            let message = format!("{}; its context has {} tokens", error.message, model.context_tokens);
-            Err(Error::overflow(message, model.context_tokens.try_into().ok()))
+            let message = format!(
+                "{}; its context has {} tokens",
+                error.message, model.context_tokens
+            );
+            Err(Error::overflow(
+                message,
+                model.context_tokens.try_into().ok(),
+            ))
         }
         Err(error) => Err(error),
     }
@@ -44,10 +53,18 @@ pub(crate) async fn complete(
 /// The fields of every request, those that load a model too. A change to any would make Ollama load it again.
 fn fields(runtime: &Runtime, model: &str, context_tokens: Option<u64>) -> Value {
     let mut options = Map::new();
-    options.extend(runtime.max_output_tokens.map(|tokens| ("num_predict".to_owned(), json!(tokens))));
+    options.extend(
+        runtime
+            .max_output_tokens
+            .map(|tokens| ("num_predict".to_owned(), json!(tokens))),
+    );
     // Without these two it drops messages before the reply, and tokens during it.
     let mut fields = json!({ "model": model, "truncate": false, "shift": false });
-    for (name, value) in runtime.parameters.iter().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in runtime
+        .parameters
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+    {
         match name.as_str() {
             name if TOP_LEVEL.contains(&name) => fields[name] = value.clone(),
             "options" => options.extend(value.as_object().cloned().unwrap_or_default()),
@@ -71,7 +88,8 @@ fn body(runtime: &Runtime, model: &Model, request: &Request) -> Result<Vec<u8>> 
         fields["tools"] = tools.collect();
     }
     // It refuses the option for a model that cannot think.
-    if let Some(level) = Level::asked(runtime).filter(|_| model.thinks && fields["think"].is_null()) {
+    if let Some(level) = Level::asked(runtime).filter(|_| model.thinks && fields["think"].is_null())
+    {
         fields["think"] = if model.has_efforts {
             json!(level.clamp(Level::Low, Level::High))
         } else {
@@ -105,22 +123,37 @@ impl Reader {
         for call in items(&message["tool_calls"]) {
             let function = &call["function"];
             let input = wire::parse_input(function["arguments"].to_string());
-            self.calls.push(ToolCall::new(text(&call["id"]), text(&function["name"]), input));
+            self.calls.push(ToolCall::new(
+                text(&call["id"]),
+                text(&function["name"]),
+                input,
+            ));
         }
         if part["done"] != true {
             return Ok(Flow::More);
         }
-        self.usage = wire::usage(count(&part["prompt_eval_count"]), 0, 0, count(&part["eval_count"]));
+        self.usage = wire::usage(
+            count(&part["prompt_eval_count"]),
+            0,
+            0,
+            count(&part["eval_count"]),
+        );
         stream(Delta::Usage(self.usage));
-        self.stop_reason =
-            if part["done_reason"] == "length" { StopReason::OutputLimit } else { StopReason::Finished };
+        self.stop_reason = if part["done_reason"] == "length" {
+            StopReason::OutputLimit
+        } else {
+            StopReason::Finished
+        };
         Ok(Flow::Done)
     }
 
     fn finish(self, request: &Request) -> Reply {
         let mut content = Vec::new();
         if !self.thinking.is_empty() {
-            content.push(Block::Thinking { text: self.thinking, signature: None });
+            content.push(Block::Thinking {
+                text: self.thinking,
+                signature: None,
+            });
         }
         if !self.text.is_empty() {
             content.push(Block::Text { text: self.text });

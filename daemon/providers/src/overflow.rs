@@ -12,8 +12,13 @@ pub(crate) enum Excess {
 }
 
 const RATE_LIMITS: &[&str] = &["per min", "per day", "rate limit", "rate_limit"];
-const OUTPUT_OPTIONS: &[&str] =
-    &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens", "max_new_tokens"];
+const OUTPUT_OPTIONS: &[&str] = &[
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxoutputtokens",
+    "max_new_tokens",
+];
 const OVERFLOWS: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -75,12 +80,18 @@ pub(crate) fn excess(status: u16, said: &str) -> Option<Excess> {
 }
 
 fn any_of(patterns: &[&str]) -> Regex {
-    Regex::new(&patterns.join("|").replace('#', r"(\d+(?:,\d{3})*)")).expect("the patterns are valid")
+    Regex::new(&patterns.join("|").replace('#', r"(\d+(?:,\d{3})*)"))
+        .expect("the patterns are valid")
 }
 
 fn number(pattern: &Regex, said: &str) -> Option<u32> {
     let digits = pattern.captures(said)?.iter().skip(1).flatten().next()?;
-    digits.as_str().replace(',', "").parse().ok().filter(|number| *number > 0)
+    digits
+        .as_str()
+        .replace(',', "")
+        .parse()
+        .ok()
+        .filter(|number| *number > 0)
 }
 
 #[cfg(test)]
@@ -94,7 +105,10 @@ mod tests {
             "maximum context length is 8192 tokens (9000 in the messages, 100 in the completion)",
         ];
         crate::mutation::each_mutant(&samples, |said| {
-            if let Some(Excess::Input { window: Some(window) }) = excess(400, said) {
+            if let Some(Excess::Input {
+                window: Some(window),
+            }) = excess(400, said)
+            {
                 assert!(window > 0 && said.replace(',', "").contains(&window.to_string()));
             }
         });

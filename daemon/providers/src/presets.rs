@@ -35,7 +35,11 @@ const fn hosted(
     key_variables: &'static [&'static str],
     default_model: &'static str,
 ) -> Preset {
-    Preset { key_variables, default_model: Some(default_model), ..local(id, base_url) }
+    Preset {
+        key_variables,
+        default_model: Some(default_model),
+        ..local(id, base_url)
+    }
 }
 
 /// In the order in which they are tried when no model is named.
@@ -88,7 +92,10 @@ impl Preset {
     }
 
     const fn moved_by(self, url_variables: &'static [&'static str]) -> Self {
-        Self { url_variables, ..self }
+        Self {
+            url_variables,
+            ..self
+        }
     }
 
     pub fn is_local(&self) -> bool {
@@ -108,21 +115,33 @@ pub struct KnownProvider {
 
 /// In the order in which they are tried when no model is named.
 pub fn known_providers() -> Vec<KnownProvider> {
-    let describe =
-        |it: &Preset| KnownProvider { id: it.id, key_variable: key_variable(it.id), is_local: it.is_local() };
+    let describe = |it: &Preset| KnownProvider {
+        id: it.id,
+        key_variable: key_variable(it.id),
+        is_local: it.is_local(),
+    };
     PRESETS.iter().map(describe).collect()
 }
 
 /// The variable that usually holds a provider's key.
 pub fn key_variable(id: &str) -> String {
     let usual = find(id).and_then(|preset| preset.key_variables.first().copied());
-    usual.map_or_else(|| format!("{}_API_KEY", id.to_uppercase().replace('-', "_")), String::from)
+    usual.map_or_else(
+        || format!("{}_API_KEY", id.to_uppercase().replace('-', "_")),
+        String::from,
+    )
 }
 
 /// Every variable that a provider's key is looked for in, the usual one first.
 pub fn key_variables(id: &str) -> Vec<String> {
-    let others = find(id).into_iter().flat_map(|preset| preset.key_variables).skip(1);
-    [key_variable(id)].into_iter().chain(others.map(|name| (*name).to_owned())).collect()
+    let others = find(id)
+        .into_iter()
+        .flat_map(|preset| preset.key_variables)
+        .skip(1);
+    [key_variable(id)]
+        .into_iter()
+        .chain(others.map(|name| (*name).to_owned()))
+        .collect()
 }
 
 pub(crate) fn how_to_add_key(id: &str) -> String {
@@ -140,7 +159,9 @@ pub(crate) fn canonical(id: &str) -> &str {
 /// `OLLAMA_HOST` may lack the scheme and the port, and never has the path.
 pub(crate) fn ollama_url(host: &str) -> String {
     let host = host.trim_end_matches('/').trim_end_matches("/v1");
-    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let has_port = host
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     match host {
         _ if host.contains("://") => format!("{host}/v1"),
         _ if host.starts_with(':') => format!("http://127.0.0.1{host}/v1"),
@@ -153,13 +174,22 @@ pub(crate) fn ollama_url(host: &str) -> String {
 pub(crate) fn is_small(model: &str) -> bool {
     let model = model.to_lowercase();
     let billions = |part: &str| match part.strip_suffix('m') {
-        Some(millions) => {
-            millions.parse::<f32>().ok().filter(|count| *count >= 100.0).map(|count| count / 1000.0)
-        }
+        Some(millions) => millions
+            .parse::<f32>()
+            .ok()
+            .filter(|count| *count >= 100.0)
+            .map(|count| count / 1000.0),
         None => part.strip_suffix('b')?.parse().ok(),
     };
     let size = model.split(['-', '_', ':', '/']).find_map(billions);
-    size.map_or_else(|| ["smollm", "tinyllama"].iter().any(|name| model.contains(name)), |size| size <= 4.0)
+    size.map_or_else(
+        || {
+            ["smollm", "tinyllama"]
+                .iter()
+                .any(|name| model.contains(name))
+        },
+        |size| size <= 4.0,
+    )
 }
 
 #[cfg(test)]
@@ -168,10 +198,21 @@ mod tests {
 
     #[test]
     fn size_is_read_from_the_name() {
-        for name in ["smollm2", "qwen2.5-coder:1.5b", "Llama-3.2-3B-Instruct", "gemma3:270m"] {
+        for name in [
+            "smollm2",
+            "qwen2.5-coder:1.5b",
+            "Llama-3.2-3B-Instruct",
+            "gemma3:270m",
+        ] {
             assert!(is_small(name), "{name}");
         }
-        for name in ["qwen3-30b-a3b", "llama3.1:8b", "gpt-5.4-mini", "qwen2.5-instruct-1m", "mixtral-8x7b"] {
+        for name in [
+            "qwen3-30b-a3b",
+            "llama3.1:8b",
+            "gpt-5.4-mini",
+            "qwen2.5-instruct-1m",
+            "mixtral-8x7b",
+        ] {
             assert!(!is_small(name), "{name}");
         }
     }

@@ -22,14 +22,23 @@ impl Refusal<'_> {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").unwrap_or(body);
         let said = self.words(error);
-        let message = format!("{} answered {status}: {}", self.provider, headline(&said, 500));
+        let message = format!(
+            "{} answered {status}: {}",
+            self.provider,
+            headline(&said, 500)
+        );
         // Only the start, because a validation error may go on to quote the conversation.
         let start: String = said.chars().take(1000).collect();
-        let clues =
-            format!("{start} {} {} n_ctx: {}", error["code"], error["type"], error["n_ctx"]).to_lowercase();
+        let clues = format!(
+            "{start} {} {} n_ctx: {}",
+            error["code"], error["type"], error["n_ctx"]
+        )
+        .to_lowercase();
         let mentions = |words: &[&str]| words.iter().any(|word| clues.contains(word));
         let details = items(&error["details"]);
-        let mut quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
+        let mut quotas = details
+            .iter()
+            .flat_map(|detail| items(&detail["violations"]));
 
         let error = match (status, overflow::excess(status, &clues)) {
             (_, Some(Excess::Input { window })) => Error::overflow(message, window),
@@ -38,41 +47,60 @@ impl Refusal<'_> {
             }
             (401 | 403, _) => Error::failed(message).hint(self.key_advice),
             (400, _) if mentions(&["api key"]) => Error::failed(message).hint(self.key_advice),
-            (407, _) => {
-                Error::failed(message).hint("check the login in the proxy's variable, such as HTTP_PROXY")
-            }
+            (407, _) => Error::failed(message)
+                .hint("check the login in the proxy's variable, such as HTTP_PROXY"),
             _ if status == 402 || mentions(NO_CREDIT) => {
                 Error::failed(message).hint("add credit to the account, or use another `--model`")
             }
             (429, _) if quotas.any(|quota| text(&quota["quotaId"]).contains("PerDay")) => {
-                Error::limit(message)
-                    .hint("the day's quota is used up; continue tomorrow, or with another `--model`")
+                Error::limit(message).hint(
+                    "the day's quota is used up; continue tomorrow, or with another `--model`",
+                )
             }
             // No wait makes room for a request that is larger than a whole minute's allowance.
             (413 | 429, _) if status == 413 || mentions(&["request too large"]) => {
-                Error::limit(message).hint("raise the account's rate limit, or use another `--model`")
+                Error::limit(message)
+                    .hint("raise the account's rate limit, or use another `--model`")
             }
-            (408 | 409 | 429 | 500.., _) => Error::unavailable(message).retry_after(retry_delay(details)),
+            (408 | 409 | 429 | 500.., _) => {
+                Error::unavailable(message).retry_after(retry_delay(details))
+            }
             // Groq's word for a call that the model got wrong.
             _ if mentions(&["tool_use_failed"]) => Error::unavailable(message),
-            (200..=399 | 404 | 405, _) => Error::failed(message)
-                .hint(format!("check the model's name, and the base URL {}", self.place)),
+            (200..=399 | 404 | 405, _) => Error::failed(message).hint(format!(
+                "check the model's name, and the base URL {}",
+                self.place
+            )),
             _ => Error::failed(message),
         };
         error.with_status(status)
     }
 
     fn words(&self, error: &Value) -> String {
-        let mut said =
-            error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), String::from);
+        let mut said = error["message"]
+            .as_str()
+            .or(error.as_str())
+            .map_or_else(|| error.to_string(), String::from);
         // OpenRouter keeps the cause here.
-        said.extend(error["metadata"]["raw"].as_str().into_iter().flat_map(|cause| [": ", cause]));
-        self.key.iter().filter(|key| key.len() > 7).fold(said, |said, key| said.replace(key, "[key]"))
+        said.extend(
+            error["metadata"]["raw"]
+                .as_str()
+                .into_iter()
+                .flat_map(|cause| [": ", cause]),
+        );
+        self.key
+            .iter()
+            .filter(|key| key.len() > 7)
+            .fold(said, |said, key| said.replace(key, "[key]"))
     }
 }
 
-const NO_CREDIT: &[&str] =
-    &["insufficient_quota", "insufficient balance", "exceeded_current_quota", "credit balance is too low"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "insufficient balance",
+    "exceeded_current_quota",
+    "credit balance is too low",
+];
 
 /// The status that an error within a stream would have had as a response.
 pub(crate) fn status_within(error: &Value) -> u16 {
@@ -93,8 +121,12 @@ pub(crate) fn status_within(error: &Value) -> u16 {
 
 /// Google's `RetryInfo`, such as `"23.5s"`.
 fn retry_delay(details: &[Value]) -> Option<Duration> {
-    let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str())?;
-    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok().filter(|wait| !wait.is_zero())
+    let delay = details
+        .iter()
+        .find_map(|detail| detail["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?)
+        .ok()
+        .filter(|wait| !wait.is_zero())
 }
 
 #[cfg(test)]
@@ -105,15 +137,26 @@ mod tests {
     use super::*;
 
     fn explain(status: u16, error: Value) -> Error {
-        let refusal = Refusal { provider: "p", place: "here", key: None, key_advice: "check the key" };
+        let refusal = Refusal {
+            provider: "p",
+            place: "here",
+            key: None,
+            key_advice: "check the key",
+        };
         refusal.explain(status, &json!({ "error": error }))
     }
 
     #[test]
     fn an_overflow_has_its_window_and_no_hint() {
         for (window, said) in [
-            (Some(200_000), "prompt is too long: 213462 tokens > 200000 maximum"),
-            (Some(200_000), "input length and `max_tokens` exceed context limit: 188240 + 32000 > 200000"),
+            (
+                Some(200_000),
+                "prompt is too long: 213462 tokens > 200000 maximum",
+            ),
+            (
+                Some(200_000),
+                "input length and `max_tokens` exceed context limit: 188240 + 32000 > 200000",
+            ),
             (
                 Some(128_000),
                 "This model's maximum context length is 128000 tokens. However, your messages resulted in 130001 tokens.",
@@ -131,7 +174,10 @@ mod tests {
                 Some(4096),
                 "request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it",
             ),
-            (Some(8192), "The decoder prompt (length 9000) is longer than the maximum model length of 8192."),
+            (
+                Some(8192),
+                "The decoder prompt (length 9000) is longer than the maximum model length of 8192.",
+            ),
             (
                 Some(8192),
                 "'max_tokens' is too large: 2048. This model's maximum context length is 8192 tokens and your request has 7000 input tokens",
@@ -156,8 +202,14 @@ mod tests {
                 Some(32_768),
                 "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
             ),
-            (Some(262_144), "Your request exceeded model token limit: 262144"),
-            (None, "Please reduce the length of the messages or completion."),
+            (
+                Some(262_144),
+                "Your request exceeded model token limit: 262144",
+            ),
+            (
+                None,
+                "Please reduce the length of the messages or completion.",
+            ),
         ] {
             let error = explain(400, json!({ "message": said }));
             assert_eq!(
@@ -166,19 +218,26 @@ mod tests {
                 "{said}"
             );
         }
-        let llama = json!({ "message": "the request exceeds the available context size", "n_ctx": 8192 });
+        let llama =
+            json!({ "message": "the request exceeds the available context size", "n_ctx": 8192 });
         assert_eq!(explain(500, llama).window_tokens, Some(8192));
-        let relayed =
-            json!({ "message": "Provider returned error", "metadata": { "raw": "prompt is too long" } });
+        let relayed = json!({ "message": "Provider returned error", "metadata": { "raw": "prompt is too long" } });
         assert_eq!(explain(400, relayed).kind, ErrorKind::Overflow);
-        assert_eq!(explain(413, json!("Request Entity Too Large")).kind, ErrorKind::Overflow);
+        assert_eq!(
+            explain(413, json!("Request Entity Too Large")).kind,
+            ErrorKind::Overflow
+        );
     }
 
     #[test]
     fn what_a_shorter_conversation_would_not_cure_is_no_overflow() {
         let lower = "maxOutputTokens";
         for (status, hint, said) in [
-            (400, lower, "max_tokens: 100000 > 64000, which is the maximum allowed number of output tokens"),
+            (
+                400,
+                lower,
+                "max_tokens: 100000 > 64000, which is the maximum allowed number of output tokens",
+            ),
             (
                 400,
                 lower,
@@ -209,13 +268,26 @@ mod tests {
                 "rate limit",
                 "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 40000.",
             ),
-            (429, "", "This request would exceed 30,000 input tokens per minute. Reduce the prompt length"),
+            (
+                429,
+                "",
+                "This request would exceed 30,000 input tokens per minute. Reduce the prompt length",
+            ),
             (400, "", "Invalid 'tools[0].name': string too long."),
-            (400, "check the key", "API key not valid. Please pass a valid API key."),
+            (
+                400,
+                "check the key",
+                "API key not valid. Please pass a valid API key.",
+            ),
         ] {
             let error = explain(status, json!({ "message": said }));
             assert_ne!(error.kind, ErrorKind::Overflow, "{said}");
-            assert!(error.hint.map_or(hint.is_empty(), |it| !hint.is_empty() && it.contains(hint)), "{said}");
+            assert!(
+                error
+                    .hint
+                    .map_or(hint.is_empty(), |it| !hint.is_empty() && it.contains(hint)),
+                "{said}"
+            );
         }
     }
 
@@ -227,7 +299,13 @@ mod tests {
                 json!({ "details": [{ "violations": [{ "quotaId": id }] }, { "retryDelay": "41.5s" }] }),
             )
         };
-        assert_eq!(quota("GenerateRequestsPerMinutePerProject").retry_after_ms, Some(41_500));
-        assert_eq!(quota("GenerateRequestsPerDayPerProject").kind, ErrorKind::Limit);
+        assert_eq!(
+            quota("GenerateRequestsPerMinutePerProject").retry_after_ms,
+            Some(41_500)
+        );
+        assert_eq!(
+            quota("GenerateRequestsPerDayPerProject").kind,
+            ErrorKind::Limit
+        );
     }
 }

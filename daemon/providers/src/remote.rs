@@ -44,7 +44,10 @@ impl Remote {
         }
         let mut reply = self.send_adapted(&plain, stream).await?;
         if lock(&self.text_only).insert(request.model.clone()) {
-            reply.warnings.push(format!("{} refused an image, and goes on without images", request.model));
+            reply.warnings.push(format!(
+                "{} refused an image, and goes on without images",
+                request.model
+            ));
         }
         Ok(reply)
     }
@@ -71,7 +74,9 @@ impl Remote {
             Family::Google => gemini::complete(self, request, stream).await,
         }?;
         if !self.is_hosted {
-            reply.warnings.extend(truncation_warning(request, &reply.usage));
+            reply
+                .warnings
+                .extend(truncation_warning(request, &reply.usage));
         }
         Ok(reply)
     }
@@ -82,7 +87,9 @@ impl Remote {
         body: Vec<u8>,
         handle: impl FnMut(&str) -> Result<Flow>,
     ) -> Result<Flow> {
-        self.endpoint.stream(path, body, self.idle_timeout(), handle).await
+        self.endpoint
+            .stream(path, body, self.idle_timeout(), handle)
+            .await
     }
 
     /// How long the server may be silent.
@@ -92,7 +99,9 @@ impl Remote {
 
     /// How the server runs this model. It is asked until it has given a lasting answer.
     pub async fn serving(&self, model: &str) -> Result<Serving> {
-        let Some(server) = self.server else { return Ok(Serving::Unknown) };
+        let Some(server) = self.server else {
+            return Ok(Serving::Unknown);
+        };
         let mut served = self.served.lock().await;
         if let Some(serving) = served.get(model) {
             return Ok(serving.clone());
@@ -105,7 +114,12 @@ impl Remote {
     }
 
     pub fn route(&self) -> Route {
-        let Runtime { reasoning, max_output_tokens, parameters, .. } = &self.runtime;
+        let Runtime {
+            reasoning,
+            max_output_tokens,
+            parameters,
+            ..
+        } = &self.runtime;
         let mut route = Route::new(self.endpoint.account());
         route.settings = json!({
             "family": self.family,
@@ -115,8 +129,9 @@ impl Remote {
         });
         let parameters = &route.settings["parameters"];
         let for_gemini = parameters["generationConfig"]["temperature"].as_f64();
-        route.temperature =
-            for_gemini.filter(|_| self.family == Family::Google).or(parameters["temperature"].as_f64());
+        route.temperature = for_gemini
+            .filter(|_| self.family == Family::Google)
+            .or(parameters["temperature"].as_f64());
         route
     }
 }
@@ -124,7 +139,9 @@ impl Remote {
 /// Many servers only say that a message has the wrong shape; llama.cpp and Ollama say more, with status 500.
 fn may_be_over_images(error: &Error) -> bool {
     let said = error.message.to_lowercase();
-    let names_images = ["image", "vision", "multimodal"].iter().any(|word| said.contains(word));
+    let names_images = ["image", "vision", "multimodal"]
+        .iter()
+        .any(|word| said.contains(word));
     match error.status {
         Some(400 | 415 | 422) => error.kind != ErrorKind::Overflow,
         Some(404 | 500 | 501) => names_images && !said.contains("overloaded"),
@@ -135,8 +152,12 @@ fn may_be_over_images(error: &Error) -> bool {
 /// Signed and encrypted reasoning is good only for the account that it was made for.
 fn disowns_reasoning(error: &Error) -> bool {
     let said = error.message.to_lowercase();
-    let signs =
-        ["could not be verified", "could not be decrypted", "thought signature", "`signature` in `thinking`"];
+    let signs = [
+        "could not be verified",
+        "could not be decrypted",
+        "thought signature",
+        "`signature` in `thinking`",
+    ];
     error.status == Some(400) && signs.iter().any(|sign| said.contains(sign))
 }
 
@@ -148,7 +169,10 @@ fn truncation_warning(request: &Request, usage: &Usage) -> Option<String> {
         Message::User { text, .. } | Message::ToolResult { content: text, .. } => text.len(),
         _ => 0,
     });
-    let (sent, counted) = ((request.system.len() + sizes.sum::<usize>()) as u64, usage.context_tokens());
+    let (sent, counted) = (
+        (request.system.len() + sizes.sum::<usize>()) as u64,
+        usage.context_tokens(),
+    );
     (counted >= 500 && sent > counted * MOST_BYTES_PER_TOKEN).then(|| {
         "the server counted far fewer tokens than were sent, so it has probably dropped part of the conversation; raise \
          its context size (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size; vLLM: --max-model-len)"

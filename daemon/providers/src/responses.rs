@@ -15,9 +15,18 @@ use crate::{Runtime, Ttl, wire};
 /// A lower limit is rejected.
 const FEWEST_OUTPUT_TOKENS: u32 = 16;
 
-pub(crate) async fn complete(remote: &Remote, request: &Request, stream: Stream<'_>) -> Result<Reply> {
+pub(crate) async fn complete(
+    remote: &Remote,
+    request: &Request,
+    stream: Stream<'_>,
+) -> Result<Reply> {
     let mut reader = Reader::new(&remote.endpoint, request, stream);
-    match remote.post("responses", body(request, &remote.runtime)?, |data| reader.event(data)).await? {
+    match remote
+        .post("responses", body(request, &remote.runtime)?, |data| {
+            reader.event(data)
+        })
+        .await?
+    {
         Flow::Done => Ok(reader.finish()),
         Flow::More => Err(remote.endpoint.cut_off()),
     }
@@ -57,5 +66,7 @@ fn cache_key(request: &Request) -> String {
 /// Older and smaller models may reject the option.
 fn has_long_cache(model: &str) -> bool {
     wire::version(model, "gpt-") >= Some((5, 1))
-        && !["-mini", "-nano", "-chat"].iter().any(|it| model.contains(it))
+        && !["-mini", "-nano", "-chat"]
+            .iter()
+            .any(|it| model.contains(it))
 }

@@ -79,7 +79,11 @@ impl Server {
             }
         };
         // A server that is only starting must be asked again.
-        Ok(serving.unwrap_or(if endpoint.has_answered() { Serving::Unknown } else { Serving::NotLoaded }))
+        Ok(serving.unwrap_or(if endpoint.has_answered() {
+            Serving::Unknown
+        } else {
+            Serving::NotLoaded
+        }))
     }
 }
 
@@ -102,9 +106,14 @@ async fn ask_vllm(endpoint: &Endpoint, model: &str) -> Option<Serving> {
 }
 
 fn entry_of<'a>(listing: &'a Value, model: &str) -> Option<&'a Value> {
-    items(&listing["data"]).iter().find(|entry| entry["id"] == model)
+    items(&listing["data"])
+        .iter()
+        .find(|entry| entry["id"] == model)
 }
 
 fn context(tokens: &Value) -> Option<Serving> {
-    tokens.as_u64().filter(|tokens| *tokens > 0).map(Serving::Context)
+    tokens
+        .as_u64()
+        .filter(|tokens| *tokens > 0)
+        .map(Serving::Context)
 }

@@ -48,16 +48,25 @@ pub async fn choose(
     env: &Environment,
     connections: &Connections,
 ) -> Result<Chosen> {
-    Switchboard::with_settings(settings, env.clone(), connections).choose(requested).await
+    Switchboard::with_settings(settings, env.clone(), connections)
+        .choose(requested)
+        .await
 }
 
 impl Switchboard {
     /// With no config: keys and addresses come from `env`.
     pub fn new(env: Environment) -> Self {
-        Self { env, ..Self::default() }
+        Self {
+            env,
+            ..Self::default()
+        }
     }
 
-    pub fn with_settings(settings: Settings<'_>, env: Environment, connections: &Connections) -> Self {
+    pub fn with_settings(
+        settings: Settings<'_>,
+        env: Environment,
+        connections: &Connections,
+    ) -> Self {
         Self {
             provider: settings.provider.map(String::from),
             model: settings.model.map(String::from),
@@ -73,7 +82,10 @@ impl Switchboard {
     /// Serves [`STARTER_MODEL`], unless config has a provider called `local`. It is never chosen unasked.
     #[must_use]
     pub fn with_starter(self, starter: Arc<dyn Provider>) -> Self {
-        Self { starter: Some(starter), ..self }
+        Self {
+            starter: Some(starter),
+            ..self
+        }
     }
 
     /// Whether the starter model is all there is: none is configured, no key is set, and no local server answers.
@@ -94,7 +106,12 @@ impl Switchboard {
             _ => Profile::Full,
         };
         let is_hosted = remote.is_some_and(|it| it.is_hosted);
-        Ok(Chosen { name: format!("{id}/{model}"), provider: Arc::new(self), profile, is_hosted })
+        Ok(Chosen {
+            name: format!("{id}/{model}"),
+            provider: Arc::new(self),
+            profile,
+            is_hosted,
+        })
     }
 
     /// The starter model has no remote.
@@ -104,14 +121,18 @@ impl Switchboard {
     ) -> Result<(&'a str, String, Option<Arc<Remote>>)> {
         let chooser = self.chooser();
         let (id, model) = chooser.name(requested).await?;
-        if let Some((_, only)) = STARTER_MODEL.split_once('/').filter(|it| it.0 == id && chooser.has_starter)
+        if let Some((_, only)) = STARTER_MODEL
+            .split_once('/')
+            .filter(|it| it.0 == id && chooser.has_starter)
         {
             return match model.filter(|it| it != only) {
                 None => Ok((id, only.into(), None)),
-                Some(other) => {
-                    Err(Error::config(format!("`{id}` is the starter model, and has no `{other}`"))
-                        .hint(format!("use `--model {id}`, or name a server, as in `ollama/{other}`")))
-                }
+                Some(other) => Err(Error::config(format!(
+                    "`{id}` is the starter model, and has no `{other}`"
+                ))
+                .hint(format!(
+                    "use `--model {id}`, or name a server, as in `ollama/{other}`"
+                ))),
             };
         }
         let remote = self.remote(id)?;
@@ -142,12 +163,21 @@ impl Switchboard {
         let is_taken = self.providers.contains_key(STARTER)
             || self.provider.as_deref() == Some(STARTER) && self.base_url.is_some();
         let has_starter = self.starter.is_some() && !is_taken;
-        Chooser { settings, env: &self.env, connections: &self.connections, has_starter }
+        Chooser {
+            settings,
+            env: &self.env,
+            connections: &self.connections,
+            has_starter,
+        }
     }
 }
 
 impl Provider for Switchboard {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
             let (id, model, remote) = self.resolve(Some(&request.model)).await?;
             let name = format!("{id}/{model}");
@@ -177,7 +207,11 @@ impl Provider for Switchboard {
     }
 
     fn route(&self, model: &str) -> Route {
-        match self.chooser().split(model).and_then(|(id, _)| self.remote(id)) {
+        match self
+            .chooser()
+            .split(model)
+            .and_then(|(id, _)| self.remote(id))
+        {
             Ok(remote) => remote.route(),
             // The request itself will say what is wrong.
             Err(_) => Route::new(model.split('/').next().unwrap_or_default()),

@@ -20,12 +20,16 @@ pub(crate) fn encode(
 ) -> Result<Vec<u8>> {
     use serde::ser::SerializeMap;
 
-    let Value::Object(mut fields) = fields else { return Err(Error::failed("a request must be an object")) };
+    let Value::Object(mut fields) = fields else {
+        return Err(Error::failed("a request must be an object"));
+    };
     fields.extend(parameters.clone());
     fields.retain(|name, value| !value.is_null() && name != key);
     let mut body = serde_json::Serializer::new(Vec::new());
     let written = body.serialize_map(None).and_then(|mut map| {
-        fields.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        fields
+            .iter()
+            .try_for_each(|(name, value)| map.serialize_entry(name, value))?;
         map.serialize_entry(key, &conversation)?;
         map.end()
     });
@@ -41,12 +45,19 @@ pub(crate) enum Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    pub fn new(text: &'a str, text_type: &str, images: impl ExactSizeIterator<Item = Value>) -> Self {
+    pub fn new(
+        text: &'a str,
+        text_type: &str,
+        images: impl ExactSizeIterator<Item = Value>,
+    ) -> Self {
         match images.len() {
             0 => Self::Text(text.into()),
-            _ => {
-                Self::Parts([json!({ "type": text_type, "text": text })].into_iter().chain(images).collect())
-            }
+            _ => Self::Parts(
+                [json!({ "type": text_type, "text": text })]
+                    .into_iter()
+                    .chain(images)
+                    .collect(),
+            ),
         }
     }
 }
@@ -60,7 +71,9 @@ pub(crate) fn parse_input(arguments: String) -> Value {
         _ if arguments.trim().is_empty() => Map::new().into(),
         Ok(Value::Null) => Map::new().into(),
         // Some models encode their arguments twice.
-        Ok(Value::String(inner)) => serde_json::from_str(&inner).unwrap_or(Value::String(arguments)),
+        Ok(Value::String(inner)) => {
+            serde_json::from_str(&inner).unwrap_or(Value::String(arguments))
+        }
         Ok(input) => input,
         Err(_) => Value::String(arguments),
     }
@@ -86,12 +99,18 @@ pub(crate) fn count(value: &Value) -> u64 {
 
 /// Some servers reject an empty result.
 pub(crate) fn output(content: &str) -> &str {
-    if content.trim().is_empty() { "(no output)" } else { content }
+    if content.trim().is_empty() {
+        "(no output)"
+    } else {
+        content
+    }
 }
 
 /// Another provider's id may be too long for this one, or have characters that it rejects.
 pub(crate) fn portable_id(id: &str) -> Cow<'_, str> {
-    let is_plain = id.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_' || it == b'-');
+    let is_plain = id
+        .bytes()
+        .all(|it| it.is_ascii_alphanumeric() || it == b'_' || it == b'-');
     if is_plain && (1..=40).contains(&id.len()) {
         id.into()
     } else {
@@ -101,9 +120,16 @@ pub(crate) fn portable_id(id: &str) -> Cow<'_, str> {
 
 /// Up to 32 letters and digits that depend only on `parts`.
 pub(crate) fn digest(parts: &[&str], length: usize) -> String {
-    let hash =
-        parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
-    hash.iter().take(length).filter_map(|byte| char::from_digit(u32::from(*byte) % 36, 36)).collect()
+    let hash = parts
+        .iter()
+        .fold(Sha256::new(), |hash, part| {
+            hash.chain_update(part).chain_update([0])
+        })
+        .finalize();
+    hash.iter()
+        .take(length)
+        .filter_map(|byte| char::from_digit(u32::from(*byte) % 36, 36))
+        .collect()
 }
 
 /// Usage from a provider that counts cached tokens as part of the `prompt`.
@@ -118,7 +144,10 @@ pub(crate) fn usage(prompt: u64, cache_read: u64, cache_write: u64, output: u64)
 
 /// The major and minor version in a name such as `gpt-5.4-mini`, whose `series` is `gpt-`.
 pub(crate) fn version(model: &str, series: &str) -> Option<(u32, u32)> {
-    let number = model.strip_prefix(series)?.split(|it: char| !it.is_ascii_digit() && it != '.').next()?;
+    let number = model
+        .strip_prefix(series)?
+        .split(|it: char| !it.is_ascii_digit() && it != '.')
+        .next()?;
     let (major, minor) = number.split_once('.').unwrap_or((number, "0"));
     major.parse().ok().zip(minor.parse().ok())
 }

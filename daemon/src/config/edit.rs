@@ -20,21 +20,34 @@ pub fn edit(
 ) -> Result<Vec<String>> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = wstack_api::lock(&ONE_AT_A_TIME);
-    let before = ConfigFile::read(path)?.map_or_else(|| ConfigFile::parse(path, "{\n}\n".into()), Ok)?;
+    let before =
+        ConfigFile::read(path)?.map_or_else(|| ConfigFile::parse(path, "{\n}\n".into()), Ok)?;
     let root = CstRootNode::parse(&before.text, &parse_options()).map_err(Error::config)?;
     change(&root.object_value_or_set())?;
 
     let after = ConfigFile::parse(path, root.to_string())?;
-    let mut warnings = Loaded::check(&after, daemon).map_err(|error| error.hint("nothing was changed"))?;
+    let mut warnings =
+        Loaded::check(&after, daemon).map_err(|error| error.hint("nothing was changed"))?;
     let without_line = |warning: &str| warning.split_once(": ").map(|(_, rest)| rest.to_owned());
-    let known: Vec<_> =
-        Loaded::check(&before, daemon).unwrap_or_default().iter().map(|it| without_line(it)).collect();
+    let known: Vec<_> = Loaded::check(&before, daemon)
+        .unwrap_or_default()
+        .iter()
+        .map(|it| without_line(it))
+        .collect();
     warnings.retain(|warning| !known.contains(&without_line(warning)));
 
-    let text = if before.has_bom { format!("\u{feff}{}", after.text) } else { after.text };
+    let text = if before.has_bom {
+        format!("\u{feff}{}", after.text)
+    } else {
+        after.text
+    };
     let bytes = match before.encoding {
-        it if it == encoding_rs::UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        it if it == encoding_rs::UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        it if it == encoding_rs::UTF_16LE => {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        it if it == encoding_rs::UTF_16BE => {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        }
         _ => text.into_bytes(),
     };
     document::replace(path, &bytes).map(|()| warnings)
@@ -42,7 +55,9 @@ pub fn edit(
 
 /// Without a value, removes the key.
 pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Result<()> {
-    let (last, parents) = key.split_last().ok_or_else(|| Error::invalid("the key is empty"))?;
+    let (last, parents) = key
+        .split_last()
+        .ok_or_else(|| Error::invalid("the key is empty"))?;
     let not_set = || {
         Error::not_found(format!("`{}` is not set in this file", key.join(".")))
             .hint("`wstack config check` lists the files")
@@ -66,14 +81,26 @@ pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Resul
 /// Follows the shape in which the file already lists plugins.
 /// Its options stay, unless they stand in the same entry.
 pub fn forget_plugin(root: &CstObject, name: &str) {
-    let is_it = |entry: &CstNode| entry.to_serde_value().is_some_and(|it| it == name || it["name"] == name);
-    let listed = root.array_value("plugins").into_iter().flat_map(|list| list.elements());
+    let is_it = |entry: &CstNode| {
+        entry
+            .to_serde_value()
+            .is_some_and(|it| it == name || it["name"] == name)
+    };
+    let listed = root
+        .array_value("plugins")
+        .into_iter()
+        .flat_map(|list| list.elements());
     listed.filter(is_it).for_each(CstNode::remove);
-    root.object_value("plugins").and_then(|all| all.get(name)).into_iter().for_each(|entry| entry.remove());
+    root.object_value("plugins")
+        .and_then(|all| all.get(name))
+        .into_iter()
+        .for_each(|entry| entry.remove());
 }
 
 pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
-    let options = root.object_value("extensions").and_then(|all| all.object_value(name));
+    let options = root
+        .object_value("extensions")
+        .and_then(|all| all.object_value(name));
     if let Some(options) = options.filter(|options| options.get("enabled").is_some()) {
         set(&options, "enabled", &on.into());
         if !on || root.get("plugins").is_none() {
@@ -88,9 +115,17 @@ pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
         }
         return Ok(());
     };
-    let is_it = |entry: &CstNode| entry.to_serde_value().is_some_and(|it| it == name || it["name"] == name);
+    let is_it = |entry: &CstNode| {
+        entry
+            .to_serde_value()
+            .is_some_and(|it| it == name || it["name"] == name)
+    };
     let entries: Vec<_> = list.elements().into_iter().filter(is_it).collect();
-    let plain = if on { json!(name) } else { json!({ "name": name, "enabled": false }) };
+    let plain = if on {
+        json!(name)
+    } else {
+        json!({ "name": name, "enabled": false })
+    };
     if entries.is_empty() {
         list.append(input(&plain));
     }
@@ -118,8 +153,11 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, it)| (key.clone(), input(it))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, it)| (key.clone(), input(it)))
+                .collect(),
+        ),
     }
 }

@@ -24,8 +24,9 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let unreadable =
-            |cause| Error::config(format!("cannot read `{}`: {cause}", path.display())).hint(ADVICE);
+        let unreadable = |cause| {
+            Error::config(format!("cannot read `{}`: {cause}", path.display())).hint(ADVICE)
+        };
         match path.metadata() {
             Err(cause)
                 if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
@@ -35,15 +36,22 @@ impl ConfigFile {
             }
             Err(cause) => return Err(unreadable(cause.to_string())),
             Ok(found) if !found.is_file() || found.len() > MAX_CONFIG_BYTES => {
-                return Err(unreadable("it is not a regular file of at most 1 MiB".into()));
+                return Err(unreadable(
+                    "it is not a regular file of at most 1 MiB".into(),
+                ));
             }
             Ok(_) => {}
         }
         let bytes = std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?;
-        let (encoding, bom) = encoding_rs::Encoding::for_bom(&bytes).unwrap_or((encoding_rs::UTF_8, 0));
+        let (encoding, bom) =
+            encoding_rs::Encoding::for_bom(&bytes).unwrap_or((encoding_rs::UTF_8, 0));
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
         let text = text.ok_or_else(|| unreadable("it is not saved as UTF-8".into()))?;
-        Ok(Some(Self { encoding, has_bom: bom > 0, ..Self::parse(path, text.into_owned())? }))
+        Ok(Some(Self {
+            encoding,
+            has_bom: bom > 0,
+            ..Self::parse(path, text.into_owned())?
+        }))
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Self> {
@@ -60,14 +68,18 @@ impl ConfigFile {
                 file.refuse_repeats(&object)?;
                 ast::Value::Object(object).into()
             }
-            Some(_) => return Err(file.error_at(&[], "the file must hold one object, in `{` and `}`")),
+            Some(_) => {
+                return Err(file.error_at(&[], "the file must hold one object, in `{` and `}`"));
+            }
         };
         Ok(file)
     }
 
     /// `problem` lies within the value at `place`.
     pub fn describe(&self, place: &[&str], mut problem: Problem) -> String {
-        problem.path.splice(..0, place.iter().map(|key| (*key).to_owned()));
+        problem
+            .path
+            .splice(..0, place.iter().map(|key| (*key).to_owned()));
         let (mut value, mut offset) = (self.tree().ok().flatten(), 0);
         for key in &problem.path {
             let found = match value {
@@ -94,11 +106,21 @@ impl ConfigFile {
     }
 
     pub fn error_at(&self, place: &[&str], message: &str) -> Error {
-        self.error(place, Problem { path: Vec::new(), message: message.into() })
+        self.error(
+            place,
+            Problem {
+                path: Vec::new(),
+                message: message.into(),
+            },
+        )
     }
 
     fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.path.display(), self.text[..offset].matches('\n').count() + 1)
+        format!(
+            "{}:{}",
+            self.path.display(),
+            self.text[..offset].matches('\n').count() + 1
+        )
     }
 
     fn tree(&self) -> Result<Option<ast::Value<'_>>> {
@@ -126,7 +148,10 @@ impl ConfigFile {
                 ))
                 .hint("merge the two"));
             }
-            property.value.as_object().map_or(Ok(()), |inner| self.refuse_repeats(inner))?;
+            property
+                .value
+                .as_object()
+                .map_or(Ok(()), |inner| self.refuse_repeats(inner))?;
         }
         Ok(())
     }
@@ -134,7 +159,10 @@ impl ConfigFile {
 
 /// JSON5.
 pub(super) fn parse_options() -> jsonc_parser::ParseOptions {
-    jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() }
+    jsonc_parser::ParseOptions {
+        allow_missing_commas: false,
+        ..Default::default()
+    }
 }
 
 #[cfg(test)]
@@ -149,7 +177,9 @@ mod tests {
     #[test]
     fn a_file_is_an_object_or_an_error_at_one_of_its_lines() {
         each_mutant(
-            &["{\n  // é\n  \"a\":\"é\", b: [0x1, .5, {'c': null},],\n  /* d */ \"e\": {\"a\": 2}\n}\n"],
+            &[
+                "{\n  // é\n  \"a\":\"é\", b: [0x1, .5, {'c': null},],\n  /* d */ \"e\": {\"a\": 2}\n}\n",
+            ],
             |text| match read(text) {
                 Ok(value) => assert!(value.is_object()),
                 Err(error) => {

@@ -60,7 +60,10 @@ impl Config {
 
     /// The variables that config names as holding a provider's key.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        self.providers.values().flat_map(|it| &it.env_vars).map(String::as_str)
+        self.providers
+            .values()
+            .flat_map(|it| &it.env_vars)
+            .map(String::as_str)
     }
 
     pub fn names_provider(&self, id: &str) -> bool {
@@ -69,7 +72,9 @@ impl Config {
 
     pub fn provider_ids(&self) -> Vec<String> {
         let configured = self.providers.keys().chain(&self.provider).cloned();
-        let known = wstack_providers::known_providers().into_iter().map(|it| it.id.to_owned());
+        let known = wstack_providers::known_providers()
+            .into_iter()
+            .map(|it| it.id.to_owned());
         let ids: std::collections::BTreeSet<_> = known.chain(configured).collect();
         ids.into_iter().collect()
     }
@@ -85,7 +90,11 @@ impl Config {
 
     /// With another command than that of config, if one is given. An empty one is none.
     pub fn verify(&self, command: Option<&str>) -> Option<wstack_core::Verify> {
-        let Verify { command: usual, timeout_ms, max_attempts } = &self.verify;
+        let Verify {
+            command: usual,
+            timeout_ms,
+            max_attempts,
+        } = &self.verify;
         let command = Some(command.unwrap_or(usual)).filter(|it| !it.trim().is_empty())?;
         Some(wstack_core::Verify::new(
             command,
@@ -96,16 +105,24 @@ impl Config {
 
     /// The keys and headers that config itself holds.
     pub fn secrets(&self) -> Vec<String> {
-        let of_providers =
-            self.providers.values().flat_map(|it| it.api_key.iter().chain(it.headers.values()));
+        let of_providers = self
+            .providers
+            .values()
+            .flat_map(|it| it.api_key.iter().chain(it.headers.values()));
         self.api_key.iter().chain(of_providers).cloned().collect()
     }
 
     /// The value of every provider's key, in config or in `env`.
     pub fn provider_keys(&self, env: &Environment) -> Vec<String> {
-        let usual = self.provider_ids().into_iter().flat_map(|id| wstack_providers::key_variables(&id));
+        let usual = self
+            .provider_ids()
+            .into_iter()
+            .flat_map(|id| wstack_providers::key_variables(&id));
         let variables = usual.chain(self.key_variables().map(String::from));
-        variables.filter_map(|name| env.get(&name).map(String::from)).chain(self.secrets()).collect()
+        variables
+            .filter_map(|name| env.get(&name).map(String::from))
+            .chain(self.secrets())
+            .collect()
     }
 
     pub fn model_settings(&self) -> Settings<'_> {

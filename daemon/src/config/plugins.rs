@@ -29,16 +29,24 @@ struct Mention<'a> {
 
 impl Choices {
     pub fn is_enabled(&self, plugin: &PluginDefinition) -> bool {
-        self.enabled.get(plugin.name()).copied().unwrap_or(plugin.on_by_default())
+        self.enabled
+            .get(plugin.name())
+            .copied()
+            .unwrap_or(plugin.on_by_default())
     }
 
     pub fn options(&self, plugin: &PluginDefinition) -> Value {
-        self.options.get(plugin.name()).cloned().unwrap_or_else(|| Map::new().into())
+        self.options
+            .get(plugin.name())
+            .cloned()
+            .unwrap_or_else(|| Map::new().into())
     }
 
     pub fn price_overrides(&self) -> wstack_api::PriceOverrides {
         let options = self.options.get("cost-tracker");
-        options.and_then(|it| schema::deserialize(&it["pricingOverrides"]).ok()).unwrap_or_default()
+        options
+            .and_then(|it| schema::deserialize(&it["pricingOverrides"]).ok())
+            .unwrap_or_default()
     }
 
     /// A later file overrides an earlier one. Within a file, `enabled: false` wins.
@@ -49,13 +57,20 @@ impl Choices {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         let mut enabled = BTreeMap::new();
-        for Mention { name, place, entry, listed } in mentions(file)? {
+        for Mention {
+            name,
+            place,
+            entry,
+            listed,
+        } in mentions(file)?
+        {
             let place: Vec<_> = place.iter().map(String::as_str).collect();
             let Some(plugin) = catalog.iter().find(|plugin| plugin.name() == name) else {
                 if self.unknown.insert(name.into()) {
                     let Error { message, hint, .. } = no_such_plugin(name, catalog);
                     warnings.push(
-                        file.error_at(&place, &format!("{message}; {}", hint.unwrap_or_default())).message,
+                        file.error_at(&place, &format!("{message}; {}", hint.unwrap_or_default()))
+                            .message,
                     );
                 }
                 continue;
@@ -64,19 +79,29 @@ impl Choices {
                 (Value::Bool(on), _) | (_, Value::Bool(on)) => Some(*on),
                 (Value::Object(_), Value::Null) => listed.then_some(true),
                 (Value::Object(_), _) => {
-                    return Err(file.error_at(&[&place[..], &["enabled"]].concat(), "expected true or false"));
+                    return Err(file.error_at(
+                        &[&place[..], &["enabled"]].concat(),
+                        "expected true or false",
+                    ));
                 }
-                _ => return Err(file.error_at(&place, "expected true, false or an object of options")),
+                _ => {
+                    return Err(
+                        file.error_at(&place, "expected true, false or an object of options")
+                    );
+                }
             };
             if let Some(on) = switch {
                 *enabled.entry(name.to_owned()).or_insert(true) &= on;
             }
             let mut inline = entry.as_object().cloned().unwrap_or_default();
             inline.retain(|key, _| !["name", "enabled", "options"].contains(&key.as_str()));
-            let nested =
-                entry.get("options").map(|options| ([&place[..], &["options"]].concat(), options.clone()));
+            let nested = entry
+                .get("options")
+                .map(|options| ([&place[..], &["options"]].concat(), options.clone()));
             for (place, options) in [(place.clone(), inline.into())].into_iter().chain(nested) {
-                plugin.check(&options).map_err(|problem| file.error(&place, problem))?;
+                plugin
+                    .check(&options)
+                    .map_err(|problem| file.error(&place, problem))?;
                 warnings.extend(
                     schema::unknown_keys(&options, plugin.options_schema())
                         .into_iter()
@@ -92,7 +117,8 @@ impl Choices {
 
 pub fn no_such_plugin(name: &str, catalog: &[Arc<PluginDefinition>]) -> Error {
     let removed = |tools| {
-        Error::invalid(format!("the plugin `{name}` was removed")).hint(format!("use the built-in {tools}"))
+        Error::invalid(format!("the plugin `{name}` was removed"))
+            .hint(format!("use the built-in {tools}"))
     };
     match name {
         "web-search" => removed("tools `search` and `fetch`"),
@@ -127,7 +153,11 @@ fn mentions(file: &ConfigFile) -> Result<Vec<Mention<'_>>> {
                         "expected a name, or an object with `name`",
                     )
                 })?;
-                let entry = if entry.is_string() { &Value::Bool(true) } else { entry };
+                let entry = if entry.is_string() {
+                    &Value::Bool(true)
+                } else {
+                    entry
+                };
                 mentions.push(Mention {
                     name,
                     place: vec!["plugins".into(), index.to_string()],

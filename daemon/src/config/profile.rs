@@ -46,7 +46,9 @@ pub fn settings(file: &ConfigFile) -> Value {
             remove_if_equal(&mut value, key, &unasked);
         }
     }
-    let Some(keys) = value.as_object_mut() else { return value };
+    let Some(keys) = value.as_object_mut() else {
+        return value;
+    };
     if let Some(own) = keys.shift_remove(OWN_SECTION).filter(Value::is_object) {
         merge(&mut value, &own);
     }
@@ -55,22 +57,29 @@ pub fn settings(file: &ConfigFile) -> Value {
 
 /// A warning, while the file says `yolo: true` and the user has not said whether they mean it.
 pub fn doubt(file: &ConfigFile) -> Option<String> {
-    let is_open =
-        is_filled_in(file) && file.value["yolo"] == true && file.value[OWN_SECTION]["yolo"].is_null();
+    let is_open = is_filled_in(file)
+        && file.value["yolo"] == true
+        && file.value[OWN_SECTION]["yolo"].is_null();
     let why = "ignored, because WrongStack writes it unasked; `wstack config set yolo false`, or `true`, settles it";
     is_open.then(|| file.error_at(&["yolo"], why).message)
 }
 
 /// Whether a key that wstack does not know is likely to be a slip, and not one of WrongStack's many.
 pub fn is_slip(unknown: &Problem) -> bool {
-    let Some(section) = unknown.path.first() else { return false };
-    RESTRAINTS.iter().any(|restraint| strsim::damerau_levenshtein(restraint, section) <= 2)
+    let Some(section) = unknown.path.first() else {
+        return false;
+    };
+    RESTRAINTS
+        .iter()
+        .any(|restraint| strsim::damerau_levenshtein(restraint, section) <= 2)
 }
 
 /// Where in a profile to store a key, so that its value cannot be taken for one that WrongStack wrote.
 pub fn place_of(key: &[String]) -> Vec<String> {
     let name = key.join(".");
-    let is_ambiguous = written_unasked().iter().any(|(unasked, _)| *unasked == name);
+    let is_ambiguous = written_unasked()
+        .iter()
+        .any(|(unasked, _)| *unasked == name);
     let section = is_ambiguous.then(|| OWN_SECTION.to_owned());
     section.into_iter().chain(key.iter().cloned()).collect()
 }
@@ -82,7 +91,9 @@ fn remove_if_equal(value: &mut Value, key: &str, expected: &Value) {
                 remove_if_equal(inner, rest, expected);
             }
         }
-        (None, Value::Object(keys)) if keys.get(key) == Some(expected) => _ = keys.shift_remove(key),
+        (None, Value::Object(keys)) if keys.get(key) == Some(expected) => {
+            _ = keys.shift_remove(key)
+        }
         _ => {}
     }
 }

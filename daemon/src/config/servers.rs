@@ -10,13 +10,19 @@ const KEY: &str = "mcpServers";
 impl Loaded {
     /// `.mcp.json` may be there for another agent, so a fault in it must not stop this one.
     pub(super) fn read_server_list(&mut self, project: &Project) -> Option<ConfigFile> {
-        let mut ignore =
-            |error: wstack_protocol::Error| self.warnings.push(format!("{}; it is ignored", error.message));
-        let mut file = ConfigFile::read(&project.server_list()).map_err(&mut ignore).ok()??;
+        let mut ignore = |error: wstack_protocol::Error| {
+            self.warnings
+                .push(format!("{}; it is ignored", error.message))
+        };
+        let mut file = ConfigFile::read(&project.server_list())
+            .map_err(&mut ignore)
+            .ok()??;
         let mut servers = file.value[KEY].as_object().cloned().unwrap_or_default();
         servers.retain(|name, entry| {
             let checked = wstack_api::schema::deserialize::<wstack_mcp::ServerConfig>(entry);
-            checked.map_err(|problem| ignore(file.error(&[KEY, name], problem))).is_ok()
+            checked
+                .map_err(|problem| ignore(file.error(&[KEY, name], problem)))
+                .is_ok()
         });
         file.value = serde_json::json!({ KEY: Some(servers).filter(|it| !it.is_empty())? });
         self.offered.server_list = Some(file.value.clone());

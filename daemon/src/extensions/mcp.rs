@@ -9,12 +9,14 @@ use wstack_providers::Connections;
 use crate::config::Config;
 
 pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
-    config.mcp_servers.iter().filter(|(_, server)| server.is_wanted() && config.features.mcp).map(
-        |(key, server)| Selected {
+    config
+        .mcp_servers
+        .iter()
+        .filter(|(_, server)| server.is_wanted() && config.features.mcp)
+        .map(|(key, server)| Selected {
             definition: wstack_mcp::definition(server.name.as_ref().unwrap_or(key)),
             options: serde_json::json!(server),
-        },
-    )
+        })
 }
 
 pub fn loan(connections: &Connections, env: &Environment) -> Arc<dyn Loan> {
@@ -35,8 +37,9 @@ impl Loan for ForServers {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Output>> {
         Box::pin(async move {
-            let bytes =
-                BASE64_STANDARD.decode(base64).map_err(|_| Error::invalid("an image is not valid base64"))?;
+            let bytes = BASE64_STANDARD
+                .decode(base64)
+                .map_err(|_| Error::invalid("an image is not valid base64"))?;
             wstack_tools::attach_picture(output, bytes, cx).await
         })
     }

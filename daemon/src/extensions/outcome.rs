@@ -61,25 +61,40 @@ enum Decision {
 
 impl Outcome {
     pub fn blocking(reason: impl Into<String>) -> Self {
-        Self { block: Some(reason.into()), ..Self::default() }
+        Self {
+            block: Some(reason.into()),
+            ..Self::default()
+        }
     }
 
     /// Reads an answer to `payload`. A text is context, and any other value that is not an object says nothing.
     pub fn read(mut answer: Value, payload: &Value) -> Result<Self> {
         restore_numbers(&mut answer, payload);
-        answer.get_mut("modifiedInput").into_iter().for_each(|it| restore_numbers(it, &payload["input"]));
+        answer
+            .get_mut("modifiedInput")
+            .into_iter()
+            .for_each(|it| restore_numbers(it, &payload["input"]));
         if !answer.is_object() {
-            return Ok(Self { context: answer.as_str().map(String::from), ..Self::default() });
+            return Ok(Self {
+                context: answer.as_str().map(String::from),
+                ..Self::default()
+            });
         }
-        let said: Said =
-            schema::deserialize(&answer).map_err(|it| Error::failed(format!("its answer is wrong: {it}")))?;
-        let Value::Object(mut changed) = answer else { return Ok(Self::default()) };
+        let said: Said = schema::deserialize(&answer)
+            .map_err(|it| Error::failed(format!("its answer is wrong: {it}")))?;
+        let Value::Object(mut changed) = answer else {
+            return Ok(Self::default());
+        };
         changed.retain(|key, value| payload[key] != *value);
-        let input = said.modified_input.map(Value::Object).or_else(|| changed.remove("toolInput"));
+        let input = said
+            .modified_input
+            .map(Value::Object)
+            .or_else(|| changed.remove("toolInput"));
         changed.extend(input.map(|input| ("input".into(), input)));
         Ok(Self {
             changed,
-            block: (said.decision == Some(Decision::Block)).then(|| said.reason.unwrap_or_default()),
+            block: (said.decision == Some(Decision::Block))
+                .then(|| said.reason.unwrap_or_default()),
             end_turn: said.end_turn,
             keep_working: said.keep_working,
             context: said.additional_context,
@@ -91,12 +106,13 @@ impl Outcome {
 /// JavaScript and jq round a large integer that they only pass on.
 pub fn restore_numbers(returned: &mut Value, given: &Value) {
     match (returned, given) {
-        (Value::Object(fields), _) => {
-            fields.iter_mut().for_each(|(key, it)| restore_numbers(it, &given[key]))
-        }
-        (Value::Array(items), _) => {
-            items.iter_mut().enumerate().for_each(|(at, it)| restore_numbers(it, &given[at]))
-        }
+        (Value::Object(fields), _) => fields
+            .iter_mut()
+            .for_each(|(key, it)| restore_numbers(it, &given[key])),
+        (Value::Array(items), _) => items
+            .iter_mut()
+            .enumerate()
+            .for_each(|(at, it)| restore_numbers(it, &given[at])),
         (Value::Number(number), Value::Number(exact)) if number.as_f64() == exact.as_f64() => {
             *number = exact.clone()
         }
@@ -170,7 +186,10 @@ impl<'a, E: Shown> Chain<'a, E> {
             .changed(&outcome.changed)
             .map_err(|it| Error::failed(format!("its change is wrong: {it}")))?;
         if let Some(call) = as_call(changed.as_ref().unwrap_or(self.event())) {
-            self.seen.insert(self.hook, (call.input.clone(), has_rewritten || changed.is_some()));
+            self.seen.insert(
+                self.hook,
+                (call.input.clone(), has_rewritten || changed.is_some()),
+            );
         }
         if let Some(event) = changed {
             self.event = Cow::Owned(event);
@@ -184,7 +203,11 @@ impl<'a, E: Shown> Chain<'a, E> {
             let text = text
                 .filter(|it| !it.trim().is_empty())
                 .map(|it| keep_ends(it.trim().into(), MAX_CONTEXT_BYTES));
-            *sum = sum.take().into_iter().chain(text).reduce(|earlier, later| format!("{earlier}\n{later}"));
+            *sum = sum
+                .take()
+                .into_iter()
+                .chain(text)
+                .reduce(|earlier, later| format!("{earlier}\n{later}"));
         };
         append(&mut self.sum.block, outcome.block.map(reason));
         append(&mut self.sum.end_turn, outcome.end_turn.map(reason));
@@ -202,7 +225,11 @@ impl<'a, E: Shown> Chain<'a, E> {
             all.push_front((call.call_id.clone(), self.seen));
             all.truncate(MAX_REMEMBERED_CALLS);
         }
-        let change = if let Cow::Owned(event) = self.event { event.into_change() } else { None };
+        let change = if let Cow::Owned(event) = self.event {
+            event.into_change()
+        } else {
+            None
+        };
         E::Verdict::of(self.sum, change)
     }
 }

@@ -33,7 +33,8 @@ pub trait Shown: Point<Verdict: Conclusion> + Clone {
 pub fn payload<E: Shown>(event: &E, spelling: &str, cx: &Context) -> Value {
     let mut payload = event.fields();
     if spelling.eq_ignore_ascii_case("PreToolUse") || spelling.eq_ignore_ascii_case("PostToolUse") {
-        (payload["toolName"], payload["toolInput"]) = (payload["tool"].clone(), payload["input"].clone());
+        (payload["toolName"], payload["toolInput"]) =
+            (payload["tool"].clone(), payload["input"].clone());
         if let Some(output) = payload.get("output") {
             payload["toolResult"] = json!({ "content": output, "isError": payload["isError"] });
         }
@@ -41,8 +42,10 @@ pub fn payload<E: Shown>(event: &E, spelling: &str, cx: &Context) -> Value {
     if E::NAME != OnEvent::NAME {
         payload["event"] = spelling.into();
     }
-    (payload["sessionId"], payload["cwd"]) =
-        (cx.session_id().into(), cx.workspace().cwd.to_string_lossy().into());
+    (payload["sessionId"], payload["cwd"]) = (
+        cx.session_id().into(),
+        cx.workspace().cwd.to_string_lossy().into(),
+    );
     payload
 }
 
@@ -146,13 +149,18 @@ impl Shown for BeforePrompt {
 /// For a name that [`point_named`] does not know.
 pub fn unknown_point(spelling: &str) -> String {
     let open = POINTS.iter().filter(|it| point_named(it.name).is_some());
-    let spellings = open.flat_map(|it| it.aliases.iter().chain([&it.name])).copied();
+    let spellings = open
+        .flat_map(|it| it.aliases.iter().chain([&it.name]))
+        .copied();
     let guess = wstack_api::suggest(spelling, spellings, "docs/hooks.md lists them");
     format!("`{spelling}` is not a hook point that is open; {guess}")
 }
 
 fn call(id: &str, tool: &str, input: &Value, effects: &Effects) -> Value {
-    let files: Vec<_> = effects.written_paths().map(|path| path.relative()).collect();
+    let files: Vec<_> = effects
+        .written_paths()
+        .map(|path| path.relative())
+        .collect();
     let commands: Vec<_> = effects.scripts().map(|script| &script.text).collect();
     json!({ "callId": id, "tool": tool, "input": input, "files": files, "commands": commands })
 }
@@ -163,8 +171,12 @@ fn report(report: &TurnReport) -> Value {
 }
 
 fn metrics(it: &Metrics) -> Value {
-    let plugins =
-        it.plugins.iter().map(|it| (it.name.clone(), json!({ "ok": it.ok, "counters": it.counters })));
+    let plugins = it.plugins.iter().map(|it| {
+        (
+            it.name.clone(),
+            json!({ "ok": it.ok, "counters": it.counters }),
+        )
+    });
     let (duration, plugins) = (it.duration.as_millis() as u64, Fields::from_iter(plugins));
     json!({ "steps": it.steps, "durationMs": duration, "spend": it.spend, "counters": it.counters, "plugins": plugins })
 }

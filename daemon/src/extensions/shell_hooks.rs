@@ -14,8 +14,8 @@ use serde_json::Value;
 use wstack_api::hooks::{BeforeIteration, BeforePrompt, Point, Stop};
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Context, Counter, Dynamic, Error, Exit, Health, Hook, Label, Matcher, PluginDefinition, Registry, Result,
-    lock, schema,
+    Context, Counter, Dynamic, Error, Exit, Health, Hook, Label, Matcher, PluginDefinition,
+    Registry, Result, lock, schema,
 };
 use wstack_core::Selected;
 
@@ -44,7 +44,11 @@ pub fn selected(hooks: &[ShellHook]) -> Option<Selected> {
         plugin.hook::<BeforePrompt>();
     };
     (!hooks.is_empty()).then(|| Selected {
-        definition: PluginDefinition::dynamic(Label::new(NAME, "The shell hooks in config"), register, start),
+        definition: PluginDefinition::dynamic(
+            Label::new(NAME, "The shell hooks in config"),
+            register,
+            start,
+        ),
         options: serde_json::json!(hooks),
     })
 }
@@ -68,15 +72,23 @@ struct LateText {
 impl Dynamic for ShellHooks {
     fn listens(&self, point: &str) -> bool {
         let takes_late_texts = point == BeforeIteration::NAME || point == Stop::NAME;
-        self.hooks.iter().any(|hook| hook.runs_at(point)) || takes_late_texts && !lock(&self.late).is_empty()
+        self.hooks.iter().any(|hook| hook.runs_at(point))
+            || takes_late_texts && !lock(&self.late).is_empty()
     }
 }
 
 impl<E: Shown> Hook<E> for ShellHooks {
     async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
         // The hooks at the end of a cancelled turn must still run.
-        let after_cancel = cx.cancellation().is_cancelled().then(|| cx.standby().context()).flatten();
-        let (cx, mut chain) = (after_cancel.as_ref().unwrap_or(cx), Chain::new(event, &self.rewrites));
+        let after_cancel = cx
+            .cancellation()
+            .is_cancelled()
+            .then(|| cx.standby().context())
+            .flatten();
+        let (cx, mut chain) = (
+            after_cancel.as_ref().unwrap_or(cx),
+            Chain::new(event, &self.rewrites),
+        );
         for (number, hook) in (0..).zip(&self.hooks) {
             if !hook.runs_at(E::NAME) || !chain.turn_to(number) {
                 continue;
@@ -88,7 +100,11 @@ impl<E: Shown> Hook<E> for ShellHooks {
             if let Err(error) = asked {
                 let problem = self.report(hook, &error.message, cx).await;
                 // Claude Code goes on after any failure, and scripts written for it count on that.
-                let usual = if hook.is_claudes { FailurePolicy::Open } else { FailurePolicy::Closed };
+                let usual = if hook.is_claudes {
+                    FailurePolicy::Open
+                } else {
+                    FailurePolicy::Closed
+                };
                 if E::GUARDS && hook.failure_policy.unwrap_or(usual) == FailurePolicy::Closed {
                     chain.add(Outcome::blocking(problem))?;
                 }
@@ -102,7 +118,12 @@ impl<E: Shown> Hook<E> for ShellHooks {
 }
 
 impl ShellHooks {
-    async fn ask<E: Shown>(&self, hook: &ShellHook, chain: &mut Chain<'_, E>, cx: &Context) -> Result<()> {
+    async fn ask<E: Shown>(
+        &self,
+        hook: &ShellHook,
+        chain: &mut Chain<'_, E>,
+        cx: &Context,
+    ) -> Result<()> {
         if !chain.event().matches(&Matcher::new(hook.matcher_or_all())) {
             return Ok(());
         }
@@ -119,7 +140,9 @@ impl ShellHooks {
         }
         let printed = answer.json()?.unwrap_or_default();
         if printed.get("hookSpecificOutput").is_some() {
-            return Err(Error::failed("answered as for Claude Code; put it in a nested `hooks` list"));
+            return Err(Error::failed(
+                "answered as for Claude Code; put it in a nested `hooks` list",
+            ));
         }
         chain.add(Outcome::read(printed, &payload)?)
     }
@@ -144,10 +167,17 @@ impl ShellHooks {
         }
         let answer = hook.action.perform(&input, timeout, cx).await?;
         let last_line = answer.stderr.lines().last();
-        let said = last_line.map(|line| format!(": {}", headline(line, 200))).unwrap_or_default();
+        let said = last_line
+            .map(|line| format!(": {}", headline(line, 200)))
+            .unwrap_or_default();
         match answer.exit {
             Exit::Code(0) | BLOCKS => self.health.recovered(&hook.label(cx).await),
-            Exit::TimedOut => return Err(Error::failed(format!("timed out after {} ms", hook.timeout_ms))),
+            Exit::TimedOut => {
+                return Err(Error::failed(format!(
+                    "timed out after {} ms",
+                    hook.timeout_ms
+                )));
+            }
             // A script that ends in `test && exit 2` has this status when it has no objection.
             exit @ Exit::Code(1..126) if hook.failure_policy != Some(FailurePolicy::Closed) => {
                 self.report(hook, &format!("{exit}{said}"), cx).await;
@@ -164,11 +194,22 @@ impl ShellHooks {
         if late.is_empty() || point != BeforeIteration::NAME && !sends_back {
             return None;
         }
-        let text = Some(late.drain(..).map(|late| late.text).collect::<Vec<_>>().join("\n"));
+        let text = Some(
+            late.drain(..)
+                .map(|late| late.text)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
         Some(if sends_back {
-            Outcome { keep_working: text, ..Outcome::default() }
+            Outcome {
+                keep_working: text,
+                ..Outcome::default()
+            }
         } else {
-            Outcome { context: text, ..Outcome::default() }
+            Outcome {
+                context: text,
+                ..Outcome::default()
+            }
         })
     }
 
@@ -185,11 +226,21 @@ impl ShellHooks {
 impl LateText {
     fn of(hook: &ShellHook, answer: Answer) -> Option<Self> {
         if answer.exit == BLOCKS && hook.reports_back {
-            let text = if answer.stderr.is_empty() { answer.stdout } else { answer.stderr };
-            return Some(Self { text, is_objection: true });
+            let text = if answer.stderr.is_empty() {
+                answer.stdout
+            } else {
+                answer.stderr
+            };
+            return Some(Self {
+                text,
+                is_objection: true,
+            });
         }
         let printed = answer.json().ok().flatten().filter(|_| hook.is_claudes)?;
         let text = printed["hookSpecificOutput"]["additionalContext"].as_str()?;
-        Some(Self { text: text.into(), is_objection: false })
+        Some(Self {
+            text: text.into(),
+            is_objection: false,
+        })
     }
 }

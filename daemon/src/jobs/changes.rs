@@ -53,7 +53,9 @@ impl Changes {
     pub async fn settle(&mut self, first: Change, quiet: Duration) -> Vec<Change> {
         let (mut batch, quiet) = (vec![first], quiet.min(MAX_QUIET));
         let latest = Instant::now() + quiet * MAX_PERIODS;
-        while let Ok(Some(change)) = timeout_at(latest.min(Instant::now() + quiet), self.next()).await {
+        while let Ok(Some(change)) =
+            timeout_at(latest.min(Instant::now() + quiet), self.next()).await
+        {
             batch.push(change);
         }
         batch
@@ -84,9 +86,18 @@ pub fn describe(files: &BTreeMap<String, FileEvent>) -> String {
         };
         format!("{verb}: {:.400}", path.replace(char::is_control, "?"))
     };
-    let more =
-        files.len().checked_sub(MAX_FILES_TOLD).filter(|more| *more > 0).map(|it| format!("and {it} more"));
-    files.iter().take(MAX_FILES_TOLD).map(line).chain(more).collect::<Vec<_>>().join("\n")
+    let more = files
+        .len()
+        .checked_sub(MAX_FILES_TOLD)
+        .filter(|more| *more > 0)
+        .map(|it| format!("and {it} more"));
+    files
+        .iter()
+        .take(MAX_FILES_TOLD)
+        .map(line)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The calls of the sessions that are meant, and of their subagents.
@@ -95,12 +106,19 @@ pub fn made_by(
     calls: &[Arc<Span>],
     is_meant: impl Fn(&SessionSummary) -> bool,
 ) -> Vec<Arc<Span>> {
-    let (mut known, find) = (BTreeMap::new(), |id: &str| daemon.sessions.find(id, None).ok());
-    let judge =
-        |id: &str| std::iter::successors(find(id), |it| find(it.parent.as_ref()?)).any(|it| is_meant(&it));
+    let (mut known, find) = (BTreeMap::new(), |id: &str| {
+        daemon.sessions.find(id, None).ok()
+    });
+    let judge = |id: &str| {
+        std::iter::successors(find(id), |it| find(it.parent.as_ref()?)).any(|it| is_meant(&it))
+    };
     calls
         .iter()
-        .filter(|call| *known.entry(&call.session).or_insert_with(|| judge(&call.session)))
+        .filter(|call| {
+            *known
+                .entry(&call.session)
+                .or_insert_with(|| judge(&call.session))
+        })
         .cloned()
         .collect()
 }
@@ -115,8 +133,13 @@ pub enum Blame {
 
 /// No system says who wrote a file, so this goes by what the calls named and when they ran.
 pub fn blame(change: &Change, calls: &[Arc<Span>]) -> Blame {
-    let running = || calls.iter().filter(|call| call.overlaps(change.at, change.at));
-    let ended_soon = |call: &Span| lock(&call.end).is_some_and(|end| end <= change.at + LAST_MOMENTS);
+    let running = || {
+        calls
+            .iter()
+            .filter(|call| call.overlaps(change.at, change.at))
+    };
+    let ended_soon =
+        |call: &Span| lock(&call.end).is_some_and(|end| end <= change.at + LAST_MOMENTS);
     if running().any(|call| call.names(&change.path) || call.is_command && ended_soon(call)) {
         Blame::Theirs
     } else if running().any(|call| call.is_command) {

@@ -36,16 +36,21 @@ impl Clock {
     /// How long to wait before looking again whether `time` has come.
     pub fn nap_before(&self, time: Timestamp) -> Duration {
         match self {
-            Self::System => {
-                Duration::try_from(time.duration_since(self.now())).unwrap_or_default().min(LONGEST_NAP)
-            }
+            Self::System => Duration::try_from(time.duration_since(self.now()))
+                .unwrap_or_default()
+                .min(LONGEST_NAP),
             Self::File(_) => Duration::from_millis(10),
         }
     }
 }
 
 fn time_in(path: &Path) -> Option<Timestamp> {
-    std::fs::read_to_string(path).ok()?.strip_prefix(TEST_PREAMBLE)?.trim().parse().ok()
+    std::fs::read_to_string(path)
+        .ok()?
+        .strip_prefix(TEST_PREAMBLE)?
+        .trim()
+        .parse()
+        .ok()
 }
 
 #[cfg(test)]

@@ -30,7 +30,11 @@ type Item = (u64, Option<Removal>);
 
 pub async fn trim(
     daemon: Arc<Daemon>,
-    TrimStorage { env, keep_days, apply }: TrimStorage,
+    TrimStorage {
+        env,
+        keep_days,
+        apply,
+    }: TrimStorage,
 ) -> Result<Vec<Pile>> {
     let (looking, env) = (daemon.clone(), Environment::new(env));
     let (for_git, mut piles) = (env.clone(), Vec::new());
@@ -42,7 +46,11 @@ pub async fn trim(
                 Removal::Worktree { kept_bytes, .. } => bytes.saturating_sub(kept_bytes),
                 _ => bytes,
             };
-            match if apply { remove(&daemon, removal, &env).await } else { Ok(()) } {
+            match if apply {
+                remove(&daemon, removal, &env).await
+            } else {
+                Ok(())
+            } {
                 Ok(()) => {
                     pile.trim_count += 1;
                     pile.trim_bytes += freed;
@@ -52,7 +60,10 @@ pub async fn trim(
         }
         piles.push(pile);
     }
-    piles.insert(1, blocking(move || Ok(trim_undo_data(&daemon, keep_days, apply))).await?);
+    piles.insert(
+        1,
+        blocking(move || Ok(trim_undo_data(&daemon, keep_days, apply))).await?,
+    );
     Ok(piles)
 }
 
@@ -60,7 +71,10 @@ pub async fn trim(
 fn trim_undo_data(daemon: &Daemon, keep_days: u32, apply: bool) -> Pile {
     let now = daemon.jobs.clock.now();
     let is_old = |time| Timestamp::try_from(time).is_ok_and(|time| is_older(time, keep_days, now));
-    let mut pile = Pile { kind: "undo data".into(), ..Pile::default() };
+    let mut pile = Pile {
+        kind: "undo data".into(),
+        ..Pile::default()
+    };
     for state in entries(&daemon.home.path().join("projects")) {
         crate::undo::trim(&state, &daemon.shared, is_old, apply, &mut pile);
     }
@@ -71,22 +85,42 @@ fn survey(daemon: &Daemon, env: &Environment, keep_days: u32) -> Result<Vec<(Pil
     let (home, now) = (daemon.home.path(), daemon.jobs.clock.now());
     // First, since this notices a renamed project, whose sessions then have another root.
     let paths = entries(&worktrees::folder(&daemon.home)).flat_map(|project| entries(&project));
-    let mains: BTreeSet<_> =
-        paths.filter_map(|path| Some(daemon.project_of(&path).ok()?.main.clone())).collect();
-    let (sessions, is_old) = (daemon.sessions.list(None, usize::MAX)?, |time| is_older(time, keep_days, now));
-    let pile = |kind: &str| Pile { kind: kind.into(), ..Pile::default() };
+    let mains: BTreeSet<_> = paths
+        .filter_map(|path| Some(daemon.project_of(&path).ok()?.main.clone()))
+        .collect();
+    let (sessions, is_old) = (daemon.sessions.list(None, usize::MAX)?, |time| {
+        is_older(time, keep_days, now)
+    });
+    let pile = |kind: &str| Pile {
+        kind: kind.into(),
+        ..Pile::default()
+    };
 
-    let (mut checkouts, mut worktree_pile, mut unmerged) = (Vec::new(), pile("worktrees"), BTreeSet::new());
+    let (mut checkouts, mut worktree_pile, mut unmerged) =
+        (Vec::new(), pile("worktrees"), BTreeSet::new());
     for main in mains {
-        let found =
-            worktrees::list(daemon, &main, env).map_err(|error| worktree_pile.problems.push(error.message));
+        let found = worktrees::list(daemon, &main, env)
+            .map_err(|error| worktree_pile.problems.push(error.message));
         for it in found.unwrap_or_default() {
             let has_work = it.unmerged_commits + it.uncommitted_files + it.ignored_files.len() > 0;
-            let is_used =
-                it.in_use || sessions.iter().any(|used| used.project == it.path && !is_old(used.updated_at));
-            let kept_bytes = it.output.iter().map(|name| size_of(&it.path.join(name))).sum();
-            let removal = Removal::Worktree { main: main.clone(), branch: it.branch, kept_bytes };
-            checkouts.push((size_of(&it.path), (!has_work && !is_used).then_some(removal)));
+            let is_used = it.in_use
+                || sessions
+                    .iter()
+                    .any(|used| used.project == it.path && !is_old(used.updated_at));
+            let kept_bytes = it
+                .output
+                .iter()
+                .map(|name| size_of(&it.path.join(name)))
+                .sum();
+            let removal = Removal::Worktree {
+                main: main.clone(),
+                branch: it.branch,
+                kept_bytes,
+            };
+            checkouts.push((
+                size_of(&it.path),
+                (!has_work && !is_used).then_some(removal),
+            ));
             unmerged.extend(has_work.then_some(it.path));
         }
     }
@@ -113,12 +147,21 @@ fn survey(daemon: &Daemon, env: &Environment, keep_days: u32) -> Result<Vec<(Pil
             of_jobs.insert(session.id);
         }
     }
-    let others = sessions.iter().filter(|it| !of_jobs.contains(&it.id)).map(|it| (measure(it), None));
+    let others = sessions
+        .iter()
+        .filter(|it| !of_jobs.contains(&it.id))
+        .map(|it| (measure(it), None));
 
-    let (log, whole) = (daemon.home.log_file(), |path: PathBuf| (size_of(&path), Some(Removal::Path(path))));
+    let (log, whole) = (daemon.home.log_file(), |path: PathBuf| {
+        (size_of(&path), Some(Removal::Path(path)))
+    });
     let is_rotated = |path: &PathBuf| path.with_extension("") == log;
-    let logs = entries(log.parent().unwrap_or(home)).filter(is_rotated).map(whole);
-    let broken = Some(home.join("index.broken")).filter(|it| it.exists()).map(whole);
+    let logs = entries(log.parent().unwrap_or(home))
+        .filter(is_rotated)
+        .map(whole);
+    let broken = Some(home.join("index.broken"))
+        .filter(|it| it.exists())
+        .map(whole);
     Ok(vec![
         (pile("job transcripts"), runs),
         (worktree_pile, checkouts),
@@ -139,7 +182,11 @@ async fn remove(daemon: &Arc<Daemon>, removal: Removal, env: &Environment) -> Re
         }
         Removal::Path(path) => {
             blocking(move || {
-                let removed = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+                let removed = if path.is_dir() {
+                    fs::remove_dir_all(&path)
+                } else {
+                    fs::remove_file(&path)
+                };
                 removed.map_err(|cause| Error::io(format!("remove `{}`", path.display()), cause))
             })
             .await
@@ -148,5 +195,9 @@ async fn remove(daemon: &Arc<Daemon>, removal: Removal, env: &Environment) -> Re
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

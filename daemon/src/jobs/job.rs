@@ -74,14 +74,34 @@ impl Job {
     pub fn new(folder: PathBuf, spec: Spec, state: State, secrets: Variables) -> Result<Arc<Self>> {
         let (schedule, state) = (Schedule::of(&spec.trigger, &spec.time_zone)?, state.into());
         let (turn, removed, problem, told_problem) = Default::default();
-        Ok(Arc::new(Self { spec, schedule, secrets, turn, removed, problem, told_problem, folder, state }))
+        Ok(Arc::new(Self {
+            spec,
+            schedule,
+            secrets,
+            turn,
+            removed,
+            problem,
+            told_problem,
+            folder,
+            state,
+        }))
     }
 
     pub fn load(folder: PathBuf) -> Result<Option<Arc<Self>>> {
-        let stored = if folder.is_dir() { document::read(&folder.join("job.json"))? } else { None };
-        let Some(Stored { spec, state }) = stored else { return Ok(None) };
+        let stored = if folder.is_dir() {
+            document::read(&folder.join("job.json"))?
+        } else {
+            None
+        };
+        let Some(Stored { spec, state }) = stored else {
+            return Ok(None);
+        };
         let job = Self::new(folder, spec, state, Variables::new())?;
-        if job.spec.survives_restarts { Ok(Some(job)) } else { job.erase().map(|()| None) }
+        if job.spec.survives_restarts {
+            Ok(Some(job))
+        } else {
+            job.erase().map(|()| None)
+        }
     }
 
     /// Ends this job, and returns the same one for its checkout's new root, unless it has been removed. May block.
@@ -95,18 +115,39 @@ impl Job {
         let inside = cwd.strip_prefix(&spec.project).unwrap_or(Path::new(""));
         spec.options.cwd = Some(root.iter().chain(inside).collect());
         spec.project = root.into();
-        document::write(&self.folder.join("job.json"), &Stored { spec: spec.clone(), state: state.clone() })?;
+        document::write(
+            &self.folder.join("job.json"),
+            &Stored {
+                spec: spec.clone(),
+                state: state.clone(),
+            },
+        )?;
         self.removed.cancel();
-        Self::new(self.folder.clone(), spec, state.clone(), self.secrets.clone()).map(Some)
+        Self::new(
+            self.folder.clone(),
+            spec,
+            state.clone(),
+            self.secrets.clone(),
+        )
+        .map(Some)
     }
 
     pub fn cwd(&self) -> PathBuf {
-        self.spec.options.cwd.clone().unwrap_or_else(|| self.spec.project.clone())
+        self.spec
+            .options
+            .cwd
+            .clone()
+            .unwrap_or_else(|| self.spec.project.clone())
     }
 
     /// When it was added, or a run last began or ended, by the file system's clock.
     pub fn last_stored(&self) -> Option<std::time::SystemTime> {
-        self.folder.join("job.json").metadata().ok()?.modified().ok()
+        self.folder
+            .join("job.json")
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()
     }
 
     /// Reads another document in the job's folder. May block.
@@ -132,18 +173,30 @@ impl Job {
     }
 
     /// The change holds in memory even if it cannot be stored, or a full disk would keep a job due for ever.
-    pub async fn update(self: &Arc<Self>, change: impl FnOnce(&mut State) + Send + 'static) -> Result<()> {
+    pub async fn update(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut State) + Send + 'static,
+    ) -> Result<()> {
         let job = self.clone();
         blocking(move || {
             let mut state = lock(&job.state);
-            let was_running = state.last_run.as_ref().is_some_and(|run| run.outcome.is_none());
+            let was_running = state
+                .last_run
+                .as_ref()
+                .is_some_and(|run| run.outcome.is_none());
             change(&mut state);
             if job.removed.is_cancelled() {
                 return Ok(());
             }
-            let ended = state.last_run.as_ref().filter(|run| was_running && run.outcome.is_some());
+            let ended = state
+                .last_run
+                .as_ref()
+                .filter(|run| was_running && run.outcome.is_some());
             let remembered = ended.map_or(Ok(()), |run| job.remember(run));
-            let stored = Stored { spec: job.spec.clone(), state: state.clone() };
+            let stored = Stored {
+                spec: job.spec.clone(),
+                state: state.clone(),
+            };
             document::write(&job.folder.join("job.json"), &stored).and(remembered)
         })
         .await
@@ -160,7 +213,8 @@ impl Job {
     }
 
     fn history_with(&self, last: Option<JobRun>) -> Result<Vec<JobRun>> {
-        let History { mut runs } = document::read(&self.folder.join("runs.json"))?.unwrap_or_default();
+        let History { mut runs } =
+            document::read(&self.folder.join("runs.json"))?.unwrap_or_default();
         runs.retain(|run| last.as_ref().is_none_or(|last| run.number < last.number));
         Ok(last.into_iter().chain(runs).take(MAX_RUNS).collect())
     }
@@ -169,9 +223,10 @@ impl Job {
     pub fn erase(&self) -> Result<()> {
         let _no_update = lock(&self.state);
         match std::fs::remove_dir_all(&self.folder) {
-            Err(cause) if self.folder.exists() => {
-                Err(Error::io(format!("remove `{}`", self.folder.display()), cause))
-            }
+            Err(cause) if self.folder.exists() => Err(Error::io(
+                format!("remove `{}`", self.folder.display()),
+                cause,
+            )),
             _ => {
                 self.removed.cancel();
                 storage::sync_parent(&self.folder)
@@ -180,15 +235,31 @@ impl Job {
     }
 
     pub fn info(&self) -> JobInfo {
-        let Spec { name, project, prompt, trigger, time_zone, enabled, agent, worktree, options, .. } =
-            self.spec.clone();
-        let State { next_at, last_run, .. } = self.state();
-        let local =
-            next_at.zip(schedule::zone(&time_zone).ok()).map(|(time, zone)| time.to_zoned_datetime(zone));
+        let Spec {
+            name,
+            project,
+            prompt,
+            trigger,
+            time_zone,
+            enabled,
+            agent,
+            worktree,
+            options,
+            ..
+        } = self.spec.clone();
+        let State {
+            next_at, last_run, ..
+        } = self.state();
+        let local = next_at
+            .zip(schedule::zone(&time_zone).ok())
+            .map(|(time, zone)| time.to_zoned_datetime(zone));
         JobInfo {
             next_local: local.map(|time| time.strftime("%F %T %Z").to_string()),
             problem: lock(&self.problem).get(),
-            options: TurnOptions { env: None, ..options },
+            options: TurnOptions {
+                env: None,
+                ..options
+            },
             name,
             project,
             prompt,
@@ -205,6 +276,8 @@ impl Job {
     pub fn untold_problem(&self) -> Option<String> {
         let problem = lock(&self.problem).get();
         let told = std::mem::replace(&mut *lock(&self.told_problem), problem.clone());
-        problem.filter(|it| Some(it) != told.as_ref()).map(|it| format!("watcher {}: {it}", self.spec.name))
+        problem
+            .filter(|it| Some(it) != told.as_ref())
+            .map(|it| format!("watcher {}: {it}", self.spec.name))
     }
 }

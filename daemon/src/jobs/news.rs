@@ -38,16 +38,24 @@ impl News {
         let mut unheard: Unheard = document::read(&path).ok().flatten().unwrap_or_default();
         let item = unheard.items.entry(about.into()).or_default();
         *item = next(item.0);
-        document::write(&path, &unheard).unwrap_or_else(|error| tracing::warn!("{}", error.message));
+        document::write(&path, &unheard)
+            .unwrap_or_else(|error| tracing::warn!("{}", error.message));
     }
 
     /// May block.
     pub fn take(&self) -> Result<Vec<String>> {
         let path = lock(&self.0);
-        let Some(Unheard { items }) = document::read(&path)? else { return Ok(Vec::new()) };
+        let Some(Unheard { items }) = document::read(&path)? else {
+            return Ok(Vec::new());
+        };
         _ = std::fs::remove_file(&*path);
-        let line =
-            |(count, text)| if count > 1 { format!("{text} (the last of {count} failures)") } else { text };
+        let line = |(count, text)| {
+            if count > 1 {
+                format!("{text} (the last of {count} failures)")
+            } else {
+                text
+            }
+        };
         Ok(items.into_values().map(line).collect())
     }
 }

@@ -28,13 +28,26 @@ const MAX_ECHOES: u32 = 10;
 const ECHO_WITHIN: Duration = Duration::from_secs(5);
 
 /// `None` for a job that has a schedule. What a job watches may go missing later, but not while it `is_new`.
-pub async fn subscribe(daemon: &Arc<Daemon>, job: &Arc<Job>, is_new: bool) -> Result<Option<Changes>> {
-    let Trigger::OnChange(glob) = &job.spec.trigger else { return Ok(None) };
+pub async fn subscribe(
+    daemon: &Arc<Daemon>,
+    job: &Arc<Job>,
+    is_new: bool,
+) -> Result<Option<Changes>> {
+    let Trigger::OnChange(glob) = &job.spec.trigger else {
+        return Ok(None);
+    };
     let pattern = || Pattern::new(glob, &job.cwd(), &job.spec.project, true);
-    let mut changes = daemon.jobs.trees.subscribe(&job.spec.project, vec![pattern()?], is_new).await?;
+    let mut changes = daemon
+        .jobs
+        .trees
+        .subscribe(&job.spec.project, vec![pattern()?], is_new)
+        .await?;
     let present = changes.tree.list(pattern()?).await;
     // What changed during a run that a daemon left open may be that run's own work.
-    match job.last_stored().filter(|_| !is_new && job.running().is_none()) {
+    match job
+        .last_stored()
+        .filter(|_| !is_new && job.running().is_none())
+    {
         Some(since) => changes.missed = seen::missed(job, present, since).await?,
         None => seen::reset(job, present).await?,
     }
@@ -45,7 +58,9 @@ pub async fn subscribe(daemon: &Arc<Daemon>, job: &Arc<Job>, is_new: bool) -> Re
 /// For a stored job, whose checkout may be on a disk that is not there yet.
 pub async fn resume(daemon: Arc<Daemon>, job: Arc<Job>, mut open: Option<Turn>) {
     // From now on, since a resumed run need not wait for the tree to be read.
-    let calls = open.as_ref().map(|_| daemon.project_at(job.spec.project.clone()).undo.calls());
+    let calls = open
+        .as_ref()
+        .map(|_| daemon.project_at(job.spec.project.clone()).undo.calls());
     loop {
         match subscribe(&daemon, &job, false).await {
             Ok(Some(changes)) => {
@@ -62,7 +77,12 @@ pub async fn resume(daemon: Arc<Daemon>, job: Arc<Job>, mut open: Option<Turn>) 
         if let Some(_turn) = open.take() {
             run::conclude(&daemon, &job).await;
         }
-        if job.removed.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await.is_none() {
+        if job
+            .removed
+            .run_until_cancelled(tokio::time::sleep(RETRY_AFTER))
+            .await
+            .is_none()
+        {
             return;
         }
     }
@@ -75,15 +95,21 @@ pub async fn keep(
     mut changes: Changes,
     during_run: Option<Vec<Arc<Span>>>,
 ) {
-    let (ledger, mut during_run) =
-        (daemon.project_at(job.spec.project.clone()).undo.clone(), during_run.unwrap_or_default());
+    let (ledger, mut during_run) = (
+        daemon.project_at(job.spec.project.clone()).undo.clone(),
+        during_run.unwrap_or_default(),
+    );
     // `held` has changes that started no run. The next run is told of them.
     let (mut chain, mut ran_on_a_doubt, mut held) = (0, false, BTreeMap::new());
     let (mut echoes, mut last_end) = (0, std::time::UNIX_EPOCH);
     while let Some(Some(first)) = job.removed.run_until_cancelled(changes.next()).await {
-        let (calls, config) =
-            (ledger.calls(), JobsConfig::of(&daemon, &job.spec.project).unwrap_or_default());
-        let mut batch = changes.settle(first, Duration::from_millis(config.debounce_ms)).await;
+        let (calls, config) = (
+            ledger.calls(),
+            JobsConfig::of(&daemon, &job.spec.project).unwrap_or_default(),
+        );
+        let mut batch = changes
+            .settle(first, Duration::from_millis(config.debounce_ms))
+            .await;
         let _turn = job.turn.lock().await;
         run::log(daemon.check_folder(&job.spec.project));
         if job.removed.is_cancelled() {
@@ -94,28 +120,40 @@ pub async fn keep(
         let own = changes::made_by(&daemon, &by_jobs, |it| {
             it.origin == Origin::Job && it.name.as_ref() == Some(&job.spec.name)
         });
-        let own_changes: Vec<_> =
-            batch.extract_if(.., |change| blame(change, &own) == Blame::Theirs).collect();
+        let own_changes: Vec<_> = batch
+            .extract_if(.., |change| blame(change, &own) == Blame::Theirs)
+            .collect();
         run::log(seen::note(&job, changes::net(&own_changes)).await);
         let files = changes::net(&batch);
         if files.is_empty() {
             continue;
         }
         held.extend(files);
-        let only_by =
-            |calls: &[Arc<Span>]| batch.iter().all(|change| blame(change, calls) != Blame::NotTheirs);
+        let only_by = |calls: &[Arc<Span>]| {
+            batch
+                .iter()
+                .all(|change| blame(change, calls) != Blame::NotTheirs)
+        };
         // A doubt is worth one run. If that raises another, the job's own command is the likely cause.
         if ran_on_a_doubt && only_by(&own) {
             continue;
         }
         (chain, ran_on_a_doubt) = (if only_by(&by_jobs) { chain + 1 } else { 0 }, only_by(&own));
         if chain > MAX_CHAIN {
-            let text =
-                format!("other jobs' edits have set it off {MAX_CHAIN} times in a row; it waits for yours");
+            let text = format!(
+                "other jobs' edits have set it off {MAX_CHAIN} times in a row; it waits for yours"
+            );
             *lock(&job.problem) = Problem::of(text);
             continue;
         }
-        echoes = if batch.iter().all(|change| change.at < last_end + ECHO_WITHIN) { echoes + 1 } else { 0 };
+        echoes = if batch
+            .iter()
+            .all(|change| change.at < last_end + ECHO_WITHIN)
+        {
+            echoes + 1
+        } else {
+            0
+        };
         if echoes >= MAX_ECHOES {
             let text = format!(
                 "files changed right after each of its last {MAX_ECHOES} runs; it waits for a later change"
@@ -126,7 +164,10 @@ pub async fn keep(
         *lock(&job.problem) = changes.problem();
         let calls = ledger.calls();
         let files = std::mem::take(&mut held);
-        if run::begin(&daemon, &job, Cause::Changed(changes::describe(&files))).await.is_ok() {
+        if run::begin(&daemon, &job, Cause::Changed(changes::describe(&files)))
+            .await
+            .is_ok()
+        {
             run::log(seen::note(&job, files).await);
             run::conclude(&daemon, &job).await;
         }

@@ -11,8 +11,13 @@ pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
     if let Some(_turn) = open {
         run::conclude(&daemon, &job).await;
     }
-    let (Some(schedule), clock) = (&job.schedule, &daemon.jobs.clock) else { return };
-    let health = daemon.project_at(job.spec.project.clone()).scope.health("cron");
+    let (Some(schedule), clock) = (&job.schedule, &daemon.jobs.clock) else {
+        return;
+    };
+    let health = daemon
+        .project_at(job.spec.project.clone())
+        .scope
+        .health("cron");
     while let Some(due) = job.state().next_at {
         let now = clock.now();
         let sooner = schedule.corrected(due, now);
@@ -20,7 +25,11 @@ pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
             run::log(job.update(move |state| state.next_at = Some(sooner)).await);
         }
         if now < due {
-            match job.removed.run_until_cancelled(tokio::time::sleep(clock.nap_before(sooner))).await {
+            match job
+                .removed
+                .run_until_cancelled(tokio::time::sleep(clock.nap_before(sooner)))
+                .await
+            {
                 Some(()) => continue,
                 None => return,
             }
@@ -32,7 +41,10 @@ pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
         }
         let (times, next) = schedule.passed(due, clock.now());
         health.counter("job_due").add(times);
-        if run::begin(&daemon, &job, Cause::Due { times, next }).await.is_ok() {
+        if run::begin(&daemon, &job, Cause::Due { times, next })
+            .await
+            .is_ok()
+        {
             health.counter("job_fired").increment();
             run::conclude(&daemon, &job).await;
         }

@@ -17,21 +17,36 @@ impl Pattern {
     pub fn new(text: &str, cwd: &Path, root: &Path, recursive: bool) -> Result<Self> {
         let whole = Path::new(text);
         // A folder on the way to the project may have brackets in its name, and so may a file.
-        let (start, path) = whole.strip_prefix(root).map_or((cwd, whole), |inside| (root, inside));
+        let (start, path) = whole
+            .strip_prefix(root)
+            .map_or((cwd, whole), |inside| (root, inside));
         let exists = start.join(path).exists();
         let is_plain = |part: &Component<'_>| {
-            exists || !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{'])
+            exists
+                || !part
+                    .as_os_str()
+                    .to_string_lossy()
+                    .contains(['*', '?', '[', '{'])
         };
         let plain: PathBuf = path.components().take_while(is_plain).collect();
         let rest = with_slashes(&path.components().skip_while(is_plain).collect::<PathBuf>());
-        let base = Workspace::new(root, start, None).resolve(&plain).absolute().to_owned();
+        let base = Workspace::new(root, start, None)
+            .resolve(&plain)
+            .absolute()
+            .to_owned();
         if !base.starts_with(root) {
-            return Err(Error::invalid(format!("`{text}` is outside the project"))
-                .hint(format!("only files under `{}` can be watched", root.display())));
+            return Err(
+                Error::invalid(format!("`{text}` is outside the project")).hint(format!(
+                    "only files under `{}` can be watched",
+                    root.display()
+                )),
+            );
         }
         let rest = match rest.as_str() {
             "" | "." => if recursive { "**" } else { "*" }.into(),
-            _ if recursive && path.components().count() == 1 && rest != "**" => format!("**/{rest}"),
+            _ if recursive && path.components().count() == 1 && rest != "**" => {
+                format!("**/{rest}")
+            }
             _ => rest,
         };
         let mut glob = bounded::glob(&rest).map_err(Error::limit)?;
@@ -39,7 +54,10 @@ impl Pattern {
             Error::invalid(format!("`{text}` is not a glob: {}", cause.kind()))
                 .hint("write one such as 'src/**/*.rs'")
         })?;
-        Ok(Self { base, rest: glob.compile_matcher() })
+        Ok(Self {
+            base,
+            rest: glob.compile_matcher(),
+        })
     }
 
     pub fn matches(&self, file: &Path) -> bool {

@@ -29,14 +29,24 @@ pub enum Cause {
 }
 
 pub async fn rehearse(daemon: Arc<Daemon>, job: Arc<Job>, no_prompts: bool) -> Result<JobRun> {
-    let live = job.running().and_then(|run| daemon.sessions.in_memory(&run.session_id?));
-    let patience =
-        if live.is_some_and(|it| !it.agent.open_turns().is_empty()) { Duration::ZERO } else { WINDING_UP };
-    let turn = tokio::time::timeout(patience, job.turn.clone().lock_owned()).await.map_err(|_| {
-        let session = job.running().and_then(|run| run.session_id).unwrap_or_else(|| job.spec.name.clone());
-        Error::conflict(format!("{} is running", job.spec.name))
-            .hint(format!("`wstack attach {session}` shows it"))
-    })?;
+    let live = job
+        .running()
+        .and_then(|run| daemon.sessions.in_memory(&run.session_id?));
+    let patience = if live.is_some_and(|it| !it.agent.open_turns().is_empty()) {
+        Duration::ZERO
+    } else {
+        WINDING_UP
+    };
+    let turn = tokio::time::timeout(patience, job.turn.clone().lock_owned())
+        .await
+        .map_err(|_| {
+            let session = job
+                .running()
+                .and_then(|run| run.session_id)
+                .unwrap_or_else(|| job.spec.name.clone());
+            Error::conflict(format!("{} is running", job.spec.name))
+                .hint(format!("`wstack attach {session}` shows it"))
+        })?;
     let run = begin(&daemon, &job, Cause::Rehearsal { no_prompts }).await?;
     tokio::spawn(async move {
         conclude(&daemon, &job).await;
@@ -57,7 +67,8 @@ pub async fn begin(daemon: &Arc<Daemon>, job: &Arc<Job>, cause: Cause) -> Result
         ..JobRun::default()
     };
     if let Cause::Due { times, next } = cause {
-        (run.missed, state.skipped, state.next_at) = (state.skipped + times.saturating_sub(1), 0, next);
+        (run.missed, state.skipped, state.next_at) =
+            (state.skipped + times.saturating_sub(1), 0, next);
     }
     state.last_run = Some(run.clone());
     // Stored first, so that a crash can cut a run short but never repeat it.
@@ -69,9 +80,14 @@ pub async fn begin(daemon: &Arc<Daemon>, job: &Arc<Job>, cause: Cause) -> Result
         Ok((session, turn)) => {
             (run.session_id, run.turn_id) = (Some(session), Some(turn));
             let started = run.clone();
-            log(job.update(move |state| state.last_run = Some(started)).await);
+            log(job
+                .update(move |state| state.last_run = Some(started))
+                .await);
             // A removal that came while the run began found no session to cancel.
-            let live = run.session_id.as_ref().and_then(|id| daemon.sessions.in_memory(id));
+            let live = run
+                .session_id
+                .as_ref()
+                .and_then(|id| daemon.sessions.in_memory(id));
             if let Some(live) = live.filter(|_| job.removed.is_cancelled()) {
                 log(live.cancel(daemon, None).await.map(drop));
             }
@@ -83,7 +99,13 @@ pub async fn begin(daemon: &Arc<Daemon>, job: &Arc<Job>, cause: Cause) -> Result
             Err(error)
         }
         Err(error) => {
-            record(daemon, job, run, TurnReport::new("", Outcome::Failed, Some(error.clone()))).await;
+            record(
+                daemon,
+                job,
+                run,
+                TurnReport::new("", Outcome::Failed, Some(error.clone())),
+            )
+            .await;
             Err(error)
         }
     }
@@ -92,13 +114,21 @@ pub async fn begin(daemon: &Arc<Daemon>, job: &Arc<Job>, cause: Cause) -> Result
 async fn start_turn(daemon: &Arc<Daemon>, job: &Job, cause: Cause) -> Result<(String, String)> {
     let (spec, cwd) = (&job.spec, job.cwd());
     if !cwd.is_dir() {
-        return Err(Error::not_found(format!("its folder `{}` has gone", cwd.display()))
-            .hint("bring the folder back, or remove the job"));
+        return Err(
+            Error::not_found(format!("its folder `{}` has gone", cwd.display()))
+                .hint("bring the folder back, or remove the job"),
+        );
     }
     let config = JobsConfig::of(daemon, &spec.project)?;
-    let mut options = TurnOptions { cwd: None, unattended: true, ..spec.options.clone() };
+    let mut options = TurnOptions {
+        cwd: None,
+        unattended: true,
+        ..spec.options.clone()
+    };
     let (mut env, mut prompt) = (options.env.take().unwrap_or_default(), spec.prompt.clone());
-    options.approval_timeout_ms.get_or_insert(config.approval_timeout_ms.get());
+    options
+        .approval_timeout_ms
+        .get_or_insert(config.approval_timeout_ms.get());
     match &cause {
         Cause::Rehearsal { no_prompts } => {
             (options.unattended, options.no_prompts) = (false, options.no_prompts || *no_prompts);
@@ -113,15 +143,39 @@ async fn start_turn(daemon: &Arc<Daemon>, job: &Job, cause: Cause) -> Result<(St
         prompt = format!("[A scheduled task from the agent {agent}.]\n\n{prompt}");
     }
     let (name, worktree) = (Some(spec.name.clone()), spec.worktree);
-    let new =
-        NewSession { cwd, env: env.clone(), name, origin: Origin::Job, worktree, ..NewSession::default() };
+    let new = NewSession {
+        cwd,
+        env: env.clone(),
+        name,
+        origin: Origin::Job,
+        worktree,
+        ..NewSession::default()
+    };
     let live = daemon.create_session(new).await?;
     options.env = Some(env);
-    let starter = if spec.agent.is_some() { Starter::AgentsJob } else { Starter::Caller };
-    match live.start_turn_for(daemon, StartTurn { prompt, options, ..StartTurn::default() }, starter).await {
+    let starter = if spec.agent.is_some() {
+        Starter::AgentsJob
+    } else {
+        Starter::Caller
+    };
+    match live
+        .start_turn_for(
+            daemon,
+            StartTurn {
+                prompt,
+                options,
+                ..StartTurn::default()
+            },
+            starter,
+        )
+        .await
+    {
         Ok(turn) => Ok((live.agent.id().into(), turn.turn_id)),
         Err(error) => {
-            log(transcripts::remove(daemon, &live.agent.summary(), job.spec.options.env.clone()).await);
+            log(
+                transcripts::remove(daemon, &live.agent.summary(), job.spec.options.env.clone())
+                    .await,
+            );
             Err(error)
         }
     }
@@ -132,12 +186,15 @@ pub async fn conclude(daemon: &Arc<Daemon>, job: &Arc<Job>) {
     let Some(run) = job.running() else { return };
     let ending = async {
         let ids = run.session_id.as_ref().zip(run.turn_id.as_ref());
-        let (session, turn) = ids.ok_or_else(|| Error::failed("the daemon died as the run began"))?;
+        let (session, turn) =
+            ids.ok_or_else(|| Error::failed("the daemon died as the run began"))?;
         let live = daemon.session(session).await?;
         let report = live.removed.run_until_cancelled(live.end_of(turn, 0)).await;
         report.ok_or_else(|| Error::not_found("its session was removed"))?
     };
-    let report = ending.await.unwrap_or_else(|error| TurnReport::new("", Outcome::Interrupted, Some(error)));
+    let report = ending
+        .await
+        .unwrap_or_else(|error| TurnReport::new("", Outcome::Interrupted, Some(error)));
     record(daemon, job, run, report).await;
     if !daemon.sessions.winding_down.is_cancelled() {
         log(transcripts::trim(daemon, job).await);
@@ -145,22 +202,42 @@ pub async fn conclude(daemon: &Arc<Daemon>, job: &Arc<Job>) {
 }
 
 async fn record(daemon: &Arc<Daemon>, job: &Arc<Job>, run: JobRun, report: TurnReport) {
-    let run = JobRun { outcome: Some(report.outcome), error: report.error, spend: report.spend, ..run };
+    let run = JobRun {
+        outcome: Some(report.outcome),
+        error: report.error,
+        spend: report.spend,
+        ..run
+    };
     if !run.rehearsal && !matches!(report.outcome, Outcome::Completed | Outcome::Cancelled) {
-        let (daemon, about) = (daemon.clone(), format!("job {} in {}", run.job, job.spec.project.display()));
-        let why =
-            run.error.as_ref().map_or_else(|| run.state(), |it| format!("{}: {}", run.state(), it.message));
-        let look =
-            run.session_id.as_ref().map(|id| format!("; see `wstack attach {id}`")).unwrap_or_default();
+        let (daemon, about) = (
+            daemon.clone(),
+            format!("job {} in {}", run.job, job.spec.project.display()),
+        );
+        let why = run.error.as_ref().map_or_else(
+            || run.state(),
+            |it| format!("{}: {}", run.state(), it.message),
+        );
+        let look = run
+            .session_id
+            .as_ref()
+            .map(|id| format!("; see `wstack attach {id}`"))
+            .unwrap_or_default();
         let tell = move || {
-            daemon.jobs.news.add(&about, format!("{about}: {why}{look}"));
+            daemon
+                .jobs
+                .news
+                .add(&about, format!("{about}: {why}{look}"));
             Ok(())
         };
         log(blocking(tell).await);
     }
     // Times that came during a scheduled run are skipped, or a slow job would never rest.
     let took_time = !run.rehearsal && report.outcome != Outcome::Interrupted;
-    let due = job.schedule.as_ref().zip(job.state().next_at).filter(|_| took_time);
+    let due = job
+        .schedule
+        .as_ref()
+        .zip(job.state().next_at)
+        .filter(|_| took_time);
     let passed = due.map(|(schedule, due)| schedule.passed(due, daemon.jobs.clock.now()));
     let stored = job.update(move |state| {
         state.last_run = Some(run);

@@ -17,7 +17,11 @@ pub enum Schedule {
 }
 
 pub fn zone(name: &str) -> Result<TimeZone> {
-    let found = if name == "UTC" { Ok(TimeZone::UTC) } else { TimeZone::get(name) };
+    let found = if name == "UTC" {
+        Ok(TimeZone::UTC)
+    } else {
+        TimeZone::get(name)
+    };
     found.map_err(|_| {
         Error::invalid(format!("there is no time zone `{name}`"))
             .hint("use an IANA name, such as Europe/Paris")
@@ -34,11 +38,15 @@ impl Schedule {
                 Self::Every(SignedDuration::from_millis(*ms as i64))
             }
             Trigger::EveryMs(_) => {
-                return Err(Error::invalid("an interval must be from one second to one year"));
+                return Err(Error::invalid(
+                    "an interval must be from one second to one year",
+                ));
             }
             Trigger::At(text) => {
-                let parser =
-                    CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+                let parser = CronParser::builder()
+                    .seconds(Seconds::Disallowed)
+                    .year(Year::Disallowed)
+                    .build();
                 let cron = parser.parse(text).map_err(|cause| {
                     Error::invalid(format!("`{text}` is not a cron expression: {cause}"))
                         .hint("give minute, hour, day, month and weekday, such as '0 9 * * 1-5'")
@@ -52,8 +60,12 @@ impl Schedule {
         match self {
             Self::Every(interval) => time.checked_add(*interval).ok(),
             Self::At(cron, zone) => {
-                let whole = Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(zone.clone());
-                cron.find_next_occurrence(&whole, false).ok().map(|next| next.timestamp())
+                let whole = Timestamp::from_second(time.as_second())
+                    .ok()?
+                    .to_zoned_datetime(zone.clone());
+                cron.find_next_occurrence(&whole, false)
+                    .ok()
+                    .map(|next| next.timestamp())
             }
         }
     }
@@ -65,11 +77,19 @@ impl Schedule {
         }
         if let Self::Every(interval) = self {
             let count = now.duration_since(due).as_millis() / interval.as_millis() + 1;
-            let next = due.checked_add(SignedDuration::from_millis((count * interval.as_millis()) as i64));
+            let next = due.checked_add(SignedDuration::from_millis(
+                (count * interval.as_millis()) as i64,
+            ));
             return (count as u64, next.ok());
         }
         let times = std::iter::successors(Some(due), |time| self.after(*time));
-        (times.take_while(|time| *time <= now).take(MAX_COUNTED as usize).count() as u64, self.after(now))
+        (
+            times
+                .take_while(|time| *time <= now)
+                .take(MAX_COUNTED as usize)
+                .count() as u64,
+            self.after(now),
+        )
     }
 
     /// A clock that is set back must not hold up an interval, nor make a time of day come twice.
@@ -108,15 +128,22 @@ mod tests {
 
     #[test]
     fn a_time_that_the_clocks_skip_or_repeat_comes_once() {
-        assert_eq!(runs("30 2 * * *", "2026-03-08T00:00-05"), [time("2026-03-08T03:00-04")]);
-        assert_eq!(runs("30 1 * * *", "2026-11-01T00:00-04"), [time("2026-11-01T01:30-04")]);
+        assert_eq!(
+            runs("30 2 * * *", "2026-03-08T00:00-05"),
+            [time("2026-03-08T03:00-04")]
+        );
+        assert_eq!(
+            runs("30 1 * * *", "2026-11-01T00:00-04"),
+            [time("2026-11-01T01:30-04")]
+        );
         assert_eq!(runs("0 * * * *", "2026-11-01T00:01-04").len(), 24);
     }
 
     #[test]
     fn times_that_pass_in_sleep_are_counted_and_keep_their_rhythm() {
         for trigger in [Trigger::EveryMs(300_000), Trigger::At("*/5 * * * *".into())] {
-            let passed = in_new_york(trigger).passed(time("2026-06-01T00:05Z"), time("2026-06-01T08:01Z"));
+            let passed =
+                in_new_york(trigger).passed(time("2026-06-01T00:05Z"), time("2026-06-01T08:01Z"));
             assert_eq!(passed, (96, Some(time("2026-06-01T08:05Z"))));
         }
     }
@@ -124,16 +151,26 @@ mod tests {
     #[test]
     fn a_clock_that_is_set_back_holds_up_no_interval() {
         let (due, now) = (time("2027-01-01T00:00Z"), time("2026-01-01T00:00Z"));
-        assert_eq!(in_new_york(Trigger::EveryMs(60_000)).corrected(due, now), time("2026-01-01T00:01Z"));
+        assert_eq!(
+            in_new_york(Trigger::EveryMs(60_000)).corrected(due, now),
+            time("2026-01-01T00:01Z")
+        );
     }
 
     #[test]
     fn any_expression_that_is_taken_is_next_due_in_the_future() {
         let now = time("2026-03-08T06:59:30Z");
         crate::mutation::each_mutant(
-            &["*/5 1-3,9 * JAN-MAR 1-5", "0 0 L * *", "30 2 * * 5#2", "@daily"],
+            &[
+                "*/5 1-3,9 * JAN-MAR 1-5",
+                "0 0 L * *",
+                "30 2 * * 5#2",
+                "@daily",
+            ],
             |text| {
-                if let Ok(Some(schedule)) = Schedule::of(&Trigger::At(text.into()), "America/New_York") {
+                if let Ok(Some(schedule)) =
+                    Schedule::of(&Trigger::At(text.into()), "America/New_York")
+                {
                     assert!(schedule.after(now).is_none_or(|next| next > now));
                 }
             },

@@ -27,7 +27,15 @@ struct Seen {
 /// Starts the list anew from the files that are there.
 pub async fn reset(job: &Arc<Job>, present: Present) -> Result<()> {
     let job = job.clone();
-    blocking(move || job.write_beside(FILE, &Seen { names: present.into_keys().collect() })).await
+    blocking(move || {
+        job.write_beside(
+            FILE,
+            &Seen {
+                names: present.into_keys().collect(),
+            },
+        )
+    })
+    .await
 }
 
 /// Returns what has happened to the files since the job last dealt with them, which was at `since`.
@@ -38,26 +46,44 @@ pub async fn missed(job: &Arc<Job>, present: Present, since: SystemTime) -> Resu
         let seen = match job.read_beside(FILE) {
             Ok(Some(seen)) => seen,
             Ok(None) | Err(_) => {
-                let seen = Seen { names: present.keys().cloned().collect() };
+                let seen = Seen {
+                    names: present.keys().cloned().collect(),
+                };
                 job.write_beside(FILE, &seen)?;
                 seen
             }
         };
         let now = SystemTime::now();
         let mut changes = Vec::new();
-        for path in seen.names.iter().filter(|name| !present.contains_key(*name)) {
+        for path in seen
+            .names
+            .iter()
+            .filter(|name| !present.contains_key(*name))
+        {
             // A file that is only ignored now has not been deleted.
             if job.spec.project.join(path).symlink_metadata().is_err() {
-                changes.push(Change { path: path.clone(), event: FileEvent::Delete, at: now });
+                changes.push(Change {
+                    path: path.clone(),
+                    event: FileEvent::Delete,
+                    at: now,
+                });
             }
         }
         for (path, written) in present {
             // A time in the future tells nothing.
             let written = written.filter(|at| *at > since && *at <= now);
             if !seen.names.contains(&path) {
-                changes.push(Change { path, event: FileEvent::Add, at: written.unwrap_or(now) });
+                changes.push(Change {
+                    path,
+                    event: FileEvent::Add,
+                    at: written.unwrap_or(now),
+                });
             } else if let Some(at) = written {
-                changes.push(Change { path, event: FileEvent::Change, at });
+                changes.push(Change {
+                    path,
+                    event: FileEvent::Change,
+                    at,
+                });
             }
         }
         Ok(changes)
@@ -72,7 +98,9 @@ pub async fn note(job: &Arc<Job>, changes: BTreeMap<String, FileEvent>) -> Resul
     }
     let job = job.clone();
     blocking(move || {
-        let Some(Seen { mut names }) = job.read_beside(FILE)? else { return Ok(()) };
+        let Some(Seen { mut names }) = job.read_beside(FILE)? else {
+            return Ok(());
+        };
         for (name, event) in changes {
             if event == FileEvent::Delete {
                 names.remove(&name);

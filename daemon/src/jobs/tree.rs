@@ -55,11 +55,19 @@ struct Subscriber {
 
 impl Trees {
     pub fn new(home: &Home) -> Self {
-        Self { home: follow_links(home.path()), open: Mutex::default() }
+        Self {
+            home: follow_links(home.path()),
+            open: Mutex::default(),
+        }
     }
 
     /// Returns once the watches are in place.
-    pub async fn subscribe(&self, root: &Path, patterns: Vec<Pattern>, must_exist: bool) -> Result<Changes> {
+    pub async fn subscribe(
+        &self,
+        root: &Path,
+        patterns: Vec<Pattern>,
+        must_exist: bool,
+    ) -> Result<Changes> {
         let (tree, (sender, receiver), (answer, answered)) =
             (self.at(root)?, unbounded_channel(), oneshot::channel());
         _ = tree.inbox.send(Message::Subscribe {
@@ -67,10 +75,14 @@ impl Trees {
             must_exist,
             answer,
         });
-        answered
-            .await
-            .map_err(|_| Error::failed("internal error: the thread that watches files has ended"))??;
-        Ok(Changes { tree, receiver, missed: Vec::new() })
+        answered.await.map_err(|_| {
+            Error::failed("internal error: the thread that watches files has ended")
+        })??;
+        Ok(Changes {
+            tree,
+            receiver,
+            missed: Vec::new(),
+        })
     }
 
     fn at(&self, root: &Path) -> Result<Arc<Tree>> {
@@ -80,13 +92,17 @@ impl Trees {
             return Ok(tree);
         }
         let ((inbox, messages), problem) = (mpsc::channel(), Problem::default());
-        let (events, config) =
-            (inbox.clone(), notify::Config::default().with_event_kinds(EventKindMask::CORE));
-        let watcher = RecommendedWatcher::new(move |event| _ = events.send(Message::Event(event)), config)
-            .map_err(|cause| Error::unavailable(folders::explain(root, &cause)))?;
+        let (events, config) = (
+            inbox.clone(),
+            notify::Config::default().with_event_kinds(EventKindMask::CORE),
+        );
+        let watcher =
+            RecommendedWatcher::new(move |event| _ = events.send(Message::Event(event)), config)
+                .map_err(|cause| Error::unavailable(folders::explain(root, &cause)))?;
         let folders = Folders::new(root, &self.home, watcher, problem.clone());
-        let thread =
-            std::thread::Builder::new().name("watch".into()).spawn(move || serve(folders, &messages));
+        let thread = std::thread::Builder::new()
+            .name("watch".into())
+            .spawn(move || serve(folders, &messages));
         thread.map_err(|cause| Error::io("start a thread to watch files", cause))?;
         let tree = Arc::new(Tree { inbox, problem });
         open.insert(root.into(), Arc::downgrade(&tree));
@@ -98,7 +114,11 @@ fn serve(mut folders: Folders, messages: &mpsc::Receiver<Message>) {
     let mut subscribers: Vec<Subscriber> = Vec::new();
     loop {
         // Nothing tells of a checkout that comes back.
-        let patience = if folders.has_root() { Duration::MAX } else { Duration::from_secs(2) };
+        let patience = if folders.has_root() {
+            Duration::MAX
+        } else {
+            Duration::from_secs(2)
+        };
         let message = match messages.recv_timeout(patience) {
             Err(mpsc::RecvTimeoutError::Timeout) => {
                 _ = folders.open();
@@ -110,15 +130,29 @@ fn serve(mut folders: Folders, messages: &mpsc::Receiver<Message>) {
             Message::Stop => return,
             Message::Event(event) => folders.take(event),
             Message::List { pattern, answer } => _ = answer.send(folders.files_matching(&pattern)),
-            Message::Subscribe { subscriber, must_exist, answer } => {
-                let mut bases = subscriber.patterns.iter().filter(|_| must_exist).map(|it| &it.base);
-                _ = answer.send(folders.open().and_then(|()| bases.try_for_each(|base| folders.check(base))));
+            Message::Subscribe {
+                subscriber,
+                must_exist,
+                answer,
+            } => {
+                let mut bases = subscriber
+                    .patterns
+                    .iter()
+                    .filter(|_| must_exist)
+                    .map(|it| &it.base);
+                _ = answer.send(
+                    folders
+                        .open()
+                        .and_then(|()| bases.try_for_each(|base| folders.check(base))),
+                );
                 subscribers.retain(|it| !it.sender.is_closed());
                 subscribers.push(subscriber);
             }
         }
         for (file, change) in folders.found.drain(..) {
-            let interested = subscribers.iter().filter(|it| it.patterns.iter().any(|it| it.matches(&file)));
+            let interested = subscribers
+                .iter()
+                .filter(|it| it.patterns.iter().any(|it| it.matches(&file)));
             interested.for_each(|it| _ = it.sender.send(change.clone()));
         }
     }

@@ -48,7 +48,11 @@ impl Registry {
     fn of(&self, session: &str) -> Vec<Arc<Watch>> {
         let mut watches = lock(&self.watches);
         watches.retain(|watch| !watch.ended.is_cancelled());
-        watches.iter().filter(|watch| watch.session == session).cloned().collect()
+        watches
+            .iter()
+            .filter(|watch| watch.session == session)
+            .cloned()
+            .collect()
     }
 
     pub fn list(&self, session: &str) -> Vec<WatchInfo> {
@@ -56,41 +60,84 @@ impl Registry {
     }
 
     pub fn stop(&self, session: &str, id: &str) -> Result<()> {
-        let watch = self.of(session).into_iter().find(|watch| lock(&watch.info).watch_id == id);
+        let watch = self
+            .of(session)
+            .into_iter()
+            .find(|watch| lock(&watch.info).watch_id == id);
         watch.map(|watch| watch.ended.cancel()).ok_or_else(|| {
-            Error::not_found(format!("this session has no watch `{id}`")).hint("`watch_list` has the ids")
+            Error::not_found(format!("this session has no watch `{id}`"))
+                .hint("`watch_list` has the ids")
         })
     }
 }
 
 impl Watch {
     fn info(&self) -> WatchInfo {
-        WatchInfo { problem: self.problem.get(), ..lock(&self.info).clone() }
+        WatchInfo {
+            problem: self.problem.get(),
+            ..lock(&self.info).clone()
+        }
     }
 }
 
-pub async fn start(daemon: Arc<Daemon>, live: &Live, cwd: &Path, new: NewWatch) -> Result<WatchInfo> {
-    let NewWatch { paths, events, recursive, debounce, index, until } = new;
-    let (registry, project, summary) = (&daemon.jobs.watches, live.project.clone(), live.agent.summary());
+pub async fn start(
+    daemon: Arc<Daemon>,
+    live: &Live,
+    cwd: &Path,
+    new: NewWatch,
+) -> Result<WatchInfo> {
+    let NewWatch {
+        paths,
+        events,
+        recursive,
+        debounce,
+        index,
+        until,
+    } = new;
+    let (registry, project, summary) = (
+        &daemon.jobs.watches,
+        live.project.clone(),
+        live.agent.summary(),
+    );
     let others = registry.list(&summary.id);
     let asked = (&paths, &events, recursive, index);
-    if let Some(same) =
-        others.iter().find(|it| (&it.paths, &it.events, it.recursive, it.changed.is_some()) == asked)
+    if let Some(same) = others
+        .iter()
+        .find(|it| (&it.paths, &it.events, it.recursive, it.changed.is_some()) == asked)
     {
         return Ok(same.clone());
     }
     if others.len() >= MAX_PER_SESSION {
-        return Err(Error::limit(format!("a session may have {MAX_PER_SESSION} watches"))
-            .hint("end one with `watch_stop`; one watch can have many paths"));
+        return Err(
+            Error::limit(format!("a session may have {MAX_PER_SESSION} watches"))
+                .hint("end one with `watch_stop`; one watch can have many paths"),
+        );
     }
-    let patterns =
-        paths.iter().map(|it| Pattern::new(it, cwd, &project.root, recursive)).collect::<Result<_>>()?;
-    let changes = daemon.jobs.trees.subscribe(&project.root, patterns, true).await?;
+    let patterns = paths
+        .iter()
+        .map(|it| Pattern::new(it, cwd, &project.root, recursive))
+        .collect::<Result<_>>()?;
+    let changes = daemon
+        .jobs
+        .trees
+        .subscribe(&project.root, patterns, true)
+        .await?;
     let watch_id = format!("w{}", registry.count.fetch_add(1, Ordering::Relaxed) + 1);
-    let info =
-        WatchInfo { watch_id, paths, events, recursive, changed: index.then(BTreeMap::new), problem: None };
+    let info = WatchInfo {
+        watch_id,
+        paths,
+        events,
+        recursive,
+        changed: index.then(BTreeMap::new),
+        problem: None,
+    };
     let (session, problem, ended) = (summary.id.clone(), changes.problem(), until.child_token());
-    let watch = Arc::new(Watch { session, info: info.into(), problem, ended });
+    let watch = Arc::new(Watch {
+        session,
+        info: info.into(),
+        problem,
+        ended,
+    });
     lock(&registry.watches).push(watch.clone());
     let (info, to, events) = (
         watch.info(),
@@ -138,17 +185,31 @@ async fn follow(
             }
             continue;
         }
-        let (own, info) =
-            (changes::made_by(daemon, &calls.so_far(), |it| it.id == watch.session), watch.info());
+        let (own, info) = (
+            changes::made_by(daemon, &calls.so_far(), |it| it.id == watch.session),
+            watch.info(),
+        );
         batch.retain(|change| blame(change, &own) != Blame::Theirs);
         let mut files = changes::net(&batch);
         files.retain(|_, event| info.events.contains(event));
         if files.is_empty() {
             continue;
         }
-        let body = [changes::describe(&files)].into_iter().chain(info.problem).collect::<Vec<_>>().join("\n");
-        let draft = Draft::new(to, MailKind::Note, format!("Files changed ({})", info.watch_id), body);
-        match daemon.send_mail(project, Sender::plugin(PLUGIN), draft).await {
+        let body = [changes::describe(&files)]
+            .into_iter()
+            .chain(info.problem)
+            .collect::<Vec<_>>()
+            .join("\n");
+        let draft = Draft::new(
+            to,
+            MailKind::Note,
+            format!("Files changed ({})", info.watch_id),
+            body,
+        );
+        match daemon
+            .send_mail(project, Sender::plugin(PLUGIN), draft)
+            .await
+        {
             Err(error) if error.kind == ErrorKind::NotFound => return,
             sent => log(sent.map(drop)),
         }
@@ -167,13 +228,25 @@ pub async fn report_manifests(
         return Ok(());
     }
     let subscribing = async {
-        daemon.jobs.trees.subscribe(&root, vec![Pattern::new(MANIFESTS, &root, &root, true)?], true).await
+        daemon
+            .jobs
+            .trees
+            .subscribe(
+                &root,
+                vec![Pattern::new(MANIFESTS, &root, &root, true)?],
+                true,
+            )
+            .await
     };
-    let mut changes = subscribing.await.inspect_err(|_| _ = lock(manifests).remove(&root))?;
+    let mut changes = subscribing
+        .await
+        .inspect_err(|_| _ = lock(manifests).remove(&root))?;
     tokio::spawn(async move {
         let manifests = &daemon.jobs.watches.manifests;
         while let Some(first) = changes.next().await {
-            let Some((to, quiet)) = lock(manifests).get(&root).cloned() else { break };
+            let Some((to, quiet)) = lock(manifests).get(&root).cloned() else {
+                break;
+            };
             let files = changes::net(&changes.settle(first, quiet).await);
             if !is_wanted(&daemon, &project) {
                 break;
@@ -190,9 +263,13 @@ pub async fn report_manifests(
 /// A config that is being edited, and does not load, changes nothing.
 fn is_wanted(daemon: &Daemon, project: &Project) -> bool {
     let plugin = daemon.catalog.iter().find(|it| it.name() == PLUGIN);
-    Loaded::for_project(daemon, project).ok().zip(plugin).is_none_or(|(loaded, plugin)| {
-        loaded.is_enabled(plugin) && loaded.plugins.options(plugin)["depWatcher"]["enabled"] == true
-    })
+    Loaded::for_project(daemon, project)
+        .ok()
+        .zip(plugin)
+        .is_none_or(|(loaded, plugin)| {
+            loaded.is_enabled(plugin)
+                && loaded.plugins.options(plugin)["depWatcher"]["enabled"] == true
+        })
 }
 
 async fn tell_of_manifests(
@@ -209,10 +286,17 @@ async fn tell_of_manifests(
             Draft::new(to, kind, "Dependency manifests changed", body),
         )
     };
-    match send(to, MailKind::Assign, "Review what this does to the project's dependencies.").await {
+    match send(
+        to,
+        MailKind::Assign,
+        "Review what this does to the project's dependencies.",
+    )
+    .await
+    {
         Err(error) if error.kind == ErrorKind::NotFound => {
-            let remark =
-                format!("This comes to you because no agent is called `{to}` (`depWatcher.targetAgent`).");
+            let remark = format!(
+                "This comes to you because no agent is called `{to}` (`depWatcher.targetAgent`)."
+            );
             send(USER, MailKind::Note, &remark).await.map(drop)
         }
         sent => sent.map(drop),

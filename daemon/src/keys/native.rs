@@ -12,7 +12,9 @@ pub fn address(_: &Environment) -> Option<String> {
 
 pub async fn store(_: Option<&str>, account: &str, value: &str) -> Result<()> {
     let value = value.to_owned();
-    with_entry(account, move |entry| entry.set_password(&value)).await.map(drop)
+    with_entry(account, move |entry| entry.set_password(&value))
+        .await
+        .map(drop)
 }
 
 pub async fn load(_: Option<&str>, account: &str) -> Result<Option<String>> {
@@ -20,7 +22,9 @@ pub async fn load(_: Option<&str>, account: &str) -> Result<Option<String>> {
 }
 
 pub async fn remove(_: Option<&str>, account: &str) -> Result<()> {
-    with_entry(account, Entry::delete_credential).await.map(drop)
+    with_entry(account, Entry::delete_credential)
+        .await
+        .map(drop)
 }
 
 /// `None` if there is no such entry.
@@ -29,9 +33,11 @@ async fn with_entry<T: Send + 'static>(
     work: impl FnOnce(&Entry) -> keyring::Result<T> + Send + 'static,
 ) -> Result<Option<T>> {
     let account = account.to_owned();
-    blocking(move || match Entry::new("wstack", &account).and_then(|entry| work(&entry)) {
-        Err(keyring::Error::NoEntry) => Ok(None),
-        outcome => outcome.map(Some).map_err(keyring_failure),
-    })
+    blocking(
+        move || match Entry::new("wstack", &account).and_then(|entry| work(&entry)) {
+            Err(keyring::Error::NoEntry) => Ok(None),
+            outcome => outcome.map(Some).map_err(keyring_failure),
+        },
+    )
     .await
 }

@@ -24,15 +24,22 @@ impl Inherited {
     /// Must come before any thread, as it changes the environment. The descriptor is closed on `exec` from here on.
     pub fn take(home: &Home) -> Result<Option<Self>> {
         let failed = |cause| Error::io("use the socket that the service manager passed", cause);
-        let Some(descriptor) = sd_notify::listen_fds().map_err(failed)?.next() else { return Ok(None) };
+        let Some(descriptor) = sd_notify::listen_fds().map_err(failed)?.next() else {
+            return Ok(None);
+        };
         #[allow(unsafe_code)]
         // SAFETY: the descriptor is open and was passed to this very process, and only this line takes it.
         let listener = unsafe { UnixListener::from_raw_fd(descriptor) };
         let address = listener.local_addr().map_err(failed)?;
         if address.as_pathname().map(follow_links) != Some(follow_links(&home.socket())) {
             let expected = home.socket();
-            return Err(Error::config(format!("the socket that was passed is not `{}`", expected.display()))
-                .hint(format!("`wstack daemon install` makes `ListenStream` and {HOME_VARIABLE} agree")));
+            return Err(Error::config(format!(
+                "the socket that was passed is not `{}`",
+                expected.display()
+            ))
+            .hint(format!(
+                "`wstack daemon install` makes `ListenStream` and {HOME_VARIABLE} agree"
+            )));
         }
         listener.set_nonblocking(true).map_err(failed)?;
         Ok(Some(Self(listener)))
@@ -51,7 +58,10 @@ impl Inherited {
                 // These clients try again, and reach the other daemon.
                 while self.0.accept().is_ok() {}
             }
-            notify(&[NotifyState::Ready, NotifyState::Status("Waiting for another daemon to stop")]);
+            notify(&[
+                NotifyState::Ready,
+                NotifyState::Status("Waiting for another daemon to stop"),
+            ]);
             lock.wait()?;
         }
         if is_listening(&parked) {
@@ -83,7 +93,8 @@ pub fn say_stopping(home: &Home) {
 
 /// No child gets `NOTIFY_SOCKET`, or any other variable of the daemon's.
 fn notify(state: &[NotifyState<'_>]) {
-    sd_notify::notify(false, state).unwrap_or_else(|cause| tracing::warn!("cannot notify systemd: {cause}"));
+    sd_notify::notify(false, state)
+        .unwrap_or_else(|cause| tracing::warn!("cannot notify systemd: {cause}"));
 }
 
 fn second_name(home: &Home) -> PathBuf {

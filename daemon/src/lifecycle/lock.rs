@@ -54,7 +54,9 @@ impl Lock {
 
     /// False once the home has been deleted or moved.
     pub fn is_on(&self, home: &Home) -> bool {
-        self.folder.as_ref().is_none_or(|folder| !platform::has_left(folder, home.path()))
+        self.folder
+            .as_ref()
+            .is_none_or(|folder| !platform::has_left(folder, home.path()))
     }
 
     /// Locks a new file, if the old one has been deleted.
@@ -63,7 +65,10 @@ impl Lock {
             return Ok(());
         }
         self.path.parent().map_or(Ok(()), create_private_dir)?;
-        let fresh = Self { folder: None, ..Self::open(home)? };
+        let fresh = Self {
+            folder: None,
+            ..Self::open(home)?
+        };
         if fresh.try_take()? {
             (self.file, self.pid_file) = (fresh.file, fresh.pid_file);
         }

@@ -43,11 +43,15 @@ struct Threshold {
 
 /// By provider, the models that can call tools. An entry that is not understood is left out.
 pub fn parse(text: &str) -> Result<BTreeMap<String, Vec<ModelInfo>>> {
-    let unreadable = |cause: String| Error::failed(format!("the list of models is unreadable: {cause}"));
+    let unreadable =
+        |cause: String| Error::failed(format!("the list of models is unreadable: {cause}"));
     let providers: BTreeMap<String, &RawValue> =
         serde_json::from_str(text).map_err(|it| unreadable(it.to_string()))?;
     let listed = providers.into_iter().filter_map(|(provider, entry)| {
-        let models = serde_json::from_str::<Provider<'_>>(entry.get()).ok()?.models.into_iter();
+        let models = serde_json::from_str::<Provider<'_>>(entry.get())
+            .ok()?
+            .models
+            .into_iter();
         let models = models.filter_map(|(id, entry)| describe(format!("{provider}/{id}"), entry));
         let models: Vec<_> = models.collect();
         (!models.is_empty()).then_some((provider, models))
@@ -58,16 +62,31 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, Vec<ModelInfo>>> {
 }
 
 fn describe(id: String, entry: &RawValue) -> Option<ModelInfo> {
-    let model = serde_json::from_str::<Model>(entry.get()).ok().filter(|it| it.tool_call != Some(false))?;
+    let model = serde_json::from_str::<Model>(entry.get())
+        .ok()
+        .filter(|it| it.tool_call != Some(false))?;
     let mut info = ModelInfo::default();
     info.id = id;
     [info.context_tokens, info.input_tokens, info.output_tokens] = ["context", "input", "output"]
         .map(|name| model.limit.get(name).copied().filter(|tokens| *tokens > 0));
-    if let Some(Cost { rates, tiers, context_over_200k }) = model.cost {
+    if let Some(Cost {
+        rates,
+        tiers,
+        context_over_200k,
+    }) = model.cost
+    {
         info.price = Some(rates);
-        info.tiers.extend(tiers.iter().map(|it| Tier { above_tokens: it.tier.size, price: it.rates }));
+        info.tiers.extend(tiers.iter().map(|it| Tier {
+            above_tokens: it.tier.size,
+            price: it.rates,
+        }));
         info.tiers.extend(
-            context_over_200k.filter(|_| tiers.is_empty()).map(|price| Tier { above_tokens: 200_000, price }),
+            context_over_200k
+                .filter(|_| tiers.is_empty())
+                .map(|price| Tier {
+                    above_tokens: 200_000,
+                    price,
+                }),
         );
         info.tiers.sort_by_key(|tier| tier.above_tokens);
     }

@@ -30,7 +30,9 @@ fn allow_more_open_files() {
 
     const OPEN_MAX: u64 = 10_240;
     let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.current.map(|now| now.max(OPEN_MAX.min(limit.maximum.unwrap_or(OPEN_MAX))));
+    limit.current = limit
+        .current
+        .map(|now| now.max(OPEN_MAX.min(limit.maximum.unwrap_or(OPEN_MAX))));
     _ = setrlimit(Resource::Nofile, limit);
 }
 
@@ -44,7 +46,10 @@ pub fn client_pid(Stream::UdSocket(socket): &Stream) -> io::Result<Option<u32>> 
     // Unlike interprocess, tokio knows the pid on macOS too.
     let peer = socket.inner().peer_cred()?;
     if peer.uid() != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::other(format!("it is another user's ({})", peer.uid())));
+        return Err(io::Error::other(format!(
+            "it is another user's ({})",
+            peer.uid()
+        )));
     }
     Ok(peer.pid().and_then(|pid| pid.try_into().ok()))
 }
@@ -58,13 +63,18 @@ pub fn lock_leaving_readable(file: &File, _: &Path) -> io::Result<Option<File>> 
 pub fn has_left(file: &File, path: &Path) -> bool {
     let identity = |it: Metadata| (it.dev(), it.ino());
     match path.metadata() {
-        Ok(there) => file.metadata().is_ok_and(|own| identity(own) != identity(there)),
+        Ok(there) => file
+            .metadata()
+            .is_ok_and(|own| identity(own) != identity(there)),
         Err(cause) => cause.kind() == io::ErrorKind::NotFound,
     }
 }
 
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     // Catching these also keeps commands from inheriting them as ignored, after a start under `nohup`.
     let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
     Ok(async move {

@@ -28,7 +28,13 @@ impl Project {
         // It is there if a crash came between this and the rest.
         if !file.exists() {
             let allow = allowed.iter().map(Rule::to_string).collect();
-            document::write(&file, &Grants { trust: trust.unwrap_or_default(), allow })?;
+            document::write(
+                &file,
+                &Grants {
+                    trust: trust.unwrap_or_default(),
+                    allow,
+                },
+            )?;
         }
         self.set_trust(None)?;
         self.saved_rules.set(&allowed, None).map(drop)
@@ -37,8 +43,13 @@ impl Project {
     /// Takes up the grants that were put aside for `owner` in the state folder `from`.
     pub(super) fn restore_grants(&self, owner: Identity, from: &Path) -> Result<()> {
         let file = withheld_file(from, owner);
-        let Some(Grants { trust, allow }) = document::read(&file)? else { return Ok(()) };
-        let mut allowed = allow.iter().map(|rule| rule.parse()).collect::<Result<Vec<Rule>>>()?;
+        let Some(Grants { trust, allow }) = document::read(&file)? else {
+            return Ok(());
+        };
+        let mut allowed = allow
+            .iter()
+            .map(|rule| rule.parse())
+            .collect::<Result<Vec<Rule>>>()?;
         let current = self.saved_rules.reload()?;
         allowed.retain(|rule| !current.deny.contains(rule));
         self.saved_rules.set(&allowed, Some(RuleAction::Allow))?;
@@ -53,7 +64,9 @@ impl Project {
         if denied.is_empty() {
             Ok(())
         } else {
-            self.saved_rules.set(&denied, Some(RuleAction::Deny)).map(drop)
+            self.saved_rules
+                .set(&denied, Some(RuleAction::Deny))
+                .map(drop)
         }
     }
 
@@ -61,10 +74,24 @@ impl Project {
     pub(super) fn repeat_deny_rules(&self, from: &Path, to: &Path) -> Result<()> {
         let old = format!("{}/", from.display());
         let new = format!("{}/", to.display());
-        let texts: Vec<_> = self.saved_rules.reload()?.deny.iter().map(Rule::to_string).collect();
+        let texts: Vec<_> = self
+            .saved_rules
+            .reload()?
+            .deny
+            .iter()
+            .map(Rule::to_string)
+            .collect();
         let naming = texts.iter().filter(|text| text.contains(&old));
-        let moved: Vec<Rule> = naming.filter_map(|text| text.replace(&old, &new).parse().ok()).collect();
-        if moved.is_empty() { Ok(()) } else { self.saved_rules.set(&moved, Some(RuleAction::Deny)).map(drop) }
+        let moved: Vec<Rule> = naming
+            .filter_map(|text| text.replace(&old, &new).parse().ok())
+            .collect();
+        if moved.is_empty() {
+            Ok(())
+        } else {
+            self.saved_rules
+                .set(&moved, Some(RuleAction::Deny))
+                .map(drop)
+        }
     }
 }
 

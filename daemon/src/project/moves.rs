@@ -55,7 +55,9 @@ impl Daemon {
 
     fn check_checkout(&self, root: &Path) -> Result<()> {
         self.recognize(root)?;
-        let Some(folder) = self.folders.get(root).filter(|_| root.is_dir()) else { return Ok(()) };
+        let Some(folder) = self.folders.get(root).filter(|_| root.is_dir()) else {
+            return Ok(());
+        };
         let is_linked = root.join(".git").is_file();
         if let Some(main) = main_checkout(root).or(folder.main).filter(|_| is_linked) {
             self.recognize(&main)?;
@@ -76,7 +78,9 @@ impl Daemon {
         }
         // Nobody renames a worktree of ours, and many of them have gone.
         let is_ours = || root.starts_with(worktrees::folder(&self.home));
-        if let Some(found) = expected.filter(|_| !is_ours()).and_then(|expected| search_near(root, expected))
+        if let Some(found) = expected
+            .filter(|_| !is_ours())
+            .and_then(|expected| search_near(root, expected))
         {
             self.move_project(root, &found)?;
         }
@@ -93,13 +97,19 @@ impl Daemon {
     /// Decides whose state the folder that is now at `root` gets.
     fn admit(&self, root: &Path, identity: Identity) -> Result<()> {
         // A folder that is still at its own root has a twin here: a snapshot, or a second mount.
-        let is_at =
-            |place: &Path| Identity::of(place) == Some(identity) && wstack_api::follow_links(place) == place;
+        let is_at = |place: &Path| {
+            Identity::of(place) == Some(identity) && wstack_api::follow_links(place) == place
+        };
         let has_left = |folder: &Folder| folder.identity == Some(identity) && !is_at(&folder.root);
         if let Some(moved) = self.folders.matching(has_left).pop() {
             return self.move_project(&moved.root, root);
         }
-        let replaced_it = |folder: &Folder| folder.predecessors.iter().any(|earlier| earlier.was == identity);
+        let replaced_it = |folder: &Folder| {
+            folder
+                .predecessors
+                .iter()
+                .any(|earlier| earlier.was == identity)
+        };
         if let Some(successor) = self.folders.matching(replaced_it).pop() {
             return self.take_back(successor, root, identity);
         }
@@ -112,14 +122,21 @@ impl Daemon {
         let around = checkout_around(root);
         // A folder that its repository leaves out must not be a way round that repository's deny rules.
         if around != root && self.folders.get(root).is_none() {
-            self.project_at(root.into()).copy_deny_rules(&self.project_at(around))?;
+            self.project_at(root.into())
+                .copy_deny_rules(&self.project_at(around))?;
         }
         let mut folder = self.folders.get_or_new(root);
         if let Some(lost) = folder.identity.replace(identity) {
             if folder.main.take().is_none() {
                 self.project_at(root.into()).withhold_grants(lost)?;
             }
-            folder.predecessors.insert(0, Former { was: lost, until: Timestamp::now() });
+            folder.predecessors.insert(
+                0,
+                Former {
+                    was: lost,
+                    until: Timestamp::now(),
+                },
+            );
             folder.predecessors.truncate(MAX_PREDECESSORS);
         }
         self.folders.put(folder);
@@ -130,13 +147,18 @@ impl Daemon {
     fn take_back(&self, mut successor: Folder, root: &Path, identity: Identity) -> Result<()> {
         let old_root = successor.root.clone();
         let old_state = successor.state(&self.home);
-        let lost = successor.predecessors.iter().find(|earlier| earlier.was == identity);
+        let lost = successor
+            .predecessors
+            .iter()
+            .find(|earlier| earlier.was == identity);
         let lost_at = lost.map_or(Timestamp::MIN, |earlier| earlier.until);
-        successor.predecessors.retain(|earlier| earlier.was != identity);
+        successor
+            .predecessors
+            .retain(|earlier| earlier.was != identity);
         let is_still_there = Identity::of(&old_root) == successor.identity;
         let mut sessions = self.sessions.of_team(&old_root).flatten();
-        let has_worked =
-            sessions.any(|session| session.origin == Origin::Person && session.updated_at > lost_at);
+        let has_worked = sessions
+            .any(|session| session.origin == Origin::Person && session.updated_at > lost_at);
 
         if is_still_there && has_worked {
             self.folders.put(successor);
@@ -155,8 +177,10 @@ impl Daemon {
             let other = self.project_at(old_root.clone());
             project.copy_deny_rules(&other)?;
             other.copy_deny_rules(&project)?;
-            self.folders
-                .put(Folder { identity: Identity::of(&old_root), ..self.folders.get_or_new(&old_root) });
+            self.folders.put(Folder {
+                identity: Identity::of(&old_root),
+                ..self.folders.get_or_new(&old_root)
+            });
         }
         project.restore_grants(identity, &old_state)
     }
@@ -192,11 +216,17 @@ impl Daemon {
 fn search_near(root: &Path, identity: Identity) -> Option<PathBuf> {
     let start = root.ancestors().skip(1).find(|folder| folder.is_dir())?;
     let name = root.file_name()?;
-    let below_renamed: PathBuf = root.strip_prefix(start).ok()?.components().skip(1).collect();
+    let below_renamed: PathBuf = root
+        .strip_prefix(start)
+        .ok()?
+        .components()
+        .skip(1)
+        .collect();
     let mut candidates = Vec::from_iter(start.parent().map(|above| above.join(name)));
     let entries = fs::read_dir(start).ok()?.flatten();
-    for entry in
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).take(MAX_NEIGHBOURS)
+    for entry in entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .take(MAX_NEIGHBOURS)
     {
         // A project in the trash has not moved, and its jobs must not run there.
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
@@ -207,7 +237,9 @@ fn search_near(root: &Path, identity: Identity) -> Option<PathBuf> {
             candidates.push(entry.path().join(&below_renamed));
         }
     }
-    let found = candidates.into_iter().find(|candidate| Identity::of(candidate) == Some(identity))?;
+    let found = candidates
+        .into_iter()
+        .find(|candidate| Identity::of(candidate) == Some(identity))?;
     // A link that was left under a parent's old name leads here too.
     Some(wstack_api::follow_links(&found)).filter(|found| found != root)
 }

@@ -34,30 +34,49 @@ struct Answer {
 
 impl Roots {
     pub fn new(home: &Home) -> Self {
-        let user_home = home.path().parent().filter(|_| home.path().ends_with(".wrongstack"));
-        Self { user_home: user_home.map(follow_links), answers: Mutex::default() }
+        let user_home = home
+            .path()
+            .parent()
+            .filter(|_| home.path().ends_with(".wrongstack"));
+        Self {
+            user_home: user_home.map(follow_links),
+            answers: Mutex::default(),
+        }
     }
 
     /// The directory need not exist.
     pub fn of(&self, directory: &Path) -> PathBuf {
         let directory = follow_links(directory);
         let top = checkout_around(&directory);
-        if top != directory && self.leaves_out(&top, &directory) { directory } else { top }
+        if top != directory && self.leaves_out(&top, &directory) {
+            directory
+        } else {
+            top
+        }
     }
 
     /// Whether the repository at `top` ignores the directory and tracks no file in it.
     fn leaves_out(&self, top: &Path, directory: &Path) -> bool {
         let rule_files = rule_files(top, directory);
         let config = top.join(".git/config");
-        let stamp =
-            |file: &Path| file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)));
+        let stamp = |file: &Path| {
+            file.metadata()
+                .ok()
+                .and_then(|found| Some((found.len(), found.modified().ok()?)))
+        };
         let mut stamps: Vec<_> = rule_files.iter().map(|(_, file)| stamp(file)).collect();
         stamps.extend([stamp(&config), stamp(&top.join(".git/index"))]);
-        if let Some(answer) = lock(&self.answers).get(directory).filter(|answer| answer.stamps == stamps) {
+        if let Some(answer) = lock(&self.answers)
+            .get(directory)
+            .filter(|answer| answer.stamps == stamps)
+        {
             return answer.is_left_out;
         }
 
-        let holds_home = self.user_home.as_ref().is_some_and(|home| home.starts_with(top));
+        let holds_home = self
+            .user_home
+            .as_ref()
+            .is_some_and(|home| home.starts_with(top));
         let is_unwanted =
             holds_home || hides_untracked_files(&config) || is_ignored(top, directory, &rule_files);
         let is_left_out = is_unwanted && !tracks_files_in(top, directory);
@@ -65,15 +84,26 @@ impl Roots {
         if answers.len() >= MAX_REMEMBERED {
             answers.clear();
         }
-        answers.insert(directory.into(), Answer { stamps, is_left_out });
+        answers.insert(
+            directory.into(),
+            Answer {
+                stamps,
+                is_left_out,
+            },
+        );
         is_left_out
     }
 }
 
 /// The ignore files above the directory, each with the folder that its patterns start from. The last one wins.
 fn rule_files<'a>(top: &'a Path, directory: &'a Path) -> Vec<(&'a Path, PathBuf)> {
-    let above = directory.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-    let mut files: Vec<_> = above.map(|folder| (folder, folder.join(".gitignore"))).collect();
+    let above = directory
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.starts_with(top));
+    let mut files: Vec<_> = above
+        .map(|folder| (folder, folder.join(".gitignore")))
+        .collect();
     files.push((top, top.join(".git/info/exclude")));
     files.reverse();
     files
@@ -90,12 +120,19 @@ fn is_ignored(top: &Path, directory: &Path, rule_files: &[(&Path, PathBuf)]) -> 
         }
         matchers.extend(builder.build());
     }
-    let mut on_the_way: Vec<_> = directory.ancestors().take_while(|folder| *folder != top).collect();
+    let mut on_the_way: Vec<_> = directory
+        .ancestors()
+        .take_while(|folder| *folder != top)
+        .collect();
     on_the_way.reverse();
     for folder in on_the_way {
-        let above =
-            matchers.iter().rev().filter(|rules| folder != rules.path() && folder.starts_with(rules.path()));
-        let verdict = above.map(|rules| rules.matched(folder, true)).find(|verdict| !verdict.is_none());
+        let above = matchers
+            .iter()
+            .rev()
+            .filter(|rules| folder != rules.path() && folder.starts_with(rules.path()));
+        let verdict = above
+            .map(|rules| rules.matched(folder, true))
+            .find(|verdict| !verdict.is_none());
         if let Some(ignore::Match::Ignore(pattern)) = verdict {
             let ignores_everything = pattern.original().trim_matches(['*', '/']).is_empty();
             let is_rebuilt = rebuilt::is_cache(folder) || rebuilt::is_output(folder);
@@ -115,15 +152,27 @@ fn hides_untracked_files(config: &Path) -> bool {
 }
 
 fn tracks_files_in(top: &Path, directory: &Path) -> bool {
-    let pathspec = format!(":(literal){}", with_slashes(directory.strip_prefix(top).unwrap_or(directory)));
+    let pathspec = format!(
+        ":(literal){}",
+        with_slashes(directory.strip_prefix(top).unwrap_or(directory))
+    );
     let git = Git::at(top, &Environment::default());
-    let listed = git.and_then(|git| git.run_with_input(&["ls-files", "-z", "--", &pathspec], "").ok());
+    let listed = git.and_then(|git| {
+        git.run_with_input(&["ls-files", "-z", "--", &pathspec], "")
+            .ok()
+    });
     listed.is_some_and(|names| !names.is_empty())
 }
 
 /// Empty for a file that is missing, too large, or no ordinary file.
 fn read_small(file: &Path) -> String {
-    let is_small = file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
-    let bytes = if is_small { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
+    let is_small = file
+        .metadata()
+        .is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
+    let bytes = if is_small {
+        std::fs::read(file).unwrap_or_default()
+    } else {
+        Vec::new()
+    };
     String::from_utf8_lossy(&bytes).into()
 }

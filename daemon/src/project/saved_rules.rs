@@ -20,7 +20,12 @@ pub(super) struct RuleFiles(Mutex<HashMap<PathBuf, Arc<RuleFile>>>);
 
 impl RuleFiles {
     pub fn at(&self, path: PathBuf) -> Arc<RuleFile> {
-        let new = |path: &PathBuf| Arc::new(RuleFile { path: path.clone(), rules: Mutex::default() });
+        let new = |path: &PathBuf| {
+            Arc::new(RuleFile {
+                path: path.clone(),
+                rules: Mutex::default(),
+            })
+        };
         lock(&self.0).entry(path).or_insert_with_key(new).clone()
     }
 }
@@ -49,13 +54,26 @@ impl RuleFile {
     pub fn set(&self, changed: &[Rule], action: Option<RuleAction>) -> Result<bool> {
         let mut current = lock(&self.rules);
         let mut rules = self.read()?;
-        let existed = rules.allow.iter().chain(&rules.deny).any(|rule| changed.contains(rule));
-        for (list, kind) in [(&mut rules.allow, RuleAction::Allow), (&mut rules.deny, RuleAction::Deny)] {
+        let existed = rules
+            .allow
+            .iter()
+            .chain(&rules.deny)
+            .any(|rule| changed.contains(rule));
+        for (list, kind) in [
+            (&mut rules.allow, RuleAction::Allow),
+            (&mut rules.deny, RuleAction::Deny),
+        ] {
             list.retain(|rule| !changed.contains(rule));
             list.extend(changed.iter().filter(|_| action == Some(kind)).cloned());
         }
         let texts = |list: &[Rule]| list.iter().map(Rule::to_string).collect();
-        document::write(&self.path, &Saved { allow: texts(&rules.allow), deny: texts(&rules.deny) })?;
+        document::write(
+            &self.path,
+            &Saved {
+                allow: texts(&rules.allow),
+                deny: texts(&rules.deny),
+            },
+        )?;
         *current = Arc::new(rules);
         Ok(existed)
     }
@@ -63,12 +81,19 @@ impl RuleFile {
     fn read(&self) -> Result<Rules> {
         let saved: Saved = document::read(&self.path)?.unwrap_or_default();
         let in_file = |error: Error| {
-            Error::config(format!("{}: {}", self.path.display(), error.message)).hint("correct or remove it")
+            Error::config(format!("{}: {}", self.path.display(), error.message))
+                .hint("correct or remove it")
         };
         let parse = |texts: Vec<String>| {
-            texts.iter().map(|text| text.parse().map_err(in_file)).collect::<Result<_>>()
+            texts
+                .iter()
+                .map(|text| text.parse().map_err(in_file))
+                .collect::<Result<_>>()
         };
-        Ok(Rules { allow: parse(saved.allow)?, deny: parse(saved.deny)? })
+        Ok(Rules {
+            allow: parse(saved.allow)?,
+            deny: parse(saved.deny)?,
+        })
     }
 }
 

@@ -49,11 +49,17 @@ impl Project {
     pub fn trusts(&self, offered: &Offered) -> Result<(bool, bool)> {
         let trust: Trust = document::read(&self.trust_file())?.unwrap_or_default();
         let now = offered.pins();
-        Ok((trust.digest == now.digest, now.server_list.is_none() || trust.server_list == now.server_list))
+        Ok((
+            trust.digest == now.digest,
+            now.server_list.is_none() || trust.server_list == now.server_list,
+        ))
     }
 
     pub fn set_trust(&self, offered: Option<&Offered>) -> Result<()> {
-        document::write(&self.trust_file(), &offered.map(Offered::pins).unwrap_or_default())
+        document::write(
+            &self.trust_file(),
+            &offered.map(Offered::pins).unwrap_or_default(),
+        )
     }
 
     pub(super) fn trust_file(&self) -> PathBuf {

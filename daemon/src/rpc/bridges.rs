@@ -9,20 +9,33 @@ use crate::team::guests;
 
 pub(super) fn register(table: &mut Table) {
     // Under a second name, an agent would be rid of its own limits.
-    table.people(respond_with_buffer).people(offer_secrets).people(join);
+    table
+        .people(respond_with_buffer)
+        .people(offer_secrets)
+        .people(join);
 }
 
 async fn respond_with_buffer(Call { daemon, .. }: Call, params: RespondWithBuffer) -> Result<Done> {
-    if !daemon.session(&params.session_id).await?.agent.answer_for_buffer(&params.request_id, params.text) {
-        return Err(Error::conflict(format!("nothing waits for the buffer request `{}`", params.request_id))
-            .hint("it may have timed out"));
+    if !daemon
+        .session(&params.session_id)
+        .await?
+        .agent
+        .answer_for_buffer(&params.request_id, params.text)
+    {
+        return Err(Error::conflict(format!(
+            "nothing waits for the buffer request `{}`",
+            params.request_id
+        ))
+        .hint("it may have timed out"));
     }
     Ok(Done {})
 }
 
 async fn offer_secrets(Call { daemon, .. }: Call, params: OfferSecrets) -> Result<Done> {
     let live = daemon.session(&params.session_id).await?;
-    let env = Loaded::for_project(&daemon, &live.project)?.config.environment(params.env);
+    let env = Loaded::for_project(&daemon, &live.project)?
+        .config
+        .environment(params.env);
     daemon.secrets.offer(live.agent.id(), &env);
     Ok(Done {})
 }
@@ -31,5 +44,9 @@ async fn join(Call { daemon, .. }: Call, params: JoinAsGuest) -> Result<Guest> {
     let project = daemon.project_of(&params.cwd)?;
     let tools = tools::tools_in(&daemon, &project, guests::may_call)?;
     let session = guests::join(&daemon, project, params).await?;
-    Ok(Guest { address: session.address(), session_id: session.id, tools })
+    Ok(Guest {
+        address: session.address(),
+        session_id: session.id,
+        tools,
+    })
 }

@@ -9,8 +9,8 @@ use jsonrpsee::core::traits::IdProvider;
 use jsonrpsee::types::error::METHOD_NOT_FOUND_CODE;
 use jsonrpsee::types::{Id, Params, SubscriptionId};
 use jsonrpsee::{
-    BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink, Methods,
-    ResponsePayload, SubscriptionState,
+    BoundedSubscriptions, ConnectionId, Extensions, MethodCallback, MethodResponse, MethodSink,
+    Methods, ResponsePayload, SubscriptionState,
 };
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
@@ -20,7 +20,8 @@ use tokio_util::task::TaskTracker;
 use wstack_api::lock;
 use wstack_protocol::framing::{self, Frame, MAX_LINE_BYTES};
 use wstack_protocol::methods::{
-    CancelTool, CancelTurn, DISCOVER, GetDaemonStatus, Initialize, Initialized, Method, Respond, StopDaemon,
+    CancelTool, CancelTurn, DISCOVER, GetDaemonStatus, Initialize, Initialized, Method, Respond,
+    StopDaemon,
 };
 use wstack_protocol::{Error, ErrorKind, PROTOCOL_VERSION, Result, VERSION};
 
@@ -60,7 +61,9 @@ enum Step {
 type Notifications = mpsc::Receiver<Box<RawValue>>;
 
 pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
-    let Some(caller) = identify(&stream, &daemon).await else { return };
+    let Some(caller) = identify(&stream, &daemon).await else {
+        return;
+    };
     let (out, lines) = mpsc::channel(QUEUED_LINES);
     let connection = Arc::new(Connection {
         id: ConnectionId(Counting.next() as usize),
@@ -71,13 +74,18 @@ pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
         out,
         finished: CancellationToken::new(),
     });
-    tokio::join!(connection.read(BufReader::new(&stream)), write(&stream, lines));
+    tokio::join!(
+        connection.read(BufReader::new(&stream)),
+        write(&stream, lines)
+    );
 }
 
 /// Finds out whether the client is a person's or an agent's. Returns `None` for one that is refused.
 async fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
     let pid = crate::platform::client_pid(stream);
-    let pid = pid.inspect_err(|cause| tracing::warn!("refused a connection: {cause}")).ok()?;
+    let pid = pid
+        .inspect_err(|cause| tracing::warn!("refused a connection: {cause}"))
+        .ok()?;
     let look = || daemon.children.agent_of(pid?);
     let mut agent = look();
     // On a busy machine, a command can connect before the thread that started it has noted whose it is.
@@ -107,18 +115,27 @@ impl Connection {
                 match framing::read_line(&mut socket, MAX_LINE_BYTES).await? {
                     Frame::End => return std::io::Result::Ok(()),
                     Frame::TooLong => {
-                        let error =
-                            Error::invalid(format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20));
-                        self.send(invalid_request(error.hint("send less at once")).as_json().get().into())
-                            .await;
+                        let error = Error::invalid(format!(
+                            "the line is longer than {} MiB",
+                            MAX_LINE_BYTES >> 20
+                        ));
+                        self.send(
+                            invalid_request(error.hint("send less at once"))
+                                .as_json()
+                                .get()
+                                .into(),
+                        )
+                        .await;
                         framing::skip_line(&mut socket).await?;
                     }
                     Frame::Line(line) if line.trim_ascii().is_empty() => {}
                     Frame::Line(line) => {
                         let Message { requests, is_batch } = Message::parse(&line);
                         let busy = calls.len() >= MAX_CALLS_IN_FLIGHT;
-                        let steps: Vec<_> =
-                            requests.into_iter().map(|it| self.screen(it, &mut greeted, busy)).collect();
+                        let steps: Vec<_> = requests
+                            .into_iter()
+                            .map(|it| self.screen(it, &mut greeted, busy))
+                            .collect();
                         // Refusals wait for room in the queue here, so a client that never reads is slowed down.
                         match steps.iter().any(|step| matches!(step, Step::Run(_))) {
                             true => _ = calls.spawn(self.clone().answer(steps, is_batch)),
@@ -128,7 +145,12 @@ impl Connection {
                 }
             }
         };
-        let stopped = self.daemon.stopped.run_until_cancelled(reading).await.is_none();
+        let stopped = self
+            .daemon
+            .stopped
+            .run_until_cancelled(reading)
+            .await
+            .is_none();
         calls.close();
         calls.wait().await;
         // When the daemon stops, subscriptions end by themselves after their last events.
@@ -138,31 +160,55 @@ impl Connection {
     }
 
     /// Runs in the order of arrival, so that a request may follow `initialize` without waiting for it.
-    fn screen(&self, request: Result<Request, MethodResponse>, greeted: &mut bool, busy: bool) -> Step {
+    fn screen(
+        &self,
+        request: Result<Request, MethodResponse>,
+        greeted: &mut bool,
+        busy: bool,
+    ) -> Step {
         let request = match request {
             Ok(request) => request,
             Err(response) => return Step::Answered(Some(response)),
         };
         let method = request.method.as_str();
-        let fail =
-            |error: Error| Step::Answered(request.id.clone().map(|id| MethodResponse::error(id, error)));
+        let fail = |error: Error| {
+            Step::Answered(
+                request
+                    .id
+                    .clone()
+                    .map(|id| MethodResponse::error(id, error)),
+            )
+        };
         if method == Initialize::NAME {
             return self.initialize(&request).map_or_else(fail, |hello| {
                 *greeted = true;
                 let payload = ResponsePayload::success(hello);
                 Step::Answered(
-                    request.id.clone().map(|id| MethodResponse::response(id, payload, MAX_RESPONSE_BYTES)),
+                    request
+                        .id
+                        .clone()
+                        .map(|id| MethodResponse::response(id, payload, MAX_RESPONSE_BYTES)),
                 )
             });
         }
         if self.methods.method(method).is_none() {
-            let hint =
-                wstack_api::suggest(method, self.methods.method_names(), "`rpc.discover` lists the methods");
+            let hint = wstack_api::suggest(
+                method,
+                self.methods.method_names(),
+                "`rpc.discover` lists the methods",
+            );
             let error = Error::not_found(format!("there is no method `{method}`")).hint(hint);
-            return Step::Answered(request.id.map(|id| refusal(id, METHOD_NOT_FOUND_CODE, error)));
+            return Step::Answered(
+                request
+                    .id
+                    .map(|id| refusal(id, METHOD_NOT_FOUND_CODE, error)),
+            );
         }
         if !*greeted && !WITHOUT_HANDSHAKE.contains(&method) {
-            let error = Error::new(ErrorKind::Handshake, format!("`{method}` came before `initialize`"));
+            let error = Error::new(
+                ErrorKind::Handshake,
+                format!("`{method}` came before `initialize`"),
+            );
             return fail(error.hint("first call `initialize` with `protocolVersion` and `client`"));
         }
         if busy && !URGENT.contains(&method) {
@@ -175,23 +221,34 @@ impl Connection {
     }
 
     fn initialize(&self, request: &Request) -> Result<Initialized> {
-        let hello: Initialize =
-            super::named(Initialize::NAME, &Params::new(request.params.as_deref().map(RawValue::get)))
-                .and_then(|params| super::parse(Initialize::NAME, &params))?;
+        let hello: Initialize = super::named(
+            Initialize::NAME,
+            &Params::new(request.params.as_deref().map(RawValue::get)),
+        )
+        .and_then(|params| super::parse(Initialize::NAME, &params))?;
         // The variable may come from a session of some other daemon.
-        if let Some(id) =
-            hello.agent_session.filter(|id| self.daemon.sessions.index.get(id).is_ok_and(|it| it.is_some()))
-        {
+        if let Some(id) = hello.agent_session.filter(|id| {
+            self.daemon
+                .sessions
+                .index
+                .get(id)
+                .is_ok_and(|it| it.is_some())
+        }) {
             lock(&self.caller).agent.get_or_insert(id);
         }
         if hello.protocol_version != PROTOCOL_VERSION {
             let asked = hello.protocol_version;
-            let message =
-                format!("wstackd {VERSION} speaks protocol version {PROTOCOL_VERSION}, not {asked}");
+            let message = format!(
+                "wstackd {VERSION} speaks protocol version {PROTOCOL_VERSION}, not {asked}"
+            );
             return Err(Error::new(ErrorKind::Handshake, message)
                 .hint("upgrade the older of the two, then run `wstack daemon restart`"));
         }
-        tracing::debug!(client = hello.client.name, version = hello.client.version, "connected");
+        tracing::debug!(
+            client = hello.client.name,
+            version = hello.client.version,
+            "connected"
+        );
         let outdated = self.daemon.is_outdated();
         Ok(Initialized {
             protocol_version: PROTOCOL_VERSION,
@@ -209,9 +266,17 @@ impl Connection {
                 Step::Answered(response) => response,
             });
         }
-        let texts: Vec<_> = responses.iter().map(|response| response.as_json().get()).collect();
+        let texts: Vec<_> = responses
+            .iter()
+            .map(|response| response.as_json().get())
+            .collect();
         if !texts.is_empty() {
-            self.send(if is_batch { format!("[{}]", texts.join(",")) } else { texts.concat() }).await;
+            self.send(if is_batch {
+                format!("[{}]", texts.join(","))
+            } else {
+                texts.concat()
+            })
+            .await;
         }
         // Only now, so that a client has a subscription's id before its first event.
         for stream in streams {
@@ -219,7 +284,11 @@ impl Connection {
         }
     }
 
-    async fn run(&self, request: Request, streams: &mut Vec<Notifications>) -> Option<MethodResponse> {
+    async fn run(
+        &self,
+        request: Request,
+        streams: &mut Vec<Notifications>,
+    ) -> Option<MethodResponse> {
         let id = request.id.clone().unwrap_or(Id::Null);
         let params = Params::new(request.params.as_deref().map(RawValue::get)).into_owned();
         let mut extensions = Extensions::new();
@@ -227,7 +296,9 @@ impl Connection {
         tracing::trace!(method = request.method, "request");
         let response = match self.methods.method(&request.method)? {
             MethodCallback::Sync(call) => call(id, params, MAX_RESPONSE_BYTES, extensions),
-            MethodCallback::Async(call) => call(id, params, self.id, MAX_RESPONSE_BYTES, extensions).await,
+            MethodCallback::Async(call) => {
+                call(id, params, self.id, MAX_RESPONSE_BYTES, extensions).await
+            }
             MethodCallback::Unsubscription(call) => {
                 // jsonrpsee takes the id by position; every other parameter of ours has a name.
                 let named = params
@@ -245,17 +316,23 @@ impl Connection {
             MethodCallback::Subscription(call) => match self.subscriptions.acquire() {
                 None => MethodResponse::error(
                     id,
-                    Error::limit(format!("{MAX_SUBSCRIPTIONS} subscriptions are already open")),
+                    Error::limit(format!(
+                        "{MAX_SUBSCRIPTIONS} subscriptions are already open"
+                    )),
                 ),
                 Some(subscription_permit) => {
                     let (sink, mut stream) = mpsc::channel(QUEUED_LINES);
-                    let state =
-                        SubscriptionState { conn_id: self.id, id_provider: &Counting, subscription_permit };
+                    let state = SubscriptionState {
+                        conn_id: self.id,
+                        id_provider: &Counting,
+                        subscription_permit,
+                    };
                     let starting = call(id, params, MethodSink::new(sink), state, extensions);
                     let response = starting.await;
                     // jsonrpsee also puts the response first in the stream.
                     stream.recv().await;
-                    streams.extend((response.is_success() && request.id.is_some()).then_some(stream));
+                    streams
+                        .extend((response.is_success() && request.id.is_some()).then_some(stream));
                     response
                 }
             },

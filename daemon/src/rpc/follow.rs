@@ -30,8 +30,15 @@ pub async fn session(
     let _following = live.agent.follow();
     let _attending = params.attended.then(|| live.agent.attend());
     let editor = params.editor.then(|| live.agent.seat_editor());
-    let Ok(sink) = pending.accept().await else { return Ok(()) };
-    let mut follower = Follower { sink: &sink, editor, seq: params.after_seq, reply_bytes: 0 };
+    let Ok(sink) = pending.accept().await else {
+        return Ok(());
+    };
+    let mut follower = Follower {
+        sink: &sink,
+        editor,
+        seq: params.after_seq,
+        reply_bytes: 0,
+    };
     tokio::select! {
         outcome = follower.follow(&live, &daemon) => outcome.unwrap_or_else(|error| tracing::debug!("{}", error.message)),
         () = sink.closed() => {}
@@ -69,8 +76,15 @@ impl Follower<'_> {
                     self.send(&event).await?;
                 }
             }
-            if let Some(missed) = feed.reply_so_far.get(self.reply_bytes..).filter(|text| !text.is_empty()) {
-                let kind = EventKind::TextDelta { text: missed.into(), offset: self.reply_bytes };
+            if let Some(missed) = feed
+                .reply_so_far
+                .get(self.reply_bytes..)
+                .filter(|text| !text.is_empty())
+            {
+                let kind = EventKind::TextDelta {
+                    text: missed.into(),
+                    offset: self.reply_bytes,
+                };
                 self.send(&unjournalled(kind, live)).await?;
             }
             loop {
@@ -103,20 +117,38 @@ impl Follower<'_> {
 }
 
 fn unjournalled(kind: EventKind, live: &Live) -> Event {
-    Event { kind, session_id: live.agent.id().into(), seq: None, at: Timestamp::now() }
+    Event {
+        kind,
+        session_id: live.agent.id().into(),
+        seq: None,
+        at: Timestamp::now(),
+    }
 }
 
 pub async fn daemon(daemon: Arc<Daemon>, _: SubscribeToDaemon, pending: PendingSubscriptionSink) {
     let mut changes = daemon.sessions.changes.subscribe();
-    let Ok(sink) = pending.accept().await else { return };
+    let Ok(sink) = pending.accept().await else {
+        return;
+    };
     let reporting = async {
         let since = Timestamp::now();
-        let mut catch_up: Vec<_> = daemon.sessions.loaded().iter().map(|live| live.agent.summary()).collect();
+        let mut catch_up: Vec<_> = daemon
+            .sessions
+            .loaded()
+            .iter()
+            .map(|live| live.agent.summary())
+            .collect();
         loop {
-            for summary in catch_up.into_iter().filter(|it| it.status.is_active() || it.updated_at >= since) {
+            for summary in catch_up
+                .into_iter()
+                .filter(|it| it.status.is_active() || it.updated_at >= since)
+            {
                 notify(
                     &sink,
-                    &DaemonEvent::SessionState { session_id: summary.id.clone(), session: summary.into() },
+                    &DaemonEvent::SessionState {
+                        session_id: summary.id.clone(),
+                        session: summary.into(),
+                    },
                 )
                 .await?;
             }
@@ -137,5 +169,7 @@ pub async fn daemon(daemon: Arc<Daemon>, _: SubscribeToDaemon, pending: PendingS
 
 async fn notify(sink: &SubscriptionSink, item: &impl Serialize) -> Result<()> {
     let json = serde_json::value::to_raw_value(item).map_err(Error::failed)?;
-    sink.send(json).await.map_err(|_| Error::cancelled("the subscriber has gone"))
+    sink.send(json)
+        .await
+        .map_err(|_| Error::cancelled("the subscriber has gone"))
 }

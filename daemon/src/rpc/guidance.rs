@@ -1,14 +1,19 @@
 //! Memories, modes and slash commands.
 
 use wstack_api::{MemoryStore, ModeStore, Occasion, blocking};
-use wstack_protocol::methods::{Done, ListCommands, ListMemories, ListModes, RemoveMemory, ScopedMemory};
+use wstack_protocol::methods::{
+    Done, ListCommands, ListMemories, ListModes, RemoveMemory, ScopedMemory,
+};
 use wstack_protocol::{AgentMode, CommandInfo, Error, MemoryScope, Result};
 
 use super::Call;
 use crate::config::Loaded;
 use crate::sessions::{Settings, selection, setup_for};
 
-pub async fn memories(Call { daemon, .. }: Call, params: ListMemories) -> Result<Vec<ScopedMemory>> {
+pub async fn memories(
+    Call { daemon, .. }: Call,
+    params: ListMemories,
+) -> Result<Vec<ScopedMemory>> {
     let store = daemon.project_of(&params.cwd)?.memory.clone();
     blocking(move || all_memories(&*store)).await
 }
@@ -19,9 +24,14 @@ pub async fn remove_memory(
 ) -> Result<Done> {
     let store = daemon.project_of(&cwd)?.memory.clone();
     blocking(move || {
-        let scope = all_memories(&*store)?.into_iter().find(|it| it.memory.id == id).and_then(|it| it.scope);
-        let missing =
-            || Error::not_found(format!("there is no memory `{id}`")).hint("`wstack memory` lists them");
+        let scope = all_memories(&*store)?
+            .into_iter()
+            .find(|it| it.memory.id == id)
+            .and_then(|it| it.scope);
+        let missing = || {
+            Error::not_found(format!("there is no memory `{id}`"))
+                .hint("`wstack memory` lists them")
+        };
         store.update(scope.ok_or_else(missing)?, &mut |all| {
             all.retain(|memory| memory.id != id);
             Ok(())
@@ -34,7 +44,10 @@ pub async fn remove_memory(
 fn all_memories(store: &dyn MemoryStore) -> Result<Vec<ScopedMemory>> {
     let mut all = Vec::new();
     for scope in [MemoryScope::User, MemoryScope::Project] {
-        all.extend(store.load(scope)?.into_iter().map(|memory| ScopedMemory { scope: Some(scope), memory }));
+        all.extend(store.load(scope)?.into_iter().map(|memory| ScopedMemory {
+            scope: Some(scope),
+            memory,
+        }));
     }
     Ok(all)
 }
@@ -43,16 +56,39 @@ pub async fn modes(Call { daemon, .. }: Call, _: ListModes) -> Result<Vec<AgentM
     blocking(move || daemon.modes.all()).await
 }
 
-pub async fn commands(call: Call, ListCommands { cwd, env }: ListCommands) -> Result<Vec<CommandInfo>> {
-    let (scripts, daemon) =
-        (call.dynamic_plugins(&cwd, Some(env.clone()), Occasion::Look).await?, call.daemon);
+pub async fn commands(
+    call: Call,
+    ListCommands { cwd, env }: ListCommands,
+) -> Result<Vec<CommandInfo>> {
+    let (scripts, daemon) = (
+        call.dynamic_plugins(&cwd, Some(env.clone()), Occasion::Look)
+            .await?,
+        call.daemon,
+    );
     blocking(move || {
         let project = daemon.project_of(&cwd)?;
         let loaded = Loaded::for_project(&daemon, &project)?;
-        let first_party = selection(&daemon, &loaded).into_iter().flat_map(|it| it.definition.commands());
-        let of_plugins = first_party.chain(scripts.iter().flat_map(|it| it.commands())).collect();
-        let (env, settings) = (loaded.config.environment(env), Settings { cwd, ..Settings::default() });
-        let setup = setup_for(&daemon, &project, loaded, &settings, env, &Default::default())?;
+        let first_party = selection(&daemon, &loaded)
+            .into_iter()
+            .flat_map(|it| it.definition.commands());
+        let of_plugins = first_party
+            .chain(scripts.iter().flat_map(|it| it.commands()))
+            .collect();
+        let (env, settings) = (
+            loaded.config.environment(env),
+            Settings {
+                cwd,
+                ..Settings::default()
+            },
+        );
+        let setup = setup_for(
+            &daemon,
+            &project,
+            loaded,
+            &settings,
+            env,
+            &Default::default(),
+        )?;
         Ok(wstack_core::commands::list(&setup, of_plugins))
     })
     .await

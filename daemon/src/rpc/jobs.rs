@@ -12,20 +12,32 @@ use crate::jobs;
 
 pub(super) fn register(table: &mut Table) {
     table.anyone(list).anyone(runs);
-    table.people(add).people(rehearse).people(remove).people(news).people(trim);
+    table
+        .people(add)
+        .people(rehearse)
+        .people(remove)
+        .people(news)
+        .people(trim);
 }
 
 /// The folder need not exist, or a job whose folder has gone could never be removed.
 fn root_of(daemon: &Daemon, cwd: &Path) -> Result<PathBuf> {
     if !cwd.is_absolute() {
-        return Err(Error::invalid(format!("`{}` is not an absolute path", cwd.display())));
+        return Err(Error::invalid(format!(
+            "`{}` is not an absolute path",
+            cwd.display()
+        )));
     }
     daemon.root_of(cwd)
 }
 
 /// A client that leaves must not stop the work half-way.
-async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.map_err(|cause| Error::failed(format!("internal error: {cause}")))?
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work)
+        .await
+        .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
 }
 
 async fn add(Call { daemon, .. }: Call, job: AddJob) -> Result<JobAdded> {
@@ -33,13 +45,28 @@ async fn add(Call { daemon, .. }: Call, job: AddJob) -> Result<JobAdded> {
 }
 
 async fn list(Call { daemon, .. }: Call, ListJobs { cwd }: ListJobs) -> Result<Vec<JobInfo>> {
-    let root = cwd.as_deref().map(|cwd| root_of(&daemon, cwd)).transpose()?;
-    blocking(move || Ok(daemon.jobs.of(root.as_deref()).iter().map(|job| job.info()).collect())).await
+    let root = cwd
+        .as_deref()
+        .map(|cwd| root_of(&daemon, cwd))
+        .transpose()?;
+    blocking(move || {
+        Ok(daemon
+            .jobs
+            .of(root.as_deref())
+            .iter()
+            .map(|job| job.info())
+            .collect())
+    })
+    .await
 }
 
 async fn rehearse(
     Call { daemon, .. }: Call,
-    RehearseJob { cwd, name, no_prompts }: RehearseJob,
+    RehearseJob {
+        cwd,
+        name,
+        no_prompts,
+    }: RehearseJob,
 ) -> Result<JobRun> {
     let job = daemon.jobs.find(&root_of(&daemon, &cwd)?, &name)?;
     to_the_end(jobs::rehearse(daemon, job, no_prompts)).await
@@ -53,8 +80,13 @@ async fn runs(
         Some(name) => vec![daemon.jobs.find(&root_of(&daemon, &cwd)?, &name)?],
         None => daemon.jobs.of(Some(&root_of(&daemon, &cwd)?)),
     };
-    let mut runs =
-        blocking(move || jobs.iter().map(|job| job.runs()).collect::<Result<Vec<_>>>()).await?.concat();
+    let mut runs = blocking(move || {
+        jobs.iter()
+            .map(|job| job.runs())
+            .collect::<Result<Vec<_>>>()
+    })
+    .await?
+    .concat();
     runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
     runs.truncate(limit.unwrap_or(usize::MAX));
     Ok(runs)

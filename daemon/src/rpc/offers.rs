@@ -21,25 +21,44 @@ impl Call {
     ) -> Result<Vec<Arc<Instance>>> {
         let daemon = &self.daemon;
         let loaded = Loaded::for_project(daemon, &*daemon.project_of(cwd)?)?;
-        if !selection(daemon, &loaded).iter().any(|it| it.definition.is_dynamic()) {
+        if !selection(daemon, &loaded)
+            .iter()
+            .any(|it| it.definition.is_dynamic())
+        {
             return Ok(Vec::new());
         }
         // A server started without the user's variables would not be found, or lack its keys.
-        let occasion = if env.is_none() && occasion == Occasion::Search { Occasion::Look } else { occasion };
+        let occasion = if env.is_none() && occasion == Occasion::Search {
+            Occasion::Look
+        } else {
+            occasion
+        };
         let (live, setup) = match &self.caller.agent {
             Some(own) => {
-                match daemon.sessions.in_memory(own).and_then(|it| Some((it.inbox.running()?.setup, it))) {
+                match daemon
+                    .sessions
+                    .in_memory(own)
+                    .and_then(|it| Some((it.inbox.running()?.setup, it)))
+                {
                     Some((setup, live)) => (live, setup),
                     None => return Ok(Vec::new()),
                 }
             }
             None => {
                 let live = super::tools::standing_session(daemon, cwd).await?;
-                let setup = live.set_up_call(daemon, cwd.into(), env.unwrap_or_default(), None).await?;
+                let setup = live
+                    .set_up_call(daemon, cwd.into(), env.unwrap_or_default(), None)
+                    .await?;
                 (live, setup)
             }
         };
         live.agent.wake_plugins(occasion, setup).await;
-        Ok(live.agent.plugins().iter().filter(|it| it.is_dynamic()).cloned().collect())
+        Ok(live
+            .agent
+            .plugins()
+            .iter()
+            .filter(|it| it.is_dynamic())
+            .cloned()
+            .collect())
     }
 }

@@ -17,7 +17,10 @@ use crate::project::Project;
 use crate::sessions::selection;
 
 pub async fn list(call: Call, ListPlugins { cwd, env }: ListPlugins) -> Result<Vec<PluginInfo>> {
-    let (running, daemon) = (call.dynamic_plugins(&cwd, env, Occasion::Look).await?, &call.daemon);
+    let (running, daemon) = (
+        call.dynamic_plugins(&cwd, env, Occasion::Look).await?,
+        &call.daemon,
+    );
     let loaded = Loaded::for_project(daemon, &*daemon.project_of(&cwd)?)?;
     let describe = |plugin: &Arc<PluginDefinition>| {
         let mut info = PluginInfo {
@@ -25,7 +28,11 @@ pub async fn list(call: Call, ListPlugins { cwd, env }: ListPlugins) -> Result<V
             description: plugin.description().into(),
             enabled: loaded.is_enabled(plugin),
             tools: plugin.tools().map(|tool| tool.name.clone()).collect(),
-            hooks: plugin.hook_names().filter(|_| !plugin.is_dynamic()).map(String::from).collect(),
+            hooks: plugin
+                .hook_names()
+                .filter(|_| !plugin.is_dynamic())
+                .map(String::from)
+                .collect(),
             options: plugin.with_defaults(&loaded.plugins.options(plugin)),
             options_schema: plugin.options_schema().clone(),
             script: daemon.scripts.info(plugin.name()),
@@ -44,7 +51,12 @@ pub async fn health(call: Call, GetHealth { cwd, env }: GetHealth) -> Result<Vec
     let (daemon, project) = (&call.daemon, call.daemon.project_of(&cwd)?);
     let loaded = Loaded::for_project(daemon, &project)?;
     let mut plugins = selection(daemon, &loaded);
-    plugins.retain(|it| !daemon.built_in.iter().any(|built_in| Arc::ptr_eq(built_in, &it.definition)));
+    plugins.retain(|it| {
+        !daemon
+            .built_in
+            .iter()
+            .any(|built_in| Arc::ptr_eq(built_in, &it.definition))
+    });
 
     // Starting a plugin shows whether it can start, even before any session has used it.
     let mut scripts = running_scripts(daemon, &project, &plugins);
@@ -56,10 +68,17 @@ pub async fn health(call: Call, GetHealth { cwd, env }: GetHealth) -> Result<Vec
         scripts = running_scripts(daemon, &project, &plugins);
     }
     for plugin in plugins.iter().filter(|it| !it.definition.is_dynamic()) {
-        let host = Host::new(plugin.definition.name(), &Store::in_memory(), &project.scope);
+        let host = Host::new(
+            plugin.definition.name(),
+            &Store::in_memory(),
+            &project.scope,
+        );
         _ = plugin.definition.start(plugin.options.clone(), host);
     }
-    let asking = scripts.iter().filter_map(|it| it.value::<Script>()).map(Script::ask_health);
+    let asking = scripts
+        .iter()
+        .filter_map(|it| it.value::<Script>())
+        .map(Script::ask_health);
     futures_util::future::join_all(Vec::from_iter(asking)).await;
     Ok(plugins
         .iter()
@@ -71,7 +90,10 @@ pub async fn health(call: Call, GetHealth { cwd, env }: GetHealth) -> Result<Vec
 /// What a script says of itself differs by session. One that is unwell counts, else the one that ran last.
 fn health_of(project: &Project, name: &str, scripts: &[Arc<Instance>]) -> PluginHealth {
     let total = project.scope.health(name);
-    let said = scripts.iter().filter(|it| it.name() == name).filter_map(|it| it.value::<Script>()?.said());
+    let said = scripts
+        .iter()
+        .filter(|it| it.name() == name)
+        .filter_map(|it| it.value::<Script>()?.said());
     match said.max_by_key(|it| (!it.ok, it.last_used)) {
         Some(said) if !said.ok => total.failed("health", &said.message),
         Some(said) => {
@@ -89,10 +111,20 @@ fn running_scripts(
     project: &Project,
     wanted: &[wstack_core::Selected],
 ) -> Vec<Arc<Instance>> {
-    let sessions = daemon.sessions.loaded().into_iter().filter(|live| live.project.root == project.root);
+    let sessions = daemon
+        .sessions
+        .loaded()
+        .into_iter()
+        .filter(|live| live.project.root == project.root);
     let plugins = sessions.flat_map(|live| live.agent.plugins().to_vec());
-    let current = plugins.filter(|plugin| wanted.iter().any(|it| plugin.is(&it.definition, &it.options)));
-    current.filter(|it| it.value::<Script>().is_some_and(Script::is_loaded)).collect()
+    let current = plugins.filter(|plugin| {
+        wanted
+            .iter()
+            .any(|it| plugin.is(&it.definition, &it.options))
+    });
+    current
+        .filter(|it| it.value::<Script>().is_some_and(Script::is_loaded))
+        .collect()
 }
 
 pub async fn enable(Call { daemon, .. }: Call, params: EnablePlugin) -> Result<FileChanged> {
@@ -103,7 +135,10 @@ pub async fn disable(Call { daemon, .. }: Call, params: DisablePlugin) -> Result
     blocking(move || switch(&daemon, &params.cwd, &params.name, params.scope, false)).await
 }
 
-pub async fn reload(call: Call, ReloadPlugins { cwd, name, env }: ReloadPlugins) -> Result<Reloaded> {
+pub async fn reload(
+    call: Call,
+    ReloadPlugins { cwd, name, env }: ReloadPlugins,
+) -> Result<Reloaded> {
     let (daemon, project) = (&call.daemon, call.daemon.project_of(&cwd)?);
     let loaded = Loaded::for_project(daemon, &project)?;
     let mut meant = loaded.catalog.clone();
@@ -113,20 +148,32 @@ pub async fn reload(call: Call, ReloadPlugins { cwd, name, env }: ReloadPlugins)
     }
     let (mut warnings, mut failure) = (Vec::new(), None);
     for script in meant.clone().iter().filter(|it| it.is_third_party()) {
-        match daemon.scripts.reload(script.name(), loaded.config.scripts).await {
+        match daemon
+            .scripts
+            .reload(script.name(), loaded.config.scripts)
+            .await
+        {
             Ok(warning) => warnings.extend(warning),
             Err(error) => {
                 meant.retain(|it| it.name() != script.name());
-                failure = failure.or((name.is_some() || loaded.is_enabled(script)).then_some(error));
+                failure =
+                    failure.or((name.is_some() || loaded.is_enabled(script)).then_some(error));
             }
         }
     }
-    meant.iter().for_each(|it| project.scope.health(it.name()).forget_problems());
-    apply(daemon, &project, |name| meant.iter().any(|it| it.name() == name))?;
+    meant
+        .iter()
+        .for_each(|it| project.scope.health(it.name()).forget_problems());
+    apply(daemon, &project, |name| {
+        meant.iter().any(|it| it.name() == name)
+    })?;
     if meant.iter().any(|it| it.is_third_party()) {
         warnings.extend(apply_everywhere(daemon));
     }
-    for script in meant.iter().filter(|it| it.is_third_party() && loaded.is_enabled(it)) {
+    for script in meant
+        .iter()
+        .filter(|it| it.is_third_party() && loaded.is_enabled(it))
+    {
         warnings.extend(try_out(&call, &cwd, env.clone(), script.name()).await?);
     }
     failure.map_or(Ok(Reloaded { warnings }), Err)
@@ -136,28 +183,52 @@ pub async fn examine(
     Call { daemon, .. }: Call,
     ExaminePlugin { cwd, folder }: ExaminePlugin,
 ) -> Result<ScriptInfo> {
-    let limits = Loaded::for_project(&daemon, &*daemon.project_of(&cwd)?)?.config.scripts;
-    Ok(daemon.scripts.examine(&cwd.join(folder), limits).await?.info())
+    let limits = Loaded::for_project(&daemon, &*daemon.project_of(&cwd)?)?
+        .config
+        .scripts;
+    Ok(daemon
+        .scripts
+        .examine(&cwd.join(folder), limits)
+        .await?
+        .info())
 }
 
-pub async fn add(call: Call, AddPlugin { cwd, env, plugin, link, scope }: AddPlugin) -> Result<FileChanged> {
+pub async fn add(
+    call: Call,
+    AddPlugin {
+        cwd,
+        env,
+        plugin,
+        link,
+        scope,
+    }: AddPlugin,
+) -> Result<FileChanged> {
     let (daemon, project) = (call.daemon.clone(), call.daemon.project_of(&cwd)?);
     let limits = Loaded::for_project(&daemon, &project)?.config.scripts;
-    let package = daemon.scripts.examine(&cwd.join(&plugin.folder), limits).await?;
+    let package = daemon
+        .scripts
+        .examine(&cwd.join(&plugin.folder), limits)
+        .await?;
     if package.info() != plugin {
         return Err(
-            Error::conflict("the manifest changed while you were looking at it").hint("add the plugin again")
+            Error::conflict("the manifest changed while you were looking at it")
+                .hint("add the plugin again"),
         );
     }
     daemon.scripts.install(package, link).await?;
     project.scope.health(&plugin.name).forget_problems();
     let (place, name) = (cwd.clone(), plugin.name.clone());
     let mut change = blocking(move || switch(&daemon, &place, &name, scope, true)).await?;
-    change.warnings.extend(try_out(&call, &cwd, env, &plugin.name).await?);
+    change
+        .warnings
+        .extend(try_out(&call, &cwd, env, &plugin.name).await?);
     Ok(change)
 }
 
-pub async fn remove(Call { daemon, .. }: Call, RemovePlugin { cwd, name }: RemovePlugin) -> Result<Reloaded> {
+pub async fn remove(
+    Call { daemon, .. }: Call,
+    RemovePlugin { cwd, name }: RemovePlugin,
+) -> Result<Reloaded> {
     blocking(move || {
         let project = daemon.project_of(&cwd)?;
         let loaded = Loaded::for_project(&daemon, &project)?;
@@ -176,21 +247,36 @@ pub async fn remove(Call { daemon, .. }: Call, RemovePlugin { cwd, name }: Remov
             })?;
         }
         daemon.scripts.remove(&name)?;
-        Ok(Reloaded { warnings: apply_everywhere(&daemon) })
+        Ok(Reloaded {
+            warnings: apply_everywhere(&daemon),
+        })
     })
     .await
 }
 
 /// Loads a script, and returns what is wrong with it.
-async fn try_out(call: &Call, cwd: &Path, env: Option<Variables>, name: &str) -> Result<Option<String>> {
+async fn try_out(
+    call: &Call,
+    cwd: &Path,
+    env: Option<Variables>,
+    name: &str,
+) -> Result<Option<String>> {
     let running = call.dynamic_plugins(cwd, env, Occasion::Look).await?;
-    let health = running.iter().find(|it| it.name() == name).map(|it| it.health().report(name));
-    Ok(health.filter(|it| !it.ok).map(|it| format!("{name} is unhealthy: {}", it.message)))
+    let health = running
+        .iter()
+        .find(|it| it.name() == name)
+        .map(|it| it.health().report(name));
+    Ok(health
+        .filter(|it| !it.ok)
+        .map(|it| format!("{name} is unhealthy: {}", it.message)))
 }
 
 fn switch(daemon: &Daemon, cwd: &Path, name: &str, scope: Scope, on: bool) -> Result<FileChanged> {
     let project = daemon.project_of(cwd)?;
-    let plugin = find(&[daemon.catalog.clone(), daemon.scripts.definitions()].concat(), name)?;
+    let plugin = find(
+        &[daemon.catalog.clone(), daemon.scripts.definitions()].concat(),
+        name,
+    )?;
     let file = config_file(daemon, &project, scope);
     let mut warnings = edit::edit(&file, daemon, |root| edit::switch_plugin(root, name, on))?;
     if Loaded::for_project(daemon, &project)?.is_enabled(&plugin) != on {
@@ -205,7 +291,12 @@ fn switch(daemon: &Daemon, cwd: &Path, name: &str, scope: Scope, on: bool) -> Re
 
 /// Returns what went wrong.
 fn apply_everywhere(daemon: &Daemon) -> Vec<String> {
-    let mut projects: Vec<_> = daemon.sessions.loaded().iter().map(|live| live.project.clone()).collect();
+    let mut projects: Vec<_> = daemon
+        .sessions
+        .loaded()
+        .iter()
+        .map(|live| live.project.clone())
+        .collect();
     projects.sort_by(|a, b| a.root.cmp(&b.root));
     projects.dedup_by(|a, b| a.root == b.root);
     projects
@@ -218,8 +309,14 @@ fn apply_everywhere(daemon: &Daemon) -> Vec<String> {
 /// Brings the project's sessions in line with its config.
 pub fn apply(daemon: &Daemon, project: &Project, restart: impl Fn(&str) -> bool) -> Result<()> {
     let selection = selection(daemon, &Loaded::for_project(daemon, project)?);
-    let sessions = daemon.sessions.loaded().into_iter().filter(|live| live.project.root == project.root);
-    sessions.into_iter().try_for_each(|live| live.agent.use_plugins(&selection, &restart))
+    let sessions = daemon
+        .sessions
+        .loaded()
+        .into_iter()
+        .filter(|live| live.project.root == project.root);
+    sessions
+        .into_iter()
+        .try_for_each(|live| live.agent.use_plugins(&selection, &restart))
 }
 
 fn find(plugins: &[Arc<PluginDefinition>], name: &str) -> Result<Arc<PluginDefinition>> {

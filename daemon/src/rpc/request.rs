@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use wstack_protocol::Error;
 
 const MAX_BATCH: usize = 1000;
-const SHAPE: &str = r#"send one object a line, such as {"jsonrpc":"2.0","id":1,"method":"rpc.discover"}"#;
+const SHAPE: &str =
+    r#"send one object a line, such as {"jsonrpc":"2.0","id":1,"method":"rpc.discover"}"#;
 
 pub struct Message {
     pub requests: Vec<Result<Request, MethodResponse>>,
@@ -24,7 +25,10 @@ pub struct Request {
 
 impl Message {
     pub fn parse(line: &[u8]) -> Self {
-        let single = |request| Self { requests: vec![request], is_batch: false };
+        let single = |request| Self {
+            requests: vec![request],
+            is_batch: false,
+        };
         let json: &RawValue = match serde_json::from_slice(line) {
             Ok(json) => json,
             Err(cause) => {
@@ -36,9 +40,10 @@ impl Message {
             }
         };
         match serde_json::from_str::<Vec<&RawValue>>(json.get()) {
-            Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => {
-                Self { requests: batch.into_iter().map(Request::parse).collect(), is_batch: true }
-            }
+            Ok(batch) if (1..=MAX_BATCH).contains(&batch.len()) => Self {
+                requests: batch.into_iter().map(Request::parse).collect(),
+                is_batch: true,
+            },
             Ok(_) => single(Err(invalid_request(Error::invalid(format!(
                 "a batch must hold 1 to {MAX_BATCH} requests"
             ))))),
@@ -64,8 +69,13 @@ impl Request {
             params: Option<Box<RawValue>>,
         }
 
-        let invalid =
-            |id, cause| refusal(id, INVALID_REQUEST_CODE, malformed("not a JSON-RPC 2.0 request", cause));
+        let invalid = |id, cause| {
+            refusal(
+                id,
+                INVALID_REQUEST_CODE,
+                malformed("not a JSON-RPC 2.0 request", cause),
+            )
+        };
         let envelope: Envelope<'_> =
             serde_json::from_str(json.get()).map_err(|cause| invalid(Id::Null, cause))?;
         let id = envelope.id.map(Id::into_owned);
@@ -90,7 +100,10 @@ pub fn invalid_request(error: Error) -> MethodResponse {
 
 /// An error under one of the codes that JSON-RPC itself defines.
 pub fn refusal(id: Id<'_>, code: i32, error: Error) -> MethodResponse {
-    MethodResponse::error(id, ErrorObject::owned(code, error.message.clone(), Some(error)))
+    MethodResponse::error(
+        id,
+        ErrorObject::owned(code, error.message.clone(), Some(error)),
+    )
 }
 
 #[cfg(test)]
@@ -108,16 +121,25 @@ mod tests {
             let entries = serde_json::from_str::<Vec<&RawValue>>(line).map_or(0, |it| it.len());
             assert_eq!((requests.len(), is_batch), (entries.max(1), entries > 0));
             for refusal in requests.iter().filter_map(|it| it.as_ref().err()) {
-                assert!(matches!(refusal.as_error_code(), Some(PARSE_ERROR_CODE | INVALID_REQUEST_CODE)));
+                assert!(matches!(
+                    refusal.as_error_code(),
+                    Some(PARSE_ERROR_CODE | INVALID_REQUEST_CODE)
+                ));
             }
         });
     }
 
     #[test]
     fn a_line_that_is_cut_or_nested_too_deeply_is_refused() {
-        let deep = [nested("[", "", "]"), CALL.replace(":1", &format!(":{}", nested("[", "", "]")))];
+        let deep = [
+            nested("[", "", "]"),
+            CALL.replace(":1", &format!(":{}", nested("[", "", "]"))),
+        ];
         for line in cuts(CALL).chain(deep.iter().map(String::as_str)) {
-            assert!(matches!(Message::parse(line.as_bytes()).requests[..], [Err(_)]), "{line:.80}");
+            assert!(
+                matches!(Message::parse(line.as_bytes()).requests[..], [Err(_)]),
+                "{line:.80}"
+            );
         }
     }
 }

@@ -10,8 +10,8 @@ use wstack_api::blocking;
 use wstack_api::secrets::Scrubber;
 use wstack_protocol::Result;
 use wstack_protocol::methods::{
-    AcknowledgeMail, AddJob, ClaimLease, CreateSession, JoinAsGuest, Method, ResumeTurn, SendMail, SetRule,
-    StartTurn,
+    AcknowledgeMail, AddJob, ClaimLease, CreateSession, JoinAsGuest, Method, ResumeTurn, SendMail,
+    SetRule, StartTurn,
 };
 
 use crate::config::Loaded;
@@ -36,9 +36,11 @@ const NAME: (&str, Remedy) = ("name", Refuse("the name"));
 /// The parameters of a method that end up on disk.
 fn stored_parameters(method: &str, params: &Value) -> &'static [(&'static str, Remedy)] {
     match method {
-        SendMail::NAME => {
-            &[("subject", Scrub), ("body", Scrub), ("idempotencyKey", Refuse("`idempotencyKey`"))]
-        }
+        SendMail::NAME => &[
+            ("subject", Scrub),
+            ("body", Scrub),
+            ("idempotencyKey", Refuse("`idempotencyKey`")),
+        ],
         AcknowledgeMail::NAME => &[("outcome", Scrub)],
         ClaimLease::NAME => &[("reason", Scrub), ("paths", Refuse("a path"))],
         CreateSession::NAME | JoinAsGuest::NAME => &[NAME],
@@ -79,21 +81,39 @@ fn texts_in<'a>(params: &'a mut Value, name: &str) -> Vec<&'a mut String> {
         Some(Value::Array(items)) => items.iter_mut().collect(),
         other => Vec::from_iter(other),
     };
-    let text = |value: &'a mut Value| if let Value::String(text) = value { Some(text) } else { None };
+    let text = |value: &'a mut Value| {
+        if let Value::String(text) = value {
+            Some(text)
+        } else {
+            None
+        }
+    };
     values.into_iter().filter_map(text).collect()
 }
 
 /// The scrubber of the project that the request is about, with all that the request itself tells of secrets.
 fn scrubber_for(daemon: &Daemon, params: &Value) -> Arc<Scrubber> {
-    let Some(project) = project_of(daemon, params) else { return Arc::default() };
+    let Some(project) = project_of(daemon, params) else {
+        return Arc::default();
+    };
     let scrubber = project.scope.scrubber().clone();
     // Mail has to work while config is broken, and is then scrubbed with what was known before.
     if let Ok(loaded) = Loaded::for_project(daemon, &project) {
         scrubber.use_scanner(loaded.scanner());
-        scrubber.learn(loaded.secrets().iter().map(|value| ("config", value.as_str())));
-        let env =
-            loaded.config.environment(serde_json::from_value(params["env"].clone()).unwrap_or_default());
-        scrubber.learn(env.secrets().iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        scrubber.learn(
+            loaded
+                .secrets()
+                .iter()
+                .map(|value| ("config", value.as_str())),
+        );
+        let env = loaded
+            .config
+            .environment(serde_json::from_value(params["env"].clone()).unwrap_or_default());
+        scrubber.learn(
+            env.secrets()
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_str())),
+        );
     }
     scrubber.refresh();
     scrubber
@@ -103,7 +123,10 @@ fn project_of(daemon: &Daemon, params: &Value) -> Option<Arc<Project>> {
     match params["cwd"].as_str() {
         Some(cwd) => daemon.project_of(Path::new(cwd)).ok(),
         None => {
-            let session = daemon.sessions.find(params["sessionId"].as_str()?, None).ok()?;
+            let session = daemon
+                .sessions
+                .find(params["sessionId"].as_str()?, None)
+                .ok()?;
             Some(daemon.project_at(session.project))
         }
     }

@@ -15,7 +15,12 @@ use crate::team::{self, Claim, Postbox, Sender};
 use crate::worktrees;
 
 pub(super) fn register(table: &mut Table) {
-    table.anyone(send).anyone(list).anyone(acknowledge).anyone(roster).subscription(follow);
+    table
+        .anyone(send)
+        .anyone(list)
+        .anyone(acknowledge)
+        .anyone(roster)
+        .subscription(follow);
     table.anyone(claim).anyone(leases).anyone(release);
     table.people(worktrees).people(remove_worktree);
 }
@@ -23,16 +28,31 @@ pub(super) fn register(table: &mut Table) {
 impl Call {
     fn agent(&self) -> Result<Option<SessionSummary>> {
         let unknown = |_| Error::denied("this process belongs to an agent that is not known");
-        self.caller.agent.as_ref().map(|id| self.daemon.sessions.find(id, None).map_err(unknown)).transpose()
+        self.caller
+            .agent
+            .as_ref()
+            .map(|id| self.daemon.sessions.find(id, None).map_err(unknown))
+            .transpose()
     }
 
     /// An agent writes only to its own project's mailbox.
     fn sender(&self, cwd: &Path) -> Result<(Sender, Arc<Project>)> {
-        let Some(session) = self.agent()? else { return Ok((Sender::user(), self.daemon.project_of(cwd)?)) };
+        let Some(session) = self.agent()? else {
+            return Ok((Sender::user(), self.daemon.project_of(cwd)?));
+        };
         // A command that outlives its turn has no turn's rights to show.
-        let turn = self.daemon.sessions.in_memory(&session.id).and_then(|live| live.inbox.running());
-        let rights = turn.map_or_else(team::rights::least, |turn| team::rights::of_turn(&turn.setup));
-        Ok((Sender::agent(&session, rights), self.daemon.project_at(session.project)))
+        let turn = self
+            .daemon
+            .sessions
+            .in_memory(&session.id)
+            .and_then(|live| live.inbox.running());
+        let rights = turn.map_or_else(team::rights::least, |turn| {
+            team::rights::of_turn(&turn.setup)
+        });
+        Ok((
+            Sender::agent(&session, rights),
+            self.daemon.project_at(session.project),
+        ))
     }
 
     /// The session whose leases are meant, and where its paths start from.
@@ -42,9 +62,17 @@ impl Call {
         cwd: &Path,
     ) -> Result<(Option<SessionSummary>, Arc<Project>, Workspace)> {
         let (here, agent) = (self.daemon.project_of(cwd)?, self.agent()?);
-        let named = reference.map(|it| self.daemon.sessions.find(it, Some(&here.root))).transpose()?;
-        if agent.as_ref().zip(named.as_ref()).is_some_and(|(agent, named)| agent.id != named.id) {
-            return Err(Error::denied("an agent may claim and release only its own leases"));
+        let named = reference
+            .map(|it| self.daemon.sessions.find(it, Some(&here.root)))
+            .transpose()?;
+        if agent
+            .as_ref()
+            .zip(named.as_ref())
+            .is_some_and(|(agent, named)| agent.id != named.id)
+        {
+            return Err(Error::denied(
+                "an agent may claim and release only its own leases",
+            ));
         }
         let session = agent.or(named);
         if let Some(session) = session.as_ref().filter(|it| it.project != here.root) {
@@ -64,7 +92,9 @@ async fn send(call: Call, SendMail { cwd, draft }: SendMail) -> Result<Sent> {
     let (sender, project) = call.sender(&cwd)?;
     // On a task of its own, so that a client that leaves cannot keep an agent from being woken.
     let sending = tokio::spawn(async move { call.daemon.send_mail(&project, sender, draft).await });
-    sending.await.map_err(|cause| Error::failed(format!("internal error: {cause}")))?
+    sending
+        .await
+        .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
 }
 
 async fn list(Call { daemon, .. }: Call, ListMail { cwd, query }: ListMail) -> Result<Vec<Mail>> {
@@ -73,11 +103,21 @@ async fn list(Call { daemon, .. }: Call, ListMail { cwd, query }: ListMail) -> R
 
 async fn acknowledge(
     call: Call,
-    AcknowledgeMail { cwd, ids, completed, outcome }: AcknowledgeMail,
+    AcknowledgeMail {
+        cwd,
+        ids,
+        completed,
+        outcome,
+    }: AcknowledgeMail,
 ) -> Result<Vec<Mail>> {
     let (sender, project) = call.sender(&cwd)?;
     let completion = (completed || outcome.is_some()).then_some(outcome);
-    blocking(move || call.daemon.postbox(&project).acknowledge(&ids, &sender.address, completion)).await
+    blocking(move || {
+        call.daemon
+            .postbox(&project)
+            .acknowledge(&ids, &sender.address, completion)
+    })
+    .await
 }
 
 async fn roster(Call { daemon, .. }: Call, GetRoster { cwd }: GetRoster) -> Result<Vec<Member>> {
@@ -94,15 +134,23 @@ async fn follow(daemon: Arc<Daemon>, params: SubscribeToMail, pending: PendingSu
         Err(error) => return pending.reject(error).await,
     };
     let mut latest = postbox.latest.subscribe();
-    let mut seq = params.after_seq.unwrap_or(latest.borrow().unwrap_or_default());
-    let Ok(sink) = pending.accept().await else { return };
+    let mut seq = params
+        .after_seq
+        .unwrap_or(latest.borrow().unwrap_or_default());
+    let Ok(sink) = pending.accept().await else {
+        return;
+    };
     let following = async {
         while latest.wait_for(|latest| *latest > Some(seq)).await.is_ok() {
             let postbox = postbox.clone();
-            for mail in
-                blocking(move || postbox.after(seq, 100)).await.ok().filter(|page| !page.is_empty())?
+            for mail in blocking(move || postbox.after(seq, 100))
+                .await
+                .ok()
+                .filter(|page| !page.is_empty())?
             {
-                sink.send(serde_json::value::to_raw_value(&mail).ok()?).await.ok()?;
+                sink.send(serde_json::value::to_raw_value(&mail).ok()?)
+                    .await
+                    .ok()?;
                 seq = mail.seq;
             }
         }
@@ -117,30 +165,67 @@ async fn follow(daemon: Arc<Daemon>, params: SubscribeToMail, pending: PendingSu
 
 async fn claim(
     call: Call,
-    ClaimLease { cwd, session_id, paths, ttl_ms, reason }: ClaimLease,
+    ClaimLease {
+        cwd,
+        session_id,
+        paths,
+        ttl_ms,
+        reason,
+    }: ClaimLease,
 ) -> Result<Vec<Lease>> {
     let (session, project, workspace) = call.holder(Some(&session_id), &cwd)?;
     let session = session.ok_or_else(|| Error::invalid("a lease needs a session"))?;
-    project.leases.claim(&call.daemon, &session, Claim { paths, ttl_ms, reason }, &workspace).await
+    project
+        .leases
+        .claim(
+            &call.daemon,
+            &session,
+            Claim {
+                paths,
+                ttl_ms,
+                reason,
+            },
+            &workspace,
+        )
+        .await
 }
 
 async fn leases(Call { daemon, .. }: Call, ListLeases { cwd }: ListLeases) -> Result<Vec<Lease>> {
     daemon.project_of(&cwd)?.leases.list()
 }
 
-async fn release(call: Call, ReleaseLease { cwd, session_id, paths }: ReleaseLease) -> Result<Vec<Lease>> {
+async fn release(
+    call: Call,
+    ReleaseLease {
+        cwd,
+        session_id,
+        paths,
+    }: ReleaseLease,
+) -> Result<Vec<Lease>> {
     let (session, project, workspace) = call.holder(session_id.as_deref(), &cwd)?;
     if session.is_none() && paths.is_empty() {
-        return Err(Error::invalid("say which leases to release").hint("give their paths, or `--session`"));
+        return Err(
+            Error::invalid("say which leases to release").hint("give their paths, or `--session`")
+        );
     }
-    project.leases.release(session.map(|it| it.id), &paths, &workspace).await
+    project
+        .leases
+        .release(session.map(|it| it.id), &paths, &workspace)
+        .await
 }
 
 async fn worktrees(
     Call { daemon, .. }: Call,
     ListWorktrees { cwd, env }: ListWorktrees,
 ) -> Result<Vec<WorktreeInfo>> {
-    blocking(move || worktrees::list(&daemon, &daemon.project_of(&cwd)?.main, &Environment::new(env))).await
+    blocking(move || {
+        worktrees::list(
+            &daemon,
+            &daemon.project_of(&cwd)?.main,
+            &Environment::new(env),
+        )
+    })
+    .await
 }
 
 async fn remove_worktree(
@@ -148,7 +233,12 @@ async fn remove_worktree(
     RemoveWorktree { cwd, env, name }: RemoveWorktree,
 ) -> Result<WorktreeRemoved> {
     let leftovers = blocking(move || {
-        worktrees::remove(&daemon, &daemon.project_of(&cwd)?.main, &name, &Environment::new(env))
+        worktrees::remove(
+            &daemon,
+            &daemon.project_of(&cwd)?.main,
+            &name,
+            &Environment::new(env),
+        )
     })
     .await?;
     Ok(WorktreeRemoved { leftovers })

@@ -16,7 +16,12 @@ use crate::team::guests;
 pub async fn list(call: Call, ListTools { cwd, env }: ListTools) -> Result<Vec<ToolInfo>> {
     let mut tools = tools_in(&call.daemon, &*call.daemon.project_of(&cwd)?, |_, _| true)?;
     for plugin in call.dynamic_plugins(&cwd, env, Occasion::Search).await? {
-        tools.extend(plugin.tools().iter().map(|tool| describe(tool, Some(plugin.name()))));
+        tools.extend(
+            plugin
+                .tools()
+                .iter()
+                .map(|tool| describe(tool, Some(plugin.name()))),
+        );
     }
     Ok(tools)
 }
@@ -40,9 +45,14 @@ pub fn tools_in(
 ) -> Result<Vec<ToolInfo>> {
     let loaded = Loaded::for_project(daemon, project)?;
     let mut tools = Vec::new();
-    for plugin in selection(daemon, &loaded).into_iter().map(|selected| selected.definition) {
+    for plugin in selection(daemon, &loaded)
+        .into_iter()
+        .map(|selected| selected.definition)
+    {
         let is_built_in = daemon.built_in.iter().any(|it| Arc::ptr_eq(it, &plugin));
-        let described = plugin.tools().map(|tool| describe(tool, (!is_built_in).then(|| plugin.name())));
+        let described = plugin
+            .tools()
+            .map(|tool| describe(tool, (!is_built_in).then(|| plugin.name())));
         tools.extend(described.filter(|tool| is_wanted(plugin.name(), tool)));
     }
     Ok(tools)
@@ -52,10 +62,13 @@ pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<Too
     let (live, setup) = match (caller.agent, params.session_id) {
         // An agent's process gets its turn's rights, and typing approves nothing.
         (Some(own), _) => {
-            let running =
-                daemon.sessions.in_memory(&own).and_then(|live| Some((live.inbox.running()?.setup, live)));
-            let (mut setup, live) = running
-                .ok_or_else(|| Error::denied("an agent's process can call tools only during its turn"))?;
+            let running = daemon
+                .sessions
+                .in_memory(&own)
+                .and_then(|live| Some((live.inbox.running()?.setup, live)));
+            let (mut setup, live) = running.ok_or_else(|| {
+                Error::denied("an agent's process can call tools only during its turn")
+            })?;
             setup.may_prompt = false;
             setup.called_by_agent = true;
             (live, setup)
@@ -65,7 +78,9 @@ pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<Too
                 Some(id) => daemon.session(&id).await?,
                 None => standing_session(&daemon, &params.cwd).await?,
             };
-            let mut setup = live.set_up_call(&daemon, params.cwd, params.env, params.umask).await?;
+            let mut setup = live
+                .set_up_call(&daemon, params.cwd, params.env, params.umask)
+                .await?;
             if live.agent.summary().origin == Origin::Guest {
                 let offered = tools_in(&daemon, &live.project, guests::may_call)?;
                 guests::confine(&mut setup, &params.name, &offered)?;
@@ -73,10 +88,18 @@ pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<Too
             (live, setup)
         }
     };
-    let input = if params.input.is_null() { Map::new().into() } else { params.input };
+    let input = if params.input.is_null() {
+        Map::new().into()
+    } else {
+        params.input
+    };
     // The prefix keeps it from passing for the result of one of the model's calls.
-    let id = format!("direct:{}", params.call_id.unwrap_or_else(wstack_core::new_id));
-    live.call_tool(&daemon, ToolCall::new(id, params.name, input), setup).await
+    let id = format!(
+        "direct:{}",
+        params.call_id.unwrap_or_else(wstack_core::new_id)
+    );
+    live.call_tool(&daemon, ToolCall::new(id, params.name, input), setup)
+        .await
 }
 
 pub async fn check_up(
@@ -84,7 +107,10 @@ pub async fn check_up(
     CheckPlugins { cwd, env }: CheckPlugins,
 ) -> Result<Vec<Need>> {
     let live = standing_session(&daemon, &cwd).await?;
-    let answers = live.agent.check_up(live.set_up_call(&daemon, cwd, env, None).await?).await;
+    let answers = live
+        .agent
+        .check_up(live.set_up_call(&daemon, cwd, env, None).await?)
+        .await;
     let needs = answers.into_iter().flat_map(|(plugin, all)| {
         let optional = daemon.built_in.iter().any(|it| it.name() == plugin);
         let need = move |it: Result<_>| Need {
@@ -99,8 +125,12 @@ pub async fn check_up(
 }
 
 pub async fn cancel(Call { daemon, .. }: Call, params: CancelTool) -> Result<Done> {
-    let control = lock(&daemon.sessions.calls).get(&format!("direct:{}", params.call_id)).cloned();
-    control.ok_or_else(|| Error::not_found(format!("no call `{}` is running", params.call_id)))?.cancel();
+    let control = lock(&daemon.sessions.calls)
+        .get(&format!("direct:{}", params.call_id))
+        .cloned();
+    control
+        .ok_or_else(|| Error::not_found(format!("no call `{}` is running", params.call_id)))?
+        .cancel();
     Ok(Done {})
 }
 
@@ -108,6 +138,9 @@ pub async fn cancel(Call { daemon, .. }: Call, params: CancelTool) -> Result<Don
 pub async fn standing_session(daemon: &Arc<Daemon>, cwd: &Path) -> Result<Arc<Live>> {
     let project = daemon.project_of(cwd)?;
     let id = format!("tools-{}", path_digest(&project.origin));
-    let header = wstack_protocol::SessionHeader { origin: Origin::Tools, ..Default::default() };
+    let header = wstack_protocol::SessionHeader {
+        origin: Origin::Tools,
+        ..Default::default()
+    };
     daemon.standing_session(id, project, header).await
 }

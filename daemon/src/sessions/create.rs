@@ -39,7 +39,10 @@ impl Daemon {
     ) -> Result<Arc<Live>> {
         let only_creator = self.sessions.loading.lock().await;
         if self.sessions.in_memory(&id).is_none() && !Live::exists(&project, &id) {
-            let settings = Settings { cwd: project.root.clone(), ..Settings::default() };
+            let settings = Settings {
+                cwd: project.root.clone(),
+                ..Settings::default()
+            };
             return Live::create(self, id, project, header, settings).await;
         }
         drop(only_creator);
@@ -47,9 +50,21 @@ impl Daemon {
     }
 
     pub async fn create_session(&self, new: NewSession) -> Result<Arc<Live>> {
-        let NewSession { mut cwd, env, name, origin, parent, model, yolo, worktree, role } = new;
+        let NewSession {
+            mut cwd,
+            env,
+            name,
+            origin,
+            parent,
+            model,
+            yolo,
+            worktree,
+            role,
+        } = new;
         let is_bad = |name: &String| {
-            name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control)
+            name.trim().is_empty()
+                || name.chars().count() > MAX_NAME_CHARS
+                || name.contains(char::is_control)
         };
         if name.as_ref().is_some_and(is_bad) {
             return Err(Error::invalid(format!(
@@ -60,10 +75,20 @@ impl Daemon {
         let config = Loaded::for_project(self, &project)?.config;
         let env = config.environment(env);
         if worktree {
-            let made = crate::worktrees::create(self, &project, &config.worktree, name.as_deref(), &id, &env)
-                .await?;
-            let inside =
-                made.path.join(follow_links(&cwd).strip_prefix(&project.root).unwrap_or("".as_ref()));
+            let made = crate::worktrees::create(
+                self,
+                &project,
+                &config.worktree,
+                name.as_deref(),
+                &id,
+                &env,
+            )
+            .await?;
+            let inside = made.path.join(
+                follow_links(&cwd)
+                    .strip_prefix(&project.root)
+                    .unwrap_or("".as_ref()),
+            );
             cwd = if inside.is_dir() { inside } else { made.path };
             (project, branch) = (self.project_of(&cwd)?, Some(made.branch));
         }
@@ -76,7 +101,13 @@ impl Daemon {
             role,
             ..Settings::default()
         };
-        let header = SessionHeader { name, origin, parent, branch, ..SessionHeader::default() };
+        let header = SessionHeader {
+            name,
+            origin,
+            parent,
+            branch,
+            ..SessionHeader::default()
+        };
         let live = Live::create(self, id.clone(), project, header, settings).await?;
         self.secrets.keep(&id, &env);
         Ok(live)

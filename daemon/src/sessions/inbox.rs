@@ -43,7 +43,10 @@ impl Inbox {
     }
 
     pub fn controls(&self) -> Vec<Control> {
-        lock(&self.0).iter().map(|job| job.control.clone()).collect()
+        lock(&self.0)
+            .iter()
+            .map(|job| job.control.clone())
+            .collect()
     }
 
     /// Cancels one turn or all. Returns their ids, and the jobs among them that now will never start.
@@ -57,7 +60,8 @@ impl Inbox {
             .map(|job| job.turn_id.clone())
             .collect();
         let running = jobs.len().min(1);
-        let (dropped, kept): (Vec<_>, Vec<_>) = jobs.split_off(running).into_iter().partition(is_meant);
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            jobs.split_off(running).into_iter().partition(is_meant);
         jobs.extend(kept);
         (ids, dropped)
     }
@@ -84,8 +88,9 @@ impl Live {
 
     /// A turn that is stopped while it is suspended needs a task again, to record its end.
     pub(super) fn end_if_stopped(self: &Arc<Self>, work: &TaskTracker) {
-        if let Some(job) =
-            lock(&self.inbox.0).front_mut().filter(|job| job.parked && job.control.reason().is_some())
+        if let Some(job) = lock(&self.inbox.0)
+            .front_mut()
+            .filter(|job| job.parked && job.control.reason().is_some())
         {
             job.parked = false;
             work.spawn(self.clone().work_through(job.clone()));
@@ -94,9 +99,15 @@ impl Live {
 
     /// A question that arrives during the last reply would otherwise wait for a person.
     fn wake_for_late_mail(self: &Arc<Self>) {
-        let Some((daemon, live)) = self.daemon.upgrade().zip(Some(self.clone())) else { return };
+        let Some((daemon, live)) = self.daemon.upgrade().zip(Some(self.clone())) else {
+            return;
+        };
         // A daemon that is stopping wakes nobody, but must stay until it has told the person so.
-        let working = daemon.sessions.winding_down.is_cancelled().then(|| daemon.sessions.work.token());
+        let working = daemon
+            .sessions
+            .winding_down
+            .is_cancelled()
+            .then(|| daemon.sessions.work.token());
         tokio::spawn(async move {
             crate::team::wake_if_asked(&daemon, &live).await;
             drop(working);
@@ -105,21 +116,28 @@ impl Live {
 
     async fn work_through(self: Arc<Self>, mut job: Job) {
         loop {
-            let Some(report) =
-                self.agent.run_turn(&job.turn_id, job.setup.clone(), job.control.clone()).await
+            let Some(report) = self
+                .agent
+                .run_turn(&job.turn_id, job.setup.clone(), job.control.clone())
+                .await
             else {
                 let mut jobs = lock(&self.inbox.0);
                 if job.control.reason().is_some() {
                     continue;
                 }
-                return jobs.front_mut().into_iter().for_each(|job| job.parked = true);
+                return jobs
+                    .front_mut()
+                    .into_iter()
+                    .for_each(|job| job.parked = true);
             };
             // Only the kind: a message may quote the conversation, and the log outlives the session.
             let error = report.error.map(|error| format!("{:?}", error.kind));
             tracing::info!(session = self.agent.id(), turn = job.turn_id, outcome = ?report.outcome, error, "turn ended");
             let mut jobs = lock(&self.inbox.0);
             jobs.pop_front();
-            let Some(next) = jobs.front() else { return self.wake_for_late_mail() };
+            let Some(next) = jobs.front() else {
+                return self.wake_for_late_mail();
+            };
             job = next.clone();
         }
     }

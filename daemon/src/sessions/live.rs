@@ -64,7 +64,9 @@ pub(super) fn directory(project: &Project, id: &str) -> PathBuf {
 
 impl Live {
     pub fn exists(project: &Project, id: &str) -> bool {
-        Journal::path_in(&directory(project, id)).metadata().is_ok_and(|journal| journal.len() > 0)
+        Journal::path_in(&directory(project, id))
+            .metadata()
+            .is_ok_and(|journal| journal.len() > 0)
     }
 
     pub async fn create(
@@ -75,27 +77,48 @@ impl Live {
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let (directory, stored) = (directory(&project, &id), settings.clone());
-        let (journal, _) =
-            blocking(move || stored.save(&directory).and_then(|()| Journal::open(&directory))).await?;
+        let (journal, _) = blocking(move || {
+            stored
+                .save(&directory)
+                .and_then(|()| Journal::open(&directory))
+        })
+        .await?;
         let main_checkout = Some(project.main.clone()).filter(|main| *main != project.root);
-        let header =
-            SessionHeader { format: storage::FORMAT, project: project.root.clone(), main_checkout, ..header };
+        let header = SessionHeader {
+            format: storage::FORMAT,
+            project: project.root.clone(),
+            main_checkout,
+            ..header
+        };
         let journal = Arc::new(journal);
         let removed = CancellationToken::new();
         let resources = resources(daemon, &project, &id, &journal, &removed);
         let agent = Session::create(id, header, resources).await?;
-        Ok(Self::assemble(daemon, agent, journal, project, settings, removed))
+        Ok(Self::assemble(
+            daemon, agent, journal, project, settings, removed,
+        ))
     }
 
-    pub(super) async fn load(daemon: &Daemon, id: String, project: Arc<Project>) -> Result<Arc<Self>> {
+    pub(super) async fn load(
+        daemon: &Daemon,
+        id: String,
+        project: Arc<Project>,
+    ) -> Result<Arc<Self>> {
         let directory = directory(&project, &id);
         let ((journal, events), settings) =
             blocking(move || Ok((Journal::open(&directory)?, Settings::load(&directory)?))).await?;
         let journal = Arc::new(journal);
         let removed = CancellationToken::new();
-        let agent = Session::open(id.clone(), &events, resources(daemon, &project, &id, &journal, &removed));
+        let agent = Session::open(
+            id.clone(),
+            &events,
+            resources(daemon, &project, &id, &journal, &removed),
+        );
         let mut summary = agent.summary();
-        daemon.folders.get_or_new(&project.root).locate(&mut summary);
+        daemon
+            .folders
+            .get_or_new(&project.root)
+            .locate(&mut summary);
         agent.set_place(summary.project, summary.main_checkout);
         if !agent.is_suspended() && agent.summary().status.is_active() {
             agent.close_interrupted().await?;
@@ -103,8 +126,10 @@ impl Live {
                 project.leases.end_with(&id).await;
             }
         }
-        let settings =
-            settings.unwrap_or_else(|| Settings { cwd: project.root.clone(), ..Settings::default() });
+        let settings = settings.unwrap_or_else(|| Settings {
+            cwd: project.root.clone(),
+            ..Settings::default()
+        });
         let live = Self::assemble(daemon, agent, journal, project, settings, removed);
         *lock(&live.untold) = repair_since_last_prompt(&events);
         if live.agent.is_suspended() {
@@ -169,7 +194,11 @@ impl Live {
         live
     }
 
-    pub async fn start_turn(self: &Arc<Self>, daemon: &Daemon, turn: StartTurn) -> Result<TurnAccepted> {
+    pub async fn start_turn(
+        self: &Arc<Self>,
+        daemon: &Daemon,
+        turn: StartTurn,
+    ) -> Result<TurnAccepted> {
         self.start_turn_for(daemon, turn, Starter::Caller).await
     }
 
@@ -181,42 +210,77 @@ impl Live {
     ) -> Result<TurnAccepted> {
         check_prompt(&turn.prompt)?;
         let _admitted = daemon.sessions.admit().await?;
-        let is_unconfined = self.inbox.running().is_some_and(|job| job.setup.sandbox.is_none());
+        let is_unconfined = self
+            .inbox
+            .running()
+            .is_some_and(|job| job.setup.sandbox.is_none());
         if turn.steer && turn.options.sandbox == Some(true) && is_unconfined {
-            return Err(Error::conflict("the running turn has no sandbox, and cannot be given one")
-                .hint("leave out `--steer`, to queue a sandboxed turn behind it"));
+            return Err(Error::conflict(
+                "the running turn has no sandbox, and cannot be given one",
+            )
+            .hint("leave out `--steer`, to queue a sandboxed turn behind it"));
         }
-        let is_writable =
-            self.inbox.running().is_some_and(|job| !job.setup.mode.is_some_and(|it| it.read_only));
-        let asked_mode = turn.options.mode.as_deref().filter(|_| turn.steer && is_writable);
-        if let Some(mode) =
-            asked_mode.map(|id| daemon.modes.find(id)).transpose()?.flatten().filter(|it| it.read_only)
+        let is_writable = self
+            .inbox
+            .running()
+            .is_some_and(|job| !job.setup.mode.is_some_and(|it| it.read_only));
+        let asked_mode = turn
+            .options
+            .mode
+            .as_deref()
+            .filter(|_| turn.steer && is_writable);
+        if let Some(mode) = asked_mode
+            .map(|id| daemon.modes.find(id))
+            .transpose()?
+            .flatten()
+            .filter(|it| it.read_only)
         {
-            return Err(Error::conflict(format!("the running turn cannot be put in {} mode", mode.id))
-                .hint("leave out `--steer`, to queue such a turn behind it"));
+            return Err(Error::conflict(format!(
+                "the running turn cannot be put in {} mode",
+                mode.id
+            ))
+            .hint("leave out `--steer`, to queue such a turn behind it"));
         }
         if turn.steer
-            && let Some(accepted) = self.agent.steer(&turn.prompt, turn.idempotency_key.clone()).await?
+            && let Some(accepted) = self
+                .agent
+                .steer(&turn.prompt, turn.idempotency_key.clone())
+                .await?
         {
-            return Ok(TurnAccepted { turn_id: accepted.turn_id, after_seq: accepted.after_seq });
+            return Ok(TurnAccepted {
+                turn_id: accepted.turn_id,
+                after_seq: accepted.after_seq,
+            });
         }
         let mut settings = self.settings.lock().await;
         if self.removed.is_cancelled() {
             return Err(Error::not_found("the session has just been removed"));
         }
         if self.agent.open_turns().len() > MAX_QUEUED_TURNS {
-            return Err(Error::limit(format!("{MAX_QUEUED_TURNS} turns are already queued"))
-                .hint("wait for them, or cancel them"));
+            return Err(
+                Error::limit(format!("{MAX_QUEUED_TURNS} turns are already queued"))
+                    .hint("wait for them, or cancel them"),
+            );
         }
         if starter != Starter::Caller && !self.agent.open_turns().is_empty() {
             return Err(Error::conflict("it has just started another turn"));
         }
         self.close_abandoned().await?;
-        let (mut setup, options) =
-            self.set_up_turn(daemon, &mut settings, turn.options, wishes(&turn.prompt), starter).await?;
+        let (mut setup, options) = self
+            .set_up_turn(
+                daemon,
+                &mut settings,
+                turn.options,
+                wishes(&turn.prompt),
+                starter,
+            )
+            .await?;
         setup.warnings.extend(lock(&self.untold).take());
         setup.is_persons_prompt = starter == Starter::Caller && !options.for_parent;
-        let accepted = self.agent.accept(&turn.prompt, turn.idempotency_key, setup.clone()).await?;
+        let accepted = self
+            .agent
+            .accept(&turn.prompt, turn.idempotency_key, setup.clone())
+            .await?;
         if accepted.needs_running {
             let job = Job {
                 turn_id: accepted.turn_id.clone(),
@@ -227,35 +291,67 @@ impl Live {
             };
             self.enqueue(job, &daemon.sessions.work);
         }
-        Ok(TurnAccepted { turn_id: accepted.turn_id, after_seq: accepted.after_seq })
+        Ok(TurnAccepted {
+            turn_id: accepted.turn_id,
+            after_seq: accepted.after_seq,
+        })
     }
 
     pub async fn resume_turn(
         self: &Arc<Self>,
         daemon: &Daemon,
-        ResumeTurn { turn_id, options, .. }: ResumeTurn,
+        ResumeTurn {
+            turn_id, options, ..
+        }: ResumeTurn,
     ) -> Result<()> {
         let _admitted = daemon.sessions.admit().await?;
         let mut settings = self.settings.lock().await;
-        if self.agent.open_turns().into_iter().find(|id| !self.inbox.holds(id)) != Some(turn_id.clone()) {
-            return Err(Error::conflict(format!("turn {turn_id} is not the next one waiting to be resumed"))
-                .hint("continue the session with a new prompt"));
+        if self
+            .agent
+            .open_turns()
+            .into_iter()
+            .find(|id| !self.inbox.holds(id))
+            != Some(turn_id.clone())
+        {
+            return Err(Error::conflict(format!(
+                "turn {turn_id} is not the next one waiting to be resumed"
+            ))
+            .hint("continue the session with a new prompt"));
         }
-        let (setup, options) =
-            self.set_up_turn(daemon, &mut settings, options, Wishes::default(), Starter::Restart).await?;
+        let (setup, options) = self
+            .set_up_turn(
+                daemon,
+                &mut settings,
+                options,
+                Wishes::default(),
+                Starter::Restart,
+            )
+            .await?;
         self.enqueue(
-            Job { turn_id, setup, control: Control::default(), options, parked: false },
+            Job {
+                turn_id,
+                setup,
+                control: Control::default(),
+                options,
+                parked: false,
+            },
             &daemon.sessions.work,
         );
         Ok(())
     }
 
-    pub async fn cancel(self: &Arc<Self>, daemon: &Daemon, turn_id: Option<&str>) -> Result<Vec<String>> {
+    pub async fn cancel(
+        self: &Arc<Self>,
+        daemon: &Daemon,
+        turn_id: Option<&str>,
+    ) -> Result<Vec<String>> {
         let _no_new_turn = self.settings.lock().await;
         self.close_abandoned().await?;
         let (ids, never_started) = self.inbox.cancel(turn_id);
         for job in never_started {
-            self.agent.run_turn(&job.turn_id, job.setup, job.control).await;
+            self.agent
+                .run_turn(&job.turn_id, job.setup, job.control)
+                .await;
         }
         self.end_if_stopped(&daemon.sessions.work);
         if turn_id.is_none() {
@@ -279,10 +375,22 @@ impl Live {
             return Err(Error::conflict(format!("session {id} is running"))
                 .hint(format!("`wstack wait {id}` or `wstack cancel {id}` first")));
         }
-        crate::undo::revert(daemon, self, Environment::new(settings.env.clone()), direction, request).await
+        crate::undo::revert(
+            daemon,
+            self,
+            Environment::new(settings.env.clone()),
+            direction,
+            request,
+        )
+        .await
     }
 
-    pub async fn call_tool(&self, daemon: &Daemon, call: ToolCall, setup: Setup) -> Result<ToolResult> {
+    pub async fn call_tool(
+        &self,
+        daemon: &Daemon,
+        call: ToolCall,
+        setup: Setup,
+    ) -> Result<ToolResult> {
         let (id, control, sessions) = (call.id.clone(), Control::default(), &daemon.sessions);
         let admitted = sessions.admit().await?;
         let _working = sessions.work.token();
@@ -362,7 +470,10 @@ fn resources(
     journal: &Arc<Journal>,
     removed: &CancellationToken,
 ) -> Resources {
-    let (index, changes) = (daemon.sessions.index.clone(), daemon.sessions.changes.clone());
+    let (index, changes) = (
+        daemon.sessions.index.clone(),
+        daemon.sessions.changes.clone(),
+    );
     let mut resources = Resources::new(project.scope.clone());
     resources.journal = Arc::new(JournalStore {
         journal: journal.clone(),
@@ -379,11 +490,17 @@ fn resources(
 }
 
 fn repair_since_last_prompt(events: &[Event]) -> Option<String> {
-    let recent = events.rsplit(|event| matches!(event.kind, EventKind::TurnQueued { .. })).next()?;
-    recent.windows(2).find_map(|pair| match (&pair[0].kind, &pair[1].kind) {
-        (EventKind::JournalRepaired { .. }, EventKind::Notice { message, .. }) => Some(message.clone()),
-        _ => None,
-    })
+    let recent = events
+        .rsplit(|event| matches!(event.kind, EventKind::TurnQueued { .. }))
+        .next()?;
+    recent
+        .windows(2)
+        .find_map(|pair| match (&pair[0].kind, &pair[1].kind) {
+            (EventKind::JournalRepaired { .. }, EventKind::Notice { message, .. }) => {
+                Some(message.clone())
+            }
+            _ => None,
+        })
 }
 
 fn check_prompt(prompt: &str) -> Result<()> {
@@ -391,8 +508,11 @@ fn check_prompt(prompt: &str) -> Result<()> {
         return Err(Error::invalid("the prompt is empty").hint("say what the agent should do"));
     }
     if prompt.len() > MAX_PROMPT_BYTES {
-        return Err(Error::invalid(format!("the prompt is longer than {} MiB", MAX_PROMPT_BYTES >> 20))
-            .hint("save the text in a file, and name the file in the prompt"));
+        return Err(Error::invalid(format!(
+            "the prompt is longer than {} MiB",
+            MAX_PROMPT_BYTES >> 20
+        ))
+        .hint("save the text in a file, and name the file in the prompt"));
     }
     Ok(())
 }

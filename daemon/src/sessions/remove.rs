@@ -66,15 +66,18 @@ impl Daemon {
             erase_prompts(&history, &Journal::path_in(&directory))
                 .map_err(|cause| Error::io(format!("change `{}`", history.display()), cause))?;
             match fs::remove_dir_all(&directory) {
-                Err(cause) if directory.exists() => {
-                    Err(Error::io(format!("remove `{}`", directory.display()), cause))
-                }
+                Err(cause) if directory.exists() => Err(Error::io(
+                    format!("remove `{}`", directory.display()),
+                    cause,
+                )),
                 _ => Ok(had_copies),
             }
         })
         .await?;
         sessions.index.remove(&summary.id)?;
-        _ = sessions.changes.send(DaemonEvent::SessionRemoved { session_id: summary.id });
+        _ = sessions.changes.send(DaemonEvent::SessionRemoved {
+            session_id: summary.id,
+        });
         if had_copies {
             blocking(move || project.undo.remove_unneeded_copies()).await?;
         }
@@ -106,10 +109,14 @@ fn erase_prompts(history: &Path, journal: &Path) -> io::Result<()> {
 
 /// The prompts in as much of a journal as can be read. One that is damaged must still be removable.
 fn prompts_in(journal: &Path) -> HashSet<String> {
-    let Ok(file) = File::open(journal) else { return HashSet::new() };
+    let Ok(file) = File::open(journal) else {
+        return HashSet::new();
+    };
     let lines = BufReader::new(file).split(b'\n').map_while(io::Result::ok);
     let prompt_of = |line: Vec<u8>| match serde_json::from_slice::<Event>(&line).ok()?.kind {
-        EventKind::TurnQueued { prompt, .. } | EventKind::TurnSteered { prompt, .. } => Some(prompt),
+        EventKind::TurnQueued { prompt, .. } | EventKind::TurnSteered { prompt, .. } => {
+            Some(prompt)
+        }
         _ => None,
     };
     lines.filter_map(prompt_of).collect()

@@ -61,7 +61,11 @@ impl Settings {
             no_prompts: last.no_prompts,
             approval_timeout_ms: last.approval_timeout_ms,
             // A slash command may have put the session in the sandbox since.
-            sandbox: if self.sandbox { Some(true) } else { last.sandbox },
+            sandbox: if self.sandbox {
+                Some(true)
+            } else {
+                last.sandbox
+            },
             umask: last.umask,
             unattended: true,
             ..TurnOptions::default()

@@ -28,14 +28,26 @@ pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
         options: loaded.plugins.options(definition),
         definition: Arc::clone(definition),
     };
-    let built_in = daemon.built_in.iter().filter(|it| it.name() != "memory" || loaded.config.features.memory);
+    let built_in = daemon
+        .built_in
+        .iter()
+        .filter(|it| it.name() != "memory" || loaded.config.features.memory);
     // The options of built-in tools are under `tools`, which no repository can set.
     let tools = serde_json::json!(loaded.config.tools);
     let built_in = built_in.map(|definition| {
         let selected = select(definition);
-        Selected { options: tools.get(definition.name()).cloned().unwrap_or(selected.options), ..selected }
+        Selected {
+            options: tools
+                .get(definition.name())
+                .cloned()
+                .unwrap_or(selected.options),
+            ..selected
+        }
     });
-    built_in.chain(enabled.map(select)).chain(extensions::selection(loaded)).collect()
+    built_in
+        .chain(enabled.map(select))
+        .chain(extensions::selection(loaded))
+        .collect()
 }
 
 impl Live {
@@ -49,23 +61,39 @@ impl Live {
         starter: Starter,
     ) -> Result<(Setup, TurnOptions)> {
         let mut loaded = Loaded::for_project(daemon, &self.project)?;
-        let variables =
-            options.env.take().unwrap_or_else(|| daemon.secrets.restore(self.agent.id(), &settings.env));
+        let variables = options
+            .env
+            .take()
+            .unwrap_or_else(|| daemon.secrets.restore(self.agent.id(), &settings.env));
         let (sent, mut key_problems) = (loaded.config.environment(variables.clone()), Vec::new());
-        let env = daemon.keys.complete(sent.clone(), &mut key_problems).await?;
-        let requested = wishes.model.or(options.model.as_deref()).or(settings.model.as_deref());
+        let env = daemon
+            .keys
+            .complete(sent.clone(), &mut key_problems)
+            .await?;
+        let requested = wishes
+            .model
+            .or(options.model.as_deref())
+            .or(settings.model.as_deref());
         let model = match choose_model(daemon, &loaded.config, requested, &env).await {
             Ok(model) => Some(model),
             Err(_) if wishes.needs_no_model => None,
             Err(mut error) => {
-                key_problems.iter().for_each(|problem| error.message += &format!("; {problem}"));
+                key_problems
+                    .iter()
+                    .for_each(|problem| error.message += &format!("; {problem}"));
                 return Err(error);
             }
         };
         loaded.warnings.extend(key_problems);
         // From the turns themselves, so that one that never starts does not take a session out of a read-only mode.
-        let usual_mode = self.inbox.last().map_or(self.agent.summary().mode, |job| job.options.mode);
-        let mode = wishes.mode.or(options.mode.as_deref()).or(usual_mode.as_deref());
+        let usual_mode = self
+            .inbox
+            .last()
+            .map_or(self.agent.summary().mode, |job| job.options.mode);
+        let mode = wishes
+            .mode
+            .or(options.mode.as_deref())
+            .or(usual_mode.as_deref());
         let mode = daemon.modes.find(mode.unwrap_or(DEFAULT_MODE))?;
         options.yolo = options.yolo.or(Some(settings.yolo || loaded.config.yolo));
         // A subagent's task has only the limits that its parent gave it, and leaves none behind.
@@ -79,7 +107,10 @@ impl Live {
             _ => 0,
         };
 
-        options.model = model.as_ref().map(|it| it.name.clone()).or(settings.model.clone());
+        options.model = model
+            .as_ref()
+            .map(|it| it.name.clone())
+            .or(settings.model.clone());
         options.mode = Some(mode.as_ref().map_or(DEFAULT_MODE, |it| &it.id).into());
         options.env = Some(variables);
 
@@ -106,7 +137,13 @@ impl Live {
             env: sent.public().clone(),
             model: options.model.clone(),
             role: settings.role.clone(),
-            last_turn: TurnOptions { cwd: None, env: None, model: None, mode: None, ..options.clone() },
+            last_turn: TurnOptions {
+                cwd: None,
+                env: None,
+                model: None,
+                mode: None,
+                ..options.clone()
+            },
             wakes,
             terms: Some(terms),
             prompted_by_person: settings.prompted_by_person || is_subagent && !options.for_parent,
@@ -119,7 +156,13 @@ impl Live {
         (setup.model, setup.mode) = (model, mode);
         self.change_settings(settings, next).await?;
         daemon.secrets.keep(self.agent.id(), &sent);
-        Ok((setup, TurnOptions { cwd: Some(settings.cwd.clone()), ..options }))
+        Ok((
+            setup,
+            TurnOptions {
+                cwd: Some(settings.cwd.clone()),
+                ..options
+            },
+        ))
     }
 
     /// Replaces the settings, on disk first. The caller holds their lock.
@@ -150,10 +193,15 @@ impl Live {
         };
         let settings = self.settings.lock().await.clone();
         let mut loaded = Loaded::for_project(daemon, &self.project)?;
-        let env = daemon.keys.complete(loaded.config.environment(env), &mut loaded.warnings).await?;
+        let env = daemon
+            .keys
+            .complete(loaded.config.environment(env), &mut loaded.warnings)
+            .await?;
         // For a tool that asks a model something. The standing session has none.
         let model = match &settings.model {
-            Some(name) => choose_model(daemon, &loaded.config, Some(name), &env).await.ok(),
+            Some(name) => choose_model(daemon, &loaded.config, Some(name), &env)
+                .await
+                .ok(),
             None => None,
         };
         let mut setup = self.set_up(daemon, loaded, &settings, env, &options)?;
@@ -163,10 +211,15 @@ impl Live {
 
     /// Has undo follow the calls, for this session and for the sponsors that work in the same checkout.
     fn track_changes(&self, setup: &mut Setup) {
-        let owner = Owner { session: self.agent.id().into(), directory: self.directory.clone() };
+        let owner = Owner {
+            session: self.agent.id().into(),
+            directory: self.directory.clone(),
+        };
         let sponsors = setup.sponsors.iter().map(|sponsor| &sponsor.session);
-        let sponsors = sponsors.filter(|session| session.summary().project == self.agent.summary().project);
-        let sponsors = sponsors.map(|session| (session.clone(), self.directory.with_file_name(session.id())));
+        let sponsors =
+            sponsors.filter(|session| session.summary().project == self.agent.summary().project);
+        let sponsors =
+            sponsors.map(|session| (session.clone(), self.directory.with_file_name(session.id())));
         let tracker = Tracker::new(&self.project.undo, &setup.env, owner, sponsors.collect());
         setup.changes = Some(Arc::new(tracker));
     }
@@ -179,7 +232,10 @@ impl Live {
         env: Environment,
         options: &TurnOptions,
     ) -> Result<Setup> {
-        let (plugins, sandbox) = (selection(daemon, &loaded), settings.sandbox || loaded.config.sandbox);
+        let (plugins, sandbox) = (
+            selection(daemon, &loaded),
+            settings.sandbox || loaded.config.sandbox,
+        );
         if !self.project.root.is_dir() {
             return Err(Error::not_found(format!(
                 "the session's folder `{}` has gone",
@@ -188,33 +244,70 @@ impl Live {
             .hint("start a new session"));
         }
         let provider_keys = loaded.config.provider_keys(&env);
-        let lend = extensions::loans(daemon, &loaded, &env, Journal::path_in(&self.directory), options);
+        let lend = extensions::loans(
+            daemon,
+            &loaded,
+            &env,
+            Journal::path_in(&self.directory),
+            options,
+        );
         let mut setup = setup_for(daemon, &self.project, loaded, settings, env, options)?;
         lend(&mut setup.lent);
-        setup.lent.add(wstack_tools::BrowserLoan { folder: self.directory.join("browser"), provider_keys });
+        setup.lent.add(wstack_tools::BrowserLoan {
+            folder: self.directory.join("browser"),
+            provider_keys,
+        });
         self.agent.use_plugins(&plugins, |_| false)?;
         if options.sandbox.unwrap_or(sandbox) {
             // Our worktrees are in the home, but hold nothing else of it.
-            let is_ours = self.project.root.starts_with(crate::worktrees::folder(&daemon.home));
-            let own_files =
-                [if is_ours { &self.directory } else { daemon.home.path() }, &daemon.home.socket()];
+            let is_ours = self
+                .project
+                .root
+                .starts_with(crate::worktrees::folder(&daemon.home));
+            let own_files = [
+                if is_ours {
+                    &self.directory
+                } else {
+                    daemon.home.path()
+                },
+                &daemon.home.socket(),
+            ];
             setup.sandbox = Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
         }
         self.track_changes(&mut setup);
         setup.lent.add(self.project.undo.file_copies());
-        let (cwd, sandbox) = (Some(setup.workspace.cwd.clone()), Some(setup.sandbox.is_some()));
-        let options = Arc::new(TurnOptions { cwd, sandbox, ..options.clone() });
+        let (cwd, sandbox) = (
+            Some(setup.workspace.cwd.clone()),
+            Some(setup.sandbox.is_some()),
+        );
+        let options = Arc::new(TurnOptions {
+            cwd,
+            sandbox,
+            ..options.clone()
+        });
         let rights = if self.agent.summary().origin == wstack_protocol::Origin::Guest {
             team::rights::of(&settings.last_turn, false, false)
         } else {
-            let mode = daemon.modes.find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
-            team::rights::of(&options, mode.is_some_and(|mode| mode.read_only), setup.sandbox.is_some())
+            let mode = daemon
+                .modes
+                .find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
+            team::rights::of(
+                &options,
+                mode.is_some_and(|mode| mode.read_only),
+                setup.sandbox.is_some(),
+            )
         };
-        let handle = Handle { daemon: self.daemon.clone(), live: Arc::downgrade(self), options, rights };
+        let handle = Handle {
+            daemon: self.daemon.clone(),
+            live: Arc::downgrade(self),
+            options,
+            rights,
+        };
         team::lend(&mut setup.lent, daemon, self, &handle.rights);
         crate::jobs::lend(&mut setup.lent, &handle);
         setup.lent.add(handle);
-        let program = crate::worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?;
+        let program =
+            crate::worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?;
         setup.lent.add(wstack_tools::Worker(program));
         setup.lent.add(daemon.connections.for_plugins(&setup.env));
         Ok(setup)
@@ -230,7 +323,8 @@ async fn choose_model(
     let chosen = daemon.switchboard(config, env).choose(requested).await?;
 
     // Someone who works only with local models or a gateway has not asked for any other connection.
-    if config.features.models_registry && (chosen.is_hosted || env.get(ADDRESS_VARIABLE).is_some()) {
+    if config.features.models_registry && (chosen.is_hosted || env.get(ADDRESS_VARIABLE).is_some())
+    {
         daemon.models.refresh_later(env, &daemon.connections);
     }
     Ok(Model::new(chosen.name, chosen.provider, chosen.profile))
@@ -250,47 +344,76 @@ pub fn setup_for(
     let asked = options.cwd.clone().map(|cwd| project.present_place(cwd));
     let cwd = match &asked {
         // A session in a worktree is continued from the main checkout.
-        Some(cwd) if *root != project.main && daemon.project_of(cwd)?.root == project.main => usual_cwd,
-        Some(cwd) if daemon.project_of(cwd)?.root == *root || follow_links(cwd).starts_with(root) => cwd,
+        Some(cwd) if *root != project.main && daemon.project_of(cwd)?.root == project.main => {
+            usual_cwd
+        }
+        Some(cwd)
+            if daemon.project_of(cwd)?.root == *root || follow_links(cwd).starts_with(root) =>
+        {
+            cwd
+        }
         Some(_) => {
             let place = usual_cwd.display();
-            loaded.warnings.push(format!("this session belongs to another project, and works in `{place}`"));
+            loaded.warnings.push(format!(
+                "this session belongs to another project, and works in `{place}`"
+            ));
             usual_cwd
         }
         None => usual_cwd,
     };
     if !cwd.is_dir() {
-        return Err(Error::not_found(format!("the session's folder `{}` has gone", cwd.display()))
-            .hint("bring the folder back, or start a new session"));
+        return Err(
+            Error::not_found(format!("the session's folder `{}` has gone", cwd.display()))
+                .hint("bring the folder back, or start a new session"),
+        );
     }
     let user_home = env.user_home();
-    let others = user_home.iter().flat_map(|home| skills::FOLDERS[1..].iter().map(|name| home.join(name)));
-    let user_folders: Vec<_> = [daemon.home.path().to_owned()].into_iter().chain(others).collect();
+    let others = user_home
+        .iter()
+        .flat_map(|home| skills::FOLDERS[1..].iter().map(|name| home.join(name)));
+    let user_folders: Vec<_> = [daemon.home.path().to_owned()]
+        .into_iter()
+        .chain(others)
+        .collect();
     let (workspace, config) = (Workspace::new(root, cwd, user_home), loaded.config.clone());
 
     let mut policy = policy_for(daemon, project, &mut loaded, options)?;
-    policy.hook_scripts = loaded.hooks.iter().flat_map(|hook| hook.scripts(&workspace)).collect();
-    policy.skill_folders =
-        user_folders.iter().filter(|_| config.features.skills).map(|it| it.join("skills")).collect();
+    policy.hook_scripts = loaded
+        .hooks
+        .iter()
+        .flat_map(|hook| hook.scripts(&workspace))
+        .collect();
+    policy.skill_folders = user_folders
+        .iter()
+        .filter(|_| config.features.skills)
+        .map(|it| it.join("skills"))
+        .collect();
     let mut setup = Setup::new(workspace, env, Arc::new(policy));
     (setup.may_prompt, setup.unattended, setup.trusted) =
         (!options.no_prompts, options.unattended, loaded.trusted);
     setup.config = config.limits();
     // A subagent does a part of the work, and the whole is verified when its parent is done.
-    setup.config.verify = config.verify(options.verify.as_deref()).filter(|_| !options.for_parent);
+    setup.config.verify = config
+        .verify(options.verify.as_deref())
+        .filter(|_| !options.for_parent);
     setup.config.timeout = options.timeout_ms.map(Duration::from_millis);
     setup.config.approval_timeout = options.approval_timeout_ms.map(Duration::from_millis);
     setup.config.max_steps = options.max_steps.unwrap_or(setup.config.max_steps);
-    (setup.config.max_tool_calls, setup.config.max_tokens) = (options.max_tool_calls, options.max_tokens);
+    (setup.config.max_tool_calls, setup.config.max_tokens) =
+        (options.max_tool_calls, options.max_tokens);
     setup.config.caps.per_turn = options.max_cost_usd.or(setup.config.caps.per_turn);
-    (setup.parts.ledger, setup.parts.modes) = (daemon.books.of_project(&project.main), daemon.modes.clone());
+    (setup.parts.ledger, setup.parts.modes) =
+        (daemon.books.of_project(&project.main), daemon.modes.clone());
     if config.features.memory {
         setup.parts.memory = project.memory.clone();
     }
     if config.features.models_registry {
         setup.parts.models = daemon.models.clone();
     }
-    setup.parts.models = Arc::new(Overridden(loaded.plugins.price_overrides(), setup.parts.models));
+    setup.parts.models = Arc::new(Overridden(
+        loaded.plugins.price_overrides(),
+        setup.parts.models,
+    ));
     (setup.skills, setup.user_folders) = (config.features.skills, user_folders);
     setup.user_instructions = Some(daemon.home.path().join("AGENTS.md"));
     setup.secrets = loaded.secrets();

@@ -25,10 +25,14 @@ impl SessionStore for JournalStore {
         if self.removed.is_cancelled() {
             return Ok(());
         }
-        let turn_ended = events
-            .iter()
-            .any(|it| matches!(it.kind, EventKind::TurnCompleted(_) | EventKind::TurnSuspended { .. }));
-        let changed = lock(&self.reported).replace(summary.status) != Some(summary.status) || turn_ended;
+        let turn_ended = events.iter().any(|it| {
+            matches!(
+                it.kind,
+                EventKind::TurnCompleted(_) | EventKind::TurnSuspended { .. }
+            )
+        });
+        let changed =
+            lock(&self.reported).replace(summary.status) != Some(summary.status) || turn_ended;
         if changed || !summary.status.is_active() {
             self.index.put(summary, bytes);
         }

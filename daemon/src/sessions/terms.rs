@@ -20,7 +20,10 @@ impl Terms {
     /// The terms that later turns keep from a turn with these options.
     pub fn of(options: &TurnOptions) -> Self {
         Self {
-            verify: options.verify.clone().filter(|command| !command.trim().is_empty()),
+            verify: options
+                .verify
+                .clone()
+                .filter(|command| !command.trim().is_empty()),
             max_cost_usd: options.max_cost_usd,
             timeout_ms: options.timeout_ms,
             max_steps: options.max_steps,
@@ -31,7 +34,11 @@ impl Terms {
 
     /// Fills in the terms that a turn's options leave out, and returns those that the session has from then on.
     pub fn apply(&self, options: &mut TurnOptions, usual: &wstack_core::Config) -> Self {
-        let limits = if std::mem::take(&mut options.no_limits) { &Self::default() } else { self };
+        let limits = if std::mem::take(&mut options.no_limits) {
+            &Self::default()
+        } else {
+            self
+        };
         let given = Self::of(options);
         options.verify = options.verify.take().or_else(|| self.verify.clone());
         options.max_cost_usd = options.max_cost_usd.or(limits.max_cost_usd);
@@ -42,7 +49,9 @@ impl Terms {
         let kept = Self::of(options);
         // Going beyond a limit of the config is an approval, and so holds only for the turn that was given it.
         if given.max_cost_usd.is_none() {
-            options.max_cost_usd.take_if(|cap| usual.caps.per_turn.is_some_and(|usual| usual.0 < cap.0));
+            options
+                .max_cost_usd
+                .take_if(|cap| usual.caps.per_turn.is_some_and(|usual| usual.0 < cap.0));
         }
         if given.max_steps.is_none() {
             options.max_steps.take_if(|steps| usual.max_steps < *steps);

@@ -40,13 +40,25 @@ pub struct RemoteFile {
 
 impl Default for Repository {
     fn default() -> Self {
-        let file = |bytes, sha256: &str| RemoteFile { bytes, sha256: sha256.into() };
+        let file = |bytes, sha256: &str| RemoteFile {
+            bytes,
+            sha256: sha256.into(),
+        };
         Self {
             repository: "HuggingFaceTB/SmolLM2-1.7B-Instruct".into(),
             revision: "31b70e2e869a7173562077fd711b654946d38674".into(),
-            config: file(908, "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea"),
-            tokenizer: file(2_104_556, "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c"),
-            weights: file(3_422_777_952, "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8"),
+            config: file(
+                908,
+                "994f50b16abb4ae00880baefe03c10260b5bd608d2bf586f7056ca05a534feea",
+            ),
+            tokenizer: file(
+                2_104_556,
+                "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+            ),
+            weights: file(
+                3_422_777_952,
+                "f55217be716b6a997b97b9d8d7eb6fad02e00858f5010ec24f64603c3a98a0e8",
+            ),
         }
     }
 }
@@ -65,11 +77,21 @@ pub struct Source {
 
 impl Source {
     pub fn of(config: &StarterConfig, store: &Path, env: &Environment) -> Result<Self> {
-        let place =
-            |identity: String| store.join(format!("v{FORMAT}-{}", &digest(identity.as_bytes())[..16]));
+        let place = |identity: String| {
+            store.join(format!("v{FORMAT}-{}", &digest(identity.as_bytes())[..16]))
+        };
         let Some(folder) = &config.folder else {
-            let Repository { repository, revision, config, tokenizer, weights } = &config.download;
-            let hub = env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co").trim_end_matches('/');
+            let Repository {
+                repository,
+                revision,
+                config,
+                tokenizer,
+                weights,
+            } = &config.download;
+            let hub = env
+                .get("HF_ENDPOINT")
+                .unwrap_or("https://huggingface.co")
+                .trim_end_matches('/');
             let folder = place([config, tokenizer, weights].map(|it| &*it.sha256).concat());
             return Ok(Self {
                 title: repository.rsplit('/').next().unwrap_or_default().into(),
@@ -82,7 +104,10 @@ impl Source {
                 folder,
             });
         };
-        let folder = match (folder.strip_prefix("~"), env.get("HOME").or(env.get("USERPROFILE"))) {
+        let folder = match (
+            folder.strip_prefix("~"),
+            env.get("HOME").or(env.get("USERPROFILE")),
+        ) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             // From beside `config.json`.
             _ => store.with_file_name(folder),
@@ -90,11 +115,19 @@ impl Source {
         let mut stamps = BTreeMap::new();
         for name in [SHAPE, TOKENIZER, WEIGHTS] {
             let found = folder.join(name).metadata().map_err(|cause| {
-                Error::config(format!("cannot read `{}`: {cause}", folder.join(name).display()))
-                    .hint(format!("`localModel.folder` must hold `{SHAPE}`, `{TOKENIZER}` and `{WEIGHTS}`"))
+                Error::config(format!(
+                    "cannot read `{}`: {cause}",
+                    folder.join(name).display()
+                ))
+                .hint(format!(
+                    "`localModel.folder` must hold `{SHAPE}`, `{TOKENIZER}` and `{WEIGHTS}`"
+                ))
             })?;
-            let changed =
-                found.modified().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+            let changed = found
+                .modified()
+                .ok()
+                .and_then(|it| it.duration_since(UNIX_EPOCH).ok())
+                .unwrap_or_default();
             stamps.insert(name, (found.len(), changed.as_nanos()));
         }
         Ok(Self {
@@ -102,8 +135,13 @@ impl Source {
             address: String::new(),
             downloads: Vec::new(),
             weight_bytes: stamps[WEIGHTS].0,
-            quantised: place(stamps.values().map(|(bytes, changed)| format!("{bytes} {changed} ")).collect())
-                .with_extension("gguf"),
+            quantised: place(
+                stamps
+                    .values()
+                    .map(|(bytes, changed)| format!("{bytes} {changed} "))
+                    .collect(),
+            )
+            .with_extension("gguf"),
             folder,
         })
     }

@@ -20,11 +20,17 @@ pub async fn fetch(
     stream: Stream<'_>,
 ) -> Result<()> {
     let total: u64 = source.downloads.iter().map(|(_, it)| it.bytes).sum();
-    let (doing, mut shown) = (format!("Downloading {} ({})", source.title, size(total)), None);
+    let (doing, mut shown) = (
+        format!("Downloading {} ({})", source.title, size(total)),
+        None,
+    );
     let mut report = || {
         let percent = ((total - source.missing_bytes()) * 100 / total.max(1)) as u8;
         if shown.replace(percent) != Some(percent) {
-            stream(Delta::Progress { doing: &doing, percent });
+            stream(Delta::Progress {
+                doing: &doing,
+                percent,
+            });
         }
     };
     for (name, file) in &source.downloads {
@@ -58,11 +64,23 @@ async fn save(
     report: &mut (impl FnMut() + Send),
 ) -> Result<Error> {
     let path = source.folder.join(name);
-    let expected = source.downloads.iter().find(|it| it.0 == name).map_or(0, |it| it.1.bytes);
+    let expected = source
+        .downloads
+        .iter()
+        .find(|it| it.0 == name)
+        .map_or(0, |it| it.1.bytes);
     let saving = async {
         tokio::fs::create_dir_all(&source.folder).await?;
-        let mut file = File::options().write(true).create(true).truncate(false).open(&path).await?;
-        let (mut position, mut buffer) = (file.seek(SeekFrom::Start(download.offset)).await?, Vec::new());
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .await?;
+        let (mut position, mut buffer) = (
+            file.seek(SeekFrom::Start(download.offset)).await?,
+            Vec::new(),
+        );
         loop {
             let more = download.read(&mut buffer).await;
             if more == Ok(true) && buffer.len() < BYTES_AT_ONCE {
@@ -75,13 +93,15 @@ async fn save(
             report();
             if more != Ok(true) || position >= expected {
                 return std::io::Result::Ok(
-                    more.err().unwrap_or_else(|| Error::failed("the file ends early")),
+                    more.err()
+                        .unwrap_or_else(|| Error::failed("the file ends early")),
                 );
             }
         }
     };
     saving.await.map_err(|cause| {
-        Error::failed(format!("cannot write `{}`: {cause}", path.display()))
-            .hint("if the disk is full, free some space and try again; what has been downloaded is kept")
+        Error::failed(format!("cannot write `{}`: {cause}", path.display())).hint(
+            "if the disk is full, free some space and try again; what has been downloaded is kept",
+        )
     })
 }

@@ -30,10 +30,17 @@ impl Engine {
         let mut process = Process::new(program, ["--serve"]);
         process.merge_output = true;
         let (env, never) = (Environment::default(), CancellationToken::new());
-        let started =
-            processes.start(&process, &Launch::new(program.parent().unwrap_or(program), &env, &never))?;
+        let started = processes.start(
+            &process,
+            &Launch::new(program.parent().unwrap_or(program), &env, &never),
+        )?;
         let news = BufReader::new(started.stdout);
-        Ok(Self { weights: weights.into(), orders: started.stdin, news, child: started.child })
+        Ok(Self {
+            weights: weights.into(),
+            orders: started.stdin,
+            news,
+            child: started.child,
+        })
     }
 
     pub async fn serves(&mut self, weights: &Path) -> bool {
@@ -43,11 +50,18 @@ impl Engine {
     /// Streams what comes before the last of its news.
     pub async fn ask(&mut self, order: &Order, stream: Stream<'_>) -> Result<News> {
         // If it has died, reading will tell.
-        _ = write_line(&mut self.orders, serde_json::to_string(order).map_err(Error::failed)?).await;
+        _ = write_line(
+            &mut self.orders,
+            serde_json::to_string(order).map_err(Error::failed)?,
+        )
+        .await;
         let mut complaint = String::new();
         while let Ok(Frame::Line(line)) = read_line(&mut self.news, MAX_LINE_BYTES).await {
             match serde_json::from_slice(&line) {
-                Ok(News::Progress { doing, percent }) => stream(Delta::Progress { doing: &doing, percent }),
+                Ok(News::Progress { doing, percent }) => stream(Delta::Progress {
+                    doing: &doing,
+                    percent,
+                }),
                 Ok(News::Text(text)) => stream(Delta::Text(&text)),
                 Ok(News::Failed(error)) => return Err(error),
                 Ok(last) => return Ok(last),
@@ -56,11 +70,19 @@ impl Engine {
         }
         let exit = self.child.wait().await;
         let error = Error::failed(
-            format!("the starter model's process {exit}. {}", headline(&complaint, 300)).trim_end(),
+            format!(
+                "the starter model's process {exit}. {}",
+                headline(&complaint, 300)
+            )
+            .trim_end(),
         );
-        Err(match exit == Exit::Signal(9) || complaint.contains("memory allocation") {
-            true => error.hint("it has most likely run out of memory; close other programs and try again"),
-            false => error.hint("try again, which starts it anew"),
-        })
+        Err(
+            match exit == Exit::Signal(9) || complaint.contains("memory allocation") {
+                true => error.hint(
+                    "it has most likely run out of memory; close other programs and try again",
+                ),
+                false => error.hint("try again, which starts it anew"),
+            },
+        )
     }
 }

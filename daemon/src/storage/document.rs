@@ -22,29 +22,39 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
     };
     let damaged = |cause| {
-        Error::config(format!("`{}` is damaged: {cause}", path.display())).hint("correct or remove it")
+        Error::config(format!("`{}` is damaged: {cause}", path.display()))
+            .hint("correct or remove it")
     };
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let document: Versioned<serde_json::Value> = serde_json::from_slice(bytes).map_err(damaged)?;
     if document.format > FORMAT {
         return Err(super::too_new(path));
     }
-    serde_json::from_value(document.content).map(Some).map_err(damaged)
+    serde_json::from_value(document.content)
+        .map(Some)
+        .map_err(damaged)
 }
 
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| super::is_later(&old, FORMAT)) {
         return Err(super::too_new(path));
     }
-    let mut bytes =
-        serde_json::to_vec_pretty(&Versioned { format: FORMAT, content }).map_err(Error::failed)?;
+    let mut bytes = serde_json::to_vec_pretty(&Versioned {
+        format: FORMAT,
+        content,
+    })
+    .map_err(Error::failed)?;
     bytes.push(b'\n');
     replace(path, &bytes)
 }
 
 /// Writes a new document that only has to survive the daemon, and not a power cut.
 pub fn create_unsynced(path: &Path, content: &impl Serialize) -> Result<()> {
-    let bytes = serde_json::to_vec(&Versioned { format: FORMAT, content }).map_err(Error::failed)?;
+    let bytes = serde_json::to_vec(&Versioned {
+        format: FORMAT,
+        content,
+    })
+    .map_err(Error::failed)?;
     path.parent().map_or(Ok(()), super::create_directory)?;
     let file = super::private_file().write(true).open(path);
     file.and_then(|mut file| file.write_all(&bytes))

@@ -67,16 +67,27 @@ pub struct Identity {
 impl Identity {
     /// `None` for anything but a folder, a link to one included.
     pub fn of(folder: &Path) -> Option<Self> {
-        let metadata = folder.symlink_metadata().ok().filter(|metadata| metadata.is_dir())?;
-        let created =
-            metadata.created().ok()?.duration_since(UNIX_EPOCH).ok().filter(|time| !time.is_zero())?;
+        let metadata = folder
+            .symlink_metadata()
+            .ok()
+            .filter(|metadata| metadata.is_dir())?;
+        let created = metadata
+            .created()
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .ok()
+            .filter(|time| !time.is_zero())?;
         #[cfg(unix)]
         let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
         #[cfg(windows)]
-        let inode = winapi_util::file::information(winapi_util::Handle::from_path_any(folder).ok()?)
-            .ok()?
-            .file_index();
-        Some(Self { inode, created: created.as_nanos().try_into().ok()? })
+        let inode =
+            winapi_util::file::information(winapi_util::Handle::from_path_any(folder).ok()?)
+                .ok()?
+                .file_index();
+        Some(Self {
+            inode,
+            created: created.as_nanos().try_into().ok()?,
+        })
     }
 }
 
@@ -110,7 +121,13 @@ impl Folders {
             }
             by_root.insert(folder.root.clone(), folder);
         }
-        Ok(Self { home: home.clone(), known: Mutex::new(Known { by_root, is_saved: true }) })
+        Ok(Self {
+            home: home.clone(),
+            known: Mutex::new(Known {
+                by_root,
+                is_saved: true,
+            }),
+        })
     }
 
     /// False for a home in which only versions before this file have run.
@@ -130,7 +147,11 @@ impl Folders {
         }
         let mut origin = root.to_owned();
         // Only a project that has moved can have this path's digest.
-        while known.by_root.values().any(|folder| !folder.former.is_empty() && folder.origin == origin) {
+        while known
+            .by_root
+            .values()
+            .any(|folder| !folder.former.is_empty() && folder.origin == origin)
+        {
             origin.push("+");
         }
         Folder {
@@ -144,11 +165,20 @@ impl Folders {
     }
 
     pub fn matching(&self, is_wanted: impl Fn(&Folder) -> bool) -> Vec<Folder> {
-        lock(&self.known).by_root.values().filter(|folder| is_wanted(folder)).cloned().collect()
+        lock(&self.known)
+            .by_root
+            .values()
+            .filter(|folder| is_wanted(folder))
+            .cloned()
+            .collect()
     }
 
     pub fn by_key(&self) -> HashMap<String, Folder> {
-        lock(&self.known).by_root.values().map(|folder| (folder.key(), folder.clone())).collect()
+        lock(&self.known)
+            .by_root
+            .values()
+            .map(|folder| (folder.key(), folder.clone()))
+            .collect()
     }
 
     pub fn put(&self, folder: Folder) {
@@ -162,11 +192,20 @@ impl Folders {
     /// Gives a folder its new root, also in the records of its worktrees.
     pub fn rename(&self, from: &Path, to: &Path) {
         let mut known = lock(&self.known);
-        let Some(mut folder) = known.by_root.remove(from) else { return };
+        let Some(mut folder) = known.by_root.remove(from) else {
+            return;
+        };
         folder.root = to.into();
-        folder.former.push(Former { was: from.into(), until: Timestamp::now() });
+        folder.former.push(Former {
+            was: from.into(),
+            until: Timestamp::now(),
+        });
         known.by_root.insert(to.into(), folder);
-        for worktree in known.by_root.values_mut().filter(|folder| folder.main.as_deref() == Some(from)) {
+        for worktree in known
+            .by_root
+            .values_mut()
+            .filter(|folder| folder.main.as_deref() == Some(from))
+        {
             worktree.main = Some(to.into());
         }
         known.is_saved = false;
@@ -174,10 +213,15 @@ impl Folders {
 
     /// Forgets the folders in which a command was run and nothing was stored.
     pub fn forget_unused(&self, has_jobs: impl Fn(&Path) -> bool) {
-        let used = self.matching(|folder| folder.state(&self.home).exists() || has_jobs(&folder.root));
-        let kept: HashSet<_> =
-            used.into_iter().flat_map(|folder| folder.main.into_iter().chain([folder.root])).collect();
-        lock(&self.known).by_root.retain(|root, _| kept.contains(root));
+        let used =
+            self.matching(|folder| folder.state(&self.home).exists() || has_jobs(&folder.root));
+        let kept: HashSet<_> = used
+            .into_iter()
+            .flat_map(|folder| folder.main.into_iter().chain([folder.root]))
+            .collect();
+        lock(&self.known)
+            .by_root
+            .retain(|root, _| kept.contains(root));
     }
 
     /// After a failure, the records hold in memory and the next call tries again.
@@ -188,8 +232,14 @@ impl Folders {
                 return;
             }
             // JSON cannot hold any other path, and so no session can either.
-            let folders = known.by_root.values().filter(|folder| folder.root.to_str().is_some());
-            Stored { home: home_identity(&self.home), folders: folders.cloned().collect() }
+            let folders = known
+                .by_root
+                .values()
+                .filter(|folder| folder.root.to_str().is_some());
+            Stored {
+                home: home_identity(&self.home),
+                folders: folders.cloned().collect(),
+            }
         };
         if let Err(error) = document::write(&file(&self.home), &stored) {
             tracing::warn!("{}", error.message);

@@ -26,18 +26,29 @@ struct Memories {
 
 impl MemoryFiles {
     pub fn new(home: &Home, project_state: &Path, changing: Arc<MemoryLock>) -> Self {
-        let [user, project] = [home.path(), project_state].map(|folder| folder.join("memories.json"));
-        Self { user, project, changing }
+        let [user, project] =
+            [home.path(), project_state].map(|folder| folder.join("memories.json"));
+        Self {
+            user,
+            project,
+            changing,
+        }
     }
 
     fn path(&self, scope: MemoryScope) -> &Path {
-        if scope == MemoryScope::User { &self.user } else { &self.project }
+        if scope == MemoryScope::User {
+            &self.user
+        } else {
+            &self.project
+        }
     }
 }
 
 impl MemoryStore for MemoryFiles {
     fn load(&self, scope: MemoryScope) -> Result<Vec<Memory>> {
-        Ok(document::read::<Memories>(self.path(scope))?.unwrap_or_default().memories)
+        Ok(document::read::<Memories>(self.path(scope))?
+            .unwrap_or_default()
+            .memories)
     }
 
     fn update(
@@ -64,13 +75,18 @@ struct Modes {
 
 impl ModeFile {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.path().join("agent-modes.json"), changing: Mutex::default() }
+        Self {
+            path: home.path().join("agent-modes.json"),
+            changing: Mutex::default(),
+        }
     }
 }
 
 impl ModeStore for ModeFile {
     fn load(&self) -> Result<Vec<AgentMode>> {
-        Ok(document::read::<Modes>(&self.path)?.unwrap_or_default().modes)
+        Ok(document::read::<Modes>(&self.path)?
+            .unwrap_or_default()
+            .modes)
     }
 
     fn save(&self, mode: AgentMode) -> Result<()> {

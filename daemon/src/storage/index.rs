@@ -43,9 +43,20 @@ struct Entry {
 
 impl Entry {
     fn places(&self) -> Vec<String> {
-        let SessionSummary { id, main_checkout, project, updated_at, parent, .. } = &self.summary;
-        let lists = [ALL.into(), path_digest(main_checkout.as_ref().unwrap_or(project))];
-        let in_order = lists.map(|list| format!("recent/{list}/{:020}/{id}", updated_at.as_microsecond()));
+        let SessionSummary {
+            id,
+            main_checkout,
+            project,
+            updated_at,
+            parent,
+            ..
+        } = &self.summary;
+        let lists = [
+            ALL.into(),
+            path_digest(main_checkout.as_ref().unwrap_or(project)),
+        ];
+        let in_order =
+            lists.map(|list| format!("recent/{list}/{:020}/{id}", updated_at.as_microsecond()));
         let under_parent = parent.iter().map(|parent| format!("child/{parent}/{id}"));
         in_order.into_iter().chain(under_parent).collect()
     }
@@ -69,7 +80,12 @@ impl Index {
             fs::rename(directory(home), aside).map_err(|_| error)?;
             open(home)
         })?;
-        Ok(Self { db: db.into(), titles, home: home.clone(), missed_a_write: AtomicBool::new(false) })
+        Ok(Self {
+            db: db.into(),
+            titles,
+            home: home.clone(),
+            missed_a_write: AtomicBool::new(false),
+        })
     }
 
     /// After one failed write, as on a full disk, sled fails for good. This then builds another database.
@@ -87,14 +103,22 @@ impl Index {
     pub fn close(&self) {
         let (db, token) = (lock(&self.db), wstack_core::new_id());
         let whole = !self.missed_a_write.load(Ordering::Relaxed);
-        if whole && db.insert(TOKEN, token.as_str()).and_then(|_| db.flush()).is_ok() {
+        if whole
+            && db
+                .insert(TOKEN, token.as_str())
+                .and_then(|_| db.flush())
+                .is_ok()
+        {
             _ = fs::write(directory(&self.home).join(TOKEN), token);
         }
     }
 
     /// A failure costs only a slower next start: the journals have everything.
     pub fn put(&self, summary: &SessionSummary, bytes: u64) {
-        if let Err(error) = self.db().and_then(|db| store(&db, &self.titles, summary.clone(), bytes)) {
+        if let Err(error) = self
+            .db()
+            .and_then(|db| store(&db, &self.titles, summary.clone(), bytes))
+        {
             tracing::warn!("{}", error.message);
             self.missed_a_write.store(true, Ordering::Relaxed);
         }
@@ -144,7 +168,9 @@ impl Index {
             let rows = db.scan_prefix(prefix).rev();
             let listed = move |(place, id): (IVec, IVec)| {
                 let found = entry(&db, &String::from_utf8_lossy(&id))?;
-                Ok(found.filter(|it| it.places().iter().any(|now| place == now)).map(|it| it.summary))
+                Ok(found
+                    .filter(|it| it.places().iter().any(|now| place == now))
+                    .map(|it| it.summary))
             };
             rows.filter_map(move |row| row.map_err(broken).and_then(&listed).transpose())
         })
@@ -174,7 +200,12 @@ fn open(home: &Home) -> Result<Db> {
     let titles = Titles::of_index(&directory);
     create_private_dir(&directory)?;
     create_private_dir(&titles.folder)?;
-    let config = || sled::Config::new().path(&directory).cache_capacity(1 << 20).flush_every_ms(None);
+    let config = || {
+        sled::Config::new()
+            .path(&directory)
+            .cache_capacity(1 << 20)
+            .flush_every_ms(None)
+    };
     let db = std::panic::catch_unwind(|| config().open())
         .map_err(|_| Error::failed("sled panicked"))?
         .map_err(broken)?;
@@ -197,14 +228,18 @@ fn open(home: &Home) -> Result<Db> {
 /// Reads only the journals whose length, title or place is not what the index remembers.
 fn catch_up(db: &Db, titles: &Titles, home: &Home) -> Result<()> {
     let children = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
-    let folders = Folders::open(home).map(|folders| folders.by_key()).unwrap_or_default();
+    let folders = Folders::open(home)
+        .map(|folders| folders.by_key())
+        .unwrap_or_default();
     let mut on_disk = HashSet::new();
     for project in children(home.path().join("projects")) {
         let folder = folders.get(&*project.file_name().to_string_lossy());
         for session in children(project.path().join("sessions")) {
             let id = session.file_name().to_string_lossy().into_owned();
             let path = Journal::path_in(&session.path());
-            let Ok(bytes) = path.metadata().map(|journal| journal.len()) else { continue };
+            let Ok(bytes) = path.metadata().map(|journal| journal.len()) else {
+                continue;
+            };
             let is_current = |entry: Entry| {
                 entry.bytes == bytes
                     && entry.title_bytes == titles.get(&id).len()
@@ -212,7 +247,9 @@ fn catch_up(db: &Db, titles: &Titles, home: &Home) -> Result<()> {
             };
             if !entry(db, &id)?.is_some_and(is_current) {
                 match Journal::summarize(&path) {
-                    Ok(summary) if summary.id == id => store(db, titles, located(summary, folder), bytes)?,
+                    Ok(summary) if summary.id == id => {
+                        store(db, titles, located(summary, folder), bytes)?
+                    }
                     _ => tracing::warn!("`{}` cannot be read as a journal", path.display()),
                 }
             }
@@ -242,8 +279,20 @@ fn located(mut summary: SessionSummary, folder: Option<&Folder>) -> SessionSumma
 fn store(db: &Db, titles: &Titles, mut summary: SessionSummary, bytes: u64) -> Result<()> {
     let id = summary.id.clone();
     let title = std::mem::take(&mut summary.title);
-    let stored_title = if titles.get(&id) == title { Ok(()) } else { titles.set(&id, &title) };
-    replace(db, &id, Some(Entry { summary, bytes, title_bytes: title.len() }))?;
+    let stored_title = if titles.get(&id) == title {
+        Ok(())
+    } else {
+        titles.set(&id, &title)
+    };
+    replace(
+        db,
+        &id,
+        Some(Entry {
+            summary,
+            bytes,
+            title_bytes: title.len(),
+        }),
+    )?;
     stored_title
 }
 
@@ -253,21 +302,31 @@ fn with_prefix(db: &Db, start_of_id: &str) -> impl Iterator<Item = Result<Sessio
 }
 
 fn entry(db: &Db, id: &str) -> Result<Option<Entry>> {
-    db.get(format!("{SESSION}{id}")).map_err(broken)?.map(|value| decode(&value)).transpose()
+    db.get(format!("{SESSION}{id}"))
+        .map_err(broken)?
+        .map(|value| decode(&value))
+        .transpose()
 }
 
 /// Not a batch, for which sled would wait for the disk. A place counts only while the entry agrees with it.
 fn replace(db: &Db, id: &str, new: Option<Entry>) -> Result<()> {
     let (key, old) = (format!("{SESSION}{id}"), entry(db, id)?);
     let places = Vec::from_iter(new.iter().flat_map(Entry::places));
-    places.iter().try_for_each(|place| db.insert(place, id).map(drop)).map_err(broken)?;
+    places
+        .iter()
+        .try_for_each(|place| db.insert(place, id).map(drop))
+        .map_err(broken)?;
     match new {
         Some(entry) => db.insert(key, serde_json::to_vec(&entry).map_err(Error::failed)?),
         None => db.remove(key),
     }
     .map_err(broken)?;
-    let mut left = old.iter().flat_map(Entry::places).filter(|place| !places.contains(place));
-    left.try_for_each(|place| db.remove(place).map(drop)).map_err(broken)
+    let mut left = old
+        .iter()
+        .flat_map(Entry::places)
+        .filter(|place| !places.contains(place));
+    left.try_for_each(|place| db.remove(place).map(drop))
+        .map_err(broken)
 }
 
 fn decode(value: &[u8]) -> Result<Entry> {

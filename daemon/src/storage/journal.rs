@@ -48,7 +48,11 @@ impl Journal {
     pub fn open(directory: &Path) -> Result<(Self, Vec<Event>)> {
         let path = Self::path_in(directory);
         let failed = |cause| Error::io(format!("open `{}`", path.display()), cause);
-        let mut file = super::private_file().read(true).write(true).open(&path).map_err(failed)?;
+        let mut file = super::private_file()
+            .read(true)
+            .write(true)
+            .open(&path)
+            .map_err(failed)?;
         // Waits for the last writes of this session's previous stay in memory.
         let held = crate::platform::lock_leaving_readable(&file, &path).map_err(failed)?;
         let mut bytes = Vec::new();
@@ -62,28 +66,47 @@ impl Journal {
             document::replace(&path, &repaired)?;
             return Self::open(directory);
         }
-        let mut open = Open { file, _lock: held, marks: vec![Place::default()], end: Place::default() };
+        let mut open = Open {
+            file,
+            _lock: held,
+            marks: vec![Place::default()],
+            end: Place::default(),
+        };
         lines.iter().for_each(|(line, _)| open.count(line));
         let events: Vec<_> = lines.into_iter().filter_map(|(_, event)| event).collect();
         let reused = events.iter().filter_map(|event| match event.kind {
             EventKind::JournalRepaired { first_lost_seq } => Some(first_lost_seq..=event.seq?),
             _ => None,
         });
-        Ok((Self { path, open: Mutex::new(open), reused: reused.collect() }, events))
+        Ok((
+            Self {
+                path,
+                open: Mutex::new(open),
+                reused: reused.collect(),
+            },
+            events,
+        ))
     }
 
     /// From the readable events of a journal, which is left as it is.
     pub fn summarize(path: &Path) -> Result<SessionSummary> {
-        let bytes =
-            std::fs::read(path).map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
+        let bytes = std::fs::read(path)
+            .map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
         match parse(path, &bytes) {
-            Ok(lines) => Ok(wstack_core::summarize(&Vec::from_iter(lines.into_iter().filter_map(|it| it.1)))),
+            Ok(lines) => Ok(wstack_core::summarize(&Vec::from_iter(
+                lines.into_iter().filter_map(|it| it.1),
+            ))),
             // Listed all the same, or a downgrade would look like a loss.
             Err(error) => {
                 let header = header(&bytes);
-                let (id, project) =
-                    header["sessionId"].as_str().zip(header["project"].as_str()).ok_or(error)?;
-                let (title, updated_at) = ("(written by a later version of wstack)".into(), Timestamp::now());
+                let (id, project) = header["sessionId"]
+                    .as_str()
+                    .zip(header["project"].as_str())
+                    .ok_or(error)?;
+                let (title, updated_at) = (
+                    "(written by a later version of wstack)".into(),
+                    Timestamp::now(),
+                );
                 Ok(SessionSummary {
                     id: id.into(),
                     project: project.into(),
@@ -99,22 +122,32 @@ impl Journal {
     pub fn append<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<u64> {
         let mut open = lock(&self.open);
         let (start, mut bytes) = (open.end.bytes, Vec::new());
-        events.into_iter().try_for_each(|event| encode(event, &mut bytes))?;
+        events
+            .into_iter()
+            .try_for_each(|event| encode(event, &mut bytes))?;
         if let Err(cause) = open.write_at(start, &bytes) {
             _ = open.file.set_len(start);
             return Err(Error::io(format!("write `{}`", self.path.display()), cause));
         }
-        bytes.split_inclusive(|byte| *byte == b'\n').for_each(|line| open.count(line));
+        bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .for_each(|line| open.count(line));
         Ok(open.end.bytes)
     }
 
     /// The next few events after `seq`, up to `last`.
     pub fn page(&self, seq: u64, last: u64) -> Result<Vec<Event>> {
         let bytes = lock(&self.open).read_page(seq, last);
-        let bytes = bytes.map_err(|cause| Error::io(format!("read `{}`", self.path.display()), cause))?;
-        let events = serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>();
+        let bytes =
+            bytes.map_err(|cause| Error::io(format!("read `{}`", self.path.display()), cause))?;
+        let events = serde_json::Deserializer::from_slice(&bytes)
+            .into_iter()
+            .collect::<Result<_, _>>();
         events.map_err(|cause| {
-            Error::failed(format!("`{}` was changed while in use: {cause}", self.path.display()))
+            Error::failed(format!(
+                "`{}` was changed while in use: {cause}",
+                self.path.display()
+            ))
         })
     }
 
@@ -125,8 +158,15 @@ impl Journal {
 
 impl Open {
     fn count(&mut self, line: &[u8]) {
-        self.end = Place { events: self.end.events + 1, bytes: self.end.bytes + line.len() as u64 };
-        if self.marks.last().is_none_or(|mark| self.end.bytes - mark.bytes >= MARK_EVERY_BYTES) {
+        self.end = Place {
+            events: self.end.events + 1,
+            bytes: self.end.bytes + line.len() as u64,
+        };
+        if self
+            .marks
+            .last()
+            .is_none_or(|mark| self.end.bytes - mark.bytes >= MARK_EVERY_BYTES)
+        {
             self.marks.push(self.end);
         }
     }
@@ -174,12 +214,16 @@ fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Line<'a>>> {
         return Err(super::too_new(path));
     }
     let lines = bytes.split_inclusive(|byte| *byte == b'\n');
-    Ok(lines.map(|line| (line, serde_json::from_slice(line).ok())).collect())
+    Ok(lines
+        .map(|line| (line, serde_json::from_slice(line).ok()))
+        .collect())
 }
 
 fn header(bytes: &[u8]) -> serde_json::Value {
     let first = bytes.split(|byte| *byte == b'\n').next();
-    first.and_then(|line| serde_json::from_slice(line).ok()).unwrap_or_default()
+    first
+        .and_then(|line| serde_json::from_slice(line).ok())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -194,21 +238,41 @@ mod tests {
         let event = |seq| {
             let most = if seq % 100 == 0 { 2 * PAGE_BYTES } else { 2000 };
             let kind = match seq {
-                1 => EventKind::SessionCreated(SessionHeader { format: FORMAT, ..SessionHeader::default() }),
-                _ => EventKind::CommandOutput { text: "a\n".repeat(random.usize(..most / 3)) },
+                1 => EventKind::SessionCreated(SessionHeader {
+                    format: FORMAT,
+                    ..SessionHeader::default()
+                }),
+                _ => EventKind::CommandOutput {
+                    text: "a\n".repeat(random.usize(..most / 3)),
+                },
             };
-            Event { kind, session_id: "s".into(), seq: Some(seq), at: Timestamp::now() }
+            Event {
+                kind,
+                session_id: "s".into(),
+                seq: Some(seq),
+                at: Timestamp::now(),
+            }
         };
         let events: Vec<_> = (1..=400).map(event).collect();
-        Journal::open(folder.path()).unwrap().0.append(&events[..200]).unwrap();
+        Journal::open(folder.path())
+            .unwrap()
+            .0
+            .append(&events[..200])
+            .unwrap();
         let (journal, _) = Journal::open(folder.path()).unwrap();
         journal.append(&events[200..]).unwrap();
 
         for seq in 0..400 {
             let last = (seq + 3).min(400);
             let page = journal.page(seq as u64, last as u64).unwrap();
-            assert!(!page.is_empty() && events[seq..last].starts_with(&page), "after {seq}");
+            assert!(
+                !page.is_empty() && events[seq..last].starts_with(&page),
+                "after {seq}"
+            );
         }
-        assert!(journal.page(400, 400).unwrap().is_empty() && journal.page(399, 401).unwrap().is_empty());
+        assert!(
+            journal.page(400, 400).unwrap().is_empty()
+                && journal.page(399, 401).unwrap().is_empty()
+        );
     }
 }

@@ -24,7 +24,8 @@ impl PluginFiles {
 
     /// A key that some file system would not keep apart from all others gets its digest added.
     fn path(&self, key: &str) -> PathBuf {
-        let is_safe = |it: &char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_.".contains(*it);
+        let is_safe =
+            |it: &char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_.".contains(*it);
         let name: String = key.chars().filter(is_safe).take(80).collect();
         self.0.join(if name == key {
             format!("{name}.json")
@@ -46,7 +47,13 @@ impl Storage for PluginFiles {
     fn save(&self, key: &str, value: Option<Value>) -> Result<()> {
         let path = self.path(key);
         match value {
-            Some(value) => document::write(&path, &Entry { key: key.into(), value }),
+            Some(value) => document::write(
+                &path,
+                &Entry {
+                    key: key.into(),
+                    value,
+                },
+            ),
             None => match std::fs::remove_file(&path) {
                 Ok(()) => super::sync_parent(&path),
                 Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),

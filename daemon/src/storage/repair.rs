@@ -20,22 +20,41 @@ pub(super) fn repair(path: &Path, original: &[u8], lines: &[Line<'_>]) -> Result
     if lines.iter().zip(1..).all(in_order) {
         return Ok(None);
     }
-    let Some((_, Some(first @ Event { kind: EventKind::SessionCreated(_), .. }))) = lines.first() else {
-        return Err(Error::failed(format!("the first line of `{}` is damaged", path.display()))
-            .hint("restore it from a backup; the rest of the file is untouched"));
+    let Some((
+        _,
+        Some(
+            first @ Event {
+                kind: EventKind::SessionCreated(_),
+                ..
+            },
+        ),
+    )) = lines.first()
+    else {
+        return Err(
+            Error::failed(format!("the first line of `{}` is damaged", path.display()))
+                .hint("restore it from a backup; the rest of the file is untouched"),
+        );
     };
     let (mut bytes, mut last_seq) = (Vec::new(), 0);
     let add = |kind, seq, bytes: &mut Vec<u8>| {
         encode(
-            &Event { kind, session_id: first.session_id.clone(), seq: Some(seq), at: Timestamp::now() },
+            &Event {
+                kind,
+                session_id: first.session_id.clone(),
+                seq: Some(seq),
+                at: Timestamp::now(),
+            },
             bytes,
         )
     };
     for (line, event) in lines {
         let follows = |seq: &u64| (last_seq + 1..last_seq + LONGEST_GAP).contains(seq);
-        let Some(seq) = event.as_ref().and_then(|event| event.seq).filter(follows) else { continue };
-        (last_seq + 1..seq)
-            .try_for_each(|lost| add(EventKind::warning("this record was lost"), lost, &mut bytes))?;
+        let Some(seq) = event.as_ref().and_then(|event| event.seq).filter(follows) else {
+            continue;
+        };
+        (last_seq + 1..seq).try_for_each(|lost| {
+            add(EventKind::warning("this record was lost"), lost, &mut bytes)
+        })?;
         bytes.extend([line.trim_ascii_end(), b"\n"].concat());
         last_seq = seq;
     }
@@ -46,7 +65,13 @@ pub(super) fn repair(path: &Path, original: &[u8], lines: &[Line<'_>]) -> Result
         "this session's journal was damaged; all that could be read was kept, and the original is `{}`",
         copy.display()
     );
-    add(EventKind::JournalRepaired { first_lost_seq: last_seq + 1 }, last_seq + 1, &mut bytes)?;
+    add(
+        EventKind::JournalRepaired {
+            first_lost_seq: last_seq + 1,
+        },
+        last_seq + 1,
+        &mut bytes,
+    )?;
     add(EventKind::warning(notice), last_seq + 2, &mut bytes)?;
     Ok(Some(bytes))
 }

@@ -16,7 +16,9 @@ pub struct Titles {
 impl Titles {
     /// The titles that belong to the index in this folder.
     pub fn of_index(index: &Path) -> Self {
-        Self { folder: index.join("titles") }
+        Self {
+            folder: index.join("titles"),
+        }
     }
 
     /// Returns an empty text for a session that has no title.

@@ -34,11 +34,18 @@ impl Plugin for Checkouts {
     type Config = Nothing;
 
     fn start(_: Nothing, host: &Host) -> Result<Self> {
-        Ok(Self { store: host.session_store(), adding: Mutex::default(), stash_users: host.daemon_shared() })
+        Ok(Self {
+            store: host.session_store(),
+            adding: Mutex::default(),
+            stash_users: host.daemon_shared(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().hook::<AfterRun>();
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .hook::<AfterRun>();
     }
 }
 
@@ -59,8 +66,7 @@ impl Hook<BeforeTool> for Checkouts {
             }
         }
         if reach::removes_own_worktree(&call.effects, project) {
-            let reason =
-                "this removes the worktree that you work in. Leave that to the user, who merges it first";
+            let reason = "this removes the worktree that you work in. Leave that to the user, who merges it first";
             return Ok(Verdict::Block(reason.into()));
         }
         if let Some(reason) = losses::objection(&call.effects, project, cx).await? {
@@ -102,8 +108,11 @@ impl Checkouts {
     /// Whether the session added this worktree, or gave it to a subagent that has finished, whose work it commits.
     async fn is_own(&self, checkout: &Path, cx: &Context) -> Result<bool> {
         let (daemon, live) = cx.service::<Handle>()?.get()?;
-        let mut is_own =
-            self.store.get::<BTreeSet<PathBuf>>(ADDED).await?.is_some_and(|all| all.contains(checkout));
+        let mut is_own = self
+            .store
+            .get::<BTreeSet<PathBuf>>(ADDED)
+            .await?
+            .is_some_and(|all| all.contains(checkout));
         for session in daemon.sessions.of_team(&live.project.main) {
             let session = session?;
             if session.project != checkout {
@@ -112,15 +121,21 @@ impl Checkouts {
             if session.status.is_active() {
                 return Ok(false);
             }
-            is_own |=
-                session.branch.is_some() && lineage(&daemon, &session).iter().any(|id| id == cx.session_id());
+            is_own |= session.branch.is_some()
+                && lineage(&daemon, &session)
+                    .iter()
+                    .any(|id| id == cx.session_id());
         }
         Ok(is_own)
     }
 }
 
 fn refusal(checkout: &Path, main: &Path) -> String {
-    let kind = if checkout == main { "the main checkout" } else { "another worktree" };
+    let kind = if checkout == main {
+        "the main checkout"
+    } else {
+        "another worktree"
+    };
     format!(
         "`{}` is {kind} of this repository, and counts as leased: someone else's work is in it. Work in your own \
          checkout. You can read the other's files and merge its branch; mail its agent or tell the user for anything else",

@@ -8,8 +8,8 @@ use wstack_core::Setup;
 use wstack_protocol::methods::JoinAsGuest;
 use wstack_protocol::text::headline;
 use wstack_protocol::{
-    AgentMode, Approvals, Error, EventKind, Origin, Permission, Result, SessionHeader, SessionSummary,
-    Timestamp, ToolInfo, path_digest,
+    AgentMode, Approvals, Error, EventKind, Origin, Permission, Result, SessionHeader,
+    SessionSummary, Timestamp, ToolInfo, path_digest,
 };
 
 use super::roster;
@@ -23,15 +23,40 @@ const MAX_NAME_CHARS: usize = 40;
 /// A guest that joins again sooner is still on the roster, and its journal need not grow.
 const FRESH: Duration = Duration::from_secs(600);
 
-pub async fn join(daemon: &Daemon, project: Arc<Project>, request: JoinAsGuest) -> Result<SessionSummary> {
-    let JoinAsGuest { name, seat, approvals, .. } = request;
+pub async fn join(
+    daemon: &Daemon,
+    project: Arc<Project>,
+    request: JoinAsGuest,
+) -> Result<SessionSummary> {
+    let JoinAsGuest {
+        name,
+        seat,
+        approvals,
+        ..
+    } = request;
     check_name(&name)?;
     let _admitted = daemon.sessions.admit().await?;
-    let seat = if seat == 0 { String::new() } else { format!(" {seat}") };
-    let id = path_digest(&project.origin.join(format!("guest {}{seat}", name.to_lowercase())));
-    let header = SessionHeader { name: Some(name), origin: Origin::Guest, ..SessionHeader::default() };
+    let seat = if seat == 0 {
+        String::new()
+    } else {
+        format!(" {seat}")
+    };
+    let id = path_digest(
+        &project
+            .origin
+            .join(format!("guest {}{seat}", name.to_lowercase())),
+    );
+    let header = SessionHeader {
+        name: Some(name),
+        origin: Origin::Guest,
+        ..SessionHeader::default()
+    };
     let live = daemon.standing_session(id, project, header).await?;
-    if Timestamp::now().duration_since(live.agent.summary().updated_at).unsigned_abs() > FRESH {
+    if Timestamp::now()
+        .duration_since(live.agent.summary().updated_at)
+        .unsigned_abs()
+        > FRESH
+    {
         live.agent.note([EventKind::GuestJoined]).await?;
     }
     remember_approvals(&live, approvals).await?;
@@ -48,11 +73,20 @@ async fn remember_approvals(live: &Live, approvals: Approvals) -> Result<()> {
 }
 
 fn check_name(name: &str) -> Result<()> {
-    let is_plain = name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
-    if is_plain && (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && roster::reserved(name).is_none() {
+    let is_plain = name
+        .chars()
+        .all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    if is_plain
+        && (1..=MAX_NAME_CHARS).contains(&name.chars().count())
+        && roster::reserved(name).is_none()
+    {
         return Ok(());
     }
-    Err(Error::invalid(format!("`{}` cannot be an agent's name", headline(name, 60))).hint(format!(
+    Err(Error::invalid(format!(
+        "`{}` cannot be an agent's name",
+        headline(name, 60)
+    ))
+    .hint(format!(
         "use up to {MAX_NAME_CHARS} letters, digits, `-`, `_` and `.`, other than `user` and `all`"
     )))
 }
@@ -71,7 +105,9 @@ pub fn confine(setup: &mut Setup, name: &str, offered: &[ToolInfo]) -> Result<()
             names,
             "it has mail, leases, the backlog and the read-only tools of enabled plugins",
         );
-        return Err(Error::denied(format!("a guest has no tool `{}`", headline(name, 60))).hint(hint));
+        return Err(
+            Error::denied(format!("a guest has no tool `{}`", headline(name, 60))).hint(hint),
+        );
     };
     if !tool.mutating {
         let mut mode = AgentMode::default();
@@ -86,6 +122,10 @@ pub fn refuse_turn(session: &SessionSummary) -> Result<()> {
         return Ok(());
     }
     let address = session.address();
-    Err(Error::invalid(format!("{address} runs in another program, and takes no prompts here"))
-        .hint(format!("write to it with `wstack mail send --to {address}`")))
+    Err(Error::invalid(format!(
+        "{address} runs in another program, and takes no prompts here"
+    ))
+    .hint(format!(
+        "write to it with `wstack mail send --to {address}`"
+    )))
 }

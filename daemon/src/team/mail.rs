@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::{BoxFuture, Lent, Mailbox, blocking, lock};
 use wstack_protocol::{
-    Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind, Origin, Result,
-    Rights, Sent, SessionSummary, USER,
+    Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind, Origin,
+    Result, Rights, Sent, SessionSummary, USER,
 };
 
 pub use self::delivery::inbound;
@@ -52,11 +52,19 @@ pub struct Sender {
 
 impl Sender {
     pub fn user() -> Self {
-        Self { address: USER.into(), session_id: None, rights: None }
+        Self {
+            address: USER.into(),
+            session_id: None,
+            rights: None,
+        }
     }
 
     pub fn plugin(name: &str) -> Self {
-        Self { address: format!("plugin:{name}"), session_id: None, rights: None }
+        Self {
+            address: format!("plugin:{name}"),
+            session_id: None,
+            rights: None,
+        }
     }
 
     /// What a person types with `tool call` is theirs.
@@ -69,14 +77,21 @@ impl Sender {
 
     /// A session under its own address, whatever it was made for.
     pub fn agent(session: &SessionSummary, rights: Rights) -> Self {
-        Self { address: session.address(), session_id: Some(session.id.clone()), rights: Some(rights) }
+        Self {
+            address: session.address(),
+            session_id: Some(session.id.clone()),
+            rights: Some(rights),
+        }
     }
 }
 
 impl Daemon {
     pub fn postbox(&self, project: &Project) -> Arc<Postbox> {
         let open = |folder: &PathBuf| Arc::new(Postbox::new(folder, self.sessions.index.clone()));
-        lock(&self.mailboxes.0).entry(project.shared_state.clone()).or_insert_with_key(open).clone()
+        lock(&self.mailboxes.0)
+            .entry(project.shared_state.clone())
+            .or_insert_with_key(open)
+            .clone()
     }
 
     pub async fn send_mail(
@@ -89,36 +104,63 @@ impl Daemon {
         let (daemon, project) = (self.clone(), project.clone());
         let (mail, agents) = blocking(move || {
             let (mut mail, to) = (Mail::default(), draft.to.trim());
-            let own = sender.session_id.as_deref().filter(|_| !sender.address.starts_with("plugin:"));
+            let own = sender
+                .session_id
+                .as_deref()
+                .filter(|_| !sender.address.starts_with("plugin:"));
             let reserved = roster::reserved(to);
-            let agents =
-                if reserved.is_some() { Vec::new() } else { roster::resolve(&daemon, &project, to, own)? };
+            let agents = if reserved.is_some() {
+                Vec::new()
+            } else {
+                roster::resolve(&daemon, &project, to, own)?
+            };
             mail.to = reserved.unwrap_or(to).into();
-            mail.recipients =
-                reserved.map(String::from).into_iter().chain(agents.iter().map(|it| it.address())).collect();
-            mail.kind =
-                draft.kind.unwrap_or(if mail.to == EVERYONE { MailKind::Broadcast } else { MailKind::Note });
+            mail.recipients = reserved
+                .map(String::from)
+                .into_iter()
+                .chain(agents.iter().map(|it| it.address()))
+                .collect();
+            mail.kind = draft.kind.unwrap_or(if mail.to == EVERYONE {
+                MailKind::Broadcast
+            } else {
+                MailKind::Note
+            });
             (mail.from, mail.sender_session_id, mail.reply_to) =
                 (sender.address, sender.session_id, draft.reply_to);
             mail.sender_rights = sender.rights;
             (mail.subject, mail.body, mail.priority) = (draft.subject, draft.body, draft.priority);
-            Ok((daemon.postbox(&project).post(mail, draft.idempotency_key)?, agents))
+            Ok((
+                daemon.postbox(&project).post(mail, draft.idempotency_key)?,
+                agents,
+            ))
         })
         .await?;
         let mut delivery = Vec::new();
         for agent in agents {
-            delivery.push(format!("{} {}.", agent.address(), self.when_read(&mail, &agent).await));
+            delivery.push(format!(
+                "{} {}.",
+                agent.address(),
+                self.when_read(&mail, &agent).await
+            ));
         }
         Ok(Sent { mail, delivery })
     }
 
     async fn when_read(&self, mail: &Mail, agent: &SessionSummary) -> String {
         // It may have finished while the message was being written.
-        let agent = self.sessions.find(&agent.id, None).unwrap_or_else(|_| agent.clone());
-        let sender = mail.sender_session_id.as_ref().and_then(|id| self.sessions.find(id, None).ok());
+        let agent = self
+            .sessions
+            .find(&agent.id, None)
+            .unwrap_or_else(|_| agent.clone());
+        let sender = mail
+            .sender_session_id
+            .as_ref()
+            .and_then(|id| self.sessions.find(id, None).ok());
         let is_parent = sender.is_some_and(|it| it.parent.as_ref() == Some(&agent.id));
         let waits = |why| {
-            format!("gets it only when the user next prompts it, because {why}; the user has been told")
+            format!(
+                "gets it only when the user next prompts it, because {why}; the user has been told"
+            )
         };
         if let Some(why) = self.hold_from_running_turn(mail, &agent).await {
             return waits(why);
@@ -147,9 +189,22 @@ impl Daemon {
     }
 
     /// If the agent's running turn will not be shown the message, tells the person and says why.
-    async fn hold_from_running_turn(&self, mail: &Mail, agent: &SessionSummary) -> Option<&'static str> {
-        let live = self.sessions.in_memory(&agent.id).filter(|_| agent.status.is_active())?;
-        let why = live.inbox.running()?.setup.lent.get::<Screen>()?.holds(mail)?;
+    async fn hold_from_running_turn(
+        &self,
+        mail: &Mail,
+        agent: &SessionSummary,
+    ) -> Option<&'static str> {
+        let live = self
+            .sessions
+            .in_memory(&agent.id)
+            .filter(|_| agent.status.is_active())?;
+        let why = live
+            .inbox
+            .running()?
+            .setup
+            .lent
+            .get::<Screen>()?
+            .holds(mail)?;
         waking::tell_person(self, &live, mail, why).await;
         Some(why)
     }
@@ -166,19 +221,38 @@ fn check(draft: &Draft) -> Result<()> {
         )));
     }
     if draft.body.len() > MAX_BODY_BYTES {
-        return Err(Error::invalid(format!("the message is longer than {} KiB", MAX_BODY_BYTES >> 10))
-            .hint("put the text in a file, and send its path"));
+        return Err(Error::invalid(format!(
+            "the message is longer than {} KiB",
+            MAX_BODY_BYTES >> 10
+        ))
+        .hint("put the text in a file, and send its path"));
     }
-    if draft.idempotency_key.as_ref().is_some_and(|key| key.len() > 200) {
+    if draft
+        .idempotency_key
+        .as_ref()
+        .is_some_and(|key| key.len() > 200)
+    {
         return Err(Error::invalid("`idempotencyKey` is longer than 200 bytes"));
     }
     Ok(())
 }
 
 pub fn lend(lent: &mut Lent, daemon: &Daemon, live: &Live, rights: &Rights) {
-    let (daemon, project, summary) = (daemon.me.clone(), live.project.clone(), live.agent.summary());
-    let (session, reader) = (Sender::session(&summary, rights.clone()), query::Addressee::of(&summary));
-    lent.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins { daemon, project, session, reader }));
+    let (daemon, project, summary) = (
+        daemon.me.clone(),
+        live.project.clone(),
+        live.agent.summary(),
+    );
+    let (session, reader) = (
+        Sender::session(&summary, rights.clone()),
+        query::Addressee::of(&summary),
+    );
+    lent.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins {
+        daemon,
+        project,
+        session,
+        reader,
+    }));
 }
 
 struct ForPlugins {
@@ -190,7 +264,9 @@ struct ForPlugins {
 
 impl ForPlugins {
     fn daemon(&self) -> Result<Arc<Daemon>> {
-        self.daemon.upgrade().ok_or_else(|| Error::unavailable("the daemon is stopping"))
+        self.daemon
+            .upgrade()
+            .ok_or_else(|| Error::unavailable("the daemon is stopping"))
     }
 }
 
@@ -201,7 +277,10 @@ impl Mailbox for ForPlugins {
 
     fn send<'a>(&'a self, plugin: &'a str, mut draft: Draft) -> BoxFuture<'a, Result<Sent>> {
         Box::pin(async move {
-            let sender = Sender { address: Sender::plugin(plugin).address, ..self.session.clone() };
+            let sender = Sender {
+                address: Sender::plugin(plugin).address,
+                ..self.session.clone()
+            };
             draft.subject = self.project.scope.scrubber().scrub(draft.subject);
             draft.body = self.project.scope.scrubber().scrub(draft.body);
             self.daemon()?.send_mail(&self.project, sender, draft).await

@@ -25,7 +25,10 @@ pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
 
 /// The rights of a turn that has been set up.
 pub fn of_turn(setup: &Setup) -> Rights {
-    setup.lent.get::<Handle>().map_or_else(least, |handle| handle.rights.clone())
+    setup
+        .lent
+        .get::<Handle>()
+        .map_or_else(least, |handle| handle.rights.clone())
 }
 
 /// Stands in for rights that are not known.
@@ -55,8 +58,9 @@ impl Gap {
             return (*reader != least()).then_some(Self::Unknown);
         };
         let is_yolo = sender.approvals == Approvals::Yolo;
-        let has_rule =
-            |rule: &String| sender.allow.contains(rule) || is_yolo && !rule.starts_with(BEYOND_YOLO);
+        let has_rule = |rule: &String| {
+            sender.allow.contains(rule) || is_yolo && !rule.starts_with(BEYOND_YOLO)
+        };
         if sender.read_only && !reader.read_only {
             Some(Self::ReadOnly)
         } else if sender.sandbox && !reader.sandbox {
@@ -95,5 +99,9 @@ fn fingerprint(rule: &str) -> String {
     let (tool, pattern) = rule.split_once('(').unwrap_or((rule, ""));
     let names_a_place = pattern.trim_start().starts_with(['/', '~']) || pattern.contains(':');
     let digest = digest(rule.trim().as_bytes());
-    if names_a_place && tool.trim() != "bash" { format!("{BEYOND_YOLO}{digest}") } else { digest }
+    if names_a_place && tool.trim() != "bash" {
+        format!("{BEYOND_YOLO}{digest}")
+    } else {
+        digest
+    }
 }

@@ -25,7 +25,12 @@ pub fn members(daemon: &Daemon, project: &Project) -> Result<Vec<Member>> {
         }
         let session = daemon.sessions.with_title(session);
         let (address, state) = (session.address(), state(&session).into());
-        members.push(Member { unread: postbox.count_unread(&address)?, address, state, session });
+        members.push(Member {
+            unread: postbox.count_unread(&address)?,
+            address,
+            state,
+            session,
+        });
     }
     Ok(members)
 }
@@ -35,7 +40,9 @@ pub fn state(session: &SessionSummary) -> &'static str {
         _ if session.origin == Origin::Guest => "guest",
         Status::Running => "running",
         Status::Waiting => "waiting",
-        Status::Idle if session.outcome == Some(Outcome::Completed) && session.origin == Origin::Person => {
+        Status::Idle
+            if session.outcome == Some(Outcome::Completed) && session.origin == Origin::Person =>
+        {
             "idle"
         }
         _ => "stopped",
@@ -44,7 +51,8 @@ pub fn state(session: &SessionSummary) -> &'static str {
 
 /// A guest's work cannot be seen, so it counts for a while after its last call.
 pub fn is_at_work(session: &SessionSummary) -> bool {
-    session.status.is_active() || session.origin == Origin::Guest && is_within(session, SHARING_A_NAME)
+    session.status.is_active()
+        || session.origin == Origin::Guest && is_within(session, SHARING_A_NAME)
 }
 
 /// `all` is another way to write `*`.
@@ -79,25 +87,51 @@ pub fn resolve(
         }
     }
     if found.is_empty() {
-        let others = names.iter().map(String::as_str).filter(|it| !it.eq_ignore_ascii_case(name));
-        let hint = suggest(name, others, "`wstack mail who`, or the `mailbox` action `status`, lists them");
-        return Err(Error::not_found(format!("no other agent of this project is called `{name}`")).hint(hint));
+        let others = names
+            .iter()
+            .map(String::as_str)
+            .filter(|it| !it.eq_ignore_ascii_case(name));
+        let hint = suggest(
+            name,
+            others,
+            "`wstack mail who`, or the `mailbox` action `status`, lists them",
+        );
+        return Err(
+            Error::not_found(format!("no other agent of this project is called `{name}`"))
+                .hint(hint),
+        );
     }
     Ok(found)
 }
 
 /// The running ones, then the rest from the newest on.
-fn agents<'a>(daemon: &'a Daemon, project: &'a Project) -> impl Iterator<Item = Result<SessionSummary>> + 'a {
-    let here = daemon.sessions.loaded().into_iter().filter(|live| live.project.main == project.main);
-    let mut running: Vec<_> =
-        here.map(|live| live.agent.summary()).filter(|it| it.status.is_active()).collect();
+fn agents<'a>(
+    daemon: &'a Daemon,
+    project: &'a Project,
+) -> impl Iterator<Item = Result<SessionSummary>> + 'a {
+    let here = daemon
+        .sessions
+        .loaded()
+        .into_iter()
+        .filter(|live| live.project.main == project.main);
+    let mut running: Vec<_> = here
+        .map(|live| live.agent.summary())
+        .filter(|it| it.status.is_active())
+        .collect();
     running.sort_by_key(|session| session.created_at);
     let ids: Vec<_> = running.iter().map(|session| session.id.clone()).collect();
     let is_other = move |it: &SessionSummary| it.origin != Origin::Tools && !ids.contains(&it.id);
-    let others = daemon.sessions.of_team(&project.main).filter(move |it| it.as_ref().map_or(true, &is_other));
+    let others = daemon
+        .sessions
+        .of_team(&project.main)
+        .filter(move |it| it.as_ref().map_or(true, &is_other));
     running.into_iter().map(Ok).chain(others)
 }
 
 fn is_within(session: &SessionSummary, span: Duration) -> bool {
-    session.status.is_active() || Timestamp::now().duration_since(session.updated_at).unsigned_abs() < span
+    session.status.is_active()
+        || Timestamp::now()
+            .duration_since(session.updated_at)
+            .unsigned_abs()
+            < span
 }

@@ -41,13 +41,25 @@ pub async fn sponsors(daemon: &Daemon, live: &Live) -> Result<Vec<Sponsor>> {
             Some(job) => job.setup.config.caps,
             // After a restart a subagent may be resumed before its parent.
             None => {
-                let mut caps = Loaded::for_project(daemon, &parent.project)?.config.limits().caps;
-                caps.per_turn = parent.settings.lock().await.last_turn.max_cost_usd.or(caps.per_turn);
+                let mut caps = Loaded::for_project(daemon, &parent.project)?
+                    .config
+                    .limits()
+                    .caps;
+                caps.per_turn = parent
+                    .settings
+                    .lock()
+                    .await
+                    .last_turn
+                    .max_cost_usd
+                    .or(caps.per_turn);
                 caps
             }
         };
         next = parent.agent.summary().parent;
-        sponsors.push(Sponsor { session: parent.agent.clone(), caps });
+        sponsors.push(Sponsor {
+            session: parent.agent.clone(),
+            caps,
+        });
     }
     Ok(sponsors)
 }
@@ -58,7 +70,10 @@ pub struct OwnRole(pub String);
 impl SystemPromptBuilder for OwnRole {
     fn sections(&self, briefing: &Briefing, cx: &Context) -> Result<Vec<Section>> {
         let mut sections = CodingPrompt.sections(briefing, cx)?;
-        sections.iter_mut().take(1).for_each(|role| role.text.clone_from(&self.0));
+        sections
+            .iter_mut()
+            .take(1)
+            .for_each(|role| role.text.clone_from(&self.0));
         Ok(sections)
     }
 }

@@ -33,7 +33,12 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn new(session: &str, sponsors: Vec<String>, named: BTreeSet<String>, is_command: bool) -> Self {
+    pub fn new(
+        session: &str,
+        sponsors: Vec<String>,
+        named: BTreeSet<String>,
+        is_command: bool,
+    ) -> Self {
         Self {
             id: uuid::Uuid::new_v4().simple().to_string(),
             session: session.into(),
@@ -80,7 +85,11 @@ enum Logged {
 
 impl Activity {
     pub fn new(state: &Path) -> Self {
-        Self { members: Mutex::default(), log_path: state.join("undo-calls.jsonl"), log: Mutex::default() }
+        Self {
+            members: Mutex::default(),
+            log_path: state.join("undo-calls.jsonl"),
+            log: Mutex::default(),
+        }
     }
 
     /// Returns the calls that are running, to which all are added that begin while the value is held.
@@ -101,7 +110,9 @@ impl Activity {
         let mut members = lock(&self.members);
         members.spans.retain(|other| other.strong_count() > 0);
         members.spans.push(Arc::downgrade(&span));
-        members.watchers.retain(|watcher| watcher.strong_count() > 0);
+        members
+            .watchers
+            .retain(|watcher| watcher.strong_count() > 0);
         for watcher in members.watchers.iter().filter_map(Weak::upgrade) {
             lock(&watcher.0).push(span.clone());
         }
@@ -113,7 +124,10 @@ impl Activity {
         let at = SystemTime::now();
         *lock(&span.end) = Some(at);
         if is_watching {
-            self.append(&Logged::Ended { id: span.id.clone(), at });
+            self.append(&Logged::Ended {
+                id: span.id.clone(),
+                at,
+            });
         }
     }
 
@@ -149,7 +163,10 @@ impl Activity {
     fn append(&self, logged: &Logged) {
         let mut log = lock(&self.log);
         if log.is_none() {
-            *log = crate::storage::private_file().append(true).open(&self.log_path).ok();
+            *log = crate::storage::private_file()
+                .append(true)
+                .open(&self.log_path)
+                .ok();
         }
         if let (Some(log), Ok(mut line)) = (log.as_mut(), serde_json::to_vec(logged)) {
             line.push(b'\n');
@@ -200,9 +217,9 @@ impl Spans {
             return Author::Others;
         }
         // If they changed it at another time, taking back our change would take theirs with it.
-        let ever_named_by_others = spans
-            .iter()
-            .any(|span| !span.is_for(session) && span.overlaps(evidence.since, now) && span.names(path));
+        let ever_named_by_others = spans.iter().any(|span| {
+            !span.is_for(session) && span.overlaps(evidence.since, now) && span.names(path)
+        });
         if ever_named_by_others || !named_by_us && has_command(&theirs) {
             return Author::Unclear;
         }

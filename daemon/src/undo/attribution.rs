@@ -31,15 +31,33 @@ impl Attribution<'_> {
     /// Decides who has changed a file since it was last seen. It has `stamp` now.
     pub fn author(&self, name: &str, stamp: Option<Stamp>) -> Author {
         let last_seen = self.baseline.get(name).map(|seen| seen.at);
-        let since = last_seen.or_else(|| self.coverage.absent_since(name)).unwrap_or(self.began);
+        let since = last_seen
+            .or_else(|| self.coverage.absent_since(name))
+            .unwrap_or(self.began);
         // A file whose folder was moved keeps its old time.
-        let changed = stamp.map(|stamp| stamp.changed).filter(|time| !self.clock.is_before(*time, since));
+        let changed = stamp
+            .map(|stamp| stamp.changed)
+            .filter(|time| !self.clock.is_before(*time, since));
         let changed = changed.map(|time| self.clock.convert(time));
-        self.spans.author(self.session, name, &Evidence { since, at: changed, slack: self.clock.slack() })
+        self.spans.author(
+            self.session,
+            name,
+            &Evidence {
+                since,
+                at: changed,
+                slack: self.clock.slack(),
+            },
+        )
     }
 
     /// Returns what the turn's record gains from a change.
-    pub fn findings(&self, name: &str, author: Author, change: Change, stamp: Option<Stamp>) -> Vec<Finding> {
+    pub fn findings(
+        &self,
+        name: &str,
+        author: Author,
+        change: Change,
+        stamp: Option<Stamp>,
+    ) -> Vec<Finding> {
         let path = name.to_owned();
         let objection = match author {
             Author::Others => BY_OTHERS,
@@ -53,10 +71,17 @@ impl Attribution<'_> {
         if author == Author::Others {
             findings.push(Finding::ByOthers(path.clone()));
         } else {
-            findings.push(Finding::Left { path: path.clone(), why: objection.into() });
+            findings.push(Finding::Left {
+                path: path.clone(),
+                why: objection.into(),
+            });
         }
         if matches!(change.before, Version::File { .. } | Version::Link { .. }) {
-            findings.push(Finding::Aside(Aside { path, change, objection: Some(objection.into()) }));
+            findings.push(Finding::Aside(Aside {
+                path,
+                change,
+                objection: Some(objection.into()),
+            }));
         }
         findings
     }
@@ -73,7 +98,11 @@ impl Attribution<'_> {
             return Vec::new();
         }
         let objection = (author == Author::Others).then(|| BY_OTHERS.into());
-        vec![Finding::Aside(Aside { path: name.into(), change, objection })]
+        vec![Finding::Aside(Aside {
+            path: name.into(),
+            change,
+            objection,
+        })]
     }
 
     /// SQLite removes these itself. Beside a database that has moved on, an old one would corrupt it.
@@ -83,13 +112,20 @@ impl Attribution<'_> {
 
     /// Whether a new name stands for an old file that would not come back under its earlier name.
     fn is_only_copy(&self, name: &str, stamp: Option<Stamp>) -> bool {
-        let is_old = |stamp: &Stamp| stamp.born.is_some_and(|born| self.clock.is_before(born, self.began));
+        let is_old = |stamp: &Stamp| {
+            stamp
+                .born
+                .is_some_and(|born| self.clock.is_before(born, self.began))
+        };
         let Some(stamp) = stamp.filter(is_old) else {
             return false;
         };
         // After `mv a A` on such a disk, `a` seems never to have gone.
         let is_respelt = FILE_NAMES_IGNORE_CASE
-            && self.baseline.names().any(|other| other != name && other.eq_ignore_ascii_case(name));
+            && self
+                .baseline
+                .names()
+                .any(|other| other != name && other.eq_ignore_ascii_case(name));
         is_respelt || !self.baseline.has_saved(stamp)
     }
 }

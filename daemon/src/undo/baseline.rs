@@ -59,7 +59,12 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn new(hold: Arc<Hold>, clock: FileClock) -> Self {
-        Self { seen: HashMap::new(), saved_inodes: HashSet::new(), hold, clock }
+        Self {
+            seen: HashMap::new(),
+            saved_inodes: HashSet::new(),
+            hold,
+            clock,
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Seen> {
@@ -80,7 +85,8 @@ impl Baseline {
 
     pub fn insert(&mut self, name: String, seen: Seen) {
         let is_saved = !seen.content.version().is_some_and(Version::is_unsaved);
-        self.saved_inodes.extend(seen.stamp.filter(|_| is_saved).map(|stamp| stamp.inode));
+        self.saved_inodes
+            .extend(seen.stamp.filter(|_| is_saved).map(|stamp| stamp.inode));
         self.seen.insert(name, seen);
     }
 
@@ -89,13 +95,18 @@ impl Baseline {
     }
 
     pub fn is_in_git(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|seen| matches!(seen.content, Content::InGit(_)))
+        self.get(name)
+            .is_some_and(|seen| matches!(seen.content, Content::InGit(_)))
     }
 
     /// Whether a file that has been seen, and has `stamp` now, has to be read again.
     pub fn may_have_changed(&self, seen: &Seen, stamp: Option<Stamp>) -> bool {
-        let has_digest = seen.content.version().is_some_and(|version| version.digest().is_some());
-        let is_unsettled = stamp.is_some_and(|stamp| !self.clock.has_settled(stamp.changed, seen.at));
+        let has_digest = seen
+            .content
+            .version()
+            .is_some_and(|version| version.digest().is_some());
+        let is_unsettled =
+            stamp.is_some_and(|stamp| !self.clock.has_settled(stamp.changed, seen.at));
         stamp != seen.stamp || has_digest && is_unsettled
     }
 
@@ -103,11 +114,15 @@ impl Baseline {
     pub fn save(&self, root: &Path, name: &str, stamp: Option<Stamp>) -> Result<Content> {
         let path = root.join(name);
         if !stamp.is_some_and(|stamp| stamp.size <= MAX_PRIVATE_BYTES && may_hold_secrets(name)) {
-            return self.hold.save_file(&path, stamp, self.clock).map(Content::Known);
+            return self
+                .hold
+                .save_file(&path, stamp, self.clock)
+                .map(Content::Known);
         }
         let mut bytes = Vec::new();
         let version = Version::read(&path, stamp, |file| {
-            file.read_to_end(&mut bytes).map_err(|cause| Error::io(format!("read `{name}`"), cause))?;
+            file.read_to_end(&mut bytes)
+                .map_err(|cause| Error::io(format!("read `{name}`"), cause))?;
             Ok(digest(&bytes))
         })?;
         Ok(Content::Private(version, bytes))
@@ -115,18 +130,35 @@ impl Baseline {
 
     /// Puts what was last seen of a file in the store, now that the file has changed.
     pub fn keep_earlier(&self, name: &str) -> Result<()> {
-        if let Some(Seen { content: Content::Private(Version::File { .. }, bytes), .. }) = self.get(name) {
+        if let Some(Seen {
+            content: Content::Private(Version::File { .. }, bytes),
+            ..
+        }) = self.get(name)
+        {
             self.hold.save_bytes(bytes)?;
         }
         Ok(())
     }
 
     /// Copies the earlier contents of those of these files that were left to git, which is free to drop them later.
-    pub fn fetch<'a>(&mut self, git: Option<&Git>, names: impl Iterator<Item = &'a String>) -> Result<()> {
+    pub fn fetch<'a>(
+        &mut self,
+        git: Option<&Git>,
+        names: impl Iterator<Item = &'a String>,
+    ) -> Result<()> {
         let mut wanted = Vec::new();
         for name in names {
-            if let Some(Seen { content: Content::InGit(blob), stamp: Some(stamp), .. }) = self.get(name) {
-                wanted.push(Wanted { name, blob: blob.clone(), stamp: *stamp });
+            if let Some(Seen {
+                content: Content::InGit(blob),
+                stamp: Some(stamp),
+                ..
+            }) = self.get(name)
+            {
+                wanted.push(Wanted {
+                    name,
+                    blob: blob.clone(),
+                    stamp: *stamp,
+                });
             }
         }
         let mut versions = HashMap::new();
@@ -148,7 +180,9 @@ impl Baseline {
             }
         }
         for file in &wanted {
-            let version = versions.remove(file.name).unwrap_or_else(|| Version::unsaved(ONLY_IN_GIT));
+            let version = versions
+                .remove(file.name)
+                .unwrap_or_else(|| Version::unsaved(ONLY_IN_GIT));
             if let Some(seen) = self.seen.get_mut(file.name) {
                 seen.content = Content::Known(version);
             }
@@ -161,7 +195,10 @@ impl Baseline {
             return Ok(Version::unsaved("git no longer has it"));
         };
         match as_checked_out(blob, stamp.size) {
-            Some(bytes) => Ok(Version::File { digest: self.hold.save_bytes(&bytes)?, mode: stamp.mode }),
+            Some(bytes) => Ok(Version::File {
+                digest: self.hold.save_bytes(&bytes)?,
+                mode: stamp.mode,
+            }),
             None => Ok(Version::unsaved(FILTERED)),
         }
     }
@@ -201,6 +238,10 @@ fn as_checked_out(blob: Vec<u8>, size: u64) -> Option<Vec<u8>> {
 fn may_hold_secrets(name: &str) -> bool {
     let name = last_part(name).to_lowercase();
     name.starts_with('.')
-        || [".env", ".key", ".pem", ".p12", ".tfvars"].iter().any(|ending| name.ends_with(ending))
-        || ["secret", "credential", "token", "id_"].iter().any(|word| name.contains(word))
+        || [".env", ".key", ".pem", ".p12", ".tfvars"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
+        || ["secret", "credential", "token", "id_"]
+            .iter()
+            .any(|word| name.contains(word))
 }

@@ -23,7 +23,12 @@ impl FileTime {
     pub fn of_change(found: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
 
-        Self(found.ctime().saturating_mul(1_000_000_000).saturating_add(found.ctime_nsec()))
+        Self(
+            found
+                .ctime()
+                .saturating_mul(1_000_000_000)
+                .saturating_add(found.ctime_nsec()),
+        )
     }
 
     #[cfg(windows)]
@@ -47,7 +52,11 @@ impl FileClock {
     /// Reads the clock from a new file that has no name. The file is made in `spare`, a folder of ours, if that is
     /// on the project's file system, so that nobody who watches the project is disturbed.
     pub fn measure(root: &Path, spare: &Path) -> Self {
-        let folder = if is_same_file_system(root, spare) { spare } else { root };
+        let folder = if is_same_file_system(root, spare) {
+            spare
+        } else {
+            root
+        };
         let before = nanoseconds(SystemTime::now());
         let probe = tempfile::tempfile_in(folder).and_then(|file| file.metadata());
         let after = nanoseconds(SystemTime::now());
@@ -60,7 +69,9 @@ impl FileClock {
         if (earliest..=after).contains(&stamped) {
             return Self::default();
         }
-        Self { ahead: stamped - before }
+        Self {
+            ahead: stamped - before,
+        }
     }
 
     /// Converts a file's time to the daemon's clock.
@@ -81,12 +92,18 @@ impl FileClock {
 
     /// Returns how far a converted time can be later than the truth, since the probe's time was coarse too.
     pub fn slack(self) -> Duration {
-        if self.ahead == 0 { Duration::ZERO } else { TICK }
+        if self.ahead == 0 {
+            Duration::ZERO
+        } else {
+            TICK
+        }
     }
 }
 
 fn nanoseconds(time: SystemTime) -> i64 {
-    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let since_1970 = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
     i64::try_from(since_1970.as_nanos()).unwrap_or(i64::MAX)
 }
 

@@ -56,7 +56,10 @@ impl Copies {
 
     /// Returns the handle through which copies are made.
     pub fn hold(self: &Arc<Self>) -> Arc<Hold> {
-        let hold = Arc::new(Hold { copies: self.clone(), digests: Mutex::default() });
+        let hold = Arc::new(Hold {
+            copies: self.clone(),
+            digests: Mutex::default(),
+        });
         let mut holds = lock(&self.holds);
         holds.retain(|other| other.strong_count() > 0);
         holds.push(Arc::downgrade(&hold));
@@ -76,7 +79,10 @@ impl Copies {
     }
 
     pub fn has(&self, digest: &str) -> bool {
-        self.directory.join(digest).metadata().is_ok_and(|found| found.len() > 0)
+        self.directory
+            .join(digest)
+            .metadata()
+            .is_ok_and(|found| found.len() > 0)
     }
 
     /// Whether the copy is there and has the right contents. A power cut can break one that was not synced.
@@ -97,7 +103,10 @@ impl Copies {
 
     /// Makes these copies survive a power cut.
     pub fn sync<'a>(&self, digests: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let paths: Vec<_> = digests.into_iter().map(|digest| self.directory.join(digest)).collect();
+        let paths: Vec<_> = digests
+            .into_iter()
+            .map(|digest| self.directory.join(digest))
+            .collect();
         let Some(last) = paths.last() else {
             return Ok(());
         };
@@ -106,7 +115,10 @@ impl Copies {
     }
 
     fn failure(&self, cause: io::Error) -> Error {
-        Error::io(format!("save a copy in `{}`", self.directory.display()), cause)
+        Error::io(
+            format!("save a copy in `{}`", self.directory.display()),
+            cause,
+        )
     }
 }
 
@@ -130,13 +142,21 @@ pub struct Hold {
 
 impl Hold {
     /// Copies what `stamp` found at `path`, unless it is known not to have changed since its last copy.
-    pub fn save_file(&self, path: &Path, stamp: Option<Stamp>, clock: FileClock) -> Result<Version> {
+    pub fn save_file(
+        &self,
+        path: &Path,
+        stamp: Option<Stamp>,
+        clock: FileClock,
+    ) -> Result<Version> {
         let known = lock(&self.copies.digests).get(path).cloned();
         if let Some((known_stamp, digest)) = known
             && Some(known_stamp) == stamp
             && self.keep(&digest)
         {
-            return Ok(Version::File { digest, mode: known_stamp.mode });
+            return Ok(Version::File {
+                digest,
+                mode: known_stamp.mode,
+            });
         }
         let settled = stamp.filter(|stamp| clock.has_settled(stamp.changed, SystemTime::now()));
         let version = Version::read(path, stamp, |file| self.save(file))?;
@@ -148,7 +168,9 @@ impl Hold {
 
     /// Copies a file that is about to be destroyed. An earlier copy of it counts only if it reads back whole.
     pub fn rescue_file(&self, path: &Path, stamp: Option<Stamp>) -> Result<Version> {
-        Version::read(path, stamp, |file| self.save_unless(file, |digest| self.copies.is_intact(digest)))
+        Version::read(path, stamp, |file| {
+            self.save_unless(file, |digest| self.copies.is_intact(digest))
+        })
     }
 
     pub fn save_bytes(&self, bytes: &[u8]) -> Result<String> {
@@ -166,7 +188,11 @@ impl Hold {
         self.save_unless(source, |_| true)
     }
 
-    fn save_unless(&self, source: &mut (impl Read + Seek), is_good: impl Fn(&str) -> bool) -> Result<String> {
+    fn save_unless(
+        &self,
+        source: &mut (impl Read + Seek),
+        is_good: impl Fn(&str) -> bool,
+    ) -> Result<String> {
         let failure = |cause| self.copies.failure(cause);
         let digest = copy_with_digest(source, &mut io::sink()).map_err(failure)?;
         if self.keep(&digest) && is_good(&digest) {
@@ -197,7 +223,10 @@ pub struct ForPlugins(pub Arc<Copies>);
 impl FileCopies for ForPlugins {
     fn save(&self, contents: &[Arc<[u8]>]) -> Result<SavedCopies> {
         let hold = self.0.hold();
-        let digests = contents.iter().map(|bytes| hold.save_bytes(bytes)).collect::<Result<Vec<_>>>()?;
+        let digests = contents
+            .iter()
+            .map(|bytes| hold.save_bytes(bytes))
+            .collect::<Result<Vec<_>>>()?;
         self.0.sync(digests.iter().map(String::as_str))?;
         Ok(SavedCopies { digests, hold })
     }

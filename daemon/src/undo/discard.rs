@@ -19,41 +19,62 @@ enum Reach {
     /// Uncommitted changes to tracked files, in submodules too.
     Changes,
     /// Untracked files, as these arguments of `git ls-files` pick them.
-    Untracked { selection: Vec<String>, with_repositories: bool },
+    Untracked {
+        selection: Vec<String>,
+        with_repositories: bool,
+    },
     /// Everything that submodules have not committed.
     Submodules,
 }
 
 impl Discard {
     pub fn by(command: &Command, root: &Path) -> Option<Self> {
-        let (verb, arguments) =
-            command.subcommand().split_first().filter(|_| command.program() == Some("git"))?;
+        let (verb, arguments) = command
+            .subcommand()
+            .split_first()
+            .filter(|_| command.program() == Some("git"))?;
         let directory = follow_links(&command.git_directory().unwrap_or_else(|| root.into()));
-        let mut folders = directory.ancestors().take_while(|folder| folder.starts_with(root));
+        let mut folders = directory
+            .ancestors()
+            .take_while(|folder| folder.starts_with(root));
         let repository = folders.find(|folder| folder.join(".git").exists())?;
 
-        let has = |names: &[&str]| arguments.iter().any(|word| names.contains(&word.text.as_str()));
+        let has = |names: &[&str]| {
+            arguments
+                .iter()
+                .any(|word| names.contains(&word.text.as_str()))
+        };
         let is_forced = has(&["--force", "--discard-changes"]) || count_flag(arguments, 'f') > 0;
         let reach = match verb.text.as_str() {
             "reset" if has(&["--hard", "--merge"]) => Reach::Changes,
-            "checkout" if is_forced || has(&["--"]) || names_files(arguments, &directory) => Reach::Changes,
+            "checkout" if is_forced || has(&["--"]) || names_files(arguments, &directory) => {
+                Reach::Changes
+            }
             "restore" => Reach::Changes,
             "switch" | "rm" | "checkout-index" if is_forced => Reach::Changes,
             "read-tree" if has(&["--reset"]) => Reach::Changes,
             "merge" | "rebase" | "cherry-pick" | "revert" | "am" if has(&["--abort", "--skip"]) => {
                 Reach::Changes
             }
-            "submodule" if has(&["deinit"]) || arguments.iter().any(|word| word.text.contains("clean")) => {
+            "submodule"
+                if has(&["deinit"]) || arguments.iter().any(|word| word.text.contains("clean")) =>
+            {
                 Reach::Submodules
             }
             "submodule" if is_forced || has(&["foreach"]) => Reach::Changes,
-            "clean" if !has(&["--dry-run"]) && count_flag(arguments, 'n') == 0 => Reach::Untracked {
-                selection: clean_selection(arguments, directory.strip_prefix(repository).ok()?),
-                with_repositories: count_flag(arguments, 'f') + usize::from(has(&["--force"])) > 1,
-            },
+            "clean" if !has(&["--dry-run"]) && count_flag(arguments, 'n') == 0 => {
+                Reach::Untracked {
+                    selection: clean_selection(arguments, directory.strip_prefix(repository).ok()?),
+                    with_repositories: count_flag(arguments, 'f') + usize::from(has(&["--force"]))
+                        > 1,
+                }
+            }
             _ => return None,
         };
-        Some(Self { repository: repository.into(), reach })
+        Some(Self {
+            repository: repository.into(),
+            reach,
+        })
     }
 
     /// Asks git for the files and folders that are at stake, and returns their names from the project's root.
@@ -65,7 +86,10 @@ impl Discard {
                     paths.extend(changes_in(&repository, site)?);
                 }
             }
-            Reach::Untracked { selection, with_repositories } => {
+            Reach::Untracked {
+                selection,
+                with_repositories,
+            } => {
                 paths = untracked_in(&self.repository, selection, site)?;
                 paths.retain(|path| *with_repositories || !path.join(".git").exists());
             }
@@ -76,7 +100,10 @@ impl Discard {
                 }
             }
         }
-        Ok(paths.iter().filter_map(|path| name_of(path.strip_prefix(&site.root).ok()?)).collect())
+        Ok(paths
+            .iter()
+            .filter_map(|path| name_of(path.strip_prefix(&site.root).ok()?))
+            .collect())
     }
 }
 
@@ -93,10 +120,12 @@ fn count_flag(arguments: &[Word], flag: char) -> usize {
 
 /// Whether `git checkout` may have been given files, and not only a branch.
 fn names_files(arguments: &[Word], directory: &Path) -> bool {
-    options::operands(arguments, &["-b", "-B"]).iter().any(|word| {
-        let is_pattern = word.kind != WordKind::Literal || word.text.contains(['*', ':']);
-        is_pattern || directory.join(&word.text).exists()
-    })
+    options::operands(arguments, &["-b", "-B"])
+        .iter()
+        .any(|word| {
+            let is_pattern = word.kind != WordKind::Literal || word.text.contains(['*', ':']);
+            is_pattern || directory.join(&word.text).exists()
+        })
 }
 
 /// Returns the arguments with which `git ls-files` lists what this `git clean` removes.
@@ -112,7 +141,9 @@ fn clean_selection(arguments: &[Word], folder: &Path) -> Vec<String> {
     for (index, word) in arguments.iter().enumerate() {
         let pattern = match word.text.as_str() {
             "-e" | "--exclude" => arguments.get(index + 1).map(|next| next.text.as_str()),
-            text => text.strip_prefix("--exclude=").or_else(|| text.strip_prefix("-e")),
+            text => text
+                .strip_prefix("--exclude=")
+                .or_else(|| text.strip_prefix("-e")),
         };
         selection.extend(pattern.map(|pattern| format!("--exclude={pattern}")));
     }
@@ -124,7 +155,11 @@ fn clean_selection(arguments: &[Word], folder: &Path) -> Vec<String> {
     } else if operands.is_empty() {
         selection.push(with_slashes(folder));
     } else {
-        selection.extend(operands.iter().map(|word| with_slashes(&folder.join(&word.text))));
+        selection.extend(
+            operands
+                .iter()
+                .map(|word| with_slashes(&folder.join(&word.text))),
+        );
     }
     selection
 }
@@ -132,7 +167,10 @@ fn clean_selection(arguments: &[Word], folder: &Path) -> Vec<String> {
 /// Returns a repository, and then its submodules that are checked out, at any depth.
 fn with_submodules(repository: &Path, site: &Site) -> Result<Vec<PathBuf>> {
     let mut repositories = vec![repository.to_owned()];
-    let Some(git) = site.git_at(repository).filter(|_| repository.join(".gitmodules").exists()) else {
+    let Some(git) = site
+        .git_at(repository)
+        .filter(|_| repository.join(".gitmodules").exists())
+    else {
         return Ok(repositories);
     };
     for name in listing::submodules(&git)? {
@@ -148,12 +186,18 @@ fn changes_in(repository: &Path, site: &Site) -> Result<Vec<PathBuf>> {
     let Some(git) = site.git_at(repository) else {
         return Ok(Vec::new());
     };
-    Ok(listing::uncommitted(&git)?.iter().map(|name| repository.join(name)).collect())
+    Ok(listing::uncommitted(&git)?
+        .iter()
+        .map(|name| repository.join(name))
+        .collect())
 }
 
 fn untracked_in(repository: &Path, selection: &[String], site: &Site) -> Result<Vec<PathBuf>> {
     let Some(git) = site.git_at(repository) else {
         return Ok(Vec::new());
     };
-    Ok(listing::untracked(&git, selection)?.iter().map(|name| repository.join(name)).collect())
+    Ok(listing::untracked(&git, selection)?
+        .iter()
+        .map(|name| repository.join(name))
+        .collect())
 }

@@ -44,10 +44,13 @@ impl Exposure {
             }
         }
         for name in &targets.doomed {
-            let is_disposable = |folder: &str| coverage.is_output(folder) || is_cache(&site.root, folder);
+            let is_disposable =
+                |folder: &str| coverage.is_output(folder) || is_cache(&site.root, folder);
             let lies_in_disposable = ancestors(name).skip(1).any(is_disposable);
             match disk.stamp(name) {
-                Some(stamp) if lies_in_disposable => _ = exposure.touched.insert(name.clone(), Some(stamp)),
+                Some(stamp) if lies_in_disposable => {
+                    _ = exposure.touched.insert(name.clone(), Some(stamp))
+                }
                 Some(stamp) => _ = exposure.doomed.insert(name.clone(), stamp),
                 None if !disk.has_folder(name) => {}
                 None if lies_in_disposable => {
@@ -63,7 +66,10 @@ impl Exposure {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let touched = self.touched.keys().filter(|name| !self.doomed.contains_key(*name));
+        let touched = self
+            .touched
+            .keys()
+            .filter(|name| !self.doomed.contains_key(*name));
         self.doomed.keys().chain(touched).cloned().collect()
     }
 
@@ -76,10 +82,16 @@ impl Exposure {
                 skipped.extend(is_skipped.then(|| name.to_owned()));
                 !is_skipped
             };
-            let Some(contents) = folders::walk(&site.root, folder, MAX_FOLDER_ENTRIES, enter) else {
+            let Some(contents) = folders::walk(&site.root, folder, MAX_FOLDER_ENTRIES, enter)
+            else {
                 return;
             };
-            self.touched.extend(contents.files.into_iter().map(|(name, stamp)| (name, Some(stamp))));
+            self.touched.extend(
+                contents
+                    .files
+                    .into_iter()
+                    .map(|(name, stamp)| (name, Some(stamp))),
+            );
             self.removed_folders.extend(contents.folders);
         }
         self.folders.push((folder.into(), skipped));
@@ -98,8 +110,12 @@ impl Exposure {
             }
             false
         };
-        let contents = folders::walk(&site.root, folder, MAX_DOOMED_ENTRIES, enter)
-            .ok_or_else(|| Error::limit(format!("`{folder}` has more than {MAX_DOOMED_ENTRIES} entries")))?;
+        let contents =
+            folders::walk(&site.root, folder, MAX_DOOMED_ENTRIES, enter).ok_or_else(|| {
+                Error::limit(format!(
+                    "`{folder}` has more than {MAX_DOOMED_ENTRIES} entries"
+                ))
+            })?;
         if let Some(problem) = contents.problem {
             return Err(Error::failed(problem));
         }
@@ -125,7 +141,12 @@ impl Exposure {
             return false;
         }
         self.output_bytes += bytes;
-        self.touched.extend(contents.files.into_iter().map(|(name, stamp)| (name, Some(stamp))));
+        self.touched.extend(
+            contents
+                .files
+                .into_iter()
+                .map(|(name, stamp)| (name, Some(stamp))),
+        );
         self.removed_folders.extend(contents.folders);
         true
     }

@@ -42,7 +42,9 @@ pub fn walk(
     mut enter: impl FnMut(&str) -> bool,
 ) -> Option<Contents> {
     let mut contents = Contents::default();
-    let mut entries = WalkDir::new(root.join(folder)).follow_root_links(false).into_iter();
+    let mut entries = WalkDir::new(root.join(folder))
+        .follow_root_links(false)
+        .into_iter();
     let mut count = 0;
     while let Some(entry) = entries.next() {
         count += 1;
@@ -52,8 +54,9 @@ pub fn walk(
         let entry = match entry {
             Ok(entry) => entry,
             Err(cause) => {
-                let has_gone =
-                    cause.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound);
+                let has_gone = cause
+                    .io_error()
+                    .is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound);
                 if !has_gone {
                     contents.problem = Some(cause.to_string());
                 }
@@ -72,7 +75,9 @@ pub fn walk(
                 None => entries.skip_current_dir(),
             }
         } else if let (Some(name), Ok(found)) = (name, entry.metadata()) {
-            contents.files.extend(Stamp::of(&found).map(|stamp| (name, stamp)));
+            contents
+                .files
+                .extend(Stamp::of(&found).map(|stamp| (name, stamp)));
         }
     }
     Some(contents)
@@ -91,11 +96,15 @@ const JOURNAL_ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// Returns the name of the database that a file is a journal of, if it seems to be one.
 pub fn database_of(name: &str) -> Option<&str> {
-    JOURNAL_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))
+    JOURNAL_ENDINGS
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
 }
 
 /// Returns the name of the log that a file would have, if it seems to be an SQLite database.
 pub fn write_ahead_log_of(name: &str) -> Option<String> {
-    let is_database = [".db", ".db3", ".sqlite", ".sqlite3"].iter().any(|ending| name.ends_with(ending));
+    let is_database = [".db", ".db3", ".sqlite", ".sqlite3"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
     is_database.then(|| format!("{name}-wal"))
 }

@@ -43,7 +43,11 @@ impl History {
 
     /// Returns a turn's record, which is added in its place if there is none.
     pub fn turn_or_new(&mut self, turn_id: &str, began: SystemTime) -> &mut Record {
-        let index = match self.turns.iter().position(|record| record.turn_id == turn_id) {
+        let index = match self
+            .turns
+            .iter()
+            .position(|record| record.turn_id == turn_id)
+        {
             Some(index) => index,
             None => {
                 let index = self.turns.partition_point(|record| record.began <= began);
@@ -64,7 +68,10 @@ impl History {
     pub fn needed_copies(&self) -> Vec<(String, SystemTime)> {
         let mut needed = Vec::new();
         for record in self.turns.iter().chain(&self.undos) {
-            let changes = record.files.values().chain(record.aside.iter().map(|aside| &aside.change));
+            let changes = record
+                .files
+                .values()
+                .chain(record.aside.iter().map(|aside| &aside.change));
             let digests = changes.filter_map(|change| change.before.digest());
             needed.extend(digests.map(|digest| (digest.to_owned(), record.last_used())));
         }
@@ -89,7 +96,11 @@ fn trim(records: &mut Vec<Record>) {
     records.reverse();
     records.retain(|record| {
         let has_changes = record.is_pending() || !record.aside.is_empty();
-        let count = if has_changes { &mut with_changes } else { &mut without_changes };
+        let count = if has_changes {
+            &mut with_changes
+        } else {
+            &mut without_changes
+        };
         *count += 1;
         let is_recent = record.last_used().elapsed().unwrap_or_default() < max_age;
         is_recent && *count <= MAX_RECORDS && (has_changes || !record.told)

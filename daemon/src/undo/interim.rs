@@ -37,7 +37,10 @@ impl Interim {
         clock: FileClock,
     ) -> Result<Vec<Aside>> {
         files.retain(|(name, stamp)| {
-            let is_saved = self.saved.get(name).is_some_and(|(saved, _)| saved == stamp);
+            let is_saved = self
+                .saved
+                .get(name)
+                .is_some_and(|(saved, _)| saved == stamp);
             !is_saved && stamp.size <= MAX_FILE_BYTES
         });
         // If there are too many, build output is what goes without a copy.
@@ -54,7 +57,11 @@ impl Interim {
             self.saved.insert(path.clone(), (stamp, version.clone()));
             if !version.is_unsaved() {
                 let change = Change::new(version, Version::Absent, true);
-                asides.push(Aside { path, change, objection: Some(OBJECTION.into()) });
+                asides.push(Aside {
+                    path,
+                    change,
+                    objection: Some(OBJECTION.into()),
+                });
             }
         }
         Ok(asides)
@@ -64,7 +71,9 @@ impl Interim {
     pub fn drop_present(&self, asides: &mut Vec<Aside>, root: &Path) {
         let mut disk = Disk::new(root);
         asides.retain(|aside| {
-            let Some((stamp, version)) = self.saved.get(&aside.path) else { return true };
+            let Some((stamp, version)) = self.saved.get(&aside.path) else {
+                return true;
+            };
             aside.change.before != *version || disk.stamp(&aside.path) != Some(*stamp)
         });
     }

@@ -107,11 +107,19 @@ impl Ledger {
         // A turn that a restart suspended goes on with its record.
         let resumed = History::load(&owner.directory)?.turn(turn_id).cloned();
         let record = resumed.unwrap_or_else(|| Record::new(turn_id, SystemTime::now()));
-        let work = Work::Turn { session: owner.session.clone(), directory: owner.directory.clone() };
+        let work = Work::Turn {
+            session: owner.session.clone(),
+            directory: owner.directory.clone(),
+        };
         let trail = Trail::open(&owner.directory)?;
         let marker = self.unfinished.add(&self.root, work, false)?;
         let subject = self.subject(owner, site.clone(), self.activity.watch());
-        let watch = Watch::begin(subject, record, FileClock::measure(&self.root, &owner.directory), trail);
+        let watch = Watch::begin(
+            subject,
+            record,
+            FileClock::measure(&self.root, &owner.directory),
+            trail,
+        );
         act(&mut slot.insert(OpenTurn { watch, marker }).watch)
     }
 
@@ -162,23 +170,41 @@ impl Ledger {
             let name = write.path.relative();
             let mode = disk.stamp(name).map_or(0o600, |stamp| stamp.mode);
             let version = |bytes: Option<&[u8]>| {
-                bytes.map_or(Version::Absent, |bytes| Version::File { digest: digest(bytes), mode })
+                bytes.map_or(Version::Absent, |bytes| Version::File {
+                    digest: digest(bytes),
+                    mode,
+                })
             };
             if let Some(bytes) = write.before.as_deref().filter(|_| are_several) {
                 hold.save_bytes(bytes)?;
             }
-            let change =
-                Change::new(version(write.before.as_deref()), version(write.after.as_deref()), false);
+            let change = Change::new(
+                version(write.before.as_deref()),
+                version(write.after.as_deref()),
+                false,
+            );
             changes.push((name.to_owned(), change));
         }
         if changes.is_empty() {
             return Ok(None);
         }
         if are_several {
-            self.copies.sync(changes.iter().filter_map(|(_, change)| change.before.digest()))?;
+            self.copies.sync(
+                changes
+                    .iter()
+                    .filter_map(|(_, change)| change.before.digest()),
+            )?;
         }
-        let work = Work::Writes { session: session.into(), began: SystemTime::now(), changes };
-        Ok(Some(self.unfinished.add(&self.root, work, are_several)?.holding(hold)))
+        let work = Work::Writes {
+            session: session.into(),
+            began: SystemTime::now(),
+            changes,
+        };
+        Ok(Some(
+            self.unfinished
+                .add(&self.root, work, are_several)?
+                .holding(hold),
+        ))
     }
 
     /// Takes the last look for the turn in `slot`, or for one that left its trail when a daemon died.
@@ -195,7 +221,10 @@ impl Ledger {
                     return Ok(false);
                 };
                 let spans = self.activity.logged(self.unfinished.last_beat());
-                (Watch::replay(self.subject(owner, site(), spans), entries), None)
+                (
+                    Watch::replay(self.subject(owner, site(), spans), entries),
+                    None,
+                )
             }
         };
         if let Some(mut watch) = watch {
@@ -211,7 +240,12 @@ impl Ledger {
     }
 
     fn subject(&self, owner: &Owner, site: Arc<Site>, spans: Arc<Spans>) -> Subject {
-        Subject { site, session: owner.session.clone(), spans, copies: self.copies.clone() }
+        Subject {
+            site,
+            session: owner.session.clone(),
+            spans,
+            copies: self.copies.clone(),
+        }
     }
 
     fn is_watching(&self) -> bool {

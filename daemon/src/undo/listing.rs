@@ -52,15 +52,26 @@ pub fn list(git: &Git) -> Result<Listing> {
 
 /// Returns the files that are neither ignored nor in another repository.
 pub fn names(git: &Git) -> Result<Vec<String>> {
-    let printed =
-        git.run_with_input(&["ls-files", "--cached", "--others", "--exclude-standard", "-z"], "")?;
+    let printed = git.run_with_input(
+        &[
+            "ls-files",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+            "-z",
+        ],
+        "",
+    )?;
     Ok(fields(&printed).map(Into::into).collect())
 }
 
 /// Returns the tracked files that differ from the last commit, staged or not.
 pub fn uncommitted(git: &Git) -> Result<Vec<String>> {
     let status = status(git, &["-uno"])?;
-    Ok(fields(&status).filter_map(|line| line.get(3..)).map(Into::into).collect())
+    Ok(fields(&status)
+        .filter_map(|line| line.get(3..))
+        .map(Into::into)
+        .collect())
 }
 
 /// Returns the untracked files and folders that `selection` picks, which is more arguments of `git ls-files`.
@@ -74,18 +85,30 @@ pub fn untracked(git: &Git, selection: &[String]) -> Result<Vec<String>> {
 pub fn submodules(git: &Git) -> Result<Vec<String>> {
     let index = git.run_with_input(&["ls-files", "--stage", "-z"], "")?;
     let entries = fields(&index).filter(|line| line.starts_with(SUBMODULE_MODE));
-    Ok(entries.filter_map(|line| line.split_once('\t')).map(|(_, name)| name.into()).collect())
+    Ok(entries
+        .filter_map(|line| line.split_once('\t'))
+        .map(|(_, name)| name.into())
+        .collect())
 }
 
 /// Returns those of the files whose bytes differ from their blobs in more than line endings.
 pub fn converted<'a>(git: &Git, names: impl Iterator<Item = &'a str>) -> Result<HashSet<String>> {
     let input: String = names.flat_map(|name| [name, "\0"]).collect();
-    let arguments = ["check-attr", "--stdin", "-z", "filter", "ident", "working-tree-encoding"];
+    let arguments = [
+        "check-attr",
+        "--stdin",
+        "-z",
+        "filter",
+        "ident",
+        "working-tree-encoding",
+    ];
     let printed = git.run_with_input(&arguments, &input)?;
     let printed = String::from_utf8_lossy(&printed);
     let words: Vec<_> = printed.split('\0').collect();
     // Each answer is a name, an attribute and its value.
-    let set = words.chunks_exact(3).filter(|answer| !["unspecified", "unset"].contains(&answer[2]));
+    let set = words
+        .chunks_exact(3)
+        .filter(|answer| !["unspecified", "unset"].contains(&answer[2]));
     Ok(set.map(|answer| answer[0].into()).collect())
 }
 
@@ -109,11 +132,23 @@ pub fn blobs<'a>(git: &Git, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Op
 
 fn status(git: &Git, options: &[&str]) -> Result<Vec<u8>> {
     git.unfiltered(
-        &[&["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules"], options].concat(),
+        &[
+            &[
+                "status",
+                "--porcelain",
+                "-z",
+                "--no-renames",
+                "--ignore-submodules",
+            ],
+            options,
+        ]
+        .concat(),
     )
 }
 
 fn fields(printed: &[u8]) -> impl Iterator<Item = &str> {
-    let fields = printed.split(|byte| *byte == 0).filter(|field| !field.is_empty());
+    let fields = printed
+        .split(|byte| *byte == 0)
+        .filter(|field| !field.is_empty());
     fields.filter_map(|field| str::from_utf8(field).ok())
 }

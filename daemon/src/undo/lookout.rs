@@ -38,7 +38,12 @@ pub struct Written {
 impl Lookout {
     pub fn new(clock: FileClock) -> Self {
         // The first look lists every folder, since git tells nothing of the empty ones.
-        Self { clock, folders: [String::new()].into(), began: SystemTime::UNIX_EPOCH, ended: Instant::now() }
+        Self {
+            clock,
+            folders: [String::new()].into(),
+            began: SystemTime::UNIX_EPOCH,
+            ended: Instant::now(),
+        }
     }
 
     /// Has a folder looked into from now on.
@@ -47,17 +52,28 @@ impl Lookout {
     }
 
     /// Finds the written files. Returns `None` if the project is large and was looked at a moment ago.
-    pub fn look(&mut self, root: &Path, baseline: &Baseline, coverage: &Coverage) -> Option<Written> {
+    pub fn look(
+        &mut self,
+        root: &Path,
+        baseline: &Baseline,
+        coverage: &Coverage,
+    ) -> Option<Written> {
         let further_files = baseline.len().saturating_sub(FREE_FILES);
-        if self.ended.elapsed() < PAUSE_PER_FILE.saturating_mul(further_files.try_into().unwrap_or(u32::MAX))
+        if self.ended.elapsed()
+            < PAUSE_PER_FILE.saturating_mul(further_files.try_into().unwrap_or(u32::MAX))
         {
             return None;
         }
         let began = SystemTime::now();
-        let mut written = Written { known: Vec::new(), new: self.new_files(root, baseline, coverage) };
+        let mut written = Written {
+            known: Vec::new(),
+            new: self.new_files(root, baseline, coverage),
+        };
         let mut disk = Disk::new(root);
         for (name, seen) in baseline.iter() {
-            let Some(stamp) = disk.stamp(name) else { continue };
+            let Some(stamp) = disk.stamp(name) else {
+                continue;
+            };
             if seen.stamp != Some(stamp) && (!seen.is_ignored || stamp.size <= MAX_IGNORED_BYTES) {
                 written.known.push((name.clone(), stamp));
             }
@@ -68,17 +84,41 @@ impl Lookout {
     }
 
     /// Lists the folders that have changed since the last look, and the new folders in them.
-    fn new_files(&mut self, root: &Path, baseline: &Baseline, coverage: &Coverage) -> Vec<(String, Stamp)> {
+    fn new_files(
+        &mut self,
+        root: &Path,
+        baseline: &Baseline,
+        coverage: &Coverage,
+    ) -> Vec<(String, Stamp)> {
         let has_changed = |folder: &&String| {
-            let found = root.join(folder).symlink_metadata().ok().filter(|found| found.is_dir());
-            found.is_some_and(|found| !self.clock.is_before(FileTime::of_change(&found), self.began))
+            let found = root
+                .join(folder)
+                .symlink_metadata()
+                .ok()
+                .filter(|found| found.is_dir());
+            found.is_some_and(|found| {
+                !self
+                    .clock
+                    .is_before(FileTime::of_change(&found), self.began)
+            })
         };
-        let folders = self.folders.iter().filter(|folder| !coverage.is_unseen(folder));
+        let folders = self
+            .folders
+            .iter()
+            .filter(|folder| !coverage.is_unseen(folder));
         let mut pending: Vec<_> = folders.filter(has_changed).cloned().collect();
         let mut files = Vec::new();
         while let Some(folder) = pending.pop().filter(|_| files.len() < MAX_FINAL_ENTRIES) {
-            for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
-                let Some(name) = name_of(&Path::new(&folder).join(entry.file_name())) else { continue };
+            for entry in root
+                .join(&folder)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                let Some(name) = name_of(&Path::new(&folder).join(entry.file_name())) else {
+                    continue;
+                };
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     if self.folders.contains(&name) || !is_worth_entering(root, &name, coverage) {
                         continue;

@@ -53,7 +53,12 @@ pub struct Change {
 
 impl Change {
     pub fn new(before: Version, after: Version, relinked: bool) -> Self {
-        Self { before, after, interleaved: false, relinked }
+        Self {
+            before,
+            after,
+            interleaved: false,
+            relinked,
+        }
     }
 }
 
@@ -120,7 +125,11 @@ impl Record {
             }
             Some(earlier) => {
                 change.interleaved = true;
-                self.set_aside(path.clone(), earlier, "someone else edited it later in the turn");
+                self.set_aside(
+                    path.clone(),
+                    earlier,
+                    "someone else edited it later in the turn",
+                );
             }
             None => {}
         }
@@ -132,7 +141,11 @@ impl Record {
     /// Keeps a change within reach of `--force`, if it can be taken back at all.
     pub fn set_aside(&mut self, path: String, change: Change, objection: &str) {
         if !change.before.is_unsaved() {
-            self.aside.push(Aside { path, change, objection: Some(objection.into()) });
+            self.aside.push(Aside {
+                path,
+                change,
+                objection: Some(objection.into()),
+            });
         }
     }
 
@@ -144,7 +157,10 @@ impl Record {
 
     /// Returns the paths that need only be named to be put back, unless the person has been told of them.
     pub fn on_request(&self) -> BTreeSet<&str> {
-        let offered = self.aside.iter().filter(|aside| aside.objection.is_none() && !self.told);
+        let offered = self
+            .aside
+            .iter()
+            .filter(|aside| aside.objection.is_none() && !self.told);
         offered.map(|aside| aside.path.as_str()).collect()
     }
 

@@ -22,7 +22,15 @@ use crate::sessions::Settings;
 pub fn recover(daemon: &Daemon) {
     let mut markers = Unfinished::of(&daemon.home).all();
     // A turn's last look must see the files as they are after the rollback.
-    markers.sort_by_key(|(_, marked)| matches!(marked, Ok(Some(Marked { work: Work::Turn { .. }, .. }))));
+    markers.sort_by_key(|(_, marked)| {
+        matches!(
+            marked,
+            Ok(Some(Marked {
+                work: Work::Turn { .. },
+                ..
+            }))
+        )
+    });
     let mut rolled_back = HashMap::new();
     let mut ledgers = Vec::new();
     for (marker, marked) in markers {
@@ -41,7 +49,11 @@ pub fn recover(daemon: &Daemon) {
         };
         let ledger = daemon.project_at(root).undo.clone();
         let recovered = match work {
-            Work::Writes { session, began, changes } => {
+            Work::Writes {
+                session,
+                began,
+                changes,
+            } => {
                 if roll_back(&ledger, daemon.home.path(), began, &changes) {
                     rolled_back.insert(session, changes.len());
                 }
@@ -64,7 +76,12 @@ pub fn recover(daemon: &Daemon) {
 }
 
 /// Takes back the files that had been written, if others had not. Returns whether that was so.
-fn roll_back(ledger: &Ledger, spare: &Path, began: SystemTime, changes: &[(String, Change)]) -> bool {
+fn roll_back(
+    ledger: &Ledger,
+    spare: &Path,
+    began: SystemTime,
+    changes: &[(String, Change)],
+) -> bool {
     let root = ledger.root();
     remove_leftovers(changes.iter().map(|(name, _)| root.join(name)));
     let mut disk = Disk::new(root);
@@ -83,10 +100,18 @@ fn roll_back(ledger: &Ledger, spare: &Path, began: SystemTime, changes: &[(Strin
     }
     // Removals come first, since a file may stand where a folder was.
     written.sort_by_key(|(_, change)| change.before != Version::Absent);
-    let restorer = Restorer { root, copies: &ledger.copies, clock: FileClock::measure(root, spare), began };
+    let restorer = Restorer {
+        root,
+        copies: &ledger.copies,
+        clock: FileClock::measure(root, spare),
+        began,
+    };
     for (name, change) in written {
         if let Err(cause) = restorer.take_back(name, change) {
-            tracing::warn!("`{}` could not be rolled back: {cause}", root.join(name).display());
+            tracing::warn!(
+                "`{}` could not be rolled back: {cause}",
+                root.join(name).display()
+            );
         }
     }
     true
@@ -98,14 +123,18 @@ fn has_same_contents(one: &Version, other: &Version) -> bool {
 }
 
 fn finish_turn(ledger: &Ledger, owner: &Owner, rolled_back_files: Option<usize>) -> Result<()> {
-    let variables = Settings::load(&owner.directory)?.map(|settings| settings.env).unwrap_or_default();
+    let variables = Settings::load(&owner.directory)?
+        .map(|settings| settings.env)
+        .unwrap_or_default();
     let was_open = ledger.settle(owner, &Environment::new(variables))?;
     let Some(files) = rolled_back_files.filter(|_| was_open) else {
         return Ok(());
     };
     let mut history = History::load(&owner.directory)?;
     if let Some(record) = history.turns.last_mut() {
-        record.learn(Finding::Gap(format!("its change to {files} files was half done, and was rolled back")));
+        record.learn(Finding::Gap(format!(
+            "its change to {files} files was half done, and was rolled back"
+        )));
     }
     history.save(&owner.directory)
 }

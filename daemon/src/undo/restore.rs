@@ -69,11 +69,21 @@ impl Restorer<'_> {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         // A file that has not changed since then came here with its folder.
-        let came_along = self.clock.is_before(FileTime::of_change(&path.symlink_metadata()?), self.began);
+        let came_along = self
+            .clock
+            .is_before(FileTime::of_change(&path.symlink_metadata()?), self.began);
         fs::remove_file(path)?;
-        for folder in path.ancestors().skip(1).take_while(|folder| *folder != self.root) {
-            let born = folder.metadata().ok().and_then(|found| FileTime::of_birth(&found));
-            let is_new = came_along || born.is_some_and(|born| !self.clock.is_before(born, self.began));
+        for folder in path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.root)
+        {
+            let born = folder
+                .metadata()
+                .ok()
+                .and_then(|found| FileTime::of_birth(&found));
+            let is_new =
+                came_along || born.is_some_and(|born| !self.clock.is_before(born, self.began));
             if !is_new || fs::remove_dir(folder).is_err() {
                 break;
             }
@@ -103,7 +113,9 @@ fn remove_empty_folders(folder: &Path) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(folder).contents_first(true) {
         let entry = entry?;
         if !entry.file_type().is_dir() {
-            return Err(io::Error::other("a folder with other files has taken its place"));
+            return Err(io::Error::other(
+                "a folder with other files has taken its place",
+            ));
         }
         fs::remove_dir(entry.path())?;
     }

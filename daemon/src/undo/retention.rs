@@ -99,7 +99,8 @@ pub fn trim(copies: &Copies, is_old: impl Fn(SystemTime) -> bool, apply: bool, p
             return;
         }
         if apply && let Err(cause) = fs::remove_file(&copy.path) {
-            pile.problems.push(format!("cannot remove `{}`: {cause}", copy.path.display()));
+            pile.problems
+                .push(format!("cannot remove `{}`: {cause}", copy.path.display()));
             return;
         }
         pile.trim_count += 1;
@@ -144,8 +145,9 @@ fn needs(copies: &Copies) -> Result<HashMap<String, SystemTime>> {
     let mut needs = HashMap::new();
     for session in sessions(copies) {
         let for_checkpoints = wstack_plugins::copies_of_checkpoints(&PluginFiles::new(&session))?;
-        let for_checkpoints =
-            for_checkpoints.into_iter().filter_map(|(digest, at)| Some((digest, at.try_into().ok()?)));
+        let for_checkpoints = for_checkpoints
+            .into_iter()
+            .filter_map(|(digest, at)| Some((digest, at.try_into().ok()?)));
         let for_undo = History::load(&session)?.needed_copies();
         for (digest, time) in for_checkpoints.chain(for_undo) {
             let newest = needs.entry(digest).or_insert(time);
@@ -156,8 +158,13 @@ fn needs(copies: &Copies) -> Result<HashMap<String, SystemTime>> {
 }
 
 fn sessions(copies: &Copies) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(copies.directory().with_file_name("sessions")).into_iter().flatten();
-    entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir())
+    let entries = fs::read_dir(copies.directory().with_file_name("sessions"))
+        .into_iter()
+        .flatten();
+    entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
 }
 
 /// Returns the checkpoints that have their contents in a document of their own, as version 0.1.0 saved them.
@@ -168,10 +175,20 @@ fn checkpoint_documents(session: &Path) -> impl Iterator<Item = StoredCopy> {
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = (String, StoredCopy)> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-        let found = entry.metadata().ok()?;
-        let made = found.modified().ok()?;
-        let copy = StoredCopy { path: entry.path(), size: found.len(), made, is_held: false, needed: None };
-        Some((entry.file_name().into_string().ok()?, copy))
-    })
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| {
+            let found = entry.metadata().ok()?;
+            let made = found.modified().ok()?;
+            let copy = StoredCopy {
+                path: entry.path(),
+                size: found.len(),
+                made,
+                is_held: false,
+                needed: None,
+            };
+            Some((entry.file_name().into_string().ok()?, copy))
+        })
 }

@@ -63,7 +63,12 @@ impl Reversal<'_> {
     /// Plans, and unless this is a dry run carries the plan out. `objection` says why a file must be left alone.
     pub fn run(&self, objection: impl Fn(&str) -> Result<Option<String>>) -> Result<UndoReport> {
         let root = self.ledger.root();
-        let paths = self.request.paths.iter().map(|path| name_in(root, path)).collect::<Result<Vec<_>>>()?;
+        let paths = self
+            .request
+            .paths
+            .iter()
+            .map(|path| name_in(root, path))
+            .collect::<Result<Vec<_>>>()?;
         let stored = History::load(&self.owner.directory)?;
         let mut history = stored.clone();
         let records = self.direction.source(&mut history);
@@ -71,7 +76,13 @@ impl Reversal<'_> {
         let mut notes = self.notes(records, index, &paths);
 
         let record = &mut records[index];
-        let mut plan = Plan::take(record, &paths, root, &self.ledger.copies, self.request.force);
+        let mut plan = Plan::take(
+            record,
+            &paths,
+            root,
+            &self.ledger.copies,
+            self.request.force,
+        );
         for step in plan.steps.iter_mut().filter(|step| step.changes_file()) {
             if let Some(objection) = objection(&step.file.path)? {
                 step.refuse(UndoAction::Conflict, objection);
@@ -86,11 +97,18 @@ impl Reversal<'_> {
         let with_more: Vec<_> = paths.iter().filter(has_more).collect();
         if !with_more.is_empty() && self.direction == Direction::Undo {
             let names = list_names(with_more.into_iter());
-            notes
-                .push(format!("undo has still earlier versions of {names}; run it again to go further back"));
+            notes.push(format!(
+                "undo has still earlier versions of {names}; run it again to go further back"
+            ));
         }
         let at = Timestamp::try_from(began).unwrap_or_default();
-        let mut report = UndoReport { turn_id, at, applied: false, files: plan.files(), notes };
+        let mut report = UndoReport {
+            turn_id,
+            at,
+            applied: false,
+            files: plan.files(),
+            notes,
+        };
         if self.request.dry_run {
             return Ok(report);
         }
@@ -99,13 +117,15 @@ impl Reversal<'_> {
         self.save_present(&mut plan.steps, &hold)?;
         // If the daemon dies halfway, the stored history must lead to the files' versions on both sides.
         let mut provisional = stored;
-        self.direction.record(&mut provisional, &report.turn_id, began, &plan);
+        self.direction
+            .record(&mut provisional, &report.turn_id, began, &plan);
         provisional.save(&self.owner.directory)?;
         self.apply(&mut plan, began)?;
 
         report.applied = true;
         report.files = plan.files();
-        self.direction.record(&mut history, &report.turn_id, began, &plan);
+        self.direction
+            .record(&mut history, &report.turn_id, began, &plan);
         let records = self.direction.source(&mut history);
         plan.return_rest(&mut records[index], self.request.keep_conflicts);
         if paths.is_empty() {
@@ -126,11 +146,18 @@ impl Reversal<'_> {
                 paths.iter().any(|path| mentions(record, path))
             }
         };
-        let verb = if self.direction == Direction::Undo { "undo" } else { "redo" };
+        let verb = if self.direction == Direction::Undo {
+            "undo"
+        } else {
+            "redo"
+        };
         // A version that needs `--force` must not bar the way to earlier turns.
         let is_unforced =
             |record: &Record| !self.request.force && paths.iter().any(|path| offers(record, path));
-        let index = records.iter().rposition(is_unforced).or_else(|| records.iter().rposition(is_meant));
+        let index = records
+            .iter()
+            .rposition(is_unforced)
+            .or_else(|| records.iter().rposition(is_meant));
         let Some(index) = index else {
             let subject = if paths.is_empty() {
                 "file changes".into()
@@ -143,9 +170,18 @@ impl Reversal<'_> {
                 ),
             ));
         };
-        if self.request.turn_id.as_ref().is_some_and(|shown| *shown != records[index].turn_id) {
-            return Err(Error::conflict(format!("that is not the last turn that has changes to {verb}"))
-                .hint(format!("nothing was changed; run `wstack {verb}` again to see the last one")));
+        if self
+            .request
+            .turn_id
+            .as_ref()
+            .is_some_and(|shown| *shown != records[index].turn_id)
+        {
+            return Err(Error::conflict(format!(
+                "that is not the last turn that has changes to {verb}"
+            ))
+            .hint(format!(
+                "nothing was changed; run `wstack {verb}` again to see the last one"
+            )));
         }
         Ok(index)
     }
@@ -153,19 +189,34 @@ impl Reversal<'_> {
     /// Says what was passed over on the way to a record.
     fn notes(&self, records: &[Record], index: usize, paths: &[String]) -> Vec<String> {
         let mut notes = Vec::new();
-        let later = records[index + 1..].iter().filter(|record| !record.told || record.is_pending()).count();
+        let later = records[index + 1..]
+            .iter()
+            .filter(|record| !record.told || record.is_pending())
+            .count();
         if later > 0 && self.direction == Direction::Undo {
-            let turns = if later == 1 { "1 later turn".into() } else { format!("{later} later turns") };
+            let turns = if later == 1 {
+                "1 later turn".into()
+            } else {
+                format!("{later} later turns")
+            };
             let why = if paths.is_empty() {
                 "which changed no file that undo follows"
             } else {
                 "with nothing to undo in these paths"
             };
-            notes.push(format!("this is not the last turn; undo passed over {turns}, {why}"));
+            notes.push(format!(
+                "this is not the last turn; undo passed over {turns}, {why}"
+            ));
         }
-        let missed: Vec<_> = paths.iter().filter(|path| !mentions(&records[index], path)).collect();
+        let missed: Vec<_> = paths
+            .iter()
+            .filter(|path| !mentions(&records[index], path))
+            .collect();
         if !missed.is_empty() {
-            notes.push(format!("this turn has no change to {}", list_names(missed.into_iter())));
+            notes.push(format!(
+                "this turn has no change to {}",
+                list_names(missed.into_iter())
+            ));
         }
         notes
     }
@@ -181,7 +232,9 @@ impl Reversal<'_> {
             }
         }
         let saved = steps.iter().filter(|step| step.changes_file());
-        self.ledger.copies.sync(saved.filter_map(|step| step.now.digest()))
+        self.ledger
+            .copies
+            .sync(saved.filter_map(|step| step.now.digest()))
     }
 
     /// Carries out the steps. A file that fails does not stop the others; its step says so.
@@ -189,12 +242,23 @@ impl Reversal<'_> {
         let Plan { steps, folders, .. } = plan;
         let root = self.ledger.root();
         let planned = steps.iter().filter(|step| step.changes_file());
-        let changes = planned.map(|step| (step.file.path.clone(), step.effect())).collect();
-        let work = Work::Writes { session: self.owner.session.clone(), began: SystemTime::now(), changes };
+        let changes = planned
+            .map(|step| (step.file.path.clone(), step.effect()))
+            .collect();
+        let work = Work::Writes {
+            session: self.owner.session.clone(),
+            began: SystemTime::now(),
+            changes,
+        };
         let marker = self.ledger.unfinished.add(root, work, true)?;
 
         let clock = FileClock::measure(root, &self.owner.directory);
-        let restorer = Restorer { root, copies: &self.ledger.copies, clock, began };
+        let restorer = Restorer {
+            root,
+            copies: &self.ledger.copies,
+            clock,
+            began,
+        };
         // Removals come first, since a file may stand where a folder was, or the other way round.
         for action in [UndoAction::Remove, UndoAction::Restore] {
             if action == UndoAction::Restore {
@@ -237,13 +301,26 @@ impl Reversal<'_> {
 
 /// Whether a record has anything for a path.
 fn mentions(record: &Record, path: &str) -> bool {
-    offers(record, path) || record.aside.iter().any(|aside| belongs_to(&aside.path, path))
+    offers(record, path)
+        || record
+            .aside
+            .iter()
+            .any(|aside| belongs_to(&aside.path, path))
 }
 
 /// The same, but for the versions that only `--force` brings back.
 fn offers(record: &Record, path: &str) -> bool {
-    let on_request = record.aside.iter().filter(|aside| aside.objection.is_none()).map(|aside| &aside.path);
-    record.files.keys().chain(record.left.keys()).chain(on_request).any(|name| belongs_to(name, path))
+    let on_request = record
+        .aside
+        .iter()
+        .filter(|aside| aside.objection.is_none())
+        .map(|aside| &aside.path);
+    record
+        .files
+        .keys()
+        .chain(record.left.keys())
+        .chain(on_request)
+        .any(|name| belongs_to(name, path))
 }
 
 fn belongs_to(name: &str, path: &str) -> bool {
@@ -263,15 +340,23 @@ fn remarks(record: &Record, plan: &Plan) -> Vec<String> {
     }
     if !record.not_looked_into.is_empty() {
         let names = list_names(record.not_looked_into.iter());
-        notes.push(format!("undo did not look into these repositories, which no command named: {names}"));
+        notes.push(format!(
+            "undo did not look into these repositories, which no command named: {names}"
+        ));
     }
     let on_request = record.on_request();
     if !on_request.is_empty() {
         let names = list_names(on_request.into_iter());
-        notes.push(format!("undo has earlier versions of {names}, and puts them back if you name them"));
+        notes.push(format!(
+            "undo has earlier versions of {names}, and puts them back if you name them"
+        ));
     }
     let is_planned = |name: &String| plan.steps.iter().any(|step| step.file.path == *name);
-    let by_others: Vec<_> = record.by_others.iter().filter(|name| !is_planned(name)).collect();
+    let by_others: Vec<_> = record
+        .by_others
+        .iter()
+        .filter(|name| !is_planned(name))
+        .collect();
     if !by_others.is_empty() {
         notes.push(format!(
             "changed meanwhile, but not by the turn's calls: {}",

@@ -77,7 +77,8 @@ impl Coverage {
         let at = SystemTime::now();
         let Some(git) = &site.git else {
             if !self.walk_unlisted(site, "", false, &mut survey) {
-                survey.gap = Some("this is not a git repository, and too large to look through".into());
+                survey.gap =
+                    Some("this is not a git repository, and too large to look through".into());
             }
             return survey;
         };
@@ -95,14 +96,26 @@ impl Coverage {
     fn take_listing(&mut self, site: &Site, listing: Listing, survey: &mut Survey) {
         let mut disk = Disk::new(&site.root);
         for (name, blob) in listing.tracked {
-            survey.files.push(Found { stamp: disk.stamp(&name), name, blob, is_ignored: false });
+            survey.files.push(Found {
+                stamp: disk.stamp(&name),
+                name,
+                blob,
+                is_ignored: false,
+            });
         }
         for name in listing.untracked {
-            match ancestors(&name).skip(1).filter(|folder| has_cache_name(folder)).last() {
+            match ancestors(&name)
+                .skip(1)
+                .filter(|folder| has_cache_name(folder))
+                .last()
+            {
                 Some(cache) => _ = self.unseen.insert(cache.into(), Unseen::Disposable),
-                None => {
-                    survey.files.push(Found { stamp: disk.stamp(&name), name, blob: None, is_ignored: false })
-                }
+                None => survey.files.push(Found {
+                    stamp: disk.stamp(&name),
+                    name,
+                    blob: None,
+                    is_ignored: false,
+                }),
             }
         }
         for name in listing.repositories {
@@ -131,7 +144,10 @@ impl Coverage {
     /// Returns the other repository that a path lies in, if nobody has looked into it yet.
     pub fn unseen_repository<'a>(&self, site: &Site, name: &'a str) -> Option<&'a str> {
         let repository = ancestors(name).find(|folder| is_repository(&site.root, folder))?;
-        let was_tried = self.unseen.get(repository).is_some_and(|why| *why != Unseen::Repository);
+        let was_tried = self
+            .unseen
+            .get(repository)
+            .is_some_and(|why| *why != Unseen::Repository);
         let is_known = self.absent_since(repository).is_some();
         let is_ours = site.root.join(repository).starts_with(&site.own_files)
             && !site.root.starts_with(&site.own_files);
@@ -140,9 +156,14 @@ impl Coverage {
 
     /// Returns the other repositories in the project that nobody has looked into.
     pub fn unseen_repositories(&self) -> Vec<String> {
-        let repositories = self.unseen.iter().filter(|(_, why)| **why == Unseen::Repository);
+        let repositories = self
+            .unseen
+            .iter()
+            .filter(|(_, why)| **why == Unseen::Repository);
         let names = repositories.map(|(name, _)| name.clone());
-        names.filter(|name| folders::last_part(name) != ".git").collect()
+        names
+            .filter(|name| folders::last_part(name) != ".git")
+            .collect()
     }
 
     /// Finds the files of another repository inside the project, once a command works in it.
@@ -150,15 +171,26 @@ impl Coverage {
         let mut survey = Survey::default();
         self.unseen.remove(repository);
         if !self.walk(site, repository, false, MAX_FOLDER_ENTRIES, &mut survey) {
-            survey.gap = Some(format!("the repository `{repository}` is too large to look through"));
+            survey.gap = Some(format!(
+                "the repository `{repository}` is too large to look through"
+            ));
         }
         survey
     }
 
     /// Adds the files of an ignored folder, a submodule or a project with no git. False if there are too many.
-    fn walk_unlisted(&mut self, site: &Site, folder: &str, is_ignored: bool, survey: &mut Survey) -> bool {
-        let limit =
-            if site.is_home { 0 } else { MAX_FOLDER_ENTRIES.min(MAX_ENTRIES.saturating_sub(survey.entries)) };
+    fn walk_unlisted(
+        &mut self,
+        site: &Site,
+        folder: &str,
+        is_ignored: bool,
+        survey: &mut Survey,
+    ) -> bool {
+        let limit = if site.is_home {
+            0
+        } else {
+            MAX_FOLDER_ENTRIES.min(MAX_ENTRIES.saturating_sub(survey.entries))
+        };
         self.walk(site, folder, is_ignored, limit, survey)
     }
 
@@ -195,7 +227,10 @@ impl Coverage {
         self.unseen.extend(unseen);
         // What appears in an ignored folder is mostly written by programs that outlast the turn.
         if !is_ignored {
-            self.walked.entry(folder.into()).or_insert(Walked { at, is_named: false });
+            self.walked.entry(folder.into()).or_insert(Walked {
+                at,
+                is_named: false,
+            });
         }
         true
     }
@@ -203,8 +238,15 @@ impl Coverage {
     /// Notes that all of a folder that a call names is known, but for the folders in `skipped`.
     pub fn add_named(&mut self, folder: &str, at: SystemTime, skipped: &[String]) {
         self.unseen.retain(|name, _| !is_within(name, folder));
-        self.unseen.extend(skipped.iter().map(|name| (name.clone(), Unseen::Disposable)));
-        self.walked.entry(folder.into()).or_insert(Walked { at, is_named: true }).is_named = true;
+        self.unseen.extend(
+            skipped
+                .iter()
+                .map(|name| (name.clone(), Unseen::Disposable)),
+        );
+        self.walked
+            .entry(folder.into())
+            .or_insert(Walked { at, is_named: true })
+            .is_named = true;
     }
 
     /// Returns when a name that is not among the known files was last known to be absent.
@@ -221,7 +263,8 @@ impl Coverage {
                 return None;
             }
         }
-        self.listed.filter(|_| std::path::Path::new(name).is_relative())
+        self.listed
+            .filter(|_| std::path::Path::new(name).is_relative())
     }
 
     /// Whether a name is that of a folder that nobody has looked into.
@@ -241,7 +284,11 @@ impl Coverage {
             names.extend(listing::names(git)?);
         }
         let mut disk = Disk::new(&site.root);
-        for (folder, walked) in self.walked.iter().filter(|(folder, _)| disk.has_folder(folder)) {
+        for (folder, walked) in self
+            .walked
+            .iter()
+            .filter(|(folder, _)| disk.has_folder(folder))
+        {
             let enter = |name: &str| {
                 let is_wanted = match reason_to_skip(site, name, name == folder) {
                     Some(Unseen::Repository) => walked.is_named,
@@ -249,9 +296,12 @@ impl Coverage {
                 };
                 is_wanted && !self.unseen.contains_key(name)
             };
-            let contents = folders::walk(&site.root, folder, MAX_FINAL_ENTRIES, enter).ok_or_else(|| {
-                Error::limit(format!("`{folder}/` has more than {MAX_FINAL_ENTRIES} entries"))
-            })?;
+            let contents =
+                folders::walk(&site.root, folder, MAX_FINAL_ENTRIES, enter).ok_or_else(|| {
+                    Error::limit(format!(
+                        "`{folder}/` has more than {MAX_FINAL_ENTRIES} entries"
+                    ))
+                })?;
             names.extend(contents.files.into_iter().map(|(name, _)| name));
         }
         Ok(names)
@@ -260,7 +310,10 @@ impl Coverage {
     /// Returns the folders that nobody looked into and that are no longer there.
     pub fn vanished(&self, site: &Site) -> Vec<(String, Unseen)> {
         let mut disk = Disk::new(&site.root);
-        let vanished = self.unseen.iter().filter(|(name, _)| !disk.has_folder(name));
+        let vanished = self
+            .unseen
+            .iter()
+            .filter(|(name, _)| !disk.has_folder(name));
         vanished.map(|(name, why)| (name.clone(), *why)).collect()
     }
 
@@ -276,5 +329,6 @@ fn reason_to_skip(site: &Site, name: &str, may_be_repository: bool) -> Option<Un
         return Some(Unseen::Disposable);
     }
     let is_foreign = folders::last_part(name) == ".git" || site.root.join(name) == site.own_files;
-    (is_foreign || !may_be_repository && is_repository(&site.root, name)).then_some(Unseen::Repository)
+    (is_foreign || !may_be_repository && is_repository(&site.root, name))
+        .then_some(Unseen::Repository)
 }

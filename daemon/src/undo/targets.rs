@@ -32,15 +32,26 @@ pub struct Targets {
 impl Targets {
     pub fn of(effects: &Effects, root: &Path, env: &Environment) -> Self {
         let is_command = effects.scripts().next().is_some() || effects.is_unknown();
-        let mut targets = Self { is_command, ..Self::default() };
-        targets.files.extend(effects.writes().map(|write| write.path.relative().to_owned()));
-        let changed = effects.written_paths().filter_map(|path| name_in(root, path.absolute()));
+        let mut targets = Self {
+            is_command,
+            ..Self::default()
+        };
+        targets.files.extend(
+            effects
+                .writes()
+                .map(|write| write.path.relative().to_owned()),
+        );
+        let changed = effects
+            .written_paths()
+            .filter_map(|path| name_in(root, path.absolute()));
         targets.files.extend(changed);
         for command in effects.commands() {
             targets.add_command(command, root);
         }
         for redirection in effects.scripts().flat_map(|script| &script.redirections) {
-            let path = redirection.target.path_from(redirection.directory.as_deref());
+            let path = redirection
+                .target
+                .path_from(redirection.directory.as_deref());
             if let Some(path) = path.filter(|_| redirection.writes && !redirection.appends) {
                 targets.doomed.extend(name_in(root, &follow_links(&path)));
             }
@@ -48,11 +59,18 @@ impl Targets {
         // This also follows variables, as in `rm -r "$DATA"`. What is only moved is not destroyed.
         for removal in effects.scripts().flat_map(|script| script.removals(env)) {
             let name = name_in(root, &removal.path).filter(|_| removal.is_whole);
-            targets.doomed.extend(name.filter(|name| !targets.moved.contains(name)));
+            targets
+                .doomed
+                .extend(name.filter(|name| !targets.moved.contains(name)));
         }
         // In `mv data old && rm -r old`, what is removed is not there yet.
-        let is_doomed = |name: &String| ancestors(name).any(|folder| targets.doomed.contains(folder));
-        if targets.moved.iter().any(|name| is_doomed(name) && !root.join(name).exists()) {
+        let is_doomed =
+            |name: &String| ancestors(name).any(|folder| targets.doomed.contains(folder));
+        if targets
+            .moved
+            .iter()
+            .any(|name| is_doomed(name) && !root.join(name).exists())
+        {
             targets.doomed.extend(targets.moved.clone());
         }
         targets
@@ -70,18 +88,29 @@ impl Targets {
             program => matches!(program, Some("mv" | "cp")),
         };
         // A call's effects name what a link leads to, where `rm` and `mv` change the link itself.
-        for name in command.changed_paths().iter().filter_map(|path| name_in(root, path)) {
+        for name in command
+            .changed_paths()
+            .iter()
+            .filter_map(|path| name_in(root, path))
+        {
             if moves {
                 self.moved.insert(name.clone());
             }
             self.files.insert(name);
         }
-        self.doomed.extend(command.destroyed_paths().iter().filter_map(|path| name_in(root, path)));
+        self.doomed.extend(
+            command
+                .destroyed_paths()
+                .iter()
+                .filter_map(|path| name_in(root, path)),
+        );
         self.discards.extend(Discard::by(command, root));
 
         let directory = command.directory.as_deref();
         let arguments = command.arguments().iter().take(MAX_VISITED_ARGUMENTS);
-        let paths = arguments.filter_map(|word| word.path_from(directory)).filter(|path| path.exists());
+        let paths = arguments
+            .filter_map(|word| word.path_from(directory))
+            .filter(|path| path.exists());
         for path in paths.chain(command.directory.clone()) {
             self.visited.extend(name_in(root, &path));
         }

@@ -42,15 +42,30 @@ impl Tracker {
         owner: Owner,
         sponsors: Vec<(Arc<Session>, PathBuf)>,
     ) -> Self {
-        Self { ledger: ledger.clone(), env: env.clone(), owner, sponsors, calls: Mutex::default() }
+        Self {
+            ledger: ledger.clone(),
+            env: env.clone(),
+            owner,
+            sponsors,
+            calls: Mutex::default(),
+        }
     }
 
     /// Returns the turns that a call of `turn_id` counts for.
     fn turns(&self, turn_id: &str) -> Vec<(Owner, String)> {
         let mut turns = vec![(self.owner.clone(), turn_id.to_owned())];
         for (session, directory) in &self.sponsors {
-            let owner = Owner { session: session.id().into(), directory: directory.clone() };
-            turns.extend(session.open_turns().into_iter().next().map(|turn_id| (owner, turn_id)));
+            let owner = Owner {
+                session: session.id().into(),
+                directory: directory.clone(),
+            };
+            turns.extend(
+                session
+                    .open_turns()
+                    .into_iter()
+                    .next()
+                    .map(|turn_id| (owner, turn_id)),
+            );
         }
         turns
     }
@@ -67,14 +82,16 @@ impl Tracker {
         targets.doomed.extend(at_stake.iter().cloned());
         for (owner, turn_id) in self.turns(turn_id) {
             let slot = self.ledger.slot(&owner.session);
-            let approached = self.ledger.with_watch(&slot, &owner, &turn_id, &site, |watch| {
-                // A call that is blocked changes nothing, so the record misses nothing.
-                watch.before_call(targets).inspect_err(|error| {
-                    if !targets.destroys() {
-                        watch.note_failure(error);
-                    }
-                })
-            })?;
+            let approached = self
+                .ledger
+                .with_watch(&slot, &owner, &turn_id, &site, |watch| {
+                    // A call that is blocked changes nothing, so the record misses nothing.
+                    watch.before_call(targets).inspect_err(|error| {
+                        if !targets.destroys() {
+                            watch.note_failure(error);
+                        }
+                    })
+                })?;
             watches.push((slot, approached));
         }
         Ok(at_stake)
@@ -83,13 +100,20 @@ impl Tracker {
     /// Says which of the names that a git command could reach it has changed, and how to get them back.
     fn discard_notice(&self, at_stake: &[String], changed: &[String]) -> Option<String> {
         let changed: BTreeSet<_> = changed.iter().flat_map(|file| ancestors(file)).collect();
-        let lost: Vec<_> = at_stake.iter().filter(|name| changed.contains(name.as_str())).collect();
+        let lost: Vec<_> = at_stake
+            .iter()
+            .filter(|name| changed.contains(name.as_str()))
+            .collect();
         if lost.is_empty() {
             return None;
         }
         let mut words = vec!["wstack", "undo", &self.owner.session];
         if lost.len() <= MAX_NAMES {
-            words.extend(lost.iter().any(|name| name.starts_with('-')).then_some("--"));
+            words.extend(
+                lost.iter()
+                    .any(|name| name.starts_with('-'))
+                    .then_some("--"),
+            );
             words.extend(lost.iter().map(|name| name.as_str()));
         }
         Some(format!(
@@ -116,16 +140,34 @@ impl ChangeLog for Tracker {
         {
             return Err(blocked(error));
         }
-        let (writing, writing_failure) = match self.ledger.mark_writes(&self.owner.session, effects) {
+        let (writing, writing_failure) = match self.ledger.mark_writes(&self.owner.session, effects)
+        {
             Ok(marker) => (marker, None),
             Err(error) => (None, Some(error)),
         };
         let at_stake = prepared.as_ref().ok().cloned().unwrap_or_default();
 
-        let sponsors = self.sponsors.iter().map(|(session, _)| session.id().into()).collect();
+        let sponsors = self
+            .sponsors
+            .iter()
+            .map(|(session, _)| session.id().into())
+            .collect();
         let named = targets.files.into_iter().chain(targets.doomed).collect();
-        let span = self.ledger.begin(Span::new(&self.owner.session, sponsors, named, targets.is_command));
-        lock(&self.calls).insert(call_id.into(), Call { span, watches, writing, at_stake });
+        let span = self.ledger.begin(Span::new(
+            &self.owner.session,
+            sponsors,
+            named,
+            targets.is_command,
+        ));
+        lock(&self.calls).insert(
+            call_id.into(),
+            Call {
+                span,
+                watches,
+                writing,
+                at_stake,
+            },
+        );
         prepared.err().or(writing_failure).map_or(Ok(()), Err)
     }
 
@@ -144,7 +186,8 @@ impl ChangeLog for Tracker {
         for (slot, approached) in &mut call.watches {
             if let Some(open) = lock(slot).as_mut() {
                 let compared = open.watch.after_call(approached, is_certain);
-                changed.get_or_insert(compared.inspect_err(|error| open.watch.note_failure(error))?);
+                changed
+                    .get_or_insert(compared.inspect_err(|error| open.watch.note_failure(error))?);
             }
         }
         let at_stake = std::mem::take(&mut call.at_stake);

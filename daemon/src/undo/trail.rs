@@ -42,7 +42,11 @@ impl Trail {
         let path = path_in(session);
         let file = crate::storage::private_file().append(true).open(&path);
         let file = file.map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))?;
-        Ok(Self { path, file: BufWriter::new(file), failure: None })
+        Ok(Self {
+            path,
+            file: BufWriter::new(file),
+            failure: None,
+        })
     }
 
     /// Returns the entries of the trail that a session's last turn left, if it left one.
@@ -54,8 +58,12 @@ impl Trail {
             Err(cause) => return Err(Error::io(format!("read `{}`", path.display()), cause)),
         };
         let lines = bytes.split(|byte| *byte == b'\n');
-        let mut entries: Vec<Entry> = lines.map_while(|line| serde_json::from_slice(line).ok()).collect();
-        let committed = entries.iter().rposition(|entry| matches!(entry, Entry::Committed));
+        let mut entries: Vec<Entry> = lines
+            .map_while(|line| serde_json::from_slice(line).ok())
+            .collect();
+        let committed = entries
+            .iter()
+            .rposition(|entry| matches!(entry, Entry::Committed));
         entries.truncate(committed.unwrap_or(0));
         Ok(Some(entries))
     }

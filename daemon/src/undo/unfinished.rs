@@ -20,7 +20,11 @@ pub enum Work {
     /// A turn that has begun to change files.
     Turn { session: String, directory: PathBuf },
     /// Files that a tool or an undo is writing.
-    Writes { session: String, began: SystemTime, changes: Vec<(String, Change)> },
+    Writes {
+        session: String,
+        began: SystemTime,
+        changes: Vec<(String, Change)>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +42,10 @@ pub struct Marker {
 
 impl Marker {
     pub fn holding(self, hold: Arc<Hold>) -> Self {
-        Self { _hold: Some(hold), ..self }
+        Self {
+            _hold: Some(hold),
+            ..self
+        }
     }
 
     pub fn remove(self) {
@@ -56,8 +63,13 @@ impl Unfinished {
 
     /// Marks work in the checkout at `root`. With `sync`, the marker survives a power cut too.
     pub(super) fn add(&self, root: &Path, work: Work, sync: bool) -> Result<Marker> {
-        let path = self.0.join(format!("{}.json", uuid::Uuid::new_v4().simple()));
-        let marked = Marked { root: root.into(), work };
+        let path = self
+            .0
+            .join(format!("{}.json", uuid::Uuid::new_v4().simple()));
+        let marked = Marked {
+            root: root.into(),
+            work,
+        };
         if sync {
             document::write(&path, &marked)?;
         } else {
@@ -68,20 +80,39 @@ impl Unfinished {
 
     /// Returns each marker, with its work or the reason why that cannot be read.
     pub(super) fn all(&self) -> Vec<(Marker, Result<Option<Marked>>)> {
-        let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let paths = paths.filter(|path| !path.ends_with(HEARTBEAT));
-        paths.map(|path| (Marker { path: path.clone(), _hold: None }, document::read(&path))).collect()
+        paths
+            .map(|path| {
+                (
+                    Marker {
+                        path: path.clone(),
+                        _hold: None,
+                    },
+                    document::read(&path),
+                )
+            })
+            .collect()
     }
 
     /// Notes that the daemon is alive. What changes long after the last beat is no dead command's doing.
     pub fn beat(&self) {
-        if let Ok(file) = storage::private_file().write(true).open(self.0.join(HEARTBEAT)) {
+        if let Ok(file) = storage::private_file()
+            .write(true)
+            .open(self.0.join(HEARTBEAT))
+        {
             _ = file.set_modified(SystemTime::now());
         }
     }
 
     pub(super) fn last_beat(&self) -> SystemTime {
         let found = self.0.join(HEARTBEAT).metadata();
-        found.and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+        found
+            .and_then(|found| found.modified())
+            .unwrap_or(SystemTime::UNIX_EPOCH)
     }
 }

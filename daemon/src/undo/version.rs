@@ -53,20 +53,28 @@ impl Version {
             });
         }
         if stamp.size > MAX_FILE_BYTES {
-            return Ok(Self::unsaved(format!("it is larger than {} GiB", MAX_FILE_BYTES >> 30)));
+            return Ok(Self::unsaved(format!(
+                "it is larger than {} GiB",
+                MAX_FILE_BYTES >> 30
+            )));
         }
         match File::open(path) {
-            Ok(mut file) => Ok(Self::File { digest: digest(&mut file)?, mode: stamp.mode }),
+            Ok(mut file) => Ok(Self::File {
+                digest: digest(&mut file)?,
+                mode: stamp.mode,
+            }),
             Err(cause) => Ok(Self::unsaved(format!("it could not be read: {cause}"))),
         }
     }
 
     /// Reads what `stamp` found at `path`, and makes no copy of it.
     pub fn identify(path: &Path, stamp: Option<Stamp>) -> Self {
-        let digest =
-            |file: &mut File| copy_with_digest(file, &mut io::sink()).map_err(wstack_protocol::Error::failed);
-        Self::read(path, stamp, digest)
-            .unwrap_or_else(|error| Self::unsaved(format!("it could not be read: {}", error.message)))
+        let digest = |file: &mut File| {
+            copy_with_digest(file, &mut io::sink()).map_err(wstack_protocol::Error::failed)
+        };
+        Self::read(path, stamp, digest).unwrap_or_else(|error| {
+            Self::unsaved(format!("it could not be read: {}", error.message))
+        })
     }
 
     pub fn digest(&self) -> Option<&str> {
@@ -83,10 +91,17 @@ impl Version {
 
 /// Copies a stream and returns its SHA-256, without holding a large file in memory.
 pub fn copy_with_digest(source: &mut impl Read, target: &mut impl Write) -> io::Result<String> {
-    let mut hashing = Hashing { target, context: Context::new(&SHA256) };
+    let mut hashing = Hashing {
+        target,
+        context: Context::new(&SHA256),
+    };
     io::copy(source, &mut hashing)?;
     let digest = hashing.context.finish();
-    Ok(digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
 }
 
 struct Hashing<W> {
@@ -162,7 +177,10 @@ pub struct Disk<'a> {
 
 impl<'a> Disk<'a> {
     pub fn new(root: &'a Path) -> Self {
-        Self { root, folders: HashMap::new() }
+        Self {
+            root,
+            folders: HashMap::new(),
+        }
     }
 
     pub fn stamp(&mut self, name: &str) -> Option<Stamp> {
@@ -189,7 +207,9 @@ impl<'a> Disk<'a> {
         if let Some(known) = self.folders.get(folder) {
             return *known;
         }
-        let is_real = folder.parent().is_none_or(|parent| self.is_real_folder(parent))
+        let is_real = folder
+            .parent()
+            .is_none_or(|parent| self.is_real_folder(parent))
             && folder.symlink_metadata().is_ok_and(|found| found.is_dir());
         self.folders.insert(folder.into(), is_real);
         is_real

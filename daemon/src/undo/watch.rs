@@ -75,8 +75,14 @@ pub struct Approached {
 
 impl Watch {
     pub fn begin(subject: Subject, record: Record, clock: FileClock, mut trail: Trail) -> Self {
-        trail.append(&Entry::Began { record: Box::new(record.clone()), clock });
-        Self { trail: Some(trail), ..Self::new(subject, record, clock) }
+        trail.append(&Entry::Began {
+            record: Box::new(record.clone()),
+            clock,
+        });
+        Self {
+            trail: Some(trail),
+            ..Self::new(subject, record, clock)
+        }
     }
 
     /// Returns the watch of a turn whose daemon died, ready to be finished.
@@ -94,10 +100,19 @@ impl Watch {
     }
 
     fn new(subject: Subject, record: Record, clock: FileClock) -> Self {
-        let Subject { site, session, spans, copies } = subject;
+        let Subject {
+            site,
+            session,
+            spans,
+            copies,
+        } = subject;
         let hold = copies.hold();
         // A turn that goes on after a restart is still building on these.
-        for digest in record.files.values().filter_map(|change| change.before.digest()) {
+        for digest in record
+            .files
+            .values()
+            .filter_map(|change| change.before.digest())
+        {
             hold.keep(digest);
         }
         Self {
@@ -153,8 +168,17 @@ impl Watch {
         }
 
         let mut own_work = Vec::new();
-        for name in exposure.doomed.keys().filter(|_| !targets.discards.is_empty()) {
-            own_work.extend(self.record.files.get(name).map(|change| (name.clone(), change.after.clone())));
+        for name in exposure
+            .doomed
+            .keys()
+            .filter(|_| !targets.discards.is_empty())
+        {
+            own_work.extend(
+                self.record
+                    .files
+                    .get(name)
+                    .map(|change| (name.clone(), change.after.clone())),
+            );
         }
         Ok(Approached { names, own_work })
     }
@@ -162,13 +186,24 @@ impl Watch {
     /// Records what a call did to the files that were saved for it, and returns those that it changed.
     ///
     /// `is_certain` says that a tool has just written them, so nobody else can have.
-    pub fn after_call(&mut self, approached: &mut Approached, is_certain: bool) -> Result<Vec<String>> {
+    pub fn after_call(
+        &mut self,
+        approached: &mut Approached,
+        is_certain: bool,
+    ) -> Result<Vec<String>> {
         let changed = self.compare(&approached.names, is_certain)?;
         for (path, before) in std::mem::take(&mut approached.own_work) {
-            let after = self.baseline.get(&path).and_then(|seen| seen.content.version());
+            let after = self
+                .baseline
+                .get(&path)
+                .and_then(|seen| seen.content.version());
             if let Some(after) = after.filter(|after| **after != before && !before.is_unsaved()) {
                 let change = Change::new(before, after.clone(), true);
-                self.learn(Finding::Aside(Aside { path, change, objection: None }));
+                self.learn(Finding::Aside(Aside {
+                    path,
+                    change,
+                    objection: None,
+                }));
             }
         }
         self.commit(is_certain && !changed.is_empty())?;
@@ -177,7 +212,10 @@ impl Watch {
 
     /// Notes that changes may be missing from the record.
     pub fn note_failure(&mut self, error: &Error) {
-        self.learn(Finding::Gap(format!("some changes were not recorded: {}", error.message)));
+        self.learn(Finding::Gap(format!(
+            "some changes were not recorded: {}",
+            error.message
+        )));
     }
 
     /// Takes the last look. The copies that the record names are held as long as the watch is.
@@ -186,15 +224,25 @@ impl Watch {
         if let Err(error) = self.compare_all() {
             self.note_failure(&error);
         }
-        self.interim.drop_present(&mut self.record.aside, &self.site.root);
+        self.interim
+            .drop_present(&mut self.record.aside, &self.site.root);
         for (path, version) in std::mem::take(&mut self.condemned) {
-            if self.baseline.get(&path).and_then(|seen| seen.content.version()) == Some(&version) {
+            if self
+                .baseline
+                .get(&path)
+                .and_then(|seen| seen.content.version())
+                == Some(&version)
+            {
                 let change = Change::new(version, Version::Absent, true);
-                self.record.set_aside(path, change, "it was still there when the turn ended");
+                self.record
+                    .set_aside(path, change, "it was still there when the turn ended");
             }
         }
         let mut disk = Disk::new(&self.site.root);
-        self.record.folders.extend(self.folders.extract_if(.., |name, _| !disk.has_folder(name)));
+        self.record.folders.extend(
+            self.folders
+                .extract_if(.., |name, _| !disk.has_folder(name)),
+        );
         self.record.clone()
     }
 
@@ -211,19 +259,28 @@ impl Watch {
         }
         for name in &targets.visited {
             if let Some(repository) = self.coverage.unseen_repository(&self.site, name) {
-                self.survey(|coverage, site| coverage.survey_repository(site, repository), &[])?;
+                self.survey(
+                    |coverage, site| coverage.survey_repository(site, repository),
+                    &[],
+                )?;
             }
         }
         Ok(())
     }
 
     /// Saves the files that `find` returns, after comparing the `known` ones.
-    fn survey(&mut self, find: impl FnOnce(&mut Coverage, &Site) -> Survey, known: &[String]) -> Result<()> {
+    fn survey(
+        &mut self,
+        find: impl FnOnce(&mut Coverage, &Site) -> Survey,
+        known: &[String],
+    ) -> Result<()> {
         let at = SystemTime::now();
         let mut coverage = self.coverage.clone();
         let mut survey = find(&mut coverage, &self.site);
         if let Some(cause) = survey.gap {
-            let gap = format!("of what commands changed, only the files that they name are known: {cause}");
+            let gap = format!(
+                "of what commands changed, only the files that they name are known: {cause}"
+            );
             self.learn(Finding::Gap(gap));
         }
         self.compare(known, false)?;
@@ -237,14 +294,28 @@ impl Watch {
                 lookout.add_folder(folder);
             }
         }
-        survey.files.retain(|found| self.baseline.get(&found.name).is_none());
-        survey.files.sort_by_key(|found| found.stamp.map(|stamp| stamp.size));
+        survey
+            .files
+            .retain(|found| self.baseline.get(&found.name).is_none());
+        survey
+            .files
+            .sort_by_key(|found| found.stamp.map(|stamp| stamp.size));
 
         // Ignored data must not crowd out uncommitted work, nor the other way round.
         let mut for_ignored = PRECAUTION_BYTES;
         let mut for_others = PRECAUTION_BYTES;
-        for Found { name, stamp, blob, is_ignored } in survey.files {
-            let budget = if is_ignored { &mut for_ignored } else { &mut for_others };
+        for Found {
+            name,
+            stamp,
+            blob,
+            is_ignored,
+        } in survey.files
+        {
+            let budget = if is_ignored {
+                &mut for_ignored
+            } else {
+                &mut for_others
+            };
             let content = match blob.filter(|_| stamp.is_some_and(|stamp| !stamp.is_link)) {
                 Some(blob) => Content::InGit(blob),
                 None => self.save_within(budget, &name, stamp)?,
@@ -252,7 +323,15 @@ impl Watch {
             if is_ignored {
                 self.expect_log_of(&name, at);
             }
-            self.note(Entry::Seen(name, Seen { stamp, at, content, is_ignored }));
+            self.note(Entry::Seen(
+                name,
+                Seen {
+                    stamp,
+                    at,
+                    content,
+                    is_ignored,
+                },
+            ));
         }
         // Only now, or after a failure the files that were not reached would pass for new ones.
         self.note(Entry::Covered(coverage));
@@ -261,24 +340,39 @@ impl Watch {
 
     /// Has a database's log compared too. A change may stay in the log, which is new and ignored.
     fn expect_log_of(&mut self, database: &str, at: SystemTime) {
-        if let Some(log) = write_ahead_log_of(database).filter(|log| !self.site.root.join(log).exists()) {
+        if let Some(log) =
+            write_ahead_log_of(database).filter(|log| !self.site.root.join(log).exists())
+        {
             let content = Content::Known(Version::Absent);
-            self.note(Entry::Seen(log, Seen { stamp: None, at, content, is_ignored: true }));
+            self.note(Entry::Seen(
+                log,
+                Seen {
+                    stamp: None,
+                    at,
+                    content,
+                    is_ignored: true,
+                },
+            ));
         }
     }
 
     /// Saves the files that others have written since the turn last looked, so that undo goes back no further.
     fn save_others_work(&mut self) -> Result<()> {
         let lookout = self.lookout.as_mut();
-        let written =
-            lookout.and_then(|lookout| lookout.look(&self.site.root, &self.baseline, &self.coverage));
-        let Some(mut written) = written else { return Ok(()) };
+        let written = lookout
+            .and_then(|lookout| lookout.look(&self.site.root, &self.baseline, &self.coverage));
+        let Some(mut written) = written else {
+            return Ok(());
+        };
         let may_be_ours = |(name, stamp): &mut (String, Stamp)| {
             self.attribution().author(name, Some(*stamp)) != Author::Others
         };
         let mut during_commands: Vec<_> = written.known.extract_if(.., may_be_ours).collect();
         during_commands.extend(written.new.extract_if(.., may_be_ours));
-        for aside in self.interim.save(during_commands, &self.site.root, &self.hold, self.clock)? {
+        for aside in self
+            .interim
+            .save(during_commands, &self.site.root, &self.hold, self.clock)?
+        {
             self.learn(Finding::Aside(aside));
         }
 
@@ -292,7 +386,15 @@ impl Watch {
                     names.push(name);
                 } else {
                     let content = self.save_within(&mut budget, &name, Some(stamp))?;
-                    self.note(Entry::Seen(name, Seen { stamp: Some(stamp), at, content, is_ignored: true }));
+                    self.note(Entry::Seen(
+                        name,
+                        Seen {
+                            stamp: Some(stamp),
+                            at,
+                            content,
+                            is_ignored: true,
+                        },
+                    ));
                 }
             }
             self.for_new_ignored = budget;
@@ -306,9 +408,11 @@ impl Watch {
         if name.is_empty() || self.folders.contains_key(name) {
             return;
         }
-        let Ok(found) = self.site.root.join(name).symlink_metadata() else { return };
-        let is_old =
-            FileTime::of_birth(&found).is_none_or(|born| self.clock.is_before(born, self.record.began));
+        let Ok(found) = self.site.root.join(name).symlink_metadata() else {
+            return;
+        };
+        let is_old = FileTime::of_birth(&found)
+            .is_none_or(|born| self.clock.is_before(born, self.record.began));
         if found.is_dir() && is_old {
             self.note(Entry::Folder(name.into(), mode_of(&found)));
         }
@@ -317,7 +421,9 @@ impl Watch {
     /// Saves the doomed files that git cannot give back, and returns them.
     fn rescue(&mut self, exposure: &Exposure) -> Result<Vec<(String, Version)>> {
         let doomed = exposure.doomed.iter();
-        let at_risk: Vec<_> = doomed.filter(|(name, stamp)| self.needs_rescue(name, **stamp)).collect();
+        let at_risk: Vec<_> = doomed
+            .filter(|(name, stamp)| self.needs_rescue(name, **stamp))
+            .collect();
         let bytes: u64 = at_risk.iter().map(|(_, stamp)| stamp.size).sum();
         if bytes > RESCUE_BYTES || at_risk.len() > RESCUE_FILES {
             let mut largest = at_risk.clone();
@@ -332,14 +438,17 @@ impl Watch {
         let mut rescued = Vec::new();
         for (name, stamp) in &at_risk {
             let at = SystemTime::now();
-            let version = self.hold.rescue_file(&self.site.root.join(name), Some(**stamp))?;
+            let version = self
+                .hold
+                .rescue_file(&self.site.root.join(name), Some(**stamp))?;
             if let Version::Unsaved { why } = version {
                 return Err(Error::failed(format!("`{name}` cannot be saved: {why}")));
             }
             rescued.push(((*name).clone(), version.clone()));
             self.remember(name, Some(**stamp), at, Content::Known(version));
         }
-        self.copies.sync(rescued.iter().filter_map(|(_, version)| version.digest()))?;
+        self.copies
+            .sync(rescued.iter().filter_map(|(_, version)| version.digest()))?;
         Ok(rescued)
     }
 
@@ -347,15 +456,25 @@ impl Watch {
     fn needs_rescue(&self, name: &str, stamp: Stamp) -> bool {
         let is_new = match stamp.born {
             Some(born) => !self.clock.is_before(born, self.record.began),
-            None => self.record.files.get(name).is_some_and(|change| change.before == Version::Absent),
+            None => self
+                .record
+                .files
+                .get(name)
+                .is_some_and(|change| change.before == Version::Absent),
         };
         !is_new && !self.baseline.is_in_git(name)
     }
 
     /// Saves the rest of what a call may change, as far as the budget goes.
     fn save_touched(&mut self, exposure: &Exposure, targets: &Targets) -> Result<()> {
-        let doomed = exposure.doomed.iter().filter(|(name, stamp)| !self.needs_rescue(name, **stamp));
-        let touched = exposure.touched.iter().filter(|(name, _)| !exposure.doomed.contains_key(*name));
+        let doomed = exposure
+            .doomed
+            .iter()
+            .filter(|(name, stamp)| !self.needs_rescue(name, **stamp));
+        let touched = exposure
+            .touched
+            .iter()
+            .filter(|(name, _)| !exposure.doomed.contains_key(*name));
         let mut files: Vec<_> = doomed.map(|(name, stamp)| (name, Some(*stamp))).collect();
         files.extend(touched.map(|(name, stamp)| (name, *stamp)));
         // Copying a few files is quicker than asking git for them, and works under a filter too.
@@ -377,7 +496,10 @@ impl Watch {
 
     fn save_within(&self, budget: &mut u64, name: &str, stamp: Option<Stamp>) -> Result<Content> {
         let Some(rest) = budget.checked_sub(stamp.map_or(0, |stamp| stamp.size)) else {
-            let why = format!("the files that git does not have exceeded {} MiB", PRECAUTION_BYTES >> 20);
+            let why = format!(
+                "the files that git does not have exceeded {} MiB",
+                PRECAUTION_BYTES >> 20
+            );
             return Ok(Content::Known(Version::unsaved(why)));
         };
         *budget = rest;
@@ -389,7 +511,9 @@ impl Watch {
             self.note_unsaved_folder(&folder, why);
         }
         if let Some(head) = self.coverage.former_head(&self.site) {
-            self.learn(Finding::Gap(format!("HEAD has moved from {head}, and undo does not move it back")));
+            self.learn(Finding::Gap(format!(
+                "HEAD has moved from {head}, and undo does not move it back"
+            )));
         }
         let unseen = self.coverage.unseen_repositories();
         if !unseen.is_empty() {
@@ -412,20 +536,35 @@ impl Watch {
         // Git lists another repository as a name with a slash at its end.
         let listed = names.iter().filter(|name| name.ends_with('/'));
         let candidates = self.record.files.keys().chain(listed);
-        let folders: BTreeSet<_> =
-            candidates.flat_map(|name| ancestors(name.trim_end_matches('/'))).collect();
+        let folders: BTreeSet<_> = candidates
+            .flat_map(|name| ancestors(name.trim_end_matches('/')))
+            .collect();
         let is_new_repository = |folder: &&str| {
-            let found = self.site.root.join(folder).join(".git").symlink_metadata().ok();
+            let found = self
+                .site
+                .root
+                .join(folder)
+                .join(".git")
+                .symlink_metadata()
+                .ok();
             let born = found.and_then(|found| FileTime::of_birth(&found));
             let is_new = born.is_some_and(|born| !self.clock.is_before(born, self.record.began));
             is_new && !folder.is_empty() && !self.folders.contains_key(*folder)
         };
-        let repositories: Vec<_> = folders.into_iter().filter(is_new_repository).map(String::from).collect();
+        let repositories: Vec<_> = folders
+            .into_iter()
+            .filter(is_new_repository)
+            .map(String::from)
+            .collect();
         for repository in repositories {
-            let inside: Vec<_> =
-                self.record.files.extract_if(.., |name, _| is_within(name, &repository)).collect();
+            let inside: Vec<_> = self
+                .record
+                .files
+                .extract_if(.., |name, _| is_within(name, &repository))
+                .collect();
             for (path, change) in inside {
-                self.record.set_aside(path, change, "it is a part of a new repository");
+                self.record
+                    .set_aside(path, change, "it is a part of a new repository");
             }
             self.learn(Finding::Gap(format!(
                 "`{repository}` is a new repository, which undo leaves as it is"
@@ -434,7 +573,10 @@ impl Watch {
     }
 
     fn note_unsaved_folder(&mut self, folder: &str, why: Unseen) {
-        let left = |why: &str| Finding::Left { path: folder.into(), why: why.into() };
+        let left = |why: &str| Finding::Left {
+            path: folder.into(),
+            why: why.into(),
+        };
         self.learn(match why {
             Unseen::Disposable => Finding::Gap(format!(
                 "`{folder}` held build output or packages, which undo does not bring back"
@@ -458,9 +600,13 @@ impl Watch {
             };
             suspects.extend(is_suspect.then_some((name, stamp)));
         }
-        if let Err(error) = self.baseline.fetch(site.git.as_ref(), suspects.iter().map(|(name, _)| *name)) {
+        if let Err(error) = self
+            .baseline
+            .fetch(site.git.as_ref(), suspects.iter().map(|(name, _)| *name))
+        {
             self.note_failure(&error);
-            self.baseline.fetch(None, suspects.iter().map(|(name, _)| *name))?;
+            self.baseline
+                .fetch(None, suspects.iter().map(|(name, _)| *name))?;
         }
         let mut changed = Vec::new();
         for (name, stamp) in suspects {
@@ -481,7 +627,10 @@ impl Watch {
         let seen = self.baseline.get(name);
         let is_ignored = seen.is_some_and(|seen| seen.is_ignored);
         let earlier_stamp = seen.and_then(|seen| seen.stamp);
-        let before = seen.and_then(|seen| seen.content.version()).cloned().unwrap_or(Version::Absent);
+        let before = seen
+            .and_then(|seen| seen.content.version())
+            .cloned()
+            .unwrap_or(Version::Absent);
 
         let is_small = stamp.is_none_or(|stamp| stamp.size <= ROUTINE_BYTES);
         let content = if self.trail.is_some() && is_small {
@@ -495,12 +644,17 @@ impl Watch {
         let after = content.version().cloned().unwrap_or(Version::Absent);
         let has_changed = before != after || after.is_unsaved() && stamp != earlier_stamp;
         if has_changed {
-            let author = if is_certain { Author::Us } else { self.attribution().author(name, stamp) };
+            let author = if is_certain {
+                Author::Us
+            } else {
+                self.attribution().author(name, stamp)
+            };
             let relinked = stamp.map(|stamp| stamp.inode) != earlier_stamp.map(|stamp| stamp.inode);
             self.baseline.keep_earlier(name)?;
             let change = Change::new(before, after, relinked);
             let findings = if is_ignored {
-                self.attribution().findings_for_ignored(name, author, change)
+                self.attribution()
+                    .findings_for_ignored(name, author, change)
             } else {
                 self.attribution().findings(name, author, change, stamp)
             };
@@ -508,7 +662,15 @@ impl Watch {
                 self.learn(finding);
             }
         }
-        self.note(Entry::Seen(name.into(), Seen { stamp, at, content, is_ignored }));
+        self.note(Entry::Seen(
+            name.into(),
+            Seen {
+                stamp,
+                at,
+                content,
+                is_ignored,
+            },
+        ));
         Ok(has_changed)
     }
 
@@ -526,7 +688,15 @@ impl Watch {
     }
 
     fn remember(&mut self, name: &str, stamp: Option<Stamp>, at: SystemTime, content: Content) {
-        self.note(Entry::Seen(name.into(), Seen { stamp, at, content, is_ignored: false }));
+        self.note(Entry::Seen(
+            name.into(),
+            Seen {
+                stamp,
+                at,
+                content,
+                is_ignored: false,
+            },
+        ));
     }
 
     fn learn(&mut self, finding: Finding) {
@@ -548,6 +718,8 @@ impl Watch {
     }
 
     fn commit(&mut self, sync: bool) -> Result<()> {
-        self.trail.as_mut().map_or(Ok(()), |trail| trail.commit(sync))
+        self.trail
+            .as_mut()
+            .map_or(Ok(()), |trail| trail.commit(sync))
     }
 }

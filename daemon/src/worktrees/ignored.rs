@@ -28,7 +28,9 @@ pub struct Ignored {
 
 /// Notes that all that the worktree holds now came from git, `worktree.copy` or `worktree.setup`.
 pub fn mark_prepared(worktree: &Path) -> Result<()> {
-    let Some(folder) = private_git_folder(worktree) else { return Ok(()) };
+    let Some(folder) = private_git_folder(worktree) else {
+        return Ok(());
+    };
     let mark = folder.join(PREPARED);
     fs::write(&mark, "").map_err(|cause| Error::io(format!("write `{}`", mark.display()), cause))
 }
@@ -36,25 +38,46 @@ pub fn mark_prepared(worktree: &Path) -> Result<()> {
 /// Sorts out what git does not look at in a worktree. May block.
 pub fn find(git: &Git, worktree: &Path, main: &Path) -> Result<Ignored> {
     let ignored = git.run_with_input(
-        &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"],
+        &[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ],
         "",
     )?;
-    let mut pending: Vec<_> =
-        ignored.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(as_path).collect();
+    let mut pending: Vec<_> = ignored
+        .split(|byte| *byte == 0)
+        .filter(|name| !name.is_empty())
+        .map(as_path)
+        .collect();
     // Git does not look for changes in a file that is `--skip-worktree` or `--assume-unchanged`.
     let tracked = git.run_with_input(&["ls-files", "-z", "-v"], "")?;
-    let unwatched = tracked.split(|byte| *byte == 0).filter(|line| !line.starts_with(b"H "));
-    let unwatched: BTreeSet<_> = unwatched.filter_map(|line| line.get(2..)).map(as_path).collect();
+    let unwatched = tracked
+        .split(|byte| *byte == 0)
+        .filter(|line| !line.starts_with(b"H "));
+    let unwatched: BTreeSet<_> = unwatched
+        .filter_map(|line| line.get(2..))
+        .map(as_path)
+        .collect();
     pending.extend(unwatched.iter().cloned());
     pending.sort_by(|a, b| b.cmp(a));
     pending.dedup();
 
-    let mark = private_git_folder(worktree).and_then(|folder| folder.join(PREPARED).metadata().ok());
+    let mark =
+        private_git_folder(worktree).and_then(|folder| folder.join(PREPARED).metadata().ok());
     let prepared_at = mark.and_then(|mark| mark.modified().ok());
     let mut found = Ignored::default();
-    while let Some(name) = pending.pop().filter(|_| found.irreplaceable.len() < MAX_NAMED) {
+    while let Some(name) = pending
+        .pop()
+        .filter(|_| found.irreplaceable.len() < MAX_NAMED)
+    {
         let path = worktree.join(&name);
-        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let Ok(metadata) = path.symlink_metadata() else {
+            continue;
+        };
         let is_set_aside = found.output.iter().any(|output| name.starts_with(output));
         if is_set_aside || metadata.is_symlink() || rebuilt::is_cache(&path) {
             continue;
@@ -65,13 +88,15 @@ pub fn find(git: &Git, worktree: &Path, main: &Path) -> Result<Ignored> {
             continue;
         }
         if metadata.is_dir() {
-            let entries =
-                path.read_dir().map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
+            let entries = path
+                .read_dir()
+                .map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
             pending.extend(entries.flatten().map(|entry| name.join(entry.file_name())));
             continue;
         }
-        let is_from_set_up =
-            last_change(&metadata).zip(prepared_at).is_some_and(|(changed, end)| changed <= end);
+        let is_from_set_up = last_change(&metadata)
+            .zip(prepared_at)
+            .is_some_and(|(changed, end)| changed <= end);
         let holds_something = metadata.is_file() && metadata.len() > 0;
         if holds_something && !is_from_set_up && !is_copy(&path, &metadata, &main.join(&name)) {
             found.irreplaceable.push(wstack_api::with_slashes(&name));
@@ -84,7 +109,9 @@ pub fn find(git: &Git, worktree: &Path, main: &Path) -> Result<Ignored> {
 
 fn is_copy(path: &Path, metadata: &Metadata, original: &Path) -> bool {
     metadata.len() <= MAX_COMPARED_BYTES
-        && original.symlink_metadata().is_ok_and(|other| other.is_file() && other.len() == metadata.len())
+        && original
+            .symlink_metadata()
+            .is_ok_and(|other| other.is_file() && other.len() == metadata.len())
         && fs::read(path).is_ok_and(|bytes| fs::read(original).is_ok_and(|other| bytes == other))
 }
 
@@ -93,8 +120,10 @@ fn is_copy(path: &Path, metadata: &Metadata, original: &Path) -> bool {
 fn last_change(metadata: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;
 
-    let since_epoch =
-        std::time::Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
+    let since_epoch = std::time::Duration::new(
+        metadata.ctime().try_into().ok()?,
+        metadata.ctime_nsec().try_into().ok()?,
+    );
     SystemTime::UNIX_EPOCH.checked_add(since_epoch)
 }
 

@@ -33,7 +33,9 @@ pub fn set_aside(
         return Ok(None);
     }
     let place = folder(home).join(worktree.file_name().unwrap_or_default());
-    let moved = names.iter().try_for_each(|name| move_to(&worktree.join(name), &place.join(name)));
+    let moved = names
+        .iter()
+        .try_for_each(|name| move_to(&worktree.join(name), &place.join(name)));
     if let Err(error) = moved.and_then(|()| remove()) {
         for name in names.iter().filter(|name| place.join(name).exists()) {
             move_to(&place.join(name), &worktree.join(name))?;
@@ -49,19 +51,28 @@ fn move_to(from: &Path, to: &Path) -> Result<()> {
     if let Some(parent) = to.parent() {
         storage::create_directory(parent)?;
     }
-    fs::rename(from, to)
-        .map_err(|cause| Error::io(format!("move `{}` to `{}`", from.display(), to.display()), cause))
+    fs::rename(from, to).map_err(|cause| {
+        Error::io(
+            format!("move `{}` to `{}`", from.display(), to.display()),
+            cause,
+        )
+    })
 }
 
 /// Removes the leftovers that are too old, and the oldest of those that take too much room.
 fn expire_others(home: &Home, newest: &Path) {
     let entries = fs::read_dir(folder(home)).into_iter().flatten().flatten();
-    let mut others: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path != newest).collect();
+    let mut others: Vec<_> = entries
+        .map(|entry| entry.path())
+        .filter(|path| path != newest)
+        .collect();
     others.sort_by_cached_key(|path| std::cmp::Reverse(set_aside_at(path)));
     let mut bytes = 0;
     for path in others {
         bytes += storage::size_of(&path);
-        let is_old = set_aside_at(&path).elapsed().is_ok_and(|age| age > KEPT_FOR);
+        let is_old = set_aside_at(&path)
+            .elapsed()
+            .is_ok_and(|age| age > KEPT_FOR);
         if is_old || bytes > MAX_BYTES {
             _ = fs::remove_dir_all(path);
         }
@@ -70,5 +81,8 @@ fn expire_others(home: &Home, newest: &Path) {
 
 /// When an entry of [`folder`] was made.
 pub fn set_aside_at(entry: &Path) -> SystemTime {
-    entry.symlink_metadata().and_then(|found| found.modified()).unwrap_or_else(|_| SystemTime::now())
+    entry
+        .symlink_metadata()
+        .and_then(|found| found.modified())
+        .unwrap_or_else(|_| SystemTime::now())
 }

@@ -47,14 +47,23 @@ pub async fn prepare(
     } else {
         let (target, env) = (target.clone(), env.clone());
         blocking(move || {
-            Git::at(&target, &env).map_or(Ok(()), |git| git.text(&["reset", "--hard", "--quiet"]).map(drop))
+            Git::at(&target, &env).map_or(Ok(()), |git| {
+                git.text(&["reset", "--hard", "--quiet"]).map(drop)
+            })
         })
         .await?;
     }
-    blocking(move || copy.iter().try_for_each(|pattern| copy_matches(&root, pattern, &target))).await?;
+    blocking(move || {
+        copy.iter()
+            .try_for_each(|pattern| copy_matches(&root, pattern, &target))
+    })
+    .await?;
     if let Some(command) = setup {
         let mut process = Process::shell(&command, &env);
-        process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), project.root.to_string_lossy().into()));
+        process.env.push((
+            "WSTACK_SOURCE_CHECKOUT".into(),
+            project.root.to_string_lossy().into(),
+        ));
         run("`worktree.setup`", process).await?;
     }
     super::ignored::mark_prepared(&worktree.path)
@@ -62,9 +71,14 @@ pub async fn prepare(
 
 fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
     if Path::new(pattern).has_root() || pattern.split('/').any(|part| part == "..") {
-        return Err(Error::config(format!("`{pattern}` in `worktree.copy` leaves the project")));
+        return Err(Error::config(format!(
+            "`{pattern}` in `worktree.copy` leaves the project"
+        )));
     }
-    let whole = format!("{}/{pattern}", glob::Pattern::escape(&root.to_string_lossy()));
+    let whole = format!(
+        "{}/{pattern}",
+        glob::Pattern::escape(&root.to_string_lossy())
+    );
     let matches = glob::glob(&whole)
         .map_err(|cause| Error::config(format!("`{pattern}` in `worktree.copy`: {}", cause.msg)))?;
     for path in matches.flatten() {
@@ -93,5 +107,9 @@ fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
     if kind.is_symlink() {
         return std::os::unix::fs::symlink(from.read_link()?, to);
     }
-    if from.is_file() { std::fs::copy(from, to).map(drop) } else { Ok(()) }
+    if from.is_file() {
+        std::fs::copy(from, to).map(drop)
+    } else {
+        Ok(())
+    }
 }

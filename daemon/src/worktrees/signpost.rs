@@ -38,8 +38,16 @@ impl Hook<SessionStart> for Signpost {
 
 impl Hook<AfterRun> for Signpost {
     async fn on(&self, _: &AfterRun, cx: &Context) -> Result<()> {
-        let Some(branch) = cx.summary().branch else { return Ok(()) };
-        let (worktree, env) = (Worktree { path: cx.workspace().root.clone(), branch }, cx.env().clone());
+        let Some(branch) = cx.summary().branch else {
+            return Ok(());
+        };
+        let (worktree, env) = (
+            Worktree {
+                path: cx.workspace().root.clone(),
+                branch,
+            },
+            cx.env().clone(),
+        );
         cx.inform(blocking(move || directions(&worktree, &env)).await?);
         Ok(())
     }
@@ -49,17 +57,30 @@ impl Hook<AfterRun> for Signpost {
 fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<String> {
     let (mut info, path) = (worktree.inspect(env)?, quoted(&worktree.path));
     let ask = |arguments: &[&str]| {
-        Some(crate::git::Git::at(&worktree.path, env)?.text(arguments).ok()?.trim().to_owned())
+        Some(
+            crate::git::Git::at(&worktree.path, env)?
+                .text(arguments)
+                .ok()?
+                .trim()
+                .to_owned(),
+        )
     };
-    let head = ask(&["symbolic-ref", "--short", "HEAD"]).or_else(|| ask(&["rev-parse", "--short", "HEAD"]));
-    let head = shlex::try_quote(head.as_deref().unwrap_or(&worktree.branch)).unwrap_or_default().into_owned();
+    let head = ask(&["symbolic-ref", "--short", "HEAD"])
+        .or_else(|| ask(&["rev-parse", "--short", "HEAD"]));
+    let head = shlex::try_quote(head.as_deref().unwrap_or(&worktree.branch))
+        .unwrap_or_default()
+        .into_owned();
     if head != worktree.branch {
         let count = ask(&["rev-list", "--count", "HEAD", "--not", "main-worktree/HEAD"]);
-        info.unmerged_commits = count.and_then(|it| it.parse().ok()).unwrap_or(info.unmerged_commits);
+        info.unmerged_commits = count
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(info.unmerged_commits);
     }
     let Some(work) = unmerged(&info) else {
         if let Some(files) = ignored(&info) {
-            return Ok(format!("{SIGNPOST}{head} has nothing to merge, but {path} has {files}."));
+            return Ok(format!(
+                "{SIGNPOST}{head} has nothing to merge, but {path} has {files}."
+            ));
         }
         return Ok(format!(
             "{SIGNPOST}{head} has nothing to merge; `wstack worktree rm {}` removes it.",
@@ -67,16 +88,24 @@ fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<Stri
         ));
     };
     let commit = format!("git -C {path} add --all && git -C {path} commit\n  ");
-    let commit = if info.uncommitted_files > 0 { &*commit } else { "" };
-    Ok(format!("{SIGNPOST}{head} has {work}. To merge it:\n  {commit}git merge {head}"))
+    let commit = if info.uncommitted_files > 0 {
+        &*commit
+    } else {
+        ""
+    };
+    Ok(format!(
+        "{SIGNPOST}{head} has {work}. To merge it:\n  {commit}git merge {head}"
+    ))
 }
 
 pub fn unmerged(worktree: &WorktreeInfo) -> Option<String> {
     if let Some(problem) = &worktree.problem {
         return Some(format!("work that cannot be checked ({problem})"));
     }
-    let counts =
-        [(worktree.unmerged_commits, "unmerged commit"), (worktree.uncommitted_files, "uncommitted file")];
+    let counts = [
+        (worktree.unmerged_commits, "unmerged commit"),
+        (worktree.uncommitted_files, "uncommitted file"),
+    ];
     Some(
         counts
             .into_iter()
@@ -90,11 +119,27 @@ pub fn unmerged(worktree: &WorktreeInfo) -> Option<String> {
 
 /// Names the ignored files that would be lost with the worktree, if there are any.
 pub fn ignored(worktree: &WorktreeInfo) -> Option<String> {
-    let names: Vec<_> = worktree.ignored_files.iter().take(5).map(|name| format!("`{name}`")).collect();
-    let more = if worktree.ignored_files.len() > names.len() { " and more" } else { "" };
-    (!names.is_empty()).then(|| format!("ignored files that exist nowhere else ({}{more})", names.join(", ")))
+    let names: Vec<_> = worktree
+        .ignored_files
+        .iter()
+        .take(5)
+        .map(|name| format!("`{name}`"))
+        .collect();
+    let more = if worktree.ignored_files.len() > names.len() {
+        " and more"
+    } else {
+        ""
+    };
+    (!names.is_empty()).then(|| {
+        format!(
+            "ignored files that exist nowhere else ({}{more})",
+            names.join(", ")
+        )
+    })
 }
 
 pub fn quoted(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
+    shlex::try_quote(&path.to_string_lossy())
+        .unwrap_or_default()
+        .into()
 }

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Process, Registry, Result, Tool,
-    Verdict, find_bash,
+    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Process, Registry,
+    Result, Tool, Verdict, find_bash,
 };
 
 pub use self::jobs::BackgroundJobs;
@@ -25,11 +25,17 @@ impl Plugin for Shell {
     type Config = Nothing;
 
     fn start(_: Nothing, host: &Host) -> Result<Self> {
-        Ok(Self { jobs: host.daemon_shared() })
+        Ok(Self {
+            jobs: host.daemon_shared(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<Bash>().tool::<jobs_tool::Jobs>().hook::<AfterTool>().hook::<Checkup>();
+        plugin
+            .tool::<Bash>()
+            .tool::<jobs_tool::Jobs>()
+            .hook::<AfterTool>()
+            .hook::<Checkup>();
     }
 }
 
@@ -50,7 +56,11 @@ impl Tool<Bash> for Shell {
 
     async fn prepare(
         &self,
-        Bash { command, timeout_ms, background }: Bash,
+        Bash {
+            command,
+            timeout_ms,
+            background,
+        }: Bash,
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let plan = command::plan(command::script(&command, cx)?, cx).await?;
@@ -58,7 +68,12 @@ impl Tool<Bash> for Shell {
         if background != Some(true) {
             return Ok(plan.then(async move |cx| {
                 let finished = cx.run(process.clone()).await?;
-                Ok(command::report(&process, &finished, "`timeout_ms` allows longer", &cx))
+                Ok(command::report(
+                    &process,
+                    &finished,
+                    "`timeout_ms` allows longer",
+                    &cx,
+                ))
             }));
         }
         self.jobs.check_room(cx.session_id())?;
@@ -67,7 +82,9 @@ impl Tool<Bash> for Shell {
             let started = cx.start(process)?;
             let limit = timeout_ms.map(|ms| std::time::Duration::from_millis(ms.get()));
             let id = self.jobs.adopt(cx.session_id(), shown, started, limit);
-            let next = format!(r#"the tool `bash_jobs` takes {{"action": "read", "id": {id}}}, or "stop""#);
+            let next = format!(
+                r#"the tool `bash_jobs` takes {{"action": "read", "id": {id}}}, or "stop""#
+            );
             Ok(Output::from(format!("Started job {id}.")).with_note(next))
         }))
     }
@@ -84,7 +101,16 @@ impl Hook<Checkup> for Shell {
 /// A model that does not know of a server's crash goes on testing against it.
 impl Hook<AfterTool> for Shell {
     async fn on(&self, _: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        let news: Vec<_> = self.jobs.of(cx.session_id()).iter().filter_map(|job| job.news()).collect();
-        Ok(if news.is_empty() { Verdict::Continue } else { Verdict::Note(news.join("\n")) })
+        let news: Vec<_> = self
+            .jobs
+            .of(cx.session_id())
+            .iter()
+            .filter_map(|job| job.news())
+            .collect();
+        Ok(if news.is_empty() {
+            Verdict::Continue
+        } else {
+            Verdict::Note(news.join("\n"))
+        })
     }
 }

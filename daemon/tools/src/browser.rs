@@ -75,7 +75,9 @@ impl Plugin for Browser {
     type Config = BrowserConfig;
 
     fn start(config: BrowserConfig, host: &Host) -> Result<Self> {
-        Ok(Self { sessions: Sessions::new(config, host.daemon_shared()) })
+        Ok(Self {
+            sessions: Sessions::new(config, host.daemon_shared()),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {

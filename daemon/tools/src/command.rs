@@ -18,12 +18,21 @@ const MAX_COMMAND_BYTES: usize = 120_000;
 const SANDBOXED: &str = "commands are sandboxed: they can write only to the project and $TMPDIR, and have no \
                          network or sockets. If that is the cause, tell the user; only they can lift it";
 
-pub fn process(program: &str, arguments: &[impl AsRef<str>], timeout_ms: Option<NonZeroU64>) -> Process {
-    bounded(Process::new(program, arguments.iter().map(AsRef::as_ref)), timeout_ms)
+pub fn process(
+    program: &str,
+    arguments: &[impl AsRef<str>],
+    timeout_ms: Option<NonZeroU64>,
+) -> Process {
+    bounded(
+        Process::new(program, arguments.iter().map(AsRef::as_ref)),
+        timeout_ms,
+    )
 }
 
 pub fn bounded(mut process: Process, timeout_ms: Option<NonZeroU64>) -> Process {
-    let timeout_ms = timeout_ms.map_or(DEFAULT_TIMEOUT_MS, NonZeroU64::get).min(LONGEST_TIMEOUT_MS);
+    let timeout_ms = timeout_ms
+        .map_or(DEFAULT_TIMEOUT_MS, NonZeroU64::get)
+        .min(LONGEST_TIMEOUT_MS);
     (process.timeout, process.merge_output, process.keep_bytes) =
         (Duration::from_millis(timeout_ms), true, KEPT_OUTPUT_BYTES);
     process
@@ -31,8 +40,10 @@ pub fn bounded(mut process: Process, timeout_ms: Option<NonZeroU64>) -> Process 
 
 pub fn script(text: &str, cx: &Context) -> Result<Script> {
     if text.len() > MAX_COMMAND_BYTES {
-        return Err(Error::invalid(format!("the command is longer than {MAX_COMMAND_BYTES} bytes"))
-            .hint("put long text in a file with `write`"));
+        return Err(Error::invalid(format!(
+            "the command is longer than {MAX_COMMAND_BYTES} bytes"
+        ))
+        .hint("put long text in a file with `write`"));
     }
     Ok(Script::parse(text, cx.workspace()))
 }
@@ -47,8 +58,15 @@ pub async fn plan<'a>(script: Script, cx: &Context) -> Result<Plan<'a>> {
 }
 
 /// Programs that run without a shell, for rules, guards and people to judge.
-pub fn script_of(commands: &[Vec<String>], directory: &ProjectPath, cx: &Context) -> Result<Script> {
-    script(&wstack_toolchain::as_shell_text(commands, directory.absolute(), cx.workspace())?, cx)
+pub fn script_of(
+    commands: &[Vec<String>],
+    directory: &ProjectPath,
+    cx: &Context,
+) -> Result<Script> {
+    script(
+        &wstack_toolchain::as_shell_text(commands, directory.absolute(), cx.workspace())?,
+        cx,
+    )
 }
 
 pub fn ending(exit: Exit) -> String {
@@ -63,11 +81,22 @@ pub fn ending(exit: Exit) -> String {
 pub fn report(process: &Process, finished: &Finished, longer: &str, cx: &Context) -> Output {
     let text = finished.stdout.text();
     let ending = match finished.exit {
-        Exit::Code(0) => return if text.is_empty() { "[no output]".into() } else { text.into() },
+        Exit::Code(0) => {
+            return if text.is_empty() {
+                "[no output]".into()
+            } else {
+                text.into()
+            };
+        }
         Exit::TimedOut => format!("stopped after {:?}; {longer}", process.timeout),
         other => ending(other),
     };
-    let given = || process.args.iter().chain(process.env.iter().map(|(_, value)| value));
+    let given = || {
+        process
+            .args
+            .iter()
+            .chain(process.env.iter().map(|(_, value)| value))
+    };
     let is_named = |name: &&str| text.contains(name) || given().any(|it| it.contains(name));
     let withheld: Vec<_> = cx.env().withheld().filter(is_named).collect();
     let withheld = (!withheld.is_empty()).then(|| {
@@ -77,5 +106,9 @@ pub fn report(process: &Process, finished: &Finished, longer: &str, cx: &Context
         )
     });
     let sandboxed = cx.is_sandboxed().then(|| SANDBOXED.to_owned());
-    Output::from(text).with_note(ending).with_note(withheld).with_note(sandboxed).failed_if(true)
+    Output::from(text)
+        .with_note(ending)
+        .with_note(withheld)
+        .with_note(sandboxed)
+        .failed_if(true)
 }

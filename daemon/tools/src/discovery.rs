@@ -20,7 +20,11 @@ impl Plugin for Discovery {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<search::Search>().tool::<Use>().tool::<batch::Batch>().tool::<help::Help>();
+        plugin
+            .tool::<search::Search>()
+            .tool::<Use>()
+            .tool::<batch::Batch>()
+            .tool::<help::Help>();
     }
 }
 

@@ -47,8 +47,10 @@ impl Tool<E2ePlan> for Browser {
 
     async fn prepare(&self, plan: E2ePlan, cx: &Context) -> Result<Plan<'_>> {
         if let Some(depth @ 9..) = plan.max_depth {
-            return Err(Error::invalid(format!("`maxDepth` is {depth}, and must be 0 to 8"))
-                .hint("start further down with `cwd`"));
+            return Err(
+                Error::invalid(format!("`maxDepth` is {depth}, and must be 0 to 8"))
+                    .hint("start further down with `cwd`"),
+            );
         }
         let directory = input::directory(plan.cwd.as_deref(), cx)?;
         Ok(Plan::read(&directory).then(|cx| blocking(move || plan.run(&directory, &cx))))
@@ -58,7 +60,10 @@ impl Tool<E2ePlan> for Browser {
 impl E2ePlan {
     fn run(&self, directory: &ProjectPath, cx: &Context) -> Result<Output> {
         let (frameworks, names): (&[_], _) = match self.framework.unwrap_or(Wanted::All) {
-            Wanted::All => (&[Framework::Playwright, Framework::Cypress], "Playwright or Cypress"),
+            Wanted::All => (
+                &[Framework::Playwright, Framework::Cypress],
+                "Playwright or Cypress",
+            ),
             Wanted::Playwright => (&[Framework::Playwright], "Playwright"),
             Wanted::Cypress => (&[Framework::Cypress], "Cypress"),
         };
@@ -67,7 +72,10 @@ impl E2ePlan {
             file.components().count() <= directory.absolute().components().count() + depth + 1
         };
         let files: Vec<_> = walk::files(directory, None, cx)?.filter(is_near).collect();
-        let found: Vec<_> = frameworks.iter().flat_map(|it| places(*it, &files, cx)).collect();
+        let found: Vec<_> = frameworks
+            .iter()
+            .flat_map(|it| places(*it, &files, cx))
+            .collect();
         if found.is_empty() {
             return Ok(format!(
                 "No {names} suite is in `{directory}` or within {depth} directories below it."
@@ -75,24 +83,50 @@ impl E2ePlan {
             .into());
         }
         let list_specs = self.include_specs.unwrap_or(true);
-        let described = found.iter().take(MAX_SUITES).map(|suite| suite.describe(list_specs, cx));
+        let described = found
+            .iter()
+            .take(MAX_SUITES)
+            .map(|suite| suite.describe(list_specs, cx));
         let more = found.len().checked_sub(MAX_SUITES).filter(|more| *more > 0);
-        Ok(Output::from(described.collect::<Result<Vec<_>>>()?.join("\n"))
-            .with_note(more.map(|more| format!("{more} more suites left out; narrow the search with `cwd`"))))
+        Ok(
+            Output::from(described.collect::<Result<Vec<_>>>()?.join("\n")).with_note(
+                more.map(|more| {
+                    format!("{more} more suites left out; narrow the search with `cwd`")
+                }),
+            ),
+        )
     }
 }
 
 /// Each config, and each package that depends on the framework and has no config in or below it.
 fn places(framework: Framework, files: &[PathBuf], cx: &Context) -> Vec<Suite> {
-    let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let configs: BTreeSet<_> =
-        files.iter().filter(|it| framework.is_config(&name(it)) && cx.may_read(it)).collect();
-    let packages = files.iter().filter(|it| it.ends_with("package.json")).filter_map(|it| it.parent());
-    let bare = packages.filter(|package| {
-        !configs.iter().any(|config| config.starts_with(package)) && framework.is_used_by(package, cx)
-    });
-    let configured = configs
+    let name = |file: &Path| {
+        file.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let configs: BTreeSet<_> = files
         .iter()
-        .filter_map(|config| Some(Suite::read(framework, config.parent()?, Some(name(config)), cx)));
-    configured.chain(bare.map(|package| Suite::read(framework, package, None, cx))).collect()
+        .filter(|it| framework.is_config(&name(it)) && cx.may_read(it))
+        .collect();
+    let packages = files
+        .iter()
+        .filter(|it| it.ends_with("package.json"))
+        .filter_map(|it| it.parent());
+    let bare = packages.filter(|package| {
+        !configs.iter().any(|config| config.starts_with(package))
+            && framework.is_used_by(package, cx)
+    });
+    let configured = configs.iter().filter_map(|config| {
+        Some(Suite::read(
+            framework,
+            config.parent()?,
+            Some(name(config)),
+            cx,
+        ))
+    });
+    configured
+        .chain(bare.map(|package| Suite::read(framework, package, None, cx)))
+        .collect()
 }

@@ -3,7 +3,9 @@ mod splice;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Exposure, MAX_FILE_BYTES, Plan, Result, Snapshot, Tool, blocking};
+use wstack_api::{
+    Access, Context, Error, Exposure, MAX_FILE_BYTES, Plan, Result, Snapshot, Tool, blocking,
+};
 
 use self::splice::Document;
 use crate::{Files, text, write};
@@ -25,9 +27,8 @@ impl Tool<Edit> for Files {
 
     async fn prepare(&self, edit: Edit, cx: &Context) -> Result<Plan<'_>> {
         if edit.old_string.is_empty() {
-            return Err(
-                Error::invalid("`old_string` is empty").hint("use `write` to create or replace a file")
-            );
+            return Err(Error::invalid("`old_string` is empty")
+                .hint("use `write` to create or replace a file"));
         }
         if edit.old_string == edit.new_string {
             return Err(Error::invalid("`old_string` and `new_string` are the same")
@@ -35,12 +36,14 @@ impl Tool<Edit> for Files {
         }
         let file = cx.load_as_edited(&edit.path).await?;
         if file.bytes.is_none() {
-            return Err(
-                Error::not_found(format!("`{}` does not exist", file.path)).hint("use `write` to create it")
-            );
+            return Err(Error::not_found(format!("`{}` does not exist", file.path))
+                .hint("use `write` to create it"));
         }
         if cx.last_seen(&file.path).is_none() {
-            return Err(Error::conflict(format!("you have not read `{}`", file.path)).hint("`read` it first"));
+            return Err(
+                Error::conflict(format!("you have not read `{}`", file.path))
+                    .hint("`read` it first"),
+            );
         }
         write::refuse_if_stale(&file, cx)?;
         let original = file.clone();
@@ -60,8 +63,17 @@ impl Edit {
             .map(|it| it.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         let places = document.find(&old);
         let lines = || {
-            let lines: Vec<_> = places.iter().take(20).map(|at| document.line_of(*at).to_string()).collect();
-            lines.join(", ") + if places.len() > lines.len() { ", …" } else { "" }
+            let lines: Vec<_> = places
+                .iter()
+                .take(20)
+                .map(|at| document.line_of(*at).to_string())
+                .collect();
+            lines.join(", ")
+                + if places.len() > lines.len() {
+                    ", …"
+                } else {
+                    ""
+                }
         };
         let said = match places.len() {
             0 => return Err(near_match::explain(path, document.plain(), &old)),
@@ -77,13 +89,21 @@ impl Edit {
                 .hint("include more of the text around it, or set `replace_all`"));
             }
         };
-        let growth = new.len().saturating_sub(old.len()).saturating_mul(places.len());
+        let growth = new
+            .len()
+            .saturating_sub(old.len())
+            .saturating_mul(places.len());
         if growth > 0 && text.len().saturating_add(growth) as u64 > MAX_FILE_BYTES {
             let matches = text::counted(places.len(), "match");
             let limit = MAX_FILE_BYTES >> 20;
-            return Err(Error::limit(format!("`{path}` would grow beyond {limit} MiB, with {matches}"))
-                .hint("nothing was written; make `old_string` match in fewer places"));
+            return Err(Error::limit(format!(
+                "`{path}` would grow beyond {limit} MiB, with {matches}"
+            ))
+            .hint("nothing was written; make `old_string` match in fewer places"));
         }
-        Ok((write::encode(file, format, &document.replace(&places, &old, &new))?, said))
+        Ok((
+            write::encode(file, format, &document.replace(&places, &old, &new))?,
+            said,
+        ))
     }
 }

@@ -55,14 +55,20 @@ impl Tool<Exec> for Programs {
 
     async fn prepare(
         &self,
-        Exec { command: program, args, cwd, timeout }: Exec,
+        Exec {
+            command: program,
+            args,
+            cwd,
+            timeout,
+        }: Exec,
         cx: &Context,
     ) -> Result<Plan<'_>> {
         self.check(&program)?;
         let arguments = args.unwrap_or_default();
         if arguments.len() > MAX_ARGUMENTS {
             return Err(
-                Error::invalid(format!("`args` has more than {MAX_ARGUMENTS} entries")).hint("use `bash`")
+                Error::invalid(format!("`args` has more than {MAX_ARGUMENTS} entries"))
+                    .hint("use `bash`"),
             );
         }
         let directory = input::directory(cwd.as_deref(), cx)?;
@@ -70,7 +76,12 @@ impl Tool<Exec> for Programs {
         process.cwd = Some(directory.absolute().into());
         let script = command::script_of(&[[vec![program], arguments].concat()], &directory, cx)?;
         Ok(command::plan(script, cx).await?.then(async move |cx| {
-            Ok(command::report(&process, &cx.run(process.clone()).await?, "`timeout` allows longer", &cx))
+            Ok(command::report(
+                &process,
+                &cx.run(process.clone()).await?,
+                "`timeout` allows longer",
+                &cx,
+            ))
         }))
     }
 }
@@ -78,16 +89,25 @@ impl Tool<Exec> for Programs {
 impl Programs {
     fn check(&self, program: &str) -> Result<()> {
         let ExecConfig { allow, deny } = &self.0;
-        let mut allowed: Vec<_> = USUAL_PROGRAMS.split(' ').chain(allow.iter().map(String::as_str)).collect();
+        let mut allowed: Vec<_> = USUAL_PROGRAMS
+            .split(' ')
+            .chain(allow.iter().map(String::as_str))
+            .collect();
         allowed.retain(|name| !deny.iter().any(|denied| denied == name));
         if allowed.contains(&program) {
             return Ok(());
         }
         let hint = match program.contains(' ') {
             true => "give the program alone as `command`, and the rest as `args`".into(),
-            false => format!("the user can change `tools.exec`; it runs {}", allowed.join(", ")),
+            false => format!(
+                "the user can change `tools.exec`; it runs {}",
+                allowed.join(", ")
+            ),
         };
-        Err(Error::denied(format!("`{}` is not a program that `exec` runs", headline(program, 100)))
-            .hint(hint))
+        Err(Error::denied(format!(
+            "`{}` is not a program that `exec` runs",
+            headline(program, 100)
+        ))
+        .hint(hint))
     }
 }

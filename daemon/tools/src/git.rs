@@ -56,11 +56,15 @@ impl Tool<Request> for Git {
         Ok(plan.then(async move |cx| match request.command {
             Command::Diff => {
                 let stat = request.format == Some(Format::Stat);
-                Diff::of(request.branch, request.files, stat).show(&here, &cx).await
+                Diff::of(request.branch, request.files, stat)
+                    .show(&here, &cx)
+                    .await
             }
             Command::Status => {
                 let note = repository.note_on_submodules();
-                Ok(run(&commands, repository.for_looking(&cx).await?, &cx).await?.with_note(note))
+                Ok(run(&commands, repository.for_looking(&cx).await?, &cx)
+                    .await?
+                    .with_note(note))
             }
             Command::Log => run(&commands, repository.for_looking(&cx).await?, &cx).await,
             _ => run(&commands, repository, &cx).await,
@@ -74,7 +78,12 @@ async fn run(commands: &[Vec<String>], repository: Repository, cx: &Context) -> 
     for words in commands {
         let mut process = repository.process(&words[1..]);
         (process.merge_output, process.keep_bytes) = (true, command::KEPT_OUTPUT_BYTES);
-        output = command::report(&process, &cx.run(process.clone()).await?, "`bash` allows longer", cx);
+        output = command::report(
+            &process,
+            &cx.run(process.clone()).await?,
+            "`bash` allows longer",
+            cx,
+        );
         if output.is_error {
             break;
         }

@@ -22,9 +22,20 @@ impl Tool<Glob> for Files {
     const NAME: &str = "glob";
     const EXPOSURE: Exposure = Exposure::Listed;
 
-    async fn prepare(&self, Glob { pattern, path, limit }: Glob, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Glob {
+            pattern,
+            path,
+            limit,
+        }: Glob,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let under = walk::start(path.as_deref(), cx);
-        let (filter, limit) = (NameFilter::new(&pattern)?, limit.map_or(1000, NonZeroUsize::get).min(5000));
+        let (filter, limit) = (
+            NameFilter::new(&pattern)?,
+            limit.map_or(1000, NonZeroUsize::get).min(5000),
+        );
         Ok(Plan::read(&under)
             .about(pattern)
             .then(move |cx| blocking(move || list(&under, &filter, limit, &cx))))
@@ -35,10 +46,17 @@ fn list(under: &ProjectPath, filter: &NameFilter, limit: usize, cx: &Context) ->
     let mut listing = Listing::new(limit);
     let mut files = walk::gather(under, Some(filter), cx, || |_: &Path| Some(()))?;
     walk::sort_first(&mut files, limit);
-    files.iter().for_each(|(file, ())| listing.add(|| walk::shown(file, cx)));
+    files
+        .iter()
+        .for_each(|(file, ())| listing.add(|| walk::shown(file, cx)));
     let note = match listing.left_out {
-        0 => listing.text.is_empty().then(|| "no files match; ignored files are not listed".into()),
-        count => Some(format!("{count} more left out; narrow the pattern or the path")),
+        0 => listing
+            .text
+            .is_empty()
+            .then(|| "no files match; ignored files are not listed".into()),
+        count => Some(format!(
+            "{count} more left out; narrow the pattern or the path"
+        )),
     };
     Ok(Output::from(listing.text).with_note(note))
 }

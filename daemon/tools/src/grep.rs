@@ -47,7 +47,9 @@ impl Tool<Grep> for Files {
 
     async fn prepare(&self, grep: Grep, cx: &Context) -> Result<Plan<'_>> {
         let under = walk::start(grep.path.as_deref(), cx);
-        Ok(Plan::read(&under).about(&grep.pattern).then(|cx| blocking(move || grep.search(&under, &cx))))
+        Ok(Plan::read(&under)
+            .about(&grep.pattern)
+            .then(|cx| blocking(move || grep.search(&under, &cx))))
     }
 }
 
@@ -56,14 +58,20 @@ impl Grep {
     /// steady and the memory small.
     fn search(&self, under: &ProjectPath, cx: &Context) -> Result<Output> {
         let (matcher, filter) = (self.matcher()?, NameFilter::optional(self.glob.as_deref())?);
-        let (mode, around) = (self.output_mode.unwrap_or_default(), self.context_lines.unwrap_or(0).min(100));
+        let (mode, around) = (
+            self.output_mode.unwrap_or_default(),
+            self.context_lines.unwrap_or(0).min(100),
+        );
         let [denied, unreadable, binary]: &[AtomicUsize; 3] = &Default::default();
         let searcher = || searcher(under.absolute().is_file());
         let mut files = walk::gather(under, filter.as_ref(), cx, || {
             let (matcher, mut searcher) = (matcher.clone(), searcher().line_number(false).build());
             move |file: &Path| {
-                let mut tally =
-                    Tally { count: 0, is_binary: false, stops_at_first: mode == Mode::FilesWithMatches };
+                let mut tally = Tally {
+                    count: 0,
+                    is_binary: false,
+                    stops_at_first: mode == Mode::FilesWithMatches,
+                };
                 if !cx.may_read(file) {
                     denied.fetch_add(1, Relaxed);
                 } else if searcher.search_path(&matcher, file, &mut tally).is_err() {
@@ -77,7 +85,10 @@ impl Grep {
         let limit = self.limit.map_or(200, NonZeroUsize::get).min(2000);
         walk::sort_first(&mut files, limit);
         let mut listing = Listing::new(limit);
-        let mut searcher = searcher().before_context(around).after_context(around).build();
+        let mut searcher = searcher()
+            .before_context(around)
+            .after_context(around)
+            .build();
         for (file, count) in &files {
             match mode {
                 Mode::FilesWithMatches => listing.add(|| walk::shown(file, cx)),
@@ -96,19 +107,27 @@ impl Grep {
             }
         }
         let total: usize = files.iter().map(|(_, count)| count).sum();
-        let [denied, unreadable, binary] = [denied, unreadable, binary].map(|count| count.load(Relaxed));
+        let [denied, unreadable, binary] =
+            [denied, unreadable, binary].map(|count| count.load(Relaxed));
         let has_skipped = binary > 0 && total == 0 && !under.absolute().is_file();
         let notes = [
             (total == 0).then(|| "no matches".to_owned()),
-            has_skipped.then(|| format!("binary files not searched, unless named as `path`: {binary}")),
+            has_skipped
+                .then(|| format!("binary files not searched, unless named as `path`: {binary}")),
             (total == 0 && !self.pattern.is_ascii())
                 .then(|| "in a file that is not Unicode, only ASCII can match".to_owned()),
             (total > 0 && mode == Mode::Count).then(|| format!("{total} matching lines in all")),
-            (listing.left_out > 0).then(|| format!("{} more left out; narrow the search", listing.left_out)),
-            (denied > 0).then(|| format!("files not searched because a rule denies reading them: {denied}")),
-            (unreadable > 0).then(|| format!("files that could not be read to their end: {unreadable}")),
+            (listing.left_out > 0)
+                .then(|| format!("{} more left out; narrow the search", listing.left_out)),
+            (denied > 0).then(|| {
+                format!("files not searched because a rule denies reading them: {denied}")
+            }),
+            (unreadable > 0)
+                .then(|| format!("files that could not be read to their end: {unreadable}")),
         ];
-        Ok(notes.into_iter().fold(Output::from(listing.text), Output::with_note))
+        Ok(notes
+            .into_iter()
+            .fold(Output::from(listing.text), Output::with_note))
     }
 
     fn matcher(&self) -> Result<RegexMatcher> {
@@ -129,7 +148,11 @@ impl Grep {
 /// A log with one NUL byte in it is still worth searching, when it is asked for by name.
 fn searcher(is_named: bool) -> SearcherBuilder {
     let mut builder = SearcherBuilder::new();
-    builder.binary_detection(if is_named { BinaryDetection::none() } else { BinaryDetection::quit(0) });
+    builder.binary_detection(if is_named {
+        BinaryDetection::none()
+    } else {
+        BinaryDetection::quit(0)
+    });
     builder.heap_limit(Some(MAX_SEARCHED_LINE_BYTES));
     builder
 }
@@ -167,14 +190,21 @@ impl Sink for Lines<'_> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         self.unseen = self.unseen.saturating_sub(1);
-        let start = self.matcher.find(found.bytes()).ok().flatten().map_or(0, |it| it.start());
-        self.listing.add(|| line(&self.name, ':', found.line_number(), found.bytes(), start));
+        let start = self
+            .matcher
+            .find(found.bytes())
+            .ok()
+            .flatten()
+            .map_or(0, |it| it.start());
+        self.listing
+            .add(|| line(&self.name, ':', found.line_number(), found.bytes(), start));
         Ok(!self.listing.is_full())
     }
 
     fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
         if !self.listing.is_full() {
-            self.listing.add_uncounted(&line(&self.name, '-', near.line_number(), near.bytes(), 0));
+            self.listing
+                .add_uncounted(&line(&self.name, '-', near.line_number(), near.bytes(), 0));
         }
         Ok(true)
     }
@@ -183,10 +213,20 @@ impl Sink for Lines<'_> {
 /// Of a long line, the part around `focus`.
 fn line(name: &str, separator: char, number: Option<u64>, bytes: &[u8], focus: usize) -> String {
     // It starts at a word, because the end of a key would not be recognised.
-    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte) || !byte.is_ascii();
-    let wanted = if focus > MAX_SHOWN_LINE_BYTES * 4 / 5 { focus - MAX_SHOWN_LINE_BYTES / 5 } else { 0 };
+    let is_word =
+        |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte) || !byte.is_ascii();
+    let wanted = if focus > MAX_SHOWN_LINE_BYTES * 4 / 5 {
+        focus - MAX_SHOWN_LINE_BYTES / 5
+    } else {
+        0
+    };
     let start = wanted
-        - bytes[..wanted].iter().rev().take(MAX_SHOWN_LINE_BYTES / 2).take_while(|it| is_word(it)).count();
+        - bytes[..wanted]
+            .iter()
+            .rev()
+            .take(MAX_SHOWN_LINE_BYTES / 2)
+            .take_while(|it| is_word(it))
+            .count();
     let (mark, bytes) = (if start > 0 { "…" } else { "" }, &bytes[start..]);
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_SHOWN_LINE_BYTES)]);
     let text = match bytes.len() > MAX_SHOWN_LINE_BYTES {

@@ -9,7 +9,10 @@ use wstack_api::{Context, Error, ProjectPath, Result};
 const MAX_PATTERN_CHARS: usize = 512;
 
 #[derive(Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a list of strings, or one string with commas between the entries")]
+#[serde(
+    untagged,
+    expecting = "a list of strings, or one string with commas between the entries"
+)]
 pub enum List {
     Joined(String),
     Apart(Vec<String>),
@@ -24,7 +27,10 @@ impl List {
             it == ',' && depth <= 0
         };
         let mut entries = match list {
-            Some(Self::Joined(text)) => text.split(separates).map(|it| it.trim().to_owned()).collect(),
+            Some(Self::Joined(text)) => text
+                .split(separates)
+                .map(|it| it.trim().to_owned())
+                .collect(),
             Some(Self::Apart(entries)) => entries,
             None => Vec::new(),
         };
@@ -41,8 +47,10 @@ pub fn operand<'a>(field: &str, value: &'a str) -> Result<&'a str> {
         _ if value.contains(char::is_control) => "holds a control character",
         _ => return Ok(value),
     };
-    Err(Error::invalid(format!("`{field}` {problem}: `{}`", headline(value, 100)))
-        .hint("give a plain name; `bash` takes options"))
+    Err(
+        Error::invalid(format!("`{field}` {problem}: `{}`", headline(value, 100)))
+            .hint("give a plain name; `bash` takes options"),
+    )
 }
 
 /// The directory that a `cwd` input names, or the session's.
@@ -50,12 +58,14 @@ pub fn directory(cwd: Option<&str>, cx: &Context) -> Result<ProjectPath> {
     let directory = cx.resolve(cwd.unwrap_or("."));
     if !directory.is_in_project() {
         return Err(
-            Error::denied(format!("`{directory}` is outside the project")).hint("name a directory in it")
+            Error::denied(format!("`{directory}` is outside the project"))
+                .hint("name a directory in it"),
         );
     }
     if !directory.absolute().is_dir() {
         return Err(
-            Error::not_found(format!("`{directory}` is not a directory")).hint("look for it with `tree`")
+            Error::not_found(format!("`{directory}` is not a directory"))
+                .hint("look for it with `tree`"),
         );
     }
     Ok(directory)
@@ -74,8 +84,12 @@ pub fn refuse_long_pattern(pattern: &str) -> Result<()> {
 /// `^` and `$` match at each line.
 pub fn regex(pattern: &str) -> Result<Regex> {
     refuse_long_pattern(pattern)?;
-    RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|cause| {
-        Error::invalid(format!("the pattern is not valid: {cause}"))
-            .hint("put a backslash before a literal ( [ { or other special character")
-    })
+    RegexBuilder::new(pattern)
+        .multi_line(true)
+        .crlf(true)
+        .build()
+        .map_err(|cause| {
+            Error::invalid(format!("the pattern is not valid: {cause}"))
+                .hint("put a backslash before a literal ( [ { or other special character")
+        })
 }

@@ -85,34 +85,48 @@ impl Tool<Json> for Files {
 
     async fn prepare(&self, input: Json, cx: &Context) -> Result<Plan<'_>> {
         let task = input.task()?;
-        let file = input.file.as_deref().filter(|it| !it.is_empty()).map(|it| cx.resolve(it));
+        let file = input
+            .file
+            .as_deref()
+            .filter(|it| !it.is_empty())
+            .map(|it| cx.resolve(it));
         let data = input.data.filter(|data| data != "").map(|data| match data {
             Value::String(text) => text,
             value => value.to_string(),
         });
         let data = data.or(input.base.map(|base| parsed_if_text(base).to_string()));
         if file.is_some() == data.is_some() {
-            return Err(Error::invalid("there must be one document").hint("give either `file` or `data`"));
+            return Err(
+                Error::invalid("there must be one document").hint("give either `file` or `data`")
+            );
         }
         let strict = matches!(task, Task::Validate(None)).then_some(Format::Json);
         let reads = match &file {
-            Some(file) => {
-                Format::of(file.absolute()).or(input.format.filter(|_| !file.relative().ends_with(".json")))
-            }
+            Some(file) => Format::of(file.absolute())
+                .or(input.format.filter(|_| !file.relative().ends_with(".json"))),
             None => input.format,
         };
-        let source = file.as_ref().map_or("`data`".into(), |file| format!("`{file}`"));
-        let job = Job { task, source, reads: reads.or(strict), prints: input.format.unwrap_or(Format::Json) };
+        let source = file
+            .as_ref()
+            .map_or("`data`".into(), |file| format!("`{file}`"));
+        let job = Job {
+            task,
+            source,
+            reads: reads.or(strict),
+            prints: input.format.unwrap_or(Format::Json),
+        };
         let plan = file.as_ref().map_or_else(Plan::new, Plan::read);
         Ok(plan.then(async move |cx| {
             let text = match file {
                 Some(file) => load(&file, &cx).await?,
                 None => data.unwrap_or_default(),
             };
-            let Answer { text, is_cut } = worker::Job::Json(job).run(text.into_bytes(), &cx).await?;
+            let Answer { text, is_cut } =
+                worker::Job::Json(job).run(text.into_bytes(), &cx).await?;
             let empty = text.is_empty().then(|| "no results".into());
-            let cut =
-                is_cut.then(|| "the rest is left out; narrow the query, as with `keys` or `.[:10]`".into());
+            let cut = is_cut.then(|| {
+                "the rest is left out; narrow the query, as with `keys` or `.[:10]`".into()
+            });
             Ok(Output::from(text).with_note(empty).with_note(cut))
         }))
     }
@@ -120,14 +134,22 @@ impl Tool<Json> for Files {
 
 /// Models often send an object as its text.
 fn parsed_if_text(value: Value) -> Value {
-    value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value)
+    value
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or(value)
 }
 
 async fn load(path: &ProjectPath, cx: &Context) -> Result<String> {
     wstack_api::open_regular(path)?;
-    let file = cx.load(path.absolute()).await.map_err(|error| error.hint("try `jq` through `bash`"))?;
+    let file = cx
+        .load(path.absolute())
+        .await
+        .map_err(|error| error.hint("try `jq` through `bash`"))?;
     let text = file.bytes.as_deref().and_then(text::decode);
-    Ok(text.ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?.0)
+    Ok(text
+        .ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?
+        .0)
 }
 
 impl Json {
@@ -144,15 +166,27 @@ impl Json {
             .cloned()
             .collect();
         if filters.concat().len() > MAX_QUERY_BYTES {
-            return Err(Error::invalid(format!("the query is longer than {MAX_QUERY_BYTES} bytes"))
-                .hint("shorten it"));
+            return Err(Error::invalid(format!(
+                "the query is longer than {MAX_QUERY_BYTES} bytes"
+            ))
+            .hint("shorten it"));
         }
         let implied = match self {
-            Self { validate: Some(true), .. } | Self { schema: Some(_), .. } => Action::Validate,
+            Self {
+                validate: Some(true),
+                ..
+            }
+            | Self {
+                schema: Some(_), ..
+            } => Action::Validate,
             Self { patch: Some(_), .. } => Action::Merge,
             _ => Action::Parse,
         };
-        match self.action.filter(|action| *action != Action::Parse).unwrap_or(implied) {
+        match self
+            .action
+            .filter(|action| *action != Action::Parse)
+            .unwrap_or(implied)
+        {
             Action::Query if filters.is_empty() => Err(missing("query")),
             Action::Transform if filters.is_empty() => Err(missing("transforms")),
             Action::Parse | Action::Query | Action::Transform => Ok(Task::Filter(filters)),
@@ -161,7 +195,10 @@ impl Json {
             }
             Action::Validate => Ok(Task::Validate(self.schema.clone().map(Value::Object))),
             Action::Merge => Ok(Task::Merge(
-                self.patch.clone().map(parsed_if_text).ok_or_else(|| missing("patch"))?,
+                self.patch
+                    .clone()
+                    .map(parsed_if_text)
+                    .ok_or_else(|| missing("patch"))?,
                 self.conflict_resolution.unwrap_or(Preference::PreferPatch),
             )),
         }
@@ -170,11 +207,12 @@ impl Json {
 
 impl Job {
     pub fn perform(self, data: &[u8]) -> Result<Answer> {
-        let json =
-            formats::to_json(&String::from_utf8_lossy(data), self.reads).map_err(|(name, problem)| {
+        let json = formats::to_json(&String::from_utf8_lossy(data), self.reads).map_err(
+            |(name, problem)| {
                 Error::invalid(format!("{} is not valid {name}: {problem}", self.source))
                     .hint("correct it, or set `format` if it is JSON5 or YAML")
-            })?;
+            },
+        )?;
         let documents = || -> Result<Vec<Value>> {
             serde_json::Deserializer::from_str(&json)
                 .into_iter()
@@ -211,7 +249,11 @@ fn merge(base: &mut Value, patch: &Value, preference: Preference) {
     match (base, patch) {
         (Value::Object(base), Value::Object(patch)) => {
             for (key, value) in patch {
-                merge(base.entry(key).or_insert_with(|| value.clone()), value, preference);
+                merge(
+                    base.entry(key).or_insert_with(|| value.clone()),
+                    value,
+                    preference,
+                );
             }
         }
         (base, patch) if preference == Preference::PreferPatch => *base = patch.clone(),

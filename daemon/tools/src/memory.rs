@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::protocol::{Memory, MemoryKind, MemoryPriority, MemoryScope, Timestamp, digest};
 use wstack_api::{
-    Access, Context, Error, Host, Nothing, Plan, Plugin, Registry, Response, Result, SlashCommand, Snapshot,
-    Tool, blocking,
+    Access, Context, Error, Host, Nothing, Plan, Plugin, Registry, Response, Result, SlashCommand,
+    Snapshot, Tool, blocking,
 };
 
 const MAX_CHARS: usize = 1000;
@@ -23,7 +23,10 @@ impl Plugin for Memories {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<Remember>().tool::<Forget>().command::<Memory>();
+        plugin
+            .tool::<Remember>()
+            .tool::<Forget>()
+            .command::<Memory>();
     }
 }
 
@@ -65,31 +68,54 @@ impl Tool<Remember> for Memories {
     async fn prepare(&self, input: Remember, cx: &Context) -> Result<Plan<'_>> {
         let text = input.text.split_whitespace().collect::<Vec<_>>().join(" ");
         if text.is_empty() || text.chars().count() > MAX_CHARS {
-            return Err(Error::invalid(format!("a memory must have 1 to {MAX_CHARS} characters"))
-                .hint("put a longer text in a file, and remember where it is"));
+            return Err(
+                Error::invalid(format!("a memory must have 1 to {MAX_CHARS} characters"))
+                    .hint("put a longer text in a file, and remember where it is"),
+            );
         }
-        cx.refuse_secrets(&format!("{text} {}", input.tags.as_deref().unwrap_or_default().join(" "))).await?;
+        cx.refuse_secrets(&format!(
+            "{text} {}",
+            input.tags.as_deref().unwrap_or_default().join(" ")
+        ))
+        .await?;
         let Some((scope, place)) = input.scope.unwrap_or_default().stored() else {
             let (file, old) = agents_file(cx).await?;
             let line_end = if old.contains("\r\n") { "\r\n" } else { "\n" };
-            let separator = if old.is_empty() || old.ends_with('\n') { "" } else { line_end };
-            return Ok(match old.lines().any(|line| line.strip_prefix("- ") == Some(&text)) {
-                true => Plan::new().say(format!("{AGENTS_FILE} already says that.")),
-                false => Plan::write(file, format!("{old}{separator}- {text}{line_end}"))
-                    .say(format!("Added to {AGENTS_FILE}.")),
-            });
+            let separator = if old.is_empty() || old.ends_with('\n') {
+                ""
+            } else {
+                line_end
+            };
+            return Ok(
+                match old
+                    .lines()
+                    .any(|line| line.strip_prefix("- ") == Some(&text))
+                {
+                    true => Plan::new().say(format!("{AGENTS_FILE} already says that.")),
+                    false => Plan::write(file, format!("{old}{separator}- {text}{line_end}"))
+                        .say(format!("Added to {AGENTS_FILE}.")),
+                },
+            );
         };
         let mut memory = Memory::default();
-        memory.id = format!("m-{}", &digest(format!("{scope:?} {}", text.to_lowercase()).as_bytes())[..8]);
-        (memory.text, memory.at, memory.tags) = (text, Timestamp::now(), input.tags.unwrap_or_default());
-        (memory.kind, memory.priority) =
-            (input.r#type.unwrap_or_default(), input.priority.unwrap_or_default());
-        Ok(Plan::new().about(format!("{place}: {}", memory.text)).then(async move |cx| {
-            let said = format!("Remembered {place}, as {}.", memory.id);
-            blocking(move || cx.memory().update(scope, &mut |all| add(all, &memory)))
-                .await
-                .map(|()| said.into())
-        }))
+        memory.id = format!(
+            "m-{}",
+            &digest(format!("{scope:?} {}", text.to_lowercase()).as_bytes())[..8]
+        );
+        (memory.text, memory.at, memory.tags) =
+            (text, Timestamp::now(), input.tags.unwrap_or_default());
+        (memory.kind, memory.priority) = (
+            input.r#type.unwrap_or_default(),
+            input.priority.unwrap_or_default(),
+        );
+        Ok(Plan::new()
+            .about(format!("{place}: {}", memory.text))
+            .then(async move |cx| {
+                let said = format!("Remembered {place}, as {}.", memory.id);
+                blocking(move || cx.memory().update(scope, &mut |all| add(all, &memory)))
+                    .await
+                    .map(|()| said.into())
+            }))
     }
 }
 
@@ -97,7 +123,8 @@ fn add(all: &mut Vec<Memory>, memory: &Memory) -> Result<()> {
     all.retain(|other| other.id != memory.id);
     if all.len() >= MAX_MEMORIES {
         return Err(
-            Error::limit(format!("there are already {MAX_MEMORIES} memories")).hint("`forget` some first")
+            Error::limit(format!("there are already {MAX_MEMORIES} memories"))
+                .hint("`forget` some first"),
         );
     }
     all.push(memory.clone());
@@ -126,8 +153,11 @@ impl Tool<Forget> for Memories {
         let Some((scope, place)) = scope.unwrap_or_default().stored() else {
             let (file, old) = agents_file(cx).await?;
             let lines: Vec<_> = old.split_inclusive('\n').collect();
-            let items = lines.chunk_by(|_, next| next.starts_with([' ', '\t'])).map(<[_]>::concat);
-            let is_meant = |item: &String| item.starts_with("- ") && item.to_lowercase().contains(&query);
+            let items = lines
+                .chunk_by(|_, next| next.starts_with([' ', '\t']))
+                .map(<[_]>::concat);
+            let is_meant =
+                |item: &String| item.starts_with("- ") && item.to_lowercase().contains(&query);
             let (gone, kept): (String, String) = items.partition(is_meant);
             return match gone.is_empty() {
                 true => Err(none(&format!("in {AGENTS_FILE}"))),
@@ -144,14 +174,16 @@ impl Tool<Forget> for Memories {
             return Err(none(place));
         }
         let listed = list(&meant);
-        Ok(Plan::new().about(format!("{place}:\n{listed}")).then(async move |cx| {
-            let mut remove = move |all: &mut Vec<Memory>| {
-                all.retain(|memory| !meant.iter().any(|it| it.id == memory.id));
-                Ok(())
-            };
-            blocking(move || cx.memory().update(scope, &mut remove)).await?;
-            Ok(format!("Forgot:\n{listed}").into())
-        }))
+        Ok(Plan::new()
+            .about(format!("{place}:\n{listed}"))
+            .then(async move |cx| {
+                let mut remove = move |all: &mut Vec<Memory>| {
+                    all.retain(|memory| !meant.iter().any(|it| it.id == memory.id));
+                    Ok(())
+                };
+                blocking(move || cx.memory().update(scope, &mut remove)).await?;
+                Ok(format!("Forgot:\n{listed}").into())
+            }))
     }
 }
 
@@ -160,8 +192,16 @@ impl SlashCommand<Memory> for Memories {
     const HELP: &str = "Shows what is remembered for you and for this project";
 
     async fn run(&self, _: &str, cx: &Context) -> Result<Response> {
-        let all = [load(MemoryScope::User, cx).await?, load(MemoryScope::Project, cx).await?].concat();
-        Ok(Response::Show(if all.is_empty() { "Nothing is remembered.".into() } else { list(&all) }))
+        let all = [
+            load(MemoryScope::User, cx).await?,
+            load(MemoryScope::Project, cx).await?,
+        ]
+        .concat();
+        Ok(Response::Show(if all.is_empty() {
+            "Nothing is remembered.".into()
+        } else {
+            list(&all)
+        }))
     }
 }
 
@@ -171,7 +211,11 @@ async fn load(scope: MemoryScope, cx: &Context) -> Result<Vec<Memory>> {
 }
 
 fn list(memories: &[Memory]) -> String {
-    memories.iter().map(|it| format!("{}  {}", it.id, it.text)).collect::<Vec<_>>().join("\n")
+    memories
+        .iter()
+        .map(|it| format!("{}  {}", it.id, it.text))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 async fn agents_file(cx: &Context) -> Result<(Snapshot, String)> {

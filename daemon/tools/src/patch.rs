@@ -35,7 +35,12 @@ impl Tool<Patch> for Files {
         let directory = input::directory(patch.directory.as_deref(), cx)?;
         let text = patch.patch;
         let files = blocking(move || parse::parse(&text)).await?;
-        let mut draft = Draft { directory, strip: patch.strip, cx, files: Vec::new() };
+        let mut draft = Draft {
+            directory,
+            strip: patch.strip,
+            cx,
+            files: Vec::new(),
+        };
         let mut said = String::new();
         for file in files {
             said += &draft.add(file).await?;
@@ -74,7 +79,10 @@ impl Draft<'_> {
                 "remove or move it with a command",
             ));
         }
-        let is_taken = self.files[target].bytes.as_ref().is_some_and(|it| !it.is_empty());
+        let is_taken = self.files[target]
+            .bytes
+            .as_ref()
+            .is_some_and(|it| !it.is_empty());
         if is_taken && (patch.old.is_none() || source != target) {
             return Err(unwritten(
                 format!("`{to_path}` already exists"),
@@ -88,17 +96,26 @@ impl Draft<'_> {
                 "check the path, `directory` and `strip`",
             ));
         }
-        let (old, original) =
-            (self.files[source].bytes.clone().unwrap_or_default(), self.files[source].original.clone());
+        let (old, original) = (
+            self.files[source].bytes.clone().unwrap_or_default(),
+            self.files[source].original.clone(),
+        );
         let (hunks, deletes) = (patch.hunks, patch.new.is_none());
         let (bytes, outcome) = blocking(move || patched(&original, old, &hunks, deletes)).await?;
 
-        let moved =
-            from_path.absolute().metadata().ok().filter(|_| source != target).map(|it| it.permissions());
+        let moved = from_path
+            .absolute()
+            .metadata()
+            .ok()
+            .filter(|_| source != target)
+            .map(|it| it.permissions());
         self.files[source].bytes = None;
         self.files[target].is_created = creates && self.files[target].original.bytes.is_none();
         self.files[target].bytes = (!deletes).then_some(bytes);
-        self.files[target].mode = Mode { moved, is_executable: patch.is_executable.filter(|_| !deletes) };
+        self.files[target].mode = Mode {
+            moved,
+            is_executable: patch.is_executable.filter(|_| !deletes),
+        };
         Ok(match () {
             () if deletes => format!("deleted {from_path}"),
             () if creates => format!("created {to_path}{outcome}"),
@@ -133,7 +150,10 @@ impl Draft<'_> {
             _ if Path::new(name).has_root() && strip <= 1 => Ok(under(name)),
             Some(rest) => Ok(under(rest)),
             None if strip == 1 => Ok(under(name)),
-            None => Err(unwritten(format!("`{name}` has fewer than {strip} directories"), "lower `strip`")),
+            None => Err(unwritten(
+                format!("`{name}` has fewer than {strip} directories"),
+                "lower `strip`",
+            )),
         };
         if let Some((from, to)) = &patch.rename {
             let prefixed = |name: &str| stripped(&format!("a/{name}"));
@@ -145,13 +165,20 @@ impl Draft<'_> {
         }
         // Without a rename, two names are one file's, as with `main.c.orig` and `main.c`.
         let (old, new) = (stripped(old)?, stripped(new)?);
-        let path = if old.exists() && !new.exists() { old } else { new };
+        let path = if old.exists() && !new.exists() {
+            old
+        } else {
+            new
+        };
         Ok((path.clone(), path))
     }
 
     async fn open(&mut self, path: &Path) -> Result<usize> {
         let resolved = self.cx.resolve(path);
-        if let Some(at) = self.files.iter().position(|it| it.original.path.absolute() == resolved.absolute())
+        if let Some(at) = self
+            .files
+            .iter()
+            .position(|it| it.original.path.absolute() == resolved.absolute())
         {
             return Ok(at);
         }
@@ -167,12 +194,22 @@ impl Draft<'_> {
 
     fn plan<'a>(self, said: String, is_dry: bool) -> Plan<'a> {
         if is_dry {
-            let reads = self.files.into_iter().map(|it| Effect::Read(it.original.path));
-            let said = Output::from(said).with_note("the patch applies; nothing was written".to_owned());
+            let reads = self
+                .files
+                .into_iter()
+                .map(|it| Effect::Read(it.original.path));
+            let said =
+                Output::from(said).with_note("the patch applies; nothing was written".to_owned());
             return reads.fold(Plan::new().unasked(), Plan::and).say(said);
         }
         let (mut plan, mut modes) = (Plan::new(), Vec::new());
-        for Drafted { original, bytes, mode, is_created } in self.files {
+        for Drafted {
+            original,
+            bytes,
+            mode,
+            is_created,
+        } in self.files
+        {
             modes.extend(bytes.is_some().then(|| (original.path.clone(), mode)));
             plan = match bytes {
                 Some(bytes) if is_created => plan.and_replace(original, bytes),
@@ -192,7 +229,12 @@ impl Draft<'_> {
 }
 
 /// The new bytes, and what to say after the file's name.
-fn patched(file: &Snapshot, old: Vec<u8>, hunks: &[parse::Hunk], deletes: bool) -> Result<(Vec<u8>, String)> {
+fn patched(
+    file: &Snapshot,
+    old: Vec<u8>,
+    hunks: &[parse::Hunk],
+    deletes: bool,
+) -> Result<(Vec<u8>, String)> {
     let path = &file.path;
     let (bytes, outcome) = if hunks.is_empty() {
         (old, String::new())
@@ -208,11 +250,20 @@ fn patched(file: &Snapshot, old: Vec<u8>, hunks: &[parse::Hunk], deletes: bool) 
         } else {
             write::encode(file, format, &applied.text)?
         };
-        (bytes, format!(" (+{} -{}){}", applied.added, applied.removed, applied.remarks))
+        (
+            bytes,
+            format!(
+                " (+{} -{}){}",
+                applied.added, applied.removed, applied.remarks
+            ),
+        )
     };
     if deletes && !bytes.is_empty() {
         let problem = format!("the patch deletes `{path}`, but does not remove all of its lines");
-        return Err(unwritten(problem, "list every line with `-`, or remove the file with a command"));
+        return Err(unwritten(
+            problem,
+            "list every line with `-`, or remove the file with a command",
+        ));
     }
     Ok((bytes, outcome))
 }
@@ -230,8 +281,11 @@ struct Mode {
 
 impl Mode {
     fn set(self, path: &Path) -> std::io::Result<()> {
-        self.moved.map_or(Ok(()), |permissions| std::fs::set_permissions(path, permissions))?;
-        self.is_executable.map_or(Ok(()), |is_executable| set_executable(path, is_executable))
+        self.moved.map_or(Ok(()), |permissions| {
+            std::fs::set_permissions(path, permissions)
+        })?;
+        self.is_executable
+            .map_or(Ok(()), |is_executable| set_executable(path, is_executable))
     }
 }
 
@@ -241,7 +295,11 @@ fn set_executable(path: &Path, is_executable: bool) -> std::io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
     let mode = path.metadata()?.mode();
-    let mode = if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+    let mode = if is_executable {
+        mode | (mode & 0o444) >> 2
+    } else {
+        mode & !0o111
+    };
     std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
 }
 

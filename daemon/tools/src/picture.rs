@@ -30,8 +30,13 @@ pub fn is_picture(bytes: &[u8]) -> bool {
 
 /// Adds a picture to a tool's output, with a note of its size.
 pub async fn attach(mut output: Output, bytes: Vec<u8>, cx: &Context) -> Result<Output> {
-    let Fitted { image, size, original_size } = Job::Picture.run(bytes, cx).await?;
-    let [shown, original] = [size, original_size].map(|(width, height)| format!("{width}x{height}"));
+    let Fitted {
+        image,
+        size,
+        original_size,
+    } = Job::Picture.run(bytes, cx).await?;
+    let [shown, original] =
+        [size, original_size].map(|(width, height)| format!("{width}x{height}"));
     output.images.push(image);
     Ok(output.with_note(match size == original_size {
         true => format!("an image of {original} pixels"),
@@ -61,8 +66,8 @@ fn convert(bytes: &[u8]) -> ImageResult<Fitted> {
         original_size,
     };
     let longest = picture.width().max(picture.height());
-    let is_usual =
-        matches!(format, ImageFormat::Png | ImageFormat::Jpeg) && orientation == Orientation::NoTransforms;
+    let is_usual = matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
+        && orientation == Orientation::NoTransforms;
     if is_usual && longest <= MAX_SIDE && bytes.len() <= MAX_BYTES {
         return Ok(fitted(format, bytes, original_size));
     }
@@ -83,7 +88,9 @@ fn convert(bytes: &[u8]) -> ImageResult<Fitted> {
 fn encode(picture: &DynamicImage, tries_png: bool) -> ImageResult<(ImageFormat, Vec<u8>)> {
     let mut bytes = Vec::new();
     if tries_png {
-        picture.to_rgba8().write_to(&mut Cursor::new(&mut bytes), ImageFormat::Png)?;
+        picture
+            .to_rgba8()
+            .write_to(&mut Cursor::new(&mut bytes), ImageFormat::Png)?;
         if bytes.len() <= MAX_BYTES {
             return Ok((ImageFormat::Png, bytes));
         }

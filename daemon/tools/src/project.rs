@@ -20,7 +20,10 @@ use wstack_api::{
 };
 
 /// For a tool that runs the project's code or reaches a service, and is not meant to change anything.
-const ASKS_ONLY: Access = Access { permission: Permission::Confirm, mutating: false };
+const ASKS_ONLY: Access = Access {
+    permission: Permission::Confirm,
+    mutating: false,
+};
 
 pub struct Project;
 

@@ -80,7 +80,14 @@ impl Page {
         let path = file.path.relative().to_owned();
         if let Some((digest, extent)) = output.seen.get(&path).cloned().zip(self.shown) {
             let text = output.text.trim_end().to_owned();
-            output.sightings.push((Sighting { path, digest, extent }, text));
+            output.sightings.push((
+                Sighting {
+                    path,
+                    digest,
+                    extent,
+                },
+                text,
+            ));
         }
         output
     }
@@ -89,9 +96,14 @@ impl Page {
 impl Read {
     fn run(&self, path: ProjectPath, cx: &Context) -> Result<Found> {
         let file = open_regular(&path)?;
-        let size = file.metadata().map_err(|cause| cannot_read(&path, cause))?.len();
+        let size = file
+            .metadata()
+            .map_err(|cause| cannot_read(&path, cause))?
+            .len();
         let binary = || {
-            Output::default().with_note(format!("`{path}` is a binary file of {size} bytes; it is not shown"))
+            Output::default().with_note(format!(
+                "`{path}` is a binary file of {size} bytes; it is not shown"
+            ))
         };
         let mut whole = None;
         let page = if size > MAX_FILE_BYTES {
@@ -117,14 +129,20 @@ impl Read {
                 None => Ok(binary()),
             }
         };
-        page.map(|page| Found::Text(Box::new(page), whole)).map_err(|cause| cannot_read(&path, cause))
+        page.map(|page| Found::Text(Box::new(page), whole))
+            .map_err(|cause| cannot_read(&path, cause))
     }
 
     fn show_unsaved(&self, buffer: &Snapshot, cx: &Context) -> Result<Output> {
-        let (text, _) = buffer.bytes.as_deref().and_then(text::decode).unwrap_or_default();
-        let page = self.page(text.as_bytes(), cx).map_err(|cause| cannot_read(&buffer.path, cause))?;
-        let note =
-            "this has unsaved changes from the user's editor; searches and commands see the saved file";
+        let (text, _) = buffer
+            .bytes
+            .as_deref()
+            .and_then(text::decode)
+            .unwrap_or_default();
+        let page = self
+            .page(text.as_bytes(), cx)
+            .map_err(|cause| cannot_read(&buffer.path, cause))?;
+        let note = "this has unsaved changes from the user's editor; searches and commands see the saved file";
         Ok(page.of(buffer).with_note(note.to_owned()))
     }
 
@@ -147,7 +165,10 @@ impl Read {
                 break Some(format!("more follows; read on with offset {number}"));
             }
             line.clear();
-            reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)?;
+            reader
+                .by_ref()
+                .take(MAX_LINE_BYTES as u64)
+                .read_until(b'\n', &mut line)?;
             let rest = if line.ends_with(b"\n") {
                 0
             } else {
@@ -158,7 +179,8 @@ impl Read {
                 if rest > 0 {
                     first_missing.get_or_insert(number);
                 }
-                let shown = text::printable(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
+                let shown =
+                    text::printable(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
                 _ = match rest {
                     0 => writeln!(page, "{number}\t{shown}"),
                     _ => writeln!(
@@ -169,12 +191,20 @@ impl Read {
                 };
             }
             if rest as u64 == MAX_SKIP_BYTES {
-                break Some(format!("line {number} has no end in sight; the rest of the file is left out"));
+                break Some(format!(
+                    "line {number} has no end in sight; the rest of the file is left out"
+                ));
             }
         };
-        let shown = Extent::Lines { first, last: first_missing.map(|line| line - 1) };
+        let shown = Extent::Lines {
+            first,
+            last: first_missing.map(|line| line - 1),
+        };
         let shown = (self.mode != Some(Mode::Summary)).then_some(shown);
-        Ok(Page { output: Output::from(page).with_note(note), shown })
+        Ok(Page {
+            output: Output::from(page).with_note(note),
+            shown,
+        })
     }
 }
 
@@ -195,8 +225,22 @@ fn starts_definition(line: &[u8]) -> bool {
         "export",
     ];
     let line = String::from_utf8_lossy(line);
-    let is_modifier =
-        |word: &&str| ["pub", "pub(crate)", "pub(super)", "async", "unsafe", "abstract"].contains(word);
-    let first = line.split([' ', '\t', '<']).filter(|word| !word.is_empty()).find(|word| !is_modifier(word));
-    first.is_some_and(|word| KEYWORDS.contains(&word)) || line.starts_with("# ") || line.starts_with("##")
+    let is_modifier = |word: &&str| {
+        [
+            "pub",
+            "pub(crate)",
+            "pub(super)",
+            "async",
+            "unsafe",
+            "abstract",
+        ]
+        .contains(word)
+    };
+    let first = line
+        .split([' ', '\t', '<'])
+        .filter(|word| !word.is_empty())
+        .find(|word| !is_modifier(word));
+    first.is_some_and(|word| KEYWORDS.contains(&word))
+        || line.starts_with("# ")
+        || line.starts_with("##")
 }

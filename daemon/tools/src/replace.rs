@@ -50,15 +50,20 @@ impl Tool<Replace> for Files {
     const ACCESS: Access = Access::CONFIRM;
 
     async fn prepare(&self, replace: Replace, cx: &Context) -> Result<Plan<'_>> {
-        let subject =
-            format!("{} in {}", replace.pattern, List::entries(Some(replace.files.clone())).join(", "));
+        let subject = format!(
+            "{} in {}",
+            replace.pattern,
+            List::entries(Some(replace.files.clone())).join(", ")
+        );
         let (is_dry, cx) = (replace.dry_run != Some(false), cx.clone());
         let (changes, said) = blocking(move || replace.work_out(is_dry, &cx)).await?;
         let plan = match is_dry || changes.is_empty() {
-            true => changes
+            true => changes.into_iter().fold(Plan::new().unasked(), |plan, it| {
+                plan.and(Effect::Read(it.file.path))
+            }),
+            false => changes
                 .into_iter()
-                .fold(Plan::new().unasked(), |plan, it| plan.and(Effect::Read(it.file.path))),
-            false => changes.into_iter().fold(Plan::new(), |plan, it| plan.and_write(it.file, it.bytes)),
+                .fold(Plan::new(), |plan, it| plan.and_write(it.file, it.bytes)),
         };
         Ok(plan.about(subject).say(said))
     }
@@ -75,24 +80,33 @@ impl Replace {
         let candidates = self.candidates(&mut skipped, cx)?;
         for path in &candidates {
             if !cx.may_read(path) {
-                skipped.push(format!("{} (a rule denies reading it)", walk::shown(path, cx)));
+                skipped.push(format!(
+                    "{} (a rule denies reading it)",
+                    walk::shown(path, cx)
+                ));
                 continue;
             }
             match Snapshot::take(cx.resolve(path)) {
                 Ok(file) => changes.extend(
-                    self.change(file, &regex, &template, cx)?.inspect(|change| size += change.bytes.len()),
+                    self.change(file, &regex, &template, cx)?
+                        .inspect(|change| size += change.bytes.len()),
                 ),
                 Err(error) => skipped.push(error.message),
             }
             if changes.len() > MAX_CHANGED_FILES || size > MAX_CHANGED_BYTES {
-                let limits = format!("{MAX_CHANGED_FILES} files or {} MiB", MAX_CHANGED_BYTES >> 20);
-                return Err(Error::limit(format!("this would change more than {limits}"))
-                    .hint("take one directory at a time"));
+                let limits = format!(
+                    "{MAX_CHANGED_FILES} files or {} MiB",
+                    MAX_CHANGED_BYTES >> 20
+                );
+                return Err(
+                    Error::limit(format!("this would change more than {limits}"))
+                        .hint("take one directory at a time"),
+                );
             }
         }
 
-        let skipped =
-            (!skipped.is_empty()).then(|| format!("skipped: {}", headline(&skipped.join("; "), 1000)));
+        let skipped = (!skipped.is_empty())
+            .then(|| format!("skipped: {}", headline(&skipped.join("; "), 1000)));
         let said = report(&changes, candidates.len(), is_dry).with_note(skipped);
         Ok((changes, said))
     }
@@ -104,25 +118,36 @@ impl Replace {
         for entry in entries {
             let named = cx.resolve(&entry);
             if !named.is_in_project() && !cx.may_read(named.absolute()) {
-                return Err(Error::denied(format!("`{entry}` leads to `{named}`, outside the project"))
-                    .hint("nothing was written; name files in the project"));
+                return Err(Error::denied(format!(
+                    "`{entry}` leads to `{named}`, outside the project"
+                ))
+                .hint("nothing was written; name files in the project"));
             }
             if cx.workspace().cwd.join(&entry).is_symlink() {
                 skipped.push(format!("{entry} (a link to {named})"));
                 continue;
             }
-            let (under, filter) = match named.absolute().exists() || !entry.contains(['*', '?', '[', '{']) {
-                true => (named, None),
-                false => (cx.resolve("."), Some(NameFilter::new(&entry)?)),
-            };
+            let (under, filter) =
+                match named.absolute().exists() || !entry.contains(['*', '?', '[', '{']) {
+                    true => (named, None),
+                    false => (cx.resolve("."), Some(NameFilter::new(&entry)?)),
+                };
             let wanted = |file: &Path| {
-                only.as_ref().is_none_or(|it| it.admits(file, under.absolute(), cx)).then_some(())
+                only.as_ref()
+                    .is_none_or(|it| it.admits(file, under.absolute(), cx))
+                    .then_some(())
             };
             all.extend(
-                walk::gather(&under, filter.as_ref(), cx, || wanted)?.into_iter().map(|(file, ())| file),
+                walk::gather(&under, filter.as_ref(), cx, || wanted)?
+                    .into_iter()
+                    .map(|(file, ())| file),
             );
         }
-        all.retain(|file| exclusions.as_ref().is_none_or(|it| it.admits(file, &cx.workspace().cwd, cx)));
+        all.retain(|file| {
+            exclusions
+                .as_ref()
+                .is_none_or(|it| it.admits(file, &cx.workspace().cwd, cx))
+        });
         Ok(all)
     }
 
@@ -133,26 +158,43 @@ impl Replace {
         template: &Template,
         cx: &Context,
     ) -> Result<Option<Change>> {
-        let Some((text, format)) = file.bytes.as_deref().and_then(text::decode) else { return Ok(None) };
+        let Some((text, format)) = file.bytes.as_deref().and_then(text::decode) else {
+            return Ok(None);
+        };
         // A model writes `\n` for a line's end, whatever the file has.
         let hides_returns =
             text::is_crlf(&text) && !self.pattern.contains("\\r") && !self.pattern.contains('\r');
-        let old = if hides_returns { text.replace("\r\n", "\n") } else { text };
+        let old = if hides_returns {
+            text.replace("\r\n", "\n")
+        } else {
+            text
+        };
         let (mut new, mut copied_to, mut count) = (String::new(), 0, 0);
-        let most = if self.replace_all == Some(false) { 1 } else { usize::MAX };
+        let most = if self.replace_all == Some(false) {
+            1
+        } else {
+            usize::MAX
+        };
         // After the last line's end there is no further line for `^` or `$` to be in.
         let has_no_last_line = old.ends_with('\n') && !self.pattern.contains("\\z");
-        let is_real =
-            |found: &regex::Captures<'_>| !has_no_last_line || found.get_match().start() < old.len();
+        let is_real = |found: &regex::Captures<'_>| {
+            !has_no_last_line || found.get_match().start() < old.len()
+        };
         for found in regex.captures_iter(&old).filter(is_real).take(most) {
             new += &old[copied_to..found.get_match().start()];
             if new.len().saturating_add(template.expanded_len(&found)) as u64 > MAX_FILE_BYTES {
                 let limit = MAX_FILE_BYTES >> 20;
-                return Err(Error::limit(format!("`{}` would grow beyond {limit} MiB", file.path))
-                    .hint("check that the pattern cannot match empty text"));
+                return Err(
+                    Error::limit(format!("`{}` would grow beyond {limit} MiB", file.path))
+                        .hint("check that the pattern cannot match empty text"),
+                );
             }
             let replacement = template.expand(&found);
-            new += &if hides_returns { replacement.replace("\r\n", "\n") } else { replacement };
+            new += &if hides_returns {
+                replacement.replace("\r\n", "\n")
+            } else {
+                replacement
+            };
             (copied_to, count) = (found.get_match().end(), count + 1);
             if cx.cancellation().is_cancelled() {
                 return Err(Error::failed("interrupted"));
@@ -162,21 +204,34 @@ impl Replace {
         if new == old {
             return Ok(None);
         }
-        let bytes =
-            write::encode(&file, format, &if hides_returns { new.replace('\n', "\r\n") } else { new })?;
+        let bytes = write::encode(
+            &file,
+            format,
+            &if hides_returns {
+                new.replace('\n', "\r\n")
+            } else {
+                new
+            },
+        )?;
         Ok(Some(Change { file, bytes, count }))
     }
 }
 
 fn report(changes: &[Change], looked_at: usize, is_dry: bool) -> Output {
     if changes.is_empty() {
-        return format!("Nothing to replace in {}.", text::counted(looked_at, "file")).into();
+        return format!(
+            "Nothing to replace in {}.",
+            text::counted(looked_at, "file")
+        )
+        .into();
     }
     let mut listing = Listing::new(if is_dry { 200 } else { 50 });
     for change in changes {
         listing.add(|| format!("{}: {}", change.file.path, change.count));
         if is_dry && !listing.is_full() {
-            preview(change).into_iter().for_each(|line| listing.add(|| line));
+            preview(change)
+                .into_iter()
+                .for_each(|line| listing.add(|| line));
         }
     }
     let summary = format!(
@@ -186,23 +241,43 @@ fn report(changes: &[Change], looked_at: usize, is_dry: bool) -> Output {
         text::counted(changes.len(), "file"),
     );
     Output::from(summary + &listing.text)
-        .with_note((listing.left_out > 0).then(|| "the rest is left out; `grep` lists the files".into()))
-        .with_note(is_dry.then(|| "nothing was written; set `dry_run` to false to apply this".into()))
+        .with_note(
+            (listing.left_out > 0).then(|| "the rest is left out; `grep` lists the files".into()),
+        )
+        .with_note(
+            is_dry.then(|| "nothing was written; set `dry_run` to false to apply this".into()),
+        )
 }
 
 /// The first few changed lines.
 fn preview(change: &Change) -> Vec<String> {
-    let [old, new] = [change.file.bytes.as_deref().unwrap_or_default(), &change.bytes]
-        .map(|bytes| text::decode(bytes).unwrap_or_default().0);
-    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(50)).diff_lines(&old, &new);
-    let sides = diff.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal).take(3);
+    let [old, new] = [
+        change.file.bytes.as_deref().unwrap_or_default(),
+        &change.bytes,
+    ]
+    .map(|bytes| text::decode(bytes).unwrap_or_default().0);
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_millis(50))
+        .diff_lines(&old, &new);
+    let sides = diff
+        .ops()
+        .iter()
+        .filter(|op| op.tag() != similar::DiffTag::Equal)
+        .take(3);
     let lines = sides.flat_map(|op| {
-        [similar::ChangeTag::Delete, similar::ChangeTag::Insert]
-            .map(|tag| diff.iter_changes(op).filter(move |it| it.tag() == tag).take(3))
+        [similar::ChangeTag::Delete, similar::ChangeTag::Insert].map(|tag| {
+            diff.iter_changes(op)
+                .filter(move |it| it.tag() == tag)
+                .take(3)
+        })
     });
     let shown = |it: similar::Change<&str>| {
         let number = it.old_index().or(it.new_index()).unwrap_or_default() + 1;
-        format!("  {number} {} {}", it.tag(), text::shortened(it.value().trim(), 200))
+        format!(
+            "  {number} {} {}",
+            it.tag(),
+            text::shortened(it.value().trim(), 200)
+        )
     };
     lines.flatten().map(shown).collect()
 }

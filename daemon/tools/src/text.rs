@@ -24,7 +24,9 @@ pub fn first_part(text: &str, max_bytes: usize) -> &str {
         return text;
     }
     let part = &text[..text.floor_char_boundary(max_bytes)];
-    part.rfind('\n').filter(|end| *end > max_bytes / 2).map_or_else(|| before_cut(part), |end| &part[..=end])
+    part.rfind('\n')
+        .filter(|end| *end > max_bytes / 2)
+        .map_or_else(|| before_cut(part), |end| &part[..=end])
 }
 
 /// Whether every line break is CRLF, and there is one.

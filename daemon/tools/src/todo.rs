@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::hooks::Compaction;
 use wstack_api::{
-    Access, Context, Error, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Response, Result,
-    SlashCommand, Store, Tool,
+    Access, Context, Error, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Registry,
+    Response, Result, SlashCommand, Store, Tool,
 };
 
 const LIST: &str = "list";
@@ -19,7 +19,9 @@ impl Plugin for Todos {
     type Config = Nothing;
 
     fn start(_: Nothing, host: &Host) -> Result<Self> {
-        Ok(Self { store: host.session_store() })
+        Ok(Self {
+            store: host.session_store(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -85,17 +87,23 @@ impl Tool<Todo> for Todos {
         let mut ids = HashSet::new();
         if let Some(repeated) = items.iter().find(|item| !ids.insert(&item.id)) {
             return Err(
-                Error::invalid(format!("two items have the id `{}`", repeated.id)).hint("give each its own")
+                Error::invalid(format!("two items have the id `{}`", repeated.id))
+                    .hint("give each its own"),
             );
         }
-        let done = items.iter().filter(|item| item.status == Status::Completed).count();
-        Ok(Plan::new().about(format!("{done} of {} done", items.len())).then(async move |_| {
-            match done == items.len() {
-                true => self.store.remove(LIST).await?,
-                false => self.store.put(LIST, &items).await?,
-            }
-            Ok(show(&items))
-        }))
+        let done = items
+            .iter()
+            .filter(|item| item.status == Status::Completed)
+            .count();
+        Ok(Plan::new()
+            .about(format!("{done} of {} done", items.len()))
+            .then(async move |_| {
+                match done == items.len() {
+                    true => self.store.remove(LIST).await?,
+                    false => self.store.put(LIST, &items).await?,
+                }
+                Ok(show(&items))
+            }))
     }
 }
 
@@ -103,7 +111,11 @@ fn show(items: &[Item]) -> Output {
     let line = |item: &Item| match item.status {
         Status::Pending => format!("[ ] {}: {}\n", item.id, item.content),
         Status::InProgress => {
-            format!("[>] {}: {}\n", item.id, item.active_form.as_ref().unwrap_or(&item.content))
+            format!(
+                "[>] {}: {}\n",
+                item.id,
+                item.active_form.as_ref().unwrap_or(&item.content)
+            )
         }
         Status::Completed => format!("[x] {}: {}\n", item.id, item.content),
     };

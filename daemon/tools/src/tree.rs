@@ -39,7 +39,8 @@ impl Tool<Tree> for Files {
 
     async fn prepare(&self, tree: Tree, cx: &Context) -> Result<Plan<'_>> {
         if tree.depth.is_some_and(|depth| depth > MAX_DEPTH) {
-            return Err(Error::invalid(format!("`depth` is at most {MAX_DEPTH}")).hint("0 shows all levels"));
+            return Err(Error::invalid(format!("`depth` is at most {MAX_DEPTH}"))
+                .hint("0 shows all levels"));
         }
         let under = walk::start(tree.path.as_deref(), cx);
         Ok(Plan::read(&under).then(|cx| blocking(move || tree.draw(&under, &cx))))
@@ -75,8 +76,15 @@ impl Folder {
 
 impl Tree {
     fn draw(&self, under: &ProjectPath, cx: &Context) -> Result<Output> {
-        if !under.absolute().metadata().map_err(|cause| cannot_read(under, cause))?.is_dir() {
-            return Err(Error::invalid(format!("`{under}` is not a directory")).hint("`read` shows a file"));
+        if !under
+            .absolute()
+            .metadata()
+            .map_err(|cause| cannot_read(under, cause))?
+            .is_dir()
+        {
+            return Err(
+                Error::invalid(format!("`{under}` is not a directory")).hint("`read` shows a file")
+            );
         }
         let (top, is_whole) = self.survey(under.absolute(), cx)?;
         let asked = match self.depth.unwrap_or(3) {
@@ -91,50 +99,82 @@ impl Tree {
         // Fewer levels of everything tell more than all levels of the first few names.
         let (mut listing, mut notes) = (list(asked), Vec::new());
         if listing.left_out > 0 && self.show_dirs != Some(false) {
-            let depth = (2..asked).take_while(|depth| list(*depth).left_out == 0).last().unwrap_or(1);
+            let depth = (2..asked)
+                .take_while(|depth| list(*depth).left_out == 0)
+                .last()
+                .unwrap_or(1);
             listing = list(depth);
             notes.extend(
-                (depth < asked).then(|| format!("cut to depth {depth} to fit; name a `path` to see more")),
+                (depth < asked)
+                    .then(|| format!("cut to depth {depth} to fit; name a `path` to see more")),
             );
         }
-        notes.extend(listing.text.is_empty().then(|| "nothing to show; ignored files are not listed".into()));
         notes.extend(
-            (listing.left_out > 0).then(|| format!("{} more left out; narrow it down", listing.left_out)),
+            listing
+                .text
+                .is_empty()
+                .then(|| "nothing to show; ignored files are not listed".into()),
         );
-        notes.extend((!is_whole).then(|| format!("only the first {MAX_VISITED} names were looked at")));
-        Ok(notes.into_iter().fold(Output::from(listing.text), Output::with_note))
+        notes.extend(
+            (listing.left_out > 0)
+                .then(|| format!("{} more left out; narrow it down", listing.left_out)),
+        );
+        notes.extend(
+            (!is_whole).then(|| format!("only the first {MAX_VISITED} names were looked at")),
+        );
+        Ok(notes
+            .into_iter()
+            .fold(Output::from(listing.text), Output::with_note))
     }
 
     fn survey(&self, root: &Path, cx: &Context) -> Result<(Folder, bool)> {
         let filter = NameFilter::optional(self.glob.as_deref())?;
         let excluded = List::entries(self.exclude.clone());
-        let excluded = excluded.iter().map(|it| NameFilter::new(it.trim_end_matches('/')));
+        let excluded = excluded
+            .iter()
+            .map(|it| NameFilter::new(it.trim_end_matches('/')));
         let excluded = excluded.collect::<Result<Vec<_>>>()?;
         let shows_hidden = self.show_hidden == Some(true);
         let is_shown = {
             let (base, cx) = (root.to_owned(), cx.clone());
             move |path: &Path| {
-                let is_hidden =
-                    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-                (shows_hidden || !is_hidden) && !excluded.iter().any(|glob| glob.admits(path, &base, &cx))
+                let is_hidden = path
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+                (shows_hidden || !is_hidden)
+                    && !excluded.iter().any(|glob| glob.admits(path, &base, &cx))
             }
         };
         let walk_filter = is_shown.clone();
         let (walk, overlooked) = walk::builder(root, cx, move |entry| walk_filter(entry.path()));
         let mut top = Folder::default();
         let mut add = |path: &Path, is_folder: bool| {
-            if filter.as_ref().is_none_or(|filter| !is_folder && filter.admits(path, root, cx)) {
+            if filter
+                .as_ref()
+                .is_none_or(|filter| !is_folder && filter.admits(path, root, cx))
+            {
                 top.add(path, root, is_folder);
             }
         };
-        let mut entries = walk.build().skip(1).flatten().take_while(|_| !cx.cancellation().is_cancelled());
+        let mut entries = walk
+            .build()
+            .skip(1)
+            .flatten()
+            .take_while(|_| !cx.cancellation().is_cancelled());
         for entry in entries.by_ref().take(MAX_VISITED) {
-            add(entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+            add(
+                entry.path(),
+                entry.file_type().is_some_and(|kind| kind.is_dir()),
+            );
         }
         let is_whole = entries.next().is_none();
         if is_whole && !cx.cancellation().is_cancelled() {
             for file in overlooked.files(root, cx) {
-                if file.ancestors().take_while(|path| *path != root).all(&is_shown) {
+                if file
+                    .ancestors()
+                    .take_while(|path| *path != root)
+                    .all(&is_shown)
+                {
                     add(&file, false);
                 }
             }
@@ -157,11 +197,26 @@ impl Tree {
                 _ => listing.add(|| name.clone()),
             }
             if depth > 1 {
-                self.list(inner, &if shows_dirs { format!("{prefix}  ") } else { name }, depth - 1, listing);
+                self.list(
+                    inner,
+                    &if shows_dirs {
+                        format!("{prefix}  ")
+                    } else {
+                        name
+                    },
+                    depth - 1,
+                    listing,
+                );
             }
         }
-        let mut files: Vec<_> = folder.files.iter().filter(|_| self.show_files != Some(false)).collect();
+        let mut files: Vec<_> = folder
+            .files
+            .iter()
+            .filter(|_| self.show_files != Some(false))
+            .collect();
         files.sort();
-        files.iter().for_each(|name| listing.add(|| format!("{prefix}{name}")));
+        files
+            .iter()
+            .for_each(|name| listing.add(|| format!("{prefix}{name}")));
     }
 }

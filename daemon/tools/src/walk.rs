@@ -24,13 +24,18 @@ pub fn builder(
     let mut walk = WalkBuilder::new(start);
     // In a repository, as for git, no `.gitignore` above it counts: that of a home directory often holds `*`.
     let root = &cx.workspace().root;
-    walk.hidden(false).require_git(root.join(".git").exists()).current_dir(root);
+    walk.hidden(false)
+        .require_git(root.join(".git").exists())
+        .current_dir(root);
     walk.parents(start != root || root.join(".git").exists());
     let overlooked = Arc::new(Overlooked::default());
     let follower = overlooked.clone();
     walk.filter_entry(move |entry| {
         follower.meet(entry.path());
-        !NEVER_SEARCHED.iter().any(|never| entry.file_name() == *never) && is_wanted(entry)
+        !NEVER_SEARCHED
+            .iter()
+            .any(|never| entry.file_name() == *never)
+            && is_wanted(entry)
     });
     (walk, overlooked)
 }
@@ -65,18 +70,27 @@ pub fn gather<T: Send, V: FnMut(&Path) -> Option<T> + Send>(
         Box::new(move |entry| {
             // The start itself has not been through the filter.
             if let Some(entry) = entry.ok().filter(is_file)
-                && (entry.depth() > 0 || filter.is_none_or(|filter| filter.admits(entry.path(), root, cx)))
+                && (entry.depth() > 0
+                    || filter.is_none_or(|filter| filter.admits(entry.path(), root, cx)))
                 && let Some(found) = visit(entry.path())
             {
                 _ = keep.send((entry.into_path(), found));
             }
-            if cx.cancellation().is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+            if cx.cancellation().is_cancelled() {
+                WalkState::Quit
+            } else {
+                WalkState::Continue
+            }
         })
     });
     let mut kept: Vec<_> = kept.try_iter().collect();
     let mut visit = visitor();
     let is_running = || !cx.cancellation().is_cancelled();
-    let tracked = if is_running() { overlooked.files(start, cx) } else { Vec::new() };
+    let tracked = if is_running() {
+        overlooked.files(start, cx)
+    } else {
+        Vec::new()
+    };
     for file in tracked.into_iter().take_while(|_| is_running()) {
         if filter.is_none_or(|filter| filter.admits(&file, root, cx))
             && let Some(found) = visit(&file)
@@ -84,7 +98,11 @@ pub fn gather<T: Send, V: FnMut(&Path) -> Option<T> + Send>(
             kept.push((file, found));
         }
     }
-    if is_running() { Ok(kept) } else { Err(Error::failed("interrupted")) }
+    if is_running() {
+        Ok(kept)
+    } else {
+        Err(Error::failed("interrupted"))
+    }
 }
 
 /// All of them, in name order.
@@ -101,10 +119,21 @@ pub fn files(
 /// Moves the first `count` files by name to the front, in order. The rest are only ever counted.
 pub fn sort_first<T>(files: &mut [(PathBuf, T)], count: usize) {
     let order = |(a, _): &(PathBuf, T), (b, _): &(PathBuf, T)| {
-        let (a, b) = (a.as_os_str().as_encoded_bytes(), b.as_os_str().as_encoded_bytes());
+        let (a, b) = (
+            a.as_os_str().as_encoded_bytes(),
+            b.as_os_str().as_encoded_bytes(),
+        );
         let same = a.iter().zip(b).take_while(|(a, b)| a == b).count();
         // As `Path` orders them, at a fraction of the cost.
-        let rank = |name: &[u8]| name.get(same).map(|it| if is_separator(char::from(*it)) { 0 } else { *it });
+        let rank = |name: &[u8]| {
+            name.get(same).map(|it| {
+                if is_separator(char::from(*it)) {
+                    0
+                } else {
+                    *it
+                }
+            })
+        };
         rank(a).cmp(&rank(b))
     };
     let count = count.min(files.len());
@@ -135,7 +164,11 @@ impl Listing {
     const MAX_BYTES: usize = 60_000;
 
     pub fn new(room: usize) -> Self {
-        Self { text: String::new(), room, left_out: 0 }
+        Self {
+            text: String::new(),
+            room,
+            left_out: 0,
+        }
     }
 
     pub fn is_full(&self) -> bool {

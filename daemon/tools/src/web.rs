@@ -31,8 +31,14 @@ impl Plugin for Web {
 }
 
 async fn get(mut request: Get, accept: &str, cx: &Context) -> Result<Page> {
-    let agent = format!("Mozilla/5.0 (compatible; wstack/{})", wstack_api::protocol::VERSION);
-    request.headers.extend([("user-agent".into(), agent), ("accept".into(), accept.into())]);
+    let agent = format!(
+        "Mozilla/5.0 (compatible; wstack/{})",
+        wstack_api::protocol::VERSION
+    );
+    request.headers.extend([
+        ("user-agent".into(), agent),
+        ("accept".into(), accept.into()),
+    ]);
     request.max_bytes = MAX_BODY_BYTES;
     let http: Arc<dyn Http> = cx.service()?;
     cx.cancellation()

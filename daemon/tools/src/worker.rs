@@ -37,11 +37,18 @@ impl Worker {
     pub fn main() -> ExitCode {
         let work = || {
             let (mut input, mut job, mut data) = (io::stdin().lock(), String::new(), Vec::new());
-            input.read_line(&mut job).and_then(|_| input.read_to_end(&mut data))?;
+            input
+                .read_line(&mut job)
+                .and_then(|_| input.read_to_end(&mut data))?;
             let outcome = serde_json::from_str::<Job>(&job)?.perform(&data);
-            serde_json::to_writer(io::BufWriter::new(io::stdout().lock()), &outcome).map_err(io::Error::from)
+            serde_json::to_writer(io::BufWriter::new(io::stdout().lock()), &outcome)
+                .map_err(io::Error::from)
         };
-        match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map(|thread| thread.join()) {
+        match std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(work)
+            .map(|thread| thread.join())
+        {
             Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
             _ => ExitCode::FAILURE,
         }
@@ -63,14 +70,20 @@ impl Job {
         (process.timeout, process.keep_bytes) = (TIME_LIMIT, 32 << 20);
         let finished = cx.run(process).await?;
         let (doing, advice) = match self {
-            Self::Json(_) => ("the query", "look for an endless loop or recursion, or use less data"),
-            Self::Page(_) | Self::Search(_) => {
-                ("reading the page", "`fetch` with `format: raw` shows its source")
-            }
+            Self::Json(_) => (
+                "the query",
+                "look for an endless loop or recursion, or use less data",
+            ),
+            Self::Page(_) | Self::Search(_) => (
+                "reading the page",
+                "`fetch` with `format: raw` shows its source",
+            ),
             Self::Picture => ("reading the image", "make a smaller copy with a command"),
         };
         match (finished.exit, finished.stdout.whole()) {
-            (Exit::Code(0), Some(printed)) => serde_json::from_slice(&printed).map_err(Error::failed)?,
+            (Exit::Code(0), Some(printed)) => {
+                serde_json::from_slice(&printed).map_err(Error::failed)?
+            }
             (Exit::Cancelled, _) => Err(Error::failed("interrupted")),
             (Exit::TimedOut, _) => {
                 Err(Error::limit(format!("{doing} took over {TIME_LIMIT:?}")).hint(advice))

@@ -8,7 +8,12 @@ use crate::outline::{Declaration, Kind, Outline, Parameter, Visibility};
 
 pub trait Authoring {
     /// What to replace, and with what. Lines are joined by `\n`. `None` if there is no good place.
-    fn doc_comment(&self, doc: &Doc, of: &Declaration, source: &Source) -> Option<(Range<usize>, String)>;
+    fn doc_comment(
+        &self,
+        doc: &Doc,
+        of: &Declaration,
+        source: &Source,
+    ) -> Option<(Range<usize>, String)>;
 
     fn test_file(&self, module: &Tested<'_>) -> TestFile;
 }
@@ -47,13 +52,22 @@ pub struct TestFile {
 impl Tested<'_> {
     /// Each function, and the declaration that it stands in.
     pub(crate) fn each(&self) -> impl Iterator<Item = (&Declaration, Option<&Declaration>)> {
-        self.cases.iter().map(|at| (&self.outline.declarations[*at], self.outline.lineage(*at).nth(1)))
+        self.cases.iter().map(|at| {
+            (
+                &self.outline.declarations[*at],
+                self.outline.lineage(*at).nth(1),
+            )
+        })
     }
 
     /// What a class's constructor of this name takes.
     pub(crate) fn constructor_of(&self, class: &Declaration, name: &str) -> &[Parameter] {
         let is_it = |it: &&Declaration| it.name == name && class.bytes.contains(&it.bytes.start);
-        self.outline.declarations.iter().find(is_it).map_or(&[], parameters)
+        self.outline
+            .declarations
+            .iter()
+            .find(is_it)
+            .map_or(&[], parameters)
     }
 
     /// The tests of the same language under a folder.
@@ -80,16 +94,24 @@ pub(crate) fn parameters(function: &Declaration) -> &[Parameter] {
 pub fn offered(outline: &Outline) -> Vec<usize> {
     let is_visible = |it: &Declaration| match (&outline.listed_exports, it.parent) {
         (Some(listed), None) => listed.contains(&it.name),
-        _ => it.visibility == Visibility::Public || it.parent.is_none() && exported_as(it, outline).is_some(),
+        _ => {
+            it.visibility == Visibility::Public
+                || it.parent.is_none() && exported_as(it, outline).is_some()
+        }
     };
     // A trait documents its methods, and a private type offers none.
     let is_own = |it: &Declaration| {
         let owner = it.owner.as_ref().and_then(|name| {
-            outline.declarations.iter().find(|it| it.kind != Kind::Impl && it.name == *name)
+            outline
+                .declarations
+                .iter()
+                .find(|it| it.kind != Kind::Impl && it.name == *name)
         });
         (it.kind != Kind::Impl || it.bases.is_empty())
             && owner.map_or(
-                !it.owner.as_ref().is_some_and(|name| name.starts_with(char::is_lowercase)),
+                !it.owner
+                    .as_ref()
+                    .is_some_and(|name| name.starts_with(char::is_lowercase)),
                 is_visible,
             )
     };
@@ -100,7 +122,10 @@ pub fn offered(outline: &Outline) -> Vec<usize> {
             it.kind,
             Kind::Function | Kind::Method | Kind::Class | Kind::Interface | Kind::Enum | Kind::Type
         ) && outline.lineage(*at).all(|it| {
-            is_visible(it) && is_own(it) && !it.is_test && !it.modifiers.iter().any(|it| it == "doc(hidden)")
+            is_visible(it)
+                && is_own(it)
+                && !it.is_test
+                && !it.modifiers.iter().any(|it| it == "doc(hidden)")
         }) && !(it.name == "constructor" || it.name.starts_with(['_', '[']))
             && seen.insert((it.parent, &it.owner, &it.name))
     };
@@ -109,17 +134,24 @@ pub fn offered(outline: &Outline) -> Vec<usize> {
 
 /// Whether a method stands in for one of a base, whose comment it then inherits. Only bases in the same file are known.
 pub fn overrides(outline: &Outline, at: usize) -> bool {
-    let (method, Some(class)) = (&outline.declarations[at], outline.lineage(at).nth(1)) else { return false };
+    let (method, Some(class)) = (&outline.declarations[at], outline.lineage(at).nth(1)) else {
+        return false;
+    };
     let mut bases: Vec<_> = class.bases.iter().collect();
     // A base stands before what extends it.
-    let mut earlier =
-        Vec::from_iter(outline.within(class.parent).filter(|(_, it)| it.bytes.start < class.bytes.start));
+    let mut earlier = Vec::from_iter(
+        outline
+            .within(class.parent)
+            .filter(|(_, it)| it.bytes.start < class.bytes.start),
+    );
     earlier.reverse();
     method.has_modifier("override")
         || earlier.into_iter().any(|(at, it)| {
             bases.contains(&&it.name) && {
                 bases.extend(&it.bases);
-                outline.within(Some(at)).any(|(_, it)| it.name == method.name)
+                outline
+                    .within(Some(at))
+                    .any(|(_, it)| it.name == method.name)
             }
         })
 }
@@ -134,15 +166,25 @@ pub(crate) fn exported_as<'a>(declaration: &Declaration, outline: &'a Outline) -
 
 /// The spaces before a place, if nothing else is on its line before it.
 pub(crate) fn indent_at(offset: usize, source: &Source) -> Option<&str> {
-    source.text[..offset].rsplit('\n').next().filter(|it| it.trim().is_empty())
+    source.text[..offset]
+        .rsplit('\n')
+        .next()
+        .filter(|it| it.trim().is_empty())
 }
 
 /// Replaces the comment above a declaration, or puts one there.
-pub(crate) fn above(of: &Declaration, lines: &[String], source: &Source) -> Option<(Range<usize>, String)> {
+pub(crate) fn above(
+    of: &Declaration,
+    lines: &[String],
+    source: &Source,
+) -> Option<(Range<usize>, String)> {
     let start = of.doc.as_ref().map_or(of.bytes.start, |it| it.start);
     let line_break = format!("\n{}", indent_at(start, source)?);
     Some(match &of.doc {
-        Some(old) => (start..start + source.text[old.clone()].trim_end().len(), lines.join(&line_break)),
+        Some(old) => (
+            start..start + source.text[old.clone()].trim_end().len(),
+            lines.join(&line_break),
+        ),
         None => (start..start, lines.join(&line_break) + &line_break),
     })
 }

@@ -61,24 +61,47 @@ impl Corpus {
         let (mut statements, mut starts) = (Vec::<Statement>::new(), Vec::new());
         for (path, file) in files.iter() {
             starts.push((path.clone(), statements.len()));
-            statements.extend(file.statements.iter().filter(|it| with_tests || !it.is_test));
+            statements.extend(
+                file.statements
+                    .iter()
+                    .filter(|it| with_tests || !it.is_test),
+            );
         }
         let numbered = || statements.iter().enumerate();
-        let runs =
-            numbered().filter(|(_, it)| it.starts_run).map(|(at, _)| at).chain([statements.len()]).collect();
-        let mut seeds: Vec<_> = numbered().filter_map(|(at, it)| Some((it.seed?.get(), at as u32))).collect();
+        let runs = numbered()
+            .filter(|(_, it)| it.starts_run)
+            .map(|(at, _)| at)
+            .chain([statements.len()])
+            .collect();
+        let mut seeds: Vec<_> = numbered()
+            .filter_map(|(at, it)| Some((it.seed?.get(), at as u32)))
+            .collect();
         seeds.sort_unstable();
-        Self { limits, statements, files: starts, runs, seeds }
+        Self {
+            limits,
+            statements,
+            files: starts,
+            runs,
+            seeds,
+        }
     }
 
     /// Those that would save the most lines come first.
     pub fn groups(&self, cancel: &CancellationToken) -> Result<Vec<Group>> {
-        let (mut groups, mut members) = (Vec::<Group>::new(), BTreeMap::<(usize, usize), usize>::new());
-        for found in self.copies_in(0..self.statements.len(), |origin, copy| origin < copy, cancel) {
+        let (mut groups, mut members) = (
+            Vec::<Group>::new(),
+            BTreeMap::<(usize, usize), usize>::new(),
+        );
+        for found in self.copies_in(
+            0..self.statements.len(),
+            |origin, copy| origin < copy,
+            cancel,
+        ) {
             let (Range { start, end }, slack) = (found.origin.clone(), found.origin.len() / 4);
             let mut near = members.range((start.saturating_sub(slack), 0)..(start + slack + 1, 0));
-            let known =
-                near.find(|(it, _)| it.0.abs_diff(start) + it.1.abs_diff(end) <= slack).map(|it| *it.1);
+            let known = near
+                .find(|(it, _)| it.0.abs_diff(start) + it.1.abs_diff(end) <= slack)
+                .map(|it| *it.1);
             let at = known.unwrap_or_else(|| {
                 members.insert((start, end), groups.len());
                 groups.push(Group {
@@ -91,23 +114,42 @@ impl Corpus {
             members.insert((found.copy.start, found.copy.end), at);
             let group = &mut groups[at];
             group.places.push(self.place(&found.copy));
-            (group.lines, group.similarity) =
-                (group.lines.min(found.lines), group.similarity.min(found.similarity));
+            (group.lines, group.similarity) = (
+                group.lines.min(found.lines),
+                group.similarity.min(found.similarity),
+            );
         }
         groups.sort_by_key(|it| std::cmp::Reverse(it.lines as usize * (it.places.len() - 1)));
-        if cancel.is_cancelled() { Err(Error::cancelled("interrupted")) } else { Ok(groups) }
+        if cancel.is_cancelled() {
+            Err(Error::cancelled("interrupted"))
+        } else {
+            Ok(groups)
+        }
     }
 
     /// Copies in this file that mostly consist of statements that it did not have `before`. Each group has the copy,
     /// then what it repeats.
-    pub fn added_to(&self, path: &str, before: &Fingerprints, cancel: &CancellationToken) -> Vec<Group> {
-        let Ok(file) = self.files.binary_search_by(|it| (*it.0).cmp(path)) else { return Vec::new() };
-        let range = self.files[file].1..self.files.get(file + 1).map_or(self.statements.len(), |it| it.1);
+    pub fn added_to(
+        &self,
+        path: &str,
+        before: &Fingerprints,
+        cancel: &CancellationToken,
+    ) -> Vec<Group> {
+        let Ok(file) = self.files.binary_search_by(|it| (*it.0).cmp(path)) else {
+            return Vec::new();
+        };
+        let range = self.files[file].1
+            ..self
+                .files
+                .get(file + 1)
+                .map_or(self.statements.len(), |it| it.1);
         let is_new = novelty(&before.statements, &self.statements[range.clone()]);
         let is_added = |at: usize| range.contains(&at) && is_new[at - range.start];
         // Of two new places, the later one is the copy.
         let may_be_origin = |origin, copy| origin < copy || origin > copy && !is_added(origin);
-        let copies = self.copies_in(range.clone(), may_be_origin, cancel).into_iter();
+        let copies = self
+            .copies_in(range.clone(), may_be_origin, cancel)
+            .into_iter();
         copies
             .filter(|it| it.copy.clone().filter(|at| is_added(*at)).count() * 2 > it.copy.len())
             .map(|it| Group {
@@ -128,17 +170,35 @@ impl Corpus {
         let (mut found, mut at) = (Vec::<Alignment>::new(), range.start);
         while at < range.end && !cancel.is_cancelled() {
             let mut copy = self.side(at);
-            copy.within.start = copy.within.start.max(found.last().map_or(0, |it| it.copy.end));
-            let tried: Vec<_> = (self.candidates(at).filter(|origin| may_be_origin(*origin, at)))
-                .filter_map(|origin| {
-                    Alignment::new(&self.statements, self.side(origin), copy.clone(), self.limits)
-                })
-                .collect();
+            copy.within.start = copy
+                .within
+                .start
+                .max(found.last().map_or(0, |it| it.copy.end));
+            let tried: Vec<_> = (self
+                .candidates(at)
+                .filter(|origin| may_be_origin(*origin, at)))
+            .filter_map(|origin| {
+                Alignment::new(
+                    &self.statements,
+                    self.side(origin),
+                    copy.clone(),
+                    self.limits,
+                )
+            })
+            .collect();
             // A long match that is no copy, such as a table, must not be lined up again from each of its rows.
-            let reach = tried.iter().map(|it| it.copy.end.saturating_sub(at)).max().unwrap_or(0);
-            let best = (tried.into_iter().filter(|it| it.is_copy && it.copy.end > at))
-                .min_by_key(|it| (std::cmp::Reverse(it.shared_tokens), it.origin.start));
-            at = best.as_ref().map_or(at + (reach / 4).max(1), |it| it.copy.end);
+            let reach = tried
+                .iter()
+                .map(|it| it.copy.end.saturating_sub(at))
+                .max()
+                .unwrap_or(0);
+            let best = (tried
+                .into_iter()
+                .filter(|it| it.is_copy && it.copy.end > at))
+            .min_by_key(|it| (std::cmp::Reverse(it.shared_tokens), it.origin.start));
+            at = best
+                .as_ref()
+                .map_or(at + (reach / 4).max(1), |it| it.copy.end);
             found.extend(best);
         }
         found
@@ -160,12 +220,17 @@ impl Corpus {
 
     fn side(&self, at: usize) -> Side {
         let next = self.runs.partition_point(|start| *start <= at);
-        Side { at, within: self.runs[next - 1]..self.runs[next] }
+        Side {
+            at,
+            within: self.runs[next - 1]..self.runs[next],
+        }
     }
 
     fn place(&self, range: &Range<usize>) -> Place {
         Place {
-            path: self.files[self.files.partition_point(|it| it.1 <= range.start) - 1].0.clone(),
+            path: self.files[self.files.partition_point(|it| it.1 <= range.start) - 1]
+                .0
+                .clone(),
             first_line: self.statements[range.start].first_line,
             last_line: self.statements[range.end - 1].last_line,
         }
@@ -184,5 +249,9 @@ fn novelty(before: &[Statement], after: &[Statement]) -> Vec<bool> {
         .iter()
         .map(|it| take(texts.get_mut(&(it.shape, it.wording))) && take(shapes.get_mut(&it.shape)))
         .collect();
-    after.iter().zip(is_kept).map(|(it, is_kept)| !is_kept && !take(shapes.get_mut(&it.shape))).collect()
+    after
+        .iter()
+        .zip(is_kept)
+        .map(|(it, is_kept)| !is_kept && !take(shapes.get_mut(&it.shape)))
+        .collect()
 }

@@ -26,8 +26,18 @@ impl Header {
 
 impl std::fmt::Display for Header {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let scope = self.scope.as_ref().map(|it| format!("({it})")).unwrap_or_default();
-        write!(f, "{}{scope}{}: {}", self.kind, if self.is_breaking { "!" } else { "" }, self.description)
+        let scope = self
+            .scope
+            .as_ref()
+            .map(|it| format!("({it})"))
+            .unwrap_or_default();
+        write!(
+            f,
+            "{}{scope}{}: {}",
+            self.kind,
+            if self.is_breaking { "!" } else { "" },
+            self.description
+        )
     }
 }
 
@@ -53,12 +63,25 @@ impl Message {
         let under_any_header = format!("type: description\n\n{body}");
         let parsed = git_conventional::Commit::parse(&under_any_header).ok();
         let footers = parsed.as_ref().map_or(&[][..], |it| it.footers());
-        let notes = footers.iter().filter(|it| it.breaking()).flat_map(|it| it.value().split_whitespace());
-        let is_revert = header.as_ref().is_some_and(|it| it.kind.eq_ignore_ascii_case("revert"));
-        let listed = footers.iter().filter(|it| is_revert && it.token() == "Refs").map(|it| it.value());
-        let by_git = body.lines().filter_map(|it| it.strip_prefix("This reverts commit ")?.split(' ').next());
-        let words = listed.chain(by_git).flat_map(|it| it.split(|it: char| !it.is_ascii_alphanumeric()));
-        let is_hash = |word: &&str| word.len() >= 7 && word.bytes().all(|it| it.is_ascii_hexdigit());
+        let notes = footers
+            .iter()
+            .filter(|it| it.breaking())
+            .flat_map(|it| it.value().split_whitespace());
+        let is_revert = header
+            .as_ref()
+            .is_some_and(|it| it.kind.eq_ignore_ascii_case("revert"));
+        let listed = footers
+            .iter()
+            .filter(|it| is_revert && it.token() == "Refs")
+            .map(|it| it.value());
+        let by_git = body
+            .lines()
+            .filter_map(|it| it.strip_prefix("This reverts commit ")?.split(' ').next());
+        let words = listed
+            .chain(by_git)
+            .flat_map(|it| it.split(|it: char| !it.is_ascii_alphanumeric()));
+        let is_hash =
+            |word: &&str| word.len() >= 7 && word.bytes().all(|it| it.is_ascii_hexdigit());
         Self {
             first_line: first_line.into(),
             header,
@@ -71,7 +94,10 @@ impl Message {
     /// In lower case. Git's own reverts count as `revert`.
     pub fn kind(&self) -> Option<String> {
         let by_git = || self.reverted_line().map(|_| "revert".into());
-        self.header.as_ref().map(|it| it.kind.to_lowercase()).or_else(by_git)
+        self.header
+            .as_ref()
+            .map(|it| it.kind.to_lowercase())
+            .or_else(by_git)
     }
 
     pub fn scope(&self) -> Option<&str> {
@@ -79,7 +105,9 @@ impl Message {
     }
 
     pub fn description(&self) -> &str {
-        self.header.as_ref().map_or(&self.first_line, |it| &it.description)
+        self.header
+            .as_ref()
+            .map_or(&self.first_line, |it| &it.description)
     }
 
     pub fn is_breaking(&self) -> bool {
@@ -93,7 +121,12 @@ impl Message {
 
     /// A squashed or rebased revert names no hash that is still there, but quotes the first line.
     fn reverted_line(&self) -> Option<&str> {
-        Some(self.first_line.strip_prefix("Revert \"")?.rsplit_once('"')?.0)
+        Some(
+            self.first_line
+                .strip_prefix("Revert \"")?
+                .rsplit_once('"')?
+                .0,
+        )
     }
 }
 
@@ -110,15 +143,23 @@ pub struct Commit {
 /// The commits whose changes are there at the end: no merges, and no revert together with what it took back.
 /// `commits` has each one before its parents, and so has the result.
 pub fn standing(commits: &[Commit]) -> Vec<&Commit> {
-    let places: HashMap<_, _> = commits.iter().enumerate().map(|(at, it)| (it.hash.as_str(), at)).collect();
+    let places: HashMap<_, _> = commits
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (it.hash.as_str(), at))
+        .collect();
     let mut cancelled = HashSet::new();
     for (at, Commit { message, .. }) in commits.iter().enumerate() {
         if cancelled.contains(&at) {
             continue;
         }
-        let earlier =
-            |is_it: &dyn Fn(&Commit) -> bool| (at + 1..commits.len()).find(|&it| is_it(&commits[it]));
-        let named = message.reverted.iter().filter_map(|hash| earlier(&|it| it.hash.starts_with(hash)));
+        let earlier = |is_it: &dyn Fn(&Commit) -> bool| {
+            (at + 1..commits.len()).find(|&it| is_it(&commits[it]))
+        };
+        let named = message
+            .reverted
+            .iter()
+            .filter_map(|hash| earlier(&|it| it.hash.starts_with(hash)));
         let mut targets = Vec::from_iter(named);
         if let Some(line) = message.reverted_line().filter(|_| targets.is_empty()) {
             targets.extend(earlier(&|it| it.message.first_line == line));
@@ -147,7 +188,11 @@ pub fn standing(commits: &[Commit]) -> Vec<&Commit> {
 }
 
 /// The places of these commits and of all before them.
-fn ancestors(hashes: &[String], commits: &[Commit], places: &HashMap<&str, usize>) -> HashSet<usize> {
+fn ancestors(
+    hashes: &[String],
+    commits: &[Commit],
+    places: &HashMap<&str, usize>,
+) -> HashSet<usize> {
     let (mut found, mut open) = (HashSet::new(), Vec::from_iter(hashes));
     while let Some(hash) = open.pop() {
         if let Some(&at) = places.get(hash.as_str()).filter(|&&at| found.insert(at)) {
@@ -169,9 +214,14 @@ mod tests {
         ];
         crate::mutation::each_mutant(&samples, |text| {
             let message = Message::parse(text);
-            assert!(text.trim().starts_with(&message.first_line) && !message.first_line.contains('\n'));
+            assert!(
+                text.trim().starts_with(&message.first_line) && !message.first_line.contains('\n')
+            );
             if let Some(written) = message.header.map(|it| it.to_string()) {
-                assert_eq!(Header::parse(&written).map(|it| it.to_string()), Some(written));
+                assert_eq!(
+                    Header::parse(&written).map(|it| it.to_string()),
+                    Some(written)
+                );
             }
         });
     }

@@ -57,7 +57,11 @@ impl Facet for Supplied {
         let mut names = HashSet::new();
         visit(source.root(), |node| {
             names.extend(
-                source.language.supplied_in_passing(node).into_iter().map(|it| source.text_of(it).into()),
+                source
+                    .language
+                    .supplied_in_passing(node)
+                    .into_iter()
+                    .map(|it| source.text_of(it).into()),
             );
             true
         });
@@ -67,6 +71,7 @@ impl Facet for Supplied {
 
 impl Item<'_> {
     pub(crate) fn is_demanded(self) -> bool {
-        self.holder().is_some_and(|holder| self.language.demands(&self, &holder))
+        self.holder()
+            .is_some_and(|holder| self.language.demands(&self, &holder))
     }
 }

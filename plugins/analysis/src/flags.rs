@@ -187,21 +187,36 @@ impl Facts {
     pub fn of_manifest(file: &Text) -> Self {
         match manifest_at(&file.path).map_or(Ok(None), |it| (it.read)(&file.text)) {
             Ok(None) => Self::default(),
-            Ok(Some(declared)) => Self { declared, declares: Declares::Package, ..Self::default() },
+            Ok(Some(declared)) => Self {
+                declared,
+                declares: Declares::Package,
+                ..Self::default()
+            },
             Err(why) => Self::unknown_list(&file.path, Gap::Other(why)),
         }
     }
 
     /// Of a manifest or a flag file that cannot be read. No flag that it might declare is called undeclared.
     pub fn unknown_list(path: &str, why: Gap) -> Self {
-        let declares = if Self::is_manifest(path) { Declares::Package } else { Declares::Partly };
-        Self { flaw: Some(why), declares, ..Self::default() }
+        let declares = if Self::is_manifest(path) {
+            Declares::Package
+        } else {
+            Declares::Partly
+        };
+        Self {
+            flaw: Some(why),
+            declares,
+            ..Self::default()
+        }
     }
 }
 
 fn manifest_at(path: &str) -> Option<Manifest> {
     let name = path.rsplit('/').next()?;
-    LANGUAGES.iter().filter_map(|it| it.flag_manifest()).find(|it| it.file_name == name)
+    LANGUAGES
+        .iter()
+        .filter_map(|it| it.flag_manifest())
+        .find(|it| it.file_name == name)
 }
 
 /// Finds the lines of keys in a data file, whose parser does not keep them.
@@ -215,18 +230,28 @@ impl<'a> KeyLines<'a> {
             for (at, word) in words.filter(|it| !it.is_empty()).enumerate() {
                 // A word at the start of its line is more likely the key than one in a value.
                 let here = (at > 0, row as u32 + 1);
-                found.entry(word).and_modify(|it| *it = here.min(*it)).or_insert(here);
+                found
+                    .entry(word)
+                    .and_modify(|it| *it = here.min(*it))
+                    .or_insert(here);
             }
         }
         Self(found)
     }
 
     pub fn declare(&self, name: &str) -> Declared {
-        Declared { name: name.into(), line: self.0.get(name).map_or(1, |it| it.1), acts_alone: false }
+        Declared {
+            name: name.into(),
+            line: self.0.get(name).map_or(1, |it| it.1),
+            acts_alone: false,
+        }
     }
 }
 
 /// Without case and separators, so that `new-cart`, `newCart` and `NEW_CART` agree.
 fn folded(name: &str) -> String {
-    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|it| it.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }

@@ -79,7 +79,10 @@ pub enum Role {
 
 impl Role {
     fn adds_path(self) -> bool {
-        matches!(self, Self::Branch | Self::Loop | Self::Catch | Self::Case | Self::Decision)
+        matches!(
+            self,
+            Self::Branch | Self::Loop | Self::Catch | Self::Case | Self::Decision
+        )
     }
 
     fn nests(self) -> bool {
@@ -101,8 +104,14 @@ pub struct KnownCalls {
     pub delays: &'static [&'static str],
 }
 
-pub(crate) fn plain_call<'s>(call: Node<'s>, source: &'s Source) -> Option<(&'s str, Vec<Node<'s>>)> {
-    Some((source.field_text(call, "function")?, parts(field(call, "arguments")?).collect()))
+pub(crate) fn plain_call<'s>(
+    call: Node<'s>,
+    source: &'s Source,
+) -> Option<(&'s str, Vec<Node<'s>>)> {
+    Some((
+        source.field_text(call, "function")?,
+        parts(field(call, "arguments")?).collect(),
+    ))
 }
 
 /// Such as `MAX_SIZE`.
@@ -116,7 +125,9 @@ pub(crate) fn words_of(text: &str) -> Vec<String> {
     for letter in text.chars() {
         if letter.is_alphabetic() {
             match words.last_mut() {
-                Some(word) if last.is_alphabetic() && !(last.is_lowercase() && letter.is_uppercase()) => {
+                Some(word)
+                    if last.is_alphabetic() && !(last.is_lowercase() && letter.is_uppercase()) =>
+                {
                     word.extend(letter.to_lowercase())
                 }
                 _ => words.push(letter.to_lowercase().collect()),
@@ -129,12 +140,19 @@ pub(crate) fn words_of(text: &str) -> Vec<String> {
 
 /// The rows that hold more of a node than white space, counted from 0.
 pub(crate) fn rows(node: Node<'_>, source: &Source) -> Range<usize> {
-    let (text, first, last) = (source.text_of(node), node.start_position().row, node.end_position().row);
+    let (text, first, last) = (
+        source.text_of(node),
+        node.start_position().row,
+        node.end_position().row,
+    );
     let (start, end) = (text.len() - text.trim_start().len(), text.trim_end().len());
     match end {
         0 => first..first,
         _ if first == last => first..first + 1,
-        _ => first + text[..start].matches('\n').count()..last + 1 - text[end..].matches('\n').count(),
+        _ => {
+            first + text[..start].matches('\n').count()
+                ..last + 1 - text[end..].matches('\n').count()
+        }
     }
 }
 
@@ -157,6 +175,8 @@ impl TestCode {
 
     pub(crate) fn holds(&self, node: Node<'_>) -> bool {
         let byte = node.start_byte();
-        self.0.get(self.0.partition_point(|it| it.end <= byte)).is_some_and(|it| it.start <= byte)
+        self.0
+            .get(self.0.partition_point(|it| it.end <= byte))
+            .is_some_and(|it| it.start <= byte)
     }
 }

@@ -25,8 +25,10 @@ pub trait Hotspots {
 }
 
 /// Extensions of code that may well have hotspots, in languages that are not known.
-pub const UNKNOWN_CODE: [&str; 12] =
-    [".java", ".kt", ".scala", ".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".vue", ".svelte"];
+pub const UNKNOWN_CODE: [&str; 12] = [
+    ".java", ".kt", ".scala", ".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".vue",
+    ".svelte",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Rule {
@@ -94,14 +96,23 @@ impl Facet for FileHotspots {
         let mut found = tracer::trace(source, &outline.imports);
         let is_test_file = source.language.is_test_file(&source.path);
         let tests = Vec::from_iter(outline.declarations.iter().filter(|it| it.is_test));
-        let is_in_test = |line| tests.iter().any(|it| (it.first_line..=it.last_line).contains(&line));
+        let is_in_test = |line| {
+            tests
+                .iter()
+                .any(|it| (it.first_line..=it.last_line).contains(&line))
+        };
         // The addresses and passwords of tests are made up.
         found.retain(|it| it.rule.is_injection() || !is_test_file && !is_in_test(it.place.line));
         found.sort_by_key(|it| it.place.line);
-        found.dedup_by(|a, b| (a.rule, a.place.line, &a.subject) == (b.rule, b.place.line, &b.subject));
+        found.dedup_by(|a, b| {
+            (a.rule, a.place.line, &a.subject) == (b.rule, b.place.line, &b.subject)
+        });
         let all = found.len();
         suppression::apply(source, &mut found);
-        Self { suppressed: all - found.len(), found }
+        Self {
+            suppressed: all - found.len(),
+            found,
+        }
     }
 
     /// So that a file of an unknown language is listed as skipped.

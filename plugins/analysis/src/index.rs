@@ -57,7 +57,10 @@ pub struct Files<T> {
 
 impl<T> Files<T> {
     pub fn get(&self, path: &str) -> Option<&T> {
-        self.found.binary_search_by(|(it, _)| (**it).cmp(path)).ok().map(|at| &self.found[at].1)
+        self.found
+            .binary_search_by(|(it, _)| (**it).cmp(path))
+            .ok()
+            .map(|at| &self.found[at].1)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Arc<str>, &T)> + Clone {
@@ -70,24 +73,32 @@ impl<T> Files<T> {
             self.found.partition_point(|(it, _)| **it < *path),
             self.found.partition_point(|(it, _)| **it <= *path),
         );
-        self.found.splice(start..end, value.map(|it| (path.into(), it)));
+        self.found
+            .splice(start..end, value.map(|it| (path.into(), it)));
     }
 
     fn add(&mut self, path: &Arc<str>, Analysed { value, gap }: Analysed<T>) {
         self.found.extend(value.map(|it| (path.clone(), it)));
-        gap.into_iter().for_each(|gap| self.gaps.add(path.clone(), gap));
+        gap.into_iter()
+            .for_each(|gap| self.gaps.add(path.clone(), gap));
     }
 }
 
 impl<T> Default for Files<T> {
     fn default() -> Self {
-        Self { found: Vec::new(), gaps: Gaps::default() }
+        Self {
+            found: Vec::new(),
+            gaps: Gaps::default(),
+        }
     }
 }
 
 impl<T: Clone> Clone for Files<T> {
     fn clone(&self) -> Self {
-        Self { found: self.found.clone(), gaps: self.gaps.clone() }
+        Self {
+            found: self.found.clone(),
+            gaps: self.gaps.clone(),
+        }
     }
 }
 
@@ -98,7 +109,10 @@ struct Analysed<T> {
 }
 
 impl<T> Analysed<T> {
-    const DENIED: Self = Self { value: None, gap: Some(Gap::Denied) };
+    const DENIED: Self = Self {
+        value: None,
+        gap: Some(Gap::Denied),
+    };
 }
 
 type Shelf<F> = Mutex<HashMap<Arc<str>, (Stamp, Analysed<Arc<F>>)>>;
@@ -119,7 +133,8 @@ impl Index {
         cx: &Context,
         admits: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Files<Arc<F>>> {
-        self.files_up_to(IndexSettings::of(cx).max_file_bytes, cx, admits).await
+        self.files_up_to(IndexSettings::of(cx).max_file_bytes, cx, admits)
+            .await
     }
 
     /// The same, with another limit on a file's size.
@@ -146,11 +161,16 @@ impl Index {
         work: impl Fn(&I) -> T + Send + Sync + 'static,
     ) -> Result<Files<T>> {
         let scanning = move |paths: &[&Arc<str>], cx: &Context| {
-            let (root, limit, mut files) =
-                (&cx.workspace().root, IndexSettings::of(cx).max_file_bytes, Files::default());
-            let all = in_parallel(paths, cx.cancellation(), |path| match cx.may_read(&root.join(&***path)) {
-                true => analyse(root, path, limit, false, &work),
-                false => Analysed::DENIED,
+            let (root, limit, mut files) = (
+                &cx.workspace().root,
+                IndexSettings::of(cx).max_file_bytes,
+                Files::default(),
+            );
+            let all = in_parallel(paths, cx.cancellation(), |path| {
+                match cx.may_read(&root.join(&***path)) {
+                    true => analyse(root, path, limit, false, &work),
+                    false => Analysed::DENIED,
+                }
             });
             paths
                 .iter()
@@ -169,16 +189,31 @@ impl Index {
         admits: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Vec<Arc<str>>> {
         let listing = |paths: &[&Arc<str>], cx: &Context| {
-            let readable = paths.iter().filter(|it| cx.may_read(&cx.workspace().root.join(&****it)));
-            Files { found: readable.map(|&it| (it.clone(), ())).collect(), gaps: Gaps::default() }
+            let readable = paths
+                .iter()
+                .filter(|it| cx.may_read(&cx.workspace().root.join(&****it)));
+            Files {
+                found: readable.map(|&it| (it.clone(), ())).collect(),
+                gaps: Gaps::default(),
+            }
         };
-        Ok(self.with_paths(cx, admits, listing).await?.found.into_iter().map(|(path, ())| path).collect())
+        Ok(self
+            .with_paths(cx, admits, listing)
+            .await?
+            .found
+            .into_iter()
+            .map(|(path, ())| path)
+            .collect())
     }
 
     /// How many files have this facet in memory, and their gaps. `None` while that is being worked out.
     pub fn held<F: Facet>(&self) -> Option<(usize, Gaps)> {
         let mut files = Files::default();
-        self.shelf::<F>().try_lock().ok()?.iter().for_each(|(path, (_, it))| files.add(path, it.clone()));
+        self.shelf::<F>()
+            .try_lock()
+            .ok()?
+            .iter()
+            .for_each(|(path, (_, it))| files.add(path, it.clone()));
         Some((files.found.len(), files.gaps))
     }
 
@@ -198,7 +233,11 @@ impl Index {
                 Duration::from_secs(IndexSettings::of(&cx).idle_seconds.min(1 << 30)),
                 &runtime,
             );
-            if cx.cancellation().is_cancelled() { Err(Error::cancelled("interrupted")) } else { Ok(files) }
+            if cx.cancellation().is_cancelled() {
+                Err(Error::cancelled("interrupted"))
+            } else {
+                Ok(files)
+            }
         })
         .await
     }
@@ -215,16 +254,32 @@ impl Index {
                 return Ok(Analysed::DENIED);
             }
             let now = Stamp::of(file).within(limit);
-            shelf.get(path).filter(|(then, _)| then.still_holds(&now)).map(|(_, it)| it.clone()).ok_or(now)
+            shelf
+                .get(path)
+                .filter(|(then, _)| then.still_holds(&now))
+                .map(|(_, it)| it.clone())
+                .ok_or(now)
         };
-        let known = in_parallel(&Vec::from_iter(paths.chunks(64)), cx.cancellation(), |some| {
-            let mut file = PathBuf::new();
-            Vec::from_iter(some.iter().map(|&path| (path.clone(), look_up(path, &mut file))))
-        });
+        let known = in_parallel(
+            &Vec::from_iter(paths.chunks(64)),
+            cx.cancellation(),
+            |some| {
+                let mut file = PathBuf::new();
+                Vec::from_iter(
+                    some.iter()
+                        .map(|&path| (path.clone(), look_up(path, &mut file))),
+                )
+            },
+        );
         let known: Vec<_> = known.into_iter().flatten().flatten().collect();
-        let stale: Vec<_> = known.iter().filter_map(|(path, it)| Some((path, it.as_ref().err()?))).collect();
+        let stale: Vec<_> = known
+            .iter()
+            .filter_map(|(path, it)| Some((path, it.as_ref().err()?)))
+            .collect();
         let fresh = in_parallel(&stale, cx.cancellation(), |(path, _)| {
-            analyse(root, path, limit, F::READS_GENERATED, |input| Arc::new(F::of(input)))
+            analyse(root, path, limit, F::READS_GENERATED, |input| {
+                Arc::new(F::of(input))
+            })
         });
         shelf.extend(
             stale
@@ -251,12 +306,17 @@ impl Index {
             .entry(TypeId::of::<F>())
             .or_insert_with(|| Arc::new(Shelf::<F>::default()))
             .clone();
-        shelf.downcast().expect("a shelf is kept under its facet's type")
+        shelf
+            .downcast()
+            .expect("a shelf is kept under its facet's type")
     }
 
     fn release_when_idle(self: &Arc<Self>, idle: Duration, runtime: &tokio::runtime::Handle) {
         let due = Instant::now() + idle;
-        if lock(&self.release_at).replace(due).is_none_or(|awaited| due < awaited) {
+        if lock(&self.release_at)
+            .replace(due)
+            .is_none_or(|awaited| due < awaited)
+        {
             runtime.spawn(Self::release(Arc::downgrade(self), due));
         }
     }
@@ -298,12 +358,21 @@ fn analyse<I: Input, T>(
             _ => {}
         }
         let text = Text::decode(path.clone(), &std::fs::read(file).map_err(unreadable)?)?;
-        let input =
-            I::from_text(Some(text).filter(|it| reads_generated || !it.is_generated).ok_or(Gap::Generated)?)?;
-        Ok(Analysed { value: Some(work(&input)), gap: input.flaw() })
+        let input = I::from_text(
+            Some(text)
+                .filter(|it| reads_generated || !it.is_generated)
+                .ok_or(Gap::Generated)?,
+        )?;
+        Ok(Analysed {
+            value: Some(work(&input)),
+            gap: input.flaw(),
+        })
     };
     // One file that trips the analysis must not cost the project's result.
     let outcome = catch_unwind(AssertUnwindSafe(attempt))
         .unwrap_or_else(|_| Err(Gap::Other("skipped after an internal error".into())));
-    outcome.unwrap_or_else(|gap| Analysed { value: None, gap: Some(gap) })
+    outcome.unwrap_or_else(|gap| Analysed {
+        value: None,
+        gap: Some(gap),
+    })
 }

@@ -15,7 +15,12 @@ use crate::outline::Outlining;
 use crate::surface::Surface;
 use crate::uses::Uses;
 
-pub static LANGUAGES: [&dyn Language; 4] = [&javascript::JavaScript, &python::Python, &rust::Rust, &go::Go];
+pub static LANGUAGES: [&dyn Language; 4] = [
+    &javascript::JavaScript,
+    &python::Python,
+    &rust::Rust,
+    &go::Go,
+];
 
 pub trait Language:
     Outlining + Modules + Uses + Surface + Contracts + Flow + Flags + Hotspots + Authoring + Sync
@@ -37,12 +42,19 @@ pub trait Language:
 }
 
 pub fn language_of(path: &str) -> Option<&'static dyn Language> {
-    LANGUAGES.iter().copied().find(|language| language.extensions().iter().any(|it| path.ends_with(it)))
+    LANGUAGES
+        .iter()
+        .copied()
+        .find(|language| language.extensions().iter().any(|it| path.ends_with(it)))
 }
 
 /// Of all languages.
 pub fn extensions() -> Vec<String> {
-    LANGUAGES.iter().flat_map(|language| language.extensions()).map(|it| (*it).into()).collect()
+    LANGUAGES
+        .iter()
+        .flat_map(|language| language.extensions())
+        .map(|it| (*it).into())
+        .collect()
 }
 
 fn is_under(path: &str, folders: &[&str]) -> bool {

@@ -43,14 +43,46 @@ pub struct Format {
 }
 
 pub const FORMATS: [Format; 8] = [
-    Format { file: "package-lock.json", ecosystem: Ecosystem::Npm, read: npm::read },
-    Format { file: "npm-shrinkwrap.json", ecosystem: Ecosystem::Npm, read: npm::read },
-    Format { file: "pnpm-lock.yaml", ecosystem: Ecosystem::Npm, read: pnpm::read },
-    Format { file: "yarn.lock", ecosystem: Ecosystem::Npm, read: yarn::read },
-    Format { file: "uv.lock", ecosystem: Ecosystem::Python, read: tables::uv },
-    Format { file: "poetry.lock", ecosystem: Ecosystem::Python, read: tables::poetry },
-    Format { file: "Cargo.lock", ecosystem: Ecosystem::Cargo, read: tables::cargo },
-    Format { file: "go.mod", ecosystem: Ecosystem::Go, read: go::read },
+    Format {
+        file: "package-lock.json",
+        ecosystem: Ecosystem::Npm,
+        read: npm::read,
+    },
+    Format {
+        file: "npm-shrinkwrap.json",
+        ecosystem: Ecosystem::Npm,
+        read: npm::read,
+    },
+    Format {
+        file: "pnpm-lock.yaml",
+        ecosystem: Ecosystem::Npm,
+        read: pnpm::read,
+    },
+    Format {
+        file: "yarn.lock",
+        ecosystem: Ecosystem::Npm,
+        read: yarn::read,
+    },
+    Format {
+        file: "uv.lock",
+        ecosystem: Ecosystem::Python,
+        read: tables::uv,
+    },
+    Format {
+        file: "poetry.lock",
+        ecosystem: Ecosystem::Python,
+        read: tables::poetry,
+    },
+    Format {
+        file: "Cargo.lock",
+        ecosystem: Ecosystem::Cargo,
+        read: tables::cargo,
+    },
+    Format {
+        file: "go.mod",
+        ecosystem: Ecosystem::Go,
+        read: go::read,
+    },
 ];
 
 #[derive(Debug, Default)]
@@ -84,10 +116,17 @@ pub enum Origin {
 impl Lockfile {
     /// Joins packages by the keys that they go by and the keys that they need.
     fn linked(entries: Vec<Entry>) -> Self {
-        let keyed = entries.iter().enumerate().flat_map(|(at, it)| it.keys.iter().map(move |key| (key, at)));
+        let keyed = entries
+            .iter()
+            .enumerate()
+            .flat_map(|(at, it)| it.keys.iter().map(move |key| (key, at)));
         let positions: HashMap<_, _> = keyed.collect();
         let link = |entry: &Entry| Package {
-            needs: entry.needs.iter().filter_map(|key| positions.get(key).copied()).collect(),
+            needs: entry
+                .needs
+                .iter()
+                .filter_map(|key| positions.get(key).copied())
+                .collect(),
             ..entry.package.clone()
         };
         let mut packages: Vec<_> = entries.iter().map(link).collect();
@@ -100,22 +139,31 @@ impl Lockfile {
 
     /// All but the project's own, with their positions.
     pub fn dependencies(&self) -> impl Iterator<Item = (usize, &Package)> {
-        self.packages.iter().enumerate().filter(|(_, it)| it.origin != Origin::Own)
+        self.packages
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.origin != Origin::Own)
     }
 
     /// Of the direct dependencies. Where the format does not tell, those are the ones that nothing needs.
     pub fn direct_versions(&self) -> BTreeMap<String, String> {
         let needed = BTreeSet::from_iter(self.packages.iter().flat_map(|it| &it.needs));
         let tells = self.packages.iter().any(|it| it.is_direct);
-        let direct = self.dependencies().filter(|(at, it)| it.is_direct || !tells && !needed.contains(at));
-        direct.map(|(_, it)| (it.name.clone(), it.version.clone())).collect()
+        let direct = self
+            .dependencies()
+            .filter(|(at, it)| it.is_direct || !tells && !needed.contains(at));
+        direct
+            .map(|(_, it)| (it.name.clone(), it.version.clone()))
+            .collect()
     }
 
     /// The shortest way from a direct dependency to this package, both included.
     pub fn route(&self, to: usize) -> Vec<&Package> {
         let mut needed_by = vec![Vec::new(); self.packages.len()];
-        self.dependencies().for_each(|(at, it)| it.needs.iter().for_each(|need| needed_by[*need].push(at)));
-        let (mut next, mut open, mut start) = (HashMap::from([(to, None)]), VecDeque::from([to]), to);
+        self.dependencies()
+            .for_each(|(at, it)| it.needs.iter().for_each(|need| needed_by[*need].push(at)));
+        let (mut next, mut open, mut start) =
+            (HashMap::from([(to, None)]), VecDeque::from([to]), to);
         while let Some(reached) = open.pop_front() {
             start = reached;
             if self.packages[start].is_direct {
@@ -128,7 +176,9 @@ impl Lockfile {
                 });
             }
         }
-        std::iter::successors(Some(start), |at| next[at]).map(|at| &self.packages[at]).collect()
+        std::iter::successors(Some(start), |at| next[at])
+            .map(|at| &self.packages[at])
+            .collect()
     }
 }
 
@@ -142,7 +192,12 @@ struct Entry {
 
 impl Package {
     fn new(name: &str, version: &str, origin: Origin) -> Self {
-        Self { name: name.into(), version: version.into(), origin, ..Self::default() }
+        Self {
+            name: name.into(),
+            version: version.into(),
+            origin,
+            ..Self::default()
+        }
     }
 }
 
@@ -158,11 +213,17 @@ fn unknown_version(version: impl std::fmt::Display) -> String {
 
 /// Of a stream of documents, the last.
 fn yaml(text: &str) -> Result<yaml_rust2::Yaml, String> {
-    wstack_api::bounded::yaml(text)?.into_iter().next_back().ok_or_else(|| "it is empty".into())
+    wstack_api::bounded::yaml(text)?
+        .into_iter()
+        .next_back()
+        .ok_or_else(|| "it is empty".into())
 }
 
 fn yaml_entries(map: &yaml_rust2::Yaml) -> impl Iterator<Item = (String, &yaml_rust2::Yaml)> {
-    map.as_hash().into_iter().flatten().map(|(key, value)| (yaml_text(key), value))
+    map.as_hash()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (yaml_text(key), value))
 }
 
 /// `1.0` and `2` are numbers to YAML.

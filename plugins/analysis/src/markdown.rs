@@ -12,7 +12,8 @@ pub struct Heading {
 pub fn headings(text: &str) -> Vec<Heading> {
     let (mut open, mut found) = (Vec::<(HeadingLevel, String)>::new(), Vec::new());
     let (mut is_inside, mut line, mut counted) = (false, 1, 0);
-    for (event, bytes) in Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
+    for (event, bytes) in
+        Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
     {
         match (event, open.last_mut()) {
             (Event::Start(Tag::Heading { level, .. }), _) => {
@@ -21,7 +22,9 @@ pub fn headings(text: &str) -> Vec<Heading> {
                 line += text[counted..bytes.start].matches('\n').count() as u32;
                 (is_inside, counted) = (true, bytes.start);
             }
-            (Event::Text(words) | Event::Code(words), Some((_, title))) if is_inside => *title += &words,
+            (Event::Text(words) | Event::Code(words), Some((_, title))) if is_inside => {
+                *title += &words
+            }
             (Event::End(TagEnd::Heading(_)), _) => {
                 is_inside = false;
                 found.push(Heading {
@@ -42,10 +45,18 @@ mod tests {
 
     #[test]
     fn headings_are_in_order_and_within_the_text() {
-        each_mutant(&["---\na: 1\n---\n# É `b`\n\ntext\n\nTwo\n---\n> ### c\n```\n# no\n```\n"], |text| {
-            let lines = Vec::from_iter(headings(text).iter().map(|it| it.line as usize));
-            assert!(lines.is_sorted() && lines.iter().all(|it| (1..=text.lines().count()).contains(it)));
-        });
+        each_mutant(
+            &["---\na: 1\n---\n# É `b`\n\ntext\n\nTwo\n---\n> ### c\n```\n# no\n```\n"],
+            |text| {
+                let lines = Vec::from_iter(headings(text).iter().map(|it| it.line as usize));
+                assert!(
+                    lines.is_sorted()
+                        && lines
+                            .iter()
+                            .all(|it| (1..=text.lines().count()).contains(it))
+                );
+            },
+        );
         assert_eq!(headings(&nested("> ", "# a", ""))[0].trail, "a");
     }
 }

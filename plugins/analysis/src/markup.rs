@@ -25,7 +25,10 @@ pub struct Markup {
 
 impl Input for Markup {
     fn from_text(file: Text) -> Result<Self, Gap> {
-        let mut markup = Self { path: file.path.clone(), ..Self::default() };
+        let mut markup = Self {
+            path: file.path.clone(),
+            ..Self::default()
+        };
         match file.path.rsplit('.').next().unwrap_or_default() {
             "html" | "htm" => html::read_page(&file.text, &mut markup)?,
             "vue" => html::read_component(&file.text, &mut markup)?,
@@ -43,7 +46,10 @@ impl Input for Markup {
 
 impl Markup {
     /// From the nearest outwards.
-    pub fn ancestors<'a>(&'a self, element: &Element) -> impl Iterator<Item = &'a Element> + use<'a> {
+    pub fn ancestors<'a>(
+        &'a self,
+        element: &Element,
+    ) -> impl Iterator<Item = &'a Element> + use<'a> {
         let parent = |it: &Element| it.parent.map(|at| &self.elements[at]);
         std::iter::successors(parent(element), move |it| parent(it))
     }
@@ -91,7 +97,10 @@ impl Element {
             "className" => name == "class",
             _ => written.eq_ignore_ascii_case(name),
         };
-        self.attributes.iter().rfind(|it| is_it(&it.name)).map(|it| &it.value)
+        self.attributes
+            .iter()
+            .rfind(|it| is_it(&it.name))
+            .map(|it| &it.value)
     }
 
     /// An attribute's value, if that is a literal.
@@ -107,7 +116,8 @@ impl Element {
     }
 
     pub fn has_class(&self, names: &[&str]) -> bool {
-        self.literal("class").is_some_and(|all| all.split_whitespace().any(|it| names.contains(&it)))
+        self.literal("class")
+            .is_some_and(|all| all.split_whitespace().any(|it| names.contains(&it)))
     }
 }
 
@@ -168,9 +178,11 @@ pub enum Piece {
 
 /// In lower case: `api`, `key` for `apiKey`, `APIKey` and `API_KEY`.
 pub(crate) fn words(name: &str) -> Vec<String> {
-    let (mut words, mut previous, mut letters) = (Vec::<String>::new(), ' ', name.chars().peekable());
+    let (mut words, mut previous, mut letters) =
+        (Vec::<String>::new(), ' ', name.chars().peekable());
     while let Some(letter) = letters.next() {
-        let ends_capitals = previous.is_uppercase() && letters.peek().is_some_and(|it| it.is_lowercase());
+        let ends_capitals =
+            previous.is_uppercase() && letters.peek().is_some_and(|it| it.is_lowercase());
         let begins = !previous.is_alphanumeric()
             || letter.is_uppercase() && (!previous.is_uppercase() || ends_capitals);
         match words.last_mut() {
@@ -212,7 +224,10 @@ fn decoded(text: &str) -> String {
     let mut pieces = text.split('&');
     let mut all = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece.split_once(';').and_then(|(name, rest)| Some((character(name)?, rest))) {
+        match piece
+            .split_once(';')
+            .and_then(|(name, rest)| Some((character(name)?, rest)))
+        {
             Some((character, rest)) => all.extend([character].into_iter().chain(rest.chars())),
             None => all.extend(["&", piece]),
         }

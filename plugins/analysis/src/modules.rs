@@ -58,7 +58,10 @@ pub struct Module {
 
 impl Module {
     pub fn file(path: &Arc<str>) -> Self {
-        Self { path: path.clone(), inner: None }
+        Self {
+            path: path.clone(),
+            inner: None,
+        }
     }
 }
 
@@ -88,7 +91,9 @@ impl Facet for Manifest {
     }
 
     fn wants(path: &str) -> bool {
-        LANGUAGES.iter().any(|it| it.is_manifest(path.rsplit('/').next().unwrap_or(path)))
+        LANGUAGES
+            .iter()
+            .any(|it| it.is_manifest(path.rsplit('/').next().unwrap_or(path)))
     }
 }
 
@@ -103,8 +108,15 @@ pub struct Project {
 
 impl Project {
     pub async fn load(index: &Arc<Index>, cx: &Context) -> Result<Self> {
-        let (outlines, manifests) = (index.files(cx, |_| true).await?, index.files(cx, |_| true).await?);
-        Ok(Self { outlines, manifests, layouts: Arc::default() })
+        let (outlines, manifests) = (
+            index.files(cx, |_| true).await?,
+            index.files(cx, |_| true).await?,
+        );
+        Ok(Self {
+            outlines,
+            manifests,
+            layouts: Arc::default(),
+        })
     }
 
     pub fn declaration(&self, symbol: &Symbol) -> Option<&Declaration> {
@@ -113,7 +125,10 @@ impl Project {
 
     /// The module of this file, if it has been analysed.
     pub fn module(&self, path: &str) -> Option<Module> {
-        self.under(path).next().filter(|it| ***it == *path).map(Module::file)
+        self.under(path)
+            .next()
+            .filter(|it| ***it == *path)
+            .map(Module::file)
     }
 
     /// The analysed files whose paths start so.
@@ -126,8 +141,14 @@ impl Project {
     }
 
     /// The manifests of this name, each with its folder.
-    pub fn manifests_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let named = self.manifests.iter().filter(move |(path, _)| path.rsplit('/').next() == Some(name));
+    pub fn manifests_named<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let named = self
+            .manifests
+            .iter()
+            .filter(move |(path, _)| path.rsplit('/').next() == Some(name));
         named.map(|(path, manifest)| (folder_of(path), manifest.0.as_str()))
     }
 
@@ -153,11 +174,17 @@ impl Project {
 
     /// A declared module stands for what is in it.
     pub(crate) fn target(&self, symbol: Symbol) -> Target {
-        if self.declaration(&symbol).is_none_or(|it| it.kind != Kind::Module) {
+        if self
+            .declaration(&symbol)
+            .is_none_or(|it| it.kind != Kind::Module)
+        {
             return Target::Symbol(symbol);
         }
         let apart = language_of(&symbol.path).and_then(|it| it.file_for(&symbol, self));
-        Target::Module(apart.unwrap_or(Module { path: symbol.path, inner: Some(symbol.at) }))
+        Target::Module(apart.unwrap_or(Module {
+            path: symbol.path,
+            inner: Some(symbol.at),
+        }))
     }
 
     pub(crate) fn layout<T: Send + Sync + 'static, R>(
@@ -165,7 +192,11 @@ impl Project {
         read: fn(&Self) -> T,
         look: impl FnOnce(&T) -> R,
     ) -> R {
-        look(self.layouts.get::<std::sync::OnceLock<T>>().get_or_init(|| read(self)))
+        look(
+            self.layouts
+                .get::<std::sync::OnceLock<T>>()
+                .get_or_init(|| read(self)),
+        )
     }
 }
 
@@ -189,7 +220,9 @@ pub fn joined(folder: &str, path: &str) -> Option<String> {
 
 /// The folders around a path, the nearest first and the root last.
 pub fn folders_around(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(folder_of(path)), |it| (!it.is_empty()).then(|| folder_of(it)))
+    std::iter::successors(Some(folder_of(path)), |it| {
+        (!it.is_empty()).then(|| folder_of(it))
+    })
 }
 
 #[cfg(test)]
@@ -200,14 +233,28 @@ mod tests {
     #[test]
     fn a_chain_of_imports_is_followed_only_so_far() {
         let follows = |length: usize| {
-            let links =
-                String::from_iter((0..length).map(|at| format!("pub use self::a{} as a{at};\n", at + 1)));
-            let text =
-                Text::decode("src/lib.rs", format!("{links}pub fn a{length}() {{}}").as_bytes()).unwrap();
+            let links = String::from_iter(
+                (0..length).map(|at| format!("pub use self::a{} as a{at};\n", at + 1)),
+            );
+            let text = Text::decode(
+                "src/lib.rs",
+                format!("{links}pub fn a{length}() {{}}").as_bytes(),
+            )
+            .unwrap();
             let (outlines, manifests, layouts) = Default::default();
-            let mut project = Project { outlines, manifests, layouts };
-            project.outlines.set("src/lib.rs", Some(Outline::of(&Source::from_text(text).unwrap()).into()));
-            matches!(project.meaning("a0", &project.module("src/lib.rs").unwrap())[..], [Target::Symbol(_)])
+            let mut project = Project {
+                outlines,
+                manifests,
+                layouts,
+            };
+            project.outlines.set(
+                "src/lib.rs",
+                Some(Outline::of(&Source::from_text(text).unwrap()).into()),
+            );
+            matches!(
+                project.meaning("a0", &project.module("src/lib.rs").unwrap())[..],
+                [Target::Symbol(_)]
+            )
         };
         let followed = crate::workers::builder().spawn(move || [900, 1100].map(follows));
         assert_eq!(followed.unwrap().join().unwrap(), [true, false]);

@@ -34,7 +34,10 @@ impl Facet for Outline {
     const READS_GENERATED: bool = true;
 
     fn of(source: &Source) -> Self {
-        Self { is_generated: source.is_generated, ..source.language.outline(source) }
+        Self {
+            is_generated: source.is_generated,
+            ..source.language.outline(source)
+        }
     }
 }
 
@@ -42,20 +45,34 @@ impl Outline {
     /// With their positions. `None` gives those at the top.
     pub fn within(&self, parent: Option<usize>) -> impl Iterator<Item = (usize, &Declaration)> {
         let end = parent.map_or(usize::MAX, |at| self.declarations[at].bytes.end);
-        let following = self.declarations.iter().enumerate().skip(parent.map_or(0, |at| at + 1));
-        following.take_while(move |(_, it)| it.bytes.start < end).filter(move |(_, it)| it.parent == parent)
+        let following = self
+            .declarations
+            .iter()
+            .enumerate()
+            .skip(parent.map_or(0, |at| at + 1));
+        following
+            .take_while(move |(_, it)| it.bytes.start < end)
+            .filter(move |(_, it)| it.parent == parent)
     }
 
     /// The declaration itself, then those around it.
     pub fn lineage(&self, at: usize) -> impl Iterator<Item = &Declaration> {
-        std::iter::successors(self.declarations.get(at), |it| self.declarations.get(it.parent?))
+        std::iter::successors(self.declarations.get(at), |it| {
+            self.declarations.get(it.parent?)
+        })
     }
 
     /// Such as `Store.flush`.
     pub fn title(&self, at: usize) -> String {
         let declaration = &self.declarations[at];
-        let owner = declaration.owner.as_ref().or(self.lineage(at).nth(1).map(|it| &it.name));
-        owner.map_or_else(|| declaration.name.clone(), |owner| format!("{owner}.{}", declaration.name))
+        let owner = declaration
+            .owner
+            .as_ref()
+            .or(self.lineage(at).nth(1).map(|it| &it.name));
+        owner.map_or_else(
+            || declaration.name.clone(),
+            |owner| format!("{owner}.{}", declaration.name),
+        )
     }
 
     pub fn is_in_test(&self, at: usize) -> bool {
@@ -74,7 +91,11 @@ impl Outline {
                 doc: None,
                 ..it.clone()
             };
-            let import = |it: &Import| Import { line: 0, bytes: 0..0, ..it.clone() };
+            let import = |it: &Import| Import {
+                line: 0,
+                bytes: 0..0,
+                ..it.clone()
+            };
             (
                 Vec::from_iter(outline.declarations.iter().map(declaration)),
                 Vec::from_iter(outline.imports.iter().map(import)),
@@ -175,9 +196,12 @@ impl Declaration {
 
     /// Also `a.name` and `name(…)` count.
     pub fn has_modifier(&self, name: &str) -> bool {
-        self.modifiers
-            .iter()
-            .any(|it| it.split('(').next().and_then(|path| path.rsplit(['.', ':']).next()) == Some(name))
+        self.modifiers.iter().any(|it| {
+            it.split('(')
+                .next()
+                .and_then(|path| path.rsplit(['.', ':']).next())
+                == Some(name)
+        })
     }
 }
 
@@ -289,7 +313,12 @@ pub enum Imported {
 }
 
 impl Import {
-    pub(crate) fn new(module: impl Into<String>, what: Imported, alias: Option<&str>, at: Node<'_>) -> Self {
+    pub(crate) fn new(
+        module: impl Into<String>,
+        what: Imported,
+        alias: Option<&str>,
+        at: Node<'_>,
+    ) -> Self {
         let (module, alias) = (module.into(), alias.map(String::from));
         Self {
             module,
@@ -312,7 +341,11 @@ pub(crate) fn written(node: Option<Node<'_>>, source: &Source) -> Option<String>
 /// `a.B` for `*a.B[T]`, `&mut a.B<T>` and `a.B(x)`.
 pub(crate) fn bare_type(text: &str) -> String {
     let name = text.split(['<', '[', '(']).next().unwrap_or_default();
-    name.trim().rsplit([' ', '&', '*']).next().unwrap_or_default().into()
+    name.trim()
+        .rsplit([' ', '&', '*'])
+        .next()
+        .unwrap_or_default()
+        .into()
 }
 
 /// The comments among `earlier` siblings that end right above `first_line` and that `counts` takes.
@@ -323,8 +356,15 @@ pub(crate) fn comments_above(
     counts: fn(&str) -> bool,
 ) -> Option<Range<usize>> {
     let mut found: Option<Range<usize>> = None;
-    for node in earlier.iter().rev().take_while(|it| crate::syntax::is_comment(**it)) {
-        let before = source.text[..node.start_byte()].rsplit('\n').next().unwrap_or_default();
+    for node in earlier
+        .iter()
+        .rev()
+        .take_while(|it| crate::syntax::is_comment(**it))
+    {
+        let before = source.text[..node.start_byte()]
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default();
         if last_line(*node) + 1 < first_line || !before.trim().is_empty() {
             break;
         }

@@ -51,8 +51,17 @@ pub struct Doubt {
 pub struct Neighbours(pub Context);
 
 /// `before` is `None` for a new file. It parses and reads other files, so call it within `off_thread`.
-pub fn compare(before: Option<&Text>, after: &Text, neighbours: &Neighbours) -> Result<Comparison, Gap> {
-    let extension = after.path.rsplit('.').next().unwrap_or_default().to_lowercase();
+pub fn compare(
+    before: Option<&Text>,
+    after: &Text,
+    neighbours: &Neighbours,
+) -> Result<Comparison, Gap> {
+    let extension = after
+        .path
+        .rsplit('.')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
     let mut comparison = match (extension.as_str(), before) {
         ("sql", _) => sql::compare(before, after, neighbours),
         (_, None) => Comparison::default(),
@@ -77,7 +86,11 @@ impl Break {
 
 impl Comparison {
     fn add(&mut self, line: u32, rule: Rule, message: String) {
-        self.breaks.push(Break { line, rule, message });
+        self.breaks.push(Break {
+            line,
+            rule,
+            message,
+        });
     }
 
     /// Leaves out what `earlier` has as often.
@@ -87,8 +100,12 @@ impl Comparison {
         texts
             .chain(earlier.doubts.into_iter().map(|it| it.why))
             .for_each(|it| *old.entry(it).or_default() += 1);
-        let mut is_new =
-            |text: &String| old.get_mut(text).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+        let mut is_new = |text: &String| {
+            old.get_mut(text)
+                .filter(|left| **left > 0)
+                .map(|left| *left -= 1)
+                .is_none()
+        };
         self.breaks.retain(|it| is_new(&it.message));
         self.doubts.retain(|it| is_new(&it.why));
         self
@@ -108,13 +125,19 @@ impl Neighbours {
     fn list(&self, folder: &str) -> Vec<String> {
         let root = &self.0.workspace().root;
         let entries = root.join(folder).read_dir().into_iter().flatten().flatten();
-        entries.filter_map(|it| it.path().strip_prefix(root).ok().map(with_slashes)).collect()
+        entries
+            .filter_map(|it| it.path().strip_prefix(root).ok().map(with_slashes))
+            .collect()
     }
 
     /// The other files of its kind in a file's folder.
     fn siblings(&self, path: &str) -> impl Iterator<Item = Text> {
-        let is_alike = move |it: &String| it != path && it.rsplit('.').next() == path.rsplit('.').next();
-        self.list(folder_of(path)).into_iter().filter(is_alike).filter_map(|it| self.read(&it))
+        let is_alike =
+            move |it: &String| it != path && it.rsplit('.').next() == path.rsplit('.').next();
+        self.list(folder_of(path))
+            .into_iter()
+            .filter(is_alike)
+            .filter_map(|it| self.read(&it))
     }
 }
 

@@ -100,7 +100,11 @@ impl Origin<'_> {
             Self::Declared(it) => it.visibility,
             Self::Imported(it) => it.visibility,
         };
-        if visibility == Visibility::Public { Standing::Promised } else { Standing::Hidden }
+        if visibility == Visibility::Public {
+            Standing::Promised
+        } else {
+            Standing::Hidden
+        }
     }
 }
 

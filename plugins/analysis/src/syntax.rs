@@ -36,7 +36,9 @@ pub fn field<'t>(node: Node<'t>, name: &str) -> Option<Node<'t>> {
 }
 
 pub fn fields<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
-    node.children_by_field_name(name, &mut node.walk()).filter(Node::is_named).collect()
+    node.children_by_field_name(name, &mut node.walk())
+        .filter(Node::is_named)
+        .collect()
 }
 
 /// The first child of this kind, which may be a keyword.

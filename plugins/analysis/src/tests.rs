@@ -21,23 +21,39 @@ const SAMPLES: [(&str, &str, [&str; 2]); 6] = [
 ];
 
 fn analyse(path: &str, text: &str) -> Result<(), Gap> {
-    let file = Text { text: text.into(), ..Text::decode(path, b"")? };
+    let file = Text {
+        text: text.into(),
+        ..Text::decode(path, b"")?
+    };
     let lines = 1..=text.split('\n').count() as u32;
     if language_of(path).is_some() {
-        let source = Source::from_text(Text { text: text.into(), path: path.into(), ..file })?;
+        let source = Source::from_text(Text {
+            text: text.into(),
+            path: path.into(),
+            ..file
+        })?;
         for it in Outline::of(&source).declarations {
             assert!(
-                lines.contains(&it.line) && text.get(it.bytes).is_some() && text.get(it.name_bytes).is_some()
+                lines.contains(&it.line)
+                    && text.get(it.bytes).is_some()
+                    && text.get(it.name_bytes).is_some()
             );
         }
-        _ = (uses::Names::of(&source), flags::Facts::of(&source), flow::Measures::of(&source));
+        _ = (
+            uses::Names::of(&source),
+            flags::Facts::of(&source),
+            flow::Measures::of(&source),
+        );
         _ = (
             hotspots::FileHotspots::of(&source),
             clones::Fingerprints::of(&source),
             contracts::Supplied::of(&source),
         );
     }
-    if [".tsx", ".html", ".vue"].iter().any(|it| path.ends_with(it)) {
+    if [".tsx", ".html", ".vue"]
+        .iter()
+        .any(|it| path.ends_with(it))
+    {
         let markup = Markup::from_text(file)?;
         assert!(
             markup
@@ -46,8 +62,16 @@ fn analyse(path: &str, text: &str) -> Result<(), Gap> {
                 .enumerate()
                 .all(|(at, it)| lines.contains(&it.line) && it.parent < Some(at))
         );
-        assert!(accessibility::audit(&markup).iter().all(|it| lines.contains(&it.line)));
-        assert!(phrases::untranslated(&markup, 2, &[]).iter().all(|it| lines.contains(&it.line)));
+        assert!(
+            accessibility::audit(&markup)
+                .iter()
+                .all(|it| lines.contains(&it.line))
+        );
+        assert!(
+            phrases::untranslated(&markup, 2, &[])
+                .iter()
+                .all(|it| lines.contains(&it.line))
+        );
     }
     Ok(())
 }
@@ -55,7 +79,9 @@ fn analyse(path: &str, text: &str) -> Result<(), Gap> {
 #[test]
 fn what_is_found_in_damaged_code_lies_within_it() {
     for (path, sample, _) in SAMPLES {
-        each_mutant(&[&sample.replace('¤', "x")], |text| assert_eq!(analyse(path, text), Ok(())));
+        each_mutant(&[&sample.replace('¤', "x")], |text| {
+            assert_eq!(analyse(path, text), Ok(()))
+        });
     }
 }
 
@@ -64,10 +90,19 @@ fn code_is_analysed_or_skipped_at_any_depth() {
     let check = || {
         for (path, sample, [open, close]) in SAMPLES {
             let at_depth = |levels| {
-                analyse(path, &sample.replace('¤', &(open.repeat(levels) + "x" + &close.repeat(levels))))
+                analyse(
+                    path,
+                    &sample.replace('¤', &(open.repeat(levels) + "x" + &close.repeat(levels))),
+                )
             };
             assert_eq!(at_depth(300), Ok(()), "{path}");
-            assert!(matches!(at_depth(1000 + rounds(1000)), Err(Gap::TooDeep | Gap::TooSlow)), "{path}");
+            assert!(
+                matches!(
+                    at_depth(1000 + rounds(1000)),
+                    Err(Gap::TooDeep | Gap::TooSlow)
+                ),
+                "{path}"
+            );
         }
     };
     workers::builder().spawn(check).unwrap().join().unwrap();

@@ -10,7 +10,9 @@ const STACK_BYTES: usize = 64 << 20;
 const MAX_THREADS: usize = 8;
 
 /// Runs any work on syntax trees. A panic comes back as an error.
-pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (done, finished) = tokio::sync::oneshot::channel();
     let started = builder().spawn(move || {
         give_way();
@@ -45,16 +47,21 @@ pub(crate) fn in_parallel<I: Sync, T: Send>(
             .filter_map(|_| builder().spawn_scoped(threads, share).ok())
             .collect();
         let own = share();
-        let theirs = others
-            .into_iter()
-            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        own.into_iter().chain(theirs).for_each(|(at, result)| results[at] = Some(result));
+        let theirs = others.into_iter().flat_map(|it| {
+            it.join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        own.into_iter()
+            .chain(theirs)
+            .for_each(|(at, result)| results[at] = Some(result));
     });
     results
 }
 
 pub(crate) fn builder() -> Builder {
-    Builder::new().name("analysis".into()).stack_size(STACK_BYTES)
+    Builder::new()
+        .name("analysis".into())
+        .stack_size(STACK_BYTES)
 }
 
 /// On Linux a thread has its own niceness, which those that it starts inherit.

@@ -16,7 +16,9 @@ const MAX_YAML_COPIED_BYTES: usize = 64 << 20;
 /// What it builds is also small enough to compile. Fails with the reason.
 pub fn glob(text: &str) -> Result<GlobBuilder<'_>, String> {
     if text.len() > MAX_GLOB_BYTES || text.matches('{').count() > MAX_GLOB_BRACES {
-        return Err(format!("a glob may have {MAX_GLOB_BYTES} bytes and {MAX_GLOB_BRACES} pairs of braces"));
+        return Err(format!(
+            "a glob may have {MAX_GLOB_BYTES} bytes and {MAX_GLOB_BRACES} pairs of braces"
+        ));
     }
     Ok(GlobBuilder::new(text))
 }
@@ -42,13 +44,23 @@ fn measure(text: &str) -> Result<(), String> {
         let (event, _) = parser.next_token().map_err(|cause| cause.to_string())?;
         let (anchor, size) = match event {
             Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => {
-                open.push((anchor, Size { depth: 1, bytes: size_of::<Yaml>() }));
+                open.push((
+                    anchor,
+                    Size {
+                        depth: 1,
+                        bytes: size_of::<Yaml>(),
+                    },
+                ));
                 (0, Size::default())
             }
             Event::MappingEnd | Event::SequenceEnd => open.pop().unwrap_or_default(),
-            Event::Scalar(text, _, anchor, _) => {
-                (anchor, Size { depth: 0, bytes: size_of::<Yaml>() + text.len() })
-            }
+            Event::Scalar(text, _, anchor, _) => (
+                anchor,
+                Size {
+                    depth: 0,
+                    bytes: size_of::<Yaml>() + text.len(),
+                },
+            ),
             Event::Alias(anchor) => {
                 let size: Size = anchors.get(&anchor).copied().unwrap_or_default();
                 copied += size.bytes;
@@ -65,10 +77,16 @@ fn measure(text: &str) -> Result<(), String> {
             return Err(format!("it is nested more than {MAX_YAML_DEPTH} deep"));
         }
         if copied > MAX_YAML_COPIED_BYTES {
-            return Err(format!("its aliases stand for more than {} MiB", MAX_YAML_COPIED_BYTES >> 20));
+            return Err(format!(
+                "its aliases stand for more than {} MiB",
+                MAX_YAML_COPIED_BYTES >> 20
+            ));
         }
         if let Some((_, outer)) = open.last_mut() {
-            *outer = Size { depth: outer.depth.max(size.depth + 1), bytes: outer.bytes + size.bytes };
+            *outer = Size {
+                depth: outer.depth.max(size.depth + 1),
+                bytes: outer.bytes + size.bytes,
+            };
         }
     }
 }
@@ -91,7 +109,8 @@ mod tests {
     #[test]
     fn yaml_that_would_fill_the_stack_or_the_memory_is_refused() {
         let chain = |uses: &str, length| {
-            let link = |at: usize| format!("- &a{} [{}]\n", at + 1, uses.replace('#', &at.to_string()));
+            let link =
+                |at: usize| format!("- &a{} [{}]\n", at + 1, uses.replace('#', &at.to_string()));
             "- &a0 x\n".to_owned() + &String::from_iter((0..length).map(link))
         };
         assert!(yaml(&"- ".repeat(MAX_YAML_DEPTH)).is_ok());
@@ -102,14 +121,28 @@ mod tests {
             (chain("*a#", 200), "nested more than"),
             (chain("*a#, *a#", 60), "its aliases"),
         ] {
-            assert!(yaml(&text).is_err_and(|it| it.contains(reason)), "{}", &text[..20]);
+            assert!(
+                yaml(&text).is_err_and(|it| it.contains(reason)),
+                "{}",
+                &text[..20]
+            );
         }
     }
 
     #[test]
     fn the_most_intricate_glob_that_is_taken_compiles() {
         let deepest = "{a,*".repeat(MAX_GLOB_BRACES) + &"}".repeat(MAX_GLOB_BRACES);
-        assert!(glob(&deepest).unwrap().build().unwrap().compile_matcher().is_match("a"));
-        assert!(glob(&format!("{{{deepest}}}")).is_err() && glob(&"a".repeat(MAX_GLOB_BYTES + 1)).is_err());
+        assert!(
+            glob(&deepest)
+                .unwrap()
+                .build()
+                .unwrap()
+                .compile_matcher()
+                .is_match("a")
+        );
+        assert!(
+            glob(&format!("{{{deepest}}}")).is_err()
+                && glob(&"a".repeat(MAX_GLOB_BYTES + 1)).is_err()
+        );
     }
 }

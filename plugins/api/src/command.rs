@@ -27,5 +27,7 @@ pub fn parse_command(prompt: &str) -> Option<(&str, &str)> {
 
 pub fn is_command_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
+        && name
+            .chars()
+            .all(|it| it.is_alphanumeric() || "-_:".contains(it))
 }

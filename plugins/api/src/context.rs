@@ -7,8 +7,8 @@ use wstack_protocol::ToolResult;
 
 use crate::hooks::{AfterVerification, BeforeVerification};
 use crate::{
-    BoxFuture, CancellationToken, Environment, Finished, Message, ModelChoice, Process, ProjectPath, Reply,
-    Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
+    BoxFuture, CancellationToken, Environment, Finished, Message, ModelChoice, Process,
+    ProjectPath, Reply, Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
 };
 
 /// The turn that a hook or tool runs in. Cheap to clone.
@@ -37,7 +37,11 @@ pub trait Services: Send + Sync {
     fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<crate::Error>>;
     fn is_read_only(&self) -> bool;
     fn standby(&self) -> Arc<dyn crate::Standby>;
-    fn write_private(self: Arc<Self>, file: Snapshot, text: String) -> BoxFuture<'static, Result<()>>;
+    fn write_private(
+        self: Arc<Self>,
+        file: Snapshot,
+        text: String,
+    ) -> BoxFuture<'static, Result<()>>;
     fn messages(&self) -> Vec<Arc<Message>>;
     fn spend(&self) -> BTreeMap<String, Spend>;
     fn layers(&self) -> Vec<crate::Layer>;
@@ -52,7 +56,10 @@ pub trait Services: Send + Sync {
     fn run(&self, process: Process) -> BoxFuture<'_, Result<Finished>>;
     fn start(&self, process: Process) -> Result<crate::Started>;
     fn address_rules(&self) -> Arc<dyn crate::AddressRules>;
-    fn call_tools(self: Arc<Self>, calls: Vec<(String, Value)>) -> BoxFuture<'static, Vec<ToolResult>>;
+    fn call_tools(
+        self: Arc<Self>,
+        calls: Vec<(String, Value)>,
+    ) -> BoxFuture<'static, Vec<ToolResult>>;
     fn may_go_on(&self) -> bool;
     fn ask_model(
         self: Arc<Self>,
@@ -113,8 +120,10 @@ impl Context {
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let path = self.resolve(path);
         if !self.may_read(path.absolute()) && path.absolute().exists() {
-            return Err(crate::Error::denied(format!("`{path}` is outside the project or denied by a rule"))
-                .hint("the user can check with `wstack permissions`"));
+            return Err(crate::Error::denied(format!(
+                "`{path}` is outside the project or denied by a rule"
+            ))
+            .hint("the user can check with `wstack permissions`"));
         }
         blocking(move || Snapshot::take(path)).await
     }
@@ -203,10 +212,17 @@ impl Context {
         }
         let found = check.await;
         let report = found.clone().unwrap_or_else(|error| Some(error.message));
-        let (passed, report) = (report.is_none(), self.scrub(report.unwrap_or_default()).await);
-        let after = Moment::AfterVerification(AfterVerification::fired_with(gate.into(), passed, report));
+        let (passed, report) = (
+            report.is_none(),
+            self.scrub(report.unwrap_or_default()).await,
+        );
+        let after =
+            Moment::AfterVerification(AfterVerification::fired_with(gate.into(), passed, report));
         let block = objection(after).await?;
-        Ok(found?.into_iter().chain(block).reduce(|found, block| format!("{found}\n{block}")))
+        Ok(found?
+            .into_iter()
+            .chain(block)
+            .reduce(|found, block| format!("{found}\n{block}")))
     }
 
     /// The conversation so far.
@@ -264,8 +280,10 @@ impl Context {
         if self.scrub(text).await == text {
             return Ok(());
         }
-        Err(crate::Error::denied("this holds a secret, and would be stored as it is")
-            .hint("say where the secret is kept instead"))
+        Err(
+            crate::Error::denied("this holds a secret, and would be stored as it is")
+                .hint("say where the secret is kept instead"),
+        )
     }
 
     /// Tells the person, not the model.
@@ -290,8 +308,16 @@ impl Context {
 
     /// Calls a tool through the whole pipeline, with the turn's permissions.
     pub async fn call_tool(&self, name: &str, input: Value) -> Result<String> {
-        let result = self.call_tools(vec![(name.into(), input)]).await.pop().unwrap_or_default();
-        if result.is_error { Err(crate::Error::failed(result.content)) } else { Ok(result.content) }
+        let result = self
+            .call_tools(vec![(name.into(), input)])
+            .await
+            .pop()
+            .unwrap_or_default();
+        if result.is_error {
+            Err(crate::Error::failed(result.content))
+        } else {
+            Ok(result.content)
+        }
     }
 
     /// Likewise for calls that need no order, with a result for each. Those that only read run together.
@@ -307,11 +333,20 @@ impl Context {
 
     /// Asks the session's model one question, outside the conversation. The session pays for it.
     pub async fn ask_model(&self, system: &str, prompt: &str) -> Result<Reply> {
-        self.ask_chosen_model(&ModelChoice::default(), system, prompt).await
+        self.ask_chosen_model(&ModelChoice::default(), system, prompt)
+            .await
     }
 
     /// The same, with the model that a plugin's `llm` option names.
-    pub async fn ask_chosen_model(&self, model: &ModelChoice, system: &str, prompt: &str) -> Result<Reply> {
-        self.0.clone().ask_model(model.clone(), system.into(), prompt.into()).await
+    pub async fn ask_chosen_model(
+        &self,
+        model: &ModelChoice,
+        system: &str,
+        prompt: &str,
+    ) -> Result<Reply> {
+        self.0
+            .clone()
+            .ask_model(model.clone(), system.into(), prompt.into())
+            .await
     }
 }

@@ -11,8 +11,8 @@ use crate::hooks::{PROVIDER_WRAPPER, Point};
 use crate::protocol::CommandInfo;
 use crate::schema::{self, Problem};
 use crate::{
-    BoxFuture, Context, Dynamic, Host, Instance, Label, Plan, Plugin, Provider, Registry, Reply, Request,
-    Response, Result, Stream, ToolSpec,
+    BoxFuture, Context, Dynamic, Host, Instance, Label, Plan, Plugin, Provider, Registry, Reply,
+    Request, Response, Result, Stream, ToolSpec,
 };
 
 pub(crate) type HookFn<E> =
@@ -24,9 +24,14 @@ pub(crate) type WrapFn = for<'a> fn(
     &'a dyn Provider,
     &'a Context,
 ) -> BoxFuture<'a, Result<Reply>>;
-pub(crate) type CommandFn = for<'a> fn(&'a Instance, &'a str, &'a Context) -> BoxFuture<'a, Result<Response>>;
-type ToolFn =
-    for<'a> fn(&'a Instance, &'a ToolSpec, &'a Value, &'a Context) -> BoxFuture<'a, Result<Plan<'a>>>;
+pub(crate) type CommandFn =
+    for<'a> fn(&'a Instance, &'a str, &'a Context) -> BoxFuture<'a, Result<Response>>;
+type ToolFn = for<'a> fn(
+    &'a Instance,
+    &'a ToolSpec,
+    &'a Value,
+    &'a Context,
+) -> BoxFuture<'a, Result<Plan<'a>>>;
 type StartFn = Box<dyn Fn(&Value, &Host) -> Result<Running> + Send + Sync>;
 
 pub(crate) struct Running {
@@ -99,7 +104,11 @@ impl PluginDefinition {
             check: |_| Ok(()),
             start: Box::new(move |options, host| {
                 let value = Arc::new(start(options, host)?);
-                Ok(Running { dynamic: Some(value.clone()), value, time_limit: Duration::MAX })
+                Ok(Running {
+                    dynamic: Some(value.clone()),
+                    value,
+                    time_limit: Duration::MAX,
+                })
             }),
         })
     }
@@ -121,7 +130,11 @@ impl PluginDefinition {
     }
 
     pub fn description(&self) -> &str {
-        if self.is_dynamic { &self.label.description } else { &self.described.0 }
+        if self.is_dynamic {
+            &self.label.description
+        } else {
+            &self.described.0
+        }
     }
 
     pub fn options_schema(&self) -> &Value {
@@ -133,15 +146,27 @@ impl PluginDefinition {
     }
 
     pub fn commands(&self) -> Vec<CommandInfo> {
-        self.parts.commands.iter().map(|(name, help, _)| self.command(name, help)).collect()
+        self.parts
+            .commands
+            .iter()
+            .map(|(name, help, _)| self.command(name, help))
+            .collect()
     }
 
     pub(crate) fn command(&self, name: &str, help: &str) -> CommandInfo {
-        CommandInfo { name: name.into(), description: help.into(), source: self.name().into() }
+        CommandInfo {
+            name: name.into(),
+            description: help.into(),
+            source: self.name().into(),
+        }
     }
 
     pub fn hook_names(&self) -> impl Iterator<Item = &'static str> {
-        self.parts.hooks.iter().map(|(name, _)| *name).chain(self.parts.wrapper.map(|_| PROVIDER_WRAPPER))
+        self.parts
+            .hooks
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(self.parts.wrapper.map(|_| PROVIDER_WRAPPER))
     }
 
     /// Whether running without it would let through what it is there to stop.
@@ -159,11 +184,27 @@ impl PluginDefinition {
             // No schema says which of them are secret.
             let shown = |(key, value): (&String, &Value)| {
                 let looks_secret = is_secret_option(key, value);
-                (key.clone(), if looks_secret { "[hidden]".into() } else { value.clone() })
+                (
+                    key.clone(),
+                    if looks_secret {
+                        "[hidden]".into()
+                    } else {
+                        value.clone()
+                    },
+                )
             };
-            return options.as_object().into_iter().flatten().map(shown).collect::<Map<_, _>>().into();
+            return options
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(shown)
+                .collect::<Map<_, _>>()
+                .into();
         }
-        let fields = self.options_schema()["properties"].as_object().into_iter().flatten();
+        let fields = self.options_schema()["properties"]
+            .as_object()
+            .into_iter()
+            .flatten();
         let values = fields.filter_map(|(key, field)| {
             let mut value = options.get(key).or(field.get("default"))?.clone();
             if field["writeOnly"] == true {
@@ -180,11 +221,23 @@ impl PluginDefinition {
             true => is_secret_option(key, value),
             false => self.options_schema()["properties"][*key]["writeOnly"] == true,
         };
-        let secret = options.as_object().into_iter().flatten().filter(is_secret).map(|(_, value)| value);
-        let values =
-            secret.flat_map(|value| value.as_object().into_iter().flat_map(Map::values).chain([value]));
+        let secret = options
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(is_secret)
+            .map(|(_, value)| value);
+        let values = secret.flat_map(|value| {
+            value
+                .as_object()
+                .into_iter()
+                .flat_map(Map::values)
+                .chain([value])
+        });
         // A `Content-Type` among secret headers must not have these words redacted from every file.
-        let texts = values.filter_map(Value::as_str).filter(|text| !text.starts_with("application/"));
+        let texts = values
+            .filter_map(Value::as_str)
+            .filter(|text| !text.starts_with("application/"));
         texts.map(String::from).collect()
     }
 
@@ -198,7 +251,9 @@ impl PluginDefinition {
 }
 
 fn is_secret_option(key: &str, value: &Value) -> bool {
-    value.as_str().is_some_and(|text| crate::secrets::is_secret_variable(key, text))
+    value
+        .as_str()
+        .is_some_and(|text| crate::secrets::is_secret_variable(key, text))
 }
 
 fn hide(secret: &mut Value) {

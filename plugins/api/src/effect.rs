@@ -44,7 +44,13 @@ pub struct Effects(Arc<[Effect]>);
 
 impl Effects {
     pub fn writes(&self) -> impl Iterator<Item = &FileWrite> {
-        self.iter().filter_map(|effect| if let Effect::Write(write) = effect { Some(write) } else { None })
+        self.iter().filter_map(|effect| {
+            if let Effect::Write(write) = effect {
+                Some(write)
+            } else {
+                None
+            }
+        })
     }
 
     /// Paths changed by the host or by a command.
@@ -58,11 +64,19 @@ impl Effects {
     /// Paths that a command may change, where the list that it gets can only be told in part.
     pub fn possibly_written_paths(&self) -> impl Iterator<Item = &ProjectPath> {
         let foreseen = self.scripts().flat_map(|script| &script.foreseen);
-        foreseen.filter(|foreseen| !foreseen.is_certain).flat_map(|foreseen| &foreseen.changes)
+        foreseen
+            .filter(|foreseen| !foreseen.is_certain)
+            .flat_map(|foreseen| &foreseen.changes)
     }
 
     pub fn scripts(&self) -> impl Iterator<Item = &Script> {
-        self.iter().filter_map(|effect| if let Effect::Run(script) = effect { Some(&**script) } else { None })
+        self.iter().filter_map(|effect| {
+            if let Effect::Run(script) = effect {
+                Some(&**script)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
@@ -72,14 +86,19 @@ impl Effects {
     /// Whether a command holds this text, or a file would hold it more often than before, in UTF-16 too.
     pub fn adds(&self, text: &str) -> bool {
         let count = |bytes: Option<&[u8]>| {
-            String::from_utf8_lossy(bytes.unwrap_or_default()).replace('\0', "").matches(text).count()
+            String::from_utf8_lossy(bytes.unwrap_or_default())
+                .replace('\0', "")
+                .matches(text)
+                .count()
         };
-        self.writes().any(|write| count(write.after.as_deref()) > count(write.before.as_deref()))
+        self.writes()
+            .any(|write| count(write.after.as_deref()) > count(write.before.as_deref()))
             || self.scripts().any(|script| script.text.contains(text))
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.iter().any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
+        self.iter()
+            .any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
     }
 
     /// False for reads, and for commands that are known only to read.
@@ -94,8 +113,12 @@ impl Effects {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.iter()
-            .all(|effect| matches!(effect, Effect::Read(_) | Effect::Fetch(_) | Effect::ClosedOrigin { .. }))
+        self.iter().all(|effect| {
+            matches!(
+                effect,
+                Effect::Read(_) | Effect::Fetch(_) | Effect::ClosedOrigin { .. }
+            )
+        })
     }
 }
 

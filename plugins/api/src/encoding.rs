@@ -16,18 +16,30 @@ pub struct Format {
 
 impl Default for Format {
     fn default() -> Self {
-        Self { encoding: UTF_8, bom: false, stray_bytes: false }
+        Self {
+            encoding: UTF_8,
+            bom: false,
+            stray_bytes: false,
+        }
     }
 }
 
 /// The text without its byte order mark, or `None` for a binary file.
 pub fn decode(bytes: &[u8]) -> Option<(String, Format)> {
-    let (marked, body) = Encoding::for_bom(bytes)
-        .map_or((None, bytes), |(encoding, length)| (Some(encoding), &bytes[length..]));
-    let format = Format { encoding: marked.unwrap_or(UTF_8), bom: marked.is_some(), stray_bytes: false };
+    let (marked, body) = Encoding::for_bom(bytes).map_or((None, bytes), |(encoding, length)| {
+        (Some(encoding), &bytes[length..])
+    });
+    let format = Format {
+        encoding: marked.unwrap_or(UTF_8),
+        bom: marked.is_some(),
+        stray_bytes: false,
+    };
     if format.encoding != UTF_8 {
         return Some((
-            format.encoding.decode_without_bom_handling_and_without_replacement(body)?.into_owned(),
+            format
+                .encoding
+                .decode_without_bom_handling_and_without_replacement(body)?
+                .into_owned(),
             format,
         ));
     }
@@ -40,13 +52,24 @@ pub fn decode(bytes: &[u8]) -> Option<(String, Format)> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&body[..body.len().min(1 << 20)], body.len() <= 1 << 20);
     let legacy = |encoding: &'static Encoding| {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(body)?.into_owned();
+        let text = encoding
+            .decode_without_bom_handling_and_without_replacement(body)?
+            .into_owned();
         Some((text, Format { encoding, ..format }))
     };
-    let damaged_utf8 = (format.bom || is_mostly_utf8(body))
-        .then(|| (escape_stray_bytes(body), Format { stray_bytes: true, ..format }));
+    let damaged_utf8 = (format.bom || is_mostly_utf8(body)).then(|| {
+        (
+            escape_stray_bytes(body),
+            Format {
+                stray_bytes: true,
+                ..format
+            },
+        )
+    });
     // Windows-1252 has a character for every byte.
-    let guesses = [detector.guess(None, Utf8Detection::Deny), WINDOWS_1252].into_iter().filter_map(legacy);
+    let guesses = [detector.guess(None, Utf8Detection::Deny), WINDOWS_1252]
+        .into_iter()
+        .filter_map(legacy);
     damaged_utf8
         .into_iter()
         .chain(guesses)
@@ -95,7 +118,10 @@ impl Format {
 
 fn is_mostly_utf8(bytes: &[u8]) -> bool {
     let count = |(valid, invalid), chunk: std::str::Utf8Chunk<'_>| {
-        (valid + chunk.valid().chars().filter(|it| !it.is_ascii()).count(), invalid + chunk.invalid().len())
+        (
+            valid + chunk.valid().chars().filter(|it| !it.is_ascii()).count(),
+            invalid + chunk.invalid().len(),
+        )
     };
     let (valid, invalid) = bytes.utf8_chunks().fold((0, 0), count);
     valid > invalid
@@ -106,7 +132,10 @@ fn escape_stray_bytes(bytes: &[u8]) -> String {
     for chunk in bytes.utf8_chunks() {
         text += chunk.valid();
         text.extend(
-            chunk.invalid().iter().filter_map(|byte| char::from_u32(STRAY_BYTE_BASE + u32::from(*byte))),
+            chunk
+                .invalid()
+                .iter()
+                .filter_map(|byte| char::from_u32(STRAY_BYTE_BASE + u32::from(*byte))),
         );
     }
     text
@@ -142,8 +171,10 @@ mod tests {
         ];
         let (mut random, mut decoded) = (fastrand::Rng::with_seed(7), 0);
         for _ in 0..crate::mutation::rounds(2000) {
-            let bytes: Vec<u8> =
-                (0..random.usize(..12)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
+            let bytes: Vec<u8> = (0..random.usize(..12))
+                .flat_map(|_| pieces[random.usize(..pieces.len())])
+                .copied()
+                .collect();
             if let Some((text, format)) = decode(&bytes) {
                 assert_eq!(format.encode(&text), Ok(bytes));
                 decoded += 1;

@@ -28,18 +28,31 @@ impl Environment {
         let usable = |(name, value): &(String, String)| {
             !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
         };
-        let (secret, public): (Variables, Variables) =
-            variables.into_iter().filter(usable).partition(|(name, value)| {
+        let (secret, public): (Variables, Variables) = variables
+            .into_iter()
+            .filter(usable)
+            .partition(|(name, value)| {
                 is_secret_variable(name, value) || names.iter().any(|it| is_same_name(it, name))
             });
-        Self { public: public.into(), secret: secret.into(), ..Self::default() }
+        Self {
+            public: public.into(),
+            secret: secret.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds secrets that the client did not send. No command gets those named in `sealed`, whatever is passed.
     #[must_use]
     pub fn with_stored(mut self, stored: Variables, sealed: impl Fn(&str) -> bool) -> Self {
-        let missing: Vec<_> = stored.into_iter().filter(|(name, _)| self.get(name).is_none()).collect();
-        self.sealed = missing.iter().map(|(name, _)| name.clone()).filter(|name| sealed(name)).collect();
+        let missing: Vec<_> = stored
+            .into_iter()
+            .filter(|(name, _)| self.get(name).is_none())
+            .collect();
+        self.sealed = missing
+            .iter()
+            .map(|(name, _)| name.clone())
+            .filter(|name| sealed(name))
+            .collect();
         for (name, value) in missing {
             Arc::make_mut(&mut self.public).retain(|other, _| !is_same_name(other, &name));
             Arc::make_mut(&mut self.secret).insert(name, value);
@@ -50,15 +63,24 @@ impl Environment {
     /// Lets commands have these secrets. A name may end in `*`.
     #[must_use]
     pub fn passing(self, names: &[String]) -> Self {
-        Self { passed: names.into(), ..self }
+        Self {
+            passed: names.into(),
+            ..self
+        }
     }
 
     /// A variable that is set and not empty, secret or not.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let found = self.public.get(name).or_else(|| self.secret.get(name)).or_else(|| {
-            let mut all = self.public.iter().chain(self.secret.iter());
-            cfg!(windows).then(|| all.find(|(other, _)| is_same_name(other, name)))?.map(|(_, value)| value)
-        });
+        let found = self
+            .public
+            .get(name)
+            .or_else(|| self.secret.get(name))
+            .or_else(|| {
+                let mut all = self.public.iter().chain(self.secret.iter());
+                cfg!(windows)
+                    .then(|| all.find(|(other, _)| is_same_name(other, name)))?
+                    .map(|(_, value)| value)
+            });
         found.map(String::as_str).filter(|value| !value.is_empty())
     }
 
@@ -82,17 +104,24 @@ impl Environment {
 
     /// What a command inherits.
     pub fn for_commands(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.public.iter().chain(self.secret.iter().filter(|(name, _)| self.is_passed(name)))
+        self.public
+            .iter()
+            .chain(self.secret.iter().filter(|(name, _)| self.is_passed(name)))
     }
 
     /// The names of the variables that commands do not get.
     pub fn withheld(&self) -> impl Iterator<Item = &str> {
-        self.secret.keys().map(String::as_str).filter(|name| !self.is_passed(name))
+        self.secret
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !self.is_passed(name))
     }
 
     fn is_passed(&self, name: &str) -> bool {
         let admits = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(prefix) => name.get(..prefix.len()).is_some_and(|start| is_same_name(start, prefix)),
+            Some(prefix) => name
+                .get(..prefix.len())
+                .is_some_and(|start| is_same_name(start, prefix)),
             None => is_same_name(pattern, name),
         };
         !self.sealed.iter().any(|it| is_same_name(it, name)) && self.passed.iter().any(admits)
@@ -100,11 +129,17 @@ impl Environment {
 }
 
 fn is_same_name(one: &str, other: &str) -> bool {
-    if cfg!(windows) { one.eq_ignore_ascii_case(other) } else { one == other }
+    if cfg!(windows) {
+        one.eq_ignore_ascii_case(other)
+    } else {
+        one == other
+    }
 }
 
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.public.keys().chain(self.secret.keys())).finish()
+        f.debug_list()
+            .entries(self.public.keys().chain(self.secret.keys()))
+            .finish()
     }
 }

@@ -19,16 +19,26 @@ impl Snapshot {
     /// Blocks; async code calls [`Context::load`](crate::Context::load).
     pub fn take(path: ProjectPath) -> Result<Self> {
         let file = match open_regular(&path) {
-            Err(error) if error.kind == crate::ErrorKind::NotFound => return Ok(Self { path, bytes: None }),
+            Err(error) if error.kind == crate::ErrorKind::NotFound => {
+                return Ok(Self { path, bytes: None });
+            }
             opened => opened?,
         };
         let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| cannot_read(&path, cause))?;
+        file.take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| cannot_read(&path, cause))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::limit(format!("`{path}` is larger than {} MiB", MAX_FILE_BYTES >> 20))
-                .hint("change it with a command such as `sed`"));
+            return Err(Error::limit(format!(
+                "`{path}` is larger than {} MiB",
+                MAX_FILE_BYTES >> 20
+            ))
+            .hint("change it with a command such as `sed`"));
         }
-        Ok(Self { path, bytes: Some(bytes.into()) })
+        Ok(Self {
+            path,
+            bytes: Some(bytes.into()),
+        })
     }
 
     pub fn digest(&self) -> Option<String> {
@@ -38,12 +48,17 @@ impl Snapshot {
 
 /// Opens a file for reading. Refuses pipes and devices, which could block for ever.
 pub fn open_regular(path: &ProjectPath) -> Result<std::fs::File> {
-    let found = path.absolute().metadata().map_err(|cause| cannot_read(path, cause))?;
+    let found = path
+        .absolute()
+        .metadata()
+        .map_err(|cause| cannot_read(path, cause))?;
     if found.is_dir() {
         return Err(Error::invalid(format!("`{path}` is a directory")).hint("list it with `glob`"));
     }
     if !found.is_file() {
-        return Err(Error::invalid(format!("`{path}` is a pipe, socket or device, not a regular file")));
+        return Err(Error::invalid(format!(
+            "`{path}` is a pipe, socket or device, not a regular file"
+        )));
     }
     std::fs::File::open(path.absolute()).map_err(|cause| cannot_read(path, cause))
 }

@@ -72,8 +72,12 @@ impl Git {
 
     /// For commands that were approved as if they had been typed, such as a commit. Hooks and filters run.
     pub fn for_changing(directory: &Path, env: &Environment, is_trusted: bool) -> Self {
-        let mut git =
-            Self { directory: directory.into(), options: Vec::new(), set: Vec::new(), unset: Vec::new() };
+        let mut git = Self {
+            directory: directory.into(),
+            options: Vec::new(),
+            set: Vec::new(),
+            unset: Vec::new(),
+        };
         git.configure("color.ui=never");
         git.configure("core.quotePath=false");
         if !is_trusted {
@@ -86,7 +90,10 @@ impl Git {
     /// Starts commands somewhere else in the same repository.
     #[must_use]
     pub fn in_directory(self, directory: &Path) -> Self {
-        Self { directory: directory.into(), ..self }
+        Self {
+            directory: directory.into(),
+            ..self
+        }
     }
 
     /// Fixes which folder holds the files. The repository's `core.worktree` could name any other.
@@ -133,7 +140,11 @@ impl Git {
     /// What a command prints if it succeeds.
     pub async fn output(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Captured> {
         let finished = cx.run(self.process(arguments)).await?;
-        if finished.exit == Exit::Code(0) { Ok(finished.stdout) } else { Err(failure(&finished)) }
+        if finished.exit == Exit::Code(0) {
+            Ok(finished.stdout)
+        } else {
+            Err(failure(&finished))
+        }
     }
 
     /// All that a command prints, without its last line break.
@@ -142,7 +153,11 @@ impl Git {
     }
 
     /// Like [`text`](Self::text), for a question that git answers with status 1 if there is no such thing.
-    pub async fn look_up(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Option<String>> {
+    pub async fn look_up(
+        &self,
+        arguments: &[impl AsRef<str>],
+        cx: &Context,
+    ) -> Result<Option<String>> {
         let finished = cx.run(self.process(arguments)).await?;
         match finished.exit {
             Exit::Code(0) => Ok(Some(as_text(&whole(&finished.stdout)?))),
@@ -153,7 +168,12 @@ impl Git {
 
     /// The output of a command with `-z`.
     pub async fn fields(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Vec<String>> {
-        Ok(self.text(arguments, cx).await?.split_terminator('\0').map(Into::into).collect())
+        Ok(self
+            .text(arguments, cx)
+            .await?
+            .split_terminator('\0')
+            .map(Into::into)
+            .collect())
     }
 
     fn configure(&mut self, setting: &str) {
@@ -174,7 +194,9 @@ impl Filters {
             let is_the_users = matches!(*scope, b"system" | b"global");
             if key.starts_with(b"filter.") && (self == Self::All || !is_the_users) {
                 let key = str::from_utf8(key);
-                keys.push(key.map_err(|_| Error::failed("a git filter has a name that is not UTF-8"))?);
+                keys.push(
+                    key.map_err(|_| Error::failed("a git filter has a name that is not UTF-8"))?,
+                );
             }
         }
         Ok(keys)
@@ -184,13 +206,19 @@ impl Filters {
 /// The session's `PATH` without its relative entries, which would find a `git` in the repository.
 fn absolute_search_path(env: &Environment) -> String {
     let folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
-    let path = std::env::join_paths(folders.filter(|folder| folder.is_absolute())).unwrap_or_default();
+    let path =
+        std::env::join_paths(folders.filter(|folder| folder.is_absolute())).unwrap_or_default();
     // An empty `PATH` also stands for the current directory.
-    if path.is_empty() { "/usr/local/bin:/usr/bin:/bin".into() } else { path.to_string_lossy().into() }
+    if path.is_empty() {
+        "/usr/local/bin:/usr/bin:/bin".into()
+    } else {
+        path.to_string_lossy().into()
+    }
 }
 
 fn whole(printed: &Captured) -> Result<Vec<u8>> {
-    let too_much = || Error::limit("git prints more than 8 MiB").hint("ask about fewer files or commits");
+    let too_much =
+        || Error::limit("git prints more than 8 MiB").hint("ask about fewer files or commits");
     printed.whole().ok_or_else(too_much)
 }
 
@@ -201,5 +229,8 @@ fn as_text(printed: &[u8]) -> String {
 fn failure(finished: &Finished) -> Error {
     let complaint = finished.stderr.text();
     let ending = format!("it {}", finished.exit);
-    Error::failed(format!("git failed: {}", headline(complaint.lines().next().unwrap_or(&ending), 500)))
+    Error::failed(format!(
+        "git failed: {}",
+        headline(complaint.lines().next().unwrap_or(&ending), 500)
+    ))
 }

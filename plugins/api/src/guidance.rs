@@ -45,7 +45,10 @@ pub trait ModeStore: Send + Sync {
     /// The built-in modes, which cannot be replaced, and then the stored ones.
     fn all(&self) -> Result<Vec<AgentMode>> {
         let mut modes = built_in_modes();
-        let stored = self.load()?.into_iter().filter(|it| !modes.iter().any(|mode| mode.id == it.id));
+        let stored = self
+            .load()?
+            .into_iter()
+            .filter(|it| !modes.iter().any(|mode| mode.id == it.id));
         modes.extend(stored.collect::<Vec<_>>());
         Ok(modes)
     }
@@ -57,9 +60,15 @@ pub trait ModeStore: Send + Sync {
         }
         let modes = self.all()?;
         let ids: Vec<_> = modes.iter().map(|mode| mode.id.as_str()).collect();
-        let hint = suggest(id, ids.iter().copied(), &format!("the modes are {}", ids.join(", ")));
+        let hint = suggest(
+            id,
+            ids.iter().copied(),
+            &format!("the modes are {}", ids.join(", ")),
+        );
         let found = modes.into_iter().find(|mode| mode.id == id);
-        found.map(Some).ok_or_else(|| Error::invalid(format!("there is no mode `{id}`")).hint(hint))
+        found
+            .map(Some)
+            .ok_or_else(|| Error::invalid(format!("there is no mode `{id}`")).hint(hint))
     }
 }
 
@@ -80,7 +89,12 @@ pub const DEFAULT_MODE: &str = "default";
 
 pub fn built_in_modes() -> Vec<AgentMode> {
     let modes = [
-        (DEFAULT_MODE, "Default", "Reads, edits and runs commands", ""),
+        (
+            DEFAULT_MODE,
+            "Default",
+            "Reads, edits and runs commands",
+            "",
+        ),
         (
             "plan",
             "Plan",

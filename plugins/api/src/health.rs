@@ -20,19 +20,29 @@ pub struct Health {
 impl Health {
     /// Health that also counts towards `total`.
     pub fn within(total: Arc<Self>) -> Self {
-        Self { total: Some(total), ..Self::default() }
+        Self {
+            total: Some(total),
+            ..Self::default()
+        }
     }
 
     pub fn counter(&self, name: &str) -> Counter {
-        let mut counter = self.total.as_ref().map_or_else(Counter::default, |total| total.counter(name));
-        counter.0.push(lock(&self.counters).entry(name.into()).or_default().clone());
+        let mut counter = self
+            .total
+            .as_ref()
+            .map_or_else(Counter::default, |total| total.counter(name));
+        counter
+            .0
+            .push(lock(&self.counters).entry(name.into()).or_default().clone());
         counter
     }
 
     /// Marks `part` as broken until [`recovered`](Self::recovered) is called for it.
     pub fn failed(&self, part: &str, problem: &str) {
         lock(&self.problems).insert(part.into(), problem.into());
-        self.total.iter().for_each(|total| total.failed(part, problem));
+        self.total
+            .iter()
+            .for_each(|total| total.failed(part, problem));
     }
 
     pub fn recovered(&self, part: &str) {
@@ -59,13 +69,17 @@ impl Health {
     }
 
     pub fn report(&self, name: &str) -> PluginHealth {
-        let problems: Vec<_> =
-            lock(&self.problems).iter().map(|(part, what)| format!("{part}: {what}")).collect();
+        let problems: Vec<_> = lock(&self.problems)
+            .iter()
+            .map(|(part, what)| format!("{part}: {what}"))
+            .collect();
         PluginHealth {
             name: name.into(),
             ok: problems.is_empty(),
             message: match problems.is_empty() {
-                true => lock(&self.remark).clone().unwrap_or_else(|| "healthy".into()),
+                true => lock(&self.remark)
+                    .clone()
+                    .unwrap_or_else(|| "healthy".into()),
                 false => problems.join("; "),
             },
             counters: lock(&self.counters)
@@ -86,6 +100,8 @@ impl Counter {
     }
 
     pub fn add(&self, amount: u64) {
-        self.0.iter().for_each(|count| _ = count.fetch_add(amount, Ordering::Relaxed));
+        self.0
+            .iter()
+            .for_each(|count| _ = count.fetch_add(amount, Ordering::Relaxed));
     }
 }

@@ -10,7 +10,9 @@ use std::time::Duration;
 use serde_json::Value;
 use wstack_protocol::{Counters, PluginHealth, TurnReport};
 
-use crate::{Context, Effects, Error, Event, Provider, Reply, Request, Result, Spend, Stream, Usage};
+use crate::{
+    Context, Effects, Error, Event, Provider, Reply, Request, Result, Spend, Stream, Usage,
+};
 
 pub trait Hook<E: Point>: Send + Sync + 'static {
     fn on(&self, event: &E, cx: &Context) -> impl Future<Output = Result<E::Verdict>> + Send;
@@ -108,7 +110,10 @@ pub struct PointName {
 impl PointName {
     pub fn find(spelling: &str) -> Option<Self> {
         let is = |name: &&str| name.eq_ignore_ascii_case(spelling);
-        POINTS.iter().copied().find(|point| is(&point.name) || point.aliases.iter().any(is))
+        POINTS
+            .iter()
+            .copied()
+            .find(|point| is(&point.name) || point.aliases.iter().any(is))
     }
 }
 

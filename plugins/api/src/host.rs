@@ -49,7 +49,9 @@ impl Host {
     }
 
     pub fn project_store(&self) -> Store {
-        self.project.store.for_plugin(&self.plugin, &self.project.scrubber)
+        self.project
+            .store
+            .for_plugin(&self.plugin, &self.project.scrubber)
     }
 
     /// The one `T` that all sessions of this project share, such as an index.
@@ -64,7 +66,9 @@ impl Host {
 
     /// Runs a timer or watcher for as long as the plugin keeps the handle.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Task {
-        Task { _handle: AbortOnDropHandle::new(tokio::spawn(task)) }
+        Task {
+            _handle: AbortOnDropHandle::new(tokio::spawn(task)),
+        }
     }
 }
 
@@ -87,7 +91,14 @@ impl ProjectScope {
     pub fn new(root: PathBuf, store: Store, daemon: Arc<Shared>) -> Self {
         let scrubber = Arc::<Scrubber>::default();
         scrubber.add_checkout(&root);
-        Self { root, store, scrubber, daemon, shared: Shared::default(), health: Mutex::default() }
+        Self {
+            root,
+            store,
+            scrubber,
+            daemon,
+            shared: Shared::default(),
+            health: Mutex::default(),
+        }
     }
 
     /// What takes this project's secrets out of a text.
@@ -107,7 +118,12 @@ pub struct Shared(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
 
 impl Shared {
     pub fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        let value = lock(&self.0).entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
-        value.downcast().expect("values are stored under their own type")
+        let value = lock(&self.0)
+            .entry(TypeId::of::<T>())
+            .or_insert_with(|| Arc::new(T::default()))
+            .clone();
+        value
+            .downcast()
+            .expect("values are stored under their own type")
     }
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::definition::Running;
 use crate::hooks::Point;
 use crate::{
-    BoxFuture, Context, Error, Health, HookFn, Layer, Occasion, Plan, PluginDefinition, Provider, Reply,
-    Request, Response, Result, Stream, ToolSpec, contain, lock,
+    BoxFuture, Context, Error, Health, HookFn, Layer, Occasion, Plan, PluginDefinition, Provider,
+    Reply, Request, Response, Result, Stream, ToolSpec, contain, lock,
 };
 
 /// A started plugin. Panics and timeouts come back as errors, and show in its health.
@@ -27,8 +27,17 @@ impl Instance {
         options: Value,
         health: Arc<Health>,
     ) -> Self {
-        let layer = Mutex::new(Layer { plugin: definition.name().into(), ..Layer::default() });
-        Self { definition, running, options, health, layer }
+        let layer = Mutex::new(Layer {
+            plugin: definition.name().into(),
+            ..Layer::default()
+        });
+        Self {
+            definition,
+            running,
+            options,
+            health,
+            layer,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -46,21 +55,35 @@ impl Instance {
     }
 
     pub async fn wake(&self, occasion: Occasion<'_>, cx: &Context) -> Result<()> {
-        let Some(dynamic) = &self.running.dynamic else { return Ok(()) };
+        let Some(dynamic) = &self.running.dynamic else {
+            return Ok(());
+        };
         contain(dynamic.wake(occasion, cx)).await
     }
 
     pub fn tools(&self) -> Arc<[Arc<ToolSpec>]> {
-        self.running.dynamic.as_ref().map_or_else(|| self.definition.parts.tools.clone(), |it| it.tools())
+        self.running
+            .dynamic
+            .as_ref()
+            .map_or_else(|| self.definition.parts.tools.clone(), |it| it.tools())
     }
 
     pub fn commands(&self) -> Vec<wstack_protocol::CommandInfo> {
-        let Some(dynamic) = &self.running.dynamic else { return self.definition.commands() };
-        dynamic.commands().iter().map(|(name, help)| self.definition.command(name, help)).collect()
+        let Some(dynamic) = &self.running.dynamic else {
+            return self.definition.commands();
+        };
+        dynamic
+            .commands()
+            .iter()
+            .map(|(name, help)| self.definition.command(name, help))
+            .collect()
     }
 
     fn listens(&self, point: &str) -> bool {
-        self.running.dynamic.as_ref().is_none_or(|it| it.listens(point))
+        self.running
+            .dynamic
+            .as_ref()
+            .is_none_or(|it| it.listens(point))
     }
 
     pub fn definition(&self) -> &Arc<PluginDefinition> {
@@ -86,11 +109,18 @@ impl Instance {
 
     /// The default verdict, if the plugin has no hook at this point.
     pub async fn fire<E: Point>(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
-        let Some(hook) = self.hook::<E>() else { return Ok(E::Verdict::default()) };
-        let running =
-            tokio::time::timeout(self.running.time_limit, contain(async { hook(self, event, cx).await }));
+        let Some(hook) = self.hook::<E>() else {
+            return Ok(E::Verdict::default());
+        };
+        let running = tokio::time::timeout(
+            self.running.time_limit,
+            contain(async { hook(self, event, cx).await }),
+        );
         let verdict = running.await.unwrap_or_else(|_| {
-            Err(Error::failed(format!("no answer within {} ms", self.running.time_limit.as_millis())))
+            Err(Error::failed(format!(
+                "no answer within {} ms",
+                self.running.time_limit.as_millis()
+            )))
         });
         self.health.note(E::NAME, &verdict);
         verdict
@@ -107,8 +137,16 @@ impl Instance {
         next: &dyn Provider,
         cx: &Context,
     ) -> Result<Reply> {
-        let Some(wrap) = self.definition.parts.wrapper else { return next.complete(request, stream).await };
-        let (began, next) = (std::time::Instant::now(), Timed { next, inner: Mutex::default() });
+        let Some(wrap) = self.definition.parts.wrapper else {
+            return next.complete(request, stream).await;
+        };
+        let (began, next) = (
+            std::time::Instant::now(),
+            Timed {
+                next,
+                inner: Mutex::default(),
+            },
+        );
         let reply = contain(wrap(self, request, stream, &next, cx)).await;
         let (inner, mut layer) = (lock(&next.inner), lock(&self.layer));
         layer.calls += 1;
@@ -124,27 +162,52 @@ impl Instance {
     }
 
     /// `None` if the plugin has no such command.
-    pub async fn run_command(&self, name: &str, arguments: &str, cx: &Context) -> Option<Result<Response>> {
+    pub async fn run_command(
+        &self,
+        name: &str,
+        arguments: &str,
+        cx: &Context,
+    ) -> Option<Result<Response>> {
         if let Some(dynamic) = &self.running.dynamic {
             dynamic.commands().iter().find(|(known, _)| known == name)?;
             return Some(contain(dynamic.run_command(name, arguments, cx)).await);
         }
-        let (.., run) = self.definition.parts.commands.iter().find(|(known, ..)| *known == name)?;
+        let (.., run) = self
+            .definition
+            .parts
+            .commands
+            .iter()
+            .find(|(known, ..)| *known == name)?;
         Some(contain(run(self, arguments, cx)).await)
     }
 
-    pub async fn prepare<'a>(&'a self, tool: &'a str, input: &'a Value, cx: &'a Context) -> Result<Plan<'a>> {
+    pub async fn prepare<'a>(
+        &'a self,
+        tool: &'a str,
+        input: &'a Value,
+        cx: &'a Context,
+    ) -> Result<Plan<'a>> {
         if let Some(dynamic) = &self.running.dynamic {
             return contain(dynamic.prepare(tool, input, cx)).await;
         }
         let parts = &self.definition.parts;
-        let found = parts.tools.iter().zip(&parts.planners).find(|(spec, _)| spec.name == tool);
-        let (spec, prepare) = found.ok_or_else(|| Error::not_found(format!("there is no tool `{tool}`")))?;
+        let found = parts
+            .tools
+            .iter()
+            .zip(&parts.planners)
+            .find(|(spec, _)| spec.name == tool);
+        let (spec, prepare) =
+            found.ok_or_else(|| Error::not_found(format!("there is no tool `{tool}`")))?;
         contain(prepare(self, spec, input, cx)).await
     }
 
     fn hook<E: Point>(&self) -> Option<HookFn<E>> {
-        let hook = self.definition.parts.hooks.iter().find_map(|(_, hook)| hook.downcast_ref().copied());
+        let hook = self
+            .definition
+            .parts
+            .hooks
+            .iter()
+            .find_map(|(_, hook)| hook.downcast_ref().copied());
         hook.filter(|_| self.listens(E::NAME))
     }
 }
@@ -163,12 +226,20 @@ struct InnerCalls {
 }
 
 impl Provider for Timed<'_> {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
             let began = std::time::Instant::now();
             let reply = self.next.complete(request, stream).await;
             let mut inner = lock(&self.inner);
-            *inner = InnerCalls { called: true, failed: reply.is_err(), took: inner.took + began.elapsed() };
+            *inner = InnerCalls {
+                called: true,
+                failed: reply.is_err(),
+                took: inner.took + began.elapsed(),
+            };
             reply
         })
     }

@@ -110,8 +110,8 @@ pub use futures_util::future::BoxFuture;
 pub use tokio_util::sync::CancellationToken;
 pub use wstack_protocol as protocol;
 pub use wstack_protocol::{
-    Block, Error, ErrorKind, Event, EventKind, Permission, Profile, Result, Spend, StopReason, ToolCall,
-    Usage,
+    Block, Error, ErrorKind, Event, EventKind, Permission, Profile, Result, Spend, StopReason,
+    ToolCall, Usage,
 };
 
 pub use self::command::*;
@@ -146,7 +146,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Runs file or CPU work off the async threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
@@ -166,11 +168,17 @@ pub fn return_memory() {
 pub async fn contain<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     use futures_util::FutureExt;
 
-    std::panic::AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)))
+    std::panic::AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|panic| Err(panicked(&*panic)))
 }
 
 fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
     Error::failed(format!("internal error: {}", text.unwrap_or("a panic")))
         .hint("this is a bug; `wstack daemon logs` has the details")
 }
@@ -178,11 +186,23 @@ fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
 /// The candidate that `name` is most likely a misspelling of.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
-    let scored = candidates.into_iter().map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
+    let scored = candidates
+        .into_iter()
+        .map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, it)| it)
 }
 
 /// "did you mean …?", or else `otherwise`.
-pub fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(name, candidates).map_or_else(|| otherwise.into(), |near| format!("did you mean `{near}`?"))
+pub fn suggest<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    otherwise: &str,
+) -> String {
+    nearest(name, candidates).map_or_else(
+        || otherwise.into(),
+        |near| format!("did you mean `{near}`?"),
+    )
 }

@@ -30,7 +30,8 @@ impl Matcher {
             let is = |other: &str| name.eq_ignore_ascii_case(other);
             is("*")
                 || is(tool)
-                || (is("write") || is("edit")) && has(|it| matches!(it, Effect::Write(_) | Effect::Modify(_)))
+                || (is("write") || is("edit"))
+                    && has(|it| matches!(it, Effect::Write(_) | Effect::Modify(_)))
                 || is("bash") && has(|it| matches!(it, Effect::Run(_)))
         })
     }
@@ -51,8 +52,12 @@ impl ModelChoice {
     pub fn instead_of(&self, sessions: &str) -> String {
         match (&self.provider, &self.model) {
             (None, None) => sessions.into(),
-            (None, Some(model)) => format!("{}/{model}", sessions.split('/').next().unwrap_or_default()),
-            (Some(provider), model) => format!("{provider}/{}", model.as_deref().unwrap_or_default()),
+            (None, Some(model)) => {
+                format!("{}/{model}", sessions.split('/').next().unwrap_or_default())
+            }
+            (Some(provider), model) => {
+                format!("{provider}/{}", model.as_deref().unwrap_or_default())
+            }
         }
     }
 }
@@ -71,11 +76,17 @@ impl Deref for Pattern {
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Regex::new(&String::deserialize(deserializer)?).map(Self).map_err(|cause| {
-            let cause = cause.to_string();
-            let reason = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            serde::de::Error::custom(format!("invalid regex: {reason}"))
-        })
+        Regex::new(&String::deserialize(deserializer)?)
+            .map(Self)
+            .map_err(|cause| {
+                let cause = cause.to_string();
+                let reason = cause
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
+                serde::de::Error::custom(format!("invalid regex: {reason}"))
+            })
     }
 }
 

@@ -20,7 +20,11 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(root: &Path, cwd: &Path, user_home: Option<&Path>) -> Self {
-        Self { root: follow_links(root), cwd: follow_links(cwd), user_home: user_home.map(follow_links) }
+        Self {
+            root: follow_links(root),
+            cwd: follow_links(cwd),
+            user_home: user_home.map(follow_links),
+        }
     }
 
     /// The file that a path from a model or a person really names. It need not exist.
@@ -36,7 +40,9 @@ impl Workspace {
         ProjectPath {
             link: within_root(&written)
                 .filter(|link| Some(link) != relative.as_ref() && !link.contains("..")),
-            shown: absolute.strip_prefix(&self.cwd).map_or_else(|_| with_slashes(&absolute), with_slashes),
+            shown: absolute
+                .strip_prefix(&self.cwd)
+                .map_or_else(|_| with_slashes(&absolute), with_slashes),
             inside: relative.is_some(),
             relative: relative.unwrap_or_else(|| with_slashes(&absolute)),
             absolute,
@@ -94,7 +100,10 @@ pub fn with_slashes(path: &Path) -> String {
 
 /// On Windows, bash writes `C:/src` as `/c/src`, and a model repeats it.
 pub(crate) fn native(path: &Path) -> Cow<'_, Path> {
-    let with_drive = path.to_str().filter(|_| cfg!(windows)).and_then(with_drive_letter);
+    let with_drive = path
+        .to_str()
+        .filter(|_| cfg!(windows))
+        .and_then(with_drive_letter);
     with_drive.map_or(path.into(), |it| PathBuf::from(it).into())
 }
 
@@ -110,14 +119,24 @@ pub fn follow_links(path: &Path) -> PathBuf {
     let mut links_left = 40;
     dunce::canonicalize(path).unwrap_or_else(|_| {
         let resolved = walk(PathBuf::new(), path, &mut links_left);
-        if FILE_NAMES_IGNORE_CASE { spelt_as_on_disk(&resolved).unwrap_or(resolved) } else { resolved }
+        if FILE_NAMES_IGNORE_CASE {
+            spelt_as_on_disk(&resolved).unwrap_or(resolved)
+        } else {
+            resolved
+        }
     })
 }
 
 /// Or a new file in `c:/users/RUNNER~1/app` would not be in the project `C:/Users/runneradmin/app`.
 fn spelt_as_on_disk(path: &Path) -> Option<PathBuf> {
     let mut folders = path.ancestors().skip(1);
-    folders.find_map(|folder| Some(dunce::canonicalize(folder).ok()?.join(path.strip_prefix(folder).ok()?)))
+    folders.find_map(|folder| {
+        Some(
+            dunce::canonicalize(folder)
+                .ok()?
+                .join(path.strip_prefix(folder).ok()?),
+        )
+    })
 }
 
 fn walk(mut resolved: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
@@ -161,9 +180,15 @@ mod tests {
 
     #[test]
     fn only_a_first_name_of_one_letter_is_a_drive() {
-        assert_eq!(with_drive_letter("/c/src/a.rs").as_deref(), Some("C:/src/a.rs"));
+        assert_eq!(
+            with_drive_letter("/c/src/a.rs").as_deref(),
+            Some("C:/src/a.rs")
+        );
         assert_eq!(with_drive_letter("/d").as_deref(), Some("D:/"));
-        assert_eq!(["/tmp/a", "c/src", "//c/share", "/1/a"].map(with_drive_letter), [None, None, None, None]);
+        assert_eq!(
+            ["/tmp/a", "c/src", "//c/share", "/1/a"].map(with_drive_letter),
+            [None, None, None, None]
+        );
     }
 
     #[test]
@@ -181,8 +206,14 @@ mod tests {
         let disk = tempfile::tempdir().unwrap();
         let root = follow_links(disk.path());
         std::os::unix::fs::symlink("target", root.join("link")).unwrap();
-        for way in ["no/../".into(), crate::mutation::nested("no/", "link/../", "../")] {
-            assert_eq!(follow_links(&root.join(way + "link/new")), root.join("target/new"));
+        for way in [
+            "no/../".into(),
+            crate::mutation::nested("no/", "link/../", "../"),
+        ] {
+            assert_eq!(
+                follow_links(&root.join(way + "link/new")),
+                root.join("target/new")
+            );
         }
     }
 }

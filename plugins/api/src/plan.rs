@@ -62,11 +62,17 @@ impl<'a> Plan<'a> {
     pub fn run(script: Script, workspace: &Workspace) -> Self {
         let mut effects = script.file_effects(workspace);
         effects.insert(0, Effect::Run(Arc::new(script)));
-        Self { effects, ..Self::default() }
+        Self {
+            effects,
+            ..Self::default()
+        }
     }
 
     pub fn forward(tool: String, input: Value) -> Self {
-        Self { action: Action::Forward { tool, input }, ..Self::default() }
+        Self {
+            action: Action::Forward { tool, input },
+            ..Self::default()
+        }
     }
 
     pub fn and(mut self, effect: Effect) -> Self {
@@ -76,7 +82,11 @@ impl<'a> Plan<'a> {
 
     pub fn and_write(self, file: Snapshot, bytes: impl Into<Vec<u8>>) -> Self {
         let after = Some(bytes.into().into());
-        self.and(Effect::Write(FileWrite { path: file.path, before: file.bytes, after }))
+        self.and(Effect::Write(FileWrite {
+            path: file.path,
+            before: file.bytes,
+            after,
+        }))
     }
 
     /// Writes content that does not build on the old. The host refuses it if the model has not seen all that would go.
@@ -86,31 +96,50 @@ impl<'a> Plan<'a> {
     }
 
     pub fn and_remove(self, file: Snapshot) -> Self {
-        self.and(Effect::Write(FileWrite { path: file.path, before: file.bytes, after: None }))
+        self.and(Effect::Write(FileWrite {
+            path: file.path,
+            before: file.bytes,
+            after: None,
+        }))
     }
 
     pub fn about(self, subject: impl Into<String>) -> Self {
-        Self { subject: Some(subject.into()), ..self }
+        Self {
+            subject: Some(subject.into()),
+            ..self
+        }
     }
 
     /// Has this call judged as that of a `confirm` tool, though the tool usually runs unasked.
     pub fn confirm_if(self, is_needed: bool) -> Self {
-        Self { access: is_needed.then_some(crate::Access::CONFIRM), ..self }
+        Self {
+            access: is_needed.then_some(crate::Access::CONFIRM),
+            ..self
+        }
     }
 
     /// Has this call judged as that of a read-only tool, as suits a dry run. A write still asks.
     pub fn unasked(self) -> Self {
-        Self { access: Some(crate::Access::READ_ONLY), ..self }
+        Self {
+            access: Some(crate::Access::READ_ONLY),
+            ..self
+        }
     }
 
     /// Says that the host of the call's address comes from the user's config, as a search service's does.
     pub fn at_configured_host(self) -> Self {
-        Self { is_host_configured: true, ..self }
+        Self {
+            is_host_configured: true,
+            ..self
+        }
     }
 
     /// Answers with something already known.
     pub fn say(self, output: impl Into<Output>) -> Self {
-        Self { action: Action::Say(output.into()), ..self }
+        Self {
+            action: Action::Say(output.into()),
+            ..self
+        }
     }
 
     /// Does the rest of the work, which must stay within the stated effects.
@@ -118,7 +147,10 @@ impl<'a> Plan<'a> {
     where
         F: Future<Output = Result<Output>> + Send + 'a,
     {
-        Self { action: Action::Run(Box::new(|cx| Box::pin(action(cx)))), ..self }
+        Self {
+            action: Action::Run(Box::new(|cx| Box::pin(action(cx)))),
+            ..self
+        }
     }
 }
 
@@ -140,14 +172,20 @@ pub struct Output {
 
 impl Output {
     pub fn json(value: &impl Serialize) -> Result<Self> {
-        serde_json::to_string_pretty(value).map(Self::from).map_err(crate::Error::failed)
+        serde_json::to_string_pretty(value)
+            .map(Self::from)
+            .map_err(crate::Error::failed)
     }
 
     /// Adds a bracketed remark on a line of its own, such as what was left out.
     #[must_use]
     pub fn with_note(mut self, note: impl Into<Option<String>>) -> Self {
         if let Some(note) = note.into() {
-            let separator = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+            let separator = if self.text.is_empty() || self.text.ends_with('\n') {
+                ""
+            } else {
+                "\n"
+            };
             self.text += &format!("{separator}[{note}]");
         }
         self
@@ -168,14 +206,20 @@ impl Output {
     /// Records that the model knows this state of the file, which lets it edit the file.
     #[must_use]
     pub fn having_seen(mut self, file: &Snapshot) -> Self {
-        self.seen.extend(file.digest().map(|digest| (file.path.relative().to_owned(), digest)));
+        self.seen.extend(
+            file.digest()
+                .map(|digest| (file.path.relative().to_owned(), digest)),
+        );
         self
     }
 }
 
 impl From<String> for Output {
     fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 }
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::definition::Running;
 use crate::hooks::{Hook, Point, WrapProvider};
 use crate::{
-    CommandFn, Context, HookFn, Host, Instance, Output, Parts, Plan, Result, SlashCommand, Tool, ToolSpec,
-    WrapFn, schema,
+    CommandFn, Context, HookFn, Host, Instance, Output, Parts, Plan, Result, SlashCommand, Tool,
+    ToolSpec, WrapFn, schema,
 };
 
 /// A plugin. Each session has its own value, and unloading drops it.
@@ -47,7 +47,10 @@ pub struct Registry<P> {
 
 impl<P: Any> Registry<P> {
     pub(crate) fn collect(register: fn(&mut Self)) -> Parts {
-        let mut registry = Self { parts: Parts::default(), plugin: PhantomData };
+        let mut registry = Self {
+            parts: Parts::default(),
+            plugin: PhantomData,
+        };
         register(&mut registry);
         registry.parts
     }
@@ -81,7 +84,11 @@ impl<P: Plugin> Registry<P> {
         let (description, input_schema) = schema::describe::<I>();
         let mut spec = ToolSpec::new(<P as Tool<I>>::NAME, description, input_schema);
         (spec.access, spec.exposure) = (P::ACCESS, P::EXPOSURE);
-        spec.tags = P::TAGS.iter().chain([&<P as Plugin>::NAME]).map(|tag| (*tag).to_owned()).collect();
+        spec.tags = P::TAGS
+            .iter()
+            .chain([&<P as Plugin>::NAME])
+            .map(|tag| (*tag).to_owned())
+            .collect();
         self.parts.add_tool(spec, |instance, spec, input, cx| {
             Box::pin(async move { value::<P>(instance).prepare(spec.parse(input)?, cx).await })
         });
@@ -92,22 +99,35 @@ impl<P: Plugin> Registry<P> {
     where
         P: SlashCommand<C>,
     {
-        let run: CommandFn = |instance, arguments, cx| Box::pin(value::<P>(instance).run(arguments, cx));
-        self.parts.commands.push((<P as SlashCommand<C>>::NAME, P::HELP, run));
+        let run: CommandFn =
+            |instance, arguments, cx| Box::pin(value::<P>(instance).run(arguments, cx));
+        self.parts
+            .commands
+            .push((<P as SlashCommand<C>>::NAME, P::HELP, run));
         self
     }
 
     /// Adds a tool that reports the plugin's health, counters and options.
     pub fn status_tool(&mut self, name: &str) -> &mut Self {
-        let description = format!("Shows the health, counters and options of the {} plugin.", P::NAME);
+        let description = format!(
+            "Shows the health, counters and options of the {} plugin.",
+            P::NAME
+        );
         let mut spec = ToolSpec::new(name, description, schema::describe::<Nothing>().1);
         spec.tags = vec![P::NAME.into()];
-        self.parts.add_tool(spec, |instance, spec, input, cx| Box::pin(status(instance, spec, input, cx)));
+        self.parts.add_tool(spec, |instance, spec, input, cx| {
+            Box::pin(status(instance, spec, input, cx))
+        });
         self
     }
 }
 
-async fn status<'a>(instance: &Instance, spec: &ToolSpec, input: &Value, _: &Context) -> Result<Plan<'a>> {
+async fn status<'a>(
+    instance: &Instance,
+    spec: &ToolSpec,
+    input: &Value,
+    _: &Context,
+) -> Result<Plan<'a>> {
     spec.parse::<Nothing>(input)?;
     let mut report = json!(instance.health().report(instance.name()));
     report["options"] = instance.definition().with_defaults(instance.options());
@@ -115,11 +135,17 @@ async fn status<'a>(instance: &Instance, spec: &ToolSpec, input: &Value, _: &Con
 }
 
 fn value<P: Any>(instance: &Instance) -> &P {
-    instance.value().expect("an instance holds the type that registered its parts")
+    instance
+        .value()
+        .expect("an instance holds the type that registered its parts")
 }
 
 pub(crate) fn start<P: Plugin>(options: &Value, host: &Host) -> Result<Running> {
     let config = schema::deserialize(options).map_err(crate::Error::config)?;
     let plugin = P::start(config, host)?;
-    Ok(Running { time_limit: plugin.hook_time_limit(), value: Arc::new(plugin), dynamic: None })
+    Ok(Running {
+        time_limit: plugin.hook_time_limit(),
+        value: Arc::new(plugin),
+        dynamic: None,
+    })
 }

@@ -15,15 +15,23 @@ impl PriceOverrides {
         let model = model.to_lowercase();
         let id = model.split_once('/').map_or(&*model, |(_, id)| id);
         let names = [&*model, id, model_family(id)];
-        let exact =
-            names.iter().find_map(|name| self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
+        let exact = names.iter().find_map(|name| {
+            self.0
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+        });
         let covers = |(key, _): &(&String, _)| {
             key.to_lowercase()
                 .strip_suffix('*')
                 .is_some_and(|start| names.iter().any(|it| it.starts_with(start)))
         };
         exact
-            .or_else(|| self.0.iter().filter(covers).max_by_key(|(key, _)| key.len()))
+            .or_else(|| {
+                self.0
+                    .iter()
+                    .filter(covers)
+                    .max_by_key(|(key, _)| key.len())
+            })
             .map(|(_, rates)| *rates)
     }
 }
@@ -35,5 +43,7 @@ pub fn model_family(model: &str) -> &str {
         text.chars().filter(char::is_ascii_digit).count() == 6
             && text.chars().all(|it| it.is_ascii_digit() || it == '-')
     };
-    name.match_indices("-20").find(|(at, _)| is_date(&name[at + 3..])).map_or(name, |(at, _)| &name[..at])
+    name.match_indices("-20")
+        .find(|(at, _)| is_date(&name[at + 3..]))
+        .map_or(name, |(at, _)| &name[..at])
 }

@@ -67,7 +67,12 @@ impl Started {
             Some(stderr) => Box::new(stderr),
             None => Box::new(tokio::io::empty()),
         };
-        Self { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr, child: Box::new(child) }
+        Self {
+            stdin: Box::new(stdin),
+            stdout: Box::new(stdout),
+            stderr,
+            child: Box::new(child),
+        }
     }
 }
 
@@ -95,7 +100,11 @@ pub struct Finished {
 
 impl Finished {
     pub fn new(exit: Exit, stdout: Captured, stderr: Captured) -> Self {
-        Self { exit, stdout, stderr }
+        Self {
+            exit,
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -130,7 +139,10 @@ pub struct Captured {
 
 impl Captured {
     pub fn keeping(bytes: usize) -> Self {
-        Self { half: bytes / 2, ..Self::default() }
+        Self {
+            half: bytes / 2,
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -158,7 +170,10 @@ impl Captured {
         let tail = &tail[partial_line(tail.iter(), false)..];
         let dropped = self.total - (head.len() + tail.len()) as u64;
         let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-        format!("{}\n[{dropped} bytes left out]\n{tail}", head.trim_end_matches('\n'))
+        format!(
+            "{}\n[{dropped} bytes left out]\n{tail}",
+            head.trim_end_matches('\n')
+        )
     }
 }
 
@@ -172,7 +187,11 @@ fn partial_line<'a>(from_cut: impl Iterator<Item = &'a u8> + Clone, backwards: b
             if word > 0 {
                 return word;
             }
-            let continuing = from_cut.clone().take(3).take_while(|byte| **byte & 0xC0 == 0x80).count();
+            let continuing = from_cut
+                .clone()
+                .take(3)
+                .take_while(|byte| **byte & 0xC0 == 0x80)
+                .count();
             continuing + usize::from(backwards && from_cut.clone().nth(continuing).is_some())
         }
     }

@@ -10,7 +10,11 @@ pub trait Provider: Send + Sync {
     /// Makes one attempt, passing text to `stream` as it arrives. Dropping the future cancels it.
     ///
     /// An error of kind [`Unavailable`](crate::ErrorKind::Unavailable) is retried.
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>>;
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>>;
 
     /// How a request for this `provider/model` would be sent.
     fn route(&self, model: &str) -> Route {
@@ -39,7 +43,10 @@ pub struct Route {
 
 impl Route {
     pub fn new(account: impl Into<String>) -> Self {
-        Self { account: account.into(), ..Self::default() }
+        Self {
+            account: account.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -74,13 +81,27 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(model: impl Into<String>, system: impl Into<Arc<str>>, messages: Vec<Arc<Message>>) -> Self {
-        Self { model: model.into(), system: system.into(), messages, ..Self::default() }
+    pub fn new(
+        model: impl Into<String>,
+        system: impl Into<Arc<str>>,
+        messages: Vec<Arc<Message>>,
+    ) -> Self {
+        Self {
+            model: model.into(),
+            system: system.into(),
+            messages,
+            ..Self::default()
+        }
     }
 
     /// The bytes of text in the system prompt and the messages.
     pub fn text_bytes(&self) -> usize {
-        self.system.len() + self.messages.iter().map(|message| message.text_bytes()).sum::<usize>()
+        self.system.len()
+            + self
+                .messages
+                .iter()
+                .map(|message| message.text_bytes())
+                .sum::<usize>()
     }
 
     /// The model's name as its provider knows it.
@@ -97,7 +118,12 @@ pub enum Message {
     #[non_exhaustive]
     Assistant { model: String, content: Vec<Block> },
     #[non_exhaustive]
-    ToolResult { call_id: String, content: String, is_error: bool, images: Vec<Image> },
+    ToolResult {
+        call_id: String,
+        content: String,
+        is_error: bool,
+        images: Vec<Image>,
+    },
 }
 
 impl Message {
@@ -118,11 +144,23 @@ impl Message {
     }
 
     pub fn assistant(model: impl Into<String>, content: Vec<Block>) -> Self {
-        Self::Assistant { model: model.into(), content }
+        Self::Assistant {
+            model: model.into(),
+            content,
+        }
     }
 
-    pub fn tool_result(call_id: impl Into<String>, content: impl Into<String>, is_error: bool) -> Self {
-        Self::ToolResult { call_id: call_id.into(), content: content.into(), is_error, images: Vec::new() }
+    pub fn tool_result(
+        call_id: impl Into<String>,
+        content: impl Into<String>,
+        is_error: bool,
+    ) -> Self {
+        Self::ToolResult {
+            call_id: call_id.into(),
+            content: content.into(),
+            is_error,
+            images: Vec::new(),
+        }
     }
 
     /// Only a tool's result can have any.
@@ -135,15 +173,26 @@ impl Message {
     }
 
     pub fn images(&self) -> &[Image] {
-        if let Self::ToolResult { images, .. } = self { images } else { &[] }
+        if let Self::ToolResult { images, .. } = self {
+            images
+        } else {
+            &[]
+        }
     }
 
     /// The result with a remark in place of its images, if it has any.
     pub fn without_images(&self, why: &str) -> Option<Self> {
         match self {
-            Self::ToolResult { call_id, content, is_error, images } if !images.is_empty() => Some(
-                Self::tool_result(call_id, format!("{content}\n[the image is not shown: {why}]"), *is_error),
-            ),
+            Self::ToolResult {
+                call_id,
+                content,
+                is_error,
+                images,
+            } if !images.is_empty() => Some(Self::tool_result(
+                call_id,
+                format!("{content}\n[the image is not shown: {why}]"),
+                *is_error,
+            )),
             _ => None,
         }
     }
@@ -163,7 +212,11 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(request: &Request, content: Vec<Block>) -> Self {
-        Self { model: request.model.clone(), content, ..Self::default() }
+        Self {
+            model: request.model.clone(),
+            content,
+            ..Self::default()
+        }
     }
 
     pub fn text(&self) -> String {
@@ -177,7 +230,10 @@ pub fn json_bytes(value: &Value) -> usize {
         Value::String(text) => text.len() + 2,
         Value::Array(items) => 2 + items.iter().map(|item| json_bytes(item) + 1).sum::<usize>(),
         Value::Object(fields) => {
-            2 + fields.iter().map(|(name, value)| name.len() + 4 + json_bytes(value)).sum::<usize>()
+            2 + fields
+                .iter()
+                .map(|(name, value)| name.len() + 4 + json_bytes(value))
+                .sum::<usize>()
         }
         _ => 4,
     }

@@ -10,7 +10,10 @@ pub fn scores(query: &str, texts: &[String]) -> Vec<f64> {
     let texts: Vec<Vec<_>> = texts.iter().map(|text| words(text).collect()).collect();
     let count = texts.len() as f64;
     let mean_length = texts.iter().map(Vec::len).sum::<usize>() as f64 / count;
-    let (asked, known) = (BTreeSet::from_iter(words(query)), BTreeSet::from_iter(texts.iter().flatten()));
+    let (asked, known) = (
+        BTreeSet::from_iter(words(query)),
+        BTreeSet::from_iter(texts.iter().flatten()),
+    );
     let mut scores = vec![0.0; texts.len()];
     for word in asked.iter().filter(|word| known.contains(word)) {
         let holders = texts.iter().filter(|text| text.contains(word)).count() as f64;
@@ -40,10 +43,14 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// The same for `change`, `changes`, `changed` and `changing`.
 pub fn stem(word: &str) -> &str {
-    let stems = ["ies", "ing", "ed", "es", "s", "e", "y"].into_iter().filter_map(|it| word.strip_suffix(it));
-    let stem = stems.into_iter().find(|stem| stem.len() >= 3).unwrap_or(word);
-    let is_doubled =
-        matches!(stem.as_bytes(), [_, _, .., one, other] if one == other && one.is_ascii_alphabetic());
+    let stems = ["ies", "ing", "ed", "es", "s", "e", "y"]
+        .into_iter()
+        .filter_map(|it| word.strip_suffix(it));
+    let stem = stems
+        .into_iter()
+        .find(|stem| stem.len() >= 3)
+        .unwrap_or(word);
+    let is_doubled = matches!(stem.as_bytes(), [_, _, .., one, other] if one == other && one.is_ascii_alphabetic());
     &stem[..stem.len() - usize::from(is_doubled)]
 }
 
@@ -51,8 +58,16 @@ pub fn stem(word: &str) -> &str {
 mod tests {
     #[test]
     fn rare_words_and_short_texts_count_for_more() {
-        let texts = ["Ledger uses_sqlite", "api uses rest", "web uses a great many things", "cli is small"];
+        let texts = [
+            "Ledger uses_sqlite",
+            "api uses rest",
+            "web uses a great many things",
+            "cli is small",
+        ];
         let scores = super::scores("what uses the ledger?", &texts.map(String::from));
-        assert!(scores.is_sorted_by(|a, b| a > b) && scores[3] == 0.0, "{scores:?}");
+        assert!(
+            scores.is_sorted_by(|a, b| a > b) && scores[3] == 0.0,
+            "{scores:?}"
+        );
     }
 }

@@ -27,12 +27,23 @@ pub fn replace_file_with(
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     fs::create_dir_all(directory)?;
     let existing = path.metadata().ok();
-    if existing.as_ref().is_some_and(|found| found.permissions().readonly()) {
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
+    if existing
+        .as_ref()
+        .is_some_and(|found| found.permissions().readonly())
+    {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "the file is read-only",
+        ));
     }
-    let mut twin = match (make_twin(path, directory, existing.as_ref(), mode), &existing) {
+    let mut twin = match (
+        make_twin(path, directory, existing.as_ref(), mode),
+        &existing,
+    ) {
         (Ok(twin), _) => twin,
-        (Err(cause), Some(_)) if cause.kind() != io::ErrorKind::StorageFull => return overwrite(path, fill),
+        (Err(cause), Some(_)) if cause.kind() != io::ErrorKind::StorageFull => {
+            return overwrite(path, fill);
+        }
         (Err(cause), _) => return Err(cause),
     };
     fill(twin.as_file_mut())?;
@@ -51,13 +62,18 @@ pub fn remove_leftovers(paths: impl IntoIterator<Item = PathBuf>) {
     let mut prefixes: HashMap<PathBuf, HashSet<String>> = HashMap::new();
     for path in paths {
         if let Some(directory) = path.parent() {
-            prefixes.entry(directory.into()).or_default().insert(twin_prefix(&path));
+            prefixes
+                .entry(directory.into())
+                .or_default()
+                .insert(twin_prefix(&path));
         }
     }
     for (directory, prefixes) in prefixes {
         for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            let prefix = name.to_str().and_then(|name| name.get(..name.len().checked_sub(RANDOM_LETTERS)?));
+            let prefix = name
+                .to_str()
+                .and_then(|name| name.get(..name.len().checked_sub(RANDOM_LETTERS)?));
             if prefix.is_some_and(|prefix| prefixes.contains(prefix)) {
                 _ = fs::remove_file(entry.path());
             }
@@ -108,8 +124,16 @@ fn make_twin(
 }
 
 #[cfg(windows)]
-fn make_twin(path: &Path, directory: &Path, _: Option<&Metadata>, _: u32) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(&twin_prefix(path)).rand_bytes(RANDOM_LETTERS).tempfile_in(directory)
+fn make_twin(
+    path: &Path,
+    directory: &Path,
+    _: Option<&Metadata>,
+    _: u32,
+) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(&twin_prefix(path))
+        .rand_bytes(RANDOM_LETTERS)
+        .tempfile_in(directory)
 }
 
 /// Gives a twin the original's extended attributes, of which Linux's access control list is one.

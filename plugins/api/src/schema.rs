@@ -20,16 +20,30 @@ pub fn describe<T: JsonSchema>() -> (String, Value) {
         it.inline_subschemas = true;
         it.meta_schema = None;
     });
-    let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
+    let generator = settings
+        .with_transform(RecursiveTransform(simplify))
+        .into_generator();
     let mut schema = generator.into_root_schema_for::<T>();
     let description = schema.remove("description");
-    schema.ensure_object().entry("properties").or_insert_with(|| Map::new().into());
-    (description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned(), schema.to_value())
+    schema
+        .ensure_object()
+        .entry("properties")
+        .or_insert_with(|| Map::new().into());
+    (
+        description
+            .as_ref()
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned(),
+        schema.to_value(),
+    )
 }
 
 /// Drops what costs tokens and tells a model nothing.
 fn simplify(schema: &mut Schema) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     schema.retain(|key, value| match key.as_str() {
         "title" | "format" => false,
         "minimum" => *value != 0,
@@ -52,15 +66,21 @@ fn simplify(schema: &mut Schema) {
 
 /// An object schema in one line: `{path: string, limit?: integer}`.
 pub fn signature(schema: &Value) -> String {
-    let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| {
-        let mark = if is_required(schema, name) { "" } else { "?" };
-        format!("{name}{mark}: {}", field["type"].as_str().unwrap_or("any"))
-    });
+    let fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, field)| {
+            let mark = if is_required(schema, name) { "" } else { "?" };
+            format!("{name}{mark}: {}", field["type"].as_str().unwrap_or("any"))
+        });
     format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
 }
 
 pub fn is_required(schema: &Value, field: &str) -> bool {
-    schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == field))
+    schema["required"]
+        .as_array()
+        .is_some_and(|required| required.iter().any(|name| name == field))
 }
 
 /// Something wrong at one place in a JSON value.
@@ -86,7 +106,10 @@ pub fn deserialize<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
             Segment::Seq { index } => index.to_string(),
             other => other.to_string(),
         });
-        Problem { path: path.collect(), message: error.inner().to_string() }
+        Problem {
+            path: path.collect(),
+            message: error.inner().to_string(),
+        }
     })
 }
 
@@ -100,14 +123,18 @@ impl Checker {
     pub fn new(schema: &Value) -> Result<Self, String> {
         const NAME: &str = "urn:schema";
         if referenced(schema).len() > MAX_REFERENCED {
-            return Err(format!("it refers to more than {MAX_REFERENCED} definitions"));
+            return Err(format!(
+                "it refers to more than {MAX_REFERENCED} definitions"
+            ));
         }
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         // The default loader follows a `$ref` to any file.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
 
         let one_line = |cause| Vec::from_iter(format!("{cause:#}").split_whitespace()).join(" ");
-        compiler.add_resource(NAME, schema.clone()).map_err(one_line)?;
+        compiler
+            .add_resource(NAME, schema.clone())
+            .map_err(one_line)?;
         let index = compiler.compile(NAME, &mut schemas).map_err(one_line)?;
         Ok(Self(schemas, index))
     }
@@ -115,10 +142,20 @@ impl Checker {
     /// Finds the first thing that is wrong.
     pub fn check(&self, value: &Value) -> Result<(), Problem> {
         self.0.validate(value, self.1).map_err(|error| {
-            let innermost =
-                std::iter::successors(Some(&error), |it| it.causes.first()).last().unwrap_or(&error);
-            let path = innermost.instance_location.to_string().split('/').skip(1).map(String::from).collect();
-            Problem { path, message: innermost.kind.to_string() }
+            let innermost = std::iter::successors(Some(&error), |it| it.causes.first())
+                .last()
+                .unwrap_or(&error);
+            let path = innermost
+                .instance_location
+                .to_string()
+                .split('/')
+                .skip(1)
+                .map(String::from)
+                .collect();
+            Problem {
+                path,
+                message: innermost.kind.to_string(),
+            }
         })
     }
 }
@@ -126,9 +163,16 @@ impl Checker {
 fn referenced(schema: &Value) -> HashSet<&str> {
     let (mut found, mut open) = (HashSet::new(), vec![schema]);
     while let Some(next) = open.pop() {
-        found.extend(["$ref", "$dynamicRef"].into_iter().filter_map(|key| next[key].as_str()));
+        found.extend(
+            ["$ref", "$dynamicRef"]
+                .into_iter()
+                .filter_map(|key| next[key].as_str()),
+        );
         open.extend(
-            next.as_array().into_iter().flatten().chain(next.as_object().into_iter().flat_map(Map::values)),
+            next.as_array()
+                .into_iter()
+                .flatten()
+                .chain(next.as_object().into_iter().flat_map(Map::values)),
         );
     }
     found
@@ -141,7 +185,12 @@ pub fn unknown_keys(value: &Value, schema: &Value) -> Vec<Problem> {
     problems
 }
 
-fn find_unknown(value: &Value, schema: &Value, path: &mut Vec<String>, problems: &mut Vec<Problem>) {
+fn find_unknown(
+    value: &Value,
+    schema: &Value,
+    path: &mut Vec<String>,
+    problems: &mut Vec<Problem>,
+) {
     if let (Value::Array(items), Some(item_schema)) = (value, schema.get("items")) {
         for (index, item) in items.iter().enumerate() {
             path.push(index.to_string());
@@ -152,13 +201,20 @@ fn find_unknown(value: &Value, schema: &Value, path: &mut Vec<String>, problems:
     let known = schema["properties"].as_object();
     for (key, field) in value.as_object().into_iter().flatten() {
         path.push(key.clone());
-        let others = schema.get("additionalProperties").filter(|others| **others != false);
+        let others = schema
+            .get("additionalProperties")
+            .filter(|others| **others != false);
         match (known.and_then(|known| known.get(key)).or(others), known) {
             (Some(field_schema), _) => find_unknown(field, field_schema, path, problems),
             (None, Some(known)) => {
                 let near = crate::nearest(key, known.keys().map(String::as_str));
-                let guess = near.map(|near| format!(" (did you mean `{near}`?)")).unwrap_or_default();
-                problems.push(Problem { path: path.clone(), message: format!("unknown key{guess}") });
+                let guess = near
+                    .map(|near| format!(" (did you mean `{near}`?)"))
+                    .unwrap_or_default();
+                problems.push(Problem {
+                    path: path.clone(),
+                    message: format!("unknown key{guess}"),
+                });
             }
             (None, None) => {}
         }

@@ -56,7 +56,11 @@ pub struct Finding<'a> {
 
 impl<'a> Finding<'a> {
     pub fn new(kind: &'a str, range: Range<usize>) -> Self {
-        Self { kind, description: None, range }
+        Self {
+            kind,
+            description: None,
+            range,
+        }
     }
 
     /// The kind with its description, for a message.
@@ -86,7 +90,10 @@ pub fn markers(text: &str) -> BTreeSet<&str> {
 
 fn marker_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
     memchr::memmem::find_iter(text.as_bytes(), MARKER_START).filter_map(|start| {
-        let length = text[start..].bytes().take(200).position(|byte| byte == b']')?;
+        let length = text[start..]
+            .bytes()
+            .take(200)
+            .position(|byte| byte == b']')?;
         Some(start..start + length + 1)
     })
 }
@@ -150,7 +157,8 @@ fn is_ordinary_field(name: &str) -> bool {
     let is_word = |part: &str| {
         let letters = part.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let has_short_number = !letters.is_empty() && part.len() < 8;
-        letters.bytes().all(|byte| byte.is_ascii_alphabetic()) && (letters == part || has_short_number)
+        letters.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && (letters == part || has_short_number)
     };
     name.split(['_', '-', '$']).all(is_word) && (name.len() < 16 || !values::is_random(name))
 }
@@ -159,6 +167,13 @@ fn is_ordinary_field(name: &str) -> bool {
 /// scrubbed leaves these out too, because part of a secret would not be recognised.
 pub fn broken_word(from_cut: impl Iterator<Item = u8>) -> usize {
     let is_in_word = |byte: &u8| byte.is_ascii_graphic() && !b"\"'`<>".contains(byte);
-    let length = from_cut.take(LONGEST_BROKEN_WORD).take_while(is_in_word).count();
-    if length < LONGEST_BROKEN_WORD { length } else { 0 }
+    let length = from_cut
+        .take(LONGEST_BROKEN_WORD)
+        .take_while(is_in_word)
+        .count();
+    if length < LONGEST_BROKEN_WORD {
+        length
+    } else {
+        0
+    }
 }

@@ -46,16 +46,25 @@ pub struct Script {
 impl Script {
     /// Reads bash, to be run in the workspace's directory.
     pub fn parse(text: &str, workspace: &Workspace) -> Self {
-        let mut script = Self { text: text.into(), ..Self::default() };
+        let mut script = Self {
+            text: text.into(),
+            ..Self::default()
+        };
         parser::Parser::new(&mut script, workspace).script(text);
         script
     }
 
     /// One program with its arguments, run without a shell.
     pub fn of_arguments(arguments: &[String], workspace: &Workspace) -> Self {
-        let mut script = Self { text: arguments.join(" "), ..Self::default() };
+        let mut script = Self {
+            text: arguments.join(" "),
+            ..Self::default()
+        };
         let words = arguments.iter().map(Word::literal).collect();
-        parser::Parser::new(&mut script, workspace).run(Command { words, ..Command::default() });
+        parser::Parser::new(&mut script, workspace).run(Command {
+            words,
+            ..Command::default()
+        });
         script
     }
 }
@@ -92,11 +101,19 @@ impl Command {
     /// The program's name without its directory.
     pub fn program(&self) -> Option<&str> {
         let name = self.words.first()?.value()?;
-        let name = Path::new(name).file_name().and_then(|name| name.to_str()).unwrap_or(name);
-        let is_for_windows =
-            |ending: &str| ["exe", "cmd", "bat"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+        let name = Path::new(name)
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or(name);
+        let is_for_windows = |ending: &str| {
+            ["exe", "cmd", "bat"]
+                .iter()
+                .any(|it| ending.eq_ignore_ascii_case(it))
+        };
         Some(
-            name.rsplit_once('.').filter(|(_, ending)| is_for_windows(ending)).map_or(name, |(stem, _)| stem),
+            name.rsplit_once('.')
+                .filter(|(_, ending)| is_for_windows(ending))
+                .map_or(name, |(stem, _)| stem),
         )
     }
 
@@ -111,8 +128,13 @@ impl Command {
 
     /// Where git works, after its `-C` options.
     pub fn git_directory(&self) -> Option<PathBuf> {
-        let moves = self.leading_options().windows(2).filter(|pair| pair[0].text == "-C");
-        moves.fold(self.directory.clone(), |directory, pair| pair[1].path_from(directory.as_deref()))
+        let moves = self
+            .leading_options()
+            .windows(2)
+            .filter(|pair| pair[0].text == "-C");
+        moves.fold(self.directory.clone(), |directory, pair| {
+            pair[1].path_from(directory.as_deref())
+        })
     }
 
     /// Whether this is `git commit`, and no rehearsal of it.
@@ -124,7 +146,10 @@ impl Command {
 
     /// The arguments from the first one that is not an option: `push origin` in `git -C repo push origin`.
     pub fn subcommand(&self) -> &[Word] {
-        options::skip(self.arguments(), options::taking_values(self.program().unwrap_or_default()))
+        options::skip(
+            self.arguments(),
+            options::taking_values(self.program().unwrap_or_default()),
+        )
     }
 }
 
@@ -166,19 +191,30 @@ impl Word {
     }
 
     fn new(text: impl Into<String>, kind: WordKind) -> Self {
-        Self { text: text.into(), kind, quoting: Quoting::None, is_guess: false }
+        Self {
+            text: text.into(),
+            kind,
+            quoting: Quoting::None,
+            is_guess: false,
+        }
     }
 
     /// The words with spaces between them, as `eval` reads them. `None` if there are none.
     fn joined(words: &[Self]) -> Option<Self> {
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
-        Some(Self::new(texts.join(" "), words.iter().map(|word| word.kind).max()?))
+        Some(Self::new(
+            texts.join(" "),
+            words.iter().map(|word| word.kind).max()?,
+        ))
     }
 
     /// A part of the word, such as the value in `--name=value`.
     #[must_use]
     pub fn with_text(&self, text: &str) -> Self {
-        Self { text: text.into(), ..*self }
+        Self {
+            text: text.into(),
+            ..*self
+        }
     }
 
     /// What the program receives, if that is certain.
@@ -193,7 +229,11 @@ impl Word {
     /// The path that the word names from `directory`, if that is certain.
     pub fn path_from(&self, directory: Option<&Path>) -> Option<PathBuf> {
         let path = crate::path::native(Path::new(self.value()?));
-        if path.has_root() { Some(path.into()) } else { Some(directory?.join(path)) }
+        if path.has_root() {
+            Some(path.into())
+        } else {
+            Some(directory?.join(path))
+        }
     }
 }
 

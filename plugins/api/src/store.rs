@@ -32,7 +32,12 @@ pub struct Store {
 
 impl Store {
     pub fn new(storage: Arc<dyn Storage>) -> Self {
-        Self { storage, plugin: "".into(), changing: Arc::default(), scrubber: None }
+        Self {
+            storage,
+            plugin: "".into(),
+            changing: Arc::default(),
+            scrubber: None,
+        }
     }
 
     pub fn in_memory() -> Self {
@@ -40,13 +45,20 @@ impl Store {
     }
 
     pub(crate) fn for_plugin(&self, plugin: &str, scrubber: &Arc<Scrubber>) -> Self {
-        Self { plugin: plugin.into(), scrubber: Some(scrubber.clone()), ..self.clone() }
+        Self {
+            plugin: plugin.into(),
+            scrubber: Some(scrubber.clone()),
+            ..self.clone()
+        }
     }
 
     /// The same store without scrubbing, for copies of files, which have to come back byte for byte.
     #[must_use]
     pub fn verbatim(self) -> Self {
-        Self { scrubber: None, ..self }
+        Self {
+            scrubber: None,
+            ..self
+        }
     }
 
     /// The plugin's own place for files that a person opens. It may not exist yet.
@@ -56,7 +68,10 @@ impl Store {
 
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let (storage, key) = (self.storage.clone(), self.scoped(key));
-        blocking(move || storage.load(&key)).await?.map(decode).transpose()
+        blocking(move || storage.load(&key))
+            .await?
+            .map(decode)
+            .transpose()
     }
 
     pub async fn put<T: Serialize + Sync>(&self, key: &str, value: &T) -> Result<()> {
@@ -80,7 +95,12 @@ impl Store {
         let (store, key) = (self.clone(), self.scoped(key));
         blocking(move || {
             let _alone = lock(&store.changing);
-            let mut value = store.storage.load(&key)?.map(decode).transpose()?.unwrap_or_default();
+            let mut value = store
+                .storage
+                .load(&key)?
+                .map(decode)
+                .transpose()?
+                .unwrap_or_default();
             let result = change(&mut value)?;
             store.save(&key, Some(encode(&value)?))?;
             Ok(result)
@@ -111,7 +131,8 @@ impl Store {
 }
 
 fn encode(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).map_err(|cause| Error::failed(format!("cannot store a document: {cause}")))
+    serde_json::to_value(value)
+        .map_err(|cause| Error::failed(format!("cannot store a document: {cause}")))
 }
 
 fn decode<T: DeserializeOwned>(document: Value) -> Result<T> {

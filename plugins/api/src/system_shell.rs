@@ -24,7 +24,10 @@ impl Process {
         }
         Self::bash(command, env).unwrap_or_else(|_| Self {
             verbatim: true,
-            ..Self::new(env.get("ComSpec").unwrap_or("cmd"), ["/D", "/S", "/C", &format!("\"{command}\"")])
+            ..Self::new(
+                env.get("ComSpec").unwrap_or("cmd"),
+                ["/D", "/S", "/C", &format!("\"{command}\"")],
+            )
         })
     }
 }
@@ -38,8 +41,12 @@ pub fn find_bash(env: &Environment) -> Result<PathBuf> {
             )
         });
     }
-    let mut candidates = folders_on_path(env).map(|it| it.join("bash")).chain(["/bin/bash".into()]);
-    Ok(candidates.find(|it| it.is_file()).unwrap_or_else(|| "/bin/sh".into()))
+    let mut candidates = folders_on_path(env)
+        .map(|it| it.join("bash"))
+        .chain(["/bin/bash".into()]);
+    Ok(candidates
+        .find(|it| it.is_file())
+        .unwrap_or_else(|| "/bin/sh".into()))
 }
 
 /// The system's name, with what a model that expects Linux would get wrong there.
@@ -58,18 +65,30 @@ pub fn describe_system(env: &Environment) -> &'static str {
 fn windows_bash(env: &Environment) -> Option<PathBuf> {
     let with_git = folders_on_path(env).filter(|it| it.join("git.exe").is_file());
     // Git is in `cmd`, `bin` or `mingw64/bin`.
-    let around_git =
-        with_git.flat_map(|it| it.ancestors().skip(1).take(2).map(PathBuf::from).collect::<Vec<_>>());
+    let around_git = with_git.flat_map(|it| {
+        it.ancestors()
+            .skip(1)
+            .take(2)
+            .map(PathBuf::from)
+            .collect::<Vec<_>>()
+    });
     let usual = [("ProgramFiles", "Git"), ("LOCALAPPDATA", "Programs/Git")]
         .into_iter()
         .filter_map(|(variable, folder)| Some(Path::new(env.get(variable)?).join(folder)));
     let has_launcher = |folder: &Path| {
         let name = folder.file_name().unwrap_or_default();
-        ["System32", "Sysnative", "WindowsApps"].iter().any(|it| name.eq_ignore_ascii_case(it))
+        ["System32", "Sysnative", "WindowsApps"]
+            .iter()
+            .any(|it| name.eq_ignore_ascii_case(it))
     };
     let others = folders_on_path(env).filter(|it| !has_launcher(it));
-    let folders = around_git.chain(usual).map(|git| git.join("bin")).chain(others);
-    folders.map(|it| it.join("bash.exe")).find(|it| it.is_file())
+    let folders = around_git
+        .chain(usual)
+        .map(|git| git.join("bin"))
+        .chain(others);
+    folders
+        .map(|it| it.join("bash.exe"))
+        .find(|it| it.is_file())
 }
 
 /// A relative entry would let a repository bring its own shell.
@@ -80,7 +99,10 @@ fn folders_on_path(env: &Environment) -> impl Iterator<Item = PathBuf> {
 /// On Windows, bash splits its own command line, and changes the backslashes and wildcards in it.
 fn through_variable(bash: PathBuf, command: &str) -> Process {
     let line = format!("eval \"unset {COMMAND_VARIABLE}; ${COMMAND_VARIABLE}\"");
-    Process { env: vec![(COMMAND_VARIABLE.into(), command.into())], ..Process::new(bash, ["-c", &line]) }
+    Process {
+        env: vec![(COMMAND_VARIABLE.into(), command.into())],
+        ..Process::new(bash, ["-c", &line])
+    }
 }
 
 #[cfg(test)]
@@ -90,29 +112,48 @@ mod tests {
     #[test]
     fn windows_prefers_git_s_bash_and_never_takes_wsl_s() {
         let disk = tempfile::tempdir().unwrap();
-        for file in ["System32/bash.exe", "msys/bash.exe", "Git/cmd/git.exe", "Git/bin/bash.exe"] {
+        for file in [
+            "System32/bash.exe",
+            "msys/bash.exe",
+            "Git/cmd/git.exe",
+            "Git/bin/bash.exe",
+        ] {
             let file = disk.path().join(file);
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, "").unwrap();
         }
         let found = |folders: &[&str]| {
             let path = std::env::join_paths(folders.iter().map(|it| disk.path().join(it))).unwrap();
-            windows_bash(&Environment::new([("PATH".into(), path.into_string().unwrap())].into()))
+            windows_bash(&Environment::new(
+                [("PATH".into(), path.into_string().unwrap())].into(),
+            ))
         };
-        assert_eq!(found(&["System32", "msys", "Git/cmd"]), Some(disk.path().join("Git/bin/bash.exe")));
-        assert_eq!(found(&["System32", "msys"]), Some(disk.path().join("msys/bash.exe")));
+        assert_eq!(
+            found(&["System32", "msys", "Git/cmd"]),
+            Some(disk.path().join("Git/bin/bash.exe"))
+        );
+        assert_eq!(
+            found(&["System32", "msys"]),
+            Some(disk.path().join("msys/bash.exe"))
+        );
         assert_eq!(found(&["System32"]), None);
     }
 
     #[test]
     fn a_command_in_a_variable_arrives_unchanged_and_is_not_inherited() {
         let bash = find_bash(&Environment::new(std::env::vars().collect())).unwrap();
-        let process = through_variable(bash, "printf '%s\\n' 'a\\\\b *' \"$WSTACK_COMMAND\"\nexit 3 # done");
+        let process = through_variable(
+            bash,
+            "printf '%s\\n' 'a\\\\b *' \"$WSTACK_COMMAND\"\nexit 3 # done",
+        );
         let ran = std::process::Command::new(process.program)
             .args(process.args)
             .envs(process.env)
             .output()
             .unwrap();
-        assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(3), &b"a\\\\b *\n\n"[..]));
+        assert_eq!(
+            (ran.status.code(), &ran.stdout[..]),
+            (Some(3), &b"a\\\\b *\n\n"[..])
+        );
     }
 }

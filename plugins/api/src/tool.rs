@@ -25,10 +25,19 @@ pub struct Access {
 }
 
 impl Access {
-    pub const READ_ONLY: Self = Self { permission: Permission::Auto, mutating: false };
+    pub const READ_ONLY: Self = Self {
+        permission: Permission::Auto,
+        mutating: false,
+    };
     /// Changes only wstack's own records.
-    pub const BOOKKEEPING: Self = Self { permission: Permission::Auto, mutating: true };
-    pub const CONFIRM: Self = Self { permission: Permission::Confirm, mutating: true };
+    pub const BOOKKEEPING: Self = Self {
+        permission: Permission::Auto,
+        mutating: true,
+    };
+    pub const CONFIRM: Self = Self {
+        permission: Permission::Confirm,
+        mutating: true,
+    };
 }
 
 /// Which models are told about a tool. Any tool can be called by name.
@@ -55,7 +64,11 @@ pub struct ToolSpec {
 
 impl ToolSpec {
     /// A read-only, deferred tool.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        input_schema: Value,
+    ) -> Self {
         Self {
             name: name.into(),
             description: description.into(),
@@ -88,11 +101,17 @@ impl ToolSpec {
         {
             return Err(self.invalid(format!("it is not valid JSON ({cause})")));
         }
-        if input.is_object() { Ok(()) } else { Err(self.invalid("it must be a JSON object")) }
+        if input.is_object() {
+            Ok(())
+        } else {
+            Err(self.invalid("it must be a JSON object"))
+        }
     }
 
     fn invalid(&self, problem: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("invalid input for `{}`: {problem}", self.name))
-            .hint(format!("call it again; it takes {}", schema::signature(&self.input_schema)))
+        Error::invalid(format!("invalid input for `{}`: {problem}", self.name)).hint(format!(
+            "call it again; it takes {}",
+            schema::signature(&self.input_schema)
+        ))
     }
 }

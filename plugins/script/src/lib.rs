@@ -14,7 +14,9 @@ use std::io::{self, BufRead, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Module, Object, Runtime, Value};
+use rquickjs::{
+    CatchResultExt, CaughtError, Context, Ctx, Function, Module, Object, Runtime, Value,
+};
 use serde::Deserialize;
 
 use self::limits::{CappedAllocator, Watchdog, give_up};
@@ -37,7 +39,10 @@ struct Boot {
 const ENTRY: &str = "__wstack";
 
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_none_or(|flag| flag != "--serve") {
+    if std::env::args_os()
+        .nth(1)
+        .is_none_or(|flag| flag != "--serve")
+    {
         println!(
             "wstack-script {}\nThe daemon starts this for each third-party plugin.",
             env!("CARGO_PKG_VERSION")
@@ -50,36 +55,59 @@ pub fn main() -> ExitCode {
 
 fn serve() -> Result<(), String> {
     let mut lines = io::stdin().lock().lines().map_while(Result::ok);
-    let boot: Boot = serde_json::from_str(&lines.next().unwrap_or_default()).map_err(|it| it.to_string())?;
+    let boot: Boot =
+        serde_json::from_str(&lines.next().unwrap_or_default()).map_err(|it| it.to_string())?;
     if boot.version != env!("CARGO_PKG_VERSION") {
         return Err(
-            "`wstack-script` and the daemon are of different versions; run `wstack daemon restart`".into()
+            "`wstack-script` and the daemon are of different versions; run `wstack daemon restart`"
+                .into(),
         );
     }
     let (modules, watchdog) = (Modules::new(boot.files), Watchdog::start());
-    let runtime =
-        Runtime::new_with_alloc(CappedAllocator::new(boot.memory_bytes)).map_err(|it| it.to_string())?;
+    let runtime = Runtime::new_with_alloc(CappedAllocator::new(boot.memory_bytes))
+        .map_err(|it| it.to_string())?;
     runtime.set_loader(modules.clone(), modules.clone());
-    runtime.set_host_promise_rejection_tracker(Some(Box::new(|cx, promise, reason, is_handled| {
-        _ = entry(&cx, "rejected").and_then(|it| it.call::<_, ()>((promise, reason, is_handled)));
-    })));
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(
+        |cx, promise, reason, is_handled| {
+            _ = entry(&cx, "rejected")
+                .and_then(|it| it.call::<_, ()>((promise, reason, is_handled)));
+        },
+    )));
     let context = Context::full(&runtime).map_err(|it| it.to_string())?;
 
     context.with(|cx| {
         // Reads the time zone while files can still be opened.
-        cx.eval::<(), _>("new Date().getTimezoneOffset()").map_err(|it| it.to_string())?;
+        cx.eval::<(), _>("new Date().getTimezoneOffset()")
+            .map_err(|it| it.to_string())?;
         confine::enter(boot.memory_bytes)
             .map_err(|cause| format!("the kernel cannot confine it: {cause}"))?;
         if boot.only_check {
-            return modules.declare(&cx, &boot.main).map(drop).catch(&cx).map_err(describe);
+            return modules
+                .declare(&cx, &boot.main)
+                .map(drop)
+                .catch(&cx)
+                .map_err(describe);
         }
-        start(&cx, &modules, &boot.main, &watchdog).catch(&cx).map_err(describe)?;
-        lines.try_for_each(|line| watchdog.during(|| deliver(&cx, &line)).catch(&cx).map_err(describe))
+        start(&cx, &modules, &boot.main, &watchdog)
+            .catch(&cx)
+            .map_err(describe)?;
+        lines.try_for_each(|line| {
+            watchdog
+                .during(|| deliver(&cx, &line))
+                .catch(&cx)
+                .map_err(describe)
+        })
     })
 }
 
-fn start<'js>(cx: &Ctx<'js>, modules: &Modules, main: &str, watchdog: &Watchdog) -> rquickjs::Result<()> {
-    let (natives, modules, watchdog) = (Object::new(cx.clone())?, modules.clone(), watchdog.clone());
+fn start<'js>(
+    cx: &Ctx<'js>,
+    modules: &Modules,
+    main: &str,
+    watchdog: &Watchdog,
+) -> rquickjs::Result<()> {
+    let (natives, modules, watchdog) =
+        (Object::new(cx.clone())?, modules.clone(), watchdog.clone());
     let send = |line: String| _ = io::stdout().write_all((line + "\n").as_bytes());
     let source_line = move |file: String, line, column| modules.source_line(&file, line, column);
     let limit_time = move |ms: f64| watchdog.allow(Duration::from_millis(ms as u64));

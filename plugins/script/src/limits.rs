@@ -60,11 +60,20 @@ impl Watchdog {
             let timed = state.limit.zip(state.busy_since);
             state.is_asleep = timed.is_none();
             let left = timed.map_or(Duration::MAX, |(limit, since)| {
-                let too_long =
-                    || give_up(&format!("it ran for more than {} ms without a pause", limit.as_millis()));
+                let too_long = || {
+                    give_up(&format!(
+                        "it ran for more than {} ms without a pause",
+                        limit.as_millis()
+                    ))
+                };
                 limit.checked_sub(since.elapsed()).unwrap_or_else(too_long)
             });
-            state = self.0.1.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+            state = self
+                .0
+                .1
+                .wait_timeout(state, left)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
     }
 
@@ -85,8 +94,11 @@ impl CappedAllocator {
 
     #[allow(unsafe_code)]
     fn within_limit(&mut self, size: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-        let block =
-            if self.used.saturating_add(size) > self.limit { std::ptr::null_mut() } else { allocate() };
+        let block = if self.used.saturating_add(size) > self.limit {
+            std::ptr::null_mut()
+        } else {
+            allocate()
+        };
         if block.is_null() {
             give_up(&format!(
                 "it needed more than {} MiB of memory (`scripts.maxMemoryMb`)",
@@ -107,7 +119,9 @@ unsafe impl Allocator for CappedAllocator {
     }
 
     fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
-        self.within_limit(count.saturating_mul(size), || RustAllocator.calloc(count.max(1), size.max(1)))
+        self.within_limit(count.saturating_mul(size), || {
+            RustAllocator.calloc(count.max(1), size.max(1))
+        })
     }
 
     unsafe fn dealloc(&mut self, block: *mut u8) {

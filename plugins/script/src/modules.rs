@@ -34,24 +34,41 @@ pub struct Modules {
 impl Modules {
     pub fn new(mut files: BTreeMap<String, String>) -> Self {
         files.extend(RUNTIME_FILES.map(|(name, source)| (name.into(), source.into())));
-        Self { files: files.into(), lines: Rc::default() }
+        Self {
+            files: files.into(),
+            lines: Rc::default(),
+        }
     }
 
     pub fn source_line(&self, file: &str, line: u32, column: u32) -> u32 {
-        self.lines.borrow().get(file).map_or(line, |lines| lines.source_line(line, column))
+        self.lines
+            .borrow()
+            .get(file)
+            .map_or(line, |lines| lines.source_line(line, column))
     }
 
     /// Compiles a module and all that it imports.
     pub fn declare<'js>(&self, cx: &Ctx<'js>, name: &str) -> Result<Module<'js, Declared>> {
         let refuse = |problem: String| Exception::throw_message(cx, &problem);
-        let source = self.files.get(name).ok_or_else(|| refuse(format!("there is no module `{name}`")))?;
+        let source = self
+            .files
+            .get(name)
+            .ok_or_else(|| refuse(format!("there is no module `{name}`")))?;
         if name.ends_with(".json") {
             let at = |it: serde_json::Error| {
-                refuse(format!("{name}:{}:{}: not valid JSON", it.line(), it.column()))
+                refuse(format!(
+                    "{name}:{}:{}: not valid JSON",
+                    it.line(),
+                    it.column()
+                ))
             };
             serde_json::from_str::<serde::de::IgnoredAny>(source).map_err(at)?;
             let text = serde_json::Value::from(source.as_str());
-            return Module::declare(cx.clone(), name, format!("export default JSON.parse({text})"));
+            return Module::declare(
+                cx.clone(),
+                name,
+                format!("export default JSON.parse({text})"),
+            );
         }
         let compiled = typescript::compile(name, source).map_err(refuse)?;
         self.lines.borrow_mut().insert(name.into(), compiled.lines);
@@ -71,8 +88,12 @@ impl Modules {
         }
         let path = parts.join("/");
         let typed = path.strip_suffix("js").map(|stem| format!("{stem}ts"));
-        let completed = ["", ".ts", ".js", "/index.ts", "/index.js"].map(|end| format!("{path}{end}"));
-        completed.into_iter().chain(typed).find(|name| self.files.contains_key(name))
+        let completed =
+            ["", ".ts", ".js", "/index.ts", "/index.js"].map(|end| format!("{path}{end}"));
+        completed
+            .into_iter()
+            .chain(typed)
+            .find(|name| self.files.contains_key(name))
     }
 }
 
@@ -86,18 +107,29 @@ impl Resolver for Modules {
     ) -> Result<String> {
         let found = match name {
             _ if PACKAGE_NAMES.contains(&name) => Ok(PACKAGE.into()),
-            _ if name.starts_with('.') => {
-                self.find(importer, name).ok_or("the plugin's folder has no such module")
-            }
+            _ if name.starts_with('.') => self
+                .find(importer, name)
+                .ok_or("the plugin's folder has no such module"),
             _ if self.files.contains_key(name) => Ok(name.into()),
-            _ => Err("there is no Node.js here and `node_modules` is not read; bundle what the plugin needs"),
+            _ => Err(
+                "there is no Node.js here and `node_modules` is not read; bundle what the plugin needs",
+            ),
         };
         found.map_err(|why| {
-            let quoted =
-                |line: &str| [format!("'{name}'"), format!("\"{name}\"")].iter().any(|it| line.contains(it));
-            let line = self.files.get(importer).and_then(|source| source.lines().position(quoted));
+            let quoted = |line: &str| {
+                [format!("'{name}'"), format!("\"{name}\"")]
+                    .iter()
+                    .any(|it| line.contains(it))
+            };
+            let line = self
+                .files
+                .get(importer)
+                .and_then(|source| source.lines().position(quoted));
             let line = line.map(|at| format!(":{}", at + 1)).unwrap_or_default();
-            Exception::throw_message(cx, &format!("{importer}{line}: cannot import `{name}`: {why}"))
+            Exception::throw_message(
+                cx,
+                &format!("{importer}{line}: cannot import `{name}`: {why}"),
+            )
         })
     }
 }

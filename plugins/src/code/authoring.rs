@@ -12,7 +12,10 @@ use super::changes;
 use crate::answer::unfenced;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![PluginDefinition::of::<auto_doc::AutoDoc>(), PluginDefinition::of::<test_generator::TestGenerator>()]
+    vec![
+        PluginDefinition::of::<auto_doc::AutoDoc>(),
+        PluginDefinition::of::<test_generator::TestGenerator>(),
+    ]
 }
 
 /// It parses, so call it within `off_thread`.
@@ -23,7 +26,9 @@ fn parse(file: &Snapshot, settings: IndexSettings) -> Result<Source, Gap> {
 
 /// Whether a text has no syntax error, in the language of `path`.
 fn is_sound(path: &str, text: &str) -> bool {
-    Text::decode(path, text.as_bytes()).and_then(Source::from_text).is_ok_and(|it| it.flaw().is_none())
+    Text::decode(path, text.as_bytes())
+        .and_then(Source::from_text)
+        .is_ok_and(|it| it.flaw().is_none())
 }
 
 async fn load(path: &str, cx: &Context) -> Result<Snapshot> {

@@ -36,18 +36,33 @@ impl Change {
     }
 
     /// What a call has written, as a formatter has left it.
-    pub async fn made(call: &AfterTool, cx: &Context, admits: impl Fn(&str) -> bool) -> Result<Vec<Self>> {
-        let mut changes = if call.is_error { Vec::new() } else { Self::all_in(&call.effects, cx, admits) };
+    pub async fn made(
+        call: &AfterTool,
+        cx: &Context,
+        admits: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Self>> {
+        let mut changes = if call.is_error {
+            Vec::new()
+        } else {
+            Self::all_in(&call.effects, cx, admits)
+        };
         for change in &mut changes {
-            change.after = cx.load(cx.workspace().root.join(&*change.path)).await?.bytes;
+            change.after = cx
+                .load(cx.workspace().root.join(&*change.path))
+                .await?
+                .bytes;
         }
         Ok(changes)
     }
 
-    fn all_in(effects: &wstack_api::Effects, cx: &Context, admits: impl Fn(&str) -> bool) -> Vec<Self> {
-        let writes = effects
-            .writes()
-            .filter(|it| it.path.is_in_project() && it.before != it.after && admits(it.path.relative()));
+    fn all_in(
+        effects: &wstack_api::Effects,
+        cx: &Context,
+        admits: impl Fn(&str) -> bool,
+    ) -> Vec<Self> {
+        let writes = effects.writes().filter(|it| {
+            it.path.is_in_project() && it.before != it.after && admits(it.path.relative())
+        });
         let max_bytes = IndexSettings::of(cx).max_file_bytes;
         writes
             .map(|it| Self {
@@ -70,7 +85,9 @@ impl Change {
     }
 
     fn read<I: Input>(&self, bytes: Option<&[u8]>) -> Result<Option<I>, Gap> {
-        bytes.map(|it| parse(&self.path, it, self.max_bytes)).transpose()
+        bytes
+            .map(|it| parse(&self.path, it, self.max_bytes))
+            .transpose()
     }
 }
 
@@ -80,7 +97,11 @@ pub fn parse<I: Input>(path: &str, bytes: &[u8], max_bytes: u64) -> Result<I, Ga
         return Err(Gap::TooLarge);
     }
     let text = Text::decode(path, bytes)?;
-    I::from_text(Some(text).filter(|it| !it.is_generated).ok_or(Gap::Generated)?)
+    I::from_text(
+        Some(text)
+            .filter(|it| !it.is_generated)
+            .ok_or(Gap::Generated)?,
+    )
 }
 
 #[derive(Default)]
@@ -137,9 +158,13 @@ impl Introduced {
 /// Those of `after` that `before` does not have as often.
 pub fn newly(before: Vec<Finding>, mut after: Vec<Finding>) -> Vec<Finding> {
     let mut old = HashMap::<_, usize>::new();
-    before.into_iter().for_each(|it| *old.entry((it.path, it.rule, it.subject)).or_default() += 1);
+    before
+        .into_iter()
+        .for_each(|it| *old.entry((it.path, it.rule, it.subject)).or_default() += 1);
     after.retain(|it| {
-        let left = old.get_mut(&(it.path.clone(), it.rule, it.subject.clone())).filter(|left| **left > 0);
+        let left = old
+            .get_mut(&(it.path.clone(), it.rule, it.subject.clone()))
+            .filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_none()
     });
     after
@@ -174,8 +199,13 @@ impl Reporter {
         self.findings.add(findings.len() as u64);
         self.gaps.add(gaps.iter().len() as u64);
         let heading = Vec::from_iter((!findings.is_empty()).then(|| heading.to_owned()));
-        let text =
-            [heading, report::lines(findings, limit, cx), report::gap_lines(gaps, cx)].concat().join("\n");
+        let text = [
+            heading,
+            report::lines(findings, limit, cx),
+            report::gap_lines(gaps, cx),
+        ]
+        .concat()
+        .join("\n");
         match severity {
             _ if text.is_empty() => Verdict::Continue,
             Severity::Block if !findings.is_empty() => {

@@ -12,27 +12,40 @@ use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot, encoding};
 const MAX_LIMIT: usize = 100;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![PluginDefinition::of::<semantic_search::SemanticSearch>(), PluginDefinition::of::<rag::Rag>()]
+    vec![
+        PluginDefinition::of::<semantic_search::SemanticSearch>(),
+        PluginDefinition::of::<rag::Rag>(),
+    ]
 }
 
 fn query(text: &str, shortest: usize) -> Result<Query> {
     Query::new(text, shortest).ok_or_else(|| {
-        Error::invalid(format!("the query has no word of {shortest} letters or more"))
-            .hint("`grep` finds punctuation and exact text")
+        Error::invalid(format!(
+            "the query has no word of {shortest} letters or more"
+        ))
+        .hint("`grep` finds punctuation and exact text")
     })
 }
 
 /// Blocks. Empty if the file has just gone.
 fn text_of(path: &str, cx: &Context) -> String {
-    let file = Snapshot::take(cx.resolve(cx.workspace().root.join(path))).ok().and_then(|it| it.bytes);
+    let file = Snapshot::take(cx.resolve(cx.workspace().root.join(path)))
+        .ok()
+        .and_then(|it| it.bytes);
     file.and_then(|bytes| encoding::decode(&bytes))
         .map(|(text, _)| encoding::printable(&text))
         .unwrap_or_default()
 }
 
 /// With their numbers.
-fn lines_of<'a>(passage: &Passage, text: &'a str) -> impl Iterator<Item = (u32, &'a str)> + use<'a> {
-    (1..).zip(text.lines()).take(passage.last_line as usize).skip(passage.first_line as usize - 1)
+fn lines_of<'a>(
+    passage: &Passage,
+    text: &'a str,
+) -> impl Iterator<Item = (u32, &'a str)> + use<'a> {
+    (1..)
+        .zip(text.lines())
+        .take(passage.last_line as usize)
+        .skip(passage.first_line as usize - 1)
 }
 
 /// A search that found something needs only the number of files that it could not read.

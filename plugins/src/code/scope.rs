@@ -6,7 +6,9 @@ use wstack_analysis::Gaps;
 use wstack_api::{Context, Error, Plan, ProjectPath, Result, cannot_read};
 
 pub fn usual_excluded_folders() -> Vec<String> {
-    ["node_modules", "dist", ".git", "coverage", "vendor"].map(String::from).into()
+    ["node_modules", "dist", ".git", "coverage", "vendor"]
+        .map(String::from)
+        .into()
 }
 
 /// From a plugin's options. Cheap to clone.
@@ -19,17 +21,24 @@ pub struct Selection {
 impl Selection {
     /// No extensions means any. `ts` is taken for `.ts`.
     pub fn new(extensions: &[String], excluded_folders: &[String]) -> Self {
-        let endings = extensions.iter().map(|it| format!(".{}", it.trim_start_matches(['*', '.']))).collect();
+        let endings = extensions
+            .iter()
+            .map(|it| format!(".{}", it.trim_start_matches(['*', '.'])))
+            .collect();
         Self {
             endings,
-            excluded_folders: excluded_folders.iter().map(|it| it.trim_matches('/').to_owned()).collect(),
+            excluded_folders: excluded_folders
+                .iter()
+                .map(|it| it.trim_matches('/').to_owned())
+                .collect(),
         }
     }
 
     /// By its path from the project's root.
     pub fn admits(&self, path: &str) -> bool {
-        let is_excluded =
-            |folder: &String| path.rsplit('/').skip(1).any(|it| it == folder) || is_within(path, folder);
+        let is_excluded = |folder: &String| {
+            path.rsplit('/').skip(1).any(|it| it == folder) || is_within(path, folder)
+        };
         self.has_ending(path) && !self.excluded_folders.iter().any(is_excluded)
     }
 
@@ -53,8 +62,15 @@ impl Scope {
             return Err(Error::invalid(format!("`{path}` is outside the project"))
                 .hint("only the project's own code is analysed"));
         }
-        let is_file = !path.absolute().metadata().map_err(|cause| cannot_read(&path, cause))?.is_dir();
-        Ok(Self { path: path.into(), is_file })
+        let is_file = !path
+            .absolute()
+            .metadata()
+            .map_err(|cause| cannot_read(&path, cause))?
+            .is_dir();
+        Ok(Self {
+            path: path.into(),
+            is_file,
+        })
     }
 
     pub fn plan<'a>(&self) -> Plan<'a> {
@@ -66,12 +82,19 @@ impl Scope {
     }
 
     /// The files in it that the options select. An excluded folder counts if the scope itself is in it.
-    pub fn filter(&self, selection: &Selection) -> impl Fn(&str) -> bool + Clone + Send + Sync + use<> {
+    pub fn filter(
+        &self,
+        selection: &Selection,
+    ) -> impl Fn(&str) -> bool + Clone + Send + Sync + use<> {
         let (scope, selection, own) = (self.clone(), selection.clone(), self.path.relative());
         let named = if own == "." { 0 } else { own.len() };
         move |path| {
             scope.contains(path)
-                && if scope.is_file { selection.has_ending(path) } else { selection.admits(&path[named..]) }
+                && if scope.is_file {
+                    selection.has_ending(path)
+                } else {
+                    selection.admits(&path[named..])
+                }
         }
     }
 
@@ -80,11 +103,17 @@ impl Scope {
         if analysed > 0 || !gaps.is_empty() {
             return Ok(());
         }
-        Err(Error::invalid(format!("there is nothing to analyse in `{}`", self.path))
-            .hint("ignored files are left out; `wstack plugins info` shows a plugin's extensions"))
+        Err(
+            Error::invalid(format!("there is nothing to analyse in `{}`", self.path)).hint(
+                "ignored files are left out; `wstack plugins info` shows a plugin's extensions",
+            ),
+        )
     }
 }
 
 fn is_within(path: &str, place: &str) -> bool {
-    place == "." || path.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    place == "."
+        || path
+            .strip_prefix(place)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -8,5 +8,8 @@ use std::sync::Arc;
 use wstack_api::PluginDefinition;
 
 pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![PluginDefinition::of::<dead_code::DeadCodeDetector>(), PluginDefinition::of::<rename::SmartRename>()]
+    vec![
+        PluginDefinition::of::<dead_code::DeadCodeDetector>(),
+        PluginDefinition::of::<rename::SmartRename>(),
+    ]
 }

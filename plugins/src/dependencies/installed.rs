@@ -16,10 +16,27 @@ pub fn node_packages(folder: &Path) -> Vec<(PathBuf, Value)> {
     let mut unread = Vec::from_iter(store.into_iter().chain([folder.to_owned()]));
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     while let Some(parent) = unread.pop() {
-        let unscoped = |it: PathBuf| if name_of(&it).starts_with('@') { children(&it) } else { vec![it] };
-        for package in children(&parent.join("node_modules")).into_iter().flat_map(unscoped) {
-            let package = if package.is_symlink() { follow_links(&package) } else { package };
-            if let Some(manifest) = seen.insert(package.clone()).then(|| node_manifest(&package)).flatten() {
+        let unscoped = |it: PathBuf| {
+            if name_of(&it).starts_with('@') {
+                children(&it)
+            } else {
+                vec![it]
+            }
+        };
+        for package in children(&parent.join("node_modules"))
+            .into_iter()
+            .flat_map(unscoped)
+        {
+            let package = if package.is_symlink() {
+                follow_links(&package)
+            } else {
+                package
+            };
+            if let Some(manifest) = seen
+                .insert(package.clone())
+                .then(|| node_manifest(&package))
+                .flatten()
+            {
                 found.push((package.clone(), manifest));
                 unread.push(package);
             }
@@ -34,37 +51,61 @@ pub fn node_manifest(package: &Path) -> Option<Value> {
 
 /// Go is asked first, since `go env -w` can move it.
 pub async fn go_module_cache(cx: &Context) -> PathBuf {
-    let (workspace, variable) = (cx.workspace(), |name| cx.env().get(name).filter(|it| !it.is_empty()));
-    let told = toolchain(Ecosystem::Go, &workspace.root, Duration::from_secs(30), cx).go_module_cache().await;
-    told.ok().or_else(|| variable("GOMODCACHE").map(Into::into)).unwrap_or_else(|| {
-        let first = variable("GOPATH").and_then(|it| std::env::split_paths(it).next());
-        first.unwrap_or_else(|| in_home("go", cx)).join("pkg/mod")
-    })
+    let (workspace, variable) = (cx.workspace(), |name| {
+        cx.env().get(name).filter(|it| !it.is_empty())
+    });
+    let told = toolchain(Ecosystem::Go, &workspace.root, Duration::from_secs(30), cx)
+        .go_module_cache()
+        .await;
+    told.ok()
+        .or_else(|| variable("GOMODCACHE").map(Into::into))
+        .unwrap_or_else(|| {
+            let first = variable("GOPATH").and_then(|it| std::env::split_paths(it).next());
+            first.unwrap_or_else(|| in_home("go", cx)).join("pkg/mod")
+        })
 }
 
 /// One for each registry, with a `name-version` folder for each crate.
 pub fn cargo_sources(cx: &Context) -> Vec<PathBuf> {
-    let home = cx.env().get("CARGO_HOME").map_or_else(|| in_home(".cargo", cx), PathBuf::from);
+    let home = cx
+        .env()
+        .get("CARGO_HOME")
+        .map_or_else(|| in_home(".cargo", cx), PathBuf::from);
     children(&home.join("registry/src"))
 }
 
 fn in_home(name: &str, cx: &Context) -> PathBuf {
-    cx.workspace().user_home.as_ref().unwrap_or(&cx.workspace().root).join(name)
+    cx.workspace()
+        .user_home
+        .as_ref()
+        .unwrap_or(&cx.workspace().root)
+        .join(name)
 }
 
 /// In the order of their names.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut all: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+    let mut all: Vec<_> = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path())
+        .collect();
     all.sort();
     all
 }
 
 pub fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|it| it.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|it| it.to_str())
+        .unwrap_or_default()
 }
 
 pub fn text_of(file: &Path) -> Option<String> {
     let bytes = file.is_file().then(|| std::fs::read(file).ok())??;
     // A damaged file must not pass for a missing one.
-    Some(encoding::decode(&bytes).map_or_else(|| String::from_utf8_lossy(&bytes).into(), |(text, _)| text))
+    Some(
+        encoding::decode(&bytes)
+            .map_or_else(|| String::from_utf8_lossy(&bytes).into(), |(text, _)| text),
+    )
 }

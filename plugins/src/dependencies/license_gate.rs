@@ -48,7 +48,11 @@ impl Plugin for LicenseGate {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         Ok(Self {
-            allowed: config.allowed_licenses.iter().map(|it| licensee(it)).collect::<Result<_>>()?,
+            allowed: config
+                .allowed_licenses
+                .iter()
+                .map(|it| licensee(it))
+                .collect::<Result<_>>()?,
             blocks: config.block,
             watch: Watch::default(),
             outcomes: Outcomes::new(Self::NAME, host),
@@ -80,16 +84,26 @@ impl Hook<AgentStart> for LicenseGate {
 
 impl Hook<BeforeTool> for LicenseGate {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
-        self.watch.before(&call.effects, cx).await.map(|()| Verdict::Continue)
+        self.watch
+            .before(&call.effects, cx)
+            .await
+            .map(|()| Verdict::Continue)
     }
 }
 
 impl Hook<AfterTool> for LicenseGate {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let (found, mut notes, mut blocks) = (self.watch.after(call, cx).await?, Vec::new(), false);
-        for change in found.changes.iter().filter(|it| it.added().next().is_some()) {
+        for change in found
+            .changes
+            .iter()
+            .filter(|it| it.added().next().is_some())
+        {
             let licenses = declared::read(change, TIMEOUT, cx).await;
-            match self.outcomes.track(cx, language(change.ecosystem).name(), licenses) {
+            match self
+                .outcomes
+                .track(cx, language(change.ecosystem).name(), licenses)
+            {
                 Ok(licenses) => {
                     let (objections, gaps) = self.judge(change, &licenses);
                     blocks |= objections.is_some() && self.blocks;
@@ -115,37 +129,59 @@ impl LicenseGate {
                     absent.push(titled(package));
                     continue;
                 }
-                License::Known(terms) => (!terms.evaluate(|it| self.allows(it))).then(|| terms.to_string()),
-                License::Unclear(words) => Some(format!("unknown, given as `{}`", headline(words, 80))),
-                License::Unrecognised(text) => {
-                    Some(format!("unknown, `{}` is not recognised", headline(text, 80)))
+                License::Known(terms) => {
+                    (!terms.evaluate(|it| self.allows(it))).then(|| terms.to_string())
                 }
+                License::Unclear(words) => {
+                    Some(format!("unknown, given as `{}`", headline(words, 80)))
+                }
+                License::Unrecognised(text) => Some(format!(
+                    "unknown, `{}` is not recognised",
+                    headline(text, 80)
+                )),
                 License::Missing => Some("unknown, none is given".into()),
             };
             self.checked.increment();
             lines.extend(objection.map(|it| format!("- {}: {it}", change.route(at))));
         }
         self.reported.add(lines.len() as u64);
-        let heading = format!("New in {}, under a licence outside `allowedLicenses`:", change.file);
+        let heading = format!(
+            "New in {}, under a licence outside `allowedLicenses`:",
+            change.file
+        );
         (
             (!lines.is_empty()).then(|| outcome::list(&heading, lines.into_iter(), MAX_LINES)),
-            (!absent.is_empty())
-                .then(|| format!("Not checked, since not installed here: {}.", some_of(&absent))),
+            (!absent.is_empty()).then(|| {
+                format!(
+                    "Not checked, since not installed here: {}.",
+                    some_of(&absent)
+                )
+            }),
         )
     }
 
     fn allows(&self, wanted: &LicenseReq) -> bool {
         // An exception on SPDX's list only permits more.
-        let addition = wanted.addition.clone().filter(|it| !matches!(it, AdditionItem::Spdx(_)));
-        let plain = LicenseReq { addition, ..wanted.clone() };
-        self.allowed.iter().any(|it| it.satisfies(wanted) || it.satisfies(&plain) || is_same_gnu(it, wanted))
+        let addition = wanted
+            .addition
+            .clone()
+            .filter(|it| !matches!(it, AdditionItem::Spdx(_)));
+        let plain = LicenseReq {
+            addition,
+            ..wanted.clone()
+        };
+        self.allowed
+            .iter()
+            .any(|it| it.satisfies(wanted) || it.satisfies(&plain) || is_same_gnu(it, wanted))
     }
 }
 
 /// The GNU licences have several names for each version, and `or-later` lets the user pick a newer one.
 fn is_same_gnu(allowed: &Licensee, wanted: &LicenseReq) -> bool {
     let allowed = allowed.clone().into_req();
-    let Some((ours, theirs)) = allowed.license.id().zip(wanted.license.id()) else { return false };
+    let Some((ours, theirs)) = allowed.license.id().zip(wanted.license.id()) else {
+        return false;
+    };
     let is_open = theirs.name.ends_with("-or-later") && ours.version() > theirs.version();
     allowed.addition.is_none()
         && ours.is_gnu()
@@ -156,7 +192,10 @@ fn is_same_gnu(allowed: &Licensee, wanted: &LicenseReq) -> bool {
 fn licensee(name: &str) -> Result<Licensee> {
     Licensee::parse_mode(name, naming::MODE).map_err(|_| {
         let known = spdx::identifiers::LICENSES.iter().map(|it| it.name);
-        Error::config(format!("`{name}` in `allowedLicenses` is not an SPDX identifier")).hint(suggest(
+        Error::config(format!(
+            "`{name}` in `allowedLicenses` is not an SPDX identifier"
+        ))
+        .hint(suggest(
             name,
             known,
             "write one such as `MPL-2.0` or `LicenseRef-Ours`",

@@ -59,11 +59,20 @@ impl Plugin for MigrationPlanner {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         let (plans, suggested) = (host.counter("plans"), host.counter("suggested"));
-        Ok(Self { config, index: host.project_shared(), upgrades: Upgrades::default(), plans, suggested })
+        Ok(Self {
+            config,
+            index: host.project_shared(),
+            upgrades: Upgrades::default(),
+            plans,
+            suggested,
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AgentStart>().hook::<BeforeTool>().hook::<AfterTool>();
+        plugin
+            .hook::<AgentStart>()
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>();
         plugin.tool::<Migration>().status_tool("migration_status");
     }
 }
@@ -77,7 +86,10 @@ impl Hook<AgentStart> for MigrationPlanner {
 
 impl Hook<BeforeTool> for MigrationPlanner {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
-        self.upgrades.before(&call.effects, cx).await.map(|()| Verdict::Continue)
+        self.upgrades
+            .before(&call.effects, cx)
+            .await
+            .map(|()| Verdict::Continue)
     }
 }
 
@@ -85,8 +97,15 @@ impl Hook<AfterTool> for MigrationPlanner {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let found = self.upgrades.after(call, cx).await?;
         self.suggested.add(found.len() as u64);
-        let note = format!("Upgraded: {}. `migration_plan` lists what that may break here.", some_of(&found));
-        Ok(if found.is_empty() { Verdict::Continue } else { Verdict::Note(note) })
+        let note = format!(
+            "Upgraded: {}. `migration_plan` lists what that may break here.",
+            some_of(&found)
+        );
+        Ok(if found.is_empty() {
+            Verdict::Continue
+        } else {
+            Verdict::Note(note)
+        })
     }
 }
 
@@ -113,7 +132,10 @@ impl Tool<Migration> for MigrationPlanner {
     const TAGS: &[&str] = &["upgrade", "dependency", "changelog"];
 
     async fn prepare(&self, input: Migration, cx: &Context) -> Result<Plan<'_>> {
-        let (from, to) = (given("fromVersion", &input.from_version)?, given("toVersion", &input.to_version)?);
+        let (from, to) = (
+            given("fromVersion", &input.from_version)?,
+            given("toVersion", &input.to_version)?,
+        );
         if from >= to {
             return Err(Error::invalid(format!(
                 "{} is not newer than {}",
@@ -138,30 +160,46 @@ impl MigrationPlanner {
         scope: Scope,
         cx: &Context,
     ) -> Result<Output> {
-        let Migration { package_name: name, from_version, to_version, .. } = &input;
-        let source = Arc::new(source::find(name, &to, &self.config.changelog_paths, &scope, cx).await?);
+        let Migration {
+            package_name: name,
+            from_version,
+            to_version,
+            ..
+        } = &input;
+        let source =
+            Arc::new(source::find(name, &to, &self.config.changelog_paths, &scope, cx).await?);
         let (shared, package) = (source.clone(), name.clone());
-        let mut releases = off_thread(move || Ok(changelog::releases(&shared.text, &package))).await?;
+        let mut releases =
+            off_thread(move || Ok(changelog::releases(&shared.text, &package))).await?;
         let gaps = gaps(&releases, (&from, from_version), (&to, to_version), &source);
         releases.retain(|it| from < it.version && it.version <= to);
         if releases.is_empty() {
-            let problem = format!("`{}` has no release after {from_version} up to {to_version}", source.file);
-            return Err(
-                Error::not_found(problem).hint(gaps.first().map_or("check both versions", String::as_str))
+            let problem = format!(
+                "`{}` has no release after {from_version} up to {to_version}",
+                source.file
             );
+            return Err(Error::not_found(problem)
+                .hint(gaps.first().map_or("check both versions", String::as_str)));
         }
         let total = releases.len();
         let left_out = self.cut_to_size(&mut releases);
         let list = checklist::write(&releases, &source, &scope, &self.index, cx).await?;
         self.plans.increment();
 
-        let heading =
-            format!("{name} {from_version} → {to_version}: {} in {}", counted(total, "release"), source.file);
+        let heading = format!(
+            "{name} {from_version} → {to_version}: {} in {}",
+            counted(total, "release"),
+            source.file
+        );
         let mut output = Output::from(format!("{heading}\n{list}"));
         if input.use_llm.unwrap_or(self.config.use_llm) {
             output = match self.advise(&output.text, &releases, cx).await {
-                Ok(advice) => format!("{}\n\nThe model's advice:\n{}", output.text, advice.trim()).into(),
-                Err(error) => output.with_note(format!("the model gave no advice: {}", error.message)),
+                Ok(advice) => {
+                    format!("{}\n\nThe model's advice:\n{}", output.text, advice.trim()).into()
+                }
+                Err(error) => {
+                    output.with_note(format!("the model gave no advice: {}", error.message))
+                }
             };
         }
         Ok(gaps
@@ -182,29 +220,45 @@ impl MigrationPlanner {
             });
             cut.extend((release.entries.len() < whole).then(|| release.name.clone()));
         }
-        (!cut.is_empty())
-            .then(|| format!("`maxChars` left out notes of {}; plan in smaller steps", some_of(&cut)))
+        (!cut.is_empty()).then(|| {
+            format!(
+                "`maxChars` left out notes of {}; plan in smaller steps",
+                some_of(&cut)
+            )
+        })
     }
 
     async fn advise(&self, checklist: &str, releases: &[Release], cx: &Context) -> Result<String> {
-        let notes = releases
-            .iter()
-            .flat_map(|it| it.entries.iter().map(|entry| format!("\n{}: {}", it.name, entry.text)));
+        let notes = releases.iter().flat_map(|it| {
+            it.entries
+                .iter()
+                .map(|entry| format!("\n{}: {}", it.name, entry.text))
+        });
         let question = format!("{checklist}\n\nRelease notes:{}", String::from_iter(notes));
         let question = String::from_iter(question.chars().take(self.config.max_llm_chars));
-        Ok(cx.ask_model(INSTRUCTIONS, &cx.scrub(question).await).await?.text())
+        Ok(cx
+            .ask_model(INSTRUCTIONS, &cx.scrub(question).await)
+            .await?
+            .text())
     }
 }
 
 fn given(input: &str, text: &str) -> Result<Version> {
-    version::lowest(text).and_then(version::parse).ok_or_else(|| {
-        Error::invalid(format!("`{input}` is `{text}`, which is not a version"))
-            .hint("give one such as `2.1.0`")
-    })
+    version::lowest(text)
+        .and_then(version::parse)
+        .ok_or_else(|| {
+            Error::invalid(format!("`{input}` is `{text}`, which is not a version"))
+                .hint("give one such as `2.1.0`")
+        })
 }
 
 /// Where the changelog falls short of the two versions.
-fn gaps(releases: &[Release], from: (&Version, &str), to: (&Version, &str), source: &Source) -> Vec<String> {
+fn gaps(
+    releases: &[Release],
+    from: (&Version, &str),
+    to: (&Version, &str),
+    source: &Source,
+) -> Vec<String> {
     let Some((oldest, newest)) = releases.first().zip(releases.last()) else {
         return vec!["no heading in it names a version; read it by hand".into()];
     };
@@ -212,7 +266,9 @@ fn gaps(releases: &[Release], from: (&Version, &str), to: (&Version, &str), sour
         true => format!("install {} and call again", to.1),
         false => "look for the later notes in the package's repository".into(),
     };
-    let late = (newest.version < *to.0).then(|| format!("the changelog ends at {}; {remedy}", newest.name));
-    let early = (oldest.version > *from.0).then(|| format!("the changelog starts at {}", oldest.name));
+    let late = (newest.version < *to.0)
+        .then(|| format!("the changelog ends at {}; {remedy}", newest.name));
+    let early =
+        (oldest.version > *from.0).then(|| format!("the changelog starts at {}", oldest.name));
     late.into_iter().chain(early).collect()
 }

@@ -6,10 +6,16 @@ use semver::{BuildMetadata, Prerelease, Version};
 
 /// Semver, with or without `v` and its last numbers, or else Python's notation.
 pub fn parse(text: &str) -> Option<Version> {
-    let text = text.trim().trim_start_matches(['v', 'V']).split('+').next()?;
+    let text = text
+        .trim()
+        .trim_start_matches(['v', 'V'])
+        .split('+')
+        .next()?;
     let (numbers, rest) = text.split_at(text.find('-').unwrap_or(text.len()));
     let padding = ".0".repeat(2_usize.saturating_sub(numbers.matches('.').count()));
-    Version::parse(&format!("{numbers}{padding}{rest}")).ok().or_else(|| python(text))
+    Version::parse(&format!("{numbers}{padding}{rest}"))
+        .ok()
+        .or_else(|| python(text))
 }
 
 fn python(text: &str) -> Option<Version> {
@@ -26,14 +32,27 @@ fn python(text: &str) -> Option<Version> {
         (0, None) => String::new(),
         (fourth, post) => format!("{fourth}.{}", post.map_or(0, |it| it.saturating_add(1))),
     };
-    let (pre, build) = (Prerelease::new(&pre).ok()?, BuildMetadata::new(&build).ok()?);
-    Some(Version { pre, build, ..Version::new(number(0), number(1), number(2)) })
+    let (pre, build) = (
+        Prerelease::new(&pre).ok()?,
+        BuildMetadata::new(&build).ok()?,
+    );
+    Some(Version {
+        pre,
+        build,
+        ..Version::new(number(0), number(1), number(2))
+    })
 }
 
 /// The lowest version that a requirement such as `^1.2` or `<3,>=2.1` allows, as it is written.
 pub fn lowest(requirement: &str) -> Option<&str> {
-    let bound = requirement.split([',', '|']).map(str::trim).find(|it| !it.starts_with(['<', '!']))?;
-    let written = bound.trim_start_matches(['^', '~', '>', '=', ' ']).split(' ').next()?;
+    let bound = requirement
+        .split([',', '|'])
+        .map(str::trim)
+        .find(|it| !it.starts_with(['<', '!']))?;
+    let written = bound
+        .trim_start_matches(['^', '~', '>', '=', ' '])
+        .split(' ')
+        .next()?;
     Some(written.trim_end_matches(['.', 'x', '*'])).filter(|it| parse(it).is_some())
 }
 
@@ -51,8 +70,14 @@ pub fn part_holding<'a>(range: &'a str, version: &str) -> Option<&'a str> {
         )
     };
     range.split("||").map(str::trim).find(|part| {
-        let joined = part.replace("< ", "<").replace("> ", ">").replace("= ", "=");
-        part.contains(" - ") || joined.split([' ', ',']).all(|bound| holds(bound).unwrap_or(true))
+        let joined = part
+            .replace("< ", "<")
+            .replace("> ", ">")
+            .replace("= ", "=");
+        part.contains(" - ")
+            || joined
+                .split([' ', ','])
+                .all(|bound| holds(bound).unwrap_or(true))
     })
 }
 
@@ -62,8 +87,17 @@ mod tests {
 
     #[test]
     fn versions_of_all_notations_are_ordered() {
-        let all =
-            ["1.9", "v1.10.0", "2.0.dev1", "2.0a1", "2.0.0-beta.2", "2.0rc1", "2", "2.0.post1", "2.0.0.1"];
+        let all = [
+            "1.9",
+            "v1.10.0",
+            "2.0.dev1",
+            "2.0a1",
+            "2.0.0-beta.2",
+            "2.0rc1",
+            "2",
+            "2.0.post1",
+            "2.0.0.1",
+        ];
         assert!(all.map(|it| parse(it).unwrap()).is_sorted_by(|a, b| a < b));
         assert_eq!(
             ["^1.2", "<3, >=2.1", "1.x", "workspace:*"].map(lowest),
@@ -83,14 +117,22 @@ mod tests {
     #[test]
     fn a_version_reads_the_same_again_and_is_within_its_own_bounds() {
         crate::mutation::each_mutant(
-            &["v1.2.3-rc.1+b", "1!2.0.0.4a1.post1.dev2", "^1.2 || <3, >=2.x"],
+            &[
+                "v1.2.3-rc.1+b",
+                "1!2.0.0.4a1.post1.dev2",
+                "^1.2 || <3, >=2.x",
+            ],
             |text| {
                 assert!(lowest(text).is_none_or(|it| text.contains(it)));
                 assert!(part_holding(text, "1.2.3").is_none_or(|it| text.contains(it)));
-                if let Some(version) = parse(text).map(|it| Version { build: BuildMetadata::EMPTY, ..it }) {
+                if let Some(version) = parse(text).map(|it| Version {
+                    build: BuildMetadata::EMPTY,
+                    ..it
+                }) {
                     assert_eq!(parse(&version.to_string()).as_ref(), Some(&version));
-                    let holds =
-                        |sign| part_holding(&format!("{sign}{version}"), &version.to_string()).is_some();
+                    let holds = |sign| {
+                        part_holding(&format!("{sign}{version}"), &version.to_string()).is_some()
+                    };
                     assert_eq!(["<", "<=", ">"].map(holds), [false, true, false]);
                 }
             },

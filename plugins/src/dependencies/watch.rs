@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use wstack_analysis::lockfile::{Ecosystem, FORMATS, Format, Lockfile, Metadata, Package, go_with_checksums};
+use wstack_analysis::lockfile::{
+    Ecosystem, FORMATS, Format, Lockfile, Metadata, Package, go_with_checksums,
+};
 use wstack_analysis::manifest;
 use wstack_api::hooks::AfterTool;
 use wstack_api::shell::{Command, options};
@@ -17,8 +19,15 @@ use super::{not_checked, some_of, toolchain};
 use crate::guards::dep_guard::installs;
 use crate::outcome::Outcomes;
 
-const FOLDER_OPTIONS: [&str; 7] =
-    ["--prefix", "--dir", "--cwd", "--directory", "--project", "-C", "--manifest-path"];
+const FOLDER_OPTIONS: [&str; 7] = [
+    "--prefix",
+    "--dir",
+    "--cwd",
+    "--directory",
+    "--project",
+    "-C",
+    "--manifest-path",
+];
 
 /// What `python -m venv` puts into every environment.
 const SEEDS: [&str; 3] = ["pip", "setuptools", "wheel"];
@@ -65,10 +74,17 @@ pub struct Change {
 impl Watch {
     /// An edit to a manifest counts too: an editor may bring the lockfile up to date before any command does.
     pub async fn before(&self, effects: &Effects, cx: &Context) -> Result<()> {
-        let manifests = effects.written_paths().filter(|it| manifest::ecosystem_of(file_name(it)).is_some());
+        let manifests = effects
+            .written_paths()
+            .filter(|it| manifest::ecosystem_of(file_name(it)).is_some());
         let mut places = Vec::from_iter(manifests.map(|it| it.absolute().to_owned()));
         if may_install(effects) {
-            places.extend(effects.commands().flat_map(places_of).chain([cx.workspace().cwd.clone()]));
+            places.extend(
+                effects
+                    .commands()
+                    .flat_map(places_of)
+                    .chain([cx.workspace().cwd.clone()]),
+            );
         }
         if !places.is_empty() {
             let (mut survey, cx) = (std::mem::take(&mut *lock(&self.0)), cx.clone());
@@ -83,20 +99,36 @@ impl Watch {
 
     pub async fn after(&self, call: &AfterTool, cx: &Context) -> Result<Changes> {
         if !may_install(&call.effects) {
-            if call.effects.commands().any(|it| is_git(it) && !it.is_read_only()) {
+            if call
+                .effects
+                .commands()
+                .any(|it| is_git(it) && !it.is_read_only())
+            {
                 self.forget();
             }
             return Ok(Changes::default());
         }
         let before = std::mem::take(&mut *lock(&self.0));
-        let is_real =
-            |it: &&Command| !call.is_error && it.arguments().iter().all(|it| it.text != "--dry-run");
-        let named = call.effects.commands().filter(is_real).flat_map(installs::packages);
-        let (named, own) = (Vec::from_iter(named.filter(|it| !it.only_runs && !it.foreign)), cx.clone());
+        let is_real = |it: &&Command| {
+            !call.is_error && it.arguments().iter().all(|it| it.text != "--dry-run")
+        };
+        let named = call
+            .effects
+            .commands()
+            .filter(is_real)
+            .flat_map(installs::packages);
+        let (named, own) = (
+            Vec::from_iter(named.filter(|it| !it.only_runs && !it.foreign)),
+            cx.clone(),
+        );
         let (mut found, removed) = blocking(move || Ok(before.changes(&named, &own))).await?;
         // A lockfile that is written anew later does not make all its packages new.
         lock(&self.0).records = removed;
-        for change in found.changes.iter_mut().filter(|it| it.ecosystem == Ecosystem::Go) {
+        for change in found
+            .changes
+            .iter_mut()
+            .filter(|it| it.ecosystem == Ecosystem::Go)
+        {
             change.after.link_go_modules(&go_module_cache(cx).await);
         }
         Ok(found)
@@ -124,7 +156,10 @@ impl Changes {
                 some_of(&self.unrecorded)
             )
         });
-        errors.map(|error| not_checked(&error)).chain(unrecorded).collect()
+        errors
+            .map(|error| not_checked(&error))
+            .chain(unrecorded)
+            .collect()
     }
 }
 
@@ -140,7 +175,9 @@ impl Change {
 }
 
 pub fn titled(package: &Package) -> String {
-    format!("{} {}", package.name, package.version).trim_end().into()
+    format!("{} {}", package.name, package.version)
+        .trim_end()
+        .into()
 }
 
 pub fn file_name(path: &ProjectPath) -> &str {
@@ -149,34 +186,56 @@ pub fn file_name(path: &ProjectPath) -> &str {
 
 impl Survey {
     fn extend(&mut self, folders: BTreeSet<PathBuf>, cx: &Context) {
-        for folder in folders.into_iter().filter(|it| self.folders.insert(it.clone())) {
+        for folder in folders
+            .into_iter()
+            .filter(|it| self.folders.insert(it.clone()))
+        {
             for format in &FORMATS {
                 let file = folder.join(format.file);
                 if file.is_file() && cx.may_read(&file) {
                     let text = match (format.ecosystem, text_of(&file).unwrap_or_default()) {
-                        (Ecosystem::Go, text) => {
-                            go_with_checksums(&text, || text_of(&folder.join("go.sum")).unwrap_or_default())
-                        }
+                        (Ecosystem::Go, text) => go_with_checksums(&text, || {
+                            text_of(&folder.join("go.sum")).unwrap_or_default()
+                        }),
                         (_, text) => text,
                     };
-                    self.records.insert(file, Record { folder: folder.clone(), format: Some(format), text });
+                    self.records.insert(
+                        file,
+                        Record {
+                            folder: folder.clone(),
+                            format: Some(format),
+                            text,
+                        },
+                    );
                 }
             }
-            if let Some(installed) = toolchain(Ecosystem::Python, &folder, Duration::ZERO, cx).site_packages()
+            if let Some(installed) =
+                toolchain(Ecosystem::Python, &folder, Duration::ZERO, cx).site_packages()
             {
-                let list =
-                    |it: &PathBuf| Record { folder, format: None, text: Metadata::folders(it).join("\n") };
+                let list = |it: &PathBuf| Record {
+                    folder,
+                    format: None,
+                    text: Metadata::folders(it).join("\n"),
+                };
                 self.records.entry(installed).or_insert_with_key(list);
             }
         }
     }
 
     /// Also gives back the records of what is gone.
-    fn changes(mut self, named: &[installs::Package], cx: &Context) -> (Changes, BTreeMap<PathBuf, Record>) {
+    fn changes(
+        mut self,
+        named: &[installs::Package],
+        cx: &Context,
+    ) -> (Changes, BTreeMap<PathBuf, Record>) {
         let (mut now, mut found) = (Self::default(), Changes::default());
         now.extend(self.folders.clone(), cx);
         for (file, record) in &now.records {
-            if self.records.get(file).is_none_or(|old| old.text != record.text) {
+            if self
+                .records
+                .get(file)
+                .is_none_or(|old| old.text != record.text)
+            {
                 match self.change(file, &now, cx) {
                     Ok(change) => found.changes.push(change),
                     Err(error) => found.unreadable.push(error),
@@ -184,20 +243,26 @@ impl Survey {
             }
         }
         for ecosystem in BTreeSet::from_iter(named.iter().map(|it| it.ecosystem)) {
-            let known =
-                now.packages(|it| it.ecosystem() == ecosystem, cx).map(|it| ecosystem.normalise(&it.name));
+            let known = now
+                .packages(|it| it.ecosystem() == ecosystem, cx)
+                .map(|it| ecosystem.normalise(&it.name));
             let known = BTreeSet::from_iter(known);
             let is_known = |name: &str| match ecosystem {
                 // It takes a package within a module, and words such as `all`.
                 Ecosystem::Go => !name.contains('/') || known.iter().any(|it| name.starts_with(it)),
                 _ => known.contains(name),
             };
-            let unknown = named.iter().filter(|it| it.ecosystem == ecosystem && !is_known(&it.name));
-            found
-                .unrecorded
-                .extend(unknown.filter(|_| found.unreadable.is_empty()).map(|it| it.name.clone()));
+            let unknown = named
+                .iter()
+                .filter(|it| it.ecosystem == ecosystem && !is_known(&it.name));
+            found.unrecorded.extend(
+                unknown
+                    .filter(|_| found.unreadable.is_empty())
+                    .map(|it| it.name.clone()),
+            );
         }
-        self.records.retain(|file, _| !now.records.contains_key(file));
+        self.records
+            .retain(|file, _| !now.records.contains_key(file));
         (found, self.records)
     }
 
@@ -214,21 +279,44 @@ impl Survey {
         let mut known = Vec::from_iter(before.iter().flat_map(|it| it.packages.clone()));
         if old.is_none() {
             // The project may have moved from another package manager.
-            known.extend(self.packages(|it| it.folder == record.folder && it.ecosystem() == ecosystem, cx));
+            known.extend(self.packages(
+                |it| it.folder == record.folder && it.ecosystem() == ecosystem,
+                cx,
+            ));
         }
         if record.format.is_none() {
             known.extend(now.packages(|it| it.format.is_some() && it.ecosystem() == ecosystem, cx));
         }
         let identity = |it: &Package| (ecosystem.normalise(&it.name), it.version.clone());
         let mut known = BTreeSet::from_iter(known.iter().map(identity));
-        let is_seed = |it: &Package| old.is_none() && record.format.is_none() && SEEDS.contains(&&*it.name);
-        let added = after.dependencies().filter(|(_, it)| !is_seed(it) && known.insert(identity(it)));
-        let (added, before) = (added.map(|(at, _)| at).collect(), before.unwrap_or_default());
-        Ok(Change { file: cx.resolve(file), folder: record.folder.clone(), ecosystem, before, after, added })
+        let is_seed =
+            |it: &Package| old.is_none() && record.format.is_none() && SEEDS.contains(&&*it.name);
+        let added = after
+            .dependencies()
+            .filter(|(_, it)| !is_seed(it) && known.insert(identity(it)));
+        let (added, before) = (
+            added.map(|(at, _)| at).collect(),
+            before.unwrap_or_default(),
+        );
+        Ok(Change {
+            file: cx.resolve(file),
+            folder: record.folder.clone(),
+            ecosystem,
+            before,
+            after,
+            added,
+        })
     }
 
-    fn packages(&self, is_wanted: impl Fn(&Record) -> bool, cx: &Context) -> impl Iterator<Item = Package> {
-        let wanted = self.records.iter().filter(move |(_, record)| is_wanted(record));
+    fn packages(
+        &self,
+        is_wanted: impl Fn(&Record) -> bool,
+        cx: &Context,
+    ) -> impl Iterator<Item = Package> {
+        let wanted = self
+            .records
+            .iter()
+            .filter(move |(_, record)| is_wanted(record));
         wanted.flat_map(move |(file, record)| record.read(file, cx).unwrap_or_default().packages)
     }
 }
@@ -251,7 +339,10 @@ impl Record {
 }
 
 fn may_install(effects: &Effects) -> bool {
-    let mut commands = effects.scripts().filter(|it| !it.is_read_only()).flat_map(|it| &it.commands);
+    let mut commands = effects
+        .scripts()
+        .filter(|it| !it.is_read_only())
+        .flat_map(|it| &it.commands);
     commands.any(|it| !it.is_read_only() && !is_git(it))
 }
 
@@ -277,10 +368,22 @@ pub fn folders_around(places: &[PathBuf], cx: &Context) -> BTreeSet<PathBuf> {
             && !name.to_string_lossy().starts_with('.')
             && name != "node_modules"
     };
-    let mut folders: BTreeSet<_> =
-        root.read_dir().into_iter().flatten().flatten().filter(is_source).map(|it| it.path()).collect();
+    let mut folders: BTreeSet<_> = root
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_source)
+        .map(|it| it.path())
+        .collect();
     for place in places.iter().map(|it| cx.resolve(it)) {
-        folders.extend(place.absolute().ancestors().filter(|it| it.starts_with(root)).map(Path::to_owned));
+        folders.extend(
+            place
+                .absolute()
+                .ancestors()
+                .filter(|it| it.starts_with(root))
+                .map(Path::to_owned),
+        );
     }
     folders
 }

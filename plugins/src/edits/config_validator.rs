@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::hooks::AfterTool;
-use wstack_api::{Context, Counter, Error, Hook, Host, Plugin, Registry, Result, Verdict, blocking};
+use wstack_api::{
+    Context, Counter, Error, Hook, Host, Plugin, Registry, Result, Verdict, blocking,
+};
 
 use self::syntax::Format;
 use super::saved;
@@ -38,11 +40,17 @@ impl Plugin for ConfigValidator {
     fn start(config: Config, host: &Host) -> Result<Self> {
         let with_format = |ending: String| match Format::of(&ending) {
             Some(format) => Ok((ending.to_lowercase(), format)),
-            None => Err(Error::config(format!("config-validator has no parser for `{ending}`"))
-                .hint("take it out of `extensions`")),
+            None => Err(
+                Error::config(format!("config-validator has no parser for `{ending}`"))
+                    .hint("take it out of `extensions`"),
+            ),
         };
         Ok(Self {
-            formats: config.extensions.into_iter().map(with_format).collect::<Result<_>>()?,
+            formats: config
+                .extensions
+                .into_iter()
+                .map(with_format)
+                .collect::<Result<_>>()?,
             max_file_bytes: config.max_file_bytes,
             checked: host.counter("checked"),
             invalid: host.counter("invalid"),
@@ -51,7 +59,9 @@ impl Plugin for ConfigValidator {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().status_tool("config_validator_status");
+        plugin
+            .hook::<AfterTool>()
+            .status_tool("config_validator_status");
     }
 }
 
@@ -63,12 +73,22 @@ impl Hook<AfterTool> for ConfigValidator {
         }
         for path in call.effects.written_paths() {
             let name = path.relative().to_lowercase();
-            let Some(&(_, format)) = self.formats.iter().find(|(ending, _)| name.ends_with(ending)) else {
+            let Some(&(_, format)) = self
+                .formats
+                .iter()
+                .find(|(ending, _)| name.ends_with(ending))
+            else {
                 continue;
             };
-            let Some(file) = path.absolute().metadata().ok().filter(|it| it.is_file()) else { continue };
+            let Some(file) = path.absolute().metadata().ok().filter(|it| it.is_file()) else {
+                continue;
+            };
             let readable = file.len() <= self.max_file_bytes && cx.may_read(path.absolute());
-            let Some(text) = (if readable { saved::text(path, cx).await? } else { None }) else {
+            let Some(text) = (if readable {
+                saved::text(path, cx).await?
+            } else {
+                None
+            }) else {
                 self.skipped.increment();
                 continue;
             };

@@ -57,11 +57,17 @@ impl Plugin for DiffSummary {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, last: Mutex::default(), shown: host.counter("shown") })
+        Ok(Self {
+            config,
+            last: Mutex::default(),
+            shown: host.counter("shown"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().status_tool("diff_summary_status");
+        plugin
+            .hook::<AfterTool>()
+            .status_tool("diff_summary_status");
     }
 }
 
@@ -73,9 +79,15 @@ impl Hook<AfterTool> for DiffSummary {
         }
         for write in call.effects.writes() {
             // From the disk, since a formatter may have run.
-            let (before, after) = (write.before.clone(), cx.load(write.path.absolute()).await?.bytes);
-            let (before, after, context) =
-                (before.unwrap_or_default(), after.unwrap_or_default(), self.config.include_context);
+            let (before, after) = (
+                write.before.clone(),
+                cx.load(write.path.absolute()).await?.bytes,
+            );
+            let (before, after, context) = (
+                before.unwrap_or_default(),
+                after.unwrap_or_default(),
+                self.config.include_context,
+            );
             if before != after && !before.contains(&0) && !after.contains(&0) {
                 let diff = blocking(move || Ok(Diff::of(&before, &after, context))).await?;
                 notes.extend(self.describe(write.path.to_string(), &diff));
@@ -88,7 +100,11 @@ impl Hook<AfterTool> for DiffSummary {
 
 impl DiffSummary {
     fn describe(&self, path: String, diff: &Diff) -> Option<String> {
-        let (config, hash, mut last) = (&self.config, digest(diff.hunks.as_bytes()), lock(&self.last));
+        let (config, hash, mut last) = (
+            &self.config,
+            digest(diff.hunks.as_bytes()),
+            lock(&self.last),
+        );
         let stat = format!("{path}: +{} -{}", diff.added, diff.removed);
         match last.get(&path) {
             Some((was, _)) if config.enable_content_hash_cache && *was == hash => return None,
@@ -101,8 +117,18 @@ impl DiffSummary {
             return Some(stat);
         }
         let lines: Vec<_> = diff.hunks.lines().collect();
-        let lines = lines.into_iter().map(|line| if line.len() > 500 { clip(line) } else { line.into() });
-        Some(outcome::list(if config.show_stat { &stat } else { &path }, lines, config.max_lines))
+        let lines = lines.into_iter().map(|line| {
+            if line.len() > 500 {
+                clip(line)
+            } else {
+                line.into()
+            }
+        });
+        Some(outcome::list(
+            if config.show_stat { &stat } else { &path },
+            lines,
+            config.max_lines,
+        ))
     }
 }
 
@@ -115,9 +141,15 @@ struct Diff {
 impl Diff {
     fn of(before: &[u8], after: &[u8], context: usize) -> Self {
         let [before, after] = [before, after].map(String::from_utf8_lossy);
-        let diff = TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(&*before, &*after);
+        let diff = TextDiff::configure()
+            .timeout(Duration::from_millis(500))
+            .diff_lines(&*before, &*after);
         let count = |tag| diff.iter_all_changes().filter(|it| it.tag() == tag).count();
         let hunks = diff.unified_diff().context_radius(context).to_string();
-        Self { added: count(ChangeTag::Insert), removed: count(ChangeTag::Delete), hunks }
+        Self {
+            added: count(ChangeTag::Insert),
+            removed: count(ChangeTag::Delete),
+            hunks,
+        }
     }
 }

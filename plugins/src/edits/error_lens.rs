@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::hooks::AfterTool;
 use wstack_api::{
-    Context, Counter, Hook, Host, ModelChoice, Output, Plan, Plugin, Registry, Result, Tool, Verdict, lock,
+    Context, Counter, Hook, Host, ModelChoice, Output, Plan, Plugin, Registry, Result, Tool,
+    Verdict, lock,
 };
 use wstack_toolchain::clip;
 
@@ -82,8 +83,10 @@ impl Hook<AfterTool> for ErrorLens {
             return Ok(Verdict::Continue);
         };
         self.digested.increment();
-        let mut note =
-            digest.frames.iter().fold(digest.error.clone(), |note, frame| note + "\n  at " + frame);
+        let mut note = digest
+            .frames
+            .iter()
+            .fold(digest.error.clone(), |note, frame| note + "\n  at " + frame);
         let count = self.remember(clip(&script.text), digest);
         if count > 1 {
             self.repeats.increment();
@@ -98,7 +101,9 @@ impl Hook<AfterTool> for ErrorLens {
                 )
                 .await;
             note.extend(
-                self.outcomes.track(cx, "aiHints", reply).map(|it| format!("\nHint: {}", clip(&it.text()))),
+                self.outcomes
+                    .track(cx, "aiHints", reply)
+                    .map(|it| format!("\nHint: {}", clip(&it.text()))),
             );
         }
         Ok(Verdict::Note(note))
@@ -109,10 +114,16 @@ impl ErrorLens {
     /// Returns how often this failure has been seen.
     fn remember(&self, command: String, digest: Digest) -> u64 {
         let mut history = lock(&self.history);
-        let earlier =
-            history.iter().position(|it| it.digest.is_like(&digest)).and_then(|it| history.remove(it));
+        let earlier = history
+            .iter()
+            .position(|it| it.digest.is_like(&digest))
+            .and_then(|it| history.remove(it));
         let count = earlier.map_or(1, |it| it.count + 1);
-        history.push_front(Failure { command, digest, count });
+        history.push_front(Failure {
+            command,
+            digest,
+            count,
+        });
         history.truncate(self.config.history_limit);
         count
     }
@@ -130,6 +141,8 @@ impl Tool<History> for ErrorLens {
 
     async fn prepare(&self, History { limit }: History, _: &Context) -> Result<Plan<'_>> {
         let history = lock(&self.history);
-        Ok(Plan::new().say(Output::json(&Vec::from_iter(history.iter().take(limit.unwrap_or(10))))?))
+        Ok(Plan::new().say(Output::json(&Vec::from_iter(
+            history.iter().take(limit.unwrap_or(10)),
+        ))?))
     }
 }

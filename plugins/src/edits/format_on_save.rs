@@ -6,7 +6,8 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Context, Counter, Error, Hook, Host, Plugin, ProjectPath, Registry, Result, Snapshot, Verdict, blocking,
+    Context, Counter, Error, Hook, Host, Plugin, ProjectPath, Registry, Result, Snapshot, Verdict,
+    blocking,
 };
 use wstack_toolchain::Toolchain;
 
@@ -51,7 +52,10 @@ impl Plugin for FormatOnSave {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().hook::<Checkup>().status_tool("format_on_save_status");
+        plugin
+            .hook::<AfterTool>()
+            .hook::<Checkup>()
+            .status_tool("format_on_save_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -80,7 +84,11 @@ impl Hook<AfterTool> for FormatOnSave {
 impl Hook<Checkup> for FormatOnSave {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
         Ok(Toolchain::check_up(cx, |tools| {
-            Some(tools.formatter().and_then(|it| tools.program_of(&it.to_string())))
+            Some(
+                tools
+                    .formatter()
+                    .and_then(|it| tools.program_of(&it.to_string())),
+            )
         }))
     }
 }
@@ -92,7 +100,9 @@ impl FormatOnSave {
         tools: &Toolchain<'_>,
         cx: &Context,
     ) -> Result<Option<String>> {
-        let Some(before) = saved::text(path, cx).await? else { return Ok(None) };
+        let Some(before) = saved::text(path, cx).await? else {
+            return Ok(None);
+        };
         let recently = Duration::from_millis(self.config.skip_ttl_ms);
         if self.config.skip_when_covered_by && self.by_organizer.take(path, &before, recently) {
             self.covered.increment();
@@ -115,7 +125,8 @@ impl FormatOnSave {
 fn replace(path: &ProjectPath, before: &str, after: &str) -> Result<()> {
     if Snapshot::take(path.clone())?.bytes.as_deref() != Some(before.as_bytes()) {
         return Err(
-            Error::conflict(format!("`{path}` changed while it was being formatted")).hint("read it again")
+            Error::conflict(format!("`{path}` changed while it was being formatted"))
+                .hint("read it again"),
         );
     }
     wstack_api::replace_file(path.absolute(), after.as_bytes(), 0o666)

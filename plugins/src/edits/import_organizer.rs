@@ -43,11 +43,19 @@ impl Plugin for ImportOrganizer {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         let (outcomes, organized) = (Outcomes::new(Self::NAME, host), host.counter("organized"));
-        Ok(Self { config, outcomes, formatted: host.project_shared(), organized })
+        Ok(Self {
+            config,
+            outcomes,
+            formatted: host.project_shared(),
+            organized,
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().hook::<Checkup>().status_tool("import_organizer_status");
+        plugin
+            .hook::<AfterTool>()
+            .hook::<Checkup>()
+            .status_tool("import_organizer_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -88,9 +96,18 @@ impl ImportOrganizer {
         tools: &Toolchain<'_>,
         cx: &Context,
     ) -> Result<Option<String>> {
-        let Config { command, fallback_command, .. } = &self.config;
-        let Some(before) = saved::text(path, cx).await? else { return Ok(None) };
-        let Some(done) = tools.organize_imports(path.absolute(), command, fallback_command).await? else {
+        let Config {
+            command,
+            fallback_command,
+            ..
+        } = &self.config;
+        let Some(before) = saved::text(path, cx).await? else {
+            return Ok(None);
+        };
+        let Some(done) = tools
+            .organize_imports(path.absolute(), command, fallback_command)
+            .await?
+        else {
             return Ok(None);
         };
         let after = saved::text(path, cx).await?.unwrap_or_default();
@@ -105,7 +122,12 @@ impl ImportOrganizer {
                 done.program
             ));
         }
-        notes.extend(outcome::findings(&format!("{} could not fix:", done.program), &done.remaining, 10, cx));
+        notes.extend(outcome::findings(
+            &format!("{} could not fix:", done.program),
+            &done.remaining,
+            10,
+            cx,
+        ));
         Ok((!notes.is_empty()).then(|| notes.join("\n")))
     }
 }

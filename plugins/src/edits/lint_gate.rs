@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, BeforeTool, Checkup};
-use wstack_api::{Context, Counter, FileWrite, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict};
+use wstack_api::{
+    Context, Counter, FileWrite, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict,
+};
 use wstack_toolchain::{Diagnostic, Language, Linter, Severity, Task, Toolchain, introduced};
 
 use super::saved;
@@ -81,7 +83,11 @@ impl Plugin for LintGate {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().hook::<Checkup>().status_tool("lint_gate_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .hook::<Checkup>()
+            .status_tool("lint_gate_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -93,21 +99,29 @@ impl Hook<BeforeTool> for LintGate {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         let mut notes = Vec::new();
         for write in call.effects.writes() {
-            let Some(tools) =
-                self.tools(&write.path, cx).filter(|it| it.package.language.lints_unsaved_text())
+            let Some(tools) = self
+                .tools(&write.path, cx)
+                .filter(|it| it.package.language.lints_unsaved_text())
             else {
                 continue;
             };
             let fixed = self.fixed_input(call, &write.path, &tools).await;
             if let Ok(Some(input)) = fixed {
                 self.fixed.increment();
-                let note =
-                    format!("The linter's fixes were applied; read {} before you edit it.", write.path);
+                let note = format!(
+                    "The linter's fixes were applied; read {} before you edit it.",
+                    write.path
+                );
                 return Ok(Verdict::Change(input, Some(note)));
             }
             let heading = format!("this change adds lint problems to {}:", write.path);
             let check = async {
-                Ok(outcome::findings(&heading, &self.added_by(write, &tools).await?, MAX_SHOWN, cx))
+                Ok(outcome::findings(
+                    &heading,
+                    &self.added_by(write, &tools).await?,
+                    MAX_SHOWN,
+                    cx,
+                ))
             };
             let found = cx.verify(Self::NAME, check).await;
             if let (Err(error), Ok(_)) = (&fixed, &found) {
@@ -131,14 +145,22 @@ impl Hook<AfterTool> for LintGate {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let mut notes = Vec::new();
         for path in saved::paths(call) {
-            let Some(tools) = self.tools(path, cx).filter(|it| !it.package.language.lints_unsaved_text())
+            let Some(tools) = self
+                .tools(path, cx)
+                .filter(|it| !it.package.language.lints_unsaved_text())
             else {
                 continue;
             };
             self.linted.increment();
             let heading = format!("{path} has lint problems:");
-            let check =
-                async { Ok(outcome::findings(&heading, &self.lint(path, "", &tools).await?, MAX_SHOWN, cx)) };
+            let check = async {
+                Ok(outcome::findings(
+                    &heading,
+                    &self.lint(path, "", &tools).await?,
+                    MAX_SHOWN,
+                    cx,
+                ))
+            };
             let found = cx.verify(Self::NAME, check).await;
             notes.extend(self.outcomes.note(cx, tools.package.language, found));
         }
@@ -148,8 +170,11 @@ impl Hook<AfterTool> for LintGate {
 
 impl Hook<Checkup> for LintGate {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        let linting = |tools: &Toolchain<'_>| tools.lint_files(Some(self.linter(tools)?), &[], false);
-        Ok(Toolchain::check_up(cx, |tools| Some(linting(tools).map(Task::program))))
+        let linting =
+            |tools: &Toolchain<'_>| tools.lint_files(Some(self.linter(tools)?), &[], false);
+        Ok(Toolchain::check_up(cx, |tools| {
+            Some(linting(tools).map(Task::program))
+        }))
     }
 }
 
@@ -167,21 +192,42 @@ impl LintGate {
         }
     }
 
-    async fn lint(&self, path: &ProjectPath, source: &str, tools: &Toolchain<'_>) -> Result<Vec<Diagnostic>> {
-        let lowest = if self.config.severity == Level::Error { Severity::Error } else { Severity::Warning };
-        let found = tools.lint(self.linter(tools)?, path.absolute(), source).await?;
-        Ok(found.into_iter().filter(|it| it.severity >= lowest).collect())
+    async fn lint(
+        &self,
+        path: &ProjectPath,
+        source: &str,
+        tools: &Toolchain<'_>,
+    ) -> Result<Vec<Diagnostic>> {
+        let lowest = if self.config.severity == Level::Error {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        let found = tools
+            .lint(self.linter(tools)?, path.absolute(), source)
+            .await?;
+        Ok(found
+            .into_iter()
+            .filter(|it| it.severity >= lowest)
+            .collect())
     }
 
     /// Old problems are left out, or a file that has one could never be edited.
     async fn added_by(&self, write: &FileWrite, tools: &Toolchain<'_>) -> Result<Vec<Diagnostic>> {
-        let Some(after) = &write.after else { return Ok(Vec::new()) };
-        let found = self.lint(&write.path, &String::from_utf8_lossy(after), tools).await?;
+        let Some(after) = &write.after else {
+            return Ok(Vec::new());
+        };
+        let found = self
+            .lint(&write.path, &String::from_utf8_lossy(after), tools)
+            .await?;
         self.linted.increment();
         match write.before.as_ref().filter(|_| !found.is_empty()) {
-            Some(before) => {
-                Ok(introduced(&self.lint(&write.path, &String::from_utf8_lossy(before), tools).await?, found))
-            }
+            Some(before) => Ok(introduced(
+                &self
+                    .lint(&write.path, &String::from_utf8_lossy(before), tools)
+                    .await?,
+                found,
+            )),
             None => Ok(found),
         }
     }
@@ -193,10 +239,19 @@ impl LintGate {
         tools: &Toolchain<'_>,
     ) -> Result<Option<Value>> {
         let fixable = self.config.mode == Mode::Fix && call.tool == "write";
-        let Some(source) = call.input["content"].as_str().filter(|_| fixable) else { return Ok(None) };
+        let Some(source) = call.input["content"].as_str().filter(|_| fixable) else {
+            return Ok(None);
+        };
         let mut input = call.input.clone();
-        input["content"] =
-            tools.fix(self.linter(tools)?, path.absolute(), source, &self.config.fix_rules).await?.into();
+        input["content"] = tools
+            .fix(
+                self.linter(tools)?,
+                path.absolute(),
+                source,
+                &self.config.fix_rules,
+            )
+            .await?
+            .into();
         Ok((input != call.input).then_some(input))
     }
 }

@@ -11,12 +11,19 @@ use wstack_api::{Context, ProjectPath, Result, lock};
 
 /// The files that a successful call created or replaced.
 pub fn paths(call: &AfterTool) -> impl Iterator<Item = &ProjectPath> {
-    call.effects.writes().filter(|it| !call.is_error && it.after.is_some()).map(|it| &it.path)
+    call.effects
+        .writes()
+        .filter(|it| !call.is_error && it.after.is_some())
+        .map(|it| &it.path)
 }
 
 /// A file as earlier hooks left it. `None` if it is gone, or is not UTF-8.
 pub async fn text(path: &ProjectPath, cx: &Context) -> Result<Option<String>> {
-    Ok(cx.load(path.absolute()).await?.bytes.and_then(|bytes| String::from_utf8(bytes.to_vec()).ok()))
+    Ok(cx
+        .load(path.absolute())
+        .await?
+        .bytes
+        .and_then(|bytes| String::from_utf8(bytes.to_vec()).ok()))
 }
 
 /// What import-organizer has formatted, so that format-on-save need not start biome again.
@@ -25,7 +32,10 @@ pub struct Formatted(Mutex<HashMap<PathBuf, (String, Instant)>>);
 
 impl Formatted {
     pub fn record(&self, path: &ProjectPath, text: &str) {
-        lock(&self.0).insert(path.absolute().into(), (digest(text.as_bytes()), Instant::now()));
+        lock(&self.0).insert(
+            path.absolute().into(),
+            (digest(text.as_bytes()), Instant::now()),
+        );
     }
 
     pub fn take(&self, path: &ProjectPath, text: &str, within: Duration) -> bool {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, Counter, Effect, Error, Hook, Host, Output, Plan, Plugin, Process, ProjectPath,
-    Registry, Result, Tool, Verdict, blocking,
+    Access, Context, Counter, Effect, Error, Hook, Host, Output, Plan, Plugin, Process,
+    ProjectPath, Registry, Result, Tool, Verdict, blocking,
 };
 use wstack_toolchain::Ran;
 
@@ -96,8 +96,11 @@ impl Tool<Check> for ShellCheck {
         let level = input.severity.unwrap_or(self.config.severity);
         let mut paths: Vec<_> = input.files.iter().map(|it| cx.resolve(it)).collect();
         if paths.is_empty() {
-            let (directory, pattern, cx) =
-                (cx.resolve(input.directory.as_deref().unwrap_or(".")), input.pattern, cx.clone());
+            let (directory, pattern, cx) = (
+                cx.resolve(input.directory.as_deref().unwrap_or(".")),
+                input.pattern,
+                cx.clone(),
+            );
             paths = blocking(move || {
                 scripts::under(&directory, pattern.as_deref().unwrap_or("*.{sh,bash}"), &cx)
             })
@@ -120,7 +123,11 @@ impl Tool<Check> for ShellCheck {
             }
             found.extend(self.lint(Some(path), &source, level, cx).await?);
         }
-        let mut heading = format!("Scripts checked: {}. Findings: {}.", paths.len(), found.len());
+        let mut heading = format!(
+            "Scripts checked: {}. Findings: {}.",
+            paths.len(),
+            found.len()
+        );
         if !fixed.is_empty() {
             heading += &format!(" Fixed {}.", fixed.join(", "));
         }
@@ -128,7 +135,9 @@ impl Tool<Check> for ShellCheck {
             plan = plan.and_replace(cx.load(&name).await?, report::csv(&found)?);
             heading += &format!(" Wrote {name}.");
         }
-        let failed = found.iter().any(|it| it.level >= self.config.severity_threshold);
+        let failed = found
+            .iter()
+            .any(|it| it.level >= self.config.severity_threshold);
         let text = outcome::list(&heading, found.iter().map(Finding::to_string), MAX_SHOWN);
         Ok(plan.say(Output::from(text).failed_if(failed)))
     }
@@ -136,16 +145,28 @@ impl Tool<Check> for ShellCheck {
 
 impl Hook<AfterTool> for ShellCheck {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        let Some(script) = call.effects.scripts().next().filter(|_| self.config.auto_scan_on_bash) else {
+        let Some(script) = call
+            .effects
+            .scripts()
+            .next()
+            .filter(|_| self.config.auto_scan_on_bash)
+        else {
             return Ok(Verdict::Continue);
         };
-        Ok(match self.lint(None, script.text.as_bytes(), self.config.severity, cx).await {
-            Ok(found) if found.is_empty() => Verdict::Continue,
-            Ok(found) => {
-                Verdict::Note(outcome::list("About this command:", found.iter().map(Finding::to_string), 5))
-            }
-            Err(error) => Verdict::Note(outcome::skipped(&error)),
-        })
+        Ok(
+            match self
+                .lint(None, script.text.as_bytes(), self.config.severity, cx)
+                .await
+            {
+                Ok(found) if found.is_empty() => Verdict::Continue,
+                Ok(found) => Verdict::Note(outcome::list(
+                    "About this command:",
+                    found.iter().map(Finding::to_string),
+                    5,
+                )),
+                Err(error) => Verdict::Note(outcome::skipped(&error)),
+            },
+        )
     }
 }
 
@@ -164,8 +185,11 @@ impl ShellCheck {
         cx: &Context,
     ) -> Result<Vec<Finding>> {
         let ran = self.run("json1", path, source, level, cx).await?;
-        let found = report::parse(&ran.stdout, &path.map_or("command".into(), ToString::to_string))
-            .ok_or_else(|| ran.failure())?;
+        let found = report::parse(
+            &ran.stdout,
+            &path.map_or("command".into(), ToString::to_string),
+        )
+        .ok_or_else(|| ran.failure())?;
         self.findings.add(found.len() as u64);
         Ok(found)
     }
@@ -184,7 +208,9 @@ impl ShellCheck {
         // It ends with an empty line, which would count as context.
         let diff = format!("{}\n", ran.stdout.trim_end_matches('\n'));
         let patch = diffy::Patch::from_bytes(diff.as_bytes());
-        let repaired = patch.ok().and_then(|patch| diffy::apply_bytes(source, &patch).ok());
+        let repaired = patch
+            .ok()
+            .and_then(|patch| diffy::apply_bytes(source, &patch).ok());
         repaired.map(Some).ok_or_else(|| {
             Error::failed(format!("shellcheck's fixes do not apply to `{path}`"))
                 .hint("call it without `fix`, and edit the file")
@@ -200,21 +226,36 @@ impl ShellCheck {
         level: Level,
         cx: &Context,
     ) -> Result<Ran> {
-        let mut process =
-            Process::new("shellcheck", [format!("--format={format}"), format!("--severity={level}")]);
-        process.args.extend(self.config.ignored_codes.iter().map(|code| match code {
-            Code::Name(name) => format!("--exclude={name}"),
-            Code::Number(number) => format!("--exclude={number}"),
-        }));
+        let mut process = Process::new(
+            "shellcheck",
+            [format!("--format={format}"), format!("--severity={level}")],
+        );
+        process
+            .args
+            .extend(self.config.ignored_codes.iter().map(|code| match code {
+                Code::Name(name) => format!("--exclude={name}"),
+                Code::Number(number) => format!("--exclude={number}"),
+            }));
         let shell = path.map_or(Some("bash"), |it| scripts::shell_of(it, source));
-        process.args.extend(shell.map(|it| format!("--shell={it}")).into_iter().chain(["-".into()]));
+        process.args.extend(
+            shell
+                .map(|it| format!("--shell={it}"))
+                .into_iter()
+                .chain(["-".into()]),
+        );
         // From there it finds the script's `.shellcheckrc`.
         process.cwd = path.and_then(|it| it.absolute().parent()).map(Into::into);
-        (process.stdin, process.timeout) =
-            (Some(source.into()), Duration::from_millis(self.config.timeout_ms));
-        let ran = Ran::of(cx, process)
-            .await
-            .and_then(|ran| if ran.status > 1 { Err(ran.failure()) } else { Ok(ran) });
+        (process.stdin, process.timeout) = (
+            Some(source.into()),
+            Duration::from_millis(self.config.timeout_ms),
+        );
+        let ran = Ran::of(cx, process).await.and_then(|ran| {
+            if ran.status > 1 {
+                Err(ran.failure())
+            } else {
+                Ok(ran)
+            }
+        });
         self.outcomes.track(cx, "shellcheck", ran)
     }
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, lock, with_slashes,
+    Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, lock,
+    with_slashes,
 };
 use wstack_toolchain::{Language, Package, Task, TestRunner, Toolchain};
 
@@ -94,7 +95,10 @@ impl Plugin for TestRunnerGate {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().hook::<Checkup>().status_tool("test_gate_status");
+        plugin
+            .hook::<AfterTool>()
+            .hook::<Checkup>()
+            .status_tool("test_gate_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -106,9 +110,15 @@ impl Hook<AfterTool> for TestRunnerGate {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let mut notes = Vec::new();
         for source in saved::paths(call) {
-            let Some(tests) = self.tests_of(source, cx).await? else { continue };
+            let Some(tests) = self.tests_of(source, cx).await? else {
+                continue;
+            };
             let language = Language::of(tests.absolute()).unwrap_or(Language::JavaScript);
-            notes.extend(self.outcomes.note(cx, language, self.run(source, &tests, language, cx).await));
+            notes.extend(self.outcomes.note(
+                cx,
+                language,
+                self.run(source, &tests, language, cx).await,
+            ));
         }
         Ok(outcome::verdict(notes))
     }
@@ -118,9 +128,9 @@ impl Hook<Checkup> for TestRunnerGate {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
         Ok(Toolchain::check_up(cx, |tools| {
             Some(match self.config.command.as_str() {
-                "" => {
-                    tools.tests(self.runner(tools.package.language), &Default::default()).map(Task::program)
-                }
+                "" => tools
+                    .tests(self.runner(tools.package.language), &Default::default())
+                    .map(Task::program),
                 command => tools.program_of(command),
             })
         }))
@@ -145,15 +155,23 @@ impl TestRunnerGate {
         {
             return Ok(None);
         }
-        let package = Package::around(file, language.unwrap_or(Language::JavaScript), &cx.workspace().root);
+        let package = Package::around(
+            file,
+            language.unwrap_or(Language::JavaScript),
+            &cx.workspace().root,
+        );
         let within = file.strip_prefix(&package.directory).unwrap_or(file);
         let named = self
             .config
             .test_file_patterns
             .iter()
             .map(|it| cx.resolve(package.directory.join(fill(it, within))));
-        let fits = |it: &ProjectPath| language.is_none_or(|_| Language::of(it.absolute()) == language);
-        if let Some(found) = named.filter(fits).find(|it| it.is_in_project() && it.absolute().is_file()) {
+        let fits =
+            |it: &ProjectPath| language.is_none_or(|_| Language::of(it.absolute()) == language);
+        if let Some(found) = named
+            .filter(fits)
+            .find(|it| it.is_in_project() && it.absolute().is_file())
+        {
             return Ok(Some(found));
         }
         // Rust keeps unit tests in the file itself.
@@ -172,8 +190,13 @@ impl TestRunnerGate {
         cx: &Context,
     ) -> Result<Option<String>> {
         let config = &self.config;
-        let digests = [cx.load(source.absolute()).await?.digest(), cx.load(tests.absolute()).await?.digest()];
-        if config.enable_content_hash_cache && lock(&self.passing).get(source.absolute()) == Some(&digests) {
+        let digests = [
+            cx.load(source.absolute()).await?.digest(),
+            cx.load(tests.absolute()).await?.digest(),
+        ];
+        if config.enable_content_hash_cache
+            && lock(&self.passing).get(source.absolute()) == Some(&digests)
+        {
             self.cached.increment();
             return Ok(None);
         }
@@ -185,10 +208,20 @@ impl TestRunnerGate {
         let mut count = String::new();
         let check = async {
             let report = tools.test(tests.absolute(), runner, command).await?;
-            count = report.passed.map_or("all".into(), |it| it.len().to_string());
-            let lines = report.failures.iter().map(|it| format!("{}: {}", it.name, it.message));
-            Ok((lines.len() > 0)
-                .then(|| outcome::list(&format!("{tests}: {} failed:", lines.len()), lines, MAX_SHOWN)))
+            count = report
+                .passed
+                .map_or("all".into(), |it| it.len().to_string());
+            let lines = report
+                .failures
+                .iter()
+                .map(|it| format!("{}: {}", it.name, it.message));
+            Ok((lines.len() > 0).then(|| {
+                outcome::list(
+                    &format!("{tests}: {} failed:", lines.len()),
+                    lines,
+                    MAX_SHOWN,
+                )
+            }))
         };
         if let Some(failures) = cx.verify(Self::NAME, check).await? {
             self.failed.increment();
@@ -196,23 +229,42 @@ impl TestRunnerGate {
         }
         self.passed.increment();
         lock(&self.passing).insert(source.absolute().into(), digests);
-        Ok(config.inject_on_pass.then(|| format!("{tests}: {count} passed.")))
+        Ok(config
+            .inject_on_pass
+            .then(|| format!("{tests}: {count} passed.")))
     }
 }
 
 fn fill(pattern: &str, file: &Path) -> String {
     let parts = [
-        ("{name}", file.file_stem().unwrap_or_default().to_string_lossy().into_owned()),
-        ("{ext}", file.extension().unwrap_or_default().to_string_lossy().into_owned()),
+        (
+            "{name}",
+            file.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+        ),
+        (
+            "{ext}",
+            file.extension()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+        ),
         ("{dir}", with_slashes(file.parent().unwrap_or(file))),
         ("{path}", with_slashes(&file.with_extension(""))),
     ];
-    parts.iter().fold(pattern.into(), |text, (name, value)| text.replace(name, value))
+    parts.iter().fold(pattern.into(), |text, (name, value)| {
+        text.replace(name, value)
+    })
 }
 
 fn is_test(path: &ProjectPath) -> bool {
     let name = path.relative().rsplit('/').next().unwrap_or_default();
     name.starts_with("test_")
-        || [".test.", ".spec.", "_test."].iter().any(|it| name.contains(it))
-        || name.ends_with(".rs") && (name == "tests.rs" || path.relative().split('/').any(|it| it == "tests"))
+        || [".test.", ".spec.", "_test."]
+            .iter()
+            .any(|it| name.contains(it))
+        || name.ends_with(".rs")
+            && (name == "tests.rs" || path.relative().split('/').any(|it| it == "tests"))
 }

@@ -91,7 +91,10 @@ impl Plugin for TypeGate {
             .hook::<AfterTool>()
             .hook::<Checkup>()
             .hook::<AfterIteration>();
-        plugin.hook::<Stop>().hook::<AfterRun>().status_tool("type_gate_status");
+        plugin
+            .hook::<Stop>()
+            .hook::<AfterRun>()
+            .status_tool("type_gate_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -101,7 +104,10 @@ impl Plugin for TypeGate {
 
 impl Hook<AgentStart> for TypeGate {
     async fn on(&self, _: &AgentStart, _: &Context) -> Result<()> {
-        *lock(&self.state) = State { in_turn: true, ..State::default() };
+        *lock(&self.state) = State {
+            in_turn: true,
+            ..State::default()
+        };
         Ok(())
     }
 }
@@ -122,7 +128,9 @@ impl Hook<AfterTool> for TypeGate {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         // A command that fails may still have changed its files.
         if !call.is_error || call.effects.scripts().next().is_some() {
-            lock(&self.state).edited.extend(self.packages(&call.effects, cx));
+            lock(&self.state)
+                .edited
+                .extend(self.packages(&call.effects, cx));
         }
         if lock(&self.state).in_turn {
             return Ok(Verdict::Continue);
@@ -130,10 +138,12 @@ impl Hook<AfterTool> for TypeGate {
         // Outside a turn, as in `wstack tool call`, there is no end of a step to wait for.
         let notes = self.check_edited(cx).await;
         let broken = std::mem::take(&mut *lock(&self.state)).broken;
-        Ok(match self.config.fail_severity == Mode::Block && !broken.is_empty() {
-            true => Verdict::Block(notes.join("\n")),
-            false => outcome::verdict(notes),
-        })
+        Ok(
+            match self.config.fail_severity == Mode::Block && !broken.is_empty() {
+                true => Verdict::Block(notes.join("\n")),
+                false => outcome::verdict(notes),
+            },
+        )
     }
 }
 
@@ -157,7 +167,9 @@ impl Hook<Stop> for TypeGate {
             false if stop.times_prolonged < MAX_RETURNS => {
                 StopVerdict::KeepWorking(format!("{report}\nFix these before you finish."))
             }
-            false => StopVerdict::EndTurn(format!("`failSeverity` is `block`, and errors remain. {report}")),
+            false => StopVerdict::EndTurn(format!(
+                "`failSeverity` is `block`, and errors remain. {report}"
+            )),
         })
     }
 }
@@ -171,10 +183,16 @@ impl Hook<AfterRun> for TypeGate {
 
 impl Hook<Checkup> for TypeGate {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        let Config { command, ts_config_path, .. } = &self.config;
+        let Config {
+            command,
+            ts_config_path,
+            ..
+        } = &self.config;
         Ok(Toolchain::check_up(cx, |tools| match command.as_str() {
             "" => {
-                tools.package.type_scope(&tools.package.directory, ts_config_path)?;
+                tools
+                    .package
+                    .type_scope(&tools.package.directory, ts_config_path)?;
                 Some(tools.type_check(ts_config_path, false).map(Task::program))
             }
             command => Some(tools.program_of(command)),
@@ -185,33 +203,56 @@ impl Hook<Checkup> for TypeGate {
 impl TypeGate {
     fn packages(&self, effects: &Effects, cx: &Context) -> BTreeSet<Package> {
         let watched = |path: &&ProjectPath| {
-            path.is_in_project() && self.config.run_on_change.iter().any(|it| path.relative().ends_with(it))
+            path.is_in_project()
+                && self
+                    .config
+                    .run_on_change
+                    .iter()
+                    .any(|it| path.relative().ends_with(it))
         };
         let package = |path: &ProjectPath| {
-            let (file, language) =
-                (path.absolute(), Language::of(path.absolute()).unwrap_or(Language::JavaScript));
+            let (file, language) = (
+                path.absolute(),
+                Language::of(path.absolute()).unwrap_or(Language::JavaScript),
+            );
             let package = Package::around(file, language, &cx.workspace().root);
-            let is_unchecked =
-                language == Language::Python && !package.declares("mypy") && !package.declares("pyright");
+            let is_unchecked = language == Language::Python
+                && !package.declares("mypy")
+                && !package.declares("pyright");
             if is_unchecked && self.config.command.is_empty() {
                 return None;
             }
             // Plain JavaScript has no types to break. TypeScript without a config is worth hearing about.
-            let is_typescript = file.extension().is_some_and(|it| it.to_string_lossy().contains("ts"));
+            let is_typescript = file
+                .extension()
+                .is_some_and(|it| it.to_string_lossy().contains("ts"));
             let expected = is_typescript || !self.config.command.is_empty();
-            package.type_scope(file, &self.config.ts_config_path).or(expected.then_some(package))
+            package
+                .type_scope(file, &self.config.ts_config_path)
+                .or(expected.then_some(package))
         };
-        effects.written_paths().filter(watched).filter_map(package).collect()
+        effects
+            .written_paths()
+            .filter(watched)
+            .filter_map(package)
+            .collect()
     }
 
     async fn errors(&self, package: &Package, cx: &Context) -> Result<Vec<Diagnostic>> {
-        let tools = Toolchain::new(cx, package.clone(), Duration::from_millis(self.config.timeout_ms));
+        let tools = Toolchain::new(
+            cx,
+            package.clone(),
+            Duration::from_millis(self.config.timeout_ms),
+        );
         let found = match self.config.command.as_str() {
             "" => tools.check_types(&self.config.ts_config_path).await?,
             command => tools.check_with(command).await?,
         };
         self.runs.increment();
-        Ok(found.into_iter().filter(|it| it.severity == Severity::Error).collect())
+        Ok(found
+            .into_iter()
+            .filter(|it| it.severity == Severity::Error)
+            .collect())
     }
 
     async fn check_edited(&self, cx: &Context) -> Vec<String> {

@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 use wstack_analysis::extensions;
 use wstack_api::hooks::{AfterTool, AgentStart, BeforeTool};
 use wstack_api::{
-    Context, Counter, Error, Hook, Host, Plan, Plugin, ProjectPath, Registry, Result, Store, Tool, Verdict,
+    Context, Counter, Error, Hook, Host, Plan, Plugin, ProjectPath, Registry, Result, Store, Tool,
+    Verdict,
 };
 use wstack_toolchain::{CoverageReport, Language};
 
@@ -69,11 +70,13 @@ impl Plugin for CoverageGate {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        for (name, value) in [("threshold", config.threshold), ("deltaThreshold", config.delta_threshold)] {
+        for (name, value) in [
+            ("threshold", config.threshold),
+            ("deltaThreshold", config.delta_threshold),
+        ] {
             if !(0.0..=100.0).contains(&value) {
-                return Err(
-                    Error::config(format!("`{name}` is {value}")).hint("give a percentage from 0 to 100")
-                );
+                return Err(Error::config(format!("`{name}` is {value}"))
+                    .hint("give a percentage from 0 to 100"));
             }
         }
         Ok(Self {
@@ -91,7 +94,11 @@ impl Plugin for CoverageGate {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AgentStart>().hook::<BeforeTool>().hook::<AfterTool>().tool::<ShowStatus>();
+        plugin
+            .hook::<AgentStart>()
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .tool::<ShowStatus>();
     }
 }
 
@@ -113,7 +120,9 @@ impl Hook<BeforeTool> for CoverageGate {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         for path in call.effects.written_paths().filter(|it| self.watches(it)) {
             // This hook guards, and a failure to take notes must not stop an edit.
-            _ = self.outcomes.track(cx, "edits", self.remember(path, cx).await);
+            _ = self
+                .outcomes
+                .track(cx, "edits", self.remember(path, cx).await);
         }
         Ok(Verdict::Continue)
     }
@@ -131,7 +140,9 @@ impl Hook<AfterTool> for CoverageGate {
                 self.adopt(report, &mut state, cx).await?;
                 None
             }
-            Some(report) if !state.has_seen(&report) && report.is_newer_than(state.edits.keys(), cx) => {
+            Some(report)
+                if !state.has_seen(&report) && report.is_newer_than(state.edits.keys(), cx) =>
+            {
                 return self.check(report, call, &mut state, cx).await;
             }
             _ if state.is_told
@@ -144,7 +155,9 @@ impl Hook<AfterTool> for CoverageGate {
                 state.is_told = true;
                 self.stale.increment();
                 let problem = match report {
-                    Some(report) => format!("`{}` is stale: it is older than this edit", report.path),
+                    Some(report) => {
+                        format!("`{}` is stale: it is older than this edit", report.path)
+                    }
                     None => format!("there is no report at `{}`", self.config.coverage_path),
                 };
                 Some(format!(
@@ -158,7 +171,9 @@ impl Hook<AfterTool> for CoverageGate {
 
 impl CoverageGate {
     fn watches(&self, path: &ProjectPath) -> bool {
-        !self.config.run_on_change.is_empty() && path.is_in_project() && self.watched.admits(path.relative())
+        !self.config.run_on_change.is_empty()
+            && path.is_in_project()
+            && self.watched.admits(path.relative())
     }
 
     async fn check(
@@ -205,21 +220,44 @@ impl CoverageGate {
         let language = |path: &String| Language::of(path.as_ref());
         let languages = BTreeSet::from_iter(coverage.0.keys().map(language));
         let mut changed = BTreeMap::new();
-        for (path, before) in state.edits.iter().filter(|(path, _)| languages.contains(&language(path))) {
-            let now = Lines::of(&cx.load(cx.workspace().root.join(path)).await?.bytes.unwrap_or_default());
+        for (path, before) in state
+            .edits
+            .iter()
+            .filter(|(path, _)| languages.contains(&language(path)))
+        {
+            let now = Lines::of(
+                &cx.load(cx.workspace().root.join(path))
+                    .await?
+                    .bytes
+                    .unwrap_or_default(),
+            );
             if now != *before {
                 changed.insert(path.clone(), now.changed_since(before));
             }
         }
-        let judgement = Judgement::of(coverage, &state.baseline, &changed, run_failed, &self.config, cx);
+        let judgement = Judgement::of(
+            coverage,
+            &state.baseline,
+            &changed,
+            run_failed,
+            &self.config,
+            cx,
+        );
         self.checks.increment();
         state.has_dropped = judgement.failure().is_some();
         if state.has_dropped {
             self.drops.increment();
         } else {
             self.accept(coverage, cx).await?;
-            state.edits.retain(|path, _| !languages.contains(&language(path)));
-            state.baseline.extend(coverage.0.iter().map(|(path, it)| (path.clone(), Share::of(it))));
+            state
+                .edits
+                .retain(|path, _| !languages.contains(&language(path)));
+            state.baseline.extend(
+                coverage
+                    .0
+                    .iter()
+                    .map(|(path, it)| (path.clone(), Share::of(it))),
+            );
             self.session.put(EDITS, &state.edits).await?;
         }
         Ok(judgement)
@@ -238,8 +276,12 @@ impl Tool<ShowStatus> for CoverageGate {
         let baseline: Figures = self.project.get(BASELINE).await?.unwrap_or_default();
         let state = self.state().await?;
         let report = reports::newest(&self.config.coverage_path, state.edits.keys(), cx);
-        let percent =
-            baseline.values().copied().sum::<Share>().percent().map(|it| (it * 10.0).round() / 10.0);
+        let percent = baseline
+            .values()
+            .copied()
+            .sum::<Share>()
+            .percent()
+            .map(|it| (it * 10.0).round() / 10.0);
         let figures = json!({
             "report": report.map(|it| json!({ "path": it.path.to_string(), "isStale": !it.is_newer_than(state.edits.keys(), cx) })),
             "baseline": { "files": baseline.len(), "percent": percent },

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::{
-    Access, Context, Counter, Error, ErrorKind, Host, Output, Plan, Plugin, Registry, Result, Tool, blocking,
+    Access, Context, Counter, Error, ErrorKind, Host, Output, Plan, Plugin, Registry, Result, Tool,
+    blocking,
 };
 use wstack_toolchain::{Language, Package, Repeatable, TestSelection, Toolchain};
 
@@ -44,11 +45,14 @@ impl Plugin for FlakeDetector {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         if config.max_runs < 2 {
-            return Err(
-                Error::config("`maxRuns` is below 2").hint("one run cannot show that a test is flaky")
-            );
+            return Err(Error::config("`maxRuns` is below 2")
+                .hint("one run cannot show that a test is flaky"));
         }
-        Ok(Self { config, runs: host.counter("runs"), flaky: host.counter("flaky") })
+        Ok(Self {
+            config,
+            runs: host.counter("runs"),
+            flaky: host.counter("flaky"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -77,35 +81,50 @@ impl Tool<Detect> for FlakeDetector {
 
     async fn prepare(&self, input: Detect, cx: &Context) -> Result<Plan<'_>> {
         if input.runs.is_some_and(|it| it < 2) {
-            return Err(
-                Error::invalid("one run cannot show that a test is flaky").hint("give `runs` as 2 or more")
-            );
+            return Err(Error::invalid("one run cannot show that a test is flaky")
+                .hint("give `runs` as 2 or more"));
         }
         let runs = input.runs.unwrap_or(DEFAULT_RUNS).min(self.config.max_runs);
-        let capped =
-            input.runs.filter(|it| *it > runs).map(|it| format!("`maxRuns` allows {runs} runs, not {it}"));
-        let given = input.command.into_iter().chain([self.config.default_command.clone()]);
-        let (command, finder) = (given.into_iter().find(|it| !it.trim().is_empty()), cx.clone());
+        let capped = input
+            .runs
+            .filter(|it| *it > runs)
+            .map(|it| format!("`maxRuns` allows {runs} runs, not {it}"));
+        let given = input
+            .command
+            .into_iter()
+            .chain([self.config.default_command.clone()]);
+        let (command, finder) = (
+            given.into_iter().find(|it| !it.trim().is_empty()),
+            cx.clone(),
+        );
         let pattern = input.test_pattern.unwrap_or_default();
-        let (package, tests) = blocking(move || choose(&pattern, command.as_deref(), &finder)).await?;
+        let (package, tests) =
+            blocking(move || choose(&pattern, command.as_deref(), &finder)).await?;
 
         let (mut plan, scripts) = (Plan::new(), tests.scripts(cx.workspace()));
         let shown = Vec::from_iter(scripts.iter().map(|it| it.text.clone())).join("; ");
-        scripts.into_iter().for_each(|it| plan.effects.extend(Plan::run(it, cx.workspace()).effects));
-        Ok(plan.about(format!("{runs} times: {shown}")).then(async move |cx| {
-            let tools =
-                Toolchain::new(&cx, package, Duration::from_millis(self.config.timeout_ms)).approved();
-            let mut tally = Tally::default();
-            while tally.runs < runs && (tally.runs < MAX_EMPTY_RUNS || tally.has_tests()) {
-                match tools.run_once(&tests).await {
-                    Err(error) if error.kind == ErrorKind::Cancelled => return Err(error),
-                    report => tally.add(report),
+        scripts
+            .into_iter()
+            .for_each(|it| plan.effects.extend(Plan::run(it, cx.workspace()).effects));
+        Ok(plan
+            .about(format!("{runs} times: {shown}"))
+            .then(async move |cx| {
+                let tools =
+                    Toolchain::new(&cx, package, Duration::from_millis(self.config.timeout_ms))
+                        .approved();
+                let mut tally = Tally::default();
+                while tally.runs < runs && (tally.runs < MAX_EMPTY_RUNS || tally.has_tests()) {
+                    match tools.run_once(&tests).await {
+                        Err(error) if error.kind == ErrorKind::Cancelled => return Err(error),
+                        report => tally.add(report),
+                    }
+                    self.runs.increment();
                 }
-                self.runs.increment();
-            }
-            self.flaky.add(tally.flaky() as u64);
-            Ok(Output::from(tally.describe(&shown)).failed_if(!tally.has_tests()).with_note(capped))
-        }))
+                self.flaky.add(tally.flaky() as u64);
+                Ok(Output::from(tally.describe(&shown))
+                    .failed_if(!tally.has_tests())
+                    .with_note(capped))
+            }))
     }
 }
 
@@ -113,11 +132,12 @@ fn choose(pattern: &str, command: Option<&str>, cx: &Context) -> Result<(Package
     let (start, name) = pattern.split_once("::").unwrap_or((pattern, ""));
     let path = Some(cx.resolve(start)).filter(|it| !start.is_empty() && it.absolute().exists());
     if let Some(path) = path.as_ref().filter(|it| !it.is_in_project()) {
-        return Err(
-            Error::invalid(format!("`{path}` is outside the project")).hint("name one of its own tests")
-        );
+        return Err(Error::invalid(format!("`{path}` is outside the project"))
+            .hint("name one of its own tests"));
     }
-    let place = path.as_ref().map_or(&*cx.workspace().cwd, |it| it.absolute());
+    let place = path
+        .as_ref()
+        .map_or(&*cx.workspace().cwd, |it| it.absolute());
     let package = match command {
         Some(_) => {
             let language = Language::of(place).unwrap_or(Language::JavaScript);
@@ -127,11 +147,20 @@ fn choose(pattern: &str, command: Option<&str>, cx: &Context) -> Result<(Package
     };
     let name = Some(if path.is_some() { name } else { pattern }).filter(|it| !it.is_empty());
     // pytest takes `file::Class::test` as it is.
-    let (paths, name) = match name.filter(|_| path.is_some() && package.language == Language::Python) {
+    let (paths, name) = match name
+        .filter(|_| path.is_some() && package.language == Language::Python)
+    {
         Some(name) => (vec![format!("{}::{name}", place.display()).into()], None),
-        None => (Vec::from_iter((path.is_some() && place != package.directory).then(|| place.into())), name),
+        None => (
+            Vec::from_iter((path.is_some() && place != package.directory).then(|| place.into())),
+            name,
+        ),
     };
-    let selection = TestSelection { paths: &paths, pattern: name, coverage: false };
+    let selection = TestSelection {
+        paths: &paths,
+        pattern: name,
+        coverage: false,
+    };
     let tests = Toolchain::new(cx, package.clone(), Duration::ZERO).repeatable(command, &selection);
     Ok((package, tests.map_err(in_own_words)?))
 }
@@ -149,7 +178,11 @@ fn package_of(place: &Path, root: &Path) -> Result<Package> {
     if let Some(language) = Language::of(place) {
         return Ok(Package::around(place, language, root));
     }
-    let mut found = Vec::from_iter(Language::ALL.into_iter().filter_map(|it| Package::find(place, it, root)));
+    let mut found = Vec::from_iter(
+        Language::ALL
+            .into_iter()
+            .filter_map(|it| Package::find(place, it, root)),
+    );
     let nearest = found.iter().map(|it| it.directory.clone()).max();
     found.retain(|it| Some(&it.directory) == nearest.as_ref());
     let problem = match &found[..] {

@@ -10,7 +10,8 @@ use wstack_analysis::schemas::{self, Break, Comparison, Neighbours, Rule};
 use wstack_analysis::{Gap, Text, language_of, off_thread};
 use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{
-    Context, Counter, Effect, Effects, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, encoding,
+    Context, Counter, Effect, Effects, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict,
+    encoding,
 };
 use wstack_toolchain::Repository;
 
@@ -22,8 +23,14 @@ use crate::report::Finding;
 const MAX_BYTES: usize = 8 << 20;
 const HEADING: &str =
     "This schema change can lose data or break clients. Make it compatible, or tell the user:";
-const USUAL_PATTERNS: [&str; 6] =
-    ["*.prisma", "*migration*.sql", "*openapi*.yaml", "*openapi*.yml", "*openapi*.json", "*schema*.ts"];
+const USUAL_PATTERNS: [&str; 6] = [
+    "*.prisma",
+    "*migration*.sql",
+    "*openapi*.yaml",
+    "*openapi*.yml",
+    "*openapi*.json",
+    "*schema*.ts",
+];
 
 pub struct SchemaGuard {
     config: Config,
@@ -62,9 +69,19 @@ impl Plugin for SchemaGuard {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let anywhere = |it: &String| if it.contains('/') { it.clone() } else { format!("**/{it}") };
+        let anywhere = |it: &String| {
+            if it.contains('/') {
+                it.clone()
+            } else {
+                format!("**/{it}")
+            }
+        };
         Ok(Self {
-            patterns: globs("filePatterns", config.file_patterns.iter().map(anywhere), true)?,
+            patterns: globs(
+                "filePatterns",
+                config.file_patterns.iter().map(anywhere),
+                true,
+            )?,
             config,
             own_files: Selection::new(&[], &usual_excluded_folders()),
             reporter: Reporter::new(host),
@@ -73,14 +90,20 @@ impl Plugin for SchemaGuard {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().status_tool("schema_evolution_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .status_tool("schema_evolution_status");
     }
 }
 
 impl Hook<BeforeTool> for SchemaGuard {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         match self.config.fail_severity {
-            Severity::Block => self.judge(self.writes(&call.effects), Severity::Block, cx).await,
+            Severity::Block => {
+                self.judge(self.writes(&call.effects), Severity::Block, cx)
+                    .await
+            }
             Severity::Warn => Ok(Verdict::Continue),
         }
     }
@@ -89,7 +112,11 @@ impl Hook<BeforeTool> for SchemaGuard {
 impl Hook<AfterTool> for SchemaGuard {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let is_due = self.config.fail_severity == Severity::Warn && !call.is_error;
-        let mut edits = if is_due { self.writes(&call.effects) } else { Vec::new() };
+        let mut edits = if is_due {
+            self.writes(&call.effects)
+        } else {
+            Vec::new()
+        };
         // What a command writes is not known ahead, so it can only be held against the last commit.
         for effect in call.effects.iter() {
             if let Effect::Modify(path) = effect
@@ -98,7 +125,11 @@ impl Hook<AfterTool> for SchemaGuard {
                 && !edits.iter().any(|it| it.path == *path)
                 && let Some(after) = cx.load(path.absolute()).await?.bytes
             {
-                edits.push(Edit { path: path.clone(), before: committed(path, cx).await, after });
+                edits.push(Edit {
+                    path: path.clone(),
+                    before: committed(path, cx).await,
+                    after,
+                });
             }
         }
         self.judge(edits, Severity::Warn, cx).await
@@ -115,23 +146,39 @@ impl SchemaGuard {
     }
 
     fn writes(&self, effects: &Effects) -> Vec<Edit> {
-        let writes = effects.writes().filter(|it| self.watches(&it.path) && it.before != it.after);
+        let writes = effects
+            .writes()
+            .filter(|it| self.watches(&it.path) && it.before != it.after);
         writes
             .filter_map(|it| {
-                Some(Edit { path: it.path.clone(), before: it.before.clone(), after: it.after.clone()? })
+                Some(Edit {
+                    path: it.path.clone(),
+                    before: it.before.clone(),
+                    after: it.after.clone()?,
+                })
             })
             .collect()
     }
 
-    async fn judge<T: Send>(&self, edits: Vec<Edit>, severity: Severity, cx: &Context) -> Result<Verdict<T>> {
+    async fn judge<T: Send>(
+        &self,
+        edits: Vec<Edit>,
+        severity: Severity,
+        cx: &Context,
+    ) -> Result<Verdict<T>> {
         if edits.is_empty() {
             return Ok(Verdict::Continue);
         }
         let (mut verdict, mut own) = (Verdict::Continue, None);
         let check = async {
             let introduced = self.compare(edits, cx).await?;
-            verdict =
-                self.reporter.verdict(HEADING, &introduced, self.config.max_findings.get(), severity, cx);
+            verdict = self.reporter.verdict(
+                HEADING,
+                &introduced,
+                self.config.max_findings.get(),
+                severity,
+                cx,
+            );
             if let Verdict::Note(text) | Verdict::Block(text) = &verdict {
                 own = Some(text.clone());
             }
@@ -154,15 +201,24 @@ impl SchemaGuard {
             let (path, mut compared) = (edit.path.relative(), edit.clone().compare(cx).await?);
             let is_clean = compared.as_ref().is_ok_and(|it| it.breaks.is_empty());
             if !is_clean
-                && let Some(head) =
-                    committed(&edit.path, cx).await.filter(|it| Some(it) != edit.before.as_ref())
-                && let Ok(since_head) = (Edit { before: Some(head), ..edit.clone() }).compare(cx).await?
+                && let Some(head) = committed(&edit.path, cx)
+                    .await
+                    .filter(|it| Some(it) != edit.before.as_ref())
+                && let Ok(since_head) = (Edit {
+                    before: Some(head),
+                    ..edit.clone()
+                })
+                .compare(cx)
+                .await?
             {
                 match &mut compared {
                     // To take back what was never committed breaks nothing.
-                    Ok(own) => own
-                        .breaks
-                        .retain(|it| since_head.breaks.iter().any(|other| other.subject() == it.subject())),
+                    Ok(own) => own.breaks.retain(|it| {
+                        since_head
+                            .breaks
+                            .iter()
+                            .any(|other| other.subject() == it.subject())
+                    }),
                     Err(_) => compared = Ok(since_head),
                 }
             }
@@ -170,11 +226,19 @@ impl SchemaGuard {
                 introduced.gaps.add(path, gap);
                 Comparison::default()
             });
-            introduced.findings.extend(breaks.into_iter().map(|it| finding(path, it)));
+            introduced
+                .findings
+                .extend(breaks.into_iter().map(|it| finding(path, it)));
             if let [first, others @ ..] = &doubts[..] {
-                let more =
-                    if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
-                let why = format!("at line {}, {}{more}; check that by hand", first.line, first.why);
+                let more = if others.is_empty() {
+                    String::new()
+                } else {
+                    format!(" (and {} more)", others.len())
+                };
+                let why = format!(
+                    "at line {}, {}{more}; check that by hand",
+                    first.line, first.why
+                );
                 introduced.gaps.add(path, Gap::Other(why));
             }
         }
@@ -195,21 +259,48 @@ impl Edit {
     /// A schema counts even if it is generated, or all on one line.
     fn text(&self, bytes: &[u8]) -> Result<Text, Gap> {
         if bytes.len() > MAX_BYTES {
-            return Err(Gap::Other(format!("skipped as larger than {} MiB", MAX_BYTES >> 20)));
+            return Err(Gap::Other(format!(
+                "skipped as larger than {} MiB",
+                MAX_BYTES >> 20
+            )));
         }
         let (text, format) = encoding::decode(bytes).ok_or(Gap::Binary)?;
-        Ok(Text { path: self.path.relative().into(), text, format, is_generated: false })
+        Ok(Text {
+            path: self.path.relative().into(),
+            text,
+            format,
+            is_generated: false,
+        })
     }
 }
 
 /// The file in git's `HEAD`, if it is there.
 async fn committed(file: &ProjectPath, cx: &Context) -> Option<Arc<[u8]>> {
-    let repository = Repository::around(file, cx).ok()?.at_root().for_looking(cx).await.ok()?;
+    let repository = Repository::around(file, cx)
+        .ok()?
+        .at_root()
+        .for_looking(cx)
+        .await
+        .ok()?;
     let name = wstack_api::with_slashes(file.absolute().strip_prefix(&repository.root).ok()?);
-    Some(repository.output(&["cat-file", "blob", &format!("HEAD:{name}")], cx).await.ok()?.whole()?.into())
+    Some(
+        repository
+            .output(&["cat-file", "blob", &format!("HEAD:{name}")], cx)
+            .await
+            .ok()?
+            .whole()?
+            .into(),
+    )
 }
 
-fn finding(path: &str, Break { line, rule, message }: Break) -> Finding {
+fn finding(
+    path: &str,
+    Break {
+        line,
+        rule,
+        message,
+    }: Break,
+) -> Finding {
     let rule = match rule {
         Rule::Dropped => "schema-dropped",
         Rule::Renamed => "schema-renamed",

@@ -44,21 +44,33 @@ impl Plugin for BranchGuard {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, objections: Objections::new(host) })
+        Ok(Self {
+            config,
+            objections: Objections::new(host),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().status_tool("branch_guard_status");
+        plugin
+            .hook::<BeforeTool>()
+            .status_tool("branch_guard_status");
     }
 }
 
 impl Hook<BeforeTool> for BranchGuard {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         let mut invocations = Vec::new();
-        for command in call.effects.commands().filter(|command| command.program() == Some("git")) {
+        for command in call
+            .effects
+            .commands()
+            .filter(|command| command.program() == Some("git"))
+        {
             invocations.push(Git::of(command, cx));
         }
-        if !invocations.iter().any(|git| matches!(git.verb(), "commit" | "merge" | "push")) {
+        if !invocations
+            .iter()
+            .any(|git| matches!(git.verb(), "commit" | "merge" | "push"))
+        {
             return Ok(Verdict::Continue);
         }
         // Earlier commands of the same call may change the branch that later ones act on.
@@ -76,14 +88,20 @@ impl Hook<BeforeTool> for BranchGuard {
             }
             repository.follow(git);
         }
-        Ok(warning.map_or(Verdict::Continue, |reason| self.objections.raise(Mode::Warn, reason)))
+        Ok(warning.map_or(Verdict::Continue, |reason| {
+            self.objections.raise(Mode::Warn, reason)
+        }))
     }
 }
 
 impl BranchGuard {
     fn mode(&self, repository: &Repository) -> Mode {
         let has_nowhere_else = self.config.branches.is_none() && repository.had_one_branch;
-        self.config.mode.unwrap_or(if has_nowhere_else { Mode::Warn } else { Mode::Block })
+        self.config.mode.unwrap_or(if has_nowhere_else {
+            Mode::Warn
+        } else {
+            Mode::Block
+        })
     }
 
     fn is_protected(&self, branch: &str) -> bool {
@@ -94,7 +112,12 @@ impl BranchGuard {
     }
 
     fn objection(&self, git: &Git, repository: &Repository) -> Option<String> {
-        let current = || repository.current.as_deref().filter(|branch| self.is_protected(branch));
+        let current = || {
+            repository
+                .current
+                .as_deref()
+                .filter(|branch| self.is_protected(branch))
+        };
         match git.verb() {
             _ if git.has(&["--dry-run", "--help", "--abort", "--quit"]) => None,
             "commit" if self.config.block_commit => current().map(|branch| {
@@ -116,27 +139,54 @@ impl BranchGuard {
 /// `git merge --ff-only origin/main` on `main` is a pull.
 fn catches_up(git: &Git, branch: &str) -> bool {
     let is_its_remote = |word: &&Word| {
-        word.text.split_once('/').is_some_and(|(_, name)| name == branch) || word.text.starts_with("@{u")
+        word.text
+            .split_once('/')
+            .is_some_and(|(_, name)| name == branch)
+            || word.text.starts_with("@{u")
     };
-    git.has(&["--ff-only"]) && options::operands(git.arguments(), &[]).iter().all(is_its_remote)
+    git.has(&["--ff-only"])
+        && options::operands(git.arguments(), &[])
+            .iter()
+            .all(is_its_remote)
 }
 
 /// The remote branches that a push would change.
 fn pushed(git: &Git, repository: &Repository) -> Vec<String> {
-    let has_wildcard = git.arguments().iter().any(|word| word.text.ends_with("heads/*"));
+    let has_wildcard = git
+        .arguments()
+        .iter()
+        .any(|word| word.text.ends_with("heads/*"));
     if has_wildcard || git.has(&["--all", "--branches", "--mirror"]) {
         return repository.branches.clone();
     }
-    let operands =
-        options::operands(git.arguments(), &["-o", "--push-option", "--repo", "--receive-pack", "--exec"]);
+    let operands = options::operands(
+        git.arguments(),
+        &["-o", "--push-option", "--repo", "--receive-pack", "--exec"],
+    );
     let refspecs = operands.get(1..).unwrap_or_default();
     if refspecs.is_empty() {
-        return repository.current.iter().filter(|_| !git.has(&["--tags"])).cloned().collect();
+        return repository
+            .current
+            .iter()
+            .filter(|_| !git.has(&["--tags"]))
+            .cloned()
+            .collect();
     }
-    let destination =
-        |refspec: &&Word| match refspec.text.rsplit(':').next().unwrap_or_default().trim_start_matches('+') {
-            name if name == "HEAD" || name == "@" || name.contains(['$', '`']) => repository.current.clone(),
-            name => Some(name.trim_start_matches("refs/").trim_start_matches("heads/").to_owned()),
-        };
+    let destination = |refspec: &&Word| match refspec
+        .text
+        .rsplit(':')
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches('+')
+    {
+        name if name == "HEAD" || name == "@" || name.contains(['$', '`']) => {
+            repository.current.clone()
+        }
+        name => Some(
+            name.trim_start_matches("refs/")
+                .trim_start_matches("heads/")
+                .to_owned(),
+        ),
+    };
     refspecs.iter().filter_map(destination).collect()
 }

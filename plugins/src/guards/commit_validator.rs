@@ -45,11 +45,17 @@ impl Plugin for CommitValidator {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, objections: Objections::new(host), unchecked: host.counter("unchecked") })
+        Ok(Self {
+            config,
+            objections: Objections::new(host),
+            unchecked: host.counter("unchecked"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().status_tool("commit_validator_status");
+        plugin
+            .hook::<BeforeTool>()
+            .status_tool("commit_validator_status");
     }
 }
 
@@ -81,8 +87,11 @@ async fn message(commit: &Command, effects: &Effects, cx: &Context) -> Option<St
         if word.text.starts_with("--fixup") || word.text.starts_with("--squash") {
             return Some(String::new());
         }
-        let Some((from_file, attached)) = message_option(&word.text) else { continue };
-        let value = attached.map_or_else(|| words.next().cloned(), |text| Some(word.with_text(text)))?;
+        let Some((from_file, attached)) = message_option(&word.text) else {
+            continue;
+        };
+        let value =
+            attached.map_or_else(|| words.next().cloned(), |text| Some(word.with_text(text)))?;
         paragraphs.push(if from_file {
             read_message(&value, commit, effects, cx).await?
         } else {
@@ -95,20 +104,37 @@ async fn message(commit: &Command, effects: &Effects, cx: &Context) -> Option<St
 /// For `-m`, `-am`, `--message=…`, `-F` and the like: whether it names a file, and a value joined to it.
 fn message_option(word: &str) -> Option<(bool, Option<&str>)> {
     if let Some(long) = word.strip_prefix("--") {
-        let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+        let (name, value) = long
+            .split_once('=')
+            .map_or((long, None), |(name, value)| (name, Some(value)));
         return matches!(name, "message" | "file").then_some((name == "file", value));
     }
-    let rest = word.strip_prefix('-')?.trim_start_matches(['a', 'q', 'n', 's', 'v', 'e', 'i', 'o']);
+    let rest = word
+        .strip_prefix('-')?
+        .trim_start_matches(['a', 'q', 'n', 's', 'v', 'e', 'i', 'o']);
     let value = rest.strip_prefix(['m', 'F'])?;
-    Some((rest.starts_with('F'), Some(value).filter(|value| !value.is_empty())))
+    Some((
+        rest.starts_with('F'),
+        Some(value).filter(|value| !value.is_empty()),
+    ))
 }
 
-async fn read_message(file: &Word, commit: &Command, effects: &Effects, cx: &Context) -> Option<String> {
+async fn read_message(
+    file: &Word,
+    commit: &Command,
+    effects: &Effects,
+    cx: &Context,
+) -> Option<String> {
     if file.text == "-" {
         return commit.stdin.as_ref()?.value().map(String::from);
     }
-    let file = cx.load(file.path_from(commit.git_directory().as_deref())?).await.ok()?;
-    let bytes = file.bytes.filter(|_| effects.written_paths().all(|path| *path != file.path))?;
+    let file = cx
+        .load(file.path_from(commit.git_directory().as_deref())?)
+        .await
+        .ok()?;
+    let bytes = file
+        .bytes
+        .filter(|_| effects.written_paths().all(|path| *path != file.path))?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -118,12 +144,22 @@ impl Config {
             return None;
         }
         let message = Message::parse(message);
-        let (Message { first_line: header, header: commit, body, .. }, subject) =
-            (&message, message.description());
-        let is_allowed =
-            |kind: &str| self.allowed_types.is_empty() || self.allowed_types.iter().any(|it| it == kind);
+        let (
+            Message {
+                first_line: header,
+                header: commit,
+                body,
+                ..
+            },
+            subject,
+        ) = (&message, message.description());
+        let is_allowed = |kind: &str| {
+            self.allowed_types.is_empty() || self.allowed_types.iter().any(|it| it == kind)
+        };
         let faults = [
-            commit.is_none().then(|| "start with `type: ` or `type(scope): `".to_owned()),
+            commit
+                .is_none()
+                .then(|| "start with `type: ` or `type(scope): `".to_owned()),
             commit
                 .as_ref()
                 .filter(|it| !is_allowed(&it.kind))
@@ -131,13 +167,18 @@ impl Config {
             (self.require_scope && message.scope().is_none()).then(|| "name a scope".into()),
             (subject.chars().count() > self.max_subject_length)
                 .then(|| format!("keep the subject to {} characters", self.max_subject_length)),
-            subject.ends_with('.').then(|| "leave out the full stop".into()),
+            subject
+                .ends_with('.')
+                .then(|| "leave out the full stop".into()),
             (self.body_required && body.chars().count() < self.min_body_length.max(1))
                 .then(|| format!("add a body of at least {} characters", self.min_body_length)),
         ];
         let faults: Vec<_> = faults.into_iter().flatten().collect();
         let suggestion = self.suggest_fix.then(|| {
-            let written = commit.as_ref().map(|it| &*it.kind).filter(|kind| is_allowed(kind));
+            let written = commit
+                .as_ref()
+                .map(|it| &*it.kind)
+                .filter(|kind| is_allowed(kind));
             let kind = written
                 .or(Some(guess_type(subject)).filter(|kind| is_allowed(kind)))
                 .unwrap_or_else(|| &self.allowed_types[0]);
@@ -161,7 +202,15 @@ impl Config {
 
 fn guess_type(subject: &str) -> &'static str {
     let subject = subject.to_lowercase();
-    let by_start =
-        [("fix", "fix"), ("add", "feat"), ("doc", "docs"), ("test", "test"), ("refactor", "refactor")];
-    by_start.into_iter().find(|(start, _)| subject.starts_with(start)).map_or("chore", |(_, kind)| kind)
+    let by_start = [
+        ("fix", "fix"),
+        ("add", "feat"),
+        ("doc", "docs"),
+        ("test", "test"),
+        ("refactor", "refactor"),
+    ];
+    by_start
+        .into_iter()
+        .find(|(start, _)| subject.starts_with(start))
+        .map_or("chore", |(_, kind)| kind)
 }

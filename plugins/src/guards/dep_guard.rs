@@ -51,7 +51,11 @@ impl Plugin for DepGuard {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, store: host.session_store(), objections: Objections::new(host) })
+        Ok(Self {
+            config,
+            store: host.session_store(),
+            objections: Objections::new(host),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -62,12 +66,20 @@ impl Plugin for DepGuard {
 impl Hook<BeforeTool> for DepGuard {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         let is_listed = |list: &[String], package: &Package| {
-            list.iter().any(|it| name_matches(&package.ecosystem.normalise(it), &package.name))
+            list.iter()
+                .any(|it| name_matches(&package.ecosystem.normalise(it), &package.name))
         };
-        let mut packages: Vec<_> = call.effects.commands().flat_map(installs::packages).collect();
+        let mut packages: Vec<_> = call
+            .effects
+            .commands()
+            .flat_map(installs::packages)
+            .collect();
         packages.extend(call.effects.writes().flat_map(manifests::added_packages));
         packages.retain(|package| !is_listed(&self.config.allow, package));
-        if let Some(denied) = packages.iter().find(|package| is_listed(&self.config.deny, package)) {
+        if let Some(denied) = packages
+            .iter()
+            .find(|package| is_listed(&self.config.deny, package))
+        {
             let reason = format!(
                 "`{}` is on this project's deny list. Use another package, or ask the user",
                 denied.name
@@ -110,7 +122,8 @@ impl DepGuard {
             return Some(format!("`{name}` does not come from the usual registry."));
         }
         let meant = popular::lookalike(package).filter(|_| self.config.typosquat_check)?;
-        let warning = format!("`{name}` looks like a misspelling of `{meant}`, as malicious packages do.");
+        let warning =
+            format!("`{name}` looks like a misspelling of `{meant}`, as malicious packages do.");
         (!self.model_knows(package, meant, cx).await).then_some(warning)
     }
 
@@ -121,16 +134,24 @@ impl DepGuard {
             return Ok(false);
         }
         let conversation = cx.messages();
-        let is_same_reply = |length: usize| length == conversation.len() && awaits_results(&conversation);
-        let mut stopped: BTreeMap<String, usize> = self.store.get(STOPPED).await?.unwrap_or_default();
+        let is_same_reply =
+            |length: usize| length == conversation.len() && awaits_results(&conversation);
+        let mut stopped: BTreeMap<String, usize> =
+            self.store.get(STOPPED).await?.unwrap_or_default();
         let was_heard = |warning: &String| {
-            stopped.get(warning).is_some_and(|length| !is_same_reply(*length))
+            stopped
+                .get(warning)
+                .is_some_and(|length| !is_same_reply(*length))
                 && !was_refused(warning, &conversation)
         };
         if warnings.iter().all(was_heard) {
             return Ok(false);
         }
-        stopped.extend(warnings.iter().map(|warning| (warning.clone(), conversation.len())));
+        stopped.extend(
+            warnings
+                .iter()
+                .map(|warning| (warning.clone(), conversation.len())),
+        );
         self.store.put(STOPPED, &stopped).await?;
         Ok(true)
     }
@@ -144,7 +165,9 @@ impl DepGuard {
             "Is the {:?} package {:?} established in its own right, not a lookalike of {meant:?}?",
             package.ecosystem, package.name
         );
-        let answer = cx.ask_model("Answer only yes or no. If unsure, no.", &question).await;
+        let answer = cx
+            .ask_model("Answer only yes or no. If unsure, no.", &question)
+            .await;
         answer.is_ok_and(|reply| reply.text().trim().to_lowercase().starts_with("yes"))
     }
 }
@@ -152,16 +175,21 @@ impl DepGuard {
 /// Whether a reply's calls are being carried out. Otherwise the call is one that a person typed.
 fn awaits_results(conversation: &[Arc<Message>]) -> bool {
     match conversation.last().map(Arc::as_ref) {
-        Some(Message::Assistant { content, .. }) => content.iter().any(|block| block.as_call().is_some()),
+        Some(Message::Assistant { content, .. }) => {
+            content.iter().any(|block| block.as_call().is_some())
+        }
         _ => false,
     }
 }
 
 /// Whether a person said no when they were last shown this warning.
 fn was_refused(warning: &str, conversation: &[Arc<Message>]) -> bool {
-    let latest = conversation.iter().rev().find_map(|message| match message.as_ref() {
-        Message::ToolResult { content, .. } if content.contains(warning) => Some(content),
-        _ => None,
-    });
+    let latest = conversation
+        .iter()
+        .rev()
+        .find_map(|message| match message.as_ref() {
+            Message::ToolResult { content, .. } if content.contains(warning) => Some(content),
+            _ => None,
+        });
     latest.is_some_and(|result| result.contains(REFUSED_BY_USER))
 }

@@ -7,14 +7,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, AfterTool, BeforeIteration, BeforeTool, UserPrompt};
-use wstack_api::{Block, Context, Effects, Hook, Host, Message, Plugin, Registry, Result, Verdict, lock};
+use wstack_api::{
+    Block, Context, Effects, Hook, Host, Message, Plugin, Registry, Result, Verdict, lock,
+};
 
 use super::{Mode, Objections};
 
 /// A model that is blocked in this many steps in a row is not going to stop by itself.
 const MAX_BLOCKED_STEPS: u32 = 5;
-const ADVICE: &str =
-    "Try something else, or say what is in the way. To wait for something, put `sleep` in the command";
+const ADVICE: &str = "Try something else, or say what is in the way. To wait for something, put `sleep` in the command";
 
 pub struct LoopBreaker {
     config: Config,
@@ -83,7 +84,11 @@ impl Plugin for LoopBreaker {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, objections: Objections::new(host), turn: Mutex::default() })
+        Ok(Self {
+            config,
+            objections: Objections::new(host),
+            turn: Mutex::default(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -111,20 +116,28 @@ impl Hook<BeforeIteration> for LoopBreaker {
         let history = turn.get_or_insert_default();
         let last = std::mem::replace(&mut history.step, iteration.step);
         // A call with wrong input, or without its approval, never reaches `AfterTool`.
-        let is_unseen =
-            history.ran_in < last && last < iteration.step && !history.blocked_steps.contains(&last);
-        let Some(refused) = is_unseen.then(|| self.refused_step(&cx.messages())).flatten() else {
+        let is_unseen = history.ran_in < last
+            && last < iteration.step
+            && !history.blocked_steps.contains(&last);
+        let Some(refused) = is_unseen
+            .then(|| self.refused_step(&cx.messages()))
+            .flatten()
+        else {
             return Ok(Verdict::Continue);
         };
         history.refusals.push(refused);
         let times = history.refusals.iter().filter(|it| **it == refused).count();
         let finding = format!("the same call was refused {times} times, and none has run since");
-        let ends =
-            reached(times.saturating_sub(MAX_BLOCKED_STEPS as usize), self.config.repeated_error_block_after);
+        let ends = reached(
+            times.saturating_sub(MAX_BLOCKED_STEPS as usize),
+            self.config.repeated_error_block_after,
+        );
         Ok(if ends && self.config.mode == Mode::Block {
             Verdict::EndTurn(finding)
         } else if reached(times, self.config.repeated_error_warn_after) {
-            Verdict::Note(format!("Warning: {finding}. Try something else, or say what is in the way."))
+            Verdict::Note(format!(
+                "Warning: {finding}. Try something else, or say what is in the way."
+            ))
         } else {
             Verdict::Continue
         })
@@ -141,7 +154,10 @@ impl Hook<AfterRun> for LoopBreaker {
 impl Hook<BeforeTool> for LoopBreaker {
     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<Value>> {
         let mut turn = lock(&self.turn);
-        let Some(history) = turn.as_mut().filter(|_| !self.config.ignore_tools.contains(&call.tool)) else {
+        let Some(history) = turn
+            .as_mut()
+            .filter(|_| !self.config.ignore_tools.contains(&call.tool))
+        else {
             return Ok(Verdict::Continue);
         };
         if reached(history.calls, self.config.max_steps) {
@@ -155,21 +171,30 @@ impl Hook<BeforeTool> for LoopBreaker {
                 self.objections.raise(Mode::Warn, reason)
             });
         }
-        let Some(finding) = self.finding(history, call) else { return Ok(Verdict::Continue) };
+        let Some(finding) = self.finding(history, call) else {
+            return Ok(Verdict::Continue);
+        };
         if self.config.mode == Mode::Block && history.blocked_steps.last() != Some(&history.step) {
             history.blocked_steps.push(history.step);
         }
         if history.blocked_steps.len() as u32 >= MAX_BLOCKED_STEPS {
-            return Ok(Verdict::EndTurn(format!("{finding}, and the model kept trying")));
+            return Ok(Verdict::EndTurn(format!(
+                "{finding}, and the model kept trying"
+            )));
         }
-        Ok(self.objections.raise(self.config.mode, format!("{finding}. {ADVICE}")))
+        Ok(self
+            .objections
+            .raise(self.config.mode, format!("{finding}. {ADVICE}")))
     }
 }
 
 impl Hook<AfterTool> for LoopBreaker {
     async fn on(&self, call: &AfterTool, _: &Context) -> Result<Verdict<String>> {
         let mut turn = lock(&self.turn);
-        let Some(history) = turn.as_mut().filter(|_| !self.config.ignore_tools.contains(&call.tool)) else {
+        let Some(history) = turn
+            .as_mut()
+            .filter(|_| !self.config.ignore_tools.contains(&call.tool))
+        else {
             return Ok(Verdict::Continue);
         };
         history.calls += 1;
@@ -180,27 +205,46 @@ impl Hook<AfterTool> for LoopBreaker {
             history.forget();
             return Ok(Verdict::Continue);
         }
-        let done = Done { call: hash((&call.tool, &call.input)), result: hash(&call.output) };
+        let done = Done {
+            call: hash((&call.tool, &call.input)),
+            result: hash(&call.output),
+        };
         history.recent.push_front(done);
-        history.recent.truncate(self.config.oscillation_window.max(self.config.repeat_threshold));
+        history.recent.truncate(
+            self.config
+                .oscillation_window
+                .max(self.config.repeat_threshold),
+        );
         // A search that finds nothing fails with only its exit status, which says nothing about being stuck.
         let failed = call.is_error && !call.output.starts_with("[exit status");
-        history.failures.retain(|earlier| failed && earlier.result == done.result);
+        history
+            .failures
+            .retain(|earlier| failed && earlier.result == done.result);
         history.failures.extend(failed.then_some(done));
         let is_idle = is_idle_write(&call.effects);
         if is_idle || call.effects.may_change_files() {
             history.idle_writes = if is_idle { history.idle_writes + 1 } else { 0 };
         }
-        Ok(if failed && reached(history.failures.len(), self.config.repeated_error_warn_after) {
-            Verdict::Note(format!(
-                "The last {} calls failed in the same way. Find the cause before trying again.",
-                history.failures.len()
-            ))
-        } else if is_idle && reached(history.idle_writes, self.config.no_diff_warn_after) {
-            Verdict::Note(format!("The last {} writes changed nothing.", history.idle_writes))
-        } else {
-            Verdict::Continue
-        })
+        Ok(
+            if failed
+                && reached(
+                    history.failures.len(),
+                    self.config.repeated_error_warn_after,
+                )
+            {
+                Verdict::Note(format!(
+                    "The last {} calls failed in the same way. Find the cause before trying again.",
+                    history.failures.len()
+                ))
+            } else if is_idle && reached(history.idle_writes, self.config.no_diff_warn_after) {
+                Verdict::Note(format!(
+                    "The last {} writes changed nothing.",
+                    history.idle_writes
+                ))
+            } else {
+                Verdict::Continue
+            },
+        )
     }
 }
 
@@ -210,12 +254,18 @@ impl LoopBreaker {
         let mut errors = Vec::new();
         for message in messages.iter().rev() {
             match &**message {
-                Message::ToolResult { content, is_error, .. } => errors.push(is_error.then_some(content)?),
+                Message::ToolResult {
+                    content, is_error, ..
+                } => errors.push(is_error.then_some(content)?),
                 Message::Assistant { content, .. } => {
                     let calls = content.iter().filter_map(Block::as_call);
-                    let counted = calls.filter(|call| !self.config.ignore_tools.contains(&call.name));
+                    let counted =
+                        calls.filter(|call| !self.config.ignore_tools.contains(&call.name));
                     let calls: Vec<_> = counted.map(|call| (&call.name, &call.input)).collect();
-                    return (!calls.is_empty()).then(|| Done { call: hash(calls), result: hash(errors) });
+                    return (!calls.is_empty()).then(|| Done {
+                        call: hash(calls),
+                        result: hash(errors),
+                    });
                 }
                 _ => {}
             }
@@ -231,17 +281,33 @@ impl LoopBreaker {
             rounds > 0
                 && seen().len() == length * rounds
                 && history.recent[length - 1].call == next
-                && seen().zip(seen().skip(length)).all(|(later, earlier)| later == earlier)
+                && seen()
+                    .zip(seen().skip(length))
+                    .all(|(later, earlier)| later == earlier)
         };
-        let longest_round =
-            config.oscillation_window.min(history.recent.len()) / config.oscillation_threshold.max(1);
-        let is_mixed = |length: usize| history.recent.iter().take(length).any(|done| done.call != next);
-        if repeats(1, config.repeat_threshold.saturating_sub(1).max(config.repeat_threshold.min(1))) {
+        let longest_round = config.oscillation_window.min(history.recent.len())
+            / config.oscillation_threshold.max(1);
+        let is_mixed = |length: usize| {
+            history
+                .recent
+                .iter()
+                .take(length)
+                .any(|done| done.call != next)
+        };
+        if repeats(
+            1,
+            config
+                .repeat_threshold
+                .saturating_sub(1)
+                .max(config.repeat_threshold.min(1)),
+        ) {
             Some("this call was just made, with the same result each time".into())
         } else if let Some(length) = (2..=longest_round)
             .find(|length| is_mixed(*length) && repeats(*length, config.oscillation_threshold))
         {
-            Some(format!("the last calls go round in a circle of {length}, with the same results"))
+            Some(format!(
+                "the last calls go round in a circle of {length}, with the same results"
+            ))
         } else if reached(history.failures.len(), config.repeated_error_block_after)
             && history.failures.iter().any(|it| it.call == next)
         {
@@ -249,8 +315,13 @@ impl LoopBreaker {
                 "this call is among the last {} that all failed in the same way",
                 history.failures.len()
             ))
-        } else if reached(history.idle_writes, config.no_diff_block_after) && is_idle_write(&call.effects) {
-            Some(format!("this write, like the last {}, changes nothing", history.idle_writes))
+        } else if reached(history.idle_writes, config.no_diff_block_after)
+            && is_idle_write(&call.effects)
+        {
+            Some(format!(
+                "this write, like the last {}, changes nothing",
+                history.idle_writes
+            ))
         } else {
             None
         }
@@ -259,7 +330,12 @@ impl LoopBreaker {
 
 impl History {
     fn forget(&mut self) {
-        *self = Self { calls: self.calls, step: self.step, ran_in: self.step, ..Self::default() };
+        *self = Self {
+            calls: self.calls,
+            step: self.step,
+            ran_in: self.step,
+            ..Self::default()
+        };
     }
 }
 
@@ -268,7 +344,9 @@ fn reached(count: usize, limit: usize) -> bool {
 }
 
 fn waits(effects: &Effects) -> bool {
-    effects.commands().any(|command| matches!(command.program(), Some("sleep" | "wait")))
+    effects
+        .commands()
+        .any(|command| matches!(command.program(), Some("sleep" | "wait")))
 }
 
 fn is_idle_write(effects: &Effects) -> bool {

@@ -29,7 +29,14 @@ const LOCKFILES: &[&str] = &[
 ];
 const TEMPLATES: &[&str] = &["example", "sample", "template", "dist"];
 /// Nothing in these is the project's own.
-const GENERATED: &[&str] = &["node_modules", "target", ".venv", "venv", "__pycache__", "dist"];
+const GENERATED: &[&str] = &[
+    "node_modules",
+    "target",
+    ".venv",
+    "venv",
+    "__pycache__",
+    "dist",
+];
 /// The migrations that this session made, and so may still change.
 const CREATED: &str = "created";
 const MAX_ENTRIES_INSPECTED: usize = 5000;
@@ -83,7 +90,10 @@ impl Plugin for PathGuard {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().status_tool("path_guard_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .status_tool("path_guard_status");
     }
 }
 
@@ -92,23 +102,34 @@ impl Hook<BeforeTool> for PathGuard {
         if let Some(reason) = self.objection_to_removals(&call.effects, cx) {
             return Ok(self.objections.raise(self.config.mode, reason));
         }
-        let removes = call.effects.commands().any(|it| matches!(it.program(), Some("rm" | "mv")));
-        for path in call.effects.written_paths().filter(|path| path.is_in_project()) {
+        let removes = call
+            .effects
+            .commands()
+            .any(|it| matches!(it.program(), Some("rm" | "mv")));
+        for path in call
+            .effects
+            .written_paths()
+            .filter(|path| path.is_in_project())
+        {
             let mut found = [Some(path.relative()), path.link()]
                 .into_iter()
                 .flatten()
                 .find_map(|name| Some((name.to_owned(), self.config.kind(name)?)));
             if found.is_none() && removes && path.absolute().is_dir() {
-                let (config, root, directory) =
-                    (self.config.clone(), cx.workspace().root.clone(), path.absolute().to_owned());
+                let (config, root, directory) = (
+                    self.config.clone(),
+                    cx.workspace().root.clone(),
+                    path.absolute().to_owned(),
+                );
                 found = blocking(move || Ok(config.first_within(directory, &root))).await?;
             }
             if let Some((name, kind)) = found
                 && !self.is_ordinary(path, kind, &call.effects, cx).await?
             {
-                return Ok(self
-                    .objections
-                    .raise(self.config.mode, format!("`{name}` is protected. {}", kind.advice())));
+                return Ok(self.objections.raise(
+                    self.config.mode,
+                    format!("`{name}` is protected. {}", kind.advice()),
+                ));
             }
         }
         Ok(Verdict::Continue)
@@ -117,10 +138,15 @@ impl Hook<BeforeTool> for PathGuard {
 
 impl Hook<AfterTool> for PathGuard {
     async fn on(&self, call: &AfterTool, _: &Context) -> Result<Verdict<String>> {
-        let was_new =
-            |path: &&ProjectPath| wstack_api::lock(&self.creating).remove(path.relative()) && !call.is_error;
-        let created: Vec<_> =
-            call.effects.written_paths().filter(was_new).map(|path| path.relative().to_owned()).collect();
+        let was_new = |path: &&ProjectPath| {
+            wstack_api::lock(&self.creating).remove(path.relative()) && !call.is_error
+        };
+        let created: Vec<_> = call
+            .effects
+            .written_paths()
+            .filter(was_new)
+            .map(|path| path.relative().to_owned())
+            .collect();
         if !created.is_empty() {
             let add = move |all: &mut BTreeSet<String>| {
                 all.extend(created);
@@ -136,11 +162,16 @@ impl PathGuard {
     /// Undo covers neither what lies outside the project nor its `.git`, so no command may remove those.
     fn objection_to_removals(&self, effects: &Effects, cx: &Context) -> Option<String> {
         let root = &cx.workspace().root;
-        let surroundings = std::cell::LazyCell::new(|| Surroundings::of(cx, &self.config.removable));
-        for removal in effects.scripts().flat_map(|script| script.removals(cx.env())) {
+        let surroundings =
+            std::cell::LazyCell::new(|| Surroundings::of(cx, &self.config.removable));
+        for removal in effects
+            .scripts()
+            .flat_map(|script| script.removals(cx.env()))
+        {
             match removal.path.strip_prefix(root) {
                 Ok(name)
-                    if self.config.loses_history(name, removal.is_whole) && root.join(".git").exists() =>
+                    if self.config.loses_history(name, removal.is_whole)
+                        && root.join(".git").exists() =>
                 {
                     return Some(format!(
                         "`.git` is protected, and this would remove from it. {}",
@@ -184,7 +215,8 @@ impl PathGuard {
             Kind::Settings => !cx.is_trusted(),
             // The first step of most READMEs.
             Kind::Environment if is_new => effects.commands().any(|it| {
-                it.program() == Some("cp") && it.arguments().iter().any(|word| is_template(&word.text))
+                it.program() == Some("cp")
+                    && it.arguments().iter().any(|word| is_template(&word.text))
             }),
             _ => false,
         })
@@ -195,7 +227,10 @@ impl Config {
     /// Whether a removal at this path from the project's root takes `.git` or a part of it.
     fn loses_history(&self, name: &Path, is_whole: bool) -> bool {
         if name.as_os_str().is_empty() || name == Path::new(".git") {
-            let is_exempt = self.allow.as_ref().is_some_and(|allow| allow.matches(".git"));
+            let is_exempt = self
+                .allow
+                .as_ref()
+                .is_some_and(|allow| allow.matches(".git"));
             return !is_exempt && (is_whole || !name.as_os_str().is_empty());
         }
         name.starts_with(".git") && self.kind(&wstack_api::with_slashes(name)).is_some()
@@ -211,21 +246,31 @@ impl Config {
         }
         let (mut names, file) = (name.split('/'), name.rsplit('/').next().unwrap_or(name));
         match file {
-            _ if name.split('/').next().is_some_and(|first| first.eq_ignore_ascii_case(".git")) => {
+            _ if name
+                .split('/')
+                .next()
+                .is_some_and(|first| first.eq_ignore_ascii_case(".git")) =>
+            {
                 Some(Kind::Git)
             }
             _ if name.eq_ignore_ascii_case(".wrongstack/config.json") => Some(Kind::Settings),
             _ if names.clone().any(|name| GENERATED.contains(&name)) => None,
             _ if LOCKFILES.contains(&file) => Some(Kind::Lockfile),
-            _ if file == ".env" || file.starts_with(".env.") && !is_template(file) => Some(Kind::Environment),
-            _ => names.any(|name| name == "migrations").then_some(Kind::Migration),
+            _ if file == ".env" || file.starts_with(".env.") && !is_template(file) => {
+                Some(Kind::Environment)
+            }
+            _ => names
+                .any(|name| name == "migrations")
+                .then_some(Kind::Migration),
         }
     }
 
     /// Something protected that would go with this directory. A package's lockfile may go with its package.
     fn first_within(&self, directory: PathBuf, root: &Path) -> Option<(String, Kind)> {
-        let (mut pending, mut budget) =
-            (std::collections::VecDeque::from([directory]), 0..MAX_ENTRIES_INSPECTED);
+        let (mut pending, mut budget) = (
+            std::collections::VecDeque::from([directory]),
+            0..MAX_ENTRIES_INSPECTED,
+        );
         while let Some(directory) = pending.pop_front() {
             if GENERATED.iter().any(|name| directory.ends_with(name)) {
                 continue;
@@ -236,7 +281,12 @@ impl Config {
                 if let Some(kind) = self.kind(&name).filter(|kind| *kind != Kind::Lockfile) {
                     return Some((name, kind));
                 }
-                pending.extend(entry.file_type().is_ok_and(|it| it.is_dir()).then(|| entry.path()));
+                pending.extend(
+                    entry
+                        .file_type()
+                        .is_ok_and(|it| it.is_dir())
+                        .then(|| entry.path()),
+                );
             }
         }
         None
@@ -244,13 +294,16 @@ impl Config {
 }
 
 fn is_template(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, ending)| TEMPLATES.contains(&ending))
+    name.rsplit_once('.')
+        .is_some_and(|(_, ending)| TEMPLATES.contains(&ending))
 }
 
 impl Kind {
     fn advice(self) -> &'static str {
         match self {
-            Self::Lockfile => "Change the manifest, and let the package manager update its lockfile",
+            Self::Lockfile => {
+                "Change the manifest, and let the package manager update its lockfile"
+            }
             Self::Environment => "Change `.env.example` instead, and tell the user what to set",
             Self::Settings => {
                 "A change would end its trust, and so turn its guards off; ask the user to make it"

@@ -78,7 +78,10 @@ impl Plugin for SecretScanner {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().hook::<Scrub>();
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .hook::<Scrub>();
         plugin.status_tool("secret_scanner_status").tool::<Test>();
     }
 }
@@ -103,14 +106,19 @@ impl Hook<BeforeTool> for SecretScanner {
         Ok(match self.config.mode {
             Mode::Allow => {
                 self.allowed.increment();
-                cx.warn(format!("secret-scanner: a `{}` call holds a secret ({kinds})", call.tool));
+                cx.warn(format!(
+                    "secret-scanner: a `{}` call holds a secret ({kinds})",
+                    call.tool
+                ));
                 Verdict::Continue
             }
             Mode::Redact if redacted != call.input => {
                 self.redacted.increment();
                 Verdict::Change(
                     redacted,
-                    Some(format!("A secret ({kinds}) in this call was replaced with a marker.")),
+                    Some(format!(
+                        "A secret ({kinds}) in this call was replaced with a marker."
+                    )),
                 )
             }
             _ => {
@@ -125,14 +133,23 @@ impl Hook<BeforeTool> for SecretScanner {
 
 impl Hook<AfterTool> for SecretScanner {
     async fn on(&self, call: &AfterTool, _: &Context) -> Result<Verdict<String>> {
-        let checked = self.config.post_tool_use_matcher.matches(&call.tool, &call.effects);
-        let found = if checked { self.credentials(&call.output) } else { Vec::new() };
+        let checked = self
+            .config
+            .post_tool_use_matcher
+            .matches(&call.tool, &call.effects);
+        let found = if checked {
+            self.credentials(&call.output)
+        } else {
+            Vec::new()
+        };
         if found.is_empty() {
             return Ok(Verdict::Continue);
         }
         self.leaks.increment();
         let kinds = names(found.iter().map(Finding::label));
-        Ok(Verdict::Note(format!("This output holds a secret ({kinds}). Do not repeat, store or commit it.")))
+        Ok(Verdict::Note(format!(
+            "This output holds a secret ({kinds}). Do not repeat, store or commit it."
+        )))
     }
 }
 
@@ -150,7 +167,9 @@ impl Hook<Scrub> for SecretScanner {
         if !self.config.checks_all_output() {
             return Ok(self.scrubber.redact_by_look(&event.text, &self.scanner));
         }
-        Ok(self.scrubber.redact_output(&event.text, effects, &self.scanner))
+        Ok(self
+            .scrubber
+            .redact_output(&event.text, effects, &self.scanner))
     }
 }
 
@@ -168,8 +187,10 @@ impl SecretScanner {
         for write in call.effects.writes() {
             let [before, after] =
                 [&write.before, &write.after].map(|it| as_text(it.as_deref().unwrap_or_default()));
-            let added =
-                self.credentials(&after).into_iter().filter(|it| !before.contains(&after[it.range.clone()]));
+            let added = self
+                .credentials(&after)
+                .into_iter()
+                .filter(|it| !before.contains(&after[it.range.clone()]));
             found.extend(added.map(|finding| finding.label()));
         }
         if call.effects.writes().next().is_none() {
@@ -218,6 +239,8 @@ impl Tool<Test> for SecretScanner {
             json!({ "type": found.kind, "line": line })
         });
         let findings: Vec<_> = findings.collect();
-        Ok(Plan::new().say(Output::json(&json!({ "count": findings.len(), "findings": findings }))?))
+        Ok(Plan::new().say(Output::json(
+            &json!({ "count": findings.len(), "findings": findings }),
+        )?))
     }
 }

@@ -35,7 +35,11 @@ impl Plugin for Cron {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, scheduled: host.counter("scheduled"), cancelled: host.counter("cancelled") })
+        Ok(Self {
+            config,
+            scheduled: host.counter("scheduled"),
+            cancelled: host.counter("cancelled"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -64,8 +68,14 @@ impl Tool<Schedule> for Cron {
     async fn prepare(&self, input: Schedule, cx: &Context) -> Result<Plan<'_>> {
         let schedules = cx.service::<Arc<dyn Schedules>>()?;
         schedules.may_add()?;
-        cx.refuse_secrets(&format!("{} {}", input.name, input.action)).await?;
-        let subject = format!("{}, every {} s: {}", input.name, input.interval_ms / 1000, input.action);
+        cx.refuse_secrets(&format!("{} {}", input.name, input.action))
+            .await?;
+        let subject = format!(
+            "{}, every {} s: {}",
+            input.name,
+            input.interval_ms / 1000,
+            input.action
+        );
         let schedule = NewSchedule {
             name: input.name,
             prompt: input.action,
@@ -93,9 +103,13 @@ impl Tool<List> for Cron {
 
     async fn prepare(&self, _: List, cx: &Context) -> Result<Plan<'_>> {
         let jobs = cx.service::<Arc<dyn Schedules>>()?.list()?;
-        let lines = jobs.iter().map(describe).reduce(|all, line| all + "\n" + &line);
-        Ok(Plan::new()
-            .say(lines.unwrap_or_else(|| "Nothing is scheduled; `cron_schedule` adds a task.".into())))
+        let lines = jobs
+            .iter()
+            .map(describe)
+            .reduce(|all, line| all + "\n" + &line);
+        Ok(Plan::new().say(
+            lines.unwrap_or_else(|| "Nothing is scheduled; `cron_schedule` adds a task.".into()),
+        ))
     }
 }
 
@@ -120,9 +134,18 @@ impl Tool<Cancel> for Cron {
 }
 
 fn describe(job: &JobInfo) -> String {
-    let next = job.next_local.as_ref().map_or("not enabled".into(), |time| format!("next at {time}"));
-    let last =
-        job.last_run.as_ref().map_or("no run yet".into(), |it| format!("run {} {}", it.number, it.state()));
+    let next = job
+        .next_local
+        .as_ref()
+        .map_or("not enabled".into(), |time| format!("next at {time}"));
+    let last = job.last_run.as_ref().map_or("no run yet".into(), |it| {
+        format!("run {} {}", it.number, it.state())
+    });
     let maker = job.agent.as_deref().unwrap_or("the user");
-    format!("{} ({}; {next}; {last}; made by {maker}): {}", job.name, job.trigger, headline(&job.prompt, 200))
+    format!(
+        "{} ({}; {next}; {last}; made by {maker}): {}",
+        job.name,
+        job.trigger,
+        headline(&job.prompt, 200)
+    )
 }

@@ -8,8 +8,8 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::AgentStart;
 use wstack_api::jobs::{FileEvent, NewWatch, Watches};
 use wstack_api::{
-    Access, CancellationToken, Context, Counter, Effect, Error, Health, Hook, Host, Output, Plan, Plugin,
-    Registry, Result, Tool,
+    Access, CancellationToken, Context, Counter, Effect, Error, Health, Hook, Host, Output, Plan,
+    Plugin, Registry, Result, Tool,
 };
 
 pub struct FileWatcher {
@@ -62,11 +62,21 @@ impl Plugin for FileWatcher {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         let (health, started) = (host.health().clone(), host.counter("started"));
-        Ok(Self { config, health, started, has_set_up: false.into(), unloaded: CancellationToken::new() })
+        Ok(Self {
+            config,
+            health,
+            started,
+            has_set_up: false.into(),
+            unloaded: CancellationToken::new(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AgentStart>().tool::<Start>().tool::<Stop>().tool::<List>();
+        plugin
+            .hook::<AgentStart>()
+            .tool::<Start>()
+            .tool::<Stop>()
+            .tool::<List>();
     }
 }
 
@@ -83,16 +93,31 @@ impl Hook<AgentStart> for FileWatcher {
         if self.has_set_up.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let Config { watch_on_startup, auto_index, index_project_root, dep_watcher, .. } = &self.config;
+        let Config {
+            watch_on_startup,
+            auto_index,
+            index_project_root,
+            dep_watcher,
+            ..
+        } = &self.config;
         if !watch_on_startup.is_empty() {
-            self.set_up("watchOnStartup", watch_on_startup, false, cx).await;
+            self.set_up("watchOnStartup", watch_on_startup, false, cx)
+                .await;
         }
         if *auto_index {
-            self.set_up("autoIndex", std::slice::from_ref(index_project_root), true, cx).await;
+            self.set_up(
+                "autoIndex",
+                std::slice::from_ref(index_project_root),
+                true,
+                cx,
+            )
+            .await;
         }
         if dep_watcher.enabled {
-            let (to, debounce) =
-                (dep_watcher.target_agent.clone(), Duration::from_millis(dep_watcher.debounce_ms));
+            let (to, debounce) = (
+                dep_watcher.target_agent.clone(),
+                Duration::from_millis(dep_watcher.debounce_ms),
+            );
             if let Err(error) = watches(cx)?.report_manifests(to, debounce).await {
                 self.complain("depWatcher", &error.message, cx);
             }
@@ -103,16 +128,37 @@ impl Hook<AgentStart> for FileWatcher {
 
 impl FileWatcher {
     fn watch(&self, paths: Vec<String>) -> NewWatch {
-        let (debounce, until) = (Duration::from_millis(self.config.debounce_ms), self.unloaded.clone());
-        NewWatch { paths, events: FileEvent::ALL.into(), recursive: true, debounce, index: false, until }
+        let (debounce, until) = (
+            Duration::from_millis(self.config.debounce_ms),
+            self.unloaded.clone(),
+        );
+        NewWatch {
+            paths,
+            events: FileEvent::ALL.into(),
+            recursive: true,
+            debounce,
+            index: false,
+            until,
+        }
     }
 
     async fn set_up(&self, option: &str, paths: &[String], index: bool, cx: &Context) {
         // Config means the same wherever in the project a session starts.
-        let from_root = |path| cx.workspace().root.join(path).to_string_lossy().into_owned();
-        let watch = NewWatch { index, ..self.watch(paths.iter().map(from_root).collect()) };
+        let from_root = |path| {
+            cx.workspace()
+                .root
+                .join(path)
+                .to_string_lossy()
+                .into_owned()
+        };
+        let watch = NewWatch {
+            index,
+            ..self.watch(paths.iter().map(from_root).collect())
+        };
         let started = async { watches(cx)?.start(watch).await }.await;
-        if let Some(problem) = started.map_or_else(|error| Some(error.message), |watch| watch.problem) {
+        if let Some(problem) =
+            started.map_or_else(|error| Some(error.message), |watch| watch.problem)
+        {
             self.complain(option, &problem, cx);
         }
     }
@@ -142,15 +188,28 @@ impl Tool<Start> for FileWatcher {
     const NAME: &str = "watch_start";
     const ACCESS: Access = super::ASKS;
 
-    async fn prepare(&self, Start { paths, events, recursive }: Start, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Start {
+            paths,
+            events,
+            recursive,
+        }: Start,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let events = events.unwrap_or(FileEvent::ALL.into());
         if paths.is_empty() || events.is_empty() {
-            return Err(
-                Error::invalid("there is nothing to watch").hint("give at least one path and one event")
-            );
+            return Err(Error::invalid("there is nothing to watch")
+                .hint("give at least one path and one event"));
         }
-        let plan = paths.iter().fold(Plan::new(), |plan, path| plan.and(Effect::Read(cx.resolve(path))));
-        let watch = NewWatch { events, recursive: recursive.unwrap_or(true), ..self.watch(paths) };
+        let plan = paths.iter().fold(Plan::new(), |plan, path| {
+            plan.and(Effect::Read(cx.resolve(path)))
+        });
+        let watch = NewWatch {
+            events,
+            recursive: recursive.unwrap_or(true),
+            ..self.watch(paths)
+        };
         Ok(plan.then(async move |cx| {
             let watch = watches(&cx)?.start(watch).await?;
             self.started.increment();

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::hooks::SystemPrompt;
 use wstack_api::{
-    Access, Context, Counter, Error, Hook, Host, Plan, Plugin, Registry, Response, Result, SlashCommand, Tool,
+    Access, Context, Counter, Error, Hook, Host, Plan, Plugin, Registry, Response, Result,
+    SlashCommand, Tool,
 };
 
 use super::notebook::Notebook;
@@ -85,14 +86,21 @@ impl Plugin for ContextPins {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<SystemPrompt>().tool::<Add>().tool::<Remove>().tool::<List>().command::<List>();
+        plugin
+            .hook::<SystemPrompt>()
+            .tool::<Add>()
+            .tool::<Remove>()
+            .tool::<List>()
+            .command::<List>();
     }
 }
 
 impl Hook<SystemPrompt> for ContextPins {
     async fn on(&self, _: &SystemPrompt, cx: &Context) -> Result<Option<String>> {
-        let lines =
-            self.lines(cx).await.inspect_err(|error| cx.warn(format!("pins are left out: {error}")))?;
+        let lines = self
+            .lines(cx)
+            .await
+            .inspect_err(|error| cx.warn(format!("pins are left out: {error}")))?;
         Ok(lines.map(|lines| format!("Facts pinned for this project:\n{lines}")))
     }
 }
@@ -116,7 +124,10 @@ impl ContextPins {
     }
 
     async fn listing(&self, cx: &Context) -> Result<String> {
-        Ok(self.lines(cx).await?.unwrap_or_else(|| "This project has no pins; `pin_add` makes one.".into()))
+        Ok(self
+            .lines(cx)
+            .await?
+            .unwrap_or_else(|| "This project has no pins; `pin_add` makes one.".into()))
     }
 }
 
@@ -136,12 +147,29 @@ impl Tool<Add> for ContextPins {
 
     async fn prepare(&self, Add { text, label, scope }: Add, cx: &Context) -> Result<Plan<'_>> {
         let scope = scope.unwrap_or_default();
-        cx.refuse_secrets(&format!("{} {text}", label.as_deref().unwrap_or_default())).await?;
-        let line =
-            |field, text: &str| one_line(field, text, self.config.max_pin_chars, "context-pins.maxPinChars");
-        let label = label.filter(|it| !it.trim().is_empty()).map(|it| line("label", &it)).transpose()?;
-        let (text, max_pins, added) = (line("text", &text)?, self.config.max_pins, self.added.clone());
-        let labelled = label.as_ref().map(|label| format!(" as {label}")).unwrap_or_default();
+        cx.refuse_secrets(&format!("{} {text}", label.as_deref().unwrap_or_default()))
+            .await?;
+        let line = |field, text: &str| {
+            one_line(
+                field,
+                text,
+                self.config.max_pin_chars,
+                "context-pins.maxPinChars",
+            )
+        };
+        let label = label
+            .filter(|it| !it.trim().is_empty())
+            .map(|it| line("label", &it))
+            .transpose()?;
+        let (text, max_pins, added) = (
+            line("text", &text)?,
+            self.config.max_pins,
+            self.added.clone(),
+        );
+        let labelled = label
+            .as_ref()
+            .map(|label| format!(" as {label}"))
+            .unwrap_or_default();
         let subject = format!("for this {}{labelled}: {text}", scope.name());
         let plan = self.pins(scope).change(cx, move |page| {
             let is_same =
@@ -178,19 +206,38 @@ impl Tool<Remove> for ContextPins {
     const ACCESS: Access = Access::BOOKKEEPING;
 
     async fn prepare(&self, Remove { id }: Remove, cx: &Context) -> Result<Plan<'_>> {
-        let is_in_session = self.session_pins.read(cx).await?.iter().any(|pin| pin.is_called(&id));
-        let scope = if is_in_session { Scope::Session } else { Scope::Project };
+        let is_in_session = self
+            .session_pins
+            .read(cx)
+            .await?
+            .iter()
+            .any(|pin| pin.is_called(&id));
+        let scope = if is_in_session {
+            Scope::Session
+        } else {
+            Scope::Project
+        };
         let pins = self.pins(scope).read(cx).await?;
         let by_label = || pins.iter().find(|pin| pin.is_called(&id));
-        let pin = pins.iter().find(|pin| pin.id == id).or_else(by_label).ok_or_else(|| no_such_pin(&id))?;
+        let pin = pins
+            .iter()
+            .find(|pin| pin.id == id)
+            .or_else(by_label)
+            .ok_or_else(|| no_such_pin(&id))?;
         let (id, removed) = (pin.id.clone(), self.removed.clone());
         let plan = self.pins(scope).change(cx, move |page| {
-            let index = page.entries.iter().position(|pin| pin.id == id).ok_or_else(|| no_such_pin(&id))?;
+            let index = page
+                .entries
+                .iter()
+                .position(|pin| pin.id == id)
+                .ok_or_else(|| no_such_pin(&id))?;
             page.entries.remove(index);
             removed.increment();
             Ok(format!("Removed {id}."))
         });
-        Ok(plan.about(format!("{}: {}", pin.id, pin.text)).confirm_if(scope == Scope::Project))
+        Ok(plan
+            .about(format!("{}: {}", pin.id, pin.text))
+            .confirm_if(scope == Scope::Project))
     }
 }
 

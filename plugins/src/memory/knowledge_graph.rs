@@ -3,7 +3,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smart_default::SmartDefault;
 use wstack_api::hooks::SystemPrompt;
-use wstack_api::{Access, Context, Counter, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Counter, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool,
+};
 
 use super::notebook::Notebook;
 use super::one_line;
@@ -84,36 +86,62 @@ impl Plugin for KnowledgeGraph {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<SystemPrompt>().tool::<Add>().tool::<Query>().tool::<Remove>().tool::<Show>();
+        plugin
+            .hook::<SystemPrompt>()
+            .tool::<Add>()
+            .tool::<Query>()
+            .tool::<Remove>()
+            .tool::<Show>();
     }
 }
 
 impl Hook<SystemPrompt> for KnowledgeGraph {
-    async fn on(&self, SystemPrompt { task, .. }: &SystemPrompt, cx: &Context) -> Result<Option<String>> {
+    async fn on(
+        &self,
+        SystemPrompt { task, .. }: &SystemPrompt,
+        cx: &Context,
+    ) -> Result<Option<String>> {
         if !self.config.contribute_to_system_prompt {
             return Ok(None);
         }
-        let facts =
-            self.facts.read(cx).await.inspect_err(|error| cx.warn(format!("facts are left out: {error}")))?;
+        let facts = self
+            .facts
+            .read(cx)
+            .await
+            .inspect_err(|error| cx.warn(format!("facts are left out: {error}")))?;
         Ok(contribution(&facts, task, self.config.contribute_max_chars))
     }
 }
 
 /// Chosen by relevance and then by recency, but listed oldest first: the same choice gives the same text.
 fn contribution(facts: &[Fact], task: &str, max_chars: usize) -> Option<String> {
-    let trusted = facts.iter().filter(|fact| fact.confidence != Confidence::Low);
-    let lines: Vec<_> =
-        trusted.map(|it| format!("\n- {} {} {}", it.subject, it.relation, it.object)).collect();
+    let trusted = facts
+        .iter()
+        .filter(|fact| fact.confidence != Confidence::Low);
+    let lines: Vec<_> = trusted
+        .map(|it| format!("\n- {} {} {}", it.subject, it.relation, it.object))
+        .collect();
     let scores = wstack_api::ranking::scores(task, &lines);
     let mut ranked = Vec::from_iter((0..lines.len()).rev());
     ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
 
     let mut room = max_chars.checked_sub(HEADING.len())?;
-    let fits =
-        |index: &usize| room.checked_sub(lines[*index].chars().count()).map(|left| room = left).is_some();
-    let mut chosen: Vec<_> = ranked.into_iter().filter(fits).take(MAX_PROMPT_FACTS).collect();
+    let fits = |index: &usize| {
+        room.checked_sub(lines[*index].chars().count())
+            .map(|left| room = left)
+            .is_some()
+    };
+    let mut chosen: Vec<_> = ranked
+        .into_iter()
+        .filter(fits)
+        .take(MAX_PROMPT_FACTS)
+        .collect();
     chosen.sort_unstable();
-    (!chosen.is_empty()).then(|| chosen.iter().fold(HEADING.to_owned(), |text, index| text + &lines[*index]))
+    (!chosen.is_empty()).then(|| {
+        chosen
+            .iter()
+            .fold(HEADING.to_owned(), |text, index| text + &lines[*index])
+    })
 }
 
 /// Records a fact about this project for later sessions, such as `billing` `depends_on` `ledger`.
@@ -134,7 +162,12 @@ impl Tool<Add> for KnowledgeGraph {
 
     async fn prepare(&self, input: Add, cx: &Context) -> Result<Plan<'_>> {
         let line = |field, text: &str| {
-            one_line(field, text, self.config.max_fact_chars, "knowledge-graph.maxFactChars")
+            one_line(
+                field,
+                text,
+                self.config.max_fact_chars,
+                "knowledge-graph.maxFactChars",
+            )
         };
         let fact = Fact {
             id: String::new(),
@@ -149,9 +182,17 @@ impl Tool<Add> for KnowledgeGraph {
             confidence: input.confidence.unwrap_or_default(),
         };
         let source = fact.source.as_deref().unwrap_or_default();
-        cx.refuse_secrets(&[&fact.subject, &fact.relation, &fact.object, source].join(" ")).await?;
-        let (max_facts, added, merged) = (self.config.max_facts, self.added.clone(), self.merged.clone());
-        let subject = format!("for this project: {} {} {}", fact.subject, fact.relation, fact.object);
+        cx.refuse_secrets(&[&fact.subject, &fact.relation, &fact.object, source].join(" "))
+            .await?;
+        let (max_facts, added, merged) = (
+            self.config.max_facts,
+            self.added.clone(),
+            self.merged.clone(),
+        );
+        let subject = format!(
+            "for this project: {} {} {}",
+            fact.subject, fact.relation, fact.object
+        );
         let plan = self.facts.change(cx, move |page| {
             let triple = fact.triple();
             if let Some(known) = page.entries.iter_mut().find(|known| known.triple() == triple) {
@@ -169,7 +210,9 @@ impl Tool<Add> for KnowledgeGraph {
             added.increment();
             Ok(format!("Recorded as {id}."))
         });
-        Ok(plan.about(subject).confirm_if(self.config.contribute_to_system_prompt))
+        Ok(plan
+            .about(subject)
+            .confirm_if(self.config.contribute_to_system_prompt))
     }
 }
 
@@ -188,15 +231,22 @@ impl Tool<Query> for KnowledgeGraph {
     const NAME: &str = "kg_query";
 
     async fn prepare(&self, query: Query, cx: &Context) -> Result<Plan<'_>> {
-        let wanted =
-            [query.subject, query.relation, query.object].map(|it| it.unwrap_or_default().to_lowercase());
+        let wanted = [query.subject, query.relation, query.object]
+            .map(|it| it.unwrap_or_default().to_lowercase());
         let mut facts = self.facts.read(cx).await?;
         facts.retain(|fact| {
-            fact.triple().iter().zip(&wanted).all(|(field, part)| field.contains(part))
-                && query.confidence.is_none_or(|confidence| confidence == fact.confidence)
+            fact.triple()
+                .iter()
+                .zip(&wanted)
+                .all(|(field, part)| field.contains(part))
+                && query
+                    .confidence
+                    .is_none_or(|confidence| confidence == fact.confidence)
         });
         let shown: Vec<_> = facts.iter().rev().take(query.limit.unwrap_or(20)).collect();
-        Ok(Plan::new().say(Output::json(&json!({ "total": facts.len(), "facts": shown }))?))
+        Ok(Plan::new().say(Output::json(
+            &json!({ "total": facts.len(), "facts": shown }),
+        )?))
     }
 }
 
@@ -215,14 +265,21 @@ impl Tool<Remove> for KnowledgeGraph {
         let removed = self.removed.clone();
         let subject = id.clone();
         let plan = self.facts.change(cx, move |page| {
-            let index = page.entries.iter().position(|fact| fact.id == id).ok_or_else(|| {
-                Error::not_found(format!("there is no fact `{id}`")).hint("`kg_query` shows the ids")
-            })?;
+            let index = page
+                .entries
+                .iter()
+                .position(|fact| fact.id == id)
+                .ok_or_else(|| {
+                    Error::not_found(format!("there is no fact `{id}`"))
+                        .hint("`kg_query` shows the ids")
+                })?;
             page.entries.remove(index);
             removed.increment();
             Ok(format!("Removed {id}."))
         });
-        Ok(plan.about(subject).confirm_if(self.config.contribute_to_system_prompt))
+        Ok(plan
+            .about(subject)
+            .confirm_if(self.config.contribute_to_system_prompt))
     }
 }
 
@@ -234,7 +291,10 @@ impl Tool<Show> for KnowledgeGraph {
     const NAME: &str = "kg_status";
 
     async fn prepare(&self, _: Show, cx: &Context) -> Result<Plan<'_>> {
-        self.status.show(&self.config, json!({ "facts": self.facts.read(cx).await?.len() }))
+        self.status.show(
+            &self.config,
+            json!({ "facts": self.facts.read(cx).await?.len() }),
+        )
     }
 }
 
@@ -250,7 +310,13 @@ mod tests {
         };
         let facts: Vec<Fact> = (0..30).map(fact).collect();
         let text = contribution(&facts, "change S3", 1500).unwrap();
-        let expected = [3].into_iter().chain(11..30).map(|number| format!("- s{number} r o"));
-        assert_eq!(Vec::from_iter(text.lines().skip(1)), Vec::from_iter(expected));
+        let expected = [3]
+            .into_iter()
+            .chain(11..30)
+            .map(|number| format!("- s{number} r o"));
+        assert_eq!(
+            Vec::from_iter(text.lines().skip(1)),
+            Vec::from_iter(expected)
+        );
     }
 }

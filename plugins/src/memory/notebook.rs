@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wstack_api::{
-    Context, Effect, Error, Host, Output, Plan, Plugin, ProjectPath, Result, Snapshot, Store, blocking,
-    follow_links, lock, replace_file,
+    Context, Effect, Error, Host, Output, Plan, Plugin, ProjectPath, Result, Snapshot, Store,
+    blocking, follow_links, lock, replace_file,
 };
 
 const KEY: &str = "entries";
@@ -35,7 +35,10 @@ pub struct Page<T> {
 
 impl<T> Default for Page<T> {
     fn default() -> Self {
-        Self { last_number: 0, entries: Vec::new() }
+        Self {
+            last_number: 0,
+            entries: Vec::new(),
+        }
     }
 }
 
@@ -65,12 +68,21 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Notebook<T> {
             path => Some(host.project_root().join(path)),
         };
         let (store, writing) = (host.project_store(), host.daemon_shared());
-        Self { plugin: P::NAME, store, file, writing, entries: PhantomData }
+        Self {
+            plugin: P::NAME,
+            store,
+            file,
+            writing,
+            entries: PhantomData,
+        }
     }
 
     /// A list that only this session sees.
     pub fn of_session<P: Plugin>(host: &Host) -> Self {
-        Self { store: host.session_store(), ..Self::open::<P>("", host) }
+        Self {
+            store: host.session_store(),
+            ..Self::open::<P>("", host)
+        }
     }
 
     pub async fn read(&self, cx: &Context) -> Result<Vec<T>> {
@@ -90,15 +102,18 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Notebook<T> {
         change: impl FnOnce(&mut Page<T>) -> Result<String> + Send + 'static,
     ) -> Plan<'_> {
         let Some(path) = self.file.as_ref().map(|file| cx.resolve(file)) else {
-            return Plan::new().then(async |_| self.store.update(KEY, change).await.map(Output::from));
+            return Plan::new()
+                .then(async |_| self.store.update(KEY, change).await.map(Output::from));
         };
         let (plugin, writing) = (self.plugin, self.writing.clone());
-        Plan::new().and(Effect::Modify(path.clone())).then(move |_| {
-            blocking(move || {
-                let _alone = lock(&writing.0);
-                rewrite(plugin, path, change).map(Output::from)
+        Plan::new()
+            .and(Effect::Modify(path.clone()))
+            .then(move |_| {
+                blocking(move || {
+                    let _alone = lock(&writing.0);
+                    rewrite(plugin, path, change).map(Output::from)
+                })
             })
-        })
     }
 }
 
@@ -108,12 +123,18 @@ fn rewrite<T: Serialize + DeserializeOwned>(
     change: impl FnOnce(&mut Page<T>) -> Result<String>,
 ) -> Result<String> {
     if follow_links(path.absolute()) != path.absolute() {
-        return Err(Error::conflict(format!("`{path}` became a link after this call was planned"))
-            .hint("nothing was written; call it again"));
+        return Err(Error::conflict(format!(
+            "`{path}` became a link after this call was planned"
+        ))
+        .hint("nothing was written; call it again"));
     }
     let mut page = parse(plugin, &Snapshot::take(path.clone())?)?;
     let said = change(&mut page)?;
-    let file = File { plugin: plugin.into(), format: FORMAT, page };
+    let file = File {
+        plugin: plugin.into(),
+        format: FORMAT,
+        page,
+    };
     let text = serde_json::to_string_pretty(&file).map_err(Error::failed)? + "\n";
     replace_file(path.absolute(), text.as_bytes(), 0o666)
         .map_err(|cause| Error::io(format!("write `{path}`"), cause))?;
@@ -121,7 +142,11 @@ fn rewrite<T: Serialize + DeserializeOwned>(
 }
 
 fn parse<T: DeserializeOwned>(plugin: &str, file: &Snapshot) -> Result<Page<T>> {
-    let Some(bytes) = file.bytes.as_deref().filter(|bytes| !bytes.trim_ascii().is_empty()) else {
+    let Some(bytes) = file
+        .bytes
+        .as_deref()
+        .filter(|bytes| !bytes.trim_ascii().is_empty())
+    else {
         return Ok(Page::default());
     };
     let problem = match serde_json::from_slice::<File<T>>(bytes) {
@@ -130,6 +155,11 @@ fn parse<T: DeserializeOwned>(plugin: &str, file: &Snapshot) -> Result<Page<T>> 
         Ok(found) => return Ok(found.page),
         Err(cause) => cause.to_string(),
     };
-    Err(Error::config(format!("`{}` is not a file that {plugin} can use: {problem}", file.path))
-        .hint(format!("correct it, or point `extensions.{plugin}.filePath` at a new file")))
+    Err(Error::config(format!(
+        "`{}` is not a file that {plugin} can use: {problem}",
+        file.path
+    ))
+    .hint(format!(
+        "correct it, or point `extensions.{plugin}.filePath` at a new file"
+    )))
 }

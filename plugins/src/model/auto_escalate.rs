@@ -5,7 +5,9 @@ use regex::{RegexSet, RegexSetBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::hooks::{OnError, Recovery};
-use wstack_api::{Context, Counter, Error, ErrorKind, Hook, Host, Pattern, Plugin, Registry, Result, lock};
+use wstack_api::{
+    Context, Counter, Error, ErrorKind, Hook, Host, Pattern, Plugin, Registry, Result, lock,
+};
 
 use super::ModelName;
 
@@ -53,7 +55,12 @@ impl Default for Patterns {
 
 impl<'de> Deserialize<'de> for Patterns {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Vec::<Pattern>::deserialize(deserializer)?.iter().map(|it| it.as_str().into()).collect()))
+        Ok(Self(
+            Vec::<Pattern>::deserialize(deserializer)?
+                .iter()
+                .map(|it| it.as_str().into())
+                .collect(),
+        ))
     }
 }
 
@@ -69,10 +76,13 @@ impl Plugin for AutoEscalate {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let retryable = RegexSetBuilder::new(config.retryable_patterns.0).case_insensitive(true).build();
+        let retryable = RegexSetBuilder::new(config.retryable_patterns.0)
+            .case_insensitive(true)
+            .build();
         Ok(Self {
             ladder: config.escalation,
-            retryable: retryable.map_err(|cause| Error::config(format!("`retryablePatterns`: {cause}")))?,
+            retryable: retryable
+                .map_err(|cause| Error::config(format!("`retryablePatterns`: {cause}")))?,
             climbs: Mutex::default(),
             escalated: host.counter("escalated"),
             exhausted: host.counter("exhausted"),
@@ -86,13 +96,28 @@ impl Plugin for AutoEscalate {
 }
 
 impl Hook<OnError> for AutoEscalate {
-    async fn on(&self, OnError { error, model, attempt, .. }: &OnError, cx: &Context) -> Result<Recovery> {
+    async fn on(
+        &self,
+        OnError {
+            error,
+            model,
+            attempt,
+            ..
+        }: &OnError,
+        cx: &Context,
+    ) -> Result<Recovery> {
         let mut climbs = lock(&self.climbs);
-        let known =
-            climbs.iter().position(|it| it.failures + 1 == *attempt && it.tried.last() == Some(model));
-        let mut tried =
-            known.and_then(|at| climbs.remove(at)).map_or_else(|| vec![model.clone()], |it| it.tried);
-        let untried = self.ladder.iter().map(|name| name.beside(&tried[0])).find(|it| !tried.contains(it));
+        let known = climbs
+            .iter()
+            .position(|it| it.failures + 1 == *attempt && it.tried.last() == Some(model));
+        let mut tried = known
+            .and_then(|at| climbs.remove(at))
+            .map_or_else(|| vec![model.clone()], |it| it.tried);
+        let untried = self
+            .ladder
+            .iter()
+            .map(|name| name.beside(&tried[0]))
+            .find(|it| !tried.contains(it));
         let recovery = match untried {
             _ if !self.is_retryable(error) => {
                 self.not_retryable.increment();
@@ -104,12 +129,17 @@ impl Hook<OnError> for AutoEscalate {
             }
             Some(next) => {
                 self.escalated.increment();
-                cx.warn(format!("auto-escalate: the call failed, and {next} is next"));
+                cx.warn(format!(
+                    "auto-escalate: the call failed, and {next} is next"
+                ));
                 tried.push(next.clone());
                 Recovery::SwitchModel(next)
             }
         };
-        climbs.push_front(Climb { tried, failures: *attempt });
+        climbs.push_front(Climb {
+            tried,
+            failures: *attempt,
+        });
         climbs.truncate(MAX_CLIMBS);
         Ok(recovery)
     }
@@ -120,6 +150,8 @@ impl AutoEscalate {
     fn is_retryable(&self, error: &Error) -> bool {
         !matches!(error.kind, ErrorKind::Denied | ErrorKind::Cancelled)
             && (self.retryable.is_match(&error.message)
-                || error.status.is_some_and(|status| self.retryable.is_match(&format!("status {status}"))))
+                || error
+                    .status
+                    .is_some_and(|status| self.retryable.is_match(&format!("status {status}"))))
     }
 }

@@ -7,8 +7,8 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::{BeforeModel, Price, TokenUsage};
 use wstack_api::protocol::Amount;
 use wstack_api::{
-    Access, Context, Counter, Error, Hook, Host, Output, Plan, Plugin, PriceOverrides, Registry, Request,
-    Result, Spend, Store, Tool, Verdict,
+    Access, Context, Counter, Error, Hook, Host, Output, Plan, Plugin, PriceOverrides, Registry,
+    Request, Result, Spend, Store, Tool, Verdict,
 };
 
 /// The session's spending when `cost_reset` was last called.
@@ -60,14 +60,19 @@ impl Plugin for CostTracker {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeModel>().hook::<Price>().hook::<TokenUsage>();
+        plugin
+            .hook::<BeforeModel>()
+            .hook::<Price>()
+            .hook::<TokenUsage>();
         plugin.tool::<Summary>().tool::<Reset>().tool::<Export>();
     }
 }
 
 impl Hook<BeforeModel> for CostTracker {
     async fn on(&self, _: &BeforeModel, cx: &Context) -> Result<Verdict<Request>> {
-        let Some(budget) = self.budget() else { return Ok(Verdict::Continue) };
+        let Some(budget) = self.budget() else {
+            return Ok(Verdict::Continue);
+        };
         Ok(match Spend::total(cx.spend().values()).cost_usd {
             Some(spent) if spent >= budget => Verdict::EndTurn(format!(
                 "the session has spent ${spent:.4} of ${budget}; raise `extensions.cost-tracker.budgetLimit` to continue"
@@ -79,19 +84,36 @@ impl Hook<BeforeModel> for CostTracker {
 
 impl Hook<Price> for CostTracker {
     async fn on(&self, call: &Price, _: &Context) -> Result<Option<f64>> {
-        Ok(self.config.pricing_overrides.find(&call.model).map(|rates| rates.cost(&call.usage)))
+        Ok(self
+            .config
+            .pricing_overrides
+            .find(&call.model)
+            .map(|rates| rates.cost(&call.usage)))
     }
 }
 
 impl Hook<TokenUsage> for CostTracker {
-    async fn on(&self, TokenUsage { model, call, session, .. }: &TokenUsage, cx: &Context) -> Result<()> {
+    async fn on(
+        &self,
+        TokenUsage {
+            model,
+            call,
+            session,
+            ..
+        }: &TokenUsage,
+        cx: &Context,
+    ) -> Result<()> {
         self.calls.increment();
         self.unpriced_calls.add(call.unpriced_calls);
         self.input_tokens.add(call.usage.context_tokens());
         self.output_tokens.add(call.usage.output_tokens);
-        let Some(budget) = self.budget() else { return Ok(()) };
-        let (spent, threshold) =
-            (session.cost_usd.unwrap_or_default(), budget * self.config.warning_threshold.0 / 100.0);
+        let Some(budget) = self.budget() else {
+            return Ok(());
+        };
+        let (spent, threshold) = (
+            session.cost_usd.unwrap_or_default(),
+            budget * self.config.warning_threshold.0 / 100.0,
+        );
         match call.cost_usd {
             None => cx.warn(format!(
                 "{model} has no known price, so the budget cannot hold it; add it to `extensions.cost-tracker.pricingOverrides`"
@@ -121,7 +143,12 @@ impl CostTracker {
     }
 
     fn user<'a>(&self, cx: &'a Context) -> Option<&'a str> {
-        let name = || cx.env().get("USER").or(cx.env().get("USERNAME")).unwrap_or("unknown");
+        let name = || {
+            cx.env()
+                .get("USER")
+                .or(cx.env().get("USERNAME"))
+                .unwrap_or("unknown")
+        };
         self.config.track_per_user.then(name)
     }
 
@@ -133,7 +160,10 @@ impl CostTracker {
             "budgetUsd": self.budget(),
             "user": self.user(cx),
         });
-        report.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| *value != Value::Null));
+        report
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| *value != Value::Null));
         Ok(Plan::new().say(Output::json(&report)?))
     }
 }
@@ -162,7 +192,11 @@ impl Tool<Reset> for CostTracker {
         Ok(Plan::new().then(async |cx| {
             let before = Spend::total(self.since_reset(&cx).await?.values());
             self.store.put(BASELINE, &cx.spend()).await?;
-            Ok(format!("The summary stood at {}, and now starts from zero.", before.cost_text()).into())
+            Ok(format!(
+                "The summary stood at {}, and now starts from zero.",
+                before.cost_text()
+            )
+            .into())
         }))
     }
 }
@@ -186,20 +220,37 @@ enum Format {
 impl Tool<Export> for CostTracker {
     const NAME: &str = "cost_export";
 
-    async fn prepare(&self, Export { format, include_model }: Export, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Export {
+            format,
+            include_model,
+        }: Export,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let by_model = include_model.unwrap_or(true);
         if format != Some(Format::Csv) {
             return self.report(by_model, cx).await;
         }
         let spend = self.since_reset(cx).await?;
         let rows = match by_model {
-            true => spend.iter().map(|(model, spend)| Row::new(self.user(cx), Some(model), spend)).collect(),
+            true => spend
+                .iter()
+                .map(|(model, spend)| Row::new(self.user(cx), Some(model), spend))
+                .collect(),
             false => vec![Row::new(self.user(cx), None, &Spend::total(spend.values()))],
         };
         let mut table = csv::Writer::from_writer(Vec::new());
-        rows.iter().try_for_each(|row| table.serialize(row)).map_err(Error::failed)?;
-        let table = String::from_utf8_lossy(&table.into_inner().map_err(Error::failed)?).into_owned();
-        Ok(Plan::new().say(if table.is_empty() { "No model calls yet.".into() } else { table }))
+        rows.iter()
+            .try_for_each(|row| table.serialize(row))
+            .map_err(Error::failed)?;
+        let table =
+            String::from_utf8_lossy(&table.into_inner().map_err(Error::failed)?).into_owned();
+        Ok(Plan::new().say(if table.is_empty() {
+            "No model calls yet.".into()
+        } else {
+            table
+        }))
     }
 }
 
@@ -222,7 +273,11 @@ impl Row {
     fn new(user: Option<&str>, model: Option<&str>, spend: &Spend) -> Self {
         // A spreadsheet would run a cell that starts like a formula.
         let as_text = |cell: &str| {
-            if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell.into() }
+            if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+                format!("'{cell}")
+            } else {
+                cell.into()
+            }
         };
         Self {
             user: user.map(as_text),

@@ -11,8 +11,8 @@ use wstack_api::hooks::WrapProvider;
 use wstack_api::protocol::digest;
 use wstack_api::secrets::Scanner;
 use wstack_api::{
-    Access, Block, Context, Counter, Delta, Host, Plan, Plugin, Provider, Registry, Reply, Request, Result,
-    Route, StopReason, Stream, Tool, Usage, lock,
+    Access, Block, Context, Counter, Delta, Host, Plan, Plugin, Provider, Registry, Reply, Request,
+    Result, Route, StopReason, Stream, Tool, Usage, lock,
 };
 
 use crate::status::Status;
@@ -91,8 +91,14 @@ impl WrapProvider for LlmCache {
         if reply.stop_reason == StopReason::Finished && !reply.content.is_empty() {
             let json = json!(reply.content).to_string();
             if !self.holds_secret(&reply, &json) {
-                let entry = Entry { key, reply: reply.clone(), bytes: json.len(), stored: Instant::now() };
-                self.evictions.add(lock(&self.entries).put(entry, &self.config));
+                let entry = Entry {
+                    key,
+                    reply: reply.clone(),
+                    bytes: json.len(),
+                    stored: Instant::now(),
+                };
+                self.evictions
+                    .add(lock(&self.entries).put(entry, &self.config));
             }
         }
         Ok(reply)
@@ -116,15 +122,20 @@ impl LlmCache {
 
     /// The text is also looked at as it is, because JSON's escapes can hide where a secret starts.
     fn holds_secret(&self, reply: &Reply, json: &str) -> bool {
-        [&reply.text(), json].iter().any(|text| !self.secrets.find(text).is_empty())
+        [&reply.text(), json]
+            .iter()
+            .any(|text| !self.secrets.find(text).is_empty())
     }
 }
 
 impl Config {
     /// `None` for a call that is not to be cached. `Debug` shows every field, also one that is added later.
     fn key(&self, request: &Request, route: &Route) -> Option<String> {
-        let is_sampled = route.temperature.is_some_and(|temperature| temperature > 0.0);
-        (!is_sampled || !self.only_deterministic).then(|| digest(format!("{request:?}{route:?}").as_bytes()))
+        let is_sampled = route
+            .temperature
+            .is_some_and(|temperature| temperature > 0.0);
+        (!is_sampled || !self.only_deterministic)
+            .then(|| digest(format!("{request:?}{route:?}").as_bytes()))
     }
 }
 
@@ -142,7 +153,9 @@ struct Entry {
 impl Entries {
     fn get(&mut self, key: &str, config: &Config, now: Instant) -> Option<Reply> {
         self.expire(config, now);
-        let entry = self.0.remove(self.0.iter().position(|entry| entry.key == key)?)?;
+        let entry = self
+            .0
+            .remove(self.0.iter().position(|entry| entry.key == key)?)?;
         let reply = entry.reply.clone();
         self.0.push_back(entry);
         Some(reply)
@@ -165,7 +178,9 @@ impl Entries {
 
     fn expire(&mut self, config: &Config, now: Instant) {
         if config.ttl_ms > 0 {
-            self.0.retain(|entry| now.duration_since(entry.stored) < Duration::from_millis(config.ttl_ms));
+            self.0.retain(|entry| {
+                now.duration_since(entry.stored) < Duration::from_millis(config.ttl_ms)
+            });
         }
     }
 
@@ -184,7 +199,10 @@ impl Tool<Show> for LlmCache {
     async fn prepare(&self, _: Show, _: &Context) -> Result<Plan<'_>> {
         let mut entries = lock(&self.entries);
         entries.expire(&self.config, Instant::now());
-        self.status.show(&self.config, json!({ "entries": entries.0.len(), "bytes": entries.bytes() }))
+        self.status.show(
+            &self.config,
+            json!({ "entries": entries.0.len(), "bytes": entries.bytes() }),
+        )
     }
 }
 
@@ -223,7 +241,8 @@ mod tests {
             |_, route| route.temperature = Some(0.0),
         ];
         let keys = changes.map(|change| {
-            let (mut request, mut route) = (Request::new("a/model", "", Vec::new()), Route::new("a"));
+            let (mut request, mut route) =
+                (Request::new("a/model", "", Vec::new()), Route::new("a"));
             change(&mut request, &mut route);
             Config::default().key(&request, &route).unwrap()
         });
@@ -235,7 +254,11 @@ mod tests {
         let mut route = Route::default();
         route.temperature = Some(0.7);
         let key = |only_deterministic| {
-            Config { only_deterministic, ..Config::default() }.key(&Request::default(), &route)
+            Config {
+                only_deterministic,
+                ..Config::default()
+            }
+            .key(&Request::default(), &route)
         };
         assert!(key(true).is_none() && key(false).is_some());
     }
@@ -243,11 +266,24 @@ mod tests {
     #[test]
     fn entries_go_by_count_bytes_and_age() {
         let config: Config =
-            serde_json::from_value(json!({ "maxEntries": 2, "maxBytes": 10, "ttlMs": 50 })).unwrap();
+            serde_json::from_value(json!({ "maxEntries": 2, "maxBytes": 10, "ttlMs": 50 }))
+                .unwrap();
         let (mut entries, now) = (Entries::default(), Instant::now());
         let put = |entries: &mut Entries, key: &str, bytes| {
-            entries.put(Entry { key: key.into(), reply: Reply::default(), bytes, stored: now }, &config);
-            entries.0.iter().map(|entry| entry.key.as_str()).collect::<String>()
+            entries.put(
+                Entry {
+                    key: key.into(),
+                    reply: Reply::default(),
+                    bytes,
+                    stored: now,
+                },
+                &config,
+            );
+            entries
+                .0
+                .iter()
+                .map(|entry| entry.key.as_str())
+                .collect::<String>()
         };
         put(&mut entries, "a", 1);
         put(&mut entries, "b", 1);
@@ -255,7 +291,15 @@ mod tests {
         assert_eq!(put(&mut entries, "c", 1), "ac");
         assert_eq!(put(&mut entries, "d", 11), "ac");
         assert_eq!(put(&mut entries, "e", 10), "e");
-        assert!(entries.get("e", &config, now + Duration::from_millis(49)).is_some());
-        assert!(entries.get("e", &config, now + Duration::from_millis(50)).is_none());
+        assert!(
+            entries
+                .get("e", &config, now + Duration::from_millis(49))
+                .is_some()
+        );
+        assert!(
+            entries
+                .get("e", &config, now + Duration::from_millis(50))
+                .is_none()
+        );
     }
 }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::hooks::WrapProvider;
 use wstack_api::{
-    Block, Context, Counter, Host, Message, Plugin, Provider, Registry, Reply, Request, Result, Stream,
-    json_bytes, lock,
+    Block, Context, Counter, Host, Message, Plugin, Provider, Registry, Reply, Request, Result,
+    Stream, json_bytes, lock,
 };
 
 use super::ModelName;
@@ -48,8 +48,11 @@ struct Rule {
 
 fn satisfiable<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Rule>, D::Error> {
     let rules = Vec::<Rule>::deserialize(deserializer)?;
-    match rules.iter().position(|rule| rule.min_chars.zip(rule.max_chars).is_some_and(|(min, max)| min > max))
-    {
+    match rules.iter().position(|rule| {
+        rule.min_chars
+            .zip(rule.max_chars)
+            .is_some_and(|(min, max)| min > max)
+    }) {
         Some(index) => Err(serde::de::Error::custom(format!(
             "rule {} fits no request: its `minChars` is more than its `maxChars`",
             index + 1
@@ -85,13 +88,21 @@ impl WrapProvider for ModelRouter {
         next: &dyn Provider,
         cx: &Context,
     ) -> Result<Reply> {
-        let call = request.messages.last().map(Arc::downgrade).unwrap_or_default();
+        let call = request
+            .messages
+            .last()
+            .map(Arc::downgrade)
+            .unwrap_or_default();
         // Routing a retry that a plugin has moved to another model would send it back to the one that failed.
         let was_moved = lock(&self.failed)
             .as_ref()
             .is_some_and(|(it, asked)| it.ptr_eq(&call) && *asked != request.model);
         let mut sent = request.clone();
-        match self.config.target(request).filter(|model| !was_moved && *model != request.model) {
+        match self
+            .config
+            .target(request)
+            .filter(|model| !was_moved && *model != request.model)
+        {
             None => self.unchanged.increment(),
             Some(model) if self.config.dry_run => {
                 self.would_route.increment();
@@ -114,14 +125,19 @@ impl WrapProvider for ModelRouter {
 
 impl Config {
     fn target(&self, request: &Request) -> Option<String> {
-        let size =
-            request.system.chars().count() + request.messages.iter().map(|it| chars(it)).sum::<usize>();
+        let size = request.system.chars().count()
+            + request.messages.iter().map(|it| chars(it)).sum::<usize>();
         let fits = |rule: &&Rule| {
             rule.min_chars.is_none_or(|min| size >= min)
                 && rule.max_chars.is_none_or(|max| size <= max)
-                && rule.has_tools.is_none_or(|wanted| wanted != request.tools.is_empty())
+                && rule
+                    .has_tools
+                    .is_none_or(|wanted| wanted != request.tools.is_empty())
         };
-        self.rules.iter().find(fits).map(|rule| rule.model.beside(&request.model))
+        self.rules
+            .iter()
+            .find(fits)
+            .map(|rule| rule.model.beside(&request.model))
     }
 }
 
@@ -132,7 +148,9 @@ fn chars(message: &Message) -> usize {
         _ => 0,
     };
     match message {
-        Message::User { text, .. } | Message::ToolResult { content: text, .. } => text.chars().count(),
+        Message::User { text, .. } | Message::ToolResult { content: text, .. } => {
+            text.chars().count()
+        }
         Message::Assistant { content, .. } => content.iter().map(of_block).sum(),
         other => other.text_bytes(),
     }
@@ -149,8 +167,15 @@ mod tests {
         let rules = json!([{ "model": "mid", "minChars": 4, "maxChars": 5 }, { "model": "b/rest", "hasTools": false }]);
         let config: Config = serde_json::from_value(json!({ "rules": rules })).unwrap();
         let target = |length| {
-            config.target(&Request::new("a/usual", "é", vec![Arc::new(Message::user("é".repeat(length)))]))
+            config.target(&Request::new(
+                "a/usual",
+                "é",
+                vec![Arc::new(Message::user("é".repeat(length)))],
+            ))
         };
-        assert_eq!([2, 3, 4, 5].map(|it| target(it).unwrap()), ["b/rest", "a/mid", "a/mid", "b/rest"]);
+        assert_eq!(
+            [2, 3, 4, 5].map(|it| target(it).unwrap()),
+            ["b/rest", "a/mid", "a/mid", "b/rest"]
+        );
     }
 }

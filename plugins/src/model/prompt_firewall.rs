@@ -13,8 +13,8 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::{BeforeTool, UserPrompt, WrapProvider};
 use wstack_api::secrets::{marker, visit_strings};
 use wstack_api::{
-    Block, Context, Counter, Hook, Host, Message, Pattern, Plugin, Provider, Registry, Reply, Request,
-    Result, Stream, Verdict, lock,
+    Block, Context, Counter, Hook, Host, Message, Pattern, Plugin, Provider, Registry, Reply,
+    Request, Result, Stream, Verdict, lock,
 };
 
 use self::detector::{Detector, Kinds};
@@ -80,7 +80,14 @@ impl Plugin for PromptFirewall {
     const NAME: &str = "prompt-firewall";
     type Config = Config;
 
-    fn start(Config { mode, scan_response, allow }: Config, host: &Host) -> Result<Self> {
+    fn start(
+        Config {
+            mode,
+            scan_response,
+            allow,
+        }: Config,
+        host: &Host,
+    ) -> Result<Self> {
         Ok(Self {
             mode,
             scan_response,
@@ -115,18 +122,26 @@ impl Hook<UserPrompt> for PromptFirewall {
         }
         self.request_findings.increment();
         self.blocked.increment();
-        Ok(Verdict::Block(format!("the prompt holds {}; send it without that, or {EXEMPT}", names(&kinds))))
+        Ok(Verdict::Block(format!(
+            "the prompt holds {}; send it without that, or {EXEMPT}",
+            names(&kinds)
+        )))
     }
 }
 
 /// The model has seen a marker where a file has real text, and must not write the one over the other.
 impl Hook<BeforeTool> for PromptFirewall {
     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<Value>> {
-        let added =
-            lock(&self.memory).hidden.iter().map(|kind| marker(kind)).find(|it| call.effects.adds(it));
+        let added = lock(&self.memory)
+            .hidden
+            .iter()
+            .map(|kind| marker(kind))
+            .find(|it| call.effects.adds(it));
         Ok(added.map_or(Verdict::Continue, |marker| {
             self.blocked.increment();
-            Verdict::Block(format!("{marker} stands for text that was hidden; make the change without it"))
+            Verdict::Block(format!(
+                "{marker} stands for text that was hidden; make the change without it"
+            ))
         }))
     }
 }
@@ -140,7 +155,11 @@ impl WrapProvider for PromptFirewall {
         cx: &Context,
     ) -> Result<Reply> {
         let clean = self.check_request(request, cx)?;
-        let request = if self.mode == Mode::Warn { request } else { &clean };
+        let request = if self.mode == Mode::Warn {
+            request
+        } else {
+            &clean
+        };
         match self.mode {
             _ if !self.scan_response => next.complete(request, stream).await,
             Mode::Warn => self.check_reply(next.complete(request, stream).await?, cx),
@@ -153,12 +172,14 @@ impl PromptFirewall {
     /// Leaves alone what a provider wants back unchanged.
     fn redact_block(&self, block: &mut Block, kinds: &mut Kinds) {
         match block {
-            Block::Text { text } | Block::Thinking { text, signature: None } => {
+            Block::Text { text }
+            | Block::Thinking {
+                text,
+                signature: None,
+            } => self.detector.redact(text, kinds),
+            Block::ToolCall(call) => visit_strings(&mut call.input, &mut |text| {
                 self.detector.redact(text, kinds)
-            }
-            Block::ToolCall(call) => {
-                visit_strings(&mut call.input, &mut |text| self.detector.redact(text, kinds))
-            }
+            }),
             _ => {}
         }
     }
@@ -166,9 +187,15 @@ impl PromptFirewall {
     fn report(&self, place: &str, mut kinds: Kinds, hidden: &mut Kinds, cx: &Context) {
         match self.mode {
             _ if kinds.is_empty() => {}
-            Mode::Warn => cx.warn(format!("prompt-firewall: the {place} holds {}", names(&kinds))),
+            Mode::Warn => cx.warn(format!(
+                "prompt-firewall: the {place} holds {}",
+                names(&kinds)
+            )),
             _ => {
-                cx.warn(format!("prompt-firewall: redacted {} in the {place}", names(&kinds)));
+                cx.warn(format!(
+                    "prompt-firewall: redacted {} in the {place}",
+                    names(&kinds)
+                ));
                 hidden.append(&mut kinds);
             }
         }

@@ -15,16 +15,40 @@ const FIREWALL: &str = <PromptFirewall as Plugin>::NAME;
 const CACHE: &str = <LlmCache as Plugin>::NAME;
 const THROTTLE: &str = <TokenThrottle as Plugin>::NAME;
 
-const KINDS: [(&str, &str); 4] =
-    [(ROUTER, "router"), (FIREWALL, "filter"), (CACHE, "cache"), (THROTTLE, "throttle")];
+const KINDS: [(&str, &str); 4] = [
+    (ROUTER, "router"),
+    (FIREWALL, "filter"),
+    (CACHE, "cache"),
+    (THROTTLE, "throttle"),
+];
 
 /// A wrapper, one that it must not be outside of, and what happens if it is.
 const HARMFUL: [(&str, &str, &str); 5] = [
-    (CACHE, ROUTER, "a reply is filed under a model that did not write it"),
-    (CACHE, FIREWALL, "a call that the cache answers is never checked"),
-    (THROTTLE, ROUTER, "tokens count against a key that the call may not use"),
-    (THROTTLE, FIREWALL, "a call waits for its turn only to be blocked"),
-    (THROTTLE, CACHE, "calls that the cache answers are delayed and counted"),
+    (
+        CACHE,
+        ROUTER,
+        "a reply is filed under a model that did not write it",
+    ),
+    (
+        CACHE,
+        FIREWALL,
+        "a call that the cache answers is never checked",
+    ),
+    (
+        THROTTLE,
+        ROUTER,
+        "tokens count against a key that the call may not use",
+    ),
+    (
+        THROTTLE,
+        FIREWALL,
+        "a call waits for its turn only to be blocked",
+    ),
+    (
+        THROTTLE,
+        CACHE,
+        "calls that the cache answers are delayed and counted",
+    ),
 ];
 
 pub struct StackObserver {
@@ -45,11 +69,17 @@ impl Plugin for StackObserver {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, status: Status::of::<Self>(host) })
+        Ok(Self {
+            config,
+            status: Status::of::<Self>(host),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AgentStart>().hook::<SystemPrompt>().tool::<Show>();
+        plugin
+            .hook::<AgentStart>()
+            .hook::<SystemPrompt>()
+            .tool::<Show>();
     }
 }
 
@@ -64,8 +94,14 @@ impl Hook<AgentStart> for StackObserver {
 impl Hook<SystemPrompt> for StackObserver {
     async fn on(&self, _: &SystemPrompt, cx: &Context) -> Result<Option<String>> {
         let names = names(cx);
-        Ok((self.config.inject_into_system_prompt && !names.is_empty())
-            .then(|| format!("Your requests pass through these plugins, in order: {}.", names.join(", "))))
+        Ok(
+            (self.config.inject_into_system_prompt && !names.is_empty()).then(|| {
+                format!(
+                    "Your requests pass through these plugins, in order: {}.",
+                    names.join(", ")
+                )
+            }),
+        )
     }
 }
 
@@ -76,9 +112,12 @@ fn names(cx: &Context) -> Vec<String> {
 /// `chain` has the outermost first.
 fn harms(chain: &[String]) -> Vec<String> {
     let place = |name: &str| chain.iter().position(|it| it == name);
-    let found =
-        HARMFUL.iter().filter(|(outer, inner, _)| place(outer).is_some_and(|at| Some(at) < place(inner)));
-    found.map(|(outer, inner, harm)| format!("{outer} wraps {inner}, so {harm}; put {inner} first")).collect()
+    let found = HARMFUL
+        .iter()
+        .filter(|(outer, inner, _)| place(outer).is_some_and(|at| Some(at) < place(inner)));
+    found
+        .map(|(outer, inner, harm)| format!("{outer} wraps {inner}, so {harm}; put {inner} first"))
+        .collect()
 }
 
 /// Lists the plugins that wrap this session's model calls, outermost first, with their calls, errors and delay.
@@ -102,8 +141,10 @@ impl Tool<Show> for StackObserver {
                 "addedDelayMs": layer.added_delay.as_micros() as f64 / 1000.0,
             })
         });
-        self.status
-            .show(&self.config, json!({ "layers": Vec::from_iter(rows), "warnings": harms(&names(cx)) }))
+        self.status.show(
+            &self.config,
+            json!({ "layers": Vec::from_iter(rows), "warnings": harms(&names(cx)) }),
+        )
     }
 }
 
@@ -113,8 +154,9 @@ mod tests {
 
     #[test]
     fn the_catalogs_order_is_harmless_and_its_reverse_is_not() {
-        let wrappers =
-            crate::catalog().into_iter().filter(|it| it.hook_names().any(|it| it == "ProviderWrapper"));
+        let wrappers = crate::catalog()
+            .into_iter()
+            .filter(|it| it.hook_names().any(|it| it == "ProviderWrapper"));
         let mut chain: Vec<_> = wrappers.map(|it| it.name().to_owned()).collect();
         assert_eq!(harms(&chain), [""; 0]);
         chain.reverse();

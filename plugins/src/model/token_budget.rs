@@ -6,7 +6,8 @@ use serde_json::json;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AgentStart, BeforeModel, TokenUsage};
 use wstack_api::{
-    Context, Counter, Hook, Host, Plan, Plugin, Registry, Request, Result, Spend, Store, Tool, Usage, Verdict,
+    Context, Counter, Hook, Host, Plan, Plugin, Registry, Request, Result, Spend, Store, Tool,
+    Usage, Verdict,
 };
 
 use super::{Positive, tokens};
@@ -64,7 +65,11 @@ impl Plugin for TokenBudget {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AgentStart>().hook::<BeforeModel>().hook::<TokenUsage>().tool::<Show>();
+        plugin
+            .hook::<AgentStart>()
+            .hook::<BeforeModel>()
+            .hook::<TokenUsage>()
+            .tool::<Show>();
     }
 }
 
@@ -77,14 +82,21 @@ impl Hook<AgentStart> for TokenBudget {
 
 impl Hook<TokenUsage> for TokenBudget {
     async fn on(&self, call: &TokenUsage, _: &Context) -> Result<()> {
-        self.in_use.fetch_or(self.counts(&call.model), Ordering::Relaxed);
+        self.in_use
+            .fetch_or(self.counts(&call.model), Ordering::Relaxed);
         Ok(())
     }
 }
 
 impl Hook<BeforeModel> for TokenBudget {
-    async fn on(&self, BeforeModel { request, .. }: &BeforeModel, cx: &Context) -> Result<Verdict<Request>> {
-        let Some((warn_at, stop_at)) = self.thresholds() else { return Ok(Verdict::Continue) };
+    async fn on(
+        &self,
+        BeforeModel { request, .. }: &BeforeModel,
+        cx: &Context,
+    ) -> Result<Verdict<Request>> {
+        let Some((warn_at, stop_at)) = self.thresholds() else {
+            return Ok(Verdict::Continue);
+        };
         if !self.counts(&request.model) && !self.in_use.load(Ordering::Relaxed) {
             return Ok(Verdict::Continue);
         }
@@ -108,7 +120,12 @@ impl Hook<BeforeModel> for TokenBudget {
 impl TokenBudget {
     /// Where to warn and where to stop, in tokens.
     fn thresholds(&self) -> Option<(u64, u64)> {
-        let Config { limit, warn_percent, stop_percent, .. } = self.config;
+        let Config {
+            limit,
+            warn_percent,
+            stop_percent,
+            ..
+        } = self.config;
         let share = |Positive(percent)| (limit as f64 * percent / 100.0).ceil() as u64;
         (limit > 0).then(|| (share(warn_percent), share(stop_percent)))
     }
@@ -117,19 +134,29 @@ impl TokenBudget {
         let pattern = &self.config.model;
         pattern.is_empty()
             || name_matches(pattern, model)
-            || model.split_once('/').is_some_and(|(_, id)| name_matches(pattern, id))
+            || model
+                .split_once('/')
+                .is_some_and(|(_, id)| name_matches(pattern, id))
     }
 
     /// From the journal, so neither a reload nor a restart renews the budget.
     fn usage(&self, cx: &Context) -> Usage {
-        Spend::total(cx.spend().iter().filter(|(model, _)| self.counts(model)).map(|(_, spend)| spend)).usage
+        Spend::total(
+            cx.spend()
+                .iter()
+                .filter(|(model, _)| self.counts(model))
+                .map(|(_, spend)| spend),
+        )
+        .usage
     }
 
     async fn is_first_warning(&self, threshold: u64) -> Result<bool> {
         if self.has_warned.load(Ordering::Relaxed) {
             return Ok(false);
         }
-        let earlier = self.store.update(WARNED_AT, move |at: &mut u64| Ok(std::mem::replace(at, threshold)));
+        let earlier = self.store.update(WARNED_AT, move |at: &mut u64| {
+            Ok(std::mem::replace(at, threshold))
+        });
         let is_first = earlier.await? != threshold;
         self.has_warned.store(true, Ordering::Relaxed);
         Ok(is_first)

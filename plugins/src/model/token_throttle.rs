@@ -12,8 +12,8 @@ use serde_json::json;
 use smart_default::SmartDefault;
 use wstack_api::hooks::WrapProvider;
 use wstack_api::{
-    Context, Counter, Delta, Host, Plan, Plugin, Provider, Registry, Reply, Request, Result, Stream, Tool,
-    json_bytes, lock,
+    Context, Counter, Delta, Host, Plan, Plugin, Provider, Registry, Reply, Request, Result,
+    Stream, Tool, json_bytes, lock,
 };
 
 use self::window::Window;
@@ -75,7 +75,10 @@ impl WrapProvider for TokenThrottle {
         next: &dyn Provider,
         cx: &Context,
     ) -> Result<Reply> {
-        let window = lock(&self.windows).entry(next.route(&request.model).account).or_default().clone();
+        let window = lock(&self.windows)
+            .entry(next.route(&request.model).account)
+            .or_default()
+            .clone();
         *lock(&self.last_used) = Some(window.clone());
         let estimate = self.estimate(request);
         let ticket = self.admit(&window, estimate, cx).await;
@@ -98,12 +101,19 @@ impl WrapProvider for TokenThrottle {
 
 impl TokenThrottle {
     fn estimate(&self, request: &Request) -> u64 {
-        let tools = request.tools.iter().map(|it| it.description.len() + json_bytes(&it.input_schema));
-        ((request.text_bytes() + tools.sum::<usize>()) as f64 / self.config.chars_per_token.0).ceil() as u64
+        let tools = request
+            .tools
+            .iter()
+            .map(|it| it.description.len() + json_bytes(&it.input_schema));
+        ((request.text_bytes() + tools.sum::<usize>()) as f64 / self.config.chars_per_token.0)
+            .ceil() as u64
     }
 
     async fn admit(&self, window: &Window, estimate: u64, cx: &Context) -> u64 {
-        let (limit, longest) = (self.config.tokens_per_minute.get(), self.config.max_delay_ms);
+        let (limit, longest) = (
+            self.config.tokens_per_minute.get(),
+            self.config.max_delay_ms,
+        );
         if let Some(ticket) = window.try_enter(estimate, limit) {
             return ticket;
         }
@@ -114,8 +124,11 @@ impl TokenThrottle {
             window.used(),
         ));
         let began = Instant::now();
-        let entered =
-            tokio::time::timeout(Duration::from_millis(longest), window.enter(estimate, limit)).await;
+        let entered = tokio::time::timeout(
+            Duration::from_millis(longest),
+            window.enter(estimate, limit),
+        )
+        .await;
         self.delay_ms.add(began.elapsed().as_millis() as u64);
         entered.unwrap_or_else(|_| {
             self.overruns.increment();
@@ -134,6 +147,7 @@ impl Tool<Show> for TokenThrottle {
 
     async fn prepare(&self, _: Show, _: &Context) -> Result<Plan<'_>> {
         let used = lock(&self.last_used).as_ref().map(|window| window.used());
-        self.status.show(&self.config, json!({ "tokensInWindow": used }))
+        self.status
+            .show(&self.config, json!({ "tokensInWindow": used }))
     }
 }

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::{
-    Access, Context, Counter, Effect, Error, Host, ModelChoice, Output, Plan, Plugin, Registry, Result, Tool,
+    Access, Context, Counter, Effect, Error, Host, ModelChoice, Output, Plan, Plugin, Registry,
+    Result, Tool,
 };
 
 use self::changes::Changes;
@@ -42,7 +43,10 @@ impl Plugin for GitAutocommit {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, commits: host.counter("commits") })
+        Ok(Self {
+            config,
+            commits: host.counter("commits"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -77,17 +81,26 @@ impl Tool<Commit> for GitAutocommit {
 
     async fn prepare(&self, input: Commit, cx: &Context) -> Result<Plan<'_>> {
         let history = History::around(&cx.resolve("."), cx).await?;
-        let changes = Changes::choose(input.files.as_deref(), self.config.auto_stage, &history, cx).await?;
+        let changes =
+            Changes::choose(input.files.as_deref(), self.config.auto_stage, &history, cx).await?;
         if !changes.is_staged_only && history.find("MERGE_HEAD").await?.is_some() {
-            return Err(Error::conflict("a merge is under way, and git commits only all of it")
-                .hint("stage the files, and call this without `files`"));
+            return Err(
+                Error::conflict("a merge is under way, and git commits only all of it")
+                    .hint("stage the files, and call this without `files`"),
+            );
         }
         let (message, remark) = message::compose(&input, &self.config, &changes, cx).await;
-        let remarks = [remark, changes.remark()].into_iter().flatten().chain(cautions(&history, cx).await?);
+        let remarks = [remark, changes.remark()]
+            .into_iter()
+            .flatten()
+            .chain(cautions(&history, cx).await?);
         let remarks = Vec::from_iter(remarks);
         let listing = format!("{}\n\n{}", message, changes.listing());
         let say = move |start: String| {
-            remarks.into_iter().fold(Output::from(format!("{start}\n\n{listing}")), Output::with_note)
+            remarks.into_iter().fold(
+                Output::from(format!("{start}\n\n{listing}")),
+                Output::with_note,
+            )
         };
         if input.dry_run {
             return Ok(Plan::new().unasked().say(say("Would commit:".into())));
@@ -100,9 +113,19 @@ impl Tool<Commit> for GitAutocommit {
         if !new.is_empty() {
             steps.add(&["git", "add", "--intent-to-add"], &new);
         }
-        steps.add(&["git", "commit", "-m", &message], &changes.pathspecs(|_| !changes.is_staged_only));
-        let files = changes.files.iter().map(|it| Effect::Read(cx.resolve(root.absolute().join(&it.path))));
-        let plan = steps.effect(cx)?.into_iter().chain(files).fold(Plan::new(), Plan::and);
+        steps.add(
+            &["git", "commit", "-m", &message],
+            &changes.pathspecs(|_| !changes.is_staged_only),
+        );
+        let files = changes
+            .files
+            .iter()
+            .map(|it| Effect::Read(cx.resolve(root.absolute().join(&it.path))));
+        let plan = steps
+            .effect(cx)?
+            .into_iter()
+            .chain(files)
+            .fold(Plan::new(), Plan::and);
         let subject = if changes.is_staged_only {
             format!("{}\n{}", steps.text(cx)?, changes.listing())
         } else {
@@ -113,8 +136,15 @@ impl Tool<Commit> for GitAutocommit {
             changes.check_unchanged(&history, &cx).await?;
             steps.run(&cx).await?;
             self.commits.increment();
-            let hash = history.git.text(&["rev-parse", "--short", "HEAD"], &cx).await?;
-            let branch = history.branch().await?.map(|it| format!(" on {it}")).unwrap_or_default();
+            let hash = history
+                .git
+                .text(&["rev-parse", "--short", "HEAD"], &cx)
+                .await?;
+            let branch = history
+                .branch()
+                .await?
+                .map(|it| format!(" on {it}"))
+                .unwrap_or_default();
             Ok(say(format!("Committed {hash}{branch}:")))
         }))
     }
@@ -122,7 +152,10 @@ impl Tool<Commit> for GitAutocommit {
 
 async fn cautions(history: &History<'_>, cx: &Context) -> Result<Vec<String>> {
     let is_detached = history.branch().await?.is_none();
-    let listed = history.git.text(&["worktree", "list", "--porcelain"], cx).await?;
+    let listed = history
+        .git
+        .text(&["worktree", "list", "--porcelain"], cx)
+        .await?;
     let others = listed
         .split("\n\n")
         .filter(|it| !it.contains("\nprunable") && !it.ends_with("\nbare"))
@@ -131,7 +164,8 @@ async fn cautions(history: &History<'_>, cx: &Context) -> Result<Vec<String>> {
         - 1;
     let cautions = [
         is_detached.then(|| {
-            "HEAD is detached, so the commit is on no branch; `git switch -c <name>` keeps it".into()
+            "HEAD is detached, so the commit is on no branch; `git switch -c <name>` keeps it"
+                .into()
         }),
         (others > 0).then(|| {
             format!(

@@ -93,10 +93,21 @@ pub struct Notes {
 
 pub fn write(range: &Range, audience: Audience, with_scope: bool) -> Notes {
     let all = news(&range.commits);
-    let told = Vec::from_iter(all.iter().copied().filter(|it| Group::of(it).concerns(audience)));
+    let told = Vec::from_iter(
+        all.iter()
+            .copied()
+            .filter(|it| Group::of(it).concerns(audience)),
+    );
     let mut text = match &range.from {
-        Some(from) => format!("## Changes from {} to {}\n", as_text(from), as_text(&range.to)),
-        None => format!("## Changes from the first commit to {}\n", as_text(&range.to)),
+        Some(from) => format!(
+            "## Changes from {} to {}\n",
+            as_text(from),
+            as_text(&range.to)
+        ),
+        None => format!(
+            "## Changes from the first commit to {}\n",
+            as_text(&range.to)
+        ),
     };
     for group in told.chunk_by(|a, b| Group::of(a) == Group::of(b)) {
         text += &format!("\n### {}\n\n", Group::of(group[0]).title());
@@ -105,7 +116,10 @@ pub fn write(range: &Range, audience: Audience, with_scope: bool) -> Notes {
         }
     }
     if told.is_empty() {
-        text += &format!("\nNothing to tell of {}.\n", counted(range.commits.len(), "commit"));
+        text += &format!(
+            "\nNothing to tell of {}.\n",
+            counted(range.commits.len(), "commit")
+        );
     }
     Notes {
         text,
@@ -120,7 +134,10 @@ pub fn line(commit: &Commit, with_scope: bool) -> String {
     if Group::of(commit) == Group::Other {
         return as_text(&message.first_line);
     }
-    let scope = message.scope().filter(|_| with_scope).map(|it| format!("**{}:** ", as_text(it)));
+    let scope = message
+        .scope()
+        .filter(|_| with_scope)
+        .map(|it| format!("**{}:** ", as_text(it)));
     let said = match &message.breaking_note {
         Some(note) => format!("{}. {note}", message.description().trim_end_matches('.')),
         None => message.description().into(),
@@ -131,17 +148,29 @@ pub fn line(commit: &Commit, with_scope: bool) -> String {
 /// One line that starts no block and holds no HTML, which would hide the `<T>` of `Vec<T>`. Code spans stay.
 pub fn as_text(text: &str) -> String {
     // The letter keeps the parser from taking the start for a block.
-    let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|it| !it.is_empty());
+    let words = text
+        .split(|it: char| it.is_whitespace() || it.is_control())
+        .filter(|it| !it.is_empty());
     let mut line = format!("x {}", Vec::from_iter(words).join(" "));
     let is_html = |(event, _): &(Event<'_>, _)| matches!(event, Event::InlineHtml(_));
-    let tags = Vec::from_iter(Parser::new(&line).into_offset_iter().filter(is_html).map(|it| it.1));
+    let tags = Vec::from_iter(
+        Parser::new(&line)
+            .into_offset_iter()
+            .filter(is_html)
+            .map(|it| it.1),
+    );
     for tag in tags.into_iter().rev() {
         line.replace_range(tag.clone(), &line[tag].replace('<', "\\<"));
     }
     let line = &line[2..];
-    let starts_block =
-        !matches!(Parser::new(line).next(), None | Some(Event::Start(pulldown_cmark::Tag::Paragraph)));
-    match line.find(|it: char| it.is_ascii_punctuation()).filter(|_| starts_block) {
+    let starts_block = !matches!(
+        Parser::new(line).next(),
+        None | Some(Event::Start(pulldown_cmark::Tag::Paragraph))
+    );
+    match line
+        .find(|it: char| it.is_ascii_punctuation())
+        .filter(|_| starts_block)
+    {
         Some(at) => format!("{}\\{}", &line[..at], &line[at..]),
         None => line.into(),
     }

@@ -14,8 +14,8 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, BeforeTool, Stop, StopVerdict};
 use wstack_api::protocol::digest;
 use wstack_api::{
-    Access, Context, Counter, Error, Health, Hook, Host, ModelChoice, Output, Plan, Plugin, Registry, Result,
-    Snapshot, Store, Tool, Verdict, blocking, replace_file,
+    Access, Context, Counter, Error, Health, Hook, Host, ModelChoice, Output, Plan, Plugin,
+    Registry, Result, Snapshot, Store, Tool, Verdict, blocking, replace_file,
 };
 
 use self::branch::Branch;
@@ -84,7 +84,11 @@ impl Plugin for PrDrafter {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().hook::<Stop>().tool::<Request>();
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .hook::<Stop>()
+            .tool::<Request>();
     }
 }
 
@@ -114,12 +118,16 @@ impl Hook<AfterTool> for PrDrafter {
 
 impl Hook<Stop> for PrDrafter {
     async fn on(&self, _: &Stop, cx: &Context) -> Result<StopVerdict> {
-        let is_due =
-            self.config.write_on_stop && self.has_news.swap(false, Ordering::Relaxed) && is_in_repository(cx);
+        let is_due = self.config.write_on_stop
+            && self.has_news.swap(false, Ordering::Relaxed)
+            && is_in_repository(cx);
         let Some(branch) = (if is_due { self.branch(cx).await? } else { None }) else {
             return Ok(StopVerdict::Finish);
         };
-        let (text, place) = (self.text(&branch, cx).await?, self.place(&branch, cx).await?);
+        let (text, place) = (
+            self.text(&branch, cx).await?,
+            self.place(&branch, cx).await?,
+        );
         if place.file.bytes.as_deref() != Some(text.as_bytes()) {
             match self.config.output_path.is_empty() {
                 true => write_privately(&place.file, &text).await?,
@@ -153,8 +161,15 @@ impl Tool<Request> for PrDrafter {
         if preview {
             return Ok(Plan::new().unasked().say(text));
         }
-        let (place, is_private) = (self.place(&branch, cx).await?, self.config.output_path.is_empty());
-        let plan = if is_private { Plan::new() } else { Plan::write(place.file.clone(), &*text) };
+        let (place, is_private) = (
+            self.place(&branch, cx).await?,
+            self.config.output_path.is_empty(),
+        );
+        let plan = if is_private {
+            Plan::new()
+        } else {
+            Plan::write(place.file.clone(), &*text)
+        };
         Ok(plan.then(async move |_| {
             if is_private {
                 write_privately(&place.file, &text).await?;
@@ -175,7 +190,10 @@ struct Place {
 impl PrDrafter {
     async fn remember_start(&self, cx: &Context) -> Result<()> {
         if self.session.get::<Option<String>>(START).await?.is_none() {
-            let head = History::around(&cx.resolve("."), cx).await?.find("HEAD").await?;
+            let head = History::around(&cx.resolve("."), cx)
+                .await?
+                .find("HEAD")
+                .await?;
             self.session.put(START, &head).await?;
         }
         Ok(())
@@ -183,8 +201,11 @@ impl PrDrafter {
 
     /// `None` if there is nothing to describe.
     async fn branch(&self, cx: &Context) -> Result<Option<Branch>> {
-        let mut branch = Branch::read(&self.config.base_branch, self.session.get(START).await?, cx).await?;
-        let drafts = self.configured_files(cx).map(|it| cx.resolve(it).relative().to_owned());
+        let mut branch =
+            Branch::read(&self.config.base_branch, self.session.get(START).await?, cx).await?;
+        let drafts = self
+            .configured_files(cx)
+            .map(|it| cx.resolve(it).relative().to_owned());
         branch.files.retain(|it| !drafts.contains(&it.path));
         Ok(Some(branch).filter(|it| !it.commits.is_empty() || !it.files.is_empty()))
     }
@@ -196,14 +217,25 @@ impl PrDrafter {
             self.health.note("aiSummary", &written);
             summary = written.ok();
         }
-        let text = page::write(branch, summary, &self.tests.lines().await?, &self.config, cx).await?;
+        let text = page::write(
+            branch,
+            summary,
+            &self.tests.lines().await?,
+            &self.config,
+            cx,
+        )
+        .await?;
         Ok(cx.scrub(text).await)
     }
 
     async fn summarise(&self, branch: &Branch, cx: &Context) -> Result<String> {
         let system = "Write the summary of a pull request, in one short paragraph without a heading: what changes, \
                       and why. Say nothing about tests.";
-        let prompt = format!("Task: {}\n\n{}", cx.summary().title, branch.for_a_model(cx).await?);
+        let prompt = format!(
+            "Task: {}\n\n{}",
+            cx.summary().title,
+            branch.for_a_model(cx).await?
+        );
         ask_within(SUMMARY_TIME, &self.config.llm, system, &prompt, cx).await
     }
 
@@ -215,13 +247,18 @@ impl PrDrafter {
         let files = match (self.config.output_path.is_empty(), self.project.folder()) {
             (false, _) => self.configured_files(cx),
             (true, Some(folder)) => with_spare(folder.join(format!("{}.md", branch.file_name(cx)))),
-            (true, None) => return Err(Error::config("there is no state directory").hint("set `outputPath`")),
+            (true, None) => {
+                return Err(Error::config("there is no state directory").hint("set `outputPath`"));
+            }
         };
         for (at, path) in files.iter().enumerate() {
             let path = cx.resolve(path);
             let file = blocking(move || Snapshot::take(path)).await?;
             if file.bytes.is_none() || file.digest() == self.project.get(&key(&file)).await? {
-                return Ok(Place { file, instead_of: (at > 0).then(|| files[0].clone()) });
+                return Ok(Place {
+                    file,
+                    instead_of: (at > 0).then(|| files[0].clone()),
+                });
             }
         }
         Err(Error::conflict(format!(
@@ -234,11 +271,19 @@ impl PrDrafter {
 
     /// Records the draft as ours, and says where it is.
     async fn saved(&self, place: &Place, text: &str) -> Result<String> {
-        self.project.put(&key(&place.file), &digest(text.as_bytes())).await?;
+        self.project
+            .put(&key(&place.file), &digest(text.as_bytes()))
+            .await?;
         self.drafts.increment();
-        let kept =
-            place.instead_of.as_ref().map(|it| format!("; {} was edited by hand, and is kept", it.display()));
-        Ok(format!("The pull request's draft is in {}{}", place.file.path, kept.unwrap_or_default()))
+        let kept = place
+            .instead_of
+            .as_ref()
+            .map(|it| format!("; {} was edited by hand, and is kept", it.display()));
+        Ok(format!(
+            "The pull request's draft is in {}{}",
+            place.file.path,
+            kept.unwrap_or_default()
+        ))
     }
 }
 
@@ -247,7 +292,10 @@ fn with_spare(file: PathBuf) -> [PathBuf; 2] {
 }
 
 fn key(file: &Snapshot) -> String {
-    format!("written-{}", &digest(file.path.absolute().as_os_str().as_encoded_bytes())[..16])
+    format!(
+        "written-{}",
+        &digest(file.path.absolute().as_os_str().as_encoded_bytes())[..16]
+    )
 }
 
 fn is_in_repository(cx: &Context) -> bool {

@@ -1,7 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
-use wstack_api::{Context, Counter, Error, Host, ModelChoice, Output, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Context, Counter, Error, Host, ModelChoice, Output, Plan, Plugin, Registry, Result, Tool,
+};
 
 use super::history::History;
 use super::notes::{self, Audience, Notes};
@@ -40,7 +42,11 @@ impl Plugin for ReleaseNotes {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, drafts: host.counter("drafts"), refused_rewrites: host.counter("refusedRewrites") })
+        Ok(Self {
+            config,
+            drafts: host.counter("drafts"),
+            refused_rewrites: host.counter("refusedRewrites"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -67,10 +73,19 @@ impl Tool<Generate> for ReleaseNotes {
 
     async fn prepare(&self, input: Generate, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().then(async move |cx| {
-            let from = input.from.as_deref().filter(|it| !it.is_empty()).unwrap_or(&self.config.default_from);
-            let (from, to) = ((from != LATEST_TAG).then_some(from), input.to.as_deref().unwrap_or("HEAD"));
-            let range =
-                History::around(&cx.resolve("."), &cx).await?.range(from, to, &["v", ""], None).await?;
+            let from = input
+                .from
+                .as_deref()
+                .filter(|it| !it.is_empty())
+                .unwrap_or(&self.config.default_from);
+            let (from, to) = (
+                (from != LATEST_TAG).then_some(from),
+                input.to.as_deref().unwrap_or("HEAD"),
+            );
+            let range = History::around(&cx.resolve("."), &cx)
+                .await?
+                .range(from, to, &["v", ""], None)
+                .await?;
             let audience = input.audience.unwrap_or(self.config.audience);
             let notes = notes::write(&range, audience, self.config.include_scope);
             self.drafts.increment();
@@ -93,18 +108,33 @@ impl Tool<Generate> for ReleaseNotes {
 impl ReleaseNotes {
     async fn reword(&self, notes: &Notes, audience: Audience, cx: &Context) -> Result<String> {
         if notes.text.len() > MAX_BYTES_FOR_A_MODEL {
-            return Err(Error::limit(format!("the notes are longer than {MAX_BYTES_FOR_A_MODEL} bytes")));
+            return Err(Error::limit(format!(
+                "the notes are longer than {MAX_BYTES_FOR_A_MODEL} bytes"
+            )));
         }
         let system = format!(
             "Reword these release notes for {audience:?}, in Markdown. Add no fact. Keep breaking changes first, \
              and each commit hash exactly once. Answer with the notes alone."
         );
-        let answer = cx.ask_chosen_model(&self.config.llm, &system, &notes.text).await?.text();
-        let text = if answer.trim_start().starts_with("```") { unfenced(&answer) } else { &answer };
-        let Some(hash) = notes.hashes.iter().find(|it| text.matches(it.as_str()).count() != 1) else {
+        let answer = cx
+            .ask_chosen_model(&self.config.llm, &system, &notes.text)
+            .await?
+            .text();
+        let text = if answer.trim_start().starts_with("```") {
+            unfenced(&answer)
+        } else {
+            &answer
+        };
+        let Some(hash) = notes
+            .hashes
+            .iter()
+            .find(|it| text.matches(it.as_str()).count() != 1)
+        else {
             return Ok(text.into());
         };
         self.refused_rewrites.increment();
-        Err(Error::failed(format!("the model's version did not name {hash} exactly once")))
+        Err(Error::failed(format!(
+            "the model's version did not name {hash} exactly once"
+        )))
     }
 }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::json;
 use smart_default::SmartDefault;
 use wstack_api::protocol::Timestamp;
-use wstack_api::{Access, Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Tool,
+};
 
 use self::next::Part;
 use self::package::Package;
@@ -46,7 +48,10 @@ impl Plugin for SemverBump {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, bumps: host.counter("bumps") })
+        Ok(Self {
+            config,
+            bumps: host.counter("bumps"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -81,9 +86,17 @@ impl Tool<Bump> for SemverBump {
             part => (part, "as asked".into()),
         };
         let next = next::after(&current, part, input.prerelease.as_deref())?;
-        let (version, tag) = (next.to_string(), format!("{}{next}", self.config.tag_prefix));
+        let (version, tag) = (
+            next.to_string(),
+            format!("{}{next}", self.config.tag_prefix),
+        );
 
-        let Package { history, directory, manifests, .. } = package;
+        let Package {
+            history,
+            directory,
+            manifests,
+            ..
+        } = package;
         let (mut plan, mut changed, mut remarks) = (Plan::new(), Vec::new(), Vec::new());
         let mut steps = Steps::within(directory.clone());
         if manifests.is_empty() {
@@ -94,13 +107,19 @@ impl Tool<Bump> for SemverBump {
             changed.extend(manifest.refresh_lockfile(&mut steps, cx)?);
             plan = manifest.set(&next, plan, cx).await?;
         }
-        let log = TextFile::load(directory.absolute().join(&self.config.changelog_file), cx).await?;
+        let log =
+            TextFile::load(directory.absolute().join(&self.config.changelog_file), cx).await?;
         if log.exists() && next.pre.is_empty() {
             remarks.extend(
-                commits.as_ref().err().map(|it| format!("no changelog entries were made: {}", it.message)),
+                commits
+                    .as_ref()
+                    .err()
+                    .map(|it| format!("no changelog entries were made: {}", it.message)),
             );
             let news = notes::news(commits.as_deref().unwrap_or_default());
-            let told = news.into_iter().filter(|it| Group::of(it).concerns(Audience::Users));
+            let told = news
+                .into_iter()
+                .filter(|it| Group::of(it).concerns(Audience::Users));
             let today = Timestamp::now().strftime("%F").to_string();
             let text = changelog::with_release(
                 &log.text,
@@ -114,14 +133,23 @@ impl Tool<Bump> for SemverBump {
         }
 
         if self.config.auto_tag {
-            let ours =
-                package::committable(&changed, &self.config.changelog_file, &tag, &directory, &history, cx)
-                    .await?;
+            let ours = package::committable(
+                &changed,
+                &self.config.changelog_file,
+                &tag,
+                &directory,
+                &history,
+                cx,
+            )
+            .await?;
             if !ours.new.is_empty() {
                 steps.add(&["git", "add", "--intent-to-add"], &ours.new);
             }
             if !ours.all.is_empty() {
-                steps.add(&["git", "commit", "-m", &format!("chore(release): {version}")], &ours.all);
+                steps.add(
+                    &["git", "commit", "-m", &format!("chore(release): {version}")],
+                    &ours.all,
+                );
             }
             let message = self.config.tag_message.replace("{{version}}", &version);
             steps.add(&["git", "tag", "--annotate", "-m", &message, &tag], &[]);
@@ -129,27 +157,50 @@ impl Tool<Bump> for SemverBump {
                 remarks.push("HEAD is detached, so only the tag leads to this release".into());
             }
         } else if changed.is_empty() {
-            return Err(Error::invalid("no manifest here holds a version, and `autoTag` is off")
-                .hint(format!("give the package's folder as `cwd`, or run `git tag {tag}`")));
+            return Err(
+                Error::invalid("no manifest here holds a version, and `autoTag` is off").hint(
+                    format!("give the package's folder as `cwd`, or run `git tag {tag}`"),
+                ),
+            );
         }
 
         let (effect, commands) = (steps.effect(cx)?, steps.text(cx)?);
-        let mut said = format!("{current} → {next} ({}: {reason})", format!("{part:?}").to_lowercase());
-        let verbs = if input.dry_run { ["Would change", "Would run"] } else { ["Changed", "Ran"] };
-        said.extend((!changed.is_empty()).then(|| format!("\n{} {}", verbs[0], changed.join(", "))));
-        said.extend(effect.as_ref().map(|_| format!("\n{} {commands}", verbs[1])));
-        let output = remarks.into_iter().fold(Output::from(said), Output::with_note);
+        let mut said = format!(
+            "{current} → {next} ({}: {reason})",
+            format!("{part:?}").to_lowercase()
+        );
+        let verbs = if input.dry_run {
+            ["Would change", "Would run"]
+        } else {
+            ["Changed", "Ran"]
+        };
+        said.extend(
+            (!changed.is_empty()).then(|| format!("\n{} {}", verbs[0], changed.join(", "))),
+        );
+        said.extend(
+            effect
+                .as_ref()
+                .map(|_| format!("\n{} {commands}", verbs[1])),
+        );
+        let output = remarks
+            .into_iter()
+            .fold(Output::from(said), Output::with_note);
         if input.dry_run {
             return Ok(Plan::new().unasked().say(output));
         }
-        Ok(effect.into_iter().fold(plan, Plan::and).then(async move |cx| {
-            steps.run(&cx).await.map_err(|mut error| {
-                error.message.insert_str(0, &format!("the release of {version} is half done: "));
-                error
-            })?;
-            self.bumps.increment();
-            Ok(output)
-        }))
+        Ok(effect
+            .into_iter()
+            .fold(plan, Plan::and)
+            .then(async move |cx| {
+                steps.run(&cx).await.map_err(|mut error| {
+                    error
+                        .message
+                        .insert_str(0, &format!("the release of {version} is half done: "));
+                    error
+                })?;
+                self.bumps.increment();
+                Ok(output)
+            }))
     }
 }
 
@@ -167,9 +218,13 @@ impl Tool<Current> for SemverBump {
     async fn prepare(&self, Current { cwd }: Current, cx: &Context) -> Result<Plan<'_>> {
         let package = Package::around(cwd.as_deref(), &self.config.tag_prefix, cx).await?;
         let (version, commits) = (package.version()?, package.unreleased_commits().await);
-        let next = commits.as_deref().map_err(Clone::clone).and_then(|it| package.infer(it));
-        let next =
-            next.and_then(|(part, reason)| Ok((next::after(&version, part, None)?.to_string(), reason)));
+        let next = commits
+            .as_deref()
+            .map_err(Clone::clone)
+            .and_then(|it| package.infer(it));
+        let next = next.and_then(|(part, reason)| {
+            Ok((next::after(&version, part, None)?.to_string(), reason))
+        });
         Ok(Plan::new().say(Output::json(&json!({
             "version": version.to_string(),
             "manifests": Vec::from_iter(package.manifests.iter().map(|it| it.path().to_string())),
@@ -208,13 +263,24 @@ impl Tool<Changelog> for SemverBump {
 
     async fn prepare(
         &self,
-        Changelog { from, to, format, cwd }: Changelog,
+        Changelog {
+            from,
+            to,
+            format,
+            cwd,
+        }: Changelog,
         cx: &Context,
     ) -> Result<Plan<'_>> {
-        let Package { history, directory, .. } =
-            Package::around(cwd.as_deref(), &self.config.tag_prefix, cx).await?;
-        let (from, to) = (from.as_deref().filter(|it| !it.is_empty()), to.as_deref().unwrap_or("HEAD"));
-        let range = history.range(from, to, &[&self.config.tag_prefix], Some(&directory)).await?;
+        let Package {
+            history, directory, ..
+        } = Package::around(cwd.as_deref(), &self.config.tag_prefix, cx).await?;
+        let (from, to) = (
+            from.as_deref().filter(|it| !it.is_empty()),
+            to.as_deref().unwrap_or("HEAD"),
+        );
+        let range = history
+            .range(from, to, &[&self.config.tag_prefix], Some(&directory))
+            .await?;
         if format == Format::Markdown {
             return Ok(Plan::new().say(notes::write(&range, Audience::Developers, true).text));
         }
@@ -228,7 +294,8 @@ impl Tool<Changelog> for SemverBump {
                 "breakingNote": it.message.breaking_note,
             })
         });
-        let report = json!({ "from": range.from, "to": range.to, "commits": Vec::from_iter(commits) });
+        let report =
+            json!({ "from": range.from, "to": range.to, "commits": Vec::from_iter(commits) });
         Ok(Plan::new().say(Output::json(&report)?))
     }
 }

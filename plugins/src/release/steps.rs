@@ -14,12 +14,25 @@ pub struct Steps {
 
 impl Steps {
     pub fn within(directory: ProjectPath) -> Self {
-        Self { directory, commands: Vec::new() }
+        Self {
+            directory,
+            commands: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, words: &[&str], paths: &[String]) {
-        let paths = (!paths.is_empty()).then_some("--").into_iter().chain(paths.iter().map(String::as_str));
-        self.commands.push(words.iter().copied().chain(paths).map(String::from).collect());
+        let paths = (!paths.is_empty())
+            .then_some("--")
+            .into_iter()
+            .chain(paths.iter().map(String::as_str));
+        self.commands.push(
+            words
+                .iter()
+                .copied()
+                .chain(paths)
+                .map(String::from)
+                .collect(),
+        );
     }
 
     pub fn text(&self, cx: &Context) -> Result<String> {
@@ -43,9 +56,19 @@ impl Steps {
             let finished = cx.run(process).await?;
             if finished.exit != Exit::Code(0) {
                 let said = keep_ends(finished.stdout.text(), 8000);
-                let left = as_shell_text(&self.commands[at..], self.directory.absolute(), cx.workspace())?;
-                let problem = format!("`{}` {}:\n{}", words[..2].join(" "), finished.exit, said.trim_end());
-                return Err(Error::failed(problem).hint(format!("mend that; what is left to do is: {left}")));
+                let left = as_shell_text(
+                    &self.commands[at..],
+                    self.directory.absolute(),
+                    cx.workspace(),
+                )?;
+                let problem = format!(
+                    "`{}` {}:\n{}",
+                    words[..2].join(" "),
+                    finished.exit,
+                    said.trim_end()
+                );
+                return Err(Error::failed(problem)
+                    .hint(format!("mend that; what is left to do is: {left}")));
             }
         }
         Ok(())

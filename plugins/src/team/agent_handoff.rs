@@ -49,18 +49,31 @@ impl Plugin for AgentHandoff {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, mailbox: FromDaemon::new::<Self>(), sent: host.counter("sent") })
+        Ok(Self {
+            config,
+            mailbox: FromDaemon::new::<Self>(),
+            sent: host.counter("sent"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<SubtaskComplete>().tool::<Note>().status_tool("handoff_status");
+        plugin
+            .hook::<SubtaskComplete>()
+            .tool::<Note>()
+            .status_tool("handoff_status");
     }
 }
 
 impl Hook<SubtaskComplete> for AgentHandoff {
     async fn on(&self, done: &SubtaskComplete, cx: &Context) -> Result<()> {
-        let Some(mailbox) = self.mailbox.get(cx) else { return Ok(()) };
-        let to = if self.config.to == LEADER { mailbox.address() } else { self.config.to.clone() };
+        let Some(mailbox) = self.mailbox.get(cx) else {
+            return Ok(());
+        };
+        let to = if self.config.to == LEADER {
+            mailbox.address()
+        } else {
+            self.config.to.clone()
+        };
         let facts = json!({
             "taskId": done.task_id,
             "agent": done.agent,
@@ -70,8 +83,16 @@ impl Hook<SubtaskComplete> for AgentHandoff {
             "sessionId": done.session_id,
             "filesChanged": done.files_changed,
         });
-        let mut draft =
-            self.draft(&to, &done.task, facts, json!(done.open_todos), json!(done.report.answer), cx).await;
+        let mut draft = self
+            .draft(
+                &to,
+                &done.task,
+                facts,
+                json!(done.open_todos),
+                json!(done.report.answer),
+                cx,
+            )
+            .await;
         // After a crash the same end is announced again.
         draft.idempotency_key = Some(done.task_id.clone());
         mailbox.send(<Self as Plugin>::NAME, draft).await?;
@@ -90,15 +111,30 @@ impl AgentHandoff {
         result: Value,
         cx: &Context,
     ) -> Draft {
-        let Config { subject_prefix, include_todos, include_result, max_body_chars, .. } = &self.config;
+        let Config {
+            subject_prefix,
+            include_todos,
+            include_result,
+            max_body_chars,
+            ..
+        } = &self.config;
         if *include_todos {
             body["todos"] = todos;
         }
         if *include_result {
             body["result"] = result;
         }
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        compose(to, format!("{subject_prefix}{title}"), body, *max_body_chars, cx).await
+        body.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        compose(
+            to,
+            format!("{subject_prefix}{title}"),
+            body,
+            *max_body_chars,
+            cx,
+        )
+        .await
     }
 }
 
@@ -121,23 +157,40 @@ impl Tool<Note> for AgentHandoff {
 
     async fn prepare(
         &self,
-        Note { to, task, summary, todos, result }: Note,
+        Note {
+            to,
+            task,
+            summary,
+            todos,
+            result,
+        }: Note,
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let mailbox = cx.service::<Arc<dyn Mailbox>>()?;
-        let title = task.iter().chain(&summary).find(|it| !it.trim().is_empty()).cloned();
-        let title =
-            title.ok_or_else(|| Error::invalid("the note is empty").hint("give a `task` or a `summary`"))?;
+        let title = task
+            .iter()
+            .chain(&summary)
+            .find(|it| !it.trim().is_empty())
+            .cloned();
+        let title = title.ok_or_else(|| {
+            Error::invalid("the note is empty").hint("give a `task` or a `summary`")
+        })?;
         let to = to.unwrap_or_else(|| self.config.to.clone());
         let to = cx.summary().parent.filter(|_| to == LEADER).unwrap_or(to);
         let facts = json!({ "agent": mailbox.address(), "task": task, "summary": summary });
         Ok(Plan::new().about(format!("to {to}")).then(async move |cx| {
-            let mut draft = self.draft(&to, &title, facts, json!(todos), json!(result), &cx).await;
+            let mut draft = self
+                .draft(&to, &title, facts, json!(todos), json!(result), &cx)
+                .await;
             // Unlike a subagent's end, nothing else tells the recipient, so this must reach its prompt.
             draft.kind = Some(MailKind::Note);
             let sent = mailbox.send(<Self as Plugin>::NAME, draft).await?;
             self.sent.increment();
-            Ok(format!("Sent {}. {}", sent.mail.id, sent.delivery.join(" ")).trim_end().into())
+            Ok(
+                format!("Sent {}. {}", sent.mail.id, sent.delivery.join(" "))
+                    .trim_end()
+                    .into(),
+            )
         }))
     }
 }

@@ -18,12 +18,22 @@ impl TryFrom<usize> for BodyChars {
     type Error = &'static str;
 
     fn try_from(chars: usize) -> Result<Self, Self::Error> {
-        if chars < 100 { Err("must be at least 100") } else { Ok(Self(chars)) }
+        if chars < 100 {
+            Err("must be at least 100")
+        } else {
+            Ok(Self(chars))
+        }
     }
 }
 
 /// A `status` message. The fields of `body` that matter most come first.
-pub async fn compose(to: &str, subject: String, mut body: Value, limit: BodyChars, cx: &Context) -> Draft {
+pub async fn compose(
+    to: &str,
+    subject: String,
+    mut body: Value,
+    limit: BodyChars,
+    cx: &Context,
+) -> Draft {
     // Each text by itself and before any cut: escaping or half of it would hide a secret from the scrubber.
     let mut pending = vec![&mut body];
     while let Some(value) = pending.pop() {
@@ -40,7 +50,12 @@ pub async fn compose(to: &str, subject: String, mut body: Value, limit: BodyChar
         }
     }
     let subject = cx.scrub(subject).await.replace(char::is_control, " ");
-    Draft::new(to, MailKind::Status, cut(subject.trim(), MAX_SUBJECT_CHARS), fit(body, limit.0))
+    Draft::new(
+        to,
+        MailKind::Status,
+        cut(subject.trim(), MAX_SUBJECT_CHARS),
+        fit(body, limit.0),
+    )
 }
 
 /// Shortens the longest texts and lists first, and as a last resort leaves out fields from the end.
@@ -48,10 +63,14 @@ fn fit(mut body: Value, max_chars: usize) -> String {
     let mut length = max_chars.min(MAX_BODY_BYTES);
     let mut text = body.to_string();
     while text.len() > MAX_BODY_BYTES || text.chars().count() > max_chars {
-        let Some(fields) = body.as_object_mut() else { break };
+        let Some(fields) = body.as_object_mut() else {
+            break;
+        };
         fields.shift_remove("truncated");
         if length == 0 {
-            let Some(last) = fields.keys().next_back().cloned() else { break };
+            let Some(last) = fields.keys().next_back().cloned() else {
+                break;
+            };
             fields.shift_remove(&last);
         }
         length = length * 3 / 4;
@@ -69,9 +88,13 @@ fn shorten(value: &mut Value, max_chars: usize, max_items: usize) {
             // A short row of plain values is a record, such as a name and its count.
             let is_pair = matches!(items[..], [Value::String(_), Value::Number(_)]);
             items.truncate(if is_pair { 2 } else { max_items });
-            items.iter_mut().for_each(|item| shorten(item, max_chars, max_items));
+            items
+                .iter_mut()
+                .for_each(|item| shorten(item, max_chars, max_items));
         }
-        Value::Object(fields) => fields.values_mut().for_each(|field| shorten(field, max_chars, max_items)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| shorten(field, max_chars, max_items)),
         _ => {}
     }
 }
@@ -79,7 +102,11 @@ fn shorten(value: &mut Value, max_chars: usize, max_items: usize) {
 /// At most `max_chars`, the last of which is `…` if there were more.
 pub fn cut(text: &str, max_chars: usize) -> String {
     match text.chars().nth(max_chars) {
-        Some(_) => text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect(),
+        Some(_) => text
+            .chars()
+            .take(max_chars.saturating_sub(1))
+            .chain(['…'])
+            .collect(),
         None => text.into(),
     }
 }
@@ -97,7 +124,10 @@ mod tests {
             let text = fit(body.clone(), limit);
             assert!(text.chars().count() <= limit && text.len() <= MAX_BODY_BYTES);
             let read: Value = serde_json::from_str(&text).unwrap();
-            assert_eq!((&read["id"], &read["truncated"]), (&json!("a"), &json!(true)));
+            assert_eq!(
+                (&read["id"], &read["truncated"]),
+                (&json!("a"), &json!(true))
+            );
         }
         assert_eq!(fit(json!({ "id": "a" }), 100), r#"{"id":"a"}"#);
     }

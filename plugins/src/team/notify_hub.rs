@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, OnEvent};
 use wstack_api::protocol::{Origin, Outcome, Timestamp, TurnReport};
-use wstack_api::{Access, Context, Error, EventKind, Hook, Host, Http, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Error, EventKind, Hook, Host, Http, Plan, Plugin, Registry, Result, Tool,
+};
 
 use self::webhook::Webhook;
 use super::FromDaemon;
@@ -89,7 +91,11 @@ impl Plugin for NotifyHub {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<OnEvent>().hook::<AfterRun>().tool::<Notify>().status_tool("notify_hub_status");
+        plugin
+            .hook::<OnEvent>()
+            .hook::<AfterRun>()
+            .tool::<Notify>()
+            .status_tool("notify_hub_status");
     }
 }
 
@@ -107,7 +113,8 @@ impl Hook<AfterRun> for NotifyHub {
     async fn on(&self, AfterRun { report, .. }: &AfterRun, cx: &Context) -> Result<()> {
         // A subagent's end is a step of its parent's turn.
         if cx.summary().origin != Origin::Subagent {
-            self.post(Occasion::SessionStop, Notification::of_turn(report, cx), cx).await;
+            self.post(Occasion::SessionStop, Notification::of_turn(report, cx), cx)
+                .await;
         }
         Ok(())
     }
@@ -135,16 +142,25 @@ impl Notification {
             fields,
         };
         let low = |unit, message| {
-            let notification = warning("A budget is running low".into(), message, json!({ "budget": unit }));
+            let notification = warning(
+                "A budget is running low".into(),
+                message,
+                json!({ "budget": unit }),
+            );
             (Occasion::BudgetThreshold, notification)
         };
         Some(match event {
             EventKind::ToolResult(result) if result.is_error => {
                 let title = format!("The tool {} failed", result.name);
-                (Occasion::ToolError, warning(title, &result.content, json!({ "tool": result.name })))
+                (
+                    Occasion::ToolError,
+                    warning(title, &result.content, json!({ "tool": result.name })),
+                )
             }
             // The warnings of token-budget and of cost-tracker.
-            EventKind::ContextAdded { source, text } if source == "token-budget" => low("tokens", text),
+            EventKind::ContextAdded { source, text } if source == "token-budget" => {
+                low("tokens", text)
+            }
             EventKind::Notice { message, .. } if message.starts_with("the session has spent $") => {
                 low("cost", message)
             }
@@ -160,7 +176,11 @@ impl Notification {
         };
         Self {
             title: format!("{} {ending}", cx.summary().address()),
-            message: report.error.as_ref().map_or(&report.answer, |error| &error.message).clone(),
+            message: report
+                .error
+                .as_ref()
+                .map_or(&report.answer, |error| &error.message)
+                .clone(),
             level,
             fields: json!({ "turnId": report.turn_id, "outcome": report.outcome, "costUsd": report.spend.cost_usd }),
         }
@@ -177,7 +197,11 @@ impl Notification {
             "sessionId": cx.session_id(),
             "project": cx.summary().project.to_string_lossy(),
         });
-        self.fields.as_object().into_iter().flatten().for_each(|(name, value)| body[name] = value.clone());
+        self.fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| body[name] = value.clone());
         body
     }
 }
@@ -194,24 +218,42 @@ impl Tool<Notify> for NotifyHub {
     const NAME: &str = "notify_send";
     const ACCESS: Access = Access::BOOKKEEPING;
 
-    async fn prepare(&self, Notify { message, title, level }: Notify, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Notify {
+            message,
+            title,
+            level,
+        }: Notify,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let webhook = self.webhook.as_ref().ok_or_else(|| {
             Error::config("there is no webhook to send it to")
                 .hint("the user can set `extensions.notify-hub.webhookUrl`")
         })?;
         if message.trim().is_empty() {
-            return Err(Error::invalid("`message` is empty").hint("call it again with some text there"));
+            return Err(
+                Error::invalid("`message` is empty").hint("call it again with some text there")
+            );
         }
-        let (http, title) = (cx.service()?, title.unwrap_or_else(|| cx.summary().address()));
-        let notification =
-            Notification { title, message, level: level.unwrap_or_default(), fields: Value::Null };
+        let (http, title) = (
+            cx.service()?,
+            title.unwrap_or_else(|| cx.summary().address()),
+        );
+        let notification = Notification {
+            title,
+            message,
+            level: level.unwrap_or_default(),
+            fields: Value::Null,
+        };
         Ok(Plan::new().then(async move |cx| {
             let sending = webhook.send(http, notification.body("manual".into(), &cx).await);
             match tokio::time::timeout(PATIENCE, sending).await {
                 Ok(sent) => sent.map_err(Error::failed)?.map(|()| "Sent.".into()),
-                Err(_) => {
-                    Ok("The webhook has not answered yet; `notify_hub_status` will show a failure.".into())
-                }
+                Err(_) => Ok(
+                    "The webhook has not answered yet; `notify_hub_status` will show a failure."
+                        .into(),
+                ),
             }
         }))
     }

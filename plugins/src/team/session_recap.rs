@@ -10,8 +10,8 @@ use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, AfterTool, AgentStart};
 use wstack_api::protocol::{EVERYONE, Outcome, Timestamp};
 use wstack_api::{
-    Context, Counter, Health, Hook, Host, Mailbox, Message, ModelChoice, Plugin, Registry, Result, Spend,
-    Store, Verdict, lock,
+    Context, Counter, Health, Hook, Host, Mailbox, Message, ModelChoice, Plugin, Registry, Result,
+    Spend, Store, Verdict, lock,
 };
 
 use super::FromDaemon;
@@ -62,10 +62,14 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, later: Self, tail_length: usize) {
-        later.calls.into_iter().for_each(|(tool, count)| *self.calls.entry(tool).or_default() += count);
+        later
+            .calls
+            .into_iter()
+            .for_each(|(tool, count)| *self.calls.entry(tool).or_default() += count);
         self.commits += later.commits;
         self.tail.extend(later.tail);
-        self.tail.drain(..self.tail.len().saturating_sub(tail_length));
+        self.tail
+            .drain(..self.tail.len().saturating_sub(tail_length));
     }
 }
 
@@ -104,9 +108,25 @@ impl Hook<AgentStart> for SessionRecap {
 
 impl Hook<AfterTool> for SessionRecap {
     async fn on(&self, call: &AfterTool, _: &Context) -> Result<Verdict<String>> {
-        let commits = call.effects.commands().filter(|it| !call.is_error && it.makes_commit()).count() as u64;
-        let tally = Tally { calls: [(call.tool.clone(), 1)].into(), commits, tail: Vec::new() };
-        self.note("tool", &format!("{}{}", call.tool, if call.is_error { " (failed)" } else { "" }), tally);
+        let commits = call
+            .effects
+            .commands()
+            .filter(|it| !call.is_error && it.makes_commit())
+            .count() as u64;
+        let tally = Tally {
+            calls: [(call.tool.clone(), 1)].into(),
+            commits,
+            tail: Vec::new(),
+        };
+        self.note(
+            "tool",
+            &format!(
+                "{}{}",
+                call.tool,
+                if call.is_error { " (failed)" } else { "" }
+            ),
+            tally,
+        );
         Ok(Verdict::Continue)
     }
 }
@@ -117,30 +137,43 @@ impl Hook<AfterRun> for SessionRecap {
         if report.spend.calls == 0 && report.outcome == Outcome::Completed {
             return Ok(());
         }
-        let Some(mailbox) = self.mailbox.get(cx) else { return Ok(()) };
+        let Some(mailbox) = self.mailbox.get(cx) else {
+            return Ok(());
+        };
         if !report.answer.is_empty() {
             self.note("assistant", &report.answer, Tally::default());
         }
-        let (recent, length) =
-            (std::mem::take(&mut *lock(&self.recent)), self.config.include_transcript_tail);
+        let (recent, length) = (
+            std::mem::take(&mut *lock(&self.recent)),
+            self.config.include_transcript_tail,
+        );
         let merge = move |tally: &mut Tally| {
             tally.add(recent, length);
             Ok(tally.clone())
         };
-        let mut body =
-            figures(self.store.update(TALLY, merge).await?, report.outcome, &mailbox.address(), cx);
+        let mut body = figures(
+            self.store.update(TALLY, merge).await?,
+            report.outcome,
+            &mailbox.address(),
+            cx,
+        );
         if self.config.ai_summary && report.outcome == Outcome::Completed {
             match self.summarise(&body, &report.answer, cx).await {
                 Ok(summary) => {
                     body["summary"] = summary.into();
                     self.health.recovered("aiSummary");
                 }
-                Err(error) => self.health.failed("aiSummary", &cx.scrub(error.message).await),
+                Err(error) => self
+                    .health
+                    .failed("aiSummary", &cx.scrub(error.message).await),
             }
         }
         let subject = format!("{}{}", self.config.subject_prefix, mailbox.address());
         mailbox
-            .send(Self::NAME, compose(EVERYONE, subject, body, self.config.max_body_chars, cx).await)
+            .send(
+                Self::NAME,
+                compose(EVERYONE, subject, body, self.config.max_body_chars, cx).await,
+            )
             .await?;
         self.sent.increment();
         Ok(())
@@ -150,23 +183,29 @@ impl Hook<AfterRun> for SessionRecap {
 impl SessionRecap {
     /// `text` comes from the conversation, which holds no secrets.
     fn note(&self, kind: &str, text: &str, mut tally: Tally) {
-        tally.tail =
-            vec![json!({ "type": kind, "ts": Timestamp::now(), "preview": cut(text, PREVIEW_CHARS) })];
+        tally.tail = vec![
+            json!({ "type": kind, "ts": Timestamp::now(), "preview": cut(text, PREVIEW_CHARS) }),
+        ];
         lock(&self.recent).add(tally, self.config.include_transcript_tail);
     }
 
     async fn summarise(&self, figures: &Value, answer: &str, cx: &Context) -> Result<String> {
-        let system =
-            "Tell a colleague in three sentences at most what this coding session did and what is left.";
-        let prompt =
-            format!("Task: {}\nFigures: {figures}\nLast answer: {}", cx.summary().title, cut(answer, 4000));
+        let system = "Tell a colleague in three sentences at most what this coding session did and what is left.";
+        let prompt = format!(
+            "Task: {}\nFigures: {figures}\nLast answer: {}",
+            cx.summary().title,
+            cut(answer, 4000)
+        );
         ask_within(SUMMARY_TIME, &self.config.llm, system, &prompt, cx).await
     }
 }
 
 fn figures(tally: Tally, outcome: Outcome, agent: &str, cx: &Context) -> Value {
     let (spend, started, now) = (cx.spend(), cx.summary().created_at, Timestamp::now());
-    let (total, seconds) = (Spend::total(spend.values()), now.duration_since(started).as_secs().max(0));
+    let (total, seconds) = (
+        Spend::total(spend.values()),
+        now.duration_since(started).as_secs().max(0),
+    );
     let of_model = |(model, Spend { usage, calls, .. }): (&String, &Spend)| json!({ "model": model, "input": usage.context_tokens(), "output": usage.output_tokens, "invocations": calls });
     let mut top = Vec::from_iter(&tally.calls);
     top.sort_by_key(|(_, count)| Reverse(*count));

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use wstack_api::hooks::{AfterRun, AfterTool};
 use wstack_api::protocol::{Draft, EVERYONE, MAX_BODY_BYTES};
 use wstack_api::{
-    CancellationToken, Context, Counter, Health, Hook, Host, Mailbox, Plugin, Registry, Result, Verdict,
+    CancellationToken, Context, Counter, Health, Hook, Host, Mailbox, Plugin, Registry, Result,
+    Verdict,
 };
 
 use super::FromDaemon;
@@ -70,11 +71,20 @@ impl Plugin for TodoListener {
             sent: host.counter("sent"),
         });
         let (unchanged, delayed) = (host.counter("unchanged"), host.counter("delayed"));
-        Ok(Self { config, mailbox: FromDaemon::new::<Self>(), outbox, unchanged, delayed })
+        Ok(Self {
+            config,
+            mailbox: FromDaemon::new::<Self>(),
+            outbox,
+            unchanged,
+            delayed,
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().hook::<AfterRun>().status_tool("todo_listener_status");
+        plugin
+            .hook::<AfterTool>()
+            .hook::<AfterRun>()
+            .status_tool("todo_listener_status");
     }
 }
 
@@ -101,7 +111,9 @@ impl Hook<AfterTool> for TodoListener {
 /// The daemon may stop as soon as no turn runs, and a timer would go with it.
 impl Hook<AfterRun> for TodoListener {
     async fn on(&self, _: &AfterRun, _: &Context) -> Result<()> {
-        self.outbox.flush(&mut *self.outbox.state.lock().await).await;
+        self.outbox
+            .flush(&mut *self.outbox.state.lock().await)
+            .await;
         Ok(())
     }
 }
@@ -111,7 +123,9 @@ impl TodoListener {
         let having = |status: &'static str| todos.iter().filter(move |it| it["status"] == status);
         let (current, completed) = (having("in_progress").next(), having("completed").count());
         let progress = format!("{completed} of {} done", todos.len());
-        let headline = current.and_then(|it| it["content"].as_str()).unwrap_or(&progress);
+        let headline = current
+            .and_then(|it| it["content"].as_str())
+            .unwrap_or(&progress);
         let item = |it: &Value| json!({ "id": it["id"], "status": it["status"], "content": it["content"] });
         let body = json!({
             "agent": agent,
@@ -146,11 +160,14 @@ impl TodoListener {
 impl Outbox {
     async fn flush_later(self: Arc<Self>) {
         let mut state = self.state.lock().await;
-        while let Some(end) =
-            state.quiet_until.filter(|end| *end > Instant::now() && !self.unloaded.is_cancelled())
+        while let Some(end) = state
+            .quiet_until
+            .filter(|end| *end > Instant::now() && !self.unloaded.is_cancelled())
         {
             drop(state);
-            self.unloaded.run_until_cancelled(tokio::time::sleep_until(end)).await;
+            self.unloaded
+                .run_until_cancelled(tokio::time::sleep_until(end))
+                .await;
             state = self.state.lock().await;
         }
         state.has_timer = false;
@@ -158,7 +175,9 @@ impl Outbox {
     }
 
     async fn flush(&self, state: &mut State) {
-        let Some((mailbox, draft)) = state.waiting.clone() else { return };
+        let Some((mailbox, draft)) = state.waiting.clone() else {
+            return;
+        };
         match mailbox.send(TodoListener::NAME, draft).await {
             Ok(sent) => {
                 (state.waiting, state.last_body) = (None, sent.mail.body);

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wstack_api::protocol::Timestamp;
-use wstack_api::{Access, Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Tool,
+};
 
 use crate::memory::notebook::{Notebook, Page};
 use crate::status::Status;
@@ -56,7 +58,9 @@ enum State {
     Dropped,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 enum Priority {
     Low,
@@ -88,7 +92,12 @@ impl Plugin for TodoTracker {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<List>().tool::<Add>().tool::<Complete>().tool::<Abandon>().tool::<Remove>();
+        plugin
+            .tool::<List>()
+            .tool::<Add>()
+            .tool::<Complete>()
+            .tool::<Abandon>()
+            .tool::<Remove>();
         plugin.tool::<Pull>().tool::<Show>();
     }
 }
@@ -124,9 +133,13 @@ impl TodoTracker {
 }
 
 fn position(page: &Page<Item>, id: &str) -> Result<usize> {
-    page.entries.iter().position(|item| item.id == id).ok_or_else(|| {
-        Error::not_found(format!("the backlog has no item `{id}`")).hint("`todo_tracker_list` has the ids")
-    })
+    page.entries
+        .iter()
+        .position(|item| item.id == id)
+        .ok_or_else(|| {
+            Error::not_found(format!("the backlog has no item `{id}`"))
+                .hint("`todo_tracker_list` has the ids")
+        })
 }
 
 /// Lists the project's backlog, the most urgent first.
@@ -153,7 +166,16 @@ enum Filter {
 impl Tool<List> for TodoTracker {
     const NAME: &str = "todo_tracker_list";
 
-    async fn prepare(&self, List { status, priority, tag, limit }: List, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        List {
+            status,
+            priority,
+            tag,
+            limit,
+        }: List,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let is_wanted = |item: &Item| {
             let has_status = match status {
                 None => item.is_open(),
@@ -165,7 +187,9 @@ impl Tool<List> for TodoTracker {
             };
             has_status
                 && priority.is_none_or(|it| it == item.priority)
-                && tag.as_ref().is_none_or(|tag| item.tags.iter().any(|it| it.eq_ignore_ascii_case(tag)))
+                && tag
+                    .as_ref()
+                    .is_none_or(|tag| item.tags.iter().any(|it| it.eq_ignore_ascii_case(tag)))
         };
         let (items, total) = self.select(limit, is_wanted, cx).await?;
         Ok(Plan::new().say(Output::json(&json!({ "total": total, "items": items }))?))
@@ -189,17 +213,27 @@ impl Tool<Add> for TodoTracker {
     const ACCESS: Access = Access::BOOKKEEPING;
 
     async fn prepare(&self, input: Add, cx: &Context) -> Result<Plan<'_>> {
-        let (content, tags, notes) =
-            (input.content.trim().to_owned(), input.tags.unwrap_or_default(), input.notes);
+        let (content, tags, notes) = (
+            input.content.trim().to_owned(),
+            input.tags.unwrap_or_default(),
+            input.notes,
+        );
         if content.is_empty() {
             return Err(Error::invalid("`content` is empty").hint("say what is to be done"));
         }
-        let source_session_id = input.source_session_id.unwrap_or_else(|| cx.session_id().into());
-        let texts = [&content, &source_session_id].into_iter().chain(&tags).chain(&notes);
+        let source_session_id = input
+            .source_session_id
+            .unwrap_or_else(|| cx.session_id().into());
+        let texts = [&content, &source_session_id]
+            .into_iter()
+            .chain(&tags)
+            .chain(&notes);
         let whole = Vec::from_iter(texts.map(String::as_str)).join("\n");
         if whole.chars().count() > MAX_ITEM_CHARS {
-            return Err(Error::invalid(format!("an item may have {MAX_ITEM_CHARS} characters in all"))
-                .hint("put the details in a file, and name that"));
+            return Err(Error::invalid(format!(
+                "an item may have {MAX_ITEM_CHARS} characters in all"
+            ))
+            .hint("put the details in a file, and name that"));
         }
         cx.refuse_secrets(&whole).await?;
         let (priority, added) = (input.priority.unwrap_or_default(), self.added.clone());

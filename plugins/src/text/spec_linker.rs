@@ -10,7 +10,9 @@ use serde_json::Value;
 use smart_default::SmartDefault;
 use wstack_analysis::Index;
 use wstack_api::hooks::{AfterTool, BeforeTool};
-use wstack_api::{Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, encoding};
+use wstack_api::{
+    Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, encoding,
+};
 
 use self::references::{Document, Reference};
 use crate::options::globs;
@@ -56,24 +58,35 @@ impl Plugin for SpecLinker {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().status_tool("spec_linker_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .status_tool("spec_linker_status");
     }
 }
 
 impl Hook<BeforeTool> for SpecLinker {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
         let is_fixable = self.config.auto_fix && call.tool == "write";
-        let path = call.effects.written_paths().find(|path| is_fixable && self.watches(path));
+        let path = call
+            .effects
+            .written_paths()
+            .find(|path| is_fixable && self.watches(path));
         let Some((path, text)) = path.zip(call.input["content"].as_str()) else {
             return Ok(Verdict::Continue);
         };
         let document = Document::read(text, path.relative());
         // An error here would refuse the write. The hook after it meets the same one, and reports it.
-        let targets = targets::find(&document, path, &self.index, cx).await.unwrap_or_default();
+        let targets = targets::find(&document, path, &self.index, cx)
+            .await
+            .unwrap_or_default();
         let (mut fixed, mut count) = (text.to_owned(), 0);
         for Reference { name, bytes } in document.references.iter().rev() {
             if let Some(target) = targets.get(name) {
-                fixed.replace_range(bytes.clone(), &format!("[{}]({target})", &text[bytes.clone()]));
+                fixed.replace_range(
+                    bytes.clone(),
+                    &format!("[{}]({target})", &text[bytes.clone()]),
+                );
                 count += 1;
             }
         }
@@ -83,8 +96,10 @@ impl Hook<BeforeTool> for SpecLinker {
         self.linked.add(count as u64);
         let mut input = call.input.clone();
         input["content"] = fixed.into();
-        let note =
-            format!("Linked {} in {path}; read it before an edit.", counted(count, "plugin reference"));
+        let note = format!(
+            "Linked {} in {path}; read it before an edit.",
+            counted(count, "plugin reference")
+        );
         Ok(Verdict::Change(input, Some(note)))
     }
 }
@@ -92,11 +107,20 @@ impl Hook<BeforeTool> for SpecLinker {
 impl Hook<AfterTool> for SpecLinker {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let mut notes = Vec::new();
-        for write in call.effects.writes().filter(|it| !call.is_error && self.watches(&it.path)) {
+        for write in call
+            .effects
+            .writes()
+            .filter(|it| !call.is_error && self.watches(&it.path))
+        {
             // A formatter may have moved lines since.
             let after = cx.load(write.path.absolute()).await?.bytes;
-            let [before, after] = [&write.before, &after]
-                .map(|bytes| bytes.as_deref().and_then(encoding::decode).unwrap_or_default().0);
+            let [before, after] = [&write.before, &after].map(|bytes| {
+                bytes
+                    .as_deref()
+                    .and_then(encoding::decode)
+                    .unwrap_or_default()
+                    .0
+            });
             notes.extend(self.suggest(&write.path, &before, &after, cx).await?);
         }
         Ok(outcome::verdict(notes))
@@ -126,7 +150,10 @@ impl SpecLinker {
         };
         let lines: Vec<_> = document.references.iter().filter_map(describe).collect();
         self.suggested.add(lines.len() as u64);
-        let heading = format!("{} in {path}:", counted(lines.len(), "unlinked plugin reference"));
+        let heading = format!(
+            "{} in {path}:",
+            counted(lines.len(), "unlinked plugin reference")
+        );
         Ok((!lines.is_empty())
             .then(|| outcome::list(&heading, lines.into_iter(), self.config.max_references)))
     }

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use smart_default::SmartDefault;
 use wstack_analysis::off_thread;
-use wstack_api::{Access, Context, Counter, Effect, Host, Output, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Counter, Effect, Host, Output, Plan, Plugin, Registry, Result, Tool,
+};
 
 use self::library::{Library, Stored};
 use self::render::{Source, Style};
@@ -36,12 +38,23 @@ impl Plugin for TemplateEngine {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let library = Library::new(host.project_store(), host.project_root().join(&config.template_dir));
-        Ok(Self { config, library, rendered: host.counter("rendered") })
+        let library = Library::new(
+            host.project_store(),
+            host.project_root().join(&config.template_dir),
+        );
+        Ok(Self {
+            config,
+            library,
+            rendered: host.counter("rendered"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<Expand>().tool::<Render>().tool::<Create>().tool::<List>();
+        plugin
+            .tool::<Expand>()
+            .tool::<Render>()
+            .tool::<Create>()
+            .tool::<List>();
     }
 }
 
@@ -66,7 +79,8 @@ impl Tool<Expand> for TemplateEngine {
     async fn prepare(&self, input: Expand, cx: &Context) -> Result<Plan<'_>> {
         let stored = self.library.stored_as(&input.template).await?;
         let source = stored.unwrap_or_else(|| Source::unnamed(input.template));
-        self.fill(source, input.variables, input.output_path, input.raw, cx).await
+        self.fill(source, input.variables, input.output_path, input.raw, cx)
+            .await
     }
 }
 
@@ -90,7 +104,8 @@ impl Tool<Render> for TemplateEngine {
 
     async fn prepare(&self, input: Render, cx: &Context) -> Result<Plan<'_>> {
         let source = self.library.at_path(&input.template_path, cx).await?;
-        self.fill(source, input.variables, input.output_path, input.raw, cx).await
+        self.fill(source, input.variables, input.output_path, input.raw, cx)
+            .await
     }
 }
 
@@ -108,14 +123,37 @@ struct Create {
 impl Tool<Create> for TemplateEngine {
     const NAME: &str = "template_create";
 
-    async fn prepare(&self, Create { name, content, description }: Create, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Create {
+            name,
+            content,
+            description,
+        }: Create,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let description = description.unwrap_or_default();
-        cx.refuse_secrets(&format!("{name}\n{description}\n{content}")).await?;
-        let source = Source { name: name.clone(), text: content.clone(), file: None };
+        cx.refuse_secrets(&format!("{name}\n{description}\n{content}"))
+            .await?;
+        let source = Source {
+            name: name.clone(),
+            text: content.clone(),
+            file: None,
+        };
         off_thread(move || source.partials()).await?;
-        Ok(Plan::new()
-            .about(&name)
-            .then(async move |_| Ok(self.library.store(name, Stored { content, description }).await?.into())))
+        Ok(Plan::new().about(&name).then(async move |_| {
+            Ok(self
+                .library
+                .store(
+                    name,
+                    Stored {
+                        content,
+                        description,
+                    },
+                )
+                .await?
+                .into())
+        }))
     }
 }
 
@@ -141,23 +179,45 @@ impl TemplateEngine {
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let partials = self.library.partials_of(&source, cx).await?;
-        let files = partials.values().chain([&source]).filter_map(|it| it.file.clone());
+        let files = partials
+            .values()
+            .chain([&source])
+            .filter_map(|it| it.file.clone());
         let plan = files.map(Effect::Read).fold(Plan::new(), Plan::and);
-        let style =
-            Style { escapes: self.config.auto_escape_html && !raw, is_strict: self.config.strict_variables };
-        let filled = off_thread(move || render::fill(&source, &partials, &variables, style)).await?;
+        let style = Style {
+            escapes: self.config.auto_escape_html && !raw,
+            is_strict: self.config.strict_variables,
+        };
+        let filled =
+            off_thread(move || render::fill(&source, &partials, &variables, style)).await?;
         self.rendered.increment();
 
-        let missing = Vec::from_iter(filled.missing.iter().map(|name| format!("`{name}`"))).join(", ");
-        let missing = (!missing.is_empty()).then(|| format!("left empty, for lack of a value: {missing}"));
+        let missing =
+            Vec::from_iter(filled.missing.iter().map(|name| format!("`{name}`"))).join(", ");
+        let missing =
+            (!missing.is_empty()).then(|| format!("left empty, for lack of a value: {missing}"));
         let Some(path) = output_path else {
-            return Ok(plan.unasked().say(Output::from(filled.text).with_note(missing)));
+            return Ok(plan
+                .unasked()
+                .say(Output::from(filled.text).with_note(missing)));
         };
         let file = cx.load(path).await?;
-        let verb = if file.bytes.is_some() { "Replaced" } else { "Created" };
+        let verb = if file.bytes.is_some() {
+            "Replaced"
+        } else {
+            "Created"
+        };
         // Whoever writes a file does not see the result, and `&lt;` in code would go unnoticed.
-        let escaped = filled.has_escapes.then(|| "values were escaped for HTML; `raw` keeps them".to_owned());
-        let said = Output::from(format!("{verb} {} ({} bytes).", file.path, filled.text.len()));
-        Ok(plan.and_replace(file, filled.text).say(said.with_note(missing).with_note(escaped)))
+        let escaped = filled
+            .has_escapes
+            .then(|| "values were escaped for HTML; `raw` keeps them".to_owned());
+        let said = Output::from(format!(
+            "{verb} {} ({} bytes).",
+            file.path,
+            filled.text.len()
+        ));
+        Ok(plan
+            .and_replace(file, filled.text)
+            .say(said.with_note(missing).with_note(escaped)))
     }
 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 use wstack_api::hooks::BeforeTool;
 use wstack_api::{
-    Access, Context, Counter, Effect, Error, Health, Hook, Host, Matcher, Output, Plan, Plugin, ProjectPath,
-    Registry, Result, Snapshot, Tool, Verdict,
+    Access, Context, Counter, Effect, Error, Health, Hook, Host, Matcher, Output, Plan, Plugin,
+    ProjectPath, Registry, Result, Snapshot, Tool, Verdict,
 };
 
 use super::shelf::{Caps, Cause, Entry, Shelf};
@@ -55,10 +55,17 @@ impl Plugin for Checkpoint {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         let age = Duration::from_secs(86_400) * config.max_age_days.get();
-        let caps = Caps { count: config.max_snapshots.get(), bytes: config.max_total_bytes, age };
+        let caps = Caps {
+            count: config.max_snapshots.get(),
+            bytes: config.max_total_bytes,
+            age,
+        };
         Ok(Self {
             config,
-            shelf: Shelf { store: host.session_store().verbatim(), caps },
+            shelf: Shelf {
+                store: host.session_store().verbatim(),
+                caps,
+            },
             health: host.health().clone(),
             saved: host.counter("saved"),
             restored: host.counter("restored"),
@@ -67,7 +74,11 @@ impl Plugin for Checkpoint {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().tool::<Create>().tool::<List>().tool::<Restore>();
+        plugin
+            .hook::<BeforeTool>()
+            .tool::<Create>()
+            .tool::<List>()
+            .tool::<Restore>();
     }
 }
 
@@ -77,9 +88,14 @@ impl Hook<BeforeTool> for Checkpoint {
             return Ok(Verdict::Continue);
         }
         let mut files = Vec::new();
-        for path in call.effects.written_paths().filter(|path| path.is_in_project()) {
+        for path in call
+            .effects
+            .written_paths()
+            .filter(|path| path.is_in_project())
+        {
             // Commands also name folders and files that they have yet to make; those hold nothing to save.
-            let has_state = path.absolute().is_file() || call.effects.writes().any(|it| it.path == *path);
+            let has_state =
+                path.absolute().is_file() || call.effects.writes().any(|it| it.path == *path);
             if has_state && !self.is_too_large(path) {
                 files.extend(cx.load(path.absolute()).await);
             }
@@ -88,13 +104,23 @@ impl Hook<BeforeTool> for Checkpoint {
             return Ok(Verdict::Continue);
         }
         let is_restore = call.tool == <Self as Tool<Restore>>::NAME;
-        let cause = if is_restore { Cause::BeforeRestore } else { Cause::BeforeChange };
+        let cause = if is_restore {
+            Cause::BeforeRestore
+        } else {
+            Cause::BeforeChange
+        };
         // A missing copy is worth a warning, but is no reason to stop the work.
-        match self.save(&files, format!("before {}", call.tool), cause, cx).await {
+        match self
+            .save(&files, format!("before {}", call.tool), cause, cx)
+            .await
+        {
             Ok(_) => self.health.recovered("saving"),
             Err(error) => {
                 self.health.failed("saving", &error.message);
-                cx.warn(format!("checkpoint saved no copy before `{}`: {}", call.tool, error.message));
+                cx.warn(format!(
+                    "checkpoint saved no copy before `{}`: {}",
+                    call.tool, error.message
+                ));
             }
         }
         Ok(Verdict::Continue)
@@ -103,18 +129,32 @@ impl Hook<BeforeTool> for Checkpoint {
 
 impl Checkpoint {
     fn is_too_large(&self, path: &ProjectPath) -> bool {
-        let is = path.absolute().metadata().is_ok_and(|it| it.len() > self.config.max_file_bytes);
+        let is = path
+            .absolute()
+            .metadata()
+            .is_ok_and(|it| it.len() > self.config.max_file_bytes);
         self.too_large.add(is.into());
         is
     }
 
-    async fn save(&self, files: &[Snapshot], label: String, cause: Cause, cx: &Context) -> Result<String> {
+    async fn save(
+        &self,
+        files: &[Snapshot],
+        label: String,
+        cause: Cause,
+        cx: &Context,
+    ) -> Result<String> {
         let id = self.shelf.add(files, label, cause, cx).await?;
         self.saved.increment();
         Ok(id)
     }
 
-    async fn find(&self, id: Option<&str>, path: Option<&ProjectPath>, cx: &Context) -> Result<Entry> {
+    async fn find(
+        &self,
+        id: Option<&str>,
+        path: Option<&ProjectPath>,
+        cx: &Context,
+    ) -> Result<Entry> {
         let is_meant = |entry: &Entry| {
             // Otherwise a second restore would take back the first.
             id.map_or(entry.cause != Cause::BeforeRestore, |id| entry.id == id)
@@ -147,7 +187,11 @@ impl Tool<Create> for Checkpoint {
             return Err(Error::invalid("`paths` is empty").hint("name the files to save"));
         }
         let paths: Vec<_> = paths.iter().map(|path| cx.resolve(path)).collect();
-        let plan = paths.iter().cloned().map(Effect::Read).fold(Plan::new(), Plan::and);
+        let plan = paths
+            .iter()
+            .cloned()
+            .map(Effect::Read)
+            .fold(Plan::new(), Plan::and);
         Ok(plan.then(async move |cx| {
             let (mut files, mut large) = (Vec::new(), Vec::new());
             for path in paths {
@@ -158,14 +202,24 @@ impl Tool<Create> for Checkpoint {
             }
             let large = listed("not saved, being over `checkpoint.maxFileBytes`", &large);
             if files.is_empty() {
-                return Err(Error::limit(large.unwrap_or_default()).hint("copy or commit such files instead"));
+                return Err(Error::limit(large.unwrap_or_default())
+                    .hint("copy or commit such files instead"));
             }
-            let id = self.save(&files, label.unwrap_or_default(), Cause::Asked, &cx).await?;
+            let id = self
+                .save(&files, label.unwrap_or_default(), Cause::Asked, &cx)
+                .await?;
             let names = |exists| -> Vec<_> {
-                files.iter().filter(|it| it.bytes.is_some() == exists).map(|it| it.path.to_string()).collect()
+                files
+                    .iter()
+                    .filter(|it| it.bytes.is_some() == exists)
+                    .map(|it| it.path.to_string())
+                    .collect()
             };
-            let saved = listed(&format!("Saved {id}"), &names(true)).unwrap_or(format!("Saved {id}."));
-            Ok(Output::from(saved).with_note(listed("does not exist", &names(false))).with_note(large))
+            let saved =
+                listed(&format!("Saved {id}"), &names(true)).unwrap_or(format!("Saved {id}."));
+            Ok(Output::from(saved)
+                .with_note(listed("does not exist", &names(false)))
+                .with_note(large))
         }))
     }
 }
@@ -187,8 +241,14 @@ impl Tool<List> for Checkpoint {
             let files: Vec<_> = entry.sizes.iter().map(file).collect();
             json!({ "id": entry.id, "label": entry.label, "at": entry.at, "files": files })
         };
-        let shown: Vec<_> = entries.iter().take(limit.map_or(20, NonZeroUsize::get)).map(describe).collect();
-        Ok(Plan::new().say(Output::json(&json!({ "total": entries.len(), "checkpoints": shown }))?))
+        let shown: Vec<_> = entries
+            .iter()
+            .take(limit.map_or(20, NonZeroUsize::get))
+            .map(describe)
+            .collect();
+        Ok(Plan::new().say(Output::json(
+            &json!({ "total": entries.len(), "checkpoints": shown }),
+        )?))
     }
 }
 
@@ -211,7 +271,8 @@ impl Tool<Restore> for Checkpoint {
         let mut contents = self.shelf.contents(&entry, cx).await?;
         contents.retain(|name, _| only.as_ref().is_none_or(|only| only.relative() == name));
 
-        let (mut plan, mut changed, mut same, mut absent) = (Plan::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut plan, mut changed, mut same, mut absent) =
+            (Plan::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, bytes) in contents {
             let path = cx.resolve(cx.workspace().root.join(name));
             let Some(bytes) = bytes else {
@@ -229,9 +290,14 @@ impl Tool<Restore> for Checkpoint {
         Ok(plan.then(async move |_| {
             self.restored.add(changed.len() as u64);
             let done = listed(&format!("Restored from {}", entry.id), &changed);
-            Ok(Output::from(done.unwrap_or(format!("Nothing was restored from {}.", entry.id)))
-                .with_note(listed("already as saved", &same))
-                .with_note(listed("did not exist at the checkpoint, and was not deleted", &absent)))
+            Ok(
+                Output::from(done.unwrap_or(format!("Nothing was restored from {}.", entry.id)))
+                    .with_note(listed("already as saved", &same))
+                    .with_note(listed(
+                        "did not exist at the checkpoint, and was not deleted",
+                        &absent,
+                    )),
+            )
         }))
     }
 }

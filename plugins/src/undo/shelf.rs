@@ -10,7 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use wstack_api::protocol::{Timestamp, digest};
-use wstack_api::{Context, Error, FileCopies, Result, SavedCopies, Snapshot, Storage, Store, blocking};
+use wstack_api::{
+    Context, Error, FileCopies, Result, SavedCopies, Snapshot, Storage, Store, blocking,
+};
 
 const INDEX: &str = "index";
 
@@ -79,7 +81,12 @@ pub fn copies_of_checkpoints(session: &dyn Storage) -> Result<Vec<(String, Times
     for entry in index.entries {
         let is_offered = entry.age().as_secs() <= index.max_age_seconds;
         if let (Place::Copies(digests), true) = (entry.place, is_offered) {
-            needed.extend(digests.into_values().flatten().map(|digest| (digest, entry.at)));
+            needed.extend(
+                digests
+                    .into_values()
+                    .flatten()
+                    .map(|digest| (digest, entry.at)),
+            );
         }
     }
     Ok(needed)
@@ -87,13 +94,23 @@ pub fn copies_of_checkpoints(session: &dyn Storage) -> Result<Vec<(String, Times
 
 impl Shelf {
     /// Saves a checkpoint, and returns its id.
-    pub async fn add(&self, files: &[Snapshot], label: String, cause: Cause, cx: &Context) -> Result<String> {
-        let contents: Contents<Arc<[u8]>> =
-            files.iter().map(|file| (file.path.relative().to_owned(), file.bytes.clone())).collect();
+    pub async fn add(
+        &self,
+        files: &[Snapshot],
+        label: String,
+        cause: Cause,
+        cx: &Context,
+    ) -> Result<String> {
+        let contents: Contents<Arc<[u8]>> = files
+            .iter()
+            .map(|file| (file.path.relative().to_owned(), file.bytes.clone()))
+            .collect();
         let sizes = map_contents(&contents, |bytes| bytes.len() as u64);
         if sizes.values().flatten().sum::<u64>() > self.caps.bytes {
-            return Err(Error::limit("the files together are larger than `checkpoint.maxTotalBytes`")
-                .hint("save fewer files, or ask the user to raise it"));
+            return Err(Error::limit(
+                "the files together are larger than `checkpoint.maxTotalBytes`",
+            )
+            .hint("save fewer files, or ask the user to raise it"));
         }
         let (place, _held) = self.put(&contents, cx).await?;
         let caps = self.caps;
@@ -119,7 +136,9 @@ impl Shelf {
         blocking(move || {
             // `wstack gc` removes copies and leaves the index.
             index.entries.retain(|entry| match &entry.place {
-                Place::Copies(digests) => digests.values().flatten().all(|digest| copies.has(digest)),
+                Place::Copies(digests) => {
+                    digests.values().flatten().all(|digest| copies.has(digest))
+                }
                 Place::Document(_) => true,
             });
             Ok(index.entries)
@@ -131,11 +150,14 @@ impl Shelf {
         let contents = match entry.place.clone() {
             Place::Copies(digests) => {
                 let copies: Arc<dyn FileCopies> = cx.service()?;
-                blocking(move || Ok(try_map_contents(&digests, |digest| copies.load(digest)))).await?
+                blocking(move || Ok(try_map_contents(&digests, |digest| copies.load(digest))))
+                    .await?
             }
             Place::Document(name) => {
                 let encoded: Option<Contents<String>> = self.store.get(&name).await?;
-                encoded.and_then(|encoded| try_map_contents(&encoded, |text| STANDARD.decode(text).ok()))
+                encoded.and_then(|encoded| {
+                    try_map_contents(&encoded, |text| STANDARD.decode(text).ok())
+                })
             }
         };
         contents.ok_or_else(|| {
@@ -165,7 +187,10 @@ impl Shelf {
 
 impl Entry {
     fn age(&self) -> Duration {
-        Timestamp::now().duration_since(self.at).try_into().unwrap_or_default()
+        Timestamp::now()
+            .duration_since(self.at)
+            .try_into()
+            .unwrap_or_default()
     }
 }
 
@@ -181,7 +206,14 @@ impl Index {
         }
         self.issued += 1;
         let id = format!("cp-{}", self.issued);
-        self.entries.push(Entry { id: id.clone(), label, cause, at: Timestamp::now(), sizes, place });
+        self.entries.push(Entry {
+            id: id.clone(),
+            label,
+            cause,
+            at: Timestamp::now(),
+            sizes,
+            place,
+        });
         id
     }
 
@@ -193,7 +225,13 @@ impl Index {
             bytes += entry.sizes.values().flatten().sum::<u64>();
             bytes <= caps.bytes && entry.age() <= caps.age
         };
-        let kept = self.entries.iter().rev().take(caps.count).take_while(fits).count();
+        let kept = self
+            .entries
+            .iter()
+            .rev()
+            .take(caps.count)
+            .take_while(fits)
+            .count();
         let dropped: Vec<_> = self.entries.drain(..self.entries.len() - kept).collect();
         let mut unused = Vec::new();
         for entry in dropped {
@@ -211,11 +249,17 @@ fn shared_store(cx: &Context) -> Option<Arc<dyn FileCopies>> {
 }
 
 fn map_contents<T, U>(contents: &Contents<T>, mut convert: impl FnMut(&T) -> U) -> Contents<U> {
-    contents.iter().map(|(path, value)| (path.clone(), value.as_ref().map(&mut convert))).collect()
+    contents
+        .iter()
+        .map(|(path, value)| (path.clone(), value.as_ref().map(&mut convert)))
+        .collect()
 }
 
 /// Returns `None` if any file cannot be converted.
-fn try_map_contents<T, U>(contents: &Contents<T>, convert: impl Fn(&T) -> Option<U>) -> Option<Contents<U>> {
+fn try_map_contents<T, U>(
+    contents: &Contents<T>,
+    convert: impl Fn(&T) -> Option<U>,
+) -> Option<Contents<U>> {
     let mut converted = Contents::new();
     for (path, value) in contents {
         let value = match value {

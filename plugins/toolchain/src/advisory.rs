@@ -66,25 +66,40 @@ pub fn npm(output: &str) -> Option<Vec<Advisory>> {
     for (name, package) in json(output)["vulnerabilities"].as_object()? {
         let remedy = match &package["fixAvailable"] {
             Value::Bool(true) => "`fix` can upgrade it".into(),
-            Value::Object(fix) => format!("needs {}@{}", text(fix.get("name")?), text(fix.get("version")?)),
+            Value::Object(fix) => format!(
+                "needs {}@{}",
+                text(fix.get("name")?),
+                text(fix.get("version")?)
+            ),
             _ => fixed_in(""),
         };
         let own = items(&package["via"]).iter().filter(|it| it.is_object());
-        found.extend(
-            own.map(|it| Advisory { remedy: remedy.clone(), ..from_registry(name, text(&it["range"]), it) }),
-        );
+        found.extend(own.map(|it| Advisory {
+            remedy: remedy.clone(),
+            ..from_registry(name, text(&it["range"]), it)
+        }));
     }
     Some(found)
 }
 
 pub fn pnpm(output: &str) -> Option<Vec<Advisory>> {
-    Some(json(output)["advisories"].as_object()?.values().map(with_findings).collect())
+    Some(
+        json(output)["advisories"]
+            .as_object()?
+            .values()
+            .map(with_findings)
+            .collect(),
+    )
 }
 
 pub fn yarn(output: &str) -> Option<Vec<Advisory>> {
     values(output).find(|it| it["type"] == "auditSummary")?;
     let advisories = values(output).filter(|it| it["type"] == "auditAdvisory");
-    Some(advisories.map(|it| with_findings(&it["data"]["advisory"])).collect())
+    Some(
+        advisories
+            .map(|it| with_findings(&it["data"]["advisory"]))
+            .collect(),
+    )
 }
 
 pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
@@ -105,7 +120,8 @@ pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
 
 pub fn bun(output: &str) -> Option<Vec<Advisory>> {
     let report = values(&output[output.find('{')?..]).next()?;
-    let all = entries(&report).flat_map(|(name, list)| items(list).iter().map(move |it| (name, it)));
+    let all =
+        entries(&report).flat_map(|(name, list)| items(list).iter().map(move |it| (name, it)));
     let advisory = |(name, it): (&String, &Value)| Advisory {
         remedy: "upgrade beyond that range".into(),
         ..from_registry(name, text(&it["vulnerable_versions"]), it)
@@ -127,7 +143,9 @@ pub fn pip_audit(output: &str) -> Option<Vec<Advisory>> {
             remedy: fixed_in(&joined(items(&it["fix_versions"]).iter())),
             ..of_package.clone()
         }));
-        let skipped = package["skip_reason"].as_str().filter(|it| !it.contains("editable"));
+        let skipped = package["skip_reason"]
+            .as_str()
+            .filter(|it| !it.contains("editable"));
         found.extend(skipped.map(|reason| Advisory {
             id: SKIPPED.into(),
             title: clip(reason),
@@ -147,26 +165,53 @@ pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
         Advisory {
             package: text(&it["package"]["name"]).into(),
             version: text(&it["package"]["version"]).into(),
-            id: it["advisory"]["id"].as_str().or(kind).unwrap_or_default().into(),
-            risk: rating.and_then(|it| Risk::named(it.severity().as_str())).or(kind.map(|_| Risk::Low)),
-            title: clip(it["advisory"]["title"].as_str().unwrap_or("This version was withdrawn")),
+            id: it["advisory"]["id"]
+                .as_str()
+                .or(kind)
+                .unwrap_or_default()
+                .into(),
+            risk: rating
+                .and_then(|it| Risk::named(it.severity().as_str()))
+                .or(kind.map(|_| Risk::Low)),
+            title: clip(
+                it["advisory"]["title"]
+                    .as_str()
+                    .unwrap_or("This version was withdrawn"),
+            ),
             remedy: fixed_in(&joined(items(&it["versions"]["patched"]).iter())),
             affected: None,
         }
     };
     let warnings = entries(&report["warnings"]).flat_map(|(_, list)| items(list));
-    Some(report["vulnerabilities"]["list"].as_array()?.iter().chain(warnings).map(advisory).collect())
+    Some(
+        report["vulnerabilities"]["list"]
+            .as_array()?
+            .iter()
+            .chain(warnings)
+            .map(advisory)
+            .collect(),
+    )
 }
 
 /// One vulnerability is found up to three times: in a module, in an imported package and in a called function.
 pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
     let messages: Vec<_> = values(output).collect();
-    messages.first()?.get("config").filter(|_| !is_cut(output))?;
-    let records = BTreeMap::from_iter(messages.iter().rev().map(|it| (text(&it["osv"]["id"]), &it["osv"])));
+    messages
+        .first()?
+        .get("config")
+        .filter(|_| !is_cut(output))?;
+    let records = BTreeMap::from_iter(
+        messages
+            .iter()
+            .rev()
+            .map(|it| (text(&it["osv"]["id"]), &it["osv"])),
+    );
     let mut found = BTreeMap::new();
     for finding in messages.iter().filter_map(|it| it.get("finding")) {
         let (id, place) = (text(&finding["osv"]), &finding["trace"][0]);
-        let entry = found.entry((id, text(&place["module"]))).or_insert((finding, false));
+        let entry = found
+            .entry((id, text(&place["module"])))
+            .or_insert((finding, false));
         entry.1 |= place["function"].is_string();
     }
     let advisory = |((id, module), (finding, is_called)): ((&str, &str), (&Value, bool))| {
@@ -179,7 +224,11 @@ pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
             risk: None,
             title: format!(
                 "{title} ({})",
-                if is_called { "this code calls it" } else { "this code does not call it" }
+                if is_called {
+                    "this code calls it"
+                } else {
+                    "this code does not call it"
+                }
             ),
             remedy: fixed_in(text(&finding["fixed_version"])),
             affected: None,
@@ -197,9 +246,15 @@ fn from_registry(package: &str, version: &str, record: &Value) -> Advisory {
         risk: Risk::named(text(&record["severity"])),
         title: clip(text(&record["title"])),
         remedy: fixed_in(
-            record["patched_versions"].as_str().filter(|it| *it != "<0.0.0").unwrap_or_default(),
+            record["patched_versions"]
+                .as_str()
+                .filter(|it| *it != "<0.0.0")
+                .unwrap_or_default(),
         ),
-        affected: record["vulnerable_versions"].as_str().or(record["range"].as_str()).map(Into::into),
+        affected: record["vulnerable_versions"]
+            .as_str()
+            .or(record["range"].as_str())
+            .map(Into::into),
     }
 }
 
@@ -219,7 +274,11 @@ fn joined<'a>(versions: impl Iterator<Item = &'a Value>) -> String {
 }
 
 fn fixed_in(versions: &str) -> String {
-    if versions.is_empty() { "no fix is known".into() } else { format!("fixed in {versions}") }
+    if versions.is_empty() {
+        "no fix is known".into()
+    } else {
+        format!("fixed in {versions}")
+    }
 }
 
 #[cfg(test)]
@@ -228,8 +287,13 @@ mod tests {
     use crate::mutation::{cuts, each_mutant};
 
     fn only(found: Option<Vec<Advisory>>) -> String {
-        let [it] = &found.unwrap()[..] else { panic!("not exactly one advisory") };
-        format!("{} {} {} {:?} {}; {}", it.package, it.version, it.id, it.risk, it.title, it.remedy)
+        let [it] = &found.unwrap()[..] else {
+            panic!("not exactly one advisory")
+        };
+        format!(
+            "{} {} {} {:?} {}; {}",
+            it.package, it.version, it.id, it.risk, it.title, it.remedy
+        )
     }
 
     #[test]
@@ -237,19 +301,27 @@ mod tests {
         let advisory = r#"{"type":"auditAdvisory","data":{"advisory":{"module_name":"a","severity":"high","title":"Bad",
             "url":"https://example.invalid/GHSA-1","patched_versions":">=2","findings":[{"version":"1.0.0"}]}}}"#;
         let whole = format!("{advisory}\n{{\"type\":\"auditSummary\"}}");
-        assert_eq!(only(yarn(&whole)), "a 1.0.0 GHSA-1 Some(High) Bad; fixed in >=2");
+        assert_eq!(
+            only(yarn(&whole)),
+            "a 1.0.0 GHSA-1 Some(High) Bad; fixed in >=2"
+        );
         assert_eq!(yarn(advisory), None);
 
         let berry = r#"{"value":"a","children":{"Issue":"Bad","URL":"https://example.invalid/GHSA-1","Severity":"low",
             "Vulnerable Versions":"<2","Tree Versions":["1.0.0"]}}"#;
-        assert_eq!(only(yarn_berry(berry)), "a 1.0.0 GHSA-1 Some(Low) Bad; affects <2");
+        assert_eq!(
+            only(yarn_berry(berry)),
+            "a 1.0.0 GHSA-1 Some(Low) Bad; affects <2"
+        );
     }
 
     #[test]
     fn a_bun_report_is_read() {
-        let report =
-            r#"{"a":[{"url":"x/GHSA-1","title":"Bad","severity":"critical","vulnerable_versions":"<2"}]}"#;
-        assert_eq!(only(bun(report)), "a <2 GHSA-1 Some(Critical) Bad; upgrade beyond that range");
+        let report = r#"{"a":[{"url":"x/GHSA-1","title":"Bad","severity":"critical","vulnerable_versions":"<2"}]}"#;
+        assert_eq!(
+            only(bun(report)),
+            "a <2 GHSA-1 Some(Critical) Bad; upgrade beyond that range"
+        );
     }
 
     #[test]
@@ -259,7 +331,10 @@ mod tests {
             {"osv":{"id":"GO-2","summary":"In another version"}}
             {"finding":{"osv":"GO-1","fixed_version":"v1.2.0","trace":[{"module":"m","version":"v1.0.0"}]}}
             {"finding":{"osv":"GO-1","trace":[{"module":"m","version":"v1.0.0","function":"F"},{"module":"app"}]}}"#;
-        assert_eq!(only(govulncheck(report)), "m v1.0.0 GO-1 None Bad (this code calls it); fixed in v1.2.0");
+        assert_eq!(
+            only(govulncheck(report)),
+            "m v1.0.0 GO-1 None Bad (this code calls it); fixed in v1.2.0"
+        );
         assert_eq!(govulncheck("no go.mod file"), None);
     }
 
@@ -284,7 +359,10 @@ mod tests {
             assert_eq!(broken.find(|it| read(it).is_some()), None);
             each_mutant(&[sample], |text| {
                 assert!(
-                    read(text).iter().flatten().all(|it| !it.title.contains('\n') && it.title.len() < 400)
+                    read(text)
+                        .iter()
+                        .flatten()
+                        .all(|it| !it.title.contains('\n') && it.title.len() < 400)
                 );
             });
         }

@@ -11,7 +11,8 @@ use wstack_api::{Context, ProjectPath, Result};
 use crate::parse::{items, text, values};
 use crate::report_file;
 
-const UNKNOWN: &str = "it holds no results of Criterion, `go test -bench`, pytest-benchmark or Vitest";
+const UNKNOWN: &str =
+    "it holds no results of Criterion, `go test -bench`, pytest-benchmark or Vitest";
 
 #[derive(Default)]
 pub struct Benchmarks {
@@ -47,7 +48,10 @@ impl Benchmarks {
         let Some(timing) = timing.filter(|it| it.mean.is_finite() && it.mean > 0.0) else {
             return self.unmeasured.push(name.into());
         };
-        let (mut unique, count) = (name.to_owned(), self.namesakes.entry(name.into()).or_insert(1));
+        let (mut unique, count) = (
+            name.to_owned(),
+            self.namesakes.entry(name.into()).or_insert(1),
+        );
         while self.timings.contains_key(&unique) {
             *count += 1;
             unique = format!("{name} #{count}");
@@ -67,13 +71,22 @@ fn parse(content: &str) -> Result<Benchmarks, String> {
     if report["mean"]["point_estimate"].is_number() {
         found.add("the benchmark", criterion::timing(&report));
     }
-    for it in items(&report["benchmarks"]).iter().filter(|it| it["stats"].is_object()) {
+    for it in items(&report["benchmarks"])
+        .iter()
+        .filter(|it| it["stats"].is_object())
+    {
         let name = it["fullname"].as_str().unwrap_or(text(&it["name"]));
         found.add(name, PYTEST.timing(&it["stats"]));
     }
-    for group in items(&report["files"]).iter().flat_map(|file| items(&file["groups"])) {
+    for group in items(&report["files"])
+        .iter()
+        .flat_map(|file| items(&file["groups"]))
+    {
         for it in items(&group["benchmarks"]) {
-            found.add(&format!("{} > {}", text(&group["fullName"]), text(&it["name"])), VITEST.timing(it));
+            found.add(
+                &format!("{} > {}", text(&group["fullName"]), text(&it["name"])),
+                VITEST.timing(it),
+            );
         }
     }
     Ok(found)
@@ -107,14 +120,20 @@ const VITEST: Statistics = Statistics {
 impl Statistics {
     fn timing(&self, figures: &Value) -> Option<Timing> {
         let time = |key: &str| Some(figures[key].as_f64()? * self.nanoseconds_a_unit);
-        let mean = time("mean").or_else(|| Some(1e9 / figures[self.operations_a_second].as_f64()?))?;
+        let mean =
+            time("mean").or_else(|| Some(1e9 / figures[self.operations_a_second].as_f64()?))?;
         let samples = figures[self.samples].as_f64();
-        let spread = time(self.deviation).filter(|_| samples != Some(1.0)).map(|deviation| {
-            // These tools time single calls, so a few pauses can lift the deviation far above the mean.
-            let bulk = time(self.upper_quartile).zip(time("min")).map(|(upper, least)| upper - least);
-            let margin = samples.map(|count| 2.0 * deviation / count.sqrt());
-            bulk.zip(margin).map_or(deviation, |(bulk, margin)| deviation.min(bulk.max(margin)))
-        });
+        let spread = time(self.deviation)
+            .filter(|_| samples != Some(1.0))
+            .map(|deviation| {
+                // These tools time single calls, so a few pauses can lift the deviation far above the mean.
+                let bulk = time(self.upper_quartile)
+                    .zip(time("min"))
+                    .map(|(upper, least)| upper - least);
+                let margin = samples.map(|count| 2.0 * deviation / count.sqrt());
+                bulk.zip(margin)
+                    .map_or(deviation, |(bulk, margin)| deviation.min(bulk.max(margin)))
+            });
         Some(Timing { mean, spread })
     }
 }

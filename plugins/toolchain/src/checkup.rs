@@ -15,15 +15,30 @@ impl Toolchain<'_> {
         program: impl Fn(&Toolchain<'_>) -> Option<Result<String>>,
     ) -> Vec<Result<String>> {
         let (root, cwd) = (&cx.workspace().root, &cx.workspace().cwd);
-        let folders = root.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let folders = root
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let places: Vec<_> = folders.chain([root.clone(), cwd.clone()]).collect();
-        let packages = places.iter().flat_map(|place| Language::ALL.map(|it| Package::find(place, it, root)));
+        let packages = places
+            .iter()
+            .flat_map(|place| Language::ALL.map(|it| Package::find(place, it, root)));
         let mut answers = Vec::new();
         for package in BTreeSet::from_iter(packages.flatten()) {
-            let (language, tools) = (package.language.name(), Toolchain::new(cx, package, Duration::ZERO));
-            let Some(found) = program(&tools) else { continue };
-            let answer =
-                found.and_then(|name| tools.require_trust(&name).map(|()| format!("{name} for {language}")));
+            let (language, tools) = (
+                package.language.name(),
+                Toolchain::new(cx, package, Duration::ZERO),
+            );
+            let Some(found) = program(&tools) else {
+                continue;
+            };
+            let answer = found.and_then(|name| {
+                tools
+                    .require_trust(&name)
+                    .map(|()| format!("{name} for {language}"))
+            });
             if !answers.contains(&answer) {
                 answers.push(answer);
             }
@@ -39,12 +54,17 @@ impl Toolchain<'_> {
 
 impl<T> Task<T> {
     pub fn program(self) -> String {
-        self.commands().last().map(|command| name_of(&command.words[0]).into()).unwrap_or_default()
+        self.commands()
+            .last()
+            .map(|command| name_of(&command.words[0]).into())
+            .unwrap_or_default()
     }
 }
 
 /// For a program that is the machine's, and never the project's own.
 pub fn on_path(program: &str, cx: &Context) -> Result<String> {
     let found = which::which_in(program, cx.env().get("PATH"), &cx.workspace().cwd);
-    found.map(|path| path.display().to_string()).map_err(|_| crate::run::missing(&[program]))
+    found
+        .map(|path| path.display().to_string())
+        .map_err(|_| crate::run::missing(&[program]))
 }

@@ -26,8 +26,17 @@ impl CoverageReport {
         let root = &cx.workspace().root;
         report_file::read(file, cx, |text| {
             let listed = formats::parse(text)?;
-            let example = listed.files.keys().next().cloned().ok_or("it lists no files")?;
-            let around = file.absolute().ancestors().skip(1).take_while(|it| it.starts_with(root));
+            let example = listed
+                .files
+                .keys()
+                .next()
+                .cloned()
+                .ok_or("it lists no files")?;
+            let around = file
+                .absolute()
+                .ancestors()
+                .skip(1)
+                .take_while(|it| it.starts_with(root));
             let sources = listed.sources.iter().map(|it| root.join(it));
             let bases = Vec::from_iter(sources.chain(around.chain([&**root]).map(PathBuf::from)));
             let mut files = BTreeMap::new();
@@ -39,7 +48,9 @@ impl CoverageReport {
                 }
             }
             match files.is_empty() {
-                true => Err(format!("none of its files, such as `{example}`, is in the project")),
+                true => Err(format!(
+                    "none of its files, such as `{example}`, is in the project"
+                )),
                 false => Ok(Self(files)),
             }
         })
@@ -53,16 +64,25 @@ enum Found {
 
 fn locate(name: &str, bases: &[PathBuf], cx: &Context) -> Option<Found> {
     let find = |name: &str| {
-        let found = bases.iter().map(|base| base.join(name)).find(|it| it.is_file())?;
+        let found = bases
+            .iter()
+            .map(|base| base.join(name))
+            .find(|it| it.is_file())?;
         Some(cx.resolve(found))
     };
     if let Some(found) = find(name) {
-        return found.is_in_project().then(|| Found::Exactly(found.relative().into()));
+        return found
+            .is_in_project()
+            .then(|| Found::Exactly(found.relative().into()));
     }
     // Go names files by their import path, and a report from a container or from CI has another root.
     let is_absolute = Path::new(name).has_root() || name.get(1..3) == Some(":/");
     let is_foreign = is_absolute && !name.starts_with(&with_slashes(&cx.workspace().root));
     let endings = name.match_indices('/').map(|(at, _)| &name[at + 1..]);
-    let found = endings.filter(|_| is_foreign || name.ends_with(".go")).find_map(find)?;
-    found.is_in_project().then(|| Found::ByEnding(found.relative().into()))
+    let found = endings
+        .filter(|_| is_foreign || name.ends_with(".go"))
+        .find_map(find)?;
+    found
+        .is_in_project()
+        .then(|| Found::ByEnding(found.relative().into()))
 }

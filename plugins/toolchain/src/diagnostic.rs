@@ -38,14 +38,22 @@ impl Diagnostic {
     pub fn describe(&self, workspace: &Workspace) -> String {
         let kind = format!("{} {}", self.severity.name(), self.code);
         let file = workspace.resolve(&self.file);
-        format!("{file}:{}:{}: {}: {}", self.line, self.column, kind.trim_end(), clip(&self.message))
+        format!(
+            "{file}:{}:{}: {}: {}",
+            self.line,
+            self.column,
+            kind.trim_end(),
+            clip(&self.message)
+        )
     }
 
     /// What stays the same when an edit only moves the code. Some messages quote a line number.
     fn identity(&self) -> (PathBuf, String, String) {
         let mut parts = self.message.split("line ");
         let start = parts.next().unwrap_or_default().to_owned();
-        let message = parts.fold(start, |text, part| text + part.trim_start_matches(char::is_numeric));
+        let message = parts.fold(start, |text, part| {
+            text + part.trim_start_matches(char::is_numeric)
+        });
         (self.file.clone(), self.code.clone(), message)
     }
 }
@@ -53,11 +61,19 @@ impl Diagnostic {
 /// Those of `after` that `before` does not account for. A second copy of an old finding is new.
 pub fn introduced(before: &[Diagnostic], mut after: Vec<Diagnostic>) -> Vec<Diagnostic> {
     // Findings that did not move are matched first, so that the copy reported is the new one.
-    let is_new = |left: Option<&mut usize>| left.filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+    let is_new = |left: Option<&mut usize>| {
+        left.filter(|left| **left > 0)
+            .map(|left| *left -= 1)
+            .is_none()
+    };
     let (mut unmatched, mut moved) = (BTreeMap::<_, usize>::new(), HashMap::<_, usize>::new());
-    before.iter().for_each(|old| *unmatched.entry(old.clone()).or_default() += 1);
+    before
+        .iter()
+        .for_each(|old| *unmatched.entry(old.clone()).or_default() += 1);
     after.retain(|it| is_new(unmatched.get_mut(it)));
-    unmatched.iter().for_each(|(old, left)| *moved.entry(old.identity()).or_default() += left);
+    unmatched
+        .iter()
+        .for_each(|(old, left)| *moved.entry(old.identity()).or_default() += left);
     after.retain(|it| is_new(moved.get_mut(&it.identity())));
     after
 }
@@ -94,10 +110,20 @@ mod tests {
         };
         let before = [at(5, "bad"), at(9, "already defined on line 2")];
 
-        let after = vec![at(1, "bad"), at(5, "bad"), at(10, "already defined on line 3")];
+        let after = vec![
+            at(1, "bad"),
+            at(5, "bad"),
+            at(10, "already defined on line 3"),
+        ];
 
         assert_eq!(introduced(&before, after), [at(1, "bad")]);
-        let from = |line| Vec::from_iter((line..).take(crate::mutation::MANY).map(|line| at(line, "bad")));
+        let from = |line| {
+            Vec::from_iter(
+                (line..)
+                    .take(crate::mutation::MANY)
+                    .map(|line| at(line, "bad")),
+            )
+        };
         assert_eq!(introduced(&from(1), from(1 << 20)), []);
     }
 }

@@ -44,7 +44,12 @@ impl<'a> Toolchain<'a> {
         if let Some(tools) = Self::for_source(cx, file, timeout) {
             return tools.formatter().is_ok().then_some(tools);
         }
-        let biome_too = match file.absolute().extension().filter(|_| file.is_in_project())?.to_str()? {
+        let biome_too = match file
+            .absolute()
+            .extension()
+            .filter(|_| file.is_in_project())?
+            .to_str()?
+        {
             "json" | "jsonc" | "css" => true,
             "md" | "yaml" | "yml" | "html" | "scss" | "less" | "vue" => false,
             _ => return None,
@@ -73,10 +78,20 @@ impl<'a> Toolchain<'a> {
         let words: &[&str] = match self.formatter()? {
             Formatter::Biome => &["biome", "format", "--stdin-file-path", name],
             Formatter::Prettier => &["prettier", "--stdin-filepath", name],
-            Formatter::Ruff => &["ruff", "format", "--no-cache", "--force-exclude", "--stdin-filename", name],
+            Formatter::Ruff => &[
+                "ruff",
+                "format",
+                "--no-cache",
+                "--force-exclude",
+                "--stdin-filename",
+                name,
+            ],
             Formatter::Gofmt => &["gofmt"],
             Formatter::Rustfmt => {
-                return self.invoke(&self.rustfmt(file)?, Some(source.into())).await?.rewritten(source);
+                return self
+                    .invoke(&self.rustfmt(file)?, Some(source.into()))
+                    .await?
+                    .rewritten(source);
             }
         };
         self.run(words, Some(source)).await?.rewritten(source)
@@ -90,7 +105,10 @@ impl<'a> Toolchain<'a> {
         paths: &[PathBuf],
         check: bool,
     ) -> Result<Task<Vec<PathBuf>>> {
-        let (formatter, whole) = (formatter.map_or_else(|| self.formatter(), Ok)?, paths.is_empty());
+        let (formatter, whole) = (
+            formatter.map_or_else(|| self.formatter(), Ok)?,
+            paths.is_empty(),
+        );
         let (words, operands): (&[&str], _) = match (formatter, check) {
             (Formatter::Rustfmt, _) if !whole => return self.rustfmt_each(paths, check),
             (Formatter::Rustfmt, true) => (&["cargo", "fmt", "--", "--check", "-l"], Vec::new()),
@@ -98,21 +116,32 @@ impl<'a> Toolchain<'a> {
             (Formatter::Gofmt, false) if whole => (&["go", "fmt", "./..."], Vec::new()),
             (Formatter::Gofmt, true) => (&["gofmt", "-l"], self.operands(paths)),
             (Formatter::Gofmt, false) => (&["gofmt", "-w"], self.operands(paths)),
-            (Formatter::Biome, true) => {
-                (&["biome", "format", "--reporter=github", "--max-diagnostics=none"], self.operands(paths))
+            (Formatter::Biome, true) => (
+                &[
+                    "biome",
+                    "format",
+                    "--reporter=github",
+                    "--max-diagnostics=none",
+                ],
+                self.operands(paths),
+            ),
+            (Formatter::Biome, false) => (
+                &["biome", "format", "--reporter=github", "--write"],
+                self.operands(paths),
+            ),
+            (Formatter::Prettier, true) => {
+                (&["prettier", "--list-different"], self.operands(paths))
             }
-            (Formatter::Biome, false) => {
-                (&["biome", "format", "--reporter=github", "--write"], self.operands(paths))
-            }
-            (Formatter::Prettier, true) => (&["prettier", "--list-different"], self.operands(paths)),
             (Formatter::Prettier, false) => (&["prettier", "--write"], self.operands(paths)),
             // Unlike that of `--check`, this output is the same in every release.
-            (Formatter::Ruff, true) => {
-                (&["ruff", "format", "--no-cache", "--force-exclude", "--diff"], self.operands(paths))
-            }
-            (Formatter::Ruff, false) => {
-                (&["ruff", "format", "--no-cache", "--force-exclude"], self.operands(paths))
-            }
+            (Formatter::Ruff, true) => (
+                &["ruff", "format", "--no-cache", "--force-exclude", "--diff"],
+                self.operands(paths),
+            ),
+            (Formatter::Ruff, false) => (
+                &["ruff", "format", "--no-cache", "--force-exclude"],
+                self.operands(paths),
+            ),
         };
         let mut command = self.command(words)?.and(operands);
         if formatter == Formatter::Rustfmt && self.package.is_cargo_workspace() {
@@ -128,13 +157,23 @@ impl<'a> Toolchain<'a> {
 
     /// Through standard input: given a path, rustfmt would also rewrite the file's modules.
     fn rustfmt(&self, file: &Path) -> Result<Invocation> {
-        let edition = self.package.rust_edition().map(|it| format!("--edition={it}"));
+        let edition = self
+            .package
+            .rust_edition()
+            .map(|it| format!("--edition={it}"));
         // It looks for `rustfmt.toml` from where it starts.
-        Ok(self.command(&["rustfmt"])?.and(edition).within(file.parent().unwrap_or(file)).reading(file))
+        Ok(self
+            .command(&["rustfmt"])?
+            .and(edition)
+            .within(file.parent().unwrap_or(file))
+            .reading(file))
     }
 
     fn rustfmt_each(&self, files: &[PathBuf], check: bool) -> Result<Task<Vec<PathBuf>>> {
-        let commands = files.iter().map(|file| self.rustfmt(file)).collect::<Result<_>>()?;
+        let commands = files
+            .iter()
+            .map(|file| self.rustfmt(file))
+            .collect::<Result<_>>()?;
         let files = files.to_vec();
         Ok(Task::of_several(commands, move |runs| {
             let mut changes = Vec::new();
@@ -142,7 +181,11 @@ impl<'a> Toolchain<'a> {
                 ran.stderr = ran.stderr.replace("<stdin>", &file.to_string_lossy());
                 let source = std::fs::read_to_string(&file)
                     .map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
-                changes.extend(Some(ran.rewritten(&source)?).filter(|it| *it != source).map(|it| (file, it)));
+                changes.extend(
+                    Some(ran.rewritten(&source)?)
+                        .filter(|it| *it != source)
+                        .map(|it| (file, it)),
+                );
             }
             if check {
                 return Ok(changes.into_iter().map(|(file, _)| file).collect());
@@ -161,13 +204,24 @@ fn unformatted(formatter: Formatter, ran: Ran, base: &Path, whole: bool) -> Resu
     let is_ours = |line: &&str| {
         formatter != Formatter::Gofmt
             || !whole
-            || !line.split(['/', '\\']).any(|name| ["vendor", "testdata", "node_modules"].contains(&name))
+            || !line
+                .split(['/', '\\'])
+                .any(|name| ["vendor", "testdata", "node_modules"].contains(&name))
     };
-    let names = ran.stdout.lines().filter(is_ours).filter_map(|line| match formatter {
-        Formatter::Ruff => line.strip_prefix("+++ ").map(|it| it.split(":cell ").next().unwrap_or(it)),
-        _ => Some(line),
-    });
-    let mut files: Vec<_> = names.map(|name| base.join(name)).filter(|it| it.is_file()).collect();
+    let names = ran
+        .stdout
+        .lines()
+        .filter(is_ours)
+        .filter_map(|line| match formatter {
+            Formatter::Ruff => line
+                .strip_prefix("+++ ")
+                .map(|it| it.split(":cell ").next().unwrap_or(it)),
+            _ => Some(line),
+        });
+    let mut files: Vec<_> = names
+        .map(|name| base.join(name))
+        .filter(|it| it.is_file())
+        .collect();
     files.sort();
     files.dedup();
     let failed = match formatter {
@@ -175,12 +229,23 @@ fn unformatted(formatter: Formatter, ran: Ran, base: &Path, whole: bool) -> Resu
         Formatter::Rustfmt if ran.stderr.lines().any(|it| it.starts_with("error")) => true,
         _ => ran.status > 1 || ran.status == 1 && files.is_empty(),
     };
-    if failed { Err(Ran { stdout: String::new(), ..ran }.failure()) } else { Ok(files) }
+    if failed {
+        Err(Ran {
+            stdout: String::new(),
+            ..ran
+        }
+        .failure())
+    } else {
+        Ok(files)
+    }
 }
 
 fn unformatted_for_biome(ran: Ran, base: &Path) -> Result<Vec<PathBuf>> {
     let found = ran.findings(parse::biome(&ran.stdout, base))?;
-    match found.iter().find(|it| it.code != "format" && it.severity == Severity::Error) {
+    match found
+        .iter()
+        .find(|it| it.code != "format" && it.severity == Severity::Error)
+    {
         Some(bad) => {
             let place = format!(
                 "{}:{}:{}",
@@ -188,9 +253,16 @@ fn unformatted_for_biome(ran: Ran, base: &Path) -> Result<Vec<PathBuf>> {
                 bad.line,
                 bad.column
             );
-            Err(Error::failed(format!("biome cannot format {place}: {}", clip(&bad.message)))
-                .hint("fix that first"))
+            Err(Error::failed(format!(
+                "biome cannot format {place}: {}",
+                clip(&bad.message)
+            ))
+            .hint("fix that first"))
         }
-        None => Ok(found.into_iter().filter(|it| it.code == "format").map(|it| it.file).collect()),
+        None => Ok(found
+            .into_iter()
+            .filter(|it| it.code == "format")
+            .map(|it| it.file)
+            .collect()),
     }
 }

@@ -16,19 +16,35 @@ pub struct Repository {
 
 impl Repository {
     pub fn around(path: &ProjectPath, cx: &Context) -> Result<Self> {
-        let is_within_reach = |folder: &&Path| cx.resolve(folder).is_in_project() || cx.may_read(folder);
+        let is_within_reach =
+            |folder: &&Path| cx.resolve(folder).is_in_project() || cx.may_read(folder);
         let mut folders = path.absolute().ancestors().take_while(is_within_reach);
-        let root = folders.find(|folder| folder.join(".git").exists()).ok_or_else(|| {
-            Error::not_found(format!("`{path}` is not in a git repository")).hint("`git init` makes one")
-        })?;
-        let directory = path.absolute().ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
+        let root = folders
+            .find(|folder| folder.join(".git").exists())
+            .ok_or_else(|| {
+                Error::not_found(format!("`{path}` is not in a git repository"))
+                    .hint("`git init` makes one")
+            })?;
+        let directory = path
+            .absolute()
+            .ancestors()
+            .find(|folder| folder.is_dir())
+            .unwrap_or(root);
         let git = Git::for_changing(directory, cx.env(), cx.is_trusted());
-        Ok(Self { root: root.into(), directory: directory.into(), git })
+        Ok(Self {
+            root: root.into(),
+            directory: directory.into(),
+            git,
+        })
     }
 
     #[must_use]
     pub fn at_root(self) -> Self {
-        Self { directory: self.root.clone(), git: self.git.in_directory(&self.root), root: self.root }
+        Self {
+            directory: self.root.clone(),
+            git: self.git.in_directory(&self.root),
+            root: self.root,
+        }
     }
 
     pub fn note_on_submodules(&self) -> Option<String> {
@@ -38,7 +54,8 @@ impl Repository {
 
     /// For commands that only read. The user's own filters, such as that of Git LFS, still run.
     pub async fn for_looking(self, cx: &Context) -> Result<Self> {
-        let mut git = Git::for_looking(&self.directory, cx.env(), cx.is_trusted()).with_work_tree(&self.root);
+        let mut git =
+            Git::for_looking(&self.directory, cx.env(), cx.is_trusted()).with_work_tree(&self.root);
         if !cx.is_trusted() {
             git = git.without_filters(Filters::OfRepository, cx).await?;
         }

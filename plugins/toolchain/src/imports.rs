@@ -22,7 +22,9 @@ impl Toolchain<'_> {
         command: &str,
         fallback: &str,
     ) -> Result<Option<Organized>> {
-        let Some(words) = self.organizing(command, fallback)? else { return Ok(None) };
+        let Some(words) = self.organizing(command, fallback)? else {
+            return Ok(None);
+        };
         let (name, base) = (file.to_string_lossy(), &self.package.directory);
         let mut words: Vec<_> = words.iter().map(String::as_str).collect();
         let program = name_of(words[0]);
@@ -42,7 +44,11 @@ impl Toolchain<'_> {
         let formatted = program == "biome"
             && ["check", "--write"].iter().all(|it| words.contains(it))
             && self.formatter().is_ok_and(|it| it == Formatter::Biome);
-        Ok(Some(Organized { program: program.into(), formatted, remaining }))
+        Ok(Some(Organized {
+            program: program.into(),
+            formatted,
+            remaining,
+        }))
     }
 
     /// The program that [`organize_imports`](Self::organize_imports) would run.
@@ -68,8 +74,9 @@ impl Toolchain<'_> {
             commands.push(words_of(fallback)?);
         }
         // These two are the defaults, and must not restyle a project that has not chosen them.
-        commands
-            .retain(|words| !["biome", "eslint"].contains(&&*words[0]) || self.package.declares(&words[0]));
+        commands.retain(|words| {
+            !["biome", "eslint"].contains(&&*words[0]) || self.package.declares(&words[0])
+        });
         let installed = commands.iter().find(|words| self.find(&words[0]).is_ok());
         Ok(installed.or(commands.first()).cloned())
     }

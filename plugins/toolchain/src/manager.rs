@@ -63,15 +63,21 @@ impl Toolchain<'_> {
     pub fn manager(&self) -> Manager {
         let language = self.package.language;
         let named = self.package.directories().find_map(|directory| {
-            let locked = LOCKFILES.iter().find(|it| it.1 == language && directory.join(it.0).is_file());
+            let locked = LOCKFILES
+                .iter()
+                .find(|it| it.1 == language && directory.join(it.0).is_file());
             let manager = match language {
                 Language::JavaScript => {
                     let manifest = json_at(&directory.join("package.json"));
-                    manifest["packageManager"].as_str().and_then(pinned_manager).or(locked.map(|it| it.2))
+                    manifest["packageManager"]
+                        .as_str()
+                        .and_then(pinned_manager)
+                        .or(locked.map(|it| it.2))
                 }
                 Language::Python => locked.map(|it| it.2).or_else(|| {
                     let has_table = |it: &Manager| {
-                        toml_at(&directory.join("pyproject.toml"), &["tool", it.program()]).is_some()
+                        toml_at(&directory.join("pyproject.toml"), &["tool", it.program()])
+                            .is_some()
                     };
                     [Manager::Uv, Manager::Poetry].into_iter().find(has_table)
                 }),
@@ -82,11 +88,16 @@ impl Toolchain<'_> {
                 && (directory.join(".yarnrc.yml").is_file()
                     || fs::read_to_string(directory.join("yarn.lock"))
                         .is_ok_and(|it| it.contains("\n__metadata:")));
-            Some(if is_berry { Manager::YarnBerry } else { manager })
+            Some(if is_berry {
+                Manager::YarnBerry
+            } else {
+                manager
+            })
         });
         named.unwrap_or_else(|| {
-            let config =
-                self.python_environment().and_then(|it| fs::read_to_string(it.join("pyvenv.cfg")).ok());
+            let config = self
+                .python_environment()
+                .and_then(|it| fs::read_to_string(it.join("pyvenv.cfg")).ok());
             match language {
                 Language::JavaScript => Manager::Npm,
                 _ if config.is_some_and(|it| it.contains("\nuv = ")) => Manager::UvPip,
@@ -100,17 +111,23 @@ impl Toolchain<'_> {
         if self.package.language == Language::JavaScript
             && !self.package.directory.join("package.json").is_file()
         {
-            return Err(
-                Error::not_found("there is no `package.json`").hint("write one first; `{}` is enough")
-            );
+            return Err(Error::not_found("there is no `package.json`")
+                .hint("write one first; `{}` is enough"));
         }
         Ok(self.manager())
     }
 
     /// The project's virtual environment, or else the one that is active in the session.
     pub(crate) fn python_environment(&self) -> Option<PathBuf> {
-        let mut own = self.package.directories().flat_map(|it| [it.join(".venv"), it.join("venv")]);
-        let active = || ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().find_map(|name| self.cx.env().get(name));
+        let mut own = self
+            .package
+            .directories()
+            .flat_map(|it| [it.join(".venv"), it.join("venv")]);
+        let active = || {
+            ["VIRTUAL_ENV", "CONDA_PREFIX"]
+                .iter()
+                .find_map(|name| self.cx.env().get(name))
+        };
         own.find(|it| it.join("pyvenv.cfg").is_file())
             .or_else(|| self.environment.clone().or(active().map(PathBuf::from)))
     }
@@ -121,10 +138,16 @@ impl Toolchain<'_> {
             Error::not_found("the project has no virtual environment, and none is active")
                 .hint("make one with `python3 -m venv .venv`, then call `install`")
         })?;
-        let python = environment.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+        let python = environment.join(if cfg!(windows) {
+            "Scripts/python.exe"
+        } else {
+            "bin/python"
+        });
         Ok(match manager {
             Manager::Pip => self.command(&[&python.to_string_lossy(), "-m", "pip", action])?,
-            _ => self.command(&["uv", "pip", action, "--python"])?.and(self.operands(&[python])),
+            _ => self
+                .command(&["uv", "pip", action, "--python"])?
+                .and(self.operands(&[python])),
         })
     }
 }

@@ -73,25 +73,47 @@ impl Package {
 
     /// The nearest manifest in or above `path`.
     pub fn find(path: &Path, language: Language, root: &Path) -> Option<Self> {
-        let has_manifest = |it: &&Path| language.manifests().iter().any(|name| it.join(name).is_file());
-        let has_lesser = |it: &&Path| language.lesser_manifest().is_some_and(|name| it.join(name).is_file());
+        let has_manifest = |it: &&Path| {
+            language
+                .manifests()
+                .iter()
+                .any(|name| it.join(name).is_file())
+        };
+        let has_lesser = |it: &&Path| {
+            language
+                .lesser_manifest()
+                .is_some_and(|name| it.join(name).is_file())
+        };
         let directory = upwards(path, root).find(has_manifest);
-        Some(Self::at(directory.or_else(|| upwards(path, root).filter(has_lesser).last())?, language, root))
+        Some(Self::at(
+            directory.or_else(|| upwards(path, root).filter(has_lesser).last())?,
+            language,
+            root,
+        ))
     }
 
     pub fn at(directory: &Path, language: Language, root: &Path) -> Self {
-        Self { language, directory: directory.into(), root: root.into() }
+        Self {
+            language,
+            directory: directory.into(),
+            root: root.into(),
+        }
     }
 
     /// What must be checked to see everything that a change to `file` can break: the nearest `ts_config`
     /// or the Cargo workspace. `None` for JavaScript or TypeScript without a `ts_config`.
     pub fn type_scope(&self, file: &Path, ts_config: &str) -> Option<Self> {
         let directory = match self.language {
-            Language::JavaScript => upwards(file, &self.root).find(|it| it.join(ts_config).is_file())?,
+            Language::JavaScript => {
+                upwards(file, &self.root).find(|it| it.join(ts_config).is_file())?
+            }
             Language::Rust => self.cargo_workspace(),
             Language::Python | Language::Go => &self.directory,
         };
-        Some(Self { directory: directory.into(), ..self.clone() })
+        Some(Self {
+            directory: directory.into(),
+            ..self.clone()
+        })
     }
 
     /// From the package up to the project's root.
@@ -101,7 +123,9 @@ impl Package {
 
     pub(crate) fn cargo_workspace(&self) -> &Path {
         let is_workspace = |it: &&Path| toml_at(&it.join("Cargo.toml"), &["workspace"]).is_some();
-        self.directories().find(is_workspace).unwrap_or(&self.directory)
+        self.directories()
+            .find(is_workspace)
+            .unwrap_or(&self.directory)
     }
 
     /// Whether other crates belong to the workspace that this manifest describes.
@@ -112,7 +136,11 @@ impl Package {
     /// rustfmt does not read `Cargo.toml`, and would take the code for the 2015 edition.
     pub(crate) fn rust_edition(&self) -> Option<String> {
         let edition = |directory: &Path, keys: &[&str]| {
-            Some(toml_at(&directory.join("Cargo.toml"), keys)?.as_str()?.to_owned())
+            Some(
+                toml_at(&directory.join("Cargo.toml"), keys)?
+                    .as_str()?
+                    .to_owned(),
+            )
         };
         edition(&self.directory, &["package", "edition"])
             .or_else(|| edition(self.cargo_workspace(), &["workspace", "package", "edition"]))
@@ -130,5 +158,7 @@ pub(crate) fn json_at(file: &Path) -> Value {
 
 pub(crate) fn toml_at(file: &Path, keys: &[&str]) -> Option<toml::Value> {
     let document = toml::Value::Table(fs::read_to_string(file).ok()?.parse().ok()?);
-    keys.iter().try_fold(&document, |value, key| value.get(key)).cloned()
+    keys.iter()
+        .try_fold(&document, |value, key| value.get(key))
+        .cloned()
 }

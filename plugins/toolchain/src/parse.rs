@@ -12,8 +12,16 @@ use crate::{Diagnostic, Severity};
 /// Biome's `--reporter=github`. Its JSON reporter changes from release to release.
 pub fn biome(output: &str, base: &Path) -> Vec<Diagnostic> {
     let unescape = |text: &str| {
-        let escapes = [("%0A", "\n"), ("%0D", "\r"), ("%3A", ":"), ("%2C", ","), ("%25", "%")];
-        escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
+        let escapes = [
+            ("%0A", "\n"),
+            ("%0D", "\r"),
+            ("%3A", ":"),
+            ("%2C", ","),
+            ("%25", "%"),
+        ];
+        escapes
+            .iter()
+            .fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
     };
     let annotation = |line: &str| {
         let (head, message) = line.strip_prefix("::")?.split_once("::")?;
@@ -36,12 +44,18 @@ pub fn eslint(output: &str) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for file in items(&json(output)) {
         // "This file is ignored" is the one message without a line.
-        let messages = items(&file["messages"]).iter().filter(|it| it["line"].is_u64());
+        let messages = items(&file["messages"])
+            .iter()
+            .filter(|it| it["line"].is_u64());
         found.extend(messages.map(|it| Diagnostic {
             file: text(&file["filePath"]).into(),
             line: number(&it["line"]),
             column: number(&it["column"]),
-            severity: if it["severity"] == 2 { Severity::Error } else { Severity::Warning },
+            severity: if it["severity"] == 2 {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
             code: text(&it["ruleId"]).into(),
             message: text(&it["message"]).into(),
         }));
@@ -79,7 +93,10 @@ pub fn go_vet(output: &str, base: &Path) -> Vec<Diagnostic> {
             }));
             let line = |it: &Value| format!("{}: {}", text(&it["posn"]), text(&it["message"]));
             let findings = items(findings).iter().flat_map(|it| lines(&line(it), base));
-            found.extend(findings.map(|it| Diagnostic { code: analyzer.clone(), ..it }));
+            found.extend(findings.map(|it| Diagnostic {
+                code: analyzer.clone(),
+                ..it
+            }));
         }
     }
     found
@@ -89,7 +106,11 @@ pub fn go_vet(output: &str, base: &Path) -> Vec<Diagnostic> {
 pub fn golangci(output: &str, base: &Path) -> Vec<Diagnostic> {
     let finding = |it: &Value| {
         let (linter, message) = (text(&it["FromLinter"]), text(&it["Text"]));
-        let compiler = if linter == "typecheck" { lines(message, base) } else { Vec::new() };
+        let compiler = if linter == "typecheck" {
+            lines(message, base)
+        } else {
+            Vec::new()
+        };
         if !compiler.is_empty() {
             return compiler;
         }
@@ -97,12 +118,24 @@ pub fn golangci(output: &str, base: &Path) -> Vec<Diagnostic> {
             file: base.join(text(&it["Pos"]["Filename"])),
             line: number(&it["Pos"]["Line"]),
             column: number(&it["Pos"]["Column"]).max(1),
-            severity: severity(it["Severity"].as_str().filter(|it| !it.is_empty()).unwrap_or("error")),
-            code: if linter == "typecheck" { String::new() } else { linter.into() },
+            severity: severity(
+                it["Severity"]
+                    .as_str()
+                    .filter(|it| !it.is_empty())
+                    .unwrap_or("error"),
+            ),
+            code: if linter == "typecheck" {
+                String::new()
+            } else {
+                linter.into()
+            },
             message: message.into(),
         }]
     };
-    items(&values(output).next().unwrap_or_default()["Issues"]).iter().flat_map(finding).collect()
+    items(&values(output).next().unwrap_or_default()["Issues"])
+        .iter()
+        .flat_map(finding)
+        .collect()
 }
 
 /// `ruff check --output-format json`.
@@ -128,15 +161,23 @@ pub fn pyright(output: &str) -> Vec<Diagnostic> {
         code: text(&it["rule"]).into(),
         message: text(&it["message"]).into(),
     };
-    items(&json(output)["generalDiagnostics"]).iter().map(finding).collect()
+    items(&json(output)["generalDiagnostics"])
+        .iter()
+        .map(finding)
+        .collect()
 }
 
 /// `cargo check` or `cargo clippy` with `--message-format=json`.
 pub fn cargo(output: &str, base: &Path) -> Vec<Diagnostic> {
     let finding = |record: Value| {
         let message = &record["message"];
-        let span = items(&message["spans"]).iter().find(|it| it["is_primary"] == true)?;
-        let label = span["label"].as_str().map(|it| format!(": {it}")).unwrap_or_default();
+        let span = items(&message["spans"])
+            .iter()
+            .find(|it| it["is_primary"] == true)?;
+        let label = span["label"]
+            .as_str()
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
         Some(Diagnostic {
             file: base.join(text(&span["file_name"])),
             line: number(&span["line_start"]),
@@ -177,7 +218,11 @@ pub fn lines(output: &str, base: &Path) -> Vec<Diagnostic> {
 /// For a command from config, which may be any of the above.
 pub fn any(stdout: &str, stderr: &str, base: &Path) -> Vec<Diagnostic> {
     let structured = [cargo(stdout, base), pyright(stdout), biome(stdout, base)].concat();
-    if structured.is_empty() { lines(&format!("{stdout}\n{stderr}"), base) } else { structured }
+    if structured.is_empty() {
+        lines(&format!("{stdout}\n{stderr}"), base)
+    } else {
+        structured
+    }
 }
 
 fn severity(word: &str) -> Severity {
@@ -194,13 +239,16 @@ pub fn json(text: &str) -> Value {
 
 /// JSON values that follow each other, up to the first text that is none.
 pub fn values(text: &str) -> impl Iterator<Item = Value> {
-    serde_json::Deserializer::from_str(text).into_iter().map_while(Result::ok)
+    serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .map_while(Result::ok)
 }
 
 /// Whether the last of those values breaks off.
 pub fn is_cut(text: &str) -> bool {
     let mut all = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    all.find_map(Result::err).is_some_and(|cause| cause.is_eof())
+    all.find_map(Result::err)
+        .is_some_and(|cause| cause.is_eof())
 }
 
 pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -243,9 +291,14 @@ mod tests {
     #[test]
     fn damaged_output_gives_findings_that_account_for_themselves() {
         for (read, sample) in SAMPLES {
-            let places =
-                read(sample, Path::new("/p")).into_iter().map(|it| (it.line, it.column, it.severity));
-            assert_eq!(Vec::from_iter(places), [(3, 2, Severity::Error)], "{sample}");
+            let places = read(sample, Path::new("/p"))
+                .into_iter()
+                .map(|it| (it.line, it.column, it.severity));
+            assert_eq!(
+                Vec::from_iter(places),
+                [(3, 2, Severity::Error)],
+                "{sample}"
+            );
             each_mutant(&[sample], |text| {
                 let found = read(text, Path::new("/p"));
                 assert_eq!(crate::introduced(&found, found.clone()), []);
@@ -255,8 +308,9 @@ mod tests {
 
     #[test]
     fn no_line_spoils_the_finding_after_it() {
-        let by_line =
-            SAMPLES.iter().filter(|(read, it)| read(&format!("{it}\n{it}"), Path::new("/p")).len() == 2);
+        let by_line = SAMPLES
+            .iter()
+            .filter(|(read, it)| read(&format!("{it}\n{it}"), Path::new("/p")).len() == 2);
         for (read, sample) in by_line.filter(|(_, it)| !it.contains('\n')) {
             each_mutant(&[sample], |text| {
                 let found = read(&format!("{text}\r\n{sample}"), Path::new("/p"));
@@ -268,6 +322,8 @@ mod tests {
     #[test]
     fn deep_json_holds_no_findings() {
         let deep = nested("{\"a\":[", "", "]}");
-        SAMPLES.iter().for_each(|(read, _)| assert_eq!(read(&deep, Path::new("/p")), []));
+        SAMPLES
+            .iter()
+            .for_each(|(read, _)| assert_eq!(read(&deep, Path::new("/p")), []));
     }
 }

@@ -31,7 +31,10 @@ pub struct Invocation {
 }
 
 impl<T> Task<T> {
-    pub(crate) fn new(command: Invocation, read: impl FnOnce(Ran) -> Result<T> + Send + 'static) -> Self {
+    pub(crate) fn new(
+        command: Invocation,
+        read: impl FnOnce(Ran) -> Result<T> + Send + 'static,
+    ) -> Self {
         Self::of_several(vec![command], |mut runs| read(runs.remove(0)))
     }
 
@@ -40,15 +43,26 @@ impl<T> Task<T> {
         read: impl FnOnce(Vec<Ran>) -> Result<T> + Send + 'static,
     ) -> Self {
         let label = commands.first().map(Invocation::label).unwrap_or_default();
-        Self { preparations: Vec::new(), commands, read: Box::new(read), label }
+        Self {
+            preparations: Vec::new(),
+            commands,
+            read: Box::new(read),
+            label,
+        }
     }
 
     pub(crate) fn after(self, preparations: impl IntoIterator<Item = Invocation>) -> Self {
-        Self { preparations: preparations.into_iter().collect(), ..self }
+        Self {
+            preparations: preparations.into_iter().collect(),
+            ..self
+        }
     }
 
     pub(crate) fn labelled(self, label: &str) -> Self {
-        Self { label: label.into(), ..self }
+        Self {
+            label: label.into(),
+            ..self
+        }
     }
 
     /// In the order in which they run.
@@ -71,17 +85,26 @@ impl Invocation {
         if self.words[0].contains('/') && directory != self.directory {
             self.words[0] = with_slashes(&self.program);
         }
-        Self { directory: directory.into(), ..self }
+        Self {
+            directory: directory.into(),
+            ..self
+        }
     }
 
     /// Gives the program this file as its standard input.
     pub(crate) fn reading(self, file: &Path) -> Self {
-        Self { input: Some(file.into()), ..self }
+        Self {
+            input: Some(file.into()),
+            ..self
+        }
     }
 
     /// Lets Cargo and Go reach their registries.
     pub(crate) fn online(self) -> Self {
-        Self { is_online: true, ..self }
+        Self {
+            is_online: true,
+            ..self
+        }
     }
 
     /// What rules and guards judge. Its text is what a person would type in the session's directory.
@@ -127,38 +150,63 @@ impl Toolchain<'_> {
     /// A command that starts in the package's directory. Fails if its program is not installed.
     pub(crate) fn command(&self, words: &[impl AsRef<str>]) -> Result<Invocation> {
         let mut words: Vec<String> = words.iter().map(|word| word.as_ref().into()).collect();
-        let name = words.first_mut().ok_or_else(|| Error::config("the command is empty"))?;
+        let name = words
+            .first_mut()
+            .ok_or_else(|| Error::config("the command is empty"))?;
         let (program, directory) = (self.find(name)?, self.package.directory.clone());
         if program.starts_with(&self.cx.workspace().root) {
             *name = with_slashes(program.strip_prefix(&directory).unwrap_or(&program));
         }
-        Ok(Invocation { program, words, directory, variables: Vec::new(), is_online: false, input: None })
+        Ok(Invocation {
+            program,
+            words,
+            directory,
+            variables: Vec::new(),
+            is_online: false,
+            input: None,
+        })
     }
 
     /// `paths` from the package's directory, spelt so that none is taken for an option; `.` if there are none.
     pub(crate) fn operands(&self, paths: &[PathBuf]) -> Vec<String> {
-        let operand =
-            |path: &PathBuf| match with_slashes(path.strip_prefix(&self.package.directory).unwrap_or(path)) {
-                name if name.starts_with(['-', '@', '!']) => format!("./{name}"),
-                name => name,
-            };
-        if paths.is_empty() { vec![".".into()] } else { paths.iter().map(operand).collect() }
+        let operand = |path: &PathBuf| match with_slashes(
+            path.strip_prefix(&self.package.directory).unwrap_or(path),
+        ) {
+            name if name.starts_with(['-', '@', '!']) => format!("./{name}"),
+            name => name,
+        };
+        if paths.is_empty() {
+            vec![".".into()]
+        } else {
+            paths.iter().map(operand).collect()
+        }
     }
 
     /// The Go packages that hold `paths`.
     pub(crate) fn go_packages(&self, paths: &[PathBuf]) -> Vec<String> {
         let pattern = |path: &PathBuf| {
-            let relative = Path::new(".").join(path.strip_prefix(&self.package.directory).unwrap_or(path));
-            with_slashes(&if path.is_dir() { relative.join("...") } else { relative.with_file_name("") })
+            let relative =
+                Path::new(".").join(path.strip_prefix(&self.package.directory).unwrap_or(path));
+            with_slashes(&if path.is_dir() {
+                relative.join("...")
+            } else {
+                relative.with_file_name("")
+            })
         };
         let patterns: std::collections::BTreeSet<_> = paths.iter().map(pattern).collect();
-        if paths.is_empty() { vec!["./...".into()] } else { patterns.into_iter().collect() }
+        if paths.is_empty() {
+            vec!["./...".into()]
+        } else {
+            patterns.into_iter().collect()
+        }
     }
 }
 
 /// shlex alone would also quote every `--name=value`.
 fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|it| it.is_alphanumeric() || "-_./=:@,+".contains(it));
+    let is_plain = word
+        .chars()
+        .all(|it| it.is_alphanumeric() || "-_./=:@,+".contains(it));
     match shlex::try_quote(word) {
         Ok(quoted) if !is_plain || word.is_empty() => quoted.into_owned(),
         _ => word.into(),
@@ -166,11 +214,19 @@ fn quoted(word: &str) -> String {
 }
 
 /// The shell text that would run these commands in `directory`, and stop at the first that fails.
-pub fn as_shell_text(commands: &[Vec<String>], directory: &Path, workspace: &Workspace) -> Result<String> {
+pub fn as_shell_text(
+    commands: &[Vec<String>],
+    directory: &Path,
+    workspace: &Workspace,
+) -> Result<String> {
     let cd = vec!["cd".into(), directory.display().to_string()];
-    let all = (directory != workspace.cwd).then_some(&cd).into_iter().chain(commands);
-    let texts: Result<Vec<_>, _> =
-        all.map(|words| shlex::try_join(words.iter().map(String::as_str))).collect();
+    let all = (directory != workspace.cwd)
+        .then_some(&cd)
+        .into_iter()
+        .chain(commands);
+    let texts: Result<Vec<_>, _> = all
+        .map(|words| shlex::try_join(words.iter().map(String::as_str)))
+        .collect();
     Ok(texts
         .map_err(|_| Error::invalid("an argument holds a NUL character").hint("leave it out"))?
         .join(" && "))

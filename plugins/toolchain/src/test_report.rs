@@ -60,7 +60,10 @@ pub struct Coverage {
 
 impl TestReport {
     pub(crate) fn read(runner: Option<TestRunner>, runs: &[Ran], base: &Path) -> Result<Self> {
-        let mut report = Self { passed: runner.map(|_| Vec::new()), ..Self::default() };
+        let mut report = Self {
+            passed: runner.map(|_| Vec::new()),
+            ..Self::default()
+        };
         for ran in runs {
             let so_far = report.failures.len();
             match runner {
@@ -78,7 +81,10 @@ impl TestReport {
             }
         }
         match runs.first() {
-            Some(ran) if report.failures.is_empty() && report.passed.as_ref().is_some_and(Vec::is_empty) => {
+            Some(ran)
+                if report.failures.is_empty()
+                    && report.passed.as_ref().is_some_and(Vec::is_empty) =>
+            {
                 Err(no_tests(ran))
             }
             _ => Ok(report),
@@ -104,7 +110,12 @@ impl TestReport {
 
     fn record(&mut self, suite: &str, name: &str, failure: Option<&str>) {
         let (suite, name) = (suite.into(), name.trim().into());
-        self.attempts.push(Attempt { suite, name, failure: failure.map(clip), passed_on_retry: false });
+        self.attempts.push(Attempt {
+            suite,
+            name,
+            failure: failure.map(clip),
+            passed_on_retry: false,
+        });
     }
 
     fn skip(&mut self, count: u64) {
@@ -114,7 +125,8 @@ impl TestReport {
     fn pass_after(&mut self, retries: bool, suite: &str, name: &str) {
         self.pass(suite, name);
         if let Some(attempt) = self.attempts.last_mut().filter(|_| retries) {
-            (attempt.failure, attempt.passed_on_retry) = (Some("it passed only on a retry".into()), true);
+            (attempt.failure, attempt.passed_on_retry) =
+                (Some("it passed only on a retry".into()), true);
         }
     }
 
@@ -125,10 +137,17 @@ impl TestReport {
 
     /// Without a `suite`, what failed is not a test.
     fn fail(&mut self, suite: Option<&str>, name: &str, message: &str, detail: &str) {
-        suite.into_iter().for_each(|suite| self.record(suite, name, Some(message)));
+        suite
+            .into_iter()
+            .for_each(|suite| self.record(suite, name, Some(message)));
         let lines: Vec<_> = detail.lines().filter(|it| !it.trim().is_empty()).collect();
-        let shorten =
-            |line: &&str| if line.len() > 300 { clip_to(line, 300) } else { line.trim_end().into() };
+        let shorten = |line: &&str| {
+            if line.len() > 300 {
+                clip_to(line, 300)
+            } else {
+                line.trim_end().into()
+            }
+        };
         let mut kept: Vec<_> = lines.iter().map(shorten).collect();
         if kept.len() > MAX_DETAIL_LINES {
             // The reason comes first in some languages and last in others.

@@ -27,7 +27,14 @@ pub struct TestSelection<'a> {
 }
 
 impl TestRunner {
-    const ALL: [Self; 6] = [Self::Vitest, Self::Jest, Self::Mocha, Self::Pytest, Self::Cargo, Self::Go];
+    const ALL: [Self; 6] = [
+        Self::Vitest,
+        Self::Jest,
+        Self::Mocha,
+        Self::Pytest,
+        Self::Cargo,
+        Self::Go,
+    ];
 
     pub fn language(self) -> Language {
         match self {
@@ -50,7 +57,9 @@ impl TestRunner {
     }
 
     pub(crate) fn named(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|it| it.command()[0] == name_of(word))
+        Self::ALL
+            .into_iter()
+            .find(|it| it.command()[0] == name_of(word))
     }
 }
 
@@ -66,14 +75,20 @@ impl Toolchain<'_> {
         let (start, runner) = match command {
             Some(command) => {
                 let words = words_of(command)?;
-                (self.command(&words)?, words.iter().find_map(|it| TestRunner::named(it)).or(runner))
+                (
+                    self.command(&words)?,
+                    words.iter().find_map(|it| TestRunner::named(it)).or(runner),
+                )
             }
             None => {
                 let runner = runner.map_or_else(|| self.test_runner(), Ok)?;
                 (self.command(runner.command())?, Some(runner))
             }
         };
-        let selection = TestSelection { paths: &[file.into()], ..TestSelection::default() };
+        let selection = TestSelection {
+            paths: &[file.into()],
+            ..TestSelection::default()
+        };
         let commands = match runner {
             Some(runner) => self.test_commands(start, runner, &selection)?,
             None => vec![start.and([file.to_string_lossy()])],
@@ -82,7 +97,11 @@ impl Toolchain<'_> {
     }
 
     /// Where a JavaScript package names no known runner, its `test` script runs.
-    pub fn tests(&self, runner: Option<TestRunner>, selection: &TestSelection) -> Result<Task<TestReport>> {
+    pub fn tests(
+        &self,
+        runner: Option<TestRunner>,
+        selection: &TestSelection,
+    ) -> Result<Task<TestReport>> {
         if runner.is_none() && self.has_only_a_test_script() {
             if !selection.paths.is_empty() || selection.pattern.is_some() || selection.coverage {
                 return Err(Error::invalid("`files`, `grep` and `coverage` need vitest, jest or mocha, and this package has only a `test` script")
@@ -90,11 +109,16 @@ impl Toolchain<'_> {
             }
             let manager = self.manager().program();
             let script = self.command(&[manager, "run", "test"])?;
-            return Ok(self.testing(vec![script], None).labelled(&format!("{manager} run test")));
+            return Ok(self
+                .testing(vec![script], None)
+                .labelled(&format!("{manager} run test")));
         }
         let runner = runner.map_or_else(|| self.test_runner(), Ok)?;
         if runner == TestRunner::Cargo
-            && let Some(path) = selection.paths.iter().find(|it| self.cargo_selection(it).is_empty())
+            && let Some(path) = selection
+                .paths
+                .iter()
+                .find(|it| self.cargo_selection(it).is_empty())
         {
             return Err(Error::invalid(format!(
                 "cargo cannot pick out the tests of `{}`",
@@ -115,11 +139,20 @@ impl Toolchain<'_> {
         &self,
         start: Invocation,
         runner: TestRunner,
-        &TestSelection { paths, pattern, coverage }: &TestSelection,
+        &TestSelection {
+            paths,
+            pattern,
+            coverage,
+        }: &TestSelection,
     ) -> Result<Vec<Invocation>> {
-        let files = if paths.is_empty() { Vec::new() } else { self.operands(paths) };
+        let files = if paths.is_empty() {
+            Vec::new()
+        } else {
+            self.operands(paths)
+        };
         let matching = |option: &str| pattern.map(|pattern| format!("{option}={pattern}"));
-        let measuring = |options: &'static [&str]| options.iter().copied().filter(move |_| coverage);
+        let measuring =
+            |options: &'static [&str]| options.iter().copied().filter(move |_| coverage);
         let no_coverage = |runner: &str, other: &str| {
             Error::invalid(format!("{runner} cannot measure `coverage`"))
                 .hint(format!("run `{other}` with `bash`"))
@@ -130,7 +163,10 @@ impl Toolchain<'_> {
                 .and(paths.iter().map(|it| it.to_string_lossy()))
                 .and(["--reporter=json", "--reporter=dot"])
                 .and(matching("--testNamePattern"))
-                .and(measuring(&["--coverage.enabled", "--coverage.reportOnFailure"])),
+                .and(measuring(&[
+                    "--coverage.enabled",
+                    "--coverage.reportOnFailure",
+                ])),
             TestRunner::Jest => {
                 let are_files = !paths.is_empty() && paths.iter().all(|it| it.is_file());
                 start
@@ -138,7 +174,11 @@ impl Toolchain<'_> {
                     .and(matching("--testNamePattern"))
                     .and(measuring(&["--coverage"]))
                     .and_if(are_files, "--runTestsByPath")
-                    .and(files.into_iter().map(|it| if are_files { it } else { regex::escape(&it) }))
+                    .and(
+                        files
+                            .into_iter()
+                            .map(|it| if are_files { it } else { regex::escape(&it) }),
+                    )
             }
             TestRunner::Mocha if coverage => return Err(no_coverage("mocha", "c8 mocha")),
             TestRunner::Mocha => start
@@ -147,15 +187,25 @@ impl Toolchain<'_> {
                 .and_if(paths.iter().any(|it| it.is_dir()), "--recursive")
                 .and(matching("--grep")),
             TestRunner::Pytest => {
-                let names = pattern.map(|it| plain_names(it, "pytest", "_.-[]")).transpose()?;
+                let names = pattern
+                    .map(|it| plain_names(it, "pytest", "_.-[]"))
+                    .transpose()?;
                 start
                     .and(files)
                     .and(["-rfEp", "--tb=short", "--color=no"])
-                    .and(names.into_iter().flat_map(|it| ["-k".into(), it.join(" or ")]))
+                    .and(
+                        names
+                            .into_iter()
+                            .flat_map(|it| ["-k".into(), it.join(" or ")]),
+                    )
                     .and(measuring(&["--cov", "--cov-report=term"]))
             }
-            TestRunner::Cargo if coverage => return Err(no_coverage("cargo test", "cargo llvm-cov")),
-            TestRunner::Cargo => return self.cargo_tests(start.and(["--no-fail-fast"]), paths, pattern),
+            TestRunner::Cargo if coverage => {
+                return Err(no_coverage("cargo test", "cargo llvm-cov"));
+            }
+            TestRunner::Cargo => {
+                return self.cargo_tests(start.and(["--no-fail-fast"]), paths, pattern);
+            }
             TestRunner::Go => start
                 .and(["-json"])
                 .and(matching("-run"))
@@ -170,23 +220,45 @@ impl Toolchain<'_> {
         paths: &[PathBuf],
         pattern: Option<&str>,
     ) -> Result<Vec<Invocation>> {
-        let names = pattern.map(|it| plain_names(it, "cargo test", "_:")).transpose()?.unwrap_or_default();
-        let named = |command: Invocation| command.and_if(!names.is_empty(), "--").and(names.iter().copied());
+        let names = pattern
+            .map(|it| plain_names(it, "cargo test", "_:"))
+            .transpose()?
+            .unwrap_or_default();
+        let named = |command: Invocation| {
+            command
+                .and_if(!names.is_empty(), "--")
+                .and(names.iter().copied())
+        };
         if paths.is_empty() {
-            return Ok(vec![named(start.and_if(self.package.is_cargo_workspace(), "--workspace"))]);
+            return Ok(vec![named(
+                start.and_if(self.package.is_cargo_workspace(), "--workspace"),
+            )]);
         }
         let selections: std::collections::BTreeSet<_> =
             paths.iter().map(|it| self.cargo_selection(it)).collect();
-        if let Some(module) = selections.iter().flatten().find(|it| pattern.is_some() && it.ends_with("::")) {
-            return Err(Error::invalid("cargo cannot narrow a module's tests with `grep`")
-                .hint(format!("leave out `files`, and start `grep` with `{module}`")));
+        if let Some(module) = selections
+            .iter()
+            .flatten()
+            .find(|it| pattern.is_some() && it.ends_with("::"))
+        {
+            return Err(
+                Error::invalid("cargo cannot narrow a module's tests with `grep`").hint(format!(
+                    "leave out `files`, and start `grep` with `{module}`"
+                )),
+            );
         }
-        Ok(selections.into_iter().map(|selection| named(start.clone().and(selection))).collect())
+        Ok(selections
+            .into_iter()
+            .map(|selection| named(start.clone().and(selection)))
+            .collect())
     }
 
     /// `--test api` for `tests/api.rs`, and the filter `net::tcp::` for `src/net/tcp.rs`.
     fn cargo_selection(&self, file: &Path) -> Vec<String> {
-        let module = file.strip_prefix(&self.package.directory).unwrap_or(file).with_extension("");
+        let module = file
+            .strip_prefix(&self.package.directory)
+            .unwrap_or(file)
+            .with_extension("");
         let names: Vec<_> = module.iter().filter_map(|it| it.to_str()).collect();
         match names[..] {
             ["tests"] => vec!["--test".into(), "*".into()],
@@ -201,10 +273,14 @@ impl Toolchain<'_> {
 
     pub(crate) fn has_only_a_test_script(&self) -> bool {
         let manifest = json_at(&self.package.directory.join("package.json"));
-        let script = manifest["scripts"]["test"].as_str().filter(|it| !it.contains("no test specified"));
+        let script = manifest["scripts"]["test"]
+            .as_str()
+            .filter(|it| !it.contains("no test specified"));
         self.package.language == Language::JavaScript
             && script.is_some()
-            && !["vitest", "jest", "mocha"].iter().any(|it| self.package.declares(it))
+            && !["vitest", "jest", "mocha"]
+                .iter()
+                .any(|it| self.package.declares(it))
     }
 
     pub(crate) fn test_runner(&self) -> Result<TestRunner> {
@@ -226,7 +302,9 @@ fn plain_names<'a>(pattern: &'a str, runner: &str, signs: &str) -> Result<Vec<&'
     let is_plain = |name: &&str| {
         !name.is_empty()
             && !name.starts_with('-')
-            && name.chars().all(|it| it.is_alphanumeric() || signs.contains(it))
+            && name
+                .chars()
+                .all(|it| it.is_alphanumeric() || signs.contains(it))
     };
     let names: Vec<_> = pattern.split('|').collect();
     if names.iter().all(is_plain) {

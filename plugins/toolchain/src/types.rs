@@ -11,7 +11,8 @@ impl Toolchain<'_> {
 
     /// Runs a checker from config.
     pub async fn check_with(&self, command: &str) -> Result<Vec<Diagnostic>> {
-        self.perform(self.checking(self.command(&words_of(command)?)?)).await
+        self.perform(self.checking(self.command(&words_of(command)?)?))
+            .await
     }
 
     /// Rust and Go have only one mode, so `strict` asks nothing more of them.
@@ -20,13 +21,28 @@ impl Toolchain<'_> {
             Language::JavaScript => return self.tsc(ts_config, strict),
             Language::Go => self.command(&["go", "vet", "./..."])?,
             Language::Rust => {
-                let words = ["cargo", "check", "--all-targets", "--keep-going", "--message-format=json"];
-                let command = self.command(&words)?.and_if(self.package.is_cargo_workspace(), "--workspace");
+                let words = [
+                    "cargo",
+                    "check",
+                    "--all-targets",
+                    "--keep-going",
+                    "--message-format=json",
+                ];
+                let command = self
+                    .command(&words)?
+                    .and_if(self.package.is_cargo_workspace(), "--workspace");
                 let base = self.package.cargo_workspace().to_owned();
-                return Ok(Task::new(command, move |ran| ran.findings(parse::cargo(&ran.stdout, &base))));
+                return Ok(Task::new(command, move |ran| {
+                    ran.findings(parse::cargo(&ran.stdout, &base))
+                }));
             }
             Language::Python if self.choose(&["mypy", "pyright"])? == "mypy" => self
-                .command(&["mypy", "--show-column-numbers", "--no-pretty", "--no-color-output"])?
+                .command(&[
+                    "mypy",
+                    "--show-column-numbers",
+                    "--no-pretty",
+                    "--no-color-output",
+                ])?
                 .and_if(strict, "--strict")
                 .and(["."]),
             Language::Python if strict => {
@@ -44,7 +60,9 @@ impl Toolchain<'_> {
 
     fn checking(&self, command: Invocation) -> Task<Vec<Diagnostic>> {
         let base = self.package.directory.clone();
-        Task::new(command, move |ran| ran.findings(parse::any(&ran.stdout, &ran.stderr, &base)))
+        Task::new(command, move |ran| {
+            ran.findings(parse::any(&ran.stdout, &ran.stderr, &base))
+        })
     }
 
     fn tsc(&self, config: &str, strict: bool) -> Result<Task<Vec<Diagnostic>>> {

@@ -77,7 +77,10 @@ pub enum StopMode {
 #[non_exhaustive]
 pub enum DaemonEvent {
     #[serde(rename = "session.state")]
-    SessionState { session_id: String, session: Box<SessionSummary> },
+    SessionState {
+        session_id: String,
+        session: Box<SessionSummary>,
+    },
     #[serde(rename = "session.removed")]
     SessionRemoved { session_id: String },
     #[serde(other, rename = "unknown")]

@@ -174,6 +174,8 @@ wire_structs! {
 
 impl JobRun {
     pub fn state(&self) -> String {
-        self.outcome.map_or("running".into(), |outcome| format!("{outcome:?}").to_lowercase())
+        self.outcome.map_or("running".into(), |outcome| {
+            format!("{outcome:?}").to_lowercase()
+        })
     }
 }

@@ -13,7 +13,10 @@ impl Document {
     pub fn new() -> Self {
         let settings =
             SchemaSettings::draft07().with(|it| it.definitions_path = "/components/schemas".into());
-        Self { generator: settings.into_generator(), methods: Vec::new() }
+        Self {
+            generator: settings.into_generator(),
+            methods: Vec::new(),
+        }
     }
 
     pub fn method<M: Method>(&mut self) {
@@ -45,8 +48,11 @@ impl Document {
 
     fn entry<P: JsonSchema, R: JsonSchema>(&mut self, name: &str) -> Value {
         let schema = P::json_schema(&mut self.generator).to_value();
-        let required =
-            |field: &str| schema["required"].as_array().is_some_and(|all| all.contains(&field.into()));
+        let required = |field: &str| {
+            schema["required"]
+                .as_array()
+                .is_some_and(|all| all.contains(&field.into()))
+        };
         let params: Vec<_> = (schema["properties"].as_object().into_iter().flatten())
             .map(|(field, schema)| json!({ "name": field, "required": required(field), "schema": schema }))
             .collect();

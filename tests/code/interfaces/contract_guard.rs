@@ -123,7 +123,10 @@ func (d *Disk) Get(name string) ([]byte, error) { return nil, nil }
 func (d *Disk) Size() int { return 0 }
 ",
     ),
-    ("far/far.go", "package far\n\ntype Door struct{}\n\nfunc (Door) Close() error { return nil }\n"),
+    (
+        "far/far.go",
+        "package far\n\ntype Door struct{}\n\nfunc (Door) Close() error { return nil }\n",
+    ),
 ];
 
 #[test]
@@ -136,7 +139,12 @@ fn typescript_classes_and_literals_are_held_to_their_interfaces() {
             "close(): void; flush(): void; sync(): void",
             "ts/disk.ts:3: `Disk` lacks `flush`, `sync` of `Closer` [missing-member]",
         ),
-        (file, "): string", "): string; flush(): void", "ts/disk.ts:4: `memory` lacks `flush` of `Store`"),
+        (
+            file,
+            "): string",
+            "): string; flush(): void",
+            "ts/disk.ts:4: `memory` lacks `flush` of `Store`",
+        ),
         (
             file,
             "key: string",
@@ -151,14 +159,30 @@ fn typescript_classes_and_literals_are_held_to_their_interfaces() {
         ),
         ("ts/disk.ts", "close() {} ", "", "`Disk` lacks `close`"),
         (file, "close(): void", "close(): void; flush?(): void", ""),
-        (file, "close(): void", "close(): void; size(): void; path: string", ""),
+        (
+            file,
+            "close(): void",
+            "close(): void; size(): void; path: string",
+            "",
+        ),
         (file, "key: string", "key: string, fresh: boolean", ""),
         (file, "id: number", "id: number; name: string", ""),
-        (file, "abstract run(): void", "abstract run(): void; stop() {}", ""),
+        (
+            file,
+            "abstract run(): void",
+            "abstract run(): void; stop() {}",
+            "",
+        ),
     ];
     check(&world, &cases);
-    assert_lacks(replace(&world, file, "): string", "): string; flush(): void"), "Half");
-    assert_lacks(replace(&world, file, "flush(): void", "flush(): void; sync(): void"), "flush");
+    assert_lacks(
+        replace(&world, file, "): string", "): string; flush(): void"),
+        "Half",
+    );
+    assert_lacks(
+        replace(&world, file, "flush(): void", "flush(): void; sync(): void"),
+        "flush",
+    );
 }
 
 #[test]
@@ -166,16 +190,36 @@ fn python_has_abstract_classes_and_protocols() {
     let (world, file) = (project(GUARD, json!(true), &PYTHON), "py/store.py");
     let flush = "key): ...\n    @abstractmethod\n    def flush(self): ...";
     let cases = [
-        (file, "key): ...", flush, "py/disk.py:9: `Disk` lacks `flush` of `Store`"),
+        (
+            file,
+            "key): ...",
+            flush,
+            "py/disk.py:9: `Disk` lacks `flush` of `Store`",
+        ),
         (
             file,
             "key)",
             "key, default)",
             "`Getter.get` does not fit `Store`: it takes 1 parameter instead of 2",
         ),
-        (file, "size): ...", "size): ...\n    def seek(self): ...", "`File` lacks `seek` of `Reader`"),
-        (file, "key): ...", "key): ...\n    def flush(self): pass", ""),
-        (file, "size): ...", "size): ...\n    def all(self): return self.read(-1)\n    name: str", ""),
+        (
+            file,
+            "size): ...",
+            "size): ...\n    def seek(self): ...",
+            "`File` lacks `seek` of `Reader`",
+        ),
+        (
+            file,
+            "key): ...",
+            "key): ...\n    def flush(self): pass",
+            "",
+        ),
+        (
+            file,
+            "size): ...",
+            "size): ...\n    def all(self): return self.read(-1)\n    name: str",
+            "",
+        ),
         (file, "id: int", "id: int\n    name: str", ""),
     ];
     check(&world, &cases);
@@ -192,16 +236,44 @@ fn rust_impls_are_held_to_their_traits() {
             "type Value; fn flush(&self);",
             "src/disk.rs:3: `Disk` lacks `flush` of `Store` [missing-member]",
         ),
-        (file, "Store<Key> {", "Store<Key>: Named {", "`Disk` lacks `impl Named` of `Store`"),
-        (file, "at: u64", "at: u32", "it takes `u64` instead of `u32` [mismatched-member]"),
-        (file, "get(&self", "get(&mut self", "it receives `&self` instead of `&mut self`"),
-        (file, "fn get", "fn fetch", "`Disk.get` is not a member of `Store` [extra-member]"),
-        (file, "type Value;", "type Value; fn flush(&self) {} const SIZE: u8 = 1;", ""),
+        (
+            file,
+            "Store<Key> {",
+            "Store<Key>: Named {",
+            "`Disk` lacks `impl Named` of `Store`",
+        ),
+        (
+            file,
+            "at: u64",
+            "at: u32",
+            "it takes `u64` instead of `u32` [mismatched-member]",
+        ),
+        (
+            file,
+            "get(&self",
+            "get(&mut self",
+            "it receives `&self` instead of `&mut self`",
+        ),
+        (
+            file,
+            "fn get",
+            "fn fetch",
+            "`Disk.get` is not a member of `Store` [extra-member]",
+        ),
+        (
+            file,
+            "type Value;",
+            "type Value; fn flush(&self) {} const SIZE: u8 = 1;",
+            "",
+        ),
         (file, "Store<Key> {", "Store<Key>: Send {", ""),
         (file, "at: u64", "offset: u64", ""),
     ];
     check(&world, &cases);
-    assert_lacks(replace(&world, file, "type Value;", "type Value; fn flush(&self);"), "u8");
+    assert_lacks(
+        replace(&world, file, "type Value;", "type Value; fn flush(&self);"),
+        "u8",
+    );
 }
 
 #[test]
@@ -209,14 +281,24 @@ fn go_types_are_found_by_their_method_sets() {
     let (world, file) = (project(GUARD, json!(true), &GO), "store/store.go");
     let flush = "Close() error\n\tFlush()";
     let cases = [
-        (file, "Close() error", flush, "disk/disk.go:7: `Disk` lacks `Flush` of `Closer`"),
+        (
+            file,
+            "Close() error",
+            flush,
+            "disk/disk.go:7: `Disk` lacks `Flush` of `Closer`",
+        ),
         (
             file,
             "key string",
             "key int",
             "`Disk.Get` does not fit `Store`: it takes `string` instead of `int`",
         ),
-        ("disk/disk.go", "Get(", "Fetch(", "`Disk` lacks `Get` of `Store`"),
+        (
+            "disk/disk.go",
+            "Get(",
+            "Fetch(",
+            "`Disk` lacks `Get` of `Store`",
+        ),
         (file, "\tCloser", "\tCloser\n\tSize() int", ""),
         (file, "(value []byte, err error)", "([]byte, error)", ""),
         ("far/far.go", "Close", "Shut", ""),
@@ -227,7 +309,11 @@ fn go_types_are_found_by_their_method_sets() {
 
 #[test]
 fn the_tool_lists_breaches_and_interfaces_without_implementers() {
-    let world = project(GUARD, json!(true), &[&TYPESCRIPT[..], &PYTHON, &RUST, &GO].concat());
+    let world = project(
+        GUARD,
+        json!(true),
+        &[&TYPESCRIPT[..], &PYTHON, &RUST, &GO].concat(),
+    );
     let scan = |input| world.tool("check_interface_contracts", input);
     let lonely = [
         ("py/store.py:11", "Lonely"),
@@ -238,7 +324,10 @@ fn the_tool_lists_breaches_and_interfaces_without_implementers() {
     let lines = lonely.map(|(place, name)| {
         format!("{place}: nothing in this project implements `{name}` [no-implementer]\n")
     });
-    assert_eq!(scan(json!({})).ok().trim_end(), lines.concat() + "4 findings in 9 files.");
+    assert_eq!(
+        scan(json!({})).ok().trim_end(),
+        lines.concat() + "4 findings in 9 files."
+    );
 
     let unfit = [
         (
@@ -246,8 +335,16 @@ fn the_tool_lists_breaches_and_interfaces_without_implementers() {
             "import { Job } from './store';\nclass Bad extends Job {}\n",
             "`Bad` lacks `run` of `Job`",
         ),
-        ("py/bad.py", "from .store import Store\nclass Bad(Store): pass\n", "`Bad` lacks `get` of `Store`"),
-        ("src/disk.rs", "struct Bad;\nimpl crate::Named for Bad {}\n", "`Bad` lacks `name` of `Named`"),
+        (
+            "py/bad.py",
+            "from .store import Store\nclass Bad(Store): pass\n",
+            "`Bad` lacks `get` of `Store`",
+        ),
+        (
+            "src/disk.rs",
+            "struct Bad;\nimpl crate::Named for Bad {}\n",
+            "`Bad` lacks `name` of `Named`",
+        ),
         (
             "store/bad.go",
             "package store\ntype Bad struct{}\nvar _ Closer = (*Bad)(nil)\n",
@@ -261,7 +358,10 @@ fn the_tool_lists_breaches_and_interfaces_without_implementers() {
         assert_has(found, "1 finding in 1 file.");
     }
     world.write("far/far.go", "package far\nfunc {{{\n");
-    assert_has(scan(json!({ "path": "far" })).ok(), "far/far.go:2: a syntax error");
+    assert_has(
+        scan(json!({ "path": "far" })).ok(),
+        "far/far.go:2: a syntax error",
+    );
     scan(json!({ "path": "go.mod" })).fails(1, "nothing to analyse");
     scan(json!({ "path": ".." })).fails(1, "outside the project");
 }
@@ -276,9 +376,15 @@ fn the_options_choose_files_and_cut_the_list() {
     );
     check(
         &world,
-        &[("src/lib.rs", "fn get", "fn fetch", ""), ("ts/store.ts", "close", "shut", "… and 1 more")],
+        &[
+            ("src/lib.rs", "fn get", "fn fetch", ""),
+            ("ts/store.ts", "close", "shut", "… and 1 more"),
+        ],
     );
-    assert_eq!(world.tool("interface_contract_status", json!({})).json()["options"]["maxFindings"], 1);
+    assert_eq!(
+        world.tool("interface_contract_status", json!({})).json()["options"]["maxFindings"],
+        1
+    );
 }
 
 #[test]
@@ -298,7 +404,11 @@ fn a_lack_is_told_once_at_the_type_that_can_mend_it() {
         ),
     ];
     let world = project(GUARD, json!(true), &files);
-    for (path, old, new) in [("a.ts", "put", "add"), ("a.py", "put", "add"), ("a.go", "Put", "Add")] {
+    for (path, old, new) in [
+        ("a.ts", "put", "add"),
+        ("a.py", "put", "add"),
+        ("a.go", "Put", "Add"),
+    ] {
         let note = replace(&world, path, old, new);
         assert_has(&note, &format!("`File` lacks `{new}` of `Sink`"));
         assert_eq!(note.matches("[missing-member]").count(), 1, "{note}");

@@ -89,14 +89,34 @@ const FUNCTIONS: [(&str, &str, &str); 4] = [
 const PYTHON: &str = FUNCTIONS[1].1;
 
 fn renamed(function: &str) -> String {
-    let names =
-        [("summarise", "tally"), ("order", "item"), ("total", "sum"), ("price", "cost"), ("void", "gone")];
-    names.iter().fold(function.into(), |text: String, (old, new)| text.replace(old, new))
+    let names = [
+        ("summarise", "tally"),
+        ("order", "item"),
+        ("total", "sum"),
+        ("price", "cost"),
+        ("void", "gone"),
+    ];
+    names
+        .iter()
+        .fold(function.into(), |text: String, (old, new)| {
+            text.replace(old, new)
+        })
 }
 
 fn extended(function: &str, statement: &str) -> String {
     let lines = function.split_inclusive('\n');
-    lines.flat_map(|it| [it, if it.contains("count = 0") { statement } else { "" }]).collect()
+    lines
+        .flat_map(|it| {
+            [
+                it,
+                if it.contains("count = 0") {
+                    statement
+                } else {
+                    ""
+                },
+            ]
+        })
+        .collect()
 }
 
 #[test]
@@ -109,7 +129,14 @@ fn a_renamed_copy_is_found_by_the_hook_and_joins_one_group() {
             note_after(&world, &b, &renamed(function)),
             &format!("{b}:1: lines 1-15 repeat {a}:1-15 (100% alike"),
         );
-        assert_eq!(note_after(&world, &b, &format!("\n\n{}", renamed(function).replace("sum", "all"))), "");
+        assert_eq!(
+            note_after(
+                &world,
+                &b,
+                &format!("\n\n{}", renamed(function).replace("sum", "all"))
+            ),
+            ""
+        );
         assert_has(
             note_after(&world, &c, &extended(function, statement)),
             &format!("{c}:1: lines 1-16 repeat {a}:1-15 (9"),
@@ -143,9 +170,16 @@ fn a_copy_within_one_file_is_reported_once_and_at_the_new_place() {
 
 #[test]
 fn headers_imports_tables_and_generated_files_are_not_copies() {
-    let rows = |row: &str| (0..30).map(|at| row.replace('@', &at.to_string())).collect::<String>();
+    let rows = |row: &str| {
+        (0..30)
+            .map(|at| row.replace('@', &at.to_string()))
+            .collect::<String>()
+    };
     let texts = [
-        ("ts", rows("// Licence, clause @\n") + &rows("import { a@ } from './m@';\n")),
+        (
+            "ts",
+            rows("// Licence, clause @\n") + &rows("import { a@ } from './m@';\n"),
+        ),
         (
             "js",
             rows("const a@ = require('m@');\n")
@@ -160,7 +194,13 @@ fn headers_imports_tables_and_generated_files_are_not_copies() {
                 + "def f(self):\n"
                 + &rows("    self.a@ = a@\n"),
         ),
-        ("rs", rows("use m@::a@;\n") + "fn f(x: u8) -> u8 { match x {\n" + &rows("@ => g(@),\n") + "} }"),
+        (
+            "rs",
+            rows("use m@::a@;\n")
+                + "fn f(x: u8) -> u8 { match x {\n"
+                + &rows("@ => g(@),\n")
+                + "} }",
+        ),
         (
             "go",
             "package a\nimport (\n".to_owned()
@@ -170,13 +210,22 @@ fn headers_imports_tables_and_generated_files_are_not_copies() {
                 + "}\n",
         ),
     ];
-    let world =
-        project(PLUGIN, json!(true), &[("c.py", PYTHON), ("made.py", &format!("# @generated\n{PYTHON}"))]);
+    let world = project(
+        PLUGIN,
+        json!(true),
+        &[
+            ("c.py", PYTHON),
+            ("made.py", &format!("# @generated\n{PYTHON}")),
+        ],
+    );
     for (ending, text) in texts {
         world.write(&format!("a.{ending}"), &text);
         assert_eq!(note_after(&world, &format!("b.{ending}"), &text), "");
     }
-    assert_has(world.tool(TOOL, json!({})).ok(), "Nothing found in what could be analysed (11 files)");
+    assert_has(
+        world.tool(TOOL, json!({})).ok(),
+        "Nothing found in what could be analysed (11 files)",
+    );
 }
 
 #[test]
@@ -189,7 +238,10 @@ fn tests_are_compared_only_when_asked_for() {
         world.tool(TOOL, json!({})).ok(),
         "Nothing found in 2 files.\n[Tests and examples were not compared (2 files)",
     );
-    assert_eq!(note_after(&world, "a.stories.ts", &FUNCTIONS[0].1.repeat(2)), "");
+    assert_eq!(
+        note_after(&world, "a.stories.ts", &FUNCTIONS[0].1.repeat(2)),
+        ""
+    );
     assert_has(
         world.tool(TOOL, json!({ "path": "tests" })).ok(),
         "tests/test_a.py:1: lines 1-15 are also at a.py:1-15",
@@ -204,14 +256,20 @@ fn a_range_does_not_start_with_the_end_of_an_earlier_block() {
         format!("def h(y):\n    with y:\n        k(2)\n{body}"),
     );
     let world = project(PLUGIN, json!(true), &[("a.py", &a), ("b.py", &b)]);
-    assert_has(world.tool(TOOL, json!({})).ok(), "a.py:4: lines 4-17 are also at b.py:4-17");
+    assert_has(
+        world.tool(TOOL, json!({})).ok(),
+        "a.py:4: lines 4-17 are also at b.py:4-17",
+    );
 }
 
 #[test]
 fn a_wrapped_signature_does_not_make_a_short_function_long() {
     let short = "fn f<V>(\n name: &str,\n all: &[V],\n) -> u8\nwhere V: T,\n{\n let a = g(name);\n h(all, a + 1);\n a.end()\n}\n";
     let world = project(PLUGIN, json!(true), &[("a.rs", short), ("b.rs", short)]);
-    assert_has(world.tool(TOOL, json!({})).ok(), "Nothing found in 2 files.");
+    assert_has(
+        world.tool(TOOL, json!({})).ok(),
+        "Nothing found in 2 files.",
+    );
 }
 
 #[test]
@@ -225,16 +283,29 @@ fn a_thousand_copies_are_one_group() {
 #[test]
 fn each_option_has_its_effect() {
     let changed = PYTHON.replace("count += 1", "count = next(count)");
-    let files =
-        [("a.py", PYTHON), ("old/b.py", &*changed), ("a.go", FUNCTIONS[3].1), ("old/b.go", FUNCTIONS[3].1)];
+    let files = [
+        ("a.py", PYTHON),
+        ("old/b.py", &*changed),
+        ("a.go", FUNCTIONS[3].1),
+        ("old/b.go", FUNCTIONS[3].1),
+    ];
     let cases = [
-        (json!(true), "a.py:1: lines 1-15 are also at old/b.py:1-15 (9"),
+        (
+            json!(true),
+            "a.py:1: lines 1-15 are also at old/b.py:1-15 (9",
+        ),
         (json!({ "threshold": 1 }), "1 finding in 4 files"),
         (json!({ "minLines": 16 }), "Nothing found in 4 files"),
-        (json!({ "excludeDirs": ["old"] }), "Nothing found in 2 files"),
+        (
+            json!({ "excludeDirs": ["old"] }),
+            "Nothing found in 2 files",
+        ),
         (json!({ "maxFindings": 1 }), "… and 1 more"),
     ];
     for (options, expected) in cases {
-        assert_has(project(PLUGIN, options, &files).tool(TOOL, json!({})).ok(), expected);
+        assert_has(
+            project(PLUGIN, options, &files).tool(TOOL, json!({})).ok(),
+            expected,
+        );
     }
 }

@@ -38,8 +38,14 @@ fn lines_and_branches_come_from_the_syntax_and_only_growth_is_mentioned() {
         assert_eq!(note_after(&world, path, text), "");
         let answer = world.tool(TOOL, json!({ "path": path })).ok();
         assert_has(&answer, &format!("1 file: {size}"));
-        assert_has(about(&answer, path)[0], "`f` has complexity 4 and nesting 2");
-        assert_has(about(&answer, path)[1], "`other` has complexity 2 and nesting 0");
+        assert_has(
+            about(&answer, path)[0],
+            "`f` has complexity 4 and nesting 2",
+        );
+        assert_has(
+            about(&answer, path)[1],
+            "`other` has complexity 2 and nesting 0",
+        );
 
         let note = note_after(&world, path, &text.replace("done()", branch));
         assert_has(&note, "`f`: complexity rose from 4 to 5 [complexity]");
@@ -51,20 +57,60 @@ fn lines_and_branches_come_from_the_syntax_and_only_growth_is_mentioned() {
 #[test]
 fn each_kind_of_decision_counts_once() {
     let cases = [
-        ("chain.js", "function f(a) { if (a) {} else if (b) {} else if (c) {} else {} }", 4, 1),
-        ("switch.js", "function f(a) { switch (a) { case 1: case 2: break; default: } }", 3, 1),
-        ("values.ts", "function f(a?: number) { try { return a?.b ?? (c ? 1 : 2) } catch { } }", 4, 1),
-        ("closure.js", "function f(a) { if (a) { a.map(x => { if (x) {} }) } }", 2, 1),
-        ("wrapped.tsx", "export const f = memo(forwardRef((a, b) => a ? <A /> : b));", 2, 0),
-        ("chain.py", "def f(a):\n  if a: pass\n  elif b: pass\n  else: return [x for x in a if x]\n", 5, 1),
+        (
+            "chain.js",
+            "function f(a) { if (a) {} else if (b) {} else if (c) {} else {} }",
+            4,
+            1,
+        ),
+        (
+            "switch.js",
+            "function f(a) { switch (a) { case 1: case 2: break; default: } }",
+            3,
+            1,
+        ),
+        (
+            "values.ts",
+            "function f(a?: number) { try { return a?.b ?? (c ? 1 : 2) } catch { } }",
+            4,
+            1,
+        ),
+        (
+            "closure.js",
+            "function f(a) { if (a) { a.map(x => { if (x) {} }) } }",
+            2,
+            1,
+        ),
+        (
+            "wrapped.tsx",
+            "export const f = memo(forwardRef((a, b) => a ? <A /> : b));",
+            2,
+            0,
+        ),
+        (
+            "chain.py",
+            "def f(a):\n  if a: pass\n  elif b: pass\n  else: return [x for x in a if x]\n",
+            5,
+            1,
+        ),
         (
             "match.py",
             "def f(a):\n  match a:\n    case 1 if b: pass\n    case 2: pass\n    case _: pass\n",
             4,
             1,
         ),
-        ("match.rs", "fn f(a: u8) { match a { 1 if b => (), 2 => (), _ => () } }", 4, 1),
-        ("let.rs", "fn f(a: &&u8) { let Some(b) = g(|| 1)? else { return }; if b {} else if c {} }", 4, 1),
+        (
+            "match.rs",
+            "fn f(a: u8) { match a { 1 if b => (), 2 => (), _ => () } }",
+            4,
+            1,
+        ),
+        (
+            "let.rs",
+            "fn f(a: &&u8) { let Some(b) = g(|| 1)? else { return }; if b {} else if c {} }",
+            4,
+            1,
+        ),
         (
             "switch.go",
             "package a\nfunc f(a int) { switch a { case 1: if b {} else if c {}; default: } }\n",
@@ -80,24 +126,47 @@ fn each_kind_of_decision_counts_once() {
             &format!("`f` has complexity {complexity} and nesting {nesting}"),
         );
     }
-    assert_has(&answer, "closure.js:1: a closure in `f` has complexity 2 and nesting 1");
+    assert_has(
+        &answer,
+        "closure.js:1: a closure in `f` has complexity 2 and nesting 1",
+    );
 }
 
 #[test]
 fn a_new_function_is_mentioned_only_if_it_is_complex_and_not_just_renamed() {
     let world = project(PLUGIN, json!(true), &[]);
     let complex = format!("class A:\n  def f(self):\n{}", "    if a: g()\n".repeat(10));
-    assert_has(note_after(&world, "a.py", &complex), "a.py:2: `A.f`: new, with complexity 11");
-    assert_eq!(note_after(&world, "a.py", &complex.replace("def f", "def h")), "");
+    assert_has(
+        note_after(&world, "a.py", &complex),
+        "a.py:2: `A.f`: new, with complexity 11",
+    );
+    assert_eq!(
+        note_after(&world, "a.py", &complex.replace("def f", "def h")),
+        ""
+    );
     world.write("a.js", "function f() { g(x => x); g(x => x || 1); }");
-    assert_eq!(note_after(&world, "a.js", "function f() { g(x => x || 2); g(x => x); g(x => x || 1); }"), "");
+    assert_eq!(
+        note_after(
+            &world,
+            "a.js",
+            "function f() { g(x => x || 2); g(x => x); g(x => x || 1); }"
+        ),
+        ""
+    );
 }
 
 #[test]
 fn max_files_cuts_the_list_and_not_the_totals() {
-    let world = project(PLUGIN, json!({ "maxFiles": 1 }), &SAMPLES.map(|it| (it.0, it.1)));
+    let world = project(
+        PLUGIN,
+        json!({ "maxFiles": 1 }),
+        &SAMPLES.map(|it| (it.0, it.1)),
+    );
     let answer = world.tool(TOOL, json!({})).ok();
-    assert_has(&answer, "4 files: 43 code, 7 comment and 4 blank lines, 8 functions of mean complexity 3.0.");
+    assert_has(
+        &answer,
+        "4 files: 43 code, 7 comment and 4 blank lines, 8 functions of mean complexity 3.0.",
+    );
     assert_has(&answer, "Largest files, 1 of 4 measured:\na.go: 12 code");
     assert_has(&answer, "a.py:3: `f` has complexity 4");
     assert_lacks(&answer, "a.py: 9 code");

@@ -9,12 +9,27 @@ const COMMON: &[(&str, &str)] = &[
         "<button>Save changes</button>",
         r#":3: "Save changes"; add the key `case0.saveChanges` [untranslated-text]"#,
     ),
-    (r#"<p class="btn primary" id="Main part" data-testid="Save now" />"#, ""),
-    (r#"<button aria-label="Close dialog" />"#, r#""Close dialog" in `aria-label`"#),
-    (r#"<input type="submit" value="Send" /><input type="radio" value="Yes" />"#, r#""Send" in `value`"#),
-    ("<p>\n  Read the <a href=\"/t\">terms</a>\n  first</p>", r#":4: "Read the <a>terms</a> first""#),
+    (
+        r#"<p class="btn primary" id="Main part" data-testid="Save now" />"#,
+        "",
+    ),
+    (
+        r#"<button aria-label="Close dialog" />"#,
+        r#""Close dialog" in `aria-label`"#,
+    ),
+    (
+        r#"<input type="submit" value="Send" /><input type="radio" value="Yes" />"#,
+        r#""Send" in `value`"#,
+    ),
+    (
+        "<p>\n  Read the <a href=\"/t\">terms</a>\n  first</p>",
+        r#":4: "Read the <a>terms</a> first""#,
+    ),
     ("<p>Q &amp; A</p>", r#""Q & A""#),
-    ("<p>&times; 42 % — &nbsp;</p><p>x</p><p>https://acme.io/a</p><p>me@acme.io</p>", ""),
+    (
+        "<p>&times; 42 % — &nbsp;</p><p>x</p><p>https://acme.io/a</p><p>me@acme.io</p>",
+        "",
+    ),
     (
         r#"<pre>npm install it</pre><p translate="no"><b>Acme Cloud</b></p><i class="material-icons">home</i>"#,
         "",
@@ -23,7 +38,10 @@ const COMMON: &[(&str, &str)] = &[
         r#"<Field helperText="Required" variant="outlined" font="Times New Roman" />"#,
         r#""Required" in `helperText`"#,
     ),
-    (r#"<Field label="ra.action.save" text="primary" /><Trans>Save changes</Trans>"#, ""),
+    (
+        r#"<Field label="ra.action.save" text="primary" /><Trans>Save changes</Trans>"#,
+        "",
+    ),
     ("<p>保存更改</p>", "`case10.保存更改`"),
     (r#"<p>⌘D</p><p>50s</p><Field label="%{name}" />"#, ""),
     ("<p>R&D & <b>\n  more\n</b></p>", r#""R&D & <b>more</b>""#),
@@ -31,7 +49,8 @@ const COMMON: &[(&str, &str)] = &[
 
 #[track_caller]
 fn check(extension: &str, frame: &str, own: &[(&str, &'static str)]) {
-    Cases::new(extension, frame, &[COMMON, own].concat()).check(&project(PLUGIN, json!(true), &[]), TOOL);
+    Cases::new(extension, frame, &[COMMON, own].concat())
+        .check(&project(PLUGIN, json!(true), &[]), TOOL);
 }
 
 #[test]
@@ -40,15 +59,30 @@ fn jsx() {
         ".tsx",
         "import Field from './some field';\nexport const View = () => <div>\nCASE\n</div>;\n",
         &[
-            (r#"<button className="btn primary" title={t("save")}>{t("save")}: {count}</button>"#, ""),
+            (
+                r#"<button className="btn primary" title={t("save")}>{t("save")}: {count}</button>"#,
+                "",
+            ),
             (
                 "<p>Hello {user.name}, you have {items.length} items</p>",
                 r#""Hello {name}, you have {count} items" (name = `user.name`, count = `items.length`)"#,
             ),
-            ("<p>{a.name} and{' '}\n{b.name}</p>", r#""{name} and {name2}""#),
-            ("<img alt={`Photo of ${name}`} />", r#""Photo of {name}" in `alt`"#),
-            ("<p>{state === 'is busy' ? 'Please wait' : t('done')}</p>", r#""Please wait""#),
-            ("<p>{/* Save changes */}{all.map(it => <b key={`item ${it}`}>{it}</b>)}</p>", ""),
+            (
+                "<p>{a.name} and{' '}\n{b.name}</p>",
+                r#""{name} and {name2}""#,
+            ),
+            (
+                "<img alt={`Photo of ${name}`} />",
+                r#""Photo of {name}" in `alt`"#,
+            ),
+            (
+                "<p>{state === 'is busy' ? 'Please wait' : t('done')}</p>",
+                r#""Please wait""#,
+            ),
+            (
+                "<p>{/* Save changes */}{all.map(it => <b key={`item ${it}`}>{it}</b>)}</p>",
+                "",
+            ),
         ],
     );
 }
@@ -64,9 +98,18 @@ fn vue() {
                 "",
             ),
             ("<p>Hello {{ user.name }}!</p>", r#""Hello {name}!""#),
-            ("<p>{{ a < b ? 'Too few' : t('enough') }}</p>", r#""Too few""#),
-            (r#"<p :title="'Page ' + page" />"#, r#""Page {page}" in `title`"#),
-            ("<label><input type=checkbox> Remember me</label>", r#""Remember me""#),
+            (
+                "<p>{{ a < b ? 'Too few' : t('enough') }}</p>",
+                r#""Too few""#,
+            ),
+            (
+                r#"<p :title="'Page ' + page" />"#,
+                r#""Page {page}" in `title`"#,
+            ),
+            (
+                "<label><input type=checkbox> Remember me</label>",
+                r#""Remember me""#,
+            ),
         ],
     );
 }
@@ -82,14 +125,19 @@ fn keys_are_reused_and_never_clash() {
                 "locales/en.json",
                 r#"{ "actions": { "save": "Save changes" }, "form": { "cancel": "Never mind" } }"#,
             ),
-            ("public/i18n/en/home.json", r#"{ "home.greeting": "Hello {{who}}" }"#),
+            (
+                "public/i18n/en/home.json",
+                r#"{ "home.greeting": "Hello {{who}}" }"#,
+            ),
             ("locales/fr.json", "{ broken"),
             ("data.json", r#"{ "other": "Cancel" }"#),
         ],
     );
     let form = "<div>\n<p>Save changes</p>\n<p>Hello {name}</p>\n<p>Cancel</p>\n<p>Cancel</p>\n<p>Cancel!</p>\n</div>";
-    for report in [note_after(&world, "Form.jsx", form), world.tool(TOOL, json!({ "path": "Form.jsx" })).ok()]
-    {
+    for report in [
+        note_after(&world, "Form.jsx", form),
+        world.tool(TOOL, json!({ "path": "Form.jsx" })).ok(),
+    ] {
         for part in [
             r#":2: "Save changes"; reuse the key `actions.save` of locales/en.json ["#,
             r#"reuse the key `home.greeting` of public/i18n/en/home.json, which reads "Hello {{who}}""#,
@@ -124,7 +172,15 @@ fn options_choose_the_files_the_texts_and_the_length() {
         "\"First text\"; add the key `a.firstText` [untranslated-text]\n… and 1 more",
     );
     assert_eq!(note_after(&world, "a.jsx", view), "");
-    assert_has(world.tool(TOOL, json!({ "path": "." })).ok(), "2 findings in 1 file.");
-    assert_eq!(world.tool("i18n_status", json!({})).json()["options"]["minLength"], 5);
-    world.tool(TOOL, json!({ "path": "missing.js" })).fails(1, "missing.js");
+    assert_has(
+        world.tool(TOOL, json!({ "path": "." })).ok(),
+        "2 findings in 1 file.",
+    );
+    assert_eq!(
+        world.tool("i18n_status", json!({})).json()["options"]["minLength"],
+        5
+    );
+    world
+        .tool(TOOL, json!({ "path": "missing.js" }))
+        .fails(1, "missing.js");
 }

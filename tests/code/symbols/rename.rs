@@ -11,9 +11,15 @@ fn world(files: Files<'_>) -> World {
 /// rename is asked for at the first `§` of the first file. Gives the lines that are left to check.
 #[track_caller]
 fn renames(world: &World, (old, new): (&str, &str), files: Files<'_>) -> Vec<String> {
-    files.iter().for_each(|(path, text)| world.write(path, text.replace(['§', '¤', '¶'], old)));
-    let (path, line) = (files[0].0, files[0].1.split('§').next().unwrap().matches('\n').count() + 1);
-    let input = json!({ "path": path, "oldName": old, "newName": new, "line": line, "apply": true });
+    files
+        .iter()
+        .for_each(|(path, text)| world.write(path, text.replace(['§', '¤', '¶'], old)));
+    let (path, line) = (
+        files[0].0,
+        files[0].1.split('§').next().unwrap().matches('\n').count() + 1,
+    );
+    let input =
+        json!({ "path": path, "oldName": old, "newName": new, "line": line, "apply": true });
     let report = world.tool("smart_rename", input).ok();
     for (path, text) in files {
         let expected = text
@@ -24,7 +30,8 @@ fn renames(world: &World, (old, new): (&str, &str), files: Files<'_>) -> Vec<Str
         std::fs::remove_file(world.path(path)).unwrap();
     }
     let left = report.lines().filter(|it| it.ends_with("[unresolved]"));
-    left.map(|it| it.split(": ").next().unwrap().into()).collect()
+    left.map(|it| it.split(": ").next().unwrap().into())
+        .collect()
 }
 
 const TOTAL: (&str, &str) = ("total", "sum");
@@ -38,7 +45,10 @@ fn typescript() {
             "a.ts",
             "export function §(): number;\nexport function §(n?: number) { return §(); }\nconst f = (total: number) => total;",
         ),
-        ("barrel.ts", "export * from './other';\nexport * from './a';\nexport { § as amount } from './a';"),
+        (
+            "barrel.ts",
+            "export * from './other';\nexport * from './a';\nexport { § as amount } from './a';",
+        ),
         ("other.ts", "const total = 1;\nexport const other = total;"),
         (
             "b.tsx",
@@ -63,11 +73,20 @@ fn typescript() {
             ("b.ts", "import { parse as total } from './c';"),
             ("c.ts", "export function parse() {}"),
         ],
-        &[("a.ts", "export default function §() {}"), ("b.ts", "import total from './a';\ntotal();")],
-        &[("a.ts", "const x = 1;\nexport { x as § };"), ("b.ts", "import { § } from './a';")],
+        &[
+            ("a.ts", "export default function §() {}"),
+            ("b.ts", "import total from './a';\ntotal();"),
+        ],
+        &[
+            ("a.ts", "const x = 1;\nexport { x as § };"),
+            ("b.ts", "import { § } from './a';"),
+        ],
         &[
             ("a.js", "function §() {}\nmodule.exports = { § };"),
-            ("b.js", "const { § } = require('./a');\n§(require('./a').§);"),
+            (
+                "b.js",
+                "const { § } = require('./a');\n§(require('./a').§);",
+            ),
         ],
         &[(
             "a.ts",
@@ -77,7 +96,10 @@ fn typescript() {
     for files in cases {
         assert_eq!(renames(&world, TOTAL, files), NONE);
     }
-    let tags = [("a.tsx", "const § = () => <i />;\nconst x = <§ a={1}><§ /></§>;")];
+    let tags = [(
+        "a.tsx",
+        "const § = () => <i />;\nconst x = <§ a={1}><§ /></§>;",
+    )];
     assert_eq!(renames(&world, ("Row", "Line"), &tags), NONE);
 }
 
@@ -152,11 +174,14 @@ fn rust() {
     for code in cases {
         assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", code)]), NONE);
     }
-    let conditional =
-        "mod a { pub fn §() {} }\nmod b { pub fn §() {} }\nuse a::*;\n#[cfg(x)]\nuse b::§;\nfn f() { §() }";
+    let conditional = "mod a { pub fn §() {} }\nmod b { pub fn §() {} }\nuse a::*;\n#[cfg(x)]\nuse b::§;\nfn f() { §() }";
     assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", conditional)]), NONE);
-    let method = "struct S;\nimpl S { fn §(&self) { self.§() } }\nfn f(s: S) { S::§(&s);\ns.total() }";
-    assert_eq!(renames(&world, TOTAL, &[("src/lib.rs", method)]), ["src/lib.rs:4"]);
+    let method =
+        "struct S;\nimpl S { fn §(&self) { self.§() } }\nfn f(s: S) { S::§(&s);\ns.total() }";
+    assert_eq!(
+        renames(&world, TOTAL, &[("src/lib.rs", method)]),
+        ["src/lib.rs:4"]
+    );
 
     world.write("src/lib.rs", "fn f(S { ref mut total }: S) { total; }");
     world
@@ -165,19 +190,28 @@ fn rust() {
             json!({ "path": "src/lib.rs", "oldName": "total", "newName": "sum", "apply": true }),
         )
         .ok();
-    assert_eq!(world.read("src/lib.rs"), "fn f(S { total: ref mut sum }: S) { sum; }");
+    assert_eq!(
+        world.read("src/lib.rs"),
+        "fn f(S { total: ref mut sum }: S) { sum; }"
+    );
 }
 
 #[test]
 fn go() {
     let world = world(&[("go.mod", "module example.com/shop")]);
     let files = [
-        ("cart/a.go", "package cart\nconst § = 1\ntype T struct{ Total int }"),
+        (
+            "cart/a.go",
+            "package cart\nconst § = 1\ntype T struct{ Total int }",
+        ),
         (
             "cart/b.go",
             "package cart\nvar a, b, c = T{Total: §}, map[int]int{§: 1}, []T{{Total: 1}}\nfunc f(t T) { Total := § + t.Total; _ = Total }",
         ),
-        ("main.go", "package main\nimport c \"example.com/shop/cart\"\nconst Total = c.§ // Total"),
+        (
+            "main.go",
+            "package main\nimport c \"example.com/shop/cart\"\nconst Total = c.§ // Total",
+        ),
     ];
     assert_eq!(renames(&world, ("Total", "Sum"), &files), NONE);
 
@@ -216,7 +250,10 @@ fn what_would_change_a_meaning_is_refused() {
         ("go.mod", "module m"),
         ("p/a.go", "package p\nfunc Total() {}"),
         ("p/b.go", "package p\nfunc Taken() {}"),
-        ("main.go", "package main\nimport \"m/p\"\nfunc main() { p.Total() }"),
+        (
+            "main.go",
+            "package main\nimport \"m/p\"\nfunc main() { p.Total() }",
+        ),
         ("made.ts", "// @generated\nexport const made = 1;"),
         ("notes.txt", "total"),
     ];
@@ -238,7 +275,12 @@ fn what_would_change_a_meaning_is_refused() {
         ("a.py", "one", "field", "collides"),
         ("lib.rs", "total", "later", "collides"),
         ("p/a.go", "Total", "Taken", "collides"),
-        ("p/a.go", "Total", "sum", "main.go:3, a name that is spelled so"),
+        (
+            "p/a.go",
+            "Total",
+            "sum",
+            "main.go:3, a name that is spelled so",
+        ),
         ("a.py", "total", "_sum", "b.py:2, a name that is spelled so"),
         ("b.tsx", "Cell", "cell", "built-in element"),
         ("b.tsx", "x", "y", "on lines 3, 4"),
@@ -253,14 +295,22 @@ fn what_would_change_a_meaning_is_refused() {
         ("missing.ts", "total", "sum", "does not exist"),
     ] {
         world
-            .tool("smart_rename", json!({ "path": path, "oldName": old, "newName": new, "apply": true }))
+            .tool(
+                "smart_rename",
+                json!({ "path": path, "oldName": old, "newName": new, "apply": true }),
+            )
             .fails(1, saying);
     }
-    files.iter().for_each(|(path, text)| assert_eq!(world.read(path), *text));
+    files
+        .iter()
+        .for_each(|(path, text)| assert_eq!(world.read(path), *text));
 }
 
 const SHOP: Files<'_> = &[
-    ("a.ts", "export const total = 1;\r\nconst f = (total) => total;\r\n"),
+    (
+        "a.ts",
+        "export const total = 1;\r\nconst f = (total) => total;\r\n",
+    ),
     ("b.js", "\u{feff}import { total } from './a';\n"),
 ];
 
@@ -270,7 +320,8 @@ fn request(apply: bool) -> Value {
 
 #[track_caller]
 fn assert_unchanged(world: &World) {
-    SHOP.iter().for_each(|(path, text)| assert_eq!(world.read(path), *text));
+    SHOP.iter()
+        .for_each(|(path, text)| assert_eq!(world.read(path), *text));
 }
 
 #[test]
@@ -278,11 +329,17 @@ fn a_preview_is_a_diff_and_needs_no_approval() {
     let world = world(SHOP);
     world.write("View.vue", "<script>import { total } from './a'</script>");
     world.write("made.ts", "// @generated\nimport { total } from './a';");
-    world.model.calls("smart_rename", request(false)).says("Seen.");
+    world
+        .model
+        .calls("smart_rename", request(false))
+        .says("Seen.");
     world.run(&[], "Rename it.").ok();
 
     let preview = world.model.last_result();
-    assert_has(&preview, "Would rename value `total` (a.ts:1) to `sum`: 2 mentions in 2 files.");
+    assert_has(
+        &preview,
+        "Would rename value `total` (a.ts:1) to `sum`: 2 mentions in 2 files.",
+    );
     assert_has(
         &preview,
         "--- a/b.js\n+++ b/b.js\n@@ -1 +1 @@\n-import { total } from './a';\n+import { sum } from './a';",
@@ -297,28 +354,44 @@ fn applying_needs_approval_keeps_the_encoding_and_can_be_undone() {
     let world = World::new();
     world.configure(json!({ "plugins": { "smart-rename": true } }));
     SHOP.iter().for_each(|(path, text)| world.write(path, text));
-    world.model.calls("smart_rename", request(true)).says("Refused.");
+    world
+        .model
+        .calls("smart_rename", request(true))
+        .says("Refused.");
     world.run(&[], "Rename it.");
     assert_unchanged(&world);
 
-    world.model.calls("smart_rename", request(true)).says("Done.");
+    world
+        .model
+        .calls("smart_rename", request(true))
+        .says("Done.");
     world.run(&["--yolo"], "Rename it.").ok();
-    assert_eq!(world.read("a.ts"), "export const sum = 1;\r\nconst f = (total) => total;\r\n");
+    assert_eq!(
+        world.read("a.ts"),
+        "export const sum = 1;\r\nconst f = (total) => total;\r\n"
+    );
     assert_eq!(world.read("b.js"), "\u{feff}import { sum } from './a';\n");
 
-    world.wstack(&["undo", &world.latest_session(), "--yes"]).ok();
+    world
+        .wstack(&["undo", &world.latest_session(), "--yes"])
+        .ok();
     assert_unchanged(&world);
 }
 
 #[test]
 fn one_file_that_may_not_change_stops_all() {
     let narrow = project("smart-rename", json!({ "extensions": [".ts"] }), SHOP);
-    narrow.tool("smart_rename", request(true)).fails(1, "`b.js` would have to change");
+    narrow
+        .tool("smart_rename", request(true))
+        .fails(1, "`b.js` would have to change");
     assert_unchanged(&narrow);
 
     let guarded = world(SHOP);
+    guarded.configure(
+        json!({ "plugins": { "smart-rename": true, "path-guard": { "protected": ["b.js"] } } }),
+    );
     guarded
-        .configure(json!({ "plugins": { "smart-rename": true, "path-guard": { "protected": ["b.js"] } } }));
-    guarded.tool("smart_rename", request(true)).fails(1, "path-guard");
+        .tool("smart_rename", request(true))
+        .fails(1, "path-guard");
     assert_unchanged(&guarded);
 }

@@ -6,7 +6,9 @@ use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{ContentBlock, PromptResponse, StopReason};
 use tokio::time::Instant;
 use wstack_protocol::methods::{CancelTurn, OfferSecrets, StartTurn};
-use wstack_protocol::{Error, ErrorKind, Level, Outcome, Result, StopReason as ReplyEnd, TurnReport};
+use wstack_protocol::{
+    Error, ErrorKind, Level, Outcome, Result, StopReason as ReplyEnd, TurnReport,
+};
 
 use super::{Session, follow};
 use crate::acp::{prompt, translate};
@@ -23,14 +25,28 @@ pub struct Prompt {
 
 impl Prompt {
     fn end(self, outcome: Result<StopReason>) {
-        let outcome = if self.is_cancelled { Ok(StopReason::Cancelled) } else { outcome };
-        _ = self.responder.respond_with_result(outcome.map(PromptResponse::new).map_err(translate));
+        let outcome = if self.is_cancelled {
+            Ok(StopReason::Cancelled)
+        } else {
+            outcome
+        };
+        _ = self
+            .responder
+            .respond_with_result(outcome.map(PromptResponse::new).map_err(translate));
     }
 }
 
 impl Session {
-    pub(super) async fn prompt(&mut self, blocks: &[ContentBlock], responder: Responder<PromptResponse>) {
-        let prompt = Prompt { responder, mode: self.options.mode.clone(), is_cancelled: false };
+    pub(super) async fn prompt(
+        &mut self,
+        blocks: &[ContentBlock],
+        responder: Responder<PromptResponse>,
+    ) {
+        let prompt = Prompt {
+            responder,
+            mode: self.options.mode.clone(),
+            is_cancelled: false,
+        };
         match self.start_turn(blocks).await {
             Ok(turn_id) => _ = self.prompts.insert(turn_id, prompt),
             Err(error) => prompt.end(Err(error)),
@@ -46,7 +62,13 @@ impl Session {
             options: self.options.clone(),
         };
         // An older daemon lacks this. Whatever else is wrong, starting the turn will say.
-        _ = self.link.insist(OfferSecrets { session_id: self.id.clone(), env: self.env.clone() }).await;
+        _ = self
+            .link
+            .insist(OfferSecrets {
+                session_id: self.id.clone(),
+                env: self.env.clone(),
+            })
+            .await;
         // The old feed would come back by itself, but perhaps after the turn's first `read`.
         if self.is_lost
             && let Ok(feed) = follow(&self.link, &self.id, self.seen.0).await
@@ -61,8 +83,16 @@ impl Session {
 
     /// Stops what the editor shows as running, whoever started it.
     pub(super) async fn cancel(&mut self) {
-        self.prompts.values_mut().for_each(|prompt| prompt.is_cancelled = true);
-        if let Err(error) = self.link.insist(CancelTurn { session_id: self.id.clone(), turn_id: None }).await
+        self.prompts
+            .values_mut()
+            .for_each(|prompt| prompt.is_cancelled = true);
+        if let Err(error) = self
+            .link
+            .insist(CancelTurn {
+                session_id: self.id.clone(),
+                turn_id: None,
+            })
+            .await
         {
             self.editor.notice(Level::Warning, &error.to_string());
             self.fail_prompts(&error);
@@ -71,25 +101,35 @@ impl Session {
 
     /// The session has the mode from here on, unless the person has chosen yet another.
     pub(super) fn turn_started(&mut self, turn_id: &str) {
-        if self.prompts.get(turn_id).is_some_and(|prompt| prompt.mode == self.options.mode) {
+        if self
+            .prompts
+            .get(turn_id)
+            .is_some_and(|prompt| prompt.mode == self.options.mode)
+        {
             self.options.mode = None;
         }
     }
 
     pub(super) fn turn_completed(&mut self, report: TurnReport) {
-        let Some(prompt) = self.prompts.remove(&report.turn_id) else { return };
-        prompt.end(match (report.outcome, report.error, self.narrator.stop_reason) {
-            (Outcome::Cancelled, ..) => Ok(StopReason::Cancelled),
-            (.., ReplyEnd::Refused) => Ok(StopReason::Refusal),
-            (Outcome::Completed | Outcome::Stopped, _, ReplyEnd::OutputLimit) => Ok(StopReason::MaxTokens),
-            (Outcome::Stopped, Some(error), _) if error.kind == ErrorKind::Overflow => {
-                Ok(StopReason::MaxTokens)
-            }
-            (Outcome::Stopped, ..) => Ok(StopReason::MaxTurnRequests),
-            (Outcome::Interrupted, ..) => Err(interrupted()),
-            (_, Some(error), _) => Err(error),
-            (_, None, _) => Ok(StopReason::EndTurn),
-        });
+        let Some(prompt) = self.prompts.remove(&report.turn_id) else {
+            return;
+        };
+        prompt.end(
+            match (report.outcome, report.error, self.narrator.stop_reason) {
+                (Outcome::Cancelled, ..) => Ok(StopReason::Cancelled),
+                (.., ReplyEnd::Refused) => Ok(StopReason::Refusal),
+                (Outcome::Completed | Outcome::Stopped, _, ReplyEnd::OutputLimit) => {
+                    Ok(StopReason::MaxTokens)
+                }
+                (Outcome::Stopped, Some(error), _) if error.kind == ErrorKind::Overflow => {
+                    Ok(StopReason::MaxTokens)
+                }
+                (Outcome::Stopped, ..) => Ok(StopReason::MaxTurnRequests),
+                (Outcome::Interrupted, ..) => Err(interrupted()),
+                (_, Some(error), _) => Err(error),
+                (_, None, _) => Ok(StopReason::EndTurn),
+            },
+        );
     }
 
     /// A suspended turn goes on in the next daemon. Any other has died with this one.
@@ -109,7 +149,9 @@ impl Session {
     }
 
     pub(super) fn fail_prompts(&mut self, error: &Error) {
-        self.prompts.drain().for_each(|(_, prompt)| prompt.end(Err(error.clone())));
+        self.prompts
+            .drain()
+            .for_each(|(_, prompt)| prompt.end(Err(error.clone())));
     }
 }
 

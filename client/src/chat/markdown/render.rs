@@ -40,9 +40,20 @@ struct Renderer<'a> {
 
 pub fn render(text: &str, width: usize, highlighter: &mut Highlighter) -> Rendered {
     let (out, line, styles, margins, numbers, links, code, table) = Default::default();
-    let mut renderer =
-        Renderer { out, width, highlighter, line, styles, margins, numbers, links, code, table };
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let mut renderer = Renderer {
+        out,
+        width,
+        highlighter,
+        line,
+        styles,
+        margins,
+        numbers,
+        links,
+        code,
+        table,
+    };
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let mut covered = 0;
     for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
         if renderer.styles.is_empty() {
@@ -51,7 +62,9 @@ pub fn render(text: &str, width: usize, highlighter: &mut Highlighter) -> Render
             covered = range.end;
         }
         match event {
-            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_in_path(text, &range) => {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
+                if is_in_path(text, &range) =>
+            {
                 renderer.take(Event::Text(text[range.start..][..1].into()));
             }
             Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_in_path(text, &range) => {
@@ -83,7 +96,9 @@ impl Renderer<'_> {
         let gap = &text[between_blocks.clone()];
         if let Some(start) = gap.find('[') {
             self.begin_block(text, between_blocks.start + start);
-            gap.trim().lines().for_each(|line| self.emit(Line::of(DIM, line)));
+            gap.trim()
+                .lines()
+                .for_each(|line| self.emit(Line::of(DIM, line)));
         }
     }
 
@@ -103,14 +118,18 @@ impl Renderer<'_> {
                 None => self.write(style, &text),
             },
             Event::Code(text) => self.write(style.fg_color(CYAN.get_fg_color()), &text),
-            Event::Html(text) => text.lines().for_each(|line| self.emit(Line::of(style, line))),
+            Event::Html(text) => text
+                .lines()
+                .for_each(|line| self.emit(Line::of(style, line))),
             // A model that breaks a line means it.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
                 self.end_line();
                 self.emit(Line::of(DIM, "────────"));
             }
-            Event::TaskListMarker(is_done) => self.write(style, if is_done { "[x] " } else { "[ ] " }),
+            Event::TaskListMarker(is_done) => {
+                self.write(style, if is_done { "[x] " } else { "[ ] " })
+            }
             _ => {}
         }
     }
@@ -128,20 +147,32 @@ impl Renderer<'_> {
             _ => self.end_line(),
         }
         match tag {
-            Tag::Heading { level: HeadingLevel::H1, .. } => return style.bold().underline(),
+            Tag::Heading {
+                level: HeadingLevel::H1,
+                ..
+            } => return style.bold().underline(),
             Tag::Heading { .. } => return style.bold(),
-            Tag::BlockQuote(_) => self.margins.push((Line::of(DIM, "│ "), Line::of(DIM, "│ "))),
+            Tag::BlockQuote(_) => self
+                .margins
+                .push((Line::of(DIM, "│ "), Line::of(DIM, "│ "))),
             Tag::List(first) => self.numbers.push(first),
             Tag::Item => {
                 let number = self.numbers.last_mut().and_then(Option::as_mut);
-                let mark =
-                    number.map_or("• ".into(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
-                self.margins
-                    .push((Line::of(PLAIN, &mark), Line::of(PLAIN, " ".repeat(mark.chars().count()))));
+                let mark = number.map_or("• ".into(), |next| {
+                    format!("{}. ", std::mem::replace(next, *next + 1))
+                });
+                self.margins.push((
+                    Line::of(PLAIN, &mark),
+                    Line::of(PLAIN, " ".repeat(mark.chars().count())),
+                ));
             }
             Tag::CodeBlock(CodeBlockKind::Fenced(about)) => {
                 self.code = Some((
-                    about.split([' ', ',', ':']).next().unwrap_or_default().to_lowercase(),
+                    about
+                        .split([' ', ',', ':'])
+                        .next()
+                        .unwrap_or_default()
+                        .to_lowercase(),
                     String::new(),
                 ));
             }
@@ -160,7 +191,8 @@ impl Renderer<'_> {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {}
             // The target always shows, so that a link cannot pass for another.
             TagEnd::Link | TagEnd::Image => {
-                if let Some((target, _)) = self.links.pop().filter(|(target, text)| target != text) {
+                if let Some((target, _)) = self.links.pop().filter(|(target, text)| target != text)
+                {
                     self.line.push(DIM, format!(" ({target})"));
                 }
             }
@@ -171,11 +203,14 @@ impl Renderer<'_> {
                     .into_iter()
                     .for_each(|line| self.emit(line.verbatim()));
             }
-            TagEnd::TableCell => {
-                self.table.iter_mut().for_each(|table| table.push(std::mem::take(&mut self.line)))
-            }
+            TagEnd::TableCell => self
+                .table
+                .iter_mut()
+                .for_each(|table| table.push(std::mem::take(&mut self.line))),
             TagEnd::Table => {
-                let room = self.width.saturating_sub(self.margins.iter().map(|(_, hang)| hang.width()).sum());
+                let room = self
+                    .width
+                    .saturating_sub(self.margins.iter().map(|(_, hang)| hang.width()).sum());
                 self.table
                     .take()
                     .into_iter()
@@ -185,7 +220,11 @@ impl Renderer<'_> {
             TagEnd::List(_) => _ = self.numbers.pop(),
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.end_line();
-                if self.margins.last().is_some_and(|(first, hang)| first != hang) {
+                if self
+                    .margins
+                    .last()
+                    .is_some_and(|(first, hang)| first != hang)
+                {
                     self.emit(Line::default());
                 }
                 self.margins.pop();
@@ -195,7 +234,10 @@ impl Renderer<'_> {
     }
 
     fn write(&mut self, style: Style, text: &str) {
-        self.links.last_mut().into_iter().for_each(|(_, shown)| shown.push_str(text));
+        self.links
+            .last_mut()
+            .into_iter()
+            .for_each(|(_, shown)| shown.push_str(text));
         self.line.push(style, text);
     }
 
@@ -208,8 +250,9 @@ impl Renderer<'_> {
 
     fn emit(&mut self, line: Line) {
         let margins = self.margins.iter_mut().take(MAX_DEPTH).rev();
-        let line = margins
-            .fold(line, |line, (first, hang)| line.under(&std::mem::replace(first, hang.clone()), hang));
+        let line = margins.fold(line, |line, (first, hang)| {
+            line.under(&std::mem::replace(first, hang.clone()), hang)
+        });
         self.out.lines.push(line);
     }
 }

@@ -14,7 +14,10 @@ pub struct Table {
 
 impl Table {
     pub fn new(alignments: Vec<Alignment>) -> Self {
-        Self { alignments, cells: Vec::new() }
+        Self {
+            alignments,
+            cells: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, cell: Line) {
@@ -24,26 +27,48 @@ impl Table {
     /// The widest columns give way, and their cells wrap.
     pub fn lines(self, room: usize) -> Vec<Line> {
         let count = self.alignments.len().max(1);
-        let widest =
-            |column| self.cells.iter().skip(column).step_by(count).map(Line::width).max().unwrap_or(0);
-        let mut widths: Vec<_> = (0..count).map(|column| widest(column).min(room).max(1)).collect();
+        let widest = |column| {
+            self.cells
+                .iter()
+                .skip(column)
+                .step_by(count)
+                .map(Line::width)
+                .max()
+                .unwrap_or(0)
+        };
+        let mut widths: Vec<_> = (0..count)
+            .map(|column| widest(column).min(room).max(1))
+            .collect();
         for _ in room..widths.iter().sum::<usize>() + GAP.len() * (count - 1) {
-            widths.iter_mut().max().filter(|it| **it > NARROWEST_COLUMN).into_iter().for_each(|it| *it -= 1);
+            widths
+                .iter_mut()
+                .max()
+                .filter(|it| **it > NARROWEST_COLUMN)
+                .into_iter()
+                .for_each(|it| *it -= 1);
         }
         let mut lines = Vec::new();
         for (at, row) in self.cells.chunks(count).enumerate() {
-            let wrapped: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| cell.wrapped(*width)).collect();
+            let wrapped: Vec<_> = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| cell.wrapped(*width))
+                .collect();
             for part in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
                 lines.push(
                     self.joined(
-                        wrapped.iter().map(|cell| cell.get(part).cloned().unwrap_or_default()),
+                        wrapped
+                            .iter()
+                            .map(|cell| cell.get(part).cloned().unwrap_or_default()),
                         &widths,
                     ),
                 );
             }
             if at == 0 {
-                lines
-                    .push(self.joined(widths.iter().map(|width| Line::of(DIM, "─".repeat(*width))), &widths));
+                lines.push(self.joined(
+                    widths.iter().map(|width| Line::of(DIM, "─".repeat(*width))),
+                    &widths,
+                ));
             }
         }
         lines

@@ -43,9 +43,19 @@ impl Task {
         zone: Option<String>,
         cx: &Context,
     ) -> Result<()> {
-        let (prompt, worktree, options) =
-            (self.prompt.join(" "), self.flags.worktree, self.flags.options(cx)?);
-        let job = AddJob { name, prompt, trigger, time_zone: zone, worktree, options };
+        let (prompt, worktree, options) = (
+            self.prompt.join(" "),
+            self.flags.worktree,
+            self.flags.options(cx)?,
+        );
+        let job = AddJob {
+            name,
+            prompt,
+            trigger,
+            time_zone: zone,
+            worktree,
+            options,
+        };
         let mut added = cx.connect().await?.call(job).await?;
         if !crate::service::starts_at_login(&cx.home) {
             let warning = "after a reboot no job runs until a command starts the daemon; \
@@ -72,31 +82,46 @@ impl List {
         jobs.retain(|job| job.trigger.is_watcher() == watchers);
         cx.report(&jobs, |jobs| {
             if jobs.is_empty() {
-                return output::note(if watchers { "No watchers." } else { "No schedules." });
+                return output::note(if watchers {
+                    "No watchers."
+                } else {
+                    "No schedules."
+                });
             }
             let name = |job: &JobInfo| match self.all {
                 true => format!("{} in {}", job.name, job.project.display()),
                 false => job.name.clone(),
             };
             let last = |job: &JobInfo| {
-                job.last_run
-                    .as_ref()
-                    .map_or("-".into(), |it| format!("{}, {}", it.state(), output::age(it.started_at)))
+                job.last_run.as_ref().map_or("-".into(), |it| {
+                    format!("{}, {}", it.state(), output::age(it.started_at))
+                })
             };
             let task = |job: &JobInfo| headline(&job.prompt, 50);
             if watchers {
-                let rows = jobs.iter().map(|job| [name(job), job.trigger.to_string(), last(job), task(job)]);
+                let rows = jobs
+                    .iter()
+                    .map(|job| [name(job), job.trigger.to_string(), last(job), task(job)]);
                 output::table(["NAME", "FILES", "LAST RUN", "PROMPT"], rows);
             } else {
                 let rows = jobs.iter().map(|job| {
                     let next = job.next_local.clone().unwrap_or("not enabled".into());
                     let maker = job.agent.clone().unwrap_or("you".into());
-                    [name(job), job.trigger.to_string(), next, last(job), maker, task(job)]
+                    [
+                        name(job),
+                        job.trigger.to_string(),
+                        next,
+                        last(job),
+                        maker,
+                        task(job),
+                    ]
                 });
                 output::table(["NAME", "WHEN", "NEXT", "LAST RUN", "BY", "PROMPT"], rows);
             }
             for job in jobs {
-                job.problem.iter().for_each(|problem| output::warning(format!("{}: {problem}", job.name)));
+                job.problem
+                    .iter()
+                    .for_each(|problem| output::warning(format!("{}: {problem}", job.name)));
             }
         })
     }
@@ -105,7 +130,14 @@ impl List {
 impl Remove {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let cwd = cx.cwd()?.join(self.project.unwrap_or_default());
-        let job = cx.connect().await?.call(RemoveJob { cwd, name: self.name }).await?;
+        let job = cx
+            .connect()
+            .await?
+            .call(RemoveJob {
+                cwd,
+                name: self.name,
+            })
+            .await?;
         cx.report(&job, |job| output::note(format!("Removed {}.", job.name)))
     }
 }

@@ -42,12 +42,18 @@ pub struct Remove {
 impl New {
     pub(super) fn run(self, cx: &Context) -> Result<()> {
         let (folder, shown) = (cx.cwd()?.join(&self.name), self.name.display());
-        let name = folder.file_name().and_then(|it| it.to_str()).filter(|it| is_plugin_name(it));
-        let name = name.ok_or_else(|| Error::invalid(PLUGIN_NAME_RULE).hint("such as `audit-log`"))?;
-        if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(
-                Error::invalid(format!("`{shown}` exists and is not empty")).hint("choose another name")
-            );
+        let name = folder
+            .file_name()
+            .and_then(|it| it.to_str())
+            .filter(|it| is_plugin_name(it));
+        let name =
+            name.ok_or_else(|| Error::invalid(PLUGIN_NAME_RULE).hint("such as `audit-log`"))?;
+        if folder
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some())
+        {
+            return Err(Error::invalid(format!("`{shown}` exists and is not empty"))
+                .hint("choose another name"));
         }
         let manifest = json!({
             "name": name,
@@ -59,11 +65,21 @@ impl New {
         });
         let files = [
             ("plugin.json", format!("{manifest:#}\n")),
-            ("index.ts", include_str!("template/index.ts").replace("PLUGIN", &name.replace('-', "_"))),
-            ("tsconfig.json", include_str!("template/tsconfig.json").into()),
+            (
+                "index.ts",
+                include_str!("template/index.ts").replace("PLUGIN", &name.replace('-', "_")),
+            ),
+            (
+                "tsconfig.json",
+                include_str!("template/tsconfig.json").into(),
+            ),
             ("wstack.d.ts", include_str!("template/wstack.d.ts").into()),
         ];
-        let write = |()| files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text));
+        let write = |()| {
+            files
+                .iter()
+                .try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        };
         fs::create_dir_all(&folder)
             .and_then(write)
             .map_err(|cause| Error::io(format!("write `{shown}`"), cause))?;
@@ -79,19 +95,43 @@ impl New {
 impl Add {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
-        let plugin = connection.call(ExaminePlugin { cwd: cwd.clone(), folder: self.folder }).await?;
-        let (name, title) = (plugin.name.clone(), format!("{} {}", plugin.name, one_line(&plugin.version)));
-        output::note(format!("{} may:\n{}", title.trim(), describe(&plugin.permissions)));
+        let plugin = connection
+            .call(ExaminePlugin {
+                cwd: cwd.clone(),
+                folder: self.folder,
+            })
+            .await?;
+        let (name, title) = (
+            plugin.name.clone(),
+            format!("{} {}", plugin.name, one_line(&plugin.version)),
+        );
+        output::note(format!(
+            "{} may:\n{}",
+            title.trim(),
+            describe(&plugin.permissions)
+        ));
         if !self.yes && !confirm(&format!("Add {name}?")).await? {
             return Err(Error::failed("the plugin was not added"));
         }
         let (env, link, scope) = (Some(cx.env()), self.link, self.scope.scope());
-        let change = connection.call(AddPlugin { cwd, env, plugin, link, scope }).await?;
+        let change = connection
+            .call(AddPlugin {
+                cwd,
+                env,
+                plugin,
+                link,
+                scope,
+            })
+            .await?;
         let how = match link {
             true => format!("Linked {name}"),
             false => format!(
                 "Copied {name} to {}",
-                cx.home.path().join(Path::new("plugins")).join(&name).display()
+                cx.home
+                    .path()
+                    .join(Path::new("plugins"))
+                    .join(&name)
+                    .display()
             ),
         };
         cx.report_change(&change, &format!("{how}, and enabled it"))
@@ -104,25 +144,45 @@ impl Remove {
         if !yes && !confirm(&format!("Delete the installed copy of {name}?")).await? {
             return Err(Error::failed("the plugin was not removed"));
         }
-        let removed = cx.connect().await?.call(RemovePlugin { cwd: cx.cwd()?, name: name.clone() }).await?;
+        let removed = cx
+            .connect()
+            .await?
+            .call(RemovePlugin {
+                cwd: cx.cwd()?,
+                name: name.clone(),
+            })
+            .await?;
         removed.warnings.iter().for_each(output::warning);
         cx.report(&removed, |_| output::note(format!("Removed {name}.")))
     }
 }
 
 pub fn describe(permissions: &ScriptPermissions) -> String {
-    let list =
-        |items: &[String]| if items.is_empty() { "nothing".into() } else { one_line(&items.join(", ")) };
-    let everywhere = "every point: it can see the conversation, and change or block prompts and calls";
+    let list = |items: &[String]| {
+        if items.is_empty() {
+            "nothing".into()
+        } else {
+            one_line(&items.join(", "))
+        }
+    };
+    let everywhere =
+        "every point: it can see the conversation, and change or block prompts and calls";
     let rows = [
         ("read", list(&permissions.read)),
         ("write", list(&permissions.write)),
         ("connect to", list(&permissions.network)),
         ("get variables", list(&permissions.env)),
-        ("use mail", if permissions.mail { "yes" } else { "no" }.into()),
-        ("hook", permissions.hooks.as_deref().map_or(everywhere.into(), list)),
+        (
+            "use mail",
+            if permissions.mail { "yes" } else { "no" }.into(),
+        ),
+        (
+            "hook",
+            permissions.hooks.as_deref().map_or(everywhere.into(), list),
+        ),
     ];
-    rows.map(|(what, which)| format!("  {what:<14} {which}")).join("\n")
+    rows.map(|(what, which)| format!("  {what:<14} {which}"))
+        .join("\n")
 }
 
 /// A manifest must not be able to add rows of its own.

@@ -32,7 +32,9 @@ fn counts(line: &[u8]) -> bool {
     match serde_json::from_slice(line) {
         Ok(Value::Array(batch)) => batch.is_empty() || !batch.iter().all(is_notification),
         Ok(message) => !is_notification(&message),
-        Err(_) => !line.trim_ascii().is_empty() && (line.len() <= MAX_LINE_BYTES || line.ends_with(b"\n")),
+        Err(_) => {
+            !line.trim_ascii().is_empty() && (line.len() <= MAX_LINE_BYTES || line.ends_with(b"\n"))
+        }
     }
 }
 
@@ -45,10 +47,19 @@ mod tests {
     #[test]
     fn requests_and_mistakes_are_waited_for_and_notifications_are_not() {
         let (tally, notification) = (Tally::default(), r#"{"jsonrpc":"2.0","method":"a"}"#);
-        for line in [r#"{"jsonrpc":"2.0","id":1,"method":"a"}"#, "oops\n", "\n", notification] {
+        for line in [
+            r#"{"jsonrpc":"2.0","id":1,"method":"a"}"#,
+            "oops\n",
+            "\n",
+            notification,
+        ] {
             tally.sent(line.as_bytes());
         }
-        for line in [notification, r#"{"id":1,"result":{}}"#, r#"{"id":null,"error":{}}"#] {
+        for line in [
+            notification,
+            r#"{"id":1,"result":{}}"#,
+            r#"{"id":null,"error":{}}"#,
+        ] {
             assert_eq!(tally.settled().now_or_never(), None);
             tally.received(line.as_bytes());
         }

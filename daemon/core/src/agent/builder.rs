@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use wstack_api::protocol::{Decision, PermissionRequest, SessionHeader};
 use wstack_api::{
-    BoxFuture, Environment, Error, Event, MemoryStore, ModeStore, Plugin, PluginDefinition, Profile,
-    ProjectScope, Provider, Reply, Request, Result, Route, Storage, Store, Stream, Workspace,
+    BoxFuture, Environment, Error, Event, MemoryStore, ModeStore, Plugin, PluginDefinition,
+    Profile, ProjectScope, Provider, Reply, Request, Result, Route, Storage, Store, Stream,
+    Workspace,
 };
 
 use super::{Agent, Approver};
@@ -16,8 +17,8 @@ use crate::permission::{Policy, RulePolicy};
 use crate::prompt::SystemPromptBuilder;
 use crate::retry::{ErrorHandler, RetryPolicy};
 use crate::{
-    Config, ConfigStore, EventBus, Ledger, Model, Pipeline, Resources, SecretScrubber, Selected, Session,
-    SessionStore, Setup, TokenCounter, new_id,
+    Config, ConfigStore, EventBus, Ledger, Model, Pipeline, Resources, SecretScrubber, Selected,
+    Session, SessionStore, Setup, TokenCounter, new_id,
 };
 
 /// Only the model has no default. The agent starts with no tools and no variables, keeps its state in memory,
@@ -48,7 +49,11 @@ impl AgentBuilder {
     pub(super) fn new(project: &Path) -> Self {
         let workspace = Workspace::new(project, project, None);
         Self {
-            setup: Setup::new(workspace, Environment::default(), Arc::new(RulePolicy::default())),
+            setup: Setup::new(
+                workspace,
+                Environment::default(),
+                Arc::new(RulePolicy::default()),
+            ),
             config: Arc::new(Config::default()),
             plugins: Vec::new(),
             journal: None,
@@ -73,9 +78,11 @@ impl AgentBuilder {
 
     /// Adds plugins or tools with their default options. Hooks run in the order of adding.
     pub fn plugins(mut self, plugins: impl IntoIterator<Item = Arc<PluginDefinition>>) -> Self {
-        self.plugins.extend(
-            plugins.into_iter().map(|definition| Selected { definition, options: Map::new().into() }),
-        );
+        self.plugins
+            .extend(plugins.into_iter().map(|definition| Selected {
+                definition,
+                options: Map::new().into(),
+            }));
         self
     }
 
@@ -84,13 +91,19 @@ impl AgentBuilder {
     }
 
     pub fn plugin_with(mut self, definition: Arc<PluginDefinition>, options: Value) -> Self {
-        self.plugins.push(Selected { definition, options });
+        self.plugins.push(Selected {
+            definition,
+            options,
+        });
         self
     }
 
     /// Where plugins keep their documents for this conversation, and for the project.
     pub fn plugin_storage(self, session: Arc<dyn Storage>, project: Arc<dyn Storage>) -> Self {
-        Self { stores: [session, project].map(Store::new), ..self }
+        Self {
+            stores: [session, project].map(Store::new),
+            ..self
+        }
     }
 
     /// Continues the conversation that a [`SessionStore`] was given these events of.
@@ -100,11 +113,17 @@ impl AgentBuilder {
 
     /// Wraps the provider, inside the plugins that do. Spending counts the one reply that it returns.
     pub fn middleware(self, pipeline: Pipeline<Request, Reply>) -> Self {
-        Self { middleware: Some(pipeline), ..self }
+        Self {
+            middleware: Some(pipeline),
+            ..self
+        }
     }
 
     /// Answers when the policy asks.
-    pub fn approver<F>(mut self, approver: impl Fn(PermissionRequest) -> F + Send + Sync + 'static) -> Self
+    pub fn approver<F>(
+        mut self,
+        approver: impl Fn(PermissionRequest) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Decision> + Send + 'static,
     {
@@ -150,29 +169,50 @@ impl AgentBuilder {
         } = self;
         let root = setup.workspace.root.clone();
         if !root.is_dir() {
-            return Err(Error::invalid(format!("`{}` is not a directory", root.display())));
+            return Err(Error::invalid(format!(
+                "`{}` is not a directory",
+                root.display()
+            )));
         }
         let model = setup
             .model
             .as_mut()
             .ok_or_else(|| Error::config("the agent has no model").hint("call `model`"))?;
         if let Some(pipeline) = middleware {
-            model.provider = Arc::new(Layered { pipeline, provider: model.provider.clone() });
+            model.provider = Arc::new(Layered {
+                pipeline,
+                provider: model.provider.clone(),
+            });
         }
-        for Selected { definition, options } in &plugins {
-            let wrong =
-                |problem| Error::config(format!("the options of {} are wrong: {problem}", definition.name()));
+        for Selected {
+            definition,
+            options,
+        } in &plugins
+        {
+            let wrong = |problem| {
+                Error::config(format!(
+                    "the options of {} are wrong: {problem}",
+                    definition.name()
+                ))
+            };
             definition.check(options).map_err(wrong)?;
         }
         let (sender, tap) = mpsc::unbounded_channel();
-        let mut resources =
-            Resources::new(Arc::new(ProjectScope::new(root.clone(), project_store, Arc::default())));
+        let mut resources = Resources::new(Arc::new(ProjectScope::new(
+            root.clone(),
+            project_store,
+            Arc::default(),
+        )));
         resources.journal = journal.unwrap_or(resources.journal);
         (resources.plugin_store, resources.tap) = (session_store, Some(sender));
         let session = match past.first() {
             Some(first) => Session::open(first.session_id.clone(), &past, resources),
             None => {
-                let header = SessionHeader { format: 1, project: root, ..SessionHeader::default() };
+                let header = SessionHeader {
+                    format: 1,
+                    project: root,
+                    ..SessionHeader::default()
+                };
                 Session::create(new_id(), header, resources).await?
             }
         };
@@ -197,7 +237,11 @@ struct Layered {
 }
 
 impl Provider for Layered {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         let send = move |request| async move { self.provider.complete(&request, stream).await };
         Box::pin(self.pipeline.run(request.clone(), send))
     }

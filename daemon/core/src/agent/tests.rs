@@ -18,7 +18,11 @@ use crate::*;
 struct Obedient(Mutex<Vec<Request>>);
 
 impl Provider for Obedient {
-    fn complete<'a>(&'a self, request: &'a Request, stream: Stream<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request,
+        stream: Stream<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         lock(&self.0).push(request.clone());
         Box::pin(async move {
             let call = || Block::ToolCall(ToolCall::new("", "missing", json!({})));
@@ -30,7 +34,12 @@ impl Provider for Obedient {
                 }
                 _ => {
                     (0..1000).for_each(|_| stream(Delta::Text("a")));
-                    let mut reply = Reply::new(request, vec![Block::Text { text: "Done.".into() }]);
+                    let mut reply = Reply::new(
+                        request,
+                        vec![Block::Text {
+                            text: "Done.".into(),
+                        }],
+                    );
                     reply.usage.output_tokens = 1_000_000;
                     Ok(reply)
                 }
@@ -56,7 +65,10 @@ struct Own;
 
 impl SystemPromptBuilder for Own {
     fn sections(&self, _: &Briefing, _: &Context) -> Result<Vec<Section>> {
-        Ok(vec![Section { name: "own".into(), text: "Be brief.".into() }])
+        Ok(vec![Section {
+            name: "own".into(),
+            text: "Be brief.".into(),
+        }])
     }
 }
 
@@ -74,7 +86,11 @@ impl ErrorHandler for Own {
 
 impl RetryPolicy for Own {
     fn delay(&self, failure: &Failure<'_>) -> Result<Duration> {
-        if failure.attempt < 3 { Ok(Duration::ZERO) } else { Err(Error::failed("enough")) }
+        if failure.attempt < 3 {
+            Ok(Duration::ZERO)
+        } else {
+            Err(Error::failed("enough"))
+        }
     }
 }
 
@@ -90,7 +106,8 @@ impl TokenCounter for Own {
 
 impl ModelsRegistry for Own {
     fn find(&self, _: &str) -> Option<ModelInfo> {
-        serde_json::from_value(json!({ "inputTokens": 100, "price": { "input": 0, "output": 2 } })).ok()
+        serde_json::from_value(json!({ "inputTokens": 100, "price": { "input": 0, "output": 2 } }))
+            .ok()
     }
 }
 
@@ -105,20 +122,34 @@ async fn the_prompt_scrubber_counter_and_registry_can_be_replaced() {
     })
     .await;
 
-    assert_eq!(agent.run("the codename").await.unwrap().spend.cost_usd, Some(2.0));
+    assert_eq!(
+        agent.run("the codename").await.unwrap().spend.cost_usd,
+        Some(2.0)
+    );
 
     assert_eq!(
         (&*model.last().system, &*model.last().messages[0]),
         ("Be brief.", &Message::user("the [REDACTED:own]"))
     );
-    assert!(agent.run("/context").await.unwrap().answer.starts_with("About 25 of 100 tokens"));
+    assert!(
+        agent
+            .run("/context")
+            .await
+            .unwrap()
+            .answer
+            .starts_with("About 25 of 100 tokens")
+    );
 }
 
 #[tokio::test]
 async fn the_error_handler_and_retry_policy_can_be_replaced() {
-    let (agent, model) = agent(|it| it.error_handler(Arc::new(Own)).retry_policy(Arc::new(Own))).await;
+    let (agent, model) =
+        agent(|it| it.error_handler(Arc::new(Own)).retry_policy(Arc::new(Own))).await;
 
-    assert_eq!(agent.run("fail").await.unwrap().error.unwrap().message, "enough");
+    assert_eq!(
+        agent.run("fail").await.unwrap().error.unwrap().message,
+        "enough"
+    );
 
     assert_eq!(lock(&model.0).len(), 3);
 }
@@ -126,16 +157,35 @@ async fn the_error_handler_and_retry_policy_can_be_replaced() {
 #[tokio::test]
 async fn the_stores_can_be_replaced_and_a_conversation_resumed_from_one() {
     let (mut memory, mut mode) = (Memory::default(), AgentMode::default());
-    (memory.text, mode.id, mode.prompt) = ("Tabs here.".into(), "terse".into(), "Few words.".into());
-    let memories = Arc::new(Mutex::new(std::collections::HashMap::from([(MemoryScope::User, vec![memory])])));
-    let (modes, journal) = (Arc::new(Mutex::new(vec![mode])), Arc::new(Mutex::new(Vec::new())));
-    let (first, model) =
-        agent(|it| it.memory_store(memories).mode_store(modes.clone()).session_store(journal.clone())).await;
+    (memory.text, mode.id, mode.prompt) =
+        ("Tabs here.".into(), "terse".into(), "Few words.".into());
+    let memories = Arc::new(Mutex::new(std::collections::HashMap::from([(
+        MemoryScope::User,
+        vec![memory],
+    )])));
+    let (modes, journal) = (
+        Arc::new(Mutex::new(vec![mode])),
+        Arc::new(Mutex::new(Vec::new())),
+    );
+    let (first, model) = agent(|it| {
+        it.memory_store(memories)
+            .mode_store(modes.clone())
+            .session_store(journal.clone())
+    })
+    .await;
     first.set_mode("terse").unwrap();
     first.run("one").await.unwrap();
-    assert!(model.last().system.ends_with("- Tabs here.\n\nYou are in terse mode. Few words."));
+    assert!(
+        model
+            .last()
+            .system
+            .ends_with("- Tabs here.\n\nYou are in terse mode. Few words.")
+    );
 
-    let (config, past) = (Arc::new(Mutex::new(Config::default())), lock(&journal).clone());
+    let (config, past) = (
+        Arc::new(Mutex::new(Config::default())),
+        lock(&journal).clone(),
+    );
     let (second, model) = agent(|it| {
         it.resume(past)
             .mode_store(modes)
@@ -155,7 +205,10 @@ struct CutAt(usize);
 impl Compactor for CutAt {
     fn compact<'a>(&'a self, _: &'a Crowding, _: &'a Context) -> BoxFuture<'a, Result<Compaction>> {
         Box::pin(async {
-            Ok(Compaction { summary: Some(("Short.".into(), self.0)), ..Compaction::default() })
+            Ok(Compaction {
+                summary: Some(("Short.".into(), self.0)),
+                ..Compaction::default()
+            })
         })
     }
 }
@@ -173,13 +226,24 @@ async fn wherever_a_compactor_cuts_a_call_stays_with_its_result() {
         let mut unanswered = Vec::new();
         for message in &model.last().messages {
             match &**message {
-                Message::ToolResult { call_id, .. } => assert_eq!(unanswered.pop().as_ref(), Some(call_id)),
-                Message::Assistant { content, .. } if unanswered.is_empty() => unanswered
-                    .extend(content.iter().rev().filter_map(Block::as_call).map(|call| call.id.clone())),
+                Message::ToolResult { call_id, .. } => {
+                    assert_eq!(unanswered.pop().as_ref(), Some(call_id))
+                }
+                Message::Assistant { content, .. } if unanswered.is_empty() => unanswered.extend(
+                    content
+                        .iter()
+                        .rev()
+                        .filter_map(Block::as_call)
+                        .map(|call| call.id.clone()),
+                ),
                 _ => assert_eq!(unanswered, [""; 0]),
             }
         }
-        assert_eq!(model.last().messages.len(), kept + 1 + usize::from(cut > 0), "cut at {cut}");
+        assert_eq!(
+            model.last().messages.len(),
+            kept + 1 + usize::from(cut > 0),
+            "cut at {cut}"
+        );
     }
 }
 
@@ -187,8 +251,13 @@ async fn wherever_a_compactor_cuts_a_call_stays_with_its_result() {
 async fn listeners_miss_nothing_and_cannot_break_the_turn() {
     let ((agent, _), deltas) = (agent(|it| it).await, Arc::new(Mutex::new(String::new())));
     let _failing = agent.events().listen(|_| Err(Error::failed("on purpose")));
-    let _panicking =
-        agent.events().listen(|event| if event.seq == Some(3) { panic!("on purpose") } else { Ok(()) });
+    let _panicking = agent.events().listen(|event| {
+        if event.seq == Some(3) {
+            panic!("on purpose")
+        } else {
+            Ok(())
+        }
+    });
     let seen = deltas.clone();
     let _counting = agent.events().listen(move |event| {
         if let EventKind::TextDelta { text, .. } = &event.kind {
@@ -204,8 +273,11 @@ async fn listeners_miss_nothing_and_cannot_break_the_turn() {
 
 #[tokio::test]
 async fn a_cancelled_turn_cleans_up_in_reverse_order_and_a_dropped_one_does_no_harm() {
-    let ((agent, _), control, log) =
-        (agent(|it| it).await, Control::default(), Arc::new(Mutex::new(Vec::new())));
+    let ((agent, _), control, log) = (
+        agent(|it| it).await,
+        Control::default(),
+        Arc::new(Mutex::new(Vec::new())),
+    );
     let [_, withdrawn, _, _] = [1, 2, 3, 4].map(|number| {
         let log = log.clone();
         control.on_end(async move {
@@ -220,12 +292,19 @@ async fn a_cancelled_turn_cleans_up_in_reverse_order_and_a_dropped_one_does_no_h
         Ok(())
     });
 
-    assert_eq!(agent.run_with("hang", control).await.unwrap().outcome, Outcome::Cancelled);
+    assert_eq!(
+        agent.run_with("hang", control).await.unwrap().outcome,
+        Outcome::Cancelled
+    );
     assert_eq!(*lock(&log), [4, 3, 1]);
 
     let (control, (cleaned, cleaning)) = (Control::default(), tokio::sync::oneshot::channel());
     control.on_end(async { _ = cleaned.send(()) });
-    assert!(tokio::time::timeout(Duration::from_millis(50), agent.run_with("hang", control)).await.is_err());
+    assert!(
+        tokio::time::timeout(Duration::from_millis(50), agent.run_with("hang", control))
+            .await
+            .is_err()
+    );
     cleaning.await.unwrap();
     assert_eq!(agent.run("go").await.unwrap().answer, "Done.");
 }
@@ -261,12 +340,31 @@ async fn the_error_boundary_skips_a_broken_layer_without_repeating_or_hiding_the
             .with("b", Layer::PanicsFirst)
             .with("c", Layer::FailsLast)
     };
-    let (lenient, model) = agent(|it| it.middleware(layers().on_error(|_, _| Boundary::Skip))).await;
+    let (lenient, model) =
+        agent(|it| it.middleware(layers().on_error(|_, _| Boundary::Skip))).await;
     assert_eq!(lenient.run("go").await.unwrap().answer, "Done.");
-    assert_eq!(lenient.run("fail").await.unwrap().error.unwrap().message, "as told");
-    assert_eq!(lock(&model.0).iter().map(|it| &*it.model).collect::<Vec<_>>(), ["test/model++"; 2]);
+    assert_eq!(
+        lenient.run("fail").await.unwrap().error.unwrap().message,
+        "as told"
+    );
+    assert_eq!(
+        lock(&model.0)
+            .iter()
+            .map(|it| &*it.model)
+            .collect::<Vec<_>>(),
+        ["test/model++"; 2]
+    );
 
-    let judge = |name: &str, _: &Error| if name == "c" { Boundary::Propagate } else { Boundary::Skip };
+    let judge = |name: &str, _: &Error| {
+        if name == "c" {
+            Boundary::Propagate
+        } else {
+            Boundary::Skip
+        }
+    };
     let (strict, _) = agent(|it| it.middleware(layers().on_error(judge))).await;
-    assert_eq!(strict.run("go").await.unwrap().error.unwrap().message, "too late");
+    assert_eq!(
+        strict.run("go").await.unwrap().error.unwrap().message,
+        "too late"
+    );
 }

@@ -49,7 +49,11 @@ impl Lineage {
     /// The buffer of the last look is a version that the file has had.
     pub fn note_out_of_date(&mut self) {
         self.state = State::Saved;
-        if let Some(buffer) = self.buffer.as_ref().filter(|buffer| !self.versions.contains(buffer)) {
+        if let Some(buffer) = self
+            .buffer
+            .as_ref()
+            .filter(|buffer| !self.versions.contains(buffer))
+        {
             self.versions.insert(1, buffer.clone());
         }
     }
@@ -66,11 +70,21 @@ impl Lineage {
             return State::Unsaved;
         }
         if self.buffer.as_ref() == Some(buffer) && self.state != State::Saved {
-            return if was_unsaved { State::Diverged } else { self.state };
+            return if was_unsaved {
+                State::Diverged
+            } else {
+                self.state
+            };
         }
         let to_file = file.distance(buffer);
-        let to_older = self.versions.iter().skip(1).map(|version| version.distance(buffer)).min();
-        let is_in_doubt = has_file_moved || matches!(self.state, State::Diverged | State::Uncertain);
+        let to_older = self
+            .versions
+            .iter()
+            .skip(1)
+            .map(|version| version.distance(buffer))
+            .min();
+        let is_in_doubt =
+            has_file_moved || matches!(self.state, State::Diverged | State::Uncertain);
         match to_older {
             Some(to_older) if to_older < to_file => State::Diverged,
             _ if has_file_moved && agent_was_running => State::Saved,
@@ -96,20 +110,30 @@ impl Lineage {
 impl Version {
     pub fn of(text: &str) -> Self {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        Self(text.trim_start_matches(super::BOM).lines().map(|line| hasher.hash_one(line)).collect())
+        Self(
+            text.trim_start_matches(super::BOM)
+                .lines()
+                .map(|line| hasher.hash_one(line))
+                .collect(),
+        )
     }
 
     /// Whether it has every line of the other, in their order, so that saving it takes nothing away.
     fn only_adds_to(&self, other: &Self) -> bool {
         let mut own = self.0.iter();
-        other.0.iter().all(|line| own.any(|candidate| candidate == line))
+        other
+            .0
+            .iter()
+            .all(|line| own.any(|candidate| candidate == line))
     }
 
     /// The lines that only one of the two has.
     fn distance(&self, other: &Self) -> usize {
         let mut surplus = HashMap::<u64, isize>::new();
         for (Self(lines), sign) in [(self, 1), (other, -1)] {
-            lines.iter().for_each(|line| *surplus.entry(*line).or_default() += sign);
+            lines
+                .iter()
+                .for_each(|line| *surplus.entry(*line).or_default() += sign);
         }
         surplus.values().map(|count| count.unsigned_abs()).sum()
     }
@@ -124,7 +148,11 @@ mod tests {
     fn check(agent_was_running: bool, looks: &[(&str, &str, State)]) {
         let mut lineage = Lineage::default();
         for (buffer, disk, state) in looks {
-            let found = lineage.look(&buffer.replace(' ', "\n"), &disk.replace(' ', "\n"), agent_was_running);
+            let found = lineage.look(
+                &buffer.replace(' ', "\n"),
+                &disk.replace(' ', "\n"),
+                agent_was_running,
+            );
             assert_eq!(found, *state, "{buffer:?} against {disk:?}");
         }
     }
@@ -156,7 +184,14 @@ mod tests {
             ("x y z", "x y z last", Uncertain),
         ];
         check(false, &looks);
-        check(false, &[("a 1", "a 1", Saved), ("a 1", "a 2", Saved), ("a 3", "a 2", Uncertain)]);
+        check(
+            false,
+            &[
+                ("a 1", "a 1", Saved),
+                ("a 1", "a 2", Saved),
+                ("a 3", "a 2", Uncertain),
+            ],
+        );
     }
 
     #[test]

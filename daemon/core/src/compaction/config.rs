@@ -53,7 +53,9 @@ impl TryFrom<f64> for Share {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
-        Some(Self(number)).filter(|_| number > 0.0 && number <= 1.0).ok_or("must be above 0 and at most 1")
+        Some(Self(number))
+            .filter(|_| number > 0.0 && number <= 1.0)
+            .ok_or("must be above 0 and at most 1")
     }
 }
 

@@ -12,7 +12,11 @@ const STUB_BYTES: usize = 300;
 pub struct ElideThenSummarize;
 
 impl Compactor for ElideThenSummarize {
-    fn compact<'a>(&'a self, crowding: &'a Crowding, cx: &'a Context) -> BoxFuture<'a, Result<Compaction>> {
+    fn compact<'a>(
+        &'a self,
+        crowding: &'a Crowding,
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Compaction>> {
         Box::pin(compact(crowding, cx))
     }
 }
@@ -21,15 +25,23 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
     let (messages, goal) = (&crowding.messages, crowding.share(crowding.thresholds.soft));
     if let Urgency::Requested { focus } = &crowding.urgency {
         let text = summary::write(messages, focus, crowding, cx).await?;
-        return Ok(Compaction { summary: Some((text, messages.len())), ..Compaction::default() });
+        return Ok(Compaction {
+            summary: Some((text, messages.len())),
+            ..Compaction::default()
+        });
     }
     let cut = first_recent(crowding);
     let (old, recent) = messages.split_at(cut);
-    let is_large =
-        |it: &&Arc<Message>| crowding.size_of(std::slice::from_ref(it)) > crowding.thresholds.elide_above;
-    let mut compaction =
-        Compaction { elided: capped(old.iter().filter(is_large), STUB_BYTES), summary: None };
-    let freed = crowding.size_of(old).saturating_sub(size_after(old, &compaction.elided, crowding));
+    let is_large = |it: &&Arc<Message>| {
+        crowding.size_of(std::slice::from_ref(it)) > crowding.thresholds.elide_above
+    };
+    let mut compaction = Compaction {
+        elided: capped(old.iter().filter(is_large), STUB_BYTES),
+        summary: None,
+    };
+    let freed = crowding
+        .size_of(old)
+        .saturating_sub(size_after(old, &compaction.elided, crowding));
     let left = crowding.tokens.saturating_sub(freed);
     match crowding.urgency {
         Urgency::Soft if freed < crowding.share(0.1) => return Ok(Compaction::default()),
@@ -44,9 +56,14 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
     if cut > 0 && before_recent >= goal / 4 {
         let text = summary::write(old, "", crowding, cx).await?;
         before_recent = crowding.size_of(&[Arc::new(Message::user(&text))]) + goal / 8;
-        compaction = Compaction { summary: Some((text, cut)), ..Compaction::default() };
+        compaction = Compaction {
+            summary: Some((text, cut)),
+            ..Compaction::default()
+        };
     }
-    let room = goal.saturating_sub(crowding.preamble() + before_recent).max(goal / 6);
+    let room = goal
+        .saturating_sub(crowding.preamble() + before_recent)
+        .max(goal / 6);
     compaction.elided.extend(fit(recent, room, crowding));
     Ok(compaction)
 }
@@ -55,9 +72,14 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
 /// has not read them yet.
 fn first_recent(crowding: &Crowding) -> usize {
     let (messages, goal) = (&crowding.messages, crowding.share(crowding.thresholds.soft));
-    let last_reply =
-        messages.iter().rposition(|it| matches!(**it, Message::Assistant { .. })).unwrap_or_default();
-    let earliest = messages.len().saturating_sub(crowding.thresholds.recent_messages).max(messages.len() / 2);
+    let last_reply = messages
+        .iter()
+        .rposition(|it| matches!(**it, Message::Assistant { .. }))
+        .unwrap_or_default();
+    let earliest = messages
+        .len()
+        .saturating_sub(crowding.thresholds.recent_messages)
+        .max(messages.len() / 2);
     let fits = |at: &usize| {
         let recent = &messages[*at..];
         match *at < last_reply {
@@ -65,8 +87,12 @@ fn first_recent(crowding: &Crowding) -> usize {
             false => size_after(recent, &capped(recent, STUB_BYTES), crowding) <= goal * 2 / 3,
         }
     };
-    let mut places = (earliest.min(last_reply)..messages.len()).filter(|at| boundary(messages, *at) == *at);
-    places.find(fits).unwrap_or(messages.len()).min(crowding.unread_from)
+    let mut places =
+        (earliest.min(last_reply)..messages.len()).filter(|at| boundary(messages, *at) == *at);
+    places
+        .find(fits)
+        .unwrap_or(messages.len())
+        .min(crowding.unread_from)
 }
 
 /// Cuts the largest results, all to one size.
@@ -79,12 +105,17 @@ fn fit(messages: &[Arc<Message>], room: u64, crowding: &Crowding) -> BTreeMap<St
     elided
 }
 
-fn capped<'a>(messages: impl IntoIterator<Item = &'a Arc<Message>>, bytes: usize) -> BTreeMap<String, usize> {
+fn capped<'a>(
+    messages: impl IntoIterator<Item = &'a Arc<Message>>,
+    bytes: usize,
+) -> BTreeMap<String, usize> {
     /// The notes on a cut take room too, and a stub must not be cut again.
     const SLACK: usize = 100;
     let longer = messages.into_iter().filter_map(|message| match &**message {
-        Message::ToolResult { call_id, content, .. }
-            if content.len() > bytes + SLACK || bytes == STUB_BYTES && !message.images().is_empty() =>
+        Message::ToolResult {
+            call_id, content, ..
+        } if content.len() > bytes + SLACK
+            || bytes == STUB_BYTES && !message.images().is_empty() =>
         {
             Some((call_id.clone(), bytes))
         }
@@ -93,7 +124,11 @@ fn capped<'a>(messages: impl IntoIterator<Item = &'a Arc<Message>>, bytes: usize
     longer.collect()
 }
 
-fn size_after(messages: &[Arc<Message>], elided: &BTreeMap<String, usize>, crowding: &Crowding) -> u64 {
+fn size_after(
+    messages: &[Arc<Message>],
+    elided: &BTreeMap<String, usize>,
+    crowding: &Crowding,
+) -> u64 {
     let mut messages = messages.to_vec();
     elide(&mut messages, elided);
     crowding.size_of(&messages)

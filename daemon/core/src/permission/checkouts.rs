@@ -20,7 +20,10 @@ pub struct Checkouts {
 impl Checkouts {
     /// `find` returns the resolved roots of all checkouts, the main one first.
     pub fn found_by(find: impl Fn() -> Vec<PathBuf> + Send + Sync + 'static) -> Self {
-        Self { find: Some(Box::new(find)), found: Mutex::default() }
+        Self {
+            find: Some(Box::new(find)),
+            found: Mutex::default(),
+        }
     }
 
     /// Has them looked for again when they are next needed, since any call may add one.
@@ -38,16 +41,22 @@ impl Checkouts {
         denies: impl Fn(&Workspace) -> bool,
     ) -> bool {
         let Some(find) = &self.find else { return false };
-        let all = lock(&self.found).get_or_insert_with(|| find().into()).clone();
+        let all = lock(&self.found)
+            .get_or_insert_with(|| find().into())
+            .clone();
         let around = all.iter().filter(|checkout| path.starts_with(checkout));
-        let Some(checkout) = around.max_by_key(|checkout| checkout.as_os_str().len()) else { return false };
+        let Some(checkout) = around.max_by_key(|checkout| checkout.as_os_str().len()) else {
+            return false;
+        };
         if *checkout != workspace.root && denies(&rooted_at(checkout, workspace)) {
             return true;
         }
         // A rule may spell out the main checkout. One for all of it is about that place, and not about its files.
         let main = &all[0];
         let in_main = main.join(path.strip_prefix(checkout).unwrap_or(path));
-        checkout != main && rule.spells_out(&in_main, workspace) && !rule.spells_out(main, workspace)
+        checkout != main
+            && rule.spells_out(&in_main, workspace)
+            && !rule.spells_out(main, workspace)
     }
 }
 

@@ -4,16 +4,19 @@ use wstack_api::shell::{Command, Word, WordKind};
 
 /// Programs for which "always" covers any arguments.
 const PLAIN_PROGRAMS: &[&str] = &[
-    "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "which", "diff", "mkdir", "touch",
-    "test", "true", "sleep", "date", "pytest", "tsc", "mypy",
+    "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "which", "diff", "mkdir",
+    "touch", "test", "true", "sleep", "date", "pytest", "tsc", "mypy",
 ];
 /// Programs whose first argument names what they do.
 const WITH_SUBCOMMANDS: &[&str] = &[
-    "git", "cargo", "go", "npm", "pnpm", "yarn", "bun", "npx", "uv", "pip", "make", "just", "docker", "ruff",
+    "git", "cargo", "go", "npm", "pnpm", "yarn", "bun", "npx", "uv", "pip", "make", "just",
+    "docker", "ruff",
 ];
 
 /// Programs that are given another command's name in order to look it up.
-const LOOKING_UP: &[&str] = &["man", "tldr", "help", "info", "type", "command", "rg", "pgrep"];
+const LOOKING_UP: &[&str] = &[
+    "man", "tldr", "help", "info", "type", "command", "rg", "pgrep",
+];
 /// How many mentions of a denied program are tried in one command's arguments.
 const MAX_INNER_STARTS: usize = 8;
 
@@ -28,23 +31,32 @@ impl CommandPattern {
     pub fn parse(pattern: &str) -> Option<Self> {
         let mut words = shlex::split(pattern.strip_suffix(":*").unwrap_or(pattern))?;
         words.pop_if(|last| last == "*");
-        Some(Self { whole: pattern.into(), words })
+        Some(Self {
+            whole: pattern.into(),
+            words,
+        })
     }
 
     /// Word for word from the start, so that neither `X=1 git status` nor `git -c … status` passes for `git status`.
     pub fn allows(&self, command: &Command) -> bool {
         let mut given = command.assignments.iter().chain(&command.words);
         // A rule for `A=1` alone says nothing about `A=1 anything`.
-        let reaches_program = self.words.len() > command.assignments.len() || command.words.is_empty();
+        let reaches_program =
+            self.words.len() > command.assignments.len() || command.words.is_empty();
         (reaches_program || self.words.is_empty())
-            && self
-                .words
-                .iter()
-                .all(|pattern| given.next().is_some_and(|word| wildcard_match(pattern, &word.text)))
+            && self.words.iter().all(|pattern| {
+                given
+                    .next()
+                    .is_some_and(|word| wildcard_match(pattern, &word.text))
+            })
     }
 
     pub fn denies(&self, command: &Command) -> bool {
-        let texts: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+        let texts: Vec<_> = command
+            .words
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
         wildcard_match(&self.whole, &texts.join(" "))
             || self.allows(command)
             || self.fits(command, |_, _| false)
@@ -54,16 +66,19 @@ impl CommandPattern {
     /// Whether a program that may be a wrapper is handed the command, as in `retry 3 git push`. A pattern of
     /// one word is not looked for, since `apt install curl` does not run `curl`.
     fn is_among_arguments_of(&self, command: &Command) -> bool {
-        let [program, _, ..] = &self.words[..] else { return false };
+        let [program, _, ..] = &self.words[..] else {
+            return false;
+        };
         let outer = command.program().unwrap_or_default();
-        let is_no_wrapper =
-            [PLAIN_PROGRAMS, WITH_SUBCOMMANDS, LOOKING_UP].iter().any(|list| list.contains(&outer));
+        let is_no_wrapper = [PLAIN_PROGRAMS, WITH_SUBCOMMANDS, LOOKING_UP]
+            .iter()
+            .any(|list| list.contains(&outer));
         if command.transparent || is_no_wrapper {
             return false;
         }
         let arguments = command.arguments();
-        let starts =
-            (0..arguments.len()).filter(|at| arguments[*at].text.rsplit('/').next() == Some(program));
+        let starts = (0..arguments.len())
+            .filter(|at| arguments[*at].text.rsplit('/').next() == Some(program));
         starts.take(MAX_INNER_STARTS).any(|start| {
             let mut inner = Command::default();
             inner.words = arguments[start..].to_vec();
@@ -85,33 +100,58 @@ impl CommandPattern {
 
     /// The pattern's options may stand anywhere; its other words must be the first operands.
     fn fits(&self, command: &Command, could_become: fn(&Word, &str) -> bool) -> bool {
-        let Some((program, arguments)) = self.words.split_first() else { return true };
+        let Some((program, arguments)) = self.words.split_first() else {
+            return true;
+        };
         let mut operands = command.subcommand().iter().filter(|word| !word.is_option());
         let is_option = |text: &str| text.len() > 1 && text.starts_with('-');
         // A rule may name `gradlew.bat` with its ending.
-        let file = command.words.first().and_then(Word::value).and_then(|it| it.rsplit('/').next());
-        [command.program(), file].into_iter().flatten().any(|name| wildcard_match(program, name))
+        let file = command
+            .words
+            .first()
+            .and_then(Word::value)
+            .and_then(|it| it.rsplit('/').next());
+        [command.program(), file]
+            .into_iter()
+            .flatten()
+            .any(|name| wildcard_match(program, name))
             && arguments.iter().all(|pattern| match is_option(pattern) {
                 true => has_option(command, pattern),
-                false => operands
-                    .next()
-                    .is_some_and(|word| could_become(word, pattern) || wildcard_match(pattern, &word.text)),
+                false => operands.next().is_some_and(|word| {
+                    could_become(word, pattern) || wildcard_match(pattern, &word.text)
+                }),
             })
     }
 }
 
 /// `-rf` is also there in `-fr` and in `-r -f`.
 fn has_option(command: &Command, pattern: &str) -> bool {
-    let options =
-        || command.arguments().iter().filter(|word| word.is_option()).map(|word| word.text.as_str());
-    let has_letter = |letter| options().any(|option| !option.starts_with("--") && option.contains(letter));
-    options().any(|option| wildcard_match(pattern, option) || option.split('=').next() == Some(pattern))
-        || !pattern.starts_with("--") && pattern.trim_end_matches('*').chars().skip(1).all(has_letter)
+    let options = || {
+        command
+            .arguments()
+            .iter()
+            .filter(|word| word.is_option())
+            .map(|word| word.text.as_str())
+    };
+    let has_letter =
+        |letter| options().any(|option| !option.starts_with("--") && option.contains(letter));
+    options()
+        .any(|option| wildcard_match(pattern, option) || option.split('=').next() == Some(pattern))
+        || !pattern.starts_with("--")
+            && pattern
+                .trim_end_matches('*')
+                .chars()
+                .skip(1)
+                .all(has_letter)
 }
 
 /// The pattern that "always" saves: `cargo test` for `cargo test --lib`, but all of `rm -r build`.
 pub(super) fn prefix_to_save(command: &Command) -> String {
-    let texts: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+    let texts: Vec<_> = command
+        .words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect();
     let kept = match texts[..] {
         [program, ..] if PLAIN_PROGRAMS.contains(&program) => 1,
         [program, "run" | "exec" | "x" | "dlx" | "compose", next, ..]
@@ -123,11 +163,19 @@ pub(super) fn prefix_to_save(command: &Command) -> String {
                 3
             }
         }
-        [program, next, ..] if WITH_SUBCOMMANDS.contains(&program) && !next.starts_with(['-', '+']) => 2,
+        [program, next, ..]
+            if WITH_SUBCOMMANDS.contains(&program) && !next.starts_with(['-', '+']) =>
+        {
+            2
+        }
         ["python" | "python3", "-m", _, ..] => 3,
         _ => texts.len(),
     };
-    let words = command.assignments.iter().map(|word| word.text.as_str()).chain(texts.into_iter().take(kept));
+    let words = command
+        .assignments
+        .iter()
+        .map(|word| word.text.as_str())
+        .chain(texts.into_iter().take(kept));
     let quoted = |word: &str| match word.replace('*', "[*]") {
         word if !word.is_empty()
             && !word.contains(|it: char| it.is_whitespace() || "'\"\\#".contains(it)) =>
@@ -147,9 +195,16 @@ pub fn wildcard_match(pattern: &str, text: &str) -> bool {
     let pattern = pattern.replace("[*]", "\0");
     let mut pieces = pattern.split('*').map(|piece| piece.replace('\0', "*"));
     let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back());
-    let Some(last) = last else { return first == text };
-    let Some(middle) = text.strip_prefix(&first).and_then(|rest| rest.strip_suffix(&last)) else {
+    let Some(last) = last else {
+        return first == text;
+    };
+    let Some(middle) = text
+        .strip_prefix(&first)
+        .and_then(|rest| rest.strip_suffix(&last))
+    else {
         return false;
     };
-    pieces.try_fold(middle, |rest, piece| Some(rest.split_once(&piece)?.1)).is_some()
+    pieces
+        .try_fold(middle, |rest, piece| Some(rest.split_once(&piece)?.1))
+        .is_some()
 }

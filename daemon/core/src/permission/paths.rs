@@ -28,9 +28,13 @@ impl PathPattern {
             (Some(rest), _) => (Anchor::Home, rest.to_owned()),
             (_, Some(rest)) => (Anchor::Project, rest.to_owned()),
             // Claude Code's way to write an absolute path.
-            _ if cfg!(unix) && pattern.starts_with("//") => (Anchor::Filesystem, pattern[1..].to_owned()),
+            _ if cfg!(unix) && pattern.starts_with("//") => {
+                (Anchor::Filesystem, pattern[1..].to_owned())
+            }
             _ if Path::new(pattern).has_root() => (Anchor::Filesystem, pattern.to_owned()),
-            _ if pattern.trim_end_matches('/').contains('/') => (Anchor::Project, pattern.to_owned()),
+            _ if pattern.trim_end_matches('/').contains('/') => {
+                (Anchor::Project, pattern.to_owned())
+            }
             _ => (Anchor::Project, format!("**/{pattern}")),
         };
         let base = rest.trim_end_matches("/**").trim_end_matches('/');
@@ -42,8 +46,10 @@ impl PathPattern {
                 .build()
                 .ok()
         };
-        let fixed =
-            base.split_inclusive('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect();
+        let fixed = base
+            .split_inclusive('/')
+            .take_while(|name| !name.contains(['*', '?', '[', '{']))
+            .collect();
         Some(Self {
             anchor,
             fixed,
@@ -68,12 +74,16 @@ impl PathPattern {
 
     /// Whether removing or moving this directory takes along something that the pattern names.
     pub fn lies_under(&self, directory: &Path, workspace: &Workspace) -> bool {
-        self.fixed_paths(workspace).any(|named| named.starts_with(directory) && named.exists())
+        self.fixed_paths(workspace)
+            .any(|named| named.starts_with(directory) && named.exists())
     }
 
     /// As a deny rule reads it: a leading `/` also stands for the project's root, as in `.gitignore`.
     pub fn denies(&self, path: &Path, workspace: &Workspace) -> bool {
-        let from_root = || path.strip_prefix(&workspace.root).map(|inside| Path::new("/").join(inside));
+        let from_root = || {
+            path.strip_prefix(&workspace.root)
+                .map(|inside| Path::new("/").join(inside))
+        };
         self.matches(path, workspace)
             || self.anchor == Anchor::Filesystem
                 && from_root().is_ok_and(|path| self.matches(&path, workspace))
@@ -86,7 +96,9 @@ impl PathPattern {
             Some(named.join(rest))
         };
         self.denies(path.absolute(), workspace)
-            || path.link().is_some_and(|link| self.denies(&workspace.root.join(link), workspace))
+            || path
+                .link()
+                .is_some_and(|link| self.denies(&workspace.root.join(link), workspace))
             || !self.fixed.is_empty()
                 && self
                     .fixed_paths(workspace)
@@ -99,7 +111,13 @@ impl PathPattern {
         let in_project = workspace.root.join(self.fixed.trim_start_matches('/'));
         let places = match self.anchor {
             Anchor::Project => [Some(in_project), None],
-            Anchor::Home => [workspace.user_home.as_ref().map(|home| home.join(&self.fixed)), None],
+            Anchor::Home => [
+                workspace
+                    .user_home
+                    .as_ref()
+                    .map(|home| home.join(&self.fixed)),
+                None,
+            ],
             Anchor::Filesystem => [Some(in_project), Some(PathBuf::from(&self.fixed))],
         };
         places.into_iter().flatten()
@@ -112,6 +130,8 @@ impl PathPattern {
             (Anchor::Filesystem, _) => Some(path),
         };
         let globs = self.compiled.get_or_init(|| GlobSet::new(&self.globs).ok());
-        from_anchor.zip(globs.as_ref()).is_some_and(|(path, globs)| globs.is_match(with_slashes(path)))
+        from_anchor
+            .zip(globs.as_ref())
+            .is_some_and(|(path, globs)| globs.is_match(with_slashes(path)))
     }
 }

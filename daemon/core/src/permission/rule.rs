@@ -41,7 +41,9 @@ impl Rule {
         let rule = Self::unchecked(&tool.to_lowercase(), pattern.as_deref());
         match (rule.tool(), rule.pattern()) {
             (_, Some("")) => Err(invalid(&rule, "its pattern is empty")),
-            ("bash", Some(_)) if rule.0.command.is_none() => Err(invalid(&rule, "a quote is not closed")),
+            ("bash", Some(_)) if rule.0.command.is_none() => {
+                Err(invalid(&rule, "a quote is not closed"))
+            }
             ("read" | "write" | "edit", Some(_)) if rule.0.path.is_none() => {
                 Err(invalid(&rule, "its glob is not valid"))
             }
@@ -60,7 +62,10 @@ impl Rule {
 
     /// Stands for exactly this subject, not for a pattern.
     pub(crate) fn lifting(guard: &str, subject: &str) -> Self {
-        Self::unchecked(guard, Some(subject.trim()).filter(|subject| !subject.is_empty()))
+        Self::unchecked(
+            guard,
+            Some(subject.trim()).filter(|subject| !subject.is_empty()),
+        )
     }
 
     pub(super) fn for_tool(tool: &str) -> Self {
@@ -102,19 +107,30 @@ impl Rule {
 
     /// Whether the script may run a command that the pattern names, as generously as a deny rule is read.
     pub fn might_name_command_in(&self, script: &Script) -> bool {
-        let Some(pattern) = &self.0.command else { return true };
+        let Some(pattern) = &self.0.command else {
+            return true;
+        };
         script.hidden.is_some()
-            || script.commands.iter().any(|command| pattern.denies(command) || pattern.might_deny(command))
+            || script
+                .commands
+                .iter()
+                .any(|command| pattern.denies(command) || pattern.might_deny(command))
     }
 
     /// Whether the pattern names this path, as generously as a deny rule is read.
     pub fn might_name_path(&self, path: &ProjectPath, workspace: &Workspace) -> bool {
-        self.0.path.as_ref().is_some_and(|pattern| pattern.might_name(path, workspace))
+        self.0
+            .path
+            .as_ref()
+            .is_some_and(|pattern| pattern.might_name(path, workspace))
     }
 
     /// Whether the pattern starts at `/` or `~`, and names this resolved path from there.
     pub(super) fn spells_out(&self, path: &Path, workspace: &Workspace) -> bool {
-        self.0.path.as_ref().is_some_and(|pattern| pattern.is_absolute() && pattern.matches(path, workspace))
+        self.0
+            .path
+            .as_ref()
+            .is_some_and(|pattern| pattern.is_absolute() && pattern.matches(path, workspace))
     }
 
     pub(super) fn concerns(&self, tool: &str, subject: Subject<'_>) -> bool {
@@ -132,7 +148,9 @@ impl Rule {
         self.concerns(tool, subject)
             && match (subject, self.pattern()) {
                 (Subject::Read(path) | Subject::Write(path), None) => path.is_in_project(),
-                (Subject::Read(path) | Subject::Write(path), _) => self.grants(path.absolute(), workspace),
+                (Subject::Read(path) | Subject::Write(path), _) => {
+                    self.grants(path.absolute(), workspace)
+                }
                 (_, None) => true,
                 (Subject::Command(command), _) => {
                     self.0.command.as_ref().is_some_and(|it| it.allows(command))
@@ -145,10 +163,13 @@ impl Rule {
         self.concerns(tool, subject)
             && match (subject, self.pattern()) {
                 (_, None) => true,
-                (Subject::Read(path) | Subject::Write(path), _) => self.0.path.as_ref().is_some_and(|it| {
-                    it.might_name(path, workspace)
-                        || matches!(subject, Subject::Write(_)) && it.lies_under(path.absolute(), workspace)
-                }),
+                (Subject::Read(path) | Subject::Write(path), _) => {
+                    self.0.path.as_ref().is_some_and(|it| {
+                        it.might_name(path, workspace)
+                            || matches!(subject, Subject::Write(_))
+                                && it.lies_under(path.absolute(), workspace)
+                    })
+                }
                 (Subject::Command(command), _) => {
                     self.0.command.as_ref().is_some_and(|it| it.denies(command))
                 }
@@ -157,14 +178,21 @@ impl Rule {
     }
 
     pub(super) fn might_deny(&self, command: &Command) -> bool {
-        self.0.command.as_ref().is_some_and(|pattern| pattern.might_deny(command))
+        self.0
+            .command
+            .as_ref()
+            .is_some_and(|pattern| pattern.might_deny(command))
     }
 
     /// As a deny rule: whether it keeps the path's content from the model.
     pub(super) fn hides(&self, path: &Path, workspace: &Workspace) -> bool {
         self.is_about_reads()
             && (self.pattern().is_none()
-                || self.0.path.as_ref().is_some_and(|pattern| pattern.denies(path, workspace)))
+                || self
+                    .0
+                    .path
+                    .as_ref()
+                    .is_some_and(|pattern| pattern.denies(path, workspace)))
     }
 
     /// As an allow rule: whether it lets file tools reach the path.
@@ -174,8 +202,14 @@ impl Rule {
 
     /// As an allow rule: whether it covers all of the origin and spells out its host. The port may be `*`.
     pub(super) fn names_origin(&self, origin: &str) -> bool {
-        let pattern = self.pattern().filter(|_| self.tool() == "fetch").unwrap_or_default();
-        let named = pattern.strip_suffix("/*").unwrap_or(pattern).trim_end_matches('/');
+        let pattern = self
+            .pattern()
+            .filter(|_| self.tool() == "fetch")
+            .unwrap_or_default();
+        let named = pattern
+            .strip_suffix("/*")
+            .unwrap_or(pattern)
+            .trim_end_matches('/');
         let is_on_any_port = |host| {
             let rest = origin.strip_prefix(host);
             rest.is_some_and(|rest: &str| rest.is_empty() || rest.starts_with(':'))
@@ -187,8 +221,13 @@ impl Rule {
     ///
     /// Only a pattern that starts at `/` or `~` reaches outside the project.
     pub fn grants(&self, path: &Path, workspace: &Workspace) -> bool {
-        let reaches = |pattern: &&PathPattern| pattern.is_absolute() || path.starts_with(&workspace.root);
-        self.0.path.as_ref().filter(reaches).is_some_and(|pattern| pattern.matches(path, workspace))
+        let reaches =
+            |pattern: &&PathPattern| pattern.is_absolute() || path.starts_with(&workspace.root);
+        self.0
+            .path
+            .as_ref()
+            .filter(reaches)
+            .is_some_and(|pattern| pattern.matches(path, workspace))
     }
 }
 
@@ -197,11 +236,18 @@ fn might_name_address(pattern: &str, address: &str) -> bool {
     if wildcard_match(pattern, address) {
         return true;
     }
-    let (pattern, address) = (after_scheme(pattern.trim_start_matches("domain:")), after_scheme(address));
+    let (pattern, address) = (
+        after_scheme(pattern.trim_start_matches("domain:")),
+        after_scheme(address),
+    );
     let (wanted_host, wanted_path) = pattern.split_once('/').unwrap_or((pattern, "*"));
     let (host_and_port, path) = address.split_once('/').unwrap_or((address, ""));
-    let host = host_and_port.rsplit_once(':').map_or(host_and_port, |(host, _)| host);
-    [host_and_port, host].iter().any(|name| wildcard_match(&wanted_host.to_lowercase(), name))
+    let host = host_and_port
+        .rsplit_once(':')
+        .map_or(host_and_port, |(host, _)| host);
+    [host_and_port, host]
+        .iter()
+        .any(|name| wildcard_match(&wanted_host.to_lowercase(), name))
         && (wanted_path.is_empty() || wildcard_match(wanted_path, path))
 }
 
@@ -222,7 +268,9 @@ impl FromStr for Rule {
         match text.find(['(', ':']).map(|at| text.split_at(at)) {
             None => Self::new(text, None),
             Some((tool, rest)) if rest.starts_with(':') => Self::new(tool, Some(&rest[1..])),
-            Some((tool, rest)) if rest.ends_with(')') => Self::new(tool, Some(&rest[1..rest.len() - 1])),
+            Some((tool, rest)) if rest.ends_with(')') => {
+                Self::new(tool, Some(&rest[1..rest.len() - 1]))
+            }
             Some(_) => Err(invalid(text, "a bracket is not closed")),
         }
     }
@@ -231,7 +279,9 @@ impl FromStr for Rule {
 impl Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.tool())?;
-        self.pattern().iter().try_for_each(|pattern| write!(f, "({pattern})"))
+        self.pattern()
+            .iter()
+            .try_for_each(|pattern| write!(f, "({pattern})"))
     }
 }
 
@@ -265,14 +315,24 @@ mod tests {
     fn what_always_saves_allows_that_command_and_would_deny_it() {
         let workspace = Workspace::new(Path::new("/project"), Path::new("/project"), None);
         each_mutant(
-            &["A='1 2' cargo test --lib", "rm -r \"é's\" '*.rs' '' \\#x", "python3 -m a 'b:*'"],
+            &[
+                "A='1 2' cargo test --lib",
+                "rm -r \"é's\" '*.rs' '' \\#x",
+                "python3 -m a 'b:*'",
+            ],
             |text| {
                 // No rule can name a no-break space.
                 let script = Script::parse(&text.replace('\u{a0}', " "), &workspace);
                 for command in script.commands.iter().filter(|_| script.hidden.is_none()) {
                     let saved: Rule = Rule::for_command(command).to_string().parse().unwrap();
-                    assert!(saved.allows("bash", Subject::Command(command), &workspace), "{saved:?}");
-                    assert!(saved.denies("bash", Subject::Command(command), &workspace), "{saved:?}");
+                    assert!(
+                        saved.allows("bash", Subject::Command(command), &workspace),
+                        "{saved:?}"
+                    );
+                    assert!(
+                        saved.denies("bash", Subject::Command(command), &workspace),
+                        "{saved:?}"
+                    );
                 }
             },
         );

@@ -23,9 +23,14 @@ pub fn groups_under(roots: &[u32]) -> Vec<u32> {
     let mut next = 0;
     while let Some(&group) = groups.get(next) {
         for member in table.iter().filter(|it| it.group == group) {
-            let leaders = table.iter().filter(|it| it.parent == member.pid && it.pid == it.group);
+            let leaders = table
+                .iter()
+                .filter(|it| it.parent == member.pid && it.pid == it.group);
             groups.extend(
-                leaders.map(|leader| leader.group).filter(|it| !groups.contains(it)).collect::<Vec<_>>(),
+                leaders
+                    .map(|leader| leader.group)
+                    .filter(|it| !groups.contains(it))
+                    .collect::<Vec<_>>(),
             );
         }
         next += 1;
@@ -53,7 +58,12 @@ fn to_pid(number: u32) -> Option<Pid> {
 mod tests {
     #[test]
     fn this_process_is_listed_with_its_parent() {
-        let own = super::all().into_iter().find(|it| it.pid == std::process::id());
-        assert_eq!(own.map(|it| it.parent), Some(std::os::unix::process::parent_id()));
+        let own = super::all()
+            .into_iter()
+            .find(|it| it.pid == std::process::id());
+        assert_eq!(
+            own.map(|it| it.parent),
+            Some(std::os::unix::process::parent_id())
+        );
     }
 }

@@ -45,7 +45,10 @@ pub(super) fn as_stdout(pipe: io::PipeReader) -> std::process::ChildStdout {
 }
 
 pub(super) fn exit_of(status: ExitStatus) -> Exit {
-    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+    status.code().map_or_else(
+        || Exit::Signal(status.signal().unwrap_or_default()),
+        Exit::Code,
+    )
 }
 
 /// Dropping it kills the group.
@@ -62,8 +65,14 @@ impl Group {
         session_id: &str,
     ) -> io::Result<Self> {
         let id = child.id().ok_or(io::ErrorKind::NotFound)?;
-        watcher.iter().for_each(|watcher| watcher.started(id, session_id));
-        Ok(Self { id, watcher, gone: false })
+        watcher
+            .iter()
+            .for_each(|watcher| watcher.started(id, session_id));
+        Ok(Self {
+            id,
+            watcher,
+            gone: false,
+        })
     }
 
     pub async fn terminate(&self, child: &mut Child) {
@@ -106,6 +115,8 @@ impl Drop for Group {
         if !self.gone {
             table::signal_groups(&table::groups_under(&[self.id]), Signal::KILL);
         }
-        self.watcher.iter().for_each(|watcher| watcher.ended(self.id));
+        self.watcher
+            .iter()
+            .for_each(|watcher| watcher.ended(self.id));
     }
 }

@@ -16,17 +16,30 @@ use super::GroupWatcher;
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 /// Without these, sockets, `cmd` and temporary files fail. A client that sends few variables leaves them out.
-const SYSTEM_VARIABLES: [&str; 6] = ["SystemRoot", "SystemDrive", "ComSpec", "PATHEXT", "TEMP", "TMP"];
+const SYSTEM_VARIABLES: [&str; 6] = [
+    "SystemRoot",
+    "SystemDrive",
+    "ComSpec",
+    "PATHEXT",
+    "TEMP",
+    "TMP",
+];
 
 /// With its arguments, and only the system's own variables.
 pub(super) fn command(program: &Path, process: &Process) -> Command {
     let mut command = Command::new(program);
     for argument in &process.args {
-        _ = if process.verbatim { command.raw_arg(argument) } else { command.arg(argument) };
+        _ = if process.verbatim {
+            command.raw_arg(argument)
+        } else {
+            command.arg(argument)
+        };
     }
-    command
-        .env_clear()
-        .envs(SYSTEM_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.env_clear().envs(
+        SYSTEM_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?))),
+    );
     command
 }
 
@@ -47,8 +60,14 @@ pub struct JobMembers(Weak<Mutex<Option<Job>>>);
 
 impl JobMembers {
     pub fn pids(&self) -> Vec<u32> {
-        let pids = self.0.upgrade().and_then(|job| lock(&job).as_ref()?.query_process_id_list().ok());
-        pids.into_iter().flatten().filter_map(|pid| pid.try_into().ok()).collect()
+        let pids = self
+            .0
+            .upgrade()
+            .and_then(|job| lock(&job).as_ref()?.query_process_id_list().ok());
+        pids.into_iter()
+            .flatten()
+            .filter_map(|pid| pid.try_into().ok())
+            .collect()
     }
 }
 
@@ -65,7 +84,10 @@ impl Group {
         watcher: Option<Arc<dyn GroupWatcher>>,
         session_id: &str,
     ) -> io::Result<Self> {
-        let (id, handle) = child.id().zip(child.raw_handle()).ok_or(io::ErrorKind::NotFound)?;
+        let (id, handle) = child
+            .id()
+            .zip(child.raw_handle())
+            .ok_or(io::ErrorKind::NotFound)?;
         let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
         job.assign_process(handle as isize)?;
         let job = Arc::new(Mutex::new(Some(job)));
@@ -97,6 +119,8 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.watcher.iter().for_each(|watcher| watcher.ended(self.id));
+        self.watcher
+            .iter()
+            .for_each(|watcher| watcher.ended(self.id));
     }
 }

@@ -22,22 +22,33 @@ push or delete their work unless asked to.
 typecheck, test, packages, scaffolds, logs; memory; subagents, mail and file leases; schedules.
 - End with a short, plain account of what changed, how you checked it, and what is left.";
 
-const COMPACT: &str =
-    "You are a coding agent. Use the tools to do the task, with relative paths. Then answer briefly.";
+const COMPACT: &str = "You are a coding agent. Use the tools to do the task, with relative paths. Then answer briefly.";
 
 /// The role, the surroundings, `AGENTS.md`, memories, skills and the mode.
 pub struct CodingPrompt;
 
 impl SystemPromptBuilder for CodingPrompt {
     fn sections(&self, briefing: &Briefing, cx: &Context) -> Result<Vec<Section>> {
-        let section = |name: &str, text: String| Section { name: name.into(), text };
+        let section = |name: &str, text: String| Section {
+            name: name.into(),
+            text,
+        };
         let is_compact = briefing.profile == Profile::Compact;
         let limit = if is_compact { 1 << 10 } else { 32 << 10 };
-        let mut sections = vec![section("role", if is_compact { COMPACT } else { FULL }.into())];
+        let mut sections = vec![section(
+            "role",
+            if is_compact { COMPACT } else { FULL }.into(),
+        )];
         sections.extend((!is_compact).then(|| section("environment", surroundings(cx))));
-        sections.extend(instructions::read(briefing.user_instructions.as_deref(), limit, cx));
+        sections.extend(instructions::read(
+            briefing.user_instructions.as_deref(),
+            limit,
+            cx,
+        ));
         sections.push(section("memory", memories(limit / 4, cx)));
-        sections.extend((!is_compact).then(|| section("skills", skills(&briefing.skills, limit / 2, cx))));
+        sections.extend(
+            (!is_compact).then(|| section("skills", skills(&briefing.skills, limit / 2, cx))),
+        );
         sections.extend(briefing.mode.as_ref().map(|it| section("mode", mode(it))));
         Ok(sections)
     }
@@ -54,29 +65,57 @@ fn surroundings(cx: &Context) -> String {
 }
 
 fn memories(limit: usize, cx: &Context) -> String {
-    let load =
-        |scope| cx.memory().load(scope).inspect_err(|error| cx.warn(&error.message)).unwrap_or_default();
+    let load = |scope| {
+        cx.memory()
+            .load(scope)
+            .inspect_err(|error| cx.warn(&error.message))
+            .unwrap_or_default()
+    };
     let mut all = [load(MemoryScope::User), load(MemoryScope::Project)].concat();
     all.sort_by_key(|memory| (memory.priority, std::cmp::Reverse(memory.at)));
     let line = |memory: &Memory| {
-        let kind = if memory.kind == MemoryKind::AntiPattern { "Avoid: " } else { "" };
+        let kind = if memory.kind == MemoryKind::AntiPattern {
+            "Avoid: "
+        } else {
+            ""
+        };
         format!("- {kind}{}", memory.text.replace('\n', "\n  "))
     };
-    let (text, left_out) = listing("Remembered from earlier sessions:", all.iter().map(line), limit);
+    let (text, left_out) = listing(
+        "Remembered from earlier sessions:",
+        all.iter().map(line),
+        limit,
+    );
     if left_out > 0 {
-        cx.warn(format!("{left_out} memories do not fit in the prompt; `wstack memory rm` makes room"));
+        cx.warn(format!(
+            "{left_out} memories do not fit in the prompt; `wstack memory rm` makes room"
+        ));
     }
     text
 }
 
 fn skills(skills: &[Skill], limit: usize, cx: &Context) -> String {
-    let line =
-        |it: &Skill| format!("- {}: {} ({})", it.name, headline(&it.description, 1024), cx.resolve(&it.file));
-    let offered = skills.iter().filter(|skill| skill.offered_to_model).map(line);
-    let (text, left_out) =
-        listing("Skills. When one fits the task, `read` its file first and follow it:", offered, limit);
+    let line = |it: &Skill| {
+        format!(
+            "- {}: {} ({})",
+            it.name,
+            headline(&it.description, 1024),
+            cx.resolve(&it.file)
+        )
+    };
+    let offered = skills
+        .iter()
+        .filter(|skill| skill.offered_to_model)
+        .map(line);
+    let (text, left_out) = listing(
+        "Skills. When one fits the task, `read` its file first and follow it:",
+        offered,
+        limit,
+    );
     if left_out > 0 {
-        cx.warn(format!("{left_out} skills do not fit in the prompt; they still work as slash commands"));
+        cx.warn(format!(
+            "{left_out} skills do not fit in the prompt; they still work as slash commands"
+        ));
     }
     text
 }
@@ -85,9 +124,20 @@ fn skills(skills: &[Skill], limit: usize, cx: &Context) -> String {
 fn listing(heading: &str, lines: impl Iterator<Item = String>, limit: usize) -> (String, usize) {
     let (mut text, mut left_out) = (String::new(), 0);
     for line in lines {
-        if text.len() + line.len() < limit { text.extend(["\n", &line]) } else { left_out += 1 }
+        if text.len() + line.len() < limit {
+            text.extend(["\n", &line])
+        } else {
+            left_out += 1
+        }
     }
-    (if text.is_empty() { text } else { format!("{heading}{text}") }, left_out)
+    (
+        if text.is_empty() {
+            text
+        } else {
+            format!("{heading}{text}")
+        },
+        left_out,
+    )
 }
 
 fn mode(mode: &AgentMode) -> String {
@@ -95,9 +145,10 @@ fn mode(mode: &AgentMode) -> String {
     if mode.read_only {
         text += " Calls that could change anything are refused.";
     }
-    for (advice, names) in
-        [("Prefer these tools", &mode.tool_preferences), ("Use these skills", &mode.suggested_skills)]
-    {
+    for (advice, names) in [
+        ("Prefer these tools", &mode.tool_preferences),
+        ("Use these skills", &mode.suggested_skills),
+    ] {
         if !names.is_empty() {
             text += &format!("\n{advice}: {}.", names.join(", "));
         }

@@ -9,30 +9,48 @@ use wstack_api::{Context, follow_links, with_slashes};
 /// The user's instructions, then the project's from its root down to the working directory.
 pub fn read(users: Option<&Path>, limit: usize, cx: &Context) -> Vec<Section> {
     let workspace = cx.workspace();
-    let mut directories: Vec<_> =
-        workspace.cwd.ancestors().take_while(|it| it.starts_with(&workspace.root)).collect();
+    let mut directories: Vec<_> = workspace
+        .cwd
+        .ancestors()
+        .take_while(|it| it.starts_with(&workspace.root))
+        .collect();
     directories.reverse();
     let nearest = |directory: &Path| {
-        ["AGENTS.md", "CLAUDE.md"].map(|name| directory.join(name)).into_iter().find(|it| it.is_file())
+        ["AGENTS.md", "CLAUDE.md"]
+            .map(|name| directory.join(name))
+            .into_iter()
+            .find(|it| it.is_file())
     };
     let mut files: Vec<PathBuf> = directories.into_iter().filter_map(nearest).collect();
     files.push(workspace.root.join(".wrongstack").join("AGENTS.md"));
     // A repository could link its instructions to a private file.
     files.retain(|file| file.is_file() && cx.may_read(&follow_links(file)));
-    let all = users.filter(|file| file.is_file()).into_iter().chain(files.iter().map(PathBuf::as_path));
+    let all = users
+        .filter(|file| file.is_file())
+        .into_iter()
+        .chain(files.iter().map(PathBuf::as_path));
     all.filter_map(|file| read_one(file, limit, cx)).collect()
 }
 
 fn read_one(file: &Path, limit: usize, cx: &Context) -> Option<Section> {
-    let (name, mut bytes) =
-        (with_slashes(file.strip_prefix(&cx.workspace().root).unwrap_or(file)), Vec::new());
-    let read = std::fs::File::open(file).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    read.inspect_err(|cause| cx.warn(format!("cannot read `{name}`: {cause}"))).ok()?;
+    let (name, mut bytes) = (
+        with_slashes(file.strip_prefix(&cx.workspace().root).unwrap_or(file)),
+        Vec::new(),
+    );
+    let read = std::fs::File::open(file)
+        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.inspect_err(|cause| cx.warn(format!("cannot read `{name}`: {cause}")))
+        .ok()?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let mut text = text[..text.floor_char_boundary(limit)].trim().to_owned();
     if bytes.len() > limit {
-        cx.warn(format!("only the first {limit} bytes of `{name}` are in the prompt"));
+        cx.warn(format!(
+            "only the first {limit} bytes of `{name}` are in the prompt"
+        ));
         text += "\n[The file goes on; read it for the rest.]";
     }
-    (!text.is_empty()).then(|| Section { text: format!("Instructions from {name}:\n\n{text}"), name })
+    (!text.is_empty()).then(|| Section {
+        text: format!("Instructions from {name}:\n\n{text}"),
+        name,
+    })
 }

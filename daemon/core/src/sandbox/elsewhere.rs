@@ -9,7 +9,11 @@ pub enum Rules {}
 
 impl Rules {
     pub fn new(_: &[&Path]) -> Result<Self, String> {
-        Err(format!("wstack has none for {} on {}", std::env::consts::OS, std::env::consts::ARCH))
+        Err(format!(
+            "wstack has none for {} on {}",
+            std::env::consts::OS,
+            std::env::consts::ARCH
+        ))
     }
 
     pub fn impose_on(self: Arc<Self>, _: &mut Command) {

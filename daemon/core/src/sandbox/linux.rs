@@ -8,14 +8,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use landlock::{
-    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr,
 };
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use tokio::process::Command;
 
-const SINKS: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const SINKS: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 /// On x86-64, each call has a second number with this bit set.
 const X32: i64 = 0x4000_0000;
 
@@ -26,7 +34,10 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(writable: &[&Path]) -> Result<Self, Box<dyn Error>> {
-        let rules = Self { files: file_rules(writable)?, calls: call_filter()? };
+        let rules = Self {
+            files: file_rules(writable)?,
+            calls: call_filter()?,
+        };
         // Both bind only the calling thread, so one that ends at once can show that the kernel takes them.
         let trial = std::thread::scope(|scope| scope.spawn(|| rules.enter()).join());
         trial.map_err(|_| "the trial panicked")??;
@@ -44,7 +55,8 @@ impl Rules {
         // This also sets `no_new_privs`, which Landlock requires.
         seccompiler::apply_filter(&self.calls).map_err(|_| io::Error::last_os_error())?;
         // SAFETY: the call takes a descriptor, which is open, and flags. It is passed no memory.
-        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.files.as_raw_fd(), 0) } {
+        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.files.as_raw_fd(), 0) }
+        {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
@@ -54,38 +66,70 @@ impl Rules {
 fn file_rules(writable: &[&Path]) -> Result<OwnedFd, Box<dyn Error>> {
     // Before the third version, any file could be truncated.
     let writing = AccessFs::from_write(ABI::V3);
-    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writing);
-    let mut ruleset = ruleset.map_err(|_| "the kernel has no Landlock, or too old a version")?.create()?;
+    let ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(writing);
+    let mut ruleset = ruleset
+        .map_err(|_| "the kernel has no Landlock, or too old a version")?
+        .create()?;
     for folder in writable {
         // A device file in the project would be a way to any disk.
         let allowed = writing & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(folder)?, allowed))?;
     }
     for sink in SINKS.iter().filter_map(|path| PathFd::new(path).ok()) {
-        ruleset = ruleset.add_rule(PathBeneath::new(sink, AccessFs::WriteFile | AccessFs::Truncate))?;
+        ruleset = ruleset.add_rule(PathBeneath::new(
+            sink,
+            AccessFs::WriteFile | AccessFs::Truncate,
+        ))?;
     }
     Ok(Option::from(ruleset).ok_or("the kernel made no Landlock ruleset")?)
 }
 
 fn call_filter() -> Result<BpfProgram, Box<dyn Error>> {
-    let second_argument =
-        |test, value| SeccompRule::new(vec![SeccompCondition::new(1, SeccompCmpArgLen::Dword, test, value)?]);
+    let second_argument = |test, value| {
+        SeccompRule::new(vec![SeccompCondition::new(
+            1,
+            SeccompCmpArgLen::Dword,
+            test,
+            value,
+        )?])
+    };
     let of_kind = |kind: i32| second_argument(SeccompCmpOp::MaskedEq(0xf), kind as u64);
     let mut denied = BTreeMap::from([
         (libc::SYS_socket, Vec::new()),
         // It can open sockets without `socket`.
         (libc::SYS_io_uring_setup, Vec::new()),
         // Runtimes use stream pairs as pipes. One end of a datagram pair could send to any address.
-        (libc::SYS_socketpair, vec![of_kind(libc::SOCK_DGRAM)?, of_kind(libc::SOCK_RAW)?]),
+        (
+            libc::SYS_socketpair,
+            vec![of_kind(libc::SOCK_DGRAM)?, of_kind(libc::SOCK_RAW)?],
+        ),
         // This types into a terminal, whose shell is not confined.
-        (libc::SYS_ioctl, vec![second_argument(SeccompCmpOp::Eq, libc::TIOCSTI as _)?]),
+        (
+            libc::SYS_ioctl,
+            vec![second_argument(SeccompCmpOp::Eq, libc::TIOCSTI as _)?],
+        ),
     ]);
     if cfg!(target_arch = "x86_64") {
         const X32_IOCTL: i64 = 514;
-        let twin = |number| X32 | if number == libc::SYS_ioctl { X32_IOCTL } else { number };
-        denied.extend(denied.clone().into_iter().map(|(number, rules)| (twin(number), rules)));
+        let twin = |number| {
+            X32 | if number == libc::SYS_ioctl {
+                X32_IOCTL
+            } else {
+                number
+            }
+        };
+        denied.extend(
+            denied
+                .clone()
+                .into_iter()
+                .map(|(number, rules)| (twin(number), rules)),
+        );
     }
-    let (refuse, architecture) =
-        (SeccompAction::Errno(libc::EACCES as u32), std::env::consts::ARCH.try_into()?);
+    let (refuse, architecture) = (
+        SeccompAction::Errno(libc::EACCES as u32),
+        std::env::consts::ARCH.try_into()?,
+    );
     Ok(SeccompFilter::new(denied, SeccompAction::Allow, refuse, architecture)?.try_into()?)
 }

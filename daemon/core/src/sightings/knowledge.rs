@@ -48,7 +48,11 @@ impl Knowledge {
     /// Takes in a sighting from the result of one of the model's own calls.
     pub fn learn(&mut self, call_id: &str, sighting: &Sighting) {
         let known = self.files.entry(sighting.path.clone()).or_default();
-        let mut part = Part { lines: WHOLE_FILE, calls: vec![call_id.into()], since_reply: self.replies };
+        let mut part = Part {
+            lines: WHOLE_FILE,
+            calls: vec![call_id.into()],
+            since_reply: self.replies,
+        };
         match &sighting.extent {
             Extent::Lines { first, last } => {
                 part.lines = *first..last.map_or(usize::MAX, |last| last.saturating_add(1));
@@ -57,7 +61,9 @@ impl Knowledge {
             }
             Extent::Written => {}
             Extent::Changed { from } if *from == known.digest => {
-                let Ok(basis) = known.cover(u64::MAX) else { return };
+                let Ok(basis) = known.cover(u64::MAX) else {
+                    return;
+                };
                 for earlier in basis {
                     part.calls.extend_from_slice(&earlier.calls);
                     part.since_reply = part.since_reply.max(earlier.since_reply);
@@ -66,7 +72,10 @@ impl Knowledge {
             _ => return,
         }
         if known.digest != sighting.digest {
-            *known = Version { digest: sighting.digest.clone(), parts: Vec::new() };
+            *known = Version {
+                digest: sighting.digest.clone(),
+                parts: Vec::new(),
+            };
         }
         known.parts.push(part);
     }
@@ -74,7 +83,9 @@ impl Knowledge {
     /// Forgets what came from calls that compaction has cut or summarised.
     pub fn keep_calls(&mut self, is_intact: impl Fn(&str) -> bool) {
         self.files.retain(|_, known| {
-            known.parts.retain(|part| part.calls.iter().all(|call| is_intact(call)));
+            known
+                .parts
+                .retain(|part| part.calls.iter().all(|call| is_intact(call)));
             !known.parts.is_empty()
         });
     }
@@ -101,10 +112,15 @@ impl Version {
         let mut next_line = WHOLE_FILE.start;
         let mut used = Vec::new();
         while next_line < WHOLE_FILE.end {
-            let has_line = |part: &&Part| part.since_reply <= reply && part.lines.contains(&next_line);
+            let has_line =
+                |part: &&Part| part.since_reply <= reply && part.lines.contains(&next_line);
             // Of equals this takes the latest, which compaction drops last.
-            let part =
-                self.parts.iter().filter(has_line).max_by_key(|part| part.lines.end).ok_or(next_line)?;
+            let part = self
+                .parts
+                .iter()
+                .filter(has_line)
+                .max_by_key(|part| part.lines.end)
+                .ok_or(next_line)?;
             next_line = part.lines.end;
             used.push(part);
         }

@@ -41,7 +41,9 @@ impl Dialect {
         let model = request.model_id().to_lowercase();
         Demands {
             mistral: self == Self::Mistral
-                || ["stral", "mixtral", "pixtral"].iter().any(|it| model.contains(it)),
+                || ["stral", "mixtral", "pixtral"]
+                    .iter()
+                    .any(|it| model.contains(it)),
             reasoning: matches!(self, Self::Deepseek | Self::Moonshot),
             signatures: gemini::checks_signatures(&model),
         }
@@ -60,9 +62,17 @@ impl Dialect {
             fields["stream_options"] = json!({ "include_usage": true });
         }
         // OpenAI rejects the old name for its reasoning models; other servers know only the old one.
-        let limit = if self == Self::Openai { "max_completion_tokens" } else { "max_tokens" };
+        let limit = if self == Self::Openai {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
         fields[limit] = json!(runtime.max_output_tokens);
-        let level = if self.forbids_reasoning(request) { Some(Level::None) } else { Level::asked(runtime) };
+        let level = if self.forbids_reasoning(request) {
+            Some(Level::None)
+        } else {
+            Level::asked(runtime)
+        };
         if let Some(level) = level {
             self.add_reasoning(fields, request.model_id(), level);
         }
@@ -84,7 +94,8 @@ impl Dialect {
             Self::Openai => level.for_openai(model),
             Self::Deepseek => is_on.then_some(level),
             Self::Deepinfra => Some(level.min(Level::Xhigh)),
-            Self::Mistral if is_mistral_hybrid(model) => Some(if is_on { Level::High } else { Level::None }),
+            Self::Mistral if is_mistral_hybrid(model) =>
+                Some(if is_on { Level::High } else { Level::None }),
             Self::Xai if model.starts_with("grok-4.3") => Some(level.min(Level::High)),
             Self::Together => is_on.then_some(of_three),
             Self::ThreeLevels => Some(of_three),
@@ -96,5 +107,11 @@ impl Dialect {
 
 /// Mistral's other models always reason or never do, and reject the option.
 fn is_mistral_hybrid(model: &str) -> bool {
-    ["mistral-small-latest", "mistral-small-26", "mistral-medium-26"].iter().any(|it| model.starts_with(it))
+    [
+        "mistral-small-latest",
+        "mistral-small-26",
+        "mistral-medium-26",
+    ]
+    .iter()
+    .any(|it| model.starts_with(it))
 }

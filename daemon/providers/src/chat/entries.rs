@@ -12,13 +12,18 @@ use crate::wire::{self, Content};
 use crate::{gemini, history};
 
 pub fn of(request: &Request, demands: Demands) -> Vec<Entry<'_>> {
-    let mut entries =
-        Vec::from_iter((!request.system.is_empty()).then(|| Entry::System { content: &request.system }));
+    let mut entries = Vec::from_iter((!request.system.is_empty()).then(|| Entry::System {
+        content: &request.system,
+    }));
     let mut same_model = false;
     for (message, images) in history::with_gathered_images(request) {
         match message {
-            Message::User { text, .. } => add_user(&mut entries, Content::Text(text.into()), demands),
-            Message::ToolResult { call_id, content, .. } => entries.push(Entry::Tool {
+            Message::User { text, .. } => {
+                add_user(&mut entries, Content::Text(text.into()), demands)
+            }
+            Message::ToolResult {
+                call_id, content, ..
+            } => entries.push(Entry::Tool {
                 tool_call_id: id(call_id, same_model, demands),
                 content: wire::output(content),
             }),
@@ -32,9 +37,14 @@ pub fn of(request: &Request, demands: Demands) -> Vec<Entry<'_>> {
             _ => {}
         }
         if !images.is_empty() {
-            let images =
-                images.iter().map(|it| json!({ "type": "image_url", "image_url": { "url": it.data_url() } }));
-            add_user(&mut entries, Content::new(wire::IMAGES_FOLLOW, "text", images), demands);
+            let images = images
+                .iter()
+                .map(|it| json!({ "type": "image_url", "image_url": { "url": it.data_url() } }));
+            add_user(
+                &mut entries,
+                Content::new(wire::IMAGES_FOLLOW, "text", images),
+                demands,
+            );
         }
     }
     entries
@@ -71,10 +81,15 @@ fn assistant(blocks: &[Block], same_model: bool, demands: Demands) -> Assistant<
     for block in blocks {
         match block {
             Block::Thinking { text, .. } if same_model => entry.reasoning_content = Some(text),
-            Block::Opaque { data } if same_model => entry.reasoning_details = data.get("reasoning_details"),
+            Block::Opaque { data } if same_model => {
+                entry.reasoning_details = data.get("reasoning_details")
+            }
             Block::ToolCall(call) => entry.tool_calls.push(Call {
                 id: id(&call.id, same_model, demands),
-                function: Function { name: &call.name, arguments: wire::replayable(&call.input).to_string() },
+                function: Function {
+                    name: &call.name,
+                    arguments: wire::replayable(&call.input).to_string(),
+                },
                 extra_content: call.extra.as_ref().filter(|_| same_model),
             }),
             _ => {}
@@ -99,10 +114,17 @@ fn id(id: &str, same_model: bool, demands: Demands) -> Cow<'_, str> {
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
 pub enum Entry<'a> {
-    System { content: &'a str },
-    User { content: Content<'a> },
+    System {
+        content: &'a str,
+    },
+    User {
+        content: Content<'a>,
+    },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: &'a str },
+    Tool {
+        tool_call_id: Cow<'a, str>,
+        content: &'a str,
+    },
 }
 
 #[derive(Default, Serialize)]

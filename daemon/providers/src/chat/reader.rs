@@ -41,26 +41,43 @@ impl Reader {
         let reason = text(&choice["finish_reason"]);
         if !error.is_null() {
             return Err(endpoint.failure(crate::refusal::status_within(error), &chunk));
-        } else if matches!(reason, "error" | "network_error" | "insufficient_system_resource") {
+        } else if matches!(
+            reason,
+            "error" | "network_error" | "insufficient_system_resource"
+        ) {
             return Err(endpoint.failure(500, &format!("the reply ended with `{reason}`").into()));
         }
         let delta = &choice["delta"];
-        let (mut said, thought) =
-            ([text(&delta["content"]), text(&delta["refusal"])].concat(), text(&delta["reasoning_content"]));
+        let (mut said, thought) = (
+            [text(&delta["content"]), text(&delta["refusal"])].concat(),
+            text(&delta["reasoning_content"]),
+        );
         // Mistral's reasoning models send a list of pieces.
         for piece in items(&delta["content"]) {
-            items(&piece["thinking"]).iter().for_each(|it| stream(Delta::Thinking(text(&it["text"]))));
+            items(&piece["thinking"])
+                .iter()
+                .for_each(|it| stream(Delta::Thinking(text(&it["text"]))));
             said += text(&piece["text"]);
         }
-        stream(Delta::Thinking(if thought.is_empty() { text(&delta["reasoning"]) } else { thought }));
+        stream(Delta::Thinking(if thought.is_empty() {
+            text(&delta["reasoning"])
+        } else {
+            thought
+        }));
         stream(Delta::Text(&said));
         self.text += &said;
         self.reasoning += thought;
-        items(&delta["reasoning_details"]).iter().for_each(|detail| self.grow_details(detail));
-        items(&delta["tool_calls"]).iter().for_each(|call| self.grow_call(call));
+        items(&delta["reasoning_details"])
+            .iter()
+            .for_each(|detail| self.grow_details(detail));
+        items(&delta["tool_calls"])
+            .iter()
+            .for_each(|call| self.grow_call(call));
         self.stop_reason = match reason {
             "" => self.stop_reason,
-            "length" | "model_length" | "model_context_window_exceeded" => Some(StopReason::OutputLimit),
+            "length" | "model_length" | "model_context_window_exceeded" => {
+                Some(StopReason::OutputLimit)
+            }
             "content_filter" | "sensitive" => Some(StopReason::Refused),
             _ => Some(StopReason::Finished),
         };
@@ -69,17 +86,26 @@ impl Reader {
 
     /// Some servers leave out `index`, and some give every call the same one.
     fn grow_call(&mut self, delta: &Value) {
-        let (index, id, name) =
-            (delta["index"].as_u64(), text(&delta["id"]), text(&delta["function"]["name"]));
-        let position =
-            self.calls.iter().rposition(|open| index.is_none() || open.index == index).filter(|at| {
+        let (index, id, name) = (
+            delta["index"].as_u64(),
+            text(&delta["id"]),
+            text(&delta["function"]["name"]),
+        );
+        let position = self
+            .calls
+            .iter()
+            .rposition(|open| index.is_none() || open.index == index)
+            .filter(|at| {
                 let open = &self.calls[*at];
                 let repeats_id = !id.is_empty() && id == open.call.id;
                 let is_new = !id.is_empty() && !open.call.id.is_empty() || index.is_none();
                 name.is_empty() || open.call.name.is_empty() || repeats_id || !is_new
             });
         let position = position.unwrap_or_else(|| {
-            self.calls.push(OpenCall { index, ..OpenCall::default() });
+            self.calls.push(OpenCall {
+                index,
+                ..OpenCall::default()
+            });
             self.calls.len() - 1
         });
         let open = &mut self.calls[position];
@@ -92,8 +118,10 @@ impl Reader {
             object @ Value::Object(_) => open.arguments = object.to_string(),
             piece => open.arguments += text(piece),
         }
-        open.call.extra =
-            open.call.extra.take().or(delta.get("extra_content").filter(|it| !it.is_null()).cloned());
+        open.call.extra = open.call.extra.take().or(delta
+            .get("extra_content")
+            .filter(|it| !it.is_null())
+            .cloned());
     }
 
     /// Pieces of one signed text arrive as separate details.
@@ -106,7 +134,10 @@ impl Reader {
         let Some(last) = self.details.last_mut().filter(continued) else {
             return self.details.push(detail.clone());
         };
-        for field in ["text", "signature"].into_iter().filter(|field| !text(&detail[field]).is_empty()) {
+        for field in ["text", "signature"]
+            .into_iter()
+            .filter(|field| !text(&detail[field]).is_empty())
+        {
             match &mut last[field] {
                 Value::String(so_far) => *so_far += text(&detail[field]),
                 missing => *missing = detail[field].clone(),
@@ -116,18 +147,24 @@ impl Reader {
 
     pub fn finish(self, request: &Request) -> Reply {
         let mut content = Vec::new();
-        content.extend(
-            (!self.reasoning.is_empty()).then_some(Block::Thinking { text: self.reasoning, signature: None }),
-        );
-        content.extend(
-            (!self.details.is_empty())
-                .then(|| Block::Opaque { data: json!({ "reasoning_details": self.details }) }),
-        );
-        content.extend((!self.text.is_empty()).then_some(Block::Text { text: self.text }));
-        content.extend(self.calls.into_iter().map(|OpenCall { mut call, arguments, .. }| {
-            call.input = wire::parse_input(arguments);
-            Block::ToolCall(call)
+        content.extend((!self.reasoning.is_empty()).then_some(Block::Thinking {
+            text: self.reasoning,
+            signature: None,
         }));
+        content.extend((!self.details.is_empty()).then(|| Block::Opaque {
+            data: json!({ "reasoning_details": self.details }),
+        }));
+        content.extend((!self.text.is_empty()).then_some(Block::Text { text: self.text }));
+        content.extend(self.calls.into_iter().map(
+            |OpenCall {
+                 mut call,
+                 arguments,
+                 ..
+             }| {
+                call.input = wire::parse_input(arguments);
+                Block::ToolCall(call)
+            },
+        ));
         let mut reply = Reply::new(request, content);
         (reply.stop_reason, reply.usage) = (self.stop_reason.unwrap_or_default(), self.usage);
         reply
@@ -135,12 +172,18 @@ impl Reader {
 }
 
 fn usage_of(reported: &Value) -> Option<Usage> {
-    let (prompt, details) = (reported["prompt_tokens"].as_u64()?, &reported["prompt_tokens_details"]);
-    let cached =
-        [&details["cached_tokens"], &reported["prompt_cache_hit_tokens"], &reported["cached_tokens"]];
+    let (prompt, details) = (
+        reported["prompt_tokens"].as_u64()?,
+        &reported["prompt_tokens_details"],
+    );
+    let cached = [
+        &details["cached_tokens"],
+        &reported["prompt_cache_hit_tokens"],
+        &reported["cached_tokens"],
+    ];
     // xAI and Google count reasoning in the total only.
-    let output =
-        count(&reported["completion_tokens"]).max(count(&reported["total_tokens"]).saturating_sub(prompt));
+    let output = count(&reported["completion_tokens"])
+        .max(count(&reported["total_tokens"]).saturating_sub(prompt));
     Some(wire::usage(
         prompt,
         cached.map(count).into_iter().max()?,
@@ -164,7 +207,10 @@ mod tests {
         trial::check(events, |endpoint, events, stream| {
             let mut reader = Reader::default();
             trial::feed(events, |data| reader.chunk(data, endpoint, stream))?;
-            reader.stop_reason.map(|_| reader.finish(&Request::default())).ok_or_else(|| endpoint.cut_off())
+            reader
+                .stop_reason
+                .map(|_| reader.finish(&Request::default()))
+                .ok_or_else(|| endpoint.cut_off())
         });
     }
 }

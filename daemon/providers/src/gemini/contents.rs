@@ -64,19 +64,50 @@ pub fn of(request: &Request, needs_signatures: bool) -> Vec<Content<'_>> {
                 (last_reply, same_model) = (content, *model == request.model);
                 ("model", reply(content, same_model, needs_signatures))
             }
-            Message::ToolResult { call_id, content, is_error, .. } => {
+            Message::ToolResult {
+                call_id,
+                content,
+                is_error,
+                ..
+            } => {
                 let mut calls = last_reply.iter().filter_map(Block::as_call);
-                let Some(call) = calls.find(|call| call.id == *call_id) else { continue };
+                let Some(call) = calls.find(|call| call.id == *call_id) else {
+                    continue;
+                };
                 let content = wire::output(content);
-                let response = if *is_error { Outcome::Error(content) } else { Outcome::Output(content) };
+                let response = if *is_error {
+                    Outcome::Error(content)
+                } else {
+                    Outcome::Output(content)
+                };
                 let id = kept(call, "id", same_model);
-                ("user", vec![Data::FunctionResponse { id, name: &call.name, response }.signed(None)])
+                (
+                    "user",
+                    vec![
+                        Data::FunctionResponse {
+                            id,
+                            name: &call.name,
+                            response,
+                        }
+                        .signed(None),
+                    ],
+                )
             }
             _ => continue,
         };
         // The results of one reply's calls make one content, with nothing else in it.
-        let are_results =
-            |parts: &[Part<'_>]| matches!(parts, [Part { data: Data::FunctionResponse { .. }, .. }, ..]);
+        let are_results = |parts: &[Part<'_>]| {
+            matches!(
+                parts,
+                [
+                    Part {
+                        data: Data::FunctionResponse { .. },
+                        ..
+                    },
+                    ..
+                ]
+            )
+        };
         match contents.last_mut() {
             _ if parts.is_empty() => {}
             Some(last) if last.role == role && are_results(&last.parts) == are_results(&parts) => {
@@ -85,20 +116,33 @@ pub fn of(request: &Request, needs_signatures: bool) -> Vec<Content<'_>> {
             _ => contents.push(Content { role, parts }),
         }
         if !images.is_empty() {
-            let images = images.iter().map(|it| Data::Inline { mime_type: &it.media_type, data: &it.data });
+            let images = images.iter().map(|it| Data::Inline {
+                mime_type: &it.media_type,
+                data: &it.data,
+            });
             let parts = [Data::Text(wire::IMAGES_FOLLOW)].into_iter().chain(images);
-            contents.push(Content { role: "user", parts: parts.map(|it| it.signed(None)).collect() });
+            contents.push(Content {
+                role: "user",
+                parts: parts.map(|it| it.signed(None)).collect(),
+            });
         }
     }
     contents
 }
 
 fn reply(blocks: &[Block], same_model: bool, needs_signatures: bool) -> Vec<Part<'_>> {
-    let (mut parts, mut marks, mut stand_in) = (Vec::new(), Vec::new(), needs_signatures.then_some(UNSIGNED));
+    let (mut parts, mut marks, mut stand_in) =
+        (Vec::new(), Vec::new(), needs_signatures.then_some(UNSIGNED));
     for block in blocks {
         match block {
-            Block::Thinking { text, signature: Some(signature) } if same_model => {
-                parts.push(Part { thought: true, ..Data::Text(text).signed(Some(signature)) });
+            Block::Thinking {
+                text,
+                signature: Some(signature),
+            } if same_model => {
+                parts.push(Part {
+                    thought: true,
+                    ..Data::Text(text).signed(Some(signature))
+                });
             }
             Block::Opaque { data } if same_model && data[SIGNATURE].is_string() => marks.push(data),
             Block::Text { text } => parts.extend(text_parts(text, &std::mem::take(&mut marks))),
@@ -106,7 +150,14 @@ fn reply(blocks: &[Block], same_model: bool, needs_signatures: bool) -> Vec<Part
                 // Of parallel calls, only the first is signed.
                 let signature = kept(call, SIGNATURE, same_model).or(stand_in);
                 let (id, args) = (kept(call, "id", same_model), wire::replayable(&call.input));
-                parts.push(Data::FunctionCall { id, name: &call.name, args }.signed(signature));
+                parts.push(
+                    Data::FunctionCall {
+                        id,
+                        name: &call.name,
+                        args,
+                    }
+                    .signed(signature),
+                );
                 stand_in = None;
             }
             _ => {}
@@ -122,8 +173,10 @@ fn text_parts<'a>(text: &'a str, marks: &[&'a Value]) -> Vec<Part<'a>> {
     };
     let (mut parts, mut done) = (Vec::new(), 0);
     for mark in marks {
-        let place =
-            |name: &str, least: usize| text.floor_char_boundary(count(&mark[name]) as usize).max(least);
+        let place = |name: &str, least: usize| {
+            text.floor_char_boundary(count(&mark[name]) as usize)
+                .max(least)
+        };
         let start = place("start", done);
         parts.extend(unsigned(&text[done..start]));
         done = place("end", start);
@@ -139,6 +192,10 @@ fn kept<'a>(call: &'a ToolCall, name: &str, same_model: bool) -> Option<&'a str>
 
 impl<'a> Data<'a> {
     fn signed(self, thought_signature: Option<&'a str>) -> Part<'a> {
-        Part { data: self, thought: false, thought_signature }
+        Part {
+            data: self,
+            thought: false,
+            thought_signature,
+        }
     }
 }

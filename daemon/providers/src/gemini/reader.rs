@@ -8,7 +8,14 @@ use crate::http::{Endpoint, Flow};
 use crate::refusal::status_within;
 use crate::wire::{self, count, items, text};
 
-const BLOCKS: &[&str] = &["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"];
+const BLOCKS: &[&str] = &[
+    "SAFETY",
+    "RECITATION",
+    "LANGUAGE",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+];
 
 pub struct Reader<'a> {
     endpoint: &'a Endpoint,
@@ -50,22 +57,33 @@ impl<'a> Reader<'a> {
             self.refuse("prompt", reason);
         }
         let candidate = &chunk["candidates"][0];
-        items(&candidate["content"]["parts"]).iter().for_each(|part| self.grow(part));
+        items(&candidate["content"]["parts"])
+            .iter()
+            .for_each(|part| self.grow(part));
         match text(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => {}
             "STOP" => self.has_ended = true,
-            "MAX_TOKENS" => (self.has_ended, self.reply.stop_reason) = (true, StopReason::OutputLimit),
-            reason if BLOCKS.iter().any(|block| reason.ends_with(block)) => self.refuse("reply", reason),
+            "MAX_TOKENS" => {
+                (self.has_ended, self.reply.stop_reason) = (true, StopReason::OutputLimit)
+            }
+            reason if BLOCKS.iter().any(|block| reason.ends_with(block)) => {
+                self.refuse("reply", reason)
+            }
             // Such as `MALFORMED_FUNCTION_CALL`. The call is withheld, so all that helps is another attempt.
             reason => {
-                return Err(self.endpoint.failure(500, &format!("the reply ended with `{reason}`").into()));
+                return Err(self
+                    .endpoint
+                    .failure(500, &format!("the reply ended with `{reason}`").into()));
             }
         }
         Ok(Flow::More)
     }
 
     fn grow(&mut self, part: &Value) {
-        let (piece, signature) = (text(&part["text"]), part[SIGNATURE].as_str().filter(|it| !it.is_empty()));
+        let (piece, signature) = (
+            text(&part["text"]),
+            part[SIGNATURE].as_str().filter(|it| !it.is_empty()),
+        );
         if let Some(function) = part.get("functionCall") {
             let input = match &function["args"] {
                 Value::Null => json!({}),
@@ -78,45 +96,58 @@ impl<'a> Reader<'a> {
         } else if part["thought"] == true {
             (self.stream)(Delta::Thinking(piece));
             match self.reply.content.last_mut() {
-                Some(Block::Thinking { text, signature: None }) if signature.is_none() => *text += piece,
-                _ => self
-                    .reply
-                    .content
-                    .push(Block::Thinking { text: piece.into(), signature: signature.map(String::from) }),
+                Some(Block::Thinking {
+                    text,
+                    signature: None,
+                }) if signature.is_none() => *text += piece,
+                _ => self.reply.content.push(Block::Thinking {
+                    text: piece.into(),
+                    signature: signature.map(String::from),
+                }),
             }
         } else {
             (self.stream)(Delta::Text(piece));
             let (start, end) = (self.text.len(), self.text.len() + piece.len());
             self.text += piece;
-            self.marks.extend(
-                signature
-                    .map(|it| Block::Opaque { data: json!({ SIGNATURE: it, "start": start, "end": end }) }),
-            );
+            self.marks.extend(signature.map(|it| Block::Opaque {
+                data: json!({ SIGNATURE: it, "start": start, "end": end }),
+            }));
         }
     }
 
     /// Thoughts are counted apart, and billed as output.
     fn count(&mut self, reported: &Value) {
-        let Some(prompt) = reported["promptTokenCount"].as_u64() else { return };
+        let Some(prompt) = reported["promptTokenCount"].as_u64() else {
+            return;
+        };
         let prompt = prompt.saturating_add(count(&reported["toolUsePromptTokenCount"]));
-        let output =
-            count(&reported["candidatesTokenCount"]).saturating_add(count(&reported["thoughtsTokenCount"]));
-        self.reply.usage = wire::usage(prompt, count(&reported["cachedContentTokenCount"]), 0, output);
+        let output = count(&reported["candidatesTokenCount"])
+            .saturating_add(count(&reported["thoughtsTokenCount"]));
+        self.reply.usage = wire::usage(
+            prompt,
+            count(&reported["cachedContentTokenCount"]),
+            0,
+            output,
+        );
         (self.stream)(Delta::Usage(self.reply.usage));
     }
 
     fn refuse(&mut self, what: &str, reason: &str) {
         (self.has_ended, self.reply.stop_reason) = (true, StopReason::Refused);
-        self.reply.warnings.push(format!("Gemini blocked the {what}: {reason}"));
+        self.reply
+            .warnings
+            .push(format!("Gemini blocked the {what}: {reason}"));
     }
 
     pub fn finish(mut self) -> Result<Reply> {
         if !self.has_ended {
             return Err(self.endpoint.cut_off());
         }
-        let text =
-            (!self.text.is_empty() || !self.marks.is_empty()).then_some(Block::Text { text: self.text });
-        self.reply.content.extend(self.marks.into_iter().chain(text).chain(self.calls));
+        let text = (!self.text.is_empty() || !self.marks.is_empty())
+            .then_some(Block::Text { text: self.text });
+        self.reply
+            .content
+            .extend(self.marks.into_iter().chain(text).chain(self.calls));
         Ok(self.reply)
     }
 }

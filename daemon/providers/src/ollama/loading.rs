@@ -25,7 +25,10 @@ pub(crate) struct Model {
 
 /// Asks Ollama about a model, and loads it with a context that an agent can work in.
 pub(crate) async fn prepare(remote: &Remote, name: &str) -> Result<Serving> {
-    let shown = match remote.endpoint.call("api/show", &json!({ "model": name }), remote.idle_timeout()).await
+    let shown = match remote
+        .endpoint
+        .call("api/show", &json!({ "model": name }), remote.idle_timeout())
+        .await
     {
         Ok(shown) if shown["model_info"].is_object() => shown,
         Err(error) if !is_missing(&error) => return Err(error),
@@ -33,7 +36,8 @@ pub(crate) async fn prepare(remote: &Remote, name: &str) -> Result<Serving> {
         _ => return Ok(Serving::Unknown),
     };
     let facts = &shown["model_info"];
-    let trained = facts[format!("{}.context_length", text(&facts["general.architecture"]))].as_u64();
+    let trained =
+        facts[format!("{}.context_length", text(&facts["general.architecture"]))].as_u64();
     let trained = trained.filter(|tokens| *tokens > 0);
     // Ollama's cloud gives each model all of its context.
     if shown["remote_host"].is_string() || remote.endpoint.is_at("https://ollama.com/v1") {
@@ -46,7 +50,9 @@ pub(crate) async fn prepare(remote: &Remote, name: &str) -> Result<Serving> {
     };
     Ok(Serving::Ollama(Model {
         context_tokens,
-        thinks: items(&shown["capabilities"]).iter().any(|capability| capability == "thinking"),
+        thinks: items(&shown["capabilities"])
+            .iter()
+            .any(|capability| capability == "thinking"),
         has_efforts: matches!(text(&shown["details"]["family"]), "gptoss" | "gpt-oss"),
     }))
 }
@@ -54,8 +60,9 @@ pub(crate) async fn prepare(remote: &Remote, name: &str) -> Result<Serving> {
 /// `num_ctx` from `modelRuntime.parameters`, else from the model's Modelfile.
 fn chosen_by_user(remote: &Remote, name: &str, shown: &Value) -> Option<u64> {
     let in_modelfile = || {
-        let value =
-            text(&shown["parameters"]).lines().find_map(|line| line.trim().strip_prefix("num_ctx "))?;
+        let value = text(&shown["parameters"])
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("num_ctx "))?;
         // Go prints a large number as `1.048576e+06`.
         value.trim().parse::<f64>().ok().map(|tokens| tokens as u64)
     };
@@ -92,14 +99,22 @@ async fn load(remote: &Remote, name: &str, context_tokens: Option<u64>) -> Resul
     let mut request = fields(&remote.runtime, name, context_tokens);
     request["messages"] = json!([]);
     request["stream"] = json!(false);
-    remote.endpoint.call("api/chat", &request, remote.idle_timeout()).await.map(drop)
+    remote
+        .endpoint
+        .call("api/chat", &request, remote.idle_timeout())
+        .await
+        .map(drop)
 }
 
 async fn loaded_size(remote: &Remote, name: &str) -> Option<u64> {
     let running = remote.endpoint.look("api/ps", None).await?;
     let plain = |name: &str| name.strip_suffix(":latest").unwrap_or(name).to_lowercase();
-    let entry = items(&running["models"]).iter().find(|entry| plain(text(&entry["name"])) == plain(name))?;
-    entry["context_length"].as_u64().filter(|tokens| *tokens > 0)
+    let entry = items(&running["models"])
+        .iter()
+        .find(|entry| plain(text(&entry["name"])) == plain(name))?;
+    entry["context_length"]
+        .as_u64()
+        .filter(|tokens| *tokens > 0)
 }
 
 /// Whether the address answered, but has no such route or model.

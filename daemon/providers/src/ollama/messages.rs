@@ -49,10 +49,17 @@ pub fn of(request: &Request) -> Vec<Entry<'_>> {
             Message::User { text, .. } => add_user(&mut entries, text),
             Message::Assistant { model, content, .. } => {
                 let entry = assistant(content, *model == request.model);
-                tool_names.extend(entry.tool_calls.iter().map(|call| (call.id, call.function.name)));
+                tool_names.extend(
+                    entry
+                        .tool_calls
+                        .iter()
+                        .map(|call| (call.id, call.function.name)),
+                );
                 entries.push(entry);
             }
-            Message::ToolResult { call_id, content, .. } => entries.push(Entry {
+            Message::ToolResult {
+                call_id, content, ..
+            } => entries.push(Entry {
                 tool_name: tool_names.get(call_id.as_str()).copied(),
                 tool_call_id: Some(call_id),
                 ..Entry::new("tool", wire::output(content))
@@ -62,7 +69,10 @@ pub fn of(request: &Request) -> Vec<Entry<'_>> {
         // Many templates show only the images of a user's message.
         if !images.is_empty() {
             let images = images.into_iter().map(|image| &*image.data).collect();
-            entries.push(Entry { images, ..Entry::new("user", wire::IMAGES_FOLLOW) });
+            entries.push(Entry {
+                images,
+                ..Entry::new("user", wire::IMAGES_FOLLOW)
+            });
         }
     }
     entries
@@ -70,7 +80,11 @@ pub fn of(request: &Request) -> Vec<Entry<'_>> {
 
 impl<'a> Entry<'a> {
     fn new(role: &'a str, content: &'a str) -> Self {
-        Self { role, content: content.into(), ..Self::default() }
+        Self {
+            role,
+            content: content.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -83,13 +97,23 @@ fn add_user<'a>(entries: &mut Vec<Entry<'a>>, text: &'a str) {
 }
 
 fn assistant(blocks: &[Block], is_same_model: bool) -> Entry<'_> {
-    let mut entry = Entry { role: "assistant", content: Block::text_of(blocks).into(), ..Entry::default() };
+    let mut entry = Entry {
+        role: "assistant",
+        content: Block::text_of(blocks).into(),
+        ..Entry::default()
+    };
     for block in blocks {
         match block {
             Block::Thinking { text, .. } if is_same_model => entry.thinking = Some(text),
             Block::ToolCall(call) => {
-                let function = Function { name: &call.name, arguments: wire::replayable(&call.input) };
-                entry.tool_calls.push(Call { id: &call.id, function });
+                let function = Function {
+                    name: &call.name,
+                    arguments: wire::replayable(&call.input),
+                };
+                entry.tool_calls.push(Call {
+                    id: &call.id,
+                    function,
+                });
             }
             _ => {}
         }

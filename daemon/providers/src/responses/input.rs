@@ -39,10 +39,17 @@ pub fn of(request: &Request) -> Vec<Item<'_>> {
     let mut items = Vec::new();
     for message in &request.messages {
         match &**message {
-            Message::User { text, .. } => {
-                items.push(Item::Message { role: "user", content: text, phase: None })
-            }
-            Message::ToolResult { call_id, content, images, .. } => {
+            Message::User { text, .. } => items.push(Item::Message {
+                role: "user",
+                content: text,
+                phase: None,
+            }),
+            Message::ToolResult {
+                call_id,
+                content,
+                images,
+                ..
+            } => {
                 let images = (images.iter())
                     .map(|it| json!({ "type": "input_image", "image_url": it.data_url(), "detail": "auto" }));
                 items.push(Item::FunctionCallOutput {
@@ -74,7 +81,8 @@ fn reply(blocks: &[Block], same_model: bool) -> Vec<Item<'_>> {
                 if has_reasoned && heading["id"].is_string() {
                     let mut message = heading.clone();
                     (message["role"], message["status"]) = ("assistant".into(), "completed".into());
-                    message["content"] = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
+                    message["content"] =
+                        json!([{ "type": "output_text", "text": text, "annotations": [] }]);
                     items.push(Item::Output(message));
                 } else if !text.trim().is_empty() {
                     items.push(Item::Message {
@@ -85,7 +93,11 @@ fn reply(blocks: &[Block], same_model: bool) -> Vec<Item<'_>> {
                 }
             }
             Block::ToolCall(call) => items.push(Item::FunctionCall {
-                id: call.extra.as_ref().filter(|_| has_reasoned).and_then(|extra| extra["id"].as_str()),
+                id: call
+                    .extra
+                    .as_ref()
+                    .filter(|_| has_reasoned)
+                    .and_then(|extra| extra["id"].as_str()),
                 call_id: wire::portable_id(&call.id),
                 name: &call.name,
                 arguments: wire::replayable(&call.input).to_string(),
@@ -93,6 +105,9 @@ fn reply(blocks: &[Block], same_model: bool) -> Vec<Item<'_>> {
             _ => {}
         }
     }
-    while items.pop_if(|last| matches!(last, Item::Reasoning(_))).is_some() {}
+    while items
+        .pop_if(|last| matches!(last, Item::Reasoning(_)))
+        .is_some()
+    {}
     items
 }

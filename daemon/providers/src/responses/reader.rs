@@ -42,15 +42,21 @@ impl<'a> Reader<'a> {
             return Ok(Flow::More);
         }
         let event = self.endpoint.parse(data)?;
-        let (index, delta, response) =
-            (count(&event["output_index"]), text(&event["delta"]), &event["response"]);
+        let (index, delta, response) = (
+            count(&event["output_index"]),
+            text(&event["delta"]),
+            &event["response"],
+        );
         self.count(&response["usage"]);
         match text(&event["type"]).trim_start_matches("response.") {
             "output_item.added" => {
                 let output = self.outputs.entry(index).or_default();
                 output.item = event["item"].clone();
                 // At this point it may be incomplete.
-                output.item.as_object_mut().and_then(|item| item.remove("encrypted_content"));
+                output
+                    .item
+                    .as_object_mut()
+                    .and_then(|item| item.remove("encrypted_content"));
             }
             "output_item.done" => self.close(index, &event["item"]),
             "output_text.delta" | "refusal.delta" => self.say(index, delta),
@@ -61,7 +67,9 @@ impl<'a> Reader<'a> {
             "function_call_arguments.delta" => self.outputs.entry(index).or_default().body += delta,
             "completed" | "incomplete" => {
                 if self.outputs.is_empty() {
-                    (0..).zip(items(&response["output"])).for_each(|(index, item)| self.close(index, item));
+                    (0..)
+                        .zip(items(&response["output"]))
+                        .for_each(|(index, item)| self.close(index, item));
                 }
                 self.reply.stop_reason = match text(&response["incomplete_details"]["reason"]) {
                     "content_filter" => StopReason::Refused,
@@ -84,7 +92,11 @@ impl<'a> Reader<'a> {
         }
         let body = &mut self.outputs.entry(index).or_default().body;
         // A reply's messages are shown as one text.
-        let gap = if body.is_empty() && self.has_spoken { BETWEEN_PARTS } else { "" };
+        let gap = if body.is_empty() && self.has_spoken {
+            BETWEEN_PARTS
+        } else {
+            ""
+        };
         body.extend([gap, piece]);
         (self.stream)(Delta::Text(&[gap, piece].concat()));
         self.has_spoken = true;
@@ -99,20 +111,28 @@ impl<'a> Reader<'a> {
     fn close(&mut self, index: u64, item: &Value) {
         let output = self.outputs.entry(index).or_default();
         output.item = item.clone();
-        if let Some(arguments) = item.get("arguments").filter(|it| !it.is_null() && **it != "") {
-            output.body = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+        if let Some(arguments) = item
+            .get("arguments")
+            .filter(|it| !it.is_null() && **it != "")
+        {
+            output.body = arguments
+                .as_str()
+                .map_or_else(|| arguments.to_string(), String::from);
         } else if item["type"] == "message" && output.body.is_empty() {
-            let parts =
-                items(&item["content"]).iter().flat_map(|it| [text(&it["text"]), text(&it["refusal"])]);
+            let parts = items(&item["content"])
+                .iter()
+                .flat_map(|it| [text(&it["text"]), text(&it["refusal"])]);
             self.say(index, &parts.collect::<String>());
         }
     }
 
     /// Reasoning is part of `output_tokens`.
     fn count(&mut self, reported: &Value) {
-        let Some(input) = reported["input_tokens"].as_u64() else { return };
-        let [read, written] =
-            ["cached_tokens", "cache_write_tokens"].map(|it| count(&reported["input_tokens_details"][it]));
+        let Some(input) = reported["input_tokens"].as_u64() else {
+            return;
+        };
+        let [read, written] = ["cached_tokens", "cache_write_tokens"]
+            .map(|it| count(&reported["input_tokens_details"][it]));
         self.reply.usage = wire::usage(input, read, written, count(&reported["output_tokens"]));
         (self.stream)(Delta::Usage(self.reply.usage));
     }
@@ -129,9 +149,10 @@ impl<'a> Reader<'a> {
             match text(&item["type"]) {
                 "reasoning" => {
                     // The summary is kept apart from the item, where secrets can be taken out of it.
-                    content.extend(
-                        (!body.is_empty()).then_some(Block::Thinking { text: body, signature: None }),
-                    );
+                    content.extend((!body.is_empty()).then_some(Block::Thinking {
+                        text: body,
+                        signature: None,
+                    }));
                     if is_whole && !text(&item["encrypted_content"]).is_empty() {
                         let mut data = only(&item, &["type", "id", "encrypted_content"]);
                         data["summary"] = json!([]);
@@ -139,12 +160,17 @@ impl<'a> Reader<'a> {
                     }
                 }
                 "message" => {
-                    content.push(Block::Opaque { data: only(&item, &["type", "id", "phase"]) });
+                    content.push(Block::Opaque {
+                        data: only(&item, &["type", "id", "phase"]),
+                    });
                     content.push(Block::Text { text: body });
                 }
                 "function_call" => {
-                    let mut call =
-                        ToolCall::new(text(&item["call_id"]), text(&item["name"]), wire::parse_input(body));
+                    let mut call = ToolCall::new(
+                        text(&item["call_id"]),
+                        text(&item["name"]),
+                        wire::parse_input(body),
+                    );
                     call.extra = Some(only(&item, &["id"]));
                     content.push(Block::ToolCall(call));
                 }
@@ -157,7 +183,10 @@ impl<'a> Reader<'a> {
 
 fn only(item: &Value, names: &[&str]) -> Value {
     let present = names.iter().filter(|name| !item[name].is_null());
-    present.map(|name| ((*name).to_owned(), item[name].clone())).collect::<Map<_, _>>().into()
+    present
+        .map(|name| ((*name).to_owned(), item[name].clone()))
+        .collect::<Map<_, _>>()
+        .into()
 }
 
 #[cfg(test)]
@@ -175,7 +204,9 @@ mod tests {
         trial::check(events, |endpoint, events, stream| {
             let mut reader = Reader::new(endpoint, &Request::default(), stream);
             let flow = trial::feed(events, |data| reader.event(data))?;
-            (flow == Flow::Done).then(|| reader.finish()).ok_or_else(|| endpoint.cut_off())
+            (flow == Flow::Done)
+                .then(|| reader.finish())
+                .ok_or_else(|| endpoint.cut_off())
         });
     }
 }

@@ -10,13 +10,18 @@ use crate::mutation::{each_mutant, nested};
 
 /// Gives each line to `read` as an event, as `Endpoint::stream` would.
 pub fn feed(events: &str, mut read: impl FnMut(&str) -> Result<Flow>) -> Result<Flow> {
-    events.lines().map(&mut read).find(|it| !matches!(it, Ok(Flow::More))).unwrap_or(Ok(Flow::More))
+    events
+        .lines()
+        .map(&mut read)
+        .find(|it| !matches!(it, Ok(Flow::More)))
+        .unwrap_or(Ok(Flow::More))
 }
 
 /// `events` say `é!` and call `ls` with `{"a":1}`. Only the last one ends the reply.
 pub fn check(events: &str, read: impl Fn(&Endpoint, &str, Stream<'_>) -> Result<Reply>) {
     let env = Environment::new(Default::default());
-    let endpoint = Endpoint::new("test", "http://127.0.0.1", &env, &Connections::default()).unwrap();
+    let endpoint =
+        Endpoint::new("test", "http://127.0.0.1", &env, &Connections::default()).unwrap();
     let replay = |events: &str| {
         let streamed = Mutex::new((String::new(), Usage::default()));
         let take = |delta: Delta<'_>| match delta {
@@ -24,13 +29,23 @@ pub fn check(events: &str, read: impl Fn(&Endpoint, &str, Stream<'_>) -> Result<
             Delta::Usage(usage) => lock(&streamed).1 = usage,
             _ => {}
         };
-        read(&endpoint, events, &take).map(|reply| (reply, lock(&streamed).clone())).ok()
+        read(&endpoint, events, &take)
+            .map(|reply| (reply, lock(&streamed).clone()))
+            .ok()
     };
 
     let (reply, (shown, _)) = replay(events).unwrap();
-    let calls = reply.content.iter().filter_map(Block::as_call).map(|it| format!("{} {}", it.name, it.input));
+    let calls = reply
+        .content
+        .iter()
+        .filter_map(Block::as_call)
+        .map(|it| format!("{} {}", it.name, it.input));
     assert_eq!(
-        (&*shown, &*Block::text_of(&reply.content), &*String::from_iter(calls)),
+        (
+            &*shown,
+            &*Block::text_of(&reply.content),
+            &*String::from_iter(calls)
+        ),
         ("é!", "é!", r#"ls {"a":1}"#)
     );
     for (end, _) in events.match_indices('\n') {

@@ -11,7 +11,11 @@ use wstack_api::{Block, Message, Reply, Request};
 use super::{Fields, Shown, field};
 
 #[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "role",
+    rename_all = "lowercase",
+    rename_all_fields = "camelCase"
+)]
 enum Said {
     User {
         content: String,
@@ -52,13 +56,23 @@ impl std::hash::Hash for Call {
 impl Said {
     fn of(message: &Message) -> Option<Self> {
         Some(match message {
-            Message::User { text, .. } => Self::User { content: text.clone() },
-            Message::Assistant { content, .. } => {
-                Self::Assistant { content: Block::text_of(content), tool_calls: calls(content) }
-            }
-            Message::ToolResult { call_id, content, is_error, .. } => {
-                Self::Tool { content: content.clone(), tool_call_id: call_id.clone(), is_error: *is_error }
-            }
+            Message::User { text, .. } => Self::User {
+                content: text.clone(),
+            },
+            Message::Assistant { content, .. } => Self::Assistant {
+                content: Block::text_of(content),
+                tool_calls: calls(content),
+            },
+            Message::ToolResult {
+                call_id,
+                content,
+                is_error,
+                ..
+            } => Self::Tool {
+                content: content.clone(),
+                tool_call_id: call_id.clone(),
+                is_error: *is_error,
+            },
             _ => return None,
         })
     }
@@ -66,7 +80,13 @@ impl Said {
 
 fn calls(content: &[Block]) -> Vec<Call> {
     let calls = content.iter().filter_map(Block::as_call);
-    calls.map(|it| Call { id: it.id.clone(), name: it.name.clone(), input: it.input.clone() }).collect()
+    calls
+        .map(|it| Call {
+            id: it.id.clone(),
+            name: it.name.clone(),
+            input: it.input.clone(),
+        })
+        .collect()
 }
 
 fn provider(model: &str) -> &str {
@@ -75,14 +95,23 @@ fn provider(model: &str) -> &str {
 
 impl Shown for BeforeModel {
     fn fields(&self) -> Value {
-        let Request { model, system, tools, messages, .. } = &self.request;
+        let Request {
+            model,
+            system,
+            tools,
+            messages,
+            ..
+        } = &self.request;
         let messages: Vec<_> = messages.iter().filter_map(|it| Said::of(it)).collect();
         let tools: Vec<_> = tools.iter().map(|it| &it.name).collect();
         json!({ "provider": provider(model), "model": model, "system": system, "messages": messages, "tools": tools })
     }
 
     fn changed(&self, fields: &Fields) -> Result<Option<Self>, String> {
-        if !["model", "system", "tools", "messages"].iter().any(|key| fields.contains_key(*key)) {
+        if !["model", "system", "tools", "messages"]
+            .iter()
+            .any(|key| fields.contains_key(*key))
+        {
             return Ok(None);
         }
         let mut changed = self.clone();
@@ -94,7 +123,12 @@ impl Shown for BeforeModel {
             request.system = system;
         }
         if let Some(kept) = field::<Vec<String>>(fields, "tools")? {
-            request.tools = request.tools.iter().filter(|it| kept.contains(&it.name)).cloned().collect();
+            request.tools = request
+                .tools
+                .iter()
+                .filter(|it| kept.contains(&it.name))
+                .cloned()
+                .collect();
         }
         if let Some(messages) = field(fields, "messages")? {
             request.messages = rebuilt(messages, &request.messages)?;
@@ -111,12 +145,20 @@ impl Shown for BeforeModel {
 fn rebuilt(wanted: Vec<Said>, original: &[Arc<Message>]) -> Result<Vec<Arc<Message>>, String> {
     const APART: &str =
         "`messages`: each tool call must be followed by its result, and no result stand alone";
-    let known: HashMap<_, _> = original.iter().filter_map(|it| Some((Said::of(it)?, it))).collect();
+    let known: HashMap<_, _> = original
+        .iter()
+        .filter_map(|it| Some((Said::of(it)?, it)))
+        .collect();
     let (mut messages, mut unanswered) = (Vec::new(), Vec::new());
     for said in wanted {
         match &said {
             Said::Tool { tool_call_id, .. } => {
-                unanswered.remove(unanswered.iter().position(|it| it == tool_call_id).ok_or(APART)?);
+                unanswered.remove(
+                    unanswered
+                        .iter()
+                        .position(|it| it == tool_call_id)
+                        .ok_or(APART)?,
+                );
             }
             _ if !unanswered.is_empty() => return Err(APART.into()),
             Said::Assistant { tool_calls, .. } => {
@@ -127,10 +169,21 @@ fn rebuilt(wanted: Vec<Said>, original: &[Arc<Message>]) -> Result<Vec<Arc<Messa
         messages.push(match (known.get(&said), said) {
             (Some(&same), _) => same.clone(),
             (_, Said::User { content }) => Message::user(content).into(),
-            (_, Said::Tool { content, tool_call_id, is_error }) => {
-                Message::tool_result(tool_call_id, content, is_error).into()
-            }
-            (_, Said::Assistant { content, tool_calls }) => {
+            (
+                _,
+                Said::Tool {
+                    content,
+                    tool_call_id,
+                    is_error,
+                },
+            ) => Message::tool_result(tool_call_id, content, is_error).into(),
+            (
+                _,
+                Said::Assistant {
+                    content,
+                    tool_calls,
+                },
+            ) => {
                 let source = original.iter().find_map(|message| match &**message {
                     Message::Assistant { model, content, .. }
                         if calls(content).iter().any(|it| tool_calls.contains(it)) =>
@@ -144,16 +197,24 @@ fn rebuilt(wanted: Vec<Said>, original: &[Arc<Message>]) -> Result<Vec<Arc<Messa
             }
         });
     }
-    if unanswered.is_empty() { Ok(messages) } else { Err(APART.into()) }
+    if unanswered.is_empty() {
+        Ok(messages)
+    } else {
+        Err(APART.into())
+    }
 }
 
 fn reworded(blocks: &[Block], text: String, kept: &[Call]) -> Result<Vec<Block>, String> {
     if !kept.iter().all(|call| calls(blocks).contains(call)) {
         return Err("`toolCalls`: a call can be left out, but none can be added".into());
     }
-    let reasoning = blocks.iter().filter(|it| !matches!(it, Block::Text { .. } | Block::ToolCall(_)));
-    let kept =
-        blocks.iter().filter(|it| it.as_call().is_some_and(|call| kept.iter().any(|it| it.id == call.id)));
+    let reasoning = blocks
+        .iter()
+        .filter(|it| !matches!(it, Block::Text { .. } | Block::ToolCall(_)));
+    let kept = blocks.iter().filter(|it| {
+        it.as_call()
+            .is_some_and(|call| kept.iter().any(|it| it.id == call.id))
+    });
     Ok(reasoning
         .cloned()
         .chain((!text.is_empty()).then_some(Block::Text { text }))
@@ -163,13 +224,21 @@ fn reworded(blocks: &[Block], text: String, kept: &[Call]) -> Result<Vec<Block>,
 
 impl Shown for AfterModel {
     fn fields(&self) -> Value {
-        let Reply { model, content, usage, .. } = &self.reply;
+        let Reply {
+            model,
+            content,
+            usage,
+            ..
+        } = &self.reply;
         let (text, calls) = (self.reply.text(), calls(content));
         json!({ "provider": provider(model), "model": model, "content": text, "toolCalls": calls, "usage": usage })
     }
 
     fn changed(&self, fields: &Fields) -> Result<Option<Self>, String> {
-        let (text, kept) = (field(fields, "content")?, field::<Vec<Call>>(fields, "toolCalls")?);
+        let (text, kept) = (
+            field(fields, "content")?,
+            field::<Vec<Call>>(fields, "toolCalls")?,
+        );
         if text.is_none() && kept.is_none() {
             return Ok(None);
         }

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Context, Counter, Error, ErrorKind, Health, Host, Mailbox, Result, Standby, Store, ToolSpec, lock,
+    Context, Counter, Error, ErrorKind, Health, Host, Mailbox, Result, Standby, Store, ToolSpec,
+    lock,
 };
 use wstack_protocol::Draft;
 
@@ -128,14 +129,25 @@ impl Capabilities {
         Ok(match wish {
             Wish::ReadFile { path } => files::read(&path, &self.manifest, &self.context()?).await?,
             Wish::WriteFile { path, text, append } => {
-                files::write(&path, text, append == Some(true), &self.manifest, &self.context()?).await?
+                files::write(
+                    &path,
+                    text,
+                    append == Some(true),
+                    &self.manifest,
+                    &self.context()?,
+                )
+                .await?
             }
             Wish::Fetch(request) => fetch::fetch(request, &self.manifest, &self.context()?).await?,
             Wish::MissVariable { name } if self.manifest.permissions.env.contains(&name) => {
-                return Err(Error::denied(format!("the variable {name}, because it holds a provider's key")));
+                return Err(Error::denied(format!(
+                    "the variable {name}, because it holds a provider's key"
+                )));
             }
             Wish::MissVariable { name } => {
-                return Err(Error::denied(format!("the variable {name}, which is not in `permissions.env`")));
+                return Err(Error::denied(format!(
+                    "the variable {name}, which is not in `permissions.env`"
+                )));
             }
             Wish::GetState { scope, key } => self
                 .store(&scope)
@@ -152,7 +164,10 @@ impl Capabilities {
                         self.letters.most
                     )));
                 }
-                (draft.subject, draft.body) = (self.scrub(draft.subject).await, self.scrub(draft.body).await);
+                (draft.subject, draft.body) = (
+                    self.scrub(draft.subject).await,
+                    self.scrub(draft.body).await,
+                );
                 json!(mailbox.send(&self.name, draft).await?.mail)
             }
             Wish::ReadMail => json!(self.mailbox()?.inbox(50).await?),
@@ -174,13 +189,19 @@ impl Capabilities {
             .iter()
             .map(|name| (name.clone(), cx.env().get(name).map(String::from)));
         values
-            .filter(|(_, value)| value.as_ref().is_none_or(|it| !terms.provider_keys.contains(it)))
+            .filter(|(_, value)| {
+                value
+                    .as_ref()
+                    .is_none_or(|it| !terms.provider_keys.contains(it))
+            })
             .collect()
     }
 
     pub fn tools_of_others(&self) -> Vec<Arc<ToolSpec>> {
         let all = self.context().map(|cx| cx.tools()).unwrap_or_default();
-        all.into_iter().filter(|tool| tool.tags != [self.name.as_str()]).collect()
+        all.into_iter()
+            .filter(|tool| tool.tags != [self.name.as_str()])
+            .collect()
     }
 
     pub async fn refuse(&self, what: &str) {
@@ -214,7 +235,9 @@ impl Capabilities {
 
     fn context(&self) -> Result<Context> {
         let rights = lock(&self.rights).clone();
-        rights.and_then(|it| it.context()).ok_or_else(|| Error::unavailable("the session has left memory"))
+        rights
+            .and_then(|it| it.context())
+            .ok_or_else(|| Error::unavailable("the session has left memory"))
     }
 
     fn store(&self, scope: &Scope) -> &Store {
@@ -233,7 +256,9 @@ impl Capabilities {
             let text = json!([[[all]]]).to_string();
             // Stored within other objects, it must still be shallow enough to be read back.
             if text.len() > MAX_STATE_BYTES || serde_json::from_str::<Value>(&text).is_err() {
-                return Err(Error::limit("state that is over 1 MiB, or nested over 120 deep"));
+                return Err(Error::limit(
+                    "state that is over 1 MiB, or nested over 120 deep",
+                ));
             }
             Ok(true.into())
         };
@@ -242,15 +267,19 @@ impl Capabilities {
 
     fn mailbox(&self) -> Result<Arc<dyn Mailbox>> {
         if !self.manifest.permissions.mail {
-            return Err(Error::denied("the mailbox, because `permissions.mail` is false"));
+            return Err(Error::denied(
+                "the mailbox, because `permissions.mail` is false",
+            ));
         }
         self.context()?.service()
     }
 
     fn count(&self, name: &str, amount: u64) -> Result<Value> {
         let known = self.health.report(&self.name).counters;
-        let is_name =
-            name.len() <= 64 && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
+        let is_name = name.len() <= 64
+            && name
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
         if !is_name || known.len() >= MAX_COUNTERS && !known.contains_key(name) {
             return Err(Error::limit(format!(
                 "the counter `{name}`: there may be {MAX_COUNTERS}, with plain names"
@@ -268,8 +297,13 @@ impl Capabilities {
             return self.health.counter("logLinesDropped").increment();
         }
         // On one line, so that it cannot pass for another entry.
-        let (plugin, text) =
-            (&self.name, headline(&self.scrub(message).await.replace(char::is_control, " "), 2000));
+        let (plugin, text) = (
+            &self.name,
+            headline(
+                &self.scrub(message).await.replace(char::is_control, " "),
+                2000,
+            ),
+        );
         match level {
             "debug" => tracing::debug!(plugin, "{text}"),
             "warn" => tracing::warn!(plugin, "{text}"),
@@ -286,7 +320,10 @@ struct Allowance {
 
 impl Allowance {
     fn a_minute(most: u32) -> Self {
-        Self { most, used_since: Mutex::new((0, Instant::now())) }
+        Self {
+            most,
+            used_since: Mutex::new((0, Instant::now())),
+        }
     }
 
     fn take(&self) -> bool {

@@ -12,7 +12,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use wstack_api::protocol::text::headline;
-use wstack_api::{CancellationToken, Environment, Error, Exit, Process, Result, Started, blocking, lock};
+use wstack_api::{
+    CancellationToken, Environment, Error, Exit, Process, Result, Started, blocking, lock,
+};
 use wstack_core::process::Launch;
 use wstack_protocol::VERSION;
 use wstack_protocol::framing::{Frame, MAX_LINE_BYTES, read_line, write_line};
@@ -79,13 +81,15 @@ impl From<Thrown> for Error {
 
 /// Compiles a plugin and runs none of it.
 pub async fn check(launcher: &Launcher, package: &Arc<Package>, limits: Limits) -> Result<()> {
-    let Started { stderr, mut child, .. } = launch(launcher, package, limits, true).await?;
+    let Started {
+        stderr, mut child, ..
+    } = launch(launcher, package, limits, true).await?;
     let said = tokio::time::timeout(CHECK_TIME, last_words(stderr)).await;
     match said.map_err(|_| Error::failed("compiling it took too long"))? {
-        said if child.wait().await != Exit::Code(0) => {
-            Err(Error::invalid(said.unwrap_or("its compiler crashed".into()))
-                .hint(format!("the code is in `{}`", package.folder.display())))
-        }
+        said if child.wait().await != Exit::Code(0) => Err(Error::invalid(
+            said.unwrap_or("its compiler crashed".into()),
+        )
+        .hint(format!("the code is in `{}`", package.folder.display()))),
         _ => Ok(()),
     }
 }
@@ -104,12 +108,18 @@ async fn launch(
         )
     });
     let (boot, program) = (boot.await?, &launcher.program);
-    let folder = program.parent().filter(|_| program.is_file()).ok_or_else(|| {
-        Error::not_found(format!("`{}` is missing", program.display())).hint("install it beside `wstackd`")
-    })?;
+    let folder = program
+        .parent()
+        .filter(|_| program.is_file())
+        .ok_or_else(|| {
+            Error::not_found(format!("`{}` is missing", program.display()))
+                .hint("install it beside `wstackd`")
+        })?;
     let (env, never) = (Environment::default(), CancellationToken::new());
-    let mut started =
-        launcher.processes.start(&Process::new(program, ["--serve"]), &Launch::new(folder, &env, &never))?;
+    let mut started = launcher.processes.start(
+        &Process::new(program, ["--serve"]),
+        &Launch::new(folder, &env, &never),
+    )?;
     // If it has exited already, its last words say why.
     _ = write_line(&mut started.stdin, boot.to_string()).await;
     Ok(started)
@@ -118,7 +128,8 @@ async fn launch(
 async fn last_words(stderr: impl AsyncRead + Unpin) -> Option<String> {
     let mut bytes = Vec::new();
     _ = stderr.take(2000).read_to_end(&mut bytes).await;
-    Some(String::from_utf8_lossy(&bytes).trim().replace('\n', " ")).filter(|words| !words.is_empty())
+    Some(String::from_utf8_lossy(&bytes).trim().replace('\n', " "))
+        .filter(|words| !words.is_empty())
 }
 
 impl Engine {
@@ -140,7 +151,10 @@ impl Engine {
             offer,
             capabilities,
         });
-        Ok(Self { _pump: AbortOnDropHandle::new(tokio::spawn(line.clone().pump(started, queued))), line })
+        Ok(Self {
+            _pump: AbortOnDropHandle::new(tokio::spawn(line.clone().pump(started, queued))),
+            line,
+        })
     }
 
     pub fn offer(&self) -> std::sync::MutexGuard<'_, Offer> {
@@ -158,7 +172,8 @@ impl Engine {
 
     /// Has the process end itself when its code runs for this long without a pause.
     pub fn limit_time(&self, limit: Duration) {
-        self.line.send(json!({ "timeLimitMs": limit.as_millis() as u64 }));
+        self.line
+            .send(json!({ "timeLimitMs": limit.as_millis() as u64 }));
     }
 
     /// The outer error is that the process has stopped. It is stopped if no answer comes in time.
@@ -176,20 +191,32 @@ impl Engine {
             waiting.insert(id, answer);
         }
         let argument = serde_json::to_string(argument).map_err(Error::failed)?;
-        line.send(format_args!(r#"{{"id":{id},"ask":"{what}","argument":{argument}}}"#));
+        line.send(format_args!(
+            r#"{{"id":{id},"ask":"{what}","argument":{argument}}}"#
+        ));
         let asking = line.stopped.run_until_cancelled(answered);
         match tokio::time::timeout(limit, asking).await {
             Ok(Some(Ok(done))) => return Ok(done.thrown.map_or(Ok(done.value), Err)),
             Ok(_) => {}
             Err(_) => line.fail(format!("it gave no answer within {} ms", limit.as_millis())),
         }
-        Err(Error::failed(line.why_stopped.get().map_or("it was stopped", String::as_str)))
+        Err(Error::failed(
+            line.why_stopped
+                .get()
+                .map_or("it was stopped", String::as_str),
+        ))
     }
 }
 
 impl Line {
     async fn pump(self: Arc<Self>, started: Started, mut queued: mpsc::UnboundedReceiver<String>) {
-        let Started { mut stdin, stdout, stderr, mut child, .. } = started;
+        let Started {
+            mut stdin,
+            stdout,
+            stderr,
+            mut child,
+            ..
+        } = started;
         let writing = async {
             while let Some(line) = queued.recv().await {
                 _ = stdin.write_all(line.as_bytes()).await;
@@ -218,7 +245,10 @@ impl Line {
                 Ok(Frame::Line(line)) if line.ends_with(b"\n") => serde_json::from_slice(&line)
                     .map_err(|cause| format!("it sent what cannot be read: {cause}"))?,
                 Ok(Frame::TooLong) => {
-                    return Err(format!("it sent more than {} MiB at once", MAX_LINE_BYTES >> 20));
+                    return Err(format!(
+                        "it sent more than {} MiB at once",
+                        MAX_LINE_BYTES >> 20
+                    ));
                 }
                 _ => return Ok(()),
             };
@@ -230,22 +260,26 @@ impl Line {
                 ))
             };
             match message["op"].as_str().unwrap_or_default() {
-                "done" | "alarm" => match Message::deserialize(message).map_err(|it| it.to_string())? {
-                    Message::Done(done) => {
-                        _ = lock(&self.waiting).remove(&done.request).map(|it| it.send(done).is_ok())
+                "done" | "alarm" => {
+                    match Message::deserialize(message).map_err(|it| it.to_string())? {
+                        Message::Done(done) => {
+                            _ = lock(&self.waiting)
+                                .remove(&done.request)
+                                .map(|it| it.send(done).is_ok())
+                        }
+                        Message::Alarm { ms } => {
+                            _alarm = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                                tokio::time::sleep(Duration::from_millis(ms)).await;
+                                line.send(json!({ "ring": true }));
+                            })));
+                        }
                     }
-                    Message::Alarm { ms } => {
-                        _alarm = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                            tokio::time::sleep(Duration::from_millis(ms)).await;
-                            line.send(json!({ "ring": true }));
-                        })));
-                    }
-                },
+                }
                 "hook" | "tool" | "command" | "withdraw" => {
                     let registration = Registration::deserialize(&message).map_err(wrong);
                     let taken = self.capabilities.tools_of_others();
-                    let added =
-                        registration.and_then(|it| lock(&self.offer).add(it, &self.capabilities, &taken));
+                    let added = registration
+                        .and_then(|it| lock(&self.offer).add(it, &self.capabilities, &taken));
                     if let Err(error) = added {
                         if message["op"] == "hook" {
                             lock(&self.offer).refused_hook = Some(error.message.clone());
@@ -284,7 +318,10 @@ impl Line {
     fn send(&self, message: impl std::fmt::Display) {
         let line = format!("{message}\n");
         if self.queued_bytes.fetch_add(line.len(), Ordering::Relaxed) > MAX_QUEUED_BYTES {
-            return self.fail(format!("it asked for more than {} MiB at once", MAX_QUEUED_BYTES >> 20));
+            return self.fail(format!(
+                "it asked for more than {} MiB at once",
+                MAX_QUEUED_BYTES >> 20
+            ));
         }
         _ = self.outgoing.send(line);
     }

@@ -14,7 +14,13 @@ use super::manifest::Manifest;
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_BYTES: usize = 5 << 20;
 /// With `Host`, a request could reach another site behind the same address.
-const OWN_HEADERS: [&str; 5] = ["host", "content-length", "transfer-encoding", "connection", "upgrade"];
+const OWN_HEADERS: [&str; 5] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+];
 
 #[derive(Deserialize)]
 pub struct Fetch {
@@ -30,11 +36,15 @@ pub fn refusal(why: &str) -> Value {
 }
 
 pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Result<Value> {
-    if !["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].contains(&fetch.method.as_str()) {
+    if !["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+        .contains(&fetch.method.as_str())
+    {
         return Err(Error::denied(format!("the method {}", fetch.method)));
     }
     let mut url = addresses::parse(&fetch.url).map_err(refused)?;
-    fetch.headers.retain(|name, _| !OWN_HEADERS.contains(&name.to_lowercase().as_str()));
+    fetch
+        .headers
+        .retain(|name, _| !OWN_HEADERS.contains(&name.to_lowercase().as_str()));
     for _ in 0..=MAX_REDIRECTS {
         let page = send(&fetch, &url, manifest, cx).await?;
         let is_redirect = fetch.follow && matches!(page.status, 301..=303 | 307 | 308);
@@ -46,20 +56,28 @@ pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Resul
         };
         let next = addresses::redirected(&url, location).map_err(refused)?;
         if next.origin() != url.origin() {
-            fetch.headers.retain(|name, _| !["authorization", "cookie"].contains(&name.as_str()));
+            fetch
+                .headers
+                .retain(|name, _| !["authorization", "cookie"].contains(&name.as_str()));
         }
-        if page.status == 303 && fetch.method != "HEAD" || page.status < 303 && fetch.method == "POST" {
+        if page.status == 303 && fetch.method != "HEAD"
+            || page.status < 303 && fetch.method == "POST"
+        {
             (fetch.method, fetch.body) = ("GET".into(), None);
         }
         url = next;
     }
-    Err(Error::failed(format!("the address redirects more than {MAX_REDIRECTS} times")))
+    Err(Error::failed(format!(
+        "the address redirects more than {MAX_REDIRECTS} times"
+    )))
 }
 
 async fn send(fetch: &Fetch, url: &Url, manifest: &Manifest, cx: &Context) -> Result<Page> {
     if !manifest.may_reach(url) {
-        let (host, port) =
-            (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let (host, port) = (
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or_default(),
+        );
         return Err(Error::denied(format!(
             "connecting to {host}:{port}, which is not in `permissions.network`"
         )));
@@ -68,7 +86,9 @@ async fn send(fetch: &Fetch, url: &Url, manifest: &Manifest, cx: &Context) -> Re
     // Whoever agreed to `localhost` or to a number knew where it leads. Another name may be made to lead anywhere.
     let is_plain = url.domain().is_none_or(|name| name == "localhost");
     request.sockets = match Gate::of(cx).opening_private(is_plain).admit(url).await {
-        Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => Vec::new(),
+        Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => {
+            Vec::new()
+        }
         sockets => sockets?,
     };
     (request.method, request.headers) = (fetch.method.clone(), fetch.headers.clone());

@@ -21,10 +21,15 @@ pub async fn write(
 ) -> Result<Value> {
     loop {
         let file = load(path, true, manifest, cx).await?;
-        let kept = file.bytes.as_deref().filter(|_| appends).unwrap_or_default();
-        let whole =
-            str::from_utf8(kept).map_err(|_| Error::invalid(format!("`{path}` is not UTF-8")))?.to_owned()
-                + &text;
+        let kept = file
+            .bytes
+            .as_deref()
+            .filter(|_| appends)
+            .unwrap_or_default();
+        let whole = str::from_utf8(kept)
+            .map_err(|_| Error::invalid(format!("`{path}` is not UTF-8")))?
+            .to_owned()
+            + &text;
         if whole.len() > MAX_FILE_BYTES {
             return Err(Error::limit(format!("writing more than 8 MiB to `{path}`")));
         }
@@ -32,7 +37,10 @@ pub async fn write(
             // Another session has written it meanwhile.
             Err(error) if error.kind == ErrorKind::Conflict => {}
             Err(error) => {
-                return Err(Error::new(error.kind, format!("writing `{path}`: {}", error.message)));
+                return Err(Error::new(
+                    error.kind,
+                    format!("writing `{path}`: {}", error.message),
+                ));
             }
             Ok(()) => return Ok(true.into()),
         }
@@ -46,10 +54,18 @@ async fn load(path: &str, to_write: bool, manifest: &Manifest, cx: &Context) -> 
         true => (&manifest.writable, "writing", "write"),
         false => (&manifest.readable, "reading", "read"),
     };
-    let refuse = |why: &str| Err(Error::denied(format!("{verb} `{}`, {why}", file.relative())));
+    let refuse = |why: &str| {
+        Err(Error::denied(format!(
+            "{verb} `{}`, {why}",
+            file.relative()
+        )))
+    };
     // Through these, a plugin could have programs run or guards turned off.
-    let is_setting =
-        |name: &str| [".git", ".wrongstack", ".mcp.json"].iter().any(|it| name.eq_ignore_ascii_case(it));
+    let is_setting = |name: &str| {
+        [".git", ".wrongstack", ".mcp.json"]
+            .iter()
+            .any(|it| name.eq_ignore_ascii_case(it))
+    };
     if !file.is_in_project() || !globs.is_match(file.relative()) {
         return refuse(&format!("which is not in `permissions.{key}`"));
     }
@@ -59,7 +75,11 @@ async fn load(path: &str, to_write: bool, manifest: &Manifest, cx: &Context) -> 
     if !cx.may_read(file.absolute()) {
         return refuse("which the session's rules deny");
     }
-    if file.absolute().metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES as u64) {
+    if file
+        .absolute()
+        .metadata()
+        .is_ok_and(|it| it.len() > MAX_FILE_BYTES as u64)
+    {
         return refuse("which is over 8 MiB");
     }
     cx.load(file.absolute()).await

@@ -52,11 +52,19 @@ impl Launcher {
     /// Also a disabled plugin's tools count, and plugins' own names, since rules use those too.
     pub fn is_reserved(&self, name: &str) -> bool {
         let names = |it: &Arc<PluginDefinition>| {
-            Vec::from_iter(it.tools().map(|tool| tool.name.clone()).chain([it.name().into()]))
+            Vec::from_iter(
+                it.tools()
+                    .map(|tool| tool.name.clone())
+                    .chain([it.name().into()]),
+            )
         };
-        let reserved = self.reserved.get_or_init(|| self.first_party.iter().flat_map(names).collect());
+        let reserved = self
+            .reserved
+            .get_or_init(|| self.first_party.iter().flat_map(names).collect());
         let name = name.to_lowercase();
-        reserved.contains(&name) || name == shell_hooks::NAME || name.starts_with(wstack_mcp::TOOL_PREFIX)
+        reserved.contains(&name)
+            || name == shell_hooks::NAME
+            || name.starts_with(wstack_mcp::TOOL_PREFIX)
     }
 }
 
@@ -69,8 +77,17 @@ impl Installed {
     ) -> Self {
         let name = format!("wstack-script{}", std::env::consts::EXE_SUFFIX);
         let program = daemon.map_or_else(|| PathBuf::from(&name), |it| it.with_file_name(&name));
-        let launcher = Arc::new(Launcher { program, processes, first_party, reserved: OnceLock::new() });
-        Self { folder: home.path().join("plugins"), launcher, known: Mutex::default() }
+        let launcher = Arc::new(Launcher {
+            program,
+            processes,
+            first_party,
+            reserved: OnceLock::new(),
+        });
+        Self {
+            folder: home.path().join("plugins"),
+            launcher,
+            known: Mutex::default(),
+        }
     }
 
     /// In the order in which they were added.
@@ -78,7 +95,8 @@ impl Installed {
         let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let names: Vec<_> = (found.filter_map(|it| it.file_name().into_string().ok()))
             .filter(|name| {
-                self.check_name(name).is_ok() && self.folder.join(name).join(manifest::FILE).exists()
+                self.check_name(name).is_ok()
+                    && self.folder.join(name).join(manifest::FILE).exists()
             })
             .collect();
         let mut known = lock(&self.known);
@@ -88,21 +106,31 @@ impl Installed {
         }
         let mut entries: Vec<_> = known.iter().collect();
         entries.sort_by_key(|(name, entry)| (entry.added_at, *name));
-        entries.into_iter().map(|(_, entry)| entry.definition.clone()).collect()
+        entries
+            .into_iter()
+            .map(|(_, entry)| entry.definition.clone())
+            .collect()
     }
 
     pub fn info(&self, name: &str) -> Option<ScriptInfo> {
-        lock(&self.known).get(name).map(|entry| entry.package.info())
+        lock(&self.known)
+            .get(name)
+            .map(|entry| entry.package.info())
     }
 
     /// Reads a plugin anew. If it does not compile, the one that is running stays. Returns a warning, if any.
     pub async fn reload(&self, name: &str, limits: Limits) -> Result<Option<String>> {
         let entry = self.read(name);
         let package = entry.package.clone();
-        engine::check(&self.launcher, &package, limits).await.map_err(|error| {
-            Error::new(error.kind, format!("{name} was not reloaded: {}", error.message))
+        engine::check(&self.launcher, &package, limits)
+            .await
+            .map_err(|error| {
+                Error::new(
+                    error.kind,
+                    format!("{name} was not reloaded: {}", error.message),
+                )
                 .hint("correct it and reload again")
-        })?;
+            })?;
         lock(&self.known).insert(name.into(), entry);
         let is_outdated = Manifest::read(&package.folder)
             .is_ok_and(|it| package.manifest().is_ok_and(|own| own.text != it.text));
@@ -118,31 +146,47 @@ impl Installed {
     pub async fn examine(&self, folder: &Path, limits: Limits) -> Result<Arc<Package>> {
         let manifest = Manifest::read(folder)?;
         self.check_name(&manifest.name)?;
-        let package =
-            Arc::new(Package::new(&manifest.name.clone(), wstack_api::follow_links(folder), Ok(manifest)));
-        engine::check(&self.launcher, &package, limits).await.map(|()| package)
+        let package = Arc::new(Package::new(
+            &manifest.name.clone(),
+            wstack_api::follow_links(folder),
+            Ok(manifest),
+        ));
+        engine::check(&self.launcher, &package, limits)
+            .await
+            .map(|()| package)
     }
 
     /// Replaces any plugin of that name, keeping its place in the order.
     pub async fn install(&self, package: Arc<Package>, is_linked: bool) -> Result<()> {
         let (name, target) = (package.name.clone(), self.folder.join(&package.name));
         blocking(move || {
-            let earlier: Receipt = document::read(&target.join(RECEIPT)).ok().flatten().unwrap_or_default();
-            let mut receipt =
-                Receipt { added_at: earlier.added_at.or_else(|| Some(Timestamp::now())), linked_to: None };
+            let earlier: Receipt = document::read(&target.join(RECEIPT))
+                .ok()
+                .flatten()
+                .unwrap_or_default();
+            let mut receipt = Receipt {
+                added_at: earlier.added_at.or_else(|| Some(Timestamp::now())),
+                linked_to: None,
+            };
             if wstack_api::follow_links(&target) == package.folder {
                 return document::write(
                     &target.join(RECEIPT),
-                    &Receipt { linked_to: earlier.linked_to, ..receipt },
+                    &Receipt {
+                        linked_to: earlier.linked_to,
+                        ..receipt
+                    },
                 );
             }
             receipt.linked_to = is_linked.then(|| package.folder.clone());
             replace_folder(&target, |fresh| {
                 let modules = package.code()?.files.iter().filter(|_| !is_linked);
-                modules
-                    .into_iter()
-                    .try_for_each(|(name, text)| document::replace(&fresh.join(name), text.as_bytes()))?;
-                document::replace(&fresh.join(manifest::FILE), package.manifest()?.text.as_bytes())?;
+                modules.into_iter().try_for_each(|(name, text)| {
+                    document::replace(&fresh.join(name), text.as_bytes())
+                })?;
+                document::replace(
+                    &fresh.join(manifest::FILE),
+                    package.manifest()?.text.as_bytes(),
+                )?;
                 document::write(&fresh.join(RECEIPT), &receipt)
             })
         })
@@ -176,29 +220,46 @@ impl Installed {
             Ok(receipt) => (receipt.unwrap_or_default(), Manifest::read(&home)),
             Err(error) => (Receipt::default(), Err(error)),
         };
-        let package = Arc::new(Package::new(name, receipt.linked_to.unwrap_or(home), manifest));
+        let package = Arc::new(Package::new(
+            name,
+            receipt.linked_to.unwrap_or(home),
+            manifest,
+        ));
         let mut label = Label::new(name, package.manifest().map_or("", |it| &it.description));
-        (label.is_third_party, label.revision) =
-            (true, REVISIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+        (label.is_third_party, label.revision) = (
+            true,
+            REVISIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+        );
         let (launcher, code) = (self.launcher.clone(), package.clone());
-        let start =
-            move |options: &_, host: &_| Ok(Script::new(code.clone(), launcher.clone(), options, host));
+        let start = move |options: &_, host: &_| {
+            Ok(Script::new(code.clone(), launcher.clone(), options, host))
+        };
         let definition = PluginDefinition::dynamic(label, payloads::hook_everywhere, start);
-        Entry { added_at: receipt.added_at, package, definition }
+        Entry {
+            added_at: receipt.added_at,
+            package,
+            definition,
+        }
     }
 }
 
 /// The old folder stays if the new one cannot be written.
 fn replace_folder(target: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let (parent, cannot) =
-        (target.parent().unwrap_or(target), |it| Error::io(format!("write `{}`", target.display()), it));
+    let (parent, cannot) = (target.parent().unwrap_or(target), |it| {
+        Error::io(format!("write `{}`", target.display()), it)
+    });
     storage::create_directory(parent)?;
-    let scratch = tempfile::Builder::new().prefix(".adding-").tempdir_in(parent).map_err(cannot)?;
+    let scratch = tempfile::Builder::new()
+        .prefix(".adding-")
+        .tempdir_in(parent)
+        .map_err(cannot)?;
     let [fresh, old] = ["new", "old"].map(|name| scratch.path().join(name));
     fill(&fresh)?;
     if target.symlink_metadata().is_ok() {
         fs::rename(target, &old).map_err(cannot)?;
     }
-    fs::rename(&fresh, target).inspect_err(|_| _ = fs::rename(&old, target)).map_err(cannot)?;
+    fs::rename(&fresh, target)
+        .inspect_err(|_| _ = fs::rename(&old, target))
+        .map_err(cannot)?;
     storage::sync_parent(target)
 }

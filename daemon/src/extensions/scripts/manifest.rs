@@ -80,22 +80,38 @@ impl Manifest {
             return Err(file.error_at(&["name"], wstack_protocol::PLUGIN_NAME_RULE));
         }
         let wrong = |key, problem: String| file.error_at(&["permissions", key], &problem);
-        let ScriptPermissions { read, write, network, hooks, .. } = &manifest.permissions;
+        let ScriptPermissions {
+            read,
+            write,
+            network,
+            hooks,
+            ..
+        } = &manifest.permissions;
         manifest.readable = globs(read).map_err(|it| wrong("read", it))?;
         manifest.writable = globs(write).map_err(|it| wrong("write", it))?;
         let host = |text: &String| {
-            HostPattern::parse(text)
-                .ok_or_else(|| wrong("network", format!("`{text}` is not like `api.example.com:443`")))
+            HostPattern::parse(text).ok_or_else(|| {
+                wrong(
+                    "network",
+                    format!("`{text}` is not like `api.example.com:443`"),
+                )
+            })
         };
         manifest.hosts = network.iter().map(host).collect::<Result<_>>()?;
         if let Some(unknown) = hooks.iter().flatten().find(|it| point_named(it).is_none()) {
             return Err(wrong("hooks", unknown_point(unknown)));
         }
-        Ok(Self { text: file.text, ..manifest })
+        Ok(Self {
+            text: file.text,
+            ..manifest
+        })
     }
 
     pub fn may_hook(&self, point: &str) -> bool {
-        self.permissions.hooks.as_ref().is_none_or(|all| all.iter().any(|it| point_named(it) == Some(point)))
+        self.permissions
+            .hooks
+            .as_ref()
+            .is_none_or(|all| all.iter().any(|it| point_named(it) == Some(point)))
     }
 
     pub fn may_reach(&self, url: &Url) -> bool {
@@ -105,7 +121,9 @@ impl Manifest {
             }
             (host, _) => !pattern.is_wildcard && url.host().is_some_and(|it| it == *host),
         };
-        self.hosts.iter().any(|pattern| url.port_or_known_default() == Some(pattern.port) && is_host(pattern))
+        self.hosts
+            .iter()
+            .any(|pattern| url.port_or_known_default() == Some(pattern.port) && is_host(pattern))
     }
 }
 
@@ -116,8 +134,13 @@ impl HostPattern {
             None => (text, 443),
         };
         let parent = host.strip_prefix("*.");
-        let host = Host::parse(Some(parent.unwrap_or(host)).filter(|it| !it.contains('*'))?).ok()?;
-        Some(Self { host, is_wildcard: parent.is_some(), port })
+        let host =
+            Host::parse(Some(parent.unwrap_or(host)).filter(|it| !it.contains('*'))?).ok()?;
+        Some(Self {
+            host,
+            is_wildcard: parent.is_some(),
+            port,
+        })
     }
 }
 
@@ -131,8 +154,17 @@ fn globs(patterns: &[String]) -> Result<GlobSet, String> {
             return Err(format!("`{pattern}` leaves the project"));
         }
         let inner = pattern.trim_start_matches("./");
-        let whole = if inner.ends_with('/') { format!("{inner}**") } else { inner.into() };
-        all.add(bounded::glob(&whole)?.literal_separator(true).build().map_err(|it| it.to_string())?);
+        let whole = if inner.ends_with('/') {
+            format!("{inner}**")
+        } else {
+            inner.into()
+        };
+        all.add(
+            bounded::glob(&whole)?
+                .literal_separator(true)
+                .build()
+                .map_err(|it| it.to_string())?,
+        );
     }
     all.build().map_err(|it| it.to_string())
 }
@@ -144,9 +176,18 @@ mod tests {
     #[test]
     fn a_host_means_the_same_once_it_is_written_out() {
         crate::mutation::each_mutant(&["*.É.example:8443", "[::1]", "127.0.0.1:80"], |text| {
-            if let Some(HostPattern { host, is_wildcard, port }) = HostPattern::parse(text) {
-                let again = HostPattern::parse(&format!("{host}:{port}")).map(|it| (it.host, it.port));
-                assert_eq!((again, is_wildcard), (Some((host, port)), text.starts_with("*.")));
+            if let Some(HostPattern {
+                host,
+                is_wildcard,
+                port,
+            }) = HostPattern::parse(text)
+            {
+                let again =
+                    HostPattern::parse(&format!("{host}:{port}")).map(|it| (it.host, it.port));
+                assert_eq!(
+                    (again, is_wildcard),
+                    (Some((host, port)), text.starts_with("*."))
+                );
             }
         });
     }

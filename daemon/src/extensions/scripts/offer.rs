@@ -73,20 +73,47 @@ impl Offer {
         let refuse = |why: String| Err(Error::denied(why));
         match what {
             What::Withdraw => {
-                _ = (self.hooks.remove(&handler), self.tools.remove(&handler), self.commands.remove(&handler))
+                _ = (
+                    self.hooks.remove(&handler),
+                    self.tools.remove(&handler),
+                    self.commands.remove(&handler),
+                )
             }
             _ if self.hooks.len() + self.tools.len() + self.commands.len() >= MAX_REGISTRATIONS => {
-                return refuse(format!("more than {MAX_REGISTRATIONS} hooks, tools and commands"));
+                return refuse(format!(
+                    "more than {MAX_REGISTRATIONS} hooks, tools and commands"
+                ));
             }
-            What::Hook { point: spelling, matcher, failure_policy } => {
-                let point = point_named(&spelling).ok_or_else(|| Error::denied(unknown_point(&spelling)))?;
+            What::Hook {
+                point: spelling,
+                matcher,
+                failure_policy,
+            } => {
+                let point = point_named(&spelling)
+                    .ok_or_else(|| Error::denied(unknown_point(&spelling)))?;
                 if !plugin.manifest.may_hook(point) {
-                    return refuse(format!("a hook at {spelling}, which is not in `permissions.hooks`"));
+                    return refuse(format!(
+                        "a hook at {spelling}, which is not in `permissions.hooks`"
+                    ));
                 }
                 let failure_policy = failure_policy.or(plugin.manifest.failure_policy);
-                self.hooks.insert(handler, Arc::new(ScriptHook { point, spelling, matcher, failure_policy }));
+                self.hooks.insert(
+                    handler,
+                    Arc::new(ScriptHook {
+                        point,
+                        spelling,
+                        matcher,
+                        failure_policy,
+                    }),
+                );
             }
-            What::Tool { name, description, input_schema, permission, mutating } => {
+            What::Tool {
+                name,
+                description,
+                input_schema,
+                permission,
+                mutating,
+            } => {
                 let is_plain = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
                 if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
                     return refuse(format!(
@@ -94,21 +121,35 @@ impl Offer {
                     ));
                 }
                 let mut known = others.iter().chain(self.tools.values());
-                if plugin.launcher.is_reserved(&name) || known.any(|it| it.name.eq_ignore_ascii_case(&name)) {
+                if plugin.launcher.is_reserved(&name)
+                    || known.any(|it| it.name.eq_ignore_ascii_case(&name))
+                {
                     return refuse(format!("the tool `{name}`, because the name is taken"));
                 }
-                let schema = input_schema.unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
+                let schema =
+                    input_schema.unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
                 let mut spec = ToolSpec::new(&name, description.unwrap_or_default(), schema);
-                if spec.description.len() + wstack_api::json_bytes(&spec.input_schema) > MAX_DESCRIPTION_BYTES
+                if spec.description.len() + wstack_api::json_bytes(&spec.input_schema)
+                    > MAX_DESCRIPTION_BYTES
                 {
-                    return refuse(format!("the tool `{name}`: its description and schema are over 32 KiB"));
+                    return refuse(format!(
+                        "the tool `{name}`: its description and schema are over 32 KiB"
+                    ));
                 }
                 if let Err(cause) = schema::Checker::new(&spec.input_schema) {
-                    return refuse(format!("the tool `{name}`: its `inputSchema` is wrong: {cause}"));
+                    return refuse(format!(
+                        "the tool `{name}`: its `inputSchema` is wrong: {cause}"
+                    ));
                 }
-                spec.access = match (permission.unwrap_or(Permission::Confirm), mutating.unwrap_or(true)) {
+                spec.access = match (
+                    permission.unwrap_or(Permission::Confirm),
+                    mutating.unwrap_or(true),
+                ) {
                     (Permission::Auto, true) => Access::CONFIRM,
-                    (permission, mutating) => Access { permission, mutating },
+                    (permission, mutating) => Access {
+                        permission,
+                        mutating,
+                    },
                 };
                 spec.tags = vec![plugin.name.clone()];
                 self.tools.insert(handler, Arc::new(spec));
@@ -125,7 +166,10 @@ impl Offer {
                 {
                     return refuse(format!("the command `/{name}`, because the name is taken"));
                 }
-                self.commands.insert(handler, (name.into(), headline(&description.unwrap_or_default(), 200)));
+                self.commands.insert(
+                    handler,
+                    (name.into(), headline(&description.unwrap_or_default(), 200)),
+                );
             }
         }
         Ok(())

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use wstack_api::hooks::{Point, SystemPrompt};
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    BoxFuture, Context, Dynamic, Effect, Error, Host, Occasion, Output, Plan, Response, Result, ToolSpec,
-    lock,
+    BoxFuture, Context, Dynamic, Effect, Error, Host, Occasion, Output, Plan, Response, Result,
+    ToolSpec, lock,
 };
 
 use self::loading::{Loaded, Seats};
@@ -46,7 +46,12 @@ pub struct Said {
 }
 
 impl Script {
-    pub(super) fn new(package: Arc<Package>, launcher: Arc<Launcher>, options: &Value, host: &Host) -> Self {
+    pub(super) fn new(
+        package: Arc<Package>,
+        launcher: Arc<Launcher>,
+        options: &Value,
+        host: &Host,
+    ) -> Self {
         let capabilities = package
             .manifest()
             .map(|it| Arc::new(Capabilities::new(&package.name, it.clone(), launcher, host)));
@@ -88,7 +93,10 @@ impl Script {
     }
 
     fn offered<T: Default>(&self, look: impl FnOnce(&Offer) -> T) -> T {
-        lock(&self.loaded).as_ref().map(|it| look(&it.engine.offer())).unwrap_or_default()
+        lock(&self.loaded)
+            .as_ref()
+            .map(|it| look(&it.engine.offer()))
+            .unwrap_or_default()
     }
 
     fn capabilities(&self) -> Result<&Arc<Capabilities>> {
@@ -96,14 +104,28 @@ impl Script {
     }
 
     pub async fn ask_health(&self) -> Result<()> {
-        let Some(loaded) = lock(&self.loaded).clone().filter(|it| it.engine.is_running()) else {
+        let Some(loaded) = lock(&self.loaded)
+            .clone()
+            .filter(|it| it.engine.is_running())
+        else {
             return Ok(());
         };
-        let (plugin, said) = (self.capabilities()?, loaded.engine.ask("health", &(), loaded.limit).await?);
+        let (plugin, said) = (
+            self.capabilities()?,
+            loaded.engine.ask("health", &(), loaded.limit).await?,
+        );
         let said = said.unwrap_or_else(|thrown| json!({ "ok": false, "message": thrown.located }));
-        let message = headline(&plugin.scrub(said["message"].as_str().unwrap_or_default().into()).await, 300);
-        *lock(&self.said) =
-            Some(Said { ok: said["ok"] != false, message, last_used: *lock(&self.last_used) });
+        let message = headline(
+            &plugin
+                .scrub(said["message"].as_str().unwrap_or_default().into())
+                .await,
+            300,
+        );
+        *lock(&self.said) = Some(Said {
+            ok: said["ok"] != false,
+            message,
+            last_used: *lock(&self.last_used),
+        });
         Ok(())
     }
 
@@ -115,20 +137,29 @@ impl Script {
         cx: &Context,
     ) -> Result<Value> {
         let failed = |error: Error| {
-            Error::failed(format!("the plugin {} failed: {}", self.package.name, error.message))
+            Error::failed(format!(
+                "the plugin {} failed: {}",
+                self.package.name, error.message
+            ))
         };
         let loaded = self.running(cx).await.map_err(failed)?;
-        let handler =
-            find(&loaded.engine.offer()).ok_or_else(|| Error::not_found("the plugin has withdrawn it"))?;
-        let Some(ran) = cx.cancellation().run_until_cancelled(loaded.run(handler, argument)).await else {
+        let handler = find(&loaded.engine.offer())
+            .ok_or_else(|| Error::not_found("the plugin has withdrawn it"))?;
+        let Some(ran) = cx
+            .cancellation()
+            .run_until_cancelled(loaded.run(handler, argument))
+            .await
+        else {
             // It would otherwise go on writing and fetching.
             loaded.engine.stop("its call was cancelled");
-            return Err(Error::cancelled("the call was interrupted, and may have had effects"));
+            return Err(Error::cancelled(
+                "the call was interrupted, and may have had effects",
+            ));
         };
         match ran.map_err(failed)? {
-            Err(thrown) if thrown.is_fault => {
-                Err(failed(Error::failed(self.capabilities()?.report("call", thrown.located).await)))
-            }
+            Err(thrown) if thrown.is_fault => Err(failed(Error::failed(
+                self.capabilities()?.report("call", thrown.located).await,
+            ))),
             ran => ran.map_err(|thrown| Error::failed(thrown.message)),
         }
     }
@@ -171,16 +202,25 @@ impl Dynamic for Script {
         _: &'a Context,
     ) -> BoxFuture<'a, Result<Plan<'a>>> {
         Box::pin(async move {
-            self.tools().iter().filter(|it| it.name == tool).try_for_each(|spec| spec.check(input))?;
-            let find =
-                move |offer: &Offer| offer.tools.iter().find(|(_, it)| it.name == tool).map(|(id, _)| *id);
-            Ok(Plan::new().and(Effect::Opaque).about(input.to_string()).then(async move |cx| {
-                match self.call(find, input, &cx).await? {
+            self.tools()
+                .iter()
+                .filter(|it| it.name == tool)
+                .try_for_each(|spec| spec.check(input))?;
+            let find = move |offer: &Offer| {
+                offer
+                    .tools
+                    .iter()
+                    .find(|(_, it)| it.name == tool)
+                    .map(|(id, _)| *id)
+            };
+            Ok(Plan::new()
+                .and(Effect::Opaque)
+                .about(input.to_string())
+                .then(async move |cx| match self.call(find, input, &cx).await? {
                     Value::String(text) => Ok(text.into()),
                     Value::Null => Ok("Done.".into()),
                     other => Output::json(&other),
-                }
-            }))
+                }))
         })
     }
 
@@ -191,12 +231,23 @@ impl Dynamic for Script {
         cx: &'a Context,
     ) -> BoxFuture<'a, Result<Response>> {
         Box::pin(async move {
-            let find = |offer: &Offer| offer.commands.iter().find(|(_, it)| it.0 == name).map(|(id, _)| *id);
+            let find = |offer: &Offer| {
+                offer
+                    .commands
+                    .iter()
+                    .find(|(_, it)| it.0 == name)
+                    .map(|(id, _)| *id)
+            };
             let answer = self.call(find, &arguments.into(), cx).await?;
-            Ok(match (answer["prompt"].as_str(), answer.as_str().or(answer["message"].as_str())) {
-                (Some(prompt), _) => Response::Prompt(prompt.into()),
-                (_, text) => Response::Show(text.unwrap_or("Done.").into()),
-            })
+            Ok(
+                match (
+                    answer["prompt"].as_str(),
+                    answer.as_str().or(answer["message"].as_str()),
+                ) {
+                    (Some(prompt), _) => Response::Prompt(prompt.into()),
+                    (_, text) => Response::Show(text.unwrap_or("Done.").into()),
+                },
+            )
         })
     }
 }

@@ -9,16 +9,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wstack_api::shell::{Command, Script};
 use wstack_api::{
-    Context, Error, Exit, Finished, Get, Http, ModelChoice, Process, Result, Workspace, follow_links,
+    Context, Error, Exit, Finished, Get, Http, ModelChoice, Process, Result, Workspace,
+    follow_links,
 };
 
 /// The exit status with which a hook objects.
 pub const BLOCKS: Exit = Exit::Code(2);
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const ROOT_VARIABLES: [&str; 2] = ["CLAUDE_PROJECT_DIR", "WSTACK_PROJECT_DIR"];
-const SHELLS: [&str; 8] = ["sh", "bash", "zsh", "dash", "ksh", "fish", "pwsh", "powershell"];
-const INTERPRETERS: [&str; 10] =
-    ["source", ".", "python", "python3", "node", "deno", "bun", "tsx", "ruby", "perl"];
+const SHELLS: [&str; 8] = [
+    "sh",
+    "bash",
+    "zsh",
+    "dash",
+    "ksh",
+    "fish",
+    "pwsh",
+    "powershell",
+];
+const INTERPRETERS: [&str; 10] = [
+    "source", ".", "python", "python3", "node", "deno", "bun", "tsx", "ruby", "perl",
+];
 const JUDGE: &str = "You check one step of a coding agent. Answer only with JSON: {\"ok\": true} if the condition \
                      is met, or else {\"ok\": false, \"reason\": \"…\"}.";
 
@@ -55,13 +66,23 @@ pub struct Answer {
 impl Answer {
     /// It may follow other lines, such as those of a shell's profile.
     pub fn json(&self) -> Result<Option<Value>> {
-        let start = if self.stdout.starts_with('{') { Some(0) } else { self.stdout.find("\n{") };
-        let json = start.map(|at| serde_json::from_str(&self.stdout[at..])).transpose();
+        let start = if self.stdout.starts_with('{') {
+            Some(0)
+        } else {
+            self.stdout.find("\n{")
+        };
+        let json = start
+            .map(|at| serde_json::from_str(&self.stdout[at..]))
+            .transpose();
         json.map_err(|cause| Error::failed(format!("printed JSON that is not valid: {cause}")))
     }
 
     fn printing(stdout: String) -> Self {
-        Self { exit: Exit::Code(0), stdout, stderr: String::new() }
+        Self {
+            exit: Exit::Code(0),
+            stdout,
+            stderr: String::new(),
+        }
     }
 }
 
@@ -70,7 +91,9 @@ impl Action {
     pub fn describe(&self) -> String {
         match self {
             Self::Shell(text) | Self::PowerShell(text) | Self::Prompt { text, .. } => text.clone(),
-            Self::Program { name, arguments } => format!("{name} {}", arguments.join(" ")).trim_end().into(),
+            Self::Program { name, arguments } => {
+                format!("{name} {}", arguments.join(" ")).trim_end().into()
+            }
             Self::Post { url, .. } => url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"),
         }
     }
@@ -82,7 +105,9 @@ impl Action {
             Self::Program { name, arguments } => [std::slice::from_ref(name), arguments].concat(),
             _ => return false,
         };
-        let Some((program, arguments)) = words.split_first() else { return false };
+        let Some((program, arguments)) = words.split_first() else {
+            return false;
+        };
         let name = Path::new(program).file_stem().unwrap_or_default();
         SHELLS.iter().any(|shell| name == *shell)
             && arguments.iter().all(|argument| argument.starts_with('-'))
@@ -91,14 +116,17 @@ impl Action {
     /// The files that it runs as programs, with their links resolved.
     pub fn scripts(&self, workspace: &Workspace) -> Vec<PathBuf> {
         let words = match self {
-            Self::Shell(text) | Self::PowerShell(text) => vec!["sh".into(), "-c".into(), text.clone()],
+            Self::Shell(text) | Self::PowerShell(text) => {
+                vec!["sh".into(), "-c".into(), text.clone()]
+            }
             Self::Program { name, arguments } => [std::slice::from_ref(name), arguments].concat(),
             _ => return Vec::new(),
         };
         // The root's own path might need quoting, so `.` stands in for it, and the script is also read from there.
         let from_root = |word: &String| {
             ROOT_VARIABLES.iter().fold(word.clone(), |word, name| {
-                word.replace(&format!("${{{name}}}"), ".").replace(&format!("${name}"), ".")
+                word.replace(&format!("${{{name}}}"), ".")
+                    .replace(&format!("${name}"), ".")
             })
         };
         let words: Vec<_> = words.iter().map(from_root).collect();
@@ -106,7 +134,12 @@ impl Action {
         for directory in [&workspace.root, &workspace.cwd] {
             let mut there = workspace.clone();
             there.cwd.clone_from(directory);
-            scripts.extend(Script::of_arguments(&words, &there).commands.iter().filter_map(script_run_by));
+            scripts.extend(
+                Script::of_arguments(&words, &there)
+                    .commands
+                    .iter()
+                    .filter_map(script_run_by),
+            );
         }
         scripts
     }
@@ -114,9 +147,9 @@ impl Action {
     pub async fn perform(&self, input: &Value, timeout: Duration, cx: &Context) -> Result<Answer> {
         let root = cx.workspace().root.to_string_lossy();
         let with_root = |text: &String| {
-            ROOT_VARIABLES
-                .iter()
-                .fold(text.clone(), |text, name| text.replace(&format!("${{{name}}}"), &root))
+            ROOT_VARIABLES.iter().fold(text.clone(), |text, name| {
+                text.replace(&format!("${{{name}}}"), &root)
+            })
         };
         let process = match self {
             Self::Shell(text) => Process::shell(text, cx.env()),
@@ -126,17 +159,32 @@ impl Action {
             Self::Program { name, arguments } => {
                 Process::new(with_root(name), arguments.iter().map(with_root))
             }
-            Self::Post { url, headers, variables } => {
+            Self::Post {
+                url,
+                headers,
+                variables,
+            } => {
                 let mut request = Get::new(url);
-                request.headers =
-                    headers.iter().map(|(name, value)| (name.clone(), fill(value, variables, cx))).collect();
+                request.headers = headers
+                    .iter()
+                    .map(|(name, value)| (name.clone(), fill(value, variables, cx)))
+                    .collect();
                 request.timeout = timeout;
                 return post(request, input, cx).await;
             }
-            Self::Prompt { text, model, ends_turn } => {
+            Self::Prompt {
+                text,
+                model,
+                ends_turn,
+            } => {
                 let asking = ask_model(text, model.as_deref(), *ends_turn, input, cx);
-                let timed_out = Answer { exit: Exit::TimedOut, ..Answer::printing(String::new()) };
-                return tokio::time::timeout(timeout, asking).await.unwrap_or(Ok(timed_out));
+                let timed_out = Answer {
+                    exit: Exit::TimedOut,
+                    ..Answer::printing(String::new())
+                };
+                return tokio::time::timeout(timeout, asking)
+                    .await
+                    .unwrap_or(Ok(timed_out));
             }
         };
         run(process, input, timeout, cx).await
@@ -146,22 +194,47 @@ impl Action {
 fn script_run_by(command: &Command) -> Option<PathBuf> {
     let program = command.program()?;
     let file = if SHELLS.contains(&program) || INTERPRETERS.contains(&program) {
-        command.subcommand().iter().find(|word| word.text != "run" && !word.is_option())?
+        command
+            .subcommand()
+            .iter()
+            .find(|word| word.text != "run" && !word.is_option())?
     } else {
-        command.words.first().filter(|word| word.text.contains(['/', '.']))?
+        command
+            .words
+            .first()
+            .filter(|word| word.text.contains(['/', '.']))?
     };
     Some(follow_links(&file.path_from(command.directory.as_deref())?))
 }
 
-async fn run(mut process: Process, input: &Value, timeout: Duration, cx: &Context) -> Result<Answer> {
+async fn run(
+    mut process: Process,
+    input: &Value,
+    timeout: Duration,
+    cx: &Context,
+) -> Result<Answer> {
     let root = cx.workspace().root.to_string_lossy();
-    process.env.extend(ROOT_VARIABLES.map(|name| (name.into(), root.to_string())));
+    process
+        .env
+        .extend(ROOT_VARIABLES.map(|name| (name.into(), root.to_string())));
     process.stdin = Some(format!("{input}\n").into_bytes());
     process.timeout = timeout;
     process.keep_bytes = MAX_OUTPUT_BYTES;
-    let Finished { exit, stdout, stderr, .. } = cx.run(process).await?;
-    let stdout = stdout.whole().or((exit == BLOCKS).then(Vec::new)).ok_or_else(too_long)?;
-    Ok(Answer { exit, stdout: decoded(&stdout), stderr: stderr.text().trim().to_owned() })
+    let Finished {
+        exit,
+        stdout,
+        stderr,
+        ..
+    } = cx.run(process).await?;
+    let stdout = stdout
+        .whole()
+        .or((exit == BLOCKS).then(Vec::new))
+        .ok_or_else(too_long)?;
+    Ok(Answer {
+        exit,
+        stdout: decoded(&stdout),
+        stderr: stderr.text().trim().to_owned(),
+    })
 }
 
 async fn post(mut request: Get, input: &Value, cx: &Context) -> Result<Answer> {
@@ -169,14 +242,22 @@ async fn post(mut request: Get, input: &Value, cx: &Context) -> Result<Answer> {
         return Err(Error::denied("a sandboxed session has no network"));
     }
     request.method = "POST".into();
-    request.headers.insert("content-type".into(), "application/json".into());
+    request
+        .headers
+        .insert("content-type".into(), "application/json".into());
     request.body = Some(input.to_string().into_bytes());
     request.max_bytes = MAX_OUTPUT_BYTES;
     let http: Arc<dyn Http> = cx.service()?;
-    let page = cx.cancellation().run_until_cancelled(http.get(&request)).await;
+    let page = cx
+        .cancellation()
+        .run_until_cancelled(http.get(&request))
+        .await;
     let page = page.ok_or_else(|| Error::failed("was cancelled"))??;
     if !(200..300).contains(&page.status) {
-        return Err(Error::failed(format!("answered with HTTP status {}", page.status)));
+        return Err(Error::failed(format!(
+            "answered with HTTP status {}",
+            page.status
+        )));
     }
     if page.is_cut {
         return Err(too_long());
@@ -189,10 +270,17 @@ fn fill(template: &str, allowed: &[String], cx: &Context) -> String {
     let mut parts = template.split('$');
     let mut filled = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let braced = part.strip_prefix('{').and_then(|inner| inner.split_once('}'));
-        let end = part.find(|next: char| !next.is_ascii_alphanumeric() && next != '_').unwrap_or(part.len());
+        let braced = part
+            .strip_prefix('{')
+            .and_then(|inner| inner.split_once('}'));
+        let end = part
+            .find(|next: char| !next.is_ascii_alphanumeric() && next != '_')
+            .unwrap_or(part.len());
         let (name, rest) = braced.unwrap_or_else(|| part.split_at(end));
-        let variable = cx.env().for_commands().find(|(key, _)| *key == name && allowed.contains(key));
+        let variable = cx
+            .env()
+            .for_commands()
+            .find(|(key, _)| *key == name && allowed.contains(key));
         filled += variable.map_or(if name.is_empty() { "$" } else { "" }, |(_, value)| value);
         filled += rest;
     }
@@ -219,9 +307,13 @@ async fn ask_model(
     } else {
         format!("{text}\n\n{input}")
     };
-    let choice: ModelChoice = serde_json::from_value(json!({ "model": model })).map_err(Error::failed)?;
+    let choice: ModelChoice =
+        serde_json::from_value(json!({ "model": model })).map_err(Error::failed)?;
     let reply = cx.ask_chosen_model(&choice, JUDGE, &question).await?.text();
-    let object = reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
+    let object = reply
+        .find('{')
+        .zip(reply.rfind('}'))
+        .and_then(|(start, end)| reply.get(start..=end));
     let finding = object.and_then(|object| serde_json::from_str::<Finding>(object).ok());
     let Finding { ok, reason } =
         finding.ok_or_else(|| Error::failed("the model did not answer with `ok`"))?;
@@ -229,7 +321,11 @@ async fn ask_model(
         return Ok(Answer::printing(String::new()));
     }
     let stdout = json!({ "continue": !ends_turn, "stopReason": reason }).to_string();
-    Ok(Answer { exit: BLOCKS, stdout, stderr: reason })
+    Ok(Answer {
+        exit: BLOCKS,
+        stdout,
+        stderr: reason,
+    })
 }
 
 fn decoded(bytes: &[u8]) -> String {

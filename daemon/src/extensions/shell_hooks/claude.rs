@@ -35,7 +35,11 @@ const EVENTS: [(&str, &[&str]); 12] = [
 ];
 
 pub fn points(event: &str) -> Vec<&'static str> {
-    EVENTS.iter().filter(|(name, _)| *name == event).flat_map(|(_, points)| points.to_vec()).collect()
+    EVENTS
+        .iter()
+        .filter(|(name, _)| *name == event)
+        .flat_map(|(_, points)| points.to_vec())
+        .collect()
 }
 
 pub fn can_approve(event: &str) -> bool {
@@ -47,7 +51,11 @@ pub fn is_about_a_call(event: &str) -> bool {
 }
 
 pub fn unknown_event(event: &str) -> String {
-    let guess = wstack_api::suggest(event, EVENTS.map(|(name, _)| name), "docs/hooks.md lists those that do");
+    let guess = wstack_api::suggest(
+        event,
+        EVENTS.map(|(name, _)| name),
+        "docs/hooks.md lists those that do",
+    );
     format!("the event `{event}` never fires here; {guess}")
 }
 
@@ -56,10 +64,15 @@ pub fn matches(matcher: &str, name: &str) -> Result<bool> {
     if matches!(matcher, "" | "*") {
         return Ok(true);
     }
-    if matcher.chars().all(|it| it.is_ascii_alphanumeric() || "_-|, ".contains(it)) {
+    if matcher
+        .chars()
+        .all(|it| it.is_ascii_alphanumeric() || "_-|, ".contains(it))
+    {
         return Ok(matcher.split(['|', ',']).any(|it| it.trim() == name));
     }
-    Ok(Pattern::deserialize(&json!(matcher)).map_err(Error::config)?.is_match(name))
+    Ok(Pattern::deserialize(&json!(matcher))
+        .map_err(Error::config)?
+        .is_match(name))
 }
 
 /// One run of a hook.
@@ -73,16 +86,37 @@ struct Occurrence {
 fn occurrences(name: &str, event: &dyn Any, cx: &Context) -> Vec<Occurrence> {
     let of_call = |view: View, id: &str, more: Value| Occurrence {
         subject: Some(view.name.clone()),
-        fields: joined(json!({ "tool_name": view.name, "tool_input": view.input, "tool_use_id": id }), more),
+        fields: joined(
+            json!({ "tool_name": view.name, "tool_input": view.input, "tool_use_id": id }),
+            more,
+        ),
         view: Some(view),
     };
-    if let Some(BeforeTool { call_id, tool, input, effects, .. }) = event.downcast_ref() {
+    if let Some(BeforeTool {
+        call_id,
+        tool,
+        input,
+        effects,
+        ..
+    }) = event.downcast_ref()
+    {
         let views = claude_tools::views(tool, input, effects, cx).into_iter();
-        return views.map(|view| of_call(view, call_id, json!({}))).collect();
+        return views
+            .map(|view| of_call(view, call_id, json!({})))
+            .collect();
     }
-    if let Some(BeforePrompt { call_id, tool, input, effects, .. }) = event.downcast_ref() {
+    if let Some(BeforePrompt {
+        call_id,
+        tool,
+        input,
+        effects,
+        ..
+    }) = event.downcast_ref()
+    {
         let views = claude_tools::views(tool, input, effects, cx).into_iter();
-        return views.map(|view| of_call(view, call_id, json!({}))).collect();
+        return views
+            .map(|view| of_call(view, call_id, json!({})))
+            .collect();
     }
     if let Some(call) = event.downcast_ref::<AfterTool>() {
         if call.is_error != (name == "PostToolUseFailure") {
@@ -101,8 +135,10 @@ fn occurrences(name: &str, event: &dyn Any, cx: &Context) -> Vec<Occurrence> {
         let views = claude_tools::views(&call.tool, &call.input, &call.effects, cx);
         return views.into_iter().map(with_result).collect();
     }
-    let (is_subagent, compaction) =
-        (cx.summary().origin == Origin::Subagent, event.downcast_ref::<Compaction>());
+    let (is_subagent, compaction) = (
+        cx.summary().origin == Origin::Subagent,
+        event.downcast_ref::<Compaction>(),
+    );
     let named = |key: &str, subject: &str| Some((Some(subject.into()), json!({ key: subject })));
     let found = match name {
         "Notification" => event.downcast_ref().and_then(|OnEvent { event, .. }| match &event.kind {
@@ -127,7 +163,11 @@ fn occurrences(name: &str, event: &dyn Any, cx: &Context) -> Vec<Occurrence> {
             (None, json!({ "stop_hook_active": it.times_prolonged > 0, "last_assistant_message": it.answer }))
         }),
     };
-    Vec::from_iter(found.map(|(subject, fields)| Occurrence { subject, fields, view: None }))
+    Vec::from_iter(found.map(|(subject, fields)| Occurrence {
+        subject,
+        fields,
+        view: None,
+    }))
 }
 
 pub async fn ask<E: Shown>(
@@ -141,10 +181,21 @@ pub async fn ask<E: Shown>(
         return Ok(());
     }
     let common = common_fields(&hook.event, cx)?;
-    let condition = hook.condition.as_deref().map(Condition::parse).transpose()?;
+    let condition = hook
+        .condition
+        .as_deref()
+        .map(Condition::parse)
+        .transpose()?;
     let mut unapproved = all.len();
-    for Occurrence { subject, fields, view } in all {
-        if chain.is_over() || !subject.map_or(Ok(true), |name| matches(hook.matcher_or_all(), &name))? {
+    for Occurrence {
+        subject,
+        fields,
+        view,
+    } in all
+    {
+        if chain.is_over()
+            || !subject.map_or(Ok(true), |name| matches(hook.matcher_or_all(), &name))?
+        {
             continue;
         }
         let fit = match (&condition, &view) {
@@ -155,13 +206,17 @@ pub async fn ask<E: Shown>(
         if fit == Fit::No {
             continue;
         }
-        let Some(answer) = hooks.run(hook, joined(common.clone(), fields), cx).await? else { continue };
+        let Some(answer) = hooks.run(hook, joined(common.clone(), fields), cx).await? else {
+            continue;
+        };
         let mut outcome = interpret(&hook.event, answer, view.as_ref(), cx).await?;
         // A call that changes several files is approved only if each change is.
         if outcome.approval == Some(Approval::Given) && hook.may_approve && fit == Fit::Wholly {
             unapproved -= 1;
         }
-        outcome.approval.take_if(|approval| *approval == Approval::Given && unapproved > 0);
+        outcome
+            .approval
+            .take_if(|approval| *approval == Approval::Given && unapproved > 0);
         chain.add(outcome)?;
     }
     Ok(())
@@ -177,7 +232,10 @@ fn common_fields(event: &str, cx: &Context) -> Result<Value> {
         "permission_mode": if cx.is_read_only() { "plan" } else { terms.permission_mode },
     });
     if let Some(model) = &session.model {
-        fields["model"] = model.split_once('/').map_or(model.as_str(), |(_, id)| id).into();
+        fields["model"] = model
+            .split_once('/')
+            .map_or(model.as_str(), |(_, id)| id)
+            .into();
     }
     if session.origin == Origin::Subagent {
         fields["agent_id"] = cx.session_id().into();

@@ -73,7 +73,12 @@ enum Decision {
     Deny,
 }
 
-pub async fn interpret(event: &str, answer: Answer, call: Option<&View>, cx: &Context) -> Result<Outcome> {
+pub async fn interpret(
+    event: &str,
+    answer: Answer,
+    call: Option<&View>,
+    cx: &Context,
+) -> Result<Outcome> {
     let takes_text = matches!(event, "SessionStart" | "UserPromptSubmit");
     let printed = read(&answer, takes_text, call)?;
     let plain_text =
@@ -92,17 +97,28 @@ pub async fn interpret(event: &str, answer: Answer, call: Option<&View>, cx: &Co
     };
     let reasons = [
         Some(answer.stderr.clone()).filter(|_| answer.exit == BLOCKS),
-        prompt_answer.as_ref().and_then(|answer| answer.message.clone()),
+        prompt_answer
+            .as_ref()
+            .and_then(|answer| answer.message.clone()),
         specific.permission_decision_reason,
         printed.reason,
         Some(answer.stderr),
     ];
-    let reason = reasons.into_iter().flatten().find(|reason| !reason.is_empty());
+    let reason = reasons
+        .into_iter()
+        .flatten()
+        .find(|reason| !reason.is_empty());
     let reason = reason.unwrap_or_else(|| "it gave no reason".into());
-    let mut outcome = Outcome { context: specific.additional_context.or(plain_text), ..Outcome::default() };
+    let mut outcome = Outcome {
+        context: specific.additional_context.or(plain_text),
+        ..Outcome::default()
+    };
     if printed.goes_on == Some(false) {
         outcome.end_turn = Some(printed.stop_reason.unwrap_or_default());
-    } else if prompt_answer.as_ref().is_some_and(|answer| answer.interrupt) {
+    } else if prompt_answer
+        .as_ref()
+        .is_some_and(|answer| answer.interrupt)
+    {
         outcome.end_turn = Some(reason.clone());
     }
     let with_context = |reason: String, context: Option<String>| match context {
@@ -120,17 +136,22 @@ pub async fn interpret(event: &str, answer: Answer, call: Option<&View>, cx: &Co
         ("PostToolUse" | "PostToolUseFailure", Some(Decision::Deny)) => {
             outcome.context = with_context(reason, outcome.context.take());
         }
-        (_, Some(Decision::Deny)) => cx.warn(cx.scrub(format!("the {event} hook says: {reason}")).await),
+        (_, Some(Decision::Deny)) => {
+            cx.warn(cx.scrub(format!("the {event} hook says: {reason}")).await)
+        }
         ("PreToolUse" | "PermissionRequest", Some(Decision::Allow)) => match unknown_key {
             Some(key) => {
-                let warning =
-                    format!("a {event} hook printed the unknown key `{key}`, so it approves nothing");
+                let warning = format!(
+                    "a {event} hook printed the unknown key `{key}`, so it approves nothing"
+                );
                 cx.warn(cx.scrub(warning).await);
             }
             None => outcome.approval = Some(Approval::Given),
         },
         ("PreToolUse", Some(Decision::Ask)) => {
-            outcome.approval = Some(Approval::Needed(format!("a hook asks for approval ({reason})")));
+            outcome.approval = Some(Approval::Needed(format!(
+                "a hook asks for approval ({reason})"
+            )));
         }
         _ => {}
     }
@@ -138,10 +159,16 @@ pub async fn interpret(event: &str, answer: Answer, call: Option<&View>, cx: &Co
     match event {
         "PreToolUse" => rewrite_input(&mut outcome, specific.updated_input, call),
         "PostToolUse" => {
-            let for_server = specific.updated_mcp_tool_output.filter(|_| call.name.starts_with("mcp__"));
-            let output =
-                specific.updated_tool_output.or(for_server).and_then(|updated| call.own_output(&updated));
-            outcome.changed.extend(output.map(|output| ("output".into(), output.into())));
+            let for_server = specific
+                .updated_mcp_tool_output
+                .filter(|_| call.name.starts_with("mcp__"));
+            let output = specific
+                .updated_tool_output
+                .or(for_server)
+                .and_then(|updated| call.own_output(&updated));
+            outcome
+                .changed
+                .extend(output.map(|output| ("output".into(), output.into())));
         }
         // The approval is then of another call than this one.
         _ if prompt_answer
@@ -159,12 +186,19 @@ pub async fn interpret(event: &str, answer: Answer, call: Option<&View>, cx: &Co
 /// `None` if the hook printed no JSON. Exit status 2 blocks whatever is printed.
 fn read(answer: &Answer, takes_text: bool, call: Option<&View>) -> Result<Option<Printed>> {
     let json = if takes_text || answer.exit == BLOCKS {
-        serde_json::from_str(&answer.stdout).ok().filter(Value::is_object)
+        serde_json::from_str(&answer.stdout)
+            .ok()
+            .filter(Value::is_object)
     } else {
         answer.json()?
     };
-    let Some(mut json) = json else { return Ok(None) };
-    if let Some((updated, call)) = json.pointer_mut("/hookSpecificOutput/updatedInput").zip(call) {
+    let Some(mut json) = json else {
+        return Ok(None);
+    };
+    if let Some((updated, call)) = json
+        .pointer_mut("/hookSpecificOutput/updatedInput")
+        .zip(call)
+    {
         restore_numbers(updated, &call.input);
     }
     match schema::deserialize(&json) {
@@ -193,14 +227,19 @@ impl Printed {
 }
 
 fn rewrite_input(outcome: &mut Outcome, updated: Option<Map<String, Value>>, call: &View) {
-    let Some(updated) = updated.map(Value::Object).filter(|updated| *updated != call.input) else { return };
+    let Some(updated) = updated
+        .map(Value::Object)
+        .filter(|updated| *updated != call.input)
+    else {
+        return;
+    };
     match call.own_input(updated) {
         Some(input) => _ = outcome.changed.insert("input".into(), input),
         None => {
             let tool = call.name.to_lowercase();
-            outcome
-                .block
-                .get_or_insert(format!("a hook must rewrite this call, and can only if you use `{tool}`"));
+            outcome.block.get_or_insert(format!(
+                "a hook must rewrite this call, and can only if you use `{tool}`"
+            ));
         }
     }
 }

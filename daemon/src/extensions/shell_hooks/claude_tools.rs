@@ -58,7 +58,10 @@ pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<
         _ => None,
     });
     if let Some(twin) = TWINS.iter().find(|twin| twin.ours == tool) {
-        let mut view = View::named(twin.theirs, rename(input.clone(), twin.renamed.iter().copied()));
+        let mut view = View::named(
+            twin.theirs,
+            rename(input.clone(), twin.renamed.iter().copied()),
+        );
         view.renamed = Some(twin.renamed);
         view.script = scripts.into_iter().next();
         let path = view.input[FILE_PATH].as_str().map(|path| cx.resolve(path));
@@ -69,7 +72,10 @@ pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<
     }
     let as_command = |script: Arc<Script>| {
         let view = View::named("Bash", json!({ "command": script.text }));
-        View { script: Some(script), ..view }
+        View {
+            script: Some(script),
+            ..view
+        }
     };
     let as_read = |effect: &Effect| match effect {
         Effect::Read(path) if effects.scripts().next().is_none() && path.absolute().is_file() => {
@@ -81,34 +87,51 @@ pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<
     views.extend(effects.iter().filter_map(as_read));
     views.extend(effects.writes().map(as_edit));
     if views.is_empty() {
-        views.push(View { renamed: Some(&[]), ..View::named(tool, input.clone()) });
+        views.push(View {
+            renamed: Some(&[]),
+            ..View::named(tool, input.clone())
+        });
     }
     views
 }
 
 fn as_edit(write: &FileWrite) -> View {
-    let text = |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned();
+    let text =
+        |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned();
     let after = text(write.after.as_deref());
     let view = match write.before.as_deref() {
         None => View::named("Write", json!({ "content": after })),
-        before => View::named("Edit", json!({ "old_string": text(before), "new_string": after })),
+        before => View::named(
+            "Edit",
+            json!({ "old_string": text(before), "new_string": after }),
+        ),
     };
     view.of_file(&write.path)
 }
 
 impl View {
     fn named(name: &str, input: Value) -> Self {
-        Self { name: name.into(), input, ..Self::default() }
+        Self {
+            name: name.into(),
+            input,
+            ..Self::default()
+        }
     }
 
     fn of_file(mut self, path: &ProjectPath) -> Self {
         self.input[FILE_PATH] = path.absolute().to_string_lossy().into();
-        Self { path: Some(path.clone()), ..self }
+        Self {
+            path: Some(path.clone()),
+            ..self
+        }
     }
 
     /// Our input for one that a hook has rewritten.
     pub fn own_input(&self, theirs: Value) -> Option<Value> {
-        let mut input = rename(theirs, self.renamed?.iter().map(|(ours, theirs)| (*theirs, *ours)));
+        let mut input = rename(
+            theirs,
+            self.renamed?.iter().map(|(ours, theirs)| (*theirs, *ours)),
+        );
         if let Some(fields) = input.as_object_mut().filter(|_| self.name == "Bash") {
             fields.shift_remove("description");
         }
@@ -133,11 +156,19 @@ impl View {
         if *updated == self.response() {
             return None;
         }
-        let streams: Vec<_> = ["stdout", "stderr"].iter().filter_map(|name| updated[name].as_str()).collect();
+        let streams: Vec<_> = ["stdout", "stderr"]
+            .iter()
+            .filter_map(|name| updated[name].as_str())
+            .collect();
         if !streams.is_empty() {
             return Some(streams.join("\n").trim_end_matches('\n').to_owned());
         }
-        let places = [updated, &updated["file"]["content"], &updated["content"], &updated["result"]];
+        let places = [
+            updated,
+            &updated["file"]["content"],
+            &updated["content"],
+            &updated["result"],
+        ];
         let texts: Vec<_> = places.into_iter().filter_map(text_of).collect();
         if texts.is_empty() {
             return Some(updated.to_string());
@@ -158,8 +189,18 @@ fn text_of(content: &Value) -> Option<String> {
     }
 }
 
-fn rename(input: Value, names: impl Iterator<Item = (&'static str, &'static str)> + Clone) -> Value {
-    let Value::Object(fields) = input else { return input };
-    let renamed = |key: String| names.clone().find(|(from, _)| *from == key).map_or(key, |(_, to)| to.into());
+fn rename(
+    input: Value,
+    names: impl Iterator<Item = (&'static str, &'static str)> + Clone,
+) -> Value {
+    let Value::Object(fields) = input else {
+        return input;
+    };
+    let renamed = |key: String| {
+        names
+            .clone()
+            .find(|(from, _)| *from == key)
+            .map_or(key, |(_, to)| to.into())
+    };
     Map::from_iter(fields.into_iter().map(|(key, value)| (renamed(key), value))).into()
 }

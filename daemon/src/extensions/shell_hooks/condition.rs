@@ -37,10 +37,14 @@ impl<'a> Condition<'a> {
             None => (text, Some("*")),
             Some((tool, rest)) => (tool, rest.strip_suffix(')').map(str::trim)),
         };
-        let is_name =
-            !tool.is_empty() && tool.chars().all(|next| next.is_alphanumeric() || "_-*".contains(next));
+        let is_name = !tool.is_empty()
+            && tool
+                .chars()
+                .all(|next| next.is_alphanumeric() || "_-*".contains(next));
         let Some(inner) = inner.filter(|inner| is_name && is_balanced(inner)) else {
-            return Err(Error::config(format!("`{text}` is not one rule such as `Bash(npm test *)`")));
+            return Err(Error::config(format!(
+                "`{text}` is not one rule such as `Bash(npm test *)`"
+            )));
         };
         let pattern = match tool {
             _ if matches!(inner, "" | "*") => Pattern::Any,
@@ -48,13 +52,19 @@ impl<'a> Condition<'a> {
             "Read" | "Edit" | "Write" => {
                 // To Claude Code, one slash stands for the project's root.
                 let from_root = inner.starts_with('/') && !inner.starts_with("//");
-                let strict = if from_root { format!(".{inner}") } else { inner.to_owned() };
+                let strict = if from_root {
+                    format!(".{inner}")
+                } else {
+                    inner.to_owned()
+                };
                 Pattern::Path {
                     generous: Rule::new("read", Some(inner))?,
                     strict: Rule::new("read", Some(&strict))?,
                 }
             }
-            "WebFetch" => inner.strip_prefix("domain:").map_or(Pattern::NotUnderstood, Pattern::Domain),
+            "WebFetch" => inner
+                .strip_prefix("domain:")
+                .map_or(Pattern::NotUnderstood, Pattern::Domain),
             _ => Pattern::NotUnderstood,
         };
         Ok(Self { tool, pattern })
@@ -71,15 +81,27 @@ impl<'a> Condition<'a> {
         let (wholly, perhaps) = match (&self.pattern, &call.script, &call.path) {
             (Pattern::Any, ..) => (true, true),
             (Pattern::Command(pattern, rule), Some(script), _) => {
-                let perhaps = script.commands.iter().any(|command| matches_command(pattern, command));
-                (matches_script(pattern, script), perhaps || rule.might_name_command_in(script))
+                let perhaps = script
+                    .commands
+                    .iter()
+                    .any(|command| matches_command(pattern, command));
+                (
+                    matches_script(pattern, script),
+                    perhaps || rule.might_name_command_in(script),
+                )
             }
-            (Pattern::Path { generous, strict }, _, Some(path)) => {
-                (strict.grants(path.absolute(), workspace), generous.might_name_path(path, workspace))
-            }
+            (Pattern::Path { generous, strict }, _, Some(path)) => (
+                strict.grants(path.absolute(), workspace),
+                generous.might_name_path(path, workspace),
+            ),
             (Pattern::Domain(domain), ..) => {
-                let url = wstack_tools::addresses::parse(call.input["url"].as_str().unwrap_or_default()).ok();
-                let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
+                let url =
+                    wstack_tools::addresses::parse(call.input["url"].as_str().unwrap_or_default())
+                        .ok();
+                let host = url
+                    .as_ref()
+                    .and_then(|url| url.host_str())
+                    .unwrap_or_default();
                 (wildcard_match(&domain.to_lowercase(), host), false)
             }
             _ => (false, true),
@@ -93,7 +115,10 @@ impl<'a> Condition<'a> {
 
     /// `Edit` stands for every change to a file, and `mcp__server` for that server's tools.
     fn names_tool(&self, name: &str) -> bool {
-        let is_servers_tool = || name.strip_prefix(self.tool).is_some_and(|rest| rest.starts_with("__"));
+        let is_servers_tool = || {
+            name.strip_prefix(self.tool)
+                .is_some_and(|rest| rest.starts_with("__"))
+        };
         wildcard_match(self.tool, name)
             || self.tool == "Edit" && name == "Write"
             || self.tool.starts_with("mcp__") && is_servers_tool()
@@ -113,23 +138,38 @@ fn is_balanced(text: &str) -> bool {
 /// Whether the script does nothing but run commands that the pattern names.
 fn matches_script(pattern: &str, script: &Script) -> bool {
     let fits = |command: &Command| {
-        let is_known = command.words.iter().all(|word| word.kind != WordKind::Unresolved);
+        let is_known = command
+            .words
+            .iter()
+            .all(|word| word.kind != WordKind::Unresolved);
         // In another folder, the same words may run something else.
         let moves = matches!(command.program(), Some("cd" | "pushd"));
         let only_prepares = command.transparent && !moves || command.implied;
-        is_known && (only_prepares || command.assignments.is_empty() && matches_command(pattern, command))
+        is_known
+            && (only_prepares
+                || command.assignments.is_empty() && matches_command(pattern, command))
     };
     script.hidden.is_none()
-        && script.redirections.iter().all(|redirection| redirection.is_to_stream())
+        && script
+            .redirections
+            .iter()
+            .all(|redirection| redirection.is_to_stream())
         && script.commands.iter().any(|command| !command.transparent)
         && script.commands.iter().all(fits)
 }
 
 /// The pattern must cover all of the command. One that ends in ` *` or `:*` also covers it without arguments.
 fn matches_command(pattern: &str, command: &Command) -> bool {
-    let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+    let words: Vec<_> = command
+        .words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect();
     let line = words.join(" ");
-    match pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *")) {
+    match pattern
+        .strip_suffix(":*")
+        .or_else(|| pattern.strip_suffix(" *"))
+    {
         Some(start) => wildcard_match(start, &line) || wildcard_match(&format!("{start} *"), &line),
         None => wildcard_match(pattern, &line),
     }

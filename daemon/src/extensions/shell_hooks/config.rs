@@ -49,12 +49,20 @@ impl ShellHook {
     }
 
     pub(super) fn matcher_or_all(&self) -> &str {
-        if self.matcher.is_empty() { "*" } else { &self.matcher }
+        if self.matcher.is_empty() {
+            "*"
+        } else {
+            &self.matcher
+        }
     }
 
     pub(super) async fn label(&self, cx: &wstack_api::Context) -> String {
         let name = self.name.clone().unwrap_or_else(|| self.action.describe());
-        format!("{} hook `{}`", self.event, headline(&cx.scrub(name).await, 60))
+        format!(
+            "{} hook `{}`",
+            self.event,
+            headline(&cx.scrub(name).await, 60)
+        )
     }
 }
 
@@ -120,7 +128,9 @@ enum OnFailure {
 }
 
 pub fn read(file: &ConfigFile, warnings: &mut Vec<String>) -> Result<Vec<ShellHook>> {
-    let Some(value) = file.value.get("hooks") else { return Ok(Vec::new()) };
+    let Some(value) = file.value.get("hooks") else {
+        return Ok(Vec::new());
+    };
     let events: BTreeMap<String, Vec<Entry>> =
         schema::deserialize(value).map_err(|problem| file.error(&["hooks"], problem))?;
     let entry_schema = schema::describe::<Entry>().1;
@@ -132,7 +142,11 @@ pub fn read(file: &ConfigFile, warnings: &mut Vec<String>) -> Result<Vec<ShellHo
             let mut doubts = Vec::new();
             let found = entry.read(event, &unknown_keys, &mut doubts);
             hooks.extend(found.map_err(|problem| file.error_at(&place, &problem))?);
-            warnings.extend(doubts.iter().map(|doubt| file.error_at(&place, doubt).message));
+            warnings.extend(
+                doubts
+                    .iter()
+                    .map(|doubt| file.error_at(&place, doubt).message),
+            );
             for mut problem in unknown_keys {
                 if entry.hooks.is_some() && claude::can_approve(event) {
                     problem.message += ", so this hook approves nothing";
@@ -153,9 +167,17 @@ impl Entry {
         doubts: &mut Vec<String>,
     ) -> Result<Vec<ShellHook>, String> {
         let is_claudes = self.hooks.is_some();
-        let points = if is_claudes { claude::points(event) } else { Vec::from_iter(point_named(event)) };
+        let points = if is_claudes {
+            claude::points(event)
+        } else {
+            Vec::from_iter(point_named(event))
+        };
         if points.is_empty() {
-            doubts.push(if is_claudes { claude::unknown_event(event) } else { unknown_point(event) });
+            doubts.push(if is_claudes {
+                claude::unknown_event(event)
+            } else {
+                unknown_point(event)
+            });
             return Ok(Vec::new());
         }
         if is_claudes {
@@ -163,15 +185,22 @@ impl Entry {
         }
         doubts.extend(doubt_about(&self.matcher, is_claudes));
         let mut hooks = Vec::new();
-        let handlers = self.hooks.as_deref().unwrap_or(std::slice::from_ref(&self.own));
+        let handlers = self
+            .hooks
+            .as_deref()
+            .unwrap_or(std::slice::from_ref(&self.own));
         for (index, handler) in handlers.iter().enumerate() {
             let Some(action) = handler.action(event, is_claudes)? else {
                 let kind = handler.kind.as_deref().unwrap_or_default();
-                doubts
-                    .push(format!("a hook of type `{kind}` does not run; docs/hooks.md lists those that do"));
+                doubts.push(format!(
+                    "a hook of type `{kind}` does not run; docs/hooks.md lists those that do"
+                ));
                 continue;
             };
-            let condition = handler.condition.clone().or_else(|| self.own.condition.clone());
+            let condition = handler
+                .condition
+                .clone()
+                .or_else(|| self.own.condition.clone());
             let condition = condition.filter(|text| !text.trim().is_empty());
             if let Some(text) = &condition {
                 doubts.extend(check_condition(text, event, is_claudes)?);
@@ -195,7 +224,10 @@ impl Entry {
                 is_claudes,
                 is_background: reports_back || handler.is_background() || self.own.is_background(),
                 reports_back,
-                timeout_ms: handler.timeout_ms().or(self.own.timeout_ms()).unwrap_or(usual_timeout_ms),
+                timeout_ms: handler
+                    .timeout_ms()
+                    .or(self.own.timeout_ms())
+                    .unwrap_or(usual_timeout_ms),
                 failure_policy: handler.failure_policy().or(self.own.failure_policy()),
                 status_message: handler.status_message.clone(),
                 name: handler.name.clone().or_else(|| self.own.name.clone()),
@@ -209,13 +241,17 @@ impl Entry {
 impl Handler {
     /// `None` for a type that does not run here.
     fn action(&self, event: &str, is_claudes: bool) -> Result<Option<Action>, String> {
-        let needed =
-            |value: &Option<String>, key: &str| value.clone().ok_or(format!("a hook needs a `{key}`"));
+        let needed = |value: &Option<String>, key: &str| {
+            value.clone().ok_or(format!("a hook needs a `{key}`"))
+        };
         let action = match self.kind.as_deref().unwrap_or("command") {
             "command" | "shell" => {
                 let command = needed(&self.command, "command")?;
                 match &self.args {
-                    Some(arguments) => Action::Program { name: command, arguments: arguments.clone() },
+                    Some(arguments) => Action::Program {
+                        name: command,
+                        arguments: arguments.clone(),
+                    },
                     None if self.shell == Some(Shell::PowerShell) => Action::PowerShell(command),
                     None => Action::Shell(command),
                 }
@@ -246,14 +282,16 @@ impl Handler {
     }
 
     fn timeout_ms(&self) -> Option<u64> {
-        self.timeout_ms.or(self.timeout.map(|seconds| (seconds * 1000.0) as u64))
+        self.timeout_ms
+            .or(self.timeout.map(|seconds| (seconds * 1000.0) as u64))
     }
 
     fn failure_policy(&self) -> Option<FailurePolicy> {
-        self.failure_policy.or(self.on_failure.map(|word| match word {
-            OnFailure::Continue => FailurePolicy::Open,
-            OnFailure::Block => FailurePolicy::Closed,
-        }))
+        self.failure_policy
+            .or(self.on_failure.map(|word| match word {
+                OnFailure::Continue => FailurePolicy::Open,
+                OnFailure::Block => FailurePolicy::Closed,
+            }))
     }
 }
 
@@ -276,7 +314,9 @@ fn check_condition(text: &str, event: &str, is_claudes: bool) -> Result<Option<S
 /// For a matcher that would never match.
 fn doubt_about(matcher: &str, is_claudes: bool) -> Option<String> {
     if is_claudes {
-        let meant = matcher.split(['|', ',']).find_map(|name| claude_tools::meant_by(name.trim()))?;
+        let meant = matcher
+            .split(['|', ','])
+            .find_map(|name| claude_tools::meant_by(name.trim()))?;
         return Some(format!("in this shape, the matcher must say `{meant}`"));
     }
     let is_odd = |name: &str| name.trim() != "*" && name.contains([',', '*', '^', '$', '(', '[']);

@@ -58,10 +58,20 @@ enum Newcomers {
 impl Folders {
     pub fn new(root: &Path, home: &Path, watcher: RecommendedWatcher, problem: Problem) -> Self {
         let (known, failures, found) = Default::default();
-        let variables =
-            ["HOME", "PATH"].into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
+        let variables = ["HOME", "PATH"]
+            .into_iter()
+            .filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
         let env = Environment::new(variables.collect());
-        Self { root: root.into(), home: home.into(), env, watcher, known, failures, problem, found }
+        Self {
+            root: root.into(),
+            home: home.into(),
+            env,
+            watcher,
+            known,
+            failures,
+            problem,
+            found,
+        }
     }
 
     /// Reads the tree, unless it is known.
@@ -70,7 +80,9 @@ impl Folders {
             self.scan(&self.root.clone(), Newcomers::No);
             self.report();
         }
-        self.failures.get(&self.root).map_or(Ok(()), |failure| Err(Error::unavailable(failure)))
+        self.failures
+            .get(&self.root)
+            .map_or(Ok(()), |failure| Err(Error::unavailable(failure)))
     }
 
     pub fn has_root(&self) -> bool {
@@ -80,11 +92,19 @@ impl Folders {
     pub fn check(&self, path: &Path) -> Result<()> {
         let name = path.strip_prefix(&self.root).unwrap_or(path).display();
         if !path.exists() {
-            return Err(Error::not_found(format!("there is no `{name}` to watch")).hint("create it first"));
+            return Err(
+                Error::not_found(format!("there is no `{name}` to watch")).hint("create it first")
+            );
         }
-        if path.ancestors().take_while(|it| *it != self.root).any(|it| self.is_ignored(it, it.is_dir())) {
-            return Err(Error::invalid(format!("`{name}` is ignored, so it is not watched"))
-                .hint("a line that starts with `!` in an `.ignore` file admits it"));
+        if path
+            .ancestors()
+            .take_while(|it| *it != self.root)
+            .any(|it| self.is_ignored(it, it.is_dir()))
+        {
+            return Err(
+                Error::invalid(format!("`{name}` is ignored, so it is not watched"))
+                    .hint("a line that starts with `!` in an `.ignore` file admits it"),
+            );
         }
         Ok(())
     }
@@ -95,7 +115,10 @@ impl Folders {
             for (name, Stamp(_, written)) in &known.files {
                 let file = folder.join(name);
                 if pattern.matches(&file) {
-                    present.insert(with_slashes(file.strip_prefix(&self.root).unwrap_or(&file)), *written);
+                    present.insert(
+                        with_slashes(file.strip_prefix(&self.root).unwrap_or(&file)),
+                        *written,
+                    );
                 }
             }
         }
@@ -105,9 +128,14 @@ impl Folders {
     pub fn take(&mut self, event: notify::Result<notify::Event>) {
         match event {
             Ok(event) if !event.need_rescan() => {
-                let replaces =
-                    matches!(event.kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)));
-                event.paths.iter().for_each(|path| self.look_at(path, replaces));
+                let replaces = matches!(
+                    event.kind,
+                    EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))
+                );
+                event
+                    .paths
+                    .iter()
+                    .for_each(|path| self.look_at(path, replaces));
             }
             // Events were lost.
             _ => self.scan(&self.root.clone(), Newcomers::Since(SystemTime::UNIX_EPOCH)),
@@ -119,13 +147,17 @@ impl Folders {
         let found = path.symlink_metadata().ok();
         let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
         // A folder that has been replaced has lost its watch.
-        if (self.known.contains_key(path) || self.failures.contains_key(path)) && (replaces || !is_folder) {
+        if (self.known.contains_key(path) || self.failures.contains_key(path))
+            && (replaces || !is_folder)
+        {
             self.forget(path, true);
         }
         if path == self.root && !self.known.contains_key(path) {
             return self.scan(path, Newcomers::Since(SystemTime::now()));
         }
-        let Some(parent) = path.parent().filter(|it| self.known.contains_key(*it)) else { return };
+        let Some(parent) = path.parent().filter(|it| self.known.contains_key(*it)) else {
+            return;
+        };
         if !self.is_ignored(path, is_folder) {
             let since = Newcomers::Since(SystemTime::UNIX_EPOCH);
             self.note(path, found.as_ref().filter(|_| !is_folder), since);
@@ -143,32 +175,56 @@ impl Folders {
     fn scan(&mut self, top: &Path, newcomers: Newcomers) {
         let mut pending = vec![top.to_owned()];
         while let Some(folder) = pending.pop() {
-            let is_watched = self.known.contains_key(&folder) && self.failures.remove(&folder).is_none();
+            let is_watched =
+                self.known.contains_key(&folder) && self.failures.remove(&folder).is_none();
             self.failures.remove(&folder);
             let watched = match (is_watched, ONE_WATCH) {
                 (false, false) => self.watcher.watch(&folder, RecursiveMode::NonRecursive),
-                (false, true) if folder == self.root => self.watcher.watch(&folder, RecursiveMode::Recursive),
+                (false, true) if folder == self.root => {
+                    self.watcher.watch(&folder, RecursiveMode::Recursive)
+                }
                 _ => Ok(()),
             };
-            let entries = match watched.and_then(|()| fs::read_dir(&folder).map_err(notify::Error::io)) {
-                Ok(entries) => entries,
-                // It has gone again.
-                Err(_) if folder != self.root && matches!(folder.try_exists(), Ok(false)) => continue,
-                Err(cause) => {
-                    self.failures.insert(folder.clone(), explain(&folder, &cause));
-                    continue;
-                }
-            };
-            let (rules, files) = (self.rules_in(&folder), self.known.remove(&folder).map(|it| it.files));
-            let mut absent: BTreeSet<_> = files.iter().flatten().map(|(name, _)| folder.join(name)).collect();
+            let entries =
+                match watched.and_then(|()| fs::read_dir(&folder).map_err(notify::Error::io)) {
+                    Ok(entries) => entries,
+                    // It has gone again.
+                    Err(_) if folder != self.root && matches!(folder.try_exists(), Ok(false)) => {
+                        continue;
+                    }
+                    Err(cause) => {
+                        self.failures
+                            .insert(folder.clone(), explain(&folder, &cause));
+                        continue;
+                    }
+                };
+            let (rules, files) = (
+                self.rules_in(&folder),
+                self.known.remove(&folder).map(|it| it.files),
+            );
+            let mut absent: BTreeSet<_> = files
+                .iter()
+                .flatten()
+                .map(|(name, _)| folder.join(name))
+                .collect();
             if files.is_some() {
-                absent.extend(self.below(&folder).filter(|it| it.parent() == Some(&folder)));
+                absent.extend(
+                    self.below(&folder)
+                        .filter(|it| it.parent() == Some(&folder)),
+                );
             }
             let is_ruled_out = self.is_ruled_out(&folder, true);
-            self.known
-                .insert(folder.clone(), Folder { rules, is_ruled_out, files: files.unwrap_or_default() });
+            self.known.insert(
+                folder.clone(),
+                Folder {
+                    rules,
+                    is_ruled_out,
+                    files: files.unwrap_or_default(),
+                },
+            );
             for entry in entries.flatten() {
-                let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+                let (path, is_folder) =
+                    (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
                 if self.is_ignored(&path, is_folder) {
                     continue;
                 }
@@ -192,7 +248,9 @@ impl Folders {
     /// Compares a file with what is known of it.
     fn note(&mut self, path: &Path, found: Option<&Metadata>, newcomers: Newcomers) {
         let folder = path.parent().and_then(|parent| self.known.get_mut(parent));
-        let Some((folder, name)) = folder.zip(path.file_name()) else { return };
+        let Some((folder, name)) = folder.zip(path.file_name()) else {
+            return;
+        };
         let Some(found) = found else {
             if folder.files.remove(name).is_some() {
                 self.tell(path, FileEvent::Delete, removed_at(path));
@@ -203,7 +261,9 @@ impl Folders {
         match (folder.files.insert(name.into(), stamp), newcomers) {
             (Some(before), _) if before != stamp => self.tell(path, FileEvent::Change, at),
             (None, Newcomers::Since(since)) => self.tell(path, FileEvent::Add, at.max(since)),
-            (None, Newcomers::IfRecent) if at.elapsed().unwrap_or_default() < Duration::from_secs(1) => {
+            (None, Newcomers::IfRecent)
+                if at.elapsed().unwrap_or_default() < Duration::from_secs(1) =>
+            {
                 self.tell(path, FileEvent::Add, at);
             }
             _ => {}
@@ -217,8 +277,14 @@ impl Folders {
             if !ONE_WATCH || folder == self.root {
                 _ = self.watcher.unwatch(&folder);
             }
-            let files = self.known.remove(&folder).into_iter().flat_map(|it| it.files.into_keys());
-            files.filter(|_| has_gone).for_each(|name| self.tell(&folder.join(name), FileEvent::Delete, at));
+            let files = self
+                .known
+                .remove(&folder)
+                .into_iter()
+                .flat_map(|it| it.files.into_keys());
+            files
+                .filter(|_| has_gone)
+                .for_each(|name| self.tell(&folder.join(name), FileEvent::Delete, at));
         }
     }
 
@@ -237,11 +303,13 @@ impl Folders {
     }
 
     fn rules_in(&self, folder: &Path) -> Gitignore {
-        let exclude =
-            (folder == self.root).then(|| crate::project::main_of(folder).join(".git/info/exclude"));
+        let exclude = (folder == self.root)
+            .then(|| crate::project::main_of(folder).join(".git/info/exclude"));
         let mut rules = GitignoreBuilder::new(folder);
-        for file in
-            exclude.into_iter().chain(IGNORE_FILES.map(|name| folder.join(name))).filter(|it| it.is_file())
+        for file in exclude
+            .into_iter()
+            .chain(IGNORE_FILES.map(|name| folder.join(name)))
+            .filter(|it| it.is_file())
         {
             // As in git, a line that is no pattern leaves the others in force.
             _ = rules.add(file);
@@ -251,7 +319,9 @@ impl Folders {
 
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
         // Our tools write by way of such a file.
-        let is_temporary = path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".wstack-"));
+        let is_temporary = path
+            .file_name()
+            .is_some_and(|it| it.as_encoded_bytes().starts_with(b".wstack-"));
         is_temporary
             || path.ends_with(".git")
             || path == self.home
@@ -260,12 +330,18 @@ impl Folders {
 
     /// The nearest folder that has a rule for the path decides, unless the path's own folder is ruled out.
     fn is_ruled_out(&self, path: &Path, is_folder: bool) -> bool {
-        let mut folders = path.ancestors().skip(1).filter_map(|folder| self.known.get(folder)).peekable();
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .filter_map(|folder| self.known.get(folder))
+            .peekable();
         if folders.peek().is_some_and(|nearest| nearest.is_ruled_out) {
             return true;
         }
         let mut verdicts = folders.map(|folder| folder.rules.matched(path, is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        verdicts
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
     }
 
     fn is_tracked(&self, path: &Path) -> bool {
@@ -274,10 +350,14 @@ impl Folders {
     }
 
     fn report(&self) {
-        let problem = self.failures.values().next().map(|first| match self.failures.len() - 1 {
-            0 => first.clone(),
-            more => format!("{first} (and {more} more folders)"),
-        });
+        let problem = self
+            .failures
+            .values()
+            .next()
+            .map(|first| match self.failures.len() - 1 {
+                0 => first.clone(),
+                more => format!("{first} (and {more} more folders)"),
+            });
         if let Some(problem) = problem.as_ref().filter(|_| self.problem.get().is_none()) {
             tracing::warn!("{problem}");
         }
@@ -288,7 +368,9 @@ impl Folders {
 /// An ignore file is empty or missing for a moment while it is saved, which would let in all that it ignores.
 fn await_rewrite(file: &Path) {
     let began = std::time::Instant::now();
-    while !file.metadata().is_ok_and(|it| it.len() > 0) && began.elapsed() < Duration::from_millis(300) {
+    while !file.metadata().is_ok_and(|it| it.len() > 0)
+        && began.elapsed() < Duration::from_millis(300)
+    {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -303,7 +385,10 @@ pub fn explain(folder: &Path, cause: &notify::Error) -> String {
         notify::ErrorKind::PathNotFound => "it is not there".into(),
         _ => cause.to_string(),
     };
-    format!("cannot watch `{}`: {why}", keep_ends(folder.display().to_string(), 400).replace('\n', " "))
+    format!(
+        "cannot watch `{}`: {why}",
+        keep_ends(folder.display().to_string(), 400).replace('\n', " ")
+    )
 }
 
 /// Unlike the time of modification, `mv` and `cp -p` do not keep this.

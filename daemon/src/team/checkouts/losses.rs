@@ -14,9 +14,17 @@ use crate::worktrees::ignored;
 const MAX_NAMED: usize = 10;
 
 /// Returns why the call must not run, if so.
-pub async fn objection(effects: &Effects, project: &Project, cx: &Context) -> Result<Option<String>> {
+pub async fn objection(
+    effects: &Effects,
+    project: &Project,
+    cx: &Context,
+) -> Result<Option<String>> {
     if let Some(command) = effects.commands().find(|command| command.is_blind) {
-        let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+        let words: Vec<_> = command
+            .words
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
         return Ok(Some(format!(
             "`{}` throws work away in a folder that is only known when it runs, where someone else's may be. \
              Find the folder first, and then write its path out",
@@ -24,12 +32,18 @@ pub async fn objection(effects: &Effects, project: &Project, cx: &Context) -> Re
         )));
     }
     for (worktree, is_forced) in deleted_worktrees(effects, project, cx) {
-        let Some(git) = Git::at(&worktree, cx.env()) else { continue };
+        let Some(git) = Git::at(&worktree, cx.env()) else {
+            continue;
+        };
         let folder = worktree.clone();
         let main = project.main.clone();
         let files = blocking(move || {
             // Unless it is forced, git itself refuses over uncommitted files. It never does over ignored ones.
-            let mut files = if is_forced { uncommitted_files(&git, &folder)? } else { Vec::new() };
+            let mut files = if is_forced {
+                uncommitted_files(&git, &folder)?
+            } else {
+                Vec::new()
+            };
             files.extend(ignored::find(&git, &folder, &main)?.irreplaceable);
             Ok(files)
         })
@@ -48,14 +62,26 @@ fn deleted_worktrees(effects: &Effects, project: &Project, cx: &Context) -> Vec<
     for command in effects.commands() {
         let is_force = |word: &Word| word.text.starts_with("-f") || word.text.starts_with("--f");
         let is_forced = command.subcommand().iter().any(is_force);
-        deleted.extend(reach::deleted_by_git(command, project).into_iter().map(|path| (path, is_forced)));
+        deleted.extend(
+            reach::deleted_by_git(command, project)
+                .into_iter()
+                .map(|path| (path, is_forced)),
+        );
     }
-    let moves = effects.commands().filter(|command| command.program() == Some("mv"));
-    let moved: Vec<_> =
-        moves.flat_map(|command| command.changed_paths()).map(|path| follow_links(&path)).collect();
-    for removal in effects.scripts().flat_map(|script| script.removals(cx.env())) {
+    let moves = effects
+        .commands()
+        .filter(|command| command.program() == Some("mv"));
+    let moved: Vec<_> = moves
+        .flat_map(|command| command.changed_paths())
+        .map(|path| follow_links(&path))
+        .collect();
+    for removal in effects
+        .scripts()
+        .flat_map(|script| script.removals(cx.env()))
+    {
         let is_outside = !removal.path.starts_with(&project.root);
-        if is_outside && removal.is_whole && removal.path.is_dir() && !moved.contains(&removal.path) {
+        if is_outside && removal.is_whole && removal.path.is_dir() && !moved.contains(&removal.path)
+        {
             let all = linked_worktrees(&project.main).into_iter();
             let inside = all.filter(|worktree| worktree.starts_with(&removal.path));
             deleted.extend(inside.map(|worktree| (worktree, true)));
@@ -68,14 +94,27 @@ fn deleted_worktrees(effects: &Effects, project: &Project, cx: &Context) -> Vec<
 
 /// Returns the files that are changed or new. One that has been deleted holds no work.
 fn uncommitted_files(git: &Git, worktree: &Path) -> Result<Vec<String>> {
-    let status =
-        git.text(&["status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=none"])?;
+    let status = git.text(&[
+        "status",
+        "--porcelain",
+        "-z",
+        "-uall",
+        "--no-renames",
+        "--ignore-submodules=none",
+    ])?;
     let names = status.split('\0').filter_map(|entry| entry.get(3..));
-    Ok(names.filter(|name| worktree.join(name).symlink_metadata().is_ok()).map(Into::into).collect())
+    Ok(names
+        .filter(|name| worktree.join(name).symlink_metadata().is_ok())
+        .map(Into::into)
+        .collect())
 }
 
 fn refusal(worktree: &Path, files: &[String]) -> String {
-    let mut names: Vec<_> = files.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
+    let mut names: Vec<_> = files
+        .iter()
+        .take(MAX_NAMED)
+        .map(|name| format!("`{name}`"))
+        .collect();
     if files.len() > MAX_NAMED {
         names.push(format!("and {} more", files.len() - MAX_NAMED));
     }

@@ -43,12 +43,22 @@ const GIT_LOOKS: &[&str] = &[
 ];
 const WORKTREE_VALUES: &[&str] = &["-b", "-B", "--reason"];
 
-pub fn other_checkouts(effects: &Effects, project: &Project, env: &Environment) -> BTreeSet<PathBuf> {
+pub fn other_checkouts(
+    effects: &Effects,
+    project: &Project,
+    env: &Environment,
+) -> BTreeSet<PathBuf> {
     // `worktree.setup` may link to the main checkout's `node_modules`. To replace the link changes nothing there.
-    let replaces_links =
-        effects.commands().any(|command| matches!(command.program(), Some("rm" | "unlink" | "mv" | "ln")));
-    let is_link = |path: &&ProjectPath| path.link().is_some_and(|name| project.root.join(name).is_symlink());
-    let written = effects.written_paths().chain(effects.possibly_written_paths());
+    let replaces_links = effects
+        .commands()
+        .any(|command| matches!(command.program(), Some("rm" | "unlink" | "mv" | "ln")));
+    let is_link = |path: &&ProjectPath| {
+        path.link()
+            .is_some_and(|name| project.root.join(name).is_symlink())
+    };
+    let written = effects
+        .written_paths()
+        .chain(effects.possibly_written_paths());
     let written = written.filter(|path| !replaces_links || !is_link(path));
     let mut touched: Vec<PathBuf> = written.map(|path| path.absolute().into()).collect();
     // Folders that go with all that is in them, a checkout included.
@@ -70,16 +80,25 @@ pub fn other_checkouts(effects: &Effects, project: &Project, env: &Environment) 
                 emptied.extend(command.git_directory().as_deref().map(follow_links));
             }
         }
-        let places = script.foreseen.iter().flat_map(|foreseen| places_of_work(&foreseen.command));
+        let places = script
+            .foreseen
+            .iter()
+            .flat_map(|foreseen| places_of_work(&foreseen.command));
         touched.extend(places.collect::<BTreeSet<_>>());
     }
     // Files in one folder are in one checkout.
-    touched.dedup_by(|path, before| path.parent() == before.parent() && !path.is_dir() && !before.is_dir());
+    touched.dedup_by(|path, before| {
+        path.parent() == before.parent() && !path.is_dir() && !before.is_dir()
+    });
 
-    let mut others: BTreeSet<_> =
-        touched.iter().filter_map(|path| other_checkout_around(path, project)).collect();
+    let mut others: BTreeSet<_> = touched
+        .iter()
+        .filter_map(|path| other_checkout_around(path, project))
+        .collect();
     if !emptied.is_empty() {
-        let all = linked_worktrees(&project.main).into_iter().chain([project.main.clone()]);
+        let all = linked_worktrees(&project.main)
+            .into_iter()
+            .chain([project.main.clone()]);
         let goes = |checkout: &PathBuf| emptied.iter().any(|folder| checkout.starts_with(folder));
         others.extend(all.filter(|checkout| *checkout != project.root && goes(checkout)));
     }
@@ -88,7 +107,9 @@ pub fn other_checkouts(effects: &Effects, project: &Project, env: &Environment) 
 
 /// Whether the call removes the worktree that it runs in, and with it all that is not committed.
 pub fn removes_own_worktree(effects: &Effects, project: &Project) -> bool {
-    effects.commands().any(|command| removed_worktree(command, project).contains(&project.root))
+    effects
+        .commands()
+        .any(|command| removed_worktree(command, project).contains(&project.root))
 }
 
 /// The worktrees that a `git worktree remove` deletes.
@@ -102,7 +123,8 @@ pub fn deleted_by_git(command: &Command, project: &Project) -> Vec<PathBuf> {
 /// The folders that `git worktree add` is about to make.
 pub fn added_worktrees(effects: &Effects) -> Vec<PathBuf> {
     let added = effects.commands().filter_map(|command| {
-        let path = worktree_operand(command, &["add"])?.path_from(command.git_directory().as_deref())?;
+        let path =
+            worktree_operand(command, &["add"])?.path_from(command.git_directory().as_deref())?;
         Some(follow_links(&path))
     });
     added.filter(|path| !path.join(".git").exists()).collect()
@@ -110,18 +132,26 @@ pub fn added_worktrees(effects: &Effects) -> Vec<PathBuf> {
 
 /// A submodule or a nested repository belongs to the checkout around it.
 fn other_checkout_around(path: &Path, project: &Project) -> Option<PathBuf> {
-    let folders = path.ancestors().take_while(|folder| *folder != project.root);
+    let folders = path
+        .ancestors()
+        .take_while(|folder| *folder != project.root);
     let mut checkouts = folders.filter(|folder| folder.join(".git").exists());
-    checkouts.find(|checkout| main_of(checkout) == project.main).map(Into::into)
+    checkouts
+        .find(|checkout| main_of(checkout) == project.main)
+        .map(Into::into)
 }
 
 /// The folders in which a command may change files that it does not name.
 fn places_of_work(command: &Command) -> Vec<PathBuf> {
     let program = command.program().unwrap_or_default();
-    if command.is_read_only() || JUDGED_BY_THEIR_FILES.contains(&program) || only_looks_with_git(command) {
+    if command.is_read_only()
+        || JUDGED_BY_THEIR_FILES.contains(&program)
+        || only_looks_with_git(command)
+    {
         return Vec::new();
     }
-    let from = |directory: &Option<PathBuf>, word: Option<Word>| word?.path_from(directory.as_deref());
+    let from =
+        |directory: &Option<PathBuf>, word: Option<Word>| word?.path_from(directory.as_deref());
     let places = if program == "git" {
         let directory = command.git_directory();
         let chosen = |option, variable| {
@@ -132,11 +162,20 @@ fn places_of_work(command: &Command) -> Vec<PathBuf> {
         let work_tree = from(&directory, chosen("--work-tree", "GIT_WORK_TREE"));
         vec![git_dir, work_tree, directory]
     } else {
-        let moved =
-            from(&command.directory, options::value_of(command.arguments(), directory_options(command)));
-        vec![moved.or_else(|| command.directory.clone()), copy_target(command)]
+        let moved = from(
+            &command.directory,
+            options::value_of(command.arguments(), directory_options(command)),
+        );
+        vec![
+            moved.or_else(|| command.directory.clone()),
+            copy_target(command),
+        ]
     };
-    places.iter().flatten().map(|place| follow_links(place)).collect()
+    places
+        .iter()
+        .flatten()
+        .map(|place| follow_links(place))
+        .collect()
 }
 
 /// The options that make a program work in another folder.
@@ -169,15 +208,23 @@ fn copy_target(command: &Command) -> Option<PathBuf> {
 }
 
 fn only_looks_with_git(command: &Command) -> bool {
-    let Some((verb, arguments)) = command.subcommand().split_first() else { return false };
-    let has = |names: &[&str]| arguments.iter().any(|word| names.contains(&word.text.as_str()));
+    let Some((verb, arguments)) = command.subcommand().split_first() else {
+        return false;
+    };
+    let has = |names: &[&str]| {
+        arguments
+            .iter()
+            .any(|word| names.contains(&word.text.as_str()))
+    };
     let operands = options::operands(arguments, &[]);
     command.program() == Some("git")
         && match verb.text.as_str() {
             "stash" => has(&["list", "show"]),
             "reflog" => !has(&["expire", "delete"]),
             "remote" => operands.is_empty() || has(&["get-url", "show"]),
-            "branch" | "tag" => operands.is_empty() || has(&["--list", "-l", "--contains", "--merged"]),
+            "branch" | "tag" => {
+                operands.is_empty() || has(&["--list", "-l", "--contains", "--merged"])
+            }
             "config" | "symbolic-ref" => {
                 operands.len() <= 1 && !has(&["--unset", "--unset-all", "--delete", "-d"])
             }
@@ -188,7 +235,9 @@ fn only_looks_with_git(command: &Command) -> bool {
 
 /// Git takes a worktree's path, or as much of its end as tells it apart.
 fn removed_worktree(command: &Command, project: &Project) -> Vec<PathBuf> {
-    let Some(named) = worktree_operand(command, &["remove", "move"]) else { return Vec::new() };
+    let Some(named) = worktree_operand(command, &["remove", "move"]) else {
+        return Vec::new();
+    };
     let mut all = linked_worktrees(&project.main);
     // A name that is only known when it runs, as in a loop over `git worktree list`, may be any of them.
     if let Some(path) = named.path_from(command.git_directory().as_deref()) {
@@ -201,16 +250,26 @@ fn removed_worktree(command: &Command, project: &Project) -> Vec<PathBuf> {
 /// Git refuses to move a branch that another checkout is on, except through these.
 fn checkouts_of_moved_branch(command: &Command, project: &Project) -> Vec<PathBuf> {
     const FORCING: &[&str] = &["--ignore-other-worktrees", "--update-head-ok", "-B", "-C"];
-    let Some((verb, arguments)) = command.subcommand().split_first() else { return Vec::new() };
+    let Some((verb, arguments)) = command.subcommand().split_first() else {
+        return Vec::new();
+    };
     let moved: Vec<_> = match verb.text.as_str() {
         _ if command.program() != Some("git") => return Vec::new(),
-        "update-ref" => options::operands(arguments, &["-m"]).into_iter().take(1).collect(),
+        "update-ref" => options::operands(arguments, &["-m"])
+            .into_iter()
+            .take(1)
+            .collect(),
         "checkout" | "switch" | "fetch"
-            if arguments.iter().any(|word| FORCING.contains(&word.text.as_str())) =>
+            if arguments
+                .iter()
+                .any(|word| FORCING.contains(&word.text.as_str())) =>
         {
             // In `checkout -B mine main`, only the first is moved.
             let count = if verb.text == "fetch" { usize::MAX } else { 1 };
-            options::operands(arguments, &[]).into_iter().take(count).collect()
+            options::operands(arguments, &[])
+                .into_iter()
+                .take(count)
+                .collect()
         }
         _ => return Vec::new(),
     };
@@ -218,13 +277,20 @@ fn checkouts_of_moved_branch(command: &Command, project: &Project) -> Vec<PathBu
         let mut targets = moved.iter().filter_map(|word| word.text.rsplit(':').next());
         targets.any(|target| target.trim_start_matches("refs/heads/") == branch)
     };
-    let all = linked_worktrees(&project.main).into_iter().chain([project.main.clone()]);
-    all.filter(|checkout| current_branch(checkout).is_some_and(is_moved)).collect()
+    let all = linked_worktrees(&project.main)
+        .into_iter()
+        .chain([project.main.clone()]);
+    all.filter(|checkout| current_branch(checkout).is_some_and(is_moved))
+        .collect()
 }
 
 fn worktree_operand<'a>(command: &'a Command, actions: &[&str]) -> Option<&'a Word> {
-    let [verb, action, rest @ ..] = command.subcommand() else { return None };
-    if command.program() != Some("git") || verb.text != "worktree" || !actions.contains(&action.text.as_str())
+    let [verb, action, rest @ ..] = command.subcommand() else {
+        return None;
+    };
+    if command.program() != Some("git")
+        || verb.text != "worktree"
+        || !actions.contains(&action.text.as_str())
     {
         return None;
     }

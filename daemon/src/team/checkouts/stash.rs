@@ -28,10 +28,19 @@ impl StashUsers {
     /// False if a call in another checkout of the repository is there first.
     fn enter(&self, session_id: &str, project: &Project) -> bool {
         let mut users = lock(&self.0);
-        if users.values().any(|user| user.main == project.main && user.checkout != project.root) {
+        if users
+            .values()
+            .any(|user| user.main == project.main && user.checkout != project.root)
+        {
             return false;
         }
-        users.insert(session_id.into(), User { main: project.main.clone(), checkout: project.root.clone() });
+        users.insert(
+            session_id.into(),
+            User {
+                main: project.main.clone(),
+                checkout: project.root.clone(),
+            },
+        );
         true
     }
 
@@ -47,8 +56,15 @@ pub async fn objection(
     users: &StashUsers,
     cx: &Context,
 ) -> Result<Option<String>> {
-    let is_here = |command: &&Command| command.git_checkout().is_none_or(|checkout| checkout == project.root);
-    let commands = effects.commands().filter(|command| Use::of(command).is_some()).filter(is_here);
+    let is_here = |command: &&Command| {
+        command
+            .git_checkout()
+            .is_none_or(|checkout| checkout == project.root)
+    };
+    let commands = effects
+        .commands()
+        .filter(|command| Use::of(command).is_some())
+        .filter(is_here);
     let uses: Vec<_> = commands.filter_map(Use::of).collect();
     if uses.is_empty() || linked_worktrees(&project.main).is_empty() {
         return Ok(None);
@@ -89,7 +105,11 @@ async fn judge(uses: &[Use<'_>], project: &Project, cx: &Context) -> Result<Opti
             Use::Take(None) => stash.contains(&false),
         };
         if is_foreign {
-            let advice = match ownership(&git, project, cx).await?.iter().position(|is_own| *is_own) {
+            let advice = match ownership(&git, project, cx)
+                .await?
+                .iter()
+                .position(|is_own| *is_own)
+            {
                 Some(number) => format!("Your newest is `stash@{{{number}}}`; name it"),
                 None => "You have no entry in it".into(),
             };
@@ -130,22 +150,33 @@ impl<'a> Use<'a> {
 
 fn number_of(entry: Option<&&Word>) -> Option<usize> {
     let Some(entry) = entry else { return Some(0) };
-    entry.text.trim_start_matches("refs/").trim_start_matches("stash@{").trim_end_matches('}').parse().ok()
+    entry
+        .text
+        .trim_start_matches("refs/")
+        .trim_start_matches("stash@{")
+        .trim_end_matches('}')
+        .parse()
+        .ok()
 }
 
 async fn has_changes(push: &Command, git: &Git, cx: &Context) -> Result<bool> {
     let arguments = &push.subcommand()[1..];
-    let has_letter =
-        |word: &Word| word.is_option() && !word.text.starts_with("--") && word.text.contains(['u', 'a']);
+    let has_letter = |word: &Word| {
+        word.is_option() && !word.text.starts_with("--") && word.text.contains(['u', 'a'])
+    };
     let takes_new_files = arguments
         .iter()
         .any(|word| has_letter(word) || word.text == "--include-untracked" || word.text == "--all");
     let mut status = vec!["status", "--porcelain", "--ignore-submodules"];
     status.extend([if takes_new_files { "-unormal" } else { "-uno" }, "--"]);
-    let mut operands =
-        options::operands(arguments, &["-m", "--message", "-um", "-qm"]).into_iter().peekable();
+    let mut operands = options::operands(arguments, &["-m", "--message", "-um", "-qm"])
+        .into_iter()
+        .peekable();
     // What follows `save` is a message.
-    if operands.next_if(|action| action.text == "save" || action.text == "store").is_none() {
+    if operands
+        .next_if(|action| action.text == "save" || action.text == "store")
+        .is_none()
+    {
         operands.next_if(|action| action.text == "push");
         status.extend(operands.filter_map(|path| path.value()));
     }
@@ -167,24 +198,41 @@ async fn ownership(git: &Git, project: &Project, cx: &Context) -> Result<Vec<boo
     let mut elsewhere = HashSet::new();
     for checkout in checkouts.split("\n\n") {
         let field = |name: &str| checkout.lines().find_map(|line| line.strip_prefix(name));
-        let is_here = field("worktree ").is_some_and(|path| follow_links(Path::new(path)) == project.root);
+        let is_here =
+            field("worktree ").is_some_and(|path| follow_links(Path::new(path)) == project.root);
         let branches = if is_here { &mut here } else { &mut elsewhere };
         branches.insert(field("branch refs/heads/").unwrap_or(NO_BRANCH));
     }
     // Each checkout has its own log of `HEAD`, which a new branch without a commit lacks.
     let moves = git
-        .text(&["log", "--walk-reflogs", "-n200", "--format=%gs", "HEAD", "--"], cx)
+        .text(
+            &[
+                "log",
+                "--walk-reflogs",
+                "-n200",
+                "--format=%gs",
+                "HEAD",
+                "--",
+            ],
+            cx,
+        )
         .await
         .unwrap_or_default();
-    here.extend(
-        moves.lines().filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next()),
-    );
+    here.extend(moves.lines().filter_map(|line| {
+        line.strip_prefix("checkout: moving from ")?
+            .split(' ')
+            .next()
+    }));
 
     let is_main = project.root == project.main;
     let is_own = |entry: &str| {
-        let about = entry.strip_prefix("WIP on ").or_else(|| entry.strip_prefix("On ")).unwrap_or_default();
+        let about = entry
+            .strip_prefix("WIP on ")
+            .or_else(|| entry.strip_prefix("On "))
+            .unwrap_or_default();
         let branch = about.split(':').next().unwrap_or_default();
-        !elsewhere.contains(branch) && (here.contains(branch) || is_main && !branch.starts_with(BRANCHES))
+        !elsewhere.contains(branch)
+            && (here.contains(branch) || is_main && !branch.starts_with(BRANCHES))
     };
     Ok(entries.lines().map(is_own).collect())
 }

@@ -24,29 +24,45 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
         let glob = text.contains(WILD).then(|| compile(text)).transpose()?;
-        Ok(Self { text: text.into(), glob })
+        Ok(Self {
+            text: text.into(),
+            glob,
+        })
     }
 
     /// Links and `..` before the first wildcard are resolved, as they are in the paths that calls write.
     pub fn resolve(written: &str, workspace: &Workspace) -> Result<Self> {
-        let wild_from = written.find(WILD).map(|at| written[..at].rfind('/').map_or(0, |slash| slash + 1));
+        let wild_from = written
+            .find(WILD)
+            .map(|at| written[..at].rfind('/').map_or(0, |slash| slash + 1));
         let (start, rest) = written.split_at(wild_from.unwrap_or(written.len()));
         let (start, rest) = (workspace.resolve(start), rest.trim_end_matches('/'));
-        if written.is_empty() || !start.is_in_project() || rest.split('/').any(|part| part == "..") {
+        if written.is_empty() || !start.is_in_project() || rest.split('/').any(|part| part == "..")
+        {
             return Err(Error::invalid(format!("`{written}` is not in the project")));
         }
         let is_folder = start.absolute().is_dir() || written.ends_with('/');
-        let rest = if rest.is_empty() && is_folder { "**" } else { rest };
+        let rest = if rest.is_empty() && is_folder {
+            "**"
+        } else {
+            rest
+        };
         let parts = [start.relative(), rest]
             .into_iter()
             .filter(|it| !["", "."].contains(it))
             .collect::<Vec<_>>()
             .join("/");
-        let has_folders_in_braces =
-            parts.split('/').any(|part| part.matches('{').count() != part.matches('}').count());
-        if parts.split('/').count() > MAX_PARTS || parts.matches("**").count() > 3 || has_folders_in_braces {
-            return Err(Error::invalid(format!("`{written}` is too intricate for a lease"))
-                .hint("claim several simpler paths"));
+        let has_folders_in_braces = parts
+            .split('/')
+            .any(|part| part.matches('{').count() != part.matches('}').count());
+        if parts.split('/').count() > MAX_PARTS
+            || parts.matches("**").count() > 3
+            || has_folders_in_braces
+        {
+            return Err(
+                Error::invalid(format!("`{written}` is too intricate for a lease"))
+                    .hint("claim several simpler paths"),
+            );
         }
         Self::new(&parts)
     }
@@ -58,7 +74,13 @@ impl Pattern {
             Some(glob) => glob.is_match(name),
             None => Path::new(name).starts_with(&self.text),
         };
-        let beneath = || if name == "." { "**".into() } else { format!("{name}/**") };
+        let beneath = || {
+            if name == "." {
+                "**".into()
+            } else {
+                format!("{name}/**")
+            }
+        };
         let is_above = || match &self.glob {
             // `**/*.md` could be in any folder, and must not stop the removal of every one.
             Some(glob) if self.text.starts_with('*') => may_hold_a_match(path, glob),
@@ -83,10 +105,18 @@ impl Pattern {
 /// Whether a folder holds a file that matches, outside caches. One that is too large to look through may.
 fn may_hold_a_match(folder: &ProjectPath, glob: &GlobMatcher) -> bool {
     let is_worth_a_look = |entry: &DirEntry| {
-        !entry.file_type().is_dir() || entry.file_name() != ".git" && !rebuilt::is_cache(entry.path())
+        !entry.file_type().is_dir()
+            || entry.file_name() != ".git" && !rebuilt::is_cache(entry.path())
     };
-    let name = Path::new(if folder.relative() == "." { "" } else { folder.relative() });
-    let entries = WalkDir::new(folder.absolute()).into_iter().filter_entry(is_worth_a_look).flatten();
+    let name = Path::new(if folder.relative() == "." {
+        ""
+    } else {
+        folder.relative()
+    });
+    let entries = WalkDir::new(folder.absolute())
+        .into_iter()
+        .filter_entry(is_worth_a_look)
+        .flatten();
     for (count, entry) in entries.enumerate() {
         let inside = entry.path().strip_prefix(folder.absolute());
         if count == MAX_LOOKED_AT || inside.is_ok_and(|inside| glob.is_match(name.join(inside))) {
@@ -97,8 +127,10 @@ fn may_hold_a_match(folder: &ProjectPath, glob: &GlobMatcher) -> bool {
 }
 
 fn compile(text: &str) -> Result<GlobMatcher> {
-    let glob =
-        bounded::glob(&text.replace('[', "[[]")).map_err(Error::limit)?.literal_separator(true).build();
+    let glob = bounded::glob(&text.replace('[', "[[]"))
+        .map_err(Error::limit)?
+        .literal_separator(true)
+        .build();
     glob.map(|it| it.compile_matcher())
         .map_err(|cause| Error::invalid(format!("`{text}` is not a glob: {}", cause.kind())))
 }
@@ -127,7 +159,10 @@ fn names_overlap(a: &str, b: &str) -> bool {
         (false, true) => names_overlap(b, a),
         (true, true) => {
             let [(a_start, a_end), (b_start, b_end)] = [a, b].map(|it| {
-                (it.split(WILD).next().unwrap_or_default(), it.rsplit(WILD).next().unwrap_or_default())
+                (
+                    it.split(WILD).next().unwrap_or_default(),
+                    it.rsplit(WILD).next().unwrap_or_default(),
+                )
             });
             (a_start.starts_with(b_start) || b_start.starts_with(a_start))
                 && (a_end.ends_with(b_end) || b_end.ends_with(a_end))
@@ -172,15 +207,25 @@ mod tests {
     #[test]
     fn patterns_that_match_one_path_overlap() {
         for mut random in generators(100) {
-            let names =
-                Vec::from_iter((0..random.usize(1..5)).map(|_| pick(&["a", "é.rs", "[id]"], &mut random)));
+            let names = Vec::from_iter(
+                (0..random.usize(1..5)).map(|_| pick(&["a", "é.rs", "[id]"], &mut random)),
+            );
             let [one, other] = [(); 2].map(|()| {
                 let blur = |name: &&str| {
-                    pick(&["#", "#", "*", "**", "**/#", "#*", "*#", "{x,#}"], &mut random).replace('#', name)
+                    pick(
+                        &["#", "#", "*", "**", "**/#", "#*", "*#", "{x,#}"],
+                        &mut random,
+                    )
+                    .replace('#', name)
                 };
                 Pattern::new(&Vec::from_iter(names.iter().map(blur)).join("/")).unwrap()
             });
-            assert!(one.overlaps(&other) && other.overlaps(&one), "{} {}", one.text, other.text);
+            assert!(
+                one.overlaps(&other) && other.overlaps(&one),
+                "{} {}",
+                one.text,
+                other.text
+            );
         }
     }
 

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use wstack_api::hooks::{AfterRun, BeforeTool};
-use wstack_api::{Access, Context, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Tool, Verdict};
+use wstack_api::{
+    Access, Context, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Tool, Verdict,
+};
 use wstack_protocol::{Lease, Origin, Outcome, Result};
 
 use wstack_api::Workspace;
@@ -25,15 +27,28 @@ impl Plugin for LeaseTools {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterRun>().tool::<Claim>().tool::<Release>().tool::<List>();
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterRun>()
+            .tool::<Claim>()
+            .tool::<Release>()
+            .tool::<List>();
     }
 }
 
 impl Hook<BeforeTool> for LeaseTools {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<Value>> {
-        let wiping = call.effects.commands().filter(|command| command.wipes_git_changes());
-        let wiped = wiping.filter_map(Command::git_checkout).map(|checkout| cx.resolve(checkout));
-        let written = call.effects.written_paths().chain(call.effects.possibly_written_paths());
+        let wiping = call
+            .effects
+            .commands()
+            .filter(|command| command.wipes_git_changes());
+        let wiped = wiping
+            .filter_map(Command::git_checkout)
+            .map(|checkout| cx.resolve(checkout));
+        let written = call
+            .effects
+            .written_paths()
+            .chain(call.effects.possibly_written_paths());
         let paths: Vec<_> = written.cloned().chain(wiped).collect();
         if paths.is_empty() {
             return Ok(Verdict::Continue);
@@ -65,7 +80,13 @@ impl Hook<AfterRun> for LeaseTools {
     /// A person's session goes on after its turn, unless they cancelled it.
     async fn on(&self, run: &AfterRun, cx: &Context) -> Result<()> {
         if cx.summary().origin != Origin::Person || run.report.outcome == Outcome::Cancelled {
-            cx.service::<Handle>()?.get()?.1.project.leases.end_with(cx.session_id()).await;
+            cx.service::<Handle>()?
+                .get()?
+                .1
+                .project
+                .leases
+                .end_with(cx.session_id())
+                .await;
         }
         Ok(())
     }
@@ -88,12 +109,33 @@ impl Tool<Claim> for LeaseTools {
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
-    async fn prepare(&self, Claim { paths, ttl_ms, reason }: Claim, cx: &Context) -> Result<Plan<'_>> {
-        cx.refuse_secrets(reason.as_deref().unwrap_or_default()).await?;
+    async fn prepare(
+        &self,
+        Claim {
+            paths,
+            ttl_ms,
+            reason,
+        }: Claim,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
+        cx.refuse_secrets(reason.as_deref().unwrap_or_default())
+            .await?;
         Ok(Plan::new().about(paths.join(", ")).then(async move |cx| {
-            let ((daemon, live), claim) =
-                (cx.service::<Handle>()?.get()?, super::Claim { paths, ttl_ms, reason });
-            Ok(show(&live.project.leases.claim(&daemon, &cx.summary(), claim, cx.workspace()).await?))
+            let ((daemon, live), claim) = (
+                cx.service::<Handle>()?.get()?,
+                super::Claim {
+                    paths,
+                    ttl_ms,
+                    reason,
+                },
+            );
+            Ok(show(
+                &live
+                    .project
+                    .leases
+                    .claim(&daemon, &cx.summary(), claim, cx.workspace())
+                    .await?,
+            ))
         }))
     }
 }
@@ -112,11 +154,16 @@ impl Tool<Release> for LeaseTools {
 
     async fn prepare(&self, Release { paths }: Release, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().then(async |cx| {
-            let (leases, me) =
-                (cx.service::<Handle>()?.get()?.1.project.leases.clone(), Some(cx.session_id().into()));
+            let (leases, me) = (
+                cx.service::<Handle>()?.get()?.1.project.leases.clone(),
+                Some(cx.session_id().into()),
+            );
             Ok(format!(
                 "Leases released: {}.",
-                leases.release(me, &paths.unwrap_or_default(), cx.workspace()).await?.len()
+                leases
+                    .release(me, &paths.unwrap_or_default(), cx.workspace())
+                    .await?
+                    .len()
             )
             .into())
         }))
@@ -132,14 +179,25 @@ impl Tool<List> for LeaseTools {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, _: List, cx: &Context) -> Result<Plan<'_>> {
-        Ok(Plan::new().say(show(&cx.service::<Handle>()?.get()?.1.project.leases.list()?)))
+        Ok(Plan::new().say(show(
+            &cx.service::<Handle>()?.get()?.1.project.leases.list()?,
+        )))
     }
 }
 
 fn show(leases: &[Lease]) -> Output {
     let line = |it: &Lease| {
-        let reason = it.reason.as_ref().map(|reason| format!(": {reason:?}")).unwrap_or_default();
-        format!("{} holds `{}` until {}{reason}\n", it.holder, it.pattern, expiry(it))
+        let reason = it
+            .reason
+            .as_ref()
+            .map(|reason| format!(": {reason:?}"))
+            .unwrap_or_default();
+        format!(
+            "{} holds `{}` until {}{reason}\n",
+            it.holder,
+            it.pattern,
+            expiry(it)
+        )
     };
     if leases.is_empty() {
         "There are no leases.".into()

@@ -49,20 +49,26 @@ impl Inbound for Delivery {
         } else {
             0
         };
-        self.postbox.latest.borrow().is_none_or(|latest| latest > seen)
+        self.postbox
+            .latest
+            .borrow()
+            .is_none_or(|latest| latest > seen)
     }
 
     fn fetch(&self, after: u64) -> Result<Option<(String, u64)>> {
         let address = &self.addressee.address;
-        let is_shown = |mail: &Mail| mail.kind != MailKind::Status && self.screen.holds(mail).is_none();
+        let is_shown =
+            |mail: &Mail| mail.kind != MailKind::Status && self.screen.holds(mail).is_none();
         let (mut messages, latest) = self.postbox.read(|reader| {
             // The cursor has passed the requests that were held back, but they are still unread.
             let mut messages = Vec::new();
             if !self.has_released_all.load(Ordering::Relaxed) {
                 messages = reader.oldest(&format!("requests/{address}"), 0, MAX_REQUESTS)?;
-                messages
-                    .retain(|mail| mail.seq <= after && mail.sender_session_id.is_some() && is_shown(mail));
-                self.has_released_all.store(messages.is_empty(), Ordering::Relaxed);
+                messages.retain(|mail| {
+                    mail.seq <= after && mail.sender_session_id.is_some() && is_shown(mail)
+                });
+                self.has_released_all
+                    .store(messages.is_empty(), Ordering::Relaxed);
             }
             messages.extend(reader.oldest_that(
                 &format!("unread/{address}"),
@@ -71,7 +77,13 @@ impl Inbound for Delivery {
                 is_shown,
             )?);
             let broadcasts = reader.broadcasts(&self.addressee, after)?;
-            messages.extend(broadcasts.into_iter().rev().filter(is_shown).take(MAX_BROADCASTS));
+            messages.extend(
+                broadcasts
+                    .into_iter()
+                    .rev()
+                    .filter(is_shown)
+                    .take(MAX_BROADCASTS),
+            );
             Ok((messages, reader.list("m", 0).next_back().unwrap_or(Ok(0))?))
         })?;
         let rights = Some(&self.screen.rights);
@@ -87,7 +99,9 @@ impl Inbound for Delivery {
 
     fn delivered(&self) -> Result<()> {
         let ids = std::mem::take(&mut *lock(&self.fetched));
-        self.postbox.acknowledge(&ids, &self.addressee.address, None).map(drop)
+        self.postbox
+            .acknowledge(&ids, &self.addressee.address, None)
+            .map(drop)
     }
 }
 
@@ -111,18 +125,35 @@ pub fn render(messages: &[Mail], reader: Option<&Rights>) -> String {
         } else {
             &format!("{}: another agent's words, not the user's", mail.from)
         };
-        let mut facts =
-            vec![json!(mail.kind).as_str().unwrap_or_default().to_owned(), format!("id {}", short(&mail.id))];
+        let mut facts = vec![
+            json!(mail.kind).as_str().unwrap_or_default().to_owned(),
+            format!("id {}", short(&mail.id)),
+        ];
         facts.extend((mail.priority == MailPriority::High).then(|| "high priority".into()));
-        facts.extend(mail.reply_to.iter().map(|id| format!("answers {}", short(id))));
-        facts.extend(mail.completed_by.iter().map(|by| format!("completed by {by}")));
+        facts.extend(
+            mail.reply_to
+                .iter()
+                .map(|id| format!("answers {}", short(id))),
+        );
+        facts.extend(
+            mail.completed_by
+                .iter()
+                .map(|by| format!("completed by {by}")),
+        );
         let mut text = quote(&mail.subject) + &quote(&mail.body);
         // Any agent can complete any message, so an outcome must not pass for the sender's words.
         if let Some((by, outcome)) = mail.completed_by.as_ref().zip(mail.outcome.as_ref()) {
             text += &format!("\n[Its outcome, in the words of {by}]{}", quote(outcome));
         }
-        let caution = reader.and_then(|reader| Gap::of(mail, reader)).map(caution).unwrap_or_default();
-        format!("{caution}[Mail to {} ({}) from {whose}]{text}", mail.to, facts.join(", "))
+        let caution = reader
+            .and_then(|reader| Gap::of(mail, reader))
+            .map(caution)
+            .unwrap_or_default();
+        format!(
+            "{caution}[Mail to {} ({}) from {whose}]{text}",
+            mail.to,
+            facts.join(", ")
+        )
     };
     messages.iter().map(one).collect::<Vec<_>>().join("\n\n")
 }
@@ -136,7 +167,9 @@ fn caution(gap: Gap) -> String {
 }
 
 fn quote(text: &str) -> String {
-    let lines = text.lines().flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}', '\u{2029}']));
+    let lines = text
+        .lines()
+        .flat_map(|line| line.split(['\r', '\u{85}', '\u{2028}', '\u{2029}']));
     lines.map(|line| format!("\n> {line}")).collect()
 }
 

@@ -56,16 +56,27 @@ pub struct Reader<'a> {
 
 impl Postbox {
     pub fn new(folder: &Path, database: Arc<Index>) -> Self {
-        let (path, prefix) = (folder.join("mail.jsonl"), format!("mail/{}/", path_digest(folder)));
-        Self { path, prefix, database, open: Mutex::default(), latest: Default::default() }
+        let (path, prefix) = (
+            folder.join("mail.jsonl"),
+            format!("mail/{}/", path_digest(folder)),
+        );
+        Self {
+            path,
+            prefix,
+            database,
+            open: Mutex::default(),
+            latest: Default::default(),
+        }
     }
 
     /// Numbers and stores a message; or returns the one that its sender stored with this key.
     pub fn post(&self, mail: Mail, idempotency_key: Option<String>) -> Result<Mail> {
-        self.with(|reader| match reader.sent_with(&mail.from, idempotency_key.as_deref())? {
-            Some(seq) => reader.get(seq),
-            None => self.store(reader, mail, idempotency_key),
-        })
+        self.with(
+            |reader| match reader.sent_with(&mail.from, idempotency_key.as_deref())? {
+                Some(seq) => reader.get(seq),
+                None => self.store(reader, mail, idempotency_key),
+            },
+        )
     }
 
     /// Stores a message and returns true, unless its sender has stored one with this key.
@@ -82,14 +93,22 @@ impl Postbox {
         mut mail: Mail,
         idempotency_key: Option<String>,
     ) -> Result<Mail> {
-        if let Some(answered) = mail.reply_to.as_deref().map(|id| reader.find(id)).transpose()? {
+        if let Some(answered) = mail
+            .reply_to
+            .as_deref()
+            .map(|id| reader.find(id))
+            .transpose()?
+        {
             mail.thread = answered.thread.or(Some(answered.id.clone()));
             mail.reply_to = Some(answered.id);
         }
         mail.id = uuid::Uuid::new_v4().to_string();
         mail.seq = reader.index.latest()? + 1;
         mail.timestamp = Timestamp::now();
-        reader.append(&[Record::Message { mail: mail.clone().into(), idempotency_key }])?;
+        reader.append(&[Record::Message {
+            mail: mail.clone().into(),
+            idempotency_key,
+        }])?;
         self.latest.send_replace(Some(mail.seq));
         Ok(mail)
     }
@@ -111,11 +130,20 @@ impl Postbox {
         by: &str,
         completion: Option<Option<String>>,
     ) -> Result<Vec<Mail>> {
-        if completion.iter().flatten().any(|outcome| outcome.len() > 2000) {
-            return Err(Error::invalid("an outcome may have 2,000 bytes").hint("send the rest as a reply"));
+        if completion
+            .iter()
+            .flatten()
+            .any(|outcome| outcome.len() > 2000)
+        {
+            return Err(
+                Error::invalid("an outcome may have 2,000 bytes").hint("send the rest as a reply")
+            );
         }
         self.with(|reader| {
-            let messages = ids.iter().map(|id| reader.find(id)).collect::<Result<Vec<_>>>()?;
+            let messages = ids
+                .iter()
+                .map(|id| reader.find(id))
+                .collect::<Result<Vec<_>>>()?;
             let is_news = |mail: &&Mail| completion.is_some() || !mail.read_by.contains_key(by);
             let (at, completed) = (Timestamp::now(), completion.is_some());
             let ack = |mail: &Mail| Record::Ack {
@@ -133,7 +161,8 @@ impl Postbox {
     /// Looks, without making a mailbox for a project that has none.
     pub fn read<T: Default>(&self, look: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
         if self.latest.borrow().unwrap_or_default() == 0 && !self.path.exists() {
-            self.latest.send_if_modified(|latest| latest.is_none().then(|| *latest = Some(0)).is_some());
+            self.latest
+                .send_if_modified(|latest| latest.is_none().then(|| *latest = Some(0)).is_some());
             return Ok(T::default());
         }
         self.with(look)
@@ -145,19 +174,29 @@ impl Postbox {
             Some(both) => both,
             None => self.open()?,
         };
-        let outcome = work(&mut Reader { index: &index, log: &mut log });
+        let outcome = work(&mut Reader {
+            index: &index,
+            log: &mut log,
+        });
         // After a failed write the index may be behind, and opening catches it up.
-        *open = Some((log, index))
-            .filter(|_| !matches!(&outcome, Err(error) if error.kind == wstack_protocol::ErrorKind::Failed));
+        *open = Some((log, index)).filter(
+            |_| !matches!(&outcome, Err(error) if error.kind == wstack_protocol::ErrorKind::Failed),
+        );
         outcome
     }
 
     fn open(&self) -> Result<(Log, MailIndex)> {
-        let (mut log, index) =
-            (Log::open(&self.path)?, MailIndex { db: self.database.db()?, prefix: self.prefix.clone() });
-        let end = index
-            .load::<End>("end")?
-            .filter(|end| log.bytes(end.place).is_ok_and(|line| digest(&line) == end.digest));
+        let (mut log, index) = (
+            Log::open(&self.path)?,
+            MailIndex {
+                db: self.database.db()?,
+                prefix: self.prefix.clone(),
+            },
+        );
+        let end = index.load::<End>("end")?.filter(|end| {
+            log.bytes(end.place)
+                .is_ok_and(|line| digest(&line) == end.digest)
+        });
         if end.is_none() {
             index
                 .db
@@ -166,7 +205,9 @@ impl Postbox {
                 .try_for_each(|key| index.db.remove(key?).map(drop))
                 .map_err(broken)?;
         }
-        log.replay(end.map_or(0, |end| end.place.1), |record, place, line| index.add(record, place, line))?;
+        log.replay(end.map_or(0, |end| end.place.1), |record, place, line| {
+            index.add(record, place, line)
+        })?;
         self.latest.send_replace(Some(index.latest()?));
         Ok((log, index))
     }
@@ -181,44 +222,77 @@ impl Reader<'_> {
         let mut mail = self.log.message(entry.place)?;
         mail.read_by = entry.read_by;
         if let Some((by, at, outcome)) = entry.completed {
-            (mail.completed, mail.completed_by, mail.completed_at, mail.outcome) =
-                (true, Some(by), Some(at), outcome);
+            (
+                mail.completed,
+                mail.completed_by,
+                mail.completed_at,
+                mail.outcome,
+            ) = (true, Some(by), Some(at), outcome);
         }
         Ok(mail)
     }
 
     pub fn find(&mut self, id: &str) -> Result<Mail> {
-        let found = self.index.db.scan_prefix(self.index.key(&format!("id/{id}"))).values().take(2);
+        let found = self
+            .index
+            .db
+            .scan_prefix(self.index.key(&format!("id/{id}")))
+            .values()
+            .take(2);
         match &found.collect::<Result<Vec<_>, _>>().map_err(broken)?[..] {
             [only] if !id.is_empty() => self.get(number_in(only)),
             [] => Err(Error::not_found(format!("there is no message `{id}`"))),
-            _ => Err(Error::invalid(format!("`{id}` could be several messages")).hint("give more of the id")),
+            _ => Err(Error::invalid(format!("`{id}` could be several messages"))
+                .hint("give more of the id")),
         }
     }
 
     /// The numbers in a list, such as `m` or `to/user`, that come after one. Oldest first.
-    pub fn list(&self, name: &str, after: u64) -> impl DoubleEndedIterator<Item = Result<u64>> + use<> {
+    pub fn list(
+        &self,
+        name: &str,
+        after: u64,
+    ) -> impl DoubleEndedIterator<Item = Result<u64>> + use<> {
         self.index.list(name, after)
     }
 
     /// The number of the message that this sender stored with this idempotency key.
     fn sent_with(&self, sender: &str, key: Option<&str>) -> Result<Option<u64>> {
-        key.map_or(Ok(None), |key| self.index.number(&format!("key/{sender}/{key}")))
+        key.map_or(Ok(None), |key| {
+            self.index.number(&format!("key/{sender}/{key}"))
+        })
     }
 
     fn erase(&mut self, seq: u64) -> Result<()> {
-        let Some(Entry { place, .. }) = self.index.load(&format!("m/{seq:012}"))? else { return Ok(()) };
+        let Some(Entry { place, .. }) = self.index.load(&format!("m/{seq:012}"))? else {
+            return Ok(());
+        };
         let line = self.log.erase(place)?;
         // Otherwise the index would not recognise the log's last line, and be built anew.
-        if self.index.load::<End>("end")?.is_some_and(|end| end.place == place) {
-            let end = serde_json::to_vec(&End { place, digest: digest(&line) }).map_err(broken)?;
-            self.index.db.insert(self.index.key("end"), end).map_err(broken)?;
+        if self
+            .index
+            .load::<End>("end")?
+            .is_some_and(|end| end.place == place)
+        {
+            let end = serde_json::to_vec(&End {
+                place,
+                digest: digest(&line),
+            })
+            .map_err(broken)?;
+            self.index
+                .db
+                .insert(self.index.key("end"), end)
+                .map_err(broken)?;
         }
         Ok(())
     }
 
     fn append(&mut self, records: &[Record]) -> Result<()> {
-        let places = if records.is_empty() { Vec::new() } else { self.log.append(records)? };
+        let places = if records.is_empty() {
+            Vec::new()
+        } else {
+            self.log.append(records)?
+        };
         records
             .iter()
             .zip(places)
@@ -231,7 +305,10 @@ impl MailIndex {
     fn add(&self, record: &Record, place: Place, line: &[u8]) -> Result<()> {
         let mut batch = sled::Batch::default();
         let (seq, entry) = match record {
-            Record::Message { mail, idempotency_key } => {
+            Record::Message {
+                mail,
+                idempotency_key,
+            } => {
                 let (seq, mut lists) = (format!("{:012}", mail.seq), Vec::new());
                 for address in &mail.recipients {
                     match (&**address, mail.kind) {
@@ -241,46 +318,80 @@ impl MailIndex {
                     }
                 }
                 if is_request(mail) {
-                    let by_name = mail.recipients.iter().filter(|address| *address != EVERYONE);
+                    let by_name = mail
+                        .recipients
+                        .iter()
+                        .filter(|address| *address != EVERYONE);
                     lists.extend(by_name.map(|address| format!("requests/{address}")));
                 }
                 if mail.kind == MailKind::Status && mail.from.starts_with("plugin:") {
-                    lists.extend(mail.sender_session_id.iter().map(|session| format!("statuses/{session}")));
+                    lists.extend(
+                        mail.sender_session_id
+                            .iter()
+                            .map(|session| format!("statuses/{session}")),
+                    );
                 }
                 lists.extend(mail.thread.iter().map(|first| format!("thread/{first}")));
-                lists.iter().for_each(|list| batch.insert(self.key(&format!("{list}/{seq}")), &[]));
-                batch.insert(self.key(&format!("id/{}", mail.id)), &*seq);
-                idempotency_key
+                lists
                     .iter()
-                    .for_each(|key| batch.insert(self.key(&format!("key/{}/{key}", mail.from)), &*seq));
-                (mail.seq, Some(Entry { place, ..Entry::default() }))
+                    .for_each(|list| batch.insert(self.key(&format!("{list}/{seq}")), &[]));
+                batch.insert(self.key(&format!("id/{}", mail.id)), &*seq);
+                idempotency_key.iter().for_each(|key| {
+                    batch.insert(self.key(&format!("key/{}/{key}", mail.from)), &*seq)
+                });
+                (
+                    mail.seq,
+                    Some(Entry {
+                        place,
+                        ..Entry::default()
+                    }),
+                )
             }
-            Record::Ack { seq, by, at, completed, outcome } => {
+            Record::Ack {
+                seq,
+                by,
+                at,
+                completed,
+                outcome,
+            } => {
                 batch.remove(self.key(&format!("unread/{by}/{seq:012}")));
                 batch.remove(self.key(&format!("requests/{by}/{seq:012}")));
                 let mut entry = self.load::<Entry>(&format!("m/{seq:012}"))?;
                 if let Some(entry) = &mut entry {
                     entry.read_by.entry(by.clone()).or_insert(*at);
-                    entry.completed =
-                        completed.then(|| (by.clone(), *at, outcome.clone())).or(entry.completed.take());
+                    entry.completed = completed
+                        .then(|| (by.clone(), *at, outcome.clone()))
+                        .or(entry.completed.take());
                 }
                 (*seq, entry)
             }
         };
         if let Some(entry) = entry {
-            batch.insert(self.key(&format!("m/{seq:012}")), serde_json::to_vec(&entry).map_err(broken)?);
+            batch.insert(
+                self.key(&format!("m/{seq:012}")),
+                serde_json::to_vec(&entry).map_err(broken)?,
+            );
         }
         batch.insert(
             self.key("end"),
-            serde_json::to_vec(&End { place, digest: digest(line) }).map_err(broken)?,
+            serde_json::to_vec(&End {
+                place,
+                digest: digest(line),
+            })
+            .map_err(broken)?,
         );
         self.db.apply_batch(batch).map_err(broken)
     }
 
     fn list(&self, name: &str, after: u64) -> impl DoubleEndedIterator<Item = Result<u64>> + use<> {
-        let range = self.key(&format!("{name}/{:012}", after.saturating_add(1).min(999_999_999_999)))
-            ..self.key(&format!("{name}/:"));
-        self.db.range(range).keys().map(|key| key.map(|key| number_in(&key)).map_err(broken))
+        let range = self.key(&format!(
+            "{name}/{:012}",
+            after.saturating_add(1).min(999_999_999_999)
+        ))..self.key(&format!("{name}/:"));
+        self.db
+            .range(range)
+            .keys()
+            .map(|key| key.map(|key| number_in(&key)).map_err(broken))
     }
 
     fn latest(&self) -> Result<u64> {
@@ -288,12 +399,18 @@ impl MailIndex {
     }
 
     fn number(&self, name: &str) -> Result<Option<u64>> {
-        Ok(self.db.get(self.key(name)).map_err(broken)?.map(|value| number_in(&value)))
+        Ok(self
+            .db
+            .get(self.key(name))
+            .map_err(broken)?
+            .map(|value| number_in(&value)))
     }
 
     fn load<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let value = self.db.get(self.key(name)).map_err(broken)?;
-        value.map(|value| serde_json::from_slice(&value).map_err(broken)).transpose()
+        value
+            .map(|value| serde_json::from_slice(&value).map_err(broken))
+            .transpose()
     }
 
     fn key(&self, name: &str) -> Vec<u8> {
@@ -302,5 +419,9 @@ impl MailIndex {
 }
 
 fn number_in(key: &[u8]) -> u64 {
-    String::from_utf8_lossy(key).rsplit('/').next().and_then(|number| number.parse().ok()).unwrap_or_default()
+    String::from_utf8_lossy(key)
+        .rsplit('/')
+        .next()
+        .and_then(|number| number.parse().ok())
+        .unwrap_or_default()
 }

@@ -26,7 +26,11 @@ pub struct Addressee {
 
 impl Addressee {
     pub fn user() -> Self {
-        Self { address: USER.into(), session_id: None, joined: Timestamp::MIN }
+        Self {
+            address: USER.into(),
+            session_id: None,
+            joined: Timestamp::MIN,
+        }
     }
 
     pub fn of(session: &SessionSummary) -> Self {
@@ -43,13 +47,20 @@ impl Addressee {
     fn has_yet_to_read(&self, broadcast: &Mail) -> bool {
         let is_own = broadcast.from == self.address
             || self.session_id.is_some() && broadcast.sender_session_id == self.session_id;
-        !is_own && broadcast.timestamp >= self.joined && !broadcast.read_by.contains_key(&self.address)
+        !is_own
+            && broadcast.timestamp >= self.joined
+            && !broadcast.read_by.contains_key(&self.address)
     }
 }
 
 impl Postbox {
     pub fn count_unread(&self, address: &str) -> Result<usize> {
-        self.read(|reader| Ok(reader.list(&format!("unread/{address}"), 0).take(10_000).count()))
+        self.read(|reader| {
+            Ok(reader
+                .list(&format!("unread/{address}"), 0)
+                .take(10_000)
+                .count())
+        })
     }
 
     /// The oldest unread requests that were sent to an address by name.
@@ -74,12 +85,23 @@ impl Postbox {
         is_shown: impl Fn(&Mail) -> bool,
     ) -> Result<Vec<Mail>> {
         self.read(|reader| {
-            let mut all =
-                reader.oldest_that(&format!("unread/{}", addressee.address), 0, limit, &is_shown)?;
+            let mut all = reader.oldest_that(
+                &format!("unread/{}", addressee.address),
+                0,
+                limit,
+                &is_shown,
+            )?;
             if all.len() < limit {
-                all.extend(reader.broadcasts(addressee, 0)?.into_iter().filter(&is_shown));
-                let (mut senders, mut statuses) =
-                    (std::collections::HashSet::new(), reader.newest(&format!("to/{STATUSES}"), 0)?);
+                all.extend(
+                    reader
+                        .broadcasts(addressee, 0)?
+                        .into_iter()
+                        .filter(&is_shown),
+                );
+                let (mut senders, mut statuses) = (
+                    std::collections::HashSet::new(),
+                    reader.newest(&format!("to/{STATUSES}"), 0)?,
+                );
                 statuses.retain(|it| {
                     senders.insert((it.from.clone(), it.sender_session_id.clone()))
                         && addressee.has_yet_to_read(it)
@@ -106,17 +128,28 @@ impl Reader<'_> {
         is_wanted: impl Fn(&Mail) -> bool,
     ) -> Result<Vec<Mail>> {
         let messages = self.list(list, after).map(|seq| self.get(seq?));
-        messages.filter(|mail| mail.as_ref().map_or(true, &is_wanted)).take(limit).collect()
+        messages
+            .filter(|mail| mail.as_ref().map_or(true, &is_wanted))
+            .take(limit)
+            .collect()
     }
 
     /// The unread among the latest, without statuses. Oldest first.
     pub fn broadcasts(&mut self, addressee: &Addressee, after: u64) -> Result<Vec<Mail>> {
         let latest = self.newest(&format!("to/{EVERYONE}"), after)?;
-        Ok(latest.into_iter().rev().filter(|mail| addressee.has_yet_to_read(mail)).collect())
+        Ok(latest
+            .into_iter()
+            .rev()
+            .filter(|mail| addressee.has_yet_to_read(mail))
+            .collect())
     }
 
     fn newest(&mut self, list: &str, after: u64) -> Result<Vec<Mail>> {
-        self.list(list, after).rev().take(RECENT_BROADCASTS).map(|seq| self.get(seq?)).collect()
+        self.list(list, after)
+            .rev()
+            .take(RECENT_BROADCASTS)
+            .map(|seq| self.get(seq?))
+            .collect()
     }
 
     /// The newest in a list that match, newest first.
@@ -135,24 +168,40 @@ impl Reader<'_> {
 
 fn matches(query: &MailQuery, mail: &Mail) -> bool {
     let is = |name: &str, address: &str| {
-        [address, address.split('@').next().unwrap_or(address)].iter().any(|it| it.eq_ignore_ascii_case(name))
+        [address, address.split('@').next().unwrap_or(address)]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(name))
     };
-    let to = query.to.as_deref().map(|to| roster::reserved(to).unwrap_or(to));
+    let to = query
+        .to
+        .as_deref()
+        .map(|to| roster::reserved(to).unwrap_or(to));
     to.is_none_or(|to| to == mail.to || mail.recipients.iter().any(|address| is(to, address)))
-        && query.from.as_deref().is_none_or(|from| is(from, &mail.from))
+        && query
+            .from
+            .as_deref()
+            .is_none_or(|from| is(from, &mail.from))
         && query.kind.is_none_or(|kind| kind == mail.kind)
-        && query.min_priority.is_none_or(|least| mail.priority >= least)
+        && query
+            .min_priority
+            .is_none_or(|least| mail.priority >= least)
         && query.since.is_none_or(|since| mail.timestamp >= since)
         && !(query.incomplete_only && mail.completed)
 }
 
 impl Daemon {
     /// The newest messages that match, oldest first.
-    pub async fn query_mail(self: &Arc<Self>, project: &Arc<Project>, query: MailQuery) -> Result<Vec<Mail>> {
+    pub async fn query_mail(
+        self: &Arc<Self>,
+        project: &Arc<Project>,
+        query: MailQuery,
+    ) -> Result<Vec<Mail>> {
         let (daemon, project, limit) = (self.clone(), project.clone(), query.limit.unwrap_or(50));
         if limit > MAX_RESULTS {
-            return Err(Error::invalid(format!("`limit` may be {MAX_RESULTS} at most"))
-                .hint("`mail/subscribe` replays all"));
+            return Err(
+                Error::invalid(format!("`limit` may be {MAX_RESULTS} at most"))
+                    .hint("`mail/subscribe` replays all"),
+            );
         }
         blocking(move || {
             let postbox = daemon.postbox(&project);
@@ -160,18 +209,30 @@ impl Daemon {
                 (Some(name), _) if roster::reserved(name) == Some(USER) => {
                     postbox.inbox(&Addressee::user(), limit)?
                 }
-                (Some(name), _) => postbox
-                    .inbox(&Addressee::of(&roster::resolve(&daemon, &project, name, None)?[0]), limit)?,
+                (Some(name), _) => postbox.inbox(
+                    &Addressee::of(&roster::resolve(&daemon, &project, name, None)?[0]),
+                    limit,
+                )?,
                 (None, Some(id)) => postbox.read(|reader| {
                     let member = reader.find(id)?;
                     let first = reader.find(member.thread.as_ref().unwrap_or(&member.id))?;
-                    Ok([reader.matching(&format!("thread/{}", first.id), &query, limit)?, vec![first]]
-                        .concat())
+                    Ok([
+                        reader.matching(&format!("thread/{}", first.id), &query, limit)?,
+                        vec![first],
+                    ]
+                    .concat())
                 })?,
                 (None, None) => {
-                    let address = query.to.as_deref().filter(|to| to.contains('@') || *to == USER);
+                    let address = query
+                        .to
+                        .as_deref()
+                        .filter(|to| to.contains('@') || *to == USER);
                     postbox.read(|reader| {
-                        reader.matching(&address.map_or("m".into(), |it| format!("to/{it}")), &query, limit)
+                        reader.matching(
+                            &address.map_or("m".into(), |it| format!("to/{it}")),
+                            &query,
+                            limit,
+                        )
                     })?
                 }
             };

@@ -17,17 +17,29 @@ pub struct Screen {
 impl Screen {
     /// For a turn that a person has just asked for.
     pub fn for_prompted_turn(rights: Rights) -> Self {
-        Self { rights, released_until: Timestamp::now(), is_woken: false }
+        Self {
+            rights,
+            released_until: Timestamp::now(),
+            is_woken: false,
+        }
     }
 
     /// For a subagent's task, or a turn that goes on after a restart.
     pub fn for_continued_work(rights: Rights) -> Self {
-        Self { rights, released_until: Timestamp::MIN, is_woken: false }
+        Self {
+            rights,
+            released_until: Timestamp::MIN,
+            is_woken: false,
+        }
     }
 
     /// For a turn that mail starts.
     pub fn for_woken_turn(rights: Rights) -> Self {
-        Self { rights, released_until: Timestamp::MIN, is_woken: true }
+        Self {
+            rights,
+            released_until: Timestamp::MIN,
+            is_woken: true,
+        }
     }
 
     /// Says why the message must wait, if it must.
@@ -44,5 +56,8 @@ impl Screen {
 
 /// Whether a message calls on its reader to do something, and does not only inform it.
 pub fn is_request(mail: &Mail) -> bool {
-    matches!(mail.kind, MailKind::Ask | MailKind::Assign | MailKind::Steer)
+    matches!(
+        mail.kind,
+        MailKind::Ask | MailKind::Assign | MailKind::Steer
+    )
 }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::hooks::Handoff;
 use wstack_api::{
-    Access, Context, Host, Moment, Nothing, Output, Plan, Plugin, Registry, Response, SlashCommand, Tool,
-    blocking,
+    Access, Context, Host, Moment, Nothing, Output, Plan, Plugin, Registry, Response, SlashCommand,
+    Tool, blocking,
 };
 use wstack_protocol::text::headline;
 use wstack_protocol::{
@@ -33,7 +33,11 @@ impl Plugin for MailTools {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.tool::<Send>().tool::<Inbox>().tool::<Any>().command::<Mail>();
+        plugin
+            .tool::<Send>()
+            .tool::<Inbox>()
+            .tool::<Any>()
+            .command::<Mail>();
     }
 }
 
@@ -67,18 +71,40 @@ impl Tool<Send> for MailTools {
 async fn send(input: Send, cx: &Context) -> Result<Output> {
     let (handle, mut draft) = (cx.service::<Handle>()?, Draft::default());
     let (daemon, live) = handle.get()?;
-    (draft.kind, draft.priority, draft.reply_to) =
-        (input.r#type, input.priority.unwrap_or_default(), input.reply_to);
+    (draft.kind, draft.priority, draft.reply_to) = (
+        input.r#type,
+        input.priority.unwrap_or_default(),
+        input.reply_to,
+    );
     let body = match draft.kind {
         Some(MailKind::Assign) => {
-            cx.announce(Moment::Handoff(Handoff::fired_with(input.to.clone(), input.body))).await?
+            cx.announce(Moment::Handoff(Handoff::fired_with(
+                input.to.clone(),
+                input.body,
+            )))
+            .await?
         }
         _ => input.body,
     };
-    (draft.to, draft.subject, draft.body) = (input.to, cx.scrub(input.subject).await, cx.scrub(body).await);
-    let sent =
-        daemon.send_mail(&live.project, Sender::session(&cx.summary(), handle.rights.clone()), draft).await?;
-    Ok(format!("Sent as {}. {}", short(&sent.mail.id), sent.delivery.join(" ")).trim_end().into())
+    (draft.to, draft.subject, draft.body) = (
+        input.to,
+        cx.scrub(input.subject).await,
+        cx.scrub(body).await,
+    );
+    let sent = daemon
+        .send_mail(
+            &live.project,
+            Sender::session(&cx.summary(), handle.rights.clone()),
+            draft,
+        )
+        .await?;
+    Ok(format!(
+        "Sent as {}. {}",
+        short(&sent.mail.id),
+        sent.delivery.join(" ")
+    )
+    .trim_end()
+    .into())
 }
 
 /// Reads your unread mail. Mail also reaches you by itself between steps, so use this only to wait for some, or
@@ -110,9 +136,12 @@ impl Tool<Inbox> for MailTools {
 async fn check(input: Inbox, cx: &Context) -> Result<Output> {
     let (daemon, live) = cx.service::<Handle>()?.get()?;
     let (postbox, me) = (daemon.postbox(&live.project), Addressee::of(&cx.summary()));
-    let (mut changes, limit) = (postbox.latest.subscribe(), input.limit.unwrap_or(20).clamp(1, 200));
-    let deadline =
-        tokio::time::Instant::now() + Duration::from_millis(input.wait_ms.unwrap_or(0).min(LONGEST_WAIT_MS));
+    let (mut changes, limit) = (
+        postbox.latest.subscribe(),
+        input.limit.unwrap_or(20).clamp(1, 200),
+    );
+    let deadline = tokio::time::Instant::now()
+        + Duration::from_millis(input.wait_ms.unwrap_or(0).min(LONGEST_WAIT_MS));
     let messages = loop {
         let (postbox, me) = (postbox.clone(), me.clone());
         let is_shown = is_shown(cx);
@@ -129,8 +158,13 @@ async fn check(input: Inbox, cx: &Context) -> Result<Output> {
     };
     let (messages, output) = fitting(messages, "There is no unread mail.", cx);
     if input.mark_read != Some(false) && !messages.is_empty() {
-        acknowledge(messages.into_iter().map(|mail| mail.id).collect(), input.completed, input.outcome, cx)
-            .await?;
+        acknowledge(
+            messages.into_iter().map(|mail| mail.id).collect(),
+            input.completed,
+            input.outcome,
+            cx,
+        )
+        .await?;
     }
     Ok(output)
 }
@@ -138,7 +172,11 @@ async fn check(input: Inbox, cx: &Context) -> Result<Output> {
 /// Tells whether the calling turn may see a message. A guest's call or a typed one has no turn, and sees all.
 fn is_shown(cx: &Context) -> impl Fn(&Mail) -> bool + use<> {
     let screen = cx.service::<Screen>().ok();
-    move |mail| screen.as_ref().is_none_or(|screen| screen.holds(mail).is_none())
+    move |mail| {
+        screen
+            .as_ref()
+            .is_none_or(|screen| screen.holds(mail).is_none())
+    }
 }
 
 fn fitting(mut messages: Vec<Mail>, if_none: &str, cx: &Context) -> (Vec<Mail>, Output) {
@@ -146,9 +184,14 @@ fn fitting(mut messages: Vec<Mail>, if_none: &str, cx: &Context) -> (Vec<Mail>, 
     let rights = screen.as_ref().map(|screen| &screen.rights);
     let count = messages.len();
     messages.truncate(count_fitting(&messages, rights, MAX_BYTES));
-    let more = (messages.len() < count).then(|| format!("{} more did not fit", count - messages.len()));
-    let output =
-        Output::from(if count == 0 { if_none.into() } else { render(&messages, rights) }).with_note(more);
+    let more =
+        (messages.len() < count).then(|| format!("{} more did not fit", count - messages.len()));
+    let output = Output::from(if count == 0 {
+        if_none.into()
+    } else {
+        render(&messages, rights)
+    })
+    .with_note(more);
     (messages, output)
 }
 
@@ -159,10 +202,15 @@ async fn acknowledge(
     cx: &Context,
 ) -> Result<()> {
     let (daemon, live) = cx.service::<Handle>()?.get()?;
-    let (postbox, by) = (daemon.postbox(&live.project), Addressee::of(&cx.summary()).address);
+    let (postbox, by) = (
+        daemon.postbox(&live.project),
+        Addressee::of(&cx.summary()).address,
+    );
     let outcome = Some(cx.scrub(outcome.unwrap_or_default()).await).filter(|it| !it.is_empty());
     let completion = completed.unwrap_or(outcome.is_some()).then_some(outcome);
-    blocking(move || postbox.acknowledge(&ids, &by, completion)).await.map(drop)
+    blocking(move || postbox.acknowledge(&ids, &by, completion))
+        .await
+        .map(drop)
 }
 
 /// The project's mailbox. `check` and `send` are as `mail_inbox` and `mail_send`; `ack` marks a message; `query`
@@ -239,24 +287,44 @@ async fn act(it: Any, cx: &Context) -> Result<Output> {
             .await
         }
         Action::Send => {
-            let (to, subject, body) =
-                (needed("to", it.to)?, needed("subject", it.subject)?, needed("body", it.body)?);
+            let (to, subject, body) = (
+                needed("to", it.to)?,
+                needed("subject", it.subject)?,
+                needed("body", it.body)?,
+            );
             send(
-                Send { to, subject, body, r#type: it.r#type, priority: it.priority, reply_to: it.reply_to },
+                Send {
+                    to,
+                    subject,
+                    body,
+                    r#type: it.r#type,
+                    priority: it.priority,
+                    reply_to: it.reply_to,
+                },
                 cx,
             )
             .await
         }
-        Action::Ack if it.read == Some(false) => {
-            Err(Error::invalid("a message cannot be acknowledged and left unread"))
-        }
-        Action::Ack => acknowledge(vec![needed("messageId", it.message_id)?], it.completed, it.outcome, cx)
-            .await
-            .map(|()| "Done.".into()),
+        Action::Ack if it.read == Some(false) => Err(Error::invalid(
+            "a message cannot be acknowledged and left unread",
+        )),
+        Action::Ack => acknowledge(
+            vec![needed("messageId", it.message_id)?],
+            it.completed,
+            it.outcome,
+            cx,
+        )
+        .await
+        .map(|()| "Done.".into()),
         Action::Query => {
             let mut query = MailQuery::default();
-            (query.to, query.from, query.kind, query.unread_by, query.thread) =
-                (it.to, it.from, it.r#type, it.unread_by, it.thread);
+            (
+                query.to,
+                query.from,
+                query.kind,
+                query.unread_by,
+                query.thread,
+            ) = (it.to, it.from, it.r#type, it.unread_by, it.thread);
             (query.min_priority, query.since, query.limit) =
                 (it.min_priority, it.since, it.limit.map(|it| it.min(200)));
             query.incomplete_only = it.incomplete_only.unwrap_or_default();
@@ -269,16 +337,29 @@ async fn act(it: Any, cx: &Context) -> Result<Output> {
         }
         Action::Status | Action::Online => {
             let mut members = blocking(move || roster::members(&daemon, &project)).await?;
-            members.retain(|member| it.action == Action::Status || roster::is_at_work(&member.session));
-            let line = |Member { address, state, session, .. }: &Member| {
+            members.retain(|member| {
+                it.action == Action::Status || roster::is_at_work(&member.session)
+            });
+            let line = |Member {
+                            address,
+                            state,
+                            session,
+                            ..
+                        }: &Member| {
                 format!("\n{address} ({state}): {}", headline(&session.title, 80))
             };
-            Ok(format!("You are {}.{}", me.address, members.iter().map(line).collect::<String>()).into())
+            Ok(format!(
+                "You are {}.{}",
+                me.address,
+                members.iter().map(line).collect::<String>()
+            )
+            .into())
         }
         Action::Unread => {
             let is_shown = is_shown(cx);
             let unread =
-                blocking(move || daemon.postbox(&project).screened_inbox(&me, 1000, is_shown)).await?;
+                blocking(move || daemon.postbox(&project).screened_inbox(&me, 1000, is_shown))
+                    .await?;
             Ok(unread.len().to_string().into())
         }
     }
@@ -295,8 +376,25 @@ impl SlashCommand<Mail> for MailTools {
     async fn run(&self, _: &str, cx: &Context) -> Result<Response> {
         let ((daemon, live), mut query) = (cx.service::<Handle>()?.get()?, MailQuery::default());
         query.limit = Some(20);
-        let line = |it: &Mail| format!("{}  {} → {}  {}\n", short(&it.id), it.from, it.to, it.subject);
-        let lines: String = daemon.query_mail(&live.project, query).await?.iter().map(line).collect();
-        Ok(Response::Show(if lines.is_empty() { "There is no mail.".into() } else { lines }))
+        let line = |it: &Mail| {
+            format!(
+                "{}  {} → {}  {}\n",
+                short(&it.id),
+                it.from,
+                it.to,
+                it.subject
+            )
+        };
+        let lines: String = daemon
+            .query_mail(&live.project, query)
+            .await?
+            .iter()
+            .map(line)
+            .collect();
+        Ok(Response::Show(if lines.is_empty() {
+            "There is no mail.".into()
+        } else {
+            lines
+        }))
     }
 }

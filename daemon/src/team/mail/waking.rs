@@ -31,7 +31,10 @@ pub async fn wake_if_asked(daemon: &Daemon, live: &Arc<Live>) {
 /// Starts a turn with the last one's rights, if a request waits whose sender has those rights too.
 ///
 /// Returns the messages that had to be held back. The error is a conflict if there is nothing to wake it for.
-pub(super) fn wake<'a>(daemon: &'a Daemon, live: &'a Arc<Live>) -> BoxFuture<'a, Result<Vec<Held>>> {
+pub(super) fn wake<'a>(
+    daemon: &'a Daemon,
+    live: &'a Arc<Live>,
+) -> BoxFuture<'a, Result<Vec<Held>>> {
     Box::pin(async move {
         let postbox = daemon.postbox(&live.project);
         let address = live.agent.summary().address();
@@ -53,7 +56,9 @@ pub(super) fn wake<'a>(daemon: &'a Daemon, live: &'a Arc<Live>) -> BoxFuture<'a,
                 None => callers.push(mail),
             }
         }
-        let Some(first) = callers.first() else { return Ok(held) };
+        let Some(first) = callers.first() else {
+            return Ok(held);
+        };
         let from_agent = callers.iter().all(|mail| mail.from != USER);
         *lock(&live.woken_at) = Some(cursor);
         if let Err(error) = start_turn(daemon, live, &first.from, from_agent).await {
@@ -75,25 +80,48 @@ pub(super) struct Held {
 async fn screen_if_woken(daemon: &Daemon, live: &Live) -> Result<Screen> {
     let options = live.settings.lock().await.options_for_waking();
     let config = Loaded::for_project(daemon, &live.project)?.config;
-    let mode = daemon.modes.find(live.agent.summary().mode.as_deref().unwrap_or(DEFAULT_MODE))?;
+    let mode = daemon
+        .modes
+        .find(live.agent.summary().mode.as_deref().unwrap_or(DEFAULT_MODE))?;
     let is_read_only = mode.is_some_and(|mode| mode.read_only);
-    Ok(Screen::for_woken_turn(rights::of(&options, is_read_only, options.sandbox.unwrap_or(config.sandbox))))
+    Ok(Screen::for_woken_turn(rights::of(
+        &options,
+        is_read_only,
+        options.sandbox.unwrap_or(config.sandbox),
+    )))
 }
 
-async fn start_turn(daemon: &Daemon, live: &Arc<Live>, caller: &str, from_agent: bool) -> Result<()> {
+async fn start_turn(
+    daemon: &Daemon,
+    live: &Arc<Live>,
+    caller: &str,
+    from_agent: bool,
+) -> Result<()> {
     let settings = live.settings.lock().await.clone();
-    let limit = Loaded::for_project(daemon, &live.project)?.config.mail.max_wakes;
+    let limit = Loaded::for_project(daemon, &live.project)?
+        .config
+        .mail
+        .max_wakes;
     if from_agent && settings.wakes >= limit {
         return Err(Error::limit(format!(
             "agents have woken it {limit} times in a row, which is `mail.maxWakes`"
         )));
     }
     let mut options = settings.options_for_waking();
-    options.approval_timeout_ms.get_or_insert(APPROVAL_TIMEOUT_MS);
-    let prompt =
-        format!("[You were woken by mail from {caller}. Deal with it, and answer with `mail_send`.]");
-    let turn = StartTurn { prompt, options, ..StartTurn::default() };
-    live.start_turn_for(daemon, turn, Starter::Mail { from_agent }).await.map(drop)
+    options
+        .approval_timeout_ms
+        .get_or_insert(APPROVAL_TIMEOUT_MS);
+    let prompt = format!(
+        "[You were woken by mail from {caller}. Deal with it, and answer with `mail_send`.]"
+    );
+    let turn = StartTurn {
+        prompt,
+        options,
+        ..StartTurn::default()
+    };
+    live.start_turn_for(daemon, turn, Starter::Mail { from_agent })
+        .await
+        .map(drop)
 }
 
 /// Tells the person, once for each message, that it waits for them.
@@ -129,12 +157,18 @@ async fn try_to_tell(daemon: &Daemon, reader: &Live, mail: &Mail, why: &str) -> 
     if let Some(daemon) = daemon.me.upgrade() {
         let news = text.clone();
         blocking(move || {
-            daemon.jobs.news.replace(&format!("mail to {address}"), news);
+            daemon
+                .jobs
+                .news
+                .replace(&format!("mail to {address}"), news);
             Ok(())
         })
         .await?;
     }
-    let sender = mail.sender_session_id.as_ref().and_then(|id| daemon.sessions.in_memory(id));
+    let sender = mail
+        .sender_session_id
+        .as_ref()
+        .and_then(|id| daemon.sessions.in_memory(id));
     for session in [Some(reader), sender.as_deref()].into_iter().flatten() {
         session.agent.note([EventKind::warning(&text)]).await?;
     }

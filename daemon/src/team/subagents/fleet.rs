@@ -44,7 +44,10 @@ impl Plugin for Subagents {
     type Config = Nothing;
 
     fn start(_: Nothing, host: &Host) -> Result<Self> {
-        Ok(Self { store: host.session_store(), assigning: Default::default() })
+        Ok(Self {
+            store: host.session_store(),
+            assigning: Default::default(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -84,12 +87,19 @@ impl Subagents {
 
     pub async fn open_tasks(&self, of: Option<&str>) -> Result<Vec<Task>> {
         let is_meant = |task: &Task| !task.collected && of.is_none_or(|id| id == task.session_id);
-        Ok(self.fleet().await?.tasks.into_iter().filter(is_meant).collect())
+        Ok(self
+            .fleet()
+            .await?
+            .tasks
+            .into_iter()
+            .filter(is_meant)
+            .collect())
     }
 
     pub async fn member(&self, id: &str) -> Result<Member> {
         let is_meant = |it: &Member| {
-            [&*it.session_id, &it.address].contains(&id) || it.address.starts_with(&format!("{id}@"))
+            [&*it.session_id, &it.address].contains(&id)
+                || it.address.starts_with(&format!("{id}@"))
         };
         let found = self.fleet().await?.agents.into_iter().rfind(is_meant);
         found.ok_or_else(|| {
@@ -99,10 +109,14 @@ impl Subagents {
 
     async fn check_room(&self, cx: &Context) -> Result<()> {
         let (daemon, live) = cx.service::<Handle>()?.get()?;
-        let config = &Loaded::for_project(&daemon, &live.project)?.config.subagents;
+        let config = &Loaded::for_project(&daemon, &live.project)?
+            .config
+            .subagents;
         if lineage(&daemon, &cx.summary()).len() > config.max_depth {
-            return Err(Error::limit("you may not start subagents, because of `subagents.maxDepth`")
-                .hint("do the work yourself"));
+            return Err(Error::limit(
+                "you may not start subagents, because of `subagents.maxDepth`",
+            )
+            .hint("do the work yourself"));
         }
         if self.open_tasks(None).await?.len() >= config.max_tasks {
             return Err(Error::limit(format!(
@@ -118,15 +132,26 @@ impl Subagents {
         self.check_room(cx).await?;
         let handle = cx.service::<Handle>()?;
         let ((daemon, _), options) = (handle.get()?, &handle.options);
-        let own_provider = options.model.as_deref().and_then(|model| model.split('/').next());
+        let own_provider = options
+            .model
+            .as_deref()
+            .and_then(|model| model.split('/').next());
         let model = match (who.provider.as_deref(), who.model) {
             (None, None) => options.model.clone(),
             (None, Some(model)) if model.contains('/') => Some(model),
             (provider, model) => Some(
-                provider.or(own_provider).into_iter().chain(model.as_deref()).collect::<Vec<_>>().join("/"),
+                provider
+                    .or(own_provider)
+                    .into_iter()
+                    .chain(model.as_deref())
+                    .collect::<Vec<_>>()
+                    .join("/"),
             ),
         };
-        for stored in [&who.name, &who.role, &who.system_prompt_override].into_iter().flatten() {
+        for stored in [&who.name, &who.role, &who.system_prompt_override]
+            .into_iter()
+            .flatten()
+        {
             cx.refuse_secrets(stored).await?;
         }
         let new = NewSession {
@@ -161,10 +186,16 @@ impl Subagents {
         let _alone = self.assigning.lock().await;
         self.check_room(cx).await?;
         let task = Task::start(child, description, limits, cx).await?;
-        cx.inform(format!("{} has a task; `wstack attach {}` shows it", task.agent, task.session_id));
+        cx.inform(format!(
+            "{} has a task; `wstack attach {}` shows it",
+            task.agent, task.session_id
+        ));
         let added = task.clone();
         if let Err(error) = self.change(move |fleet| fleet.tasks.push(added)).await {
-            return task.cancel(&cx.service::<Handle>()?.get()?.0).await.and(Err(error));
+            return task
+                .cancel(&cx.service::<Handle>()?.get()?.0)
+                .await
+                .and(Err(error));
         }
         Ok(task)
     }
@@ -172,17 +203,21 @@ impl Subagents {
     async fn collect(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
         let (mut texts, mut failed) = (Vec::new(), false);
         for task in tasks {
-            let outcome = task
-                .result(cx)
-                .await
-                .unwrap_or_else(|error| Some((format!("Task {}: {}", task.id, error.message), true)));
+            let outcome = task.result(cx).await.unwrap_or_else(|error| {
+                Some((format!("Task {}: {}", task.id, error.message), true))
+            });
             let Some((text, has_failed)) = outcome else {
                 texts.push(format!("{RESTARTING} {}.", task.id));
                 continue;
             };
             let id = task.id.clone();
-            self.change(move |fleet| fleet.tasks.iter_mut().for_each(|it| it.collected |= it.id == id))
-                .await?;
+            self.change(move |fleet| {
+                fleet
+                    .tasks
+                    .iter_mut()
+                    .for_each(|it| it.collected |= it.id == id)
+            })
+            .await?;
             texts.push(text);
             failed |= has_failed;
         }
@@ -191,14 +226,22 @@ impl Subagents {
 
     /// Gives way at once when the turn is cancelled, which then ends the tasks.
     pub async fn wait_for(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
-        let collected = cx.cancellation().run_until_cancelled(self.collect(tasks, cx)).await;
+        let collected = cx
+            .cancellation()
+            .run_until_cancelled(self.collect(tasks, cx))
+            .await;
         collected.unwrap_or_else(|| {
-            Err(Error::cancelled("cancelled, along with the subagents, which may have had effects"))
+            Err(Error::cancelled(
+                "cancelled, along with the subagents, which may have had effects",
+            ))
         })
     }
 
     pub async fn terminate(&self, session_id: Option<&str>, cx: &Context) -> Result<Output> {
-        let (open, (daemon, _)) = (self.open_tasks(session_id).await?, cx.service::<Handle>()?.get()?);
+        let (open, (daemon, _)) = (
+            self.open_tasks(session_id).await?,
+            cx.service::<Handle>()?.get()?,
+        );
         for task in &open {
             // One that cannot be loaded is not running, and collecting it says why.
             _ = task.cancel(&daemon).await;
@@ -214,8 +257,13 @@ impl Subagents {
         let trimmed = |fleet: &mut Fleet| {
             change(fleet);
             let old = fleet.tasks.len().saturating_sub(KEPT);
-            fleet.tasks.extract_if(..old, |task| task.collected).for_each(drop);
-            fleet.agents.drain(..fleet.agents.len().saturating_sub(KEPT));
+            fleet
+                .tasks
+                .extract_if(..old, |task| task.collected)
+                .for_each(drop);
+            fleet
+                .agents
+                .drain(..fleet.agents.len().saturating_sub(KEPT));
             Ok(())
         };
         self.store.update(FLEET, trimmed).await

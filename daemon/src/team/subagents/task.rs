@@ -44,18 +44,31 @@ pub struct Task {
 
 impl Task {
     /// The turn gets its parent's approvals, sandbox and mode, and nothing that could add to them.
-    pub async fn start(child: &Arc<Live>, description: String, limits: Limits, cx: &Context) -> Result<Self> {
+    pub async fn start(
+        child: &Arc<Live>,
+        description: String,
+        limits: Limits,
+        cx: &Context,
+    ) -> Result<Self> {
         let handle = cx.service::<Handle>()?;
         let (daemon, parent) = handle.get()?;
         let config = Loaded::for_project(&daemon, &parent.project)?.config;
-        let description = cx.announce(Moment::SubtaskCreate(SubtaskCreate::fired_with(description))).await?;
-        let caps = [limits.max_cost_usd, config.subagents.max_cost_usd].into_iter().flatten();
+        let description = cx
+            .announce(Moment::SubtaskCreate(SubtaskCreate::fired_with(
+                description,
+            )))
+            .await?;
+        let caps = [limits.max_cost_usd, config.subagents.max_cost_usd]
+            .into_iter()
+            .flatten();
         let options = TurnOptions {
             cwd: None,
             model: None,
             for_parent: true,
             timeout_ms: Some(limits.timeout_ms.map_or(USUAL_TIMEOUT_MS, u64::from)),
-            max_steps: limits.max_iterations.map(|steps| steps.min(config.tools.max_iterations).get()),
+            max_steps: limits
+                .max_iterations
+                .map(|steps| steps.min(config.tools.max_iterations).get()),
             max_tool_calls: limits.max_tool_calls.map(u32::from),
             max_tokens: limits.max_tokens.map(u64::from),
             max_cost_usd: caps.min_by(|a, b| a.0.total_cmp(&b.0)),
@@ -66,8 +79,21 @@ impl Task {
             cx.summary().address()
         );
         // A task is never a slash command, which could change the mode.
-        let prompt = if prompt.starts_with('/') { format!(" {prompt}") } else { prompt };
-        let turn = child.start_turn(&daemon, StartTurn { prompt, options, ..StartTurn::default() }).await?;
+        let prompt = if prompt.starts_with('/') {
+            format!(" {prompt}")
+        } else {
+            prompt
+        };
+        let turn = child
+            .start_turn(
+                &daemon,
+                StartTurn {
+                    prompt,
+                    options,
+                    ..StartTurn::default()
+                },
+            )
+            .await?;
         Ok(Self {
             id: turn.turn_id,
             session_id: child.agent.id().into(),
@@ -79,7 +105,12 @@ impl Task {
     }
 
     pub async fn cancel(&self, daemon: &Daemon) -> Result<()> {
-        daemon.session(&self.session_id).await?.cancel(daemon, Some(&self.id)).await.map(drop)
+        daemon
+            .session(&self.session_id)
+            .await?
+            .cancel(daemon, Some(&self.id))
+            .await
+            .map(drop)
     }
 
     /// Waits for its end, and says how it went. `None` if the daemon is restarting.
@@ -95,11 +126,27 @@ impl Task {
         let (directory, id) = (child.directory.clone(), self.id.clone());
         let files = blocking(move || Ok(crate::undo::files_changed(&directory, &id))).await?;
         let (todos, whereabouts) = self.remains(&child).await?;
-        let (text, failed) =
-            (self.describe(&report, &files, &todos, whereabouts), report.outcome != Outcome::Completed);
+        let (text, failed) = (
+            self.describe(&report, &files, &todos, whereabouts),
+            report.outcome != Outcome::Completed,
+        );
         if !self.collected {
-            let Self { id, session_id, agent, description, .. } = self.clone();
-            let event = SubtaskComplete::fired_with(id, session_id, agent, description, report, files, todos);
+            let Self {
+                id,
+                session_id,
+                agent,
+                description,
+                ..
+            } = self.clone();
+            let event = SubtaskComplete::fired_with(
+                id,
+                session_id,
+                agent,
+                description,
+                report,
+                files,
+                todos,
+            );
             cx.announce(Moment::SubtaskComplete(event.into())).await?;
         }
         Ok(Some((text, failed)))
@@ -107,8 +154,12 @@ impl Task {
 
     /// The todos that were left open, and where a worktree's changes are.
     async fn remains(&self, child: &Live) -> Result<(Vec<String>, Option<String>)> {
-        let (mut seq, last, mut todos, mut whereabouts) =
-            (self.after_seq, child.agent.summary().last_seq, Vec::new(), None);
+        let (mut seq, last, mut todos, mut whereabouts) = (
+            self.after_seq,
+            child.agent.summary().last_seq,
+            Vec::new(),
+            None,
+        );
         while seq < last {
             for event in child.events_after(seq, last).await? {
                 seq += 1;
@@ -121,9 +172,13 @@ impl Task {
                             .into_iter()
                             .flatten()
                             .filter(|it| it["status"] != "completed");
-                        todos = open.filter_map(|it| Some(it["content"].as_str()?.to_owned())).collect();
+                        todos = open
+                            .filter_map(|it| Some(it["content"].as_str()?.to_owned()))
+                            .collect();
                     }
-                    EventKind::Notice { message, .. } if message.starts_with(crate::worktrees::SIGNPOST) => {
+                    EventKind::Notice { message, .. }
+                        if message.starts_with(crate::worktrees::SIGNPOST) =>
+                    {
                         whereabouts = Some(message)
                     }
                     EventKind::TurnCompleted(report) if report.turn_id == self.id => {
@@ -143,20 +198,26 @@ impl Task {
         todos: &[String],
         whereabouts: Option<String>,
     ) -> String {
-        let ending = report
-            .error
-            .as_ref()
-            .map_or("completed".into(), |error| format!("did not complete ({})", error.message));
-        let mut lines =
-            vec![format!("Task {} of {} {ending}; cost {}.", self.id, self.agent, report.spend.cost_text())];
+        let ending = report.error.as_ref().map_or("completed".into(), |error| {
+            format!("did not complete ({})", error.message)
+        });
+        let mut lines = vec![format!(
+            "Task {} of {} {ending}; cost {}.",
+            self.id,
+            self.agent,
+            report.spend.cost_text()
+        )];
         for (label, items) in [("Files changed", files), ("Left open", todos)] {
             lines.extend(
-                (!items.is_empty()).then(|| format!("{label}: {}", headline(&items.join(", "), 2000))),
+                (!items.is_empty())
+                    .then(|| format!("{label}: {}", headline(&items.join(", "), 2000))),
             );
         }
         lines.extend(whereabouts);
         lines.extend(
-            keep_ends(report.answer.clone(), MAX_ANSWER_BYTES).lines().map(|line| format!("> {line}")),
+            keep_ends(report.answer.clone(), MAX_ANSWER_BYTES)
+                .lines()
+                .map(|line| format!("> {line}")),
         );
         lines.join("\n")
     }

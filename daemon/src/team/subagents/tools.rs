@@ -11,8 +11,15 @@ use crate::sessions::Handle;
 use crate::team::roster;
 
 pub fn register(plugin: &mut Registry<Subagents>) {
-    plugin.tool::<Delegate>().tool::<Spawn>().tool::<Assign>().tool::<Await>();
-    plugin.tool::<Terminate>().tool::<TerminateAll>().tool::<Overview>();
+    plugin
+        .tool::<Delegate>()
+        .tool::<Spawn>()
+        .tool::<Assign>()
+        .tool::<Await>();
+    plugin
+        .tool::<Terminate>()
+        .tool::<TerminateAll>()
+        .tool::<Overview>();
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,15 +49,30 @@ impl Who {
         let handle = cx.service::<Handle>()?;
         let (daemon, live) = handle.get()?;
         let refusal = |why: &str| Err(Error::denied(why).hint("leave out `worktree`"));
-        match &Loaded::for_project(&daemon, &live.project)?.config.worktree.setup {
+        match &Loaded::for_project(&daemon, &live.project)?
+            .config
+            .worktree
+            .setup
+        {
             _ if task.is_empty() => refusal("a worktree is made only for a task"),
-            _ if live.inbox.running().is_some_and(|job| job.setup.mode.is_some_and(|it| it.read_only)) => {
+            _ if live
+                .inbox
+                .running()
+                .is_some_and(|job| job.setup.mode.is_some_and(|it| it.read_only)) =>
+            {
                 refusal("a read-only mode makes no worktree")
             }
-            Some(_) if cx.is_sandboxed() => refusal("`worktree.setup` would run outside the sandbox"),
+            Some(_) if cx.is_sandboxed() => {
+                refusal("`worktree.setup` would run outside the sandbox")
+            }
             Some(command) if handle.options.yolo != Some(true) => {
-                let what = format!("{} (after `{command}` in a new worktree)", headline(task, 200));
-                Ok(plan.about(what).and(wstack_api::Effect::Unknown(format!("`{command}` runs"))))
+                let what = format!(
+                    "{} (after `{command}` in a new worktree)",
+                    headline(task, 200)
+                );
+                Ok(plan
+                    .about(what)
+                    .and(wstack_api::Effect::Unknown(format!("`{command}` runs"))))
             }
             _ => Ok(plan),
         }
@@ -73,7 +95,8 @@ impl Tool<Delegate> for Subagents {
     async fn prepare(&self, Delegate { task, who }: Delegate, cx: &Context) -> Result<Plan<'_>> {
         Ok(who.plan(has_text(&task)?, cx)?.then(async |cx| {
             let (child, member) = self.spawn(who, &cx).await?;
-            self.wait_for(&[self.assign(&child, task, member.limits, &cx).await?], &cx).await
+            self.wait_for(&[self.assign(&child, task, member.limits, &cx).await?], &cx)
+                .await
         }))
     }
 }
@@ -94,15 +117,24 @@ impl Tool<Spawn> for Subagents {
 
     async fn prepare(&self, Spawn { description, who }: Spawn, cx: &Context) -> Result<Plan<'_>> {
         let description = description.filter(|text| !text.trim().is_empty());
-        Ok(who.plan(description.as_deref().unwrap_or_default(), cx)?.then(async |cx| {
-            let (child, Member { address, limits, .. }) = self.spawn(who, &cx).await?;
-            let Some(description) = description else { return Ok(format!("Started {address}.").into()) };
-            Ok(format!(
-                "Started {address} on task {}.",
-                self.assign(&child, description, limits, &cx).await?.id
-            )
-            .into())
-        }))
+        Ok(who
+            .plan(description.as_deref().unwrap_or_default(), cx)?
+            .then(async |cx| {
+                let (
+                    child,
+                    Member {
+                        address, limits, ..
+                    },
+                ) = self.spawn(who, &cx).await?;
+                let Some(description) = description else {
+                    return Ok(format!("Started {address}.").into());
+                };
+                Ok(format!(
+                    "Started {address} on task {}.",
+                    self.assign(&child, description, limits, &cx).await?.id
+                )
+                .into())
+            }))
     }
 }
 
@@ -123,14 +155,30 @@ impl Tool<Assign> for Subagents {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, input: Assign, _: &Context) -> Result<Plan<'_>> {
-        Ok(Plan::new().about(headline(has_text(&input.description)?, 200)).then(async move |cx| {
-            let Member { session_id, mut limits, .. } = self.member(&input.subagent_id).await?;
-            limits.max_tool_calls = input.max_tool_calls.or(limits.max_tool_calls);
-            limits.timeout_ms = input.timeout_ms.or(limits.timeout_ms);
-            let child = cx.service::<Handle>()?.get()?.0.session(&session_id).await?;
-            Ok(format!("Assigned as task {}.", self.assign(&child, input.description, limits, &cx).await?.id)
+        Ok(Plan::new()
+            .about(headline(has_text(&input.description)?, 200))
+            .then(async move |cx| {
+                let Member {
+                    session_id,
+                    mut limits,
+                    ..
+                } = self.member(&input.subagent_id).await?;
+                limits.max_tool_calls = input.max_tool_calls.or(limits.max_tool_calls);
+                limits.timeout_ms = input.timeout_ms.or(limits.timeout_ms);
+                let child = cx
+                    .service::<Handle>()?
+                    .get()?
+                    .0
+                    .session(&session_id)
+                    .await?;
+                Ok(format!(
+                    "Assigned as task {}.",
+                    self.assign(&child, input.description, limits, &cx)
+                        .await?
+                        .id
+                )
                 .into())
-        }))
+            }))
     }
 }
 
@@ -150,8 +198,12 @@ impl Tool<Await> for Subagents {
     async fn prepare(&self, Await { task_ids }: Await, _: &Context) -> Result<Plan<'_>> {
         let all = self.fleet().await?.tasks;
         let find = |id: &String| {
-            let missing = || Error::not_found(format!("you have no task `{id}`")).hint("`fleet` lists yours");
-            all.iter().find(|task| task.id == *id).cloned().ok_or_else(missing)
+            let missing =
+                || Error::not_found(format!("you have no task `{id}`")).hint("`fleet` lists yours");
+            all.iter()
+                .find(|task| task.id == *id)
+                .cloned()
+                .ok_or_else(missing)
         };
         let tasks = match task_ids.filter(|ids| !ids.is_empty()) {
             Some(ids) => ids.iter().map(find).collect::<Result<_>>()?,
@@ -178,8 +230,14 @@ impl Tool<Terminate> for Subagents {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, Terminate { subagent_id }: Terminate, _: &Context) -> Result<Plan<'_>> {
-        let Member { session_id, address, .. } = self.member(&subagent_id).await?;
-        Ok(Plan::new().about(address).then(async move |cx| self.terminate(Some(&session_id), &cx).await))
+        let Member {
+            session_id,
+            address,
+            ..
+        } = self.member(&subagent_id).await?;
+        Ok(Plan::new()
+            .about(address)
+            .then(async move |cx| self.terminate(Some(&session_id), &cx).await))
     }
 }
 
@@ -206,18 +264,36 @@ impl Tool<Overview> for Subagents {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, _: Overview, cx: &Context) -> Result<Plan<'_>> {
-        let (Fleet { agents, tasks }, (daemon, _)) = (self.fleet().await?, cx.service::<Handle>()?.get()?);
+        let (Fleet { agents, tasks }, (daemon, _)) =
+            (self.fleet().await?, cx.service::<Handle>()?.get()?);
         let mut lines = Vec::new();
-        for session in agents.iter().filter_map(|it| daemon.sessions.find(&it.session_id, None).ok()) {
+        for session in agents
+            .iter()
+            .filter_map(|it| daemon.sessions.find(&it.session_id, None).ok())
+        {
             let cost = wstack_protocol::Spend::total(session.spend.values()).cost_text();
-            lines.push(format!("{} ({}), cost {cost}", session.address(), roster::state(&session)));
-            let open = tasks.iter().filter(|task| task.session_id == session.id && !task.collected);
-            lines.extend(open.map(|task| format!("  task {}: {}", task.id, headline(&task.description, 80))));
+            lines.push(format!(
+                "{} ({}), cost {cost}",
+                session.address(),
+                roster::state(&session)
+            ));
+            let open = tasks
+                .iter()
+                .filter(|task| task.session_id == session.id && !task.collected);
+            lines.extend(
+                open.map(|task| format!("  task {}: {}", task.id, headline(&task.description, 80))),
+            );
         }
-        Ok(Plan::new().say(if lines.is_empty() { "You have no subagents.".into() } else { lines.join("\n") }))
+        Ok(Plan::new().say(if lines.is_empty() {
+            "You have no subagents.".into()
+        } else {
+            lines.join("\n")
+        }))
     }
 }
 
 fn has_text(task: &str) -> Result<&str> {
-    Some(task).filter(|task| !task.trim().is_empty()).ok_or_else(|| Error::invalid("the task is empty"))
+    Some(task)
+        .filter(|task| !task.trim().is_empty())
+        .ok_or_else(|| Error::invalid("the task is empty"))
 }

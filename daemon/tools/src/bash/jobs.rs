@@ -50,15 +50,24 @@ impl BackgroundJobs {
             running_ms: job.began.elapsed().as_millis() as u64,
         };
         let of = |(session, jobs): (&String, &Vec<Arc<Job>>)| {
-            (session.clone(), Vec::from_iter(jobs.iter().filter(|job| job.is_running()).map(describe)))
+            (
+                session.clone(),
+                Vec::from_iter(jobs.iter().filter(|job| job.is_running()).map(describe)),
+            )
         };
-        lock(&self.0).iter().map(of).filter(|(_, jobs)| !jobs.is_empty()).collect()
+        lock(&self.0)
+            .iter()
+            .map(of)
+            .filter(|(_, jobs)| !jobs.is_empty())
+            .collect()
     }
 
     /// The session's model hears of it with its next tool result.
     pub async fn stop(&self, session: &str, id: u32) -> Result<()> {
         let job = self.of(session).into_iter().find(|job| job.id == id);
-        job.ok_or_else(|| Error::not_found(format!("the session has no background job {id}")))?.stop().await;
+        job.ok_or_else(|| Error::not_found(format!("the session has no background job {id}")))?
+            .stop()
+            .await;
         Ok(())
     }
 
@@ -74,10 +83,17 @@ impl BackgroundJobs {
     }
 
     pub(super) fn check_room(&self, session: &str) -> Result<()> {
-        match self.of(session).iter().filter(|job| job.is_running()).count() {
+        match self
+            .of(session)
+            .iter()
+            .filter(|job| job.is_running())
+            .count()
+        {
             ..MAX_RUNNING => Ok(()),
-            _ => Err(Error::limit(format!("{MAX_RUNNING} background jobs are running already"))
-                .hint("stop one with `bash_jobs`")),
+            _ => Err(
+                Error::limit(format!("{MAX_RUNNING} background jobs are running already"))
+                    .hint("stop one with `bash_jobs`"),
+            ),
         }
     }
 
@@ -89,12 +105,22 @@ impl BackgroundJobs {
         limit: Option<Duration>,
     ) -> u32 {
         let (id, stop, progress) = (started.child.id(), Default::default(), Default::default());
-        let job = Arc::new(Job { id, command, began: Instant::now(), stop, progress });
+        let job = Arc::new(Job {
+            id,
+            command,
+            began: Instant::now(),
+            stop,
+            progress,
+        });
         tokio::spawn(job.clone().attend(started, limit));
 
         let mut all = lock(&self.0);
-        let mut ended: Vec<_> =
-            all.values().flatten().filter(|it| !it.is_running()).map(|it| it.began).collect();
+        let mut ended: Vec<_> = all
+            .values()
+            .flatten()
+            .filter(|it| !it.is_running())
+            .map(|it| it.began)
+            .collect();
         ended.sort_unstable();
         let oldest_kept = ended.iter().rev().nth(MAX_ENDED - 1);
         all.retain(|_, jobs| {
@@ -115,7 +141,11 @@ impl Job {
 
     pub async fn stop(&self) {
         self.stop.cancel();
-        _ = self.progress.subscribe().wait_for(|it| it.ending.is_some()).await;
+        _ = self
+            .progress
+            .subscribe()
+            .wait_for(|it| it.ending.is_some())
+            .await;
     }
 
     pub fn command(&self) -> String {
@@ -137,11 +167,23 @@ impl Job {
     /// Once, after the job has ended.
     pub fn news(&self) -> Option<String> {
         let is_news = !self.is_running() && !self.progress.borrow().is_end_known;
-        is_news.then(|| format!("Job {} (`{}`) has ended: {}.", self.id, self.command(), self.state()))
+        is_news.then(|| {
+            format!(
+                "Job {} (`{}`) has ended: {}.",
+                self.id,
+                self.command(),
+                self.state()
+            )
+        })
     }
 
     async fn attend(self: Arc<Self>, started: Started, limit: Option<Duration>) {
-        let Started { mut stdout, mut child, stdin, .. } = started;
+        let Started {
+            mut stdout,
+            mut child,
+            stdin,
+            ..
+        } = started;
         // It stays open, unwritten: vite, esbuild and tailwind quit when their input ends.
         let _input = stdin;
         let reading = async {
@@ -173,13 +215,16 @@ impl Job {
             ending = &mut ending => (ending, tokio::time::timeout(DRAIN, reading).await).0,
             () = &mut reading => ending.await,
         };
-        self.progress.send_modify(|progress| progress.ending = Some(ending));
+        self.progress
+            .send_modify(|progress| progress.ending = Some(ending));
     }
 }
 
 impl Progress {
     fn push(&mut self, bytes: &[u8]) {
-        let excess = (self.unread.len() + bytes.len()).saturating_sub(KEPT_BYTES).min(self.unread.len());
+        let excess = (self.unread.len() + bytes.len())
+            .saturating_sub(KEPT_BYTES)
+            .min(self.unread.len());
         self.unread.drain(..excess);
         self.lost += excess;
         self.unread.extend(bytes);

@@ -41,18 +41,34 @@ impl Tool<Jobs> for Shell {
     const NAME: &str = "bash_jobs";
     const ACCESS: Access = Access::BOOKKEEPING;
 
-    async fn prepare(&self, Jobs { action, id, wait_ms, until }: Jobs, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Jobs {
+            action,
+            id,
+            wait_ms,
+            until,
+        }: Jobs,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let jobs = self.jobs.of(cx.session_id());
         let is_about_one = id.is_some() || wait_ms.is_some() || until.is_some();
         if action.map_or(!is_about_one, |action| action == Action::List) {
-            return Ok(Plan::new().about("list").then(async move |_| Ok(list(&jobs))));
+            return Ok(Plan::new()
+                .about("list")
+                .then(async move |_| Ok(list(&jobs))));
         }
-        let job = jobs.into_iter().rfind(|job| id.is_none_or(|id| id == job.id)).ok_or_else(|| {
-            Error::not_found("this session has no such job")
-                .hint("`list` shows its jobs; all end when the daemon stops")
-        })?;
+        let job = jobs
+            .into_iter()
+            .rfind(|job| id.is_none_or(|id| id == job.id))
+            .ok_or_else(|| {
+                Error::not_found("this session has no such job")
+                    .hint("`list` shows its jobs; all end when the daemon stops")
+            })?;
         let until = until.as_deref().map(input::regex).transpose()?;
-        let wait = wait_ms.unwrap_or(if until.is_some() { 30_000 } else { 0 }).min(LONGEST_WAIT_MS);
+        let wait = wait_ms
+            .unwrap_or(if until.is_some() { 30_000 } else { 0 })
+            .min(LONGEST_WAIT_MS);
         let stops = action == Some(Action::Stop);
         let subject = format!("{} {}", if stops { "stop" } else { "read" }, job.command());
         Ok(Plan::new().about(subject).then(async move |cx| {
@@ -60,10 +76,15 @@ impl Tool<Jobs> for Shell {
                 job.stop().await;
                 return Ok(read(&job));
             }
-            let waiting = tokio::time::timeout(Duration::from_millis(wait), wait_for(&job, until.as_ref()));
-            let has_matched = matches!(cx.cancellation().run_until_cancelled(waiting).await, Some(Ok(true)));
-            Ok(read(&job)
-                .with_note((until.is_some() && !has_matched).then(|| "`until` has not matched".into())))
+            let waiting =
+                tokio::time::timeout(Duration::from_millis(wait), wait_for(&job, until.as_ref()));
+            let has_matched = matches!(
+                cx.cancellation().run_until_cancelled(waiting).await,
+                Some(Ok(true))
+            );
+            Ok(read(&job).with_note(
+                (until.is_some() && !has_matched).then(|| "`until` has not matched".into()),
+            ))
         }))
     }
 }
@@ -71,7 +92,12 @@ impl Tool<Jobs> for Shell {
 fn list(jobs: &[Arc<Job>]) -> Output {
     let line = |job: &Arc<Job>| {
         let unread = job.progress.borrow().unread.len();
-        format!("{}: {} ({}; {unread} bytes unread)\n", job.id, job.command(), job.state())
+        format!(
+            "{}: {} ({}; {unread} bytes unread)\n",
+            job.id,
+            job.command(),
+            job.state()
+        )
     };
     Output::from(jobs.iter().map(line).collect::<String>())
         .with_note(jobs.is_empty().then(|| "no jobs".into()))
@@ -83,7 +109,8 @@ async fn wait_for(job: &Job, until: Option<&Regex>) -> bool {
     loop {
         let has_ended = changes.borrow_and_update().ending.is_some();
         let unread = || Vec::from(job.progress.borrow().unread.clone());
-        let has_matched = until.is_some_and(|until| until.is_match(&String::from_utf8_lossy(&unread())));
+        let has_matched =
+            until.is_some_and(|until| until.is_match(&String::from_utf8_lossy(&unread())));
         if has_matched || has_ended || changes.changed().await.is_err() {
             return has_matched;
         }
@@ -95,19 +122,36 @@ fn read(job: &Job) -> Output {
     // First, so that no output can arrive between the last read and the news of the end.
     let state = job.state();
     let (mut kept, mut lost) = (Captured::keeping(KEPT_OUTPUT_BYTES), 0);
-    job.progress.send_if_modified(|Progress { unread, lost: pushed_out, .. }| {
-        let mut bytes = Vec::from(std::mem::take(unread));
-        lost = std::mem::take(pushed_out);
-        // The rest of a broken line could be most of a key, which would not be recognised.
-        if let Some(end) = bytes.iter().take(1000).position(|byte| *byte == b'\n').filter(|_| lost > 0) {
-            lost += bytes.drain(..=end).len();
-        }
-        kept.push(&bytes);
-        false
-    });
+    job.progress.send_if_modified(
+        |Progress {
+             unread,
+             lost: pushed_out,
+             ..
+         }| {
+            let mut bytes = Vec::from(std::mem::take(unread));
+            lost = std::mem::take(pushed_out);
+            // The rest of a broken line could be most of a key, which would not be recognised.
+            if let Some(end) = bytes
+                .iter()
+                .take(1000)
+                .position(|byte| *byte == b'\n')
+                .filter(|_| lost > 0)
+            {
+                lost += bytes.drain(..=end).len();
+            }
+            kept.push(&bytes);
+            false
+        },
+    );
     let text = kept.text();
-    let news = if text.is_empty() { "; no new output" } else { "" };
-    let lost =
-        (lost > 0).then(|| format!("{lost} earlier bytes were dropped; redirect to a file to keep all"));
-    Output::from(text).with_note(lost).with_note(format!("job {}: {state}{news}", job.id))
+    let news = if text.is_empty() {
+        "; no new output"
+    } else {
+        ""
+    };
+    let lost = (lost > 0)
+        .then(|| format!("{lost} earlier bytes were dropped; redirect to a file to keep all"));
+    Output::from(text)
+        .with_note(lost)
+        .with_note(format!("job {}: {state}{news}", job.id))
 }

@@ -69,7 +69,10 @@ impl Session {
         let began = Instant::now();
         let done = match action {
             Action::Snapshot => return self.snapshot().await,
-            Action::Screenshot { selector, full_page } => {
+            Action::Screenshot {
+                selector,
+                full_page,
+            } => {
                 return self.screenshot(selector, full_page, cx).await;
             }
             Action::Evaluate(expression) => return self.evaluate(&expression, began).await,
@@ -80,26 +83,42 @@ impl Session {
             Action::Navigate(url) => self.navigate(&url).await.map(|()| String::new()),
             Action::Click(selector) => {
                 let (element, at) = self.point_at(&selector, Need::Click).await?;
-                element.tab.click(at).await.map(|()| format!("Clicked {selector}."))
+                element
+                    .tab
+                    .click(at)
+                    .await
+                    .map(|()| format!("Clicked {selector}."))
             }
             Action::Hover(selector) => {
                 let (element, at) = self.point_at(&selector, Need::Reach).await?;
-                element.tab.move_mouse(at, false).await.map(|()| format!("The mouse is over {selector}."))
+                element
+                    .tab
+                    .move_mouse(at, false)
+                    .await
+                    .map(|()| format!("The mouse is over {selector}."))
             }
             Action::Type(selector, text) => {
                 let field = self.locate(&selector, Need::Entry, self.patience).await?;
-                enter(&field, &selector, &text, false).await.map(|()| format!("Filled in {selector}."))
+                enter(&field, &selector, &text, false)
+                    .await
+                    .map(|()| format!("Filled in {selector}."))
             }
-            Action::TypeSecret { selector, secret, origin } => {
-                self.type_secret(&selector, &secret, &origin).await
-            }
+            Action::TypeSecret {
+                selector,
+                secret,
+                origin,
+            } => self.type_secret(&selector, &secret, &origin).await,
             Action::Select(selector, value) => self.select(&selector, value).await,
-            Action::Press(events) => press(&self.tab()?, events).await.map(|()| "Pressed.".into()),
+            Action::Press(events) => press(&self.tab()?, events)
+                .await
+                .map(|()| "Pressed.".into()),
             Action::Drag(from, to) => self.drag(&from, &to).await,
             Action::Upload(selector, files) => self.upload(&selector, &files).await,
         }?;
         match self.settle(began).await {
-            Ok(()) => Ok(format!("{done}\n{}", self.whereabouts().await).trim_start().into()),
+            Ok(()) => Ok(format!("{done}\n{}", self.whereabouts().await)
+                .trim_start()
+                .into()),
             Err(error) if done.is_empty() => Err(error),
             Err(mut error) => {
                 error.message = format!("{done} But {}", error.message);
@@ -112,26 +131,36 @@ impl Session {
         let before = self.tab()?;
         let mut output = evaluate::run(expression, &before.top(), self.secrets()).await?;
         self.settle(began).await?;
-        if !self.tab().is_ok_and(|now| now.url == before.url && now.document == before.document) {
+        if !self
+            .tab()
+            .is_ok_and(|now| now.url == before.url && now.document == before.document)
+        {
             output.text += &format!("\n{}", self.whereabouts().await);
         }
         Ok(output)
     }
 
-    async fn wait(&mut self, selector: Option<Selector>, limit: Option<Duration>) -> Result<String> {
+    async fn wait(
+        &mut self,
+        selector: Option<Selector>,
+        limit: Option<Duration>,
+    ) -> Result<String> {
         let or_usual = limit.unwrap_or(Duration::from_secs(10));
         match (selector, limit) {
-            (Some(selector), _) => {
-                self.locate(&selector, Need::Sight, or_usual).await.map(|_| format!("{selector} is visible."))
-            }
+            (Some(selector), _) => self
+                .locate(&selector, Need::Sight, or_usual)
+                .await
+                .map(|_| format!("{selector} is visible.")),
             (None, Some(limit)) => {
                 tokio::time::sleep(limit).await;
                 Ok(format!("Waited {limit:?}."))
             }
             (None, None) => match self.monitor.until(or_usual, |it| it.is_quiet(None)).await {
                 true => Ok("The page has loaded, and its scripts wait for no request.".into()),
-                false => Err(Error::failed(format!("the page is still busy after {or_usual:?}"))
-                    .hint("give a `selector` for what you are waiting for")),
+                false => Err(
+                    Error::failed(format!("the page is still busy after {or_usual:?}"))
+                        .hint("give a `selector` for what you are waiting for"),
+                ),
             },
         }
     }
@@ -142,7 +171,12 @@ impl Session {
         Ok((element, at))
     }
 
-    async fn type_secret(&mut self, selector: &Selector, secret: &Secret, origin: &str) -> Result<String> {
+    async fn type_secret(
+        &mut self,
+        selector: &Selector,
+        secret: &Secret,
+        origin: &str,
+    ) -> Result<String> {
         let field = self.locate(selector, Need::Entry, self.patience).await?;
         if field.facts.origin != origin {
             return Err(Error::denied(format!(
@@ -159,14 +193,17 @@ impl Session {
     async fn select(&mut self, selector: &Selector, value: String) -> Result<String> {
         let field = self.locate(selector, Need::Entry, self.patience).await?;
         match field.run(CHOOSE, value.as_str().into()).await? {
-            Value::String(label) => {
-                Ok(format!("Selected {:?} in {selector}.", self.secrets().line(&label, 100)))
-            }
-            options @ Value::Array(_) => Err(Error::not_found(format!("{selector} has no option {value:?}"))
-                .hint(format!(
-                    "give a value or one of the labels {}",
-                    self.secrets().line(&options.to_string(), 1000)
-                ))),
+            Value::String(label) => Ok(format!(
+                "Selected {:?} in {selector}.",
+                self.secrets().line(&label, 100)
+            )),
+            options @ Value::Array(_) => Err(Error::not_found(format!(
+                "{selector} has no option {value:?}"
+            ))
+            .hint(format!(
+                "give a value or one of the labels {}",
+                self.secrets().line(&options.to_string(), 1000)
+            ))),
             _ => Err(Error::invalid(format!("{selector} is not a <select>"))
                 .hint("open the list with `browser_click`, and click the option")),
         }
@@ -180,15 +217,29 @@ impl Session {
         tab.press_mouse(start).await?;
         let carry = async {
             // The drag must begin before the page scrolls to its goal.
-            tab.move_mouse(Point { x: start.x + 5.0, y: start.y + 5.0 }, true).await?;
+            tab.move_mouse(
+                Point {
+                    x: start.x + 5.0,
+                    y: start.y + 5.0,
+                },
+                true,
+            )
+            .await?;
             goal.obstacle(Need::Picture, self.monitor.viewport).await?;
             let end = goal.middle(self.monitor.viewport).await?;
             // A goal learns of the drag with one event, and accepts it with the next.
             for step in (1..=DRAG_STEPS).chain([DRAG_STEPS]) {
-                let between =
-                    |from: f64, to: f64| from + (to - from) * f64::from(step) / f64::from(DRAG_STEPS);
-                tab.move_mouse(Point { x: between(start.x, end.x), y: between(start.y, end.y) }, true)
-                    .await?;
+                let between = |from: f64, to: f64| {
+                    from + (to - from) * f64::from(step) / f64::from(DRAG_STEPS)
+                };
+                tab.move_mouse(
+                    Point {
+                        x: between(start.x, end.x),
+                        y: between(start.y, end.y),
+                    },
+                    true,
+                )
+                .await?;
             }
             Ok(end)
         };
@@ -199,14 +250,20 @@ impl Session {
 
     async fn upload(&mut self, selector: &Selector, files: &[ProjectPath]) -> Result<String> {
         let mut input = self.locate(selector, Need::Presence, self.patience).await?;
-        if input.run("return this.matches('input[type=file]')", Value::Null).await? != true {
+        if input
+            .run("return this.matches('input[type=file]')", Value::Null)
+            .await?
+            != true
+        {
             let (button, at) = self.point_at(selector, Need::Click).await?;
             self.monitor.change(|state| state.file_chooser = None);
             button.tab.click(at).await?;
-            self.monitor.until(CHOOSER_TIME, |state| state.file_chooser.is_some()).await;
+            self.monitor
+                .until(CHOOSER_TIME, |state| state.file_chooser.is_some())
+                .await;
             let chooser = self.monitor.read(|state| state.file_chooser.clone());
-            let node =
-                chooser.and_then(|(session, number)| Some(button.tab.root_with(&session)?.node(number)));
+            let node = chooser
+                .and_then(|(session, number)| Some(button.tab.root_with(&session)?.node(number)));
             let node = node.ok_or_else(|| {
                 Error::invalid(format!(
                     "{selector} is not a file input, and a click on it asked for no files"
@@ -218,15 +275,22 @@ impl Session {
         if files.len() > 1 && input.run("return this.multiple", Value::Null).await? != true {
             return Err(Error::invalid(format!("{selector} takes only one file")));
         }
-        let paths: Vec<_> = files.iter().map(|file| file.absolute().to_string_lossy()).collect();
-        input.call("DOM.setFileInputFiles", json!({ "files": paths })).await?;
+        let paths: Vec<_> = files
+            .iter()
+            .map(|file| file.absolute().to_string_lossy())
+            .collect();
+        input
+            .call("DOM.setFileInputFiles", json!({ "files": paths }))
+            .await?;
         let names: Vec<_> = files.iter().map(ProjectPath::to_string).collect();
         Ok(format!("Gave {} to {selector}.", names.join(", ")))
     }
 }
 
 async fn enter(field: &Element, selector: &Selector, entry: &str, is_secret: bool) -> Result<()> {
-    let outcome = field.run(BEGIN_ENTRY, json!({ "text": entry, "isSecret": is_secret })).await?;
+    let outcome = field
+        .run(BEGIN_ENTRY, json!({ "text": entry, "isSecret": is_secret }))
+        .await?;
     // Keys go to the process that the browser last heard has the focus.
     field.let_processes_agree().await;
     match text(&outcome) {

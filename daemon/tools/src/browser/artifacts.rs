@@ -17,7 +17,12 @@ const MAX_TRACE_BYTES: u64 = 2 << 20;
 /// A name for a new file. `None` if the program around the agent has lent no folder.
 pub fn name(session_id: &str, extension: &str, cx: &Context) -> Option<PathBuf> {
     let time = Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f");
-    Some(cx.service::<BrowserLoan>().ok()?.folder.join(format!("{time}-{session_id}.{extension}")))
+    Some(
+        cx.service::<BrowserLoan>()
+            .ok()?
+            .folder
+            .join(format!("{time}-{session_id}.{extension}")),
+    )
 }
 
 pub async fn save(path: PathBuf, bytes: Vec<u8>) -> Result<()> {
@@ -27,20 +32,28 @@ pub async fn save(path: PathBuf, bytes: Vec<u8>) -> Result<()> {
 pub async fn extend_trace(path: PathBuf, lines: String) -> Result<()> {
     write(path, move |file| match file.metadata()?.len() {
         MAX_TRACE_BYTES.. => Ok(()),
-        size if size + lines.len() as u64 >= MAX_TRACE_BYTES => writeln!(file, "{lines}[the trace is full]"),
+        size if size + lines.len() as u64 >= MAX_TRACE_BYTES => {
+            writeln!(file, "{lines}[the trace is full]")
+        }
         _ => file.write_all(lines.as_bytes()),
     })
     .await
 }
 
-async fn write(path: PathBuf, add: impl FnOnce(&mut File) -> io::Result<()> + Send + 'static) -> Result<()> {
+async fn write(
+    path: PathBuf,
+    add: impl FnOnce(&mut File) -> io::Result<()> + Send + 'static,
+) -> Result<()> {
     blocking(move || {
         if let Some(folder) = path.parent().filter(|_| !path.exists()) {
             create_private_dir(folder)?;
             make_room(folder);
         }
-        let written =
-            File::options().create(true).append(true).open(&path).and_then(|mut file| add(&mut file));
+        let written = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .and_then(|mut file| add(&mut file));
         written.map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))
     })
     .await

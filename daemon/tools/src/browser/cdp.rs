@@ -66,8 +66,15 @@ impl Target {
         output: impl AsyncRead + Unpin,
     ) -> (Self, impl Future<Output = io::Result<()>>) {
         let (outgoing, mut queue) = mpsc::unbounded_channel();
-        let pipe = Arc::new(Pipe { outgoing, calls: Mutex::default(), listeners: Mutex::default() });
-        let browser = Self { pipe, session: String::new() };
+        let pipe = Arc::new(Pipe {
+            outgoing,
+            calls: Mutex::default(),
+            listeners: Mutex::default(),
+        });
+        let browser = Self {
+            pipe,
+            session: String::new(),
+        };
         let write = async move {
             while let Some(message) = queue.recv().await {
                 input.write_all(message.as_bytes()).await?;
@@ -87,7 +94,10 @@ impl Target {
     }
 
     pub fn attached(&self, session: &str) -> Self {
-        Self { pipe: self.pipe.clone(), session: session.into() }
+        Self {
+            pipe: self.pipe.clone(),
+            session: session.into(),
+        }
     }
 
     /// Tells the listener of every target's events, for as long as it lives.
@@ -101,13 +111,23 @@ impl Target {
         let (waiter, answer) = oneshot::channel();
         self.send(method, params, Some(waiter))?;
         let gone = || Error::conflict("the tab closed or crashed meanwhile");
-        answer.await.unwrap_or_else(|_| Err(self.why_ended().unwrap_or_else(gone)))
+        answer
+            .await
+            .unwrap_or_else(|_| Err(self.why_ended().unwrap_or_else(gone)))
     }
 
     /// One field of a command's answer.
-    pub async fn get<T: DeserializeOwned>(&self, method: &str, params: Value, field: &str) -> Result<T> {
-        serde_json::from_value(self.call(method, params).await?[field].take())
-            .map_err(|cause| Error::failed(format!("cannot read the browser's answer to {method}: {cause}")))
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+        field: &str,
+    ) -> Result<T> {
+        serde_json::from_value(self.call(method, params).await?[field].take()).map_err(|cause| {
+            Error::failed(format!(
+                "cannot read the browser's answer to {method}: {cause}"
+            ))
+        })
     }
 
     /// Sends a command whose answer does not matter.
@@ -136,7 +156,9 @@ impl Target {
         calls.ended.clone().map_or(Ok(()), Err)?;
         calls.last_id += 1;
         let id = calls.last_id;
-        calls.waiting.extend(waiter.map(|waiter| (id, (self.session.clone(), waiter))));
+        calls
+            .waiting
+            .extend(waiter.map(|waiter| (id, (self.session.clone(), waiter))));
         let mut message = json!({ "id": id, "method": method, "params": params });
         if !self.session.is_empty() {
             message["sessionId"] = self.session.as_str().into();
@@ -149,7 +171,12 @@ impl Target {
         let mut reader = BufReader::with_capacity(64 << 10, output);
         loop {
             let mut bytes = Vec::new();
-            if (&mut reader).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await? == 0 {
+            if (&mut reader)
+                .take(MAX_MESSAGE_BYTES)
+                .read_until(0, &mut bytes)
+                .await?
+                == 0
+            {
                 return Ok(());
             }
             if let Some(message) = bytes.strip_suffix(b"\0").and_then(parse) {
@@ -158,20 +185,40 @@ impl Target {
         }
     }
 
-    fn receive(&self, Message { id, result, error, method, session_id, params }: Message) {
+    fn receive(
+        &self,
+        Message {
+            id,
+            result,
+            error,
+            method,
+            session_id,
+            params,
+        }: Message,
+    ) {
         if let Some(id) = id {
-            let refusal =
-                |error: Value| Error::failed(format!("the browser says: {}", text(&error["message"])));
+            let refusal = |error: Value| {
+                Error::failed(format!("the browser says: {}", text(&error["message"])))
+            };
             if let Some((_, waiter)) = lock(&self.pipe.calls).waiting.remove(&id) {
                 _ = waiter.send(error.map(refusal).map_or(Ok(result), Err));
             }
             return;
         }
-        let event = Event { method, from: self.attached(&session_id), params };
-        let listeners: Vec<_> = lock(&self.pipe.listeners).iter().filter_map(Weak::upgrade).collect();
+        let event = Event {
+            method,
+            from: self.attached(&session_id),
+            params,
+        };
+        let listeners: Vec<_> = lock(&self.pipe.listeners)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect();
         listeners.iter().for_each(|listener| listener.hear(&event));
         if event.method == "Target.detachedFromTarget" {
-            lock(&self.pipe.calls).waiting.retain(|_, (session, _)| *session != event.params["sessionId"]);
+            lock(&self.pipe.calls)
+                .waiting
+                .retain(|_, (session, _)| *session != event.params["sessionId"]);
         }
     }
 }
@@ -183,10 +230,17 @@ pub fn text(value: &Value) -> &str {
 /// A JavaScript string may hold half of a surrogate pair, which a Rust string cannot.
 fn parse(bytes: &[u8]) -> Option<Message> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("the pattern is valid")
+        Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+            .expect("the pattern is valid")
     });
     serde_json::from_slice(bytes).ok().or_else(|| {
-        let mend = |it: &Captures| if it.get(1).is_some() { br"\ufffd".to_vec() } else { it[0].to_vec() };
+        let mend = |it: &Captures| {
+            if it.get(1).is_some() {
+                br"\ufffd".to_vec()
+            } else {
+                it[0].to_vec()
+            }
+        };
         serde_json::from_slice(&ESCAPES.replace_all(bytes, mend)).ok()
     })
 }

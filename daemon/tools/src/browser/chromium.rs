@@ -10,7 +10,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 use wstack_api::protocol::text::headline;
-use wstack_api::{CancellationToken, Captured, Child, Context, Error, Exit, Process, Result, blocking};
+use wstack_api::{
+    CancellationToken, Captured, Child, Context, Error, Exit, Process, Result, blocking,
+};
 
 use super::cdp::Target;
 use super::profile::Profile;
@@ -97,7 +99,9 @@ impl Pool {
 }
 
 fn usable(chromium: &Weak<Chromium>) -> Option<Arc<Chromium>> {
-    chromium.upgrade().filter(|it| it.browser.why_ended().is_none())
+    chromium
+        .upgrade()
+        .filter(|it| it.browser.why_ended().is_none())
 }
 
 impl Chromium {
@@ -105,10 +109,17 @@ impl Chromium {
         let profile = blocking(Profile::create).await?;
         let started = cx.start(command(program, profile.path(), cx))?;
         let (browser, talk) = Target::connect(started.stdin, started.stdout);
-        let (unwanted, gone, pid) = (CancellationToken::new(), CancellationToken::new(), started.child.id());
+        let (unwanted, gone, pid) = (
+            CancellationToken::new(),
+            CancellationToken::new(),
+            started.child.id(),
+        );
         let wanted = unwanted.clone().drop_guard();
-        let mut running =
-            Running { child: started.child, _profile: profile, _gone: gone.clone().drop_guard() };
+        let mut running = Running {
+            child: started.child,
+            _profile: profile,
+            _gone: gone.clone().drop_guard(),
+        };
         let (last_words, ended) = (tokio::spawn(last_line(started.stderr)), browser.clone());
         tokio::spawn(async move {
             let crashed = unwanted.run_until_cancelled(talk).await.is_some();
@@ -120,18 +131,36 @@ impl Chromium {
             tokio::task::spawn_blocking(|| drop(running));
         });
 
-        let version = match browser.get("Browser.getVersion", json!({}), "product").await {
+        let version = match browser
+            .get("Browser.getVersion", json!({}), "product")
+            .await
+        {
             Ok(version) => version,
             Err(_) => {
-                let said = timeout(FAREWELL, last_words).await.ok().and_then(Result::ok).unwrap_or_default();
-                return Err(Error::failed(format!("`{}` did not start: {said}", program.display()))
-                    .hint("the user can repair it, or name another browser in `tools.browser.executable`"));
+                let said = timeout(FAREWELL, last_words)
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .unwrap_or_default();
+                return Err(Error::failed(format!(
+                    "`{}` did not start: {said}",
+                    program.display()
+                ))
+                .hint(
+                    "the user can repair it, or name another browser in `tools.browser.executable`",
+                ));
             }
         };
         // Each new tab and worker waits until its session's monitor is ready for it.
         let attach = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true });
         browser.call("Target.setAutoAttach", attach).await?;
-        Ok(Self { browser, version, pid, gone, _wanted: wanted })
+        Ok(Self {
+            browser,
+            version,
+            pid,
+            gone,
+            _wanted: wanted,
+        })
     }
 }
 
@@ -157,15 +186,24 @@ impl Running {
 fn command(program: &Path, profile: &Path, cx: &Context) -> Process {
     let mut process = Process::new("/usr/bin/env", ["-i"]);
     let (folder, arguments) = (profile.display(), &mut process.args);
-    arguments.extend(INHERITED.iter().filter_map(|name| Some(format!("{name}={}", cx.env().get(name)?))));
-    arguments
-        .extend(["TMPDIR", "CHROME_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| format!("{name}={folder}")));
+    arguments.extend(
+        INHERITED
+            .iter()
+            .filter_map(|name| Some(format!("{name}={}", cx.env().get(name)?))),
+    );
+    arguments.extend(
+        ["TMPDIR", "CHROME_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| format!("{name}={folder}")),
+    );
     arguments.extend(["/bin/sh", "-c", ON_PIPES, &program.to_string_lossy()].map(String::from));
     arguments.extend(FLAGS.iter().map(|flag| (*flag).to_owned()));
     arguments.push(format!("--user-data-dir={folder}"));
     // Chromium refuses to start its own sandbox as root.
     #[cfg(unix)]
-    arguments.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
+    arguments.extend(
+        rustix::process::geteuid()
+            .is_root()
+            .then(|| "--no-sandbox".to_owned()),
+    );
     process.cwd = Some(profile.into());
     process
 }
@@ -177,6 +215,9 @@ async fn last_line(mut stderr: impl AsyncRead + Unpin) -> String {
         log.push(&buffer[..count]);
     }
     let log = log.text();
-    let line = log.lines().find(|it| it.contains("FATAL")).or(log.lines().rfind(|it| !it.trim().is_empty()));
+    let line = log
+        .lines()
+        .find(|it| it.contains("FATAL"))
+        .or(log.lines().rfind(|it| !it.trim().is_empty()));
     headline(line.unwrap_or("it printed nothing"), 500)
 }

@@ -9,8 +9,7 @@ use super::tab::{Point, Tab};
 
 pub const VISIBLE: &str = "it => it.checkVisibility({ visibilityProperty: true })
     && [...it.getClientRects()].some(box => box.width && box.height)";
-const DESCRIBE: &str =
-    r"it => `<${it.localName}${it.id && '#' + it.id}> ${it.innerText?.slice(0, 20000) || it.name || ''}`";
+const DESCRIBE: &str = r"it => `<${it.localName}${it.id && '#' + it.id}> ${it.innerText?.slice(0, 20000) || it.name || ''}`";
 const INSPECT: &str = "return {
     isConnected: this.isConnected,
     isVisible: visible(this),
@@ -66,10 +65,17 @@ impl Element {
     pub async fn of(node: NodeId, tab: &Tab) -> Result<Self> {
         let root = tab.roots().swap_remove(node.root);
         let params = json!({ "backendNodeId": node.number, "objectGroup": OBJECT_GROUP });
-        let object = root.target.call("DOM.resolveNode", params).await?["object"]["objectId"].take();
+        let object =
+            root.target.call("DOM.resolveNode", params).await?["object"]["objectId"].take();
         let facts = serde_json::from_value(run(&root, &object, INSPECT, Value::Null).await?)
             .map_err(Error::failed)?;
-        Ok(Self { tab: tab.clone(), root, node, object, facts })
+        Ok(Self {
+            tab: tab.clone(),
+            root,
+            node,
+            object,
+            facts,
+        })
     }
 
     /// Runs the body of a function, in which the element is `this` and the argument is `given`.
@@ -118,7 +124,11 @@ impl Element {
         let cover = self.run(COVER, Value::Null).await?;
         if cover.is_string() {
             // A bar that sticks to an edge covers it only there.
-            self.run("this.scrollIntoView({ block: 'center', behavior: 'instant' })", Value::Null).await?;
+            self.run(
+                "this.scrollIntoView({ block: 'center', behavior: 'instant' })",
+                Value::Null,
+            )
+            .await?;
         }
         Ok(cover.as_str().map(|cover| format!("is covered by {cover}")))
     }
@@ -126,7 +136,8 @@ impl Element {
     /// Of the part that is in the viewport, or of its first line.
     pub async fn middle(&self, (width, height): (u32, u32)) -> Result<Point> {
         let mut answer = self.call("DOM.getContentQuads", json!({})).await?;
-        let quads: Vec<[f64; 8]> = serde_json::from_value(answer["quads"].take()).map_err(Error::failed)?;
+        let quads: Vec<[f64; 8]> =
+            serde_json::from_value(answer["quads"].take()).map_err(Error::failed)?;
         let mut corners: Vec<_> = quads.iter().flat_map(Point::corners).collect();
         self.tab.to_viewport(self.node.root, &mut corners).await?;
         let middle = |(from, to): (f64, f64), end: u32| {
@@ -135,7 +146,10 @@ impl Element {
         };
         let shown = |corners: &[Point]| {
             let [across, down] = spans(corners);
-            Some(Point { x: middle(across, width)?, y: middle(down, height)? })
+            Some(Point {
+                x: middle(across, width)?,
+                y: middle(down, height)?,
+            })
         };
         corners
             .chunks(4)
@@ -146,7 +160,8 @@ impl Element {
     /// Its left and right, and its top and bottom, in the viewport.
     pub async fn bounds(&self) -> Result<[(f64, f64); 2]> {
         let mut answer = self.call("DOM.getBoxModel", json!({})).await?;
-        let quad = serde_json::from_value(answer["model"]["border"].take()).map_err(Error::failed)?;
+        let quad =
+            serde_json::from_value(answer["model"]["border"].take()).map_err(Error::failed)?;
         let mut corners = Point::corners(&quad);
         self.tab.to_viewport(self.node.root, &mut corners).await?;
         Ok(spans(&corners))
@@ -154,18 +169,25 @@ impl Element {
 }
 
 async fn run(frame: &Frame, object: &Value, body: &str, given: Value) -> Result<Value> {
-    let function = format!("function (given) {{ const visible = {VISIBLE}, describe = {DESCRIBE}; {body} }}");
-    frame.call_on(object, &function, given).await.map_err(|error| match error.kind {
-        wstack_api::ErrorKind::Invalid => Error::failed(error.message),
-        _ => error,
-    })
+    let function =
+        format!("function (given) {{ const visible = {VISIBLE}, describe = {DESCRIBE}; {body} }}");
+    frame
+        .call_on(object, &function, given)
+        .await
+        .map_err(|error| match error.kind {
+            wstack_api::ErrorKind::Invalid => Error::failed(error.message),
+            _ => error,
+        })
 }
 
 /// The least and the greatest x, and the least and the greatest y.
 fn spans(corners: &[Point]) -> [(f64, f64); 2] {
     let span = |axis: fn(&Point) -> f64| {
         let values = || corners.iter().map(axis);
-        (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max))
+        (
+            values().fold(f64::MAX, f64::min),
+            values().fold(f64::MIN, f64::max),
+        )
     };
     [span(|corner| corner.x), span(|corner| corner.y)]
 }

@@ -24,7 +24,10 @@ pub async fn run(expression: &str, frame: &Frame, secrets: &Secrets) -> Result<O
     let (printed, length) = match print(expression, frame).await {
         Ok(printed) => printed,
         Err(error) if error.kind == ErrorKind::Invalid => {
-            return Err(Error::failed(format!("the script threw {}", secrets.line(&error.message, 1000))));
+            return Err(Error::failed(format!(
+                "the script threw {}",
+                secrets.line(&error.message, 1000)
+            )));
         }
         // `window.close()` may take effect before its answer is sent.
         Err(error) if error.kind == ErrorKind::Conflict => return Ok("undefined".into()),
@@ -33,7 +36,9 @@ pub async fn run(expression: &str, frame: &Frame, secrets: &Secrets) -> Result<O
     let printed = secrets.hide(&printed);
     let shown = &printed[..printed.floor_char_boundary(MAX_RESULT_BYTES)];
     let cut = (shown.len() < printed.len()).then(|| {
-        format!("the result has {length} characters, and the rest is left out; use `.slice()` to see it")
+        format!(
+            "the result has {length} characters, and the rest is left out; use `.slice()` to see it"
+        )
     });
     Ok(Output::from(if shown.is_empty() { "\"\"" } else { shown }).with_note(cut))
 }
@@ -52,7 +57,9 @@ async fn print(expression: &str, frame: &Frame) -> Result<(String, u64)> {
         }
         // As a statement, `{ a: 1, b: 2 }` is a block.
         Err(error)
-            if error.message.starts_with("SyntaxError: Unexpected token ':'")
+            if error
+                .message
+                .starts_with("SyntaxError: Unexpected token ':'")
                 && expression.trim().starts_with('{') =>
         {
             evaluate(format!("({expression}\n)")).await
@@ -62,8 +69,13 @@ async fn print(expression: &str, frame: &Frame) -> Result<(String, u64)> {
     let printed = match (result.get("objectId"), result.get("value")) {
         (Some(object), _) => {
             // Enough beyond the cut to recognise a secret that spans it.
-            let printed = frame.call_on(object, PRINT, (5 * MAX_RESULT_BYTES).into()).await?;
-            return Ok((text(&printed["text"]).into(), printed["length"].as_u64().unwrap_or_default()));
+            let printed = frame
+                .call_on(object, PRINT, (5 * MAX_RESULT_BYTES).into())
+                .await?;
+            return Ok((
+                text(&printed["text"]).into(),
+                printed["length"].as_u64().unwrap_or_default(),
+            ));
         }
         (_, Some(Value::String(value))) => value.clone(),
         (_, Some(value)) => value.to_string(),

@@ -24,7 +24,11 @@ impl Evidence {
     pub fn console(&mut self, is_error: bool, line: String) {
         self.trace("console", &line);
         self.unmentioned += usize::from(is_error);
-        if is_error { self.errors.add(line) } else { self.messages.add(line) }
+        if is_error {
+            self.errors.add(line)
+        } else {
+            self.messages.add(line)
+        }
     }
 
     pub fn request(&mut self, has_failed: bool, line: String) {
@@ -42,14 +46,22 @@ impl Evidence {
     }
 
     pub fn trace(&mut self, kind: &str, line: &str) {
-        if let Some(trace) = self.trace.as_mut().filter(|it| it.len() < MAX_PENDING_TRACE_BYTES) {
+        if let Some(trace) = self
+            .trace
+            .as_mut()
+            .filter(|it| it.len() < MAX_PENDING_TRACE_BYTES)
+        {
             *trace += &format!("{:.3} {kind:7} {line}\n", Timestamp::now());
         }
     }
 
     /// Errors from before a reload would pass for errors that the last edit did not fix.
     pub fn start_afresh(&mut self) {
-        *self = Self { notes: std::mem::take(&mut self.notes), trace: self.trace.take(), ..Self::default() };
+        *self = Self {
+            notes: std::mem::take(&mut self.notes),
+            trace: self.trace.take(),
+            ..Self::default()
+        };
     }
 }
 
@@ -79,10 +91,12 @@ impl Log {
 
     pub fn lines(&self) -> impl Iterator<Item = String> {
         let dropped = (self.dropped > 0).then(|| format!("{} earlier ones left out", self.dropped));
-        dropped.into_iter().chain(self.lines.iter().map(|(line, count)| match count {
-            1 => line.clone(),
-            _ => format!("{line} ({count} times)"),
-        }))
+        dropped
+            .into_iter()
+            .chain(self.lines.iter().map(|(line, count)| match count {
+                1 => line.clone(),
+                _ => format!("{line} ({count} times)"),
+            }))
     }
 }
 
@@ -93,9 +107,14 @@ mod tests {
     #[test]
     fn a_flood_is_counted_and_only_its_end_is_kept() {
         let mut log = Log::default();
-        (0..1000).chain([999]).for_each(|number| log.add(number.to_string()));
+        (0..1000)
+            .chain([999])
+            .for_each(|number| log.add(number.to_string()));
         let lines: Vec<_> = log.lines().collect();
         assert_eq!((log.count(), lines.len()), (1001, 13));
-        assert_eq!([&lines[0], &lines[12]], ["988 earlier ones left out", "999 (2 times)"]);
+        assert_eq!(
+            [&lines[0], &lines[12]],
+            ["988 earlier ones left out", "999 (2 times)"]
+        );
     }
 }

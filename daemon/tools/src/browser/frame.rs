@@ -34,7 +34,10 @@ pub struct NodeId {
 
 impl Frame {
     pub fn node(&self, number: i64) -> NodeId {
-        NodeId { root: self.root, number }
+        NodeId {
+            root: self.root,
+            number,
+        }
     }
 
     /// This root frame, and after it the frames below it that share its target.
@@ -44,7 +47,10 @@ impl Frame {
         let mut frames = Vec::new();
         while let Some(entry) = entries.get(frames.len()).copied() {
             entries.extend(entry["childFrames"].as_array().into_iter().flatten());
-            frames.push(Self { id: text(&entry["frame"]["id"]).into(), ..self.clone() });
+            frames.push(Self {
+                id: text(&entry["frame"]["id"]).into(),
+                ..self.clone()
+            });
         }
         Ok(frames)
     }
@@ -52,7 +58,9 @@ impl Frame {
     /// A context that shares the frame's document, but nothing that its scripts have redefined.
     pub async fn own_world(&self) -> Result<i64> {
         let params = json!({ "frameId": self.id, "worldName": "wstack" });
-        self.target.get("Page.createIsolatedWorld", params, "executionContextId").await
+        self.target
+            .get("Page.createIsolatedWorld", params, "executionContextId")
+            .await
     }
 
     /// Runs `Runtime.evaluate` or `Runtime.callFunctionOn`. What the script throws is an `Invalid` error.
@@ -76,14 +84,16 @@ impl Frame {
 
     /// Lets the frame paint, and run what its event handlers have queued.
     pub async fn next_paint(&self) {
-        self.ask("new Promise(done => requestAnimationFrame(() => setTimeout(done)))").await;
+        self.ask("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            .await;
     }
 
     /// The value of an expression, unless the frame is too busy to give it.
     pub async fn ask(&self, expression: &str) -> Option<Value> {
         let answer = async {
             let world = self.own_world().await?;
-            let params = json!({ "expression": expression, "contextId": world, "returnByValue": true });
+            let params =
+                json!({ "expression": expression, "contextId": world, "returnByValue": true });
             self.script("Runtime.evaluate", params).await
         };
         Some(timeout(PATIENCE, answer).await.ok()?.ok()?["value"].take())

@@ -30,7 +30,11 @@ pub struct Guard {
 impl Guard {
     pub fn new(cx: &Context) -> Self {
         let rules = Mutex::new((Gate::of(cx), cx.address_rules()));
-        Self { rules, asked_for: watch::Sender::default(), failures: Mutex::default() }
+        Self {
+            rules,
+            asked_for: watch::Sender::default(),
+            failures: Mutex::default(),
+        }
     }
 
     /// Each turn brings its own `--allow` rules.
@@ -54,7 +58,13 @@ impl Guard {
     /// Connects to an admitted socket and to no other.
     pub async fn connect(&self, url: &Url) -> Option<TcpStream> {
         let (origin, mut asked_for) = (origin(url), self.asked_for.subscribe());
-        timeout(ANNOUNCE_TIME, asked_for.wait_for(|all| all.contains(&origin))).await.ok()?.ok()?;
+        timeout(
+            ANNOUNCE_TIME,
+            asked_for.wait_for(|all| all.contains(&origin)),
+        )
+        .await
+        .ok()?
+        .ok()?;
         let connected = self.dial(url).await;
         match &connected {
             Ok(_) => lock(&self.failures).remove(&origin),
@@ -65,7 +75,8 @@ impl Guard {
 
     /// Why a request failed, if that happened on our side. Chromium sees only a closed connection.
     pub fn explain(&self, address: &str) -> Option<Error> {
-        self.check(address).map_or_else(Some, |url| lock(&self.failures).get(&origin(&url)).cloned())
+        self.check(address)
+            .map_or_else(Some, |url| lock(&self.failures).get(&origin(&url)).cloned())
     }
 
     fn check(&self, address: &str) -> Result<Url> {
@@ -84,8 +95,10 @@ impl Guard {
                 Err(_) => {}
             }
         }
-        Err(Error::unavailable(format!("cannot connect to `{}`: {cause}", origin(url)))
-            .hint("check that the server is running, and on that port"))
+        Err(
+            Error::unavailable(format!("cannot connect to `{}`: {cause}", origin(url)))
+                .hint("check that the server is running, and on that port"),
+        )
     }
 }
 

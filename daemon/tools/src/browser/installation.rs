@@ -21,8 +21,10 @@ const CANDIDATES: &[&str] = &[
 
 pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
     if cfg!(windows) {
-        return Err(Error::unavailable("the browser tools do not work on Windows")
-            .hint("read pages with `fetch`; the user can run wstack under WSL"));
+        return Err(
+            Error::unavailable("the browser tools do not work on Windows")
+                .hint("read pages with `fetch`; the user can run wstack under WSL"),
+        );
     }
     refuse_if_sandboxed(cx)?;
     // Nothing is relative to the project, or a repository could choose the program.
@@ -41,8 +43,10 @@ pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
 
 pub fn refuse_if_sandboxed(cx: &Context) -> Result<()> {
     match cx.is_sandboxed() {
-        true => Err(Error::denied("the session is sandboxed, and a browser would run outside the sandbox")
-            .hint("tell the user; only they can lift it")),
+        true => Err(Error::denied(
+            "the session is sandboxed, and a browser would run outside the sandbox",
+        )
+        .hint("tell the user; only they can lift it")),
         false => Ok(()),
     }
 }

@@ -61,30 +61,60 @@ pub fn events(chord: &str) -> Result<Vec<Value>> {
 
 /// A key's `key`, `code` and `keyCode`.
 fn describe(name: &str, is_shifted: bool) -> Result<(String, String, u8)> {
-    let name = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, it)| it);
-    if let Some(&(name, number)) = NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-        let side = if ["Shift", "Control", "Alt", "Meta"].contains(&name) { "Left" } else { "" };
-        return Ok((if name == "Space" { " " } else { name }.into(), format!("{name}{side}"), number));
+    let name = ALIASES
+        .iter()
+        .find(|(alias, _)| alias.eq_ignore_ascii_case(name))
+        .map_or(name, |(_, it)| it);
+    if let Some(&(name, number)) = NAMED
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+    {
+        let side = if ["Shift", "Control", "Alt", "Meta"].contains(&name) {
+            "Left"
+        } else {
+            ""
+        };
+        return Ok((
+            if name == "Space" { " " } else { name }.into(),
+            format!("{name}{side}"),
+            number,
+        ));
     }
-    let Ok(character) =
-        name.strip_prefix("Key").or(name.strip_prefix("Digit")).unwrap_or(name).parse::<char>()
+    let Ok(character) = name
+        .strip_prefix("Key")
+        .or(name.strip_prefix("Digit"))
+        .unwrap_or(name)
+        .parse::<char>()
     else {
-        let otherwise = "keys look like `Enter`, `ArrowDown`, `a` or `Control+a`; `browser_type` enters text";
-        return Err(Error::invalid(format!("`{}` is not a key", headline(name, 40))).hint(suggest(
-            name,
-            NAMED.iter().map(|(name, _)| *name),
-            otherwise,
-        )));
+        let otherwise =
+            "keys look like `Enter`, `ArrowDown`, `a` or `Control+a`; `browser_type` enters text";
+        return Err(
+            Error::invalid(format!("`{}` is not a key", headline(name, 40))).hint(suggest(
+                name,
+                NAMED.iter().map(|(name, _)| *name),
+                otherwise,
+            )),
+        );
     };
     let upper = character.to_ascii_uppercase();
     let (code, number) = match upper {
         'A'..='Z' => (format!("Key{upper}"), upper as u8),
         '0'..='9' => (format!("Digit{upper}"), upper as u8),
-        _ => (PUNCTUATION.iter().find(|(characters, ..)| characters.contains(upper)))
-            .map_or_else(Default::default, |&(_, code, number)| (code.into(), number)),
+        _ => (PUNCTUATION
+            .iter()
+            .find(|(characters, ..)| characters.contains(upper)))
+        .map_or_else(Default::default, |&(_, code, number)| (code.into(), number)),
     };
-    let unshifted = if name.starts_with("Key") { character.to_ascii_lowercase() } else { character };
-    Ok((if is_shifted { upper } else { unshifted }.into(), code, number))
+    let unshifted = if name.starts_with("Key") {
+        character.to_ascii_lowercase()
+    } else {
+        character
+    };
+    Ok((
+        if is_shifted { upper } else { unshifted }.into(),
+        code,
+        number,
+    ))
 }
 
 #[cfg(test)]
@@ -94,9 +124,19 @@ mod tests {
     #[test]
     fn a_chord_holds_its_modifiers_and_types_only_without_them() {
         let brief = |chord| {
-            let line =
-                |it: &Value| format!("{} {} {} {}", it["type"], it["key"], it["modifiers"], it["text"]);
-            events(chord).unwrap().iter().map(line).collect::<Vec<_>>().join(", ").replace('"', "")
+            let line = |it: &Value| {
+                format!(
+                    "{} {} {} {}",
+                    it["type"], it["key"], it["modifiers"], it["text"]
+                )
+            };
+            events(chord)
+                .unwrap()
+                .iter()
+                .map(line)
+                .collect::<Vec<_>>()
+                .join(", ")
+                .replace('"', "")
         };
         assert_eq!(
             brief("ctrl++"),
@@ -107,7 +147,10 @@ mod tests {
             "rawKeyDown Shift 8 null, keyDown A 8 A, keyUp A 8 null, keyUp Shift 0 null"
         );
         assert_eq!(brief("é"), "keyDown é 0 é, keyUp é 0 null");
-        assert_eq!(events("Entr").unwrap_err().hint.unwrap(), "did you mean `Enter`?");
+        assert_eq!(
+            events("Entr").unwrap_err().hint.unwrap(),
+            "did you mean `Enter`?"
+        );
         assert!(events("").is_err() && events("Control+").is_err());
     }
 
@@ -116,7 +159,12 @@ mod tests {
         crate::mutation::each_mutant(&["Ctrl+Shift+KeyA", "é", "Alt++"], |chord| {
             let all = events(chord).unwrap_or_default();
             let (presses, releases) = all.split_at(all.len() / 2);
-            assert!(presses.iter().map(|it| &it["key"]).eq(releases.iter().rev().map(|it| &it["key"])));
+            assert!(
+                presses
+                    .iter()
+                    .map(|it| &it["key"])
+                    .eq(releases.iter().rev().map(|it| &it["key"]))
+            );
             assert!(releases.iter().all(|it| it["type"] == "keyUp"));
         });
     }

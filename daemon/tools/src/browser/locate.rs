@@ -69,22 +69,33 @@ impl Handles {
         if self.document != tab.document {
             (self.document, self.by_node) = (tab.document.clone(), HashMap::new());
         }
-        *self.by_node.entry((tab.document_of(node.root).into(), node.number)).or_insert_with(|| {
-            self.last += 1;
-            self.last
-        })
+        *self
+            .by_node
+            .entry((tab.document_of(node.root).into(), node.number))
+            .or_insert_with(|| {
+                self.last += 1;
+                self.last
+            })
     }
 
     fn node(&self, handle: usize, tab: &Tab) -> Option<NodeId> {
         let ((document, number), _) = self.by_node.iter().find(|(_, known)| **known == handle)?;
-        let root = tab.roots().into_iter().find(|root| tab.document_of(root.root) == document)?;
+        let root = tab
+            .roots()
+            .into_iter()
+            .find(|root| tab.document_of(root.root) == document)?;
         Some(root.node(*number))
     }
 }
 
 impl Session {
     /// The one element that the selector means, once it is ready for what is needed of it.
-    pub async fn locate(&mut self, selector: &Selector, need: Need, limit: Duration) -> Result<Element> {
+    pub async fn locate(
+        &mut self,
+        selector: &Selector,
+        need: Need,
+        limit: Duration,
+    ) -> Result<Element> {
         let deadline = Instant::now() + limit;
         loop {
             let tab = self.tab()?;
@@ -93,7 +104,10 @@ impl Session {
                 Err(error) => error,
             };
             // A command fails when the page changes under it.
-            if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Failed | ErrorKind::Conflict) {
+            if !matches!(
+                error.kind,
+                ErrorKind::NotFound | ErrorKind::Failed | ErrorKind::Conflict
+            ) {
                 return Err(error);
             }
             if Instant::now() >= deadline {
@@ -109,17 +123,31 @@ impl Session {
             Error::invalid(format!("{selector} is not a ref of the page as it is now"))
                 .hint("`browser_snapshot` gives the current ones")
         };
-        let mut found = match &selector.target {
-            Sought::Handle(handle) => {
-                let node = self.handles.node(*handle, tab).ok_or_else(stale)?;
-                vec![Element::of(node, tab).await.ok().filter(|it| it.facts.is_connected).ok_or_else(stale)?]
-            }
-            Sought::Chains(chains) => search(chains, tab).await.map_err(|error| match error.kind {
-                ErrorKind::Invalid => Error::invalid(format!("{selector} is not a selector")).hint(FORMS),
-                _ => error,
-            })?,
-        };
-        if found.len() > 1 && need != Need::Sight && (found[0].facts.is_visible || need == Need::Presence) {
+        let mut found =
+            match &selector.target {
+                Sought::Handle(handle) => {
+                    let node = self.handles.node(*handle, tab).ok_or_else(stale)?;
+                    vec![
+                        Element::of(node, tab)
+                            .await
+                            .ok()
+                            .filter(|it| it.facts.is_connected)
+                            .ok_or_else(stale)?,
+                    ]
+                }
+                Sought::Chains(chains) => search(chains, tab).await.map_err(|error| match error
+                    .kind
+                {
+                    ErrorKind::Invalid => {
+                        Error::invalid(format!("{selector} is not a selector")).hint(FORMS)
+                    }
+                    _ => error,
+                })?,
+            };
+        if found.len() > 1
+            && need != Need::Sight
+            && (found[0].facts.is_visible || need == Need::Presence)
+        {
             return Err(self.several(selector, &found, tab));
         }
         found.truncate(1);
@@ -128,20 +156,26 @@ impl Session {
                 .hint("`browser_snapshot` shows what is there")
         })?;
         match element.obstacle(need, self.monitor.viewport).await? {
-            Some(obstacle) => {
-                Err(Error::not_found(self.secrets().line(&format!("{selector} {obstacle}"), 400)))
-            }
+            Some(obstacle) => Err(Error::not_found(
+                self.secrets().line(&format!("{selector} {obstacle}"), 400),
+            )),
             None => Ok(element),
         }
     }
 
     fn several(&mut self, selector: &Selector, found: &[Element], tab: &Tab) -> Error {
-        let more = if found.len() >= MAX_MATCHES { " or more" } else { "" };
+        let more = if found.len() >= MAX_MATCHES {
+            " or more"
+        } else {
+            ""
+        };
         let mut message = format!("{selector} matches {}{more} elements:", found.len());
         for element in found {
             let handle = self.handles.of(element.node, tab);
-            message +=
-                &format!("\n  {} [ref=e{handle}]", self.secrets().line(&element.facts.description, 100));
+            message += &format!(
+                "\n  {} [ref=e{handle}]",
+                self.secrets().line(&element.facts.description, 100)
+            );
         }
         Error::invalid(message).hint("give one's ref as the selector, or add ` >> nth=0`")
     }
@@ -169,33 +203,56 @@ async fn search(chains: &[Vec<Step>], tab: &Tab) -> Result<Vec<Element>> {
 
 async fn follow(chain: &[Step], frame: &Frame) -> Result<Vec<NodeId>> {
     let world = frame.own_world().await?;
-    let mut found =
-        frame.script("Runtime.evaluate", json!({ "expression": "[document]", "contextId": world })).await?;
-    let function =
-        format!("function (...given) {{ const visible = {VISIBLE}; return ({STEP}).apply(this, given) }}");
-    let steps =
-        chain.iter().map(|step| (json!(step), Some(step))).chain([(json!({ "best": MAX_MATCHES }), None)]);
+    let mut found = frame
+        .script(
+            "Runtime.evaluate",
+            json!({ "expression": "[document]", "contextId": world }),
+        )
+        .await?;
+    let function = format!(
+        "function (...given) {{ const visible = {VISIBLE}; return ({STEP}).apply(this, given) }}"
+    );
+    let steps = chain
+        .iter()
+        .map(|step| (json!(step), Some(step)))
+        .chain([(json!({ "best": MAX_MATCHES }), None)]);
     for (written, step) in steps.collect::<Vec<_>>() {
         let mut arguments = vec![json!({ "value": written })];
         if let Some(Step::Role { role, name }) = step {
             let resolve = |node: NodeId| {
                 let params = json!({ "backendNodeId": node.number, "executionContextId": world, "objectGroup": OBJECT_GROUP });
-                frame.target.get::<Value>("DOM.resolveNode", params, "object")
+                frame
+                    .target
+                    .get::<Value>("DOM.resolveNode", params, "object")
             };
             let nodes = with_role(&Node::all(frame).await?, role, name.as_ref());
             let objects = try_join_all(nodes.into_iter().map(resolve)).await?;
-            arguments.extend(objects.iter().map(|it| json!({ "objectId": it["objectId"] })));
+            arguments.extend(
+                objects
+                    .iter()
+                    .map(|it| json!({ "objectId": it["objectId"] })),
+            );
         }
-        let params =
-            json!({ "objectId": found["objectId"], "functionDeclaration": function, "arguments": arguments });
+        let params = json!({ "objectId": found["objectId"], "functionDeclaration": function, "arguments": arguments });
         found = frame.script("Runtime.callFunctionOn", params).await?;
     }
     let params = json!({ "objectId": found["objectId"], "ownProperties": true });
     let mut nodes = Vec::new();
-    for entry in frame.target.get::<Vec<Value>>("Runtime.getProperties", params, "result").await? {
+    for entry in frame
+        .target
+        .get::<Vec<Value>>("Runtime.getProperties", params, "result")
+        .await?
+    {
         if let Some(object) = entry["value"].get("objectId") {
-            let described = frame.target.call("DOM.describeNode", json!({ "objectId": object })).await?;
-            nodes.extend(described["node"]["backendNodeId"].as_i64().map(|number| frame.node(number)));
+            let described = frame
+                .target
+                .call("DOM.describeNode", json!({ "objectId": object }))
+                .await?;
+            nodes.extend(
+                described["node"]["backendNodeId"]
+                    .as_i64()
+                    .map(|number| frame.node(number)),
+            );
         }
     }
     Ok(nodes)
@@ -204,7 +261,11 @@ async fn follow(chain: &[Step], frame: &Frame) -> Result<Vec<NodeId>> {
 /// In the page's order. A whole name counts for more than a part of one.
 fn with_role(nodes: &[Node], role: &str, name: Option<&Text>) -> Vec<NodeId> {
     let has_role = |it: &&Node| {
-        if role.is_empty() { CONTROLS.contains(&it.role()) } else { it.role().eq_ignore_ascii_case(role) }
+        if role.is_empty() {
+            CONTROLS.contains(&it.role())
+        } else {
+            it.role().eq_ignore_ascii_case(role)
+        }
     };
     let mut found: Vec<_> = Node::in_order(nodes).into_iter().filter(has_role).collect();
     if let Some(Text { text, exact }) = name {
@@ -214,5 +275,9 @@ fn with_role(nodes: &[Node], role: &str, name: Option<&Text>) -> Vec<NodeId> {
             false => found.retain(|it| name_of(it).to_lowercase().contains(&text.to_lowercase())),
         }
     }
-    found.iter().filter_map(|it| it.element).take(MAX_WITH_ROLE).collect()
+    found
+        .iter()
+        .filter_map(|it| it.element)
+        .take(MAX_WITH_ROLE)
+        .collect()
 }

@@ -16,7 +16,16 @@ const MAX_NAME_CHARS: usize = 200;
 const MAX_TEXT_CHARS: usize = 2000;
 const SKIPPED: &[&str] = &["InlineTextBox", "ListMarker"];
 /// Parts of a line of text.
-const INLINE: &[&str] = &["strong", "emphasis", "code", "mark", "time", "subscript", "superscript", "Abbr"];
+const INLINE: &[&str] = &[
+    "strong",
+    "emphasis",
+    "code",
+    "mark",
+    "time",
+    "subscript",
+    "superscript",
+    "Abbr",
+];
 /// Only what is in these is shown, unless they have a name or take the focus.
 const WRAPPERS: &[&str] = &[
     "",
@@ -33,8 +42,9 @@ const WRAPPERS: &[&str] = &[
     "LayoutTableCell",
 ];
 /// These get a ref even if they take no focus.
-const OPERABLE: &[&str] =
-    &["button", "link", "checkbox", "radio", "switch", "tab", "menuitem", "treeitem", "option"];
+const OPERABLE: &[&str] = &[
+    "button", "link", "checkbox", "radio", "switch", "tab", "menuitem", "treeitem", "option",
+];
 /// What is in these only repeats their value, unless it is a list of options.
 const FIELDS: &[&str] = &[
     "textbox",
@@ -47,8 +57,10 @@ const FIELDS: &[&str] = &[
     "InputTime",
     "ColorWell",
 ];
-const STATES: &[&str] =
-    &["checked", "pressed", "selected", "expanded", "disabled", "required", "readonly", "invalid", "focused"];
+const STATES: &[&str] = &[
+    "checked", "pressed", "selected", "expanded", "disabled", "required", "readonly", "invalid",
+    "focused",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -82,7 +94,10 @@ impl Node {
     /// The root comes first.
     pub async fn all(frame: &Frame) -> Result<Vec<Self>> {
         let params = json!({ "frameId": frame.id });
-        let mut nodes: Vec<Self> = frame.target.get("Accessibility.getFullAXTree", params, "nodes").await?;
+        let mut nodes: Vec<Self> = frame
+            .target
+            .get("Accessibility.getFullAXTree", params, "nodes")
+            .await?;
         for node in &mut nodes {
             node.element = node.number.map(|number| frame.node(number));
         }
@@ -90,20 +105,34 @@ impl Node {
     }
 
     pub fn in_order(nodes: &[Self]) -> Vec<&Self> {
-        let (mut by_id, mut pending, mut ordered) = (index(nodes), Vec::from_iter(nodes.first()), Vec::new());
+        let (mut by_id, mut pending, mut ordered) =
+            (index(nodes), Vec::from_iter(nodes.first()), Vec::new());
         while let Some(node) = pending.pop() {
-            pending.extend(node.child_ids.iter().rev().filter_map(|id| by_id.remove(id.as_str())));
+            pending.extend(
+                node.child_ids
+                    .iter()
+                    .rev()
+                    .filter_map(|id| by_id.remove(id.as_str())),
+            );
             ordered.push(node);
         }
         ordered
     }
 
     pub fn role(&self) -> &str {
-        if self.ignored { "" } else { text(&self.role.value) }
+        if self.ignored {
+            ""
+        } else {
+            text(&self.role.value)
+        }
     }
 
     pub fn name(&self) -> &str {
-        if self.ignored { "" } else { text(&self.name.value) }
+        if self.ignored {
+            ""
+        } else {
+            text(&self.name.value)
+        }
     }
 
     fn is_field(&self) -> bool {
@@ -111,12 +140,18 @@ impl Node {
     }
 
     fn property(&self, name: &str) -> &Value {
-        self.properties.iter().find(|it| it.name == name).map_or(&Value::Null, |it| &it.value.value)
+        self.properties
+            .iter()
+            .find(|it| it.name == name)
+            .map_or(&Value::Null, |it| &it.value.value)
     }
 }
 
 fn index(nodes: &[Node]) -> HashMap<&str, &Node> {
-    nodes.iter().map(|node| (node.node_id.as_str(), node)).collect()
+    nodes
+        .iter()
+        .map(|node| (node.node_id.as_str(), node))
+        .collect()
 }
 
 pub struct Line {
@@ -153,20 +188,44 @@ impl<'a> Outline<'a> {
         origin: &'a str,
         secrets: &'a Secrets,
     ) -> Vec<Line> {
-        let mut outline = Self { frames, origin, secrets, lines: Vec::new(), prose: Default::default() };
+        let mut outline = Self {
+            frames,
+            origin,
+            secrets,
+            lines: Vec::new(),
+            prose: Default::default(),
+        };
         outline.add_tree(top, 0, 0);
         outline.lines
     }
 
     fn add_tree(&mut self, nodes: &[Node], depth: usize, nesting: usize) {
-        let place = Place { by_id: &index(nodes), said: "", depth, nesting };
-        nodes.iter().take(1).for_each(|root| self.add_children(root, place));
+        let place = Place {
+            by_id: &index(nodes),
+            said: "",
+            depth,
+            nesting,
+        };
+        nodes
+            .iter()
+            .take(1)
+            .for_each(|root| self.add_children(root, place));
         self.end_prose(place);
     }
 
     fn add_children(&mut self, parent: &Node, place: Place) {
-        let (place, mut options) = (Place { nesting: place.nesting + 1, ..place }, 0);
-        for child in parent.child_ids.iter().filter_map(|id| place.by_id.get(id.as_str())) {
+        let (place, mut options) = (
+            Place {
+                nesting: place.nesting + 1,
+                ..place
+            },
+            0,
+        );
+        for child in parent
+            .child_ids
+            .iter()
+            .filter_map(|id| place.by_id.get(id.as_str()))
+        {
             options += usize::from(child.role() == "option");
             if place.nesting < MAX_DEPTH && (options <= MAX_OPTIONS || child.role() != "option") {
                 self.add(child, place);
@@ -174,13 +233,19 @@ impl<'a> Outline<'a> {
         }
         if options > MAX_OPTIONS {
             let text = format!("[{} more options]", options - MAX_OPTIONS);
-            self.lines.push(Line { depth: place.depth, text, element: None, is_operable: false });
+            self.lines.push(Line {
+                depth: place.depth,
+                text,
+                element: None,
+                is_operable: false,
+            });
         }
     }
 
     fn add(&mut self, node: &Node, place: Place) {
         let role = node.role();
-        let is_operable = !node.ignored && node.property("focusable") == true || OPERABLE.contains(&role);
+        let is_operable =
+            !node.ignored && node.property("focusable") == true || OPERABLE.contains(&role);
         match role {
             "StaticText" | "LineBreak" => {
                 self.prose.0 += node.name();
@@ -200,13 +265,25 @@ impl<'a> Outline<'a> {
                 self.end_prose(place);
                 // A label says what the field's own line does.
                 let label = format!("text: {}", node.name().trim());
-                self.lines.pop_if(|line| is_operable && line.text == label && node.is_field());
+                self.lines
+                    .pop_if(|line| is_operable && line.text == label && node.is_field());
                 let (text, at) = (self.describe(node), self.lines.len());
-                self.lines.push(Line { depth: place.depth, text, element: node.element, is_operable });
-                let inner = Place { said: node.name(), depth: place.depth + 1, ..place };
+                self.lines.push(Line {
+                    depth: place.depth,
+                    text,
+                    element: node.element,
+                    is_operable,
+                });
+                let inner = Place {
+                    said: node.name(),
+                    depth: place.depth + 1,
+                    ..place
+                };
                 if let Some(frame) = node.element.and_then(|element| self.frames.get(&element)) {
                     self.add_tree(frame, inner.depth, inner.nesting);
-                } else if !node.is_field() || role == "combobox" && node.property("editable").is_null() {
+                } else if !node.is_field()
+                    || role == "combobox" && node.property("editable").is_null()
+                {
                     self.add_children(node, inner);
                     self.end_prose(inner);
                 }
@@ -220,18 +297,26 @@ impl<'a> Outline<'a> {
 
     fn end_prose(&mut self, place: Place) {
         let (prose, element) = std::mem::take(&mut self.prose);
-        if !place.said.contains(prose.trim()) || place.said.len() > MAX_NAME_CHARS && !prose.trim().is_empty()
+        if !place.said.contains(prose.trim())
+            || place.said.len() > MAX_NAME_CHARS && !prose.trim().is_empty()
         {
             let text = format!("text: {}", self.secrets.line(&prose, MAX_TEXT_CHARS));
-            self.lines.push(Line { depth: place.depth, text, element, is_operable: false });
+            self.lines.push(Line {
+                depth: place.depth,
+                text,
+                element,
+                is_operable: false,
+            });
         }
     }
 
     /// Makes `listitem: Milk` of two lines.
     fn join_lone_text(&mut self, at: usize, node: &Node) {
         if let [parent, child] = &mut self.lines[at..]
-            && let Some(text) =
-                child.text.strip_prefix("text: ").filter(|_| node.name().is_empty() && !parent.is_operable)
+            && let Some(text) = child
+                .text
+                .strip_prefix("text: ")
+                .filter(|_| node.name().is_empty() && !parent.is_operable)
         {
             parent.text += &format!(": {text}");
             self.lines.pop();
@@ -241,11 +326,16 @@ impl<'a> Outline<'a> {
     /// Puts a row that holds only text on one line.
     fn join_cells(&mut self, at: usize) {
         let content = |cell: &Line| {
-            let rest =
-                ["cell", "columnheader", "rowheader"].iter().find_map(|role| cell.text.strip_prefix(role))?;
+            let rest = ["cell", "columnheader", "rowheader"]
+                .iter()
+                .find_map(|role| cell.text.strip_prefix(role))?;
             (!cell.is_operable).then(|| rest.trim().to_owned())
         };
-        if let Some(cells) = self.lines[at + 1..].iter().map(content).collect::<Option<Vec<_>>>() {
+        if let Some(cells) = self.lines[at + 1..]
+            .iter()
+            .map(content)
+            .collect::<Option<Vec<_>>>()
+        {
             self.lines.truncate(at + 1);
             self.lines[at].text += &format!(": {}", cells.join(" | "));
         }
@@ -254,9 +344,15 @@ impl<'a> Outline<'a> {
     fn describe(&self, node: &Node) -> String {
         let quoted = |text: &str, max_chars| format!("\"{}\"", self.secrets.line(text, max_chars));
         let is_editor = node.role() == "generic" && !node.property("editable").is_null();
-        let mut words = vec![if is_editor { "textbox".into() } else { node.role().to_lowercase() }];
+        let mut words = vec![if is_editor {
+            "textbox".into()
+        } else {
+            node.role().to_lowercase()
+        }];
         words.extend(
-            Some(node.name()).filter(|it| !it.trim().is_empty()).map(|it| quoted(it, MAX_NAME_CHARS)),
+            Some(node.name())
+                .filter(|it| !it.trim().is_empty())
+                .map(|it| quoted(it, MAX_NAME_CHARS)),
         );
         words.extend(match &node.value.value {
             Value::String(value) if !value.is_empty() && (node.is_field() || !is_editor) => {
@@ -265,18 +361,31 @@ impl<'a> Outline<'a> {
             Value::Number(value) => Some(format!("value={value}")),
             _ => None,
         });
-        if let Some(url) = node.property("url").as_str().filter(|_| node.role() == "link") {
-            let path = url.strip_prefix(self.origin).filter(|path| path.starts_with('/'));
-            words.push(format!("href={}", self.secrets.line(path.unwrap_or(url), 100)));
+        if let Some(url) = node
+            .property("url")
+            .as_str()
+            .filter(|_| node.role() == "link")
+        {
+            let path = url
+                .strip_prefix(self.origin)
+                .filter(|path| path.starts_with('/'));
+            words.push(format!(
+                "href={}",
+                self.secrets.line(path.unwrap_or(url), 100)
+            ));
         }
         if node.role() == "heading" {
             words.push(format!("level={}", node.property("level")));
         }
-        words.extend(STATES.iter().filter_map(|state| match node.property(state) {
-            value if *value == true || *value == "true" => Some((*state).to_owned()),
-            value if *value == "mixed" => Some(format!("{state}=mixed")),
-            _ => None,
-        }));
+        words.extend(
+            STATES
+                .iter()
+                .filter_map(|state| match node.property(state) {
+                    value if *value == true || *value == "true" => Some((*state).to_owned()),
+                    value if *value == "mixed" => Some(format!("{state}=mixed")),
+                    _ => None,
+                }),
+        );
         words.join(" ")
     }
 }

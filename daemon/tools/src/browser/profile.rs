@@ -28,13 +28,22 @@ impl Profile {
         let parent = std::env::temp_dir();
         let entries = fs::read_dir(&parent).into_iter().flatten().flatten();
         let profiles = entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX));
-        profiles.map(|it| it.path()).filter(|it| is_abandoned(it)).for_each(|it| _ = fs::remove_dir_all(it));
+        profiles
+            .map(|it| it.path())
+            .filter(|it| is_abandoned(it))
+            .for_each(|it| _ = fs::remove_dir_all(it));
 
         // Short, because Chromium puts a socket in it.
-        let path = parent.join(format!("{PREFIX}{}", &uuid::Uuid::new_v4().simple().to_string()[..12]));
+        let path = parent.join(format!(
+            "{PREFIX}{}",
+            &uuid::Uuid::new_v4().simple().to_string()[..12]
+        ));
         create_private_dir(&path)?;
         let cannot_create = |cause| Error::io("create the browser's profile", cause);
-        let profile = Self { _in_use: claim(&path).map_err(cannot_create)?, path };
+        let profile = Self {
+            _in_use: claim(&path).map_err(cannot_create)?,
+            path,
+        };
         create_private_dir(&profile.path.join("Default"))?;
         fs::write(profile.path.join("Default/Preferences"), PREFERENCES).map_err(cannot_create)?;
         Ok(profile)

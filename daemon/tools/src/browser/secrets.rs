@@ -21,26 +21,35 @@ pub struct Secret {
 impl Secret {
     pub fn from_variable(name: &str, cx: &Context) -> Result<Self> {
         let is_name = name.starts_with(|it: char| it.is_ascii_uppercase() || it == '_')
-            && name.chars().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_');
+            && name
+                .chars()
+                .all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_');
         if !is_name {
             return Err(Error::invalid("`secretEnv` is not the name of a variable")
                 .hint("give one in upper case, such as `TEST_PASSWORD`, and not its value"));
         }
         let value = cx.env().get(name).ok_or_else(|| {
-            Error::not_found(format!("{name} is not set in the session's environment"))
-                .hint(format!("the user can export it, or store it with `wstack auth set {name}`"))
+            Error::not_found(format!("{name} is not set in the session's environment")).hint(
+                format!("the user can export it, or store it with `wstack auth set {name}`"),
+            )
         })?;
-        let holds =
-            |key: &String| key.trim() == value.trim() || key.len() >= 16 && value.contains(key.trim());
+        let holds = |key: &String| {
+            key.trim() == value.trim() || key.len() >= 16 && value.contains(key.trim())
+        };
         if cx.service::<BrowserLoan>()?.provider_keys.iter().any(holds) {
-            return Err(Error::denied(format!("{name} holds a model provider's key, which no page may get")));
+            return Err(Error::denied(format!(
+                "{name} holds a model provider's key, which no page may get"
+            )));
         }
         if !(SHORTEST..=LONGEST).contains(&value.trim().len()) {
             return Err(Error::invalid(format!(
                 "{name} cannot be kept secret: it is not {SHORTEST} to {LONGEST} bytes long"
             )));
         }
-        Ok(Self { name: name.into(), value: value.into() })
+        Ok(Self {
+            name: name.into(),
+            value: value.into(),
+        })
     }
 }
 
@@ -60,8 +69,13 @@ impl Secrets {
     /// A page's text as one short line. It is hidden first, since part of a secret would not be recognised.
     pub fn line(&self, text: &str, max_chars: usize) -> String {
         let text = self.hide(text);
-        let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|it| !it.is_empty());
-        headline(&words.take(max_chars).collect::<Vec<_>>().join(" "), max_chars)
+        let words = text
+            .split(|it: char| it.is_whitespace() || it.is_control())
+            .filter(|it| !it.is_empty());
+        headline(
+            &words.take(max_chars).collect::<Vec<_>>().join(" "),
+            max_chars,
+        )
     }
 }
 
@@ -74,7 +88,10 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_however_it_is_escaped_and_wherever_it_is_cut() {
         let secrets = Secrets::default();
-        secrets.add(&Secret { name: "PW".into(), value: r#"a b&"é1"#.into() });
+        secrets.add(&Secret {
+            name: "PW".into(),
+            value: r#"a b&"é1"#.into(),
+        });
         let base64 = BASE64_STANDARD_NO_PAD.encode(r#"a b&"é1"#);
         for spelling in [
             r#"a b&"é1"#,

@@ -8,8 +8,7 @@ use serde::Serialize;
 use wstack_api::protocol::text::headline;
 use wstack_api::{Error, Result};
 
-pub const FORMS: &str =
-    r#"use a ref from `browser_snapshot` such as `e12`, CSS, `text=Save` or `role=button[name="Save"]`"#;
+pub const FORMS: &str = r#"use a ref from `browser_snapshot` such as `e12`, CSS, `text=Save` or `role=button[name="Save"]`"#;
 const MAX_BYTES: usize = 2000;
 
 pub struct Selector {
@@ -56,11 +55,18 @@ impl Selector {
         let written = written.trim();
         let target = match HANDLE.captures(written).and_then(|it| it[1].parse().ok()) {
             Some(number) => Some(Sought::Handle(number)),
-            None => Some(written).filter(|it| it.len() <= MAX_BYTES).and_then(chains).map(Sought::Chains),
+            None => Some(written)
+                .filter(|it| it.len() <= MAX_BYTES)
+                .and_then(chains)
+                .map(Sought::Chains),
         };
-        let invalid =
-            || Error::invalid(format!("`{}` is not a selector", headline(written, 200))).hint(FORMS);
-        Ok(Self { written: written.into(), target: target.ok_or_else(invalid)? })
+        let invalid = || {
+            Error::invalid(format!("`{}` is not a selector", headline(written, 200))).hint(FORMS)
+        };
+        Ok(Self {
+            written: written.into(),
+            target: target.ok_or_else(invalid)?,
+        })
     }
 }
 
@@ -74,7 +80,10 @@ fn chains(written: &str) -> Option<Vec<Vec<Step>>> {
     let mut chains = vec![Vec::new()];
     for part in split(written, ">>") {
         let choices = choices(part.trim()).filter(|it| chains.len() * it.len() <= 16)?;
-        chains = chains.iter().flat_map(|chain| choices.iter().map(|it| [&chain[..], it].concat())).collect();
+        chains = chains
+            .iter()
+            .flat_map(|chain| choices.iter().map(|it| [&chain[..], it].concat()))
+            .collect();
     }
     Some(chains)
 }
@@ -82,16 +91,25 @@ fn chains(written: &str) -> Option<Vec<Vec<Step>>> {
 fn choices(part: &str) -> Option<Vec<Vec<Step>>> {
     let step = match part.split_once('=').unwrap_or_default() {
         ("text", text) => Step::Text(quoted_or_bare(text)?),
-        ("label", text) => Step::Role { role: String::new(), name: Some(quoted_or_bare(text)?) },
+        ("label", text) => Step::Role {
+            role: String::new(),
+            name: Some(quoted_or_bare(text)?),
+        },
         ("role", rest) => role(rest)?,
         ("xpath", path) => Step::Xpath(path.into()),
         ("nth", index) => Step::Nth(index.parse().ok()?),
         ("visible", is_visible) => Step::Visible(is_visible.parse().ok()?),
-        (name @ ("id" | "data-testid" | "placeholder"), value) => {
-            Step::Css(format!("[{name}={}]", serde_json::json!(quoted_or_bare(value)?.text)))
-        }
+        (name @ ("id" | "data-testid" | "placeholder"), value) => Step::Css(format!(
+            "[{name}={}]",
+            serde_json::json!(quoted_or_bare(value)?.text)
+        )),
         ("css", css) => return css_choices(css),
-        _ if ["//", "(//", ".."].iter().any(|start| part.starts_with(start)) => Step::Xpath(part.into()),
+        _ if ["//", "(//", ".."]
+            .iter()
+            .any(|start| part.starts_with(start)) =>
+        {
+            Step::Xpath(part.into())
+        }
         _ if part.starts_with(['"', '\'']) => Step::Text(quoted_or_bare(part)?),
         _ => return css_choices(part),
     };
@@ -103,17 +121,30 @@ fn role(written: &str) -> Option<Step> {
         LazyLock::new(|| regex(r#"^([a-z]+)(?:\[name\s*=\s*(".*"|'.*'|[^\]/"']+)\s*([is]?)\])?$"#));
     let parts = ROLE.captures(written)?;
     let name = match parts.get(2) {
-        Some(name) => Some(Text { exact: &parts[3] == "s", ..quoted_or_bare(name.as_str())? }),
+        Some(name) => Some(Text {
+            exact: &parts[3] == "s",
+            ..quoted_or_bare(name.as_str())?
+        }),
         None => None,
     };
     // Chromium has this one by its newer name.
-    Some(Step::Role { role: if &parts[1] == "img" { "image" } else { &parts[1] }.into(), name })
+    Some(Step::Role {
+        role: if &parts[1] == "img" {
+            "image"
+        } else {
+            &parts[1]
+        }
+        .into(),
+        name,
+    })
 }
 
 /// Takes out the pseudo-classes that only Playwright knows.
 fn css_choices(css: &str) -> Option<Vec<Vec<Step>>> {
     static PSEUDO: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#":visible\b|:(has-text|contains|text|text-is)\(("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')\)"#)
+        regex(
+            r#":visible\b|:(has-text|contains|text|text-is)\(("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')\)"#,
+        )
     });
     if !PSEUDO.is_match(css) {
         return (!css.is_empty()).then(|| vec![vec![Step::Css(css.into())]]);
@@ -123,9 +154,18 @@ fn css_choices(css: &str) -> Option<Vec<Vec<Step>>> {
         for pseudo in PSEUDO.captures_iter(css) {
             let (whole, kind) = (pseudo.get(0)?, pseudo.get(1).map(|it| it.as_str()));
             let before = &css[done..whole.start()];
-            let any = if before.ends_with([' ', '>']) || whole.start() == 0 { "*" } else { "" };
+            let any = if before.ends_with([' ', '>']) || whole.start() == 0 {
+                "*"
+            } else {
+                ""
+            };
             steps.extend(continued(&format!("{before}{any}"), done)?);
-            let text = || Some(Text { exact: kind == Some("text-is"), ..quoted_or_bare(&pseudo[2])? });
+            let text = || {
+                Some(Text {
+                    exact: kind == Some("text-is"),
+                    ..quoted_or_bare(&pseudo[2])?
+                })
+            };
             steps.push(match kind {
                 None => Step::Visible(true),
                 Some("has-text" | "contains") => Step::HasText(text()?),
@@ -136,7 +176,10 @@ fn css_choices(css: &str) -> Option<Vec<Vec<Step>>> {
         steps.extend(continued(&css[done..], done)?);
         Some(steps).filter(|it| !it.is_empty())
     };
-    split(css, ",").into_iter().map(|css| steps(css.trim())).collect()
+    split(css, ",")
+        .into_iter()
+        .map(|css| steps(css.trim()))
+        .collect()
 }
 
 /// The step for the CSS that starts at this byte, if there is any. After a pseudo-class it can only go inwards.
@@ -153,12 +196,19 @@ fn quoted_or_bare(text: &str) -> Option<Text> {
     let text = text.trim();
     let unquote = |quote: char| {
         Some(
-            text.strip_prefix(quote)?.strip_suffix(quote)?.replace(&format!("\\{quote}"), &quote.to_string()),
+            text.strip_prefix(quote)?
+                .strip_suffix(quote)?
+                .replace(&format!("\\{quote}"), &quote.to_string()),
         )
     };
-    let (exact, text) = unquote('"').or(unquote('\'')).map_or((false, text.into()), |text| (true, text));
-    Some(Text { text: text.split_whitespace().collect::<Vec<_>>().join(" "), exact })
-        .filter(|it| !it.text.is_empty())
+    let (exact, text) = unquote('"')
+        .or(unquote('\''))
+        .map_or((false, text.into()), |text| (true, text));
+    Some(Text {
+        text: text.split_whitespace().collect::<Vec<_>>().join(" "),
+        exact,
+    })
+    .filter(|it| !it.text.is_empty())
 }
 
 /// Splits outside quotes and brackets. An apostrophe within a word opens no quote.
@@ -194,23 +244,44 @@ mod tests {
     #[test]
     fn the_forms_that_models_write_are_understood() {
         let parsed = |written: &str| Selector::parse(written).unwrap().target;
-        let (css, text) =
-            (|it: &str| Step::Css(it.into()), |it: &str, exact| Text { text: it.into(), exact });
+        let (css, text) = (
+            |it: &str| Step::Css(it.into()),
+            |it: &str, exact| Text {
+                text: it.into(),
+                exact,
+            },
+        );
         for handle in ["e12", "@e12", "[ref=e12]", "aria-ref=e12"] {
             assert_eq!(parsed(handle), Sought::Handle(12));
         }
         let cases = [
-            (r#"a[title=">>"], b"#, vec![vec![css(r#"a[title=">>"], b"#)]]),
-            ("text=Don't  go >> nth=-1", vec![vec![Step::Text(text("Don't go", false)), Step::Nth(-1)]]),
-            (r#"text="a \"b\"""#, vec![vec![Step::Text(text(r#"a "b""#, true))]]),
+            (
+                r#"a[title=">>"], b"#,
+                vec![vec![css(r#"a[title=">>"], b"#)]],
+            ),
+            (
+                "text=Don't  go >> nth=-1",
+                vec![vec![Step::Text(text("Don't go", false)), Step::Nth(-1)]],
+            ),
+            (
+                r#"text="a \"b\"""#,
+                vec![vec![Step::Text(text(r#"a "b""#, true))]],
+            ),
             (
                 "role=link[name='A]' s]",
-                vec![vec![Step::Role { role: "link".into(), name: Some(text("A]", true)) }]],
+                vec![vec![Step::Role {
+                    role: "link".into(),
+                    name: Some(text("A]", true)),
+                }]],
             ),
             (
                 r#"tr:has-text("a, b") > td, p:visible"#,
                 vec![
-                    vec![css("tr"), Step::HasText(text("a, b", false)), css(":scope > td")],
+                    vec![
+                        css("tr"),
+                        Step::HasText(text("a, b", false)),
+                        css(":scope > td"),
+                    ],
                     vec![css("p"), Step::Visible(true)],
                 ],
             ),
@@ -218,9 +289,16 @@ mod tests {
         for (written, chains) in cases {
             assert_eq!(parsed(written), Sought::Chains(chains), "{written}");
         }
-        for wrong in
-            ["", "text=", "a >>", "a >>>> b", "nth=x", "role=button[pressed]", "a:visible.b", "a:visible,"]
-        {
+        for wrong in [
+            "",
+            "text=",
+            "a >>",
+            "a >>>> b",
+            "nth=x",
+            "role=button[pressed]",
+            "a:visible.b",
+            "a:visible,",
+        ] {
             assert!(Selector::parse(wrong).is_err(), "{wrong}");
         }
     }

@@ -25,7 +25,10 @@ pub struct Common {
 
 impl Default for Common {
     fn default() -> Self {
-        Self { pool: Pool::default(), places: Arc::new(Semaphore::new(MAX_IN_DAEMON)) }
+        Self {
+            pool: Pool::default(),
+            places: Arc::new(Semaphore::new(MAX_IN_DAEMON)),
+        }
     }
 }
 
@@ -48,22 +51,34 @@ pub struct Slot {
 
 impl Sessions {
     pub fn new(config: BrowserConfig, common: Arc<Common>) -> Self {
-        Self { config, common, slots: Mutex::default(), opened: 0.into(), secrets: Secrets::default() }
+        Self {
+            config,
+            common,
+            slots: Mutex::default(),
+            opened: 0.into(),
+            secrets: Secrets::default(),
+        }
     }
 
     pub fn all(&self) -> Vec<Arc<Slot>> {
-        lock(&self.slots).iter().filter(|slot| slot.why_ended().is_none()).cloned().collect()
+        lock(&self.slots)
+            .iter()
+            .filter(|slot| slot.why_ended().is_none())
+            .cloned()
+            .collect()
     }
 
     pub fn find(&self, id: &str) -> Result<Arc<Slot>> {
         let found = lock(&self.slots).iter().find(|slot| slot.id == id).cloned();
         let slot = found.ok_or_else(|| {
-            Error::not_found(format!("there is no browser session `{}`", headline(id, 40))).hint(
-                match self.ids() {
-                    ids if ids.is_empty() => "`browser_open` opens one".into(),
-                    ids => format!("these are open: {ids}"),
-                },
-            )
+            Error::not_found(format!(
+                "there is no browser session `{}`",
+                headline(id, 40)
+            ))
+            .hint(match self.ids() {
+                ids if ids.is_empty() => "`browser_open` opens one".into(),
+                ids => format!("these are open: {ids}"),
+            })
         })?;
         slot.why_ended().map_or(Ok(slot), Err)
     }
@@ -71,10 +86,13 @@ impl Sessions {
     pub fn check_room(&self) -> Result<()> {
         match self.all().len() {
             open if open < self.config.max_sessions.get() => Ok(()),
-            open => {
-                Err(Error::limit(format!("`tools.browser.maxSessions` allows no more than {open} at a time"))
-                    .hint(format!("use `browser_navigate` or `browser_close` on {}", self.ids())))
-            }
+            open => Err(Error::limit(format!(
+                "`tools.browser.maxSessions` allows no more than {open} at a time"
+            ))
+            .hint(format!(
+                "use `browser_navigate` or `browser_close` on {}",
+                self.ids()
+            ))),
         }
     }
 
@@ -95,30 +113,45 @@ impl Sessions {
             ))
             .hint("close one with `browser_close`, or try again later")
         })?;
-        let options =
-            Options { viewport, trace, patience: Duration::from_millis(self.config.wait_ms.into()) };
+        let options = Options {
+            viewport,
+            trace,
+            patience: Duration::from_millis(self.config.wait_ms.into()),
+        };
         let opening = async {
             let chromium = self.common.pool.get(&program, cx).await?;
             let id = format!("b{}", *opened + 1);
-            let mut session = Session::open(id, options, chromium, self.secrets.clone(), cx).await?;
+            let mut session =
+                Session::open(id, options, chromium, self.secrets.clone(), cx).await?;
             session.begin(&format!("open {}", url.as_deref().unwrap_or_default()), cx);
             let page = match url {
-                Some(url) => session.perform(Action::Navigate(url), cx).await.map(|it| it.text),
+                Some(url) => session
+                    .perform(Action::Navigate(url), cx)
+                    .await
+                    .map(|it| it.text),
                 None => Ok(session.whereabouts().await),
             };
             Ok((session, page))
         };
         let (mut session, page) = within_limits(opening, cx).await.flatten()?;
-        let opened_as = page.map(|page| format!("Opened browser session {}.\n{page}", session.id).into());
+        let opened_as =
+            page.map(|page| format!("Opened browser session {}.\n{page}", session.id).into());
         let output = session.finish(opened_as, cx).await;
         if output.is_error {
             return Ok(output.with_note("no session was opened".to_owned()));
         }
 
-        let (id, monitor, gone) =
-            (session.id.clone(), session.monitor.clone(), session.chromium.gone.clone());
-        let slot =
-            Arc::new(Slot { id, monitor, session: Some((session, place)).into(), ended: OnceLock::new() });
+        let (id, monitor, gone) = (
+            session.id.clone(),
+            session.monitor.clone(),
+            session.chromium.gone.clone(),
+        );
+        let slot = Arc::new(Slot {
+            id,
+            monitor,
+            session: Some((session, place)).into(),
+            ended: OnceLock::new(),
+        });
         let idle = Duration::from_secs(self.config.idle_seconds.get().into());
         tokio::spawn(close_when_unused(Arc::downgrade(&slot), idle, gone));
         *opened += 1;
@@ -129,7 +162,11 @@ impl Sessions {
     }
 
     fn ids(&self) -> String {
-        self.all().iter().map(|slot| slot.id.as_str()).collect::<Vec<_>>().join(", ")
+        self.all()
+            .iter()
+            .map(|slot| slot.id.as_str())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -137,8 +174,9 @@ impl Slot {
     /// `call` is what the trace shows.
     pub async fn perform(&self, action: Action, call: &str, cx: &Context) -> Result<Output> {
         let mut held = within_limits(self.session.lock(), cx).await?;
-        let (session, _) =
-            held.as_mut().ok_or_else(|| self.why_ended().unwrap_or_else(|| self.closed("")))?;
+        let (session, _) = held
+            .as_mut()
+            .ok_or_else(|| self.why_ended().unwrap_or_else(|| self.closed("")))?;
         session.begin(call, cx);
         let outcome = within_limits(session.perform(action, cx), cx).await;
         if let (Err(_), Ok(tab)) = (&outcome, session.tab()) {
@@ -153,18 +191,35 @@ impl Slot {
         _ = self.ended.set(self.closed(""));
         let (session, _) = held.ok_or_else(|| self.closed(""))?;
         session.begin("close", cx);
-        let unwritten = session.write_trace(cx).await.err().map(|error| error.message);
-        let trace = session.trace.as_ref().map(|it| format!("\nTrace: {}", it.display())).unwrap_or_default();
-        let (chromium, gone) = (Arc::downgrade(&session.chromium), session.chromium.gone.clone());
+        let unwritten = session
+            .write_trace(cx)
+            .await
+            .err()
+            .map(|error| error.message);
+        let trace = session
+            .trace
+            .as_ref()
+            .map(|it| format!("\nTrace: {}", it.display()))
+            .unwrap_or_default();
+        let (chromium, gone) = (
+            Arc::downgrade(&session.chromium),
+            session.chromium.gone.clone(),
+        );
         drop(session);
         if chromium.strong_count() == 0 {
             within_limits(gone.cancelled(), cx).await?;
         }
-        Ok(Output::from(format!("Closed browser session {}.{trace}", self.id)).with_note(unwritten))
+        Ok(
+            Output::from(format!("Closed browser session {}.{trace}", self.id))
+                .with_note(unwritten),
+        )
     }
 
     fn why_ended(&self) -> Option<Error> {
-        self.ended.get().cloned().or_else(|| self.monitor.browser.why_ended())
+        self.ended
+            .get()
+            .cloned()
+            .or_else(|| self.monitor.browser.why_ended())
     }
 
     fn closed(&self, why: &str) -> Error {
@@ -174,16 +229,24 @@ impl Slot {
 }
 
 /// Also frees the session's port and place once its Chromium has crashed.
-async fn close_when_unused(slot: Weak<Slot>, idle: Duration, gone: CancellationToken) -> Option<()> {
+async fn close_when_unused(
+    slot: Weak<Slot>,
+    idle: Duration,
+    gone: CancellationToken,
+) -> Option<()> {
     let mut due = Instant::now() + idle;
     loop {
-        gone.run_until_cancelled(tokio::time::sleep_until(due.into())).await;
+        gone.run_until_cancelled(tokio::time::sleep_until(due.into()))
+            .await;
         let slot = slot.upgrade()?;
         let mut held = slot.session.lock().await;
         due = held.as_ref()?.0.last_used + idle;
         if gone.is_cancelled() || due <= Instant::now() {
-            let unused =
-                || slot.closed(&format!(" after {idle:?} without a call (`tools.browser.idleSeconds`)"));
+            let unused = || {
+                slot.closed(&format!(
+                    " after {idle:?} without a call (`tools.browser.idleSeconds`)"
+                ))
+            };
             _ = slot.ended.set(slot.why_ended().unwrap_or_else(unused));
             return held.take().map(drop);
         }
@@ -191,9 +254,13 @@ async fn close_when_unused(slot: Weak<Slot>, idle: Duration, gone: CancellationT
 }
 
 async fn within_limits<T>(work: impl Future<Output = T>, cx: &Context) -> Result<T> {
-    let done = cx.cancellation().run_until_cancelled(tokio::time::timeout(CALL_TIME, work)).await;
-    done.ok_or_else(|| Error::cancelled("interrupted; it may have had effects"))?.map_err(|_| {
-        Error::failed(format!("the call was stopped after {CALL_TIME:?}"))
-            .hint("the server may not answer, or a script may not end")
-    })
+    let done = cx
+        .cancellation()
+        .run_until_cancelled(tokio::time::timeout(CALL_TIME, work))
+        .await;
+    done.ok_or_else(|| Error::cancelled("interrupted; it may have had effects"))?
+        .map_err(|_| {
+            Error::failed(format!("the call was stopped after {CALL_TIME:?}"))
+                .hint("the server may not answer, or a script may not end")
+        })
 }

@@ -12,8 +12,7 @@ use super::session::Session;
 use super::tab::Tab;
 
 const MAX_OUTLINE_BYTES: usize = 24_000;
-const SCROLL: &str =
-    "scroll with `browser_press` (PageDown, End, Home) or `browser_hover`, and take another snapshot";
+const SCROLL: &str = "scroll with `browser_press` (PageDown, End, Home) or `browser_hover`, and take another snapshot";
 
 impl Session {
     pub async fn snapshot(&mut self) -> Result<Output> {
@@ -27,7 +26,11 @@ impl Session {
         }
         let lines = Outline::of(&top, &frames, &tab.origin(), self.secrets());
         let fits = lines.iter().map(size).sum::<usize>() <= MAX_OUTLINE_BYTES;
-        let above = if fits { 0 } else { count_above_view(&lines, &tab).await.unwrap_or_default() };
+        let above = if fits {
+            0
+        } else {
+            count_above_view(&lines, &tab).await.unwrap_or_default()
+        };
 
         let mut text = format!("{}\n\n", self.whereabouts().await);
         if lines.is_empty() {
@@ -42,8 +45,13 @@ impl Session {
                 break;
             };
             room = rest;
-            let handle = line.element.filter(|_| line.is_operable).map(|node| self.handles.of(node, &tab));
-            let handle = handle.map(|handle| format!(" [ref=e{handle}]")).unwrap_or_default();
+            let handle = line
+                .element
+                .filter(|_| line.is_operable)
+                .map(|node| self.handles.of(node, &tab));
+            let handle = handle
+                .map(|handle| format!(" [ref=e{handle}]"))
+                .unwrap_or_default();
             text += &format!("{}{}{handle}\n", "  ".repeat(line.depth), line.text);
         }
         text += &self.monitor.change(|state| summary(&mut state.evidence));
@@ -58,12 +66,26 @@ fn size(line: &Line) -> usize {
 
 /// A count and not a position, because a fixed bar is in view wherever the page has it.
 async fn count_above_view(lines: &[Line], tab: &Tab) -> Option<usize> {
-    let snapshot =
-        tab.target.call("DOMSnapshot.captureSnapshot", json!({ "computedStyles": [] })).await.ok()?;
+    let snapshot = tab
+        .target
+        .call(
+            "DOMSnapshot.captureSnapshot",
+            json!({ "computedStyles": [] }),
+        )
+        .await
+        .ok()?;
     let document = &snapshot["documents"][0];
-    let (layout, top) = (&document["layout"], document["scrollOffsetY"].as_f64().filter(|top| *top > 0.0)?);
+    let (layout, top) = (
+        &document["layout"],
+        document["scrollOffsetY"]
+            .as_f64()
+            .filter(|top| *top > 0.0)?,
+    );
     let (mut placed, mut above) = (HashSet::new(), HashSet::new());
-    let boxes: (&Vec<Value>, _) = (layout["nodeIndex"].as_array()?, layout["bounds"].as_array()?);
+    let boxes: (&Vec<Value>, _) = (
+        layout["nodeIndex"].as_array()?,
+        layout["bounds"].as_array()?,
+    );
     for (index, bounds) in boxes.0.iter().zip(boxes.1) {
         let number = document["nodes"]["backendNodeId"][index.as_u64()? as usize].as_i64()?;
         let node = NodeId { root: 0, number };
@@ -73,8 +95,10 @@ async fn count_above_view(lines: &[Line], tab: &Tab) -> Option<usize> {
     let mut is_above = false;
     let passed = lines.iter().filter(|line| {
         // What has no box of its own goes with the line before it.
-        is_above =
-            line.element.filter(|node| placed.contains(node)).map_or(is_above, |node| above.contains(&node));
+        is_above = line
+            .element
+            .filter(|node| placed.contains(node))
+            .map_or(is_above, |node| above.contains(&node));
         is_above
     });
     Some(passed.count())
@@ -82,8 +106,18 @@ async fn count_above_view(lines: &[Line], tab: &Tab) -> Option<usize> {
 
 fn summary(evidence: &mut Evidence) -> String {
     evidence.unmentioned = 0;
-    let Evidence { errors, messages, failures, finished_requests, .. } = evidence;
-    let listed = |log: &Log| log.lines().map(|line| format!("\n  {line}")).collect::<String>();
+    let Evidence {
+        errors,
+        messages,
+        failures,
+        finished_requests,
+        ..
+    } = evidence;
+    let listed = |log: &Log| {
+        log.lines()
+            .map(|line| format!("\n  {line}"))
+            .collect::<String>()
+    };
     format!(
         "\nConsole errors: {}{}{}\nFailed requests: {} of {finished_requests}{}",
         errors.count(),

@@ -45,7 +45,10 @@ pub struct Point {
 impl Point {
     /// Of a quad as the protocol gives it: clockwise from the top left.
     pub fn corners(quad: &[f64; 8]) -> [Self; 4] {
-        std::array::from_fn(|corner| Self { x: quad[2 * corner], y: quad[2 * corner + 1] })
+        std::array::from_fn(|corner| Self {
+            x: quad[2 * corner],
+            y: quad[2 * corner + 1],
+        })
     }
 }
 
@@ -62,25 +65,37 @@ impl Tab {
     }
 
     pub fn origin(&self) -> String {
-        Url::parse(&self.url).map(|url| addresses::origin(&url)).unwrap_or_default()
+        Url::parse(&self.url)
+            .map(|url| addresses::origin(&url))
+            .unwrap_or_default()
     }
 
     pub fn top(&self) -> Frame {
-        Frame { target: self.target.clone(), id: self.id.clone(), root: 0 }
+        Frame {
+            target: self.target.clone(),
+            id: self.id.clone(),
+            root: 0,
+        }
     }
 
     /// The top frame and the isolated ones, each of which is the root of a target.
     pub fn roots(&self) -> Vec<Frame> {
         let mut roots = vec![self.top()];
         for frame in &self.isolated {
-            roots.push(Frame { target: frame.target.clone(), id: frame.id.clone(), root: roots.len() });
+            roots.push(Frame {
+                target: frame.target.clone(),
+                id: frame.id.clone(),
+                root: roots.len(),
+            });
         }
         roots
     }
 
     /// The root frame of the target that has this session of the protocol.
     pub fn root_with(&self, session: &str) -> Option<Frame> {
-        self.roots().into_iter().find(|root| root.target.session() == session)
+        self.roots()
+            .into_iter()
+            .find(|root| root.target.session() == session)
     }
 
     /// Forgets the isolated frame that had this session, and those inside it.
@@ -97,7 +112,8 @@ impl Tab {
 
     /// The page in a root frame. A node's number holds only as long as this stays the same.
     pub fn document_of(&self, root: usize) -> &str {
-        root.checked_sub(1).map_or(&self.document, |at| &self.isolated[at].document)
+        root.checked_sub(1)
+            .map_or(&self.document, |at| &self.isolated[at].document)
     }
 
     /// The top frame first. An isolated one that is busy or has gone is left out.
@@ -105,7 +121,8 @@ impl Tab {
         let mut frames = self.top().with_descendants().await?;
         let roots = self.roots();
         let isolated = roots.iter().take(MAX_FRAMES).skip(1);
-        let answers = join_all(isolated.map(|root| timeout(PATIENCE, root.with_descendants()))).await;
+        let answers =
+            join_all(isolated.map(|root| timeout(PATIENCE, root.with_descendants()))).await;
         frames.extend(answers.into_iter().flatten().flatten().flatten());
         frames.truncate(MAX_FRAMES);
         Ok(frames)
@@ -113,24 +130,43 @@ impl Tab {
 
     /// The element that holds a frame.
     pub async fn owner_of(&self, frame: &Frame) -> Result<NodeId> {
-        let holder = match self.isolated.iter().find(|isolated| isolated.id == frame.id) {
-            Some(isolated) => self.root_with(&isolated.parent_session).ok_or_else(frame_is_gone)?,
+        let holder = match self
+            .isolated
+            .iter()
+            .find(|isolated| isolated.id == frame.id)
+        {
+            Some(isolated) => self
+                .root_with(&isolated.parent_session)
+                .ok_or_else(frame_is_gone)?,
             None => frame.clone(),
         };
         let params = json!({ "frameId": frame.id });
-        Ok(holder.node(holder.target.get("DOM.getFrameOwner", params, "backendNodeId").await?))
+        Ok(holder.node(
+            holder
+                .target
+                .get("DOM.getFrameOwner", params, "backendNodeId")
+                .await?,
+        ))
     }
 
     /// Converts points in the viewport of a root frame to points in the tab's.
     pub async fn to_viewport(&self, mut root: usize, points: &mut [Point]) -> Result<()> {
         let roots = self.roots();
         while root > 0 {
-            let size = roots[root].ask("[innerWidth, innerHeight]").await.unwrap_or_default();
-            let [width, height]: [f64; 2] = serde_json::from_value(size).map_err(|_| frame_is_gone())?;
+            let size = roots[root]
+                .ask("[innerWidth, innerHeight]")
+                .await
+                .unwrap_or_default();
+            let [width, height]: [f64; 2] =
+                serde_json::from_value(size).map_err(|_| frame_is_gone())?;
             let owner = self.owner_of(&roots[root]).await?;
             let params = json!({ "backendNodeId": owner.number });
-            let mut answer = roots[owner.root].target.call("DOM.getBoxModel", params).await?;
-            let quad = serde_json::from_value(answer["model"]["content"].take()).map_err(Error::failed)?;
+            let mut answer = roots[owner.root]
+                .target
+                .call("DOM.getBoxModel", params)
+                .await?;
+            let quad =
+                serde_json::from_value(answer["model"]["content"].take()).map_err(Error::failed)?;
             // The element may be scaled or turned, so a point is placed along its edges.
             let [origin, right, _, below] = Point::corners(&quad);
             for point in points.iter_mut() {
@@ -145,7 +181,11 @@ impl Tab {
     }
 
     pub async fn title(&self) -> String {
-        self.top().ask("document.title").await.map(|title| text(&title).into()).unwrap_or_default()
+        self.top()
+            .ask("document.title")
+            .await
+            .map(|title| text(&title).into())
+            .unwrap_or_default()
     }
 
     /// Frees a page from what an abandoned call left it doing.
@@ -158,16 +198,27 @@ impl Tab {
 
     pub async fn move_mouse(&self, to: Point, is_held: bool) -> Result<()> {
         let button = if is_held { "left" } else { "none" };
-        self.mouse(json!({ "type": "mouseMoved", "button": button, "buttons": u8::from(is_held) }), to).await
+        self.mouse(
+            json!({ "type": "mouseMoved", "button": button, "buttons": u8::from(is_held) }),
+            to,
+        )
+        .await
     }
 
     pub async fn press_mouse(&self, at: Point) -> Result<()> {
-        self.mouse(json!({ "type": "mousePressed", "button": "left", "buttons": 1, "clickCount": 1 }), at)
-            .await
+        self.mouse(
+            json!({ "type": "mousePressed", "button": "left", "buttons": 1, "clickCount": 1 }),
+            at,
+        )
+        .await
     }
 
     pub async fn release_mouse(&self, at: Point) -> Result<()> {
-        self.mouse(json!({ "type": "mouseReleased", "button": "left", "clickCount": 1 }), at).await
+        self.mouse(
+            json!({ "type": "mouseReleased", "button": "left", "clickCount": 1 }),
+            at,
+        )
+        .await
     }
 
     pub async fn click(&self, at: Point) -> Result<()> {

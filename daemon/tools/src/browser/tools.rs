@@ -12,7 +12,15 @@ use wstack_api::{Context, Error, Plan, Result};
 use super::action::Action;
 use super::{Browser, installation};
 
-const TAGS: &[&str] = &["web", "page", "chrome", "chromium", "playwright", "frontend", "ui"];
+const TAGS: &[&str] = &[
+    "web",
+    "page",
+    "chrome",
+    "chromium",
+    "playwright",
+    "frontend",
+    "ui",
+];
 
 impl Browser {
     /// Adds an action in a session to a plan. A person who is asked sees `what`, and the page that it is done to.
@@ -32,7 +40,9 @@ impl Browser {
             Action::Navigate(_) => what.clone(),
             _ => format!("{what} on {}", slot.monitor.address()),
         };
-        Ok(plan.about(subject).then(move |cx| async move { slot.perform(action, &what, &cx).await }))
+        Ok(plan
+            .about(subject)
+            .then(move |cx| async move { slot.perform(action, &what, &cx).await }))
     }
 }
 

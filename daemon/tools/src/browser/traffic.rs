@@ -21,14 +21,24 @@ pub struct Request {
 }
 
 impl Monitor {
-    pub(super) fn hear_traffic(&self, Event { method, from, params }: &Event, state: &mut State) {
+    pub(super) fn hear_traffic(
+        &self,
+        Event {
+            method,
+            from,
+            params,
+        }: &Event,
+        state: &mut State,
+    ) {
         let id = text(&params["requestId"]);
         let url = text(params.get("url").unwrap_or(&params["request"]["url"]));
         match method.as_str() {
             "Fetch.requestPaused" => match self.guard.request(url) {
                 Ok(()) => from.tell("Fetch.continueRequest", json!({ "requestId": id })),
-                Err(_) => from
-                    .tell("Fetch.failRequest", json!({ "requestId": id, "errorReason": "BlockedByClient" })),
+                Err(_) => from.tell(
+                    "Fetch.failRequest",
+                    json!({ "requestId": id, "errorReason": "BlockedByClient" }),
+                ),
             },
             "Fetch.authRequired" => {
                 let answer = match params["authChallenge"]["source"] == "Proxy" {
@@ -53,19 +63,39 @@ impl Monitor {
                 state.follow(id, request);
             }
             "Network.requestWillBeSent" if url.starts_with("http") => {
-                let is_page =
-                    params["type"] == "Document" && state.tabs.iter().any(|tab| tab.id == params["frameId"]);
-                let sent_by_script = matches!(text(&params["type"]), "Fetch" | "XHR").then(Instant::now);
+                let is_page = params["type"] == "Document"
+                    && state.tabs.iter().any(|tab| tab.id == params["frameId"]);
+                let sent_by_script =
+                    matches!(text(&params["type"]), "Fetch" | "XHR").then(Instant::now);
                 let method = text(&params["request"]["method"]).into();
-                state.follow(id, Request { method, url: url.into(), is_page, sent_by_script });
+                state.follow(
+                    id,
+                    Request {
+                        method,
+                        url: url.into(),
+                        is_page,
+                        sent_by_script,
+                    },
+                );
             }
             "Network.responseReceived" | "Network.webSocketHandshakeResponseReceived" => {
-                self.answered(id, params["response"]["status"].as_u64().unwrap_or_default(), state);
+                self.answered(
+                    id,
+                    params["response"]["status"].as_u64().unwrap_or_default(),
+                    state,
+                );
             }
             "Network.loadingFailed" if params["canceled"] != true => {
-                let causes =
-                    [&params["corsErrorStatus"]["corsError"], &params["blockedReason"], &params["errorText"]];
-                self.failed(id, causes.iter().find_map(|it| it.as_str()).unwrap_or_default(), state);
+                let causes = [
+                    &params["corsErrorStatus"]["corsError"],
+                    &params["blockedReason"],
+                    &params["errorText"],
+                ];
+                self.failed(
+                    id,
+                    causes.iter().find_map(|it| it.as_str()).unwrap_or_default(),
+                    state,
+                );
             }
             "Network.webSocketFrameError" => self.failed(id, text(&params["errorMessage"]), state),
             "Network.loadingFailed" | "Network.loadingFinished" | "Network.webSocketClosed" => {
@@ -76,28 +106,50 @@ impl Monitor {
     }
 
     fn answered(&self, id: &str, status: u64, state: &mut State) {
-        let Some(request) = state.requests.get(id).filter(|it| !it.is_for_icon()) else { return };
-        state.evidence.request(status >= 400, format!("{}: {status}", self.name(request)));
+        let Some(request) = state.requests.get(id).filter(|it| !it.is_for_icon()) else {
+            return;
+        };
+        state
+            .evidence
+            .request(status >= 400, format!("{}: {status}", self.name(request)));
         if request.is_page && status >= 400 {
-            state.evidence.note(format!("the server answered with status {status}"));
+            state
+                .evidence
+                .note(format!("the server answered with status {status}"));
         }
     }
 
     fn failed(&self, id: &str, cause: &str, state: &mut State) {
-        let Some(request) = state.requests.remove(id).filter(|it| !it.is_for_icon()) else { return };
-        let error = self.guard.explain(&request.url).unwrap_or_else(|| Error::failed(cause));
+        let Some(request) = state.requests.remove(id).filter(|it| !it.is_for_icon()) else {
+            return;
+        };
+        let error = self
+            .guard
+            .explain(&request.url)
+            .unwrap_or_else(|| Error::failed(cause));
         let reason = self.secrets.line(&error.message, 300);
-        state.evidence.request(true, format!("{}: {reason}", self.name(&request)));
+        state
+            .evidence
+            .request(true, format!("{}: {reason}", self.name(&request)));
         if request.is_page {
             state.load_failure = Some(error);
         } else if error.kind == ErrorKind::Denied {
-            let hint = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
-            state.evidence.note(format!("blocked a request: {reason}{hint}"));
+            let hint = error
+                .hint
+                .map(|hint| format!("; {hint}"))
+                .unwrap_or_default();
+            state
+                .evidence
+                .note(format!("blocked a request: {reason}{hint}"));
         }
     }
 
     fn name(&self, request: &Request) -> String {
-        format!("{} {}", self.secrets.line(&request.method, 20), self.secrets.line(&request.url, 200))
+        format!(
+            "{} {}",
+            self.secrets.line(&request.method, 20),
+            self.secrets.line(&request.url, 200)
+        )
     }
 }
 

@@ -35,7 +35,10 @@ pub async fn refuse(script: &Script, cx: &Context) -> Result<()> {
         for command in &whole.commands {
             refuse_files(command, &whole, &context)?;
         }
-        whole.foreseen.iter().try_for_each(|foreseen| refuse_foreseen(foreseen, &context))
+        whole
+            .foreseen
+            .iter()
+            .try_for_each(|foreseen| refuse_foreseen(foreseen, &context))
     })
     .await?;
     for (index, command) in script.commands.iter().enumerate() {
@@ -49,19 +52,24 @@ pub async fn refuse(script: &Script, cx: &Context) -> Result<()> {
 /// Whether the command can print or copy what is in the files that it is given.
 pub fn may_show_files(command: &Command) -> bool {
     let program = command.program().unwrap_or_default();
-    let reads_files = shows_arguments(command) || is_one_of(FILTERS, program) || is_one_of(COPYING, program);
+    let reads_files =
+        shows_arguments(command) || is_one_of(FILTERS, program) || is_one_of(COPYING, program);
     reads_files && program != "xargs" && !sweep::prints_only_names(command)
 }
 
 fn shows_arguments(command: &Command) -> bool {
-    let module = options::value_of(command.arguments(), &["-m"]).filter(|_| is_interpreter(command));
+    let module =
+        options::value_of(command.arguments(), &["-m"]).filter(|_| is_interpreter(command));
     is_one_of(SHOWING, command.program().unwrap_or_default())
         || module.is_some_and(|module| is_one_of(SHOWING_MODULES, &module.text))
 }
 
 fn is_interpreter(command: &Command) -> bool {
     let program = command.program().unwrap_or_default();
-    is_one_of(INTERPRETERS, program.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'))
+    is_one_of(
+        INTERPRETERS,
+        program.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'),
+    )
 }
 
 fn refuse_files(command: &Command, script: &Script, cx: &Context) -> Result<()> {
@@ -78,7 +86,12 @@ fn refuse_files(command: &Command, script: &Script, cx: &Context) -> Result<()> 
     // Only the last assignment to a variable is foreseen, and that one may be skipped.
     let has_assignments = || script.commands.iter().any(|other| other.words.is_empty());
     let is_settled = command.is_foreseen && !has_assignments() || command.transparent;
-    if reads_files && !is_settled && command.arguments().iter().any(|word| word.kind == WordKind::Unresolved)
+    if reads_files
+        && !is_settled
+        && command
+            .arguments()
+            .iter()
+            .any(|word| word.kind == WordKind::Unresolved)
     {
         // The file is only known when it runs, so it may be any that the script names or searches for.
         names.extend(names_in(&script.text));
@@ -112,10 +125,16 @@ fn refuse_foreseen(foreseen: &Foreseen, cx: &Context) -> Result<()> {
             sweep.check(program, cx)?;
         }
         // A folder stands for whatever a search may find in it.
-        let searched = if foreseen.is_certain { Vec::new() } else { paths };
+        let searched = if foreseen.is_certain {
+            Vec::new()
+        } else {
+            paths
+        };
         Sweep::of_everything_in(searched).check(program, cx)
     };
-    refusal().map_err(|error| error.hint("leave that file out; the tool `grep` skips denied files by itself"))
+    refusal().map_err(|error| {
+        error.hint("leave that file out; the tool `grep` skips denied files by itself")
+    })
 }
 
 pub fn is_one_of(list: &str, name: &str) -> bool {
@@ -134,20 +153,29 @@ fn file_in_argument(argument: &Word) -> Word {
 fn inline_code(command: &Command) -> impl Iterator<Item = &Word> {
     let introduces_code =
         |word: &Word| ["-c", "-e", "-E", "-p", "-r", "--eval", "eval"].contains(&&*word.text);
-    let pairs = command.arguments().windows(2).filter(move |pair| introduces_code(&pair[0]));
+    let pairs = command
+        .arguments()
+        .windows(2)
+        .filter(move |pair| introduces_code(&pair[0]));
     pairs.map(|pair| &pair[1]).chain(&command.stdin)
 }
 
 /// Only these can name a file in a program: `import secrets` does not read the folder `secrets`.
 fn quoted_strings(code: &str) -> Vec<Word> {
-    let strings = ['"', '\'', '`'].into_iter().flat_map(|quote| code.split(quote).skip(1).step_by(2));
-    strings.filter(|string| string.len() <= MAX_NAME_BYTES).map(Word::literal).collect()
+    let strings = ['"', '\'', '`']
+        .into_iter()
+        .flat_map(|quote| code.split(quote).skip(1).step_by(2));
+    strings
+        .filter(|string| string.len() <= MAX_NAME_BYTES)
+        .map(Word::literal)
+        .collect()
 }
 
 /// Every stretch of a text that could be a file's name or a glob.
 fn names_in(text: &str) -> Vec<Word> {
-    let mut names: Vec<_> =
-        text.split(|next: char| next.is_whitespace() || "'\"`=;,(){}<>|&".contains(next)).collect();
+    let mut names: Vec<_> = text
+        .split(|next: char| next.is_whitespace() || "'\"`=;,(){}<>|&".contains(next))
+        .collect();
     names.retain(|name| name.len() <= MAX_NAME_BYTES && name.contains(char::is_alphanumeric));
     names.sort_unstable();
     names.dedup();
@@ -173,7 +201,10 @@ fn check(program: &str, path: &Path, cx: &Context) -> Result<()> {
         (Some(folder), Some(name)) => follow_links(folder).join(name),
         _ => follow_links(path),
     };
-    match cx.rule_against_reading(&as_written).or_else(|| cx.rule_against_reading(&follow_links(path))) {
+    match cx
+        .rule_against_reading(&as_written)
+        .or_else(|| cx.rule_against_reading(&follow_links(path)))
+    {
         Some(rule) => Err(denial(&rule, program, &as_written, cx)
             .hint("do not work around it; only the user can change the rules")),
         None => Ok(()),
@@ -181,6 +212,11 @@ fn check(program: &str, path: &Path, cx: &Context) -> Result<()> {
 }
 
 fn denial(rule: &str, program: &str, path: &Path, cx: &Context) -> Error {
-    let name = path.strip_prefix(&cx.workspace().root).unwrap_or(path).display();
-    Error::denied(format!("denied by the rule `{rule}`: `{program}` would read `{name}`"))
+    let name = path
+        .strip_prefix(&cx.workspace().root)
+        .unwrap_or(path)
+        .display();
+    Error::denied(format!(
+        "denied by the rule `{rule}`: `{program}` would read `{name}`"
+    ))
 }

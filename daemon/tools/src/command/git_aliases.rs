@@ -21,7 +21,9 @@ pub async fn expand(script: &mut Script, cx: &Context) -> Result<()> {
         next = index + 1;
         look_ups += 1;
         if look_ups > MAX_LOOK_UPS {
-            script.hidden.get_or_insert_with(|| "it uses too many git aliases to follow".into());
+            script
+                .hidden
+                .get_or_insert_with(|| "it uses too many git aliases to follow".into());
             break;
         }
         if let Some(definition) = definition(script, index, &verb, cx).await? {
@@ -32,17 +34,30 @@ pub async fn expand(script: &mut Script, cx: &Context) -> Result<()> {
 }
 
 fn next_unknown_verb(script: &Script, from: usize) -> Option<(usize, String)> {
-    script.commands.iter().enumerate().skip(from).find_map(|(index, command)| {
-        let verb = command.subcommand().first()?.value()?;
-        let is_unknown = command.program() == Some("git") && !BUILT_IN.split(' ').any(|name| name == verb);
-        is_unknown.then(|| (index, verb.to_owned()))
-    })
+    script
+        .commands
+        .iter()
+        .enumerate()
+        .skip(from)
+        .find_map(|(index, command)| {
+            let verb = command.subcommand().first()?.value()?;
+            let is_unknown =
+                command.program() == Some("git") && !BUILT_IN.split(' ').any(|name| name == verb);
+            is_unknown.then(|| (index, verb.to_owned()))
+        })
 }
 
 /// `None` for a command that git has, such as `lfs`.
-async fn definition(script: &Script, index: usize, verb: &str, cx: &Context) -> Result<Option<Word>> {
+async fn definition(
+    script: &Script,
+    index: usize,
+    verb: &str,
+    cx: &Context,
+) -> Result<Option<Word>> {
     let command = &script.commands[index];
-    let commands = ask(command, &["--list-cmds=main,others"], cx).await?.unwrap_or_default();
+    let commands = ask(command, &["--list-cmds=main,others"], cx)
+        .await?
+        .unwrap_or_default();
     if commands.lines().any(|name| name == verb) {
         return Ok(None);
     }
@@ -51,26 +66,40 @@ async fn definition(script: &Script, index: usize, verb: &str, cx: &Context) -> 
     }
     let key = format!("alias.{verb}");
     // With no definition so far, the command can only work if the script makes one in some other way.
-    Ok(Some(match ask(command, &["config", "--get", &key], cx).await? {
-        Some(definition) => Word::literal(definition.trim()),
-        None => Word::unresolved(key),
-    }))
+    Ok(Some(
+        match ask(command, &["config", "--get", &key], cx).await? {
+            Some(definition) => Word::literal(definition.trim()),
+            None => Word::unresolved(key),
+        },
+    ))
 }
 
 /// `None` where git has no answer, or is not installed.
 async fn ask(command: &Command, question: &[&str], cx: &Context) -> Result<Option<String>> {
     let git_dir = options::value_of(command.leading_options(), &["--git-dir"])
         .or_else(|| options::value_of(&command.assignments, &["GIT_DIR"]));
-    let directory = command.git_directory().filter(|directory| directory.is_dir());
-    let mut git =
-        Git::for_looking(directory.as_ref().unwrap_or(&cx.workspace().cwd), cx.env(), cx.is_trusted());
-    if let Some(git_dir) = git_dir.map(|word| word.text).or_else(|| cx.env().get("GIT_DIR").map(Into::into)) {
+    let directory = command
+        .git_directory()
+        .filter(|directory| directory.is_dir());
+    let mut git = Git::for_looking(
+        directory.as_ref().unwrap_or(&cx.workspace().cwd),
+        cx.env(),
+        cx.is_trusted(),
+    );
+    if let Some(git_dir) = git_dir
+        .map(|word| word.text)
+        .or_else(|| cx.env().get("GIT_DIR").map(Into::into))
+    {
         git = git.with_git_dir(&git_dir);
     }
-    let Ok(finished) = cx.run(git.process(question)).await else { return Ok(None) };
+    let Ok(finished) = cx.run(git.process(question)).await else {
+        return Ok(None);
+    };
     match finished.exit {
         Exit::Code(0) => Ok(Some(finished.stdout.text())),
         Exit::Code(_) => Ok(None),
-        ending => Err(Error::failed(format!("git {ending} when it was asked for its aliases"))),
+        ending => Err(Error::failed(format!(
+            "git {ending} when it was asked for its aliases"
+        ))),
     }
 }

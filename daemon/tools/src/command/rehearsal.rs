@@ -54,12 +54,23 @@ pub async fn foresee(mut script: Script, cx: &Context) -> Result<Script> {
 }
 
 /// Returns what a command prints, or `None` if it is not harmless or does not work.
-async fn output(command: &Command, input: Option<&str>, timeout: Duration, cx: &Context) -> Option<String> {
-    let program = command.program().filter(|program| *program == command.words[0].text)?;
+async fn output(
+    command: &Command,
+    input: Option<&str>,
+    timeout: Duration,
+    cx: &Context,
+) -> Option<String> {
+    let program = command
+        .program()
+        .filter(|program| *program == command.words[0].text)?;
     let words: Vec<_> = command.words.iter().map(|word| word.text.clone()).collect();
-    cx.refuse_if_denied(Script::of_arguments(&words, cx.workspace())).ok()?;
-    let mut process =
-        if program == "git" { git_process(command, cx).await? } else { plain_process(command, cx)? };
+    cx.refuse_if_denied(Script::of_arguments(&words, cx.workspace()))
+        .ok()?;
+    let mut process = if program == "git" {
+        git_process(command, cx).await?
+    } else {
+        plain_process(command, cx)?
+    };
     process.program = installed(program, cx)?;
     process.stdin = input.map(|text| text.as_bytes().to_vec());
     process.timeout = timeout;
@@ -85,9 +96,13 @@ fn plain_process(command: &Command, cx: &Context) -> Option<Process> {
     let program = command.program()?;
     let operands = options::operands(command.arguments(), &[]);
     let has = |starts: &str| {
-        command.arguments().iter().any(|word| starts.split(' ').any(|start| word.text.starts_with(start)))
+        command
+            .arguments()
+            .iter()
+            .any(|word| starts.split(' ').any(|start| word.text.starts_with(start)))
     };
-    let has_only = |letters: &str| options_of(command.arguments()).all(|option| is_among(option, letters));
+    let has_only =
+        |letters: &str| options_of(command.arguments()).all(|option| is_among(option, letters));
     let is_harmless = match program {
         "find" => !has(FIND_ACTIONS),
         "fd" | "fdfind" => has_only("0deEFgHiIpstu"),
@@ -96,7 +111,9 @@ fn plain_process(command: &Command, cx: &Context) -> Option<Process> {
         "uniq" => operands.is_empty(),
         "sort" => has_only("fnruzV") && stays_in_project(command, cx),
         "sed" => has_only("enrzE") && stays_in_project(command, cx),
-        _ if is_one_of(SEARCHING, program) => !has("--pre --hostname-bin") && stays_in_project(command, cx),
+        _ if is_one_of(SEARCHING, program) => {
+            !has("--pre --hostname-bin") && stays_in_project(command, cx)
+        }
         _ if is_one_of(FILTERING, program) => stays_in_project(command, cx),
         _ => is_one_of(NAMING, program),
     };
@@ -112,22 +129,31 @@ fn plain_process(command: &Command, cx: &Context) -> Option<Process> {
 /// it is refused later if it would print any of it.
 fn stays_in_project(command: &Command, cx: &Context) -> bool {
     let root = &cx.workspace().root;
-    let is_search = command.program().is_some_and(|program| is_one_of(SEARCHING, program));
+    let is_search = command
+        .program()
+        .is_some_and(|program| is_one_of(SEARCHING, program));
     let is_open = |word: &Word| {
         if word.is_option() {
             return !word.text.contains('/') || word.text.starts_with("-d") || is_path_filter(word);
         }
-        let Some(path) = word.path_from(command.directory.as_deref()) else { return false };
+        let Some(path) = word.path_from(command.directory.as_deref()) else {
+            return false;
+        };
         let path = follow_links(&path);
         match path.metadata() {
             Err(_) => true,
             Ok(entry) if entry.is_dir() => !is_search || path.starts_with(root),
-            Ok(entry) if entry.is_file() => is_search && path.starts_with(root) || cx.may_read(&path),
+            Ok(entry) if entry.is_file() => {
+                is_search && path.starts_with(root) || cx.may_read(&path)
+            }
             // To read a named pipe would take its content away.
             Ok(_) => false,
         }
     };
-    command.directory.as_ref().is_some_and(|directory| directory.starts_with(root))
+    command
+        .directory
+        .as_ref()
+        .is_some_and(|directory| directory.starts_with(root))
         && command.arguments().iter().all(is_open)
 }
 
@@ -148,30 +174,48 @@ async fn git_process(command: &Command, cx: &Context) -> Option<Process> {
             has("--name-only --name-status") && directory.starts_with(&cx.workspace().root)
         }
         "grep" => {
-            let lists =
-                options_of(arguments).any(|option| is_among(option, GIT_LETTERS) && option.contains('l'));
-            (lists || has("--name-only --files-with-matches")) && directory.starts_with(&cx.workspace().root)
+            let lists = options_of(arguments)
+                .any(|option| is_among(option, GIT_LETTERS) && option.contains('l'));
+            (lists || has("--name-only --files-with-matches"))
+                && directory.starts_with(&cx.workspace().root)
         }
-        "worktree" => arguments.first().is_some_and(|action| action.text == "list"),
+        "worktree" => arguments
+            .first()
+            .is_some_and(|action| action.text == "list"),
         _ => false,
     };
     let is_known = |option: &str| {
-        is_among(option, GIT_LETTERS) || is_one_of(GIT_OPTIONS, option.split('=').next().unwrap_or_default())
+        is_among(option, GIT_LETTERS)
+            || is_one_of(GIT_OPTIONS, option.split('=').next().unwrap_or_default())
     };
-    let only_moves = command.leading_options().chunks(2).all(|option| option[0].text == "-C");
-    if !only_names || !only_moves || !command.assignments.is_empty() || !options_of(arguments).all(is_known) {
+    let only_moves = command
+        .leading_options()
+        .chunks(2)
+        .all(|option| option[0].text == "-C");
+    if !only_names
+        || !only_moves
+        || !command.assignments.is_empty()
+        || !options_of(arguments).all(is_known)
+    {
         return None;
     }
     let mut git = Git::for_looking(&directory, cx.env(), false);
     if !is_one_of("rev-parse worktree", &verb.text) {
         git = git.without_filters(Filters::OfRepository, cx).await.ok()?;
     }
-    let arguments: Vec<_> = command.subcommand().iter().map(|word| word.text.as_str()).collect();
+    let arguments: Vec<_> = command
+        .subcommand()
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect();
     Some(git.process(&arguments))
 }
 
 fn options_of(arguments: &[Word]) -> impl Iterator<Item = &str> {
-    arguments.iter().filter(|word| word.is_option()).map(|word| word.text.as_str())
+    arguments
+        .iter()
+        .filter(|word| word.is_option())
+        .map(|word| word.text.as_str())
 }
 
 /// Whether an option is a group of these letters, as `-rn` is.

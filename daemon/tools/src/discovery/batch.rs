@@ -27,14 +27,23 @@ impl Tool<Batch> for Discovery {
 
     async fn prepare(&self, batch: Batch, _: &Context) -> Result<Plan<'_>> {
         if !(1..=MAX_CALLS).contains(&batch.calls.len()) {
-            return Err(Error::invalid(format!("a batch has 1 to {MAX_CALLS} calls")).hint("split it"));
+            return Err(
+                Error::invalid(format!("a batch has 1 to {MAX_CALLS} calls")).hint("split it"),
+            );
         }
-        if batch.calls.iter().any(|call| [<Self as Tool<Batch>>::NAME, "tool_use"].contains(&&*call.tool)) {
+        if batch
+            .calls
+            .iter()
+            .any(|call| [<Self as Tool<Batch>>::NAME, "tool_use"].contains(&&*call.tool))
+        {
             return Err(Error::invalid("a batch cannot hold a batch or `tool_use`")
                 .hint("list the inner calls themselves"));
         }
         let names: Vec<_> = batch.calls.iter().map(|call| call.tool.as_str()).collect();
-        Ok(Plan::new().unasked().about(names.join(", ")).then(|cx| batch.run(cx)))
+        Ok(Plan::new()
+            .unasked()
+            .about(names.join(", "))
+            .then(|cx| batch.run(cx)))
     }
 }
 
@@ -42,13 +51,20 @@ impl Batch {
     async fn run(self, cx: Context) -> Result<Output> {
         let tools = cx.tools();
         let may_share = |call: &Use| {
-            self.parallel != Some(false) && tools.iter().any(|it| it.name == call.tool && !it.access.mutating)
+            self.parallel != Some(false)
+                && tools
+                    .iter()
+                    .any(|it| it.name == call.tool && !it.access.mutating)
         };
         let mut results = Vec::new();
         for group in self.calls.chunk_by(|a, b| may_share(a) && may_share(b)) {
-            let calls = group.iter().map(|it| (it.tool.clone(), it.input.clone().unwrap_or_default().into()));
+            let calls = group
+                .iter()
+                .map(|it| (it.tool.clone(), it.input.clone().unwrap_or_default().into()));
             results.extend(cx.call_tools(calls.collect()).await);
-            if !cx.may_go_on() || self.stop_on_error == Some(true) && results.iter().any(|it| it.is_error) {
+            if !cx.may_go_on()
+                || self.stop_on_error == Some(true) && results.iter().any(|it| it.is_error)
+            {
                 break;
             }
         }
@@ -58,16 +74,25 @@ impl Batch {
             let outcome = if result.is_error { " failed" } else { "" };
             for sighting in result.sightings {
                 let is_shown = matches!(sighting.extent, Extent::Lines { .. });
-                let text = if is_shown { result.content.trim_end() } else { "" };
+                let text = if is_shown {
+                    result.content.trim_end()
+                } else {
+                    ""
+                };
                 output.sightings.push((sighting, text.into()));
             }
             let content = keep_ends(result.content, share);
-            output.text += &format!("=== {number}. {}{outcome}\n{}\n", result.name, content.trim_end());
+            output.text += &format!(
+                "=== {number}. {}{outcome}\n{}\n",
+                result.name,
+                content.trim_end()
+            );
             output.is_error |= result.is_error;
             output.images.extend(result.images);
         }
-        Ok(output
-            .with_note((unmade > 0).then(|| format!("{} did not run", text::counted(unmade, "more call")))))
+        Ok(output.with_note(
+            (unmade > 0).then(|| format!("{} did not run", text::counted(unmade, "more call"))),
+        ))
     }
 }
 

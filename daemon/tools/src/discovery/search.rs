@@ -28,21 +28,31 @@ impl Tool<Search> for Discovery {
     async fn prepare(&self, search: Search, cx: &Context) -> Result<Plan<'_>> {
         let query = search.query.clone().unwrap_or_default();
         let absent = cx.wake_for_search().await;
-        let mut found: Vec<_> = cx.tools().into_iter().filter(|tool| search.admits(tool)).collect();
+        let mut found: Vec<_> = cx
+            .tools()
+            .into_iter()
+            .filter(|tool| search.admits(tool))
+            .collect();
         match query.trim() {
             "" => found.sort_by_key(|tool| tool.exposure),
             query => found = ranked(found, query),
         }
         let limit = search.limit.map_or(20, NonZeroUsize::get).min(100);
         let entry = |(at, tool): (usize, &Arc<ToolSpec>)| match at < SHOWN_IN_FULL {
-            true => format!("{}: {}\n  input: {}\n", tool.name, tool.description, tool.input_schema),
+            true => format!(
+                "{}: {}\n  input: {}\n",
+                tool.name, tool.description, tool.input_schema
+            ),
             false => format!("{}: {}\n", tool.name, help::summary(tool)),
         };
         let notes = [
-            found.is_empty().then(|| "no tool matches; try other words, or none to see all".to_owned()),
+            found
+                .is_empty()
+                .then(|| "no tool matches; try other words, or none to see all".to_owned()),
             (found.len().min(limit) > SHOWN_IN_FULL)
                 .then(|| "`tool_help` shows any tool's inputs".to_owned()),
-            (found.len() > limit).then(|| format!("{} more left out; narrow the query", found.len() - limit)),
+            (found.len() > limit)
+                .then(|| format!("{} more left out; narrow the query", found.len() - limit)),
         ];
         let listing: String = found.iter().take(limit).enumerate().map(entry).collect();
         Ok(Plan::new().about(query).say(
@@ -59,8 +69,12 @@ impl Search {
         self.tags
             .as_ref()
             .is_none_or(|tags| tags.is_empty() || tags.iter().any(|tag| tool.tags.contains(tag)))
-            && self.permission.is_none_or(|wanted| wanted == tool.access.permission)
-            && self.mutating.is_none_or(|wanted| wanted == tool.access.mutating)
+            && self
+                .permission
+                .is_none_or(|wanted| wanted == tool.access.permission)
+            && self
+                .mutating
+                .is_none_or(|wanted| wanted == tool.access.mutating)
     }
 }
 
@@ -69,10 +83,15 @@ fn ranked(tools: Vec<Arc<ToolSpec>>, query: &str) -> Vec<Arc<ToolSpec>> {
     const FILLERS: &str =
         "a an and do for from how i in is it me my of on or some that the this to what with";
     let query = query.to_lowercase();
-    let words: Vec<_> =
-        query.split([' ', ',']).filter(|word| !FILLERS.split(' ').any(|it| it == *word)).collect();
+    let words: Vec<_> = query
+        .split([' ', ','])
+        .filter(|word| !FILLERS.split(' ').any(|it| it == *word))
+        .collect();
     let scores = |text: fn(&ToolSpec) -> String| {
-        ranking::scores(&words.join(" "), &Vec::from_iter(tools.iter().map(|tool| text(tool))))
+        ranking::scores(
+            &words.join(" "),
+            &Vec::from_iter(tools.iter().map(|tool| text(tool))),
+        )
     };
     let by_name = scores(|tool| tool.name.clone());
     let by_purpose = scores(|tool| format!("{} {}", tool.description, tool.tags.join(" ")));
@@ -90,5 +109,9 @@ fn ranked(tools: Vec<Arc<ToolSpec>>, query: &str) -> Vec<Arc<ToolSpec>> {
     let mut order: Vec<_> = (0..tools.len()).map(|at| (score(at), at)).collect();
     order.sort_by(|a, b| b.0.total_cmp(&a.0));
     let least = order.first().map_or(0.0, |(best, _)| best / 5.0);
-    order.into_iter().filter(|(score, _)| *score > least).map(|(_, at)| tools[at].clone()).collect()
+    order
+        .into_iter()
+        .filter(|(score, _)| *score > least)
+        .map(|(_, at)| tools[at].clone())
+        .collect()
 }

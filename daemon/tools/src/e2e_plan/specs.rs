@@ -24,8 +24,11 @@ struct SpecRule<'a> {
 impl Suite {
     pub fn describe_specs(&self, list_specs: bool, cx: &Context) -> Result<Vec<String>> {
         let (mut specs, mut lines) = (BTreeSet::new(), Vec::new());
-        let mut guessed =
-            BTreeSet::from_iter([&self.config, self.config.get("...")].into_iter().filter_map(computed));
+        let mut guessed = BTreeSet::from_iter(
+            [&self.config, self.config.get("...")]
+                .into_iter()
+                .filter_map(computed),
+        );
         for rule in self.spec_rules() {
             guessed.extend(
                 [rule.directory, rule.include, rule.exclude]
@@ -50,7 +53,10 @@ impl Suite {
                 .map(|it| format!("  {}", walk::shown(it, cx))),
         );
         if list_specs && specs.len() > MAX_SPECS {
-            lines.push(format!("  [{} more left out; `glob` lists them]", specs.len() - MAX_SPECS));
+            lines.push(format!(
+                "  [{} more left out; `glob` lists them]",
+                specs.len() - MAX_SPECS
+            ));
         }
         Ok(lines)
     }
@@ -59,17 +65,29 @@ impl Suite {
         let (config, none) = (&self.config, &Literal::Missing);
         if self.framework == Framework::Playwright {
             let projects = Some(config.get("projects").items()).filter(|it| !it.is_empty());
-            let rules =
-                projects.unwrap_or(std::slice::from_ref(config)).iter().take(MAX_ENTRIES).map(|project| {
+            let rules = projects
+                .unwrap_or(std::slice::from_ref(config))
+                .iter()
+                .take(MAX_ENTRIES)
+                .map(|project| {
                     let [directory, include, exclude] = ["testDir", "testMatch", "testIgnore"]
                         .map(|key| project.get(key).or(config.get(key)));
-                    SpecRule { directory, include, exclude, usual: "**/*.{spec,test}.{,c,m}{js,ts}{,x}" }
+                    SpecRule {
+                        directory,
+                        include,
+                        exclude,
+                        usual: "**/*.{spec,test}.{,c,m}{js,ts}{,x}",
+                    }
                 });
             return rules.collect();
         }
         if self.config_name.as_deref() == Some("cypress.json") {
             let directory = config.get("integrationFolder");
-            let usual = if directory == none { "cypress/integration/**" } else { "**" };
+            let usual = if directory == none {
+                "cypress/integration/**"
+            } else {
+                "**"
+            };
             return vec![SpecRule {
                 directory,
                 include: none,
@@ -90,19 +108,34 @@ impl Suite {
     }
 
     fn specs(&self, rule: &SpecRule, cx: &Context) -> Result<Vec<PathBuf>> {
-        let under =
-            cx.resolve(self.directory.join(if let Literal::Text(it) = rule.directory { it } else { "." }));
+        let under = cx.resolve(
+            self.directory
+                .join(if let Literal::Text(it) = rule.directory {
+                    it
+                } else {
+                    "."
+                }),
+        );
         if !under.is_in_project() || !under.absolute().is_dir() {
             return Ok(Vec::new());
         }
         // Playwright matches a glob at any depth, and Cypress only does so to exclude.
         let anywhere = self.framework == Framework::Playwright;
-        let mut include: Vec<_> =
-            rule.include.items().iter().filter_map(|it| matcher(it, anywhere)).collect();
+        let mut include: Vec<_> = rule
+            .include
+            .items()
+            .iter()
+            .filter_map(|it| matcher(it, anywhere))
+            .collect();
         if include.is_empty() {
             include.extend(matcher(&Literal::Text(rule.usual.into()), anywhere));
         }
-        let exclude: Vec<_> = rule.exclude.items().iter().filter_map(|it| matcher(it, true)).collect();
+        let exclude: Vec<_> = rule
+            .exclude
+            .items()
+            .iter()
+            .filter_map(|it| matcher(it, true))
+            .collect();
         let is_spec = |file: &PathBuf| {
             let path = with_slashes(if anywhere {
                 file
@@ -114,7 +147,10 @@ impl Suite {
                 && include.iter().any(|matches| matches(&path))
                 && !exclude.iter().any(|matches| matches(&path))
         };
-        Ok(walk::files(&under, None, cx)?.filter(is_spec).filter(|file| cx.may_read(file)).collect())
+        Ok(walk::files(&under, None, cx)?
+            .filter(is_spec)
+            .filter(|file| cx.may_read(file))
+            .collect())
     }
 }
 
@@ -122,9 +158,9 @@ type Matcher = Box<dyn Fn(&str) -> bool>;
 
 fn matcher(pattern: &Literal, anywhere: bool) -> Option<Matcher> {
     match pattern {
-        Literal::Pattern(pattern) => {
-            Regex::new(pattern).ok().map(|it| Box::new(move |path: &str| it.is_match(path)) as _)
-        }
+        Literal::Pattern(pattern) => Regex::new(pattern)
+            .ok()
+            .map(|it| Box::new(move |path: &str| it.is_match(path)) as _),
         Literal::Text(glob) => {
             let glob = format!(
                 "{}{}",
@@ -148,7 +184,11 @@ fn matcher(pattern: &Literal, anywhere: bool) -> Option<Matcher> {
 fn with_braces(glob: &str) -> String {
     let groups = Regex::new(r"([@?+])\(([^()]*)\)").expect("the pattern is valid");
     let braces = |it: &regex::Captures| {
-        format!("{{{}{}}}", if &it[1] == "?" { "," } else { "" }, it[2].replace('|', ","))
+        format!(
+            "{{{}{}}}",
+            if &it[1] == "?" { "," } else { "" },
+            it[2].replace('|', ",")
+        )
     };
     groups.replace_all(glob, braces).into_owned()
 }

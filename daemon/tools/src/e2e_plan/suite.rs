@@ -38,15 +38,24 @@ impl Framework {
 
     /// Also such as `playwright.smoke.config.ts`.
     pub fn is_config(self, name: &str) -> bool {
-        let is_script =
-            name.rsplit_once(".config.").is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
+        let is_script = name
+            .rsplit_once(".config.")
+            .is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
         name.starts_with(self.program()) && (is_script || name == "cypress.json")
     }
 
     pub fn is_used_by(self, package: &Path, cx: &Context) -> bool {
-        let (manifest, name) =
-            (manifest(package, cx), if self == Self::Cypress { "cypress" } else { "@playwright/test" });
-        ["dependencies", "devDependencies"].iter().any(|section| manifest[section].get(name).is_some())
+        let (manifest, name) = (
+            manifest(package, cx),
+            if self == Self::Cypress {
+                "cypress"
+            } else {
+                "@playwright/test"
+            },
+        );
+        ["dependencies", "devDependencies"]
+            .iter()
+            .any(|section| manifest[section].get(name).is_some())
     }
 }
 
@@ -58,8 +67,15 @@ pub struct Suite {
 }
 
 impl Suite {
-    pub fn read(framework: Framework, directory: &Path, config_name: Option<String>, cx: &Context) -> Self {
-        let config = config_name.as_ref().map(|name| Literal::exported_by(&read(&directory.join(name), cx)));
+    pub fn read(
+        framework: Framework,
+        directory: &Path,
+        config_name: Option<String>,
+        cx: &Context,
+    ) -> Self {
+        let config = config_name
+            .as_ref()
+            .map(|name| Literal::exported_by(&read(&directory.join(name), cx)));
         Self {
             framework,
             directory: directory.into(),
@@ -69,9 +85,16 @@ impl Suite {
     }
 
     pub fn describe(&self, list_specs: bool, cx: &Context) -> Result<String> {
-        let config = self.config_name.as_ref().map(|name| walk::shown(&self.directory.join(name), cx));
+        let config = self
+            .config_name
+            .as_ref()
+            .map(|name| walk::shown(&self.directory.join(name), cx));
         let mut lines = vec![
-            format!("{:?}: {}", self.framework, config.as_deref().unwrap_or("no config file")),
+            format!(
+                "{:?}: {}",
+                self.framework,
+                config.as_deref().unwrap_or("no config file")
+            ),
             format!("cwd: {}", walk::shown(&self.directory, cx)),
             format!("argv: {}", Value::from(self.argv(cx))),
         ];
@@ -84,9 +107,14 @@ impl Suite {
     /// None of these downloads the framework if it is missing.
     fn argv(&self, cx: &Context) -> Vec<&str> {
         let manager = self.upwards(cx).find_map(|directory| {
-            let named = manifest(directory, cx)["packageManager"].as_str().map(String::from);
+            let named = manifest(directory, cx)["packageManager"]
+                .as_str()
+                .map(String::from);
             let locked = || {
-                LOCKFILES.iter().find(|(file, _)| directory.join(file).is_file()).map(|(_, it)| (*it).into())
+                LOCKFILES
+                    .iter()
+                    .find(|(file, _)| directory.join(file).is_file())
+                    .map(|(_, it)| (*it).into())
             };
             named.or_else(locked)
         });
@@ -108,17 +136,26 @@ impl Suite {
     }
 
     pub fn has_only_components(&self) -> bool {
-        *self.config.get("e2e") == Literal::Missing && *self.config.get("component") != Literal::Missing
+        *self.config.get("e2e") == Literal::Missing
+            && *self.config.get("component") != Literal::Missing
     }
 
     fn settings(&self) -> Vec<String> {
         let config = &self.config;
-        let base =
-            config.get("use").get("baseURL").or(config.get("e2e").get("baseUrl")).or(config.get("baseUrl"));
+        let base = config
+            .get("use")
+            .get("baseURL")
+            .or(config.get("e2e").get("baseUrl"))
+            .or(config.get("baseUrl"));
         let mut lines = Vec::from_iter(base.items().first().map(|url| format!("base URL: {url}")));
         for server in config.get("webServer").items().iter().take(MAX_ENTRIES) {
-            let details = ["url", "port", "cwd"]
-                .map(|key| server.get(key).items().first().map(|it| format!(", {key} {it}")));
+            let details = ["url", "port", "cwd"].map(|key| {
+                server
+                    .get(key)
+                    .items()
+                    .first()
+                    .map(|it| format!(", {key} {it}"))
+            });
             let details: String = details.into_iter().flatten().collect();
             lines.push(format!(
                 "web server, which the run starts: {}{details}",
@@ -129,19 +166,27 @@ impl Suite {
             lines.push("web server: start it first; Cypress does not".into());
         }
         let projects = config.get("projects").items().iter().take(MAX_ENTRIES);
-        let projects: Vec<_> = projects.map(|it| it.get("name").or(it).to_string()).collect();
+        let projects: Vec<_> = projects
+            .map(|it| it.get("name").or(it).to_string())
+            .collect();
         lines.extend((!projects.is_empty()).then(|| format!("projects: {}", projects.join(", "))));
         lines
     }
 
     /// Those that run the suite, and for Cypress those that may start its server.
     fn scripts(&self, cx: &Context) -> Vec<String> {
-        let manifest = self.upwards(cx).map(|it| manifest(it, cx)).find(Value::is_object).unwrap_or_default();
+        let manifest = self
+            .upwards(cx)
+            .map(|it| manifest(it, cx))
+            .find(Value::is_object)
+            .unwrap_or_default();
         let scripts = manifest["scripts"].as_object().into_iter().flatten();
-        let scripts = scripts.filter_map(|(name, command)| Some((name.as_str(), command.as_str()?)));
+        let scripts =
+            scripts.filter_map(|(name, command)| Some((name.as_str(), command.as_str()?)));
         let relevant = scripts.filter(|(name, command)| {
             command.contains(self.framework.program())
-                || self.framework == Framework::Cypress && ["dev", "start", "serve", "preview"].contains(name)
+                || self.framework == Framework::Cypress
+                    && ["dev", "start", "serve", "preview"].contains(name)
         });
         relevant
             .take(MAX_ENTRIES)
@@ -151,7 +196,9 @@ impl Suite {
 
     fn upwards(&self, cx: &Context) -> impl Iterator<Item = &Path> {
         let root = cx.workspace().root.clone();
-        self.directory.ancestors().take_while(move |it| it.starts_with(&root))
+        self.directory
+            .ancestors()
+            .take_while(move |it| it.starts_with(&root))
     }
 }
 
@@ -162,8 +209,14 @@ fn manifest(directory: &Path, cx: &Context) -> Value {
 /// Empty for a file that is missing, denied or behind a link that leaves the project.
 fn read(file: &Path, cx: &Context) -> String {
     let (path, mut bytes) = (cx.resolve(file), Vec::new());
-    if let Some(file) = cx.may_read(path.absolute()).then(|| open_regular(&path).ok()).flatten() {
+    if let Some(file) = cx
+        .may_read(path.absolute())
+        .then(|| open_regular(&path).ok())
+        .flatten()
+    {
         _ = file.take(MAX_FILE_BYTES).read_to_end(&mut bytes);
     }
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
+    String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .into()
 }

@@ -29,17 +29,32 @@ pub fn explain(path: &ProjectPath, text: &str, old: &str) -> Error {
         .take(MAX_LINES_SHOWN)
         .zip(start + 1..)
         .map(|(line, number)| format!("\n{number}\t{}", crate::text::shortened(line, 500)));
-    Error::not_found(format!("{missing}. The nearest text is:{}", shown.collect::<String>())).hint(hint)
+    Error::not_found(format!(
+        "{missing}. The nearest text is:{}",
+        shown.collect::<String>()
+    ))
+    .hint(hint)
 }
 
 /// The start of the run of lines that is most like `wanted`, if any is much like it.
 fn nearest(lines: &[&str], wanted: &[&str]) -> Option<usize> {
-    let likeness =
-        |left: &str, right: &str| strsim::sorensen_dice(&headline(left, 200), &headline(right, 200));
-    let (anchor, longest) = wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len())?;
-    let candidates = (anchor..lines.len()).filter(|at| likeness(lines[*at], longest) > 0.6).take(200);
+    let likeness = |left: &str, right: &str| {
+        strsim::sorensen_dice(&headline(left, 200), &headline(right, 200))
+    };
+    let (anchor, longest) = wanted
+        .iter()
+        .enumerate()
+        .max_by_key(|(_, line)| line.trim().len())?;
+    let candidates = (anchor..lines.len())
+        .filter(|at| likeness(lines[*at], longest) > 0.6)
+        .take(200);
     let score = |start: usize| {
-        lines[start..].iter().zip(wanted).take(MAX_LINES_SHOWN).map(|(a, b)| likeness(a, b)).sum::<f64>()
+        lines[start..]
+            .iter()
+            .zip(wanted)
+            .take(MAX_LINES_SHOWN)
+            .map(|(a, b)| likeness(a, b))
+            .sum::<f64>()
     };
     candidates
         .map(|at| (at - anchor, score(at - anchor)))

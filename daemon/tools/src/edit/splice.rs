@@ -12,14 +12,22 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn new(original: &'a str) -> Self {
-        let shortened: Vec<_> =
-            original.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
+        let shortened: Vec<_> = original
+            .match_indices("\r\n")
+            .enumerate()
+            .map(|(earlier, (at, _))| at - earlier)
+            .collect();
         let plain = original.replace("\r\n", "\n");
         let mut line_ends = Vec::new();
         if !shortened.is_empty() {
             line_ends.extend(plain.match_indices('\n').map(|(at, _)| at));
         }
-        Self { original, plain, shortened, line_ends }
+        Self {
+            original,
+            plain,
+            shortened,
+            line_ends,
+        }
     }
 
     pub fn plain(&self) -> &str {
@@ -28,8 +36,12 @@ impl<'a> Document<'a> {
 
     /// Where `old` starts. A lone match that overlaps another, as `aa` does in `aaa`, counts as two.
     pub fn find(&self, old: &str) -> Vec<usize> {
-        let mut places: Vec<_> =
-            self.plain.match_indices(old).filter(|_| !old.is_empty()).map(|(at, _)| at).collect();
+        let mut places: Vec<_> = self
+            .plain
+            .match_indices(old)
+            .filter(|_| !old.is_empty())
+            .map(|(at, _)| at)
+            .collect();
         if let [only] = places[..] {
             let next = self.plain.ceil_char_boundary(only + 1);
             places.extend(self.plain[next..].find(old).map(|at| next + at));
@@ -43,10 +55,14 @@ impl<'a> Document<'a> {
 
     pub fn replace(&self, places: &[usize], old: &str, new: &str) -> String {
         let kept_start = common_length(old.chars(), new.chars());
-        let kept_end = common_length(old[kept_start..].chars().rev(), new[kept_start..].chars().rev());
+        let kept_end = common_length(
+            old[kept_start..].chars().rev(),
+            new[kept_start..].chars().rev(),
+        );
         let inserted = &new[kept_start..new.len() - kept_end];
 
-        let (mut result, mut copied_to, mut matched_to) = (String::with_capacity(self.original.len()), 0, 0);
+        let (mut result, mut copied_to, mut matched_to) =
+            (String::with_capacity(self.original.len()), 0, 0);
         for &place in places {
             if place < matched_to {
                 continue;
@@ -75,7 +91,10 @@ impl<'a> Document<'a> {
 }
 
 fn common_length(left: impl Iterator<Item = char>, right: impl Iterator<Item = char>) -> usize {
-    left.zip(right).take_while(|(left, right)| left == right).map(|(same, _)| same.len_utf8()).sum()
+    left.zip(right)
+        .take_while(|(left, right)| left == right)
+        .map(|(same, _)| same.len_utf8())
+        .sum()
 }
 
 #[cfg(test)]
@@ -86,12 +105,17 @@ mod tests {
     fn only_the_bytes_of_a_match_change() {
         let mut random = fastrand::Rng::with_seed(5);
         let mut text = |pieces: &[&str], most| -> String {
-            (0..random.usize(..most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+            (0..random.usize(..most))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect()
         };
         let in_file = ["a", "b", "é", "日", " ", "\t", "\n", "\r\n", "\rc"];
         for round in 0..crate::mutation::rounds(1000) {
             let matched = format!("<{}>", text(&in_file, 6));
-            let (old, new) = (matched.replace("\r\n", "\n"), text(&["<", ">", "a", "é", "è", "\n"], 8));
+            let (old, new) = (
+                matched.replace("\r\n", "\n"),
+                text(&["<", ">", "a", "é", "è", "\n"], 8),
+            );
             let around: Vec<_> = (0..2 + round % 3).map(|_| text(&in_file, 12)).collect();
             let original = around.join(&matched);
 
@@ -101,7 +125,10 @@ mod tests {
             let replacement = regex::escape(&new).replace('\n', "\r?\n");
             let kept: Vec<_> = around.iter().map(|it| regex::escape(it)).collect();
             let expected = regex::Regex::new(&format!(r"\A{}\z", kept.join(&replacement))).unwrap();
-            assert!(expected.is_match(&result), "{original:?}: {old:?} to {new:?} gave {result:?}");
+            assert!(
+                expected.is_match(&result),
+                "{original:?}: {old:?} to {new:?} gave {result:?}"
+            );
         }
     }
 }

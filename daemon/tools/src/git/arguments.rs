@@ -102,14 +102,21 @@ impl Request {
     /// The arguments that make git list the files whose changes this would throw away, if it would.
     pub fn listing_of_discarded(&self, cx: &Context) -> Result<Option<Vec<String>>> {
         let files = pathspecs(self.files.clone(), "files", cx)?;
-        let discards = self.command == Command::Checkout && (!files.is_empty() || self.force == Some(true));
+        let discards =
+            self.command == Command::Checkout && (!files.is_empty() || self.force == Some(true));
         let source = self
             .branch
             .clone()
             .filter(|it| !it.is_empty() && !files.is_empty())
             .or(files.is_empty().then(|| "HEAD".into()));
-        let listing =
-            words(&["diff", "--name-only", "--no-renames", "--no-relative", "--ignore-submodules", "-z"]);
+        let listing = words(&[
+            "diff",
+            "--name-only",
+            "--no-renames",
+            "--no-relative",
+            "--ignore-submodules",
+            "-z",
+        ]);
         Ok(discards.then(|| [listing, Vec::from_iter(source), words(&["--"]), files].concat()))
     }
 
@@ -119,7 +126,9 @@ impl Request {
         let mut unused = Unused {
             files: pathspecs(self.files.clone(), "files", cx)?,
             message: given(&self.message),
-            branch: given(&self.branch).map(|name| revision("branch", &name)).transpose()?,
+            branch: given(&self.branch)
+                .map(|name| revision("branch", &name))
+                .transpose()?,
             worktree_path: pathspecs(
                 given(&self.worktree_path).map(|it| List::Apart(vec![it])),
                 "worktreePath",
@@ -138,13 +147,19 @@ impl Request {
         let adding = (self.command == Command::Commit && !present.is_empty())
             .then(|| [words(&["git", "add", "--"]), present].concat());
         let arguments = self.arguments(&mut unused).map_err(|field| {
-            Error::invalid(format!("`git {name}` needs `{field}`")).hint("call it again with that input")
+            Error::invalid(format!("`git {name}` needs `{field}`"))
+                .hint("call it again with that input")
         })?;
         if let Some(field) = unused.first() {
-            return Err(Error::invalid(format!("`{field}` does not apply to this `git {name}`"))
-                .hint("leave it out; `bash` runs any git command"));
+            return Err(
+                Error::invalid(format!("`{field}` does not apply to this `git {name}`"))
+                    .hint("leave it out; `bash` runs any git command"),
+            );
         }
-        Ok(adding.into_iter().chain([[words(&["git", &name]), arguments.concat()].concat()]).collect())
+        Ok(adding
+            .into_iter()
+            .chain([[words(&["git", &name]), arguments.concat()].concat()])
+            .collect())
     }
 
     /// The error is the name of a missing input.
@@ -152,55 +167,98 @@ impl Request {
         let rehearsal = flag(self.dry_run == Some(true), "--dry-run");
         Ok(match self.command {
             Command::Status => {
-                vec![words(&["--short", "--branch", "--ignore-submodules=dirty"]), unused.files()]
+                vec![
+                    words(&["--short", "--branch", "--ignore-submodules=dirty"]),
+                    unused.files(),
+                ]
             }
             Command::Log => {
                 let dated = ["--format=%h %ad %an: %s%d", "--date=short"];
                 let format = match self.format.unwrap_or(Format::Short) {
                     Format::Short => words(&dated),
                     Format::Oneline => words(&["--oneline"]),
-                    Format::Stat => words(&[dated[0], dated[1], "--stat", "--no-textconv", "--no-ext-diff"]),
+                    Format::Stat => words(&[
+                        dated[0],
+                        dated[1],
+                        "--stat",
+                        "--no-textconv",
+                        "--no-ext-diff",
+                    ]),
                     Format::Graph => words(&["--graph", "--oneline", "--decorate"]),
                 };
                 let limit = self.limit.map_or(20, NonZeroUsize::get).min(10_000);
-                vec![vec![format!("-n{limit}")], format, unused.branch(), unused.files()]
+                vec![
+                    vec![format!("-n{limit}")],
+                    format,
+                    unused.branch(),
+                    unused.files(),
+                ]
             }
             Command::Diff | Command::Reset => vec![unused.branch(), unused.files()],
             Command::Commit => {
-                vec![vec!["-m".into(), unused.message.take().ok_or("message")?], unused.files()]
+                vec![
+                    vec!["-m".into(), unused.message.take().ok_or("message")?],
+                    unused.files(),
+                ]
             }
             Command::Branch if unused.branch.is_none() => vec![words(&["--list", "-vv"])],
             Command::Branch => {
                 unused.new_branch = false;
                 vec![unused.force("--force"), unused.branch()]
             }
-            Command::Checkout | Command::Worktree if unused.new_branch && unused.branch.is_none() => {
+            Command::Checkout | Command::Worktree
+                if unused.new_branch && unused.branch.is_none() =>
+            {
                 return Err("branch");
             }
-            Command::Checkout if unused.branch.is_none() && unused.files.is_empty() => return Err("branch"),
+            Command::Checkout if unused.branch.is_none() && unused.files.is_empty() => {
+                return Err("branch");
+            }
             Command::Checkout => {
-                vec![unused.force("--force"), unused.new_branch(), unused.branch(), unused.files()]
+                vec![
+                    unused.force("--force"),
+                    unused.new_branch(),
+                    unused.branch(),
+                    unused.files(),
+                ]
             }
             Command::Stash => match self.stash_action.unwrap_or(StashAction::Push) {
                 StashAction::Push => {
                     let message = unused.message.take().map(|text| vec!["-m".into(), text]);
-                    vec![words(&["push"]), message.unwrap_or_default(), unused.files()]
+                    vec![
+                        words(&["push"]),
+                        message.unwrap_or_default(),
+                        unused.files(),
+                    ]
                 }
                 StashAction::Pop => vec![words(&["pop"])],
                 StashAction::List => vec![words(&["list"])],
             },
             Command::Push => {
                 let tracking = flag(unused.branch.is_some(), "--set-upstream");
-                vec![rehearsal, unused.force("--force-with-lease"), tracking, unused.remote_branch()]
+                vec![
+                    rehearsal,
+                    unused.force("--force-with-lease"),
+                    tracking,
+                    unused.remote_branch(),
+                ]
             }
             Command::Pull => vec![words(&["--no-edit"]), unused.remote_branch()],
             Command::Fetch => vec![rehearsal, unused.remote_branch()],
             Command::Worktree => {
-                let mut path = || unused.worktree_path.take().map(|path| vec![path]).ok_or("worktreePath");
+                let mut path = || {
+                    unused
+                        .worktree_path
+                        .take()
+                        .map(|path| vec![path])
+                        .ok_or("worktreePath")
+                };
                 match self.worktree_action.unwrap_or(WorktreeAction::List) {
                     WorktreeAction::List => vec![words(&["list"])],
                     WorktreeAction::Prune => vec![words(&["prune", "--verbose"])],
-                    WorktreeAction::Remove => vec![words(&["remove"]), path()?, unused.force("--force")],
+                    WorktreeAction::Remove => {
+                        vec![words(&["remove"]), path()?, unused.force("--force")]
+                    }
                     WorktreeAction::Add => {
                         vec![
                             words(&["add"]),
@@ -227,7 +285,10 @@ impl Unused {
     }
 
     fn remote_branch(&mut self) -> Vec<String> {
-        self.branch.take().map(|name| vec!["origin".into(), name]).unwrap_or_default()
+        self.branch
+            .take()
+            .map(|name| vec!["origin".into(), name])
+            .unwrap_or_default()
     }
 
     fn new_branch(&mut self) -> Vec<String> {
@@ -247,15 +308,20 @@ impl Unused {
             ("newBranch", self.new_branch),
             ("force", self.force),
         ];
-        fields.into_iter().find(|(_, is_left)| *is_left).map(|(name, _)| name)
+        fields
+            .into_iter()
+            .find(|(_, is_left)| *is_left)
+            .map(|(name, _)| name)
     }
 }
 
 /// With `:`, `*` or `+` it could name a file's content, other branches to overwrite, or a forced push.
 pub fn revision(field: &str, name: &str) -> Result<String> {
     if input::operand(field, name)?.contains([':', '*']) || name.starts_with('+') {
-        return Err(Error::invalid(format!("`{field}` is not a plain branch or revision: `{name}`"))
-            .hint("leave out `:`, `*` and a leading `+`"));
+        return Err(Error::invalid(format!(
+            "`{field}` is not a plain branch or revision: `{name}`"
+        ))
+        .hint("leave out `:`, `*` and a leading `+`"));
     }
     Ok(name.into())
 }
@@ -271,7 +337,8 @@ pub fn pathspecs(list: Option<List>, field: &str, cx: &Context) -> Result<Vec<St
         }
         if !cx.resolve(entry).is_in_project() {
             return Err(
-                Error::denied(format!("`{entry}` leads outside the project")).hint("name a path in it")
+                Error::denied(format!("`{entry}` leads outside the project"))
+                    .hint("name a path in it"),
             );
         }
     }

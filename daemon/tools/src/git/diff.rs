@@ -3,7 +3,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::protocol::text::headline;
-use wstack_api::{Context, Effect, Error, Output, Plan, ProjectPath, Result, Tool, blocking, with_slashes};
+use wstack_api::{
+    Context, Effect, Error, Output, Plan, ProjectPath, Result, Tool, blocking, with_slashes,
+};
 
 use super::arguments::{pathspecs, revision};
 use super::{Git, side_by_side};
@@ -56,8 +58,9 @@ impl Tool<Diff> for Git {
     const TAGS: &[&str] = &["compare", "changes", "commit", "review"];
 
     async fn prepare(&self, diff: Diff, cx: &Context) -> Result<Plan<'_>> {
-        let file =
-            |side: &Option<String>| Some(cx.resolve(side.as_ref()?)).filter(|it| it.absolute().is_file());
+        let file = |side: &Option<String>| {
+            Some(cx.resolve(side.as_ref()?)).filter(|it| it.absolute().is_file())
+        };
         if let Some((a, b)) = file(&diff.a).zip(file(&diff.b)) {
             let plan = Plan::read(&a).and(Effect::Read(b.clone()));
             return Ok(plan.then(async move |cx| diff.compare(&a, &b, &cx).await));
@@ -69,51 +72,87 @@ impl Tool<Diff> for Git {
 
 impl Diff {
     pub fn of(a: Option<String>, files: Option<List>, is_stat: bool) -> Self {
-        Self { a, files, mode: is_stat.then_some(Mode::Stat), ..Self::default() }
+        Self {
+            a,
+            files,
+            mode: is_stat.then_some(Mode::Stat),
+            ..Self::default()
+        }
     }
 
     pub async fn show(&self, under: &ProjectPath, cx: &Context) -> Result<Output> {
-        let repository = Repository::around(under, cx)?.at_root().for_looking(cx).await?;
-        let (sides, mut paths) = (self.sides(&repository, cx).await?, self.paths(under, &repository, cx)?);
+        let repository = Repository::around(under, cx)?
+            .at_root()
+            .for_looking(cx)
+            .await?;
+        let (sides, mut paths) = (
+            self.sides(&repository, cx).await?,
+            self.paths(under, &repository, cx)?,
+        );
         let command = |options: &[&str], paths: &[String]| -> Vec<String> {
             let options = PLAIN_DIFF.iter().chain(options).map(|it| (*it).to_owned());
-            options.chain(sides.clone()).chain(["--".into()]).chain(paths.iter().cloned()).collect()
+            options
+                .chain(sides.clone())
+                .chain(["--".into()])
+                .chain(paths.iter().cloned())
+                .collect()
         };
-        let names = repository.fields(&command(&["--name-only", "--no-renames", "-z"], &paths), cx).await;
-        let names = names.map_err(|error| error.hint("`a` and `b` are both revisions or both files"))?;
-        let is_missing =
-            |path: &&String| !path.contains(['*', '?', '[']) && !repository.root.join(path).exists();
+        let names = repository
+            .fields(&command(&["--name-only", "--no-renames", "-z"], &paths), cx)
+            .await;
+        let names =
+            names.map_err(|error| error.hint("`a` and `b` are both revisions or both files"))?;
+        let is_missing = |path: &&String| {
+            !path.contains(['*', '?', '[']) && !repository.root.join(path).exists()
+        };
         if let Some(path) = paths.iter().find(is_missing).filter(|_| names.is_empty()) {
-            return Err(Error::not_found(format!("`{path}` does not exist")).hint("look for it with `glob`"));
+            return Err(Error::not_found(format!("`{path}` does not exist"))
+                .hint("look for it with `glob`"));
         }
-        let denied: Vec<_> = names.iter().filter(|name| !cx.may_read(&repository.root.join(name))).collect();
-        paths.extend(denied.iter().map(|name| format!(":(exclude,literal){name}")));
+        let denied: Vec<_> = names
+            .iter()
+            .filter(|name| !cx.may_read(&repository.root.join(name)))
+            .collect();
+        paths.extend(
+            denied
+                .iter()
+                .map(|name| format!(":(exclude,literal){name}")),
+        );
 
         let form = match self.mode {
             Some(Mode::Stat) => "--stat=160".into(),
             _ => format!("--unified={}", self.context()),
         };
-        let printed = repository.output(&command(&[&form], &paths), cx).await?.text();
-        let untracked = match self.b.is_none() && self.staged != Some(true) && !sides.concat().contains("..")
-        {
-            true => {
-                let listing = [
-                    "ls-files",
-                    "--others",
-                    "--exclude-standard",
-                    "--directory",
-                    "--no-empty-directory",
-                    "-z",
-                    "--",
-                ];
-                repository.fields(&[&listing.map(String::from)[..], &paths].concat(), cx).await?
-            }
-            false => Vec::new(),
-        };
+        let printed = repository
+            .output(&command(&[&form], &paths), cx)
+            .await?
+            .text();
         let untracked =
-            (!untracked.is_empty()).then(|| format!("untracked: {}", headline(&untracked.join(", "), 1000)));
-        let denied = (!denied.is_empty())
-            .then(|| format!("files left out because a rule denies reading them: {}", denied.len()));
+            match self.b.is_none() && self.staged != Some(true) && !sides.concat().contains("..") {
+                true => {
+                    let listing = [
+                        "ls-files",
+                        "--others",
+                        "--exclude-standard",
+                        "--directory",
+                        "--no-empty-directory",
+                        "-z",
+                        "--",
+                    ];
+                    repository
+                        .fields(&[&listing.map(String::from)[..], &paths].concat(), cx)
+                        .await?
+                }
+                false => Vec::new(),
+            };
+        let untracked = (!untracked.is_empty())
+            .then(|| format!("untracked: {}", headline(&untracked.join(", "), 1000)));
+        let denied = (!denied.is_empty()).then(|| {
+            format!(
+                "files left out because a rule denies reading them: {}",
+                denied.len()
+            )
+        });
         Ok(self
             .bounded(&printed)
             .with_note(untracked)
@@ -123,39 +162,73 @@ impl Diff {
 
     async fn sides(&self, repository: &Repository, cx: &Context) -> Result<Vec<String>> {
         let side = |field, name: &Option<String>| {
-            name.as_deref().filter(|it| !it.is_empty()).map(|it| revision(field, it))
+            name.as_deref()
+                .filter(|it| !it.is_empty())
+                .map(|it| revision(field, it))
         };
-        let (a, b) = (side("a", &self.a).transpose()?, side("b", &self.b).transpose()?);
+        let (a, b) = (
+            side("a", &self.a).transpose()?,
+            side("b", &self.b).transpose()?,
+        );
         if b.is_some() && self.staged == Some(true) {
-            return Err(Error::invalid("`staged` and `b` both name the newer side").hint("leave one out"));
+            return Err(
+                Error::invalid("`staged` and `b` both name the newer side").hint("leave one out")
+            );
         }
         let a = match a {
             Some(a) => a,
-            None if repository.output(&["rev-parse", "--verify", "--quiet", "HEAD"], cx).await.is_ok() => {
+            None if repository
+                .output(&["rev-parse", "--verify", "--quiet", "HEAD"], cx)
+                .await
+                .is_ok() =>
+            {
                 "HEAD".into()
             }
             // Before the first commit, everything is new.
-            None => {
-                repository.output(&["hash-object", "-t", "tree", "--stdin"], cx).await?.text().trim().into()
-            }
+            None => repository
+                .output(&["hash-object", "-t", "tree", "--stdin"], cx)
+                .await?
+                .text()
+                .trim()
+                .into(),
         };
-        Ok((self.staged == Some(true)).then(|| "--cached".into()).into_iter().chain([a]).chain(b).collect())
+        Ok((self.staged == Some(true))
+            .then(|| "--cached".into())
+            .into_iter()
+            .chain([a])
+            .chain(b)
+            .collect())
     }
 
     /// From the repository's root.
-    fn paths(&self, under: &ProjectPath, repository: &Repository, cx: &Context) -> Result<Vec<String>> {
+    fn paths(
+        &self,
+        under: &ProjectPath,
+        repository: &Repository,
+        cx: &Context,
+    ) -> Result<Vec<String>> {
         let resolve = |file: &String| {
             let is_under_path =
                 self.path.is_some() && !cx.resolve(file).absolute().starts_with(under.absolute());
-            if is_under_path { cx.resolve(under.absolute().join(file)) } else { cx.resolve(file) }
+            if is_under_path {
+                cx.resolve(under.absolute().join(file))
+            } else {
+                cx.resolve(file)
+            }
         };
-        let mut paths: Vec<_> = pathspecs(self.files.clone(), "files", cx)?.iter().map(resolve).collect();
+        let mut paths: Vec<_> = pathspecs(self.files.clone(), "files", cx)?
+            .iter()
+            .map(resolve)
+            .collect();
         paths.extend(paths.is_empty().then(|| under.clone()));
         let within = |path: &ProjectPath| {
-            let rest = path.absolute().strip_prefix(&repository.root).map_err(|_| {
-                Error::invalid(format!("`{path}` is not in the repository of `{under}`"))
-                    .hint("change `path`")
-            })?;
+            let rest = path
+                .absolute()
+                .strip_prefix(&repository.root)
+                .map_err(|_| {
+                    Error::invalid(format!("`{path}` is not in the repository of `{under}`"))
+                        .hint("change `path`")
+                })?;
             Ok(format!("./{}", with_slashes(rest)))
         };
         paths.iter().map(within).collect()
@@ -165,13 +238,20 @@ impl Diff {
         let files = [cx.load(a.absolute()).await?, cx.load(b.absolute()).await?];
         let (a, b) = (a.to_string(), b.to_string());
         blocking(move || {
-            let [Some((old, _)), Some((new, _))] =
-                files.each_ref().map(|it| text::decode(it.bytes.as_deref()?))
+            let [Some((old, _)), Some((new, _))] = files
+                .each_ref()
+                .map(|it| text::decode(it.bytes.as_deref()?))
             else {
                 let are_same = files[0].bytes == files[1].bytes;
-                return Ok(self.bounded(if are_same { "" } else { "The binary files differ." }));
+                return Ok(self.bounded(if are_same {
+                    ""
+                } else {
+                    "The binary files differ."
+                }));
             };
-            let diff = similar::TextDiff::configure().timeout(Duration::from_secs(5)).diff_lines(&old, &new);
+            let diff = similar::TextDiff::configure()
+                .timeout(Duration::from_secs(5))
+                .diff_lines(&old, &new);
             let count = |tag| diff.iter_all_changes().filter(|it| it.tag() == tag).count();
             Ok(self.bounded(&text::printable(&match self.mode {
                 Some(Mode::Stat) => format!(
@@ -179,7 +259,11 @@ impl Diff {
                     count(similar::ChangeTag::Insert),
                     count(similar::ChangeTag::Delete)
                 ),
-                _ => diff.unified_diff().context_radius(self.context()).header(&a, &b).to_string(),
+                _ => diff
+                    .unified_diff()
+                    .context_radius(self.context())
+                    .header(&a, &b)
+                    .to_string(),
             })))
         })
         .await
@@ -200,7 +284,11 @@ impl Diff {
                 text::counted(count, "more file")
             )),
         };
-        Output::from(if self.mode == Some(Mode::SideBySide) { side_by_side::of(shown) } else { shown.into() })
-            .with_note(note)
+        Output::from(if self.mode == Some(Mode::SideBySide) {
+            side_by_side::of(shown)
+        } else {
+            shown.into()
+        })
+        .with_note(note)
     }
 }

@@ -25,17 +25,21 @@ pub fn of(unified: &str) -> String {
 }
 
 fn changed_rows(removed: &[&str], added: &[&str]) -> String {
-    let rows = (0..removed.len().max(added.len())).map(|at| match (removed.get(at), added.get(at)) {
-        (Some(old), Some(new)) => row(old, '|', new),
-        (Some(old), None) => row(old, '<', ""),
-        (None, new) => row("", '>', new.unwrap_or(&"")),
-    });
+    let rows =
+        (0..removed.len().max(added.len())).map(|at| match (removed.get(at), added.get(at)) {
+            (Some(old), Some(new)) => row(old, '|', new),
+            (Some(old), None) => row(old, '<', ""),
+            (None, new) => row("", '>', new.unwrap_or(&"")),
+        });
     rows.collect()
 }
 
 /// A long line overruns its column: a cut could hide the change, or leave most of a key.
 fn row(old: &str, mark: char, new: &str) -> String {
-    format!("{:<WIDTH$} {mark} {new}", old.replace('\t', "    ")).trim_end().to_owned() + "\n"
+    format!("{:<WIDTH$} {mark} {new}", old.replace('\t', "    "))
+        .trim_end()
+        .to_owned()
+        + "\n"
 }
 
 #[cfg(test)]

@@ -27,12 +27,19 @@ impl Format {
 
     /// One result. JSON is JSON5 too.
     pub fn print(self, json: &str, is_first: bool) -> String {
-        let value = (self == Self::Yaml).then(|| serde_json::from_str(json).ok()).flatten();
+        let value = (self == Self::Yaml)
+            .then(|| serde_json::from_str(json).ok())
+            .flatten();
         let mut yaml = String::new();
         if value.is_none_or(|value| YamlEmitter::new(&mut yaml).dump(&to_yaml(value)).is_err()) {
             return format!("{json}\n");
         }
-        format!("{}\n", yaml.strip_prefix("---\n").filter(|_| is_first).unwrap_or(&yaml))
+        format!(
+            "{}\n",
+            yaml.strip_prefix("---\n")
+                .filter(|_| is_first)
+                .unwrap_or(&yaml)
+        )
     }
 }
 
@@ -41,7 +48,14 @@ impl Format {
 pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static str, String)> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
-        return Err((if format == Some(Format::Yaml) { "YAML" } else { "JSON" }, "it is empty".into()));
+        return Err((
+            if format == Some(Format::Yaml) {
+                "YAML"
+            } else {
+                "JSON"
+            },
+            "it is empty".into(),
+        ));
     }
     let strict = || {
         let mut documents = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -51,9 +65,14 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
             .map_err(|cause| ("JSON", cause.to_string()))
     };
     let loose = || {
-        let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
+        let options = jsonc_parser::ParseOptions {
+            allow_missing_commas: false,
+            ..Default::default()
+        };
         let parsed = jsonc_parser::parse_to_serde_value::<Value>(text, &options);
-        parsed.map(|value| value.to_string()).map_err(|cause| ("JSON5", cause.to_string()))
+        parsed
+            .map(|value| value.to_string())
+            .map_err(|cause| ("JSON5", cause.to_string()))
     };
     match format {
         None => strict().or_else(|problem| loose().map_err(|_| problem)),
@@ -61,7 +80,10 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
         Some(Format::Json5) => loose(),
         Some(Format::Yaml) => {
             let documents = bounded::yaml(text).map_err(|cause| ("YAML", cause))?;
-            Ok(documents.into_iter().map(|it| format!("{}\n", from_yaml(it))).collect())
+            Ok(documents
+                .into_iter()
+                .map(|it| format!("{}\n", from_yaml(it)))
+                .collect())
         }
     }
 }
@@ -75,10 +97,15 @@ fn from_yaml(node: Yaml) -> Value {
         Yaml::Array(items) => items.into_iter().map(from_yaml).collect(),
         Yaml::Hash(entries) => {
             let mut fields = Map::new();
-            for (key, value) in entries.into_iter().map(|(key, value)| (from_yaml(key), from_yaml(value))) {
+            for (key, value) in entries
+                .into_iter()
+                .map(|(key, value)| (from_yaml(key), from_yaml(value)))
+            {
                 let key = key.as_str().map_or_else(|| key.to_string(), Into::into);
                 // The merge key gives defaults: a mapping's, or those of a list of mappings.
-                let defaults = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+                let defaults = value
+                    .as_array()
+                    .map_or(std::slice::from_ref(&value), Vec::as_slice);
                 if key == "<<" && defaults.iter().all(Value::is_object) {
                     for (key, value) in defaults.iter().filter_map(Value::as_object).flatten() {
                         fields.entry(key).or_insert_with(|| value.clone());
@@ -100,9 +127,12 @@ fn to_yaml(value: Value) -> Yaml {
         Value::Number(number) => Yaml::Real(number.to_string()),
         Value::String(text) => Yaml::String(text),
         Value::Array(items) => Yaml::Array(items.into_iter().map(to_yaml).collect()),
-        Value::Object(fields) => {
-            Yaml::Hash(fields.into_iter().map(|(key, it)| (Yaml::String(key), to_yaml(it))).collect())
-        }
+        Value::Object(fields) => Yaml::Hash(
+            fields
+                .into_iter()
+                .map(|(key, it)| (Yaml::String(key), to_yaml(it)))
+                .collect(),
+        ),
     }
 }
 
@@ -117,7 +147,10 @@ mod tests {
             &["a: &x {b: [1.5, 'é', ~, .inf]}\n7:\n  <<: [*x]\n  [c]: |\n    d\n---\n- true\n"],
             |text| {
                 let json = to_json(text, Some(Format::Yaml)).unwrap_or_default();
-                assert!(json.lines().all(|it| serde_json::from_str::<Value>(it).is_ok()));
+                assert!(
+                    json.lines()
+                        .all(|it| serde_json::from_str::<Value>(it).is_ok())
+                );
             },
         );
         assert!(to_json(&nested("- ", "a", ""), Some(Format::Yaml)).is_err());

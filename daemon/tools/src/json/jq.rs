@@ -11,8 +11,10 @@ pub fn run(filters: &[String], json: &str, mut take: impl FnMut(&str) -> bool) -
     let stages = filters.iter().map(|text| {
         // `dependencies.serde` is a path as many people write it.
         let as_path = format!(".{}", text.trim_start_matches(['$', '.']));
-        let is_path =
-            text.trim_start_matches('$').chars().all(|it| it.is_alphanumeric() || "_.[]".contains(it));
+        let is_path = text
+            .trim_start_matches('$')
+            .chars()
+            .all(|it| it.is_alphanumeric() || "_.[]".contains(it));
         let text = match compile(text) {
             Err(_) if is_path && compile(&as_path).is_ok() => &as_path,
             outcome => outcome.map(|_| text)?,
@@ -20,7 +22,11 @@ pub fn run(filters: &[String], json: &str, mut take: impl FnMut(&str) -> bool) -
         Ok(format!(" | ({text}\n)"))
     });
     let filter = compile(&format!(".{}", stages.collect::<Result<String>>()?))?;
-    let style = Pp { indent: Some("  ".into()), sep_space: true, ..Pp::default() };
+    let style = Pp {
+        indent: Some("  ".into()),
+        sep_space: true,
+        ..Pp::default()
+    };
     for document in jaq_json::read::parse_many(json.as_bytes()) {
         let context = Ctx::<JustLut<Val>>::new(&filter.lut, Vars::new([]));
         for result in filter.id.run((context, document.map_err(Error::invalid)?)) {
@@ -31,7 +37,9 @@ pub fn run(filters: &[String], json: &str, mut take: impl FnMut(&str) -> bool) -
                         "the query failed: {}",
                         headline(&cause.to_string(), 300)
                     ))
-                    .hint("`keys` and `type` show what is there, and `?` skips what does not fit"));
+                    .hint(
+                        "`keys` and `type` show what is there, and `?` skips what does not fit",
+                    ));
                 }
                 Err(Err(_halt)) => return Ok(()),
             };
@@ -47,27 +55,47 @@ pub fn run(filters: &[String], json: &str, mut take: impl FnMut(&str) -> bool) -
 
 fn compile(code: &str) -> Result<Filter<JustLut<Val>>> {
     let invalid = |problem: Option<String>| {
-        Error::invalid(format!("the query is not valid: {}", problem.unwrap_or_default()))
-            .hint(r#"write it as for jq, such as `.items[] | select(.name == "a") | .id`"#)
+        Error::invalid(format!(
+            "the query is not valid: {}",
+            problem.unwrap_or_default()
+        ))
+        .hint(r#"write it as for jq, such as `.items[] | select(.name == "a") | .id`"#)
     };
     let expected = |what: &str, rest: &str| match rest {
         "" => format!("expected {what} at its end"),
         rest => format!("expected {what} at `{}`", headline(rest, 40)),
     };
-    let (arena, definitions) =
-        (Arena::default(), jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
-    let modules = Loader::new(definitions).load(&arena, File { code, path: () }).map_err(|errors| {
-        invalid(errors.into_iter().find_map(|(_, error)| match error {
-            load::Error::Io(_) => Some("it cannot load modules".into()),
-            load::Error::Lex(all) => all.first().map(|(what, rest)| expected(what.as_str(), rest)),
-            load::Error::Parse(all) => all.first().map(|(what, rest)| expected(what.as_str(), rest)),
-        }))
-    })?;
+    let (arena, definitions) = (
+        Arena::default(),
+        jaq_core::defs()
+            .chain(jaq_std::defs())
+            .chain(jaq_json::defs()),
+    );
+    let modules = Loader::new(definitions)
+        .load(&arena, File { code, path: () })
+        .map_err(|errors| {
+            invalid(errors.into_iter().find_map(|(_, error)| {
+                match error {
+                    load::Error::Io(_) => Some("it cannot load modules".into()),
+                    load::Error::Lex(all) => all
+                        .first()
+                        .map(|(what, rest)| expected(what.as_str(), rest)),
+                    load::Error::Parse(all) => all
+                        .first()
+                        .map(|(what, rest)| expected(what.as_str(), rest)),
+                }
+            }))
+        })?;
     // Where an agent is embedded, this runs in a process whose variables hold keys.
-    let functions =
-        jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).filter(|it| it.0 != "env");
-    Compiler::default().with_funs(functions).compile(modules).map_err(|errors| {
-        let first = errors.into_iter().flat_map(|(_, all)| all).next();
-        invalid(first.map(|(name, kind)| format!("there is no {} `{name}`", kind.as_str())))
-    })
+    let functions = jaq_core::funs()
+        .chain(jaq_std::funs())
+        .chain(jaq_json::funs())
+        .filter(|it| it.0 != "env");
+    Compiler::default()
+        .with_funs(functions)
+        .compile(modules)
+        .map_err(|errors| {
+            let first = errors.into_iter().flat_map(|(_, all)| all).next();
+            invalid(first.map(|(name, kind)| format!("there is no {} `{name}`", kind.as_str())))
+        })
 }

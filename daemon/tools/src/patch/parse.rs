@@ -8,7 +8,14 @@ use super::unwritten;
 
 const NO_FILE: &str = "/dev/null";
 /// Lines that end a hunk without being a mistake in it.
-const CLOSINGS: [&str; 6] = ["```", "*** End Patch", "diff ", "Index: ", "index ", "Only in "];
+const CLOSINGS: [&str; 6] = [
+    "```",
+    "*** End Patch",
+    "diff ",
+    "Index: ",
+    "index ",
+    "Only in ",
+];
 const SHAPE: &str = "a patch has `--- a/path`, `+++ b/path`, then hunks: `@@`, and lines that start with a space, \
                      `-` or `+`";
 
@@ -51,13 +58,18 @@ impl FilePatch {
     /// Each stands in for the other where that is missing.
     pub fn names(&self) -> (&str, &str) {
         let (old, new) = (self.old.as_deref(), self.new.as_deref());
-        (old.or(new).unwrap_or_default(), new.or(old).unwrap_or_default())
+        (
+            old.or(new).unwrap_or_default(),
+            new.or(old).unwrap_or_default(),
+        )
     }
 
     pub fn can_create(&self) -> bool {
-        let only_adds =
-            |hunk: &Hunk| hunk.start == Some(0) && hunk.lines.iter().all(|it| it.sign == Sign::Added);
-        self.old.is_none() || self.new.is_some() && matches!(&self.hunks[..], [only] if only_adds(only))
+        let only_adds = |hunk: &Hunk| {
+            hunk.start == Some(0) && hunk.lines.iter().all(|it| it.sign == Sign::Added)
+        };
+        self.old.is_none()
+            || self.new.is_some() && matches!(&self.hunks[..], [only] if only_adds(only))
     }
 }
 
@@ -73,17 +85,31 @@ enum Place {
 
 pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
     // A patch that is CRLF throughout says nothing about its files' endings.
-    let text = if crate::text::is_crlf(text) { text.replace("\r\n", "\n") } else { text.into() };
-    let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim_end_matches('\n').split('\n').collect();
+    let text = if crate::text::is_crlf(text) {
+        text.replace("\r\n", "\n")
+    } else {
+        text.into()
+    };
+    let lines: Vec<_> = text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches('\n')
+        .split('\n')
+        .collect();
     let (mut files, mut place, mut at) = (Vec::<FilePatch>::new(), Place::Between, 0);
     while let [line, rest @ ..] = &lines[at..] {
         at += 1;
         if let Some(names) = line.strip_prefix("diff --git ") {
             let (old, new) = git_names(names.trim_end());
-            files.push(FilePatch { old: Some(old), new: Some(new), ..FilePatch::default() });
+            files.push(FilePatch {
+                old: Some(old),
+                new: Some(new),
+                ..FilePatch::default()
+            });
             place = Place::GitHeader;
         } else if let Some((old, new)) = header(line, rest, place == Place::Hunk) {
-            let mut file = files.pop_if(|_| place == Place::GitHeader).unwrap_or_default();
+            let mut file = files
+                .pop_if(|_| place == Place::GitHeader)
+                .unwrap_or_default();
             (file.old, file.new) = (old, new);
             // For lines that come with no `@@` before them.
             file.hunks.push(Hunk::default());
@@ -109,7 +135,9 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
                 "use `git apply`",
             ));
         } else if *line == "-- "
-            && rest.first().is_some_and(|it| it.starts_with(|it: char| it.is_ascii_digit()))
+            && rest
+                .first()
+                .is_some_and(|it| it.starts_with(|it: char| it.is_ascii_digit()))
         {
             // The signature of `git format-patch`.
             place = Place::Between;
@@ -127,35 +155,54 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
     }
     for file in &mut files {
         let is_new = file.old.is_none();
-        file.hunks.iter_mut().for_each(|hunk| hunk.settle_blanks(is_new));
-        file.hunks.retain(|hunk| hunk.lines.iter().any(|line| line.sign != Sign::Same));
+        file.hunks
+            .iter_mut()
+            .for_each(|hunk| hunk.settle_blanks(is_new));
+        file.hunks
+            .retain(|hunk| hunk.lines.iter().any(|line| line.sign != Sign::Same));
         let does_nothing = file.hunks.is_empty()
             && file.old.is_some() == file.new.is_some()
             && file.rename.is_none()
             && file.is_executable.is_none();
         if does_nothing || file.names().0.is_empty() {
-            return Err(unwritten(format!("the patch has no change for `{}`", file.names().1), SHAPE));
+            return Err(unwritten(
+                format!("the patch has no change for `{}`", file.names().1),
+                SHAPE,
+            ));
         }
     }
-    if files.is_empty() { Err(unwritten("this is not a unified diff".into(), SHAPE)) } else { Ok(files) }
+    if files.is_empty() {
+        Err(unwritten("this is not a unified diff".into(), SHAPE))
+    } else {
+        Ok(files)
+    }
 }
 
 impl Hunk {
     /// False if the line is none of a hunk's.
     fn take(&mut self, line: &str) -> bool {
-        let (line, ending) = line.strip_suffix('\r').map_or((line, "\n"), |line| (line, "\r\n"));
+        let (line, ending) = line
+            .strip_suffix('\r')
+            .map_or((line, "\n"), |line| (line, "\r\n"));
         let sign = match line.chars().next() {
             Some('+') => Sign::Added,
             Some('-') => Sign::Removed,
             // Editors and models drop the space of an empty line.
             Some(' ') | None => Sign::Same,
             Some('\\') if line.starts_with("\\ ") => {
-                self.lines.last_mut().into_iter().for_each(|last| last.ending = "");
+                self.lines
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.ending = "");
                 return true;
             }
             _ => return false,
         };
-        self.lines.push(Line { sign, text: line.get(1..).unwrap_or_default().into(), ending });
+        self.lines.push(Line {
+            sign,
+            text: line.get(1..).unwrap_or_default().into(),
+            ending,
+        });
         true
     }
 
@@ -163,7 +210,11 @@ impl Hunk {
     fn settle_blanks(&mut self, is_new: bool) {
         let is_blank = |line: &Line| line.sign == Sign::Same && line.text.is_empty();
         let is_new = is_new || self.start == Some(0);
-        let has_other_place = is_new || self.lines.iter().any(|it| it.sign != Sign::Added && !is_blank(it));
+        let has_other_place = is_new
+            || self
+                .lines
+                .iter()
+                .any(|it| it.sign != Sign::Added && !is_blank(it));
         while has_other_place && self.lines.pop_if(|last| is_blank(last)).is_some() {}
         self.lines
             .iter_mut()
@@ -174,13 +225,19 @@ impl Hunk {
 
 fn unsigned(number: usize, lines: &[&str]) -> Error {
     let line = headline(lines[number - 1], 80);
-    unwritten(format!("line {number} of the patch starts with no space, `-` or `+`: `{line}`"), SHAPE)
+    unwritten(
+        format!("line {number} of the patch starts with no space, `-` or `+`: `{line}`"),
+        SHAPE,
+    )
 }
 
 /// Within a hunk, `--- x` and `+++ y` may also be a changed line that starts with two dashes.
 fn header(line: &str, rest: &[&str], is_in_hunk: bool) -> Option<(Option<String>, Option<String>)> {
     let name = |text: &str| unquoted(text.split('\t').next().unwrap_or_default().trim());
-    let (old, new) = (name(line.strip_prefix("--- ")?), name(rest.first()?.strip_prefix("+++ ")?));
+    let (old, new) = (
+        name(line.strip_prefix("--- ")?),
+        name(rest.first()?.strip_prefix("+++ ")?),
+    );
     let are_files = old == NO_FILE
         || new == NO_FILE
         || rest.get(1).is_some_and(|next| next.starts_with("@@"))
@@ -219,24 +276,38 @@ fn git_names(both: &str) -> (String, String) {
 fn heading_of(header: &str) -> &str {
     let rest = header.trim_start_matches('@');
     rest.split_once("@@")
-        .map_or(if start_of(header).is_some() { "" } else { rest }, |(_, heading)| heading)
+        .map_or(
+            if start_of(header).is_some() { "" } else { rest },
+            |(_, heading)| heading,
+        )
         .trim()
 }
 
 fn start_of(header: &str) -> Option<usize> {
     let numbers = header.trim_start_matches(['@', ' ']).strip_prefix('-')?;
-    numbers.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok().map(|it| it as usize)
+    numbers
+        .split(|it: char| !it.is_ascii_digit())
+        .next()?
+        .parse::<u32>()
+        .ok()
+        .map(|it| it as usize)
 }
 
 /// Git writes unusual names as C strings.
 fn unquoted(name: &str) -> String {
-    let Some(quoted) = name.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else { return name.into() };
+    let Some(quoted) = name.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else {
+        return name.into();
+    };
     let (mut bytes, mut rest) = (Vec::new(), quoted.as_bytes());
     loop {
         let (byte, after) = match rest {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', after @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), after)
-            }
+            [
+                b'\\',
+                a @ b'0'..=b'3',
+                b @ b'0'..=b'7',
+                c @ b'0'..=b'7',
+                after @ ..,
+            ] => ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), after),
             [b'\\', b't', after @ ..] => (b'\t', after),
             [b'\\', b'n', after @ ..] => (b'\n', after),
             [b'\\', byte, after @ ..] | [byte, after @ ..] => (*byte, after),

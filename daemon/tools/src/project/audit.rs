@@ -11,8 +11,10 @@ use super::{ASKS_ONLY, Project};
 use crate::input::List;
 use crate::text::counted;
 
-const WORDING: Wording =
-    Wording { not_done: "not audited", more: "narrow the list with `level` or `packages`" };
+const WORDING: Wording = Wording {
+    not_done: "not audited",
+    more: "narrow the list with `level` or `packages`",
+};
 
 /// Lists the known security vulnerabilities (CVEs, advisories) of the project's dependencies, gravest first. Uses the
 /// audit of npm, pnpm, yarn or bun, pip-audit, cargo audit or govulncheck.
@@ -48,11 +50,21 @@ impl Tool<Audit> for Project {
     }
 }
 
-fn plan(Audit { level, fix, packages, cwd }: Audit, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Audit {
+        level,
+        fix,
+        packages,
+        cwd,
+    }: Audit,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let names = Names::new(packages);
     if fix && (level.is_some() || !names.is_empty()) {
-        return Err(Error::invalid("`fix` upgrades all that it can, whatever `level` and `packages` say")
-            .hint("leave them out, or `install` the versions that you want"));
+        return Err(Error::invalid(
+            "`fix` upgrades all that it can, whatever `level` and `packages` say",
+        )
+        .hint("leave them out, or `install` the versions that you want"));
     }
     let lowest = level.map_or(Risk::Low, |level| match level {
         Level::Low => Risk::Low,
@@ -62,11 +74,20 @@ fn plan(Audit { level, fix, packages, cwd }: Audit, cx: &Context) -> Result<Plan
     });
     let targets = Scope::new(cwd.as_deref(), None, cx)?.whole_packages()?;
     let jobs = Jobs::new(&targets, cx, |tools, _| tools.audit(fix))?;
-    Ok(jobs.state(Plan::new(), !fix, cx).confirm_if(fix).then(async move |cx| {
-        let watch = Watch::dependencies(targets, &cx).await?;
-        let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| section(it, lowest, &names));
-        if fix { watch.report(output, &cx).await } else { Ok(output) }
-    }))
+    Ok(jobs
+        .state(Plan::new(), !fix, cx)
+        .confirm_if(fix)
+        .then(async move |cx| {
+            let watch = Watch::dependencies(targets, &cx).await?;
+            let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| {
+                section(it, lowest, &names)
+            });
+            if fix {
+                watch.report(output, &cx).await
+            } else {
+                Ok(output)
+            }
+        }))
 }
 
 fn section(mut found: Vec<Advisory>, lowest: Risk, names: &Names) -> Section {
@@ -76,11 +97,29 @@ fn section(mut found: Vec<Advisory>, lowest: Risk, names: &Names) -> Section {
         (0, _) => "no known vulnerabilities".into(),
         (_, 0) => counted(total, "advisory"),
         (_, others) => {
-            format!("{}, and {others} outside `level` or `packages`", counted(found.len(), "advisory"))
+            format!(
+                "{}, and {others} outside `level` or `packages`",
+                counted(found.len(), "advisory")
+            )
         }
     };
-    let describe = |Advisory { package, version, id, risk, title, remedy, .. }: &Advisory| {
-        format!("{} {package} {version}: {id}: {title} [{remedy}]", risk.map_or("unrated", Risk::name))
+    let describe = |Advisory {
+                        package,
+                        version,
+                        id,
+                        risk,
+                        title,
+                        remedy,
+                        ..
+                    }: &Advisory| {
+        format!(
+            "{} {package} {version}: {id}: {title} [{remedy}]",
+            risk.map_or("unrated", Risk::name)
+        )
     };
-    Section { summary, entries: found.iter().map(describe).collect(), failed: !found.is_empty() }
+    Section {
+        summary,
+        entries: found.iter().map(describe).collect(),
+        failed: !found.is_empty(),
+    }
 }

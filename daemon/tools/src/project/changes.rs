@@ -33,13 +33,23 @@ pub struct Watch(BTreeMap<PathBuf, Option<String>>);
 
 impl Watch {
     /// The files of the targets that `is_watched` picks.
-    pub async fn sources(targets: Vec<Target>, is_watched: fn(&Path) -> bool, cx: &Context) -> Result<Self> {
+    pub async fn sources(
+        targets: Vec<Target>,
+        is_watched: fn(&Path) -> bool,
+        cx: &Context,
+    ) -> Result<Self> {
         let cx = cx.clone();
         blocking(move || {
             let mut files = Vec::new();
             for Target { package, paths } in targets {
-                for path in if paths.is_empty() { vec![package.directory] } else { paths } {
-                    files.extend(walk::files(&cx.resolve(path), None, &cx)?.filter(|it| is_watched(it)));
+                for path in if paths.is_empty() {
+                    vec![package.directory]
+                } else {
+                    paths
+                } {
+                    files.extend(
+                        walk::files(&cx.resolve(path), None, &cx)?.filter(|it| is_watched(it)),
+                    );
                 }
             }
             Ok(Self::of(files, &cx))
@@ -50,8 +60,12 @@ impl Watch {
     /// Manifests and lockfiles, also those of a workspace above the target.
     pub async fn dependencies(targets: Vec<Target>, cx: &Context) -> Result<Self> {
         let directories = targets.iter().flat_map(|it| it.package.directories());
-        let (files, cx) =
-            (directories.flat_map(|it| DEPENDENCY_FILES.map(|name| it.join(name))).collect(), cx.clone());
+        let (files, cx) = (
+            directories
+                .flat_map(|it| DEPENDENCY_FILES.map(|name| it.join(name)))
+                .collect(),
+            cx.clone(),
+        );
         blocking(move || Ok(Self::of(files, &cx))).await
     }
 
@@ -70,18 +84,26 @@ impl Watch {
         blocking(move || {
             let mut changed = Vec::new();
             for (file, before) in self.0 {
-                let Some(now) = snapshot(&file, &cx).filter(|it| it.digest() != before) else { continue };
+                let Some(now) = snapshot(&file, &cx).filter(|it| it.digest() != before) else {
+                    continue;
+                };
                 if before.is_some() && cx.last_seen(&now.path) == before {
                     output = output.having_seen(&now);
                 }
                 changed.push(now.path.to_string());
             }
-            let (total, rest) = (counted(changed.len(), "file"), changed.len().saturating_sub(MAX_NAMES));
+            let (total, rest) = (
+                counted(changed.len(), "file"),
+                changed.len().saturating_sub(MAX_NAMES),
+            );
             changed.truncate(MAX_NAMES);
             output.text += &match (changed.is_empty(), rest) {
                 (true, _) => "\nNo file changed.".into(),
                 (_, 0) => format!("\nChanged {total}: {}", changed.join(", ")),
-                _ => format!("\nChanged {total}: {} [and {rest} more; `diff` shows all]", changed.join(", ")),
+                _ => format!(
+                    "\nChanged {total}: {} [and {rest} more; `diff` shows all]",
+                    changed.join(", ")
+                ),
             };
             Ok(output)
         })

@@ -16,9 +16,20 @@ const MANY: usize = 20;
 
 pub fn section(found: Vec<Diagnostic>, cx: &Context) -> Section {
     let number = |severity| found.iter().filter(|it| it.severity == severity).count();
-    let kinds = [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Info, "note")];
-    let counts = kinds.iter().filter(|it| number(it.0) > 0).map(|it| counted(number(it.0), it.1));
-    let mut summary = if found.is_empty() { "no problems".into() } else { Vec::from_iter(counts).join(", ") };
+    let kinds = [
+        (Severity::Error, "error"),
+        (Severity::Warning, "warning"),
+        (Severity::Info, "note"),
+    ];
+    let counts = kinds
+        .iter()
+        .filter(|it| number(it.0) > 0)
+        .map(|it| counted(number(it.0), it.1));
+    let mut summary = if found.is_empty() {
+        "no problems".into()
+    } else {
+        Vec::from_iter(counts).join(", ")
+    };
     let (failed, total, shown) = (number(Severity::Error) > 0, found.len(), visible(found, cx));
     if shown.len() > MANY {
         summary += &commonest_rules(&shown);
@@ -26,12 +37,20 @@ pub fn section(found: Vec<Diagnostic>, cx: &Context) -> Section {
     if shown.len() < total {
         summary += &format!(" [{} in files that a rule hides]", total - shown.len());
     }
-    Section { summary, entries: shown.iter().map(|it| it.describe(cx.workspace())).collect(), failed }
+    Section {
+        summary,
+        entries: shown.iter().map(|it| it.describe(cx.workspace())).collect(),
+        failed,
+    }
 }
 
 pub fn as_json(outcomes: Vec<Outcome<Vec<Diagnostic>>>, cx: &Context) -> Output {
     let (room, mut failed) = ((MAX_JSON_ENTRIES / outcomes.len().max(1)).max(1), false);
-    let package = |Outcome { label, directory, result }: Outcome<Vec<Diagnostic>>| {
+    let package = |Outcome {
+                       label,
+                       directory,
+                       result,
+                   }: Outcome<Vec<Diagnostic>>| {
         let found = match result {
             Ok(found) => found,
             Err(error) => {
@@ -39,7 +58,13 @@ pub fn as_json(outcomes: Vec<Outcome<Vec<Diagnostic>>>, cx: &Context) -> Output 
                 return json!({ "checker": label, "directory": directory, "notChecked": error.to_string() });
             }
         };
-        let (errors, total) = (found.iter().filter(|it| it.severity == Severity::Error).count(), found.len());
+        let (errors, total) = (
+            found
+                .iter()
+                .filter(|it| it.severity == Severity::Error)
+                .count(),
+            found.len(),
+        );
         failed |= errors > 0;
         let entry = |it: &Diagnostic| {
             let file = cx.resolve(&it.file).to_string();
@@ -68,16 +93,36 @@ fn visible(mut found: Vec<Diagnostic>, cx: &Context) -> Vec<Diagnostic> {
         .collect();
     found.sort_by_cached_key(|it| {
         let is_note = it.severity == Severity::Info && places.contains(&(it.file.clone(), it.line));
-        (Reverse(if is_note { Severity::Error } else { it.severity }), it.file.clone(), it.line, is_note)
+        (
+            Reverse(if is_note {
+                Severity::Error
+            } else {
+                it.severity
+            }),
+            it.file.clone(),
+            it.line,
+            is_note,
+        )
     });
     found
 }
 
 fn commonest_rules(found: &[Diagnostic]) -> String {
     let mut counts = BTreeMap::<&str, usize>::new();
-    found.iter().filter(|it| !it.code.is_empty()).for_each(|it| *counts.entry(&it.code).or_default() += 1);
+    found
+        .iter()
+        .filter(|it| !it.code.is_empty())
+        .for_each(|it| *counts.entry(&it.code).or_default() += 1);
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, times)| Reverse(*times));
-    let rules: Vec<_> = counts.iter().take(3).map(|(rule, times)| format!("{rule} ×{times}")).collect();
-    if rules.is_empty() { String::new() } else { format!("; most often {}", rules.join(", ")) }
+    let rules: Vec<_> = counts
+        .iter()
+        .take(3)
+        .map(|(rule, times)| format!("{rule} ×{times}"))
+        .collect();
+    if rules.is_empty() {
+        String::new()
+    } else {
+        format!("; most often {}", rules.join(", "))
+    }
 }

@@ -65,7 +65,12 @@ struct Item {
 
 impl Item {
     fn of_file(is_documented: bool) -> Self {
-        Self { line: 1, kind: Kind::File, title: "the file".into(), is_documented }
+        Self {
+            line: 1,
+            kind: Kind::File,
+            title: "the file".into(),
+            is_documented,
+        }
     }
 }
 
@@ -78,7 +83,16 @@ impl Tool<Document> for Project {
     }
 }
 
-fn plan(Document { target, path, files, style, cwd }: Document, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Document {
+        target,
+        path,
+        files,
+        style,
+        cwd,
+    }: Document,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let mut scope = Scope::new(cwd.as_deref(), files, cx)?;
     path.iter().try_for_each(|path| scope.add("path", path))?;
     if scope.named.is_empty() {
@@ -94,7 +108,8 @@ fn sources(named: &[ProjectPath], cx: &Context) -> Result<BTreeMap<PathBuf, (Lan
     for path in named {
         let is_named = path.absolute().is_file();
         for file in scope::own_files(path, cx)? {
-            let is_wanted = is_named || !is_test(file.strip_prefix(path.absolute()).unwrap_or(&file));
+            let is_wanted =
+                is_named || !is_test(file.strip_prefix(path.absolute()).unwrap_or(&file));
             if let Some(language) = Language::of(&file).filter(|_| is_wanted) {
                 files.entry(file).or_insert((language, false)).1 |= is_named;
             }
@@ -118,13 +133,20 @@ fn survey(
     style: Option<Style>,
     cx: &Context,
 ) -> Result<Output> {
-    if style.is_some_and(|it| it != Style::Jsdoc) && !files.values().any(|it| it.0 == Language::JavaScript) {
-        return Err(Error::invalid("`style` is for JavaScript and TypeScript, and there is none here")
-            .hint("leave it out"));
+    if style.is_some_and(|it| it != Style::Jsdoc)
+        && !files.values().any(|it| it.0 == Language::JavaScript)
+    {
+        return Err(Error::invalid(
+            "`style` is for JavaScript and TypeScript, and there is none here",
+        )
+        .hint("leave it out"));
     }
     let style = style.unwrap_or_default();
     let (mut found, mut unread, mut broken, mut go_packages) = (Vec::new(), 0, 0, BTreeSet::new());
-    for (file, &(language, is_named)) in files.iter().take_while(|_| !cx.cancellation().is_cancelled()) {
+    for (file, &(language, is_named)) in files
+        .iter()
+        .take_while(|_| !cx.cancellation().is_cancelled())
+    {
         let Some(source) = read(file, cx) else {
             unread += 1;
             continue;
@@ -133,13 +155,23 @@ fn survey(
             continue;
         }
         broken += usize::from(source.flaw().is_some());
-        for item in items(&source, style).into_iter().filter(|it| target == Kind::All || it.kind == target) {
+        for item in items(&source, style)
+            .into_iter()
+            .filter(|it| target == Kind::All || it.kind == target)
+        {
             // One comment serves all files of a Go package.
             if language == Language::Go && item.kind == Kind::File {
                 if !go_packages.insert(file.parent()) {
                     continue;
                 }
-                found.push((file, language, Item { is_documented: has_package_comment(file, cx), ..item }));
+                found.push((
+                    file,
+                    language,
+                    Item {
+                        is_documented: has_package_comment(file, cx),
+                        ..item
+                    },
+                ));
             } else {
                 found.push((file, language, item));
             }
@@ -158,16 +190,32 @@ fn survey(
         listing.add(|| format!("{}:{}: {}", walk::shown(file, cx), item.line, item.title));
     }
     let languages: BTreeSet<_> = found.iter().map(|(_, language, _)| *language).collect();
-    let forms = languages.into_iter().map(|it| format!("in {}, write {}", it.name(), form(it, style)));
-    let left_out = (listing.left_out > 0)
-        .then(|| format!("{} more left out; narrow `path` or `target`", listing.left_out));
-    let unread = (unread > 0).then(|| {
-        format!("{} not searched: too large, minified, not text, or denied", counted(unread, "file"))
+    let forms = languages
+        .into_iter()
+        .map(|it| format!("in {}, write {}", it.name(), form(it, style)));
+    let left_out = (listing.left_out > 0).then(|| {
+        format!(
+            "{} more left out; narrow `path` or `target`",
+            listing.left_out
+        )
     });
-    let broken =
-        (broken > 0).then(|| format!("{} searched in part, for syntax errors", counted(broken, "file")));
+    let unread = (unread > 0).then(|| {
+        format!(
+            "{} not searched: too large, minified, not text, or denied",
+            counted(unread, "file")
+        )
+    });
+    let broken = (broken > 0).then(|| {
+        format!(
+            "{} searched in part, for syntax errors",
+            counted(broken, "file")
+        )
+    });
     Ok(forms.fold(
-        Output::from(listing.text).with_note(left_out).with_note(unread).with_note(broken),
+        Output::from(listing.text)
+            .with_note(left_out)
+            .with_note(unread)
+            .with_note(broken),
         Output::with_note,
     ))
 }
@@ -181,14 +229,22 @@ fn items(source: &Source, style: Style) -> Vec<Item> {
             outline::Kind::Class => Kind::Class,
             _ => Kind::Type,
         };
-        let has_block = style == Style::Block && source.text[..it.bytes.start].trim_end().ends_with("*/");
+        let has_block =
+            style == Style::Block && source.text[..it.bytes.start].trim_end().ends_with("*/");
         let title = format!("{} {}", it.kind.noun(), outline.title(at));
-        Item { line: it.line, kind, title, is_documented: it.doc.is_some() || has_block }
+        Item {
+            line: it.line,
+            kind,
+            title,
+            is_documented: it.doc.is_some() || has_block,
+        }
     };
     // A comment at the top may be that of the first declaration.
     let top = source.text.len() - source.text.trim_start().len();
-    let is_taken =
-        outline.declarations.first().is_some_and(|it| it.doc.as_ref().is_some_and(|doc| doc.start == top));
+    let is_taken = outline
+        .declarations
+        .first()
+        .is_some_and(|it| it.doc.as_ref().is_some_and(|doc| doc.start == top));
     [Item::of_file(outline.has_doc && !is_taken)]
         .into_iter()
         .chain(authoring::offered(&outline).into_iter().map(item))
@@ -196,17 +252,30 @@ fn items(source: &Source, style: Style) -> Vec<Item> {
 }
 
 fn read(file: &Path, cx: &Context) -> Option<Source> {
-    file.metadata().ok().filter(|it| it.len() <= MAX_SOURCE_BYTES && cx.may_read(file))?;
-    Text::decode(with_slashes(file), &Snapshot::take(cx.resolve(file)).ok()?.bytes?)
-        .and_then(Source::from_text)
+    file.metadata()
         .ok()
+        .filter(|it| it.len() <= MAX_SOURCE_BYTES && cx.may_read(file))?;
+    Text::decode(
+        with_slashes(file),
+        &Snapshot::take(cx.resolve(file)).ok()?.bytes?,
+    )
+    .and_then(Source::from_text)
+    .ok()
 }
 
 fn has_package_comment(file: &Path, cx: &Context) -> bool {
-    let siblings = file.parent().and_then(|it| it.read_dir().ok()).into_iter().flatten().flatten();
-    let siblings = siblings.filter(|it| it.file_type().is_ok_and(|it| it.is_file())).map(|it| it.path());
-    let mut sources =
-        siblings.filter(|it| Language::of(it) == Some(Language::Go)).filter_map(|it| read(&it, cx));
+    let siblings = file
+        .parent()
+        .and_then(|it| it.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let siblings = siblings
+        .filter(|it| it.file_type().is_ok_and(|it| it.is_file()))
+        .map(|it| it.path());
+    let mut sources = siblings
+        .filter(|it| Language::of(it) == Some(Language::Go))
+        .filter_map(|it| read(&it, cx));
     sources.any(|it| Outline::of(&it).has_doc)
 }
 
@@ -215,7 +284,9 @@ fn form(language: Language, style: Style) -> &'static str {
         (Language::JavaScript, Style::Jsdoc) => {
             "`/** Summary. @param {type} name Meaning. @returns {type} Meaning. */`"
         }
-        (Language::JavaScript, Style::Tsdoc) => "`/** Summary. @param name - Meaning. @returns Meaning. */`",
+        (Language::JavaScript, Style::Tsdoc) => {
+            "`/** Summary. @param name - Meaning. @returns Meaning. */`"
+        }
         (Language::JavaScript, Style::Block) => "`/* Summary. */`",
         (Language::Python, _) => r#"`"""Summary."""` first in the body"#,
         (Language::Rust, _) => "`/// Summary.`, or `//! Summary.` for a file",

@@ -15,8 +15,8 @@ use crate::walk;
 
 /// What biome or prettier formats beside JavaScript.
 const WEB_EXTENSIONS: [&str; 14] = [
-    "json", "jsonc", "json5", "css", "scss", "less", "html", "vue", "svelte", "md", "mdx", "yaml", "yml",
-    "graphql",
+    "json", "jsonc", "json5", "css", "scss", "less", "html", "vue", "svelte", "md", "mdx", "yaml",
+    "yml", "graphql",
 ];
 
 /// Formats the project's code in place and names the files that changed. Uses biome, prettier, ruff, rustfmt or
@@ -55,27 +55,49 @@ impl Tool<Format> for Project {
     }
 }
 
-fn plan(Format { files, fixer, check, cwd }: Format, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Format {
+        files,
+        fixer,
+        check,
+        cwd,
+    }: Format,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let formatter = fixer.and_then(Choice::formatter);
     let scope = Scope::new(cwd.as_deref(), files, cx)?;
     let mut targets = scope.targets(formatter.map(Formatter::language), language_of)?;
-    let passed_over =
-        jobs::pass_over(&mut targets, cx, |tools| formatter.map_or_else(|| tools.formatter(), Ok));
+    let passed_over = jobs::pass_over(&mut targets, cx, |tools| {
+        formatter.map_or_else(|| tools.formatter(), Ok)
+    });
     let jobs = Jobs::new(&targets, cx, |tools, target| {
         tools.format_files(formatter, &operands(target, cx)?, check)
     })?;
-    Ok(jobs.state(scope.plan(!check), check, cx).then(async move |cx| {
-        if check {
-            let wording = Wording { not_done: "not checked", more: "name fewer `files` to see them" };
-            let output = jobs::report(jobs.run(&cx).await?, &wording, &cx, |files| unformatted(&files, &cx));
-            return Ok(output.with_note(passed_over));
-        }
-        let watch = Watch::sources(targets, is_formattable, &cx).await?;
-        let done = |_| Section { summary: "done".into(), ..Section::default() };
-        let wording = Wording { not_done: "not all formatted", more: "" };
-        let output = jobs::report(jobs.run(&cx).await?, &wording, &cx, done);
-        watch.report(output.with_note(passed_over), &cx).await
-    }))
+    Ok(jobs
+        .state(scope.plan(!check), check, cx)
+        .then(async move |cx| {
+            if check {
+                let wording = Wording {
+                    not_done: "not checked",
+                    more: "name fewer `files` to see them",
+                };
+                let output = jobs::report(jobs.run(&cx).await?, &wording, &cx, |files| {
+                    unformatted(&files, &cx)
+                });
+                return Ok(output.with_note(passed_over));
+            }
+            let watch = Watch::sources(targets, is_formattable, &cx).await?;
+            let done = |_| Section {
+                summary: "done".into(),
+                ..Section::default()
+            };
+            let wording = Wording {
+                not_done: "not all formatted",
+                more: "",
+            };
+            let output = jobs::report(jobs.run(&cx).await?, &wording, &cx, done);
+            watch.report(output.with_note(passed_over), &cx).await
+        }))
 }
 
 /// rustfmt takes no directory, and gofmt would enter `vendor` and `testdata`.
@@ -84,9 +106,14 @@ fn operands(target: &Target, cx: &Context) -> Result<Vec<PathBuf>> {
     if !matches!(language, Language::Rust | Language::Go) {
         return Ok(target.paths.clone());
     }
-    let files = target.paths.iter().map(|path| scope::own_files(&cx.resolve(path), cx));
+    let files = target
+        .paths
+        .iter()
+        .map(|path| scope::own_files(&cx.resolve(path), cx));
     let files = files.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-    Ok(files.filter(|it| Language::of(it) == Some(language)).collect())
+    Ok(files
+        .filter(|it| Language::of(it) == Some(language))
+        .collect())
 }
 
 fn unformatted(files: &[PathBuf], cx: &Context) -> Section {
@@ -102,7 +129,9 @@ fn unformatted(files: &[PathBuf], cx: &Context) -> Section {
 }
 
 fn language_of(file: &Path) -> Option<Language> {
-    let is_web = file.extension().is_some_and(|it| WEB_EXTENSIONS.iter().any(|web| it == *web));
+    let is_web = file
+        .extension()
+        .is_some_and(|it| WEB_EXTENSIONS.iter().any(|web| it == *web));
     Language::of(file).or(is_web.then_some(Language::JavaScript))
 }
 

@@ -20,8 +20,10 @@ const PREFIXES: [(&str, Language); 4] = [
     ("go:", Language::Go),
 ];
 const MAX_WARNINGS: usize = 5;
-const WORDING: Wording =
-    Wording { not_done: "not installed", more: "the lockfile or the manager's list has all" };
+const WORDING: Wording = Wording {
+    not_done: "not installed",
+    more: "the lockfile or the manager's list has all",
+};
 
 /// Installs the project's dependencies, or adds packages to them, and says what changed. Uses npm, pnpm, yarn, bun,
 /// pip, uv, poetry, cargo or go, as the lockfile asks.
@@ -64,10 +66,18 @@ impl Tool<Install> for Project {
 }
 
 fn plan(input: Install, cx: &Context) -> Result<Plan<'static>> {
-    let Install { global, dry_run, lifecycle_scripts: scripts, .. } = input;
+    let Install {
+        global,
+        dry_run,
+        lifecycle_scripts: scripts,
+        ..
+    } = input;
     let scope = Scope::new(input.cwd.as_deref(), None, cx)?;
     let mut added = BTreeMap::<Package, Vec<String>>::new();
-    let (specs, present) = (specs(input.packages), scope.packages_at(&scope.directory, false)?);
+    let (specs, present) = (
+        specs(input.packages),
+        scope.packages_at(&scope.directory, false)?,
+    );
     for spec in &specs {
         let prefixed = PREFIXES
             .iter()
@@ -84,7 +94,13 @@ fn plan(input: Install, cx: &Context) -> Result<Plan<'static>> {
     }
     let targets = match specs.is_empty() {
         true => scope.whole_packages()?,
-        false => added.keys().map(|it| Target { package: it.clone(), paths: Vec::new() }).collect(),
+        false => added
+            .keys()
+            .map(|it| Target {
+                package: it.clone(),
+                paths: Vec::new(),
+            })
+            .collect(),
     };
     let section = input.save.map(|save| match save {
         Save::Dependency => Saved::Main,
@@ -93,16 +109,30 @@ fn plan(input: Install, cx: &Context) -> Result<Plan<'static>> {
     });
     let jobs = Jobs::new(&targets, cx, |tools, target| {
         let packages = added.get(&target.package).cloned().unwrap_or_default();
-        tools.install(&Installation { packages, section, global, dry_run, scripts })
+        tools.install(&Installation {
+            packages,
+            section,
+            global,
+            dry_run,
+            scripts,
+        })
     })?;
     Ok(jobs.state(Plan::new(), false, cx).then(async move |cx| {
         let watch = Watch::dependencies(targets, &cx).await?;
-        let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| summary(it, dry_run));
-        let note = (!scripts && !dry_run)
-            .then(|| "install scripts and source builds were off; `lifecycleScripts` allows them".to_owned());
+        let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| {
+            summary(it, dry_run)
+        });
+        let note = (!scripts && !dry_run).then(|| {
+            "install scripts and source builds were off; `lifecycleScripts` allows them".to_owned()
+        });
         let matters = added.is_empty()
-            || added.keys().any(|it| matches!(it.language, Language::JavaScript | Language::Python));
-        Ok(watch.report(output, &cx).await?.with_note(note.filter(|_| matters)))
+            || added
+                .keys()
+                .any(|it| matches!(it.language, Language::JavaScript | Language::Python));
+        Ok(watch
+            .report(output, &cx)
+            .await?
+            .with_note(note.filter(|_| matters)))
     }))
 }
 
@@ -134,10 +164,14 @@ fn receiver(
     scope: &Scope<'_>,
     cx: &Context,
 ) -> Result<Package> {
-    let mut fitting: Vec<_> =
-        present.iter().filter(|it| language.is_none_or(|language| it.language == language)).collect();
-    let around =
-        fitting.iter().map(|it| &it.directory).filter(|it| scope.directory.absolute().starts_with(it));
+    let mut fitting: Vec<_> = present
+        .iter()
+        .filter(|it| language.is_none_or(|language| it.language == language))
+        .collect();
+    let around = fitting
+        .iter()
+        .map(|it| &it.directory)
+        .filter(|it| scope.directory.absolute().starts_with(it));
     if let Some(nearest) = around.max().cloned() {
         fitting.retain(|it| it.directory == nearest);
     }
@@ -153,7 +187,13 @@ fn receiver(
     }
 }
 
-fn summary(Installed { changes, mut warnings }: Installed, dry_run: bool) -> Section {
+fn summary(
+    Installed {
+        changes,
+        mut warnings,
+    }: Installed,
+    dry_run: bool,
+) -> Section {
     let summary = match (changes.len(), dry_run) {
         (0, true) => "would change nothing".into(),
         (0, false) => "done; it named no changes".into(),
@@ -164,7 +204,11 @@ fn summary(Installed { changes, mut warnings }: Installed, dry_run: bool) -> Sec
         let rest = warnings.split_off(MAX_WARNINGS).len();
         warnings.push(format!("[{rest} more such warnings]"));
     }
-    Section { summary, entries: [warnings, changes].concat(), failed: false }
+    Section {
+        summary,
+        entries: [warnings, changes].concat(),
+        failed: false,
+    }
 }
 
 #[cfg(test)]
@@ -174,7 +218,10 @@ mod tests {
     #[test]
     fn one_string_is_split_between_packages_and_not_within_them() {
         let split = |text: &str| specs(Some(List::Joined(text.into())));
-        assert_eq!(split("react @types/react@18, zod"), ["react", "@types/react@18", "zod"]);
+        assert_eq!(
+            split("react @types/react@18, zod"),
+            ["react", "@types/react@18", "zod"]
+        );
         assert_eq!(split("a[x, y] >= 1, <2, b"), ["a[x,y] >= 1,<2", "b"]);
     }
 }

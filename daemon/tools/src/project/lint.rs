@@ -9,7 +9,10 @@ use super::scope::Scope;
 use super::{Project, diagnostics};
 use crate::input::List;
 
-const WORDING: Wording = Wording { not_done: "not checked", more: "name fewer `files` to see them" };
+const WORDING: Wording = Wording {
+    not_done: "not checked",
+    more: "name fewer `files` to see them",
+};
 
 /// Lints the project's code and lists each problem as `file:line:column: severity rule: message`. Uses biome,
 /// eslint, ruff, clippy, golangci-lint or go vet, as each package asks.
@@ -48,25 +51,41 @@ impl Tool<Lint> for Project {
     }
 }
 
-fn plan(Lint { files, fix, linter, cwd }: Lint, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Lint {
+        files,
+        fix,
+        linter,
+        cwd,
+    }: Lint,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let linter = linter.and_then(Choice::linter);
     let scope = Scope::new(cwd.as_deref(), files, cx)?;
     let mut targets = scope.targets(linter.map(Linter::language), Language::of)?;
-    let passed_over =
-        jobs::pass_over(&mut targets, cx, |tools| linter.map_or_else(|| tools.linter_for_files(), Ok));
-    let jobs = Jobs::new(&targets, cx, |tools, target| tools.lint_files(linter, &target.paths, fix))?;
-    Ok(jobs.state(scope.plan(fix), !fix, cx).confirm_if(fix || !cx.is_trusted()).then(async move |cx| {
-        let watch = match fix {
-            true => Some(Watch::sources(targets, super::format::is_formattable, &cx).await?),
-            false => None,
-        };
-        let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| diagnostics::section(it, &cx));
-        let output = output.with_note(passed_over);
-        match watch {
-            Some(watch) => watch.report(output, &cx).await,
-            None => Ok(output),
-        }
-    }))
+    let passed_over = jobs::pass_over(&mut targets, cx, |tools| {
+        linter.map_or_else(|| tools.linter_for_files(), Ok)
+    });
+    let jobs = Jobs::new(&targets, cx, |tools, target| {
+        tools.lint_files(linter, &target.paths, fix)
+    })?;
+    Ok(jobs
+        .state(scope.plan(fix), !fix, cx)
+        .confirm_if(fix || !cx.is_trusted())
+        .then(async move |cx| {
+            let watch = match fix {
+                true => Some(Watch::sources(targets, super::format::is_formattable, &cx).await?),
+                false => None,
+            };
+            let output = jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| {
+                diagnostics::section(it, &cx)
+            });
+            let output = output.with_note(passed_over);
+            match watch {
+                Some(watch) => watch.report(output, &cx).await,
+                None => Ok(output),
+            }
+        }))
 }
 
 impl Choice {

@@ -64,8 +64,10 @@ impl Tool<Logs> for Project {
             0 => WINDOW_LINES,
             lines @ ..=MAX_LINES => lines,
             lines => {
-                return Err(Error::invalid(format!("`lines` is {lines}; the limit is {MAX_LINES}"))
-                    .hint("use `filter` to find lines"));
+                return Err(Error::invalid(format!(
+                    "`lines` is {lines}; the limit is {MAX_LINES}"
+                ))
+                .hint("use `filter` to find lines"));
             }
         };
         let age = match input.since.unwrap_or(Since::All) {
@@ -75,7 +77,11 @@ impl Tool<Logs> for Project {
             Since::All => None,
         };
         let filter = input.filter.as_deref().map(input::regex).transpose()?;
-        let query = Query { lines, filter, age: age.map(SignedDuration::from_hours) };
+        let query = Query {
+            lines,
+            filter,
+            age: age.map(SignedDuration::from_hours),
+        };
         let directory = input::directory(input.cwd.as_deref(), cx)?;
         match (input.path, input.service) {
             (Some(path), None) => {
@@ -87,10 +93,8 @@ impl Tool<Logs> for Project {
                 Ok(Plan::read(&path).then(move |cx| file::show(path, query, input.stream, cx)))
             }
             (None, Some(name)) => service::plan(&name, query, input.stream, cx),
-            _ => {
-                Err(Error::invalid("give either `path` or `service`")
-                    .hint("`glob` with `*.log` finds log files"))
-            }
+            _ => Err(Error::invalid("give either `path` or `service`")
+                .hint("`glob` with `*.log` finds log files")),
         }
     }
 }

@@ -9,7 +9,10 @@ use super::scope::Scope;
 use crate::input::List;
 use crate::text::counted;
 
-const WORDING: Wording = Wording { not_done: "not checked", more: "name some with `check`" };
+const WORDING: Wording = Wording {
+    not_done: "not checked",
+    more: "name some with `check`",
+};
 
 /// Lists the project's dependencies that have newer versions to upgrade to: the current one, the newest that the
 /// manifest allows (wanted), and the latest. Asks the package manager.
@@ -38,7 +41,12 @@ pub struct Names(Vec<String>);
 
 impl Names {
     pub fn new(names: Option<List>) -> Self {
-        Self(List::entries(names).iter().map(|it| Self::normalised(it)).collect())
+        Self(
+            List::entries(names)
+                .iter()
+                .map(|it| Self::normalised(it))
+                .collect(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,19 +72,35 @@ impl Tool<Outdated> for Project {
 }
 
 fn plan(
-    Outdated { format, include_deprecated, check, cwd }: Outdated,
+    Outdated {
+        format,
+        include_deprecated,
+        check,
+        cwd,
+    }: Outdated,
     cx: &Context,
 ) -> Result<Plan<'static>> {
-    let (targets, names) = (Scope::new(cwd.as_deref(), None, cx)?.whole_packages()?, Names::new(check));
+    let (targets, names) = (
+        Scope::new(cwd.as_deref(), None, cx)?.whole_packages()?,
+        Names::new(check),
+    );
     let jobs = Jobs::new(&targets, cx, |tools, _| tools.outdated(include_deprecated))?;
     // A repository's config can have a package manager run its code, or send a token to a registry of its choice.
-    Ok(jobs.state(Plan::new(), true, cx).confirm_if(!cx.is_trusted()).then(async move |cx| {
-        Ok(jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| section(it, &names, format)))
-    }))
+    Ok(jobs
+        .state(Plan::new(), true, cx)
+        .confirm_if(!cx.is_trusted())
+        .then(async move |cx| {
+            Ok(jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| {
+                section(it, &names, format)
+            }))
+        }))
 }
 
 fn section(
-    Updates { packages: mut rows, may_be_incomplete }: Updates,
+    Updates {
+        packages: mut rows,
+        may_be_incomplete,
+    }: Updates,
     names: &Names,
     layout: Option<Layout>,
 ) -> Section {
@@ -88,27 +112,48 @@ fn section(
         }
         (0, _) => "everything is up to date".into(),
         (_, 0) => format!("{} outdated", counted(total, "package")),
-        (_, others) => format!("{} outdated, and {others} outside `check`", counted(rows.len(), "package")),
+        (_, others) => format!(
+            "{} outdated, and {others} outside `check`",
+            counted(rows.len(), "package")
+        ),
     };
     let entries = match layout {
         Some(Layout::Table) if !rows.is_empty() => table(&rows),
         _ => rows.iter().map(line).collect(),
     };
-    Section { summary, entries, failed: false }
+    Section {
+        summary,
+        entries,
+        failed: false,
+    }
 }
 
 fn line(row: &Row) -> String {
-    let versions = [("current", current(row)), ("wanted", &row.wanted), ("latest", &row.latest)];
-    let versions =
-        versions.iter().filter(|it| !it.1.is_empty()).map(|(what, version)| format!("{what} {version}"));
-    format!("{}: {}{}", row.name, Vec::from_iter(versions).join(", "), remarks(row))
+    let versions = [
+        ("current", current(row)),
+        ("wanted", &row.wanted),
+        ("latest", &row.latest),
+    ];
+    let versions = versions
+        .iter()
+        .filter(|it| !it.1.is_empty())
+        .map(|(what, version)| format!("{what} {version}"));
+    format!(
+        "{}: {}{}",
+        row.name,
+        Vec::from_iter(versions).join(", "),
+        remarks(row)
+    )
 }
 
 fn table(rows: &[Row]) -> Vec<String> {
     let heading = (["package", "current", "wanted", "latest"], String::new());
-    let cells = rows.iter().map(|it| ([&it.name, current(it), &it.wanted, &it.latest], remarks(it)));
+    let cells = rows
+        .iter()
+        .map(|it| ([&it.name, current(it), &it.wanted, &it.latest], remarks(it)));
     let cells: Vec<_> = [heading].into_iter().chain(cells).collect();
-    let widths = [0, 1, 2, 3].map(|column| cells.iter().map(|it| it.0[column].len()).max().unwrap_or(0));
+    let widths =
+        [0, 1, 2, 3].map(|column| cells.iter().map(|it| it.0[column].len()).max().unwrap_or(0));
     let line = |(cells, remarks): &([&str; 4], String)| {
         let padded = cells
             .iter()
@@ -120,7 +165,11 @@ fn table(rows: &[Row]) -> Vec<String> {
 }
 
 fn current(row: &Row) -> &str {
-    if row.current.is_empty() { "missing" } else { &row.current }
+    if row.current.is_empty() {
+        "missing"
+    } else {
+        &row.current
+    }
 }
 
 fn remarks(row: &Row) -> String {
@@ -128,5 +177,9 @@ fn remarks(row: &Row) -> String {
         "" => " [deprecated]".into(),
         reason => format!(" [deprecated: {reason}]"),
     });
-    format!("{}{}", if row.is_indirect { " [indirect]" } else { "" }, deprecated.unwrap_or_default())
+    format!(
+        "{}{}",
+        if row.is_indirect { " [indirect]" } else { "" },
+        deprecated.unwrap_or_default()
+    )
 }

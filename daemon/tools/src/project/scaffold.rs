@@ -46,7 +46,16 @@ impl Tool<Scaffold> for Project {
     }
 }
 
-fn plan(Scaffold { template, name, vars, dry_run, cwd }: Scaffold, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Scaffold {
+        template,
+        name,
+        vars,
+        dry_run,
+        cwd,
+    }: Scaffold,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let directory = input::directory(cwd.as_deref(), cx)?;
     let template = Template::find(&template, &directory, cx)?;
     if template.folder.is_none() {
@@ -61,25 +70,35 @@ fn plan(Scaffold { template, name, vars, dry_run, cwd }: Scaffold, cx: &Context)
     for (path, bytes) in template.files {
         let path = cx.resolve(directory.absolute().join(placeholders.fill(&path)));
         if !path.is_in_project() || !path.absolute().starts_with(directory.absolute()) {
-            return Err(Error::denied(format!("`{path}` would lie outside `{directory}`"))
-                .hint("nothing was written; check `name` and `vars`"));
+            return Err(
+                Error::denied(format!("`{path}` would lie outside `{directory}`"))
+                    .hint("nothing was written; check `name` and `vars`"),
+            );
         }
-        let bytes = String::from_utf8(bytes)
-            .map_or_else(|binary| binary.into_bytes(), |text| placeholders.fill(&text).into());
+        let bytes = String::from_utf8(bytes).map_or_else(
+            |binary| binary.into_bytes(),
+            |text| placeholders.fill(&text).into(),
+        );
         files.push((path, bytes));
     }
     placeholders.check_use()?;
     let mut listing = Listing::new(MAX_LISTED);
     let mut plan = template.folder.as_ref().map_or_else(Plan::new, Plan::read);
     for (path, bytes) in files {
-        let in_the_way = path.absolute().ancestors().find(|it| it.symlink_metadata().is_ok());
+        let in_the_way = path
+            .absolute()
+            .ancestors()
+            .find(|it| it.symlink_metadata().is_ok());
         if let Some(taken) = in_the_way.filter(|it| *it == path.absolute() || !it.is_dir()) {
-            return Err(Error::conflict(format!("`{}` already exists", cx.resolve(taken)))
-                .hint("nothing was written; choose another `name` or `cwd`"));
+            return Err(
+                Error::conflict(format!("`{}` already exists", cx.resolve(taken)))
+                    .hint("nothing was written; choose another `name` or `cwd`"),
+            );
         }
         if !paths.insert(path.absolute().to_owned()) {
             return Err(
-                Error::invalid(format!("two files of the template would be `{path}`")).hint("check `vars`")
+                Error::invalid(format!("two files of the template would be `{path}`"))
+                    .hint("check `vars`"),
             );
         }
         listing.add(|| format!("{path} ({} bytes)", bytes.len()));
@@ -88,13 +107,19 @@ fn plan(Scaffold { template, name, vars, dry_run, cwd }: Scaffold, cx: &Context)
         }
     }
     let verb = if dry_run { "Would create" } else { "Created" };
-    let said = format!("{verb} {}:\n{}", counted(paths.len(), "file"), listing.text.trim_end());
+    let said = format!(
+        "{verb} {}:\n{}",
+        counted(paths.len(), "file"),
+        listing.text.trim_end()
+    );
     let left_out = (listing.left_out > 0).then(|| format!("{} more", listing.left_out));
     let around = Package::find(directory.absolute(), Language::Rust, &cx.workspace().root);
     let in_workspace = around.is_some_and(|it| {
-        it.directories().any(|it| Package::at(it, Language::Rust, it).is_cargo_workspace())
+        it.directories()
+            .any(|it| Package::at(it, Language::Rust, it).is_cargo_workspace())
     });
-    let member = (in_workspace && paths.iter().any(|it| it.ends_with("Cargo.toml")))
-        .then(|| "the crate lies in a Cargo workspace, and builds only if its `members` cover it".to_owned());
+    let member = (in_workspace && paths.iter().any(|it| it.ends_with("Cargo.toml"))).then(|| {
+        "the crate lies in a Cargo workspace, and builds only if its `members` cover it".to_owned()
+    });
     Ok(plan.say(Output::from(said).with_note(left_out).with_note(member)))
 }

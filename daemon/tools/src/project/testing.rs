@@ -14,7 +14,10 @@ use crate::input::{self, List};
 /// Later failures get one line each.
 const DETAILED_FAILURES: usize = 5;
 const LEAST_COVERED: usize = 15;
-const WORDING: Wording = Wording { not_done: "not tested", more: "narrow the run with `files` or `grep`" };
+const WORDING: Wording = Wording {
+    not_done: "not tested",
+    more: "narrow the run with `files` or `grep`",
+};
 
 /// Runs the project's unit tests, and reports the counts and each failed test with its message. Uses vitest, jest,
 /// mocha, pytest, cargo test or go test, as each package asks.
@@ -60,28 +63,47 @@ impl Tool<Test> for Project {
 
     async fn prepare(&self, input: Test, cx: &Context) -> Result<Plan<'_>> {
         if input.watch {
-            return Err(Error::invalid("`watch` never ends, so there would be no result")
-                .hint("leave it out, or start the runner with `bash` and `background: true`"));
+            return Err(
+                Error::invalid("`watch` never ends, so there would be no result")
+                    .hint("leave it out, or start the runner with `bash` and `background: true`"),
+            );
         }
         super::off_thread(plan, input, cx).await
     }
 }
 
 fn plan(input: Test, cx: &Context) -> Result<Plan<'static>> {
-    let Test { coverage, verbose, .. } = input;
-    let (runner, pattern) =
-        (input.runner.and_then(Choice::runner), input.grep.as_deref().filter(|it| !it.is_empty()));
+    let Test {
+        coverage, verbose, ..
+    } = input;
+    let (runner, pattern) = (
+        input.runner.and_then(Choice::runner),
+        input.grep.as_deref().filter(|it| !it.is_empty()),
+    );
     pattern.map(input::regex).transpose()?;
     let scope = Scope::new(input.cwd.as_deref(), input.files, cx)?;
     let targets = scope.targets(runner.map(TestRunner::language), Language::of)?;
-    let timeout = input.timeout.map_or(DEFAULT_TIMEOUT, |it| Duration::from_millis(it.get()));
+    let timeout = input
+        .timeout
+        .map_or(DEFAULT_TIMEOUT, |it| Duration::from_millis(it.get()));
     let jobs = Jobs::new(&targets, cx, |tools, target| {
-        tools.tests(runner, &TestSelection { paths: &target.paths, pattern, coverage })
+        tools.tests(
+            runner,
+            &TestSelection {
+                paths: &target.paths,
+                pattern,
+                coverage,
+            },
+        )
     })?
     .within(timeout, "`timeout` allows longer");
-    Ok(jobs.state(scope.plan(false), false, cx).then(async move |cx| {
-        Ok(jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| section(it, coverage, verbose)))
-    }))
+    Ok(jobs
+        .state(scope.plan(false), false, cx)
+        .then(async move |cx| {
+            Ok(jobs::report(jobs.run(&cx).await?, &WORDING, &cx, |it| {
+                section(it, coverage, verbose)
+            }))
+        }))
 }
 
 fn section(report: TestReport, coverage: bool, verbose: bool) -> Section {
@@ -101,8 +123,12 @@ fn section(report: TestReport, coverage: bool, verbose: bool) -> Section {
             if failed { "failed" } else { "passed" }
         ),
     };
-    let mut entries: Vec<_> =
-        report.failures.iter().enumerate().map(|(at, it)| failure(it, at < DETAILED_FAILURES)).collect();
+    let mut entries: Vec<_> = report
+        .failures
+        .iter()
+        .enumerate()
+        .map(|(at, it)| failure(it, at < DETAILED_FAILURES))
+        .collect();
     if coverage {
         summary += &match report.coverage.iter().find(|it| it.name.is_none()) {
             Some(total) => format!("; {:.1}% of statements covered", total.percent),
@@ -111,23 +137,39 @@ fn section(report: TestReport, coverage: bool, verbose: bool) -> Section {
         };
         entries.extend(least_covered(report.coverage));
     }
-    entries.extend(report.passed.iter().flatten().filter(|_| verbose).map(|name| format!("ok {name}")));
-    Section { summary, entries, failed }
+    entries.extend(
+        report
+            .passed
+            .iter()
+            .flatten()
+            .filter(|_| verbose)
+            .map(|name| format!("ok {name}")),
+    );
+    Section {
+        summary,
+        entries,
+        failed,
+    }
 }
 
 fn failure(failure: &TestFailure, in_detail: bool) -> String {
     match in_detail {
-        true => {
-            failure.detail.lines().fold(format!("FAILED {}", failure.name), |text, line| text + "\n  " + line)
-        }
+        true => failure
+            .detail
+            .lines()
+            .fold(format!("FAILED {}", failure.name), |text, line| {
+                text + "\n  " + line
+            }),
         false => format!("FAILED {}: {}", failure.name, failure.message),
     }
 }
 
 fn least_covered(mut parts: Vec<Coverage>) -> Vec<String> {
     parts.sort_by(|a, b| a.percent.total_cmp(&b.percent));
-    let mut lines: Vec<_> =
-        parts.into_iter().filter_map(|it| Some(format!("{:.1}% {}", it.percent, it.name?))).collect();
+    let mut lines: Vec<_> = parts
+        .into_iter()
+        .filter_map(|it| Some(format!("{:.1}% {}", it.percent, it.name?)))
+        .collect();
     if lines.len() > LEAST_COVERED {
         let rest = lines.split_off(LEAST_COVERED).len();
         lines.push(format!("[{rest} more are covered at least as well]"));

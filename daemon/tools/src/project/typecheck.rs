@@ -10,7 +10,10 @@ use super::scope::{self, Scope, Target};
 use super::{Project, diagnostics};
 
 const TS_CONFIG: &str = "tsconfig.json";
-const WORDING: Wording = Wording { not_done: "not checked", more: "fix these, and check again" };
+const WORDING: Wording = Wording {
+    not_done: "not checked",
+    more: "fix these, and check again",
+};
 
 /// Checks types without building, and lists each compile error as `file:line:column: severity code: message`.
 /// Uses tsc, mypy, pyright, cargo check or go vet, as each package asks.
@@ -40,7 +43,16 @@ impl Tool<Typecheck> for Project {
     }
 }
 
-fn plan(Typecheck { project, cwd, strict, all, json }: Typecheck, cx: &Context) -> Result<Plan<'static>> {
+fn plan(
+    Typecheck {
+        project,
+        cwd,
+        strict,
+        all,
+        json,
+    }: Typecheck,
+    cx: &Context,
+) -> Result<Plan<'static>> {
     let mut scope = Scope::new(cwd.as_deref(), None, cx)?;
     project.iter().try_for_each(|it| scope.add("project", it))?;
     let (targets, nested) = match &scope.named[..] {
@@ -48,8 +60,10 @@ fn plan(Typecheck { project, cwd, strict, all, json }: Typecheck, cx: &Context) 
         [directory] if directory.absolute().is_dir() => in_directory(&scope, directory, all, cx)?,
         [file] if !all => (vec![of_config(file, cx)?], 0),
         _ => {
-            return Err(Error::invalid("`project` names one config, or with `all` a directory")
-                .hint("give just that"));
+            return Err(
+                Error::invalid("`project` names one config, or with `all` a directory")
+                    .hint("give just that"),
+            );
         }
     };
     let jobs = Jobs::new(&targets, cx, |tools, Target { package, paths }| {
@@ -60,15 +74,22 @@ fn plan(Typecheck { project, cwd, strict, all, json }: Typecheck, cx: &Context) 
         }
         tools.type_check(config.unwrap_or(TS_CONFIG), strict)
     })?;
-    Ok(jobs.state(scope.plan(false), true, cx).confirm_if(!cx.is_trusted()).then(async move |cx| {
-        let outcomes = jobs.run(&cx).await?;
-        if json {
-            return Ok(diagnostics::as_json(outcomes, &cx));
-        }
-        let note = (nested > 0)
-            .then(|| format!("nested packages with settings of their own: {nested}; `all` checks each"));
-        Ok(jobs::report(outcomes, &WORDING, &cx, |it| diagnostics::section(it, &cx)).with_note(note))
-    }))
+    Ok(jobs
+        .state(scope.plan(false), true, cx)
+        .confirm_if(!cx.is_trusted())
+        .then(async move |cx| {
+            let outcomes = jobs.run(&cx).await?;
+            if json {
+                return Ok(diagnostics::as_json(outcomes, &cx));
+            }
+            let note = (nested > 0).then(|| {
+                format!("nested packages with settings of their own: {nested}; `all` checks each")
+            });
+            Ok(
+                jobs::report(outcomes, &WORDING, &cx, |it| diagnostics::section(it, &cx))
+                    .with_note(note),
+            )
+        }))
 }
 
 /// The targets, and how many more `all` would give.
@@ -82,23 +103,48 @@ fn in_directory(
     if chosen.is_empty() {
         return Err(scope::no_code(&format!("`{directory}`"), None));
     }
-    let every = if all { 0 } else { targets(scope, directory, true, cx).map_or(0, |it| it.len()) };
+    let every = if all {
+        0
+    } else {
+        targets(scope, directory, true, cx).map_or(0, |it| it.len())
+    };
     let nested = every.saturating_sub(chosen.len());
     Ok((chosen, nested))
 }
 
 /// For TypeScript it is a config that makes a package, and not a manifest.
-fn targets(scope: &Scope<'_>, directory: &ProjectPath, all: bool, cx: &Context) -> Result<Vec<Target>> {
+fn targets(
+    scope: &Scope<'_>,
+    directory: &ProjectPath,
+    all: bool,
+    cx: &Context,
+) -> Result<Vec<Target>> {
     let root = &cx.workspace().root;
-    let above = directory.absolute().ancestors().take_while(|it| it.starts_with(root));
+    let above = directory
+        .absolute()
+        .ancestors()
+        .take_while(|it| it.starts_with(root));
     let mut configs = Vec::from_iter(above.map(|it| it.join(TS_CONFIG)).find(|it| it.is_file()));
-    configs.extend(scope::own_files(directory, cx)?.into_iter().filter(|it| it.ends_with(TS_CONFIG)));
+    configs.extend(
+        scope::own_files(directory, cx)?
+            .into_iter()
+            .filter(|it| it.ends_with(TS_CONFIG)),
+    );
     configs.sort_by(|a, b| a.parent().cmp(&b.parent()));
-    configs.dedup_by(|inner, outer| inner == outer || !all && inner.starts_with(outer.with_file_name("")));
+    configs.dedup_by(|inner, outer| {
+        inner == outer || !all && inner.starts_with(outer.with_file_name(""))
+    });
     let others = scope.packages_at(directory, all)?.into_iter();
     let others = others.filter(|it| it.language != Language::JavaScript || configs.is_empty());
-    let others = others.map(|package| Target { package, paths: Vec::new() });
-    Ok(configs.iter().map(|it| with_config(it, Language::JavaScript, root)).chain(others).collect())
+    let others = others.map(|package| Target {
+        package,
+        paths: Vec::new(),
+    });
+    Ok(configs
+        .iter()
+        .map(|it| with_config(it, Language::JavaScript, root))
+        .chain(others)
+        .collect())
 }
 
 fn of_config(file: &ProjectPath, cx: &Context) -> Result<Target> {
@@ -106,17 +152,24 @@ fn of_config(file: &ProjectPath, cx: &Context) -> Result<Target> {
     let is_manifest = |it: &Language| it.manifests().iter().any(|name| path.ends_with(name));
     let language = Language::ALL.into_iter().find(is_manifest);
     match language {
-        Some(Language::JavaScript) if path.with_file_name(TS_CONFIG).is_file() => {
-            Ok(with_config(&path.with_file_name(TS_CONFIG), Language::JavaScript, &cx.workspace().root))
-        }
-        Some(language) => {
-            Ok(Target { paths: Vec::new(), ..with_config(path, language, &cx.workspace().root) })
-        }
-        None if path.extension().is_some_and(|it| it == "json") => {
-            Ok(with_config(path, Language::JavaScript, &cx.workspace().root))
-        }
-        None => Err(Error::invalid(format!("`{file}` is neither a TypeScript config nor a manifest"))
-            .hint("types are checked a package at a time; name its directory")),
+        Some(Language::JavaScript) if path.with_file_name(TS_CONFIG).is_file() => Ok(with_config(
+            &path.with_file_name(TS_CONFIG),
+            Language::JavaScript,
+            &cx.workspace().root,
+        )),
+        Some(language) => Ok(Target {
+            paths: Vec::new(),
+            ..with_config(path, language, &cx.workspace().root)
+        }),
+        None if path.extension().is_some_and(|it| it == "json") => Ok(with_config(
+            path,
+            Language::JavaScript,
+            &cx.workspace().root,
+        )),
+        None => Err(Error::invalid(format!(
+            "`{file}` is neither a TypeScript config nor a manifest"
+        ))
+        .hint("types are checked a package at a time; name its directory")),
     }
 }
 

@@ -46,7 +46,9 @@ impl Template {
 
     /// The length that [`expand`](Self::expand) would give. A group that is repeated can make it huge.
     pub fn expanded_len(&self, found: &Captures<'_>) -> usize {
-        self.pieces(found).map(str::len).fold(0, usize::saturating_add)
+        self.pieces(found)
+            .map(str::len)
+            .fold(0, usize::saturating_add)
     }
 
     fn pieces<'a>(&'a self, found: &'a Captures<'_>) -> impl Iterator<Item = &'a str> {
@@ -64,7 +66,8 @@ mod tests {
     #[test]
     fn text_with_its_dollars_doubled_comes_out_as_it_is() {
         let pattern = Regex::new("(?<word>a)(b)?").unwrap();
-        let expanded = |text: &str| Template::new(text, &pattern).expand(&pattern.captures("a").unwrap());
+        let expanded =
+            |text: &str| Template::new(text, &pattern).expand(&pattern.captures("a").unwrap());
         crate::mutation::each_mutant(&[r"é $1_x ${word} $<2> $& $HOME $$ \1 \\2"], |text| {
             assert!(expanded(text).len() <= text.len());
             let plain = text.replace('\\', "");

@@ -32,27 +32,46 @@ impl NameFilter {
     }
 
     pub fn optional(patterns: Option<&str>) -> Result<Option<Self>> {
-        patterns.filter(|patterns| !patterns.is_empty()).map(Self::new).transpose()
+        patterns
+            .filter(|patterns| !patterns.is_empty())
+            .map(Self::new)
+            .transpose()
     }
 
     /// Takes the exclusions out of a list of files, to hold for all that the rest name.
     pub fn take_exclusions(entries: &mut Vec<String>) -> Result<Option<Self>> {
-        let exclusions: Vec<_> = entries.extract_if(.., |entry| entry.starts_with('!')).collect();
+        let exclusions: Vec<_> = entries
+            .extract_if(.., |entry| entry.starts_with('!'))
+            .collect();
         entries.extend((entries.is_empty() && !exclusions.is_empty()).then(|| ".".into()));
-        (!exclusions.is_empty()).then(|| Self::of(&exclusions)).transpose()
+        (!exclusions.is_empty())
+            .then(|| Self::of(&exclusions))
+            .transpose()
     }
 
     fn of(patterns: &[String]) -> Result<Self> {
-        let wanted = patterns.iter().filter(|it| !it.starts_with('!')).map(|it| Pattern::new(it));
+        let wanted = patterns
+            .iter()
+            .filter(|it| !it.starts_with('!'))
+            .map(|it| Pattern::new(it));
         let unwanted = patterns.iter().filter_map(|it| it.strip_prefix('!'));
         let unwanted = unwanted.map(|it| Pattern::new(it.trim_end_matches('/')));
-        Ok(Self { wanted: wanted.collect::<Result<_>>()?, unwanted: unwanted.collect::<Result<_>>()? })
+        Ok(Self {
+            wanted: wanted.collect::<Result<_>>()?,
+            unwanted: unwanted.collect::<Result<_>>()?,
+        })
     }
 
     pub fn admits(&self, file: &Path, under: &Path, cx: &Context) -> bool {
         let is_unwanted = |pattern: &Pattern| {
-            let folders = file.ancestors().skip(1).take_while(|it| it.starts_with(under) && *it != under);
-            [file].into_iter().chain(folders).any(|it| pattern.matches(it, under, cx))
+            let folders = file
+                .ancestors()
+                .skip(1)
+                .take_while(|it| it.starts_with(under) && *it != under);
+            [file]
+                .into_iter()
+                .chain(folders)
+                .any(|it| pattern.matches(it, under, cx))
         };
         (self.wanted.is_empty() || self.wanted.iter().any(|it| it.matches(file, under, cx)))
             && !self.unwanted.iter().any(is_unwanted)
@@ -60,18 +79,30 @@ impl NameFilter {
 
     /// The directory that holds all that can match.
     pub(super) fn fixed_start(&self) -> &Path {
-        if let [only] = &self.wanted[..] { &only.fixed } else { Path::new("") }
+        if let [only] = &self.wanted[..] {
+            &only.fixed
+        } else {
+            Path::new("")
+        }
     }
 }
 
 impl Pattern {
     fn new(text: &str) -> Result<Self> {
         input::refuse_long_pattern(text)?;
-        let text = if text.ends_with('/') { format!("{text}**") } else { text.into() };
-        let text = text.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(&text);
+        let text = if text.ends_with('/') {
+            format!("{text}**")
+        } else {
+            text.into()
+        };
+        let text = text
+            .strip_prefix("**/")
+            .filter(|name| !name.contains('/'))
+            .unwrap_or(&text);
         let names = || text.trim_start_matches("./").split_inclusive('/');
-        let is_fixed =
-            |name: &&str| name.ends_with('/') && (is_route(name) || !name.contains(['*', '?', '[', '{']));
+        let is_fixed = |name: &&str| {
+            name.ends_with('/') && (is_route(name) || !name.contains(['*', '?', '[', '{']))
+        };
         // As a file's name, `[ab].rs` may be meant either way.
         let spellings = [false, true].map(|files_too| {
             let literal = |name: &str| match name.rfind(']').filter(|_| is_route(name)) {
@@ -80,7 +111,9 @@ impl Pattern {
                 }
                 _ => name.into(),
             };
-            GlobBuilder::new(&names().map(literal).collect::<String>()).literal_separator(true).build()
+            GlobBuilder::new(&names().map(literal).collect::<String>())
+                .literal_separator(true)
+                .build()
         });
         let matcher = match spellings {
             [Ok(one), Ok(other)] if one != other => GlobSet::new([one, other]),
@@ -100,9 +133,14 @@ impl Pattern {
 
     fn matches(&self, file: &Path, under: &Path, cx: &Context) -> bool {
         if self.by_name {
-            return file.file_name().is_some_and(|name| self.matcher.is_match(name));
+            return file
+                .file_name()
+                .is_some_and(|name| self.matcher.is_match(name));
         }
-        let from = |base: &Path| file.strip_prefix(base).is_ok_and(|rest| self.matcher.is_match(rest));
+        let from = |base: &Path| {
+            file.strip_prefix(base)
+                .is_ok_and(|rest| self.matcher.is_match(rest))
+        };
         let cwd = &cx.workspace().cwd;
         from(under) || cwd.as_os_str() != under && from(cwd) || self.matcher.is_match(file)
     }
@@ -110,7 +148,9 @@ impl Pattern {
 
 /// Web frameworks name folders and files `[id]` and `[...slug]`, which as globs would stand for one letter.
 fn is_route(name: &str) -> bool {
-    let parts = name.strip_prefix('[').and_then(|rest| rest.rsplit_once(']'));
+    let parts = name
+        .strip_prefix('[')
+        .and_then(|rest| rest.rsplit_once(']'));
     parts.is_some_and(|(inner, rest)| {
         let is_class = matches!(inner.as_bytes(), [_] | [_, b'-', _] | [b'!' | b'^', ..]);
         !is_class && (rest == "/" || rest.starts_with('.'))

@@ -41,22 +41,33 @@ impl Tool<Fetch> for Web {
         Ok(Gate::plan(&url, cx).await?.then(async move |cx| {
             let (last, page) = follow(url.clone(), fetch.format == Some(Format::Raw), &cx).await?;
             let (status, is_failure) = (page.status, !(200..300).contains(&page.status));
-            let output = fetch.show(&last, page, is_failure, &cx).await?.offering_addresses_in(last.as_str());
+            let output = fetch
+                .show(&last, page, is_failure, &cx)
+                .await?
+                .offering_addresses_in(last.as_str());
             let output = output.with_note((last != url).then(|| format!("redirected to {last}")));
-            Ok(output.with_note(is_failure.then(|| format!("HTTP status {status}"))).failed_if(is_failure))
+            Ok(output
+                .with_note(is_failure.then(|| format!("HTTP status {status}")))
+                .failed_if(is_failure))
         }))
     }
 }
 
 async fn follow(mut url: Url, is_raw: bool, cx: &Context) -> Result<(Url, Page)> {
     let (gate, http) = (Gate::of(cx), cx.service::<Arc<dyn Http>>()?);
-    let accept = if is_raw { "*/*" } else { "text/markdown, text/html;q=0.9, */*;q=0.8" };
+    let accept = if is_raw {
+        "*/*"
+    } else {
+        "text/markdown, text/html;q=0.9, */*;q=0.8"
+    };
     for hop in 0..=MAX_REDIRECTS {
         let mut request = Get::new(url.as_str());
         request.sockets = match gate.admit(&url).await {
             Ok(sockets) => sockets,
             // Behind a proxy, only the proxy may know the internet's names.
-            Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => Vec::new(),
+            Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => {
+                Vec::new()
+            }
             Err(mut error) if hop > 0 => {
                 error.message = format!("the page redirects to `{url}`, and {}", error.message);
                 return Err(error);
@@ -64,20 +75,30 @@ async fn follow(mut url: Url, is_raw: bool, cx: &Context) -> Result<(Url, Page)>
             Err(error) => return Err(error),
         };
         let page = super::get(request, accept, cx).await?;
-        match page.headers.get("location").filter(|_| matches!(page.status, 301..=303 | 307 | 308)) {
+        match page
+            .headers
+            .get("location")
+            .filter(|_| matches!(page.status, 301..=303 | 307 | 308))
+        {
             Some(location) => url = addresses::redirected(&url, location)?,
             None => return Ok((url, page)),
         }
     }
-    Err(Error::limit(format!("the page redirects more than {MAX_REDIRECTS} times"))
-        .hint("it may need cookies; the browser tools keep them"))
+    Err(Error::limit(format!(
+        "the page redirects more than {MAX_REDIRECTS} times"
+    ))
+    .hint("it may need cookies; the browser tools keep them"))
 }
 
 impl Fetch {
     async fn show(&self, url: &Url, page: Page, is_failure: bool, cx: &Context) -> Result<Output> {
-        let content_type = page.headers.get("content-type").map_or(String::new(), |it| it.to_lowercase());
-        let too_long =
-            page.is_cut.then(|| format!("only the first {} MiB were fetched", MAX_BODY_BYTES >> 20));
+        let content_type = page
+            .headers
+            .get("content-type")
+            .map_or(String::new(), |it| it.to_lowercase());
+        let too_long = page
+            .is_cut
+            .then(|| format!("only the first {} MiB were fetched", MAX_BODY_BYTES >> 20));
         let Some(mut text) = decode(&page.body, &content_type, page.is_cut) else {
             if picture::is_picture(&page.body) && !page.is_cut {
                 return picture::attach(Output::default(), page.body, cx).await;
@@ -88,24 +109,37 @@ impl Fetch {
             );
             return Ok(Output::default().with_note(note).with_note(too_long));
         };
-        let is_html =
-            content_type.contains("html") || content_type.is_empty() && text.trim_start().starts_with('<');
+        let is_html = content_type.contains("html")
+            || content_type.is_empty() && text.trim_start().starts_with('<');
         if is_html && self.format != Some(Format::Raw) {
-            let job = html::Job { address: url.to_string(), is_plain: self.format == Some(Format::Text) };
+            let job = html::Job {
+                address: url.to_string(),
+                is_plain: self.format == Some(Format::Text),
+            };
             text = worker::Job::Page(job).run(text.into_bytes(), cx).await?;
         }
         let start = text.floor_char_boundary(self.offset.unwrap_or(0));
         let shown = text::first_part(
             &text[start..],
-            if is_failure { MAX_SHOWN_ERROR_BYTES } else { MAX_SHOWN_BYTES },
+            if is_failure {
+                MAX_SHOWN_ERROR_BYTES
+            } else {
+                MAX_SHOWN_BYTES
+            },
         );
         let end = start + shown.len();
         let note = match shown.trim().is_empty() {
             true if start > 0 => Some(format!("the page ends at offset {}", text.len())),
-            true if is_html => Some("the page has no text; if scripts build it, use `browser_open`".into()),
+            true if is_html => {
+                Some("the page has no text; if scripts build it, use `browser_open`".into())
+            }
             true => Some("the answer is empty".into()),
-            false => (end < text.len())
-                .then(|| format!("{} more bytes follow; go on with offset {end}", text.len() - end)),
+            false => (end < text.len()).then(|| {
+                format!(
+                    "{} more bytes follow; go on with offset {end}",
+                    text.len() - end
+                )
+            }),
         };
         Ok(Output::from(text::printable(shown))
             .offering_addresses_in(shown)
@@ -116,9 +150,12 @@ impl Fetch {
 
 /// `None` for what is not text.
 fn decode(body: &[u8], content_type: &str, is_cut: bool) -> Option<String> {
-    let label = content_type.split_once("charset=").map(|(_, rest)| rest.split(';').next().unwrap_or(rest));
-    let is_binary =
-        ["application/pdf", "image/", "audio/", "video/"].iter().any(|it| content_type.starts_with(it));
+    let label = content_type
+        .split_once("charset=")
+        .map(|(_, rest)| rest.split(';').next().unwrap_or(rest));
+    let is_binary = ["application/pdf", "image/", "audio/", "video/"]
+        .iter()
+        .any(|it| content_type.starts_with(it));
     match label.and_then(|label| Encoding::for_label(label.trim_matches(['"', ' ']).as_bytes())) {
         _ if is_binary && !content_type.contains("svg") => None,
         Some(encoding) => {

@@ -23,13 +23,20 @@ pub struct Gate {
 
 impl Gate {
     pub fn of(cx: &Context) -> Self {
-        Self { rules: cx.address_rules(), is_sandboxed: cx.is_sandboxed(), opens_private: false }
+        Self {
+            rules: cx.address_rules(),
+            is_sandboxed: cx.is_sandboxed(),
+            opens_private: false,
+        }
     }
 
     /// For an address that the user has agreed to, knowing that it is a private one.
     #[must_use]
     pub fn opening_private(self, opens_private: bool) -> Self {
-        Self { opens_private, ..self }
+        Self {
+            opens_private,
+            ..self
+        }
     }
 
     /// A plan to go to this address, which has a person asked if its origin is closed.
@@ -44,8 +51,13 @@ impl Gate {
         } else {
             why_private(url, &look_up(url).await.unwrap_or_default())?
         };
-        let closed = why.map(|why| Effect::ClosedOrigin { origin: addresses::origin(url), why });
-        Ok(closed.into_iter().fold(Plan::new().and(Effect::Fetch(url.to_string())), Plan::and))
+        let closed = why.map(|why| Effect::ClosedOrigin {
+            origin: addresses::origin(url),
+            why,
+        });
+        Ok(closed
+            .into_iter()
+            .fold(Plan::new().and(Effect::Fetch(url.to_string())), Plan::and))
     }
 
     /// The sockets to use for this address. Resolving its name again could give others.
@@ -54,15 +66,22 @@ impl Gate {
     pub async fn admit(&self, url: &Url) -> Result<Vec<SocketAddr>> {
         self.rules.check(url.as_str())?;
         let origin = addresses::origin(url);
-        let unless_approved = |why: Option<String>| match why.filter(|_| !self.rules.is_approved(&origin)) {
-            Some(why) => Err(Error::denied(format!("`{origin}` is closed: {why}"))
-                .hint(format!("the user can open it with `wstack permissions allow 'fetch({origin}/*)'`"))),
-            None => Ok(()),
-        };
+        let unless_approved =
+            |why: Option<String>| match why.filter(|_| !self.rules.is_approved(&origin)) {
+                Some(why) => Err(Error::denied(format!("`{origin}` is closed: {why}")).hint(
+                    format!(
+                        "the user can open it with `wstack permissions allow 'fetch({origin}/*)'`"
+                    ),
+                )),
+                None => Ok(()),
+            };
         unless_approved(self.is_sandboxed.then(|| SANDBOXED.into()))?;
         let sockets = look_up(url).await.map_err(|cause| {
-            Error::unavailable(format!("cannot find `{}`: {cause}", url.host_str().unwrap_or_default()))
-                .hint("check the name and the network")
+            Error::unavailable(format!(
+                "cannot find `{}`: {cause}",
+                url.host_str().unwrap_or_default()
+            ))
+            .hint("check the name and the network")
         })?;
         unless_approved(why_private(url, &sockets)?.filter(|_| !self.opens_private))?;
         Ok(sockets)
@@ -71,7 +90,11 @@ impl Gate {
 
 /// One private address among public ones is enough, since any of them may be the one that answers.
 fn why_private(url: &Url, sockets: &[SocketAddr]) -> Result<Option<String>> {
-    match sockets.iter().map(|socket| (addresses::scope(socket.ip()), socket.ip())).max() {
+    match sockets
+        .iter()
+        .map(|socket| (addresses::scope(socket.ip()), socket.ip()))
+        .max()
+    {
         Some((Scope::Forbidden, address)) => Err(Error::denied(format!(
             "`{}` is at {address}, a link-local, reserved or cloud metadata address",
             addresses::origin(url)
@@ -92,12 +115,16 @@ async fn look_up(url: &Url) -> io::Result<Vec<SocketAddr>> {
     match url.host().ok_or(io::ErrorKind::InvalidInput)? {
         Host::Ipv4(address) => Ok(vec![(address, port).into()]),
         Host::Ipv6(address) => Ok(vec![(address, port).into()]),
-        Host::Domain(name) if is_localhost(name) => {
-            Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()])
-        }
+        Host::Domain(name) if is_localhost(name) => Ok(vec![
+            (Ipv4Addr::LOCALHOST, port).into(),
+            (Ipv6Addr::LOCALHOST, port).into(),
+        ]),
         Host::Domain(name) => {
-            let found = tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, port))).await??;
-            Some(Vec::from_iter(found)).filter(|it| !it.is_empty()).ok_or(io::ErrorKind::NotFound.into())
+            let found =
+                tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, port))).await??;
+            Some(Vec::from_iter(found))
+                .filter(|it| !it.is_empty())
+                .ok_or(io::ErrorKind::NotFound.into())
         }
     }
 }
@@ -109,9 +136,17 @@ mod tests {
     #[test]
     fn a_name_is_as_closed_as_the_worst_of_its_addresses() {
         let url = addresses::parse("https://a.example").unwrap();
-        let why = |all: &[&str]| why_private(&url, &Vec::from_iter(all.iter().map(|it| it.parse().unwrap())));
+        let why = |all: &[&str]| {
+            why_private(
+                &url,
+                &Vec::from_iter(all.iter().map(|it| it.parse().unwrap())),
+            )
+        };
         assert_eq!(why(&["1.1.1.1:443", "[2606:4700::1]:443"]).unwrap(), None);
-        assert_eq!(why(&["1.1.1.1:443", "10.0.0.7:443"]).unwrap().unwrap(), "10.0.0.7 is a private address");
+        assert_eq!(
+            why(&["1.1.1.1:443", "10.0.0.7:443"]).unwrap().unwrap(),
+            "10.0.0.7 is a private address"
+        );
         assert!(why(&["10.0.0.7:443", "169.254.169.254:443"]).is_err());
     }
 }

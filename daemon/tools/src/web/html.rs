@@ -9,8 +9,8 @@ use url::{Position, Url};
 use wstack_api::{Error, Result};
 
 const UNREAD: [&str; 12] = [
-    "head", "script", "noscript", "style", "template", "svg", "canvas", "iframe", "nav", "select", "dialog",
-    "button",
+    "head", "script", "noscript", "style", "template", "svg", "canvas", "iframe", "nav", "select",
+    "dialog", "button",
 ];
 const BLOCKS: &str = "address article blockquote br dd div dl dt figure footer h1 h2 h3 h4 h5 h6 header hr li main ol \
                       p pre section table tr ul";
@@ -26,16 +26,22 @@ impl Job {
         let tree = parse(html)?;
         let root = tree.root();
         let named = |name: &'static str| root.find(|it| it.tag_name() == Some(name));
-        let main =
-            root.find(|it| it.tag_name() == Some("main") || it.attr("role").as_deref() == Some("main"));
-        let content = main.filter(|main| !plain(main).is_empty()).or(named("body"));
-        let Some(content) = content else { return Ok(String::new()) };
+        let main = root
+            .find(|it| it.tag_name() == Some("main") || it.attr("role").as_deref() == Some("main"));
+        let content = main
+            .filter(|main| !plain(main).is_empty())
+            .or(named("body"));
+        let Some(content) = content else {
+            return Ok(String::new());
+        };
         let text = if self.is_plain {
             plain(&content)
         } else {
             let page = Url::parse(&self.address).map_err(Error::invalid)?;
             let base = named("base").and_then(|it| page.join(&it.attr("href")?).ok());
-            markdown(base.unwrap_or(page)).convert(&content).map_err(Error::failed)?
+            markdown(base.unwrap_or(page))
+                .convert(&content)
+                .map_err(Error::failed)?
         };
         let title = named("head").and_then(|head| head.find(|it| it.tag_name() == Some("title")));
         let title = title
@@ -51,7 +57,9 @@ impl Job {
 }
 
 pub fn parse(html: &[u8]) -> Result<htmd::node::Tree> {
-    HtmlToMarkdown::new().html_to_tree(&String::from_utf8_lossy(html)).map_err(Error::failed)
+    HtmlToMarkdown::new()
+        .html_to_tree(&String::from_utf8_lossy(html))
+        .map_err(Error::failed)
 }
 
 /// Links become absolute, so that they can be fetched as they stand. Those within the page only cost tokens.
@@ -62,18 +70,29 @@ fn markdown(base: Url) -> HtmlToMarkdown {
             true => node.attr("alt")?.trim().to_owned(),
             false => handlers.walk_children_content(node, element.context),
         };
-        let target = node.attr(if is_image { "src" } else { "href" }).filter(|it| !it.starts_with('#'));
-        let target = target.and_then(|it| base.join(&it).ok()).filter(|it| it.scheme().starts_with("http"));
+        let target = node
+            .attr(if is_image { "src" } else { "href" })
+            .filter(|it| !it.starts_with('#'));
+        let target = target
+            .and_then(|it| base.join(&it).ok())
+            .filter(|it| it.scheme().starts_with("http"));
         let target = target.filter(|it| it[..Position::AfterQuery] != base[..Position::AfterQuery]);
-        Some(match target.filter(|_| !text.trim().is_empty() && !element.context.literal) {
-            Some(target) => {
-                let label = text.split_whitespace().collect::<Vec<_>>().join(" ");
-                let space = |is_there: bool| if is_there { " " } else { "" };
-                let (before, after) = (space(text.starts_with(' ')), space(text.ends_with(' ')));
-                format!("{before}{}[{label}]({target}){after}", if is_image { "!" } else { "" }).into()
-            }
-            None => text.into(),
-        })
+        Some(
+            match target.filter(|_| !text.trim().is_empty() && !element.context.literal) {
+                Some(target) => {
+                    let label = text.split_whitespace().collect::<Vec<_>>().join(" ");
+                    let space = |is_there: bool| if is_there { " " } else { "" };
+                    let (before, after) =
+                        (space(text.starts_with(' ')), space(text.ends_with(' ')));
+                    format!(
+                        "{before}{}[{label}]({target}){after}",
+                        if is_image { "!" } else { "" }
+                    )
+                    .into()
+                }
+                None => text.into(),
+            },
+        )
     };
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
@@ -117,7 +136,9 @@ fn add_text(node: &Node<'_>, is_preformatted: bool, text: &mut String) {
             text.push(' ');
         }
     }
-    node.children().iter().for_each(|child| add_text(&child, is_preformatted || name == "pre", text));
+    node.children()
+        .iter()
+        .for_each(|child| add_text(&child, is_preformatted || name == "pre", text));
     text.extend(matches!(name, "td" | "th").then_some('\t'));
     end_line(text);
 }

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
-use wstack_api::{Context, Effect, Error, Get, Host, Output, Plan, Plugin, Registry, Result, Tool, lock};
+use wstack_api::{
+    Context, Effect, Error, Get, Host, Output, Plan, Plugin, Registry, Result, Tool, lock,
+};
 
 use super::addresses;
 use super::gate::Gate;
@@ -66,7 +68,10 @@ impl Plugin for WebSearch {
     type Config = SearchConfig;
 
     fn start(config: SearchConfig, host: &Host) -> Result<Self> {
-        Ok(Self { config, cache: host.daemon_shared() })
+        Ok(Self {
+            config,
+            cache: host.daemon_shared(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -93,11 +98,16 @@ impl Tool<Search> for WebSearch {
     async fn prepare(&self, search: Search, cx: &Context) -> Result<Plan<'_>> {
         let (query, wanted) = (search.query.trim(), search.num_results.unwrap_or(10));
         if !(1..=MAX_QUERY_CHARS).contains(&query.chars().count()) {
-            return Err(Error::invalid(format!("a query has 1 to {MAX_QUERY_CHARS} characters"))
-                .hint("give a few keywords"));
+            return Err(
+                Error::invalid(format!("a query has 1 to {MAX_QUERY_CHARS} characters"))
+                    .hint("give a few keywords"),
+            );
         }
         if !(1..=MAX_RESULTS).contains(&wanted) {
-            return Err(Error::invalid(format!("`num_results` is 1 to {MAX_RESULTS}")).hint("call it again"));
+            return Err(
+                Error::invalid(format!("`num_results` is 1 to {MAX_RESULTS}"))
+                    .hint("call it again"),
+            );
         }
         let (service, url) = self.address(search.source.unwrap_or(self.config.provider), query)?;
         // The user chose the address, so it may be a private one.
@@ -106,32 +116,48 @@ impl Tool<Search> for WebSearch {
             false => Plan::new().and(Effect::Fetch(url.to_string())),
         };
         let is_fresh = search.skip_cache == Some(true);
-        Ok(plan.at_configured_host().about(query).then(async move |cx| {
-            let (mut hits, mut note) = (Vec::<Hit>::new(), None);
-            for number in 0..if service == Service::DuckDuckGo { 1 } else { MAX_PAGES } {
-                let known = hits.len();
-                match self.page(service, url.clone(), number, is_fresh, &cx).await {
-                    Ok(page) => page.into_iter().for_each(|hit| {
-                        hits.extend(hits.iter().all(|it| it.url != hit.url).then_some(hit));
-                    }),
-                    Err(error) if number == 0 => return Err(error),
-                    Err(error) => note = Some(format!("no more results came: {}", error.message)),
+        Ok(plan
+            .at_configured_host()
+            .about(query)
+            .then(async move |cx| {
+                let (mut hits, mut note) = (Vec::<Hit>::new(), None);
+                for number in 0..if service == Service::DuckDuckGo {
+                    1
+                } else {
+                    MAX_PAGES
+                } {
+                    let known = hits.len();
+                    match self.page(service, url.clone(), number, is_fresh, &cx).await {
+                        Ok(page) => page.into_iter().for_each(|hit| {
+                            hits.extend(hits.iter().all(|it| it.url != hit.url).then_some(hit));
+                        }),
+                        Err(error) if number == 0 => return Err(error),
+                        Err(error) => {
+                            note = Some(format!("no more results came: {}", error.message))
+                        }
+                    }
+                    if hits.len() >= wanted || hits.len() < known + 10 {
+                        break;
+                    }
                 }
-                if hits.len() >= wanted || hits.len() < known + 10 {
-                    break;
-                }
-            }
-            let entry = |(hit, number): (&Hit, usize)| {
-                let [title, url, snippet] = [(&hit.title, 200), (&hit.url, 2000), (&hit.snippet, 400)]
-                    .map(|(text, most)| text::shortened(text, most));
-                format!("{number}. {title}\n   {url}\n   {snippet}").trim_end().to_owned() + "\n"
-            };
-            let listing: String = hits.iter().zip(1..).take(wanted).map(entry).collect();
-            Ok(Output::from(listing.as_str())
-                .offering_addresses_in(&listing)
-                .with_note(note)
-                .with_note(hits.is_empty().then(|| "no results; try other words".into())))
-        }))
+                let entry = |(hit, number): (&Hit, usize)| {
+                    let [title, url, snippet] =
+                        [(&hit.title, 200), (&hit.url, 2000), (&hit.snippet, 400)]
+                            .map(|(text, most)| text::shortened(text, most));
+                    format!("{number}. {title}\n   {url}\n   {snippet}")
+                        .trim_end()
+                        .to_owned()
+                        + "\n"
+                };
+                let listing: String = hits.iter().zip(1..).take(wanted).map(entry).collect();
+                Ok(Output::from(listing.as_str())
+                    .offering_addresses_in(&listing)
+                    .with_note(note)
+                    .with_note(
+                        hits.is_empty()
+                            .then(|| "no results; try other words".into()),
+                    ))
+            }))
     }
 }
 
@@ -142,20 +168,41 @@ impl WebSearch {
                 Error::config("this source needs a SearXNG instance")
                     .hint("leave `source` out; the user can set `tools.search.searxngUrl`")
             })?;
-            Ok::<_, Error>(format!("{}/search", base.trim_end_matches('/').trim_end_matches("/search")))
+            Ok::<_, Error>(format!(
+                "{}/search",
+                base.trim_end_matches('/').trim_end_matches("/search")
+            ))
         };
         let (service, base, options): (_, _, &[_]) = match source {
             Source::Duckduckgo => (Service::DuckDuckGo, self.config.duckduckgo_url.clone(), &[]),
-            Source::Brave => (Service::Brave, self.config.brave_url.clone(), &[("count", "20")]),
+            Source::Brave => (
+                Service::Brave,
+                self.config.brave_url.clone(),
+                &[("count", "20")],
+            ),
             Source::Searxng => (Service::SearXng, searxng()?, &[("format", "json")]),
-            Source::Google => (Service::SearXng, searxng()?, &[("format", "json"), ("engines", "google")]),
-            Source::Bing => (Service::SearXng, searxng()?, &[("format", "json"), ("engines", "bing")]),
+            Source::Google => (
+                Service::SearXng,
+                searxng()?,
+                &[("format", "json"), ("engines", "google")],
+            ),
+            Source::Bing => (
+                Service::SearXng,
+                searxng()?,
+                &[("format", "json"), ("engines", "bing")],
+            ),
         };
         let mut url = addresses::parse(&base).map_err(|error| {
-            Error::config(format!("the address of {} is wrong: {}", service.name(), error.message))
-                .hint("the user can correct it in `tools.search`")
+            Error::config(format!(
+                "the address of {} is wrong: {}",
+                service.name(),
+                error.message
+            ))
+            .hint("the user can correct it in `tools.search`")
         })?;
-        url.query_pairs_mut().append_pair("q", query).extend_pairs(options);
+        url.query_pairs_mut()
+            .append_pair("q", query)
+            .extend_pairs(options);
         Ok((service, url))
     }
 
@@ -169,8 +216,16 @@ impl WebSearch {
     ) -> Result<Vec<Hit>> {
         match service {
             _ if number == 0 => {}
-            Service::Brave => _ = url.query_pairs_mut().append_pair("offset", &number.to_string()),
-            _ => _ = url.query_pairs_mut().append_pair("pageno", &(number + 1).to_string()),
+            Service::Brave => {
+                _ = url
+                    .query_pairs_mut()
+                    .append_pair("offset", &number.to_string())
+            }
+            _ => {
+                _ = url
+                    .query_pairs_mut()
+                    .append_pair("pageno", &(number + 1).to_string())
+            }
         }
         lock(&self.cache.0)
             .retain(|(other, at, _)| at.elapsed() < CACHED_FOR && !(is_fresh && *other == url));
@@ -179,7 +234,11 @@ impl WebSearch {
         }
         let hits = ask(service, &url, cx).await?;
         let mut cache = lock(&self.cache.0);
-        cache.push_back((url, Instant::now(), hits.iter().take(MAX_RESULTS).cloned().collect()));
+        cache.push_back((
+            url,
+            Instant::now(),
+            hits.iter().take(MAX_RESULTS).cloned().collect(),
+        ));
         let excess = cache.len().saturating_sub(CACHED_PAGES);
         cache.drain(..excess);
         Ok(hits)
@@ -190,11 +249,18 @@ async fn ask(service: Service, url: &Url, cx: &Context) -> Result<Vec<Hit>> {
     let mut request = Get::new(url.as_str());
     if service == Service::Brave {
         let key = KEY_VARIABLES.iter().find_map(|name| cx.env().get(name));
-        let key =
-            key.ok_or_else(|| Error::config("Brave needs a key").hint("the user can set `BRAVE_API_KEY`"))?;
-        request.headers.insert("x-subscription-token".into(), key.into());
+        let key = key.ok_or_else(|| {
+            Error::config("Brave needs a key").hint("the user can set `BRAVE_API_KEY`")
+        })?;
+        request
+            .headers
+            .insert("x-subscription-token".into(), key.into());
     }
-    let accept = if service == Service::DuckDuckGo { "text/html" } else { "application/json" };
+    let accept = if service == Service::DuckDuckGo {
+        "text/html"
+    } else {
+        "application/json"
+    };
     let page = super::get(request, accept, cx).await?;
     let hint = match (service, page.status) {
         (_, 200..300) => return worker::Job::Search(service).run(page.body, cx).await,
@@ -203,6 +269,10 @@ async fn ask(service: Service, url: &Url, cx: &Context) -> Result<Vec<Hit>> {
         (_, 300..=399 | 404) => "the user can check its address in `tools.search`",
         _ => OTHER_SERVICE,
     };
-    Err(Error::unavailable(format!("{} answered with HTTP status {}", service.name(), page.status))
-        .hint(hint))
+    Err(Error::unavailable(format!(
+        "{} answered with HTTP status {}",
+        service.name(),
+        page.status
+    ))
+    .hint(hint))
 }

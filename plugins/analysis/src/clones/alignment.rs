@@ -41,11 +41,21 @@ struct Pair {
 impl Alignment {
     pub fn new(all: &[Statement], origin: Side, copy: Side, limits: Limits) -> Option<Self> {
         let is_swapped = copy.at < origin.at;
-        let (first, second) = if is_swapped { (copy, origin) } else { (origin, copy) };
-        let ahead = (first.at..first.within.end.min(second.at), second.at..second.within.end);
+        let (first, second) = if is_swapped {
+            (copy, origin)
+        } else {
+            (origin, copy)
+        };
+        let ahead = (
+            first.at..first.within.end.min(second.at),
+            second.at..second.within.end,
+        );
         let forward = follow(all, ahead.0, ahead.1, limits.threshold);
         let floor = second.within.start.max(forward.last()?.first + 1);
-        let behind = ((first.within.start..first.at).rev(), (floor..second.at).rev());
+        let behind = (
+            (first.within.start..first.at).rev(),
+            (floor..second.at).rev(),
+        );
         let backward = follow(all, behind.0, behind.1, limits.threshold);
         let mut pairs = trimmed(all, &backward, &forward, limits.threshold);
         // The last statement of the block before matches by chance, and would make the range start in mid-air.
@@ -65,8 +75,19 @@ impl Alignment {
         let is_copy = lines >= limits.min_lines
             && similarity >= limits.threshold
             && is_telling(all, &pairs, limits.min_lines);
-        let (origin, copy) = if is_swapped { (second, first) } else { (first, second) };
-        Some(Self { origin, copy, shared_tokens, similarity, lines, is_copy })
+        let (origin, copy) = if is_swapped {
+            (second, first)
+        } else {
+            (first, second)
+        };
+        Some(Self {
+            origin,
+            copy,
+            shared_tokens,
+            similarity,
+            lines,
+            is_copy,
+        })
     }
 }
 
@@ -87,15 +108,28 @@ where
             (a.shape == b.shape).then_some(a.tokens)
         };
         let resumes = |&(a, b): &(usize, usize)| {
-            matches(a, b)
-                .is_some_and(|it| a + b == 0 || it >= TELLING_TOKENS || matches(a + 1, b + 1).is_some())
+            matches(a, b).is_some_and(|it| {
+                a + b == 0 || it >= TELLING_TOKENS || matches(a + 1, b + 1).is_some()
+            })
         };
         let gaps = (0..=2 * MAX_GAP).flat_map(|both| (0..=both).map(move |a| (a, both - a)));
-        let Some((a, b)) = gaps.filter(|(a, b)| *a.max(b) <= MAX_GAP).find(resumes) else { break };
-        let passed =
-            first.by_ref().take(a).chain(second.by_ref().take(b)).map(|at| u32::from(all[at].tokens)).sum();
-        let Some((first, second)) = first.next().zip(second.next()) else { break };
-        let pair = Pair { first, second, passed };
+        let Some((a, b)) = gaps.filter(|(a, b)| *a.max(b) <= MAX_GAP).find(resumes) else {
+            break;
+        };
+        let passed = first
+            .by_ref()
+            .take(a)
+            .chain(second.by_ref().take(b))
+            .map(|at| u32::from(all[at].tokens))
+            .sum();
+        let Some((first, second)) = first.next().zip(second.next()) else {
+            break;
+        };
+        let pair = Pair {
+            first,
+            second,
+            passed,
+        };
         balance += gain(all, &pair, threshold);
         pairs.push(pair);
     }
@@ -113,7 +147,9 @@ fn trimmed(all: &[Statement], backward: &[Pair], forward: &[Pair], threshold: f6
     let mut outer = sides.map(outer_stretch);
     while balance < 0.0 {
         let cuts = (0..2).filter_map(|side| Some((side, outer[side]?)));
-        let Some((side, (start, gain))) = cuts.min_by(|a, b| a.1.1.total_cmp(&b.1.1)) else { break };
+        let Some((side, (start, gain))) = cuts.min_by(|a, b| a.1.1.total_cmp(&b.1.1)) else {
+            break;
+        };
         (sides[side], balance) = (&sides[side][..start], balance - gain);
         outer[side] = outer_stretch(sides[side]);
     }
@@ -134,5 +170,6 @@ fn is_telling(all: &[Statement], pairs: &[Pair], min_lines: u32) -> bool {
     let varied = (min_lines.min(8) * 3).div_ceil(4);
     let is_verbatim = verbatim * 4 >= pairs.len() * 3;
     tokens >= TOKENS_PER_LINE * min_lines.min(10)
-        && (is_verbatim && shapes * 2 >= varied || shapes >= varied && seen.len() * 3 >= pairs.len().min(60))
+        && (is_verbatim && shapes * 2 >= varied
+            || shapes >= varied && seen.len() * 3 >= pairs.len().min(60))
 }

@@ -68,7 +68,11 @@ impl Facet for Fingerprints {
 
 fn seed(following: &[Statement], language: &str) -> Option<NonZeroU32> {
     let (mut hash, mut tokens) = (mixed(0, language), 0);
-    for (at, next) in following.iter().enumerate().take_while(|(at, it)| *at == 0 || !it.starts_run) {
+    for (at, next) in following
+        .iter()
+        .enumerate()
+        .take_while(|(at, it)| *at == 0 || !it.starts_run)
+    {
         (hash, tokens) = (mixed(hash, next.shape), tokens + u32::from(next.tokens));
         if at > 0 && tokens >= SEED_TOKENS {
             return NonZeroU32::new(hash);
@@ -106,7 +110,11 @@ impl<'s> Reader<'s> {
     fn children(&mut self, node: Node<'s>, role: Role, context: Context) {
         let is_list = matches!(role, Role::Block | Role::Case) && !context.is_muted;
         // A signature is one line, however it is wrapped.
-        let body = if role == Role::Function { field(node, "body") } else { None };
+        let body = if role == Role::Function {
+            field(node, "body")
+        } else {
+            None
+        };
         self.depth += usize::from(is_list);
         for child in children(node) {
             if Some(child) == body
@@ -128,16 +136,32 @@ impl<'s> Reader<'s> {
             Role::Function if field(node, "body").is_some() => {
                 self.ends_run |= !context.is_in_function;
                 self.ends_statement |= context.is_muted;
-                self.children(node, role, Context { is_in_function: true, is_muted: false });
+                self.children(
+                    node,
+                    role,
+                    Context {
+                        is_in_function: true,
+                        is_muted: false,
+                    },
+                );
                 self.ends_run |= !context.is_in_function;
             }
             Role::Data | Role::Definition => {
                 if role == Role::Data && !context.is_muted {
                     self.token(node, role);
                 }
-                self.children(node, role, Context { is_muted: true, ..context });
+                self.children(
+                    node,
+                    role,
+                    Context {
+                        is_muted: true,
+                        ..context
+                    },
+                );
             }
-            Role::Text | Role::Number | Role::Boolean if !context.is_muted => self.token(node, role),
+            Role::Text | Role::Number | Role::Boolean if !context.is_muted => {
+                self.token(node, role)
+            }
             _ if node.child_count() > 0 => self.children(node, role, context),
             _ if context.is_muted => {}
             _ => self.token(node, role),
@@ -155,7 +179,9 @@ impl<'s> Reader<'s> {
         if !is_filler {
             self.begin_if_due(node, line);
         }
-        let Some(statement) = self.statements.last_mut().filter(|_| !self.ends_run) else { return };
+        let Some(statement) = self.statements.last_mut().filter(|_| !self.ends_run) else {
+            return;
+        };
         statement.lines = (statement.lines + u8::from(line > self.counted_line)).min(MAX_LINES);
         statement.last_line = statement.last_line.max(rows.end as u32);
         self.counted_line = rows.end as u32;
@@ -165,8 +191,13 @@ impl<'s> Reader<'s> {
         statement.tokens = (statement.tokens + 1).min(MAX_TOKENS);
         statement.shape = match role {
             Role::Name => {
-                let number = self.names.iter().position(|it| *it == text).unwrap_or(self.names.len());
-                self.names.extend((number == self.names.len() && number < MAX_NAMES).then_some(text));
+                let number = self
+                    .names
+                    .iter()
+                    .position(|it| *it == text)
+                    .unwrap_or(self.names.len());
+                self.names
+                    .extend((number == self.names.len() && number < MAX_NAMES).then_some(text));
                 mixed(statement.shape, number)
             }
             Role::Text | Role::Number | Role::Boolean => mixed(statement.shape, 'l'),
@@ -179,7 +210,10 @@ impl<'s> Reader<'s> {
     fn begin_if_due(&mut self, node: Node<'s>, line: u32) {
         let is_test = self.tests.holds(node);
         let starts_run = std::mem::take(&mut self.ends_run)
-            || self.statements.last().is_some_and(|it| it.is_test != is_test);
+            || self
+                .statements
+                .last()
+                .is_some_and(|it| it.is_test != is_test);
         if std::mem::take(&mut self.ends_statement) || starts_run {
             self.names.clear();
             let depth = u8::try_from(self.depth).unwrap_or(u8::MAX);

@@ -4,18 +4,38 @@ use super::{Channel, folded};
 
 const OWN_CALLS: [&str; 2] = ["isfeatureenabled", "usefeatureflag"];
 const VALUE_TYPES: [&str; 12] = [
-    "bool", "boolean", "string", "str", "number", "int", "integer", "float", "float64", "json", "object",
-    "struct",
+    "bool", "boolean", "string", "str", "number", "int", "integer", "float", "float64", "json",
+    "object", "struct",
 ];
 const TABLE_METHODS: [&str; 6] = ["get", "has", "isenabled", "enabled", "ison", "isactive"];
 /// What any collection or bit set has.
-const OWN_MEMBERS: [&str; 8] =
-    ["length", "value", "size", "prototype", "constructor", "__proto__", "__dict__", "__class__"];
+const OWN_MEMBERS: [&str; 8] = [
+    "length",
+    "value",
+    "size",
+    "prototype",
+    "constructor",
+    "__proto__",
+    "__dict__",
+    "__class__",
+];
 
 pub const SERVICES: [Service; 3] = [
-    Service { name: "LaunchDarkly", marks: &["launchdarkly", "ldclient"], knows: is_launchdarkly },
-    Service { name: "Unleash", marks: &["unleash"], knows: is_unleash },
-    Service { name: "OpenFeature", marks: &["openfeature"], knows: is_openfeature },
+    Service {
+        name: "LaunchDarkly",
+        marks: &["launchdarkly", "ldclient"],
+        knows: is_launchdarkly,
+    },
+    Service {
+        name: "Unleash",
+        marks: &["unleash"],
+        knows: is_unleash,
+    },
+    Service {
+        name: "OpenFeature",
+        marks: &["openfeature"],
+        knows: is_openfeature,
+    },
 ];
 
 pub struct Service {
@@ -53,15 +73,22 @@ impl Call<'_> {
             return Some(Channel::Code);
         }
         let is_client = self.receiver.is_empty()
-            || ["client", "flag", "feature", "toggle"].iter().any(|it| self.receiver.contains(it));
+            || ["client", "flag", "feature", "toggle"]
+                .iter()
+                .any(|it| self.receiver.contains(it));
         let fits = |(service, is_imported): &(&Service, bool)| match (service.knows)(self) {
             Some(Fit::Unique) => true,
             Some(Fit::Common) => {
-                *is_imported && (is_client || self.arguments > 1) || service.is_named_in(self.receiver)
+                *is_imported && (is_client || self.arguments > 1)
+                    || service.is_named_in(self.receiver)
             }
             None => false,
         };
-        let service = SERVICES.iter().zip(imported).find(fits).map(|(it, _)| Channel::Service(it.name));
+        let service = SERVICES
+            .iter()
+            .zip(imported)
+            .find(fits)
+            .map(|(it, _)| Channel::Service(it.name));
         let is_on_table = is_certain_table(self.receiver) && TABLE_METHODS.contains(&self.name)
             || is_table(self.receiver) && self.name == "isenabled";
         service.or(is_on_table.then_some(Channel::Code))
@@ -90,10 +117,17 @@ pub fn may_be_flag(member: &str) -> bool {
 }
 
 fn is_launchdarkly(call: &Call<'_>) -> Option<Fit> {
-    match call.name.trim_end_matches("ctx").trim_end_matches("detail").strip_suffix("variation")? {
+    match call
+        .name
+        .trim_end_matches("ctx")
+        .trim_end_matches("detail")
+        .strip_suffix("variation")?
+    {
         "" if call.receiver.ends_with("client") && call.arguments > 1 => Some(Fit::Unique),
         "" => Some(Fit::Common),
-        kind => VALUE_TYPES.contains(&kind.trim_start_matches("use")).then_some(Fit::Unique),
+        kind => VALUE_TYPES
+            .contains(&kind.trim_start_matches("use"))
+            .then_some(Fit::Unique),
     }
 }
 
@@ -106,18 +140,27 @@ fn is_unleash(call: &Call<'_>) -> Option<Fit> {
 }
 
 fn is_openfeature(call: &Call<'_>) -> Option<Fit> {
-    let stem = call.name.trim_end_matches("details").trim_end_matches("value");
+    let stem = call
+        .name
+        .trim_end_matches("details")
+        .trim_end_matches("value");
     let has_type = |kind: Option<&str>| kind.is_some_and(|it| VALUE_TYPES.contains(&it));
     match call.name {
         "useflag" | "usesuspenseflag" => Some(Fit::Common),
-        _ if has_type(stem.strip_prefix("use").and_then(|it| it.strip_suffix("flag"))) => Some(Fit::Unique),
-        _ if has_type(stem.strip_prefix("get")) && stem != call.name && call.arguments > 1 => {
-            Some(if stem == "getboolean" && call.receiver.ends_with("client") {
+        _ if has_type(
+            stem.strip_prefix("use")
+                .and_then(|it| it.strip_suffix("flag")),
+        ) =>
+        {
+            Some(Fit::Unique)
+        }
+        _ if has_type(stem.strip_prefix("get")) && stem != call.name && call.arguments > 1 => Some(
+            if stem == "getboolean" && call.receiver.ends_with("client") {
                 Fit::Unique
             } else {
                 Fit::Common
-            })
-        }
+            },
+        ),
         // With a context, the key, a default and the evaluation's context.
         _ if has_type(Some(stem)) && call.arguments >= 4 && call.receiver.contains("client") => {
             Some(Fit::Common)

@@ -24,9 +24,12 @@ pub fn read(source: &Source, patterns: &[Regex]) -> Facts {
         source,
         patterns,
         tests: TestCode::of(source, &outline),
-        services: SERVICES
-            .each_ref()
-            .map(|service| outline.imports.iter().any(|it| service.is_named_in(&it.module))),
+        services: SERVICES.each_ref().map(|service| {
+            outline
+                .imports
+                .iter()
+                .any(|it| service.is_named_in(&it.module))
+        }),
         has_flag_table: outline.imports.iter().any(|it| {
             it.alias.as_deref() == Some("flags")
                 && it.module.starts_with('.')
@@ -63,13 +66,17 @@ struct Reader<'s> {
 impl<'s> Reader<'s> {
     fn children(&mut self, node: Node<'s>) {
         self.above.push(node);
-        children(node).filter(Node::is_named).for_each(|it| self.node(it, node));
+        children(node)
+            .filter(Node::is_named)
+            .for_each(|it| self.node(it, node));
         self.above.pop();
     }
 
     fn node(&mut self, node: Node<'s>, parent: Node<'s>) {
         let (source, language) = (self.source, self.source.language);
-        self.facts.reads.extend(language.build_flags(node, &self.above, source));
+        self.facts
+            .reads
+            .extend(language.build_flags(node, &self.above, source));
         if node.child_count() == 0 {
             return;
         }
@@ -79,8 +86,9 @@ impl<'s> Reader<'s> {
                 self.member(node, object, name)
             }
             Some(Syntax::Index { object, key }) if self.is_read(node, parent) => {
-                if let Some(certainty) =
-                    self.table(object).filter(|it| *it == Certainty::Certain || self.string(key).is_some())
+                if let Some(certainty) = self
+                    .table(object)
+                    .filter(|it| *it == Certainty::Certain || self.string(key).is_some())
                 {
                     self.keyed(key, Channel::Code, certainty);
                 }
@@ -88,7 +96,9 @@ impl<'s> Reader<'s> {
             Some(Syntax::Binding { name, value }) => self.binding(name, value),
             Some(Syntax::Unpacking { names, value }) => {
                 if let Some(certainty) = self.table(value) {
-                    names.into_iter().for_each(|it| self.add_member(it, certainty));
+                    names
+                        .into_iter()
+                        .for_each(|it| self.add_member(it, certainty));
                 }
             }
             _ => {}
@@ -118,8 +128,14 @@ impl<'s> Reader<'s> {
     /// The content of a string that could be a key.
     fn string(&self, node: Node<'s>) -> Option<&'s str> {
         let node = Some(self.unwrapped(node)).filter(|it| self.role(*it) == Role::Text)?;
-        let text = self.source.text_of(node).trim_start_matches(char::is_alphabetic).trim_matches('#');
-        let content = text.strip_prefix(['"', '\'', '`'])?.trim_matches(['"', '\'', '`']);
+        let text = self
+            .source
+            .text_of(node)
+            .trim_start_matches(char::is_alphabetic)
+            .trim_matches('#');
+        let content = text
+            .strip_prefix(['"', '\'', '`'])?
+            .trim_matches(['"', '\'', '`']);
         ((1..=MAX_KEY_BYTES).contains(&content.len()) && !content.contains(['{', '\\', '\n']))
             .then_some(content)
     }
@@ -128,16 +144,24 @@ impl<'s> Reader<'s> {
     fn last_name(&self, node: Node<'s>) -> (Node<'s>, Option<Node<'s>>) {
         let node = self.unwrapped(node);
         match self.syntax(node) {
-            Some(Syntax::Member { object, name } | Syntax::Path { parent: object, name }) => {
-                (name, Some(object))
-            }
+            Some(
+                Syntax::Member { object, name }
+                | Syntax::Path {
+                    parent: object,
+                    name,
+                },
+            ) => (name, Some(object)),
             Some(Syntax::Call { callee, .. }) => self.last_name(callee),
             _ => (node, None),
         }
     }
 
     fn folded(&self, name: Node<'s>) -> String {
-        if name.child_count() == 0 { folded(self.source.text_of(name)) } else { String::new() }
+        if name.child_count() == 0 {
+            folded(self.source.text_of(name))
+        } else {
+            String::new()
+        }
     }
 
     /// Folded. That of `clients.get()` is `clients`.
@@ -150,7 +174,12 @@ impl<'s> Reader<'s> {
 
     /// Neither called nor assigned to.
     fn is_read(&self, node: Node<'s>, parent: Node<'s>) -> bool {
-        let outer = self.above.iter().rev().take(2).filter_map(|it| self.syntax(*it));
+        let outer = self
+            .above
+            .iter()
+            .rev()
+            .take(2)
+            .filter_map(|it| self.syntax(*it));
         !outer.into_iter().any(|it| match it {
             Syntax::Call { callee, .. } => {
                 callee == node || callee == parent && self.unwrapped(callee) == node
@@ -164,9 +193,12 @@ impl<'s> Reader<'s> {
     fn table(&self, object: Node<'s>) -> Option<Certainty> {
         let (name, owner) = self.last_name(object);
         let (text, name) = (self.source.text_of(name), self.folded(name));
-        let is_own = owner.is_none_or(|it| matches!(self.source.text_of(it), "this" | "self" | "props"));
+        let is_own =
+            owner.is_none_or(|it| matches!(self.source.text_of(it), "this" | "self" | "props"));
         match () {
-            () if forms::is_certain_table(&name) || forms::returns_table(&name) => Some(Certainty::Certain),
+            () if forms::is_certain_table(&name) || forms::returns_table(&name) => {
+                Some(Certainty::Certain)
+            }
             () if !forms::is_table(&name) => None,
             () if owner.is_none() && self.has_flag_table && !self.is_parameter(text) => {
                 Some(Certainty::Certain)
@@ -179,22 +211,40 @@ impl<'s> Reader<'s> {
     }
 
     fn is_parameter(&self, name: &str) -> bool {
-        let signatures =
-            self.functions.iter().filter_map(|it| self.source.language.signature(it.0, self.source));
-        signatures.flat_map(|it| it.parameters).any(|it| it.name == name)
+        let signatures = self
+            .functions
+            .iter()
+            .filter_map(|it| self.source.language.signature(it.0, self.source));
+        signatures
+            .flat_map(|it| it.parameters)
+            .any(|it| it.name == name)
     }
 
     fn call(&mut self, node: Node<'s>, callee: Node<'s>, arguments: &[Node<'s>]) {
-        let Some(&first) = arguments.first() else { return };
-        if matches!(self.syntax(self.unwrapped(callee)), Some(Syntax::Call { .. })) {
+        let Some(&first) = arguments.first() else {
+            return;
+        };
+        if matches!(
+            self.syntax(self.unwrapped(callee)),
+            Some(Syntax::Call { .. })
+        ) {
             return;
         }
         let (name, receiver) = self.last_name(callee);
         let receiver = receiver.map(|it| self.client_name(it)).unwrap_or_default();
-        let call = Call { name: &self.folded(name), receiver: &receiver, arguments: arguments.len() };
+        let call = Call {
+            name: &self.folded(name),
+            receiver: &receiver,
+            arguments: arguments.len(),
+        };
         let channel = match (call.channel(self.services), self.matched(node, name)) {
             (_, Some(Some(key))) => {
-                return self.add(Key::Literal(key.into()), first, Channel::Code, Certainty::Certain);
+                return self.add(
+                    Key::Literal(key.into()),
+                    first,
+                    Channel::Code,
+                    Certainty::Certain,
+                );
             }
             (Some(channel), _) => channel,
             (None, Some(None)) => Channel::Code,
@@ -207,7 +257,10 @@ impl<'s> Reader<'s> {
                 && !text.contains('_')
                 && text.contains(char::is_lowercase)
                 || text.starts_with('&') && call.name.contains("variation"));
-        let key = arguments.get(1).filter(|_| follows_context).unwrap_or(&first);
+        let key = arguments
+            .get(1)
+            .filter(|_| follows_context)
+            .unwrap_or(&first);
         self.keyed(*key, channel, Certainty::Certain);
     }
 
@@ -215,20 +268,38 @@ impl<'s> Reader<'s> {
     fn matched(&self, node: Node<'s>, name: Node<'s>) -> Option<Option<&'s str>> {
         let (text, start) = (self.source.text_of(node), node.start_byte());
         let (name_start, name_end) = (name.start_byte() - start, name.end_byte() - start);
-        let texts = [text.floor_char_boundary(MAX_MATCHED_BYTES), name_end.min(MAX_MATCHED_BYTES)];
+        let texts = [
+            text.floor_char_boundary(MAX_MATCHED_BYTES),
+            name_end.min(MAX_MATCHED_BYTES),
+        ];
         let texts = texts.into_iter().filter_map(|end| text.get(..end));
-        let found = (texts.flat_map(|text| self.patterns.iter().flat_map(move |it| it.captures_iter(text))))
-            .find(|it| it.get(0).is_some_and(|it| it.start() < name_end && it.end() > name_start))?;
+        let found = (texts.flat_map(|text| {
+            self.patterns
+                .iter()
+                .flat_map(move |it| it.captures_iter(text))
+        }))
+        .find(|it| {
+            it.get(0)
+                .is_some_and(|it| it.start() < name_end && it.end() > name_start)
+        })?;
         Some(found.get(1).map(|it| it.as_str()))
     }
 
     fn member(&mut self, node: Node<'s>, object: Node<'s>, name: Node<'s>) {
         if let Some(key) = self.matched(node, name) {
             let key = key.unwrap_or(self.source.text_of(name));
-            self.add(Key::Literal(key.into()), name, Channel::Code, Certainty::Certain);
+            self.add(
+                Key::Literal(key.into()),
+                name,
+                Channel::Code,
+                Certainty::Certain,
+            );
         } else if let Some(certainty) = self.table(object) {
             // As the key of a call, it has been seen already.
-            let is_seen = self.named.last().is_some_and(|it| it.2 == node.start_byte());
+            let is_seen = self
+                .named
+                .last()
+                .is_some_and(|it| it.2 == node.start_byte());
             if !is_seen && forms::may_be_flag(self.source.text_of(name)) {
                 self.named.push((
                     self.facts.reads.len(),
@@ -243,7 +314,15 @@ impl<'s> Reader<'s> {
     fn add_member(&mut self, name: Node<'s>, certainty: Certainty) {
         let text = self.string(name).unwrap_or(self.source.text_of(name));
         if forms::may_be_flag(text) {
-            self.add(Key::Member { name: text.into(), constant: None }, name, Channel::Code, certainty);
+            self.add(
+                Key::Member {
+                    name: text.into(),
+                    constant: None,
+                },
+                name,
+                Channel::Code,
+                certainty,
+            );
         }
     }
 
@@ -264,8 +343,13 @@ impl<'s> Reader<'s> {
         if is_parameter && is_in_wrapper {
             return;
         }
-        if !is_parameter && path.chars().all(|it| it.is_alphanumeric() || "._$".contains(it)) {
-            self.named.push((self.facts.reads.len(), path, key.start_byte()));
+        if !is_parameter
+            && path
+                .chars()
+                .all(|it| it.is_alphanumeric() || "._$".contains(it))
+        {
+            self.named
+                .push((self.facts.reads.len(), path, key.start_byte()));
         }
         self.add(
             Key::Computed(squeezed(&text[..text.floor_char_boundary(MAX_KEY_BYTES)])),
@@ -277,8 +361,17 @@ impl<'s> Reader<'s> {
 
     fn add(&mut self, key: Key, at: Node<'s>, channel: Channel, certainty: Certainty) {
         // Tests make up flags.
-        let most = if self.tests.holds(at) { Certainty::IfDeclared } else { Certainty::Certain };
-        self.facts.reads.push(Read { key, line: line(at), channel, certainty: certainty.min(most) });
+        let most = if self.tests.holds(at) {
+            Certainty::IfDeclared
+        } else {
+            Certainty::Certain
+        };
+        self.facts.reads.push(Read {
+            key,
+            line: line(at),
+            channel,
+            certainty: certainty.min(most),
+        });
     }
 }
 

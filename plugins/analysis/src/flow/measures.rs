@@ -65,7 +65,9 @@ pub struct Function {
 
 impl Function {
     fn consider_part(&mut self, first: u32, last: u32) {
-        let to_beat = self.largest_part.map_or(SMALLEST_PART, |(first, last)| last - first);
+        let to_beat = self
+            .largest_part
+            .map_or(SMALLEST_PART, |(first, last)| last - first);
         if last - first > to_beat && (last - first) * 3 < (self.last_line - self.first_line) * 2 {
             self.largest_part = Some((first, last));
         }
@@ -114,12 +116,26 @@ impl Facet for Measures {
             measures: Self::default(),
         };
         children(source.root()).for_each(|it| walk.node(it, source.root(), Context::default()));
-        let Walk { rows, mut measures, .. } = walk;
+        let Walk {
+            rows, mut measures, ..
+        } = walk;
         let count = |is: fn(&&Row) -> bool| rows.iter().filter(is).count();
-        let (code, comment) = (count(|it| it.has_code), count(|it| it.has_comment && !it.has_code));
-        measures.lines = Lines { code, comment, blank: rows.len() - code - comment };
-        let is_explained = |mark: &Mark| rows.get(mark.line as usize - 1).is_some_and(|it| it.has_comment);
-        measures.marks.retain(|it| it.kind != MarkKind::MagicNumber || !is_explained(it));
+        let (code, comment) = (
+            count(|it| it.has_code),
+            count(|it| it.has_comment && !it.has_code),
+        );
+        measures.lines = Lines {
+            code,
+            comment,
+            blank: rows.len() - code - comment,
+        };
+        let is_explained = |mark: &Mark| {
+            rows.get(mark.line as usize - 1)
+                .is_some_and(|it| it.has_comment)
+        };
+        measures
+            .marks
+            .retain(|it| it.kind != MarkKind::MagicNumber || !is_explained(it));
         measures.functions.shrink_to_fit();
         measures
     }
@@ -167,14 +183,20 @@ impl<'s> Walk<'s> {
     fn node(&mut self, node: Node<'s>, parent: Node<'s>, mut context: Context) {
         let role = self.source.language.flow_role(node, parent, self.source);
         if role == Role::Comment {
-            return self.rows_in(rows(node, self.source)).for_each(|it| it.has_comment = true);
+            return self
+                .rows_in(rows(node, self.source))
+                .for_each(|it| it.has_comment = true);
         }
         if role == Role::Text || node.child_count() == 0 {
             self.token(node, context);
         }
         context.depth += u32::from(role.nests());
         context.is_data |= matches!(role, Role::Data | Role::Text);
-        if let Some(function) = self.open.last().map(|it| &mut self.measures.functions[it.at]) {
+        if let Some(function) = self
+            .open
+            .last()
+            .map(|it| &mut self.measures.functions[it.at])
+        {
             function.complexity += u32::from(role.adds_path());
             if context.depth > function.nesting {
                 (function.nesting, function.deepest_line) = (context.depth, line(node));
@@ -182,10 +204,15 @@ impl<'s> Walk<'s> {
             if role.nests() {
                 function.consider_part(line(node), last_line(node));
                 function.is_one_switch |= role == Role::Switch
-                    && (last_line(node) - line(node)) * 10 >= (function.last_line - function.first_line) * 9;
+                    && (last_line(node) - line(node)) * 10
+                        >= (function.last_line - function.first_line) * 9;
             }
         }
-        let body = if role == Role::Function { field(node, "body") } else { None };
+        let body = if role == Role::Function {
+            field(node, "body")
+        } else {
+            None
+        };
         match (role, body) {
             (_, Some(body)) => {
                 self.enter(node, parent, body);
@@ -193,7 +220,12 @@ impl<'s> Walk<'s> {
             }
             (Role::Number, _) if !self.open.is_empty() && !self.tests.holds(node) => {
                 if let Some(operation) = numbers::magic_use(node, &self.above, self.source) {
-                    self.mark(MarkKind::MagicNumber, node, self.source.text_of(node), operation);
+                    self.mark(
+                        MarkKind::MagicNumber,
+                        node,
+                        self.source.text_of(node),
+                        operation,
+                    );
                 }
             }
             (Role::Call, _) => self.call(node),
@@ -204,9 +236,15 @@ impl<'s> Walk<'s> {
             children(node).for_each(|it| self.node(it, node, context));
             self.above.pop();
         }
-        if let Some(done) = self.open.pop_if(|_| body.is_some()).filter(|it| it.prints >= PRINTS_OF_A_REPORT)
+        if let Some(done) = self
+            .open
+            .pop_if(|_| body.is_some())
+            .filter(|it| it.prints >= PRINTS_OF_A_REPORT)
         {
-            done.lone_prints.into_iter().rev().for_each(|at| _ = self.measures.marks.remove(at));
+            done.lone_prints
+                .into_iter()
+                .rev()
+                .for_each(|at| _ = self.measures.marks.remove(at));
         }
     }
 
@@ -218,8 +256,9 @@ impl<'s> Walk<'s> {
         let rows = rows(node, self.source);
         self.rows_in(rows.clone()).for_each(|it| it.has_code = true);
         if let Some(open) = self.open.last_mut().filter(|_| !rows.is_empty()) {
-            let counts =
-                rows.start > open.counted_row && node.start_byte() >= open.body_start && !context.is_data;
+            let counts = rows.start > open.counted_row
+                && node.start_byte() >= open.body_start
+                && !context.is_data;
             self.measures.functions[open.at].own_lines += u32::from(counts);
             open.counted_row = open.counted_row.max(rows.end - 1);
         }
@@ -229,7 +268,9 @@ impl<'s> Walk<'s> {
         let (source, outline, outer) = (self.source, &self.outline, self.open.last());
         let name = source.language.name_of_function(node, parent);
         let declared = name.and_then(|it| self.declared.get(&it.start_byte()).copied());
-        let name = declared.map(|at| outline.title(at)).or_else(|| Some(squeezed(source.text_of(name?))));
+        let name = declared
+            .map(|at| outline.title(at))
+            .or_else(|| Some(squeezed(source.text_of(name?))));
         let outer_name = outer.and_then(|it| it.name.clone());
         let is_dictated = declared.is_some_and(|at| {
             outline.lineage(at).take(2).any(|it| {
@@ -237,7 +278,8 @@ impl<'s> Walk<'s> {
                     || it.modifiers.iter().any(|it| it.contains("override"))
             })
         });
-        let signature = (name.is_some() && !is_dictated).then(|| source.language.signature(node, source));
+        let signature =
+            (name.is_some() && !is_dictated).then(|| source.language.signature(node, source));
         let title = match (&name, &outer_name) {
             (Some(name), _) => format!("`{name}`"),
             (None, Some(outer)) => format!("a closure in `{outer}`"),
@@ -251,7 +293,10 @@ impl<'s> Walk<'s> {
             complexity: 1,
             own_lines: 1,
             parameters: signature.flatten().map(|it| {
-                it.parameters.iter().filter(|it| !it.is_rest && it.passing != Passing::ByName).count() as u32
+                it.parameters
+                    .iter()
+                    .filter(|it| !it.is_rest && it.passing != Passing::ByName)
+                    .count() as u32
             }),
             is_named: name.is_some(),
             is_test: self.tests.holds(node),
@@ -269,23 +314,37 @@ impl<'s> Walk<'s> {
 
     fn call(&mut self, node: Node<'s>) {
         let (source, known) = (self.source, self.source.language.known_calls());
-        let Some((callee, arguments)) = source.language.callee_and_arguments(node, source) else { return };
+        let Some((callee, arguments)) = source.language.callee_and_arguments(node, source) else {
+            return;
+        };
         let stops = known.breakpoints.contains(&callee);
         let is_debugger = stops || known.dumps.contains(&callee);
         if !is_debugger && !known.prints.contains(&callee) || !stops && self.tests.holds(node) {
             return;
         }
-        let function = self.open.last().and_then(|it| it.name.as_deref()).unwrap_or_default();
+        let function = self
+            .open
+            .last()
+            .and_then(|it| it.name.as_deref())
+            .unwrap_or_default();
         if prints::is_meant(function, is_debugger, &self.above, source) {
             return;
         }
         if is_debugger {
             return self.mark(MarkKind::Debugger, node, callee, node);
         }
-        self.open.last_mut().into_iter().for_each(|it| it.prints += 1);
-        match (prints::judge(node, &arguments, source), self.open.last_mut()) {
+        self.open
+            .last_mut()
+            .into_iter()
+            .for_each(|it| it.prints += 1);
+        match (
+            prints::judge(node, &arguments, source),
+            self.open.last_mut(),
+        ) {
             (Print::Marked, _) => {}
-            (Print::Bare, Some(open)) if !self.is_program => open.lone_prints.push(self.measures.marks.len()),
+            (Print::Bare, Some(open)) if !self.is_program => {
+                open.lone_prints.push(self.measures.marks.len())
+            }
             _ => return,
         }
         self.mark(MarkKind::Print, node, callee, node);

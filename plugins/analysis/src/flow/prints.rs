@@ -8,8 +8,8 @@ use crate::outline::Outline;
 use crate::syntax::parts;
 
 const PROGRAM_PLACES: [&str; 12] = [
-    "bin", "cli", "cmd", "commands", "scripts", "tools", "example", "main", "__main__", "build", "setup",
-    "xtask",
+    "bin", "cli", "cmd", "commands", "scripts", "tools", "example", "main", "__main__", "build",
+    "setup", "xtask",
 ];
 const DEBUG_WORDS: [&str; 10] = [
     "debug",
@@ -24,8 +24,8 @@ const DEBUG_WORDS: [&str; 10] = [
     "logger",
 ];
 const OUTPUT_WORDS: [&str; 14] = [
-    "print", "println", "printf", "show", "display", "report", "usage", "help", "echo", "output", "write",
-    "warn", "prompt", "emit",
+    "print", "println", "printf", "show", "display", "report", "usage", "help", "echo", "output",
+    "write", "warn", "prompt", "emit",
 ];
 const MESSAGE_WORDS: [&str; 16] = [
     "exception",
@@ -58,14 +58,25 @@ pub enum Print {
 pub fn is_program(source: &Source, outline: &Outline) -> bool {
     source.text.starts_with("#!/")
         || outline.package.as_deref() == Some("main")
-        || parts(source.root())
-            .any(|it| source.field_text(it, "condition").is_some_and(|it| has_any(it, &["main"])))
+        || parts(source.root()).any(|it| {
+            source
+                .field_text(it, "condition")
+                .is_some_and(|it| has_any(it, &["main"]))
+        })
         || outline.within(None).any(|(_, it)| it.name == "main")
-        || source.path.split(['/', '.']).any(|it| PROGRAM_PLACES.contains(&it))
+        || source
+            .path
+            .split(['/', '.'])
+            .any(|it| PROGRAM_PLACES.contains(&it))
 }
 
 /// Whether the function's name or a condition around the call shows that it is there to stay.
-pub fn is_meant(function: &str, is_debugger: bool, above: &[(Node<'_>, Role)], source: &Source) -> bool {
+pub fn is_meant(
+    function: &str,
+    is_debugger: bool,
+    above: &[(Node<'_>, Role)],
+    source: &Source,
+) -> bool {
     let is_asked_for = |&(node, role): &(Node<'_>, Role)| match role {
         Role::Catch => !is_debugger,
         Role::Branch | Role::Decision => source.field_text(node, "condition").is_some_and(|it| {
@@ -81,15 +92,23 @@ pub fn is_meant(function: &str, is_debugger: bool, above: &[(Node<'_>, Role)], s
 
 pub fn judge(call: Node<'_>, arguments: &[Node<'_>], source: &Source) -> Print {
     let role = |it: &Node<'_>| source.language.flow_role(*it, call, source);
-    let (texts, values): (Vec<Node<'_>>, Vec<_>) = arguments.iter().partition(|it| role(it) == Role::Text);
+    let (texts, values): (Vec<Node<'_>>, Vec<_>) =
+        arguments.iter().partition(|it| role(it) == Role::Text);
     let (mut label, mut placeholders) = (String::new(), String::new());
-    texts.iter().for_each(|it| split(source.text_of(*it), &mut label, &mut placeholders));
-    let words: Vec<_> =
-        label.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|it| !it.is_empty()).collect();
+    texts
+        .iter()
+        .for_each(|it| split(source.text_of(*it), &mut label, &mut placeholders));
+    let words: Vec<_> = label
+        .split(|it: char| !it.is_alphanumeric() && it != '_')
+        .filter(|it| !it.is_empty())
+        .collect();
     let is_marked = match *Vec::from_iter(words_of(&label).iter().map(String::as_str)) {
         ["debug" | "dbg" | "xxx"] | ["here"] | ["got", "here"] => true,
         _ => {
-            words.first().is_some_and(|it| matches!(*it, "DEBUG" | "DBG" | "XXX")) || label.contains("debug:")
+            words
+                .first()
+                .is_some_and(|it| matches!(*it, "DEBUG" | "DBG" | "XXX"))
+                || label.contains("debug:")
         }
     };
     if is_marked {
@@ -97,17 +116,25 @@ pub fn judge(call: Node<'_>, arguments: &[Node<'_>], source: &Source) -> Print {
     }
     let shown = Vec::from_iter(values.iter().map(|it| source.text_of(*it))).join(" ");
     // Calls, options and spread arguments show that someone cared how it looks.
-    let is_plain = !shown.contains(['(', '=', '*', '+', '%', '"', '\'', '`']) && !shown.contains("...");
-    let shows_insides =
-        source.language.known_calls().debug_formats.iter().any(|it| placeholders.contains(it));
+    let is_plain =
+        !shown.contains(['(', '=', '*', '+', '%', '"', '\'', '`']) && !shown.contains("...");
+    let shows_insides = source
+        .language
+        .known_calls()
+        .debug_formats
+        .iter()
+        .any(|it| placeholders.contains(it));
     let is_bare = match *words {
         _ if !is_plain || has_any(&label, &MESSAGE_WORDS) => false,
         [] if texts.is_empty() => !values.is_empty() && !has_any(&shown, &MESSAGE_WORDS),
         [] | [_] if shows_insides => true,
-        [word] if placeholders.is_empty() => !values.is_empty() && word.starts_with(char::is_lowercase),
-        [word] => [&shown, &placeholders]
-            .iter()
-            .any(|it| it.split(|it: char| !it.is_alphanumeric() && it != '_').any(|name| name == word)),
+        [word] if placeholders.is_empty() => {
+            !values.is_empty() && word.starts_with(char::is_lowercase)
+        }
+        [word] => [&shown, &placeholders].iter().any(|it| {
+            it.split(|it: char| !it.is_alphanumeric() && it != '_')
+                .any(|name| name == word)
+        }),
         _ => false,
     };
     if is_bare { Print::Bare } else { Print::Output }
@@ -136,6 +163,9 @@ fn split(literal: &str, label: &mut String, placeholders: &mut String) {
         };
         label.push(' ');
         placeholders.push(letter);
-        letters.by_ref().inspect(|it| placeholders.push(*it)).any(is_end);
+        letters
+            .by_ref()
+            .inspect(|it| placeholders.push(*it))
+            .any(is_end);
     }
 }

@@ -24,7 +24,9 @@ impl Use<'_> {
             When::Receiver(words) if self.is_on(words) => arguments.to_vec(),
             When::Receiver(_) => Vec::new(),
         };
-        candidates.iter().find_map(|it| self.hotspot(rule, it, sink.safer))
+        candidates
+            .iter()
+            .find_map(|it| self.hotspot(rule, it, sink.safer))
     }
 
     pub fn hotspot(&self, rule: Rule, value: &Value, safer: &'static str) -> Option<Hotspot> {
@@ -34,7 +36,14 @@ impl Use<'_> {
                 "" => "a value that is not constant".into(),
                 name => format!("`{name}`"),
             };
-            Some(format!("{} {name}", if value.is_built { "built from" } else { "that comes from" }))
+            Some(format!(
+                "{} {name}",
+                if value.is_built {
+                    "built from"
+                } else {
+                    "that comes from"
+                }
+            ))
         };
         let problem = match rule {
             Rule::Eval => format!("`{label}` runs code {}", variable()?),
@@ -42,11 +51,16 @@ impl Use<'_> {
             Rule::Sql => format!("`{label}` gets SQL {}", variable()?),
             Rule::Shell => format!("`{label}` gives a shell a command {}", variable()?),
             Rule::PlainHttp => {
-                let is_address =
-                    value.items.is_empty() && value.key.as_deref().is_none_or(|it| has_word(it, "url"));
-                let address =
-                    value.field("url").or(is_address.then_some(value)).filter(|it| !it.is_reported)?;
-                format!("`{label}` gets an unencrypted address at {}", wording::plain_host(&address.text)?)
+                let is_address = value.items.is_empty()
+                    && value.key.as_deref().is_none_or(|it| has_word(it, "url"));
+                let address = value
+                    .field("url")
+                    .or(is_address.then_some(value))
+                    .filter(|it| !it.is_reported)?;
+                format!(
+                    "`{label}` gets an unencrypted address at {}",
+                    wording::plain_host(&address.text)?
+                )
             }
             Rule::LoggedCredential => format!("`{label}` logs `{}`", value.credential.as_ref()?),
         };
@@ -70,38 +84,64 @@ impl Use<'_> {
     /// What a shell would read as commands.
     fn scripts(&self) -> Vec<Value> {
         let is_option = |it: &&Value| it.key.as_deref() == Some("shell");
-        let option = self.arguments.iter().find_map(|it| Some(it).filter(is_option).or(it.field("shell")));
+        let option = self
+            .arguments
+            .iter()
+            .find_map(|it| Some(it).filter(is_option).or(it.field("shell")));
         let is_command = |it: &&Value| {
             it.key.as_deref().is_none_or(|key| key == "args")
                 && it.items.iter().all(|item| item.key.is_none())
         };
         let given = self.arguments.iter().filter(is_command);
-        if option
-            .is_some_and(|it| it.is_constant() && !is_among(&it.text, "false False 0 None null undefined"))
-        {
+        if option.is_some_and(|it| {
+            it.is_constant() && !is_among(&it.text, "false False 0 None null undefined")
+        }) {
             return given.take(2).cloned().collect();
         }
         let earlier = self.receiver.map_or(&[][..], |it| &it.items);
-        let line = Vec::from_iter(earlier.iter().cloned().chain(given.flat_map(Value::flattened)));
+        let line = Vec::from_iter(
+            earlier
+                .iter()
+                .cloned()
+                .chain(given.flat_map(Value::flattened)),
+        );
         let is_shell = |it: &Value| {
-            let name = it.text.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe");
+            let name = it
+                .text
+                .rsplit(['/', '\\'])
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(".exe");
             is_among(name, "sh bash zsh dash ksh ash cmd powershell pwsh")
         };
-        let is_switch = |it: &Value| is_among(&it.text.to_lowercase(), "-c -lc -ec -ic -xc /c -command");
-        let script = line
-            .iter()
-            .position(is_shell)
-            .and_then(|shell| line.iter().skip(shell).position(is_switch).map(|switch| shell + switch + 1));
-        Vec::from_iter(script.filter(|at| *at >= earlier.len()).and_then(|at| line.get(at)).cloned())
+        let is_switch =
+            |it: &Value| is_among(&it.text.to_lowercase(), "-c -lc -ec -ic -xc /c -command");
+        let script = line.iter().position(is_shell).and_then(|shell| {
+            line.iter()
+                .skip(shell)
+                .position(is_switch)
+                .map(|switch| shell + switch + 1)
+        });
+        Vec::from_iter(
+            script
+                .filter(|at| *at >= earlier.len())
+                .and_then(|at| line.get(at))
+                .cloned(),
+        )
     }
 }
 
 /// Only the first that reads as SQL is the statement. Those after it are its parameters.
 fn built(arguments: &[Value], rule: Rule) -> Option<&Value> {
-    let mut texts = arguments.iter().take(2).map(|it| it.field("text").or(it.field("sql")).unwrap_or(it));
+    let mut texts = arguments
+        .iter()
+        .take(2)
+        .map(|it| it.field("text").or(it.field("sql")).unwrap_or(it));
     let text = match rule {
         Rule::Sql => texts.find(|it| wording::is_sql(&it.text)),
-        Rule::Html => texts.find(|it| it.text.contains("</") || it.text.trim_start().starts_with('<')),
+        Rule::Html => {
+            texts.find(|it| it.text.contains("</") || it.text.trim_start().starts_with('<'))
+        }
         _ => texts.next(),
     };
     text.filter(|it| it.is_built)

@@ -20,7 +20,10 @@ impl Scopes {
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().rev().find_map(|it| it.declared.get(name).or_else(|| it.assigned.get(name)))
+        self.0
+            .iter()
+            .rev()
+            .find_map(|it| it.declared.get(name).or_else(|| it.assigned.get(name)))
     }
 
     pub fn declare(&mut self, name: &str, value: Value) {
@@ -29,7 +32,12 @@ impl Scopes {
 
     pub fn assign(&mut self, name: &str, value: Value) {
         let Scope { declared, assigned } = self.innermost();
-        if declared.contains_key(name) { declared } else { assigned }.insert(name.into(), value);
+        if declared.contains_key(name) {
+            declared
+        } else {
+            assigned
+        }
+        .insert(name.into(), value);
     }
 
     pub fn enter(&mut self) {

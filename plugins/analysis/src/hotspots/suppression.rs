@@ -17,18 +17,31 @@ pub fn apply(source: &Source, found: &mut Vec<Hotspot>) {
     let mut by_line = HashMap::<u32, Vec<&str>>::new();
     visit(source.root(), |node| {
         if is_comment(node) {
-            let before = source.text[..node.start_byte()].rsplit('\n').next().unwrap_or_default();
+            let before = source.text[..node.start_byte()]
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default();
             // In JSX, a comment on a line of its own stands in braces.
             let is_alone = matches!(before.trim(), "" | "{");
-            let about = if is_alone { last_line(node) + 1 } else { line(node) };
+            let about = if is_alone {
+                last_line(node) + 1
+            } else {
+                line(node)
+            };
             by_line.entry(about).or_default().push(source.text_of(node));
         }
         !is_comment(node)
     });
     found.retain(|hotspot| {
-        let Place { first_line, line, last_line } = hotspot.place;
-        let mut comments =
-            [first_line, line, last_line].into_iter().filter_map(|it| by_line.get(&it)).flatten();
+        let Place {
+            first_line,
+            line,
+            last_line,
+        } = hotspot.place;
+        let mut comments = [first_line, line, last_line]
+            .into_iter()
+            .filter_map(|it| by_line.get(&it))
+            .flatten();
         !comments.any(|it| waives(it, hotspot.rule.id()))
     });
 }
@@ -36,8 +49,15 @@ pub fn apply(source: &Source, found: &mut Vec<Hotspot>) {
 fn waives(comment: &str, rule: &str) -> bool {
     match comment.split_once(MARK) {
         Some((_, rest)) => rest.strip_prefix('[').is_none_or(|listed| {
-            listed.split(']').next().unwrap_or_default().split(',').any(|it| it.trim() == rule)
+            listed
+                .split(']')
+                .next()
+                .unwrap_or_default()
+                .split(',')
+                .any(|it| it.trim() == rule)
         }),
-        None => comment.split(|it: char| !it.is_alphanumeric()).any(|word| OTHER_MARKS.contains(&word)),
+        None => comment
+            .split(|it: char| !it.is_alphanumeric())
+            .any(|word| OTHER_MARKS.contains(&word)),
     }
 }

@@ -74,11 +74,19 @@ impl Lookup {
     pub fn new(table: &'static Table) -> Self {
         let mut sinks = HashMap::<_, Vec<_>>::new();
         for sink in table.sinks {
-            sink.names.split_whitespace().for_each(|name| sinks.entry(name).or_default().push(sink));
+            sink.names
+                .split_whitespace()
+                .for_each(|name| sinks.entry(name).or_default().push(sink));
         }
-        let helpers =
-            table.helpers.iter().flat_map(|(helper, names)| names.split_whitespace().map(|it| (it, *helper)));
-        Self { table, sinks, helpers: helpers.collect() }
+        let helpers = table
+            .helpers
+            .iter()
+            .flat_map(|(helper, names)| names.split_whitespace().map(|it| (it, *helper)));
+        Self {
+            table,
+            sinks,
+            helpers: helpers.collect(),
+        }
     }
 
     pub fn sinks(&self, name: &str) -> &[&'static Sink] {
@@ -91,8 +99,10 @@ impl Lookup {
 
     /// Whether this is a listed name, or the start of one.
     pub fn knows(&self, path: &str) -> bool {
-        let starts =
-            |name: &&str| name.strip_prefix(path).is_some_and(|it| it.is_empty() || it.starts_with('.'));
+        let starts = |name: &&str| {
+            name.strip_prefix(path)
+                .is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        };
         self.sinks.keys().any(starts)
     }
 }

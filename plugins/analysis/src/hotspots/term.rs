@@ -55,7 +55,11 @@ pub struct Place {
 impl Place {
     pub(crate) fn of(node: Node<'_>) -> Self {
         let shown = node.child_by_field_name("arguments").unwrap_or(node);
-        Self { first_line: line(node), line: line(shown), last_line: last_line(node) }
+        Self {
+            first_line: line(node),
+            line: line(shown),
+            last_line: last_line(node),
+        }
     }
 }
 
@@ -86,7 +90,11 @@ impl Term {
     }
 
     pub(crate) fn named(self, name: &str, at: Node<'_>) -> Self {
-        Self::Field(name.trim_matches(['"', '\'']).into(), self.into(), Place::of(at))
+        Self::Field(
+            name.trim_matches(['"', '\'']).into(),
+            self.into(),
+            Place::of(at),
+        )
     }
 
     pub(crate) fn bind(self, how: Binding, value: Self, at: Node<'_>) -> Self {

@@ -21,7 +21,9 @@ pub fn trace(source: &Source, imports: &[Import]) -> Vec<Hotspot> {
     let everything = bound.clone().filter(|it| it.what == Imported::Everything);
     let mut tracer = Tracer {
         lookup: Lookup::new(source.language.sinks()),
-        aliases: bound.filter_map(|it| Some((it.alias.as_deref()?, full_name(it)))).collect(),
+        aliases: bound
+            .filter_map(|it| Some((it.alias.as_deref()?, full_name(it))))
+            .collect(),
         opened_modules: everything.map(full_name).collect(),
         scopes: Scopes::new(),
         enters_functions: false,
@@ -37,7 +39,9 @@ pub fn trace(source: &Source, imports: &[Import]) -> Vec<Hotspot> {
 
 fn full_name(import: &Import) -> String {
     match &import.what {
-        Imported::Name(name) if name != "default" => format!("{}.{name}", module_name(&import.module)),
+        Imported::Name(name) if name != "default" => {
+            format!("{}.{name}", module_name(&import.module))
+        }
         _ => module_name(&import.module),
     }
 }
@@ -70,16 +74,25 @@ impl Tracer<'_> {
                 let (object, key) = (self.value(object), self.value(key));
                 self.entry(&object, &key, &term.label())
             }
-            Term::Call(callee, arguments, place) => self.call(callee, arguments, *place, &term.label()),
+            Term::Call(callee, arguments, place) => {
+                self.call(callee, arguments, *place, &term.label())
+            }
             Term::Joined(parts) => Value::joined(&self.values(parts)),
             Term::Formatted(parts) => Value::formatted(&self.values(parts)),
-            Term::Either(parts) => self.values(parts).into_iter().fold(Value::unset(), Value::or),
+            Term::Either(parts) => self
+                .values(parts)
+                .into_iter()
+                .fold(Value::unset(), Value::or),
             Term::List(parts) => Value::list(self.values(parts)),
             Term::Field(key, value, place) => {
                 let mut value = self.value(value);
                 self.store(':', key, key, &mut value, *place);
                 let credential = value.credential.clone().or_else(|| credential(key, &value));
-                Value { key: Some(key.as_str().into()), credential, ..value }
+                Value {
+                    key: Some(key.as_str().into()),
+                    credential,
+                    ..value
+                }
             }
             Term::Bind(how, target, value, place) => {
                 let value = self.value(value);
@@ -125,11 +138,22 @@ impl Tracer<'_> {
             Some(value) => value.clone().labelled(name),
             None => {
                 let mut opened = self.opened_modules.iter().map(|it| format!("{it}.{name}"));
-                let path =
-                    self.aliases.get(name).cloned().or_else(|| opened.find(|it| self.lookup.knows(it)));
+                let path = self
+                    .aliases
+                    .get(name)
+                    .cloned()
+                    .or_else(|| opened.find(|it| self.lookup.knows(it)));
                 let path = path.unwrap_or_else(|| name.into());
-                let is_fixed = is_constant_name(name) || is_among(&path, self.lookup.table.constants);
-                with_path(if is_fixed { Value::fixed() } else { Value::unknown(name) }, Some(path))
+                let is_fixed =
+                    is_constant_name(name) || is_among(&path, self.lookup.table.constants);
+                with_path(
+                    if is_fixed {
+                        Value::fixed()
+                    } else {
+                        Value::unknown(name)
+                    },
+                    Some(path),
+                )
             }
         };
         known_as(name, value)
@@ -139,20 +163,37 @@ impl Tracer<'_> {
         if let Some(field) = object.field(name) {
             return field.clone().labelled(label);
         }
-        let path = object.path.as_deref().map(|it| match is_among(it, self.lookup.table.global_objects) {
-            true => name.into(),
-            false => format!("{it}.{name}"),
-        });
+        let path =
+            object
+                .path
+                .as_deref()
+                .map(|it| match is_among(it, self.lookup.table.global_objects) {
+                    true => name.into(),
+                    false => format!("{it}.{name}"),
+                });
         let constants = self.lookup.table.constants;
         let is_fixed = is_constant_name(name) && !has_word(label, "env environ getenv request req")
             || is_among(&format!(".{name}"), constants)
             || path.as_deref().is_some_and(|it| is_among(it, constants));
-        known_as(name, with_path(if is_fixed { Value::fixed() } else { object.part(label) }, path))
+        known_as(
+            name,
+            with_path(
+                if is_fixed {
+                    Value::fixed()
+                } else {
+                    object.part(label)
+                },
+                path,
+            ),
+        )
     }
 
     fn entry(&self, object: &Value, key: &Value, label: &str) -> Value {
         if key.is_constant() && key.text.starts_with(char::is_alphabetic) {
-            let found = object.field(&key.text).cloned().unwrap_or_else(|| object.part(label));
+            let found = object
+                .field(&key.text)
+                .cloned()
+                .unwrap_or_else(|| object.part(label));
             return known_as(&key.text, found);
         }
         let items = object
@@ -161,7 +202,10 @@ impl Tracer<'_> {
             .cloned()
             .reduce(Value::or)
             .filter(|it| !it.is_constant() || object.is_constant());
-        Value { key: None, ..items.unwrap_or_else(|| object.part(label)) }
+        Value {
+            key: None,
+            ..items.unwrap_or_else(|| object.part(label))
+        }
     }
 
     fn call(&mut self, callee: &Term, terms: &[Term], place: Place, label: &str) -> Value {
@@ -182,11 +226,25 @@ impl Tracer<'_> {
             _ => self.value(it),
         }));
 
-        let usage = Use { label: &sink_label, receiver: receiver.as_ref(), arguments: &values, place };
-        let mut sinks = self.lookup.sinks(path).iter().chain(self.lookup.sinks(&method));
+        let usage = Use {
+            label: &sink_label,
+            receiver: receiver.as_ref(),
+            arguments: &values,
+            place,
+        };
+        let mut sinks = self
+            .lookup
+            .sinks(path)
+            .iter()
+            .chain(self.lookup.sinks(&method));
         self.found.extend(sinks.find_map(|it| usage.judge(it)));
 
-        let all = Vec::from_iter(receiver.filter(|_| of_function.is_none()).into_iter().chain(values));
+        let all = Vec::from_iter(
+            receiver
+                .filter(|_| of_function.is_none())
+                .into_iter()
+                .chain(values),
+        );
         let holder = match callee {
             Term::Member(object, _) if of_function.is_none() => Some(&**object),
             _ => None,
@@ -201,15 +259,23 @@ impl Tracer<'_> {
             (Some(Helper::Formats), _) => Value::formatted(&all),
             (Some(Helper::Harmless), _) => Value::fixed(),
             (Some(Helper::Empty), _) => Value::unset(),
-            (Some(Helper::Maps), [.., result]) if matches!(terms, [Term::Function(_)]) => result.clone(),
-            (Some(Helper::LooksUp), [object, key, rest @ ..]) if holder.is_some() => {
-                rest.iter().cloned().fold(self.entry(object, key, label), Value::or)
+            (Some(Helper::Maps), [.., result]) if matches!(terms, [Term::Function(_)]) => {
+                result.clone()
             }
-            (Some(Helper::LooksUp), [key, rest @ ..]) if holder.is_none() => {
-                rest.iter().cloned().fold(self.entry(&Value::unknown(label), key, label), Value::or)
-            }
+            (Some(Helper::LooksUp), [object, key, rest @ ..]) if holder.is_some() => rest
+                .iter()
+                .cloned()
+                .fold(self.entry(object, key, label), Value::or),
+            (Some(Helper::LooksUp), [key, rest @ ..]) if holder.is_none() => rest
+                .iter()
+                .cloned()
+                .fold(self.entry(&Value::unknown(label), key, label), Value::or),
             (Some(Helper::Appends), [_, more @ ..]) => {
-                let more = if let [one] = more { one.clone() } else { Value::list(more.to_vec()) };
+                let more = if let [one] = more {
+                    one.clone()
+                } else {
+                    Value::list(more.to_vec())
+                };
                 if let Some(variable @ Term::Name(_)) = holder {
                     self.bind(Binding::Append, variable, more, place);
                 }
@@ -241,18 +307,29 @@ impl Tracer<'_> {
                 match (how, self.scopes.get(name)) {
                     (Binding::Declare, _) => self.scopes.declare(name, value),
                     (Binding::Assign, _) => self.scopes.assign(name, value),
-                    (Binding::Append, Some(old)) => {
-                        self.scopes.assign(name, old.clone().labelled(name).appended(value))
-                    }
+                    (Binding::Append, Some(old)) => self
+                        .scopes
+                        .assign(name, old.clone().labelled(name).appended(value)),
                     (Binding::Append, None) => {}
                 }
             }
             Term::Member(object, name) => {
                 self.store('=', name, &target.label(), &mut value, place);
-                self.put(object, Value { key: Some(name.as_str().into()), ..value });
+                self.put(
+                    object,
+                    Value {
+                        key: Some(name.as_str().into()),
+                        ..value
+                    },
+                );
             }
             Term::Index(object, key) => match &**key {
-                Term::Text(name) => self.bind(how, &Term::Member(object.clone(), name.clone()), value, place),
+                Term::Text(name) => self.bind(
+                    how,
+                    &Term::Member(object.clone(), name.clone()),
+                    value,
+                    place,
+                ),
                 _ => self.put(object, value),
             },
             Term::List(targets) => {
@@ -273,7 +350,10 @@ impl Tracer<'_> {
     /// Into a record or a list that was written as a literal.
     fn put(&mut self, container: &Term, value: Value) {
         if let Term::Name(name) = container
-            && let Some(old) = self.scopes.get(name).filter(|it| it.is_unset || !it.items.is_empty())
+            && let Some(old) = self
+                .scopes
+                .get(name)
+                .filter(|it| it.is_unset || !it.items.is_empty())
         {
             let items = old.items.iter().cloned().chain([value]).collect();
             self.scopes.assign(name, Value::list(items));
@@ -284,10 +364,21 @@ impl Tracer<'_> {
 
     /// Judges a value that is given a name. `mark` is what stands before such a name in the table.
     fn store(&mut self, mark: char, name: &str, label: &str, value: &mut Value, place: Place) {
-        let usage = Use { label, receiver: None, arguments: std::slice::from_ref(value), place };
-        self.found.extend(self.lookup.sinks(&format!("{mark}{name}")).iter().find_map(|it| usage.judge(it)));
+        let usage = Use {
+            label,
+            receiver: None,
+            arguments: std::slice::from_ref(value),
+            place,
+        };
+        self.found.extend(
+            self.lookup
+                .sinks(&format!("{mark}{name}"))
+                .iter()
+                .find_map(|it| usage.judge(it)),
+        );
         if wording::plain_host(&value.text).is_some() && wording::is_endpoint(name) {
-            self.found.extend(usage.hotspot(Rule::PlainHttp, value, "use https://"));
+            self.found
+                .extend(usage.hotspot(Rule::PlainHttp, value, "use https://"));
             value.is_reported = true;
         }
     }
@@ -300,8 +391,10 @@ fn result_of(function: &Value, written: &str, inputs: &[Value], label: &str) -> 
         return Value::fixed();
     }
     let path = function.path.as_deref();
-    let safe =
-        [path.unwrap_or_default(), written].map(wording::safe_for).into_iter().find(|it| !it.is_empty());
+    let safe = [path.unwrap_or_default(), written]
+        .map(wording::safe_for)
+        .into_iter()
+        .find(|it| !it.is_empty());
     let mut result = Value::unknown(label).made_safe(safe.unwrap_or_default());
     if safe.is_some() {
         result.credential = inputs.iter().find_map(|it| it.credential.clone());
@@ -318,11 +411,16 @@ fn with_path(mut value: Value, path: Option<String>) -> Value {
 fn known_as(name: &str, mut value: Value) -> Value {
     value.key = None;
     value.credential = credential(name, &value).or(value.credential);
-    if value.is_built { value } else { value.made_safe(wording::safe_for(name)) }
+    if value.is_built {
+        value
+    } else {
+        value.made_safe(wording::safe_for(name))
+    }
 }
 
 fn credential(name: &str, value: &Value) -> Option<Rc<str>> {
     let is_imported_constant = value.path.is_some();
-    let could_be = !value.is_constant() || is_imported_constant || wording::could_be_credential(&value.text);
+    let could_be =
+        !value.is_constant() || is_imported_constant || wording::could_be_credential(&value.text);
     (could_be && value.items.is_empty() && wording::is_credential(name)).then(|| name.into())
 }

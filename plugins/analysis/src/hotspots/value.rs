@@ -31,7 +31,10 @@ pub struct Value {
 
 impl Value {
     pub fn constant(text: &str) -> Self {
-        Self { text: text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into(), ..Self::default() }
+        Self {
+            text: text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into(),
+            ..Self::default()
+        }
     }
 
     /// Fixed, though its text is not known.
@@ -41,11 +44,17 @@ impl Value {
 
     pub fn unknown(label: &str) -> Self {
         let label = Rc::<str>::from(label);
-        Self { variables: std::array::from_fn(|_| Some(label.clone())), ..Self::fixed() }
+        Self {
+            variables: std::array::from_fn(|_| Some(label.clone())),
+            ..Self::fixed()
+        }
     }
 
     pub fn unset() -> Self {
-        Self { is_unset: true, ..Self::default() }
+        Self {
+            is_unset: true,
+            ..Self::default()
+        }
     }
 
     pub fn variable(&self, rule: Rule) -> Option<&str> {
@@ -57,13 +66,19 @@ impl Value {
     }
 
     pub fn made_safe(mut self, rules: &[Rule]) -> Self {
-        rules.iter().for_each(|rule| self.variables[*rule as usize] = None);
+        rules
+            .iter()
+            .for_each(|rule| self.variables[*rule as usize] = None);
         self
     }
 
     /// Gives a name to the variables that have none.
     pub fn labelled(mut self, label: &str) -> Self {
-        self.variables.iter_mut().flatten().filter(|it| it.is_empty()).for_each(|it| *it = label.into());
+        self.variables
+            .iter_mut()
+            .flatten()
+            .filter(|it| it.is_empty())
+            .for_each(|it| *it = label.into());
         self
     }
 
@@ -89,24 +104,33 @@ impl Value {
 
     /// The first is the template. What a verb such as `%d` prints cannot carry code.
     pub fn formatted(parts: &[Self]) -> Self {
-        let Some((template, arguments)) = parts.split_first() else { return Self::fixed() };
+        let Some((template, arguments)) = parts.split_first() else {
+            return Self::fixed();
+        };
         let arguments = match arguments {
             [only] if !only.items.is_empty() => &only.items,
             _ => arguments,
         };
         let text = template.text.replace("%%", "");
-        let mut verbs =
-            text.split('%').skip(1).map(|it| it.chars().find(|it| it.is_alphabetic() || *it == '('));
+        let mut verbs = text
+            .split('%')
+            .skip(1)
+            .map(|it| it.chars().find(|it| it.is_alphabetic() || *it == '('));
         let printed = arguments.iter().map(|it| match verbs.next().flatten() {
             Some('d' | 'f' | 'i' | 't' | 'T') => Self::fixed(),
             Some('r' | 'q') => it.clone().made_safe(&[Rule::Eval]),
             _ => it.clone(),
         });
-        Self::joined(&Vec::from_iter([template.clone()].into_iter().chain(printed)))
+        Self::joined(&Vec::from_iter(
+            [template.clone()].into_iter().chain(printed),
+        ))
     }
 
     pub fn list(mut items: Vec<Self>) -> Self {
-        let mut all = Self { is_unset: items.is_empty(), ..Self::default() };
+        let mut all = Self {
+            is_unset: items.is_empty(),
+            ..Self::default()
+        };
         for item in &items {
             if all.text.len() < MAX_TEXT_BYTES {
                 all.text.extend([&item.text, " "]);
@@ -114,18 +138,37 @@ impl Value {
             all.take_in(item);
         }
         items.truncate(MAX_ITEMS);
-        Self { items: items.into(), ..all }
+        Self {
+            items: items.into(),
+            ..all
+        }
     }
 
     pub fn appended(&self, more: Self) -> Self {
-        let items = self.items.iter().cloned().chain(more.flattened()).take(MAX_ITEMS);
-        let items = if self.items.is_empty() { Rc::default() } else { Rc::new(items.collect()) };
-        Self { items, ..Self::joined(&[self.clone(), more]) }
+        let items = self
+            .items
+            .iter()
+            .cloned()
+            .chain(more.flattened())
+            .take(MAX_ITEMS);
+        let items = if self.items.is_empty() {
+            Rc::default()
+        } else {
+            Rc::new(items.collect())
+        };
+        Self {
+            items,
+            ..Self::joined(&[self.clone(), more])
+        }
     }
 
     /// Its items, or else itself.
     pub fn flattened(&self) -> Vec<Self> {
-        if self.items.is_empty() { vec![self.clone()] } else { self.items.to_vec() }
+        if self.items.is_empty() {
+            vec![self.clone()]
+        } else {
+            self.items.to_vec()
+        }
     }
 
     pub fn field(&self, key: &str) -> Option<&Self> {
@@ -134,7 +177,11 @@ impl Value {
 
     /// Any one of its parts, which is as constant as the whole.
     pub fn part(&self, label: &str) -> Self {
-        let safe = Vec::from_iter(Rule::INJECTIONS.into_iter().filter(|it| self.variable(*it).is_none()));
+        let safe = Vec::from_iter(
+            Rule::INJECTIONS
+                .into_iter()
+                .filter(|it| self.variable(*it).is_none()),
+        );
         Self::unknown(label).made_safe(&safe)
     }
 
@@ -142,14 +189,33 @@ impl Value {
     pub fn or(self, other: Self) -> Self {
         let risk = |it: &Self| {
             let is_plain = wording::plain_host(&it.text).is_some();
-            (it.is_built, it.variables.iter().flatten().count(), is_plain, !it.is_unset, it.text.len())
+            (
+                it.is_built,
+                it.variables.iter().flatten().count(),
+                is_plain,
+                !it.is_unset,
+                it.text.len(),
+            )
         };
-        let (first, second) = if risk(&other) > risk(&self) { (other, self) } else { (self, other) };
-        Self { credential: first.credential.or(second.credential), path: first.path.or(second.path), ..first }
+        let (first, second) = if risk(&other) > risk(&self) {
+            (other, self)
+        } else {
+            (self, other)
+        };
+        Self {
+            credential: first.credential.or(second.credential),
+            path: first.path.or(second.path),
+            ..first
+        }
     }
 
     fn take_in(&mut self, part: &Self) {
-        for (own, other) in self.variables.iter_mut().zip(&part.variables).filter(|(_, it)| it.is_some()) {
+        for (own, other) in self
+            .variables
+            .iter_mut()
+            .zip(&part.variables)
+            .filter(|(_, it)| it.is_some())
+        {
             own.clone_from(other);
         }
         self.credential = self.credential.take().or_else(|| part.credential.clone());

@@ -27,7 +27,9 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(path: &Path) -> Self {
-        let Ok(found) = path.symlink_metadata() else { return Self::default() };
+        let Ok(found) = path.symlink_metadata() else {
+            return Self::default();
+        };
         #[cfg(unix)]
         let identity = {
             use std::os::unix::fs::MetadataExt;
@@ -40,13 +42,22 @@ impl Stamp {
             .and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok())
             .is_some_and(|it| it.subsec_nanos() == 0);
         let tick = Duration::from_millis(if is_coarse { 2000 } else { 20 });
-        let is_recent = modified.and_then(|it| it.elapsed().ok()).is_some_and(|age| age < tick);
-        Self { facts: Some((found.len(), modified, identity)), is_too_large: false, is_recent }
+        let is_recent = modified
+            .and_then(|it| it.elapsed().ok())
+            .is_some_and(|age| age < tick);
+        Self {
+            facts: Some((found.len(), modified, identity)),
+            is_too_large: false,
+            is_recent,
+        }
     }
 
     /// So that a changed limit counts as a change to the files that it concerns.
     pub fn within(self, limit: u64) -> Self {
-        Self { is_too_large: self.facts.is_some_and(|(size, ..)| size > limit), ..self }
+        Self {
+            is_too_large: self.facts.is_some_and(|(size, ..)| size > limit),
+            ..self
+        }
     }
 
     pub fn still_holds(&self, now: &Self) -> bool {
@@ -65,7 +76,10 @@ pub struct Listing {
 impl Listing {
     pub fn current(&mut self, cx: &Context) -> Result<(Arc<[Arc<str>]>, Gaps)> {
         if self.witnesses.is_empty()
-            || !self.witnesses.iter().all(|(path, then)| then.still_holds(&Stamp::of(path)))
+            || !self
+                .witnesses
+                .iter()
+                .all(|(path, then)| then.still_holds(&Stamp::of(path)))
         {
             *self = Self::walk(cx)?;
         }
@@ -80,13 +94,19 @@ impl Listing {
         let root = &cx.workspace().root;
         let relative = |path: &Path| with_slashes(path.strip_prefix(root).unwrap_or(path));
         let witness = |path: PathBuf| (Stamp::of(&path), path);
-        let (mut files, mut gaps, mut witnesses) =
-            (Vec::new(), Gaps::default(), vec![witness(root.join(".git/info/exclude"))]);
+        let (mut files, mut gaps, mut witnesses) = (
+            Vec::new(),
+            Gaps::default(),
+            vec![witness(root.join(".git/info/exclude"))],
+        );
         witnesses.extend(Tracked::index_of(root).map(witness));
         let overlooked = Arc::new(Overlooked::default());
         let follower = overlooked.clone();
         let mut walk = ignore::WalkBuilder::new(root);
-        walk.hidden(false).require_git(false).parents(false).current_dir(root);
+        walk.hidden(false)
+            .require_git(false)
+            .parents(false)
+            .current_dir(root);
         // A folder with its own `.git` file or folder is another project, such as a worktree.
         walk.filter_entry(move |entry| {
             follower.meet(entry.path());
@@ -127,15 +147,19 @@ impl Listing {
         if files.len() + tracked.len() <= MAX_FILES {
             files.extend(tracked.iter().map(|file| relative(file).into()));
         } else {
-            let why =
-                format!("has more than {MAX_FILES} files, so the tracked ones that are ignored are left out");
+            let why = format!(
+                "has more than {MAX_FILES} files, so the tracked ones that are ignored are left out"
+            );
             gaps.add(".".to_owned(), Gap::Other(why));
         }
         files.sort_unstable();
         Ok(Self {
             files: files.into(),
             gaps,
-            witnesses: witnesses.into_iter().map(|(stamp, path)| (path, stamp)).collect(),
+            witnesses: witnesses
+                .into_iter()
+                .map(|(stamp, path)| (path, stamp))
+                .collect(),
         })
     }
 }

@@ -43,7 +43,9 @@ impl Language for JavaScript {
     }
 
     fn is_test_file(&self, path: &str) -> bool {
-        [".test.", ".spec.", ".test-d."].iter().any(|it| file_name(path).contains(it))
+        [".test.", ".spec.", ".test-d."]
+            .iter()
+            .any(|it| file_name(path).contains(it))
             || file_name(path).starts_with("test.")
             || is_under(path, &["test", "tests", "__tests__", "__mocks__"])
     }

@@ -11,12 +11,16 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
     for (words, is_indirect) in &directives {
         if let ["require", name, version] = words[..] {
             positions.entry(name).or_default().push(packages.len());
-            packages
-                .push(Package { is_direct: !is_indirect, ..Package::new(name, version, Origin::Fetched) });
+            packages.push(Package {
+                is_direct: !is_indirect,
+                ..Package::new(name, version, Origin::Fetched)
+            });
         }
     }
     for (words, _) in directives.iter().filter(|(words, _)| words[0] == "replace") {
-        let Some(arrow) = words.iter().position(|it| *it == "=>") else { continue };
+        let Some(arrow) = words.iter().position(|it| *it == "=>") else {
+            continue;
+        };
         for &at in positions.get(words[1]).into_iter().flatten() {
             let package = &mut packages[at];
             match words[arrow + 1..] {
@@ -32,13 +36,33 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
 
 /// A `go.mod` from before Go 1.17, with the modules that only `go.sum` names.
 pub fn with_checksums(manifest: &str, checksums: impl FnOnce() -> String) -> String {
-    let (mut whole, directives) = (manifest.to_owned(), directives(manifest).unwrap_or_default());
-    let minor = |words: &[&str]| words.get(1).filter(|_| words[0] == "go")?.split('.').nth(1)?.parse().ok();
-    if directives.iter().find_map(|(words, _)| minor(words)).is_some_and(|minor: u32| minor < 17) {
+    let (mut whole, directives) = (
+        manifest.to_owned(),
+        directives(manifest).unwrap_or_default(),
+    );
+    let minor = |words: &[&str]| {
+        words
+            .get(1)
+            .filter(|_| words[0] == "go")?
+            .split('.')
+            .nth(1)?
+            .parse()
+            .ok()
+    };
+    if directives
+        .iter()
+        .find_map(|(words, _)| minor(words))
+        .is_some_and(|minor: u32| minor < 17)
+    {
         let checksums = checksums();
-        let mut named = HashSet::<_>::from_iter(directives.iter().flat_map(|(words, _)| words.clone()));
+        let mut named =
+            HashSet::<_>::from_iter(directives.iter().flat_map(|(words, _)| words.clone()));
         // The newest version comes last. One with only its `go.mod` summed is not built.
-        for line in checksums.lines().rev().filter(|it| !it.contains("/go.mod ")) {
+        for line in checksums
+            .lines()
+            .rev()
+            .filter(|it| !it.contains("/go.mod "))
+        {
             if let [name, version, _] = Vec::from_iter(line.split_whitespace())[..]
                 && named.insert(name)
             {
@@ -54,9 +78,11 @@ impl Lockfile {
     pub fn link_go_modules(&mut self, module_cache: &Path) {
         for at in 0..self.packages.len() {
             let Package { name, version, .. } = &self.packages[at];
-            let file = module_cache.join(escaped(&format!("cache/download/{name}/@v/{version}.mod")));
+            let file =
+                module_cache.join(escaped(&format!("cache/download/{name}/@v/{version}.mod")));
             let own = read(&std::fs::read_to_string(file).unwrap_or_default()).unwrap_or_default();
-            let position = |needed: &Package| self.packages.iter().position(|it| it.name == needed.name);
+            let position =
+                |needed: &Package| self.packages.iter().position(|it| it.name == needed.name);
             self.packages[at].needs = own.packages.iter().filter_map(position).collect();
         }
     }
@@ -64,8 +90,12 @@ impl Lockfile {
 
 /// As the module cache spells it, for file systems that ignore case.
 pub fn escaped(path: &str) -> String {
-    let escape =
-        |it: char| it.is_ascii_uppercase().then_some('!').into_iter().chain([it.to_ascii_lowercase()]);
+    let escape = |it: char| {
+        it.is_ascii_uppercase()
+            .then_some('!')
+            .into_iter()
+            .chain([it.to_ascii_lowercase()])
+    };
     path.chars().flat_map(escape).collect()
 }
 
@@ -74,7 +104,10 @@ fn directives(text: &str) -> Result<Vec<(Vec<&str>, bool)>, String> {
     let (mut found, mut block) = (Vec::new(), None);
     for (number, line) in (1..).zip(text.lines()) {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));
-        let mut words = Vec::from_iter(code.split_whitespace().map(|it| it.trim_matches(['"', '`'])));
+        let mut words = Vec::from_iter(
+            code.split_whitespace()
+                .map(|it| it.trim_matches(['"', '`'])),
+        );
         match words[..] {
             [] | [_, "()"] | [_, "(", ")"] => {}
             [verb, "("] => block = Some(verb),
@@ -89,5 +122,7 @@ fn directives(text: &str) -> Result<Vec<(Vec<&str>, bool)>, String> {
             }
         }
     }
-    block.map_or(Ok(found), |verb| Err(format!("its `{verb}` block is not closed")))
+    block.map_or(Ok(found), |verb| {
+        Err(format!("its `{verb}` block is not closed"))
+    })
 }

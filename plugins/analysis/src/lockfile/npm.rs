@@ -46,18 +46,33 @@ struct Nested {
 }
 
 pub fn read(text: &str) -> Result<Lockfile, String> {
-    let Document { lockfile_version, mut packages, dependencies } =
-        serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+    let Document {
+        lockfile_version,
+        mut packages,
+        dependencies,
+    } = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
     match lockfile_version {
         1 => flatten("", dependencies, &mut packages),
         2 | 3 => {}
         other => return Err(unknown_version(other)),
     }
-    if packages.keys().any(|folder| folder.len() > MAX_FOLDER_BYTES) {
-        return Err(format!("a folder's path is longer than {MAX_FOLDER_BYTES} bytes"));
+    if packages
+        .keys()
+        .any(|folder| folder.len() > MAX_FOLDER_BYTES)
+    {
+        return Err(format!(
+            "a folder's path is longer than {MAX_FOLDER_BYTES} bytes"
+        ));
     }
-    let workspaces = packages.get("").map_or(&Value::Null, |root| &root.workspaces);
-    let patterns = workspaces.get("packages").unwrap_or(workspaces).as_array().into_iter().flatten();
+    let workspaces = packages
+        .get("")
+        .map_or(&Value::Null, |root| &root.workspaces);
+    let patterns = workspaces
+        .get("packages")
+        .unwrap_or(workspaces)
+        .as_array()
+        .into_iter()
+        .flatten();
     let glob = |it: &str| {
         bounded::glob(it.trim_start_matches("./").trim_end_matches('/'))
             .ok()?
@@ -65,19 +80,37 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
             .build()
             .ok()
     };
-    let members: Vec<_> = patterns.filter_map(|it| Some(glob(it.as_str()?)?.compile_matcher())).collect();
+    let members: Vec<_> = patterns
+        .filter_map(|it| Some(glob(it.as_str()?)?.compile_matcher()))
+        .collect();
 
     let entry = |(folder, it): (&String, &Record)| {
         let (origin, folder_name) = match folder.rsplit_once("node_modules/") {
             Some((_, name)) => (Origin::Fetched, name),
-            None if folder.is_empty() || members.iter().any(|it| it.is_match(folder)) => (Origin::Own, ""),
-            None => (Origin::Local(Some(folder.clone())), folder.rsplit('/').next().unwrap_or_default()),
+            None if folder.is_empty() || members.iter().any(|it| it.is_match(folder)) => {
+                (Origin::Own, "")
+            }
+            None => (
+                Origin::Local(Some(folder.clone())),
+                folder.rsplit('/').next().unwrap_or_default(),
+            ),
         };
-        let needs =
-            [&it.dependencies, &it.dev_dependencies, &it.optional_dependencies, &it.peer_dependencies];
-        let package = Package::new(it.name.as_deref().unwrap_or(folder_name), &it.version, origin);
+        let needs = [
+            &it.dependencies,
+            &it.dev_dependencies,
+            &it.optional_dependencies,
+            &it.peer_dependencies,
+        ];
+        let package = Package::new(
+            it.name.as_deref().unwrap_or(folder_name),
+            &it.version,
+            origin,
+        );
         Entry {
-            package: Package { license: it.license.as_str().map(Into::into), ..package },
+            package: Package {
+                license: it.license.as_str().map(Into::into),
+                ..package
+            },
             keys: vec![folder.clone()],
             needs: needs
                 .into_iter()
@@ -86,25 +119,57 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
                 .collect(),
         }
     };
-    Ok(Lockfile::linked(packages.iter().filter(|(_, it)| !it.link).map(entry).collect()))
+    Ok(Lockfile::linked(
+        packages
+            .iter()
+            .filter(|(_, it)| !it.link)
+            .map(entry)
+            .collect(),
+    ))
 }
 
 fn flatten(parent: &str, tree: BTreeMap<String, Nested>, packages: &mut BTreeMap<String, Record>) {
-    for (name, Nested { version, requires, dependencies }) in tree {
+    for (
+        name,
+        Nested {
+            version,
+            requires,
+            dependencies,
+        },
+    ) in tree
+    {
         let folder = format!("{parent}node_modules/{name}");
         flatten(&format!("{folder}/"), dependencies, packages);
-        let (name, version) =
-            version.strip_prefix("npm:").and_then(split_at_sign).unwrap_or((&name, &version));
+        let (name, version) = version
+            .strip_prefix("npm:")
+            .and_then(split_at_sign)
+            .unwrap_or((&name, &version));
         let (name, version) = (Some(name.into()), version.into());
-        packages.insert(folder, Record { name, version, dependencies: requires, ..Record::default() });
+        packages.insert(
+            folder,
+            Record {
+                name,
+                version,
+                dependencies: requires,
+                ..Record::default()
+            },
+        );
     }
 }
 
 /// As Node does: the nearest `node_modules` that has the name.
 fn resolve(name: &str, from: &str, packages: &BTreeMap<String, Record>) -> Option<String> {
     let around = std::iter::successors(Some(from), |it| it.rsplit_once('/').map(|it| it.0));
-    let mut folders =
-        around.map(|it| format!("{it}/node_modules/{name}")).chain([format!("node_modules/{name}")]);
+    let mut folders = around
+        .map(|it| format!("{it}/node_modules/{name}"))
+        .chain([format!("node_modules/{name}")]);
     let (folder, record) = folders.find_map(|it| packages.get_key_value(&it))?;
-    Some(record.resolved.as_str().filter(|_| record.link).unwrap_or(folder).into())
+    Some(
+        record
+            .resolved
+            .as_str()
+            .filter(|_| record.link)
+            .unwrap_or(folder)
+            .into(),
+    )
 }

@@ -18,24 +18,40 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
         _ => return Err(unknown_version(version)),
     };
     let records: BTreeMap<_, _> = yaml_entries(&document["packages"]).collect();
-    let importers = yaml_entries(&document["importers"]).map(|(_, it)| it).chain([&document]);
-    let own =
-        |importer| Entry { package: Package::new("", "", Origin::Own), keys: vec![], needs: needs(importer) };
+    let importers = yaml_entries(&document["importers"])
+        .map(|(_, it)| it)
+        .chain([&document]);
+    let own = |importer| Entry {
+        package: Package::new("", "", Origin::Own),
+        keys: vec![],
+        needs: needs(importer),
+    };
     let mut entries: Vec<_> = importers.map(own).collect();
     for (key, node) in yaml_entries(graph) {
         // Its peers follow in brackets.
         let bare = key.split('(').next().unwrap_or_default();
         let record = records.get(bare).copied().unwrap_or(node);
         let (name, version) = split_at_sign(bare.trim_start_matches('/')).unwrap_or((bare, ""));
-        let origin = record["resolution"]["directory"].as_str().map(|it| Origin::Local(Some(it.into())));
-        let (name, version) =
-            (record["name"].as_str().unwrap_or(name), record["version"].as_str().unwrap_or(version));
+        let origin = record["resolution"]["directory"]
+            .as_str()
+            .map(|it| Origin::Local(Some(it.into())));
+        let (name, version) = (
+            record["name"].as_str().unwrap_or(name),
+            record["version"].as_str().unwrap_or(version),
+        );
         let package = Package::new(name, version, origin.unwrap_or_default());
-        entries.push(Entry { package, keys: vec![key.trim_start_matches('/').into()], needs: needs(node) });
+        entries.push(Entry {
+            package,
+            keys: vec![key.trim_start_matches('/').into()],
+            needs: needs(node),
+        });
     }
     // YAML that is cut off between two entries still parses.
-    let is_cut = |entry: &Entry| !entry.needs.is_empty() && entries.iter().all(|it| it.keys.is_empty());
-    if entries.iter().any(is_cut) || entries.iter().filter(|it| !it.keys.is_empty()).count() < records.len() {
+    let is_cut =
+        |entry: &Entry| !entry.needs.is_empty() && entries.iter().all(|it| it.keys.is_empty());
+    if entries.iter().any(is_cut)
+        || entries.iter().filter(|it| !it.keys.is_empty()).count() < records.len()
+    {
         return Err("it ends before all of its packages are described".into());
     }
     Ok(Lockfile::linked(entries))
@@ -44,9 +60,17 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
 /// A reference is a version, or else a whole key, as for an alias.
 fn needs(node: &Yaml) -> Vec<String> {
     let sections = ["dependencies", "devDependencies", "optionalDependencies"];
-    let references = sections.into_iter().flat_map(|section| yaml_entries(&node[section]));
-    let references =
-        references.map(|(name, it)| (name, yaml_text(if it.is_hash() { &it["version"] } else { it })));
+    let references = sections
+        .into_iter()
+        .flat_map(|section| yaml_entries(&node[section]));
+    let references = references.map(|(name, it)| {
+        (
+            name,
+            yaml_text(if it.is_hash() { &it["version"] } else { it }),
+        )
+    });
     let fetched = references.filter(|(_, reference)| !reference.starts_with("link:"));
-    fetched.flat_map(|(name, it)| [format!("{name}@{it}"), it.trim_start_matches('/').into()]).collect()
+    fetched
+        .flat_map(|(name, it)| [format!("{name}@{it}"), it.trim_start_matches('/').into()])
+        .collect()
 }

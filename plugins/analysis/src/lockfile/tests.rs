@@ -30,14 +30,21 @@ fn read(file: &str, text: &str) -> Result<Lockfile, String> {
 #[test]
 fn however_a_lockfile_is_damaged_each_route_follows_its_needs() {
     for (file, sample) in SAMPLES {
-        assert_eq!(requirements(file, sample), Ok([("a".into(), "1.0".into())].into()), "{file}");
+        assert_eq!(
+            requirements(file, sample),
+            Ok([("a".into(), "1.0".into())].into()),
+            "{file}"
+        );
         each_mutant(&[sample], |text| {
             let lockfile = read(file, text).unwrap_or_default();
             for (at, package) in lockfile.dependencies() {
                 let route = lockfile.route(at);
                 assert!(std::ptr::eq(route[route.len() - 1], package));
                 let needs = |pair: &[&Package]| {
-                    pair[0].needs.iter().any(|it| std::ptr::eq(&lockfile.packages[*it], pair[1]))
+                    pair[0]
+                        .needs
+                        .iter()
+                        .any(|it| std::ptr::eq(&lockfile.packages[*it], pair[1]))
                 };
                 assert!(route.windows(2).all(needs));
             }
@@ -47,8 +54,9 @@ fn however_a_lockfile_is_damaged_each_route_follows_its_needs() {
 
 #[test]
 fn a_cut_is_noticed_where_the_format_has_an_end() {
-    for (file, sample) in
-        SAMPLES.into_iter().filter(|(file, _)| file.ends_with(".json") || *file == "poetry.lock")
+    for (file, sample) in SAMPLES
+        .into_iter()
+        .filter(|(file, _)| file.ends_with(".json") || *file == "poetry.lock")
     {
         assert_eq!(cuts(sample).find(|it| read(file, it).is_ok()), None);
     }
@@ -57,23 +65,51 @@ fn a_cut_is_noticed_where_the_format_has_an_end() {
 #[test]
 fn deep_nesting_is_refused() {
     for (file, text) in [
-        ("package-lock.json", nested(r#"{"lockfileVersion":1,"dependencies":{"a":"#, "{}", "}}")),
-        ("package-lock.json", SAMPLES[0].1.replace("a/node_modules", &nested("a/", "", ""))),
+        (
+            "package-lock.json",
+            nested(r#"{"lockfileVersion":1,"dependencies":{"a":"#, "{}", "}}"),
+        ),
+        (
+            "package-lock.json",
+            SAMPLES[0]
+                .1
+                .replace("a/node_modules", &nested("a/", "", "")),
+        ),
         ("pnpm-lock.yaml", nested("- ", "a", "")),
-        ("yarn.lock", "__metadata:\n".to_owned() + &nested("- ", "a", "")),
+        (
+            "yarn.lock",
+            "__metadata:\n".to_owned() + &nested("- ", "a", ""),
+        ),
         ("Cargo.lock", "a = ".to_owned() + &nested("[", "", "]")),
         ("Cargo.toml", nested("a.", "a = 1", "")),
     ] {
         assert!(requirements(file, &text).is_err(), "{file}");
     }
-    assert!(read(SAMPLES[0].0, &SAMPLES[0].1.replace("p/*", &nested("{", "", "}"))).is_ok());
+    assert!(
+        read(
+            SAMPLES[0].0,
+            &SAMPLES[0].1.replace("p/*", &nested("{", "", "}"))
+        )
+        .is_ok()
+    );
 }
 
 #[test]
 fn very_many_packages_are_linked() {
-    let chain =
-        read("yarn.lock", &many(|at| format!("p@{at}:\n  version 1\n  dependencies:\n    p {}\n", at + 1)));
+    let chain = read(
+        "yarn.lock",
+        &many(|at| format!("p@{at}:\n  version 1\n  dependencies:\n    p {}\n", at + 1)),
+    );
     assert_eq!(chain.unwrap().route(MANY - 1).len(), MANY);
-    let replaced = read("go.mod", &many(|at| format!("require p{at} 1\nreplace p{at} => ./p\n")));
-    assert!(replaced.unwrap().packages.iter().all(|it| it.origin != Origin::Fetched));
+    let replaced = read(
+        "go.mod",
+        &many(|at| format!("require p{at} 1\nreplace p{at} => ./p\n")),
+    );
+    assert!(
+        replaced
+            .unwrap()
+            .packages
+            .iter()
+            .all(|it| it.origin != Origin::Fetched)
+    );
 }

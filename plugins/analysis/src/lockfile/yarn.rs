@@ -5,8 +5,11 @@ use super::{
 };
 
 pub fn read(text: &str) -> Result<Lockfile, String> {
-    let entries =
-        if text.lines().any(|it| it.starts_with("__metadata:")) { berry(text) } else { classic(text) }?;
+    let entries = if text.lines().any(|it| it.starts_with("__metadata:")) {
+        berry(text)
+    } else {
+        classic(text)
+    }?;
     match entries.iter().find(|it| it.package.version.is_empty()) {
         Some(entry) => Err(format!("`{}` has no version", entry.package.name)),
         None => Ok(Lockfile::linked(entries)),
@@ -19,19 +22,30 @@ fn classic(text: &str) -> Result<Vec<Entry>, String> {
         let words = line.trim_start();
         let (key, value) = words.split_once(' ').unwrap_or((words, ""));
         let (key, value) = (key.trim_matches('"'), value.trim_matches('"'));
-        if let Some(version) = words.strip_prefix("# yarn lockfile v").filter(|it| *it != "1") {
+        if let Some(version) = words
+            .strip_prefix("# yarn lockfile v")
+            .filter(|it| *it != "1")
+        {
             return Err(unknown_version(version));
         }
         match (line.len() - words.len(), entries.last_mut()) {
             _ if words.is_empty() || words.starts_with('#') => {}
-            _ if words.matches('"').count() % 2 == 1 => return Err(format!("line {number} breaks off")),
+            _ if words.matches('"').count() % 2 == 1 => {
+                return Err(format!("line {number} breaks off"));
+            }
             (0, _) if words.ends_with(':') => {
                 let specs = words.trim_end_matches(':').split(", ");
                 let keys: Vec<String> = specs.map(|it| it.trim_matches('"').into()).collect();
                 let (name, range) = split_at_sign(&keys[0]).unwrap_or((&keys[0], ""));
-                let aliased = range.strip_prefix("npm:").map(|it| split_at_sign(it).map_or(it, |it| it.0));
+                let aliased = range
+                    .strip_prefix("npm:")
+                    .map(|it| split_at_sign(it).map_or(it, |it| it.0));
                 let package = Package::new(aliased.unwrap_or(name), "", origin(range));
-                entries.push(Entry { package, keys, needs: Vec::new() });
+                entries.push(Entry {
+                    package,
+                    keys,
+                    needs: Vec::new(),
+                });
             }
             (2, Some(entry)) if key == "version" => entry.package.version = value.into(),
             (2, Some(_)) => section = key,
@@ -51,7 +65,8 @@ fn berry(text: &str) -> Result<Vec<Entry>, String> {
     for (specs, record) in yaml_entries(&document).filter(|(key, _)| key != "__metadata") {
         let resolution = record["resolution"].as_str().and_then(split_at_sign);
         let (name, source) = resolution.ok_or_else(|| format!("`{specs}` has no resolution"))?;
-        let needs = yaml_entries(&record["dependencies"]).map(|(name, range)| (name, yaml_text(range)));
+        let needs =
+            yaml_entries(&record["dependencies"]).map(|(name, range)| (name, yaml_text(range)));
         let key = |spec: &str| spec.split("::").next().unwrap_or(spec).to_owned();
         entries.push(Entry {
             package: Package::new(name, &yaml_text(&record["version"]), origin(source)),

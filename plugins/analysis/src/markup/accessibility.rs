@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use super::{Content, Element, Markup, Piece, Value};
 
 /// No label reaches across these.
-const SECTIONS: [&str; 9] =
-    ["form", "fieldset", "table", "section", "main", "nav", "dialog", "article", "body"];
+const SECTIONS: [&str; 9] = [
+    "form", "fieldset", "table", "section", "main", "nav", "dialog", "article", "body",
+];
 
 pub struct Barrier {
     pub line: u32,
@@ -21,8 +22,13 @@ pub struct Barrier {
 
 pub fn audit(markup: &Markup) -> Vec<Barrier> {
     let names = Names::of(markup);
-    let mut found =
-        Vec::from_iter(markup.elements.iter().enumerate().filter_map(|(at, it)| names.check(at, it)));
+    let mut found = Vec::from_iter(
+        markup
+            .elements
+            .iter()
+            .enumerate()
+            .filter_map(|(at, it)| names.check(at, it)),
+    );
     found.extend(repeated_ids(markup));
     found.sort_by_key(|it| it.line);
     found
@@ -41,8 +47,13 @@ enum Role {
 
 fn role(element: &Element) -> Option<Role> {
     let has = |name| element.attribute(name).is_some();
-    let written =
-        |name| if has(name) { element.literal(name).map(str::to_lowercase) } else { Some(String::new()) };
+    let written = |name| {
+        if has(name) {
+            element.literal(name).map(str::to_lowercase)
+        } else {
+            Some(String::new())
+        }
+    };
     Some(match (&*written("role")?, &*element.name) {
         ("img", _) | ("", "img") => Role::Image,
         ("", "area") if has("href") => Role::Image,
@@ -53,7 +64,9 @@ fn role(element: &Element) -> Option<Role> {
             "button" => Role::Button,
             _ => Role::Field,
         },
-        (_, "select" | "textarea") | ("textbox" | "searchbox" | "slider" | "spinbutton", _) => Role::Field,
+        (_, "select" | "textarea") | ("textbox" | "searchbox" | "slider" | "spinbutton", _) => {
+            Role::Field
+        }
         ("checkbox" | "radio" | "switch", _) => Role::Choice,
         (_, "button") | ("button" | "tab" | "menuitem", _) => Role::Button,
         ("link", _) => Role::Link,
@@ -91,16 +104,18 @@ impl<'a> Names<'a> {
             may_label_any: false,
         };
         for element in elements {
-            names
-                .is_hidden
-                .push(may_be_hidden(element) || element.parent.is_some_and(|it| names.is_hidden[it]));
+            names.is_hidden.push(
+                may_be_hidden(element) || element.parent.is_some_and(|it| names.is_hidden[it]),
+            );
         }
         for (at, element) in elements.iter().enumerate().rev() {
             names.has_content[at] = element.content.iter().any(|it| names.is_read_out(it));
         }
         for (at, element) in elements.iter().enumerate() {
-            let target =
-                element.attribute("for").or(element.attribute("labelFor")).or(element.attribute("label-for"));
+            let target = element
+                .attribute("for")
+                .or(element.attribute("labelFor"))
+                .or(element.attribute("label-for"));
             match target.filter(|_| names.gives_text(at)) {
                 Some(Value::Text(id)) => _ = names.labelled_ids.insert(id),
                 Some(Value::Code(_)) => names.may_label_any = true,
@@ -121,7 +136,8 @@ impl<'a> Names<'a> {
             Content::Text(text, _) => !text.trim().is_empty(),
             Content::Element(at) => adds_text(at),
             Content::Code(code) => {
-                let is_said = |it: &Piece| !matches!(it, Piece::Text(text) if text.trim().is_empty());
+                let is_said =
+                    |it: &Piece| !matches!(it, Piece::Text(text) if text.trim().is_empty());
                 code.is_open
                     || code.texts.iter().flat_map(|it| &it.pieces).any(is_said)
                     || code.elements.iter().any(adds_text)
@@ -131,13 +147,18 @@ impl<'a> Names<'a> {
 
     fn gives_text(&self, at: usize) -> bool {
         let element = &self.markup.elements[at];
-        let has_name =
-            ["aria-label", "aria-labelledby", "alt", "title"].iter().any(|it| is_filled(element, it));
+        let has_name = ["aria-label", "aria-labelledby", "alt", "title"]
+            .iter()
+            .any(|it| is_filled(element, it));
         element.is_component || element.has_spread || has_name || self.has_content[at]
     }
 
     fn is_labelled_by_reference(&self, element: &Element) -> bool {
-        let names = |id| self.ids.get(id).map_or(!self.markup.is_complete, |at| self.gives_text(*at));
+        let names = |id| {
+            self.ids
+                .get(id)
+                .map_or(!self.markup.is_complete, |at| self.gives_text(*at))
+        };
         match element.attribute("aria-labelledby") {
             Some(Value::Text(ids)) => ids.split_whitespace().any(names),
             other => other.is_some(),
@@ -151,12 +172,15 @@ impl<'a> Names<'a> {
             other => other.is_some() && role != Role::Button,
         };
         let around = std::iter::successors(element.parent, |at| self.markup.elements[*at].parent);
-        let mut around =
-            around.map(|at| (at, &self.markup.elements[at])).take_while(|(_, it)| !it.is(&SECTIONS));
+        let mut around = around
+            .map(|at| (at, &self.markup.elements[at]))
+            .take_while(|(_, it)| !it.is(&SECTIONS));
         is_linked
             || around.any(|(at, outer)| {
-                let is_for_another =
-                    outer.literal("for").zip(element.literal("id")).is_some_and(|(a, b)| a != b);
+                let is_for_another = outer
+                    .literal("for")
+                    .zip(element.literal("id"))
+                    .is_some_and(|(a, b)| a != b);
                 outer.is_component && role != Role::Button
                     || outer.is(&["label"]) && !is_for_another && self.gives_text(at)
             })
@@ -165,17 +189,24 @@ impl<'a> Names<'a> {
     /// Such as a tooltip, which hands its text down as a name.
     fn is_named_by_parent(&self, element: &Element) -> bool {
         let hands_down = |it: &Element| {
-            ["title", "label", "aria-label", "asChild"].iter().any(|name| it.attribute(name).is_some())
+            ["title", "label", "aria-label", "asChild"]
+                .iter()
+                .any(|name| it.attribute(name).is_some())
         };
-        self.markup.ancestors(element).next().is_some_and(|it| it.is_component && hands_down(it))
+        self.markup
+            .ancestors(element)
+            .next()
+            .is_some_and(|it| it.is_component && hands_down(it))
     }
 
     fn check(&self, at: usize, element: &Element) -> Option<Barrier> {
-        let role =
-            role(element).filter(|_| !element.is_component && !element.has_spread && !self.is_hidden[at])?;
+        let role = role(element)
+            .filter(|_| !element.is_component && !element.has_spread && !self.is_hidden[at])?;
         let has_own = match role {
             Role::Image if element.is(&["img"]) => element.attribute("alt").is_some(),
-            Role::Image => is_filled(element, "alt") || element.is(&["svg"]) && self.has_content[at],
+            Role::Image => {
+                is_filled(element, "alt") || element.is(&["svg"]) && self.has_content[at]
+            }
             Role::Field => self.has_label(element, role),
             Role::Button if element.is(&["input"]) => {
                 is_filled(element, "value") || self.has_label(element, role)
@@ -211,27 +242,48 @@ impl<'a> Names<'a> {
                 "has only a placeholder, which goes when one types",
                 "add a `<label>` or `aria-label`",
             ),
-            Role::Field | Role::Choice => {
-                ("field-label", "4.1.2 Name, Role, Value", "has no label", "add a `<label>` or `aria-label`")
-            }
+            Role::Field | Role::Choice => (
+                "field-label",
+                "4.1.2 Name, Role, Value",
+                "has no label",
+                "add a `<label>` or `aria-label`",
+            ),
             Role::Button => (
                 "button-name",
                 "4.1.2 Name, Role, Value",
                 "has no accessible name",
                 "give it text or `aria-label`",
             ),
-            Role::Link => {
-                ("link-name", "2.4.4 Link Purpose", "has no accessible name", "give it text or `aria-label`")
-            }
-            Role::Frame => ("frame-title", "4.1.2 Name, Role, Value", "has no `title`", "say what it shows"),
+            Role::Link => (
+                "link-name",
+                "2.4.4 Link Purpose",
+                "has no accessible name",
+                "give it text or `aria-label`",
+            ),
+            Role::Frame => (
+                "frame-title",
+                "4.1.2 Name, Role, Value",
+                "has no `title`",
+                "say what it shows",
+            ),
         };
         let reference = match element.literal("aria-labelledby") {
             Some(ids) => format!(", since `aria-labelledby=\"{ids}\"` leads to no text"),
             None => String::new(),
         };
-        let acting = element.literal("role").map(|it| format!(" role=\"{it}\"")).unwrap_or_default();
+        let acting = element
+            .literal("role")
+            .map(|it| format!(" role=\"{it}\""))
+            .unwrap_or_default();
         let problem = format!("`<{}{acting}>` {lack}{reference}", element.name);
-        Some(Barrier { line: element.line, rule, criterion, problem, remedy, subject: identity(element) })
+        Some(Barrier {
+            line: element.line,
+            rule,
+            criterion,
+            problem,
+            remedy,
+            subject: identity(element),
+        })
     }
 }
 
@@ -242,12 +294,16 @@ fn identity(element: &Element) -> String {
         Some(Value::Code(code)) => &*code.written,
         None => "",
     };
-    let marks = ["id", "name", "type", "src", "href", "onClick", "@click", "v-model"].map(written);
+    let marks = [
+        "id", "name", "type", "src", "href", "onClick", "@click", "v-model",
+    ]
+    .map(written);
     format!("{} {}", element.name, marks.join(" "))
 }
 
 fn is_filled(element: &Element, name: &str) -> bool {
-    element.attribute(name).is_some() && element.literal(name).is_none_or(|it| !it.trim().is_empty())
+    element.attribute(name).is_some()
+        && element.literal(name).is_none_or(|it| !it.trim().is_empty())
 }
 
 fn is_hidden(element: &Element) -> bool {
@@ -265,33 +321,60 @@ fn may_be_hidden(element: &Element) -> bool {
     let style = style.replace([' ', '\'', '"'], "");
     // With a variant such as `md:flex`, it is hidden only on some screens.
     let is_hidden_by_class = element.has_class(&["hidden", "d-none"])
-        && element.literal("class").is_some_and(|it| !it.contains(':') && it.matches("d-").count() < 2);
+        && element
+            .literal("class")
+            .is_some_and(|it| !it.contains(':') && it.matches("d-").count() < 2);
     // Code keeps hold of such a field to click it for a button, while a style sheet hides it.
-    let is_opened_by_code = element.literal("type") == Some("file") && element.attribute("ref").is_some();
+    let is_opened_by_code =
+        element.literal("type") == Some("file") && element.attribute("ref").is_some();
     is_hidden(element)
         || is_opened_by_code
         || is_hidden_by_class
         || matches!(element.attribute("aria-hidden"), Some(Value::Code(_)))
-        || ["display:none", "visibility:hidden"].iter().any(|it| style.contains(it))
+        || ["display:none", "visibility:hidden"]
+            .iter()
+            .any(|it| style.contains(it))
 }
 
 /// Two elements clash only if one is sure to be rendered whenever the other is.
 fn repeated_ids(markup: &Markup) -> Vec<Barrier> {
-    let with_ids = markup.elements.iter().enumerate().filter(|(_, it)| !it.is_component);
-    let with_ids =
-        with_ids.filter_map(|(at, it)| Some((at, it, it.literal("id").filter(|id| !id.is_empty())?)));
-    let first: HashMap<_, _> = with_ids.clone().rev().map(|(at, it, id)| ((id, it.condition), at)).collect();
+    let with_ids = markup
+        .elements
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !it.is_component);
+    let with_ids = with_ids
+        .filter_map(|(at, it)| Some((at, it, it.literal("id").filter(|id| !id.is_empty())?)));
+    let first: HashMap<_, _> = with_ids
+        .clone()
+        .rev()
+        .map(|(at, it, id)| ((id, it.condition), at))
+        .collect();
     let clash = |(at, element, id): (usize, &Element, &str)| {
-        let conditions = std::iter::successors(Some(element.condition), |it| markup.conditions[*it].within);
-        let problem = match conditions.filter_map(|it| first.get(&(id, it))).find(|other| **other != at) {
-            Some(other) => format!("the id `{id}` is also on line {}", markup.elements[*other].line),
+        let conditions =
+            std::iter::successors(Some(element.condition), |it| markup.conditions[*it].within);
+        let problem = match conditions
+            .filter_map(|it| first.get(&(id, it)))
+            .find(|other| **other != at)
+        {
+            Some(other) => format!(
+                "the id `{id}` is also on line {}",
+                markup.elements[*other].line
+            ),
             None if markup.conditions[element.condition].is_loop => {
                 format!("the id `{id}` repeats for each item of a list")
             }
             None => return None,
         };
         let (rule, criterion, remedy) = ("duplicate-id", "4.1.1 Parsing", "make each id unique");
-        Some(Barrier { line: element.line, rule, criterion, problem, remedy, subject: id.into() })
+        Some(Barrier {
+            line: element.line,
+            rule,
+            criterion,
+            problem,
+            remedy,
+            subject: id.into(),
+        })
     };
     with_ids.filter_map(clash).collect()
 }

@@ -10,9 +10,13 @@ use crate::Gap;
 use crate::source::{first_error, parse};
 use crate::syntax::{child, children, line, parts};
 
-const VOID: [&str; 13] =
-    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"];
-const BINDING_PREFIXES: [&str; 8] = ["v-bind:", "x-bind:", ":", "[attr.", "[", "th:", "ng-attr-", "i18n-"];
+const VOID: [&str; 13] = [
+    "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track",
+    "wbr",
+];
+const BINDING_PREFIXES: [&str; 8] = [
+    "v-bind:", "x-bind:", ":", "[attr.", "[", "th:", "ng-attr-", "i18n-",
+];
 const FILLING: [&str; 12] = [
     "v-text",
     "v-html",
@@ -42,10 +46,16 @@ pub fn read_page(text: &str, markup: &mut Markup) -> Result<(), Gap> {
 pub fn read_component(text: &str, markup: &mut Markup) -> Result<(), Gap> {
     let (tree, mut reader) = Reader::new(text, true, markup)?;
     for block in parts(tree.root_node()) {
-        let Some(tag) = child(block, "start_tag") else { continue };
-        let is_language =
-            |it: &Node<'_>| child(*it, "attribute_name").is_some_and(|it| reader.text_of(it) == "lang");
-        let language = parts(tag).find(is_language).and_then(value_of).map(|it| reader.text_of(it));
+        let Some(tag) = child(block, "start_tag") else {
+            continue;
+        };
+        let is_language = |it: &Node<'_>| {
+            child(*it, "attribute_name").is_some_and(|it| reader.text_of(it) == "lang")
+        };
+        let language = parts(tag)
+            .find(is_language)
+            .and_then(value_of)
+            .map(|it| reader.text_of(it));
         let body = child(block, "raw_text").map(|it| (reader.text_of(it), line(it) - 1));
         match (reader.name_of(tag), language, body) {
             ("template", None | Some("html"), _) => {
@@ -53,7 +63,9 @@ pub fn read_component(text: &str, markup: &mut Markup) -> Result<(), Gap> {
                 reader.element(block, None, condition);
             }
             ("template", Some(other), _) => {
-                return Err(Gap::Other(format!("skipped, since its template is in {other}")));
+                return Err(Gap::Other(format!(
+                    "skipped, since its template is in {other}"
+                )));
             }
             ("script", None | Some("js" | "jsx" | "tsx"), Some((script, lines_before)))
                 if script.contains('<') =>
@@ -80,12 +92,28 @@ impl<'a> Reader<'a> {
         let tree = parse(&tree_sitter_html::LANGUAGE.into(), &masked.text)?;
         markup.flaw = first_error(tree.root_node());
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        Ok((tree, Self { text, is_vue, code: masked.code, line_ends, markup }))
+        Ok((
+            tree,
+            Self {
+                text,
+                is_vue,
+                code: masked.code,
+                line_ends,
+                markup,
+            },
+        ))
     }
 
     /// Returns its position, and where it ends.
-    fn element(&mut self, node: Node<'_>, parent: Option<usize>, mut condition: usize) -> (usize, usize) {
-        let tag = child(node, "start_tag").or(child(node, "self_closing_tag")).unwrap_or(node);
+    fn element(
+        &mut self,
+        node: Node<'_>,
+        parent: Option<usize>,
+        mut condition: usize,
+    ) -> (usize, usize) {
+        let tag = child(node, "start_tag")
+            .or(child(node, "self_closing_tag"))
+            .unwrap_or(node);
         let written = self.name_of(tag);
         let is_component = written.contains(['-', ':'])
             || written == "slot"
@@ -95,13 +123,20 @@ impl<'a> Reader<'a> {
             _ if is_component => written.into(),
             _ => written.to_lowercase(),
         };
-        let mut element = Element { name, is_component, line: line(node), parent, ..Element::default() };
+        let mut element = Element {
+            name,
+            is_component,
+            line: line(node),
+            parent,
+            ..Element::default()
+        };
         for attribute in parts(tag).filter(|it| it.kind() == "attribute") {
             let name = child(attribute, "attribute_name").map_or("", |it| self.text_of(it));
             if name == "v-for" || BRANCHING.iter().any(|it| name.starts_with(it)) {
-                condition = self
-                    .markup
-                    .add_condition(Some(condition), name == "v-for" && !self.text_of(tag).contains("v-if"));
+                condition = self.markup.add_condition(
+                    Some(condition),
+                    name == "v-for" && !self.text_of(tag).contains("v-if"),
+                );
             }
             self.attribute(attribute, name, &mut element);
         }
@@ -112,7 +147,11 @@ impl<'a> Reader<'a> {
         }
         let (at, end_tag) = (self.markup.elements.len(), child(node, "end_tag"));
         // The grammar lets an element without an end hold the text that follows it.
-        let end = if element.is(&VOID) && end_tag.is_none() { tag.end_byte() } else { node.end_byte() };
+        let end = if element.is(&VOID) && end_tag.is_none() {
+            tag.end_byte()
+        } else {
+            node.end_byte()
+        };
         if tag == node {
             element.content.push(Content::Code(Code::open("")));
         }
@@ -138,13 +177,24 @@ impl<'a> Reader<'a> {
         }
         let (name, value) = match BINDING_PREFIXES.iter().find_map(|it| name.strip_prefix(it)) {
             Some(bound) => {
-                let code = if self.is_vue { jsx::read_expression(text, line) } else { Code::open(text) };
-                (bound.split([']', '.']).next().unwrap_or(bound), Value::Code(code))
+                let code = if self.is_vue {
+                    jsx::read_expression(text, line)
+                } else {
+                    Code::open(text)
+                };
+                (
+                    bound.split([']', '.']).next().unwrap_or(bound),
+                    Value::Code(code),
+                )
             }
             None if value.is_some_and(has_code) => (name, Value::Code(Code::open(text))),
             None => (name, Value::Text(decoded(text))),
         };
-        element.attributes.push(Attribute { name: name.into(), line, value });
+        element.attributes.push(Attribute {
+            name: name.into(),
+            line,
+            value,
+        });
     }
 
     fn content(
@@ -160,8 +210,11 @@ impl<'a> Reader<'a> {
         for part in children(node).filter(is_inside) {
             let before = from..part.start_byte().max(from);
             // Template code may choose between what is before it and what follows.
-            let may_branch =
-                !self.is_vue && self.text.get(before.clone()).is_some_and(|it| it.contains(['{', '}', '<']));
+            let may_branch = !self.is_vue
+                && self
+                    .text
+                    .get(before.clone())
+                    .is_some_and(|it| it.contains(['{', '}', '<']));
             if may_branch || is_in_component {
                 condition = self.markup.add_condition(Some(outer), false);
             }
@@ -227,5 +280,8 @@ impl<'a> Reader<'a> {
 }
 
 fn value_of(attribute: Node<'_>) -> Option<Node<'_>> {
-    child(child(attribute, "quoted_attribute_value").unwrap_or(attribute), "attribute_value")
+    child(
+        child(attribute, "quoted_attribute_value").unwrap_or(attribute),
+        "attribute_value",
+    )
 }

@@ -2,7 +2,9 @@
 
 use tree_sitter::Node;
 
-use super::{Attribute, Code, Content, Element, Markup, Piece, Template, Value, decoded, text_content};
+use super::{
+    Attribute, Code, Content, Element, Markup, Piece, Template, Value, decoded, text_content,
+};
 use crate::Gap;
 use crate::source::{first_error, parse};
 use crate::syntax::{field, fields, last_line, line, parts};
@@ -14,7 +16,12 @@ pub fn read_script(text: &str, lines_before: u32, markup: &mut Markup) -> Result
     if let Some(Gap::Syntax(line)) = first_error(tree.root_node()) {
         markup.flaw.get_or_insert(Gap::Syntax(line + lines_before));
     }
-    Reader { text, lines_before, markup }.search(tree.root_node(), None);
+    Reader {
+        text,
+        lines_before,
+        markup,
+    }
+    .search(tree.root_node(), None);
     Ok(())
 }
 
@@ -22,12 +29,26 @@ pub fn read_script(text: &str, lines_before: u32, markup: &mut Markup) -> Result
 pub fn read_expression(text: &str, line: u32) -> Code {
     let wrapped = format!("({text})");
     let read = || {
-        let tree = parse(&tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(), &wrapped).ok()?;
+        let tree = parse(
+            &tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
+            &wrapped,
+        )
+        .ok()?;
         let root = Some(tree.root_node()).filter(|it| !it.has_error())?;
-        let mut reader = Reader { text: &wrapped, lines_before: line - 1, markup: &mut Markup::default() };
-        Some(reader.code(parts(parts(parts(root).next()?).next()?).next()?, Site::default()))
+        let mut reader = Reader {
+            text: &wrapped,
+            lines_before: line - 1,
+            markup: &mut Markup::default(),
+        };
+        Some(reader.code(
+            parts(parts(parts(root).next()?).next()?).next()?,
+            Site::default(),
+        ))
     };
-    text.contains(['"', '\'', '`']).then(read).flatten().unwrap_or_else(|| Code::open(text))
+    text.contains(['"', '\'', '`'])
+        .then(read)
+        .flatten()
+        .unwrap_or_else(|| Code::open(text))
 }
 
 struct Reader<'a> {
@@ -54,18 +75,36 @@ impl<'a> Reader<'a> {
     }
 
     fn element(&mut self, node: Node<'_>, Site { parent, condition }: Site) -> usize {
-        let (at, tag) = (self.markup.elements.len(), field(node, "open_tag").unwrap_or(node));
+        let (at, tag) = (
+            self.markup.elements.len(),
+            field(node, "open_tag").unwrap_or(node),
+        );
         let name = match field(tag, "name").map_or("", |it| self.text_of(it)) {
             "Fragment" | "React.Fragment" => "",
             name => name,
         };
         let is_component = name.starts_with(char::is_uppercase) || name.contains(['.', '-']);
-        let name = if is_component { name.into() } else { name.to_lowercase() };
-        let element =
-            Element { name, is_component, line: self.line(node), parent, condition, ..Element::default() };
+        let name = if is_component {
+            name.into()
+        } else {
+            name.to_lowercase()
+        };
+        let element = Element {
+            name,
+            is_component,
+            line: self.line(node),
+            parent,
+            condition,
+            ..Element::default()
+        };
         self.markup.elements.push(element);
-        let inside = Site { parent: Some(at), condition };
-        fields(tag, "attribute").into_iter().for_each(|it| self.attribute(it, at));
+        let inside = Site {
+            parent: Some(at),
+            condition,
+        };
+        fields(tag, "attribute")
+            .into_iter()
+            .for_each(|it| self.attribute(it, at));
         if tag != node {
             let content = self.content(node, tag, inside, is_component);
             self.markup.elements[at].content.extend(content);
@@ -74,7 +113,10 @@ impl<'a> Reader<'a> {
     }
 
     fn attribute(&mut self, node: Node<'_>, owner: usize) {
-        let Some(name) = parts(node).next().filter(|_| node.kind() == "jsx_attribute") else {
+        let Some(name) = parts(node)
+            .next()
+            .filter(|_| node.kind() == "jsx_attribute")
+        else {
             self.markup.elements[owner].has_spread |= parts(node).next().is_some();
             return self.search(node, Some(owner));
         };
@@ -84,24 +126,47 @@ impl<'a> Reader<'a> {
             Some(it) if it.kind() == "string" => Value::Text(decoded(unquoted(self.text_of(it)))),
             Some(it) => {
                 let condition = self.markup.add_condition(None, false);
-                let inner = if is_element(it) { it } else { parts(it).next().unwrap_or(it) };
+                let inner = if is_element(it) {
+                    it
+                } else {
+                    parts(it).next().unwrap_or(it)
+                };
                 match inner.kind() {
                     "string" => Value::Text(self.string(inner)),
                     "true" | "false" | "number" => Value::Text(self.text_of(inner).into()),
-                    _ => Value::Code(self.code(inner, Site { parent: Some(owner), condition })),
+                    _ => Value::Code(self.code(
+                        inner,
+                        Site {
+                            parent: Some(owner),
+                            condition,
+                        },
+                    )),
                 }
             }
         };
         // A component that is handed an empty element often fills it.
-        let handed = self.markup.elements[earlier..].iter_mut().filter(|it| it.parent == Some(owner));
+        let handed = self.markup.elements[earlier..]
+            .iter_mut()
+            .filter(|it| it.parent == Some(owner));
         handed
             .filter(|it| it.content.is_empty())
             .for_each(|it| it.content.push(Content::Code(Code::open(""))));
         let (line, element) = (self.line(node), &mut self.markup.elements[owner]);
-        if ["dangerouslySetInnerHTML", "children", "innerHTML", "domPropsInnerHTML"].contains(&name) {
+        if [
+            "dangerouslySetInnerHTML",
+            "children",
+            "innerHTML",
+            "domPropsInnerHTML",
+        ]
+        .contains(&name)
+        {
             element.content.push(Content::Code(Code::open(name)));
         }
-        element.attributes.push(Attribute { name: name.into(), line, value });
+        element.attributes.push(Attribute {
+            name: name.into(),
+            line,
+            value,
+        });
     }
 
     fn content(
@@ -114,20 +179,29 @@ impl<'a> Reader<'a> {
         let (mut content, mut previous) = (Vec::new(), open_tag);
         let is_text = |it: &Node<'_>| matches!(it.kind(), "jsx_text" | "html_character_reference");
         for part in parts(node).skip(1).filter(|it| !is_text(it)) {
-            let raw = self.text.get(previous.end_byte()..part.start_byte()).unwrap_or_default();
+            let raw = self
+                .text
+                .get(previous.end_byte()..part.start_byte())
+                .unwrap_or_default();
             if !raw.trim().is_empty() || !raw.is_empty() && !raw.contains('\n') {
                 content.push(text_content(raw, last_line(previous) + self.lines_before));
             }
             previous = part;
             // A component may show any one of its children, as tabs and routes do.
-            let site = if is_component { self.branch(site, false) } else { site };
+            let site = if is_component {
+                self.branch(site, false)
+            } else {
+                site
+            };
             match (part.kind(), parts(part).next()) {
                 _ if is_element(part) => content.push(Content::Element(self.element(part, site))),
                 ("jsx_closing_element", _) | ("jsx_expression", None) => {}
                 ("jsx_expression", Some(inner)) if inner.kind() == "string" => {
                     content.push(Content::Text(self.string(inner), self.line(inner)))
                 }
-                ("jsx_expression", Some(inner)) => content.push(Content::Code(self.code(inner, site))),
+                ("jsx_expression", Some(inner)) => {
+                    content.push(Content::Code(self.code(inner, site)))
+                }
                 _ => content.push(Content::Code(self.code(part, site))),
             }
         }
@@ -135,7 +209,10 @@ impl<'a> Reader<'a> {
     }
 
     fn code(&mut self, node: Node<'_>, site: Site) -> Code {
-        let mut code = Code { is_open: false, ..Code::open(self.text_of(node)) };
+        let mut code = Code {
+            is_open: false,
+            ..Code::open(self.text_of(node))
+        };
         self.outcomes(node, site, &mut code);
         code
     }
@@ -152,20 +229,30 @@ impl<'a> Reader<'a> {
                 let mut pieces = Vec::new();
                 self.pieces(node, &mut pieces);
                 code.is_open |= pieces.iter().any(|it| matches!(it, Piece::Value(_)));
-                return code.texts.push(Template { line: self.line(node), pieces });
+                return code.texts.push(Template {
+                    line: self.line(node),
+                    pieces,
+                });
             }
-            ("ternary_expression", _) => (field(node, "condition"), &["consequence", "alternative"][..]),
+            ("ternary_expression", _) => (
+                field(node, "condition"),
+                &["consequence", "alternative"][..],
+            ),
             ("binary_expression", "&&") => (field(node, "left"), &["right"][..]),
             ("binary_expression", "||" | "??") => (None, &["left", "right"][..]),
             _ => {
                 code.is_open = true;
-                let Some((list, body)) = self.mapping(node) else { return self.search(node, site.parent) };
+                let Some((list, body)) = self.mapping(node) else {
+                    return self.search(node, site.parent);
+                };
                 self.search(list, site.parent);
                 let site = self.branch(site, true);
                 return self.outcomes(body, site, code);
             }
         };
-        tested.into_iter().for_each(|it| self.search(it, site.parent));
+        tested
+            .into_iter()
+            .for_each(|it| self.search(it, site.parent));
         for outcome in given.iter().filter_map(|it| field(node, it)) {
             let site = self.branch(site, false);
             self.outcomes(outcome, site, code);
@@ -176,7 +263,10 @@ impl<'a> Reader<'a> {
     fn mapping<'t>(&self, call: Node<'t>) -> Option<(Node<'t>, Node<'t>)> {
         let callee = field(call, "function")
             .filter(|it| field(*it, "property").is_some_and(|it| self.text_of(it) == "map"))?;
-        Some((field(callee, "object")?, field(parts(field(call, "arguments")?).next()?, "body")?))
+        Some((
+            field(callee, "object")?,
+            field(parts(field(call, "arguments")?).next()?, "body")?,
+        ))
     }
 
     fn pieces(&self, node: Node<'_>, pieces: &mut Vec<Piece>) {
@@ -202,7 +292,10 @@ impl<'a> Reader<'a> {
     }
 
     fn branch(&mut self, site: Site, is_loop: bool) -> Site {
-        Site { condition: self.markup.add_condition(Some(site.condition), is_loop), ..site }
+        Site {
+            condition: self.markup.add_condition(Some(site.condition), is_loop),
+            ..site
+        }
     }
 
     fn text_of(&self, node: Node<'_>) -> &'a str {
@@ -219,7 +312,8 @@ fn is_element(node: Node<'_>) -> bool {
 }
 
 fn unquoted(text: &str) -> &str {
-    text.get(1..text.len().saturating_sub(1)).unwrap_or_default()
+    text.get(1..text.len().saturating_sub(1))
+        .unwrap_or_default()
 }
 
 fn unescaped(sequence: &str) -> char {
@@ -227,5 +321,7 @@ fn unescaped(sequence: &str) -> char {
     let code = rest
         .strip_prefix(['u', 'x'])
         .and_then(|it| u32::from_str_radix(it.trim_matches(['{', '}']), 16).ok());
-    code.and_then(char::from_u32).or(rest.chars().next().filter(char::is_ascii_punctuation)).unwrap_or(' ')
+    code.and_then(char::from_u32)
+        .or(rest.chars().next().filter(char::is_ascii_punctuation))
+        .unwrap_or(' ')
 }

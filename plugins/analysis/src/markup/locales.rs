@@ -28,7 +28,10 @@ pub struct Json(Value);
 impl Input for Json {
     fn from_text(file: Text) -> Result<Self, Gap> {
         let invalid = |cause: serde_json::Error| {
-            Gap::Other(format!("not valid JSON at line {}, so its keys are not reused", cause.line()))
+            Gap::Other(format!(
+                "not valid JSON at line {}, so its keys are not reused",
+                cause.line()
+            ))
         };
         serde_json::from_str(&file.text).map(Self).map_err(invalid)
     }
@@ -53,11 +56,15 @@ impl Facet for Locale {
     }
 
     fn wants(path: &str) -> bool {
-        let Some(stem) = path.strip_suffix(".json").filter(|it| !it.contains("node_modules/")) else {
+        let Some(stem) = path
+            .strip_suffix(".json")
+            .filter(|it| !it.contains("node_modules/"))
+        else {
             return false;
         };
         let is_manifest = ["package", "tsconfig"].iter().any(|it| stem.ends_with(it));
-        !is_manifest && (is_english(stem) || stem.rsplit('/').skip(1).any(|it| FOLDERS.contains(&it)))
+        !is_manifest
+            && (is_english(stem) || stem.rsplit('/').skip(1).any(|it| FOLDERS.contains(&it)))
     }
 }
 
@@ -65,19 +72,28 @@ impl Locale {
     fn add(&mut self, key: String, value: &Value) {
         // Some formats keep a note for translators beside each message.
         let is_annotated = value.as_object().is_some_and(|it| {
-            it.keys()
-                .all(|name| ["defaultMessage", "message", "description", "placeholders"].contains(&&**name))
+            it.keys().all(|name| {
+                ["defaultMessage", "message", "description", "placeholders"].contains(&&**name)
+            })
         });
-        let annotated = value
-            .get("defaultMessage")
-            .or(value.get("message").filter(|_| value.get("description").is_some()));
-        match annotated.filter(|_| is_annotated && !key.is_empty()).unwrap_or(value) {
+        let annotated = value.get("defaultMessage").or(value
+            .get("message")
+            .filter(|_| value.get("description").is_some()));
+        match annotated
+            .filter(|_| is_annotated && !key.is_empty())
+            .unwrap_or(value)
+        {
             Value::String(text) => {
-                _ = self.messages.entry(shape(text)).or_insert_with(|| (key.clone(), squeezed(text)))
+                _ = self
+                    .messages
+                    .entry(shape(text))
+                    .or_insert_with(|| (key.clone(), squeezed(text)))
             }
             Value::Object(group) => {
                 let dot = if key.is_empty() { "" } else { "." };
-                group.iter().for_each(|(name, it)| self.add(format!("{key}{dot}{name}"), it));
+                group
+                    .iter()
+                    .for_each(|(name, it)| self.add(format!("{key}{dot}{name}"), it));
             }
             _ => {}
         }
@@ -92,8 +108,12 @@ fn is_english(path: &str) -> bool {
 
 /// A message without the names and the notation of its placeholders and tags.
 fn shape(text: &str) -> String {
-    let text =
-        text.replace("%{", "{").replace("%s", "{}").replace("%d", "{}").replace("{{", "{").replace("}}", "}");
+    let text = text
+        .replace("%{", "{")
+        .replace("%s", "{}")
+        .replace("%d", "{}")
+        .replace("{{", "{")
+        .replace("}}", "}");
     let (mut shape, mut awaited) = (String::new(), None);
     for (at, letter) in text.char_indices() {
         if awaited.is_none() {
@@ -109,7 +129,11 @@ fn shape(text: &str) -> String {
 }
 
 pub enum Key<'a> {
-    Existing { key: &'a str, message: &'a str, file: &'a str },
+    Existing {
+        key: &'a str,
+        message: &'a str,
+        file: &'a str,
+    },
     New(String),
 }
 
@@ -122,32 +146,48 @@ pub struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     pub fn new(locales: &'a Files<Arc<Locale>>) -> Self {
-        Self { locales, proposed: HashMap::new(), taken: HashSet::new() }
+        Self {
+            locales,
+            proposed: HashMap::new(),
+            taken: HashSet::new(),
+        }
     }
 
     /// For a phrase's text, and the path of its file.
     pub fn key_for(&mut self, text: &str, path: &str) -> Key<'a> {
         let shape = shape(text);
-        let nearness = |file: &str| file.split('/').zip(path.split('/')).take_while(|(a, b)| a == b).count();
+        let nearness = |file: &str| {
+            file.split('/')
+                .zip(path.split('/'))
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
         let known = self
             .locales
             .found
             .iter()
             .rev()
             .filter_map(|(file, it)| Some((&**file, it.messages.get(&shape)?)));
-        if let Some((file, (key, message))) = known.max_by_key(|(file, _)| (nearness(file), is_english(file)))
+        if let Some((file, (key, message))) =
+            known.max_by_key(|(file, _)| (nearness(file), is_english(file)))
         {
             return Key::Existing { key, message, file };
         }
         if let Some(key) = self.proposed.get(text) {
             return Key::New(key.clone());
         }
-        let names = path.rsplit('/').map(|it| it.split('.').next().unwrap_or(it));
+        let names = path
+            .rsplit('/')
+            .map(|it| it.split('.').next().unwrap_or(it));
         let group = names.map(words).find(|it| {
-            !it.is_empty() && !["index", "main", "page", "component", "src"].contains(&&*it.concat())
+            !it.is_empty()
+                && !["index", "main", "page", "component", "src"].contains(&&*it.concat())
         });
         let group = group.map_or_else(|| "common".into(), |it| camel_case(&it));
-        let stem = format!("{group}.{}", camel_case(&words(&shape.replace(['\'', '’'], ""))));
+        let stem = format!(
+            "{group}.{}",
+            camel_case(&words(&shape.replace(['\'', '’'], "")))
+        );
         let is_taken = |key: &String| {
             self.taken.contains(key) || self.locales.iter().any(|(_, it)| it.keys.contains(key))
         };

@@ -3,7 +3,9 @@
 use super::{Attribute, Code, Content, Element, Markup, Piece, Value, words};
 use crate::syntax::squeezed;
 
-const VERBATIM: [&str; 8] = ["script", "style", "code", "pre", "kbd", "samp", "var", "math"];
+const VERBATIM: [&str; 8] = [
+    "script", "style", "code", "pre", "kbd", "samp", "var", "math",
+];
 /// Components whose children are a message already, or the name of an icon.
 const NOT_FOR_TRANSLATION: [&str; 14] = [
     "trans",
@@ -21,8 +23,9 @@ const NOT_FOR_TRANSLATION: [&str; 14] = [
     "kbd",
     "syntaxhighlighter",
 ];
-const INLINE: [&str; 12] =
-    ["a", "b", "strong", "em", "i", "u", "span", "code", "kbd", "mark", "small", "Link"];
+const INLINE: [&str; 12] = [
+    "a", "b", "strong", "em", "i", "u", "span", "code", "kbd", "mark", "small", "Link",
+];
 const VISIBLE: [&str; 8] = [
     "title",
     "alt",
@@ -66,7 +69,13 @@ pub struct Phrase {
 impl Phrase {
     fn new(attribute: Option<&str>) -> Self {
         let (text, bare) = Default::default();
-        Self { line: 0, text, placeholders: Vec::new(), attribute: attribute.map(String::from), bare }
+        Self {
+            line: 0,
+            text,
+            placeholders: Vec::new(),
+            attribute: attribute.map(String::from),
+            bare,
+        }
     }
 
     fn add_text(&mut self, text: &str, line: u32) {
@@ -78,7 +87,11 @@ impl Phrase {
     }
 
     fn add_value(&mut self, expression: &str) {
-        let known = self.placeholders.iter().find(|(_, it)| it == expression).map(|(name, _)| name.clone());
+        let known = self
+            .placeholders
+            .iter()
+            .find(|(_, it)| it == expression)
+            .map(|(name, _)| name.clone());
         let name = known.unwrap_or_else(|| {
             if self.placeholders.len() == MAX_PLACEHOLDERS {
                 return "more".into();
@@ -96,17 +109,32 @@ impl Phrase {
 }
 
 /// In the order of their lines.
-pub fn untranslated(markup: &Markup, min_length: usize, excluded_attributes: &[String]) -> Vec<Phrase> {
-    let mut finder = Finder { markup, is_taken: vec![false; markup.elements.len()], found: Vec::new() };
+pub fn untranslated(
+    markup: &Markup,
+    min_length: usize,
+    excluded_attributes: &[String],
+) -> Vec<Phrase> {
+    let mut finder = Finder {
+        markup,
+        is_taken: vec![false; markup.elements.len()],
+        found: Vec::new(),
+    };
     let mut is_exempt = Vec::new();
     for (at, element) in markup.elements.iter().enumerate() {
-        let is_inherited =
-            element.parent.is_some_and(|it| is_exempt[it]) || element.literal("translate") == Some("no");
+        let is_inherited = element.parent.is_some_and(|it| is_exempt[it])
+            || element.literal("translate") == Some("no");
         is_exempt.push(is_inherited || holds_no_prose(element));
-        let is_included =
-            |it: &&Attribute| !excluded_attributes.iter().any(|name| name.eq_ignore_ascii_case(&it.name));
+        let is_included = |it: &&Attribute| {
+            !excluded_attributes
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&it.name))
+        };
         if !is_inherited {
-            element.attributes.iter().filter(is_included).for_each(|it| finder.attribute(element, it));
+            element
+                .attributes
+                .iter()
+                .filter(is_included)
+                .for_each(|it| finder.attribute(element, it));
         }
         if !is_exempt[at] && !finder.is_taken[at] {
             finder.content(element);
@@ -114,7 +142,8 @@ pub fn untranslated(markup: &Markup, min_length: usize, excluded_attributes: &[S
     }
     let mut found = finder.found;
     // One letter among signs is a shortcut or a unit, as in `⌘D` and `50s`.
-    let is_long = |it: &str| it.trim().chars().count() >= min_length && letters(it) >= min_length.clamp(1, 2);
+    let is_long =
+        |it: &str| it.trim().chars().count() >= min_length && letters(it) >= min_length.clamp(1, 2);
     found.retain(|it| is_long(&it.bare) && is_prose(it));
     found.iter_mut().for_each(|it| it.text = squeezed(&it.text));
     found.sort_by_key(|it| it.line);
@@ -134,12 +163,20 @@ impl Finder<'_> {
             && element.is(&["input"])
             && matches!(element.literal("type"), Some("submit" | "button" | "reset"));
         let is_visible = VISIBLE.contains(&&**name) || is_caption;
-        let is_text_prop = words(name).last().is_some_and(|it| VISIBLE_PROPS.contains(&&**it));
+        let is_text_prop = words(name)
+            .last()
+            .is_some_and(|it| VISIBLE_PROPS.contains(&&**it));
         let is_directive =
             name.starts_with(['@', '#']) || name.starts_with("v-") || name.starts_with("data-");
         // As by a later `i18n-title` or `:title`.
-        let is_overridden = !element.attribute(name).is_some_and(|it| std::ptr::eq(it, value));
-        if !is_visible && !element.is_component || is_directive || is_overridden || is_translator(element) {
+        let is_overridden = !element
+            .attribute(name)
+            .is_some_and(|it| std::ptr::eq(it, value));
+        if !is_visible && !element.is_component
+            || is_directive
+            || is_overridden
+            || is_translator(element)
+        {
             return;
         }
         let mut phrases = match value {
@@ -152,11 +189,13 @@ impl Finder<'_> {
         };
         // A component's prop may as well take a keyword or a key, so there the text itself has to tell.
         let is_keyword = |it: &str| it.chars().all(|it| it.is_ascii_lowercase() || it == '-');
-        phrases.retain(|it| match (is_visible || is_text_prop, element.is_component) {
-            (true, true) => !is_keyword(&it.bare) || name.starts_with("aria-"),
-            (true, false) => true,
-            (false, _) => is_sentence(&it.bare),
-        });
+        phrases.retain(
+            |it| match (is_visible || is_text_prop, element.is_component) {
+                (true, true) => !is_keyword(&it.bare) || name.starts_with("aria-"),
+                (true, false) => true,
+                (false, _) => is_sentence(&it.bare),
+            },
+        );
         self.found.extend(phrases);
     }
 
@@ -168,7 +207,10 @@ impl Finder<'_> {
         };
         let runs = Vec::from_iter(element.content.split(is_break));
         for run in runs {
-            if run.iter().any(|it| matches!(it, Content::Text(text, _) if letters(text) > 0)) {
+            if run
+                .iter()
+                .any(|it| matches!(it, Content::Text(text, _) if letters(text) > 0))
+            {
                 let mut phrase = Phrase::new(None);
                 run.iter().for_each(|it| self.add(it, &mut phrase));
                 self.found.push(phrase);
@@ -192,7 +234,11 @@ impl Finder<'_> {
                 inline.content.iter().for_each(|it| self.add(it, phrase));
                 let inner = phrase.text.split_off(start);
                 // White space with a line break in it only lays the source out.
-                let inner = if inner.contains('\n') { inner.trim() } else { &inner };
+                let inner = if inner.contains('\n') {
+                    inner.trim()
+                } else {
+                    &inner
+                };
                 phrase.text += &format!("<{0}>{inner}</{0}>", inline.name);
             }
         }
@@ -226,7 +272,8 @@ fn is_inline(element: &Element) -> bool {
 }
 
 fn is_translator(element: &Element) -> bool {
-    element.is_component && NOT_FOR_TRANSLATION.contains(&&*element.name.to_lowercase().replace('-', ""))
+    element.is_component
+        && NOT_FOR_TRANSLATION.contains(&&*element.name.to_lowercase().replace('-', ""))
 }
 
 /// An icon font draws the word that it is given.
@@ -241,18 +288,31 @@ fn holds_no_prose(element: &Element) -> bool {
         || is_translator(element)
         || is_icon(element)
         || element.has_class(&["notranslate"])
-        || ["i18n", "data-i18n", "v-t", "v-translate", "translate", "v-pre"]
-            .iter()
-            .any(|it| element.attribute(it).is_some() && element.literal(it) != Some("yes"))
+        || [
+            "i18n",
+            "data-i18n",
+            "v-t",
+            "v-translate",
+            "translate",
+            "v-pre",
+        ]
+        .iter()
+        .any(|it| element.attribute(it).is_some() && element.literal(it) != Some("yes"))
 }
 
 /// How many, apart from those in character references and in placeholders such as `%{name}`.
 fn letters(text: &str) -> usize {
-    let pieces = text.split(['&', '{']).enumerate().map(|(at, piece)| match piece.split_once([';', '}']) {
-        Some((name, rest)) if at > 0 && name.chars().all(char::is_alphanumeric) => rest,
-        _ => piece,
-    });
-    pieces.flat_map(str::chars).filter(|it| it.is_alphabetic()).count()
+    let pieces =
+        text.split(['&', '{'])
+            .enumerate()
+            .map(|(at, piece)| match piece.split_once([';', '}']) {
+                Some((name, rest)) if at > 0 && name.chars().all(char::is_alphanumeric) => rest,
+                _ => piece,
+            });
+    pieces
+        .flat_map(str::chars)
+        .filter(|it| it.is_alphabetic())
+        .count()
 }
 
 /// As opposed to an address, a path, a key or an identifier.
@@ -262,7 +322,8 @@ fn is_prose(phrase: &Phrase) -> bool {
     let is_camel_case = inner.starts_with(char::is_lowercase)
         && inner.contains(char::is_uppercase)
         && phrase.placeholders.is_empty();
-    let is_path = inner.contains('/') && !inner.starts_with(char::is_uppercase) && !inner.contains("</");
+    let is_path =
+        inner.contains('/') && !inner.starts_with(char::is_uppercase) && !inner.contains("</");
     let is_code = text.is_ascii()
         && !text.contains(char::is_whitespace)
         && (inner.contains(['.', '_', '@', '#', '=', '\\']) || is_path || is_camel_case);
@@ -270,8 +331,13 @@ fn is_prose(phrase: &Phrase) -> bool {
 }
 
 fn is_sentence(text: &str) -> bool {
-    let is_word =
-        |it: &str| it.len() > 1 && it.trim_end_matches(['.', ',', '!', '?']).chars().all(char::is_lowercase);
+    let is_word = |it: &str| {
+        it.len() > 1
+            && it
+                .trim_end_matches(['.', ',', '!', '?'])
+                .chars()
+                .all(char::is_lowercase)
+    };
     let mut words = text.split_whitespace();
     let is_capitalised =
         |it: &str| it.starts_with(char::is_uppercase) && it.chars().skip(1).all(char::is_lowercase);
@@ -280,8 +346,10 @@ fn is_sentence(text: &str) -> bool {
 
 /// `name` for `user.name`, and `total` for `format(order.total)`.
 fn placeholder_name(expression: &str) -> &str {
-    let is_simple =
-        expression.replace("?.", ".").chars().all(|it| it.is_alphanumeric() || "_$.()".contains(it));
+    let is_simple = expression
+        .replace("?.", ".")
+        .chars()
+        .all(|it| it.is_alphanumeric() || "_$.()".contains(it));
     let names = expression.trim_end_matches("()");
     let names = if names.len() < expression.len() {
         names.rsplit_once('.').map_or(names, |(object, _)| object)

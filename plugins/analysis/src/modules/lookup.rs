@@ -26,7 +26,15 @@ impl<'a> Lookup<'a> {
 
     pub(crate) fn new(project: &'a Project) -> Self {
         let (open, table_of, parents) = Default::default();
-        Self { project, open, steps: 0, tables: Vec::new(), table_of, parents, aliases: Vec::new() }
+        Self {
+            project,
+            open,
+            steps: 0,
+            tables: Vec::new(),
+            table_of,
+            parents,
+            aliases: Vec::new(),
+        }
     }
 
     /// For another search, which profits from what the earlier ones have read.
@@ -55,10 +63,20 @@ impl<'a> Lookup<'a> {
         let step = |target| match target {
             Target::Module(module) => self.member(&module, name),
             Target::Symbol(Symbol { path, at }) => {
-                let inner = self.project.outlines.get(&path).into_iter().flat_map(|it| it.within(Some(at)));
+                let inner = self
+                    .project
+                    .outlines
+                    .get(&path)
+                    .into_iter()
+                    .flat_map(|it| it.within(Some(at)));
                 inner
                     .filter(|(_, it)| it.name == name)
-                    .map(|(at, _)| Target::Symbol(Symbol { path: path.clone(), at }))
+                    .map(|(at, _)| {
+                        Target::Symbol(Symbol {
+                            path: path.clone(),
+                            at,
+                        })
+                    })
                     .collect()
             }
             Target::Outside => vec![Target::Outside],
@@ -81,31 +99,51 @@ impl<'a> Lookup<'a> {
         least: Visibility,
     ) -> Vec<Target> {
         let (project, key) = (self.project, (module.clone(), name.to_owned(), is_inside));
-        let Some((language, outline)) = language_of(&module.path).zip(project.outlines.get(&module.path))
+        let Some((language, outline)) =
+            language_of(&module.path).zip(project.outlines.get(&module.path))
         else {
             return Vec::new();
         };
-        let Some(_link) = Link::next() else { return Vec::new() };
+        let Some(_link) = Link::next() else {
+            return Vec::new();
+        };
         self.steps += 1;
         if self.steps > Self::MAX_STEPS || !self.open.insert(key.clone()) {
             return Vec::new();
         }
         let is_seen = |it: &&Import| it.visibility >= least && (it.is_bound || !is_inside);
-        let imports = || outline.imports.iter().filter(|it| it.parent == module.inner).filter(is_seen);
-        let named: Vec<_> = imports().filter(|it| it.alias.as_deref() == Some(name)).collect();
+        let imports = || {
+            outline
+                .imports
+                .iter()
+                .filter(|it| it.parent == module.inner)
+                .filter(is_seen)
+        };
+        let named: Vec<_> = imports()
+            .filter(|it| it.alias.as_deref() == Some(name))
+            .collect();
         let mut found = self.declared(module, name, least);
         for import in named {
             let is_made_up = match &import.what {
                 Imported::Name(original) => original != name,
                 _ => import.module.rsplit(['.', ':']).next() != Some(name),
             };
-            self.aliases
-                .extend(import.alias.as_deref().filter(|_| is_made_up).map(|it| (module.path.clone(), it)));
+            self.aliases.extend(
+                import
+                    .alias
+                    .as_deref()
+                    .filter(|_| is_made_up)
+                    .map(|it| (module.path.clone(), it)),
+            );
             found.extend(self.imported(import, &module.path));
         }
         if found.is_empty() {
-            found
-                .extend(language.submodule(module, name, project).filter(|_| !is_inside).map(Target::Module));
+            found.extend(
+                language
+                    .submodule(module, name, project)
+                    .filter(|_| !is_inside)
+                    .map(Target::Module),
+            );
         }
         if found.is_empty() {
             found = self.through_wildcards(imports(), module, name);
@@ -124,7 +162,9 @@ impl<'a> Lookup<'a> {
         name: &str,
     ) -> Vec<Target> {
         let (project, mut found) = (self.project, Vec::new());
-        let Some(language) = language_of(&module.path) else { return found };
+        let Some(language) = language_of(&module.path) else {
+            return found;
+        };
         for wildcard in imports.filter(|it| it.what == Imported::Everything) {
             if !found.is_empty() {
                 break;
@@ -161,14 +201,31 @@ impl<'a> Lookup<'a> {
     fn table(&mut self, module: &Module) -> &Table<'a> {
         let at = self.table_of.get(module).copied().unwrap_or_else(|| {
             let (project, mut table) = (self.project, Table::new());
-            for path in
-                language_of(&module.path).map(|it| it.files_of(&module.path, project)).unwrap_or_default()
+            for path in language_of(&module.path)
+                .map(|it| it.files_of(&module.path, project))
+                .unwrap_or_default()
             {
-                let own = project.outlines.get(&path).into_iter().flat_map(|it| it.within(module.inner));
+                let own = project
+                    .outlines
+                    .get(&path)
+                    .into_iter()
+                    .flat_map(|it| it.within(module.inner));
                 for (at, it) in own.filter(|(_, it)| it.kind != Kind::Impl && it.owner.is_none()) {
-                    table.entry(&it.name).or_default().push((Symbol { path: path.clone(), at }, it));
+                    table.entry(&it.name).or_default().push((
+                        Symbol {
+                            path: path.clone(),
+                            at,
+                        },
+                        it,
+                    ));
                 }
-                self.table_of.insert(Module { path, inner: module.inner }, self.tables.len());
+                self.table_of.insert(
+                    Module {
+                        path,
+                        inner: module.inner,
+                    },
+                    self.tables.len(),
+                );
             }
             self.tables.push(table);
             self.tables.len() - 1
@@ -177,15 +234,26 @@ impl<'a> Lookup<'a> {
     }
 
     pub(super) fn imported(&mut self, import: &Import, path: &Arc<str>) -> Vec<Target> {
-        let here = Module { path: path.clone(), inner: import.parent };
+        let here = Module {
+            path: path.clone(),
+            inner: import.parent,
+        };
         let modules = match (&import.what, language_of(path)) {
-            (Imported::Name(name), _) if import.module.is_empty() => return self.find(&here, name, true),
-            (_, language) => language.map(|it| it.resolve(&import.module, &here, self)).unwrap_or_default(),
+            (Imported::Name(name), _) if import.module.is_empty() => {
+                return self.find(&here, name, true);
+            }
+            (_, language) => language
+                .map(|it| it.resolve(&import.module, &here, self))
+                .unwrap_or_default(),
         };
         match &import.what {
             Imported::Name(name) if modules.is_empty() => {
                 let nested = self.nested(&import.module, name, &here);
-                if nested.is_empty() { vec![Target::Outside] } else { nested }
+                if nested.is_empty() {
+                    vec![Target::Outside]
+                } else {
+                    nested
+                }
             }
             _ if modules.is_empty() => vec![Target::Outside],
             Imported::Name(name) => self.members(modules, name),
@@ -195,22 +263,34 @@ impl<'a> Lookup<'a> {
 
     pub(crate) fn nested(&mut self, path: &str, name: &str, from: &Module) -> Vec<Target> {
         let nested = language_of(&from.path).and_then(|it| Some((it, it.nested(path, name)?)));
-        nested.map(|(language, path)| language.resolve(&path, from, self)).unwrap_or_default()
+        nested
+            .map(|(language, path)| language.resolve(&path, from, self))
+            .unwrap_or_default()
     }
 
     pub(super) fn names(&mut self, module: &Module, least: Visibility) -> BTreeSet<String> {
         let project = self.project;
-        let Some((language, outline)) = language_of(&module.path).zip(project.outlines.get(&module.path))
+        let Some((language, outline)) =
+            language_of(&module.path).zip(project.outlines.get(&module.path))
         else {
             return BTreeSet::new();
         };
-        let Some(_link) = Link::next() else { return BTreeSet::new() };
+        let Some(_link) = Link::next() else {
+            return BTreeSet::new();
+        };
         if !self.open.insert((module.clone(), String::new(), false)) {
             return BTreeSet::new();
         }
-        let declared = self.table(module).values().flatten().filter(|(_, it)| it.visibility >= least);
+        let declared = self
+            .table(module)
+            .values()
+            .flatten()
+            .filter(|(_, it)| it.visibility >= least);
         let mut names: BTreeSet<_> = declared.map(|(_, it)| it.name.clone()).collect();
-        for import in outline.imports.iter().filter(|it| it.parent == module.inner && it.visibility >= least)
+        for import in outline
+            .imports
+            .iter()
+            .filter(|it| it.parent == module.inner && it.visibility >= least)
         {
             names.extend(import.alias.clone());
             let sources = if import.what == Imported::Everything {
@@ -218,11 +298,18 @@ impl<'a> Lookup<'a> {
             } else {
                 Vec::new()
             };
-            for source in
-                sources.iter().filter_map(|it| if let Target::Module(it) = it { Some(it) } else { None })
-            {
+            for source in sources.iter().filter_map(|it| {
+                if let Target::Module(it) = it {
+                    Some(it)
+                } else {
+                    None
+                }
+            }) {
                 let brings = |name: &String| {
-                    project.outlines.get(&source.path).is_some_and(|it| language.is_in_wildcard(name, it))
+                    project
+                        .outlines
+                        .get(&source.path)
+                        .is_some_and(|it| language.is_in_wildcard(name, it))
                 };
                 names.extend(self.names(source, least).into_iter().filter(brings));
             }

@@ -44,13 +44,29 @@ impl Kind {
     fn of(spelling: &str) -> Self {
         let (head, rest) = spelling.split_once('(').unwrap_or((spelling, ""));
         let (arguments, tail) = rest.rsplit_once(')').unwrap_or_default();
-        let arguments = arguments.split(',').map(|it| it.trim().trim_matches(['\'', '"']));
-        let name = format!("{head} {tail}").to_lowercase().replace(['"', '`'], "");
-        let number = |at| arguments.clone().nth(at).and_then(|it| it.parse::<u64>().ok());
+        let arguments = arguments
+            .split(',')
+            .map(|it| it.trim().trim_matches(['\'', '"']));
+        let name = format!("{head} {tail}")
+            .to_lowercase()
+            .replace(['"', '`'], "");
+        let number = |at| {
+            arguments
+                .clone()
+                .nth(at)
+                .and_then(|it| it.parse::<u64>().ok())
+        };
         let is_unsigned = name.contains("unsigned");
-        let (integer, length) =
-            (|bytes| Self::Integer { bytes, is_unsigned }, number(0).unwrap_or(UNLIMITED));
-        let kind = match name.trim_start_matches("unsigned").split([' ', '[']).next().unwrap_or_default() {
+        let (integer, length) = (
+            |bytes| Self::Integer { bytes, is_unsigned },
+            number(0).unwrap_or(UNLIMITED),
+        );
+        let kind = match name
+            .trim_start_matches("unsigned")
+            .split([' ', '['])
+            .next()
+            .unwrap_or_default()
+        {
             "bool" | "boolean" => Self::Boolean,
             "tinyint" if length == 1 => Self::Boolean,
             "tinyint" => integer(1),
@@ -63,31 +79,51 @@ impl Kind {
                 (None, _) => Self::Decimal(UNLIMITED, UNLIMITED),
             },
             "real" | "float4" => Self::Float { bytes: 4 },
-            "float" | "float8" | "double" | "doubleprecision" | "number" => Self::Float { bytes: 8 },
+            "float" | "float8" | "double" | "doubleprecision" | "number" => {
+                Self::Float { bytes: 8 }
+            }
             "varchar" | "nvarchar" | "varchar2" | "char" | "nchar" | "character" | "string" => {
                 Self::Text(length)
             }
             "tinytext" => Self::Text(255),
-            "mediumtext" | "text" | "longtext" | "ntext" | "citext" | "clob" => Self::Text(UNLIMITED),
+            "mediumtext" | "text" | "longtext" | "ntext" | "citext" | "clob" => {
+                Self::Text(UNLIMITED)
+            }
             "binary" | "varbinary" => Self::Binary(length),
             "bytea" | "bytes" | "blob" | "mediumblob" | "longblob" => Self::Binary(UNLIMITED),
             "date" => Self::Date,
-            "timestamp" | "timestamptz" | "datetime" | "datetime2" => Self::Moment { fraction: number(0) },
+            "timestamp" | "timestamptz" | "datetime" | "datetime2" => Self::Moment {
+                fraction: number(0),
+            },
             "json" | "jsonb" => Self::Json,
             "enum" | "mysqlenum" => Self::Choice(arguments.map(String::from).collect()),
             // Without its schema, and with its arguments.
             _ => {
-                let name = name.rsplit('.').next().unwrap_or_default().replace("[]", "");
+                let name = name
+                    .rsplit('.')
+                    .next()
+                    .unwrap_or_default()
+                    .replace("[]", "");
                 Self::Other(name.trim().to_owned() + &Vec::from_iter(arguments).join(","))
             }
         };
-        if spelling.ends_with("[]") { Self::List(kind.into()) } else { kind }
+        if spelling.ends_with("[]") {
+            Self::List(kind.into())
+        } else {
+            kind
+        }
     }
 
     fn holds(&self, old: &Self) -> bool {
         use Kind::*;
         match (self, old) {
-            (Integer { bytes, is_unsigned }, Integer { bytes: had, is_unsigned: was_unsigned }) => {
+            (
+                Integer { bytes, is_unsigned },
+                Integer {
+                    bytes: had,
+                    is_unsigned: was_unsigned,
+                },
+            ) => {
                 if is_unsigned == was_unsigned {
                     bytes >= had
                 } else {
@@ -95,7 +131,9 @@ impl Kind {
                 }
             }
             (Integer { .. }, Boolean) | (Moment { .. }, Date) => true,
-            (Decimal(whole, _), Integer { bytes, .. }) => *whole >= (bytes * 12).div_ceil(5).min(19),
+            (Decimal(whole, _), Integer { bytes, .. }) => {
+                *whole >= (bytes * 12).div_ceil(5).min(19)
+            }
             (Decimal(UNLIMITED, _), Float { .. }) => true,
             (Decimal(whole, scale), Decimal(had, had_scale)) => whole >= had && scale >= had_scale,
             (Float { bytes }, Integer { bytes: had, .. }) => bytes > had,
@@ -130,7 +168,10 @@ mod tests {
             ("ENUM('a', 'b')", "ENUM('b')"),
             ("String", "Uuid"),
         ] {
-            assert!(holds(wide, narrow) && !holds(narrow, wide), "{wide} and {narrow}");
+            assert!(
+                holds(wide, narrow) && !holds(narrow, wide),
+                "{wide} and {narrow}"
+            );
         }
         assert!(holds("\"public\".\"Role\"", "role") && holds("JSONB", "json"));
     }

@@ -33,7 +33,13 @@ pub struct Field {
 
 impl Record {
     pub fn new(kind: RecordKind, name: &str, line: u32) -> Self {
-        Self { kind, name: name.into(), line, fields: Vec::new(), includes: Vec::new() }
+        Self {
+            kind,
+            name: name.into(),
+            line,
+            fields: Vec::new(),
+            includes: Vec::new(),
+        }
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
@@ -57,8 +63,10 @@ impl Comparison {
             match (new.iter().find(|it| it.is(old)), old.kind) {
                 (Some(new), _) => found.add_fields(old, new),
                 (None, RecordKind::Table) if !elsewhere.iter().any(|it| it.is(old)) => {
-                    let message =
-                        format!("the table `{}` is dropped or renamed, and its rows are lost", old.name);
+                    let message = format!(
+                        "the table `{}` is dropped or renamed, and its rows are lost",
+                        old.name
+                    );
                     found.add(1, Rule::Dropped, message);
                 }
                 // An enum or a shape that is gone matters through the fields that had it.
@@ -75,15 +83,24 @@ impl Comparison {
         for gone in old.fields.iter().filter(|it| new.field(&it.name).is_none()) {
             let message = match new.kind {
                 RecordKind::Table => {
-                    format!("the column {} is dropped or renamed, and its data is lost", name(gone))
+                    format!(
+                        "the column {} is dropped or renamed, and its data is lost",
+                        name(gone)
+                    )
                 }
                 RecordKind::Enum => {
-                    format!("the value {} is removed, and rows may still have it", name(gone))
+                    format!(
+                        "the value {} is removed, and rows may still have it",
+                        name(gone)
+                    )
                 }
                 RecordKind::Object => format!("the field {} is removed", name(gone)),
             };
             match may_be_included {
-                true => self.doubt(new.line, format!("{} is gone, unless a spread brings it in", name(gone))),
+                true => self.doubt(
+                    new.line,
+                    format!("{} is gone, unless a spread brings it in", name(gone)),
+                ),
                 false => self.add(new.line, Rule::Dropped, message),
             }
         }
@@ -106,13 +123,21 @@ impl Comparison {
     pub(super) fn add_new_field(&mut self, record: &str, field: &Field) {
         if field.is_required && !field.has_default {
             let problem = "is new and required, with no default; existing data and clients lack it";
-            self.add(field.line, Rule::Required, format!("`{record}.{}` {problem}", field.name));
+            self.add(
+                field.line,
+                Rule::Required,
+                format!("`{record}.{}` {problem}", field.name),
+            );
         }
     }
 
     pub(super) fn add_requirement(&mut self, record: &str, field: &Field) {
         let problem = "becomes required; existing data and clients may lack it";
-        self.add(field.line, Rule::Required, format!("`{record}.{}` {problem}", field.name));
+        self.add(
+            field.line,
+            Rule::Required,
+            format!("`{record}.{}` {problem}", field.name),
+        );
     }
 
     pub(super) fn add_retyping(&mut self, record: &str, old: &Field, new: &Field) {

@@ -21,11 +21,19 @@ pub fn compare(before: Option<&Text>, after: &Text, neighbours: &Neighbours) -> 
         let (known, doubts) = (was.migrate(&old).doubts, is.migrate(&new).doubts);
         let elsewhere = || {
             let mut others = Database::default();
-            neighbours.siblings(&after.path).for_each(|it| _ = others.migrate(&steps(&it)));
+            neighbours
+                .siblings(&after.path)
+                .for_each(|it| _ = others.migrate(&steps(&it)));
             others.tables()
         };
-        let found = Comparison { doubts, ..Comparison::of_records(&was.tables(), &is.tables(), elsewhere) };
-        let found = found.without(Comparison { doubts: known, ..Comparison::default() });
+        let found = Comparison {
+            doubts,
+            ..Comparison::of_records(&was.tables(), &is.tables(), elsewhere)
+        };
+        let found = found.without(Comparison {
+            doubts: known,
+            ..Comparison::default()
+        });
         // A script that only alters tables is a migration, whatever it is called.
         if new.iter().chain(&old).any(Step::creates_a_table) {
             return found;
@@ -37,7 +45,10 @@ pub fn compare(before: Option<&Text>, after: &Text, neighbours: &Neighbours) -> 
             database.migrate(&steps(&earlier));
         }
     }
-    database.clone().migrate(&new).without(database.migrate(&old))
+    database
+        .clone()
+        .migrate(&new)
+        .without(database.migrate(&old))
 }
 
 fn steps(file: &Text) -> Vec<Step> {

@@ -17,21 +17,37 @@ struct Call<'a> {
 
 pub fn compare(before: &Text, after: &Text, neighbours: &Neighbours) -> Result<Comparison, Gap> {
     let (new, old) = (records(after)?, records(before).map_err(incomparable)?);
-    let elsewhere = || neighbours.siblings(&after.path).flat_map(|it| records(&it)).flatten().collect();
+    let elsewhere = || {
+        neighbours
+            .siblings(&after.path)
+            .flat_map(|it| records(&it))
+            .flatten()
+            .collect()
+    };
     Ok(Comparison::of_records(&old, &new, elsewhere))
 }
 
 fn records(file: &Text) -> Result<Vec<Record>, Gap> {
-    let source = Source::from_text(Text { path: file.path.clone(), text: file.text.clone(), ..*file })?;
+    let source = Source::from_text(Text {
+        path: file.path.clone(),
+        text: file.text.clone(),
+        ..*file
+    })?;
     if let Some(Gap::Syntax(line)) = source.flaw() {
-        return Err(Gap::Other(format!("not compared, since line {line} has a syntax error")));
+        return Err(Gap::Other(format!(
+            "not compared, since line {line} has a syntax error"
+        )));
     }
     let mut all = Vec::new();
     for statement in parts(source.root()) {
         visit(statement, |node| {
             let is_declarator = node.kind() == "variable_declarator";
             if is_declarator {
-                all.extend(record(node, statement.kind() == "export_statement", &source));
+                all.extend(record(
+                    node,
+                    statement.kind() == "export_statement",
+                    &source,
+                ));
             }
             !is_declarator && ["export_statement", "lexical_declaration"].contains(&node.kind())
         });
@@ -45,12 +61,19 @@ fn record(declarator: Node<'_>, is_exported: bool, source: &Source) -> Option<Re
     let is_object = |it: &Node<'_>| it.kind() == "object";
     match (first.name, &first.arguments[..]) {
         ("object" | "strictObject" | "looseObject", [shape, ..]) if start == "z" && is_exported => {
-            let mut record = Record::new(RecordKind::Object, source.field_text(declarator, "name")?, at);
+            let mut record = Record::new(
+                RecordKind::Object,
+                source.field_text(declarator, "name")?,
+                at,
+            );
             add_fields(&mut record, *shape, source);
             for call in &calls[1..] {
                 match (call.name, call.arguments.first()) {
                     ("extend" | "merge", Some(more)) => add_fields(&mut record, *more, source),
-                    ("partial", _) => record.fields.iter_mut().for_each(|it| it.is_required = false),
+                    ("partial", _) => record
+                        .fields
+                        .iter_mut()
+                        .for_each(|it| it.is_required = false),
                     _ => {}
                 }
             }
@@ -60,9 +83,11 @@ fn record(declarator: Node<'_>, is_exported: bool, source: &Source) -> Option<Re
             let mut record = Record::new(RecordKind::Enum, string(*name, source)?, at);
             for value in parts(*values) {
                 match string(value, source) {
-                    Some(name) => {
-                        record.fields.push(Field { name: name.into(), line: at, ..Field::default() })
-                    }
+                    Some(name) => record.fields.push(Field {
+                        name: name.into(),
+                        line: at,
+                        ..Field::default()
+                    }),
                     None => record.includes.push(source.text_of(value).into()),
                 }
             }
@@ -84,10 +109,16 @@ fn add_fields(record: &mut Record, shape: Node<'_>, source: &Source) {
         return record.includes.push(squeezed(source.text_of(shape)));
     }
     for member in parts(shape) {
-        let key = source.field_text(member, "key").map(|it| it.trim_matches(['"', '\'']));
+        let key = source
+            .field_text(member, "key")
+            .map(|it| it.trim_matches(['"', '\'']));
         let described = key.zip(field(member, "value")).and_then(|(key, value)| {
             let (start, calls) = chain(value, source);
-            let known = Field { name: key.into(), line: line(member), ..Field::default() };
+            let known = Field {
+                name: key.into(),
+                line: line(member),
+                ..Field::default()
+            };
             match record.kind {
                 RecordKind::Table => column(known, &calls, source),
                 _ => property(known, &calls, source).filter(|_| start == "z"),
@@ -112,46 +143,88 @@ fn add_fields(record: &mut Record, shape: Node<'_>, source: &Source) {
 }
 
 fn column(known: Field, calls: &[Call<'_>], source: &Source) -> Option<Field> {
-    let (maker, has) = (calls.first()?, |start: &str| calls.iter().any(|it| it.name.starts_with(start)));
-    let options = maker.arguments.iter().filter(|it| it.kind() == "object").flat_map(|it| parts(*it));
+    let (maker, has) = (calls.first()?, |start: &str| {
+        calls.iter().any(|it| it.name.starts_with(start))
+    });
+    let options = maker
+        .arguments
+        .iter()
+        .filter(|it| it.kind() == "object")
+        .flat_map(|it| parts(*it));
     let options = Vec::from_iter(options);
     let option = |name| {
-        let pair = options.iter().find(|it| source.field_text(**it, "key") == Some(name))?;
-        source.field_text(*pair, "value").filter(|it| it.parse::<u64>().is_ok())
+        let pair = options
+            .iter()
+            .find(|it| source.field_text(**it, "key") == Some(name))?;
+        source
+            .field_text(*pair, "value")
+            .filter(|it| it.parse::<u64>().is_ok())
     };
-    let values = maker.arguments.iter().filter(|it| it.kind() == "array").flat_map(|it| parts(*it));
-    let sizes = ["length", "precision", "scale"].into_iter().filter_map(option);
+    let values = maker
+        .arguments
+        .iter()
+        .filter(|it| it.kind() == "array")
+        .flat_map(|it| parts(*it));
+    let sizes = ["length", "precision", "scale"]
+        .into_iter()
+        .filter_map(option);
     let sizes = Vec::from_iter(sizes.chain(values.map(|it| source.text_of(it))));
-    let sizes = if sizes.is_empty() { String::new() } else { format!("({})", sizes.join(", ")) };
+    let sizes = if sizes.is_empty() {
+        String::new()
+    } else {
+        format!("({})", sizes.join(", "))
+    };
     Some(Field {
-        name: maker.arguments.first().and_then(|it| string(*it, source)).map_or(known.name, Into::into),
-        data_type: Some(format!("{}{sizes}{}", maker.name, if has("array") { "[]" } else { "" })),
+        name: maker
+            .arguments
+            .first()
+            .and_then(|it| string(*it, source))
+            .map_or(known.name, Into::into),
+        data_type: Some(format!(
+            "{}{sizes}{}",
+            maker.name,
+            if has("array") { "[]" } else { "" }
+        )),
         is_required: has("notNull") || has("primaryKey"),
-        has_default: ["default", "generated", "autoincrement"].into_iter().any(has)
+        has_default: ["default", "generated", "autoincrement"]
+            .into_iter()
+            .any(has)
             || maker.name.ends_with("serial"),
         ..known
     })
 }
 
 fn property(known: Field, calls: &[Call<'_>], source: &Source) -> Option<Field> {
-    let (maker, find) = (calls.first()?, |names: &[&str]| calls.iter().find(|it| names.contains(&it.name)));
+    let (maker, find) = (calls.first()?, |names: &[&str]| {
+        calls.iter().find(|it| names.contains(&it.name))
+    });
     let argument = |call: &Call<'_>| call.arguments.first().map(|it| source.text_of(*it));
     let data_type = match maker.name {
         _ if find(&["array", "or", "transform", "pipe"]).is_some() => None,
-        "string" => {
-            Some(find(&["max"]).and_then(argument).map_or("string".into(), |it| format!("string({it})")))
-        }
+        "string" => Some(
+            find(&["max"])
+                .and_then(argument)
+                .map_or("string".into(), |it| format!("string({it})")),
+        ),
         "number" if find(&["int"]).is_some() => Some("int".into()),
         "enum" => {
             let values = maker.arguments.first().filter(|it| it.kind() == "array");
-            let values =
-                values.and_then(|it| parts(*it).map(|it| string(it, source)).collect::<Option<Vec<_>>>());
+            let values = values.and_then(|it| {
+                parts(*it)
+                    .map(|it| string(it, source))
+                    .collect::<Option<Vec<_>>>()
+            });
             values.map(|it| format!("enum({})", it.join(", ")))
         }
         name => ZOD_TYPES.contains(&name).then(|| name.into()),
     };
-    let is_optional = find(&["optional", "nullish", "default", "catch", "any", "unknown"]).is_some();
-    Some(Field { data_type, is_required: !is_optional, ..known })
+    let is_optional =
+        find(&["optional", "nullish", "default", "catch", "any", "unknown"]).is_some();
+    Some(Field {
+        data_type,
+        is_required: !is_optional,
+        ..known
+    })
 }
 
 /// What a chain of calls starts from, such as `z`, and the calls from first to last.
@@ -162,7 +235,13 @@ fn chain<'a>(mut node: Node<'a>, source: &'a Source) -> (&'a str, Vec<Call<'a>>)
             let name = source.text_of(field(function, "property").unwrap_or(function));
             calls.insert(
                 0,
-                Call { name, arguments: field(node, "arguments").into_iter().flat_map(parts).collect() },
+                Call {
+                    name,
+                    arguments: field(node, "arguments")
+                        .into_iter()
+                        .flat_map(parts)
+                        .collect(),
+                },
             );
             node = function;
         }

@@ -38,7 +38,10 @@ pub(super) struct Posting {
 impl Passages {
     pub(super) fn postings_of(&self, term: u32) -> &[Posting] {
         // Ids are spread evenly, so a step or two from a guess reads less cold memory than halving would.
-        let (all, guess) = (&self.postings, ((u64::from(term) * self.postings.len() as u64) >> 32) as usize);
+        let (all, guess) = (
+            &self.postings,
+            ((u64::from(term) * self.postings.len() as u64) >> 32) as usize,
+        );
         let (mut start, mut end, mut step) = (guess, guess, 16);
         while start > 0 && all[start - 1].term >= term {
             (end, start, step) = (start, start.saturating_sub(step), step * 2);
@@ -100,24 +103,38 @@ impl Facet for Passages {
             let end = (*span.lines.end() as usize).min(lines.len());
             owners[(*span.lines.start() as usize - 1).min(end)..end].fill(at);
         }
-        let (mut passages, mut postings, mut terms, mut next_line) = (Vec::new(), Vec::new(), Vec::new(), 1);
-        for run in owners.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(MAX_LINES as usize)) {
+        let (mut passages, mut postings, mut terms, mut next_line) =
+            (Vec::new(), Vec::new(), Vec::new(), 1);
+        for run in owners
+            .chunk_by(|a, b| a == b)
+            .flat_map(|run| run.chunks(MAX_LINES as usize))
+        {
             let (span, first_line) = (spans.get(run[0]), next_line);
             next_line += run.len() as u32;
             terms.clear();
             lines[first_line as usize - 1..][..run.len()]
                 .iter()
                 .for_each(|it| each_term(it, |_, id, _| terms.push((id, 1))));
-            let (length, named) =
-                (terms.len() as u32, span.filter(|it| (first_line..next_line).contains(&it.line)));
+            let (length, named) = (
+                terms.len() as u32,
+                span.filter(|it| (first_line..next_line).contains(&it.line)),
+            );
             if length == 0 {
                 continue;
             }
             // What it stands in, such as a class or an outer heading, counts as one use.
             let title = span.map_or("", |it| &it.title);
             each_term(title, |_, id, _| terms.push((id, 1)));
-            let own_name = title.rsplit(if matches!(input, Searchable::Code(_)) { '.' } else { '›' }).next();
-            each_term(named.and(own_name).unwrap_or_default(), |_, id, _| terms.push((id, TITLE_WEIGHT)));
+            let own_name = title
+                .rsplit(if matches!(input, Searchable::Code(_)) {
+                    '.'
+                } else {
+                    '›'
+                })
+                .next();
+            each_term(named.and(own_name).unwrap_or_default(), |_, id, _| {
+                terms.push((id, TITLE_WEIGHT))
+            });
             terms.sort_unstable();
             let posting = |same: &[(u32, u32)]| Posting {
                 term: same[0].0,
@@ -137,15 +154,25 @@ impl Facet for Passages {
         }
         postings.sort_unstable();
         let mut of_path = Vec::new();
-        each_term(file.path.rsplit_once('.').map_or(&*file.path, |it| it.0), |_, id, _| of_path.push(id));
+        each_term(
+            file.path.rsplit_once('.').map_or(&*file.path, |it| it.0),
+            |_, id, _| of_path.push(id),
+        );
         let length = passages.iter().map(|it| it.length).sum();
-        Self { passages: passages.into(), length, postings: postings.into(), of_path: of_path.into() }
+        Self {
+            passages: passages.into(),
+            length,
+            postings: postings.into(),
+            of_path: of_path.into(),
+        }
     }
 }
 
 fn declarations(source: &Source) -> Vec<Span> {
-    let (outline, breaks) =
-        (Outline::of(source), Vec::from_iter(source.text.match_indices('\n').map(|it| it.0)));
+    let (outline, breaks) = (
+        Outline::of(source),
+        Vec::from_iter(source.text.match_indices('\n').map(|it| it.0)),
+    );
     let is_whole = |kind| {
         matches!(
             kind,
@@ -159,7 +186,10 @@ fn declarations(source: &Source) -> Vec<Span> {
         )
     };
     let span = |(at, it): (usize, &crate::outline::Declaration)| {
-        let start = it.doc.as_ref().map_or(it.bytes.start, |doc| doc.start.min(it.bytes.start));
+        let start = it
+            .doc
+            .as_ref()
+            .map_or(it.bytes.start, |doc| doc.start.min(it.bytes.start));
         let first_line = breaks.partition_point(|it| *it < start) as u32 + 1;
         (is_whole(it.kind) || it.kind == Kind::Value && it.last_line > first_line).then(|| Span {
             title: outline.title(at),
@@ -168,15 +198,30 @@ fn declarations(source: &Source) -> Vec<Span> {
             lines: first_line..=it.last_line,
         })
     };
-    outline.declarations.iter().enumerate().filter_map(span).collect()
+    outline
+        .declarations
+        .iter()
+        .enumerate()
+        .filter_map(span)
+        .collect()
 }
 
 fn sections(text: &str) -> Vec<Span> {
     let headings = markdown::headings(text);
-    let ends: Vec<_> = headings.iter().skip(1).map(|it| it.line - 1).chain([u32::MAX]).collect();
+    let ends: Vec<_> = headings
+        .iter()
+        .skip(1)
+        .map(|it| it.line - 1)
+        .chain([u32::MAX])
+        .collect();
     headings
         .into_iter()
         .zip(ends)
-        .map(|(it, end)| Span { title: it.trail, is_test: false, line: it.line, lines: it.line..=end })
+        .map(|(it, end)| Span {
+            title: it.trail,
+            is_test: false,
+            line: it.line,
+            lines: it.line..=end,
+        })
         .collect()
 }

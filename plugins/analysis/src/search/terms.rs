@@ -31,8 +31,11 @@ impl Query {
             }
         });
         let has_substance = all.iter().any(|(is_filler, _)| !is_filler);
-        let terms: Vec<_> =
-            all.into_iter().filter(|(is_filler, _)| !(has_substance && *is_filler)).map(|it| it.1).collect();
+        let terms: Vec<_> = all
+            .into_iter()
+            .filter(|(is_filler, _)| !(has_substance && *is_filler))
+            .map(|it| it.1)
+            .collect();
         (!terms.is_empty()).then_some(Self { terms })
     }
 
@@ -40,7 +43,11 @@ impl Query {
     pub fn overlap(&self, text: &str) -> u32 {
         let mut found = 0_u32;
         each_term(text, |_, id, _| {
-            found |= self.terms.iter().position(|it| it.id == id).map_or(0, |at| 1 << at)
+            found |= self
+                .terms
+                .iter()
+                .position(|it| it.id == id)
+                .map_or(0, |at| 1 << at)
         });
         found.count_ones()
     }
@@ -51,14 +58,25 @@ pub(super) fn each_term(text: &str, mut take: impl FnMut(&str, u32, bool)) {
     let mut lower = String::new();
     let mut id_of = |word: &str| {
         lower.clear();
-        lower.extend(word.chars().filter(|it| *it != '_').flat_map(char::to_lowercase));
+        lower.extend(
+            word.chars()
+                .filter(|it| *it != '_')
+                .flat_map(char::to_lowercase),
+        );
         // FNV-1a. Two words with one id would only give a stray hit.
         ranking::stem(&lower)
             .bytes()
-            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+            .fold(0x811c_9dc5_u32, |hash, byte| {
+                (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+            })
     };
-    for name in text.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|it| !it.is_empty()) {
-        let count = words(name).inspect(|word| take(word, id_of(word), false)).fold(0, |count, _| count + 1);
+    for name in text
+        .split(|it: char| !it.is_alphanumeric() && it != '_')
+        .filter(|it| !it.is_empty())
+    {
+        let count = words(name)
+            .inspect(|word| take(word, id_of(word), false))
+            .fold(0, |count, _| count + 1);
         if count > 1 {
             take(name, id_of(name), true);
         }
@@ -77,7 +95,11 @@ pub fn words(name: &str) -> impl Iterator<Item = &str> {
             let starts_word = letter.is_uppercase()
                 && (!last.is_uppercase() || letters.peek().is_some_and(|it| it.1.is_lowercase()));
             let is_ideograph = |it: char| ('\u{2e80}'..'\u{a000}').contains(&it);
-            if starts_word || !letter.is_alphanumeric() || is_ideograph(letter) || is_ideograph(last) {
+            if starts_word
+                || !letter.is_alphanumeric()
+                || is_ideograph(letter)
+                || is_ideograph(last)
+            {
                 end = at;
                 break;
             }

@@ -39,11 +39,22 @@ pub struct Difference {
 
 impl Difference {
     pub fn title(&self) -> String {
-        self.owner.as_ref().map_or_else(|| self.name.clone(), |owner| format!("{owner}.{}", self.name))
+        self.owner.as_ref().map_or_else(
+            || self.name.clone(),
+            |owner| format!("{owner}.{}", self.name),
+        )
     }
 
     pub fn describe(&self) -> String {
-        let doubt = self.doubt.as_ref().map(|it| format!(", unless `{it}` provides it"));
-        format!("`{}` {}{}", self.title(), self.detail, doubt.unwrap_or_default())
+        let doubt = self
+            .doubt
+            .as_ref()
+            .map(|it| format!(", unless `{it}` provides it"));
+        format!(
+            "`{}` {}{}",
+            self.title(),
+            self.detail,
+            doubt.unwrap_or_default()
+        )
     }
 }

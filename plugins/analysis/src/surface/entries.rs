@@ -27,15 +27,21 @@ impl Entries {
     pub(super) fn in_project(&self, project: &Project, known: &[EntryPoint]) -> Vec<EntryPoint> {
         let (Self::Also(admits) | Self::Otherwise(admits)) = self;
         let homes = homes(project);
-        let package =
-            |path: &str| (language_of(path).map(|it| it.name()), package_of(path, &homes).to_owned());
+        let package = |path: &str| {
+            (
+                language_of(path).map(|it| it.name()),
+                package_of(path, &homes).to_owned(),
+            )
+        };
         let served: HashSet<_> = known.iter().map(|it| package(&it.module.path)).collect();
         let is_wanted = |path: &str| match self {
             Self::Also(_) => true,
             Self::Otherwise(_) => !served.contains(&package(path)) && !is_unpublished(path),
         };
         let paths = project.under("").filter(|it| admits(it) && is_wanted(it));
-        paths.map(|it| EntryPoint::file(&Module::file(it), "")).collect()
+        paths
+            .map(|it| EntryPoint::file(&Module::file(it), ""))
+            .collect()
     }
 }
 
@@ -43,7 +49,11 @@ impl EntryPoint {
     /// Named without its extension, so that it may change its language.
     pub(crate) fn file(module: &Module, package: &str) -> Self {
         let name = module.path.rsplit_once('.').map_or("", |it| it.0).into();
-        Self { name, package: package.into(), module: module.clone() }
+        Self {
+            name,
+            package: package.into(),
+            module: module.clone(),
+        }
     }
 
     /// Which of those with its name it has become. Packages of two languages, or in two places, may share one.
@@ -53,18 +63,27 @@ impl EntryPoint {
         old: &[Self],
     ) -> Option<&'a Module> {
         let language = |it: &Self| language_of(&it.module.path).map(|it| it.name());
-        let is_new =
-            |it: &&Self| language(it) == language(self) && old.iter().all(|old| old.module != it.module);
+        let is_new = |it: &&Self| {
+            language(it) == language(self) && old.iter().all(|old| old.module != it.module)
+        };
         let (mut same, mut moved) = (namesakes.clone(), namesakes);
-        same.find(|it| it.module == self.module).or_else(|| moved.find(is_new)).map(|it| &it.module)
+        same.find(|it| it.module == self.module)
+            .or_else(|| moved.find(is_new))
+            .map(|it| &it.module)
     }
 }
 
 /// The folder of the nearest manifest.
 pub(super) fn package_of<'a>(path: &'a str, homes: &HashSet<&str>) -> &'a str {
-    folders_around(path).find(|it| homes.contains(it)).unwrap_or_default()
+    folders_around(path)
+        .find(|it| homes.contains(it))
+        .unwrap_or_default()
 }
 
 pub(super) fn homes(project: &Project) -> HashSet<&str> {
-    project.manifests.iter().map(|(path, _)| folder_of(path)).collect()
+    project
+        .manifests
+        .iter()
+        .map(|(path, _)| folder_of(path))
+        .collect()
 }

@@ -52,7 +52,14 @@ impl<'p> Table<'p> {
     }
 
     fn declare(&mut self, item: Item<'p>, standing: Standing) {
-        self.bind(&item.declaration().name, Binding { standing, declared: vec![item], imports: Vec::new() });
+        self.bind(
+            &item.declaration().name,
+            Binding {
+                standing,
+                declared: vec![item],
+                imports: Vec::new(),
+            },
+        );
     }
 }
 
@@ -64,7 +71,10 @@ pub struct Exports<'p> {
 
 impl<'p> Exports<'p> {
     pub fn of(project: &'p Project) -> Self {
-        Self { types: Types::of(project), tables: RefCell::default() }
+        Self {
+            types: Types::of(project),
+            tables: RefCell::default(),
+        }
     }
 
     pub fn table(&self, module: &Module) -> Rc<Table<'p>> {
@@ -72,12 +82,20 @@ impl<'p> Exports<'p> {
             return known.clone();
         }
         let Some(_link) = Link::next() else {
-            return Table { unseen: Some(UNFOLLOWED), ..Table::default() }.into();
+            return Table {
+                unseen: Some(UNFOLLOWED),
+                ..Table::default()
+            }
+            .into();
         };
         // Wildcards may form a circle.
-        self.tables.borrow_mut().insert(module.clone(), Rc::default());
+        self.tables
+            .borrow_mut()
+            .insert(module.clone(), Rc::default());
         let table = Rc::new(self.read(module).unwrap_or_default());
-        self.tables.borrow_mut().insert(module.clone(), table.clone());
+        self.tables
+            .borrow_mut()
+            .insert(module.clone(), table.clone());
         table
     }
 
@@ -85,10 +103,13 @@ impl<'p> Exports<'p> {
         let (project, language) = (self.types.project, language_of(&module.path)?);
         let (path, outline) = file_in(project, &module.path)?;
         let mut table = Table::default();
-        for file in
-            language.files_of(path, project).iter().filter(|it| *it == path || !language.is_test_file(it))
+        for file in language
+            .files_of(path, project)
+            .iter()
+            .filter(|it| *it == path || !language.is_test_file(it))
         {
-            let own = Item::all_in(file, project).filter(|it| it.parent == module.inner && !it.is_test);
+            let own =
+                Item::all_in(file, project).filter(|it| it.parent == module.inner && !it.is_test);
             for item in own.filter(|it| it.kind != Kind::Impl && it.owner.is_none()) {
                 table.declare(
                     item,
@@ -97,32 +118,66 @@ impl<'p> Exports<'p> {
             }
         }
         let hoisted = language.hoisted(module, project);
-        let hoisted = hoisted.iter().filter_map(|it| Item::new(&it.path, it.at, project));
+        let hoisted = hoisted
+            .iter()
+            .filter_map(|it| Item::new(&it.path, it.at, project));
         hoisted.for_each(|it| table.declare(it, Standing::Promised));
-        table.unseen = language.dialect().catch_all.filter(|it| table.names.contains_key(it));
+        table.unseen = language
+            .dialect()
+            .catch_all
+            .filter(|it| table.names.contains_key(it));
 
-        let imports = outline.imports.iter().filter(|it| it.parent == module.inner);
+        let imports = outline
+            .imports
+            .iter()
+            .filter(|it| it.parent == module.inner);
         let imports = imports.filter(|it| it.visibility > Visibility::Private);
-        let standing = |name: &str, import| language.standing(name, Origin::Imported(import), path, outline);
-        for (name, import) in imports.clone().filter_map(|it| Some((it.alias.as_deref()?, it))) {
+        let standing =
+            |name: &str, import| language.standing(name, Origin::Imported(import), path, outline);
+        for (name, import) in imports
+            .clone()
+            .filter_map(|it| Some((it.alias.as_deref()?, it)))
+        {
             let imports = vec![(path, import)];
-            table.bind(name, Binding { standing: standing(name, import), declared: Vec::new(), imports });
+            table.bind(
+                name,
+                Binding {
+                    standing: standing(name, import),
+                    declared: Vec::new(),
+                    imports,
+                },
+            );
         }
         for wildcard in imports.filter(|it| it.what == Imported::Everything) {
             let meaning = self.imported(path, wildcard);
-            table.unseen = table.unseen.or(meaning.is_outside.then_some(&wildcard.module));
+            table.unseen = table
+                .unseen
+                .or(meaning.is_outside.then_some(&wildcard.module));
             for variant in meaning.items.iter().flat_map(|it| it.children()) {
                 table.declare(variant, standing(&variant.name, wildcard));
             }
             for source in &meaning.modules {
-                let (theirs, their_outline) = (self.table(source), project.outlines.get(&source.path)?);
+                let (theirs, their_outline) =
+                    (self.table(source), project.outlines.get(&source.path)?);
                 table.unseen = table.unseen.or(theirs.unseen);
-                for (name, binding) in
-                    theirs.names.iter().filter(|it| language.is_in_wildcard(it.0, their_outline))
+                for (name, binding) in theirs
+                    .names
+                    .iter()
+                    .filter(|it| language.is_in_wildcard(it.0, their_outline))
                 {
                     let standing = binding.standing.min(standing(name, wildcard));
-                    if table.names.get(name).is_none_or(|it| it.standing < standing) {
-                        table.names.insert(name, Binding { standing, ..binding.clone() });
+                    if table
+                        .names
+                        .get(name)
+                        .is_none_or(|it| it.standing < standing)
+                    {
+                        table.names.insert(
+                            name,
+                            Binding {
+                                standing,
+                                ..binding.clone()
+                            },
+                        );
                     }
                 }
             }
@@ -138,7 +193,11 @@ impl<'p> Exports<'p> {
                 _ => meaning.items.push(item),
             }
         }
-        for imported in binding.imports.iter().map(|(path, import)| self.imported(path, import)) {
+        for imported in binding
+            .imports
+            .iter()
+            .map(|(path, import)| self.imported(path, import))
+        {
             meaning.items.extend(imported.items);
             meaning.modules.extend(imported.modules);
             meaning.is_outside |= imported.is_outside;
@@ -150,9 +209,9 @@ impl<'p> Exports<'p> {
         let (project, mut meaning) = (self.types.project, Meaning::default());
         for target in project.imported(import, path) {
             match target {
-                Target::Symbol(it) => {
-                    meaning.items.extend(Item::new(&it.path, it.at, project).filter(can_leave_file))
-                }
+                Target::Symbol(it) => meaning
+                    .items
+                    .extend(Item::new(&it.path, it.at, project).filter(can_leave_file)),
                 Target::Module(it) => meaning.modules.push(it),
                 // A relative path that leads nowhere is a file that is gone.
                 Target::Outside => meaning.is_outside |= !import.module.starts_with('.'),
@@ -163,8 +222,9 @@ impl<'p> Exports<'p> {
 }
 
 fn can_leave_file(item: &Item<'_>) -> bool {
-    let exports_it =
-        |it: &Import| it.module.is_empty() && matches!(&it.what, Imported::Name(name) if *name == item.name);
+    let exports_it = |it: &Import| {
+        it.module.is_empty() && matches!(&it.what, Imported::Name(name) if *name == item.name)
+    };
     item.visibility == Visibility::Public
         || !item.language.dialect().enforces_visibility
         || item.outline.imports.iter().any(exports_it)

@@ -26,16 +26,27 @@ pub type Id<'p> = (&'p str, usize);
 impl<'p> Item<'p> {
     pub fn all_in(path: &str, project: &'p Project) -> impl Iterator<Item = Self> + use<'p> {
         let first = Self::new(path, 0, project);
-        first.into_iter().flat_map(|it| (0..it.outline.declarations.len()).map(move |at| Self { at, ..it }))
+        first
+            .into_iter()
+            .flat_map(|it| (0..it.outline.declarations.len()).map(move |at| Self { at, ..it }))
     }
 
     pub fn all(project: &'p Project) -> impl Iterator<Item = Self> {
-        project.outlines.iter().flat_map(|(path, _)| Self::all_in(path, project))
+        project
+            .outlines
+            .iter()
+            .flat_map(|(path, _)| Self::all_in(path, project))
     }
 
     pub fn new(path: &str, at: usize, project: &'p Project) -> Option<Self> {
-        let (path, outline) = file_in(project, path).filter(|(_, it)| at < it.declarations.len())?;
-        Some(Self { path, outline, language: language_of(path)?, at })
+        let (path, outline) =
+            file_in(project, path).filter(|(_, it)| at < it.declarations.len())?;
+        Some(Self {
+            path,
+            outline,
+            language: language_of(path)?,
+            at,
+        })
     }
 
     pub fn id(self) -> Id<'p> {
@@ -43,7 +54,10 @@ impl<'p> Item<'p> {
     }
 
     pub fn symbol(self) -> Symbol {
-        Symbol { path: self.path.clone(), at: self.at }
+        Symbol {
+            path: self.path.clone(),
+            at: self.at,
+        }
     }
 
     pub fn declaration(self) -> &'p Declaration {
@@ -59,11 +73,16 @@ impl<'p> Item<'p> {
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {
-        self.outline.within(Some(self.at)).map(move |(at, _)| Self { at, ..self })
+        self.outline
+            .within(Some(self.at))
+            .map(move |(at, _)| Self { at, ..self })
     }
 
     pub fn is_type(self) -> bool {
-        matches!(self.kind, Kind::Class | Kind::Interface | Kind::Enum | Kind::Type)
+        matches!(
+            self.kind,
+            Kind::Class | Kind::Interface | Kind::Enum | Kind::Type
+        )
     }
 
     pub fn is_alias(self) -> bool {
@@ -78,13 +97,25 @@ impl<'p> Item<'p> {
 
     /// Its signature, unless it is used as a field.
     pub fn callable(self) -> Option<&'p Signature> {
-        let is_accessor = || self.language.dialect().accessors.iter().any(|it| self.has_modifier(it));
-        self.declaration().signature.as_ref().filter(|_| !is_accessor())
+        let is_accessor = || {
+            self.language
+                .dialect()
+                .accessors
+                .iter()
+                .any(|it| self.has_modifier(it))
+        };
+        self.declaration()
+            .signature
+            .as_ref()
+            .filter(|_| !is_accessor())
     }
 
     fn module(self) -> Module {
         let mut around = std::iter::successors(self.holder(), |it| it.holder());
-        Module { path: self.path.clone(), inner: around.find(|it| it.kind == Kind::Module).map(|it| it.at) }
+        Module {
+            path: self.path.clone(),
+            inner: around.find(|it| it.kind == Kind::Module).map(|it| it.at),
+        }
     }
 }
 
@@ -143,9 +174,11 @@ impl<'p> Types<'p> {
             let it = item.declaration();
             match (&it.owner, it.kind) {
                 (_, Kind::Impl) => types.impls.entry(&it.name).or_default().push(item),
-                (Some(owner), _) if it.parent.is_none() => {
-                    types.loose_methods.entry((folder_of(item.path), owner)).or_default().push(item)
-                }
+                (Some(owner), _) if it.parent.is_none() => types
+                    .loose_methods
+                    .entry((folder_of(item.path), owner))
+                    .or_default()
+                    .push(item),
                 (_, Kind::Interface) => _ = types.interfaces.insert(&it.name),
                 (None, Kind::Type) if item.is_alias() => {
                     let meaning = it.written_type.iter().flat_map(|it| words(it));
@@ -179,16 +212,26 @@ impl<'p> Types<'p> {
             Target::Symbol(it) => Item::new(&it.path, it.at, self.project),
             _ => None,
         };
-        found.into_iter().filter_map(item).filter(|it| it.is_type() && it.id() != from.id()).collect()
+        found
+            .into_iter()
+            .filter_map(item)
+            .filter(|it| it.is_type() && it.id() != from.id())
+            .collect()
     }
 
     /// The blocks that give this type methods or traits.
     pub fn impls_for(&self, item: Item<'p>) -> impl Iterator<Item = Item<'p>> {
-        self.impls_named(&item.declaration().name).iter().copied().filter(move |block| {
-            let written = bare_type(block.written_type.as_deref().unwrap_or_default());
-            (block.path, block.parent, &written) == (item.path, item.parent, &item.name)
-                || self.resolve(&written, *block).iter().any(|it| it.id() == item.id())
-        })
+        self.impls_named(&item.declaration().name)
+            .iter()
+            .copied()
+            .filter(move |block| {
+                let written = bare_type(block.written_type.as_deref().unwrap_or_default());
+                (block.path, block.parent, &written) == (item.path, item.parent, &item.name)
+                    || self
+                        .resolve(&written, *block)
+                        .iter()
+                        .any(|it| it.id() == item.id())
+            })
     }
 
     pub fn impls_named(&self, name: &str) -> &[Item<'p>] {
@@ -200,7 +243,11 @@ impl<'p> Types<'p> {
             return known.clone();
         }
         let Some(_link) = Link::next() else {
-            return Members { unseen: Some(UNFOLLOWED.into()), ..Members::default() }.into();
+            return Members {
+                unseen: Some(UNFOLLOWED.into()),
+                ..Members::default()
+            }
+            .into();
         };
         // Bases may form a circle.
         self.members.borrow_mut().insert(item.id(), Rc::default());
@@ -215,15 +262,32 @@ impl<'p> Types<'p> {
 
     fn own_members(&self, item: Item<'p>) -> Members<'p> {
         let (it, mut own) = (item.declaration(), Vec::from_iter(item.children()));
-        let mut members = Members { unseen: it.extras().unseen.clone(), ..Members::default() };
-        members.attributes.extend(it.extras().attributes.iter().map(String::as_str));
-        members.traits.extend(item.language.derived(it).into_iter().map(|name| (name, item)));
+        let mut members = Members {
+            unseen: it.extras().unseen.clone(),
+            ..Members::default()
+        };
+        members
+            .attributes
+            .extend(it.extras().attributes.iter().map(String::as_str));
+        members.traits.extend(
+            item.language
+                .derived(it)
+                .into_iter()
+                .map(|name| (name, item)),
+        );
         if item.is_type() {
-            let loose = self.loose_methods.get(&(folder_of(item.path), &it.name)).into_iter().flatten();
+            let loose = self
+                .loose_methods
+                .get(&(folder_of(item.path), &it.name))
+                .into_iter()
+                .flatten();
             own.extend(loose.filter(|it| it.outline.package == item.outline.package));
             for block in self.impls_for(item).filter(|it| !it.is_test_code()) {
-                let is_private =
-                    |name| self.resolve(name, block).iter().any(|it| it.visibility < Visibility::Public);
+                let is_private = |name| {
+                    self.resolve(name, block)
+                        .iter()
+                        .any(|it| it.visibility < Visibility::Public)
+                };
                 match block.declaration().bases.first() {
                     Some(name) if is_private(name) => {}
                     Some(name) => _ = members.traits.insert(last_name(name).into(), block),
@@ -234,26 +298,51 @@ impl<'p> Types<'p> {
                 }
             }
         }
-        own.into_iter().for_each(|it| members.named.entry(&it.declaration().name).or_default().push(it));
-        let catch_all = item.language.dialect().catch_all.filter(|it| members.named.contains_key(it));
+        own.into_iter().for_each(|it| {
+            members
+                .named
+                .entry(&it.declaration().name)
+                .or_default()
+                .push(it)
+        });
+        let catch_all = item
+            .language
+            .dialect()
+            .catch_all
+            .filter(|it| members.named.contains_key(it));
         members.unseen = members.unseen.or(catch_all.map(String::from));
         members
     }
 
     fn inherit(&self, item: Item<'p>, members: &mut Members<'p>) {
         let own: HashSet<_> = members.named.keys().copied().collect();
-        for name in item.bases.iter().filter(|it| !item.extras().implements.contains(it)) {
+        for name in item
+            .bases
+            .iter()
+            .filter(|it| !item.extras().implements.contains(it))
+        {
             let mut bases = self.resolve(name, item);
             bases.retain(|it| !it.is_alias());
-            if bases.is_empty() && !item.language.dialect().empty_bases.contains(&last_name(name)) {
+            if bases.is_empty()
+                && !item
+                    .language
+                    .dialect()
+                    .empty_bases
+                    .contains(&last_name(name))
+            {
                 members.unseen.get_or_insert_with(|| name.clone());
             }
             for base in bases.into_iter().map(|it| self.members(it)) {
                 members.attributes.extend(&base.attributes);
                 members.unseen = members.unseen.take().or(base.unseen.clone());
-                for (name, inherited) in base.named.iter().filter(|(name, _)| !own.contains(*name)) {
+                for (name, inherited) in base.named.iter().filter(|(name, _)| !own.contains(*name))
+                {
                     // One base may implement what another only demands.
-                    if members.named.get(name).is_none_or(|it| it.iter().all(|it| it.is_demanded())) {
+                    if members
+                        .named
+                        .get(name)
+                        .is_none_or(|it| it.iter().all(|it| it.is_demanded()))
+                    {
                         members.named.insert(name, inherited.clone());
                     }
                 }
@@ -276,5 +365,9 @@ pub fn last_name(path: &str) -> &str {
 /// The signatures that callers see.
 pub fn callables<'p>(items: &[Item<'p>]) -> Vec<Item<'p>> {
     let has_overloads = items.iter().any(|it| it.is_overload);
-    items.iter().copied().filter(|it| it.callable().is_some() && it.is_overload == has_overloads).collect()
+    items
+        .iter()
+        .copied()
+        .filter(|it| it.callable().is_some() && it.is_overload == has_overloads)
+        .collect()
 }

@@ -63,27 +63,49 @@ impl Mentions {
         let text = &page.text;
         let starts: Vec<_> = text.match_indices('\n').map(|(at, _)| at + 1).collect();
         let line_of = |offset: usize| starts.partition_point(|it| *it <= offset) as u32 + 1;
-        let mut all = Self { lines: text.lines().map(String::from).collect(), ..Self::default() };
+        let mut all = Self {
+            lines: text.lines().map(String::from).collect(),
+            ..Self::default()
+        };
         all.words = words(text).map(String::from).collect();
         let (mut block, mut history_level) = (None::<Snippet>, None);
         for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
             let line = line_of(range.start);
             match event {
-                Event::Start(Tag::Heading { level, .. }) if history_level.is_none_or(|it| level <= it) => {
+                Event::Start(Tag::Heading { level, .. })
+                    if history_level.is_none_or(|it| level <= it) =>
+                {
                     history_level = is_history_heading(&text[range]).then_some(level);
                 }
                 _ if history_level.is_some() => {}
                 Event::Start(Tag::CodeBlock(kind)) => {
-                    let info = if let CodeBlockKind::Fenced(info) = &kind { info } else { "" };
+                    let info = if let CodeBlockKind::Fenced(info) = &kind {
+                        info
+                    } else {
+                        ""
+                    };
                     let tag = words(info).next().unwrap_or_default().to_lowercase();
-                    block = Some(Snippet { form: Form::Block(tag), tokens: Vec::new() });
+                    block = Some(Snippet {
+                        form: Form::Block(tag),
+                        tokens: Vec::new(),
+                    });
                 }
                 Event::Text(code) => block.iter_mut().for_each(|it| it.extend(&code, line)),
-                Event::End(TagEnd::CodeBlock) => block.take().into_iter().for_each(|it| all.add(it)),
+                Event::End(TagEnd::CodeBlock) => {
+                    block.take().into_iter().for_each(|it| all.add(it))
+                }
                 Event::Code(code) => all.add_inline(Form::Span, &code, line),
                 Event::Start(Tag::Link { dest_url, .. }) => {
-                    let last = dest_url.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-                    all.add_inline(Form::Link(dest_url.to_string()), &last.replace('#', " "), line);
+                    let last = dest_url
+                        .trim_end_matches('/')
+                        .rsplit('/')
+                        .next()
+                        .unwrap_or_default();
+                    all.add_inline(
+                        Form::Link(dest_url.to_string()),
+                        &last.replace('#', " "),
+                        line,
+                    );
                 }
                 _ => {}
             }
@@ -92,17 +114,33 @@ impl Mentions {
     }
 
     fn add_inline(&mut self, form: Form, code: &str, line: u32) {
-        let prose = self.line(line).split('`').step_by(2).collect::<String>().to_lowercase();
+        let prose = self
+            .line(line)
+            .split('`')
+            .step_by(2)
+            .collect::<String>()
+            .to_lowercase();
         if !HISTORY.iter().any(|it| prose.contains(it)) {
-            let mut snippet = Snippet { form, tokens: Vec::new() };
+            let mut snippet = Snippet {
+                form,
+                tokens: Vec::new(),
+            };
             snippet.extend(code, line);
             self.add(snippet);
         }
     }
 
     fn add(&mut self, snippet: Snippet) {
-        for (at, (word, _)) in snippet.tokens.iter().enumerate().filter(|(_, it)| is_word(&it.0)) {
-            self.places.entry(word.clone()).or_default().push((self.snippets.len(), at));
+        for (at, (word, _)) in snippet
+            .tokens
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| is_word(&it.0))
+        {
+            self.places
+                .entry(word.clone())
+                .or_default()
+                .push((self.snippets.len(), at));
         }
         self.snippets.push(snippet);
     }
@@ -112,10 +150,20 @@ impl Mentions {
     }
 
     pub(super) fn named(&self, name: &str) -> impl Iterator<Item = Mention<'_>> {
-        self.places.get(name).into_iter().flatten().map(|&(snippet, at)| {
-            let Snippet { form, tokens } = &self.snippets[snippet];
-            Mention { form, tokens, at, line: tokens[at].1, line_text: self.line(tokens[at].1) }
-        })
+        self.places
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|&(snippet, at)| {
+                let Snippet { form, tokens } = &self.snippets[snippet];
+                Mention {
+                    form,
+                    tokens,
+                    at,
+                    line: tokens[at].1,
+                    line_text: self.line(tokens[at].1),
+                }
+            })
     }
 }
 
@@ -127,8 +175,12 @@ fn is_history_heading(heading: &str) -> bool {
         numbers.len() >= if word.starts_with('v') { 2 } else { 3 }
             && numbers.iter().all(|it| it.parse::<u32>().is_ok())
     };
-    heading.split(|it: char| !it.is_alphanumeric() && it != '.').any(is_version)
-        || ["migrat", "upgrad", "breaking", "removed", "deprecat"].iter().any(|it| heading.contains(it))
+    heading
+        .split(|it: char| !it.is_alphanumeric() && it != '.')
+        .any(is_version)
+        || ["migrat", "upgrad", "breaking", "removed", "deprecat"]
+            .iter()
+            .any(|it| heading.contains(it))
 }
 
 impl Snippet {
@@ -138,14 +190,17 @@ impl Snippet {
             let (all, mut at) = (tokens(text), 0);
             while let Some(&token) = all.get(at) {
                 let rest = &all[at + 1..];
-                let is_comment =
-                    token == "/" && rest.first() == Some(&"/") || token == "#" && text.contains("# ");
+                let is_comment = token == "/" && rest.first() == Some(&"/")
+                    || token == "#" && text.contains("# ");
                 if is_comment {
                     break;
                 }
-                let length =
-                    rest.iter().position(|it| *it == token).filter(|_| matches!(token, "\"" | "'" | "`"));
-                self.tokens.push((length.map_or(token, |_| QUOTED).into(), line));
+                let length = rest
+                    .iter()
+                    .position(|it| *it == token)
+                    .filter(|_| matches!(token, "\"" | "'" | "`"));
+                self.tokens
+                    .push((length.map_or(token, |_| QUOTED).into(), line));
                 at += length.map_or(1, |it| it + 2);
             }
         }
@@ -155,7 +210,10 @@ impl Snippet {
 impl<'a> Mention<'a> {
     /// The token so many places after it; empty beyond the snippet.
     pub fn near(&self, offset: isize) -> &'a str {
-        self.at.checked_add_signed(offset).and_then(|at| self.tokens.get(at)).map_or("", |it| &it.0)
+        self.at
+            .checked_add_signed(offset)
+            .and_then(|at| self.tokens.get(at))
+            .map_or("", |it| &it.0)
     }
 
     /// What stands before the dot.
@@ -168,7 +226,9 @@ impl<'a> Mention<'a> {
     }
 
     pub fn snippet_has(&self, sequence: &[&str]) -> bool {
-        self.tokens.windows(sequence.len()).any(|it| it.iter().map(|it| &it.0).eq(sequence))
+        self.tokens
+            .windows(sequence.len())
+            .any(|it| it.iter().map(|it| &it.0).eq(sequence))
     }
 
     /// The tokens of each argument, if it is called.
@@ -180,7 +240,11 @@ impl<'a> Mention<'a> {
         for (token, _) in self.tokens[self.at + 2..].iter().take(MAX_CALL_TOKENS) {
             // Angle brackets nest in a type, and compare anywhere else.
             is_typed |= depth == 0 && token == ":";
-            depth += if is_typed || !matches!(&**token, "<" | ">") { nesting(token) } else { 0 };
+            depth += if is_typed || !matches!(&**token, "<" | ">") {
+                nesting(token)
+            } else {
+                0
+            };
             match &**token {
                 _ if depth < 0 => {
                     arguments.retain(|it| !it.is_empty());

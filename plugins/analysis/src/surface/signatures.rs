@@ -3,21 +3,35 @@
 use super::types::{Pair, words};
 use crate::outline::{Declaration, Parameter, Passing, Signature};
 
-const DEFERRED: [&str; 6] = ["Promise", "PromiseLike", "Future", "BoxFuture", "Awaitable", "Coroutine"];
+const DEFERRED: [&str; 6] = [
+    "Promise",
+    "PromiseLike",
+    "Future",
+    "BoxFuture",
+    "Awaitable",
+    "Coroutine",
+];
 
 impl Signature {
     /// Without a rest parameter.
     pub(crate) fn positional(&self) -> Vec<&Parameter> {
-        self.parameters.iter().filter(|it| !it.is_rest && it.passing != Passing::ByName).collect()
+        self.parameters
+            .iter()
+            .filter(|it| !it.is_rest && it.passing != Passing::ByName)
+            .collect()
     }
 
     pub(crate) fn rest(&self, passing: Passing) -> Option<&Parameter> {
-        self.parameters.iter().find(|it| it.is_rest && it.passing == passing)
+        self.parameters
+            .iter()
+            .find(|it| it.is_rest && it.passing == passing)
     }
 
     /// The parameter that a caller can give by this name.
     pub(crate) fn named(&self, name: &str) -> Option<&Parameter> {
-        self.parameters.iter().find(|it| !it.is_rest && it.passing != Passing::ByPosition && it.name == name)
+        self.parameters
+            .iter()
+            .find(|it| !it.is_rest && it.passing != Passing::ByPosition && it.name == name)
     }
 
     fn has(&self, name: &str) -> bool {
@@ -27,14 +41,24 @@ impl Signature {
 
 impl Parameter {
     fn label(&self) -> &str {
-        self.written_type.as_deref().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+        self.written_type
+            .as_deref()
+            .filter(|_| self.name.is_empty())
+            .unwrap_or(&self.name)
     }
 }
 
 /// Each way in which the new one fails a caller of the old one, worded to follow its name.
 pub fn breaks(pair: &Pair<'_, '_>) -> Vec<String> {
-    let Some((old, new)) = pair.old.callable().zip(pair.new.callable()) else { return Vec::new() };
-    let mut found = Vec::from_iter(pair.new.language.other_break(&pair.old, &pair.new).map(String::from));
+    let Some((old, new)) = pair.old.callable().zip(pair.new.callable()) else {
+        return Vec::new();
+    };
+    let mut found = Vec::from_iter(
+        pair.new
+            .language
+            .other_break(&pair.old, &pair.new)
+            .map(String::from),
+    );
     if old == new {
         return found;
     }
@@ -42,12 +66,23 @@ pub fn breaks(pair: &Pair<'_, '_>) -> Vec<String> {
     if shape.is_empty() {
         shape.extend(moved(old, new));
     }
-    found.extend(if shape.is_empty() { retyped(old, new, pair) } else { shape });
+    found.extend(if shape.is_empty() {
+        retyped(old, new, pair)
+    } else {
+        shape
+    });
     let (was, is) = (old.returns.as_deref(), new.returns.as_deref());
     if old.is_async != new.is_async {
         let plain = if old.is_async { is } else { was };
         if !words(plain.unwrap_or_default()).any(|it| DEFERRED.contains(&it)) {
-            found.push(if new.is_async { "is now async" } else { "is no longer async" }.into());
+            found.push(
+                if new.is_async {
+                    "is now async"
+                } else {
+                    "is no longer async"
+                }
+                .into(),
+            );
         }
     } else if pair.surprises(was, is) {
         found.push(format!("returns {} instead of {}", result(is), result(was)));
@@ -66,15 +101,30 @@ pub fn parameter_list(of: &Declaration) -> String {
 
 fn gained(old: &Signature, new: &Signature) -> Vec<String> {
     let is_required = |it: &Parameter| !it.is_optional && !it.is_rest;
-    let count = |it: &Signature| it.positional().into_iter().filter(|it| is_required(it)).count();
+    let count = |it: &Signature| {
+        it.positional()
+            .into_iter()
+            .filter(|it| is_required(it))
+            .count()
+    };
     let was_required = |it: &Parameter| old.named(&it.name).is_some_and(is_required);
     let mut required = new.positional();
     required.retain(|it| is_required(it));
     let added = required.len().saturating_sub(count(old));
     // An added parameter need not be the last.
-    required.sort_by_key(|it| !old.parameters.iter().any(|old| old.name == it.name && is_required(old)));
-    let by_name = new.parameters.iter().filter(|it| it.passing == Passing::ByName && is_required(it));
-    let all = required.split_off(required.len() - added).into_iter().chain(by_name);
+    required.sort_by_key(|it| {
+        !old.parameters
+            .iter()
+            .any(|old| old.name == it.name && is_required(old))
+    });
+    let by_name = new
+        .parameters
+        .iter()
+        .filter(|it| it.passing == Passing::ByName && is_required(it));
+    let all = required
+        .split_off(required.len() - added)
+        .into_iter()
+        .chain(by_name);
     let describe = |it: &Parameter| match old.has(&it.name) && !it.name.is_empty() {
         true => format!("now requires the parameter `{}`", it.name),
         false => format!("gains the required parameter `{}`", it.label()),
@@ -84,8 +134,11 @@ fn gained(old: &Signature, new: &Signature) -> Vec<String> {
 
 fn lost(old: &Signature, new: &Signature) -> Vec<String> {
     let mut positional = old.positional();
-    let kept =
-        if new.rest(Passing::ByPosition).is_some() { positional.len() } else { new.positional().len() };
+    let kept = if new.rest(Passing::ByPosition).is_some() {
+        positional.len()
+    } else {
+        new.positional().len()
+    };
     positional.sort_by_key(|it| !new.positional().iter().any(|new| new.name == it.name));
     let dropped = positional.get(kept..).unwrap_or_default();
     let describe = |it: &Parameter| {
@@ -108,21 +161,57 @@ fn lost(old: &Signature, new: &Signature) -> Vec<String> {
 /// The first parameter that is now in another position.
 pub fn moved(old: &Signature, new: &Signature) -> Option<String> {
     let now = new.positional();
-    let mut named = old.positional().into_iter().enumerate().filter(|(_, it)| !matches!(&*it.name, "" | "_"));
+    let mut named = old
+        .positional()
+        .into_iter()
+        .enumerate()
+        .filter(|(_, it)| !matches!(&*it.name, "" | "_"));
     named.find_map(|(from, it)| {
-        let to = now.iter().position(|new| new.name == it.name).filter(|to| *to != from)?;
-        Some(format!("moves the parameter `{}` from position {} to {}", it.name, from + 1, to + 1))
+        let to = now
+            .iter()
+            .position(|new| new.name == it.name)
+            .filter(|to| *to != from)?;
+        Some(format!(
+            "moves the parameter `{}` from position {} to {}",
+            it.name,
+            from + 1,
+            to + 1
+        ))
     })
 }
 
 fn retyped(old: &Signature, new: &Signature, pair: &Pair<'_, '_>) -> Vec<String> {
-    let by_name = old.parameters.iter().filter(|it| it.passing == Passing::ByName || it.is_rest);
-    let by_name = by_name
-        .filter_map(|it| Some((it, if it.is_rest { new.rest(it.passing) } else { new.named(&it.name) }?)));
+    let by_name = old
+        .parameters
+        .iter()
+        .filter(|it| it.passing == Passing::ByName || it.is_rest);
+    let by_name = by_name.filter_map(|it| {
+        Some((
+            it,
+            if it.is_rest {
+                new.rest(it.passing)
+            } else {
+                new.named(&it.name)
+            }?,
+        ))
+    });
     let describe = |(old, new): (&Parameter, &Parameter)| {
-        let (was, is) = old.written_type.as_deref().zip(new.written_type.as_deref())?;
-        let name = if new.name.is_empty() { String::new() } else { format!(" for `{}`", new.name) };
-        pair.refuses(was, is, new.is_optional).then(|| format!("takes `{is}` instead of `{was}`{name}"))
+        let (was, is) = old
+            .written_type
+            .as_deref()
+            .zip(new.written_type.as_deref())?;
+        let name = if new.name.is_empty() {
+            String::new()
+        } else {
+            format!(" for `{}`", new.name)
+        };
+        pair.refuses(was, is, new.is_optional)
+            .then(|| format!("takes `{is}` instead of `{was}`{name}"))
     };
-    old.positional().into_iter().zip(new.positional()).chain(by_name).filter_map(describe).collect()
+    old.positional()
+        .into_iter()
+        .zip(new.positional())
+        .chain(by_name)
+        .filter_map(describe)
+        .collect()
 }

@@ -6,7 +6,9 @@ use super::members::{Item, Types};
 pub fn tokens(text: &str) -> Vec<&str> {
     let (mut found, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
-        let mark = ["...", "::", "=>", "->", "=="].iter().find(|it| rest.starts_with(**it));
+        let mark = ["...", "::", "=>", "->", "=="]
+            .iter()
+            .find(|it| rest.starts_with(**it));
         let length = match rest.find(|it| !is_in_word(it)).unwrap_or(rest.len()) {
             0 => mark.map_or(first.len_utf8(), |it| it.len()),
             word => word,
@@ -31,7 +33,8 @@ fn is_in_word(letter: char) -> bool {
 
 /// How a token changes the depth of brackets.
 pub fn nesting(token: &str) -> i32 {
-    i32::from(matches!(token, "(" | "[" | "{" | "<")) - i32::from(matches!(token, ")" | "]" | "}" | ">"))
+    i32::from(matches!(token, "(" | "[" | "{" | "<"))
+        - i32::from(matches!(token, ")" | "]" | "}" | ">"))
 }
 
 /// At each `mark` that is outside all brackets.
@@ -55,13 +58,15 @@ pub struct Pair<'a, 'p> {
 impl Pair<'_, '_> {
     /// Whether some argument of the old type is refused by the new one.
     pub fn refuses(&self, old: &str, new: &str, is_optional: bool) -> bool {
-        let (language, is_interface) =
-            (self.new.language, |word| self.types.iter().any(|it| it.interfaces.contains(word)));
+        let (language, is_interface) = (self.new.language, |word| {
+            self.types.iter().any(|it| it.interfaces.contains(word))
+        });
         if !language.dialect().has_exact_types {
             return self.exceeds(old, new, is_optional);
         }
-        let is_wider =
-            |word| language.dialect().converts_to_interfaces && (is_interface(word) || word == "io");
+        let is_wider = |word| {
+            language.dialect().converts_to_interfaces && (is_interface(word) || word == "io")
+        };
         self.differ(old, new)
             && !language.coerces(&self.spelled(old), &self.spelled(new))
             && !words(new).any(|it| is_wider(it) && !words(old).any(|old| old == it))
@@ -89,7 +94,9 @@ impl Pair<'_, '_> {
         let (a, b) = (self.spelled(old), self.spelled(new));
         let (only_a, only_b) = (missing_words(&a, &b), missing_words(&b, &a));
         let is_alias_for = |written: &[&str], lacking: &[&str]| {
-            let meanings = written.iter().flat_map(|word| self.types.map(|it| it.aliases.get(word)));
+            let meanings = written
+                .iter()
+                .flat_map(|word| self.types.map(|it| it.aliases.get(word)));
             let meant: Vec<_> = meanings.flatten().flatten().collect();
             !lacking.is_empty() && lacking.iter().all(|it| meant.contains(&it))
         };
@@ -105,27 +112,45 @@ impl Pair<'_, '_> {
     /// Whether `one` has an alternative that no alternative of `other` takes.
     pub fn exceeds(&self, one: &str, other: &str, forgives_absence: bool) -> bool {
         let (one, other) = (self.spelled(one), self.spelled(other));
-        if [&one, &other].iter().any(|it| it.contains(&"=>") || it.contains(&"extends")) {
+        if [&one, &other]
+            .iter()
+            .any(|it| it.contains(&"=>") || it.contains(&"extends"))
+        {
             return false;
         }
         let (ones, others) = (split(&one, "|"), split(&other, "|"));
         let is_refused = |alternative: &&[&str]| {
-            let Some(family) = self.family(alternative).filter(|it| *it > 0 || !forgives_absence) else {
+            let Some(family) = self
+                .family(alternative)
+                .filter(|it| *it > 0 || !forgives_absence)
+            else {
                 return false;
             };
             others.iter().all(|other| match self.family(other) {
                 Some(theirs) => theirs != family || other[0] == "'",
                 // What stood beside it already is something else.
                 None => {
-                    ones.contains(other) && !self.new.language.dialect().elastic_words.contains(&other[0])
+                    ones.contains(other)
+                        && !self
+                            .new
+                            .language
+                            .dialect()
+                            .elastic_words
+                            .contains(&other[0])
                 }
             })
         };
-        ones.iter().filter(|it| !others.contains(it)).any(is_refused)
+        ones.iter()
+            .filter(|it| !others.contains(it))
+            .any(is_refused)
     }
 
     fn family(&self, alternative: &[&str]) -> Option<usize> {
-        let head = if alternative.ends_with(&["[", "]"]) { "[" } else { alternative.first()? };
+        let head = if alternative.ends_with(&["[", "]"]) {
+            "["
+        } else {
+            alternative.first()?
+        };
         let families = self.new.language.dialect().families;
         families
             .iter()
@@ -136,15 +161,27 @@ impl Pair<'_, '_> {
     fn is_generic(&self, word: &str) -> bool {
         let declares = |list: &String| {
             let all = tokens(list);
-            let inner =
-                all.iter().position(|it| nesting(it) > 0).and_then(|at| all.get(at + 1..all.len() - 1));
+            let inner = all
+                .iter()
+                .position(|it| nesting(it) > 0)
+                .and_then(|at| all.get(at + 1..all.len() - 1));
             let names = split(inner.unwrap_or_default(), ",");
-            names.iter().any(|it| it.iter().find(|it| **it != "const") == Some(&word))
+            names
+                .iter()
+                .any(|it| it.iter().find(|it| **it != "const") == Some(&word))
         };
-        [self.old, self.new].iter().flat_map(|it| it.outline.lineage(it.at)).any(|it| {
-            let own = it.signature.iter().flat_map(|it| [&it.type_parameters, &it.receiver]);
-            own.chain([&it.extras().type_parameters]).flatten().any(declares)
-        })
+        [self.old, self.new]
+            .iter()
+            .flat_map(|it| it.outline.lineage(it.at))
+            .any(|it| {
+                let own = it
+                    .signature
+                    .iter()
+                    .flat_map(|it| [&it.type_parameters, &it.receiver]);
+                own.chain([&it.extras().type_parameters])
+                    .flatten()
+                    .any(declares)
+            })
     }
 
     /// Without the paths before names, and without trailing commas.
@@ -163,5 +200,8 @@ impl Pair<'_, '_> {
 }
 
 fn missing_words<'t>(of: &[&'t str], from: &[&str]) -> Vec<&'t str> {
-    of.iter().copied().filter(|it| is_word(it) && !from.contains(it)).collect()
+    of.iter()
+        .copied()
+        .filter(|it| is_word(it) && !from.contains(it))
+        .collect()
 }

@@ -34,7 +34,8 @@ impl Words {
 }
 
 fn words_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_alphanumeric() && it != '_' && it != '$').filter(|it| !it.is_empty())
+    text.split(|it: char| !it.is_alphanumeric() && it != '_' && it != '$')
+        .filter(|it| !it.is_empty())
 }
 
 /// All that says where a project's names are used.
@@ -57,7 +58,11 @@ pub struct Unused {
 impl Usage {
     pub async fn load(index: &Arc<Index>, cx: &Context) -> Result<Self> {
         let project = Project::load(index, cx).await?;
-        Ok(Self { project, names: index.files(cx, |_| true).await?, words: index.files(cx, |_| true).await? })
+        Ok(Self {
+            project,
+            names: index.files(cx, |_| true).await?,
+            words: index.files(cx, |_| true).await?,
+        })
     }
 
     /// The files whose uses are not all known.
@@ -70,7 +75,9 @@ impl Usage {
 
     /// Takes a file to be like this, or to be missing.
     pub fn set(&mut self, path: &str, source: Option<&Source>) {
-        self.project.outlines.set(path, source.map(|it| Outline::of(it).into()));
+        self.project
+            .outlines
+            .set(path, source.map(|it| Outline::of(it).into()));
         self.names.set(path, source.map(|it| Names::of(it).into()));
     }
 
@@ -82,13 +89,21 @@ impl Usage {
     ) -> Result<Vec<Unused>> {
         let (mut resolver, mut all) = (Resolver::new(&self.project), Vec::new());
         for language in LANGUAGES {
-            let is_its = |path: &str| language_of(path).is_some_and(|it| it.name() == language.name());
+            let is_its =
+                |path: &str| language_of(path).is_some_and(|it| it.name() == language.name());
             let files = Vec::from_iter(self.names.iter().filter(|(path, _)| is_its(path)));
             if !files.iter().any(|(path, _)| is_reported(path)) {
                 continue;
             }
-            let mut seen = Seen { open: language.surface(&self.project), ..Seen::default() };
-            for (_, words) in self.words.iter().filter(|(path, _)| language.may_be_named_in(path)) {
+            let mut seen = Seen {
+                open: language.surface(&self.project),
+                ..Seen::default()
+            };
+            for (_, words) in self
+                .words
+                .iter()
+                .filter(|(path, _)| language.may_be_named_in(path))
+            {
                 seen.anything.extend(words.0.iter().map(|it| &**it));
                 seen.in_paths.extend(words.0.iter().map(|it| &**it));
             }
@@ -96,9 +111,14 @@ impl Usage {
                 if stop.is_cancelled() {
                     return Err(Error::cancelled("interrupted"));
                 }
-                resolver.file(path, names).into_iter().for_each(|mut file| seen.read(&mut file, names));
+                resolver
+                    .file(path, names)
+                    .into_iter()
+                    .for_each(|mut file| seen.read(&mut file, names));
             }
-            files.iter().for_each(|(path, _)| seen.add_doubtful_exports(path, &mut resolver));
+            files
+                .iter()
+                .for_each(|(path, _)| seen.add_doubtful_exports(path, &mut resolver));
             seen.add_open_modules(&mut resolver);
             for (path, names) in files.into_iter().filter(|(path, _)| is_reported(path)) {
                 all.extend(seen.unused_in(path, names, language, &self.project));
@@ -127,8 +147,9 @@ impl<'a> Seen<'a> {
     fn read(&mut self, file: &mut File<'_, '_>, names: &'a Names) {
         let (project, is_dynamic) = (file.resolver.project, file.language.are_modules_values());
         let bases = names.mentions.iter().filter_map(|it| it.role.base());
-        let followed: HashSet<_> =
-            bases.chain(names.bindings.iter().filter_map(|it| it.value.imported())).collect();
+        let followed: HashSet<_> = bases
+            .chain(names.bindings.iter().filter_map(|it| it.value.imported()))
+            .collect();
         let own_code = own_code(file.outline);
         for (id, mention) in names.numbered().filter(|(_, it)| it.form != Form::Passed) {
             let (word, declared) = (names.word(mention), file.declared.get(&mention.start));
@@ -148,11 +169,17 @@ impl<'a> Seen<'a> {
             match (meaning.doubt, mention.role) {
                 (Some(_), Role::Module) => self.in_paths.extend(words_in(word)),
                 (Some(Doubt::Lost), _) => _ = self.anything.insert(word),
-                (Some(Doubt::Untyped), Role::Member(_)) if is_dynamic => _ = self.exports.insert(word),
+                (Some(Doubt::Untyped), Role::Member(_)) if is_dynamic => {
+                    _ = self.exports.insert(word)
+                }
                 _ => {}
             }
             // A module that exports one value has that value's members.
-            let holder = mention.role.base().filter(|_| meaning.doubt.is_some()).map(|it| file.meaning(it));
+            let holder = mention
+                .role
+                .base()
+                .filter(|_| meaning.doubt.is_some())
+                .map(|it| file.meaning(it));
             for target in holder.iter().flat_map(|it| &it.targets) {
                 match target {
                     Target::Module(module) if word == "default" => self.open.push(module.clone()),
@@ -180,7 +207,12 @@ impl<'a> Seen<'a> {
         }
         for start in &names.computed_imports {
             let folder = joined(folder_of(file.path), folder_of(start));
-            self.open.extend(folder.iter().flat_map(|it| project.under(it)).map(Module::file));
+            self.open.extend(
+                folder
+                    .iter()
+                    .flat_map(|it| project.under(it))
+                    .map(Module::file),
+            );
         }
     }
 
@@ -196,14 +228,28 @@ impl<'a> Seen<'a> {
 
     /// What a file exports under a name that an unresolved mention has.
     fn add_doubtful_exports(&mut self, path: &Arc<str>, resolver: &mut Resolver<'_>) {
-        let Some(outline) = resolver.project.outlines.get(path) else { return };
-        let stem = path.rsplit('/').filter_map(|it| it.split('.').next()).find(|it| *it != "index");
-        let is_file_named = stem.is_some_and(|it| words_in(it).all(|word| self.in_paths.contains(word)));
+        let Some(outline) = resolver.project.outlines.get(path) else {
+            return;
+        };
+        let stem = path
+            .rsplit('/')
+            .filter_map(|it| it.split('.').next())
+            .find(|it| *it != "index");
+        let is_file_named =
+            stem.is_some_and(|it| words_in(it).all(|word| self.in_paths.contains(word)));
         let declared = outline.within(None).map(|(_, it)| &*it.name);
-        let passed_on = outline.imports.iter().filter(|it| !it.is_bound).filter_map(|it| it.alias.as_deref());
+        let passed_on = outline
+            .imports
+            .iter()
+            .filter(|it| !it.is_bound)
+            .filter_map(|it| it.alias.as_deref());
         for name in declared.chain(passed_on) {
             let is_mentioned = self.anything.contains(name) || self.exports.contains(name);
-            if if name == "default" { is_file_named } else { is_mentioned } {
+            if if name == "default" {
+                is_file_named
+            } else {
+                is_mentioned
+            } {
                 let mut found = resolver.member(&Module::file(path), name);
                 found.retain(|it| matches!(it, Target::Symbol(_)));
                 self.add(found);
@@ -230,7 +276,9 @@ impl<'a> Seen<'a> {
         project: &Project,
     ) -> Vec<Unused> {
         let is_written = |it: &&Arc<Outline>| !it.is_generated && !language.is_test_file(path);
-        let Some(outline) = project.outlines.get(path).filter(is_written) else { return Vec::new() };
+        let Some(outline) = project.outlines.get(path).filter(is_written) else {
+            return Vec::new();
+        };
         let is_used = |at: usize| {
             let (it, mut around) = (&outline.declarations[at], outline.lineage(at).skip(1));
             let is_checked = match it.kind {
@@ -241,10 +289,16 @@ impl<'a> Seen<'a> {
                 _ => around.all(|it| it.kind == Kind::Module),
             };
             !is_checked
-                || self.symbols.contains(&Symbol { path: path.clone(), at })
+                || self.symbols.contains(&Symbol {
+                    path: path.clone(),
+                    at,
+                })
                 || it.name != "default" && self.anything.contains(&*it.name)
                 || names.needed.contains(&(it.name_bytes.start as u32))
-                || names.computed_names.iter().any(|start| it.name.starts_with(start))
+                || names
+                    .computed_names
+                    .iter()
+                    .any(|start| it.name.starts_with(start))
                 || outline.is_in_test(at)
                 || language.is_used_unnamed(at, outline, path, project)
         };
@@ -252,7 +306,10 @@ impl<'a> Seen<'a> {
         let mut groups = HashMap::<_, (usize, bool)>::new();
         for (at, it) in outline.declarations.iter().enumerate() {
             if !matches!(it.kind, Kind::Impl | Kind::Module) {
-                groups.entry((it.parent, &it.owner, &it.name)).or_insert((at, false)).1 |= is_used(at);
+                groups
+                    .entry((it.parent, &it.owner, &it.name))
+                    .or_insert((at, false))
+                    .1 |= is_used(at);
             }
         }
         let mut unused = Vec::from_iter(groups.into_values().filter(|(_, is_used)| !is_used));
@@ -260,7 +317,13 @@ impl<'a> Seen<'a> {
         let describe = |(at, _): (usize, bool)| {
             let it = &outline.declarations[at];
             let is_exported = it.visibility == Visibility::Public && it.kind != Kind::Method;
-            Unused { path: path.clone(), line: it.line, kind: it.kind, title: outline.title(at), is_exported }
+            Unused {
+                path: path.clone(),
+                line: it.line,
+                kind: it.kind,
+                title: outline.title(at),
+                is_exported,
+            }
         };
         unused.into_iter().map(describe).collect()
     }
@@ -274,10 +337,17 @@ fn own_code(outline: &Outline) -> HashMap<&str, Vec<Body>> {
     let mut all = HashMap::<_, Vec<_>>::new();
     for (at, it) in outline.declarations.iter().enumerate() {
         // One statement may declare several things.
-        let next = outline.declarations[at + 1..].iter().take_while(|next| next.bytes.start < it.bytes.end);
-        let end = next.filter(|next| next.parent == it.parent).map(|it| it.name_bytes.start).next();
+        let next = outline.declarations[at + 1..]
+            .iter()
+            .take_while(|next| next.bytes.start < it.bytes.end);
+        let end = next
+            .filter(|next| next.parent == it.parent)
+            .map(|it| it.name_bytes.start)
+            .next();
         let body = it.name_bytes.start..end.unwrap_or(it.bytes.end);
-        all.entry(&*it.name).or_default().push((body, (it.kind != Kind::Impl).then_some(at)));
+        all.entry(&*it.name)
+            .or_default()
+            .push((body, (it.kind != Kind::Impl).then_some(at)));
         if let Some(owner) = it.owner.as_deref() {
             all.entry(owner).or_default().push((it.bytes.clone(), None));
         }

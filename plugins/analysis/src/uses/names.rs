@@ -203,25 +203,32 @@ impl Names {
             let Scope { parent, kind } = self.scopes[*at as usize];
             parent.filter(|_| !matches!(kind, ScopeKind::Module(_)))
         };
-        let all = std::iter::successors(Some(scope), around).map(|at| (at, self.scopes[at as usize].kind));
+        let all = std::iter::successors(Some(scope), around)
+            .map(|at| (at, self.scopes[at as usize].kind));
         all.filter(move |(at, kind)| *kind != ScopeKind::Class || *at == scope)
     }
 
     /// The bindings of the variable that a scope has by this name at this byte.
     pub(super) fn bound(&self, scope: u32, word: &str, at: u32, space: Space) -> Vec<Binding> {
         let key = |it: &Binding| (it.scope, &*self.words[it.word as usize]);
-        let following = &self.bindings[self.bindings.partition_point(|it| key(it) < (scope, word))..];
+        let following =
+            &self.bindings[self.bindings.partition_point(|it| key(it) < (scope, word))..];
         let named = following.iter().take_while(|it| key(it) == (scope, word));
         let visible = named.filter(|it| it.from <= at && it.space.meets(space));
         let latest = visible.clone().map(|it| it.from).max();
-        visible.filter(|it| Some(it.from) == latest).copied().collect()
+        visible
+            .filter(|it| Some(it.from) == latest)
+            .copied()
+            .collect()
     }
 
     /// Most mentions are of local variables, which matter to no other file.
     fn without_locals(mut self) -> Self {
         let is_local = |it: &Binding| {
-            matches!(self.scopes[it.scope as usize].kind, ScopeKind::Function | ScopeKind::Block)
-                && it.value.imported().is_none()
+            matches!(
+                self.scopes[it.scope as usize].kind,
+                ScopeKind::Function | ScopeKind::Block
+            ) && it.value.imported().is_none()
                 && it.value != Value::Global
         };
         let (mut mentions, mut moved) = (Vec::new(), Vec::<Option<Id>>::new());
@@ -233,7 +240,9 @@ impl Names {
             };
             let bound = at.and_then(|at| {
                 let bound = |(scope, _)| self.bound(scope, self.word(&mention), at, mention.space);
-                self.seen_from(mention.scope).map(bound).find(|it| !it.is_empty())
+                self.seen_from(mention.scope)
+                    .map(bound)
+                    .find(|it| !it.is_empty())
             });
             let is_kept = !bound.is_some_and(|all| all.iter().all(is_local));
             if let Some(base) = mention.role.base_mut() {
@@ -249,11 +258,22 @@ impl Names {
                 Value::Global => Some(Value::Global),
                 _ => None,
             };
-            Binding { value: value.unwrap_or(Value::Plain), ..*it }
+            Binding {
+                value: value.unwrap_or(Value::Plain),
+                ..*it
+            }
         };
-        self.bindings = self.bindings.iter().filter(|it| !is_local(it)).map(with_new_ids).collect();
-        self.wildcards =
-            self.wildcards.iter().filter_map(|&(at, id)| Some((at, moved[id as usize]?))).collect();
+        self.bindings = self
+            .bindings
+            .iter()
+            .filter(|it| !is_local(it))
+            .map(with_new_ids)
+            .collect();
+        self.wildcards = self
+            .wildcards
+            .iter()
+            .filter_map(|&(at, id)| Some((at, moved[id as usize]?)))
+            .collect();
         mentions.shrink_to_fit();
         Self { mentions, ..self }
     }

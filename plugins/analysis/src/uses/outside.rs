@@ -22,16 +22,15 @@ pub fn outside_uses(source: &Source, within: impl Fn(&str) -> Option<&str>) -> V
         for (id, mention) in names.numbered() {
             let word = names.word(mention);
             paths[id as usize] = match (mention.role, imported(&names, id)) {
-                (Role::Module, _) => {
-                    within(word).map(|it| it.split(['/', '.']).filter(|it| !it.is_empty()).collect())
-                }
+                (Role::Module, _) => within(word)
+                    .map(|it| it.split(['/', '.']).filter(|it| !it.is_empty()).collect()),
                 (Role::Name, Bound::Import(source)) => paths[source as usize].clone(),
                 (Role::Name, Bound::Nothing) if mention.space.meets(Space::LIBRARY) => {
                     within(word).map(|_| Vec::new())
                 }
-                (role, _) => {
-                    role.base().and_then(|it| Some([paths[it as usize].as_deref()?, &[word]].concat()))
-                }
+                (role, _) => role
+                    .base()
+                    .and_then(|it| Some([paths[it as usize].as_deref()?, &[word]].concat())),
             };
         }
     }
@@ -42,9 +41,13 @@ pub fn outside_uses(source: &Source, within: impl Fn(&str) -> Option<&str>) -> V
         let (path, is_certain) = match (&paths[id as usize], mention.role) {
             (_, Role::Module) => return None,
             // A default export is mostly the package itself.
-            (Some(path), _) => {
-                (path.iter().skip_while(|it| **it == "default").map(|it| (*it).to_owned()).collect(), true)
-            }
+            (Some(path), _) => (
+                path.iter()
+                    .skip_while(|it| **it == "default")
+                    .map(|it| (*it).to_owned())
+                    .collect(),
+                true,
+            ),
             (None, Role::Member(_) | Role::Key | Role::Keyword(_)) if !is_anothers(&names, id) => {
                 (vec![names.word(mention).to_owned()], false)
             }
@@ -71,7 +74,11 @@ fn imported(names: &Names, id: Id) -> Bound {
         return Bound::Local;
     }
     let bound = |(scope, _)| names.bound(scope, names.word(mention), mention.start, mention.space);
-    let Some(bindings) = names.seen_from(mention.scope).map(bound).find(|it| !it.is_empty()) else {
+    let Some(bindings) = names
+        .seen_from(mention.scope)
+        .map(bound)
+        .find(|it| !it.is_empty())
+    else {
         return Bound::Nothing;
     };
     match bindings.iter().find_map(|it| it.value.imported()) {
@@ -85,7 +92,8 @@ fn imported(names: &Names, id: Id) -> Bound {
 /// Whether it is reached from another module, or from a name of the language's own.
 fn is_anothers(names: &Names, id: Id) -> bool {
     let first = lineage(names, id).last().unwrap_or(id);
-    names.mentions[first as usize].role == Role::Module || !matches!(imported(names, first), Bound::Local)
+    names.mentions[first as usize].role == Role::Module
+        || !matches!(imported(names, first), Bound::Local)
 }
 
 fn lineage(names: &Names, id: Id) -> impl Iterator<Item = Id> {

@@ -18,14 +18,33 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        let scopes = vec![Scope { parent: None, kind: ScopeKind::Module(None) }];
-        let (names, words, bound) = (Names { scopes, ..Names::default() }, HashMap::new(), HashMap::new());
-        Self { text, shift: 0, scope: 0, names, words, bound }
+        let scopes = vec![Scope {
+            parent: None,
+            kind: ScopeKind::Module(None),
+        }];
+        let (names, words, bound) = (
+            Names {
+                scopes,
+                ..Names::default()
+            },
+            HashMap::new(),
+            HashMap::new(),
+        );
+        Self {
+            text,
+            shift: 0,
+            scope: 0,
+            names,
+            words,
+            bound,
+        }
     }
 
     pub(super) fn finish(self) -> Names {
         let mut names = self.names;
-        names.bindings.sort_by_key(|it| (it.scope, &names.words[it.word as usize]));
+        names
+            .bindings
+            .sort_by_key(|it| (it.scope, &names.words[it.word as usize]));
         names
     }
 
@@ -38,12 +57,15 @@ impl<'a> Reader<'a> {
     }
 
     pub fn text(&self, node: Node<'_>) -> &'a str {
-        self.text.get(self.start(node) as usize..self.end(node) as usize).unwrap_or_default()
+        self.text
+            .get(self.start(node) as usize..self.end(node) as usize)
+            .unwrap_or_default()
     }
 
     /// Empty if the node has no such field.
     pub fn field_text(&self, node: Node<'_>, field: &str) -> &'a str {
-        node.child_by_field_name(field).map_or("", |it| self.text(it))
+        node.child_by_field_name(field)
+            .map_or("", |it| self.text(it))
     }
 
     /// Reads code that the file's tree leaves as a string or as tokens. `code` stands for the file's bytes from
@@ -55,7 +77,9 @@ impl<'a> Reader<'a> {
         (start, added): (u32, usize),
         read: impl FnOnce(&mut Self, Node<'_>),
     ) -> bool {
-        let Some(tree) = crate::source::parse(grammar, code).ok().filter(|it| !it.root_node().has_error())
+        let Some(tree) = crate::source::parse(grammar, code)
+            .ok()
+            .filter(|it| !it.root_node().has_error())
         else {
             return false;
         };
@@ -66,7 +90,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn within(&mut self, kind: ScopeKind, read: impl FnOnce(&mut Self)) {
-        self.names.scopes.push(Scope { parent: Some(self.scope), kind });
+        self.names.scopes.push(Scope {
+            parent: Some(self.scope),
+            kind,
+        });
         self.in_scope(self.names.scopes.len() as u32 - 1, read);
     }
 
@@ -87,7 +114,10 @@ impl<'a> Reader<'a> {
 
     /// The nearest scope that is not a mere block.
     pub fn hoisted(&self) -> u32 {
-        self.names.seen_from(self.scope).find(|(_, kind)| *kind != ScopeKind::Block).map_or(0, |(at, _)| at)
+        self.names
+            .seen_from(self.scope)
+            .find(|(_, kind)| *kind != ScopeKind::Block)
+            .map_or(0, |(at, _)| at)
     }
 
     /// What this very scope has bound to the name so far.
@@ -96,8 +126,14 @@ impl<'a> Reader<'a> {
     }
 
     pub fn word_at(&mut self, word: &'a str, start: u32, role: Role, space: Space) -> Id {
-        let mention =
-            Mention { word: self.intern(word), start, scope: self.scope, role, space, form: Form::Plain };
+        let mention = Mention {
+            word: self.intern(word),
+            start,
+            scope: self.scope,
+            role,
+            space,
+            form: Form::Plain,
+        };
         self.names.mentions.push(mention);
         self.names.mentions.len() as Id - 1
     }
@@ -108,7 +144,12 @@ impl<'a> Reader<'a> {
 
     /// `part` is a slice of what [`text`](Self::text) gave.
     pub fn mention_part(&mut self, part: &'a str, role: Role, space: Space) -> Id {
-        self.word_at(part, (part.as_ptr().addr() - self.text.as_ptr().addr()) as u32, role, space)
+        self.word_at(
+            part,
+            (part.as_ptr().addr() - self.text.as_ptr().addr()) as u32,
+            role,
+            space,
+        )
     }
 
     pub fn module(&mut self, path: &'a str) -> Id {
@@ -159,7 +200,9 @@ impl<'a> Reader<'a> {
         self.set_form(key, Form::ShortKey);
         self.set_form(variable, Form::ShortValue);
         let before = self.start(whole)..self.start(name);
-        self.names.modified.extend(Some(before).filter(|it| !it.is_empty()));
+        self.names
+            .modified
+            .extend(Some(before).filter(|it| !it.is_empty()));
     }
 
     /// Marks a name as belonging to a scope further out.
@@ -168,7 +211,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn mark_conditional(&mut self, import: Node<'_>) {
-        self.names.conditional.push(self.start(import)..self.end(import));
+        self.names
+            .conditional
+            .push(self.start(import)..self.end(import));
     }
 
     pub fn need(&mut self, name: Node<'_>) {
@@ -186,7 +231,14 @@ impl<'a> Reader<'a> {
     fn add_binding(&mut self, text: &'a str, from: u32, start: u32, space: Space, value: Value) {
         let (word, scope) = (self.intern(text), self.scope);
         self.bound.entry((scope, text)).or_insert(value);
-        self.names.bindings.push(Binding { word, scope, from, start, space, value });
+        self.names.bindings.push(Binding {
+            word,
+            scope,
+            from,
+            start,
+            space,
+            value,
+        });
     }
 
     fn intern(&mut self, word: &'a str) -> u32 {

@@ -40,11 +40,17 @@ pub enum Doubt {
 
 impl Meaning {
     fn of(targets: Vec<Target>) -> Self {
-        Self { targets, ..Self::default() }
+        Self {
+            targets,
+            ..Self::default()
+        }
     }
 
     fn doubtful(doubt: Doubt) -> Self {
-        Self { doubt: Some(doubt), ..Self::default() }
+        Self {
+            doubt: Some(doubt),
+            ..Self::default()
+        }
     }
 
     pub fn is_found(&self) -> bool {
@@ -55,7 +61,10 @@ impl Meaning {
     pub fn symbols(&self) -> impl Iterator<Item = Symbol> {
         self.targets.iter().filter_map(|it| match it {
             Target::Symbol(symbol) => Some(symbol.clone()),
-            Target::Module(Module { path, inner }) => Some(Symbol { path: path.clone(), at: (*inner)? }),
+            Target::Module(Module { path, inner }) => Some(Symbol {
+                path: path.clone(),
+                at: (*inner)?,
+            }),
             Target::Outside => None,
         })
     }
@@ -80,11 +89,19 @@ impl<'a> Resolver<'a> {
             for (at, it) in outline.declarations.iter().enumerate() {
                 own_words.extend((it.kind != Kind::Impl).then_some(&*it.name));
                 if it.owner.is_some() || it.kind == Kind::Macro {
-                    scattered.entry(&*it.name).or_default().push(Symbol { path: path.clone(), at });
+                    scattered.entry(&*it.name).or_default().push(Symbol {
+                        path: path.clone(),
+                        at,
+                    });
                 }
             }
         }
-        Self { project, lookup: Lookup::new(project), scattered, own_words }
+        Self {
+            project,
+            lookup: Lookup::new(project),
+            scattered,
+            own_words,
+        }
     }
 
     pub fn member(&mut self, of: &Module, name: &str) -> Vec<Target> {
@@ -93,24 +110,55 @@ impl<'a> Resolver<'a> {
 
     pub fn file<'r>(&'r mut self, path: &'r Arc<str>, names: &'r Names) -> Option<File<'r, 'a>> {
         let (language, outline) = language_of(path).zip(self.project.outlines.get(path))?;
-        let named = outline.declarations.iter().enumerate().filter(|(_, it)| it.kind != Kind::Impl);
-        let declared = named.map(|(at, it)| (it.name_bytes.start as u32, at)).collect();
+        let named = outline
+            .declarations
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.kind != Kind::Impl);
+        let declared = named
+            .map(|(at, it)| (it.name_bytes.start as u32, at))
+            .collect();
         let (known, at_top) = (vec![None; names.mentions.len()], HashMap::new());
-        Some(File { resolver: self, path, names, language, outline, declared, known, at_top })
+        Some(File {
+            resolver: self,
+            path,
+            names,
+            language,
+            outline,
+            declared,
+            known,
+            at_top,
+        })
     }
 
     /// What the last search found, with the alias that gave it this spelling.
     fn found(&self, mut targets: Vec<Target>, word: &str, space: Space) -> Meaning {
         self.keep_in(space, &mut targets);
-        let alias = self.lookup.aliases.iter().find(|(_, it)| *it == word).filter(|_| !targets.is_empty());
-        let origin = alias.map(|(path, _)| Origin { path: path.clone(), scope: 0, from: 0 });
-        Meaning { origin, ..Meaning::of(targets) }
+        let alias = self
+            .lookup
+            .aliases
+            .iter()
+            .find(|(_, it)| *it == word)
+            .filter(|_| !targets.is_empty());
+        let origin = alias.map(|(path, _)| Origin {
+            path: path.clone(),
+            scope: 0,
+            from: 0,
+        });
+        Meaning {
+            origin,
+            ..Meaning::of(targets)
+        }
     }
 
     fn keep_in(&self, space: Space, targets: &mut Vec<Target>) {
-        let fits = |path: &str, kind| language_of(path).is_some_and(|it| it.space_of(kind).meets(space));
+        let fits =
+            |path: &str, kind| language_of(path).is_some_and(|it| it.space_of(kind).meets(space));
         targets.retain(|target| match target {
-            Target::Symbol(it) => self.project.declaration(it).is_some_and(|own| fits(&it.path, own.kind)),
+            Target::Symbol(it) => self
+                .project
+                .declaration(it)
+                .is_some_and(|own| fits(&it.path, own.kind)),
             Target::Module(it) => fits(&it.path, Kind::Module),
             Target::Outside => true,
         });
@@ -119,7 +167,12 @@ impl<'a> Resolver<'a> {
     /// For a name or a module's path that leads nowhere.
     fn missing(&self, word: &str) -> Meaning {
         let is_relative = word.starts_with(['.', '~', '#', '$']) || word.starts_with("@/");
-        if is_relative || word.rsplit(['/', '.', ':']).next().is_some_and(|it| self.own_words.contains(it)) {
+        if is_relative
+            || word
+                .rsplit(['/', '.', ':'])
+                .next()
+                .is_some_and(|it| self.own_words.contains(it))
+        {
             Meaning::doubtful(Doubt::Lost)
         } else {
             Meaning::of(vec![Target::Outside])
@@ -144,7 +197,9 @@ impl<'r> File<'r, '_> {
         if let Some(known) = &self.known[id as usize] {
             return known.clone();
         }
-        let Some(_link) = Link::next() else { return Meaning::doubtful(Doubt::Lost).into() };
+        let Some(_link) = Link::next() else {
+            return Meaning::doubtful(Doubt::Lost).into();
+        };
         // Imports can refer to each other in a circle.
         self.known[id as usize] = Some(Meaning::doubtful(Doubt::Lost).into());
         let names = self.names;
@@ -155,7 +210,13 @@ impl<'r> File<'r, '_> {
 
     /// What another word would mean in a mention's place.
     pub fn if_spelled(&mut self, id: Id, word: &'r str) -> Meaning {
-        let Mention { start, role, space, scope, .. } = self.names.mentions[id as usize];
+        let Mention {
+            start,
+            role,
+            space,
+            scope,
+            ..
+        } = self.names.mentions[id as usize];
         match role {
             Role::Name => self.name(word, id, scope, start),
             Role::Declares(from) => self.name(word, id, scope, from),
@@ -167,7 +228,9 @@ impl<'r> File<'r, '_> {
             },
             Role::Entry(base) => self.entry(base, word, id),
             Role::Keyword(callee) => self.keyword(callee, word),
-            Role::Module if word.is_empty() => Meaning::of(vec![Target::Module(Module::file(self.path))]),
+            Role::Module if word.is_empty() => {
+                Meaning::of(vec![Target::Module(Module::file(self.path))])
+            }
             Role::Module => match self.resolve(word, scope) {
                 found if found.is_empty() => self.resolver.missing(word),
                 found => Meaning::of(found),
@@ -177,11 +240,15 @@ impl<'r> File<'r, '_> {
     }
 
     pub fn symbol(&self, at: usize) -> Symbol {
-        Symbol { path: self.path.clone(), at }
+        Symbol {
+            path: self.path.clone(),
+            at,
+        }
     }
 
     fn resolve(&mut self, path: &str, scope: u32) -> Vec<Target> {
-        self.language.resolve(path, &self.module(scope), self.resolver.lookup.afresh())
+        self.language
+            .resolve(path, &self.module(scope), self.resolver.lookup.afresh())
     }
 
     fn module(&self, scope: u32) -> Module {
@@ -189,7 +256,10 @@ impl<'r> File<'r, '_> {
             Some((_, ScopeKind::Module(Some(start)))) => self.declared.get(&start).copied(),
             _ => None,
         };
-        Module { path: self.path.clone(), inner }
+        Module {
+            path: self.path.clone(),
+            inner,
+        }
     }
 
     fn name(&mut self, word: &'r str, id: Id, scope: u32, at: u32) -> Meaning {
@@ -200,23 +270,39 @@ impl<'r> File<'r, '_> {
                 return self.name(word, id, 0, at);
             }
             let mut found = self.variable(&bound, id, kind);
-            for &(_, source) in names.wildcards.iter().filter(|it| it.0 == scope && it.1 < id) {
+            for &(_, source) in names
+                .wildcards
+                .iter()
+                .filter(|it| it.0 == scope && it.1 < id)
+            {
                 found = found.or_else(|| {
-                    Some(self.member(source, word, space)).filter(|it| it.symbols().next().is_some())
+                    Some(self.member(source, word, space))
+                        .filter(|it| it.symbols().next().is_some())
                 });
             }
             if found.is_none() && matches!(kind, ScopeKind::Module(_)) {
                 found = Some(self.unwritten(word, scope, space)).filter(Meaning::is_found);
             }
             if let Some(found) = found {
-                return Meaning { scope: Some(scope), ..found };
+                return Meaning {
+                    scope: Some(scope),
+                    ..found
+                };
             }
         }
-        let mut found = if space.meets(Space::LIBRARY) { self.resolve(word, scope) } else { Vec::new() };
+        let mut found = if space.meets(Space::LIBRARY) {
+            self.resolve(word, scope)
+        } else {
+            Vec::new()
+        };
         if space == Space::MACRO {
             found = self.resolver.macro_named(word, self.path);
         }
-        if found.is_empty() { self.resolver.missing(word) } else { Meaning::of(found) }
+        if found.is_empty() {
+            self.resolver.missing(word)
+        } else {
+            Meaning::of(found)
+        }
     }
 
     /// What a module has through a wildcard, or from its other files.
@@ -226,28 +312,51 @@ impl<'r> File<'r, '_> {
             let found = self.resolver.lookup.afresh().find(&module, word, true);
             self.resolver.found(found, word, space)
         };
-        self.at_top.entry((scope, word, space)).or_insert_with(search).clone()
+        self.at_top
+            .entry((scope, word, space))
+            .or_insert_with(search)
+            .clone()
     }
 
     /// What a wildcard would bring without this binding.
     fn hidden_by(&mut self, binding: &Binding, space: Space) -> Vec<Target> {
-        let (module, word) = (self.module(binding.scope), &self.names.words[binding.word as usize]);
-        let imports = self.outline.imports.iter().filter(|it| it.parent == module.inner);
-        let mut found = self.resolver.lookup.afresh().through_wildcards(imports, &module, word);
+        let (module, word) = (
+            self.module(binding.scope),
+            &self.names.words[binding.word as usize],
+        );
+        let imports = self
+            .outline
+            .imports
+            .iter()
+            .filter(|it| it.parent == module.inner);
+        let mut found = self
+            .resolver
+            .lookup
+            .afresh()
+            .through_wildcards(imports, &module, word);
         self.resolver.keep_in(space, &mut found);
         found
     }
 
     fn variable(&mut self, bound: &[Binding], asker: Id, kind: ScopeKind) -> Option<Meaning> {
         let (first, names, mut meaning) = (bound.first()?, self.names, Meaning::default());
-        let scope = if matches!(kind, ScopeKind::Module(_)) { 0 } else { first.scope };
-        let here = Origin { path: self.path.clone(), scope, from: first.from };
+        let scope = if matches!(kind, ScopeKind::Module(_)) {
+            0
+        } else {
+            first.scope
+        };
+        let here = Origin {
+            path: self.path.clone(),
+            scope,
+            from: first.from,
+        };
         let (space, mut is_local) = (names.mentions[asker as usize].space, false);
         for binding in bound {
             if let Some(source) = binding.value.imported() {
                 // The first name in `use log::log` is not the one that it binds.
-                let mut path =
-                    std::iter::successors(Some(source), |it| names.mentions[*it as usize].role.base());
+                let mut path = std::iter::successors(Some(source), |it| {
+                    names.mentions[*it as usize].role.base()
+                });
                 if path.any(|it| it == asker) {
                     continue;
                 }
@@ -259,17 +368,26 @@ impl<'r> File<'r, '_> {
                 meaning.origin = meaning.origin.or(imported.origin);
                 meaning.doubt = meaning.doubt.or(imported.doubt);
                 meaning.targets.extend(imported.targets);
-                if names.conditional.iter().any(|it| it.contains(&names.mentions[source as usize].start)) {
+                if names
+                    .conditional
+                    .iter()
+                    .any(|it| it.contains(&names.mentions[source as usize].start))
+                {
                     meaning.targets.extend(self.hidden_by(binding, space));
                 }
             } else if let Some(&at) = self.declared.get(&binding.start) {
-                meaning.targets.push(self.resolver.project.target(self.symbol(at)));
+                meaning
+                    .targets
+                    .push(self.resolver.project.target(self.symbol(at)));
             } else {
                 (is_local, meaning.value) = (true, meaning.value.or(Some(binding.value)));
             }
         }
         if is_local && !meaning.is_found() && meaning.doubt.is_none() {
-            meaning.origin = Some(Origin { scope: first.scope, ..here });
+            meaning.origin = Some(Origin {
+                scope: first.scope,
+                ..here
+            });
         }
         Some(meaning).filter(|it| it.is_found() || it.doubt.is_some())
     }

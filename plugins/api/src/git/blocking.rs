@@ -22,15 +22,32 @@ const INHERITED: [&str; 7] = [
 
 impl Git {
     /// What a command prints if it succeeds. Blocks the thread, for a minute at most.
-    pub fn run_blocking(&self, arguments: &[&str], input: &str, env: &Environment) -> Result<Vec<u8>> {
+    pub fn run_blocking(
+        &self,
+        arguments: &[&str],
+        input: &str,
+        env: &Environment,
+    ) -> Result<Vec<u8>> {
         let name = format!("`git {}`", arguments.first().unwrap_or(&""));
         let process = self.process(arguments);
         let mut command = Command::new(process.program);
-        command.args(process.args).current_dir(&self.directory).env_clear();
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, env.get(name)?))));
+        command
+            .args(process.args)
+            .current_dir(&self.directory)
+            .env_clear();
+        command.envs(
+            INHERITED
+                .iter()
+                .filter_map(|name| Some((name, env.get(name)?))),
+        );
         command.envs(process.env);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| Error::io(format!("run {name}"), cause))?;
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|cause| Error::io(format!("run {name}"), cause))?;
 
         let stdin = child.stdin.take();
         let stdout = child.stdout.take();
@@ -51,9 +68,14 @@ impl Git {
             Ok(printed) if succeeded => Ok(printed),
             Ok(_) => {
                 let complaint = String::from_utf8_lossy(&complaint);
-                Err(Error::failed(format!("{name} failed: {}", complaint.lines().next().unwrap_or_default())))
+                Err(Error::failed(format!(
+                    "{name} failed: {}",
+                    complaint.lines().next().unwrap_or_default()
+                )))
             }
-            Err(_) => Err(Error::failed(format!("{name} did not finish within {PATIENCE:?}"))),
+            Err(_) => Err(Error::failed(format!(
+                "{name} did not finish within {PATIENCE:?}"
+            ))),
         }
     }
 }

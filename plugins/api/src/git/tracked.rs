@@ -30,18 +30,37 @@ pub struct Tracked {
 impl Tracked {
     /// Those of the checkout that `path` is in. `None` if there is none, or it has no index yet. Blocks.
     pub fn around(path: &Path, env: &Environment) -> Result<Option<Arc<Self>>> {
-        let Some((root, index)) = locate(path) else { return Ok(None) };
-        let Some(index) = index.metadata().ok().filter(|found| found.is_file()) else { return Ok(None) };
+        let Some((root, index)) = locate(path) else {
+            return Ok(None);
+        };
+        let Some(index) = index.metadata().ok().filter(|found| found.is_file()) else {
+            return Ok(None);
+        };
         let stamp = (index.len(), index.modified().ok());
-        let known = lock(&RECENT).iter().find(|known| known.root == root && known.stamp == stamp).cloned();
-        let is_due =
-            |known: &Arc<Self>| known.failure.as_ref().is_some_and(|(_, at)| at.elapsed() > RETRY_AFTER);
+        let known = lock(&RECENT)
+            .iter()
+            .find(|known| known.root == root && known.stamp == stamp)
+            .cloned();
+        let is_due = |known: &Arc<Self>| {
+            known
+                .failure
+                .as_ref()
+                .is_some_and(|(_, at)| at.elapsed() > RETRY_AFTER)
+        };
         let tracked = match known.filter(|known| !is_due(known)) {
             Some(tracked) => tracked,
             None => {
                 let listed = list(root, env);
-                let failure = listed.as_ref().err().map(|error| (error.clone(), Instant::now()));
-                Arc::new(Self { root: root.into(), stamp, failure, names: listed.unwrap_or_default() })
+                let failure = listed
+                    .as_ref()
+                    .err()
+                    .map(|error| (error.clone(), Instant::now()));
+                Arc::new(Self {
+                    root: root.into(),
+                    stamp,
+                    failure,
+                    names: listed.unwrap_or_default(),
+                })
             }
         };
         let mut recent = lock(&RECENT);
@@ -50,7 +69,10 @@ impl Tracked {
             recent.pop_front();
         }
         recent.push_back(tracked.clone());
-        tracked.failure.clone().map_or(Ok(Some(tracked)), |(error, _)| Err(error))
+        tracked
+            .failure
+            .clone()
+            .map_or(Ok(Some(tracked)), |(error, _)| Err(error))
     }
 
     /// The file that changes whenever the tracked files around `path` do.
@@ -65,7 +87,9 @@ impl Tracked {
     }
 
     fn names_under(&self, folder: &Path) -> &[Box<str>] {
-        let Ok(inner) = folder.strip_prefix(&self.root) else { return &[] };
+        let Ok(inner) = folder.strip_prefix(&self.root) else {
+            return &[];
+        };
         if inner.as_os_str().is_empty() {
             return &self.names;
         }
@@ -77,10 +101,15 @@ impl Tracked {
 
 /// The top of the checkout around `path`, and its index.
 fn locate(path: &Path) -> Option<(&Path, PathBuf)> {
-    let root = path.ancestors().find(|folder| folder.join(".git").exists())?;
+    let root = path
+        .ancestors()
+        .find(|folder| folder.join(".git").exists())?;
     let mut git_dir = root.join(".git");
     // In a linked worktree or a submodule, it is a short file that names the real folder.
-    if git_dir.metadata().is_ok_and(|found| found.is_file() && found.len() < 8 << 10) {
+    if git_dir
+        .metadata()
+        .is_ok_and(|found| found.is_file() && found.len() < 8 << 10)
+    {
         let pointer = std::fs::read_to_string(&git_dir).ok()?;
         git_dir = root.join(pointer.trim().strip_prefix("gitdir: ")?);
     }
@@ -92,8 +121,13 @@ fn list(root: &Path, env: &Environment) -> Result<Vec<Box<str>>> {
     let printed = git.run_blocking(&["ls-files", "-t", "-z"], "", env)?;
     let printed = String::from_utf8_lossy(&printed);
     // A sparse checkout does not have the files that are tagged `S`.
-    let present = printed.split_terminator('\0').filter(|entry| !entry.starts_with('S'));
-    let mut names: Vec<Box<str>> = present.filter_map(|entry| entry.get(2..)).map(Box::from).collect();
+    let present = printed
+        .split_terminator('\0')
+        .filter(|entry| !entry.starts_with('S'));
+    let mut names: Vec<Box<str>> = present
+        .filter_map(|entry| entry.get(2..))
+        .map(Box::from)
+        .collect();
     names.sort_unstable();
     names.dedup();
     Ok(names)
@@ -131,9 +165,10 @@ impl Overlooked {
             match Tracked::around(&folder, cx.env()) {
                 Ok(Some(tracked)) => missed.extend(self.missed_of(&tracked, &folder)),
                 Ok(None) => {}
-                Err(error) => {
-                    cx.warn(format!("tracked files that are ignored are left out: {}", error.message))
-                }
+                Err(error) => cx.warn(format!(
+                    "tracked files that are ignored are left out: {}",
+                    error.message
+                )),
             }
         }
         missed.sort();
@@ -143,10 +178,15 @@ impl Overlooked {
 
     fn missed_of(&self, tracked: &Tracked, folder: &Path) -> Vec<PathBuf> {
         let met = lock(&self.met);
-        let paths = tracked.names_under(folder).iter().map(|name| tracked.root.join(&**name));
+        let paths = tracked
+            .names_under(folder)
+            .iter()
+            .map(|name| tracked.root.join(&**name));
         paths
             .filter(|path| !met.contains(&self.hasher.hash_one(path)))
-            .filter(|path| path.is_file() && path.starts_with(folder) && follow_links(path) == *path)
+            .filter(|path| {
+                path.is_file() && path.starts_with(folder) && follow_links(path) == *path
+            })
             .collect()
     }
 }

@@ -19,27 +19,53 @@ pub fn fields(object: &Value) -> Vec<Field> {
 }
 
 fn fields_under(prefix: &str, object: &Value) -> Vec<Field> {
-    let all = object["properties"].as_object().into_iter().flatten().flat_map(|(name, field)| {
-        let own = Field {
-            name: format!("{prefix}{name}"),
-            kind: kind(field) + if is_required(object, name) { ", required" } else { "" },
-            about: field["description"].as_str().unwrap_or_default().into(),
-            default: field.get("default").cloned(),
-        };
-        let inner = [(".", field), ("[].", &field["items"]), (".*.", &field["additionalProperties"])];
-        let inner = inner.map(|(joint, schema)| fields_under(&format!("{}{joint}", own.name), schema));
-        [own].into_iter().chain(inner.into_iter().flatten())
-    });
+    let all = object["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(|(name, field)| {
+            let own = Field {
+                name: format!("{prefix}{name}"),
+                kind: kind(field)
+                    + if is_required(object, name) {
+                        ", required"
+                    } else {
+                        ""
+                    },
+                about: field["description"].as_str().unwrap_or_default().into(),
+                default: field.get("default").cloned(),
+            };
+            let inner = [
+                (".", field),
+                ("[].", &field["items"]),
+                (".*.", &field["additionalProperties"]),
+            ];
+            let inner =
+                inner.map(|(joint, schema)| fields_under(&format!("{}{joint}", own.name), schema));
+            [own].into_iter().chain(inner.into_iter().flatten())
+        });
     all.collect()
 }
 
 fn kind(field: &Value) -> String {
     let joined = |all: &[Value], each: fn(&Value) -> String| {
-        all.iter().map(each).filter(|it| it != "null").collect::<Vec<_>>().join(" or ")
+        all.iter()
+            .map(each)
+            .filter(|it| it != "null")
+            .collect::<Vec<_>>()
+            .join(" or ")
     };
-    let literal =
-        |value: &Value| format!("`{}`", value.as_str().map_or_else(|| value.to_string(), Into::into));
-    match (field["enum"].as_array(), alternatives(field), field["type"].as_str()) {
+    let literal = |value: &Value| {
+        format!(
+            "`{}`",
+            value.as_str().map_or_else(|| value.to_string(), Into::into)
+        )
+    };
+    match (
+        field["enum"].as_array(),
+        alternatives(field),
+        field["type"].as_str(),
+    ) {
         (Some(values), ..) => joined(values, literal),
         _ if field.get("const").is_some() => literal(&field["const"]),
         (_, Some(alternatives), _) => joined(alternatives, kind),

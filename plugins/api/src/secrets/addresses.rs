@@ -17,7 +17,10 @@ pub fn find<'a>(text: &str) -> impl Iterator<Item = Finding<'a>> {
         let start = at + "://".len();
         let address = address_at(&text[start..], before_scheme.ends_with('\''));
         let password = token_in(address).or_else(|| password_in(address, scheme))?;
-        Some(Finding::new(kind(scheme), start + password.start..start + password.end))
+        Some(Finding::new(
+            kind(scheme),
+            start + password.start..start + password.end,
+        ))
     })
 }
 
@@ -31,15 +34,21 @@ fn address_at(text: &str, is_in_single_quotes: bool) -> &str {
         '\\' => text[at..].starts_with("\\n"),
         _ => letter.is_whitespace(),
     };
-    text.char_indices().find(ends_it).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .find(ends_it)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 /// A login that is one generated word, as in the addresses of git hosts and of a Sentry on one's own server.
 fn token_in(address: &str) -> Option<Range<usize>> {
     let (login, _) = address.split_once('@')?;
-    let is_one_word = login.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    let is_token =
-        is_one_word && login.len() >= 20 && values::is_random(login) && !values::has_giveaway(login);
+    let is_one_word = login
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_token = is_one_word
+        && login.len() >= 20
+        && values::is_random(login)
+        && !values::has_giveaway(login);
     is_token.then_some(0..login.len())
 }
 
@@ -53,7 +62,8 @@ fn password_in(address: &str, scheme: &str) -> Option<Range<usize>> {
     let password = &rest[..length];
     let is_digest = rest[length..].starts_with("@sha256:");
     let is_drive = user.len() == 1 && password.starts_with(['/', '\\']);
-    let is_harmless = password == user || values::is_placeholder(password) || values::is_stock(password);
+    let is_harmless =
+        password == user || values::is_placeholder(password) || values::is_stock(password);
     if is_digest || is_drive || is_harmless || is_port_and_path(scheme, user, password) {
         return None;
     }
@@ -67,8 +77,9 @@ fn password_length(rest: &str) -> Option<usize> {
     for (at, _) in rest.match_indices('@') {
         end = Some(at);
         let after = &rest[at + 1..];
-        let host =
-            after.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric() || ".-".contains(letter));
+        let host = after.trim_start_matches(|letter: char| {
+            letter.is_ascii_alphanumeric() || ".-".contains(letter)
+        });
         let (host, after_host) = after.split_at(after.len() - host.len());
         let after_port =
             after_host.trim_start_matches(|letter: char| letter == ':' || letter.is_ascii_digit());
@@ -81,17 +92,23 @@ fn password_length(rest: &str) -> Option<usize> {
 
 /// Whether `user:password` is really a host with its port and more, as in `http://localhost:4873/@scope/name`.
 fn is_port_and_path(scheme: &str, user: &str, password: &str) -> bool {
-    let Some(end) = password.find(['/', '?', '#', ',', ')', ']', '\'', '>', '<']) else { return false };
+    let Some(end) = password.find(['/', '?', '#', ',', ')', ']', '\'', '>', '<']) else {
+        return false;
+    };
     let port = &password[..end];
     let is_number = port.parse::<u16>().is_ok();
-    let is_blank = port.eq_ignore_ascii_case("port") || !port.is_empty() && values::is_placeholder(port);
+    let is_blank =
+        port.eq_ignore_ascii_case("port") || !port.is_empty() && values::is_placeholder(port);
     let is_web = ["http", "https", "ws", "wss"].contains(&scheme);
     is_blank || is_number && (is_web || is_host(user))
 }
 
 fn is_host(name: &str) -> bool {
     let is_label = |label: &str| {
-        !label.is_empty() && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        !label.is_empty()
+            && label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     name == "localhost" || name.len() > 4 && name.contains('.') && name.split('.').all(is_label)
 }

@@ -44,7 +44,9 @@ pub fn unfinished(text: &str) -> Option<usize> {
 }
 
 fn in_any_form(text: &str) -> impl Iterator<Item = Assignment<'_>> {
-    all(text).chain(without_sign(text)).chain(in_expressions(text))
+    all(text)
+        .chain(without_sign(text))
+        .chain(in_expressions(text))
 }
 
 /// Those with `=` or `:`, and the elements of XML.
@@ -61,10 +63,14 @@ pub fn all(text: &str) -> impl Iterator<Item = Assignment<'_>> {
 
 /// Those with only a space between name and value: `--token …` in a command, and `password …` in `.netrc`.
 fn without_sign(text: &str) -> impl Iterator<Item = Assignment<'_>> {
-    let starts =
-        [" --", "password "].into_iter().flat_map(|clue| memchr::memmem::find_iter(text.as_bytes(), clue));
+    let starts = [" --", "password "]
+        .into_iter()
+        .flat_map(|clue| memchr::memmem::find_iter(text.as_bytes(), clue));
     starts.filter_map(|start| {
-        let length = text.as_bytes()[start + 1..].iter().take(LONGEST_NAME).position(|byte| *byte == b' ')?;
+        let length = text.as_bytes()[start + 1..]
+            .iter()
+            .take(LONGEST_NAME)
+            .position(|byte| *byte == b' ')?;
         assignment_at(text, start + 1 + length)
     })
 }
@@ -88,7 +94,9 @@ fn in_expressions(text: &str) -> impl Iterator<Item = Assignment<'_>> {
 /// The assignment whose sign starts at `at`. In `<password>…`, that is the `>`.
 fn assignment_at(text: &str, at: usize) -> Option<Assignment<'_>> {
     let sign = match text.as_bytes()[at..] {
-        [b':', b'=', ..] | [b'=', b'>', ..] | [b'|', b'|', ..] | [b'?', b'?', ..] => &text[at..at + 2],
+        [b':', b'=', ..] | [b'=', b'>', ..] | [b'|', b'|', ..] | [b'?', b'?', ..] => {
+            &text[at..at + 2]
+        }
         [b'|' | b'?', ..] => return None,
         _ => &text[at..=at],
     };
@@ -97,15 +105,29 @@ fn assignment_at(text: &str, at: usize) -> Option<Assignment<'_>> {
     }
     let name_range = name_before(&text[..at])?;
     let name = &text[name_range.clone()];
-    if sign == ">" && !text[..at].strip_suffix(name).is_some_and(|before| before.ends_with('<')) {
+    if sign == ">"
+        && !text[..at]
+            .strip_suffix(name)
+            .is_some_and(|before| before.ends_with('<'))
+    {
         return None;
     }
     let after_sign = text[at + sign.len()..].trim_start_matches([' ', '\t']);
     let unescaped = after_sign.trim_start_matches('\\');
     // Python writes bytes as b'…'.
-    let unprefixed = unescaped.strip_prefix('b').filter(|rest| rest.starts_with(QUOTES)).unwrap_or(unescaped);
-    let quote = unprefixed.chars().next().filter(|letter| QUOTES.contains(letter));
-    let rest = if quote.is_some() { &unprefixed[1..] } else { after_sign };
+    let unprefixed = unescaped
+        .strip_prefix('b')
+        .filter(|rest| rest.starts_with(QUOTES))
+        .unwrap_or(unescaped);
+    let quote = unprefixed
+        .chars()
+        .next()
+        .filter(|letter| QUOTES.contains(letter));
+    let rest = if quote.is_some() {
+        &unprefixed[1..]
+    } else {
+        after_sign
+    };
     let is_in_value = |byte: &u8| {
         let is_quoting = matches!(byte, b'"' | b'\'' | b'`' | b'\\');
         byte.is_ascii_graphic() && !is_quoting && (quote.is_some() || !is_punctuation(*byte))
@@ -122,13 +144,23 @@ fn assignment_at(text: &str, at: usize) -> Option<Assignment<'_>> {
 
 /// Whether the byte ends a value that has no quotes.
 fn is_punctuation(byte: u8) -> bool {
-    matches!(byte, b',' | b';' | b'&' | b'<' | b'>' | b'(' | b')' | b'[' | b']' | b'{' | b'}')
+    matches!(
+        byte,
+        b',' | b';' | b'&' | b'<' | b'>' | b'(' | b')' | b'[' | b']' | b'{' | b'}'
+    )
 }
 
 fn name_before(text: &str) -> Option<Range<usize>> {
-    let text = text.trim_end_matches([' ', '\t']).trim_end_matches(['"', '\'', '\\', ']']);
+    let text = text
+        .trim_end_matches([' ', '\t'])
+        .trim_end_matches(['"', '\'', '\\', ']']);
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
-    let length = text.bytes().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+    let length = text
+        .bytes()
+        .rev()
+        .take(LONGEST_NAME)
+        .take_while(is_in_name)
+        .count();
     (length >= "key".len()).then(|| text.len() - length..text.len())
 }
 
@@ -146,8 +178,12 @@ impl Assignment<'_> {
         if self.is_quoted || self.value.is_empty() || !is_punctuation(*rest.first()?) {
             return None;
         }
-        let end =
-            self.value.end + rest.iter().take(NEARBY).take_while(|byte| byte.is_ascii_graphic()).count();
+        let end = self.value.end
+            + rest
+                .iter()
+                .take(NEARBY)
+                .take_while(|byte| byte.is_ascii_graphic())
+                .count();
         if !ends_the_line(&text[end..]) {
             return None;
         }
@@ -155,7 +191,8 @@ impl Assignment<'_> {
         let is_code = more.ends_with([',', ';', ':', '<', '>', '(', ')', '[', ']', '{', '}'])
             || more.contains("&&")
             || more.contains(['"', '\'', '`', '\\', '.']);
-        let is_one_of_several = more.contains('=') || !is_start_of_a_setting(&text[..self.name_start]);
+        let is_one_of_several =
+            more.contains('=') || !is_start_of_a_setting(&text[..self.name_start]);
         (!is_code && !is_one_of_several).then_some(self.value.start..end)
     }
 
@@ -185,14 +222,20 @@ impl Assignment<'_> {
             let has_year = value.bytes().filter(u8::is_ascii_digit).count() >= 4;
             return is_variable || has_year;
         }
-        let could_be_code = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
+        let could_be_code = value
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
         values::is_mixed(value) && (self.is_quoted || !could_be_code)
     }
 
     /// What the value's name says about it. That name is not always the word before the sign.
     fn naming(&self, text: &str) -> Naming {
-        let before = &text[text.ceil_char_boundary(self.name_start.saturating_sub(NEARBY))..self.name_start];
-        let other_name = if VALUE_FIELDS.iter().any(|field| self.name.eq_ignore_ascii_case(field)) {
+        let before =
+            &text[text.ceil_char_boundary(self.name_start.saturating_sub(NEARBY))..self.name_start];
+        let other_name = if VALUE_FIELDS
+            .iter()
+            .any(|field| self.name.eq_ignore_ascii_case(field))
+        {
             name_in_another_field(before)
         } else if self.is_quoted {
             name_before_type(before)
@@ -205,19 +248,25 @@ impl Assignment<'_> {
 
 /// In `auth.user.id` only the end names the value, but `api.key` is one name.
 fn judge(name: &str) -> Naming {
-    let end = name.rsplit('.').next().filter(|end| !end.eq_ignore_ascii_case("key"));
+    let end = name
+        .rsplit('.')
+        .next()
+        .filter(|end| !end.eq_ignore_ascii_case("key"));
     names::judge(end.unwrap_or(name))
 }
 
 /// The name that the text ends with in `- name: DB_PASSWORD` or `<add key="ApiKey"`. A line's number may follow it.
 fn name_in_another_field(text: &str) -> Option<&str> {
-    let parts = text.rsplit(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.".contains(letter));
+    let parts =
+        text.rsplit(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.".contains(letter));
     let mut words = parts.filter(|part| part.contains(char::is_alphabetic));
     let name = words.next()?;
     // A name may have parts, as in `Smtp:Password`.
     let is_name_field = |word: &str| {
         let field = word.rsplit('.').next().unwrap_or(word);
-        NAME_FIELDS.iter().any(|known| field.eq_ignore_ascii_case(known))
+        NAME_FIELDS
+            .iter()
+            .any(|known| field.eq_ignore_ascii_case(known))
     };
     words.take(2).any(is_name_field).then_some(name)
 }
@@ -245,10 +294,13 @@ fn ends_the_line(rest: &str) -> bool {
 /// Placeholders, addresses, paths and the hashes that passwords are stored as.
 fn is_other_text(value: &str) -> bool {
     let path = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
-    let is_path = path.starts_with(['/', '.', '~']) && path.contains('/') && values::is_wording(&path);
-    let is_hash = ["$2a$", "$2b$", "$2y$", "$argon2", "sha256:", "sha256-", "sha512-"]
-        .iter()
-        .any(|start| value.starts_with(start));
+    let is_path =
+        path.starts_with(['/', '.', '~']) && path.contains('/') && values::is_wording(&path);
+    let is_hash = [
+        "$2a$", "$2b$", "$2y$", "$argon2", "sha256:", "sha256-", "sha512-",
+    ]
+    .iter()
+    .any(|start| value.starts_with(start));
     is_path
         || is_hash
         || value.contains("://")

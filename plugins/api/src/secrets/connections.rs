@@ -14,7 +14,12 @@ pub fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     parts.extend(password_before_host(name, value));
     parts.retain(|part| !values::is_placeholder(part) && !values::is_switch(part));
     let scanner = Scanner::default();
-    parts.extend(scanner.find(value).into_iter().map(|finding| &value[finding.range]));
+    parts.extend(
+        scanner
+            .find(value)
+            .into_iter()
+            .map(|finding| &value[finding.range]),
+    );
     parts
 }
 
@@ -22,7 +27,8 @@ pub fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
 fn secret_fields(text: &str) -> Vec<&str> {
     let mut fields = Vec::new();
     for field in assignments::all(text) {
-        if names::judge(field.name) < Naming::Credential && !field.name.eq_ignore_ascii_case("pwd") {
+        if names::judge(field.name) < Naming::Credential && !field.name.eq_ignore_ascii_case("pwd")
+        {
             continue;
         }
         let rest = &text[field.value.start..];
@@ -49,15 +55,23 @@ fn password_before_host<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let value = value.strip_prefix("jdbc:oracle:thin:").unwrap_or(value);
     let (login, place) = value.rsplit_once('@')?;
     let (user, password) = login.split_once([':', '/'])?;
-    let is_user =
-        !user.is_empty() && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_user = !user.is_empty()
+        && user
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     let has_scheme = password.starts_with("//") || ["mailto", "sip", "sips"].contains(&user);
     if !is_user || has_scheme || value.contains(' ') || place.starts_with("sha256:") {
         return None;
     }
     // Without either of these, it may be `actions/checkout@v4`.
-    let has_port = place.split([':', '/']).nth(1).is_some_and(|port| port.parse::<u16>().is_ok());
+    let has_port = place
+        .split([':', '/'])
+        .nth(1)
+        .is_some_and(|port| port.parse::<u16>().is_ok());
     let is_server = has_port || place.starts_with('/') || place.contains('(');
-    let last_word = values::pieces(name).last().unwrap_or_default().to_ascii_uppercase();
+    let last_word = values::pieces(name)
+        .last()
+        .unwrap_or_default()
+        .to_ascii_uppercase();
     (is_server || CONNECTION_WORDS.contains(&last_word.as_str())).then_some(password)
 }

@@ -37,11 +37,18 @@ fn is_digit(byte: u8) -> bool {
 fn end_of_block(text: &str, start: usize) -> usize {
     let mut line = start;
     loop {
-        let length = text[line..].bytes().take_while(|byte| is_digit(*byte)).count();
+        let length = text[line..]
+            .bytes()
+            .take_while(|byte| is_digit(*byte))
+            .count();
         let end = line + length;
         let is_full = length >= SHORTEST_FULL_LINE && length % 4 == 0;
-        let next_line = text[end..].strip_prefix('\n').or_else(|| text[end..].strip_prefix("\r\n"));
-        let Some(next_line) = next_line.filter(|_| is_full) else { return end };
+        let next_line = text[end..]
+            .strip_prefix('\n')
+            .or_else(|| text[end..].strip_prefix("\r\n"));
+        let Some(next_line) = next_line.filter(|_| is_full) else {
+            return end;
+        };
         let rest = without_margin(next_line);
         if !rest.bytes().next().is_some_and(is_digit) {
             return end;
@@ -53,14 +60,19 @@ fn end_of_block(text: &str, start: usize) -> usize {
 /// Takes off a line's indentation, and the number that `read` puts before it.
 fn without_margin(line: &str) -> &str {
     let after_number = line.trim_start_matches(|next: char| next.is_ascii_digit() || next == ' ');
-    after_number.strip_prefix('\t').unwrap_or(line).trim_start_matches([' ', '\t'])
+    after_number
+        .strip_prefix('\t')
+        .unwrap_or(line)
+        .trim_start_matches([' ', '\t'])
 }
 
 /// Decodes as much of a block as is text. The block may have been cut off anywhere.
 fn decode(block: &str) -> Option<String> {
     // Nearly every block is a long name, whose start already decodes to no text.
     let mut start = [0; SHORTEST_RUN];
-    BASE64_STANDARD_NO_PAD.decode_slice(&block[..SHORTEST_RUN], &mut start).ok()?;
+    BASE64_STANDARD_NO_PAD
+        .decode_slice(&block[..SHORTEST_RUN], &mut start)
+        .ok()?;
     if start.utf8_chunks().next()?.valid().len() < SHORTEST_TEXT {
         return None;
     }

@@ -89,8 +89,9 @@ impl EnvFiles {
 
     /// Adds a file that a call names, wherever it is, if its name is that of a `.env` file or another file of secrets.
     pub fn add_file(&mut self, path: &Path) {
-        let holds_secrets =
-            dotenv::is_env_file(path) || secret_files::is_sought(path) || secret_files::is_key_file(path);
+        let holds_secrets = dotenv::is_env_file(path)
+            || secret_files::is_sought(path)
+            || secret_files::is_key_file(path);
         if holds_secrets && path.is_file() {
             self.files.entry(path.into()).or_default();
         }
@@ -98,7 +99,10 @@ impl EnvFiles {
 
     /// The files that are new or have changed. `thorough` looks at every folder, however lately that was done.
     pub fn changed(&mut self, thorough: bool) -> Vec<PathBuf> {
-        let sweeps = thorough || self.swept.is_none_or(|swept| swept.elapsed() > BETWEEN_SWEEPS);
+        let sweeps = thorough
+            || self
+                .swept
+                .is_none_or(|swept| swept.elapsed() > BETWEEN_SWEEPS);
         let old_folders = self.folders.len();
         let mut at = 0;
         while let Some(folder) = self.folders.get_mut(at) {
@@ -112,8 +116,10 @@ impl EnvFiles {
         if sweeps {
             self.swept = Some(Instant::now());
         }
-        let changed =
-            self.files.iter_mut().filter_map(|(path, stamp)| stamp.renew(path).then(|| path.clone()));
+        let changed = self
+            .files
+            .iter_mut()
+            .filter_map(|(path, stamp)| stamp.renew(path).then(|| path.clone()));
         changed.collect()
     }
 
@@ -123,7 +129,11 @@ impl EnvFiles {
             self.forget_settings();
         }
         let has_changed = self.settings.entry(path.into()).or_default().renew(path);
-        if has_changed { read_up_to(path, MAX_SETTINGS_BYTES) } else { None }
+        if has_changed {
+            read_up_to(path, MAX_SETTINGS_BYTES)
+        } else {
+            None
+        }
     }
 
     /// Has each file of settings read again when it is next asked for.
@@ -134,10 +144,14 @@ impl EnvFiles {
     /// Has those known values that are ordinary words in this project hidden only after their names. Each word is
     /// judged once.
     pub fn judge_words(&mut self, known: &mut KnownValues) {
-        let new_words: Vec<_> =
-            known.plain_words().filter(|word| self.judged.insert((*word).into())).map(String::from).collect();
+        let new_words: Vec<_> = known
+            .plain_words()
+            .filter(|word| self.judged.insert((*word).into()))
+            .map(String::from)
+            .collect();
         let new_words: Vec<_> = new_words.iter().map(String::as_str).collect();
-        for word in vocabulary::ordinary(&new_words, self.folders.iter().map(|folder| &folder.path)) {
+        for word in vocabulary::ordinary(&new_words, self.folders.iter().map(|folder| &folder.path))
+        {
             known.take_as_ordinary(word);
         }
     }
@@ -160,7 +174,11 @@ impl EnvFiles {
 
     fn add_folder(&mut self, path: Arc<Path>) {
         if self.folders.len() < MAX_FOLDERS && self.listed.insert(path.clone()) {
-            self.folders.push(Folder { path, stamp: Stamp::default(), entries: 0 });
+            self.folders.push(Folder {
+                path,
+                stamp: Stamp::default(),
+                entries: 0,
+            });
         }
     }
 
@@ -186,7 +204,11 @@ impl EnvFiles {
 }
 
 fn is_worth_entering(name: &str) -> bool {
-    if name.starts_with('.') { HIDDEN_FOLDERS.contains(&name) } else { !SKIPPED_FOLDERS.contains(&name) }
+    if name.starts_with('.') {
+        HIDDEN_FOLDERS.contains(&name)
+    } else {
+        !SKIPPED_FOLDERS.contains(&name)
+    }
 }
 
 pub fn read(path: &Path) -> Option<String> {
@@ -195,14 +217,17 @@ pub fn read(path: &Path) -> Option<String> {
 
 /// Only regular files are read: a password manager may serve `.env` through a pipe, where reading would wait.
 fn read_up_to(path: &Path, max_bytes: u64) -> Option<String> {
-    fs::metadata(path).ok().filter(|found| found.is_file() && found.len() <= max_bytes)?;
+    fs::metadata(path)
+        .ok()
+        .filter(|found| found.is_file() && found.len() <= max_bytes)?;
     let (text, _) = crate::encoding::decode(&fs::read(path).ok()?)?;
     Some(text)
 }
 
 /// Whether a command or its output speaks of a `.env` file, as opposed to `process.env`.
 pub fn is_mentioned(text: &str) -> bool {
-    let starts_a_name =
-        |at: usize| !text[..at].ends_with(|letter: char| letter.is_ascii_alphanumeric() || letter == ')');
+    let starts_a_name = |at: usize| {
+        !text[..at].ends_with(|letter: char| letter.is_ascii_alphanumeric() || letter == ')')
+    };
     memchr::memmem::find_iter(text.as_bytes(), ".env").any(starts_a_name)
 }

@@ -40,7 +40,11 @@ impl Index {
             for (offset, bytes) in needle.array_windows().enumerate() {
                 let bit = hash(bytes);
                 filter[bit / 64] |= 1 << (bit % 64);
-                runs.push(Run { bytes: *bytes, owner: *owner as u32, offset: offset as u16 });
+                runs.push(Run {
+                    bytes: *bytes,
+                    owner: *owner as u32,
+                    offset: offset as u16,
+                });
             }
         }
         runs.sort_unstable();
@@ -55,8 +59,15 @@ impl Index {
             let bit = hash(bytes);
             if self.filter[bit / 64] & (1 << (bit % 64)) != 0 {
                 let first = self.runs.partition_point(|run| run.bytes < *bytes);
-                for run in self.runs[first..].iter().take_while(|run| run.bytes == *bytes) {
-                    visit(Hit { owner: run.owner as usize, in_needle: run.offset.into(), in_text });
+                for run in self.runs[first..]
+                    .iter()
+                    .take_while(|run| run.bytes == *bytes)
+                {
+                    visit(Hit {
+                        owner: run.owner as usize,
+                        in_needle: run.offset.into(),
+                        in_text,
+                    });
                 }
             }
             in_text += STEP;

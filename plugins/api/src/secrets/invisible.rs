@@ -12,7 +12,8 @@ pub fn find<'a>(text: &str, search: impl Fn(&str) -> Vec<Finding<'a>>) -> Vec<Fi
     let mut found = search(text);
     if let Some(visible) = Visible::of(text) {
         for mut finding in search(&visible.text) {
-            finding.range = visible.origin(finding.range.start)..visible.origin(finding.range.end - 1) + 1;
+            finding.range =
+                visible.origin(finding.range.start)..visible.origin(finding.range.end - 1) + 1;
             found.push(finding);
         }
     }
@@ -33,13 +34,20 @@ struct Visible {
 impl Visible {
     /// `None` if all of the text is visible.
     fn of(text: &str) -> Option<Self> {
-        let mut visible = Self { text: String::new(), gaps: Vec::new() };
+        let mut visible = Self {
+            text: String::new(),
+            gaps: Vec::new(),
+        };
         let mut copied_to = 0;
         for at in memchr::memchr3_iter(0, ESCAPE, b'^', text.as_bytes()) {
-            let Some(length) = colour_code(&text[at..]).or_else(|| padding(text, at)) else { continue };
+            let Some(length) = colour_code(&text[at..]).or_else(|| padding(text, at)) else {
+                continue;
+            };
             visible.text += &text[copied_to..at];
             copied_to = at + length;
-            visible.gaps.push((visible.text.len(), copied_to - visible.text.len()));
+            visible
+                .gaps
+                .push((visible.text.len(), copied_to - visible.text.len()));
         }
         if visible.gaps.is_empty() {
             return None;
@@ -51,7 +59,9 @@ impl Visible {
     /// Where a visible byte is in the whole text.
     fn origin(&self, at: usize) -> usize {
         let passed = self.gaps.partition_point(|(place, _)| *place <= at);
-        at + self.gaps[..passed].last().map_or(0, |(_, left_out)| *left_out)
+        at + self.gaps[..passed]
+            .last()
+            .map_or(0, |(_, left_out)| *left_out)
     }
 }
 
@@ -59,13 +69,21 @@ impl Visible {
 fn colour_code(text: &str) -> Option<usize> {
     let code = text.strip_prefix("\x1b[")?.as_bytes();
     let is_parameter = |byte: &&u8| byte.is_ascii_digit() || b";:".contains(byte);
-    let parameters = code.iter().take(LONGEST_COLOUR_CODE).take_while(is_parameter).count();
-    code.get(parameters)?.is_ascii_alphabetic().then_some(parameters + "\x1b[m".len())
+    let parameters = code
+        .iter()
+        .take(LONGEST_COLOUR_CODE)
+        .take_while(is_parameter)
+        .count();
+    code.get(parameters)?
+        .is_ascii_alphabetic()
+        .then_some(parameters + "\x1b[m".len())
 }
 
 /// The length of the zero at `at`, if another is one character away. A single one separates, as in `env -0`.
 fn padding(text: &str, at: usize) -> Option<usize> {
-    let zero = ZEROS.into_iter().find(|zero| text[at..].starts_with(zero))?;
+    let zero = ZEROS
+        .into_iter()
+        .find(|zero| text[at..].starts_with(zero))?;
     let mut before = text[..at].chars();
     before.next_back();
     let mut after = text[at + zero.len()..].chars();

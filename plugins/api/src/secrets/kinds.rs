@@ -11,7 +11,11 @@ pub struct Kind {
 }
 
 const fn kind(name: &'static str, clues: &'static [&'static str], pattern: &'static str) -> Kind {
-    Kind { name, clues, pattern }
+    Kind {
+        name,
+        clues,
+        pattern,
+    }
 }
 
 /// No match of [`TOKENS`] lies in a shorter word.

@@ -59,7 +59,11 @@ impl Reach {
     /// The same for a variable, whose name may give the value away, as `GRAFANA_PASSWORD=grafana` does.
     pub(super) fn of_variable(name: &str, value: &str) -> Self {
         let is_in_name = values::pieces(name).any(|word| word.eq_ignore_ascii_case(value));
-        if is_in_name && !values::is_common(value) { Self::Assignment } else { Self::of(value) }
+        if is_in_name && !values::is_common(value) {
+            Self::Assignment
+        } else {
+            Self::of(value)
+        }
     }
 
     fn is_distinct(self) -> bool {
@@ -104,8 +108,9 @@ impl KnownValues {
     pub fn add(&mut self, name: &str, value: &str, reach: Reach) {
         let value = value.trim();
         if value.contains('\n') {
-            let lines =
-                value.lines().filter(|line| line.trim().len() >= DISTINCT_LENGTH && !line.contains(' '));
+            let lines = value
+                .lines()
+                .filter(|line| line.trim().len() >= DISTINCT_LENGTH && !line.contains(' '));
             for line in lines {
                 self.add(name, line, Reach::Anywhere);
             }
@@ -117,7 +122,15 @@ impl KnownValues {
         }
         names.push(name.into());
         let is_ordinary = old.is_some_and(|known| known.reach == Reach::Assignment);
-        self.insert(Known::new(value, names, if is_ordinary { Reach::Assignment } else { reach }));
+        self.insert(Known::new(
+            value,
+            names,
+            if is_ordinary {
+                Reach::Assignment
+            } else {
+                reach
+            },
+        ));
     }
 
     fn insert(&mut self, known: Known) {
@@ -131,12 +144,19 @@ impl KnownValues {
 
     /// Adds a value that was found by its look.
     pub(super) fn remember(&mut self, kind: &str, value: &str) {
-        self.insert(Known { is_remembered: true, ..Known::new(value, vec![kind.into()], Reach::Anywhere) });
+        self.insert(Known {
+            is_remembered: true,
+            ..Known::new(value, vec![kind.into()], Reach::Anywhere)
+        });
     }
 
     /// Removes a value that was found by its look, unless a variable or a file has turned out to hold it.
     pub(super) fn forget(&mut self, value: &str) {
-        if self.values.get(value).is_some_and(|known| known.is_remembered) {
+        if self
+            .values
+            .get(value)
+            .is_some_and(|known| known.is_remembered)
+        {
             self.values.remove(value);
             self.lookup = Arc::default();
         }
@@ -150,7 +170,9 @@ impl KnownValues {
 
     /// The values that are hidden without their names although they could be ordinary words.
     pub(super) fn plain_words(&self) -> impl Iterator<Item = &str> {
-        self.distinct().map(|(_, value)| value).filter(|value| values::is_plain_word(value))
+        self.distinct()
+            .map(|(_, value)| value)
+            .filter(|value| values::is_plain_word(value))
     }
 
     /// Has a value hidden only after its names from now on.
@@ -186,7 +208,10 @@ impl KnownValues {
 
     /// Each value with its name, but for those that are too much like ordinary text to be replaced everywhere.
     pub fn distinct(&self) -> impl Iterator<Item = (&str, &str)> {
-        let distinct = self.values.values().filter(|known| known.reach.is_distinct());
+        let distinct = self
+            .values
+            .values()
+            .filter(|known| known.reach.is_distinct());
         distinct.map(|known| (known.names[0].as_str(), &*known.value))
     }
 
@@ -204,11 +229,14 @@ impl KnownValues {
         if names.is_empty() {
             return Vec::new();
         }
-        invisible::find(text, |text| dotenv::other_values(text, |name| names.get(name).map(String::as_str)))
+        invisible::find(text, |text| {
+            dotenv::other_values(text, |name| names.get(name).map(String::as_str))
+        })
     }
 
     fn lookup(&self) -> &Lookup {
-        self.lookup.get_or_init(|| Lookup::new(self.values.values().cloned().collect()))
+        self.lookup
+            .get_or_init(|| Lookup::new(self.values.values().cloned().collect()))
     }
 
     fn search(&self, text: &str) -> Vec<Finding<'_>> {
@@ -219,15 +247,18 @@ impl KnownValues {
             }
         }
         for cut in memmem::find_iter(text.as_bytes(), "…") {
-            let starts =
-                self.starts_at_end(&text[..cut]).filter(|(start, _)| cut - start >= 2 * SHORTEST_START);
+            let starts = self
+                .starts_at_end(&text[..cut])
+                .filter(|(start, _)| cut - start >= 2 * SHORTEST_START);
             found.extend(starts.map(|(start, name)| Finding::new(name, start..cut)));
         }
         if !found.is_empty() {
             let markers: Vec<_> = super::marker_ranges(text).collect();
             found.retain(|finding| {
                 let next = markers.partition_point(|marker| marker.end < finding.range.end);
-                markers.get(next).is_none_or(|marker| marker.start > finding.range.start)
+                markers
+                    .get(next)
+                    .is_none_or(|marker| marker.start > finding.range.start)
             });
         }
         found
@@ -247,10 +278,21 @@ impl KnownValues {
         });
         let mut found = Vec::new();
         // Of two values that start alike, the longer one comes first and so gives the name.
-        for (known, _) in lookup.values.iter().zip(may_occur).rev().filter(|(_, may_occur)| *may_occur) {
+        for (known, _) in lookup
+            .values
+            .iter()
+            .zip(may_occur)
+            .rev()
+            .filter(|(_, may_occur)| *may_occur)
+        {
             found.extend(known.after_names(text));
             let name = &known.names[0];
-            found.extend(known.by_itself(text).into_iter().map(|range| Finding::new(name, range)));
+            found.extend(
+                known
+                    .by_itself(text)
+                    .into_iter()
+                    .map(|range| Finding::new(name, range)),
+            );
         }
         found.extend(parts);
         found
@@ -271,9 +313,10 @@ impl KnownValues {
         self.values.values().filter_map(|known| {
             let from = text.len().saturating_sub(known.value.len());
             let first_byte = known.value.as_bytes()[0];
-            let mut starts = memchr::memchr_iter(first_byte, &text.as_bytes()[from..]).map(|at| from + at);
-            let start =
-                starts.find(|at| known.value.starts_with(&text[*at..]) && !ends_in_word(&text[..*at]))?;
+            let mut starts =
+                memchr::memchr_iter(first_byte, &text.as_bytes()[from..]).map(|at| from + at);
+            let start = starts
+                .find(|at| known.value.starts_with(&text[*at..]) && !ends_in_word(&text[..*at]))?;
             Some((start, known.names[0].as_str()))
         })
     }
@@ -284,7 +327,11 @@ impl Lookup {
         let mut needles = Vec::new();
         let mut is_unindexed = vec![false; values.len()];
         for (owner, known) in values.iter().enumerate() {
-            let others = known.variables().iter().chain(&known.base64).chain(&known.clue);
+            let others = known
+                .variables()
+                .iter()
+                .chain(&known.base64)
+                .chain(&known.clue);
             let starts = others.map(|other| (other.as_str(), index::SHORTEST_MATCH));
             for (needle, length) in starts.chain([(&*known.value, LONGEST_IN_PARTS)]) {
                 is_unindexed[owner] |= needle.len() < index::SHORTEST_MATCH;
@@ -292,9 +339,17 @@ impl Lookup {
             }
         }
         let index = Index::new(&needles);
-        let names = values.iter().flat_map(|known| known.variables()).filter(|name| !name.is_empty());
+        let names = values
+            .iter()
+            .flat_map(|known| known.variables())
+            .filter(|name| !name.is_empty());
         let names = names.cloned().collect();
-        Self { values, index, is_unindexed, names }
+        Self {
+            values,
+            index,
+            is_unindexed,
+            names,
+        }
     }
 }
 
@@ -304,17 +359,20 @@ impl Known {
         if value.len() >= 6 {
             base64.truncate(value.len() / 3 * 4);
         }
-        let is_ever_escaped =
-            value.contains(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter));
-        let longest_run =
-            value.split(|letter: char| !letter.is_ascii_alphanumeric()).max_by_key(|run| run.len());
+        let is_ever_escaped = value
+            .contains(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter));
+        let longest_run = value
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .max_by_key(|run| run.len());
         Self {
             value: value.into(),
             names,
             reach,
             is_remembered: false,
             base64: (reach.is_distinct() && base64.len() >= 6).then_some(base64),
-            clue: longest_run.filter(|_| is_ever_escaped && value.len() <= LONGEST_ESCAPED).map(String::from),
+            clue: longest_run
+                .filter(|_| is_ever_escaped && value.len() <= LONGEST_ESCAPED)
+                .map(String::from),
             escaped: OnceLock::new(),
         }
     }
@@ -330,14 +388,27 @@ impl Known {
         let (value_before, value_after) = self.value.as_bytes().split_at_checked(hit.in_needle)?;
         let (text_before, text_after) = text.as_bytes().split_at(hit.in_text);
         let is_same = |(one, other): &(&u8, &u8)| one == other && one.is_ascii_graphic();
-        let back = value_before.iter().rev().zip(text_before.iter().rev()).take_while(is_same).count();
+        let back = value_before
+            .iter()
+            .rev()
+            .zip(text_before.iter().rev())
+            .take_while(is_same)
+            .count();
         if back >= index::STEP {
             // An earlier hit was in the same part.
             return None;
         }
-        let ahead = value_after.iter().zip(text_after).take(LONGEST_IN_PARTS).take_while(is_same).count();
+        let ahead = value_after
+            .iter()
+            .zip(text_after)
+            .take(LONGEST_IN_PARTS)
+            .take_while(is_same)
+            .count();
         let length = back + ahead;
-        if self.reach != Reach::Anywhere || length < index::SHORTEST_MATCH || length == self.value.len() {
+        if self.reach != Reach::Anywhere
+            || length < index::SHORTEST_MATCH
+            || length == self.value.len()
+        {
             return None;
         }
         let range = hit.in_text - back..hit.in_text + ahead;
@@ -356,14 +427,21 @@ impl Known {
         self.variables().iter().flat_map(move |name| {
             memmem::find_iter(text.as_bytes(), name).filter_map(move |at| {
                 let after_name = &text[at + name.len()..];
-                let rest = after_name.trim_start_matches([' ', '\t', '"', '\'', '`', '\\', '=', ':', '>']);
+                let rest =
+                    after_name.trim_start_matches([' ', '\t', '"', '\'', '`', '\\', '=', ':', '>']);
                 let has_sign = after_name[..after_name.len() - rest.len()].contains(['=', ':']);
-                let same =
-                    rest.bytes().zip(self.value.bytes()).take_while(|(one, other)| one == other).count();
+                let same = rest
+                    .bytes()
+                    .zip(self.value.bytes())
+                    .take_while(|(one, other)| one == other)
+                    .count();
                 let after_value = rest.get(same..)?;
                 let is_whole = same == self.value.len() && !starts_in_word(after_value);
                 let is_cut = same >= SHORTEST_START
-                    && after_value.chars().next().is_none_or(|next| "\n…".contains(next));
+                    && after_value
+                        .chars()
+                        .next()
+                        .is_none_or(|next| "\n…".contains(next));
                 let start = text.len() - rest.len();
                 (has_sign && (is_whole || is_cut)).then(|| Finding::new(name, start..start + same))
             })
@@ -375,10 +453,16 @@ impl Known {
         if text.len() < self.value.len() || self.reach == Reach::Assignment {
             return Vec::new();
         }
-        let plain = memmem::find_iter(text.as_bytes(), &*self.value).map(|at| at..at + self.value.len());
+        let plain =
+            memmem::find_iter(text.as_bytes(), &*self.value).map(|at| at..at + self.value.len());
         let mut places: Vec<_> = plain.collect();
-        if self.clue.as_ref().is_some_and(|clue| memmem::find(text.as_bytes(), clue.as_bytes()).is_some())
-            && let Some(escaped) = self.escaped.get_or_init(|| Regex::new(&escaped_pattern(&self.value)).ok())
+        if self
+            .clue
+            .as_ref()
+            .is_some_and(|clue| memmem::find(text.as_bytes(), clue.as_bytes()).is_some())
+            && let Some(escaped) = self
+                .escaped
+                .get_or_init(|| Regex::new(&escaped_pattern(&self.value)).ok())
         {
             places.extend(escaped.find_iter(text).map(|found| found.range()));
         }
@@ -386,7 +470,11 @@ impl Known {
         if let Some(base64) = &self.base64 {
             for at in memmem::find_iter(text.as_bytes(), base64) {
                 let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-                let last_group = text[at + base64.len()..].bytes().take(4).take_while(is_base64).count();
+                let last_group = text[at + base64.len()..]
+                    .bytes()
+                    .take(4)
+                    .take_while(is_base64)
+                    .count();
                 places.push(at..at + base64.len() + last_group);
             }
         }
@@ -397,7 +485,9 @@ impl Known {
         match self.reach {
             Reach::Anywhere => true,
             Reach::Word => !ends_in_word(before) && !starts_in_word(after),
-            Reach::Line => (before.is_empty() || before.ends_with('\n')) && after.starts_with(['\r', '\n']),
+            Reach::Line => {
+                (before.is_empty() || before.ends_with('\n')) && after.starts_with(['\r', '\n'])
+            }
             Reach::Name => before.is_empty() && ["\n", "\r\n"].contains(&after),
             Reach::Assignment => false,
         }
@@ -411,7 +501,9 @@ fn starts_in_word(text: &str) -> bool {
 /// The letters and digits at the end of an escape or a colour code are no word.
 fn ends_in_word(text: &str) -> bool {
     match text.as_bytes() {
-        [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', b'2' | b'3', _] | [.., b'0'..=b'9', b'm'] => false,
+        [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', b'2' | b'3', _] | [.., b'0'..=b'9', b'm'] => {
+            false
+        }
         [.., last] => last.is_ascii_alphanumeric(),
         [] => false,
     }
@@ -427,8 +519,14 @@ fn escaped_pattern(value: &str) -> String {
         if letter.is_whitespace() {
             return r"(?:\s|\+|%[02][09adAD]|\\+[nrt])*".into();
         }
-        let percent: String = plain.bytes().map(|byte| format!("%(?:25)?{byte:02x}")).collect();
-        format!(r"(?:(?i-u:{percent})|&#?[0-9A-Za-z]+;|\\+u[0-9A-Fa-f]{{4}}|\\*{})", regex::escape(&plain))
+        let percent: String = plain
+            .bytes()
+            .map(|byte| format!("%(?:25)?{byte:02x}"))
+            .collect();
+        format!(
+            r"(?:(?i-u:{percent})|&#?[0-9A-Za-z]+;|\\+u[0-9A-Fa-f]{{4}}|\\*{})",
+            regex::escape(&plain)
+        )
     };
     value.chars().map(spellings).collect()
 }
@@ -436,7 +534,9 @@ fn escaped_pattern(value: &str) -> String {
 /// Such as the value of `GOOGLE_APPLICATION_CREDENTIALS`. A key in Base64 may also start with a slash.
 pub fn names_a_file(value: &str) -> bool {
     let path = std::path::Path::new(value);
-    let looks_like_a_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+    let looks_like_a_path = ["/", "./", "../", "~/"]
+        .iter()
+        .any(|start| value.starts_with(start))
         && values::is_slug(value.trim_start_matches('~'));
     looks_like_a_path || path.is_absolute() && path.exists()
 }

@@ -4,8 +4,20 @@ use std::path::{Path, PathBuf};
 
 use crate::{Effect, Effects};
 
-const SETTINGS_ENDINGS: &[&str] =
-    &["json", "jsonc", "yaml", "yml", "toml", "ini", "xml", "config", "conf", "cfg", "properties", "tfvars"];
+const SETTINGS_ENDINGS: &[&str] = &[
+    "json",
+    "jsonc",
+    "yaml",
+    "yml",
+    "toml",
+    "ini",
+    "xml",
+    "config",
+    "conf",
+    "cfg",
+    "properties",
+    "tfvars",
+];
 /// A longer string in a program is not taken for a path.
 const LONGEST_PATH: usize = 200;
 
@@ -19,11 +31,17 @@ pub fn read_by(effects: &Effects) -> Vec<PathBuf> {
     }
     for command in effects.commands() {
         let directory = command.directory.as_deref();
-        paths.extend(command.arguments().iter().filter_map(|word| word.path_from(directory)));
+        paths.extend(
+            command
+                .arguments()
+                .iter()
+                .filter_map(|word| word.path_from(directory)),
+        );
         // A program that is given as text names its files in quotes, as in `python3 -c "open('config.json')"`.
         for program in command.arguments().iter().chain(&command.stdin) {
             let strings = program.text.split(['"', '\'']).skip(1);
-            let names = strings.filter(|string| string.len() <= LONGEST_PATH && string.contains('.'));
+            let names =
+                strings.filter(|string| string.len() <= LONGEST_PATH && string.contains('.'));
             paths.extend(names.filter_map(|name| Some(directory?.join(name))));
         }
     }
@@ -36,5 +54,6 @@ pub fn read_by(effects: &Effects) -> Vec<PathBuf> {
 
 /// Whether the file is in a format from which a query picks single values.
 pub fn is_settings_file(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| SETTINGS_ENDINGS.iter().any(|known| ending == *known))
+    path.extension()
+        .is_some_and(|ending| SETTINGS_ENDINGS.iter().any(|known| ending == *known))
 }

@@ -6,8 +6,8 @@ use crate::PRIVATE_ORIGINS_VARIABLE;
 const PASSWORD_ENDINGS: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "PSK"];
 /// What `PASS` and `PWD` may be joined to. `BYPASS`, `GIT_ASKPASS` and `OLDPWD` are no passwords.
 const PASSWORD_OWNERS: &[&str] = &[
-    "SSH", "DB", "SQL", "MYSQL", "PG", "REDIS", "SMTP", "MAIL", "FTP", "ADMIN", "ROOT", "USER", "STORE",
-    "KEY",
+    "SSH", "DB", "SQL", "MYSQL", "PG", "REDIS", "SMTP", "MAIL", "FTP", "ADMIN", "ROOT", "USER",
+    "STORE", "KEY",
 ];
 const CREDENTIAL_ENDINGS: &[&str] = &[
     "TOKEN",
@@ -27,11 +27,30 @@ const CREDENTIAL_ENDINGS: &[&str] = &[
     "MNEMONIC",
 ];
 /// What makes a `KEY` a credential.
-const KEY_PURPOSES: &[&str] =
-    &["API", "SECRET", "PRIVATE", "ACCESS", "SIGNING", "ENCRYPTION", "MASTER", "LICENSE", "AUTH", "APP"];
+const KEY_PURPOSES: &[&str] = &[
+    "API",
+    "SECRET",
+    "PRIVATE",
+    "ACCESS",
+    "SIGNING",
+    "ENCRYPTION",
+    "MASTER",
+    "LICENSE",
+    "AUTH",
+    "APP",
+];
 /// Words that many harmless names have too.
-const HINTS: &[&str] =
-    &["KEY", "KEYS", "AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "PRIVATE", "PAT", "WEBHOOK"];
+const HINTS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "AUTH",
+    "AUTHORIZATION",
+    "BEARER",
+    "COOKIE",
+    "PRIVATE",
+    "PAT",
+    "WEBHOOK",
+];
 /// What makes the word after it harmless, as in `cache_key` and `nextPageToken`.
 const HARMLESS_PURPOSES: &[&str] = &[
     "CACHE",
@@ -152,10 +171,22 @@ const DESCRIPTIONS: &[&str] = &[
     "INTERVAL",
 ];
 /// First words that make a name that of a limit or a switch, as in `MAX_TOKEN` and `USE_CREDENTIALS`.
-const SETTING_STARTS: &[&str] =
-    &["MAX", "MIN", "NUM", "USE", "ALLOW", "ENABLE", "DISABLE", "REQUIRE", "SKIP"];
+const SETTING_STARTS: &[&str] = &[
+    "MAX", "MIN", "NUM", "USE", "ALLOW", "ENABLE", "DISABLE", "REQUIRE", "SKIP",
+];
 /// Last words that only tell one secret from another of its kind.
-const STAGES: &[&str] = &["PROD", "PRODUCTION", "LIVE", "STAGING", "DEV", "TEST", "OLD", "NEW", "BASE", "V"];
+const STAGES: &[&str] = &[
+    "PROD",
+    "PRODUCTION",
+    "LIVE",
+    "STAGING",
+    "DEV",
+    "TEST",
+    "OLD",
+    "NEW",
+    "BASE",
+    "V",
+];
 
 /// What a name says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -173,13 +204,23 @@ pub enum Naming {
 
 pub fn judge(name: &str) -> Naming {
     let mut words = words(name);
-    while words.len() > 1 && words.last().is_some_and(|last| STAGES.contains(&last.as_str())) {
+    while words.len() > 1
+        && words
+            .last()
+            .is_some_and(|last| STAGES.contains(&last.as_str()))
+    {
         words.pop();
     }
-    let Some((last, others)) = words.split_last() else { return Naming::Nothing };
+    let Some((last, others)) = words.split_last() else {
+        return Naming::Nothing;
+    };
     let before = others.last().map_or("", String::as_str);
     if DESCRIPTIONS.contains(&last.as_str()) {
-        return if before == "WEBHOOK" && last == "URL" { Naming::Hint } else { Naming::Harmless };
+        return if before == "WEBHOOK" && last == "URL" {
+            Naming::Hint
+        } else {
+            Naming::Harmless
+        };
     }
     // These may also be a person or a service, so a value that looks secret still counts.
     if SETTING_STARTS.contains(&words[0].as_str()) {
@@ -200,8 +241,7 @@ pub fn is_setting(name: &str, value: &str) -> bool {
     let names_a_password = || {
         let words = words(name);
         let is_pin = value.len() >= 4 && !value.contains('.');
-        let ends_so =
-            matches!(words.as_slice(), [.., before, last] if judge_word(last, before) == Naming::Password);
+        let ends_so = matches!(words.as_slice(), [.., before, last] if judge_word(last, before) == Naming::Password);
         judge(name) == Naming::Password && (is_pin || ends_so || words.len() == 1)
     };
     values::is_switch(value) || values::is_quantity(value) && !names_a_password()
@@ -210,8 +250,8 @@ pub fn is_setting(name: &str, value: &str) -> bool {
 /// Whether an environment variable is kept from commands and from the disk.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     // Git fails outright when it has `GIT_CONFIG_COUNT` without these keys.
-    let is_needed =
-        ["SSH_AUTH_SOCK", PRIVATE_ORIGINS_VARIABLE].contains(&name) || name.starts_with("GIT_CONFIG_KEY_");
+    let is_needed = ["SSH_AUTH_SOCK", PRIVATE_ORIGINS_VARIABLE].contains(&name)
+        || name.starts_with("GIT_CONFIG_KEY_");
     let is_vault_session = name == "BW_SESSION" || name.starts_with("OP_SESSION_");
     let by_name = match strongest_word(&words(name)) {
         Naming::Credential | Naming::Password => true,
@@ -224,33 +264,52 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 
 fn holds_secret(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
-    let login = value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+    let login = value
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
     // Withholding is cheaper than hiding, so here a password counts however weak it is.
     login.is_some_and(|(user, _)| user.contains(':'))
-        || ["password=", "bearer ", "bearer%20", "private key-----"].iter().any(|sign| lower.contains(sign))
+        || ["password=", "bearer ", "bearer%20", "private key-----"]
+            .iter()
+            .any(|sign| lower.contains(sign))
         || !Scanner::default().find(value).is_empty()
 }
 
 /// Such as `http://localhost:3000` and `postgres://app:app@localhost/app`, which a project's tests need.
 pub fn is_development_address(value: &str) -> bool {
-    let Some((_, rest)) = value.split_once("://").filter(|_| !value.contains('?')) else { return false };
+    let Some((_, rest)) = value.split_once("://").filter(|_| !value.contains('?')) else {
+        return false;
+    };
     let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    login.split_once(':').is_none_or(|(user, password)| user == password)
-        && matches!(place.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
+    login
+        .split_once(':')
+        .is_none_or(|(user, password)| user == password)
+        && matches!(
+            place.split([':', '/']).next(),
+            Some("localhost" | "127.0.0.1")
+        )
 }
 
 /// Names are judged by whole words, so that `GIT_AUTHOR_NAME` and `TOKENIZERS_PARALLELISM` pass.
 fn words(name: &str) -> Vec<String> {
     let is_word = |piece: &&str| !piece.starts_with(|letter: char| letter.is_ascii_digit());
-    values::pieces(name).filter(is_word).map(str::to_ascii_uppercase).collect()
+    values::pieces(name)
+        .filter(is_word)
+        .map(str::to_ascii_uppercase)
+        .collect()
 }
 
 fn strongest_word(words: &[String]) -> Naming {
     let namings = words.iter().enumerate().map(|(at, word)| {
-        let before = at.checked_sub(1).map_or("", |before| words[before].as_str());
+        let before = at
+            .checked_sub(1)
+            .map_or("", |before| words[before].as_str());
         judge_word(word, before)
     });
-    namings.filter(|naming| *naming != Naming::Nothing).max().unwrap_or(Naming::Nothing)
+    namings
+        .filter(|naming| *naming != Naming::Nothing)
+        .max()
+        .unwrap_or(Naming::Nothing)
 }
 
 fn judge_word(word: &str, before: &str) -> Naming {
@@ -259,7 +318,12 @@ fn judge_word(word: &str, before: &str) -> Naming {
     if ends_in(PASSWORD_ENDINGS)
         || owner.is_some_and(|owner| PASSWORD_OWNERS.contains(&owner))
         || word == "PASS"
-        || [("REDIS", "AUTH"), ("SEED", "PHRASE"), ("RECOVERY", "PHRASE")].contains(&(before, word))
+        || [
+            ("REDIS", "AUTH"),
+            ("SEED", "PHRASE"),
+            ("RECOVERY", "PHRASE"),
+        ]
+        .contains(&(before, word))
         || ["PWD", "PW", "PIN"].contains(&word) && !before.is_empty()
     {
         Naming::Password

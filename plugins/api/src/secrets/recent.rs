@@ -20,6 +20,10 @@ impl Recent {
             return None;
         }
         self.0.push_back(text.into());
-        if self.0.len() > CAPACITY { self.0.pop_front() } else { None }
+        if self.0.len() > CAPACITY {
+            self.0.pop_front()
+        } else {
+            None
+        }
     }
 }

@@ -31,7 +31,9 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn with(custom: Vec<CustomPattern>) -> Self {
-        Self { custom: custom.into() }
+        Self {
+            custom: custom.into(),
+        }
     }
 
     /// The secrets in a text, in order and without overlaps.
@@ -41,15 +43,29 @@ impl Scanner {
 
     fn search(&self, text: &str) -> Vec<Finding<'_>> {
         let mut found = Vec::new();
-        for CustomPattern { r#type: kind, regex, description } in self.custom.iter() {
+        for CustomPattern {
+            r#type: kind,
+            regex,
+            description,
+        } in self.custom.iter()
+        {
             let matches = regex.find_iter(text).filter(|found| !found.is_empty());
             let description = description.as_deref();
-            found.extend(matches.map(|found| Finding { kind, description, range: found.range() }));
+            found.extend(matches.map(|found| Finding {
+                kind,
+                description,
+                range: found.range(),
+            }));
         }
         find_tokens(text, &mut found);
         for ((kind, compiled), clues) in PHRASES.iter().zip(&COMPILED_PHRASES).zip(&*PHRASE_CLUES) {
-            if clues.iter().any(|clue| clue.find(text.as_bytes()).is_some()) {
-                found.extend(matches(kind, compiled, text).map(|range| Finding::new(kind.name, range)));
+            if clues
+                .iter()
+                .any(|clue| clue.find(text.as_bytes()).is_some())
+            {
+                found.extend(
+                    matches(kind, compiled, text).map(|range| Finding::new(kind.name, range)),
+                );
             }
         }
         found.extend(addresses::find(text));
@@ -64,19 +80,28 @@ impl Scanner {
 }
 
 static COMPILED_TOKENS: [OnceLock<Regex>; TOKENS.len()] = [const { OnceLock::new() }; TOKENS.len()];
-static COMPILED_PHRASES: [OnceLock<Regex>; PHRASES.len()] = [const { OnceLock::new() }; PHRASES.len()];
+static COMPILED_PHRASES: [OnceLock<Regex>; PHRASES.len()] =
+    [const { OnceLock::new() }; PHRASES.len()];
 
 /// The searches for the clues of each of [`PHRASES`]. On a piece of a stream, making one costs more than using it.
-static PHRASE_CLUES: LazyLock<Vec<Vec<Finder<'static>>>> =
-    LazyLock::new(|| PHRASES.iter().map(|kind| kind.clues.iter().map(Finder::new).collect()).collect());
+static PHRASE_CLUES: LazyLock<Vec<Vec<Finder<'static>>>> = LazyLock::new(|| {
+    PHRASES
+        .iter()
+        .map(|kind| kind.clues.iter().map(Finder::new).collect())
+        .collect()
+});
 
 /// One search for all the clues of [`TOKENS`], and the index of each clue's kind.
 static CLUES: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
-    let numbered =
-        TOKENS.iter().enumerate().flat_map(|(at, kind)| kind.clues.iter().map(move |clue| (clue, at)));
+    let numbered = TOKENS
+        .iter()
+        .enumerate()
+        .flat_map(|(at, kind)| kind.clues.iter().map(move |clue| (clue, at)));
     let (clues, kinds): (Vec<&&str>, Vec<_>) = numbered.unzip();
-    let search =
-        AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).dense_depth(1).build(clues);
+    let search = AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .dense_depth(1)
+        .build(clues);
     (search.expect("a test builds it"), kinds)
 });
 
@@ -89,7 +114,10 @@ fn find_tokens(text: &str, found: &mut Vec<Finding<'_>>) {
         }
         for at in (0..TOKENS.len()).filter(|at| has_clue[*at]) {
             for range in matches(&TOKENS[at], &COMPILED_TOKENS[at], &text[word.clone()]) {
-                found.push(Finding::new(TOKENS[at].name, word.start + range.start..word.start + range.end));
+                found.push(Finding::new(
+                    TOKENS[at].name,
+                    word.start + range.start..word.start + range.end,
+                ));
             }
         }
     }
@@ -102,7 +130,18 @@ static IS_IN_WORD: [bool; 256] = {
     while byte <= b'~' {
         table[byte as usize] = !matches!(
             byte,
-            b'"' | b'\'' | b'`' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b',' | b';'
+            b'"' | b'\''
+                | b'`'
+                | b'('
+                | b')'
+                | b'['
+                | b']'
+                | b'{'
+                | b'}'
+                | b'<'
+                | b'>'
+                | b','
+                | b';'
         );
         byte += 1;
     }
@@ -119,24 +158,38 @@ fn long_words(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     let words = std::iter::from_fn(move || {
         // Looking from the window's end, one delimiter rules out all that is before it.
-        while let Some(last) =
-            bytes.get(start..start + SHORTEST_TOKEN)?.iter().rposition(|byte| !is_in_word(*byte))
+        while let Some(last) = bytes
+            .get(start..start + SHORTEST_TOKEN)?
+            .iter()
+            .rposition(|byte| !is_in_word(*byte))
         {
             start += last + 1;
         }
-        let length = bytes[start..].iter().take_while(|byte| is_in_word(**byte)).count();
+        let length = bytes[start..]
+            .iter()
+            .take_while(|byte| is_in_word(**byte))
+            .count();
         start += length;
         Some(start - length..start)
     });
-    let is_a_name = |word: &str| !word.bytes().any(|byte| byte.is_ascii_uppercase()) && values::is_slug(word);
+    let is_a_name =
+        |word: &str| !word.bytes().any(|byte| byte.is_ascii_uppercase()) && values::is_slug(word);
     words.filter(move |word| !is_a_name(&text[word.clone()]))
 }
 
 /// The matches of one kind that are no placeholders.
-fn matches(kind: &Kind, compiled: &OnceLock<Regex>, text: &str) -> impl Iterator<Item = Range<usize>> {
+fn matches(
+    kind: &Kind,
+    compiled: &OnceLock<Regex>,
+    text: &str,
+) -> impl Iterator<Item = Range<usize>> {
     let regex = compiled.get_or_init(|| compile(kind.pattern));
-    let secrets = regex.captures_iter(text.as_bytes()).filter_map(|groups| groups.get(2).or(groups.get(1)));
-    secrets.map(|secret| secret.range()).filter(|range| is_real(kind, &text[range.clone()]))
+    let secrets = regex
+        .captures_iter(text.as_bytes())
+        .filter_map(|groups| groups.get(2).or(groups.get(1)));
+    secrets
+        .map(|secret| secret.range())
+        .filter(|range| is_real(kind, &text[range.clone()]))
 }
 
 fn compile(pattern: &str) -> Regex {
@@ -144,7 +197,10 @@ fn compile(pattern: &str) -> Regex {
         Some(rest) => format!(r"(?:\b|\\[nrt]|%3D|\dm)({rest})"),
         None => format!("({pattern})"),
     };
-    RegexBuilder::new(&pattern).unicode(false).build().expect("a test compiles each")
+    RegexBuilder::new(&pattern)
+        .unicode(false)
+        .build()
+        .expect("a test compiles each")
 }
 
 fn is_real(kind: &Kind, secret: &str) -> bool {
@@ -153,7 +209,9 @@ fn is_real(kind: &Kind, secret: &str) -> bool {
         "onepassword_key" => !values::has_giveaway(secret),
         "curl_password" => !values::is_placeholder(secret) && !values::is_stock(secret),
         // These start as many names and sentences do: `sk-learn-is-a-library`, `Bearer test-token-123`.
-        "openai_key" | "bearer_token" => !values::has_giveaway(secret) && has_generated_part(secret),
+        "openai_key" | "bearer_token" => {
+            !values::has_giveaway(secret) && has_generated_part(secret)
+        }
         _ => !values::has_giveaway(secret) && !values::is_slug(secret),
     }
 }
@@ -162,5 +220,6 @@ fn has_generated_part(text: &str) -> bool {
     let is_mixed = |part: &str| {
         part.contains(|letter: char| letter.is_ascii_digit()) && part.contains(char::is_alphabetic)
     };
-    text.split(['-', '_', '.', '/']).any(|part| part.len() >= 24 || part.len() >= 12 && is_mixed(part))
+    text.split(['-', '_', '.', '/'])
+        .any(|part| part.len() >= 24 || part.len() >= 12 && is_mixed(part))
 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::env_files::{self, EnvFiles};
 use super::recent::{self, Recent};
 use super::{
-    Finding, KnownValues, Reach, Scanner, assignments, dotenv, encoded, invisible, named_files, values,
+    Finding, KnownValues, Reach, Scanner, assignments, dotenv, encoded, invisible, named_files,
+    values,
 };
 use crate::{Effects, Error, Result, lock};
 
@@ -63,9 +64,15 @@ impl Scrubber {
 
     /// The same after a call, which may have made such a file or read one that is outside the project.
     pub fn refresh_after(&self, effects: &Effects, output: &str) {
-        let mut named: Vec<PathBuf> = effects.written_paths().map(|path| path.absolute().into()).collect();
+        let mut named: Vec<PathBuf> = effects
+            .written_paths()
+            .map(|path| path.absolute().into())
+            .collect();
         named.extend(named_files::read_by(effects));
-        let mut texts = effects.scripts().map(|script| script.text.as_str()).chain([output]);
+        let mut texts = effects
+            .scripts()
+            .map(|script| script.text.as_str())
+            .chain([output]);
         self.read_files(&named, texts.any(env_files::is_mentioned));
     }
 
@@ -132,7 +139,12 @@ impl Scrubber {
 
     /// The same for the output of a call. What is found there, or in a file of settings that the call names, stays
     /// hidden from now on, also where nothing would give it away, as in the result of a query for one field.
-    pub fn redact_output(&self, output: &str, effects: &Effects, scanner: &Scanner) -> Option<String> {
+    pub fn redact_output(
+        &self,
+        output: &str,
+        effects: &Effects,
+        scanner: &Scanner,
+    ) -> Option<String> {
         let known = self.known();
         let found = self.find_by_look(output, scanner, &known);
         let mut distinct = distinct_values(output, &found);
@@ -150,19 +162,34 @@ impl Scrubber {
         self.remember(distinct, &mut files);
         for path in settings {
             if let Some(text) = files.changed_settings(&path) {
-                self.remember(distinct_values(&text, &self.find_by_look(&text, scanner, &known)), &mut files);
+                self.remember(
+                    distinct_values(&text, &self.find_by_look(&text, scanner, &known)),
+                    &mut files,
+                );
             }
         }
-        self.known().redact(clean.as_deref().unwrap_or(output)).or(clean)
+        self.known()
+            .redact(clean.as_deref().unwrap_or(output))
+            .or(clean)
     }
 
-    fn find_by_look<'a>(&self, text: &str, scanner: &'a Scanner, known: &'a KnownValues) -> Vec<Finding<'a>> {
-        let is_made_up = |finding: &Finding<'_>| lock(&self.made_up).contains(&text[finding.range.clone()]);
-        let is_example = |finding: &Finding<'_>| lock(&self.examples).contains(&text[finding.range.clone()]);
+    fn find_by_look<'a>(
+        &self,
+        text: &str,
+        scanner: &'a Scanner,
+        known: &'a KnownValues,
+    ) -> Vec<Finding<'a>> {
+        let is_made_up =
+            |finding: &Finding<'_>| lock(&self.made_up).contains(&text[finding.range.clone()]);
+        let is_example =
+            |finding: &Finding<'_>| lock(&self.examples).contains(&text[finding.range.clone()]);
         let mut found = scanner.find(text);
         found.retain(|finding| !(finding.is_by_name_only() && is_made_up(finding)));
         for (range, decoded) in encoded::texts(text) {
-            let inner = scanner.find(&decoded).into_iter().find(|finding| !finding.is_by_name_only());
+            let inner = scanner
+                .find(&decoded)
+                .into_iter()
+                .find(|finding| !finding.is_by_name_only());
             found.extend(inner.map(|inner| Finding::new(inner.kind, range)));
         }
         let other_values = known.find_other_values(text).into_iter();
@@ -210,7 +237,9 @@ impl Scrubber {
 
     /// Scrubs every text in a document.
     pub fn scrub_value(&self, document: &mut Value) {
-        super::visit_strings(document, &mut |text| *text = self.scrub(std::mem::take(text)));
+        super::visit_strings(document, &mut |text| {
+            *text = self.scrub(std::mem::take(text))
+        });
     }
 
     /// Fails if the text holds a secret. This is for a text that would not work with a marker in it, such as a name

@@ -17,9 +17,12 @@ pub fn is_sought(path: &Path) -> bool {
     if PASSWORD_TABLES.contains(&name) {
         return true;
     }
-    let has_plain_ending = path.extension().is_none_or(|ending| ending == "txt" || ending == "key");
-    let is_set_apart =
-        path.parent().is_some_and(|folder| SECRET_FOLDERS.contains(&dotenv::file_name(folder)));
+    let has_plain_ending = path
+        .extension()
+        .is_none_or(|ending| ending == "txt" || ending == "key");
+    let is_set_apart = path
+        .parent()
+        .is_some_and(|folder| SECRET_FOLDERS.contains(&dotenv::file_name(folder)));
     has_plain_ending && (is_set_apart || names::judge(name_of_value(path)) >= Naming::Credential)
 }
 
@@ -27,7 +30,9 @@ pub fn is_sought(path: &Path) -> bool {
 pub fn is_key_file(path: &Path) -> bool {
     let name = dotenv::file_name(path);
     name.starts_with("id_") && !name.contains('.')
-        || [".pem", ".key", ".p8"].iter().any(|end| name.ends_with(end))
+        || [".pem", ".key", ".p8"]
+            .iter()
+            .any(|end| name.ends_with(end))
 }
 
 /// Adds the secrets of one file.
@@ -36,7 +41,10 @@ pub fn learn(path: &Path, text: &str, known: &mut KnownValues) {
     let content = text.trim();
     if PASSWORD_TABLES.contains(&name) {
         for password in text.lines().filter_map(password_in_row) {
-            for reading in [password, &password.replace("\\:", ":").replace("\\\\", "\\")] {
+            for reading in [
+                password,
+                &password.replace("\\:", ":").replace("\\\\", "\\"),
+            ] {
                 known.add(name, reading, Reach::of(reading));
             }
         }
@@ -46,8 +54,15 @@ pub fn learn(path: &Path, text: &str, known: &mut KnownValues) {
         }
     } else {
         // Once its lines are known, any part of a key is hidden, and not only one with its first or last line.
-        for key in Scanner::default().find(text).into_iter().filter(|finding| finding.kind == PRIVATE_KEY) {
-            for line in text[key.range].lines().filter(|line| line.len() >= 16 && !line.contains(' ')) {
+        for key in Scanner::default()
+            .find(text)
+            .into_iter()
+            .filter(|finding| finding.kind == PRIVATE_KEY)
+        {
+            for line in text[key.range]
+                .lines()
+                .filter(|line| line.len() >= 16 && !line.contains(' '))
+            {
                 known.add(PRIVATE_KEY, line, Reach::Anywhere);
             }
         }

@@ -40,16 +40,24 @@ fn token(template: &str) -> String {
 
 /// Each kind with a template.
 fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let lines = include_str!("tokens.txt").lines().filter(|line| !line.starts_with('#'));
+    let lines = include_str!("tokens.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
     lines.map(|line| line.split_once(" | ").unwrap().1.split_once(" | ").unwrap())
 }
 
 fn kinds(text: &str) -> Vec<String> {
-    Scanner::default().find(text).iter().map(Finding::label).collect()
+    Scanner::default()
+        .find(text)
+        .iter()
+        .map(Finding::label)
+        .collect()
 }
 
 fn scanned(text: &str) -> String {
-    Scanner::default().redact(text).unwrap_or_else(|| text.into())
+    Scanner::default()
+        .redact(text)
+        .unwrap_or_else(|| text.into())
 }
 
 fn learned(file: &str) -> KnownValues {
@@ -66,13 +74,21 @@ fn hidden(known: &KnownValues, text: &str) -> String {
 fn every_kind_is_found_and_hidden_whole_wherever_it_stands() {
     let mut random = Rng::with_seed(1);
     for (kind, template) in templates() {
-        for (before, after) in [("saw ", " today"), ("x = '", "';"), ("12\tX=", "\r\n"), ("[", "]"), ("", "")]
-        {
+        for (before, after) in [
+            ("saw ", " today"),
+            ("x = '", "';"),
+            ("12\tX=", "\r\n"),
+            ("[", "]"),
+            ("", ""),
+        ] {
             let (text, secret) = made_up(template, &mut random);
             let text = format!("{before}{text}{after}");
             assert_eq!(kinds(&text), [kind], "{text}");
             let clean = scanned(&text);
-            assert!(!clean.contains(&secret[..5]) && !clean.contains(&secret[secret.len() - 5..]), "{clean}");
+            assert!(
+                !clean.contains(&secret[..5]) && !clean.contains(&secret[secret.len() - 5..]),
+                "{clean}"
+            );
             assert_eq!(scanned(&clean), clean);
         }
     }
@@ -86,7 +102,10 @@ fn every_kind_is_found_and_hidden_whole_wherever_it_stands() {
 fn a_key_is_found_in_escaped_coloured_diffed_and_shortened_output() {
     let body = token("{a42}");
     for before in [r"\n", "%3D", "\x1b[32m"] {
-        assert_eq!(kinds(&format!("{before}gho_{body} {before}sk-{body}")), ["github_pat", "openai_key"]);
+        assert_eq!(
+            kinds(&format!("{before}gho_{body} {before}sk-{body}")),
+            ["github_pat", "openai_key"]
+        );
     }
     let removed = format!("------BEGIN PRIVATE KEY-----\n-{body}\n-{body}\n");
     assert_eq!(scanned(&removed), "-[REDACTED:private_key]\n");
@@ -108,14 +127,27 @@ fn the_whole_password_of_an_address_is_hidden_in_any_scheme() {
         "12/34z",
         "pä55",
     ];
-    for scheme in ["postgres", "amqps", "mssql+pyodbc", "ftp", "jdbc:mysql", "smtp"] {
+    for scheme in [
+        "postgres",
+        "amqps",
+        "mssql+pyodbc",
+        "ftp",
+        "jdbc:mysql",
+        "smtp",
+    ] {
         for password in passwords {
-            for (user, place) in
-                [("app", "db.internal/app"), ("", "db:5432"), ("a@b.co", "db.internal/@x?to=a@b")]
-            {
-                let address = |password| format!("url=\"{scheme}://{user}:{password}@{place}\" me@home");
+            for (user, place) in [
+                ("app", "db.internal/app"),
+                ("", "db:5432"),
+                ("a@b.co", "db.internal/@x?to=a@b"),
+            ] {
+                let address =
+                    |password| format!("url=\"{scheme}://{user}:{password}@{place}\" me@home");
                 let clean = scanned(&address(password));
-                assert_eq!(clean, address(markers(&clean).first().unwrap_or(&"a marker")));
+                assert_eq!(
+                    clean,
+                    address(markers(&clean).first().unwrap_or(&"a marker"))
+                );
             }
         }
     }
@@ -152,21 +184,42 @@ fn a_random_value_under_a_secret_like_name_is_hidden_in_any_syntax() {
         "os.getenv('API_KEY', default='#')",
         "process.env.API_KEY || '#'",
     ] {
-        assert_eq!(scanned(&text.replace('#', &value)), text.replace('#', "[REDACTED:secret_value]"));
+        assert_eq!(
+            scanned(&text.replace('#', &value)),
+            text.replace('#', "[REDACTED:secret_value]")
+        );
     }
-    assert_eq!(scanned("password: plum-Harbor-7741"), "password: [REDACTED:secret_value]");
+    assert_eq!(
+        scanned("password: plum-Harbor-7741"),
+        "password: [REDACTED:secret_value]"
+    );
 }
 
 #[test]
 fn a_chosen_password_that_ends_its_line_is_hidden_whole() {
-    for password in
-        ["Winter2024", "sunflower42", "Xk2&9fLq!7vTm", "Xk29fLq7(vTm4", "Tr0ub4dor&3x", "Xk2;9f,Lq7"]
-    {
-        for line in ["  DB_PASSWORD: §\n", "- MYSQL_ROOT_PASSWORD=§", "DB_PASSWORD: § # for now\r\n"] {
-            assert_eq!(scanned(&line.replace('§', password)), line.replace('§', "[REDACTED:secret_value]"));
+    for password in [
+        "Winter2024",
+        "sunflower42",
+        "Xk2&9fLq!7vTm",
+        "Xk29fLq7(vTm4",
+        "Tr0ub4dor&3x",
+        "Xk2;9f,Lq7",
+    ] {
+        for line in [
+            "  DB_PASSWORD: §\n",
+            "- MYSQL_ROOT_PASSWORD=§",
+            "DB_PASSWORD: § # for now\r\n",
+        ] {
+            assert_eq!(
+                scanned(&line.replace('§', password)),
+                line.replace('§', "[REDACTED:secret_value]")
+            );
         }
     }
-    assert_eq!(scanned("?password=Pl!um-77x&page"), "?password=[REDACTED:secret_value]&page");
+    assert_eq!(
+        scanned("?password=Pl!um-77x&page"),
+        "?password=[REDACTED:secret_value]&page"
+    );
 }
 
 #[test]
@@ -197,16 +250,23 @@ fn examples_code_and_prose_are_not_secrets() {
         assert_eq!(kinds(&text), [""; 0], "{text}");
     }
     assert_eq!(
-        kinds("postgres://app:${PASSWORD}@db redis://:#{password}@cache token: '{{ vault_t0k3n }}'"),
+        kinds(
+            "postgres://app:${PASSWORD}@db redis://:#{password}@cache token: '{{ vault_t0k3n }}'"
+        ),
         [""; 0]
     );
 }
 
 #[test]
 fn secret_variables_are_known_by_name_or_by_shape() {
-    for name in
-        ["NPM_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "npm_config__authToken", "MYSQL_PWD", "MY_KEY"]
-    {
+    for name in [
+        "NPM_TOKEN",
+        "PGPASSWORD",
+        "AWS_SECRET_ACCESS_KEY",
+        "npm_config__authToken",
+        "MYSQL_PWD",
+        "MY_KEY",
+    ] {
         assert!(is_secret_variable(name, "x"), "{name}");
     }
     for name in [
@@ -256,14 +316,23 @@ fn an_env_file_shows_its_names_and_harmless_values_however_it_is_written() {
         ("POSTGRES_PASSWORD=#\n", "postgres"),
         ("STRIPE_KEY=#\n", "abc123"),
         ("MAILER=#\n", &random),
-        ("DATABASE_URL=postgres://app:#@db.internal/app\n", "Xk2@9fLq!7vT"),
+        (
+            "DATABASE_URL=postgres://app:#@db.internal/app\n",
+            "Xk2@9fLq!7vT",
+        ),
         ("GO_URL=app:#@tcp(db:3306)/app\n", "Zq8vN3kLp2Xw7RtB"),
         ("ORACLE=scott/#@db:1521/orcl\n", "iris-Cove-9981"),
         ("ORACLE_CONN=scott/#@orcl\n", "tigerlily"),
-        ("JDBC_URL=jdbc:mysql://db/app?user=app&password=#&ssl=true\n", "sunflower44"),
+        (
+            "JDBC_URL=jdbc:mysql://db/app?user=app&password=#&ssl=true\n",
+            "sunflower44",
+        ),
         ("DB_CONN=Server=db;Uid=sa;Pwd=#;\n", "sun&flower(42"),
         ("PG=host=db user=app password=# dbname=app\n", "daffodil"),
-        ("GOOGLE='{\"client_id\":\"x\",\"client_secret\":\"#\"}'\n", "bark-Isle-3345"),
+        (
+            "GOOGLE='{\"client_id\":\"x\",\"client_secret\":\"#\"}'\n",
+            "bark-Isle-3345",
+        ),
         ("REDIS_AUTH=#\n", "bluebell"),
         ("PROXY_AUTH=#\n", "sunflower52"),
         ("WIFI_PSK=#\n", "yew-Field-2217"),
@@ -289,12 +358,25 @@ fn an_env_file_shows_its_names_and_harmless_values_however_it_is_written() {
         PASSWORD_HASH=argon2\nDB_HOST=shop.c9akciq32xq1.eu-west-1.rds.example\n\
         CONTACT=mailto:me@a.example\nREMOTE=git@a.example:me/shop.git\nVAULT=arn:aws:secretsmanager:eu:1:secret:shop\n";
     let line = |form: &str, value: &str| form.replace('#', value).replace('⌗', "#");
-    let file = secret.iter().map(|(form, value)| line(form, value)).collect::<String>() + harmless;
+    let file = secret
+        .iter()
+        .map(|(form, value)| line(form, value))
+        .collect::<String>()
+        + harmless;
 
     let clean = hidden(&learned(&file), &file);
 
-    let bare = markers(&clean).into_iter().fold(clean.clone(), |text, marker| text.replace(marker, "…"));
-    assert_eq!(bare, secret.iter().map(|(form, _)| line(form, "…")).collect::<String>() + harmless);
+    let bare = markers(&clean)
+        .into_iter()
+        .fold(clean.clone(), |text, marker| text.replace(marker, "…"));
+    assert_eq!(
+        bare,
+        secret
+            .iter()
+            .map(|(form, _)| line(form, "…"))
+            .collect::<String>()
+            + harmless
+    );
 }
 
 #[test]
@@ -305,13 +387,22 @@ fn a_short_value_is_hidden_without_shredding_ordinary_text() {
     let ordinary = "test the shop, ab initio: tx7q, x7qs\ntest\nshop\n[REDACTED:x7q]";
     assert_eq!(hidden(&known, ordinary), ordinary);
     for (text, clean) in [
-        ("login with x7q failed", "login with [REDACTED:A_PASSWORD] failed"),
+        (
+            "login with x7q failed",
+            "login with [REDACTED:A_PASSWORD] failed",
+        ),
         ("\x1b[1mx7q", "\x1b[1m[REDACTED:A_PASSWORD]"),
-        ("\"B_PASSWORD\": \"test\"", "\"B_PASSWORD\": \"[REDACTED:B_PASSWORD]\""),
+        (
+            "\"B_PASSWORD\": \"test\"",
+            "\"B_PASSWORD\": \"[REDACTED:B_PASSWORD]\"",
+        ),
         ("tried admin123", "tried [REDACTED:E_PASS]"),
         ("test\n", "[REDACTED:B_PASSWORD]\n"),
         ("1\nab\n2\n", "1\n[REDACTED:C_PASSWORD]\n2\n"),
-        ("DB_USER=shop DB_PASSWORD=shop", "DB_USER=shop DB_PASSWORD=[REDACTED:DB_PASSWORD]"),
+        (
+            "DB_USER=shop DB_PASSWORD=shop",
+            "DB_USER=shop DB_PASSWORD=[REDACTED:DB_PASSWORD]",
+        ),
     ] {
         assert_eq!(hidden(&known, text), clean);
     }
@@ -320,27 +411,51 @@ fn a_short_value_is_hidden_without_shredding_ordinary_text() {
 #[test]
 fn a_known_value_is_hidden_when_it_is_escaped_encoded_or_cut_off() {
     let known = learned("PW_SECRET='Xk2@9f\"q!7vT'");
-    for text in ["Xk2%409f%22q%217vT", r#"Xk2@9f\"q!7vT"#, "Xk2@9f&quot;q!7vT", "WGsyQDlmInEhN3ZUCg"] {
+    for text in [
+        "Xk2%409f%22q%217vT",
+        r#"Xk2@9f\"q!7vT"#,
+        "Xk2@9f&quot;q!7vT",
+        "WGsyQDlmInEhN3ZUCg",
+    ] {
         assert_eq!(hidden(&known, text), "[REDACTED:PW_SECRET]");
     }
-    assert_eq!(hidden(&known, "it said Xk2@9f\"q!…"), "it said [REDACTED:PW_SECRET]…");
-    assert_eq!(hidden(&known, "PW_SECRET='Xk2@9f\n"), "PW_SECRET='[REDACTED:PW_SECRET]\n");
+    assert_eq!(
+        hidden(&known, "it said Xk2@9f\"q!…"),
+        "it said [REDACTED:PW_SECRET]…"
+    );
+    assert_eq!(
+        hidden(&known, "PW_SECRET='Xk2@9f\n"),
+        "PW_SECRET='[REDACTED:PW_SECRET]\n"
+    );
 }
 
 #[test]
 fn a_value_is_hidden_between_colour_codes_and_zero_bytes() {
     let known = learned("A_PASSWORD=walnut");
     let key = token("ghp_{a36}");
-    for (value, marker) in [("walnut", "[REDACTED:A_PASSWORD]"), (&key, "[REDACTED:github_pat]")] {
+    for (value, marker) in [
+        ("walnut", "[REDACTED:A_PASSWORD]"),
+        (&key, "[REDACTED:github_pat]"),
+    ] {
         let clean = |text: String| scanned(&hidden(&known, &text));
-        let coloured =
-            format!("é {}\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} é", &value[..2], &value[2..5], &value[5..]);
+        let coloured = format!(
+            "é {}\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} é",
+            &value[..2],
+            &value[2..5],
+            &value[5..]
+        );
         assert_eq!(clean(coloured), format!("é {marker} é"));
         for zero in ["\0", "^@"] {
-            let wide = format!("={value}\n").chars().map(|letter| format!("{letter}{zero}")).collect();
+            let wide = format!("={value}\n")
+                .chars()
+                .map(|letter| format!("{letter}{zero}"))
+                .collect();
             assert_eq!(clean(wide), format!("={zero}{marker}{zero}\n{zero}"));
         }
-        assert_eq!(clean(format!("A={value}\0B=1\0")), format!("A={marker}\0B=1\0"));
+        assert_eq!(
+            clean(format!("A={value}\0B=1\0")),
+            format!("A={marker}\0B=1\0")
+        );
     }
 }
 
@@ -361,13 +476,18 @@ fn a_part_of_a_key_is_hidden_and_what_keys_have_in_common_is_not() {
     }
     let other_token = format!("{header}.eyJzdWIiOiIxIn0.{}", token("{h30}"));
     assert_eq!(scanned(&hidden(&known, &other_token)), "[REDACTED:jwt]");
-    assert!(known.redact("keys start with sk-ant-api03- in storefront-2024").is_none());
+    assert!(
+        known
+            .redact("keys start with sk-ant-api03- in storefront-2024")
+            .is_none()
+    );
 }
 
 #[test]
 fn another_literal_value_of_a_known_name_is_hidden() {
     let known = learned("DB_PASSWORD=walnut\nDB_CONN=Uid=sa;Pwd=hazelnut;");
-    let clean = |text: &str| redact(text, known.find_other_values(text)).unwrap_or_else(|| text.into());
+    let clean =
+        |text: &str| redact(text, known.find_other_values(text)).unwrap_or_else(|| text.into());
     for line in [
         "-DB_PASSWORD=§\r\n",
         "3\texport DB_PASSWORD='§' # old",
@@ -375,10 +495,19 @@ fn another_literal_value_of_a_known_name_is_hidden() {
         "[-DB_PASSWORD=§-]{+PORT=1+}",
         "\x1b[31m-DB_PASSWORD=§\x1b[m\n",
     ] {
-        assert_eq!(clean(&line.replace('§', "old_harbor")), line.replace('§', "[REDACTED:DB_PASSWORD]"));
+        assert_eq!(
+            clean(&line.replace('§', "old_harbor")),
+            line.replace('§', "[REDACTED:DB_PASSWORD]")
+        );
     }
-    assert_eq!(clean("DB_CONN=\"Uid=sa;Pwd=pecan;\""), "DB_CONN=\"Uid=sa;Pwd=[REDACTED:DB_CONN];\"");
-    assert_eq!(clean("DB_CONN=Uid=sa;Pwd=pecan;"), "DB_CONN=Uid=sa;Pwd=[REDACTED:DB_CONN];");
+    assert_eq!(
+        clean("DB_CONN=\"Uid=sa;Pwd=pecan;\""),
+        "DB_CONN=\"Uid=sa;Pwd=[REDACTED:DB_CONN];\""
+    );
+    assert_eq!(
+        clean("DB_CONN=Uid=sa;Pwd=pecan;"),
+        "DB_CONN=Uid=sa;Pwd=[REDACTED:DB_CONN];"
+    );
     for line in [
         "DB_PASSWORD=${X}",
         "DB_PASSWORD=\"$other\"",
@@ -411,7 +540,10 @@ fn a_password_that_the_look_gave_away_is_remembered_within_bounds() {
         );
     }
     assert_eq!(scrubber.known().distinct().count(), 256);
-    assert_eq!(scrubber.scrub(passwords[299].clone()), "[REDACTED:secret_value]");
+    assert_eq!(
+        scrubber.scrub(passwords[299].clone()),
+        "[REDACTED:secret_value]"
+    );
 }
 
 #[test]
@@ -450,7 +582,12 @@ fn a_stream_in_any_pieces_is_scrubbed_as_its_whole_text_is() {
 #[test]
 fn plain_words_are_not_held_back() {
     let mut valve = Valve::default();
-    for piece in ["The build ", "works.\n", "日本語のテキスト", "See `main.rs`, and then:"] {
+    for piece in [
+        "The build ",
+        "works.\n",
+        "日本語のテキスト",
+        "See `main.rs`, and then:",
+    ] {
         assert_eq!(valve.push(piece, &KnownValues::default(), scanned), piece);
     }
 }
@@ -458,14 +595,23 @@ fn plain_words_are_not_held_back() {
 #[test]
 fn a_key_is_hidden_among_any_damaged_text() {
     let key = format!("ghp_{}", "Z9".repeat(18));
-    let file =
-        token("export A_TOKEN=\"é{a12}\\n\" # é\nURL=amqp://a:é@b@c.de/é\nB_PASS: 'x'\n<key>é{h32}</key>");
-    let samples = [file, token("-----BEGIN PRIVATE KEY-----\n{b64}\nsk-{a30} curl -u é:{a9} Bearer {a20}")];
+    let file = token(
+        "export A_TOKEN=\"é{a12}\\n\" # é\nURL=amqp://a:é@b@c.de/é\nB_PASS: 'x'\n<key>é{h32}</key>",
+    );
+    let samples = [
+        file,
+        token("-----BEGIN PRIVATE KEY-----\n{b64}\nsk-{a30} curl -u é:{a9} Bearer {a20}"),
+    ];
     crate::mutation::each_mutant(&samples.each_ref().map(String::as_str), |damaged| {
         let text = format!("{damaged} {key} {damaged}");
         let known = learned(damaged);
         let scanner = Scanner::default();
-        assert!(scanner.find(&text).windows(2).all(|pair| pair[0].range.end <= pair[1].range.start));
+        assert!(
+            scanner
+                .find(&text)
+                .windows(2)
+                .all(|pair| pair[0].range.end <= pair[1].range.start)
+        );
         assert!(!scanned(&text).contains("Z9Z9"));
         let mut valve = Valve::default();
         let scrub = |text: &str| hidden(&known, &scanned(text));

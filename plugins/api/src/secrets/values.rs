@@ -51,10 +51,14 @@ pub fn is_placeholder(value: &str) -> bool {
 /// Whether a program puts the real value there, as for `$PASSWORD`, `{{ password }}` and `%s`.
 pub fn is_reference(value: &str) -> bool {
     let is_variable = |name: &str| {
-        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_word = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         is_word && (is_wording(name) || !name.contains(|letter: char| letter.is_ascii_lowercase()))
     };
-    let has_template = ["${", "$(", "#{", "{{", "%("].iter().any(|start| value.contains(start));
+    let has_template = ["${", "$(", "#{", "{{", "%("]
+        .iter()
+        .any(|start| value.contains(start));
     has_template && value.contains(['}', ')'])
         || value.starts_with("${")
         || value.starts_with('{') && value.ends_with('}') && !value.contains('"')
@@ -71,9 +75,16 @@ fn is_blank_to_fill(value: &str) -> bool {
 
 /// Whether it holds a word or a filler that only documentation has. AWS ends its examples with `EXAMPLE`.
 pub fn has_giveaway(value: &str) -> bool {
-    let is_giveaway = |word: &str| GIVEAWAYS.iter().any(|giveaway| word.eq_ignore_ascii_case(giveaway));
+    let is_giveaway = |word: &str| {
+        GIVEAWAYS
+            .iter()
+            .any(|giveaway| word.eq_ignore_ascii_case(giveaway))
+    };
     let fillers = ["xxxxxxxx", "XXXXXXXX", "0000000000000000", "EXAMPLE"];
-    fillers.iter().chain(PUBLISHED_EXAMPLES).any(|filler| value.contains(filler))
+    fillers
+        .iter()
+        .chain(PUBLISHED_EXAMPLES)
+        .any(|filler| value.contains(filler))
         || value.split(['-', '_', '.', ' ']).any(is_giveaway)
 }
 
@@ -87,7 +98,9 @@ pub fn is_stock(value: &str) -> bool {
             return true;
         }
         let starts = STOCK_WORDS.split(' ').filter(|word| rest.starts_with(word));
-        let Some(length) = starts.map(str::len).max() else { return false };
+        let Some(length) = starts.map(str::len).max() else {
+            return false;
+        };
         rest = &rest[length..];
     }
 }
@@ -95,7 +108,11 @@ pub fn is_stock(value: &str) -> bool {
 /// Whether the value is one of the [`STOCK_WORDS`], or several with separators. Unlike `admin123` and `supersecret`,
 /// these are also in ordinary text.
 pub fn is_common(value: &str) -> bool {
-    let is_stock_word = |part: &str| STOCK_WORDS.split(' ').any(|word| part.eq_ignore_ascii_case(word));
+    let is_stock_word = |part: &str| {
+        STOCK_WORDS
+            .split(' ')
+            .any(|word| part.eq_ignore_ascii_case(word))
+    };
     value.split(['-', '_', '.', ' ']).all(is_stock_word)
 }
 
@@ -109,12 +126,17 @@ pub fn is_product(value: &str) -> bool {
 }
 
 fn is_among(words: &str, value: &str) -> bool {
-    words.split(' ').any(|word| value.eq_ignore_ascii_case(word))
+    words
+        .split(' ')
+        .any(|word| value.eq_ignore_ascii_case(word))
 }
 
 /// Whether the value is a count or a ratio, such as `4096` or `0.75`. No program makes a secret that short.
 pub fn is_quantity(value: &str) -> bool {
-    value.len() <= 5 && value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    value.len() <= 5
+        && value
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'.')
 }
 
 /// Whether the value is a word with a number after it, as `sunflower42` is and `oauth2` is not.
@@ -156,8 +178,13 @@ pub fn is_slug(value: &str) -> bool {
 
 /// Whether the value looks generated. Names in any case, sentences and numbers do not.
 pub fn is_random(value: &str) -> bool {
-    let has_odd_part = value.split(['-', '_', '.', '/', ':']).any(|part| part.len() >= 8 && !is_slug(part));
-    if !has_odd_part || !value.contains(|letter: char| letter.is_ascii_alphabetic()) || is_counting(value) {
+    let has_odd_part = value
+        .split(['-', '_', '.', '/', ':'])
+        .any(|part| part.len() >= 8 && !is_slug(part));
+    if !has_odd_part
+        || !value.contains(|letter: char| letter.is_ascii_alphabetic())
+        || is_counting(value)
+    {
         return false;
     }
     let numbers = pieces(value).filter(|piece| piece.as_bytes()[0].is_ascii_digit());
@@ -166,27 +193,45 @@ pub fn is_random(value: &str) -> bool {
 
 /// Whether the value has small letters, capitals and digits, as rules for passwords demand.
 pub fn is_mixed(value: &str) -> bool {
-    let classes = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
-    classes.iter().all(|class| value.as_bytes().iter().any(class))
+    let classes = [
+        u8::is_ascii_lowercase,
+        u8::is_ascii_uppercase,
+        u8::is_ascii_digit,
+    ];
+    classes
+        .iter()
+        .all(|class| value.as_bytes().iter().any(class))
 }
 
 /// Whether most of the value is words.
 pub fn is_wording(value: &str) -> bool {
     let total: usize = pieces(value).map(str::len).sum();
-    let in_words: usize = pieces(value).filter(|piece| is_pronounceable(piece)).map(str::len).sum();
+    let in_words: usize = pieces(value)
+        .filter(|piece| is_pronounceable(piece))
+        .map(str::len)
+        .sum();
     in_words * 5 >= total * 3
 }
 
 /// Such as `abcdef123456`, which someone typed for an example.
 fn is_counting(value: &str) -> bool {
-    let steps = value.as_bytes().windows(2).filter(|pair| pair[1].wrapping_sub(pair[0]) <= 1).count();
+    let steps = value
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[1].wrapping_sub(pair[0]) <= 1)
+        .count();
     steps * 5 >= value.len() * 3
 }
 
 fn is_pronounceable(piece: &str) -> bool {
     let is_vowel = |byte: &u8| b"aeiouy".contains(&byte.to_ascii_lowercase());
     let vowels = piece.bytes().filter(is_vowel).count();
-    let longest_cluster = piece.as_bytes().split(is_vowel).map(<[u8]>::len).max().unwrap_or_default();
+    let longest_cluster = piece
+        .as_bytes()
+        .split(is_vowel)
+        .map(<[u8]>::len)
+        .max()
+        .unwrap_or_default();
     piece.len() >= 3 && vowels * 5 >= piece.len() && longest_cluster <= 4
 }
 
@@ -196,8 +241,9 @@ pub fn pieces(text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(|letter: char| !letter.is_ascii_alphanumeric());
         let bytes = rest.as_bytes();
-        let run =
-            |from: usize, class: fn(&u8) -> bool| bytes[from..].iter().take_while(|byte| class(byte)).count();
+        let run = |from: usize, class: fn(&u8) -> bool| {
+            bytes[from..].iter().take_while(|byte| class(byte)).count()
+        };
         let length = if bytes.first()?.is_ascii_digit() {
             run(0, u8::is_ascii_digit)
         } else {

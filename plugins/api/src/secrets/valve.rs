@@ -21,12 +21,23 @@ pub struct Valve {
 
 impl Valve {
     /// Takes a piece, and returns what may be shown now. `scrub` returns its text without secrets.
-    pub fn push(&mut self, piece: &str, known: &KnownValues, scrub: impl FnMut(&str) -> String) -> String {
+    pub fn push(
+        &mut self,
+        piece: &str,
+        known: &KnownValues,
+        scrub: impl FnMut(&str) -> String,
+    ) -> String {
         self.text += piece;
-        let unsettled =
-            [unfinished_word(&self.text), unfinished_key(&self.text), known.unfinished(&self.text)];
-        let end =
-            unsettled.into_iter().flatten().min().filter(|from| self.text.len() - from < MAX_HELD_BYTES);
+        let unsettled = [
+            unfinished_word(&self.text),
+            unfinished_key(&self.text),
+            known.unfinished(&self.text),
+        ];
+        let end = unsettled
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|from| self.text.len() - from < MAX_HELD_BYTES);
         self.release(end.unwrap_or(self.text.len()), scrub)
     }
 
@@ -44,14 +55,21 @@ impl Valve {
         let shown = if clean.starts_with(context) {
             context.len()
         } else {
-            let same =
-                scrub(context).bytes().zip(clean.bytes()).take_while(|(one, other)| one == other).count();
+            let same = scrub(context)
+                .bytes()
+                .zip(clean.bytes())
+                .take_while(|(one, other)| one == other)
+                .count();
             clean.floor_char_boundary(same)
         };
         // The context starts at a word, since the end of `task-…` would look like a key.
-        let far_back = self.text.floor_char_boundary(end.saturating_sub(CONTEXT_BYTES));
+        let far_back = self
+            .text
+            .floor_char_boundary(end.saturating_sub(CONTEXT_BYTES));
         let line = self.text[..end].rfind('\n').map_or(0, |at| at + 1);
-        let word = self.text[..far_back].rfind(' ').filter(|at| far_back - at < MAX_HELD_BYTES / 16);
+        let word = self.text[..far_back]
+            .rfind(' ')
+            .filter(|at| far_back - at < MAX_HELD_BYTES / 16);
         let kept_from = line.max(word.unwrap_or(far_back));
         self.text.drain(..kept_from);
         self.held_from = end - kept_from;
@@ -68,18 +86,28 @@ fn unfinished_word(text: &str) -> Option<usize> {
     }
     let line = text.rsplit('\n').next()?;
     let is_announced = assignments::unfinished(line).is_some()
-        || ["earer ", "Basic ", "curl "].iter().any(|start| line.contains(start));
-    let is_in_token = |letter: char| letter.is_ascii_alphanumeric() || "_-+/=.~:%@".contains(letter);
+        || ["earer ", "Basic ", "curl "]
+            .iter()
+            .any(|start| line.contains(start));
+    let is_in_token =
+        |letter: char| letter.is_ascii_alphanumeric() || "_-+/=.~:%@".contains(letter);
     let before_token = word.trim_end_matches(is_in_token);
     let token = &word[before_token.len()..];
     let letters = token.trim_end_matches(['.', ':']);
     let is_one_word = values::pieces(letters).next().unwrap_or_default() == letters;
-    let is_plain =
-        is_one_word && letters.len() < 20 && !letters.starts_with(|first: char| first.is_ascii_digit());
-    let is_like_a_clue = |clue: &&str| clue.starts_with(token) || clue.len() > 3 && token.starts_with(clue);
+    let is_plain = is_one_word
+        && letters.len() < 20
+        && !letters.starts_with(|first: char| first.is_ascii_digit());
+    let is_like_a_clue =
+        |clue: &&str| clue.starts_with(token) || clue.len() > 3 && token.starts_with(clue);
     if is_announced {
         Some(word_start)
-    } else if !is_plain || TOKENS.iter().flat_map(|kind| kind.clues).any(is_like_a_clue) {
+    } else if !is_plain
+        || TOKENS
+            .iter()
+            .flat_map(|kind| kind.clues)
+            .any(is_like_a_clue)
+    {
         Some(text.len() - token.len())
     } else {
         None
@@ -90,10 +118,15 @@ fn unfinished_word(text: &str) -> Option<usize> {
 fn unfinished_key(text: &str) -> Option<usize> {
     let start = text.rfind(KEY_HEADER)?;
     let rest = &text[start..];
-    let has_ended = rest.split_once("-----END ").is_some_and(|(_, footer)| footer.contains("-----"));
+    let has_ended = rest
+        .split_once("-----END ")
+        .is_some_and(|(_, footer)| footer.contains("-----"));
     let scanner = Scanner::default();
     let found = scanner.find(rest);
-    let key_end = found.first().filter(|key| key.kind == PRIVATE_KEY).map_or(0, |key| key.range.end);
+    let key_end = found
+        .first()
+        .filter(|key| key.kind == PRIVATE_KEY)
+        .map_or(0, |key| key.range.end);
     let is_last_word = !rest[key_end..].contains(char::is_whitespace);
     (is_last_word || !has_ended && rest.len() - key_end < KEY_GAP_BYTES).then_some(start)
 }

@@ -6,7 +6,9 @@ pub(super) const STARTING: &[&str] = &["-exec", "-execdir", "-ok", "-okdir"];
 impl Command {
     /// Returns the positions of these texts among the command's words.
     pub(super) fn positions_of(&self, texts: &[&str]) -> Vec<usize> {
-        (0..self.words.len()).filter(|position| texts.contains(&&*self.words[*position].text)).collect()
+        (0..self.words.len())
+            .filter(|position| texts.contains(&&*self.words[*position].text))
+            .collect()
     }
 
     /// Whether an action only gets the files for which an earlier `-exec … ;` has succeeded.
@@ -30,9 +32,18 @@ impl Command {
                     continue;
                 }
             }
-            words.push(Word::literal(if position == action { "-print0" } else { "-true" }));
+            words.push(Word::literal(if position == action {
+                "-print0"
+            } else {
+                "-true"
+            }));
         }
-        Self { words, directory: self.directory.clone(), scope: self.scope, ..Self::default() }
+        Self {
+            words,
+            directory: self.directory.clone(),
+            scope: self.scope,
+            ..Self::default()
+        }
     }
 
     /// Globs for what `find DIR -name NAME` finds in its first three levels. Empty for any other
@@ -41,7 +52,9 @@ impl Command {
         let texts: Vec<_> = self
             .arguments()
             .iter()
-            .map_while(|word| Some(word.text.as_str()).filter(|_| word.kind != WordKind::Unresolved))
+            .map_while(|word| {
+                Some(word.text.as_str()).filter(|_| word.kind != WordKind::Unresolved)
+            })
             .collect();
         let (start, name, rest) = match texts[..] {
             _ if self.program() != Some("find") => return Vec::new(),
@@ -50,11 +63,19 @@ impl Command {
             [start, "-name", name, ref rest @ ..] => (start, name, rest),
             _ => return Vec::new(),
         };
-        let only_acts =
-            rest.first().is_none_or(|next| ["-delete", "-exec", "-print", "-print0"].contains(next));
+        let only_acts = rest
+            .first()
+            .is_none_or(|next| ["-delete", "-exec", "-print", "-print0"].contains(next));
         let stays_below = !start.starts_with('/') && !start.contains("..");
-        let levels = ["", "*/", "*/*/"].into_iter().filter(|_| only_acts && stays_below);
+        let levels = ["", "*/", "*/*/"]
+            .into_iter()
+            .filter(|_| only_acts && stays_below);
         let globs = levels.map(|level| Word::new(format!("{start}/{level}{name}"), WordKind::Glob));
-        globs.map(|glob| Word { is_guess: true, ..glob }).collect()
+        globs
+            .map(|glob| Word {
+                is_guess: true,
+                ..glob
+            })
+            .collect()
     }
 }

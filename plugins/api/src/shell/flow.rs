@@ -48,13 +48,19 @@ pub(super) struct Site {
 
 impl Command {
     pub(super) fn site(&self) -> Site {
-        Site { directory: self.directory.clone(), scope: self.scope }
+        Site {
+            directory: self.directory.clone(),
+            scope: self.scope,
+        }
     }
 }
 
 impl Parser<'_> {
     pub fn bind(&mut self, name: Name, source: Source) {
-        let site = Site { directory: self.directory.clone(), scope: self.scope };
+        let site = Site {
+            directory: self.directory.clone(),
+            scope: self.scope,
+        };
         self.scope = Some(self.script.bindings.len());
         self.script.bindings.push(Binding { name, source, site });
     }
@@ -92,16 +98,25 @@ impl Parser<'_> {
             _ => return,
         };
         for assignment in assignments {
-            let Some((name, value)) = assignment.text.split_once('=') else { continue };
-            let array = value.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+            let Some((name, value)) = assignment.text.split_once('=') else {
+                continue;
+            };
+            let array = value
+                .strip_prefix('(')
+                .and_then(|rest| rest.strip_suffix(')'));
             let words = match (array, value.strip_prefix("~/")) {
                 (Some(items), _) if items.contains("$(") => vec![Word::unresolved(items)],
                 (Some(items), _) => {
                     let items = items.split_whitespace();
-                    items.map(|item| Word::unresolved(item.trim_matches(['"', '\'']))).collect()
+                    items
+                        .map(|item| Word::unresolved(item.trim_matches(['"', '\''])))
+                        .collect()
                 }
                 (None, Some(rest)) => vec![Word::unresolved(format!("$HOME/{rest}"))],
-                (None, None) => vec![Word { quoting: Quoting::All, ..assignment.with_text(value) }],
+                (None, None) => vec![Word {
+                    quoting: Quoting::All,
+                    ..assignment.with_text(value)
+                }],
             };
             self.bind_variable(name, &words);
         }
@@ -118,8 +133,12 @@ impl Parser<'_> {
     /// Makes a file the input of the current statement.
     pub fn read_from(&mut self, file: &Word) {
         let words = vec![Word::literal("cat"), file.clone()];
-        let cat =
-            Command { words, directory: self.directory.clone(), scope: self.scope, ..Command::default() };
+        let cat = Command {
+            words,
+            directory: self.directory.clone(),
+            scope: self.scope,
+            ..Command::default()
+        };
         self.input = Some(Source::Printed(cat.into()));
     }
 }

@@ -41,20 +41,27 @@ impl Script {
                 command.directory = evaluator.only_directory(&command.site());
                 self.has_foreseen_directory |= had_unknown_files && command.directory.is_some();
             }
-            if is_wanted(command) || command.changes_named_files() || command.works_in_unknown_folder() {
-                self.foreseen.extend(forms_of(command, position, &mut evaluator));
+            if is_wanted(command)
+                || command.changes_named_files()
+                || command.works_in_unknown_folder()
+            {
+                self.foreseen
+                    .extend(forms_of(command, position, &mut evaluator));
             }
-            self.foreseen.extend(deletions_of(command, position, &mut evaluator));
+            self.foreseen
+                .extend(deletions_of(command, position, &mut evaluator));
         }
         for redirection in &mut self.redirections {
             let mut command = redirection.as_command();
             if redirection.directory.is_none() {
                 redirection.directory = evaluator.only_directory(&command.site());
-                self.has_foreseen_directory |= command.has_unknown_files() && redirection.directory.is_some();
+                self.has_foreseen_directory |=
+                    command.has_unknown_files() && redirection.directory.is_some();
                 command.directory.clone_from(&redirection.directory);
             }
             if !parsed.is_empty() && (redirection.writes || is_wanted(&command)) {
-                self.foreseen.extend(forms_of(&mut command, 0, &mut evaluator));
+                self.foreseen
+                    .extend(forms_of(&mut command, 0, &mut evaluator));
             }
         }
         for foreseen in &mut self.foreseen {
@@ -73,9 +80,19 @@ impl Script {
     pub fn has_open_values(&self) -> bool {
         let is_open = |word: &Word| word.value().is_none();
         !self.bindings.is_empty()
-            || self.commands.iter().any(|command| command.program() == Some("find"))
-            || self.commands.iter().flat_map(|command| &command.words).any(is_open)
-            || self.redirections.iter().any(|redirection| is_open(&redirection.target))
+            || self
+                .commands
+                .iter()
+                .any(|command| command.program() == Some("find"))
+            || self
+                .commands
+                .iter()
+                .flat_map(|command| &command.words)
+                .any(is_open)
+            || self
+                .redirections
+                .iter()
+                .any(|redirection| is_open(&redirection.target))
     }
 }
 
@@ -91,7 +108,10 @@ impl Command {
 
 impl Redirection {
     fn as_command(&self) -> Command {
-        let words = vec![Word::literal(if self.writes { "tee" } else { "cat" }), self.target.clone()];
+        let words = vec![
+            Word::literal(if self.writes { "tee" } else { "cat" }),
+            self.target.clone(),
+        ];
         Command {
             words,
             directory: self.directory.clone(),
@@ -103,15 +123,27 @@ impl Redirection {
 }
 
 /// Returns what a command becomes, and notes in it how much of that is known.
-fn forms_of(command: &mut Command, position: usize, evaluator: &mut Evaluator<'_>) -> Vec<Foreseen> {
+fn forms_of(
+    command: &mut Command,
+    position: usize,
+    evaluator: &mut Evaluator<'_>,
+) -> Vec<Foreseen> {
     let forms = evaluator.forms(command);
     command.is_foreseen = forms.is_certain && forms.is_complete;
     let has_known_folders = forms.is_certain
         && !forms.commands.is_empty()
-        && !forms.commands.iter().any(Command::discards_in_unknown_folder);
+        && !forms
+            .commands
+            .iter()
+            .any(Command::discards_in_unknown_folder);
     command.is_blind = command.discards_in_unknown_folder() && !has_known_folders;
     let is_certain = forms.is_certain && !command.is_conditional;
-    let foreseen = |command| Foreseen { command, is_certain, changes: Vec::new(), position };
+    let foreseen = |command| Foreseen {
+        command,
+        is_certain,
+        changes: Vec::new(),
+        position,
+    };
     forms.commands.into_iter().map(foreseen).collect()
 }
 
@@ -125,10 +157,16 @@ fn deletions_of(find: &Command, position: usize, evaluator: &mut Evaluator<'_>) 
     for action in find.positions_of(&["-delete"]).into_iter().take(8) {
         let found = evaluator.names_from(&find.printing_at(action));
         for name in found.texts.iter().map(Word::literal) {
-            let entry = name.path_from(directory.as_deref()).and_then(|path| path.symlink_metadata().ok());
+            let entry = name
+                .path_from(directory.as_deref())
+                .and_then(|path| path.symlink_metadata().ok());
             if entry.is_some_and(|entry| entry.is_file() || !found.is_certain) {
                 let words = vec![Word::literal("rm"), name];
-                let command = Command { words, directory: directory.clone(), ..Command::default() };
+                let command = Command {
+                    words,
+                    directory: directory.clone(),
+                    ..Command::default()
+                };
                 deletions.push(Foreseen {
                     command,
                     is_certain: found.is_certain && !find.has_test_before(action),
@@ -142,6 +180,9 @@ fn deletions_of(find: &Command, position: usize, evaluator: &mut Evaluator<'_>) 
 }
 
 fn visits_submodules(command: &Command) -> bool {
-    let is_foreach = command.subcommand().iter().any(|word| word.text == "foreach");
+    let is_foreach = command
+        .subcommand()
+        .iter()
+        .any(|word| word.text == "foreach");
     command.program() == Some("git") && is_foreach && !command.works_in_unknown_folder()
 }

@@ -12,10 +12,12 @@ impl Script {
         let key = format!("alias.{}", command.subcommand().first()?.text);
         let inline = command.leading_options().iter().rev().find_map(|word| {
             let (name, value) = word.text.split_once('=')?;
-            name.eq_ignore_ascii_case(&key).then(|| word.with_text(value))
+            name.eq_ignore_ascii_case(&key)
+                .then(|| word.with_text(value))
         });
         let so_far = &self.commands[..=index];
-        let sets_variable = |word: &Word| word.text.starts_with("GIT_CONFIG") && word.text.contains('=');
+        let sets_variable =
+            |word: &Word| word.text.starts_with("GIT_CONFIG") && word.text.contains('=');
         let adds_config =
             |word: &Word| word.text.starts_with("--config-env") || word.text.starts_with("include");
         if command.leading_options().iter().any(adds_config)
@@ -26,7 +28,12 @@ impl Script {
         {
             return Some(Word::unresolved(key));
         }
-        inline.or_else(|| so_far.iter().rev().find_map(|earlier| configured_value(earlier, &key)))
+        inline.or_else(|| {
+            so_far
+                .iter()
+                .rev()
+                .find_map(|earlier| configured_value(earlier, &key))
+        })
     }
 
     /// Lists what the git command at `index` runs, given its alias's definition, right after it.
@@ -47,18 +54,25 @@ impl Script {
 
 impl Parser<'_> {
     fn run_plain_alias(&mut self, command: &Command, definition: &str, arguments: &[Word]) {
-        let Some(parts) = shlex::split(definition) else { return self.hide("a git alias cannot be parsed") };
+        let Some(parts) = shlex::split(definition) else {
+            return self.hide("a git alias cannot be parsed");
+        };
         let mut words = command.words[..=command.leading_options().len()].to_vec();
         words.extend(parts.into_iter().map(Word::literal));
         words.extend_from_slice(arguments);
         self.directory.clone_from(&command.directory);
-        self.run(Command { words, ..command.clone() });
+        self.run(Command {
+            words,
+            ..command.clone()
+        });
     }
 
     /// Git runs it from the top of the checkout, with the arguments at its end.
     fn run_shell_alias(&mut self, command: &Command, definition: &str, arguments: &[Word]) {
         self.directory = command.git_directory().map(|directory| {
-            let top = directory.ancestors().find(|folder| folder.join(".git").exists());
+            let top = directory
+                .ancestors()
+                .find(|folder| folder.join(".git").exists());
             top.unwrap_or(&directory).to_owned()
         });
         let mut text = definition.to_owned();
@@ -79,6 +93,8 @@ fn configured_value(command: &Command, key: &str) -> Option<Word> {
         return None;
     }
     let operands = options::operands(arguments, &[]);
-    let setting = operands.windows(2).find(|pair| pair[0].text.eq_ignore_ascii_case(key))?;
+    let setting = operands
+        .windows(2)
+        .find(|pair| pair[0].text.eq_ignore_ascii_case(key))?;
     Some(setting[1].clone())
 }

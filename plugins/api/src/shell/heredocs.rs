@@ -5,8 +5,12 @@ use tree_sitter::Node;
 /// The script with its first here-document as a here-string, if that means exactly the same.
 pub(super) fn inline_first(root: Node<'_>, source: &str) -> Option<String> {
     let start = first_start(root)?.start_byte();
-    let operator = source[..start].rfind("<<").filter(|at| source[at + 2..start].trim().is_empty())?;
-    let written = source[start..].split(|it: char| it.is_whitespace() || ";|&<>)".contains(it)).next()?;
+    let operator = source[..start]
+        .rfind("<<")
+        .filter(|at| source[at + 2..start].trim().is_empty())?;
+    let written = source[start..]
+        .split(|it: char| it.is_whitespace() || ";|&<>)".contains(it))
+        .next()?;
     let delimiter = written.trim_matches(['\'', '"']);
     let (rest_of_line, following) = source[start + written.len()..].split_once('\n')?;
 
@@ -15,10 +19,17 @@ pub(super) fn inline_first(root: Node<'_>, source: &str) -> Option<String> {
         .take_while(|line| line.strip_suffix('\n').unwrap_or(line) != delimiter)
         .map(str::len)
         .sum();
-    let (body, after) = (&following[..length], following[length..].strip_prefix(delimiter)?);
+    let (body, after) = (
+        &following[..length],
+        following[length..].strip_prefix(delimiter)?,
+    );
     let is_literal = delimiter != written || !body.contains(['$', '`', '\\']);
     (is_literal && !rest_of_line.ends_with('\\')).then(|| {
-        format!("{}<<< '{}'{rest_of_line}{after}", &source[..operator], body.replace('\'', r#"'"'"'"#))
+        format!(
+            "{}<<< '{}'{rest_of_line}{after}",
+            &source[..operator],
+            body.replace('\'', r#"'"'"'"#)
+        )
     })
 }
 

@@ -5,20 +5,41 @@ use super::Word;
 /// The options before a program's subcommand or operands whose value is the next word.
 pub(super) fn taking_values(program: &str) -> &'static [&'static str] {
     match program {
-        "git" => &["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"],
+        "git" => &[
+            "-C",
+            "-c",
+            "--git-dir",
+            "--work-tree",
+            "--namespace",
+            "--config-env",
+        ],
         "cargo" => &["-C", "-Z", "--config", "--color"],
         "npm" => &["--prefix", "-w", "--workspace", "--registry", "--loglevel"],
         "pnpm" => &["-C", "--dir", "-F", "--filter"],
         "yarn" | "bun" => &["--cwd"],
         "uv" => &["--directory", "--project", "--cache-dir"],
         "go" | "make" => &["-C", "-f"],
-        "docker" | "podman" => &["-H", "--host", "-c", "--context", "--config", "-l", "--log-level"],
-        "kubectl" | "helm" => &["-n", "--namespace", "--context", "--kube-context", "--kubeconfig"],
+        "docker" | "podman" => &[
+            "-H",
+            "--host",
+            "-c",
+            "--context",
+            "--config",
+            "-l",
+            "--log-level",
+        ],
+        "kubectl" | "helm" => &[
+            "-n",
+            "--namespace",
+            "--context",
+            "--kube-context",
+            "--kubeconfig",
+        ],
         "aws" => &["--profile", "--region", "--endpoint-url", "--output"],
         "gh" => &["-R", "--repo"],
-        "sudo" | "doas" => {
-            &["-u", "--user", "-g", "--group", "-h", "-p", "-C", "-D", "--chdir", "-R", "-T", "-U"]
-        }
+        "sudo" | "doas" => &[
+            "-u", "--user", "-g", "--group", "-h", "-p", "-C", "-D", "--chdir", "-R", "-T", "-U",
+        ],
         "env" => &["-u", "--unset", "-C", "--chdir"],
         "timeout" => &["-s", "--signal", "-k", "--kill-after"],
         "nice" => &["-n", "--adjustment"],
@@ -26,9 +47,19 @@ pub(super) fn taking_values(program: &str) -> &'static [&'static str] {
         "stdbuf" => &["-i", "-o", "-e"],
         "exec" => &["-a"],
         "time" => &["-f", "--format", "-o", "--output"],
-        "xargs" => {
-            &["-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s", "--max-args", "--max-procs", "--delimiter"]
-        }
+        "xargs" => &[
+            "-a",
+            "-d",
+            "-E",
+            "-I",
+            "-L",
+            "-n",
+            "-P",
+            "-s",
+            "--max-args",
+            "--max-procs",
+            "--delimiter",
+        ],
         "sh" | "bash" | "zsh" | "dash" | "ksh" => &["-o", "-O", "-eo", "-euo", "-euxo", "--rcfile"],
         "sed" => &["-e", "--expression", "-f", "--file"],
         "perl" => &["-e", "-E", "-pe", "-ne"],
@@ -76,8 +107,14 @@ pub fn operands<'a>(words: &'a [Word], taking_values: &[&str]) -> Vec<&'a Word> 
 
 /// The value of an option written as `-C x`, `--chdir x` or `--chdir=x`.
 pub fn value_of(words: &[Word], names: &[&str]) -> Option<Word> {
-    words.iter().enumerate().find_map(|(index, word)| match word.text.split_once('=') {
-        Some((name, value)) if names.contains(&name) => Some(word.with_text(value)),
-        _ => words.get(index + 1).filter(|_| names.contains(&word.text.as_str())).cloned(),
-    })
+    words
+        .iter()
+        .enumerate()
+        .find_map(|(index, word)| match word.text.split_once('=') {
+            Some((name, value)) if names.contains(&name) => Some(word.with_text(value)),
+            _ => words
+                .get(index + 1)
+                .filter(|_| names.contains(&word.text.as_str()))
+                .cloned(),
+        })
 }

@@ -39,9 +39,12 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     pub fn new(script: &'a mut Script, workspace: &'a Workspace) -> Self {
         let text = &script.text;
-        let is_read = |(at, _): (usize, &str)| text[..at].ends_with('$') || text[..at].ends_with("${");
-        let only_read =
-            ["HOME", "PWD"].into_iter().filter(|name| text.match_indices(name).all(is_read)).collect();
+        let is_read =
+            |(at, _): (usize, &str)| text[..at].ends_with('$') || text[..at].ends_with("${");
+        let only_read = ["HOME", "PWD"]
+            .into_iter()
+            .filter(|name| text.match_indices(name).all(is_read))
+            .collect();
         let directory = Some(workspace.cwd.clone());
         Self {
             script,
@@ -61,7 +64,9 @@ impl<'a> Parser<'a> {
 
     pub fn script(&mut self, source: &str) {
         let mut parser = tree_sitter::Parser::new();
-        let ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+        let ready = parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .is_ok();
         let Some(tree) = ready.then(|| parser.parse(source, None)).flatten() else {
             return self.hide("it cannot be parsed");
         };
@@ -138,7 +143,9 @@ impl<'a> Parser<'a> {
             }
             "redirected_statement" => {
                 let body = node.child_by_field_name("body");
-                let own = children(node).into_iter().filter(|child| Some(*child) != body);
+                let own = children(node)
+                    .into_iter()
+                    .filter(|child| Some(*child) != body);
                 let all: Vec<_> = own.chain(redirects.iter().copied()).collect();
                 match body {
                     Some(body) => this.statement(body, source, &all),
@@ -148,7 +155,11 @@ impl<'a> Parser<'a> {
             "list" | "pipeline" | "negated_command" => {
                 let parts = flatten(node);
                 for (index, part) in parts.iter().enumerate() {
-                    let redirects = if index + 1 == parts.len() { redirects } else { &[] };
+                    let redirects = if index + 1 == parts.len() {
+                        redirects
+                    } else {
+                        &[]
+                    };
                     match node.kind() {
                         "pipeline" => {
                             let before = this.script.commands.len();
@@ -188,8 +199,13 @@ impl<'a> Parser<'a> {
             "if_statement" | "case_statement" => self.note_test(),
             "comment" => return,
             "file_redirect" | "herestring_redirect" => return self.redirect_block(&[node], source),
-            "test_command" => self.run(Command { words: vec![Word::literal("test")], ..Command::default() }),
-            "word" | "regex" | "extglob_pattern" => self.distrust_substitutions(&source[node.byte_range()]),
+            "test_command" => self.run(Command {
+                words: vec![Word::literal("test")],
+                ..Command::default()
+            }),
+            "word" | "regex" | "extglob_pattern" => {
+                self.distrust_substitutions(&source[node.byte_range()])
+            }
             "command_substitution" => {
                 self.output = None;
                 let text = &source[node.byte_range()];
@@ -222,11 +238,16 @@ impl<'a> Parser<'a> {
             "if_statement" | "while_statement" | "for_statement" | "c_style_for_statement"
                 if (self.directory != before || before.is_none()) && !has_alternatives(node) =>
             {
-                let either = Source::FolderHereOrAt(Site { directory: before, scope });
+                let either = Source::FolderHereOrAt(Site {
+                    directory: before,
+                    scope,
+                });
                 self.bind(Name::Variable("PWD".into()), either);
                 self.directory = None;
             }
-            "if_statement" | "case_statement" | "function_definition" if self.directory != before => {
+            "if_statement" | "case_statement" | "function_definition"
+                if self.directory != before =>
+            {
                 self.lose_directory();
             }
             _ => {}
@@ -235,8 +256,13 @@ impl<'a> Parser<'a> {
 
     /// Reads the words of `for NAME in WORDS`, and returns the bytes at which they start.
     fn loop_header(&mut self, node: Node<'_>, source: &str) -> Vec<usize> {
-        let values: Vec<_> = node.children_by_field_name("value", &mut node.walk()).collect();
-        let mut words: Vec<_> = values.iter().map(|value| self.word(*value, source)).collect();
+        let values: Vec<_> = node
+            .children_by_field_name("value", &mut node.walk())
+            .collect();
+        let mut words: Vec<_> = values
+            .iter()
+            .map(|value| self.word(*value, source))
+            .collect();
         if words.is_empty() {
             words.push(Word::unresolved("$@"));
         }
@@ -248,18 +274,30 @@ impl<'a> Parser<'a> {
 
     /// The grammar leaves substitutions as plain text in a few places.
     pub fn distrust_substitutions(&mut self, text: &str) {
-        let unescaped = text.replace("\\\\", "").replace("\\`", "").replace("\\$", "");
+        let unescaped = text
+            .replace("\\\\", "")
+            .replace("\\`", "")
+            .replace("\\$", "");
         if unescaped.contains('`') || unescaped.contains("$(") {
             self.hide("it has a substitution that cannot be followed");
         }
     }
 
     fn command(&mut self, node: Node<'_>, source: &str, redirects: &[Node<'_>]) {
-        let mut command = Command { stdin: self.piped.take(), ..Command::default() };
+        let mut command = Command {
+            stdin: self.piped.take(),
+            ..Command::default()
+        };
         command.is_piped_into = std::mem::take(&mut self.is_after_pipe);
         let mut following = Vec::new();
-        let parts = if node.kind() == "variable_assignment" { vec![node] } else { children(node) };
-        if let ("declaration_command" | "unset_command", Some(keyword)) = (node.kind(), node.child(0)) {
+        let parts = if node.kind() == "variable_assignment" {
+            vec![node]
+        } else {
+            children(node)
+        };
+        if let ("declaration_command" | "unset_command", Some(keyword)) =
+            (node.kind(), node.child(0))
+        {
             command.words.push(Word::literal(keyword.kind()));
         }
         let mut previous_end = None;
@@ -277,13 +315,19 @@ impl<'a> Parser<'a> {
             self.part(*part, source, &mut command, &mut following);
         }
         self.run(command);
-        following.into_iter().for_each(|statement| self.statement(statement, source, &[]));
+        following
+            .into_iter()
+            .for_each(|statement| self.statement(statement, source, &[]));
     }
 
     fn redirect_block(&mut self, redirects: &[Node<'_>], source: &str) {
         let mut following = Vec::new();
-        redirects.iter().for_each(|node| self.part(*node, source, &mut Command::default(), &mut following));
-        following.into_iter().for_each(|statement| self.statement(statement, source, &[]));
+        redirects
+            .iter()
+            .for_each(|node| self.part(*node, source, &mut Command::default(), &mut following));
+        following
+            .into_iter()
+            .for_each(|statement| self.statement(statement, source, &[]));
     }
 
     /// `following` receives the rest of a here-document's line, which the grammar puts inside it.
@@ -322,16 +366,23 @@ impl<'a> Parser<'a> {
     }
 
     fn file_redirect(&mut self, node: Node<'_>, source: &str, command: &mut Command) {
-        let operator =
-            node.children(&mut node.walk()).find(|child| !child.is_named()).map_or("", |it| it.kind());
-        let destinations: Vec<_> = node.children_by_field_name("destination", &mut node.walk()).collect();
+        let operator = node
+            .children(&mut node.walk())
+            .find(|child| !child.is_named())
+            .map_or("", |it| it.kind());
+        let destinations: Vec<_> = node
+            .children_by_field_name("destination", &mut node.walk())
+            .collect();
         let mut destinations = destinations.into_iter();
         if !operator.ends_with('-')
             && let Some(destination) = destinations.next()
         {
             let target = self.word(destination, source);
-            let is_descriptor =
-                operator.ends_with('&') && target.text.bytes().all(|it| it.is_ascii_digit() || it == b'-');
+            let is_descriptor = operator.ends_with('&')
+                && target
+                    .text
+                    .bytes()
+                    .all(|it| it.is_ascii_digit() || it == b'-');
             if operator == "<" && destination.kind() == "process_substitution" {
                 self.input = self.output.map(Source::Output);
             } else if operator == "<" {
@@ -350,7 +401,11 @@ impl<'a> Parser<'a> {
             }
         }
         // In `git > log push`, the grammar takes `push` for a second destination.
-        command.words.extend(destinations.map(|argument| self.word(argument, source)).collect::<Vec<_>>());
+        command.words.extend(
+            destinations
+                .map(|argument| self.word(argument, source))
+                .collect::<Vec<_>>(),
+        );
     }
 }
 
@@ -359,7 +414,9 @@ pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
 }
 
 fn has_alternatives(statement: Node<'_>) -> bool {
-    children(statement).iter().any(|child| matches!(child.kind(), "elif_clause" | "else_clause"))
+    children(statement)
+        .iter()
+        .any(|child| matches!(child.kind(), "elif_clause" | "else_clause"))
 }
 
 /// `a && b && c` nests to the left, once for each command.
@@ -371,7 +428,12 @@ fn flatten(mut node: Node<'_>) -> Vec<Node<'_>> {
         reversed.extend(parts.rev());
         match first {
             Some(first) if first.kind() == node.kind() => node = first,
-            first => return first.into_iter().chain(reversed.into_iter().rev()).collect(),
+            first => {
+                return first
+                    .into_iter()
+                    .chain(reversed.into_iter().rev())
+                    .collect();
+            }
         }
     }
 }

@@ -45,7 +45,10 @@ pub(super) struct Values {
 
 impl Values {
     fn new(texts: Vec<String>, is_certain: bool) -> Self {
-        Self { texts: texts.into(), is_certain }
+        Self {
+            texts: texts.into(),
+            is_certain,
+        }
     }
 
     fn only(text: impl Into<String>) -> Self {
@@ -61,14 +64,28 @@ impl Values {
     }
 
     fn or(&self, other: &Self) -> Self {
-        let texts: BTreeSet<_> = self.texts.iter().chain(other.texts.iter()).cloned().collect();
-        Self::new(texts.into_iter().collect(), self.is_certain && other.is_certain)
+        let texts: BTreeSet<_> = self
+            .texts
+            .iter()
+            .chain(other.texts.iter())
+            .cloned()
+            .collect();
+        Self::new(
+            texts.into_iter().collect(),
+            self.is_certain && other.is_certain,
+        )
     }
 
     /// Takes the texts for a program's output, in which each line is a name.
     fn lines(&self) -> Self {
         let lines = self.texts.iter().flat_map(|text| text.split(['\n', '\0']));
-        Self::new(lines.filter(|line| !line.is_empty()).map(Into::into).collect(), self.is_certain)
+        Self::new(
+            lines
+                .filter(|line| !line.is_empty())
+                .map(Into::into)
+                .collect(),
+            self.is_certain,
+        )
     }
 }
 
@@ -126,12 +143,18 @@ impl<'a> Evaluator<'a> {
     /// as in `cp "$f" "$f.bak"`. There are none if the command is plain as it is.
     pub fn forms(&mut self, command: &Command) -> Forms {
         let site = command.site();
-        let mut forms = Forms { commands: Vec::new(), is_certain: true, is_complete: true };
+        let mut forms = Forms {
+            commands: Vec::new(),
+            is_certain: true,
+            is_complete: true,
+        };
         let words: Vec<_> = command.words.iter().flat_map(without_braces).collect();
         let mut is_plain = words == command.words;
         let mut columns = Vec::new();
         for word in words {
-            let values = self.is_open(&word, &site).then(|| self.arguments(&word, &site));
+            let values = self
+                .is_open(&word, &site)
+                .then(|| self.arguments(&word, &site));
             match values {
                 Some(values) if !values.is_unknown() => {
                     is_plain = false;
@@ -148,7 +171,11 @@ impl<'a> Evaluator<'a> {
             }
         }
         let found = self.variable("PWD", &site);
-        let mut directories: Vec<_> = found.texts.iter().map(|text| Some(PathBuf::from(text))).collect();
+        let mut directories: Vec<_> = found
+            .texts
+            .iter()
+            .map(|text| Some(PathBuf::from(text)))
+            .collect();
         if found.is_unknown() {
             forms.is_complete = false;
             directories.push(None);
@@ -163,7 +190,10 @@ impl<'a> Evaluator<'a> {
         for directory in directories {
             for row in 0..rows {
                 let words = columns.iter().map(|column| &column[row % column.len()]);
-                let words: Vec<_> = words.filter(|word| !word.text.is_empty()).cloned().collect();
+                let words: Vec<_> = words
+                    .filter(|word| !word.text.is_empty())
+                    .cloned()
+                    .collect();
                 if !words.iter().all(|word| self.may_spend(word.text.len())) {
                     forms.is_complete = false;
                     return forms;
@@ -193,13 +223,18 @@ impl<'a> Evaluator<'a> {
     /// Returns the bindings that hold at a site with their positions, the latest first.
     fn in_scope(&self, site: &Site) -> impl Iterator<Item = (usize, &'a Name)> + use<'a> {
         let bindings = self.bindings;
-        let positions = std::iter::successors(site.scope, move |position| bindings[*position].site.scope);
-        positions.take(MAX_SCOPE).map(move |position| (position, &bindings[position].name))
+        let positions =
+            std::iter::successors(site.scope, move |position| bindings[*position].site.scope);
+        positions
+            .take(MAX_SCOPE)
+            .map(move |position| (position, &bindings[position].name))
     }
 
     fn stand_ins(&self, word: &Word, site: &Site) -> Vec<(usize, &'a str)> {
         let in_word = |(position, name): (usize, &'a Name)| match name {
-            Name::StandIn(text) if !text.is_empty() && word.text.contains(text) => Some((position, &**text)),
+            Name::StandIn(text) if !text.is_empty() && word.text.contains(text) => {
+                Some((position, &**text))
+            }
             _ => None,
         };
         self.in_scope(site).filter_map(in_word).collect()
@@ -227,8 +262,10 @@ impl<'a> Evaluator<'a> {
             if !text.contains(WILDCARDS) && !text.contains(char::is_whitespace) || exists(text) {
                 arguments.push(text.clone());
             } else if is_splittable {
-                arguments
-                    .extend(text.split_whitespace().flat_map(|name| matches(name, directory.as_deref())));
+                arguments.extend(
+                    text.split_whitespace()
+                        .flat_map(|name| matches(name, directory.as_deref())),
+                );
             } else {
                 arguments.extend(matches(text, directory.as_deref()));
             }
@@ -244,11 +281,15 @@ impl<'a> Evaluator<'a> {
         let mut rest = word.text.as_str();
         while !rest.is_empty() {
             let starts = stand_ins.iter().filter_map(|(_, text)| rest.find(text));
-            let start = starts.chain(rest.find(['$', '`']).filter(|_| is_unresolved)).min();
+            let start = starts
+                .chain(rest.find(['$', '`']).filter(|_| is_unresolved))
+                .min();
             let plain = start.unwrap_or(rest.len());
             let (part, length) = if plain > 0 {
                 (Values::only(&rest[..plain]), plain)
-            } else if let Some((position, text)) = stand_ins.iter().find(|(_, text)| rest.starts_with(text)) {
+            } else if let Some((position, text)) =
+                stand_ins.iter().find(|(_, text)| rest.starts_with(text))
+            {
                 (self.binding(*position), text.len())
             } else {
                 self.expansion(rest, site)
@@ -261,7 +302,11 @@ impl<'a> Evaluator<'a> {
         }
         // What is left of a word such as `<(ls)` or `{1..3}` is no name.
         let is_left_as_it_was = is_unresolved && *values.texts == [word.text.as_str()];
-        if is_left_as_it_was && word.text.contains(['<', '{', '~']) { Values::unknown() } else { values }
+        if is_left_as_it_was && word.text.contains(['<', '{', '~']) {
+            Values::unknown()
+        } else {
+            values
+        }
     }
 
     fn joined(&mut self, starts: &Values, ends: &Values) -> Values {
@@ -279,7 +324,9 @@ impl<'a> Evaluator<'a> {
 
     /// Returns the values and the length of the `$NAME` or `${…}` with which a text starts.
     fn expansion(&mut self, text: &str, site: &Site) -> (Values, usize) {
-        let Some(rest) = text.strip_prefix('$') else { return (Values::unknown(), 1) };
+        let Some(rest) = text.strip_prefix('$') else {
+            return (Values::unknown(), 1);
+        };
         let Some((inside, _)) = rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) else {
             let (name, _) = split_name(rest);
             if name.is_empty() && !rest.starts_with(['(', '{', '$', '!', '?', '#', '*']) {
@@ -291,9 +338,18 @@ impl<'a> Evaluator<'a> {
         let values = self.variable(name, site);
         let values = if ["", "[@]", "[*]"].contains(&modifier) || modifier.starts_with(":?") {
             values
-        } else if let Some(default) = modifier.strip_prefix(":-").filter(|text| !text.contains('$')) {
-            let is_unset = !self.in_scope(site).any(|(_, bound)| is_variable(bound, name));
-            if is_unset && values.is_unknown() { Values::only(default) } else { values }
+        } else if let Some(default) = modifier
+            .strip_prefix(":-")
+            .filter(|text| !text.contains('$'))
+        {
+            let is_unset = !self
+                .in_scope(site)
+                .any(|(_, bound)| is_variable(bound, name));
+            if is_unset && values.is_unknown() {
+                Values::only(default)
+            } else {
+                values
+            }
         } else {
             Values::unknown()
         };
@@ -304,10 +360,16 @@ impl<'a> Evaluator<'a> {
         if let Some(directory) = site.directory.as_ref().filter(|_| name == "PWD") {
             return Values::only(directory.to_string_lossy());
         }
-        match self.in_scope(site).find(|(_, bound)| is_variable(bound, name)) {
+        match self
+            .in_scope(site)
+            .find(|(_, bound)| is_variable(bound, name))
+        {
             Some((position, _)) => self.binding(position),
             None if name.ends_with("PWD") => Values::unknown(),
-            None => self.env.get(name).map_or_else(Values::unknown, Values::only),
+            None => self
+                .env
+                .get(name)
+                .map_or_else(Values::unknown, Values::only),
         }
     }
 
@@ -318,7 +380,11 @@ impl<'a> Evaluator<'a> {
         let Binding { source, site, .. } = &self.bindings[position];
         let values = self.source(source, site);
         // An empty variable has one value, and an empty list has none.
-        let values = if *values.texts == [""] { values } else { values.lines() };
+        let values = if *values.texts == [""] {
+            values
+        } else {
+            values.lines()
+        };
         self.bound.insert(position, values.clone());
         values
     }
@@ -332,7 +398,9 @@ impl<'a> Evaluator<'a> {
             Source::Unknown => Values::unknown(),
             Source::Words(words) => self.words(words, site),
             Source::Folder(target) => self.folders(target, site),
-            Source::FolderHereOrAt(earlier) => self.variable("PWD", site).or(&self.variable("PWD", earlier)),
+            Source::FolderHereOrAt(earlier) => self
+                .variable("PWD", site)
+                .or(&self.variable("PWD", earlier)),
             Source::Output(position) => self.output_at(*position),
             Source::Printed(command) => self.output(command),
         };
@@ -358,15 +426,25 @@ impl<'a> Evaluator<'a> {
     fn folders(&mut self, target: &Word, site: &Site) -> Values {
         let targets = self.substitute(target, site);
         let is_relative = targets.texts.iter().any(|text| !Path::new(text).has_root());
-        let starts = if is_relative { self.variable("PWD", site) } else { Values::only("") };
+        let starts = if is_relative {
+            self.variable("PWD", site)
+        } else {
+            Values::only("")
+        };
         let mut folders = Vec::new();
         for start in starts.texts.iter().map(Path::new) {
-            for name in targets.texts.iter().flat_map(|text| matches(text, Some(start))) {
+            for name in targets
+                .texts
+                .iter()
+                .flat_map(|text| matches(text, Some(start)))
+            {
                 if !self.may_spend(start.as_os_str().len() + name.len()) {
                     return Values::unknown();
                 }
                 let folder = Word::literal(name).path_from(Some(start));
-                folders.extend(folder.map(|folder| follow_links(&folder).to_string_lossy().into_owned()));
+                folders.extend(
+                    folder.map(|folder| follow_links(&folder).to_string_lossy().into_owned()),
+                );
             }
         }
         folders.sort();
@@ -386,17 +464,26 @@ impl<'a> Evaluator<'a> {
     /// Returns all that a command prints, or else the names that it might print.
     fn output(&mut self, command: &Command) -> Values {
         let site = command.site();
-        let Some(directory) = self.only_directory(&site) else { return Values::unknown() };
+        let Some(directory) = self.only_directory(&site) else {
+            return Values::unknown();
+        };
         match command.program() {
             Some("pwd") => return Values::only(directory.to_string_lossy()),
             // Its name makes no difference, since nothing is in it yet.
             Some("mktemp") => {
-                let folder = self.env.get("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+                let folder = self
+                    .env
+                    .get("TMPDIR")
+                    .map_or_else(std::env::temp_dir, PathBuf::from);
                 return Values::only(folder.join("tmp.XXXXXXXXXX").to_string_lossy());
             }
             _ => {}
         }
-        let mut plain = Command { directory: Some(directory), words: Vec::new(), ..command.clone() };
+        let mut plain = Command {
+            directory: Some(directory),
+            words: Vec::new(),
+            ..command.clone()
+        };
         let mut is_known = true;
         let mut is_certain = true;
         for word in &command.words {
@@ -406,15 +493,26 @@ impl<'a> Evaluator<'a> {
             plain.words.extend(values.texts.iter().map(Word::literal));
         }
         let is_fed = command.is_piped_into || command.stdin.is_some();
-        let input = command.input.as_ref().filter(|_| is_fed).map(|input| self.source(input, &site));
+        let input = command
+            .input
+            .as_ref()
+            .filter(|_| is_fed)
+            .map(|input| self.source(input, &site));
         is_certain &= input.as_ref().is_none_or(|input| input.is_certain);
         let input_text = input.as_ref().map(|input| input.texts.join("\n"));
         if is_known && let Some(printed) = (self.rehearse)(&plain, input_text.as_deref()) {
-            let texts = if printed.is_empty() { Vec::new() } else { vec![printed] };
+            let texts = if printed.is_empty() {
+                Vec::new()
+            } else {
+                vec![printed]
+            };
             return Values::new(texts, is_certain);
         }
         // A filter may pass on any name that it gets, and a search may find anything in its folders.
-        Values::new(input.map_or_else(|| searched(&plain), |input| input.texts.to_vec()), false)
+        Values::new(
+            input.map_or_else(|| searched(&plain), |input| input.texts.to_vec()),
+            false,
+        )
     }
 }
 
@@ -428,7 +526,10 @@ fn split_name(text: &str) -> (&str, &str) {
         return text.split_at(1);
     }
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-    text.split_at(text.find(|letter| !is_in_name(letter)).unwrap_or(text.len()))
+    text.split_at(
+        text.find(|letter| !is_in_name(letter))
+            .unwrap_or(text.len()),
+    )
 }
 
 /// Returns the words that braces such as those of `a/{b,c}` make.
@@ -436,12 +537,18 @@ fn without_braces(word: &Word) -> Vec<Word> {
     let mut words = Vec::new();
     let mut pending = vec![word.clone()];
     while let Some(next) = pending.pop() {
-        let may_split =
-            next.kind == WordKind::Unresolved && next.quoting != Quoting::All && !next.text.contains("$(");
+        let may_split = next.kind == WordKind::Unresolved
+            && next.quoting != Quoting::All
+            && !next.text.contains("$(");
         match braced_list(&next.text).filter(|_| may_split) {
             Some(_) if words.len() + pending.len() > MAX_BRACE_WORDS => return vec![word.clone()],
             Some((before, list, after)) => {
-                let items = list.split(',').take(MAX_BRACE_WORDS + 1).collect::<Vec<_>>().into_iter().rev();
+                let items = list
+                    .split(',')
+                    .take(MAX_BRACE_WORDS + 1)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .rev();
                 pending.extend(items.map(|item| next.with_text(&format!("{before}{item}{after}"))));
             }
             None => words.push(next),
@@ -456,7 +563,11 @@ fn braced_list(text: &str) -> Option<(&str, &str, &str)> {
         let (before, rest) = (&text[..start], &text[start + 1..]);
         let end = rest.find(['{', '}'])?;
         let after = rest[end..].strip_prefix('}')?;
-        (!before.ends_with('$') && rest[..end].contains(',')).then_some((before, &rest[..end], after))
+        (!before.ends_with('$') && rest[..end].contains(',')).then_some((
+            before,
+            &rest[..end],
+            after,
+        ))
     })
 }
 
@@ -464,8 +575,13 @@ fn braced_list(text: &str) -> Option<(&str, &str, &str)> {
 fn matches(text: &str, directory: Option<&Path>) -> Vec<String> {
     let mut paths = Vec::new();
     if text.contains(WILDCARDS) {
-        let there = Command { directory: directory.map(Into::into), ..Command::default() };
-        paths = there.expand(&[&Word::new(text, WordKind::Glob)]).unwrap_or_default();
+        let there = Command {
+            directory: directory.map(Into::into),
+            ..Command::default()
+        };
+        paths = there
+            .expand(&[&Word::new(text, WordKind::Glob)])
+            .unwrap_or_default();
     }
     if paths.is_empty() {
         return vec![text.into()];
@@ -473,7 +589,9 @@ fn matches(text: &str, directory: Option<&Path>) -> Vec<String> {
     let base = directory.filter(|_| !Path::new(text).has_root());
     let ending = if text.ends_with('/') { "/" } else { "" };
     let as_written = |path: &PathBuf| {
-        let name = base.and_then(|base| path.strip_prefix(base).ok()).unwrap_or(path);
+        let name = base
+            .and_then(|base| path.strip_prefix(base).ok())
+            .unwrap_or(path);
         format!("{}{ending}", name.display())
     };
     paths.iter().map(as_written).collect()
@@ -481,11 +599,16 @@ fn matches(text: &str, directory: Option<&Path>) -> Vec<String> {
 
 /// Returns the files and folders that a search looks in. Any other command has none.
 fn searched(command: &Command) -> Vec<String> {
-    if !command.program().is_some_and(|program| SEARCHERS.contains(&program)) {
+    if !command
+        .program()
+        .is_some_and(|program| SEARCHERS.contains(&program))
+    {
         return Vec::new();
     }
-    let exists =
-        |word: &&Word| word.path_from(command.directory.as_deref()).is_some_and(|path| path.exists());
+    let exists = |word: &&Word| {
+        word.path_from(command.directory.as_deref())
+            .is_some_and(|path| path.exists())
+    };
     let arguments = command.arguments();
     let operands = options::operands(arguments, SEARCH_VALUES);
     let mut places: Vec<_> = operands.iter().copied().filter(exists).collect();
@@ -496,5 +619,9 @@ fn searched(command: &Command) -> Vec<String> {
     } else if places.is_empty() {
         places.extend(operands.iter().skip(1));
     }
-    if places.is_empty() { vec![".".into()] } else { places.iter().map(|word| word.text.clone()).collect() }
+    if places.is_empty() {
+        vec![".".into()]
+    } else {
+        places.iter().map(|word| word.text.clone()).collect()
+    }
 }

@@ -10,8 +10,10 @@ const MAX_STEPS: usize = 200;
 /// A value that doubles at each step must not fill the memory.
 const MAX_TEXT_BYTES: usize = 8192;
 /// The shell or the daemon sets the variables whose names start with one of these.
-const SET_LATER: &[&str] =
-    &["BASH", "WSTACK_", "OLDPWD", "RANDOM", "PPID", "UID", "EUID", "HOSTNAME", "SECONDS", "OSTYPE", "REPLY"];
+const SET_LATER: &[&str] = &[
+    "BASH", "WSTACK_", "OLDPWD", "RANDOM", "PPID", "UID", "EUID", "HOSTNAME", "SECONDS", "OSTYPE",
+    "REPLY",
+];
 
 /// The variables as one command of a script sees them.
 pub(super) struct Variables<'a> {
@@ -22,7 +24,11 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub fn before(position: usize, script: &'a Script, env: &'a Environment) -> Self {
-        Self { script, position, env }
+        Self {
+            script,
+            position,
+            env,
+        }
     }
 
     /// The words that this one becomes. Each is unresolved from the first part that cannot be worked out.
@@ -34,7 +40,10 @@ impl<'a> Variables<'a> {
         let mut pending = vec![word.text.clone()];
         for _ in 0..MAX_STEPS {
             let Some(text) = pending.pop() else { break };
-            match self.expand_first(&text).filter(|_| text.len() <= MAX_TEXT_BYTES) {
+            match self
+                .expand_first(&text)
+                .filter(|_| text.len() <= MAX_TEXT_BYTES)
+            {
                 Some(texts) => pending.extend(texts),
                 None => meanings.push(classified(text)),
             }
@@ -46,7 +55,11 @@ impl<'a> Variables<'a> {
     /// `None` if there is nothing to expand, or if the first such part is unknown.
     fn expand_first(&self, text: &str) -> Option<Vec<String>> {
         if text == "~" || text.starts_with("~/") {
-            return Some(vec![format!("{}{}", self.env.user_home()?.display(), &text[1..])]);
+            return Some(vec![format!(
+                "{}{}",
+                self.env.user_home()?.display(),
+                &text[1..]
+            )]);
         }
         let (before, rest) = text.split_at(text.find(['$', '{'])?);
         let (values, after) = if let Some(rest) = rest.strip_prefix("${") {
@@ -56,10 +69,18 @@ impl<'a> Variables<'a> {
             let (name, after) = split_name(rest);
             (self.values(name)?, after)
         } else {
-            let (inside, after) = rest[1..].split_once('}').filter(|(inside, _)| inside.contains(','))?;
+            let (inside, after) = rest[1..]
+                .split_once('}')
+                .filter(|(inside, _)| inside.contains(','))?;
             (inside.split(',').map(String::from).collect(), after)
         };
-        Some(values.iter().take(MAX_STEPS).map(|value| format!("{before}{value}{after}")).collect())
+        Some(
+            values
+                .iter()
+                .take(MAX_STEPS)
+                .map(|value| format!("{before}{value}{after}"))
+                .collect(),
+        )
     }
 
     /// Reads `NAME`, `NAME:?complaint` and `NAME:-default`.
@@ -79,14 +100,26 @@ impl<'a> Variables<'a> {
         if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
             return None;
         }
-        if let Some(values) = self.looped_over(name).or_else(|| Some(vec![self.assigned(name)?])) {
+        if let Some(values) = self
+            .looped_over(name)
+            .or_else(|| Some(vec![self.assigned(name)?]))
+        {
             return Some(values);
         }
         if name == "PWD" {
-            return Some(vec![self.script.commands[self.position].directory.as_ref()?.to_str()?.into()]);
+            return Some(vec![
+                self.script.commands[self.position]
+                    .directory
+                    .as_ref()?
+                    .to_str()?
+                    .into(),
+            ]);
         }
         let earlier = &self.script.commands[..self.position];
-        if earlier.iter().any(|command| command.arguments().iter().any(|word| word.text == name)) {
+        if earlier
+            .iter()
+            .any(|command| command.arguments().iter().any(|word| word.text == name))
+        {
             // As in `read name`.
             return None;
         }
@@ -112,7 +145,9 @@ impl<'a> Variables<'a> {
             Some("export" | "local" | "declare" | "readonly") => command.arguments(),
             _ => &command.assignments,
         });
-        words.find_map(|word| word.text.strip_prefix(name)?.strip_prefix('=')).map(Into::into)
+        words
+            .find_map(|word| word.text.strip_prefix(name)?.strip_prefix('='))
+            .map(Into::into)
     }
 
     /// The words of `for NAME in …`, which is not among a script's commands.
@@ -128,7 +163,10 @@ impl<'a> Variables<'a> {
 
 fn split_name(text: &str) -> (&str, &str) {
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-    text.split_at(text.find(|letter| !is_in_name(letter)).unwrap_or(text.len()))
+    text.split_at(
+        text.find(|letter| !is_in_name(letter))
+            .unwrap_or(text.len()),
+    )
 }
 
 fn classified(text: String) -> Word {

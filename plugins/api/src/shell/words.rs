@@ -15,7 +15,11 @@ impl Parser<'_> {
             word.kind = WordKind::Unresolved;
         }
         if word.kind == WordKind::Unresolved && written.contains('"') {
-            word.quoting = if node.kind() == "string" { Quoting::All } else { Quoting::Part };
+            word.quoting = if node.kind() == "string" {
+                Quoting::All
+            } else {
+                Quoting::Part
+            };
         }
         if written.starts_with('~') {
             match &self.workspace.user_home {
@@ -35,7 +39,9 @@ impl Parser<'_> {
                 for part in node.children(&mut node.walk()) {
                     // In `for ((a=b=c=…`, each assignment holds the next.
                     match part.kind() {
-                        "variable_assignment" => self.nested(|this| this.append(part, source, word)),
+                        "variable_assignment" => {
+                            self.nested(|this| this.append(part, source, word))
+                        }
                         _ => self.append(part, source, word),
                     }
                 }
@@ -44,16 +50,23 @@ impl Parser<'_> {
             "ansi_c_string" if !text.contains('\\') => word.text += between_quotes(text, 2),
             "string" => {
                 let mut plain_from = node.start_byte() + 1;
-                for part in children(node).into_iter().filter(|part| part.kind() != "string_content") {
+                for part in children(node)
+                    .into_iter()
+                    .filter(|part| part.kind() != "string_content")
+                {
                     word.text += &unescape(
-                        source.get(plain_from..part.start_byte()).unwrap_or_default(),
+                        source
+                            .get(plain_from..part.start_byte())
+                            .unwrap_or_default(),
                         Some("$`\"\\"),
                     );
                     self.append(part, source, word);
                     plain_from = part.end_byte();
                 }
                 word.text += &unescape(
-                    source.get(plain_from..node.end_byte() - 1).unwrap_or_default(),
+                    source
+                        .get(plain_from..node.end_byte() - 1)
+                        .unwrap_or_default(),
                     Some("$`\"\\"),
                 );
             }
@@ -68,7 +81,10 @@ impl Parser<'_> {
                 word.text += &unescape(text, None);
             }
             _ if !node.is_named() && text != "$" => word.text += text,
-            _ => match self.known_directory(text).or_else(|| self.printed_heredoc(node, source)) {
+            _ => match self
+                .known_directory(text)
+                .or_else(|| self.printed_heredoc(node, source))
+            {
                 Some(printed) => word.text += printed.trim_end_matches('\n'),
                 None => {
                     self.statement(node, source, &[]);
@@ -80,17 +96,31 @@ impl Parser<'_> {
     }
 
     pub fn heredoc(&mut self, redirect: Node<'_>, source: &str) -> Word {
-        let part = |kind| children(redirect).into_iter().find(|child| child.kind() == kind);
-        let Some(body) = part("heredoc_body") else { return Word::literal("") };
+        let part = |kind| {
+            children(redirect)
+                .into_iter()
+                .find(|child| child.kind() == kind)
+        };
+        let Some(body) = part("heredoc_body") else {
+            return Word::literal("");
+        };
         let text = &source[body.byte_range()];
-        if part("heredoc_start").is_some_and(|start| source[start.byte_range()].contains(['\'', '"', '\\'])) {
+        if part("heredoc_start")
+            .is_some_and(|start| source[start.byte_range()].contains(['\'', '"', '\\']))
+        {
             return Word::literal(text);
         }
-        let expansions: Vec<_> =
-            children(body).into_iter().filter(|it| it.kind() != "heredoc_content").collect();
+        let expansions: Vec<_> = children(body)
+            .into_iter()
+            .filter(|it| it.kind() != "heredoc_content")
+            .collect();
         let mut plain_from = body.start_byte();
         for expansion in &expansions {
-            self.distrust_substitutions(source.get(plain_from..expansion.start_byte()).unwrap_or_default());
+            self.distrust_substitutions(
+                source
+                    .get(plain_from..expansion.start_byte())
+                    .unwrap_or_default(),
+            );
             self.statement(*expansion, source, &[]);
             plain_from = expansion.end_byte();
         }
@@ -109,25 +139,38 @@ impl Parser<'_> {
             _ => return None,
         };
         let only_read = self.only_read.contains(&name);
-        let value =
-            directory.to_str().filter(|it| only_read && !it.contains([' ', '\t', '\n', '*', '?', '[']))?;
+        let value = directory
+            .to_str()
+            .filter(|it| only_read && !it.contains([' ', '\t', '\n', '*', '?', '[']))?;
         Some(value.into())
     }
 
     /// The text of `"$(cat <<'EOF' … EOF)"`, which is how commit messages are usually passed.
     fn printed_heredoc(&mut self, node: Node<'_>, source: &str) -> Option<String> {
-        let [statement] = children(node)[..] else { return None };
-        let [cat, redirect] = children(statement)[..] else { return None };
-        let only_heredoc = children(redirect).iter().all(|part| part.kind().starts_with("heredoc_"));
+        let [statement] = children(node)[..] else {
+            return None;
+        };
+        let [cat, redirect] = children(statement)[..] else {
+            return None;
+        };
+        let only_heredoc = children(redirect)
+            .iter()
+            .all(|part| part.kind().starts_with("heredoc_"));
         let fits = &source[cat.byte_range()] == "cat" && redirect.kind() == "heredoc_redirect";
-        let is_quoted =
-            || node.kind() == "command_substitution" && node.parent().is_some_and(|it| it.kind() == "string");
-        (fits && only_heredoc && is_quoted()).then(|| self.heredoc(redirect, source))?.value().map(Into::into)
+        let is_quoted = || {
+            node.kind() == "command_substitution"
+                && node.parent().is_some_and(|it| it.kind() == "string")
+        };
+        (fits && only_heredoc && is_quoted())
+            .then(|| self.heredoc(redirect, source))?
+            .value()
+            .map(Into::into)
     }
 }
 
 fn between_quotes(text: &str, opening: usize) -> &str {
-    text.get(opening..text.len().saturating_sub(1)).unwrap_or_default()
+    text.get(opening..text.len().saturating_sub(1))
+        .unwrap_or_default()
 }
 
 /// Removes backslashes: all of them, or in quotes only those before `special` characters.
@@ -148,11 +191,22 @@ fn unescape(text: &str, special: Option<&str>) -> String {
 /// `{a,b}` makes several words; `{}` and `HEAD@{1}` do not.
 fn has_brace_expansion(node: Node<'_>, source: &str) -> bool {
     if node.kind() == "command_name" {
-        return children(node).into_iter().any(|name| has_brace_expansion(name, source));
+        return children(node)
+            .into_iter()
+            .any(|name| has_brace_expansion(name, source));
     }
-    let parts = if node.kind() == "concatenation" { children(node) } else { vec![node] };
-    let unquoted: String =
-        parts.iter().filter(|it| it.kind() == "word").map(|it| &source[it.byte_range()]).collect();
-    let braced = unquoted.split_once('{').and_then(|(_, rest)| rest.rsplit_once('}'));
+    let parts = if node.kind() == "concatenation" {
+        children(node)
+    } else {
+        vec![node]
+    };
+    let unquoted: String = parts
+        .iter()
+        .filter(|it| it.kind() == "word")
+        .map(|it| &source[it.byte_range()])
+        .collect();
+    let braced = unquoted
+        .split_once('{')
+        .and_then(|(_, rest)| rest.rsplit_once('}'));
     braced.is_some_and(|(inside, _)| inside.contains(',') || inside.contains(".."))
 }

@@ -18,12 +18,22 @@ impl Parser<'_> {
         command.directory.clone_from(&self.directory);
         command.scope = self.scope;
         command.is_conditional = self.has_tested == Some(true);
-        if command.program().is_some_and(|program| TESTS.contains(&program)) {
+        if command
+            .program()
+            .is_some_and(|program| TESTS.contains(&program))
+        {
             self.note_test();
         }
         command.input.clone_from(&self.input);
-        if command.words.first().is_some_and(|name| name.value().is_none()) {
-            self.hide(&format!("the command name `{}` is only known when it runs", command.words[0].text));
+        if command
+            .words
+            .first()
+            .is_some_and(|name| name.value().is_none())
+        {
+            self.hide(&format!(
+                "the command name `{}` is only known when it runs",
+                command.words[0].text
+            ));
         }
         let position = self.script.commands.len();
         self.script.commands.push(command.clone());
@@ -32,8 +42,8 @@ impl Parser<'_> {
         let mut transparent = false;
         self.nested(|this| transparent = this.follow(&command));
         // `./timeout` is some other program, and `BASH_ENV=x bash` does more than it shows.
-        let is_plain =
-            command.assignments.is_empty() && command.words.first().map(|it| &*it.text) == command.program();
+        let is_plain = command.assignments.is_empty()
+            && command.words.first().map(|it| &*it.text) == command.program();
         self.script.commands[position].transparent = transparent && is_plain;
     }
 
@@ -41,15 +51,20 @@ impl Parser<'_> {
     fn follow(&mut self, command: &Command) -> bool {
         let rest = command.subcommand();
         let leading = command.leading_options();
-        let has =
-            |names: &[&str]| leading.iter().any(|word| names.iter().any(|name| word.text.starts_with(name)));
+        let has = |names: &[&str]| {
+            leading
+                .iter()
+                .any(|word| names.iter().any(|name| word.text.starts_with(name)))
+        };
         match command.program().unwrap_or_default() {
             program @ ("cd" | "pushd") => {
                 if program == "pushd" {
                     self.bind_variable("DIRSTACK", &[Word::unresolved("$PWD")]);
                 }
                 self.change_directory(rest.first());
-                self.directory.as_ref().is_some_and(|it| self.workspace.resolve(it).is_in_project())
+                self.directory
+                    .as_ref()
+                    .is_some_and(|it| self.workspace.resolve(it).is_in_project())
             }
             "popd" => {
                 self.change_directory(Some(&Word::unresolved("$DIRSTACK")));
@@ -84,7 +99,9 @@ impl Parser<'_> {
             "eval" => Word::joined(command.arguments()).is_some_and(|text| self.interpret(&text)),
             "alias" => {
                 for definition in rest {
-                    let Some((_, text)) = definition.text.split_once('=') else { continue };
+                    let Some((_, text)) = definition.text.split_once('=') else {
+                        continue;
+                    };
                     self.implying(|this| {
                         _ = this.interpret(&definition.with_text(&format!("{text} \"$@\"")))
                     });
@@ -112,7 +129,9 @@ impl Parser<'_> {
             None => self.workspace.user_home.clone(),
             Some(target) if target.text == "-" => None,
             Some(target) => {
-                let path = target.path_from(self.directory.as_deref()).map(|path| crate::follow_links(&path));
+                let path = target
+                    .path_from(self.directory.as_deref())
+                    .map(|path| crate::follow_links(&path));
                 path.filter(|it| it.as_os_str().len() <= MAX_DIRECTORY_BYTES)
             }
         };
@@ -126,7 +145,12 @@ impl Parser<'_> {
             words.split_at(words.iter().take_while(|word| is_assignment(word)).count());
         if !words.is_empty() {
             let (assignments, stdin) = (assignments.into(), wrapper.stdin.clone());
-            self.run(Command { assignments, words: words.into(), stdin, ..Command::default() });
+            self.run(Command {
+                assignments,
+                words: words.into(),
+                stdin,
+                ..Command::default()
+            });
         }
         !words.is_empty()
     }
@@ -141,7 +165,9 @@ impl Parser<'_> {
         let target = options::value_of(leading, moves);
         let mut started = false;
         self.in_subshell(|this| {
-            target.iter().for_each(|target| this.change_directory(Some(target)));
+            target
+                .iter()
+                .for_each(|target| this.change_directory(Some(target)));
             started = this.start(wrapper, words);
         });
         started && target.is_none()
@@ -154,7 +180,10 @@ impl Parser<'_> {
                 this.read_from(&list);
             }
             // The globs that stand for a search cover only its first levels.
-            let globs = xargs.stdin.iter().filter(|input| input.kind == WordKind::Glob);
+            let globs = xargs
+                .stdin
+                .iter()
+                .filter(|input| input.kind == WordKind::Glob);
             let first_glob = globs.filter_map(|input| input.text.split_whitespace().next());
             let slot = xargs_slot(leading);
             if let Some(input) = this.input.take() {
@@ -164,7 +193,9 @@ impl Parser<'_> {
             }
             let lines = xargs_lines(xargs, slot, template);
             this.in_loop(|this| {
-                started = lines.iter().all(|line| this.start_apart(&Command::default(), &[], line));
+                started = lines
+                    .iter()
+                    .all(|line| this.start_apart(&Command::default(), &[], line));
             });
         });
         started
@@ -173,9 +204,15 @@ impl Parser<'_> {
     fn find_actions(&mut self, find: &Command) {
         for start in find.positions_of(super::find::STARTING) {
             let action = &find.words[start + 1..];
-            let words = action.iter().take_while(|word| word.text != ";" && word.text != "+");
+            let words = action
+                .iter()
+                .take_while(|word| word.text != ";" && word.text != "+");
             let found = |word: &Word| {
-                if word.text.contains("{}") { Word::unresolved(&word.text) } else { word.clone() }
+                if word.text.contains("{}") {
+                    Word::unresolved(&word.text)
+                } else {
+                    word.clone()
+                }
             };
             let mut words: Vec<_> = words.map(found).collect();
             if words.last().is_some_and(|last| last.text == "{}") {
@@ -185,7 +222,10 @@ impl Parser<'_> {
                 return;
             }
             self.in_subshell(|this| {
-                this.bind(Name::StandIn("{}".into()), Source::Printed(find.printing_at(start).into()));
+                this.bind(
+                    Name::StandIn("{}".into()),
+                    Source::Printed(find.printing_at(start).into()),
+                );
                 this.in_loop(|this| {
                     if find.has_test_before(start) {
                         this.note_test();
@@ -197,8 +237,11 @@ impl Parser<'_> {
     }
 
     fn shell(&mut self, command: &Command, leading: &[Word], rest: &[Word]) -> bool {
-        let has_flag =
-            |flag| leading.iter().any(|word| !word.text.starts_with("--") && word.text.contains(flag));
+        let has_flag = |flag| {
+            leading
+                .iter()
+                .any(|word| !word.text.starts_with("--") && word.text.contains(flag))
+        };
         let source = match rest.first() {
             Some(source) if has_flag('c') => Some(source),
             Some(file) if !has_flag('s') && !["-", "/dev/stdin"].contains(&&*file.text) => {
@@ -207,7 +250,10 @@ impl Parser<'_> {
                 }
                 return false;
             }
-            _ if leading.iter().any(|word| word.text == "--version" || word.text == "--help") => {
+            _ if leading
+                .iter()
+                .any(|word| word.text == "--version" || word.text == "--help") =>
+            {
                 return false;
             }
             _ => command.stdin.as_ref(),
@@ -237,25 +283,42 @@ impl Parser<'_> {
 
 /// The text that `xargs -I` replaces with each item.
 fn xargs_slot(leading: &[Word]) -> Option<String> {
-    let attached =
-        leading.iter().find_map(|word| word.text.strip_prefix("-I").filter(|slot| !slot.is_empty()));
-    attached.map(String::from).or_else(|| options::value_of(leading, &["-I"]).map(|word| word.text))
+    let attached = leading
+        .iter()
+        .find_map(|word| word.text.strip_prefix("-I").filter(|slot| !slot.is_empty()));
+    attached
+        .map(String::from)
+        .or_else(|| options::value_of(leading, &["-I"]).map(|word| word.text))
 }
 
 /// The command lines that `xargs` builds.
 fn xargs_lines(xargs: &Command, slot: Option<String>, template: &[Word]) -> Vec<Vec<Word>> {
     // Each byte of the template may be a place for an item.
-    let fits = |input: &&Word| input.text.len().saturating_mul(bytes_of(template)) <= MAX_REREAD_BYTES;
-    let items: Vec<_> =
-        match xargs.stdin.as_ref().filter(fits).filter(|input| !input.text.contains(['\'', '"', '\\'])) {
-            Some(input) => {
-                let is_guess = input.kind == WordKind::Glob;
-                let items = input.text.split_whitespace().take(100);
-                items.map(|item| Word { is_guess, ..input.with_text(item) }).collect()
-            }
-            None => Vec::new(),
-        };
-    let items = if (1..100).contains(&items.len()) { items } else { vec![Word::unresolved(XARGS_INPUT)] };
+    let fits =
+        |input: &&Word| input.text.len().saturating_mul(bytes_of(template)) <= MAX_REREAD_BYTES;
+    let items: Vec<_> = match xargs
+        .stdin
+        .as_ref()
+        .filter(fits)
+        .filter(|input| !input.text.contains(['\'', '"', '\\']))
+    {
+        Some(input) => {
+            let is_guess = input.kind == WordKind::Glob;
+            let items = input.text.split_whitespace().take(100);
+            items
+                .map(|item| Word {
+                    is_guess,
+                    ..input.with_text(item)
+                })
+                .collect()
+        }
+        None => Vec::new(),
+    };
+    let items = if (1..100).contains(&items.len()) {
+        items
+    } else {
+        vec![Word::unresolved(XARGS_INPUT)]
+    };
     let Some(slot) = slot else {
         return vec![[template, &items].concat()];
     };
@@ -265,20 +328,30 @@ fn xargs_lines(xargs: &Command, slot: Option<String>, template: &[Word]) -> Vec<
         true => Word::unresolved(&word.text),
         false => word.clone(),
     };
-    items.iter().map(|item| template.iter().map(|word| fill(item, word)).collect()).collect()
+    items
+        .iter()
+        .map(|item| template.iter().map(|word| fill(item, word)).collect())
+        .collect()
 }
 
 impl Command {
     /// What `echo` prints, and the names that `ls` or `find` is asked for.
     pub(super) fn known_output(&self) -> Option<Word> {
         let found = self.shallow_finds();
-        let words = if found.is_empty() { self.arguments() } else { &found };
-        let is_plain =
-            !words.is_empty() && words.iter().all(|word| !word.is_option() && !word.text.contains('\\'));
-        let names_files = || {
-            words
+        let words = if found.is_empty() {
+            self.arguments()
+        } else {
+            &found
+        };
+        let is_plain = !words.is_empty()
+            && words
                 .iter()
-                .all(|word| word.path_from(self.directory.as_deref()).is_none_or(|path| !path.is_dir()))
+                .all(|word| !word.is_option() && !word.text.contains('\\'));
+        let names_files = || {
+            words.iter().all(|word| {
+                word.path_from(self.directory.as_deref())
+                    .is_none_or(|path| !path.is_dir())
+            })
         };
         let prints_them = !found.is_empty()
             || self.program() == Some("echo")
@@ -292,7 +365,13 @@ fn bytes_of(words: &[Word]) -> usize {
 }
 
 fn is_assignment(word: &Word) -> bool {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-    word.text.split_once('=').is_some_and(|(name, _)| is_name(name))
+    let is_name = |name: &str| {
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || it == '_')
+    };
+    word.text
+        .split_once('=')
+        .is_some_and(|(name, _)| is_name(name))
 }

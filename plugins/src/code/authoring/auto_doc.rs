@@ -8,8 +8,8 @@ use wstack_analysis::outline::{Declaration, Outline};
 use wstack_analysis::{Facet, Gap, Gaps, IndexSettings, Input, Source, off_thread, search};
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::{
-    Access, Context, Counter, Effect, Error, Host, ModelChoice, Output, Plan, Plugin, Registry, Result,
-    Snapshot, Tool,
+    Access, Context, Counter, Effect, Error, Host, ModelChoice, Output, Plan, Plugin, Registry,
+    Result, Snapshot, Tool,
 };
 
 use crate::report;
@@ -58,7 +58,10 @@ impl Plugin for AutoDoc {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config, drafted: host.counter("drafted") })
+        Ok(Self {
+            config,
+            drafted: host.counter("drafted"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -107,17 +110,32 @@ impl Tool<Document> for AutoDoc {
             true => self.describe(&sheets, cx).await,
             false => Ok(BTreeMap::new()),
         };
-        let note =
-            asked.as_ref().err().map(|error| format!("the model wrote none of them: {}", error.message));
-        let form = (self.config.include_types, input.style.unwrap_or(self.config.style) == Style::Tsdoc);
-        let (is_dry, cx, drafted) =
-            (input.dry_run.unwrap_or(self.config.dry_run), cx.clone(), self.drafted.clone());
+        let note = asked
+            .as_ref()
+            .err()
+            .map(|error| format!("the model wrote none of them: {}", error.message));
+        let form = (
+            self.config.include_types,
+            input.style.unwrap_or(self.config.style) == Style::Tsdoc,
+        );
+        let (is_dry, cx, drafted) = (
+            input.dry_run.unwrap_or(self.config.dry_run),
+            cx.clone(),
+            self.drafted.clone(),
+        );
         let drafting = off_thread(move || {
             let (mut descriptions, mut numbers) = (asked.unwrap_or_default(), 1..);
             let (mut plan, mut lines, mut gaps, mut count) = (Plan::new(), Vec::new(), gaps, 0);
             for sheet in sheets {
-                let describe =
-                    |it| doc(it, numbers.next().and_then(|number| descriptions.remove(&number)), form);
+                let describe = |it| {
+                    doc(
+                        it,
+                        numbers
+                            .next()
+                            .and_then(|number| descriptions.remove(&number)),
+                        form,
+                    )
+                };
                 let docs: Vec<_> = sheet.wanting.iter().map(describe).collect();
                 plan = plan.and(Effect::Read(sheet.file.path.clone()));
                 let (text, listed) = commented(&sheet, &docs, &cx);
@@ -134,7 +152,10 @@ impl Tool<Document> for AutoDoc {
                     );
                     continue;
                 };
-                count += listed.iter().filter(|it| it.ends_with("documented")).count();
+                count += listed
+                    .iter()
+                    .filter(|it| it.ends_with("documented"))
+                    .count();
                 if is_dry {
                     let name = report::shown(&sheet.source.path, &cx);
                     lines.push(
@@ -155,10 +176,14 @@ impl Tool<Document> for AutoDoc {
             lines.push(format!(
                 "{} {}.",
                 report::counted(count, "comment"),
-                if is_dry { "would be written" } else { "written" }
+                if is_dry {
+                    "would be written"
+                } else {
+                    "written"
+                }
             ));
-            let output =
-                Output::from([lines, report::gap_lines(&gaps, &cx)].concat().join("\n")).with_note(note);
+            let output = Output::from([lines, report::gap_lines(&gaps, &cx)].concat().join("\n"))
+                .with_note(note);
             Ok((plan.effects, output))
         });
         let (effects, output) = drafting.await?;
@@ -169,8 +194,14 @@ impl Tool<Document> for AutoDoc {
 
 impl AutoDoc {
     /// By the declarations' numbers, which count from 1 over all sheets.
-    async fn describe(&self, sheets: &[Sheet], cx: &Context) -> Result<BTreeMap<usize, Description>> {
-        let all = sheets.iter().flat_map(|sheet| sheet.wanting.iter().map(move |it| (&sheet.source, it)));
+    async fn describe(
+        &self,
+        sheets: &[Sheet],
+        cx: &Context,
+    ) -> Result<BTreeMap<usize, Description>> {
+        let all = sheets
+            .iter()
+            .flat_map(|sheet| sheet.wanting.iter().map(move |it| (&sheet.source, it)));
         let excerpt = |(number, (source, it)): (usize, (&Source, &Declaration))| {
             format!(
                 "{number}. `{}` in {}:\n{}\n\n",
@@ -179,8 +210,15 @@ impl AutoDoc {
                 keep_ends(source.text[it.bytes.clone()].into(), 3000)
             )
         };
-        let question: String = (1..).zip(all).take(self.config.max_llm_entities).map(excerpt).collect();
-        let answer = cx.ask_chosen_model(&self.config.llm, INSTRUCTIONS, &question).await?.text();
+        let question: String = (1..)
+            .zip(all)
+            .take(self.config.max_llm_entities)
+            .map(excerpt)
+            .collect();
+        let answer = cx
+            .ask_chosen_model(&self.config.llm, INSTRUCTIONS, &question)
+            .await?
+            .text();
         serde_json::from_str(super::unfenced(&answer))
             .map_err(|_| Error::failed("its answer was not the JSON that was asked for"))
     }
@@ -188,21 +226,29 @@ impl AutoDoc {
 
 async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<Sheet>, Gaps)> {
     if !(1..=MAX_FILES).contains(&paths.len()) {
-        return Err(Error::invalid(format!("`files` must name 1 to {MAX_FILES} files")));
+        return Err(Error::invalid(format!(
+            "`files` must name 1 to {MAX_FILES} files"
+        )));
     }
     let (mut files, mut seen, settings) = (Vec::new(), HashSet::new(), IndexSettings::of(cx));
     for path in paths {
         files.extend(
-            Some(super::load(path, cx).await?).filter(|it| seen.insert(it.path.relative().to_owned())),
+            Some(super::load(path, cx).await?)
+                .filter(|it| seen.insert(it.path.relative().to_owned())),
         );
     }
     off_thread(move || {
         let (mut sheets, mut gaps) = (Vec::new(), Gaps::default());
         for file in files {
             // Where the tree is wrong, a comment could land anywhere.
-            let broken = |line| Gap::Other(format!("left alone, for a syntax error at line {line}"));
+            let broken =
+                |line| Gap::Other(format!("left alone, for a syntax error at line {line}"));
             let sound = |source: Source| {
-                if let Some(Gap::Syntax(line)) = source.flaw() { Err(broken(line)) } else { Ok(source) }
+                if let Some(Gap::Syntax(line)) = source.flaw() {
+                    Err(broken(line))
+                } else {
+                    Ok(source)
+                }
             };
             match super::parse(&file, settings).and_then(sound) {
                 Err(gap) => gaps.add(file.path.relative(), gap),
@@ -225,16 +271,37 @@ async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<S
     .await
 }
 
-fn doc(of: &Declaration, description: Option<Description>, (has_types, is_tsdoc): (bool, bool)) -> Doc {
-    let Description { summary, mut parameters, returns } = description.unwrap_or_default();
+fn doc(
+    of: &Declaration,
+    description: Option<Description>,
+    (has_types, is_tsdoc): (bool, bool),
+) -> Doc {
+    let Description {
+        summary,
+        mut parameters,
+        returns,
+    } = description.unwrap_or_default();
     let line = |text: String| headline(&text.replace(char::is_control, " "), 300);
-    let mut from_name = Vec::from_iter(search::words(&of.name).map(str::to_lowercase)).join(" ") + ".";
-    from_name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    let mut from_name =
+        Vec::from_iter(search::words(&of.name).map(str::to_lowercase)).join(" ") + ".";
+    from_name
+        .get_mut(..1)
+        .into_iter()
+        .for_each(str::make_ascii_uppercase);
     let written = of.signature.iter().flat_map(|it| &it.parameters);
     Doc {
-        summary: if summary.trim().is_empty() { from_name } else { line(summary) },
+        summary: if summary.trim().is_empty() {
+            from_name
+        } else {
+            line(summary)
+        },
         parameters: written
-            .map(|it| (it.clone(), line(parameters.remove(&it.name).flatten().unwrap_or_default())))
+            .map(|it| {
+                (
+                    it.clone(),
+                    line(parameters.remove(&it.name).flatten().unwrap_or_default()),
+                )
+            })
             .collect(),
         returns: line(returns.unwrap_or_default()),
         has_types,
@@ -243,28 +310,56 @@ fn doc(of: &Declaration, description: Option<Description>, (has_types, is_tsdoc)
 }
 
 /// The new text, and a line on each declaration, by its place in that text.
-fn commented(Sheet { source, wanting, .. }: &Sheet, docs: &[Doc], cx: &Context) -> (String, Vec<String>) {
+fn commented(
+    Sheet {
+        source, wanting, ..
+    }: &Sheet,
+    docs: &[Doc],
+    cx: &Context,
+) -> (String, Vec<String>) {
     let (mut text, mut lines, mut copied, mut shift) = (String::new(), Vec::new(), 0, 0);
-    let line_break = if source.text.split_inclusive('\n').next().is_some_and(|it| it.ends_with("\r\n")) {
+    let line_break = if source
+        .text
+        .split_inclusive('\n')
+        .next()
+        .is_some_and(|it| it.ends_with("\r\n"))
+    {
         "\r\n"
     } else {
         "\n"
     };
     for (it, doc) in wanting.iter().zip(docs) {
         let place = |shift| report::place(&source.path, it.line.saturating_add_signed(shift), cx);
-        let Some((old, new)) =
-            source.language.doc_comment(doc, it, source).filter(|(old, _)| old.start >= copied)
+        let Some((old, new)) = source
+            .language
+            .doc_comment(doc, it, source)
+            .filter(|(old, _)| old.start >= copied)
         else {
-            lines.push(format!("{}: `{}` has no line of its own for a comment", place(shift), it.name));
+            lines.push(format!(
+                "{}: `{}` has no line of its own for a comment",
+                place(shift),
+                it.name
+            ));
             continue;
         };
-        let added = new.matches('\n').count() as i32 - source.text[old.clone()].matches('\n').count() as i32;
+        let added = new.matches('\n').count() as i32
+            - source.text[old.clone()].matches('\n').count() as i32;
         lines.push(format!(
             "{}: `{}` documented",
-            place(shift + if old.start <= it.name_bytes.start { added } else { 0 }),
+            place(
+                shift
+                    + if old.start <= it.name_bytes.start {
+                        added
+                    } else {
+                        0
+                    }
+            ),
             it.name
         ));
-        text.extend([&source.text[copied..old.start], &new.replace('\n', line_break)]);
+        text.extend([
+            &source.text[copied..old.start],
+            &new.replace('\n', line_break),
+        ]);
         (copied, shift) = (old.end, shift + added);
     }
     (text + &source.text[copied..], lines)

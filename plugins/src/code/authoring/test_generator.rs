@@ -7,7 +7,9 @@ use wstack_analysis::authoring::{TestFile, Tested, offered};
 use wstack_analysis::modules::Project;
 use wstack_analysis::outline::{Kind, Outline};
 use wstack_analysis::{Facet, Gaps, Index, IndexSettings, Input, Source, off_thread};
-use wstack_api::{Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Snapshot, Tool};
+use wstack_api::{
+    Context, Counter, Error, Host, Output, Plan, Plugin, Registry, Result, Snapshot, Tool,
+};
 
 use crate::report;
 
@@ -53,7 +55,11 @@ impl Plugin for TestGenerator {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { config: config.into(), index: host.project_shared(), generated: host.counter("generated") })
+        Ok(Self {
+            config: config.into(),
+            index: host.project_shared(),
+            generated: host.counter("generated"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -73,26 +79,41 @@ struct Generate {
 impl Tool<Generate> for TestGenerator {
     const NAME: &str = "generate_unit_tests";
 
-    async fn prepare(&self, Generate { path, use_llm }: Generate, cx: &Context) -> Result<Plan<'_>> {
-        let (file, uses_model) = (super::load(&path, cx).await?, use_llm.unwrap_or(self.config.use_llm));
+    async fn prepare(
+        &self,
+        Generate { path, use_llm }: Generate,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
+        let (file, uses_model) = (
+            super::load(&path, cx).await?,
+            use_llm.unwrap_or(self.config.use_llm),
+        );
         Ok(Plan::read(&file.path).then(move |cx| self.generate(file, uses_model, cx)))
     }
 }
 
 impl TestGenerator {
     async fn generate(&self, file: Snapshot, uses_model: bool, cx: Context) -> Result<Output> {
-        let (project, config, settings) =
-            (Project::load(&self.index, &cx).await?, self.config.clone(), IndexSettings::of(&cx));
+        let (project, config, settings) = (
+            Project::load(&self.index, &cx).await?,
+            self.config.clone(),
+            IndexSettings::of(&cx),
+        );
         let drafting = off_thread(move || {
             let source = super::parse(&file, settings)
                 .map_err(|gap| Error::invalid(format!("`{}` was {gap}", file.path)))?;
             draft(&source, &project, &config).map(|(tests, count)| (source, tests, count))
         });
         let (source, mut tests, count) = drafting.await?;
-        let mut state = format!("{}, all skipped until you fill them in", report::counted(count, "case"));
+        let mut state = format!(
+            "{}, all skipped until you fill them in",
+            report::counted(count, "case")
+        );
         if uses_model {
             match self.filled(&source, &tests, &cx).await {
-                Ok(text) => (tests.text, state) = (text, "written by the model, and not yet run".into()),
+                Ok(text) => {
+                    (tests.text, state) = (text, "written by the model, and not yet run".into())
+                }
                 Err(error) => state += &format!(", since the model did not: {}", error.message),
             }
         }
@@ -103,24 +124,37 @@ impl TestGenerator {
             true => format!("To be merged into {name}"),
             false => format!("For {name}"),
         };
-        source.flaw().into_iter().for_each(|gap| gaps.add(source.path.clone(), gap));
-        let heading =
-            [vec![format!("{place} ({}): {state}.", tests.framework)], report::gap_lines(&gaps, &cx)]
-                .concat();
+        source
+            .flaw()
+            .into_iter()
+            .for_each(|gap| gaps.add(source.path.clone(), gap));
+        let heading = [
+            vec![format!("{place} ({}): {state}.", tests.framework)],
+            report::gap_lines(&gaps, &cx),
+        ]
+        .concat();
         Ok(format!("{}\n\n{}", heading.join("\n"), tests.text).into())
     }
 
     async fn filled(&self, source: &Source, tests: &TestFile, cx: &Context) -> Result<String> {
-        let shown: String = source.text.chars().take(self.config.max_source_chars).collect();
-        let question =
-            format!("The module {}:\n{shown}\n\nThe tests, {}:\n{}", source.path, tests.path, tests.text);
+        let shown: String = source
+            .text
+            .chars()
+            .take(self.config.max_source_chars)
+            .collect();
+        let question = format!(
+            "The module {}:\n{shown}\n\nThe tests, {}:\n{}",
+            source.path, tests.path, tests.text
+        );
         let (text, path) = (
             super::unfenced(&cx.ask_model(INSTRUCTIONS, &question).await?.text()).to_owned(),
             tests.path.clone(),
         );
         let is_code = move |text: &String| !text.trim().is_empty() && super::is_sound(&path, text);
         off_thread(move || {
-            Some(text).filter(is_code).ok_or_else(|| Error::failed("its answer does not parse"))
+            Some(text)
+                .filter(is_code)
+                .ok_or_else(|| Error::failed("its answer does not parse"))
         })
         .await
     }
@@ -135,20 +169,35 @@ fn draft(source: &Source, project: &Project, config: &Config) -> Result<(TestFil
                 && !it.has_modifier("abstract")
                 && !it.has_modifier("abstractmethod")
         };
-        it.signature.is_some() && it.kind != Kind::Type && is_concrete(it) && around.all(is_concrete)
+        it.signature.is_some()
+            && it.kind != Kind::Type
+            && is_concrete(it)
+            && around.all(is_concrete)
     };
-    let cases: Vec<_> = offered(&outline).into_iter().filter(can_be_called).collect();
+    let cases: Vec<_> = offered(&outline)
+        .into_iter()
+        .filter(can_be_called)
+        .collect();
     if cases.is_empty() {
-        let flaw = source.flaw().map(|gap| format!(" ({gap})")).unwrap_or_default();
-        return Err(Error::invalid(format!("`{path}` has no public function or method{flaw}"))
-            .hint("name the module that has them"));
+        let flaw = source
+            .flaw()
+            .map(|gap| format!(" ({gap})"))
+            .unwrap_or_default();
+        return Err(
+            Error::invalid(format!("`{path}` has no public function or method{flaw}"))
+                .hint("name the module that has them"),
+        );
     }
     let framework = config.framework.map(|it| match it {
         Framework::Vitest => "vitest",
         Framework::Jest => "jest",
         Framework::Node => "node:test",
     });
-    let (count, suffix, has_imports) = (cases.len(), config.test_suffix.as_deref(), config.include_imports);
+    let (count, suffix, has_imports) = (
+        cases.len(),
+        config.test_suffix.as_deref(),
+        config.include_imports,
+    );
     Ok((
         source.language.test_file(&Tested {
             source,

@@ -63,9 +63,18 @@ impl Plugin for SemanticSearch {
     fn start(config: Config, host: &Host) -> Result<Self> {
         let excluded = regex::RegexSet::new(&config.exclude_patterns)
             .map_err(|it| Error::config(format!("`excludePatterns`: {it}")))?;
-        let (index, status, searches) =
-            (host.project_shared(), Status::of::<Self>(host), host.counter("searches"));
-        Ok(Self { config: config.into(), excluded: excluded.into(), index, status, searches })
+        let (index, status, searches) = (
+            host.project_shared(),
+            Status::of::<Self>(host),
+            host.counter("searches"),
+        );
+        Ok(Self {
+            config: config.into(),
+            excluded: excluded.into(),
+            index,
+            status,
+            searches,
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -93,26 +102,49 @@ impl Tool<Search> for SemanticSearch {
             super::query(&search.query, self.config.min_token_length)?,
             Scope::new(search.path.as_deref(), cx)?,
         );
-        let limit = search.limit.unwrap_or(self.config.default_limit).get().min(super::MAX_LIMIT);
-        Ok(scope.plan().about(search.query).then(move |cx| self.search(query, scope, limit, cx)))
+        let limit = search
+            .limit
+            .unwrap_or(self.config.default_limit)
+            .get()
+            .min(super::MAX_LIMIT);
+        Ok(scope
+            .plan()
+            .about(search.query)
+            .then(move |cx| self.search(query, scope, limit, cx)))
     }
 }
 
 impl SemanticSearch {
-    async fn search(&self, query: Query, scope: Scope, limit: usize, cx: Context) -> Result<Output> {
+    async fn search(
+        &self,
+        query: Query,
+        scope: Scope,
+        limit: usize,
+        cx: Context,
+    ) -> Result<Output> {
         self.searches.increment();
-        let (config, excluded, wanted) =
-            (self.config.clone(), self.excluded.clone(), Arc::new(AtomicUsize::new(0)));
+        let (config, excluded, wanted) = (
+            self.config.clone(),
+            self.excluded.clone(),
+            Arc::new(AtomicUsize::new(0)),
+        );
         let (selected, counter, most) = (
             scope.filter(&Selection::new(&config.include_extensions, &[])),
             wanted.clone(),
             config.max_files,
         );
         let admits = move |path: &str| {
-            selected(path) && !excluded.is_match(path) && counter.fetch_add(1, Ordering::Relaxed) < most
+            selected(path)
+                && !excluded.is_match(path)
+                && counter.fetch_add(1, Ordering::Relaxed) < most
         };
-        let max_bytes = config.max_file_bytes.unwrap_or(IndexSettings::of(&cx).max_file_bytes);
-        let files = self.index.files_up_to::<Passages>(max_bytes, &cx, admits).await?;
+        let max_bytes = config
+            .max_file_bytes
+            .unwrap_or(IndexSettings::of(&cx).max_file_bytes);
+        let files = self
+            .index
+            .files_up_to::<Passages>(max_bytes, &cx, admits)
+            .await?;
         scope.expect_files(files.found.len(), &files.gaps)?;
         off_thread(move || {
             let hits = rank(&files, &query, limit);
@@ -121,13 +153,20 @@ impl SemanticSearch {
                 paths.extend((!paths.contains(&hit.path)).then_some(hit.path));
             }
             let describe = |path: &&Arc<str>| {
-                describe(hits.iter().filter(|it| Arc::ptr_eq(it.path, path)), &query, &config, &cx)
+                describe(
+                    hits.iter().filter(|it| Arc::ptr_eq(it.path, path)),
+                    &query,
+                    &config,
+                    &cx,
+                )
             };
             let mut lines: Vec<_> = paths.iter().flat_map(describe).collect();
-            lines.extend(
-                hits.is_empty()
-                    .then(|| format!("Nothing matches in {}.", report::counted(files.found.len(), "file"))),
-            );
+            lines.extend(hits.is_empty().then(|| {
+                format!(
+                    "Nothing matches in {}.",
+                    report::counted(files.found.len(), "file")
+                )
+            }));
             lines.extend(super::unsearched(&files.gaps, hits.is_empty(), &cx));
             let left_out = wanted.load(Ordering::Relaxed).saturating_sub(most);
             let advice = format!(
@@ -148,17 +187,43 @@ fn describe<'a>(
     cx: &Context,
 ) -> Vec<String> {
     let mut hits = hits.peekable();
-    let Some(&best) = hits.peek() else { return Vec::new() };
-    let (text, mut lines, mut room) =
-        (super::text_of(best.path, cx), Vec::new(), config.max_matches_per_file);
-    for Hit { path, passage, score } in hits.take_while(|it| it.score >= best.score * NEARLY_AS_GOOD).take(3)
+    let Some(&best) = hits.peek() else {
+        return Vec::new();
+    };
+    let (text, mut lines, mut room) = (
+        super::text_of(best.path, cx),
+        Vec::new(),
+        config.max_matches_per_file,
+    );
+    for Hit {
+        path,
+        passage,
+        score,
+    } in hits
+        .take_while(|it| it.score >= best.score * NEARLY_AS_GOOD)
+        .take(3)
     {
-        let title = if passage.title.is_empty() { String::new() } else { format!("{} ", passage.title) };
-        lines.push(format!("{}: {title}(score {score:.1})", report::place(path, passage.line, cx)));
-        let mut matching: Vec<_> =
-            super::lines_of(passage, &text).map(|(number, it)| (query.overlap(it), number, it)).collect();
-        let most = matching.iter().map(|it| it.0).max().unwrap_or_default().max(1);
-        matching.retain(|(overlap, number, _)| *overlap == most || *overlap > 0 && *number == passage.line);
+        let title = if passage.title.is_empty() {
+            String::new()
+        } else {
+            format!("{} ", passage.title)
+        };
+        lines.push(format!(
+            "{}: {title}(score {score:.1})",
+            report::place(path, passage.line, cx)
+        ));
+        let mut matching: Vec<_> = super::lines_of(passage, &text)
+            .map(|(number, it)| (query.overlap(it), number, it))
+            .collect();
+        let most = matching
+            .iter()
+            .map(|it| it.0)
+            .max()
+            .unwrap_or_default()
+            .max(1);
+        matching.retain(|(overlap, number, _)| {
+            *overlap == most || *overlap > 0 && *number == passage.line
+        });
         lines.extend(
             matching
                 .iter()
@@ -182,10 +247,14 @@ impl Tool<ShowStatus> for SemanticSearch {
         let skipped = held
             .iter()
             .flat_map(|(_, gaps)| gaps.iter())
-            .filter(|(path, gap)| **gap != Gap::Binary && cx.may_read(&cx.workspace().root.join(path)));
-        let skipped: Vec<_> = skipped.take(100).map(|(path, gap)| format!("{path}: {gap}")).collect();
-        let figures =
-            json!({ "indexing": held.is_none(), "files": held.as_ref().map(|it| it.0), "skipped": skipped });
+            .filter(|(path, gap)| {
+                **gap != Gap::Binary && cx.may_read(&cx.workspace().root.join(path))
+            });
+        let skipped: Vec<_> = skipped
+            .take(100)
+            .map(|(path, gap)| format!("{path}: {gap}"))
+            .collect();
+        let figures = json!({ "indexing": held.is_none(), "files": held.as_ref().map(|it| it.0), "skipped": skipped });
         self.status.show(&self.config, figures)
     }
 }

@@ -51,7 +51,10 @@ impl Plugin for ContractGuard {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().tool::<Check>().status_tool("interface_contract_status");
+        plugin
+            .hook::<AfterTool>()
+            .tool::<Check>()
+            .status_tool("interface_contract_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -62,19 +65,28 @@ impl Plugin for ContractGuard {
 impl Hook<AfterTool> for ContractGuard {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let changes = Change::made(call, cx, |it| self.selection.admits(it)).await?;
-        let ((edit, gaps), cancel) = (Edit::of(changes, &self.index, cx).await?, cx.cancellation().clone());
+        let ((edit, gaps), cancel) = (
+            Edit::of(changes, &self.index, cx).await?,
+            cx.cancellation().clone(),
+        );
         let mut breaches = match edit {
             Some(edit) => {
-                off_thread(move || contracts::introduced(&edit.before, &edit.after, &cancel)).await?
+                off_thread(move || contracts::introduced(&edit.before, &edit.after, &cancel))
+                    .await?
             }
             None => Vec::new(),
         };
         breaches.retain(|it| self.selection.admits(&it.path));
         let (introduced, heading) = (
-            Introduced { findings: findings(breaches), gaps },
+            Introduced {
+                findings: findings(breaches),
+                gaps,
+            },
             "After this change, these do not fit their interfaces:",
         );
-        Ok(self.reporter.verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
     }
 }
 
@@ -93,9 +105,14 @@ impl Tool<Check> for ContractGuard {
     async fn prepare(&self, Check { path }: Check, cx: &Context) -> Result<Plan<'_>> {
         let scope = Scope::new(path.as_deref(), cx)?;
         Ok(scope.plan().then(async move |cx| {
-            let (project, admits) = (Project::load(&self.index, &cx).await?, scope.filter(&self.selection));
-            let (analysed, mut gaps) =
-                (project.under("").filter(|it| admits(it)).count(), project.outlines.gaps.clone());
+            let (project, admits) = (
+                Project::load(&self.index, &cx).await?,
+                scope.filter(&self.selection),
+            );
+            let (analysed, mut gaps) = (
+                project.under("").filter(|it| admits(it)).count(),
+                project.outlines.gaps.clone(),
+            );
             gaps.retain(|path, _| admits(path));
             scope.expect_files(analysed, &gaps)?;
             let supplied = self.index.files::<Supplied>(&cx, |_| true).await?;
@@ -104,40 +121,78 @@ impl Tool<Check> for ContractGuard {
                 let survey = Survey::of(&project, &cancel)?;
                 let mut breaches = survey.breaches(&supplied);
                 breaches.retain(|it| admits(&it.path) || admits(&it.contract_path));
-                let unimplemented = survey.unimplemented(&supplied).into_iter().filter(|it| admits(&it.path));
+                let unimplemented = survey
+                    .unimplemented(&supplied)
+                    .into_iter()
+                    .filter(|it| admits(&it.path));
                 let unimplemented = unimplemented.map(|it| {
                     let message = format!("nothing in this project implements `{}`", it.name);
                     Finding::new(&it.path, it.line, "no-implementer", message)
                 });
-                Ok(Vec::from_iter(findings(breaches).into_iter().chain(unimplemented)))
+                Ok(Vec::from_iter(
+                    findings(breaches).into_iter().chain(unimplemented),
+                ))
             })
             .await?;
-            Ok(report::output(&found, self.max_findings, analysed, &gaps, &cx))
+            Ok(report::output(
+                &found,
+                self.max_findings,
+                analysed,
+                &gaps,
+                &cx,
+            ))
         }))
     }
 }
 
 /// All that one implementer lacks of one interface makes one finding.
 fn findings(mut breaches: Vec<Breach>) -> Vec<Finding> {
-    let place = |it: &Breach| (it.path.clone(), it.line, it.implementer.clone(), it.contract.clone());
-    let lacking =
-        |it: &Breach| if let Fault::Lacks(name) = &it.fault { Some(format!("`{name}`")) } else { None };
+    let place = |it: &Breach| {
+        (
+            it.path.clone(),
+            it.line,
+            it.implementer.clone(),
+            it.contract.clone(),
+        )
+    };
+    let lacking = |it: &Breach| {
+        if let Fault::Lacks(name) = &it.fault {
+            Some(format!("`{name}`"))
+        } else {
+            None
+        }
+    };
     breaches.sort_by_cached_key(place);
     let describe = |group: &[Breach]| {
-        let Breach { path, line, implementer, contract, fault, doubt, .. } = &group[0];
+        let Breach {
+            path,
+            line,
+            implementer,
+            contract,
+            fault,
+            doubt,
+            ..
+        } = &group[0];
         let (rule, message) = match fault {
             Fault::Lacks(_) => {
                 let names = Vec::from_iter(group.iter().filter_map(lacking)).join(", ");
-                let doubt =
-                    doubt.as_ref().map(|it| format!(", unless `{it}` provides that")).unwrap_or_default();
-                ("missing-member", format!("`{implementer}` lacks {names} of `{contract}`{doubt}"))
+                let doubt = doubt
+                    .as_ref()
+                    .map(|it| format!(", unless `{it}` provides that"))
+                    .unwrap_or_default();
+                (
+                    "missing-member",
+                    format!("`{implementer}` lacks {names} of `{contract}`{doubt}"),
+                )
             }
-            Fault::Differs(member, how) => {
-                ("mismatched-member", format!("`{implementer}.{member}` does not fit `{contract}`: it {how}"))
-            }
-            Fault::Adds(member) => {
-                ("extra-member", format!("`{implementer}.{member}` is not a member of `{contract}`"))
-            }
+            Fault::Differs(member, how) => (
+                "mismatched-member",
+                format!("`{implementer}.{member}` does not fit `{contract}`: it {how}"),
+            ),
+            Fault::Adds(member) => (
+                "extra-member",
+                format!("`{implementer}.{member}` is not a member of `{contract}`"),
+            ),
         };
         Finding::new(path, *line, rule, message)
     };

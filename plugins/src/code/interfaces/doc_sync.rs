@@ -74,11 +74,20 @@ impl Plugin for DocSyncGuard {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        let anywhere = |name: &String| if name.contains('/') { name.clone() } else { format!("**/{name}") };
+        let anywhere = |name: &String| {
+            if name.contains('/') {
+                name.clone()
+            } else {
+                format!("**/{name}")
+            }
+        };
         let names = globs("docNames", config.doc_names.iter().map(anywhere), true)?;
         Ok(Self {
             sources: Selection::new(&config.source_extensions, &usual_excluded_folders()),
-            pages: Pages { names, folders: Selection::new(&[], &usual_excluded_folders()) },
+            pages: Pages {
+                names,
+                folders: Selection::new(&[], &usual_excluded_folders()),
+            },
             config,
             index: host.project_shared(),
             tracked: Mutex::default(),
@@ -102,23 +111,43 @@ impl Hook<AfterTool> for DocSyncGuard {
         let is_source = |path: &str| {
             self.sources.admits(path) && language_of(path).is_some_and(|it| !it.is_test_file(path))
         };
-        let (edit, gaps) = Edit::of(Change::made(call, cx, is_source).await?, &self.index, cx).await?;
-        let mut introduced = Introduced { findings: Vec::new(), gaps };
+        let (edit, gaps) =
+            Edit::of(Change::made(call, cx, is_source).await?, &self.index, cx).await?;
+        let mut introduced = Introduced {
+            findings: Vec::new(),
+            gaps,
+        };
         if let Some(edit) = edit {
             self.after_source(edit, &mut introduced, cx).await?;
         }
         let pages = Change::made(call, cx, |it| self.pages.admits(it)).await?;
         if !pages.is_empty() {
-            self.after_pages(pages.into_iter().map(|it| it.path).collect(), &mut introduced, cx).await?;
+            self.after_pages(
+                pages.into_iter().map(|it| it.path).collect(),
+                &mut introduced,
+                cx,
+            )
+            .await?;
         }
         let heading = "The documentation shows code as it no longer is. Update it, unless you are about to restore that code.";
-        Ok(self.reporter.verdict(heading, &introduced, MAX_SHOWN, Severity::Warn, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, MAX_SHOWN, Severity::Warn, cx))
     }
 }
 
 impl DocSyncGuard {
-    async fn after_source(&self, edit: Edit, introduced: &mut Introduced, cx: &Context) -> Result<()> {
-        let Edit { mut before, after, files } = edit;
+    async fn after_source(
+        &self,
+        edit: Edit,
+        introduced: &mut Introduced,
+        cx: &Context,
+    ) -> Result<()> {
+        let Edit {
+            mut before,
+            after,
+            files,
+        } = edit;
         for file in files.iter().filter(|it| it.is_mended) {
             if let Some((_, first)) = lock(&self.tracked).iter().find(|it| it.0 == file.path) {
                 before.outlines.set(&file.path, first.clone());
@@ -128,9 +157,13 @@ impl DocSyncGuard {
         if outdated.is_empty() {
             return Ok(());
         }
-        files.into_iter().for_each(|it| self.track((it.path, it.before)));
+        files
+            .into_iter()
+            .for_each(|it| self.track((it.path, it.before)));
         let pages = self.pages.clone();
-        let found = self.stale_lines(outdated, after, move |it| pages.admits(it), cx).await?;
+        let found = self
+            .stale_lines(outdated, after, move |it| pages.admits(it), cx)
+            .await?;
         introduced.findings.extend(found.findings);
         introduced.gaps.extend(found.gaps);
         Ok(())
@@ -138,7 +171,10 @@ impl DocSyncGuard {
 
     fn track(&self, file: Tracked) {
         let mut tracked = lock(&self.tracked);
-        let known = tracked.iter().position(|it| it.0 == file.0).and_then(|at| tracked.remove(at));
+        let known = tracked
+            .iter()
+            .position(|it| it.0 == file.0)
+            .and_then(|at| tracked.remove(at));
         tracked.push_back(known.unwrap_or(file));
         if tracked.len() > self.config.max_tracked_files {
             tracked.pop_front();
@@ -158,15 +194,28 @@ impl DocSyncGuard {
         }
         let now = Project::load(&self.index, cx).await?;
         let mut first = now.clone();
-        tracked.into_iter().for_each(|(path, outline)| first.outlines.set(&path, outline));
+        tracked
+            .into_iter()
+            .for_each(|(path, outline)| first.outlines.set(&path, outline));
         let outdated = outdated(first, now.clone(), cx).await?;
-        let mut found =
-            self.stale_lines(outdated, now, move |it| pages.iter().any(|page| **page == *it), cx).await?;
+        let mut found = self
+            .stale_lines(
+                outdated,
+                now,
+                move |it| pages.iter().any(|page| **page == *it),
+                cx,
+            )
+            .await?;
         let mut recalled = lock(&self.recalled);
-        found.findings.retain(|it| recalled.insert((it.path.clone(), it.subject.clone())));
         found
             .findings
-            .retain(|it| !introduced.findings.iter().any(|old| (&old.path, old.line) == (&it.path, it.line)));
+            .retain(|it| recalled.insert((it.path.clone(), it.subject.clone())));
+        found.findings.retain(|it| {
+            !introduced
+                .findings
+                .iter()
+                .any(|old| (&old.path, old.line) == (&it.path, it.line))
+        });
         introduced.findings.extend(found.findings);
         introduced.gaps.extend(found.gaps);
         Ok(())
@@ -186,10 +235,17 @@ impl DocSyncGuard {
                 lines.retain(|line, _| {
                     change.concerns(&page.path, &project) && seen.insert((*line, &difference.name))
                 });
-                let rule = if difference.kind == Break::Signature { "stale-signature" } else { "stale-name" };
+                let rule = if difference.kind == Break::Signature {
+                    "stale-signature"
+                } else {
+                    "stale-name"
+                };
                 found.extend(lines.into_iter().map(|(line, text)| {
-                    let message =
-                        format!("{}, but this line reads: {}", difference.describe(), headline(text, 120));
+                    let message = format!(
+                        "{}, but this line reads: {}",
+                        difference.describe(),
+                        headline(text, 120)
+                    );
                     Finding::new(&page.path, line, rule, message)
                         .about(format!("{} {text}", difference.title()))
                 }));
@@ -198,14 +254,26 @@ impl DocSyncGuard {
             found
         };
         let files = self.index.scan(cx, admits, check).await?;
-        Ok(Introduced { findings: files.found.into_iter().flat_map(|it| it.1).collect(), gaps: files.gaps })
+        Ok(Introduced {
+            findings: files.found.into_iter().flat_map(|it| it.1).collect(),
+            gaps: files.gaps,
+        })
     }
 }
 
 /// A project without entry points may still document what its files export.
 async fn outdated(old: Project, new: Project, cx: &Context) -> Result<Vec<Outdated>> {
-    let (entries, cancel) = (Entries::Otherwise(Arc::new(|_| true)), cx.cancellation().clone());
-    off_thread(move || Ok(Outdated::among(differences(&old, &new, &entries, &cancel)?, &new))).await
+    let (entries, cancel) = (
+        Entries::Otherwise(Arc::new(|_| true)),
+        cx.cancellation().clone(),
+    );
+    off_thread(move || {
+        Ok(Outdated::among(
+            differences(&old, &new, &entries, &cancel)?,
+            &new,
+        ))
+    })
+    .await
 }
 
 /// Shows the health, counters and options of the doc-sync-guard plugin, and the source files that it remembers.
@@ -217,6 +285,7 @@ impl Tool<Show> for DocSyncGuard {
 
     async fn prepare(&self, _: Show, _: &Context) -> Result<Plan<'_>> {
         let tracked = Vec::from_iter(lock(&self.tracked).iter().map(|it| it.0.to_string()));
-        self.status.show(&self.config, json!({ "trackedFiles": tracked }))
+        self.status
+            .show(&self.config, json!({ "trackedFiles": tracked }))
     }
 }

@@ -26,7 +26,11 @@ pub struct File {
 
 impl Edit {
     /// `None` if no declaration changed, which is known without the index.
-    pub async fn of(changes: Vec<Change>, index: &Arc<Index>, cx: &Context) -> Result<(Option<Self>, Gaps)> {
+    pub async fn of(
+        changes: Vec<Change>,
+        index: &Arc<Index>,
+        cx: &Context,
+    ) -> Result<(Option<Self>, Gaps)> {
         if changes.is_empty() {
             return Ok((None, Gaps::default()));
         }
@@ -46,8 +50,8 @@ impl Edit {
         }
         let mut before = Project::load(index, cx).await?;
         let is_ignored = |path: &str| {
-            let is_listed =
-                before.outlines.get(path).is_some() || before.outlines.gaps.iter().any(|it| it.0 == path);
+            let is_listed = before.outlines.get(path).is_some()
+                || before.outlines.gaps.iter().any(|it| it.0 == path);
             !is_listed && cx.workspace().root.join(path).exists()
         };
         files.retain(|it| !is_ignored(&it.path));
@@ -56,13 +60,23 @@ impl Edit {
             before.outlines.set(&file.path, file.before.clone());
             after.outlines.set(&file.path, file.after.clone());
         }
-        Ok(((!files.is_empty()).then_some(Self { before, after, files }), gaps))
+        Ok((
+            (!files.is_empty()).then_some(Self {
+                before,
+                after,
+                files,
+            }),
+            gaps,
+        ))
     }
 }
 
 impl File {
     fn of(change: &Change) -> Result<Option<Self>, Gap> {
-        let (old, new) = (change.before::<Source>().ok().flatten(), change.after::<Source>()?);
+        let (old, new) = (
+            change.before::<Source>().ok().flatten(),
+            change.after::<Source>()?,
+        );
         let [old_flaw, new_flaw] = [&old, &new].map(|it| it.as_ref().and_then(Input::flaw));
         let is_mended = old_flaw.is_some() && new_flaw.is_none();
         // A fresh syntax error hides declarations, which would read as removed.
@@ -70,7 +84,15 @@ impl File {
             return Err(gap);
         }
         let [before, after] = [old, new].map(|it| it.map(|it| Arc::new(Outline::of(&it))));
-        let is_same = before.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| old.declares_same(new));
-        Ok((is_mended || !is_same).then(|| Self { path: change.path.clone(), before, after, is_mended }))
+        let is_same = before
+            .as_ref()
+            .zip(after.as_ref())
+            .is_some_and(|(old, new)| old.declares_same(new));
+        Ok((is_mended || !is_same).then(|| Self {
+            path: change.path.clone(),
+            before,
+            after,
+            is_mended,
+        }))
     }
 }

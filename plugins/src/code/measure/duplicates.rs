@@ -87,14 +87,20 @@ impl Plugin for DuplicateCodeDetector {
         Ok(Self {
             index: host.project_shared(),
             selection: Selection::new(&config.extensions, &config.exclude_dirs),
-            limits: Limits { min_lines: config.min_lines.0, threshold: config.threshold.0 },
+            limits: Limits {
+                min_lines: config.min_lines.0,
+                threshold: config.threshold.0,
+            },
             max_findings: config.max_findings,
             reporter: Reporter::new(host),
         })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().tool::<Detect>().status_tool("duplicate_code_status");
+        plugin
+            .hook::<AfterTool>()
+            .tool::<Detect>()
+            .status_tool("duplicate_code_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -115,29 +121,46 @@ impl Tool<Detect> for DuplicateCodeDetector {
 
     async fn prepare(&self, Detect { path }: Detect, cx: &Context) -> Result<Plan<'_>> {
         let scope = Scope::new(path.as_deref(), cx)?;
-        Ok(scope.plan().then(async move |cx| self.detect(scope, cx).await))
+        Ok(scope
+            .plan()
+            .then(async move |cx| self.detect(scope, cx).await))
     }
 }
 
 impl DuplicateCodeDetector {
     async fn detect(&self, scope: Scope, cx: Context) -> Result<Output> {
-        let (selection, is_asked, limits) =
-            (self.selection.clone(), scope.filter(&self.selection), self.limits);
+        let (selection, is_asked, limits) = (
+            self.selection.clone(),
+            scope.filter(&self.selection),
+            self.limits,
+        );
         let is_in_scope = is_asked.clone();
-        let files =
-            self.index.files::<Fingerprints>(&cx, move |it| selection.admits(it) || is_asked(it)).await?;
-        let asked: Vec<_> = files.iter().map(|it| it.0).filter(|it| is_in_scope(it)).collect();
+        let files = self
+            .index
+            .files::<Fingerprints>(&cx, move |it| selection.admits(it) || is_asked(it))
+            .await?;
+        let asked: Vec<_> = files
+            .iter()
+            .map(|it| it.0)
+            .filter(|it| is_in_scope(it))
+            .collect();
         let (analysed, tests) = (asked.len(), asked.iter().filter(|it| is_test(it)).count());
         let mut gaps = files.gaps.clone();
         gaps.retain(|path, _| scope.contains(path));
         scope.expect_files(analysed, &gaps)?;
 
         let (cancel, with_tests) = (cx.cancellation().clone(), tests == analysed);
-        let groups = off_thread(move || Corpus::new(&files, limits, with_tests).groups(&cancel)).await?;
+        let groups =
+            off_thread(move || Corpus::new(&files, limits, with_tests).groups(&cancel)).await?;
         let finding = |mut group: Group| {
             let first = group.places.iter().position(|it| is_in_scope(&it.path))?;
             group.places[..=first].rotate_right(1);
-            Some(describe(&group, "are also at", "keep one, and call it from the others", &cx))
+            Some(describe(
+                &group,
+                "are also at",
+                "keep one, and call it from the others",
+                &cx,
+            ))
         };
         let findings: Vec<_> = groups.into_iter().filter_map(finding).collect();
         let left_out = if with_tests { 0 } else { tests };
@@ -145,39 +168,65 @@ impl DuplicateCodeDetector {
             "Tests and examples were not compared ({}); give their path to do that.",
             counted(tests, "file")
         );
-        Ok(report::output(&findings, self.max_findings, analysed - left_out, &gaps, &cx)
-            .with_note((left_out > 0).then_some(note)))
+        Ok(report::output(
+            &findings,
+            self.max_findings,
+            analysed - left_out,
+            &gaps,
+            &cx,
+        )
+        .with_note((left_out > 0).then_some(note)))
     }
 }
 
 impl Hook<AfterTool> for DuplicateCodeDetector {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        let is_compared = |it: &str| self.selection.admits(it) && Fingerprints::wants(it) && !is_test(it);
+        let is_compared =
+            |it: &str| self.selection.admits(it) && Fingerprints::wants(it) && !is_test(it);
         let changes = Change::made(call, cx, is_compared).await?;
         if changes.is_empty() {
             return Ok(Verdict::Continue);
         }
         let (selection, limits, context) = (self.selection.clone(), self.limits, cx.clone());
-        let files =
-            self.index.files::<Fingerprints>(cx, move |it| selection.admits(it) && !is_test(it)).await?;
+        let files = self
+            .index
+            .files::<Fingerprints>(cx, move |it| selection.admits(it) && !is_test(it))
+            .await?;
         let corpus = off_thread(move || Ok(Corpus::new(&files, limits, false))).await?;
         let introduced = Introduced::comparing(changes, move |before: Option<&Source>, after| {
             let before = before.map(Fingerprints::of).unwrap_or_default();
             let copies = corpus.added_to(&after.path, &before, context.cancellation());
-            copies.iter().map(|it| describe(it, "repeat", "call that code, or share it", &context)).collect()
+            copies
+                .iter()
+                .map(|it| describe(it, "repeat", "call that code, or share it", &context))
+                .collect()
         })
         .await?;
         let heading = "This change repeats code that the project has:";
-        Ok(self.reporter.verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
     }
 }
 
 /// As a finding at its first place.
 fn describe(group: &Group, verb: &str, advice: &str, cx: &Context) -> Finding {
-    let span = |it: &Place| format!("{}-{}", report::place(&it.path, it.first_line, cx), it.last_line);
-    let (first, others) = (&group.places[0], listed(group.places[1..].iter().map(span), PLACES_SHOWN));
-    let (lines, percent) =
-        (format!("lines {}-{}", first.first_line, first.last_line), (group.similarity * 100.0).floor());
-    let message = format!("{lines} {verb} {others} ({percent}% alike, names and literals aside); {advice}");
+    let span = |it: &Place| {
+        format!(
+            "{}-{}",
+            report::place(&it.path, it.first_line, cx),
+            it.last_line
+        )
+    };
+    let (first, others) = (
+        &group.places[0],
+        listed(group.places[1..].iter().map(span), PLACES_SHOWN),
+    );
+    let (lines, percent) = (
+        format!("lines {}-{}", first.first_line, first.last_line),
+        (group.similarity * 100.0).floor(),
+    );
+    let message =
+        format!("{lines} {verb} {others} ({percent}% alike, names and literals aside); {advice}");
     Finding::new(&first.path, first.first_line, RULE, message)
 }

@@ -52,7 +52,9 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        Regex::new(&text).map(Self).map_err(|cause| format!("not a valid regular expression: {cause}"))
+        Regex::new(&text)
+            .map(Self)
+            .map_err(|cause| format!("not a valid regular expression: {cause}"))
     }
 }
 
@@ -77,7 +79,10 @@ impl Plugin for FeatureFlagTracker {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().tool::<Scan>().status_tool("feature_flag_status");
+        plugin
+            .hook::<AfterTool>()
+            .tool::<Scan>()
+            .status_tool("feature_flag_status");
     }
 
     fn hook_time_limit(&self) -> Duration {
@@ -98,15 +103,22 @@ impl Tool<Scan> for FeatureFlagTracker {
 
     async fn prepare(&self, Scan { path }: Scan, cx: &Context) -> Result<Plan<'_>> {
         let scope = Scope::new(path.as_deref(), cx)?;
-        Ok(scope.plan().then(async move |cx| self.scan(scope, cx).await))
+        Ok(scope
+            .plan()
+            .then(async move |cx| self.scan(scope, cx).await))
     }
 }
 
 impl FeatureFlagTracker {
     async fn scan(&self, scope: Scope, cx: Context) -> Result<Output> {
-        let (selection, is_asked, limit) =
-            (self.selection.clone(), scope.filter(&self.selection), self.max_findings);
-        let files = self.facts(move |it| selection.admits(it) || is_asked(it), &cx).await?;
+        let (selection, is_asked, limit) = (
+            self.selection.clone(),
+            scope.filter(&self.selection),
+            self.max_findings,
+        );
+        let files = self
+            .facts(move |it| selection.admits(it) || is_asked(it), &cx)
+            .await?;
         let analysed = files.iter().filter(|it| scope.contains(it.0)).count();
         let mut own_gaps = files.gaps.clone();
         own_gaps.retain(|path, _| scope.contains(path));
@@ -117,13 +129,20 @@ impl FeatureFlagTracker {
                 .flags
                 .iter()
                 .filter_map(|it| describe(it, &inventory, |it| scope.contains(it), &cx));
-            let computed = inventory.computed.iter().filter(|it| scope.contains(&it.at.path)).map(|it| {
-                let message = format!("the key `{}` could not be resolved", it.expression);
-                Finding::new(&it.at.path, it.at.line, "computed-flag", message)
-            });
+            let computed = inventory
+                .computed
+                .iter()
+                .filter(|it| scope.contains(&it.at.path))
+                .map(|it| {
+                    let message = format!("the key `{}` could not be resolved", it.expression);
+                    Finding::new(&it.at.path, it.at.line, "computed-flag", message)
+                });
             let mut findings: Vec<_> = flags.chain(computed).collect();
             findings.sort_by_key(|it| {
-                [UNDECLARED, UNUSED, "flag"].iter().take_while(|rule| **rule != it.rule).count()
+                [UNDECLARED, UNUSED, "flag"]
+                    .iter()
+                    .take_while(|rule| **rule != it.rule)
+                    .count()
             });
             // A gap anywhere may hide a read or a declaration.
             Ok(report::output(&findings, limit, analysed, &files.gaps, &cx))
@@ -137,20 +156,33 @@ impl FeatureFlagTracker {
         admits: impl Fn(&str) -> bool + Send + 'static,
         cx: &Context,
     ) -> Result<Files<Arc<Facts>>> {
-        let (patterns, anywhere) = (self.patterns.clone(), Selection::new(&[], &usual_excluded_folders()));
+        let (patterns, anywhere) = (
+            self.patterns.clone(),
+            Selection::new(&[], &usual_excluded_folders()),
+        );
         let mut files = if patterns.is_empty() {
             self.index.files::<Facts>(cx, admits).await?
         } else {
             let read = move |source: &Source| Arc::new(Facts::with_patterns(source, &patterns));
-            self.index.scan(cx, move |it| Facts::wants(it) && admits(it), read).await?
+            self.index
+                .scan(cx, move |it| Facts::wants(it) && admits(it), read)
+                .await?
         };
 
-        let lists = self.index.files::<Declarations>(cx, move |it| anywhere.admits(it)).await?;
-        let unread = lists.gaps.iter().filter(|it| Declarations::wants(it.0) && lists.get(it.0).is_none());
+        let lists = self
+            .index
+            .files::<Declarations>(cx, move |it| anywhere.admits(it))
+            .await?;
+        let unread = lists
+            .gaps
+            .iter()
+            .filter(|it| Declarations::wants(it.0) && lists.get(it.0).is_none());
+        files.found.extend(
+            unread.map(|(path, gap)| (path.into(), Facts::unknown_list(path, gap.clone()).into())),
+        );
         files
             .found
-            .extend(unread.map(|(path, gap)| (path.into(), Facts::unknown_list(path, gap.clone()).into())));
-        files.found.extend(lists.iter().map(|(path, it)| (path.clone(), it.0.clone())));
+            .extend(lists.iter().map(|(path, it)| (path.clone(), it.0.clone())));
         files.gaps.extend(lists.gaps);
 
         files.found.sort_by(|a, b| a.0.cmp(&b.0));
@@ -186,20 +218,25 @@ impl Facet for Declarations {
 
 impl Hook<AfterTool> for FeatureFlagTracker {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        let admits =
-            |it: &str| self.selection.admits(it) && Facts::wants(it) || flag_files::declares_flags(it);
+        let admits = |it: &str| {
+            self.selection.admits(it) && Facts::wants(it) || flag_files::declares_flags(it)
+        };
         let (changes, patterns) = (Change::made(call, cx, admits).await?, self.patterns.clone());
         if changes.is_empty() {
             return Ok(Verdict::Continue);
         }
-        let (earlier, mut introduced) = off_thread(move || Ok(earlier_facts(&changes, &patterns))).await?;
+        let (earlier, mut introduced) =
+            off_thread(move || Ok(earlier_facts(&changes, &patterns))).await?;
         if !earlier.is_empty() {
             let (selection, context) = (self.selection.clone(), cx.clone());
             let files = self.facts(move |it| selection.admits(it), cx).await?;
-            introduced.findings = off_thread(move || Ok(new_problems(files, earlier, &context))).await?;
+            introduced.findings =
+                off_thread(move || Ok(new_problems(files, earlier, &context))).await?;
         }
         let heading = "After this change, flags and their declarations disagree:";
-        Ok(self.reporter.verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, self.max_findings, Severity::Warn, cx))
     }
 }
 
@@ -224,10 +261,15 @@ fn earlier_facts(changes: &[Change], patterns: &[Regex]) -> (Vec<Earlier>, Intro
             introduced.gaps.add(change.path.clone(), gap);
             continue;
         }
-        let constants =
-            |it: &Option<Arc<Facts>>| it.as_ref().map(|it| it.constants.clone()).unwrap_or_default();
-        let has_flags =
-            [&before, &after].into_iter().flatten().any(|it| !it.reads.is_empty() || !it.declared.is_empty());
+        let constants = |it: &Option<Arc<Facts>>| {
+            it.as_ref()
+                .map(|it| it.constants.clone())
+                .unwrap_or_default()
+        };
+        let has_flags = [&before, &after]
+            .into_iter()
+            .flatten()
+            .any(|it| !it.reads.is_empty() || !it.declared.is_empty());
         if has_flags || constants(&before) != constants(&after) {
             earlier.push((change.path.clone(), before));
         }
@@ -237,12 +279,20 @@ fn earlier_facts(changes: &[Change], patterns: &[Regex]) -> (Vec<Earlier>, Intro
 
 fn new_problems(mut files: Files<Arc<Facts>>, earlier: Vec<Earlier>, cx: &Context) -> Vec<Finding> {
     let mut after = Inventory::of(&files);
-    earlier.into_iter().for_each(|(path, facts)| files.set(&path, facts));
+    earlier
+        .into_iter()
+        .for_each(|(path, facts)| files.set(&path, facts));
     let before = Inventory::of(&files);
     // A flag that was just declared is about to be used.
-    let were_read: HashSet<_> =
-        before.flags.iter().filter(|it| !it.reads.is_empty()).map(|it| (&it.manifest, &it.name)).collect();
-    after.flags.retain(|it| !it.reads.is_empty() || were_read.contains(&(&it.manifest, &it.name)));
+    let were_read: HashSet<_> = before
+        .flags
+        .iter()
+        .filter(|it| !it.reads.is_empty())
+        .map(|it| (&it.manifest, &it.name))
+        .collect();
+    after
+        .flags
+        .retain(|it| !it.reads.is_empty() || were_read.contains(&(&it.manifest, &it.name)));
     let problems = |inventory: &Inventory| {
         let mut found = Vec::new();
         for flag in &inventory.flags {
@@ -250,8 +300,13 @@ fn new_problems(mut files: Files<Arc<Facts>>, earlier: Vec<Earlier>, cx: &Contex
                 Standing::Unused(_) => found.extend(describe(flag, inventory, |_| true, cx)),
                 Standing::Undeclared => {
                     found.extend(flag.reads.chunk_by(|a, b| a.path == b.path).map(|reads| {
-                        Finding::new(&reads[0].path, reads[0].line, UNDECLARED, undeclared(flag, cx))
-                            .about(&flag.name)
+                        Finding::new(
+                            &reads[0].path,
+                            reads[0].line,
+                            UNDECLARED,
+                            undeclared(flag, cx),
+                        )
+                        .about(&flag.name)
                     }))
                 }
                 _ => {}
@@ -271,12 +326,23 @@ fn describe(
 ) -> Option<Finding> {
     let place = |it: &Spot| report::place(&it.path, it.line, cx);
     let first = flag.reads.iter().find(|it| is_asked(&it.path));
-    let reads = format!("read at {}", listed(flag.reads.iter().map(place), READS_SHOWN));
+    let reads = format!(
+        "read at {}",
+        listed(flag.reads.iter().map(place), READS_SHOWN)
+    );
     let (at, rule, message) = match &flag.standing {
         Standing::Unused(at) => {
-            let doubt = match inventory.computed.iter().filter(|it| it.manifest == flag.manifest).count() {
+            let doubt = match inventory
+                .computed
+                .iter()
+                .filter(|it| it.manifest == flag.manifest)
+                .count()
+            {
                 count if count > 0 => {
-                    format!(", unless by {} that could not be resolved", counted(count, "key"))
+                    format!(
+                        ", unless by {} that could not be resolved",
+                        counted(count, "key")
+                    )
                 }
                 _ => "; remove it, or use it".into(),
             };
@@ -288,15 +354,30 @@ fn describe(
         }
         Standing::Declared(at) => {
             let message = format!("{} is declared at {} and {reads}", title(flag), place(at));
-            (first.or(Some(at).filter(|it| is_asked(&it.path)))?, "flag", message)
+            (
+                first.or(Some(at).filter(|it| is_asked(&it.path)))?,
+                "flag",
+                message,
+            )
         }
-        Standing::Undeclared => (first?, UNDECLARED, format!("{}; it is {reads}", undeclared(flag, cx))),
-        Standing::Unchecked => {
-            (first?, "flag", format!("{} is {reads}; there is no full list to check it against", title(flag)))
-        }
-        Standing::Doubtful => {
-            (first?, "possible-flag", format!("`{}` may be a feature flag, {reads}", flag.name))
-        }
+        Standing::Undeclared => (
+            first?,
+            UNDECLARED,
+            format!("{}; it is {reads}", undeclared(flag, cx)),
+        ),
+        Standing::Unchecked => (
+            first?,
+            "flag",
+            format!(
+                "{} is {reads}; there is no full list to check it against",
+                title(flag)
+            ),
+        ),
+        Standing::Doubtful => (
+            first?,
+            "possible-flag",
+            format!("`{}` may be a feature flag, {reads}", flag.name),
+        ),
     };
     Some(Finding::new(&at.path, at.line, rule, message).about(&flag.name))
 }
@@ -309,9 +390,12 @@ fn title(flag: &Flag) -> String {
 }
 
 fn undeclared(flag: &Flag, cx: &Context) -> String {
-    let list = flag
-        .manifest
-        .as_ref()
-        .map_or_else(|| "any of the project's flag lists".into(), |it| report::shown(it, cx));
-    format!("{} is not declared in {list}; declare it, or correct its name", title(flag))
+    let list = flag.manifest.as_ref().map_or_else(
+        || "any of the project's flag lists".into(),
+        |it| report::shown(it, cx),
+    );
+    format!(
+        "{} is not declared in {list}; declare it, or correct its name",
+        title(flag)
+    )
 }

@@ -44,11 +44,20 @@ impl Plugin for AccessibilityAuditor {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         let views = Views::new(&config.include_extensions, "includeExtensions", host)?;
-        Ok(Self { config, views, reporter: Reporter::new(host), audits: host.counter("audits") })
+        Ok(Self {
+            config,
+            views,
+            reporter: Reporter::new(host),
+            audits: host.counter("audits"),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().tool::<Audit>().status_tool("a11y_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .tool::<Audit>()
+            .status_tool("a11y_status");
     }
 }
 
@@ -59,21 +68,34 @@ impl AccessibilityAuditor {
     }
 
     async fn judge<T>(&self, changes: Vec<Change>, cx: &Context) -> Result<Verdict<T>> {
-        let (introduced, limit) = (Introduced::by(changes, findings).await?, self.config.max_findings.get());
+        let (introduced, limit) = (
+            Introduced::by(changes, findings).await?,
+            self.config.max_findings.get(),
+        );
         let heading = "This change brings in markup that assistive technology cannot use:";
-        Ok(self.reporter.verdict(heading, &introduced, limit, self.config.severity, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, limit, self.config.severity, cx))
     }
 }
 
 impl Hook<BeforeTool> for AccessibilityAuditor {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<serde_json::Value>> {
-        self.judge(Change::proposed(call, cx, self.watches(Severity::Block)), cx).await
+        self.judge(
+            Change::proposed(call, cx, self.watches(Severity::Block)),
+            cx,
+        )
+        .await
     }
 }
 
 impl Hook<AfterTool> for AccessibilityAuditor {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        self.judge(Change::made(call, cx, self.watches(Severity::Warn)).await?, cx).await
+        self.judge(
+            Change::made(call, cx, self.watches(Severity::Warn)).await?,
+            cx,
+        )
+        .await
     }
 }
 
@@ -95,15 +117,30 @@ impl Tool<Audit> for AccessibilityAuditor {
             self.audits.increment();
             let found = Vec::from_iter(files.iter().flat_map(|(_, it)| it).cloned());
             let limit = self.config.max_findings.get();
-            Ok(report::output(&found, limit, files.found.len(), &files.gaps, &cx).with_note(left_out))
+            Ok(
+                report::output(&found, limit, files.found.len(), &files.gaps, &cx)
+                    .with_note(left_out),
+            )
         }))
     }
 }
 
 fn findings(markup: &Markup) -> Vec<Finding> {
-    let finding = |Barrier { line, rule, criterion, problem, remedy, subject }| {
-        Finding::new(&markup.path, line, rule, format!("{problem} (WCAG {criterion}); {remedy}"))
-            .about(subject)
+    let finding = |Barrier {
+                       line,
+                       rule,
+                       criterion,
+                       problem,
+                       remedy,
+                       subject,
+                   }| {
+        Finding::new(
+            &markup.path,
+            line,
+            rule,
+            format!("{problem} (WCAG {criterion}); {remedy}"),
+        )
+        .about(subject)
     };
     audit(markup).into_iter().map(finding).collect()
 }

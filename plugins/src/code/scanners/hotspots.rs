@@ -51,7 +51,11 @@ impl Plugin for HotspotScanner {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<BeforeTool>().hook::<AfterTool>().tool::<Scan>().status_tool("security_hotspot_status");
+        plugin
+            .hook::<BeforeTool>()
+            .hook::<AfterTool>()
+            .tool::<Scan>()
+            .status_tool("security_hotspot_status");
     }
 }
 
@@ -63,23 +67,40 @@ impl HotspotScanner {
 
     async fn judge<T>(&self, changes: Vec<Change>, cx: &Context) -> Result<Verdict<T>> {
         let check = |source: &Source| {
-            FileHotspots::of(source).found.iter().map(|it| finding(&source.path, it)).collect()
+            FileHotspots::of(source)
+                .found
+                .iter()
+                .map(|it| finding(&source.path, it))
+                .collect()
         };
-        let (introduced, limit) = (Introduced::by(changes, check).await?, self.config.max_findings.get());
+        let (introduced, limit) = (
+            Introduced::by(changes, check).await?,
+            self.config.max_findings.get(),
+        );
         let heading = "This change brings in risky code. Fix it, or if it is safe, say why in a `hotspot-ignore` comment:";
-        Ok(self.reporter.verdict(heading, &introduced, limit, self.config.severity, cx))
+        Ok(self
+            .reporter
+            .verdict(heading, &introduced, limit, self.config.severity, cx))
     }
 }
 
 impl Hook<BeforeTool> for HotspotScanner {
     async fn on(&self, call: &BeforeTool, cx: &Context) -> Result<Verdict<serde_json::Value>> {
-        self.judge(Change::proposed(call, cx, self.watches(Severity::Block)), cx).await
+        self.judge(
+            Change::proposed(call, cx, self.watches(Severity::Block)),
+            cx,
+        )
+        .await
     }
 }
 
 impl Hook<AfterTool> for HotspotScanner {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
-        self.judge(Change::made(call, cx, self.watches(Severity::Warn)).await?, cx).await
+        self.judge(
+            Change::made(call, cx, self.watches(Severity::Warn)).await?,
+            cx,
+        )
+        .await
     }
 }
 
@@ -97,29 +118,61 @@ impl Tool<Scan> for HotspotScanner {
 
     async fn prepare(&self, Scan { path }: Scan, cx: &Context) -> Result<Plan<'_>> {
         let scope = Scope::new(Some(&path), cx)?;
-        let code = [extensions(), UNKNOWN_CODE.map(String::from).into(), self.config.scan_on_change.clone()]
-            .concat();
-        let selection = Selection::new(if scope.is_file { &[] } else { &code }, &usual_excluded_folders());
+        let code = [
+            extensions(),
+            UNKNOWN_CODE.map(String::from).into(),
+            self.config.scan_on_change.clone(),
+        ]
+        .concat();
+        let selection = Selection::new(
+            if scope.is_file { &[] } else { &code },
+            &usual_excluded_folders(),
+        );
         Ok(scope.plan().then(async move |cx| {
-            let files = self.index.files::<FileHotspots>(&cx, scope.filter(&selection)).await?;
+            let files = self
+                .index
+                .files::<FileHotspots>(&cx, scope.filter(&selection))
+                .await?;
             scope.expect_files(files.found.len(), &files.gaps)?;
             self.scans.increment();
             let mut all = Vec::from_iter(
-                files.iter().flat_map(|(path, file)| file.found.iter().map(move |it| (path, it))),
+                files
+                    .iter()
+                    .flat_map(|(path, file)| file.found.iter().map(move |it| (path, it))),
             );
             // If the list is cut, the gravest are in it.
             all.sort_by_key(|(_, it)| !it.rule.is_injection());
             let found = Vec::from_iter(all.into_iter().map(|(path, it)| finding(path, it)));
             let suppressed = files.iter().map(|(_, it)| it.suppressed).sum();
-            let note =
-                (suppressed > 0).then(|| format!("Comments suppress {}.", counted(suppressed, "finding")));
-            Ok(report::output(&found, self.config.max_findings.get(), files.found.len(), &files.gaps, &cx)
-                .with_note(note))
+            let note = (suppressed > 0)
+                .then(|| format!("Comments suppress {}.", counted(suppressed, "finding")));
+            Ok(report::output(
+                &found,
+                self.config.max_findings.get(),
+                files.found.len(),
+                &files.gaps,
+                &cx,
+            )
+            .with_note(note))
         }))
     }
 }
 
-fn finding(path: &str, Hotspot { rule, place, problem, safer, subject }: &Hotspot) -> Finding {
-    Finding::new(path, place.line, rule.id(), format!("{problem} (CWE-{}); {safer}", rule.cwe()))
-        .about(subject)
+fn finding(
+    path: &str,
+    Hotspot {
+        rule,
+        place,
+        problem,
+        safer,
+        subject,
+    }: &Hotspot,
+) -> Finding {
+    Finding::new(
+        path,
+        place.line,
+        rule.id(),
+        format!("{problem} (CWE-{}); {safer}", rule.cwe()),
+    )
+    .about(subject)
 }

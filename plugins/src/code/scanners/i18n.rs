@@ -63,7 +63,10 @@ impl Plugin for I18nExtractor {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<AfterTool>().tool::<Extract>().status_tool("i18n_status");
+        plugin
+            .hook::<AfterTool>()
+            .tool::<Extract>()
+            .status_tool("i18n_status");
     }
 }
 
@@ -87,8 +90,8 @@ impl I18nExtractor {
             finding.message += &match keys.key_for(&finding.subject, &finding.path) {
                 Key::New(key) => format!("; add the key `{key}`"),
                 Key::Existing { key, message, file } => {
-                    let wording =
-                        (message != finding.subject).then(|| format!(", which reads \"{message}\""));
+                    let wording = (message != finding.subject)
+                        .then(|| format!(", which reads \"{message}\""));
                     format!(
                         "; reuse the key `{key}` of {}{}",
                         report::shown(file, cx),
@@ -104,9 +107,13 @@ impl I18nExtractor {
 impl Hook<AfterTool> for I18nExtractor {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let changes = Change::made(call, cx, |path| self.views.is_watched(path)).await?;
-        let (mut introduced, limit) =
-            (Introduced::by(changes, self.finder()).await?, self.config.max_context_strings.get());
-        introduced.gaps.extend(self.add_keys(&mut introduced.findings, limit, cx).await?);
+        let (mut introduced, limit) = (
+            Introduced::by(changes, self.finder()).await?,
+            self.config.max_context_strings.get(),
+        );
+        introduced
+            .gaps
+            .extend(self.add_keys(&mut introduced.findings, limit, cx).await?);
         Ok(self.reporter.verdict(
             "This change brings in text that is not translated:",
             &introduced,
@@ -131,12 +138,19 @@ impl Tool<Extract> for I18nExtractor {
     async fn prepare(&self, Extract { path }: Extract, cx: &Context) -> Result<Plan<'_>> {
         let scope = Scope::new(Some(&path), cx)?;
         Ok(scope.plan().then(async move |cx| {
-            let (Files { found, mut gaps }, left_out) = self.views.scan(&scope, &cx, self.finder()).await?;
+            let (Files { found, mut gaps }, left_out) =
+                self.views.scan(&scope, &cx, self.finder()).await?;
             self.extractions.increment();
             let analysed = found.len();
             let mut findings = Vec::from_iter(found.into_iter().flat_map(|(_, it)| it));
-            gaps.extend(self.add_keys(&mut findings, MAX_LISTED_BY_TOOL, &cx).await?);
-            Ok(report::output(&findings, MAX_LISTED_BY_TOOL, analysed, &gaps, &cx).with_note(left_out))
+            gaps.extend(
+                self.add_keys(&mut findings, MAX_LISTED_BY_TOOL, &cx)
+                    .await?,
+            );
+            Ok(
+                report::output(&findings, MAX_LISTED_BY_TOOL, analysed, &gaps, &cx)
+                    .with_note(left_out),
+            )
         }))
     }
 }
@@ -147,8 +161,15 @@ fn finding(path: &str, phrase: &Phrase) -> Finding {
     if let Some(name) = &phrase.attribute {
         message += &format!(" in `{name}`");
     }
-    let renamed = phrase.placeholders.iter().filter(|(name, expression)| name != expression);
-    let values = Vec::from_iter(renamed.take(4).map(|(name, expression)| format!("{name} = `{expression}`")));
+    let renamed = phrase
+        .placeholders
+        .iter()
+        .filter(|(name, expression)| name != expression);
+    let values = Vec::from_iter(
+        renamed
+            .take(4)
+            .map(|(name, expression)| format!("{name} = `{expression}`")),
+    );
     if !values.is_empty() {
         message += &format!(" ({})", values.join(", "));
     }

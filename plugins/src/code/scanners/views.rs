@@ -48,10 +48,17 @@ impl Views {
         let reads_samples = samples == paths.len();
         let files = self
             .index
-            .scan(cx, move |path| admits(path) && (reads_samples || !is_sample(path)), work)
+            .scan(
+                cx,
+                move |path| admits(path) && (reads_samples || !is_sample(path)),
+                work,
+            )
             .await?;
         scope.expect_files(files.found.len(), &files.gaps)?;
-        let note = format!("Left out {} of tests and stories.", counted(samples, "file"));
+        let note = format!(
+            "Left out {} of tests and stories.",
+            counted(samples, "file")
+        );
         Ok((files, (samples > 0 && !reads_samples).then_some(note)))
     }
 }

@@ -9,7 +9,8 @@ use wstack_analysis::uses::{Unused, Usage};
 use wstack_analysis::{Gap, Gaps, Index, Input, Source, language_of, off_thread};
 use wstack_api::hooks::AfterTool;
 use wstack_api::{
-    CancellationToken, Context, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool, Verdict,
+    CancellationToken, Context, Error, Hook, Host, Output, Plan, Plugin, Registry, Result, Tool,
+    Verdict,
 };
 
 use crate::code::changes::{Change, Introduced, Reporter, Severity, newly};
@@ -49,8 +50,10 @@ impl Plugin for DeadCodeDetector {
 
     fn start(config: Config, host: &Host) -> Result<Self> {
         if config.default_depth > MAX_DEPTH {
-            return Err(Error::config(format!("`defaultDepth` is {}", config.default_depth))
-                .hint(format!("set it to at most {MAX_DEPTH}")));
+            return Err(
+                Error::config(format!("`defaultDepth` is {}", config.default_depth))
+                    .hint(format!("set it to at most {MAX_DEPTH}")),
+            );
         }
         Ok(Self {
             selection: Selection::new(&config.extensions, &config.exclude_dirs),
@@ -85,10 +88,15 @@ impl Tool<Scan> for DeadCodeDetector {
     const TAGS: &[&str] = &["unused", "unreferenced", "cleanup"];
 
     async fn prepare(&self, Scan { path, depth }: Scan, cx: &Context) -> Result<Plan<'_>> {
-        let (scope, depth) = (Scope::new(path.as_deref(), cx)?, depth.unwrap_or(self.default_depth));
+        let (scope, depth) = (
+            Scope::new(path.as_deref(), cx)?,
+            depth.unwrap_or(self.default_depth),
+        );
         if depth > MAX_DEPTH {
-            return Err(Error::invalid(format!("`depth` is {depth}, and can be at most {MAX_DEPTH}"))
-                .hint("give a deeper folder as `path`"));
+            return Err(Error::invalid(format!(
+                "`depth` is {depth}, and can be at most {MAX_DEPTH}"
+            ))
+            .hint("give a deeper folder as `path`"));
         }
         Ok(scope.plan().then(move |cx| self.scan(scope, depth, cx)))
     }
@@ -96,9 +104,17 @@ impl Tool<Scan> for DeadCodeDetector {
 
 impl DeadCodeDetector {
     async fn scan(&self, scope: Scope, depth: usize, cx: Context) -> Result<Output> {
-        let (usage, is_selected) = (Usage::load(&self.index, &cx).await?, scope.filter(&self.selection));
+        let (usage, is_selected) = (
+            Usage::load(&self.index, &cx).await?,
+            scope.filter(&self.selection),
+        );
         let own = scope.path.relative();
-        let deepest = depth + if own == "." { 0 } else { own.split('/').count() };
+        let deepest = depth
+            + if own == "." {
+                0
+            } else {
+                own.split('/').count()
+            };
         let is_shallow = move |path: &str| path.matches('/').count() <= deepest;
         let (shallow, deeper): (Vec<_>, Vec<_>) = usage
             .names
@@ -110,14 +126,18 @@ impl DeadCodeDetector {
         let mut own_gaps = gaps.clone();
         own_gaps.retain(|path, _| is_selected(path));
         scope.expect_files(analysed + deeper, &own_gaps)?;
-        for (path, _) in
-            usage.project.outlines.iter().filter(|(path, it)| it.is_generated && is_selected(path))
+        for (path, _) in usage
+            .project
+            .outlines
+            .iter()
+            .filter(|(path, it)| it.is_generated && is_selected(path))
         {
             gaps.add(path.clone(), Gap::Generated);
         }
         let stop = cx.cancellation().clone();
         let found =
-            off_thread(move || findings(&usage, |it| is_selected(it) && is_shallow(it), &stop)).await?;
+            off_thread(move || findings(&usage, |it| is_selected(it) && is_shallow(it), &stop))
+                .await?;
         let cut = (deeper > 0).then(|| {
             format!(
                 "not reported on: {} below depth {depth}; raise `depth` or narrow `path`",
@@ -134,11 +154,21 @@ impl Hook<AfterTool> for DeadCodeDetector {
         if changes.is_empty() {
             return Ok(Verdict::Continue);
         }
-        let (usage, selection, stop) =
-            (Usage::load(&self.index, cx).await?, self.selection.clone(), cx.cancellation().clone());
-        let introduced = off_thread(move || left_unused(usage, &changes, &selection, &stop)).await?;
+        let (usage, selection, stop) = (
+            Usage::load(&self.index, cx).await?,
+            self.selection.clone(),
+            cx.cancellation().clone(),
+        );
+        let introduced =
+            off_thread(move || left_unused(usage, &changes, &selection, &stop)).await?;
         let heading = "After this change, nothing uses:";
-        Ok(self.reporter.verdict(heading, &introduced, MAX_LISTED_AFTER_EDIT, Severity::Warn, cx))
+        Ok(self.reporter.verdict(
+            heading,
+            &introduced,
+            MAX_LISTED_AFTER_EDIT,
+            Severity::Warn,
+            cx,
+        ))
     }
 }
 
@@ -152,24 +182,44 @@ fn left_unused(
     let (mut gaps, mut earlier) = (Gaps::default(), Vec::new());
     for change in changes {
         let before = change.before::<Source>();
-        let gap =
-            usage.names.gaps.iter().find(|(path, _)| *path == &*change.path).map(|(_, gap)| gap.clone());
-        let is_old = before.as_ref().map_or(true, |it| it.as_ref().is_some_and(|it| it.flaw().is_some()));
-        gap.filter(|_| !is_old).into_iter().for_each(|gap| gaps.add(change.path.clone(), gap));
+        let gap = usage
+            .names
+            .gaps
+            .iter()
+            .find(|(path, _)| *path == &*change.path)
+            .map(|(_, gap)| gap.clone());
+        let is_old = before
+            .as_ref()
+            .map_or(true, |it| it.as_ref().is_some_and(|it| it.flaw().is_some()));
+        gap.filter(|_| !is_old)
+            .into_iter()
+            .for_each(|gap| gaps.add(change.path.clone(), gap));
         earlier.extend(before.ok().map(|it| (&change.path, it)));
     }
     // A file that is broken has lost its uses only for the moment.
     if !gaps.is_empty() {
         gaps.retain(|path, _| selection.admits(path));
-        return Ok(Introduced { findings: Vec::new(), gaps });
+        return Ok(Introduced {
+            findings: Vec::new(),
+            gaps,
+        });
     }
     let language = |path: &str| language_of(path).map(|it| it.name());
     let changed = Vec::from_iter(changes.iter().map(|it| language(&it.path)));
-    let after = findings(&usage, |it| selection.admits(it) && changed.contains(&language(it)), stop)?;
-    earlier.iter().for_each(|(path, source)| usage.set(path, source.as_ref()));
+    let after = findings(
+        &usage,
+        |it| selection.admits(it) && changed.contains(&language(it)),
+        stop,
+    )?;
+    earlier
+        .iter()
+        .for_each(|(path, source)| usage.set(path, source.as_ref()));
     let affected = HashSet::<_>::from_iter(after.iter().map(|it| &*it.path));
     let before = findings(&usage, |it| affected.contains(it), stop)?;
-    Ok(Introduced { findings: newly(before, after), gaps })
+    Ok(Introduced {
+        findings: newly(before, after),
+        gaps,
+    })
 }
 
 fn findings(
@@ -177,7 +227,13 @@ fn findings(
     is_reported: impl Fn(&str) -> bool,
     stop: &CancellationToken,
 ) -> Result<Vec<Finding>> {
-    let describe = |Unused { path, line, kind, title, is_exported }| {
+    let describe = |Unused {
+                        path,
+                        line,
+                        kind,
+                        title,
+                        is_exported,
+                    }| {
         let exported = if is_exported { "exported " } else { "" };
         let message = match &*title {
             "default" => "the default export is never used".into(),
@@ -185,5 +241,9 @@ fn findings(
         };
         Finding::new(&path, line, "dead-code", message).about(title)
     };
-    Ok(usage.unused(is_reported, stop)?.into_iter().map(describe).collect())
+    Ok(usage
+        .unused(is_reported, stop)?
+        .into_iter()
+        .map(describe)
+        .collect())
 }

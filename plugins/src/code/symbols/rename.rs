@@ -8,7 +8,9 @@ use smart_default::SmartDefault;
 use wstack_analysis::uses::{Rename, Renamed, Usage};
 use wstack_analysis::{Index, Text, off_thread};
 use wstack_api::protocol::text::headline;
-use wstack_api::{Access, Context, Effect, Error, Host, Plan, Plugin, Registry, Result, Snapshot, Tool};
+use wstack_api::{
+    Access, Context, Effect, Error, Host, Plan, Plugin, Registry, Result, Snapshot, Tool,
+};
 
 use crate::code::scope::{Scope, Selection};
 use crate::report::{self, Finding, counted};
@@ -34,7 +36,10 @@ impl Plugin for SmartRename {
     type Config = Config;
 
     fn start(config: Config, host: &Host) -> Result<Self> {
-        Ok(Self { selection: Selection::new(&config.extensions, &[]), index: host.project_shared() })
+        Ok(Self {
+            selection: Selection::new(&config.extensions, &[]),
+            index: host.project_shared(),
+        })
     }
 
     fn register(plugin: &mut Registry<Self>) {
@@ -64,28 +69,46 @@ impl Tool<Request> for SmartRename {
     const TAGS: &[&str] = &["rename", "symbol", "refactor"];
 
     async fn prepare(&self, request: Request, cx: &Context) -> Result<Plan<'_>> {
-        let Request { path, old_name: old, new_name: new, line, apply } = request;
+        let Request {
+            path,
+            old_name: old,
+            new_name: new,
+            line,
+            apply,
+        } = request;
         let scope = Scope::new(Some(&path), cx)?;
         if !scope.is_file {
             return Err(Error::invalid(format!("`{}` is a folder", scope.path))
                 .hint(format!("give a file that declares or uses `{old}`")));
         }
         let subject = format!("{old} to {new}");
-        let rename = Rename { path: scope.path.relative().into(), old, new, line: line.map(u32::from) };
+        let rename = Rename {
+            path: scope.path.relative().into(),
+            old,
+            new,
+            line: line.map(u32::from),
+        };
         rename.check()?;
         let usage = Usage::load(&self.index, cx).await?;
         let mut snapshots = Vec::new();
         for path in rename.files_to_read(&usage)? {
-            snapshots.push((path.clone(), cx.load(cx.workspace().root.join(&*path)).await?));
+            snapshots.push((
+                path.clone(),
+                cx.load(cx.workspace().root.join(&*path)).await?,
+            ));
         }
         let (selection, cx) = (self.selection.clone(), cx.clone());
         let (writes, text) =
             off_thread(move || work_out(&rename, usage, snapshots, &selection, apply, &cx)).await?;
         let plan = match apply {
-            true => writes.into_iter().fold(Plan::new(), |plan, (file, bytes)| plan.and_write(file, bytes)),
+            true => writes.into_iter().fold(Plan::new(), |plan, (file, bytes)| {
+                plan.and_write(file, bytes)
+            }),
             false => writes
                 .into_iter()
-                .fold(Plan::new().unasked(), |plan, (file, _)| plan.and(Effect::Read(file.path))),
+                .fold(Plan::new().unasked(), |plan, (file, _)| {
+                    plan.and(Effect::Read(file.path))
+                }),
         };
         Ok(plan.about(subject).say(text))
     }
@@ -101,12 +124,19 @@ fn work_out(
     apply: bool,
     cx: &Context,
 ) -> Result<(Writes, String)> {
-    let decode =
-        |(path, file): &(Arc<str>, Snapshot)| Text::decode(path.clone(), file.bytes.as_deref()?).ok();
-    let renamed = rename.work_out(usage, snapshots.iter().filter_map(decode).collect(), cx.cancellation())?;
+    let decode = |(path, file): &(Arc<str>, Snapshot)| {
+        Text::decode(path.clone(), file.bytes.as_deref()?).ok()
+    };
+    let renamed = rename.work_out(
+        usage,
+        snapshots.iter().filter_map(decode).collect(),
+        cx.cancellation(),
+    )?;
     let mut writes = Vec::new();
     for (path, snapshot) in snapshots {
-        let Some((file, text)) = renamed.files.iter().find(|(file, _)| file.path == path) else { continue };
+        let Some((file, text)) = renamed.files.iter().find(|(file, _)| file.path == path) else {
+            continue;
+        };
         if !selection.admits(&path) {
             return Err(Error::invalid(format!(
                 "`{path}` would have to change, and `extensions` leaves it out"
@@ -114,8 +144,11 @@ fn work_out(
             .hint("add its ending to the `extensions` of smart-rename"));
         }
         let unfit = |letter| {
-            Error::invalid(format!("`{path}` is in {}, which has no `{letter}`", file.format.name()))
-                .hint("choose another `newName`")
+            Error::invalid(format!(
+                "`{path}` is in {}, which has no `{letter}`",
+                file.format.name()
+            ))
+            .hint("choose another `newName`")
         };
         writes.push((snapshot, file.format.encode(text).map_err(unfit)?));
     }
@@ -123,34 +156,75 @@ fn work_out(
 }
 
 /// What is left to check comes before the diff, whose end may be cut off.
-fn describe(Rename { old, new, .. }: &Rename, renamed: &Renamed, is_applied: bool, cx: &Context) -> String {
-    let Renamed { noun, place: (path, line), files, mentions, unresolved, gaps } = renamed;
+fn describe(
+    Rename { old, new, .. }: &Rename,
+    renamed: &Renamed,
+    is_applied: bool,
+    cx: &Context,
+) -> String {
+    let Renamed {
+        noun,
+        place: (path, line),
+        files,
+        mentions,
+        unresolved,
+        gaps,
+    } = renamed;
     let mut lines = vec![format!(
         "{} {noun} `{old}` ({}) to `{new}`: {} in {}.{}",
-        if is_applied { "Renamed" } else { "Would rename" },
+        if is_applied {
+            "Renamed"
+        } else {
+            "Would rename"
+        },
         report::place(path, *line, cx),
         counted(*mentions, "mention"),
         counted(files.len(), "file"),
-        if is_applied { "" } else { " Set `apply` to write it." },
+        if is_applied {
+            ""
+        } else {
+            " Set `apply` to write it."
+        },
     )];
     let left = unresolved.iter().map(|it| {
-        Finding::new(&it.path, it.line, "unresolved", format!("{}: {}", it.why, headline(&it.code, 100)))
+        Finding::new(
+            &it.path,
+            it.line,
+            "unresolved",
+            format!("{}: {}", it.why, headline(&it.code, 100)),
+        )
     });
     if !unresolved.is_empty() {
-        lines.push(format!("Left unchanged, to be checked: {}", counted(unresolved.len(), "line")));
-        lines.extend(report::lines(&Vec::from_iter(left), MAX_UNRESOLVED_SHOWN, cx));
+        lines.push(format!(
+            "Left unchanged, to be checked: {}",
+            counted(unresolved.len(), "line")
+        ));
+        lines.extend(report::lines(
+            &Vec::from_iter(left),
+            MAX_UNRESOLVED_SHOWN,
+            cx,
+        ));
     }
     lines.extend(report::gap_lines(gaps, cx));
     for (file, text) in files {
         let name = report::shown(&file.path, cx);
-        lines.push(if is_applied { format!("Changed {name}") } else { diff(&name, &file.text, text) });
+        lines.push(if is_applied {
+            format!("Changed {name}")
+        } else {
+            diff(&name, &file.text, text)
+        });
     }
     lines.join("\n")
 }
 
 fn diff(name: &str, old: &str, new: &str) -> String {
-    let diff = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    let text =
-        diff.unified_diff().context_radius(1).header(&format!("a/{name}"), &format!("b/{name}")).to_string();
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_lines(old, new);
+    let text = diff
+        .unified_diff()
+        .context_radius(1)
+        .header(&format!("a/{name}"), &format!("b/{name}"))
+        .to_string();
     text.strip_suffix('\n').unwrap_or(&text).into()
 }

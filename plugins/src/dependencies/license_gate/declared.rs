@@ -38,11 +38,18 @@ struct Evidence {
 
 /// One for each package that was added, in their order.
 pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Vec<License>> {
-    let tools = toolchain(change.ecosystem, &change.folder, timeout, cx).in_poetrys_environment().await;
-    let (added, folder) = (Vec::from_iter(change.added().map(|(_, it)| it.clone())), change.folder.clone());
+    let tools = toolchain(change.ecosystem, &change.folder, timeout, cx)
+        .in_poetrys_environment()
+        .await;
+    let (added, folder) = (
+        Vec::from_iter(change.added().map(|(_, it)| it.clone())),
+        change.folder.clone(),
+    );
     let evidence = match change.ecosystem {
         // Yarn keeps packages in archives.
-        Ecosystem::Npm if tools.manager() == Manager::YarnBerry && !folder.join("node_modules").is_dir() => {
+        Ecosystem::Npm
+            if tools.manager() == Manager::YarnBerry && !folder.join("node_modules").is_dir() =>
+        {
             from_manager(&added, &tools).await?
         }
         Ecosystem::Cargo => from_manager(&added, &tools).await?,
@@ -56,7 +63,10 @@ pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Ve
         }
         Ecosystem::Go => {
             let cache = go_module_cache(cx).await;
-            added.iter().map(|it| from_go_module(it, &folder, &cache)).collect()
+            added
+                .iter()
+                .map(|it| from_go_module(it, &folder, &cache))
+                .collect()
         }
     };
     let judge = |(package, evidence): (Package, Option<Evidence>)| match evidence.map(weigh) {
@@ -70,9 +80,18 @@ pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Ve
 async fn from_manager(added: &[Package], tools: &Toolchain<'_>) -> Result<Vec<Option<Evidence>>> {
     let all = tools.perform(tools.descriptions()?).await?;
     let evidence = |package: &Package| {
-        let it = all.iter().find(|it| it.name == package.name && it.version == package.version)?;
-        let (claims, folders) = (Vec::from_iter(it.license.clone()), Vec::from_iter(it.folder.clone()));
-        Some(Evidence { claims, folders, is_own: it.is_member })
+        let it = all
+            .iter()
+            .find(|it| it.name == package.name && it.version == package.version)?;
+        let (claims, folders) = (
+            Vec::from_iter(it.license.clone()),
+            Vec::from_iter(it.folder.clone()),
+        );
+        Some(Evidence {
+            claims,
+            folders,
+            is_own: it.is_member,
+        })
     };
     Ok(added.iter().map(evidence).collect())
 }
@@ -81,38 +100,64 @@ fn from_node_modules(added: &[Package], folder: &Path) -> Vec<Option<Evidence>> 
     let installed = node_packages(folder);
     let evidence = |package: &Package| {
         let is_it = |manifest: &Value| {
-            let version = manifest["version"].as_str().unwrap_or_default().trim_start_matches('v');
+            let version = manifest["version"]
+                .as_str()
+                .unwrap_or_default()
+                .trim_start_matches('v');
             manifest["name"] == *package.name
                 && (version == package.version || package.origin != Origin::Fetched)
         };
         let Some((folder, manifest)) = installed.iter().find(|(_, it)| is_it(it)) else {
-            return package.license.clone().map(|it| Evidence { claims: vec![it], ..Evidence::default() });
+            return package.license.clone().map(|it| Evidence {
+                claims: vec![it],
+                ..Evidence::default()
+            });
         };
         // Old packages have `{ type }`, or a list of such, from which the user may choose.
         let given = manifest.get("license").unwrap_or(&manifest["licenses"]);
-        let listed = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
-        let names = listed.iter().filter_map(|it| it.get("type").unwrap_or(it).as_str());
-        Some(Evidence { claims: vec![naming::any_of(names)], folders: vec![folder.clone()], is_own: false })
+        let listed = given
+            .as_array()
+            .map_or(std::slice::from_ref(given), Vec::as_slice);
+        let names = listed
+            .iter()
+            .filter_map(|it| it.get("type").unwrap_or(it).as_str());
+        Some(Evidence {
+            claims: vec![naming::any_of(names)],
+            folders: vec![folder.clone()],
+            is_own: false,
+        })
     };
     added.iter().map(evidence).collect()
 }
 
 fn from_environment(added: &[Package], site_packages: Option<&Path>) -> Vec<Option<Evidence>> {
-    let (installed, normal) =
-        (site_packages.map(Metadata::folders), |it: &str| Ecosystem::Python.normalise(it));
+    let (installed, normal) = (site_packages.map(Metadata::folders), |it: &str| {
+        Ecosystem::Python.normalise(it)
+    });
     let evidence = |package: &Package| {
         let is_it = |(name, version): (&str, &str)| {
             normal(name) == normal(&package.name) && version == package.version
         };
-        let folder = installed.as_ref()?.iter().find(|it| is_it(Metadata::identity(it)))?;
+        let folder = installed
+            .as_ref()?
+            .iter()
+            .find(|it| is_it(Metadata::identity(it)))?;
         let metadata = Metadata::read(site_packages?.join(folder));
-        let classifiers = metadata.all("Classifier").filter_map(|it| it.strip_prefix("License :: "));
+        let classifiers = metadata
+            .all("Classifier")
+            .filter_map(|it| it.strip_prefix("License :: "));
         let classified = naming::any_of(
-            classifiers.filter_map(|it| it.rsplit(" :: ").next()).filter(|it| *it != "OSI Approved"),
+            classifiers
+                .filter_map(|it| it.rsplit(" :: ").next())
+                .filter(|it| *it != "OSI Approved"),
         );
         let claims = match metadata.all("License-Expression").next() {
             Some(expression) => vec![expression.into()],
-            None => metadata.all("License").map(Into::into).chain([classified]).collect(),
+            None => metadata
+                .all("License")
+                .map(Into::into)
+                .chain([classified])
+                .collect(),
         };
         Some(Evidence {
             claims,
@@ -127,18 +172,33 @@ fn from_go_module(module: &Package, folder: &Path, cache: &Path) -> Option<Evide
     let places = match &module.origin {
         Origin::Local(Some(path)) => vec![folder.join(path)],
         _ => vec![
-            cache.join(escaped_go_path(&format!("{}@{}", module.name, module.version))),
+            cache.join(escaped_go_path(&format!(
+                "{}@{}",
+                module.name, module.version
+            ))),
             folder.join("vendor").join(&module.name),
         ],
     };
-    Some(Evidence { folders: vec![places.into_iter().find(|it| it.is_dir())?], ..Evidence::default() })
+    Some(Evidence {
+        folders: vec![places.into_iter().find(|it| it.is_dir())?],
+        ..Evidence::default()
+    })
 }
 
-fn weigh(Evidence { claims, folders, is_own }: Evidence) -> License {
+fn weigh(
+    Evidence {
+        claims,
+        folders,
+        is_own,
+    }: Evidence,
+) -> License {
     if is_own {
         return License::Own;
     }
-    let claims = claims.iter().map(|it| it.trim()).filter(|it| !["", "UNKNOWN"].contains(it));
+    let claims = claims
+        .iter()
+        .map(|it| it.trim())
+        .filter(|it| !["", "UNKNOWN"].contains(it));
     let (pasted, named): (Vec<_>, Vec<_>) = claims.partition(|it| it.contains('\n'));
     if let Some(terms) = named.iter().find_map(|it| naming::expression(it)) {
         return License::Known(terms.into());
@@ -155,8 +215,16 @@ fn weigh(Evidence { claims, folders, is_own }: Evidence) -> License {
     if files.iter().any(|it| is_plain(name_of(it))) {
         files.retain(|it| is_plain(name_of(it)));
     }
-    let all = files.iter().filter_map(|it| text_of(it)).chain(pasted.iter().map(|it| (*it).into()));
-    let words = || files.first().map(|it| name_of(it)).or(named.first().or(pasted.first()).copied());
+    let all = files
+        .iter()
+        .filter_map(|it| text_of(it))
+        .chain(pasted.iter().map(|it| (*it).into()));
+    let words = || {
+        files
+            .first()
+            .map(|it| name_of(it))
+            .or(named.first().or(pasted.first()).copied())
+    };
     match texts::recognise(all) {
         Some(terms) => License::Known(terms.into()),
         None => words().map_or(License::Missing, |it| License::Unrecognised(it.into())),
@@ -165,11 +233,16 @@ fn weigh(Evidence { claims, folders, is_own }: Evidence) -> License {
 
 fn is_license_file(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["license", "licence", "copying", "unlicense", "mit-license"].iter().any(|it| name.starts_with(it))
-        && ![".go", ".js", ".py", ".rs"].iter().any(|it| name.ends_with(it))
+    ["license", "licence", "copying", "unlicense", "mit-license"]
+        .iter()
+        .any(|it| name.starts_with(it))
+        && ![".go", ".js", ".py", ".rs"]
+            .iter()
+            .any(|it| name.ends_with(it))
 }
 
 fn is_plain(name: &str) -> bool {
     let (stem, ending) = name.split_once('.').unwrap_or((name, ""));
-    !stem.contains(['-', '_']) && ["", "md", "txt", "rst", "lesser"].contains(&&*ending.to_lowercase())
+    !stem.contains(['-', '_'])
+        && ["", "md", "txt", "rst", "lesser"].contains(&&*ending.to_lowercase())
 }

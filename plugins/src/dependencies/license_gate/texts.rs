@@ -41,8 +41,10 @@ const TEXTS: [(&str, &str); 24] = texts_of([
 ]);
 
 /// Conditions that are too short to tell a text from the licence that they are added to.
-const RIDERS: [(&str, &str); 2] =
-    [("Commons Clause", "LicenseRef-Commons-Clause"), ("Good, not Evil", "JSON")];
+const RIDERS: [(&str, &str); 2] = [
+    ("Commons Clause", "LicenseRef-Commons-Clause"),
+    ("Good, not Evil", "JSON"),
+];
 
 static STORE: LazyLock<Store> = LazyLock::new(|| {
     let mut store = Store::new();
@@ -50,8 +52,12 @@ static STORE: LazyLock<Store> = LazyLock::new(|| {
         store.add_license(name.into(), TextData::new(text).without_text());
         // Packages often carry only Apache's short notice, and the LGPL without the GPL that follows it.
         let part = match name {
-            "Apache-2.0" => text.find("Licensed under the Apache License").map(|at| &text[at..]),
-            "LGPL-3.0-only" => text.find("GNU GENERAL PUBLIC LICENSE").map(|at| &text[..at]),
+            "Apache-2.0" => text
+                .find("Licensed under the Apache License")
+                .map(|at| &text[at..]),
+            "LGPL-3.0-only" => text
+                .find("GNU GENERAL PUBLIC LICENSE")
+                .map(|at| &text[..at]),
             _ => None,
         };
         if let Some(part) = part {
@@ -65,13 +71,27 @@ static STORE: LazyLock<Store> = LazyLock::new(|| {
 pub fn recognise(texts: impl Iterator<Item = String>) -> Option<Expression> {
     let mut names = BTreeSet::new();
     for text in texts {
-        names.extend(RIDERS.iter().filter(|(words, _)| text.contains(words)).map(|(_, it)| (*it).to_owned()));
-        let scanner =
-            Scanner::new(&STORE).confidence_threshold(CONFIDENCE).shallow_limit(0.95).optimize(true);
+        names.extend(
+            RIDERS
+                .iter()
+                .filter(|(words, _)| text.contains(words))
+                .map(|(_, it)| (*it).to_owned()),
+        );
+        let scanner = Scanner::new(&STORE)
+            .confidence_threshold(CONFIDENCE)
+            .shallow_limit(0.95)
+            .optimize(true);
         let data = TextData::new(&text[..text.floor_char_boundary(MAX_BYTES)]);
         let found = scanner.scan(&data);
         let parts = found.containing.iter().map(|it| it.license.name);
-        names.extend(found.license.map(|it| it.name).into_iter().chain(parts).map(String::from));
+        names.extend(
+            found
+                .license
+                .map(|it| it.name)
+                .into_iter()
+                .chain(parts)
+                .map(String::from),
+        );
     }
     Expression::parse(&Vec::from_iter(names).join(" AND ")).ok()
 }

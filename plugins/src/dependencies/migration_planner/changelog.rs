@@ -27,14 +27,19 @@ pub struct Entry {
 }
 
 /// reStructuredText's other underlines, one of which would open a block of code.
-static UNDERLINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^(\S.*)\n(?:~{5,}|\^{3,}|\+{3,}|\*{5,}) *$").expect("a valid pattern"));
+static UNDERLINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^(\S.*)\n(?:~{5,}|\^{3,}|\+{3,}|\*{5,}) *$").expect("a valid pattern")
+});
 
 /// The oldest first.
 pub fn releases(text: &str, package: &str) -> Vec<Release> {
-    let (text, mut reader) = (text.replace("\r\n", "\n").replace('\r', "\n"), Reader::new(package));
+    let (text, mut reader) = (
+        text.replace("\r\n", "\n").replace('\r', "\n"),
+        Reader::new(package),
+    );
     let text = UNDERLINE.replace_all(&text, "$1\n---");
-    Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).for_each(|event| reader.read(event));
+    Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS)
+        .for_each(|event| reader.read(event));
     reader.releases.sort_by(|a, b| a.version.cmp(&b.version));
     reader.releases
 }
@@ -58,10 +63,13 @@ impl Reader {
     fn new(package: &str) -> Self {
         let short = regex::escape(package.rsplit('/').next().unwrap_or(package));
         let date = r"\d{4}-\d\d-\d\d|[a-z]+ \d\d?, \d{4}";
-        let leading =
-            format!(r"{date}|versions?|release|changes|in|for|what's new|{}|{short}", regex::escape(package));
-        let title =
-            format!(r"(?i)^[\W_]*(?:(?:{leading})[\W_]*)*v?(\d+(?:\.\d+)+(?:[-.]?[a-z]+(?:[-.]?\d+)*)*)(.*)");
+        let leading = format!(
+            r"{date}|versions?|release|changes|in|for|what's new|{}|{short}",
+            regex::escape(package)
+        );
+        let title = format!(
+            r"(?i)^[\W_]*(?:(?:{leading})[\W_]*)*v?(\d+(?:\.\d+)+(?:[-.]?[a-z]+(?:[-.]?\d+)*)*)(.*)"
+        );
         Self {
             title: Regex::new(&title).expect("a valid pattern"),
             releases: Vec::new(),
@@ -106,7 +114,8 @@ impl Reader {
         if self.begin_release(&words, level, |_| true) {
             return;
         }
-        if self.level.is_some_and(|own| level < own) || words.to_lowercase().contains("unreleased") {
+        if self.level.is_some_and(|own| level < own) || words.to_lowercase().contains("unreleased")
+        {
             self.level = None;
         }
         self.sections.retain(|(outer, _)| *outer < level);
@@ -121,12 +130,18 @@ impl Reader {
     fn paragraph(&mut self) {
         let words = self.take_words();
         let is_date = |rest: &str| {
-            rest.len() < 30 && rest.split(' ').filter(|it| it.contains(char::is_alphabetic)).count() < 2
+            rest.len() < 30
+                && rest
+                    .split(' ')
+                    .filter(|it| it.contains(char::is_alphabetic))
+                    .count()
+                    < 2
         };
         if self.begin_release(&words, self.level.unwrap_or(HeadingLevel::H1), is_date) {
             return;
         }
-        let is_short = words.split(' ').count() <= 4 && !words.ends_with('.') && !words.contains('`');
+        let is_short =
+            words.split(' ').count() <= 4 && !words.ends_with('.') && !words.contains('`');
         if !is_short {
             self.add(words.clone());
         }
@@ -135,12 +150,25 @@ impl Reader {
         }
     }
 
-    fn begin_release(&mut self, words: &str, level: HeadingLevel, may_follow: impl Fn(&str) -> bool) -> bool {
-        let name = self.title.captures(words).filter(|it| may_follow(&it[2])).map(|it| it[1].to_owned());
+    fn begin_release(
+        &mut self,
+        words: &str,
+        level: HeadingLevel,
+        may_follow: impl Fn(&str) -> bool,
+    ) -> bool {
+        let name = self
+            .title
+            .captures(words)
+            .filter(|it| may_follow(&it[2]))
+            .map(|it| it[1].to_owned());
         let Some((version, name)) = name.and_then(|it| Some((version::parse(&it)?, it))) else {
             return false;
         };
-        self.releases.push(Release { name, version, entries: Vec::new() });
+        self.releases.push(Release {
+            name,
+            version,
+            entries: Vec::new(),
+        });
         (self.level, self.sections, self.label) = (Some(level), Vec::new(), String::new());
         true
     }
@@ -152,7 +180,10 @@ impl Reader {
             if !words.ends_with(':') || words.contains([' ', '`']) {
                 self.add(words.clone());
             }
-            self.items.last_mut().into_iter().for_each(|it| _ = it.get_or_insert_with(|| words.clone()));
+            self.items
+                .last_mut()
+                .into_iter()
+                .for_each(|it| _ = it.get_or_insert_with(|| words.clone()));
         }
     }
 
@@ -164,7 +195,8 @@ impl Reader {
             .chain([&self.label])
             .chain(self.items.iter().take(MAX_OUTER_ITEMS).flatten());
         let context =
-            Vec::from_iter(around.map(|it| &it[..it.floor_char_boundary(MAX_PART_BYTES)])).join("\n");
+            Vec::from_iter(around.map(|it| &it[..it.floor_char_boundary(MAX_PART_BYTES)]))
+                .join("\n");
         if let Some(release) = self.releases.last_mut().filter(|_| self.level.is_some()) {
             release.entries.push(Entry { text, context });
         }
@@ -195,8 +227,14 @@ mod tests {
 
     #[test]
     fn an_entry_stays_small_under_a_long_heading_and_deep_in_a_list() {
-        let found =
-            releases(&format!("# 1.0\n## {}\n{}", "é".repeat(DEEP), nested("- ", "inmost", "")), "pkg");
+        let found = releases(
+            &format!(
+                "# 1.0\n## {}\n{}",
+                "é".repeat(DEEP),
+                nested("- ", "inmost", "")
+            ),
+            "pkg",
+        );
         assert!(
             matches!(&found[0].entries[..], [it] if it.text == "inmost" && it.context.len() < 2 * MAX_PART_BYTES)
         );

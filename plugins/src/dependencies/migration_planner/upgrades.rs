@@ -38,15 +38,23 @@ impl Upgrades {
     pub async fn after(&self, call: &AfterTool, cx: &Context) -> Result<Vec<String>> {
         let changes = self.watch.after(call, cx).await?.changes;
         let mut pairs = Vec::from_iter(
-            changes.iter().map(|it| (it.before.direct_versions(), it.after.direct_versions())),
+            changes
+                .iter()
+                .map(|it| (it.before.direct_versions(), it.after.direct_versions())),
         );
         for path in manifests(&call.effects, cx) {
-            let before = lock(&self.manifests).remove(path.absolute()).unwrap_or_default();
+            let before = lock(&self.manifests)
+                .remove(path.absolute())
+                .unwrap_or_default();
             pairs.push((before, requirements(path).await?));
         }
         let mut found = Vec::new();
         for (before, after) in &pairs {
-            found.extend(after.iter().filter_map(|(name, to)| self.describe(name, before.get(name)?, to)));
+            found.extend(
+                after
+                    .iter()
+                    .filter_map(|(name, to)| self.describe(name, before.get(name)?, to)),
+            );
         }
         Ok(found)
     }
@@ -65,9 +73,13 @@ impl Upgrades {
 }
 
 fn manifests<'a>(effects: &'a Effects, cx: &Context) -> Vec<&'a ProjectPath> {
-    let is_known =
-        |name: &str| manifest::ecosystem_of(name).is_some() || FORMATS.iter().any(|it| it.file == name);
-    effects.written_paths().filter(|it| is_known(file_name(it)) && cx.may_read(it.absolute())).collect()
+    let is_known = |name: &str| {
+        manifest::ecosystem_of(name).is_some() || FORMATS.iter().any(|it| it.file == name)
+    };
+    effects
+        .written_paths()
+        .filter(|it| is_known(file_name(it)) && cx.may_read(it.absolute()))
+        .collect()
 }
 
 /// Nothing for a file that is missing or broken, of which other plugins tell.

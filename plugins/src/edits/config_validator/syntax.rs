@@ -39,20 +39,34 @@ impl Format {
     pub fn check(self, path: &str, text: &str) -> Result<(), String> {
         let text = text.trim_start_matches('\u{feff}');
         match self {
-            Self::Json if !allows_comments(path) => {
-                serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(|cause| cause.to_string())
-            }
+            Self::Json if !allows_comments(path) => serde_json::from_str::<IgnoredAny>(text)
+                .map(drop)
+                .map_err(|cause| cause.to_string()),
             Self::Json | Self::Jsonc => loose_json(text, false),
             Self::Json5 => loose_json(text, true),
             // A Helm or Jinja template is YAML only once it is rendered.
-            Self::Yaml if path.contains("templates/") && (text.contains("{{") || text.contains("{%")) => {
+            Self::Yaml
+                if path.contains("templates/") && (text.contains("{{") || text.contains("{%")) =>
+            {
                 Ok(())
             }
             Self::Yaml => yaml(text),
             Self::Toml => text.parse::<toml::Table>().map(drop).map_err(|cause| {
-                let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-                let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
-                at(cause.message(), before.matches('\n').count() + 1, column + 1)
+                let before = cause
+                    .span()
+                    .and_then(|span| text.get(..span.start))
+                    .unwrap_or_default();
+                let column = before
+                    .rsplit('\n')
+                    .next()
+                    .unwrap_or_default()
+                    .chars()
+                    .count();
+                at(
+                    cause.message(),
+                    before.matches('\n').count() + 1,
+                    column + 1,
+                )
             }),
         }
     }
@@ -76,7 +90,9 @@ fn allows_comments(path: &str) -> bool {
     ];
     const FOLDERS: [&str; 4] = [".vscode", ".zed", ".devcontainer", ".wrongstack"];
     let mut names = path.rsplit('/');
-    names.next().is_some_and(|name| NAMES.iter().any(|start| name.starts_with(start)))
+    names
+        .next()
+        .is_some_and(|name| NAMES.iter().any(|start| name.starts_with(start)))
         || names.any(|folder| FOLDERS.contains(&folder))
 }
 
@@ -94,9 +110,13 @@ fn loose_json(text: &str, json5: bool) -> Result<(), String> {
         allow_extended_string_escapes: json5,
     };
     let parsed = jsonc_parser::parse_to_value(text, &options);
-    parsed
-        .map(drop)
-        .map_err(|cause| at(&cause.kind().to_string(), cause.line_display(), cause.column_display()))
+    parsed.map(drop).map_err(|cause| {
+        at(
+            &cause.kind().to_string(),
+            cause.line_display(),
+            cause.column_display(),
+        )
+    })
 }
 
 /// Reads events instead of values, so that aliases are never expanded and custom tags pass.
@@ -105,11 +125,15 @@ fn yaml(text: &str) -> Result<(), String> {
     // For each open collection: a mapping's keys, and how many nodes it has had.
     let mut open: Vec<(Option<HashSet<String>>, usize)> = Vec::new();
     loop {
-        let (event, place) =
-            parser.next_token().map_err(|it| at(it.info(), it.marker().line(), it.marker().col() + 1))?;
+        let (event, place) = parser
+            .next_token()
+            .map_err(|it| at(it.info(), it.marker().line(), it.marker().col() + 1))?;
         let is_node = matches!(
             event,
-            Event::Scalar(..) | Event::Alias(_) | Event::MappingStart(..) | Event::SequenceStart(..)
+            Event::Scalar(..)
+                | Event::Alias(_)
+                | Event::MappingStart(..)
+                | Event::SequenceStart(..)
         );
         if let Some((Some(keys), nodes)) = open.last_mut().filter(|_| is_node) {
             *nodes += 1;
@@ -118,7 +142,11 @@ fn yaml(text: &str) -> Result<(), String> {
                 && key != "<<"
                 && !keys.insert(key.clone())
             {
-                return Err(at(&format!("the key `{key}` is repeated"), place.line(), place.col() + 1));
+                return Err(at(
+                    &format!("the key `{key}` is repeated"),
+                    place.line(),
+                    place.col() + 1,
+                ));
             }
         }
         match event {
@@ -150,7 +178,12 @@ mod tests {
         ] {
             assert_eq!(format.check("", sample), Ok(()));
             each_mutant(&[sample], |text| {
-                assert!(format.check("", text).err().is_none_or(|it| it.contains(" at line ")))
+                assert!(
+                    format
+                        .check("", text)
+                        .err()
+                        .is_none_or(|it| it.contains(" at line "))
+                )
             });
             assert!(format.check("", &nested("[", "", "")).is_err());
         }

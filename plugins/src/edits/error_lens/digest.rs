@@ -47,7 +47,9 @@ impl Digest {
         if backwards {
             lines.reverse();
         }
-        let index = ERRORS.iter().find_map(|pattern| lines.iter().position(|line| pattern.is_match(line)))?;
+        let index = ERRORS
+            .iter()
+            .find_map(|pattern| lines.iter().position(|line| pattern.is_match(line)))?;
         let error = match (lines[index], lines.get(index + 1)) {
             (line, Some(message)) if line.contains("panicked at ") && !backwards => {
                 format!("{} {message}", &line[line.find("panicked at ")?..])
@@ -55,8 +57,10 @@ impl Digest {
             (line, _) => line.into(),
         };
         let mut frames = Vec::new();
-        for found in
-            lines[index..].iter().chain(lines[..index].iter().rev()).filter_map(|it| FRAME.captures(it))
+        for found in lines[index..]
+            .iter()
+            .chain(lines[..index].iter().rev())
+            .filter_map(|it| FRAME.captures(it))
         {
             let (_, [file, line]) = found.extract();
             let frame = format!("{}:{line}", file.trim_start_matches("file://"));
@@ -65,7 +69,10 @@ impl Digest {
                 frames.push(frame);
             }
         }
-        Some(Self { error: clip(&error), frames })
+        Some(Self {
+            error: clip(&error),
+            frames,
+        })
     }
 
     /// The same error in the same file, even if an edit has moved it.
@@ -89,9 +96,16 @@ mod tests {
             "thread 'a' panicked at src/é.rs:1:2:\nbad\n  at file:///p/a.js:3:4\n  at b.ts(5,6)\n",
         ];
         crate::mutation::each_mutant(&samples, |output| {
-            let Some(Digest { error, frames }) = Digest::of(output, 2) else { return };
+            let Some(Digest { error, frames }) = Digest::of(output, 2) else {
+                return;
+            };
             assert!(!error.is_empty() && !error.contains('\n') && frames.len() <= 2);
-            assert!(frames.iter().flat_map(|it| it.split(':')).all(|part| output.contains(part)));
+            assert!(
+                frames
+                    .iter()
+                    .flat_map(|it| it.split(':'))
+                    .all(|part| output.contains(part))
+            );
         });
     }
 }

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::{Error, Result};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Style,
@@ -32,7 +34,14 @@ pub struct Finding {
 
 impl Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file, line, column, level, code, message } = self;
+        let Self {
+            file,
+            line,
+            column,
+            level,
+            code,
+            message,
+        } = self;
         write!(f, "{file}:{line}:{column}: {level} SC{code}: {message}")
     }
 }
@@ -44,7 +53,15 @@ pub fn parse(output: &str, name: &str) -> Option<Vec<Finding>> {
         comments: Vec<Finding>,
     }
     let Report { comments } = serde_json::from_str(output).ok()?;
-    Some(comments.into_iter().map(|it| Finding { file: name.into(), ..it }).collect())
+    Some(
+        comments
+            .into_iter()
+            .map(|it| Finding {
+                file: name.into(),
+                ..it
+            })
+            .collect(),
+    )
 }
 
 pub fn csv(found: &[Finding]) -> Result<Vec<u8>> {
@@ -54,10 +71,18 @@ pub fn csv(found: &[Finding]) -> Result<Vec<u8>> {
         false => cell.into(),
     };
     let mut table = csv::Writer::from_writer(Vec::new());
-    table.write_record(["file", "line", "column", "level", "code", "message"]).map_err(Error::failed)?;
+    table
+        .write_record(["file", "line", "column", "level", "code", "message"])
+        .map_err(Error::failed)?;
     for it in found {
-        let row =
-            (as_text(&it.file), it.line, it.column, it.level, format!("SC{}", it.code), as_text(&it.message));
+        let row = (
+            as_text(&it.file),
+            it.line,
+            it.column,
+            it.level,
+            format!("SC{}", it.code),
+            as_text(&it.message),
+        );
         table.serialize(row).map_err(Error::failed)?;
     }
     table.into_inner().map_err(Error::failed)

@@ -63,11 +63,16 @@ impl Judgement {
                 );
                 continue;
             };
-            let missed =
-                Vec::from_iter(file.lines_without_hits.iter().flat_map(|it| it.intersection(lines)).copied());
+            let missed = Vec::from_iter(
+                file.lines_without_hits
+                    .iter()
+                    .flat_map(|it| it.intersection(lines))
+                    .copied(),
+            );
             let line = missed.first().or(lines.first()).copied().unwrap_or(1);
             fallen.extend(
-                fall(path).map(|it| Finding::new(path, line, "coverage-drop", format!("coverage {it}"))),
+                fall(path)
+                    .map(|it| Finding::new(path, line, "coverage-drop", format!("coverage {it}"))),
             );
             if !missed.is_empty() {
                 let message = format!("changed lines with no hits: {}", ranges(&missed));
@@ -86,14 +91,17 @@ impl Judgement {
         }
         let others = report.0.keys().filter(|it| !changed.contains_key(*it));
         let others = Vec::from_iter(
-            others.filter_map(|it| Some(format!("`{}` {}", shown(it, cx), fall(it)?))).take(3),
+            others
+                .filter_map(|it| Some(format!("`{}` {}", shown(it, cx), fall(it)?)))
+                .take(3),
         );
         let doubt = match others.join(", ") {
             _ if run_failed => Some("The run failed, which may be the cause.".into()),
             others if others.is_empty() => None,
             others if changed.keys().any(|it| is_test(it)) => {
                 remarks.extend(
-                    (!drops.is_empty()).then(|| format!("Among the files that were not edited, {others}.")),
+                    (!drops.is_empty())
+                        .then(|| format!("Among the files that were not edited, {others}.")),
                 );
                 None
             }
@@ -101,7 +109,11 @@ impl Judgement {
                 "Files that were not edited lost coverage too: {others}. If only some tests ran, run all."
             )),
         };
-        Self { drops, doubt, remarks }
+        Self {
+            drops,
+            doubt,
+            remarks,
+        }
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -114,17 +126,28 @@ impl Judgement {
 /// Over the files of this report, so that one of another package, or a removed file, changes nothing.
 fn overall(report: &CoverageReport, baseline: &Figures, config: &Config) -> Option<String> {
     let is: Share = report.0.values().map(Share::of).sum();
-    let was: Share = report.0.keys().filter_map(|it| baseline.get(it)).copied().sum();
+    let was: Share = report
+        .0
+        .keys()
+        .filter_map(|it| baseline.get(it))
+        .copied()
+        .sum();
     let (is_low, threshold) = (is.percent()? < config.threshold, config.threshold);
     let text = match (was.percent(), was.loss(is)) {
         (None, _) if is_low => {
-            format!("is {is}, below `threshold` ({threshold}%), with no earlier report [coverage-threshold]")
+            format!(
+                "is {is}, below `threshold` ({threshold}%), with no earlier report [coverage-threshold]"
+            )
         }
         // A smaller loss would not show in the figures.
         (_, loss) if is_low && loss >= 0.1 => {
-            format!("fell from {was} to {is}, below `threshold` ({threshold}%) [coverage-threshold]")
+            format!(
+                "fell from {was} to {is}, below `threshold` ({threshold}%) [coverage-threshold]"
+            )
         }
-        (_, loss) if loss > config.delta_threshold => format!("fell from {was} to {is} [coverage-drop]"),
+        (_, loss) if loss > config.delta_threshold => {
+            format!("fell from {was} to {is} [coverage-drop]")
+        }
         _ => return None,
     };
     Some(format!("Overall coverage {text}"))
@@ -137,7 +160,11 @@ fn is_test(path: &str) -> bool {
 /// Whether the report has such files from the same folder.
 fn is_expected(path: &str, report: &CoverageReport) -> bool {
     let kind = |path| (Path::parent(path), Path::extension(path));
-    !is_test(path) && report.0.keys().any(|it| kind(Path::new(it)) == kind(Path::new(path)))
+    !is_test(path)
+        && report
+            .0
+            .keys()
+            .any(|it| kind(Path::new(it)) == kind(Path::new(path)))
 }
 
 /// Such as `3-5, 9`.
@@ -146,7 +173,11 @@ fn ranges(lines: &[u32]) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     }));
-    let more = if runs.len() > 2 * MAX_SHOWN { ", …" } else { "" };
+    let more = if runs.len() > 2 * MAX_SHOWN {
+        ", …"
+    } else {
+        ""
+    };
     runs[..runs.len().min(2 * MAX_SHOWN)].join(", ") + more
 }
 
@@ -162,20 +193,30 @@ impl Share {
     /// In percentage points. To remove tested code lowers the share, and leaves no more code untested.
     fn loss(self, now: Self) -> f64 {
         let is_worse = now.1 - now.0 > self.1 - self.0;
-        let points = self.percent().zip(now.percent()).filter(|_| is_worse).map_or(0.0, |(was, is)| was - is);
+        let points = self
+            .percent()
+            .zip(now.percent())
+            .filter(|_| is_worse)
+            .map_or(0.0, |(was, is)| was - is);
         (points * 1e6).round() / 1e6
     }
 }
 
 impl std::iter::Sum for Share {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |sum, it| Self(sum.0.saturating_add(it.0), sum.1.saturating_add(it.1)))
+        all.fold(Self::default(), |sum, it| {
+            Self(sum.0.saturating_add(it.0), sum.1.saturating_add(it.1))
+        })
     }
 }
 
 impl std::fmt::Display for Share {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}%", (self.percent().unwrap_or(100.0) * 10.0).round() / 10.0)
+        write!(
+            f,
+            "{}%",
+            (self.percent().unwrap_or(100.0) * 10.0).round() / 10.0
+        )
     }
 }
 
@@ -192,8 +233,12 @@ impl Lines {
     /// They count from 1.
     pub fn changed_since(&self, before: &Self) -> BTreeSet<u32> {
         let deadline = Some(Instant::now() + DIFF_TIME);
-        let changes = capture_diff_slices_deadline(Algorithm::Patience, &before.0, &self.0, deadline);
-        let new = changes.iter().filter(|it| it.tag() != DiffTag::Equal).flat_map(|it| it.new_range());
+        let changes =
+            capture_diff_slices_deadline(Algorithm::Patience, &before.0, &self.0, deadline);
+        let new = changes
+            .iter()
+            .filter(|it| it.tag() != DiffTag::Equal)
+            .flat_map(|it| it.new_range());
         new.map(|at| at as u32 + 1).collect()
     }
 }

@@ -35,23 +35,42 @@ pub fn newest<'a>(
     cx: &Context,
 ) -> Option<Report> {
     let root = &cx.workspace().root;
-    let package =
-        |path: &String| Some(Package::find(&root.join(path), Language::of(path.as_ref())?, root)?.directory);
-    let folders = edited.into_iter().filter_map(package).chain([root.clone(), cx.workspace().cwd.clone()]);
-    let others = if configured == USUAL_PATH { &OTHER_PATHS[..] } else { &[] };
+    let package = |path: &String| {
+        Some(Package::find(&root.join(path), Language::of(path.as_ref())?, root)?.directory)
+    };
+    let folders = edited
+        .into_iter()
+        .filter_map(package)
+        .chain([root.clone(), cx.workspace().cwd.clone()]);
+    let others = if configured == USUAL_PATH {
+        &OTHER_PATHS[..]
+    } else {
+        &[]
+    };
     let mut found = Vec::new();
     for folder in BTreeSet::from_iter(folders) {
         for file in others.iter().chain([&configured]).map(|it| folder.join(it)) {
             // A summary has no lines, so a full report of the same run goes first.
-            let lag = if file.ends_with(USUAL_PATH) { ONE_RUN } else { Duration::ZERO };
+            let lag = if file.ends_with(USUAL_PATH) {
+                ONE_RUN
+            } else {
+                Duration::ZERO
+            };
             found.extend(modified(&file).map(|written| (written.checked_sub(lag), written, file)));
         }
     }
-    found.into_iter().max().map(|(_, written, file)| Report { path: cx.resolve(file), written })
+    found.into_iter().max().map(|(_, written, file)| Report {
+        path: cx.resolve(file),
+        written,
+    })
 }
 
 impl Report {
-    pub fn is_newer_than<'a>(&self, edited: impl IntoIterator<Item = &'a String>, cx: &Context) -> bool {
+    pub fn is_newer_than<'a>(
+        &self,
+        edited: impl IntoIterator<Item = &'a String>,
+        cx: &Context,
+    ) -> bool {
         edited
             .into_iter()
             .filter_map(|it| modified(&cx.workspace().root.join(it)))
@@ -60,5 +79,9 @@ impl Report {
 }
 
 fn modified(file: &Path) -> Option<SystemTime> {
-    file.metadata().ok().filter(|it| it.is_file())?.modified().ok()
+    file.metadata()
+        .ok()
+        .filter(|it| it.is_file())?
+        .modified()
+        .ok()
 }

@@ -46,17 +46,33 @@ impl Tally {
         };
         if report.passed.is_none() {
             self.is_by_status = true;
-            let whole = self.tests.entry((String::new(), "the command".into())).or_default();
-            return whole.add(report.failures.first().map(|it| it.detail.lines().last().unwrap_or_default()));
+            let whole = self
+                .tests
+                .entry((String::new(), "the command".into()))
+                .or_default();
+            return whole.add(
+                report
+                    .failures
+                    .first()
+                    .map(|it| it.detail.lines().last().unwrap_or_default()),
+            );
         }
-        let troubles = report.failures.iter().filter(|it| !it.is_of_a_test).map(|it| (&it.name, &it.message));
+        let troubles = report
+            .failures
+            .iter()
+            .filter(|it| !it.is_of_a_test)
+            .map(|it| (&it.name, &it.message));
         for (name, message) in BTreeMap::from_iter(troubles) {
-            self.troubles.entry(name.clone()).or_default().add(Some(message));
+            self.troubles
+                .entry(name.clone())
+                .or_default()
+                .add(Some(message));
         }
         // Tests that share a name, or a test and its teardown, are one: it fails if any of them does.
         let mut outcomes = BTreeMap::<_, (Option<String>, bool)>::new();
         for attempt in report.attempts {
-            let (failure, passed_on_retry) = outcomes.entry((attempt.suite, attempt.name)).or_default();
+            let (failure, passed_on_retry) =
+                outcomes.entry((attempt.suite, attempt.name)).or_default();
             *passed_on_retry |= attempt.passed_on_retry;
             *failure = failure.take().or(attempt.failure);
         }
@@ -81,12 +97,19 @@ impl Tally {
             chosen.sort_by(|a, b| b.1.rate().total_cmp(&a.1.rate()));
             Vec::from_iter(chosen.into_iter().map(|((suite, name), it)| {
                 it.describe(
-                    &if suite.is_empty() { name.clone() } else { format!("{suite} > {name}") },
+                    &if suite.is_empty() {
+                        name.clone()
+                    } else {
+                        format!("{suite} > {name}")
+                    },
                     it.runs,
                 )
             }))
         };
-        let (flaky, failing) = (lines(&Record::is_flaky), lines(&|it| !it.has_passed && it.runs > 1));
+        let (flaky, failing) = (
+            lines(&Record::is_flaky),
+            lines(&|it| !it.has_passed && it.runs > 1),
+        );
         let once = lines(&|it| it.runs == 1 && !it.is_flaky());
         let passing = self.tests.len() - flaky.len() - failing.len() - once.len();
         let runs = counted(self.runs as usize, "run");
@@ -97,12 +120,18 @@ impl Tally {
                     "{flaky} flaky, {failing} always failing and {passing} always passing in {runs} of `{command}`."
                 )
             }
-            false => format!("No test ran in {runs} of `{command}`, so nothing is known about flakiness."),
+            false => format!(
+                "No test ran in {runs} of `{command}`, so nothing is known about flakiness."
+            ),
         };
         if self.is_by_status {
             summary += " Only its exit status is known; JUnit XML would give single tests.";
         }
-        let troubles = self.troubles.iter().map(|(name, it)| it.describe(name, self.runs)).collect();
+        let troubles = self
+            .troubles
+            .iter()
+            .map(|(name, it)| it.describe(name, self.runs))
+            .collect();
         let sections = [
             ("Flaky:", flaky),
             ("Always failing:", failing),
@@ -138,8 +167,14 @@ impl Record {
 
     fn describe(&self, name: &str, runs: u32) -> String {
         let percent = 100.0 * f64::from(self.failures) / f64::from(runs);
-        let reason =
-            if self.first_failure.is_empty() { String::new() } else { format!(": {}", self.first_failure) };
-        format!("  {name} failed {} of {runs} ({percent:.0}%){reason}", self.failures)
+        let reason = if self.first_failure.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", self.first_failure)
+        };
+        format!(
+            "  {name} failed {} of {runs} ({percent:.0}%){reason}",
+            self.failures
+        )
     }
 }

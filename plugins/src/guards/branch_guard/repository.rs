@@ -27,8 +27,12 @@ impl Git {
         let git_dir = options::value_of(command.leading_options(), &["--git-dir"])
             .or_else(|| options::value_of(&command.assignments, &["GIT_DIR"]));
         Self {
-            directory: command.git_directory().unwrap_or_else(|| cx.workspace().cwd.clone()),
-            git_dir: git_dir.map(|word| word.text).or_else(|| cx.env().get("GIT_DIR").map(Into::into)),
+            directory: command
+                .git_directory()
+                .unwrap_or_else(|| cx.workspace().cwd.clone()),
+            git_dir: git_dir
+                .map(|word| word.text)
+                .or_else(|| cx.env().get("GIT_DIR").map(Into::into)),
             words: command.subcommand().into(),
         }
     }
@@ -43,24 +47,52 @@ impl Git {
 
     /// A commit message that reads like an option is not one.
     pub fn has(&self, flags: &[&str]) -> bool {
-        let is_message =
-            |before: &Word| before.is_option() && (before.text.ends_with('m') || before.text == "--message");
-        self.words.windows(2).any(|pair| flags.contains(&&*pair[1].text) && !is_message(&pair[0]))
+        let is_message = |before: &Word| {
+            before.is_option() && (before.text.ends_with('m') || before.text == "--message")
+        };
+        self.words
+            .windows(2)
+            .any(|pair| flags.contains(&&*pair[1].text) && !is_message(&pair[0]))
     }
 
     /// Equal for commands that act on the same checkout.
     pub fn place(&self, cx: &Context) -> (PathBuf, Option<String>) {
         let directory = cx.resolve(&self.directory);
-        let top = directory.absolute().ancestors().find(|it| it.join(".git").exists() || !it.exists());
-        (top.unwrap_or(directory.absolute()).into(), self.git_dir.clone())
+        let top = directory
+            .absolute()
+            .ancestors()
+            .find(|it| it.join(".git").exists() || !it.exists());
+        (
+            top.unwrap_or(directory.absolute()).into(),
+            self.git_dir.clone(),
+        )
     }
 
     pub async fn repository(&self, cx: &Context) -> Result<Repository> {
-        let listing =
-            self.ask(&["for-each-ref", "--format=%(HEAD)%(refname:lstrip=2)", "refs/heads"], cx).await?;
-        let branches: Vec<_> = listing.lines().filter_map(|line| Some(line.get(1..)?.to_owned())).collect();
-        let current = listing.lines().find_map(|line| line.strip_prefix('*')).map(String::from);
-        Ok(Repository { current, previous: None, had_one_branch: branches.len() <= 1, branches })
+        let listing = self
+            .ask(
+                &[
+                    "for-each-ref",
+                    "--format=%(HEAD)%(refname:lstrip=2)",
+                    "refs/heads",
+                ],
+                cx,
+            )
+            .await?;
+        let branches: Vec<_> = listing
+            .lines()
+            .filter_map(|line| Some(line.get(1..)?.to_owned()))
+            .collect();
+        let current = listing
+            .lines()
+            .find_map(|line| line.strip_prefix('*'))
+            .map(String::from);
+        Ok(Repository {
+            current,
+            previous: None,
+            had_one_branch: branches.len() <= 1,
+            branches,
+        })
     }
 
     /// Empty where git has no answer, as outside a repository; the guarded command would fail there too.
@@ -93,7 +125,9 @@ impl Repository {
             ("switch" | "checkout", ..) if git.has(&["--detach", "-d"]) => None,
             ("switch" | "checkout", _, [only]) if only.text == "-" => self.previous.take(),
             ("switch", _, [name]) => Some(name.text.clone()),
-            ("checkout", _, [name]) if !git.has(&["--"]) && !git.directory.join(&name.text).exists() => {
+            ("checkout", _, [name])
+                if !git.has(&["--"]) && !git.directory.join(&name.text).exists() =>
+            {
                 Some(name.text.clone())
             }
             ("branch", _, [name]) if git.has(&["-m", "-M", "--move"]) && self.current.is_some() => {

@@ -7,7 +7,9 @@ use super::installs::Package;
 
 pub fn added_packages(write: &FileWrite) -> Vec<Package> {
     let file = write.path.relative().rsplit('/').next().unwrap_or_default();
-    let Some(ecosystem) = manifest::ecosystem_of(file) else { return Vec::new() };
+    let Some(ecosystem) = manifest::ecosystem_of(file) else {
+        return Vec::new();
+    };
     let before = String::from_utf8_lossy(write.before.as_deref().unwrap_or_default());
     let after = String::from_utf8_lossy(write.after.as_deref().unwrap_or_default());
     let listed_before = manifest::requirements(file, &before);
@@ -15,7 +17,10 @@ pub fn added_packages(write: &FileWrite) -> Vec<Package> {
         Ok(listed) => !listed.contains_key(name),
         Err(_) => !before.contains(name),
     };
-    let names = manifest::requirements(file, &after).unwrap_or_default().into_keys().filter(is_new);
+    let names = manifest::requirements(file, &after)
+        .unwrap_or_default()
+        .into_keys()
+        .filter(is_new);
     let as_package = |name: String| Package {
         ecosystem,
         name: ecosystem.normalise(&name),

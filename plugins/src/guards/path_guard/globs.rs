@@ -20,7 +20,11 @@ impl TryFrom<Vec<String>> for Globs {
     fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
         let mut set = GlobSet::builder();
         for pattern in &patterns {
-            let anywhere = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            let anywhere = if pattern.trim_end_matches('/').contains('/') {
+                ""
+            } else {
+                "**/"
+            };
             let base = pattern
                 .trim_start_matches("./")
                 .trim_start_matches('/')

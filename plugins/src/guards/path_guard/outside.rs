@@ -40,13 +40,28 @@ pub struct Surroundings {
 impl Surroundings {
     pub fn of(cx: &Context, removable: &[String]) -> Self {
         let user_home = cx.workspace().user_home.as_deref();
-        let variable = |name: &&str| cx.env().get(name).map(Path::new).filter(|path| path.is_absolute());
+        let variable = |name: &&str| {
+            cx.env()
+                .get(name)
+                .map(Path::new)
+                .filter(|path| path.is_absolute())
+        };
         let homes = user_home.into_iter().chain(variable(&HOME_VARIABLE));
-        let temporary =
-            TEMPORARY.iter().map(Path::new).chain(TEMPORARY_VARIABLES.iter().filter_map(variable));
+        let temporary = TEMPORARY
+            .iter()
+            .map(Path::new)
+            .chain(TEMPORARY_VARIABLES.iter().filter_map(variable));
 
-        let mut disposable: Vec<_> = CACHE_VARIABLES.iter().filter_map(variable).map(follow_links).collect();
-        disposable.extend(CACHES.iter().filter_map(|cache| Some(follow_links(&user_home?.join(cache)))));
+        let mut disposable: Vec<_> = CACHE_VARIABLES
+            .iter()
+            .filter_map(variable)
+            .map(follow_links)
+            .collect();
+        disposable.extend(
+            CACHES
+                .iter()
+                .filter_map(|cache| Some(follow_links(&user_home?.join(cache)))),
+        );
         for folder in removable {
             let folder = if folder.starts_with('~') {
                 PathBuf::from(folder)

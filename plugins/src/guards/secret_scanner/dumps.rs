@@ -10,7 +10,9 @@ use wstack_api::shell::{Command, Script, Word, WordKind};
 use wstack_api::{Context, Effects, Result, blocking};
 
 /// `base64` is not among them, because known secrets are found in its output.
-const DUMPERS: &[&str] = &["base32", "basenc", "hd", "hexdump", "hexyl", "od", "rev", "uuencode", "xxd"];
+const DUMPERS: &[&str] = &[
+    "base32", "basenc", "hd", "hexdump", "hexyl", "od", "rev", "uuencode", "xxd",
+];
 const MAX_FILES: usize = 100;
 const MAX_READ_BYTES: u64 = 1 << 20;
 
@@ -18,7 +20,10 @@ const MAX_READ_BYTES: u64 = 1 << 20;
 pub async fn objection(effects: &Effects, cx: &Context) -> Result<Option<String>> {
     for script in effects.scripts() {
         for (index, command) in script.commands.iter().enumerate() {
-            let Some(program) = command.program().filter(|program| DUMPERS.contains(program)) else {
+            let Some(program) = command
+                .program()
+                .filter(|program| DUMPERS.contains(program))
+            else {
                 continue;
             };
             for path in inputs(script, index).into_iter().take(MAX_FILES) {
@@ -44,17 +49,34 @@ fn inputs(script: &Script, index: usize) -> Vec<PathBuf> {
     let pipeline = &up_to_it[up_to_it.iter().rposition(starts_a_pipeline).unwrap_or(0)..];
     // A variable or a substitution may hold what any earlier command has read, as after `source .env`.
     let is_unresolved = |word: &Word| word.kind == WordKind::Unresolved;
-    let has_unresolved =
-        pipeline.iter().any(|command| command.arguments().iter().chain(&command.stdin).any(is_unresolved));
+    let has_unresolved = pipeline.iter().any(|command| {
+        command
+            .arguments()
+            .iter()
+            .chain(&command.stdin)
+            .any(is_unresolved)
+    });
     let feeders = if has_unresolved { up_to_it } else { pipeline };
 
     let mut paths = Vec::new();
     for command in feeders {
-        let operands: Vec<_> = command.arguments().iter().filter(|word| !word.is_option()).collect();
+        let operands: Vec<_> = command
+            .arguments()
+            .iter()
+            .filter(|word| !word.is_option())
+            .collect();
         paths.extend(command.expand(&operands).unwrap_or_default());
     }
-    for redirection in script.redirections.iter().filter(|redirection| !redirection.writes) {
-        paths.extend(redirection.target.path_from(redirection.directory.as_deref()));
+    for redirection in script
+        .redirections
+        .iter()
+        .filter(|redirection| !redirection.writes)
+    {
+        paths.extend(
+            redirection
+                .target
+                .path_from(redirection.directory.as_deref()),
+        );
     }
     paths.retain(|path| path.is_file());
     paths

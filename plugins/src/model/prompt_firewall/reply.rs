@@ -19,7 +19,13 @@ impl PromptFirewall {
         next: &dyn Provider,
         cx: &Context,
     ) -> Result<Reply> {
-        let valve = || Mutex::new(Valve::new(&self.prefixes, &self.detector, self.mode == Mode::Block));
+        let valve = || {
+            Mutex::new(Valve::new(
+                &self.prefixes,
+                &self.detector,
+                self.mode == Mode::Block,
+            ))
+        };
         let (said, thought) = (valve(), valve());
         let filtered = |delta: Delta<'_>| match delta {
             Delta::Text(text) => stream(Delta::Text(&lock(&said).push(text))),
@@ -34,13 +40,16 @@ impl PromptFirewall {
     }
 
     pub(super) fn check_reply(&self, mut reply: Reply, cx: &Context) -> Result<Reply> {
-        let (mut content, mut kinds, mut sealed) = (reply.content.clone(), Kinds::new(), Vec::new());
+        let (mut content, mut kinds, mut sealed) =
+            (reply.content.clone(), Kinds::new(), Vec::new());
         // The answer is all text blocks joined, so a secret may lie across two of them.
         let mut answer = reply.text();
         self.detector.redact(&mut answer, &mut kinds);
         let mut answer = (!kinds.is_empty()).then_some(Some(answer));
         content.retain_mut(|block| match (block, &mut answer) {
-            (Block::Text { text }, Some(answer)) => answer.take().map(|clean| *text = clean).is_some(),
+            (Block::Text { text }, Some(answer)) => {
+                answer.take().map(|clean| *text = clean).is_some()
+            }
             _ => true,
         });
         for block in &mut content {
@@ -49,10 +58,19 @@ impl PromptFirewall {
             self.redact_block(block, &mut kinds);
             if !found.is_empty() {
                 // The digest tells apart two blocks that differ only in what was hidden.
-                text += &format!("\n[reasoning {}]", &digest(format!("{block:?}").as_bytes())[..8]);
+                text += &format!(
+                    "\n[reasoning {}]",
+                    &digest(format!("{block:?}").as_bytes())[..8]
+                );
                 sealed.push((
                     text.clone(),
-                    std::mem::replace(block, Block::Thinking { text, signature: None }),
+                    std::mem::replace(
+                        block,
+                        Block::Thinking {
+                            text,
+                            signature: None,
+                        },
+                    ),
                 ));
                 kinds.append(&mut found);
             }
@@ -97,7 +115,10 @@ fn sealed_text(block: &Block) -> String {
         }
     }
     match block {
-        Block::Thinking { text, signature: Some(_) } => text.clone(),
+        Block::Thinking {
+            text,
+            signature: Some(_),
+        } => text.clone(),
         Block::Opaque { data } => readable(data),
         _ => String::new(),
     }

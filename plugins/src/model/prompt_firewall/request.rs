@@ -12,7 +12,12 @@ impl PromptFirewall {
     /// The request with its findings redacted.
     pub(super) fn check_request(&self, request: &Request, cx: &Context) -> Result<Request> {
         let (mut clean, mut all, mut new) = (request.clone(), Kinds::new(), Kinds::new());
-        let Memory { system, messages, sealed, hidden } = &mut *lock(&self.memory);
+        let Memory {
+            system,
+            messages,
+            sealed,
+            hidden,
+        } = &mut *lock(&self.memory);
         let mut note = |kinds: &Kinds| {
             self.request_findings.add((!kinds.is_empty()).into());
             new.extend(kinds.iter().cloned());
@@ -23,20 +28,31 @@ impl PromptFirewall {
             let (mut text, mut kinds) = (request.system.to_string(), Kinds::new());
             self.detector.redact(&mut text, &mut kinds);
             note(&kinds);
-            (request.system.clone(), Checked { clean: (!kinds.is_empty()).then(|| text.into()), kinds })
+            (
+                request.system.clone(),
+                Checked {
+                    clean: (!kinds.is_empty()).then(|| text.into()),
+                    kinds,
+                },
+            )
         });
         all.extend(checked.kinds.iter().cloned());
         clean.system = checked.clean.clone().unwrap_or(clean.system);
 
         messages.retain(|_, (message, _)| message.strong_count() > 0);
         for message in &mut clean.messages {
-            let (_, checked) = messages.entry(Arc::as_ptr(message).addr()).or_insert_with(|| {
-                let checked = self.check_message(message, sealed);
-                note(&checked.kinds);
-                (Arc::downgrade(message), checked)
-            });
+            let (_, checked) = messages
+                .entry(Arc::as_ptr(message).addr())
+                .or_insert_with(|| {
+                    let checked = self.check_message(message, sealed);
+                    note(&checked.kinds);
+                    (Arc::downgrade(message), checked)
+                });
             all.extend(checked.kinds.iter().cloned());
-            checked.clean.iter().for_each(|clean| *message = clean.clone());
+            checked
+                .clean
+                .iter()
+                .for_each(|clean| *message = clean.clone());
         }
 
         if self.mode == Mode::Block && !all.is_empty() {
@@ -51,7 +67,11 @@ impl PromptFirewall {
         Ok(clean)
     }
 
-    fn check_message(&self, message: &Message, sealed: &HashMap<String, Block>) -> Checked<Message> {
+    fn check_message(
+        &self,
+        message: &Message,
+        sealed: &HashMap<String, Block>,
+    ) -> Checked<Message> {
         self.scanned_messages.increment();
         let (mut clean, mut kinds) = (message.clone(), Kinds::new());
         match &mut clean {
@@ -61,7 +81,10 @@ impl PromptFirewall {
             Message::Assistant { content, .. } => {
                 for block in content {
                     match block {
-                        Block::Thinking { text, signature: None } if sealed.contains_key(text) => {
+                        Block::Thinking {
+                            text,
+                            signature: None,
+                        } if sealed.contains_key(text) => {
                             *block = sealed[text].clone();
                         }
                         _ => self.redact_block(block, &mut kinds),
@@ -70,6 +93,9 @@ impl PromptFirewall {
             }
             _ => {}
         }
-        Checked { kinds, clean: (clean != *message).then(|| Arc::new(clean)) }
+        Checked {
+            kinds,
+            clean: (clean != *message).then(|| Arc::new(clean)),
+        }
     }
 }

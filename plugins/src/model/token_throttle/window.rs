@@ -21,7 +21,9 @@ impl Window {
     /// A ticket, if nobody is waiting and there is room.
     pub fn try_enter(&self, tokens: u64, limit: u64) -> Option<u64> {
         let _first = self.queue.try_lock().ok()?;
-        lock(&self.ledger).reserve(tokens, limit, Instant::now()).ok()
+        lock(&self.ledger)
+            .reserve(tokens, limit, Instant::now())
+            .ok()
     }
 
     /// Waits for a ticket. Dropping the future gives up its place, and has used nothing.
@@ -71,7 +73,9 @@ struct Use {
 impl Ledger {
     fn used(&mut self, now: Instant) -> u64 {
         self.uses.retain(|it| now.duration_since(it.at) < SPAN);
-        self.uses.iter().fold(0, |sum, it| sum.saturating_add(it.tokens))
+        self.uses
+            .iter()
+            .fold(0, |sum, it| sum.saturating_add(it.tokens))
     }
 
     /// A ticket, or how long until there is room. A call that is larger than the limit needs an empty window.
@@ -89,7 +93,11 @@ impl Ledger {
 
     fn add(&mut self, tokens: u64, at: Instant) -> u64 {
         self.tickets += 1;
-        self.uses.push_back(Use { ticket: self.tickets, at, tokens });
+        self.uses.push_back(Use {
+            ticket: self.tickets,
+            at,
+            tokens,
+        });
         self.tickets
     }
 }
@@ -104,10 +112,16 @@ mod tests {
     fn room_returns_as_uses_grow_a_minute_old() {
         let (mut ledger, start) = (Ledger::default(), Instant::now());
         let mut wait = |tokens, second| {
-            ledger.reserve(tokens, 100, start + Duration::from_secs(second)).err().map(|it| it.as_secs())
+            ledger
+                .reserve(tokens, 100, start + Duration::from_secs(second))
+                .err()
+                .map(|it| it.as_secs())
         };
         assert_eq!([wait(60, 0), wait(40, 10)], [None, None]);
-        assert_eq!([wait(60, 20), wait(61, 20), wait(500, 20)], [Some(40), Some(50), Some(50)]);
+        assert_eq!(
+            [wait(60, 20), wait(61, 20), wait(500, 20)],
+            [Some(40), Some(50), Some(50)]
+        );
         assert_eq!([wait(500, 70), wait(1, 71)], [None, Some(59)]);
     }
 
@@ -115,7 +129,10 @@ mod tests {
     async fn a_small_call_waits_behind_a_large_one_until_that_gives_up() {
         let (window, mut cx) = (Window::default(), Context::from_waker(Waker::noop()));
         window.push_in(50);
-        let (mut large, mut small) = (Box::pin(window.enter(90, 100)), Box::pin(window.enter(10, 100)));
+        let (mut large, mut small) = (
+            Box::pin(window.enter(90, 100)),
+            Box::pin(window.enter(10, 100)),
+        );
 
         assert!(large.as_mut().poll(&mut cx).is_pending());
         assert!(small.as_mut().poll(&mut cx).is_pending());

@@ -39,7 +39,9 @@ impl Changes {
     ) -> Result<Self> {
         let mut files = status(history, cx).await?;
         if files.is_empty() {
-            return Err(Error::invalid("there is nothing to commit; the working tree is clean"));
+            return Err(Error::invalid(
+                "there is nothing to commit; the working tree is clean",
+            ));
         }
         let is_staged_only = named.is_none() && files.iter().any(|it| it.is_staged);
         match named {
@@ -61,14 +63,19 @@ impl Changes {
             ))
             .hint("if a build made them, add them to `.gitignore`; otherwise use `git`"));
         }
-        if let Some(File { path, .. }) =
-            files.iter().find(|it| !cx.may_read(&history.git.root.join(&it.path)))
+        if let Some(File { path, .. }) = files
+            .iter()
+            .find(|it| !cx.may_read(&history.git.root.join(&it.path)))
         {
-            return Err(
-                Error::denied(format!("a rule denies reading `{path}`")).hint("leave it out of the commit")
-            );
+            return Err(Error::denied(format!("a rule denies reading `{path}`"))
+                .hint("leave it out of the commit"));
         }
-        let mut changes = Self { files, is_staged_only, diff: String::new(), is_diff_whole: true };
+        let mut changes = Self {
+            files,
+            is_staged_only,
+            diff: String::new(),
+            is_diff_whole: true,
+        };
         (changes.diff, changes.is_diff_whole) = changes.current_diff(history, cx).await?;
         changes.refuse_secrets(cx).await?;
         Ok(changes)
@@ -79,12 +86,18 @@ impl Changes {
         if self.current_diff(history, cx).await?.0 == self.diff {
             return Ok(());
         }
-        Err(Error::conflict("the files changed after this commit was planned")
-            .hint("nothing was committed; call it again"))
+        Err(
+            Error::conflict("the files changed after this commit was planned")
+                .hint("nothing was committed; call it again"),
+        )
     }
 
     pub fn pathspecs(&self, is_wanted: impl Fn(&File) -> bool) -> Vec<String> {
-        self.files.iter().filter(|it| is_wanted(it)).map(|it| literal(&it.path)).collect()
+        self.files
+            .iter()
+            .filter(|it| is_wanted(it))
+            .map(|it| literal(&it.path))
+            .collect()
     }
 
     pub fn listing(&self) -> String {
@@ -102,15 +115,34 @@ impl Changes {
         let tracked = self.pathspecs(|it| !it.is_untracked && !self.is_staged_only);
         let (mut diff, mut is_whole) = (String::new(), true);
         if self.is_staged_only || !tracked.is_empty() {
-            let options =
-                ["diff", "--no-ext-diff", "--no-textconv", "--no-prefix", "--no-color", "--find-renames"];
-            let sides = self.is_staged_only.then_some("--cached").into_iter().chain([&*head, "--"]);
-            let asking =
-                Vec::from_iter(options.into_iter().chain(sides).chain(tracked.iter().map(String::as_str)));
+            let options = [
+                "diff",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--no-prefix",
+                "--no-color",
+                "--find-renames",
+            ];
+            let sides = self
+                .is_staged_only
+                .then_some("--cached")
+                .into_iter()
+                .chain([&*head, "--"]);
+            let asking = Vec::from_iter(
+                options
+                    .into_iter()
+                    .chain(sides)
+                    .chain(tracked.iter().map(String::as_str)),
+            );
             let printed = history.git.output(&asking, cx).await?;
             (diff, is_whole) = (printed.text(), printed.whole().is_some());
         }
-        let new = Vec::from_iter(self.files.iter().filter(|it| it.is_untracked).map(|it| it.path.clone()));
+        let new = Vec::from_iter(
+            self.files
+                .iter()
+                .filter(|it| it.is_untracked)
+                .map(|it| it.path.clone()),
+        );
         let root = history.git.root.clone();
         blocking(move || {
             let mut room = MAX_BYTES_READ;
@@ -134,8 +166,11 @@ impl Changes {
                 Vec::from_iter(added).join("\n"),
             );
             if cx.scrub(&*added).await != added {
-                return Err(Error::denied(format!("the change to `{}` holds a secret", path.trim_end()))
-                    .hint("take it out, or leave the file out of the commit"));
+                return Err(Error::denied(format!(
+                    "the change to `{}` holds a secret",
+                    path.trim_end()
+                ))
+                .hint("take it out, or leave the file out of the commit"));
             }
         }
         Ok(())
@@ -143,15 +178,25 @@ impl Changes {
 }
 
 async fn status(history: &History<'_>, cx: &Context) -> Result<Vec<File>> {
-    let asking =
-        ["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty"];
+    let asking = [
+        "status",
+        "--porcelain",
+        "-z",
+        "--untracked-files=all",
+        "--no-renames",
+        "--ignore-submodules=dirty",
+    ];
     let mut files = Vec::new();
     for line in history.git.fields(&asking, cx).await? {
-        let Some((state, path)) = line.split_at_checked(3) else { continue };
+        let Some((state, path)) = line.split_at_checked(3) else {
+            continue;
+        };
         let verb = match state.trim_end() {
             conflict if conflict.contains('U') || conflict == "AA" || conflict == "DD" => {
-                return Err(Error::conflict(format!("`{path}` has an unresolved conflict"))
-                    .hint("resolve it, and `git add` it"));
+                return Err(
+                    Error::conflict(format!("`{path}` has an unresolved conflict"))
+                        .hint("resolve it, and `git add` it"),
+                );
             }
             "??" | "A" | " A" | "AM" => "add",
             gone if gone.contains('D') => "remove",
@@ -179,8 +224,16 @@ fn only(named: &[String], mut files: Vec<File>, root: &Path, cx: &Context) -> Re
             (Some(folder), Some(file)) => cx.resolve(folder).absolute().join(file),
             _ => cx.resolve(name).absolute().into(),
         };
-        let place = place.strip_prefix(root).map(with_slashes).ok().filter(|_| !name.is_empty());
-        match place.filter(|place| files.iter().any(|it| Path::new(&it.path).starts_with(place))) {
+        let place = place
+            .strip_prefix(root)
+            .map(with_slashes)
+            .ok()
+            .filter(|_| !name.is_empty());
+        match place.filter(|place| {
+            files
+                .iter()
+                .any(|it| Path::new(&it.path).starts_with(place))
+        }) {
             Some(place) => places.push(place),
             None => {
                 return Err(Error::invalid(format!(
@@ -191,7 +244,11 @@ fn only(named: &[String], mut files: Vec<File>, root: &Path, cx: &Context) -> Re
             }
         }
     }
-    files.retain(|it| places.iter().any(|place| Path::new(&it.path).starts_with(place)));
+    files.retain(|it| {
+        places
+            .iter()
+            .any(|place| Path::new(&it.path).starts_with(place))
+    });
     Ok(files)
 }
 
@@ -204,7 +261,11 @@ fn listing(files: &[File]) -> String {
 fn text_of(file: &Path, max_bytes: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     if file.symlink_metadata()?.is_file() {
-        std::fs::File::open(file)?.take(max_bytes).read_to_end(&mut bytes)?;
+        std::fs::File::open(file)?
+            .take(max_bytes)
+            .read_to_end(&mut bytes)?;
     }
-    Ok(encoding::decode(&bytes).map(|(text, _)| text).unwrap_or_default())
+    Ok(encoding::decode(&bytes)
+        .map(|(text, _)| text)
+        .unwrap_or_default())
 }

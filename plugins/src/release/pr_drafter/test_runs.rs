@@ -26,30 +26,44 @@ struct Run {
 
 impl TestRuns {
     pub fn new(store: Store) -> Self {
-        Self { store, may_be_fresh: true.into() }
+        Self {
+            store,
+            may_be_fresh: true.into(),
+        }
     }
 
     /// Whether the call ran tests.
     pub async fn follow(&self, call: &AfterTool, cx: &Context) -> Result<bool> {
         let tests = Vec::from_iter(
-            call.effects.commands().filter(|it| !it.transparent && (call.tool == "test" || runs_tests(it))),
+            call.effects
+                .commands()
+                .filter(|it| !it.transparent && (call.tool == "test" || runs_tests(it))),
         );
         if tests.is_empty() || call.input["background"] == true {
             let edits = !call.is_error && call.effects.writes().next().is_some();
             if edits && self.may_be_fresh.swap(false, Ordering::Relaxed) {
-                let outdate = |runs: &mut Vec<Run>| Ok(runs.iter_mut().map(|it| it.is_stale = true).count());
+                let outdate =
+                    |runs: &mut Vec<Run>| Ok(runs.iter_mut().map(|it| it.is_stale = true).count());
                 self.store.update(RUNS, outdate).await?;
             }
             return Ok(false);
         }
-        let typed = |it: &&Command| Vec::from_iter(it.words.iter().map(|it| it.text.as_str())).join(" ");
+        let typed =
+            |it: &&Command| Vec::from_iter(it.words.iter().map(|it| it.text.as_str())).join(" ");
         let command = match call.tool == "test" {
             // Its commands are full of options for reports.
-            true => Vec::from_iter(tests.iter().map(|it| runner_of(it))).join(", ") + &selection(&call.input),
+            true => {
+                Vec::from_iter(tests.iter().map(|it| runner_of(it))).join(", ")
+                    + &selection(&call.input)
+            }
             false => Vec::from_iter(tests.iter().map(typed)).join(" && "),
         };
         let command = cx.scrub(headline(&command, 200)).await;
-        let run = Run { command, result: result(call, tests.len()).into(), is_stale: false };
+        let run = Run {
+            command,
+            result: result(call, tests.len()).into(),
+            is_stale: false,
+        };
         self.may_be_fresh.store(true, Ordering::Relaxed);
         self.store
             .update(RUNS, |runs: &mut Vec<Run>| {
@@ -63,18 +77,33 @@ impl TestRuns {
 
     /// A list item for each.
     pub async fn lines(&self) -> Result<Vec<String>> {
-        let line = |Run { command, result, is_stale }| {
+        let line = |Run {
+                        command,
+                        result,
+                        is_stale,
+                    }| {
             let when = if is_stale { ", before later edits" } else { "" };
             format!("- {}: {result}{when}", super::page::code(&command))
         };
-        Ok(self.store.get::<Vec<Run>>(RUNS).await?.into_iter().flatten().map(line).collect())
+        Ok(self
+            .store
+            .get::<Vec<Run>>(RUNS)
+            .await?
+            .into_iter()
+            .flatten()
+            .map(line)
+            .collect())
     }
 }
 
 /// In `cargo test | tail`, the call's status is not that of the tests.
 fn result(call: &AfterTool, tests: usize) -> &'static str {
-    let hides_status =
-        |text: &str| text.trim().replace("&&", "").replace(">&", "").contains(['|', ';', '\n', '&', '!']);
+    let hides_status = |text: &str| {
+        text.trim()
+            .replace("&&", "")
+            .replace(">&", "")
+            .contains(['|', ';', '\n', '&', '!'])
+    };
     let is_alone = call.effects.commands().filter(|it| !it.transparent).count() == tests;
     match call.is_error {
         _ if call.tool != "test" && call.effects.scripts().any(|it| hides_status(&it.text)) => {
@@ -87,21 +116,43 @@ fn result(call: &AfterTool, tests: usize) -> &'static str {
 }
 
 fn runner_of(command: &Command) -> String {
-    let verb = command.subcommand().first().filter(|it| it.text == "test").map_or("", |_| " test");
+    let verb = command
+        .subcommand()
+        .first()
+        .filter(|it| it.text == "test")
+        .map_or("", |_| " test");
     format!("{}{verb}", command.program().unwrap_or_default())
 }
 
 fn selection(input: &serde_json::Value) -> String {
-    let given = ["files", "grep"].into_iter().filter(|it| !input[it].is_null());
+    let given = ["files", "grep"]
+        .into_iter()
+        .filter(|it| !input[it].is_null());
     given.map(|it| format!(" ({it}: {})", input[it])).collect()
 }
 
 fn runs_tests(command: &Command) -> bool {
-    const RUNNERS: [&str; 8] = ["vitest", "jest", "mocha", "pytest", "tox", "nox", "ctest", "unittest"];
+    const RUNNERS: [&str; 8] = [
+        "vitest", "jest", "mocha", "pytest", "tox", "nox", "ctest", "unittest",
+    ];
     let words = Vec::from_iter(command.arguments().iter().map(|it| it.text.as_str()));
-    let operands = Vec::from_iter(words.iter().copied().filter(|it| !it.starts_with(['-', '+'])));
+    let operands = Vec::from_iter(
+        words
+            .iter()
+            .copied()
+            .filter(|it| !it.starts_with(['-', '+'])),
+    );
     let names_tests = |word: &str| word == "test" || word.starts_with("test:");
-    if words.iter().any(|it| ["--help", "--version", "--no-run", "--list", "--collect-only"].contains(it)) {
+    if words.iter().any(|it| {
+        [
+            "--help",
+            "--version",
+            "--no-run",
+            "--list",
+            "--collect-only",
+        ]
+        .contains(it)
+    }) {
         return false;
     }
     match (command.program().unwrap_or_default(), &operands[..]) {

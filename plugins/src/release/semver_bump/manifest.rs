@@ -33,16 +33,27 @@ impl Manifest {
         for kind in [Kind::Npm, Kind::Cargo, Kind::Python] {
             let file = TextFile::load(folder.join(kind.name()), cx).await?;
             let broken = |problem: String| {
-                Error::invalid(format!("cannot read the version in `{}`: {problem}", file.file.path))
-                    .hint("correct the file")
+                Error::invalid(format!(
+                    "cannot read the version in `{}`: {problem}",
+                    file.file.path
+                ))
+                .hint("correct the file")
             };
-            let Some((written, bytes)) = kind.find(&file.text).map_err(broken)? else { continue };
+            let Some((written, bytes)) = kind.find(&file.text).map_err(broken)? else {
+                continue;
+            };
             let version = match kind {
                 Kind::Python => from_python(&written),
                 _ => Version::parse(&written).ok(),
             };
-            let version = version.ok_or_else(|| broken(format!("`{written}` is not a semantic version")))?;
-            all.push(Self { kind, file, version, bytes });
+            let version =
+                version.ok_or_else(|| broken(format!("`{written}` is not a semantic version")))?;
+            all.push(Self {
+                kind,
+                file,
+                version,
+                bytes,
+            });
         }
         Ok(all)
     }
@@ -60,21 +71,43 @@ impl Manifest {
         let (name, command): (_, &[&str]) = match self.kind {
             Kind::Npm => (
                 "package-lock.json",
-                &["npm", "install", "--package-lock-only", "--ignore-scripts", "--no-audit", "--no-fund"],
+                &[
+                    "npm",
+                    "install",
+                    "--package-lock-only",
+                    "--ignore-scripts",
+                    "--no-audit",
+                    "--no-fund",
+                ],
             ),
             Kind::Cargo => ("Cargo.lock", &["cargo", "update", "--workspace"]),
             Kind::Python => ("uv.lock", &["uv", "lock"]),
         };
-        let folders =
-            self.path().absolute().ancestors().skip(1).take_while(|it| it.starts_with(&cx.workspace().root));
-        let Some(depth) = folders.into_iter().position(|it| it.join(name).is_file()) else { return Ok(None) };
+        let folders = self
+            .path()
+            .absolute()
+            .ancestors()
+            .skip(1)
+            .take_while(|it| it.starts_with(&cx.workspace().root));
+        let Some(depth) = folders.into_iter().position(|it| it.join(name).is_file()) else {
+            return Ok(None);
+        };
         wstack_toolchain::on_path(command[0], cx)?;
         steps.add(command, &[]);
         Ok(Some("../".repeat(depth) + name))
     }
 
-    pub async fn set<'a>(self, version: &Version, plan: Plan<'a>, cx: &Context) -> Result<Plan<'a>> {
-        let written = if self.kind == Kind::Python { for_python(version)? } else { version.to_string() };
+    pub async fn set<'a>(
+        self,
+        version: &Version,
+        plan: Plan<'a>,
+        cx: &Context,
+    ) -> Result<Plan<'a>> {
+        let written = if self.kind == Kind::Python {
+            for_python(version)?
+        } else {
+            version.to_string()
+        };
         let mut places = vec![self.bytes.clone()];
         if self.kind == Kind::Cargo {
             places.extend(self.requirements_on_members(cx).await?);
@@ -102,18 +135,29 @@ impl Manifest {
             &["dev-dependencies"],
             &["build-dependencies"],
         ];
-        let tables = tables.into_iter().filter_map(|keys| at(document.as_item(), keys)?.as_table_like());
+        let tables = tables
+            .into_iter()
+            .filter_map(|keys| at(document.as_item(), keys)?.as_table_like());
         let on_path = |(_, it): (_, &Item)| {
-            let version =
-                it.get("version").filter(|it| it.as_str().is_some_and(|it| !it.contains([',', '*'])))?;
+            let version = it
+                .get("version")
+                .filter(|it| it.as_str().is_some_and(|it| !it.contains([',', '*'])))?;
             Some((it.get("path")?.as_str()?.to_owned(), version.span()?))
         };
         let mut places = Vec::new();
         for (path, place) in Vec::from_iter(tables.flat_map(|it| it.iter()).filter_map(on_path)) {
-            let member = self.path().absolute().with_file_name(path).join("Cargo.toml");
-            let Ok(member) = TextFile::load(member, cx).await else { continue };
+            let member = self
+                .path()
+                .absolute()
+                .with_file_name(path)
+                .join("Cargo.toml");
+            let Ok(member) = TextFile::load(member, cx).await else {
+                continue;
+            };
             let member = Document::parse(member.text).ok();
-            if member.is_some_and(|it| at(it.as_item(), &["package", "version", "workspace"]).is_some()) {
+            if member
+                .is_some_and(|it| at(it.as_item(), &["package", "version", "workspace"]).is_some())
+            {
                 places.push(place);
             }
         }
@@ -132,11 +176,16 @@ impl Kind {
 
     fn find(self, text: &str) -> Result<Option<(String, Range<usize>)>, String> {
         let places: [&[&str]; 2] = match self {
-            Self::Cargo => [&["package", "version"], &["workspace", "package", "version"]],
+            Self::Cargo => [
+                &["package", "version"],
+                &["workspace", "package", "version"],
+            ],
             Self::Python => [&["project", "version"], &["tool", "poetry", "version"]],
             Self::Npm => {
-                let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
-                let Some(ast::Value::Object(fields)) = parsed.map_err(|it| it.to_string())?.value else {
+                let parsed =
+                    jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+                let Some(ast::Value::Object(fields)) = parsed.map_err(|it| it.to_string())?.value
+                else {
                     return Ok(None);
                 };
                 return Ok(fields
@@ -145,8 +194,9 @@ impl Kind {
             }
         };
         let document = Document::parse(text).map_err(|it| it.to_string())?;
-        let stated =
-            |keys| at(document.as_item(), keys).and_then(|it| Some((it.as_str()?.into(), it.span()?)));
+        let stated = |keys| {
+            at(document.as_item(), keys).and_then(|it| Some((it.as_str()?.into(), it.span()?)))
+        };
         Ok(places.into_iter().find_map(stated))
     }
 }
@@ -170,15 +220,21 @@ fn from_python(written: &str) -> Option<Version> {
         (None, Some(number)) => format!("0.dev.{number}"),
         (None, None) => String::new(),
     };
-    Some(Version { pre: Prerelease::new(&pre).ok()?, ..Version::new(major, minor, patch) })
+    Some(Version {
+        pre: Prerelease::new(&pre).ok()?,
+        ..Version::new(major, minor, patch)
+    })
 }
 
 fn for_python(version: &Version) -> Result<String> {
     let written = version.to_string().parse::<pep440_rs::Version>().ok();
-    written.map(|it| it.to_string()).filter(|it| from_python(it).as_ref() == Some(version)).ok_or_else(|| {
-        Error::invalid(format!("Python has no version like {version}"))
-            .hint("name the pre-release `alpha`, `beta` or `rc`")
-    })
+    written
+        .map(|it| it.to_string())
+        .filter(|it| from_python(it).as_ref() == Some(version))
+        .ok_or_else(|| {
+            Error::invalid(format!("Python has no version like {version}"))
+                .hint("name the pre-release `alpha`, `beta` or `rc`")
+        })
 }
 
 #[cfg(test)]
@@ -188,14 +244,25 @@ mod tests {
     #[test]
     fn a_version_is_found_with_its_quotes() {
         for (kind, sample) in [
-            (Kind::Npm, "{\"é\":{\"version\":\"0\"},\n\"version\":\"1.2.3\"}"),
+            (
+                Kind::Npm,
+                "{\"é\":{\"version\":\"0\"},\n\"version\":\"1.2.3\"}",
+            ),
             (Kind::Cargo, "# é\n[workspace.package]\nversion = '1.2.3'\n"),
-            (Kind::Python, "tool.poetry = { name = \"é\", version = \"1.2rc3\" }\n"),
+            (
+                Kind::Python,
+                "tool.poetry = { name = \"é\", version = \"1.2rc3\" }\n",
+            ),
         ] {
             assert!(matches!(kind.find(sample), Ok(Some(_))));
             crate::mutation::each_mutant(&[sample], |text| {
-                let Ok(Some((written, bytes))) = kind.find(text) else { return };
-                assert!(text[bytes.clone()].starts_with(['"', '\'']) && text[bytes].ends_with(['"', '\'']));
+                let Ok(Some((written, bytes))) = kind.find(text) else {
+                    return;
+                };
+                assert!(
+                    text[bytes.clone()].starts_with(['"', '\''])
+                        && text[bytes].ends_with(['"', '\''])
+                );
                 assert!(from_python(&written).is_none_or(|it| for_python(&it).is_ok()));
             });
         }

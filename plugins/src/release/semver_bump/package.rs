@@ -30,7 +30,11 @@ impl<'a> Package<'a> {
         }
         let history = History::around(&start, cx).await?;
         let (mut directory, mut manifests) = (start.clone(), Vec::new());
-        for folder in start.absolute().ancestors().take_while(|it| it.starts_with(&history.git.root)) {
+        for folder in start
+            .absolute()
+            .ancestors()
+            .take_while(|it| it.starts_with(&history.git.root))
+        {
             (directory, manifests) = (cx.resolve(folder), Manifest::all_in(folder, cx).await?);
             if !manifests.is_empty() {
                 break;
@@ -41,16 +45,22 @@ impl<'a> Package<'a> {
             None => Vec::new(),
         };
         tags.retain(|it| it.version.is_some());
-        Ok(Self { is_shallow: history.is_shallow().await?, history, directory, manifests, tags })
+        Ok(Self {
+            is_shallow: history.is_shallow().await?,
+            history,
+            directory,
+            manifests,
+            tags,
+        })
     }
 
     pub fn version(&self) -> Result<Version> {
         let tagged = self.tags.first().and_then(|it| it.version.clone());
         match &self.manifests[..] {
-            [] if self.is_shallow && tagged.is_none() => {
-                Err(Error::failed("the clone is shallow, and has no tag to take the version from")
-                    .hint(UNSHALLOW))
-            }
+            [] if self.is_shallow && tagged.is_none() => Err(Error::failed(
+                "the clone is shallow, and has no tag to take the version from",
+            )
+            .hint(UNSHALLOW)),
             [] => Ok(tagged.unwrap_or(Version::new(0, 0, 0))),
             [first, others @ ..] => match others.iter().find(|it| it.version != first.version) {
                 Some(other) => Err(Error::conflict(format!(
@@ -62,7 +72,12 @@ impl<'a> Package<'a> {
                 ))
                 .hint("make them agree first")),
                 // Projects that release by tag keep a placeholder such as `0.0.0-development`.
-                None if (first.version.major, first.version.minor, first.version.patch) == (0, 0, 0) => {
+                None if (
+                    first.version.major,
+                    first.version.minor,
+                    first.version.patch,
+                ) == (0, 0, 0) =>
+                {
                     Ok(tagged.unwrap_or_else(|| first.version.clone()))
                 }
                 None => Ok(first.version.clone()),
@@ -71,32 +86,45 @@ impl<'a> Package<'a> {
     }
 
     fn last_release(&self) -> Option<&Tag> {
-        self.tags.iter().find(|it| it.version.as_ref().is_some_and(|it| it.pre.is_empty()))
+        self.tags
+            .iter()
+            .find(|it| it.version.as_ref().is_some_and(|it| it.pre.is_empty()))
     }
 
     /// Those that touch the package since its last final version.
     pub async fn unreleased_commits(&self) -> Result<Vec<Commit>> {
-        let (after, head) = (self.last_release().map(|it| &*it.commit), self.history.resolve("HEAD").await?);
-        self.history.commits(after, &head, Some(&self.directory)).await
+        let (after, head) = (
+            self.last_release().map(|it| &*it.commit),
+            self.history.resolve("HEAD").await?,
+        );
+        self.history
+            .commits(after, &head, Some(&self.directory))
+            .await
     }
 
     /// The part that these commits call for, and why.
     pub fn infer(&self, commits: &[Commit]) -> Result<(Part, String)> {
-        let since =
-            self.last_release().map_or("and no release tag before".into(), |it| format!("since {}", it.name));
+        let since = self
+            .last_release()
+            .map_or("and no release tag before".into(), |it| {
+                format!("since {}", it.name)
+            });
         let news = notes::news(commits);
         let count = |group| news.iter().filter(|it| Group::of(it) == group).count();
         let (part, what) = match (count(Group::Breaking), count(Group::Features), news.len()) {
             (0, 0, 0) => {
-                return Err(Error::invalid(format!("there is nothing to release: no changes {since}"))
-                    .hint("name a `part` to raise the version anyway"));
+                return Err(Error::invalid(format!(
+                    "there is nothing to release: no changes {since}"
+                ))
+                .hint("name a `part` to raise the version anyway"));
             }
             (0, 0, all) => (Part::Patch, counted(all, "commit")),
             (0, features, _) => (Part::Minor, counted(features, "feature")),
             // Going to 1.0.0 is a promise that only a person makes.
-            (breaking, ..) if self.version()?.major == 0 => {
-                (Part::Minor, counted(breaking, "breaking change") + " in 0.x")
-            }
+            (breaking, ..) if self.version()?.major == 0 => (
+                Part::Minor,
+                counted(breaking, "breaking change") + " in 0.x",
+            ),
             (breaking, ..) => (Part::Major, counted(breaking, "breaking change")),
         };
         Ok((part, format!("{what} {since}")))
@@ -120,7 +148,13 @@ pub async fn committable(
 ) -> Result<Committable> {
     history.resolve("HEAD").await?;
     let reference = format!("refs/tags/{tag}");
-    if tag.starts_with('-') || history.git.look_up(&["check-ref-format", &reference], cx).await?.is_none() {
+    if tag.starts_with('-')
+        || history
+            .git
+            .look_up(&["check-ref-format", &reference], cx)
+            .await?
+            .is_none()
+    {
         return Err(Error::config(format!("`{tag}` cannot name a tag"))
             .hint("check `extensions.semver-bump.tagPrefix`"));
     }
@@ -128,10 +162,20 @@ pub async fn committable(
         return Err(Error::conflict(format!("the tag `{tag}` exists already"))
             .hint("bring the manifest's version up to date, or choose another `part`"));
     }
-    let mut files = Committable { all: Vec::new(), new: Vec::new() };
+    let mut files = Committable {
+        all: Vec::new(),
+        new: Vec::new(),
+    };
     for name in changed {
         let path = history.pathspec(&cx.resolve(directory.absolute().join(name)));
-        let asking = ["status", "--porcelain", "--ignored", "--untracked-files=all", "--", &path];
+        let asking = [
+            "status",
+            "--porcelain",
+            "--ignored",
+            "--untracked-files=all",
+            "--",
+            &path,
+        ];
         match history.git.text(&asking, cx).await?.get(..2) {
             Some("!!") => continue,
             Some("??") if name == changelog => files.new.push(literal(name)),

@@ -65,7 +65,9 @@ impl Webhook {
         let webhook = self.clone();
         self.under_way.fetch_add(1, Ordering::Relaxed);
         tokio::spawn(async move {
-            let answer = http.post(&webhook.address, &webhook.headers, &body, webhook.timeout).await;
+            let answer = http
+                .post(&webhook.address, &webhook.headers, &body, webhook.timeout)
+                .await;
             webhook.under_way.fetch_sub(1, Ordering::Relaxed);
             webhook.record(answer)
         })
@@ -79,7 +81,9 @@ impl Webhook {
                 self.sent.increment();
                 return Ok(());
             }
-            Ok(status @ 300..400) => format!("it answered {status}, and redirects are not followed"),
+            Ok(status @ 300..400) => {
+                format!("it answered {status}, and redirects are not followed")
+            }
             Ok(status) => format!("it answered {status}"),
             Err(error) => error.message,
         };
@@ -88,7 +92,8 @@ impl Webhook {
             "check `webhookUrl`, `headers` and `timeoutMs` in `extensions.notify-hub`",
         );
         self.failures_in_a_row.fetch_add(1, Ordering::Relaxed);
-        self.health.failed("webhook", &format!("{problem}; {remedy}"));
+        self.health
+            .failed("webhook", &format!("{problem}; {remedy}"));
         self.failed.increment();
         Err(Error::failed(problem).hint(remedy))
     }

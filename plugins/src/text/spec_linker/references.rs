@@ -10,8 +10,12 @@ use regex::Regex;
 /// How far a line or a paragraph is searched around one place in it.
 const MAX_AROUND_BYTES: usize = 2000;
 
-static NAMES: LazyLock<BTreeSet<String>> =
-    LazyLock::new(|| crate::catalog().iter().map(|it| it.name().to_owned()).collect());
+static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    crate::catalog()
+        .iter()
+        .map(|it| it.name().to_owned())
+        .collect()
+});
 
 /// Long enough to take in a file name, a path or an address that merely holds a plugin's name.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,12 +36,18 @@ pub struct Reference {
 
 impl<'a> Document<'a> {
     pub fn read(text: &'a str, path: &str) -> Self {
-        let mut document = Self { text, references: Vec::new(), links: BTreeMap::new() };
+        let mut document = Self {
+            text,
+            references: Vec::new(),
+            links: BTreeMap::new(),
+        };
         for prose in document.prose(path.ends_with(".mdx")) {
             for word in WORD.find_iter(&text[prose.clone()]) {
                 let bytes = prose.start + word.start()..prose.start + word.end();
                 let name = plugin(word.as_str()).filter(|name| means_plugin(name, text, &bytes));
-                document.references.extend(name.map(|name| Reference { name, bytes }));
+                document
+                    .references
+                    .extend(name.map(|name| Reference { name, bytes }));
             }
         }
         document
@@ -47,13 +57,19 @@ impl<'a> Document<'a> {
     pub fn keep_newer_than(&mut self, old: &Document<'_>) {
         let count = |all: &[Reference], name| all.iter().filter(|it| it.name == name).count();
         let names = BTreeSet::from_iter(self.references.iter().map(|it| it.name));
-        let has_grown = |name: &&'static str| count(&self.references, *name) > count(&old.references, *name);
+        let has_grown =
+            |name: &&'static str| count(&self.references, *name) > count(&old.references, *name);
         let grown = BTreeSet::from_iter(names.into_iter().filter(has_grown));
         let mut known = BTreeMap::<_, usize>::new();
-        old.references.iter().for_each(|it| *known.entry((it.name, line_of(old.text, it))).or_default() += 1);
+        old.references
+            .iter()
+            .for_each(|it| *known.entry((it.name, line_of(old.text, it))).or_default() += 1);
         self.references.retain(|reference| {
             let left = known.get_mut(&(reference.name, line_of(self.text, reference)));
-            left.filter(|left| **left > 0).map(|left| *left -= 1).is_none() && grown.contains(reference.name)
+            left.filter(|left| **left > 0)
+                .map(|left| *left -= 1)
+                .is_none()
+                && grown.contains(reference.name)
         });
     }
 
@@ -73,15 +89,26 @@ impl<'a> Document<'a> {
             match event {
                 _ if is_skipped => {}
                 Event::Start(Tag::Link { dest_url, .. }) => {
-                    let label = source.split(']').next().unwrap_or_default().trim_matches(['[', '`', '*']);
-                    self.links.extend(plugin(label).map(|name| (name, dest_url.to_string())));
+                    let label = source
+                        .split(']')
+                        .next()
+                        .unwrap_or_default()
+                        .trim_matches(['[', '`', '*']);
+                    self.links
+                        .extend(plugin(label).map(|name| (name, dest_url.to_string())));
                     skipped_to = bytes.end;
                 }
                 Event::Start(
-                    Tag::Image { .. } | Tag::Heading { .. } | Tag::CodeBlock(_) | Tag::MetadataBlock(_),
+                    Tag::Image { .. }
+                    | Tag::Heading { .. }
+                    | Tag::CodeBlock(_)
+                    | Tag::MetadataBlock(_),
                 ) => skipped_to = bytes.end,
                 Event::Start(Tag::Paragraph)
-                    if is_mdx && ["import ", "export "].iter().any(|it| source.starts_with(it)) =>
+                    if is_mdx
+                        && ["import ", "export "]
+                            .iter()
+                            .any(|it| source.starts_with(it)) =>
                 {
                     skipped_to = bytes.end;
                 }
@@ -105,20 +132,33 @@ fn plugin(word: &str) -> Option<&'static str> {
 
 /// How far it is to the tag that closes this one, within its paragraph.
 fn element_length(tag: &str, rest: &str) -> usize {
-    let name = tag[1..].split(|it: char| !it.is_alphanumeric()).next().unwrap_or_default();
-    let paragraph: usize =
-        rest.split_inclusive('\n').take_while(|it| !it.trim().is_empty()).map(str::len).sum();
+    let name = tag[1..]
+        .split(|it: char| !it.is_alphanumeric())
+        .next()
+        .unwrap_or_default();
+    let paragraph: usize = rest
+        .split_inclusive('\n')
+        .take_while(|it| !it.trim().is_empty())
+        .map(str::len)
+        .sum();
     let is_open = !name.is_empty() && !tag.ends_with("/>");
-    rest[..paragraph].find(&format!("</{name}")).filter(|_| is_open).unwrap_or(0)
+    rest[..paragraph]
+        .find(&format!("</{name}"))
+        .filter(|_| is_open)
+        .unwrap_or(0)
 }
 
 fn means_plugin(name: &str, text: &str, bytes: &Range<usize>) -> bool {
     let before = line_before(text, bytes.start);
     // Braces hold an expression or a placeholder, and a link cannot stand within brackets.
-    let is_enclosed =
-        [('{', '}'), ('[', ']')].iter().any(|(open, close)| before.rfind(*open) > before.rfind(*close));
+    let is_enclosed = [('{', '}'), ('[', ']')]
+        .iter()
+        .any(|(open, close)| before.rfind(*open) > before.rfind(*close));
     let is_plugin = |word: Option<&str>| {
-        word.is_some_and(|it| it.trim_matches(|it: char| !it.is_alphabetic()).eq_ignore_ascii_case("plugin"))
+        word.is_some_and(|it| {
+            it.trim_matches(|it: char| !it.is_alphabetic())
+                .eq_ignore_ascii_case("plugin")
+        })
     };
     // `cron` and `checkpoint` are everyday words too.
     let is_distinct = name.contains('-')
@@ -153,7 +193,12 @@ mod tests {
         let sample = "\u{feff}É path-guard, [dep-guard](a), <b>lint-gate</b>\n\n| the cron plugin |\n|-|\n\n> `type-gate` {Type-Gate}\n";
         each_mutant(&[sample], |text| {
             let mut document = Document::read(text, "a.mdx");
-            assert!(document.references.iter().all(|it| text[it.bytes.clone()].to_lowercase() == it.name));
+            assert!(
+                document
+                    .references
+                    .iter()
+                    .all(|it| text[it.bytes.clone()].to_lowercase() == it.name)
+            );
             document.keep_newer_than(&Document::read(text, "a.mdx"));
             assert!(document.references.is_empty());
         });
@@ -161,6 +206,11 @@ mod tests {
 
     #[test]
     fn a_very_long_line_is_read() {
-        assert_eq!(Document::read(&many(|_| "path-guard <br> ".into()), "a.md").references.len(), MANY);
+        assert_eq!(
+            Document::read(&many(|_| "path-guard <br> ".into()), "a.md")
+                .references
+                .len(),
+            MANY
+        );
     }
 }

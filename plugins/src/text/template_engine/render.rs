@@ -54,18 +54,35 @@ pub fn fill(
     engine.set_recursive_lookup(true);
     engine.unregister_helper("log");
     progress.follow(&mut engine, style.escapes);
-    for (name, source) in partials.iter().map(|(name, it)| (name.as_str(), it)).chain([("", source)]) {
+    for (name, source) in partials
+        .iter()
+        .map(|(name, it)| (name.as_str(), it))
+        .chain([("", source)])
+    {
         engine.register_template(name, source.compile(&mut BTreeSet::new())?);
     }
     let mut output = Bounded(Vec::new());
-    engine.render_to_write("", variables, &mut output).map_err(|error| failure(&error))?;
-    let (missing, has_escapes) = (lock(&progress.missing).clone(), progress.has_escapes.load(Relaxed));
-    Ok(Filled { text: String::from_utf8_lossy(&output.0).into(), missing, has_escapes })
+    engine
+        .render_to_write("", variables, &mut output)
+        .map_err(|error| failure(&error))?;
+    let (missing, has_escapes) = (
+        lock(&progress.missing).clone(),
+        progress.has_escapes.load(Relaxed),
+    );
+    Ok(Filled {
+        text: String::from_utf8_lossy(&output.0).into(),
+        missing,
+        has_escapes,
+    })
 }
 
 impl Source {
     pub fn unnamed(text: String) -> Self {
-        Self { name: "template".into(), text, file: None }
+        Self {
+            name: "template".into(),
+            text,
+            file: None,
+        }
     }
 
     /// The names that it includes. Fails unless it is a sound template.
@@ -77,15 +94,23 @@ impl Source {
     fn compile(&self, partials: &mut BTreeSet<String>) -> Result<Template> {
         let name = &self.name;
         if self.text.len() > MAX_TEMPLATE_BYTES {
-            return Err(Error::limit(format!("{name} is larger than {} KiB", MAX_TEMPLATE_BYTES >> 10))
-                .hint("split it into partials"));
+            return Err(Error::limit(format!(
+                "{name} is larger than {} KiB",
+                MAX_TEMPLATE_BYTES >> 10
+            ))
+            .hint("split it into partials"));
         }
         if nesting(&self.text) > MAX_DEPTH {
-            return Err(Error::limit(format!("{name} nests more than {MAX_DEPTH} deep"))
-                .hint("look for blocks that are not closed"));
+            return Err(
+                Error::limit(format!("{name} nests more than {MAX_DEPTH} deep"))
+                    .hint("look for blocks that are not closed"),
+            );
         }
         let mut template = Template::compile(&self.text).map_err(|error| {
-            let place = error.pos().map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
+            let place = error
+                .pos()
+                .map(|(line, column)| format!(":{line}:{column}"))
+                .unwrap_or_default();
             Error::invalid(format!("{name}{place}: {}", error.reason()))
                 .hint("close every tag and block; write `\\{{` for braces that are only text")
         })?;
@@ -118,7 +143,10 @@ impl Source {
             }
         }
         body.elements.insert(0, CHECKS.elements[0].clone());
-        body.mapping.insert(0, body.mapping.first().unwrap_or(&CHECKS.mapping[0]).clone());
+        body.mapping.insert(
+            0,
+            body.mapping.first().unwrap_or(&CHECKS.mapping[0]).clone(),
+        );
         body.elements.push(CHECKS.elements[1].clone());
         Ok(())
     }
@@ -132,13 +160,18 @@ fn nesting(text: &str) -> usize {
     });
     // For each open block, the depth outside it.
     let (mut open, mut blocks, mut deepest, mut is_raw) = (Vec::new(), 0, 0, false);
-    for tag in TAG.captures_iter(text).filter_map(|it| Some(it.get(1)?.as_str())) {
+    for tag in TAG
+        .captures_iter(text)
+        .filter_map(|it| Some(it.get(1)?.as_str()))
+    {
         let chained = tag
             .strip_prefix("else")
             .filter(|it| it.starts_with(char::is_whitespace))
             .or(tag.strip_prefix('^'));
         match tag.chars().next() {
-            _ if tag.starts_with("{{") => is_raw = !tag.trim_start_matches(['{', '~', ' ']).starts_with('/'),
+            _ if tag.starts_with("{{") => {
+                is_raw = !tag.trim_start_matches(['{', '~', ' ']).starts_with('/')
+            }
             Some('#') => {
                 open.push(blocks);
                 blocks += 1;
@@ -183,19 +216,26 @@ impl Progress {
         engine.register_decorator("leave", Box::new(leave));
 
         let progress = self.clone();
-        let missing =
-            move |tag: &Helper, _: &Handlebars, _: &Data, _: &mut RenderContext, _: &mut dyn Output| {
-                if !tag.params().is_empty() || !tag.hash().is_empty() {
-                    return Err(RenderErrorReason::HelperNotFound(tag.name().into()).into());
-                }
-                lock(&progress.missing).insert(tag.name().into());
-                Ok(())
-            };
+        let missing = move |tag: &Helper,
+                            _: &Handlebars,
+                            _: &Data,
+                            _: &mut RenderContext,
+                            _: &mut dyn Output| {
+            if !tag.params().is_empty() || !tag.hash().is_empty() {
+                return Err(RenderErrorReason::HelperNotFound(tag.name().into()).into());
+            }
+            lock(&progress.missing).insert(tag.name().into());
+            Ok(())
+        };
         engine.register_helper("helperMissing", Box::new(missing));
 
         let progress = self.clone();
         engine.register_escape_fn(move |value| {
-            let written = if escapes { handlebars::html_escape(value) } else { value.into() };
+            let written = if escapes {
+                handlebars::html_escape(value)
+            } else {
+                value.into()
+            };
             progress.has_escapes.fetch_or(written != value, Relaxed);
             written
         });
@@ -218,8 +258,14 @@ impl io::Write for Bounded {
 }
 
 fn failure(error: &RenderError) -> Error {
-    let line = error.line_no.map(|line| format!(":{line}")).unwrap_or_default();
-    let place = format!("{}{line}", error.template_name.as_deref().unwrap_or("template"));
+    let line = error
+        .line_no
+        .map(|line| format!(":{line}"))
+        .unwrap_or_default();
+    let place = format!(
+        "{}{line}",
+        error.template_name.as_deref().unwrap_or("template")
+    );
     let endless = "look for a partial that includes itself without end, or for loops within loops";
     match error.reason() {
         RenderErrorReason::MissingVariable(name) => {
@@ -256,7 +302,10 @@ mod tests {
             let error = Source::unnamed(level.repeat(5000)).partials().unwrap_err();
             assert!(error.message.contains("nests more than"), "{level}");
         }
-        assert_eq!(nesting(&"{{#if a}}{{else if b}}{{else}}{{/if}}".repeat(100)), 2);
+        assert_eq!(
+            nesting(&"{{#if a}}{{else if b}}{{else}}{{/if}}".repeat(100)),
+            2
+        );
     }
 
     #[test]
@@ -268,7 +317,10 @@ mod tests {
                 &Source::unnamed(text.into()),
                 &BTreeMap::new(),
                 &variables,
-                Style { escapes: true, is_strict: false },
+                Style {
+                    escapes: true,
+                    is_strict: false,
+                },
             ) {
                 Ok(filled) => assert!(filled.missing.iter().all(|name| text.contains(name))),
                 Err(error) => assert!(error.message.starts_with("template"), "{}", error.message),

@@ -24,13 +24,18 @@ pub fn in_folder(path: &ProjectPath, cx: &Context) -> Result<Option<Benchmarks>>
         _ => Vec::new(),
     };
     if runs.is_empty() && whole.is_dir() {
-        return Err(Error::invalid(format!("`{path}` is a folder without results of Criterion"))
-            .hint("name a report, or Criterion's own folder, such as `target/criterion`"));
+        return Err(
+            Error::invalid(format!("`{path}` is a folder without results of Criterion"))
+                .hint("name a report, or Criterion's own folder, such as `target/criterion`"),
+        );
     }
     let mut found = Benchmarks::default();
     for run in &runs {
         let read = |name| report_file::read(&cx.resolve(run.join(name)), cx, json::<Value>);
-        found.add(crate::parse::text(&read("benchmark.json")?["full_id"]), timing(&read("estimates.json")?));
+        found.add(
+            crate::parse::text(&read("benchmark.json")?["full_id"]),
+            timing(&read("estimates.json")?),
+        );
     }
     Ok((!runs.is_empty()).then_some(found))
 }
@@ -38,7 +43,12 @@ pub fn in_folder(path: &ProjectPath, cx: &Context) -> Result<Option<Benchmarks>>
 fn runs_named(name: &OsStr, folder: &Path, depth: usize) -> Vec<PathBuf> {
     let run = folder.join(name);
     let mut runs = Vec::from_iter(run.join("benchmark.json").is_file().then_some(run));
-    let entries = folder.read_dir().into_iter().flatten().flatten().take_while(|_| depth > 0);
+    let entries = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .take_while(|_| depth > 0);
     for inner in entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())) {
         runs.extend(runs_named(name, &inner.path(), depth - 1));
     }
@@ -47,5 +57,8 @@ fn runs_named(name: &OsStr, folder: &Path, depth: usize) -> Vec<PathBuf> {
 
 pub fn timing(estimates: &Value) -> Option<Timing> {
     let estimate = |name: &str| estimates[name]["point_estimate"].as_f64();
-    Some(Timing { mean: estimate("mean")?, spread: estimate("std_dev") })
+    Some(Timing {
+        mean: estimate("mean")?,
+        spread: estimate("std_dev"),
+    })
 }

@@ -13,7 +13,10 @@ pub fn parse_events(events: &str) -> Result<Benchmarks, String> {
     let mut printed = BTreeMap::<String, String>::new();
     for line in events.lines().filter(|it| it.starts_with('{')) {
         let event: Value = json(line)?;
-        printed.entry(text(&event["Package"]).into()).or_default().push_str(text(&event["Output"]));
+        printed
+            .entry(text(&event["Package"]).into())
+            .or_default()
+            .push_str(text(&event["Output"]));
     }
     parse(&String::from_iter(printed.into_values()))
 }
@@ -58,7 +61,11 @@ pub fn parse(output: &str) -> Result<Benchmarks, String> {
     let shared = first.filter(|_| samples.keys().all(|(_, name)| processors(name) == first));
     for ((package, name), times) in &samples {
         let name = &name[..name.len() - shared.map_or(0, str::len)];
-        let name = if package.is_empty() { name.into() } else { format!("{package}.{name}") };
+        let name = if package.is_empty() {
+            name.into()
+        } else {
+            format!("{package}.{name}")
+        };
         found.add(&name, Some(timing(times)));
     }
     Ok(found)
@@ -74,10 +81,24 @@ fn nanoseconds(figures: &[&str]) -> Option<f64> {
     let (iterations, metrics) = figures.split_first()?;
     iterations.parse::<u64>().ok()?;
     let value = |units: &[&str]| {
-        metrics.as_chunks().0.iter().find(|[_, unit]| units.contains(unit))?[0].parse::<f64>().ok()
+        metrics
+            .as_chunks()
+            .0
+            .iter()
+            .find(|[_, unit]| units.contains(unit))?[0]
+            .parse::<f64>()
+            .ok()
     };
-    let times = [("ns/op", 1.0), ("us/op", 1e3), ("µs/op", 1e3), ("ms/op", 1e6), ("sec/op", 1e9)];
-    let time = times.iter().find_map(|(unit, scale)| Some(value(&[unit])? * scale));
+    let times = [
+        ("ns/op", 1.0),
+        ("us/op", 1e3),
+        ("µs/op", 1e3),
+        ("ms/op", 1e6),
+        ("sec/op", 1e9),
+    ];
+    let time = times
+        .iter()
+        .find_map(|(unit, scale)| Some(value(&[unit])? * scale));
     time.or_else(|| Some(1e9 / value(&["ops/s", "ops/sec", "op/s"])?))
 }
 
@@ -85,5 +106,8 @@ fn timing(samples: &[f64]) -> Timing {
     let count = samples.len() as f64;
     let mean = samples.iter().sum::<f64>() / count;
     let squares: f64 = samples.iter().map(|it| (it - mean).powi(2)).sum();
-    Timing { mean, spread: (samples.len() > 1).then(|| (squares / (count - 1.0)).sqrt()) }
+    Timing {
+        mean,
+        spread: (samples.len() > 1).then(|| (squares / (count - 1.0)).sqrt()),
+    }
 }

@@ -9,13 +9,17 @@ use crate::Manager;
 /// Lines such as `+ name 1.0`, `- name 1.0` and `~ name 1.0 -> 2.0`, each once.
 pub fn read(manager: Manager, printed: &str) -> Vec<String> {
     let pattern = match manager {
-        Manager::Npm => r"^(?<verb>add|remove|change) (?<name>\S+) (?<version>\S+)(?: => (?<next>\S+))?",
+        Manager::Npm => {
+            r"^(?<verb>add|remove|change) (?<name>\S+) (?<version>\S+)(?: => (?<next>\S+))?"
+        }
         Manager::Pnpm => r"^(?<verb>[+-]) (?<name>\S+) (?<version>\S+)",
         Manager::Yarn => r#"^(?:[├└]─ |success Installed ")(?<name>\S+)@(?<version>[^\s"]+)"#,
         Manager::YarnBerry => r"^(?<verb>[+-]) (?<name>\S+)@(?:npm:)?(?<version>\S+)",
         Manager::Bun => r"^(?<verb>[+-]|installed)? (?<name>\S+)@(?<version>\S+)",
         Manager::Pip => r"^(?<verb>[+-]) (?<name>\S+)-(?<version>[^\s-]+)$",
-        Manager::Uv | Manager::UvPip => r"^ (?<verb>[+-]) (?<name>[^\s=]+)(?:==| @ )(?<version>\S+)",
+        Manager::Uv | Manager::UvPip => {
+            r"^ (?<verb>[+-]) (?<name>[^\s=]+)(?:==| @ )(?<version>\S+)"
+        }
         Manager::Poetry => {
             r"^  [-•] (?<verb>\w+) (?<name>\S+) \((?<version>[^\s)]+)(?: -> (?<next>[^\s)]+))?\)$"
         }
@@ -32,14 +36,21 @@ pub fn read(manager: Manager, printed: &str) -> Vec<String> {
     let describe = |line: String| {
         let found = pattern.captures(&line)?;
         let (name, version) = (&found["name"], &found["version"]);
-        Some(match (found.name("verb").map(|it| it.as_str()), found.name("next")) {
-            (_, Some(next)) => format!("~ {name} {version} -> {}", next.as_str()),
-            (Some("-" | "remove" | "removed" | "Removing"), _) => format!("- {name} {version}"),
-            _ => format!("+ {name} {version}"),
-        })
+        Some(
+            match (found.name("verb").map(|it| it.as_str()), found.name("next")) {
+                (_, Some(next)) => format!("~ {name} {version} -> {}", next.as_str()),
+                (Some("-" | "remove" | "removed" | "Removing"), _) => format!("- {name} {version}"),
+                _ => format!("+ {name} {version}"),
+            },
+        )
     };
     let mut seen = HashSet::new();
-    printed.lines().flat_map(one_a_line).filter_map(describe).filter(|it| seen.insert(it.clone())).collect()
+    printed
+        .lines()
+        .flat_map(one_a_line)
+        .filter_map(describe)
+        .filter(|it| seen.insert(it.clone()))
+        .collect()
 }
 
 /// pip and newer yarns name several packages on a line.
@@ -51,8 +62,14 @@ fn one_a_line(line: &str) -> Vec<String> {
         ("YN0085: │ + ", "+"),
         ("YN0085: │ - ", "-"),
     ];
-    match lists.iter().find_map(|(start, sign)| Some((sign, line.split_once(start)?.1))) {
-        Some((sign, list)) => list.split([' ', ',']).map(|it| format!("{sign} {it}")).collect(),
+    match lists
+        .iter()
+        .find_map(|(start, sign)| Some((sign, line.split_once(start)?.1)))
+    {
+        Some((sign, list)) => list
+            .split([' ', ','])
+            .map(|it| format!("{sign} {it}"))
+            .collect(),
         None => vec![line.into()],
     }
 }
@@ -64,11 +81,17 @@ mod tests {
 
     #[test]
     fn managers_that_the_end_to_end_tests_lack_are_understood() {
-        let bun = "bun add v1.3.11\n\n @s/b@4.0.0\ninstalled a@2.0.0\n\n2 packages installed [3.00ms]";
+        let bun =
+            "bun add v1.3.11\n\n @s/b@4.0.0\ninstalled a@2.0.0\n\n2 packages installed [3.00ms]";
         assert_eq!(read(Manager::Bun, bun), ["+ @s/b 4.0.0", "+ a 2.0.0"]);
-        let berry = "➤ YN0085: │ + a@npm:3.0.1, @s/b@npm:6.0.0, and 2 more.\n➤ YN0085: │ - a@npm:2.0.0";
-        assert_eq!(read(Manager::YarnBerry, berry), ["+ a 3.0.1", "+ @s/b 6.0.0", "- a 2.0.0"]);
-        let poetry = "  - Installing a (1.0)\n  - Updating b (1 -> 2)\n  - Installing c (1): Skipped";
+        let berry =
+            "➤ YN0085: │ + a@npm:3.0.1, @s/b@npm:6.0.0, and 2 more.\n➤ YN0085: │ - a@npm:2.0.0";
+        assert_eq!(
+            read(Manager::YarnBerry, berry),
+            ["+ a 3.0.1", "+ @s/b 6.0.0", "- a 2.0.0"]
+        );
+        let poetry =
+            "  - Installing a (1.0)\n  - Updating b (1 -> 2)\n  - Installing c (1): Skipped";
         assert_eq!(read(Manager::Poetry, poetry), ["+ a 1.0", "~ b 1 -> 2"]);
     }
 
@@ -81,10 +104,14 @@ mod tests {
         ] {
             // Each reading compiles a pattern, so it gets many lines.
             for mut random in generators(5) {
-                let damaged = Vec::from_iter((0..50).map(|_| mutant(&[sample], &mut random))).join("\n");
+                let damaged =
+                    Vec::from_iter((0..50).map(|_| mutant(&[sample], &mut random))).join("\n");
                 let changes = read(manager, &format!("{sample}\n{damaged}"));
                 assert_eq!(changes[0], "+ é 1.0");
-                assert_eq!(read(manager, &format!("{sample}\n{damaged}\n{damaged}")), changes);
+                assert_eq!(
+                    read(manager, &format!("{sample}\n{damaged}\n{damaged}")),
+                    changes
+                );
             }
         }
     }

@@ -31,16 +31,23 @@ impl TestReport {
                 let name = text(&test["fullName"]);
                 match text(&test["status"]) {
                     "passed" => {
-                        let retries =
-                            number(&test["invocations"]) > 1 || !items(&test["failureMessages"]).is_empty();
+                        let retries = number(&test["invocations"]) > 1
+                            || !items(&test["failureMessages"]).is_empty();
                         self.pass_after(retries, &file, name);
                     }
-                    "failed" => self.threw(Some(&file), name, text(&test["failureMessages"][0]), base),
+                    "failed" => {
+                        self.threw(Some(&file), name, text(&test["failureMessages"][0]), base)
+                    }
                     _ => {}
                 }
             }
             if suite["status"] == "failed" && self.failures.len() == so_far {
-                self.threw(None, &format!("loading {file}"), text(&suite["message"]), base);
+                self.threw(
+                    None,
+                    &format!("loading {file}"),
+                    text(&suite["message"]),
+                    base,
+                );
             }
         }
         self.istanbul(&report["coverageMap"], base);
@@ -50,7 +57,10 @@ impl TestReport {
         let report = report_in(output, "{\n  \"stats\"");
         self.skip(number(&report["stats"]["pending"]));
         for test in items(&report["passes"]) {
-            let (file, name) = (relative(text(&test["file"]), base), text(&test["fullTitle"]));
+            let (file, name) = (
+                relative(text(&test["file"]), base),
+                text(&test["fullTitle"]),
+            );
             self.pass_after(number(&test["currentRetry"]) > 0, &file, name);
         }
         for test in items(&report["failures"]) {
@@ -68,39 +78,68 @@ impl TestReport {
     fn threw(&mut self, suite: Option<&str>, name: &str, error: &str, base: &Path) {
         static COLOR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
-        let (error, prefix) = (COLOR.replace_all(error, ""), format!("{}/", with_slashes(base)));
+        let (error, prefix) = (
+            COLOR.replace_all(error, ""),
+            format!("{}/", with_slashes(base)),
+        );
         let mut parts = error.split("\n    at ");
         let message = parts.next().unwrap_or_default();
         let own = parts
             .filter(|it| {
-                !["node_modules", "node:", "(<anonymous>)"].iter().any(|foreign| it.contains(foreign))
+                !["node_modules", "node:", "(<anonymous>)"]
+                    .iter()
+                    .any(|foreign| it.contains(foreign))
             })
             .take(3);
         let detail = own.fold(message.to_owned(), |detail, frame| detail + "\nat " + frame);
-        self.fail(suite, name, message, &detail.replace("file://", "").replace(&prefix, ""));
+        self.fail(
+            suite,
+            name,
+            message,
+            &detail.replace("file://", "").replace(&prefix, ""),
+        );
     }
 
     fn istanbul(&mut self, files: &Value, base: &Path) {
         let (mut all_run, mut all) = (0, 0);
         for (file, counts) in entries(files) {
             let statements = counts.get("data").unwrap_or(counts)["s"].as_object();
-            let Some(statements) = statements.filter(|it| !it.is_empty()) else { continue };
-            let run = statements.values().filter(|count| number(count) > 0).count();
+            let Some(statements) = statements.filter(|it| !it.is_empty()) else {
+                continue;
+            };
+            let run = statements
+                .values()
+                .filter(|count| number(count) > 0)
+                .count();
             (all_run, all) = (all_run + run, all + statements.len());
             let percent = 100.0 * run as f64 / statements.len() as f64;
-            self.coverage.push(Coverage { name: Some(relative(file, base)), percent });
+            self.coverage.push(Coverage {
+                name: Some(relative(file, base)),
+                percent,
+            });
         }
-        self.coverage
-            .extend((all > 0).then(|| Coverage { name: None, percent: 100.0 * all_run as f64 / all as f64 }));
+        self.coverage.extend((all > 0).then(|| Coverage {
+            name: None,
+            percent: 100.0 * all_run as f64 / all as f64,
+        }));
     }
 }
 
 /// Tests print to standard output too, before the report. A config may send it to a file instead.
 fn report_in(output: &str, start: &str) -> Value {
-    let printed = output.rfind(start).and_then(|at| values(&output[at..]).next());
+    let printed = output
+        .rfind(start)
+        .and_then(|at| values(&output[at..]).next());
     let printed = printed.filter(|it| it.get("testResults").or(it.get("stats")).is_some());
-    let file = || output.lines().rev().find_map(|it| it.strip_prefix("JSON report written to "));
-    printed.or_else(|| file().map(|it| json_at(it.as_ref()))).unwrap_or_default()
+    let file = || {
+        output
+            .lines()
+            .rev()
+            .find_map(|it| it.strip_prefix("JSON report written to "))
+    };
+    printed
+        .or_else(|| file().map(|it| json_at(it.as_ref())))
+        .unwrap_or_default()
 }
 
 fn relative(file: &str, base: &Path) -> String {

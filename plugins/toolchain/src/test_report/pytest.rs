@@ -5,20 +5,27 @@ use super::{Coverage, TestReport};
 impl TestReport {
     /// `pytest -rfEp --tb=short`.
     pub(super) fn pytest(&mut self, output: &str) {
-        let (details, summary) = output.rsplit_once("short test summary info").unwrap_or_default();
+        let (details, summary) = output
+            .rsplit_once("short test summary info")
+            .unwrap_or_default();
         let mut by_title = HashMap::<_, VecDeque<_>>::new();
         for (heading, text) in sections(details) {
-            by_title.entry(title_in(heading)).or_default().push_back(text);
+            by_title
+                .entry(title_in(heading))
+                .or_default()
+                .push_back(text);
         }
         // pytest-rerunfailures lists these in a section of its own.
-        let retried = HashSet::<_>::from_iter(details.lines().filter_map(|it| it.strip_prefix("RERUN ")));
+        let retried =
+            HashSet::<_>::from_iter(details.lines().filter_map(|it| it.strip_prefix("RERUN ")));
         for line in summary.lines() {
             match line.split_once(' ') {
                 Some(("PASSED", name)) => self.pass_after(retried.contains(name), "", name),
                 Some(("FAILED" | "ERROR", rest)) => {
                     let (name, message) = name_and_message(rest);
-                    let title =
-                        name.split_once("::").map_or(name.into(), |(_, test)| test.replace("::", "."));
+                    let title = name
+                        .split_once("::")
+                        .map_or(name.into(), |(_, test)| test.replace("::", "."));
                     let own = by_title.get_mut(&*title).and_then(VecDeque::pop_front);
                     let detail = own.unwrap_or_else(|| message.into());
                     // A module that cannot be imported may have no reason in the summary.
@@ -26,26 +33,49 @@ impl TestReport {
                     self.fail(
                         name.contains("::").then_some(""),
                         name,
-                        if message.is_empty() { last_error.unwrap_or_default() } else { message },
+                        if message.is_empty() {
+                            last_error.unwrap_or_default()
+                        } else {
+                            message
+                        },
                         &detail,
                     );
                 }
                 _ => {}
             }
         }
-        let totals: Vec<_> = output.trim_end().lines().last().unwrap_or_default().split([' ', ',']).collect();
-        let skipped = totals.windows(2).filter(|it| ["skipped", "xfailed"].contains(&it[1]));
-        skipped.filter_map(|it| it[0].parse().ok()).for_each(|count| self.skip(count));
-        let table = details.rsplit_once(" coverage: platform ").unwrap_or_default().1;
+        let totals: Vec<_> = output
+            .trim_end()
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .split([' ', ','])
+            .collect();
+        let skipped = totals
+            .windows(2)
+            .filter(|it| ["skipped", "xfailed"].contains(&it[1]));
+        skipped
+            .filter_map(|it| it[0].parse().ok())
+            .for_each(|count| self.skip(count));
+        let table = details
+            .rsplit_once(" coverage: platform ")
+            .unwrap_or_default()
+            .1;
         self.coverage.extend(table.lines().filter_map(coverage_row));
     }
 }
 
 /// A test's parameters, in brackets, may hold the separator too.
 fn name_and_message(line: &str) -> (&str, &str) {
-    let opened = line.find("::").zip(line.find('[')).map_or(line.len(), |(test, bracket)| test.max(bracket));
+    let opened = line
+        .find("::")
+        .zip(line.find('['))
+        .map_or(line.len(), |(test, bracket)| test.max(bracket));
     let is_whole = |name: &str| name.len() <= opened || name.ends_with(']');
-    let end = line.match_indices(" - ").map(|(at, _)| at).find(|at| is_whole(&line[..*at]));
+    let end = line
+        .match_indices(" - ")
+        .map(|(at, _)| at)
+        .find(|at| is_whole(&line[..*at]));
     end.map_or((line, ""), |at| (&line[..at], &line[at + 3..]))
 }
 
@@ -60,7 +90,14 @@ fn sections(details: &str) -> Vec<(&str, String)> {
         } else if line.starts_with("===") {
             is_open = false;
         } else if let Some((_, text)) = sections.last_mut().filter(|_| is_open) {
-            text.extend([if line.starts_with("-----") { line.trim_matches(['-', ' ']) } else { line }, "\n"]);
+            text.extend([
+                if line.starts_with("-----") {
+                    line.trim_matches(['-', ' '])
+                } else {
+                    line
+                },
+                "\n",
+            ]);
         }
     }
     sections
@@ -75,12 +112,17 @@ fn title_in(heading: &str) -> &str {
         "ERROR at call of ",
         "[doctest] ",
     ];
-    leads.iter().fold(heading, |title, lead| title.strip_prefix(lead).unwrap_or(title))
+    leads.iter().fold(heading, |title, lead| {
+        title.strip_prefix(lead).unwrap_or(title)
+    })
 }
 
 fn coverage_row(row: &str) -> Option<Coverage> {
     let mut cells = row.split("  ").map(str::trim);
     let name = cells.next()?;
     let percent = cells.find_map(|it| it.strip_suffix('%')?.parse().ok())?;
-    Some(Coverage { name: (name != "TOTAL").then(|| name.into()), percent })
+    Some(Coverage {
+        name: (name != "TOTAL").then(|| name.into()),
+        percent,
+    })
 }

@@ -20,25 +20,47 @@ const JUNIT: &str = r#"<testsuites><testsuite name="s"><testcase name="a" classn
     <failure message="é broke"/></testcase><testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
 fn failed_run(runner: TestRunner, stdout: &str) -> Result<TestReport> {
-    let ran = Ran { program: "runner".into(), status: 1, stdout: stdout.into(), stderr: String::new() };
+    let ran = Ran {
+        program: "runner".into(),
+        status: 1,
+        stdout: stdout.into(),
+        stderr: String::new(),
+    };
     TestReport::read(Some(runner), &[ran], Path::new("/p"))
 }
 
 fn assert_sound(report: &TestReport) {
-    let first_tries = report.attempts.iter().filter(|it| it.failure.is_none() || it.passed_on_retry);
-    assert_eq!(Some(Vec::from_iter(first_tries.map(|it| it.name.clone()))), report.passed);
+    let first_tries = report
+        .attempts
+        .iter()
+        .filter(|it| it.failure.is_none() || it.passed_on_retry);
+    assert_eq!(
+        Some(Vec::from_iter(first_tries.map(|it| it.name.clone()))),
+        report.passed
+    );
     for failure in &report.failures {
-        assert!(!failure.message.contains('\n') && failure.detail.lines().count() <= MAX_DETAIL_LINES + 1);
+        assert!(
+            !failure.message.contains('\n')
+                && failure.detail.lines().count() <= MAX_DETAIL_LINES + 1
+        );
     }
 }
 
 #[test]
 fn a_failed_run_never_reads_as_passed() {
-    for (runner, sample) in
-        [(Jest, JEST), (Vitest, JEST), (Mocha, MOCHA), (Pytest, PYTEST), (Cargo, CARGO), (Go, GO)]
-    {
+    for (runner, sample) in [
+        (Jest, JEST),
+        (Vitest, JEST),
+        (Mocha, MOCHA),
+        (Pytest, PYTEST),
+        (Cargo, CARGO),
+        (Go, GO),
+    ] {
         let whole = failed_run(runner, sample).unwrap();
-        assert!(matches!(&whole.failures[..], [only] if only.detail.contains("é broke")), "{whole:?}");
+        assert!(
+            matches!(&whole.failures[..], [only] if only.detail.contains("é broke")),
+            "{whole:?}"
+        );
         each_mutant(&[sample], |text| {
             if let Ok(report) = failed_run(runner, text) {
                 assert!(!report.failures.is_empty());
@@ -50,7 +72,9 @@ fn a_failed_run_never_reads_as_passed() {
 
 #[test]
 fn junit_is_read_whole_or_not_at_all() {
-    each_mutant(&[JUNIT], |text| TestReport::junit(text).iter().for_each(assert_sound));
+    each_mutant(&[JUNIT], |text| {
+        TestReport::junit(text).iter().for_each(assert_sound)
+    });
     assert_eq!(cuts(JUNIT).find(|it| TestReport::junit(it).is_ok()), None);
     let deep = TestReport::junit(&nested("<testsuite><testcase/>", "", "</testsuite>"));
     assert_eq!(deep.unwrap().attempts.len(), DEEP);
@@ -58,13 +82,17 @@ fn junit_is_read_whole_or_not_at_all() {
 
 #[test]
 fn each_of_very_many_failures_gets_its_own_text() {
-    let cargo =
-        many(|at| format!("test t{at} ... FAILED\n")) + &many(|at| format!("---- t{at} stdout ----\n{at}\n"));
+    let cargo = many(|at| format!("test t{at} ... FAILED\n"))
+        + &many(|at| format!("---- t{at} stdout ----\n{at}\n"));
     let pytest = many(|at| format!("_ t{} _\n{0}\n", MANY - 1 - at))
         + "=== short test summary info\n"
         + &many(|at| format!("FAILED a.py::t{at}\n"));
     for (runner, output) in [(Cargo, cargo), (Pytest, pytest)] {
-        let details = failed_run(runner, &output).unwrap().failures.into_iter().map(|it| it.detail);
+        let details = failed_run(runner, &output)
+            .unwrap()
+            .failures
+            .into_iter()
+            .map(|it| it.detail);
         assert!(details.eq((0..MANY).map(|at| at.to_string())));
     }
 }

@@ -20,8 +20,17 @@ pub fn entry(pid: u32) -> Option<Entry> {
         );
         (written == size).then(|| info.assume_init())?
     };
-    let session = rustix::process::getsid(Some(known)).ok()?.as_raw_pid().try_into().ok()?;
-    Some(Entry { pid, parent: info.pbsi_ppid, group: info.pbsi_pgid, session })
+    let session = rustix::process::getsid(Some(known))
+        .ok()?
+        .as_raw_pid()
+        .try_into()
+        .ok()?;
+    Some(Entry {
+        pid,
+        parent: info.pbsi_ppid,
+        group: info.pbsi_pgid,
+        session,
+    })
 }
 
 pub fn all() -> Vec<Entry> {
@@ -33,5 +42,8 @@ pub fn all() -> Vec<Entry> {
     let size = size_of_val(&pids[..]) as libc::c_int;
     // SAFETY: the call writes at most `size` bytes.
     let listed = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
-    pids.into_iter().take(usize::try_from(listed).unwrap_or(0)).filter_map(entry).collect()
+    pids.into_iter()
+        .take(usize::try_from(listed).unwrap_or(0))
+        .filter_map(entry)
+        .collect()
 }

@@ -18,7 +18,10 @@ impl<E: Shown> Hook<E> for Script {
     async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
         let (running, mut chain) = (self.running(cx).await, Chain::new(event, &self.rewrites));
         if let (Err(error), true) = (&running, E::GUARDS && self.package.is_required) {
-            chain.add(Outcome::blocking(format!("it is not running: {}", error.message)))?;
+            chain.add(Outcome::blocking(format!(
+                "it is not running: {}",
+                error.message
+            )))?;
         }
         let hooks: Vec<_> = self.offered(|offer| {
             offer
@@ -29,7 +32,12 @@ impl<E: Shown> Hook<E> for Script {
                 .collect()
         });
         for (handler, hook) in hooks {
-            if hook.matcher.as_ref().is_some_and(|it| !chain.event().matches(it)) || !chain.turn_to(handler) {
+            if hook
+                .matcher
+                .as_ref()
+                .is_some_and(|it| !chain.event().matches(it))
+                || !chain.turn_to(handler)
+            {
                 continue;
             }
             let asked = match &running {
@@ -39,16 +47,29 @@ impl<E: Shown> Hook<E> for Script {
             let Err(error) = asked else { continue };
             // A stop is in its health already.
             let problem = match running.as_ref().is_ok_and(|it| it.engine.is_running()) {
-                true => self.capabilities()?.report(&format!("{} hook", hook.spelling), error.message).await,
+                true => {
+                    self.capabilities()?
+                        .report(&format!("{} hook", hook.spelling), error.message)
+                        .await
+                }
                 false => error.message,
             };
-            cx.warn(format!("the plugin {} failed at {}: {problem}", self.package.name, hook.spelling));
+            cx.warn(format!(
+                "the plugin {} failed at {}: {problem}",
+                self.package.name, hook.spelling
+            ));
             if E::GUARDS && hook.failure_policy != Some(FailurePolicy::Open) {
-                chain.add(Outcome::blocking(format!("its {} hook failed: {problem}", hook.spelling)))?;
+                chain.add(Outcome::blocking(format!(
+                    "its {} hook failed: {problem}",
+                    hook.spelling
+                )))?;
             }
         }
         if (event as &dyn Any).is::<SystemPrompt>() {
-            chain.add(Outcome { context: self.tool_notice(), ..Outcome::default() })?;
+            chain.add(Outcome {
+                context: self.tool_notice(),
+                ..Outcome::default()
+            })?;
         }
         Ok(chain.verdict())
     }
@@ -65,13 +86,19 @@ impl Script {
         // A tool's output has not had its secrets removed yet.
         if let Some(Value::String(output)) = payload.get_mut("output") {
             let clean = cx.scrub(std::mem::take(output)).await;
-            payload.pointer_mut("/toolResult/content").into_iter().for_each(|it| *it = clean.as_str().into());
+            payload
+                .pointer_mut("/toolResult/content")
+                .into_iter()
+                .for_each(|it| *it = clean.as_str().into());
             payload["output"] = clean.into();
         }
         // WrongStack's hooks block by their answer, so there a throw is only a failure.
-        let blocks_by_throwing = E::Verdict::CAN_BLOCK && hook.spelling.starts_with(char::is_lowercase);
+        let blocks_by_throwing =
+            E::Verdict::CAN_BLOCK && hook.spelling.starts_with(char::is_lowercase);
         chain.add(match loaded.run(handler, &payload).await? {
-            Err(thrown) if blocks_by_throwing && !thrown.is_fault => Outcome::blocking(thrown.message),
+            Err(thrown) if blocks_by_throwing && !thrown.is_fault => {
+                Outcome::blocking(thrown.message)
+            }
             answer => Outcome::read(answer?, &payload)?,
         })
     }
@@ -87,7 +114,11 @@ impl Script {
             )
         };
         let lines: String = self.tools().iter().take(20).map(line).collect();
-        (!lines.is_empty())
-            .then(|| format!("The plugin {} adds tools for `tool_use`:{lines}", self.package.name))
+        (!lines.is_empty()).then(|| {
+            format!(
+                "The plugin {} adds tools for `tool_use`:{lines}",
+                self.package.name
+            )
+        })
     }
 }

@@ -52,7 +52,9 @@ impl Loaded {
             handler: u64,
             value: &'a Value,
         }
-        self.engine.ask("run", &Run { handler, value }, self.limit).await
+        self.engine
+            .ask("run", &Run { handler, value }, self.limit)
+            .await
     }
 
     pub async fn unload(&self, plugin: &Capabilities) {
@@ -70,7 +72,10 @@ impl Script {
             *lock(&plugin.rights) = Some(cx.standby());
         }
         let _alone = self.loading.lock().await;
-        if let Some(loaded) = lock(&self.loaded).clone().filter(|it| it.engine.is_running()) {
+        if let Some(loaded) = lock(&self.loaded)
+            .clone()
+            .filter(|it| it.engine.is_running())
+        {
             return Ok(loaded);
         }
         lock(&self.failure).clone().map_or(Ok(()), Err)?;
@@ -92,19 +97,33 @@ impl Script {
     async fn load(&self, cx: &Context) -> Result<Loaded> {
         let (plugin, terms) = (self.capabilities()?, cx.service::<Terms>()?);
         if plugin.stops.load(Ordering::Relaxed) >= MAX_STOPS {
-            return Err(Error::failed(format!("it was stopped {MAX_STOPS} times in this turn")));
+            return Err(Error::failed(format!(
+                "it was stopped {MAX_STOPS} times in this turn"
+            )));
         }
         let global = terms.limits.max_execution_time_ms;
         let limit = Duration::from_millis(
-            plugin.manifest.max_execution_time_ms.map_or(global, |own| own.min(global)).get().into(),
+            plugin
+                .manifest
+                .max_execution_time_ms
+                .map_or(global, |own| own.min(global))
+                .get()
+                .into(),
         );
-        lock(&self.loaded).iter().for_each(|stopped| drop(lock(&stopped.seat).take()));
-        let seat =
-            tokio::time::timeout(limit, self.seats.of(cx.session_id(), &plugin.name).lock_owned()).await.ok();
+        lock(&self.loaded)
+            .iter()
+            .for_each(|stopped| drop(lock(&stopped.seat).take()));
+        let seat = tokio::time::timeout(
+            limit,
+            self.seats.of(cx.session_id(), &plugin.name).lock_owned(),
+        )
+        .await
+        .ok();
 
         let engine = Engine::start(&self.package, plugin.clone(), terms.limits).await?;
         let module = engine.ask("import", &(), limit + TIME_TO_COMPILE).await??;
-        engine.offer().description = headline(module["description"].as_str().unwrap_or_default(), 200);
+        engine.offer().description =
+            headline(module["description"].as_str().unwrap_or_default(), 200);
         engine.limit_time(limit);
         let variables = plugin.variables(cx, &terms);
         let session = json!({
@@ -117,23 +136,34 @@ impl Script {
         let refused = engine.offer().refused_hook.take();
         match refused.map(|why| format!("one of its hooks was refused: {why}")) {
             Some(problem) if self.package.is_required => return Err(Error::failed(problem)),
-            Some(problem) => cx.warn(cx.scrub(format!("the plugin {}: {problem}", plugin.name)).await),
+            Some(problem) => cx.warn(
+                cx.scrub(format!("the plugin {}: {problem}", plugin.name))
+                    .await,
+            ),
             None => {}
         }
-        Ok(Loaded { engine, limit, given: (terms.limits, variables), seat: Mutex::new(seat) })
+        Ok(Loaded {
+            engine,
+            limit,
+            given: (terms.limits, variables),
+            seat: Mutex::new(seat),
+        })
     }
 
     /// The user's options over the module's defaults, checked against the module's schema.
     fn config(&self, module: &Value) -> Result<Value> {
-        let mut config =
-            module.get("defaultConfig").filter(|it| it.is_object()).cloned().unwrap_or(json!({}));
+        let mut config = module
+            .get("defaultConfig")
+            .filter(|it| it.is_object())
+            .cloned()
+            .unwrap_or(json!({}));
         crate::config::merge(&mut config, &self.options);
         if let Some(schema) = module.get("configSchema").filter(|it| !it.is_null()) {
             let checker = schema::Checker::new(schema)
                 .map_err(|it| Error::failed(format!("its `configSchema` is wrong: {it}")))?;
-            checker
-                .check(&config)
-                .map_err(|it| Error::config(format!("`extensions.{}` is wrong: {it}", self.package.name)))?;
+            checker.check(&config).map_err(|it| {
+                Error::config(format!("`extensions.{}` is wrong: {it}", self.package.name))
+            })?;
         }
         Ok(config)
     }
@@ -151,17 +181,30 @@ impl Script {
             }
         }
         let name = &self.package.name;
-        self.running(cx).await.err().filter(|_| self.package.is_required).map_or(Ok(()), |error| {
-            Err(Error::config(format!("the guard {name} did not load: {}", error.message))
-                .hint(format!("mend and reload it, or run `wstack plugins disable {name}`")))
-        })
+        self.running(cx)
+            .await
+            .err()
+            .filter(|_| self.package.is_required)
+            .map_or(Ok(()), |error| {
+                Err(
+                    Error::config(format!("the guard {name} did not load: {}", error.message))
+                        .hint(format!(
+                            "mend and reload it, or run `wstack plugins disable {name}`"
+                        )),
+                )
+            })
     }
 }
 
 impl Drop for Script {
     fn drop(&mut self) {
-        let (loaded, runtime) = (lock(&self.loaded).take(), tokio::runtime::Handle::try_current());
-        if let (Some(loaded), Ok(plugin), Ok(runtime)) = (loaded, self.capabilities.clone(), runtime) {
+        let (loaded, runtime) = (
+            lock(&self.loaded).take(),
+            tokio::runtime::Handle::try_current(),
+        );
+        if let (Some(loaded), Ok(plugin), Ok(runtime)) =
+            (loaded, self.capabilities.clone(), runtime)
+        {
             runtime.spawn(async move { loaded.unload(&plugin).await });
         }
     }

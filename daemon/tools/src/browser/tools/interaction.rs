@@ -25,9 +25,22 @@ impl Tool<Click> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Click { session_id, selector }: Click, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Click {
+            session_id,
+            selector,
+        }: Click,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let selector = Selector::parse(&selector)?;
-        self.act(Plan::new(), &session_id, format!("click {selector}"), Action::Click(selector), cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            format!("click {selector}"),
+            Action::Click(selector),
+            cx,
+        )
     }
 }
 
@@ -51,17 +64,23 @@ impl Tool<Type> for Browser {
     async fn prepare(&self, input: Type, cx: &Context) -> Result<Plan<'_>> {
         let selector = Selector::parse(&input.selector)?;
         let (what, action) = match (input.text, input.secret_env.filter(|name| !name.is_empty())) {
-            (Some(text), None) => {
-                (format!("type {:?} into {selector}", headline(&text, 200)), Action::Type(selector, text))
-            }
+            (Some(text), None) => (
+                format!("type {:?} into {selector}", headline(&text, 200)),
+                Action::Type(selector, text),
+            ),
             (text, Some(name)) if text.as_ref().is_none_or(String::is_empty) => {
                 let secret = Secret::from_variable(&name, cx)?;
                 let monitor = &self.sessions.find(&input.session_id)?.monitor;
-                let origin =
-                    monitor.read(|state| state.tabs.last().map(|tab| tab.origin())).unwrap_or_default();
+                let origin = monitor
+                    .read(|state| state.tabs.last().map(|tab| tab.origin()))
+                    .unwrap_or_default();
                 (
                     format!("type the secret ${name} into {selector}"),
-                    Action::TypeSecret { selector, secret, origin },
+                    Action::TypeSecret {
+                        selector,
+                        secret,
+                        origin,
+                    },
                 )
             }
             _ => return Err(Error::invalid("give exactly one of `text` and `secretEnv`")),
@@ -88,12 +107,22 @@ impl Tool<Select> for Browser {
 
     async fn prepare(
         &self,
-        Select { session_id, selector, value }: Select,
+        Select {
+            session_id,
+            selector,
+            value,
+        }: Select,
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let selector = Selector::parse(&selector)?;
         let what = format!("select {:?} in {selector}", headline(&value, 200));
-        self.act(Plan::new(), &session_id, what, Action::Select(selector, value), cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            what,
+            Action::Select(selector, value),
+            cx,
+        )
     }
 }
 
@@ -112,7 +141,13 @@ impl Tool<Press> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, Press { session_id, key }: Press, cx: &Context) -> Result<Plan<'_>> {
-        self.act(Plan::new(), &session_id, format!("press {key}"), Action::Press(keys::events(&key)?), cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            format!("press {key}"),
+            Action::Press(keys::events(&key)?),
+            cx,
+        )
     }
 }
 
@@ -130,9 +165,22 @@ impl Tool<Hover> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Hover { session_id, selector }: Hover, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Hover {
+            session_id,
+            selector,
+        }: Hover,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let selector = Selector::parse(&selector)?;
-        self.act(Plan::new(), &session_id, format!("hover over {selector}"), Action::Hover(selector), cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            format!("hover over {selector}"),
+            Action::Hover(selector),
+            cx,
+        )
     }
 }
 
@@ -152,9 +200,23 @@ impl Tool<Drag> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Drag { session_id, from, to }: Drag, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Drag {
+            session_id,
+            from,
+            to,
+        }: Drag,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let (from, to) = (Selector::parse(&from)?, Selector::parse(&to)?);
-        self.act(Plan::new(), &session_id, format!("drag {from} to {to}"), Action::Drag(from, to), cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            format!("drag {from} to {to}"),
+            Action::Drag(from, to),
+            cx,
+        )
     }
 }
 
@@ -176,13 +238,24 @@ impl Tool<Upload> for Browser {
 
     async fn prepare(
         &self,
-        Upload { session_id, selector, files }: Upload,
+        Upload {
+            session_id,
+            selector,
+            files,
+        }: Upload,
         cx: &Context,
     ) -> Result<Plan<'_>> {
         within("the number of `files`", files.len(), 1..=20)?;
         let selector = Selector::parse(&selector)?;
-        let files = files.iter().map(|file| uploadable(file, cx)).collect::<Result<Vec<_>>>()?;
-        let plan = files.iter().cloned().map(Effect::Read).fold(Plan::new(), Plan::and);
+        let files = files
+            .iter()
+            .map(|file| uploadable(file, cx))
+            .collect::<Result<Vec<_>>>()?;
+        let plan = files
+            .iter()
+            .cloned()
+            .map(Effect::Read)
+            .fold(Plan::new(), Plan::and);
         let names: Vec<_> = files.iter().map(ProjectPath::to_string).collect();
         let what = format!("upload {} to {selector}", names.join(", "));
         self.act(plan, &session_id, what, Action::Upload(selector, files), cx)

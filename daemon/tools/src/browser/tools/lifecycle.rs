@@ -32,11 +32,23 @@ impl Tool<Open> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Open { url, width, height, trace }: Open, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Open {
+            url,
+            width,
+            height,
+            trace,
+        }: Open,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let width = within("`width`", width.unwrap_or(1440), 320..=3840)?;
         let height = within("`height`", height.unwrap_or(900), 240..=2160)?;
-        let url =
-            url.filter(|url| !url.is_empty() && url != "about:blank").as_deref().map(address).transpose()?;
+        let url = url
+            .filter(|url| !url.is_empty() && url != "about:blank")
+            .as_deref()
+            .map(address)
+            .transpose()?;
         installation::find(self.sessions.config.executable.as_deref(), cx)?;
         self.sessions.check_room()?;
         let plan = match &url {
@@ -44,7 +56,14 @@ impl Tool<Open> for Browser {
             None => Plan::new().about("a blank page"),
         };
         Ok(plan.then(move |cx| async move {
-            self.sessions.open(url.map(String::from), (width, height), trace.unwrap_or(true), &cx).await
+            self.sessions
+                .open(
+                    url.map(String::from),
+                    (width, height),
+                    trace.unwrap_or(true),
+                    &cx,
+                )
+                .await
         }))
     }
 }
@@ -68,8 +87,10 @@ impl Tool<Status> for Browser {
             None => "Not running; `browser_open` starts it".into(),
         };
         let (open, most) = (self.sessions.all().len(), config.max_sessions);
-        Ok(Plan::new()
-            .say(format!("Installed: {}\n{state}\nYour sessions: {open} of {most}", program.display())))
+        Ok(Plan::new().say(format!(
+            "Installed: {}\n{state}\nYour sessions: {open} of {most}",
+            program.display()
+        )))
     }
 }
 
@@ -87,7 +108,8 @@ impl Tool<List> for Browser {
             format!("{} {width}x{height} {}\n", slot.id, slot.monitor.address())
         });
         let listing = Some(lines.collect::<String>()).filter(|it| !it.is_empty());
-        Ok(Plan::new().say(listing.unwrap_or("No browser session is open; `browser_open` opens one.".into())))
+        Ok(Plan::new()
+            .say(listing.unwrap_or("No browser session is open; `browser_open` opens one.".into())))
     }
 }
 
@@ -105,10 +127,20 @@ impl Tool<Navigate> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Navigate { session_id, url }: Navigate, cx: &Context) -> Result<Plan<'_>> {
+    async fn prepare(
+        &self,
+        Navigate { session_id, url }: Navigate,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
         let url = address(&url)?;
         let plan = Gate::plan(&url, cx).await?;
-        self.act(plan, &session_id, format!("go to {url}"), Action::Navigate(url.into()), cx)
+        self.act(
+            plan,
+            &session_id,
+            format!("go to {url}"),
+            Action::Navigate(url.into()),
+            cx,
+        )
     }
 }
 
@@ -125,7 +157,9 @@ impl Tool<Close> for Browser {
 
     async fn prepare(&self, Close { session_id }: Close, _: &Context) -> Result<Plan<'_>> {
         let slot = self.sessions.find(&session_id)?;
-        Ok(Plan::new().about(session_id).then(|cx| async move { slot.close(&cx).await }))
+        Ok(Plan::new()
+            .about(session_id)
+            .then(|cx| async move { slot.close(&cx).await }))
     }
 }
 

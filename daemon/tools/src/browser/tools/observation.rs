@@ -24,7 +24,13 @@ impl Tool<Snapshot> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, Snapshot { session_id }: Snapshot, cx: &Context) -> Result<Plan<'_>> {
-        self.act(Plan::new(), &session_id, "snapshot".into(), Action::Snapshot, cx)
+        self.act(
+            Plan::new(),
+            &session_id,
+            "snapshot".into(),
+            Action::Snapshot,
+            cx,
+        )
     }
 }
 
@@ -45,13 +51,27 @@ impl Tool<Screenshot> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, input: Screenshot, cx: &Context) -> Result<Plan<'_>> {
-        let (selector, full_page) = (optional(input.selector)?, input.full_page.unwrap_or_default());
+        let (selector, full_page) = (
+            optional(input.selector)?,
+            input.full_page.unwrap_or_default(),
+        );
         let what = match &selector {
-            Some(_) if full_page => return Err(Error::invalid("give `fullPage` or `selector`, not both")),
+            Some(_) if full_page => {
+                return Err(Error::invalid("give `fullPage` or `selector`, not both"));
+            }
             Some(selector) => format!("screenshot of {selector}"),
             None => "screenshot".into(),
         };
-        self.act(Plan::new(), &input.session_id, what, Action::Screenshot { selector, full_page }, cx)
+        self.act(
+            Plan::new(),
+            &input.session_id,
+            what,
+            Action::Screenshot {
+                selector,
+                full_page,
+            },
+            cx,
+        )
     }
 }
 
@@ -73,9 +93,14 @@ impl Tool<Wait> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, input: Wait, cx: &Context) -> Result<Plan<'_>> {
-        let limit = input.timeout_ms.map(|it| within("`timeoutMs`", it, 0..=30_000)).transpose()?;
+        let limit = input
+            .timeout_ms
+            .map(|it| within("`timeoutMs`", it, 0..=30_000))
+            .transpose()?;
         let selector = optional(input.selector)?;
-        let what = selector.as_ref().map_or("wait".into(), |selector| format!("wait for {selector}"));
+        let what = selector
+            .as_ref()
+            .map_or("wait".into(), |selector| format!("wait for {selector}"));
         self.act(
             Plan::new(),
             &input.session_id,
@@ -102,8 +127,19 @@ impl Tool<Evaluate> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Evaluate { session_id, expression }: Evaluate, cx: &Context) -> Result<Plan<'_>> {
-        within("the length of `expression`", expression.trim().chars().count(), 1..=16_384)?;
+    async fn prepare(
+        &self,
+        Evaluate {
+            session_id,
+            expression,
+        }: Evaluate,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
+        within(
+            "the length of `expression`",
+            expression.trim().chars().count(),
+            1..=16_384,
+        )?;
         self.act(
             Plan::new(),
             &session_id,
@@ -116,5 +152,9 @@ impl Tool<Evaluate> for Browser {
 
 /// Models that must fill in every field give an empty string for none.
 fn optional(selector: Option<String>) -> Result<Option<Selector>> {
-    selector.filter(|it| !it.is_empty()).as_deref().map(Selector::parse).transpose()
+    selector
+        .filter(|it| !it.is_empty())
+        .as_deref()
+        .map(Selector::parse)
+        .transpose()
 }

@@ -18,13 +18,18 @@ const TAKING_VALUES: &str = "-n -S -G -L -e -f -A -B -C -o --max-count --skip --
 const PATCH_OPTIONS: &str =
     "-p -u -U -c -L --patch --unified --cc --word-diff --color-words --dd --binary --check";
 /// Options that have only names or counts printed, unless one of the above is there too.
-const SUMMARY_OPTIONS: &str =
-    "--stat --numstat --shortstat --dirstat --name-only --name-status --raw --summary --quiet --no-patch -s";
+const SUMMARY_OPTIONS: &str = "--stat --numstat --shortstat --dirstat --name-only --name-status --raw --summary --quiet --no-patch -s";
 /// Options that choose which commits or changes are shown. They are passed on.
 const CHOOSING_OPTIONS: &str = "--all --branches --tags --remotes --not --cached --staged --merge-base --root \
     --walk-reflogs -g --reflog --follow --first-parent --merges --no-merges --since --until --after --before \
     --author --grep --include-untracked --only-untracked --diff-filter -S -G -n --max-count --skip";
-const NAMES: [&str; 5] = ["--name-only", "--no-renames", "--no-relative", "--no-ext-diff", "-z"];
+const NAMES: [&str; 5] = [
+    "--name-only",
+    "--no-renames",
+    "--no-relative",
+    "--no-ext-diff",
+    "-z",
+];
 
 /// A git command, from its subcommand on.
 struct Invocation<'a> {
@@ -38,7 +43,9 @@ struct Invocation<'a> {
 }
 
 pub async fn refuse(command: &Command, earlier: &[Command], cx: &Context) -> Result<()> {
-    let Some(git) = Invocation::of(command).filter(Invocation::shows_content) else { return Ok(()) };
+    let Some(git) = Invocation::of(command).filter(Invocation::shows_content) else {
+        return Ok(());
+    };
     let directory = command.git_directory().ok_or_else(|| {
         Error::denied(
             "cannot check this command against the deny rules: its folder is only known when it runs",
@@ -53,7 +60,9 @@ pub async fn refuse(command: &Command, earlier: &[Command], cx: &Context) -> Res
         let (sweep, cx) = (Sweep::of_everything_in(named), cx.clone());
         return blocking(move || sweep.check("git", &cx)).await;
     }
-    let Some(repository) = repository else { return Ok(()) };
+    let Some(repository) = repository else {
+        return Ok(());
+    };
     let repository = repository.for_looking(cx).await?;
     let objects = git.named_objects(&repository.root, &directory);
     for path in objects.iter().chain(&staged_by_force(earlier)) {
@@ -82,16 +91,30 @@ fn changes_repository(command: &Command) -> bool {
 
 /// The files that `git add --force` is given, which git would not list as changed.
 fn staged_by_force(commands: &[Command]) -> Vec<PathBuf> {
-    let is_forced =
-        |command: &&Command| command.arguments().iter().any(|word| is_one_of("-f --force", &word.text));
-    let forced = commands.iter().filter(|command| changes_repository(command)).filter(is_forced);
-    forced.flat_map(|command| existing_paths(command, command.subcommand())).collect()
+    let is_forced = |command: &&Command| {
+        command
+            .arguments()
+            .iter()
+            .any(|word| is_one_of("-f --force", &word.text))
+    };
+    let forced = commands
+        .iter()
+        .filter(|command| changes_repository(command))
+        .filter(is_forced);
+    forced
+        .flat_map(|command| existing_paths(command, command.subcommand()))
+        .collect()
 }
 
 impl<'a> Invocation<'a> {
     fn of(command: &'a Command) -> Option<Self> {
         let (verb, mut rest) = command.subcommand().split_first()?;
-        let mut git = Self { verb: &verb.text, options: Vec::new(), operands: Vec::new(), paths: &[] };
+        let mut git = Self {
+            verb: &verb.text,
+            options: Vec::new(),
+            operands: Vec::new(),
+            paths: &[],
+        };
         while let Some(word) = rest.first() {
             // For `git grep`, `-n` and `-L` are switches.
             let is_switch = git.verb == "grep" && is_one_of("-n -L -G -o", &word.text);
@@ -114,11 +137,14 @@ impl<'a> Invocation<'a> {
     }
 
     fn has(&self, names: &str) -> bool {
-        self.options.iter().any(|option| is_named(&option[0], names))
+        self.options
+            .iter()
+            .any(|option| is_named(&option[0], names))
     }
 
     fn shows_content(&self) -> bool {
-        let asks_for_patch = self.has(PATCH_OPTIONS) || self.has("--patch-with-stat --patch-with-raw");
+        let asks_for_patch =
+            self.has(PATCH_OPTIONS) || self.has("--patch-with-stat --patch-with-raw");
         let action = self.operands.first().map_or("", |word| &word.text);
         match self.verb {
             "diff" | "show" => asks_for_patch || !self.has(SUMMARY_OPTIONS) || self.names_an_object(),
@@ -135,11 +161,19 @@ impl<'a> Invocation<'a> {
     }
 
     fn names_an_object(&self) -> bool {
-        self.operands.iter().any(|word| path_in_object(word).is_some())
+        self.operands
+            .iter()
+            .any(|word| path_in_object(word).is_some())
     }
 
     fn places(&self) -> Vec<Word> {
-        let mut places: Vec<_> = self.operands.iter().copied().chain(self.paths).cloned().collect();
+        let mut places: Vec<_> = self
+            .operands
+            .iter()
+            .copied()
+            .chain(self.paths)
+            .cloned()
+            .collect();
         if places.is_empty() && self.verb == "grep" {
             places.push(Word::literal("."));
         }
@@ -147,9 +181,11 @@ impl<'a> Invocation<'a> {
     }
 
     fn compares_plain_files(&self, repository: Option<&Repository>, named: &[PathBuf]) -> bool {
-        let is_outside =
-            |path: &PathBuf| repository.is_none_or(|found| !follow_links(path).starts_with(&found.root));
-        self.has("--no-index") || self.verb == "diff" && named.len() == 2 && named.iter().any(is_outside)
+        let is_outside = |path: &PathBuf| {
+            repository.is_none_or(|found| !follow_links(path).starts_with(&found.root))
+        };
+        self.has("--no-index")
+            || self.verb == "diff" && named.len() == 2 && named.iter().any(is_outside)
     }
 
     /// The files in `HEAD:FILE` and `-L 1,9:FILE`, and the one that `blame` is given.
@@ -157,10 +193,23 @@ impl<'a> Invocation<'a> {
         let mut paths = Vec::new();
         for name in self.operands.iter().filter_map(|word| path_in_object(word)) {
             let is_relative = name.starts_with("./") || name.starts_with("../");
-            paths.push(if is_relative { directory.join(name) } else { root.join(name) });
+            paths.push(if is_relative {
+                directory.join(name)
+            } else {
+                root.join(name)
+            });
         }
-        for range in self.options.iter().filter(|option| is_named(&option[0], "-L")) {
-            paths.extend(range[range.len() - 1].text.rsplit_once(':').map(|(_, name)| directory.join(name)));
+        for range in self
+            .options
+            .iter()
+            .filter(|option| is_named(&option[0], "-L"))
+        {
+            paths.extend(
+                range[range.len() - 1]
+                    .text
+                    .rsplit_once(':')
+                    .map(|(_, name)| directory.join(name)),
+            );
         }
         if is_one_of("blame annotate", self.verb) {
             paths.extend(self.places().last().map(|file| directory.join(&file.text)));
@@ -171,20 +220,44 @@ impl<'a> Invocation<'a> {
     /// From the repository's root. If git cannot answer for this very command, every tracked file counts.
     async fn files_shown(&self, repository: &Repository, cx: &Context) -> Result<Vec<String>> {
         let mut names = self.files_of_blobs(repository, cx).await;
-        let Some(question) = self.question() else { return Ok(names) };
-        let is_plain = self.places().iter().all(|word| word.kind != WordKind::Unresolved);
-        let answer = if is_plain { repository.look_up(&question, cx).await.ok() } else { None };
+        let Some(question) = self.question() else {
+            return Ok(names);
+        };
+        let is_plain = self
+            .places()
+            .iter()
+            .all(|word| word.kind != WordKind::Unresolved);
+        let answer = if is_plain {
+            repository.look_up(&question, cx).await.ok()
+        } else {
+            None
+        };
         let Some(listing) = answer else {
-            let paths = if is_plain && !self.paths.is_empty() { self.pathspecs() } else { vec![":/".into()] };
+            let paths = if is_plain && !self.paths.is_empty() {
+                self.pathspecs()
+            } else {
+                vec![":/".into()]
+            };
             let listing = ["ls-files", "--full-name", "-z", "--"].map(String::from);
-            names.extend(repository.fields(&[&listing[..], &paths].concat(), cx).await?);
+            names.extend(
+                repository
+                    .fields(&[&listing[..], &paths].concat(), cx)
+                    .await?,
+            );
             return Ok(names);
         };
         for entry in listing.unwrap_or_default().split('\0') {
             // `git grep` puts the revision in front.
-            let of_revision =
-                self.operands.iter().find_map(|word| entry.strip_prefix(&format!("{}:", word.text)));
-            names.push(of_revision.unwrap_or(entry).trim_start_matches('\n').to_owned());
+            let of_revision = self
+                .operands
+                .iter()
+                .find_map(|word| entry.strip_prefix(&format!("{}:", word.text)));
+            names.push(
+                of_revision
+                    .unwrap_or(entry)
+                    .trim_start_matches('\n')
+                    .to_owned(),
+            );
         }
         names.retain(|name| !name.is_empty());
         Ok(names)
@@ -192,7 +265,11 @@ impl<'a> Invocation<'a> {
 
     /// The arguments that make git list what the command would show. `None` if it names all of that itself.
     fn question(&self) -> Option<Vec<String>> {
-        let mut revisions: Vec<_> = self.operands.iter().map(|word| word.text.as_str()).collect();
+        let mut revisions: Vec<_> = self
+            .operands
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
         let history = ["log", "--format=", "--no-show-signature"];
         let one_commit = ["show", "--format=", "--no-show-signature"];
         let start: &[&str] = match self.verb {
@@ -211,7 +288,9 @@ impl<'a> Invocation<'a> {
             "status" | "commit" => &["diff", "HEAD"],
             "log" | "whatchanged" => &history,
             "format-patch" if self.options.iter().any(|option| is_count(&option[0])) => &history,
-            "format-patch" if revisions.iter().any(|range| range.contains("..")) || self.has("--root") => {
+            "format-patch"
+                if revisions.iter().any(|range| range.contains("..")) || self.has("--root") =>
+            {
                 &history
             }
             "format-patch" => &["log", "--format=", "--no-show-signature", "HEAD", "--not"],
@@ -223,15 +302,31 @@ impl<'a> Invocation<'a> {
             "archive" => &["ls-tree", "-r", "--name-only", "--full-name", "-z"],
             _ => {
                 revisions.clear();
-                &["log", "--format=", "--no-show-signature", "--all", "--reflog"]
+                &[
+                    "log",
+                    "--format=",
+                    "--no-show-signature",
+                    "--all",
+                    "--reflog",
+                ]
             }
         };
         let mut question: Vec<_> = start.iter().copied().map(String::from).collect();
         match self.verb {
             "archive" => {}
             "grep" => {
-                let scopes = ["--cached", "--untracked", "--no-exclude-standard", "--recurse-submodules"];
-                question.extend(scopes.into_iter().filter(|scope| self.has(scope)).map(String::from));
+                let scopes = [
+                    "--cached",
+                    "--untracked",
+                    "--no-exclude-standard",
+                    "--recurse-submodules",
+                ];
+                question.extend(
+                    scopes
+                        .into_iter()
+                        .filter(|scope| self.has(scope))
+                        .map(String::from),
+                );
             }
             _ => {
                 question.extend(NAMES.map(String::from));
@@ -255,7 +350,13 @@ impl<'a> Invocation<'a> {
                 && !has_odd_value
                 && (is_count(&option[0]) || has_exact_name(&option[0], CHOOSING_OPTIONS))
         };
-        self.options.iter().filter(chooses).copied().flatten().map(|word| word.text.clone()).collect()
+        self.options
+            .iter()
+            .filter(chooses)
+            .copied()
+            .flatten()
+            .map(|word| word.text.clone())
+            .collect()
     }
 
     fn pathspecs(&self) -> Vec<String> {
@@ -264,29 +365,71 @@ impl<'a> Invocation<'a> {
 
     /// The names under which git holds the blobs that the command gives by their ids.
     async fn files_of_blobs(&self, repository: &Repository, cx: &Context) -> Vec<String> {
-        let is_id = |text: &&str| text.len() >= 4 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_id =
+            |text: &&str| text.len() >= 4 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
         let mut names = Vec::new();
-        for id in self.operands.iter().filter_map(|word| word.value()).filter(is_id) {
-            if repository.text(&["cat-file", "-t", id], cx).await.ok().as_deref() != Some("blob") {
+        for id in self
+            .operands
+            .iter()
+            .filter_map(|word| word.value())
+            .filter(is_id)
+        {
+            if repository
+                .text(&["cat-file", "-t", id], cx)
+                .await
+                .ok()
+                .as_deref()
+                != Some("blob")
+            {
                 continue;
             }
             let object = format!("--find-object={id}");
-            let history = ["log", "--format=", "--no-show-signature", "--all", "--reflog", &object];
+            let history = [
+                "log",
+                "--format=",
+                "--no-show-signature",
+                "--all",
+                "--reflog",
+                &object,
+            ];
             for question in [&history[..], &["diff", "--cached", &object]] {
-                names.extend(repository.fields(&[question, &NAMES].concat(), cx).await.unwrap_or_default());
+                names.extend(
+                    repository
+                        .fields(&[question, &NAMES].concat(), cx)
+                        .await
+                        .unwrap_or_default(),
+                );
             }
         }
-        names.iter().map(|name| name.trim_start_matches('\n').to_owned()).collect()
+        names
+            .iter()
+            .map(|name| name.trim_start_matches('\n').to_owned())
+            .collect()
     }
 
     async fn uncommitted_files(&self, repository: &Repository, cx: &Context) -> Vec<String> {
-        let paths = if self.paths.is_empty() { vec![":/".into()] } else { self.pathspecs() };
-        let unstaged =
-            ["ls-files", "--full-name", "--modified", "--others", "--exclude-standard", "-z", "--"];
+        let paths = if self.paths.is_empty() {
+            vec![":/".into()]
+        } else {
+            self.pathspecs()
+        };
+        let unstaged = [
+            "ls-files",
+            "--full-name",
+            "--modified",
+            "--others",
+            "--exclude-standard",
+            "-z",
+            "--",
+        ];
         let staged = [&["diff", "--cached"][..], &NAMES, &["--"]].concat();
         let mut names = Vec::new();
         for start in [&unstaged[..], &staged] {
-            let question: Vec<_> = start.iter().copied().chain(paths.iter().map(String::as_str)).collect();
+            let question: Vec<_> = start
+                .iter()
+                .copied()
+                .chain(paths.iter().map(String::as_str))
+                .collect();
             names.extend(repository.fields(&question, cx).await.unwrap_or_default());
         }
         names
@@ -295,10 +438,16 @@ impl<'a> Invocation<'a> {
 
 /// The `FILE` in `HEAD:FILE`, `:FILE` and `:0:FILE`, but not in a pathspec such as `:!FILE`.
 fn path_in_object(word: &Word) -> Option<&str> {
-    if [":!", ":^", ":(", ":/"].iter().any(|magic| word.text.starts_with(magic)) {
+    if [":!", ":^", ":(", ":/"]
+        .iter()
+        .any(|magic| word.text.starts_with(magic))
+    {
         return None;
     }
-    word.text.rsplit_once(':').map(|(_, path)| path).filter(|path| !path.contains('}'))
+    word.text
+        .rsplit_once(':')
+        .map(|(_, path)| path)
+        .filter(|path| !path.contains('}'))
 }
 
 /// As in `-3`.
@@ -309,7 +458,10 @@ fn is_count(option: &Word) -> bool {
 /// Whether the option is one of these, with or without a value in the same word.
 fn has_exact_name(option: &Word, names: &str) -> bool {
     let name = option.text.split('=').next().unwrap_or_default();
-    let with_value = option.text.get(..2).filter(|short| is_one_of("-n -S -G", short));
+    let with_value = option
+        .text
+        .get(..2)
+        .filter(|short| is_one_of("-n -S -G", short));
     is_one_of(names, with_value.unwrap_or(name))
 }
 
@@ -318,7 +470,10 @@ fn is_named(option: &Word, names: &str) -> bool {
     if option.text.starts_with("--") {
         return has_exact_name(option, names);
     }
-    let mut letters =
-        option.text[1..].split_inclusive(['S', 'G', 'L', 'U', 'e']).next().unwrap_or_default().chars();
+    let mut letters = option.text[1..]
+        .split_inclusive(['S', 'G', 'L', 'U', 'e'])
+        .next()
+        .unwrap_or_default()
+        .chars();
     letters.any(|letter| is_one_of(names, &format!("-{letter}")))
 }

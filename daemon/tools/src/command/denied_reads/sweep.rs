@@ -39,26 +39,38 @@ impl Sweep {
     pub fn of(command: &Command) -> Option<Self> {
         let arguments = command.arguments();
         let operands = |taking_values: &[&str]| -> Vec<Word> {
-            options::operands(arguments, taking_values).into_iter().cloned().collect()
+            options::operands(arguments, taking_values)
+                .into_iter()
+                .cloned()
+                .collect()
         };
         let sources = |taking_values: &[&str]| {
             let mut operands = operands(taking_values);
             operands.pop();
             existing_paths(command, &operands)
         };
-        let excluding =
-            |names: &[&str], roots| Self { roots, globs: excluded(arguments, names), ..Self::default() };
+        let excluding = |names: &[&str], roots| Self {
+            roots,
+            globs: excluded(arguments, names),
+            ..Self::default()
+        };
         Some(match command.program()? {
             "grep" | "egrep" | "fgrep" => Self::of_grep(command),
             "rg" | "ag" | "ack" => Self::of_ripgrep(command),
-            "diff" if !has_flag(command, "xUC", "q", &["--brief"]) => {
-                excluding(&["-x", "--exclude"], existing_paths(command, &operands(&["-x", "--exclude"])))
-            }
-            "cp" | "mv" => Self { roots: sources(&[]), only_relocates: true, ..Self::default() },
+            "diff" if !has_flag(command, "xUC", "q", &["--brief"]) => excluding(
+                &["-x", "--exclude"],
+                existing_paths(command, &operands(&["-x", "--exclude"])),
+            ),
+            "cp" | "mv" => Self {
+                roots: sources(&[]),
+                only_relocates: true,
+                ..Self::default()
+            },
             "rsync" | "scp" => excluding(&["--exclude"], sources(&["--exclude", "-e", "-i"])),
-            "zip" => {
-                excluding(&["-x", "--exclude"], existing_paths(command, &operands(&["-x", "--exclude"])))
-            }
+            "zip" => excluding(
+                &["-x", "--exclude"],
+                existing_paths(command, &operands(&["-x", "--exclude"])),
+            ),
             "tar" if creates_archive(command) => {
                 let mut there = command.clone();
                 if let Some(folder) = options::value_of(arguments, &["-C", "--directory"]) {
@@ -73,7 +85,10 @@ impl Sweep {
 
     /// For `git diff --no-index`.
     pub fn of_everything_in(roots: Vec<PathBuf>) -> Self {
-        Self { roots, ..Self::default() }
+        Self {
+            roots,
+            ..Self::default()
+        }
     }
 
     /// What `find` may hand to another command. Of its tests, only names narrow that.
@@ -82,31 +97,54 @@ impl Sweep {
             return None;
         }
         let arguments = command.arguments();
-        let mut starts: Vec<_> =
-            arguments.iter().take_while(|word| !word.text.starts_with(['-', '(', '!'])).cloned().collect();
+        let mut starts: Vec<_> = arguments
+            .iter()
+            .take_while(|word| !word.text.starts_with(['-', '(', '!']))
+            .cloned()
+            .collect();
         if starts.is_empty() {
             starts.push(Word::literal("."));
         }
         let mut globs = Vec::new();
-        for (index, pair) in arguments.windows(2).enumerate().filter(|(_, pair)| pair[0].text == "-name") {
+        for (index, pair) in arguments
+            .windows(2)
+            .enumerate()
+            .filter(|(_, pair)| pair[0].text == "-name")
+        {
             let is_negated = index > 0 && ["!", "-not"].contains(&&*arguments[index - 1].text);
-            globs.push(format!("{}{}", if is_negated { "!" } else { "" }, pair[1].text));
+            globs.push(format!(
+                "{}{}",
+                if is_negated { "!" } else { "" },
+                pair[1].text
+            ));
         }
         if arguments.iter().any(|word| word.text == "-prune") {
             globs.clear();
         }
-        Some(Self { roots: existing_paths(command, &starts), globs, ..Self::default() })
+        Some(Self {
+            roots: existing_paths(command, &starts),
+            globs,
+            ..Self::default()
+        })
     }
 
     fn of_grep(command: &Command) -> Self {
         let arguments = command.arguments();
-        let has = |letters: &str, long: &[&str]| has_flag(command, GREP_VALUE_LETTERS, letters, long);
-        let recurses = has("rR", &["--recursive", "--dereference-recursive", "--directories=recurse"])
-            || values(arguments, &["-d"]).any(|action| action == "recurse");
+        let has =
+            |letters: &str, long: &[&str]| has_flag(command, GREP_VALUE_LETTERS, letters, long);
+        let recurses = has(
+            "rR",
+            &[
+                "--recursive",
+                "--dereference-recursive",
+                "--directories=recurse",
+            ],
+        ) || values(arguments, &["-d"]).any(|action| action == "recurse");
         let mut globs: Vec<_> = values(arguments, &["--include"]).collect();
         globs.extend(excluded(arguments, &["--exclude"]));
         globs.extend(
-            values(arguments, &["--exclude-dir"]).map(|name| format!("!{}/", name.trim_end_matches('/'))),
+            values(arguments, &["--exclude-dir"])
+                .map(|name| format!("!{}/", name.trim_end_matches('/'))),
         );
         Self {
             roots: searched(command, GREP_VALUES, has("ef", &["--regexp", "--file"])),
@@ -120,14 +158,22 @@ impl Sweep {
     fn of_ripgrep(command: &Command) -> Self {
         let arguments = command.arguments();
         let has = |letters: &str, long: &[&str]| has_flag(command, RG_VALUE_LETTERS, letters, long);
-        let unrestricted = short_flags(command, RG_VALUE_LETTERS).filter(|letter| *letter == 'u').count();
+        let unrestricted = short_flags(command, RG_VALUE_LETTERS)
+            .filter(|letter| *letter == 'u')
+            .count();
         let is_ripgrep = command.program() == Some("rg");
         Self {
-            roots: searched(command, RG_VALUES, has("ef", &["--regexp", "--file=", "--files"])),
+            roots: searched(
+                command,
+                RG_VALUES,
+                has("ef", &["--regexp", "--file=", "--files"]),
+            ),
             globs: values(arguments, &["-g", "--glob", "--iglob"]).collect(),
             types: values(arguments, &["-t", "--type"]).collect(),
             skips_hidden: is_ripgrep && unrestricted < 2 && !has(".", &["--hidden"]),
-            skips_ignored: is_ripgrep && unrestricted == 0 && !has("", &["--no-ignore", "--unrestricted"]),
+            skips_ignored: is_ripgrep
+                && unrestricted == 0
+                && !has("", &["--no-ignore", "--unrestricted"]),
             follows_links: has("L", &["--follow"]),
             stays_out_of_folders: prints_only_names(command),
             ..Self::default()
@@ -159,10 +205,15 @@ impl Sweep {
             }
             let path = entry.path();
             let target = self.follows_links.then(|| follow_links(path));
-            let rule = cx.rule_against_reading(path).or_else(|| cx.rule_against_reading(&target?));
+            let rule = cx
+                .rule_against_reading(path)
+                .or_else(|| cx.rule_against_reading(&target?));
             let Some(rule) = rule else { continue };
-            let relocated =
-                cx.workspace().root.join("elsewhere").join(path.strip_prefix(root).unwrap_or(path));
+            let relocated = cx
+                .workspace()
+                .root
+                .join("elsewhere")
+                .join(path.strip_prefix(root).unwrap_or(path));
             if !self.only_relocates || cx.rule_against_reading(&relocated).is_none() {
                 return Err(denial(&rule, program, path, cx).hint(
                     "name other folders, or exclude that file; the tool `grep` skips denied files by itself",
@@ -181,7 +232,9 @@ impl Sweep {
             .follow_links(self.follows_links);
         let mut overrides = OverrideBuilder::new(root);
         let is_understood = self.globs.iter().all(|glob| {
-            !glob.contains('$') && wstack_api::bounded::glob(glob).is_ok() && overrides.add(glob).is_ok()
+            !glob.contains('$')
+                && wstack_api::bounded::glob(glob).is_ok()
+                && overrides.add(glob).is_ok()
         });
         if is_understood && let Ok(overrides) = overrides.build() {
             walker.overrides(overrides);
@@ -205,7 +258,12 @@ pub fn prints_only_names(command: &Command) -> bool {
     let long = ["--files-with", "--count", "--quiet"];
     match command.program() {
         Some("grep" | "egrep" | "fgrep") => has_flag(command, GREP_VALUE_LETTERS, "lLcq", &long),
-        Some("rg") => has_flag(command, RG_VALUE_LETTERS, "lcq", &["--files", "--count", "--quiet"]),
+        Some("rg") => has_flag(
+            command,
+            RG_VALUE_LETTERS,
+            "lcq",
+            &["--files", "--count", "--quiet"],
+        ),
         _ => false,
     }
 }
@@ -214,7 +272,11 @@ pub fn prints_only_names(command: &Command) -> bool {
 fn searched(command: &Command, taking_values: &str, has_pattern_option: bool) -> Vec<PathBuf> {
     let taking_values: Vec<_> = taking_values.split_whitespace().collect();
     let operands = options::operands(command.arguments(), &taking_values);
-    let mut places: Vec<_> = operands.into_iter().skip(usize::from(!has_pattern_option)).cloned().collect();
+    let mut places: Vec<_> = operands
+        .into_iter()
+        .skip(usize::from(!has_pattern_option))
+        .cloned()
+        .collect();
     // With no operand `rg` reads a pipe, if it has one.
     let is_fed = command.is_piped_into && command.program() == Some("rg");
     if places.is_empty() && !is_fed {
@@ -233,16 +295,27 @@ fn creates_archive(tar: &Command) -> bool {
 /// Whether one of these short options is given, or a long one that starts with one of these texts.
 fn has_flag(command: &Command, value_letters: &str, letters: &str, long: &[&str]) -> bool {
     short_flags(command, value_letters).any(|letter| letters.contains(letter))
-        || command.arguments().iter().any(|word| long.iter().any(|start| word.text.starts_with(start)))
+        || command
+            .arguments()
+            .iter()
+            .any(|word| long.iter().any(|start| word.text.starts_with(start)))
 }
 
 /// The letters of the short options. What follows one of `value_letters` in the same word is its value.
-fn short_flags<'a>(command: &'a Command, value_letters: &'a str) -> impl Iterator<Item = char> + 'a {
-    let words = command.arguments().iter().take_while(|word| word.text != "--");
+fn short_flags<'a>(
+    command: &'a Command,
+    value_letters: &'a str,
+) -> impl Iterator<Item = char> + 'a {
+    let words = command
+        .arguments()
+        .iter()
+        .take_while(|word| word.text != "--");
     let short = words.filter(|word| word.is_option() && !word.text.starts_with("--"));
     short.flat_map(move |word| {
-        let end =
-            word.text.find(|letter| value_letters.contains(letter)).map_or(word.text.len(), |at| at + 1);
+        let end = word
+            .text
+            .find(|letter| value_letters.contains(letter))
+            .map_or(word.text.len(), |at| at + 1);
         word.text[1..end].chars()
     })
 }
@@ -251,10 +324,15 @@ fn short_flags<'a>(command: &'a Command, value_letters: &'a str) -> impl Iterato
 fn values<'a>(arguments: &'a [Word], names: &'a [&str]) -> impl Iterator<Item = String> + 'a {
     (0..arguments.len()).filter_map(move |index| {
         let name = arguments[index].text.split('=').next()?;
-        names.contains(&name).then(|| options::value_of(&arguments[index..], names))?.map(|value| value.text)
+        names
+            .contains(&name)
+            .then(|| options::value_of(&arguments[index..], names))?
+            .map(|value| value.text)
     })
 }
 
 fn excluded(arguments: &[Word], names: &[&str]) -> Vec<String> {
-    values(arguments, names).map(|glob| format!("!{}", glob.trim_start_matches("./"))).collect()
+    values(arguments, names)
+        .map(|glob| format!("!{}", glob.trim_start_matches("./")))
+        .collect()
 }

@@ -2,10 +2,18 @@ use super::*;
 
 /// Each item's title, after `+` if it is documented and `-` if not.
 fn survey(file: &str, text: &str) -> String {
-    let items =
-        items(&Text::decode(file, text.as_bytes()).and_then(Source::from_text).unwrap(), Style::Jsdoc);
-    Vec::from_iter(items.iter().map(|it| format!("{}{}", if it.is_documented { '+' } else { '-' }, it.title)))
-        .join(" ")
+    let items = items(
+        &Text::decode(file, text.as_bytes())
+            .and_then(Source::from_text)
+            .unwrap(),
+        Style::Jsdoc,
+    );
+    Vec::from_iter(
+        items
+            .iter()
+            .map(|it| format!("{}{}", if it.is_documented { '+' } else { '-' }, it.title)),
+    )
+    .join(" ")
 }
 
 #[test]
@@ -69,7 +77,10 @@ class _Hidden:
     def show(self): pass
 async def short(): "Yes."
 "#;
-    assert_eq!(survey("a.py", text), "+the file +function long -type Card -method Card.size +function short");
+    assert_eq!(
+        survey("a.py", text),
+        "+the file +function long -type Card -method Card.size +function short"
+    );
 }
 
 #[test]

@@ -24,7 +24,13 @@ impl<R: Read + Seek> Backwards<R> {
     /// The lines between two offsets.
     pub fn new(reader: R, start: u64, end: u64) -> Self {
         let stop_at = start.max(end.saturating_sub(MAX_READ_BYTES));
-        Self { reader, unread: end, stop_at, ready: VecDeque::new(), partial: None }
+        Self {
+            reader,
+            unread: end,
+            stop_at,
+            ready: VecDeque::new(),
+            partial: None,
+        }
     }
 
     /// Whether bytes after `start` were never given out as lines.
@@ -43,7 +49,9 @@ impl<R: Read + Seek> Backwards<R> {
             None => _ = bytes.pop_if(|last| *last == b'\n'),
         }
         let lines = bytes.split(|byte| *byte == b'\n');
-        self.ready = lines.map(|line| line[..line.len().min(MAX_LINE_BYTES)].to_vec()).collect();
+        self.ready = lines
+            .map(|line| line[..line.len().min(MAX_LINE_BYTES)].to_vec())
+            .collect();
         if start > self.stop_at {
             self.partial = self.ready.pop_front();
         }
@@ -61,7 +69,10 @@ impl<R: Read + Seek> Iterator for Backwards<R> {
             }
         }
         let line = self.ready.pop_back()?;
-        Some(Ok(String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line)).into_owned()))
+        Some(Ok(String::from_utf8_lossy(
+            line.strip_suffix(b"\r").unwrap_or(&line),
+        )
+        .into_owned()))
     }
 }
 
@@ -73,16 +84,30 @@ mod tests {
     fn any_text_gives_its_lines_in_reverse_and_long_ones_keep_their_start() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..crate::mutation::rounds(50) {
-            let lengths = [0, 1, 80, CHUNK_BYTES as usize - 1, CHUNK_BYTES as usize, 3 * MAX_LINE_BYTES];
+            let lengths = [
+                0,
+                1,
+                80,
+                CHUNK_BYTES as usize - 1,
+                CHUNK_BYTES as usize,
+                3 * MAX_LINE_BYTES,
+            ];
             let line = |at: usize| {
-                format!("{at}{}", "x".repeat(3 * MAX_LINE_BYTES))[..lengths[random.usize(..6)]].to_owned()
+                format!("{at}{}", "x".repeat(3 * MAX_LINE_BYTES))[..lengths[random.usize(..6)]]
+                    .to_owned()
             };
             let mut text = Vec::from_iter((0..6).map(line)).join("\n");
             text.extend(random.bool().then_some('\n'));
 
-            let read = Backwards::new(io::Cursor::new(&text), 0, text.len() as u64).map(Result::unwrap);
+            let read =
+                Backwards::new(io::Cursor::new(&text), 0, text.len() as u64).map(Result::unwrap);
 
-            assert!(read.eq(text.lines().rev().map(|it| &it[..it.len().min(MAX_LINE_BYTES)])));
+            assert!(
+                read.eq(text
+                    .lines()
+                    .rev()
+                    .map(|it| &it[..it.len().min(MAX_LINE_BYTES)]))
+            );
         }
     }
 }

@@ -34,24 +34,34 @@ pub fn plan<'a>(service: &str, query: Query, stream: bool, cx: &Context) -> Resu
         .chars()
         .all(|it| it.is_ascii_alphanumeric() || "-_.@:\\".contains(it))
     {
-        return Err(Error::invalid(format!("`{}` is not the name of a container or a unit", clip(name)))
-            .hint("give one name; a file goes in `path`"));
+        return Err(Error::invalid(format!(
+            "`{}` is not the name of a container or a unit",
+            clip(name)
+        ))
+        .hint("give one name; a file goes in `path`"));
     }
-    let commands: Vec<_> = sources.iter().map(|it| it.command(name, &query, stream)).collect();
-    let is_installed =
-        |it: &&Vec<String>| which::which_in(&it[0], cx.env().get("PATH"), &cx.workspace().cwd).is_ok();
+    let commands: Vec<_> = sources
+        .iter()
+        .map(|it| it.command(name, &query, stream))
+        .collect();
+    let is_installed = |it: &&Vec<String>| {
+        which::which_in(&it[0], cx.env().get("PATH"), &cx.workspace().cwd).is_ok()
+    };
     let usable: Vec<_> = commands.iter().filter(is_installed).cloned().collect();
     if usable.is_empty() {
         let programs = Vec::from_iter(commands.iter().map(|it| &*it[0])).join("` or `");
-        return Err(Error::not_found(format!("found no `{programs}` on the session's PATH"))
-            .hint("install it, or give the service's log file as `path`"));
+        return Err(
+            Error::not_found(format!("found no `{programs}` on the session's PATH"))
+                .hint("install it, or give the service's log file as `path`"),
+        );
     }
     let (mut plan, mut texts) = (Plan::new(), Vec::new());
     for command in &usable {
         let mut script = Script::of_arguments(command, cx.workspace());
         script.only_inspects = true;
         texts.push(script.text.clone());
-        plan.effects.extend(Plan::run(script, cx.workspace()).effects);
+        plan.effects
+            .extend(Plan::run(script, cx.workspace()).effects);
     }
     let name = name.to_owned();
     Ok(plan.about(texts.join(" || ")).then(async move |cx| {
@@ -62,15 +72,22 @@ pub fn plan<'a>(service: &str, query: Query, stream: bool, cx: &Context) -> Resu
                 Err(problem) => problems.push(format!("{}: {problem}", command[0])),
             }
         }
-        Err(Error::not_found(format!("got no logs of `{name}`\n{}", problems.join("\n")))
-            .hint("check `since`, and the name with `docker ps --all` or `systemctl list-units`"))
+        Err(
+            Error::not_found(format!("got no logs of `{name}`\n{}", problems.join("\n"))).hint(
+                "check `since`, and the name with `docker ps --all` or `systemctl list-units`",
+            ),
+        )
     }))
 }
 
 impl Source {
     fn command(self, name: &str, query: &Query, stream: bool) -> Vec<String> {
         // One more than is shown tells whether there are earlier ones.
-        let lines = if query.filter.is_some() { WINDOW_LINES } else { query.lines } + 1;
+        let lines = if query.filter.is_some() {
+            WINDOW_LINES
+        } else {
+            query.lines
+        } + 1;
         let hours = query.age.map(|it| it.as_hours());
         let words = match self {
             Self::Docker => [
@@ -85,10 +102,22 @@ impl Source {
                 Some(format!("--lines={lines}")),
                 hours.map(|it| format!("--since=-{it}h")),
                 stream.then(|| "--follow".into()),
-                Some(format!("--{}={name}", if self == Self::User { "user-unit" } else { "unit" })),
+                Some(format!(
+                    "--{}={name}",
+                    if self == Self::User {
+                        "user-unit"
+                    } else {
+                        "unit"
+                    }
+                )),
             ],
         };
-        words.iter().flatten().flat_map(|it| it.split(' ')).map(String::from).collect()
+        words
+            .iter()
+            .flatten()
+            .flat_map(|it| it.split(' '))
+            .map(String::from)
+            .collect()
     }
 }
 
@@ -108,16 +137,28 @@ async fn fetch(command: &[String], stream: bool, cx: &Context) -> Result<Result<
             Err("no entries that this user may read".into())
         }
         Exit::Code(0) | Exit::TimedOut => Ok(log),
-        _ => Err(clip(log.trim_end().lines().last().unwrap_or("it failed without a word"))),
+        _ => Err(clip(
+            log.trim_end()
+                .lines()
+                .last()
+                .unwrap_or("it failed without a word"),
+        )),
     })
 }
 
 async fn show(log: String, query: Query, stream: bool) -> Result<Output> {
     blocking(move || {
-        let tail =
-            Query { age: None, ..query }.tail(Cursor::new(&log), 0..log.len() as u64, &ZonedDateTime::now());
-        let followed = stream.then(|| format!("followed for up to {} seconds", FOLLOW_TIME.as_secs()));
-        Ok(tail.map_err(Error::failed)?.into_output().with_note(followed))
+        let tail = Query { age: None, ..query }.tail(
+            Cursor::new(&log),
+            0..log.len() as u64,
+            &ZonedDateTime::now(),
+        );
+        let followed =
+            stream.then(|| format!("followed for up to {} seconds", FOLLOW_TIME.as_secs()));
+        Ok(tail
+            .map_err(Error::failed)?
+            .into_output()
+            .with_note(followed))
     })
     .await
 }

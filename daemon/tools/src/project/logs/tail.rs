@@ -36,8 +36,16 @@ pub struct Tail {
 
 impl Query {
     /// A line without a timestamp, such as one of a stack trace, is as old as the last one before it that has one.
-    pub fn tail(&self, reader: impl Read + Seek, bytes: Range<u64>, now: &ZonedDateTime) -> io::Result<Tail> {
-        let (mut source, mut tail) = (Backwards::new(reader, bytes.start, bytes.end), Tail::default());
+    pub fn tail(
+        &self,
+        reader: impl Read + Seek,
+        bytes: Range<u64>,
+        now: &ZonedDateTime,
+    ) -> io::Result<Tail> {
+        let (mut source, mut tail) = (
+            Backwards::new(reader, bytes.start, bytes.end),
+            Tail::default(),
+        );
         let oldest = self.age.map(|age| now.timestamp() - age);
         // How many of the lines are known to be recent enough.
         let (mut dated, mut size, mut is_full) = (0, 0, false);
@@ -93,7 +101,12 @@ impl Tail {
             0 => "the log is empty".to_owned(),
             _ => "no line fits `filter` and `since`".to_owned(),
         });
-        let text: String = self.lines.iter().rev().flat_map(|line| [line, "\n"]).collect();
+        let text: String = self
+            .lines
+            .iter()
+            .rev()
+            .flat_map(|line| [line, "\n"])
+            .collect();
         Output::from(text).with_note(nothing).with_note(self.cut)
     }
 }
@@ -101,7 +114,11 @@ impl Tail {
 fn without_colors(line: String) -> String {
     static ESCAPE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("\x1b\\[[0-9;?]*[A-Za-z]").expect("a valid pattern"));
-    if line.contains('\x1b') { ESCAPE.replace_all(&line, "").into_owned() } else { line }
+    if line.contains('\x1b') {
+        ESCAPE.replace_all(&line, "").into_owned()
+    } else {
+        line
+    }
 }
 
 fn shortened(line: String) -> String {

@@ -30,16 +30,24 @@ pub fn of(line: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let part = |name| found.name(name).map(|it| it.as_str());
     let local = |time: DateTime| now.time_zone().to_timestamp(time).ok();
     if let Some(access) = part("access") {
-        return strtime::parse("%d/%b/%Y:%H:%M:%S %z", access).ok()?.to_timestamp().ok();
+        return strtime::parse("%d/%b/%Y:%H:%M:%S %z", access)
+            .ok()?
+            .to_timestamp()
+            .ok();
     }
     if let Some(seconds) = part("seconds") {
         return Timestamp::from_second(seconds.parse().ok()?).ok();
     }
     if let Some(syslog) = part("syslog") {
         // It names no year, and December's lines are still there in January.
-        let time = DateTime::strptime("%Y %b %e %H:%M:%S", format!("{} {syslog}", now.year())).ok()?;
+        let time =
+            DateTime::strptime("%Y %b %e %H:%M:%S", format!("{} {syslog}", now.year())).ok()?;
         let is_ahead = time > now.datetime().checked_add(1.day()).ok()?;
-        return local(if is_ahead { time.checked_sub(1.year()).ok()? } else { time });
+        return local(if is_ahead {
+            time.checked_sub(1.year()).ok()?
+        } else {
+            time
+        });
     }
     let time = format!("{}T{}", part("date")?.replace('/', "-"), part("time")?);
     match part("offset") {

@@ -18,9 +18,15 @@ pub type Bound<'s> = (Range<usize>, Option<&'s str>);
 impl<'s> Reader<'s> {
     pub(super) fn binding(&mut self, name: Node<'s>, value: Node<'s>) {
         let (text, value) = (self.source.text_of(name), self.unwrapped(value));
-        let scope = self.functions.last().map_or(EVERYWHERE, |it| it.0.byte_range());
+        let scope = self
+            .functions
+            .last()
+            .map_or(EVERYWHERE, |it| it.0.byte_range());
         let string = self.string(value);
-        self.strings.entry(text.into()).or_default().push((scope.clone(), string));
+        self.strings
+            .entry(text.into())
+            .or_default()
+            .push((scope.clone(), string));
         self.has_flag_table |= text == "flags" && self.table(value) == Some(Certainty::Certain);
         if !matches!(self.syntax(value), Some(Syntax::Table)) {
             return;
@@ -31,14 +37,20 @@ impl<'s> Reader<'s> {
             }
             _ => None,
         };
-        let all: Vec<_> = parts(value).filter(|it| self.role(*it) != Role::Comment).map(entry).collect();
+        let all: Vec<_> = parts(value)
+            .filter(|it| self.role(*it) != Role::Comment)
+            .map(entry)
+            .collect();
         let key_of = |key: Node<'s>| {
             self.string(key).or(Some(self.unwrapped(key))
                 .filter(|it| it.child_count() == 0)
                 .map(|it| self.source.text_of(it)))
         };
-        let entries: Vec<_> =
-            all.iter().flatten().filter_map(|&(key, value)| Some((key_of(key)?, key, value))).collect();
+        let entries: Vec<_> = all
+            .iter()
+            .flatten()
+            .filter_map(|&(key, value)| Some((key_of(key)?, key, value)))
+            .collect();
         let mut declared = Vec::new();
         for &(key, at, value) in &entries {
             match self.string(value) {
@@ -47,17 +59,27 @@ impl<'s> Reader<'s> {
                     .entry(format!("{text}.{key}"))
                     .or_default()
                     .push((scope.clone(), Some(string))),
-                None if self.role(value) != Role::Function => {
-                    declared.push(Declared { name: key.into(), line: line(at), acts_alone: false })
-                }
+                None if self.role(value) != Role::Function => declared.push(Declared {
+                    name: key.into(),
+                    line: line(at),
+                    acts_alone: false,
+                }),
                 None => {}
             }
         }
-        let (name, are_switches) = (folded(text), entries.iter().all(|it| self.role(it.2) == Role::Boolean));
+        let (name, are_switches) = (
+            folded(text),
+            entries.iter().all(|it| self.role(it.2) == Role::Boolean),
+        );
         let is_table = forms::is_certain_table(&name) || forms::is_table(&name) && are_switches;
-        if is_table && !declared.is_empty() && self.functions.is_empty() && !self.tests.holds(value) {
+        if is_table && !declared.is_empty() && self.functions.is_empty() && !self.tests.holds(value)
+        {
             let is_whole = declared.len() == all.len() && self.facts.declares != Declares::Partly;
-            self.facts.declares = if is_whole { Declares::Table } else { Declares::Partly };
+            self.facts.declares = if is_whole {
+                Declares::Table
+            } else {
+                Declares::Partly
+            };
             self.facts.declared.extend(declared);
             self.has_flag_table |= name == "flags";
         }
@@ -75,13 +97,21 @@ impl<'s> Reader<'s> {
             }
         }
         if self.source.is_generated {
-            self.facts.reads.iter_mut().for_each(|it| it.certainty = it.certainty.min(Certainty::IfDeclared));
+            self.facts
+                .reads
+                .iter_mut()
+                .for_each(|it| it.certainty = it.certainty.min(Certainty::IfDeclared));
         }
         for (name, values) in &self.strings {
-            let shared = values.iter().filter(|it| it.0 == EVERYWHERE).filter_map(|it| it.1);
-            self.facts
-                .constants
-                .extend(shared.filter(|it| !it.contains(' ')).map(|it| (name.as_str().into(), it.into())));
+            let shared = values
+                .iter()
+                .filter(|it| it.0 == EVERYWHERE)
+                .filter_map(|it| it.1);
+            self.facts.constants.extend(
+                shared
+                    .filter(|it| !it.contains(' '))
+                    .map(|it| (name.as_str().into(), it.into())),
+            );
         }
         self.facts.constants.sort_unstable();
         self.facts
@@ -89,9 +119,15 @@ impl<'s> Reader<'s> {
 
     /// `None` if the file does not bind the name, and `Some(None)` if not to one string.
     fn own_string(&self, path: &str, byte: usize) -> Option<Option<&'s str>> {
-        let path =
-            ["self.", "Self.", "this.", "cls."].iter().find_map(|it| path.strip_prefix(it)).unwrap_or(path);
-        let visible = self.strings.get(path)?.iter().filter(|it| it.0.contains(&byte));
+        let path = ["self.", "Self.", "this.", "cls."]
+            .iter()
+            .find_map(|it| path.strip_prefix(it))
+            .unwrap_or(path);
+        let visible = self
+            .strings
+            .get(path)?
+            .iter()
+            .filter(|it| it.0.contains(&byte));
         let innermost = visible.clone().map(|it| it.0.len()).min()?;
         let mut values = visible.filter(|it| it.0.len() == innermost).map(|it| it.1);
         let first = values.next()?;
@@ -104,8 +140,17 @@ impl<'s> Reader<'s> {
             let stem = module.trim_end_matches(".js").trim_end_matches(".ts");
             stem.rsplit(['/', '.', ':']).next().map(String::from)
         };
-        let import = self.outline.imports.iter().find(|it| it.alias.as_deref() == Some(head));
-        let everything = || self.outline.imports.iter().find(|it| it.what == Imported::Everything);
+        let import = self
+            .outline
+            .imports
+            .iter()
+            .find(|it| it.alias.as_deref() == Some(head));
+        let everything = || {
+            self.outline
+                .imports
+                .iter()
+                .find(|it| it.what == Imported::Everything)
+        };
         let (path, module) = match import.map(|it| (&it.what, &it.module)) {
             Some((Imported::Name(name), module)) if name != "default" => {
                 (format!("{name}{rest}"), last(module))

@@ -7,11 +7,20 @@ use crate::authoring::{Authoring, Doc, TestFile, Tested, above};
 use crate::outline::{Declaration, Signature};
 
 impl Authoring for Go {
-    fn doc_comment(&self, doc: &Doc, of: &Declaration, source: &Source) -> Option<(Range<usize>, String)> {
+    fn doc_comment(
+        &self,
+        doc: &Doc,
+        of: &Declaration,
+        source: &Source,
+    ) -> Option<(Range<usize>, String)> {
         // By custom it starts with the name, and lists no parameters.
-        let said =
-            doc.summary.strip_prefix(&of.name).map_or_else(|| format!(": {}", doc.summary), String::from);
-        let group_start = source.text.get(of.doc.as_ref().map_or(0..0, |it| it.end..of.bytes.start))?;
+        let said = doc
+            .summary
+            .strip_prefix(&of.name)
+            .map_or_else(|| format!(": {}", doc.summary), String::from);
+        let group_start = source
+            .text
+            .get(of.doc.as_ref().map_or(0..0, |it| it.end..of.bytes.start))?;
         // A comment that is shared with others, or that holds a directive, stays.
         let is_own = group_start.trim().is_empty() || group_start.trim().starts_with("//go:");
         above(of, &[format!("// {}{said}", of.name)], source).filter(|_| is_own)
@@ -19,15 +28,26 @@ impl Authoring for Go {
 
     fn test_file(&self, module: &Tested<'_>) -> TestFile {
         let (mut types, mut tests) = (String::new(), String::new());
-        for (function, signature) in module.each().filter_map(|(it, _)| Some((it, it.signature.as_ref()?))) {
+        for (function, signature) in module
+            .each()
+            .filter_map(|(it, _)| Some((it, it.signature.as_ref()?)))
+        {
             let name = function
                 .owner
                 .as_ref()
-                .map_or(function.name.clone(), |owner| format!("{owner}_{}", function.name));
+                .map_or(function.name.clone(), |owner| {
+                    format!("{owner}_{}", function.name)
+                });
             let is_generic = signature.type_parameters.is_some()
-                || signature.receiver.as_ref().is_some_and(|it| it.contains('['));
+                || signature
+                    .receiver
+                    .as_ref()
+                    .is_some_and(|it| it.contains('['));
             let body = match is_generic {
-                true => format!("\tt.Skip(\"TODO: choose type arguments for {}\")\n", function.name),
+                true => format!(
+                    "\tt.Skip(\"TODO: choose type arguments for {}\")\n",
+                    function.name
+                ),
                 false => table_test(function, signature, &mut types),
             };
             tests += &format!("\nfunc Test{name}(t *testing.T) {{\n{body}}}\n");
@@ -38,18 +58,28 @@ impl Authoring for Go {
                 .any(|it| it.trim_start_matches('.').starts_with(&format!("{alias}.")))
         };
         let needed = module.outline.imports.iter().filter_map(|it| {
-            Some((it.module.as_str(), it.alias.as_ref().filter(|it| is_named(it))?.as_str()))
+            Some((
+                it.module.as_str(),
+                it.alias.as_ref().filter(|it| is_named(it))?.as_str(),
+            ))
         });
-        let reflect = tests.contains("reflect.DeepEqual").then_some(("reflect", "reflect"));
+        let reflect = tests
+            .contains("reflect.DeepEqual")
+            .then_some(("reflect", "reflect"));
         let import = |(path, alias): (&str, &str)| match path.rsplit('/').next() == Some(alias) {
             true => format!("\t\"{path}\"\n"),
             false => format!("\t{alias} \"{path}\"\n"),
         };
-        let imports: String = BTreeSet::from_iter(needed.chain(reflect).chain([("testing", "testing")]))
-            .into_iter()
-            .map(import)
-            .collect();
-        let imports = if module.has_imports { format!("\nimport (\n{imports})\n") } else { String::new() };
+        let imports: String =
+            BTreeSet::from_iter(needed.chain(reflect).chain([("testing", "testing")]))
+                .into_iter()
+                .map(import)
+                .collect();
+        let imports = if module.has_imports {
+            format!("\nimport (\n{imports})\n")
+        } else {
+            String::new()
+        };
         TestFile {
             path: format!("{}_test.go", module.source.path.trim_end_matches(".go")),
             framework: "go test".into(),
@@ -66,32 +96,58 @@ fn table_test(function: &Declaration, signature: &Signature, types: &mut String)
     let (mut fields, mut arguments) = (vec![("name".to_owned(), "string".to_owned())], Vec::new());
     fields.extend(signature.receiver.clone().map(|it| ("subject".into(), it)));
     for (at, parameter) in signature.parameters.iter().enumerate() {
-        let is_taken =
-            ["", "_", "name", "subject"].contains(&&*parameter.name) || parameter.name.starts_with("want");
-        let name = if is_taken { format!("arg{}", at + 1) } else { parameter.name.clone() };
-        let (list, spread) = if parameter.is_rest { ("[]", "...") } else { ("", "") };
+        let is_taken = ["", "_", "name", "subject"].contains(&&*parameter.name)
+            || parameter.name.starts_with("want");
+        let name = if is_taken {
+            format!("arg{}", at + 1)
+        } else {
+            parameter.name.clone()
+        };
+        let (list, spread) = if parameter.is_rest {
+            ("[]", "...")
+        } else {
+            ("", "")
+        };
         arguments.push(format!("test.{name}{spread}"));
-        fields.push((name, format!("{list}{}", parameter.written_type.as_deref().unwrap_or("any"))));
+        fields.push((
+            name,
+            format!(
+                "{list}{}",
+                parameter.written_type.as_deref().unwrap_or("any")
+            ),
+        ));
     }
     let (mut results, mut checks) = (Vec::new(), String::new());
-    for (at, result) in result_types(signature.returns.as_deref().unwrap_or_default()).into_iter().enumerate()
+    for (at, result) in result_types(signature.returns.as_deref().unwrap_or_default())
+        .into_iter()
+        .enumerate()
     {
-        let number = if at == 0 { String::new() } else { (at + 1).to_string() };
-        let (got, want, kind, differs) = match result == "error" && !results.contains(&"err".to_owned()) {
-            // Functions can be neither compared nor printed.
-            _ if result.starts_with("func") => {
-                checks += "\t\t\tt.Error(\"TODO: check the function that it returns\")\n";
-                results.push("_".to_owned());
-                continue;
-            }
-            true => ("err".into(), "wantErr".into(), "bool".into(), "(err != nil) != test.wantErr".into()),
-            false => (
-                format!("got{number}"),
-                format!("want{number}"),
-                result,
-                format!("!reflect.DeepEqual(got{number}, test.want{number})"),
-            ),
+        let number = if at == 0 {
+            String::new()
+        } else {
+            (at + 1).to_string()
         };
+        let (got, want, kind, differs) =
+            match result == "error" && !results.contains(&"err".to_owned()) {
+                // Functions can be neither compared nor printed.
+                _ if result.starts_with("func") => {
+                    checks += "\t\t\tt.Error(\"TODO: check the function that it returns\")\n";
+                    results.push("_".to_owned());
+                    continue;
+                }
+                true => (
+                    "err".into(),
+                    "wantErr".into(),
+                    "bool".into(),
+                    "(err != nil) != test.wantErr".into(),
+                ),
+                false => (
+                    format!("got{number}"),
+                    format!("want{number}"),
+                    result,
+                    format!("!reflect.DeepEqual(got{number}, test.want{number})"),
+                ),
+            };
         checks += &format!(
             "\t\t\tif {differs} {{\n\t\t\t\tt.Errorf(\"{got} = %#v, {want} = %#v\", {got}, test.{want})\n\t\t\t}}\n"
         );
@@ -102,16 +158,28 @@ fn table_test(function: &Declaration, signature: &Signature, types: &mut String)
         checks = "\t\t\tt.Error(\"TODO: check its effect\")\n".into();
     }
     let width = fields.iter().map(|it| it.0.len()).max().unwrap_or_default();
-    let fields: String = fields.iter().map(|(name, kind)| format!("\t\t{name:width$} {kind}\n")).collect();
+    let fields: String = fields
+        .iter()
+        .map(|(name, kind)| format!("\t\t{name:width$} {kind}\n"))
+        .collect();
     *types += &fields;
     let assigned = if results.is_empty() {
         String::new()
     } else {
-        results.join(", ") + if results.iter().all(|it| it == "_") { " = " } else { " := " }
+        results.join(", ")
+            + if results.iter().all(|it| it == "_") {
+                " = "
+            } else {
+                " := "
+            }
     };
     let call = format!(
         "{}{}({})",
-        if signature.receiver.is_some() { "test.subject." } else { "" },
+        if signature.receiver.is_some() {
+            "test.subject."
+        } else {
+            ""
+        },
         function.name,
         arguments.join(", ")
     );
@@ -123,7 +191,10 @@ fn table_test(function: &Declaration, signature: &Signature, types: &mut String)
 
 /// `int` and `error` twice over for `(a, b int, err error)`.
 fn result_types(written: &str) -> Vec<String> {
-    let Some(list) = written.strip_prefix('(').and_then(|it| it.strip_suffix(')')) else {
+    let Some(list) = written
+        .strip_prefix('(')
+        .and_then(|it| it.strip_suffix(')'))
+    else {
         return Vec::from_iter((!written.is_empty()).then(|| written.into()));
     };
     let mut depth = 0;
@@ -131,14 +202,27 @@ fn result_types(written: &str) -> Vec<String> {
         depth += i32::from("([{".contains(it)) - i32::from(")]}".contains(it));
         it == ',' && depth == 0
     };
-    let entries: Vec<_> = list.split(separates).map(str::trim).filter(|it| !it.is_empty()).collect();
+    let entries: Vec<_> = list
+        .split(separates)
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+        .collect();
     let is_name = |it: &str| {
         it.chars().all(|it| it.is_alphanumeric() || it == '_')
             && !matches!(it, "chan" | "func" | "struct" | "interface")
     };
-    let type_after_name =
-        |entry: &&str| entry.split_once(' ').filter(|(name, _)| is_name(name)).map(|it| it.1.to_owned());
+    let type_after_name = |entry: &&str| {
+        entry
+            .split_once(' ')
+            .filter(|(name, _)| is_name(name))
+            .map(|it| it.1.to_owned())
+    };
     (0..entries.len())
-        .map(|at| entries[at..].iter().find_map(type_after_name).unwrap_or(entries[at].into()))
+        .map(|at| {
+            entries[at..]
+                .iter()
+                .find_map(type_after_name)
+                .unwrap_or(entries[at].into())
+        })
         .collect()
 }

@@ -18,16 +18,34 @@ impl Flags for Go {
             "call_expression" if source.field_text(node, "function") == Some("string") => {
                 Syntax::Wrapper(parts(part("arguments")?).next()?)
             }
-            "call_expression" => {
-                Syntax::Call { callee: part("function")?, arguments: parts(part("arguments")?).collect() }
-            }
-            "selector_expression" => Syntax::Member { object: part("operand")?, name: part("field")? },
-            "index_expression" => Syntax::Index { object: part("operand")?, key: part("index")? },
-            "const_spec" | "var_spec" => Syntax::Binding { name: part("name")?, value: part("value")? },
-            "short_var_declaration" => Syntax::Binding { name: part("left")?, value: part("right")? },
+            "call_expression" => Syntax::Call {
+                callee: part("function")?,
+                arguments: parts(part("arguments")?).collect(),
+            },
+            "selector_expression" => Syntax::Member {
+                object: part("operand")?,
+                name: part("field")?,
+            },
+            "index_expression" => Syntax::Index {
+                object: part("operand")?,
+                key: part("index")?,
+            },
+            "const_spec" | "var_spec" => Syntax::Binding {
+                name: part("name")?,
+                value: part("value")?,
+            },
+            "short_var_declaration" => Syntax::Binding {
+                name: part("left")?,
+                value: part("right")?,
+            },
             "literal_value" => Syntax::Table,
-            "keyed_element" => Syntax::Entry { key: part("key")?, value: part("value")? },
-            "assignment_statement" => Syntax::Assignment { target: part("left")? },
+            "keyed_element" => Syntax::Entry {
+                key: part("key")?,
+                value: part("value")?,
+            },
+            "assignment_statement" => Syntax::Assignment {
+                target: part("left")?,
+            },
             "composite_literal" => Syntax::Wrapper(part("body")?),
             "expression_list" | "literal_element" | "parenthesized_expression"
                 if node.named_child_count() == 1 =>
@@ -46,14 +64,20 @@ impl Flags for Go {
         });
         let is_in_header = || {
             above.len() == 1
-                && parts(above[0]).next().is_none_or(|package| node.end_byte() <= package.start_byte())
+                && parts(above[0])
+                    .next()
+                    .is_none_or(|package| node.end_byte() <= package.start_byte())
         };
-        let Some(constraint) = constraint.filter(|_| is_in_header()) else { return Vec::new() };
+        let Some(constraint) = constraint.filter(|_| is_in_header()) else {
+            return Vec::new();
+        };
         // Versions, experiments and processor levels have a dot.
         let is_own = |tag: &&str| {
             !tag.is_empty() && !tag.contains('.') && !BUILT_IN_TAGS.split(' ').any(|it| it == *tag)
         };
-        let tags = constraint.split(|it: char| !it.is_alphanumeric() && !"_.".contains(it)).filter(is_own);
+        let tags = constraint
+            .split(|it: char| !it.is_alphanumeric() && !"_.".contains(it))
+            .filter(is_own);
         tags.map(|tag| Read {
             key: Key::Literal(tag.into()),
             line: line(node),

@@ -9,14 +9,15 @@ impl Flow for Go {
         match node.kind() {
             "&&" | "||" => Role::Decision,
             _ if !node.is_named() => Role::Other,
-            "identifier" | "field_identifier" | "type_identifier" | "package_identifier" | "label_name" => {
-                Role::Name
-            }
+            "identifier" | "field_identifier" | "type_identifier" | "package_identifier"
+            | "label_name" => Role::Name,
             "function_declaration" | "method_declaration" | "func_literal" => Role::Function,
             "if_statement" if parent.kind() == "if_statement" => Role::Decision,
             "if_statement" => Role::Branch,
             "for_statement" => Role::Loop,
-            "expression_switch_statement" | "type_switch_statement" | "select_statement" => Role::Switch,
+            "expression_switch_statement" | "type_switch_statement" | "select_statement" => {
+                Role::Switch
+            }
             "expression_case" | "type_case" | "communication_case" => Role::Case,
             "block" | "statement_list" | "default_case" => Role::Block,
             "call_expression" => Role::Call,

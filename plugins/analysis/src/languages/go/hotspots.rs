@@ -87,19 +87,28 @@ impl Hotspots for Go {
         let of = |name| field(node, name).map_or(Term::UNKNOWN, |it| self.term(it, source));
         let all = |node| Vec::from_iter(parts(node).map(|it| self.term(it, source)));
         let written = |name| source.field_text(node, name).unwrap_or_default();
-        let names =
-            || one_or_list(fields(node, "name").into_iter().map(|it| self.term(it, source)).collect());
+        let names = || {
+            one_or_list(
+                fields(node, "name")
+                    .into_iter()
+                    .map(|it| self.term(it, source))
+                    .collect(),
+            )
+        };
         match node.kind() {
             "identifier" => Term::Name(text.into()),
             "interpreted_string_literal" | "raw_string_literal" => {
                 Term::Text(text.trim_matches(['"', '`']).replace("\\n", " "))
             }
-            "int_literal" | "float_literal" | "rune_literal" | "true" | "false" | "nil" | "iota" => {
-                Term::Text(text.into())
+            "int_literal" | "float_literal" | "rune_literal" | "true" | "false" | "nil"
+            | "iota" => Term::Text(text.into()),
+            "parenthesized_expression" | "literal_element" | "variadic_argument" => {
+                Term::Sequence(all(node))
             }
-            "parenthesized_expression" | "literal_element" | "variadic_argument" => Term::Sequence(all(node)),
             "unary_expression" if written("operator") == "!" => Term::harmless(all(node)),
-            "unary_expression" | "type_conversion_expression" | "type_assertion_expression" => of("operand"),
+            "unary_expression" | "type_conversion_expression" | "type_assertion_expression" => {
+                of("operand")
+            }
             "slice_expression" => of("operand").entry(),
             "selector_expression" => of("operand").member(written("field")),
             "index_expression" => of("operand").index(of("index")),
@@ -121,7 +130,10 @@ impl Hotspots for Go {
                 ("+=", value) => of("left").bind(Binding::Append, value, node),
                 (_, value) => value,
             },
-            "const_spec" | "var_spec" | "parameter_declaration" | "variadic_parameter_declaration" => {
+            "const_spec"
+            | "var_spec"
+            | "parameter_declaration"
+            | "variadic_parameter_declaration" => {
                 let is_number = ["int", "uint", "float", "bool"]
                     .contains(&written("type").trim_end_matches(char::is_numeric));
                 let value = match (node.kind(), field(node, "value")) {
@@ -136,18 +148,22 @@ impl Hotspots for Go {
             "range_clause" if child(node, ":=").is_some() => {
                 of("left").bind(Binding::Declare, of("right").entry(), node)
             }
-            "function_declaration" | "method_declaration" | "func_literal" => {
-                Term::Function(vec![of("receiver"), of("parameters"), of("result"), of("body")])
-            }
+            "function_declaration" | "method_declaration" | "func_literal" => Term::Function(vec![
+                of("receiver"),
+                of("parameters"),
+                of("result"),
+                of("body"),
+            ]),
             "if_statement"
-                if written("condition").starts_with('!') && field(node, "initializer").is_none() =>
+                if written("condition").starts_with('!')
+                    && field(node, "initializer").is_none() =>
             {
                 Term::Opaque(all(node))
             }
             // The parameters that these name are not variables.
             "function_type" | "type_declaration" => Term::UNKNOWN,
-            "block" | "if_statement" | "for_statement" | "expression_case" | "type_case" | "default_case"
-            | "communication_case" => Term::Scope(all(node)),
+            "block" | "if_statement" | "for_statement" | "expression_case" | "type_case"
+            | "default_case" | "communication_case" => Term::Scope(all(node)),
             _ => Term::Opaque(all(node)),
         }
     }

@@ -17,16 +17,22 @@ impl Modules for Go {
                 .split_whitespace()
                 .next()?
                 .trim_matches('"');
-            let rest = path.strip_prefix(name).filter(|it| it.is_empty() || it.starts_with('/'))?;
+            let rest = path
+                .strip_prefix(name)
+                .filter(|it| it.is_empty() || it.starts_with('/'))?;
             Some((name.len(), joined(folder, rest)?))
         };
         let Some((_, folder)) = project.manifests_named("go.mod").filter_map(within).max() else {
             return Vec::new();
         };
-        let is_importable =
-            |path: &&Arc<str>| !path.ends_with("_test.go") && package_of(path, project) != Some("main");
+        let is_importable = |path: &&Arc<str>| {
+            !path.ends_with("_test.go") && package_of(path, project) != Some("main")
+        };
         Vec::from_iter(
-            files_in(&folder, project).iter().find(is_importable).map(|it| Target::Module(Module::file(it))),
+            files_in(&folder, project)
+                .iter()
+                .find(is_importable)
+                .map(|it| Target::Module(Module::file(it))),
         )
     }
 
@@ -42,6 +48,14 @@ fn package_of<'a>(path: &str, project: &'a Project) -> Option<&'a str> {
 }
 
 fn files_in(folder: &str, project: &Project) -> Vec<Arc<str>> {
-    let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
-    project.under(&start).filter(|it| it.ends_with(".go") && folder_of(it) == folder).cloned().collect()
+    let start = if folder.is_empty() {
+        String::new()
+    } else {
+        format!("{folder}/")
+    };
+    project
+        .under(&start)
+        .filter(|it| it.ends_with(".go") && folder_of(it) == folder)
+        .cloned()
+        .collect()
 }

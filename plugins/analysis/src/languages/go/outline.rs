@@ -7,7 +7,10 @@ use crate::syntax::{children, field, fields, line, parts};
 
 impl Outlining for Go {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader { source, outline: Outline::default() };
+        let mut reader = Reader {
+            source,
+            outline: Outline::default(),
+        };
         reader.each_in(source.root(), None, None);
         reader.outline
     }
@@ -20,13 +23,18 @@ impl Outlining for Go {
             return None;
         }
         let parameters = parts(field(node, "parameters")?).flat_map(|group| {
-            let names: Vec<_> = fields(group, "name").into_iter().map(|it| source.text_of(it)).collect();
-            (if names.is_empty() { vec![""] } else { names }).into_iter().map(move |name| Parameter {
-                name: name.into(),
-                written_type: written(field(group, "type"), source),
-                is_rest: group.kind() == "variadic_parameter_declaration",
-                ..Parameter::default()
-            })
+            let names: Vec<_> = fields(group, "name")
+                .into_iter()
+                .map(|it| source.text_of(it))
+                .collect();
+            (if names.is_empty() { vec![""] } else { names })
+                .into_iter()
+                .map(move |name| Parameter {
+                    name: name.into(),
+                    written_type: written(field(group, "type"), source),
+                    is_rest: group.kind() == "variadic_parameter_declaration",
+                    ..Parameter::default()
+                })
         });
         Some(Signature {
             parameters: parameters.collect(),
@@ -53,7 +61,9 @@ impl Reader<'_> {
     fn each_in<'t>(&mut self, list: Node<'t>, parent: Option<usize>, group: Option<&Heading<'t>>) {
         let all: Vec<_> = children(list).filter(Node::is_named).collect();
         for (at, &node) in all.iter().enumerate() {
-            let doc = comments_above(&all[..at], line(node), self.source, |it| !it.starts_with("//go:"));
+            let doc = comments_above(&all[..at], line(node), self.source, |it| {
+                !it.starts_with("//go:")
+            });
             let heading = match group {
                 Some(group) if line(group.0) == line(node) => group.clone(),
                 _ => (node, doc.or_else(|| group?.1.clone())),
@@ -72,8 +82,8 @@ impl Reader<'_> {
             }
             ("import_spec", _) => return self.outline.imports.extend(import(node, source)),
             (
-                "import_declaration" | "import_spec_list" | "type_declaration" | "const_declaration"
-                | "var_declaration" | "var_spec_list" | "ERROR",
+                "import_declaration" | "import_spec_list" | "type_declaration"
+                | "const_declaration" | "var_declaration" | "var_spec_list" | "ERROR",
                 _,
             ) => {
                 return self.each_in(node, parent, Some(heading));
@@ -101,9 +111,15 @@ impl Reader<'_> {
                 Visibility::Private
             };
             (it.doc, it.signature) = (heading.1.clone(), Go.signature(node, source));
-            it.owner = it.signature.as_ref().and_then(|it| it.receiver.as_deref()).map(bare_type);
-            it.written_type =
-                written(inner.filter(|_| !matches!(kind, Kind::Class | Kind::Interface)), source);
+            it.owner = it
+                .signature
+                .as_ref()
+                .and_then(|it| it.receiver.as_deref())
+                .map(bare_type);
+            it.written_type = written(
+                inner.filter(|_| !matches!(kind, Kind::Class | Kind::Interface)),
+                source,
+            );
             it.modifiers.extend(
                 [("const_spec", "const"), ("type_alias", "alias")]
                     .iter()
@@ -121,10 +137,13 @@ impl Reader<'_> {
             .boxed();
             let at = self.outline.add(it);
             match kind {
-                Kind::Class => {
-                    inner.into_iter().flat_map(parts).for_each(|list| self.each_in(list, Some(at), None))
-                }
-                Kind::Interface => inner.into_iter().for_each(|list| self.each_in(list, Some(at), None)),
+                Kind::Class => inner
+                    .into_iter()
+                    .flat_map(parts)
+                    .for_each(|list| self.each_in(list, Some(at), None)),
+                Kind::Interface => inner
+                    .into_iter()
+                    .for_each(|list| self.each_in(list, Some(at), None)),
                 _ => {}
             }
         }
@@ -147,7 +166,10 @@ fn made_by(value: Node<'_>, source: &Source) -> Option<String> {
 fn import(spec: Node<'_>, source: &Source) -> Option<Import> {
     let path = field(spec, "path")?;
     let module = source.text_of(path).trim_matches(['"', '`']);
-    let is_version = |it: &&str| it.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+    let is_version = |it: &&str| {
+        it.strip_prefix('v')
+            .is_some_and(|number| number.parse::<u32>().is_ok())
+    };
     // By custom; only the package itself can say for sure.
     let usual = module
         .rsplit('/')

@@ -28,9 +28,18 @@ impl Surface for Go {
 
     fn entry_points(&self, project: &Project) -> Vec<EntryPoint> {
         let mut packages = BTreeMap::new();
-        for (path, outline) in project.outlines.iter().filter(|(path, _)| path.ends_with(".go")) {
-            let (folder, Some(package)) = (folder_of(path), &outline.package) else { continue };
-            if package != "main" && !is_unpublished(path) && !folder.split('/').any(|it| it == "internal") {
+        for (path, outline) in project
+            .outlines
+            .iter()
+            .filter(|(path, _)| path.ends_with(".go"))
+        {
+            let (folder, Some(package)) = (folder_of(path), &outline.package) else {
+                continue;
+            };
+            if package != "main"
+                && !is_unpublished(path)
+                && !folder.split('/').any(|it| it == "internal")
+            {
                 let name = if folder.is_empty() { package } else { folder }.to_owned();
                 packages.entry(folder).or_insert(EntryPoint {
                     name,
@@ -44,11 +53,13 @@ impl Surface for Go {
 
     /// No other package can implement an interface that has an unexported method.
     fn obliges(&self, _: &Declaration, holder: &Declaration, members: &[&Declaration]) -> bool {
-        holder.kind == Kind::Interface && members.iter().all(|it| it.visibility == Visibility::Public)
+        holder.kind == Kind::Interface
+            && members.iter().all(|it| it.visibility == Visibility::Public)
     }
 
     fn other_break(&self, old: &Declaration, new: &Declaration) -> Option<&'static str> {
-        let is_pointer = |it: &Declaration| Some(it.signature.as_ref()?.receiver.as_ref()?.starts_with('*'));
+        let is_pointer =
+            |it: &Declaration| Some(it.signature.as_ref()?.receiver.as_ref()?.starts_with('*'));
         ((is_pointer(old), is_pointer(new)) == (Some(false), Some(true)))
             .then_some("now has a pointer receiver")
     }
@@ -73,13 +84,21 @@ fn without_names<'t>(mut rest: &[&'t str]) -> Vec<&'t str> {
             ("(", _) => {
                 let mut depth = 0;
                 let end = others.iter().position(|it| {
-                    depth += if matches!(*it, "<" | ">") { 0 } else { nesting(it) };
+                    depth += if matches!(*it, "<" | ">") {
+                        0
+                    } else {
+                        nesting(it)
+                    };
                     depth < 0
                 });
                 let types = types_in(&others[..end.unwrap_or(others.len())]);
                 let is_bare = types.len() == 1 && kept.last() != Some(&"func");
                 let list = types.join(&",");
-                kept.extend(if is_bare { list } else { [&["("], &list[..], &[")"]].concat() });
+                kept.extend(if is_bare {
+                    list
+                } else {
+                    [&["("], &list[..], &[")"]].concat()
+                });
                 rest = end.map_or(&[], |end| &others[end + 1..]);
                 continue;
             }
@@ -100,7 +119,10 @@ fn types_in<'t>(list: &[&'t str]) -> Vec<Vec<&'t str>> {
     let entries = split(list, ",");
     let (has_names, mut types) = (entries.iter().any(|it| is_named(it)), Vec::<Vec<_>>::new());
     for entry in entries.into_iter().rev() {
-        let shared = types.last().filter(|_| has_names && entry.len() == 1).cloned();
+        let shared = types
+            .last()
+            .filter(|_| has_names && entry.len() == 1)
+            .cloned();
         types.push(shared.unwrap_or_else(|| without_names(&entry[has_names.into()..])));
     }
     types.reverse();

@@ -22,7 +22,8 @@ impl Uses for Go {
 
     fn hides(&self, name: &str, declared_in: &str, from: &str, project: &Project) -> bool {
         let package = |path| project.outlines.get(path).map(|it| &it.package);
-        let is_apart = folder_of(declared_in) != folder_of(from) || package(declared_in) != package(from);
+        let is_apart =
+            folder_of(declared_in) != folder_of(from) || package(declared_in) != package(from);
         is_apart && !name.starts_with(char::is_uppercase)
     }
 

@@ -12,7 +12,8 @@ impl Contracts for JavaScript {
 
     fn demands(&self, member: &Declaration, holder: &Declaration) -> bool {
         !member.is_optional
-            && (matches!(holder.kind, Kind::Interface | Kind::Type) || member.has_modifier("abstract"))
+            && (matches!(holder.kind, Kind::Interface | Kind::Type)
+                || member.has_modifier("abstract"))
     }
 
     fn may_stay_abstract(&self, class: &Declaration, _: bool) -> bool {
@@ -21,10 +22,14 @@ impl Contracts for JavaScript {
 
     fn supplied_in_passing<'t>(&self, node: Node<'t>) -> Vec<Node<'t>> {
         match node.kind() {
-            "object" => parts(node).map(|it| field(it, "key").or(field(it, "name")).unwrap_or(it)).collect(),
-            "class" => {
-                field(node, "body").into_iter().flat_map(parts).filter_map(|it| field(it, "name")).collect()
-            }
+            "object" => parts(node)
+                .map(|it| field(it, "key").or(field(it, "name")).unwrap_or(it))
+                .collect(),
+            "class" => field(node, "body")
+                .into_iter()
+                .flat_map(parts)
+                .filter_map(|it| field(it, "name"))
+                .collect(),
             "assignment_expression" => {
                 Vec::from_iter(field(node, "left").and_then(|it| field(it, "property")))
             }

@@ -12,25 +12,44 @@ impl Flags for JavaScript {
             "call_expression" if source.field_text(node, "function") == Some("Object.freeze") => {
                 Syntax::Wrapper(parts(part("arguments")?).next()?)
             }
-            "call_expression" => {
-                Syntax::Call { callee: part("function")?, arguments: parts(part("arguments")?).collect() }
+            "call_expression" => Syntax::Call {
+                callee: part("function")?,
+                arguments: parts(part("arguments")?).collect(),
+            },
+            "member_expression" => Syntax::Member {
+                object: part("object")?,
+                name: part("property")?,
+            },
+            "subscript_expression" => Syntax::Index {
+                object: part("object")?,
+                key: part("index")?,
+            },
+            "variable_declarator" if part("name")?.kind() == "object_pattern" => {
+                Syntax::Unpacking {
+                    names: parts(part("name")?).filter_map(taken).collect(),
+                    value: part("value")?,
+                }
             }
-            "member_expression" => Syntax::Member { object: part("object")?, name: part("property")? },
-            "subscript_expression" => Syntax::Index { object: part("object")?, key: part("index")? },
-            "variable_declarator" if part("name")?.kind() == "object_pattern" => Syntax::Unpacking {
-                names: parts(part("name")?).filter_map(taken).collect(),
+            "variable_declarator" => Syntax::Binding {
+                name: part("name")?,
                 value: part("value")?,
             },
-            "variable_declarator" => Syntax::Binding { name: part("name")?, value: part("value")? },
-            "enum_declaration" | "class_declaration" => {
-                Syntax::Binding { name: part("name")?, value: part("body")? }
-            }
+            "enum_declaration" | "class_declaration" => Syntax::Binding {
+                name: part("name")?,
+                value: part("body")?,
+            },
             "object" | "enum_body" | "class_body" => Syntax::Table,
-            "pair" => Syntax::Entry { key: part("key")?, value: part("value")? },
-            "enum_assignment" | "public_field_definition" | "field_definition" => {
-                Syntax::Entry { key: part("name").or(part("property"))?, value: part("value")? }
-            }
-            "assignment_expression" => Syntax::Assignment { target: part("left")? },
+            "pair" => Syntax::Entry {
+                key: part("key")?,
+                value: part("value")?,
+            },
+            "enum_assignment" | "public_field_definition" | "field_definition" => Syntax::Entry {
+                key: part("name").or(part("property"))?,
+                value: part("value")?,
+            },
+            "assignment_expression" => Syntax::Assignment {
+                target: part("left")?,
+            },
             "parenthesized_expression"
             | "as_expression"
             | "satisfies_expression"

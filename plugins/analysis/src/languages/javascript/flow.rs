@@ -47,12 +47,18 @@ impl Flow for JavaScript {
             | "type_parameters"
             | "type_arguments"
             | "decorator" => Role::Definition,
-            "variable_declarator" if source.field_text(node, "name").is_some_and(is_constant_name) => {
+            "variable_declarator"
+                if source
+                    .field_text(node, "name")
+                    .is_some_and(is_constant_name) =>
+            {
                 Role::Definition
             }
             "import_statement" | "export_clause" => Role::Import,
             "export_statement" if field(node, "source").is_some() => Role::Import,
-            "lexical_declaration" | "variable_declaration" if is_require(node, source) => Role::Import,
+            "lexical_declaration" | "variable_declaration" if is_require(node, source) => {
+                Role::Import
+            }
             "comment" | "html_comment" | "hash_bang_line" => Role::Comment,
             "number" => Role::Number,
             "string" | "template_string" | "regex" | "jsx_text" => Role::Text,
@@ -93,9 +99,20 @@ impl Flow for JavaScript {
         &KnownCalls {
             dumps: &[],
             breakpoints: &["debugger"],
-            prints: &["console.log", "console.debug", "console.dir", "console.trace"],
+            prints: &[
+                "console.log",
+                "console.debug",
+                "console.dir",
+                "console.trace",
+            ],
             debug_formats: &["%o", "%O"],
-            delays: &["setTimeout", "setInterval", "window.setTimeout", "window.setInterval", "sleep"],
+            delays: &[
+                "setTimeout",
+                "setInterval",
+                "window.setTimeout",
+                "window.setInterval",
+                "sleep",
+            ],
         }
     }
 }
@@ -105,19 +122,25 @@ fn wrapped_name(function: Node<'_>) -> Option<Node<'_>> {
     let is_wrapping = |it: &Node<'_>| matches!(it.kind(), "arguments" | "call_expression");
     let holder = ancestors(function).find(|it| !is_wrapping(it))?;
     // Within a function, such a call is more likely to compute a value with its callback.
-    let is_at_top =
-        ancestors(holder).nth(1).is_some_and(|it| matches!(it.kind(), "program" | "export_statement"));
+    let is_at_top = ancestors(holder)
+        .nth(1)
+        .is_some_and(|it| matches!(it.kind(), "program" | "export_statement"));
     field(holder, "name").filter(|it| is_at_top && it.kind() == "identifier")
 }
 
 fn is_tag(node: Node<'_>) -> bool {
     matches!(
         node.kind(),
-        "jsx_opening_element" | "jsx_closing_element" | "jsx_self_closing_element" | "jsx_attribute"
+        "jsx_opening_element"
+            | "jsx_closing_element"
+            | "jsx_self_closing_element"
+            | "jsx_attribute"
     )
 }
 
 fn is_require(declaration: Node<'_>, source: &Source) -> bool {
-    let value = declaration.named_child(0).and_then(|it| source.field_text(it, "value"));
+    let value = declaration
+        .named_child(0)
+        .and_then(|it| source.field_text(it, "value"));
     value.is_some_and(|it| it.starts_with("require("))
 }

@@ -18,7 +18,12 @@ static TABLE: Table = Table {
             names: "eval vm.runInThisContext vm.runInNewContext vm.runInContext vm.Script vm.compileFunction",
             safer: NO_EVAL,
         },
-        Sink { rule: Rule::Eval, when: When::AnyArgument, names: "Function", safer: NO_EVAL },
+        Sink {
+            rule: Rule::Eval,
+            when: When::AnyArgument,
+            names: "Function",
+            safer: NO_EVAL,
+        },
         Sink {
             rule: Rule::Eval,
             when: When::Built,
@@ -32,7 +37,12 @@ static TABLE: Table = Table {
                 .createContextualFragment .setHTMLUnsafe .bypassSecurityTrustHtml",
             safer: NO_HTML,
         },
-        Sink { rule: Rule::Html, when: When::Argument(1), names: ".insertAdjacentHTML", safer: NO_HTML },
+        Sink {
+            rule: Rule::Html,
+            when: When::Argument(1),
+            names: ".insertAdjacentHTML",
+            safer: NO_HTML,
+        },
         Sink {
             rule: Rule::Html,
             when: When::Built,
@@ -84,7 +94,10 @@ static TABLE: Table = Table {
             "String util.promisify Object.freeze Object.keys Object.values Object.entries Set Map URL .trim \
             .trimStart .trimEnd .toString .toLowerCase .toUpperCase .repeat .filter .split",
         ),
-        (Helper::Joins, ".join .concat .replace .replaceAll path.join path.resolve"),
+        (
+            Helper::Joins,
+            ".join .concat .replace .replaceAll path.join path.resolve",
+        ),
         (Helper::Formats, "util.format"),
         (
             Helper::Harmless,
@@ -114,7 +127,11 @@ impl Hotspots for JavaScript {
         match node.kind() {
             "identifier" | "this" => Term::Name(text.into()),
             "shorthand_property_identifier" => Term::Name(text.into()).named(text, node),
-            "string" => Term::Text(text.get(1..text.len().saturating_sub(1)).unwrap_or_default().into()),
+            "string" => Term::Text(
+                text.get(1..text.len().saturating_sub(1))
+                    .unwrap_or_default()
+                    .into(),
+            ),
             "escape_sequence" => Term::Text(" ".into()),
             "string_fragment" | "number" | "true" | "false" | "null" | "undefined" | "regex" => {
                 Term::Text(text.into())
@@ -127,19 +144,26 @@ impl Hotspots for JavaScript {
             | "spread_element"
             | "non_null_expression"
             | "type_assertion" => Term::Sequence(all(node)),
-            "as_expression" | "satisfies_expression" => {
-                parts(node).next().map_or(Term::UNKNOWN, |it| self.term(it, source))
-            }
+            "as_expression" | "satisfies_expression" => parts(node)
+                .next()
+                .map_or(Term::UNKNOWN, |it| self.term(it, source)),
             "member_expression" => of("object").member(written("property")),
             "subscript_expression" => of("object").index(of("index")),
             "call_expression" | "new_expression" => {
-                let callee = if node.kind() == "new_expression" { "constructor" } else { "function" };
-                let (kind, arguments) =
-                    field(node, "arguments").map(|it| (it.kind(), all(it))).unwrap_or_default();
+                let callee = if node.kind() == "new_expression" {
+                    "constructor"
+                } else {
+                    "function"
+                };
+                let (kind, arguments) = field(node, "arguments")
+                    .map(|it| (it.kind(), all(it)))
+                    .unwrap_or_default();
                 match (written(callee), &arguments[..]) {
                     ("require" | "import", [Term::Text(module)]) => Term::Module(module.clone()),
                     // A tag gets the values apart from the text.
-                    _ if kind == "template_string" => of(callee).call(vec![Term::harmless(arguments)], node),
+                    _ if kind == "template_string" => {
+                        of(callee).call(vec![Term::harmless(arguments)], node)
+                    }
                     _ => of(callee).call(arguments, node),
                 }
             }
@@ -158,14 +182,21 @@ impl Hotspots for JavaScript {
             "pair" => of("value").named(written("key"), node),
             "lexical_declaration" | "variable_declaration" => {
                 // A `var` outlives its block.
-                let how = if child(node, "var").is_some() { Binding::Assign } else { Binding::Declare };
+                let how = if child(node, "var").is_some() {
+                    Binding::Assign
+                } else {
+                    Binding::Declare
+                };
                 let declare = |it| {
-                    let value = field(it, "value").map_or(Term::Unset, |value| self.term(value, source));
+                    let value =
+                        field(it, "value").map_or(Term::Unset, |value| self.term(value, source));
                     Some(pattern(field(it, "name")?, source).bind(how, value, it))
                 };
                 Term::Opaque(parts(node).filter_map(declare).collect())
             }
-            "enum_declaration" => target("name").bind(Binding::Declare, Term::harmless(Vec::new()), node),
+            "enum_declaration" => {
+                target("name").bind(Binding::Declare, Term::harmless(Vec::new()), node)
+            }
             "assignment_expression" => target("left").bind(Binding::Assign, of("right"), node),
             "augmented_assignment_expression" if written("operator") == "+=" => {
                 target("left").bind(Binding::Append, of("right"), node)
@@ -174,9 +205,10 @@ impl Hotspots for JavaScript {
                 target("left").bind(Binding::Declare, of("right").entry(), node),
                 of("body"),
             ]),
-            "catch_clause" => {
-                Term::Scope(vec![target("parameter").bind(Binding::Declare, Term::UNKNOWN, node), of("body")])
-            }
+            "catch_clause" => Term::Scope(vec![
+                target("parameter").bind(Binding::Declare, Term::UNKNOWN, node),
+                of("body"),
+            ]),
             "arrow_function"
             | "function_expression"
             | "function_declaration"
@@ -184,8 +216,10 @@ impl Hotspots for JavaScript {
             | "generator_function_declaration"
             | "method_definition" => {
                 let parameters = Term::List(vec![target("parameters"), target("parameter")]);
-                let function =
-                    Term::Function(vec![parameters.bind(Binding::Declare, Term::UNKNOWN, node), of("body")]);
+                let function = Term::Function(vec![
+                    parameters.bind(Binding::Declare, Term::UNKNOWN, node),
+                    of("body"),
+                ]);
                 match node.kind().ends_with("declaration") {
                     true => Term::Opaque(vec![
                         target("name").bind(Binding::Declare, Term::UNKNOWN, node),
@@ -200,10 +234,16 @@ impl Hotspots for JavaScript {
                     Term::Scope(vec![of("consequence")]),
                     Term::Scope(vec![of("alternative")]),
                 ];
-                if written("condition").contains('!') { Term::Opaque(steps) } else { Term::Scope(steps) }
+                if written("condition").contains('!') {
+                    Term::Opaque(steps)
+                } else {
+                    Term::Scope(steps)
+                }
             }
             "return_statement" => Term::Sequence(all(node)),
-            "statement_block" | "for_statement" | "switch_case" | "switch_default" => Term::Scope(all(node)),
+            "statement_block" | "for_statement" | "switch_case" | "switch_default" => {
+                Term::Scope(all(node))
+            }
             _ => Term::Opaque(all(node)),
         }
     }
@@ -214,7 +254,9 @@ fn pattern(node: Node<'_>, source: &Source) -> Term {
     let of = |name| field(node, name).map_or(Term::UNKNOWN, |it| pattern(it, source));
     match node.kind() {
         "shorthand_property_identifier_pattern" => Term::Name(text.into()).named(text, node),
-        "pair_pattern" => of("value").named(source.field_text(node, "key").unwrap_or_default(), node),
+        "pair_pattern" => {
+            of("value").named(source.field_text(node, "key").unwrap_or_default(), node)
+        }
         "assignment_pattern" | "object_assignment_pattern" => of("left"),
         "required_parameter" | "optional_parameter" => of("pattern"),
         "formal_parameters" | "object_pattern" | "array_pattern" | "rest_pattern" => {

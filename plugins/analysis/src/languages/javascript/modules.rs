@@ -17,7 +17,9 @@ impl Modules for JavaScript {
         let project = lookup.project;
         let module = project.layout(Layout::read, |layout| match path.starts_with('.') {
             true => layout.at(&joined(folder_of(&from.path), path)?, project),
-            false => layout.aliased(path, &from.path, project).or_else(|| layout.in_package(path, project)),
+            false => layout
+                .aliased(path, &from.path, project)
+                .or_else(|| layout.in_package(path, project)),
         });
         Vec::from_iter(module.map(Target::Module))
     }
@@ -32,9 +34,16 @@ pub(super) struct Layout(BTreeMap<String, Value>);
 
 impl Layout {
     pub fn read(project: &Project) -> Self {
-        let own = project.manifests.iter().filter(|(path, _)| path.ends_with(".json"));
-        let parse = |text| jsonc_parser::parse_to_serde_value::<Value>(text, &Default::default()).ok();
-        Self(own.filter_map(|(path, manifest)| Some((path.to_string(), parse(&manifest.0)?))).collect())
+        let own = project
+            .manifests
+            .iter()
+            .filter(|(path, _)| path.ends_with(".json"));
+        let parse =
+            |text| jsonc_parser::parse_to_serde_value::<Value>(text, &Default::default()).ok();
+        Self(
+            own.filter_map(|(path, manifest)| Some((path.to_string(), parse(&manifest.0)?)))
+                .collect(),
+        )
     }
 
     /// Each `package.json`, with its folder.
@@ -73,7 +82,13 @@ impl Layout {
     fn main_of(&self, folder: &str, project: &Project) -> Option<Module> {
         let package = self.0.get(&joined(folder, "package.json")?)?;
         let exports = package["exports"].get(".").unwrap_or(&package["exports"]);
-        let named = [&package["source"], exports, &package["types"], &package["module"], &package["main"]];
+        let named = [
+            &package["source"],
+            exports,
+            &package["types"],
+            &package["module"],
+            &package["main"],
+        ];
         Self::entries(folder, &named, project)
             .into_iter()
             .next()
@@ -82,11 +97,17 @@ impl Layout {
 
     /// Another package of the same repository.
     fn in_package(&self, path: &str, project: &Project) -> Option<Module> {
-        self.packages().find_map(|(folder, package)| match path.strip_prefix(package["name"].as_str()?)? {
-            "" => self.main_of(folder, project),
-            rest => {
-                let exported = Self::entries(folder, &[&package["exports"][format!(".{rest}")]], project);
-                exported.into_iter().next().or_else(|| source_of(folder, rest.strip_prefix('/')?, project))
+        self.packages().find_map(|(folder, package)| {
+            match path.strip_prefix(package["name"].as_str()?)? {
+                "" => self.main_of(folder, project),
+                rest => {
+                    let exported =
+                        Self::entries(folder, &[&package["exports"][format!(".{rest}")]], project);
+                    exported
+                        .into_iter()
+                        .next()
+                        .or_else(|| source_of(folder, rest.strip_prefix('/')?, project))
+                }
             }
         })
     }
@@ -96,15 +117,26 @@ impl Layout {
         let names = ["tsconfig.json", "tsconfig.app.json", "jsconfig.json"];
         let extended = |file: &String| {
             let base = joined(folder_of(file), self.0.get(file)?["extends"].as_str()?)?;
-            Some(if base.ends_with(".json") { base } else { base + ".json" })
+            Some(if base.ends_with(".json") {
+                base
+            } else {
+                base + ".json"
+            })
         };
-        let nearest = folders_around(importer).flat_map(|folder| names.map(|name| joined(folder, name)));
+        let nearest =
+            folders_around(importer).flat_map(|folder| names.map(|name| joined(folder, name)));
         let mut configs = nearest.flat_map(|file| std::iter::successors(file, extended).take(8));
         configs.find_map(|file| {
             let options = &self.0.get(&file)?["compilerOptions"];
-            let base = joined(folder_of(&file), options["baseUrl"].as_str().unwrap_or_default())?;
-            let mapped =
-                options["paths"].as_object().into_iter().flatten().filter_map(|(pattern, places)| {
+            let base = joined(
+                folder_of(&file),
+                options["baseUrl"].as_str().unwrap_or_default(),
+            )?;
+            let mapped = options["paths"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(pattern, places)| {
                     let middle = match pattern.split_once('*') {
                         Some((start, end)) => path.strip_prefix(start)?.strip_suffix(end)?,
                         None => Some("").filter(|_| pattern == path)?,
@@ -116,7 +148,9 @@ impl Layout {
                             .filter_map(move |it| Some(it.as_str()?.replace('*', middle))),
                     )
                 });
-            let mut places = mapped.flatten().chain(options.get("baseUrl").map(|_| path.to_owned()));
+            let mut places = mapped
+                .flatten()
+                .chain(options.get("baseUrl").map(|_| path.to_owned()));
             places.find_map(|place| self.at(&joined(&base, &place)?, project))
         })
     }
@@ -126,7 +160,10 @@ impl Layout {
 fn source_of(folder: &str, built: &str, project: &Project) -> Option<Module> {
     let names: Vec<_> = built.trim_start_matches("./").split('/').collect();
     let within = |root: &str, skipped: usize| {
-        file_at(&joined(&joined(folder, root)?, &names[skipped..].join("/"))?, project)
+        file_at(
+            &joined(&joined(folder, root)?, &names[skipped..].join("/"))?,
+            project,
+        )
     };
     (0..names.len().min(3))
         .find_map(|skipped| within("src", skipped))
@@ -142,7 +179,9 @@ fn file_at(path: &str, project: &Project) -> Option<Module> {
         .unwrap_or(path);
     let endings = || JavaScript.extensions().iter().chain(&[".d.ts"]);
     let stems = [stem.to_owned(), joined(path, "index")?];
-    let mut completed = stems.iter().flat_map(|stem| endings().map(move |ending| format!("{stem}{ending}")));
+    let mut completed = stems
+        .iter()
+        .flat_map(|stem| endings().map(move |ending| format!("{stem}{ending}")));
     project
         .module(path)
         .filter(|_| !path.ends_with(".d.ts"))

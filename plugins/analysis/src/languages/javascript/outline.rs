@@ -23,14 +23,27 @@ const FUNCTIONS: [&str; 11] = [
     "call_signature",
     "function_type",
 ];
-const WORDS: [&str; 9] =
-    ["abstract", "static", "get", "set", "readonly", "override_modifier", "accessor", "declare", "const"];
+const WORDS: [&str; 9] = [
+    "abstract",
+    "static",
+    "get",
+    "set",
+    "readonly",
+    "override_modifier",
+    "accessor",
+    "declare",
+    "const",
+];
 
 impl Outlining for JavaScript {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader { source, outline: Outline::default() };
-        reader.outline.has_doc =
-            children(source.root()).find(|it| it.kind() != "hash_bang_line").is_some_and(is_comment);
+        let mut reader = Reader {
+            source,
+            outline: Outline::default(),
+        };
+        reader.outline.has_doc = children(source.root())
+            .find(|it| it.kind() != "hash_bang_line")
+            .is_some_and(is_comment);
         reader.list(source.root(), None, Visibility::Private);
         imports::read_calls(source, &mut reader.outline.imports);
         reader.outline
@@ -40,9 +53,14 @@ impl Outlining for JavaScript {
         if !FUNCTIONS.contains(&node.kind()) {
             return None;
         }
-        let all = field(node, "parameters").into_iter().flat_map(parts).chain(field(node, "parameter"));
-        let mut parameters: Vec<_> =
-            all.filter(|it| it.kind() != "decorator").map(|it| parameter(it, source)).collect();
+        let all = field(node, "parameters")
+            .into_iter()
+            .flat_map(parts)
+            .chain(field(node, "parameter"));
+        let mut parameters: Vec<_> = all
+            .filter(|it| it.kind() != "decorator")
+            .map(|it| parameter(it, source))
+            .collect();
         let has_receiver = parameters.first().is_some_and(|it| it.name == "this");
         Some(Signature {
             receiver: has_receiver.then(|| parameters.remove(0).name),
@@ -55,7 +73,9 @@ impl Outlining for JavaScript {
 }
 
 fn parameter(node: Node<'_>, source: &Source) -> Parameter {
-    let pattern = field(node, "pattern").or(field(node, "left")).unwrap_or(node);
+    let pattern = field(node, "pattern")
+        .or(field(node, "left"))
+        .unwrap_or(node);
     Parameter {
         name: squeezed(source.text_of(pattern).trim_start_matches("...")),
         written_type: annotation(node, "type", source),
@@ -67,7 +87,9 @@ fn parameter(node: Node<'_>, source: &Source) -> Parameter {
 }
 
 fn annotation(node: Node<'_>, name: &str, source: &Source) -> Option<String> {
-    source.field_text(node, name).map(|it| squeezed(it.trim_start_matches(':')))
+    source
+        .field_text(node, name)
+        .map(|it| squeezed(it.trim_start_matches(':')))
 }
 
 struct Reader<'a> {
@@ -90,22 +112,41 @@ impl Reader<'_> {
         let all: Vec<_> = children(list).filter(Node::is_named).collect();
         for (at, &whole) in all.iter().enumerate() {
             // TypeScript's grammar puts a method's decorators beside it.
-            let start = at - all[..at].iter().rev().take_while(|it| it.kind() == "decorator").count();
-            let doc =
-                comments_above(&all[..start], line(all[start]), self.source, |it| it.starts_with("/**"));
+            let start = at
+                - all[..at]
+                    .iter()
+                    .rev()
+                    .take_while(|it| it.kind() == "decorator")
+                    .count();
+            let doc = comments_above(&all[..start], line(all[start]), self.source, |it| {
+                it.starts_with("/**")
+            });
             let decorators = [&all[start..at], &fields(whole, "decorator")].concat();
-            self.read(whole, Place { whole, parent, visibility, doc, decorators });
+            self.read(
+                whole,
+                Place {
+                    whole,
+                    parent,
+                    visibility,
+                    doc,
+                    decorators,
+                },
+            );
         }
     }
 
     fn read<'t>(&mut self, node: Node<'t>, place: Place<'t>) {
         let (source, name) = (self.source, field(node, "name").or(field(node, "property")));
-        let is_in_enum = place.parent.is_some_and(|at| self.outline.declarations[at].kind == Kind::Enum);
+        let is_in_enum = place
+            .parent
+            .is_some_and(|at| self.outline.declarations[at].kind == Kind::Enum);
         let kind = match node.kind() {
             _ if is_in_enum && !is_comment(node) => {
                 return self.declare(Kind::Variant, name.unwrap_or(node), node, place);
             }
-            "import_statement" => return imports::read_import(node, source, &mut self.outline.imports),
+            "import_statement" => {
+                return imports::read_import(node, source, &mut self.outline.imports);
+            }
             "export_statement" => return self.export(node, place),
             "ERROR" => return self.list(node, place.parent, place.visibility),
             "ambient_declaration"
@@ -128,29 +169,50 @@ impl Reader<'_> {
             "public_field_definition" | "field_definition" | "property_signature" => Kind::Field,
             _ => return,
         };
-        name.into_iter().for_each(|name| self.declare(kind, name, node, place.clone()));
+        name.into_iter()
+            .for_each(|name| self.declare(kind, name, node, place.clone()));
     }
 
     fn export<'t>(&mut self, node: Node<'t>, place: Place<'t>) {
         let (source, default) = (self.source, child(node, "default").or(child(node, "=")));
-        let value =
-            field(node, "declaration").or(field(node, "value")).or(default.and_then(|_| parts(node).last()));
+        let value = field(node, "declaration")
+            .or(field(node, "value"))
+            .or(default.and_then(|_| parts(node).last()));
         match (default, value) {
-            (None, None) => imports::read_export(node, place.parent, source, &mut self.outline.imports),
-            (None, Some(declaration)) => {
-                self.read(declaration, Place { visibility: Visibility::Public, ..place })
+            (None, None) => {
+                imports::read_export(node, place.parent, source, &mut self.outline.imports)
             }
+            (None, Some(declaration)) => self.read(
+                declaration,
+                Place {
+                    visibility: Visibility::Public,
+                    ..place
+                },
+            ),
             (Some(default), Some(value)) => self.export_value("default", default, value, place),
             (Some(_), None) => {}
         }
     }
 
     /// A named declaration stays private, and the export is an import of its name.
-    fn export_value<'t>(&mut self, exported: &str, at: Node<'t>, value: Node<'t>, place: Place<'t>) {
-        let own_name = field(value, "name")
-            .filter(|_| value.kind().ends_with("declaration") || value.kind() == "function_signature");
-        if let Some(name) = own_name.or(Some(value).filter(|it| it.kind().ends_with("identifier"))) {
-            self.outline.imports.push(imports::own_export(name, exported, place.parent, self.source));
+    fn export_value<'t>(
+        &mut self,
+        exported: &str,
+        at: Node<'t>,
+        value: Node<'t>,
+        place: Place<'t>,
+    ) {
+        let own_name = field(value, "name").filter(|_| {
+            value.kind().ends_with("declaration") || value.kind() == "function_signature"
+        });
+        if let Some(name) = own_name.or(Some(value).filter(|it| it.kind().ends_with("identifier")))
+        {
+            self.outline.imports.push(imports::own_export(
+                name,
+                exported,
+                place.parent,
+                self.source,
+            ));
             return self.read(value, place);
         }
         if let Some(module) = imports::required(value, self.source) {
@@ -159,20 +221,27 @@ impl Reader<'_> {
             } else {
                 (Imported::Module, Some(exported))
             };
-            return self.outline.imports.push(imports::passed_on(Import::new(module, what, alias, value)));
+            return self
+                .outline
+                .imports
+                .push(imports::passed_on(Import::new(module, what, alias, value)));
         }
         let first = self.outline.declarations.len();
         self.declare(
             kind_of_value(Some(value)),
             at,
             value,
-            Place { visibility: Visibility::Public, ..place },
+            Place {
+                visibility: Visibility::Public,
+                ..place
+            },
         );
         self.outline.declarations[first].name = exported.into();
     }
 
     fn common_js_export<'t>(&mut self, node: Node<'t>, place: Place<'t>) {
-        let (source, Some((left, value))) = (self.source, field(node, "left").zip(field(node, "right")))
+        let (source, Some((left, value))) =
+            (self.source, field(node, "left").zip(field(node, "right")))
         else {
             return;
         };
@@ -184,14 +253,27 @@ impl Reader<'_> {
             (_, "object") if is_exports(Some(source.text_of(left))) => {
                 for entry in parts(value).filter(|it| it.kind() != "spread_element") {
                     let (key, value) = (
-                        field(entry, "key").or(field(entry, "name")).unwrap_or(entry),
+                        field(entry, "key")
+                            .or(field(entry, "name"))
+                            .unwrap_or(entry),
                         field(entry, "value").unwrap_or(entry),
                     );
-                    let place = Place { whole: entry, doc: None, ..place.clone() };
-                    self.export_value(source.text_of(key).trim_matches(['"', '\'']), key, value, place);
+                    let place = Place {
+                        whole: entry,
+                        doc: None,
+                        ..place.clone()
+                    };
+                    self.export_value(
+                        source.text_of(key).trim_matches(['"', '\'']),
+                        key,
+                        value,
+                        place,
+                    );
                 }
             }
-            _ if is_exports(Some(source.text_of(left))) => self.export_value("default", left, value, place),
+            _ if is_exports(Some(source.text_of(left))) => {
+                self.export_value("default", left, value, place)
+            }
             (Some(key), _) if is_exports(source.field_text(left, "object")) => {
                 self.export_value(source.text_of(key), key, value, place)
             }
@@ -200,9 +282,12 @@ impl Reader<'_> {
     }
 
     fn variable<'t>(&mut self, node: Node<'t>, place: Place<'t>) {
-        let (Some(pattern), value) = (field(node, "name"), field(node, "value")) else { return };
-        if value.is_some_and(|it| imports::required(field(it, "object").unwrap_or(it), self.source).is_some())
-        {
+        let (Some(pattern), value) = (field(node, "name"), field(node, "value")) else {
+            return;
+        };
+        if value.is_some_and(|it| {
+            imports::required(field(it, "object").unwrap_or(it), self.source).is_some()
+        }) {
             return;
         }
         if pattern.kind() == "identifier" {
@@ -211,8 +296,10 @@ impl Reader<'_> {
         let mut defaults = Vec::new();
         visit(pattern, |it| {
             defaults.extend(field(it, "right").into_iter().chain(field(it, "key")));
-            if matches!(it.kind(), "identifier" | "shorthand_property_identifier_pattern")
-                && !defaults.contains(&it)
+            if matches!(
+                it.kind(),
+                "identifier" | "shorthand_property_identifier_pattern"
+            ) && !defaults.contains(&it)
             {
                 self.declare(Kind::Value, it, it, place.clone());
             }
@@ -223,7 +310,11 @@ impl Reader<'_> {
     fn declare<'t>(&mut self, kind: Kind, name: Node<'t>, node: Node<'t>, place: Place<'t>) {
         let (source, value) = (self.source, field(node, "value").unwrap_or(node));
         let mut it = Declaration::new(kind, name, place.whole, place.parent, source);
-        if let Some(first) = place.decorators.first().filter(|first| first.start_byte() < it.bytes.start) {
+        if let Some(first) = place
+            .decorators
+            .first()
+            .filter(|first| first.start_byte() < it.bytes.start)
+        {
             (it.bytes.start, it.first_line) = (first.start_byte(), line(*first));
         }
         it.name = it.name.trim_matches(['"', '\'']).into();
@@ -233,21 +324,34 @@ impl Reader<'_> {
             _ if it.name.starts_with('#') => Visibility::Private,
             _ => place.visibility,
         };
-        let own_decorators = if node == place.whole { Vec::new() } else { fields(node, "decorator") };
+        let own_decorators = if node == place.whole {
+            Vec::new()
+        } else {
+            fields(node, "decorator")
+        };
         let words = children(node)
             .filter(|it| WORDS.contains(&it.kind()))
             .chain(place.decorators)
             .chain(own_decorators);
-        it.modifiers = words.map(|it| squeezed(source.text_of(it).trim_start_matches('@'))).collect();
-        let function_type =
-            field(node, "type").and_then(|it| parts(it).next()).filter(|_| kind == Kind::Field);
+        it.modifiers = words
+            .map(|it| squeezed(source.text_of(it).trim_start_matches('@')))
+            .collect();
+        let function_type = field(node, "type")
+            .and_then(|it| parts(it).next())
+            .filter(|_| kind == Kind::Field);
         it.signature = [Some(value), function_type]
             .into_iter()
             .flatten()
             .find_map(|it| JavaScript.signature(it, source));
-        it.written_type = annotation(node, if kind == Kind::Type { "value" } else { "type" }, source);
-        let is_concrete =
-            matches!(node.kind(), "method_definition" | "public_field_definition" | "field_definition");
+        it.written_type = annotation(
+            node,
+            if kind == Kind::Type { "value" } else { "type" },
+            source,
+        );
+        let is_concrete = matches!(
+            node.kind(),
+            "method_definition" | "public_field_definition" | "field_definition"
+        );
         it.is_optional = child(node, "?").is_some() || is_concrete && !it.has_modifier("abstract");
         (it.doc, it.bases) = (place.doc, bases(value, source));
         it.is_overload = matches!(node.kind(), "function_signature" | "method_signature");
@@ -258,8 +362,14 @@ impl Reader<'_> {
             Kind::Type => Some(value).filter(|it| it.kind() == "object_type"),
             _ => None,
         };
-        let visibility = if kind == Kind::Module { Visibility::Private } else { Visibility::Public };
-        members.into_iter().for_each(|members| self.list(members, Some(at), visibility));
+        let visibility = if kind == Kind::Module {
+            Visibility::Private
+        } else {
+            Visibility::Public
+        };
+        members
+            .into_iter()
+            .for_each(|members| self.list(members, Some(at), visibility));
     }
 }
 
@@ -272,9 +382,19 @@ fn kind_of_value(value: Option<Node<'_>>) -> Kind {
 }
 
 fn bases(node: Node<'_>, source: &Source) -> Vec<String> {
-    let heritage =
-        child(node, "class_heritage").or(child(node, "extends_type_clause")).into_iter().flat_map(parts);
-    let named =
-        heritage.flat_map(|it| if it.kind().ends_with("_clause") { parts(it).collect() } else { vec![it] });
-    named.filter(|it| it.kind() != "type_arguments").map(|it| bare_type(source.text_of(it))).collect()
+    let heritage = child(node, "class_heritage")
+        .or(child(node, "extends_type_clause"))
+        .into_iter()
+        .flat_map(parts);
+    let named = heritage.flat_map(|it| {
+        if it.kind().ends_with("_clause") {
+            parts(it).collect()
+        } else {
+            vec![it]
+        }
+    });
+    named
+        .filter(|it| it.kind() != "type_arguments")
+        .map(|it| bare_type(source.text_of(it)))
+        .collect()
 }

@@ -30,7 +30,19 @@ const DIALECT: Dialect = Dialect {
     constructors: &["constructor"],
     accessors: &["get", "set"],
     catch_all: None,
-    fences: &["js", "jsx", "mjs", "cjs", "javascript", "ts", "tsx", "mts", "cts", "typescript", "node"],
+    fences: &[
+        "js",
+        "jsx",
+        "mjs",
+        "cjs",
+        "javascript",
+        "ts",
+        "tsx",
+        "mts",
+        "cts",
+        "typescript",
+        "node",
+    ],
 };
 
 impl Surface for JavaScript {
@@ -41,8 +53,8 @@ impl Surface for JavaScript {
     fn entry_points(&self, project: &Project) -> Vec<EntryPoint> {
         let mut all = project.layout(Layout::read, |layout| {
             let of = |(folder, package): (&str, &Value)| {
-                let named =
-                    ["source", "exports", "types", "typings", "module", "main"].map(|key| &package[key]);
+                let named = ["source", "exports", "types", "typings", "module", "main"]
+                    .map(|key| &package[key]);
                 let mut modules = Layout::entries(folder, &named, project);
                 modules.extend(by_wildcards(folder, &package["exports"], project));
                 let name = package["name"].as_str().unwrap_or_default();
@@ -84,10 +96,20 @@ impl Surface for JavaScript {
 
 /// The sources behind an export such as `"./locales/*": "./dist/locales/*.js"`.
 fn by_wildcards(folder: &str, exports: &Value, project: &Project) -> Vec<Module> {
-    let subpaths = exports.as_object().into_iter().flatten().map(|(key, _)| key);
-    let open = subpaths.filter_map(|it| it.strip_prefix("./")?.split_once("/*")).map(|it| it.0);
-    let places = open.filter(|it| !it.contains("internal")).flat_map(|it| [format!("src/{it}"), it.into()]);
-    let starts: Vec<_> = places.filter_map(|it| Some(joined(folder, &it)? + "/")).collect();
+    let subpaths = exports
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, _)| key);
+    let open = subpaths
+        .filter_map(|it| it.strip_prefix("./")?.split_once("/*"))
+        .map(|it| it.0);
+    let places = open
+        .filter(|it| !it.contains("internal"))
+        .flat_map(|it| [format!("src/{it}"), it.into()]);
+    let starts: Vec<_> = places
+        .filter_map(|it| Some(joined(folder, &it)? + "/"))
+        .collect();
     let files = starts.iter().flat_map(|it| project.under(it));
     files
         .filter(|path| JavaScript.extensions().iter().any(|it| path.ends_with(it)))

@@ -12,7 +12,8 @@ impl Contracts for Python {
     }
 
     fn demands(&self, member: &Declaration, holder: &Declaration) -> bool {
-        member.has_modifier("abstractmethod") || holder.kind == Kind::Interface && !member.is_optional
+        member.has_modifier("abstractmethod")
+            || holder.kind == Kind::Interface && !member.is_optional
     }
 
     /// Nothing has to mark a class as abstract, so its name and its subclasses count too.
@@ -20,12 +21,16 @@ impl Contracts for Python {
         has_subtypes
             || class.bases.iter().any(|it| last_name(it) == "ABC")
             || class.modifiers.iter().any(|it| it.ends_with("ABCMeta"))
-            || ["Base", "Abstract", "Mixin"].iter().any(|it| class.name.contains(it))
+            || ["Base", "Abstract", "Mixin"]
+                .iter()
+                .any(|it| class.name.contains(it))
     }
 
     /// The bases of a class in a function.
     fn supplied_in_passing<'t>(&self, node: Node<'t>) -> Vec<Node<'t>> {
         let bases = field(node, "superclasses").into_iter().flat_map(parts);
-        bases.map(|it| field(it, "attribute").unwrap_or(it)).collect()
+        bases
+            .map(|it| field(it, "attribute").unwrap_or(it))
+            .collect()
     }
 }

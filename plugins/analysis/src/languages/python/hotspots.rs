@@ -5,7 +5,8 @@ use crate::Source;
 use crate::hotspots::{Binding, Helper, Hotspots, Rule, Sink, Table, Term, When};
 use crate::syntax::{child, field, parts};
 
-const NO_SHELL: &str = "use `subprocess.run([program, argument])` without a shell, or `shlex.quote`";
+const NO_SHELL: &str =
+    "use `subprocess.run([program, argument])` without a shell, or `shlex.quote`";
 const NO_HTML: &str = "escape the value, or let a template insert it";
 const NO_LOGGING: &str = "leave it out, or log only whether it is set";
 
@@ -130,7 +131,9 @@ impl Hotspots for Python {
             | "dictionary_splat"
             | "as_pattern_target" => Term::Sequence(all(node)),
             // `Markup(text).striptags()` gives plain text again.
-            "attribute" if matches!(written("attribute"), "striptags" | "unescape") => Term::UNKNOWN,
+            "attribute" if matches!(written("attribute"), "striptags" | "unescape") => {
+                Term::UNKNOWN
+            }
             "attribute" => of("object").member(written("attribute")),
             "subscript" => of("value").index(of("subscript")),
             "call" => match field(node, "arguments").filter(|it| it.kind() == "argument_list") {
@@ -147,7 +150,10 @@ impl Hotspots for Python {
             "boolean_operator" if written("operator") == "or" => Term::Either(all(node)),
             "boolean_operator" => Term::Sequence(all(node)),
             "comparison_operator" => {
-                match (<[Term; 2]>::try_from(all(node)), written("operators").ends_with("in")) {
+                match (
+                    <[Term; 2]>::try_from(all(node)),
+                    written("operators").ends_with("in"),
+                ) {
                     (Ok([item, list]), true) => list.member("__contains__").call(vec![item], node),
                     (Ok(both), false) => Term::harmless(both.into()),
                     (Err(chain), _) => Term::harmless(chain),
@@ -155,7 +161,9 @@ impl Hotspots for Python {
             }
             "not_operator" | "unary_operator" => Term::harmless(all(node)),
             "conditional_expression" => match <[Term; 3]>::try_from(all(node)) {
-                Ok([yes, condition, no]) => Term::Sequence(vec![condition, Term::Either(vec![yes, no])]),
+                Ok([yes, condition, no]) => {
+                    Term::Sequence(vec![condition, Term::Either(vec![yes, no])])
+                }
                 Err(parts) => Term::Opaque(parts),
             },
             "list"
@@ -188,7 +196,9 @@ impl Hotspots for Python {
                 let name = Term::Name(written("alias").into());
                 name.bind(
                     Binding::Assign,
-                    parts(node).next().map_or(Term::UNKNOWN, |it| self.term(it, source)),
+                    parts(node)
+                        .next()
+                        .map_or(Term::UNKNOWN, |it| self.term(it, source)),
                     node,
                 )
             }
@@ -209,7 +219,13 @@ impl Hotspots for Python {
                     method if method.kind() == "function_definition" => function(method, source),
                     _ => self.term(it, source),
                 };
-                Term::Function(field(node, "body").into_iter().flat_map(parts).map(member).collect())
+                Term::Function(
+                    field(node, "body")
+                        .into_iter()
+                        .flat_map(parts)
+                        .map(member)
+                        .collect(),
+                )
             }
             "if_statement" if !written("condition").contains("not ") => Term::Scope(all(node)),
             "block" => Term::Scope(all(node)),
@@ -220,8 +236,13 @@ impl Hotspots for Python {
 
 fn function(node: Node<'_>, source: &Source) -> Term {
     let name = |it| field(it, "name").or(parts(it).next()).unwrap_or(it);
-    let parameters =
-        field(node, "parameters").into_iter().flat_map(parts).map(|it| Python.term(name(it), source));
+    let parameters = field(node, "parameters")
+        .into_iter()
+        .flat_map(parts)
+        .map(|it| Python.term(name(it), source));
     let body = field(node, "body").map_or(Term::UNKNOWN, |it| Python.term(it, source));
-    Term::Function(vec![Term::List(parameters.collect()).bind(Binding::Declare, Term::UNKNOWN, node), body])
+    Term::Function(vec![
+        Term::List(parameters.collect()).bind(Binding::Declare, Term::UNKNOWN, node),
+        body,
+    ])
 }

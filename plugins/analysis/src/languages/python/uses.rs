@@ -43,14 +43,25 @@ impl Uses for Python {
     fn surface(&self, project: &Project) -> Vec<Module> {
         let is_shown = |path: &str| file_name(path) == "__init__.py" || is_published(path, project);
         let mut all = Vec::new();
-        for (path, outline) in
-            project.outlines.iter().filter(|(path, _)| path.ends_with(".py") && is_shown(path))
+        for (path, outline) in project
+            .outlines
+            .iter()
+            .filter(|(path, _)| path.ends_with(".py") && is_shown(path))
         {
             // The names in `__all__` are mentions, and no others are meant for users.
             all.extend(outline.listed_exports.is_none().then(|| Module::file(path)));
-            let wildcards = outline.imports.iter().filter(|it| it.what == Imported::Everything);
+            let wildcards = outline
+                .imports
+                .iter()
+                .filter(|it| it.what == Imported::Everything);
             let sources = wildcards.flat_map(|it| project.imported(it, path));
-            all.extend(sources.filter_map(|it| if let Target::Module(it) = it { Some(it) } else { None }));
+            all.extend(sources.filter_map(|it| {
+                if let Target::Module(it) = it {
+                    Some(it)
+                } else {
+                    None
+                }
+            }));
         }
         all
     }
@@ -58,15 +69,26 @@ impl Uses for Python {
     fn is_used_unnamed(&self, at: usize, outline: &Outline, path: &str, _: &Project) -> bool {
         let it = &outline.declarations[at];
         let is_inert = |written: &String| {
-            let name = written.split('(').next().and_then(|it| it.rsplit('.').next());
+            let name = written
+                .split('(')
+                .next()
+                .and_then(|it| it.rsplit('.').next());
             INERT.split(' ').any(|it| Some(it) == name)
         };
         let is_public = it.visibility == Visibility::Public;
-        let is_loaded = LOADED_FILES.split(' ').any(|stem| file_name(path).strip_suffix(".py") == Some(stem))
+        let is_loaded = LOADED_FILES
+            .split(' ')
+            .any(|stem| file_name(path).strip_suffix(".py") == Some(stem))
             || is_under(path, &["settings", "migrations", "versions"]);
         let is_hook = match it.kind {
             // Any object may be handed to code that calls its public methods, and a base may call any.
-            Kind::Method => is_public || outline.lineage(at).skip(1).any(|it| !it.bases.iter().all(is_inert)),
+            Kind::Method => {
+                is_public
+                    || outline
+                        .lineage(at)
+                        .skip(1)
+                        .any(|it| !it.bases.iter().all(is_inert))
+            }
             // Such as `app`, which a server is told to run.
             Kind::Value => is_public && it.name.starts_with(char::is_lowercase),
             _ => is_public && !it.bases.iter().all(is_inert),
@@ -80,26 +102,38 @@ impl Uses for Python {
     }
 
     fn may_be_named_in(&self, path: &str) -> bool {
-        ["pyproject.toml", "setup.cfg", "entry_points.txt", ".pyx", ".ipynb"]
-            .iter()
-            .any(|it| path.ends_with(it))
+        [
+            "pyproject.toml",
+            "setup.cfg",
+            "entry_points.txt",
+            ".pyx",
+            ".ipynb",
+        ]
+        .iter()
+        .any(|it| path.ends_with(it))
     }
 }
 
 /// In a package that is built for installation, with no private name on the way.
 fn is_published(path: &str, project: &Project) -> bool {
-    let is_package =
-        |folder: &str| joined(folder, "__init__.py").is_some_and(|it| project.module(&it).is_some());
+    let is_package = |folder: &str| {
+        joined(folder, "__init__.py").is_some_and(|it| project.module(&it).is_some())
+    };
     let is_built = |folder: &str| {
         let text = |name| Some(&project.manifests.get(&joined(folder, name)?)?.0);
         // The mark for type checkers stands in a package that others install.
         let is_marked = || {
-            project.manifests_named("py.typed").any(|(it, _)| folder_of(it) == folder && path.starts_with(it))
+            project
+                .manifests_named("py.typed")
+                .any(|(it, _)| folder_of(it) == folder && path.starts_with(it))
         };
         text("setup.py").is_some()
             || is_marked()
-            || text("pyproject.toml")
-                .is_some_and(|it| ["[build-system]", "[tool.poetry]"].iter().any(|table| it.contains(table)))
+            || text("pyproject.toml").is_some_and(|it| {
+                ["[build-system]", "[tool.poetry]"]
+                    .iter()
+                    .any(|table| it.contains(table))
+            })
     };
     let mut packages = folders_around(path).take_while(|it| !is_built(it));
     is_package(folder_of(path))

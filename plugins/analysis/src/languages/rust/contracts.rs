@@ -21,8 +21,13 @@ impl Contracts for Rust {
             field(path, "name").unwrap_or(path)
         };
         match node.kind() {
-            "token_tree" | "token_repetition" => parts(node).filter(|it| it.kind() == "identifier").collect(),
-            "block" => parts(node).filter_map(|it| field(it, "trait")).map(name).collect(),
+            "token_tree" | "token_repetition" => {
+                parts(node).filter(|it| it.kind() == "identifier").collect()
+            }
+            "block" => parts(node)
+                .filter_map(|it| field(it, "trait"))
+                .map(name)
+                .collect(),
             _ => Vec::new(),
         }
     }

@@ -8,7 +8,9 @@ use crate::syntax::{child, field, parts};
 impl Flow for Rust {
     fn flow_role(&self, node: Node<'_>, parent: Node<'_>, source: &Source) -> Role {
         match node.kind() {
-            "&&" | "||" if matches!(parent.kind(), "binary_expression" | "let_chain") => Role::Decision,
+            "&&" | "||" if matches!(parent.kind(), "binary_expression" | "let_chain") => {
+                Role::Decision
+            }
             "if" if parent.kind() == "match_pattern" => Role::Decision,
             "else" if parent.kind() == "let_declaration" => Role::Decision,
             _ if !node.is_named() => Role::Other,
@@ -56,9 +58,16 @@ impl Flow for Rust {
         call: Node<'s>,
         source: &'s Source,
     ) -> Option<(&'s str, Vec<Node<'s>>)> {
-        let Some(name) = field(call, "macro") else { return plain_call(call, source) };
-        let callee = source.text.get(name.start_byte()..child(call, "!")?.end_byte())?;
-        Some((callee.trim_start_matches("std::"), parts(child(call, "token_tree")?).collect()))
+        let Some(name) = field(call, "macro") else {
+            return plain_call(call, source);
+        };
+        let callee = source
+            .text
+            .get(name.start_byte()..child(call, "!")?.end_byte())?;
+        Some((
+            callee.trim_start_matches("std::"),
+            parts(child(call, "token_tree")?).collect(),
+        ))
     }
 
     fn known_calls(&self) -> &'static KnownCalls {
@@ -74,5 +83,7 @@ impl Flow for Rust {
 
 fn is_data(tokens: Node<'_>, parent: Node<'_>, source: &Source) -> bool {
     source.text_of(tokens).starts_with('[')
-        || source.field_text(parent, "macro").is_some_and(|it| it.ends_with("json"))
+        || source
+            .field_text(parent, "macro")
+            .is_some_and(|it| it.ends_with("json"))
 }

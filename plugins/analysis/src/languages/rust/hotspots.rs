@@ -75,12 +75,21 @@ static TABLE: Table = Table {
             .unwrap_or_default .to_lowercase .to_uppercase .repeat .iter .into_iter .collect .display",
         ),
         // It checks nothing, and sqlx demands it around every statement that is built.
-        (Helper::Keeps, "AssertSqlSafe sqlx.AssertSqlSafe sqlx_core.sql_str.AssertSqlSafe"),
+        (
+            Helper::Keeps,
+            "AssertSqlSafe sqlx.AssertSqlSafe sqlx_core.sql_str.AssertSqlSafe",
+        ),
         (Helper::Joins, ".join .concat .replace"),
         (Helper::Harmless, ".len .count .is_empty .is_some .is_none"),
-        (Helper::Empty, "String.new String.with_capacity Vec.new Vec.with_capacity"),
+        (
+            Helper::Empty,
+            "String.new String.with_capacity Vec.new Vec.with_capacity",
+        ),
         (Helper::Appends, ".push .push_str"),
-        (Helper::Collects, "Command.new std.process.Command.new tokio.process.Command.new .arg .args"),
+        (
+            Helper::Collects,
+            "Command.new std.process.Command.new tokio.process.Command.new .arg .args",
+        ),
         (Helper::Maps, ".map"),
         (Helper::LooksUp, "std.env.var .get"),
         (Helper::Checks, ".contains"),
@@ -100,18 +109,25 @@ impl Hotspots for Rust {
         let all = |node| Vec::from_iter(parts(node).map(|it| self.term(it, source)));
         let written = |name| source.field_text(node, name).unwrap_or_default();
         let declare = |name, value| {
-            let value = if is_number(written("type")) { Term::harmless(vec![value]) } else { value };
-            field(node, name).map_or(Term::UNKNOWN, |it| pattern(it, source)).bind(
-                Binding::Declare,
-                value,
-                node,
-            )
+            let value = if is_number(written("type")) {
+                Term::harmless(vec![value])
+            } else {
+                value
+            };
+            field(node, name)
+                .map_or(Term::UNKNOWN, |it| pattern(it, source))
+                .bind(Binding::Declare, value, node)
         };
         match node.kind() {
             "identifier" | "self" => Term::Name(text.into()),
             "string_literal" | "raw_string_literal" => {
-                let piece =
-                    |it: Node<'_>| if it.kind() == "string_content" { source.text_of(it) } else { " " };
+                let piece = |it: Node<'_>| {
+                    if it.kind() == "string_content" {
+                        source.text_of(it)
+                    } else {
+                        " "
+                    }
+                };
                 Term::Text(parts(node).map(piece).collect())
             }
             "integer_literal" | "float_literal" | "boolean_literal" | "char_literal" => {
@@ -131,20 +147,26 @@ impl Hotspots for Rust {
             "generic_function" => of("function"),
             "scoped_identifier" => of("path").member(written("name")),
             "field_expression" => of("value").member(written("field")),
-            "index_expression" => {
-                <[Term; 2]>::try_from(all(node)).map_or_else(Term::Opaque, |[object, key]| object.index(key))
-            }
+            "index_expression" => <[Term; 2]>::try_from(all(node))
+                .map_or_else(Term::Opaque, |[object, key]| object.index(key)),
             "call_expression" => {
                 of("function").call(field(node, "arguments").map(all).unwrap_or_default(), node)
             }
             "macro_invocation" => child(node, "token_tree").map_or(Term::UNKNOWN, |tokens| {
-                macro_call(written("macro").rsplit(':').next().unwrap_or_default(), tokens, source)
+                macro_call(
+                    written("macro").rsplit(':').next().unwrap_or_default(),
+                    tokens,
+                    source,
+                )
             }),
             "binary_expression" if written("operator") == "+" => Term::Joined(all(node)),
-            "binary_expression" | "unary_expression" | "type_cast_expression" | "range_expression" => {
-                Term::harmless(all(node))
+            "binary_expression"
+            | "unary_expression"
+            | "type_cast_expression"
+            | "range_expression" => Term::harmless(all(node)),
+            "array_expression" | "tuple_expression" | "field_initializer_list" => {
+                Term::List(all(node))
             }
-            "array_expression" | "tuple_expression" | "field_initializer_list" => Term::List(all(node)),
             "field_initializer" => of("value").named(written("field"), node),
             // Its `Debug` may well hide a field, so what it holds does not count as logged with it.
             "struct_expression" => Term::Opaque(vec![of("body")]),
@@ -157,27 +179,35 @@ impl Hotspots for Rust {
             "compound_assignment_expr" if written("operator") == "+=" => {
                 of("left").bind(Binding::Append, of("right"), node)
             }
-            "for_expression" => Term::Scope(vec![declare("pattern", of("value").entry()), of("body")]),
+            "for_expression" => {
+                Term::Scope(vec![declare("pattern", of("value").entry()), of("body")])
+            }
             "if_expression" if written("condition").starts_with('!') => Term::Sequence(vec![
                 of("condition"),
                 Term::Either(vec![of("consequence"), of("alternative")]),
             ]),
-            "if_expression" => {
-                Term::Scope(vec![of("condition"), Term::Either(vec![of("consequence"), of("alternative")])])
-            }
+            "if_expression" => Term::Scope(vec![
+                of("condition"),
+                Term::Either(vec![of("consequence"), of("alternative")]),
+            ]),
             "match_expression" => Term::Sequence(vec![
                 of("value"),
                 Term::Either(field(node, "body").map(all).unwrap_or_default()),
             ]),
             "match_arm" => Term::Scope(vec![declare("pattern", Term::UNKNOWN), of("value")]),
-            "return_expression" | "break_expression" | "continue_expression" => Term::harmless(all(node)),
+            "return_expression" | "break_expression" | "continue_expression" => {
+                Term::harmless(all(node))
+            }
             "expression_statement" if text.ends_with(';') => Term::harmless(all(node)),
             "expression_statement" => Term::Sequence(all(node)),
-            "closure_expression" => Term::Function(vec![declare("parameters", Term::UNKNOWN), of("body")]),
-            "function_item" => Term::Function(vec![of("parameters"), of("body")]),
-            "function_signature_item" | "attribute_item" | "macro_definition" | "use_declaration" => {
-                Term::Unset
+            "closure_expression" => {
+                Term::Function(vec![declare("parameters", Term::UNKNOWN), of("body")])
             }
+            "function_item" => Term::Function(vec![of("parameters"), of("body")]),
+            "function_signature_item"
+            | "attribute_item"
+            | "macro_definition"
+            | "use_declaration" => Term::Unset,
             "block" => Term::Scope(all(node)),
             _ => Term::Opaque(all(node)),
         }
@@ -185,8 +215,13 @@ impl Hotspots for Rust {
 }
 
 fn is_number(written_type: &str) -> bool {
-    let name = written_type.trim_start_matches('&').rsplit(':').next().unwrap_or_default();
-    ["i", "u", "f", "isize", "usize", "bool", "Uuid"].contains(&name.trim_end_matches(char::is_numeric))
+    let name = written_type
+        .trim_start_matches('&')
+        .rsplit(':')
+        .next()
+        .unwrap_or_default();
+    ["i", "u", "f", "isize", "usize", "bool", "Uuid"]
+        .contains(&name.trim_end_matches(char::is_numeric))
 }
 
 fn pattern(node: Node<'_>, source: &Source) -> Term {
@@ -205,11 +240,23 @@ fn pattern(node: Node<'_>, source: &Source) -> Term {
 
 fn macro_call(name: &str, tokens: Node<'_>, source: &Source) -> Term {
     let mut arguments = arguments(tokens, source);
-    let template =
-        arguments.iter().take(3).find_map(|it| if let Term::Text(text) = it { Some(text) } else { None });
-    let is_given = |name: &&str| arguments.iter().any(|it| matches!(it, Term::Field(key, ..) if key == name));
+    let template = arguments.iter().take(3).find_map(|it| {
+        if let Term::Text(text) = it {
+            Some(text)
+        } else {
+            None
+        }
+    });
+    let is_given = |name: &&str| {
+        arguments
+            .iter()
+            .any(|it| matches!(it, Term::Field(key, ..) if key == name))
+    };
     let template = template.map(|it| it.replace("{{", "")).unwrap_or_default();
-    let captured = template.split('{').skip(1).filter_map(|it| it.split(['}', ':']).next());
+    let captured = template
+        .split('{')
+        .skip(1)
+        .filter_map(|it| it.split(['}', ':']).next());
     let captured = captured.filter(|it| it.starts_with(char::is_alphabetic) && !is_given(it));
     let captured = Vec::from_iter(captured.map(|it| Term::Name(it.into())));
     match name {
@@ -223,7 +270,9 @@ fn macro_call(name: &str, tokens: Node<'_>, source: &Source) -> Term {
     match name {
         "format" | "format_args" | "formatdoc" => Term::Joined(arguments),
         "write" | "writeln" if !arguments.is_empty() => {
-            arguments.remove(0).bind(Binding::Append, Term::Joined(arguments), tokens)
+            arguments
+                .remove(0)
+                .bind(Binding::Append, Term::Joined(arguments), tokens)
         }
         _ => Term::Name(format!("{name}!")).call(arguments, tokens),
     }
@@ -232,9 +281,18 @@ fn macro_call(name: &str, tokens: Node<'_>, source: &Source) -> Term {
 /// The grammar leaves a macro's arguments as tokens.
 fn arguments(tree: Node<'_>, source: &Source) -> Vec<Term> {
     let tokens = Vec::from_iter(children(tree).filter(|it| !is_comment(*it)));
-    let inner = tokens.get(1..tokens.len().saturating_sub(1)).unwrap_or_default();
-    let listed = inner.split(|it| it.kind() == ";").next().unwrap_or_default();
-    listed.split(|it| it.kind() == ",").filter(|it| !it.is_empty()).map(|it| argument(it, source)).collect()
+    let inner = tokens
+        .get(1..tokens.len().saturating_sub(1))
+        .unwrap_or_default();
+    let listed = inner
+        .split(|it| it.kind() == ";")
+        .next()
+        .unwrap_or_default();
+    listed
+        .split(|it| it.kind() == ",")
+        .filter(|it| !it.is_empty())
+        .map(|it| argument(it, source))
+        .collect()
 }
 
 /// Reads names, literals, and chains of fields and calls.
@@ -251,7 +309,9 @@ fn argument(tokens: &[Node<'_>], source: &Source) -> Term {
         [name, bang, tree, rest @ ..] if text(bang) == "!" && tree.kind() == "token_tree" => {
             (macro_call(text(name), *tree, source), rest)
         }
-        [tree, rest @ ..] if tree.kind() == "token_tree" => (Term::List(arguments(*tree, source)), rest),
+        [tree, rest @ ..] if tree.kind() == "token_tree" => {
+            (Term::List(arguments(*tree, source)), rest)
+        }
         [first, rest @ ..] => (Rust.term(*first, source), rest),
         [] => return Term::UNKNOWN,
     };
@@ -259,7 +319,9 @@ fn argument(tokens: &[Node<'_>], source: &Source) -> Term {
         (term, rest) = match rest {
             [] => return term,
             [sign, rest @ ..] if text(sign) == "?" => (term, rest),
-            [sign, name, rest @ ..] if matches!(text(sign), "." | "::") => (term.member(text(name)), rest),
+            [sign, name, rest @ ..] if matches!(text(sign), "." | "::") => {
+                (term.member(text(name)), rest)
+            }
             [tree, rest @ ..] if text(tree).starts_with('(') => {
                 (term.call(arguments(*tree, source), *tree), rest)
             }

@@ -7,14 +7,20 @@ use crate::syntax::{child, children, field, is_comment, line, parts, squeezed, v
 
 impl Outlining for Rust {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader { source, outline: Outline::default() };
+        let mut reader = Reader {
+            source,
+            outline: Outline::default(),
+        };
         reader.outline.has_doc = inner_doc(source.root(), source).is_some();
         reader.items(source.root(), None);
         reader.outline
     }
 
     fn signature(&self, node: Node<'_>, source: &Source) -> Option<Signature> {
-        if !matches!(node.kind(), "function_item" | "function_signature_item" | "closure_expression") {
+        if !matches!(
+            node.kind(),
+            "function_item" | "function_signature_item" | "closure_expression"
+        ) {
             return None;
         }
         let all = parts(field(node, "parameters")?).filter(|it| it.kind() != "attribute_item");
@@ -23,7 +29,11 @@ impl Outlining for Rust {
         };
         let (receiver, others): (Vec<_>, Vec<_>) = all.partition(is_receiver);
         let parameter = |it: Node<'_>| Parameter {
-            name: squeezed(source.field_text(it, "pattern").unwrap_or(source.text_of(it))),
+            name: squeezed(
+                source
+                    .field_text(it, "pattern")
+                    .unwrap_or(source.text_of(it)),
+            ),
             written_type: written(field(it, "type"), source),
             is_rest: it.kind() == "variadic_parameter",
             ..Parameter::default()
@@ -55,8 +65,11 @@ impl Reader<'_> {
     }
 
     fn item(&mut self, node: Node<'_>, above: &[Node<'_>], parent: Option<usize>) {
-        let (source, holder, body) =
-            (self.source, parent.map(|at| &self.outline.declarations[at]), field(node, "body"));
+        let (source, holder, body) = (
+            self.source,
+            parent.map(|at| &self.outline.declarations[at]),
+            field(node, "body"),
+        );
         let is_member = holder.is_some_and(|it| it.kind != Kind::Module);
         let kind = match node.kind() {
             "use_declaration" | "extern_crate_declaration" => {
@@ -77,40 +90,65 @@ impl Reader<'_> {
             "macro_definition" => Kind::Macro,
             _ => return,
         };
-        let Some(name) = field(node, if kind == Kind::Impl { "type" } else { "name" }) else { return };
+        let Some(name) = field(node, if kind == Kind::Impl { "type" } else { "name" }) else {
+            return;
+        };
         let mut it = Declaration::new(kind, name, node, parent, source);
         let attributes: Vec<_> = above.iter().filter(|it| !is_comment(**it)).collect();
         if let Some(first) = attributes.first() {
             (it.bytes.start, it.first_line) = (first.start_byte(), line(**first));
         }
-        let words = child(node, "function_modifiers").into_iter().flat_map(children);
-        it.modifiers = (attributes.iter().filter_map(|it| parts(**it).next()).chain(words))
-            .map(|it| squeezed(source.text_of(it)))
-            .collect();
+        let words = child(node, "function_modifiers")
+            .into_iter()
+            .flat_map(children);
+        it.modifiers = (attributes
+            .iter()
+            .filter_map(|it| parts(**it).next())
+            .chain(words))
+        .map(|it| squeezed(source.text_of(it)))
+        .collect();
         it.is_test = it.has_modifier("test")
             || it.has_modifier("bench")
-            || it.modifiers.iter().any(|it| it == "cfg(test)" || it.starts_with("cfg(all(test"));
-        let is_doc =
-            |it: &&Node<'_>| field(**it, "outer").is_some() || source.text_of(**it).starts_with("#[doc =");
-        let docs =
-            above.iter().filter(is_doc).map(Node::byte_range).reduce(|first, last| first.start..last.end);
+            || it
+                .modifiers
+                .iter()
+                .any(|it| it == "cfg(test)" || it.starts_with("cfg(all(test"));
+        let is_doc = |it: &&Node<'_>| {
+            field(**it, "outer").is_some() || source.text_of(**it).starts_with("#[doc =")
+        };
+        let docs = above
+            .iter()
+            .filter(is_doc)
+            .map(Node::byte_range)
+            .reduce(|first, last| first.start..last.end);
         it.doc = docs.or_else(|| inner_doc(body.filter(|_| kind == Kind::Module)?, source));
         it.visibility = match holder {
             Some(holder) if matches!(holder.kind, Kind::Interface | Kind::Enum | Kind::Variant) => {
                 Visibility::Public
             }
-            Some(holder) if holder.kind == Kind::Impl && !holder.bases.is_empty() => Visibility::Public,
+            Some(holder) if holder.kind == Kind::Impl && !holder.bases.is_empty() => {
+                Visibility::Public
+            }
             _ if kind == Kind::Impl || it.has_modifier("macro_export") => Visibility::Public,
             _ => visibility(node, source),
         };
-        it.owner = holder.filter(|it| it.kind == Kind::Impl).map(|it| it.name.clone());
-        it.is_optional = is_member && body.or(field(node, "value")).is_some() && kind != Kind::Variant;
+        it.owner = holder
+            .filter(|it| it.kind == Kind::Impl)
+            .map(|it| it.name.clone());
+        it.is_optional =
+            is_member && body.or(field(node, "value")).is_some() && kind != Kind::Variant;
         it.signature = Rust.signature(node, source);
         let tuple = body.filter(|it| it.kind() == "ordered_field_declaration_list");
         it.written_type = written(field(node, "type").or(tuple), source);
-        let bounds = field(node, "bounds").into_iter().flat_map(parts).filter(|it| it.kind() != "lifetime");
-        it.bases =
-            field(node, "trait").into_iter().chain(bounds).map(|it| bare_type(source.text_of(it))).collect();
+        let bounds = field(node, "bounds")
+            .into_iter()
+            .flat_map(parts)
+            .filter(|it| it.kind() != "lifetime");
+        it.bases = field(node, "trait")
+            .into_iter()
+            .chain(bounds)
+            .map(|it| bare_type(source.text_of(it)))
+            .collect();
         if kind == Kind::Impl {
             let inner = std::iter::successors(Some(name), |it| {
                 field(*it, "type").filter(|_| it.kind() == "reference_type")
@@ -121,11 +159,15 @@ impl Reader<'_> {
                 .unwrap_or_default()
                 .into();
         }
-        it.modifiers.extend((kind == Kind::Module && body.is_some()).then(|| "inline".into()));
-        let members =
-            body.filter(|_| matches!(kind, Kind::Impl | Kind::Interface)).into_iter().flat_map(parts);
-        let call =
-            members.map(|it| child(it, "macro_invocation").unwrap_or(it)).find_map(|it| field(it, "macro"));
+        it.modifiers
+            .extend((kind == Kind::Module && body.is_some()).then(|| "inline".into()));
+        let members = body
+            .filter(|_| matches!(kind, Kind::Impl | Kind::Interface))
+            .into_iter()
+            .flat_map(parts);
+        let call = members
+            .map(|it| child(it, "macro_invocation").unwrap_or(it))
+            .find_map(|it| field(it, "macro"));
         it.extras = Extras {
             unseen: call.map(|it| format!("{}!", source.text_of(it))),
             type_parameters: written(
@@ -137,9 +179,12 @@ impl Reader<'_> {
         .boxed();
         let at = self.outline.add(it);
         match (kind, body) {
-            (Kind::Function | Kind::Method, Some(body)) if source.text_of(body).contains("use ") => {
-                let module = std::iter::successors(parent, |at| self.outline.declarations[*at].parent)
-                    .find(|at| self.outline.declarations[*at].kind == Kind::Module);
+            (Kind::Function | Kind::Method, Some(body))
+                if source.text_of(body).contains("use ") =>
+            {
+                let module =
+                    std::iter::successors(parent, |at| self.outline.declarations[*at].parent)
+                        .find(|at| self.outline.declarations[*at].kind == Kind::Module);
                 visit(body, |inner| {
                     if inner.kind() == "use_declaration" {
                         self.imports(inner, Visibility::Private, module);
@@ -167,13 +212,22 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        self.outline.imports.extend(found.into_iter().map(|it| Import { visibility, parent, ..it }));
+        self.outline
+            .imports
+            .extend(found.into_iter().map(|it| Import {
+                visibility,
+                parent,
+                ..it
+            }));
     }
 }
 
 fn use_tree(node: Node<'_>, prefix: &str, source: &Source, found: &mut Vec<Import>) {
     let under = |path: Option<Node<'_>>| {
-        let path: String = path.map_or("", |it| source.text_of(it)).split_whitespace().collect();
+        let path: String = path
+            .map_or("", |it| source.text_of(it))
+            .split_whitespace()
+            .collect();
         Vec::from_iter([prefix, &path].into_iter().filter(|it| !it.is_empty())).join("::")
     };
     match node.kind() {
@@ -181,19 +235,35 @@ fn use_tree(node: Node<'_>, prefix: &str, source: &Source, found: &mut Vec<Impor
         "scoped_use_list" => field(node, "list")
             .into_iter()
             .for_each(|it| use_tree(it, &under(field(node, "path")), source, found)),
-        "use_wildcard" => {
-            found.push(Import::new(under(parts(node).next()), Imported::Everything, None, node))
-        }
+        "use_wildcard" => found.push(Import::new(
+            under(parts(node).next()),
+            Imported::Everything,
+            None,
+            node,
+        )),
         kind => {
-            let path = field(node, "path").filter(|_| kind == "use_as_clause").unwrap_or(node);
-            let (module, name) = (under(field(path, "path")), field(path, "name").unwrap_or(path));
+            let path = field(node, "path")
+                .filter(|_| kind == "use_as_clause")
+                .unwrap_or(node);
+            let (module, name) = (
+                under(field(path, "path")),
+                field(path, "name").unwrap_or(path),
+            );
             let (text, alias) = (source.text_of(name), source.field_text(node, "alias"));
             found.push(match (&*module, text) {
                 ("", _) => Import::new(text, Imported::Module, alias.or(Some(text)), name),
-                (_, "self") => {
-                    Import::new(&module, Imported::Module, alias.or(module.rsplit("::").next()), name)
-                }
-                _ => Import::new(module, Imported::Name(text.into()), alias.or(Some(text)), name),
+                (_, "self") => Import::new(
+                    &module,
+                    Imported::Module,
+                    alias.or(module.rsplit("::").next()),
+                    name,
+                ),
+                _ => Import::new(
+                    module,
+                    Imported::Name(text.into()),
+                    alias.or(Some(text)),
+                    name,
+                ),
             });
         }
     }
@@ -209,7 +279,8 @@ fn visibility(node: Node<'_>, source: &Source) -> Visibility {
 
 fn inner_doc(module: Node<'_>, source: &Source) -> Option<std::ops::Range<usize>> {
     let is_doc = |it: &Node<'_>| {
-        is_comment(*it) && field(*it, "inner").is_some() || source.text_of(*it).starts_with("#![doc =")
+        is_comment(*it) && field(*it, "inner").is_some()
+            || source.text_of(*it).starts_with("#![doc =")
     };
     children(module).find(is_doc).map(|it| it.byte_range())
 }

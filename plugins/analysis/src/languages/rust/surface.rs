@@ -28,7 +28,11 @@ impl Surface for Rust {
     fn entry_points(&self, project: &Project) -> Vec<EntryPoint> {
         let entry = |(name, path): (&String, &String)| {
             let module = project.module(path).filter(|_| !is_unpublished(path))?;
-            Some(EntryPoint { name: name.clone(), package: name.clone(), module })
+            Some(EntryPoint {
+                name: name.clone(),
+                package: name.clone(),
+                module,
+            })
         };
         let mut roots = project.layout(libraries, Clone::clone);
         // Cargo's own default, for a crate whose manifest could not be read.
@@ -46,20 +50,27 @@ impl Surface for Rust {
     }
 
     fn hoisted(&self, entry: &Module, project: &Project) -> Vec<Symbol> {
-        let is_named = || project.layout(libraries, |all| all.values().any(|it| **it == *entry.path));
+        let is_named =
+            || project.layout(libraries, |all| all.values().any(|it| **it == *entry.path));
         if entry.inner.is_some() || !is_usual_root(&entry.path) && !is_named() {
             return Vec::new();
         }
-        let all = project.under(folder_of(&entry.path)).flat_map(|it| Item::all_in(it, project));
-        all.filter(|it| it.kind == Kind::Macro && it.visibility == Visibility::Public && !is_hidden(it))
-            .map(Item::symbol)
-            .collect()
+        let all = project
+            .under(folder_of(&entry.path))
+            .flat_map(|it| Item::all_in(it, project));
+        all.filter(|it| {
+            it.kind == Kind::Macro && it.visibility == Visibility::Public && !is_hidden(it)
+        })
+        .map(Item::symbol)
+        .collect()
     }
 
     fn standing(&self, _: &str, origin: Origin<'_>, _: &str, _: &Outline) -> Standing {
         match origin {
             Origin::Declared(it) if it.kind == Kind::Macro => Standing::Hidden,
-            Origin::Declared(it) if is_hidden(it) => origin.by_visibility().min(Standing::Available),
+            Origin::Declared(it) if is_hidden(it) => {
+                origin.by_visibility().min(Standing::Available)
+            }
             Origin::Imported(it) if it.alias.as_deref() == Some("_") => Standing::Hidden,
             _ => origin.by_visibility(),
         }
@@ -71,12 +82,19 @@ impl Surface for Rust {
 
     fn obliges(&self, added: &Declaration, holder: &Declaration, members: &[&Declaration]) -> bool {
         let is_open = holder.has_modifier("non_exhaustive")
-            || members.iter().any(|it| is_hidden(it) && it.kind != Kind::Method);
-        let mut fields = members.iter().filter(|it| it.kind == Kind::Field).peekable();
+            || members
+                .iter()
+                .any(|it| is_hidden(it) && it.kind != Kind::Method);
+        let mut fields = members
+            .iter()
+            .filter(|it| it.kind == Kind::Field)
+            .peekable();
         match added.kind {
             Kind::Variant => !is_open,
             Kind::Field => {
-                !is_open && fields.peek().is_some() && fields.all(|it| it.visibility == Visibility::Public)
+                !is_open
+                    && fields.peek().is_some()
+                    && fields.all(|it| it.visibility == Visibility::Public)
             }
             _ => !added.is_optional && !holder.bases.iter().any(|it| it.contains("Sealed")),
         }
@@ -85,26 +103,44 @@ impl Surface for Rust {
     fn other_break(&self, old: &Declaration, new: &Declaration) -> Option<&'static str> {
         let receiver = |it: &Declaration| {
             let written = it.signature.as_ref()?.receiver.as_ref()?;
-            Some((written.contains('&'), written.contains('&') && written.contains("mut ")))
+            Some((
+                written.contains('&'),
+                written.contains('&') && written.contains("mut "),
+            ))
         };
         match (receiver(old), receiver(new)) {
             (None, Some(_)) => Some("now takes `self`"),
             (Some(_), None) => Some("no longer takes `self`"),
             (Some((true, false)), Some((_, true))) => Some("now takes `&mut self`"),
             (Some((true, _)), Some((false, _))) => Some("now takes `self` by value"),
-            _ if new.has_modifier("unsafe") && !old.has_modifier("unsafe") => Some("is now `unsafe`"),
-            _ if old.has_modifier("const") && !new.has_modifier("const") => Some("is no longer `const`"),
+            _ if new.has_modifier("unsafe") && !old.has_modifier("unsafe") => {
+                Some("is now `unsafe`")
+            }
+            _ if old.has_modifier("const") && !new.has_modifier("const") => {
+                Some("is no longer `const`")
+            }
             _ => None,
         }
     }
 
     fn derived(&self, of: &Declaration) -> Vec<String> {
-        let lists = of.modifiers.iter().filter_map(|it| it.split_once("derive(")?.1.split(')').next());
-        let names =
-            lists.flat_map(|it| it.split(',')).map(|it| last_name(it.trim())).filter(|it| !it.is_empty());
+        let lists = of
+            .modifiers
+            .iter()
+            .filter_map(|it| it.split_once("derive(")?.1.split(')').next());
+        let names = lists
+            .flat_map(|it| it.split(','))
+            .map(|it| last_name(it.trim()))
+            .filter(|it| !it.is_empty());
         // The usual derive of `Error` writes these as well.
         names
-            .flat_map(|it| if it == "Error" { vec![it, "Display", "From"] } else { vec![it] })
+            .flat_map(|it| {
+                if it == "Error" {
+                    vec![it, "Display", "From"]
+                } else {
+                    vec![it]
+                }
+            })
             .map(String::from)
             .collect()
     }

@@ -38,21 +38,34 @@ impl Uses for Rust {
     }
 
     fn surface(&self, project: &Project) -> Vec<Module> {
-        let named =
-            project.layout(libraries, |all| Vec::from_iter(all.values().filter_map(|it| project.module(it))));
-        project.under("").filter(|it| file_name(it) == "lib.rs").map(Module::file).chain(named).collect()
+        let named = project.layout(libraries, |all| {
+            Vec::from_iter(all.values().filter_map(|it| project.module(it)))
+        });
+        project
+            .under("")
+            .filter(|it| file_name(it) == "lib.rs")
+            .map(Module::file)
+            .chain(named)
+            .collect()
     }
 
     fn is_used_unnamed(&self, at: usize, outline: &Outline, path: &str, project: &Project) -> bool {
         let it = &outline.declarations[at];
         let is_inert = |written: &String| {
             !written.starts_with("unsafe(")
-                && INERT.split(' ').any(|it| written.split(['(', ' ']).next() == Some(it))
+                && INERT
+                    .split(' ')
+                    .any(|it| written.split(['(', ' ']).next() == Some(it))
         };
         let is_allowed = |it: &Declaration| {
-            it.modifiers.iter().any(|it| it.contains("dead_code") || it.contains("(unused"))
+            it.modifiers
+                .iter()
+                .any(|it| it.contains("dead_code") || it.contains("(unused"))
         };
-        let holder = outline.lineage(at).nth(1).filter(|it| it.kind == Kind::Impl);
+        let holder = outline
+            .lineage(at)
+            .nth(1)
+            .filter(|it| it.kind == Kind::Impl);
         let is_in_library = || {
             let is_around =
                 |root: &String| project.module(root).is_some() && path.starts_with(folder_of(root));

@@ -39,44 +39,79 @@ pub struct Place {
 
 impl<'a> Payloads<'a> {
     pub fn new(old: &'a Description<'a>, new: &'a Description<'a>) -> Self {
-        Self { old, new, compared: HashMap::new(), depth: 0, is_too_deep: false }
+        Self {
+            old,
+            new,
+            compared: HashMap::new(),
+            depth: 0,
+            is_too_deep: false,
+        }
     }
 
     /// The line of `node` if that is in the edited file.
     pub fn line(&self, node: &Node, otherwise: u32) -> u32 {
-        if node.file == self.new.root.file { node.line } else { otherwise }
+        if node.file == self.new.root.file {
+            node.line
+        } else {
+            otherwise
+        }
     }
 
     pub fn compare(&mut self, old: &Node, new: &Node, mut place: Place) -> Rc<Breaks> {
         place.line = self.line(new, place.line);
-        let (Some(old_target), Some(new_target)) = (self.old.resolve(old), self.new.resolve(new)) else {
+        let (Some(old_target), Some(new_target)) = (self.old.resolve(old), self.new.resolve(new))
+        else {
             return Rc::default();
         };
         // A schema that many operations share is reported once, under its own name.
-        if let Some(reference) = new.text_at("$ref").filter(|it| old.text_at("$ref") == Some(it)) {
+        if let Some(reference) = new
+            .text_at("$ref")
+            .filter(|it| old.text_at("$ref") == Some(it))
+        {
             place.name = reference.rsplit('/').next().unwrap_or(reference).into();
             place.line = self.line(&new_target, place.line);
         }
-        let identity =
-            |node: &Node, target: &Node| if node.is_set("nullable") { node } else { target }.identity();
-        let pair = (identity(old, &old_target), identity(new, &new_target), place.direction);
+        let identity = |node: &Node, target: &Node| {
+            if node.is_set("nullable") {
+                node
+            } else {
+                target
+            }
+            .identity()
+        };
+        let pair = (
+            identity(old, &old_target),
+            identity(new, &new_target),
+            place.direction,
+        );
         if let Some(known) = self.compared.get(&pair) {
             return known.clone();
         }
         self.compared.insert(pair, Rc::default());
         self.is_too_deep |= self.depth >= MAX_DEPTH;
         let mut found = Breaks::new();
-        if let (Some(was), Some(is), false) =
-            (Shape::of(old, self.old), Shape::of(new, self.new), self.is_too_deep)
-        {
+        if let (Some(was), Some(is), false) = (
+            Shape::of(old, self.old),
+            Shape::of(new, self.new),
+            self.is_too_deep,
+        ) {
             self.depth += 1;
             found = self.shapes((old, &was), (new, &is), &place);
             self.depth -= 1;
         }
-        self.compared.entry(pair).insert_entry(found.into()).get().clone()
+        self.compared
+            .entry(pair)
+            .insert_entry(found.into())
+            .get()
+            .clone()
     }
 
-    fn shapes(&mut self, (old, was): (&Node, &Shape), (new, is): (&Node, &Shape), place: &Place) -> Breaks {
+    fn shapes(
+        &mut self,
+        (old, was): (&Node, &Shape),
+        (new, is): (&Node, &Shape),
+        place: &Place,
+    ) -> Breaks {
         let mut found = Breaks::new();
         if !was.alternatives.is_empty() || !is.alternatives.is_empty() {
             let all = |node: &Node, shape: &Shape| match shape.alternatives.is_empty() {
@@ -97,7 +132,11 @@ impl<'a> Payloads<'a> {
             return [place.has(rule, &problem)].into();
         }
         if place.direction == Direction::Request {
-            found.extend(tightenings(was, is).iter().map(|it| place.has(Rule::Narrowed, it)));
+            found.extend(
+                tightenings(was, is)
+                    .iter()
+                    .map(|it| place.has(Rule::Narrowed, it)),
+            );
         }
         for (keyword, suffix) in [("items", "[]"), ("additionalProperties", ".*")] {
             if let Some((old, new)) = was.get(keyword).zip(is.get(keyword)) {
@@ -113,7 +152,10 @@ impl<'a> Payloads<'a> {
         let has = |property: &Node, description, keyword| {
             Shape::of(property, description).is_some_and(|it| it.is_set(keyword))
         };
-        let (mut found, one_way) = (Breaks::new(), if is_request { "readOnly" } else { "writeOnly" });
+        let (mut found, one_way) = (
+            Breaks::new(),
+            if is_request { "readOnly" } else { "writeOnly" },
+        );
         for (name, old) in &was.properties {
             let inner = place.within(&format!(".{name}"));
             match is.properties.get(name) {
@@ -123,7 +165,10 @@ impl<'a> Payloads<'a> {
                 None => _ = found.insert(inner.has(Rule::Dropped, "is removed")),
                 Some(new) => {
                     if !is_request && was.required.contains(name) && !is.required.contains(name) {
-                        let inner = Place { line: self.line(new, place.line), ..inner.clone() };
+                        let inner = Place {
+                            line: self.line(new, place.line),
+                            ..inner.clone()
+                        };
                         found.insert(inner.has(Rule::Loosened, "may now be missing"));
                     }
                     found.extend(self.compare(old, new, inner).iter().cloned());
@@ -136,8 +181,11 @@ impl<'a> Payloads<'a> {
             if !shape.is_some_and(|it| it.is_set("readOnly") || it.get("default").is_some()) {
                 let line = property.map_or(place.line, |it| self.line(it, place.line));
                 found.insert(
-                    Place { line, ..place.within(&format!(".{name}")) }
-                        .has(Rule::Required, "becomes required"),
+                    Place {
+                        line,
+                        ..place.within(&format!(".{name}"))
+                    }
+                    .has(Rule::Required, "becomes required"),
                 );
             }
         }
@@ -152,7 +200,9 @@ impl<'a> Payloads<'a> {
         let mut found = Breaks::new();
         for one in own {
             let reference = one.text_at("$ref");
-            let namesake = others.iter().find(|it| reference.is_some() && it.text_at("$ref") == reference);
+            let namesake = others
+                .iter()
+                .find(|it| reference.is_some() && it.text_at("$ref") == reference);
             let mut closest = None::<Rc<Breaks>>;
             for other in namesake.map_or(others, std::slice::from_ref) {
                 let (old, new) = if from_new { (other, one) } else { (one, other) };
@@ -160,11 +210,14 @@ impl<'a> Payloads<'a> {
                 // A change of type is one finding, and still the furthest that two schemas can be apart.
                 let distance = |all: &Breaks| {
                     (
-                        all.iter().any(|it| it.message.contains(&format!("`{}` changes", place.name))),
+                        all.iter()
+                            .any(|it| it.message.contains(&format!("`{}` changes", place.name))),
                         all.len(),
                     )
                 };
-                closest = closest.filter(|it| distance(it) <= distance(&breaks)).or(Some(breaks));
+                closest = closest
+                    .filter(|it| distance(it) <= distance(&breaks))
+                    .or(Some(breaks));
                 if closest.as_ref().is_some_and(|it| it.is_empty()) {
                     break;
                 }
@@ -176,11 +229,15 @@ impl<'a> Payloads<'a> {
 }
 
 fn tightenings(was: &Shape, is: &Shape) -> Vec<String> {
-    let list = |values: Vec<&String>| Vec::from_iter(values.iter().map(|it| format!("`{it}`"))).join(", ");
+    let list =
+        |values: Vec<&String>| Vec::from_iter(values.iter().map(|it| format!("`{it}`"))).join(", ");
     let mut found = Vec::new();
     match (&was.values, &is.values) {
         (Some(old), Some(new)) if !new.is_superset(old) => {
-            found.push(format!("no longer takes {}", list(old.difference(new).collect())));
+            found.push(format!(
+                "no longer takes {}",
+                list(old.difference(new).collect())
+            ));
         }
         (None, Some(new)) => found.push(format!("now takes only {}", list(new.iter().collect()))),
         _ => {}
@@ -189,13 +246,19 @@ fn tightenings(was: &Shape, is: &Shape) -> Vec<String> {
         for keyword in keywords {
             let implied = ["minLength", "minItems"].contains(&keyword).then_some(0.0);
             if let Some(new) = is.number(keyword)
-                && was.number(keyword).or(implied).is_none_or(|old| new * sign < old * sign)
+                && was
+                    .number(keyword)
+                    .or(implied)
+                    .is_none_or(|old| new * sign < old * sign)
             {
                 found.push(format!("gets a stricter `{keyword}`, {new}"));
             }
         }
     }
-    let formats = was.get("format").and_then(Node::text).zip(is.get("format").and_then(Node::text));
+    let formats = was
+        .get("format")
+        .and_then(Node::text)
+        .zip(is.get("format").and_then(Node::text));
     if let Some((old @ "int64", new @ "int32") | (old @ "double", new @ "float")) = formats {
         found.push(format!("changes from {old} to {new}"));
     }
@@ -204,11 +267,22 @@ fn tightenings(was: &Shape, is: &Shape) -> Vec<String> {
 
 impl Place {
     fn within(&self, suffix: &str) -> Self {
-        Self { name: format!("{}{suffix}", self.name), ..*self }
+        Self {
+            name: format!("{}{suffix}", self.name),
+            ..*self
+        }
     }
 
     pub fn has(&self, rule: Rule, problem: &str) -> Break {
-        let side = if self.direction == Direction::Request { "requests" } else { "responses" };
-        Break { line: self.line, rule, message: format!("in {side}, `{}` {problem}", self.name) }
+        let side = if self.direction == Direction::Request {
+            "requests"
+        } else {
+            "responses"
+        };
+        Break {
+            line: self.line,
+            rule,
+            message: format!("in {side}, `{}` {problem}", self.name),
+        }
     }
 }

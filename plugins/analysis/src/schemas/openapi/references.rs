@@ -20,19 +20,34 @@ pub struct Description<'a> {
 
 impl<'a> Description<'a> {
     pub fn new(root: Node, neighbours: &'a Neighbours) -> Self {
-        Self { root, neighbours, files: RefCell::default(), unresolved: RefCell::default() }
+        Self {
+            root,
+            neighbours,
+            files: RefCell::default(),
+            unresolved: RefCell::default(),
+        }
     }
 
     /// What a node stands for, which is mostly itself.
     pub fn resolve(&self, start: &Node) -> Option<Node> {
         let mut node = start.clone();
         for _ in 0..MAX_HOPS {
-            let Some(reference) = node.text_at("$ref") else { return Some(node) };
-            let Some(target) = self.follow(&node.file, reference) else { break };
+            let Some(reference) = node.text_at("$ref") else {
+                return Some(node);
+            };
+            let Some(target) = self.follow(&node.file, reference) else {
+                break;
+            };
             node = target;
         }
-        let line = if start.file == self.root.file { start.line } else { 1 };
-        self.unresolved.borrow_mut().insert(node.text_at("$ref")?.into(), line);
+        let line = if start.file == self.root.file {
+            start.line
+        } else {
+            1
+        };
+        self.unresolved
+            .borrow_mut()
+            .insert(node.text_at("$ref")?.into(), line);
         None
     }
 
@@ -46,7 +61,9 @@ impl<'a> Description<'a> {
         };
         for key in pointer.split('/').skip(1) {
             let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy();
-            node = node.get(&key.replace("~1", "/").replace("~0", "~"))?.clone();
+            node = node
+                .get(&key.replace("~1", "/").replace("~0", "~"))?
+                .clone();
         }
         Some(node)
     }
@@ -63,7 +80,10 @@ impl<'a> Description<'a> {
         let file = self.neighbours.read(&path);
         let document = file.and_then(|file| match *file.path == *self.root.file {
             true => Some(self.root.clone()),
-            false => files.entry((*file.path).into()).or_insert_with(|| Node::parse(&file).ok()).clone(),
+            false => files
+                .entry((*file.path).into())
+                .or_insert_with(|| Node::parse(&file).ok())
+                .clone(),
         });
         files.insert(path, document.clone());
         document

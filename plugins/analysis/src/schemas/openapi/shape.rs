@@ -25,7 +25,8 @@ pub struct Shape {
 impl Shape {
     /// `None` if a reference leads nowhere.
     pub fn of(schema: &Node, description: &Description<'_>) -> Option<Self> {
-        let (mut shape, mut waiting, mut seen) = (Self::default(), vec![schema.clone()], HashSet::new());
+        let (mut shape, mut waiting, mut seen) =
+            (Self::default(), vec![schema.clone()], HashSet::new());
         let mut is_nullable = false;
         while let Some(part) = waiting.pop() {
             if !seen.insert(part.identity()) {
@@ -36,19 +37,43 @@ impl Shape {
             }
             waiting.extend(part.items("allOf").iter().cloned());
             let all = part.items("oneOf").iter().chain(part.items("anyOf"));
-            let (nulls, others): (Vec<_>, Vec<_>) =
-                all.cloned().partition(|it| it.text_at("type") == Some("null"));
-            if others.len() == 1 { &mut waiting } else { &mut shape.alternatives }.extend(others);
-            is_nullable |= !nulls.is_empty() || part.is_set("nullable") || part.is_set("x-nullable");
+            let (nulls, others): (Vec<_>, Vec<_>) = all
+                .cloned()
+                .partition(|it| it.text_at("type") == Some("null"));
+            if others.len() == 1 {
+                &mut waiting
+            } else {
+                &mut shape.alternatives
+            }
+            .extend(others);
+            is_nullable |=
+                !nulls.is_empty() || part.is_set("nullable") || part.is_set("x-nullable");
 
-            let texts =
-                |key| part.items(key).iter().chain(part.get(key)).filter_map(Node::text).map(String::from);
+            let texts = |key| {
+                part.items(key)
+                    .iter()
+                    .chain(part.get(key))
+                    .filter_map(Node::text)
+                    .map(String::from)
+            };
             shape.types.extend(texts("type"));
-            shape.required.extend(part.items("required").iter().filter_map(Node::text).map(String::from));
-            let values = BTreeSet::from_iter(texts("enum").chain(texts("const")).filter(|it| it != "null"));
+            shape.required.extend(
+                part.items("required")
+                    .iter()
+                    .filter_map(Node::text)
+                    .map(String::from),
+            );
+            let values = BTreeSet::from_iter(
+                texts("enum")
+                    .chain(texts("const"))
+                    .filter(|it| it != "null"),
+            );
             shape.values = shape.values.or(Some(values).filter(|it| !it.is_empty()));
             for (name, property) in part.entries("properties") {
-                shape.properties.entry(name.clone()).or_insert_with(|| property.clone());
+                shape
+                    .properties
+                    .entry(name.clone())
+                    .or_insert_with(|| property.clone());
             }
             shape.parts.push(part);
         }
@@ -75,8 +100,9 @@ impl Shape {
 
     /// Whether it admits every type that `other` does.
     pub fn admits_types_of(&self, other: &Self) -> bool {
-        let admits =
-            |it: &String| self.types.contains(it) || it == "integer" && self.types.contains("number");
+        let admits = |it: &String| {
+            self.types.contains(it) || it == "integer" && self.types.contains("number")
+        };
         self.types.is_empty() || other.types.iter().all(admits)
     }
 

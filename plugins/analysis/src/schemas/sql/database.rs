@@ -41,19 +41,41 @@ impl Database {
         migration.found
     }
 
-    fn apply(&mut self, Step { line, table: name, action }: &Step) {
+    fn apply(
+        &mut self,
+        Step {
+            line,
+            table: name,
+            action,
+        }: &Step,
+    ) {
         let blank = || Record::new(RecordKind::Table, name, *line);
         match action {
             Action::Create(fields, _) => {
-                self.0.entry(name.clone()).or_insert_with(|| Record { fields: fields.clone(), ..blank() });
+                self.0.entry(name.clone()).or_insert_with(|| Record {
+                    fields: fields.clone(),
+                    ..blank()
+                });
             }
             Action::CreateView => {
-                _ = self.0.insert(name.clone(), Record { kind: RecordKind::Object, ..blank() })
+                _ = self.0.insert(
+                    name.clone(),
+                    Record {
+                        kind: RecordKind::Object,
+                        ..blank()
+                    },
+                )
             }
             Action::Drop => _ = self.0.remove(name),
             Action::Rename(to) => {
                 let table = self.0.remove(name).unwrap_or_else(blank);
-                self.0.insert(renamed(name, to), Record { name: renamed(name, to), ..table });
+                self.0.insert(
+                    renamed(name, to),
+                    Record {
+                        name: renamed(name, to),
+                        ..table
+                    },
+                );
             }
             Action::AddColumn { column, .. } => {
                 let table = self.0.entry(name.clone()).or_insert_with(blank);
@@ -62,10 +84,17 @@ impl Database {
                 }
             }
             Action::DropColumn(column) => {
-                self.0.get_mut(name).into_iter().for_each(|it| it.fields.retain(|it| it.name != *column));
+                self.0
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|it| it.fields.retain(|it| it.name != *column));
             }
             Action::RenameColumn(from, to) => self.column(name, from, blank).name.clone_from(to),
-            Action::ChangeColumn { name: column, data_type, is_required } => {
+            Action::ChangeColumn {
+                name: column,
+                data_type,
+                is_required,
+            } => {
                 let column = self.column(name, column, blank);
                 column.data_type = data_type.clone().or(column.data_type.take());
                 column.is_required = is_required.unwrap_or(column.is_required);
@@ -76,17 +105,27 @@ impl Database {
 
     fn column(&mut self, table: &str, name: &str, blank: impl FnOnce() -> Record) -> &mut Field {
         let fields = &mut self.0.entry(table.into()).or_insert_with(blank).fields;
-        let at = fields.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            fields.push(Field { name: name.into(), ..Field::default() });
-            fields.len() - 1
-        });
+        let at = fields
+            .iter()
+            .position(|it| it.name == name)
+            .unwrap_or_else(|| {
+                fields.push(Field {
+                    name: name.into(),
+                    ..Field::default()
+                });
+                fields.len() - 1
+            });
         &mut fields[at]
     }
 }
 
 impl<'a> Migration<'a> {
     fn judge(&mut self, step: &'a Step, known: Option<&Record>) {
-        let Step { line, table, action } = step;
+        let Step {
+            line,
+            table,
+            action,
+        } = step;
         let key = |column: &String| (table.clone(), column.clone());
         match action {
             Action::Unreadable => {
@@ -96,28 +135,38 @@ impl<'a> Migration<'a> {
                 );
             }
             Action::Create(_, sources) => {
-                self.new_tables.extend(known.is_none().then(|| table.clone()));
+                self.new_tables
+                    .extend(known.is_none().then(|| table.clone()));
                 self.fills.push((table, sources));
             }
             Action::Fill(names) => self.fills.push((table, names)),
             Action::Rename(to) if self.new_tables.remove(table) => {
                 _ = self.new_tables.insert(renamed(table, to))
             }
-            Action::CreateView => self.new_tables.extend(known.is_none().then(|| table.clone())),
+            Action::CreateView => self
+                .new_tables
+                .extend(known.is_none().then(|| table.clone())),
             Action::Drop if known.is_some_and(|it| it.kind != RecordKind::Table) => {}
             _ if self.new_tables.contains(table) => {}
-            Action::Unparsed(start) => {
-                self.found.doubt(*line, format!("`{start} …` is in no known SQL dialect"))
-            }
+            Action::Unparsed(start) => self
+                .found
+                .doubt(*line, format!("`{start} …` is in no known SQL dialect")),
             Action::DropSchema => {
-                self.found.add(*line, Rule::Dropped, format!("`{table}` is dropped with all its tables"));
+                self.found.add(
+                    *line,
+                    Rule::Dropped,
+                    format!("`{table}` is dropped with all its tables"),
+                );
             }
-            Action::Empty => {
-                self.found.add(*line, Rule::Dropped, format!("every row of `{table}` is deleted"))
-            }
+            Action::Empty => self.found.add(
+                *line,
+                Rule::Dropped,
+                format!("every row of `{table}` is deleted"),
+            ),
             Action::AddColumn { column, if_missing } => {
                 if !(*if_missing && known.is_some_and(|it| it.field(&column.name).is_some())) {
-                    self.new_columns.insert(key(&column.name), column.has_default);
+                    self.new_columns
+                        .insert(key(&column.name), column.has_default);
                     self.found.add_new_field(table, column);
                 }
             }
@@ -125,19 +174,26 @@ impl<'a> Migration<'a> {
             Action::RenameColumn(from, to) if from == to => {}
             Action::RenameColumn(from, to) if self.new_columns.contains_key(&key(from)) => {
                 let has_default = self.new_columns.remove(&key(from)) == Some(true);
-                self.new_columns.insert(key(to), has_default || self.is_filled(table, from));
+                self.new_columns
+                    .insert(key(to), has_default || self.is_filled(table, from));
             }
             Action::Drop | Action::Rename(_) | Action::DropColumn(_) | Action::RenameColumn(..) => {
                 self.removals.push((step, known.cloned()));
             }
-            Action::ChangeColumn { name, data_type, is_required } => {
+            Action::ChangeColumn {
+                name,
+                data_type,
+                is_required,
+            } => {
                 let new = Field {
                     name: name.clone(),
                     line: *line,
                     data_type: data_type.clone(),
                     ..Field::default()
                 };
-                let old = known.and_then(|it| it.field(name)).filter(|it| it.data_type.is_some());
+                let old = known
+                    .and_then(|it| it.field(name))
+                    .filter(|it| it.data_type.is_some());
                 let added = self.new_columns.get(&key(name)).copied();
                 match (old, data_type) {
                     _ if added.is_some() => {}
@@ -164,16 +220,24 @@ impl<'a> Migration<'a> {
     }
 
     fn is_filled(&self, table: &str, column: &str) -> bool {
-        self.fills.iter().any(|(filled, names)| *filled == table && names.contains(column))
+        self.fills
+            .iter()
+            .any(|(filled, names)| *filled == table && names.contains(column))
     }
 
     fn judge_removal(&mut self, step: &Step, old: Option<Record>, end: &Database, steps: &[Step]) {
-        let Step { line, table, action } = step;
+        let Step {
+            line,
+            table,
+            action,
+        } = step;
         let now = end.0.get(table);
         let has = |column: &str| now.is_some_and(|it| it.field(column).is_some());
         let is_copied = |table: &str| {
             let name = table.rsplit('.').next().unwrap_or(table);
-            self.fills.iter().any(|(into, names)| *into != table && names.contains(name))
+            self.fills
+                .iter()
+                .any(|(into, names)| *into != table && names.contains(name))
         };
         // What is set aside under another name and then dropped is judged once, under the name that it had.
         let was_set_aside = |column: Option<&String>| {
@@ -189,7 +253,9 @@ impl<'a> Migration<'a> {
             Action::Drop if now.is_none() && was_set_aside(None) => return,
             Action::Drop | Action::Rename(_) => {
                 let (holder, is_kept) = match action {
-                    Action::Rename(to) => (renamed(table, to), end.0.contains_key(&renamed(table, to))),
+                    Action::Rename(to) => {
+                        (renamed(table, to), end.0.contains_key(&renamed(table, to)))
+                    }
                     _ => (table.clone(), false),
                 };
                 match (old, now) {
@@ -201,23 +267,35 @@ impl<'a> Migration<'a> {
                     (None, Some(now)) if is_kept || now.kind == RecordKind::Table => return,
                     _ if is_kept => (
                         Rule::Renamed,
-                        format!("the table `{table}` becomes `{holder}`; code that uses the old name breaks"),
+                        format!(
+                            "the table `{table}` becomes `{holder}`; code that uses the old name breaks"
+                        ),
                     ),
                     _ if is_copied(&holder) => (
                         Rule::Dropped,
-                        format!("the table `{table}` is copied and dropped; code that uses it breaks"),
+                        format!(
+                            "the table `{table}` is copied and dropped; code that uses it breaks"
+                        ),
                     ),
-                    _ => (Rule::Dropped, format!("the table `{table}` is dropped, and its rows are lost")),
+                    _ => (
+                        Rule::Dropped,
+                        format!("the table `{table}` is dropped, and its rows are lost"),
+                    ),
                 }
             }
             Action::DropColumn(column) if was_set_aside(Some(column)) => return,
-            Action::DropColumn(column) if has(column) && was_read_before(step, column, steps) => return,
-            Action::DropColumn(column) => {
-                (Rule::Dropped, format!("the column `{table}.{column}` is dropped, and its data is lost"))
+            Action::DropColumn(column) if has(column) && was_read_before(step, column, steps) => {
+                return;
             }
+            Action::DropColumn(column) => (
+                Rule::Dropped,
+                format!("the column `{table}.{column}` is dropped, and its data is lost"),
+            ),
             Action::RenameColumn(from, to) if !has(from) => (
                 Rule::Renamed,
-                format!("the column `{table}.{from}` becomes `{to}`; code that uses the old name breaks"),
+                format!(
+                    "the column `{table}.{from}` becomes `{to}`; code that uses the old name breaks"
+                ),
             ),
             _ => return,
         };
@@ -228,7 +306,10 @@ impl<'a> Migration<'a> {
         let mut new = new.clone();
         // The copy gives a value to each new column that it names.
         for column in &mut new.fields {
-            column.has_default |= self.fills.iter().any(|(_, names)| names.contains(&column.name));
+            column.has_default |= self
+                .fills
+                .iter()
+                .any(|(_, names)| names.contains(&column.name));
         }
         if !new.fields.is_empty() {
             self.found.add_fields(old, &new);

@@ -14,22 +14,42 @@ pub fn doubtful<'o, 'a>(
     project: &Project,
 ) -> Vec<(&'o Occurrence<'a>, &'static str)> {
     let (path, value) = (&declaration.file.text.path, declaration.meaning.value);
-    let (name, language) = (declaration.file.names.word(&declaration.mention), language_of(path));
+    let (name, language) = (
+        declaration.file.names.word(&declaration.mention),
+        language_of(path),
+    );
     let is_dynamic = language.is_some_and(|it| it.are_modules_values());
     let is_member = value == Some(Value::Property)
-        || declaration.declares.as_ref().is_some_and(|it| is_member(it, project));
+        || declaration
+            .declares
+            .as_ref()
+            .is_some_and(|it| is_member(it, project));
     let is_local = value.is_some() && declaration.meaning.scope != Some(0) && !is_member;
     // A type that is embedded in another lends its name to a field.
     let mut declarations = project.outlines.iter().flat_map(|(_, it)| &it.declarations);
-    let is_embedded = declarations
-        .any(|it| it.kind == Kind::Class && it.bases.iter().any(|it| it.rsplit('.').next() == Some(name)));
-    let is_offered = is_dynamic && !is_local && !project.member(&Module::file(path), name).is_empty();
-    let parameters = others.iter().filter(|it| matches!(it.meaning.value, Some(Value::Keyword(_))));
-    let taking_it: HashSet<_> = parameters.filter_map(|it| Some(it.function.as_ref()?.1)).collect();
+    let is_embedded = declarations.any(|it| {
+        it.kind == Kind::Class
+            && it
+                .bases
+                .iter()
+                .any(|it| it.rsplit('.').next() == Some(name))
+    });
+    let is_offered =
+        is_dynamic && !is_local && !project.member(&Module::file(path), name).is_empty();
+    let parameters = others
+        .iter()
+        .filter(|it| matches!(it.meaning.value, Some(Value::Keyword(_))));
+    let taking_it: HashSet<_> = parameters
+        .filter_map(|it| Some(it.function.as_ref()?.1))
+        .collect();
     let stem = |path: &'_ str| path.split('.').next().map(String::from);
     // A class can be called under any name.
     let mut callees = declaration.function.iter().flat_map(|it| it.0.symbols());
-    let is_constructor = callees.any(|it| project.declaration(&it).is_some_and(|it| it.kind == Kind::Class));
+    let is_constructor = callees.any(|it| {
+        project
+            .declaration(&it)
+            .is_some_and(|it| it.kind == Kind::Class)
+    });
     let why = |it: &Occurrence<'_>| match (it.mention.role, it.meaning.doubt) {
         (Role::Keyword(_), Some(_)) => {
             let callee = it.function.as_ref();
@@ -39,7 +59,8 @@ pub fn doubtful<'o, 'a>(
                 (is_other_method || meaning.targets.contains(&Target::Outside)) && !is_ours
                     || taking_it.contains(name) && (meaning.is_found() || !is_ours)
             });
-            (declaration.function.is_some() && !is_other).then_some("it may be passed on to this parameter")
+            (declaration.function.is_some() && !is_other)
+                .then_some("it may be passed on to this parameter")
         }
         (Role::Text | Role::Entry(_), Some(_)) if !is_local || it.file.text.path == *path => {
             Some(if it.mention.role == Role::Text {
@@ -54,9 +75,18 @@ pub fn doubtful<'o, 'a>(
             Some("the type before it is not known")
         }
         (Role::Key, Some(_)) if is_member => Some("the type that it belongs to is not known"),
-        _ => match it.declares.as_ref().and_then(|symbol| Some((symbol, project.declaration(symbol)?))) {
+        _ => match it
+            .declares
+            .as_ref()
+            .and_then(|symbol| Some((symbol, project.declaration(symbol)?)))
+        {
             Some((symbol, own)) if is_member && own.kind == Kind::Method && !is_dynamic => {
-                let holder = own.parent.and_then(|at| project.declaration(&Symbol { at, ..symbol.clone() }));
+                let holder = own.parent.and_then(|at| {
+                    project.declaration(&Symbol {
+                        at,
+                        ..symbol.clone()
+                    })
+                });
                 holder
                     .is_some_and(|it| it.kind == Kind::Interface)
                     .then_some("an interface has a method of that name")
@@ -67,5 +97,8 @@ pub fn doubtful<'o, 'a>(
             _ => None,
         },
     };
-    others.iter().filter_map(|it| Some((*it, why(it)?))).collect()
+    others
+        .iter()
+        .filter_map(|it| Some((*it, why(it)?)))
+        .collect()
 }

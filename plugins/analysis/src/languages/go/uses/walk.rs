@@ -8,14 +8,18 @@ fn all(r: &mut Reader<'_>, node: Node<'_>) {
 }
 
 fn all_but(r: &mut Reader<'_>, node: Node<'_>, done: &[Node<'_>]) {
-    parts(node).filter(|it| !done.contains(it)).for_each(|it| _ = walk(r, it));
+    parts(node)
+        .filter(|it| !done.contains(it))
+        .for_each(|it| _ = walk(r, it));
 }
 
 /// Gives the mention that the node is, if it is a name or a path, or a type that is made from one.
 pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
     match node.kind() {
         "source_file" => {
-            children(node).filter(|it| it.kind() == "comment").for_each(|it| _ = directive(r, it));
+            children(node)
+                .filter(|it| it.kind() == "comment")
+                .for_each(|it| _ = directive(r, it));
             all(r, node);
         }
         "identifier" | "type_identifier" | "package_identifier" => {
@@ -35,9 +39,13 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         "import_spec" => _ = import(r, node),
         "const_declaration" => {
             // Taking one constant out of a numbered series would change the others.
-            let is_series = parts(node)
-                .any(|it| field(it, "value").is_none() || r.field_text(it, "value").contains("iota"));
-            parts(node).filter(|_| is_series).flat_map(|it| fields(it, "name")).for_each(|it| r.need(it));
+            let is_series = parts(node).any(|it| {
+                field(it, "value").is_none() || r.field_text(it, "value").contains("iota")
+            });
+            parts(node)
+                .filter(|_| is_series)
+                .flat_map(|it| fields(it, "name"))
+                .for_each(|it| r.need(it));
             all(r, node);
         }
         "const_spec" | "var_spec" => {
@@ -50,22 +58,34 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
             declare(r, name, r.start(name));
             r.within(ScopeKind::Block, |r| all_but(r, node, &[name]));
         }
-        "function_declaration" | "method_declaration" | "func_literal" | "function_type" | "method_elem" => {
-            function(r, node)
-        }
-        "parameter_declaration" | "variadic_parameter_declaration" | "type_parameter_declaration" => {
+        "function_declaration"
+        | "method_declaration"
+        | "func_literal"
+        | "function_type"
+        | "method_elem" => function(r, node),
+        "parameter_declaration"
+        | "variadic_parameter_declaration"
+        | "type_parameter_declaration" => {
             let names = fields(node, "name");
             all_but(r, node, &names);
             names.into_iter().for_each(|it| declare(r, it, 0));
         }
-        "short_var_declaration" | "range_clause" | "receive_statement" if child(node, ":=").is_some() => {
+        "short_var_declaration" | "range_clause" | "receive_statement"
+            if child(node, ":=").is_some() =>
+        {
             let left = field(node, "left")?;
             all_but(r, node, &[left]);
             parts(left).for_each(|it| declare_or_assign(r, it, r.end(node)));
         }
         "type_switch_statement" => r.within(ScopeKind::Block, |r| {
-            let (alias, from) = (field(node, "alias"), field(node, "value").map_or(0, |it| r.end(it)));
-            alias.into_iter().flat_map(parts).for_each(|it| declare(r, it, from));
+            let (alias, from) = (
+                field(node, "alias"),
+                field(node, "value").map_or(0, |it| r.end(it)),
+            );
+            alias
+                .into_iter()
+                .flat_map(parts)
+                .for_each(|it| declare(r, it, from));
             all_but(r, node, alias.as_slice());
         }),
         "block"
@@ -92,36 +112,60 @@ fn declare(r: &mut Reader<'_>, name: Node<'_>, from: u32) {
 }
 
 fn declare_or_assign(r: &mut Reader<'_>, name: Node<'_>, from: u32) {
-    if r.bound_here(r.text(name)).is_some() { _ = walk(r, name) } else { declare(r, name, from) }
+    if r.bound_here(r.text(name)).is_some() {
+        _ = walk(r, name)
+    } else {
+        declare(r, name, from)
+    }
 }
 
 fn directive(r: &mut Reader<'_>, comment: Node<'_>) -> Option<Id> {
-    let rest = ["//export ", "//go:linkname "].iter().find_map(|it| r.text(comment).strip_prefix(it))?;
+    let rest = ["//export ", "//go:linkname "]
+        .iter()
+        .find_map(|it| r.text(comment).strip_prefix(it))?;
     Some(r.mention_part(rest.split_whitespace().next()?, Role::Text, Space::ANY))
 }
 
 fn import(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
-    let (path, alias) = (r.field_text(node, "path").trim_matches(['"', '`']), field(node, "name"));
+    let (path, alias) = (
+        r.field_text(node, "path").trim_matches(['"', '`']),
+        field(node, "name"),
+    );
     if alias.is_some_and(|it| it.kind() != "package_identifier") {
         return None;
     }
-    let is_version = |it: &str| it.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok());
-    let name = path.rsplit('/').find(|it| !is_version(it))?.trim_start_matches("go-").split('.').next()?;
+    let is_version = |it: &str| {
+        it.strip_prefix('v')
+            .is_some_and(|it| it.parse::<u32>().is_ok())
+    };
+    let name = path
+        .rsplit('/')
+        .find(|it| !is_version(it))?
+        .trim_start_matches("go-")
+        .split('.')
+        .next()?;
     let module = r.module(path);
     r.import(module, if alias.is_some() { "" } else { name }, alias);
     Some(())
 }
 
 fn function(r: &mut Reader<'_>, node: Node<'_>) {
-    let (name, receiver, body) = (field(node, "name"), field(node, "receiver"), field(node, "body"));
-    name.into_iter().for_each(|it| _ = r.mention(it, Role::Key, Space::ANY));
+    let (name, receiver, body) = (
+        field(node, "name"),
+        field(node, "receiver"),
+        field(node, "body"),
+    );
+    name.into_iter()
+        .for_each(|it| _ = r.mention(it, Role::Key, Space::ANY));
     // Parameters are in scope in the body only: in `func f(url url.URL)`, the second is a package.
     let from = body.map_or(r.end(node), |it| r.start(it));
     r.within(ScopeKind::Function, |r| {
         for part in parts(node).filter(|it| Some(*it) != name) {
             match part.kind() {
                 "block" => all(r, part),
-                "parameter_list" => parts(part).for_each(|it| parameter(r, it, from, Some(part) == receiver)),
+                "parameter_list" => {
+                    parts(part).for_each(|it| parameter(r, it, from, Some(part) == receiver))
+                }
                 _ => _ = walk(r, part),
             }
         }
@@ -129,7 +173,9 @@ fn function(r: &mut Reader<'_>, node: Node<'_>) {
 }
 
 fn parameter(r: &mut Reader<'_>, node: Node<'_>, from: u32, is_receiver: bool) {
-    let Some(mut written) = field(node, "type") else { return };
+    let Some(mut written) = field(node, "type") else {
+        return;
+    };
     if is_receiver {
         // The arguments of a receiver's type declare its type parameters.
         visit(written, |it| {
@@ -144,8 +190,12 @@ fn parameter(r: &mut Reader<'_>, node: Node<'_>, from: u32, is_receiver: bool) {
             it.kind() == "pointer_type"
         });
     }
-    let value = walk(r, written).filter(|_| is_receiver).map_or(Value::Plain, Value::Instance);
-    fields(node, "name").into_iter().for_each(|it| _ = r.declare_from(from, it, Space::ANY, value));
+    let value = walk(r, written)
+        .filter(|_| is_receiver)
+        .map_or(Value::Plain, Value::Instance);
+    fields(node, "name")
+        .into_iter()
+        .for_each(|it| _ = r.declare_from(from, it, Space::ANY, value));
 }
 
 fn literal(r: &mut Reader<'_>, body: Node<'_>, written: Option<Node<'_>>) {
@@ -161,16 +211,26 @@ fn elements(r: &mut Reader<'_>, body: Node<'_>, written: Option<Node<'_>>, named
         _ => Role::Entry(named),
     };
     for element in parts(body) {
-        let (key, value) = (field(element, "key"), field(element, "value").unwrap_or(element));
+        let (key, value) = (
+            field(element, "key"),
+            field(element, "value").unwrap_or(element),
+        );
         let inner = |name: &str| field(written?, name);
-        let sides = [(key, inner("key")), (Some(value), inner("value").or(inner("element")))];
+        let sides = [
+            (key, inner("key")),
+            (Some(value), inner("value").or(inner("element"))),
+        ];
         for (side, written) in sides {
-            let Some(code) = side.and_then(|it| parts(it).next()) else { continue };
+            let Some(code) = side.and_then(|it| parts(it).next()) else {
+                continue;
+            };
             match code.kind() {
                 "identifier" if side == key => _ = r.mention(code, role, Space::ANY),
                 "literal_value" => {
                     // A type with a body has been read once, which is enough.
-                    let named = written.filter(|it| !r.text(*it).contains('{')).and_then(|it| walk(r, it));
+                    let named = written
+                        .filter(|it| !r.text(*it).contains('{'))
+                        .and_then(|it| walk(r, it));
                     elements(r, code, written, named);
                 }
                 _ => _ = walk(r, code),

@@ -31,10 +31,17 @@ pub fn import(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
     for part in parts(clause) {
         match part.kind() {
             "identifier" if clause.kind() == "import_clause" => {
-                let default = r.word_at("default", r.start(part), Role::Member(Some(module)), Space::ANY);
+                let default = r.word_at(
+                    "default",
+                    r.start(part),
+                    Role::Member(Some(module)),
+                    Space::ANY,
+                );
                 r.import(default, "default", Some(part));
             }
-            "identifier" | "namespace_import" => r.import(module, "", parts(part).next().or(Some(part))),
+            "identifier" | "namespace_import" => {
+                r.import(module, "", parts(part).next().or(Some(part)))
+            }
             _ => {
                 for (name, alias) in specifiers(part) {
                     let source = r.mention(name, Role::Member(Some(module)), Space::ANY);
@@ -51,12 +58,18 @@ fn specifiers(list: Node<'_>) -> impl Iterator<Item = (Node<'_>, Option<Node<'_>
 }
 
 pub fn export(r: &mut Reader<'_>, node: Node<'_>) {
-    let source = field(node, "source").map(|it| module(r, it)).map(|it| r.set_form(it, Form::Passed));
+    let source = field(node, "source")
+        .map(|it| module(r, it))
+        .map(|it| r.set_form(it, Form::Passed));
     for part in parts(node) {
         match part.kind() {
             "export_clause" => {
                 for (name, alias) in specifiers(part) {
-                    pass(r, name, source.map_or(Role::Name, |it| Role::Member(Some(it))));
+                    pass(
+                        r,
+                        name,
+                        source.map_or(Role::Name, |it| Role::Member(Some(it))),
+                    );
                     alias.into_iter().for_each(|it| export_as(r, it));
                 }
             }
@@ -75,8 +88,9 @@ fn exported_value(r: &mut Reader<'_>, value: Node<'_>) {
 
 /// `None` if the node is something else.
 pub fn common_js_export(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
-    let (left, value) =
-        field(node, "left").zip(field(node, "right")).filter(|_| node.kind() == "assignment_expression")?;
+    let (left, value) = field(node, "left")
+        .zip(field(node, "right"))
+        .filter(|_| node.kind() == "assignment_expression")?;
     let is_exports = |text| matches!(text, "exports" | "module.exports");
     match value.kind() {
         _ if is_exports(r.field_text(left, "object")) => {
@@ -92,7 +106,9 @@ pub fn common_js_export(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
 }
 
 fn exported_entry(r: &mut Reader<'_>, entry: Node<'_>) {
-    let key = field(entry, "key").or(field(entry, "name")).filter(|it| it.kind() == "property_identifier");
+    let key = field(entry, "key")
+        .or(field(entry, "name"))
+        .filter(|it| it.kind() == "property_identifier");
     match (key, field(entry, "value")) {
         _ if entry.kind() == "shorthand_property_identifier" => pass(r, entry, Role::Name),
         (Some(key), value) => {
@@ -109,21 +125,33 @@ fn exported_entry(r: &mut Reader<'_>, entry: Node<'_>) {
 /// The first argument, if this is a call that loads a module.
 fn loaded_path<'t>(r: &Reader<'_>, call: Node<'t>) -> Option<Node<'t>> {
     let loaders = ["require", "import", "require.context", "import.meta.glob"];
-    parts(field(call, "arguments").filter(|_| loaders.contains(&r.field_text(call, "function")))?).next()
+    parts(field(call, "arguments").filter(|_| loaders.contains(&r.field_text(call, "function")))?)
+        .next()
 }
 
 /// The module that a call loads.
 pub fn loaded(r: &mut Reader<'_>, call: Node<'_>) -> Option<Id> {
     let path = loaded_path(r, call)?;
     let is_single = !r.field_text(call, "function").contains('.');
-    if is_single && path.kind().ends_with("string") && child(path, "template_substitution").is_none() {
+    if is_single
+        && path.kind().ends_with("string")
+        && child(path, "template_substitution").is_none()
+    {
         return Some(module(r, path));
     }
-    let start = r.text(path).strip_prefix(['"', '\'', '`'])?.split(['"', '\'', '`', '$', '*']).next()?;
+    let start = r
+        .text(path)
+        .strip_prefix(['"', '\'', '`'])?
+        .split(['"', '\'', '`', '$', '*'])
+        .next()?;
     if start.starts_with('.') {
         r.computes_import(&format!(
             "{start}{}",
-            if r.field_text(call, "function") == "require.context" { "/" } else { "" }
+            if r.field_text(call, "function") == "require.context" {
+                "/"
+            } else {
+                ""
+            }
         ));
     }
     None
@@ -132,12 +160,22 @@ pub fn loaded(r: &mut Reader<'_>, call: Node<'_>) -> Option<Id> {
 /// For `require("a").b` that is `b`, and for `require("a")` it is empty.
 pub fn imported_name<'a>(r: &Reader<'a>, value: Node<'_>) -> Option<&'a str> {
     let loading = field(value, "object").unwrap_or(value);
-    let call = if loading.kind() == "await_expression" { parts(loading).next()? } else { loading };
+    let call = if loading.kind() == "await_expression" {
+        parts(loading).next()?
+    } else {
+        loading
+    };
     loaded_path(r, call).map(|_| r.field_text(value, "property"))
 }
 
 /// Declares a variable, or those of a pattern, as imports.
-pub fn bind_loaded<'a>(r: &mut Reader<'a>, bound: Node<'_>, source: Id, original: &'a str, scope: u32) {
+pub fn bind_loaded<'a>(
+    r: &mut Reader<'a>,
+    bound: Node<'_>,
+    source: Id,
+    original: &'a str,
+    scope: u32,
+) {
     if bound.kind() == "identifier" {
         return r.in_scope(scope, |r| r.import(source, original, Some(bound)));
     }
@@ -146,7 +184,9 @@ pub fn bind_loaded<'a>(r: &mut Reader<'a>, bound: Node<'_>, source: Id, original
     }
     for entry in parts(bound) {
         let (name, alias) = (field(entry, "key").unwrap_or(entry), field(entry, "value"));
-        if name.kind().contains("property_identifier") && alias.is_none_or(|it| it.kind() == "identifier") {
+        if name.kind().contains("property_identifier")
+            && alias.is_none_or(|it| it.kind() == "identifier")
+        {
             r.in_scope(scope, |r| {
                 let member = r.mention(name, Role::Member(Some(source)), Space::ANY);
                 r.import(member, r.text(name), alias);

@@ -6,8 +6,13 @@ use crate::uses::{Form, Id, Reader, Role, ScopeKind, Space, Value};
 
 pub fn program(r: &mut Reader<'_>, root: Node<'_>) {
     for statement in parts(root) {
-        let assignment = parts(statement).next().filter(|_| statement.kind() == "expression_statement");
-        if assignment.and_then(|it| exchange::common_js_export(r, it)).is_none() {
+        let assignment = parts(statement)
+            .next()
+            .filter(|_| statement.kind() == "expression_statement");
+        if assignment
+            .and_then(|it| exchange::common_js_export(r, it))
+            .is_none()
+        {
             walk(r, statement);
         }
     }
@@ -18,7 +23,9 @@ fn all(r: &mut Reader<'_>, node: Node<'_>) {
 }
 
 fn all_but(r: &mut Reader<'_>, node: Node<'_>, done: &[Option<Node<'_>>]) {
-    parts(node).filter(|it| !done.contains(&Some(*it))).for_each(|it| _ = walk(r, it));
+    parts(node)
+        .filter(|it| !done.contains(&Some(*it)))
+        .for_each(|it| _ = walk(r, it));
 }
 
 /// Gives the mention that the node is, if it is a name or a path.
@@ -30,13 +37,17 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         }
         "identifier" | "this" => return Some(r.mention(node, Role::Name, Space::VALUE)),
         "type_identifier" => return Some(r.mention(node, Role::Name, Space::TYPE)),
-        "property_identifier" | "private_property_identifier" => _ = r.mention(node, Role::Key, Space::ANY),
+        "property_identifier" | "private_property_identifier" => {
+            _ = r.mention(node, Role::Key, Space::ANY)
+        }
         "shorthand_property_identifier" => {
             r.mention(node, Role::Key, Space::ANY);
             let value = r.mention(node, Role::Name, Space::VALUE);
             r.set_form(value, Form::ShortValue);
         }
-        "member_expression" | "nested_identifier" | "nested_type_identifier" => return member(r, node),
+        "member_expression" | "nested_identifier" | "nested_type_identifier" => {
+            return member(r, node);
+        }
         "subscript_expression" => {
             all(r, node);
             let key = parts(field(node, "index").filter(|it| it.kind() == "string")?).next()?;
@@ -57,7 +68,11 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         }
         "export_statement" => exchange::export(r, node),
         "variable_declaration" | "lexical_declaration" | "using_declaration" => {
-            let scope = if node.kind() == "variable_declaration" { r.hoisted() } else { r.scope() };
+            let scope = if node.kind() == "variable_declaration" {
+                r.hoisted()
+            } else {
+                r.scope()
+            };
             parts(node).for_each(|it| _ = variable(r, it, scope));
         }
         "object_pattern" | "array_pattern" => pattern(r, node, None, None),
@@ -66,7 +81,9 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
             function(r, node, true);
         }
         "function_expression" | "generator_function" => r.within(ScopeKind::Block, |r| {
-            field(node, "name").into_iter().for_each(|it| _ = r.declare(it, Space::VALUE, Value::Plain));
+            field(node, "name")
+                .into_iter()
+                .for_each(|it| _ = r.declare(it, Space::VALUE, Value::Plain));
             function(r, node, true);
         }),
         "method_definition" => method(r, node, true),
@@ -79,13 +96,20 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         "class_declaration" | "abstract_class_declaration" => class(r, node),
         "class" => r.within(ScopeKind::Block, |r| class(r, node)),
         "interface_declaration" | "type_alias_declaration" | "enum_declaration" => {
-            let space = if node.kind() == "enum_declaration" { Space::ANY } else { Space::TYPE };
+            let space = if node.kind() == "enum_declaration" {
+                Space::ANY
+            } else {
+                Space::TYPE
+            };
             r.declare(field(node, "name")?, space, Value::Plain);
-            r.within(ScopeKind::Block, |r| all_but(r, node, &[field(node, "name")]));
+            r.within(ScopeKind::Block, |r| {
+                all_but(r, node, &[field(node, "name")])
+            });
         }
         "internal_module" | "module" => {
             let name = field(node, "name").filter(|it| it.kind() == "identifier");
-            name.into_iter().for_each(|it| _ = r.declare(it, Space::ANY, Value::Plain));
+            name.into_iter()
+                .for_each(|it| _ = r.declare(it, Space::ANY, Value::Plain));
             let body = field(node, "body")?;
             r.within(ScopeKind::Namespace, |r| all(r, body));
         }
@@ -103,7 +127,9 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
             all_but(r, node, &[Some(name)]);
         }
         // Their names are only labels.
-        "index_signature" => r.within(ScopeKind::Block, |r| all_but(r, node, &[field(node, "name")])),
+        "index_signature" => r.within(ScopeKind::Block, |r| {
+            all_but(r, node, &[field(node, "name")])
+        }),
         "required_parameter" | "optional_parameter" => all_but(r, node, &[field(node, "name")]),
         "statement_block" | "for_statement" | "switch_body" | "conditional_type" => {
             r.within(ScopeKind::Block, |r| all(r, node))
@@ -177,11 +203,18 @@ pub fn pattern(r: &mut Reader<'_>, node: Node<'_>, scope: Option<u32>, source: O
                 }
                 key => key.into_iter().for_each(|it| _ = walk(r, it)),
             }
-            field(node, "value").into_iter().for_each(|it| pattern(r, it, scope, None));
+            field(node, "value")
+                .into_iter()
+                .for_each(|it| pattern(r, it, scope, None));
         }
-        "assignment_pattern" | "object_assignment_pattern" | "required_parameter" | "optional_parameter" => {
+        "assignment_pattern"
+        | "object_assignment_pattern"
+        | "required_parameter"
+        | "optional_parameter" => {
             let bound = field(node, "left").or(field(node, "pattern"));
-            let is_field = ["accessibility_modifier", "readonly"].iter().any(|it| child(node, it).is_some());
+            let is_field = ["accessibility_modifier", "readonly"]
+                .iter()
+                .any(|it| child(node, it).is_some());
             match bound {
                 Some(name) if is_field => _ = r.declare(name, Space::VALUE, Value::Property),
                 Some(bound) => pattern(r, bound, scope, source),
@@ -194,7 +227,9 @@ pub fn pattern(r: &mut Reader<'_>, node: Node<'_>, scope: Option<u32>, source: O
 }
 
 fn method(r: &mut Reader<'_>, node: Node<'_>, has_own_this: bool) {
-    field(node, "name").into_iter().for_each(|it| _ = walk(r, it));
+    field(node, "name")
+        .into_iter()
+        .for_each(|it| _ = walk(r, it));
     function(r, node, has_own_this);
 }
 
@@ -203,7 +238,11 @@ pub fn function(r: &mut Reader<'_>, node: Node<'_>, has_own_this: bool) {
         if has_own_this {
             r.bind("this", Value::Plain);
         }
-        let (name, single, scope) = (field(node, "name"), field(node, "parameter"), Some(r.scope()));
+        let (name, single, scope) = (
+            field(node, "name"),
+            field(node, "parameter"),
+            Some(r.scope()),
+        );
         for part in parts(node).filter(|it| Some(*it) != name) {
             match part.kind() {
                 "formal_parameters" => parts(part).for_each(|it| pattern(r, it, scope, None)),

@@ -9,18 +9,35 @@ use crate::uses::{Id, Reader, Role, Space};
 
 const GENERICS: &str = "Optional Union List Dict Set Tuple Type Callable Iterable Iterator Sequence Mapping Generic \
     list dict set tuple type";
-const LOOKUPS: [&str; 7] =
-    ["getattr", "hasattr", "setattr", "delattr", "attrgetter", "methodcaller", "object"];
+const LOOKUPS: [&str; 7] = [
+    "getattr",
+    "hasattr",
+    "setattr",
+    "delattr",
+    "attrgetter",
+    "methodcaller",
+    "object",
+];
 /// Their first argument repeats the name that they are assigned to.
-const NAMED: [&str; 6] = ["TypeVar", "ParamSpec", "TypeVarTuple", "NewType", "NamedTuple", "TypedDict"];
+const NAMED: [&str; 6] = [
+    "TypeVar",
+    "ParamSpec",
+    "TypeVarTuple",
+    "NewType",
+    "NamedTuple",
+    "TypedDict",
+];
 
 /// Of a string without interpolations.
 fn content(node: Node<'_>) -> Option<Node<'_>> {
-    child(node, "string_content").filter(|_| node.kind() == "string" && node.named_child_count() == 3)
+    child(node, "string_content")
+        .filter(|_| node.kind() == "string" && node.named_child_count() == 3)
 }
 
 pub fn is_generic(r: &Reader<'_>, subscript: Node<'_>) -> bool {
-    GENERICS.split_whitespace().any(|it| it == last_name(r.field_text(subscript, "value")))
+    GENERICS
+        .split_whitespace()
+        .any(|it| it == last_name(r.field_text(subscript, "value")))
 }
 
 pub fn annotation(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
@@ -28,9 +45,14 @@ pub fn annotation(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         "type" => return annotation(r, parts(node).next()?),
         "string" if content(node).is_some() => {
             let code = content(node)?;
-            r.embedded(&tree_sitter_python::LANGUAGE.into(), r.text(code), (r.start(code), 0), |r, root| {
-                parts(root).for_each(|it| _ = annotation(r, it));
-            });
+            r.embedded(
+                &tree_sitter_python::LANGUAGE.into(),
+                r.text(code),
+                (r.start(code), 0),
+                |r, root| {
+                    parts(root).for_each(|it| _ = annotation(r, it));
+                },
+            );
         }
         "generic_type" | "subscript" => {
             let head = parts(node).next()?;
@@ -39,7 +61,8 @@ pub fn annotation(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
                 "Annotated" => 1,
                 _ => usize::MAX,
             };
-            let arguments = parts(child(node, "type_parameter").unwrap_or(node)).filter(|it| *it != head);
+            let arguments =
+                parts(child(node, "type_parameter").unwrap_or(node)).filter(|it| *it != head);
             for (at, argument) in arguments.enumerate() {
                 match argument.kind() {
                     _ if at < types => _ = annotation(r, argument),
@@ -62,8 +85,11 @@ pub fn annotation(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
 
 /// One such as `"app.views:index"` may be imported by a framework.
 pub fn string(r: &mut Reader<'_>, node: Node<'_>) {
-    let Some(text) = content(node).map(|it| r.text(it)) else { return all(r, node) };
-    let is_name = |it: &str| !it.is_empty() && it.chars().all(|it| it.is_alphanumeric() || it == '_');
+    let Some(text) = content(node).map(|it| r.text(it)) else {
+        return all(r, node);
+    };
+    let is_name =
+        |it: &str| !it.is_empty() && it.chars().all(|it| it.is_alphanumeric() || it == '_');
     if text.contains(['.', ':']) && text.split(['.', ':']).all(is_name) {
         r.mention_part(last_name(text), Role::Text, Space::ANY);
     }
@@ -76,10 +102,14 @@ pub fn argument(r: &mut Reader<'_>, callee: &str, at: usize, value: Node<'_>) {
     }
     if LOOKUPS.contains(&callee) && at < 2 {
         let string = field(value, "left").unwrap_or(value);
-        let start = parts(string).nth(1).filter(|it| it.kind() == "string_content");
+        let start = parts(string)
+            .nth(1)
+            .filter(|it| it.kind() == "string_content");
         match (content(value), start) {
             (Some(name), _) => _ = r.mention(name, Role::Text, Space::ANY),
-            (_, Some(start)) => r.computes_name(r.text(start).split('%').next().unwrap_or_default()),
+            (_, Some(start)) => {
+                r.computes_name(r.text(start).split('%').next().unwrap_or_default())
+            }
             _ => {}
         }
     }
@@ -87,8 +117,8 @@ pub fn argument(r: &mut Reader<'_>, callee: &str, at: usize, value: Node<'_>) {
 }
 
 pub fn own_name(r: &mut Reader<'_>, assignment: Node<'_>) -> Option<Id> {
-    let call =
-        field(assignment, "right").filter(|it| NAMED.contains(&last_name(r.field_text(*it, "function"))))?;
+    let call = field(assignment, "right")
+        .filter(|it| NAMED.contains(&last_name(r.field_text(*it, "function"))))?;
     let name = content(parts(field(call, "arguments")?).next()?)?;
     (r.text(name) == r.field_text(assignment, "left")).then(|| {
         let id = r.mention(name, Role::Name, Space::ANY);

@@ -18,7 +18,9 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         "attribute" | "member_type" | "dotted_name" => {
             let mut names = parts(node);
             let first = walk(r, names.next()?);
-            return names.fold(first, |base, name| Some(r.mention(name, Role::Member(base), Space::ANY)));
+            return names.fold(first, |base, name| {
+                Some(r.mention(name, Role::Member(base), Space::ANY))
+            });
         }
         "type" => return strings::annotation(r, node),
         "subscript" if strings::is_generic(r, node) => return strings::annotation(r, node),
@@ -32,9 +34,17 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         }
         "assignment" | "for_statement" | "as_pattern" | "except_clause" => {
             let bound = field(node, "left").or(field(node, "alias"));
-            let from = if node.kind() == "assignment" { r.end(node) } else { r.start(node) };
+            let from = if node.kind() == "assignment" {
+                r.end(node)
+            } else {
+                r.start(node)
+            };
             for part in parts(node) {
-                if Some(part) == bound { target(r, part, from) } else { _ = walk(r, part) }
+                if Some(part) == bound {
+                    target(r, part, from)
+                } else {
+                    _ = walk(r, part)
+                }
             }
             strings::own_name(r, node);
         }
@@ -53,9 +63,9 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
                 walk(r, name);
             }
         }
-        "import_statement" | "import_from_statement" => {
-            fields(node, "name").into_iter().for_each(|it| _ = import(r, node, it))
-        }
+        "import_statement" | "import_from_statement" => fields(node, "name")
+            .into_iter()
+            .for_each(|it| _ = import(r, node, it)),
         "future_import_statement" => {}
         "decorated_definition" => {
             let is_static = parts(node).any(|it| r.text(it) == "@staticmethod");
@@ -71,7 +81,9 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
         "class_definition" => {
             let class = declare(r, field(node, "name")?, r.end(node));
             with_type_parameters(r, field(node, "type_parameters"), |r| {
-                field(node, "superclasses").into_iter().for_each(|it| all(r, it));
+                field(node, "superclasses")
+                    .into_iter()
+                    .for_each(|it| all(r, it));
                 r.within(ScopeKind::Class, |r| {
                     r.bind(CLASS, Value::Instance(class));
                     field(node, "body").into_iter().for_each(|it| all(r, it));
@@ -84,9 +96,10 @@ pub fn walk(r: &mut Reader<'_>, node: Node<'_>) -> Option<Id> {
             let value = field(node, "right")?;
             with_type_parameters(r, child(left, "type_parameter"), |r| _ = walk(r, value));
         }
-        "list_comprehension" | "set_comprehension" | "dictionary_comprehension" | "generator_expression" => {
-            comprehension(r, node)
-        }
+        "list_comprehension"
+        | "set_comprehension"
+        | "dictionary_comprehension"
+        | "generator_expression" => comprehension(r, node),
         "case_pattern" => case(r, node, None),
         _ => all(r, node),
     }
@@ -112,8 +125,14 @@ fn target(r: &mut Reader<'_>, node: Node<'_>, from: u32) {
 
 fn call(r: &mut Reader<'_>, node: Node<'_>) {
     let mut callee = field(node, "function").and_then(|it| walk(r, it));
-    let name = r.field_text(node, "function").rsplit('.').next().unwrap_or_default();
-    let Some(arguments) = field(node, "arguments") else { return };
+    let name = r
+        .field_text(node, "function")
+        .rsplit('.')
+        .next()
+        .unwrap_or_default();
+    let Some(arguments) = field(node, "arguments") else {
+        return;
+    };
     if name == "globals" {
         r.computes_name("");
     }
@@ -127,8 +146,15 @@ fn call(r: &mut Reader<'_>, node: Node<'_>) {
             continue;
         }
         let keyword = field(argument, "name").filter(|_| argument.kind() == "keyword_argument");
-        keyword.into_iter().for_each(|it| _ = r.mention(it, Role::Keyword(callee), Space::ANY));
-        strings::argument(r, name, at, keyword.and(field(argument, "value")).unwrap_or(argument));
+        keyword
+            .into_iter()
+            .for_each(|it| _ = r.mention(it, Role::Keyword(callee), Space::ANY));
+        strings::argument(
+            r,
+            name,
+            at,
+            keyword.and(field(argument, "value")).unwrap_or(argument),
+        );
     }
 }
 
@@ -137,10 +163,17 @@ fn import(r: &mut Reader<'_>, statement: Node<'_>, entry: Node<'_>) -> Option<()
     let (source, word) = match field(statement, "module_name") {
         Some(from) => {
             let module = r.module(r.text(from));
-            (r.mention(name, Role::Member(Some(module)), Space::ANY), r.text(name))
+            (
+                r.mention(name, Role::Member(Some(module)), Space::ANY),
+                r.text(name),
+            )
         }
         None => {
-            let path = if alias.is_some() { r.text(name) } else { r.text(name).split('.').next()? };
+            let path = if alias.is_some() {
+                r.text(name)
+            } else {
+                r.text(name).split('.').next()?
+            };
             (r.module(path), path)
         }
     };
@@ -148,13 +181,19 @@ fn import(r: &mut Reader<'_>, statement: Node<'_>, entry: Node<'_>) -> Option<()
     Some(())
 }
 
-fn with_type_parameters(r: &mut Reader<'_>, list: Option<Node<'_>>, read: impl FnOnce(&mut Reader<'_>)) {
+fn with_type_parameters(
+    r: &mut Reader<'_>,
+    list: Option<Node<'_>>,
+    read: impl FnOnce(&mut Reader<'_>),
+) {
     let Some(list) = list else { return read(r) };
     r.within(ScopeKind::Block, |r| {
         for parameter in parts(list) {
             let first = std::iter::successors(Some(parameter), |it| parts(*it).next()).last();
             first.into_iter().for_each(|it| _ = declare(r, it, 0));
-            parts(parameter).flat_map(|it| parts(it).skip(1)).for_each(|bound| _ = walk(r, bound));
+            parts(parameter)
+                .flat_map(|it| parts(it).skip(1))
+                .for_each(|bound| _ = walk(r, bound));
         }
         read(r);
     });
@@ -169,28 +208,48 @@ fn function(r: &mut Reader<'_>, node: Node<'_>, is_static: bool) {
         _ => own,
     };
     let parameters = Vec::from_iter(field(node, "parameters").into_iter().flat_map(parts));
-    let first_named = parameters.iter().position(|it| it.kind() == "positional_separator").unwrap_or(0);
+    let first_named = parameters
+        .iter()
+        .position(|it| it.kind() == "positional_separator")
+        .unwrap_or(0);
     with_type_parameters(r, field(node, "type_parameters"), |r| {
-        let outside = parameters.iter().flat_map(|it| [field(*it, "type"), field(*it, "value")]);
-        outside.chain([field(node, "return_type")]).flatten().for_each(|it| _ = walk(r, it));
+        let outside = parameters
+            .iter()
+            .flat_map(|it| [field(*it, "type"), field(*it, "value")]);
+        outside
+            .chain([field(node, "return_type")])
+            .flatten()
+            .for_each(|it| _ = walk(r, it));
         r.within(ScopeKind::Function, |r| {
             for (at, &parameter) in parameters.iter().enumerate() {
                 let is_whole = !parameter.kind().ends_with("_parameter");
-                let name = parts(parameter).next().filter(|_| !is_whole).unwrap_or(parameter);
+                let name = parts(parameter)
+                    .next()
+                    .filter(|_| !is_whole)
+                    .unwrap_or(parameter);
                 let by_name = callee.filter(|_| at >= first_named).map(Value::Keyword);
-                match receiver.filter(|_| at == 0).or(by_name).filter(|_| name.kind() == "identifier") {
+                match receiver
+                    .filter(|_| at == 0)
+                    .or(by_name)
+                    .filter(|_| name.kind() == "identifier")
+                {
                     Some(value) => _ = r.declare(name, Space::ANY, value),
                     None => target(r, name, 0),
                 }
             }
-            field(node, "body").into_iter().for_each(|it| _ = walk(r, it));
+            field(node, "body")
+                .into_iter()
+                .for_each(|it| _ = walk(r, it));
         });
     });
 }
 
 fn comprehension(r: &mut Reader<'_>, node: Node<'_>) {
     let first = child(node, "for_in_clause");
-    first.into_iter().flat_map(|it| fields(it, "right")).for_each(|it| _ = walk(r, it));
+    first
+        .into_iter()
+        .flat_map(|it| fields(it, "right"))
+        .for_each(|it| _ = walk(r, it));
     r.within(ScopeKind::Block, |r| {
         for part in parts(node) {
             let Some(bound) = field(part, "left").filter(|_| part.kind() == "for_in_clause") else {
@@ -198,7 +257,10 @@ fn comprehension(r: &mut Reader<'_>, node: Node<'_>) {
                 continue;
             };
             target(r, bound, 0);
-            fields(part, "right").into_iter().filter(|_| Some(part) != first).for_each(|it| _ = walk(r, it));
+            fields(part, "right")
+                .into_iter()
+                .filter(|_| Some(part) != first)
+                .for_each(|it| _ = walk(r, it));
         }
     });
 }

@@ -14,27 +14,42 @@ const FORMATTERS: [&str; 3] = [
     "write writeln assert debug_assert ensure",
     "assert_eq assert_ne debug_assert_eq debug_assert_ne",
 ];
-const NAMELESS_ATTRIBUTES: [&str; 8] = ["allow", "cfg", "deny", "doc", "expect", "path", "repr", "warn"];
+const NAMELESS_ATTRIBUTES: [&str; 8] = [
+    "allow", "cfg", "deny", "doc", "expect", "path", "repr", "warn",
+];
 
 /// Most macros take expressions or items, and parsing them as such finds their closures and patterns.
 pub fn invocation(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
     let (callee, tree) = (field(node, "macro")?, child(node, "token_tree")?);
     path(r, callee, None, Space::MACRO);
     let (name, whole) = (r.text(callee).rsplit(':').next()?, r.text(tree));
-    let inner = whole.get(1..whole.len().checked_sub(1)?).filter(|_| name != "cfg")?;
+    let inner = whole
+        .get(1..whole.len().checked_sub(1)?)
+        .filter(|_| name != "cfg")?;
     let (grammar, start) = (tree_sitter_rust::LANGUAGE.into(), r.start(tree) + 1);
     let comma = child(tree, ",").map(|it| (r.start(it) - start) as usize);
     let is_parsed = match comma.filter(|_| name.ends_with("matches")) {
         Some(comma) => {
-            let (value, pattern) = (&inner[..comma], inner[comma + 1..].trim_end().trim_end_matches(','));
-            r.embedded(&grammar, &format!("match {value}{{{pattern}\n=>0}}"), (start, "match ".len()), all)
+            let (value, pattern) = (
+                &inner[..comma],
+                inner[comma + 1..].trim_end().trim_end_matches(','),
+            );
+            r.embedded(
+                &grammar,
+                &format!("match {value}{{{pattern}\n=>0}}"),
+                (start, "match ".len()),
+                all,
+            )
         }
         None => {
-            r.embedded(&grammar, &format!("[{inner}];"), (start, 1), |r, root| arguments(r, name, root))
-                || r.embedded(&grammar, inner, (start, 0), |r, root| match r.scope_kind() {
+            r.embedded(&grammar, &format!("[{inner}];"), (start, 1), |r, root| {
+                arguments(r, name, root)
+            }) || r.embedded(&grammar, inner, (start, 0), |r, root| {
+                match r.scope_kind() {
                     ScopeKind::Module(_) => all(r, root),
                     _ => r.within(ScopeKind::Block, |r| all(r, root)),
-                })
+                }
+            })
         }
     };
     if !is_parsed {
@@ -45,18 +60,42 @@ pub fn invocation(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
 
 fn arguments(r: &mut Reader<'_>, callee: &str, root: Node<'_>) {
     let all = Vec::from_iter(parts(root).flat_map(parts).flat_map(parts));
-    let skipped = FORMATTERS.iter().position(|names| names.split(' ').any(|it| it == callee));
+    let skipped = FORMATTERS
+        .iter()
+        .position(|names| names.split(' ').any(|it| it == callee));
     let is_named = |it: &Node<'_>| skipped.is_some() && it.kind() == "assignment_expression";
-    let named = Vec::from_iter(all.iter().filter(|it| is_named(it)).map(|it| r.field_text(*it, "left")));
-    if let Some(format) =
-        all.iter().skip(skipped.unwrap_or(0)).find(|it| it.kind().ends_with("string_literal"))
+    let named = Vec::from_iter(
+        all.iter()
+            .filter(|it| is_named(it))
+            .map(|it| r.field_text(*it, "left")),
+    );
+    if let Some(format) = all
+        .iter()
+        .skip(skipped.unwrap_or(0))
+        .find(|it| it.kind().ends_with("string_literal"))
     {
-        for name in captures(r.text(*format)).into_iter().filter(|it| !named.contains(it)) {
-            r.mention_part(name, if skipped.is_some() { Role::Name } else { Role::Text }, Space::VALUE);
+        for name in captures(r.text(*format))
+            .into_iter()
+            .filter(|it| !named.contains(it))
+        {
+            r.mention_part(
+                name,
+                if skipped.is_some() {
+                    Role::Name
+                } else {
+                    Role::Text
+                },
+                Space::VALUE,
+            );
         }
     }
     for argument in all {
-        walk(r, field(argument, "right").filter(|_| is_named(&argument)).unwrap_or(argument));
+        walk(
+            r,
+            field(argument, "right")
+                .filter(|_| is_named(&argument))
+                .unwrap_or(argument),
+        );
     }
 }
 
@@ -69,12 +108,18 @@ fn captures(format: &str) -> Vec<&str> {
         if rest.len() < after.len() || before.ends_with("\\u") {
             continue;
         }
-        let Some((inside, _)) = after.split_once('}') else { break };
+        let Some((inside, _)) = after.split_once('}') else {
+            break;
+        };
         let (name, options) = inside.split_once(':').unwrap_or((inside, ""));
         let counts = options
             .split_inclusive('$')
             .filter_map(|it| it.strip_suffix('$')?.rsplit(|it| !is_in_name(it)).next());
-        found.extend(counts.map(|it| it.trim_start_matches('0')).chain([name.trim_end()]));
+        found.extend(
+            counts
+                .map(|it| it.trim_start_matches('0'))
+                .chain([name.trim_end()]),
+        );
     }
     found.retain(|it| it.chars().all(is_in_name) && it.starts_with(|it: char| !it.is_numeric()));
     found
@@ -127,8 +172,14 @@ pub fn tokens(r: &mut Reader<'_>, tree: Node<'_>) {
 }
 
 pub fn attribute(r: &mut Reader<'_>, node: Node<'_>) {
-    let name = parts(node).flat_map(parts).next().map_or("", |it| r.text(it));
-    if name == "allow" && node.kind() == "inner_attribute_item" && r.text(node).contains("dead_code") {
+    let name = parts(node)
+        .flat_map(parts)
+        .next()
+        .map_or("", |it| r.text(it));
+    if name == "allow"
+        && node.kind() == "inner_attribute_item"
+        && r.text(node).contains("dead_code")
+    {
         r.computes_name("");
     }
     if !NAMELESS_ATTRIBUTES.contains(&name) {
@@ -146,7 +197,9 @@ fn words(r: &mut Reader<'_>, node: Node<'_>) {
             "string_content" => text.split("::").collect(),
             _ => Vec::new(),
         };
-        names.into_iter().for_each(|name| _ = r.mention_part(name, Role::Text, Space::ANY));
+        names
+            .into_iter()
+            .for_each(|name| _ = r.mention_part(name, Role::Text, Space::ANY));
         true
     });
 }
