@@ -7,7 +7,6 @@ mod guards;
 mod index;
 mod long_turn;
 mod mail;
-mod order;
 mod scripts;
 mod search;
 mod soak;
@@ -26,9 +25,6 @@ fn main() {
     let wanted = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    if wanted.as_deref() == Some("order") {
-        return order::run();
-    }
     let groups: [(_, fn()); _] = [
         ("turn", turn::run),
         ("fleet", fleet::run),
