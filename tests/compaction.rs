@@ -8,8 +8,8 @@ fn is_for_summary(request: &Request) -> bool {
     request.tools().is_empty()
 }
 
-/// Counts four bytes as a token and refuses a request past `window`, in these words. Asked for a summary, it
-/// gives one; otherwise `step` gets the number of the step.
+/// Counts four bytes as a token and refuses a request past `window`, in these words. Asked for a
+/// summary, it gives one; otherwise `step` gets the number of the step.
 fn serve(
     world: &World,
     window: usize,

@@ -1,4 +1,5 @@
-//! Plugins that watch what a project depends on, with the real package managers and registries on loopback.
+//! Plugins that watch what a project depends on, with the real package managers and registries on
+//! loopback.
 
 mod licenses;
 mod migrations;

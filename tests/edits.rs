@@ -17,7 +17,8 @@ use crate::support::*;
 const CARGO_TOML: &str = "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
 const GO_MOD: &str = "module demo\n\ngo 1.20\n";
 
-/// A trusted project with these plugins. `None`, and the test is left out, if a program is not installed.
+/// A trusted project with these plugins. `None`, and the test is left out, if a program is not
+/// installed.
 fn project(programs: &[&str], plugins: Value) -> Option<World> {
     // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come first.
     let path = format!(

@@ -1,4 +1,5 @@
-//! Nothing that was acknowledged is lost, whatever befalls the daemon. Damaged files are in `storage`.
+//! Nothing that was acknowledged is lost, whatever befalls the daemon. Damaged files are in
+//! `storage`.
 #![cfg(target_os = "linux")]
 
 mod clients;

@@ -1,4 +1,5 @@
-//! Several windows of another program, and what their mail may set to work. The protocol is spoken by hand.
+//! Several windows of another program, and what their mail may set to work. The protocol is spoken
+//! by hand.
 
 use crate::support::*;
 

@@ -9,7 +9,8 @@ fn wstack(world: &World, command: &str) -> Ran {
     world.wstack(&Vec::from_iter(command.split(' ')))
 }
 
-/// Trusted, with a rule of each kind, a memory, mail, and the session `elder`, which worked in `src`.
+/// Trusted, with a rule of each kind, a memory, mail, and the session `elder`, which worked in
+/// `src`.
 fn lived_in() -> World {
     let mut world = World::new();
     world.write("src/notes.txt", "as it was\n");

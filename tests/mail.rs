@@ -182,7 +182,8 @@ fn two_agents_cannot_keep_each_other_awake() {
         }
     });
 
-    // A question that finds the other still at work may be read within its turn, which ends the exchange early.
+    // A question that finds the other still at work may be read within its turn, which ends the
+    // exchange early.
     send(&world, "ping", "ask", "begin").ok();
     eventually("both are asleep for good", || {
         let who = world.wstack(&["mail", "who", "--json"]).json();

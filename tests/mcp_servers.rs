@@ -220,7 +220,8 @@ fn streamable_http_works_through_a_turn() {
         return;
     };
     let mut world = World::new();
-    // The server takes a port and would listen on every interface, so it is given a free one on loopback.
+    // The server takes a port and would listen on every interface, so it is given a free one on
+    // loopback.
     let script = format!(
         "import {{ Server }} from 'node:net';
         const listen = Server.prototype.listen;

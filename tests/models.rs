@@ -6,7 +6,8 @@ use std::sync::mpsc;
 
 use crate::support::*;
 
-/// Serves each text that the test sends as the answer to one request, and until then keeps it waiting.
+/// Serves each text that the test sends as the answer to one request, and until then keeps it
+/// waiting.
 fn serve_list(world: &mut World) -> mpsc::Sender<String> {
     let (listener, (sender, texts)) = (
         TcpListener::bind("127.0.0.1:0").unwrap(),

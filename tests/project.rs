@@ -28,7 +28,8 @@ pub const PACKAGE_JSON: &str =
 pub const PYPROJECT: &str =
     "[project]\nname = \"demo\"\nversion = \"1\"\nrequires-python = \">=3.8\"\n";
 
-/// An untrusted project with these files. `None`, and the test is left out, if a program is not installed.
+/// An untrusted project with these files. `None`, and the test is left out, if a program is not
+/// installed.
 pub fn project(programs: &[&str], files: &[(&str, &str)]) -> Option<World> {
     // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come first.
     let cargo = Path::new(env!("CARGO")).parent().unwrap().display();

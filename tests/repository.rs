@@ -154,7 +154,8 @@ fn the_docs_name_every_key_tool_plugin_option_and_method() {
     }
 }
 
-/// Runs two tests of this binary again: one that lacks its program, and one that needs SIGHUP to end a client.
+/// Runs two tests of this binary again: one that lacks its program, and one that needs SIGHUP to
+/// end a client.
 #[test]
 fn tests_pass_under_nohup_without_their_programs_and_say_once_what_was_left_out() {
     let mut tests = Command::new("nohup");

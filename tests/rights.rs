@@ -26,7 +26,8 @@ fn reply_of(calls: impl IntoIterator<Item = (&'static str, Value)>) -> Reply {
         })
 }
 
-/// Has the model make these calls in one reply, with nobody there to approve, and returns what it is told.
+/// Has the model make these calls in one reply, with nobody there to approve, and returns what it
+/// is told.
 fn results(world: &World, flags: &[&str], calls: Vec<(&'static str, Value)>) -> Vec<String> {
     let count = calls.len();
     world.model.replies(reply_of(calls)).says("ok");

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-/// Has the model make the calls, and says of each whether it `ran`, would have `asked`, or was `denied`.
+/// Has the model make the calls, and says of each whether it `ran`, would have `asked`, or was
+/// `denied`.
 fn verdicts(world: &World, flags: &[&str], calls: Vec<(&str, Value)>) -> Vec<&'static str> {
     world
         .model

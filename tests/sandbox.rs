@@ -143,7 +143,8 @@ mod linux {
 
     #[test]
     fn a_kernel_without_landlock_is_refused() {
-        // Starts the daemon under a filter that answers Landlock's first call, 444, as an old kernel would.
+        // Starts the daemon under a filter that answers Landlock's first call, 444, as an old
+        // kernel would.
         const OLD_KERNEL: &str = "
 import ctypes, os, struct, sys
 steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50000 | 38), (6, 0, 0, 0x7fff0000)]

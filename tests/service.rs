@@ -187,7 +187,8 @@ fn another_homes_socket_is_refused() {
         .fails(2, "the socket that was passed is not");
 }
 
-/// A world whose `systemctl` only records its arguments, and then runs `rest`. Also returns the folder for units.
+/// A world whose `systemctl` only records its arguments, and then runs `rest`. Also returns the
+/// folder for units.
 fn with_systemctl(rest: &str) -> (World, PathBuf) {
     let mut world = World::new();
     world.write(

@@ -1,4 +1,5 @@
-//! What a session keeps from the turn that gave it: its check and its limits, but never its approvals.
+//! What a session keeps from the turn that gave it: its check and its limits, but never its
+//! approvals.
 
 use crate::support::*;
 

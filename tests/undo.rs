@@ -683,7 +683,8 @@ fn an_edit_and_its_undo_keep_extended_attributes() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_edit_keeps_an_access_list_and_adds_none() {
-    // A version, and then the tag, rights and id of the owner, one more user, the group, the mask and others.
+    // A version, and then the tag, rights and id of the owner, one more user, the group, the mask
+    // and others.
     let mut list = 2_u32.to_le_bytes().to_vec();
     for (tag, rights, id) in [
         (1, 6, !0),

@@ -1,4 +1,5 @@
-//! Whatever happens to a turn, the next request is one that the provider accepts. The scripted model is the judge.
+//! Whatever happens to a turn, the next request is one that the provider accepts. The scripted
+//! model is the judge.
 //!
 //! `WSTACK_TEST_SEEDS=200 cargo test --test e2e upheaval` tries more seeds.
 

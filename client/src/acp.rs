@@ -1,4 +1,5 @@
-//! The Agent Client Protocol on standard input and output: an editor's way to the daemon's sessions.
+//! The Agent Client Protocol on standard input and output: an editor's way to the daemon's
+//! sessions.
 
 mod bridge;
 mod calls;
@@ -104,7 +105,8 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
     }
 }
 
-/// Editors show only the message, so the hint is part of it. Our own codes mean other things to them.
+/// Editors show only the message, so the hint is part of it. Our own codes mean other things to
+/// them.
 fn translate(error: Error) -> agent_client_protocol::Error {
     let code = match error.kind {
         ErrorKind::Invalid => ErrorCode::INVALID_PARAMS,

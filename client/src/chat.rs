@@ -77,7 +77,8 @@ struct Chat {
     is_offline: bool,
     /// Shown in the status line until the next key.
     hint: Option<&'static str>,
-    /// Set once the person leaves. What they have just asked for has until then to reach the daemon.
+    /// Set once the person leaves. What they have just asked for has until then to reach the
+    /// daemon.
     leave_by: Option<Instant>,
 }
 

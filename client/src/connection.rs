@@ -48,7 +48,8 @@ impl Connection {
         ))
     }
 
-    /// One request by itself: setting up the client and its timer thread would take longer than the answer.
+    /// One request by itself: setting up the client and its timer thread would take longer than the
+    /// answer.
     pub async fn ask_status(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
         let Some(stream) = dial(home).await? else {
             return Ok(None);

@@ -18,7 +18,8 @@ use crate::{output, platform, service};
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(3);
 
-/// Connects and shakes hands. Starts a daemon if there is none, and replaces an older one if it is idle.
+/// Connects and shakes hands. Starts a daemon if there is none, and replaces an older one if it is
+/// idle.
 pub async fn connect(home: &Home) -> Result<Connection> {
     let (began, mut may_replace) = (Instant::now(), true);
     loop {
@@ -58,7 +59,8 @@ pub async fn connect(home: &Home) -> Result<Connection> {
     }
 }
 
-/// The daemon that is running. It starts none, not even through a socket that a service manager holds.
+/// The daemon that is running. It starts none, not even through a socket that a service manager
+/// holds.
 pub async fn running(home: &Home) -> Result<Option<Connection>> {
     Ok(probe(home).await?.map(|(_, stream)| Connection::on(stream)))
 }
@@ -70,7 +72,8 @@ pub async fn status(home: &Home) -> Result<Option<DaemonStatus>> {
 
 async fn probe(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
     home.socket_name()?;
-    // A service that finds another daemon turns its first clients away, and gives that daemon the socket back.
+    // A service that finds another daemon turns its first clients away, and gives that daemon the
+    // socket back.
     for _ in 0..2 {
         if !is_locked(home) || lock_note(home).ends_with("stopping") {
             break;
@@ -100,7 +103,8 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
     };
     let began = Instant::now();
     while is_locked(home) && began.elapsed() < PATIENCE {
-        // Another client may have started the next daemon already. Asking too early would make systemd start one.
+        // Another client may have started the next daemon already. Asking too early would make
+        // systemd start one.
         if !is_last_holder(home, pid)
             && let Ok(Some(next)) = Connection::open(home).await
             && next
@@ -141,7 +145,8 @@ pub fn is_last_holder(home: &Home, pid: u32) -> bool {
     lock_note(home).split(' ').next() == Some(&pid.to_string())
 }
 
-/// The pid of the daemon that last had the lock, followed by `stopping` once it took no more connections.
+/// The pid of the daemon that last had the lock, followed by `stopping` once it took no more
+/// connections.
 fn lock_note(home: &Home) -> String {
     std::fs::read_to_string(home.pid_file()).unwrap_or_default()
 }

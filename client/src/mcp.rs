@@ -1,4 +1,5 @@
-//! The Model Context Protocol on standard input and output, for an agent that joins the team as a guest.
+//! The Model Context Protocol on standard input and output, for an agent that joins the team as a
+//! guest.
 
 mod describe;
 mod input;
@@ -104,7 +105,8 @@ impl Server {
         self.link.insist(request).await
     }
 
-    /// Windows in different folders of a checkout share its seats, and only the daemon knows where its root is.
+    /// Windows in different folders of a checkout share its seats, and only the daemon knows where
+    /// its root is.
     async fn take_seat(&self, name: &str) -> Result<Seat> {
         let checkout = self
             .link
@@ -164,7 +166,8 @@ impl Server {
         })
     }
 
-    /// A wait in the daemon would outlast a client that gave up, and mark mail as read that nobody got.
+    /// A wait in the daemon would outlast a client that gave up, and mark mail as read that nobody
+    /// got.
     async fn wait_for_mail(&self, guest: &Guest, at_most: Duration) -> Result<()> {
         let began = Instant::now();
         while began.elapsed() < at_most && !self.has_mail(guest).await {

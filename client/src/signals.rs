@@ -1,6 +1,7 @@
 use wstack_protocol::{Error, Result};
 
-/// Ctrl-C and SIGTERM. A hang-up keeps its default: it ends this process and leaves the turn running.
+/// Ctrl-C and SIGTERM. A hang-up keeps its default: it ends this process and leaves the turn
+/// running.
 pub struct Interrupts {
     #[cfg(unix)]
     signals: [tokio::signal::unix::Signal; 2],

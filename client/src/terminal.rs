@@ -11,7 +11,8 @@ use crate::platform;
 
 pub struct Terminal {
     input: Arc<File>,
-    /// A read cannot be called off, so one that lost to another client's answer serves the next question.
+    /// A read cannot be called off, so one that lost to another client's answer serves the next
+    /// question.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
 

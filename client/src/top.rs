@@ -37,7 +37,8 @@ pub struct Top {
     /// The request on the screen, and since when.
     shown_request: Option<(String, Instant)>,
     scroll: usize,
-    /// How many rows of the selected session's details fit, and whether their last has been among them.
+    /// How many rows of the selected session's details fit, and whether their last has been among
+    /// them.
     page: usize,
     has_seen_all: bool,
     asking: Option<Asking>,

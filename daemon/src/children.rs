@@ -48,7 +48,8 @@ impl Children {
         })
     }
 
-    /// The session whose command this process descends from; empty if it is only known to be an agent's.
+    /// The session whose command this process descends from; empty if it is only known to be an
+    /// agent's.
     pub fn agent_of(&self, pid: u32) -> Option<String> {
         use wstack_core::process::table;
 

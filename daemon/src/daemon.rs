@@ -140,7 +140,8 @@ impl Daemon {
         Ok(self.project_at(self.root_of(cwd)?))
     }
 
-    /// The root of a directory's project, whose state has followed it if it was renamed. It need not exist.
+    /// The root of a directory's project, whose state has followed it if it was renamed. It need
+    /// not exist.
     pub fn root_of(&self, directory: &Path) -> Result<PathBuf> {
         let root = self.roots.of(directory);
         self.check_folder(&root)?;

@@ -1,4 +1,5 @@
-//! What the daemon asks git outside a turn. No program that the repository names runs. Every call blocks.
+//! What the daemon asks git outside a turn. No program that the repository names runs. Every call
+//! blocks.
 
 use std::path::Path;
 

@@ -1,6 +1,7 @@
 //! Turns that start without a person: schedules and watchers.
 //!
-//! Each job has one task, which waits for its trigger and then for its run. Without jobs there is no task.
+//! Each job has one task, which waits for its trigger and then for its run. Without jobs there is
+//! no task.
 
 mod add;
 mod changes;

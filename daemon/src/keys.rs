@@ -90,8 +90,8 @@ impl Keys {
             .collect())
     }
 
-    /// Adds the stored keys that the environment lacks. One that cannot be read is only warned about, since the
-    /// turn may not need it.
+    /// Adds the stored keys that the environment lacks. One that cannot be read is only warned
+    /// about, since the turn may not need it.
     pub async fn complete(
         &self,
         env: Environment,

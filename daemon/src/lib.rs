@@ -1,4 +1,5 @@
-//! `wstackd`: one process for each wstack home, which owns its sessions and serves them over JSON-RPC.
+//! `wstackd`: one process for each wstack home, which owns its sessions and serves them over
+//! JSON-RPC.
 
 mod children;
 mod config;

@@ -1,4 +1,5 @@
-//! Context sizes and prices: a copy of models.dev over the bundled table. A turn only ever reads the copy.
+//! Context sizes and prices: a copy of models.dev over the bundled table. A turn only ever reads
+//! the copy.
 
 mod models_dev;
 

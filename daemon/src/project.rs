@@ -31,11 +31,13 @@ pub struct Project {
     former_roots: Vec<PathBuf>,
     /// The main checkout, which is `root` unless that is a linked worktree.
     pub main: PathBuf,
-    /// Whose `.wrongstack/config.json` holds. In a worktree of ours, the guards must be those that the person sees.
+    /// Whose `.wrongstack/config.json` holds. In a worktree of ours, the guards must be those that
+    /// the person sees.
     config_root: PathBuf,
     /// This checkout's sessions, leases and undo data.
     pub state: PathBuf,
-    /// Trust, saved rules, memories, mail, plugins' documents and local config, which linked worktrees share with their main checkout.
+    /// Trust, saved rules, memories, mail, plugins' documents and local config, which linked
+    /// worktrees share with their main checkout.
     pub shared_state: PathBuf,
     pub scope: Arc<ProjectScope>,
     pub saved_rules: Arc<RuleFile>,

@@ -1,6 +1,7 @@
 //! A second process that ends the daemon's children once the daemon is gone, however it went.
 //!
-//! It reads `+GROUP` and `-GROUP` lines from a pipe. The kernel closes that pipe when the daemon dies.
+//! It reads `+GROUP` and `-GROUP` lines from a pipe. The kernel closes that pipe when the daemon
+//! dies.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Write};

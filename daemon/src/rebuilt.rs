@@ -22,7 +22,8 @@ const CACHES: &[&str] = &[
     ".turbo",
     ".zig-cache",
 ];
-/// Folders that hold build output if git ignores them. People keep their own files under these names too.
+/// Folders that hold build output if git ignores them. People keep their own files under these
+/// names too.
 const OUTPUTS: &[&str] = &[
     "DerivedData",
     "Pods",

@@ -44,7 +44,8 @@ pub struct Sessions {
     loaded: Mutex<HashMap<String, Weak<Live>>>,
     warm: Mutex<VecDeque<Arc<Live>>>,
     pub loading: tokio::sync::Mutex<()>,
-    /// Fires when a stop begins. Whatever waits for another session must then give up, or the stop would wait for it.
+    /// Fires when a stop begins. Whatever waits for another session must then give up, or the stop
+    /// would wait for it.
     pub winding_down: tokio_util::sync::CancellationToken,
     stopping: RwLock<bool>,
 }
@@ -108,7 +109,8 @@ impl Sessions {
         let in_team = || {
             let main = main_of(project?);
             let mut named = self.index.recent(Some(&main)).filter(is_named);
-            // A guest's name comes from its program, and does not take over one that a person chose.
+            // A guest's name comes from its program, and does not take over one that a person
+            // chose.
             let is_guest = |it: &Result<SessionSummary>| {
                 it.as_ref().is_ok_and(|it| it.origin == Origin::Guest)
             };
@@ -161,7 +163,8 @@ impl Sessions {
             .map(|stored| stored.map(|it| self.current(it)))
     }
 
-    /// Newest first. Within a project, only the sessions that people started there, `--worktree` included.
+    /// Newest first. Within a project, only the sessions that people started there, `--worktree`
+    /// included.
     pub fn list(&self, project: Option<&Path>, limit: usize) -> Result<Vec<SessionSummary>> {
         let main = project.map(main_of);
         let is_listed = |it: &SessionSummary| {
@@ -208,7 +211,8 @@ impl Sessions {
         summary
     }
 
-    /// Tells the sessions of a checkout and of its worktrees that it has a new root. A turn in it cannot go on.
+    /// Tells the sessions of a checkout and of its worktrees that it has a new root. A turn in it
+    /// cannot go on.
     pub fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
         let relocate = |session: &mut SessionSummary| {
             for place in [&mut session.project]
@@ -242,7 +246,8 @@ impl Sessions {
         Ok(())
     }
 
-    /// A session that the index calls active but that is not in memory was running when a daemon died.
+    /// A session that the index calls active but that is not in memory was running when a daemon
+    /// died.
     fn current(&self, stored: SessionSummary) -> SessionSummary {
         match self.in_memory(&stored.id) {
             Some(live) => live.agent.summary(),

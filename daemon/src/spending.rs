@@ -1,4 +1,5 @@
-//! Every model call of the daemon, in a file for each day. Removing a session takes nothing out of it.
+//! Every model call of the daemon, in a file for each day. Removing a session takes nothing out of
+//! it.
 
 use std::collections::HashSet;
 use std::fs::File;

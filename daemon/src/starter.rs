@@ -1,4 +1,5 @@
-//! `--model local`: a small model that needs no key, in a process that runs only while it is of use.
+//! `--model local`: a small model that needs no key, in a process that runs only while it is of
+//! use.
 
 mod config;
 mod download;

@@ -1,7 +1,8 @@
 //! Saves files before turns change them, and takes the changes back on request.
 //!
-//! A [`Tracker`] hears of a turn's calls, and a watch turns them into a record in the session's history. The
-//! contents are in one store for each checkout. Undo and redo save what they replace, so neither destroys anything.
+//! A [`Tracker`] hears of a turn's calls, and a watch turns them into a record in the session's
+//! history. The contents are in one store for each checkout. Undo and redo save what they replace,
+//! so neither destroys anything.
 
 mod activity;
 mod attribution;
@@ -61,7 +62,8 @@ pub(crate) struct Site {
     root: PathBuf,
     /// The wstack home, which is never looked into.
     own_files: PathBuf,
-    /// The root holds the user's home or the temporary folder. Every program writes there, so it is not walked.
+    /// The root holds the user's home or the temporary folder. Every program writes there, so it is
+    /// not walked.
     is_home: bool,
     git: Option<Git>,
     env: Environment,
@@ -100,7 +102,8 @@ pub fn files_changed(session: &Path, turn_id: &str) -> Vec<String> {
         .collect()
 }
 
-/// Adds the saved files in a checkout's state folder to `gc`'s pile, and with `apply` removes those that can go.
+/// Adds the saved files in a checkout's state folder to `gc`'s pile, and with `apply` removes those
+/// that can go.
 pub fn trim(
     state: &Path,
     shared: &Shared,
@@ -111,7 +114,8 @@ pub fn trim(
     retention::trim(&Copies::open(state, shared), is_old, apply, pile);
 }
 
-/// Undoes a session's last turn, or redoes its last undo. The caller keeps turns from starting meanwhile.
+/// Undoes a session's last turn, or redoes its last undo. The caller keeps turns from starting
+/// meanwhile.
 pub async fn revert(
     daemon: &Daemon,
     live: &Live,

@@ -142,7 +142,8 @@ pub fn list(daemon: &Daemon, main: &Path, env: &Environment) -> Result<Vec<Workt
     Ok(all)
 }
 
-/// The roots of the sessions that have a turn or a background job, and where the commands of any agent are running.
+/// The roots of the sessions that have a turn or a background job, and where the commands of any
+/// agent are running.
 fn busy_folders(daemon: &Daemon) -> Vec<PathBuf> {
     let working = daemon
         .sessions
@@ -161,7 +162,8 @@ fn busy_folders(daemon: &Daemon) -> Vec<PathBuf> {
     folders
 }
 
-/// This also finds what `server &`, `nohup` or `setsid` has left behind, by the variable that every command inherits.
+/// This also finds what `server &`, `nohup` or `setsid` has left behind, by the variable that every
+/// command inherits.
 #[cfg(target_os = "linux")]
 fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
     let marker = format!("{}=", wstack_protocol::SESSION_VARIABLE);
@@ -183,7 +185,8 @@ fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
     in_worktrees.collect()
 }
 
-/// Removes a worktree and its branch, unless that would lose work. Returns where its output is kept. May block.
+/// Removes a worktree and its branch, unless that would lose work. Returns where its output is
+/// kept. May block.
 pub fn remove(
     daemon: &Daemon,
     main: &Path,

@@ -19,7 +19,8 @@ pub fn all() -> Vec<Arc<PluginDefinition>> {
     vec![
         PluginDefinition::of::<cost_tracker::CostTracker>(),
         PluginDefinition::of::<token_budget::TokenBudget>(),
-        // The wrappers, outermost first. `stack_observer::HARMFUL` says why they stand in this order.
+        // The wrappers, outermost first. `stack_observer::HARMFUL` says why they stand in this
+        // order.
         PluginDefinition::of::<model_router::ModelRouter>(),
         PluginDefinition::of::<prompt_firewall::PromptFirewall>(),
         PluginDefinition::of::<llm_cache::LlmCache>(),

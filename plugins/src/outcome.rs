@@ -60,7 +60,8 @@ pub fn skipped(error: &Error) -> String {
     format!("Skipped: {}.", with_hint(&error.message, error))
 }
 
-/// A program's own words may quote a secret, and health is not scrubbed, so they are kept out of it.
+/// A program's own words may quote a secret, and health is not scrubbed, so they are kept out of
+/// it.
 fn headline(error: &Error) -> &str {
     match error.kind {
         ErrorKind::Failed => error.message.split(": ").next().unwrap_or_default(),

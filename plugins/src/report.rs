@@ -15,8 +15,8 @@ pub struct Finding {
     pub line: u32,
     pub rule: &'static str,
     pub message: String,
-    /// What it is about, in words that do not change when lines move. With the rule, this tells an old finding
-    /// from a new one.
+    /// What it is about, in words that do not change when lines move. With the rule, this tells an
+    /// old finding from a new one.
     pub subject: String,
 }
 

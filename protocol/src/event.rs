@@ -129,7 +129,8 @@ pub enum EventKind {
         request_id: String,
         decision: Option<Decision>,
     },
-    /// A person's prompt, a search or a page has named addresses, which may thus be fetched unasked.
+    /// A person's prompt, a search or a page has named addresses, which may thus be fetched
+    /// unasked.
     #[serde(rename = "addresses.given")]
     AddressesGiven { digests: Vec<String> },
     /// A person has let the session fetch any address on this host.
@@ -145,8 +146,8 @@ pub enum EventKind {
     /// Every call gets one, also a call that never started.
     #[serde(rename = "tool.result")]
     ToolResult(ToolResult),
-    /// The files that a call is about to read or change. Only for editors, and not journalled. A file that holds
-    /// a secret comes without its texts.
+    /// The files that a call is about to read or change. Only for editors, and not journalled. A
+    /// file that holds a secret comes without its texts.
     #[serde(rename = "tool.planned")]
     ToolPlanned {
         call_id: String,

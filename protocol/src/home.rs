@@ -45,7 +45,8 @@ impl Home {
         self.0.join("config.json")
     }
 
-    /// The file that `activeProfile` names. The npm WrongStack shares this home, and moves the settings there.
+    /// The file that `activeProfile` names. The npm WrongStack shares this home, and moves the
+    /// settings there.
     pub fn profile_file(&self) -> Option<PathBuf> {
         let root = self.root_config_file();
         root.metadata()
@@ -82,7 +83,8 @@ impl Home {
         self.0.join("run").join("wstackd.lock")
     }
 
-    /// Says which daemon last had the lock. It is the lock file, except on Windows, where that cannot be read.
+    /// Says which daemon last had the lock. It is the lock file, except on Windows, where that
+    /// cannot be read.
     pub fn pid_file(&self) -> PathBuf {
         if cfg!(windows) {
             self.lock_file().with_extension("pid")
@@ -170,7 +172,8 @@ fn ensure_private(directory: &Path) -> Result<()> {
     .hint("make it a directory that you own, with `chmod 700`"))
 }
 
-/// This process's umask, where there is one. Reading it sets it for a moment, so no other thread may be at work.
+/// This process's umask, where there is one. Reading it sets it for a moment, so no other thread
+/// may be at work.
 pub fn current_umask() -> Option<u32> {
     #[cfg(unix)]
     {

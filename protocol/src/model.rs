@@ -70,7 +70,8 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// Cached input without a rate of its own costs as much as any other; an hour's cache costs double.
+    /// Cached input without a rate of its own costs as much as any other; an hour's cache costs
+    /// double.
     pub fn cost(&self, usage: &Usage) -> f64 {
         let short_writes = usage
             .cache_write_tokens

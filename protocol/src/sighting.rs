@@ -16,7 +16,8 @@ pub struct Sighting {
 #[serde(tag = "kind", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Extent {
-    /// The result shows these lines, counting from 1. Without `last`, it shows them to the file's end.
+    /// The result shows these lines, counting from 1. Without `last`, it shows them to the file's
+    /// end.
     Lines { first: usize, last: Option<usize> },
     /// The call supplied the whole content.
     Written,

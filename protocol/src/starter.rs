@@ -1,4 +1,5 @@
-//! What the daemon and `wstack-local` say to each other, one JSON value a line. They are installed together, so this may change.
+//! What the daemon and `wstack-local` say to each other, one JSON value a line. They are installed
+//! together, so this may change.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -189,7 +189,8 @@ pub struct Sent {
 #[serde(rename_all = "camelCase")]
 pub struct Member {
     pub address: String,
-    /// `running`, `waiting` for an approval, `idle`, or `stopped` or `guest`, which mail does not wake.
+    /// `running`, `waiting` for an approval, `idle`, or `stopped` or `guest`, which mail does not
+    /// wake.
     pub state: String,
     /// Messages that were sent to it by name.
     pub unread: usize,
@@ -218,7 +219,8 @@ pub struct WorktreeInfo {
     /// Commits that are on no other branch.
     pub unmerged_commits: usize,
     pub uncommitted_files: usize,
-    /// Up to 20 ignored files that nothing would bring back, such as a `.env` or a database. They keep it too.
+    /// Up to 20 ignored files that nothing would bring back, such as a `.env` or a database. They
+    /// keep it too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_files: Vec<String>,
     /// Ignored build output and logs. They do not keep it, and are moved aside when it is removed.

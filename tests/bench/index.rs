@@ -112,7 +112,8 @@ fn measure(lines: usize) -> Duration {
     first
 }
 
-/// The four languages in turn, in functions of ten lines. As in real code, a few words are common and most are rare.
+/// The four languages in turn, in functions of ten lines. As in real code, a few words are common
+/// and most are rare.
 fn file(number: usize, words: &[String], random: &mut fastrand::Rng) -> (String, String) {
     let (ending, head, template) = [
         (

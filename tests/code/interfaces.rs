@@ -6,7 +6,8 @@ mod doc_sync;
 
 use super::*;
 
-/// A file, a text in it, what replaces that text, and a part of the note. An empty part asks for silence.
+/// A file, a text in it, what replaces that text, and a part of the note. An empty part asks for
+/// silence.
 type Case<'a> = (&'a str, &'a str, &'a str, &'a str);
 
 /// Each edit starts from the same project.

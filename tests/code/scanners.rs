@@ -4,7 +4,8 @@ mod i18n;
 
 use super::*;
 
-/// Each case is a file of its own, with the text that its one finding has. With none, it must not fire.
+/// Each case is a file of its own, with the text that its one finding has. With none, it must not
+/// fire.
 struct Cases {
     files: Vec<(String, String, &'static str)>,
 }

@@ -156,7 +156,8 @@ fn pip_audits_advisories_are_unrated_and_about_what_is_installed() {
     );
 }
 
-/// govulncheck comes only from Go's module proxy, so a script prints a report of its documented shape.
+/// govulncheck comes only from Go's module proxy, so a script prints a report of its documented
+/// shape.
 #[test]
 fn go_modules_are_audited_as_far_as_the_code_imports_them() {
     let Some(mut shop) = shop("go", json!({ "severityThreshold": "low" })) else {

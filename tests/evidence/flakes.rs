@@ -1,7 +1,7 @@
 use super::*;
 
-/// Each suite has a test that fails its second and fourth run, one that always fails, and one that passes, which
-/// has the same name as the failing one in another file.
+/// Each suite has a test that fails its second and fourth run, one that always fails, and one that
+/// passes, which has the same name as the failing one in another file.
 #[track_caller]
 fn sorts(world: &World, input: Value, flaky: &str, broken: &str) {
     let said = world.tool("flake_detect", input).ok();

@@ -7,7 +7,8 @@ use std::{fs, io, thread};
 
 use super::*;
 
-/// A client that remembers what it was promised, and after a crash repeats the request that got no answer.
+/// A client that remembers what it was promised, and after a crash repeats the request that got no
+/// answer.
 #[derive(Default)]
 struct Client {
     name: String,
@@ -54,7 +55,8 @@ impl Client {
         Ok(())
     }
 
-    /// Replaces one job with the next. A request that got no answer may have been carried out or not.
+    /// Replaces one job with the next. A request that got no answer may have been carried out or
+    /// not.
     fn replace_job(&mut self, world: &World, rpc: &mut Rpc, _: &Sender<()>) -> io::Result<()> {
         let jobs = rpc
             .exchange("job/list", json!({ "cwd": world.project }))?

@@ -1,4 +1,5 @@
-//! A kill cannot reveal a missing sync, since the kernel keeps what was written. The order of system calls can.
+//! A kill cannot reveal a missing sync, since the kernel keeps what was written. The order of
+//! system calls can.
 
 use std::collections::HashMap;
 
@@ -58,7 +59,8 @@ impl Trace {
             .unwrap_or_else(|| panic!("nothing {what}"))
     }
 
-    /// The line from which this text would survive a power cut, in a file of this folder or under it.
+    /// The line from which this text would survive a power cut, in a file of this folder or under
+    /// it.
     #[track_caller]
     fn durable(&self, text: &str, folder: &str) -> usize {
         let sync = |line, path: &str| {

@@ -1,4 +1,5 @@
-//! Removals outside the project. The scratch home lies in the temporary folder, and is still no temporary file.
+//! Removals outside the project. The scratch home lies in the temporary folder, and is still no
+//! temporary file.
 
 use super::{assert_blocked, assert_pass, repository};
 use crate::support::*;

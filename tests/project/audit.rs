@@ -85,7 +85,8 @@ fn cargo_audit_is_rated_by_its_score() {
     );
 }
 
-/// govulncheck comes only from Go's module proxy, so a script prints a report of its documented shape.
+/// govulncheck comes only from Go's module proxy, so a script prints a report of its documented
+/// shape.
 #[test]
 fn govulncheck_succeeds_even_when_it_finds_something() {
     let mut world = project(&[], &[("go.mod", GO_MOD)]).unwrap();

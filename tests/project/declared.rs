@@ -1,10 +1,12 @@
-//! Only what the project declares or configures runs. Each program here is a script that leaves a mark.
+//! Only what the project declares or configures runs. Each program here is a script that leaves a
+//! mark.
 
 use super::*;
 
 const PROGRAMS: [&str; 6] = ["biome", "eslint", "prettier", "ruff", "mypy", "pyright"];
 
-/// A trusted project that has every program installed, as if its dependencies had brought them along.
+/// A trusted project that has every program installed, as if its dependencies had brought them
+/// along.
 fn with_everything_installed(files: &[(&str, &str)]) -> World {
     let world = project(&[], files).unwrap();
     for program in PROGRAMS {

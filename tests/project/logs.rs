@@ -93,7 +93,8 @@ fn stream_waits_for_new_lines() {
         .unwrap();
     let done = std::sync::atomic::AtomicBool::new(false);
 
-    // Nothing tells when following has begun, so lines keep coming; being alike, they soon count as no news.
+    // Nothing tells when following has begun, so lines keep coming; being alike, they soon count as
+    // no news.
     let said = std::thread::scope(|threads| {
         threads.spawn(|| {
             eventually("the call ends", || {

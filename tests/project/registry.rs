@@ -1,4 +1,5 @@
-//! Registries on loopback, each with versions 1.0.0, 1.1.0 and 2.0.0 of `sprocket`. The first has an advisory.
+//! Registries on loopback, each with versions 1.0.0, 1.1.0 and 2.0.0 of `sprocket`. The first has
+//! an advisory.
 
 use std::fs;
 use std::path::PathBuf;
@@ -357,7 +358,8 @@ pub fn advise_cargo(world: &World) {
     );
 }
 
-/// A project that has installed `sprocket` 1.0.0 with this manager, and allows up to 2.0.0 but not that.
+/// A project that has installed `sprocket` 1.0.0 with this manager, and allows up to 2.0.0 but not
+/// that.
 pub fn with_old_sprocket(manager: &str) -> Option<(World, Registry)> {
     let (files, package): (&[_], _) = match manager {
         "npm" => (&[("package.json", PACKAGE_JSON)], "sprocket@1.0.0"),

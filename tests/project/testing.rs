@@ -2,7 +2,8 @@ use super::*;
 
 const ADD: &str = "exports.add = (a, b) => a - b;\nexports.unused = () => {\n  return 1;\n};\n";
 
-/// The tests are `adds`, which fails with `failure`, `loads` and a skipped one, and in `other` one that passes.
+/// The tests are `adds`, which fails with `failure`, `loads` and a skipped one, and in `other` one
+/// that passes.
 #[track_caller]
 fn reports(world: &World, runner: &str, other: &str, failure: &[&str]) {
     let said = fails(world, "test", json!({}));

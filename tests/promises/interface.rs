@@ -47,7 +47,8 @@ fn entries<'a>(help: &'a str, heading: &'a str) -> impl Iterator<Item = &'a str>
         .filter_map(|line| line.trim().split("  ").next())
 }
 
-/// What a program may rely on, and what it must supply. The first may only grow, and the second only shrink.
+/// What a program may rely on, and what it must supply. The first may only grow, and the second
+/// only shrink.
 #[derive(Default)]
 struct Terms {
     offers: BTreeSet<String>,

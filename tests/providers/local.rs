@@ -1,4 +1,5 @@
-//! Servers that the user runs: their real context size is asked for, and they are never left to cut a request.
+//! Servers that the user runs: their real context size is asked for, and they are never left to cut
+//! a request.
 
 use std::sync::{Arc, Mutex};
 

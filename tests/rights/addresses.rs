@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// An address on a made-up public host, which only the test's proxy knows. No name server is asked for a name with
-/// so long a label.
+/// An address on a made-up public host, which only the test's proxy knows. No name server is asked
+/// for a name with so long a label.
 fn address(host: &str, path: &str) -> String {
     format!("http://{}.{host}.example{path}", "x".repeat(64))
 }

@@ -1,4 +1,5 @@
-//! Rules, leases and guards hold for the files that a command gets from a search, a loop or a substitution.
+//! Rules, leases and guards hold for the files that a command gets from a search, a loop or a
+//! substitution.
 
 use super::*;
 

@@ -19,7 +19,8 @@ fn denying(permissions: Value) -> World {
     world
 }
 
-/// `conf/key.txt` is denied. It changed in the second of three commits, and has changed again since.
+/// `conf/key.txt` is denied. It changed in the second of three commits, and has changed again
+/// since.
 fn with_denied_file_in_history() -> World {
     let world = denying(json!({ "read": { "deny": ["conf/key.txt"] } }));
     for (file, content) in [

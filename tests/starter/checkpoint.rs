@@ -1,5 +1,5 @@
-//! A Llama checkpoint of 40 KB whose weights are a script: it asks to write `hello.txt`, and once it has read
-//! "Created", it says "Done."
+//! A Llama checkpoint of 40 KB whose weights are a script: it asks to write `hello.txt`, and once
+//! it has read "Created", it says "Done."
 
 use crate::support::*;
 

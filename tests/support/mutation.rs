@@ -1,4 +1,5 @@
-//! Damaged, cut and deeply nested texts for the parsers' unit tests. Each crate includes this file by its path.
+//! Damaged, cut and deeply nested texts for the parsers' unit tests. Each crate includes this file
+//! by its path.
 //!
 //! `WSTACK_TEST_SEEDS=500 cargo test --lib` tries a hundred times as many.
 

@@ -1,4 +1,5 @@
-//! Programs that a new machine lacks. A test that needs one is left out, and a summary at the end names them all.
+//! Programs that a new machine lacks. A test that needs one is left out, and a summary at the end
+//! names them all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -28,7 +29,8 @@ fn is_in(folder: &Path, program: &str) -> bool {
     folder.join(program).is_file() && !is_proxy
 }
 
-/// Records that the running test stops short for lack of `need`. With `WSTACK_TEST_EVERYTHING`, the test fails.
+/// Records that the running test stops short for lack of `need`. With `WSTACK_TEST_EVERYTHING`, the
+/// test fails.
 pub fn leave_out(need: &str) {
     static SUMMARY: Once = Once::new();
     assert!(

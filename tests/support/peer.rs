@@ -48,7 +48,8 @@ impl Peer {
         }
     }
 
-    /// Runs a script of `tests/clients`, which starts `wstack` with these arguments. `None` if its package is missing.
+    /// Runs a script of `tests/clients`, which starts `wstack` with these arguments. `None` if its
+    /// package is missing.
     pub fn official_client(world: &World, script: &str, arguments: &[&str]) -> Option<Self> {
         npm_folder().map(|folder| {
             // Given as text, a module finds packages from the current directory.

@@ -172,9 +172,11 @@ impl Ran {
     }
 }
 
-/// Gives child processes the default action for the signals that `nohup` and a shell's `&` set to be ignored.
+/// Gives child processes the default action for the signals that `nohup` and a shell's `&` set to
+/// be ignored.
 ///
-/// A child inherits an ignored signal, but not a handler, so a handler that does nothing takes its place.
+/// A child inherits an ignored signal, but not a handler, so a handler that does nothing takes its
+/// place.
 pub(super) fn let_children_hear_signals() {
     static DONE: Once = Once::new();
     extern "C" fn do_nothing(_: libc::c_int) {}

@@ -2,7 +2,8 @@ use super::{Reply, Value, World, json};
 
 const STEPS_A_TURN: usize = 100;
 
-/// One session that runs, writes, reads, searches and sends mail without end, and is compacted as it goes.
+/// One session that runs, writes, reads, searches and sends mail without end, and is compacted as
+/// it goes.
 pub struct Soak {
     pub world: World,
     session: Value,

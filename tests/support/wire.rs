@@ -80,7 +80,8 @@ impl Request {
         })
     }
 
-    /// Anthropic's blocks of this type, the items of this type in Responses, or Gemini's parts with this field.
+    /// Anthropic's blocks of this type, the items of this type in Responses, or Gemini's parts with
+    /// this field.
     pub fn blocks(&self, kind: &str) -> Vec<&Value> {
         let within =
             |list: &'static str| self.messages().iter().flat_map(move |it| items(&it[list]));

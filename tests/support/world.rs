@@ -58,7 +58,8 @@ impl World {
 
     /// False, and the test is left out, if one of these is not installed.
     pub fn use_programs(&mut self, programs: &[&str]) -> bool {
-        // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come first.
+        // Rustup's proxies do not work with a scratch home, so the toolchain's own programs come
+        // first.
         let cargo = Path::new(env!("CARGO")).parent().unwrap().display();
         let path = format!("{cargo}:{}", std::env::var("PATH").unwrap());
         self.env.retain(|(name, _)| *name != "PATH");

@@ -48,7 +48,8 @@ fn a_change_to_many_files_is_whole_or_gone_at_the_next_start_and_its_turn_is_the
         "replace",
         json!({ "pattern": "old", "replacement": "new", "files": "src/*", "dry_run": false }),
     );
-    // On a quick disk the kill may come after the last file, and the turn must still be running then.
+    // On a quick disk the kill may come after the last file, and the turn must still be running
+    // then.
     world
         .model
         .answers_with(|_| Reply::call("bash", json!({ "command": WAIT_FOR_GO })));

@@ -261,7 +261,8 @@ fn a_part_of_ignored_output_comes_back() {
     }
 }
 
-/// Makes a repository in the folder `api`, with a committed file, an uncommitted edit and an untracked file.
+/// Makes a repository in the folder `api`, with a committed file, an uncommitted edit and an
+/// untracked file.
 fn add_repository(world: &World) {
     world.write("api/clean", "committed");
     world.write("api/dirty", "committed");

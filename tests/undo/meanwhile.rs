@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Runs a turn of two commands. Between them the person changes a file, and makes some in new and old folders.
+/// Runs a turn of two commands. Between them the person changes a file, and makes some in new and
+/// old folders.
 fn edit_before(world: &World, command: &str) -> String {
     fs::create_dir(world.path("src/empty")).unwrap();
     wait_for_the_clock(world);

@@ -1,4 +1,5 @@
-//! Random turns, edits, kills, undos and redos, after which every content must still be within reach.
+//! Random turns, edits, kills, undos and redos, after which every content must still be within
+//! reach.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
@@ -32,7 +33,8 @@ struct Trial {
     random: fastrand::Rng,
     replies: Arc<Mutex<VecDeque<Reply>>>,
     session: String,
-    /// The contents that existed before a turn, an undo or a redo, and that the person has not destroyed since.
+    /// The contents that existed before a turn, an undo or a redo, and that the person has not
+    /// destroyed since.
     owed: BTreeSet<String>,
     /// What has been done, for the message of a failure.
     log: Vec<String>,
@@ -118,7 +120,8 @@ impl Trial {
         }
         for (command, expected) in [("undo", before), ("redo", after)] {
             let ran = self.wstack(&[command]);
-            // A file that came out of an ignored place, or went into one, may rightly have been left.
+            // A file that came out of an ignored place, or went into one, may rightly have been
+            // left.
             if ran.status != Some(0) {
                 return;
             }
@@ -157,7 +160,8 @@ impl Trial {
         }
     }
 
-    /// Runs a turn in which the person saves a file while the model thinks. That content must stay within reach too.
+    /// Runs a turn in which the person saves a file while the model thinks. That content must stay
+    /// within reach too.
     fn turn_with_an_edit_between_commands(&mut self) {
         self.owe();
         let first = self.command();

@@ -1,4 +1,5 @@
-//! The requests that are not about one open session: the handshake, and making, loading and listing sessions.
+//! The requests that are not about one open session: the handshake, and making, loading and listing
+//! sessions.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! A session's events, as the conversation that an editor shows. The same serves a replay and a live turn.
+//! A session's events, as the conversation that an editor shows. The same serves a replay and a
+//! live turn.
 
 use std::path::PathBuf;
 
@@ -41,7 +42,8 @@ impl Narrator {
         }
     }
 
-    /// `is_editors` if the event starts or ends a turn that the editor is waiting for, whose prompt and error it shows itself.
+    /// `is_editors` if the event starts or ends a turn that the editor is waiting for, whose prompt
+    /// and error it shows itself.
     pub fn take(&mut self, event: &Event, is_editors: bool) {
         let (editor, seq) = (&self.editor, event.seq.unwrap_or_default());
         self.meter.take(&event.kind);

@@ -40,7 +40,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// Follows the text before the cursor. Returns a source to load, each time that one comes into use.
+    /// Follows the text before the cursor. Returns a source to load, each time that one comes into
+    /// use.
     pub fn follow(&mut self, text: &str) -> Option<Source> {
         let typed = word_in(text);
         if typed == self.typed {
@@ -136,7 +137,8 @@ impl Completion {
         );
     }
 
-    /// Whether Enter takes the choice. It must not turn what was typed in full into something merely like it.
+    /// Whether Enter takes the choice. It must not turn what was typed in full into something
+    /// merely like it.
     pub fn takes_enter(&self) -> bool {
         let Some(((source, _, word), choice)) =
             self.typed.as_ref().zip(self.matching.get(self.selected))

@@ -1,4 +1,5 @@
-//! The rows under the conversation: what is going on, the editor or a question, and the status line.
+//! The rows under the conversation: what is going on, the editor or a question, and the status
+//! line.
 
 use wstack_protocol::Timestamp;
 use wstack_protocol::text::headline;

@@ -110,7 +110,8 @@ impl Chat {
         true
     }
 
-    /// Esc and Ctrl-C each take back the innermost thing; only Ctrl-C goes on to the draft and the chat.
+    /// Esc and Ctrl-C each take back the innermost thing; only Ctrl-C goes on to the draft and the
+    /// chat.
     fn back_out(&mut self, is_control_c: bool) {
         let was_warned = self.hint.take() == Some(LEAVE_HINT);
         if is_control_c && !self.editor.text().is_empty() {

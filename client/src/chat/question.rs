@@ -1,4 +1,5 @@
-//! A choice above the editor. Only Enter answers, so no letter of a sentence can; and a sentence refuses.
+//! A choice above the editor. Only Enter answers, so no letter of a sentence can; and a sentence
+//! refuses.
 
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ const NOTICE_TIME: Duration = Duration::from_millis(400);
 pub struct Question {
     pub about: About,
     title: Line,
-    /// The word that chooses each, which its first letter and its number do too. The last one refuses.
+    /// The word that chooses each, which its first letter and its number do too. The last one
+    /// refuses.
     options: Vec<(&'static str, String, Decision)>,
     /// What Enter alone chooses.
     usual: usize,
@@ -124,7 +126,8 @@ impl Question {
         self.options[self.selected(draft)].2
     }
 
-    /// A slip of one key must not turn a typed refusal into a saved rule, so a sentence passes over that.
+    /// A slip of one key must not turn a typed refusal into a saved rule, so a sentence passes over
+    /// that.
     pub fn step(&mut self, is_forward: bool, draft: &str) {
         let count = self.options.len();
         self.pointed_at =

@@ -259,7 +259,8 @@ impl Chat {
         async move {
             Ok(match source {
                 Source::Files => {
-                    // A plain thread, since the runtime would wait for one of its own when the person leaves.
+                    // A plain thread, since the runtime would wait for one of its own when the
+                    // person leaves.
                     let (sender, files) = tokio::sync::oneshot::channel();
                     std::thread::spawn(move || sender.send(completion::files_under(&cwd)));
                     files.await.unwrap_or_default()

@@ -30,7 +30,8 @@ enum Action {
     Add(Box<Add>),
     /// List this project's schedules (the default)
     List(List),
-    /// Run a job now as it would run after a reboot: with its stored environment and stored keys only
+    /// Run a job now as it would run after a reboot: with its stored environment and stored keys
+    /// only
     Run { name: String },
     /// Show past runs, of watchers too, newest first
     Runs {

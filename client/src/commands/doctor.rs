@@ -1,4 +1,5 @@
-//! Checks what a turn needs, and says how to mend what is wrong. It calls no model and changes no setting.
+//! Checks what a turn needs, and says how to mend what is wrong. It calls no model and changes no
+//! setting.
 
 use std::process::ExitCode;
 

@@ -72,8 +72,8 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
     }
 }
 
-/// The daemon knows most of an agent's processes by their descent, and the rest by what they say when they
-/// connect. The program behind a proxy would not say it.
+/// The daemon knows most of an agent's processes by their descent, and the rest by what they say
+/// when they connect. The program behind a proxy would not say it.
 async fn own_up(mut socket: &Stream, answers: &mut (impl AsyncBufRead + Unpin)) -> io::Result<()> {
     let hello = connection::hello();
     if hello.agent_session.is_some() {

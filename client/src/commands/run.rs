@@ -80,7 +80,8 @@ impl Run {
             steer: self.steer,
             options,
         };
-        // Before the turn starts, since reasoning that has been streamed is not replayed. A new session has one event.
+        // Before the turn starts, since reasoning that has been streamed is not replayed. A new
+        // session has one event.
         let early = SubscribeToSession {
             editor: false,
             session_id: session_id.clone(),

@@ -30,7 +30,8 @@ pub struct TurnFlags {
     /// Approve what a rule covers, such as 'bash(cargo test)'; repeatable
     #[arg(long, value_name = "RULE")]
     pub allow: Vec<String>,
-    /// Let commands write only to the project and a temporary folder, with no network. The session keeps it
+    /// Let commands write only to the project and a temporary folder, with no network. The session
+    /// keeps it
     #[arg(long)]
     pub sandbox: bool,
     /// Run without the sandbox that the session or the config has

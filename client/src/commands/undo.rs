@@ -105,8 +105,8 @@ impl Revert {
     }
 }
 
-/// Inside the session's checkout, paths start from the current folder. Elsewhere, as in the main checkout of a
-/// session that has a worktree, they start from the top of the session's own.
+/// Inside the session's checkout, paths start from the current folder. Elsewhere, as in the main
+/// checkout of a session that has a worktree, they start from the top of the session's own.
 fn as_meant(paths: Vec<PathBuf>, checkout: &Path) -> Vec<PathBuf> {
     match std::env::current_dir() {
         Ok(cwd) if cwd.starts_with(checkout) => paths.iter().map(|path| cwd.join(path)).collect(),

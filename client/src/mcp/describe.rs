@@ -27,7 +27,8 @@ pub fn tool(info: ToolInfo) -> Tool {
         info.description
     };
     let mut annotations = ToolAnnotations::new().read_only(!info.mutating);
-    // What a guest can change is the team's own records, and it can erase none. A plugin's lookup may go further.
+    // What a guest can change is the team's own records, and it can erase none. A plugin's lookup
+    // may go further.
     if info.mutating {
         annotations = annotations.destructive(false);
     }

@@ -1,4 +1,5 @@
-//! Standard input, with a way to tell that it has ended. `rmcp` lets calls run on for a while after that.
+//! Standard input, with a way to tell that it has ended. `rmcp` lets calls run on for a while after
+//! that.
 
 use std::io;
 use std::pin::Pin;

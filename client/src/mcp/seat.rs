@@ -1,7 +1,8 @@
 //! Telling apart the windows of one program in one checkout.
 //!
-//! Each server holds a lock on a numbered file for as long as it runs. The system frees it however the server ends,
-//! and a daemon's restart does not disturb it. The next server to take that seat gets its address and its mail.
+//! Each server holds a lock on a numbered file for as long as it runs. The system frees it however
+//! the server ends, and a daemon's restart does not disturb it. The next server to take that seat
+//! gets its address and its mail.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -18,7 +19,8 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// Takes the seat that this window had before its server was restarted, or else the first that is free.
+    /// Takes the seat that this window had before its server was restarted, or else the first that
+    /// is free.
     pub fn take(home: &Home, checkout: &Path, name: &str) -> Result<Self> {
         let folder = home.path().join("run").join("guests");
         create_private_dir(&folder)?;

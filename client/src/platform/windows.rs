@@ -39,8 +39,9 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
             SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0);
         }
     }
-    // A hidden console: with none at all, each `git` that the daemon runs would open a window.
-    // An editor or an SSH server may end its whole job, so the daemon leaves that job if it is allowed to.
+    // A hidden console: with none at all, each `git` that the daemon runs would open a window. An
+    // editor or an SSH server may end its whole job, so the daemon leaves that job if it is allowed
+    // to.
     (command
         .creation_flags(CREATE_NO_WINDOW | CREATE_BREAKAWAY_FROM_JOB)
         .spawn())

@@ -1,4 +1,5 @@
-//! A scheduled task, on Windows. It is given as XML, since `/SC ONLOGON` is for every user and needs an administrator.
+//! A scheduled task, on Windows. It is given as XML, since `/SC ONLOGON` is for every user and
+//! needs an administrator.
 
 use std::path::{Path, PathBuf};
 
@@ -39,7 +40,8 @@ impl Manager for LogonTask {
         vec![self.file.clone()]
     }
 
-    /// A task cannot set a variable, so `cmd` does. The client then starts the daemon without a window.
+    /// A task cannot set a variable, so `cmd` does. The client then starts the daemon without a
+    /// window.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
         let unknown = || {
             Error::config("cannot tell whose logon is meant").hint("set USERDOMAIN and USERNAME")

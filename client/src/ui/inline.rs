@@ -1,5 +1,5 @@
-//! Prints finished lines as any program does, and redraws only a few rows below them. The terminal's own
-//! scrollback, search and selection therefore keep working.
+//! Prints finished lines as any program does, and redraws only a few rows below them. The
+//! terminal's own scrollback, search and selection therefore keep working.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,5 @@
-//! Styled text. Whatever is put into a line is made harmless first, and only lines reach the screen.
+//! Styled text. Whatever is put into a line is made harmless first, and only lines reach the
+//! screen.
 
 use std::fmt::Write;
 use std::sync::LazyLock;

@@ -29,7 +29,8 @@ impl Provider for Reader {
                         text: content.clone(),
                     }
                 }
-                // `Error::unavailable` would be retried, and `Error::overflow` would compact the conversation.
+                // `Error::unavailable` would be retried, and `Error::overflow` would compact the
+                // conversation.
                 _ => return Err(Error::failed("there is nothing to answer")),
             };
             Ok(Reply::new(request, vec![block]))

@@ -1,4 +1,5 @@
-//! An agent whose one tool counts words: `cargo run --example custom_tool -- "how long is README.md?"`.
+//! An agent whose one tool counts words: `cargo run --example custom_tool -- "how long is
+//! README.md?"`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -34,7 +35,8 @@ impl Tool<CountWords> for Words {
     const EXPOSURE: Exposure = Exposure::Listed;
 
     async fn prepare(&self, CountWords { path }: CountWords, cx: &Context) -> Result<Plan<'_>> {
-        // The plan states the read, so that the policy and the guards can refuse it before it happens.
+        // The plan states the read, so that the policy and the guards can refuse it before it
+        // happens.
         Ok(Plan::read(&cx.resolve(&path)).then(async move |cx| {
             let bytes = cx
                 .load(&path)

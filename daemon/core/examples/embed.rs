@@ -1,4 +1,5 @@
-//! The whole agent inside this program, with no daemon: `cargo run --example embed -- "fix the typo"`.
+//! The whole agent inside this program, with no daemon:
+//! `cargo run --example embed -- "fix the typo"`.
 
 use wstack_core::api::protocol::Decision;
 use wstack_core::api::{Environment, EventKind, Result};

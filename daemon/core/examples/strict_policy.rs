@@ -1,4 +1,5 @@
-//! A policy that runs no command and writes only under `docs`: `cargo run --example strict_policy -- "…"`.
+//! A policy that runs no command and writes only under `docs`:
+//! `cargo run --example strict_policy -- "…"`.
 
 use std::sync::Arc;
 

@@ -57,12 +57,14 @@ impl Agent {
             .for_each(|model| model.name = name.into());
     }
 
-    /// Runs a prompt or a slash command. An error means that no turn started; the report says how one ended.
+    /// Runs a prompt or a slash command. An error means that no turn started; the report says how
+    /// one ended.
     pub async fn run(&self, prompt: &str) -> Result<TurnReport> {
         self.run_with(prompt, Control::default()).await
     }
 
-    /// The same, with a way to cancel and to clean up. Dropping the future leaves the turn interrupted.
+    /// The same, with a way to cancel and to clean up. Dropping the future leaves the turn
+    /// interrupted.
     pub async fn run_with(&self, prompt: &str, control: Control) -> Result<TurnReport> {
         let _if_dropped = crate::control::CleanUpOnDrop(&control);
         let mut tap = self.tap.lock().await;

@@ -103,7 +103,8 @@ impl Approvals {
 }
 
 impl Turn {
-    /// Fails unless the policy, a hook or a person lets the call run. `why` is for a person who is asked.
+    /// Fails unless the policy, a hook or a person lets the call run. `why` is for a person who is
+    /// asked.
     pub async fn authorize(
         self: &Arc<Self>,
         call: Request<'_>,
@@ -305,8 +306,8 @@ impl Turn {
             .hint("do not try to get the same effect another way"))
     }
 
-    /// Keeps the later calls of this reply from running, and those of the replies that this turn works for.
-    /// The model made them before it knew of the refusal.
+    /// Keeps the later calls of this reply from running, and those of the replies that this turn
+    /// works for. The model made them before it knew of the refusal.
     fn refuse_rest_of_reply(&self) {
         self.reply_refused.store(true, Ordering::Relaxed);
         for parent in self.running_parents() {
@@ -339,7 +340,8 @@ impl Turn {
         self.stop_short(error.hint(format!("run in a terminal, or pass `{flags}`")))
     }
 
-    /// Has the turn end with `error` once the model is done, and returns what the model is told now.
+    /// Has the turn end with `error` once the model is done, and returns what the model is told
+    /// now.
     fn stop_short(&self, error: Error) -> Error {
         for parent in self.running_parents() {
             lock(&parent.unapproved).get_or_insert_with(|| error.clone());

@@ -7,7 +7,8 @@ use wstack_api::{Error, lock};
 #[derive(Default)]
 pub struct Backoff(Mutex<Vec<Weak<Pause>>>);
 
-/// Holds the others back for as long as it lives, so a person who cancels a wait can try again at once.
+/// Holds the others back for as long as it lives, so a person who cancels a wait can try again at
+/// once.
 pub(crate) struct Pause {
     account: String,
     /// Set for a long wait, which is a quota of one model's.
@@ -39,7 +40,8 @@ impl Backoff {
         Some(pause)
     }
 
-    /// The longest wait that another session on the account is in, as the error that a call would get.
+    /// The longest wait that another session on the account is in, as the error that a call would
+    /// get.
     pub(crate) fn pending(&self, account: impl Fn() -> String, model: &str) -> Option<Error> {
         let mut pauses = lock(&self.0);
         pauses.retain(|pause| pause.strong_count() > 0);

@@ -1,7 +1,8 @@
 //! Changes that the person has typed in an editor and not saved.
 //!
-//! A write to such a file first saves the buffer, as the person might have. From there it is a write like any
-//! other, so that it is atomic and undo goes back to their text. Then the buffer gets the result.
+//! A write to such a file first saves the buffer, as the person might have. From there it is a
+//! write like any other, so that it is atomic and undo goes back to their text. Then the buffer
+//! gets the result.
 
 mod lineage;
 
@@ -40,7 +41,8 @@ impl Turn {
         Some(file)
     }
 
-    /// Fails, with nothing saved, if a write would lose something that the person has typed, or newer work in the file.
+    /// Fails, with nothing saved, if a write would lose something that the person has typed, or
+    /// newer work in the file.
     pub async fn save_buffers(&self, effects: &Effects) -> Result<Vec<SavedBuffer>> {
         let Some(editor) = self.editors().pop() else {
             return Ok(Vec::new());
@@ -159,7 +161,8 @@ impl Turn {
         Some((state, text))
     }
 
-    /// A text that git has is no typing. The file has moved on from it, as in a pull or a change of branch.
+    /// A text that git has is no typing. The file has moved on from it, as in a pull or a change of
+    /// branch.
     async fn git_has_stored(&self, text: &str) -> bool {
         let git = Git::for_looking(&self.setup.workspace.root, &self.setup.env, false);
         let env = self.setup.env.clone();

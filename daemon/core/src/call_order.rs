@@ -38,8 +38,8 @@ impl Group {
 }
 
 impl<'a> Place<'a> {
-    /// Waits until every earlier call has been let through or has ended. A person is thus asked one question
-    /// at a time, and their "no" comes before a later call has started.
+    /// Waits until every earlier call has been let through or has ended. A person is thus asked one
+    /// question at a time, and their "no" comes before a later call has started.
     pub async fn wait_for_earlier_calls(self) {
         for earlier in &self.group.decided[..self.index] {
             earlier.cancelled().await;

@@ -10,7 +10,8 @@ use crate::turn::Turn;
 pub trait ChangeLog: Send + Sync {
     /// The call is about to run. `turn_id` is empty outside a turn.
     ///
-    /// An error of the kind `Denied` stops the call. Any other failure, here or below, is only a warning.
+    /// An error of the kind `Denied` stops the call. Any other failure, here or below, is only a
+    /// warning.
     fn before(&self, turn_id: &str, call_id: &str, effects: &Effects) -> Result<()>;
 
     /// The call has run. Said again once its after-hooks have, since they may format what it wrote.

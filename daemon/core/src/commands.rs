@@ -1,4 +1,5 @@
-//! Slash commands. One runs as a turn, so it queues, can be cancelled and is paid for like any other.
+//! Slash commands. One runs as a turn, so it queues, can be cancelled and is paid for like any
+//! other.
 
 mod built_in;
 
@@ -15,7 +16,8 @@ use crate::front_matter::Document;
 use crate::turn::Turn;
 use crate::{Setup, skills};
 
-/// Every command. Of two with one name, the earlier kind wins: built in, a plugin's, a file, a skill. May block.
+/// Every command. Of two with one name, the earlier kind wins: built in, a plugin's, a file, a
+/// skill. May block.
 pub fn list(setup: &Setup, of_plugins: Vec<CommandInfo>) -> Vec<CommandInfo> {
     let info = |(name, help): (&str, &str), source: &str| CommandInfo {
         name: name.into(),
@@ -38,7 +40,8 @@ pub fn is_built_in(name: &str) -> bool {
     built_in::ALL.iter().any(|(known, _)| *known == name)
 }
 
-/// The name and the arguments, if the prompt is meant as a command. `/tmp is full` is not. May block.
+/// The name and the arguments, if the prompt is meant as a command. `/tmp is full` is not. May
+/// block.
 fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p str)>> {
     let Some((name, arguments)) = parse_command(prompt) else {
         return Ok(None);
@@ -158,7 +161,8 @@ fn templates(setup: &Setup) -> Vec<Template> {
 }
 
 impl Template {
-    /// `None` if the text has no place for arguments. In a skill, `$1` is more likely part of a script.
+    /// `None` if the text has no place for arguments. In a skill, `$1` is more likely part of a
+    /// script.
     fn fill(&self, body: &str, arguments: &str) -> Option<String> {
         let words = shlex::split(arguments)
             .unwrap_or_else(|| arguments.split_whitespace().map(String::from).collect());

@@ -35,7 +35,8 @@ pub trait Compactor: Send + Sync {
 #[non_exhaustive]
 pub struct Crowding {
     pub messages: Vec<Arc<Message>>,
-    /// The messages from here on hold a prompt that the model has not seen, and cannot be summarised.
+    /// The messages from here on hold a prompt that the model has not seen, and cannot be
+    /// summarised.
     pub unread_from: usize,
     pub urgency: Urgency,
     pub window: u64,
@@ -51,7 +52,8 @@ pub struct Crowding {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Urgency {
-    /// Past the soft threshold. Any change costs a miss in the provider's cache, so a small one is not worth it.
+    /// Past the soft threshold. Any change costs a miss in the provider's cache, so a small one is
+    /// not worth it.
     Soft,
     Hard,
     /// The provider has refused the request.
@@ -133,7 +135,8 @@ pub fn elide(messages: &mut [Arc<Message>], elided: &BTreeMap<String, usize>) {
     }
 }
 
-/// Keeps requests within providers' size limits. Many images go at once, because each change costs the cache.
+/// Keeps requests within providers' size limits. Many images go at once, because each change costs
+/// the cache.
 pub(crate) fn drop_old_images(messages: &mut [Arc<Message>], new_from: usize) {
     const MOST: usize = 12;
     const KEPT: usize = 4;
@@ -169,7 +172,8 @@ pub(crate) fn boundary(messages: &[Arc<Message>], at: usize) -> usize {
 }
 
 impl Turn {
-    /// The next reply, with room made for it before, or after the provider has refused. `None` to suspend.
+    /// The next reply, with room made for it before, or after the provider has refused. `None` to
+    /// suspend.
     pub(crate) async fn reply_within_window(
         self: &Arc<Self>,
         request: &mut Request,
@@ -296,7 +300,8 @@ impl Turn {
         smallest.or_else(|| self.setup.parts.models.find(model)?.window())
     }
 
-    /// Asks the model's server for its window. A local one has its own, and may cut what does not fit in silence.
+    /// Asks the model's server for its window. A local one has its own, and may cut what does not
+    /// fit in silence.
     pub(crate) async fn ask_for_window(&self, model: &str) -> Result<()> {
         let Some(own) = &self.setup.model else {
             return Ok(());
@@ -397,7 +402,8 @@ impl Turn {
         Ok(Some(compacted))
     }
 
-    /// The summary, with what must not depend on it: the task in the user's words, and what plugins carry over.
+    /// The summary, with what must not depend on it: the task in the user's words, and what plugins
+    /// carry over.
     async fn frame(self: &Arc<Self>, summary: String, count: usize, crowding: &Crowding) -> String {
         let mut parts = vec![format!(
             "[This summary stands for the conversation so far.]\n{}",

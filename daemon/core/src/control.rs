@@ -69,7 +69,8 @@ impl Control {
         Cleanup(Arc::downgrade(&self.cleanups), all.len() - 1)
     }
 
-    /// Runs `work` until it ends or is stopped, and then the clean-ups. A turn does the same by itself.
+    /// Runs `work` until it ends or is stopped, and then the clean-ups. A turn does the same by
+    /// itself.
     pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let _if_dropped = CleanUpOnDrop(self);
         let outcome = self.unless_stopped(contain(work)).await.flatten();

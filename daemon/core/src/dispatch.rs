@@ -187,7 +187,8 @@ impl Turn {
         }
     }
 
-    /// Feeds this turn's events to the plugins that watch them. Each has a task, so a slow one holds up no other.
+    /// Feeds this turn's events to the plugins that watch them. Each has a task, so a slow one
+    /// holds up no other.
     pub fn start_observers(self: &Arc<Self>) {
         for plugin in self.session.plugins.all().iter() {
             if plugin.handles::<OnEvent>() || plugin.handles::<StreamEvent>() {

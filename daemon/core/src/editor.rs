@@ -91,7 +91,8 @@ impl Turn {
         for editor in self.editors() {
             let mut files = planned_files(effects);
             for file in &mut files {
-                // Editors keep what they show. A text with markers will not do, since one might save it as the file.
+                // Editors keep what they show. A text with markers will not do, since one might
+                // save it as the file.
                 let mut texts = file.old_text.iter().chain(&file.new_text);
                 if texts.any(|text| self.scrub_now(text).as_ref() != Some(text)) {
                     file.old_text = None;
@@ -108,7 +109,8 @@ impl Turn {
         }
     }
 
-    /// What the buffer holds, after `new_text` has been put in it. `None` if the editor cannot or does not say.
+    /// What the buffer holds, after `new_text` has been put in it. `None` if the editor cannot or
+    /// does not say.
     pub async fn ask_editor(
         &self,
         editor: &Editor,

@@ -5,8 +5,8 @@ use wstack_api::{Result, lock};
 
 type Listener<E> = dyn Fn(&E) -> Result<()> + Send + Sync;
 
-/// Shows events to listeners, in the order in which they joined. One that fails or panics is logged, and
-/// neither the sender nor the other listeners notice. Clones are the same bus.
+/// Shows events to listeners, in the order in which they joined. One that fails or panics is
+/// logged, and neither the sender nor the other listeners notice. Clones are the same bus.
 ///
 /// ```
 /// let bus = wstack_core::EventBus::<u32>::default();

@@ -43,7 +43,8 @@ impl Document {
         }
     }
 
-    /// A field as one line. Only what is quoted or folded goes through YAML: people leave `:` and `#` unquoted.
+    /// A field as one line. Only what is quoted or folded goes through YAML: people leave `:` and
+    /// `#` unquoted.
     pub fn field(&self, name: &str) -> Option<String> {
         let mut lines = self
             .head

@@ -1,4 +1,5 @@
-//! Tells an address that the model was given from one that it composed, which can carry whatever it has read.
+//! Tells an address that the model was given from one that it composed, which can carry whatever it
+//! has read.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -33,8 +34,9 @@ impl Turn {
         self.note_addresses(addresses_in(prompt));
     }
 
-    /// Notes the addresses that a page or a search has offered, but for those that it only repeats from the
-    /// request. Any site with a search box would otherwise vouch for what the model typed into it.
+    /// Notes the addresses that a page or a search has offered, but for those that it only repeats
+    /// from the request. Any site with a search box would otherwise vouch for what the model typed
+    /// into it.
     pub fn note_addresses_in_answer(&self, text: &str, effects: &Effects) {
         let requests: Vec<_> = fetched(effects)
             .map(|url| decoded_path_and_query(&url))
@@ -64,7 +66,8 @@ impl Turn {
         }
     }
 
-    /// The hosts that a call would reach at an address which the model composed, and nobody has approved.
+    /// The hosts that a call would reach at an address which the model composed, and nobody has
+    /// approved.
     pub fn unapproved_hosts(&self, effects: &Effects) -> Vec<String> {
         let composed = fetched(effects).filter(|url| !self.is_known(url));
         composed.map(|url| host(&url).to_owned()).collect()
@@ -147,7 +150,8 @@ fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default()
 }
 
-/// What the server gets to see. The scheme and a last slash can carry nothing of note, and models change them.
+/// What the server gets to see. The scheme and a last slash can carry nothing of note, and models
+/// change them.
 fn without_scheme(url: &Url) -> &str {
     url[Position::BeforeHost..Position::AfterQuery].trim_end_matches('/')
 }

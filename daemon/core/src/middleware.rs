@@ -12,8 +12,8 @@ pub trait Middleware<In, Out>: Send + Sync {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Boundary {
     Propagate,
-    /// Go on as if the layer were not there. What lies within it still runs only once, so the error of a layer
-    /// that gave up on it halfway is propagated.
+    /// Go on as if the layer were not there. What lies within it still runs only once, so the error
+    /// of a layer that gave up on it halfway is propagated.
     Skip,
 }
 

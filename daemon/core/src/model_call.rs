@@ -303,7 +303,8 @@ impl Turn {
         self.report_usage(bill).await;
     }
 
-    /// Drops the calls of a reply that was cut, and gives the rest ids that the session has not seen.
+    /// Drops the calls of a reply that was cut, and gives the rest ids that the session has not
+    /// seen.
     fn settle_calls(&self, reply: &mut Reply) {
         if reply.stop_reason != StopReason::Finished {
             reply.content.retain(|block| block.as_call().is_none());

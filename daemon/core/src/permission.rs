@@ -46,7 +46,8 @@ pub trait Policy: Send + Sync {
         false
     }
 
-    /// The deny rule that keeps this resolved path's content from the model, also where a command would show it.
+    /// The deny rule that keeps this resolved path's content from the model, also where a command
+    /// would show it.
     fn rule_against_reading(&self, _path: &Path, _workspace: &Workspace) -> Option<Rule> {
         None
     }
@@ -123,7 +124,8 @@ pub struct RulePolicy {
     pub mode: Mode,
     pub rules: Rules,
     pub saved: Arc<dyn SavedRules>,
-    /// Folders above the project whose saved deny rules hold in it too. Their patterns start from those folders.
+    /// Folders above the project whose saved deny rules hold in it too. Their patterns start from
+    /// those folders.
     pub enclosing: Vec<(PathBuf, Arc<dyn SavedRules>)>,
     /// A deny rule for a path covers the same path in each of these.
     pub checkouts: Checkouts,
@@ -133,7 +135,8 @@ pub struct RulePolicy {
     pub own_files: Option<PathBuf>,
     /// Folders of skills. File tools may read the skills in them, wherever those are.
     pub skill_folders: Vec<PathBuf>,
-    /// Resolved paths of scripts that run unasked, as hooks do. Changing one is as good as running a command.
+    /// Resolved paths of scripts that run unasked, as hooks do. Changing one is as good as running
+    /// a command.
     pub hook_scripts: Vec<PathBuf>,
 }
 
@@ -262,7 +265,8 @@ impl Policy for RulePolicy {
 }
 
 impl RulePolicy {
-    /// Returns the first answer that `judge` has for a deny rule, which it gets with the workspace that it is for.
+    /// Returns the first answer that `judge` has for a deny rule, which it gets with the workspace
+    /// that it is for.
     fn first_denial<T>(
         &self,
         workspace: &Workspace,
@@ -331,7 +335,8 @@ impl Case<'_> {
         self.effects.commands().map(Subject::Command).chain(others)
     }
 
-    /// What cannot be checked is refused only if the call runs `unasked`; otherwise a person gets to look at it.
+    /// What cannot be checked is refused only if the call runs `unasked`; otherwise a person gets
+    /// to look at it.
     fn check_denials(&self, unasked: bool) -> Result<()> {
         let name = &self.tool.name;
 
@@ -471,7 +476,8 @@ impl Case<'_> {
                 {
                     Rule::for_path("read", path)
                 }
-                // A rule that allows `touch` allows what it does inside the project, but not `> file`.
+                // A rule that allows `touch` allows what it does inside the project, but not
+                // `> file`.
                 Subject::Write(path)
                     if !self.is_ordinary(path)
                         || self.is_direct(path)

@@ -56,8 +56,8 @@ impl Call<'_> {
 }
 
 impl Turn {
-    /// Runs a reply's calls in order; neighbours that change nothing run together. Once a person has refused
-    /// one, the rest only get a result that says so.
+    /// Runs a reply's calls in order; neighbours that change nothing run together. Once a person
+    /// has refused one, the rest only get a result that says so.
     pub async fn call_all(self: &Arc<Self>, calls: &[&ToolCall]) -> Result<()> {
         let only_reads = |call: &ToolCall| {
             self.session
@@ -248,7 +248,8 @@ impl Turn {
         )
     }
 
-    /// Lets the call through once the earlier ones are decided, and the rules, a hook or a person agree.
+    /// Lets the call through once the earlier ones are decided, and the rules, a hook or a person
+    /// agree.
     async fn seek_approval(
         self: &Arc<Self>,
         call: &mut Call<'_>,
@@ -427,7 +428,8 @@ impl Turn {
             }
         }
         output.text = event.output;
-        // Read back after the hooks, so that a formatter's rewrite does not count as someone else's change.
+        // Read back after the hooks, so that a formatter's rewrite does not count as someone else's
+        // change.
         for write in call.effects.writes().filter(|_| succeeded) {
             if let Ok(file) = self.context().load(write.path.absolute()).await {
                 output = output.having_seen(&file);

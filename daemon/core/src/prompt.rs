@@ -1,5 +1,5 @@
-//! The system prompt and tool list. They are fixed at a session's first turn and at each summary, so that
-//! caches hit.
+//! The system prompt and tool list. They are fixed at a session's first turn and at each summary,
+//! so that caches hit.
 
 mod coding;
 mod instructions;
@@ -20,7 +20,8 @@ use crate::turn::Turn;
 
 /// Writes the system prompt, apart from what plugins add. It is asked at each turn, and may block.
 pub trait SystemPromptBuilder: Send + Sync {
-    /// A section that differs from the last turn's of the same name is appended to the conversation.
+    /// A section that differs from the last turn's of the same name is appended to the
+    /// conversation.
     fn sections(&self, briefing: &Briefing, cx: &Context) -> Result<Vec<Section>>;
 }
 

@@ -19,7 +19,8 @@ const LINGER: Duration = Duration::from_millis(20);
 
 /// Keeps a session's events.
 pub trait SessionStore: Send + Sync {
-    /// Returns once the events would survive a crash; after an error, none of them is stored. May block.
+    /// Returns once the events would survive a crash; after an error, none of them is stored. May
+    /// block.
     fn append(&self, events: &[Arc<Event>], summary: &SessionSummary) -> Result<()>;
 }
 
@@ -171,7 +172,8 @@ impl Recorder {
         blocking(move || recorder.write()).await
     }
 
-    /// Starts a commit without waiting. After a failure the events stay, and the next commit reports it.
+    /// Starts a commit without waiting. After a failure the events stay, and the next commit
+    /// reports it.
     pub fn flush(self: &Arc<Self>) {
         if !lock(&self.inner).waiting.is_empty() {
             let recorder = self.clone();

@@ -13,7 +13,8 @@ pub struct Failure<'a> {
     /// Counts from 1. It is 0 for a wait that another session on the same key was asked for.
     pub attempt: u32,
     pub max_retries: u32,
-    /// For a turn that nobody is waiting for: what is left of the time in which it outwaits an outage.
+    /// For a turn that nobody is waiting for: what is left of the time in which it outwaits an
+    /// outage.
     pub patience: Duration,
 }
 

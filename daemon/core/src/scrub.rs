@@ -12,13 +12,16 @@ use wstack_api::{
 
 use crate::turn::Turn;
 
-/// The first pass over every text on its way to the journal and the provider; plugins' `Scrub` hooks follow.
+/// The first pass over every text on its way to the journal and the provider; plugins' `Scrub`
+/// hooks follow.
 pub trait SecretScrubber: Send + Sync {
-    /// `None` if there is nothing to hide. `known` has the name and the value of each of the session's secrets.
-    /// A marker of the form `[REDACTED:name]` is kept from being written back to a file.
+    /// `None` if there is nothing to hide. `known` has the name and the value of each of the
+    /// session's secrets. A marker of the form `[REDACTED:name]` is kept from being written back to
+    /// a file.
     fn scrub(&self, text: &str, known: &[(&str, &str)]) -> Option<String>;
 
-    /// What a turn calls. `known` also has the values that are like ordinary words, and knows where to hide those.
+    /// What a turn calls. `known` also has the values that are like ordinary words, and knows where
+    /// to hide those.
     fn scrub_known(&self, text: &str, known: &KnownValues) -> Option<String> {
         self.scrub(text, &Vec::from_iter(known.distinct()))
     }
@@ -139,8 +142,8 @@ impl Turn {
         (event.text, added)
     }
 
-    /// Scrubs a text that is only shown, for a caller that cannot wait. `None` if a plugin's hook would have to,
-    /// which no built-in one does.
+    /// Scrubs a text that is only shown, for a caller that cannot wait. `None` if a plugin's hook
+    /// would have to, which no built-in one does.
     pub fn scrub_now(self: &Arc<Self>, text: &str) -> Option<String> {
         let hiding = tokio::task::unconstrained(self.hide(text.into(), TextSource::Conversation));
         hiding.now_or_never().map(|(clean, _)| clean)
@@ -175,7 +178,8 @@ impl Turn {
         value
     }
 
-    /// Scrubs a model's reply. Signed reasoning stays as it is: providers reject it once a byte has changed.
+    /// Scrubs a model's reply. Signed reasoning stays as it is: providers reject it once a byte has
+    /// changed.
     pub async fn scrub_blocks(self: &Arc<Self>, mut blocks: Vec<Block>) -> Vec<Block> {
         note_made_up(&blocks, &self.scrubber());
         for block in &mut blocks {
@@ -194,8 +198,9 @@ impl Turn {
         blocks
     }
 
-    /// Refuses to write, run or hand to another program a marker that the model saw in place of a secret, which would
-    /// replace the secret or leave a broken copy of it. So would a placeholder of the model's own making.
+    /// Refuses to write, run or hand to another program a marker that the model saw in place of a
+    /// secret, which would replace the secret or leave a broken copy of it. So would a placeholder
+    /// of the model's own making.
     pub fn refuse_markers(self: &Arc<Self>, effects: &Effects, input: &Value) -> Result<()> {
         const HINT: &str = "`edit` the other lines and leave the marker out; copy or move such a file with a command";
         let is_opaque = effects
@@ -222,7 +227,8 @@ impl Turn {
         }
     }
 
-    /// The markers that this agent or one above it has seen, and those that stand for what a write replaces.
+    /// The markers that this agent or one above it has seen, and those that stand for what a write
+    /// replaces.
     fn real_markers(self: &Arc<Self>, effects: &Effects) -> Vec<String> {
         let sessions = self
             .setup
@@ -298,7 +304,8 @@ impl<'a> ScrubbedStream<'a> {
         }
     }
 
-    /// Shows what was held back. After a failure it is not called, since that may be the first half of a secret.
+    /// Shows what was held back. After a failure it is not called, since that may be the first half
+    /// of a secret.
     pub fn finish(&self) {
         self.finish_thinking();
         let rest = lock(&self.text).finish(|text| self.scrub(text));

@@ -149,7 +149,8 @@ impl Session {
         }
     }
 
-    /// Makes the summary name the folders where they are now. The journal has those of the session's first day.
+    /// Makes the summary name the folders where they are now. The journal has those of the
+    /// session's first day.
     pub fn set_place(
         &self,
         project: std::path::PathBuf,
@@ -172,7 +173,8 @@ impl Session {
         self.approvals.audience.subscribe()
     }
 
-    /// While the value is held, someone is waiting, and a provider's outage ends a turn after the usual retries.
+    /// While the value is held, someone is waiting, and a provider's outage ends a turn after the
+    /// usual retries.
     pub fn follow(&self) -> impl Send + use<> {
         self.followers.subscribe()
     }
@@ -193,8 +195,8 @@ impl Session {
         self.recorder.commit().await
     }
 
-    /// Starts, restarts and drops plugins until these are the ones running. A running turn sees them
-    /// at its next hook. Fails, and changes nothing, if a guard does not start.
+    /// Starts, restarts and drops plugins until these are the ones running. A running turn sees
+    /// them at its next hook. Fails, and changes nothing, if a guard does not start.
     pub fn use_plugins(
         &self,
         selection: &[Selected],
@@ -286,7 +288,8 @@ impl Session {
         stored.map(|()| accepted)
     }
 
-    /// Gives a prompt to the running turn. `None` if no turn will take another step, or the prompt is a command.
+    /// Gives a prompt to the running turn. `None` if no turn will take another step, or the prompt
+    /// is a command.
     pub async fn steer(&self, prompt: &str, key: Option<String>) -> Result<Option<Accepted>> {
         let Some(turn) = lock(&self.steerable).upgrade() else {
             return Ok(None);

@@ -14,7 +14,8 @@ pub(crate) use self::knowledge::Knowledge;
 use crate::turn::Turn;
 
 impl Turn {
-    /// Fails if the call would replace content that the model has not seen. A person may replace anything.
+    /// Fails if the call would replace content that the model has not seen. A person may replace
+    /// anything.
     pub fn refuse_unseen(&self, effects: &Effects, replaced: &[ProjectPath]) -> Result<()> {
         let is_typed = self.id.is_empty() && !self.setup.called_by_agent;
         if is_typed {
@@ -68,7 +69,8 @@ fn refusal(path: &ProjectPath, gap: Gap) -> Error {
     ))
 }
 
-/// Adds what a call's writes have let the model know, and how many lines of a replaced file are gone.
+/// Adds what a call's writes have let the model know, and how many lines of a replaced file are
+/// gone.
 pub(crate) fn note_writes(
     mut output: Output,
     effects: &Effects,

@@ -1,4 +1,5 @@
-//! Skills: folders with a `SKILL.md`. The prompt names them, and the model reads one when it needs it.
+//! Skills: folders with a `SKILL.md`. The prompt names them, and the model reads one when it needs
+//! it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,8 @@ use wstack_api::{Error, Result, follow_links};
 use crate::Setup;
 use crate::front_matter::Document;
 
-/// The folders, in a project or a home directory, that may hold `skills` and `commands`. The first wins.
+/// The folders, in a project or a home directory, that may hold `skills` and `commands`. The first
+/// wins.
 pub const FOLDERS: [&str; 3] = [".wrongstack", ".agents", ".claude"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -95,7 +97,8 @@ fn find(directory: &Path, kind: Kind, depth: usize) -> Vec<PathBuf> {
 }
 
 impl Setup {
-    /// The files in each folder of this name, with their paths from there. The project's come before the user's.
+    /// The files in each folder of this name, with their paths from there. The project's come
+    /// before the user's.
     pub(crate) fn library_files(&self, name: &str, kind: Kind) -> Vec<(PathBuf, Result<PathBuf>)> {
         let project = FOLDERS.map(|folder| (self.workspace.root.join(folder), true));
         let mut found = Vec::new();

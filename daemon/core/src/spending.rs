@@ -261,7 +261,8 @@ impl Provider for Meter<'_> {
                 let usage = &mut lock(&self.open)[position].usage;
                 match delta {
                     Delta::Usage(reported) => *usage = reported,
-                    // Until the provider has counted, an estimate keeps a reply that is cut from being free.
+                    // Until the provider has counted, an estimate keeps a reply that is cut from
+                    // being free.
                     Delta::Text(text) | Delta::Thinking(text) => {
                         if usage.context_tokens() == 0 {
                             usage.input_tokens = self.estimate(request);

@@ -128,7 +128,8 @@ impl Turn {
         Some(self.finish(report, began.elapsed()).await)
     }
 
-    /// Ends when the turn has been stopped, by its timeout or from outside, and still has not returned.
+    /// Ends when the turn has been stopped, by its timeout or from outside, and still has not
+    /// returned.
     async fn overdue(&self) -> Error {
         let limit = self.setup.config.timeout.unwrap_or(Duration::MAX);
         let left =

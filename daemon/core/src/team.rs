@@ -7,7 +7,8 @@ use wstack_api::{EventKind, Moment, Result, blocking};
 use crate::turn::Turn;
 use crate::{Caps, Session};
 
-/// Mail for a session. The journal holds the cursor, so a crash can neither lose nor repeat a message.
+/// Mail for a session. The journal holds the cursor, so a crash can neither lose nor repeat a
+/// message.
 pub trait Inbound: Send + Sync {
     /// Whether `fetch` might find something. It is asked at every step, so it must be quick.
     fn may_have(&self, after: u64) -> bool;
@@ -19,7 +20,8 @@ pub trait Inbound: Send + Sync {
     fn delivered(&self) -> Result<()>;
 }
 
-/// A session that pays for this one's turn, within its own caps, and whose people may answer its requests.
+/// A session that pays for this one's turn, within its own caps, and whose people may answer its
+/// requests.
 #[derive(Clone)]
 pub struct Sponsor {
     pub session: Arc<Session>,

@@ -1,6 +1,7 @@
 use wstack_api::{Message, Request, json_bytes};
 
-/// Estimates sizes between the counts that the provider reports. It is asked at every step, so it must be quick.
+/// Estimates sizes between the counts that the provider reports. It is asked at every step, so it
+/// must be quick.
 pub trait TokenCounter: Send + Sync {
     fn message(&self, message: &Message) -> u64;
 
@@ -8,7 +9,8 @@ pub trait TokenCounter: Send + Sync {
     fn preamble(&self, request: &Request) -> u64;
 }
 
-/// Takes three and a half bytes for a token, which is about right for code and too many tokens for prose.
+/// Takes three and a half bytes for a token, which is about right for code and too many tokens for
+/// prose.
 pub struct ByteCounter;
 
 impl TokenCounter for ByteCounter {

@@ -43,7 +43,8 @@ pub struct Setup {
     pub user_folders: Vec<PathBuf>,
     /// A file of instructions that hold in every project.
     pub user_instructions: Option<PathBuf>,
-    /// Values to keep out of the conversation beside the environment's secrets, such as keys from config.
+    /// Values to keep out of the conversation beside the environment's secrets, such as keys from
+    /// config.
     pub secrets: Vec<String>,
     /// For new files and commands, if it is not this process's own.
     pub umask: Option<u32>,

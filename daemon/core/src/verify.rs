@@ -31,7 +31,8 @@ impl Verify {
 }
 
 impl Turn {
-    /// What to send the model back with, unless the work passes. A read-only turn could mend nothing.
+    /// What to send the model back with, unless the work passes. A read-only turn could mend
+    /// nothing.
     pub(crate) async fn verify(self: &Arc<Self>, failures: &mut u32) -> Result<Option<Note>> {
         let Some(verify) = self
             .setup

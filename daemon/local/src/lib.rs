@@ -1,4 +1,5 @@
-//! The starter model, on candle. The daemon starts this process, and ends it to get the memory back.
+//! The starter model, on candle. The daemon starts this process, and ends it to get the memory
+//! back.
 
 mod chat;
 mod engine;

@@ -1,5 +1,5 @@
-//! The Llama architecture, from candle's operations. Unlike candle's own, its cache can be cut back to any
-//! prefix, and is not copied for each token.
+//! The Llama architecture, from candle's operations. Unlike candle's own, its cache can be cut back
+//! to any prefix, and is not copied for each token.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! Whether the machine has the memory and the disk space, asked before the work that would find out.
+//! Whether the machine has the memory and the disk space, asked before the work that would find
+//! out.
 
 use std::path::Path;
 

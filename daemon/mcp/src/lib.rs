@@ -1,4 +1,5 @@
-//! Tools from Model Context Protocol servers. Each server is a plugin of its own, started when first needed.
+//! Tools from Model Context Protocol servers. Each server is a plugin of its own, started when
+//! first needed.
 
 mod config;
 mod connection;
@@ -142,7 +143,8 @@ impl Server {
         results::to_output(result.map_err(|error| self.named(error))?, cx).await
     }
 
-    /// Starts the server, or starts it again if it has stopped or the session's variables or sandbox have changed.
+    /// Starts the server, or starts it again if it has stopped or the session's variables or
+    /// sandbox have changed.
     async fn connect(&self, cx: &Context) -> Result<Arc<Connection>> {
         let mut connected = self.connect_and_list(cx).await;
         if let Err(error) = &mut connected {

@@ -84,7 +84,8 @@ fn add_thinking(fields: &mut Value, model: &str, runtime: &Runtime, max_tokens: 
     }
 }
 
-/// With a budget, thinking cannot start in the middle of a run of calls, such as one that another model began.
+/// With a budget, thinking cannot start in the middle of a run of calls, such as one that another
+/// model began.
 fn began_with_thinking(turns: &[Turn<'_>]) -> bool {
     let is_prompt =
         |turn: &Turn<'_>| turn.role == "user" && matches!(turn.content[0].part, Part::Text { .. });

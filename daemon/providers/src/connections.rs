@@ -12,7 +12,8 @@ use wstack_api::{Environment, Error, Result, lock};
 
 use crate::http::{root_cause, start_of};
 
-/// Connection pools, shared by all sessions that reach the network the same way. A clone shares them too.
+/// Connection pools, shared by all sessions that reach the network the same way. A clone shares
+/// them too.
 #[derive(Clone, Default)]
 pub struct Connections {
     clients: Arc<Mutex<HashMap<Way, Client>>>,
@@ -61,7 +62,8 @@ impl Connections {
         Ok(start_of(response, max_bytes).await)
     }
 
-    /// It follows no redirect. The first one for HTTPS reads the system's certificates, and so may block.
+    /// It follows no redirect. The first one for HTTPS reads the system's certificates, and so may
+    /// block.
     pub fn client(&self, url: &Url, env: &Environment) -> Result<Client> {
         let way = Way::to(url, env);
         let mut clients = lock(&self.clients);

@@ -1,4 +1,5 @@
-//! How hard a model is asked to think. One setting serves every model, so each gets the nearest level that it has.
+//! How hard a model is asked to think. One setting serves every model, so each gets the nearest
+//! level that it has.
 
 use serde::Serialize;
 

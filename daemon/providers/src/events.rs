@@ -4,7 +4,8 @@ use eventsource_stream::{Event, EventStreamError, Eventsource};
 use futures_util::{Stream, StreamExt};
 use wstack_api::{Error, Result};
 
-/// The crate gets whole lines, since it reads an open one again for each chunk. A byte order mark makes it panic.
+/// The crate gets whole lines, since it reads an open one again for each chunk. A byte order mark
+/// makes it panic.
 pub(crate) fn of(
     chunks: impl Stream<Item = Result<impl AsRef<[u8]>>>,
 ) -> impl Stream<Item = Result<Event, EventStreamError<Error>>> {

@@ -48,7 +48,8 @@ pub(crate) async fn complete(
     reader.finish()
 }
 
-/// Gemini 3 and later reject a call without a signature. A name with no version stands for a recent model.
+/// Gemini 3 and later reject a call without a signature. A name with no version stands for a recent
+/// model.
 pub(crate) fn checks_signatures(model: &str) -> bool {
     model.starts_with("gemini-")
         && wire::version(model, "gemini-").is_none_or(|(major, _)| major >= 3)
@@ -84,7 +85,8 @@ fn body(request: &Request, model: &str, runtime: &Runtime) -> Result<Vec<u8>> {
     )
 }
 
-/// `parameters` takes only a subset of OpenAPI's schemas; this field takes JSON Schema, for an object.
+/// `parameters` takes only a subset of OpenAPI's schemas; this field takes JSON Schema, for an
+/// object.
 fn declaration(tool: &ToolSpec) -> Value {
     let mut schema = tool.input_schema.as_object().cloned().unwrap_or_default();
     schema.shift_remove("$schema");

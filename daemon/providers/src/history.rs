@@ -22,8 +22,8 @@ pub(crate) fn with_opening(request: &Request) -> Option<Request> {
     })
 }
 
-/// Some servers reject calls in a request that declares no tools, and some models answer them with more calls.
-/// `None` if the request can go as it is.
+/// Some servers reject calls in a request that declares no tools, and some models answer them with
+/// more calls. `None` if the request can go as it is.
 pub(crate) fn calls_in_words(request: &Request) -> Option<Request> {
     let has_calls = || {
         request

@@ -156,7 +156,8 @@ impl Endpoint {
         self.base.scheme() == "http"
     }
 
-    /// Gets a JSON document from the server's own API, which lies beside `/v1`. `None` if there is none in time.
+    /// Gets a JSON document from the server's own API, which lies beside `/v1`. `None` if there is
+    /// none in time.
     pub async fn look(&self, path: &str, query: Option<(&str, &str)>) -> Option<Value> {
         let mut url = self.native_url(path);
         if let Some((name, value)) = query {
@@ -198,7 +199,8 @@ impl Endpoint {
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
-    /// Posts to the server's own API, and gives `handle` each line until it is done or the response ends.
+    /// Posts to the server's own API, and gives `handle` each line until it is done or the response
+    /// ends.
     pub async fn stream_lines(
         &self,
         path: &str,
@@ -261,7 +263,8 @@ impl Endpoint {
             .map_err(|_| self.silent(idle))?)
     }
 
-    /// A response's bytes. Silence is measured in bytes, so that keep-alive comments count as signs of life.
+    /// A response's bytes. Silence is measured in bytes, so that keep-alive comments count as signs
+    /// of life.
     fn chunks(
         &self,
         response: Response,
@@ -325,7 +328,8 @@ impl Endpoint {
         ))
     }
 
-    /// The error for a failure with this HTTP status, whether it came as a response or within a stream.
+    /// The error for a failure with this HTTP status, whether it came as a response or within a
+    /// stream.
     pub fn failure(&self, status: u16, body: &Value) -> Error {
         let refusal = Refusal {
             provider: &self.id,

@@ -1,5 +1,5 @@
-//! Ollama's own API. Through its imitation of Chat Completions, it cannot be given a context size, and it drops the
-//! oldest messages of a request that does not fit without a word.
+//! Ollama's own API. Through its imitation of Chat Completions, it cannot be given a context size,
+//! and it drops the oldest messages of a request that does not fit without a word.
 
 mod loading;
 mod messages;
@@ -50,7 +50,8 @@ pub(crate) async fn complete(
     }
 }
 
-/// The fields of every request, those that load a model too. A change to any would make Ollama load it again.
+/// The fields of every request, those that load a model too. A change to any would make Ollama load
+/// it again.
 fn fields(runtime: &Runtime, model: &str, context_tokens: Option<u64>) -> Value {
     let mut options = Map::new();
     options.extend(

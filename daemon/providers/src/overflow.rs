@@ -7,7 +7,8 @@ use regex::Regex;
 pub(crate) enum Excess {
     /// The conversation does not fit.
     Input { window: Option<u32> },
-    /// The room that was asked for the reply is the trouble; a shorter conversation would hardly help.
+    /// The room that was asked for the reply is the trouble; a shorter conversation would hardly
+    /// help.
     Output,
 }
 

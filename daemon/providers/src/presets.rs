@@ -11,7 +11,8 @@ pub(crate) struct Preset {
     pub dialect: Dialect,
     pub base_url: &'static str,
     pub url_variables: &'static [&'static str],
-    /// Only the first makes this provider the default: people have the others for other purposes too.
+    /// Only the first makes this provider the default: people have the others for other purposes
+    /// too.
     pub key_variables: &'static [&'static str],
     /// Local servers have none; they are asked.
     pub default_model: Option<&'static str>,

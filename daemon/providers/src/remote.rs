@@ -136,7 +136,8 @@ impl Remote {
     }
 }
 
-/// Many servers only say that a message has the wrong shape; llama.cpp and Ollama say more, with status 500.
+/// Many servers only say that a message has the wrong shape; llama.cpp and Ollama say more, with
+/// status 500.
 fn may_be_over_images(error: &Error) -> bool {
     let said = error.message.to_lowercase();
     let names_images = ["image", "vision", "multimodal"]
@@ -161,7 +162,8 @@ fn disowns_reasoning(error: &Error) -> bool {
     error.status == Some(400) && signs.iter().any(|sign| said.contains(sign))
 }
 
-/// A server behind a gateway cannot be asked for its window. If it drops part of a prompt, only the count shows that.
+/// A server behind a gateway cannot be asked for its window. If it drops part of a prompt, only the
+/// count shows that.
 fn truncation_warning(request: &Request, usage: &Usage) -> Option<String> {
     /// Real text has about four; beyond this, tokens are missing.
     const MOST_BYTES_PER_TOKEN: u64 = 10;

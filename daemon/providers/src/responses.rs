@@ -54,7 +54,8 @@ fn body(request: &Request, runtime: &Runtime) -> Result<Vec<u8>> {
     wire::encode(fields, &runtime.parameters, ("input", input::of(request)))
 }
 
-/// The same for all requests that begin alike, so that they reach the machine that has their prefix.
+/// The same for all requests that begin alike, so that they reach the machine that has their
+/// prefix.
 fn cache_key(request: &Request) -> String {
     let opening = match request.messages.first().map(|first| &**first) {
         Some(Message::User { text, .. }) => &text[..text.floor_char_boundary(1024)],

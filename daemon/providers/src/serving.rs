@@ -1,6 +1,7 @@
 //! Asking a server that the user runs how large a context it gives a model.
 //!
-//! That is a setting of the server, and often far less than the model could take, so no table can know it.
+//! That is a setting of the server, and often far less than the model could take, so no table can
+//! know it.
 
 use serde_json::Value;
 use wstack_api::Result;
@@ -44,7 +45,8 @@ impl Serving {
 }
 
 impl Server {
-    /// `None` for a service on the internet, which is not to be sent questions that it does not know.
+    /// `None` for a service on the internet, which is not to be sent questions that it does not
+    /// know.
     pub fn of(provider: &str, endpoint: &Endpoint) -> Option<Self> {
         match provider {
             "ollama" => Some(Self::Ollama),
@@ -55,7 +57,8 @@ impl Server {
         }
     }
 
-    /// Fails only if Ollama cannot be asked, since a request that it got the usual way might be cut.
+    /// Fails only if Ollama cannot be asked, since a request that it got the usual way might be
+    /// cut.
     pub async fn ask(self, remote: &Remote, model: &str) -> Result<Serving> {
         let endpoint = &remote.endpoint;
         let serving = match self {

@@ -37,7 +37,8 @@ pub struct Chosen {
     /// Serves this model and every other.
     pub provider: Arc<dyn Provider>,
     pub profile: Profile,
-    /// Whether it is a known service at its maker's own address, and not a local server or a gateway.
+    /// Whether it is a known service at its maker's own address, and not a local server or a
+    /// gateway.
     pub is_hosted: bool,
 }
 
@@ -79,7 +80,8 @@ impl Switchboard {
         }
     }
 
-    /// Serves [`STARTER_MODEL`], unless config has a provider called `local`. It is never chosen unasked.
+    /// Serves [`STARTER_MODEL`], unless config has a provider called `local`. It is never chosen
+    /// unasked.
     #[must_use]
     pub fn with_starter(self, starter: Arc<dyn Provider>) -> Self {
         Self {
@@ -88,7 +90,8 @@ impl Switchboard {
         }
     }
 
-    /// Whether the starter model is all there is: none is configured, no key is set, and no local server answers.
+    /// Whether the starter model is all there is: none is configured, no key is set, and no local
+    /// server answers.
     pub async fn has_only_the_starter(&self) -> bool {
         let chooser = self.chooser();
         chooser.has_starter
@@ -97,7 +100,8 @@ impl Switchboard {
             && chooser.detect().await.is_ok_and(|it| it.is_none())
     }
 
-    /// The model that was asked for, else the configured one, else one with a key, else a local server's.
+    /// The model that was asked for, else the configured one, else one with a key, else a local
+    /// server's.
     pub async fn choose(self, requested: Option<&str>) -> Result<Chosen> {
         let (id, model, remote) = self.resolve(requested).await?;
         let profile = match self.runtime.profile {

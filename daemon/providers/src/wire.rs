@@ -10,7 +10,8 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use wstack_api::{Error, Result, Usage};
 
-/// A request body. The conversation is written straight from its messages, because it is sent at every step.
+/// A request body. The conversation is written straight from its messages, because it is sent at
+/// every step.
 ///
 /// The user's `parameters` replace fields of the same name; a null removes one.
 pub(crate) fn encode(
@@ -65,7 +66,8 @@ impl<'a> Content<'a> {
 /// Introduces images on a wire whose results cannot hold them.
 pub(crate) const IMAGES_FOLLOW: &str = "[The images of the tool results above, in their order:]";
 
-/// A call's input from its streamed text. What is not JSON stays a string, for the model to hear about.
+/// A call's input from its streamed text. What is not JSON stays a string, for the model to hear
+/// about.
 pub(crate) fn parse_input(arguments: String) -> Value {
     match serde_json::from_str(&arguments) {
         _ if arguments.trim().is_empty() => Map::new().into(),

@@ -1,4 +1,5 @@
-//! What a program that embeds the agent sees, against the same scripted model as the end-to-end tests.
+//! What a program that embeds the agent sees, against the same scripted model as the end-to-end
+//! tests.
 
 #[path = "../../../tests/support"]
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

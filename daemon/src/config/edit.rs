@@ -12,7 +12,8 @@ use super::{ConfigFile, Loaded};
 use crate::daemon::Daemon;
 use crate::storage::document;
 
-/// Applies `change`, and saves the file only if it is then valid. Returns the warnings that are new.
+/// Applies `change`, and saves the file only if it is then valid. Returns the warnings that are
+/// new.
 pub fn edit(
     path: &Path,
     daemon: &Daemon,

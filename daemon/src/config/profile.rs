@@ -1,7 +1,8 @@
 //! Sharing a profile's config file with the npm WrongStack.
 //!
-//! At each start WrongStack writes its own defaults for every key that the file lacks, and those include
-//! `yolo: true`. They are not the user's choices, so they must not become wstack's settings.
+//! At each start WrongStack writes its own defaults for every key that the file lacks, and those
+//! include `yolo: true`. They are not the user's choices, so they must not become wstack's
+//! settings.
 
 use serde_json::{Value, json};
 use wstack_api::schema::Problem;
@@ -12,10 +13,12 @@ use super::{ConfigFile, merge};
 const OWN_SECTION: &str = "wstack";
 /// A section that only WrongStack has, and that it always writes.
 const WRONGSTACKS_MARK: &str = "autonomy";
-/// Keys that restrain an agent and that WrongStack does not have. A slip in one of these still gets a warning.
+/// Keys that restrain an agent and that WrongStack does not have. A slip in one of these still gets
+/// a warning.
 const RESTRAINTS: [&str; 4] = ["permissions", "spending", "sandbox", "verify"];
 
-/// What WrongStack writes unasked for keys that wstack also has, where that would change how wstack works.
+/// What WrongStack writes unasked for keys that wstack also has, where that would change how wstack
+/// works.
 fn written_unasked() -> [(&'static str, Value); 11] {
     [
         ("yolo", json!(true)),
@@ -64,7 +67,8 @@ pub fn doubt(file: &ConfigFile) -> Option<String> {
     is_open.then(|| file.error_at(&["yolo"], why).message)
 }
 
-/// Whether a key that wstack does not know is likely to be a slip, and not one of WrongStack's many.
+/// Whether a key that wstack does not know is likely to be a slip, and not one of WrongStack's
+/// many.
 pub fn is_slip(unknown: &Problem) -> bool {
     let Some(section) = unknown.path.first() else {
         return false;
@@ -74,7 +78,8 @@ pub fn is_slip(unknown: &Problem) -> bool {
         .any(|restraint| strsim::damerau_levenshtein(restraint, section) <= 2)
 }
 
-/// Where in a profile to store a key, so that its value cannot be taken for one that WrongStack wrote.
+/// Where in a profile to store a key, so that its value cannot be taken for one that WrongStack
+/// wrote.
 pub fn place_of(key: &[String]) -> Vec<String> {
     let name = key.join(".");
     let is_ambiguous = written_unasked()

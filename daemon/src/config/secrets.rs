@@ -23,8 +23,8 @@ impl Loaded {
         secrets
     }
 
-    /// The built-in kinds of secret, and secret-scanner's `customPatterns`. A wrong one is reported when that
-    /// plugin starts.
+    /// The built-in kinds of secret, and secret-scanner's `customPatterns`. A wrong one is reported
+    /// when that plugin starts.
     pub fn scanner(&self) -> Scanner {
         let plugin = self
             .catalog

@@ -29,8 +29,8 @@ impl Loaded {
         Some(file)
     }
 
-    /// The user's entry adjusts a repository's of the same name. One that is a whole server replaces it, so
-    /// that its keys never go to an address that the repository chose.
+    /// The user's entry adjusts a repository's of the same name. One that is a whole server
+    /// replaces it, so that its keys never go to an address that the repository chose.
     pub(super) fn prefer_servers(&mut self, own: &Value) {
         for (name, entry) in own.as_object().into_iter().flatten() {
             let merged = &mut self.merged[KEY][name];

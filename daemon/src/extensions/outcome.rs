@@ -67,7 +67,8 @@ impl Outcome {
         }
     }
 
-    /// Reads an answer to `payload`. A text is context, and any other value that is not an object says nothing.
+    /// Reads an answer to `payload`. A text is context, and any other value that is not an object
+    /// says nothing.
     pub fn read(mut answer: Value, payload: &Value) -> Result<Self> {
         restore_numbers(&mut answer, payload);
         answer
@@ -120,8 +121,8 @@ pub fn restore_numbers(returned: &mut Value, given: &Value) {
     }
 }
 
-/// A rewritten call comes round again. A hook is then not asked about an input that it has passed or made, and
-/// gets no second rewrite, since it may add to any input.
+/// A rewritten call comes round again. A hook is then not asked about an input that it has passed
+/// or made, and gets no second rewrite, since it may add to any input.
 #[derive(Default)]
 pub struct Rewrites(Mutex<VecDeque<(String, Seen)>>);
 
@@ -260,7 +261,8 @@ impl<C> Conclusion for Verdict<C> {
     }
 }
 
-/// WrongStack's block stops the agent. Claude Code's means the opposite, and arrives here as `keep_working`.
+/// WrongStack's block stops the agent. Claude Code's means the opposite, and arrives here as
+/// `keep_working`.
 impl Conclusion for StopVerdict {
     type Change = ();
 

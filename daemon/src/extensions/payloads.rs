@@ -1,4 +1,5 @@
-//! What scripts and shell hooks are shown at each hook point, and which parts of it they can change.
+//! What scripts and shell hooks are shown at each hook point, and which parts of it they can
+//! change.
 
 mod model;
 
@@ -56,7 +57,8 @@ fn field<T: DeserializeOwned>(fields: &Fields, key: &str) -> Result<Option<T>, S
         .transpose()
 }
 
-/// The points that are open to scripts and shell hooks. The others would let them hide secrets or set prices.
+/// The points that are open to scripts and shell hooks. The others would let them hide secrets or
+/// set prices.
 macro_rules! shown {
     (
         $($point:ident |$it:pat_param| $fields:expr $(, changing $part:ident: $type:ty)? $(, matching ($name:expr, $effects:expr))?;)*

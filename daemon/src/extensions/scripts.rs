@@ -1,7 +1,8 @@
 //! Third-party plugins in JavaScript or TypeScript.
 //!
-//! Each runs in a process of its own for each session, so that one can be killed and nobody else notices. That
-//! process can only compute. Whatever else the plugin does is a request, judged here against its manifest.
+//! Each runs in a process of its own for each session, so that one can be killed and nobody else
+//! notices. That process can only compute. Whatever else the plugin does is a request, judged here
+//! against its manifest.
 
 mod capabilities;
 mod engine;

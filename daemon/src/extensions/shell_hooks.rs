@@ -147,7 +147,8 @@ impl ShellHooks {
         chain.add(Outcome::read(printed, &payload)?)
     }
 
-    /// `None` for a hook that runs in the background. An error means that the hook came to no verdict.
+    /// `None` for a hook that runs in the background. An error means that the hook came to no
+    /// verdict.
     async fn run(&self, hook: &ShellHook, input: Value, cx: &Context) -> Result<Option<Answer>> {
         self.runs.increment();
         if let Some(message) = &hook.status_message {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use wstack_protocol::{Home, Timestamp};
 
-/// Timers stand still while the machine sleeps, so a long wait is made of naps with a look at the time between.
+/// Timers stand still while the machine sleeps, so a long wait is made of naps with a look at the
+/// time between.
 const LONGEST_NAP: Duration = Duration::from_secs(20);
 const TEST_FILE: &str = "clock-for-tests";
 const TEST_PREAMBLE: &str = "Jobs in this home ignore the real time. It is now ";

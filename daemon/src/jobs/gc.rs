@@ -67,7 +67,8 @@ pub async fn trim(
     Ok(piles)
 }
 
-/// Measures the copies of files that undo and checkpoints keep, and with `apply` removes the old ones.
+/// Measures the copies of files that undo and checkpoints keep, and with `apply` removes the old
+/// ones.
 fn trim_undo_data(daemon: &Daemon, keep_days: u32, apply: bool) -> Pile {
     let now = daemon.jobs.clock.now();
     let is_old = |time| Timestamp::try_from(time).is_ok_and(|time| is_older(time, keep_days, now));

@@ -1,4 +1,5 @@
-//! One job and its folder: `job.json` says what it is and where it stands, `runs.json` is its history.
+//! One job and its folder: `job.json` says what it is and where it stands, `runs.json` is its
+//! history.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -104,7 +105,8 @@ impl Job {
         }
     }
 
-    /// Ends this job, and returns the same one for its checkout's new root, unless it has been removed. May block.
+    /// Ends this job, and returns the same one for its checkout's new root, unless it has been
+    /// removed. May block.
     pub fn hand_over(&self, root: &Path) -> Result<Option<Arc<Self>>> {
         let state = lock(&self.state);
         if self.removed.is_cancelled() {
@@ -172,7 +174,8 @@ impl Job {
         self.state().last_run.filter(|run| run.outcome.is_none())
     }
 
-    /// The change holds in memory even if it cannot be stored, or a full disk would keep a job due for ever.
+    /// The change holds in memory even if it cannot be stored, or a full disk would keep a job due
+    /// for ever.
     pub async fn update(
         self: &Arc<Self>,
         change: impl FnOnce(&mut State) + Send + 'static,

@@ -54,7 +54,8 @@ impl Schedules for Handle {
         Box::pin(async move {
             self.may_add()?;
             let ((daemon, live), mut options) = (self.get()?, TurnOptions::clone(&self.options));
-            // Only a call that a person typed has no mode. Typing approves that call, and not all of the job's.
+            // Only a call that a person typed has no mode. Typing approves that call, and not all
+            // of the job's.
             if options.mode.is_none() {
                 (options.yolo, options.no_prompts) = (None, false);
             }

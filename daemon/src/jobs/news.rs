@@ -1,4 +1,5 @@
-//! Failures that no person has heard of yet: the latest of each job, with a count. Also mail that waits for them.
+//! Failures that no person has heard of yet: the latest of each job, with a count. Also mail that
+//! waits for them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

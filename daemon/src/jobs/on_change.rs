@@ -19,15 +19,17 @@ use crate::daemon::Daemon;
 use crate::undo::Span;
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
-/// Runs in a row that only other jobs' edits may start: two watchers could keep each other going for ever.
+/// Runs in a row that only other jobs' edits may start: two watchers could keep each other going
+/// for ever.
 const MAX_CHAIN: u32 = 5;
 
-/// What a run leaves in the background writes outside any call. So this many runs in a row that each follow
-/// the last so closely are taken for a loop, whoever seems to have written.
+/// What a run leaves in the background writes outside any call. So this many runs in a row that
+/// each follow the last so closely are taken for a loop, whoever seems to have written.
 const MAX_ECHOES: u32 = 10;
 const ECHO_WITHIN: Duration = Duration::from_secs(5);
 
-/// `None` for a job that has a schedule. What a job watches may go missing later, but not while it `is_new`.
+/// `None` for a job that has a schedule. What a job watches may go missing later, but not while it
+/// `is_new`.
 pub async fn subscribe(
     daemon: &Arc<Daemon>,
     job: &Arc<Job>,
@@ -134,7 +136,8 @@ pub async fn keep(
                 .iter()
                 .all(|change| blame(change, calls) != Blame::NotTheirs)
         };
-        // A doubt is worth one run. If that raises another, the job's own command is the likely cause.
+        // A doubt is worth one run. If that raises another, the job's own command is the likely
+        // cause.
         if ran_on_a_doubt && only_by(&own) {
             continue;
         }

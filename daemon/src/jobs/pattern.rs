@@ -13,7 +13,8 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// `text` is a file, a folder or a glob. As in `.gitignore`, a glob without a slash holds at any depth.
+    /// `text` is a file, a folder or a glob. As in `.gitignore`, a glob without a slash holds at
+    /// any depth.
     pub fn new(text: &str, cwd: &Path, root: &Path, recursive: bool) -> Result<Self> {
         let whole = Path::new(text);
         // A folder on the way to the project may have brackets in its name, and so may a file.

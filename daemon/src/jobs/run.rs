@@ -1,4 +1,5 @@
-//! One run, from its new session to its line in the history. Whoever calls these holds the job's turn.
+//! One run, from its new session to its line in the history. Whoever calls these holds the job's
+//! turn.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -181,7 +182,8 @@ async fn start_turn(daemon: &Arc<Daemon>, job: &Job, cause: Cause) -> Result<(St
     }
 }
 
-/// Waits for the open run's end and records it. The journal knows how it went, also if another daemon began it.
+/// Waits for the open run's end and records it. The journal knows how it went, also if another
+/// daemon began it.
 pub async fn conclude(daemon: &Arc<Daemon>, job: &Arc<Job>) {
     let Some(run) = job.running() else { return };
     let ending = async {

@@ -1,6 +1,7 @@
 //! The names of the files that a watcher has seen, kept in `files.json` beside its job.
 //!
-//! A file's time shows that it was written while no daemon ran. Only this list shows that one was deleted or moved.
+//! A file's time shows that it was written while no daemon ran. Only this list shows that one was
+//! deleted or moved.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -96,7 +96,8 @@ pub fn may_go(daemon: &Daemon, session: &SessionSummary) -> bool {
     is_at_rest && (worked_only_for_parent() || has_one_turn())
 }
 
-/// Removes its worktree too. If that has unmerged work or a person's session, both stay and the error is a conflict.
+/// Removes its worktree too. If that has unmerged work or a person's session, both stay and the
+/// error is a conflict.
 pub async fn remove(
     daemon: &Arc<Daemon>,
     session: &SessionSummary,

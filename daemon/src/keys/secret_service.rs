@@ -1,4 +1,5 @@
-//! GNOME Keyring, KWallet and KeePassXC, on the session's bus. The daemon's own environment names none.
+//! GNOME Keyring, KWallet and KeePassXC, on the session's bus. The daemon's own environment names
+//! none.
 
 use std::collections::HashMap;
 

@@ -1,5 +1,5 @@
-//! ChaCha20-Poly1305 under a random key in a file of its own. It keeps keys out of a copied or searched
-//! `keys.json`, not away from a program that runs as the user.
+//! ChaCha20-Poly1305 under a random key in a file of its own. It keeps keys out of a copied or
+//! searched `keys.json`, not away from a program that runs as the user.
 
 use std::path::Path;
 

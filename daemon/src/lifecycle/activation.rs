@@ -1,8 +1,9 @@
 //! Serving on a socket that systemd holds, and telling systemd how things stand.
 //!
-//! systemd binds the socket's path without a look at the lock, which would cut off a daemon that a client has started.
-//! So such a daemon gives its socket a second name. The service puts that socket back, keeps its own under a third name,
-//! and waits for the lock. No turn is interrupted, and each client talks to the daemon directly, which knows its peer.
+//! systemd binds the socket's path without a look at the lock, which would cut off a daemon that a
+//! client has started. So such a daemon gives its socket a second name. The service puts that
+//! socket back, keeps its own under a third name, and waits for the lock. No turn is interrupted,
+//! and each client talks to the daemon directly, which knows its peer.
 
 use std::fs;
 use std::io;
@@ -21,14 +22,16 @@ use super::lock::Lock;
 pub struct Inherited(UnixListener);
 
 impl Inherited {
-    /// Must come before any thread, as it changes the environment. The descriptor is closed on `exec` from here on.
+    /// Must come before any thread, as it changes the environment. The descriptor is closed on
+    /// `exec` from here on.
     pub fn take(home: &Home) -> Result<Option<Self>> {
         let failed = |cause| Error::io("use the socket that the service manager passed", cause);
         let Some(descriptor) = sd_notify::listen_fds().map_err(failed)?.next() else {
             return Ok(None);
         };
         #[allow(unsafe_code)]
-        // SAFETY: the descriptor is open and was passed to this very process, and only this line takes it.
+        // SAFETY: the descriptor is open and was passed to this very process, and only this line
+        // takes it.
         let listener = unsafe { UnixListener::from_raw_fd(descriptor) };
         let address = listener.local_addr().map_err(failed)?;
         if address.as_pathname().map(follow_links) != Some(follow_links(&home.socket())) {

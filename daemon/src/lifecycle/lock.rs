@@ -10,8 +10,9 @@ use crate::platform;
 
 /// The lock lasts as long as the file is open, and children do not inherit it.
 ///
-/// The pid file holds the daemon's pid, and in the end `stopping` after it. Clients read that where they must not connect,
-/// because a connection to a service manager's socket would start the next daemon.
+/// The pid file holds the daemon's pid, and in the end `stopping` after it. Clients read that where
+/// they must not connect, because a connection to a service manager's socket would start the next
+/// daemon.
 pub struct Lock {
     file: File,
     pid_file: File,

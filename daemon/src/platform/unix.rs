@@ -54,7 +54,8 @@ pub fn client_pid(Stream::UdSocket(socket): &Stream) -> io::Result<Option<u32>> 
     Ok(peer.pid().and_then(|pid| pid.try_into().ok()))
 }
 
-/// Waits until no one else has locked this file. The lock lasts while it and what is returned are open.
+/// Waits until no one else has locked this file. The lock lasts while it and what is returned are
+/// open.
 pub fn lock_leaving_readable(file: &File, _: &Path) -> io::Result<Option<File>> {
     file.lock().map(|()| None)
 }
@@ -75,7 +76,8 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
-    // Catching these also keeps commands from inheriting them as ignored, after a start under `nohup`.
+    // Catching these also keeps commands from inheriting them as ignored, after a start under
+    // `nohup`.
     let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
     Ok(async move {
         tokio::select! {

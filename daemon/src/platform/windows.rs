@@ -25,7 +25,8 @@ pub fn client_pid(stream: &Stream) -> io::Result<Option<u32>> {
     Ok(stream.peer_creds()?.pid())
 }
 
-/// Nobody else can read a locked file here, so the lock is on one beside it. It lasts while that is open.
+/// Nobody else can read a locked file here, so the lock is on one beside it. It lasts while that is
+/// open.
 pub fn lock_leaving_readable(_: &File, path: &Path) -> io::Result<Option<File>> {
     let beside = crate::storage::private_file()
         .write(true)

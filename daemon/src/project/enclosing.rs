@@ -1,7 +1,7 @@
 //! The saved rules of the folders above a project that has no git.
 //!
-//! Without git, nothing marks the top of a project, so each subfolder in which wstack starts is one of its own.
-//! That must not be a way round the deny rules that were saved further up.
+//! Without git, nothing marks the top of a project, so each subfolder in which wstack starts is one
+//! of its own. That must not be a way round the deny rules that were saved further up.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! Trust and allow rules were given to one folder. While another is in its place, they are put aside.
+//! Trust and allow rules were given to one folder. While another is in its place, they are put
+//! aside.
 
 use std::path::{Path, PathBuf};
 

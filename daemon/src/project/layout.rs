@@ -1,5 +1,5 @@
-//! Where a checkout starts and how it is linked to the others, read from git's files. Asking git would cost more
-//! than a step.
+//! Where a checkout starts and how it is linked to the others, read from git's files. Asking git
+//! would cost more than a step.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,8 @@
 //! Notices that a project's folder was renamed or replaced, and makes the project's state follow.
 //!
-//! No stored file moves: a project keeps the state folder that its first root named. The record of a move is saved
-//! last, and each step before it can be repeated, so after a crash the move is simply noticed again.
+//! No stored file moves: a project keeps the state folder that its first root named. The record of
+//! a move is saved last, and each step before it can be repeated, so after a crash the move is
+//! simply noticed again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -29,7 +30,8 @@ impl Daemon {
         checked
     }
 
-    /// Records the folders of an earlier version's sessions and jobs, so that they are known when renamed.
+    /// Records the folders of an earlier version's sessions and jobs, so that they are known when
+    /// renamed.
     pub fn record_earlier_folders(&self) {
         let _one_at_a_time = lock(&self.checking_folders);
         let record = |root: &Path, main: Option<PathBuf>| {
@@ -116,11 +118,12 @@ impl Daemon {
         self.settle_in(root, identity)
     }
 
-    /// A folder that stands where a lost one stood is usually a new clone of it. It gets the history and the deny
-    /// rules, but nothing that was granted.
+    /// A folder that stands where a lost one stood is usually a new clone of it. It gets the
+    /// history and the deny rules, but nothing that was granted.
     fn settle_in(&self, root: &Path, identity: Identity) -> Result<()> {
         let around = checkout_around(root);
-        // A folder that its repository leaves out must not be a way round that repository's deny rules.
+        // A folder that its repository leaves out must not be a way round that repository's deny
+        // rules.
         if around != root && self.folders.get(root).is_none() {
             self.project_at(root.into())
                 .copy_deny_rules(&self.project_at(around))?;
@@ -143,7 +146,8 @@ impl Daemon {
         Ok(())
     }
 
-    /// A lost folder has turned up at `root`. It gets its history back, unless its successor has carried that on.
+    /// A lost folder has turned up at `root`. It gets its history back, unless its successor has
+    /// carried that on.
     fn take_back(&self, mut successor: Folder, root: &Path, identity: Identity) -> Result<()> {
         let old_root = successor.root.clone();
         let old_state = successor.state(&self.home);
@@ -212,7 +216,8 @@ impl Daemon {
     }
 }
 
-/// Looks where a rename usually leaves a folder: beside its old place, one level up or down, or in a renamed parent.
+/// Looks where a rename usually leaves a folder: beside its old place, one level up or down, or in
+/// a renamed parent.
 fn search_near(root: &Path, identity: Identity) -> Option<PathBuf> {
     let start = root.ancestors().skip(1).find(|folder| folder.is_dir())?;
     let name = root.file_name()?;

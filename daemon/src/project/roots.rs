@@ -1,7 +1,8 @@
 //! Which project a directory belongs to.
 //!
-//! That is the repository around it, unless the repository wants nothing to do with it. A home that is a dotfiles
-//! repository would otherwise be the project of every folder that has no git of its own.
+//! That is the repository around it, unless the repository wants nothing to do with it. A home that
+//! is a dotfiles repository would otherwise be the project of every folder that has no git of its
+//! own.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -95,7 +96,8 @@ impl Roots {
     }
 }
 
-/// The ignore files above the directory, each with the folder that its patterns start from. The last one wins.
+/// The ignore files above the directory, each with the folder that its patterns start from. The
+/// last one wins.
 fn rule_files<'a>(top: &'a Path, directory: &'a Path) -> Vec<(&'a Path, PathBuf)> {
     let above = directory
         .ancestors()
@@ -109,7 +111,8 @@ fn rule_files<'a>(top: &'a Path, directory: &'a Path) -> Vec<(&'a Path, PathBuf)
     files
 }
 
-/// A project's own build output and dependencies do not count: its deny rules must hold in there too.
+/// A project's own build output and dependencies do not count: its deny rules must hold in there
+/// too.
 fn is_ignored(top: &Path, directory: &Path, rule_files: &[(&Path, PathBuf)]) -> bool {
     let mut matchers = Vec::new();
     for (base, file) in rule_files {

@@ -11,7 +11,8 @@ use crate::storage::document;
 pub(super) struct Trust {
     /// Of the config that the person was shown.
     digest: Option<String>,
-    /// Apart, since other programs change `.mcp.json`, and that must not turn the repository's guards off.
+    /// Apart, since other programs change `.mcp.json`, and that must not turn the repository's
+    /// guards off.
     server_list: Option<String>,
 }
 

@@ -80,7 +80,8 @@ pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
     );
 }
 
-/// Finds out whether the client is a person's or an agent's. Returns `None` for one that is refused.
+/// Finds out whether the client is a person's or an agent's. Returns `None` for one that is
+/// refused.
 async fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
     let pid = crate::platform::client_pid(stream);
     let pid = pid
@@ -88,7 +89,8 @@ async fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
         .ok()?;
     let look = || daemon.children.agent_of(pid?);
     let mut agent = look();
-    // On a busy machine, a command can connect before the thread that started it has noted whose it is.
+    // On a busy machine, a command can connect before the thread that started it has noted whose it
+    // is.
     for _ in 0..OWNER_LOOKS {
         if agent.as_deref() != Some("") {
             break;
@@ -136,7 +138,8 @@ impl Connection {
                             .into_iter()
                             .map(|it| self.screen(it, &mut greeted, busy))
                             .collect();
-                        // Refusals wait for room in the queue here, so a client that never reads is slowed down.
+                        // Refusals wait for room in the queue here, so a client that never reads is
+                        // slowed down.
                         match steps.iter().any(|step| matches!(step, Step::Run(_))) {
                             true => _ = calls.spawn(self.clone().answer(steps, is_batch)),
                             false => self.clone().answer(steps, is_batch).await,
@@ -159,7 +162,8 @@ impl Connection {
         }
     }
 
-    /// Runs in the order of arrival, so that a request may follow `initialize` without waiting for it.
+    /// Runs in the order of arrival, so that a request may follow `initialize` without waiting for
+    /// it.
     fn screen(
         &self,
         request: Result<Request, MethodResponse>,

@@ -1,4 +1,5 @@
-//! Schedules, watchers and clean-up. An agent may look; it adds jobs only through its tools, which hold its rights.
+//! Schedules, watchers and clean-up. An agent may look; it adds jobs only through its tools, which
+//! hold its rights.
 
 use std::path::{Path, PathBuf};
 

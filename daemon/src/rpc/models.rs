@@ -208,7 +208,8 @@ pub async fn set_key(Call { daemon, .. }: Call, params: SetKey) -> Result<KeyInf
         .await
 }
 
-/// Also says whether it holds a provider's key. The name is not repeated, as it may be a key typed in its place.
+/// Also says whether it holds a provider's key. The name is not repeated, as it may be a key typed
+/// in its place.
 fn variable_of(name: &str, config: &Config) -> Result<(String, bool)> {
     let (ids, name) = (
         config.provider_ids(),

@@ -12,7 +12,8 @@ use crate::config::Loaded;
 use crate::sessions::selection;
 
 impl Call {
-    /// The project's scripts, servers and shell hooks, running in its standing session or in the calling agent's own.
+    /// The project's scripts, servers and shell hooks, running in its standing session or in the
+    /// calling agent's own.
     pub(super) async fn dynamic_plugins(
         &self,
         cwd: &Path,

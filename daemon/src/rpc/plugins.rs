@@ -87,7 +87,8 @@ pub async fn health(call: Call, GetHealth { cwd, env }: GetHealth) -> Result<Vec
         .collect())
 }
 
-/// What a script says of itself differs by session. One that is unwell counts, else the one that ran last.
+/// What a script says of itself differs by session. One that is unwell counts, else the one that
+/// ran last.
 fn health_of(project: &Project, name: &str, scripts: &[Arc<Instance>]) -> PluginHealth {
     let total = project.scope.health(name);
     let said = scripts

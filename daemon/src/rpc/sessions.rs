@@ -49,7 +49,8 @@ pub async fn get(Call { daemon, .. }: Call, params: GetSession) -> Result<Sessio
     let stored = daemon
         .sessions
         .find(&params.session_id, root_of(&daemon, params.cwd)?.as_deref())?;
-    // Loading may repair the journal. One that does not load can still be named, in order to remove it.
+    // Loading may repair the journal. One that does not load can still be named, in order to remove
+    // it.
     Ok(daemon
         .session(&stored.id)
         .await

@@ -1,6 +1,8 @@
-//! The one place where text that a client wants stored loses its secrets, before any handler sees it.
+//! The one place where text that a client wants stored loses its secrets, before any handler sees
+//! it.
 //!
-//! The only other way for text into the daemon is a turn, which scrubs its prompt, its replies and its tools' output.
+//! The only other way for text into the daemon is a turn, which scrubs its prompt, its replies and
+//! its tools' output.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +25,8 @@ use crate::project::Project;
 enum Remedy {
     /// Prose reads well enough with a marker in it.
     Scrub,
-    /// A name, a command or a rule would not work with one. The text is what the error calls the parameter.
+    /// A name, a command or a rule would not work with one. The text is what the error calls the
+    /// parameter.
     Refuse(&'static str),
 }
 
@@ -91,7 +94,8 @@ fn texts_in<'a>(params: &'a mut Value, name: &str) -> Vec<&'a mut String> {
     values.into_iter().filter_map(text).collect()
 }
 
-/// The scrubber of the project that the request is about, with all that the request itself tells of secrets.
+/// The scrubber of the project that the request is about, with all that the request itself tells of
+/// secrets.
 fn scrubber_for(daemon: &Daemon, params: &Value) -> Arc<Scrubber> {
     let Some(project) = project_of(daemon, params) else {
         return Arc::default();

@@ -37,7 +37,8 @@ fn describe(tool: &ToolSpec, plugin: Option<&str>) -> ToolInfo {
     }
 }
 
-/// The project's first-party tools that `is_wanted` picks. It is also given the name of each one's plugin, built in or not.
+/// The project's first-party tools that `is_wanted` picks. It is also given the name of each one's
+/// plugin, built in or not.
 pub fn tools_in(
     daemon: &Daemon,
     project: &Project,

@@ -11,7 +11,8 @@ use crate::daemon::Daemon;
 pub struct Handle {
     pub(super) daemon: Weak<Daemon>,
     pub(super) live: Weak<Live>,
-    /// The turn's options, with its whole environment. Whatever it starts may have no more rights than these.
+    /// The turn's options, with its whole environment. Whatever it starts may have no more rights
+    /// than these.
     pub options: Arc<TurnOptions>,
     /// The rights that go with the mail that it sends.
     pub rights: Rights,

@@ -49,7 +49,8 @@ impl Inbox {
             .collect()
     }
 
-    /// Cancels one turn or all. Returns their ids, and the jobs among them that now will never start.
+    /// Cancels one turn or all. Returns their ids, and the jobs among them that now will never
+    /// start.
     pub fn cancel(&self, turn_id: Option<&str>) -> (Vec<String>, Vec<Job>) {
         let mut jobs = lock(&self.0);
         let is_meant = |job: &Job| turn_id.is_none_or(|id| id == job.turn_id);
@@ -130,7 +131,8 @@ impl Live {
                     .into_iter()
                     .for_each(|job| job.parked = true);
             };
-            // Only the kind: a message may quote the conversation, and the log outlives the session.
+            // Only the kind: a message may quote the conversation, and the log outlives the
+            // session.
             let error = report.error.map(|error| format!("{:?}", error.kind));
             tracing::info!(session = self.agent.id(), turn = job.turn_id, outcome = ?report.outcome, error, "turn ended");
             let mut jobs = lock(&self.inbox.0);

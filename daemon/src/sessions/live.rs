@@ -39,7 +39,8 @@ pub struct Live {
     pub woken_at: Mutex<Option<u64>>,
     /// The notice of a repair, until a turn has shown it to someone.
     untold: Mutex<Option<String>>,
-    /// Who took over when the project moved. It must stay in memory as long as a subscriber holds this one.
+    /// Who took over when the project moved. It must stay in memory as long as a subscriber holds
+    /// this one.
     successor: OnceLock<Arc<Live>>,
     /// Held while a prompt is taken in, so that the inbox has the journal's order.
     pub settings: tokio::sync::Mutex<Settings>,
@@ -143,7 +144,8 @@ impl Live {
         Ok(live)
     }
 
-    /// The session as it is set up for its project's present place. One that has a turn is left as it is.
+    /// The session as it is set up for its project's present place. One that has a turn is left as
+    /// it is.
     pub(super) async fn follow_project(self: Arc<Self>, daemon: &Daemon) -> Arc<Self> {
         let project = daemon.project_at(self.agent.summary().project);
         if Arc::ptr_eq(&project, &self.project) {
@@ -412,8 +414,8 @@ impl Live {
         blocking(move || journal.page(seq, last)).await
     }
 
-    /// Waits until a turn that was accepted after event `seq` has ended. A suspended turn has not: also watch
-    /// `Sessions::winding_down`.
+    /// Waits until a turn that was accepted after event `seq` has ended. A suspended turn has not:
+    /// also watch `Sessions::winding_down`.
     pub async fn end_of(&self, turn_id: &str, mut seq: u64) -> Result<TurnReport> {
         let report_in = |event: &Event| match &event.kind {
             EventKind::TurnCompleted(report) if report.turn_id == turn_id => Some(report.clone()),

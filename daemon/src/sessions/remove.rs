@@ -15,7 +15,8 @@ use crate::daemon::Daemon;
 use crate::storage::Journal;
 
 impl Daemon {
-    /// Removes a session and its subagents of every generation, or nothing if one of them is running.
+    /// Removes a session and its subagents of every generation, or nothing if one of them is
+    /// running.
     pub async fn remove_with_subagents(self: &Arc<Self>, reference: &str) -> Result<()> {
         let family = self.with_subagents(self.sessions.find(reference, None)?)?;
         for member in &family {
@@ -87,7 +88,8 @@ impl Daemon {
 
 /// Blanks the lines of the chat's history that hold one of the journal's prompts.
 ///
-/// They are overwritten where they stand, because an open chat may append to the file at any moment.
+/// They are overwritten where they stand, because an open chat may append to the file at any
+/// moment.
 fn erase_prompts(history: &Path, journal: &Path) -> io::Result<()> {
     let mut file = match File::options().read(true).write(true).open(history) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),

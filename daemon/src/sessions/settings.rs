@@ -51,7 +51,8 @@ impl Settings {
         }
     }
 
-    /// The last turn's approvals, for a turn that mail starts. Its terms are the session's, like any turn's.
+    /// The last turn's approvals, for a turn that mail starts. Its terms are the session's, like
+    /// any turn's.
     pub fn options_for_waking(&self) -> TurnOptions {
         let last = &self.last_turn;
         TurnOptions {

@@ -51,7 +51,8 @@ pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
 }
 
 impl Live {
-    /// Also returns the options with nothing left to default. The settings change only if all is well.
+    /// Also returns the options with nothing left to default. The settings change only if all is
+    /// well.
     pub(super) async fn set_up_turn(
         self: &Arc<Self>,
         daemon: &Daemon,
@@ -85,7 +86,8 @@ impl Live {
             }
         };
         loaded.warnings.extend(key_problems);
-        // From the turns themselves, so that one that never starts does not take a session out of a read-only mode.
+        // From the turns themselves, so that one that never starts does not take a session out of a
+        // read-only mode.
         let usual_mode = self
             .inbox
             .last()
@@ -209,7 +211,8 @@ impl Live {
         Ok(setup)
     }
 
-    /// Has undo follow the calls, for this session and for the sponsors that work in the same checkout.
+    /// Has undo follow the calls, for this session and for the sponsors that work in the same
+    /// checkout.
     fn track_changes(&self, setup: &mut Setup) {
         let owner = Owner {
             session: self.agent.id().into(),

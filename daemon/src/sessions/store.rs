@@ -9,7 +9,8 @@ use wstack_protocol::{Event, EventKind, Result, SessionSummary, Status};
 
 use crate::storage::{Index, Journal};
 
-/// Writes a session's journal, and tells the index and the daemon's subscribers when its state changes.
+/// Writes a session's journal, and tells the index and the daemon's subscribers when its state
+/// changes.
 pub struct JournalStore {
     pub journal: Arc<Journal>,
     pub index: Arc<Index>,

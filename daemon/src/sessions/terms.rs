@@ -1,10 +1,12 @@
-//! What restrains a session's turns. Approvals hold for one turn, but these hold until someone changes them.
+//! What restrains a session's turns. Approvals hold for one turn, but these hold until someone
+//! changes them.
 
 use serde::{Deserialize, Serialize};
 use wstack_protocol::Amount;
 use wstack_protocol::methods::TurnOptions;
 
-/// The check and the limits that each of a session's turns gets. The fields are those of [`TurnOptions`].
+/// The check and the limits that each of a session's turns gets. The fields are those of
+/// [`TurnOptions`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Terms {
@@ -32,7 +34,8 @@ impl Terms {
         }
     }
 
-    /// Fills in the terms that a turn's options leave out, and returns those that the session has from then on.
+    /// Fills in the terms that a turn's options leave out, and returns those that the session has
+    /// from then on.
     pub fn apply(&self, options: &mut TurnOptions, usual: &wstack_core::Config) -> Self {
         let limits = if std::mem::take(&mut options.no_limits) {
             &Self::default()
@@ -47,7 +50,8 @@ impl Terms {
         options.max_tool_calls = options.max_tool_calls.or(limits.max_tool_calls);
         options.max_tokens = options.max_tokens.or(limits.max_tokens);
         let kept = Self::of(options);
-        // Going beyond a limit of the config is an approval, and so holds only for the turn that was given it.
+        // Going beyond a limit of the config is an approval, and so holds only for the turn that
+        // was given it.
         if given.max_cost_usd.is_none() {
             options
                 .max_cost_usd

@@ -1,4 +1,5 @@
-//! `folders.json`: which folder each project's state belongs to, and how to know that folder under another name.
+//! `folders.json`: which folder each project's state belongs to, and how to know that folder under
+//! another name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -24,7 +25,8 @@ struct Known {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
-    /// The wstack home's own identity. A home that was copied, as to a new machine, knows none of its folders.
+    /// The wstack home's own identity. A home that was copied, as to a new machine, knows none of
+    /// its folders.
     home: Option<Identity>,
     folders: Vec<Folder>,
 }
@@ -32,9 +34,11 @@ struct Stored {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
     pub root: PathBuf,
-    /// The path whose digest names its state. That is its first root, unless another project had that before.
+    /// The path whose digest names its state. That is its first root, unless another project had
+    /// that before.
     pub origin: PathBuf,
-    /// `None` until the folder has been seen, and on a file system that does not say when a folder was made.
+    /// `None` until the folder has been seen, and on a file system that does not say when a folder
+    /// was made.
     pub identity: Option<Identity>,
     /// For a linked worktree, its main checkout. Git's own pointer breaks when that is renamed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,8 +59,8 @@ pub struct Former<T> {
 
 /// What a folder keeps when it is renamed, and no copy has.
 ///
-/// The inode's number alone would not do, since the next new folder often gets that of a deleted one. The device's
-/// number is left out because it may change with a reboot.
+/// The inode's number alone would not do, since the next new folder often gets that of a deleted
+/// one. The device's number is left out because it may change with a reboot.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub inode: u64,
@@ -101,7 +105,8 @@ impl Folder {
         home.path().join("projects").join(self.key())
     }
 
-    /// Puts the present places in the summary of one of its sessions, whose journal has those of its first day.
+    /// Puts the present places in the summary of one of its sessions, whose journal has those of
+    /// its first day.
     pub fn locate(&self, session: &mut SessionSummary) {
         session.project.clone_from(&self.root);
         if session.main_checkout.is_some() && self.main.is_some() {

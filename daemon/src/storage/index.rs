@@ -20,8 +20,8 @@ const ALL: &str = "all";
 /// An index with another number is rebuilt.
 const LAYOUT: (&str, &str) = ("layout", "2");
 
-/// Keys are `session/<id>` for a summary, `recent/<main checkout or "all">/<time>/<id>` for the order, and
-/// `child/<parent>/<id>` for a subagent. Each mailbox has keys under `mail/`.
+/// Keys are `session/<id>` for a summary, `recent/<main checkout or "all">/<time>/<id>` for the
+/// order, and `child/<parent>/<id>` for a subagent. Each mailbox has keys under `mail/`.
 ///
 /// The summaries that it returns have no title; [`Index::title`] has that.
 pub struct Index {
@@ -88,7 +88,8 @@ impl Index {
         })
     }
 
-    /// After one failed write, as on a full disk, sled fails for good. This then builds another database.
+    /// After one failed write, as on a full disk, sled fails for good. This then builds another
+    /// database.
     pub fn db(&self) -> Result<Db> {
         let mut db = lock(&self.db);
         if has_failed(&db) {
@@ -99,7 +100,8 @@ impl Index {
         Ok(db.clone())
     }
 
-    /// Leaves the same token in the database and beside it, which tells the next daemon that it is up to date.
+    /// Leaves the same token in the database and beside it, which tells the next daemon that it is
+    /// up to date.
     pub fn close(&self) {
         let (db, token) = (lock(&self.db), wstack_core::new_id());
         let whole = !self.missed_a_write.load(Ordering::Relaxed);
@@ -139,7 +141,8 @@ impl Index {
         replace(&self.db()?, id, None)
     }
 
-    /// The start of a session's first prompt. It costs a file's read, so ask only for those that are shown.
+    /// The start of a session's first prompt. It costs a file's read, so ask only for those that
+    /// are shown.
     pub fn title(&self, id: &str) -> String {
         self.titles.get(id)
     }
@@ -308,7 +311,8 @@ fn entry(db: &Db, id: &str) -> Result<Option<Entry>> {
         .transpose()
 }
 
-/// Not a batch, for which sled would wait for the disk. A place counts only while the entry agrees with it.
+/// Not a batch, for which sled would wait for the disk. A place counts only while the entry agrees
+/// with it.
 fn replace(db: &Db, id: &str, new: Option<Entry>) -> Result<()> {
     let (key, old) = (format!("{SESSION}{id}"), entry(db, id)?);
     let places = Vec::from_iter(new.iter().flat_map(Entry::places));

@@ -1,4 +1,5 @@
-//! The guard that keeps an agent out of the repository's other checkouts. It cannot be switched off.
+//! The guard that keeps an agent out of the repository's other checkouts. It cannot be switched
+//! off.
 //!
 //! Each of them counts as leased, whoever works there: a person's uncommitted work is in no lease.
 
@@ -105,7 +106,8 @@ impl Hook<AfterRun> for Checkouts {
 }
 
 impl Checkouts {
-    /// Whether the session added this worktree, or gave it to a subagent that has finished, whose work it commits.
+    /// Whether the session added this worktree, or gave it to a subagent that has finished, whose
+    /// work it commits.
     async fn is_own(&self, checkout: &Path, cx: &Context) -> Result<bool> {
         let (daemon, live) = cx.service::<Handle>()?.get()?;
         let mut is_own = self

@@ -63,7 +63,8 @@ pub async fn join(
     Ok(live.agent.summary())
 }
 
-/// A guest takes no turns, so these only go with its mail. Its own program decides what it may do itself.
+/// A guest takes no turns, so these only go with its mail. Its own program decides what it may do
+/// itself.
 async fn remember_approvals(live: &Live, approvals: Approvals) -> Result<()> {
     let mut settings = live.settings.lock().await;
     let mut next = settings.clone();

@@ -51,7 +51,8 @@ pub fn lineage(daemon: &Daemon, session: &SessionSummary) -> Vec<String> {
         .collect()
 }
 
-/// Whose leases do not stand in a session's way: its own, its parents', and those of work that died with a daemon.
+/// Whose leases do not stand in a session's way: its own, its parents', and those of work that died
+/// with a daemon.
 pub fn excuses<'a>(
     daemon: &'a Daemon,
     session: &'a SessionSummary,

@@ -76,7 +76,8 @@ impl Gap {
         }
     }
 
-    /// Whether the reader has no more than edits, which can be undone, or calls that the person has named.
+    /// Whether the reader has no more than edits, which can be undone, or calls that the person has
+    /// named.
     pub fn is_narrow(self) -> bool {
         matches!(self, Self::AcceptEdits | Self::Rules)
     }

@@ -63,7 +63,8 @@ pub fn reserved(name: &str) -> Option<&'static str> {
         .map(|it| it.1)
 }
 
-/// The agents that an address, a name or a session's id stands for. A name leaves out `sender`. May block.
+/// The agents that an address, a name or a session's id stands for. A name leaves out `sender`. May
+/// block.
 pub fn resolve(
     daemon: &Daemon,
     project: &Project,

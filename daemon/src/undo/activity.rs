@@ -13,7 +13,8 @@ use wstack_api::lock;
 use super::clock::TICK;
 use super::version::ancestors;
 
-/// How long a command may have run on after the daemon's last beat, of which there is one each second.
+/// How long a command may have run on after the daemon's last beat, of which there is one each
+/// second.
 const OUTLASTS_BEAT: Duration = Duration::from_secs(3);
 
 /// One call that may change files.
@@ -63,7 +64,8 @@ impl Span {
     }
 }
 
-/// The calls of one checkout's sessions. They are logged too, so that the next daemon knows them if this one dies.
+/// The calls of one checkout's sessions. They are logged too, so that the next daemon knows them if
+/// this one dies.
 pub struct Activity {
     members: Mutex<Members>,
     log_path: PathBuf,
@@ -92,7 +94,8 @@ impl Activity {
         }
     }
 
-    /// Returns the calls that are running, to which all are added that begin while the value is held.
+    /// Returns the calls that are running, to which all are added that begin while the value is
+    /// held.
     pub fn watch(&self) -> Arc<Spans> {
         let mut members = lock(&self.members);
         let running = members.spans.iter().filter_map(Weak::upgrade).collect();
@@ -131,7 +134,8 @@ impl Activity {
         }
     }
 
-    /// Returns the calls that an earlier daemon logged. Those that it did not see end ended soon after its last beat.
+    /// Returns the calls that an earlier daemon logged. Those that it did not see end ended soon
+    /// after its last beat.
     pub fn logged(&self, last_beat: SystemTime) -> Arc<Spans> {
         let log = fs::read(&self.log_path).unwrap_or_default();
         let mut spans = HashMap::new();
@@ -159,7 +163,8 @@ impl Activity {
         _ = fs::remove_file(&self.log_path);
     }
 
-    /// A line that is lost costs nothing but certainty: its changes are then set aside, and can still be named.
+    /// A line that is lost costs nothing but certainty: its changes are then set aside, and can
+    /// still be named.
     fn append(&self, logged: &Logged) {
         let mut log = lock(&self.log);
         if log.is_none() {

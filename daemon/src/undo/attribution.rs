@@ -86,13 +86,15 @@ impl Attribution<'_> {
         findings
     }
 
-    /// The same for an ignored file that no call named. One that is gone is brought back. One that is still there
-    /// may be a database or a log that a program has open, so it is put back only on request.
+    /// The same for an ignored file that no call named. One that is gone is brought back. One that
+    /// is still there may be a database or a log that a program has open, so it is put back only on
+    /// request.
     pub fn findings_for_ignored(&self, name: &str, author: Author, change: Change) -> Vec<Finding> {
         if change.after == Version::Absent && !self.is_journal_of_database(name) {
             return self.findings(name, author, change, None);
         }
-        // While the turn runs, the version from before others' change is the one from before its commands too.
+        // While the turn runs, the version from before others' change is the one from before its
+        // commands too.
         let is_wanted = author != Author::Others || self.is_running;
         if !is_wanted || change.before.is_unsaved() {
             return Vec::new();
@@ -105,7 +107,8 @@ impl Attribution<'_> {
         })]
     }
 
-    /// SQLite removes these itself. Beside a database that has moved on, an old one would corrupt it.
+    /// SQLite removes these itself. Beside a database that has moved on, an old one would corrupt
+    /// it.
     fn is_journal_of_database(&self, name: &str) -> bool {
         database_of(name).is_some_and(|database| self.root.join(database).exists())
     }

@@ -34,7 +34,8 @@ pub struct Seen {
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     Known(Version),
-    /// The id of a blob. It is fetched only if the file changes, so that a committed file costs no reading.
+    /// The id of a blob. It is fetched only if the file changes, so that a committed file costs no
+    /// reading.
     InGit(String),
     /// The bytes of a file that may hold secrets. They reach the store only if the file changes.
     Private(Version, Vec<u8>),
@@ -140,7 +141,8 @@ impl Baseline {
         Ok(())
     }
 
-    /// Copies the earlier contents of those of these files that were left to git, which is free to drop them later.
+    /// Copies the earlier contents of those of these files that were left to git, which is free to
+    /// drop them later.
     pub fn fetch<'a>(
         &mut self,
         git: Option<&Git>,
@@ -226,7 +228,8 @@ fn batches<'a, 'b>(files: &'a [&'a Wanted<'b>]) -> impl Iterator<Item = &'a [&'a
     })
 }
 
-/// Returns a blob as the file had it. The file's size tells whether git had given it CRLF line endings.
+/// Returns a blob as the file had it. The file's size tells whether git had given it CRLF line
+/// endings.
 fn as_checked_out(blob: Vec<u8>, size: u64) -> Option<Vec<u8>> {
     if blob.len() as u64 == size {
         return Some(blob);

@@ -1,7 +1,7 @@
 //! Files' times, and how they relate to the daemon's clock.
 //!
-//! A network share or a virtual machine's mount stamps files by another computer's clock. Whose change a file's
-//! is follows from when it was made, so the difference is measured.
+//! A network share or a virtual machine's mount stamps files by another computer's clock. Whose
+//! change a file's is follows from when it was made, so the difference is measured.
 
 use std::fs::Metadata;
 use std::path::Path;
@@ -49,8 +49,9 @@ pub struct FileClock {
 }
 
 impl FileClock {
-    /// Reads the clock from a new file that has no name. The file is made in `spare`, a folder of ours, if that is
-    /// on the project's file system, so that nobody who watches the project is disturbed.
+    /// Reads the clock from a new file that has no name. The file is made in `spare`, a folder of
+    /// ours, if that is on the project's file system, so that nobody who watches the project is
+    /// disturbed.
     pub fn measure(root: &Path, spare: &Path) -> Self {
         let folder = if is_same_file_system(root, spare) {
             spare
@@ -90,7 +91,8 @@ impl FileClock {
         self.convert(changed) + SETTLES_IN < moment
     }
 
-    /// Returns how far a converted time can be later than the truth, since the probe's time was coarse too.
+    /// Returns how far a converted time can be later than the truth, since the probe's time was
+    /// coarse too.
     pub fn slack(self) -> Duration {
         if self.ahead == 0 {
             Duration::ZERO

@@ -1,4 +1,5 @@
-//! The store of file contents that undo, redo and checkpoints share: one compressed file for each digest.
+//! The store of file contents that undo, redo and checkpoints share: one compressed file for each
+//! digest.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -85,7 +86,8 @@ impl Copies {
             .is_ok_and(|found| found.len() > 0)
     }
 
-    /// Whether the copy is there and has the right contents. A power cut can break one that was not synced.
+    /// Whether the copy is there and has the right contents. A power cut can break one that was not
+    /// synced.
     pub fn is_intact(&self, digest: &str) -> bool {
         self.unpack(digest, &mut io::sink()).is_ok()
     }
@@ -141,7 +143,8 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// Copies what `stamp` found at `path`, unless it is known not to have changed since its last copy.
+    /// Copies what `stamp` found at `path`, unless it is known not to have changed since its last
+    /// copy.
     pub fn save_file(
         &self,
         path: &Path,
@@ -166,7 +169,8 @@ impl Hold {
         Ok(version)
     }
 
-    /// Copies a file that is about to be destroyed. An earlier copy of it counts only if it reads back whole.
+    /// Copies a file that is about to be destroyed. An earlier copy of it counts only if it reads
+    /// back whole.
     pub fn rescue_file(&self, path: &Path, stamp: Option<Stamp>) -> Result<Version> {
         Version::read(path, stamp, |file| {
             self.save_unless(file, |digest| self.copies.is_intact(digest))
@@ -203,7 +207,8 @@ impl Hold {
         self.pack(source).map_err(failure)
     }
 
-    /// Writes a new copy. It is named after what is read now, since the source may have changed meanwhile.
+    /// Writes a new copy. It is named after what is read now, since the source may have changed
+    /// meanwhile.
     fn pack(&self, source: &mut impl Read) -> io::Result<String> {
         let mut file = tempfile::NamedTempFile::new_in(&self.copies.directory)?;
         file.write_all(HEADER)?;

@@ -77,7 +77,8 @@ impl Discard {
         })
     }
 
-    /// Asks git for the files and folders that are at stake, and returns their names from the project's root.
+    /// Asks git for the files and folders that are at stake, and returns their names from the
+    /// project's root.
     pub fn at_stake(&self, site: &Site) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         match &self.reach {

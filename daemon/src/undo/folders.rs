@@ -32,9 +32,11 @@ pub struct Contents {
     pub problem: Option<String>,
 }
 
-/// Lists a folder, by names from `root`, or returns `None` past `limit` entries. No link is followed.
+/// Lists a folder, by names from `root`, or returns `None` past `limit` entries. No link is
+/// followed.
 ///
-/// `enter` is asked about each folder, the first one too. The project's own `.git` is always left out.
+/// `enter` is asked about each folder, the first one too. The project's own `.git` is always left
+/// out.
 pub fn walk(
     root: &Path,
     folder: &str,
@@ -91,7 +93,8 @@ pub fn name_of(relative: &Path) -> Option<String> {
     Some(with_slashes(relative))
 }
 
-/// The endings of the files in which SQLite keeps a part of the database whose name they start with.
+/// The endings of the files in which SQLite keeps a part of the database whose name they start
+/// with.
 const JOURNAL_ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// Returns the name of the database that a file is a journal of, if it seems to be one.

@@ -88,7 +88,8 @@ fn path_in(session: &Path) -> PathBuf {
     session.join("undo.json")
 }
 
-/// Drops the records that are spent, too old or too many. Turns that changed nothing push out no others.
+/// Drops the records that are spent, too old or too many. Turns that changed nothing push out no
+/// others.
 fn trim(records: &mut Vec<Record>) {
     let max_age = Duration::from_secs(MAX_DAYS * 86_400);
     let mut with_changes = 0;

@@ -1,7 +1,8 @@
 //! Keeps the versions that files had between two of a turn's commands.
 //!
-//! What a person saves while a command runs cannot be told from that command's work. The next command may overwrite
-//! it, and the turn's record would then know only the first version and the last.
+//! What a person saves while a command runs cannot be told from that command's work. The next
+//! command may overwrite it, and the turn's record would then know only the first version and the
+//! last.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -28,7 +29,8 @@ pub struct Interim {
 }
 
 impl Interim {
-    /// Saves the files that were written during a command, and returns an entry of the record for each.
+    /// Saves the files that were written during a command, and returns an entry of the record for
+    /// each.
     pub fn save(
         &mut self,
         mut files: Vec<(String, Stamp)>,

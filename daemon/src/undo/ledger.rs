@@ -1,4 +1,5 @@
-//! What the sessions of one checkout share: its store, its calls, and the watches of its running turns.
+//! What the sessions of one checkout share: its store, its calls, and the watches of its running
+//! turns.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -128,7 +129,8 @@ impl Ledger {
         if self.settle(owner, env)? {
             retention::sweep_when_due(&self.copies);
         }
-        // A turn that changed nothing is noted too, if there is one before it that undo could pass on to.
+        // A turn that changed nothing is noted too, if there is one before it that undo could pass
+        // on to.
         let mut history = History::load(&owner.directory)?;
         if history.turn(turn_id).is_none() && history.turns.iter().any(Record::is_pending) {
             history.add_turn(Record::new(turn_id, SystemTime::now()));
@@ -137,7 +139,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Finishes the record of a session's last turn, if that is still to do, and returns whether it was.
+    /// Finishes the record of a session's last turn, if that is still to do, and returns whether it
+    /// was.
     pub(super) fn settle(&self, owner: &Owner, env: &Environment) -> Result<bool> {
         let slot = self.slot(&owner.session);
         let mut open = lock(&slot);
@@ -159,7 +162,8 @@ impl Ledger {
         self.activity.clear_log();
     }
 
-    /// Notes that a tool is about to write, so that the next daemon can tidy up if this one dies meanwhile.
+    /// Notes that a tool is about to write, so that the next daemon can tidy up if this one dies
+    /// meanwhile.
     pub(super) fn mark_writes(&self, session: &str, effects: &Effects) -> Result<Option<Marker>> {
         // One file is replaced whole or not at all, so only several can need rolling back.
         let are_several = effects.writes().nth(1).is_some();
@@ -207,7 +211,8 @@ impl Ledger {
         ))
     }
 
-    /// Takes the last look for the turn in `slot`, or for one that left its trail when a daemon died.
+    /// Takes the last look for the turn in `slot`, or for one that left its trail when a daemon
+    /// died.
     fn finish(
         &self,
         slot: &mut Option<OpenTurn>,

@@ -74,7 +74,8 @@ pub fn uncommitted(git: &Git) -> Result<Vec<String>> {
         .collect())
 }
 
-/// Returns the untracked files and folders that `selection` picks, which is more arguments of `git ls-files`.
+/// Returns the untracked files and folders that `selection` picks, which is more arguments of
+/// `git ls-files`.
 pub fn untracked(git: &Git, selection: &[String]) -> Result<Vec<String>> {
     let mut arguments = vec!["ls-files", "--others", "--directory", "-z"];
     arguments.extend(selection.iter().map(String::as_str));

@@ -1,4 +1,5 @@
-//! Notices the files that someone else has saved between a turn's commands, before the next one can overwrite them.
+//! Notices the files that someone else has saved between a turn's commands, before the next one can
+//! overwrite them.
 //!
 //! It compares the times of files and folders and starts no process, so that a step stays cheap.
 
@@ -51,7 +52,8 @@ impl Lookout {
         self.folders.insert(name.into());
     }
 
-    /// Finds the written files. Returns `None` if the project is large and was looked at a moment ago.
+    /// Finds the written files. Returns `None` if the project is large and was looked at a moment
+    /// ago.
     pub fn look(
         &mut self,
         root: &Path,

@@ -83,7 +83,8 @@ impl Plan {
             .collect();
         for index in (0..record.aside.len()).rev() {
             let name = &record.aside[index].path;
-            // A database and its journals are one thing, which a part of another version would corrupt.
+            // A database and its journals are one thing, which a part of another version would
+            // corrupt.
             let is_named = bare.iter().any(|path| is_within(name, path))
                 || database_of(name)
                     .is_some_and(|database| paths.iter().any(|path| path == database));
@@ -193,7 +194,8 @@ impl Plan {
         }
     }
 
-    /// Keeps the new files, if an old one cannot be brought back. `gzip` leaves its input in a file of another name.
+    /// Keeps the new files, if an old one cannot be brought back. `gzip` leaves its input in a file
+    /// of another name.
     fn spare_possible_copies(&mut self, root: &Path, copies: &Copies) {
         let has_no_copy = |before: &Version| {
             before.is_unsaved()
@@ -227,7 +229,8 @@ impl Plan {
         }
     }
 
-    /// Refuses to restore a file where a link or another file stands in place of its folder, and is to stay.
+    /// Refuses to restore a file where a link or another file stands in place of its folder, and is
+    /// to stay.
     fn check_folders(&mut self, disk: &mut Disk) {
         let removals = self
             .steps

@@ -17,7 +17,8 @@ pub struct Record {
     pub renewed: Option<SystemTime>,
     /// The changes to take back, by path from the project's root.
     pub files: BTreeMap<String, Change>,
-    /// The folders that the turn removed, and their modes. Undo makes them again, and redo removes them if empty.
+    /// The folders that the turn removed, and their modes. Undo makes them again, and redo removes
+    /// them if empty.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub folders: BTreeMap<String, u32>,
     /// Changes that are taken back only when their path is named, oldest first.
@@ -46,7 +47,8 @@ pub struct Change {
     pub after: Version,
     /// Someone else edited the file between two of the turn's changes; `before` is their version.
     pub interleaved: bool,
-    /// The name now stands for another file. If that has further names, they must keep their contents.
+    /// The name now stands for another file. If that has further names, they must keep their
+    /// contents.
     #[serde(default)]
     pub relinked: bool,
 }
@@ -149,13 +151,15 @@ impl Record {
         }
     }
 
-    /// Whether an undo that names no path stops here, because there is something to take back or to tell.
+    /// Whether an undo that names no path stops here, because there is something to take back or to
+    /// tell.
     pub fn is_pending(&self) -> bool {
         let has_remarks = !self.left.is_empty() || !self.gaps.is_empty() || self.unfinished;
         !self.files.is_empty() || has_remarks || !self.on_request().is_empty()
     }
 
-    /// Returns the paths that need only be named to be put back, unless the person has been told of them.
+    /// Returns the paths that need only be named to be put back, unless the person has been told of
+    /// them.
     pub fn on_request(&self) -> BTreeSet<&str> {
         let offered = self
             .aside

@@ -17,8 +17,8 @@ use super::version::{Disk, Version};
 use crate::daemon::Daemon;
 use crate::sessions::Settings;
 
-/// Rolls back changes to several files that were half done, and finishes the records of the turns that were
-/// running. It blocks, and is called before the daemon takes any work.
+/// Rolls back changes to several files that were half done, and finishes the records of the turns
+/// that were running. It blocks, and is called before the daemon takes any work.
 pub fn recover(daemon: &Daemon) {
     let mut markers = Unfinished::of(&daemon.home).all();
     // A turn's last look must see the files as they are after the rollback.

@@ -50,7 +50,8 @@ impl Restorer<'_> {
         }
     }
 
-    /// Makes a folder again with the mode that it had, unless something has its name or stands in its way.
+    /// Makes a folder again with the mode that it had, unless something has its name or stands in
+    /// its way.
     pub fn make_folder(&self, name: &str, mode: u32) {
         let path = self.root.join(name);
         if follow_links(&path) == path && fs::create_dir(&path).is_ok() {

@@ -90,7 +90,8 @@ pub fn remove_unneeded(copies: &Copies) -> Result<()> {
     })
 }
 
-/// Adds a store to `gc`'s pile. The copies that nothing newer than `is_old` needs can go, and with `apply` they do.
+/// Adds a store to `gc`'s pile. The copies that nothing newer than `is_old` needs can go, and with
+/// `apply` they do.
 pub fn trim(copies: &Copies, is_old: impl Fn(SystemTime) -> bool, apply: bool, pile: &mut Pile) {
     let mut count = |copy: StoredCopy| {
         pile.count += 1;
@@ -116,8 +117,8 @@ pub fn trim(copies: &Copies, is_old: impl Fn(SystemTime) -> bool, apply: bool, p
     }
 }
 
-/// Shows `visit` every copy, the most recently needed first. Fails if a record cannot be read, since it might
-/// name any of them.
+/// Shows `visit` every copy, the most recently needed first. Fails if a record cannot be read,
+/// since it might name any of them.
 fn with_inventory(copies: &Copies, mut visit: impl FnMut(StoredCopy)) -> Result<()> {
     if !copies.directory().exists() {
         return Ok(());
@@ -140,7 +141,8 @@ fn with_inventory(copies: &Copies, mut visit: impl FnMut(StoredCopy)) -> Result<
     })
 }
 
-/// Returns the digests that the checkout's sessions name, each with the newest time at which one did.
+/// Returns the digests that the checkout's sessions name, each with the newest time at which one
+/// did.
 fn needs(copies: &Copies) -> Result<HashMap<String, SystemTime>> {
     let mut needs = HashMap::new();
     for session in sessions(copies) {
@@ -167,7 +169,8 @@ fn sessions(copies: &Copies) -> impl Iterator<Item = PathBuf> + use<> {
         .filter(|path| path.is_dir())
 }
 
-/// Returns the checkpoints that have their contents in a document of their own, as version 0.1.0 saved them.
+/// Returns the checkpoints that have their contents in a document of their own, as version 0.1.0
+/// saved them.
 fn checkpoint_documents(session: &Path) -> impl Iterator<Item = StoredCopy> {
     files_in(&session.join("plugin-data"))
         .filter(|(name, _)| name.starts_with("checkpoint.") && name != CHECKPOINT_INDEX)

@@ -1,5 +1,5 @@
-//! Undo and redo. Each takes back the changes in one list of a session's history, after saving what it will remove
-//! or overwrite, and adds its own changes to the other list.
+//! Undo and redo. Each takes back the changes in one list of a session's history, after saving what
+//! it will remove or overwrite, and adds its own changes to the other list.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -60,7 +60,8 @@ pub struct Reversal<'a> {
 }
 
 impl Reversal<'_> {
-    /// Plans, and unless this is a dry run carries the plan out. `objection` says why a file must be left alone.
+    /// Plans, and unless this is a dry run carries the plan out. `objection` says why a file must
+    /// be left alone.
     pub fn run(&self, objection: impl Fn(&str) -> Result<Option<String>>) -> Result<UndoReport> {
         let root = self.ledger.root();
         let paths = self
@@ -115,7 +116,8 @@ impl Reversal<'_> {
 
         let hold = self.ledger.copies.hold();
         self.save_present(&mut plan.steps, &hold)?;
-        // If the daemon dies halfway, the stored history must lead to the files' versions on both sides.
+        // If the daemon dies halfway, the stored history must lead to the files' versions on both
+        // sides.
         let mut provisional = stored;
         self.direction
             .record(&mut provisional, &report.turn_id, began, &plan);
@@ -366,8 +368,8 @@ fn remarks(record: &Record, plan: &Plan) -> Vec<String> {
     notes
 }
 
-/// Returns the name that records use for a path, which is absolute or from the root. No link is followed, since
-/// the path may be one that a turn has replaced by a link.
+/// Returns the name that records use for a path, which is absolute or from the root. No link is
+/// followed, since the path may be one that a turn has replaced by a link.
 fn name_in(root: &Path, path: &Path) -> Result<String> {
     let mut resolved = PathBuf::new();
     for component in root.join(path).components() {

@@ -178,7 +178,8 @@ impl Coverage {
         survey
     }
 
-    /// Adds the files of an ignored folder, a submodule or a project with no git. False if there are too many.
+    /// Adds the files of an ignored folder, a submodule or a project with no git. False if there
+    /// are too many.
     fn walk_unlisted(
         &mut self,
         site: &Site,

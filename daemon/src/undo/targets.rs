@@ -117,8 +117,8 @@ impl Targets {
     }
 }
 
-/// Returns the name of a path in the project, other than git's own files. A link at its end is not followed,
-/// unless a slash comes after it.
+/// Returns the name of a path in the project, other than git's own files. A link at its end is not
+/// followed, unless a slash comes after it.
 fn name_in(root: &Path, path: &Path) -> Option<String> {
     let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
     let resolved = match (path.parent(), path.file_name()) {

@@ -1,4 +1,5 @@
-//! Hears of a turn's calls, and has each one watched for its session and for those that it works for.
+//! Hears of a turn's calls, and has each one watched for its session and for those that it works
+//! for.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -70,7 +71,8 @@ impl Tracker {
         turns
     }
 
-    /// Has each watch save what the call will change, and returns the names that its git commands put at stake.
+    /// Has each watch save what the call will change, and returns the names that its git commands
+    /// put at stake.
     fn prepare(
         &self,
         turn_id: &str,
@@ -97,7 +99,8 @@ impl Tracker {
         Ok(at_stake)
     }
 
-    /// Says which of the names that a git command could reach it has changed, and how to get them back.
+    /// Says which of the names that a git command could reach it has changed, and how to get them
+    /// back.
     fn discard_notice(&self, at_stake: &[String], changed: &[String]) -> Option<String> {
         let changed: BTreeSet<_> = changed.iter().flat_map(|file| ancestors(file)).collect();
         let lost: Vec<_> = at_stake

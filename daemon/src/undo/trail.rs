@@ -1,4 +1,5 @@
-//! A running turn's observations on disk, from which the next daemon finishes its record if this one dies.
+//! A running turn's observations on disk, from which the next daemon finishes its record if this
+//! one dies.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Write};
@@ -25,7 +26,8 @@ pub enum Entry {
     /// A folder that was there before the turn, and its mode.
     Folder(String, u32),
     Found(Finding),
-    /// The entries so far belong together. Those after the last such line are half of a step, and do not count.
+    /// The entries so far belong together. Those after the last such line are half of a step, and
+    /// do not count.
     Committed,
 }
 

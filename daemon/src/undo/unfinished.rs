@@ -1,4 +1,5 @@
-//! Marks the work on files that is under way, so that the next daemon finds what this one did not finish.
+//! Marks the work on files that is under way, so that the next daemon finds what this one did not
+//! finish.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -99,7 +100,8 @@ impl Unfinished {
             .collect()
     }
 
-    /// Notes that the daemon is alive. What changes long after the last beat is no dead command's doing.
+    /// Notes that the daemon is alive. What changes long after the last beat is no dead command's
+    /// doing.
     pub fn beat(&self) {
         if let Ok(file) = storage::private_file()
             .write(true)

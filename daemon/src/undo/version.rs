@@ -36,7 +36,8 @@ impl Version {
         Self::Unsaved { why: why.into() }
     }
 
-    /// Reads what `stamp` found at `path`. For a file, `digest` is asked for the name of its contents.
+    /// Reads what `stamp` found at `path`. For a file, `digest` is asked for the name of its
+    /// contents.
     pub fn read(
         path: &Path,
         stamp: Option<Stamp>,
@@ -168,8 +169,8 @@ pub fn mode_of(_: &Metadata) -> u32 {
 
 /// One look at a project's files, by their names from its root.
 ///
-/// A name leads through real folders only. Once `docs` has become a link, `docs/a.md` is absent, whatever the
-/// link's target holds; otherwise one file would pass for two.
+/// A name leads through real folders only. Once `docs` has become a link, `docs/a.md` is absent,
+/// whatever the link's target holds; otherwise one file would pass for two.
 pub struct Disk<'a> {
     root: &'a Path,
     folders: HashMap<PathBuf, bool>,
@@ -216,7 +217,8 @@ impl<'a> Disk<'a> {
     }
 }
 
-/// Returns a name and the names of the folders that lead to it, ending with the root's, which is empty.
+/// Returns a name and the names of the folders that lead to it, ending with the root's, which is
+/// empty.
 pub fn ancestors(name: &str) -> impl Iterator<Item = &str> {
     Path::new(name).ancestors().filter_map(Path::to_str)
 }

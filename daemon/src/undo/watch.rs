@@ -1,8 +1,8 @@
 //! Follows one turn: saves files before its calls, and records how they have changed since.
 //!
-//! The files that a call names are looked at around that call. The whole project is listed twice: before the
-//! turn's first command that may change files, and at the turn's end. Before the commands in between, the lookout
-//! finds what others have saved.
+//! The files that a call names are looked at around that call. The whole project is listed twice:
+//! before the turn's first command that may change files, and at the turn's end. Before the
+//! commands in between, the lookout finds what others have saved.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,7 +26,8 @@ use super::trail::{Entry, Trail};
 use super::version::{Disk, MAX_FILE_BYTES, Stamp, Version, ancestors, is_within, mode_of};
 use super::{Site, list_names};
 
-/// How much is copied in case it changes, by the survey and before each call. The smallest files come first.
+/// How much is copied in case it changes, by the survey and before each call. The smallest files
+/// come first.
 const PRECAUTION_BYTES: u64 = 128 << 20;
 /// How much is copied because a command destroys it. Beyond that the command is blocked.
 const RESCUE_BYTES: u64 = MAX_FILE_BYTES;
@@ -51,7 +52,8 @@ pub struct Watch {
     interim: Interim,
     /// How many more bytes are copied of the ignored files that others make during the turn.
     for_new_ignored: u64,
-    /// The files that a command was to destroy. If it runs in the background, it may do so after the turn.
+    /// The files that a command was to destroy. If it runs in the background, it may do so after
+    /// the turn.
     condemned: Vec<(String, Version)>,
     /// `None` once the turn is over. What is seen from then on never has to be put back.
     trail: Option<Trail>,
@@ -69,7 +71,8 @@ pub struct Subject {
 #[derive(Default)]
 pub struct Approached {
     names: Vec<String>,
-    /// The turn's own work that the call may destroy. Undoing the whole turn would not bring it back.
+    /// The turn's own work that the call may destroy. Undoing the whole turn would not bring it
+    /// back.
     own_work: Vec<(String, Version)>,
 }
 
@@ -138,7 +141,8 @@ impl Watch {
         &self.record.turn_id
     }
 
-    /// Saves what a call is about to change. If this fails, a call that destroys files must not run.
+    /// Saves what a call is about to change. If this fails, a call that destroys files must not
+    /// run.
     pub fn before_call(&mut self, targets: &Targets) -> Result<Approached> {
         if targets.is_command {
             self.before_command(targets)?;
@@ -183,7 +187,8 @@ impl Watch {
         Ok(Approached { names, own_work })
     }
 
-    /// Records what a call did to the files that were saved for it, and returns those that it changed.
+    /// Records what a call did to the files that were saved for it, and returns those that it
+    /// changed.
     ///
     /// `is_certain` says that a tool has just written them, so nobody else can have.
     pub fn after_call(
@@ -356,7 +361,8 @@ impl Watch {
         }
     }
 
-    /// Saves the files that others have written since the turn last looked, so that undo goes back no further.
+    /// Saves the files that others have written since the turn last looked, so that undo goes back
+    /// no further.
     fn save_others_work(&mut self) -> Result<()> {
         let lookout = self.lookout.as_mut();
         let written = lookout
@@ -531,7 +537,8 @@ impl Watch {
         Ok(())
     }
 
-    /// Leaves whole the repositories that the turn has cloned or begun, of which only a few files are known.
+    /// Leaves whole the repositories that the turn has cloned or begun, of which only a few files
+    /// are known.
     fn spare_new_repositories(&mut self, names: &[String]) {
         // Git lists another repository as a name with a slash at its end.
         let listed = names.iter().filter(|name| name.ends_with('/'));

@@ -1,4 +1,5 @@
-//! The files in a worktree that git does not look at, and that nothing would bring back once it is removed.
+//! The files in a worktree that git does not look at, and that nothing would bring back once it is
+//! removed.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};

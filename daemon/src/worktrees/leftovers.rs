@@ -1,7 +1,8 @@
 //! Keeps the build output and the logs of a removed worktree for a while.
 //!
-//! Nothing tells a compiler's `out/` from one that holds a night's results. Keeping every worktree that has such a
-//! folder would keep nearly all of them, so the folder is moved aside and the worktree goes.
+//! Nothing tells a compiler's `out/` from one that holds a night's results. Keeping every worktree
+//! that has such a folder would keep nearly all of them, so the folder is moved aside and the
+//! worktree goes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,8 @@ pub fn folder(home: &Home) -> PathBuf {
     home.path().join("leftovers")
 }
 
-/// Moves the named files and folders out of a worktree, and then calls `remove`. Returns where they are now.
+/// Moves the named files and folders out of a worktree, and then calls `remove`. Returns where they
+/// are now.
 ///
 /// If anything fails, they go back.
 pub fn set_aside(

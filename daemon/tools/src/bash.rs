@@ -39,7 +39,8 @@ impl Plugin for Shell {
     }
 }
 
-/// Runs a shell command. Returns its output, and its exit status unless that is 0. Long output loses its middle.
+/// Runs a shell command. Returns its output, and its exit status unless that is 0. Long output
+/// loses its middle.
 #[derive(Deserialize, JsonSchema)]
 struct Bash {
     command: String,

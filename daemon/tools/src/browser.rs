@@ -1,7 +1,7 @@
 //! The `browser_*` tools: a real Chromium, driven over the DevTools protocol.
 //!
-//! The daemon shares one [`chromium`]. Each browser [`session`] is a context in it, whose only way to the network
-//! is its own [`proxy`], and whose tabs, requests and console a [`monitor`] follows.
+//! The daemon shares one [`chromium`]. Each browser [`session`] is a context in it, whose only way
+//! to the network is its own [`proxy`], and whose tabs, requests and console a [`monitor`] follows.
 
 mod action;
 mod artifacts;
@@ -48,7 +48,8 @@ pub struct Browser {
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrowserConfig {
-    /// Chromium, Chrome or Edge: a path, or a name on the session's `PATH`. By default the first that is found.
+    /// Chromium, Chrome or Edge: a path, or a name on the session's `PATH`. By default the first
+    /// that is found.
     executable: Option<String>,
     /// How many browser sessions one agent may have open.
     #[default(NonZeroUsize::new(4).unwrap())]

@@ -48,8 +48,8 @@ pub fn script(text: &str, cx: &Context) -> Result<Script> {
     Ok(Script::parse(text, cx.workspace()))
 }
 
-/// The plan for a script that the model wrote, with the files that its commands will get and what its git aliases
-/// stand for. Fails if the script would show a file that a rule denies reading.
+/// The plan for a script that the model wrote, with the files that its commands will get and what
+/// its git aliases stand for. Fails if the script would show a file that a rule denies reading.
 pub async fn plan<'a>(script: Script, cx: &Context) -> Result<Plan<'a>> {
     let mut script = rehearsal::foresee(script, cx).await?;
     git_aliases::expand(&mut script, cx).await?;

@@ -17,8 +17,8 @@ use crate::{input, walk};
 
 const MAX_SUITES: usize = 20;
 
-/// Finds the project's Playwright and Cypress end-to-end (e2e) tests: their configs, web servers, spec files and
-/// the exact command that runs them. It reads files and runs nothing.
+/// Finds the project's Playwright and Cypress end-to-end (e2e) tests: their configs, web servers,
+/// spec files and the exact command that runs them. It reads files and runs nothing.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct E2ePlan {

@@ -10,7 +10,8 @@ use wstack_api::{
 use self::splice::Document;
 use crate::{Files, text, write};
 
-/// Replaces text in a file that you have read. `old_string` must match exactly, and in one place only.
+/// Replaces text in a file that you have read. `old_string` must match exactly, and in one place
+/// only.
 #[derive(Deserialize, JsonSchema)]
 pub struct Edit {
     path: String,

@@ -36,7 +36,8 @@ impl Plugin for Programs {
     }
 }
 
-/// Runs one program from a list of development tools, without a shell: each argument reaches it exactly as given.
+/// Runs one program from a list of development tools, without a shell: each argument reaches it
+/// exactly as given.
 #[derive(Deserialize, JsonSchema)]
 struct Exec {
     /// The program's name alone, such as `cargo`.

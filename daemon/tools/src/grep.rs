@@ -54,8 +54,8 @@ impl Tool<Grep> for Files {
 }
 
 impl Grep {
-    /// Counts in all files at once, then reads again only the few whose lines are shown: that keeps the order
-    /// steady and the memory small.
+    /// Counts in all files at once, then reads again only the few whose lines are shown: that keeps
+    /// the order steady and the memory small.
     fn search(&self, under: &ProjectPath, cx: &Context) -> Result<Output> {
         let (matcher, filter) = (self.matcher()?, NameFilter::optional(self.glob.as_deref())?);
         let (mode, around) = (

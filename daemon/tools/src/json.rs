@@ -12,8 +12,8 @@ use crate::{Files, text, worker};
 const MAX_SHOWN_BYTES: usize = 30_000;
 const MAX_QUERY_BYTES: usize = 16 << 10;
 
-/// Queries JSON or YAML with jq, checks its syntax or validates it against a JSON Schema, converts it, or merges two
-/// documents. It changes no file.
+/// Queries JSON or YAML with jq, checks its syntax or validates it against a JSON Schema, converts
+/// it, or merges two documents. It changes no file.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Json {

@@ -24,7 +24,8 @@ impl Plugin for Modes {
     }
 }
 
-/// Saves a way of working that the user can put a session in. It replaces a saved mode with the same id.
+/// Saves a way of working that the user can put a session in. It replaces a saved mode with the
+/// same id.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct CreateMode {

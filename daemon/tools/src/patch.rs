@@ -14,14 +14,16 @@ use wstack_api::{
 use self::parse::FilePatch;
 use crate::{Files, input, text, write};
 
-/// Applies a unified diff, such as `git diff` prints, to all of its files or to none. It can create, delete and
-/// rename files. A hunk is found by its lines, so the numbers after `@@` may be wrong or missing.
+/// Applies a unified diff, such as `git diff` prints, to all of its files or to none. It can
+/// create, delete and rename files. A hunk is found by its lines, so the numbers after `@@` may be
+/// wrong or missing.
 #[derive(Deserialize, JsonSchema)]
 pub struct Patch {
     patch: String,
     /// What the paths start from; the working directory by default.
     directory: Option<String>,
-    /// How many leading directories to drop from each path. By default, and with 0, only `a/` and `b/` are dropped.
+    /// How many leading directories to drop from each path. By default, and with 0, only `a/` and
+    /// `b/` are dropped.
     strip: Option<usize>,
     /// Only check that it applies.
     dry_run: Option<bool>,

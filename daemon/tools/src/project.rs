@@ -19,7 +19,8 @@ use wstack_api::{
     Access, Action, Context, Host, Nothing, Permission, Plan, Plugin, Registry, Result, blocking,
 };
 
-/// For a tool that runs the project's code or reaches a service, and is not meant to change anything.
+/// For a tool that runs the project's code or reaches a service, and is not meant to change
+/// anything.
 const ASKS_ONLY: Access = Access {
     permission: Permission::Confirm,
     mutating: false,

@@ -20,8 +20,8 @@ use crate::{Files, text, write};
 const MAX_CHANGED_FILES: usize = 1000;
 const MAX_CHANGED_BYTES: usize = 64 << 20;
 
-/// Finds and replaces a regular expression across many files, as for a rename: in all of them or in none.
-/// It only previews the change unless `dry_run` is false.
+/// Finds and replaces a regular expression across many files, as for a rename: in all of them or in
+/// none. It only previews the change unless `dry_run` is false.
 #[derive(Deserialize, JsonSchema)]
 pub struct Replace {
     /// `^` and `$` match at each line.

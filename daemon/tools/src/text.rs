@@ -4,7 +4,8 @@ pub use wstack_api::encoding::{Format, decode, is_binary, printable};
 pub use wstack_api::protocol::text::counted;
 use wstack_api::secrets::broken_word;
 
-/// The start of a line that was cut, without its broken last word: part of a key would not be recognised.
+/// The start of a line that was cut, without its broken last word: part of a key would not be
+/// recognised.
 pub fn before_cut(line: &str) -> &str {
     let line = line.trim_end_matches('\u{fffd}');
     &line[..line.len() - broken_word(line.bytes().rev())]

@@ -14,7 +14,8 @@ const MAX_LINES: usize = 500;
 const MAX_VISITED: usize = 200_000;
 const MAX_DEPTH: usize = 20;
 
-/// Shows the layout of a directory as an indented tree of folders and files. Ignored files are left out.
+/// Shows the layout of a directory as an indented tree of folders and files. Ignored files are left
+/// out.
 #[derive(Deserialize, JsonSchema)]
 pub struct Tree {
     /// The project's root by default.

@@ -15,14 +15,16 @@ const NEVER_SEARCHED: &[&str] = &[".git", ".hg", ".jj", "node_modules", "__pycac
 
 /// Leaves out what is ignored or not wanted, and follows no link.
 ///
-/// Afterwards, the second value gives the ignored files that git tracks. They have not been through `is_wanted`.
+/// Afterwards, the second value gives the ignored files that git tracks. They have not been through
+/// `is_wanted`.
 pub fn builder(
     start: &Path,
     cx: &Context,
     is_wanted: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
 ) -> (WalkBuilder, Arc<Overlooked>) {
     let mut walk = WalkBuilder::new(start);
-    // In a repository, as for git, no `.gitignore` above it counts: that of a home directory often holds `*`.
+    // In a repository, as for git, no `.gitignore` above it counts: that of a home directory often
+    // holds `*`.
     let root = &cx.workspace().root;
     walk.hidden(false)
         .require_git(root.join(".git").exists())
@@ -44,7 +46,8 @@ fn is_file(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_file())
 }
 
-/// Shows each regular file to one of several threads' visitors, and returns what they keep, in no order.
+/// Shows each regular file to one of several threads' visitors, and returns what they keep, in no
+/// order.
 pub fn gather<T: Send, V: FnMut(&Path) -> Option<T> + Send>(
     under: &ProjectPath,
     filter: Option<&NameFilter>,
@@ -53,7 +56,8 @@ pub fn gather<T: Send, V: FnMut(&Path) -> Option<T> + Send>(
 ) -> Result<Vec<(PathBuf, T)>> {
     let root = under.absolute();
     root.metadata().map_err(|cause| cannot_read(under, cause))?;
-    // Starting at a directory that the pattern names is quicker, and also reaches one that is ignored.
+    // Starting at a directory that the pattern names is quicker, and also reaches one that is
+    // ignored.
     let named = filter
         .map(|filter| follow_links(&root.join(filter.fixed_start())))
         .filter(|it| it.starts_with(root) && it.is_dir());

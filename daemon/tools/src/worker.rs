@@ -1,5 +1,5 @@
-//! Work on data from anywhere, in a process of its own: an endless query, a page nested a million deep or a
-//! decompression bomb ends that process and not the daemon.
+//! Work on data from anywhere, in a process of its own: an endless query, a page nested a million
+//! deep or a decompression bomb ends that process and not the daemon.
 
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;

@@ -132,7 +132,8 @@ pub fn offered(outline: &Outline) -> Vec<usize> {
     (0..outline.declarations.len()).filter(is_offered).collect()
 }
 
-/// Whether a method stands in for one of a base, whose comment it then inherits. Only bases in the same file are known.
+/// Whether a method stands in for one of a base, whose comment it then inherits. Only bases in the
+/// same file are known.
 pub fn overrides(outline: &Outline, at: usize) -> bool {
     let (method, Some(class)) = (&outline.declarations[at], outline.lineage(at).nth(1)) else {
         return false;

@@ -1,4 +1,5 @@
-//! Imports and bases lead from one declaration to the next, so no limit on a tree's depth keeps their chains short.
+//! Imports and bases lead from one declaration to the next, so no limit on a tree's depth keeps
+//! their chains short.
 
 use std::cell::Cell;
 

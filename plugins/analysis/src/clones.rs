@@ -1,7 +1,8 @@
 //! Finds copied code.
 //!
-//! A file becomes a row of statements, each with a hash of its tokens in which names and literals are left
-//! open. Two places that begin alike are then lined up statement by statement, across small differences.
+//! A file becomes a row of statements, each with a hash of its tokens in which names and literals
+//! are left open. Two places that begin alike are then lined up statement by statement, across
+//! small differences.
 
 mod alignment;
 mod fingerprints;
@@ -17,7 +18,8 @@ pub use self::fingerprints::Fingerprints;
 use self::fingerprints::Statement;
 use crate::Files;
 
-/// How many places with the same start are tried, from each end of their list. Boilerplate has thousands.
+/// How many places with the same start are tried, from each end of their list. Boilerplate has
+/// thousands.
 const TRIED: usize = 6;
 
 #[derive(Debug, Clone, Copy)]
@@ -127,8 +129,8 @@ impl Corpus {
         }
     }
 
-    /// Copies in this file that mostly consist of statements that it did not have `before`. Each group has the copy,
-    /// then what it repeats.
+    /// Copies in this file that mostly consist of statements that it did not have `before`. Each
+    /// group has the copy, then what it repeats.
     pub fn added_to(
         &self,
         path: &str,
@@ -186,7 +188,8 @@ impl Corpus {
                 )
             })
             .collect();
-            // A long match that is no copy, such as a table, must not be lined up again from each of its rows.
+            // A long match that is no copy, such as a table, must not be lined up again from each
+            // of its rows.
             let reach = tried
                 .iter()
                 .map(|it| it.copy.end.saturating_sub(at))

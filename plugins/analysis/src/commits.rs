@@ -140,8 +140,8 @@ pub struct Commit {
     pub message: Message,
 }
 
-/// The commits whose changes are there at the end: no merges, and no revert together with what it took back.
-/// `commits` has each one before its parents, and so has the result.
+/// The commits whose changes are there at the end: no merges, and no revert together with what it
+/// took back. `commits` has each one before its parents, and so has the result.
 pub fn standing(commits: &[Commit]) -> Vec<&Commit> {
     let places: HashMap<_, _> = commits
         .iter()

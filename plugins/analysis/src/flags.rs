@@ -25,8 +25,8 @@ pub trait Flags {
         None
     }
 
-    /// Whether `flags.x` is worth listing on no other evidence. It is not where that is usually a bit set or
-    /// a command line.
+    /// Whether `flags.x` is worth listing on no other evidence. It is not where that is usually a
+    /// bit set or a command line.
     fn lists_plain_flags(&self) -> bool {
         false
     }
@@ -126,7 +126,8 @@ pub struct Read {
 #[derive(Debug, Clone)]
 pub enum Key {
     Literal(String),
-    /// A name in code, whose case and separators may differ from the key's. `constant` may stand for the key.
+    /// A name in code, whose case and separators may differ from the key's. `constant` may stand
+    /// for the key.
     Member {
         name: String,
         constant: Option<Reference>,
@@ -196,7 +197,8 @@ impl Facts {
         }
     }
 
-    /// Of a manifest or a flag file that cannot be read. No flag that it might declare is called undeclared.
+    /// Of a manifest or a flag file that cannot be read. No flag that it might declare is called
+    /// undeclared.
     pub fn unknown_list(path: &str, why: Gap) -> Self {
         let declares = if Self::is_manifest(path) {
             Declares::Package

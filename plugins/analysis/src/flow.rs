@@ -32,7 +32,8 @@ pub trait Flow {
 
     fn known_calls(&self) -> &'static KnownCalls;
 
-    /// Whether the file tries code out by hand, and so repeats itself and prints as freely as a test.
+    /// Whether the file tries code out by hand, and so repeats itself and prints as freely as a
+    /// test.
     fn is_showcase(&self, _path: &str) -> bool {
         false
     }

@@ -1,6 +1,7 @@
 //! Places where a value that is not constant reaches something that trusts it.
 //!
-//! A language turns its tree into [`Term`]s and names its sinks in a [`Table`]. One tracer does the rest.
+//! A language turns its tree into [`Term`]s and names its sinks in a [`Table`]. One tracer does the
+//! rest.
 
 mod judge;
 mod scopes;

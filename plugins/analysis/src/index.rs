@@ -1,6 +1,7 @@
 //! One project's files, and what has been worked out from each.
 //!
-//! Every use compares the files with the disk first, so the index is never stale and needs no watcher.
+//! Every use compares the files with the disk first, so the index is never stale and needs no
+//! watcher.
 
 mod listing;
 
@@ -117,7 +118,8 @@ impl<T> Analysed<T> {
 
 type Shelf<F> = Mutex<HashMap<Arc<str>, (Stamp, Analysed<Arc<F>>)>>;
 
-/// Get it with `host.project_shared()`. It costs nothing until it is used, and lets go when it is idle.
+/// Get it with `host.project_shared()`. It costs nothing until it is used, and lets go when it is
+/// idle.
 #[derive(Default)]
 pub struct Index {
     listing: Mutex<Listing>,
@@ -206,7 +208,8 @@ impl Index {
             .collect())
     }
 
-    /// How many files have this facet in memory, and their gaps. `None` while that is being worked out.
+    /// How many files have this facet in memory, and their gaps. `None` while that is being worked
+    /// out.
     pub fn held<F: Facet>(&self) -> Option<(usize, Gaps)> {
         let mut files = Files::default();
         self.shelf::<F>()

@@ -32,7 +32,8 @@ pub trait Language:
 
     fn grammar(&self, path: &str) -> tree_sitter::Language;
 
-    /// For valid code that the grammar refuses: another grammar, and a text of the same length that it may take.
+    /// For valid code that the grammar refuses: another grammar, and a text of the same length that
+    /// it may take.
     fn second_try(&self, _path: &str, _text: &str) -> Option<(tree_sitter::Language, String)> {
         None
     }

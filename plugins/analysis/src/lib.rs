@@ -1,8 +1,9 @@
 //! What the code plugins know of source code.
 //!
-//! A file becomes a [`Text`], then a [`Source`] with its syntax tree. Each module here defines one view of a
-//! source, and a trait for what differs by language; `languages/<name>/` implements all of those. So a plugin
-//! names no language, and a new language is one folder. The [`Index`] keeps such views of a whole project.
+//! A file becomes a [`Text`], then a [`Source`] with its syntax tree. Each module here defines one
+//! view of a source, and a trait for what differs by language; `languages/<name>/` implements all
+//! of those. So a plugin names no language, and a new language is one folder. The [`Index`] keeps
+//! such views of a whole project.
 
 mod chain;
 mod gaps;

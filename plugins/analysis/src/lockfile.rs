@@ -145,7 +145,8 @@ impl Lockfile {
             .filter(|(_, it)| it.origin != Origin::Own)
     }
 
-    /// Of the direct dependencies. Where the format does not tell, those are the ones that nothing needs.
+    /// Of the direct dependencies. Where the format does not tell, those are the ones that nothing
+    /// needs.
     pub fn direct_versions(&self) -> BTreeMap<String, String> {
         let needed = BTreeSet::from_iter(self.packages.iter().flat_map(|it| &it.needs));
         let tells = self.packages.iter().any(|it| it.is_direct);

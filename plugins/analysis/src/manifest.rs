@@ -18,7 +18,8 @@ pub fn ecosystem_of(file: &str) -> Option<Ecosystem> {
     }
 }
 
-/// Each name with the versions that it allows, as they are written. A lockfile gives its direct dependencies.
+/// Each name with the versions that it allows, as they are written. A lockfile gives its direct
+/// dependencies.
 pub fn requirements(file: &str, text: &str) -> Result<BTreeMap<String, String>, String> {
     if let Some(format) = FORMATS.iter().find(|it| it.file == file) {
         return Ok((format.read)(text)?.direct_versions());

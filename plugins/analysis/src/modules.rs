@@ -23,7 +23,8 @@ pub trait Modules {
         vec![path.clone()]
     }
 
-    /// The modules that a module has by a name without declaring them, such as the files of a Python package.
+    /// The modules that a module has by a name without declaring them, such as the files of a
+    /// Python package.
     fn submodule(&self, _of: &Module, _name: &str, _: &Project) -> Option<Module> {
         None
     }
@@ -38,7 +39,8 @@ pub trait Modules {
         None
     }
 
-    /// How visible a name must be for another module to get it. That is named if it imports everything.
+    /// How visible a name must be for another module to get it. That is named if it imports
+    /// everything.
     fn least_shown(&self, _of: &Module, _to: Option<&Module>, _: &mut Lookup<'_>) -> Visibility {
         Visibility::Public
     }
@@ -97,7 +99,8 @@ impl Facet for Manifest {
     }
 }
 
-/// Every outline of a project. A clone may have some replaced, to see the project before or after a change.
+/// Every outline of a project. A clone may have some replaced, to see the project before or after a
+/// change.
 #[derive(Clone)]
 pub struct Project {
     pub outlines: Files<Arc<Outline>>,

@@ -136,7 +136,8 @@ pub struct Declaration {
     pub owner: Option<String>,
     /// What it extends, implements or embeds, without type arguments.
     pub bases: Vec<String>,
-    /// Decorators and attributes without their marks, and words such as `abstract`, `static` and `get`.
+    /// Decorators and attributes without their marks, and words such as `abstract`, `static` and
+    /// `get`.
     pub modifiers: Vec<String>,
     /// An implementer may leave it out: it is marked as optional, or has a default.
     pub is_optional: bool,
@@ -152,7 +153,8 @@ pub struct Declaration {
 pub struct Extras {
     /// Those of its bases that it only promises to fit, and inherits nothing from.
     pub implements: Vec<String>,
-    /// Members without a declaration: what methods assign to the instance, or an object literal's keys.
+    /// Members without a declaration: what methods assign to the instance, or an object literal's
+    /// keys.
     pub attributes: Vec<String>,
     /// What may give it members that cannot be seen, such as a macro call or a spread.
     pub unseen: Option<String>,
@@ -287,7 +289,8 @@ pub enum Passing {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Import {
-    /// As it is written, such as `./util`, `..pkg.mod`, `crate::a` or `net/http`. Empty for the file's own names.
+    /// As it is written, such as `./util`, `..pkg.mod`, `crate::a` or `net/http`. Empty for the
+    /// file's own names.
     pub module: String,
     pub what: Imported,
     /// The name that it gets here, or under which it is exported. `None` if it binds none.
@@ -296,7 +299,8 @@ pub struct Import {
     pub visibility: Visibility,
     /// False for `export … from`, which only passes a name on.
     pub is_bound: bool,
-    /// It does not run when the module is imported, as in a Python function or under `TYPE_CHECKING`.
+    /// It does not run when the module is imported, as in a Python function or under
+    /// `TYPE_CHECKING`.
     pub is_deferred: bool,
     /// The inline module that it stands in.
     pub parent: Option<usize>,

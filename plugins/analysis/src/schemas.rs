@@ -50,7 +50,8 @@ pub struct Doubt {
 /// The files around a schema. Paths are from the project's root.
 pub struct Neighbours(pub Context);
 
-/// `before` is `None` for a new file. It parses and reads other files, so call it within `off_thread`.
+/// `before` is `None` for a new file. It parses and reads other files, so call it within
+/// `off_thread`.
 pub fn compare(
     before: Option<&Text>,
     after: &Text,
@@ -78,7 +79,8 @@ pub fn compare(
 }
 
 impl Break {
-    /// The rule and the first name in the message, which stay the same whatever a type changes from.
+    /// The rule and the first name in the message, which stay the same whatever a type changes
+    /// from.
     pub fn subject(&self) -> (Rule, Option<&str>) {
         (self.rule, self.message.split('`').nth(1))
     }

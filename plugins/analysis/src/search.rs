@@ -1,7 +1,7 @@
 //! Ranks passages of code and prose by BM25.
 //!
-//! Each file has its own sorted postings, and a search looks into all of them. With no shared table to mend, a
-//! changed file costs only itself.
+//! Each file has its own sorted postings, and a search looks into all of them. With no shared table
+//! to mend, a changed file costs only itself.
 
 mod passages;
 mod terms;
@@ -82,7 +82,8 @@ struct Scorer<'a> {
     query: &'a Query,
     rarities: Vec<f64>,
     mean_length: f64,
-    /// For each passage of the file at hand: its score, and how many of the query's words make that up.
+    /// For each passage of the file at hand: its score, and how many of the query's words make that
+    /// up.
     sums: Vec<(f64, f64)>,
 }
 

@@ -64,8 +64,8 @@ pub trait Surface {
 pub struct Dialect {
     /// Two types are the same or they are not. Otherwise only a clash of `families` is certain.
     pub has_exact_types: bool,
-    /// Groups of built-in types, with spaces between them, that never stand in for those of another group.
-    /// The first group is the absence of a value.
+    /// Groups of built-in types, with spaces between them, that never stand in for those of another
+    /// group. The first group is the absence of a value.
     pub families: &'static [&'static str],
     /// Words that make a written type stand for more than one type.
     pub elastic_words: &'static [&'static str],

@@ -1,7 +1,8 @@
 //! Where each name is used, and what it is bound to.
 //!
-//! A language reads a file into [`Names`]: scopes, bindings and mentions. The resolver follows a mention through
-//! those and through the project's modules. Nothing here knows types, so `x.name` mostly stays unresolved.
+//! A language reads a file into [`Names`]: scopes, bindings and mentions. The resolver follows a
+//! mention through those and through the project's modules. Nothing here knows types, so `x.name`
+//! mostly stays unresolved.
 
 mod dead;
 mod names;

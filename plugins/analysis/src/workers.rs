@@ -24,7 +24,8 @@ pub async fn off_thread<T: Send + 'static>(
     })?
 }
 
-/// In the items' order, and `None` for those that a cancel left undone. Call it within [`off_thread`].
+/// In the items' order, and `None` for those that a cancel left undone. Call it within
+/// [`off_thread`].
 pub(crate) fn in_parallel<I: Sync, T: Send>(
     items: &[I],
     cancel: &CancellationToken,

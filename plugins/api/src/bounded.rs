@@ -1,5 +1,5 @@
-//! Globs and YAML from outside. One crate panics on a glob that is too large to compile. The other recurses without
-//! a limit, and a stack overflow ends the process.
+//! Globs and YAML from outside. One crate panics on a glob that is too large to compile. The other
+//! recurses without a limit, and a stack overflow ends the process.
 
 use std::collections::HashMap;
 

@@ -1,6 +1,7 @@
 use crate::{Context, Result};
 
-/// Something that a person runs by typing `/name arguments` as a prompt. `C` only tells a plugin's commands apart.
+/// Something that a person runs by typing `/name arguments` as a prompt. `C` only tells a plugin's
+/// commands apart.
 pub trait SlashCommand<C>: Send + Sync + 'static {
     const NAME: &'static str;
     /// One line for `/help`.

@@ -13,11 +13,13 @@ use crate::{
 
 /// The turn that a hook or tool runs in. Cheap to clone.
 ///
-/// A plugin must not keep one: it holds that turn's environment and rights, and keeps the session in memory.
+/// A plugin must not keep one: it holds that turn's environment and rights, and keeps the session
+/// in memory.
 #[derive(Clone)]
 pub struct Context(Arc<dyn Services>);
 
-/// What the agent does for a [`Context`]. Only the agent implements it; each method is described there.
+/// What the agent does for a [`Context`]. Only the agent implements it; each method is described
+/// there.
 #[doc(hidden)]
 pub trait Services: Send + Sync {
     fn session_id(&self) -> &str;
@@ -107,7 +109,8 @@ impl Context {
         self.0.is_trusted()
     }
 
-    /// Whether programs from [`run`](Self::run) have no network, and write only to the project and `TMPDIR`.
+    /// Whether programs from [`run`](Self::run) have no network, and write only to the project and
+    /// `TMPDIR`.
     pub fn is_sandboxed(&self) -> bool {
         self.0.is_sandboxed()
     }
@@ -130,7 +133,8 @@ impl Context {
 
     /// Like [`load`](Self::load), but with what the person has typed in their editor and not saved.
     ///
-    /// A write that starts from this keeps those changes. Any other write to such a file is refused.
+    /// A write that starts from this keeps those changes. Any other write to such a file is
+    /// refused.
     pub async fn load_as_edited(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let file = self.load(path).await?;
         Ok(self.unsaved(&file).await.unwrap_or(file))
@@ -146,12 +150,14 @@ impl Context {
         self.0.last_seen(path)
     }
 
-    /// Whether the rules let the model see this resolved path. Tools that walk a tree ask for each file.
+    /// Whether the rules let the model see this resolved path. Tools that walk a tree ask for each
+    /// file.
     pub fn may_read(&self, path: &Path) -> bool {
         self.0.may_read(path)
     }
 
-    /// Whether any deny rule is about reading. Without one, a tool need not work out what a command would show.
+    /// Whether any deny rule is about reading. Without one, a tool need not work out what a command
+    /// would show.
     pub fn has_rules_against_reading(&self) -> bool {
         self.0.has_rules_against_reading()
     }
@@ -161,13 +167,14 @@ impl Context {
         self.0.rule_against_reading(path)
     }
 
-    /// Fails if a rule denies one of these commands. For those that a plugin runs outside any call's plan.
+    /// Fails if a rule denies one of these commands. For those that a plugin runs outside any
+    /// call's plan.
     pub fn refuse_if_denied(&self, script: crate::shell::Script) -> Result<()> {
         self.0.refuse_if_denied(script)
     }
 
-    /// False for an address that the model composed and that still needs approval. Even a look-up of its name
-    /// would tell the name's owner what the model put into it.
+    /// False for an address that the model composed and that still needs approval. Even a look-up
+    /// of its name would tell the name's owner what the model put into it.
     pub fn may_contact(&self, address: &str) -> bool {
         self.0.may_contact(address)
     }
@@ -176,7 +183,8 @@ impl Context {
         self.0.tools()
     }
 
-    /// Starts what has tools and waits for its first use, such as an MCP server. Returns what did not start.
+    /// Starts what has tools and waits for its first use, such as an MCP server. Returns what did
+    /// not start.
     pub async fn wake_for_search(&self) -> Vec<crate::Error> {
         self.0.clone().wake_for_search().await
     }
@@ -190,13 +198,14 @@ impl Context {
         self.0.standby()
     }
 
-    /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and guards hold.
+    /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and
+    /// guards hold.
     pub async fn write_private(&self, file: Snapshot, text: String) -> Result<()> {
         self.0.clone().write_private(file, text).await
     }
 
-    /// Runs a quality gate's check between the two verification hooks. It answers with its findings, or with
-    /// `None` if it passed. A hook's block counts as a finding.
+    /// Runs a quality gate's check between the two verification hooks. It answers with its
+    /// findings, or with `None` if it passed. A hook's block counts as a finding.
     pub async fn verify(
         &self,
         gate: &str,
@@ -259,7 +268,8 @@ impl Context {
         self.0.summary()
     }
 
-    /// Passes a moment to its hooks. Returns its text as they have left it, or their block as an error.
+    /// Passes a moment to its hooks. Returns its text as they have left it, or their block as an
+    /// error.
     #[doc(hidden)]
     pub async fn announce(&self, moment: Moment) -> Result<String> {
         self.0.clone().announce(moment).await
@@ -296,12 +306,14 @@ impl Context {
         self.0.run(process).await
     }
 
-    /// Starts a program that may outlive the turn, but not the daemon. `stdin`, `timeout` and `keep_bytes` do not apply.
+    /// Starts a program that may outlive the turn, but not the daemon. `stdin`, `timeout` and
+    /// `keep_bytes` do not apply.
     pub fn start(&self, process: Process) -> Result<crate::Started> {
         self.0.start(process)
     }
 
-    /// Where the session may connect. A plugin may keep them; they do not hold the session in memory.
+    /// Where the session may connect. A plugin may keep them; they do not hold the session in
+    /// memory.
     pub fn address_rules(&self) -> Arc<dyn crate::AddressRules> {
         self.0.address_rules()
     }
@@ -320,13 +332,14 @@ impl Context {
         }
     }
 
-    /// Likewise for calls that need no order, with a result for each. Those that only read run together.
+    /// Likewise for calls that need no order, with a result for each. Those that only read run
+    /// together.
     pub async fn call_tools(&self, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
         self.0.clone().call_tools(calls).await
     }
 
-    /// False once the turn is cancelled, a person has refused a call of this reply, or a restart has taken away
-    /// a request for approval.
+    /// False once the turn is cancelled, a person has refused a call of this reply, or a restart
+    /// has taken away a request for approval.
     pub fn may_go_on(&self) -> bool {
         self.0.may_go_on()
     }

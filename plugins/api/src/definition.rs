@@ -65,7 +65,8 @@ impl Parts {
     }
 }
 
-/// A plugin that can be started. Its schemas are built on first use, so a disabled one costs nothing.
+/// A plugin that can be started. Its schemas are built on first use, so a disabled one costs
+/// nothing.
 pub struct PluginDefinition {
     pub(crate) label: Label,
     is_dynamic: bool,
@@ -89,7 +90,8 @@ impl PluginDefinition {
         })
     }
 
-    /// `register` names every point that it could have a hook at. It is given its options unchecked.
+    /// `register` names every point that it could have a hook at. It is given its options
+    /// unchecked.
     pub fn dynamic<P: Dynamic>(
         label: Label,
         register: fn(&mut Registry<P>),
@@ -215,7 +217,8 @@ impl PluginDefinition {
         values.collect::<Map<_, _>>().into()
     }
 
-    /// The texts in those options whose schema says `writeOnly`, which [`with_defaults`](Self::with_defaults) hides.
+    /// The texts in those options whose schema says `writeOnly`, which
+    /// [`with_defaults`](Self::with_defaults) hides.
     pub fn secrets(&self, options: &Value) -> Vec<String> {
         let is_secret = |(key, value): &(&String, &Value)| match self.is_dynamic {
             true => is_secret_option(key, value),

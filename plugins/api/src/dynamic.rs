@@ -1,4 +1,5 @@
-//! Plugins whose tools and hooks are known only once they run: scripts, shell hooks and MCP servers.
+//! Plugins whose tools and hooks are known only once they run: scripts, shell hooks and MCP
+//! servers.
 
 use std::sync::Arc;
 
@@ -6,7 +7,8 @@ use serde_json::Value;
 
 use crate::{BoxFuture, Context, Error, Plan, Response, Result, ToolSpec};
 
-/// Made with [`PluginDefinition::dynamic`](crate::PluginDefinition::dynamic). It keeps its own time limits.
+/// Made with [`PluginDefinition::dynamic`](crate::PluginDefinition::dynamic). It keeps its own time
+/// limits.
 pub trait Dynamic: Send + Sync + 'static {
     /// Gets ready as far as the occasion needs.
     fn wake<'a>(&'a self, _occasion: Occasion<'a>, _cx: &'a Context) -> BoxFuture<'a, Result<()>> {
@@ -79,7 +81,8 @@ impl Label {
     }
 }
 
-/// A turn's rights, in a form that a plugin may keep for its timers. It does not hold the session in memory.
+/// A turn's rights, in a form that a plugin may keep for its timers. It does not hold the session
+/// in memory.
 pub trait Standby: Send + Sync {
     /// Nobody is asked for an approval in this context. `None` once the session has left memory.
     fn context(&self) -> Option<Context>;

@@ -23,8 +23,8 @@ pub enum Effect {
     },
     /// Anything may happen; the text says why that cannot be known.
     Unknown(String),
-    /// The whole call is another program's, as with a script or an MCP server. It counts as unknown, except
-    /// that the tool's own permission holds.
+    /// The whole call is another program's, as with a script or an MCP server. It counts as
+    /// unknown, except that the tool's own permission holds.
     Opaque,
 }
 
@@ -83,7 +83,8 @@ impl Effects {
         self.scripts().flat_map(|script| &script.commands)
     }
 
-    /// Whether a command holds this text, or a file would hold it more often than before, in UTF-16 too.
+    /// Whether a command holds this text, or a file would hold it more often than before, in UTF-16
+    /// too.
     pub fn adds(&self, text: &str) -> bool {
         let count = |bytes: Option<&[u8]>| {
             String::from_utf8_lossy(bytes.unwrap_or_default())

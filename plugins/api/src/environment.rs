@@ -41,7 +41,8 @@ impl Environment {
         }
     }
 
-    /// Adds secrets that the client did not send. No command gets those named in `sealed`, whatever is passed.
+    /// Adds secrets that the client did not send. No command gets those named in `sealed`, whatever
+    /// is passed.
     #[must_use]
     pub fn with_stored(mut self, stored: Variables, sealed: impl Fn(&str) -> bool) -> Self {
         let missing: Vec<_> = stored

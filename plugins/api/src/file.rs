@@ -6,7 +6,8 @@ use crate::{Error, ProjectPath, Result};
 /// The largest file that is loaded whole, and so the largest that a tool can change.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
-/// A file as it was at one moment. A write starts from one, and is refused if the file has moved on.
+/// A file as it was at one moment. A write starts from one, and is refused if the file has moved
+/// on.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Snapshot {

@@ -1,7 +1,8 @@
 //! The one place that starts git for wstack's own needs.
 //!
-//! A `.git` that came with a download can name programs in its config: a file monitor, hooks, filters, a
-//! transport. A look at such a repository must run none of them, and must not disturb anyone who works in it.
+//! A `.git` that came with a download can name programs in its config: a file monitor, hooks,
+//! filters, a transport. A look at such a repository must run none of them, and must not disturb
+//! anyone who works in it.
 
 mod blocking;
 mod tracked;
@@ -40,7 +41,8 @@ pub struct Git {
     unset: Vec<String>,
 }
 
-/// Which filters are switched off. Even `git status` puts a file through its filter if its times are in doubt.
+/// Which filters are switched off. Even `git status` puts a file through its filter if its times
+/// are in doubt.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Filters {
     /// Those in the repository's own config. The user's, such as that of Git LFS, still run.
@@ -49,10 +51,11 @@ pub enum Filters {
 }
 
 impl Git {
-    /// For commands that wstack runs unasked. No hook or file monitor runs, and no lock is taken needlessly.
+    /// For commands that wstack runs unasked. No hook or file monitor runs, and no lock is taken
+    /// needlessly.
     ///
-    /// Only a trusted repository may fetch what a partial clone lacks, since its config names the transport.
-    /// A command that reads or writes the files of an untrusted one also needs
+    /// Only a trusted repository may fetch what a partial clone lacks, since its config names the
+    /// transport. A command that reads or writes the files of an untrusted one also needs
     /// [`without_filters`](Self::without_filters).
     pub fn for_looking(directory: &Path, env: &Environment, is_trusted: bool) -> Self {
         let mut git = Self::for_changing(directory, env, false);
@@ -70,7 +73,8 @@ impl Git {
         git
     }
 
-    /// For commands that were approved as if they had been typed, such as a commit. Hooks and filters run.
+    /// For commands that were approved as if they had been typed, such as a commit. Hooks and
+    /// filters run.
     pub fn for_changing(directory: &Path, env: &Environment, is_trusted: bool) -> Self {
         let mut git = Self {
             directory: directory.into(),
@@ -120,7 +124,8 @@ impl Git {
     #[must_use]
     pub fn with_blank_settings(mut self, keys: &[&str]) -> Self {
         for key in keys {
-            // Unlike `-c`, this takes a key with `=` in it. A git too old to know it fails, which is safe.
+            // Unlike `-c`, this takes a key with `=` in it. A git too old to know it fails, which
+            // is safe.
             self.options.push(format!("--config-env={key}={BLANK}"));
         }
         self.set(BLANK, "");
@@ -152,7 +157,8 @@ impl Git {
         Ok(as_text(&whole(&self.output(arguments, cx).await?)?))
     }
 
-    /// Like [`text`](Self::text), for a question that git answers with status 1 if there is no such thing.
+    /// Like [`text`](Self::text), for a question that git answers with status 1 if there is no such
+    /// thing.
     pub async fn look_up(
         &self,
         arguments: &[impl AsRef<str>],

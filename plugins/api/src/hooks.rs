@@ -51,11 +51,13 @@ pub enum Verdict<Change = Infallible> {
     Note(String),
     /// Go on with another value, and perhaps tell the model why. Later hooks see the new value.
     Change(Change, Option<String>),
-    /// Refuse, with a reason. At a tool call the model hears it and carries on; elsewhere the turn fails.
+    /// Refuse, with a reason. At a tool call the model hears it and carries on; elsewhere the turn
+    /// fails.
     Block(String),
     /// End the turn as stopped short. The session can be continued.
     EndTurn(String),
-    /// The inner verdict, and the user's own word on whether the call needs asking. `BeforeTool` and `BeforePrompt` heed it.
+    /// The inner verdict, and the user's own word on whether the call needs asking. `BeforeTool`
+    /// and `BeforePrompt` heed it.
     WithApproval(Approval, Box<Self>),
 }
 
@@ -158,8 +160,8 @@ points! {
     /// A session's first turn begins. The text joins the system prompt for good.
     hook SessionStart {} -> Option<String>;
 
-    /// A turn begins, or its conversation has been summarised. The text joins the system prompt; a change
-    /// between summaries is appended to the conversation.
+    /// A turn begins, or its conversation has been summarised. The text joins the system prompt; a
+    /// change between summaries is appended to the conversation.
     hook SystemPrompt {
         /// The turn's prompt.
         task: String,
@@ -177,7 +179,8 @@ points! {
     /// A step begins: one model call and the tool calls that it asks for. `step` counts from 1.
     guard BeforeIteration { step: u32 } -> Verdict;
 
-    /// The conversation's start is about to give way to a summary. The text follows that summary unchanged.
+    /// The conversation's start is about to give way to a summary. The text follows that summary
+    /// unchanged.
     hook Compaction ["PreCompact"] {
         /// A person asked for it.
         manual: bool,
@@ -195,7 +198,8 @@ points! {
     /// A model call will be made again after `delay`.
     hook OnRetry { error: Error, attempt: u32, delay: Duration } -> ();
 
-    /// Asks what a call cost, in US dollars. The first answer counts; without one, the model's listed price.
+    /// Asks what a call cost, in US dollars. The first answer counts; without one, the model's
+    /// listed price.
     hook Price { model: String, usage: Usage } -> Option<f64>;
 
     /// A model answered. `Change` replaces the reply.
@@ -212,7 +216,8 @@ points! {
         is_rewritten: bool,
     } -> Verdict<Value>;
 
-    /// A person is about to be asked for a call's approval. `Block` and [`Approval::Given`] answer for them.
+    /// A person is about to be asked for a call's approval. `Block` and [`Approval::Given`] answer
+    /// for them.
     guard BeforePrompt { call_id: String, tool: String, input: Value, effects: Effects } -> Verdict;
 
     /// A tool has run. `Change` replaces its output, and `Block` withholds it.
@@ -221,7 +226,8 @@ points! {
         duration: Duration,
     } -> Verdict<String>;
 
-    /// A text is about to reach the journal and the provider. Answer with a version without secrets.
+    /// A text is about to reach the journal and the provider. Answer with a version without
+    /// secrets.
     guard Scrub { text: String, source: TextSource } -> Option<String>;
 
     /// A step ended.
@@ -237,13 +243,15 @@ points! {
     /// `Block` fails the check without running it.
     guard BeforeVerification { gate: String } -> Verdict;
 
-    /// A quality gate has checked the work. `Block` fails a check that passed; nothing passes one that failed.
+    /// A quality gate has checked the work. `Block` fails a check that passed; nothing passes one
+    /// that failed.
     hook AfterVerification { gate: String, passed: bool, report: String } -> Verdict;
 
     /// A subagent is about to get a task. `Change` replaces the task.
     guard SubtaskCreate ["onSubtaskCreate"] { task: String } -> Verdict<String>;
 
-    /// A subagent's task ended. This fires in the session that gave it the task, and may fire again after a crash.
+    /// A subagent's task ended. This fires in the session that gave it the task, and may fire again
+    /// after a crash.
     hook SubtaskComplete ["onSubtaskComplete"] {
         task_id: String,
         session_id: String,
@@ -257,7 +265,8 @@ points! {
         open_todos: Vec<String>,
     } -> ();
 
-    /// Work passes to another agent, by `assign` mail. `Change` replaces the message that goes with it.
+    /// Work passes to another agent, by `assign` mail. `Change` replaces the message that goes with
+    /// it.
     guard Handoff ["onHandoff"] { to: String, message: String } -> Verdict<String>;
 
     /// The agent has answered, and no hook sent it back.
@@ -273,10 +282,12 @@ points! {
     /// A turn is ending, for whatever reason.
     hook AfterRun { report: TurnReport } -> ();
 
-    /// The last turn has ended and no client follows the session. A later prompt can still continue it.
+    /// The last turn has ended and no client follows the session. A later prompt can still continue
+    /// it.
     hook SessionEnd {} -> ();
 
-    /// `wstack doctor` asks what the plugin needs. Answer with each thing that is there, or with how to get it.
+    /// `wstack doctor` asks what the plugin needs. Answer with each thing that is there, or with
+    /// how to get it.
     hook Checkup {} -> Vec<Result<String>>;
 
     /// An event reached the journal. These hooks run beside the turn and never hold it up.

@@ -10,7 +10,8 @@ use crate::{BoxFuture, Result};
 ///
 /// A plugin may keep it; it does not hold the session in memory.
 pub trait Http: Send + Sync {
-    /// Returns the answer's status, and follows no redirect. No error holds the address or a header's value.
+    /// Returns the answer's status, and follows no redirect. No error holds the address or a
+    /// header's value.
     fn post<'a>(
         &'a self,
         address: &'a str,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Effect, Effects};
 
-/// `*`, or tool names joined by `|`. `write` and `edit` stand for any call that writes files, `bash` for
-/// any that runs commands.
+/// `*`, or tool names joined by `|`. `write` and `edit` stand for any call that writes files,
+/// `bash` for any that runs commands.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Matcher(String);
 

@@ -21,7 +21,8 @@ pub struct Plan<'a> {
     pub action: Action<'a>,
     /// Replaces the tool's own for this call.
     pub access: Option<crate::Access>,
-    /// The user chose the host that the call reaches. Otherwise an address that the model composed needs approval.
+    /// The user chose the host that the call reaches. Otherwise an address that the model composed
+    /// needs approval.
     pub is_host_configured: bool,
     /// The written files whose new content does not build on the old.
     pub replaced: Vec<ProjectPath>,
@@ -89,7 +90,8 @@ impl<'a> Plan<'a> {
         }))
     }
 
-    /// Writes content that does not build on the old. The host refuses it if the model has not seen all that would go.
+    /// Writes content that does not build on the old. The host refuses it if the model has not seen
+    /// all that would go.
     pub fn and_replace(mut self, file: Snapshot, bytes: impl Into<Vec<u8>>) -> Self {
         self.replaced.push(file.path.clone());
         self.and_write(file, bytes)
@@ -126,7 +128,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Says that the host of the call's address comes from the user's config, as a search service's does.
+    /// Says that the host of the call's address comes from the user's config, as a search service's
+    /// does.
     pub fn at_configured_host(self) -> Self {
         Self {
             is_host_configured: true,

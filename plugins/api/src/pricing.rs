@@ -36,7 +36,8 @@ impl PriceOverrides {
     }
 }
 
-/// A model's name without its provider, its maker and its date: `gpt-4o` for `openrouter/openai/gpt-4o-2024-08-06`.
+/// A model's name without its provider, its maker and its date: `gpt-4o` for
+/// `openrouter/openai/gpt-4o-2024-08-06`.
 pub fn model_family(model: &str) -> &str {
     let name = model.rsplit('/').next().unwrap_or(model);
     let is_date = |text: &str| {

@@ -12,11 +12,13 @@ pub struct Process {
     /// A path, or a name on the session's `PATH`.
     pub program: PathBuf,
     pub args: Vec<String>,
-    /// On Windows, passes the arguments unquoted, for a program such as `cmd` that has rules of its own.
+    /// On Windows, passes the arguments unquoted, for a program such as `cmd` that has rules of its
+    /// own.
     pub verbatim: bool,
     /// The session's directory, if `None`.
     pub cwd: Option<PathBuf>,
-    /// Added to the session's variables. A `PATH` among them is also where the program is looked for.
+    /// Added to the session's variables. A `PATH` among them is also where the program is looked
+    /// for.
     pub env: Vec<(String, String)>,
     /// The session's variables that the program does not get.
     pub unset: Vec<String>,

@@ -21,9 +21,11 @@ pub trait Provider: Send + Sync {
         Route::new(model.split('/').next().unwrap_or_default())
     }
 
-    /// How many tokens a request and its reply may have together, if the server decides that and says so.
+    /// How many tokens a request and its reply may have together, if the server decides that and
+    /// says so.
     ///
-    /// It is asked before every step, so it must be quick once it knows. The first time it may load the model.
+    /// It is asked before every step, so it must be quick once it knows. The first time it may load
+    /// the model.
     fn context_tokens<'a>(&'a self, _model: &'a str) -> BoxFuture<'a, Option<u64>> {
         Box::pin(std::future::ready(None))
     }

@@ -11,8 +11,9 @@ use wstack_protocol::digest;
 /// How many random letters follow a twin's prefix.
 const RANDOM_LETTERS: usize = 6;
 
-/// Writes a file so that a crash leaves the old bytes or the new, keeping its mode, owner, links and extended
-/// attributes. A new file gets `mode`, less the umask. Tools put their writes in a plan instead; this is for hooks.
+/// Writes a file so that a crash leaves the old bytes or the new, keeping its mode, owner, links
+/// and extended attributes. A new file gets `mode`, less the umask. Tools put their writes in a
+/// plan instead; this is for hooks.
 pub fn replace_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     replace_file_with(path, mode, |file| file.write_all(bytes))
 }
@@ -57,7 +58,8 @@ pub fn replace_file_with(
     }
 }
 
-/// Removes the twins that were left beside these files by a process that died while it replaced them.
+/// Removes the twins that were left beside these files by a process that died while it replaced
+/// them.
 pub fn remove_leftovers(paths: impl IntoIterator<Item = PathBuf>) {
     let mut prefixes: HashMap<PathBuf, HashSet<String>> = HashMap::new();
     for path in paths {

@@ -1,9 +1,9 @@
 //! The one scrubber: what a secret is, and how it is taken out of a text.
 //!
-//! A secret is recognised in one of two ways. [`Scanner`] knows secrets by their look: tokens of known kinds,
-//! passwords in addresses, and random values under secret-like names. [`KnownValues`] knows the very values that the
-//! environment, config and the project's `.env` files hold. A project's [`Scrubber`] keeps those values current, and
-//! uses both.
+//! A secret is recognised in one of two ways. [`Scanner`] knows secrets by their look: tokens of
+//! known kinds, passwords in addresses, and random values under secret-like names. [`KnownValues`]
+//! knows the very values that the environment, config and the project's `.env` files hold. A
+//! project's [`Scrubber`] keeps those values current, and uses both.
 
 mod addresses;
 mod assignments;
@@ -40,7 +40,8 @@ pub use self::scrubber::Scrubber;
 pub use self::valve::Valve;
 
 const MARKER_START: &str = "[REDACTED:";
-/// How much of a broken word is given up at a cut. A longer one is data, such as an encoded picture.
+/// How much of a broken word is given up at a cut. A longer one is data, such as an encoded
+/// picture.
 const LONGEST_BROKEN_WORD: usize = 256;
 
 /// One secret in a text.
@@ -71,8 +72,9 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// Whether it is only a random value under a secret-like name. That is reason enough to hide the value, but not
-    /// to block a call: tests and development settings are full of values that their author made up.
+    /// Whether it is only a random value under a secret-like name. That is reason enough to hide
+    /// the value, but not to block a call: tests and development settings are full of values that
+    /// their author made up.
     pub fn is_by_name_only(&self) -> bool {
         self.kind == assignments::KIND
     }
@@ -113,7 +115,8 @@ pub fn redact(text: &str, findings: Vec<Finding<'_>>) -> Option<String> {
     Some(clean + &text[copied_to..])
 }
 
-/// Puts findings in order and joins those that overlap. Of two that start together, the earlier one gives the name.
+/// Puts findings in order and joins those that overlap. Of two that start together, the earlier one
+/// gives the name.
 fn merged(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
     findings.sort_by_key(|finding| finding.range.start);
     findings.dedup_by(|later, earlier| {
@@ -129,8 +132,9 @@ fn merged(mut findings: Vec<Finding<'_>>) -> Vec<Finding<'_>> {
     findings
 }
 
-/// Visits every text in a JSON value. The name of a field is among them only if it could be data, since a marker in
-/// `old_string` would break the call or the document, and give away a password that is one of those words.
+/// Visits every text in a JSON value. The name of a field is among them only if it could be data,
+/// since a marker in `old_string` would break the call or the document, and give away a password
+/// that is one of those words.
 pub fn visit_strings(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {
     match value {
         Value::String(text) => visit(text),
@@ -163,8 +167,8 @@ fn is_ordinary_field(name: &str) -> bool {
     name.split(['_', '-', '$']).all(is_word) && (name.len() < 16 || !values::is_random(name))
 }
 
-/// How many bytes next to a cut belong to the word that the cut has broken. Whoever shortens a text before it is
-/// scrubbed leaves these out too, because part of a secret would not be recognised.
+/// How many bytes next to a cut belong to the word that the cut has broken. Whoever shortens a text
+/// before it is scrubbed leaves these out too, because part of a secret would not be recognised.
 pub fn broken_word(from_cut: impl Iterator<Item = u8>) -> usize {
     let is_in_word = |byte: &u8| byte.is_ascii_graphic() && !b"\"'`<>".contains(byte);
     let length = from_cut

@@ -21,7 +21,8 @@ impl Lent {
     }
 }
 
-/// The project's mail, from one session's side. A plugin may keep it; it does not hold the session in memory.
+/// The project's mail, from one session's side. A plugin may keep it; it does not hold the session
+/// in memory.
 pub trait Mailbox: Send + Sync {
     /// The session's own address.
     fn address(&self) -> String;

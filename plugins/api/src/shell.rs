@@ -34,11 +34,14 @@ pub struct Script {
     pub redirections: Vec<Redirection>,
     /// Why the script may run commands that are not listed.
     pub hidden: Option<String>,
-    /// The tool that built these commands knows that they only inspect, as a linter without `--fix` does.
+    /// The tool that built these commands knows that they only inspect, as a linter without `--fix`
+    /// does.
     pub only_inspects: bool,
-    /// What commands become once their variables and input are filled in. [`foresee`](Self::foresee) lists them.
+    /// What commands become once their variables and input are filled in.
+    /// [`foresee`](Self::foresee) lists them.
     pub foreseen: Vec<Foreseen>,
-    /// Whether a folder was worked out that the text does not name, so that no allow rule may rely on it.
+    /// Whether a folder was worked out that the text does not name, so that no allow rule may rely
+    /// on it.
     has_foreseen_directory: bool,
     bindings: Vec<Binding>,
 }
@@ -82,8 +85,8 @@ pub struct Command {
     pub stdin: Option<Word>,
     /// It does nothing but prepare for other listed commands, as `cd`, `env` and `timeout` do.
     pub transparent: bool,
-    /// Another listed command starts it as a part of its own work, as `flock` or a git alias does. Deny rules and
-    /// guards judge it, and it needs no allow rule of its own.
+    /// Another listed command starts it as a part of its own work, as `flock` or a git alias does.
+    /// Deny rules and guards judge it, and it needs no allow rule of its own.
     pub implied: bool,
     /// Its input is another command's output.
     pub is_piped_into: bool,
@@ -144,7 +147,8 @@ impl Command {
                 if verb.text == "commit" && rest.iter().all(|word| word.text != "--dry-run"))
     }
 
-    /// The arguments from the first one that is not an option: `push origin` in `git -C repo push origin`.
+    /// The arguments from the first one that is not an option: `push origin` in
+    /// `git -C repo push origin`.
     pub fn subcommand(&self) -> &[Word] {
         options::skip(
             self.arguments(),
@@ -164,7 +168,8 @@ pub struct Word {
     is_guess: bool,
 }
 
-/// How much of a word was in double quotes, where the shell neither splits a value nor expands its wildcards.
+/// How much of a word was in double quotes, where the shell neither splits a value nor expands its
+/// wildcards.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Quoting {
     None,

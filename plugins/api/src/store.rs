@@ -20,8 +20,8 @@ pub trait Storage: Send + Sync {
     }
 }
 
-/// One plugin's JSON documents. They outlive unloading, reloading and the daemon. A secret in one is stored as a
-/// marker.
+/// One plugin's JSON documents. They outlive unloading, reloading and the daemon. A secret in one
+/// is stored as a marker.
 #[derive(Clone)]
 pub struct Store {
     storage: Arc<dyn Storage>,
@@ -52,7 +52,8 @@ impl Store {
         }
     }
 
-    /// The same store without scrubbing, for copies of files, which have to come back byte for byte.
+    /// The same store without scrubbing, for copies of files, which have to come back byte for
+    /// byte.
     #[must_use]
     pub fn verbatim(self) -> Self {
         Self {

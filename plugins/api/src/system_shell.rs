@@ -7,7 +7,8 @@ use crate::{Environment, Error, Process, Result};
 const COMMAND_VARIABLE: &str = "WSTACK_COMMAND";
 
 impl Process {
-    /// A model's command. Rules and guards read it as bash, so no shell with another grammar may run it.
+    /// A model's command. Rules and guards read it as bash, so no shell with another grammar may
+    /// run it.
     pub fn bash(command: &str, env: &Environment) -> Result<Self> {
         let bash = find_bash(env)?;
         Ok(if cfg!(windows) {
@@ -17,7 +18,8 @@ impl Process {
         })
     }
 
-    /// A command line from config. A project shares those between systems, so Windows uses bash if it has one.
+    /// A command line from config. A project shares those between systems, so Windows uses bash if
+    /// it has one.
     pub fn shell(command: &str, env: &Environment) -> Self {
         if cfg!(unix) {
             return Self::new("/bin/sh", ["-c", command]);
@@ -61,7 +63,8 @@ pub fn describe_system(env: &Environment) -> &'static str {
     }
 }
 
-/// Git's bash, else another on `PATH`. Never WSL's launcher: it runs another system's programs, on other paths.
+/// Git's bash, else another on `PATH`. Never WSL's launcher: it runs another system's programs, on
+/// other paths.
 fn windows_bash(env: &Environment) -> Option<PathBuf> {
     let with_git = folders_on_path(env).filter(|it| it.join("git.exe").is_file());
     // Git is in `cmd`, `bin` or `mingw64/bin`.

@@ -1,4 +1,5 @@
-//! Has the kernel refuse everything but computing and using the pipes, in case the engine has a fault.
+//! Has the kernel refuse everything but computing and using the pipes, in case the engine has a
+//! fault.
 
 use std::error::Error;
 

@@ -1,8 +1,9 @@
 //! `wstack-script`: runs one third-party plugin for one session.
 //!
-//! It has no file, socket or clock of its own to wait on. The daemon sends the code and then one JSON message a
-//! line; whatever the plugin wants from the world is a line back, which the daemon judges. So nothing here is
-//! trusted, and a plugin that took this process over would gain no right.
+//! It has no file, socket or clock of its own to wait on. The daemon sends the code and then one
+//! JSON message a line; whatever the plugin wants from the world is a line back, which the daemon
+//! judges. So nothing here is trusted, and a plugin that took this process over would gain no
+//! right.
 
 mod confine;
 mod limits;

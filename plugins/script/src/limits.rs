@@ -11,8 +11,8 @@ pub fn give_up(reason: &str) -> ! {
     std::process::exit(1)
 }
 
-/// Watches each stretch of JavaScript from another thread, since the engine cannot interrupt every built-in.
-/// The daemon times its own requests; this also catches a timer's callback.
+/// Watches each stretch of JavaScript from another thread, since the engine cannot interrupt every
+/// built-in. The daemon times its own requests; this also catches a timer's callback.
 #[derive(Clone)]
 pub struct Watchdog(Arc<(Mutex<Watch>, Condvar)>);
 
@@ -25,7 +25,8 @@ struct Watch {
 }
 
 impl Watchdog {
-    /// Returns once the thread runs, because starting one takes calls that are about to be forbidden.
+    /// Returns once the thread runs, because starting one takes calls that are about to be
+    /// forbidden.
     pub fn start() -> Self {
         let (watchdog, (running, is_running)) = (Self(Arc::default()), std::sync::mpsc::channel());
         let watching = watchdog.clone();

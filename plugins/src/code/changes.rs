@@ -139,7 +139,8 @@ impl Introduced {
                     Ok(None) => {}
                     Ok(Some(after)) => {
                         all.findings.extend(compare(before.as_ref(), &after));
-                        // Syntax that the grammar never knew would otherwise be mentioned at every edit.
+                        // Syntax that the grammar never knew would otherwise be mentioned at every
+                        // edit.
                         let is_old = before.is_some_and(|it| it.flaw().is_some());
                         after
                             .flaw()
@@ -186,7 +187,8 @@ impl Reporter {
         }
     }
 
-    /// `Block` is for `BeforeTool` only. A file that could not be analysed is mentioned, and blocks nothing.
+    /// `Block` is for `BeforeTool` only. A file that could not be analysed is mentioned, and blocks
+    /// nothing.
     pub fn verdict<T>(
         &self,
         heading: &str,

@@ -1,4 +1,5 @@
-//! Guards for what others rely on: a package's public surface, its documentation, and its interfaces.
+//! Guards for what others rely on: a package's public surface, its documentation, and its
+//! interfaces.
 
 mod api_gate;
 mod contract_guard;

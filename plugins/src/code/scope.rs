@@ -81,7 +81,8 @@ impl Scope {
         is_within(path, self.path.relative())
     }
 
-    /// The files in it that the options select. An excluded folder counts if the scope itself is in it.
+    /// The files in it that the options select. An excluded folder counts if the scope itself is in
+    /// it.
     pub fn filter(
         &self,
         selection: &Selection,

@@ -10,7 +10,8 @@ use wstack_api::{Context, encoding, follow_links};
 
 use super::toolchain;
 
-/// Every package under a folder's `node_modules`: nested ones, linked ones and those in pnpm's store.
+/// Every package under a folder's `node_modules`: nested ones, linked ones and those in pnpm's
+/// store.
 pub fn node_packages(folder: &Path) -> Vec<(PathBuf, Value)> {
     let store = children(&folder.join("node_modules/.pnpm"));
     let mut unread = Vec::from_iter(store.into_iter().chain([folder.to_owned()]));

@@ -30,11 +30,13 @@ pub struct LicenseGate {
     blocked: Counter,
 }
 
-/// Reads the licences of the packages that a command adds, direct or not, and reports those that are not allowed.
+/// Reads the licences of the packages that a command adds, direct or not, and reports those that
+/// are not allowed.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// SPDX identifiers. `A OR B` needs one of them, and `A AND B` both. A package without a licence is not allowed.
+    /// SPDX identifiers. `A OR B` needs one of them, and `A AND B` both. A package without a
+    /// licence is not allowed.
     #[default(["MIT", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "ISC", "0BSD", "Unlicense"].map(String::from).into())]
     allowed_licenses: Vec<String>,
     /// Turn the call's result into an error. Otherwise the model only gets a note.
@@ -176,7 +178,8 @@ impl LicenseGate {
     }
 }
 
-/// The GNU licences have several names for each version, and `or-later` lets the user pick a newer one.
+/// The GNU licences have several names for each version, and `or-later` lets the user pick a newer
+/// one.
 fn is_same_gnu(allowed: &Licensee, wanted: &LicenseReq) -> bool {
     let allowed = allowed.clone().into_req();
     let Some((ours, theirs)) = allowed.license.id().zip(wanted.license.id()) else {

@@ -35,15 +35,17 @@ pub struct MigrationPlanner {
     suggested: Counter,
 }
 
-/// Turns a dependency's changelog into a checklist for an upgrade, and suggests one when a version goes up.
+/// Turns a dependency's changelog into a checklist for an upgrade, and suggests one when a version
+/// goes up.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Files to try in the dependency's own folder, before the usual names. A path with `<package>`, which stands
-    /// for its name, is first tried from the project's root.
+    /// Files to try in the dependency's own folder, before the usual names. A path with
+    /// `<package>`, which stands for its name, is first tried from the project's root.
     #[default(vec!["CHANGELOG.md".into()])]
     changelog_paths: Vec<String>,
-    /// The most characters of release notes to go through. The plan names the releases that are left out.
+    /// The most characters of release notes to go through. The plan names the releases that are
+    /// left out.
     #[default(100_000)]
     max_chars: usize,
     /// Add the model's advice to each plan, unless the call says otherwise.
@@ -109,8 +111,9 @@ impl Hook<AfterTool> for MigrationPlanner {
     }
 }
 
-/// Makes a checklist for upgrading a dependency from its changelog: breaking changes and deprecations, each with the
-/// lines that use the API. Install the newer version first, since only its changelog has its releases.
+/// Makes a checklist for upgrading a dependency from its changelog: breaking changes and
+/// deprecations, each with the lines that use the API. Install the newer version first, since only
+/// its changelog has its releases.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Migration {

@@ -56,7 +56,8 @@ pub fn lowest(requirement: &str) -> Option<&str> {
     Some(written.trim_end_matches(['.', 'x', '*'])).filter(|it| parse(it).is_some())
 }
 
-/// The alternative of a range in an npm advisory, such as `>=1.0.0 <1.2.3 || <0.9`, that holds the version.
+/// The alternative of a range in an npm advisory, such as `>=1.0.0 <1.2.3 || <0.9`, that holds the
+/// version.
 ///
 /// Unlike with a requirement, a pre-release is within it. What cannot be read counts as holding.
 pub fn part_holding<'a>(range: &'a str, version: &str) -> Option<&'a str> {

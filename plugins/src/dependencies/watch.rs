@@ -72,7 +72,8 @@ pub struct Change {
 }
 
 impl Watch {
-    /// An edit to a manifest counts too: an editor may bring the lockfile up to date before any command does.
+    /// An edit to a manifest counts too: an editor may bring the lockfile up to date before any
+    /// command does.
     pub async fn before(&self, effects: &Effects, cx: &Context) -> Result<()> {
         let manifests = effects
             .written_paths()

@@ -33,7 +33,8 @@ struct Failure {
     count: u64,
 }
 
-/// Picks the error and the places in your code out of a failed command's output, and notices repeats.
+/// Picks the error and the places in your code out of a failed command's output, and notices
+/// repeats.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -129,7 +130,8 @@ impl ErrorLens {
     }
 }
 
-/// Lists this session's latest failed commands, each with its error, its places and how often it happened.
+/// Lists this session's latest failed commands, each with its error, its places and how often it
+/// happened.
 #[derive(Deserialize, JsonSchema)]
 struct History {
     /// The most to list; 10 if left out.

@@ -22,11 +22,12 @@ pub struct ImportOrganizer {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// For JavaScript and TypeScript; the file is added to it. `--unsafe` removes unused imports, and also applies
-    /// biome's other unsafe fixes, such as `==` to `===`.
+    /// For JavaScript and TypeScript; the file is added to it. `--unsafe` removes unused imports,
+    /// and also applies biome's other unsafe fixes, such as `==` to `===`.
     #[default("biome check --write --unsafe")]
     command: String,
-    /// Runs instead if the program of `command` is missing, or is biome or ESLint in a project that does not name it.
+    /// Runs instead if the program of `command` is missing, or is biome or ESLint in a project that
+    /// does not name it.
     #[default("eslint --fix")]
     fallback_command: String,
     /// How long the command may run.

@@ -23,22 +23,23 @@ pub struct LintGate {
     fixed: Counter,
 }
 
-/// Lints what a file is about to become, and reports, refuses or fixes the problems that the change adds.
+/// Lints what a file is about to become, and reports, refuses or fixes the problems that the change
+/// adds.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// For JavaScript and TypeScript: `biome`, `eslint`, or `auto` for the project's own.
     linter: Choice,
-    /// `warn` tells the model. `block` refuses the change, also if the linter could not run. `fix` applies safe fixes
-    /// to a `write`, and warns about an `edit`.
+    /// `warn` tells the model. `block` refuses the change, also if the linter could not run. `fix`
+    /// applies safe fixes to a `write`, and warns about an `edit`.
     mode: Mode,
     /// The lowest level that counts: `error` or `warning`.
     severity: Level,
     /// How long the linter may run.
     #[default(10_000)]
     timeout_ms: u64,
-    /// The only rules that `fix` applies, such as `lint/style/useConst`, `semi` or `F401`, with `format` for the
-    /// formatter. Empty is all safe fixes.
+    /// The only rules that `fix` applies, such as `lint/style/useConst`, `semi` or `F401`, with
+    /// `format` for the formatter. Empty is all safe fixes.
     fix_rules: Vec<String>,
 }
 

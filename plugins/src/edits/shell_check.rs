@@ -28,7 +28,8 @@ pub struct ShellCheck {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The lowest level to report, unless a call gives its own: `error`, `warning`, `info` or `style`.
+    /// The lowest level to report, unless a call gives its own: `error`, `warning`, `info` or
+    /// `style`.
     severity: Level,
     /// A finding of this level or above makes the call fail.
     severity_threshold: Level,
@@ -217,7 +218,8 @@ impl ShellCheck {
         })
     }
 
-    /// The text goes through standard input, so that a fixed script can be checked before it is saved.
+    /// The text goes through standard input, so that a fixed script can be checked before it is
+    /// saved.
     async fn run(
         &self,
         format: &str,

@@ -47,21 +47,23 @@ pub struct TestRunnerGate {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The command to run, to which the test file is added. If its runner is not a known one, the exit status decides.
-    /// Empty picks the project's own runner.
+    /// The command to run, to which the test file is added. If its runner is not a known one, the
+    /// exit status decides. Empty picks the project's own runner.
     command: String,
     /// For JavaScript and TypeScript: `vitest`, `jest`, `mocha`, or `auto` for the project's own.
     runner: Choice,
     /// How long the tests may run.
     #[default(30_000)]
     timeout_ms: u64,
-    /// Where a file's tests are, from its package; the first that exists in the same language is used. For `src/a.ts`,
-    /// `{name}` is `a`, `{ext}` is `ts`, `{dir}` is `src` and `{path}` is `src/a`.
+    /// Where a file's tests are, from its package; the first that exists in the same language is
+    /// used. For `src/a.ts`, `{name}` is `a`, `{ext}` is `ts`, `{dir}` is `src` and `{path}` is
+    /// `src/a`.
     #[default(PATTERNS.map(String::from).into())]
     test_file_patterns: Vec<String>,
     /// Also tell the model when the tests pass.
     inject_on_pass: bool,
-    /// Skip the run if this source and test file have just passed unchanged. Other files are not compared.
+    /// Skip the run if this source and test file have just passed unchanged. Other files are not
+    /// compared.
     #[default(true)]
     enable_content_hash_cache: bool,
     /// Only look for the tests of source code. With false, those of any file are looked for.

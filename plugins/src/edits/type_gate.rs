@@ -41,8 +41,9 @@ struct State {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The checker to run. It may print what tsc prints, Cargo's or pyright's JSON, or `file:line:column: message`.
-    /// Empty picks tsc, mypy, pyright, `cargo check` or `go vet` from the nearest manifest.
+    /// The checker to run. It may print what tsc prints, Cargo's or pyright's JSON, or
+    /// `file:line:column: message`. Empty picks tsc, mypy, pyright, `cargo check` or `go vet` from
+    /// the nearest manifest.
     command: String,
     /// TypeScript's config, looked for from the edited file upwards.
     #[default("tsconfig.json")]
@@ -50,8 +51,8 @@ pub struct Config {
     /// How long the checker may run.
     #[default(60_000)]
     timeout_ms: u64,
-    /// `warn` tells the model. `block` sends it back to work while new errors remain, and after three times ends the
-    /// turn as stopped short. The edits stay.
+    /// `warn` tells the model. `block` sends it back to work while new errors remain, and after
+    /// three times ends the turn as stopped short. The edits stay.
     fail_severity: Mode,
     /// The most errors to show.
     #[default(5)]
@@ -222,7 +223,8 @@ impl TypeGate {
             if is_unchecked && self.config.command.is_empty() {
                 return None;
             }
-            // Plain JavaScript has no types to break. TypeScript without a config is worth hearing about.
+            // Plain JavaScript has no types to break. TypeScript without a config is worth hearing
+            // about.
             let is_typescript = file
                 .extension()
                 .is_some_and(|it| it.to_string_lossy().contains("ts"));

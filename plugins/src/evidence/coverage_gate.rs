@@ -42,23 +42,25 @@ pub struct CoverageGate {
     stale: Counter,
 }
 
-/// Reads the coverage report that your tests write, and tells the model when its edits leave code less tested. It
-/// runs no tests.
+/// Reads the coverage report that your tests write, and tells the model when its edits leave code
+/// less tested. It runs no tests.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The report, from the project's root or the edited file's package: lcov, Cobertura XML, Istanbul JSON or a Go
-    /// profile. While this is the default, the newest report under a usual name such as `lcov.info` is read.
+    /// The report, from the project's root or the edited file's package: lcov, Cobertura XML,
+    /// Istanbul JSON or a Go profile. While this is the default, the newest report under a usual
+    /// name such as `lcov.info` is read.
     #[default(USUAL_PATH.into())]
     coverage_path: String,
-    /// The percentage that overall coverage must not fall below. A project that is already below it must not fall
-    /// further.
+    /// The percentage that overall coverage must not fall below. A project that is already below it
+    /// must not fall further.
     #[default(80.0)]
     threshold: f64,
     /// The percentage points that an edited file, or the whole project, may lose.
     #[default(1.0)]
     delta_threshold: f64,
-    /// `warn` tells the model. `block` also makes an error of the call that wrote the report; the edit stays.
+    /// `warn` tells the model. `block` also makes an error of the call that wrote the report; the
+    /// edit stays.
     mode: Severity,
     /// The extensions of the files whose edits are followed.
     #[default(extensions())]
@@ -264,8 +266,8 @@ impl CoverageGate {
     }
 }
 
-/// Shows the coverage baseline, the report in use, the edits that wait for a new report, and the options and counters
-/// of the test-coverage-gate plugin.
+/// Shows the coverage baseline, the report in use, the edits that wait for a new report, and the
+/// options and counters of the test-coverage-gate plugin.
 #[derive(Deserialize, JsonSchema)]
 struct ShowStatus {}
 

@@ -28,8 +28,8 @@ pub struct FlakeDetector {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The command that runs the tests once. Empty picks vitest, jest, mocha, pytest, `cargo test` or `go test` from
-    /// the nearest manifest.
+    /// The command that runs the tests once. Empty picks vitest, jest, mocha, pytest, `cargo test`
+    /// or `go test` from the nearest manifest.
     default_command: String,
     /// The most runs that one call makes; at least 2.
     #[default(20)]
@@ -60,17 +60,19 @@ impl Plugin for FlakeDetector {
     }
 }
 
-/// Runs tests several times without result caches and retries, and sorts them into flaky, always failing and always
-/// passing, with failure rates. Use it before changing code for a test that fails only sometimes.
+/// Runs tests several times without result caches and retries, and sorts them into flaky, always
+/// failing and always passing, with failure rates. Use it before changing code for a test that
+/// fails only sometimes.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Detect {
-    /// A test file or folder, a part of the tests' names, or both as `file::name`. All tests by default.
+    /// A test file or folder, a part of the tests' names, or both as `file::name`. All tests by
+    /// default.
     test_pattern: Option<String>,
     /// How often to run them; 5 by default.
     runs: Option<u32>,
-    /// The command for one run, without shell syntax; the project's own runner by default. One of another runner
-    /// should print JUnit XML, or name the `.xml` file that it writes.
+    /// The command for one run, without shell syntax; the project's own runner by default. One of
+    /// another runner should print JUnit XML, or name the `.xml` file that it writes.
     command: Option<String>,
 }
 

@@ -50,16 +50,16 @@ impl Plugin for PerformanceGate {
     }
 }
 
-/// Says which benchmarks got slower, from results that are already on disk: Criterion's folder, the output of
-/// `go test -bench`, `pytest --benchmark-json` or `vitest bench --outputJson`. A change within the recorded spread
-/// is noise. It runs nothing.
+/// Says which benchmarks got slower, from results that are already on disk: Criterion's folder, the
+/// output of `go test -bench`, `pytest --benchmark-json` or `vitest bench --outputJson`. A change
+/// within the recorded spread is noise. It runs nothing.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Compare {
     /// The new results; `bench-results.json` by default. For Criterion, `target/criterion`.
     results_path: Option<String>,
-    /// The earlier results. For Criterion's `--save-baseline main`, `target/criterion/main`. Without it, benchmarks
-    /// whose names end in `(old)` and `(new)` are paired.
+    /// The earlier results. For Criterion's `--save-baseline main`, `target/criterion/main`.
+    /// Without it, benchmarks whose names end in `(old)` and `(new)` are paired.
     baseline_path: Option<String>,
     /// By how many percent a mean time may grow; the plugin's option by default.
     threshold_percent: Option<f64>,

@@ -40,8 +40,8 @@ pub struct SchemaGuard {
     compared: Counter,
 }
 
-/// Tells the model when a change to a SQL migration, a Prisma, Drizzle or Zod schema or an OpenAPI document drops
-/// something, narrows a type or makes a field required.
+/// Tells the model when a change to a SQL migration, a Prisma, Drizzle or Zod schema or an OpenAPI
+/// document drops something, narrows a type or makes a field required.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -50,8 +50,8 @@ pub struct Config {
     /// The most findings to show at once.
     #[default(NonZeroUsize::new(5).unwrap())]
     max_findings: NonZeroUsize,
-    /// Globs of the files to check; one without a `/` is for the file's name. Any `.sql` under a migrations folder
-    /// is checked too.
+    /// Globs of the files to check; one without a `/` is for the file's name. Any `.sql` under a
+    /// migrations folder is checked too.
     #[default(USUAL_PATTERNS.map(String::from).into())]
     file_patterns: Vec<String>,
 }

@@ -25,7 +25,8 @@ pub struct BranchGuard {
 pub struct Config {
     /// The protected branches, whose names may end in `*`. Without it: `main` and `master`.
     branches: Option<Vec<String>>,
-    /// `block` by default. Until this or `branches` is set, a repository with only one branch gets a warning instead.
+    /// `block` by default. Until this or `branches` is set, a repository with only one branch gets
+    /// a warning instead.
     mode: Option<Mode>,
     /// Guard against `git commit` on a protected branch.
     #[default(true)]

@@ -101,7 +101,8 @@ async fn message(commit: &Command, effects: &Effects, cx: &Context) -> Option<St
     Some(paragraphs.join("\n\n"))
 }
 
-/// For `-m`, `-am`, `--message=…`, `-F` and the like: whether it names a file, and a value joined to it.
+/// For `-m`, `-am`, `--message=…`, `-F` and the like: whether it names a file, and a value joined
+/// to it.
 fn message_option(word: &str) -> Option<(bool, Option<&str>)> {
     if let Some(long) = word.strip_prefix("--") {
         let (name, value) = long

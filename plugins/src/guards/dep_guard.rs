@@ -24,12 +24,13 @@ pub struct DepGuard {
     objections: Objections,
 }
 
-/// Checks the packages that npm, pnpm, yarn, bun, pip, uv, cargo and go are asked to install, and those that an edit
-/// adds to a manifest.
+/// Checks the packages that npm, pnpm, yarn, bun, pip, uv, cargo and go are asked to install, and
+/// those that an edit adds to a manifest.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// `block` a denied package, and the first try at a suspect one; or only `warn` the model, after the install.
+    /// `block` a denied package, and the first try at a suspect one; or only `warn` the model,
+    /// after the install.
     mode: Mode,
     /// The packages to refuse. A name may end in `*`.
     deny: Vec<String>,
@@ -38,7 +39,8 @@ pub struct Config {
     /// Warn about a name that is one slip away from one of about a hundred popular packages.
     #[default(true)]
     typosquat_check: bool,
-    /// Ask the session's model before a `typosquatCheck` warning, and drop it if the model knows the package.
+    /// Ask the session's model before a `typosquatCheck` warning, and drop it if the model knows
+    /// the package.
     confirm_typosquats_with_llm: bool,
     /// Warn about a package that is added without a version.
     #[default(true)]
@@ -115,7 +117,8 @@ impl Hook<BeforeTool> for DepGuard {
 }
 
 impl DepGuard {
-    /// Why installing the package could do harm. Its install scripts would run before any note is read.
+    /// Why installing the package could do harm. Its install scripts would run before any note is
+    /// read.
     async fn suspicion(&self, package: &Package, cx: &Context) -> Option<String> {
         let name = &package.name;
         if package.foreign {
@@ -127,8 +130,9 @@ impl DepGuard {
         (!self.model_knows(package, meant, cx).await).then_some(warning)
     }
 
-    /// Whether any of these warnings has yet to be heard, which it then will be. A repeat in the same reply was made
-    /// without knowing of the warning, and a try that the user refused does not count.
+    /// Whether any of these warnings has yet to be heard, which it then will be. A repeat in the
+    /// same reply was made without knowing of the warning, and a try that the user refused does not
+    /// count.
     async fn is_first_try(&self, warnings: &[String], cx: &Context) -> Result<bool> {
         if warnings.is_empty() {
             return Ok(false);

@@ -52,7 +52,8 @@ pub struct Config {
     /// Warn after this many calls in a row with the same error.
     #[default(2)]
     repeated_error_warn_after: usize,
-    /// After this many calls in a row with the same error, object to a retry of one of them. Other calls pass.
+    /// After this many calls in a row with the same error, object to a retry of one of them. Other
+    /// calls pass.
     #[default(3)]
     repeated_error_block_after: usize,
 }
@@ -215,7 +216,8 @@ impl Hook<AfterTool> for LoopBreaker {
                 .oscillation_window
                 .max(self.config.repeat_threshold),
         );
-        // A search that finds nothing fails with only its exit status, which says nothing about being stuck.
+        // A search that finds nothing fails with only its exit status, which says nothing about
+        // being stuck.
         let failed = call.is_error && !call.output.starts_with("[exit status");
         history
             .failures

@@ -49,19 +49,20 @@ pub struct PathGuard {
     creating: std::sync::Mutex<BTreeSet<String>>,
 }
 
-/// Keeps writes and commands away from lockfiles, `.env`, `.git` and existing migrations, and blocks
-/// removals outside the project.
+/// Keeps writes and commands away from lockfiles, `.env`, `.git` and existing migrations, and
+/// blocks removals outside the project.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// `block` a change to a protected file, or only `warn` the model.
     mode: Mode,
-    /// Globs as in `.gitignore`. They replace the defaults and their exceptions. Without it: lockfiles, `.env`,
-    /// `.env.*`, `.git`, existing migrations and a trusted repository's config.
+    /// Globs as in `.gitignore`. They replace the defaults and their exceptions. Without it:
+    /// lockfiles, `.env`, `.env.*`, `.git`, existing migrations and a trusted repository's config.
     protected: Option<Globs>,
     /// Globs of files that are exempt.
     allow: Option<Globs>,
-    /// Folders outside the project from which commands may remove files, beside the temporary ones and the caches.
+    /// Folders outside the project from which commands may remove files, beside the temporary ones
+    /// and the caches.
     removable: Vec<String>,
 }
 
@@ -159,7 +160,8 @@ impl Hook<AfterTool> for PathGuard {
 }
 
 impl PathGuard {
-    /// Undo covers neither what lies outside the project nor its `.git`, so no command may remove those.
+    /// Undo covers neither what lies outside the project nor its `.git`, so no command may remove
+    /// those.
     fn objection_to_removals(&self, effects: &Effects, cx: &Context) -> Option<String> {
         let root = &cx.workspace().root;
         let surroundings =
@@ -265,7 +267,8 @@ impl Config {
         }
     }
 
-    /// Something protected that would go with this directory. A package's lockfile may go with its package.
+    /// Something protected that would go with this directory. A package's lockfile may go with its
+    /// package.
     fn first_within(&self, directory: PathBuf, root: &Path) -> Option<(String, Kind)> {
         let (mut pending, mut budget) = (
             std::collections::VecDeque::from([directory]),

@@ -27,11 +27,11 @@ pub struct SecretScanner {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// For a call that holds a secret: `block` it, `redact` the secret with a marker, or `allow` it with a warning.
-    /// With `allow`, nothing is hidden either.
+    /// For a call that holds a secret: `block` it, `redact` the secret with a marker, or `allow` it
+    /// with a warning. With `allow`, nothing is hidden either.
     mode: Mode,
-    /// The calls to check: `*`, or tool names joined by `|`. `write` and `edit` mean any call that writes files, and
-    /// `bash` any that runs commands.
+    /// The calls to check: `*`, or tool names joined by `|`. `write` and `edit` mean any call that
+    /// writes files, and `bash` any that runs commands.
     #[default(Matcher::new("bash|write|edit"))]
     matcher: Matcher,
     /// The calls whose output is checked, written as for `matcher`.
@@ -42,7 +42,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Whether no output is exempt. Only then is a found value remembered, which hides it in every output.
+    /// Whether no output is exempt. Only then is a found value remembered, which hides it in every
+    /// output.
     fn checks_all_output(&self) -> bool {
         self.mode != Mode::Allow && self.post_tool_use_matcher.matches_everything()
     }

@@ -14,7 +14,8 @@ pub struct Cron {
     cancelled: Counter,
 }
 
-/// Lets an agent schedule recurring turns, which the daemon runs with no more rights than that agent had.
+/// Lets an agent schedule recurring turns, which the daemon runs with no more rights than that
+/// agent had.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -47,7 +48,8 @@ impl Plugin for Cron {
     }
 }
 
-/// Schedules a recurring task. Each run is a new session with your permissions, which has not seen this conversation.
+/// Schedules a recurring task. Each run is a new session with your permissions, which has not seen
+/// this conversation.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Schedule {

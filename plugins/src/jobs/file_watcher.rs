@@ -20,20 +20,23 @@ pub struct FileWatcher {
     started: Counter,
 }
 
-/// Watches files for an agent, which hears of changes by mail, and reports changed dependency manifests.
+/// Watches files for an agent, which hears of changes by mail, and reports changed dependency
+/// manifests.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// Changes are reported together once files have been quiet this long.
     #[default(500)]
     debounce_ms: u64,
-    /// Files, folders or globs, from the project's root, that each session watches from its first turn on.
+    /// Files, folders or globs, from the project's root, that each session watches from its first
+    /// turn on.
     watch_on_startup: Vec<String>,
-    /// End a session's watches when it leaves memory or the plugin is reloaded. With false they last until the daemon
-    /// stops.
+    /// End a session's watches when it leaves memory or the plugin is reloaded. With false they
+    /// last until the daemon stops.
     #[default(true)]
     auto_unwatch_on_exit: bool,
-    /// Keep an index of up to 1,000 files that have changed during the session, which `watch_list` shows.
+    /// Keep an index of up to 1,000 files that have changed during the session, which `watch_list`
+    /// shows.
     auto_index: bool,
     /// The folder that `autoIndex` covers, from the project's root.
     index_project_root: String,

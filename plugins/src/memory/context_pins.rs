@@ -18,13 +18,16 @@ pub struct ContextPins {
     removed: Counter,
 }
 
-/// Keeps short facts in the system prompt of one session or of all sessions of a project, where no summary can lose them.
+/// Keeps short facts in the system prompt of one session or of all sessions of a project, where no
+/// summary can lose them.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// A file for the project's pins, from the project's root. Empty keeps them in the project's state directory.
+    /// A file for the project's pins, from the project's root. Empty keeps them in the project's
+    /// state directory.
     file_path: String,
-    /// How many pins a project, or a session, may have. Beyond it, `pin_add` fails; no pin is dropped.
+    /// How many pins a project, or a session, may have. Beyond it, `pin_add` fails; no pin is
+    /// dropped.
     #[default(20)]
     max_pins: usize,
     /// How long a pin's text, or its label, may be. A longer one is refused, not cut.
@@ -131,13 +134,15 @@ impl ContextPins {
     }
 }
 
-/// Pins a short fact to remember: it stays in the instructions of this project's sessions until it is removed.
+/// Pins a short fact to remember: it stays in the instructions of this project's sessions until it
+/// is removed.
 #[derive(Deserialize, JsonSchema)]
 struct Add {
     text: String,
     /// A name for it. A pin that already has this label gets the new text.
     label: Option<String>,
-    /// `project` by default, which needs approval. A `session` pin is for this session alone, and needs none.
+    /// `project` by default, which needs approval. A `session` pin is for this session alone, and
+    /// needs none.
     scope: Option<Scope>,
 }
 

@@ -23,11 +23,13 @@ pub struct KnowledgeGraph {
     removed: Counter,
 }
 
-/// Keeps subject-relation-object facts about a project, and tells the model those that bear on its task.
+/// Keeps subject-relation-object facts about a project, and tells the model those that bear on its
+/// task.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// A file for the facts, from the project's root. Empty keeps them in the project's state directory.
+    /// A file for the facts, from the project's root. Empty keeps them in the project's state
+    /// directory.
     file_path: String,
     /// How many facts a project may have. Beyond it, `kg_add_fact` fails.
     #[default(200)]
@@ -35,8 +37,8 @@ pub struct Config {
     /// How long each field of a fact may be.
     #[default(300)]
     max_fact_chars: usize,
-    /// Put up to 20 facts of medium or high confidence in the system prompt. Adding and removing one then needs
-    /// approval.
+    /// Put up to 20 facts of medium or high confidence in the system prompt. Adding and removing
+    /// one then needs approval.
     #[default(true)]
     contribute_to_system_prompt: bool,
     /// The most characters that the facts add to the system prompt.
@@ -113,7 +115,8 @@ impl Hook<SystemPrompt> for KnowledgeGraph {
     }
 }
 
-/// Chosen by relevance and then by recency, but listed oldest first: the same choice gives the same text.
+/// Chosen by relevance and then by recency, but listed oldest first: the same choice gives the same
+/// text.
 fn contribution(facts: &[Fact], task: &str, max_chars: usize) -> Option<String> {
     let trusted = facts
         .iter()
@@ -216,7 +219,8 @@ impl Tool<Add> for KnowledgeGraph {
     }
 }
 
-/// Finds recorded facts about this project, newest first. Each text filter is a substring, in any case.
+/// Finds recorded facts about this project, newest first. Each text filter is a substring, in any
+/// case.
 #[derive(Deserialize, JsonSchema)]
 struct Query {
     subject: Option<String>,

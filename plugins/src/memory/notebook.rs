@@ -95,7 +95,8 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Notebook<T> {
 
     /// Plans a change, which then runs with no other session in between.
     ///
-    /// A named file is an effect, so guards and rules judge it; within the project it adds no need for approval.
+    /// A named file is an effect, so guards and rules judge it; within the project it adds no need
+    /// for approval.
     pub fn change(
         &self,
         cx: &Context,

@@ -37,10 +37,11 @@ pub struct AutoEscalate {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The models to try, in order. One without a provider belongs to the provider that was asked first.
+    /// The models to try, in order. One without a provider belongs to the provider that was asked
+    /// first.
     escalation: Vec<ModelName>,
-    /// Regexes, blind to case, for the errors that call for another model. They are tried on the error's text and on
-    /// `status NNN`, and replace the defaults.
+    /// Regexes, blind to case, for the errors that call for another model. They are tried on the
+    /// error's text and on `status NNN`, and replace the defaults.
     retryable_patterns: Patterns,
 }
 
@@ -64,7 +65,8 @@ impl<'de> Deserialize<'de> for Patterns {
     }
 }
 
-/// One call's way up the ladder. A session can have several under way, since plugins make calls too.
+/// One call's way up the ladder. A session can have several under way, since plugins make calls
+/// too.
 struct Climb {
     /// The last is the one in use.
     tried: Vec<String>,

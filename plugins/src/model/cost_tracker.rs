@@ -27,11 +27,11 @@ pub struct CostTracker {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Prices by model, in US dollars a million tokens. A name may end in `*`. A cache rate that is left out is the
-    /// input rate.
+    /// Prices by model, in US dollars a million tokens. A name may end in `*`. A cache rate that is
+    /// left out is the input rate.
     pricing_overrides: PriceOverrides,
-    /// US dollars that one session may spend; 0 is no limit. It is checked before each call, so the last call can pass
-    /// it. `cost_reset` does not renew it.
+    /// US dollars that one session may spend; 0 is no limit. It is checked before each call, so the
+    /// last call can pass it. `cost_reset` does not renew it.
     budget_limit: Amount,
     /// The percentage of the budget at which to warn.
     #[default(Amount(80.0))]

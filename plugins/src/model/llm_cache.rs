@@ -129,7 +129,8 @@ impl LlmCache {
 }
 
 impl Config {
-    /// `None` for a call that is not to be cached. `Debug` shows every field, also one that is added later.
+    /// `None` for a call that is not to be cached. `Debug` shows every field, also one that is
+    /// added later.
     fn key(&self, request: &Request, route: &Route) -> Option<String> {
         let is_sampled = route
             .temperature

@@ -93,7 +93,8 @@ impl WrapProvider for ModelRouter {
             .last()
             .map(Arc::downgrade)
             .unwrap_or_default();
-        // Routing a retry that a plugin has moved to another model would send it back to the one that failed.
+        // Routing a retry that a plugin has moved to another model would send it back to the one
+        // that failed.
         let was_moved = lock(&self.failed)
             .as_ref()
             .is_some_and(|(it, asked)| it.ptr_eq(&call) && *asked != request.model);

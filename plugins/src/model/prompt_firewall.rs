@@ -38,8 +38,8 @@ pub struct PromptFirewall {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// On a finding, `warn` tells the person and `block` fails the turn. `redact` puts `[REDACTED:<kind>]` in its
-    /// place, and refuses to write or run that marker.
+    /// On a finding, `warn` tells the person and `block` fails the turn. `redact` puts
+    /// `[REDACTED:<kind>]` in its place, and refuses to write or run that marker.
     mode: Mode,
     /// Check replies too.
     #[default(true)]
@@ -110,7 +110,8 @@ impl Plugin for PromptFirewall {
     }
 }
 
-/// A prompt that is refused here never joins the conversation, where it would block every later call.
+/// A prompt that is refused here never joins the conversation, where it would block every later
+/// call.
 impl Hook<UserPrompt> for PromptFirewall {
     async fn on(&self, event: &UserPrompt, _: &Context) -> Result<Verdict<String>> {
         let mut kinds = Kinds::new();
@@ -129,7 +130,8 @@ impl Hook<UserPrompt> for PromptFirewall {
     }
 }
 
-/// The model has seen a marker where a file has real text, and must not write the one over the other.
+/// The model has seen a marker where a file has real text, and must not write the one over the
+/// other.
 impl Hook<BeforeTool> for PromptFirewall {
     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<Value>> {
         let added = lock(&self.memory)

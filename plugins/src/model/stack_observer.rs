@@ -120,7 +120,8 @@ fn harms(chain: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// Lists the plugins that wrap this session's model calls, outermost first, with their calls, errors and delay.
+/// Lists the plugins that wrap this session's model calls, outermost first, with their calls,
+/// errors and delay.
 #[derive(Deserialize, JsonSchema)]
 struct Show {}
 

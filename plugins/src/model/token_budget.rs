@@ -35,15 +35,16 @@ pub struct TokenBudget {
 pub struct Config {
     /// Input and output tokens that one session may use; 0 only counts them.
     limit: u64,
-    /// The percentage of the limit at which the model is told to wrap up. It is told again only if the threshold
-    /// changes.
+    /// The percentage of the limit at which the model is told to wrap up. It is told again only if
+    /// the threshold changes.
     #[default(Positive(80.0))]
     warn_percent: Positive,
-    /// The percentage of the limit at which the turn ends, with exit status 3. Raise `limit` to continue.
+    /// The percentage of the limit at which the turn ends, with exit status 3. Raise `limit` to
+    /// continue.
     #[default(Positive(100.0))]
     stop_percent: Positive,
-    /// Count and stop only this model, such as `claude-opus*` or `openai/*`; empty is all. If a call is routed or
-    /// escalated to it, each turn can make one call past the limit.
+    /// Count and stop only this model, such as `claude-opus*` or `openai/*`; empty is all. If a
+    /// call is routed or escalated to it, each turn can make one call past the limit.
     model: String,
 }
 

@@ -138,7 +138,8 @@ impl TokenThrottle {
     }
 }
 
-/// Shows how many tokens this session's key has used in the last minute, and how long calls have waited.
+/// Shows how many tokens this session's key has used in the last minute, and how long calls have
+/// waited.
 #[derive(Deserialize, JsonSchema)]
 struct Show {}
 

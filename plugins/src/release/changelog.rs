@@ -78,7 +78,8 @@ pub fn unreleased(text: &str) -> Option<&str> {
     Some(&text[changelog.blocks[part.start].bytes.start..changelog.blocks[part.end - 1].bytes.end])
 }
 
-/// Makes a release of what is unreleased, or else of `otherwise`, and leaves an empty Unreleased above it.
+/// Makes a release of what is unreleased, or else of `otherwise`, and leaves an empty Unreleased
+/// above it.
 pub fn with_release(
     text: &str,
     version: &str,

@@ -43,7 +43,8 @@ pub struct Config {
 #[derive(Default, Serialize, Deserialize)]
 struct Pending {
     entries: Vec<Entry>,
-    /// By the time of authoring and the first line, which outlast a rebase. One that is amended away drops out.
+    /// By the time of authoring and the first line, which outlast a rebase. One that is amended
+    /// away drops out.
     commits: Vec<(i64, String)>,
 }
 

@@ -98,7 +98,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Those on this commit and before it: versions from the highest down, and then others from the newest.
+    /// Those on this commit and before it: versions from the highest down, and then others from the
+    /// newest.
     pub async fn tags(&self, commit: &str, prefixes: &[&str]) -> Result<Vec<Tag>> {
         let format = "--format=%(refname:strip=2) %(objectname) %(*objectname)";
         let asking = [
@@ -131,7 +132,8 @@ impl<'a> History<'a> {
         Ok(tags)
     }
 
-    /// Without `from`, since the release before `to`. `under` keeps the commits that touch that folder.
+    /// Without `from`, since the release before `to`. `under` keeps the commits that touch that
+    /// folder.
     pub async fn range(
         &self,
         from: Option<&str>,

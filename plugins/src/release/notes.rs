@@ -145,7 +145,8 @@ pub fn line(commit: &Commit, with_scope: bool) -> String {
     scope.unwrap_or_default() + &as_text(&said)
 }
 
-/// One line that starts no block and holds no HTML, which would hide the `<T>` of `Vec<T>`. Code spans stay.
+/// One line that starts no block and holds no HTML, which would hide the `<T>` of `Vec<T>`. Code
+/// spans stay.
 pub fn as_text(text: &str) -> String {
     // The letter keeps the parser from taking the start for a block.
     let words = text

@@ -40,11 +40,13 @@ pub struct PrDrafter {
     drafts: Counter,
 }
 
-/// Keeps a pull request's description ready to paste, from the branch's commits and the tests that were run.
+/// Keeps a pull request's description ready to paste, from the branch's commits and the tests that
+/// were run.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The draft, from the project's root. If empty, each branch has one in wstack's state directory.
+    /// The draft, from the project's root. If empty, each branch has one in wstack's state
+    /// directory.
     output_path: String,
     /// Write the draft after each turn that changed something or ran tests.
     #[default(true)]

@@ -31,7 +31,8 @@ pub struct Config {
     default_from: String,
     /// Have a model reword the notes. The session pays for the call.
     use_llm: bool,
-    /// `users` get no build or maintenance commits, `operators` get the first kind, and `developers` both.
+    /// `users` get no build or maintenance commits, `operators` get the first kind, and
+    /// `developers` both.
     audience: Audience,
     /// Another `provider` or `model` for the rewording.
     llm: ModelChoice,

@@ -59,7 +59,8 @@ impl Plugin for SemverBump {
     }
 }
 
-/// Raises the version in package.json, Cargo.toml and pyproject.toml, then commits and tags it. Pushes nothing.
+/// Raises the version in package.json, Cargo.toml and pyproject.toml, then commits and tags it.
+/// Pushes nothing.
 #[derive(Deserialize, JsonSchema)]
 struct Bump {
     /// `auto` takes it from the commits since the last release.

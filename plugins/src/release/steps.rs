@@ -1,4 +1,5 @@
-//! Commands that change a repository. A plan states them, so guards and rules judge them as if they were typed.
+//! Commands that change a repository. A plan states them, so guards and rules judge them as if they
+//! were typed.
 
 use std::sync::Arc;
 

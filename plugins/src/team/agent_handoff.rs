@@ -22,11 +22,13 @@ pub struct AgentHandoff {
     sent: Counter,
 }
 
-/// Leaves a note in the mailbox when a subagent's task ends, so that another agent can go on from there.
+/// Leaves a note in the mailbox when a subagent's task ends, so that another agent can go on from
+/// there.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Who gets the note: an agent's name, `user` or `*`. `leader` is the agent that gave the task, whatever its name.
+    /// Who gets the note: an agent's name, `user` or `*`. `leader` is the agent that gave the task,
+    /// whatever its name.
     #[default(LEADER.into())]
     to: String,
     /// The start of each subject.
@@ -182,7 +184,8 @@ impl Tool<Note> for AgentHandoff {
             let mut draft = self
                 .draft(&to, &title, facts, json!(todos), json!(result), &cx)
                 .await;
-            // Unlike a subagent's end, nothing else tells the recipient, so this must reach its prompt.
+            // Unlike a subagent's end, nothing else tells the recipient, so this must reach its
+            // prompt.
             draft.kind = Some(MailKind::Note);
             let sent = mailbox.send(<Self as Plugin>::NAME, draft).await?;
             self.sent.increment();

@@ -34,7 +34,8 @@ pub async fn compose(
     limit: BodyChars,
     cx: &Context,
 ) -> Draft {
-    // Each text by itself and before any cut: escaping or half of it would hide a secret from the scrubber.
+    // Each text by itself and before any cut: escaping or half of it would hide a secret from the
+    // scrubber.
     let mut pending = vec![&mut body];
     while let Some(value) = pending.pop() {
         match value {

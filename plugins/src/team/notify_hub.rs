@@ -46,7 +46,8 @@ pub struct Config {
     /// How long the webhook may take to answer.
     #[default(NonZeroU32::new(5000).unwrap())]
     timeout_ms: NonZeroU32,
-    /// After this many failures in a row, a session tries only a turn's end and `notify_send`, until one gets through.
+    /// After this many failures in a row, a session tries only a turn's end and `notify_send`,
+    /// until one gets through.
     #[default(NonZeroU32::new(5).unwrap())]
     max_consecutive_failures: NonZeroU32,
 }
@@ -108,7 +109,8 @@ impl Hook<OnEvent> for NotifyHub {
     }
 }
 
-/// Within the turn, so that the request is under way before a stopping daemon looks for such requests.
+/// Within the turn, so that the request is under way before a stopping daemon looks for such
+/// requests.
 impl Hook<AfterRun> for NotifyHub {
     async fn on(&self, AfterRun { report, .. }: &AfterRun, cx: &Context) -> Result<()> {
         // A subagent's end is a step of its parent's turn.

@@ -47,7 +47,8 @@ pub struct Config {
     /// A longer recap has its texts and lists shortened. At least 100.
     #[default(BodyChars(8000))]
     max_body_chars: BodyChars,
-    /// Have a model add a `summary` to the recap of a completed turn. The session pays, and waits up to 20 seconds.
+    /// Have a model add a `summary` to the recap of a completed turn. The session pays, and waits
+    /// up to 20 seconds.
     ai_summary: bool,
     /// The model for `aiSummary`, if not the session's.
     llm: ModelChoice,

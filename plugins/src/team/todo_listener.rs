@@ -35,7 +35,8 @@ pub struct Config {
     /// Send a list only if it differs from the last one sent.
     #[default(true)]
     broadcast_on_change: bool,
-    /// The least time between two messages. The newest list goes out when it has passed, or when the turn ends.
+    /// The least time between two messages. The newest list goes out when it has passed, or when
+    /// the turn ends.
     #[default(5000)]
     cooldown_ms: u32,
 }

@@ -29,7 +29,8 @@ pub struct TodoTracker {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// A file for the backlog, from the project's root. Empty keeps it in the project's state directory.
+    /// A file for the backlog, from the project's root. Empty keeps it in the project's state
+    /// directory.
     file_path: String,
 }
 

@@ -28,7 +28,8 @@ pub struct SpecLinker {
     linked: Counter,
 }
 
-/// Finds names of plugins in the prose of Markdown files, and links them to their page or source in the project.
+/// Finds names of plugins in the prose of Markdown files, and links them to their page or source in
+/// the project.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -76,7 +77,8 @@ impl Hook<BeforeTool> for SpecLinker {
             return Ok(Verdict::Continue);
         };
         let document = Document::read(text, path.relative());
-        // An error here would refuse the write. The hook after it meets the same one, and reports it.
+        // An error here would refuse the write. The hook after it meets the same one, and reports
+        // it.
         let targets = targets::find(&document, path, &self.index, cx)
             .await
             .unwrap_or_default();

@@ -58,7 +58,8 @@ impl Plugin for TemplateEngine {
     }
 }
 
-/// Fills a Handlebars template: `{{name}}`, `{{#if name}}…{{/if}}`, `{{#each items}}…{{/each}}`, `{{> partial}}`.
+/// Fills a Handlebars template: `{{name}}`, `{{#if name}}…{{/if}}`, `{{#each items}}…{{/each}}`,
+/// `{{> partial}}`.
 #[derive(Deserialize, JsonSchema)]
 struct Expand {
     /// The template's text, or the name of a stored template.

@@ -27,8 +27,8 @@ pub struct Checkpoint {
 #[derive(Deserialize, JsonSchema, SmartDefault)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The calls before which files are saved: `*`, or tool names joined by `|`. `write` and `edit` mean any call that
-    /// is known to change a file, commands included.
+    /// The calls before which files are saved: `*`, or tool names joined by `|`. `write` and `edit`
+    /// mean any call that is known to change a file, commands included.
     #[default(Matcher::new("write|edit"))]
     matcher: Matcher,
     /// With false, only `checkpoint_create` saves files.
@@ -93,7 +93,8 @@ impl Hook<BeforeTool> for Checkpoint {
             .written_paths()
             .filter(|path| path.is_in_project())
         {
-            // Commands also name folders and files that they have yet to make; those hold nothing to save.
+            // Commands also name folders and files that they have yet to make; those hold nothing
+            // to save.
             let has_state =
                 path.absolute().is_file() || call.effects.writes().any(|it| it.path == *path);
             if has_state && !self.is_too_large(path) {

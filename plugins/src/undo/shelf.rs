@@ -1,6 +1,8 @@
-//! A session's checkpoints: an index in its plugin store, and the files' contents in the store that undo uses.
+//! A session's checkpoints: an index in its plugin store, and the files' contents in the store that
+//! undo uses.
 //!
-//! A program that embeds the agent has no such store. There each checkpoint's contents are one more document.
+//! A program that embeds the agent has no such store. There each checkpoint's contents are one more
+//! document.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -71,7 +73,8 @@ struct Index {
     max_age_seconds: u64,
 }
 
-/// Returns the digests that a session's checkpoints need in the shared store, each with its checkpoint's time.
+/// Returns the digests that a session's checkpoints need in the shared store, each with its
+/// checkpoint's time.
 pub fn copies_of_checkpoints(session: &dyn Storage) -> Result<Vec<(String, Timestamp)>> {
     let Some(index) = session.load(&format!("checkpoint.{INDEX}"))? else {
         return Ok(Vec::new());
@@ -217,7 +220,8 @@ impl Index {
         id
     }
 
-    /// Drops the oldest entries until the caps hold, and returns the documents that nothing needs now.
+    /// Drops the oldest entries until the caps hold, and returns the documents that nothing needs
+    /// now.
     fn trim(&mut self, caps: Caps) -> Vec<String> {
         self.max_age_seconds = caps.age.as_secs();
         let mut bytes = 0;

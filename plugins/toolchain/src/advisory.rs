@@ -1,4 +1,5 @@
-//! What auditors print, as advisories. Each reader yields `None` for text that is not a whole report.
+//! What auditors print, as advisories. Each reader yields `None` for text that is not a whole
+//! report.
 
 use std::collections::BTreeMap;
 
@@ -193,7 +194,8 @@ pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
     )
 }
 
-/// One vulnerability is found up to three times: in a module, in an imported package and in a called function.
+/// One vulnerability is found up to three times: in a module, in an imported package and in a
+/// called function.
 pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
     let messages: Vec<_> = values(output).collect();
     messages

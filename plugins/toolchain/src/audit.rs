@@ -7,7 +7,8 @@ use crate::{Advisory, Invocation, Manager, Task, Toolchain, advisory};
 type Reader = fn(&str) -> Option<Vec<Advisory>>;
 
 impl Toolchain<'_> {
-    /// The advisories that apply, gravest first; with `fix`, those left after the manager's own upgrades.
+    /// The advisories that apply, gravest first; with `fix`, those left after the manager's own
+    /// upgrades.
     pub fn audit(&self, fix: bool) -> Result<Task<Vec<Advisory>>> {
         let manager = self.manager_of_manifest()?;
         let fixes: &[&[&str]] = match manager {

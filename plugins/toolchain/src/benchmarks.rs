@@ -126,7 +126,8 @@ impl Statistics {
         let spread = time(self.deviation)
             .filter(|_| samples != Some(1.0))
             .map(|deviation| {
-                // These tools time single calls, so a few pauses can lift the deviation far above the mean.
+                // These tools time single calls, so a few pauses can lift the deviation far above
+                // the mean.
                 let bulk = time(self.upper_quartile)
                     .zip(time("min"))
                     .map(|(upper, least)| upper - least);

@@ -9,7 +9,8 @@ use crate::run::{name_of, words_of};
 use crate::{Language, Package, Task, Toolchain};
 
 impl Toolchain<'_> {
-    /// What `program` says of each package at the project's root, in a folder of that, or around the session.
+    /// What `program` says of each package at the project's root, in a folder of that, or around
+    /// the session.
     pub fn check_up(
         cx: &Context,
         program: impl Fn(&Toolchain<'_>) -> Option<Result<String>>,

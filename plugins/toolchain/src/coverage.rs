@@ -75,7 +75,8 @@ fn locate(name: &str, bases: &[PathBuf], cx: &Context) -> Option<Found> {
             .is_in_project()
             .then(|| Found::Exactly(found.relative().into()));
     }
-    // Go names files by their import path, and a report from a container or from CI has another root.
+    // Go names files by their import path, and a report from a container or from CI has another
+    // root.
     let is_absolute = Path::new(name).has_root() || name.get(1..3) == Some(":/");
     let is_foreign = is_absolute && !name.starts_with(&with_slashes(&cx.workspace().root));
     let endings = name.match_indices('/').map(|(at, _)| &name[at + 1..]);

@@ -1,4 +1,5 @@
-//! Which tools a project has chosen. Being installed is no sign: a dependency may have brought the program along.
+//! Which tools a project has chosen. Being installed is no sign: a dependency may have brought the
+//! program along.
 
 use std::fs;
 use std::path::Path;
@@ -53,7 +54,8 @@ impl Package {
                     .is_none()
     }
 
-    /// The error for a job, such as `formatter`, for which the project has chosen no program that wstack runs.
+    /// The error for a job, such as `formatter`, for which the project has chosen no program that
+    /// wstack runs.
     pub(crate) fn lacks(&self, job: &str, input: &str, tools: &str) -> Error {
         let language = self.language.name();
         Error::not_found(format!(
@@ -130,13 +132,15 @@ fn python_names(directory: &Path, tool: &str) -> bool {
         names_in(directory).filter(|name| name.contains("requirements") && name.ends_with(".txt"));
     lists.any(|name| {
         let requirements = fs::read_to_string(directory.join(name)).unwrap_or_default();
-        // A compiled list also has the dependencies of dependencies, and says for each what asked for it.
+        // A compiled list also has the dependencies of dependencies, and says for each what asked
+        // for it.
         !requirements.contains("# via")
             && requirements.lines().any(|line| required_name(line) == tool)
     })
 }
 
-/// Looks through every list of dependencies in a `pyproject.toml`: the project's, its groups, Poetry's and uv's.
+/// Looks through every list of dependencies in a `pyproject.toml`: the project's, its groups,
+/// Poetry's and uv's.
 fn depends_on(value: &toml::Value, tool: &str, is_in_list: bool) -> bool {
     match value {
         toml::Value::Array(items) if is_in_list => items

@@ -78,7 +78,8 @@ pub fn introduced(before: &[Diagnostic], mut after: Vec<Diagnostic>) -> Vec<Diag
     after
 }
 
-/// A text as one short line. It is cut between words, since half of a secret would no longer be recognised.
+/// A text as one short line. It is cut between words, since half of a secret would no longer be
+/// recognised.
 pub fn clip(text: &str) -> String {
     clip_to(text, 300)
 }

@@ -39,7 +39,8 @@ impl fmt::Display for Formatter {
 }
 
 impl<'a> Toolchain<'a> {
-    /// `None` unless the project has a formatter that takes this file, which need not be source code.
+    /// `None` unless the project has a formatter that takes this file, which need not be source
+    /// code.
     pub fn for_formatting(cx: &'a Context, file: &ProjectPath, timeout: Duration) -> Option<Self> {
         if let Some(tools) = Self::for_source(cx, file, timeout) {
             return tools.formatter().is_ok().then_some(tools);
@@ -97,8 +98,8 @@ impl<'a> Toolchain<'a> {
         self.run(words, Some(source)).await?.rewritten(source)
     }
 
-    /// Formats `paths` in place, or the whole package; for Rust and Go they must be files. With `check`, it
-    /// changes nothing and yields the files that it would change.
+    /// Formats `paths` in place, or the whole package; for Rust and Go they must be files. With
+    /// `check`, it changes nothing and yields the files that it would change.
     pub fn format_files(
         &self,
         formatter: Option<Formatter>,

@@ -14,8 +14,9 @@ pub struct Organized {
 }
 
 impl Toolchain<'_> {
-    /// Sorts and prunes the imports of `file`, in place. The commands are for JavaScript; `fallback` runs
-    /// if `command` cannot. `None` if the project has chosen neither, and for Rust and Go, whose formatters sort imports.
+    /// Sorts and prunes the imports of `file`, in place. The commands are for JavaScript;
+    /// `fallback` runs if `command` cannot. `None` if the project has chosen neither, and for Rust
+    /// and Go, whose formatters sort imports.
     pub async fn organize_imports(
         &self,
         file: &Path,

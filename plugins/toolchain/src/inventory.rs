@@ -18,7 +18,8 @@ pub struct Description {
 }
 
 impl Toolchain<'_> {
-    /// For Cargo and for Yarn 2 and later. Either may fetch a locked package that it lacks, and runs none.
+    /// For Cargo and for Yarn 2 and later. Either may fetch a locked package that it lacks, and
+    /// runs none.
     pub fn descriptions(&self) -> Result<Task<Vec<Description>>> {
         let (words, read): (&[_], fn(&str) -> _) = match self.manager() {
             Manager::Cargo => (

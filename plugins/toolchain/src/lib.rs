@@ -1,8 +1,9 @@
-//! Finds a project's linter, formatter, type checker, test runner and package manager, runs them and reads what
-//! they print.
+//! Finds a project's linter, formatter, type checker, test runner and package manager, runs them
+//! and reads what they print.
 //!
-//! Programs come from the project or the session's `PATH`, and only a package manager may download anything. A
-//! program that is missing, times out or prints nothing that can be read is an error, never an empty list.
+//! Programs come from the project or the session's `PATH`, and only a package manager may download
+//! anything. A program that is missing, times out or prints nothing that can be read is an error,
+//! never an empty list.
 
 mod advisory;
 mod audit;

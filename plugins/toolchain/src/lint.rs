@@ -146,7 +146,8 @@ impl Toolchain<'_> {
         }
     }
 
-    /// Biome reports nothing about standard input. A copy beside the file falls under the same config.
+    /// Biome reports nothing about standard input. A copy beside the file falls under the same
+    /// config.
     async fn biome_lint(&self, file: &Path, source: &str) -> Result<Vec<Diagnostic>> {
         let directory = file
             .ancestors()

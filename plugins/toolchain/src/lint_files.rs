@@ -9,7 +9,8 @@ use crate::parse::{self, items, text};
 use crate::{Diagnostic, Invocation, Language, Linter, Severity, Task, Toolchain};
 
 impl Toolchain<'_> {
-    /// The findings in `paths`, or in the whole package, that are left after the safe fixes if `fix` is set.
+    /// The findings in `paths`, or in the whole package, that are left after the safe fixes if
+    /// `fix` is set.
     pub fn lint_files(
         &self,
         linter: Option<Linter>,

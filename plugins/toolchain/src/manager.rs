@@ -132,7 +132,8 @@ impl Toolchain<'_> {
             .or_else(|| self.environment.clone().or(active().map(PathBuf::from)))
     }
 
-    /// `pip <action>` or `uv pip <action>`, aimed at the project's environment and never at the system's.
+    /// `pip <action>` or `uv pip <action>`, aimed at the project's environment and never at the
+    /// system's.
     pub(crate) fn pip(&self, manager: Manager, action: &str) -> Result<Invocation> {
         let environment = self.python_environment().ok_or_else(|| {
             Error::not_found("the project has no virtual environment, and none is active")

@@ -45,7 +45,8 @@ impl Language {
         }
     }
 
-    /// Marks a package only where no manifest is above it, since tests and docs often have their own.
+    /// Marks a package only where no manifest is above it, since tests and docs often have their
+    /// own.
     pub fn lesser_manifest(self) -> Option<&'static str> {
         match self {
             Self::JavaScript => Some("tsconfig.json"),
@@ -100,8 +101,9 @@ impl Package {
         }
     }
 
-    /// What must be checked to see everything that a change to `file` can break: the nearest `ts_config`
-    /// or the Cargo workspace. `None` for JavaScript or TypeScript without a `ts_config`.
+    /// What must be checked to see everything that a change to `file` can break: the nearest
+    /// `ts_config` or the Cargo workspace. `None` for JavaScript or TypeScript without a
+    /// `ts_config`.
     pub fn type_scope(&self, file: &Path, ts_config: &str) -> Option<Self> {
         let directory = match self.language {
             Language::JavaScript => {

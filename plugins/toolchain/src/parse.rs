@@ -76,7 +76,8 @@ pub fn tslint(output: &str, base: &Path) -> Vec<Diagnostic> {
     items(&json(output)).iter().map(finding).collect()
 }
 
-/// `go vet -json`: packages, then analyzers, then findings. Code that does not compile is reported as text.
+/// `go vet -json`: packages, then analyzers, then findings. Code that does not compile is reported
+/// as text.
 pub fn go_vet(output: &str, base: &Path) -> Vec<Diagnostic> {
     let is_json = |line: &&str| line.starts_with(['{', '}', '\t']);
     let (reports, rest): (Vec<_>, Vec<_>) = output.lines().partition(is_json);

@@ -69,7 +69,8 @@ impl<'a> Toolchain<'a> {
         }
     }
 
-    /// For a call whose commands the user has approved, which therefore run in an untrusted project too.
+    /// For a call whose commands the user has approved, which therefore run in an untrusted project
+    /// too.
     #[must_use]
     pub fn approved(self) -> Self {
         Self {
@@ -101,7 +102,8 @@ impl<'a> Toolchain<'a> {
             .ok_or_else(|| missing(&[program]))
     }
 
-    /// The first tool that the project names, or else the first that is installed. For checks that were asked for.
+    /// The first tool that the project names, or else the first that is installed. For checks that
+    /// were asked for.
     pub(crate) fn choose(&self, tools: &[&'static str]) -> Result<&'static str> {
         let installed = || tools.iter().copied().find(|tool| self.find(tool).is_ok());
         self.package

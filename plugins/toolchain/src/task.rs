@@ -22,7 +22,8 @@ pub struct Task<T> {
 #[derive(Debug, Clone)]
 pub struct Invocation {
     pub(crate) program: PathBuf,
-    /// The first is a path if the program is the project's own, so that it cannot pass for the system's.
+    /// The first is a path if the program is the project's own, so that it cannot pass for the
+    /// system's.
     pub(crate) words: Vec<String>,
     pub(crate) directory: PathBuf,
     pub(crate) variables: Vec<(&'static str, &'static str)>,
@@ -107,7 +108,8 @@ impl Invocation {
         }
     }
 
-    /// What rules and guards judge. Its text is what a person would type in the session's directory.
+    /// What rules and guards judge. Its text is what a person would type in the session's
+    /// directory.
     pub fn script(&self, workspace: &Workspace) -> Script {
         let mut there = workspace.clone();
         there.cwd.clone_from(&self.directory);
@@ -167,7 +169,8 @@ impl Toolchain<'_> {
         })
     }
 
-    /// `paths` from the package's directory, spelt so that none is taken for an option; `.` if there are none.
+    /// `paths` from the package's directory, spelt so that none is taken for an option; `.` if
+    /// there are none.
     pub(crate) fn operands(&self, paths: &[PathBuf]) -> Vec<String> {
         let operand = |path: &PathBuf| match with_slashes(
             path.strip_prefix(&self.package.directory).unwrap_or(path),

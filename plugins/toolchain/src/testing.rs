@@ -64,8 +64,8 @@ impl TestRunner {
 }
 
 impl Toolchain<'_> {
-    /// Runs the tests in `file`; for Go, in its package. `command` replaces the runner's own, and if it is
-    /// of no known runner, only its exit status counts.
+    /// Runs the tests in `file`; for Go, in its package. `command` replaces the runner's own, and
+    /// if it is of no known runner, only its exit status counts.
     pub async fn test(
         &self,
         file: &Path,
@@ -159,7 +159,8 @@ impl Toolchain<'_> {
         };
         Ok(vec![match runner {
             TestRunner::Vitest => start
-                // To vitest they are parts of a name, and `a.test.js` would also pick `data.test.js`.
+                // To vitest they are parts of a name, and `a.test.js` would also pick
+                // `data.test.js`.
                 .and(paths.iter().map(|it| it.to_string_lossy()))
                 .and(["--reporter=json", "--reporter=dot"])
                 .and(matching("--testNamePattern"))

@@ -23,14 +23,15 @@ wire_structs! {
         pub text: Option<String>,
     }
 
-    /// Gives a session the secrets among these variables if it has none, as after a restart. The rest of its
-    /// environment stays.
+    /// Gives a session the secrets among these variables if it has none, as after a restart. The
+    /// rest of its environment stays.
     pub struct OfferSecrets {
         pub session_id: String,
         pub env: Variables,
     }
 
-    /// Puts another program's agent on a project's roster. The same name and seat get the same address again.
+    /// Puts another program's agent on a project's roster. The same name and seat get the same
+    /// address again.
     pub struct JoinAsGuest {
         pub cwd: PathBuf,
         /// Up to 40 letters, digits, `-`, `_` and `.`.

@@ -26,7 +26,8 @@ wire_structs! {
         pub days: Option<u32>,
     }
 
-    /// Lists models with their context sizes and prices. Fetches the list first if it is over a day old.
+    /// Lists models with their context sizes and prices. Fetches the list first if it is over a day
+    /// old.
     pub struct ListModels {
         pub cwd: PathBuf,
         pub env: Variables,
@@ -37,14 +38,16 @@ wire_structs! {
         pub refresh: bool,
     }
 
-    /// Says which model a turn in this directory would use, or fails as that turn would. It calls no model.
+    /// Says which model a turn in this directory would use, or fails as that turn would. It calls
+    /// no model.
     pub struct ChooseModel {
         pub cwd: PathBuf,
         pub env: Variables,
         pub model: Option<String>,
     }
 
-    /// Offers the starter model if a turn that names none would find no other. It downloads nothing.
+    /// Offers the starter model if a turn that names none would find no other. It downloads
+    /// nothing.
     pub struct OfferModel {
         pub cwd: PathBuf,
         pub env: Variables,

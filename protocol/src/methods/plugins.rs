@@ -67,7 +67,8 @@ wire_structs! {
         pub scope: Scope,
     }
 
-    /// Restarts one plugin, or all, in a project's sessions with the config and a script's code as they are now.
+    /// Restarts one plugin, or all, in a project's sessions with the config and a script's code as
+    /// they are now.
     pub struct ReloadPlugins {
         pub cwd: PathBuf,
         pub name: Option<String>,
@@ -89,7 +90,8 @@ wire_structs! {
     pub struct AddPlugin {
         pub cwd: PathBuf,
         pub env: Option<Variables>,
-        /// As `plugins/examine` returned it. If the manifest has changed since, nothing is installed.
+        /// As `plugins/examine` returned it. If the manifest has changed since, nothing is
+        /// installed.
         pub plugin: ScriptInfo,
         /// Read its code from its folder at each reload, instead of copying it.
         #[serde(default)]

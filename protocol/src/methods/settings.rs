@@ -24,7 +24,8 @@ wire_structs! {
         pub cwd: PathBuf,
     }
 
-    /// Trusts a project with the config that `digest` identifies, or without `digest` revokes trust.
+    /// Trusts a project with the config that `digest` identifies, or without `digest` revokes
+    /// trust.
     pub struct SetTrust {
         pub cwd: PathBuf,
         pub digest: Option<String>,
@@ -35,7 +36,8 @@ wire_structs! {
         pub cwd: PathBuf,
     }
 
-    /// Changes one key of a config file and leaves the rest as written. Without `value`, removes it.
+    /// Changes one key of a config file and leaves the rest as written. Without `value`, removes
+    /// it.
     pub struct SetConfig {
         pub cwd: PathBuf,
         /// The names that lead to the key, outermost first.

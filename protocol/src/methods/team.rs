@@ -23,7 +23,8 @@ table! {
 }
 
 wire_structs! {
-    /// Sends a message as `user`, or as the agent that started the client. Answers once it is on disk.
+    /// Sends a message as `user`, or as the agent that started the client. Answers once it is on
+    /// disk.
     pub struct SendMail {
         pub cwd: PathBuf,
         #[serde(flatten)]

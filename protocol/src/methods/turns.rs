@@ -30,8 +30,8 @@ wire_structs! {
         pub options: TurnOptions,
     }
 
-    /// `cwd`, `env`, `model`, `mode`, a true `sandbox`, `verify` and the limits on cost, time, steps, calls and
-    /// tokens stay with the session. The rest holds for one turn.
+    /// `cwd`, `env`, `model`, `mode`, a true `sandbox`, `verify` and the limits on cost, time,
+    /// steps, calls and tokens stay with the session. The rest holds for one turn.
     #[derive(PartialEq)]
     pub struct TurnOptions {
         pub cwd: Option<PathBuf>,
@@ -65,12 +65,13 @@ wire_structs! {
         /// In a subagent's session: its parent pays for the turn, and is asked for its approvals.
         #[serde(default)]
         pub for_parent: bool,
-        /// Confine commands to the project and a temporary folder, with no network. False lifts that.
+        /// Confine commands to the project and a temporary folder, with no network. False lifts
+        /// that.
         pub sandbox: Option<bool>,
         /// For new files and commands. The daemon's own, if left out.
         pub umask: Option<u32>,
-        /// A command that must pass before a turn may end, instead of that in config. An empty one runs this turn
-        /// with none, and the session forgets its own.
+        /// A command that must pass before a turn may end, instead of that in config. An empty one
+        /// runs this turn with none, and the session forgets its own.
         pub verify: Option<String>,
         /// The session forgets the limits that earlier turns gave it.
         #[serde(default)]
@@ -103,12 +104,12 @@ wire_structs! {
         pub options: TurnOptions,
     }
 
-    /// Takes back the file changes of an idle session's last turn that made any. What it removes or overwrites is
-    /// saved first.
+    /// Takes back the file changes of an idle session's last turn that made any. What it removes or
+    /// overwrites is saved first.
     pub struct UndoTurn {
         pub session_id: String,
-        /// Only these files and folders, absolute or from the project's root, in the last turn that changed any of
-        /// them.
+        /// Only these files and folders, absolute or from the project's root, in the last turn that
+        /// changed any of them.
         #[serde(default)]
         pub paths: Vec<PathBuf>,
         /// Refuse unless this is that turn, as a dry run named it.
@@ -116,7 +117,8 @@ wire_structs! {
         /// Only report what would be done.
         #[serde(default)]
         pub dry_run: bool,
-        /// Give up on files that have been edited since, so that the next undo goes to the turn before.
+        /// Give up on files that have been edited since, so that the next undo goes to the turn
+        /// before.
         #[serde(default)]
         pub keep_conflicts: bool,
         /// Also take back files that have been edited since.

@@ -7,8 +7,9 @@ fn world(files: Files<'_>) -> World {
     project("smart-rename", json!(true), files)
 }
 
-/// In the files, `§` is a mention that changes, `¤` a shorthand whose value does, and `¶` one whose key does. The
-/// rename is asked for at the first `§` of the first file. Gives the lines that are left to check.
+/// In the files, `§` is a mention that changes, `¤` a shorthand whose value does, and `¶` one whose
+/// key does. The rename is asked for at the first `§` of the first file. Gives the lines that are
+/// left to check.
 #[track_caller]
 fn renames(world: &World, (old, new): (&str, &str), files: Files<'_>) -> Vec<String> {
     files

@@ -1,4 +1,5 @@
-//! Chat Completions, with the rules of Mistral, DeepSeek and Gemini for models that have their names.
+//! Chat Completions, with the rules of Mistral, DeepSeek and Gemini for models that have their
+//! names.
 
 use serde_json::{Value, json};
 

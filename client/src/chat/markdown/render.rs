@@ -91,7 +91,8 @@ impl Renderer<'_> {
         blocks.push((text[..at].rfind('\n').map_or(0, |end| end + 1), lines.len()));
     }
 
-    /// The targets of links, which the parser passes over. Their links may have been printed long ago.
+    /// The targets of links, which the parser passes over. Their links may have been printed long
+    /// ago.
     fn definitions(&mut self, text: &str, between_blocks: Range<usize>) {
         let gap = &text[between_blocks.clone()];
         if let Some(start) = gap.find('[') {

@@ -21,8 +21,8 @@ use crate::{
     Session, SessionStore, Setup, TokenCounter, new_id,
 };
 
-/// Only the model has no default. The agent starts with no tools and no variables, keeps its state in memory,
-/// and refuses what would need an approval.
+/// Only the model has no default. The agent starts with no tools and no variables, keeps its state
+/// in memory, and refuses what would need an approval.
 #[must_use]
 pub struct AgentBuilder {
     setup: Setup,
@@ -111,7 +111,8 @@ impl AgentBuilder {
         Self { past, ..self }
     }
 
-    /// Wraps the provider, inside the plugins that do. Spending counts the one reply that it returns.
+    /// Wraps the provider, inside the plugins that do. Spending counts the one reply that it
+    /// returns.
     pub fn middleware(self, pipeline: Pipeline<Request, Reply>) -> Self {
         Self {
             middleware: Some(pipeline),
@@ -139,7 +140,8 @@ impl AgentBuilder {
     }
 
     setters! {
-        /// In place of [`RulePolicy`], which lets reads in the project pass and asks about the rest.
+        /// In place of [`RulePolicy`], which lets reads in the project pass and asks about the
+        /// rest.
         permission_policy: Policy => setup.policy;
         session_store: SessionStore => journal;
         config_store: ConfigStore => config;

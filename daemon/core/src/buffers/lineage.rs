@@ -1,5 +1,6 @@
-//! Editors give a buffer's text, but not whether it is modified. That is told from which version of the file the
-//! buffer is most like. In doubt neither is written over the other, and the person is asked to save or reload.
+//! Editors give a buffer's text, but not whether it is modified. That is told from which version of
+//! the file the buffer is most like. In doubt neither is written over the other, and the person is
+//! asked to save or reload.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -33,7 +34,8 @@ pub(crate) struct Lineage {
 pub struct Version(Vec<u64>);
 
 impl Lineage {
-    /// `agent_was_running` when the file was last written: a command may then have made versions that were not seen.
+    /// `agent_was_running` when the file was last written: a command may then have made versions
+    /// that were not seen.
     pub fn look(&mut self, buffer: &str, disk: &str, agent_was_running: bool) -> State {
         let buffer = Version::of(buffer);
         let has_file_moved = self.note(disk);
@@ -58,7 +60,8 @@ impl Lineage {
         }
     }
 
-    /// `has_file_moved` in a way that was not followed, so that it may have had versions that are not known.
+    /// `has_file_moved` in a way that was not followed, so that it may have had versions that are
+    /// not known.
     fn judge(&self, buffer: &Version, has_file_moved: bool, agent_was_running: bool) -> State {
         if self.versions.contains(buffer) {
             return State::Saved;
@@ -118,7 +121,8 @@ impl Version {
         )
     }
 
-    /// Whether it has every line of the other, in their order, so that saving it takes nothing away.
+    /// Whether it has every line of the other, in their order, so that saving it takes nothing
+    /// away.
     fn only_adds_to(&self, other: &Self) -> bool {
         let mut own = self.0.iter();
         other

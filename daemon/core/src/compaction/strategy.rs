@@ -8,7 +8,8 @@ use super::{Compaction, Compactor, Crowding, Urgency, boundary, elide, summary};
 /// What is left of an old result: enough to see what it was and how it ended.
 const STUB_BYTES: usize = 300;
 
-/// Elides old tool output; if that is not enough, summarises; and last cuts the newest results to what fits.
+/// Elides old tool output; if that is not enough, summarises; and last cuts the newest results to
+/// what fits.
 pub struct ElideThenSummarize;
 
 impl Compactor for ElideThenSummarize {
@@ -68,8 +69,8 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
     Ok(compaction)
 }
 
-/// Where the messages that stay begin. The newest results stay even if they must be cut, because the model
-/// has not read them yet.
+/// Where the messages that stay begin. The newest results stay even if they must be cut, because
+/// the model has not read them yet.
 fn first_recent(crowding: &Crowding) -> usize {
     let (messages, goal) = (&crowding.messages, crowding.share(crowding.thresholds.soft));
     let last_reply = messages

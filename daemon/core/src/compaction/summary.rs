@@ -1,4 +1,5 @@
-//! Asks the model for a summary. The messages go as one text, which every wire accepts and which can be cut to fit.
+//! Asks the model for a summary. The messages go as one text, which every wire accepts and which
+//! can be cut to fit.
 
 use std::sync::Arc;
 
@@ -42,7 +43,8 @@ pub async fn write(
         }
         Ok(reply) if !reply.text().trim().is_empty() => return Ok(keep_ends(reply.text(), limit)),
         Ok(_) => "its answer was empty".into(),
-        // The next step would meet the same cap, outage or wrong key, and nothing need be given up for it.
+        // The next step would meet the same cap, outage or wrong key, and nothing need be given up
+        // for it.
         Err(error) if error.kind != ErrorKind::Overflow && error.status != Some(400) => {
             return Err(error);
         }

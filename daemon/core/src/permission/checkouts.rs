@@ -31,8 +31,8 @@ impl Checkouts {
         *lock(&self.found) = None;
     }
 
-    /// Whether a rule denies the path as a part of the checkout that it lies in. `denies` judges the path as if
-    /// the project were at another root.
+    /// Whether a rule denies the path as a part of the checkout that it lies in. `denies` judges
+    /// the path as if the project were at another root.
     pub(super) fn extend_denial(
         &self,
         rule: &Rule,
@@ -51,7 +51,8 @@ impl Checkouts {
         if *checkout != workspace.root && denies(&rooted_at(checkout, workspace)) {
             return true;
         }
-        // A rule may spell out the main checkout. One for all of it is about that place, and not about its files.
+        // A rule may spell out the main checkout. One for all of it is about that place, and not
+        // about its files.
         let main = &all[0];
         let in_main = main.join(path.strip_prefix(checkout).unwrap_or(path));
         checkout != main

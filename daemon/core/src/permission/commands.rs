@@ -37,7 +37,8 @@ impl CommandPattern {
         })
     }
 
-    /// Word for word from the start, so that neither `X=1 git status` nor `git -c … status` passes for `git status`.
+    /// Word for word from the start, so that neither `X=1 git status` nor `git -c … status` passes
+    /// for `git status`.
     pub fn allows(&self, command: &Command) -> bool {
         let mut given = command.assignments.iter().chain(&command.words);
         // A rule for `A=1` alone says nothing about `A=1 anything`.
@@ -63,8 +64,8 @@ impl CommandPattern {
             || self.is_among_arguments_of(command)
     }
 
-    /// Whether a program that may be a wrapper is handed the command, as in `retry 3 git push`. A pattern of
-    /// one word is not looked for, since `apt install curl` does not run `curl`.
+    /// Whether a program that may be a wrapper is handed the command, as in `retry 3 git push`. A
+    /// pattern of one word is not looked for, since `apt install curl` does not run `curl`.
     fn is_among_arguments_of(&self, command: &Command) -> bool {
         let [program, _, ..] = &self.words[..] else {
             return false;

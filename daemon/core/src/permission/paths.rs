@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobSet};
 use wstack_api::{ProjectPath, Workspace, bounded, follow_links, with_slashes};
 
-/// A glob as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in it.
+/// A glob as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in
+/// it.
 #[derive(Debug)]
 pub(super) struct PathPattern {
     anchor: Anchor,
@@ -58,7 +59,8 @@ impl PathPattern {
         })
     }
 
-    /// The pattern that "always" saves: the file's directory if that is inside the project, else the file.
+    /// The pattern that "always" saves: the file's directory if that is inside the project, else
+    /// the file.
     pub fn to_save(path: &ProjectPath) -> String {
         let escaped = globset::escape(path.relative());
         match escaped.rsplit_once('/') {
@@ -78,7 +80,8 @@ impl PathPattern {
             .any(|named| named.starts_with(directory) && named.exists())
     }
 
-    /// As a deny rule reads it: a leading `/` also stands for the project's root, as in `.gitignore`.
+    /// As a deny rule reads it: a leading `/` also stands for the project's root, as in
+    /// `.gitignore`.
     pub fn denies(&self, path: &Path, workspace: &Workspace) -> bool {
         let from_root = || {
             path.strip_prefix(&workspace.root)

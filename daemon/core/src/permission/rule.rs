@@ -9,8 +9,8 @@ use wstack_api::{Error, ProjectPath, Result, Workspace};
 use super::commands::{self, CommandPattern, wildcard_match};
 use super::paths::PathPattern;
 
-/// `tool`, or `tool(pattern)`. With a pattern, `bash`, `read`, `write` (or `edit`) and `fetch` stand for
-/// commands, reads, writes and addresses, whichever tool they come from.
+/// `tool`, or `tool(pattern)`. With a pattern, `bash`, `read`, `write` (or `edit`) and `fetch`
+/// stand for commands, reads, writes and addresses, whichever tool they come from.
 #[derive(Debug, Clone)]
 pub struct Rule(Arc<Parts>);
 
@@ -105,7 +105,8 @@ impl Rule {
         matches!(self.tool(), "read" | "*")
     }
 
-    /// Whether the script may run a command that the pattern names, as generously as a deny rule is read.
+    /// Whether the script may run a command that the pattern names, as generously as a deny rule is
+    /// read.
     pub fn might_name_command_in(&self, script: &Script) -> bool {
         let Some(pattern) = &self.0.command else {
             return true;
@@ -200,7 +201,8 @@ impl Rule {
         matches!(self.tool(), "read" | "write" | "edit" | "*") && self.grants(path, workspace)
     }
 
-    /// As an allow rule: whether it covers all of the origin and spells out its host. The port may be `*`.
+    /// As an allow rule: whether it covers all of the origin and spells out its host. The port may
+    /// be `*`.
     pub(super) fn names_origin(&self, origin: &str) -> bool {
         let pattern = self
             .pattern()
@@ -231,7 +233,8 @@ impl Rule {
     }
 }
 
-/// Whatever the scheme. A pattern that is only a host, also as `domain:HOST`, covers its every port and path.
+/// Whatever the scheme. A pattern that is only a host, also as `domain:HOST`, covers its every port
+/// and path.
 fn might_name_address(pattern: &str, address: &str) -> bool {
     if wildcard_match(pattern, address) {
         return true;

@@ -15,7 +15,8 @@ use super::GroupWatcher;
 
 const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
-/// Without these, sockets, `cmd` and temporary files fail. A client that sends few variables leaves them out.
+/// Without these, sockets, `cmd` and temporary files fail. A client that sends few variables leaves
+/// them out.
 const SYSTEM_VARIABLES: [&str; 6] = [
     "SystemRoot",
     "SystemDrive",

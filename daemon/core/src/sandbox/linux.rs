@@ -38,7 +38,8 @@ impl Rules {
             files: file_rules(writable)?,
             calls: call_filter()?,
         };
-        // Both bind only the calling thread, so one that ends at once can show that the kernel takes them.
+        // Both bind only the calling thread, so one that ends at once can show that the kernel
+        // takes them.
         let trial = std::thread::scope(|scope| scope.spawn(|| rules.enter()).join());
         trial.map_err(|_| "the trial panicked")??;
         Ok(rules)

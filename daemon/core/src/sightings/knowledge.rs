@@ -1,4 +1,5 @@
-//! Which lines of which files are in the conversation. It is part of the fold over a session's events.
+//! Which lines of which files are in the conversation. It is part of the fold over a session's
+//! events.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -107,7 +108,8 @@ impl Knowledge {
 }
 
 impl Version {
-    /// Parts that were in view by this reply and make up the whole file, or else the first line that none has.
+    /// Parts that were in view by this reply and make up the whole file, or else the first line
+    /// that none has.
     fn cover(&self, reply: u64) -> Result<Vec<&Part>, usize> {
         let mut next_line = WHOLE_FILE.start;
         let mut used = Vec::new();

@@ -61,7 +61,8 @@ impl Dialect {
         if self != Self::Mistral {
             fields["stream_options"] = json!({ "include_usage": true });
         }
-        // OpenAI rejects the old name for its reasoning models; other servers know only the old one.
+        // OpenAI rejects the old name for its reasoning models; other servers know only the old
+        // one.
         let limit = if self == Self::Openai {
             "max_completion_tokens"
         } else {

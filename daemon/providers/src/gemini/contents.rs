@@ -166,7 +166,8 @@ fn reply(blocks: &[Block], same_model: bool, needs_signatures: bool) -> Vec<Part
     parts
 }
 
-/// Cuts the text so that each signature is on the piece that it came with. Redaction may have moved the places.
+/// Cuts the text so that each signature is on the piece that it came with. Redaction may have moved
+/// the places.
 fn text_parts<'a>(text: &'a str, marks: &[&'a Value]) -> Vec<Part<'a>> {
     let unsigned = |piece: &'a str| {
         (!piece.is_empty() && !text.trim().is_empty()).then(|| Data::Text(piece).signed(None))

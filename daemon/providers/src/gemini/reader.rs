@@ -69,7 +69,8 @@ impl<'a> Reader<'a> {
             reason if BLOCKS.iter().any(|block| reason.ends_with(block)) => {
                 self.refuse("reply", reason)
             }
-            // Such as `MALFORMED_FUNCTION_CALL`. The call is withheld, so all that helps is another attempt.
+            // Such as `MALFORMED_FUNCTION_CALL`. The call is withheld, so all that helps is another
+            // attempt.
             reason => {
                 return Err(self
                     .endpoint

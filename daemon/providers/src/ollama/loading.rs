@@ -32,7 +32,8 @@ pub(crate) async fn prepare(remote: &Remote, name: &str) -> Result<Serving> {
     {
         Ok(shown) if shown["model_info"].is_object() => shown,
         Err(error) if !is_missing(&error) => return Err(error),
-        // A gateway may pass on only `/v1`. If it is the model that is missing, the request will say so.
+        // A gateway may pass on only `/v1`. If it is the model that is missing, the request will
+        // say so.
         _ => return Ok(Serving::Unknown),
     };
     let facts = &shown["model_info"];
@@ -70,11 +71,13 @@ fn chosen_by_user(remote: &Remote, name: &str, shown: &Value) -> Option<u64> {
     in_config.or_else(in_modelfile).filter(|tokens| *tokens > 0)
 }
 
-/// The server's own size, unless that is the small default; then the largest up to [`WANTED`] that it can load.
+/// The server's own size, unless that is the small default; then the largest up to [`WANTED`] that
+/// it can load.
 async fn choose(remote: &Remote, name: &str, most: u64) -> Result<u64> {
     let mut loaded = loaded_size(remote, name).await;
     if loaded.is_none() {
-        // Only a loaded model shows what `OLLAMA_CONTEXT_LENGTH` or the machine's memory has decided.
+        // Only a loaded model shows what `OLLAMA_CONTEXT_LENGTH` or the machine's memory has
+        // decided.
         load(remote, name, None).await?;
         loaded = loaded_size(remote, name).await;
     }

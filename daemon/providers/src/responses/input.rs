@@ -66,7 +66,8 @@ pub fn of(request: &Request) -> Vec<Item<'_>> {
     items
 }
 
-/// The server pairs reasoning with the next item by their ids, and rejects either one without the other.
+/// The server pairs reasoning with the next item by their ids, and rejects either one without the
+/// other.
 fn reply(blocks: &[Block], same_model: bool) -> Vec<Item<'_>> {
     let (mut items, mut heading, mut has_reasoned) = (Vec::new(), &Value::Null, false);
     for block in blocks {

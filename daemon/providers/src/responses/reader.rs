@@ -148,7 +148,8 @@ impl<'a> Reader<'a> {
         for Output { item, body } in self.outputs.into_values() {
             match text(&item["type"]) {
                 "reasoning" => {
-                    // The summary is kept apart from the item, where secrets can be taken out of it.
+                    // The summary is kept apart from the item, where secrets can be taken out of
+                    // it.
                     content.extend((!body.is_empty()).then_some(Block::Thinking {
                         text: body,
                         signature: None,

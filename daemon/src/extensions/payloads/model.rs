@@ -1,4 +1,5 @@
-//! Requests and replies. A hook can reword and leave out, but cannot put a tool call in the model's mouth.
+//! Requests and replies. A hook can reword and leave out, but cannot put a tool call in the model's
+//! mouth.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -108,7 +108,8 @@ impl Capabilities {
         }
     }
 
-    /// A refusal is reported, and answered with a value that says "no". Only other failures are errors.
+    /// A refusal is reported, and answered with a value that says "no". Only other failures are
+    /// errors.
     pub async fn grant(&self, wish: Wish) -> Result<Value> {
         let refusal: fn(&str) -> Value = match wish {
             Wish::Fetch(_) => fetch::refusal,

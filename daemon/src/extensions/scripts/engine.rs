@@ -37,7 +37,8 @@ pub struct Engine {
 }
 
 struct Line {
-    /// Sending never waits: the process reads only once it has written, so the reader must never wait for the writer.
+    /// Sending never waits: the process reads only once it has written, so the reader must never
+    /// wait for the writer.
     outgoing: mpsc::UnboundedSender<String>,
     queued_bytes: AtomicUsize,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Done>>>,
@@ -236,7 +237,8 @@ impl Line {
         }
     }
 
-    /// Carries out wishes in order, so that what a hook did is done by the time that its answer counts.
+    /// Carries out wishes in order, so that what a hook did is done by the time that its answer
+    /// counts.
     async fn read(self: &Arc<Self>, stdout: impl AsyncRead + Unpin) -> Result<(), String> {
         let (mut stdout, mut fetches, mut _alarm) = (BufReader::new(stdout), JoinSet::new(), None);
         let connections = Arc::new(tokio::sync::Semaphore::new(MAX_OPEN_FETCHES));
@@ -326,8 +328,8 @@ impl Line {
         _ = self.outgoing.send(line);
     }
 
-    /// Stops the process, and counts that against the plugin once. The daemon's timer and the process's own have the
-    /// same limit, so two threads can get here at the same moment.
+    /// Stops the process, and counts that against the plugin once. The daemon's timer and the
+    /// process's own have the same limit, so two threads can get here at the same moment.
     fn fail(&self, why: String) {
         self.why_stopped.get_or_init(|| {
             self.capabilities.note_stop(&why);

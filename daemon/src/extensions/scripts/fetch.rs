@@ -83,7 +83,8 @@ async fn send(fetch: &Fetch, url: &Url, manifest: &Manifest, cx: &Context) -> Re
         )));
     }
     let (http, mut request) = (cx.service::<Arc<dyn Http>>()?, Get::new(url.as_str()));
-    // Whoever agreed to `localhost` or to a number knew where it leads. Another name may be made to lead anywhere.
+    // Whoever agreed to `localhost` or to a number knew where it leads. Another name may be made to
+    // lead anywhere.
     let is_plain = url.domain().is_none_or(|name| name == "localhost");
     request.sockets = match Gate::of(cx).opening_private(is_plain).admit(url).await {
         Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => {

@@ -1,4 +1,5 @@
-//! A script's `readFile` and `writeFile`. Each file is held to the manifest and to the session's rules.
+//! A script's `readFile` and `writeFile`. Each file is held to the manifest and to the session's
+//! rules.
 
 use serde_json::{Value, json};
 use wstack_api::{Context, Error, ErrorKind, Result, Snapshot};

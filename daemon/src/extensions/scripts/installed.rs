@@ -118,7 +118,8 @@ impl Installed {
             .map(|entry| entry.package.info())
     }
 
-    /// Reads a plugin anew. If it does not compile, the one that is running stays. Returns a warning, if any.
+    /// Reads a plugin anew. If it does not compile, the one that is running stays. Returns a
+    /// warning, if any.
     pub async fn reload(&self, name: &str, limits: Limits) -> Result<Option<String>> {
         let entry = self.read(name);
         let package = entry.package.clone();

@@ -68,7 +68,8 @@ impl Manifest {
         if let Some(unknown) = schema::unknown_keys(&file.value["permissions"], &known).pop() {
             return Err(file.error(&["permissions"], unknown));
         }
-        // Keys such as `author` do no harm, but one that was meant to restrict must not go unheeded.
+        // Keys such as `author` do no harm, but one that was meant to restrict must not go
+        // unheeded.
         let unknown = schema::unknown_keys(&file.value, &schema::describe::<Self>().1);
         let is_meant = |it: &schema::Problem| {
             it.message.contains("did you mean") || known["properties"].get(&it.path[0]).is_some()

@@ -1,4 +1,5 @@
-//! A plugin's files. They are read once, so that an edit applies at a reload and not at some restart.
+//! A plugin's files. They are read once, so that an edit applies at a reload and not at some
+//! restart.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -98,7 +98,8 @@ impl Action {
         }
     }
 
-    /// Whether it is a shell with no script, which would take its input, the model's text, for commands.
+    /// Whether it is a shell with no script, which would take its input, the model's text, for
+    /// commands.
     pub fn would_run_its_input(&self) -> bool {
         let words = match self {
             Self::Shell(text) => shlex::split(text).unwrap_or_default(),
@@ -122,7 +123,8 @@ impl Action {
             Self::Program { name, arguments } => [std::slice::from_ref(name), arguments].concat(),
             _ => return Vec::new(),
         };
-        // The root's own path might need quoting, so `.` stands in for it, and the script is also read from there.
+        // The root's own path might need quoting, so `.` stands in for it, and the script is also
+        // read from there.
         let from_root = |word: &String| {
             ROOT_VARIABLES.iter().fold(word.clone(), |word, name| {
                 word.replace(&format!("${{{name}}}"), ".")
@@ -265,7 +267,8 @@ async fn post(mut request: Get, input: &Value, cx: &Context) -> Result<Answer> {
     Ok(Answer::printing(decoded(&page.body)))
 }
 
-/// Replaces `$NAME` and `${NAME}`. A variable that is not allowed, or that a command would not get, is empty.
+/// Replaces `$NAME` and `${NAME}`. A variable that is not allowed, or that a command would not get,
+/// is empty.
 fn fill(template: &str, allowed: &[String], cx: &Context) -> String {
     let mut parts = template.split('$');
     let mut filled = parts.next().unwrap_or_default().to_owned();

@@ -50,8 +50,8 @@ pub fn meant_by(name: &str) -> Option<&'static str> {
         .map(|it| it.theirs)
 }
 
-/// A tool that Claude Code lacks is shown as the commands that it runs and the files that it reads and writes, so that a
-/// hook on `Edit|Write` also sees `patch`.
+/// A tool that Claude Code lacks is shown as the commands that it runs and the files that it reads
+/// and writes, so that a hook on `Edit|Write` also sees `patch`.
 pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<View> {
     let scripts = effects.iter().filter_map(|effect| match effect {
         Effect::Run(script) => Some(script.clone()),
@@ -150,8 +150,9 @@ impl View {
         }
     }
 
-    /// Our output for a response that a hook has rewritten, if it differs. One of an unknown shape is passed on
-    /// as JSON, and never replaced by the original, which the hook may have meant to hide.
+    /// Our output for a response that a hook has rewritten, if it differs. One of an unknown shape
+    /// is passed on as JSON, and never replaced by the original, which the hook may have meant to
+    /// hide.
     pub fn own_output(&self, updated: &Value) -> Option<String> {
         if *updated == self.response() {
             return None;

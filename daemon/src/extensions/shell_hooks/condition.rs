@@ -1,7 +1,7 @@
 //! A Claude Code hook's `if`: one permission rule that says which calls the hook is about.
 //!
-//! It is read in two ways, as rules are. The hook runs for a call that may fit, so that it misses nothing that it
-//! would block. It approves only a call that fits as a whole.
+//! It is read in two ways, as rules are. The hook runs for a call that may fit, so that it misses
+//! nothing that it would block. It approves only a call that fits as a whole.
 
 use wstack_api::shell::{Command, Script, WordKind};
 use wstack_api::{Error, Result, Workspace};
@@ -158,7 +158,8 @@ fn matches_script(pattern: &str, script: &Script) -> bool {
         && script.commands.iter().all(fits)
 }
 
-/// The pattern must cover all of the command. One that ends in ` *` or `:*` also covers it without arguments.
+/// The pattern must cover all of the command. One that ends in ` *` or `:*` also covers it without
+/// arguments.
 fn matches_command(pattern: &str, command: &Command) -> bool {
     let words: Vec<_> = command
         .words

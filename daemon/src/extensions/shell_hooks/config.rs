@@ -25,7 +25,8 @@ pub struct ShellHook {
     matcher: String,
     /// Claude Code's `if`.
     pub(super) condition: Option<String>,
-    /// False if its config has a key that is not known here, which may have been meant to narrow it.
+    /// False if its config has a key that is not known here, which may have been meant to narrow
+    /// it.
     pub(super) may_approve: bool,
     pub(super) is_claudes: bool,
     pub(super) is_background: bool,

@@ -1,6 +1,7 @@
 //! The folders of a checkout that are not ignored, and the files that each was last seen to hold.
 //!
-//! An event only says where to look. What changed is told from the disk, the same way on every system.
+//! An event only says where to look. What changed is told from the disk, the same way on every
+//! system.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -328,7 +329,8 @@ impl Folders {
             || self.is_ruled_out(path, is_folder) && !self.is_tracked(path)
     }
 
-    /// The nearest folder that has a rule for the path decides, unless the path's own folder is ruled out.
+    /// The nearest folder that has a rule for the path decides, unless the path's own folder is
+    /// ruled out.
     fn is_ruled_out(&self, path: &Path, is_folder: bool) -> bool {
         let mut folders = path
             .ancestors()
@@ -365,7 +367,8 @@ impl Folders {
     }
 }
 
-/// An ignore file is empty or missing for a moment while it is saved, which would let in all that it ignores.
+/// An ignore file is empty or missing for a moment while it is saved, which would let in all that
+/// it ignores.
 fn await_rewrite(file: &Path) {
     let began = std::time::Instant::now();
     while !file.metadata().is_ok_and(|it| it.len() > 0)

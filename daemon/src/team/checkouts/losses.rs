@@ -38,7 +38,8 @@ pub async fn objection(
         let folder = worktree.clone();
         let main = project.main.clone();
         let files = blocking(move || {
-            // Unless it is forced, git itself refuses over uncommitted files. It never does over ignored ones.
+            // Unless it is forced, git itself refuses over uncommitted files. It never does over
+            // ignored ones.
             let mut files = if is_forced {
                 uncommitted_files(&git, &folder)?
             } else {
@@ -55,8 +56,8 @@ pub async fn objection(
     Ok(None)
 }
 
-/// Returns the worktrees that the call deletes, and for each whether that is by force. Undo saves what `rm` takes
-/// inside the project.
+/// Returns the worktrees that the call deletes, and for each whether that is by force. Undo saves
+/// what `rm` takes inside the project.
 fn deleted_worktrees(effects: &Effects, project: &Project, cx: &Context) -> Vec<(PathBuf, bool)> {
     let mut deleted = Vec::new();
     for command in effects.commands() {

@@ -48,7 +48,8 @@ pub fn other_checkouts(
     project: &Project,
     env: &Environment,
 ) -> BTreeSet<PathBuf> {
-    // `worktree.setup` may link to the main checkout's `node_modules`. To replace the link changes nothing there.
+    // `worktree.setup` may link to the main checkout's `node_modules`. To replace the link changes
+    // nothing there.
     let replaces_links = effects
         .commands()
         .any(|command| matches!(command.program(), Some("rm" | "unlink" | "mv" | "ln")));
@@ -239,7 +240,8 @@ fn removed_worktree(command: &Command, project: &Project) -> Vec<PathBuf> {
         return Vec::new();
     };
     let mut all = linked_worktrees(&project.main);
-    // A name that is only known when it runs, as in a loop over `git worktree list`, may be any of them.
+    // A name that is only known when it runs, as in a loop over `git worktree list`, may be any of
+    // them.
     if let Some(path) = named.path_from(command.git_directory().as_deref()) {
         let path = follow_links(&path);
         all.retain(|worktree| *worktree == path || worktree.ends_with(&named.text));

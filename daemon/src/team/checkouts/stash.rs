@@ -1,4 +1,5 @@
-//! A repository has one stash for all of its checkouts, and `git stash pop` takes the newest entry, whoever made it.
+//! A repository has one stash for all of its checkouts, and `git stash pop` takes the newest entry,
+//! whoever made it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,8 @@ use crate::worktrees::BRANCHES;
 /// What git calls the branch of an entry that was made on a detached head.
 const NO_BRANCH: &str = "(no branch)";
 
-/// The sessions whose call in progress uses a stash. Another checkout's entry would shift the numbers under it.
+/// The sessions whose call in progress uses a stash. Another checkout's entry would shift the
+/// numbers under it.
 #[derive(Default)]
 pub struct StashUsers(Mutex<HashMap<String, User>>);
 
@@ -83,7 +85,8 @@ pub async fn objection(
     objection
 }
 
-/// Follows the call's commands on a copy of the stash, in which `true` is an entry of this checkout.
+/// Follows the call's commands on a copy of the stash, in which `true` is an entry of this
+/// checkout.
 async fn judge(uses: &[Use<'_>], project: &Project, cx: &Context) -> Result<Option<String>> {
     if uses.iter().all(|each| matches!(each, Use::Push(_))) {
         return Ok(None);
@@ -92,7 +95,8 @@ async fn judge(uses: &[Use<'_>], project: &Project, cx: &Context) -> Result<Opti
     let mut stash = ownership(&git, project, cx).await?;
     for each in uses {
         let is_foreign = match *each {
-            // With nothing to save, it leaves someone else's entry on top for the `pop` that follows.
+            // With nothing to save, it leaves someone else's entry on top for the `pop` that
+            // follows.
             Use::Push(command) => {
                 if stash.contains(&false) && !has_changes(command, &git, cx).await? {
                     continue;

@@ -30,7 +30,8 @@ impl Pattern {
         })
     }
 
-    /// Links and `..` before the first wildcard are resolved, as they are in the paths that calls write.
+    /// Links and `..` before the first wildcard are resolved, as they are in the paths that calls
+    /// write.
     pub fn resolve(written: &str, workspace: &Workspace) -> Result<Self> {
         let wild_from = written
             .find(WILD)
@@ -102,7 +103,8 @@ impl Pattern {
     }
 }
 
-/// Whether a folder holds a file that matches, outside caches. One that is too large to look through may.
+/// Whether a folder holds a file that matches, outside caches. One that is too large to look
+/// through may.
 fn may_hold_a_match(folder: &ProjectPath, glob: &GlobMatcher) -> bool {
     let is_worth_a_look = |entry: &DirEntry| {
         !entry.file_type().is_dir()

@@ -1,4 +1,5 @@
-//! The lease tools, and the guard that makes a lease hold. Being built in, it cannot be switched off.
+//! The lease tools, and the guard that makes a lease hold. Being built in, it cannot be switched
+//! off.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

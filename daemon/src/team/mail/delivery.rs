@@ -115,7 +115,8 @@ pub fn count_fitting(messages: &[Mail], reader: Option<&Rights>, max_bytes: usiz
     fitting.count().max(1)
 }
 
-/// Every line of a message is quoted, so that none can pass for the user's or for a heading of ours.
+/// Every line of a message is quoted, so that none can pass for the user's or for a heading of
+/// ours.
 ///
 /// With the reader's rights, a message from a sender that has fewer says so.
 pub fn render(messages: &[Mail], reader: Option<&Rights>) -> String {

@@ -1,4 +1,5 @@
-//! `mail.jsonl`: messages and acknowledgements, one a line. A line never moves, and changes only to be erased.
+//! `mail.jsonl`: messages and acknowledgements, one a line. A line never moves, and changes only to
+//! be erased.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -88,7 +89,8 @@ impl Log {
             .map_err(self.failed("write"))
     }
 
-    /// Overwrites a message with one that has no text, and returns the new line. No other line moves.
+    /// Overwrites a message with one that has no text, and returns the new line. No other line
+    /// moves.
     pub fn erase(&mut self, place: Place) -> Result<Vec<u8>> {
         let mut mail = self.message(place)?;
         let has_room = mail.subject.len() + mail.body.len() >= ERASED.len();
@@ -142,7 +144,8 @@ impl Log {
         }
     }
 
-    /// Visits the records from a position on. A line that cannot be read stays where it is, and is passed over.
+    /// Visits the records from a position on. A line that cannot be read stays where it is, and is
+    /// passed over.
     pub fn replay(
         &mut self,
         mut position: u64,

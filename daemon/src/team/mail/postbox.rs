@@ -1,4 +1,5 @@
-//! The log with its index in sled. The index is never trusted further than the last line that it recognises.
+//! The log with its index in sled. The index is never trusted further than the last line that it
+//! recognises.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,9 +28,10 @@ pub struct Postbox {
     pub latest: watch::Sender<Option<u64>>,
 }
 
-/// Under the mailbox's prefix: `end`; `m/<seq>` for an [`Entry`]; `id/<id>` and `key/<key>` for a number; and the lists
-/// `to/<address>/`, `unread/<address>/`, `requests/<address>/` for the unread that call for action, `thread/<id>/` and
-/// `statuses/<session>/` for what plugins reported of a session, whose keys end in one.
+/// Under the mailbox's prefix: `end`; `m/<seq>` for an [`Entry`]; `id/<id>` and `key/<key>` for a
+/// number; and the lists `to/<address>/`, `unread/<address>/`, `requests/<address>/` for the unread
+/// that call for action, `thread/<id>/` and `statuses/<session>/` for what plugins reported of a
+/// session, whose keys end in one.
 struct MailIndex {
     db: sled::Db,
     prefix: String,
@@ -113,7 +115,8 @@ impl Postbox {
         Ok(mail)
     }
 
-    /// Erases the text of the statuses that plugins sent about a session, which quote its tasks and answers.
+    /// Erases the text of the statuses that plugins sent about a session, which quote its tasks and
+    /// answers.
     pub fn erase_statuses_of(&self, session_id: &str) -> Result<()> {
         self.read(|reader| {
             for seq in reader.list(&format!("statuses/{session_id}"), 0) {
@@ -123,7 +126,8 @@ impl Postbox {
         })
     }
 
-    /// Each id may be the start of one. `completion` holds the outcome, if the messages have been dealt with.
+    /// Each id may be the start of one. `completion` holds the outcome, if the messages have been
+    /// dealt with.
     pub fn acknowledge(
         &self,
         ids: &[String],

@@ -4,13 +4,15 @@ use wstack_protocol::{Mail, MailKind, Rights, Timestamp};
 
 use crate::team::rights::Gap;
 
-/// Holds back requests from senders that have fewer rights than a turn, until a person next prompts the session.
+/// Holds back requests from senders that have fewer rights than a turn, until a person next prompts
+/// the session.
 #[derive(Clone)]
 pub struct Screen {
     pub rights: Rights,
     /// The person has been told of the requests up to this time, and has since given a prompt.
     released_until: Timestamp,
-    /// A turn that mail started has no task but its mail, so any request must come with all of its rights.
+    /// A turn that mail started has no task but its mail, so any request must come with all of its
+    /// rights.
     is_woken: bool,
 }
 
@@ -48,7 +50,8 @@ impl Screen {
             return None;
         }
         let gap = Gap::of(mail, &self.rights)?;
-        // Agents that a person has set to work together must be able to ask things and share out the work.
+        // Agents that a person has set to work together must be able to ask things and share out
+        // the work.
         let is_teamwork = !self.is_woken && (mail.kind == MailKind::Ask || gap.is_narrow());
         (!is_teamwork).then(|| gap.describe())
     }

@@ -19,7 +19,8 @@ use crate::sessions::Handle;
 use crate::team::roster;
 
 const LONGEST_WAIT_MS: u64 = 600_000;
-/// Well below the cap on a tool's output, so that nothing is marked as read that the model did not get.
+/// Well below the cap on a tool's output, so that nothing is marked as read that the model did not
+/// get.
 const MAX_BYTES: usize = 60_000;
 
 pub struct MailTools;
@@ -107,8 +108,8 @@ async fn send(input: Send, cx: &Context) -> Result<Output> {
     .into())
 }
 
-/// Reads your unread mail. Mail also reaches you by itself between steps, so use this only to wait for some, or
-/// to see statuses.
+/// Reads your unread mail. Mail also reaches you by itself between steps, so use this only to wait
+/// for some, or to see statuses.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Inbox {
@@ -169,7 +170,8 @@ async fn check(input: Inbox, cx: &Context) -> Result<Output> {
     Ok(output)
 }
 
-/// Tells whether the calling turn may see a message. A guest's call or a typed one has no turn, and sees all.
+/// Tells whether the calling turn may see a message. A guest's call or a typed one has no turn, and
+/// sees all.
 fn is_shown(cx: &Context) -> impl Fn(&Mail) -> bool + use<> {
     let screen = cx.service::<Screen>().ok();
     move |mail| {
@@ -213,8 +215,9 @@ async fn acknowledge(
         .map(drop)
 }
 
-/// The project's mailbox. `check` and `send` are as `mail_inbox` and `mail_send`; `ack` marks a message; `query`
-/// searches all mail; `status` lists the agents, `online` the running ones; `unread` counts yours.
+/// The project's mailbox. `check` and `send` are as `mail_inbox` and `mail_send`; `ack` marks a
+/// message; `query` searches all mail; `status` lists the agents, `online` the running ones;
+/// `unread` counts yours.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Any {

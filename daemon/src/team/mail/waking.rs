@@ -1,4 +1,5 @@
-//! Starting a turn for an idle agent that has been asked something, or telling the person why none starts.
+//! Starting a turn for an idle agent that has been asked something, or telling the person why none
+//! starts.
 
 use std::sync::Arc;
 
@@ -30,7 +31,8 @@ pub async fn wake_if_asked(daemon: &Daemon, live: &Arc<Live>) {
 
 /// Starts a turn with the last one's rights, if a request waits whose sender has those rights too.
 ///
-/// Returns the messages that had to be held back. The error is a conflict if there is nothing to wake it for.
+/// Returns the messages that had to be held back. The error is a conflict if there is nothing to
+/// wake it for.
 pub(super) fn wake<'a>(
     daemon: &'a Daemon,
     live: &'a Arc<Live>,
@@ -126,7 +128,8 @@ async fn start_turn(
 
 /// Tells the person, once for each message, that it waits for them.
 ///
-/// They may be watching either agent or neither, so it goes to both sessions, their inbox and their next command.
+/// They may be watching either agent or neither, so it goes to both sessions, their inbox and their
+/// next command.
 pub(super) async fn tell_person(daemon: &Daemon, reader: &Live, mail: &Mail, why: &str) {
     if let Err(error) = try_to_tell(daemon, reader, mail, why).await {
         tracing::warn!("could not say that mail waits: {}", error.message);

@@ -40,7 +40,8 @@ pub struct Who {
 }
 
 impl Who {
-    /// A worktree's set-up runs the project's own code, which the agent may have changed, and in no sandbox.
+    /// A worktree's set-up runs the project's own code, which the agent may have changed, and in no
+    /// sandbox.
     fn plan<'a>(&self, task: &str, cx: &Context) -> Result<Plan<'a>> {
         let plan = Plan::new().about(headline(task, 200));
         if self.worktree != Some(true) {
@@ -79,8 +80,8 @@ impl Who {
     }
 }
 
-/// Has a new subagent do a task, and waits for its answer. It sees none of this conversation. Several calls in one
-/// reply run together.
+/// Has a new subagent do a task, and waits for its answer. It sees none of this conversation.
+/// Several calls in one reply run together.
 #[derive(Deserialize, JsonSchema)]
 struct Delegate {
     task: String,

@@ -12,11 +12,12 @@ use crate::command::KEPT_OUTPUT_BYTES;
 use crate::input;
 
 const LONGEST_WAIT_MS: u64 = 600_000;
-/// Each look at the output searches all that is unread, so a flood must not cause one for each chunk.
+/// Each look at the output searches all that is unread, so a flood must not cause one for each
+/// chunk.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
-/// Lists, reads the output of, waits for and stops the background jobs that `bash` has started in this session,
-/// such as a dev server.
+/// Lists, reads the output of, waits for and stops the background jobs that `bash` has started in
+/// this session, such as a dev server.
 #[derive(Deserialize, JsonSchema)]
 pub struct Jobs {
     /// `list` by default. `read` and `stop` return the output since the last read.

@@ -30,7 +30,8 @@ pub struct Event {
 }
 
 pub trait Listener: Send + Sync {
-    /// Runs before any later answer is handed out, so a caller sees the events that its command caused.
+    /// Runs before any later answer is handed out, so a caller sees the events that its command
+    /// caused.
     fn hear(&self, event: &Event);
 }
 

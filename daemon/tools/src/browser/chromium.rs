@@ -63,7 +63,8 @@ const FLAGS: &[&str] = &[
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
     "--disable-back-forward-cache",
-    // No site shares a process with another, whatever the browser's maker has chosen for this machine.
+    // No site shares a process with another, whatever the browser's maker has chosen for this
+    // machine.
     "--site-per-process",
 ];
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -208,7 +209,8 @@ fn command(program: &Path, profile: &Path, cx: &Context) -> Process {
     process
 }
 
-/// Reads to the end, or Chromium would block on its log. A fatal error counts for more than the stack after it.
+/// Reads to the end, or Chromium would block on its log. A fatal error counts for more than the
+/// stack after it.
 async fn last_line(mut stderr: impl AsyncRead + Unpin) -> String {
     let (mut log, mut buffer) = (Captured::keeping(16 << 10), vec![0; 4 << 10]);
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {

@@ -89,7 +89,8 @@ impl Element {
         self.root.target.call(method, params).await
     }
 
-    /// Waits until the tab's other processes have heard of a scroll or a change of focus in this element's.
+    /// Waits until the tab's other processes have heard of a scroll or a change of focus in this
+    /// element's.
     pub async fn let_processes_agree(&self) {
         if !self.tab.isolated.is_empty() {
             self.root.next_paint().await;

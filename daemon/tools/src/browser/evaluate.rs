@@ -9,7 +9,8 @@ use super::secrets::Secrets;
 
 const MAX_RESULT_BYTES: usize = 20_000;
 
-/// Calls a function and awaits a promise. JSON alone would show an element, a map or an error as `{}`.
+/// Calls a function and awaits a promise. JSON alone would show an element, a map or an error as
+/// `{}`.
 const PRINT: &str = "async function (most) {
     const value = await (typeof this === 'function' ? this() : this);
     const plain = (_, it) => it instanceof Node ? it.outerHTML ?? it.textContent

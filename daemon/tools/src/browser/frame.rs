@@ -1,7 +1,7 @@
 //! One frame of a tab, and the scripts that run in it.
 //!
-//! Site isolation gives a frame from another site a process of its own. That frame is then the root of a target,
-//! which numbers its nodes and measures their places by itself.
+//! Site isolation gives a frame from another site a process of its own. That frame is then the root
+//! of a target, which numbers its nodes and measures their places by itself.
 
 use std::time::Duration;
 
@@ -63,7 +63,8 @@ impl Frame {
             .await
     }
 
-    /// Runs `Runtime.evaluate` or `Runtime.callFunctionOn`. What the script throws is an `Invalid` error.
+    /// Runs `Runtime.evaluate` or `Runtime.callFunctionOn`. What the script throws is an `Invalid`
+    /// error.
     pub async fn script(&self, method: &str, mut params: Value) -> Result<Value> {
         params["objectGroup"] = OBJECT_GROUP.into();
         params["awaitPromise"] = true.into();

@@ -22,7 +22,8 @@ const ANNOUNCE_TIME: Duration = Duration::from_secs(10);
 
 pub struct Guard {
     rules: Mutex<(Gate, Arc<dyn AddressRules>)>,
-    /// The origins that pages have asked for. Chromium's own traffic to its maker is not among them.
+    /// The origins that pages have asked for. Chromium's own traffic to its maker is not among
+    /// them.
     asked_for: watch::Sender<HashSet<String>>,
     failures: Mutex<HashMap<String, Error>>,
 }

@@ -31,7 +31,8 @@ const PUNCTUATION: &[(&str, &str, u8)] = &[
     ("]}", "BracketRight", 221), ("'\"", "Quote", 222),
 ];
 
-/// The parameters of `Input.dispatchKeyEvent` that press the keys in order and release them in reverse.
+/// The parameters of `Input.dispatchKeyEvent` that press the keys in order and release them in
+/// reverse.
 pub fn events(chord: &str) -> Result<Vec<Value>> {
     // The last character is never a separator, so that `Control++` works.
     let last = chord.char_indices().last().map_or(0, |(at, _)| at);

@@ -55,7 +55,8 @@ const STEP: &str = r"function (step, ...withRole) {
     }[kind]())].filter(it => it instanceof Element);
 }";
 
-/// The refs that snapshots hand out. A number is never used twice, so an old one cannot hit a new element.
+/// The refs that snapshots hand out. A number is never used twice, so an old one cannot hit a new
+/// element.
 #[derive(Default)]
 pub struct Handles {
     document: String,

@@ -10,7 +10,8 @@ use wstack_api::{Error, Result};
 
 const PREFIX: &str = "wstack-browser-";
 const LOCK: &str = "in-use";
-/// Chromium would hand `mailto:` to another program, and for other schemes ask in a dialog that swallows input.
+/// Chromium would hand `mailto:` to another program, and for other schemes ask in a dialog that
+/// swallows input.
 const PREFERENCES: &str = r#"{ "policy": {
     "url_blocklist": ["*"],
     "url_allowlist": ["http://*", "https://*", "about:*", "blob:*", "data:*"]
@@ -66,7 +67,8 @@ impl Drop for Profile {
     }
 }
 
-/// The lock gets its name only once it is held, so that no other daemon takes a new profile for an old one.
+/// The lock gets its name only once it is held, so that no other daemon takes a new profile for an
+/// old one.
 fn claim(profile: &Path) -> io::Result<File> {
     let (file, unnamed) = tempfile::NamedTempFile::new_in(profile)?.into_parts();
     file.lock()?;

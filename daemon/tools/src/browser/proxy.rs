@@ -1,7 +1,7 @@
 //! An HTTP proxy on loopback, through which one browser session makes every connection.
 //!
-//! Only here is the address known that a name really leads to. Chromium cannot reach a proxy over a Unix
-//! socket, so a password keeps other local users out.
+//! Only here is the address known that a name really leads to. Chromium cannot reach a proxy over a
+//! Unix socket, so a password keeps other local users out.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};

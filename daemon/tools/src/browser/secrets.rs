@@ -53,7 +53,8 @@ impl Secret {
     }
 }
 
-/// All that one agent has typed, in any of its browser sessions: a server may show one what another sent.
+/// All that one agent has typed, in any of its browser sessions: a server may show one what another
+/// sent.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<Mutex<KnownValues>>);
 
@@ -66,7 +67,8 @@ impl Secrets {
         lock(&self.0).redact(text).unwrap_or_else(|| text.into())
     }
 
-    /// A page's text as one short line. It is hidden first, since part of a secret would not be recognised.
+    /// A page's text as one short line. It is hidden first, since part of a secret would not be
+    /// recognised.
     pub fn line(&self, text: &str, max_chars: usize) -> String {
         let text = self.hide(text);
         let words = text

@@ -182,7 +182,8 @@ fn css_choices(css: &str) -> Option<Vec<Vec<Step>>> {
         .collect()
 }
 
-/// The step for the CSS that starts at this byte, if there is any. After a pseudo-class it can only go inwards.
+/// The step for the CSS that starts at this byte, if there is any. After a pseudo-class it can only
+/// go inwards.
 fn continued(css: &str, start: usize) -> Option<Option<Step>> {
     match css {
         "" => Some(None),

@@ -128,7 +128,8 @@ impl Session {
             .until(LOAD_TIME, |state| !state.tabs.is_empty())
             .await;
         let tab = self.tab()?;
-        // A renderer may crash if it is sent elsewhere while commands that set it up are unanswered.
+        // A renderer may crash if it is sent elsewhere while commands that set it up are
+        // unanswered.
         tab.frames().await.map(|_| tab)
     }
 
@@ -181,7 +182,8 @@ impl Session {
         }
     }
 
-    /// Waits for what an action has set off: a new page, and the requests of scripts. Fails if that page does.
+    /// Waits for what an action has set off: a new page, and the requests of scripts. Fails if that
+    /// page does.
     pub async fn settle(&self, began: Instant) -> Result<()> {
         let has_loaded = |state: &State| state.tabs.last().is_none_or(|tab| !tab.is_loading);
         // The answer to a request may lead to another page.

@@ -23,7 +23,8 @@ const TAGS: &[&str] = &[
 ];
 
 impl Browser {
-    /// Adds an action in a session to a plan. A person who is asked sees `what`, and the page that it is done to.
+    /// Adds an action in a session to a plan. A person who is asked sees `what`, and the page that
+    /// it is done to.
     fn act<'a>(
         &self,
         plan: Plan<'a>,
@@ -33,7 +34,8 @@ impl Browser {
         cx: &Context,
     ) -> Result<Plan<'a>> {
         let slot = self.sessions.find(session_id)?;
-        // The page runs on between calls, and must not keep the rules of a turn that had no sandbox.
+        // The page runs on between calls, and must not keep the rules of a turn that had no
+        // sandbox.
         slot.monitor.guard.adopt_rules(cx);
         installation::refuse_if_sandboxed(cx)?;
         let subject = match action {

@@ -1,4 +1,5 @@
-//! Refuses a command that would show a file which a rule denies reading, by a route that its effects do not name.
+//! Refuses a command that would show a file which a rule denies reading, by a route that its
+//! effects do not name.
 //!
 //! Nothing here runs unless there is such a rule.
 
@@ -93,7 +94,8 @@ fn refuse_files(command: &Command, script: &Script, cx: &Context) -> Result<()> 
             .iter()
             .any(|word| word.kind == WordKind::Unresolved)
     {
-        // The file is only known when it runs, so it may be any that the script names or searches for.
+        // The file is only known when it runs, so it may be any that the script names or searches
+        // for.
         names.extend(names_in(&script.text));
         if !sweep::prints_only_names(command) {
             sweeps.extend(script.commands.iter().filter_map(Sweep::of_find));

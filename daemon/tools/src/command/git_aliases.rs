@@ -65,7 +65,8 @@ async fn definition(
         return Ok(Some(definition));
     }
     let key = format!("alias.{verb}");
-    // With no definition so far, the command can only work if the script makes one in some other way.
+    // With no definition so far, the command can only work if the script makes one in some other
+    // way.
     Ok(Some(
         match ask(command, &["config", "--get", &key], cx).await? {
             Some(definition) => Word::literal(definition.trim()),

@@ -1,8 +1,9 @@
-//! Runs the parts of a script that only list files, such as the `find` of `find … | xargs rm`, to learn which files
-//! the rest will get.
+//! Runs the parts of a script that only list files, such as the `find` of `find … | xargs rm`, to
+//! learn which files the rest will get.
 //!
-//! That happens before the call is approved. So only known programs run, from outside the project and with options
-//! that start and write nothing, and they look into no file outside the project. The model never sees their output.
+//! That happens before the call is approved. So only known programs run, from outside the project
+//! and with options that start and write nothing, and they look into no file outside the project.
+//! The model never sees their output.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -85,7 +86,8 @@ async fn output(
     has_worked.then_some(printed)
 }
 
-/// Finds a program on the session's `PATH`, but not in the project, where an agent could have put it.
+/// Finds a program on the session's `PATH`, but not in the project, where an agent could have put
+/// it.
 fn installed(program: &str, cx: &Context) -> Option<PathBuf> {
     let workspace = cx.workspace();
     let mut found = which::which_in_all(program, cx.env().get("PATH"), &workspace.root).ok()?;
@@ -125,8 +127,8 @@ fn plain_process(command: &Command, cx: &Context) -> Option<Process> {
     is_harmless.then_some(process)
 }
 
-/// Whether all that a command may look into is in the project. Only a search may be given a denied file, since
-/// it is refused later if it would print any of it.
+/// Whether all that a command may look into is in the project. Only a search may be given a denied
+/// file, since it is refused later if it would print any of it.
 fn stays_in_project(command: &Command, cx: &Context) -> bool {
     let root = &cx.workspace().root;
     let is_search = command

@@ -10,7 +10,8 @@ use crate::text;
 const MAX_CALLS: usize = 32;
 const MAX_OUTPUT_BYTES: usize = 90_000;
 
-/// Makes several tool calls in one step, each under its own permission, and returns their results in order.
+/// Makes several tool calls in one step, each under its own permission, and returns their results
+/// in order.
 #[derive(Deserialize, JsonSchema)]
 pub struct Batch {
     /// 32 at most.

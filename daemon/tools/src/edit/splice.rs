@@ -34,7 +34,8 @@ impl<'a> Document<'a> {
         &self.plain
     }
 
-    /// Where `old` starts. A lone match that overlaps another, as `aa` does in `aaa`, counts as two.
+    /// Where `old` starts. A lone match that overlaps another, as `aa` does in `aaa`, counts as
+    /// two.
     pub fn find(&self, old: &str) -> Vec<usize> {
         let mut places: Vec<_> = self
             .plain

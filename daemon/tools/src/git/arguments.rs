@@ -8,17 +8,19 @@ use wstack_api::{Context, Error, Result};
 
 use crate::input::{self, List};
 
-/// Runs a git command by its typed inputs: status, history, commits, branches, stashes, remotes and worktrees.
+/// Runs a git command by its typed inputs: status, history, commits, branches, stashes, remotes and
+/// worktrees.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     pub command: Command,
-    /// For status, log, diff, checkout, stash and reset: only these. `commit` adds and commits only these, and
-    /// without them commits what is staged.
+    /// For status, log, diff, checkout, stash and reset: only these. `commit` adds and commits only
+    /// these, and without them commits what is staged.
     pub files: Option<List>,
     /// For commit and stash.
     message: Option<String>,
-    /// A branch or revision. `branch` creates it, or lists all without it; push, pull and fetch take it as `origin`'s.
+    /// A branch or revision. `branch` creates it, or lists all without it; push, pull and fetch
+    /// take it as `origin`'s.
     pub branch: Option<String>,
     /// For log; `stat` also for diff.
     pub format: Option<Format>,
@@ -315,7 +317,8 @@ impl Unused {
     }
 }
 
-/// With `:`, `*` or `+` it could name a file's content, other branches to overwrite, or a forced push.
+/// With `:`, `*` or `+` it could name a file's content, other branches to overwrite, or a forced
+/// push.
 pub fn revision(field: &str, name: &str) -> Result<String> {
     if input::operand(field, name)?.contains([':', '*']) || name.starts_with('+') {
         return Err(Error::invalid(format!(

@@ -26,8 +26,8 @@ const PLAIN_DIFF: [&str; 8] = [
     "--dst-prefix=b/",
 ];
 
-/// Shows what has changed: uncommitted work against git's HEAD by default, or the differences between two
-/// revisions or two files.
+/// Shows what has changed: uncommitted work against git's HEAD by default, or the differences
+/// between two revisions or two files.
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Diff {
     /// Only what is under this; the project's root by default.

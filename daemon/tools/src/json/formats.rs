@@ -43,8 +43,8 @@ impl Format {
     }
 }
 
-/// The text as a series of JSON documents, or the format's name and the problem. Plain JSON stays as it is, and so
-/// keeps numbers of any size.
+/// The text as a series of JSON documents, or the format's name and the problem. Plain JSON stays
+/// as it is, and so keeps numbers of any size.
 pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static str, String)> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {

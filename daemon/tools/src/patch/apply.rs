@@ -200,7 +200,8 @@ fn locate(hunk: &Hunk, lines: &[(&str, &str)], drift: isize) -> Result<usize> {
     }
 }
 
-/// Whether the heading is this line or one shortly before it, with no other definition as far left between them.
+/// Whether the heading is this line or one shortly before it, with no other definition as far left
+/// between them.
 fn is_under(heading: &str, at: usize, lines: &[(&str, &str)]) -> bool {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut leftmost = usize::MAX;

@@ -1,5 +1,5 @@
-//! Unified diffs as models write them. Libraries go by the counts after `@@`, which models get wrong; here a hunk
-//! ends where the next header begins.
+//! Unified diffs as models write them. Libraries go by the counts after `@@`, which models get
+//! wrong; here a hunk ends where the next header begins.
 
 use wstack_api::protocol::text::headline;
 use wstack_api::{Error, Result};
@@ -79,7 +79,8 @@ enum Place {
     /// After `diff --git`, where `---` names the same file again.
     GitHeader,
     Hunk,
-    /// After this line has closed a code block. Remarks may follow, but no more changes to the same file.
+    /// After this line has closed a code block. Remarks may follow, but no more changes to the same
+    /// file.
     Closed(usize),
 }
 
@@ -206,7 +207,8 @@ impl Hunk {
         true
     }
 
-    /// Those at the end may only part one file's patch from the next. In a new file, the others lack their `+`.
+    /// Those at the end may only part one file's patch from the next. In a new file, the others
+    /// lack their `+`.
     fn settle_blanks(&mut self, is_new: bool) {
         let is_blank = |line: &Line| line.sign == Sign::Same && line.text.is_empty();
         let is_new = is_new || self.start == Some(0);

@@ -16,8 +16,8 @@ const WORDING: Wording = Wording {
     more: "narrow the list with `level` or `packages`",
 };
 
-/// Lists the known security vulnerabilities (CVEs, advisories) of the project's dependencies, gravest first. Uses the
-/// audit of npm, pnpm, yarn or bun, pip-audit, cargo audit or govulncheck.
+/// Lists the known security vulnerabilities (CVEs, advisories) of the project's dependencies,
+/// gravest first. Uses the audit of npm, pnpm, yarn or bun, pip-audit, cargo audit or govulncheck.
 #[derive(Deserialize, JsonSchema)]
 pub struct Audit {
     /// The lowest severity to list. Advisories without a rating are always listed. Not with `fix`.

@@ -78,7 +78,8 @@ impl Watch {
         )
     }
 
-    /// Adds a line that names the changed files. One that the model knew before may be edited without a new read.
+    /// Adds a line that names the changed files. One that the model knew before may be edited
+    /// without a new read.
     pub async fn report(self, mut output: Output, cx: &Context) -> Result<Output> {
         let cx = cx.clone();
         blocking(move || {

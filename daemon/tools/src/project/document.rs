@@ -19,17 +19,20 @@ const MAX_LISTED: usize = 200;
 /// Larger source files are generated or minified.
 const MAX_SOURCE_BYTES: u64 = 2 << 20;
 
-/// Lists the exported functions, classes and types that lack a doc comment or docstring, in JavaScript, TypeScript,
-/// Python, Rust and Go. It changes nothing.
+/// Lists the exported functions, classes and types that lack a doc comment or docstring, in
+/// JavaScript, TypeScript, Python, Rust and Go. It changes nothing.
 #[derive(Deserialize, JsonSchema)]
 pub struct Document {
-    /// `file` is the comment that heads a module. `class` includes structs, and `function` methods. `all` by default.
+    /// `file` is the comment that heads a module. `class` includes structs, and `function` methods.
+    /// `all` by default.
     target: Option<Kind>,
-    /// A file or directory; `cwd` by default. Tests and generated files count only if they are named.
+    /// A file or directory; `cwd` by default. Tests and generated files count only if they are
+    /// named.
     path: Option<String>,
     /// More files, directories or globs.
     files: Option<List>,
-    /// The form of JavaScript and TypeScript comments; `jsdoc` by default. With `block`, any `/* */` counts.
+    /// The form of JavaScript and TypeScript comments; `jsdoc` by default. With `block`, any
+    /// `/* */` counts.
     style: Option<Style>,
     /// Where to look for `path` and `files`.
     cwd: Option<String>,

@@ -19,8 +19,8 @@ const WEB_EXTENSIONS: [&str; 14] = [
     "yml", "graphql",
 ];
 
-/// Formats the project's code in place and names the files that changed. Uses biome, prettier, ruff, rustfmt or
-/// gofmt, as each package asks.
+/// Formats the project's code in place and names the files that changed. Uses biome, prettier,
+/// ruff, rustfmt or gofmt, as each package asks.
 #[derive(Deserialize, JsonSchema)]
 pub struct Format {
     /// Files, directories or globs. Every package by default.

@@ -25,12 +25,13 @@ const WORDING: Wording = Wording {
     more: "the lockfile or the manager's list has all",
 };
 
-/// Installs the project's dependencies, or adds packages to them, and says what changed. Uses npm, pnpm, yarn, bun,
-/// pip, uv, poetry, cargo or go, as the lockfile asks.
+/// Installs the project's dependencies, or adds packages to them, and says what changed. Uses npm,
+/// pnpm, yarn, bun, pip, uv, poetry, cargo or go, as the lockfile asks.
 #[derive(Deserialize, JsonSchema)]
 pub struct Install {
-    /// As the manager spells them: `zod@4`, `httpx==0.28`. Where several languages share a directory, put `npm:`,
-    /// `pip:`, `cargo:` or `go:` in front. By default, what the manifests list.
+    /// As the manager spells them: `zod@4`, `httpx==0.28`. Where several languages share a
+    /// directory, put `npm:`, `pip:`, `cargo:` or `go:` in front. By default, what the manifests
+    /// list.
     packages: Option<List>,
     /// Where the manifest records them.
     save: Option<Save>,
@@ -136,7 +137,8 @@ fn plan(input: Install, cx: &Context) -> Result<Plan<'static>> {
     }))
 }
 
-/// A comma also joins the parts of one Python requirement, as in `a[x,y]>=1,<2`, and a space also parts plain names.
+/// A comma also joins the parts of one Python requirement, as in `a[x,y]>=1,<2`, and a space also
+/// parts plain names.
 fn specs(packages: Option<List>) -> Vec<String> {
     let is_joined = matches!(packages, Some(List::Joined(_)));
     let mut specs = Vec::<String>::new();
@@ -156,7 +158,8 @@ fn specs(packages: Option<List>) -> Vec<String> {
     specs
 }
 
-/// The one package that `spec` is added to: that of the directory itself, or else the only one below it.
+/// The one package that `spec` is added to: that of the directory itself, or else the only one
+/// below it.
 fn receiver(
     spec: &str,
     language: Option<Language>,

@@ -37,7 +37,8 @@ pub struct Section {
 }
 
 impl<T> Jobs<T> {
-    /// A package whose task cannot be made is reported with the others. If none can, the call is refused.
+    /// A package whose task cannot be made is reported with the others. If none can, the call is
+    /// refused.
     pub fn new(
         targets: &[Target],
         cx: &Context,
@@ -87,8 +88,8 @@ impl<T> Jobs<T> {
         }
     }
 
-    /// Adds every command to the plan. `inspects` says that they are not meant to change anything, which can be
-    /// relied on only where the programs and their config are trusted.
+    /// Adds every command to the plan. `inspects` says that they are not meant to change anything,
+    /// which can be relied on only where the programs and their config are trusted.
     pub fn state<'a>(&self, plan: Plan<'a>, inspects: bool, cx: &Context) -> Plan<'a> {
         let (mut plan, mut texts) = (plan, Vec::new());
         for command in self

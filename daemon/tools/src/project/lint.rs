@@ -14,8 +14,8 @@ const WORDING: Wording = Wording {
     more: "name fewer `files` to see them",
 };
 
-/// Lints the project's code and lists each problem as `file:line:column: severity rule: message`. Uses biome,
-/// eslint, ruff, clippy, golangci-lint or go vet, as each package asks.
+/// Lints the project's code and lists each problem as `file:line:column: severity rule: message`.
+/// Uses biome, eslint, ruff, clippy, golangci-lint or go vet, as each package asks.
 #[derive(Deserialize, JsonSchema)]
 pub struct Lint {
     /// Files, directories or globs. Every package by default.

@@ -21,12 +21,12 @@ const MAX_LINES: usize = 10_000;
 const WINDOW_LINES: usize = 100_000;
 const FOLLOW_TIME: Duration = Duration::from_secs(10);
 
-/// Shows the last lines of a log file, a Docker container or a systemd service, like `tail`, and can filter them by
-/// pattern and by age.
+/// Shows the last lines of a log file, a Docker container or a systemd service, like `tail`, and
+/// can filter them by pattern and by age.
 #[derive(Deserialize, JsonSchema)]
 pub struct Logs {
-    /// A container or a unit. `docker:`, `systemd:` or `user:` (a user's unit) in front says which; otherwise
-    /// Docker is asked first.
+    /// A container or a unit. `docker:`, `systemd:` or `user:` (a user's unit) in front says which;
+    /// otherwise Docker is asked first.
     service: Option<String>,
     /// A log file.
     path: Option<String>,

@@ -14,8 +14,8 @@ const WORDING: Wording = Wording {
     more: "name some with `check`",
 };
 
-/// Lists the project's dependencies that have newer versions to upgrade to: the current one, the newest that the
-/// manifest allows (wanted), and the latest. Asks the package manager.
+/// Lists the project's dependencies that have newer versions to upgrade to: the current one, the
+/// newest that the manifest allows (wanted), and the latest. Asks the package manager.
 #[derive(Deserialize, JsonSchema)]
 pub struct Outdated {
     /// `list` by default.
@@ -36,7 +36,8 @@ enum Layout {
     Table,
 }
 
-/// Names of packages, which registries compare without regard to case, `-`, `_` and `.`. None stands for all.
+/// Names of packages, which registries compare without regard to case, `-`, `_` and `.`. None
+/// stands for all.
 pub struct Names(Vec<String>);
 
 impl Names {
@@ -85,7 +86,8 @@ fn plan(
         Names::new(check),
     );
     let jobs = Jobs::new(&targets, cx, |tools, _| tools.outdated(include_deprecated))?;
-    // A repository's config can have a package manager run its code, or send a token to a registry of its choice.
+    // A repository's config can have a package manager run its code, or send a token to a registry
+    // of its choice.
     Ok(jobs
         .state(Plan::new(), true, cx)
         .confirm_if(!cx.is_trusted())

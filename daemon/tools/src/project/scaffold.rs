@@ -17,16 +17,19 @@ use crate::walk::Listing;
 
 const MAX_LISTED: usize = 100;
 
-/// Generates the boilerplate of a new package or component from a template: all of its files or none, and never over
-/// an existing one.
+/// Generates the boilerplate of a new package or component from a template: all of its files or
+/// none, and never over an existing one.
 #[derive(Deserialize, JsonSchema)]
 pub struct Scaffold {
-    /// `typescript`, `javascript`, `python`, `rust` or `go`, which make a library with a test in the directory `name`.
-    /// Or the name of a folder in `.wrongstack/templates`, or the path of one.
+    /// `typescript`, `javascript`, `python`, `rust` or `go`, which make a library with a test in
+    /// the directory `name`. Or the name of a folder in `.wrongstack/templates`, or the path of
+    /// one.
     template: String,
-    /// Fills `{{name}}`, and in other spellings `{{snake}}`, `{{kebab}}`, `{{camel}}`, `{{pascal}}` and `{{flat}}`.
+    /// Fills `{{name}}`, and in other spellings `{{snake}}`, `{{kebab}}`, `{{camel}}`, `{{pascal}}`
+    /// and `{{flat}}`.
     name: String,
-    /// Values for other placeholders. Built-in templates take `description`, and `go` also `module`.
+    /// Values for other placeholders. Built-in templates take `description`, and `go` also
+    /// `module`.
     #[serde(default)]
     vars: BTreeMap<String, String>,
     /// Write nothing, and list the files.

@@ -146,7 +146,8 @@ impl<'a> Scope<'a> {
             .fold(Plan::new(), Plan::and)
     }
 
-    /// The named paths by package, or else every package. `only` is the language of a program that was named.
+    /// The named paths by package, or else every package. `only` is the language of a program that
+    /// was named.
     pub fn targets(
         &self,
         only: Option<Language>,
@@ -203,8 +204,9 @@ impl<'a> Scope<'a> {
         Ok(chosen.into_iter().map(target).collect())
     }
 
-    /// For each language the package around `directory`, or else the outermost ones below it. With `nested`,
-    /// also those within others. Where there is no manifest at all, loose scripts count as a package.
+    /// For each language the package around `directory`, or else the outermost ones below it. With
+    /// `nested`, also those within others. Where there is no manifest at all, loose scripts count
+    /// as a package.
     pub fn packages_at(&self, directory: &ProjectPath, nested: bool) -> Result<Vec<Package>> {
         let (root, files) = (&self.cx.workspace().root, own_files(directory, self.cx)?);
         let mut packages = Vec::new();

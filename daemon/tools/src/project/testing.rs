@@ -19,15 +19,17 @@ const WORDING: Wording = Wording {
     more: "narrow the run with `files` or `grep`",
 };
 
-/// Runs the project's unit tests, and reports the counts and each failed test with its message. Uses vitest, jest,
-/// mocha, pytest, cargo test or go test, as each package asks.
+/// Runs the project's unit tests, and reports the counts and each failed test with its message.
+/// Uses vitest, jest, mocha, pytest, cargo test or go test, as each package asks.
 #[derive(Deserialize, JsonSchema)]
 pub struct Test {
-    /// Test files, directories or globs. In Go, a file stands for its package. All tests by default.
+    /// Test files, directories or globs. In Go, a file stands for its package. All tests by
+    /// default.
     files: Option<List>,
     /// Naming one leaves out the other languages.
     runner: Option<Choice>,
-    /// Run only tests whose names match this regex. pytest and cargo take parts of names, with `|` between them.
+    /// Run only tests whose names match this regex. pytest and cargo take parts of names, with `|`
+    /// between them.
     grep: Option<String>,
     /// Refused, since it never ends: start a watcher with `bash` and `background`.
     #[serde(default)]

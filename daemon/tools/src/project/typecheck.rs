@@ -15,11 +15,13 @@ const WORDING: Wording = Wording {
     more: "fix these, and check again",
 };
 
-/// Checks types without building, and lists each compile error as `file:line:column: severity code: message`.
-/// Uses tsc, mypy, pyright, cargo check or go vet, as each package asks.
+/// Checks types without building, and lists each compile error as
+/// `file:line:column: severity code: message`. Uses tsc, mypy, pyright, cargo check or go vet, as
+/// each package asks.
 #[derive(Deserialize, JsonSchema)]
 pub struct Typecheck {
-    /// A TypeScript config, a manifest such as `Cargo.toml`, or a directory. Every outermost package by default.
+    /// A TypeScript config, a manifest such as `Cargo.toml`, or a directory. Every outermost
+    /// package by default.
     project: Option<String>,
     /// Where to look for packages and `project`.
     cwd: Option<String>,

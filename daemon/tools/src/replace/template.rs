@@ -1,5 +1,5 @@
-//! A replacement text. Unlike the regex crate's own, it keeps a `$` that names no group, as in `$HOME` and
-//! `${value}`, and reads `$1_old` as group 1.
+//! A replacement text. Unlike the regex crate's own, it keeps a `$` that names no group, as in
+//! `$HOME` and `${value}`, and reads `$1_old` as group 1.
 
 use std::sync::LazyLock;
 
@@ -44,7 +44,8 @@ impl Template {
         self.pieces(found).collect()
     }
 
-    /// The length that [`expand`](Self::expand) would give. A group that is repeated can make it huge.
+    /// The length that [`expand`](Self::expand) would give. A group that is repeated can make it
+    /// huge.
     pub fn expanded_len(&self, found: &Captures<'_>) -> usize {
         self.pieces(found)
             .map(str::len)

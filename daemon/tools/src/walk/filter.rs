@@ -7,8 +7,8 @@ use wstack_api::{Context, Error, Result};
 
 use crate::input::{self, List};
 
-/// Globs with commas between them. One without `/` matches a name at any depth, and one that starts with `!`
-/// excludes a file or a whole directory.
+/// Globs with commas between them. One without `/` matches a name at any depth, and one that starts
+/// with `!` excludes a file or a whole directory.
 #[derive(Clone)]
 pub struct NameFilter {
     /// None stands for all files.
@@ -146,7 +146,8 @@ impl Pattern {
     }
 }
 
-/// Web frameworks name folders and files `[id]` and `[...slug]`, which as globs would stand for one letter.
+/// Web frameworks name folders and files `[id]` and `[...slug]`, which as globs would stand for one
+/// letter.
 fn is_route(name: &str) -> bool {
     let parts = name
         .strip_prefix('[')

@@ -9,7 +9,8 @@ use wstack_api::{Error, Result};
 
 const MAX_ADDRESS_BYTES: usize = 8 << 10;
 
-/// Link-local ranges and the clouds' metadata services, which hand out credentials; and what is no host at all.
+/// Link-local ranges and the clouds' metadata services, which hand out credentials; and what is no
+/// host at all.
 const FORBIDDEN: &[&str] = &[
     "169.254.0.0/16",
     "100.100.100.200/32",

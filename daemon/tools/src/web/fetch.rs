@@ -14,7 +14,8 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_SHOWN_BYTES: usize = 40_000;
 const MAX_SHOWN_ERROR_BYTES: usize = 2000;
 
-/// Gets a web page, online documentation, an API's answer or an image from its URL. HTML comes as Markdown.
+/// Gets a web page, online documentation, an API's answer or an image from its URL. HTML comes as
+/// Markdown.
 #[derive(Deserialize, JsonSchema)]
 pub struct Fetch {
     url: String,

@@ -62,7 +62,8 @@ impl Gate {
 
     /// The sockets to use for this address. Resolving its name again could give others.
     ///
-    /// The error is of kind `Unavailable` if the name does not resolve, and `Denied` if it is refused.
+    /// The error is of kind `Unavailable` if the name does not resolve, and `Denied` if it is
+    /// refused.
     pub async fn admit(&self, url: &Url) -> Result<Vec<SocketAddr>> {
         self.rules.check(url.as_str())?;
         let origin = addresses::origin(url);

@@ -62,7 +62,8 @@ pub fn parse(html: &[u8]) -> Result<htmd::node::Tree> {
         .map_err(Error::failed)
 }
 
-/// Links become absolute, so that they can be fetched as they stand. Those within the page only cost tokens.
+/// Links become absolute, so that they can be fetched as they stand. Those within the page only
+/// cost tokens.
 fn markdown(base: Url) -> HtmlToMarkdown {
     let link = move |handlers: &dyn Handlers, element: &Element<'_>| -> Option<HandlerResult> {
         let (node, is_image) = (element.node, element.tag == "img");

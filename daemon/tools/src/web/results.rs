@@ -1,4 +1,5 @@
-//! Reads what search services answer. An answer in an unknown shape is an error, never "no results".
+//! Reads what search services answer. An answer in an unknown shape is an error, never "no
+//! results".
 
 use htmd::node::Node;
 use serde::{Deserialize, Serialize};

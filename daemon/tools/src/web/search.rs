@@ -59,7 +59,8 @@ enum Source {
     Bing,
 }
 
-/// Pages of results by their address, oldest first. Sessions share it, as they share the services' rate limits.
+/// Pages of results by their address, oldest first. Sessions share it, as they share the services'
+/// rate limits.
 #[derive(Default)]
 struct Cache(Mutex<VecDeque<(Url, Instant, Vec<Hit>)>>);
 
@@ -79,7 +80,8 @@ impl Plugin for WebSearch {
     }
 }
 
-/// Searches the web, and returns the titles, addresses and excerpts of pages on the internet. `fetch` reads one.
+/// Searches the web, and returns the titles, addresses and excerpts of pages on the internet.
+/// `fetch` reads one.
 #[derive(Deserialize, JsonSchema)]
 struct Search {
     query: String,

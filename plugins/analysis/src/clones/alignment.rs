@@ -58,7 +58,8 @@ impl Alignment {
         );
         let backward = follow(all, behind.0, behind.1, limits.threshold);
         let mut pairs = trimmed(all, &backward, &forward, limits.threshold);
-        // The last statement of the block before matches by chance, and would make the range start in mid-air.
+        // The last statement of the block before matches by chance, and would make the range start
+        // in mid-air.
         if matches!(*pairs, [first, next, ..] if all[first.first].depth > all[next.first].depth) {
             pairs.remove(0);
         }
@@ -136,7 +137,8 @@ where
     pairs
 }
 
-/// Both directions in the text's order, less the outer stretches that keep the whole below the threshold.
+/// Both directions in the text's order, less the outer stretches that keep the whole below the
+/// threshold.
 fn trimmed(all: &[Statement], backward: &[Pair], forward: &[Pair], threshold: f64) -> Vec<Pair> {
     let total = |pairs: &[Pair]| pairs.iter().map(|it| gain(all, it, threshold)).sum::<f64>();
     let (mut sides, mut balance) = ([backward, forward], total(backward) + total(forward));
@@ -156,8 +158,8 @@ fn trimmed(all: &[Statement], backward: &[Pair], forward: &[Pair], threshold: f6
     sides[0].iter().rev().chain(sides[1]).copied().collect()
 }
 
-/// With names left open, any two lists of assignments, cases or checks match. A copy has varied statements, or
-/// fewer that also agree in their words.
+/// With names left open, any two lists of assignments, cases or checks match. A copy has varied
+/// statements, or fewer that also agree in their words.
 fn is_telling(all: &[Statement], pairs: &[Pair], min_lines: u32) -> bool {
     let (mut seen, mut tokens, mut shapes, mut verbatim) = (HashSet::new(), 0, 0, 0);
     for (first, second) in pairs.iter().map(|it| (&all[it.first], &all[it.second])) {

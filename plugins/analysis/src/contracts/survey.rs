@@ -31,7 +31,8 @@ pub struct Survey<'p> {
     extended: HashSet<Id<'p>>,
 }
 
-/// The breaches that a change brings, among them those of types that fitted an interface without naming it.
+/// The breaches that a change brings, among them those of types that fitted an interface without
+/// naming it.
 pub fn introduced(
     before: &Project,
     after: &Project,
@@ -218,7 +219,8 @@ impl<'p> Survey<'p> {
         all
     }
 
-    /// One method in common may be chance, unless the type is near the interface or imports its module.
+    /// One method in common may be chance, unless the type is near the interface or imports its
+    /// module.
     fn is_held_by_shape(&self, [implementer, contract]: [Item<'p>; 2]) -> bool {
         let (folder, file) = (
             folder_of(contract.path),

@@ -1,4 +1,5 @@
-//! The calls and the objects through which flags are read. All names here are folded, so each serves every language.
+//! The calls and the objects through which flags are read. All names here are folded, so each
+//! serves every language.
 
 use super::{Channel, folded};
 

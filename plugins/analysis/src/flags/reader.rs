@@ -58,7 +58,8 @@ struct Reader<'s> {
     /// Those around the node, each with its parent.
     functions: Vec<(Node<'s>, Node<'s>)>,
     strings: HashMap<String, Vec<bindings::Bound<'s>>>,
-    /// Reads whose keys are names, which may be declared further down: their positions, names and bytes.
+    /// Reads whose keys are names, which may be declared further down: their positions, names and
+    /// bytes.
     named: Vec<(usize, String, usize)>,
     facts: Facts,
 }

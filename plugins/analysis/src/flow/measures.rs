@@ -53,7 +53,8 @@ pub struct Function {
     pub deepest_line: u32,
     /// The first and the last line of its largest branch or loop that is not most of it.
     pub largest_part: Option<(u32, u32)>,
-    /// Lines of code outside the functions in it. The signature, a string and a data literal count as one each.
+    /// Lines of code outside the functions in it. The signature, a string and a data literal count
+    /// as one each.
     pub own_lines: u32,
     /// Those that can be passed by position. `None` if a caller or an interface dictates them.
     pub parameters: Option<u32>,

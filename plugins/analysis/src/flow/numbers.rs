@@ -1,4 +1,5 @@
-//! Which numbers need a name. Most do not: a variable, a key, a unit or custom already explains them.
+//! Which numbers need a name. Most do not: a variable, a key, a unit or custom already explains
+//! them.
 
 use tree_sitter::Node;
 

@@ -1,7 +1,7 @@
 //! What a language knows of its libraries.
 //!
-//! Names are set apart by spaces. `a.b` is the full name once imports are resolved, `.b` a method of anything,
-//! `=b` a property that is assigned, and `:b` a key in a literal.
+//! Names are set apart by spaces. `a.b` is the full name once imports are resolved, `.b` a method
+//! of anything, `=b` a property that is assigned, and `:b` a key in a literal.
 
 use std::collections::HashMap;
 
@@ -30,7 +30,8 @@ pub enum When {
     Argument(usize),
     /// Any argument is what the rule looks for.
     AnyArgument,
-    /// An argument is put together from text and a variable. For names that harmless functions have too.
+    /// An argument is put together from text and a variable. For names that harmless functions have
+    /// too.
     Built,
     /// The call has a `shell` option, or its arguments are like `sh -c SCRIPT`.
     ThroughShell,
@@ -38,7 +39,8 @@ pub enum When {
     Receiver(&'static str),
 }
 
-/// What a call gives back. Its subject is the receiver for a method, and otherwise the first argument.
+/// What a call gives back. Its subject is the receiver for a method, and otherwise the first
+/// argument.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Helper {
     /// Its subject, as far as risk goes.
@@ -59,8 +61,9 @@ pub enum Helper {
     Maps,
     /// The entry for a key.
     LooksUp,
-    /// Whether its subject holds the last argument. What that proves lasts to the end of the scope, so a language
-    /// puts such a condition in a scope with its branches, unless it is negated and so guards what follows.
+    /// Whether its subject holds the last argument. What that proves lasts to the end of the scope,
+    /// so a language puts such a condition in a scope with its branches, unless it is negated and
+    /// so guards what follows.
     Checks,
 }
 

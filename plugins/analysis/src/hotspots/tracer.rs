@@ -1,4 +1,5 @@
-//! Follows values through a file's variables, in the order of the text, and shows each sink what reaches it.
+//! Follows values through a file's variables, in the order of the text, and shows each sink what
+//! reaches it.
 
 use std::collections::HashMap;
 use std::rc::Rc;

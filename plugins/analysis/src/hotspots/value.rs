@@ -13,7 +13,8 @@ const HOLE: &str = "…";
 pub struct Value {
     /// Its beginning.
     pub text: String,
-    /// For each kind of injection, a variable in it that has not been made safe. The name may be empty.
+    /// For each kind of injection, a variable in it that has not been made safe. The name may be
+    /// empty.
     pub variables: [Option<Rc<str>>; 4],
     /// It is put together from text and a variable.
     pub is_built: bool,
@@ -91,7 +92,8 @@ impl Value {
             all.take_in(part);
         }
         all.is_built = !all.is_constant() && !all.text.replace(HOLE, "").trim().is_empty();
-        // In `base + " WHERE id = ?"`, the variable is the statement's beginning and not a value in it.
+        // In `base + " WHERE id = ?"`, the variable is the statement's beginning and not a value in
+        // it.
         if let [first, rest @ ..] = parts
             && first.text == HOLE
             && wording::is_sql(&all.text)

@@ -1,5 +1,5 @@
-//! The project's files that are tracked or not ignored. Only a changed folder, ignore file or git index makes it
-//! walk again.
+//! The project's files that are tracked or not ignored. Only a changed folder, ignore file or git
+//! index makes it walk again.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -14,8 +14,8 @@ use super::{Language, file_name, is_under};
 
 pub struct JavaScript;
 
-/// JavaScript's own grammar refuses `class` as an attribute. That of TSX trips over a lone `&` in text, and `|` can
-/// stand wherever that does.
+/// JavaScript's own grammar refuses `class` as an attribute. That of TSX trips over a lone `&` in
+/// text, and `|` can stand wherever that does.
 pub fn for_jsx(text: &str) -> (tree_sitter::Language, String) {
     let masked = Vec::from_iter(text.split("&&").map(|it| it.replace('&', "|"))).join("&&");
     (tree_sitter_typescript::LANGUAGE_TSX.into(), masked)

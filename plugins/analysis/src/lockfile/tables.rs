@@ -1,4 +1,5 @@
-//! The lockfiles that are TOML with a `[[package]]` table for each package: Cargo's, uv's and Poetry's.
+//! The lockfiles that are TOML with a `[[package]]` table for each package: Cargo's, uv's and
+//! Poetry's.
 
 use std::collections::HashSet;
 

@@ -61,7 +61,8 @@ fn classic(text: &str) -> Result<Vec<Entry>, String> {
 
 fn berry(text: &str) -> Result<Vec<Entry>, String> {
     let (document, mut entries) = (yaml(text)?, Vec::new());
-    // Its number changes with most releases and its layout does not, so the layout is what is checked.
+    // Its number changes with most releases and its layout does not, so the layout is what is
+    // checked.
     for (specs, record) in yaml_entries(&document).filter(|(key, _)| key != "__metadata") {
         let resolution = record["resolution"].as_str().and_then(split_at_sign);
         let (name, source) = resolution.ok_or_else(|| format!("`{specs}` has no resolution"))?;

@@ -1,4 +1,5 @@
-//! Elements that have no accessible name, and ids that repeat. What might have a name counts as having one.
+//! Elements that have no accessible name, and ids that repeat. What might have a name counts as
+//! having one.
 
 use std::collections::{HashMap, HashSet};
 

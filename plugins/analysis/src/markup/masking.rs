@@ -1,4 +1,5 @@
-//! Hides from the HTML grammar what it would trip over and a browser or a template engine would not.
+//! Hides from the HTML grammar what it would trip over and a browser or a template engine would
+//! not.
 //!
 //! Bytes and lines keep their places, so a node's text can be read from the original.
 
@@ -68,7 +69,8 @@ pub fn mask(text: &str, is_vue: bool) -> Masked {
             {
                 tag_start = Some(at);
                 let name = at + if rest.starts_with("</") { 2 } else { 1 };
-                // The grammar ignores case, and would take the component `<Input>` for an element without an end.
+                // The grammar ignores case, and would take the component `<Input>` for an element
+                // without an end.
                 if let Some(first) = bytes
                     .get_mut(name)
                     .filter(|it| is_vue && it.is_ascii_uppercase())

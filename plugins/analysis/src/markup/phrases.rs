@@ -187,7 +187,8 @@ impl Finder<'_> {
             }
             Value::Code(code) => literals(code, Some(name)),
         };
-        // A component's prop may as well take a keyword or a key, so there the text itself has to tell.
+        // A component's prop may as well take a keyword or a key, so there the text itself has to
+        // tell.
         let is_keyword = |it: &str| it.chars().all(|it| it.is_ascii_lowercase() || it == '-');
         phrases.retain(
             |it| match (is_visible || is_text_prop, element.is_component) {

@@ -8,7 +8,8 @@ use crate::outline::{Declaration, Import, Imported, Kind, Visibility};
 
 type Table<'a> = HashMap<&'a str, Vec<(Symbol, &'a Declaration)>>;
 
-/// One search. Modules may import each other in a circle, so it knows what it is already looking for.
+/// One search. Modules may import each other in a circle, so it knows what it is already looking
+/// for.
 pub struct Lookup<'a> {
     pub project: &'a Project,
     open: HashSet<(Module, String, bool)>,

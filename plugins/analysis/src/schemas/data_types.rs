@@ -1,4 +1,5 @@
-//! Whether one type of column or field holds all that another does. Names are those of SQL, Prisma and Zod.
+//! Whether one type of column or field holds all that another does. Names are those of SQL, Prisma
+//! and Zod.
 
 use std::collections::BTreeSet;
 

@@ -265,7 +265,8 @@ impl Judge<'_> {
         }
     }
 
-    /// A file of schemas for other files. They may be used either way, so they must accept what they did.
+    /// A file of schemas for other files. They may be used either way, so they must accept what
+    /// they did.
     fn library(&mut self) {
         let schemas = |root: &Node| {
             let own = root

@@ -54,7 +54,8 @@ pub fn compare(before: &Text, after: &Text, neighbours: &Neighbours) -> Result<C
 
 fn blocks(text: &str) -> Result<Vec<Block>, Gap> {
     static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
-        // What is not closed matches too, or the search for its end would start again at each opening.
+        // What is not closed matches too, or the search for its end would start again at each
+        // opening.
         Regex::new(r#"("(?:[^"\\\n]|\\.)*"?)|//.*|(?s:/\*.*?\*/|(/\*.*))"#)
             .expect("a valid pattern")
     });

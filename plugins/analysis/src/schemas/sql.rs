@@ -1,4 +1,5 @@
-//! SQL migrations, judged by what their statements do, and files of `CREATE TABLE` that are edited in place.
+//! SQL migrations, judged by what their statements do, and files of `CREATE TABLE` that are edited
+//! in place.
 
 mod database;
 mod migrations;

@@ -37,7 +37,8 @@ pub(super) struct Posting {
 
 impl Passages {
     pub(super) fn postings_of(&self, term: u32) -> &[Posting] {
-        // Ids are spread evenly, so a step or two from a guess reads less cold memory than halving would.
+        // Ids are spread evenly, so a step or two from a guess reads less cold memory than halving
+        // would.
         let (all, guess) = (
             &self.postings,
             ((u64::from(term) * self.postings.len() as u64) >> 32) as usize,

@@ -83,7 +83,8 @@ pub(super) fn each_term(text: &str, mut take: impl FnMut(&str, u32, bool)) {
     }
 }
 
-/// `HTTPServer_v2` gives `HTTP`, `Server` and `v2`. In scripts without spaces, each character is a word.
+/// `HTTPServer_v2` gives `HTTP`, `Server` and `v2`. In scripts without spaces, each character is a
+/// word.
 pub fn words(name: &str) -> impl Iterator<Item = &str> {
     let mut rest = name;
     std::iter::from_fn(move || {

@@ -56,7 +56,8 @@ impl EntryPoint {
         }
     }
 
-    /// Which of those with its name it has become. Packages of two languages, or in two places, may share one.
+    /// Which of those with its name it has become. Packages of two languages, or in two places, may
+    /// share one.
     pub(super) fn successor<'a>(
         &self,
         namesakes: impl Iterator<Item = &'a Self> + Clone,

@@ -12,7 +12,8 @@ pub struct OutsideUse {
     pub is_certain: bool,
 }
 
-/// Nothing unless the file imports the package. `within` gives what is left of a module's path inside it.
+/// Nothing unless the file imports the package. `within` gives what is left of a module's path
+/// inside it.
 pub fn outside_uses(source: &Source, within: impl Fn(&str) -> Option<&str>) -> Vec<OutsideUse> {
     let names = Names::in_full(source);
     let breaks = Vec::from_iter(source.text.match_indices('\n').map(|(at, _)| at as u32));

@@ -68,8 +68,9 @@ impl<'a> Reader<'a> {
             .map_or("", |it| self.text(it))
     }
 
-    /// Reads code that the file's tree leaves as a string or as tokens. `code` stands for the file's bytes from
-    /// `start`, after `added` bytes of its own. Answers whether it could be parsed.
+    /// Reads code that the file's tree leaves as a string or as tokens. `code` stands for the
+    /// file's bytes from `start`, after `added` bytes of its own. Answers whether it could be
+    /// parsed.
     pub fn embedded(
         &mut self,
         grammar: &tree_sitter::Language,
@@ -194,7 +195,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A name that is both a field of `holder` and the variable that `variable` mentions. `whole` ends with it.
+    /// A name that is both a field of `holder` and the variable that `variable` mentions. `whole`
+    /// ends with it.
     pub fn shorthand(&mut self, whole: Node<'_>, name: Node<'_>, holder: Option<Id>, variable: Id) {
         let key = self.mention(name, Role::Member(holder), Space::FIELD);
         self.set_form(key, Form::ShortKey);

@@ -15,7 +15,8 @@ use crate::{Language, language_of};
 #[derive(Clone, Default)]
 pub struct Meaning {
     pub targets: Vec<Target>,
-    /// Where the spelling comes from if not from the targets: a local variable, or an import's alias.
+    /// Where the spelling comes from if not from the targets: a local variable, or an import's
+    /// alias.
     pub origin: Option<Origin>,
     pub doubt: Option<Doubt>,
     /// Where the name was found. Of two scopes around a mention, the greater is the nearer.

@@ -9,7 +9,8 @@ use super::Git;
 use crate::{Environment, Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// No sandbox confines this git, so it gets only what finds the user's own ignore rules and `safe.directory`.
+/// No sandbox confines this git, so it gets only what finds the user's own ignore rules and
+/// `safe.directory`.
 const INHERITED: [&str; 7] = [
     "HOME",
     "USERPROFILE",

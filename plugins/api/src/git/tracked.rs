@@ -1,4 +1,5 @@
-//! The files that git tracks. No ignore rule hides one from git, so none may hide one from a walk of the project.
+//! The files that git tracks. No ignore rule hides one from git, so none may hide one from a walk
+//! of the project.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -9,7 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 use super::Git;
 use crate::{Context, Environment, Error, Result, follow_links, lock, with_slashes};
 
-/// For how many checkouts the list is kept, so that a walk starts git only after the index has changed.
+/// For how many checkouts the list is kept, so that a walk starts git only after the index has
+/// changed.
 const KEPT_LISTS: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -21,14 +23,16 @@ pub struct Tracked {
     root: PathBuf,
     /// The index's size and time when the names were read.
     stamp: (u64, Option<SystemTime>),
-    /// Why git gave no names, and when. A watcher asks for every ignored file, and must not start git each time.
+    /// Why git gave no names, and when. A watcher asks for every ignored file, and must not start
+    /// git each time.
     failure: Option<(Error, Instant)>,
     /// Sorted, and from `root`.
     names: Vec<Box<str>>,
 }
 
 impl Tracked {
-    /// Those of the checkout that `path` is in. `None` if there is none, or it has no index yet. Blocks.
+    /// Those of the checkout that `path` is in. `None` if there is none, or it has no index yet.
+    /// Blocks.
     pub fn around(path: &Path, env: &Environment) -> Result<Option<Arc<Self>>> {
         let Some((root, index)) = locate(path) else {
             return Ok(None);
@@ -133,7 +137,8 @@ fn list(root: &Path, env: &Environment) -> Result<Vec<Box<str>>> {
     Ok(names)
 }
 
-/// Follows a walk that leaves out what is ignored, and then gives the tracked files that it has missed.
+/// Follows a walk that leaves out what is ignored, and then gives the tracked files that it has
+/// missed.
 #[derive(Default)]
 pub struct Overlooked {
     hasher: RandomState,
@@ -153,7 +158,8 @@ impl Overlooked {
         }
     }
 
-    /// The regular files under `start` that are tracked and were not met. No link leads to one. Blocks.
+    /// The regular files under `start` that are tracked and were not met. No link leads to one.
+    /// Blocks.
     ///
     /// If git cannot list a checkout, the person is warned and the walk's result stands.
     pub fn files(&self, start: &Path, cx: &Context) -> Vec<PathBuf> {

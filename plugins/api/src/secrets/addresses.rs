@@ -1,6 +1,7 @@
 //! Passwords in addresses of any scheme.
 //!
-//! A URL parser is of no use here: people leave `@`, `/` and `#` in a password unescaped, and drivers accept that.
+//! A URL parser is of no use here: people leave `@`, `/` and `#` in a password unescaped, and
+//! drivers accept that.
 
 use std::ops::Range;
 
@@ -39,7 +40,8 @@ fn address_at(text: &str, is_in_single_quotes: bool) -> &str {
         .map_or(text, |(end, _)| &text[..end])
 }
 
-/// A login that is one generated word, as in the addresses of git hosts and of a Sentry on one's own server.
+/// A login that is one generated word, as in the addresses of git hosts and of a Sentry on one's
+/// own server.
 fn token_in(address: &str) -> Option<Range<usize>> {
     let (login, _) = address.split_once('@')?;
     let is_one_word = login
@@ -90,7 +92,8 @@ fn password_length(rest: &str) -> Option<usize> {
     end
 }
 
-/// Whether `user:password` is really a host with its port and more, as in `http://localhost:4873/@scope/name`.
+/// Whether `user:password` is really a host with its port and more, as in
+/// `http://localhost:4873/@scope/name`.
 fn is_port_and_path(scheme: &str, user: &str, password: &str) -> bool {
     let Some(end) = password.find(['/', '?', '#', ',', ')', ']', '\'', '>', '<']) else {
         return false;

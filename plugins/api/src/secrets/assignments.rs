@@ -61,7 +61,8 @@ pub fn all(text: &str) -> impl Iterator<Item = Assignment<'_>> {
     })
 }
 
-/// Those with only a space between name and value: `--token …` in a command, and `password …` in `.netrc`.
+/// Those with only a space between name and value: `--token …` in a command, and `password …` in
+/// `.netrc`.
 fn without_sign(text: &str) -> impl Iterator<Item = Assignment<'_>> {
     let starts = [" --", "password "]
         .into_iter()
@@ -172,7 +173,8 @@ impl Assignment<'_> {
         readings.find(|value| self.is_secret(value.clone(), text))
     }
 
-    /// The value up to the end of its line, if that is more and is no code. YAML needs no quotes for `Xk2&9f(Lq`.
+    /// The value up to the end of its line, if that is more and is no code. YAML needs no quotes
+    /// for `Xk2&9f(Lq`.
     fn with_punctuation(&self, text: &str) -> Option<Range<usize>> {
         let rest = &text.as_bytes()[self.value.end..];
         if self.is_quoted || self.value.is_empty() || !is_punctuation(*rest.first()?) {
@@ -255,7 +257,8 @@ fn judge(name: &str) -> Naming {
     names::judge(end.unwrap_or(name))
 }
 
-/// The name that the text ends with in `- name: DB_PASSWORD` or `<add key="ApiKey"`. A line's number may follow it.
+/// The name that the text ends with in `- name: DB_PASSWORD` or `<add key="ApiKey"`. A line's
+/// number may follow it.
 fn name_in_another_field(text: &str) -> Option<&str> {
     let parts =
         text.rsplit(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.".contains(letter));
@@ -271,7 +274,8 @@ fn name_in_another_field(text: &str) -> Option<&str> {
     words.take(2).any(is_name_field).then_some(name)
 }
 
-/// The name in `API_KEY: str` or `TOKEN: Optional[str]`, where the text ends before the type's last word.
+/// The name in `API_KEY: str` or `TOKEN: Optional[str]`, where the text ends before the type's last
+/// word.
 fn name_before_type(text: &str) -> Option<&str> {
     let is_in_type = |letter: char| letter.is_ascii_alphanumeric() || " &|[".contains(letter);
     let declared = text.trim_end_matches(is_in_type).strip_suffix(':')?;

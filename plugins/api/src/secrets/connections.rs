@@ -1,6 +1,7 @@
 //! The passwords inside a variable's value, such as a connection string or a piece of JSON.
 //!
-//! Unlike in other text, a password counts here however weak it is, because nothing else in such a value is like one.
+//! Unlike in other text, a password counts here however weak it is, because nothing else in such a
+//! value is like one.
 
 use super::names::{self, Naming};
 use super::{Scanner, assignments, values};
@@ -50,7 +51,8 @@ fn secret_fields(text: &str) -> Vec<&str> {
     fields
 }
 
-/// The password in Go's `user:password@tcp(host)/name` and in Oracle's `user/password@host:1521/name`.
+/// The password in Go's `user:password@tcp(host)/name` and in Oracle's
+/// `user/password@host:1521/name`.
 fn password_before_host<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let value = value.strip_prefix("jdbc:oracle:thin:").unwrap_or(value);
     let (login, place) = value.rsplit_once('@')?;

@@ -1,8 +1,8 @@
 //! What a `.env` file holds, and which of that is secret.
 //!
-//! Node, Python, Ruby, Compose and the shell each read these files in their own way. The crates for the format follow
-//! one of them, fill in this process's variables and stop at a line that they dislike. This reader takes every line
-//! that any of them would, and keeps each reading of a value.
+//! Node, Python, Ruby, Compose and the shell each read these files in their own way. The crates for
+//! the format follow one of them, fill in this process's variables and stop at a line that they
+//! dislike. This reader takes every line that any of them would, and keeps each reading of a value.
 
 use std::path::Path;
 
@@ -40,7 +40,8 @@ struct Entry<'a> {
     is_quoted: bool,
 }
 
-/// Whether the file is one of `.env`, `.env.local`, `prod.env`, `.envrc` and the like, examples included.
+/// Whether the file is one of `.env`, `.env.local`, `prod.env`, `.envrc` and the like, examples
+/// included.
 pub fn is_env_file(path: &Path) -> bool {
     let name = file_name(path);
     [".env", ".envrc", ".flaskenv", ".dev.vars", "env.local"].contains(&name)
@@ -54,7 +55,8 @@ pub fn is_env_file(path: &Path) -> bool {
         || is_in_envs_folder(path)
 }
 
-/// Whether the file is one like `.envs/.local/.postgres`. Python's virtual environments may be kept in `.envs` too.
+/// Whether the file is one like `.envs/.local/.postgres`. Python's virtual environments may be kept
+/// in `.envs` too.
 fn is_in_envs_folder(path: &Path) -> bool {
     path.extension().is_none()
         && path
@@ -76,8 +78,9 @@ pub fn file_name(path: &Path) -> &str {
         .unwrap_or_default()
 }
 
-/// Adds the secrets of one file. `public` is text that everyone who has the project can read, such as its example
-/// files: a word from there is no secret, or at least cannot be hidden wherever it occurs.
+/// Adds the secrets of one file. `public` is text that everyone who has the project can read, such
+/// as its example files: a word from there is no secret, or at least cannot be hidden wherever it
+/// occurs.
 pub fn learn(text: &str, public: &str, known: &mut KnownValues) {
     let (secret, harmless): (Vec<_>, Vec<_>) =
         entries(text).into_iter().partition(Entry::is_secret);
@@ -132,7 +135,8 @@ pub fn learn(text: &str, public: &str, known: &mut KnownValues) {
     }
 }
 
-/// The words like a password in the comment after a secret, as in `DB_PASSWORD=… # was sunflower51`, each with the name.
+/// The words like a password in the comment after a secret, as in
+/// `DB_PASSWORD=… # was sunflower51`, each with the name.
 fn passwords_in_comments(text: &str) -> Vec<(&str, &str)> {
     let mut passwords = Vec::new();
     for line in text.lines() {
@@ -172,8 +176,8 @@ pub fn values_in(text: &str) -> impl Iterator<Item = &str> {
     entries(text).into_iter().map(|entry| entry.value)
 }
 
-/// Finds the secrets that lines of any text give to a known name, as the lines of an old `.env` file do in a diff.
-/// `known_name` returns its own copy of a name that is known.
+/// Finds the secrets that lines of any text give to a known name, as the lines of an old `.env`
+/// file do in a diff. `known_name` returns its own copy of a name that is known.
 pub fn other_values<'a>(
     text: &str,
     known_name: impl Fn(&str) -> Option<&'a str>,
@@ -230,8 +234,9 @@ pub fn other_values<'a>(
     found
 }
 
-/// The name of a secret that this write would replace with a placeholder, such as `****` or `your-key-here`. A model
-/// that has seen only a marker may write anything of the kind in its place.
+/// The name of a secret that this write would replace with a placeholder, such as `****` or
+/// `your-key-here`. A model that has seen only a marker may write anything of the kind in its
+/// place.
 pub fn replaced_by_placeholder(write: &FileWrite) -> Option<String> {
     let path = write.path.absolute();
     if !is_env_file(path) || is_example(path) {
@@ -332,7 +337,8 @@ fn entry_at(text: &str) -> Option<(Entry<'_>, &str)> {
     ))
 }
 
-/// What is between the quotes that start the text, and what follows them. It may take several lines.
+/// What is between the quotes that start the text, and what follows them. It may take several
+/// lines.
 fn quoted(text: &str) -> Option<(&str, &str)> {
     let quote = text
         .chars()
@@ -385,7 +391,8 @@ impl Entry<'_> {
         }
     }
 
-    /// Whether the value is no code, as in `NAME=os.environ["NAME"]`, `NAME=other_name,` or `NAME=value command`.
+    /// Whether the value is no code, as in `NAME=os.environ["NAME"]`, `NAME=other_name,` or
+    /// `NAME=value command`.
     fn is_literal(&self, is_indented: bool) -> bool {
         let value = self.value;
         if value.contains(super::MARKER_START) || values::is_reference(value) {
@@ -401,7 +408,8 @@ impl Entry<'_> {
         self.is_quoted || !is_name && !is_expression
     }
 
-    /// Stricter than in other text, since a real password may well start with `$` or have the word `change` in it.
+    /// Stricter than in other text, since a real password may well start with `$` or have the word
+    /// `change` in it.
     fn is_placeholder(&self) -> bool {
         let value = self.value;
         let is_filled_in =
@@ -433,7 +441,8 @@ impl Entry<'_> {
             readings.push(start.into());
         }
         if !self.value.is_ascii() && self.value.bytes().filter(u8::is_ascii).count() >= 4 {
-            // A command that prints a file in UTF-16 or Latin-1 leaves only the rest of such a value legible.
+            // A command that prints a file in UTF-16 or Latin-1 leaves only the rest of such a
+            // value legible.
             readings.push(
                 self.value
                     .replace(|letter: char| !letter.is_ascii(), "\u{fffd}"),

@@ -1,4 +1,5 @@
-//! Finds the text that Base64 hides, as in a `Basic` header, a Kubernetes secret or the output of `base64`.
+//! Finds the text that Base64 hides, as in a `Basic` header, a Kubernetes secret or the output of
+//! `base64`.
 
 use std::ops::Range;
 
@@ -33,7 +34,8 @@ fn is_digit(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/'
 }
 
-/// Returns where the digits from `start` end, on that line or on the last of those that continue it.
+/// Returns where the digits from `start` end, on that line or on the last of those that continue
+/// it.
 fn end_of_block(text: &str, start: usize) -> usize {
     let mut line = start;
     loop {

@@ -1,8 +1,8 @@
 //! Finds a project's `.env` files and other files of secrets, and notices when they change.
 //!
-//! A watcher could be late for a file that a command wrote a moment ago, so this compares `stat` results. The files
-//! and the top folders are looked at after every call, and the other folders when a call mentions such a file, or
-//! else every few seconds.
+//! A watcher could be late for a file that a command wrote a moment ago, so this compares `stat`
+//! results. The files and the top folders are looked at after every call, and the other folders
+//! when a call mentions such a file, or else every few seconds.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -22,9 +22,11 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A larger file of JSON or the like is data, and no settings.
 const MAX_SETTINGS_BYTES: u64 = 128 << 10;
 const MAX_SETTINGS_FILES: usize = 1000;
-/// Each file is looked at after every call, so a folder full of secrets is left until a call names them.
+/// Each file is looked at after every call, so a folder full of secrets is left until a call names
+/// them.
 const MAX_SOUGHT_FILES: usize = 100;
-/// A file system's clock moves in steps, so a change this soon after another may have the same time.
+/// A file system's clock moves in steps, so a change this soon after another may have the same
+/// time.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 const SKIPPED_FOLDERS: &[&str] = &[
     "node_modules",
@@ -87,7 +89,8 @@ impl EnvFiles {
         self.add_folder(root.into());
     }
 
-    /// Adds a file that a call names, wherever it is, if its name is that of a `.env` file or another file of secrets.
+    /// Adds a file that a call names, wherever it is, if its name is that of a `.env` file or
+    /// another file of secrets.
     pub fn add_file(&mut self, path: &Path) {
         let holds_secrets = dotenv::is_env_file(path)
             || secret_files::is_sought(path)
@@ -97,7 +100,8 @@ impl EnvFiles {
         }
     }
 
-    /// The files that are new or have changed. `thorough` looks at every folder, however lately that was done.
+    /// The files that are new or have changed. `thorough` looks at every folder, however lately
+    /// that was done.
     pub fn changed(&mut self, thorough: bool) -> Vec<PathBuf> {
         let sweeps = thorough
             || self
@@ -141,8 +145,8 @@ impl EnvFiles {
         self.settings.clear();
     }
 
-    /// Has those known values that are ordinary words in this project hidden only after their names. Each word is
-    /// judged once.
+    /// Has those known values that are ordinary words in this project hidden only after their
+    /// names. Each word is judged once.
     pub fn judge_words(&mut self, known: &mut KnownValues) {
         let new_words: Vec<_> = known
             .plain_words()
@@ -182,8 +186,8 @@ impl EnvFiles {
         }
     }
 
-    /// Adds what a folder holds, and counts it. Ignore files are not heeded, since what they ignore is where the
-    /// secrets are.
+    /// Adds what a folder holds, and counts it. Ignore files are not heeded, since what they ignore
+    /// is where the secrets are.
     fn list(&mut self, folder: &Path) -> usize {
         let mut entries = 0;
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -215,7 +219,8 @@ pub fn read(path: &Path) -> Option<String> {
     read_up_to(path, MAX_FILE_BYTES)
 }
 
-/// Only regular files are read: a password manager may serve `.env` through a pipe, where reading would wait.
+/// Only regular files are read: a password manager may serve `.env` through a pipe, where reading
+/// would wait.
 fn read_up_to(path: &Path, max_bytes: u64) -> Option<String> {
     fs::metadata(path)
         .ok()

@@ -1,7 +1,7 @@
 //! Finds in one pass which of many texts may be in another text.
 //!
-//! Each needle is cut into overlapping runs of six bytes. A match of eight bytes covers three of those in a row, so
-//! it is enough to look at every third place in the text.
+//! Each needle is cut into overlapping runs of six bytes. A match of eight bytes covers three of
+//! those in a row, so it is enough to look at every third place in the text.
 
 /// The length of the shortest match that is sure to be noticed.
 pub const SHORTEST_MATCH: usize = 8;

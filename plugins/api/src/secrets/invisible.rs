@@ -1,4 +1,5 @@
-//! Finds secrets that have colour codes or the zero bytes of UTF-16 between their characters. A reader skips both.
+//! Finds secrets that have colour codes or the zero bytes of UTF-16 between their characters. A
+//! reader skips both.
 
 use super::Finding;
 
@@ -27,7 +28,8 @@ pub fn stripped(text: &str) -> String {
 
 struct Visible {
     text: String,
-    /// For each part that was left out, its place in `text`, and how many bytes were left out up to its end.
+    /// For each part that was left out, its place in `text`, and how many bytes were left out up to
+    /// its end.
     gaps: Vec<(usize, usize)>,
 }
 
@@ -79,7 +81,8 @@ fn colour_code(text: &str) -> Option<usize> {
         .then_some(parameters + "\x1b[m".len())
 }
 
-/// The length of the zero at `at`, if another is one character away. A single one separates, as in `env -0`.
+/// The length of the zero at `at`, if another is one character away. A single one separates, as in
+/// `env -0`.
 fn padding(text: &str, at: usize) -> Option<usize> {
     let zero = ZEROS
         .into_iter()

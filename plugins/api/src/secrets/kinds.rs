@@ -3,10 +3,11 @@
 /// How one kind looks.
 pub struct Kind {
     pub name: &'static str,
-    /// Every match holds one of these. The pattern is compiled when a text first does, which for most is never.
+    /// Every match holds one of these. The pattern is compiled when a text first does, which for
+    /// most is never.
     pub clues: &'static [&'static str],
-    /// For bytes, without Unicode. Its first group, if it has one, is the secret. A `\b` at its start also matches
-    /// after an escape or a colour code.
+    /// For bytes, without Unicode. Its first group, if it has one, is the secret. A `\b` at its
+    /// start also matches after an escape or a colour code.
     pub pattern: &'static str,
 }
 
@@ -21,7 +22,8 @@ const fn kind(name: &'static str, clues: &'static [&'static str], pattern: &'sta
 /// No match of [`TOKENS`] lies in a shorter word.
 pub const SHORTEST_TOKEN: usize = 15;
 
-/// The kinds that are one word. Of two that match at the same place, the earlier one gives the name.
+/// The kinds that are one word. Of two that match at the same place, the earlier one gives the
+/// name.
 #[rustfmt::skip]
 pub const TOKENS: &[Kind] = &[
     // Models
@@ -150,7 +152,8 @@ pub const PRIVATE_KEY: &str = "private_key";
 /// The kinds that take several words, and are looked for in the whole text.
 #[rustfmt::skip]
 pub const PHRASES: &[Kind] = &[
-    // The body may be numbered, quoted, in a diff or cut short; a header without one is only a mention.
+    // The body may be numbered, quoted, in a diff or cut short; a header without one is only a
+    // mention.
     kind(
         PRIVATE_KEY,
         &["PRIVATE KEY"],

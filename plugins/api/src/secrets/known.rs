@@ -21,8 +21,8 @@ const SHORTEST_START: usize = 4;
 /// Parts of a value are recognised only within this many bytes from its start.
 const LONGEST_IN_PARTS: usize = 256;
 
-/// Where a value is hidden. The more it is like ordinary text, the fewer the places, since a marker in the middle of
-/// a sentence would both spoil the sentence and give the value away.
+/// Where a value is hidden. The more it is like ordinary text, the fewer the places, since a marker
+/// in the middle of a sentence would both spoil the sentence and give the value away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reach {
@@ -56,7 +56,8 @@ impl Reach {
         }
     }
 
-    /// The same for a variable, whose name may give the value away, as `GRAFANA_PASSWORD=grafana` does.
+    /// The same for a variable, whose name may give the value away, as `GRAFANA_PASSWORD=grafana`
+    /// does.
     pub(super) fn of_variable(name: &str, value: &str) -> Self {
         let is_in_name = values::pieces(name).any(|word| word.eq_ignore_ascii_case(value));
         if is_in_name && !values::is_common(value) {
@@ -94,17 +95,20 @@ struct Known {
     /// The first one is in its marker.
     names: Vec<String>,
     reach: Reach,
-    /// Whether it is only known because it was once found by its look. Its one name is then its kind.
+    /// Whether it is only known because it was once found by its look. Its one name is then its
+    /// kind.
     is_remembered: bool,
     /// The part of its Base64 that does not depend on what follows it.
     base64: Option<String>,
-    /// Its longest run of letters and digits, which no escaping changes. `None` if nothing in it is ever escaped.
+    /// Its longest run of letters and digits, which no escaping changes. `None` if nothing in it is
+    /// ever escaped.
     clue: Option<String>,
     escaped: OnceLock<Option<Regex>>,
 }
 
 impl KnownValues {
-    /// Adds a value. Each line of a value is also added by itself, since tools number and indent lines.
+    /// Adds a value. Each line of a value is also added by itself, since tools number and indent
+    /// lines.
     pub fn add(&mut self, name: &str, value: &str, reach: Reach) {
         let value = value.trim();
         if value.contains('\n') {
@@ -150,7 +154,8 @@ impl KnownValues {
         });
     }
 
-    /// Removes a value that was found by its look, unless a variable or a file has turned out to hold it.
+    /// Removes a value that was found by its look, unless a variable or a file has turned out to
+    /// hold it.
     pub(super) fn forget(&mut self, value: &str) {
         if self
             .values
@@ -182,7 +187,8 @@ impl KnownValues {
         }
     }
 
-    /// Adds a variable that was set apart as secret, unless it only says where a secret is or how it is used.
+    /// Adds a variable that was set apart as secret, unless it only says where a secret is or how
+    /// it is used.
     pub fn add_variable(&mut self, name: &str, value: &str) {
         let is_about_a_secret =
             names::is_setting(name, value) || values::is_reference(value) || names_a_file(value);
@@ -206,7 +212,8 @@ impl KnownValues {
         }
     }
 
-    /// Each value with its name, but for those that are too much like ordinary text to be replaced everywhere.
+    /// Each value with its name, but for those that are too much like ordinary text to be replaced
+    /// everywhere.
     pub fn distinct(&self) -> impl Iterator<Item = (&str, &str)> {
         let distinct = self
             .values
@@ -382,8 +389,9 @@ impl Known {
         if self.is_remembered { &[] } else { &self.names }
     }
 
-    /// The part of the value around a hit, if it is a word by itself that no ordinary text has, as the output of
-    /// `echo ${KEY:0:20}` is. A word that goes on is another key of the same kind, which must be hidden as a whole.
+    /// The part of the value around a hit, if it is a word by itself that no ordinary text has, as
+    /// the output of `echo ${KEY:0:20}` is. A word that goes on is another key of the same kind,
+    /// which must be hidden as a whole.
     fn part_at(&self, hit: &Hit, text: &str) -> Option<Range<usize>> {
         let (value_before, value_after) = self.value.as_bytes().split_at_checked(hit.in_needle)?;
         let (text_before, text_after) = text.as_bytes().split_at(hit.in_text);
@@ -531,7 +539,8 @@ fn escaped_pattern(value: &str) -> String {
     value.chars().map(spellings).collect()
 }
 
-/// Such as the value of `GOOGLE_APPLICATION_CREDENTIALS`. A key in Base64 may also start with a slash.
+/// Such as the value of `GOOGLE_APPLICATION_CREDENTIALS`. A key in Base64 may also start with a
+/// slash.
 pub fn names_a_file(value: &str) -> bool {
     let path = std::path::Path::new(value);
     let looks_like_a_path = ["/", "./", "../", "~/"]

@@ -37,7 +37,8 @@ pub fn read_by(effects: &Effects) -> Vec<PathBuf> {
                 .iter()
                 .filter_map(|word| word.path_from(directory)),
         );
-        // A program that is given as text names its files in quotes, as in `python3 -c "open('config.json')"`.
+        // A program that is given as text names its files in quotes, as in
+        // `python3 -c "open('config.json')"`.
         for program in command.arguments().iter().chain(&command.stdin) {
             let strings = program.text.split(['"', '\'']).skip(1);
             let names =

@@ -170,7 +170,8 @@ const DESCRIPTIONS: &[&str] = &[
     "DURATION",
     "INTERVAL",
 ];
-/// First words that make a name that of a limit or a switch, as in `MAX_TOKEN` and `USE_CREDENTIALS`.
+/// First words that make a name that of a limit or a switch, as in `MAX_TOKEN` and
+/// `USE_CREDENTIALS`.
 const SETTING_STARTS: &[&str] = &[
     "MAX", "MIN", "NUM", "USE", "ALLOW", "ENABLE", "DISABLE", "REQUIRE", "SKIP",
 ];
@@ -235,8 +236,8 @@ pub fn judge(name: &str) -> Naming {
     }
 }
 
-/// Whether the name and the value together are a setting, as `BCRYPT_SALT=10` and `PASSWORD_SCORE=3` are. A small
-/// number is a secret only under the name of a password.
+/// Whether the name and the value together are a setting, as `BCRYPT_SALT=10` and
+/// `PASSWORD_SCORE=3` are. A small number is a secret only under the name of a password.
 pub fn is_setting(name: &str, value: &str) -> bool {
     let names_a_password = || {
         let words = words(name);
@@ -275,7 +276,8 @@ fn holds_secret(value: &str) -> bool {
         || !Scanner::default().find(value).is_empty()
 }
 
-/// Such as `http://localhost:3000` and `postgres://app:app@localhost/app`, which a project's tests need.
+/// Such as `http://localhost:3000` and `postgres://app:app@localhost/app`, which a project's tests
+/// need.
 pub fn is_development_address(value: &str) -> bool {
     let Some((_, rest)) = value.split_once("://").filter(|_| !value.contains('?')) else {
         return false;

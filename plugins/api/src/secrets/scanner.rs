@@ -83,7 +83,8 @@ static COMPILED_TOKENS: [OnceLock<Regex>; TOKENS.len()] = [const { OnceLock::new
 static COMPILED_PHRASES: [OnceLock<Regex>; PHRASES.len()] =
     [const { OnceLock::new() }; PHRASES.len()];
 
-/// The searches for the clues of each of [`PHRASES`]. On a piece of a stream, making one costs more than using it.
+/// The searches for the clues of each of [`PHRASES`]. On a piece of a stream, making one costs more
+/// than using it.
 static PHRASE_CLUES: LazyLock<Vec<Vec<Finder<'static>>>> = LazyLock::new(|| {
     PHRASES
         .iter()
@@ -152,7 +153,8 @@ fn is_in_word(byte: u8) -> bool {
     IS_IN_WORD[usize::from(byte)]
 }
 
-/// The words that could hold a token. Ordinary text has few, so most of it is never searched for clues.
+/// The words that could hold a token. Ordinary text has few, so most of it is never searched for
+/// clues.
 fn long_words(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
     let mut start = 0;
@@ -208,7 +210,8 @@ fn is_real(kind: &Kind, secret: &str) -> bool {
         PRIVATE_KEY => true,
         "onepassword_key" => !values::has_giveaway(secret),
         "curl_password" => !values::is_placeholder(secret) && !values::is_stock(secret),
-        // These start as many names and sentences do: `sk-learn-is-a-library`, `Bearer test-token-123`.
+        // These start as many names and sentences do: `sk-learn-is-a-library`,
+        // `Bearer test-token-123`.
         "openai_key" | "bearer_token" => {
             !values::has_giveaway(secret) && has_generated_part(secret)
         }

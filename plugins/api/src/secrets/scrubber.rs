@@ -16,15 +16,16 @@ use crate::{Effects, Error, Result, lock};
 
 /// Takes the secrets out of whatever a project's sessions store or send.
 ///
-/// A value stays known after its file or its variable has changed: the old password may still work, and may still be
-/// in a log. Nothing of this is ever written to disk.
+/// A value stays known after its file or its variable has changed: the old password may still work,
+/// and may still be in a log. Nothing of this is ever written to disk.
 #[derive(Default)]
 pub struct Scrubber {
     /// Whoever learns a value holds this lock.
     files: Mutex<EnvFiles>,
     /// Replaced whole, so that scrubbing never waits for the disk.
     known: Mutex<Arc<KnownValues>>,
-    /// Whether variables were learned since the last refresh, which has to judge the plain words among them.
+    /// Whether variables were learned since the last refresh, which has to judge the plain words
+    /// among them.
     has_new_variables: AtomicBool,
     scanner: Mutex<Scanner>,
     /// Those of the known values that were found by their look.
@@ -57,12 +58,14 @@ impl Scrubber {
         *lock(&self.scanner) = scanner;
     }
 
-    /// Learns what has changed in the `.env` files. It may block, the first time for some milliseconds.
+    /// Learns what has changed in the `.env` files. It may block, the first time for some
+    /// milliseconds.
     pub fn refresh(&self) {
         self.read_files(&[], false);
     }
 
-    /// The same after a call, which may have made such a file or read one that is outside the project.
+    /// The same after a call, which may have made such a file or read one that is outside the
+    /// project.
     pub fn refresh_after(&self, effects: &Effects, output: &str) {
         let mut named: Vec<PathBuf> = effects
             .written_paths()
@@ -77,7 +80,8 @@ impl Scrubber {
     }
 
     fn read_files(&self, named: &[PathBuf], thorough: bool) {
-        // Held to the end, so that nobody goes on while a change has been noticed but not yet learned.
+        // Held to the end, so that nobody goes on while a change has been noticed but not yet
+        // learned.
         let mut files = lock(&self.files);
         for path in named {
             files.add_file(path);
@@ -106,10 +110,12 @@ impl Scrubber {
         }
     }
 
-    /// Takes the passwords in the input of a model's call as that model's own, and leaves them unhidden from now on.
+    /// Takes the passwords in the input of a model's call as that model's own, and leaves them
+    /// unhidden from now on.
     ///
-    /// The model never saw a value that was hidden, so it has made this one up, as for a test, and its provider has it
-    /// already. Known values and the tokens of services stay hidden all the same.
+    /// The model never saw a value that was hidden, so it has made this one up, as for a test, and
+    /// its provider has it already. Known values and the tokens of services stay hidden all the
+    /// same.
     pub fn note_made_up(&self, input: &Value) {
         match input {
             Value::String(text) => {
@@ -132,13 +138,15 @@ impl Scrubber {
         }
     }
 
-    /// The text without the secrets that are known by their look. `None` if there is nothing to hide.
+    /// The text without the secrets that are known by their look. `None` if there is nothing to
+    /// hide.
     pub fn redact_by_look(&self, text: &str, scanner: &Scanner) -> Option<String> {
         super::redact(text, self.find_by_look(text, scanner, &self.known()))
     }
 
-    /// The same for the output of a call. What is found there, or in a file of settings that the call names, stays
-    /// hidden from now on, also where nothing would give it away, as in the result of a query for one field.
+    /// The same for the output of a call. What is found there, or in a file of settings that the
+    /// call names, stays hidden from now on, also where nothing would give it away, as in the
+    /// result of a query for one field.
     pub fn redact_output(
         &self,
         output: &str,
@@ -242,8 +250,8 @@ impl Scrubber {
         });
     }
 
-    /// Fails if the text holds a secret. This is for a text that would not work with a marker in it, such as a name
-    /// or a command; `what` names it in the error.
+    /// Fails if the text holds a secret. This is for a text that would not work with a marker in
+    /// it, such as a name or a command; `what` names it in the error.
     pub fn refuse(&self, what: &str, text: &str) -> Result<()> {
         if self.scrub(text.into()) == text {
             return Ok(());

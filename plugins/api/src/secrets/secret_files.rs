@@ -1,5 +1,5 @@
-//! Files whose name says that they hold a secret and nothing else: private keys, `.pgpass`, Rails' `master.key`, and
-//! the files of one value that Docker and systemd hand to a service.
+//! Files whose name says that they hold a secret and nothing else: private keys, `.pgpass`, Rails'
+//! `master.key`, and the files of one value that Docker and systemd hand to a service.
 
 use std::path::Path;
 
@@ -26,7 +26,8 @@ pub fn is_sought(path: &Path) -> bool {
     has_plain_ending && (is_set_apart || names::judge(name_of_value(path)) >= Naming::Credential)
 }
 
-/// Whether the file may hold a private key. A project may have hundreds, so these are read only when they are named.
+/// Whether the file may hold a private key. A project may have hundreds, so these are read only
+/// when they are named.
 pub fn is_key_file(path: &Path) -> bool {
     let name = dotenv::file_name(path);
     name.starts_with("id_") && !name.contains('.')
@@ -53,7 +54,8 @@ pub fn learn(path: &Path, text: &str, known: &mut KnownValues) {
             known.add(name, content, Reach::of(content));
         }
     } else {
-        // Once its lines are known, any part of a key is hidden, and not only one with its first or last line.
+        // Once its lines are known, any part of a key is hidden, and not only one with its first or
+        // last line.
         for key in Scanner::default()
             .find(text)
             .into_iter()

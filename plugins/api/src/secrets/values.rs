@@ -1,13 +1,16 @@
-//! Judging a value by itself: whether it is random, a placeholder, or made of words that everyone uses.
+//! Judging a value by itself: whether it is random, a placeholder, or made of words that everyone
+//! uses.
 
-/// What people put together for a password that protects nothing, as in `postgres` and `my_db_password`.
+/// What people put together for a password that protects nothing, as in `postgres` and
+/// `my_db_password`.
 const STOCK_WORDS: &str = "admin api app auth bad bar baz ci client database db debug default demo dev development \
     docker empty example fake foo guest invalid jwt key local localhost login mariadb minio mock mongo mongodb my \
     mysql new not ollama old p@ssw0rd p@ssword p4ssw0rd passw0rd pass passwd password passphrase pg postgres postgresql prod production pw pwd rabbit \
     rabbitmq random real redis root sample secret secure server service session some staging strong super temp test \
     testing the token top user username value very web word wrong 123456 12345 1234 123 1";
 
-/// Software whose manual has its own name for the password, which is then all over the project that uses it.
+/// Software whose manual has its own name for the password, which is then all over the project that
+/// uses it.
 const PRODUCTS: &str = "airflow clickhouse django drupal elastic elasticsearch flask gitea grafana influxdb jenkins \
     kafka keycloak kibana laravel lm-studio localstack magento neo4j nextcloud odoo opensearch oracle rails strapi supabase \
     superset symfony wordpress";
@@ -35,10 +38,12 @@ const GIVEAWAYS: &[&str] = &[
     "redacted",
 ];
 
-/// How the example keys in Flask's and FastAPI's manuals start. They are random, but everyone has them.
+/// How the example keys in Flask's and FastAPI's manuals start. They are random, but everyone has
+/// them.
 const PUBLISHED_EXAMPLES: &[&str] = &["192b9bdd22ab", "5f352379324c", "09d25e094faa"];
 
-/// Whether the value only stands for a secret, as `${PASSWORD}`, `<token>`, `****` and `your-key-here` do.
+/// Whether the value only stands for a secret, as `${PASSWORD}`, `<token>`, `****` and
+/// `your-key-here` do.
 pub fn is_placeholder(value: &str) -> bool {
     let is_mask = value.chars().all(|letter| "*xX.•…-_".contains(letter));
     is_mask
@@ -73,7 +78,8 @@ fn is_blank_to_fill(value: &str) -> bool {
     value.starts_with('<') && value.ends_with('>') || value.starts_with('[') && value.ends_with(']')
 }
 
-/// Whether it holds a word or a filler that only documentation has. AWS ends its examples with `EXAMPLE`.
+/// Whether it holds a word or a filler that only documentation has. AWS ends its examples with
+/// `EXAMPLE`.
 pub fn has_giveaway(value: &str) -> bool {
     let is_giveaway = |word: &str| {
         GIVEAWAYS
@@ -105,8 +111,8 @@ pub fn is_stock(value: &str) -> bool {
     }
 }
 
-/// Whether the value is one of the [`STOCK_WORDS`], or several with separators. Unlike `admin123` and `supersecret`,
-/// these are also in ordinary text.
+/// Whether the value is one of the [`STOCK_WORDS`], or several with separators. Unlike `admin123`
+/// and `supersecret`, these are also in ordinary text.
 pub fn is_common(value: &str) -> bool {
     let is_stock_word = |part: &str| {
         STOCK_WORDS
@@ -131,7 +137,8 @@ fn is_among(words: &str, value: &str) -> bool {
         .any(|word| value.eq_ignore_ascii_case(word))
 }
 
-/// Whether the value is a count or a ratio, such as `4096` or `0.75`. No program makes a secret that short.
+/// Whether the value is a count or a ratio, such as `4096` or `0.75`. No program makes a secret
+/// that short.
 pub fn is_quantity(value: &str) -> bool {
     value.len() <= 5
         && value
@@ -146,7 +153,8 @@ pub fn is_word_and_number(value: &str) -> bool {
     is_word && word.len() >= 6 && value.len() - word.len() >= 2
 }
 
-/// Whether the value could also be a word of ordinary text, as `walnut`, `localStorage` and `shop-api` could.
+/// Whether the value could also be a word of ordinary text, as `walnut`, `localStorage` and
+/// `shop-api` could.
 pub fn is_plain_word(value: &str) -> bool {
     let digits = value.bytes().filter(u8::is_ascii_digit).count();
     let is_words = value.chars().all(char::is_alphabetic) || is_slug(value) && !value.contains(' ');
@@ -165,7 +173,8 @@ pub fn word_places(text: &str, word: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Whether the value is words in one case and small numbers, as `storefront-backend` and `linux-x64-v2` are.
+/// Whether the value is words in one case and small numbers, as `storefront-backend` and
+/// `linux-x64-v2` are.
 pub fn is_slug(value: &str) -> bool {
     let is_plain = |part: &str| {
         let letters = part.trim_end_matches(|letter: char| letter.is_ascii_digit());
@@ -235,7 +244,8 @@ fn is_pronounceable(piece: &str) -> bool {
     piece.len() >= 3 && vowels * 5 >= piece.len() && longest_cluster <= 4
 }
 
-/// Splits `parseHTTP2Frame` into `parse`, `HTTP`, `2` and `Frame`. Whatever is no ASCII letter or digit is left out.
+/// Splits `parseHTTP2Frame` into `parse`, `HTTP`, `2` and `Frame`. Whatever is no ASCII letter or
+/// digit is left out.
 pub fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {

@@ -11,7 +11,8 @@ const MAX_HELD_BYTES: usize = 16 << 10;
 const KEY_GAP_BYTES: usize = 200;
 const KEY_HEADER: &str = "-----BEGIN ";
 
-/// Holds the end of a stream back for as long as that could be part of a secret. Plain words pass at once.
+/// Holds the end of a stream back for as long as that could be part of a secret. Plain words pass
+/// at once.
 #[derive(Default)]
 pub struct Valve {
     /// The end of what has been let through, as it came, and then what is held.

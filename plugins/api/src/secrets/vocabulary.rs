@@ -1,7 +1,9 @@
-//! Judges whether a password is also one of the project's ordinary words, as `django` is in a Django project.
+//! Judges whether a password is also one of the project's ordinary words, as `django` is in a
+//! Django project.
 //!
-//! That a file holds the word is not enough, since a log or a script may hold a real password. The word has to be in
-//! a file's name, be used as a name in source code, or be spread over several sources.
+//! That a file holds the word is not enough, since a log or a script may hold a real password. The
+//! word has to be in a file's name, be used as a name in source code, or be spread over several
+//! sources.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -86,7 +88,8 @@ fn score_in(text: &str, word: &str, is_code: bool) -> usize {
     score
 }
 
-/// Whether the word between these two parts of its line is a module, an object, a function, a folder or a key.
+/// Whether the word between these two parts of its line is a module, an object, a function, a
+/// folder or a key.
 fn is_used_as_a_name(before: &str, after: &str) -> bool {
     let has_member = ["::", ".", "/"].iter().any(|sign| {
         after

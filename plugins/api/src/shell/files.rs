@@ -110,7 +110,8 @@ struct Files {
 }
 
 impl Command {
-    /// Returns the paths that the command is known to change, as it names them: links are not followed.
+    /// Returns the paths that the command is known to change, as it names them: links are not
+    /// followed.
     pub fn changed_paths(&self) -> Vec<PathBuf> {
         self.files().map(|files| files.changed).unwrap_or_default()
     }
@@ -195,7 +196,8 @@ impl Command {
         }
     }
 
-    /// Returns the paths that a word stands for, or the folder that holds them if there are too many.
+    /// Returns the paths that a word stands for, or the folder that holds them if there are too
+    /// many.
     fn matches_or_folder(&self, word: &Word) -> Vec<PathBuf> {
         self.expand(&[word]).unwrap_or_else(|_| {
             let fixed = word.text.split(['*', '?', '[']).next().unwrap_or_default();
@@ -204,7 +206,8 @@ impl Command {
         })
     }
 
-    /// The paths that the words stand for now, with wildcards expanded. The error says why that is not known.
+    /// The paths that the words stand for now, with wildcards expanded. The error says why that is
+    /// not known.
     pub fn expand(&self, words: &[&Word]) -> Result<Vec<PathBuf>, String> {
         let mut paths = Vec::new();
         for word in words

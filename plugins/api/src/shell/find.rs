@@ -16,7 +16,8 @@ impl Command {
         self.words[..action].iter().any(|word| word.text == ";")
     }
 
-    /// Returns a `find` that does nothing but print the files which reach the action at this position.
+    /// Returns a `find` that does nothing but print the files which reach the action at this
+    /// position.
     pub(super) fn printing_at(&self, action: usize) -> Self {
         let mut words = Vec::new();
         let mut given = self.words.iter().enumerate();

@@ -1,4 +1,5 @@
-//! Notes where the values of a script's variables, substitutions and pipes come from, as the script is parsed.
+//! Notes where the values of a script's variables, substitutions and pipes come from, as the script
+//! is parsed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,7 +31,8 @@ pub(super) enum Source {
     Words(Arc<[Word]>),
     /// The folder that `cd` enters when it is given this word.
     Folder(Word),
-    /// The folder that the shell is in, or the one that it was in at an earlier point, if it skipped what came since.
+    /// The folder that the shell is in, or the one that it was in at an earlier point, if it
+    /// skipped what came since.
     FolderHereOrAt(Site),
     /// What the script's command at this position prints.
     Output(usize),

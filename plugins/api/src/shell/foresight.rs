@@ -1,4 +1,5 @@
-//! Works out which files and folders a script's commands will get from variables, loops, pipes and substitutions.
+//! Works out which files and folders a script's commands will get from variables, loops, pipes and
+//! substitutions.
 
 use super::values::Evaluator;
 use super::{Command, Redirection, Script, Word};
@@ -13,7 +14,8 @@ pub type Rehearse<'a> = &'a mut dyn FnMut(&Command, Option<&str>) -> Option<Stri
 pub struct Foreseen {
     /// A redirection is given as the `tee` or `cat` that would open the same file.
     pub command: Command,
-    /// False if a step on the way could not be followed, so that the command may never get this value.
+    /// False if a step on the way could not be followed, so that the command may never get this
+    /// value.
     pub is_certain: bool,
     pub changes: Vec<ProjectPath>,
     /// The position of the command that it comes from.
@@ -21,8 +23,9 @@ pub struct Foreseen {
 }
 
 impl Script {
-    /// Lists the [`foreseen`](Self::foreseen) forms of the commands that change files, and of those that `is_wanted`
-    /// chooses. Also gives a command its directory where only one is possible. Blocks.
+    /// Lists the [`foreseen`](Self::foreseen) forms of the commands that change files, and of those
+    /// that `is_wanted` chooses. Also gives a command its directory where only one is possible.
+    /// Blocks.
     ///
     /// Call it before git's aliases are expanded, which moves the commands.
     pub fn foresee(
@@ -147,7 +150,8 @@ fn forms_of(
     forms.commands.into_iter().map(foreseen).collect()
 }
 
-/// Returns an `rm` for each file that `find -delete` removes. It removes a folder only once that is empty.
+/// Returns an `rm` for each file that `find -delete` removes. It removes a folder only once that is
+/// empty.
 fn deletions_of(find: &Command, position: usize, evaluator: &mut Evaluator<'_>) -> Vec<Foreseen> {
     let mut deletions = Vec::new();
     if find.program() != Some("find") {

@@ -5,8 +5,9 @@ use super::{Command, Script, Word, options};
 use crate::Workspace;
 
 impl Script {
-    /// What the script itself makes of the subcommand of the git command at `index`, with `-c alias.NAME=…` or an
-    /// earlier `git config`. It is unresolved if git is given config that cannot be read from the script.
+    /// What the script itself makes of the subcommand of the git command at `index`, with
+    /// `-c alias.NAME=…` or an earlier `git config`. It is unresolved if git is given config that
+    /// cannot be read from the script.
     pub fn git_alias_defined_for(&self, index: usize) -> Option<Word> {
         let command = &self.commands[index];
         let key = format!("alias.{}", command.subcommand().first()?.text);

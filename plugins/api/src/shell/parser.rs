@@ -26,7 +26,8 @@ pub(super) struct Parser<'a> {
     pub scope: Option<usize>,
     /// What the commands of the current statement read.
     pub input: Option<Source>,
-    /// The position of the command that ran last, which printed what a pipe or a substitution passes on.
+    /// The position of the command that ran last, which printed what a pipe or a substitution
+    /// passes on.
     pub output: Option<usize>,
     /// Whether the loop around this point has tested anything yet. `None` outside of loops.
     pub has_tested: Option<bool>,
@@ -130,7 +131,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The grammar hangs the redirections of `a && b > f` on the whole list; they belong to its last command.
+    /// The grammar hangs the redirections of `a && b > f` on the whole list; they belong to its
+    /// last command.
     pub fn statement(&mut self, node: Node<'_>, source: &str, redirects: &[Node<'_>]) {
         let input = self.input.clone();
         self.nested(|this| match node.kind() {

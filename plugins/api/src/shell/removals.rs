@@ -1,4 +1,5 @@
-//! What a script deletes, moves away or throws away, as far as its text and the session's variables tell.
+//! What a script deletes, moves away or throws away, as far as its text and the session's variables
+//! tell.
 
 use std::path::{Path, PathBuf};
 
@@ -179,13 +180,15 @@ impl Command {
         }
     }
 
-    /// Whether this is a git command that throws away uncommitted work for good. What is stashed can be had back.
+    /// Whether this is a git command that throws away uncommitted work for good. What is stashed
+    /// can be had back.
     fn discards_with_git(&self) -> bool {
         self.discards_named_files()
             || self.wipes_git_changes() && self.subcommand()[0].text != "stash"
     }
 
-    /// Whether the command throws away whatever work is in its folder, and that folder is not known.
+    /// Whether the command throws away whatever work is in its folder, and that folder is not
+    /// known.
     pub(super) fn discards_in_unknown_folder(&self) -> bool {
         if self.program() == Some("rm") {
             let operands = options::operands(self.arguments(), &[]);
@@ -251,7 +254,8 @@ impl Step<'_> {
         Variables::before(self.position, self.script, self.env).meanings(word)
     }
 
-    /// Where a word leads. Of one that is partly unknown, that is the folder before the unknown part.
+    /// Where a word leads. Of one that is partly unknown, that is the folder before the unknown
+    /// part.
     fn places(self, word: &Word) -> Vec<Removal> {
         let from_here =
             |text: &str| Word::literal(text).path_from(self.command.directory.as_deref());
@@ -297,7 +301,8 @@ impl Step<'_> {
             ..self
         };
         match lister.command.program() {
-            // A filter may have followed the search. The names that are left are known, and are judged one by one.
+            // A filter may have followed the search. The names that are left are known, and are
+            // judged one by one.
             Some("find") if self.command.is_foreseen && !self.command.is_conditional => lister
                 .found()
                 .into_iter()

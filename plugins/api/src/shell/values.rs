@@ -1,4 +1,5 @@
-//! The values of a script's words, found by following their [bindings](super::flow) when they are needed.
+//! The values of a script's words, found by following their [bindings](super::flow) when they are
+//! needed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -139,8 +140,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Returns one command for each value, in each possible directory. Words with several values advance together,
-    /// as in `cp "$f" "$f.bak"`. There are none if the command is plain as it is.
+    /// Returns one command for each value, in each possible directory. Words with several values
+    /// advance together, as in `cp "$f" "$f.bak"`. There are none if the command is plain as it is.
     pub fn forms(&mut self, command: &Command) -> Forms {
         let site = command.site();
         let mut forms = Forms {
@@ -165,7 +166,8 @@ impl<'a> Evaluator<'a> {
                     forms.is_complete = false;
                     columns.push(vec![Word::unresolved(word.text)]);
                 }
-                // The list itself takes its place. Expanding it again for each name would take quadratic time.
+                // The list itself takes its place. Expanding it again for each name would take
+                // quadratic time.
                 None if word.is_guess => {}
                 None => columns.push(vec![word]),
             }
@@ -245,7 +247,8 @@ impl<'a> Evaluator<'a> {
         word.kind == WordKind::Unresolved || !self.stand_ins(word, site).is_empty()
     }
 
-    /// Returns the arguments that a word becomes. A text that names a file is left whole, as `xargs -0` leaves it.
+    /// Returns the arguments that a word becomes. A text that names a file is left whole, as
+    /// `xargs -0` leaves it.
     fn arguments(&mut self, word: &Word, site: &Site) -> Values {
         let values = self.substitute(word, site);
         if word.quoting == Quoting::All {
@@ -508,7 +511,8 @@ impl<'a> Evaluator<'a> {
             };
             return Values::new(texts, is_certain);
         }
-        // A filter may pass on any name that it gets, and a search may find anything in its folders.
+        // A filter may pass on any name that it gets, and a search may find anything in its
+        // folders.
         Values::new(
             input.map_or_else(|| searched(&plain), |input| input.texts.to_vec()),
             false,
@@ -571,7 +575,8 @@ fn braced_list(text: &str) -> Option<(&str, &str, &str)> {
     })
 }
 
-/// Returns the names that a glob stands for, as the shell writes them. With no match, that is the glob itself.
+/// Returns the names that a glob stands for, as the shell writes them. With no match, that is the
+/// glob itself.
 fn matches(text: &str, directory: Option<&Path>) -> Vec<String> {
     let mut paths = Vec::new();
     if text.contains(WILDCARDS) {

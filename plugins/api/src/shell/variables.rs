@@ -1,6 +1,7 @@
 //! What a word with variables or braces is likely to stand for.
 //!
-//! This is a good guess, for guards that catch mistakes. Rules need certainty, and leave such words unresolved.
+//! This is a good guess, for guards that catch mistakes. Rules need certainty, and leave such words
+//! unresolved.
 
 use super::{Script, Word, WordKind};
 use crate::Environment;
@@ -31,7 +32,8 @@ impl<'a> Variables<'a> {
         }
     }
 
-    /// The words that this one becomes. Each is unresolved from the first part that cannot be worked out.
+    /// The words that this one becomes. Each is unresolved from the first part that cannot be
+    /// worked out.
     pub fn meanings(&self, word: &Word) -> Vec<Word> {
         if word.kind != WordKind::Unresolved {
             return vec![word.clone()];

@@ -28,15 +28,15 @@ pub struct AutoDoc {
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The form of JavaScript and TypeScript comments. Python gets Google-style docstrings, and Rust and Go their usual
-    /// comments.
+    /// The form of JavaScript and TypeScript comments. Python gets Google-style docstrings, and
+    /// Rust and Go their usual comments.
     style: Style,
     /// Repeat written types in JSDoc and in docstrings.
     include_types: bool,
     /// Only show the changes, unless a call says otherwise.
     dry_run: bool,
-    /// Have a model write the sentences, unless a call says otherwise. `wstack tool call` has a model only with
-    /// `--session`.
+    /// Have a model write the sentences, unless a call says otherwise. `wstack tool call` has a
+    /// model only with `--session`.
     use_llm: bool,
     /// The model describes this many declarations in a call. The rest get drafts.
     #[default(25)]
@@ -69,8 +69,9 @@ impl Plugin for AutoDoc {
     }
 }
 
-/// Adds doc comments or docstrings to the public functions and types that lack them, in JavaScript, TypeScript, Python,
-/// Rust and Go. Without `use_llm` they are drafts made from the names, to be filled in.
+/// Adds doc comments or docstrings to the public functions and types that lack them, in JavaScript,
+/// TypeScript, Python, Rust and Go. Without `use_llm` they are drafts made from the names, to be
+/// filled in.
 #[derive(Deserialize, JsonSchema)]
 struct Document {
     files: Vec<String>,

@@ -28,13 +28,14 @@ pub struct TestGenerator {
 pub struct Config {
     /// For JavaScript and TypeScript. Without it: the one in `package.json`, else `vitest`.
     framework: Option<Framework>,
-    /// For JavaScript and TypeScript. Without it: `.spec` if the project's tests have that, else `.test`.
+    /// For JavaScript and TypeScript. Without it: `.spec` if the project's tests have that, else
+    /// `.test`.
     test_suffix: Option<String>,
     /// Start the test file with the imports that it needs.
     #[default(true)]
     include_imports: bool,
-    /// Have the session's model fill in the cases, unless a call says otherwise. Its answer is taken if it parses, and
-    /// is not run.
+    /// Have the session's model fill in the cases, unless a call says otherwise. Its answer is
+    /// taken if it parses, and is not run.
     use_llm: bool,
     /// How much of the module the model is shown.
     #[default(20_000)]
@@ -67,8 +68,8 @@ impl Plugin for TestGenerator {
     }
 }
 
-/// Returns a test file with a skipped case for each public function and method of a module, and says where it belongs. It
-/// writes nothing.
+/// Returns a test file with a skipped case for each public function and method of a module, and
+/// says where it belongs. It writes nothing.
 #[derive(Deserialize, JsonSchema)]
 struct Generate {
     path: String,

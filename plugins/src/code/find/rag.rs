@@ -19,13 +19,16 @@ pub struct Rag {
     searches: Counter,
 }
 
-/// Searches the project's documentation, and answers with sections that cite their file and heading.
+/// Searches the project's documentation, and answers with sections that cite their file and
+/// heading.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// Folders and files, from the project's root. Without it: `docs`, `doc` and `README.md`, as far as they exist.
+    /// Folders and files, from the project's root. Without it: `docs`, `doc` and `README.md`, as
+    /// far as they exist.
     folders: Option<Vec<String>>,
-    /// The endings of the files to search. In all of them, headings are Markdown's, which include underlined ones.
+    /// The endings of the files to search. In all of them, headings are Markdown's, which include
+    /// underlined ones.
     #[default([".md", ".mdx", ".markdown", ".rst", ".txt"].map(String::from).into())]
     extensions: Vec<String>,
     /// How many sections a search returns if it is given no `limit`; at most 100.
@@ -53,7 +56,8 @@ impl Plugin for Rag {
     }
 }
 
-/// Searches the project's documentation and knowledge base by words. Returns the best sections, each with its file and heading.
+/// Searches the project's documentation and knowledge base by words. Returns the best sections,
+/// each with its file and heading.
 #[derive(Deserialize, JsonSchema)]
 struct Search {
     query: String,

@@ -30,7 +30,8 @@ pub struct SemanticSearch {
     searches: Counter,
 }
 
-/// Finds the code for an idea without its exact spelling, by ranking functions and types by their words.
+/// Finds the code for an idea without its exact spelling, by ranking functions and types by their
+/// words.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -82,8 +83,8 @@ impl Plugin for SemanticSearch {
     }
 }
 
-/// Finds the functions and types that best match some words, however their names are spelt: `retry backoff` finds
-/// `retryWithBackoff`. It matches words, not meanings, so give synonyms too.
+/// Finds the functions and types that best match some words, however their names are spelt:
+/// `retry backoff` finds `retryWithBackoff`. It matches words, not meanings, so give synonyms too.
 #[derive(Deserialize, JsonSchema)]
 struct Search {
     query: String,
@@ -179,7 +180,8 @@ impl SemanticSearch {
     }
 }
 
-/// One file's hits, the best first: a line for each, and under it the lines that hold most of the query.
+/// One file's hits, the best first: a line for each, and under it the lines that hold most of the
+/// query.
 fn describe<'a>(
     hits: impl Iterator<Item = &'a Hit<'a>>,
     query: &Query,

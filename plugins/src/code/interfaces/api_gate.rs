@@ -37,19 +37,19 @@ pub struct ApiGate {
     compared: Counter,
 }
 
-/// Tells the model when a change breaks what a package exports: a removed name, a narrowed one, or an
-/// incompatible signature.
+/// Tells the model when a change breaks what a package exports: a removed name, a narrowed one, or
+/// an incompatible signature.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// `block` refuses a breaking change before it is written.
     severity: Severity,
-    /// Globs of entry points, besides those that manifests name. The defaults apply only to a package whose manifest
-    /// names none; a list of your own always applies.
+    /// Globs of entry points, besides those that manifests name. The defaults apply only to a
+    /// package whose manifest names none; a list of your own always applies.
     #[default(USUAL_ENTRY_POINTS.map(String::from).into())]
     entry_point_patterns: Vec<String>,
-    /// Only what git's `HEAD` exports is promised. With false, all that was public before the change is, and git is not
-    /// run.
+    /// Only what git's `HEAD` exports is promised. With false, all that was public before the
+    /// change is, and git is not run.
     #[default(true)]
     track_git_history: bool,
 }

@@ -24,8 +24,8 @@ pub struct ContractGuard {
     reporter: Reporter,
 }
 
-/// Names the implementers that no longer fit an interface, a trait, a protocol or an abstract class after a
-/// change.
+/// Names the implementers that no longer fit an interface, a trait, a protocol or an abstract class
+/// after a change.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -90,12 +90,12 @@ impl Hook<AfterTool> for ContractGuard {
     }
 }
 
-/// Lists the types that lack or mismatch a member of an interface, trait, protocol or abstract class, and the
-/// interfaces that nothing in the project implements.
+/// Lists the types that lack or mismatch a member of an interface, trait, protocol or abstract
+/// class, and the interfaces that nothing in the project implements.
 #[derive(Deserialize, JsonSchema)]
 struct Check {
-    /// Only interfaces and implementers in this file or folder. Their counterparts may be anywhere. The whole
-    /// project by default.
+    /// Only interfaces and implementers in this file or folder. Their counterparts may be anywhere.
+    /// The whole project by default.
     path: Option<String>,
 }
 

@@ -30,7 +30,8 @@ pub struct DocSyncGuard {
     sources: Selection,
     pages: Pages,
     index: Arc<Index>,
-    /// Each file as it was before the session first changed something public in it. The latest is last.
+    /// Each file as it was before the session first changed something public in it. The latest is
+    /// last.
     tracked: Mutex<VecDeque<Tracked>>,
     /// The stale lines that an edit of their page has already brought up.
     recalled: Mutex<HashSet<(String, String)>>,
@@ -40,19 +41,20 @@ pub struct DocSyncGuard {
 
 type Tracked = (Arc<str>, Option<Arc<Outline>>);
 
-/// Points out the lines of documentation that still show a public name or signature which the session has
-/// changed.
+/// Points out the lines of documentation that still show a public name or signature which the
+/// session has changed.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// The endings of the source files to watch.
     #[default(wstack_analysis::extensions())]
     source_extensions: Vec<String>,
-    /// The Markdown files to check: names in any folder, or globs such as `docs/**/*.md`. Case is ignored.
+    /// The Markdown files to check: names in any folder, or globs such as `docs/**/*.md`. Case is
+    /// ignored.
     #[default(["README.md", "README", "CONTRIBUTING.md", "CHANGELOG.md"].map(String::from).into())]
     doc_names: Vec<String>,
-    /// How many changed source files are remembered for a later edit of the documentation, for as long as the session
-    /// is in memory.
+    /// How many changed source files are remembered for a later edit of the documentation, for as
+    /// long as the session is in memory.
     #[default(20)]
     max_tracked_files: usize,
 }
@@ -181,7 +183,8 @@ impl DocSyncGuard {
         }
     }
 
-    /// Compares with the code as it is now, so that what has been restored or moved is not held against a page.
+    /// Compares with the code as it is now, so that what has been restored or moved is not held
+    /// against a page.
     async fn after_pages(
         &self,
         pages: Vec<Arc<str>>,
@@ -276,7 +279,8 @@ async fn outdated(old: Project, new: Project, cx: &Context) -> Result<Vec<Outdat
     .await
 }
 
-/// Shows the health, counters and options of the doc-sync-guard plugin, and the source files that it remembers.
+/// Shows the health, counters and options of the doc-sync-guard plugin, and the source files that
+/// it remembers.
 #[derive(Deserialize, JsonSchema)]
 struct Show {}
 

@@ -12,7 +12,8 @@ use wstack_api::{Context, Error, Exit, Process, Result};
 
 const MAX_OUTPUT_BYTES: usize = 128 << 20;
 
-/// `None` without a repository, or if no commit holds anything of the project. `edited` may differ from the disk.
+/// `None` without a repository, or if no commit holds anything of the project. `edited` may differ
+/// from the disk.
 pub async fn project(
     current: &Project,
     edited: Vec<Arc<str>>,

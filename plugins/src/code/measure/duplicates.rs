@@ -26,11 +26,13 @@ pub struct DuplicateCodeDetector {
     reporter: Reporter,
 }
 
-/// Finds copied code, also with other names and small changes, and says when an edit repeats code that exists.
+/// Finds copied code, also with other names and small changes, and says when an edit repeats code
+/// that exists.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
-    /// The fewest lines of code that a copy has; at least 3. A signature counts for 1, and a statement for at most 4.
+    /// The fewest lines of code that a copy has; at least 3. A signature counts for 1, and a
+    /// statement for at most 4.
     #[default(MinLines(8))]
     min_lines: MinLines,
     /// How alike two places must be, from 0.5 to 1. At 1 they differ only in names and literals.
@@ -108,11 +110,12 @@ impl Plugin for DuplicateCodeDetector {
     }
 }
 
-/// Lists groups of copied code, the largest first. Names and literals may differ between the copies.
+/// Lists groups of copied code, the largest first. Names and literals may differ between the
+/// copies.
 #[derive(Deserialize, JsonSchema)]
 struct Detect {
-    /// A file or a folder, which is compared with the whole project. By default, all of it. Tests are compared only
-    /// if this holds nothing else.
+    /// A file or a folder, which is compared with the whole project. By default, all of it. Tests
+    /// are compared only if this holds nothing else.
     path: Option<String>,
 }
 

@@ -28,15 +28,16 @@ pub struct FeatureFlagTracker {
     reporter: Reporter,
 }
 
-/// Lists feature flags and where each is read, and says when an edit leaves one undeclared or unused.
+/// Lists feature flags and where each is read, and says when an edit leaves one undeclared or
+/// unused.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// The endings of the source files to look at. Manifests and flag files are always read.
     #[default(extensions())]
     extensions: Vec<String>,
-    /// Regular expressions for further calls or members that read a flag, such as `gates\.check`. The key is what the
-    /// first group captures, or else the first argument or the member's name.
+    /// Regular expressions for further calls or members that read a flag, such as `gates\.check`.
+    /// The key is what the first group captures, or else the first argument or the member's name.
     patterns: Vec<Pattern>,
     /// The most flags to list.
     #[default(50)]
@@ -90,11 +91,12 @@ impl Plugin for FeatureFlagTracker {
     }
 }
 
-/// Lists feature flags, Cargo features and Go build tags with the places that read them. Undeclared and unused ones
-/// come first.
+/// Lists feature flags, Cargo features and Go build tags with the places that read them. Undeclared
+/// and unused ones come first.
 #[derive(Deserialize, JsonSchema)]
 struct Scan {
-    /// A file or a folder, whose flags are compared with the whole project's. By default, all of it.
+    /// A file or a folder, whose flags are compared with the whole project's. By default, all of
+    /// it.
     path: Option<String>,
 }
 

@@ -59,7 +59,8 @@ impl Plugin for CodeMetrics {
     }
 }
 
-/// Counts code, comment and blank lines and functions, and ranks functions by cyclomatic complexity and nesting.
+/// Counts code, comment and blank lines and functions, and ranks functions by cyclomatic complexity
+/// and nesting.
 #[derive(Deserialize, JsonSchema)]
 struct Measure {
     /// A file or a folder. By default, the whole project.

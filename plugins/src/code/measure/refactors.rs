@@ -26,7 +26,8 @@ pub struct RefactorSuggester {
     reporter: Reporter,
 }
 
-/// Points at long functions, deep nesting, long parameter lists, magic numbers and leftover debug output.
+/// Points at long functions, deep nesting, long parameter lists, magic numbers and leftover debug
+/// output.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -92,8 +93,8 @@ impl Plugin for RefactorSuggester {
     }
 }
 
-/// Suggests refactorings, the worst first: for long functions, deep nesting, long parameter lists, magic numbers and
-/// leftover debug output.
+/// Suggests refactorings, the worst first: for long functions, deep nesting, long parameter lists,
+/// magic numbers and leftover debug output.
 #[derive(Deserialize, JsonSchema)]
 struct Suggest {
     /// A file or a folder. By default, the whole project.
@@ -159,7 +160,8 @@ impl Hook<AfterTool> for RefactorSuggester {
     }
 }
 
-/// The new findings. A function's finding that takes the line of a vanished one is that one, under another name.
+/// The new findings. A function's finding that takes the line of a vanished one is that one, under
+/// another name.
 fn apart_from_renames(before: Vec<Finding>, after: Vec<Finding>) -> Vec<Finding> {
     let mut vanished = newly(after.clone(), before.clone());
     vanished.retain(|it| [LONG_FUNCTION, DEEP_NESTING, MANY_PARAMETERS].contains(&it.rule));
@@ -174,7 +176,8 @@ fn apart_from_renames(before: Vec<Finding>, after: Vec<Finding>) -> Vec<Finding>
 
 struct Suggestion {
     finding: Finding,
-    /// How many times the limit it is. Spots that have no limit get a figure that ranks them among those.
+    /// How many times the limit it is. Spots that have no limit get a figure that ranks them among
+    /// those.
     weight: f64,
 }
 

@@ -20,8 +20,8 @@ pub struct AccessibilityAuditor {
     audits: Counter,
 }
 
-/// Finds markup that assistive technology cannot use: images without alt text, unlabelled fields, nameless buttons
-/// and repeated ids.
+/// Finds markup that assistive technology cannot use: images without alt text, unlabelled fields,
+/// nameless buttons and repeated ids.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -99,8 +99,9 @@ impl Hook<AfterTool> for AccessibilityAuditor {
     }
 }
 
-/// Audits JSX, HTML and Vue for images, fields, buttons, links and frames without an accessible name, and for
-/// repeated ids. Each finding cites its WCAG criterion. Components and spread props are not judged.
+/// Audits JSX, HTML and Vue for images, fields, buttons, links and frames without an accessible
+/// name, and for repeated ids. Each finding cites its WCAG criterion. Components and spread props
+/// are not judged.
 #[derive(Deserialize, JsonSchema)]
 struct Audit {
     /// A file or a folder.

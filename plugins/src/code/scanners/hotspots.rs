@@ -21,8 +21,8 @@ pub struct HotspotScanner {
     scans: Counter,
 }
 
-/// Points at risky code: dynamic evaluation, raw HTML, concatenated SQL, shell commands built from variables,
-/// plain-HTTP addresses and logged credentials.
+/// Points at risky code: dynamic evaluation, raw HTML, concatenated SQL, shell commands built from
+/// variables, plain-HTTP addresses and logged credentials.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -104,9 +104,9 @@ impl Hook<AfterTool> for HotspotScanner {
     }
 }
 
-/// Finds where a value that is not constant reaches `eval`, raw HTML, SQL or a shell, and finds plain-HTTP
-/// addresses and logged credentials. Each finding has a CWE id and a safer form. It is a place to review: values
-/// are not followed from one function to another.
+/// Finds where a value that is not constant reaches `eval`, raw HTML, SQL or a shell, and finds
+/// plain-HTTP addresses and logged credentials. Each finding has a CWE id and a safer form. It is a
+/// place to review: values are not followed from one function to another.
 #[derive(Deserialize, JsonSchema)]
 struct Scan {
     /// A file or a folder.

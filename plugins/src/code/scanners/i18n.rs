@@ -124,8 +124,8 @@ impl Hook<AfterTool> for I18nExtractor {
     }
 }
 
-/// Lists the untranslated text in JSX and Vue templates, with placeholders for the values in it. Each gets the key
-/// that a locale file has for it, or a new one. It changes no file.
+/// Lists the untranslated text in JSX and Vue templates, with placeholders for the values in it.
+/// Each gets the key that a locale file has for it, or a new one. It changes no file.
 #[derive(Deserialize, JsonSchema)]
 struct Extract {
     /// A file or a folder.

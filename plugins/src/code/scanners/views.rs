@@ -35,7 +35,8 @@ impl Views {
         self.selection.admits(path) && !is_sample(path)
     }
 
-    /// Tests and stories are read only if the scope has nothing else. The note tells of those left out.
+    /// Tests and stories are read only if the scope has nothing else. The note tells of those left
+    /// out.
     pub async fn scan<T: Send + 'static>(
         &self,
         scope: &Scope,

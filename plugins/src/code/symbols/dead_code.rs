@@ -72,11 +72,12 @@ impl Plugin for DeadCodeDetector {
     }
 }
 
-/// Lists the functions, types and constants that nothing in the project uses. Entry points, a library's public
-/// names, tests and the methods of interfaces count as used.
+/// Lists the functions, types and constants that nothing in the project uses. Entry points, a
+/// library's public names, tests and the methods of interfaces count as used.
 #[derive(Deserialize, JsonSchema)]
 struct Scan {
-    /// The file or folder to report on; by default the project. Uses are always sought in the whole project.
+    /// The file or folder to report on; by default the project. Uses are always sought in the whole
+    /// project.
     path: Option<String>,
     /// How many levels of folders below `path` to report on. 0 is only the files in it.
     #[schemars(range(max = 10))]

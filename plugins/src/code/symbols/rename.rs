@@ -47,8 +47,9 @@ impl Plugin for SmartRename {
     }
 }
 
-/// Renames one binding in all files, following scopes and imports. Other things of that name, comments and strings
-/// stay. Shows a diff unless `apply` is set, and lists the mentions that it cannot resolve, such as `x.name`.
+/// Renames one binding in all files, following scopes and imports. Other things of that name,
+/// comments and strings stay. Shows a diff unless `apply` is set, and lists the mentions that it
+/// cannot resolve, such as `x.name`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Request {
@@ -56,7 +57,8 @@ struct Request {
     path: String,
     old_name: String,
     new_name: String,
-    /// A line that mentions the one to rename, if the file has several. By default the top-level one is taken.
+    /// A line that mentions the one to rename, if the file has several. By default the top-level
+    /// one is taken.
     line: Option<NonZeroU32>,
     /// Writes the change, to all files or to none.
     #[serde(default)]

@@ -11,8 +11,8 @@ use spdx::text::LICENSE_TEXTS;
 const CONFIDENCE: f32 = 0.8;
 const MAX_BYTES: usize = 100_000;
 
-/// Picked while compiling, since all of SPDX's texts would add megabytes to the binary. Some are here only so that
-/// they do not pass for the licence that they resemble.
+/// Picked while compiling, since all of SPDX's texts would add megabytes to the binary. Some are
+/// here only so that they do not pass for the licence that they resemble.
 const TEXTS: [(&str, &str); 24] = texts_of([
     "0BSD",
     "AGPL-3.0-only",
@@ -50,7 +50,8 @@ static STORE: LazyLock<Store> = LazyLock::new(|| {
     let mut store = Store::new();
     for (name, text) in TEXTS {
         store.add_license(name.into(), TextData::new(text).without_text());
-        // Packages often carry only Apache's short notice, and the LGPL without the GPL that follows it.
+        // Packages often carry only Apache's short notice, and the LGPL without the GPL that
+        // follows it.
         let part = match name {
             "Apache-2.0" => text
                 .find("Licensed under the Apache License")

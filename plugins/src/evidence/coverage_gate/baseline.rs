@@ -15,7 +15,8 @@ use super::{BASELINE, CoverageGate, EDITS};
 pub(super) struct State {
     /// The files that were edited since coverage was last accepted, as they were then.
     pub edits: BTreeMap<String, Lines>,
-    /// The project's baseline at the first of those edits. Another session may move the project's own.
+    /// The project's baseline at the first of those edits. Another session may move the project's
+    /// own.
     pub baseline: Figures,
     /// When each report that has been dealt with was written.
     seen: BTreeMap<String, SystemTime>,

@@ -123,7 +123,8 @@ impl Judgement {
     }
 }
 
-/// Over the files of this report, so that one of another package, or a removed file, changes nothing.
+/// Over the files of this report, so that one of another package, or a removed file, changes
+/// nothing.
 fn overall(report: &CoverageReport, baseline: &Figures, config: &Config) -> Option<String> {
     let is: Share = report.0.values().map(Share::of).sum();
     let was: Share = report
@@ -190,7 +191,8 @@ impl Share {
         (self.1 > 0).then(|| 100.0 * self.0 as f64 / self.1 as f64)
     }
 
-    /// In percentage points. To remove tested code lowers the share, and leaves no more code untested.
+    /// In percentage points. To remove tested code lowers the share, and leaves no more code
+    /// untested.
     fn loss(self, now: Self) -> f64 {
         let is_worse = now.1 - now.0 > self.1 - self.0;
         let points = self

@@ -68,7 +68,8 @@ impl Tally {
                 .or_default()
                 .add(Some(message));
         }
-        // Tests that share a name, or a test and its teardown, are one: it fails if any of them does.
+        // Tests that share a name, or a test and its teardown, are one: it fails if any of them
+        // does.
         let mut outcomes = BTreeMap::<_, (Option<String>, bool)>::new();
         for attempt in report.attempts {
             let (failure, passed_on_retry) =

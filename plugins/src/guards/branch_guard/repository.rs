@@ -95,7 +95,8 @@ impl Git {
         })
     }
 
-    /// Empty where git has no answer, as outside a repository; the guarded command would fail there too.
+    /// Empty where git has no answer, as outside a repository; the guarded command would fail there
+    /// too.
     async fn ask(&self, arguments: &[&str], cx: &Context) -> Result<String> {
         if !self.directory.is_dir() {
             return Ok(String::new());

@@ -1,4 +1,5 @@
-//! The packages that a write adds to a manifest. The next install or build fetches them without naming them.
+//! The packages that a write adds to a manifest. The next install or build fetches them without
+//! naming them.
 
 use wstack_analysis::manifest;
 use wstack_api::FileWrite;

@@ -1,4 +1,5 @@
-//! Packages that are worth imitating, and the established ones whose names happen to be close to theirs.
+//! Packages that are worth imitating, and the established ones whose names happen to be close to
+//! theirs.
 
 use wstack_analysis::lockfile::Ecosystem;
 
@@ -15,7 +16,8 @@ const CARGO: &str = "serde serde-json serde-json5 tokio anyhow thiserror reqwest
 const GO: &str = "github.com/sirupsen/logrus github.com/spf13/cobra github.com/spf13/viper github.com/gin-gonic/gin \
     github.com/stretchr/testify github.com/gorilla/mux github.com/google/uuid github.com/boltdb/bolt";
 
-/// The popular package that this name is one slip away from. Short names are all close to each other.
+/// The popular package that this name is one slip away from. Short names are all close to each
+/// other.
 pub fn lookalike(package: &Package) -> Option<&'static str> {
     let mut known = match package.ecosystem {
         Ecosystem::Npm => NPM,

@@ -3,7 +3,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{FILE_NAMES_IGNORE_CASE, bounded};
 
-/// Globs as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in it.
+/// Globs as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in
+/// it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
 pub struct Globs(#[schemars(with = "Vec<String>")] GlobSet);

@@ -26,7 +26,8 @@ const CACHES: &[&str] = &[
     "Library/Developer/Xcode/DerivedData",
 ];
 
-/// The folders that decide. They may lie in each other, as a home does in `/tmp`, and then the innermost counts.
+/// The folders that decide. They may lie in each other, as a home does in `/tmp`, and then the
+/// innermost counts.
 pub struct Surroundings {
     project: PathBuf,
     /// The user's home and wstack's.

@@ -1,6 +1,8 @@
-//! Stops a command that would print a secret byte by byte, since nothing could find it in such output.
+//! Stops a command that would print a secret byte by byte, since nothing could find it in such
+//! output.
 //!
-//! Models reach for `xxd` and `od -c` in good faith, to look for a stray carriage return in a `.env` file.
+//! Models reach for `xxd` and `od -c` in good faith, to look for a stray carriage return in a
+//! `.env` file.
 
 use std::fs::File;
 use std::io::Read;
@@ -47,7 +49,8 @@ fn inputs(script: &Script, index: usize) -> Vec<PathBuf> {
     let up_to_it = &script.commands[..=index];
     let starts_a_pipeline = |command: &Command| !command.is_piped_into && !command.transparent;
     let pipeline = &up_to_it[up_to_it.iter().rposition(starts_a_pipeline).unwrap_or(0)..];
-    // A variable or a substitution may hold what any earlier command has read, as after `source .env`.
+    // A variable or a substitution may hold what any earlier command has read, as after
+    // `source .env`.
     let is_unresolved = |word: &Word| word.kind == WordKind::Unresolved;
     let has_unresolved = pipeline.iter().any(|command| {
         command

@@ -100,7 +100,8 @@ impl PromptFirewall {
     }
 }
 
-/// The readable part of reasoning that may not be changed. Encrypted parts could match a pattern by chance.
+/// The readable part of reasoning that may not be changed. Encrypted parts could match a pattern by
+/// chance.
 fn sealed_text(block: &Block) -> String {
     fn readable(value: &Value) -> String {
         match value {

@@ -1,7 +1,8 @@
 //! Lets streamed text through as soon as it can no longer turn out to be part of a finding.
 //!
-//! The scrubber's own valve takes out the secrets. For injections, one automaton for all patterns is started at every
-//! byte. Text is held from the first byte whose run is still alive, so ordinary words wait for a chunk at most.
+//! The scrubber's own valve takes out the secrets. For injections, one automaton for all patterns
+//! is started at every byte. Text is held from the first byte whose run is still alive, so ordinary
+//! words wait for a chunk at most.
 
 use std::sync::OnceLock;
 
@@ -136,7 +137,8 @@ impl<'a> Valve<'a> {
             }
             // Two runs in one state share their fate, and the earlier one holds more.
             if !state.is_dead() && self.runs[..alive].iter().all(|(_, other)| *other != state) {
-                // A run that began within a match holds all of it, lest the match be released in halves.
+                // A run that began within a match holds all of it, lest the match be released in
+                // halves.
                 self.runs[alive] = (from.min(earliest_match), state);
                 alive += 1;
             }

@@ -78,7 +78,8 @@ impl Ledger {
             .fold(0, |sum, it| sum.saturating_add(it.tokens))
     }
 
-    /// A ticket, or how long until there is room. A call that is larger than the limit needs an empty window.
+    /// A ticket, or how long until there is room. A call that is larger than the limit needs an
+    /// empty window.
     fn reserve(&mut self, tokens: u64, limit: u64, now: Instant) -> Result<u64, Duration> {
         let mut excess = self.used(now).saturating_sub(limit.saturating_sub(tokens));
         if excess == 0 {

@@ -202,7 +202,8 @@ async fn status(history: &History<'_>, cx: &Context) -> Result<Vec<File>> {
             gone if gone.contains('D') => "remove",
             _ => "update",
         };
-        // A name that ends in `/` is another repository, which must not become a submodule by accident.
+        // A name that ends in `/` is another repository, which must not become a submodule by
+        // accident.
         if !path.ends_with('/') {
             files.push(File {
                 path: path.into(),

@@ -27,7 +27,8 @@ pub struct File {
 }
 
 impl Branch {
-    /// `start` is where the session began, which is the base when the work is on the base branch itself.
+    /// `start` is where the session began, which is the base when the work is on the base branch
+    /// itself.
     pub async fn read(
         base_branch: &str,
         start: Option<Option<String>>,

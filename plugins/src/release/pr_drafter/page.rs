@@ -210,7 +210,8 @@ pub fn code(text: &str) -> String {
     )
 }
 
-/// Where GitHub and GitLab look, in any case. Of a folder of templates, the default or else the first.
+/// Where GitHub and GitLab look, in any case. Of a folder of templates, the default or else the
+/// first.
 fn template_in(root: &Path) -> Option<PathBuf> {
     let entries = |folder: &Path| {
         folder

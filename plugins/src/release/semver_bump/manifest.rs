@@ -1,4 +1,5 @@
-//! The version in `package.json`, `Cargo.toml` and `pyproject.toml`. Setting it changes no other byte.
+//! The version in `package.json`, `Cargo.toml` and `pyproject.toml`. Setting it changes no other
+//! byte.
 
 use std::ops::Range;
 use std::path::Path;
@@ -66,7 +67,8 @@ impl Manifest {
         &self.file.file.path
     }
 
-    /// A lockfile repeats the version, and only its package manager may change it. Returns its name.
+    /// A lockfile repeats the version, and only its package manager may change it. Returns its
+    /// name.
     pub fn refresh_lockfile(&self, steps: &mut Steps, cx: &Context) -> Result<Option<String>> {
         let (name, command): (_, &[&str]) = match self.kind {
             Kind::Npm => (

@@ -21,7 +21,8 @@ pub struct Package<'a> {
 }
 
 impl<'a> Package<'a> {
-    /// The nearest folder, from `cwd` up, with a manifest that states a version; else the repository.
+    /// The nearest folder, from `cwd` up, with a manifest that states a version; else the
+    /// repository.
     pub async fn around(cwd: Option<&str>, tag_prefix: &str, cx: &'a Context) -> Result<Self> {
         let start = cx.resolve(cwd.unwrap_or("."));
         if !start.absolute().is_dir() {

@@ -152,7 +152,8 @@ impl Source {
     }
 }
 
-/// How deep blocks and the brackets within tags go. The parser recurses that far, and `else if` is a block too.
+/// How deep blocks and the brackets within tags go. The parser recurses that far, and `else if` is
+/// a block too.
 fn nesting(text: &str) -> usize {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?s)\\\\+|\\\{\{(?:\{\{)?|\{\{!--.*?--~?\}\}|\{\{!.*?\}\}|\{\{~?\s*((?:"[^"]*"|'[^']*'|.)*?)(?:\}\}|$)"#)

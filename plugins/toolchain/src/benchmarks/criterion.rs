@@ -1,4 +1,5 @@
-//! Criterion's folder, which has `<benchmark>/<run>/estimates.json` for the run `new` and each saved one.
+//! Criterion's folder, which has `<benchmark>/<run>/estimates.json` for the run `new` and each
+//! saved one.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use crate::report_file::{self, json};
 /// A group, a function and a parameter.
 const MAX_DEPTH: usize = 3;
 
-/// `None` unless `path` is a folder, or the name of a saved run after one, as in `target/criterion/main`.
+/// `None` unless `path` is a folder, or the name of a saved run after one, as in
+/// `target/criterion/main`.
 pub fn in_folder(path: &ProjectPath, cx: &Context) -> Result<Option<Benchmarks>> {
     let whole = path.absolute();
     let runs = match (whole.parent(), whole.file_name()) {

@@ -1,4 +1,5 @@
-//! What `go test -bench` prints: a line for each sample, such as `BenchmarkAdd-8  1000  12.5 ns/op`.
+//! What `go test -bench` prints: a line for each sample, such as
+//! `BenchmarkAdd-8  1000  12.5 ns/op`.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +57,8 @@ pub fn parse(output: &str) -> Result<Benchmarks, String> {
     if awaited.is_some() && !samples.is_empty() {
         return Err("it is cut off".into());
     }
-    // The number of processors differs between machines, and tells nothing apart if all have the same.
+    // The number of processors differs between machines, and tells nothing apart if all have the
+    // same.
     let first = samples.keys().next().and_then(|(_, name)| processors(name));
     let shared = first.filter(|_| samples.keys().all(|(_, name)| processors(name) == first));
     for ((package, name), times) in &samples {

@@ -74,7 +74,8 @@ fn program(line: &str) -> Option<String> {
     )
 }
 
-/// Where the text after each `---- name stdout ----` starts. Several programs may have a test of one name.
+/// Where the text after each `---- name stdout ----` starts. Several programs may have a test of
+/// one name.
 fn sections(output: &str) -> HashMap<&str, Vec<usize>> {
     let (mut found, mut end) = (HashMap::<_, Vec<_>>::new(), 0);
     for line in output.split_inclusive('\n') {

@@ -10,7 +10,8 @@ use crate::package::json_at;
 use crate::parse::{entries, items, number, text, values};
 
 impl TestReport {
-    /// It writes jest's report, which has no place for an error outside any test. Its other reporter prints those.
+    /// It writes jest's report, which has no place for an error outside any test. Its other
+    /// reporter prints those.
     pub(super) fn vitest(&mut self, ran: &crate::Ran, base: &Path) {
         static STRAY: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"⎯ (Uncaught Exception|Unhandled Rejection|Unhandled Error) ⎯+\n([^⎯]*)")

@@ -29,7 +29,8 @@ pub(super) struct Loaded {
     seat: Mutex<Option<tokio::sync::OwnedMutexGuard<()>>>,
 }
 
-/// One for each plugin of each session, so that `setup` finds what its predecessor's `teardown` stored.
+/// One for each plugin of each session, so that `setup` finds what its predecessor's `teardown`
+/// stored.
 #[derive(Default)]
 pub(super) struct Seats(Mutex<HashMap<(String, String), Weak<Seat>>>);
 

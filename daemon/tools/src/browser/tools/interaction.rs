@@ -11,7 +11,8 @@ use crate::browser::secrets::Secret;
 use crate::browser::selector::Selector;
 use crate::browser::{Browser, keys};
 
-/// Clicks a button, link, checkbox or other element in the browser, once it is visible, enabled and uncovered.
+/// Clicks a button, link, checkbox or other element in the browser, once it is visible, enabled and
+/// uncovered.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Click {
@@ -44,7 +45,8 @@ impl Tool<Click> for Browser {
     }
 }
 
-/// Fills in a form field in the browser, replacing its text. Give `text`, or `secretEnv` for a password.
+/// Fills in a form field in the browser, replacing its text. Give `text`, or `secretEnv` for a
+/// password.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Type {
@@ -52,7 +54,8 @@ pub struct Type {
     /// A ref from `browser_snapshot` such as `e12`, CSS or `label=Email`.
     selector: String,
     text: Option<String>,
-    /// The upper-case name of an environment variable. Its value is typed, and is never shown or recorded.
+    /// The upper-case name of an environment variable. Its value is typed, and is never shown or
+    /// recorded.
     secret_env: Option<String>,
 }
 
@@ -126,7 +129,8 @@ impl Tool<Select> for Browser {
     }
 }
 
-/// Presses a key or a keyboard shortcut in the browser, on whatever has the focus. Also scrolls the page.
+/// Presses a key or a keyboard shortcut in the browser, on whatever has the focus. Also scrolls the
+/// page.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Press {

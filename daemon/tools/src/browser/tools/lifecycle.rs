@@ -11,8 +11,9 @@ use crate::browser::{Browser, installation};
 use crate::web::addresses;
 use crate::web::gate::Gate;
 
-/// Opens a real headless browser (Chromium) with fresh cookies and storage, to use or test a web page or app.
-/// Returns the `sessionId` that the other browser tools take; `browser_snapshot` then shows the page.
+/// Opens a real headless browser (Chromium) with fresh cookies and storage, to use or test a web
+/// page or app. Returns the `sessionId` that the other browser tools take; `browser_snapshot` then
+/// shows the page.
 #[derive(Deserialize, JsonSchema)]
 pub struct Open {
     /// An http or https address to load.
@@ -23,7 +24,8 @@ pub struct Open {
     /// Of the viewport; 900 by default.
     #[schemars(range(min = 240, max = 2160))]
     height: Option<u32>,
-    /// Logs the session's calls, requests and console to a file that `browser_close` names. True by default.
+    /// Logs the session's calls, requests and console to a file that `browser_close` names. True by
+    /// default.
     trace: Option<bool>,
 }
 

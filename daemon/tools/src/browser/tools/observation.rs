@@ -11,8 +11,8 @@ use crate::browser::Browser;
 use crate::browser::action::Action;
 use crate::browser::selector::Selector;
 
-/// Reads the browser's page as an accessibility tree, with its console errors and failed network requests.
-/// Controls have refs, such as `e12`, which work as selectors until another page loads.
+/// Reads the browser's page as an accessibility tree, with its console errors and failed network
+/// requests. Controls have refs, such as `e12`, which work as selectors until another page loads.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
@@ -34,7 +34,8 @@ impl Tool<Snapshot> for Browser {
     }
 }
 
-/// Takes a screenshot of the browser's viewport, shows you the image, and saves it as a PNG outside the project.
+/// Takes a screenshot of the browser's viewport, shows you the image, and saves it as a PNG outside
+/// the project.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Screenshot {
@@ -75,8 +76,8 @@ impl Tool<Screenshot> for Browser {
     }
 }
 
-/// Waits until an element of the browser's page is visible. Without a selector it waits for `timeoutMs`; with
-/// neither, until the page has loaded and its requests are answered.
+/// Waits until an element of the browser's page is visible. Without a selector it waits for
+/// `timeoutMs`; with neither, until the page has loaded and its requests are answered.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
@@ -111,8 +112,8 @@ impl Tool<Wait> for Browser {
     }
 }
 
-/// Runs JavaScript in the browser's page and returns the result: a string as it is, an element as HTML, anything
-/// else as JSON. A promise is awaited and a function is called.
+/// Runs JavaScript in the browser's page and returns the result: a string as it is, an element as
+/// HTML, anything else as JSON. A promise is awaited and a function is called.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Evaluate {

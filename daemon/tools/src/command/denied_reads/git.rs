@@ -1,7 +1,8 @@
-//! The files whose content a git command would print. Git itself is asked, since most commands name none.
+//! The files whose content a git command would print. Git itself is asked, since most commands name
+//! none.
 //!
-//! The question is put before the call is approved. So it takes only revisions, paths and harmless options from
-//! the command, and runs as any other look at a repository does.
+//! The question is put before the call is approved. So it takes only revisions, paths and harmless
+//! options from the command, and runs as any other look at a repository does.
 
 use std::path::{Path, PathBuf};
 
@@ -217,7 +218,8 @@ impl<'a> Invocation<'a> {
         paths
     }
 
-    /// From the repository's root. If git cannot answer for this very command, every tracked file counts.
+    /// From the repository's root. If git cannot answer for this very command, every tracked file
+    /// counts.
     async fn files_shown(&self, repository: &Repository, cx: &Context) -> Result<Vec<String>> {
         let mut names = self.files_of_blobs(repository, cx).await;
         let Some(question) = self.question() else {
@@ -263,7 +265,8 @@ impl<'a> Invocation<'a> {
         Ok(names)
     }
 
-    /// The arguments that make git list what the command would show. `None` if it names all of that itself.
+    /// The arguments that make git list what the command would show. `None` if it names all of that
+    /// itself.
     fn question(&self) -> Option<Vec<String>> {
         let mut revisions: Vec<_> = self
             .operands

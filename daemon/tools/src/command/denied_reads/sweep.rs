@@ -301,7 +301,8 @@ fn has_flag(command: &Command, value_letters: &str, letters: &str, long: &[&str]
             .any(|word| long.iter().any(|start| word.text.starts_with(start)))
 }
 
-/// The letters of the short options. What follows one of `value_letters` in the same word is its value.
+/// The letters of the short options. What follows one of `value_letters` in the same word is its
+/// value.
 fn short_flags<'a>(
     command: &'a Command,
     value_letters: &'a str,

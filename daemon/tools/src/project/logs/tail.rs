@@ -35,7 +35,8 @@ pub struct Tail {
 }
 
 impl Query {
-    /// A line without a timestamp, such as one of a stack trace, is as old as the last one before it that has one.
+    /// A line without a timestamp, such as one of a stack trace, is as old as the last one before
+    /// it that has one.
     pub fn tail(
         &self,
         reader: impl Read + Seek,

@@ -92,7 +92,8 @@ impl Placeholders {
         PLACEHOLDER.replace_all(text, value).into_owned()
     }
 
-    /// Fails if a placeholder had no value, a value had no placeholder, or the values came to too much.
+    /// Fails if a placeholder had no value, a value had no placeholder, or the values came to too
+    /// much.
     pub fn check_use(&self) -> Result<()> {
         if self.filled_bytes > MAX_FILLED_BYTES {
             let limit = MAX_FILLED_BYTES >> 20;

@@ -5,7 +5,8 @@ use crate::Source;
 use crate::flags::{Certainty, Channel, Flags, Key, Read, Syntax};
 use crate::syntax::{field, line, parts};
 
-/// Systems, processors and the toolchain's own tags. `ignore` and `tools` keep a file out of every build.
+/// Systems, processors and the toolchain's own tags. `ignore` and `tools` keep a file out of every
+/// build.
 const BUILT_IN_TAGS: &str = "aix android darwin dragonfly freebsd hurd illumos ios js linux nacl netbsd openbsd plan9 \
     solaris wasip1 windows zos unix 386 amd64 amd64p32 arm arm64 arm64be armbe loong64 mips mips64 mips64le mips64p32 \
     mips64p32le mipsle ppc ppc64 ppc64le riscv riscv64 s390 s390x sparc sparc64 wasm cgo gc gccgo race msan asan \

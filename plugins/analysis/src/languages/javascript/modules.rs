@@ -156,7 +156,8 @@ impl Layout {
     }
 }
 
-/// A manifest names what the build makes, such as `dist/cjs/index.js`, and the project has `src/index.ts`.
+/// A manifest names what the build makes, such as `dist/cjs/index.js`, and the project has
+/// `src/index.ts`.
 fn source_of(folder: &str, built: &str, project: &Project) -> Option<Module> {
     let names: Vec<_> = built.trim_start_matches("./").split('/').collect();
     let within = |root: &str, skipped: usize| {

@@ -17,7 +17,8 @@ impl Modules for Python {
             |root: &str| module_at(&(joined(root, &names.replace('.', "/"))? + slash), project);
         let module = match path.len() - names.len() {
             0 => {
-                // A folder inside a package is not searched, or `import types` would find its own `types.py`.
+                // A folder inside a package is not searched, or `import types` would find its own
+                // `types.py`.
                 let outside = folders_around(&from.path)
                     .filter(|it| module_at(&format!("{it}/"), project).is_none());
                 let others = MANIFESTS

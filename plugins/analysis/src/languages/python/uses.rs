@@ -81,7 +81,8 @@ impl Uses for Python {
             .any(|stem| file_name(path).strip_suffix(".py") == Some(stem))
             || is_under(path, &["settings", "migrations", "versions"]);
         let is_hook = match it.kind {
-            // Any object may be handed to code that calls its public methods, and a base may call any.
+            // Any object may be handed to code that calls its public methods, and a base may call
+            // any.
             Kind::Method => {
                 is_public
                     || outline

@@ -1,4 +1,5 @@
-//! JSON and YAML as one tree that knows its lines. An alias shares its node, so none is ever expanded.
+//! JSON and YAML as one tree that knows its lines. An alias shares its node, so none is ever
+//! expanded.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -147,7 +148,8 @@ fn yaml(text: &str, file: &Rc<str>) -> Result<Option<Node>, Option<usize>> {
         Parser::new_from_str(text),
         HashMap::<usize, (Node, usize)>::new(),
     );
-    // For each open collection: its anchor, its line, its nodes, and the depth of the deepest, through aliases too.
+    // For each open collection: its anchor, its line, its nodes, and the depth of the deepest,
+    // through aliases too.
     let mut open = Vec::<(usize, u32, Vec<Node>, usize)>::new();
     let mut room = MAX_MERGED_KEYS;
     loop {

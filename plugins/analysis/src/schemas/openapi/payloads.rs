@@ -192,7 +192,8 @@ impl<'a> Payloads<'a> {
         found
     }
 
-    /// Each alternative is held against its namesake, or else against the one that it is closest to.
+    /// Each alternative is held against its namesake, or else against the one that it is closest
+    /// to.
     fn alternatives(&mut self, old: &[Node], new: &[Node], place: &Place) -> Breaks {
         // A response may lose alternatives, and may gain some, as it may gain properties.
         let from_new = place.direction == Direction::Response && new.len() < old.len();
@@ -207,7 +208,8 @@ impl<'a> Payloads<'a> {
             for other in namesake.map_or(others, std::slice::from_ref) {
                 let (old, new) = if from_new { (other, one) } else { (one, other) };
                 let breaks = self.compare(old, new, place.clone());
-                // A change of type is one finding, and still the furthest that two schemas can be apart.
+                // A change of type is one finding, and still the furthest that two schemas can be
+                // apart.
                 let distance = |all: &Breaks| {
                     (
                         all.iter()

@@ -10,7 +10,8 @@ use crate::schemas::{Comparison, Rule, data_types};
 #[derive(Clone, Default)]
 pub struct Database(BTreeMap<String, Record>);
 
-/// One migration under way. What it drops or renames is judged at its end, since it may be put back.
+/// One migration under way. What it drops or renames is judged at its end, since it may be put
+/// back.
 #[derive(Default)]
 struct Migration<'a> {
     found: Comparison,
@@ -239,7 +240,8 @@ impl<'a> Migration<'a> {
                 .iter()
                 .any(|(into, names)| *into != table && names.contains(name))
         };
-        // What is set aside under another name and then dropped is judged once, under the name that it had.
+        // What is set aside under another name and then dropped is judged once, under the name that
+        // it had.
         let was_set_aside = |column: Option<&String>| {
             steps.iter().any(|it| match (&it.action, column) {
                 (Action::Rename(to), None) => renamed(&it.table, to) == *table && it.line <= *line,

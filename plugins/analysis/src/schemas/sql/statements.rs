@@ -1,4 +1,5 @@
-//! Splits SQL of an unknown dialect into statements, so that one that is not understood hides no other.
+//! Splits SQL of an unknown dialect into statements, so that one that is not understood hides no
+//! other.
 
 use sqlparser::dialect::{Dialect, MsSqlDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -97,7 +98,8 @@ fn parse_as(
     steps
 }
 
-/// With its semicolon. T-SQL needs none, and a statement may follow `THEN` or `BEGIN`, so some words start one too.
+/// With its semicolon. T-SQL needs none, and a statement may follow `THEN` or `BEGIN`, so some
+/// words start one too.
 fn length_of_first(tokens: &[TokenWithSpan]) -> usize {
     const STARTS: [&[&str]; 6] = [
         &["ALTER", "TABLE"],

@@ -15,9 +15,11 @@ use crate::syntax::squeezed;
 
 type Tokens<'a> = &'a [TokenWithSpan];
 
-/// In one column or clause. A long chain of operators is a deep tree, which is dropped by recursion.
+/// In one column or clause. A long chain of operators is a deep tree, which is dropped by
+/// recursion.
 const MAX_TOKENS: usize = 20_000;
-/// What `CREATE TABLE` lists beside columns, and what `ADD`, `DROP`, `ALTER` and `RENAME` take beside them.
+/// What `CREATE TABLE` lists beside columns, and what `ADD`, `DROP`, `ALTER` and `RENAME` take
+/// beside them.
 const NOT_COLUMNS: [&str; 16] = [
     "CONSTRAINT",
     "PRIMARY",

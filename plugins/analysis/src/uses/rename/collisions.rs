@@ -47,7 +47,8 @@ pub fn check(
                     other.origin.is_some() || other.targets.iter().any(|it| *it != Target::Outside)
                 }
             };
-            // An import binds the name in its scope, and a later declaration there collides as well.
+            // An import binds the name in its scope, and a later declaration there collides as
+            // well.
             let binds = matches!(role, Role::Declares(_))
                 || names
                     .bindings

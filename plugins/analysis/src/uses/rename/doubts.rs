@@ -7,7 +7,8 @@ use crate::outline::Kind;
 use crate::uses::resolver::Doubt;
 use crate::uses::{Role, Value};
 
-/// Those of the mentions that are left alone which may be of this declaration, each with the reason.
+/// Those of the mentions that are left alone which may be of this declaration, each with the
+/// reason.
 pub fn doubtful<'o, 'a>(
     declaration: &Occurrence<'_>,
     others: &[&'o Occurrence<'a>],

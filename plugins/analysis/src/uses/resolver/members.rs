@@ -265,7 +265,8 @@ impl Resolver<'_> {
         self
     }
 
-    /// A macro is in scope by the order of the text and not by its path, so this takes the nearest one.
+    /// A macro is in scope by the order of the text and not by its path, so this takes the nearest
+    /// one.
     pub(super) fn macro_named(&self, word: &str, from: &str) -> Vec<Target> {
         let is_macro = |it: &&Symbol| {
             self.project

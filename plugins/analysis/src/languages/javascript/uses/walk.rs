@@ -182,7 +182,8 @@ fn variable(r: &mut Reader<'_>, node: Node<'_>, scope: u32) -> Option<()> {
     Some(())
 }
 
-/// Declares its names in `scope`, or assigns to them if there is none. `source` is what is taken apart.
+/// Declares its names in `scope`, or assigns to them if there is none. `source` is what is taken
+/// apart.
 pub fn pattern(r: &mut Reader<'_>, node: Node<'_>, scope: Option<u32>, source: Option<Id>) {
     let name = |r: &mut Reader<'_>| match scope {
         Some(scope) => r.in_scope(scope, |r| r.declare(node, Space::VALUE, Value::Plain)),

@@ -18,7 +18,8 @@ const NAMELESS_ATTRIBUTES: [&str; 8] = [
     "allow", "cfg", "deny", "doc", "expect", "path", "repr", "warn",
 ];
 
-/// Most macros take expressions or items, and parsing them as such finds their closures and patterns.
+/// Most macros take expressions or items, and parsing them as such finds their closures and
+/// patterns.
 pub fn invocation(r: &mut Reader<'_>, node: Node<'_>) -> Option<()> {
     let (callee, tree) = (field(node, "macro")?, child(node, "token_tree")?);
     path(r, callee, None, Space::MACRO);

@@ -205,7 +205,8 @@ fn binding(r: &mut Reader<'_>, node: Node<'_>, from: u32) {
 
 fn pattern(r: &mut Reader<'_>, node: Node<'_>, from: u32) {
     match node.kind() {
-        // By convention, and the compiler warns of the exceptions, a capital starts a constant or a variant.
+        // By convention, and the compiler warns of the exceptions, a capital starts a constant or a
+        // variant.
         "identifier" if !r.text(node).starts_with(char::is_uppercase) => {
             r.declare_from(from, node, Space::VALUE, Value::Plain);
         }
