@@ -9,7 +9,7 @@ pub mod shell_hooks;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wstack_api::{Environment, Lent};
+use wstack_api::{Environment, Services};
 use wstack_core::Selected;
 
 use crate::config::Loaded;
@@ -36,7 +36,7 @@ pub fn loans(
     env: &Environment,
     transcript: PathBuf,
     options: &wstack_protocol::methods::TurnOptions,
-) -> impl FnOnce(&mut Lent) + use<> {
+) -> impl FnOnce(&mut Services) + use<> {
     let permission_mode = match (options.yolo, options.accept_edits) {
         (Some(true), _) => "bypassPermissions",
         (_, true) => "acceptEdits",
@@ -47,13 +47,13 @@ pub fn loans(
         loaded.config.provider_keys(env).into(),
     );
     let for_servers = mcp::loan(&daemon.connections, env);
-    move |lent| {
-        lent.add(Terms {
+    move |services| {
+        services.add(Terms {
             transcript,
             permission_mode,
             limits,
             provider_keys,
         });
-        lent.add(for_servers);
+        services.add(for_servers);
     }
 }

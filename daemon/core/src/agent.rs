@@ -86,9 +86,9 @@ impl Agent {
             return Err(Error::invalid("the prompt is empty"));
         }
         self.session.close_interrupted().await?;
-        let wishes = crate::commands::wishes(prompt);
-        wishes.mode.map(|id| self.set_mode(id)).transpose()?;
-        wishes.model.iter().for_each(|name| self.set_model(name));
+        let overrides = crate::commands::overrides(prompt);
+        overrides.mode.map(|id| self.set_mode(id)).transpose()?;
+        overrides.model.iter().for_each(|name| self.set_model(name));
         let (mut setup, config) = (lock(&self.setup).clone(), self.config.clone());
         setup.config = blocking(move || config.current()).await?;
         let accepted = self.session.accept(prompt, None, setup.clone()).await?;

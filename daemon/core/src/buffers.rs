@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use wstack_api::git::Git;
 use wstack_api::protocol::{MAX_BUFFER_BYTES, Timestamp};
-use wstack_api::{Effects, Error, Plan, ProjectPath, Result, Services, Snapshot, blocking, lock};
+use wstack_api::{
+    ContextBackend, Effects, Error, Plan, ProjectPath, Result, Snapshot, blocking, lock,
+};
 
 pub(crate) use self::lineage::Lineage;
 use self::lineage::{State, Version};

@@ -1,6 +1,6 @@
 //! Tells the program around the agent when files may change, so that it can keep a way back.
 
-use wstack_api::{Effects, Error, ErrorKind, Result, Services, blocking};
+use wstack_api::{ContextBackend, Effects, Error, ErrorKind, Result, blocking};
 
 use crate::turn::Turn;
 

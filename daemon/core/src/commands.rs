@@ -68,7 +68,7 @@ fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p st
 /// What a command asks of whoever sets the turn up.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Wishes<'a> {
+pub struct Overrides<'a> {
     pub model: Option<&'a str>,
     pub mode: Option<&'a str>,
     /// The turn can run without one.
@@ -76,7 +76,7 @@ pub struct Wishes<'a> {
     command: Option<(&'a str, &'a str)>,
 }
 
-impl Wishes<'_> {
+impl Overrides<'_> {
     /// False for a command that is neither a prompt in a file nor `/plan` with a task. May block.
     pub fn is_task(&self, setup: &Setup) -> bool {
         self.command.is_none_or(|(name, arguments)| match name {
@@ -90,26 +90,26 @@ impl Wishes<'_> {
     }
 }
 
-pub fn wishes(prompt: &str) -> Wishes<'_> {
-    let none = Wishes {
+pub fn overrides(prompt: &str) -> Overrides<'_> {
+    let none = Overrides {
         command: parse_command(prompt),
-        ..Wishes::default()
+        ..Overrides::default()
     };
     match none.command {
-        Some(("model", model)) if !model.is_empty() => Wishes {
+        Some(("model", model)) if !model.is_empty() => Overrides {
             model: Some(model),
             ..none
         },
-        Some(("mode", mode)) if !mode.is_empty() => Wishes {
+        Some(("mode", mode)) if !mode.is_empty() => Overrides {
             mode: Some(mode),
             needs_no_model: true,
             ..none
         },
-        Some(("plan", _)) => Wishes {
+        Some(("plan", _)) => Overrides {
             mode: Some("plan"),
             ..none
         },
-        Some(("help" | "cost" | "diag" | "mode", _)) => Wishes {
+        Some(("help" | "cost" | "diag" | "mode", _)) => Overrides {
             needs_no_model: true,
             ..none
         },

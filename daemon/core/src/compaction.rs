@@ -10,7 +10,8 @@ use std::sync::Arc;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::protocol::{Compacted, ModelInfo};
 use wstack_api::{
-    BoxFuture, Context, Error, EventKind, Message, Reply, Request, Result, Services, hooks, lock,
+    BoxFuture, Context, ContextBackend, Error, EventKind, Message, Reply, Request, Result, hooks,
+    lock,
 };
 
 pub use self::config::{ContextConfig, ContextMode, Share, Thresholds};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use wstack_api::protocol::{BufferRequest, MAX_BUFFER_BYTES, PlannedFile};
-use wstack_api::{Effect, Effects, EventKind, FileWrite, Services, lock};
+use wstack_api::{ContextBackend, Effect, Effects, EventKind, FileWrite, lock};
 
 use crate::buffers::Lineage;
 use crate::new_id;

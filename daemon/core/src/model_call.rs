@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use wstack_api::hooks::{AfterModel, BeforeModel, OnError, OnRetry, Recovery};
 use wstack_api::{
-    Block, BoxFuture, Context, Error, EventKind, Instance, Message, Provider, Reply, Request,
-    Result, Route, Services, StopReason, Stream,
+    Block, BoxFuture, Context, ContextBackend, Error, EventKind, Instance, Message, Provider,
+    Reply, Request, Result, Route, StopReason, Stream,
 };
 
 use crate::new_id;

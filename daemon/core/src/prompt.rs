@@ -11,7 +11,8 @@ use serde_json::{Map, json};
 use wstack_api::hooks::{SessionStart, SystemPrompt};
 use wstack_api::protocol::{AgentMode, Section};
 use wstack_api::{
-    Context, EventKind, Exposure, Profile, Request, Result, Services, ToolSpec, blocking, schema,
+    Context, ContextBackend, EventKind, Exposure, Profile, Request, Result, ToolSpec, blocking,
+    schema,
 };
 
 pub use self::coding::CodingPrompt;

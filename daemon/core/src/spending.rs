@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use wstack_api::hooks::{Price, TokenUsage};
 use wstack_api::protocol::Amount;
 use wstack_api::{
-    BoxFuture, Delta, Error, EventKind, Message, Provider, Reply, Request, Result, Route, Services,
-    Spend, Stream, Usage, lock,
+    BoxFuture, ContextBackend, Delta, Error, EventKind, Message, Provider, Reply, Request, Result,
+    Route, Spend, Stream, Usage, lock,
 };
 
 use crate::turn::Turn;

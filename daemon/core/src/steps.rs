@@ -9,8 +9,8 @@ use wstack_api::hooks::{
 };
 use wstack_api::protocol::{Outcome, TurnReport};
 use wstack_api::{
-    Block, Error, ErrorKind, EventKind, Occasion, Response, Result, Services, StopReason, blocking,
-    contain, lock,
+    Block, ContextBackend, Error, ErrorKind, EventKind, Occasion, Response, Result, StopReason,
+    blocking, contain, lock,
 };
 
 use crate::state::{COMMAND, STEERING};

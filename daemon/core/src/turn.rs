@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use wstack_api::protocol::{AgentMode, Counters, Level, ToolResult};
 use wstack_api::shell::Script;
 use wstack_api::{
-    BoxFuture, CancellationToken, Context, Effect, Effects, Environment, Error, EventKind,
-    Finished, Message, ModelChoice, Process, Profile, ProjectPath, Provider, Reply, Request,
-    Result, Services, Snapshot, Spend, ToolCall, ToolSpec, Workspace,
+    BoxFuture, CancellationToken, Context, ContextBackend, Effect, Effects, Environment, Error,
+    EventKind, Finished, Message, ModelChoice, Process, Profile, ProjectPath, Provider, Reply,
+    Request, Result, Snapshot, Spend, ToolCall, ToolSpec, Workspace,
 };
 
 use crate::permission::Policy;
@@ -53,7 +53,7 @@ pub struct Setup {
     /// Confines every program that a tool or a hook runs.
     pub sandbox: Option<Arc<Sandbox>>,
     pub changes: Option<Arc<dyn ChangeLog>>,
-    pub lent: wstack_api::Lent,
+    pub services: wstack_api::Services,
     pub inbound: Option<Arc<dyn crate::Inbound>>,
     /// The parent, then its parent.
     pub sponsors: Vec<crate::Sponsor>,
@@ -82,7 +82,7 @@ impl Setup {
             warnings: Vec::new(),
             sandbox: None,
             changes: None,
-            lent: Default::default(),
+            services: Default::default(),
             inbound: None,
             sponsors: Vec::new(),
         }
@@ -127,7 +127,7 @@ pub(crate) struct Turn {
     pub is_for_a_plugin: bool,
     /// Done once the project's scrubber has been told the secret variables.
     pub told_secrets: Once,
-    standby: OnceLock<Arc<crate::standby::Rights>>,
+    idle_context: OnceLock<Arc<crate::idle_context::Rights>>,
 }
 
 impl Turn {
@@ -149,7 +149,7 @@ impl Turn {
             editor_is_silent,
             is_for_a_plugin: false,
             told_secrets: Once::new(),
-            standby: OnceLock::new(),
+            idle_context: OnceLock::new(),
         }
     }
 
@@ -200,7 +200,7 @@ impl Turn {
     }
 }
 
-impl Services for Turn {
+impl ContextBackend for Turn {
     fn session_id(&self) -> &str {
         self.session.id()
     }
@@ -274,8 +274,10 @@ impl Services for Turn {
         self.setup.mode.as_ref().is_some_and(|mode| mode.read_only)
     }
 
-    fn standby(&self) -> Arc<dyn wstack_api::Standby> {
-        self.standby.get_or_init(|| Arc::new(self.rights())).clone()
+    fn idle_context(&self) -> Arc<dyn wstack_api::IdleContext> {
+        self.idle_context
+            .get_or_init(|| Arc::new(self.rights()))
+            .clone()
     }
 
     fn write_private(
@@ -315,8 +317,8 @@ impl Services for Turn {
         Box::pin(async move { self.scrub(text).await })
     }
 
-    fn lent(&self) -> &wstack_api::Lent {
-        &self.setup.lent
+    fn services(&self) -> &wstack_api::Services {
+        &self.setup.services
     }
 
     fn summary(&self) -> wstack_api::protocol::SessionSummary {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wstack_api::{Error, Exit, Process, Result, Services};
+use wstack_api::{ContextBackend, Error, Exit, Process, Result};
 
 use crate::dispatch::Note;
 use crate::turn::Turn;
@@ -69,7 +69,7 @@ impl Turn {
         let mut process = Process::shell(command, self.env());
         process.cwd = Some(self.setup.workspace.root.clone());
         (process.timeout, process.merge_output, process.keep_bytes) = (*timeout, true, KEPT_BYTES);
-        let finished = Services::run(self, process).await?;
+        let finished = ContextBackend::run(self, process).await?;
         self.control.check()?;
         let limit = if finished.exit == Exit::TimedOut {
             " (`verify.timeoutMs`)"

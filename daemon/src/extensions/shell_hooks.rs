@@ -83,7 +83,7 @@ impl<E: Shown> Hook<E> for ShellHooks {
         let after_cancel = cx
             .cancellation()
             .is_cancelled()
-            .then(|| cx.standby().context())
+            .then(|| cx.idle_context().context())
             .flatten();
         let (cx, mut chain) = (
             after_cancel.as_ref().unwrap_or(cx),

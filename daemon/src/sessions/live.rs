@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use wstack_api::{Environment, ModeStore, Store, blocking, lock};
-use wstack_core::commands::{Wishes, wishes};
+use wstack_core::commands::{Overrides, overrides};
 use wstack_core::process::Processes;
 use wstack_core::{Control, Resources, Session, Setup};
 use wstack_protocol::framing::MAX_PROMPT_BYTES;
@@ -273,7 +273,7 @@ impl Live {
                 daemon,
                 &mut settings,
                 turn.options,
-                wishes(&turn.prompt),
+                overrides(&turn.prompt),
                 starter,
             )
             .await?;
@@ -325,7 +325,7 @@ impl Live {
                 daemon,
                 &mut settings,
                 options,
-                Wishes::default(),
+                Overrides::default(),
                 Starter::Restart,
             )
             .await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, Workspace, blocking, follow_links};
-use wstack_core::commands::Wishes;
+use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, Mode, RulePolicy};
 use wstack_core::{Model, Sandbox, Selected, Setup, skills};
 use wstack_protocol::methods::{TurnOptions, Variables};
@@ -58,7 +58,7 @@ impl Live {
         daemon: &Daemon,
         settings: &mut Settings,
         mut options: TurnOptions,
-        wishes: Wishes<'_>,
+        overrides: Overrides<'_>,
         starter: Starter,
     ) -> Result<(Setup, TurnOptions)> {
         let mut loaded = Loaded::for_project(daemon, &self.project)?;
@@ -71,13 +71,13 @@ impl Live {
             .keys
             .complete(sent.clone(), &mut key_problems)
             .await?;
-        let requested = wishes
+        let requested = overrides
             .model
             .or(options.model.as_deref())
             .or(settings.model.as_deref());
         let model = match choose_model(daemon, &loaded.config, requested, &env).await {
             Ok(model) => Some(model),
-            Err(_) if wishes.needs_no_model => None,
+            Err(_) if overrides.needs_no_model => None,
             Err(mut error) => {
                 key_problems
                     .iter()
@@ -92,7 +92,7 @@ impl Live {
             .inbox
             .last()
             .map_or(self.agent.summary().mode, |job| job.options.mode);
-        let mode = wishes
+        let mode = overrides
             .mode
             .or(options.mode.as_deref())
             .or(usual_mode.as_deref());
@@ -125,7 +125,7 @@ impl Live {
             _ => Screen::for_continued_work(rights),
         };
         setup.inbound = Some(team::inbound(daemon, self, screen.clone()));
-        setup.lent.add(screen);
+        setup.services.add(screen);
         if options.for_parent {
             setup.sponsors = Box::pin(team::sponsors(daemon, self)).await?;
             self.track_changes(&mut setup);
@@ -152,7 +152,7 @@ impl Live {
             yolo: settings.yolo,
             sandbox: options.sandbox.unwrap_or(settings.sandbox),
         };
-        if !wishes.is_task(&setup) {
+        if !overrides.is_task(&setup) {
             (next.last_turn, next.wakes) = (settings.last_turn.clone(), settings.wakes);
         }
         (setup.model, setup.mode) = (model, mode);
@@ -255,8 +255,8 @@ impl Live {
             options,
         );
         let mut setup = setup_for(daemon, &self.project, loaded, settings, env, options)?;
-        lend(&mut setup.lent);
-        setup.lent.add(wstack_tools::BrowserLoan {
+        lend(&mut setup.services);
+        setup.services.add(wstack_tools::BrowserLoan {
             folder: self.directory.join("browser"),
             provider_keys,
         });
@@ -278,7 +278,7 @@ impl Live {
             setup.sandbox = Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
         }
         self.track_changes(&mut setup);
-        setup.lent.add(self.project.undo.file_copies());
+        setup.services.add(self.project.undo.file_copies());
         let (cwd, sandbox) = (
             Some(setup.workspace.cwd.clone()),
             Some(setup.sandbox.is_some()),
@@ -306,13 +306,15 @@ impl Live {
             options,
             rights,
         };
-        team::lend(&mut setup.lent, daemon, self, &handle.rights);
-        crate::jobs::lend(&mut setup.lent, &handle);
-        setup.lent.add(handle);
+        team::lend(&mut setup.services, daemon, self, &handle.rights);
+        crate::jobs::lend(&mut setup.services, &handle);
+        setup.services.add(handle);
         let program =
             crate::worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?;
-        setup.lent.add(wstack_tools::Worker(program));
-        setup.lent.add(daemon.connections.for_plugins(&setup.env));
+        setup.services.add(wstack_tools::Worker(program));
+        setup
+            .services
+            .add(daemon.connections.for_plugins(&setup.env));
         Ok(setup)
     }
 }
@@ -422,7 +424,7 @@ pub fn setup_for(
     setup.secrets = loaded.secrets();
     project.scope.scrubber().use_scanner(loaded.scanner());
     setup.umask = options.umask.filter(|_| options.umask != daemon.umask);
-    setup.lent.add(config.index);
+    setup.services.add(config.index);
     setup.warnings = loaded.warnings;
     Ok(setup)
 }

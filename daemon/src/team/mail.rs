@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, Weak};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use wstack_api::{BoxFuture, Lent, Mailbox, blocking, lock};
+use wstack_api::{BoxFuture, Mailbox, Services, blocking, lock};
 use wstack_protocol::{
     Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind, Origin,
     Result, Rights, Sent, SessionSummary, USER,
@@ -202,7 +202,7 @@ impl Daemon {
             .inbox
             .running()?
             .setup
-            .lent
+            .services
             .get::<Screen>()?
             .holds(mail)?;
         waking::tell_person(self, &live, mail, why).await;
@@ -237,7 +237,7 @@ fn check(draft: &Draft) -> Result<()> {
     Ok(())
 }
 
-pub fn lend(lent: &mut Lent, daemon: &Daemon, live: &Live, rights: &Rights) {
+pub fn lend(services: &mut Services, daemon: &Daemon, live: &Live, rights: &Rights) {
     let (daemon, project, summary) = (
         daemon.me.clone(),
         live.project.clone(),
@@ -247,7 +247,7 @@ pub fn lend(lent: &mut Lent, daemon: &Daemon, live: &Live, rights: &Rights) {
         Sender::session(&summary, rights.clone()),
         query::Addressee::of(&summary),
     );
-    lent.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins {
+    services.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins {
         daemon,
         project,
         session,

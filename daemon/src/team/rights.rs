@@ -26,7 +26,7 @@ pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
 /// The rights of a turn that has been set up.
 pub fn of_turn(setup: &Setup) -> Rights {
     setup
-        .lent
+        .services
         .get::<Handle>()
         .map_or_else(least, |handle| handle.rights.clone())
 }

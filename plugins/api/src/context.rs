@@ -16,12 +16,12 @@ use crate::{
 /// A plugin must not keep one: it holds that turn's environment and rights, and keeps the session
 /// in memory.
 #[derive(Clone)]
-pub struct Context(Arc<dyn Services>);
+pub struct Context(Arc<dyn ContextBackend>);
 
 /// What the agent does for a [`Context`]. Only the agent implements it; each method is described
 /// there.
 #[doc(hidden)]
-pub trait Services: Send + Sync {
+pub trait ContextBackend: Send + Sync {
     fn session_id(&self) -> &str;
     fn workspace(&self) -> &Workspace;
     fn env(&self) -> &Environment;
@@ -38,7 +38,7 @@ pub trait Services: Send + Sync {
     fn tools(&self) -> Vec<Arc<ToolSpec>>;
     fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<crate::Error>>;
     fn is_read_only(&self) -> bool;
-    fn standby(&self) -> Arc<dyn crate::Standby>;
+    fn idle_context(&self) -> Arc<dyn crate::IdleContext>;
     fn write_private(
         self: Arc<Self>,
         file: Snapshot,
@@ -50,7 +50,7 @@ pub trait Services: Send + Sync {
     fn memory(&self) -> Arc<dyn crate::MemoryStore>;
     fn modes(&self) -> Arc<dyn crate::ModeStore>;
     fn scrubbed(self: Arc<Self>, text: String) -> BoxFuture<'static, String>;
-    fn lent(&self) -> &crate::Lent;
+    fn services(&self) -> &crate::Services;
     fn summary(&self) -> wstack_protocol::SessionSummary;
     fn announce(self: Arc<Self>, moment: Moment) -> BoxFuture<'static, Result<String>>;
     fn inform(&self, message: String);
@@ -83,8 +83,8 @@ pub enum Moment {
 
 impl Context {
     #[doc(hidden)]
-    pub fn new(services: Arc<dyn Services>) -> Self {
-        Self(services)
+    pub fn new(backend: Arc<dyn ContextBackend>) -> Self {
+        Self(backend)
     }
 
     pub fn session_id(&self) -> &str {
@@ -194,8 +194,8 @@ impl Context {
         self.0.is_read_only()
     }
 
-    pub fn standby(&self) -> Arc<dyn crate::Standby> {
-        self.0.standby()
+    pub fn idle_context(&self) -> Arc<dyn crate::IdleContext> {
+        self.0.idle_context()
     }
 
     /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and
@@ -259,7 +259,7 @@ impl Context {
 
     /// Something that the program around the agent lends, such as an `Arc<dyn Mailbox>`.
     pub fn service<T: Clone + 'static>(&self) -> Result<T> {
-        self.0.lent().get().ok_or_else(|| {
+        self.0.services().get().ok_or_else(|| {
             crate::Error::failed("this needs the wstack daemon, and the agent runs without it")
         })
     }

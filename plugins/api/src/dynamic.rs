@@ -83,7 +83,7 @@ impl Label {
 
 /// A turn's rights, in a form that a plugin may keep for its timers. It does not hold the session
 /// in memory.
-pub trait Standby: Send + Sync {
+pub trait IdleContext: Send + Sync {
     /// Nobody is asked for an approval in this context. `None` once the session has left memory.
     fn context(&self) -> Option<Context>;
 }

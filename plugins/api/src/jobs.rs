@@ -9,7 +9,7 @@ use wstack_protocol::methods::{JobAdded, JobInfo};
 
 use crate::{BoxFuture, CancellationToken, Result};
 
-/// The checkout's schedules, from one turn's side. Lent as an `Arc<dyn Schedules>`.
+/// The checkout's schedules, from one turn's side. The service is an `Arc<dyn Schedules>`.
 pub trait Schedules: Send + Sync {
     /// Fails if this turn may not add a job.
     fn may_add(&self) -> Result<()>;
@@ -34,7 +34,7 @@ pub struct NewSchedule {
     pub at_most: usize,
 }
 
-/// A session's file watches. Lent as an `Arc<dyn Watches>`.
+/// A session's file watches. The service is an `Arc<dyn Watches>`.
 pub trait Watches: Send + Sync {
     /// Asking for the same again returns the watch that there is.
     fn start(&self, watch: NewWatch) -> BoxFuture<'_, Result<WatchInfo>>;

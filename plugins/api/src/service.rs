@@ -9,9 +9,9 @@ use crate::{BoxFuture, Result};
 /// What the program around the agent lends to plugins, one value of each type. The daemon lends an
 /// `Arc<dyn Mailbox>`, for one; a program that embeds the agent may lend nothing.
 #[derive(Clone, Default)]
-pub struct Lent(HashMap<TypeId, Arc<dyn Any + Send + Sync>>);
+pub struct Services(HashMap<TypeId, Arc<dyn Any + Send + Sync>>);
 
-impl Lent {
+impl Services {
     pub fn add<T: Clone + Send + Sync + 'static>(&mut self, service: T) {
         self.0.insert(TypeId::of::<T>(), Arc::new(service));
     }

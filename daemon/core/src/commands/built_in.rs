@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use wstack_api::{Error, Result, Services, Spend, blocking};
+use wstack_api::{ContextBackend, Error, Result, Spend, blocking};
 
 use crate::compaction::Urgency;
 use crate::turn::Turn;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Context, Counter, Error, ErrorKind, Health, Host, Mailbox, Result, Standby, Store, ToolSpec,
-    lock,
+    Context, Counter, Error, ErrorKind, Health, Host, IdleContext, Mailbox, Result, Store,
+    ToolSpec, lock,
 };
 use wstack_protocol::Draft;
 
@@ -79,7 +79,7 @@ pub struct Capabilities {
     pub launcher: Arc<Launcher>,
     pub health: Arc<Health>,
     /// The rights of the turn that last called on the plugin.
-    pub rights: Mutex<Option<Arc<dyn Standby>>>,
+    pub rights: Mutex<Option<Arc<dyn IdleContext>>>,
     /// Since the turn began.
     pub stops: AtomicU32,
     project_store: Store,

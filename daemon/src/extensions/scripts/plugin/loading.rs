@@ -70,7 +70,7 @@ impl Loaded {
 impl Script {
     pub(super) async fn running(&self, cx: &Context) -> Result<Arc<Loaded>> {
         if let Ok(plugin) = self.capabilities() {
-            *lock(&plugin.rights) = Some(cx.standby());
+            *lock(&plugin.rights) = Some(cx.idle_context());
         }
         let _alone = self.loading.lock().await;
         if let Some(loaded) = lock(&self.loaded)

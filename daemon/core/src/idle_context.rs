@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use serde_json::json;
 use wstack_api::hooks::{Approval, BeforeTool, SessionEnd};
-use wstack_api::{Context, Effects, Error, Plan, Result, Snapshot, Standby, blocking};
+use wstack_api::{Context, Effects, Error, IdleContext, Plan, Result, Snapshot, blocking};
 
 use crate::turn::Turn;
 use crate::{Control, Session, Setup, new_id, writes};
@@ -14,7 +14,7 @@ pub(crate) struct Rights {
     setup: Setup,
 }
 
-impl Standby for Rights {
+impl IdleContext for Rights {
     fn context(&self) -> Option<Context> {
         let mut turn = Turn::unshared(
             &self.session.upgrade()?,

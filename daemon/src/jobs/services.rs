@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wstack_api::jobs::{NewSchedule, NewWatch, Schedules, WatchInfo, Watches};
-use wstack_api::{BoxFuture, Lent, ModeStore};
+use wstack_api::{BoxFuture, ModeStore, Services};
 use wstack_protocol::methods::{AddJob, JobAdded, JobInfo, Trigger, TurnOptions};
 use wstack_protocol::{Error, Result};
 
@@ -12,10 +12,10 @@ use super::add::{ByAgent, add};
 use super::watches;
 use crate::sessions::Handle;
 
-pub fn lend(lent: &mut Lent, handle: &Handle) {
+pub fn lend(services: &mut Services, handle: &Handle) {
     let handle = Arc::new(handle.clone());
-    lent.add::<Arc<dyn Schedules>>(handle.clone());
-    lent.add::<Arc<dyn Watches>>(handle);
+    services.add::<Arc<dyn Schedules>>(handle.clone());
+    services.add::<Arc<dyn Watches>>(handle);
 }
 
 impl Schedules for Handle {
