@@ -12,16 +12,16 @@ use wstack_protocol::methods::{ResumeTurn, StopMode};
 use wstack_protocol::{Counters, Error, Home, Result};
 use wstack_providers::{Connections, Switchboard};
 
-use crate::children::Children;
-use crate::config::Config;
-use crate::extensions::{scripts::Installed, shell_hooks};
-use crate::keys::Keys;
-use crate::models::Catalog;
-use crate::project::{self, Project, Roots};
+use crate::base::children::Children;
+use crate::base::config::Config;
+use crate::base::keys::Keys;
+use crate::base::models::Catalog;
+use crate::base::project::{self, Project, Roots};
+use crate::base::spending::Books;
+use crate::base::starter::Starter;
+use crate::base::storage::{Folders, ModeFile};
+use crate::features::extensions::{scripts::Installed, shell_hooks};
 use crate::sessions::{Secrets, Sessions};
-use crate::spending::Books;
-use crate::starter::Starter;
-use crate::storage::{Folders, ModeFile};
 
 /// What all connections share.
 pub struct Daemon {
@@ -36,8 +36,8 @@ pub struct Daemon {
     pub sessions: Sessions,
     pub secrets: Secrets,
     pub keys: Keys,
-    pub mailboxes: crate::team::Mailboxes,
-    pub jobs: crate::jobs::Jobs,
+    pub mailboxes: crate::features::mail::Mailboxes,
+    pub jobs: crate::features::jobs::Jobs,
     pub models: Arc<Catalog>,
     pub starter: Arc<Starter>,
     pub modes: Arc<ModeFile>,
@@ -65,7 +65,7 @@ impl Daemon {
             .and_then(|path| Some((path.clone(), modified(&path)?)));
         let (children, sessions) = (Arc::new(Children::start()?), Sessions::open(&home)?);
         let (built_in, catalog) = (
-            [wstack_tools::built_in(), crate::team::tools()].concat(),
+            [wstack_tools::built_in(), crate::features::tools()].concat(),
             wstack_plugins::catalog(),
         );
         let (own_path, processes) = (
@@ -91,7 +91,7 @@ impl Daemon {
             children,
             sessions,
             mailboxes: Default::default(),
-            jobs: crate::jobs::Jobs::new(&home),
+            jobs: crate::features::jobs::Jobs::new(&home),
             secrets: Secrets::default(),
             keys: Keys::new(&home),
             models: Arc::new(Catalog::new(&home)),
@@ -116,7 +116,7 @@ impl Daemon {
             shared: Arc::default(),
             program,
         });
-        crate::jobs::load(&daemon);
+        crate::features::jobs::load(&daemon);
         if daemon.folders.is_stored() {
             daemon
                 .folders
@@ -124,8 +124,8 @@ impl Daemon {
         } else {
             daemon.record_earlier_folders();
         }
-        crate::undo::recover(&daemon);
-        crate::jobs::start(&daemon);
+        crate::features::undo::recover(&daemon);
+        crate::features::jobs::start(&daemon);
         Ok(daemon)
     }
 

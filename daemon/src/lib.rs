@@ -1,35 +1,15 @@
 //! `wstackd`: one process for each wstack home, which owns its sessions and serves them over
 //! JSON-RPC.
 
-mod children;
-mod config;
+mod base;
 mod daemon;
-mod extensions;
-mod git;
-mod jobs;
-mod keys;
+mod features;
 mod lifecycle;
-mod logs;
-mod models;
 #[cfg(test)]
 #[path = "../../tests/support/mutation.rs"]
 mod mutation;
-#[cfg_attr(unix, path = "platform/unix.rs")]
-#[cfg_attr(windows, path = "platform/windows.rs")]
-mod platform;
-mod project;
-#[cfg(unix)]
-mod reaper;
-mod rebuilt;
 mod rpc;
 mod sessions;
-mod spending;
-mod starter;
-mod storage;
-mod team;
-mod undo;
-mod worker;
-mod worktrees;
 
 use std::process::ExitCode;
 
@@ -53,8 +33,8 @@ pub fn main() -> ExitCode {
         [] => lifecycle::run(false),
         ["--background"] => lifecycle::run(true),
         #[cfg(unix)]
-        [reaper::FLAG] => return reaper::run(),
-        [wstack_tools::Worker::FLAG] => return worker::run(),
+        [base::reaper::FLAG] => return base::reaper::run(),
+        [wstack_tools::Worker::FLAG] => return base::worker::run(),
         ["--version" | "-V"] => return print(&format!("wstackd {VERSION}")),
         ["--help" | "-h"] => return print(USAGE),
         _ => Err(wstack_protocol::Error::invalid("unknown arguments").hint("see `wstackd --help`")),

@@ -18,9 +18,10 @@ use wstack_protocol::{Error, Home, READY_LINE, Result, VERSION};
 
 use self::activation::Inherited;
 use self::lock::Lock;
+use crate::base::{config, logs, platform};
 use crate::daemon::Daemon;
-use crate::undo::Unfinished;
-use crate::{config, logs, platform, rpc};
+use crate::features::undo::Unfinished;
+use crate::rpc;
 
 /// How long clients get to take their last events.
 const FAREWELL: Duration = Duration::from_secs(1);

@@ -5,6 +5,7 @@ mod handle;
 mod inbox;
 mod live;
 mod remove;
+pub mod rights;
 mod settings;
 mod setup;
 mod store;
@@ -26,9 +27,9 @@ pub use self::handle::Handle;
 pub use self::live::{Live, Starter};
 pub use self::settings::{Secrets, Settings};
 pub use self::setup::{selection, setup_for};
+use crate::base::project::main_of;
+use crate::base::storage::Index;
 use crate::daemon::Daemon;
-use crate::project::main_of;
-use crate::storage::Index;
 
 /// Idle sessions leave memory, except for these last few, which are likely to be used again.
 const KEPT_WARM: usize = 4;

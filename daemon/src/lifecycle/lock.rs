@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use wstack_protocol::{Error, Home, Result, create_private_dir};
 
-use crate::platform;
+use crate::base::platform;
 
 /// The lock lasts as long as the file is open, and children do not inherit it.
 ///
@@ -24,7 +24,7 @@ pub struct Lock {
 impl Lock {
     pub fn open(home: &Home) -> Result<Self> {
         let open = |path: &Path| {
-            let file = crate::storage::private_file().write(true).open(path);
+            let file = crate::base::storage::private_file().write(true).open(path);
             file.map_err(|cause| Error::io(format!("open `{}`", path.display()), cause))
         };
         let path = home.lock_file();

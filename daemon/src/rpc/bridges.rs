@@ -4,8 +4,8 @@ use wstack_protocol::methods::{Done, Guest, JoinAsGuest, OfferSecrets, RespondWi
 use wstack_protocol::{Error, Result};
 
 use super::{Call, Table, tools};
-use crate::config::Loaded;
-use crate::team::guests;
+use crate::base::config::Loaded;
+use crate::features::guests;
 
 pub(super) fn register(table: &mut Table) {
     // Under a second name, an agent would be rid of its own limits.

@@ -83,7 +83,7 @@ pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
 /// Finds out whether the client is a person's or an agent's. Returns `None` for one that is
 /// refused.
 async fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
-    let pid = crate::platform::client_pid(stream);
+    let pid = crate::base::platform::client_pid(stream);
     let pid = pid
         .inspect_err(|cause| tracing::warn!("refused a connection: {cause}"))
         .ok()?;

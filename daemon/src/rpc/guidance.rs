@@ -7,7 +7,7 @@ use wstack_protocol::methods::{
 use wstack_protocol::{AgentMode, CommandInfo, Error, MemoryScope, Result};
 
 use super::Call;
-use crate::config::Loaded;
+use crate::base::config::Loaded;
 use crate::sessions::{Settings, selection, setup_for};
 
 pub async fn memories(

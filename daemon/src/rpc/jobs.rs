@@ -9,7 +9,7 @@ use wstack_protocol::{Error, Result};
 
 use super::{Call, Table};
 use crate::daemon::Daemon;
-use crate::jobs;
+use crate::features::jobs;
 
 pub(super) fn register(table: &mut Table) {
     table.anyone(list).anyone(runs);

@@ -9,10 +9,10 @@ use wstack_protocol::{CostReport, Error, KeyInfo, ModelList, Result};
 use wstack_providers::key_variable;
 
 use super::Call;
-use crate::config::{Config, Loaded};
+use crate::base::config::{Config, Loaded};
 
-use crate::keys::NewKey;
-use crate::models::{ADDRESS_VARIABLE, Catalog};
+use crate::base::keys::NewKey;
+use crate::base::models::{ADDRESS_VARIABLE, Catalog};
 
 const MAX_KEY_BYTES: usize = 16 << 10;
 

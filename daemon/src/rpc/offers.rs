@@ -8,7 +8,7 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::Variables;
 
 use super::Call;
-use crate::config::Loaded;
+use crate::base::config::Loaded;
 use crate::sessions::selection;
 
 impl Call {

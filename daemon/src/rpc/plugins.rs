@@ -10,10 +10,10 @@ use wstack_protocol::{Error, PluginHealth, PluginInfo, Result, ScriptInfo};
 
 use super::Call;
 use super::settings::config_file;
-use crate::config::{Loaded, edit};
+use crate::base::config::{Loaded, edit};
+use crate::base::project::Project;
 use crate::daemon::Daemon;
-use crate::extensions::scripts::Script;
-use crate::project::Project;
+use crate::features::extensions::scripts::Script;
 use crate::sessions::selection;
 
 pub async fn list(call: Call, ListPlugins { cwd, env }: ListPlugins) -> Result<Vec<PluginInfo>> {
@@ -143,7 +143,7 @@ pub async fn reload(
     let (daemon, project) = (&call.daemon, call.daemon.project_of(&cwd)?);
     let loaded = Loaded::for_project(daemon, &project)?;
     let mut meant = loaded.catalog.clone();
-    meant.extend(crate::extensions::selection(&loaded).map(|it| it.definition));
+    meant.extend(crate::features::extensions::selection(&loaded).map(|it| it.definition));
     if let Some(name) = &name {
         meant = vec![find(&meant, name)?];
     }
@@ -325,5 +325,5 @@ fn find(plugins: &[Arc<PluginDefinition>], name: &str) -> Result<Arc<PluginDefin
         .iter()
         .find(|plugin| plugin.name() == name)
         .cloned()
-        .ok_or_else(|| crate::config::no_such_plugin(name, plugins))
+        .ok_or_else(|| crate::base::config::no_such_plugin(name, plugins))
 }

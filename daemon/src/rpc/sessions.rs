@@ -7,8 +7,8 @@ use wstack_protocol::{Error, Event, PermissionRequest, Result, SessionSummary, U
 use super::Call;
 
 use crate::daemon::Daemon;
+use crate::features::undo::Direction;
 use crate::sessions::NewSession;
-use crate::undo::Direction;
 
 pub async fn create(Call { daemon, .. }: Call, params: CreateSession) -> Result<SessionCreated> {
     let CreateSession {
@@ -104,7 +104,7 @@ pub async fn remove(Call { daemon, .. }: Call, params: RemoveSession) -> Result<
 
 pub async fn start_turn(Call { daemon, .. }: Call, params: StartTurn) -> Result<TurnAccepted> {
     let live = daemon.session(&params.session_id).await?;
-    crate::team::guests::refuse_turn(&live.agent.summary())?;
+    crate::features::guests::refuse_turn(&live.agent.summary())?;
     live.start_turn(&daemon, params).await
 }
 

@@ -10,9 +10,9 @@ use wstack_protocol::methods::{
 use wstack_protocol::{ConfigReport, Error, Result, RuleAction, RuleInfo, TrustStatus};
 
 use super::Call;
-use crate::config::{Loaded, SCHEMA, edit, profile};
+use crate::base::config::{Loaded, SCHEMA, edit, profile};
+use crate::base::project::{Project, digest_of};
 use crate::daemon::Daemon;
-use crate::project::{Project, digest_of};
 
 pub fn config_file(daemon: &Daemon, project: &Project, scope: Scope) -> PathBuf {
     match scope {

@@ -16,9 +16,9 @@ use wstack_protocol::methods::{
     SetRule, StartTurn,
 };
 
-use crate::config::Loaded;
+use crate::base::config::Loaded;
+use crate::base::project::Project;
 use crate::daemon::Daemon;
-use crate::project::Project;
 
 /// What is done about a secret in one parameter.
 #[derive(Clone, Copy)]

@@ -9,10 +9,13 @@ use wstack_protocol::methods::*;
 use wstack_protocol::{Error, Lease, Mail, Member, Result, Sent, SessionSummary, WorktreeInfo};
 
 use super::{Call, Table};
+use crate::base::project::Project;
 use crate::daemon::Daemon;
-use crate::project::Project;
-use crate::team::{self, Claim, Postbox, Sender};
-use crate::worktrees;
+use crate::features::leases::Claim;
+use crate::features::mail::{Postbox, Sender};
+use crate::features::roster;
+use crate::features::worktrees;
+use crate::sessions::rights;
 
 pub(super) fn register(table: &mut Table) {
     table
@@ -46,9 +49,7 @@ impl Call {
             .sessions
             .in_memory(&session.id)
             .and_then(|live| live.inbox.running());
-        let rights = turn.map_or_else(team::rights::least, |turn| {
-            team::rights::of_turn(&turn.setup)
-        });
+        let rights = turn.map_or_else(rights::least, |turn| rights::of_turn(&turn.setup));
         Ok((
             Sender::agent(&session, rights),
             self.daemon.project_at(session.project),
@@ -121,7 +122,7 @@ async fn acknowledge(
 }
 
 async fn roster(Call { daemon, .. }: Call, GetRoster { cwd }: GetRoster) -> Result<Vec<Member>> {
-    blocking(move || team::members(&daemon, &*daemon.project_of(&cwd)?)).await
+    blocking(move || roster::members(&daemon, &*daemon.project_of(&cwd)?)).await
 }
 
 async fn follow(daemon: Arc<Daemon>, params: SubscribeToMail, pending: PendingSubscriptionSink) {

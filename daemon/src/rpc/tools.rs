@@ -7,11 +7,11 @@ use wstack_protocol::methods::{CallTool, CancelTool, CheckPlugins, Done, ListToo
 use wstack_protocol::{Error, Origin, Result, ToolCall, ToolInfo, ToolResult, path_digest};
 
 use super::Call;
-use crate::config::Loaded;
+use crate::base::config::Loaded;
+use crate::base::project::Project;
 use crate::daemon::Daemon;
-use crate::project::Project;
+use crate::features::guests;
 use crate::sessions::{Live, selection};
-use crate::team::guests;
 
 pub async fn list(call: Call, ListTools { cwd, env }: ListTools) -> Result<Vec<ToolInfo>> {
     let mut tools = tools_in(&call.daemon, &*call.daemon.project_of(&cwd)?, |_, _| true)?;

@@ -8,9 +8,9 @@ use wstack_protocol::methods::Variables;
 use wstack_protocol::{Error, Origin, Result, SessionHeader};
 
 use super::{Live, Settings};
-use crate::config::Loaded;
+use crate::base::config::Loaded;
+use crate::base::project::Project;
 use crate::daemon::Daemon;
-use crate::project::Project;
 
 const MAX_NAME_CHARS: usize = 100;
 
@@ -75,7 +75,7 @@ impl Daemon {
         let config = Loaded::for_project(self, &project)?.config;
         let env = config.environment(env);
         if worktree {
-            let made = crate::worktrees::create(
+            let made = crate::features::worktrees::create(
                 self,
                 &project,
                 &config.worktree,

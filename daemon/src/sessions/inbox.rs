@@ -110,7 +110,7 @@ impl Live {
             .is_cancelled()
             .then(|| daemon.sessions.work.token());
         tokio::spawn(async move {
-            crate::team::wake_if_asked(&daemon, &live).await;
+            crate::features::mail::wake_if_asked(&daemon, &live).await;
             drop(working);
         });
     }

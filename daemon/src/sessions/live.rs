@@ -18,10 +18,10 @@ use wstack_protocol::{
 use super::Settings;
 use super::inbox::{Inbox, Job};
 use super::store::JournalStore;
+use crate::base::project::Project;
+use crate::base::storage::{self, Journal, PluginFiles};
 use crate::daemon::Daemon;
-use crate::project::Project;
-use crate::storage::{self, Journal, PluginFiles};
-use crate::undo::Direction;
+use crate::features::undo::Direction;
 
 /// How long a suspended turn waits for `turn/resume` once its session is in memory again.
 const RESUME_WITHIN: Duration = Duration::from_secs(20);
@@ -377,7 +377,7 @@ impl Live {
             return Err(Error::conflict(format!("session {id} is running"))
                 .hint(format!("`wstack wait {id}` or `wstack cancel {id}` first")));
         }
-        crate::undo::revert(
+        crate::features::undo::revert(
             daemon,
             self,
             Environment::new(settings.env.clone()),

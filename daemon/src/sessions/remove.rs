@@ -11,8 +11,8 @@ use wstack_protocol::methods::DaemonEvent;
 use wstack_protocol::{Error, Event, EventKind, Result, SessionSummary};
 
 use super::live;
+use crate::base::storage::Journal;
 use crate::daemon::Daemon;
-use crate::storage::Journal;
 
 impl Daemon {
     /// Removes a session and its subagents of every generation, or nothing if one of them is
@@ -62,7 +62,7 @@ impl Daemon {
         let history = self.home.chat_history();
         let id = summary.id.clone();
         let had_copies = blocking(move || {
-            let had_copies = crate::undo::may_have_copies(&directory);
+            let had_copies = crate::features::undo::may_have_copies(&directory);
             postbox.erase_statuses_of(&id)?;
             erase_prompts(&history, &Journal::path_in(&directory))
                 .map_err(|cause| Error::io(format!("change `{}`", history.display()), cause))?;

@@ -10,7 +10,7 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::{TurnOptions, Variables};
 
 use super::terms::Terms;
-use crate::storage::document;
+use crate::base::storage::document;
 
 const FILE_NAME: &str = "settings.json";
 

@@ -11,15 +11,16 @@ use wstack_core::{Model, Sandbox, Selected, Setup, skills};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Error, Result};
 
+use super::rights;
 use super::{Handle, Live, Settings, Starter};
-use crate::config::{Config, Loaded};
+use crate::base::config::{Config, Loaded};
+use crate::base::models::{ADDRESS_VARIABLE, Overridden};
+use crate::base::project::{Project, linked_worktrees};
+use crate::base::storage::Journal;
 use crate::daemon::Daemon;
-use crate::models::{ADDRESS_VARIABLE, Overridden};
-use crate::project::{Project, linked_worktrees};
-use crate::storage::Journal;
-use crate::team::Screen;
-use crate::undo::{Owner, Tracker};
-use crate::{extensions, team};
+use crate::features::mail::Screen;
+use crate::features::undo::{Owner, Tracker};
+use crate::features::{extensions, mail, subagents};
 
 /// The built-in tools, the enabled plugins, the MCP servers and the shell hooks.
 pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
@@ -117,21 +118,21 @@ impl Live {
         options.env = Some(variables);
 
         let mut setup = self.set_up(daemon, loaded, settings, env, &options)?;
-        let rights = team::rights::of_turn(&setup);
+        let rights = rights::of_turn(&setup);
         let screen = match starter {
             Starter::Mail { .. } => Screen::for_woken_turn(rights),
             Starter::Restart if wakes > 0 => Screen::for_woken_turn(rights),
             Starter::Caller if !options.for_parent => Screen::for_prompted_turn(rights),
             _ => Screen::for_continued_work(rights),
         };
-        setup.inbound = Some(team::inbound(daemon, self, screen.clone()));
+        setup.inbound = Some(mail::inbound(daemon, self, screen.clone()));
         setup.services.add(screen);
         if options.for_parent {
-            setup.sponsors = Box::pin(team::sponsors(daemon, self)).await?;
+            setup.sponsors = Box::pin(subagents::sponsors(daemon, self)).await?;
             self.track_changes(&mut setup);
         }
         if let Some(role) = settings.role.clone() {
-            setup.parts.prompt = Arc::new(team::OwnRole(role));
+            setup.parts.prompt = Arc::new(subagents::OwnRole(role));
         }
         let is_subagent = self.agent.summary().parent.is_some();
         let mut next = Settings {
@@ -266,7 +267,7 @@ impl Live {
             let is_ours = self
                 .project
                 .root
-                .starts_with(crate::worktrees::folder(&daemon.home));
+                .starts_with(crate::features::worktrees::folder(&daemon.home));
             let own_files = [
                 if is_ours {
                     &self.directory
@@ -289,12 +290,12 @@ impl Live {
             ..options.clone()
         });
         let rights = if self.agent.summary().origin == wstack_protocol::Origin::Guest {
-            team::rights::of(&settings.last_turn, false, false)
+            rights::of(&settings.last_turn, false, false)
         } else {
             let mode = daemon
                 .modes
                 .find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
-            team::rights::of(
+            rights::of(
                 &options,
                 mode.is_some_and(|mode| mode.read_only),
                 setup.sandbox.is_some(),
@@ -306,11 +307,11 @@ impl Live {
             options,
             rights,
         };
-        team::lend(&mut setup.services, daemon, self, &handle.rights);
-        crate::jobs::lend(&mut setup.services, &handle);
+        mail::lend(&mut setup.services, daemon, self, &handle.rights);
+        crate::features::jobs::lend(&mut setup.services, &handle);
         setup.services.add(handle);
-        let program =
-            crate::worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?;
+        let program = crate::base::worker::own_program()
+            .map_err(|cause| Error::io("find `wstackd`", cause))?;
         setup.services.add(wstack_tools::Worker(program));
         setup
             .services

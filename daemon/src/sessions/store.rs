@@ -7,7 +7,7 @@ use wstack_core::SessionStore;
 use wstack_protocol::methods::DaemonEvent;
 use wstack_protocol::{Event, EventKind, Result, SessionSummary, Status};
 
-use crate::storage::{Index, Journal};
+use crate::base::storage::{Index, Journal};
 
 /// Writes a session's journal, and tells the index and the daemon's subscribers when its state
 /// changes.

@@ -1,0 +1,164 @@
+//! Changes to a config file that leave its comments, layout, encoding and links as they are.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use serde_json::{Value, json};
+use wstack_protocol::{Error, Result};
+
+use super::file::parse_options;
+use super::{ConfigFile, Loaded};
+use crate::base::storage::document;
+use crate::daemon::Daemon;
+
+/// Applies `change`, and saves the file only if it is then valid. Returns the warnings that are
+/// new.
+pub fn edit(
+    path: &Path,
+    daemon: &Daemon,
+    change: impl FnOnce(&CstObject) -> Result<()>,
+) -> Result<Vec<String>> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _alone = wstack_api::lock(&ONE_AT_A_TIME);
+    let before =
+        ConfigFile::read(path)?.map_or_else(|| ConfigFile::parse(path, "{\n}\n".into()), Ok)?;
+    let root = CstRootNode::parse(&before.text, &parse_options()).map_err(Error::config)?;
+    change(&root.object_value_or_set())?;
+
+    let after = ConfigFile::parse(path, root.to_string())?;
+    let mut warnings =
+        Loaded::check(&after, daemon).map_err(|error| error.hint("nothing was changed"))?;
+    let without_line = |warning: &str| warning.split_once(": ").map(|(_, rest)| rest.to_owned());
+    let known: Vec<_> = Loaded::check(&before, daemon)
+        .unwrap_or_default()
+        .iter()
+        .map(|it| without_line(it))
+        .collect();
+    warnings.retain(|warning| !known.contains(&without_line(warning)));
+
+    let text = if before.has_bom {
+        format!("\u{feff}{}", after.text)
+    } else {
+        after.text
+    };
+    let bytes = match before.encoding {
+        it if it == encoding_rs::UTF_16LE => {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        it if it == encoding_rs::UTF_16BE => {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        }
+        _ => text.into_bytes(),
+    };
+    document::replace(path, &bytes).map(|()| warnings)
+}
+
+/// Without a value, removes the key.
+pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Result<()> {
+    let (last, parents) = key
+        .split_last()
+        .ok_or_else(|| Error::invalid("the key is empty"))?;
+    let not_set = || {
+        Error::not_found(format!("`{}` is not set in this file", key.join(".")))
+            .hint("`wstack config check` lists the files")
+    };
+    let mut object = root.clone();
+    for name in parents {
+        object = match value {
+            None => object.object_value(name).ok_or_else(not_set)?,
+            Some(_) => object
+                .object_value_or_create(name)
+                .ok_or_else(|| Error::invalid(format!("`{name}` is not an object")))?,
+        };
+    }
+    match value {
+        Some(value) => set(&object, last, value),
+        None => object.get(last).ok_or_else(not_set)?.remove(),
+    }
+    Ok(())
+}
+
+/// Follows the shape in which the file already lists plugins.
+/// Its options stay, unless they stand in the same entry.
+pub fn forget_plugin(root: &CstObject, name: &str) {
+    let is_it = |entry: &CstNode| {
+        entry
+            .to_serde_value()
+            .is_some_and(|it| it == name || it["name"] == name)
+    };
+    let listed = root
+        .array_value("plugins")
+        .into_iter()
+        .flat_map(|list| list.elements());
+    listed.filter(is_it).for_each(CstNode::remove);
+    root.object_value("plugins")
+        .and_then(|all| all.get(name))
+        .into_iter()
+        .for_each(|entry| entry.remove());
+}
+
+pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
+    let options = root
+        .object_value("extensions")
+        .and_then(|all| all.object_value(name));
+    if let Some(options) = options.filter(|options| options.get("enabled").is_some()) {
+        set(&options, "enabled", &on.into());
+        if !on || root.get("plugins").is_none() {
+            return Ok(());
+        }
+    }
+    let Some(list) = root.array_value("plugins") else {
+        let plugins = root.object_value_or_set("plugins");
+        match plugins.object_value(name) {
+            Some(entry) => set(&entry, "enabled", &on.into()),
+            None => set(&plugins, name, &on.into()),
+        }
+        return Ok(());
+    };
+    let is_it = |entry: &CstNode| {
+        entry
+            .to_serde_value()
+            .is_some_and(|it| it == name || it["name"] == name)
+    };
+    let entries: Vec<_> = list.elements().into_iter().filter(is_it).collect();
+    let plain = if on {
+        json!(name)
+    } else {
+        json!({ "name": name, "enabled": false })
+    };
+    if entries.is_empty() {
+        list.append(input(&plain));
+    }
+    for entry in entries {
+        match (entry.as_object(), entry.as_string_lit()) {
+            (Some(entry), _) => set(&entry, "enabled", &on.into()),
+            (_, Some(entry)) if !on => _ = entry.replace_with(input(&plain)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn set(object: &CstObject, name: &str, value: &Value) {
+    match object.get(name) {
+        Some(property) => property.set_value(input(value)),
+        None => _ = object.append(name, input(value)),
+    }
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(value) => CstInputValue::Bool(*value),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, it)| (key.clone(), input(it)))
+                .collect(),
+        ),
+    }
+}

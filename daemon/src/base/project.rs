@@ -1,0 +1,121 @@
+//! A project: where it is, and where its state is kept.
+
+mod enclosing;
+mod grants;
+mod layout;
+mod moves;
+mod roots;
+mod saved_rules;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wstack_api::{ProjectScope, Shared, Store};
+use wstack_protocol::Home;
+
+pub use self::layout::{
+    checkout_around, current_branch, linked_worktrees, main_of, private_git_folder,
+};
+pub use self::roots::Roots;
+pub use self::saved_rules::RuleFile;
+pub use self::trust::{Offered, digest_of};
+use crate::base::storage::{Folder, MemoryFiles, PluginFiles};
+use crate::features::undo::Ledger;
+
+pub struct Project {
+    pub root: PathBuf,
+    /// Stands for the project in ids. Unlike `root`, it stays the same when the folder is renamed.
+    pub origin: PathBuf,
+    /// The roots that it has had, oldest first.
+    former_roots: Vec<PathBuf>,
+    /// The main checkout, which is `root` unless that is a linked worktree.
+    pub main: PathBuf,
+    /// Whose `.wrongstack/config.json` holds. In a worktree of ours, the guards must be those that
+    /// the person sees.
+    config_root: PathBuf,
+    /// This checkout's sessions, leases and undo data.
+    pub state: PathBuf,
+    /// Trust, saved rules, memories, mail, plugins' documents and local config, which linked
+    /// worktrees share with their main checkout.
+    pub shared_state: PathBuf,
+    pub scope: Arc<ProjectScope>,
+    pub saved_rules: Arc<RuleFile>,
+    pub memory: Arc<MemoryFiles>,
+    pub leases: Arc<crate::features::leases::Leases>,
+    pub undo: Arc<Ledger>,
+}
+
+/// Checkouts that share plugins' documents must also share the lock on them.
+#[derive(Default)]
+struct Stores(std::sync::Mutex<std::collections::HashMap<PathBuf, Store>>);
+
+impl Project {
+    /// `main` is the folder of the main checkout, which may be `folder` itself.
+    pub fn new(folder: &Folder, main: &Folder, home: &Home, shared: &Arc<Shared>) -> Self {
+        let root = folder.root.as_path();
+        let state = folder.state(home);
+        let shared_state = main.state(home);
+        let main = main.root.clone();
+        let open = |folder: &PathBuf| Store::new(Arc::new(PluginFiles::new(folder)));
+        let store = wstack_api::lock(&shared.get::<Stores>().0)
+            .entry(shared_state.clone())
+            .or_insert_with_key(open)
+            .clone();
+        let scope = Arc::new(ProjectScope::new(root.into(), store, shared.clone()));
+        // A worktree's agent can read the main checkout's `.env`, which git did not bring along.
+        scope.scrubber().add_checkout(&main);
+        crate::base::logs::scrub_with(scope.scrubber());
+        Self {
+            root: root.into(),
+            origin: folder.origin.clone(),
+            former_roots: folder
+                .former
+                .iter()
+                .map(|former| former.was.clone())
+                .collect(),
+            scope,
+            saved_rules: shared
+                .get::<saved_rules::RuleFiles>()
+                .at(shared_state.join(saved_rules::FILE_NAME)),
+            memory: Arc::new(MemoryFiles::new(home, &shared_state, shared.get())),
+            leases: Arc::new(crate::features::leases::Leases::new(&state)),
+            undo: Ledger::new(root, &state, home, shared),
+            config_root: if root.starts_with(crate::features::worktrees::folder(home)) {
+                main.clone()
+            } else {
+                root.into()
+            },
+            main,
+            state,
+            shared_state,
+        }
+    }
+
+    /// Where a directory that was stored before the project's folder was renamed is now.
+    pub fn present_place(&self, stored: PathBuf) -> PathBuf {
+        if stored.starts_with(&self.root) && stored.is_dir() {
+            return stored;
+        }
+        let inside = self
+            .former_roots
+            .iter()
+            .rev()
+            .find_map(|root| stored.strip_prefix(root).ok());
+        inside.map_or(stored.clone(), |inside| {
+            self.root.iter().chain(inside).collect()
+        })
+    }
+
+    pub fn local_config(&self) -> PathBuf {
+        self.shared_state.join("config.local.json")
+    }
+
+    pub fn server_list(&self) -> PathBuf {
+        self.config_root.join(".mcp.json")
+    }
+
+    pub fn repository_config(&self) -> PathBuf {
+        self.config_root.join(".wrongstack").join("config.json")
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a checkout starts and how it is linked to the others, read from git's files. Asking git
+//! would cost more than a step.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use wstack_api::follow_links;
+use wstack_protocol::Result;
+
+use crate::base::storage::document;
+
+/// The top of the nearest checkout around a path, else the path.
+pub fn checkout_around(path: &Path) -> PathBuf {
+    let path = follow_links(path);
+    let is_top =
+        |folder: &&Path| folder.join(".git").is_file() || folder.join(".git").join("HEAD").exists();
+    path.ancestors().find(is_top).unwrap_or(&path).into()
+}
+
+/// The main checkout, which is `root` unless that is a linked worktree.
+pub fn main_of(root: &Path) -> PathBuf {
+    main_checkout(root).unwrap_or_else(|| root.into())
+}
+
+pub(super) fn main_checkout(worktree: &Path) -> Option<PathBuf> {
+    let private = private_git_folder(worktree)?;
+    let common = pointed_to(&private.join("commondir"))?;
+    // Anyone can write a `.git` file; only a repository that lists the worktree lends it its trust.
+    let listed = private.starts_with(&common)
+        && pointed_to(&private.join("gitdir"))? == worktree.join(".git");
+    listed.then(|| {
+        common
+            .parent()
+            .filter(|_| common.ends_with(".git"))
+            .unwrap_or(&common)
+            .into()
+    })
+}
+
+/// Where git keeps a linked worktree's index and `HEAD`.
+pub fn private_git_folder(worktree: &Path) -> Option<PathBuf> {
+    pointed_to(&worktree.join(".git"))
+}
+
+/// `None` for a detached head.
+pub fn current_branch(checkout: &Path) -> Option<String> {
+    let head = private_git_folder(checkout)
+        .unwrap_or_else(|| checkout.join(".git"))
+        .join("HEAD");
+    let text = head.is_file().then(|| fs::read_to_string(head).ok())??;
+    text.trim().strip_prefix("ref: refs/heads/").map(Into::into)
+}
+
+/// Every linked worktree that the repository lists, whoever made it.
+pub fn linked_worktrees(main: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(register_of(main))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| Some(pointed_to(&entry.path().join("gitdir"))?.parent()?.into()))
+        .collect()
+}
+
+/// Points a worktree at its repository's new place, as `git worktree repair` does.
+pub(super) fn relink(worktree: &Path, main: &Path) -> Result<()> {
+    let Some(name) = private_git_folder(worktree).and_then(|old| Some(old.file_name()?.to_owned()))
+    else {
+        return Ok(());
+    };
+    let private = register_of(main).join(name);
+    if !private.is_dir() {
+        return Ok(());
+    }
+    let pointer = worktree.join(".git");
+    document::replace(
+        &private.join("gitdir"),
+        format!("{}\n", pointer.display()).as_bytes(),
+    )?;
+    document::replace(
+        &pointer,
+        format!("gitdir: {}\n", private.display()).as_bytes(),
+    )
+}
+
+/// The folder in which a repository lists its worktrees. A bare one has no `.git`.
+fn register_of(main: &Path) -> PathBuf {
+    let git = main.join(".git");
+    let common = if git.is_dir() {
+        git
+    } else {
+        pointed_to(&git).unwrap_or_else(|| main.into())
+    };
+    common.join("worktrees")
+}
+
+fn pointed_to(file: &Path) -> Option<PathBuf> {
+    let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
+    Some(follow_links(
+        &file
+            .parent()?
+            .join(text.trim().trim_start_matches("gitdir: ")),
+    ))
+}

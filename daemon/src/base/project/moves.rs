@@ -1,0 +1,250 @@
+//! Notices that a project's folder was renamed or replaced, and makes the project's state follow.
+//!
+//! No stored file moves: a project keeps the state folder that its first root named. The record of
+//! a move is saved last, and each step before it can be repeated, so after a crash the move is
+//! simply noticed again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use wstack_api::lock;
+use wstack_protocol::{Origin, Result, Timestamp};
+
+use super::layout::{checkout_around, main_checkout, relink};
+use crate::base::storage::{Folder, Former, Identity};
+use crate::daemon::Daemon;
+use crate::features::{jobs, worktrees};
+
+/// How many neighbours are looked at for a folder that has gone.
+const MAX_NEIGHBOURS: usize = 2000;
+const MAX_PREDECESSORS: usize = 8;
+
+impl Daemon {
+    /// Brings the records of this root, and of its main checkout, in line with the disk.
+    ///
+    /// It costs a few `stat` calls unless something has changed.
+    pub fn check_folder(&self, root: &Path) -> Result<()> {
+        let _one_at_a_time = lock(&self.checking_folders);
+        let checked = self.check_checkout(root);
+        self.folders.save();
+        checked
+    }
+
+    /// Records the folders of an earlier version's sessions and jobs, so that they are known when
+    /// renamed.
+    pub fn record_earlier_folders(&self) {
+        let _one_at_a_time = lock(&self.checking_folders);
+        let record = |root: &Path, main: Option<PathBuf>| {
+            if self.folders.get(root).is_none() {
+                self.folders.put(Folder {
+                    identity: Identity::of(root),
+                    main,
+                    ..self.folders.get_or_new(root)
+                });
+            }
+        };
+        for session in self.sessions.index.recent(None).flatten() {
+            if let Some(main) = &session.main_checkout {
+                record(main, None);
+            }
+            record(&session.project, session.main_checkout);
+        }
+        for job in self.jobs.of(None) {
+            record(&job.spec.project, main_checkout(&job.spec.project));
+        }
+        self.folders.save();
+    }
+
+    fn check_checkout(&self, root: &Path) -> Result<()> {
+        self.recognize(root)?;
+        let Some(folder) = self.folders.get(root).filter(|_| root.is_dir()) else {
+            return Ok(());
+        };
+        let is_linked = root.join(".git").is_file();
+        if let Some(main) = main_checkout(root).or(folder.main).filter(|_| is_linked) {
+            self.recognize(&main)?;
+        }
+        if let Some(mut folder) = self.folders.get(root) {
+            // While git's pointer is broken, the main checkout's rules must still hold.
+            folder.main = main_checkout(root).or(folder.main).filter(|_| is_linked);
+            self.folders.put(folder);
+        }
+        Ok(())
+    }
+
+    fn recognize(&self, root: &Path) -> Result<()> {
+        let present = Identity::of(root);
+        let expected = self.folders.get(root).and_then(|folder| folder.identity);
+        if expected.is_some() && expected == present {
+            return Ok(());
+        }
+        // Nobody renames a worktree of ours, and many of them have gone.
+        let is_ours = || root.starts_with(worktrees::folder(&self.home));
+        if let Some(found) = expected
+            .filter(|_| !is_ours())
+            .and_then(|expected| search_near(root, expected))
+        {
+            self.move_project(root, &found)?;
+        }
+        match present {
+            Some(present) => self.admit(root, present),
+            None if root.is_dir() => {
+                self.folders.put(self.folders.get_or_new(root));
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Decides whose state the folder that is now at `root` gets.
+    fn admit(&self, root: &Path, identity: Identity) -> Result<()> {
+        // A folder that is still at its own root has a twin here: a snapshot, or a second mount.
+        let is_at = |place: &Path| {
+            Identity::of(place) == Some(identity) && wstack_api::follow_links(place) == place
+        };
+        let has_left = |folder: &Folder| folder.identity == Some(identity) && !is_at(&folder.root);
+        if let Some(moved) = self.folders.matching(has_left).pop() {
+            return self.move_project(&moved.root, root);
+        }
+        let replaced_it = |folder: &Folder| {
+            folder
+                .predecessors
+                .iter()
+                .any(|earlier| earlier.was == identity)
+        };
+        if let Some(successor) = self.folders.matching(replaced_it).pop() {
+            return self.take_back(successor, root, identity);
+        }
+        self.settle_in(root, identity)
+    }
+
+    /// A folder that stands where a lost one stood is usually a new clone of it. It gets the
+    /// history and the deny rules, but nothing that was granted.
+    fn settle_in(&self, root: &Path, identity: Identity) -> Result<()> {
+        let around = checkout_around(root);
+        // A folder that its repository leaves out must not be a way round that repository's deny
+        // rules.
+        if around != root && self.folders.get(root).is_none() {
+            self.project_at(root.into())
+                .copy_deny_rules(&self.project_at(around))?;
+        }
+        let mut folder = self.folders.get_or_new(root);
+        if let Some(lost) = folder.identity.replace(identity) {
+            if folder.main.take().is_none() {
+                self.project_at(root.into()).withhold_grants(lost)?;
+            }
+            folder.predecessors.insert(
+                0,
+                Former {
+                    was: lost,
+                    until: Timestamp::now(),
+                },
+            );
+            folder.predecessors.truncate(MAX_PREDECESSORS);
+        }
+        self.folders.put(folder);
+        Ok(())
+    }
+
+    /// A lost folder has turned up at `root`. It gets its history back, unless its successor has
+    /// carried that on.
+    fn take_back(&self, mut successor: Folder, root: &Path, identity: Identity) -> Result<()> {
+        let old_root = successor.root.clone();
+        let old_state = successor.state(&self.home);
+        let lost = successor
+            .predecessors
+            .iter()
+            .find(|earlier| earlier.was == identity);
+        let lost_at = lost.map_or(Timestamp::MIN, |earlier| earlier.until);
+        successor
+            .predecessors
+            .retain(|earlier| earlier.was != identity);
+        let is_still_there = Identity::of(&old_root) == successor.identity;
+        let mut sessions = self.sessions.of_team(&old_root).flatten();
+        let has_worked = sessions
+            .any(|session| session.origin == Origin::Person && session.updated_at > lost_at);
+
+        if is_still_there && has_worked {
+            self.folders.put(successor);
+            self.settle_in(root, identity)?;
+        } else {
+            if let Some(its_own) = successor.identity.replace(identity) {
+                self.project_at(old_root.clone()).withhold_grants(its_own)?;
+            }
+            self.folders.put(successor);
+            if old_root != root {
+                self.move_project(&old_root, root)?;
+            }
+        }
+        let project = self.project_at(root.into());
+        if is_still_there {
+            let other = self.project_at(old_root.clone());
+            project.copy_deny_rules(&other)?;
+            other.copy_deny_rules(&project)?;
+            self.folders.put(Folder {
+                identity: Identity::of(&old_root),
+                ..self.folders.get_or_new(&old_root)
+            });
+        }
+        project.restore_grants(identity, &old_state)
+    }
+
+    fn move_project(&self, from: &Path, to: &Path) -> Result<()> {
+        if self.folders.get(to).is_some() {
+            // The project that was there is known again when its own folder turns up.
+            let mut aside = to.to_owned();
+            while self.folders.get(&aside).is_some() {
+                aside.as_mut_os_string().push(" (replaced)");
+            }
+            self.move_project(to, &aside)?;
+        }
+        tracing::info!("the project `{}` is now `{}`", from.display(), to.display());
+        let project = self.project_at(from.into());
+        if project.main == project.root {
+            for worktree in worktrees::made_for(&self.home, &project) {
+                relink(&worktree, to)?;
+            }
+            // A damaged file of rules is reported by whatever needs them.
+            _ = project.repeat_deny_rules(from, to);
+        }
+        jobs::relocate(self, from, to)?;
+        self.sessions.relocate(from, to)?;
+        self.folders.rename(from, to);
+        self.forget_project(from);
+        self.folders.save();
+        Ok(())
+    }
+}
+
+/// Looks where a rename usually leaves a folder: beside its old place, one level up or down, or in
+/// a renamed parent.
+fn search_near(root: &Path, identity: Identity) -> Option<PathBuf> {
+    let start = root.ancestors().skip(1).find(|folder| folder.is_dir())?;
+    let name = root.file_name()?;
+    let below_renamed: PathBuf = root
+        .strip_prefix(start)
+        .ok()?
+        .components()
+        .skip(1)
+        .collect();
+    let mut candidates = Vec::from_iter(start.parent().map(|above| above.join(name)));
+    let entries = fs::read_dir(start).ok()?.flatten();
+    for entry in entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .take(MAX_NEIGHBOURS)
+    {
+        // A project in the trash has not moved, and its jobs must not run there.
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        candidates.extend([entry.path(), entry.path().join(name)]);
+        if !below_renamed.as_os_str().is_empty() {
+            candidates.push(entry.path().join(&below_renamed));
+        }
+    }
+    let found = candidates
+        .into_iter()
+        .find(|candidate| Identity::of(candidate) == Some(identity))?;
+    // A link that was left under a parent's old name leads here too.
+    Some(wstack_api::follow_links(&found)).filter(|found| found != root)
+}

@@ -1,0 +1,74 @@
+//! A second process that ends the daemon's children once the daemon is gone, however it went.
+//!
+//! It reads `+GROUP` and `-GROUP` lines from a pipe. The kernel closes that pipe when the daemon
+//! dies.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, Stdio};
+
+use wstack_core::process::table::{self, Signal};
+
+pub const FLAG: &str = "--reap";
+
+pub struct Reaper(Child);
+
+impl Reaper {
+    pub fn start() -> io::Result<Self> {
+        let mut command = Command::new(crate::base::worker::own_program()?);
+        command
+            .arg0("wstack-reaper")
+            .arg(FLAG)
+            .env_clear()
+            .process_group(0);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
+    }
+
+    pub fn tell(&mut self, sign: char, group: u32) -> io::Result<()> {
+        self.0.stdin.as_mut().map_or(Ok(()), |pipe| {
+            pipe.write_all(format!("{sign}{group}\n").as_bytes())
+        })
+    }
+
+    /// Closes the pipe, and waits until the reaper has done its work.
+    pub fn finish(&mut self) {
+        _ = self.0.wait();
+    }
+}
+
+pub fn run() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_name(c"wstack-reaper");
+    let own = table::entry(std::process::id());
+    let mut groups = HashSet::new();
+    for line in io::stdin().lock().lines().map_while(Result::ok) {
+        match line
+            .split_at_checked(1)
+            .and_then(|(sign, group)| Some((sign, group.parse::<u32>().ok()?)))
+        {
+            Some(("+", group)) => groups.insert(group),
+            Some((_, group)) => groups.remove(&group),
+            None => continue,
+        };
+    }
+    // Where the daemon led a session, the rest of that session is its children too: those started a
+    // moment before it died, and those that made a group of their own and lost their parent.
+    if let Some(own) = own.filter(|own| own.session == own.parent) {
+        let strays = table::all()
+            .into_iter()
+            .filter(|it| it.session == own.session);
+        groups.extend(
+            strays
+                .map(|it| it.group)
+                .filter(|group| ![own.group, own.session].contains(group)),
+        );
+    }
+    table::signal_groups(&table::groups_under(&Vec::from_iter(groups)), Signal::KILL);
+    ExitCode::SUCCESS
+}

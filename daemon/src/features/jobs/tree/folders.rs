@@ -1,0 +1,416 @@
+//! The folders of a checkout that are not ignored, and the files that each was last seen to hold.
+//!
+//! An event only says where to look. What changed is told from the disk, the same way on every
+//! system.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use notify::event::ModifyKind;
+use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use wstack_api::git::Tracked;
+use wstack_api::jobs::FileEvent;
+use wstack_api::{Environment, with_slashes};
+use wstack_protocol::text::keep_ends;
+use wstack_protocol::{Error, Result};
+
+use super::{Change, Pattern, Present, Problem};
+
+/// There one watch covers a tree, and costs the same whatever is in it.
+const ONE_WATCH: bool = cfg!(any(windows, target_os = "macos"));
+const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
+
+pub struct Folders {
+    root: PathBuf,
+    home: PathBuf,
+    /// For git. Watches are shared among sessions, so it is the daemon's own.
+    env: Environment,
+    watcher: RecommendedWatcher,
+    known: BTreeMap<PathBuf, Folder>,
+    failures: BTreeMap<PathBuf, String>,
+    problem: Problem,
+    pub found: Vec<(PathBuf, Change)>,
+}
+
+struct Folder {
+    rules: Gitignore,
+    /// A rule covers it, and it is watched only for the tracked files in it.
+    is_ruled_out: bool,
+    files: HashMap<OsString, Stamp>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp(u64, Option<SystemTime>);
+
+/// Whether a file that is not known yet counts as added.
+#[derive(Clone, Copy)]
+enum Newcomers {
+    No,
+    /// Rules have changed, and files that were hidden are not new.
+    IfRecent,
+    /// They came no earlier than this; a moved folder's files keep their old times.
+    Since(SystemTime),
+}
+
+impl Folders {
+    pub fn new(root: &Path, home: &Path, watcher: RecommendedWatcher, problem: Problem) -> Self {
+        let (known, failures, found) = Default::default();
+        let variables = ["HOME", "PATH"]
+            .into_iter()
+            .filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
+        let env = Environment::new(variables.collect());
+        Self {
+            root: root.into(),
+            home: home.into(),
+            env,
+            watcher,
+            known,
+            failures,
+            problem,
+            found,
+        }
+    }
+
+    /// Reads the tree, unless it is known.
+    pub fn open(&mut self) -> Result<()> {
+        if !self.known.contains_key(&self.root) {
+            self.scan(&self.root.clone(), Newcomers::No);
+            self.report();
+        }
+        self.failures
+            .get(&self.root)
+            .map_or(Ok(()), |failure| Err(Error::unavailable(failure)))
+    }
+
+    pub fn has_root(&self) -> bool {
+        self.known.contains_key(&self.root)
+    }
+
+    pub fn check(&self, path: &Path) -> Result<()> {
+        let name = path.strip_prefix(&self.root).unwrap_or(path).display();
+        if !path.exists() {
+            return Err(
+                Error::not_found(format!("there is no `{name}` to watch")).hint("create it first")
+            );
+        }
+        if path
+            .ancestors()
+            .take_while(|it| *it != self.root)
+            .any(|it| self.is_ignored(it, it.is_dir()))
+        {
+            return Err(
+                Error::invalid(format!("`{name}` is ignored, so it is not watched"))
+                    .hint("a line that starts with `!` in an `.ignore` file admits it"),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn files_matching(&self, pattern: &Pattern) -> Present {
+        let mut present = Present::new();
+        for (folder, known) in &self.known {
+            for (name, Stamp(_, written)) in &known.files {
+                let file = folder.join(name);
+                if pattern.matches(&file) {
+                    present.insert(
+                        with_slashes(file.strip_prefix(&self.root).unwrap_or(&file)),
+                        *written,
+                    );
+                }
+            }
+        }
+        present
+    }
+
+    pub fn take(&mut self, event: notify::Result<notify::Event>) {
+        match event {
+            Ok(event) if !event.need_rescan() => {
+                let replaces = matches!(
+                    event.kind,
+                    EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))
+                );
+                event
+                    .paths
+                    .iter()
+                    .for_each(|path| self.look_at(path, replaces));
+            }
+            // Events were lost.
+            _ => self.scan(&self.root.clone(), Newcomers::Since(SystemTime::UNIX_EPOCH)),
+        }
+        self.report();
+    }
+
+    fn look_at(&mut self, path: &Path, replaces: bool) {
+        let found = path.symlink_metadata().ok();
+        let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
+        // A folder that has been replaced has lost its watch.
+        if (self.known.contains_key(path) || self.failures.contains_key(path))
+            && (replaces || !is_folder)
+        {
+            self.forget(path, true);
+        }
+        if path == self.root && !self.known.contains_key(path) {
+            return self.scan(path, Newcomers::Since(SystemTime::now()));
+        }
+        let Some(parent) = path.parent().filter(|it| self.known.contains_key(*it)) else {
+            return;
+        };
+        if !self.is_ignored(path, is_folder) {
+            let since = Newcomers::Since(SystemTime::UNIX_EPOCH);
+            self.note(path, found.as_ref().filter(|_| !is_folder), since);
+            if let Some(found) = found.filter(|_| is_folder && !self.known.contains_key(path)) {
+                self.scan(path, Newcomers::Since(changed_at(&found)));
+            }
+        }
+        if IGNORE_FILES.iter().any(|name| path.ends_with(name)) {
+            await_rewrite(path);
+            self.scan(parent, Newcomers::IfRecent);
+        }
+    }
+
+    /// Watches before it lists, so that no file comes in between.
+    fn scan(&mut self, top: &Path, newcomers: Newcomers) {
+        let mut pending = vec![top.to_owned()];
+        while let Some(folder) = pending.pop() {
+            let is_watched =
+                self.known.contains_key(&folder) && self.failures.remove(&folder).is_none();
+            self.failures.remove(&folder);
+            let watched = match (is_watched, ONE_WATCH) {
+                (false, false) => self.watcher.watch(&folder, RecursiveMode::NonRecursive),
+                (false, true) if folder == self.root => {
+                    self.watcher.watch(&folder, RecursiveMode::Recursive)
+                }
+                _ => Ok(()),
+            };
+            let entries =
+                match watched.and_then(|()| fs::read_dir(&folder).map_err(notify::Error::io)) {
+                    Ok(entries) => entries,
+                    // It has gone again.
+                    Err(_) if folder != self.root && matches!(folder.try_exists(), Ok(false)) => {
+                        continue;
+                    }
+                    Err(cause) => {
+                        self.failures
+                            .insert(folder.clone(), explain(&folder, &cause));
+                        continue;
+                    }
+                };
+            let (rules, files) = (
+                self.rules_in(&folder),
+                self.known.remove(&folder).map(|it| it.files),
+            );
+            let mut absent: BTreeSet<_> = files
+                .iter()
+                .flatten()
+                .map(|(name, _)| folder.join(name))
+                .collect();
+            if files.is_some() {
+                absent.extend(
+                    self.below(&folder)
+                        .filter(|it| it.parent() == Some(&folder)),
+                );
+            }
+            let is_ruled_out = self.is_ruled_out(&folder, true);
+            self.known.insert(
+                folder.clone(),
+                Folder {
+                    rules,
+                    is_ruled_out,
+                    files: files.unwrap_or_default(),
+                },
+            );
+            for entry in entries.flatten() {
+                let (path, is_folder) =
+                    (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+                if self.is_ignored(&path, is_folder) {
+                    continue;
+                }
+                absent.remove(&path);
+                match is_folder {
+                    true => pending.push(path),
+                    false => self.note(&path, entry.metadata().ok().as_ref(), newcomers),
+                }
+            }
+            for path in absent {
+                let (has_gone, told) = (path.symlink_metadata().is_err(), self.found.len());
+                self.forget(&path, has_gone);
+                self.note(&path, None, newcomers);
+                if !has_gone {
+                    self.found.truncate(told);
+                }
+            }
+        }
+    }
+
+    /// Compares a file with what is known of it.
+    fn note(&mut self, path: &Path, found: Option<&Metadata>, newcomers: Newcomers) {
+        let folder = path.parent().and_then(|parent| self.known.get_mut(parent));
+        let Some((folder, name)) = folder.zip(path.file_name()) else {
+            return;
+        };
+        let Some(found) = found else {
+            if folder.files.remove(name).is_some() {
+                self.tell(path, FileEvent::Delete, removed_at(path));
+            }
+            return;
+        };
+        let (stamp, at) = (Stamp(found.len(), found.modified().ok()), changed_at(found));
+        match (folder.files.insert(name.into(), stamp), newcomers) {
+            (Some(before), _) if before != stamp => self.tell(path, FileEvent::Change, at),
+            (None, Newcomers::Since(since)) => self.tell(path, FileEvent::Add, at.max(since)),
+            (None, Newcomers::IfRecent)
+                if at.elapsed().unwrap_or_default() < Duration::from_secs(1) =>
+            {
+                self.tell(path, FileEvent::Add, at);
+            }
+            _ => {}
+        }
+    }
+
+    fn forget(&mut self, top: &Path, has_gone: bool) {
+        self.failures.retain(|folder, _| !folder.starts_with(top));
+        let at = removed_at(top);
+        for folder in self.below(top).collect::<Vec<_>>() {
+            if !ONE_WATCH || folder == self.root {
+                _ = self.watcher.unwatch(&folder);
+            }
+            let files = self
+                .known
+                .remove(&folder)
+                .into_iter()
+                .flat_map(|it| it.files.into_keys());
+            files
+                .filter(|_| has_gone)
+                .for_each(|name| self.tell(&folder.join(name), FileEvent::Delete, at));
+        }
+    }
+
+    /// The known folders from `top` down.
+    fn below(&self, top: &Path) -> impl Iterator<Item = PathBuf> {
+        self.known
+            .range(top.to_owned()..)
+            .map(|(it, _)| it)
+            .take_while(move |it| it.starts_with(top))
+            .cloned()
+    }
+
+    fn tell(&mut self, file: &Path, event: FileEvent, at: SystemTime) {
+        let path = with_slashes(file.strip_prefix(&self.root).unwrap_or(file));
+        self.found.push((file.into(), Change { path, event, at }));
+    }
+
+    fn rules_in(&self, folder: &Path) -> Gitignore {
+        let exclude = (folder == self.root)
+            .then(|| crate::base::project::main_of(folder).join(".git/info/exclude"));
+        let mut rules = GitignoreBuilder::new(folder);
+        for file in exclude
+            .into_iter()
+            .chain(IGNORE_FILES.map(|name| folder.join(name)))
+            .filter(|it| it.is_file())
+        {
+            // As in git, a line that is no pattern leaves the others in force.
+            _ = rules.add(file);
+        }
+        rules.build().unwrap_or_else(|_| Gitignore::empty())
+    }
+
+    fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+        // Our tools write by way of such a file.
+        let is_temporary = path
+            .file_name()
+            .is_some_and(|it| it.as_encoded_bytes().starts_with(b".wstack-"));
+        is_temporary
+            || path.ends_with(".git")
+            || path == self.home
+            || self.is_ruled_out(path, is_folder) && !self.is_tracked(path)
+    }
+
+    /// The nearest folder that has a rule for the path decides, unless the path's own folder is
+    /// ruled out.
+    fn is_ruled_out(&self, path: &Path, is_folder: bool) -> bool {
+        let mut folders = path
+            .ancestors()
+            .skip(1)
+            .filter_map(|folder| self.known.get(folder))
+            .peekable();
+        if folders.peek().is_some_and(|nearest| nearest.is_ruled_out) {
+            return true;
+        }
+        let mut verdicts = folders.map(|folder| folder.rules.matched(path, is_folder));
+        verdicts
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
+    }
+
+    fn is_tracked(&self, path: &Path) -> bool {
+        let tracked = Tracked::around(&self.root, &self.env).ok().flatten();
+        tracked.is_some_and(|tracked| tracked.covers(path))
+    }
+
+    fn report(&self) {
+        let problem = self
+            .failures
+            .values()
+            .next()
+            .map(|first| match self.failures.len() - 1 {
+                0 => first.clone(),
+                more => format!("{first} (and {more} more folders)"),
+            });
+        if let Some(problem) = problem.as_ref().filter(|_| self.problem.get().is_none()) {
+            tracing::warn!("{problem}");
+        }
+        self.problem.set(problem);
+    }
+}
+
+/// An ignore file is empty or missing for a moment while it is saved, which would let in all that
+/// it ignores.
+fn await_rewrite(file: &Path) {
+    let began = std::time::Instant::now();
+    while !file.metadata().is_ok_and(|it| it.len() > 0)
+        && began.elapsed() < Duration::from_millis(300)
+    {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn explain(folder: &Path, cause: &notify::Error) -> String {
+    let why = match &cause.kind {
+        notify::ErrorKind::MaxFilesWatch => {
+            "the system allows no more watches; ignore large folders, or raise `fs.inotify.max_user_watches`"
+                .into()
+        }
+        notify::ErrorKind::Io(cause) => cause.to_string(),
+        notify::ErrorKind::PathNotFound => "it is not there".into(),
+        _ => cause.to_string(),
+    };
+    format!(
+        "cannot watch `{}`: {why}",
+        keep_ends(folder.display().to_string(), 400).replace('\n', " ")
+    )
+}
+
+/// Unlike the time of modification, `mv` and `cp -p` do not keep this.
+#[cfg(unix)]
+fn changed_at(found: &Metadata) -> SystemTime {
+    use std::os::unix::fs::MetadataExt;
+
+    SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
+}
+
+#[cfg(not(unix))]
+fn changed_at(found: &Metadata) -> SystemTime {
+    found.modified().unwrap_or_else(|_| SystemTime::now())
+}
+
+/// A removal shows in the time of the nearest folder that is left.
+fn removed_at(path: &Path) -> SystemTime {
+    path.ancestors()
+        .skip(1)
+        .find_map(|it| it.metadata().ok())
+        .map_or_else(SystemTime::now, |it| changed_at(&it))
+}

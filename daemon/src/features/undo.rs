@@ -1,0 +1,208 @@
+//! Saves files before turns change them, and takes the changes back on request.
+//!
+//! A [`Tracker`] hears of a turn's calls, and a watch turns them into a record in the session's
+//! history. The contents are in one store for each checkout. Undo and redo save what they replace,
+//! so neither destroys anything.
+
+mod activity;
+mod attribution;
+mod baseline;
+mod clock;
+mod copies;
+mod discard;
+mod exposure;
+mod folders;
+mod history;
+mod interim;
+mod ledger;
+mod listing;
+mod lookout;
+mod plan;
+mod record;
+mod recovery;
+mod restore;
+mod retention;
+mod revert;
+mod survey;
+mod targets;
+mod tracker;
+mod trail;
+mod unfinished;
+mod version;
+mod watch;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use wstack_api::{Environment, Shared, Workspace, blocking, follow_links};
+use wstack_protocol::methods::{Pile, UndoTurn};
+use wstack_protocol::{EventKind, Result, UndoAction, UndoReport};
+
+pub use self::activity::Span;
+use self::copies::Copies;
+use self::history::History;
+pub use self::ledger::{Ledger, Owner};
+pub use self::recovery::recover;
+pub use self::retention::may_have_copies;
+pub use self::revert::Direction;
+use self::revert::Reversal;
+pub use self::tracker::Tracker;
+pub use self::unfinished::Unfinished;
+use crate::base::git::Git;
+use crate::daemon::Daemon;
+use crate::sessions::Live;
+
+const MAX_FILES_TOLD: usize = 50;
+/// How many names one sentence lists.
+const MAX_NAMES: usize = 10;
+
+/// The checkout that a turn works in, and the means to look at it.
+pub(crate) struct Site {
+    root: PathBuf,
+    /// The wstack home, which is never looked into.
+    own_files: PathBuf,
+    /// The root holds the user's home or the temporary folder. Every program writes there, so it is
+    /// not walked.
+    is_home: bool,
+    git: Option<Git>,
+    env: Environment,
+}
+
+impl Site {
+    fn new(root: &Path, own_files: PathBuf, env: &Environment) -> Self {
+        let temporary = std::env::temp_dir();
+        let mut shared_folders = env.user_home().into_iter().chain([temporary.as_path()]);
+        let is_home = shared_folders.any(|folder| follow_links(folder).starts_with(root));
+        Self {
+            root: root.into(),
+            own_files,
+            is_home,
+            git: Git::at(root, env),
+            env: env.clone(),
+        }
+    }
+
+    fn git_at(&self, repository: &Path) -> Option<Git> {
+        Git::at(repository, &self.env)
+    }
+}
+
+/// Returns the files that a turn is known to have changed, from its project's root. May block.
+pub fn files_changed(session: &Path, turn_id: &str) -> Vec<String> {
+    let history = History::load(session).unwrap_or_default();
+    let Some(record) = history.turn(turn_id) else {
+        return Vec::new();
+    };
+    record
+        .files
+        .keys()
+        .chain(record.left.keys())
+        .cloned()
+        .collect()
+}
+
+/// Adds the saved files in a checkout's state folder to `gc`'s pile, and with `apply` removes those
+/// that can go.
+pub fn trim(
+    state: &Path,
+    shared: &Shared,
+    is_old: impl Fn(SystemTime) -> bool,
+    apply: bool,
+    pile: &mut Pile,
+) {
+    retention::trim(&Copies::open(state, shared), is_old, apply, pile);
+}
+
+/// Undoes a session's last turn, or redoes its last undo. The caller keeps turns from starting
+/// meanwhile.
+pub async fn revert(
+    daemon: &Daemon,
+    live: &Live,
+    env: Environment,
+    direction: Direction,
+    request: UndoTurn,
+) -> Result<UndoReport> {
+    let owner = Owner {
+        session: live.agent.id().into(),
+        directory: live.directory.clone(),
+    };
+    let project = live.project.clone();
+    let summary = live.agent.summary();
+    let locks = daemon.locks.clone();
+    let daemon = daemon.me.upgrade();
+    let report = blocking(move || {
+        let ledger = &project.undo;
+        ledger.settle(&owner, &env)?;
+        let workspace = Workspace::new(&project.root, &project.root, None);
+        let is_excused = |lease: &_| {
+            daemon
+                .as_ref()
+                .is_some_and(|daemon| crate::features::leases::excuses(daemon, &summary)(lease))
+        };
+        let reversal = Reversal {
+            ledger,
+            owner: &owner,
+            locks: &locks,
+            direction,
+            request: &request,
+        };
+        reversal.run(|name| {
+            project
+                .leases
+                .objection(&workspace.resolve(name), is_excused)
+        })
+    })
+    .await?;
+    let told = for_the_model(&report, direction);
+    live.agent
+        .note(told.map(|text| EventKind::ContextAdded {
+            source: "undo".into(),
+            text,
+        }))
+        .await?;
+    Ok(report)
+}
+
+fn for_the_model(report: &UndoReport, direction: Direction) -> Option<String> {
+    if !report.applied || !report.files.iter().any(|file| file.action.changes_file()) {
+        return None;
+    }
+    let mut text = String::from(match direction {
+        Direction::Undo => "[The user undid file changes of an earlier turn of yours.",
+        Direction::Redo => "[The user put back file changes that they had undone.",
+    });
+    for file in report.files.iter().take(MAX_FILES_TOLD) {
+        let outcome = match file.action {
+            UndoAction::Restore => "restored",
+            UndoAction::Remove => "removed",
+            _ => "left as it is",
+        };
+        text += &format!("\n{outcome}: {}", file.path);
+    }
+    if let Some(more @ 1..) = report.files.len().checked_sub(MAX_FILES_TOLD) {
+        text += &format!("\nand {more} more");
+    }
+    Some(text + "\nRead these files again before you rely on them.]")
+}
+
+/// Lists the first few names, and counts the rest.
+fn list_names(names: impl ExactSizeIterator<Item = impl Display>) -> String {
+    let more = names.len().saturating_sub(MAX_NAMES);
+    let shown = names.take(MAX_NAMES).map(|name| name.to_string());
+    // The root's name is empty.
+    let shown: Vec<_> = shown
+        .map(|name| {
+            if name.is_empty() {
+                "the project".into()
+            } else {
+                name
+            }
+        })
+        .collect();
+    if more == 0 {
+        shown.join(", ")
+    } else {
+        format!("{} and {more} more", shown.join(", "))
+    }
+}

@@ -1,0 +1,145 @@
+//! Says at the end of each turn where a worktree's changes are.
+
+use std::path::Path;
+
+use wstack_api::hooks::{AfterRun, SessionStart};
+use wstack_api::{Context, Hook, Host, Nothing, Plugin, Registry, blocking};
+use wstack_protocol::text::counted;
+use wstack_protocol::{Result, WorktreeInfo};
+
+use super::Worktree;
+
+/// How the notice starts.
+pub const SIGNPOST: &str = "The branch ";
+
+pub struct Signpost;
+
+impl Plugin for Signpost {
+    const NAME: &str = "worktrees";
+    type Config = Nothing;
+
+    fn start(_: Nothing, _: &Host) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn register(plugin: &mut Registry<Self>) {
+        plugin.hook::<SessionStart>().hook::<AfterRun>();
+    }
+}
+
+impl Hook<SessionStart> for Signpost {
+    async fn on(&self, _: &SessionStart, cx: &Context) -> Result<Option<String>> {
+        let branch = cx.summary().branch.filter(|_| !cx.is_sandboxed());
+        Ok(branch.map(|it| {
+            format!("This worktree and its branch {it} are yours alone. Commit finished work to that branch.")
+        }))
+    }
+}
+
+impl Hook<AfterRun> for Signpost {
+    async fn on(&self, _: &AfterRun, cx: &Context) -> Result<()> {
+        let Some(branch) = cx.summary().branch else {
+            return Ok(());
+        };
+        let (worktree, env) = (
+            Worktree {
+                path: cx.workspace().root.clone(),
+                branch,
+            },
+            cx.env().clone(),
+        );
+        cx.inform(blocking(move || directions(&worktree, &env)).await?);
+        Ok(())
+    }
+}
+
+/// Names what is checked out now, since the agent may have made a branch of its own.
+fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<String> {
+    let (mut info, path) = (worktree.inspect(env)?, quoted(&worktree.path));
+    let ask = |arguments: &[&str]| {
+        Some(
+            crate::base::git::Git::at(&worktree.path, env)?
+                .text(arguments)
+                .ok()?
+                .trim()
+                .to_owned(),
+        )
+    };
+    let head = ask(&["symbolic-ref", "--short", "HEAD"])
+        .or_else(|| ask(&["rev-parse", "--short", "HEAD"]));
+    let head = shlex::try_quote(head.as_deref().unwrap_or(&worktree.branch))
+        .unwrap_or_default()
+        .into_owned();
+    if head != worktree.branch {
+        let count = ask(&["rev-list", "--count", "HEAD", "--not", "main-worktree/HEAD"]);
+        info.unmerged_commits = count
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(info.unmerged_commits);
+    }
+    let Some(work) = unmerged(&info) else {
+        if let Some(files) = ignored(&info) {
+            return Ok(format!(
+                "{SIGNPOST}{head} has nothing to merge, but {path} has {files}."
+            ));
+        }
+        return Ok(format!(
+            "{SIGNPOST}{head} has nothing to merge; `wstack worktree rm {}` removes it.",
+            worktree.branch
+        ));
+    };
+    let commit = format!("git -C {path} add --all && git -C {path} commit\n  ");
+    let commit = if info.uncommitted_files > 0 {
+        &*commit
+    } else {
+        ""
+    };
+    Ok(format!(
+        "{SIGNPOST}{head} has {work}. To merge it:\n  {commit}git merge {head}"
+    ))
+}
+
+pub fn unmerged(worktree: &WorktreeInfo) -> Option<String> {
+    if let Some(problem) = &worktree.problem {
+        return Some(format!("work that cannot be checked ({problem})"));
+    }
+    let counts = [
+        (worktree.unmerged_commits, "unmerged commit"),
+        (worktree.uncommitted_files, "uncommitted file"),
+    ];
+    Some(
+        counts
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, thing)| counted(count, thing))
+            .collect::<Vec<_>>()
+            .join(" and "),
+    )
+    .filter(|it| !it.is_empty())
+}
+
+/// Names the ignored files that would be lost with the worktree, if there are any.
+pub fn ignored(worktree: &WorktreeInfo) -> Option<String> {
+    let names: Vec<_> = worktree
+        .ignored_files
+        .iter()
+        .take(5)
+        .map(|name| format!("`{name}`"))
+        .collect();
+    let more = if worktree.ignored_files.len() > names.len() {
+        " and more"
+    } else {
+        ""
+    };
+    (!names.is_empty()).then(|| {
+        format!(
+            "ignored files that exist nowhere else ({}{more})",
+            names.join(", ")
+        )
+    })
+}
+
+pub fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy())
+        .unwrap_or_default()
+        .into()
+}
