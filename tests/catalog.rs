@@ -141,13 +141,13 @@ fn the_reference_is_what_the_plugins_say_of_themselves() {
     let (world, mut plugins) = (with_every_plugin(), wstack_plugins::catalog());
     plugins.sort_by(|a, b| a.name().cmp(b.name()));
     let heading = "# Plugin reference\n\n\
-                   Options go under `extensions.<name>`. [Plugins](plugins.md) leads to each one's behaviour and limits.\n\
+                   Options go under `extensions.<name>`. [Plugins](README.md) leads to each one's behaviour and limits.\n\
                    `UPDATE_DOCS=1 cargo test reference` writes this page from the plugins' doc comments.\n";
     let page: String = [heading.into()]
         .into_iter()
         .chain(plugins.iter().map(|it| entry(it, &world)))
         .collect();
-    assert_generated("docs/plugin-reference.md", &page);
+    assert_generated("docs/reference/plugins/options.md", &page);
 }
 
 fn entry(plugin: &PluginDefinition, world: &World) -> String {

@@ -119,11 +119,10 @@ fn the_docs_name_every_key_tool_plugin_option_and_method() {
     };
     let keys = |object: &Value| object.as_object().unwrap().clone().into_iter();
 
-    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs"))
-        .unwrap()
-        .flatten();
+    let pages = files_under(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
     let docs: String = pages
-        .filter_map(|page| std::fs::read_to_string(page.path()).ok())
+        .iter()
+        .filter_map(|page| std::fs::read_to_string(page).ok())
         .collect();
     names(&world.wstack(&["tool", "list", "--json"]).json())
         .iter()
@@ -140,7 +139,7 @@ fn the_docs_name_every_key_tool_plugin_option_and_method() {
     let methods = names(&world.rpc().call("rpc.discover", json!({}))["methods"]);
     methods
         .iter()
-        .for_each(|name| assert_has(include_str!("../docs/rpc.md"), name));
+        .for_each(|name| assert_has(include_str!("../docs/extend/rpc.md"), name));
     for (key, value) in keys(&world.wstack(&["config", "show"]).json()) {
         let inner = value
             .as_object()
@@ -150,7 +149,7 @@ fn the_docs_name_every_key_tool_plugin_option_and_method() {
         let paths = inner
             .map(|(name, _)| format!("`{key}.{name}"))
             .chain([format!("`{key}")]);
-        paths.for_each(|path| assert_has(include_str!("../docs/config.md"), &path));
+        paths.for_each(|path| assert_has(include_str!("../docs/reference/config.md"), &path));
     }
 }
 

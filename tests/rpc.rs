@@ -262,8 +262,8 @@ fn a_long_history_is_replayed_whole() {
 fn the_python_script_in_the_docs_streams_a_turn() {
     let mut world = World::new();
     let (docs, script) = (
-        include_str!("../docs/rpc.md"),
-        include_str!("../docs/stream_turn.py"),
+        include_str!("../docs/extend/rpc.md"),
+        include_str!("../docs/extend/stream_turn.py"),
     );
     let interpreter = std::process::Command::new("python3")
         .args(["-c", "import sys; print(sys.executable)"])

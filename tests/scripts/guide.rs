@@ -2,7 +2,7 @@
 
 use super::*;
 
-const GUIDE: &str = include_str!("../../docs/script-plugins.md");
+const GUIDE: &str = include_str!("../../docs/extend/script-plugins.md");
 
 /// The first block in this language under the heading.
 fn block(heading: &str, language: &str) -> &'static str {

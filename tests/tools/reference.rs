@@ -3,7 +3,7 @@ use crate::support::*;
 const HEADING: &str = "# Tool reference
 
 Every built-in tool, as `tool_help` describes it. [Tools](tools.md) has their behaviour and limits, and the
-[plugin reference](plugin-reference.md) the plugins' tools.
+[plugin reference](plugins/options.md) the plugins' tools.
 `UPDATE_DOCS=1 cargo test reference` writes this page from the tools' doc comments.
 
 ";
@@ -54,5 +54,5 @@ fn the_reference_is_what_the_tools_say_of_themselves() {
             .tool("tool_help", json!({ "format": "markdown" }))
             .ok();
     assert_lacks(&page, "bytes left out]");
-    assert_generated("docs/tool-reference.md", &page);
+    assert_generated("docs/reference/tool-inputs.md", &page);
 }

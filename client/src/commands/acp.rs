@@ -14,7 +14,7 @@ pub struct Acp {
 
 impl Acp {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        super::mention_bridge("an editor", "docs/editors.md");
+        super::mention_bridge("an editor", "docs/reference/editors.md");
         let (mut options, connection) = (self.turn.options(cx)?, cx.connect().await?);
         self.turn.check_daemon(&connection, cx).await?;
         // A turn that brought these would replace those of a session that a terminal began.

@@ -35,7 +35,7 @@ impl Mcp {
         } else {
             Approvals::Ask
         };
-        super::mention_bridge("another agent", "docs/other-agents.md");
+        super::mention_bridge("another agent", "docs/reference/other-agents.md");
         let link = Link::new(&cx.home, cx.connect().await?);
         Server::new(link, cx.home.clone(), cx.cwd()?, cx.env(), name, approvals)
             .run()

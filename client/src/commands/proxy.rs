@@ -21,7 +21,7 @@ use crate::connection;
 const UNREAD: u8 = 141;
 
 pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
-    super::mention_bridge("a program", "docs/rpc.md");
+    super::mention_bridge("a program", "docs/extend/rpc.md");
     let _started = cx.connect().await?;
     let socket = Stream::connect(cx.home.socket_name()?)
         .await

@@ -1,4 +1,4 @@
-//! The keys of a config file. `docs/config.md` says what each does.
+//! The keys of a config file. `docs/reference/config.md` says what each does.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;

@@ -154,7 +154,7 @@ pub fn unknown_point(spelling: &str) -> String {
     let spellings = open
         .flat_map(|it| it.aliases.iter().chain([&it.name]))
         .copied();
-    let guess = wstack_api::suggest(spelling, spellings, "docs/hooks.md lists them");
+    let guess = wstack_api::suggest(spelling, spellings, "docs/extend/hooks.md lists them");
     format!("`{spelling}` is not a hook point that is open; {guess}")
 }
 

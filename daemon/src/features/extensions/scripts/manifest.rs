@@ -51,7 +51,7 @@ impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
         Self::parse(folder).map_err(|error| match error.kind {
             wstack_api::ErrorKind::Config => {
-                error.hint("correct the manifest; docs/script-plugins.md has its keys")
+                error.hint("correct the manifest; docs/extend/script-plugins.md has its keys")
             }
             _ => error,
         })

@@ -54,7 +54,7 @@ pub fn unknown_event(event: &str) -> String {
     let guess = wstack_api::suggest(
         event,
         EVENTS.map(|(name, _)| name),
-        "docs/hooks.md lists those that do",
+        "docs/extend/hooks.md lists those that do",
     );
     format!("the event `{event}` never fires here; {guess}")
 }

@@ -194,7 +194,7 @@ impl Entry {
             let Some(action) = handler.action(event, is_claudes)? else {
                 let kind = handler.kind.as_deref().unwrap_or_default();
                 doubts.push(format!(
-                    "a hook of type `{kind}` does not run; docs/hooks.md lists those that do"
+                    "a hook of type `{kind}` does not run; docs/extend/hooks.md lists those that do"
                 ));
                 continue;
             };
