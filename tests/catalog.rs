@@ -2,9 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use wstack_core::api::PluginDefinition;
-use wstack_core::api::schema::{self, Field};
-
 use crate::support::*;
 
 fn with_every_plugin() -> World {
@@ -134,70 +131,4 @@ fn with_all_of_them_on_a_turn_works_and_reloads_leave_nothing_behind() {
         },
     );
     world.wstack(&["plugins", "health"]).ok();
-}
-
-#[test]
-fn the_reference_is_what_the_plugins_say_of_themselves() {
-    let (world, mut plugins) = (with_every_plugin(), wstack_plugins::catalog());
-    plugins.sort_by(|a, b| a.name().cmp(b.name()));
-    let heading = "# Plugin reference\n\n\
-                   Options go under `extensions.<name>`. [Plugins](README.md) leads to each one's behaviour and limits.\n\
-                   `UPDATE_DOCS=1 cargo test reference` writes this page from the plugins' doc comments.\n";
-    let page: String = [heading.into()]
-        .into_iter()
-        .chain(plugins.iter().map(|it| entry(it, &world)))
-        .collect();
-    assert_generated("docs/reference/plugins/options.md", &page);
-}
-
-fn entry(plugin: &PluginDefinition, world: &World) -> String {
-    let (name, state) = (
-        plugin.name(),
-        if plugin.on_by_default() { "On" } else { "Off" },
-    );
-    let mut entry = format!(
-        "\n## {name}\n\n{} {state} by default.",
-        plugin.description()
-    );
-    let hooks = Vec::from_iter(plugin.hook_names().map(|it| format!("`{it}`")));
-    entry.extend((!hooks.is_empty()).then(|| format!(" Hooks: {}.", hooks.join(", "))));
-    entry += "\n";
-    let options = schema::fields(plugin.options_schema());
-    entry.extend(
-        (!options.is_empty())
-            .then_some("\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n"),
-    );
-    for Field {
-        name: option,
-        kind,
-        about,
-        default,
-        ..
-    } in options
-    {
-        assert!(
-            !about.is_empty() || option.contains('.'),
-            "`{option}` of {name} needs a doc comment"
-        );
-        let is_blank = |it: &Value| *it == "" || *it == json!([]) || it.is_object();
-        let default = default
-            .filter(|it| !is_blank(it))
-            .map(|it| format!("`{it}`"))
-            .unwrap_or_default();
-        entry += &format!(
-            "| `{option}` | {kind} | {} | {} |\n",
-            default.replace('|', "\\|"),
-            about.replace('|', "\\|")
-        );
-    }
-    for tool in plugin.tools() {
-        entry += "\n";
-        entry += &world
-            .tool(
-                "tool_help",
-                json!({ "tool": tool.name, "format": "markdown" }),
-            )
-            .ok();
-    }
-    entry
 }

@@ -38,6 +38,7 @@ mod project;
 mod promises;
 mod providers;
 mod proxy;
+mod reference;
 mod release;
 mod removal;
 mod repository;

@@ -9,7 +9,7 @@ mod growth;
 mod images;
 mod json;
 mod patch;
-mod reference;
+mod permissions;
 mod replace;
 mod replacing;
 mod tracked;

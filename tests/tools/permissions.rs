@@ -1,13 +1,5 @@
 use crate::support::*;
 
-const HEADING: &str = "# Tool reference
-
-Every built-in tool, as `tool_help` describes it. [Tools](tools.md) has their behaviour and limits, and the
-[plugin reference](plugins/options.md) the plugins' tools.
-`UPDATE_DOCS=1 cargo test reference` writes this page from the tools' doc comments.
-
-";
-
 #[test]
 fn each_built_in_tool_has_its_permission() {
     let expected = [
@@ -39,20 +31,4 @@ fn each_built_in_tool_has_its_permission() {
             );
         }
     }
-}
-
-#[test]
-fn the_reference_is_what_the_tools_say_of_themselves() {
-    let world = World::new();
-    let plugins: Value = wstack_plugins::catalog()
-        .iter()
-        .map(|it| (it.name(), false))
-        .collect();
-    world.configure(json!({ "plugins": plugins }));
-    let page = HEADING.to_owned()
-        + &world
-            .tool("tool_help", json!({ "format": "markdown" }))
-            .ok();
-    assert_lacks(&page, "bytes left out]");
-    assert_generated("docs/reference/tool-inputs.md", &page);
 }
