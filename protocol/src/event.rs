@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Block, BufferRequest, Error, PlannedFile, Spend, StopReason, Usage};
+use crate::{Block, BufferRequest, Error, PlannedFile, Presentation, Spend, StopReason, Usage};
 
 /// Something that happened in a session. A journal holds these, one to a line.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +142,9 @@ pub enum EventKind {
         name: String,
         subject: String,
         input: Value,
+        /// How to show the call. Journals of earlier versions lack it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        presentation: Option<Presentation>,
     },
     /// Every call gets one, also a call that never started.
     #[serde(rename = "tool.result")]
@@ -321,6 +324,9 @@ pub struct ToolResult {
     pub sightings: Vec<crate::Sighting>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<crate::Image>,
+    /// How to show the call. Absent for an unknown tool, and for a call that its turn never reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub presentation: Option<Presentation>,
 }
 
 impl ToolResult {
@@ -355,6 +361,9 @@ pub struct PermissionRequest {
     pub diff: Option<String>,
     /// The rules that the answer `always` saves. Empty when no rule could cover the call.
     pub always: Vec<String>,
+    /// How to show the call. Journals of earlier versions lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub presentation: Option<Presentation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

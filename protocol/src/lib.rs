@@ -13,6 +13,7 @@ mod model;
 #[cfg(test)]
 #[path = "../../tests/support/mutation.rs"]
 mod mutation;
+mod presentation;
 mod reports;
 mod sighting;
 #[doc(hidden)]
@@ -28,6 +29,7 @@ pub use guidance::*;
 pub use home::*;
 pub use jiff::Timestamp;
 pub use model::*;
+pub use presentation::*;
 pub use reports::*;
 pub use sighting::*;
 pub use team::*;

@@ -91,6 +91,7 @@ impl Narrator {
                 name,
                 subject,
                 input,
+                ..
             } => self.calls.started(call_id, [name, subject], input, seq),
             EventKind::ToolResult(result) => self.calls.finished(result, seq),
             EventKind::CommandOutput { text } if text.contains('\n') => {

@@ -136,6 +136,7 @@ impl Transcript {
                 name,
                 subject,
                 input,
+                ..
             } => {
                 let [id, name, subject] = [call_id, name, subject].map(String::clone);
                 self.running.push(Call {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use wstack_api::hooks::{Approval, BeforePrompt, REFUSED_BY_USER};
 use wstack_api::protocol::text::{headline, keep_ends};
-use wstack_api::protocol::{Decision, PermissionRequest};
+use wstack_api::protocol::{Decision, PermissionRequest, Presentation};
 use wstack_api::{
     AddressRules, Effect, Effects, Error, ErrorKind, EventKind, FileWrite, Result, ToolSpec,
     blocking, lock,
@@ -40,6 +40,7 @@ pub(crate) struct Request<'a> {
     pub tool: &'a str,
     pub input: &'a Value,
     pub effects: &'a Effects,
+    pub presentation: Option<Presentation>,
     /// What a person is shown, without secrets.
     pub subject: &'a str,
 }
@@ -51,6 +52,7 @@ impl Request<'_> {
         request.call_id = self.call_id.into();
         request.tool = self.tool.into();
         request.subject = self.subject.into();
+        request.presentation = self.presentation;
         request.always = always.iter().map(Rule::to_string).collect();
         request
     }

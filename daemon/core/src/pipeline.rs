@@ -9,7 +9,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 use wstack_api::hooks::{AfterTool, Approval, BeforeTool, TextSource};
 use wstack_api::protocol::text::keep_ends;
-use wstack_api::protocol::{Outcome, ToolResult};
+use wstack_api::protocol::{Outcome, Presentation, ToolResult};
 use wstack_api::{
     Access, Action, BoxFuture, Effect, Effects, Error, ErrorKind, EventKind, Occasion, Output,
     Plan, Result, ToolCall, ToolSpec, blocking, contain,
@@ -34,6 +34,8 @@ struct Call<'a> {
     tool: String,
     input: Value,
     effects: Effects,
+    /// Known once the tool has been found.
+    presentation: Option<Presentation>,
     notes: Vec<Note>,
     detours: u32,
     rewritten: bool,
@@ -50,6 +52,7 @@ impl Call<'_> {
             tool: &self.tool,
             input: &self.input,
             effects: &self.effects,
+            presentation: self.presentation,
             subject,
         }
     }
@@ -110,6 +113,7 @@ impl Turn {
             tool,
             input,
             effects: Effects::default(),
+            presentation: None,
             notes: Vec::new(),
             detours: 0,
             rewritten: false,
@@ -138,6 +142,7 @@ impl Turn {
         let mut result = ToolResult::new(call.id, &call.tool, content, output.is_error);
         (result.duration_ms, result.files) = (began.elapsed().as_millis() as u64, output.seen);
         result.images = output.images;
+        result.presentation = call.presentation;
         result.sightings = sightings::surviving(output.sightings, &result.content);
         self.count(|counters| {
             counters.tool_calls += 1;
@@ -158,6 +163,7 @@ impl Turn {
                     .await
                     .and_then(|()| self.session.plugins.tool(&call.tool))?,
             };
+            call.presentation = Some(spec.presentation);
             let Plan {
                 effects,
                 subject,
@@ -215,6 +221,7 @@ impl Turn {
                 name: spec.name.clone(),
                 subject,
                 input,
+                presentation: call.presentation,
             });
             // No later call could be stored either, and the model would be paid to keep trying.
             let stored = self.session.recorder.commit().await;
@@ -317,6 +324,7 @@ impl Turn {
             )));
         }
         (call.tool, call.input, call.detours) = (tool, input, call.detours + 1);
+        call.presentation = None;
         self.attempt(call).await
     }
 

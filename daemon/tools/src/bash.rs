@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Process, Registry,
-    Result, Tool, Verdict, find_bash,
+    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation, Process,
+    Registry, Result, Tool, Verdict, find_bash,
 };
 
 pub use self::jobs::BackgroundJobs;
@@ -52,6 +52,7 @@ struct Bash {
 
 impl Tool<Bash> for Shell {
     const NAME: &str = "bash";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = Access::CONFIRM;
     const EXPOSURE: Exposure = Exposure::Essential;
 

@@ -4,7 +4,8 @@ mod splice;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{
-    Access, Context, Error, Exposure, MAX_FILE_BYTES, Plan, Result, Snapshot, Tool, blocking,
+    Access, Context, Error, Exposure, MAX_FILE_BYTES, Plan, Presentation, Result, Snapshot, Tool,
+    blocking,
 };
 
 use self::splice::Document;
@@ -23,6 +24,7 @@ pub struct Edit {
 
 impl Tool<Edit> for Files {
     const NAME: &str = "edit";
+    const PRESENTATION: Presentation = Presentation::EDIT;
     const ACCESS: Access = Access::CONFIRM;
     const EXPOSURE: Exposure = Exposure::Essential;
 

@@ -3,7 +3,9 @@ use std::num::NonZeroU64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::protocol::text::headline;
-use wstack_api::{Access, Context, Error, Host, Plan, Plugin, Registry, Result, Tool};
+use wstack_api::{
+    Access, Context, Error, Host, Plan, Plugin, Presentation, Registry, Result, Tool,
+};
 
 use crate::{command, input};
 
@@ -52,6 +54,7 @@ struct Exec {
 
 impl Tool<Exec> for Programs {
     const NAME: &str = "exec";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = Access::CONFIRM;
 
     async fn prepare(

@@ -4,7 +4,8 @@ mod side_by_side;
 
 use wstack_api::hooks::Checkup;
 use wstack_api::{
-    Access, Context, Effect, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Result, Tool,
+    Access, Context, Effect, Hook, Host, Nothing, Output, Plan, Plugin, Presentation, Registry,
+    Result, Tool,
 };
 use wstack_toolchain::Repository;
 
@@ -35,6 +36,7 @@ impl Hook<Checkup> for Git {
 
 impl Tool<Request> for Git {
     const NAME: &str = "git";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = Access::CONFIRM;
 
     async fn prepare(&self, request: Request, cx: &Context) -> Result<Plan<'_>> {

@@ -3,7 +3,9 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Exposure, Output, Plan, ProjectPath, Result, Tool, blocking};
+use wstack_api::{
+    Context, Exposure, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking,
+};
 
 use crate::Files;
 use crate::walk::{self, Listing, NameFilter};
@@ -20,6 +22,7 @@ pub struct Glob {
 
 impl Tool<Glob> for Files {
     const NAME: &str = "glob";
+    const PRESENTATION: Presentation = Presentation::SEARCH;
     const EXPOSURE: Exposure = Exposure::Listed;
 
     async fn prepare(

@@ -9,7 +9,9 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Error, Exposure, Output, Plan, ProjectPath, Result, Tool, blocking};
+use wstack_api::{
+    Context, Error, Exposure, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking,
+};
 
 use crate::Files;
 use crate::walk::{self, Listing, NameFilter};
@@ -43,6 +45,7 @@ enum Mode {
 
 impl Tool<Grep> for Files {
     const NAME: &str = "grep";
+    const PRESENTATION: Presentation = Presentation::SEARCH;
     const EXPOSURE: Exposure = Exposure::Listed;
 
     async fn prepare(&self, grep: Grep, cx: &Context) -> Result<Plan<'_>> {

@@ -4,7 +4,7 @@ mod jq;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Tool};
+use wstack_api::{Context, Error, Output, Plan, Presentation, ProjectPath, Result, Tool};
 
 use self::formats::Format;
 use crate::{Files, text, worker};
@@ -82,6 +82,7 @@ pub(crate) struct Answer {
 
 impl Tool<Json> for Files {
     const NAME: &str = "json";
+    const PRESENTATION: Presentation = Presentation::READ.with_report();
 
     async fn prepare(&self, input: Json, cx: &Context) -> Result<Plan<'_>> {
         let task = input.task()?;

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{
-    Access, Context, Effect, Error, Output, Plan, ProjectPath, Result, Snapshot, Tool, blocking,
+    Access, Context, Effect, Error, Output, Plan, Presentation, ProjectPath, Result, Snapshot,
+    Tool, blocking,
 };
 
 use self::parse::FilePatch;
@@ -31,6 +32,7 @@ pub struct Patch {
 
 impl Tool<Patch> for Files {
     const NAME: &str = "patch";
+    const PRESENTATION: Presentation = Presentation::EDIT;
     const ACCESS: Access = Access::CONFIRM;
 
     async fn prepare(&self, patch: Patch, cx: &Context) -> Result<Plan<'_>> {

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::protocol::{Extent, Sighting};
 use wstack_api::{
-    Context, Exposure, MAX_FILE_BYTES, Output, Plan, ProjectPath, Result, Snapshot, Tool, blocking,
-    cannot_read, open_regular,
+    Context, Exposure, MAX_FILE_BYTES, Output, Plan, Presentation, ProjectPath, Result, Snapshot,
+    Tool, blocking, cannot_read, open_regular,
 };
 
 use crate::{Files, picture, text};
@@ -41,6 +41,7 @@ enum Mode {
 
 impl Tool<Read> for Files {
     const NAME: &str = "read";
+    const PRESENTATION: Presentation = Presentation::READ;
     const EXPOSURE: Exposure = Exposure::Essential;
 
     async fn prepare(&self, input: Read, cx: &Context) -> Result<Plan<'_>> {

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Access, Context, Effect, Error, MAX_FILE_BYTES, Output, Plan, Result, Snapshot, Tool, blocking,
+    Access, Context, Effect, Error, MAX_FILE_BYTES, Output, Plan, Presentation, Result, Snapshot,
+    Tool, blocking,
 };
 
 use self::template::Template;
@@ -46,6 +47,7 @@ struct Change {
 
 impl Tool<Replace> for Files {
     const NAME: &str = "replace";
+    const PRESENTATION: Presentation = Presentation::EDIT;
     const TAGS: &[&str] = &["regex", "substitute", "sed"];
     const ACCESS: Access = Access::CONFIRM;
 

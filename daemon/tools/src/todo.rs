@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::hooks::Compaction;
 use wstack_api::{
-    Access, Context, Error, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Registry,
-    Response, Result, SlashCommand, Store, Tool,
+    Access, Context, Error, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation,
+    Registry, Response, Result, SlashCommand, Store, Tool,
 };
 
 const LIST: &str = "list";
@@ -77,6 +77,7 @@ enum Status {
 
 impl Tool<Todo> for Todos {
     const NAME: &str = "todo";
+    const PRESENTATION: Presentation = Presentation::PLAN;
     const ACCESS: Access = Access::READ_ONLY;
     const EXPOSURE: Exposure = Exposure::Listed;
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Tool, blocking, cannot_read};
+use wstack_api::{
+    Context, Error, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking, cannot_read,
+};
 
 use crate::Files;
 use crate::input::List;
@@ -36,6 +38,7 @@ pub struct Tree {
 
 impl Tool<Tree> for Files {
     const NAME: &str = "tree";
+    const PRESENTATION: Presentation = Presentation::SEARCH.with_report();
     const TAGS: &[&str] = &["structure", "list", "overview"];
 
     async fn prepare(&self, tree: Tree, cx: &Context) -> Result<Plan<'_>> {

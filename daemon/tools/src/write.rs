@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Exposure, Output, Plan, Result, Snapshot, Tool};
+use wstack_api::{
+    Access, Context, Error, Exposure, Output, Plan, Presentation, Result, Snapshot, Tool,
+};
 
 use crate::Files;
 use crate::text::{self, Format};
@@ -14,6 +16,7 @@ pub struct Write {
 
 impl Tool<Write> for Files {
     const NAME: &str = "write";
+    const PRESENTATION: Presentation = Presentation::EDIT;
     const ACCESS: Access = Access::CONFIRM;
     const EXPOSURE: Exposure = Exposure::Essential;
 

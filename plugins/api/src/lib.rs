@@ -110,8 +110,8 @@ pub use futures_util::future::BoxFuture;
 pub use tokio_util::sync::CancellationToken;
 pub use wstack_protocol as protocol;
 pub use wstack_protocol::{
-    Block, Error, ErrorKind, Event, EventKind, Permission, Profile, Result, Spend, StopReason,
-    ToolCall, Usage,
+    Block, Error, ErrorKind, Event, EventKind, Permission, Presentation, Profile, Result, Spend,
+    StopReason, ToolCall, Usage,
 };
 
 pub use self::command::*;

@@ -84,6 +84,7 @@ impl<P: Plugin> Registry<P> {
         let (description, input_schema) = schema::describe::<I>();
         let mut spec = ToolSpec::new(<P as Tool<I>>::NAME, description, input_schema);
         (spec.access, spec.exposure) = (P::ACCESS, P::EXPOSURE);
+        spec.presentation = P::PRESENTATION;
         spec.tags = P::TAGS
             .iter()
             .chain([&<P as Plugin>::NAME])

@@ -2,13 +2,15 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Context, Error, Permission, Plan, Result, schema};
+use crate::{Context, Error, Permission, Plan, Presentation, Result, schema};
 
 /// A tool that a plugin offers. The doc comments of the input `I` are what the model reads.
 pub trait Tool<I: DeserializeOwned + JsonSchema>: Send + Sync + 'static {
     const NAME: &'static str;
     const ACCESS: Access = Access::READ_ONLY;
     const EXPOSURE: Exposure = Exposure::Deferred;
+    /// How clients show the tool's calls and results.
+    const PRESENTATION: Presentation = Presentation::OTHER;
     /// Words that `tool_search` can filter by, beside the plugin's name.
     const TAGS: &'static [&'static str] = &[];
 
@@ -59,6 +61,7 @@ pub struct ToolSpec {
     pub input_schema: Value,
     pub access: Access,
     pub exposure: Exposure,
+    pub presentation: Presentation,
     pub tags: Vec<String>,
 }
 
@@ -75,6 +78,7 @@ impl ToolSpec {
             input_schema,
             access: Access::READ_ONLY,
             exposure: Exposure::Deferred,
+            presentation: Presentation::OTHER,
             tags: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use wstack_api::schema::Field;
 use wstack_api::{
-    Context, Error, Output, Permission, Plan, Result, Tool, ToolSpec, schema, suggest,
+    Context, Error, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec, schema, suggest,
 };
 
 use super::Discovery;
@@ -29,6 +29,7 @@ enum Format {
 
 impl Tool<Help> for Discovery {
     const NAME: &str = "tool_help";
+    const PRESENTATION: Presentation = Presentation::OTHER.with_report();
 
     async fn prepare(&self, help: Help, cx: &Context) -> Result<Plan<'_>> {
         if !cx

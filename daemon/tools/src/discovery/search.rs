@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Exposure, Output, Permission, Plan, Result, Tool, ToolSpec, ranking};
+use wstack_api::{
+    Context, Exposure, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec, ranking,
+};
 
 use super::{Discovery, help};
 
@@ -23,6 +25,7 @@ pub struct Search {
 
 impl Tool<Search> for Discovery {
     const NAME: &str = "tool_search";
+    const PRESENTATION: Presentation = Presentation::SEARCH;
     const EXPOSURE: Exposure = Exposure::Listed;
 
     async fn prepare(&self, search: Search, cx: &Context) -> Result<Plan<'_>> {

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::protocol::text::headline;
 use wstack_api::{
-    Context, Effect, Error, Output, Plan, ProjectPath, Result, Tool, blocking, with_slashes,
+    Context, Effect, Error, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking,
+    with_slashes,
 };
 
 use super::arguments::{pathspecs, revision};
@@ -55,6 +56,7 @@ enum Mode {
 
 impl Tool<Diff> for Git {
     const NAME: &str = "diff";
+    const PRESENTATION: Presentation = Presentation::READ.with_report();
     const TAGS: &[&str] = &["compare", "changes", "commit", "review"];
 
     async fn prepare(&self, diff: Diff, cx: &Context) -> Result<Plan<'_>> {

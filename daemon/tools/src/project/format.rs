@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Plan, Result, Tool};
+use wstack_api::{Access, Context, Plan, Presentation, Result, Tool};
 use wstack_toolchain::{Formatter, Language};
 
 use super::Project;
@@ -47,6 +47,7 @@ enum Choice {
 
 impl Tool<Format> for Project {
     const NAME: &str = "format";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = &["formatter", "style"];
 

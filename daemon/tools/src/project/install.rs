@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Plan, Result, Tool};
+use wstack_api::{Access, Context, Error, Plan, Presentation, Result, Tool};
 use wstack_toolchain::{Installation, Installed, Language, Package, Section as Saved};
 
 use super::Project;
@@ -58,6 +58,7 @@ enum Save {
 
 impl Tool<Install> for Project {
     const NAME: &str = "install";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = &["dependency", "package", "library"];
 

@@ -1,6 +1,6 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Plan, Result, Tool};
+use wstack_api::{Context, Plan, Presentation, Result, Tool};
 use wstack_toolchain::{Language, Linter};
 
 use super::changes::Watch;
@@ -44,6 +44,7 @@ enum Choice {
 
 impl Tool<Lint> for Project {
     const NAME: &str = "lint";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const TAGS: &[&str] = &["linter", "warnings", "static analysis"];
 
     async fn prepare(&self, input: Lint, cx: &Context) -> Result<Plan<'_>> {

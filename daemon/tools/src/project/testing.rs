@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Plan, Result, Tool};
+use wstack_api::{Access, Context, Error, Plan, Presentation, Result, Tool};
 use wstack_toolchain::{Coverage, Language, TestFailure, TestReport, TestRunner, TestSelection};
 
 use super::jobs::{self, DEFAULT_TIMEOUT, Jobs, Section, Wording};
@@ -60,6 +60,7 @@ enum Choice {
 
 impl Tool<Test> for Project {
     const NAME: &str = "test";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const ACCESS: Access = ASKS_ONLY;
     const TAGS: &[&str] = &["tests", "coverage"];
 

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Error, Plan, ProjectPath, Result, Tool};
+use wstack_api::{Context, Error, Plan, Presentation, ProjectPath, Result, Tool};
 use wstack_toolchain::{Language, Package};
 
 use super::jobs::{self, Jobs, Wording};
@@ -38,6 +38,7 @@ pub struct Typecheck {
 
 impl Tool<Typecheck> for Project {
     const NAME: &str = "typecheck";
+    const PRESENTATION: Presentation = Presentation::RUN;
     const TAGS: &[&str] = &["types", "compile", "typescript"];
 
     async fn prepare(&self, input: Typecheck, cx: &Context) -> Result<Plan<'_>> {

@@ -4,7 +4,9 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
-use wstack_api::{Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Result, Tool};
+use wstack_api::{
+    Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool,
+};
 
 use super::gate::Gate;
 use super::{MAX_BODY_BYTES, Web, addresses, html};
@@ -35,6 +37,7 @@ enum Format {
 
 impl Tool<Fetch> for Web {
     const NAME: &str = "fetch";
+    const PRESENTATION: Presentation = Presentation::FETCH;
     const TAGS: &[&str] = &["http", "download", "website"];
 
     async fn prepare(&self, fetch: Fetch, cx: &Context) -> Result<Plan<'_>> {

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use wstack_api::{
-    Context, Effect, Error, Get, Host, Output, Plan, Plugin, Registry, Result, Tool, lock,
+    Context, Effect, Error, Get, Host, Output, Plan, Plugin, Presentation, Registry, Result, Tool,
+    lock,
 };
 
 use super::addresses;
@@ -95,6 +96,7 @@ struct Search {
 
 impl Tool<Search> for WebSearch {
     const NAME: &str = "search";
+    const PRESENTATION: Presentation = Presentation::FETCH;
     const TAGS: &[&str] = &["web"];
 
     async fn prepare(&self, search: Search, cx: &Context) -> Result<Plan<'_>> {

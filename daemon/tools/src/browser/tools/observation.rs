@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Plan, Result, Tool};
+use wstack_api::{Access, Context, Error, Plan, Presentation, Result, Tool};
 
 use super::{TAGS, within};
 use crate::browser::Browser;
@@ -21,6 +21,7 @@ pub struct Snapshot {
 
 impl Tool<Snapshot> for Browser {
     const NAME: &str = "browser_snapshot";
+    const PRESENTATION: Presentation = Presentation::OTHER.with_report();
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, Snapshot { session_id }: Snapshot, cx: &Context) -> Result<Plan<'_>> {
