@@ -1,25 +1,23 @@
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Instant, SystemTime};
 
 use tokio_util::sync::CancellationToken;
-use wstack_api::{Environment, PluginDefinition, Shared, lock, suggest};
-use wstack_core::permission::Rule;
+use wstack_api::Shared;
 use wstack_core::process::Processes;
 use wstack_core::{Backoff, PathLocks};
 use wstack_protocol::methods::{ResumeTurn, StopMode};
-use wstack_protocol::{Counters, Error, Home, Result};
-use wstack_providers::{Connections, Switchboard};
+use wstack_protocol::{Counters, Error, Home, Origin, Result, Timestamp};
+use wstack_providers::Connections;
 
 use crate::base::children::Children;
-use crate::base::config::Config;
+use crate::base::config::{ConfigLoader, Plugins};
 use crate::base::keys::Keys;
-use crate::base::models::Catalog;
-use crate::base::project::{self, Project, Roots};
-use crate::base::spending::Books;
+use crate::base::models::Models;
+use crate::base::project::{ProjectListener, Projects, main_checkout};
+use crate::base::spending::SpendingLog;
 use crate::base::starter::Starter;
-use crate::base::storage::{Folders, ModeFile};
+use crate::base::storage::ModeFile;
 use crate::features::extensions::{scripts::Installed, shell_hooks};
 use crate::sessions::{Secrets, Sessions};
 
@@ -29,30 +27,23 @@ pub struct Daemon {
     pub home: Home,
     pub started: Instant,
     pub umask: Option<u32>,
-    pub built_in: Vec<Arc<PluginDefinition>>,
-    pub catalog: Vec<Arc<PluginDefinition>>,
-    pub scripts: Installed,
+    pub configs: Arc<ConfigLoader>,
+    pub scripts: Arc<Installed>,
     pub counters: Arc<Mutex<Counters>>,
     pub sessions: Sessions,
     pub secrets: Secrets,
     pub keys: Keys,
     pub mailboxes: crate::features::mail::Mailboxes,
     pub jobs: crate::features::jobs::Jobs,
-    pub models: Arc<Catalog>,
-    pub starter: Arc<Starter>,
+    pub models: Arc<Models>,
     pub modes: Arc<ModeFile>,
-    pub books: Arc<Books>,
+    pub spending: Arc<SpendingLog>,
     pub backoff: Arc<Backoff>,
     pub children: Arc<Children>,
-    pub connections: Arc<Connections>,
     pub locks: Arc<PathLocks>,
     /// Fires once no turn is running any more.
     pub stopped: CancellationToken,
-    pub roots: Roots,
-    pub folders: Folders,
-    /// Held while `folders` is compared with the disk, and while a project moves.
-    pub checking_folders: Mutex<()>,
-    projects: Mutex<HashMap<PathBuf, Arc<Project>>>,
+    pub projects: Arc<Projects>,
     pub shared: Arc<Shared>,
     program: Option<(PathBuf, SystemTime)>,
 }
@@ -85,7 +76,15 @@ impl Daemon {
             processes,
             [&built_in[..], &catalog].concat(),
         );
-        let folders = Folders::open(&home)?;
+        let scripts = Arc::new(scripts);
+        let plugins = Plugins {
+            built_in,
+            first_party: catalog,
+            installed: scripts.clone(),
+            other_guards: vec![shell_hooks::NAME],
+        };
+        let shared = Arc::<Shared>::default();
+        let projects = Arc::new(Projects::open(&home, shared.clone())?);
         let daemon = Arc::new_cyclic(|me| Self {
             me: me.clone(),
             children,
@@ -94,32 +93,28 @@ impl Daemon {
             jobs: crate::features::jobs::Jobs::new(&home),
             secrets: Secrets::default(),
             keys: Keys::new(&home),
-            models: Arc::new(Catalog::new(&home)),
+            models: Arc::new(Models::new(&home, starter, connections)),
             modes: Arc::new(ModeFile::new(&home)),
-            books: Arc::new(Books::new(&home)),
+            spending: Arc::new(SpendingLog::new(&home)),
             backoff: Arc::default(),
-            roots: Roots::new(&home),
-            folders,
-            checking_folders: Mutex::default(),
+            configs: Arc::new(ConfigLoader::new(&home, plugins)),
             home,
             started: Instant::now(),
             umask,
-            built_in,
-            catalog,
             scripts,
             counters: Arc::default(),
-            connections,
-            starter: Arc::new(starter),
             locks: Arc::default(),
             stopped: CancellationToken::new(),
-            projects: Mutex::default(),
-            shared: Arc::default(),
+            projects,
+            shared,
             program,
         });
+        daemon.projects.listen(daemon.me.clone());
         crate::features::jobs::load(&daemon);
-        if daemon.folders.is_stored() {
+        if daemon.projects.folders().is_stored() {
             daemon
-                .folders
+                .projects
+                .folders()
                 .forget_unused(|root| !daemon.jobs.of(Some(root)).is_empty());
         } else {
             daemon.record_earlier_folders();
@@ -129,89 +124,22 @@ impl Daemon {
         Ok(daemon)
     }
 
-    pub fn project_of(&self, cwd: &Path) -> Result<Arc<Project>> {
-        if !cwd.is_absolute() || !cwd.is_dir() {
-            return Err(Error::invalid(format!(
-                "`{}` is not the absolute path of a directory",
-                cwd.display()
-            ))
-            .hint("give the directory to work in as `cwd`"));
+    /// Records the folders of an earlier version's sessions and jobs, so that they are known when
+    /// renamed.
+    fn record_earlier_folders(&self) {
+        for session in self.sessions.index.recent(None).flatten() {
+            if let Some(main) = &session.main_checkout {
+                self.projects.record_earlier_folder(main, None);
+            }
+            self.projects
+                .record_earlier_folder(&session.project, session.main_checkout);
         }
-        Ok(self.project_at(self.root_of(cwd)?))
-    }
-
-    /// The root of a directory's project, whose state has followed it if it was renamed. It need
-    /// not exist.
-    pub fn root_of(&self, directory: &Path) -> Result<PathBuf> {
-        let root = self.roots.of(directory);
-        self.check_folder(&root)?;
-        Ok(root)
-    }
-
-    pub fn project_at(&self, root: PathBuf) -> Arc<Project> {
-        let folder = self.folders.get_or_new(&root);
-        let main = self.folders.get_or_new(
-            &folder
-                .main
-                .clone()
-                .unwrap_or_else(|| project::main_of(&root)),
-        );
-        let mut projects = lock(&self.projects);
-        let known = projects
-            .get(&root)
-            .filter(|known| known.origin == folder.origin);
-        if let Some(known) = known.filter(|known| known.main == main.root) {
-            return known.clone();
+        for job in self.jobs.of(None) {
+            let root = &job.spec.project;
+            self.projects
+                .record_earlier_folder(root, main_checkout(root));
         }
-        let mut project = Project::new(&folder, &main, &self.home, &self.shared);
-        // Only the main checkout has moved, and a turn may be running here.
-        if let Some(known) = known {
-            project.leases = known.leases.clone();
-            project.undo = known.undo.clone();
-        }
-        let project = Arc::new(project);
-        projects.insert(root, project.clone());
-        project
-    }
-
-    /// Drops what is held in memory for a root that its project has left.
-    pub fn forget_project(&self, root: &Path) {
-        lock(&self.projects).remove(root);
-    }
-
-    /// Every provider that a session with this config and environment can reach.
-    pub fn switchboard(&self, config: &Arc<Config>, env: &Environment) -> Switchboard {
-        Switchboard::with_settings(config.model_settings(), env.clone(), &self.connections)
-            .with_starter(self.starter.provider(config, env))
-    }
-
-    /// A warning, if the rule names what looks like a misspelt tool.
-    pub fn doubt(&self, rule: &Rule, plugins: &[Arc<PluginDefinition>]) -> Option<String> {
-        let names = || {
-            self.built_in
-                .iter()
-                .chain(&self.catalog)
-                .flat_map(|it| it.tools())
-                .map(|tool| tool.name.as_str())
-        };
-        let tool = rule.tool();
-        let lifts_a_guard =
-            tool == shell_hooks::NAME || plugins.iter().any(|plugin| plugin.name() == tool);
-        if lifts_a_guard
-            || tool.contains('*')
-            || tool.starts_with(wstack_mcp::TOOL_PREFIX)
-            || names().any(|name| name == tool)
-        {
-            return None;
-        }
-        // A script's tools are known only once it runs.
-        if plugins.iter().any(|it| it.is_dynamic())
-            && !names().any(|name| strsim::damerau_levenshtein(name, tool) == 1)
-        {
-            return None;
-        }
-        let guess = suggest(rule.tool(), names(), "`wstack tool list` has the names");
-        Some(format!("the rule `{rule}` names no tool; {guess}"))
+        self.projects.folders().save();
     }
 
     /// Whether a newer install has replaced the program that is running.
@@ -239,6 +167,18 @@ impl Daemon {
     pub fn close(&self) {
         self.children.end_all();
         self.sessions.index.close();
+    }
+}
+
+impl ProjectListener for Daemon {
+    fn project_moved(&self, from: &Path, to: &Path) -> Result<()> {
+        crate::features::jobs::relocate(self, from, to)?;
+        self.sessions.relocate(from, to)
+    }
+
+    fn has_work_since(&self, main: &Path, time: Timestamp) -> bool {
+        let mut sessions = self.sessions.of_team(main).flatten();
+        sessions.any(|session| session.origin == Origin::Person && session.updated_at > time)
     }
 }
 

@@ -299,7 +299,7 @@ impl Daemon {
     /// Loads the session if it is not in memory.
     pub async fn session(&self, reference: &str) -> Result<Arc<Live>> {
         let stored = self.sessions.find(reference, None)?;
-        self.check_folder(&stored.project)?;
+        self.projects.check_folder(&stored.project)?;
         let summary = self.sessions.find(&stored.id, None)?;
         let live = match self.sessions.in_memory(&summary.id) {
             Some(live) => live.follow_project(self).await,
@@ -307,7 +307,7 @@ impl Daemon {
                 let _one_at_a_time = self.sessions.loading.lock().await;
                 match self.sessions.in_memory(&summary.id) {
                     Some(live) => live,
-                    None => Live::load(self, summary.id, self.project_at(summary.project)).await?,
+                    None => Live::load(self, summary.id, self.projects.at(summary.project)).await?,
                 }
             }
         };

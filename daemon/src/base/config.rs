@@ -3,6 +3,7 @@
 pub mod edit;
 mod file;
 mod keys;
+mod loader;
 mod plugins;
 pub mod profile;
 mod secrets;
@@ -18,9 +19,9 @@ use wstack_protocol::{Error, Home, Result, RuleAction};
 
 pub use self::file::ConfigFile;
 pub use self::keys::Config;
+pub use self::loader::{ConfigLoader, InstalledPlugins, Plugins};
 pub use self::plugins::{Choices, no_such_plugin};
 use crate::base::project::{Offered, Project};
-use crate::daemon::Daemon;
 use crate::features::extensions::shell_hooks::{self, ShellHook};
 
 /// What a repository's config may set unasked.
@@ -59,15 +60,15 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn for_project(daemon: &Daemon, project: &Project) -> Result<Self> {
-        let mut loaded = Self::empty(daemon);
-        loaded.add_users_files(&daemon.home)?;
+    fn for_project(loader: &ConfigLoader, home: &Home, project: &Project) -> Result<Self> {
+        let mut loaded = Self::empty(loader, home);
+        loaded.add_users_files(home)?;
         if let Some(file) = ConfigFile::read(&project.local_config())? {
             loaded.add(&file)?;
         }
         let path = project.repository_config();
-        let is_the_users = wstack_api::follow_links(&path)
-            == wstack_api::follow_links(&daemon.home.root_config_file());
+        let is_the_users =
+            wstack_api::follow_links(&path) == wstack_api::follow_links(&home.root_config_file());
         let repository = if is_the_users {
             None
         } else {
@@ -98,7 +99,7 @@ impl Loaded {
             Some(format!(
                 "{}: {}",
                 file.display(),
-                daemon.doubt(rule, &loaded.catalog)?
+                loader.validate_rule(rule, &loaded.catalog)?
             ))
         });
         loaded.warnings.extend(doubts);
@@ -106,17 +107,11 @@ impl Loaded {
         Ok(loaded)
     }
 
-    /// Checks one file alone, and returns its warnings.
-    pub fn check(file: &ConfigFile, daemon: &Daemon) -> Result<Vec<String>> {
-        let mut loaded = Self::empty(daemon);
-        loaded.add(file).map(|()| loaded.warnings)
-    }
-
-    fn empty(daemon: &Daemon) -> Self {
-        let catalog = [daemon.catalog.clone(), daemon.scripts.definitions()].concat();
+    fn empty(loader: &ConfigLoader, home: &Home) -> Self {
+        let catalog = loader.catalog();
         Self {
             catalog,
-            profile: daemon.home.profile_file(),
+            profile: home.profile_file(),
             merged: Map::new().into(),
             ..Self::default()
         }

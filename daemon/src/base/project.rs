@@ -1,27 +1,26 @@
 //! A project: where it is, and where its state is kept.
 
-mod enclosing;
 mod grants;
 mod layout;
 mod moves;
+mod registry;
 mod roots;
 mod saved_rules;
 mod trust;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use wstack_api::{ProjectScope, Shared, Store};
+use wstack_api::{ProjectScope, Shared, Store, follow_links};
 use wstack_protocol::Home;
 
 pub use self::layout::{
-    checkout_around, current_branch, linked_worktrees, main_of, private_git_folder,
+    checkout_around, current_branch, linked_worktrees, main_checkout, main_of, private_git_folder,
 };
-pub use self::roots::Roots;
+pub use self::registry::{ProjectListener, Projects};
 pub use self::saved_rules::RuleFile;
 pub use self::trust::{Offered, digest_of};
 use crate::base::storage::{Folder, MemoryFiles, PluginFiles};
-use crate::features::undo::Ledger;
 
 pub struct Project {
     pub root: PathBuf,
@@ -42,8 +41,19 @@ pub struct Project {
     pub scope: Arc<ProjectScope>,
     pub saved_rules: Arc<RuleFile>,
     pub memory: Arc<MemoryFiles>,
-    pub leases: Arc<crate::features::leases::Leases>,
-    pub undo: Arc<Ledger>,
+    /// Whether this is a worktree that wstack made, inside its home.
+    pub is_own_worktree: bool,
+    /// The wstack home that holds the state.
+    pub home: Home,
+    /// What all projects share.
+    pub shared: Arc<Shared>,
+    /// What features keep for this checkout. See [`Self::attached`].
+    attachments: Arc<Shared>,
+}
+
+/// Returns the folder that holds the worktrees that wstack makes, for all projects.
+pub fn worktrees_folder(home: &Home) -> PathBuf {
+    follow_links(home.path()).join("worktrees")
 }
 
 /// Checkouts that share plugins' documents must also share the lock on them.
@@ -52,7 +62,7 @@ struct Stores(std::sync::Mutex<std::collections::HashMap<PathBuf, Store>>);
 
 impl Project {
     /// `main` is the folder of the main checkout, which may be `folder` itself.
-    pub fn new(folder: &Folder, main: &Folder, home: &Home, shared: &Arc<Shared>) -> Self {
+    fn new(folder: &Folder, main: &Folder, home: &Home, shared: &Arc<Shared>) -> Self {
         let root = folder.root.as_path();
         let state = folder.state(home);
         let shared_state = main.state(home);
@@ -66,6 +76,7 @@ impl Project {
         // A worktree's agent can read the main checkout's `.env`, which git did not bring along.
         scope.scrubber().add_checkout(&main);
         crate::base::logs::scrub_with(scope.scrubber());
+        let is_own_worktree = root.starts_with(worktrees_folder(home));
         Self {
             root: root.into(),
             origin: folder.origin.clone(),
@@ -79,9 +90,11 @@ impl Project {
                 .get::<saved_rules::RuleFiles>()
                 .at(shared_state.join(saved_rules::FILE_NAME)),
             memory: Arc::new(MemoryFiles::new(home, &shared_state, shared.get())),
-            leases: Arc::new(crate::features::leases::Leases::new(&state)),
-            undo: Ledger::new(root, &state, home, shared),
-            config_root: if root.starts_with(crate::features::worktrees::folder(home)) {
+            is_own_worktree,
+            home: home.clone(),
+            shared: shared.clone(),
+            attachments: Arc::default(),
+            config_root: if is_own_worktree {
                 main.clone()
             } else {
                 root.into()
@@ -90,6 +103,32 @@ impl Project {
             state,
             shared_state,
         }
+    }
+
+    /// Returns the one `T` that a feature keeps for this checkout, which `create` makes on first
+    /// use. It lasts until the checkout itself moves, and so outlives a move of the main checkout.
+    pub fn attached<T: Send + Sync + 'static>(&self, create: impl FnOnce() -> T) -> Arc<T> {
+        let slot = self.attachments.get::<OnceLock<Arc<T>>>();
+        slot.get_or_init(|| Arc::new(create())).clone()
+    }
+
+    /// Returns the folder in which wstack makes this repository's worktrees. It has the name of
+    /// the main checkout's state folder, which a rename does not change.
+    pub fn own_worktrees_folder(&self) -> PathBuf {
+        let name = self.shared_state.file_name().unwrap_or_default();
+        worktrees_folder(&self.home).join(name)
+    }
+
+    /// Returns the worktrees that wstack has made of this repository.
+    pub fn own_worktrees(&self) -> Vec<PathBuf> {
+        let Ok(entries) = std::fs::read_dir(self.own_worktrees_folder()) else {
+            return Vec::new();
+        };
+        entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.join(".git").is_file())
+            .collect()
     }
 
     /// Where a directory that was stored before the project's folder was renamed is now.

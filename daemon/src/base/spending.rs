@@ -18,7 +18,7 @@ use crate::base::storage::{self, Folder, Folders};
 
 const FORMAT: u32 = 1;
 
-pub struct Books {
+pub struct SpendingLog {
     folder: PathBuf,
     today: Mutex<Day>,
 }
@@ -59,7 +59,7 @@ impl Charge {
     }
 }
 
-impl Books {
+impl SpendingLog {
     pub fn new(home: &Home) -> Self {
         Self {
             folder: home.path().join("spending"),
@@ -197,7 +197,7 @@ fn ends_in_a_later_format(mut file: &File, length: u64) -> bool {
 }
 
 struct ProjectLedger {
-    books: Arc<Books>,
+    books: Arc<SpendingLog>,
     project: String,
 }
 

@@ -59,7 +59,7 @@ impl Hook<BeforeTool> for Checkouts {
         self.stash_users.leave(cx.session_id());
         let (daemon, live) = cx.service::<Handle>()?.get()?;
         // The main checkout may have been renamed since the turn began.
-        let project = &daemon.project_at(live.project.root.clone());
+        let project = &daemon.projects.at(live.project.root.clone());
         let adding = reach::added_worktrees(&call.effects);
         for checkout in reach::other_checkouts(&call.effects, project, cx.env()) {
             if !self.is_own(&checkout, cx).await? {

@@ -46,7 +46,7 @@ pub fn loans(
         loaded.config.scripts,
         loaded.config.provider_keys(env).into(),
     );
-    let for_servers = mcp::loan(&daemon.connections, env);
+    let for_servers = mcp::loan(&daemon.models.connections, env);
     move |services| {
         services.add(Terms {
             transcript,

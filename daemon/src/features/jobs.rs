@@ -36,7 +36,6 @@ use self::job::Job;
 use self::news::News;
 pub use self::run::rehearse;
 pub use self::services::lend;
-use crate::base::config::Loaded;
 use crate::daemon::Daemon;
 
 /// The `jobs` key of a config file.
@@ -59,12 +58,12 @@ pub struct JobsConfig {
 
 impl JobsConfig {
     fn of(daemon: &Daemon, root: &Path) -> Result<Self> {
-        Ok(
-            Loaded::for_project(daemon, &daemon.project_at(root.into()))?
-                .config
-                .jobs
-                .clone(),
-        )
+        Ok(daemon
+            .configs
+            .load(&daemon.projects.at(root.into()))?
+            .config
+            .jobs
+            .clone())
     }
 }
 
@@ -205,7 +204,7 @@ fn resume(daemon: Arc<Daemon>, job: Arc<Job>) {
         .and_then(|_| job.turn.clone().try_lock_owned().ok());
     tokio::spawn(async move {
         // If its folder has been renamed, this hands the job over to another task.
-        run::log(daemon.check_folder(&job.spec.project));
+        run::log(daemon.projects.check_folder(&job.spec.project));
         if job.removed.is_cancelled() {
             return;
         }

@@ -3,7 +3,7 @@
 mod pattern;
 pub mod tools;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -69,12 +69,13 @@ pub fn excuses<'a>(
 }
 
 impl Leases {
-    pub fn new(state: &Path) -> Self {
-        Self {
-            path: state.join("leases.json"),
+    /// Returns the leases of a checkout.
+    pub fn of(project: &crate::base::project::Project) -> Arc<Self> {
+        project.attached(|| Self {
+            path: project.state.join("leases.json"),
             held: Mutex::default(),
             changing: Mutex::default(),
-        }
+        })
     }
 
     pub fn list(&self) -> Result<Vec<Lease>> {

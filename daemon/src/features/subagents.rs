@@ -14,7 +14,6 @@ use wstack_core::Sponsor;
 use wstack_core::prompt::{Briefing, CodingPrompt, SystemPromptBuilder};
 use wstack_protocol::{Amount, Result, Section};
 
-use crate::base::config::Loaded;
 use crate::daemon::Daemon;
 use crate::sessions::Live;
 
@@ -41,10 +40,7 @@ pub async fn sponsors(daemon: &Daemon, live: &Live) -> Result<Vec<Sponsor>> {
             Some(job) => job.setup.config.caps,
             // After a restart a subagent may be resumed before its parent.
             None => {
-                let mut caps = Loaded::for_project(daemon, &parent.project)?
-                    .config
-                    .limits()
-                    .caps;
+                let mut caps = daemon.configs.load(&parent.project)?.config.limits().caps;
                 caps.per_turn = parent
                     .settings
                     .lock()

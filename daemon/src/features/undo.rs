@@ -51,6 +51,7 @@ pub use self::tracker::Tracker;
 pub use self::unfinished::Unfinished;
 use crate::base::git::Git;
 use crate::daemon::Daemon;
+use crate::features::leases::Leases;
 use crate::sessions::Live;
 
 const MAX_FILES_TOLD: usize = 50;
@@ -132,7 +133,7 @@ pub async fn revert(
     let locks = daemon.locks.clone();
     let daemon = daemon.me.upgrade();
     let report = blocking(move || {
-        let ledger = &project.undo;
+        let ledger = &Ledger::of(&project);
         ledger.settle(&owner, &env)?;
         let workspace = Workspace::new(&project.root, &project.root, None);
         let is_excused = |lease: &_| {
@@ -147,11 +148,7 @@ pub async fn revert(
             direction,
             request: &request,
         };
-        reversal.run(|name| {
-            project
-                .leases
-                .objection(&workspace.resolve(name), is_excused)
-        })
+        reversal.run(|name| Leases::of(&project).objection(&workspace.resolve(name), is_excused))
     })
     .await?;
     let told = for_the_model(&report, direction);

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_api::{Environment, blocking, follow_links};
-use wstack_protocol::{Error, Home, Result, WorktreeInfo};
+use wstack_api::{Environment, blocking};
+use wstack_protocol::{Error, Result, WorktreeInfo};
 
 pub use self::signpost::{SIGNPOST, Signpost};
 use crate::base::git::Git;
@@ -35,27 +35,6 @@ pub struct Worktree {
     pub branch: String,
 }
 
-pub fn folder(home: &Home) -> PathBuf {
-    follow_links(home.path()).join("worktrees")
-}
-
-/// The worktrees that we have made of a project's repository.
-pub fn made_for(home: &Home, project: &Project) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder_for(home, project))
-        .into_iter()
-        .flatten()
-        .flatten();
-    entries
-        .map(|entry| entry.path())
-        .filter(|path| path.join(".git").is_file())
-        .collect()
-}
-
-/// It has the name of the main checkout's state folder, which a rename does not change.
-fn folder_for(home: &Home, project: &Project) -> PathBuf {
-    folder(home).join(project.shared_state.file_name().unwrap_or_default())
-}
-
 /// Branches off the commit that `project` has checked out.
 pub async fn create(
     daemon: &Daemon,
@@ -72,7 +51,7 @@ pub async fn create(
     let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6])
         .trim_start_matches('-')
         .to_owned();
-    let path = folder_for(&daemon.home, project).join(&name);
+    let path = project.own_worktrees_folder().join(&name);
     let (source, env, branch) = (
         project.root.clone(),
         env.clone(),
@@ -122,7 +101,7 @@ pub async fn create(
 pub fn list(daemon: &Daemon, main: &Path, env: &Environment) -> Result<Vec<WorktreeInfo>> {
     let busy = busy_folders(daemon);
     let mut all = Vec::new();
-    for path in made_for(&daemon.home, &daemon.project_at(main.into())) {
+    for path in daemon.projects.at(main.into()).own_worktrees() {
         let branch = format!(
             "{BRANCHES}{}",
             path.file_name().unwrap_or_default().to_string_lossy()
@@ -158,7 +137,9 @@ fn busy_folders(daemon: &Daemon) -> Vec<PathBuf> {
     let mut folders: Vec<_> = working.map(|live| live.project.root.clone()).collect();
     folders.extend(with_jobs.map(|session| session.project));
     #[cfg(target_os = "linux")]
-    folders.extend(directories_of_commands(&folder(&daemon.home)));
+    folders.extend(directories_of_commands(
+        &crate::base::project::worktrees_folder(&daemon.home),
+    ));
     folders
 }
 

@@ -4,7 +4,6 @@ use wstack_protocol::methods::{Done, Guest, JoinAsGuest, OfferSecrets, RespondWi
 use wstack_protocol::{Error, Result};
 
 use super::{Call, Table, tools};
-use crate::base::config::Loaded;
 use crate::features::guests;
 
 pub(super) fn register(table: &mut Table) {
@@ -33,7 +32,9 @@ async fn respond_with_buffer(Call { daemon, .. }: Call, params: RespondWithBuffe
 
 async fn offer_secrets(Call { daemon, .. }: Call, params: OfferSecrets) -> Result<Done> {
     let live = daemon.session(&params.session_id).await?;
-    let env = Loaded::for_project(&daemon, &live.project)?
+    let env = daemon
+        .configs
+        .load(&live.project)?
         .config
         .environment(params.env);
     daemon.secrets.offer(live.agent.id(), &env);
@@ -41,7 +42,7 @@ async fn offer_secrets(Call { daemon, .. }: Call, params: OfferSecrets) -> Resul
 }
 
 async fn join(Call { daemon, .. }: Call, params: JoinAsGuest) -> Result<Guest> {
-    let project = daemon.project_of(&params.cwd)?;
+    let project = daemon.projects.of(&params.cwd)?;
     let tools = tools::tools_in(&daemon, &project, guests::may_call)?;
     let session = guests::join(&daemon, project, params).await?;
     Ok(Guest {

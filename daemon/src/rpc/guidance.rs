@@ -7,14 +7,13 @@ use wstack_protocol::methods::{
 use wstack_protocol::{AgentMode, CommandInfo, Error, MemoryScope, Result};
 
 use super::Call;
-use crate::base::config::Loaded;
 use crate::sessions::{Settings, selection, setup_for};
 
 pub async fn memories(
     Call { daemon, .. }: Call,
     params: ListMemories,
 ) -> Result<Vec<ScopedMemory>> {
-    let store = daemon.project_of(&params.cwd)?.memory.clone();
+    let store = daemon.projects.of(&params.cwd)?.memory.clone();
     blocking(move || all_memories(&*store)).await
 }
 
@@ -22,7 +21,7 @@ pub async fn remove_memory(
     Call { daemon, .. }: Call,
     RemoveMemory { cwd, id }: RemoveMemory,
 ) -> Result<Done> {
-    let store = daemon.project_of(&cwd)?.memory.clone();
+    let store = daemon.projects.of(&cwd)?.memory.clone();
     blocking(move || {
         let scope = all_memories(&*store)?
             .into_iter()
@@ -66,8 +65,8 @@ pub async fn commands(
         call.daemon,
     );
     blocking(move || {
-        let project = daemon.project_of(&cwd)?;
-        let loaded = Loaded::for_project(&daemon, &project)?;
+        let project = daemon.projects.of(&cwd)?;
+        let loaded = daemon.configs.load(&project)?;
         let first_party = selection(&daemon, &loaded)
             .into_iter()
             .flat_map(|it| it.definition.commands());

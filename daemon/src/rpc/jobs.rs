@@ -29,7 +29,7 @@ fn root_of(daemon: &Daemon, cwd: &Path) -> Result<PathBuf> {
             cwd.display()
         )));
     }
-    daemon.root_of(cwd)
+    daemon.projects.root_of(cwd)
 }
 
 /// A client that leaves must not stop the work half-way.

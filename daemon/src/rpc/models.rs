@@ -1,7 +1,7 @@
 //! Models, their keys, and what they have cost.
 
 use wstack_api::{blocking, suggest};
-use wstack_core::models::{Bundled, ModelsRegistry};
+use wstack_core::models::Bundled;
 use wstack_protocol::methods::{
     ChooseModel, ChosenModel, GetCost, ListKeys, ListModels, OfferModel, SetKey,
 };
@@ -9,7 +9,7 @@ use wstack_protocol::{CostReport, Error, KeyInfo, ModelList, Result};
 use wstack_providers::key_variable;
 
 use super::Call;
-use crate::base::config::{Config, Loaded};
+use crate::base::config::Config;
 
 use crate::base::keys::NewKey;
 use crate::base::models::{ADDRESS_VARIABLE, Catalog};
@@ -17,7 +17,7 @@ use crate::base::models::{ADDRESS_VARIABLE, Catalog};
 const MAX_KEY_BYTES: usize = 16 << 10;
 
 pub async fn list(Call { daemon, .. }: Call, params: ListModels) -> Result<ModelList> {
-    let loaded = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?;
+    let loaded = daemon.configs.load(&*daemon.projects.of(&params.cwd)?)?;
     let (config, mut list) = (&loaded.config, ModelList::default());
     let (env, uses_copy) = (
         config.environment(params.env),
@@ -27,13 +27,15 @@ pub async fn list(Call { daemon, .. }: Call, params: ListModels) -> Result<Model
         Some(address) if params.refresh => {
             daemon
                 .models
-                .fetch(address, &env, &daemon.connections)
+                .catalog
+                .fetch(address, &env, &daemon.models.connections)
                 .await?
         }
-        Some(address) if daemon.models.is_due() => {
+        Some(address) if daemon.models.catalog.is_due() => {
             let failure = daemon
                 .models
-                .fetch(address, &env, &daemon.connections)
+                .catalog
+                .fetch(address, &env, &daemon.models.connections)
                 .await
                 .err();
             list.warnings.extend(
@@ -49,7 +51,7 @@ pub async fn list(Call { daemon, .. }: Call, params: ListModels) -> Result<Model
         }
         _ => {}
     }
-    let catalog = daemon.models.clone();
+    let catalog = daemon.models.catalog.clone();
     list.fetched_at = catalog.fetched_at().filter(|_| uses_copy);
     list.models = blocking(move || {
         Ok(if uses_copy {
@@ -92,13 +94,17 @@ pub async fn list(Call { daemon, .. }: Call, params: ListModels) -> Result<Model
 }
 
 pub async fn choose(Call { daemon, .. }: Call, params: ChooseModel) -> Result<ChosenModel> {
-    let config = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?.config;
+    let config = daemon
+        .configs
+        .load(&*daemon.projects.of(&params.cwd)?)?
+        .config;
     let mut key_problems = Vec::new();
     let env = daemon
         .keys
         .complete(config.environment(params.env), &mut key_problems)
         .await?;
     let chosen = daemon
+        .models
         .switchboard(&config, &env)
         .choose(params.model.as_deref());
     let model = chosen
@@ -110,11 +116,7 @@ pub async fn choose(Call { daemon, .. }: Call, params: ChooseModel) -> Result<Ch
                 .for_each(|problem| error.message += &format!("; {problem}"));
             error
         })?;
-    let known = if config.features.models_registry {
-        daemon.models.find(&model)
-    } else {
-        Bundled.find(&model)
-    };
+    let known = daemon.models.registry(&config).find(&model);
     let configured = config.limits().context.effective_max_context.map(u64::from);
     Ok(ChosenModel {
         model,
@@ -126,7 +128,10 @@ pub async fn offer(
     Call { daemon, .. }: Call,
     params: OfferModel,
 ) -> Result<Option<wstack_protocol::StarterOffer>> {
-    let config = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?.config;
+    let config = daemon
+        .configs
+        .load(&*daemon.projects.of(&params.cwd)?)?
+        .config;
     let mut key_problems = Vec::new();
     let env = daemon
         .keys
@@ -135,31 +140,36 @@ pub async fn offer(
     // Someone whose keyring is only locked should hear of that instead.
     let is_needed = key_problems.is_empty()
         && daemon
+            .models
             .switchboard(&config, &env)
             .has_only_the_starter()
             .await;
     Ok(is_needed
-        .then(|| daemon.starter.offer(&config, &env))
+        .then(|| daemon.models.starter.offer(&config, &env))
         .flatten())
 }
 
 pub async fn cost(Call { daemon, .. }: Call, params: GetCost) -> Result<CostReport> {
     let root = params
         .cwd
-        .map(|cwd| daemon.project_of(&cwd))
+        .map(|cwd| daemon.projects.of(&cwd))
         .transpose()?
         .map(|project| project.main.clone());
     blocking(move || match params.session_id {
         Some(reference) => {
             let id = daemon.sessions.find(&reference, root.as_deref())?.id;
-            daemon.books.report(params.days, &daemon.folders, |charge| {
-                charge.session_id == id
-            })
+            daemon
+                .spending
+                .report(params.days, daemon.projects.folders(), |charge| {
+                    charge.session_id == id
+                })
         }
-        None => daemon.books.report(params.days, &daemon.folders, |it| {
-            root.as_ref()
-                .is_none_or(|root| root.to_string_lossy() == it.project)
-        }),
+        None => daemon
+            .spending
+            .report(params.days, daemon.projects.folders(), |it| {
+                root.as_ref()
+                    .is_none_or(|root| root.to_string_lossy() == it.project)
+            }),
     })
     .await
 }
@@ -169,7 +179,10 @@ pub async fn keys(Call { daemon, .. }: Call, _: ListKeys) -> Result<Vec<KeyInfo>
 }
 
 pub async fn set_key(Call { daemon, .. }: Call, params: SetKey) -> Result<KeyInfo> {
-    let config = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?.config;
+    let config = daemon
+        .configs
+        .load(&*daemon.projects.of(&params.cwd)?)?
+        .config;
     let (env, (variable, for_provider)) = (
         config.environment(params.env),
         variable_of(&params.name, &config)?,

@@ -8,7 +8,6 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::Variables;
 
 use super::Call;
-use crate::base::config::Loaded;
 use crate::sessions::selection;
 
 impl Call {
@@ -21,7 +20,7 @@ impl Call {
         occasion: Occasion<'_>,
     ) -> Result<Vec<Arc<Instance>>> {
         let daemon = &self.daemon;
-        let loaded = Loaded::for_project(daemon, &*daemon.project_of(cwd)?)?;
+        let loaded = daemon.configs.load(&*daemon.projects.of(cwd)?)?;
         if !selection(daemon, &loaded)
             .iter()
             .any(|it| it.definition.is_dynamic())

@@ -10,7 +10,7 @@ use wstack_protocol::{Error, PluginHealth, PluginInfo, Result, ScriptInfo};
 
 use super::Call;
 use super::settings::config_file;
-use crate::base::config::{Loaded, edit};
+use crate::base::config::edit;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 use crate::features::extensions::scripts::Script;
@@ -21,7 +21,7 @@ pub async fn list(call: Call, ListPlugins { cwd, env }: ListPlugins) -> Result<V
         call.dynamic_plugins(&cwd, env, Occasion::Look).await?,
         &call.daemon,
     );
-    let loaded = Loaded::for_project(daemon, &*daemon.project_of(&cwd)?)?;
+    let loaded = daemon.configs.load(&*daemon.projects.of(&cwd)?)?;
     let describe = |plugin: &Arc<PluginDefinition>| {
         let mut info = PluginInfo {
             name: plugin.name().into(),
@@ -48,12 +48,13 @@ pub async fn list(call: Call, ListPlugins { cwd, env }: ListPlugins) -> Result<V
 }
 
 pub async fn health(call: Call, GetHealth { cwd, env }: GetHealth) -> Result<Vec<PluginHealth>> {
-    let (daemon, project) = (&call.daemon, call.daemon.project_of(&cwd)?);
-    let loaded = Loaded::for_project(daemon, &project)?;
+    let (daemon, project) = (&call.daemon, call.daemon.projects.of(&cwd)?);
+    let loaded = daemon.configs.load(&project)?;
     let mut plugins = selection(daemon, &loaded);
     plugins.retain(|it| {
         !daemon
-            .built_in
+            .configs
+            .built_in()
             .iter()
             .any(|built_in| Arc::ptr_eq(built_in, &it.definition))
     });
@@ -140,8 +141,8 @@ pub async fn reload(
     call: Call,
     ReloadPlugins { cwd, name, env }: ReloadPlugins,
 ) -> Result<Reloaded> {
-    let (daemon, project) = (&call.daemon, call.daemon.project_of(&cwd)?);
-    let loaded = Loaded::for_project(daemon, &project)?;
+    let (daemon, project) = (&call.daemon, call.daemon.projects.of(&cwd)?);
+    let loaded = daemon.configs.load(&project)?;
     let mut meant = loaded.catalog.clone();
     meant.extend(crate::features::extensions::selection(&loaded).map(|it| it.definition));
     if let Some(name) = &name {
@@ -184,7 +185,9 @@ pub async fn examine(
     Call { daemon, .. }: Call,
     ExaminePlugin { cwd, folder }: ExaminePlugin,
 ) -> Result<ScriptInfo> {
-    let limits = Loaded::for_project(&daemon, &*daemon.project_of(&cwd)?)?
+    let limits = daemon
+        .configs
+        .load(&*daemon.projects.of(&cwd)?)?
         .config
         .scripts;
     Ok(daemon
@@ -204,8 +207,8 @@ pub async fn add(
         scope,
     }: AddPlugin,
 ) -> Result<FileChanged> {
-    let (daemon, project) = (call.daemon.clone(), call.daemon.project_of(&cwd)?);
-    let limits = Loaded::for_project(&daemon, &project)?.config.scripts;
+    let (daemon, project) = (call.daemon.clone(), call.daemon.projects.of(&cwd)?);
+    let limits = daemon.configs.load(&project)?.config.scripts;
     let package = daemon
         .scripts
         .examine(&cwd.join(&plugin.folder), limits)
@@ -231,8 +234,8 @@ pub async fn remove(
     RemovePlugin { cwd, name }: RemovePlugin,
 ) -> Result<Reloaded> {
     blocking(move || {
-        let project = daemon.project_of(&cwd)?;
-        let loaded = Loaded::for_project(&daemon, &project)?;
+        let project = daemon.projects.of(&cwd)?;
+        let loaded = daemon.configs.load(&project)?;
         if !find(&loaded.catalog, &name)?.is_third_party() {
             return Err(Error::invalid(format!("{name} is part of wstack"))
                 .hint(format!("`wstack plugins disable {name}` turns it off")));
@@ -242,7 +245,7 @@ pub async fn remove(
             .iter()
             .filter(|it| it.exists())
         {
-            edit::edit(file, &daemon, |root| {
+            edit::edit(file, &daemon.configs, |root| {
                 edit::forget_plugin(root, &name);
                 Ok(())
             })?;
@@ -273,14 +276,13 @@ async fn try_out(
 }
 
 fn switch(daemon: &Daemon, cwd: &Path, name: &str, scope: Scope, on: bool) -> Result<FileChanged> {
-    let project = daemon.project_of(cwd)?;
-    let plugin = find(
-        &[daemon.catalog.clone(), daemon.scripts.definitions()].concat(),
-        name,
-    )?;
+    let project = daemon.projects.of(cwd)?;
+    let plugin = find(&daemon.configs.catalog(), name)?;
     let file = config_file(daemon, &project, scope);
-    let mut warnings = edit::edit(&file, daemon, |root| edit::switch_plugin(root, name, on))?;
-    if Loaded::for_project(daemon, &project)?.is_enabled(&plugin) != on {
+    let mut warnings = edit::edit(&file, &daemon.configs, |root| {
+        edit::switch_plugin(root, name, on)
+    })?;
+    if daemon.configs.load(&project)?.is_enabled(&plugin) != on {
         warnings.push(format!(
             "other config still keeps {name} {} here; `wstack config check` lists the files",
             if on { "off" } else { "on" }
@@ -309,7 +311,7 @@ fn apply_everywhere(daemon: &Daemon) -> Vec<String> {
 
 /// Brings the project's sessions in line with its config.
 pub fn apply(daemon: &Daemon, project: &Project, restart: impl Fn(&str) -> bool) -> Result<()> {
-    let selection = selection(daemon, &Loaded::for_project(daemon, project)?);
+    let selection = selection(daemon, &daemon.configs.load(project)?);
     let sessions = daemon
         .sessions
         .loaded()

@@ -155,6 +155,6 @@ pub async fn respond(Call { daemon, .. }: Call, params: Respond) -> Result<Permi
 }
 
 fn root_of(daemon: &Daemon, cwd: Option<PathBuf>) -> Result<Option<PathBuf>> {
-    cwd.map(|cwd| Ok(daemon.project_of(&cwd)?.root.clone()))
+    cwd.map(|cwd| Ok(daemon.projects.of(&cwd)?.root.clone()))
         .transpose()
 }

@@ -10,7 +10,7 @@ use wstack_protocol::methods::{
 use wstack_protocol::{ConfigReport, Error, Result, RuleAction, RuleInfo, TrustStatus};
 
 use super::Call;
-use crate::base::config::{Loaded, SCHEMA, edit, profile};
+use crate::base::config::{SCHEMA, edit, profile};
 use crate::base::project::{Project, digest_of};
 use crate::daemon::Daemon;
 
@@ -22,7 +22,7 @@ pub fn config_file(daemon: &Daemon, project: &Project, scope: Scope) -> PathBuf 
 }
 
 pub async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<ConfigReport> {
-    let loaded = Loaded::for_project(&daemon, &*daemon.project_of(&params.cwd)?)?;
+    let loaded = daemon.configs.load(&*daemon.projects.of(&params.cwd)?)?;
     let mut config = json!(loaded.config);
     let for_each = |describe: &dyn Fn(&_) -> Value| -> Map<_, _> {
         loaded
@@ -77,7 +77,7 @@ pub async fn set_config(
         scope,
     }: SetConfig,
 ) -> Result<FileChanged> {
-    let file = config_file(&daemon, &*daemon.project_of(&cwd)?, scope);
+    let file = config_file(&daemon, &*daemon.projects.of(&cwd)?, scope);
     let nested = value.clone().map(|value| {
         key.iter()
             .rev()
@@ -99,7 +99,7 @@ pub async fn set_config(
         key.clone()
     };
     blocking(move || {
-        let warnings = edit::edit(&file, &daemon, |root| {
+        let warnings = edit::edit(&file, &daemon.configs, |root| {
             match edit::set_key(root, &place, value.as_ref()) {
                 // The key may have been written by hand, in its usual place.
                 Err(_) if value.is_none() => edit::set_key(root, &key, None),
@@ -112,9 +112,9 @@ pub async fn set_config(
 }
 
 pub async fn rules(Call { daemon, .. }: Call, params: ListRules) -> Result<Vec<RuleInfo>> {
-    let project = daemon.project_of(&params.cwd)?;
+    let project = daemon.projects.of(&params.cwd)?;
     let (mut rules, saved) = (
-        Loaded::for_project(&daemon, &project)?.rules,
+        daemon.configs.load(&project)?.rules,
         project.saved_rules.reload()?,
     );
     for (list, action) in [
@@ -126,7 +126,7 @@ pub async fn rules(Call { daemon, .. }: Call, params: ListRules) -> Result<Vec<R
                 .map(|rule| (rule.clone(), action, project.saved_rules.path.clone())),
         );
     }
-    for (_, file) in daemon.enclosing_rules(&project.root) {
+    for (_, file) in daemon.projects.enclosing_rules(&project.root) {
         rules.extend(
             file.reload()?
                 .deny
@@ -148,7 +148,7 @@ pub async fn set_rule(
     Call { daemon, .. }: Call,
     SetRule { cwd, rule, action }: SetRule,
 ) -> Result<Done> {
-    let (project, parsed) = (daemon.project_of(&cwd)?, rule.parse()?);
+    let (project, parsed) = (daemon.projects.of(&cwd)?, rule.parse()?);
     if blocking(move || project.saved_rules.set(&[parsed], action)).await? || action.is_some() {
         return Ok(Done {});
     }
@@ -157,16 +157,16 @@ pub async fn set_rule(
 }
 
 pub async fn trust(Call { daemon, .. }: Call, params: GetTrust) -> Result<TrustStatus> {
-    trust_status(&daemon, &*daemon.project_of(&params.cwd)?)
+    trust_status(&daemon, &*daemon.projects.of(&params.cwd)?)
 }
 
 pub async fn set_trust(
     Call { daemon, .. }: Call,
     SetTrust { cwd, digest }: SetTrust,
 ) -> Result<TrustStatus> {
-    let project = daemon.project_of(&cwd)?;
+    let project = daemon.projects.of(&cwd)?;
     blocking(move || {
-        let offered = Loaded::for_project(&daemon, &project)?.offered;
+        let offered = daemon.configs.load(&project)?.offered;
         if digest.is_some() && digest != Some(digest_of(&offered.whole())) {
             return Err(Error::conflict(
                 "the repository's config changed while you were looking at it",
@@ -181,7 +181,7 @@ pub async fn set_trust(
 }
 
 fn trust_status(daemon: &Daemon, project: &Project) -> Result<TrustStatus> {
-    let loaded = Loaded::for_project(daemon, project)?;
+    let loaded = daemon.configs.load(project)?;
     let (trusted, config) = (
         loaded.trusted && loaded.trusts_server_list,
         loaded.offered.whole(),

@@ -16,7 +16,6 @@ use wstack_protocol::methods::{
     SetRule, StartTurn,
 };
 
-use crate::base::config::Loaded;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 
@@ -102,7 +101,7 @@ fn scrubber_for(daemon: &Daemon, params: &Value) -> Arc<Scrubber> {
     };
     let scrubber = project.scope.scrubber().clone();
     // Mail has to work while config is broken, and is then scrubbed with what was known before.
-    if let Ok(loaded) = Loaded::for_project(daemon, &project) {
+    if let Ok(loaded) = daemon.configs.load(&project) {
         scrubber.use_scanner(loaded.scanner());
         scrubber.learn(
             loaded
@@ -125,13 +124,13 @@ fn scrubber_for(daemon: &Daemon, params: &Value) -> Arc<Scrubber> {
 
 fn project_of(daemon: &Daemon, params: &Value) -> Option<Arc<Project>> {
     match params["cwd"].as_str() {
-        Some(cwd) => daemon.project_of(Path::new(cwd)).ok(),
+        Some(cwd) => daemon.projects.of(Path::new(cwd)).ok(),
         None => {
             let session = daemon
                 .sessions
                 .find(params["sessionId"].as_str()?, None)
                 .ok()?;
-            Some(daemon.project_at(session.project))
+            Some(daemon.projects.at(session.project))
         }
     }
 }

@@ -12,6 +12,7 @@ use super::{Call, Table};
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 use crate::features::leases::Claim;
+use crate::features::leases::Leases;
 use crate::features::mail::{Postbox, Sender};
 use crate::features::roster;
 use crate::features::worktrees;
@@ -41,7 +42,7 @@ impl Call {
     /// An agent writes only to its own project's mailbox.
     fn sender(&self, cwd: &Path) -> Result<(Sender, Arc<Project>)> {
         let Some(session) = self.agent()? else {
-            return Ok((Sender::user(), self.daemon.project_of(cwd)?));
+            return Ok((Sender::user(), self.daemon.projects.of(cwd)?));
         };
         // A command that outlives its turn has no turn's rights to show.
         let turn = self
@@ -52,7 +53,7 @@ impl Call {
         let rights = turn.map_or_else(rights::least, |turn| rights::of_turn(&turn.setup));
         Ok((
             Sender::agent(&session, rights),
-            self.daemon.project_at(session.project),
+            self.daemon.projects.at(session.project),
         ))
     }
 
@@ -62,7 +63,7 @@ impl Call {
         reference: Option<&str>,
         cwd: &Path,
     ) -> Result<(Option<SessionSummary>, Arc<Project>, Workspace)> {
-        let (here, agent) = (self.daemon.project_of(cwd)?, self.agent()?);
+        let (here, agent) = (self.daemon.projects.of(cwd)?, self.agent()?);
         let named = reference
             .map(|it| self.daemon.sessions.find(it, Some(&here.root)))
             .transpose()?;
@@ -99,7 +100,7 @@ async fn send(call: Call, SendMail { cwd, draft }: SendMail) -> Result<Sent> {
 }
 
 async fn list(Call { daemon, .. }: Call, ListMail { cwd, query }: ListMail) -> Result<Vec<Mail>> {
-    daemon.query_mail(&daemon.project_of(&cwd)?, query).await
+    daemon.query_mail(&daemon.projects.of(&cwd)?, query).await
 }
 
 async fn acknowledge(
@@ -122,12 +123,12 @@ async fn acknowledge(
 }
 
 async fn roster(Call { daemon, .. }: Call, GetRoster { cwd }: GetRoster) -> Result<Vec<Member>> {
-    blocking(move || roster::members(&daemon, &*daemon.project_of(&cwd)?)).await
+    blocking(move || roster::members(&daemon, &*daemon.projects.of(&cwd)?)).await
 }
 
 async fn follow(daemon: Arc<Daemon>, params: SubscribeToMail, pending: PendingSubscriptionSink) {
     let open = async {
-        let postbox = daemon.postbox(&*daemon.project_of(&params.cwd)?);
+        let postbox = daemon.postbox(&*daemon.projects.of(&params.cwd)?);
         blocking(move || postbox.read(|_| Ok(())).map(|()| postbox)).await
     };
     let postbox: Arc<Postbox> = match open.await {
@@ -176,8 +177,7 @@ async fn claim(
 ) -> Result<Vec<Lease>> {
     let (session, project, workspace) = call.holder(Some(&session_id), &cwd)?;
     let session = session.ok_or_else(|| Error::invalid("a lease needs a session"))?;
-    project
-        .leases
+    Leases::of(&project)
         .claim(
             &call.daemon,
             &session,
@@ -192,7 +192,7 @@ async fn claim(
 }
 
 async fn leases(Call { daemon, .. }: Call, ListLeases { cwd }: ListLeases) -> Result<Vec<Lease>> {
-    daemon.project_of(&cwd)?.leases.list()
+    Leases::of(&*daemon.projects.of(&cwd)?).list()
 }
 
 async fn release(
@@ -209,8 +209,7 @@ async fn release(
             Error::invalid("say which leases to release").hint("give their paths, or `--session`")
         );
     }
-    project
-        .leases
+    Leases::of(&project)
         .release(session.map(|it| it.id), &paths, &workspace)
         .await
 }
@@ -222,7 +221,7 @@ async fn worktrees(
     blocking(move || {
         worktrees::list(
             &daemon,
-            &daemon.project_of(&cwd)?.main,
+            &daemon.projects.of(&cwd)?.main,
             &Environment::new(env),
         )
     })
@@ -236,7 +235,7 @@ async fn remove_worktree(
     let leftovers = blocking(move || {
         worktrees::remove(
             &daemon,
-            &daemon.project_of(&cwd)?.main,
+            &daemon.projects.of(&cwd)?.main,
             &name,
             &Environment::new(env),
         )

@@ -7,14 +7,13 @@ use wstack_protocol::methods::{CallTool, CancelTool, CheckPlugins, Done, ListToo
 use wstack_protocol::{Error, Origin, Result, ToolCall, ToolInfo, ToolResult, path_digest};
 
 use super::Call;
-use crate::base::config::Loaded;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 use crate::features::guests;
 use crate::sessions::{Live, selection};
 
 pub async fn list(call: Call, ListTools { cwd, env }: ListTools) -> Result<Vec<ToolInfo>> {
-    let mut tools = tools_in(&call.daemon, &*call.daemon.project_of(&cwd)?, |_, _| true)?;
+    let mut tools = tools_in(&call.daemon, &*call.daemon.projects.of(&cwd)?, |_, _| true)?;
     for plugin in call.dynamic_plugins(&cwd, env, Occasion::Search).await? {
         tools.extend(
             plugin
@@ -44,13 +43,17 @@ pub fn tools_in(
     project: &Project,
     is_wanted: fn(&str, &ToolInfo) -> bool,
 ) -> Result<Vec<ToolInfo>> {
-    let loaded = Loaded::for_project(daemon, project)?;
+    let loaded = daemon.configs.load(project)?;
     let mut tools = Vec::new();
     for plugin in selection(daemon, &loaded)
         .into_iter()
         .map(|selected| selected.definition)
     {
-        let is_built_in = daemon.built_in.iter().any(|it| Arc::ptr_eq(it, &plugin));
+        let is_built_in = daemon
+            .configs
+            .built_in()
+            .iter()
+            .any(|it| Arc::ptr_eq(it, &plugin));
         let described = plugin
             .tools()
             .map(|tool| describe(tool, (!is_built_in).then(|| plugin.name())));
@@ -113,7 +116,11 @@ pub async fn check_up(
         .check_up(live.set_up_call(&daemon, cwd, env, None).await?)
         .await;
     let needs = answers.into_iter().flat_map(|(plugin, all)| {
-        let optional = daemon.built_in.iter().any(|it| it.name() == plugin);
+        let optional = daemon
+            .configs
+            .built_in()
+            .iter()
+            .any(|it| it.name() == plugin);
         let need = move |it: Result<_>| Need {
             plugin: plugin.clone(),
             optional,
@@ -137,7 +144,7 @@ pub async fn cancel(Call { daemon, .. }: Call, params: CancelTool) -> Result<Don
 
 /// Lets one command `read` a file and the next `edit` it.
 pub async fn standing_session(daemon: &Arc<Daemon>, cwd: &Path) -> Result<Arc<Live>> {
-    let project = daemon.project_of(cwd)?;
+    let project = daemon.projects.of(cwd)?;
     let id = format!("tools-{}", path_digest(&project.origin));
     let header = wstack_protocol::SessionHeader {
         origin: Origin::Tools,

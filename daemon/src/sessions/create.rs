@@ -8,7 +8,6 @@ use wstack_protocol::methods::Variables;
 use wstack_protocol::{Error, Origin, Result, SessionHeader};
 
 use super::{Live, Settings};
-use crate::base::config::Loaded;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 
@@ -71,8 +70,8 @@ impl Daemon {
                 "a session's name must be one line of 1 to {MAX_NAME_CHARS} characters"
             )));
         }
-        let (id, mut project, mut branch) = (wstack_core::new_id(), self.project_of(&cwd)?, None);
-        let config = Loaded::for_project(self, &project)?.config;
+        let (id, mut project, mut branch) = (wstack_core::new_id(), self.projects.of(&cwd)?, None);
+        let config = self.configs.load(&project)?.config;
         let env = config.environment(env);
         if worktree {
             let made = crate::features::worktrees::create(
@@ -90,7 +89,7 @@ impl Daemon {
                     .unwrap_or("".as_ref()),
             );
             cwd = if inside.is_dir() { inside } else { made.path };
-            (project, branch) = (self.project_of(&cwd)?, Some(made.branch));
+            (project, branch) = (self.projects.of(&cwd)?, Some(made.branch));
         }
         let _admitted = self.sessions.admit().await?;
         let settings = Settings {

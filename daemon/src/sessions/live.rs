@@ -21,6 +21,7 @@ use super::store::JournalStore;
 use crate::base::project::Project;
 use crate::base::storage::{self, Journal, PluginFiles};
 use crate::daemon::Daemon;
+use crate::features::leases::Leases;
 use crate::features::undo::Direction;
 
 /// How long a suspended turn waits for `turn/resume` once its session is in memory again.
@@ -117,14 +118,15 @@ impl Live {
         );
         let mut summary = agent.summary();
         daemon
-            .folders
+            .projects
+            .folders()
             .get_or_new(&project.root)
             .locate(&mut summary);
         agent.set_place(summary.project, summary.main_checkout);
         if !agent.is_suspended() && agent.summary().status.is_active() {
             agent.close_interrupted().await?;
             if agent.summary().origin != wstack_protocol::Origin::Person {
-                project.leases.end_with(&id).await;
+                Leases::of(&project).end_with(&id).await;
             }
         }
         let settings = settings.unwrap_or_else(|| Settings {
@@ -147,7 +149,7 @@ impl Live {
     /// The session as it is set up for its project's present place. One that has a turn is left as
     /// it is.
     pub(super) async fn follow_project(self: Arc<Self>, daemon: &Daemon) -> Arc<Self> {
-        let project = daemon.project_at(self.agent.summary().project);
+        let project = daemon.projects.at(self.agent.summary().project);
         if Arc::ptr_eq(&project, &self.project) {
             return self;
         }
@@ -357,7 +359,7 @@ impl Live {
         }
         self.end_if_stopped(&daemon.sessions.work);
         if turn_id.is_none() {
-            self.project.leases.end_with(self.agent.id()).await;
+            Leases::of(&self.project).end_with(self.agent.id()).await;
         }
         Ok(ids)
     }

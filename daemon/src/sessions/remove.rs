@@ -13,6 +13,8 @@ use wstack_protocol::{Error, Event, EventKind, Result, SessionSummary};
 use super::live;
 use crate::base::storage::Journal;
 use crate::daemon::Daemon;
+use crate::features::leases::Leases;
+use crate::features::undo::Ledger;
 
 impl Daemon {
     /// Removes a session and its subagents of every generation, or nothing if one of them is
@@ -55,8 +57,8 @@ impl Daemon {
         lock(&sessions.loaded).remove(&summary.id);
         self.secrets.forget(&summary.id);
         self.background().end_with(&summary.id).await;
-        let project = self.project_at(summary.project);
-        project.leases.end_with(&summary.id).await;
+        let project = self.projects.at(summary.project);
+        Leases::of(&project).end_with(&summary.id).await;
         let directory = live::directory(&project, &summary.id);
         let postbox = self.postbox(&project);
         let history = self.home.chat_history();
@@ -80,7 +82,7 @@ impl Daemon {
             session_id: summary.id,
         });
         if had_copies {
-            blocking(move || project.undo.remove_unneeded_copies()).await?;
+            blocking(move || Ledger::of(&project).remove_unneeded_copies()).await?;
         }
         Ok(())
     }

@@ -7,18 +7,19 @@ use std::time::Duration;
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, Workspace, blocking, follow_links};
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, Mode, RulePolicy};
-use wstack_core::{Model, Sandbox, Selected, Setup, skills};
+use wstack_core::{Sandbox, Selected, Setup, skills};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Error, Result};
 
 use super::rights;
 use super::{Handle, Live, Settings, Starter};
-use crate::base::config::{Config, Loaded};
-use crate::base::models::{ADDRESS_VARIABLE, Overridden};
+use crate::base::config::Loaded;
+use crate::base::models::WithOwnPrices;
 use crate::base::project::{Project, linked_worktrees};
 use crate::base::storage::Journal;
 use crate::daemon::Daemon;
 use crate::features::mail::Screen;
+use crate::features::undo::Ledger;
 use crate::features::undo::{Owner, Tracker};
 use crate::features::{extensions, mail, subagents};
 
@@ -30,7 +31,8 @@ pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
         definition: Arc::clone(definition),
     };
     let built_in = daemon
-        .built_in
+        .configs
+        .built_in()
         .iter()
         .filter(|it| it.name() != "memory" || loaded.config.features.memory);
     // The options of built-in tools are under `tools`, which no repository can set.
@@ -62,7 +64,7 @@ impl Live {
         overrides: Overrides<'_>,
         starter: Starter,
     ) -> Result<(Setup, TurnOptions)> {
-        let mut loaded = Loaded::for_project(daemon, &self.project)?;
+        let mut loaded = daemon.configs.load(&self.project)?;
         let variables = options
             .env
             .take()
@@ -76,7 +78,7 @@ impl Live {
             .model
             .or(options.model.as_deref())
             .or(settings.model.as_deref());
-        let model = match choose_model(daemon, &loaded.config, requested, &env).await {
+        let model = match daemon.models.choose(&loaded.config, requested, &env).await {
             Ok(model) => Some(model),
             Err(_) if overrides.needs_no_model => None,
             Err(mut error) => {
@@ -195,14 +197,16 @@ impl Live {
             ..TurnOptions::default()
         };
         let settings = self.settings.lock().await.clone();
-        let mut loaded = Loaded::for_project(daemon, &self.project)?;
+        let mut loaded = daemon.configs.load(&self.project)?;
         let env = daemon
             .keys
             .complete(loaded.config.environment(env), &mut loaded.warnings)
             .await?;
         // For a tool that asks a model something. The standing session has none.
         let model = match &settings.model {
-            Some(name) => choose_model(daemon, &loaded.config, Some(name), &env)
+            Some(name) => daemon
+                .models
+                .choose(&loaded.config, Some(name), &env)
                 .await
                 .ok(),
             None => None,
@@ -224,7 +228,12 @@ impl Live {
             sponsors.filter(|session| session.summary().project == self.agent.summary().project);
         let sponsors =
             sponsors.map(|session| (session.clone(), self.directory.with_file_name(session.id())));
-        let tracker = Tracker::new(&self.project.undo, &setup.env, owner, sponsors.collect());
+        let tracker = Tracker::new(
+            &Ledger::of(&self.project),
+            &setup.env,
+            owner,
+            sponsors.collect(),
+        );
         setup.changes = Some(Arc::new(tracker));
     }
 
@@ -264,10 +273,7 @@ impl Live {
         self.agent.use_plugins(&plugins, |_| false)?;
         if options.sandbox.unwrap_or(sandbox) {
             // Our worktrees are in the home, but hold nothing else of it.
-            let is_ours = self
-                .project
-                .root
-                .starts_with(crate::features::worktrees::folder(&daemon.home));
+            let is_ours = self.project.is_own_worktree;
             let own_files = [
                 if is_ours {
                     &self.directory
@@ -279,7 +285,7 @@ impl Live {
             setup.sandbox = Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
         }
         self.track_changes(&mut setup);
-        setup.services.add(self.project.undo.file_copies());
+        setup.services.add(Ledger::of(&self.project).file_copies());
         let (cwd, sandbox) = (
             Some(setup.workspace.cwd.clone()),
             Some(setup.sandbox.is_some()),
@@ -315,25 +321,9 @@ impl Live {
         setup.services.add(wstack_tools::Worker(program));
         setup
             .services
-            .add(daemon.connections.for_plugins(&setup.env));
+            .add(daemon.models.connections.for_plugins(&setup.env));
         Ok(setup)
     }
-}
-
-async fn choose_model(
-    daemon: &Daemon,
-    config: &Arc<Config>,
-    requested: Option<&str>,
-    env: &Environment,
-) -> Result<Model> {
-    let chosen = daemon.switchboard(config, env).choose(requested).await?;
-
-    // Someone who works only with local models or a gateway has not asked for any other connection.
-    if config.features.models_registry && (chosen.is_hosted || env.get(ADDRESS_VARIABLE).is_some())
-    {
-        daemon.models.refresh_later(env, &daemon.connections);
-    }
-    Ok(Model::new(chosen.name, chosen.provider, chosen.profile))
 }
 
 /// The part of a turn's setup that does not depend on its session or its model.
@@ -350,11 +340,11 @@ pub fn setup_for(
     let asked = options.cwd.clone().map(|cwd| project.present_place(cwd));
     let cwd = match &asked {
         // A session in a worktree is continued from the main checkout.
-        Some(cwd) if *root != project.main && daemon.project_of(cwd)?.root == project.main => {
+        Some(cwd) if *root != project.main && daemon.projects.of(cwd)?.root == project.main => {
             usual_cwd
         }
         Some(cwd)
-            if daemon.project_of(cwd)?.root == *root || follow_links(cwd).starts_with(root) =>
+            if daemon.projects.of(cwd)?.root == *root || follow_links(cwd).starts_with(root) =>
         {
             cwd
         }
@@ -408,18 +398,17 @@ pub fn setup_for(
     (setup.config.max_tool_calls, setup.config.max_tokens) =
         (options.max_tool_calls, options.max_tokens);
     setup.config.caps.per_turn = options.max_cost_usd.or(setup.config.caps.per_turn);
-    (setup.parts.ledger, setup.parts.modes) =
-        (daemon.books.of_project(&project.main), daemon.modes.clone());
+    (setup.parts.ledger, setup.parts.modes) = (
+        daemon.spending.of_project(&project.main),
+        daemon.modes.clone(),
+    );
     if config.features.memory {
         setup.parts.memory = project.memory.clone();
     }
-    if config.features.models_registry {
-        setup.parts.models = daemon.models.clone();
-    }
-    setup.parts.models = Arc::new(Overridden(
-        loaded.plugins.price_overrides(),
-        setup.parts.models,
-    ));
+    setup.parts.models = Arc::new(WithOwnPrices {
+        prices: loaded.plugins.price_overrides(),
+        registry: daemon.models.registry(&config),
+    });
     (setup.skills, setup.user_folders) = (config.features.skills, user_folders);
     setup.user_instructions = Some(daemon.home.path().join("AGENTS.md"));
     setup.secrets = loaded.secrets();
@@ -445,12 +434,14 @@ fn policy_for(
     policy.rules = loaded.rule_set();
     for rule in &options.allow {
         let rule = rule.parse()?;
-        loaded.warnings.extend(daemon.doubt(&rule, &loaded.catalog));
+        loaded
+            .warnings
+            .extend(daemon.configs.validate_rule(&rule, &loaded.catalog));
         policy.rules.allow.push(rule);
     }
     project.saved_rules.reload()?;
     policy.saved = project.saved_rules.clone();
-    for (folder, rules) in daemon.enclosing_rules(&project.root) {
+    for (folder, rules) in daemon.projects.enclosing_rules(&project.root) {
         rules.reload()?;
         policy.enclosing.push((folder, rules));
     }

@@ -8,15 +8,14 @@ use serde_json::{Value, json};
 use wstack_protocol::{Error, Result};
 
 use super::file::parse_options;
-use super::{ConfigFile, Loaded};
+use super::{ConfigFile, ConfigLoader};
 use crate::base::storage::document;
-use crate::daemon::Daemon;
 
 /// Applies `change`, and saves the file only if it is then valid. Returns the warnings that are
 /// new.
 pub fn edit(
     path: &Path,
-    daemon: &Daemon,
+    loader: &ConfigLoader,
     change: impl FnOnce(&CstObject) -> Result<()>,
 ) -> Result<Vec<String>> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -27,10 +26,12 @@ pub fn edit(
     change(&root.object_value_or_set())?;
 
     let after = ConfigFile::parse(path, root.to_string())?;
-    let mut warnings =
-        Loaded::check(&after, daemon).map_err(|error| error.hint("nothing was changed"))?;
+    let mut warnings = loader
+        .check(&after)
+        .map_err(|error| error.hint("nothing was changed"))?;
     let without_line = |warning: &str| warning.split_once(": ").map(|(_, rest)| rest.to_owned());
-    let known: Vec<_> = Loaded::check(&before, daemon)
+    let known: Vec<_> = loader
+        .check(&before)
         .unwrap_or_default()
         .iter()
         .map(|it| without_line(it))

@@ -22,7 +22,8 @@ pub fn main_of(root: &Path) -> PathBuf {
     main_checkout(root).unwrap_or_else(|| root.into())
 }
 
-pub(super) fn main_checkout(worktree: &Path) -> Option<PathBuf> {
+/// Returns the main checkout of a linked worktree, or `None` for any other folder.
+pub fn main_checkout(worktree: &Path) -> Option<PathBuf> {
     let private = private_git_folder(worktree)?;
     let common = pointed_to(&private.join("commondir"))?;
     // Anyone can write a `.git` file; only a repository that lists the worktree lends it its trust.

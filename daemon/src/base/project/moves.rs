@@ -7,55 +7,34 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use wstack_api::lock;
-use wstack_protocol::{Origin, Result, Timestamp};
+use wstack_protocol::{Home, Result, Timestamp};
 
 use super::layout::{checkout_around, main_checkout, relink};
-use crate::base::storage::{Folder, Former, Identity};
-use crate::daemon::Daemon;
-use crate::features::{jobs, worktrees};
+use super::{Projects, worktrees_folder};
+use crate::base::storage::{Folder, Folders, Former, Identity};
 
 /// How many neighbours are looked at for a folder that has gone.
 const MAX_NEIGHBOURS: usize = 2000;
 const MAX_PREDECESSORS: usize = 8;
 
-impl Daemon {
+/// One comparison of a folder's records with the disk. Only one runs at a time.
+pub(super) struct FolderCheck<'a> {
+    projects: &'a Projects,
+    folders: &'a Folders,
+    home: &'a Home,
+}
+
+impl<'a> FolderCheck<'a> {
+    pub fn new(projects: &'a Projects) -> Self {
+        Self {
+            projects,
+            folders: projects.folders(),
+            home: projects.home(),
+        }
+    }
+
     /// Brings the records of this root, and of its main checkout, in line with the disk.
-    ///
-    /// It costs a few `stat` calls unless something has changed.
-    pub fn check_folder(&self, root: &Path) -> Result<()> {
-        let _one_at_a_time = lock(&self.checking_folders);
-        let checked = self.check_checkout(root);
-        self.folders.save();
-        checked
-    }
-
-    /// Records the folders of an earlier version's sessions and jobs, so that they are known when
-    /// renamed.
-    pub fn record_earlier_folders(&self) {
-        let _one_at_a_time = lock(&self.checking_folders);
-        let record = |root: &Path, main: Option<PathBuf>| {
-            if self.folders.get(root).is_none() {
-                self.folders.put(Folder {
-                    identity: Identity::of(root),
-                    main,
-                    ..self.folders.get_or_new(root)
-                });
-            }
-        };
-        for session in self.sessions.index.recent(None).flatten() {
-            if let Some(main) = &session.main_checkout {
-                record(main, None);
-            }
-            record(&session.project, session.main_checkout);
-        }
-        for job in self.jobs.of(None) {
-            record(&job.spec.project, main_checkout(&job.spec.project));
-        }
-        self.folders.save();
-    }
-
-    fn check_checkout(&self, root: &Path) -> Result<()> {
+    pub fn check(&self, root: &Path) -> Result<()> {
         self.recognize(root)?;
         let Some(folder) = self.folders.get(root).filter(|_| root.is_dir()) else {
             return Ok(());
@@ -79,7 +58,7 @@ impl Daemon {
             return Ok(());
         }
         // Nobody renames a worktree of ours, and many of them have gone.
-        let is_ours = || root.starts_with(worktrees::folder(&self.home));
+        let is_ours = || root.starts_with(worktrees_folder(self.home));
         if let Some(found) = expected
             .filter(|_| !is_ours())
             .and_then(|expected| search_near(root, expected))
@@ -125,13 +104,14 @@ impl Daemon {
         // A folder that its repository leaves out must not be a way round that repository's deny
         // rules.
         if around != root && self.folders.get(root).is_none() {
-            self.project_at(root.into())
-                .copy_deny_rules(&self.project_at(around))?;
+            self.projects
+                .at(root.into())
+                .copy_deny_rules(&self.projects.at(around))?;
         }
         let mut folder = self.folders.get_or_new(root);
         if let Some(lost) = folder.identity.replace(identity) {
             if folder.main.take().is_none() {
-                self.project_at(root.into()).withhold_grants(lost)?;
+                self.projects.at(root.into()).withhold_grants(lost)?;
             }
             folder.predecessors.insert(
                 0,
@@ -150,7 +130,7 @@ impl Daemon {
     /// carried that on.
     fn take_back(&self, mut successor: Folder, root: &Path, identity: Identity) -> Result<()> {
         let old_root = successor.root.clone();
-        let old_state = successor.state(&self.home);
+        let old_state = successor.state(self.home);
         let lost = successor
             .predecessors
             .iter()
@@ -160,25 +140,28 @@ impl Daemon {
             .predecessors
             .retain(|earlier| earlier.was != identity);
         let is_still_there = Identity::of(&old_root) == successor.identity;
-        let mut sessions = self.sessions.of_team(&old_root).flatten();
-        let has_worked = sessions
-            .any(|session| session.origin == Origin::Person && session.updated_at > lost_at);
+        let listeners = self.projects.listeners();
+        let has_worked = listeners
+            .iter()
+            .any(|listener| listener.has_work_since(&old_root, lost_at));
 
         if is_still_there && has_worked {
             self.folders.put(successor);
             self.settle_in(root, identity)?;
         } else {
             if let Some(its_own) = successor.identity.replace(identity) {
-                self.project_at(old_root.clone()).withhold_grants(its_own)?;
+                self.projects
+                    .at(old_root.clone())
+                    .withhold_grants(its_own)?;
             }
             self.folders.put(successor);
             if old_root != root {
                 self.move_project(&old_root, root)?;
             }
         }
-        let project = self.project_at(root.into());
+        let project = self.projects.at(root.into());
         if is_still_there {
-            let other = self.project_at(old_root.clone());
+            let other = self.projects.at(old_root.clone());
             project.copy_deny_rules(&other)?;
             other.copy_deny_rules(&project)?;
             self.folders.put(Folder {
@@ -199,18 +182,19 @@ impl Daemon {
             self.move_project(to, &aside)?;
         }
         tracing::info!("the project `{}` is now `{}`", from.display(), to.display());
-        let project = self.project_at(from.into());
+        let project = self.projects.at(from.into());
         if project.main == project.root {
-            for worktree in worktrees::made_for(&self.home, &project) {
+            for worktree in project.own_worktrees() {
                 relink(&worktree, to)?;
             }
             // A damaged file of rules is reported by whatever needs them.
             _ = project.repeat_deny_rules(from, to);
         }
-        jobs::relocate(self, from, to)?;
-        self.sessions.relocate(from, to)?;
+        for listener in self.projects.listeners() {
+            listener.project_moved(from, to)?;
+        }
         self.folders.rename(from, to);
-        self.forget_project(from);
+        self.projects.forget(from);
         self.folders.save();
         Ok(())
     }

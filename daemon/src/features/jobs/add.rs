@@ -34,7 +34,7 @@ pub async fn add(daemon: &Arc<Daemon>, new: AddJob, agent: Option<ByAgent>) -> R
         mut options,
     } = new;
     let (jobs, cwd) = (&daemon.jobs, options.cwd.take().unwrap_or_default());
-    let (project, time_zone) = (daemon.project_of(&cwd)?, time_zone.unwrap_or("UTC".into()));
+    let (project, time_zone) = (daemon.projects.of(&cwd)?, time_zone.unwrap_or("UTC".into()));
     let first =
         Schedule::of(&trigger, &time_zone)?.map(|schedule| schedule.after(jobs.clock.now()));
     if first == Some(None) {
@@ -58,14 +58,18 @@ pub async fn add(daemon: &Arc<Daemon>, new: AddJob, agent: Option<ByAgent>) -> R
         catalog,
         mut warnings,
         ..
-    } = Loaded::for_project(daemon, &project)?;
+    } = daemon.configs.load(&project)?;
     let env = config.environment(options.env.take().unwrap_or_default());
     check_prompt(&prompt)?;
     daemon
         .modes
         .find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
     for rule in &options.allow {
-        warnings.extend(daemon.doubt(&rule.parse::<Rule>()?, &catalog));
+        warnings.extend(
+            daemon
+                .configs
+                .validate_rule(&rule.parse::<Rule>()?, &catalog),
+        );
     }
     warnings.extend(keys_after_a_reboot(daemon, &config, options.model.as_deref(), &env).await?);
 
@@ -168,7 +172,7 @@ async fn keys_after_a_reboot(
 ) -> Result<Vec<String>> {
     let (mut warnings, stored) = (Vec::new(), daemon.keys.list()?);
     let choose = async |model: Option<&str>, env: &Environment| {
-        daemon.switchboard(config, env).choose(model).await
+        daemon.models.switchboard(config, env).choose(model).await
     };
     let now = daemon.keys.complete(env.clone(), &mut warnings).await?;
     let model = choose(model, &now).await?.name;

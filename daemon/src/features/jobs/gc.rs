@@ -85,9 +85,10 @@ fn trim_undo_data(daemon: &Daemon, keep_days: u32, apply: bool) -> Pile {
 fn survey(daemon: &Daemon, env: &Environment, keep_days: u32) -> Result<Vec<(Pile, Vec<Item>)>> {
     let (home, now) = (daemon.home.path(), daemon.jobs.clock.now());
     // First, since this notices a renamed project, whose sessions then have another root.
-    let paths = entries(&worktrees::folder(&daemon.home)).flat_map(|project| entries(&project));
+    let paths = entries(&crate::base::project::worktrees_folder(&daemon.home))
+        .flat_map(|project| entries(&project));
     let mains: BTreeSet<_> = paths
-        .filter_map(|path| Some(daemon.project_of(&path).ok()?.main.clone()))
+        .filter_map(|path| Some(daemon.projects.of(&path).ok()?.main.clone()))
         .collect();
     let (sessions, is_old) = (daemon.sessions.list(None, usize::MAX)?, |time| {
         is_older(time, keep_days, now)

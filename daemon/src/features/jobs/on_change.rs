@@ -16,6 +16,7 @@ use super::run::{self, Cause};
 use super::seen;
 use super::tree::Problem;
 use crate::daemon::Daemon;
+use crate::features::undo::Ledger;
 use crate::features::undo::Span;
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -62,7 +63,7 @@ pub async fn resume(daemon: Arc<Daemon>, job: Arc<Job>, mut open: Option<Turn>) 
     // From now on, since a resumed run need not wait for the tree to be read.
     let calls = open
         .as_ref()
-        .map(|_| daemon.project_at(job.spec.project.clone()).undo.calls());
+        .map(|_| Ledger::of(&daemon.projects.at(job.spec.project.clone())).calls());
     loop {
         match subscribe(&daemon, &job, false).await {
             Ok(Some(changes)) => {
@@ -98,7 +99,7 @@ pub async fn keep(
     during_run: Option<Vec<Arc<Span>>>,
 ) {
     let (ledger, mut during_run) = (
-        daemon.project_at(job.spec.project.clone()).undo.clone(),
+        Ledger::of(&daemon.projects.at(job.spec.project.clone())),
         during_run.unwrap_or_default(),
     );
     // `held` has changes that started no run. The next run is told of them.
@@ -113,7 +114,7 @@ pub async fn keep(
             .settle(first, Duration::from_millis(config.debounce_ms))
             .await;
         let _turn = job.turn.lock().await;
-        run::log(daemon.check_folder(&job.spec.project));
+        run::log(daemon.projects.check_folder(&job.spec.project));
         if job.removed.is_cancelled() {
             return;
         }

@@ -15,7 +15,8 @@ pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
         return;
     };
     let health = daemon
-        .project_at(job.spec.project.clone())
+        .projects
+        .at(job.spec.project.clone())
         .scope
         .health("cron");
     while let Some(due) = job.state().next_at {
@@ -35,7 +36,7 @@ pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
             }
         }
         let _turn = job.turn.lock().await;
-        run::log(daemon.check_folder(&job.spec.project));
+        run::log(daemon.projects.check_folder(&job.spec.project));
         if job.removed.is_cancelled() || daemon.sessions.admit().await.is_err() {
             return;
         }

@@ -22,12 +22,7 @@ impl Schedules for Handle {
     fn may_add(&self) -> Result<()> {
         let (daemon, live) = self.get()?;
         // The job would outlive the parent's cap, or the folder.
-        if live.agent.summary().parent.is_some()
-            || live
-                .project
-                .root
-                .starts_with(crate::features::worktrees::folder(&daemon.home))
-        {
+        if live.agent.summary().parent.is_some() || live.project.is_own_worktree {
             return Err(Error::denied(
                 "neither a subagent nor a session with a worktree of its own can schedule a job",
             )
@@ -147,11 +142,7 @@ impl Watches for Handle {
         Box::pin(async move {
             let (daemon, live) = self.get()?;
             // Our worktrees come and go, and their changes show when they are merged.
-            if live
-                .project
-                .root
-                .starts_with(crate::features::worktrees::folder(&daemon.home))
-            {
+            if live.project.is_own_worktree {
                 return Ok(());
             }
             watches::report_manifests(daemon, live.project.clone(), to, debounce).await

@@ -69,7 +69,8 @@ pub fn with_subagents(session: &SessionSummary, all: &[SessionSummary]) -> Vec<S
 
 pub fn directory(daemon: &Daemon, session: &SessionSummary) -> PathBuf {
     daemon
-        .folders
+        .projects
+        .folders()
         .get_or_new(&session.project)
         .state(&daemon.home)
         .join("sessions")

@@ -17,10 +17,10 @@ use super::changes::{self, Blame, Changes, blame};
 use super::pattern::Pattern;
 use super::run::log;
 use super::tree::Problem;
-use crate::base::config::Loaded;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 use crate::features::mail::Sender;
+use crate::features::undo::Ledger;
 use crate::sessions::Live;
 
 const PLUGIN: &str = "file-watcher";
@@ -175,7 +175,7 @@ async fn follow(
     to: &str,
 ) {
     while let Some(first) = changes.next().await {
-        let calls = project.undo.calls();
+        let calls = Ledger::of(&project).calls();
         let mut batch = changes.settle(first, debounce).await;
         if let Some(index) = &mut lock(&watch.info).changed {
             for (path, event) in changes::net(&batch) {
@@ -262,8 +262,14 @@ pub async fn report_manifests(
 
 /// A config that is being edited, and does not load, changes nothing.
 fn is_wanted(daemon: &Daemon, project: &Project) -> bool {
-    let plugin = daemon.catalog.iter().find(|it| it.name() == PLUGIN);
-    Loaded::for_project(daemon, project)
+    let plugin = daemon
+        .configs
+        .first_party()
+        .iter()
+        .find(|it| it.name() == PLUGIN);
+    daemon
+        .configs
+        .load(project)
         .ok()
         .zip(plugin)
         .is_none_or(|(loaded, plugin)| {

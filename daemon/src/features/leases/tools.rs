@@ -15,6 +15,7 @@ use wstack_api::shell::Command;
 
 use super::{excuses, expiry};
 use crate::base::project::checkout_around;
+use crate::features::leases::Leases;
 use crate::sessions::Handle;
 
 pub struct LeaseTools;
@@ -63,10 +64,10 @@ impl Hook<BeforeTool> for LeaseTools {
                 .filter(|it| it.join(".git").exists());
             let (leases, path) = match elsewhere {
                 Some(root) => (
-                    daemon.project_at(root.clone()).leases.clone(),
+                    Leases::of(&daemon.projects.at(root.clone())),
                     &Workspace::new(&root, &root, None).resolve(path.absolute()),
                 ),
-                None => (live.project.leases.clone(), path),
+                None => (Leases::of(&live.project), path),
             };
             if let Some(objection) = leases.objection(path, excuses(&daemon, &session))? {
                 return Ok(Verdict::Block(objection));
@@ -81,11 +82,7 @@ impl Hook<AfterRun> for LeaseTools {
     /// A person's session goes on after its turn, unless they cancelled it.
     async fn on(&self, run: &AfterRun, cx: &Context) -> Result<()> {
         if cx.summary().origin != Origin::Person || run.report.outcome == Outcome::Cancelled {
-            cx.service::<Handle>()?
-                .get()?
-                .1
-                .project
-                .leases
+            Leases::of(&cx.service::<Handle>()?.get()?.1.project)
                 .end_with(cx.session_id())
                 .await;
         }
@@ -131,9 +128,7 @@ impl Tool<Claim> for LeaseTools {
                 },
             );
             Ok(show(
-                &live
-                    .project
-                    .leases
+                &Leases::of(&live.project)
                     .claim(&daemon, &cx.summary(), claim, cx.workspace())
                     .await?,
             ))
@@ -156,7 +151,7 @@ impl Tool<Release> for LeaseTools {
     async fn prepare(&self, Release { paths }: Release, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().then(async |cx| {
             let (leases, me) = (
-                cx.service::<Handle>()?.get()?.1.project.leases.clone(),
+                Leases::of(&cx.service::<Handle>()?.get()?.1.project),
                 Some(cx.session_id().into()),
             );
             Ok(format!(
@@ -181,7 +176,7 @@ impl Tool<List> for LeaseTools {
 
     async fn prepare(&self, _: List, cx: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().say(show(
-            &cx.service::<Handle>()?.get()?.1.project.leases.list()?,
+            &Leases::of(&cx.service::<Handle>()?.get()?.1.project).list()?,
         )))
     }
 }

@@ -9,7 +9,6 @@ use wstack_protocol::{Error, ErrorKind, EventKind, Mail, Result, USER};
 
 use super::Screen;
 use super::delivery::short;
-use crate::base::config::Loaded;
 use crate::daemon::Daemon;
 use crate::features::roster;
 use crate::sessions::rights;
@@ -82,7 +81,7 @@ pub(super) struct Held {
 
 async fn screen_if_woken(daemon: &Daemon, live: &Live) -> Result<Screen> {
     let options = live.settings.lock().await.options_for_waking();
-    let config = Loaded::for_project(daemon, &live.project)?.config;
+    let config = daemon.configs.load(&live.project)?.config;
     let mode = daemon
         .modes
         .find(live.agent.summary().mode.as_deref().unwrap_or(DEFAULT_MODE))?;
@@ -101,10 +100,7 @@ async fn start_turn(
     from_agent: bool,
 ) -> Result<()> {
     let settings = live.settings.lock().await.clone();
-    let limit = Loaded::for_project(daemon, &live.project)?
-        .config
-        .mail
-        .max_wakes;
+    let limit = daemon.configs.load(&live.project)?.config.mail.max_wakes;
     if from_agent && settings.wakes >= limit {
         return Err(Error::limit(format!(
             "agents have woken it {limit} times in a row, which is `mail.maxWakes`"

@@ -10,7 +10,6 @@ use wstack_protocol::{Error, Origin, Result};
 
 use super::task::{Limits, Task};
 use super::tools::Who;
-use crate::base::config::Loaded;
 use crate::features::leases::lineage;
 use crate::sessions::{Handle, Live, NewSession};
 
@@ -109,9 +108,7 @@ impl Subagents {
 
     async fn check_room(&self, cx: &Context) -> Result<()> {
         let (daemon, live) = cx.service::<Handle>()?.get()?;
-        let config = &Loaded::for_project(&daemon, &live.project)?
-            .config
-            .subagents;
+        let config = &daemon.configs.load(&live.project)?.config.subagents;
         if lineage(&daemon, &cx.summary()).len() > config.max_depth {
             return Err(Error::limit(
                 "you may not start subagents, because of `subagents.maxDepth`",

@@ -11,7 +11,6 @@ use wstack_protocol::methods::{StartTurn, TurnOptions};
 use wstack_protocol::text::{headline, keep_ends};
 use wstack_protocol::{Amount, Error, EventKind, Outcome, Result, TurnReport};
 
-use crate::base::config::Loaded;
 use crate::daemon::Daemon;
 use crate::sessions::{Handle, Live};
 
@@ -52,7 +51,7 @@ impl Task {
     ) -> Result<Self> {
         let handle = cx.service::<Handle>()?;
         let (daemon, parent) = handle.get()?;
-        let config = Loaded::for_project(&daemon, &parent.project)?.config;
+        let config = daemon.configs.load(&parent.project)?.config;
         let description = cx
             .announce(Moment::SubtaskCreate(SubtaskCreate::fired_with(
                 description,

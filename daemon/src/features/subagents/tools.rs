@@ -6,7 +6,6 @@ use wstack_protocol::{Error, Result};
 
 use super::fleet::{Fleet, Member, Subagents};
 use super::task::Limits;
-use crate::base::config::Loaded;
 use crate::features::roster;
 use crate::sessions::Handle;
 
@@ -50,11 +49,7 @@ impl Who {
         let handle = cx.service::<Handle>()?;
         let (daemon, live) = handle.get()?;
         let refusal = |why: &str| Err(Error::denied(why).hint("leave out `worktree`"));
-        match &Loaded::for_project(&daemon, &live.project)?
-            .config
-            .worktree
-            .setup
-        {
+        match &daemon.configs.load(&live.project)?.config.worktree.setup {
             _ if task.is_empty() => refusal("a worktree is made only for a task"),
             _ if live
                 .inbox

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use wstack_api::{Effects, Environment, FileCopies, Shared, follow_links, lock};
-use wstack_protocol::{Home, Result, digest};
+use wstack_api::{Effects, Environment, FileCopies, follow_links, lock};
+use wstack_protocol::{Result, digest};
 
 use super::activity::{Activity, Span, Spans};
 use super::clock::FileClock;
@@ -19,6 +19,7 @@ use super::unfinished::{Marker, Unfinished, Work};
 use super::version::{Disk, Version};
 use super::watch::{Subject, Watch};
 use super::{Site, retention};
+use crate::base::project::Project;
 
 pub struct Ledger {
     root: PathBuf,
@@ -45,13 +46,14 @@ pub(super) struct OpenTurn {
 }
 
 impl Ledger {
-    pub fn new(root: &Path, state: &Path, home: &Home, shared: &Shared) -> Arc<Self> {
-        Arc::new(Self {
-            root: root.into(),
-            own_files: home.path().into(),
-            copies: Copies::open(state, shared),
-            unfinished: Unfinished::of(home),
-            activity: Activity::new(state),
+    /// Returns the ledger of a checkout.
+    pub fn of(project: &Project) -> Arc<Self> {
+        project.attached(|| Self {
+            root: project.root.clone(),
+            own_files: project.home.path().into(),
+            copies: Copies::open(&project.state, &project.shared),
+            unfinished: Unfinished::of(&project.home),
+            activity: Activity::new(&project.state),
             slots: Mutex::default(),
         })
     }

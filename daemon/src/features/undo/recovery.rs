@@ -47,7 +47,7 @@ pub fn recover(daemon: &Daemon) {
                 continue;
             }
         };
-        let ledger = daemon.project_at(root).undo.clone();
+        let ledger = Ledger::of(&daemon.projects.at(root));
         let recovered = match work {
             Work::Writes {
                 session,

@@ -10,7 +10,6 @@ use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
 
 use super::Worktree;
-use crate::base::config::Loaded;
 use crate::base::git::Git;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
@@ -41,7 +40,7 @@ pub async fn prepare(
     };
     let (root, target) = (project.root.clone(), worktree.path.clone());
     // Filters, such as that of Git LFS, are programs that the repository names.
-    if Loaded::for_project(daemon, project)?.trusted {
+    if daemon.configs.load(project)?.trusted {
         let git = wstack_api::git::Git::for_looking(&target, &env, true).with_work_tree(&target);
         run("the checkout", git.process(&["reset", "--hard", "--quiet"])).await?;
     } else {

@@ -13,6 +13,7 @@ use wstack_protocol::{Home, ScriptInfo, Timestamp};
 use super::manifest::{self, Manifest};
 use super::package::Package;
 use super::{Limits, Script, engine};
+use crate::base::config::InstalledPlugins;
 use crate::base::storage::{self, document};
 use crate::features::extensions::{payloads, shell_hooks};
 
@@ -88,28 +89,6 @@ impl Installed {
             launcher,
             known: Mutex::default(),
         }
-    }
-
-    /// In the order in which they were added.
-    pub fn definitions(&self) -> Vec<Arc<PluginDefinition>> {
-        let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let names: Vec<_> = (found.filter_map(|it| it.file_name().into_string().ok()))
-            .filter(|name| {
-                self.check_name(name).is_ok()
-                    && self.folder.join(name).join(manifest::FILE).exists()
-            })
-            .collect();
-        let mut known = lock(&self.known);
-        known.retain(|name, _| names.contains(name));
-        for name in names {
-            known.entry(name).or_insert_with_key(|name| self.read(name));
-        }
-        let mut entries: Vec<_> = known.iter().collect();
-        entries.sort_by_key(|(name, entry)| (entry.added_at, *name));
-        entries
-            .into_iter()
-            .map(|(_, entry)| entry.definition.clone())
-            .collect()
     }
 
     pub fn info(&self, name: &str) -> Option<ScriptInfo> {
@@ -241,6 +220,29 @@ impl Installed {
             package,
             definition,
         }
+    }
+}
+
+impl InstalledPlugins for Installed {
+    fn definitions(&self) -> Vec<Arc<PluginDefinition>> {
+        let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let names: Vec<_> = (found.filter_map(|it| it.file_name().into_string().ok()))
+            .filter(|name| {
+                self.check_name(name).is_ok()
+                    && self.folder.join(name).join(manifest::FILE).exists()
+            })
+            .collect();
+        let mut known = lock(&self.known);
+        known.retain(|name, _| names.contains(name));
+        for name in names {
+            known.entry(name).or_insert_with_key(|name| self.read(name));
+        }
+        let mut entries: Vec<_> = known.iter().collect();
+        entries.sort_by_key(|(name, entry)| (entry.added_at, *name));
+        entries
+            .into_iter()
+            .map(|(_, entry)| entry.definition.clone())
+            .collect()
     }
 }
 
