@@ -11,14 +11,14 @@ use wstack_api::protocol::{Decision, PermissionRequest, TurnReport};
 use wstack_api::{BoxFuture, Error, Event, EventKind, Result, blocking, contain, lock};
 
 pub use self::builder::AgentBuilder;
-use crate::{ConfigStore, Control, EventBus, Session, Setup};
+use crate::{ConfigStore, Control, EventBus, Session, TurnSetup};
 
 type Approver = dyn Fn(PermissionRequest) -> BoxFuture<'static, Decision> + Send + Sync;
 
 /// A conversation that runs in this process, on its tokio runtime. Its turns run one after another.
 pub struct Agent {
     session: Arc<Session>,
-    setup: std::sync::Mutex<Setup>,
+    setup: std::sync::Mutex<TurnSetup>,
     config: Arc<dyn ConfigStore>,
     approver: Option<Box<Approver>>,
     events: EventBus<Event>,
@@ -45,13 +45,14 @@ impl Agent {
     /// Puts the following turns in a mode, such as `plan`.
     pub fn set_mode(&self, id: &str) -> Result<()> {
         let mut setup = lock(&self.setup);
-        setup.mode = setup.parts.modes.find(id)?;
+        setup.call.scope.mode = setup.call.parts.modes.find(id)?;
         Ok(())
     }
 
     /// Names the `provider/model` that the following turns ask their provider for.
     pub fn set_model(&self, name: &str) {
         lock(&self.setup)
+            .call
             .model
             .iter_mut()
             .for_each(|model| model.name = name.into());
@@ -90,7 +91,7 @@ impl Agent {
         overrides.mode.map(|id| self.set_mode(id)).transpose()?;
         overrides.model.iter().for_each(|name| self.set_model(name));
         let (mut setup, config) = (lock(&self.setup).clone(), self.config.clone());
-        setup.config = blocking(move || config.current()).await?;
+        setup.call.limits = blocking(move || config.current()).await?;
         let accepted = self.session.accept(prompt, None, setup.clone()).await?;
         let report = tokio::select! {
             report = self.session.run_turn(&accepted.turn_id, setup, control.clone()) => report,

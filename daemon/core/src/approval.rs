@@ -179,12 +179,12 @@ impl Turn {
     async fn hooks_approve(self: &Arc<Self>, call: Request<'_>) -> Result<bool> {
         let mut is_approved = false;
         for plugin in self.hooked::<BeforePrompt>() {
-            let event = BeforePrompt::fired_with(
-                call.call_id.into(),
-                call.tool.into(),
-                call.input.clone(),
-                call.effects.clone(),
-            );
+            let event = BeforePrompt {
+                call_id: call.call_id.into(),
+                tool: call.tool.into(),
+                input: call.input.clone(),
+                effects: call.effects.clone(),
+            };
             let (_, approval) = self.consult_fully(&plugin, &event, &mut Vec::new()).await?;
             is_approved |= approval == Some(Approval::Given);
         }

@@ -14,18 +14,22 @@ use wstack_api::{
 
 use crate::front_matter::Document;
 use crate::turn::Turn;
-use crate::{Setup, skills};
+use crate::{Guidance, ScopeSettings, skills};
 
 /// Every command. Of two with one name, the earlier kind wins: built in, a plugin's, a file, a
 /// skill. May block.
-pub fn list(setup: &Setup, of_plugins: Vec<CommandInfo>) -> Vec<CommandInfo> {
+pub fn list(
+    scope: &ScopeSettings,
+    guidance: &Guidance,
+    of_plugins: Vec<CommandInfo>,
+) -> Vec<CommandInfo> {
     let info = |(name, help): (&str, &str), source: &str| CommandInfo {
         name: name.into(),
         description: headline(help, 200),
         source: source.into(),
     };
     let built_in = built_in::ALL.iter().map(|command| info(*command, "wstack"));
-    let in_files = templates(setup)
+    let in_files = templates(scope, guidance)
         .into_iter()
         .map(|it| info((&it.name, &it.help), &it.file.to_string_lossy()));
     let mut seen = std::collections::HashSet::new();
@@ -46,7 +50,11 @@ fn recognize<'p>(prompt: &'p str, turn: &Turn) -> Result<Option<(&'p str, &'p st
     let Some((name, arguments)) = parse_command(prompt) else {
         return Ok(None);
     };
-    let known = list(&turn.setup, turn.session.plugins.commands());
+    let known = list(
+        &turn.setup.scope,
+        &turn.setup.guidance,
+        turn.session.plugins.commands(),
+    );
     if known.iter().any(|command| command.name == name) {
         return Ok(Some((name, arguments)));
     }
@@ -78,12 +86,12 @@ pub struct Overrides<'a> {
 
 impl Overrides<'_> {
     /// False for a command that is neither a prompt in a file nor `/plan` with a task. May block.
-    pub fn is_task(&self, setup: &Setup) -> bool {
+    pub fn is_task(&self, scope: &ScopeSettings, guidance: &Guidance) -> bool {
         self.command.is_none_or(|(name, arguments)| match name {
             "plan" => !arguments.is_empty(),
             _ if is_built_in(name) => false,
             _ => {
-                templates(setup).iter().any(|it| it.name == name)
+                templates(scope, guidance).iter().any(|it| it.name == name)
                     || std::path::Path::new("/").join(name).exists()
             }
         })
@@ -125,9 +133,8 @@ struct Template {
     is_skill: bool,
 }
 
-fn templates(setup: &Setup) -> Vec<Template> {
-    let commands = setup
-        .library_files("commands", skills::Kind::Command)
+fn templates(scope: &ScopeSettings, guidance: &Guidance) -> Vec<Template> {
+    let commands = skills::library_files(scope, guidance, "commands", skills::Kind::Command)
         .into_iter()
         .filter_map(|(inner, file)| {
             let (name, file) = (
@@ -147,7 +154,7 @@ fn templates(setup: &Setup) -> Vec<Template> {
                 is_skill: false,
             })
         });
-    let skills = skills::discover(setup).0.into_iter();
+    let skills = skills::discover(scope, guidance).0.into_iter();
     let skills = skills.map(|it| Template {
         name: it.name,
         help: it.description,
@@ -244,7 +251,7 @@ impl Turn {
         }
         let (turn, name, arguments) = (self.clone(), name.to_owned(), arguments.to_owned());
         blocking(move || {
-            let found = templates(&turn.setup)
+            let found = templates(&turn.setup.scope, &turn.setup.guidance)
                 .into_iter()
                 .find(|it| it.name == name);
             let template =

@@ -424,7 +424,7 @@ impl Turn {
             )
         }));
         let manual = matches!(crowding.urgency, Urgency::Requested { .. });
-        let carried = self.poll(&hooks::Compaction::fired_with(manual)).await;
+        let carried = self.poll(&hooks::Compaction { manual }).await;
         parts.extend(
             carried
                 .into_iter()

@@ -8,7 +8,6 @@ use crate::compaction::ContextConfig;
 
 /// The limits of a turn.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Config {
     pub max_steps: u32,
     pub max_tool_calls: Option<u32>,

@@ -228,14 +228,25 @@ impl Turn {
             match &event.kind {
                 EventKind::TextDelta { text, .. } | EventKind::ThinkingDelta { text } => {
                     let is_thinking = matches!(event.kind, EventKind::ThinkingDelta { .. });
-                    self.ask_one(&plugin, &StreamEvent::fired_with(text.clone(), is_thinking))
-                        .await
+                    self.ask_one(
+                        &plugin,
+                        &StreamEvent {
+                            text: text.clone(),
+                            thinking: is_thinking,
+                        },
+                    )
+                    .await
                 }
                 // These hold whole files, and a buffer has its secrets.
                 EventKind::ToolPlanned { .. } | EventKind::BufferRequested(_) => None,
                 _ => {
-                    self.ask_one(&plugin, &OnEvent::fired_with(event.clone()))
-                        .await
+                    self.ask_one(
+                        &plugin,
+                        &OnEvent {
+                            event: event.clone(),
+                        },
+                    )
+                    .await
                 }
             };
             match &event.kind {

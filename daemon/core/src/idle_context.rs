@@ -32,7 +32,7 @@ impl Turn {
         let setup = Setup {
             may_prompt: false,
             inbound: None,
-            changes: None,
+            observers: Vec::new(),
             sponsors: Vec::new(),
             ..self.setup.clone()
         };
@@ -56,8 +56,13 @@ impl Turn {
         self.setup
             .policy
             .judge_approved(&tool, &effects, &self.setup.workspace)?;
-        let event =
-            BeforeTool::fired_with(new_id(), tool.name.clone(), input, effects.clone(), false);
+        let event = BeforeTool {
+            call_id: new_id(),
+            tool: tool.name.clone(),
+            input,
+            effects: effects.clone(),
+            is_rewritten: false,
+        };
         for guard in self.hooked::<BeforeTool>() {
             let (rewrite, approval) = self.consult_fully(&guard, &event, &mut Vec::new()).await?;
             if rewrite.is_some_and(|it| it != event.input)
@@ -83,7 +88,7 @@ impl Turn {
             session.followers.closed().await;
             if session.open_turns().is_empty() && *wstack_api::lock(&session.last_turn) == id {
                 Turn::new(&session, String::new(), setup, Control::default())
-                    .tell(&SessionEnd::fired_with())
+                    .tell(&SessionEnd {})
                     .await;
             }
         });

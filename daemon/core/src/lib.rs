@@ -6,7 +6,6 @@ mod approval;
 mod backoff;
 mod buffers;
 mod call_order;
-mod changes;
 pub mod commands;
 pub mod compaction;
 mod config;
@@ -23,6 +22,7 @@ pub mod models;
 #[cfg(test)]
 #[path = "../../../tests/support/mutation.rs"]
 mod mutation;
+mod observer;
 mod origins;
 mod parts;
 pub mod permission;
@@ -35,6 +35,7 @@ pub mod retry;
 mod sandbox;
 mod scrub;
 mod session;
+mod setup;
 mod sightings;
 pub mod skills;
 mod spending;
@@ -50,23 +51,26 @@ mod writes;
 
 pub use agent::{Agent, AgentBuilder};
 pub use backoff::Backoff;
-pub use changes::ChangeLog;
 pub use config::{Config, ConfigStore};
 pub use control::{Cleanup, Control};
 pub use editor::EditorSeat;
 pub use events::{EventBus, Listening};
 pub use middleware::{Boundary, Middleware, Next, Pipeline};
+pub use observer::{CallObserver, ObservedCall};
 pub use parts::Parts;
 pub use plugins::Selected;
 pub use recorder::{Feed, SessionStore};
 pub use sandbox::Sandbox;
 pub use scrub::{KnownSecrets, SecretScrubber};
 pub use session::{Accepted, Resources, Session};
+pub use setup::{
+    Attachments, Audience, Author, CallSetup, Guidance, Model, ScopeSettings, TurnSetup,
+};
 pub use spending::{Caps, Ledger};
 pub use state::summarize;
 pub use team::{Inbound, Sponsor};
 pub use tokens::{ByteCounter, TokenCounter};
-pub use turn::{Model, Setup};
+use turn::Setup;
 pub use verify::Verify;
 pub use writes::PathLocks;
 pub use wstack_api as api;

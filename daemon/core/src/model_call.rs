@@ -38,9 +38,7 @@ impl Turn {
         request.messages = self.messages();
         let known = request.messages.len();
         let (event, notes) = self
-            .gate(BeforeModel::fired_with(request), |event, it| {
-                event.request = it
-            })
+            .gate(BeforeModel { request }, |event, it| event.request = it)
             .await?;
         let mut request = event.request;
         self.add_notes(notes).await;
@@ -58,7 +56,7 @@ impl Turn {
         }
         let (reply, bill) = self.bill(reply, &meter).await?;
         let (mut reply, notes) = match self
-            .gate(AfterModel::fired_with(reply), |event, it| event.reply = it)
+            .gate(AfterModel { reply }, |event, it| event.reply = it)
             .await
         {
             Ok((event, notes)) => (event.reply, notes),
@@ -77,9 +75,7 @@ impl Turn {
     /// A call that is guarded and paid for, but stays out of the conversation.
     pub async fn ask_aside(self: &Arc<Self>, request: Request) -> Result<Reply> {
         let (event, notes) = self
-            .gate(BeforeModel::fired_with(request), |event, it| {
-                event.request = it
-            })
+            .gate(BeforeModel { request }, |event, it| event.request = it)
             .await?;
         let (mut request, meter) = (event.request, Meter::new(self)?);
         request.messages.extend(
@@ -97,7 +93,7 @@ impl Turn {
             })?;
         self.record_aside(bill).await;
         Ok(self
-            .gate(AfterModel::fired_with(reply), |event, it| event.reply = it)
+            .gate(AfterModel { reply }, |event, it| event.reply = it)
             .await?
             .0
             .reply)
@@ -173,8 +169,12 @@ impl Turn {
                     .backoff
                     .share(account(), &failed_model, &error, delay);
             self.count(|counters| counters.retries += 1);
-            self.tell(&OnRetry::fired_with(error.clone(), attempt, delay))
-                .await;
+            self.tell(&OnRetry {
+                error: error.clone(),
+                attempt,
+                delay,
+            })
+            .await;
             self.wait(delay, attempt, error).await?;
             switched = other_model.is_some();
             request.model = other_model.unwrap_or(request.model);
@@ -212,8 +212,11 @@ impl Turn {
     }
 
     async fn remedy(self: &Arc<Self>, failure: &Failure<'_>) -> Remedy {
-        let event =
-            OnError::fired_with(failure.error.clone(), failure.model.into(), failure.attempt);
+        let event = OnError {
+            error: failure.error.clone(),
+            model: failure.model.into(),
+            attempt: failure.attempt,
+        };
         let from_plugin = self
             .poll(&event)
             .await

@@ -12,7 +12,6 @@ use crate::{ByteCounter, KnownSecrets, Ledger, SecretScrubber, TokenCounter};
 
 /// The pieces of a turn that can be replaced. The defaults keep everything in memory.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Parts {
     pub prompt: Arc<dyn SystemPromptBuilder>,
     pub retry: Arc<dyn RetryPolicy>,

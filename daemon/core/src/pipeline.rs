@@ -21,7 +21,7 @@ use crate::dispatch::Note;
 use crate::known_addresses::needing_approval;
 use crate::permission::Judgement;
 use crate::turn::Turn;
-use crate::{sightings, writes};
+use crate::{ObservedCall, sightings, writes};
 
 const MAX_OUTPUT_BYTES: usize = 100_000;
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -226,21 +226,34 @@ impl Turn {
             // No later call could be stored either, and the model would be paid to keep trying.
             let stored = self.session.recorder.commit().await;
             stored.inspect_err(|error| self.control.stop(Outcome::Failed, error.clone()))?;
-            self.before_change(call.id, &call.effects).await?;
+            let effects = call.effects.clone();
+            let observed = ObservedCall {
+                turn_id: Some(self.id.as_str()).filter(|id| !id.is_empty()),
+                id: call.id,
+                effects: &effects,
+                cx: &cx,
+            };
+            for observer in &self.setup.observers {
+                observer.starting(observed).await?;
+            }
             let began = Instant::now();
-            let output = self
+            let mut output = self
                 .perform(action, &call.effects)
                 .await
                 .unwrap_or_else(failure);
             // After a reload, its successor waits for it to be gone.
             drop(plugin);
-            let output = output.with_note(self.after_change(call.id, &call.effects).await);
+            for observer in &self.setup.observers {
+                output = output.with_note(observer.applied(observed).await);
+            }
             self.note_written(&call.effects).await;
             self.update_buffers(saved_buffers).await;
             let output = self.review(call, output, began).await;
             let output = sightings::note_writes(output, &call.effects, &replaced);
             self.note_written(&call.effects).await;
-            self.after_change(call.id, &call.effects).await;
+            for observer in &self.setup.observers {
+                observer.reviewed(observed).await;
+            }
             Ok(output)
         })
     }
@@ -335,13 +348,13 @@ impl Turn {
         subject: &str,
         is_forwarded: bool,
     ) -> Result<Option<Value>> {
-        let event = BeforeTool::fired_with(
-            call.id.into(),
-            call.tool.clone(),
-            call.input.clone(),
-            call.effects.clone(),
-            call.rewritten,
-        );
+        let event = BeforeTool {
+            call_id: call.id.into(),
+            tool: call.tool.clone(),
+            input: call.input.clone(),
+            effects: call.effects.clone(),
+            is_rewritten: call.rewritten,
+        };
         let mut notes = Vec::new();
         for plugin in self.hooked::<BeforeTool>() {
             // Scripts and shell hooks hear only of the call that `tool_use` stands for.
@@ -413,15 +426,15 @@ impl Turn {
     ) -> Output {
         let (id, tool, input) = (call.id.into(), call.tool.clone(), call.input.take());
         let text = std::mem::take(&mut output.text);
-        let mut event = AfterTool::fired_with(
-            id,
+        let mut event = AfterTool {
+            call_id: id,
             tool,
             input,
-            call.effects.clone(),
-            text,
-            output.is_error,
-            began.elapsed(),
-        );
+            effects: call.effects.clone(),
+            output: text,
+            is_error: output.is_error,
+            duration: began.elapsed(),
+        };
         let succeeded = !output.is_error;
         for plugin in self.hooked::<AfterTool>() {
             match self.consult(&plugin, &event, &mut call.notes).await {

@@ -92,7 +92,7 @@ impl Turn {
                     .filter(|it| it.name.starts_with(OPENING)),
             ),
             None => {
-                for (plugin, text) in self.poll(&SessionStart::fired_with()).await {
+                for (plugin, text) in self.poll(&SessionStart {}).await {
                     sections.extend(self.section(format!("{OPENING}{plugin}"), text).await);
                 }
             }
@@ -137,10 +137,10 @@ impl Turn {
     async fn sections(self: &Arc<Self>) -> Result<Vec<Section>> {
         let (turn, profile) = (self.clone(), self.model()?.profile);
         let own = blocking(move || {
-            let (skills, problems) = skills::discover(&turn.setup);
+            let (skills, problems) = skills::discover(&turn.setup.scope, &turn.setup.guidance);
             problems.into_iter().for_each(|problem| turn.warn(problem));
             let (user_instructions, mode) = (
-                turn.setup.user_instructions.clone(),
+                turn.setup.guidance.user_instructions.clone(),
                 turn.setup.mode.clone(),
             );
             turn.setup.parts.prompt.sections(
@@ -159,7 +159,7 @@ impl Turn {
             .map(|it| (it.name, Some(it.text)))
             .collect();
         let task = self.session.recorder.read(|state| state.task.clone());
-        texts.extend(self.poll(&SystemPrompt::fired_with(task)).await);
+        texts.extend(self.poll(&SystemPrompt { task }).await);
         let mut sections = Vec::new();
         for (name, text) in texts {
             sections.extend(self.section(name, text).await);

@@ -119,7 +119,7 @@ impl Turn {
             );
             *text = clean;
         };
-        let mut event = Scrub::fired_with(text, source);
+        let mut event = Scrub { text, source };
         let clean = self
             .setup
             .parts

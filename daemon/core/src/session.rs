@@ -19,7 +19,10 @@ use crate::plugins::Plugins;
 use crate::process::Processes;
 use crate::recorder::Recorder;
 use crate::turn::Turn;
-use crate::{Backoff, Control, Feed, PathLocks, Selected, SessionStore, Setup, new_id};
+use crate::{
+    Author, Backoff, CallSetup, Control, Feed, PathLocks, Selected, SessionStore, Setup, TurnSetup,
+    new_id,
+};
 
 /// What a session needs from the program around it.
 #[non_exhaustive]
@@ -211,8 +214,8 @@ impl Session {
     }
 
     /// Has scripts and servers find out what they offer. What fails shows in their health.
-    pub async fn wake_plugins(self: &Arc<Self>, occasion: Occasion<'_>, setup: Setup) {
-        let turn = Turn::new(self, String::new(), setup, Control::default());
+    pub async fn wake_plugins(self: &Arc<Self>, occasion: Occasion<'_>, setup: CallSetup) {
+        let turn = Turn::new(self, String::new(), setup.into(), Control::default());
         _ = turn.wake(Occasion::Look).await;
         turn.wake_together(occasion).await;
     }
@@ -253,9 +256,9 @@ impl Session {
         self: &Arc<Self>,
         prompt: &str,
         key: Option<String>,
-        setup: Setup,
+        setup: TurnSetup,
     ) -> Result<Accepted> {
-        let turn = Turn::new(self, String::new(), setup, Control::default());
+        let turn = Turn::new(self, String::new(), setup.into(), Control::default());
         turn.refresh_secrets().await?;
         let prompt = turn.scrub(prompt.into()).await;
         turn.command_in(&prompt).await?;
@@ -328,20 +331,31 @@ impl Session {
     pub async fn run_turn(
         self: &Arc<Self>,
         turn_id: &str,
-        setup: Setup,
+        setup: TurnSetup,
         control: Control,
     ) -> Option<TurnReport> {
-        Turn::new(self, turn_id.into(), setup, control).run().await
+        Turn::new(self, turn_id.into(), setup.into(), control)
+            .run()
+            .await
     }
 
     /// Runs one tool call outside the conversation, through the same pipeline as the model's.
     pub async fn call_tool(
         self: &Arc<Self>,
         call: ToolCall,
-        setup: Setup,
+        author: Author,
+        setup: CallSetup,
         control: Control,
     ) -> Result<ToolResult> {
-        let turn = Turn::new(self, String::new(), setup, control);
+        let turn = Turn::new(
+            self,
+            String::new(),
+            Setup {
+                called_by_agent: author == Author::Agent,
+                ..setup.into()
+            },
+            control,
+        );
         turn.refresh_secrets().await?;
         turn.wake(Occasion::Turn).await?;
         let result = turn.call_alone(&call).await;
@@ -349,9 +363,12 @@ impl Session {
     }
 
     /// What each plugin says of the things that it needs.
-    pub async fn check_up(self: &Arc<Self>, setup: Setup) -> Vec<(String, Vec<Result<String>>)> {
-        let turn = Turn::new(self, String::new(), setup, Control::default());
-        turn.poll(&wstack_api::hooks::Checkup::fired_with()).await
+    pub async fn check_up(
+        self: &Arc<Self>,
+        setup: CallSetup,
+    ) -> Vec<(String, Vec<Result<String>>)> {
+        let turn = Turn::new(self, String::new(), setup.into(), Control::default());
+        turn.poll(&wstack_api::hooks::Checkup {}).await
     }
 
     /// Answers the oldest waiting request, or the one named.

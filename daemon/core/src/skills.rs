@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use wstack_api::{Error, Result, follow_links};
 
-use crate::Setup;
 use crate::front_matter::Document;
+use crate::{Guidance, ScopeSettings};
 
 /// The folders, in a project or a home directory, that may hold `skills` and `commands`. The first
 /// wins.
@@ -24,10 +24,10 @@ pub struct Skill {
 }
 
 /// The skills by name, and what is wrong with those that were left out.
-pub fn discover(setup: &Setup) -> (Vec<Skill>, Vec<String>) {
+pub fn discover(scope: &ScopeSettings, guidance: &Guidance) -> (Vec<Skill>, Vec<String>) {
     let (mut skills, mut problems) = (BTreeMap::new(), Vec::new());
-    let files = if setup.skills {
-        setup.library_files("skills", Kind::Skill)
+    let files = if guidance.skills {
+        library_files(scope, guidance, "skills", Kind::Skill)
     } else {
         Vec::new()
     };
@@ -96,38 +96,43 @@ fn find(directory: &Path, kind: Kind, depth: usize) -> Vec<PathBuf> {
     entries(directory).into_iter().flat_map(within).collect()
 }
 
-impl Setup {
-    /// The files in each folder of this name, with their paths from there. The project's come
-    /// before the user's.
-    pub(crate) fn library_files(&self, name: &str, kind: Kind) -> Vec<(PathBuf, Result<PathBuf>)> {
-        let project = FOLDERS.map(|folder| (self.workspace.root.join(folder), true));
-        let mut found = Vec::new();
-        for (folder, is_projects) in project
-            .into_iter()
-            .chain(self.user_folders.iter().map(|it| (it.clone(), false)))
-        {
-            for file in find(&folder.join(name), kind, 2) {
-                let inner = file
-                    .strip_prefix(folder.join(name))
-                    .unwrap_or(&file)
-                    .to_owned();
-                // A repository could link to a private file.
-                found.push(
-                    match is_projects
-                        && !self.policy.may_read(&follow_links(&file), &self.workspace)
-                    {
-                        true => (
-                            inner,
-                            Err(Error::denied(format!(
-                                "`{}` leads out of the project, or is denied",
-                                file.display()
-                            ))),
-                        ),
-                        false => (inner, Ok(file)),
-                    },
-                );
-            }
+/// The files in each folder of this name, with their paths from there. The project's come
+/// before the user's.
+pub(crate) fn library_files(
+    scope: &ScopeSettings,
+    guidance: &Guidance,
+    name: &str,
+    kind: Kind,
+) -> Vec<(PathBuf, Result<PathBuf>)> {
+    let project = FOLDERS.map(|folder| (scope.workspace.root.join(folder), true));
+    let mut found = Vec::new();
+    for (folder, is_projects) in project
+        .into_iter()
+        .chain(guidance.user_folders.iter().map(|it| (it.clone(), false)))
+    {
+        for file in find(&folder.join(name), kind, 2) {
+            let inner = file
+                .strip_prefix(folder.join(name))
+                .unwrap_or(&file)
+                .to_owned();
+            // A repository could link to a private file.
+            found.push(
+                match is_projects
+                    && !scope
+                        .policy
+                        .may_read(&follow_links(&file), &scope.workspace)
+                {
+                    true => (
+                        inner,
+                        Err(Error::denied(format!(
+                            "`{}` leads out of the project, or is denied",
+                            file.display()
+                        ))),
+                    ),
+                    false => (inner, Ok(file)),
+                },
+            );
         }
-        found
     }
+    found
 }

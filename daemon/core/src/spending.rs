@@ -20,7 +20,6 @@ use crate::{Session, Sponsor};
 /// US dollars. A call is refused once one of them has been reached.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Caps {
     pub per_turn: Option<Amount>,
     pub per_session: Option<Amount>,
@@ -306,7 +305,12 @@ impl Provider for Meter<'_> {
 
 impl Turn {
     async fn price(self: &Arc<Self>, model: &str, usage: Usage) -> Option<f64> {
-        let prices = self.poll(&Price::fired_with(model.into(), usage)).await;
+        let prices = self
+            .poll(&Price {
+                model: model.into(),
+                usage,
+            })
+            .await;
         prices
             .into_iter()
             .find_map(|(_, price)| price)
@@ -340,11 +344,11 @@ impl Turn {
             .session
             .recorder
             .read(|state| Spend::total(state.spend().values()));
-        self.tell(&TokenUsage::fired_with(
+        self.tell(&TokenUsage {
             model,
-            Spend::of_call(usage, cost_usd),
+            call: Spend::of_call(usage, cost_usd),
             session,
-        ))
+        })
         .await;
     }
 }

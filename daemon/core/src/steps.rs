@@ -51,7 +51,7 @@ impl Turn {
                 return Ok(Ending::Suspended);
             }
             let step = self.next_step()?;
-            self.pass(BeforeIteration::fired_with(step), |_, never| match never {})
+            self.pass(BeforeIteration { step }, |_, never| match never {})
                 .await?;
             self.deliver_mail().await?;
             self.deliver_steering().await?;
@@ -67,7 +67,7 @@ impl Turn {
             self.heed(reply.stop_reason, progress)?;
             self.call_all(&calls).await?;
 
-            self.pass(AfterIteration::fired_with(step), |_, never| match never {})
+            self.pass(AfterIteration { step }, |_, never| match never {})
                 .await?;
             self.checkpoint().await?;
             if calls.is_empty() && progress.cut_replies == 0 && self.may_finish(progress).await? {
@@ -85,7 +85,9 @@ impl Turn {
         };
         self.refuse_steering();
         self.control.clean_up().await;
-        self.close_changes().await;
+        for observer in &self.setup.observers {
+            observer.turn_ended(&self.id, &self.context()).await;
+        }
         let (outcome, error) = match ending {
             Ok(Ending::Suspended) => {
                 self.record(EventKind::TurnSuspended {
@@ -97,10 +99,10 @@ impl Turn {
             }
             Ok(Ending::Shown) => (Outcome::Completed, None),
             Ok(Ending::Answered) => {
-                self.tell(&AgentComplete::fired_with(
-                    self.id.clone(),
-                    progress.answer.clone(),
-                ))
+                self.tell(&AgentComplete {
+                    turn_id: self.id.clone(),
+                    answer: progress.answer.clone(),
+                })
                 .await;
                 let unapproved = lock(&self.unapproved).take();
                 (
@@ -198,12 +200,18 @@ impl Turn {
                     }
                 };
                 self.add_notes(notes).await;
-                let event = BeforeRun::fired_with(self.id.clone(), self.model()?.name.clone());
+                let event = BeforeRun {
+                    turn_id: self.id.clone(),
+                    model: self.model()?.name.clone(),
+                };
                 self.pass(event, |_, never| match never {}).await?;
             }
         }
         *lock(&self.session.steerable) = Arc::downgrade(self);
-        self.tell(&AgentStart::fired_with(self.id.clone())).await;
+        self.tell(&AgentStart {
+            turn_id: self.id.clone(),
+        })
+        .await;
         Ok(None)
     }
 
@@ -234,9 +242,7 @@ impl Turn {
         prompt: String,
     ) -> Result<(String, Vec<crate::dispatch::Note>)> {
         let (event, notes) = self
-            .gate(UserPrompt::fired_with(prompt), |event, prompt| {
-                event.prompt = prompt
-            })
+            .gate(UserPrompt { prompt }, |event, prompt| event.prompt = prompt)
             .await?;
         // A hook may have added to it.
         Ok((self.scrub(event.prompt).await, notes))
@@ -333,8 +339,10 @@ impl Turn {
     async fn checkpoint(self: &Arc<Self>) -> Result<()> {
         if self.is_hooked::<Checkpoint>() {
             self.session.recorder.commit().await?;
-            self.tell(&Checkpoint::fired_with(self.session.recorder.stored_seq()))
-                .await;
+            self.tell(&Checkpoint {
+                seq: self.session.recorder.stored_seq(),
+            })
+            .await;
         }
         Ok(())
     }
@@ -342,10 +350,10 @@ impl Turn {
     async fn may_finish(self: &Arc<Self>, progress: &mut Progress) -> Result<bool> {
         let verdicts = self
             .control
-            .unless_stopped(self.poll(&Stop::fired_with(
-                progress.answer.clone(),
-                progress.prolonged,
-            )))
+            .unless_stopped(self.poll(&Stop {
+                answer: progress.answer.clone(),
+                times_prolonged: progress.prolonged,
+            }))
             .await?;
         let mut reasons = Vec::new();
         for (plugin, verdict) in verdicts {
@@ -408,12 +416,19 @@ impl Turn {
                     .map(|it| it.health().report(it.name()))
                     .collect();
                 let counters = *lock(&self.session.counters);
-                self.tell(&Metrics::fired_with(
-                    steps, duration, spend, plugins, counters,
-                ))
+                self.tell(&Metrics {
+                    steps,
+                    duration,
+                    spend,
+                    plugins,
+                    counters,
+                })
                 .await;
             }
-            self.tell(&AfterRun::fired_with(report.clone())).await;
+            self.tell(&AfterRun {
+                report: report.clone(),
+            })
+            .await;
         }
         recorder.record(EventKind::TurnCompleted(report.clone()));
         let ledger = self.setup.parts.ledger.clone();

@@ -74,10 +74,6 @@ impl Turn {
             Moment::AfterVerification(event) => {
                 self.pass(event, |_, never| match never {}).await?.gate
             }
-            Moment::SubtaskComplete(event) => {
-                self.tell(&*event).await;
-                event.task
-            }
         })
     }
 }

@@ -13,7 +13,10 @@ use wstack_api::protocol::{Outcome, SessionHeader, TurnReport};
 use wstack_api::*;
 
 use crate::permission::{Mode, RulePolicy};
-use crate::{Control, Model, Resources, Selected, Session, Setup};
+use crate::{
+    Attachments, Audience, Author, CallSetup, Config, Control, Guidance, Model, Parts, Resources,
+    ScopeSettings, Selected, Session, TurnSetup,
+};
 
 #[derive(Default)]
 struct Log {
@@ -233,16 +236,30 @@ async fn trial(mischief: &str, script: &[&'static str]) -> Result<Trial> {
         mode: Mode::Yolo,
         ..RulePolicy::default()
     });
-    let mut setup = Setup::new(
-        Workspace::new(root.path(), root.path(), None),
-        Environment::default(),
-        policy,
-    );
-    setup.model = Some(Model::new(
-        "script/main",
-        Arc::new(Script(Mutex::new(script.to_vec().into()))),
-        Profile::Full,
-    ));
+    let provider = Arc::new(Script(Mutex::new(script.to_vec().into())));
+    let setup = TurnSetup {
+        call: CallSetup {
+            scope: ScopeSettings {
+                workspace: Workspace::new(root.path(), root.path(), None),
+                env: Environment::default(),
+                secrets: Vec::new(),
+                umask: None,
+                policy,
+                trusted: false,
+                mode: None,
+                sandbox: None,
+            },
+            model: Some(Model::new("script/main", provider, Profile::Full)),
+            limits: Config::default(),
+            audience: Audience::default(),
+            parts: Parts::default(),
+            attachments: Attachments::default(),
+        },
+        author: Author::Person,
+        guidance: Guidance::default(),
+        inbound: None,
+        warnings: Vec::new(),
+    };
 
     let turn = session.accept("go", None, setup.clone()).await?;
     let report = session

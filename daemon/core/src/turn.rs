@@ -2,25 +2,27 @@
 
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use wstack_api::protocol::{AgentMode, Counters, Level, ToolResult};
 use wstack_api::shell::Script;
 use wstack_api::{
     BoxFuture, CancellationToken, Context, ContextBackend, Effect, Effects, Environment, Error,
-    EventKind, Finished, Message, ModelChoice, Process, Profile, ProjectPath, Provider, Reply,
-    Request, Result, Snapshot, Spend, ToolCall, ToolSpec, Workspace,
+    EventKind, Finished, Message, ModelChoice, Process, ProjectPath, Reply, Request, Result,
+    Snapshot, Spend, ToolCall, ToolSpec, Workspace,
 };
 
 use crate::permission::Policy;
 use crate::process::Launch;
-use crate::{ChangeLog, Config, Control, Parts, Sandbox, Session, new_id};
+use crate::{
+    Author, CallObserver, CallSetup, Config, Control, Model, Parts, Sandbox, Session, TurnSetup,
+    new_id,
+};
 
 /// How one turn or one direct tool call runs.
 #[derive(Clone)]
-#[non_exhaustive]
-pub struct Setup {
+pub(crate) struct Setup {
     pub workspace: Workspace,
     pub env: Environment,
     pub policy: Arc<dyn Policy>,
@@ -38,11 +40,8 @@ pub struct Setup {
     pub config: Config,
     pub parts: Parts,
     pub mode: Option<AgentMode>,
-    pub skills: bool,
-    /// Folders that may hold the user's own `skills` and `commands`.
-    pub user_folders: Vec<PathBuf>,
-    /// A file of instructions that hold in every project.
-    pub user_instructions: Option<PathBuf>,
+    pub scope: crate::ScopeSettings,
+    pub guidance: crate::Guidance,
     /// Values to keep out of the conversation beside the environment's secrets, such as keys from
     /// config.
     pub secrets: Vec<String>,
@@ -52,59 +51,50 @@ pub struct Setup {
     pub warnings: Vec<String>,
     /// Confines every program that a tool or a hook runs.
     pub sandbox: Option<Arc<Sandbox>>,
-    pub changes: Option<Arc<dyn ChangeLog>>,
+    pub observers: Vec<Arc<dyn CallObserver>>,
     pub services: wstack_api::Services,
     pub inbound: Option<Arc<dyn crate::Inbound>>,
     /// The parent, then its parent.
     pub sponsors: Vec<crate::Sponsor>,
 }
 
-impl Setup {
-    pub fn new(workspace: Workspace, env: Environment, policy: Arc<dyn Policy>) -> Self {
+impl From<CallSetup> for Setup {
+    fn from(call: CallSetup) -> Self {
         Self {
-            workspace,
-            env,
-            policy,
-            model: None,
-            may_prompt: false,
+            scope: call.scope.clone(),
+            workspace: call.scope.workspace,
+            env: call.scope.env,
+            policy: call.scope.policy,
+            model: call.model,
+            may_prompt: call.audience.may_prompt,
             is_persons_prompt: true,
             called_by_agent: false,
-            trusted: false,
-            unattended: false,
-            config: Config::default(),
-            parts: Parts::default(),
-            mode: None,
-            skills: true,
-            user_folders: Vec::new(),
-            user_instructions: None,
-            secrets: Vec::new(),
-            umask: None,
+            trusted: call.scope.trusted,
+            unattended: call.audience.unattended,
+            config: call.limits,
+            parts: call.parts,
+            mode: call.scope.mode,
+            guidance: Default::default(),
+            secrets: call.scope.secrets,
+            umask: call.scope.umask,
             warnings: Vec::new(),
-            sandbox: None,
-            changes: None,
-            services: Default::default(),
+            sandbox: call.scope.sandbox,
+            observers: call.attachments.observers,
+            services: call.attachments.services,
             inbound: None,
-            sponsors: Vec::new(),
+            sponsors: call.attachments.sponsors,
         }
     }
 }
 
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Model {
-    /// `provider/model`.
-    pub name: String,
-    /// Also gets the requests for which a plugin has chosen another model.
-    pub provider: Arc<dyn Provider>,
-    pub profile: Profile,
-}
-
-impl Model {
-    pub fn new(name: impl Into<String>, provider: Arc<dyn Provider>, profile: Profile) -> Self {
+impl From<TurnSetup> for Setup {
+    fn from(turn: TurnSetup) -> Self {
         Self {
-            name: name.into(),
-            provider,
-            profile,
+            is_persons_prompt: turn.author == Author::Person,
+            guidance: turn.guidance,
+            inbound: turn.inbound,
+            warnings: turn.warnings,
+            ..turn.call.into()
         }
     }
 }
@@ -325,8 +315,18 @@ impl ContextBackend for Turn {
         self.session.summary()
     }
 
-    fn announce(self: Arc<Self>, moment: wstack_api::Moment) -> BoxFuture<'static, Result<String>> {
+    fn run_hooks(
+        self: Arc<Self>,
+        moment: wstack_api::Moment,
+    ) -> BoxFuture<'static, Result<String>> {
         Box::pin(async move { self.reach(moment).await })
+    }
+
+    fn notify(
+        self: Arc<Self>,
+        event: wstack_api::hooks::SubtaskComplete,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async move { self.tell(&event).await })
     }
 
     fn inform(&self, message: String) {

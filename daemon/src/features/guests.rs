@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wstack_api::suggest;
-use wstack_core::Setup;
+use wstack_core::CallSetup;
 use wstack_protocol::methods::JoinAsGuest;
 use wstack_protocol::text::headline;
 use wstack_protocol::{
@@ -98,7 +98,7 @@ pub fn may_call(plugin: &str, tool: &ToolInfo) -> bool {
 }
 
 /// Nobody approves a guest's call, so a tool that says it only reads is held to that.
-pub fn confine(setup: &mut Setup, name: &str, offered: &[ToolInfo]) -> Result<()> {
+pub fn confine(setup: &mut CallSetup, name: &str, offered: &[ToolInfo]) -> Result<()> {
     let Some(tool) = offered.iter().find(|tool| tool.name == name) else {
         let names = offered.iter().map(|tool| tool.name.as_str());
         let hint = suggest(
@@ -113,7 +113,7 @@ pub fn confine(setup: &mut Setup, name: &str, offered: &[ToolInfo]) -> Result<()
     if !tool.mutating {
         let mut mode = AgentMode::default();
         (mode.id, mode.read_only) = ("guest".into(), true);
-        setup.mode = Some(mode);
+        setup.scope.mode = Some(mode);
     }
     Ok(())
 }

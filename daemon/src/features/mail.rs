@@ -202,6 +202,8 @@ impl Daemon {
             .inbox
             .running()?
             .setup
+            .call
+            .attachments
             .services
             .get::<Screen>()?
             .holds(mail)?;

@@ -37,7 +37,7 @@ pub async fn sponsors(daemon: &Daemon, live: &Live) -> Result<Vec<Sponsor>> {
     while let Some(id) = next {
         let parent: Arc<Live> = daemon.session(&id).await?;
         let caps = match parent.inbox.running() {
-            Some(job) => job.setup.config.caps,
+            Some(job) => job.setup.call.limits.caps,
             // After a restart a subagent may be resumed before its parent.
             None => {
                 let mut caps = daemon.configs.load(&parent.project)?.config.limits().caps;

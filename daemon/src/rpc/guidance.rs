@@ -88,7 +88,11 @@ pub async fn commands(
             env,
             &Default::default(),
         )?;
-        Ok(wstack_core::commands::list(&setup, of_plugins))
+        Ok(wstack_core::commands::list(
+            &setup.call.scope,
+            &setup.guidance,
+            of_plugins,
+        ))
     })
     .await
 }

@@ -38,7 +38,7 @@ impl Call {
                 match daemon
                     .sessions
                     .in_memory(own)
-                    .and_then(|it| Some((it.inbox.running()?.setup, it)))
+                    .and_then(|it| Some((it.inbox.running()?.setup.call, it)))
                 {
                     Some((setup, live)) => (live, setup),
                     None => return Ok(Vec::new()),

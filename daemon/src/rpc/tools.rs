@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use serde_json::Map;
 use wstack_api::{Occasion, ToolSpec, lock};
+use wstack_core::Author;
 use wstack_protocol::methods::{CallTool, CancelTool, CheckPlugins, Done, ListTools, Need};
 use wstack_protocol::{Error, Origin, Result, ToolCall, ToolInfo, ToolResult, path_digest};
 
@@ -63,19 +64,18 @@ pub fn tools_in(
 }
 
 pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<ToolResult> {
-    let (live, setup) = match (caller.agent, params.session_id) {
+    let (live, author, setup) = match (caller.agent, params.session_id) {
         // An agent's process gets its turn's rights, and typing approves nothing.
         (Some(own), _) => {
             let running = daemon
                 .sessions
                 .in_memory(&own)
-                .and_then(|live| Some((live.inbox.running()?.setup, live)));
+                .and_then(|live| Some((live.inbox.running()?.setup.call, live)));
             let (mut setup, live) = running.ok_or_else(|| {
                 Error::denied("an agent's process can call tools only during its turn")
             })?;
-            setup.may_prompt = false;
-            setup.called_by_agent = true;
-            (live, setup)
+            setup.audience.may_prompt = false;
+            (live, Author::Agent, setup)
         }
         (None, session_id) => {
             let live = match session_id {
@@ -89,7 +89,7 @@ pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<Too
                 let offered = tools_in(&daemon, &live.project, guests::may_call)?;
                 guests::confine(&mut setup, &params.name, &offered)?;
             }
-            (live, setup)
+            (live, Author::Person, setup)
         }
     };
     let input = if params.input.is_null() {
@@ -102,8 +102,13 @@ pub async fn call(Call { daemon, caller }: Call, params: CallTool) -> Result<Too
         "direct:{}",
         params.call_id.unwrap_or_else(wstack_core::new_id)
     );
-    live.call_tool(&daemon, ToolCall::new(id, params.name, input), setup)
-        .await
+    live.call_tool(
+        &daemon,
+        ToolCall::new(id, params.name, input),
+        author,
+        setup,
+    )
+    .await
 }
 
 pub async fn check_up(

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::task::TaskTracker;
 use wstack_api::lock;
-use wstack_core::{Control, Setup};
+use wstack_core::{Control, TurnSetup};
 use wstack_protocol::methods::{ResumeTurn, TurnOptions};
 
 use super::Live;
@@ -13,7 +13,7 @@ use super::Live;
 #[derive(Clone)]
 pub struct Job {
     pub turn_id: String,
-    pub setup: Setup,
+    pub setup: TurnSetup,
     pub control: Control,
     /// What another daemon would need to set the turn up again.
     pub options: TurnOptions,

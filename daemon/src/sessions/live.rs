@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use wstack_api::{Environment, ModeStore, Store, blocking, lock};
 use wstack_core::commands::{Overrides, overrides};
 use wstack_core::process::Processes;
-use wstack_core::{Control, Resources, Session, Setup};
+use wstack_core::{Author, CallSetup, Control, Resources, Session};
 use wstack_protocol::framing::MAX_PROMPT_BYTES;
 use wstack_protocol::methods::{ResumeTurn, StartTurn, TurnAccepted, UndoTurn};
 use wstack_protocol::{
@@ -217,7 +217,7 @@ impl Live {
         let is_unconfined = self
             .inbox
             .running()
-            .is_some_and(|job| job.setup.sandbox.is_none());
+            .is_some_and(|job| job.setup.call.scope.sandbox.is_none());
         if turn.steer && turn.options.sandbox == Some(true) && is_unconfined {
             return Err(Error::conflict(
                 "the running turn has no sandbox, and cannot be given one",
@@ -227,7 +227,7 @@ impl Live {
         let is_writable = self
             .inbox
             .running()
-            .is_some_and(|job| !job.setup.mode.is_some_and(|it| it.read_only));
+            .is_some_and(|job| !job.setup.call.scope.is_read_only());
         let asked_mode = turn
             .options
             .mode
@@ -280,7 +280,11 @@ impl Live {
             )
             .await?;
         setup.warnings.extend(lock(&self.untold).take());
-        setup.is_persons_prompt = starter == Starter::Caller && !options.for_parent;
+        setup.author = if starter == Starter::Caller && !options.for_parent {
+            Author::Person
+        } else {
+            Author::Agent
+        };
         let accepted = self
             .agent
             .accept(&turn.prompt, turn.idempotency_key, setup.clone())
@@ -393,7 +397,8 @@ impl Live {
         &self,
         daemon: &Daemon,
         call: ToolCall,
-        setup: Setup,
+        author: Author,
+        setup: CallSetup,
     ) -> Result<ToolResult> {
         let (id, control, sessions) = (call.id.clone(), Control::default(), &daemon.sessions);
         let admitted = sessions.admit().await?;
@@ -406,7 +411,7 @@ impl Live {
             }
         }
         drop(admitted);
-        let result = wstack_api::contain(self.agent.call_tool(call, setup, control)).await;
+        let result = wstack_api::contain(self.agent.call_tool(call, author, setup, control)).await;
         lock(&sessions.calls).remove(&id);
         result
     }

@@ -1,6 +1,6 @@
 //! Comparing what two agents may do, so that mail gives neither a way round its own approvals.
 
-use wstack_core::Setup;
+use wstack_core::TurnSetup;
 use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{Approvals, Mail, Rights, digest};
 
@@ -24,8 +24,10 @@ pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
 }
 
 /// The rights of a turn that has been set up.
-pub fn of_turn(setup: &Setup) -> Rights {
+pub fn of_turn(setup: &TurnSetup) -> Rights {
     setup
+        .call
+        .attachments
         .services
         .get::<Handle>()
         .map_or_else(least, |handle| handle.rights.clone())

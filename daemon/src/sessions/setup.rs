@@ -7,7 +7,10 @@ use std::time::Duration;
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, Workspace, blocking, follow_links};
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, Mode, RulePolicy};
-use wstack_core::{Sandbox, Selected, Setup, skills};
+use wstack_core::{
+    Attachments, Audience, Author, CallSetup, Guidance, Parts, Sandbox, ScopeSettings, Selected,
+    TurnSetup, skills,
+};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Error, Result};
 
@@ -19,8 +22,7 @@ use crate::base::project::{Project, linked_worktrees};
 use crate::base::storage::Journal;
 use crate::daemon::Daemon;
 use crate::features::mail::Screen;
-use crate::features::undo::Ledger;
-use crate::features::undo::{Owner, Tracker};
+use crate::features::undo::{Ledger, Owner, Tracker, UndoObserver};
 use crate::features::{extensions, mail, subagents};
 
 /// The built-in tools, the enabled plugins, the MCP servers and the shell hooks.
@@ -63,7 +65,7 @@ impl Live {
         mut options: TurnOptions,
         overrides: Overrides<'_>,
         starter: Starter,
-    ) -> Result<(Setup, TurnOptions)> {
+    ) -> Result<(TurnSetup, TurnOptions)> {
         let mut loaded = daemon.configs.load(&self.project)?;
         let variables = options
             .env
@@ -128,17 +130,17 @@ impl Live {
             _ => Screen::for_continued_work(rights),
         };
         setup.inbound = Some(mail::inbound(daemon, self, screen.clone()));
-        setup.services.add(screen);
+        setup.call.attachments.services.add(screen);
         if options.for_parent {
-            setup.sponsors = Box::pin(subagents::sponsors(daemon, self)).await?;
+            setup.call.attachments.sponsors = Box::pin(subagents::sponsors(daemon, self)).await?;
             self.track_changes(&mut setup);
         }
         if let Some(role) = settings.role.clone() {
-            setup.parts.prompt = Arc::new(subagents::OwnRole(role));
+            setup.call.parts.prompt = Arc::new(subagents::OwnRole(role));
         }
         let is_subagent = self.agent.summary().parent.is_some();
         let mut next = Settings {
-            cwd: setup.workspace.cwd.clone(),
+            cwd: setup.call.scope.workspace.cwd.clone(),
             env: sent.public().clone(),
             model: options.model.clone(),
             role: settings.role.clone(),
@@ -155,10 +157,10 @@ impl Live {
             yolo: settings.yolo,
             sandbox: options.sandbox.unwrap_or(settings.sandbox),
         };
-        if !overrides.is_task(&setup) {
+        if !overrides.is_task(&setup.call.scope, &setup.guidance) {
             (next.last_turn, next.wakes) = (settings.last_turn.clone(), settings.wakes);
         }
-        (setup.model, setup.mode) = (model, mode);
+        (setup.call.model, setup.call.scope.mode) = (model, mode);
         self.change_settings(settings, next).await?;
         daemon.secrets.keep(self.agent.id(), &sent);
         Ok((
@@ -187,7 +189,7 @@ impl Live {
         cwd: PathBuf,
         env: Variables,
         umask: Option<u32>,
-    ) -> Result<Setup> {
+    ) -> Result<CallSetup> {
         let options = TurnOptions {
             cwd: Some(cwd),
             env: Some(env.clone()),
@@ -212,29 +214,34 @@ impl Live {
             None => None,
         };
         let mut setup = self.set_up(daemon, loaded, &settings, env, &options)?;
-        setup.model = model;
-        Ok(setup)
+        setup.call.model = model;
+        Ok(setup.call)
     }
 
     /// Has undo follow the calls, for this session and for the sponsors that work in the same
     /// checkout.
-    fn track_changes(&self, setup: &mut Setup) {
+    fn track_changes(&self, setup: &mut TurnSetup) {
         let owner = Owner {
             session: self.agent.id().into(),
             directory: self.directory.clone(),
         };
-        let sponsors = setup.sponsors.iter().map(|sponsor| &sponsor.session);
+        let sponsors = setup
+            .call
+            .attachments
+            .sponsors
+            .iter()
+            .map(|sponsor| &sponsor.session);
         let sponsors =
             sponsors.filter(|session| session.summary().project == self.agent.summary().project);
         let sponsors =
             sponsors.map(|session| (session.clone(), self.directory.with_file_name(session.id())));
         let tracker = Tracker::new(
             &Ledger::of(&self.project),
-            &setup.env,
+            &setup.call.scope.env,
             owner,
             sponsors.collect(),
         );
-        setup.changes = Some(Arc::new(tracker));
+        setup.call.attachments.observers = vec![Arc::new(UndoObserver::new(tracker))];
     }
 
     fn set_up(
@@ -244,7 +251,7 @@ impl Live {
         settings: &Settings,
         env: Environment,
         options: &TurnOptions,
-    ) -> Result<Setup> {
+    ) -> Result<TurnSetup> {
         let (plugins, sandbox) = (
             selection(daemon, &loaded),
             settings.sandbox || loaded.config.sandbox,
@@ -265,11 +272,15 @@ impl Live {
             options,
         );
         let mut setup = setup_for(daemon, &self.project, loaded, settings, env, options)?;
-        lend(&mut setup.services);
-        setup.services.add(wstack_tools::BrowserLoan {
-            folder: self.directory.join("browser"),
-            provider_keys,
-        });
+        lend(&mut setup.call.attachments.services);
+        setup
+            .call
+            .attachments
+            .services
+            .add(wstack_tools::BrowserLoan {
+                folder: self.directory.join("browser"),
+                provider_keys,
+            });
         self.agent.use_plugins(&plugins, |_| false)?;
         if options.sandbox.unwrap_or(sandbox) {
             // Our worktrees are in the home, but hold nothing else of it.
@@ -282,13 +293,18 @@ impl Live {
                 },
                 &daemon.home.socket(),
             ];
-            setup.sandbox = Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
+            setup.call.scope.sandbox =
+                Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
         }
         self.track_changes(&mut setup);
-        setup.services.add(Ledger::of(&self.project).file_copies());
+        setup
+            .call
+            .attachments
+            .services
+            .add(Ledger::of(&self.project).file_copies());
         let (cwd, sandbox) = (
-            Some(setup.workspace.cwd.clone()),
-            Some(setup.sandbox.is_some()),
+            Some(setup.call.scope.workspace.cwd.clone()),
+            Some(setup.call.scope.sandbox.is_some()),
         );
         let options = Arc::new(TurnOptions {
             cwd,
@@ -304,7 +320,7 @@ impl Live {
             rights::of(
                 &options,
                 mode.is_some_and(|mode| mode.read_only),
-                setup.sandbox.is_some(),
+                setup.call.scope.sandbox.is_some(),
             )
         };
         let handle = Handle {
@@ -313,15 +329,26 @@ impl Live {
             options,
             rights,
         };
-        mail::lend(&mut setup.services, daemon, self, &handle.rights);
-        crate::features::jobs::lend(&mut setup.services, &handle);
-        setup.services.add(handle);
+        mail::lend(
+            &mut setup.call.attachments.services,
+            daemon,
+            self,
+            &handle.rights,
+        );
+        crate::features::jobs::lend(&mut setup.call.attachments.services, &handle);
+        setup.call.attachments.services.add(handle);
         let program = crate::base::worker::own_program()
             .map_err(|cause| Error::io("find `wstackd`", cause))?;
-        setup.services.add(wstack_tools::Worker(program));
         setup
+            .call
+            .attachments
             .services
-            .add(daemon.models.connections.for_plugins(&setup.env));
+            .add(wstack_tools::Worker(program));
+        setup
+            .call
+            .attachments
+            .services
+            .add(daemon.models.connections.for_plugins(&setup.call.scope.env));
         Ok(setup)
     }
 }
@@ -334,7 +361,7 @@ pub fn setup_for(
     settings: &Settings,
     env: Environment,
     options: &TurnOptions,
-) -> Result<Setup> {
+) -> Result<TurnSetup> {
     let (root, usual_cwd) = (&project.root, &settings.cwd);
     // A chat or an editor that was open when the folder was renamed still sends the old path.
     let asked = options.cwd.clone().map(|cwd| project.present_place(cwd));
@@ -384,39 +411,63 @@ pub fn setup_for(
         .filter(|_| config.features.skills)
         .map(|it| it.join("skills"))
         .collect();
-    let mut setup = Setup::new(workspace, env, Arc::new(policy));
-    (setup.may_prompt, setup.unattended, setup.trusted) =
-        (!options.no_prompts, options.unattended, loaded.trusted);
-    setup.config = config.limits();
+    let mut limits = config.limits();
     // A subagent does a part of the work, and the whole is verified when its parent is done.
-    setup.config.verify = config
+    limits.verify = config
         .verify(options.verify.as_deref())
         .filter(|_| !options.for_parent);
-    setup.config.timeout = options.timeout_ms.map(Duration::from_millis);
-    setup.config.approval_timeout = options.approval_timeout_ms.map(Duration::from_millis);
-    setup.config.max_steps = options.max_steps.unwrap_or(setup.config.max_steps);
-    (setup.config.max_tool_calls, setup.config.max_tokens) =
-        (options.max_tool_calls, options.max_tokens);
-    setup.config.caps.per_turn = options.max_cost_usd.or(setup.config.caps.per_turn);
-    (setup.parts.ledger, setup.parts.modes) = (
-        daemon.spending.of_project(&project.main),
-        daemon.modes.clone(),
-    );
+    limits.timeout = options.timeout_ms.map(Duration::from_millis);
+    limits.approval_timeout = options.approval_timeout_ms.map(Duration::from_millis);
+    limits.max_steps = options.max_steps.unwrap_or(limits.max_steps);
+    limits.max_tool_calls = options.max_tool_calls;
+    limits.max_tokens = options.max_tokens;
+    limits.caps.per_turn = options.max_cost_usd.or(limits.caps.per_turn);
+    let mut parts = Parts {
+        ledger: daemon.spending.of_project(&project.main),
+        modes: daemon.modes.clone(),
+        ..Parts::default()
+    };
     if config.features.memory {
-        setup.parts.memory = project.memory.clone();
+        parts.memory = project.memory.clone();
     }
-    setup.parts.models = Arc::new(WithOwnPrices {
+    parts.models = Arc::new(WithOwnPrices {
         prices: loaded.plugins.price_overrides(),
         registry: daemon.models.registry(&config),
     });
-    (setup.skills, setup.user_folders) = (config.features.skills, user_folders);
-    setup.user_instructions = Some(daemon.home.path().join("AGENTS.md"));
-    setup.secrets = loaded.secrets();
+    let scope = ScopeSettings {
+        workspace,
+        env,
+        secrets: loaded.secrets(),
+        umask: options.umask.filter(|_| options.umask != daemon.umask),
+        policy: Arc::new(policy),
+        trusted: loaded.trusted,
+        mode: None,
+        sandbox: None,
+    };
     project.scope.scrubber().use_scanner(loaded.scanner());
-    setup.umask = options.umask.filter(|_| options.umask != daemon.umask);
-    setup.services.add(config.index);
-    setup.warnings = loaded.warnings;
-    Ok(setup)
+    let mut attachments = Attachments::default();
+    attachments.services.add(config.index);
+    Ok(TurnSetup {
+        call: CallSetup {
+            scope,
+            model: None,
+            limits,
+            audience: Audience {
+                may_prompt: !options.no_prompts,
+                unattended: options.unattended,
+            },
+            parts,
+            attachments,
+        },
+        author: Author::Person,
+        guidance: Guidance {
+            skills: config.features.skills,
+            user_folders,
+            user_instructions: Some(daemon.home.path().join("AGENTS.md")),
+        },
+        inbound: None,
+        warnings: loaded.warnings,
+    })
 }
 
 fn policy_for(

@@ -52,7 +52,8 @@ pub trait ContextBackend: Send + Sync {
     fn scrubbed(self: Arc<Self>, text: String) -> BoxFuture<'static, String>;
     fn services(&self) -> &crate::Services;
     fn summary(&self) -> wstack_protocol::SessionSummary;
-    fn announce(self: Arc<Self>, moment: Moment) -> BoxFuture<'static, Result<String>>;
+    fn run_hooks(self: Arc<Self>, moment: Moment) -> BoxFuture<'static, Result<String>>;
+    fn notify(self: Arc<Self>, event: crate::hooks::SubtaskComplete) -> BoxFuture<'static, ()>;
     fn inform(&self, message: String);
     fn warn(&self, message: String);
     fn run(&self, process: Process) -> BoxFuture<'_, Result<Finished>>;
@@ -75,7 +76,6 @@ pub trait ContextBackend: Send + Sync {
 #[doc(hidden)]
 pub enum Moment {
     SubtaskCreate(crate::hooks::SubtaskCreate),
-    SubtaskComplete(Box<crate::hooks::SubtaskComplete>),
     Handoff(crate::hooks::Handoff),
     BeforeVerification(BeforeVerification),
     AfterVerification(AfterVerification),
@@ -211,11 +211,11 @@ impl Context {
         gate: &str,
         check: impl Future<Output = Result<Option<String>>>,
     ) -> Result<Option<String>> {
-        let objection = async |moment| match self.announce(moment).await {
+        let objection = async |moment| match self.run_hooks(moment).await {
             Err(block) if block.kind == crate::ErrorKind::Denied => Ok(Some(block.message)),
             announced => announced.map(|_| None),
         };
-        let before = Moment::BeforeVerification(BeforeVerification::fired_with(gate.into()));
+        let before = Moment::BeforeVerification(BeforeVerification { gate: gate.into() });
         if let Some(block) = objection(before).await? {
             return Ok(Some(block));
         }
@@ -225,8 +225,11 @@ impl Context {
             report.is_none(),
             self.scrub(report.unwrap_or_default()).await,
         );
-        let after =
-            Moment::AfterVerification(AfterVerification::fired_with(gate.into(), passed, report));
+        let after = Moment::AfterVerification(AfterVerification {
+            gate: gate.into(),
+            passed,
+            report,
+        });
         let block = objection(after).await?;
         Ok(found?
             .into_iter()
@@ -271,8 +274,14 @@ impl Context {
     /// Passes a moment to its hooks. Returns its text as they have left it, or their block as an
     /// error.
     #[doc(hidden)]
-    pub async fn announce(&self, moment: Moment) -> Result<String> {
-        self.0.clone().announce(moment).await
+    pub async fn run_hooks(&self, moment: Moment) -> Result<String> {
+        self.0.clone().run_hooks(moment).await
+    }
+
+    /// Tells the hooks that a subagent's task has ended.
+    #[doc(hidden)]
+    pub async fn notify(&self, event: crate::hooks::SubtaskComplete) {
+        self.0.clone().notify(event).await;
     }
 
     /// The text without its secrets.

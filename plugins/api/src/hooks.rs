@@ -130,16 +130,7 @@ macro_rules! points {
         $(
             $(#[$doc])*
             #[derive(Debug, Clone)]
-            #[non_exhaustive]
             pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
-
-            impl $name {
-                /// For the agent only: it gains an argument whenever the struct gains a field.
-                #[doc(hidden)]
-                pub fn fired_with($($field: $type),*) -> Self {
-                    Self { $($field),* }
-                }
-            }
 
             impl Point for $name {
                 const NAME: &'static str = stringify!($name);

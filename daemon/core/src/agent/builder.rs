@@ -17,15 +17,16 @@ use crate::permission::{Policy, RulePolicy};
 use crate::prompt::SystemPromptBuilder;
 use crate::retry::{ErrorHandler, RetryPolicy};
 use crate::{
-    Config, ConfigStore, EventBus, Ledger, Model, Pipeline, Resources, SecretScrubber, Selected,
-    Session, SessionStore, Setup, TokenCounter, new_id,
+    Attachments, Audience, Author, CallSetup, Config, ConfigStore, EventBus, Guidance, Ledger,
+    Model, Parts, Pipeline, Resources, ScopeSettings, SecretScrubber, Selected, Session,
+    SessionStore, TokenCounter, TurnSetup, new_id,
 };
 
 /// Only the model has no default. The agent starts with no tools and no variables, keeps its state
 /// in memory, and refuses what would need an approval.
 #[must_use]
 pub struct AgentBuilder {
-    setup: Setup,
+    setup: TurnSetup,
     config: Arc<dyn ConfigStore>,
     plugins: Vec<Selected>,
     journal: Option<Arc<dyn SessionStore>>,
@@ -49,11 +50,29 @@ impl AgentBuilder {
     pub(super) fn new(project: &Path) -> Self {
         let workspace = Workspace::new(project, project, None);
         Self {
-            setup: Setup::new(
-                workspace,
-                Environment::default(),
-                Arc::new(RulePolicy::default()),
-            ),
+            setup: TurnSetup {
+                call: CallSetup {
+                    scope: ScopeSettings {
+                        workspace,
+                        env: Environment::default(),
+                        secrets: Vec::new(),
+                        umask: None,
+                        policy: Arc::new(RulePolicy::default()),
+                        trusted: false,
+                        mode: None,
+                        sandbox: None,
+                    },
+                    model: None,
+                    limits: Config::default(),
+                    audience: Audience::default(),
+                    parts: Parts::default(),
+                    attachments: Attachments::default(),
+                },
+                author: Author::Person,
+                guidance: Guidance::default(),
+                inbound: None,
+                warnings: Vec::new(),
+            },
             config: Arc::new(Config::default()),
             plugins: Vec::new(),
             journal: None,
@@ -66,13 +85,13 @@ impl AgentBuilder {
 
     /// `name` is `provider/model`.
     pub fn model(mut self, name: &str, provider: Arc<dyn Provider>) -> Self {
-        self.setup.model = Some(Model::new(name, provider, Profile::Full));
+        self.setup.call.model = Some(Model::new(name, provider, Profile::Full));
         self
     }
 
     /// What commands inherit, less its secrets.
     pub fn environment(mut self, env: Environment) -> Self {
-        self.setup.env = env;
+        self.setup.call.scope.env = env;
         self
     }
 
@@ -128,13 +147,13 @@ impl AgentBuilder {
     where
         F: Future<Output = Decision> + Send + 'static,
     {
-        self.setup.may_prompt = true;
+        self.setup.call.audience.may_prompt = true;
         self.approver = Some(Box::new(move |request| Box::pin(approver(request))));
         self
     }
 
     /// Changes what has no method of its own, such as the sandbox or the user's skills.
-    pub fn adjust(mut self, change: impl FnOnce(&mut Setup)) -> Self {
+    pub fn adjust(mut self, change: impl FnOnce(&mut TurnSetup)) -> Self {
         change(&mut self.setup);
         self
     }
@@ -142,20 +161,20 @@ impl AgentBuilder {
     setters! {
         /// In place of [`RulePolicy`], which lets reads in the project pass and asks about the
         /// rest.
-        permission_policy: Policy => setup.policy;
+        permission_policy: Policy => setup.call.scope.policy;
         session_store: SessionStore => journal;
         config_store: ConfigStore => config;
-        memory_store: MemoryStore => setup.parts.memory;
-        mode_store: ModeStore => setup.parts.modes;
-        system_prompt_builder: SystemPromptBuilder => setup.parts.prompt;
-        retry_policy: RetryPolicy => setup.parts.retry;
-        error_handler: ErrorHandler => setup.parts.errors;
-        token_counter: TokenCounter => setup.parts.tokens;
-        secret_scrubber: SecretScrubber => setup.parts.scrubber;
-        compactor: Compactor => setup.parts.compactor;
-        models_registry: ModelsRegistry => setup.parts.models;
+        memory_store: MemoryStore => setup.call.parts.memory;
+        mode_store: ModeStore => setup.call.parts.modes;
+        system_prompt_builder: SystemPromptBuilder => setup.call.parts.prompt;
+        retry_policy: RetryPolicy => setup.call.parts.retry;
+        error_handler: ErrorHandler => setup.call.parts.errors;
+        token_counter: TokenCounter => setup.call.parts.tokens;
+        secret_scrubber: SecretScrubber => setup.call.parts.scrubber;
+        compactor: Compactor => setup.call.parts.compactor;
+        models_registry: ModelsRegistry => setup.call.parts.models;
         /// Agents that share one have one daily cap.
-        ledger: Ledger => setup.parts.ledger;
+        ledger: Ledger => setup.call.parts.ledger;
     }
 
     pub async fn build(self) -> Result<Agent> {
@@ -169,7 +188,7 @@ impl AgentBuilder {
             middleware,
             approver,
         } = self;
-        let root = setup.workspace.root.clone();
+        let root = setup.call.scope.workspace.root.clone();
         if !root.is_dir() {
             return Err(Error::invalid(format!(
                 "`{}` is not a directory",
@@ -177,6 +196,7 @@ impl AgentBuilder {
             )));
         }
         let model = setup
+            .call
             .model
             .as_mut()
             .ok_or_else(|| Error::config("the agent has no model").hint("call `model`"))?;
@@ -220,7 +240,7 @@ impl AgentBuilder {
         };
         session.use_plugins(&plugins, |_| false)?;
         if let Some(id) = session.summary().mode {
-            setup.mode = setup.parts.modes.find(&id)?;
+            setup.call.scope.mode = setup.call.parts.modes.find(&id)?;
         }
         Ok(Agent {
             session,

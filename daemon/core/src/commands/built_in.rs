@@ -49,8 +49,13 @@ impl Turn {
 
     async fn help(self: &Arc<Self>) -> Result<String> {
         let turn = self.clone();
-        let commands =
-            blocking(move || Ok(super::list(&turn.setup, turn.session.plugins.commands())));
+        let commands = blocking(move || {
+            Ok(super::list(
+                &turn.setup.scope,
+                &turn.setup.guidance,
+                turn.session.plugins.commands(),
+            ))
+        });
         Ok(columns(
             commands
                 .await?

@@ -79,10 +79,10 @@ async fn send(input: Send, cx: &Context) -> Result<Output> {
     );
     let body = match draft.kind {
         Some(MailKind::Assign) => {
-            cx.announce(Moment::Handoff(Handoff::fired_with(
-                input.to.clone(),
-                input.body,
-            )))
+            cx.run_hooks(Moment::Handoff(Handoff {
+                to: input.to.clone(),
+                message: input.body,
+            }))
             .await?
         }
         _ => input.body,

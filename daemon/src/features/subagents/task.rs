@@ -53,9 +53,7 @@ impl Task {
         let (daemon, parent) = handle.get()?;
         let config = daemon.configs.load(&parent.project)?.config;
         let description = cx
-            .announce(Moment::SubtaskCreate(SubtaskCreate::fired_with(
-                description,
-            )))
+            .run_hooks(Moment::SubtaskCreate(SubtaskCreate { task: description }))
             .await?;
         let caps = [limits.max_cost_usd, config.subagents.max_cost_usd]
             .into_iter()
@@ -138,16 +136,16 @@ impl Task {
                 description,
                 ..
             } = self.clone();
-            let event = SubtaskComplete::fired_with(
-                id,
+            let event = SubtaskComplete {
+                task_id: id,
                 session_id,
                 agent,
-                description,
+                task: description,
                 report,
-                files,
-                todos,
-            );
-            cx.announce(Moment::SubtaskComplete(event.into())).await?;
+                files_changed: files,
+                open_todos: todos,
+            };
+            cx.notify(event).await;
         }
         Ok(Some((text, failed)))
     }

@@ -54,7 +54,7 @@ impl Who {
             _ if live
                 .inbox
                 .running()
-                .is_some_and(|job| job.setup.mode.is_some_and(|it| it.read_only)) =>
+                .is_some_and(|job| job.setup.call.scope.is_read_only()) =>
             {
                 refusal("a read-only mode makes no worktree")
             }

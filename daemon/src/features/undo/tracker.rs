@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use wstack_api::{Effects, Environment, lock};
-use wstack_core::{ChangeLog, Session};
+use wstack_core::Session;
 use wstack_protocol::{Error, Result};
 
 use super::activity::Span;
@@ -126,17 +126,15 @@ impl Tracker {
             shlex::try_join(words).ok()?,
         ))
     }
-}
 
-impl ChangeLog for Tracker {
-    fn before(&self, turn_id: &str, call_id: &str, effects: &Effects) -> Result<()> {
+    /// Saves what a call is about to change. An error of the kind `Denied` must stop the call.
+    pub fn before(&self, turn_id: Option<&str>, call_id: &str, effects: &Effects) -> Result<()> {
         let mut targets = Targets::of(effects, self.ledger.root(), &self.env);
         let mut watches = Vec::new();
         // A call outside a turn is not undone, but others must know that it is at work.
-        let prepared = if turn_id.is_empty() {
-            Ok(Vec::new())
-        } else {
-            self.prepare(turn_id, &mut targets, &mut watches)
+        let prepared = match turn_id {
+            Some(turn_id) => self.prepare(turn_id, &mut targets, &mut watches),
+            None => Ok(Vec::new()),
         };
         if let Err(error) = &prepared
             && targets.destroys()
@@ -174,7 +172,9 @@ impl ChangeLog for Tracker {
         prepared.err().or(writing_failure).map_or(Ok(()), Err)
     }
 
-    fn after(&self, call_id: &str) -> Result<Option<String>> {
+    /// Records what a call has changed, and returns what the person and the model should be told.
+    /// It is called again after the hooks, which may format what the call wrote.
+    pub fn after(&self, call_id: &str) -> Result<Option<String>> {
         let mut calls = lock(&self.calls);
         let Some(call) = calls.get_mut(call_id) else {
             return Ok(None);
@@ -197,7 +197,8 @@ impl ChangeLog for Tracker {
         Ok(self.discard_notice(&at_stake, &changed.unwrap_or_default()))
     }
 
-    fn close(&self, turn_id: &str) -> Result<()> {
+    /// Completes the record of a turn that has ended or is suspended.
+    pub fn close(&self, turn_id: &str) -> Result<()> {
         for (_, call) in lock(&self.calls).drain() {
             if lock(&call.span.end).is_none() {
                 self.ledger.end(&call.span);
