@@ -165,28 +165,32 @@ fn a_running_turn_does_not_go_on_in_a_new_folder_at_the_old_path() {
 #[test]
 fn jobs_follow_by_themselves() {
     let mut world = World::new();
-    world.set_clock("2024-06-01T00:00Z");
+    world.model.answers_with(|request| {
+        if request.prompts()[0] == "Tidy." && request.results().is_empty() {
+            Reply::call("bash", json!({ "command": "basename \"$PWD\" >> proof" }))
+        } else {
+            Reply::text("Done.")
+        }
+    });
     world.configure(json!({ "jobs": { "debounceMs": 10 } }));
     let model = world.wire.model();
     wstack(
         &world,
-        &format!("cron add tidy --every 1h --yolo --model {model} Tidy."),
+        &format!("cron add tidy --every 1s --yolo --model {model} Tidy."),
     )
     .ok();
     wstack(&world, &format!("watch add *.md --model {model} Look.")).ok();
 
     rename(&mut world, "renamed");
 
-    world.model.runs("echo ran > proof").says("Tidied.");
-    world.set_clock("2024-06-01T01:00Z");
-    world.model.wait_for_requests(2);
-    assert_eq!(world.read("proof"), "ran\n");
-    world.model.answers_with(|_| Reply::text("Looked."));
+    eventually("the schedule runs in the new place", || {
+        let proof = fs::read_to_string(world.path("proof")).ok()?;
+        proof.contains("renamed\n").then_some(())
+    });
     eventually("the watcher sees a change", || {
         world.write("notes.md", "new");
-        world.model.last_request().prompts()[0]
-            .contains("notes.md")
-            .then_some(())
+        let mut requests = world.model.requests().into_iter();
+        requests.find(|request| request.prompts()[0].contains("notes.md"))
     });
     wstack(&world, "daemon stop").ok();
     assert_eq!(

@@ -6,15 +6,9 @@ mod schedules;
 mod watchers;
 
 use std::fs;
+use std::time::Duration;
 
 use crate::support::*;
-
-/// Jobs in it see only the times that the test sets.
-fn world_at(time: &str) -> World {
-    let world = World::new();
-    world.set_clock(time);
-    world
-}
 
 fn add(world: &World, command: &str, arguments: &[&str]) -> Ran {
     world.wstack(&[&[command, "add", "--model", world.wire.model()], arguments].concat())

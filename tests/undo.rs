@@ -619,30 +619,9 @@ fn a_turn_covers_what_its_subagents_did() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_turns_changes_are_its_own_when_the_file_system_has_another_clock() {
-    const SHIFTED_CLOCK: &str = "#define _GNU_SOURCE
-        #include <sys/syscall.h>
-        #include <time.h>
-        #include <unistd.h>
-        int clock_gettime(clockid_t clock, struct timespec *time) {
-            int result = syscall(SYS_clock_gettime, clock, time);
-            if (clock == CLOCK_REALTIME) time->tv_sec += SHIFT;
-            return result;
-        }";
-    for shift in ["-DSHIFT=-2", "-DSHIFT=2"] {
+    for shift in [-2, 2] {
         let world = repository(&[("named", "0"), ("generated", "0")]);
-        world.write("../shift.c", SHIFTED_CLOCK);
-        let library = world
-            .project
-            .with_file_name("shift.so")
-            .display()
-            .to_string();
-        Running::start(&mut world.program(
-            "cc",
-            &["-shared", "-fPIC", shift, "-o", &library, "../shift.c"],
-        ))
-        .finish()
-        .ok();
-        let _daemon = world.daemon_under("env", &[&format!("LD_PRELOAD={library}")]);
+        let _daemon = world.daemon_with_clock_ahead(shift);
 
         world.model.runs("printf 1 > named").runs(&opaque(
             &world,

@@ -121,9 +121,8 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
     world.configure(
         json!({ "context": { "effectiveMaxContext": 6000 }, "jobs": { "keepRuns": 100_000 } }),
     );
-    world.set_clock("2024-06-01T00:00Z");
     let mut rpc = world.rpc();
-    rpc.call("job/add", job(&world, "minutely", 60));
+    rpc.call("job/add", job(&world, "hourly", 3600));
     let mut client = |name: &str, work: Work| {
         (
             Client {
@@ -142,6 +141,7 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
         client("job", Client::replace_job),
     ];
 
+    let mut times = Vec::new();
     for round in 1..=rounds {
         let (pid, (progress, progressed)) = (world.daemon_pid(), mpsc::channel());
         thread::scope(|threads| {
@@ -150,12 +150,6 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
                 threads.spawn(move || while work(client, world, &mut rpc, &progress).is_ok() {});
             }
             drop(progress);
-            world.set_clock(&format!(
-                "2024-06-{:02}T{:02}:{:02}Z",
-                1 + round / 1440,
-                round / 60 % 24,
-                round % 60
-            ));
             progressed.iter().take(random.usize(..60)).for_each(drop);
             thread::sleep(Duration::from_micros(random.u64(..5000)));
             signal(pid, Signal::KILL);
@@ -164,6 +158,13 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
             processes_in(&world).is_empty().then_some(())
         });
         world.model.take_requests();
+        // Once a time has been served, the job gets another, which falls in the next round.
+        world.reschedule("hourly", |stored| {
+            if times.last() != Some(&stored) {
+                times.push(Timestamp::now() + Duration::from_millis(random.u64(..300)));
+            }
+            times[times.len() - 1]
+        });
     }
 
     let [talkers @ .., (mailer, _), (planner, _)] = &mut clients;
@@ -209,7 +210,7 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
                 .eq(promised().map(|it| it.1))
         );
     }
-    check_runs(&world, rounds);
+    check_runs(&world, &times);
     check_commands(&world);
     println!(
         "{rounds} kills, {} messages, {} commands",
@@ -219,23 +220,23 @@ fn nothing_acknowledged_is_lost_or_doubled_and_no_process_is_left() {
 }
 
 /// Each of the job's times starts one run at most, and its history has no gap.
-fn check_runs(world: &World, times: u64) {
+fn check_runs(world: &World, times: &[Timestamp]) {
     let mut rpc = world.rpc();
     let runs = eventually("the last time has been served", || {
         let runs = rpc.call(
             "job/runs",
-            json!({ "cwd": world.project, "name": "minutely", "limit": 200 }),
+            json!({ "cwd": world.project, "name": "hourly", "limit": 200 }),
         );
         let listed = rpc.call("job/list", json!({ "cwd": world.project }));
         let job = listed
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["name"] == "minutely")
+            .find(|it| it["name"] == "hourly")
             .unwrap()
             .clone();
-        let next = format!("{:02}:{:02}:00Z", (times + 1) / 60 % 24, (times + 1) % 60);
-        let is_served = text(&job["nextAt"]).ends_with(&next) && job["lastRun"] == runs[0];
+        let next = times[times.len() - 1] + Duration::from_hours(1);
+        let is_served = time(&job["nextAt"]) == next && job["lastRun"] == runs[0];
         (is_served && !runs[0]["outcome"].is_null()).then_some(runs)
     });
     let runs = runs.as_array().unwrap();
@@ -246,8 +247,9 @@ fn check_runs(world: &World, times: u64) {
             .eq((1..=latest).rev().take(200)),
         "{runs:?}"
     );
+    let time_served = |run: &Value| times.partition_point(|due| *due <= time(&run["startedAt"]));
     assert_eq!(
-        BTreeSet::from_iter(runs.iter().map(|it| text(&it["startedAt"]))).len(),
+        BTreeSet::from_iter(runs.iter().map(time_served)).len(),
         runs.len()
     );
     let sessions = rpc.call("session/list", json!({}));

@@ -18,7 +18,7 @@ fn configure_watcher(world: &World, options: Value) {
 
 #[test]
 fn an_agents_job_has_only_that_turns_rights() {
-    let world = world_at("2024-06-01T00:00Z");
+    let world = World::new();
     world
         .model
         .calls("cron_schedule", schedule("look"))
@@ -51,7 +51,7 @@ fn an_agents_job_has_only_that_turns_rights() {
         .runs("touch other")
         .says("Looked.");
 
-    world.set_clock("2024-06-01T00:01Z");
+    world.make_due("look");
 
     assert_eq!(ended(&world, "look", 1)["outcome"], "stopped");
     assert!(world.has("allowed") && !world.has("other"));
@@ -113,7 +113,7 @@ fn an_agent_cannot_touch_a_persons_job() {
 
 #[test]
 fn the_cron_plugins_options_hold() {
-    let world = world_at("2024-06-01T00:00Z");
+    let world = World::new();
     world
         .tool(
             "cron_schedule",
@@ -124,10 +124,12 @@ fn the_cron_plugins_options_hold() {
         json!({ "maxConcurrentJobs": 2, "timezone": "Asia/Tokyo", "persistSchedules": false });
     world.configure(json!({ "extensions": { "cron": options } }));
 
-    assert_has(
-        world.tool("cron_schedule", schedule("brief")).ok(),
-        "09:01:00 JST",
-    );
+    let before = Timestamp::now();
+    let answer = world.tool("cron_schedule", schedule("brief")).ok();
+    let next = time(&list(&world, &["cron", "list"])[0]["nextAt"]);
+    assert!((before..=Timestamp::now()).contains(&(next - Duration::from_mins(1))));
+    let in_tokyo = next + Duration::from_hours(9);
+    assert_has(answer, &in_tokyo.strftime("%T JST").to_string());
     world
         .tool("cron_schedule", schedule("third"))
         .fails(1, "maxConcurrentJobs");

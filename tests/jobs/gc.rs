@@ -12,9 +12,10 @@ fn has_session(world: &World, id: &str) -> bool {
         .any(|it| it["id"] == id)
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
-    let world = world_at("2024-06-01T00:00Z");
+    let world = World::new();
     world.configure(json!({ "jobs": { "keepRuns": 2, "keepDays": 3 } }));
     add(&world, "cron", &["tidy", "--every", "1h", "Tidy up."]).ok();
     let continued = rehearse(&world, 1);
@@ -27,8 +28,8 @@ fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
         (!has_session(&world, &old)).then_some(())
     });
     assert!(has_session(&world, &newer));
-    world.model.says("Years later.");
-    world.set_clock("2200-01-01T00:00Z");
+    world.model.says("Days later.");
+    let _daemon = world.daemon_at(Timestamp::now() + Duration::from_hours(4 * 24));
     eventually("the old ones go", || {
         (!has_session(&world, &newest)).then_some(())
     });

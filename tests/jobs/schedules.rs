@@ -1,9 +1,7 @@
 use super::*;
 
-const MIDNIGHT: &str = "2024-06-01T00:00Z";
-
 fn every_five_minutes(flags: &[&str]) -> World {
-    let world = world_at(MIDNIGHT);
+    let world = World::new();
     add(
         &world,
         "cron",
@@ -45,6 +43,7 @@ fn a_job_runs_by_the_real_clock_in_a_session_that_can_be_attached_to() {
     assert_eq!(list(&world, &["cron", "list", "--all"]).len(), 0);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
     for (expression, before, due, after) in [
@@ -61,15 +60,16 @@ fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
             "2026-11-02T06:30:00Z",
         ),
     ] {
-        let mut world = world_at(before);
+        let mut world = World::new();
+        let _first = world.daemon_at(before.parse().unwrap());
         world.env.push(("TZ", "America/New_York".into()));
         add(&world, "cron", &["nightly", "--at", expression, "Look."]).ok();
         world.env.push(("TZ", "Asia/Tokyo".into()));
-        world.wstack(&["daemon", "restart"]).ok();
+        let _in_tokyo = world.daemon_at(before.parse().unwrap());
         assert_eq!(next(&world), due);
 
         world.model.says("Looked.");
-        world.set_clock(due);
+        let _later = world.daemon_at(due.parse().unwrap());
 
         assert_eq!(ended(&world, "nightly", 1)["outcome"], "completed");
         assert_eq!(next(&world), after);
@@ -80,37 +80,55 @@ fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
 fn eight_hours_of_sleep_bring_one_run_and_a_count() {
     let world = every_five_minutes(&[]);
     world.model.says("Caught up.");
+    let due = time(&next(&world)) - Duration::from_mins(8 * 60 + 1);
 
-    world.set_clock("2024-06-01T08:01Z");
+    world.wstack(&["daemon", "stop"]).ok();
+    world.reschedule("tidy", |_| due);
 
     assert_eq!(ended(&world, "tidy", 1)["missed"], 95);
-    assert_eq!(next(&world), "2024-06-01T08:05:00Z");
+    assert_eq!(time(&next(&world)), due + Duration::from_hours(8));
 }
 
 #[test]
 fn runs_never_overlap() {
-    let world = every_five_minutes(&["--yolo"]);
-    world.model.runs(WAIT_FOR_GO).says("First.").says("Second.");
-    world.set_clock("2024-06-01T00:05Z");
+    const INTERVAL: Duration = Duration::from_secs(1);
+    let world = World::new();
+    let gate = Gate::default();
+    world.model.runs(WAIT_FOR_GO).says("First.");
+    let held = Reply::text("Second.").held_at("Second", &gate);
+    world.model.replies(held);
+    add(&world, "cron", &["tidy", "--every", "1s", "--yolo", "Go."]).ok();
     world.pid_in("pid");
+    let first_skipped = time(&next(&world));
 
-    world.set_clock("2024-06-01T00:16Z");
+    eventually("two of its times have come", || {
+        (Timestamp::now() > first_skipped + INTERVAL).then_some(())
+    });
     world
         .wstack(&["cron", "run", "tidy"])
         .fails(1, "tidy is running");
+    assert_eq!(world.model.requests().len(), 1);
+    let released = Timestamp::now();
     world.let_command_finish();
-    ended(&world, "tidy", 1);
-    assert_eq!(next(&world), "2024-06-01T00:20:00Z");
-    world.set_clock("2024-06-01T00:20Z");
+    world.model.wait_for_requests(3);
 
-    assert_eq!(ended(&world, "tidy", 2)["missed"], 2);
+    let [second, first] = &list(&world, &["cron", "runs", "tidy"])[..] else {
+        panic!("expected two runs")
+    };
+    assert_eq!(first["outcome"], "completed");
+    let served = time(&next(&world)) - INTERVAL;
+    assert!(served > released, "a time during the first run was served");
+    let skipped = served.duration_since(first_skipped).as_secs();
+    assert_eq!(second["missed"], skipped);
+    world.wstack(&["cron", "rm", "tidy"]).ok();
+    gate.open();
 }
 
 #[test]
 fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
     let world = every_five_minutes(&[]);
     world.model.runs("touch x");
-    world.set_clock("2024-06-01T00:05Z");
+    world.make_due("tidy");
     eventually("it asks", || {
         list(&world, &["sessions", "list", "--all"])
             .pop()
@@ -121,7 +139,7 @@ fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
 
     assert_eq!(ended(&world, "tidy", 1)["outcome"], "interrupted");
     world.model.says("Tidied.");
-    world.set_clock("2024-06-01T00:10Z");
+    world.make_due("tidy");
     assert_eq!(ended(&world, "tidy", 2)["outcome"], "completed");
     assert!(!world.has("x"));
 }
@@ -130,7 +148,7 @@ fn a_run_that_is_killed_is_interrupted_and_the_job_fires_next_time() {
 fn a_run_that_a_restart_suspends_gets_its_true_outcome() {
     let world = every_five_minutes(&["--yolo"]);
     world.model.runs(WAIT_FOR_GO).says("Finished.");
-    world.set_clock("2024-06-01T00:05Z");
+    world.make_due("tidy");
     world.pid_in("pid");
     let (mut rpc, restart) = (world.rpc(), world.spawn(&["daemon", "restart"]));
     eventually("the daemon is stopping", || {
@@ -154,7 +172,7 @@ fn an_approval_expires_and_the_next_person_hears_of_it_once() {
         .runs("touch other")
         .says("I could not.");
 
-    world.set_clock("2024-06-01T00:05Z");
+    world.make_due("tidy");
 
     assert_eq!(ended(&world, "tidy", 1)["outcome"], "stopped");
     assert!(world.has("allowed") && !world.has("other"));
@@ -172,7 +190,7 @@ fn an_approval_expires_and_the_next_person_hears_of_it_once() {
 
 #[test]
 fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
-    let mut world = world_at(MIDNIGHT);
+    let mut world = World::new();
     let added = add(
         &world,
         "cron",
@@ -184,6 +202,7 @@ fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
         "ANTHROPIC_API_KEY is only in this terminal's environment",
     );
     assert_has(&added.stderr, "wstack daemon install");
+    let due = next(&world);
     world.model.replies(Reply::failure(401, "no key"));
     assert_ne!(world.wstack(&["cron", "run", "tidy"]).status, Some(0));
     assert!(world.model.last_request().headers["x-api-key"].is_null());
@@ -199,7 +218,7 @@ fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
     );
     world.model.runs("ls");
     assert_eq!(world.wstack(&["cron", "run", "tidy"]).status, Some(3));
-    assert_eq!(next(&world), "2024-06-01T01:00:00Z");
+    assert_eq!(next(&world), due);
 
     world.env.retain(|(name, _)| *name != "ANTHROPIC_API_KEY");
     assert_lacks(
@@ -216,7 +235,7 @@ fn a_job_whose_folder_has_gone_fails_and_can_be_removed() {
     let gone = std::mem::replace(&mut world.project, world.home.with_file_name("user"));
     fs::remove_dir(&gone).unwrap();
 
-    world.set_clock("2024-06-01T00:05Z");
+    world.make_due("tidy");
 
     let run = eventually("it fails", || {
         list(&world, &["cron", "list", "--all"])[0]["lastRun"]

@@ -1,6 +1,8 @@
 //! A home with one of each kind of file, and what the commands reported of it.
 
 use std::io::{Seek, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use wstack_core::api::protocol::path_digest;
 
@@ -27,13 +29,15 @@ const REPORTS: [&str; 11] = [
     "cost --all",
 ];
 
+/// When the hourly job is next due. At its stored time, it would run as soon as a daemon starts.
+static DUE: LazyLock<Timestamp> = LazyLock::new(|| Timestamp::now() + Duration::from_hours(1));
+
 fn new_world() -> World {
     let mut world = World::new();
     world
         .env
         .retain(|(name, _)| !["PATH", "ANTHROPIC_API_KEY"].contains(name));
     world.env.push(("PATH", "/usr/bin:/bin".into()));
-    world.set_clock("2024-06-01T00:00Z");
     world
 }
 
@@ -42,7 +46,7 @@ fn wstack(world: &World, command: &str) -> Ran {
 }
 
 /// What differs from one run to the next, and what stands for it in the repository.
-fn stand_ins(world: &World) -> [(String, &'static str); 3] {
+fn stand_ins(world: &World) -> [(String, &'static str); 5] {
     [
         (
             world.home.parent().unwrap().display().to_string(),
@@ -50,6 +54,11 @@ fn stand_ins(world: &World) -> [(String, &'static str); 3] {
         ),
         (path_digest(&world.project), "project-hash"),
         (world.model.url.clone(), "http://model.invalid"),
+        (DUE.to_string(), "2024-06-01T01:00:00Z"),
+        (
+            DUE.strftime("%F %T UTC").to_string(),
+            "2024-06-01 01:00:00 UTC",
+        ),
     ]
 }
 
@@ -160,6 +169,8 @@ pub fn record(release: &Path) {
             .contains("completed")
             .then_some(())
     });
+    wstack(&world, "daemon stop").ok();
+    world.reschedule("tidy", |_| *DUE);
     save(
         &release.join("reports.json"),
         format!("{:#}\n", reports(&world)),
@@ -172,7 +183,7 @@ pub fn record(release: &Path) {
         .flat_map(|it| files_under(it))
     {
         let name = file.strip_prefix(scratch).unwrap().to_str().unwrap();
-        if !["index", "run", "logs", "clock-for-tests"]
+        if !["index", "run", "logs"]
             .iter()
             .any(|it| name.starts_with(&format!("home/{it}")))
         {
@@ -304,6 +315,8 @@ fn a_file_in_a_later_format_is_refused_and_left_alone() {
             file.strip_prefix(&stored).unwrap().to_str().unwrap(),
         ));
         save(&path, made_real(&world, &later));
+        // The stored run's transcript must not expire, however long ago the release was.
+        wstack(&world, "config set jobs.keepDays 100000").ok();
 
         let said = uses
             .iter()

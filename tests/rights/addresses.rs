@@ -216,7 +216,6 @@ fn a_subagent_knows_its_parents_addresses_and_not_those_in_its_task() {
 #[test]
 fn the_prompt_of_an_agents_job_is_not_a_persons() {
     let (world, internet) = with_internet();
-    world.set_clock("2024-06-01T00:00Z");
     let job = json!({ "name": "look", "intervalMs": 60_000, "action": format!("Get {}", address("other", "/a")) });
     results(
         &world,
@@ -228,7 +227,7 @@ fn the_prompt_of_an_agents_job_is_not_a_persons() {
         .replies(reply_of([fetch("other", "/a")]))
         .says("ok");
 
-    world.set_clock("2024-06-01T00:01Z");
+    world.make_due("look");
 
     world.model.wait_for_requests(4);
     assert_has(world.model.last_result(), NEEDS_APPROVAL);

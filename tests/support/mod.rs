@@ -1,3 +1,4 @@
+mod clock;
 mod model;
 mod optional;
 mod peer;
@@ -12,6 +13,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use clock::{Timestamp, time};
 pub use model::{Gate, Model, Reply};
 pub use optional::{are_installed, leave_out};
 pub use peer::{Peer, npm_folder};

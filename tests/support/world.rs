@@ -233,17 +233,6 @@ impl World {
         daemon
     }
 
-    /// Jobs see only the times that are set here, from before the daemon starts.
-    pub fn set_clock(&self, time: &str) {
-        let draft = self.home.join("clock-draft");
-        fs::write(
-            &draft,
-            format!("Jobs in this home ignore the real time. It is now {time}"),
-        )
-        .unwrap();
-        fs::rename(draft, self.home.join("clock-for-tests")).unwrap();
-    }
-
     pub fn variables(&self) -> Value {
         self.env.iter().cloned().collect()
     }

@@ -5,7 +5,6 @@
 
 mod add;
 mod changes;
-mod clock;
 pub mod gc;
 mod job;
 mod news;
@@ -31,7 +30,6 @@ use wstack_protocol::methods::{JobInfo, Trigger};
 use wstack_protocol::{Error, Home, Result};
 
 pub use self::add::add;
-use self::clock::Clock;
 use self::job::Job;
 use self::news::News;
 pub use self::run::rehearse;
@@ -69,7 +67,6 @@ impl JobsConfig {
 
 pub struct Jobs {
     folder: PathBuf,
-    clock: Clock,
     all: Mutex<Vec<Arc<Job>>>,
     /// Held from the check of a name until its job is in `all`.
     adding: tokio::sync::Mutex<()>,
@@ -82,7 +79,6 @@ impl Jobs {
     pub fn new(home: &Home) -> Self {
         let folder = home.path().join("jobs");
         Self {
-            clock: Clock::of(home),
             news: News::new(&folder),
             folder,
             all: Mutex::default(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, follow_links, lock};
 use wstack_core::permission::Rule;
 use wstack_protocol::methods::{AddJob, JobAdded, Trigger, TurnOptions, Variables};
-use wstack_protocol::{Error, KeyPlace, Result};
+use wstack_protocol::{Error, KeyPlace, Result, Timestamp};
 
 use super::job::{Job, Spec};
 use super::schedule::Schedule;
@@ -36,7 +36,7 @@ pub async fn add(daemon: &Arc<Daemon>, new: AddJob, agent: Option<ByAgent>) -> R
     let (jobs, cwd) = (&daemon.jobs, options.cwd.take().unwrap_or_default());
     let (project, time_zone) = (daemon.projects.of(&cwd)?, time_zone.unwrap_or("UTC".into()));
     let first =
-        Schedule::of(&trigger, &time_zone)?.map(|schedule| schedule.after(jobs.clock.now()));
+        Schedule::of(&trigger, &time_zone)?.map(|schedule| schedule.after(Timestamp::now()));
     if first == Some(None) {
         return Err(
             Error::invalid(format!("`{trigger}` never comes")).hint("check its day and its month")

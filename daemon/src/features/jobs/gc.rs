@@ -70,7 +70,7 @@ pub async fn trim(
 /// Measures the copies of files that undo and checkpoints keep, and with `apply` removes the old
 /// ones.
 fn trim_undo_data(daemon: &Daemon, keep_days: u32, apply: bool) -> Pile {
-    let now = daemon.jobs.clock.now();
+    let now = Timestamp::now();
     let is_old = |time| Timestamp::try_from(time).is_ok_and(|time| is_older(time, keep_days, now));
     let mut pile = Pile {
         kind: "undo data".into(),
@@ -83,7 +83,7 @@ fn trim_undo_data(daemon: &Daemon, keep_days: u32, apply: bool) -> Pile {
 }
 
 fn survey(daemon: &Daemon, env: &Environment, keep_days: u32) -> Result<Vec<(Pile, Vec<Item>)>> {
-    let (home, now) = (daemon.home.path(), daemon.jobs.clock.now());
+    let (home, now) = (daemon.home.path(), Timestamp::now());
     // First, since this notices a renamed project, whose sessions then have another root.
     let paths = entries(&crate::base::project::worktrees_folder(&daemon.home))
         .flat_map(|project| entries(&project));

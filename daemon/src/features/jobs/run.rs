@@ -63,7 +63,7 @@ pub async fn begin(daemon: &Arc<Daemon>, job: &Arc<Job>, cause: Cause) -> Result
     let mut run = JobRun {
         job: job.spec.name.clone(),
         number: before.last_run.as_ref().map_or(0, |run| run.number) + 1,
-        started_at: daemon.jobs.clock.now(),
+        started_at: Timestamp::now(),
         rehearsal: matches!(cause, Cause::Rehearsal { .. }),
         ..JobRun::default()
     };
@@ -240,7 +240,7 @@ async fn record(daemon: &Arc<Daemon>, job: &Arc<Job>, run: JobRun, report: TurnR
         .as_ref()
         .zip(job.state().next_at)
         .filter(|_| took_time);
-    let passed = due.map(|(schedule, due)| schedule.passed(due, daemon.jobs.clock.now()));
+    let passed = due.map(|(schedule, due)| schedule.passed(due, Timestamp::now()));
     let stored = job.update(move |state| {
         state.last_run = Some(run);
         if let Some((times, next)) = passed {

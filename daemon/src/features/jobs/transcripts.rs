@@ -25,7 +25,7 @@ pub async fn trim(daemon: &Arc<Daemon>, job: &Job) -> Result<()> {
     let looking = daemon.clone();
     let expired = blocking(move || {
         let all: Vec<_> = looking.sessions.of_team(&main).collect::<Result<_>>()?;
-        let (mut counts, now) = (HashMap::<_, u32>::new(), looking.jobs.clock.now());
+        let (mut counts, now) = (HashMap::<_, u32>::new(), Timestamp::now());
         let is_expired = |session: &&SessionSummary| {
             let count = counts.entry(session.name.clone()).or_default();
             *count += 1;
