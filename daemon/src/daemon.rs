@@ -11,14 +11,16 @@ use wstack_protocol::{Counters, Error, Home, Origin, Result, Timestamp};
 use wstack_providers::Connections;
 
 use crate::base::children::Children;
-use crate::base::config::{ConfigLoader, Plugins};
+use crate::base::config::{ConfigLoader, Plugins, Sections};
 use crate::base::keys::Keys;
 use crate::base::models::Models;
 use crate::base::project::{ProjectListener, Projects, main_checkout};
 use crate::base::spending::SpendingLog;
-use crate::base::starter::Starter;
+use crate::base::starter::{Starter, StarterConfig};
 use crate::base::storage::ModeFile;
-use crate::features::extensions::{scripts::Installed, shell_hooks};
+use crate::features::extensions::scripts::{self, Installed};
+use crate::features::extensions::shell_hooks;
+use crate::features::{jobs, mail, subagents, worktrees};
 use crate::sessions::{Secrets, Sessions};
 
 /// What all connections share.
@@ -33,8 +35,8 @@ pub struct Daemon {
     pub sessions: Sessions,
     pub secrets: Secrets,
     pub keys: Keys,
-    pub mailboxes: crate::features::mail::Mailboxes,
-    pub jobs: crate::features::jobs::Jobs,
+    pub mailboxes: mail::Mailboxes,
+    pub jobs: jobs::Jobs,
     pub models: Arc<Models>,
     pub modes: Arc<ModeFile>,
     pub spending: Arc<SpendingLog>,
@@ -90,14 +92,14 @@ impl Daemon {
             children,
             sessions,
             mailboxes: Default::default(),
-            jobs: crate::features::jobs::Jobs::new(&home),
+            jobs: jobs::Jobs::new(&home),
             secrets: Secrets::default(),
             keys: Keys::new(&home),
             models: Arc::new(Models::new(&home, starter, connections)),
             modes: Arc::new(ModeFile::new(&home)),
             spending: Arc::new(SpendingLog::new(&home)),
             backoff: Arc::default(),
-            configs: Arc::new(ConfigLoader::new(&home, plugins)),
+            configs: Arc::new(ConfigLoader::new(&home, plugins, config_sections())),
             home,
             started: Instant::now(),
             umask,
@@ -110,7 +112,7 @@ impl Daemon {
             program,
         });
         daemon.projects.listen(daemon.me.clone());
-        crate::features::jobs::load(&daemon);
+        jobs::load(&daemon);
         if daemon.projects.folders().is_stored() {
             daemon
                 .projects
@@ -120,7 +122,7 @@ impl Daemon {
             daemon.record_earlier_folders();
         }
         crate::features::undo::recover(&daemon);
-        crate::features::jobs::start(&daemon);
+        jobs::start(&daemon);
         Ok(daemon)
     }
 
@@ -172,7 +174,7 @@ impl Daemon {
 
 impl ProjectListener for Daemon {
     fn project_moved(&self, from: &Path, to: &Path) -> Result<()> {
-        crate::features::jobs::relocate(self, from, to)?;
+        jobs::relocate(self, from, to)?;
         self.sessions.relocate(from, to)
     }
 
@@ -180,6 +182,19 @@ impl ProjectListener for Daemon {
         let mut sessions = self.sessions.of_team(main).flatten();
         sessions.any(|session| session.origin == Origin::Person && session.updated_at > time)
     }
+}
+
+/// Returns the config keys that belong to features, each with its place in `wstack config show`.
+fn config_sections() -> Sections {
+    let mut sections = Sections::default();
+    sections.add::<StarterConfig>("context");
+    sections.add::<mail::MailConfig>("outageWaitMs");
+    sections.add::<subagents::SubagentConfig>("outageWaitMs");
+    sections.add::<worktrees::WorktreeConfig>("outageWaitMs");
+    sections.add::<jobs::JobsConfig>("outageWaitMs");
+    sections.add::<scripts::Limits>("mcpServers");
+    sections.add::<shell_hooks::HooksConfig>("mcpServers");
+    sections
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -80,7 +80,7 @@ impl Starter {
 
     /// `None` in a build without it.
     pub fn offer(&self, config: &Config, env: &Environment) -> Option<StarterOffer> {
-        let source = Source::of(&config.local_model, &self.folder, env)
+        let source = Source::of(config.section(), &self.folder, env)
             .ok()
             .filter(|_| self.program.is_file())?;
         let download_bytes = if source.quantised.exists() {
@@ -175,7 +175,7 @@ impl Provider for ForSession {
                     starter.idle.lock().await
                 }
             };
-            let source = Source::of(&config.local_model, &starter.folder, env)?;
+            let source = Source::of(config.section(), &starter.folder, env)?;
             let mut loaded = idle.take();
             if let Some(engine) = &mut loaded
                 && !engine.serves(&source.quantised).await
@@ -191,7 +191,9 @@ impl Provider for ForSession {
                 .await;
             *idle = Some(engine);
             drop(idle);
-            starter.unload_after(Duration::from_secs(config.local_model.idle_seconds.into()));
+            starter.unload_after(Duration::from_secs(
+                config.section::<StarterConfig>().idle_seconds.into(),
+            ));
 
             let News::Answered {
                 content,

@@ -27,7 +27,9 @@ struct Terms {
 
 /// The user's own hooks come last, so that their word on approval is about the final input.
 pub fn selection(loaded: &Loaded) -> impl Iterator<Item = Selected> {
-    mcp::servers(&loaded.config).chain(shell_hooks::selected(&loaded.hooks))
+    mcp::servers(&loaded.config).chain(shell_hooks::selected(
+        &loaded.config.section::<shell_hooks::HooksConfig>().hooks,
+    ))
 }
 
 pub fn loans(
@@ -43,7 +45,7 @@ pub fn loans(
         _ => "default",
     };
     let (limits, provider_keys) = (
-        loaded.config.scripts,
+        *loaded.config.section::<scripts::Limits>(),
         loaded.config.provider_keys(env).into(),
     );
     let for_servers = mcp::loan(&daemon.models.connections, env);

@@ -34,6 +34,7 @@ use self::job::Job;
 use self::news::News;
 pub use self::run::rehearse;
 pub use self::services::lend;
+use crate::base::config::ConfigSection;
 use crate::daemon::Daemon;
 
 /// The `jobs` key of a config file.
@@ -54,13 +55,17 @@ pub struct JobsConfig {
     keep_days: NonZeroU32,
 }
 
+impl ConfigSection for JobsConfig {
+    const KEY: &'static str = "jobs";
+}
+
 impl JobsConfig {
     fn of(daemon: &Daemon, root: &Path) -> Result<Self> {
         Ok(daemon
             .configs
             .load(&daemon.projects.at(root.into()))?
             .config
-            .jobs
+            .section::<Self>()
             .clone())
     }
 }

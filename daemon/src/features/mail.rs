@@ -26,6 +26,7 @@ pub use self::postbox::Postbox;
 pub use self::screen::Screen;
 pub use self::waking::wake_if_asked;
 use super::roster;
+use crate::base::config::ConfigSection;
 use crate::base::project::Project;
 use crate::daemon::Daemon;
 use crate::sessions::Live;
@@ -37,6 +38,10 @@ pub struct MailConfig {
     /// Turns in a row that agents' mail may start in one session.
     #[default(5)]
     max_wakes: u32,
+}
+
+impl ConfigSection for MailConfig {
+    const KEY: &'static str = "mail";
 }
 
 #[derive(Default)]

@@ -14,6 +14,7 @@ use wstack_core::Sponsor;
 use wstack_core::prompt::{Briefing, CodingPrompt, SystemPromptBuilder};
 use wstack_protocol::{Amount, Result, Section};
 
+use crate::base::config::ConfigSection;
 use crate::daemon::Daemon;
 use crate::sessions::Live;
 
@@ -29,6 +30,10 @@ pub struct SubagentConfig {
     max_tasks: usize,
     /// For one task, whatever its parent asks for.
     max_cost_usd: Option<Amount>,
+}
+
+impl ConfigSection for SubagentConfig {
+    const KEY: &'static str = "subagents";
 }
 
 /// A session's parent, then that one's parent, each with the caps of its latest turn.

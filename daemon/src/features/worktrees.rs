@@ -13,6 +13,7 @@ use wstack_api::{Environment, blocking};
 use wstack_protocol::{Error, Result, WorktreeInfo};
 
 pub use self::signpost::{SIGNPOST, Signpost};
+use crate::base::config::ConfigSection;
 use crate::base::git::Git;
 use crate::base::project::{Project, main_of};
 use crate::daemon::Daemon;
@@ -28,6 +29,11 @@ pub struct WorktreeConfig {
     copy: Vec<String>,
     /// A shell command, such as `npm ci`.
     pub setup: Option<String>,
+}
+
+impl ConfigSection for WorktreeConfig {
+    const KEY: &'static str = "worktree";
+    const IS_OPEN_TO_REPOSITORIES: bool = true;
 }
 
 pub struct Worktree {

@@ -152,7 +152,7 @@ pub async fn reload(
     for script in meant.clone().iter().filter(|it| it.is_third_party()) {
         match daemon
             .scripts
-            .reload(script.name(), loaded.config.scripts)
+            .reload(script.name(), *loaded.config.section())
             .await
         {
             Ok(warning) => warnings.extend(warning),
@@ -185,11 +185,11 @@ pub async fn examine(
     Call { daemon, .. }: Call,
     ExaminePlugin { cwd, folder }: ExaminePlugin,
 ) -> Result<ScriptInfo> {
-    let limits = daemon
+    let limits = *daemon
         .configs
         .load(&*daemon.projects.of(&cwd)?)?
         .config
-        .scripts;
+        .section();
     Ok(daemon
         .scripts
         .examine(&cwd.join(folder), limits)
@@ -208,7 +208,7 @@ pub async fn add(
     }: AddPlugin,
 ) -> Result<FileChanged> {
     let (daemon, project) = (call.daemon.clone(), call.daemon.projects.of(&cwd)?);
-    let limits = daemon.configs.load(&project)?.config.scripts;
+    let limits = *daemon.configs.load(&project)?.config.section();
     let package = daemon
         .scripts
         .examine(&cwd.join(&plugin.folder), limits)

@@ -10,7 +10,7 @@ use wstack_protocol::methods::{
 use wstack_protocol::{ConfigReport, Error, Result, RuleAction, RuleInfo, TrustStatus};
 
 use super::Call;
-use crate::base::config::{SCHEMA, edit, profile};
+use crate::base::config::{edit, profile};
 use crate::base::project::{Project, digest_of};
 use crate::daemon::Daemon;
 
@@ -23,7 +23,7 @@ pub fn config_file(daemon: &Daemon, project: &Project, scope: Scope) -> PathBuf 
 
 pub async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<ConfigReport> {
     let loaded = daemon.configs.load(&*daemon.projects.of(&params.cwd)?)?;
-    let mut config = json!(loaded.config);
+    let mut config = loaded.config.to_json();
     let for_each = |describe: &dyn Fn(&_) -> Value| -> Map<_, _> {
         loaded
             .catalog
@@ -85,7 +85,7 @@ pub async fn set_config(
     });
     if let Some(unknown) = nested
         .iter()
-        .flat_map(|nested| schema::unknown_keys(nested, &SCHEMA))
+        .flat_map(|nested| schema::unknown_keys(nested, daemon.configs.schema()))
         .next()
     {
         return Err(

@@ -77,7 +77,7 @@ impl Daemon {
             let made = crate::features::worktrees::create(
                 self,
                 &project,
-                &config.worktree,
+                config.section(),
                 name.as_deref(),
                 &id,
                 &env,

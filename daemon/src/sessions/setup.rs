@@ -402,6 +402,8 @@ pub fn setup_for(
 
     let mut policy = policy_for(daemon, project, &mut loaded, options)?;
     policy.hook_scripts = loaded
+        .config
+        .section::<extensions::shell_hooks::HooksConfig>()
         .hooks
         .iter()
         .flat_map(|hook| hook.scripts(&workspace))

@@ -75,6 +75,19 @@ impl ConfigFile {
         Ok(file)
     }
 
+    /// Returns the top-level keys, in the file's order.
+    pub fn keys(&self) -> Vec<String> {
+        let object = self.value.as_object();
+        object.into_iter().flat_map(Map::keys).cloned().collect()
+    }
+
+    /// Takes a top-level key out of the value. The text keeps it.
+    pub fn remove(&mut self, key: &str) {
+        if let Some(object) = self.value.as_object_mut() {
+            object.shift_remove(key);
+        }
+    }
+
     /// `problem` lies within the value at `place`.
     pub fn describe(&self, place: &[&str], mut problem: Problem) -> String {
         problem

@@ -13,6 +13,8 @@ use wstack_core::compaction::ContextConfig;
 use wstack_protocol::methods::Variables;
 use wstack_providers::{ProviderConfig, Runtime, Settings};
 
+use super::section::{ConfigSection, SectionValues};
+
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -24,13 +26,8 @@ pub struct Config {
     base_url: Option<String>,
     providers: BTreeMap<String, ProviderConfig>,
     pub model_runtime: Runtime,
-    pub local_model: crate::base::starter::StarterConfig,
     context: ContextConfig,
     spending: Caps,
-    pub mail: crate::features::mail::MailConfig,
-    pub subagents: crate::features::subagents::SubagentConfig,
-    pub worktree: crate::features::worktrees::WorktreeConfig,
-    pub jobs: crate::features::jobs::JobsConfig,
     /// How long an unattended turn outwaits an outage.
     #[default(3_600_000)]
     outage_wait_ms: u64,
@@ -39,20 +36,35 @@ pub struct Config {
     pub tools: Tools,
     permissions: Permissions,
     env: Env,
-    /// Read by [`Choices`](super::Choices), as is `extensions`.
+    /// Read by [`Choices`](super::plugins::Choices), as is `extensions`.
     plugins: Value,
     extensions: BTreeMap<String, Value>,
-    pub scripts: crate::features::extensions::scripts::Limits,
-    /// Read by [`shell_hooks`](crate::features::extensions::shell_hooks).
-    hooks: BTreeMap<String, Value>,
     pub mcp_servers: BTreeMap<String, wstack_mcp::ServerConfig>,
     verify: Verify,
     pub index: wstack_plugins::IndexSettings,
     pub features: Features,
     log: Log,
+    #[serde(skip)]
+    pub(super) sections: SectionValues,
 }
 
 impl Config {
+    /// Returns a feature's own part of the config.
+    pub fn section<T: ConfigSection>(&self) -> &T {
+        self.sections
+            .get()
+            .expect("every section is added to the loader when the daemon starts")
+    }
+
+    /// Returns every key with its value, those of the sections included.
+    pub fn to_json(&self) -> Value {
+        let mut config = serde_json::json!(self);
+        if let Some(keys) = config.as_object_mut() {
+            self.sections.show(keys);
+        }
+        config
+    }
+
     pub fn environment(&self, variables: Variables) -> Environment {
         let keys: Vec<_> = self.key_variables().collect();
         Environment::with_secrets(variables, &keys).passing(&self.env.pass)

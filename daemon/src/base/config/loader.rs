@@ -1,18 +1,22 @@
 //! Reads the config files that hold in a project.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use wstack_api::{PluginDefinition, suggest};
+use serde_json::Value;
+use wstack_api::{PluginDefinition, schema, suggest};
 use wstack_core::permission::Rule;
 use wstack_protocol::{Home, Result};
 
-use super::{ConfigFile, Loaded};
+use super::merger::Merger;
+use super::{Config, ConfigFile, Loaded, Sections};
 use crate::base::project::Project;
 
 /// Loads config, and knows the plugins that config may name.
 pub struct ConfigLoader {
     home: Home,
     plugins: Plugins,
+    sections: Sections,
+    schema: OnceLock<Value>,
 }
 
 /// The plugins that config and rules may name.
@@ -35,22 +39,51 @@ pub trait InstalledPlugins: Send + Sync {
 
 impl ConfigLoader {
     /// Creates the loader of a home. It reads nothing yet.
-    pub fn new(home: &Home, plugins: Plugins) -> Self {
+    pub fn new(home: &Home, plugins: Plugins, sections: Sections) -> Self {
         Self {
             home: home.clone(),
             plugins,
+            sections,
+            schema: OnceLock::new(),
         }
     }
 
     /// Reads, checks and merges the files of the user and of this project.
     pub fn load(&self, project: &Project) -> Result<Loaded> {
-        Loaded::for_project(self, &self.home, project)
+        let mut merger = self.merger();
+        merger.add_users_files()?;
+        if let Some(file) = ConfigFile::read(&project.local_config())? {
+            merger.add(&file)?;
+        }
+        merger.add_repositorys_files(project)?;
+
+        let mut loaded = merger.finish()?;
+        for (rule, _, file) in &loaded.rules {
+            if let Some(warning) = self.validate_rule(rule, &loaded.catalog) {
+                loaded
+                    .warnings
+                    .push(format!("{}: {warning}", file.display()));
+            }
+        }
+        Ok(loaded)
     }
 
     /// Checks one file alone, and returns its warnings.
     pub fn check(&self, file: &ConfigFile) -> Result<Vec<String>> {
-        let mut loaded = Loaded::empty(self, &self.home);
-        loaded.add(file).map(|()| loaded.warnings)
+        let mut merger = self.merger();
+        merger.add(file)?;
+        Ok(merger.into_warnings())
+    }
+
+    /// Returns the JSON schema of a config file, the sections included.
+    pub fn schema(&self) -> &Value {
+        self.schema.get_or_init(|| {
+            let (_, mut schema) = schema::describe::<Config>();
+            if let Some(properties) = schema["properties"].as_object_mut() {
+                self.sections.describe(properties);
+            }
+            schema
+        })
     }
 
     /// Returns the tools that are always there.
@@ -90,6 +123,10 @@ impl ConfigLoader {
         }
         let guess = suggest(tool, self.tool_names(), "`wstack tool list` has the names");
         Some(format!("the rule `{rule}` names no tool; {guess}"))
+    }
+
+    fn merger(&self) -> Merger<'_> {
+        Merger::new(&self.home, &self.sections, self.schema(), self.catalog())
     }
 
     fn tool_names(&self) -> impl Iterator<Item = &str> {

@@ -59,7 +59,7 @@ pub fn settings(file: &ConfigFile) -> Value {
 }
 
 /// A warning, while the file says `yolo: true` and the user has not said whether they mean it.
-pub fn doubt(file: &ConfigFile) -> Option<String> {
+pub fn yolo_warning(file: &ConfigFile) -> Option<String> {
     let is_open = is_filled_in(file)
         && file.value["yolo"] == true
         && file.value[OWN_SECTION]["yolo"].is_null();

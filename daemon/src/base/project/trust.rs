@@ -23,6 +23,14 @@ pub struct Offered {
     pub server_list: Option<Value>,
 }
 
+/// Which parts of an [`Offered`] are trusted.
+pub struct Trusted {
+    /// Whether `.wrongstack/config.json` is.
+    pub config: bool,
+    /// Whether `.mcp.json` is.
+    pub server_list: bool,
+}
+
 impl Offered {
     /// As a person is shown it.
     pub fn whole(&self) -> Value {
@@ -46,14 +54,14 @@ pub fn digest_of(config: &Value) -> String {
 }
 
 impl Project {
-    /// Whether its config is trusted, and whether its `.mcp.json` is.
-    pub fn trusts(&self, offered: &Offered) -> Result<(bool, bool)> {
-        let trust: Trust = document::read(&self.trust_file())?.unwrap_or_default();
-        let now = offered.pins();
-        Ok((
-            trust.digest == now.digest,
-            now.server_list.is_none() || trust.server_list == now.server_list,
-        ))
+    /// Returns which of the offered settings a person has trusted as they are.
+    pub fn trusts(&self, offered: &Offered) -> Result<Trusted> {
+        let stored: Trust = document::read(&self.trust_file())?.unwrap_or_default();
+        let present = offered.pins();
+        Ok(Trusted {
+            config: stored.digest == present.digest,
+            server_list: present.server_list.is_none() || stored.server_list == present.server_list,
+        })
     }
 
     pub fn set_trust(&self, offered: Option<&Offered>) -> Result<()> {

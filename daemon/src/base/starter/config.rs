@@ -11,6 +11,8 @@ use wstack_api::Environment;
 use wstack_protocol::starter::{SHAPE, TOKENIZER, WEIGHTS};
 use wstack_protocol::{Error, Result, digest};
 
+use crate::base::config::ConfigSection;
+
 /// Part of each quantised file's name, so that another layout makes another file.
 const FORMAT: u32 = 1;
 
@@ -21,6 +23,10 @@ pub struct StarterConfig {
     download: Repository,
     #[default(300)]
     pub idle_seconds: u32,
+}
+
+impl ConfigSection for StarterConfig {
+    const KEY: &'static str = "localModel";
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

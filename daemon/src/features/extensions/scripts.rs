@@ -23,6 +23,8 @@ use smart_default::SmartDefault;
 pub use self::installed::Installed;
 pub use self::plugin::Script;
 
+use crate::base::config::ConfigSection;
+
 /// The `scripts` key of a config file.
 #[derive(Debug, Clone, Copy, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,4 +33,8 @@ pub struct Limits {
     max_execution_time_ms: NonZeroU32,
     #[default(NonZeroU32::new(128).unwrap())]
     max_memory_mb: NonZeroU32,
+}
+
+impl ConfigSection for Limits {
+    const KEY: &'static str = "scripts";
 }

@@ -20,7 +20,7 @@ use wstack_api::{
 use wstack_core::Selected;
 
 use self::action::{Answer, BLOCKS};
-pub use self::config::{ShellHook, read};
+pub use self::config::{HooksConfig, ShellHook};
 use super::outcome::{Chain, FailurePolicy, Outcome, Rewrites};
 use super::payloads::{self, Shown};
 

@@ -100,7 +100,12 @@ async fn start_turn(
     from_agent: bool,
 ) -> Result<()> {
     let settings = live.settings.lock().await.clone();
-    let limit = daemon.configs.load(&live.project)?.config.mail.max_wakes;
+    let limit = daemon
+        .configs
+        .load(&live.project)?
+        .config
+        .section::<super::MailConfig>()
+        .max_wakes;
     if from_agent && settings.wakes >= limit {
         return Err(Error::limit(format!(
             "agents have woken it {limit} times in a row, which is `mail.maxWakes`"

@@ -108,7 +108,8 @@ impl Subagents {
 
     async fn check_room(&self, cx: &Context) -> Result<()> {
         let (daemon, live) = cx.service::<Handle>()?.get()?;
-        let config = &daemon.configs.load(&live.project)?.config.subagents;
+        let config = daemon.configs.load(&live.project)?.config;
+        let config = config.section::<super::SubagentConfig>();
         if lineage(&daemon, &cx.summary()).len() > config.max_depth {
             return Err(Error::limit(
                 "you may not start subagents, because of `subagents.maxDepth`",

@@ -55,9 +55,12 @@ impl Task {
         let description = cx
             .run_hooks(Moment::SubtaskCreate(SubtaskCreate { task: description }))
             .await?;
-        let caps = [limits.max_cost_usd, config.subagents.max_cost_usd]
-            .into_iter()
-            .flatten();
+        let caps = [
+            limits.max_cost_usd,
+            config.section::<super::SubagentConfig>().max_cost_usd,
+        ]
+        .into_iter()
+        .flatten();
         let options = TurnOptions {
             cwd: None,
             model: None,

@@ -49,7 +49,13 @@ impl Who {
         let handle = cx.service::<Handle>()?;
         let (daemon, live) = handle.get()?;
         let refusal = |why: &str| Err(Error::denied(why).hint("leave out `worktree`"));
-        match &daemon.configs.load(&live.project)?.config.worktree.setup {
+        match &daemon
+            .configs
+            .load(&live.project)?
+            .config
+            .section::<crate::features::worktrees::WorktreeConfig>()
+            .setup
+        {
             _ if task.is_empty() => refusal("a worktree is made only for a task"),
             _ if live
                 .inbox

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use wstack_api::protocol::text::headline;
 use wstack_api::schema::Problem;
 use wstack_api::{Result, Workspace, schema};
@@ -12,9 +13,41 @@ use wstack_api::{Result, Workspace, schema};
 use super::action::Action;
 use super::condition::Condition;
 use super::{claude, claude_tools};
-use crate::base::config::ConfigFile;
+use crate::base::config::{ConfigFile, ConfigSection, Layer};
 use crate::features::extensions::outcome::FailurePolicy;
 use crate::features::extensions::payloads::{point_named, unknown_point};
+
+/// The `hooks` key. Each file adds its hooks to those of the files before it.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct HooksConfig {
+    /// The entries of each event, as they are written.
+    entries: BTreeMap<String, Value>,
+    /// The hooks that those entries define, each of them once.
+    #[serde(skip)]
+    pub hooks: Vec<ShellHook>,
+}
+
+impl ConfigSection for HooksConfig {
+    const KEY: &'static str = "hooks";
+    const IS_OPEN_TO_REPOSITORIES: bool = true;
+
+    fn add(&mut self, layer: Layer<'_>) -> Result<()> {
+        for hook in read(layer.file, layer.warnings)? {
+            if !self.hooks.contains(&hook) {
+                self.hooks.push(hook);
+            }
+        }
+        let events = layer.file.value[Self::KEY].as_object();
+        for (event, added) in events.into_iter().flatten() {
+            let entries = self.entries.entry(event.clone()).or_default();
+            let earlier = entries.as_array().into_iter().flatten();
+            let added = added.as_array().into_iter().flatten();
+            *entries = earlier.chain(added).cloned().collect();
+        }
+        Ok(())
+    }
+}
 
 /// One hook, from either shape.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -128,7 +161,7 @@ enum OnFailure {
     Block,
 }
 
-pub fn read(file: &ConfigFile, warnings: &mut Vec<String>) -> Result<Vec<ShellHook>> {
+fn read(file: &ConfigFile, warnings: &mut Vec<String>) -> Result<Vec<ShellHook>> {
     let Some(value) = file.value.get("hooks") else {
         return Ok(Vec::new());
     };
