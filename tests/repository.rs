@@ -38,14 +38,18 @@ fn crates_depend_only_on_what_the_architecture_allows() {
             "wstack-script" => (&[], &["reqwest", "tokio", "interprocess"]),
             "wstack-protocol" => (&[], &["reqwest", "sled"]),
             "wstack-client" => (&["protocol"], &["reqwest", "rustls", "sled"]),
-            "wstack-api" => (&["protocol"], &["reqwest", "sled"]),
-            "wstack-core" => (&["api"], &["reqwest", "sled", "interprocess", "jsonrpsee"]),
-            "wstack-providers" | "wstack-toolchain" | "wstack-mcp" | "wstack-analysis" => {
-                (&["api"], &["sled", "interprocess"])
-            }
-            "wstack-tools" | "wstack-plugins" => {
-                (&["analysis", "api", "toolchain"], &["sled", "interprocess"])
-            }
+            "wstack-text" => (&[], &["reqwest", "tokio"]),
+            "wstack-api" => (&["protocol", "text"], &["reqwest", "sled"]),
+            "wstack-core" => (
+                &["api", "text"],
+                &["reqwest", "sled", "interprocess", "jsonrpsee"],
+            ),
+            "wstack-providers" | "wstack-mcp" => (&["api"], &["sled", "interprocess"]),
+            "wstack-toolchain" | "wstack-analysis" => (&["api", "text"], &["sled", "interprocess"]),
+            "wstack-tools" | "wstack-plugins" => (
+                &["analysis", "api", "text", "toolchain"],
+                &["sled", "interprocess"],
+            ),
             "wstack-daemon" => (
                 &[
                     "api",
@@ -54,6 +58,7 @@ fn crates_depend_only_on_what_the_architecture_allows() {
                     "plugins",
                     "protocol",
                     "providers",
+                    "text",
                     "tools",
                 ],
                 &[],

@@ -11,10 +11,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wstack_analysis::lockfile::Ecosystem;
 use wstack_api::hooks::AfterTool;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{Context, Error, PluginDefinition, Verdict};
+use wstack_toolchain::lockfile::Ecosystem;
 use wstack_toolchain::{Language, Package, Toolchain};
 
 use crate::outcome;

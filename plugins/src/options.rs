@@ -1,7 +1,7 @@
 //! Options that plugins of several kinds have.
 
 use globset::{GlobSet, GlobSetBuilder};
-use wstack_api::{Error, Result, bounded};
+use wstack_api::{Error, Result};
 
 pub fn globs(
     option: &str,
@@ -14,7 +14,8 @@ pub fn globs(
     };
     let mut all = GlobSetBuilder::new();
     for pattern in patterns {
-        let mut glob = bounded::glob(pattern.trim_start_matches("./")).map_err(invalid)?;
+        let mut glob =
+            wstack_text::glob::builder(pattern.trim_start_matches("./")).map_err(invalid)?;
         glob.literal_separator(true).case_insensitive(ignores_case);
         all.add(glob.build().map_err(|it| invalid(it.to_string()))?);
     }

@@ -78,6 +78,27 @@ fn the_old_values_of_a_tracked_env_file_are_hidden() {
 }
 
 #[test]
+fn a_password_in_latin_1_is_hidden_however_it_is_decoded() {
+    let world = World::new();
+    world.write(".env", b"DB_PASSWORD=Cr\xe8me-Harbor\xe9-7741\n");
+    world.write(
+        "notes.txt",
+        b"Log in with Cr\xe8me-Harbor\xe9-7741 today.\n",
+    );
+
+    let hidden = "Log in with [REDACTED:DB_PASSWORD] today.";
+    assert_has(world.bash("cat notes.txt").ok(), hidden);
+    assert_has(
+        world.tool("read", json!({ "path": "notes.txt" })).ok(),
+        hidden,
+    );
+    assert_has(
+        world.tool("grep", json!({ "pattern": "Log in" })).ok(),
+        hidden,
+    );
+}
+
+#[test]
 fn a_key_is_hidden_in_utf_16_in_colour_and_in_part() {
     let world = World::new();
     world.write(".env", "API_KEY=k8Jd2pQ9zLm3Xv7RtYa1B2c3D4e5F6g7\n");

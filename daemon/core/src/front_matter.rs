@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use wstack_api::{Error, Result, bounded};
+use wstack_api::{Error, Result};
 
 const MAX_BYTES: u64 = 256 << 10;
 
@@ -25,8 +25,7 @@ impl Document {
                 MAX_BYTES >> 10
             )));
         }
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Self::parse(&text))
+        Ok(Self::parse(&wstack_text::decode(&bytes).text))
     }
 
     fn parse(text: &str) -> Self {
@@ -61,7 +60,7 @@ impl Document {
         let written = entry.split_once(':')?.1.trim();
         let parsed = written
             .starts_with(['"', '\'', '>', '|'])
-            .then(|| bounded::yaml(&entry).ok())
+            .then(|| wstack_text::yaml::load(&entry).ok())
             .flatten();
         let text = parsed
             .as_ref()

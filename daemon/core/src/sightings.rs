@@ -7,7 +7,8 @@ use std::path::Path;
 
 use wstack_api::protocol::text::counted;
 use wstack_api::protocol::{Extent, Sighting, digest};
-use wstack_api::{Effects, Error, FileWrite, Output, ProjectPath, Result, encoding};
+use wstack_api::{Effects, Error, FileWrite, Output, ProjectPath, Result};
+use wstack_text::round_trip;
 
 use self::knowledge::Gap;
 pub(crate) use self::knowledge::Knowledge;
@@ -118,8 +119,8 @@ fn set_of(paths: &[ProjectPath]) -> HashSet<&Path> {
 }
 
 fn describe_loss(write: &FileWrite) -> Option<String> {
-    let (before, _) = encoding::decode(write.before.as_deref()?)?;
-    let (after, _) = encoding::decode(write.after.as_deref()?)?;
+    let (before, _) = round_trip::decode(write.before.as_deref()?)?;
+    let (after, _) = round_trip::decode(write.after.as_deref()?)?;
     let mut unmatched = HashMap::<&str, usize>::new();
     for line in after.lines() {
         *unmatched.entry(line).or_default() += 1;

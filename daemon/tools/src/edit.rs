@@ -7,6 +7,7 @@ use wstack_api::{
     Access, Context, Error, Exposure, MAX_FILE_BYTES, Plan, Presentation, Result, Snapshot, Tool,
     blocking,
 };
+use wstack_text::round_trip;
 
 use self::splice::Document;
 use crate::{Files, text, write};
@@ -59,7 +60,7 @@ impl Edit {
     /// The file's new bytes, and what to tell the model.
     fn apply_to(&self, file: &Snapshot) -> Result<(Vec<u8>, String)> {
         let path = &file.path;
-        let (text, format) = (file.bytes.as_deref().and_then(text::decode))
+        let (text, format) = (file.bytes.as_deref().and_then(round_trip::decode))
             .ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?;
         let document = Document::new(&text);
         let [old, new] = [&self.old_string, &self.new_string]

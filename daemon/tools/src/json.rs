@@ -147,10 +147,16 @@ async fn load(path: &ProjectPath, cx: &Context) -> Result<String> {
         .load(path.absolute())
         .await
         .map_err(|error| error.hint("try `jq` through `bash`"))?;
-    let text = file.bytes.as_deref().and_then(text::decode);
-    Ok(text
-        .ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?
-        .0)
+    let decoded = file
+        .bytes
+        .as_deref()
+        .and_then(|bytes| wstack_text::decode(bytes).unless_binary())
+        .ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?;
+    if decoded.is_lossy {
+        return Err(Error::invalid(format!("`{path}` is not saved as UTF-8"))
+            .hint("`read` shows it, and `iconv` converts it"));
+    }
+    Ok(decoded.text)
 }
 
 impl Json {

@@ -11,9 +11,10 @@ use wstack_api::{
     Access, Context, Effect, Error, Output, Plan, Presentation, ProjectPath, Result, Snapshot,
     Tool, blocking,
 };
+use wstack_text::round_trip;
 
 use self::parse::FilePatch;
-use crate::{Files, input, text, write};
+use crate::{Files, input, write};
 
 /// Applies a unified diff, such as `git diff` prints, to all of its files or to none. It can
 /// create, delete and rename files. A hunk is found by its lines, so the numbers after `@@` may be
@@ -243,7 +244,7 @@ fn patched(
     let (bytes, outcome) = if hunks.is_empty() {
         (old, String::new())
     } else {
-        let (text, format) = text::decode(&old)
+        let (text, format) = round_trip::decode(&old)
             .ok_or_else(|| unwritten(format!("`{path}` is a binary file"), "use a command"))?;
         let applied = apply::apply(&text, hunks).map_err(|mut error| {
             error.message = format!("nothing was written: in `{path}`, {}", error.message);

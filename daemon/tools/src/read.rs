@@ -11,6 +11,7 @@ use wstack_api::{
     Context, Exposure, MAX_FILE_BYTES, Output, Plan, Presentation, ProjectPath, Result, Snapshot,
     Tool, blocking, cannot_read, open_regular,
 };
+use wstack_text::round_trip;
 
 use crate::{Files, picture, text};
 
@@ -112,7 +113,7 @@ impl Read {
                 64 << 10,
                 DecodeReaderBytesBuilder::new().strip_bom(true).build(file),
             );
-            match reader.fill_buf().map(text::is_binary) {
+            match reader.fill_buf().map(wstack_text::is_binary) {
                 Ok(true) => Ok(binary()),
                 _ => self
                     .page(reader, cx)
@@ -121,7 +122,7 @@ impl Read {
         } else {
             let file = Snapshot::take(path.clone())?;
             let bytes = file.bytes.as_deref().unwrap_or_default();
-            match text::decode(bytes) {
+            match round_trip::decode(bytes) {
                 Some((text, _)) => {
                     whole = Some(file.clone());
                     self.page(text.as_bytes(), cx).map(|page| page.of(&file))
@@ -138,7 +139,7 @@ impl Read {
         let (text, _) = buffer
             .bytes
             .as_deref()
-            .and_then(text::decode)
+            .and_then(round_trip::decode)
             .unwrap_or_default();
         let page = self
             .page(text.as_bytes(), cx)
@@ -180,8 +181,9 @@ impl Read {
                 if rest > 0 {
                     first_missing.get_or_insert(number);
                 }
-                let shown =
-                    text::printable(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
+                let shown = round_trip::printable(
+                    String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']),
+                );
                 _ = match rest {
                     0 => writeln!(page, "{number}\t{shown}"),
                     _ => writeln!(

@@ -12,6 +12,7 @@ use wstack_api::{
     Access, Context, Effect, Error, MAX_FILE_BYTES, Output, Plan, Presentation, Result, Snapshot,
     Tool, blocking,
 };
+use wstack_text::round_trip;
 
 use self::template::Template;
 use crate::input::{self, List};
@@ -160,7 +161,7 @@ impl Replace {
         template: &Template,
         cx: &Context,
     ) -> Result<Option<Change>> {
-        let Some((text, format)) = file.bytes.as_deref().and_then(text::decode) else {
+        let Some((text, format)) = file.bytes.as_deref().and_then(round_trip::decode) else {
             return Ok(None);
         };
         // A model writes `\n` for a line's end, whatever the file has.
@@ -257,7 +258,7 @@ fn preview(change: &Change) -> Vec<String> {
         change.file.bytes.as_deref().unwrap_or_default(),
         &change.bytes,
     ]
-    .map(|bytes| text::decode(bytes).unwrap_or_default().0);
+    .map(|bytes| round_trip::decode(bytes).unwrap_or_default().0);
     let diff = similar::TextDiff::configure()
         .timeout(Duration::from_millis(50))
         .diff_lines(&old, &new);

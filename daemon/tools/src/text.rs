@@ -1,8 +1,8 @@
 //! Text as tools show it.
 
-pub use wstack_api::encoding::{Format, decode, is_binary, printable};
 pub use wstack_api::protocol::text::counted;
 use wstack_api::secrets::broken_word;
+use wstack_text::round_trip::printable;
 
 /// The start of a line that was cut, without its broken last word: part of a key would not be
 /// recognised.

@@ -1,11 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{
-    Access, Context, Error, Exposure, Output, Plan, Presentation, Result, Snapshot, Tool,
-};
+use wstack_api::{Access, Context, Error, Exposure, Output, Plan, Presentation, Result, Snapshot, Tool};
+use wstack_text::round_trip::{self, Format};
 
 use crate::Files;
-use crate::text::{self, Format};
+use crate::text;
 
 /// Creates a file, or replaces one that you have read in full. Missing directories are created.
 #[derive(Deserialize, JsonSchema)]
@@ -25,7 +24,7 @@ impl Tool<Write> for Files {
         let (old, format) = file
             .bytes
             .as_deref()
-            .and_then(text::decode)
+            .and_then(round_trip::decode)
             .unwrap_or_default();
         let mut kept = Vec::from_iter((format.name() != "UTF-8").then(|| format.name()));
         if text::is_crlf(&old) && !content.contains('\r') {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 pub enum Gap {
     /// The rest of the file was analysed. The line counts from 1.
     Syntax(u32),
+    /// The file was analysed without the characters that are not valid UTF-8.
+    NotUtf8,
     Minified,
     Generated,
     TooLarge,
@@ -24,6 +26,7 @@ impl Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Syntax(_) => "a syntax error, or syntax that is too new; analysed in part",
+            Self::NotUtf8 => "not saved as UTF-8; analysed in part",
             Self::Minified => "skipped as minified",
             Self::Generated => "skipped as generated",
             Self::TooLarge => "skipped as larger than `index.maxFileBytes`",
@@ -52,6 +55,11 @@ impl Gaps {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &Gap) -> bool) {
         self.0.retain(|path, gap| keep(path, gap));
+    }
+
+    /// Returns what was missed in one file.
+    pub fn get(&self, path: &str) -> Option<&Gap> {
+        self.0.get(path)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Gap)> {

@@ -361,14 +361,15 @@ fn analyse<I: Input, T>(
             _ => {}
         }
         let text = Text::decode(path.clone(), &std::fs::read(file).map_err(unreadable)?)?;
-        let input = I::from_text(
-            Some(text)
-                .filter(|it| reads_generated || !it.is_generated)
-                .ok_or(Gap::Generated)?,
-        )?;
+        if text.is_generated && !reads_generated {
+            return Err(Gap::Generated);
+        }
+        // This comes before a syntax error, which it may well have caused.
+        let misread = text.is_lossy.then_some(Gap::NotUtf8);
+        let input = I::from_text(text)?;
         Ok(Analysed {
             value: Some(work(&input)),
-            gap: input.flaw(),
+            gap: misread.or_else(|| input.flaw()),
         })
     };
     // One file that trips the analysis must not cost the project's result.

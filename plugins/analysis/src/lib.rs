@@ -19,13 +19,10 @@ mod workers;
 
 pub mod authoring;
 pub mod clones;
-pub mod commits;
 pub mod contracts;
 pub mod flags;
 pub mod flow;
 pub mod hotspots;
-pub mod lockfile;
-pub mod manifest;
 pub mod markdown;
 pub mod markup;
 pub mod modules;

@@ -3,12 +3,11 @@
 //! Each file has its own sorted postings, and a search looks into all of them. With no shared table
 //! to mend, a changed file costs only itself.
 
+pub mod bm25;
 mod passages;
 mod terms;
 
 use std::sync::Arc;
-
-use wstack_api::ranking;
 
 use self::passages::Posting;
 pub use self::passages::{Passage, Passages};
@@ -43,7 +42,7 @@ pub fn rank<'a>(files: &'a Files<Arc<Passages>>, query: &Query, limit: usize) ->
     }
     let rarities = holders
         .iter()
-        .map(|holders| ranking::rarity(*holders, count))
+        .map(|holders| bm25::rarity(*holders, count))
         .collect();
     let mut scorer = Scorer {
         query,
@@ -109,7 +108,7 @@ impl Scorer<'_> {
                 let length =
                     f64::from(file.passages[posting.passage as usize].length) / self.mean_length;
                 let sum = &mut self.sums[posting.passage as usize];
-                sum.0 += rarity * ranking::saturated(posting.weight.into(), length);
+                sum.0 += rarity * bm25::saturated(posting.weight.into(), length);
                 sum.1 += if in_path { 0.0 } else { is_word };
             }
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
-use wstack_api::encoding::{self, Format};
 
 use crate::{Gap, Language, language_of};
 
@@ -13,27 +12,42 @@ use crate::{Gap, Language, language_of};
 const MAX_DEPTH: usize = 1000;
 const PARSE_TIME: Duration = Duration::from_secs(10);
 
+/// A file of the project, as text.
+#[derive(Clone)]
 pub struct Text {
-    /// From the project's root, with `/` between names.
+    /// The path from the project's root, with `/` between names.
     pub path: Arc<str>,
-    /// Without a byte order mark. Line endings are as in the file.
+    /// The text without its byte order mark. Line endings are as in the file.
     pub text: String,
-    /// Turns a changed text back into the file's own encoding.
-    pub format: Format,
+    /// Whether its name or its first lines say that a program wrote it.
     pub is_generated: bool,
+    /// Whether U+FFFD stands in for bytes that were not valid, as in a Latin-1 file.
+    pub is_lossy: bool,
 }
 
 impl Text {
-    pub fn decode(path: impl Into<Arc<str>>, bytes: &[u8]) -> Result<Self, Gap> {
-        let (path, (text, format)) = (path.into(), encoding::decode(bytes).ok_or(Gap::Binary)?);
+    /// Takes a text that is already decoded, unless it is minified.
+    pub fn new(path: impl Into<Arc<str>>, text: String) -> Result<Self, Gap> {
+        let path = path.into();
         if is_minified(&path, &text) {
             return Err(Gap::Minified);
         }
         Ok(Self {
             is_generated: is_generated(&path, &text),
+            is_lossy: false,
             path,
             text,
-            format,
+        })
+    }
+
+    /// Decodes a file that is only read, unless it is binary or minified.
+    pub fn decode(path: impl Into<Arc<str>>, bytes: &[u8]) -> Result<Self, Gap> {
+        let decoded = wstack_text::decode(bytes)
+            .unless_binary()
+            .ok_or(Gap::Binary)?;
+        Ok(Self {
+            is_lossy: decoded.is_lossy,
+            ..Self::new(path, decoded.text)?
         })
     }
 }

@@ -67,13 +67,11 @@
 //! assert!(definition.check(&serde_json::json!({ "folders": 3 })).is_err());
 //! ```
 
-pub mod bounded;
 mod command;
 mod context;
 mod definition;
 mod dynamic;
 mod effect;
-pub mod encoding;
 mod environment;
 mod file;
 pub mod git;
@@ -84,17 +82,16 @@ mod host;
 mod http;
 mod instance;
 pub mod jobs;
-mod matcher;
 #[cfg(test)]
 #[path = "../../../tests/support/mutation.rs"]
 mod mutation;
+mod options;
 mod path;
 mod plan;
 mod plugin;
 mod pricing;
 mod process;
 mod provider;
-pub mod ranking;
 mod replace;
 pub mod schema;
 pub mod secrets;
@@ -127,7 +124,7 @@ pub use self::hooks::{Hook, Verdict};
 pub use self::host::*;
 pub use self::http::*;
 pub use self::instance::*;
-pub use self::matcher::*;
+pub use self::options::*;
 pub use self::path::*;
 pub use self::plan::*;
 pub use self::plugin::*;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use wstack_analysis::search::{Passage, Query};
 use wstack_analysis::{Gap, Gaps};
-use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot, encoding};
+use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
+use wstack_text::round_trip;
 
 const MAX_LIMIT: usize = 100;
 
@@ -27,13 +28,14 @@ fn query(text: &str, shortest: usize) -> Result<Query> {
     })
 }
 
-/// Blocks. Empty if the file has just gone.
+/// Returns a file as `read` shows it, so that an edit can match a passage. The text is empty if the
+/// file has just gone. This blocks.
 fn text_of(path: &str, cx: &Context) -> String {
     let file = Snapshot::take(cx.resolve(cx.workspace().root.join(path)))
         .ok()
         .and_then(|it| it.bytes);
-    file.and_then(|bytes| encoding::decode(&bytes))
-        .map(|(text, _)| encoding::printable(&text))
+    file.and_then(|bytes| round_trip::decode(&bytes))
+        .map(|(text, _)| round_trip::printable(&text))
         .unwrap_or_default()
 }
 
@@ -50,7 +52,10 @@ fn lines_of<'a>(
 
 /// A search that found something needs only the number of files that it could not read.
 fn unsearched(gaps: &Gaps, is_empty: bool, cx: &Context) -> Vec<String> {
-    let count = gaps.iter().filter(|(_, gap)| **gap != Gap::Binary).count();
+    let count = gaps
+        .iter()
+        .filter(|(_, gap)| !matches!(gap, Gap::Binary | Gap::NotUtf8))
+        .count();
     match count {
         _ if is_empty => crate::report::gap_lines(gaps, cx),
         0 => Vec::new(),

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use wstack_analysis::lockfile::Ecosystem;
-use wstack_api::{Context, encoding, follow_links};
+use wstack_api::{Context, follow_links};
+use wstack_toolchain::lockfile::Ecosystem;
 
 use super::toolchain;
 
@@ -102,11 +102,10 @@ pub fn name_of(path: &Path) -> &str {
         .unwrap_or_default()
 }
 
+/// Returns the text of a regular file, however damaged it is.
 pub fn text_of(file: &Path) -> Option<String> {
-    let bytes = file.is_file().then(|| std::fs::read(file).ok())??;
-    // A damaged file must not pass for a missing one.
-    Some(
-        encoding::decode(&bytes)
-            .map_or_else(|| String::from_utf8_lossy(&bytes).into(), |(text, _)| text),
-    )
+    if !file.is_file() {
+        return None;
+    }
+    wstack_text::read(file).ok()
 }

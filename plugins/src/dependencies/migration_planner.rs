@@ -174,7 +174,7 @@ impl MigrationPlanner {
         let (shared, package) = (source.clone(), name.clone());
         let mut releases =
             off_thread(move || Ok(changelog::releases(&shared.text, &package))).await?;
-        let gaps = gaps(&releases, (&from, from_version), (&to, to_version), &source);
+        let mut gaps = gaps(&releases, (&from, from_version), (&to, to_version), &source);
         releases.retain(|it| from < it.version && it.version <= to);
         if releases.is_empty() {
             let problem = format!(
@@ -183,6 +183,12 @@ impl MigrationPlanner {
             );
             return Err(Error::not_found(problem)
                 .hint(gaps.first().map_or("check both versions", String::as_str)));
+        }
+        if source.text.contains(char::REPLACEMENT_CHARACTER) {
+            gaps.push(format!(
+                "`{}` has characters that are not saved as UTF-8",
+                source.file
+            ));
         }
         let total = releases.len();
         let left_out = self.cut_to_size(&mut releases);

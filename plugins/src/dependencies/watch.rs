@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use wstack_analysis::lockfile::{
-    Ecosystem, FORMATS, Format, Lockfile, Metadata, Package, go_with_checksums,
-};
-use wstack_analysis::manifest;
 use wstack_api::hooks::AfterTool;
 use wstack_api::shell::{Command, options};
 use wstack_api::{Context, Effects, Error, ProjectPath, Result, blocking, lock};
+use wstack_toolchain::lockfile::{
+    Ecosystem, FORMATS, Format, Lockfile, Metadata, Package, go_with_checksums,
+};
+use wstack_toolchain::manifest;
 
 use super::installed::{go_module_cache, text_of};
 use super::{not_checked, some_of, toolchain};

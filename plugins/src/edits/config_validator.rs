@@ -5,11 +5,10 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::hooks::AfterTool;
 use wstack_api::{
-    Context, Counter, Error, Hook, Host, Plugin, Registry, Result, Verdict, blocking,
+    Context, Counter, Error, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, blocking,
 };
 
 use self::syntax::Format;
-use super::saved;
 use crate::outcome;
 
 pub struct ConfigValidator {
@@ -84,11 +83,12 @@ impl Hook<AfterTool> for ConfigValidator {
                 continue;
             };
             let readable = file.len() <= self.max_file_bytes && cx.may_read(path.absolute());
-            let Some(text) = (if readable {
-                saved::text(path, cx).await?
+            let text = if readable {
+                text_of(path, cx).await?
             } else {
                 None
-            }) else {
+            };
+            let Some(text) = text else {
                 self.skipped.increment();
                 continue;
             };
@@ -103,4 +103,13 @@ impl Hook<AfterTool> for ConfigValidator {
         }
         Ok(outcome::verdict(notes))
     }
+}
+
+/// Returns a file as earlier hooks left it, or `None` if it is gone or is not saved as Unicode.
+async fn text_of(path: &ProjectPath, cx: &Context) -> Result<Option<String>> {
+    let Some(bytes) = cx.load(path.absolute()).await?.bytes else {
+        return Ok(None);
+    };
+    let decoded = wstack_text::decode(&bytes);
+    Ok((!decoded.is_lossy).then_some(decoded.text))
 }

@@ -140,7 +140,7 @@ struct Diff {
 
 impl Diff {
     fn of(before: &[u8], after: &[u8], context: usize) -> Self {
-        let [before, after] = [before, after].map(String::from_utf8_lossy);
+        let [before, after] = [before, after].map(|bytes| wstack_text::decode(bytes).text);
         let diff = TextDiff::configure()
             .timeout(Duration::from_millis(500))
             .diff_lines(&*before, &*after);

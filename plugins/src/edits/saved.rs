@@ -17,7 +17,8 @@ pub fn paths(call: &AfterTool) -> impl Iterator<Item = &ProjectPath> {
         .map(|it| &it.path)
 }
 
-/// A file as earlier hooks left it. `None` if it is gone, or is not UTF-8.
+/// Returns a file as earlier hooks left it, with its byte order mark, for a formatter to rewrite.
+/// Returns `None` if it is gone or is not UTF-8.
 pub async fn text(path: &ProjectPath, cx: &Context) -> Result<Option<String>> {
     Ok(cx
         .load(path.absolute())

@@ -11,7 +11,6 @@ use wstack_analysis::{Gap, Text, language_of, off_thread};
 use wstack_api::hooks::{AfterTool, BeforeTool};
 use wstack_api::{
     Context, Counter, Effect, Effects, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict,
-    encoding,
 };
 use wstack_toolchain::Repository;
 
@@ -264,12 +263,14 @@ impl Edit {
                 MAX_BYTES >> 20
             )));
         }
-        let (text, format) = encoding::decode(bytes).ok_or(Gap::Binary)?;
+        let decoded = wstack_text::decode(bytes)
+            .unless_binary()
+            .ok_or(Gap::Binary)?;
         Ok(Text {
             path: self.path.relative().into(),
-            text,
-            format,
+            text: decoded.text,
             is_generated: false,
+            is_lossy: decoded.is_lossy,
         })
     }
 }

@@ -2,10 +2,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use smart_default::SmartDefault;
-use wstack_analysis::commits::Message;
 use wstack_api::hooks::BeforeTool;
 use wstack_api::shell::{Command, Word};
 use wstack_api::{Context, Counter, Effects, Hook, Host, Plugin, Registry, Result, Verdict};
+use wstack_toolchain::commits::Message;
 
 use super::{Mode, Objections};
 
@@ -136,6 +136,7 @@ async fn read_message(
     let bytes = file
         .bytes
         .filter(|_| effects.written_paths().all(|path| *path != file.path))?;
+    // Git takes the bytes as they are, so a byte order mark becomes part of the message.
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -124,7 +124,7 @@ fn contribution(facts: &[Fact], task: &str, max_chars: usize) -> Option<String> 
     let lines: Vec<_> = trusted
         .map(|it| format!("\n- {} {} {}", it.subject, it.relation, it.object))
         .collect();
-    let scores = wstack_api::ranking::scores(task, &lines);
+    let scores = wstack_analysis::search::bm25::scores(task, &lines);
     let mut ranked = Vec::from_iter((0..lines.len()).rev());
     ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_analysis::commits::Commit;
+use wstack_toolchain::commits::Commit;
 
 use super::notes::{self, Group};
 

@@ -1,9 +1,9 @@
 //! Questions to a repository's commits and tags. None of them changes it.
 
 use semver::Version;
-use wstack_analysis::commits::{Commit, Message};
 use wstack_api::{Context, Error, ProjectPath, Result};
 use wstack_toolchain::Repository;
+use wstack_toolchain::commits::{Commit, Message};
 
 pub const UNSHALLOW: &str = "`git fetch --unshallow --tags` gets the rest";
 

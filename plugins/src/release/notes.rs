@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Parser};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_analysis::commits::{self, Commit};
+use wstack_toolchain::commits::{self, Commit};
 
 use super::history::Range;
 use crate::report::counted;

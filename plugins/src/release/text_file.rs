@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use wstack_api::encoding::{self, Format};
 use wstack_api::{Context, Error, Plan, Result, Snapshot};
+use wstack_text::round_trip::{self, Format};
 
 pub struct TextFile {
     pub file: Snapshot,
@@ -15,7 +15,7 @@ pub struct TextFile {
 impl TextFile {
     pub async fn load(path: impl AsRef<Path>, cx: &Context) -> Result<Self> {
         let file = cx.load(path).await?;
-        let (text, format) = encoding::decode(file.bytes.as_deref().unwrap_or_default())
+        let (text, format) = round_trip::decode(file.bytes.as_deref().unwrap_or_default())
             .ok_or_else(|| Error::invalid(format!("`{}` is not a text file", file.path)))?;
         Ok(Self { file, text, format })
     }

@@ -10,9 +10,7 @@ use serde_json::Value;
 use smart_default::SmartDefault;
 use wstack_analysis::Index;
 use wstack_api::hooks::{AfterTool, BeforeTool};
-use wstack_api::{
-    Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, encoding,
-};
+use wstack_api::{Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict};
 
 use self::references::{Document, Reference};
 use crate::options::globs;
@@ -116,13 +114,8 @@ impl Hook<AfterTool> for SpecLinker {
         {
             // A formatter may have moved lines since.
             let after = cx.load(write.path.absolute()).await?.bytes;
-            let [before, after] = [&write.before, &after].map(|bytes| {
-                bytes
-                    .as_deref()
-                    .and_then(encoding::decode)
-                    .unwrap_or_default()
-                    .0
-            });
+            let before = wstack_text::decode(write.before.as_deref().unwrap_or_default()).text;
+            let after = wstack_text::decode(after.as_deref().unwrap_or_default()).text;
             notes.extend(self.suggest(&write.path, &before, &after, cx).await?);
         }
         Ok(outcome::verdict(notes))

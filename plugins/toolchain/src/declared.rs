@@ -116,7 +116,7 @@ fn javascript_names(directory: &Path, tool: &str) -> bool {
 }
 
 fn python_names(directory: &Path, tool: &str) -> bool {
-    let setup = fs::read_to_string(directory.join("setup.cfg")).unwrap_or_default();
+    let setup = wstack_text::read(directory.join("setup.cfg")).unwrap_or_default();
     if setup.lines().any(|line| line.trim() == format!("[{tool}]")) {
         return true;
     }
@@ -131,7 +131,7 @@ fn python_names(directory: &Path, tool: &str) -> bool {
     let mut lists =
         names_in(directory).filter(|name| name.contains("requirements") && name.ends_with(".txt"));
     lists.any(|name| {
-        let requirements = fs::read_to_string(directory.join(name)).unwrap_or_default();
+        let requirements = wstack_text::read(directory.join(name)).unwrap_or_default();
         // A compiled list also has the dependencies of dependencies, and says for each what asked
         // for it.
         !requirements.contains("# via")
@@ -167,7 +167,7 @@ fn required_name(requirement: &str) -> &str {
 
 /// A hook's id is its tool's name, perhaps with a subcommand, as in `ruff-check`.
 fn is_pre_commit_hook(directory: &Path, tool: &str) -> bool {
-    let config = fs::read_to_string(directory.join(".pre-commit-config.yaml")).unwrap_or_default();
+    let config = wstack_text::read(directory.join(".pre-commit-config.yaml")).unwrap_or_default();
     let mut ids = config
         .lines()
         .filter_map(|line| line.trim_start_matches([' ', '-']).strip_prefix("id:"));

@@ -34,6 +34,10 @@ mod test_report;
 mod testing;
 mod types;
 
+pub mod commits;
+pub mod lockfile;
+pub mod manifest;
+
 pub use self::advisory::{Advisory, Risk};
 pub use self::benchmarks::{Benchmarks, Timing};
 pub use self::checkup::on_path;

@@ -1,6 +1,5 @@
 //! Linting files as they are on disk.
 
-use std::fs;
 use std::path::PathBuf;
 
 use wstack_api::{Error, Result};
@@ -172,7 +171,7 @@ impl Toolchain<'_> {
                 .starts_with("version")
         };
         configs
-            .find_map(|it| fs::read_to_string(it).ok())
+            .find_map(|it| wstack_text::read(it).ok())
             .is_some_and(|it| !it.lines().any(states_version))
     }
 }

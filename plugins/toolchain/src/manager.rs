@@ -1,6 +1,5 @@
 //! Which package manager a package uses.
 
-use std::fs;
 use std::path::PathBuf;
 
 use wstack_api::{Error, Result};
@@ -86,7 +85,7 @@ impl Toolchain<'_> {
             }?;
             let is_berry = manager == Manager::Yarn
                 && (directory.join(".yarnrc.yml").is_file()
-                    || fs::read_to_string(directory.join("yarn.lock"))
+                    || wstack_text::read(directory.join("yarn.lock"))
                         .is_ok_and(|it| it.contains("\n__metadata:")));
             Some(if is_berry {
                 Manager::YarnBerry
@@ -97,7 +96,7 @@ impl Toolchain<'_> {
         named.unwrap_or_else(|| {
             let config = self
                 .python_environment()
-                .and_then(|it| fs::read_to_string(it.join("pyvenv.cfg")).ok());
+                .and_then(|it| wstack_text::read(it.join("pyvenv.cfg")).ok());
             match language {
                 Language::JavaScript => Manager::Npm,
                 _ if config.is_some_and(|it| it.contains("\nuv = ")) => Manager::UvPip,

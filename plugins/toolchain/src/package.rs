@@ -1,6 +1,5 @@
 //! What a project's manifests say about its tools.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -155,11 +154,11 @@ fn upwards<'a>(from: &'a Path, root: &'a Path) -> impl Iterator<Item = &'a Path>
 
 /// Null if the file is missing or broken; the program that owns it says which.
 pub(crate) fn json_at(file: &Path) -> Value {
-    serde_json::from_slice(&fs::read(file).unwrap_or_default()).unwrap_or_default()
+    serde_json::from_str(&wstack_text::read(file).unwrap_or_default()).unwrap_or_default()
 }
 
 pub(crate) fn toml_at(file: &Path, keys: &[&str]) -> Option<toml::Value> {
-    let document = toml::Value::Table(fs::read_to_string(file).ok()?.parse().ok()?);
+    let document = toml::Value::Table(wstack_text::read(file).ok()?.parse().ok()?);
     keys.iter()
         .try_fold(&document, |value, key| value.get(key))
         .cloned()

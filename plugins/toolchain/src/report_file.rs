@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use serde::de::DeserializeOwned;
-use wstack_api::{Context, Error, ProjectPath, Result, cannot_read, encoding, open_regular};
+use wstack_api::{Context, Error, ProjectPath, Result, cannot_read, open_regular};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -31,10 +31,10 @@ pub fn read<T>(
         .take(MAX_BYTES)
         .read_to_end(&mut bytes)
         .map_err(|cause| cannot_read(file, cause))?;
-    let parsed = match encoding::decode(&bytes) {
+    let parsed = match wstack_text::decode(&bytes).unless_binary() {
         None => Err("it is not text".into()),
-        Some((text, _)) if text.trim().is_empty() => Err("it is empty".into()),
-        Some((text, _)) => parse(text.trim_start()),
+        Some(report) if report.text.trim().is_empty() => Err("it is empty".into()),
+        Some(report) => parse(report.text.trim_start()),
     };
     parsed.map_err(|problem| {
         Error::invalid(format!("cannot use `{file}`: {problem}"))

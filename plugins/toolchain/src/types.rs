@@ -67,7 +67,7 @@ impl Toolchain<'_> {
 
     fn tsc(&self, config: &str, strict: bool) -> Result<Task<Vec<Diagnostic>>> {
         // With `--project`, a config that only refers to others checks nothing and succeeds.
-        let text = std::fs::read_to_string(self.package.directory.join(config)).unwrap_or_default();
+        let text = wstack_text::read(self.package.directory.join(config)).unwrap_or_default();
         let text: String = text.split_whitespace().collect();
         let only_refers = text.contains(r#""references""#)
             && text.contains(r#""files":[]"#)

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobSet};
-use wstack_api::{ProjectPath, Workspace, bounded, follow_links, with_slashes};
+use wstack_api::{ProjectPath, Workspace, follow_links, with_slashes};
 
 /// A glob as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in
 /// it.
@@ -40,7 +40,7 @@ impl PathPattern {
         };
         let base = rest.trim_end_matches("/**").trim_end_matches('/');
         let glob = |text: &str| {
-            bounded::glob(text)
+            wstack_text::glob::builder(text)
                 .ok()?
                 .literal_separator(true)
                 .case_insensitive(wstack_api::FILE_NAMES_IGNORE_CASE)

@@ -41,7 +41,7 @@ fn read_one(file: &Path, limit: usize, cx: &Context) -> Option<Section> {
         .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.inspect_err(|cause| cx.warn(format!("cannot read `{name}`: {cause}")))
         .ok()?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = wstack_text::decode(&bytes).text;
     let mut text = text[..text.floor_char_boundary(limit)].trim().to_owned();
     if bytes.len() > limit {
         cx.warn(format!(

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::{Value, json};
 use wstack_protocol::{Error, Result};
+use wstack_text::round_trip;
 
 use super::file::parse_options;
 use super::{ConfigFile, ConfigLoader};
@@ -38,20 +39,11 @@ pub fn edit(
         .collect();
     warnings.retain(|warning| !known.contains(&without_line(warning)));
 
-    let text = if before.has_bom {
-        format!("\u{feff}{}", after.text)
-    } else {
-        after.text
-    };
-    let bytes = match before.encoding {
-        it if it == encoding_rs::UTF_16LE => {
-            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
-        }
-        it if it == encoding_rs::UTF_16BE => {
-            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
-        }
-        _ => text.into_bytes(),
-    };
+    let saved = std::fs::read(path).unwrap_or_default();
+    let (_, format) = round_trip::decode(&saved).unwrap_or_default();
+    let bytes = format
+        .encode(&after.text)
+        .map_err(|_| Error::config(format!("`{}` is not saved as UTF-8", path.display())))?;
     document::replace(path, &bytes).map(|()| warnings)
 }
 

@@ -16,8 +16,6 @@ pub struct ConfigFile {
     pub path: PathBuf,
     /// Without its byte order mark.
     pub text: String,
-    pub encoding: &'static encoding_rs::Encoding,
-    pub has_bom: bool,
     /// Always an object.
     pub value: Value,
 }
@@ -43,23 +41,17 @@ impl ConfigFile {
             Ok(_) => {}
         }
         let bytes = std::fs::read(path).map_err(|cause| unreadable(cause.to_string()))?;
-        let (encoding, bom) =
-            encoding_rs::Encoding::for_bom(&bytes).unwrap_or((encoding_rs::UTF_8, 0));
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[bom..]);
-        let text = text.ok_or_else(|| unreadable("it is not saved as UTF-8".into()))?;
-        Ok(Some(Self {
-            encoding,
-            has_bom: bom > 0,
-            ..Self::parse(path, text.into_owned())?
-        }))
+        let decoded = wstack_text::decode(&bytes);
+        if decoded.is_lossy {
+            return Err(unreadable("it is not saved as UTF-8".into()));
+        }
+        Self::parse(path, decoded.text).map(Some)
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Self> {
         let mut file = Self {
             path: path.into(),
             text,
-            encoding: encoding_rs::UTF_8,
-            has_bom: false,
             value: Value::Null,
         };
         file.value = match file.tree()? {

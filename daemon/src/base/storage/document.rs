@@ -21,18 +21,22 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
     };
-    let damaged = |cause| {
+    let damaged = |cause: &dyn std::fmt::Display| {
         Error::config(format!("`{}` is damaged: {cause}", path.display()))
             .hint("correct or remove it")
     };
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let document: Versioned<serde_json::Value> = serde_json::from_slice(bytes).map_err(damaged)?;
+    let decoded = wstack_text::decode(&bytes);
+    if decoded.is_lossy {
+        return Err(damaged(&"it is not saved as UTF-8"));
+    }
+    let document: Versioned<serde_json::Value> =
+        serde_json::from_str(&decoded.text).map_err(|cause| damaged(&cause))?;
     if document.format > FORMAT {
         return Err(super::too_new(path));
     }
     serde_json::from_value(document.content)
         .map(Some)
-        .map_err(damaged)
+        .map_err(|cause| damaged(&cause))
 }
 
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use globset::GlobMatcher;
-use wstack_api::{Workspace, bounded, with_slashes};
+use wstack_api::{Workspace, with_slashes};
 use wstack_protocol::{Error, Result};
 
 pub struct Pattern {
@@ -50,7 +50,7 @@ impl Pattern {
             }
             _ => rest,
         };
-        let mut glob = bounded::glob(&rest).map_err(Error::limit)?;
+        let mut glob = wstack_text::glob::builder(&rest).map_err(Error::limit)?;
         let glob = glob.literal_separator(true).build().map_err(|cause| {
             Error::invalid(format!("`{text}` is not a glob: {}", cause.kind()))
                 .hint("write one such as 'src/**/*.rs'")

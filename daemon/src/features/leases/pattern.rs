@@ -3,7 +3,7 @@ use std::path::Path;
 
 use globset::GlobMatcher;
 use walkdir::{DirEntry, WalkDir};
-use wstack_api::{ProjectPath, Workspace, bounded};
+use wstack_api::{ProjectPath, Workspace};
 use wstack_protocol::{Error, Result};
 
 use crate::base::rebuilt;
@@ -129,7 +129,7 @@ fn may_hold_a_match(folder: &ProjectPath, glob: &GlobMatcher) -> bool {
 }
 
 fn compile(text: &str) -> Result<GlobMatcher> {
-    let glob = bounded::glob(&text.replace('[', "[[]"))
+    let glob = wstack_text::glob::builder(&text.replace('[', "[[]"))
         .map_err(Error::limit)?
         .literal_separator(true)
         .build();

@@ -3,9 +3,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{
-    Context, Exposure, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec, ranking,
-};
+use wstack_api::{Context, Exposure, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec};
+use wstack_analysis::search::bm25;
 
 use super::{Discovery, help};
 
@@ -91,7 +90,7 @@ fn ranked(tools: Vec<Arc<ToolSpec>>, query: &str) -> Vec<Arc<ToolSpec>> {
         .filter(|word| !FILLERS.split(' ').any(|it| it == *word))
         .collect();
     let scores = |text: fn(&ToolSpec) -> String| {
-        ranking::scores(
+        bm25::scores(
             &words.join(" "),
             &Vec::from_iter(tools.iter().map(|tool| text(tool))),
         )

@@ -167,7 +167,7 @@ fn matcher(pattern: &Literal, anywhere: bool) -> Option<Matcher> {
                 if anywhere { "**/" } else { "" },
                 with_braces(glob.trim_start_matches("./"))
             );
-            let glob = wstack_api::bounded::glob(&glob)
+            let glob = wstack_text::glob::builder(&glob)
                 .ok()?
                 .literal_separator(true)
                 .empty_alternates(true)

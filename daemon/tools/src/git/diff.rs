@@ -12,6 +12,7 @@ use super::arguments::{pathspecs, revision};
 use super::{Git, side_by_side};
 use crate::input::List;
 use crate::{text, walk};
+use wstack_text::round_trip;
 use wstack_toolchain::Repository;
 
 const MAX_SHOWN_BYTES: usize = 40_000;
@@ -242,7 +243,7 @@ impl Diff {
         blocking(move || {
             let [Some((old, _)), Some((new, _))] = files
                 .each_ref()
-                .map(|it| text::decode(it.bytes.as_deref()?))
+                .map(|it| round_trip::decode(it.bytes.as_deref()?))
             else {
                 let are_same = files[0].bytes == files[1].bytes;
                 return Ok(self.bounded(if are_same {
@@ -255,7 +256,7 @@ impl Diff {
                 .timeout(Duration::from_secs(5))
                 .diff_lines(&old, &new);
             let count = |tag| diff.iter_all_changes().filter(|it| it.tag() == tag).count();
-            Ok(self.bounded(&text::printable(&match self.mode {
+            Ok(self.bounded(&round_trip::printable(&match self.mode {
                 Some(Mode::Stat) => format!(
                     "{a} => {b}: +{} -{}",
                     count(similar::ChangeTag::Insert),

@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use wstack_api::bounded;
 use yaml_rust2::{Yaml, YamlEmitter};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,7 +78,7 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
         Some(Format::Json) => strict(),
         Some(Format::Json5) => loose(),
         Some(Format::Yaml) => {
-            let documents = bounded::yaml(text).map_err(|cause| ("YAML", cause))?;
+            let documents = wstack_text::yaml::load(text).map_err(|cause| ("YAML", cause))?;
             Ok(documents
                 .into_iter()
                 .map(|it| format!("{}\n", from_yaml(it)))

@@ -4,9 +4,8 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
-use wstack_api::{
-    Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool,
-};
+use wstack_api::{Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool};
+use wstack_text::round_trip;
 
 use super::gate::Gate;
 use super::{MAX_BODY_BYTES, Web, addresses, html};
@@ -145,14 +144,15 @@ impl Fetch {
                 )
             }),
         };
-        Ok(Output::from(text::printable(shown))
+        Ok(Output::from(round_trip::printable(shown))
             .offering_addresses_in(shown)
             .with_note(note)
             .with_note(too_long))
     }
 }
 
-/// `None` for what is not text.
+/// Returns the text of a page, or `None` if it is not text. The encoding of a page that names none
+/// is detected, as a browser would do.
 fn decode(body: &[u8], content_type: &str, is_cut: bool) -> Option<String> {
     let label = content_type
         .split_once("charset=")
@@ -162,13 +162,13 @@ fn decode(body: &[u8], content_type: &str, is_cut: bool) -> Option<String> {
         .any(|it| content_type.starts_with(it));
     match label.and_then(|label| Encoding::for_label(label.trim_matches(['"', ' ']).as_bytes())) {
         _ if is_binary && !content_type.contains("svg") => None,
-        Some(encoding) => {
-            Some(encoding.decode(body).0.into_owned()).filter(|it| !text::is_binary(it.as_bytes()))
-        }
+        Some(encoding) => Some(encoding.decode(body).0.into_owned())
+            .filter(|it| !wstack_text::is_binary(it.as_bytes())),
         // A character that the cut has split would make the rest look like another encoding.
         None if is_cut => {
-            text::decode(&body[..body.iter().rposition(u8::is_ascii).unwrap_or(0)]).map(|it| it.0)
+            round_trip::decode(&body[..body.iter().rposition(u8::is_ascii).unwrap_or(0)])
+                .map(|it| it.0)
         }
-        None => text::decode(body).map(|it| it.0),
+        None => round_trip::decode(body).map(|it| it.0),
     }
 }

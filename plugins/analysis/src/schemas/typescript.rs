@@ -28,11 +28,7 @@ pub fn compare(before: &Text, after: &Text, neighbours: &Neighbours) -> Result<C
 }
 
 fn records(file: &Text) -> Result<Vec<Record>, Gap> {
-    let source = Source::from_text(Text {
-        path: file.path.clone(),
-        text: file.text.clone(),
-        ..*file
-    })?;
+    let source = Source::from_text(file.clone())?;
     if let Some(Gap::Syntax(line)) = source.flaw() {
         return Err(Gap::Other(format!(
             "not compared, since line {line} has a syntax error"

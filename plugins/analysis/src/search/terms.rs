@@ -1,6 +1,6 @@
 //! The words of code: `retryWithBackoff` and `retry_with_backoff` have the same three.
 
-use wstack_api::ranking;
+use super::bm25;
 
 const FILLERS: &str = "a an and are as at be by do does for from how i in is it of on or that the this to we what when where which with";
 const MAX_TERMS: usize = 32;
@@ -64,7 +64,7 @@ pub(super) fn each_term(text: &str, mut take: impl FnMut(&str, u32, bool)) {
                 .flat_map(char::to_lowercase),
         );
         // FNV-1a. Two words with one id would only give a stray hit.
-        ranking::stem(&lower)
+        bm25::stem(&lower)
             .bytes()
             .fold(0x811c_9dc5_u32, |hash, byte| {
                 (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)

@@ -131,10 +131,13 @@ impl Rename {
                     .hint("use `replace`"),
             );
         }
-        let named = usage
-            .names
-            .iter()
-            .filter(|(_, it)| it.has_word(&self.old) || it.has_word(&self.new));
+        // The index has lost the characters beyond ASCII of a file that is not UTF-8.
+        let is_ascii = self.old.is_ascii() && self.new.is_ascii();
+        let may_hide_name =
+            |path: &str| !is_ascii && usage.names.gaps.get(path) == Some(&Gap::NotUtf8);
+        let named = usage.names.iter().filter(|(path, names)| {
+            names.has_word(&self.old) || names.has_word(&self.new) || may_hide_name(path)
+        });
         Ok(named
             .map(|(path, _)| path.clone())
             .filter(|it| self.is_in_language(it))
@@ -166,15 +169,8 @@ impl Rename {
             if stop.is_cancelled() {
                 return Err(Error::cancelled("interrupted"));
             }
-            let (path, copy) = (
-                text.path.clone(),
-                Text {
-                    path: text.path.clone(),
-                    text: text.text.clone(),
-                    ..text
-                },
-            );
-            match Source::from_text(copy) {
+            let path = text.path.clone();
+            match Source::from_text(text.clone()) {
                 Ok(source) => {
                     source
                         .flaw()

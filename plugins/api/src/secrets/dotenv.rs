@@ -5,6 +5,7 @@
 //! dislike. This reader takes every line that any of them would, and keeps each reading of a value.
 
 use std::path::Path;
+use wstack_text::round_trip;
 
 use super::known::names_a_file;
 use super::names::{self, Naming};
@@ -242,8 +243,8 @@ pub fn replaced_by_placeholder(write: &FileWrite) -> Option<String> {
     if !is_env_file(path) || is_example(path) {
         return None;
     }
-    let (before, _) = crate::encoding::decode(write.before.as_deref()?)?;
-    let (after, _) = crate::encoding::decode(write.after.as_deref()?)?;
+    let (before, _) = round_trip::decode(write.before.as_deref()?)?;
+    let (after, _) = round_trip::decode(write.after.as_deref()?)?;
     let now = entries(&after);
     let is_lost = |old: &Entry<'_>| {
         let is_stand_in = |new: &Entry<'_>| {

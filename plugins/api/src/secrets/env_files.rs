@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use wstack_text::round_trip;
+
 use super::{KnownValues, dotenv, secret_files, vocabulary};
 
 /// Files in other folders are learned when a call names them.
@@ -127,16 +129,17 @@ impl EnvFiles {
         changed.collect()
     }
 
-    /// The text of a file of settings, unless it is as it was when it was last asked for.
-    pub fn changed_settings(&mut self, path: &Path) -> Option<String> {
+    /// Returns the [`readings`] of a file of settings, unless it is as it was when it was last asked
+    /// for.
+    pub fn changed_settings(&mut self, path: &Path) -> Vec<String> {
         if self.settings.len() >= MAX_SETTINGS_FILES {
             self.forget_settings();
         }
         let has_changed = self.settings.entry(path.into()).or_default().renew(path);
         if has_changed {
-            read_up_to(path, MAX_SETTINGS_BYTES)
+            readings_up_to(path, MAX_SETTINGS_BYTES)
         } else {
-            None
+            Vec::new()
         }
     }
 
@@ -162,17 +165,22 @@ impl EnvFiles {
 
     /// Adds the secrets that a file now holds.
     pub fn learn(&self, path: &Path, known: &mut KnownValues) {
-        let Some(text) = read(path) else { return };
+        for text in readings(path) {
+            self.learn_text(path, &text, known);
+        }
+    }
+
+    fn learn_text(&self, path: &Path, text: &str, known: &mut KnownValues) {
         if dotenv::is_env_file(path) {
             let examples = self
                 .files
                 .keys()
                 .filter(|other| dotenv::is_example(other) && other.parent() == path.parent());
-            let mut public: Vec<_> = examples.filter_map(|example| read(example)).collect();
+            let mut public: Vec<_> = examples.flat_map(|example| readings(example)).collect();
             public.push(self.names.clone());
-            dotenv::learn(&text, &public.join("\n"), known);
+            dotenv::learn(text, &public.join("\n"), known);
         } else {
-            secret_files::learn(path, &text, known);
+            secret_files::learn(path, text, known);
         }
     }
 
@@ -215,18 +223,31 @@ fn is_worth_entering(name: &str) -> bool {
     }
 }
 
-pub fn read(path: &Path) -> Option<String> {
-    read_up_to(path, MAX_FILE_BYTES)
+/// Returns each text as which a file of secrets can reach a model.
+pub fn readings(path: &Path) -> Vec<String> {
+    readings_up_to(path, MAX_FILE_BYTES)
 }
 
-/// Only regular files are read: a password manager may serve `.env` through a pipe, where reading
-/// would wait.
-fn read_up_to(path: &Path, max_bytes: u64) -> Option<String> {
-    fs::metadata(path)
-        .ok()
-        .filter(|found| found.is_file() && found.len() <= max_bytes)?;
-    let (text, _) = crate::encoding::decode(&fs::read(path).ok()?)?;
-    Some(text)
+/// Returns one text, or two for a file that is not saved as Unicode. The `read` tool shows such a
+/// file in its own encoding, while commands and searches show U+FFFD for what is not UTF-8.
+fn readings_up_to(path: &Path, max_bytes: u64) -> Vec<String> {
+    // A password manager may serve `.env` through a pipe, where reading would wait.
+    if !fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() <= max_bytes) {
+        return Vec::new();
+    }
+    let Ok(bytes) = fs::read(path) else {
+        return Vec::new();
+    };
+    let Some(decoded) = wstack_text::decode(&bytes).unless_binary() else {
+        return Vec::new();
+    };
+    let mut readings = vec![decoded.text];
+    if decoded.is_lossy
+        && let Some((exact, _)) = round_trip::decode(&bytes)
+    {
+        readings.push(exact);
+    }
+    readings
 }
 
 /// Whether a command or its output speaks of a `.env` file, as opposed to `process.env`.

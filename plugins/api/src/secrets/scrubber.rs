@@ -104,9 +104,10 @@ impl Scrubber {
     }
 
     fn learn_examples(&self, path: &Path) {
-        let text = env_files::read(path).unwrap_or_default();
-        for value in dotenv::values_in(&text) {
-            lock(&self.examples).insert(value);
+        for text in env_files::readings(path) {
+            for value in dotenv::values_in(&text) {
+                lock(&self.examples).insert(value);
+            }
         }
     }
 
@@ -169,7 +170,7 @@ impl Scrubber {
         let mut files = lock(&self.files);
         self.remember(distinct, &mut files);
         for path in settings {
-            if let Some(text) = files.changed_settings(&path) {
+            for text in files.changed_settings(&path) {
                 self.remember(
                     distinct_values(&text, &self.find_by_look(&text, scanner, &known)),
                     &mut files,

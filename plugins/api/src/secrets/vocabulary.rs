@@ -116,5 +116,5 @@ fn start_of(path: &Path) -> Option<String> {
         .take(MAX_READ_BYTES)
         .read_to_end(&mut bytes)
         .ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(wstack_text::decode(&bytes).text)
 }

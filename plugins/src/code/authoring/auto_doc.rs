@@ -5,12 +5,13 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_analysis::authoring::{Doc, offered, overrides};
 use wstack_analysis::outline::{Declaration, Outline};
-use wstack_analysis::{Facet, Gap, Gaps, IndexSettings, Input, Source, off_thread, search};
+use wstack_analysis::{Facet, Gap, Gaps, IndexSettings, Input, Source, Text, off_thread, search};
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::{
     Access, Context, Counter, Effect, Error, Host, ModelChoice, Output, Plan, Plugin, Registry,
     Result, Snapshot, Tool,
 };
+use wstack_text::round_trip::{self, Format};
 
 use crate::report;
 
@@ -87,6 +88,7 @@ struct Document {
 struct Sheet {
     file: Snapshot,
     source: Source,
+    format: Format,
     wanting: Vec<Declaration>,
 }
 
@@ -141,7 +143,6 @@ impl Tool<Document> for AutoDoc {
                 plan = plan.and(Effect::Read(sheet.file.path.clone()));
                 let (text, listed) = commented(&sheet, &docs, &cx);
                 let Some(bytes) = sheet
-                    .source
                     .format
                     .encode(&text)
                     .ok()
@@ -241,19 +242,9 @@ async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<S
     off_thread(move || {
         let (mut sheets, mut gaps) = (Vec::new(), Gaps::default());
         for file in files {
-            // Where the tree is wrong, a comment could land anywhere.
-            let broken =
-                |line| Gap::Other(format!("left alone, for a syntax error at line {line}"));
-            let sound = |source: Source| {
-                if let Some(Gap::Syntax(line)) = source.flaw() {
-                    Err(broken(line))
-                } else {
-                    Ok(source)
-                }
-            };
-            match super::parse(&file, settings).and_then(sound) {
+            match parse_for_rewriting(&file, settings) {
                 Err(gap) => gaps.add(file.path.relative(), gap),
-                Ok(source) => {
+                Ok((source, format)) => {
                     let outline = Outline::of(&source);
                     let all = offered(&outline)
                         .into_iter()
@@ -263,6 +254,7 @@ async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<S
                         wanting: all.filter(|it| replaces || it.doc.is_none()).collect(),
                         file,
                         source,
+                        format,
                     });
                 }
             }
@@ -270,6 +262,27 @@ async fn sheets(paths: &[String], replaces: bool, cx: &Context) -> Result<(Vec<S
         Ok((sheets, gaps))
     })
     .await
+}
+
+/// Parses a file that comments can safely be added to, and returns how to write it back.
+fn parse_for_rewriting(file: &Snapshot, settings: IndexSettings) -> Result<(Source, Format), Gap> {
+    let bytes = file.bytes.as_deref().ok_or(Gap::TooLarge)?;
+    if bytes.len() as u64 > settings.max_file_bytes {
+        return Err(Gap::TooLarge);
+    }
+    let (text, format) = round_trip::decode(bytes).ok_or(Gap::Binary)?;
+    let text = Text::new(file.path.relative(), text)?;
+    if text.is_generated {
+        return Err(Gap::Generated);
+    }
+    let source = Source::from_text(text)?;
+    // Where the tree is wrong, a comment could land anywhere.
+    if let Some(Gap::Syntax(line)) = source.flaw() {
+        return Err(Gap::Other(format!(
+            "left alone, for a syntax error at line {line}"
+        )));
+    }
+    Ok((source, format))
 }
 
 fn doc(

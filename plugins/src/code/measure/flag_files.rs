@@ -3,7 +3,6 @@
 use serde_json::Value;
 use wstack_analysis::flags::{Declares, Facts, KeyLines};
 use wstack_analysis::{Gap, Text};
-use wstack_api::bounded;
 use yaml_rust2::Yaml;
 
 /// Keys under which a file may hold its flags.
@@ -39,7 +38,7 @@ pub fn read(file: &Text) -> Facts {
     let parsed = if file.path.ends_with(".json") {
         serde_json::from_str(&file.text).ok()
     } else {
-        bounded::yaml(&file.text)
+        wstack_text::yaml::load(&file.text)
             .ok()
             .map(|it| it.first().map(outline_of).unwrap_or_default())
     };

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use wstack_api::protocol::text::headline;
 use wstack_api::{
     Access, Context, Effect, Error, Host, Plan, Plugin, Registry, Result, Snapshot, Tool,
 };
+use wstack_text::round_trip;
 
 use crate::code::scope::{Scope, Selection};
 use crate::report::{self, Finding, counted};
@@ -126,17 +128,18 @@ fn work_out(
     apply: bool,
     cx: &Context,
 ) -> Result<(Writes, String)> {
-    let decode = |(path, file): &(Arc<str>, Snapshot)| {
-        Text::decode(path.clone(), file.bytes.as_deref()?).ok()
-    };
-    let renamed = rename.work_out(
-        usage,
-        snapshots.iter().filter_map(decode).collect(),
-        cx.cancellation(),
-    )?;
+    let mut texts = Vec::new();
+    let mut formats = HashMap::new();
+    for (path, snapshot) in &snapshots {
+        if let Some((text, format)) = snapshot.bytes.as_deref().and_then(round_trip::decode) {
+            texts.extend(Text::new(path.clone(), text).ok());
+            formats.insert(path.clone(), format);
+        }
+    }
+    let renamed = rename.work_out(usage, texts, cx.cancellation())?;
     let mut writes = Vec::new();
     for (path, snapshot) in snapshots {
-        let Some((file, text)) = renamed.files.iter().find(|(file, _)| file.path == path) else {
+        let Some((_, text)) = renamed.files.iter().find(|(file, _)| file.path == path) else {
             continue;
         };
         if !selection.admits(&path) {
@@ -145,14 +148,15 @@ fn work_out(
             ))
             .hint("add its ending to the `extensions` of smart-rename"));
         }
+        let format = formats[&path];
         let unfit = |letter| {
             Error::invalid(format!(
                 "`{path}` is in {}, which has no `{letter}`",
-                file.format.name()
+                format.name()
             ))
             .hint("choose another `newName`")
         };
-        writes.push((snapshot, file.format.encode(text).map_err(unfit)?));
+        writes.push((snapshot, format.encode(text).map_err(unfit)?));
     }
     Ok((writes, describe(rename, &renamed, apply, cx)))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use spdx::Expression;
-use wstack_analysis::lockfile::{Ecosystem, Metadata, Origin, Package, escaped_go_path};
 use wstack_analysis::off_thread;
 use wstack_api::{Context, Result, blocking};
+use wstack_toolchain::lockfile::{Ecosystem, Metadata, Origin, Package, escaped_go_path};
 use wstack_toolchain::{Manager, Toolchain};
 
 use super::{naming, texts};

@@ -220,11 +220,7 @@ async fn uses(
         if !source.modules.iter().any(|it| file.text.contains(it)) {
             return (Vec::new(), None);
         }
-        let copy = Text {
-            path: file.path.clone(),
-            text: file.text.clone(),
-            ..*file
-        };
+        let copy = file.clone();
         let separator = if Language::of(Path::new(&*file.path)) == Some(Language::Python) {
             '.'
         } else {

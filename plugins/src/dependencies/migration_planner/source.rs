@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use semver::Version;
-use wstack_analysis::lockfile::{Ecosystem, Metadata, escaped_go_path};
-use wstack_api::{Context, Error, ProjectPath, Result, blocking, encoding, follow_links};
+use wstack_api::{Context, Error, ProjectPath, Result, blocking, follow_links};
 use wstack_toolchain::Package;
+use wstack_toolchain::lockfile::{Ecosystem, Metadata, escaped_go_path};
 
 use crate::code::scope::Scope;
 use crate::dependencies::installed::{
@@ -77,8 +77,10 @@ pub async fn find(
         let file = cx
             .load(cx.workspace().root.join(path.replace("<package>", name)))
             .await?;
-        if let Some((text, _)) = file.bytes.as_deref().and_then(encoding::decode) {
-            return Ok(source((file.path, text)));
+        if let Some(bytes) = &file.bytes
+            && let Some(changelog) = wstack_text::decode(bytes).unless_binary()
+        {
+            return Ok(source((file.path, changelog.text)));
         }
     }
     let Some(package) = &chosen else {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use semver::Version;
-use wstack_analysis::lockfile::FORMATS;
-use wstack_analysis::manifest;
 use wstack_api::hooks::AfterTool;
 use wstack_api::{Context, Effects, ProjectPath, Result, blocking, lock};
+use wstack_toolchain::lockfile::FORMATS;
+use wstack_toolchain::manifest;
 
 use crate::dependencies::installed::text_of;
 use crate::dependencies::version;

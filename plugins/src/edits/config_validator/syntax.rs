@@ -37,7 +37,6 @@ impl Format {
 
     /// The first problem, with its line and column. `path` is in lower case.
     pub fn check(self, path: &str, text: &str) -> Result<(), String> {
-        let text = text.trim_start_matches('\u{feff}');
         match self {
             Self::Json if !allows_comments(path) => serde_json::from_str::<IgnoredAny>(text)
                 .map(drop)

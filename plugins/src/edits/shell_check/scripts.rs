@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
 use wstack_api::git::Overlooked;
-use wstack_api::{Context, Error, ProjectPath, Result, bounded};
+use wstack_api::{Context, Error, ProjectPath, Result};
 
 /// The files that match `pattern` and that git tracks or does not ignore. Finding none is an error,
 /// not a clean result.
 pub fn under(directory: &ProjectPath, pattern: &str, cx: &Context) -> Result<Vec<ProjectPath>> {
-    let glob = bounded::glob(pattern).map_err(Error::limit)?.build();
+    let glob = wstack_text::glob::builder(pattern)
+        .map_err(Error::limit)?
+        .build();
     let glob = glob.map_err(|cause| Error::invalid(cause).hint("use a glob such as `*.sh`"))?;
     let (glob, root) = (glob.compile_matcher(), directory.absolute());
     if !cx.may_read(root) {

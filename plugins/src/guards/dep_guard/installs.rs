@@ -1,7 +1,7 @@
 //! The packages that a command names for download.
 
-use wstack_analysis::lockfile::Ecosystem;
 use wstack_api::shell::{Command, Word, options};
+use wstack_toolchain::lockfile::Ecosystem;
 
 /// Options of any of the managers whose value is the next word.
 const TAKING_VALUES: &[&str] = &[

@@ -1,8 +1,8 @@
 //! The packages that a write adds to a manifest. The next install or build fetches them without
 //! naming them.
 
-use wstack_analysis::manifest;
 use wstack_api::FileWrite;
+use wstack_toolchain::manifest;
 
 use super::installs::Package;
 
@@ -11,8 +11,8 @@ pub fn added_packages(write: &FileWrite) -> Vec<Package> {
     let Some(ecosystem) = manifest::ecosystem_of(file) else {
         return Vec::new();
     };
-    let before = String::from_utf8_lossy(write.before.as_deref().unwrap_or_default());
-    let after = String::from_utf8_lossy(write.after.as_deref().unwrap_or_default());
+    let before = wstack_text::decode(write.before.as_deref().unwrap_or_default()).text;
+    let after = wstack_text::decode(write.after.as_deref().unwrap_or_default()).text;
     let listed_before = manifest::requirements(file, &before);
     let is_new = |name: &String| match &listed_before {
         Ok(listed) => !listed.contains_key(name),

@@ -1,7 +1,7 @@
 //! Packages that are worth imitating, and the established ones whose names happen to be close to
 //! theirs.
 
-use wstack_analysis::lockfile::Ecosystem;
+use wstack_toolchain::lockfile::Ecosystem;
 
 use super::installs::Package;
 

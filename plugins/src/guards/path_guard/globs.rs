@@ -1,7 +1,7 @@
 use globset::GlobSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{FILE_NAMES_IGNORE_CASE, bounded};
+use wstack_api::FILE_NAMES_IGNORE_CASE;
 
 /// Globs as in `.gitignore`: a bare name matches at any depth, and a directory covers what is in
 /// it.
@@ -34,7 +34,7 @@ impl TryFrom<Vec<String>> for Globs {
             for inside in ["", "/**"] {
                 let whole = format!("{anywhere}{base}{inside}");
                 set.add(
-                    bounded::glob(&whole)?
+                    wstack_text::glob::builder(&whole)?
                         .literal_separator(true)
                         .case_insensitive(FILE_NAMES_IGNORE_CASE)
                         .build()

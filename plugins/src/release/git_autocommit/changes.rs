@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use wstack_api::{Context, Error, Result, blocking, encoding, with_slashes};
+use wstack_api::{Context, Error, Result, blocking, with_slashes};
 
 use crate::release::history::{History, literal};
 use crate::report::capped;
@@ -266,7 +266,6 @@ fn text_of(file: &Path, max_bytes: u64) -> std::io::Result<String> {
             .take(max_bytes)
             .read_to_end(&mut bytes)?;
     }
-    Ok(encoding::decode(&bytes)
-        .map(|(text, _)| text)
-        .unwrap_or_default())
+    let decoded = wstack_text::decode(&bytes).unless_binary();
+    Ok(decoded.map(|file| file.text).unwrap_or_default())
 }

@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_analysis::commits::{Header, Message};
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{Context, Error, Result};
+use wstack_toolchain::commits::{Header, Message};
 
 use super::changes::{Changes, File};
 use super::{Commit, Config};

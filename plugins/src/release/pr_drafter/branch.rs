@@ -1,8 +1,8 @@
 //! What the checkout has that its base branch lacks.
 
-use wstack_analysis::commits::Commit;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{Context, Error, Result};
+use wstack_toolchain::commits::Commit;
 
 use crate::release::history::{History, UNSHALLOW, literal};
 

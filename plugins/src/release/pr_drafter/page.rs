@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{Event, Parser, Tag};
-use wstack_analysis::commits;
 use wstack_api::{Context, Result, Spend};
+use wstack_toolchain::commits;
 
 use super::Config;
 use super::branch::{Branch, File};

@@ -1,8 +1,8 @@
 //! What is released together: a folder, the manifests in it, and its tags.
 
 use semver::Version;
-use wstack_analysis::commits::Commit;
 use wstack_api::{Context, Error, ProjectPath, Result};
+use wstack_toolchain::commits::Commit;
 
 use super::manifest::Manifest;
 use super::next::Part;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use wstack_analysis::off_thread;
 use wstack_api::protocol::text::headline;
-use wstack_api::{Context, Error, Result, Store, blocking, encoding, suggest, with_slashes};
+use wstack_api::{Context, Error, Result, Store, blocking, suggest, with_slashes};
 
 use super::render::Source;
 use crate::outcome::list;
@@ -192,11 +192,18 @@ async fn read(path: &Path, cx: &Context) -> Result<Option<Source>> {
     let Some(bytes) = &file.bytes else {
         return Ok(None);
     };
-    let (text, _) = encoding::decode(bytes)
+    let template = wstack_text::decode(bytes)
+        .unless_binary()
         .ok_or_else(|| Error::invalid(format!("`{}` is not text", file.path)))?;
+    if template.is_lossy {
+        return Err(
+            Error::invalid(format!("`{}` is not saved as UTF-8", file.path))
+                .hint("convert it with `iconv`"),
+        );
+    }
     Ok(Some(Source {
         name: file.path.to_string(),
-        text,
+        text: template.text,
         file: Some(file.path),
     }))
 }

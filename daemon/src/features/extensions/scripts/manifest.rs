@@ -7,7 +7,7 @@ use globset::{GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
-use wstack_api::{Error, Result, bounded, schema};
+use wstack_api::{Error, Result, schema};
 use wstack_protocol::ScriptPermissions;
 
 use crate::base::config::ConfigFile;
@@ -161,7 +161,7 @@ fn globs(patterns: &[String]) -> Result<GlobSet, String> {
             inner.into()
         };
         all.add(
-            bounded::glob(&whole)?
+            wstack_text::glob::builder(&whole)?
                 .literal_separator(true)
                 .build()
                 .map_err(|it| it.to_string())?,

@@ -102,7 +102,7 @@ fn read_code(folder: &Path, manifest: &Manifest) -> Result<Code> {
         let name = with_slashes(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
         let content = std::fs::read(entry.path())
             .map_err(|cause| Error::io(format!("read `{name}`"), cause))?;
-        files.insert(name, encoding_rs::UTF_8.decode(&content).0.into_owned());
+        files.insert(name, wstack_text::decode(&content).text);
     }
     let named = manifest
         .main

@@ -332,7 +332,7 @@ async fn ask_model(
 }
 
 fn decoded(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.trim().to_owned()
+    wstack_text::decode(bytes).text.trim().to_owned()
 }
 
 fn too_long() -> Error {

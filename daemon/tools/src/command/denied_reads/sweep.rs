@@ -233,7 +233,7 @@ impl Sweep {
         let mut overrides = OverrideBuilder::new(root);
         let is_understood = self.globs.iter().all(|glob| {
             !glob.contains('$')
-                && wstack_api::bounded::glob(glob).is_ok()
+                && wstack_text::glob::builder(glob).is_ok()
                 && overrides.add(glob).is_ok()
         });
         if is_understood && let Ok(overrides) = overrides.build() {

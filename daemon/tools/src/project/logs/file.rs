@@ -10,7 +10,6 @@ use wstack_api::{
 
 use super::FOLLOW_TIME;
 use super::tail::{Query, Tail};
-use crate::text;
 use crate::text::counted;
 
 const POLL_TIME: Duration = Duration::from_millis(200);
@@ -112,7 +111,7 @@ async fn read(
             .take(64)
             .read_to_end(&mut last_bytes)
             .map_err(failed)?;
-        if text::is_binary(&last_bytes) {
+        if wstack_text::is_binary(&last_bytes) {
             return Err(Error::invalid(format!("`{path}` is not UTF-8 text"))
                 .hint("unpack or convert it with `bash`"));
         }

@@ -80,7 +80,7 @@ impl Lockfile {
             let Package { name, version, .. } = &self.packages[at];
             let file =
                 module_cache.join(escaped(&format!("cache/download/{name}/@v/{version}.mod")));
-            let own = read(&std::fs::read_to_string(file).unwrap_or_default()).unwrap_or_default();
+            let own = read(&wstack_text::read(file).unwrap_or_default()).unwrap_or_default();
             let position =
                 |needed: &Package| self.packages.iter().position(|it| it.name == needed.name);
             self.packages[at].needs = own.packages.iter().filter_map(position).collect();

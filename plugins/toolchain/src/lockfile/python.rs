@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use wstack_api::encoding;
-
 use super::{Ecosystem, Entry, Lockfile, Origin, Package};
 use crate::manifest::python_requirement;
 
@@ -34,11 +32,8 @@ impl Metadata {
 
     /// It has no headers if it cannot be read.
     pub fn read(folder: PathBuf) -> Self {
-        let bytes = std::fs::read(folder.join("METADATA")).unwrap_or_default();
-        let (text, mut headers) = (
-            encoding::decode(&bytes).unwrap_or_default().0,
-            Vec::<(String, String)>::new(),
-        );
+        let text = wstack_text::read(folder.join("METADATA")).unwrap_or_default();
+        let mut headers = Vec::<(String, String)>::new();
         for line in text.lines().take_while(|it| !it.is_empty()) {
             match (line.starts_with([' ', '\t']), headers.last_mut()) {
                 (true, Some((_, value))) => {
@@ -72,8 +67,9 @@ impl Lockfile {
                 Metadata::identity(folder),
                 Metadata::read(site_packages.join(folder)),
             );
-            let source = std::fs::read(metadata.folder.join("direct_url.json")).unwrap_or_default();
-            let source: serde_json::Value = serde_json::from_slice(&source).unwrap_or_default();
+            let source =
+                wstack_text::read(metadata.folder.join("direct_url.json")).unwrap_or_default();
+            let source: serde_json::Value = serde_json::from_str(&source).unwrap_or_default();
             let origin = match source.get("dir_info") {
                 Some(folder) if folder["editable"] == true => Origin::Own,
                 Some(_) => Origin::Local(None),

@@ -214,7 +214,7 @@ fn unknown_version(version: impl std::fmt::Display) -> String {
 
 /// Of a stream of documents, the last.
 fn yaml(text: &str) -> Result<yaml_rust2::Yaml, String> {
-    wstack_api::bounded::yaml(text)?
+    wstack_text::yaml::load(text)?
         .into_iter()
         .next_back()
         .ok_or_else(|| "it is empty".into())

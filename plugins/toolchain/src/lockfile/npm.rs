@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use wstack_api::bounded;
 
 use super::{Entry, Lockfile, Origin, Package, split_at_sign, unknown_version};
 
@@ -74,7 +73,7 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
         .into_iter()
         .flatten();
     let glob = |it: &str| {
-        bounded::glob(it.trim_start_matches("./").trim_end_matches('/'))
+        wstack_text::glob::builder(it.trim_start_matches("./").trim_end_matches('/'))
             .ok()?
             .literal_separator(true)
             .build()
