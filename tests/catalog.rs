@@ -1,7 +1,5 @@
 //! What holds for all of the plugins that ship with wstack.
 
-use std::collections::BTreeMap;
-
 use crate::support::*;
 
 fn with_every_plugin() -> World {
@@ -14,52 +12,42 @@ fn with_every_plugin() -> World {
     world
 }
 
+/// `catalog/names.txt` has the released plugins in the order of their hooks, each with its tools.
+/// A new plugin may stand anywhere between them, and needs no line there.
 #[test]
-fn all_64_are_there_with_their_tools_and_accept_wrongstacks_config() {
+fn every_released_plugin_is_there_in_its_order_with_its_tools() {
     let world = with_every_plugin();
-    let expected = include_str!("catalog/names.txt")
-        .lines()
-        .filter_map(|it| it.split_once(": "));
-    let expected = BTreeMap::from_iter(
-        expected.map(|(plugin, tools)| (plugin, Vec::from_iter(tools.split(' ')))),
-    );
-    assert_eq!(expected.len(), 64);
+    let plugins = world.wstack(&["plugins", "list", "--json"]).json();
+    let tools = world.wstack(&["tool", "list", "--json"]).json();
+    let named = |list: &Value, name: &str| -> Value {
+        let entries = list.as_array().unwrap().iter();
+        let found: Vec<_> = entries.filter(|entry| entry["name"] == name).collect();
+        assert_eq!(found.len(), 1, "`{name}` must be listed once");
+        found[0].clone()
+    };
 
-    let (plugins, tools) = (
-        world.wstack(&["plugins", "list", "--json"]).json(),
-        world.wstack(&["tool", "list", "--json"]).json(),
-    );
-    let listed = BTreeMap::from_iter(
-        plugins
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| (text(&it["name"]), &it["tools"])),
-    );
-    assert_eq!(
-        Vec::from_iter(listed.keys()),
-        Vec::from_iter(expected.keys())
-    );
-    for (plugin, tool) in expected
-        .iter()
-        .flat_map(|(plugin, tools)| tools.iter().map(move |it| (plugin, *it)))
-    {
-        assert!(
-            listed[plugin].as_array().unwrap().contains(&tool.into()),
-            "{plugin} lacks {tool}"
-        );
-        assert_eq!(
-            tools
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|it| it["name"] == tool)
-                .count(),
-            1,
-            "{tool}"
-        );
+    let mut released = Vec::new();
+    for line in include_str!("catalog/names.txt").lines() {
+        let (plugin, its_tools) = line.split_once(": ").unwrap();
+        let listed = named(&plugins, plugin);
+        for tool in its_tools.split(' ') {
+            let is_listed = listed["tools"].as_array().unwrap().contains(&tool.into());
+            assert!(is_listed, "{plugin} lacks {tool}");
+            named(&tools, tool);
+        }
+        released.push(plugin);
     }
 
+    let catalog = wstack_plugins::catalog();
+    let mut in_order: Vec<_> = catalog.iter().map(|plugin| plugin.name()).collect();
+    assert_eq!(plugins.as_array().unwrap().len(), in_order.len());
+    in_order.retain(|name| released.contains(name));
+    assert_eq!(in_order, released);
+}
+
+#[test]
+fn the_plugins_accept_wrongstacks_config() {
+    let world = with_every_plugin();
     for config in include_str!("catalog/options.jsonl").lines() {
         world.configure(config);
         assert_lacks(

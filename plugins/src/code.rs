@@ -3,25 +3,10 @@
 pub mod changes;
 pub mod scope;
 
-mod authoring;
-mod find;
-mod interfaces;
-mod measure;
-mod scanners;
-mod symbols;
-
-use std::sync::Arc;
-
-use wstack_api::PluginDefinition;
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    [
-        find::all(),
-        symbols::all(),
-        measure::all(),
-        interfaces::all(),
-        scanners::all(),
-        authoring::all(),
-    ]
-    .concat()
-}
+// The families of plugins, in the order in which their hooks run.
+pub mod find;
+pub mod symbols;
+pub mod measure;
+pub mod interfaces;
+pub mod scanners;
+pub mod authoring;

@@ -1,33 +1,26 @@
 //! Plugins that watch what a project depends on.
 
 mod installed;
-mod license_gate;
-mod migration_planner;
 mod version;
-mod vulnerability_gate;
 mod watch;
 
+// The plugins, in the order in which their hooks run.
+pub mod vulnerability_gate;
+pub mod license_gate;
+pub mod migration_planner;
+
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use wstack_api::hooks::AfterTool;
 use wstack_api::protocol::text::keep_ends;
-use wstack_api::{Context, Error, PluginDefinition, Verdict};
+use wstack_api::{Context, Error, Verdict};
 use wstack_toolchain::lockfile::Ecosystem;
 use wstack_toolchain::{Language, Package, Toolchain};
 
 use crate::outcome;
 
 const MAX_LINES: usize = 20;
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<vulnerability_gate::VulnerabilityGate>(),
-        PluginDefinition::of::<license_gate::LicenseGate>(),
-        PluginDefinition::of::<migration_planner::MigrationPlanner>(),
-    ]
-}
 
 /// What a gate says of a call. A block takes the place of the call's output, so it repeats that.
 fn verdict(blocks: bool, notes: Vec<String>, call: &AfterTool) -> Verdict<String> {

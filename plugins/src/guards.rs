@@ -1,31 +1,18 @@
 //! Plugins that judge a call by what it will do, and refuse it with a reason.
 
-mod branch_guard;
-mod commit_validator;
-pub mod dep_guard;
-pub mod injection_shield;
-mod loop_breaker;
-mod path_guard;
+// The plugins, in the order in which their hooks run.
 pub mod secret_scanner;
-
-use std::sync::Arc;
+pub mod path_guard;
+pub mod branch_guard;
+pub mod commit_validator;
+pub mod dep_guard;
+pub mod loop_breaker;
+pub mod injection_shield;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wstack_api::{Counter, Host, PluginDefinition, Verdict};
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<secret_scanner::SecretScanner>(),
-        PluginDefinition::of::<path_guard::PathGuard>(),
-        PluginDefinition::of::<branch_guard::BranchGuard>(),
-        PluginDefinition::of::<commit_validator::CommitValidator>(),
-        PluginDefinition::of::<dep_guard::DepGuard>(),
-        PluginDefinition::of::<loop_breaker::LoopBreaker>(),
-        PluginDefinition::of::<injection_shield::InjectionShield>(),
-    ]
-}
+use wstack_api::{Counter, Host, Verdict};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

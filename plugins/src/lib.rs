@@ -1,25 +1,30 @@
-//! The plugins that ship with wstack, in folders by job.
+//! The plugins that ship with wstack, in families by job.
+//!
+//! A plugin is a file in a family's folder and a `pub mod` line in that family's file. `build.rs`
+//! makes the [`catalog`] from those lines.
 
 mod answer;
-mod code;
-mod dependencies;
-mod edits;
-mod evidence;
-mod guards;
-mod jobs;
-mod memory;
-mod model;
 #[cfg(test)]
 #[path = "../../tests/support/mutation.rs"]
 mod mutation;
 mod options;
 mod outcome;
-mod release;
 mod report;
 mod status;
-mod team;
-mod text;
+
+// The families, in the order in which their hooks run.
+mod guards;
 mod undo;
+mod edits;
+mod code;
+mod text;
+mod evidence;
+mod dependencies;
+mod release;
+mod memory;
+mod model;
+mod jobs;
+mod team;
 
 use std::sync::Arc;
 
@@ -28,21 +33,7 @@ use wstack_api::PluginDefinition;
 
 pub use self::undo::copies_of_checkpoints;
 
-/// Every plugin, in the order in which their hooks run.
+/// Returns every plugin, in the order in which their hooks run.
 pub fn catalog() -> Vec<Arc<PluginDefinition>> {
-    [
-        guards::all(),
-        undo::all(),
-        edits::all(),
-        code::all(),
-        text::all(),
-        evidence::all(),
-        dependencies::all(),
-        release::all(),
-        memory::all(),
-        model::all(),
-        jobs::all(),
-        team::all(),
-    ]
-    .concat()
+    include!(concat!(env!("OUT_DIR"), "/plugins.rs"))
 }

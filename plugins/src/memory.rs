@@ -1,19 +1,12 @@
 //! Plugins that remember things about a project from one session to the next.
 
-mod context_pins;
-mod knowledge_graph;
 pub mod notebook;
 
-use std::sync::Arc;
+// The plugins, in the order in which their hooks run.
+pub mod context_pins;
+pub mod knowledge_graph;
 
-use wstack_api::{Error, PluginDefinition, Result};
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<context_pins::ContextPins>(),
-        PluginDefinition::of::<knowledge_graph::KnowledgeGraph>(),
-    ]
-}
+use wstack_api::{Error, Result};
 
 /// An input as one line of the prompt. `key` is the option that sets `max_chars`.
 fn one_line(field: &str, text: &str, max_chars: usize, key: &str) -> Result<String> {

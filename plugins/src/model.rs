@@ -1,34 +1,19 @@
 //! Plugins that stand between the agent and its model, or count what the calls use.
 
-mod auto_escalate;
-mod cost_tracker;
-mod llm_cache;
-mod model_router;
-mod prompt_firewall;
-mod stack_observer;
-mod token_budget;
-mod token_throttle;
-
-use std::sync::Arc;
+// The plugins, in the order in which their hooks run.
+pub mod cost_tracker;
+pub mod token_budget;
+// The wrappers come outermost first. `stack_observer::HARMFUL` says why they stand in this order.
+pub mod model_router;
+pub mod prompt_firewall;
+pub mod llm_cache;
+pub mod token_throttle;
+pub mod auto_escalate;
+pub mod stack_observer;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_api::{PluginDefinition, Usage};
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<cost_tracker::CostTracker>(),
-        PluginDefinition::of::<token_budget::TokenBudget>(),
-        // The wrappers, outermost first. `stack_observer::HARMFUL` says why they stand in this
-        // order.
-        PluginDefinition::of::<model_router::ModelRouter>(),
-        PluginDefinition::of::<prompt_firewall::PromptFirewall>(),
-        PluginDefinition::of::<llm_cache::LlmCache>(),
-        PluginDefinition::of::<token_throttle::TokenThrottle>(),
-        PluginDefinition::of::<auto_escalate::AutoEscalate>(),
-        PluginDefinition::of::<stack_observer::StackObserver>(),
-    ]
-}
+use wstack_api::Usage;
 
 fn tokens(usage: &Usage) -> u64 {
     usage.context_tokens() + usage.output_tokens

@@ -1,27 +1,19 @@
 //! Plugins that keep other agents and people informed.
 
-mod agent_handoff;
 mod letter;
-mod notify_hub;
-mod session_recap;
-mod todo_listener;
-mod todo_tracker;
+
+// The plugins, in the order in which their hooks run.
+pub mod todo_tracker;
+pub mod todo_listener;
+pub mod session_recap;
+pub mod notify_hub;
+pub mod agent_handoff;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use wstack_api::{Context, Plugin, PluginDefinition};
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<todo_tracker::TodoTracker>(),
-        PluginDefinition::of::<todo_listener::TodoListener>(),
-        PluginDefinition::of::<session_recap::SessionRecap>(),
-        PluginDefinition::of::<notify_hub::NotifyHub>(),
-        PluginDefinition::of::<agent_handoff::AgentHandoff>(),
-    ]
-}
+use wstack_api::{Context, Plugin};
 
 /// A service that only the daemon lends. Without it a hook says so once, and does nothing.
 struct FromDaemon<T: ?Sized> {

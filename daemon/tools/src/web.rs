@@ -5,13 +5,13 @@ mod fetch;
 pub mod gate;
 pub mod html;
 pub mod results;
-mod search;
+pub mod search;
 
 use std::sync::Arc;
 
 use wstack_api::{Context, Error, Get, Host, Http, Nothing, Page, Plugin, Registry, Result};
 
-pub use self::search::{SearchConfig, WebSearch};
+pub use self::search::SearchConfig;
 
 const MAX_BODY_BYTES: usize = 5 << 20;
 

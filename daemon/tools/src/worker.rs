@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wstack_api::{Context, Error, Exit, Process, Result, blocking};
 
-use crate::{json, picture, web};
+use crate::files::json;
+use crate::{picture, web};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const STACK_BYTES: usize = 32 << 20;

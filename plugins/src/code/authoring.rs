@@ -1,22 +1,14 @@
 //! Plugins that draft doc comments and tests.
 
-mod auto_doc;
-mod test_generator;
-
-use std::sync::Arc;
+// The plugins, in the order in which their hooks run.
+pub mod auto_doc;
+pub mod test_generator;
 
 use wstack_analysis::{Gap, IndexSettings, Input, Source, Text};
-use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
+use wstack_api::{Context, Error, Result, Snapshot};
 
 use super::changes;
 use crate::answer::unfenced;
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<auto_doc::AutoDoc>(),
-        PluginDefinition::of::<test_generator::TestGenerator>(),
-    ]
-}
 
 /// It parses, so call it within `off_thread`.
 fn parse(file: &Snapshot, settings: IndexSettings) -> Result<Source, Gap> {

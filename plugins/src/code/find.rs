@@ -1,23 +1,15 @@
 //! Searching code and documentation, in one index.
 
-mod rag;
-mod semantic_search;
-
-use std::sync::Arc;
+// The plugins, in the order in which their hooks run.
+pub mod semantic_search;
+pub mod rag;
 
 use wstack_analysis::search::{Passage, Query};
 use wstack_analysis::{Gap, Gaps};
-use wstack_api::{Context, Error, PluginDefinition, Result, Snapshot};
+use wstack_api::{Context, Error, Result, Snapshot};
 use wstack_text::round_trip;
 
 const MAX_LIMIT: usize = 100;
-
-pub fn all() -> Vec<Arc<PluginDefinition>> {
-    vec![
-        PluginDefinition::of::<semantic_search::SemanticSearch>(),
-        PluginDefinition::of::<rag::Rag>(),
-    ]
-}
 
 fn query(text: &str, shortest: usize) -> Result<Query> {
     Query::new(text, shortest).ok_or_else(|| {

@@ -143,7 +143,7 @@ impl Diff {
         let [before, after] = [before, after].map(|bytes| wstack_text::decode(bytes).text);
         let diff = TextDiff::configure()
             .timeout(Duration::from_millis(500))
-            .diff_lines(&*before, &*after);
+            .diff_lines(&before, &after);
         let count = |tag| diff.iter_all_changes().filter(|it| it.tag() == tag).count();
         let hunks = diff.unified_diff().context_radius(context).to_string();
         Self {

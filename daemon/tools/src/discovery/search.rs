@@ -3,8 +3,10 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Exposure, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec};
 use wstack_analysis::search::bm25;
+use wstack_api::{
+    Context, Exposure, Output, Permission, Plan, Presentation, Result, Tool, ToolSpec,
+};
 
 use super::{Discovery, help};
 

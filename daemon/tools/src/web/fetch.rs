@@ -4,7 +4,9 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
-use wstack_api::{Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool};
+use wstack_api::{
+    Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool,
+};
 use wstack_text::round_trip;
 
 use super::gate::Gate;

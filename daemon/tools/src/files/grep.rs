@@ -13,7 +13,7 @@ use wstack_api::{
     Context, Error, Exposure, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking,
 };
 
-use crate::Files;
+use super::Files;
 use crate::walk::{self, Listing, NameFilter};
 
 const MAX_SHOWN_LINE_BYTES: usize = 500;

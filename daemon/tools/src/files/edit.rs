@@ -10,7 +10,8 @@ use wstack_api::{
 use wstack_text::round_trip;
 
 use self::splice::Document;
-use crate::{Files, text, write};
+use super::{Files, write};
+use crate::text;
 
 /// Replaces text in a file that you have read. `old_string` must match exactly, and in one place
 /// only.

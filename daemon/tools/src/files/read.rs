@@ -13,7 +13,8 @@ use wstack_api::{
 };
 use wstack_text::round_trip;
 
-use crate::{Files, picture, text};
+use super::Files;
+use crate::{picture, text};
 
 const DEFAULT_LINES: usize = 2000;
 const MAX_PAGE_BYTES: usize = 80_000;

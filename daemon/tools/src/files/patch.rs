@@ -14,7 +14,8 @@ use wstack_api::{
 use wstack_text::round_trip;
 
 use self::parse::FilePatch;
-use crate::{Files, input, write};
+use super::{Files, write};
+use crate::input;
 
 /// Applies a unified diff, such as `git diff` prints, to all of its files or to none. It can
 /// create, delete and rename files. A hunk is found by its lines, so the numbers after `@@` may be

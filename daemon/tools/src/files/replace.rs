@@ -15,9 +15,10 @@ use wstack_api::{
 use wstack_text::round_trip;
 
 use self::template::Template;
+use super::{Files, write};
 use crate::input::{self, List};
+use crate::text;
 use crate::walk::{self, Listing, NameFilter};
-use crate::{Files, text, write};
 
 const MAX_CHANGED_FILES: usize = 1000;
 const MAX_CHANGED_BYTES: usize = 64 << 20;

@@ -1,9 +1,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Error, Exposure, Output, Plan, Presentation, Result, Snapshot, Tool};
+use wstack_api::{
+    Access, Context, Error, Exposure, Output, Plan, Presentation, Result, Snapshot, Tool,
+};
 use wstack_text::round_trip::{self, Format};
 
-use crate::Files;
+use super::Files;
 use crate::text;
 
 /// Creates a file, or replaces one that you have read in full. Missing directories are created.

@@ -7,7 +7,8 @@ use serde_json::Value;
 use wstack_api::{Context, Error, Output, Plan, Presentation, ProjectPath, Result, Tool};
 
 use self::formats::Format;
-use crate::{Files, text, worker};
+use super::Files;
+use crate::{text, worker};
 
 const MAX_SHOWN_BYTES: usize = 30_000;
 const MAX_QUERY_BYTES: usize = 16 << 10;

@@ -7,7 +7,7 @@ use wstack_api::{
     Context, Exposure, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking,
 };
 
-use crate::Files;
+use super::Files;
 use crate::walk::{self, Listing, NameFilter};
 
 /// Lists the files that match a glob, such as `src/**/*.rs`. Ignored files are left out.

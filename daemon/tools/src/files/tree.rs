@@ -8,7 +8,7 @@ use wstack_api::{
     Context, Error, Output, Plan, Presentation, ProjectPath, Result, Tool, blocking, cannot_read,
 };
 
-use crate::Files;
+use super::Files;
 use crate::input::List;
 use crate::walk::{self, Listing, NameFilter};
 
