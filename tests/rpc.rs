@@ -258,27 +258,50 @@ fn a_long_history_is_replayed_whole() {
     assert_eq!(of_type(&events, "tool.result").len(), 1200);
 }
 
-#[test]
-fn the_python_script_in_the_docs_streams_a_turn() {
-    let mut world = World::new();
-    let (docs, script) = (
-        include_str!("../docs/extend/rpc.md"),
-        include_str!("../docs/extend/stream_turn.py"),
-    );
-    let interpreter = std::process::Command::new("python3")
+/// Runs the example client of the docs, with only wstack's own programs on its `PATH`.
+fn run_example_client(world: &World, prompt: &str) -> Ran {
+    // `python3` may be a launcher that needs the usual `PATH`, so ask it for the real program.
+    let output = std::process::Command::new("python3")
         .args(["-c", "import sys; print(sys.executable)"])
-        .output();
-    let interpreter =
-        String::from_utf8(interpreter.expect("this test needs python3").stdout).unwrap();
-    world.env.push((
-        "PATH",
-        world.program.parent().unwrap().display().to_string(),
-    ));
+        .output()
+        .expect("this test needs python3");
+    let interpreter = String::from_utf8(output.stdout).unwrap();
+
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/extend/stream_turn.py");
+    let mut command = world.program(interpreter.trim(), &[script, prompt]);
+    command.env("PATH", world.program.parent().unwrap());
+    Running::start(&mut command).finish()
+}
+
+#[test]
+fn the_example_client_streams_a_turn() {
+    let world = World::new();
     world.model.says("Hello from the daemon.");
 
-    let ran = Running::start(&mut world.program(interpreter.trim(), &["-c", script, "say hello"]))
-        .finish();
+    let ran = run_example_client(&world, "say hello");
 
     assert_eq!(ran.ok(), "Hello from the daemon.");
-    assert_has(docs, script);
+}
+
+#[test]
+fn the_example_client_reports_a_refused_request_and_a_failed_turn() {
+    let world = World::new();
+    world.model.replies(Reply::failure(401, "no such key"));
+
+    run_example_client(&world, "").fails(1, "error: the prompt is empty\n hint: ");
+    run_example_client(&world, "say hello").fails(1, "answered 401: no such key\n hint: ");
+}
+
+#[test]
+fn the_docs_quote_the_example_client_exactly() {
+    let page = include_str!("../docs/extend/rpc.md");
+    let script = include_str!("../docs/extend/stream_turn.py");
+
+    let blocks: Vec<&str> = page.split("```python\n").skip(1).collect();
+
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        let (excerpt, _) = block.split_once("```").unwrap();
+        assert_has(script, excerpt);
+    }
 }
