@@ -16,13 +16,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::methods::Variables;
-use wstack_protocol::{Error, Home, KeyInfo, KeyPlace, Result, Timestamp};
+use wstack_protocol::{Error, ErrorKind, Home, KeyInfo, KeyPlace, Result, Timestamp};
 
 use crate::base::storage::document;
 
 /// Time for a person to answer the keyring's own prompt.
 const KEYRING_PATIENCE: Duration = Duration::from_secs(30);
 
+/// The stored keys of a home. Each is in the system keyring, or else encrypted in the vault.
 pub struct Keys {
     folder: PathBuf,
     /// What the keyring has answered, so that it is asked once for each daemon.
@@ -30,6 +31,7 @@ pub struct Keys {
     changing: tokio::sync::Mutex<()>,
 }
 
+/// The content of `keys.json`, by variable.
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
     keys: BTreeMap<String, Entry>,
@@ -65,14 +67,20 @@ impl Entry {
     }
 }
 
+/// A key that is to be stored.
 pub struct NewKey<'a> {
+    /// The variable that the key stands in for.
     pub variable: &'a str,
+    /// The key itself.
     pub value: &'a str,
+    /// Whether it is a provider's key, which no command gets.
     pub for_provider: bool,
+    /// Whether to leave the system keyring alone.
     pub vault_only: bool,
 }
 
 impl Keys {
+    /// Creates the handle. It reads nothing yet.
     pub fn new(home: &Home) -> Self {
         Self {
             folder: home.path().join("keys"),
@@ -81,11 +89,11 @@ impl Keys {
         }
     }
 
+    /// Lists the stored keys, without their values.
     pub fn list(&self) -> Result<Vec<KeyInfo>> {
-        Ok(self
-            .index()?
-            .keys
-            .iter()
+        let index = self.index()?;
+        let entries = index.keys.iter();
+        Ok(entries
             .map(|(variable, entry)| entry.info(variable))
             .collect())
     }
@@ -97,44 +105,47 @@ impl Keys {
         env: Environment,
         warnings: &mut Vec<String>,
     ) -> Result<Environment> {
-        let (index, mut stored, mut keyring_failed) = (self.index()?, Variables::new(), false);
-        for (variable, entry) in index
-            .keys
-            .iter()
-            .filter(|(variable, _)| env.get(variable).is_none())
-        {
+        let index = self.index()?;
+        let mut stored = Variables::new();
+        let mut keyring_failed = false;
+        for (variable, entry) in &index.keys {
+            if env.get(variable).is_some() {
+                continue;
+            }
             let value = match &entry.encrypted {
                 Some(encrypted) => vault::decrypt(&self.folder, variable, encrypted),
                 None if keyring_failed && !lock(&self.known).contains_key(variable) => continue,
-                None => self
-                    .ask_keyring(variable, entry, &env)
-                    .await
-                    .inspect_err(|error| {
-                        keyring_failed |= error.kind == wstack_protocol::ErrorKind::Unavailable;
-                    }),
+                None => {
+                    let answer = self.ask_keyring(variable, entry, &env).await;
+                    if let Err(error) = &answer {
+                        keyring_failed |= error.kind == ErrorKind::Unavailable;
+                    }
+                    answer
+                }
             };
             match value {
-                Ok(value) => _ = stored.insert(variable.clone(), value),
-                Err(error) => warnings.push(format!(
-                    "cannot read the stored {variable}: {}",
-                    error.message
-                )),
+                Ok(value) => {
+                    stored.insert(variable.clone(), value);
+                }
+                Err(error) => {
+                    let why = error.message;
+                    warnings.push(format!("cannot read the stored {variable}: {why}"));
+                }
             }
         }
         Ok(env.with_stored(stored, |variable| index.keys[variable].for_provider))
     }
 
+    /// Stores a key in the system keyring, or in the vault if the keyring fails or is not wanted.
     pub async fn set(&self, key: NewKey<'_>, env: &Environment) -> Result<KeyInfo> {
         let _alone = self.changing.lock().await;
-        let (
-            mut index,
-            NewKey {
-                variable,
-                value,
-                for_provider,
-                vault_only,
-            },
-        ) = (self.index()?, key);
+        let mut index = self.index()?;
+        let NewKey {
+            variable,
+            value,
+            for_provider,
+            vault_only,
+        } = key;
         let mut entry = Entry {
             stored_at: Timestamp::now(),
             for_provider,
@@ -144,16 +155,11 @@ impl Keys {
         let mut note = None;
         if !vault_only {
             let address = system::address(env);
-            let stored = patiently(system::store(
-                address.as_deref(),
-                &self.account(variable),
-                value,
-            ))
-            .await;
-            (entry.keyring, note) = (
-                address.filter(|_| stored.is_ok()),
-                stored.err().map(|error| error.message),
-            );
+            let account = self.account(variable);
+            match patiently(system::store(address.as_deref(), &account, value)).await {
+                Ok(()) => entry.keyring = address,
+                Err(error) => note = Some(error.message),
+            }
         }
         if vault_only || note.is_some() {
             entry.encrypted = Some(vault::encrypt(&self.folder, variable, value)?);
@@ -164,14 +170,16 @@ impl Keys {
         };
         let replaced = index.keys.insert(variable.into(), entry);
         self.save(index, variable).await?;
-        if let Some(old) = replaced.filter(|_| info.place == KeyPlace::Vault) {
-            self.erase(variable, &old, env)
-                .await
-                .unwrap_or_else(|error| tracing::warn!("{}", error.message));
+        if let Some(old) = replaced
+            && info.place == KeyPlace::Vault
+            && let Err(error) = self.erase(variable, &old, env).await
+        {
+            tracing::warn!("{}", error.message);
         }
         Ok(info)
     }
 
+    /// Forgets a key. If the keyring cannot erase its copy, the returned note says so.
     pub async fn remove(&self, variable: &str, env: &Environment) -> Result<KeyInfo> {
         let _alone = self.changing.lock().await;
         let mut index = self.index()?;
@@ -180,17 +188,14 @@ impl Keys {
                 .hint("`wstack auth list` shows what is")
         })?;
         self.save(index, variable).await?;
-        let note = self
-            .erase(variable, &entry, env)
-            .await
-            .err()
-            .map(|error| error.message);
+        let erased = self.erase(variable, &entry, env).await;
         Ok(KeyInfo {
-            note,
+            note: erased.err().map(|error| error.message),
             ..entry.info(variable)
         })
     }
 
+    /// Removes an entry's value from the keyring, if that is where it is.
     async fn erase(&self, variable: &str, entry: &Entry, env: &Environment) -> Result<()> {
         if entry.encrypted.is_some() {
             return Ok(());
@@ -217,7 +222,7 @@ impl Keys {
         Ok(value)
     }
 
-    /// Each home has its own keys in the one keyring.
+    /// Returns a variable's name in the keyring. Each home has its own keys in the one keyring.
     fn account(&self, variable: &str) -> String {
         format!(
             "{variable} for {}",
@@ -236,15 +241,10 @@ impl Keys {
     }
 }
 
+/// Waits for the keyring, but not for ever.
 async fn patiently<T>(asking: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| {
-        Err(Error::unavailable(
-            "the system keyring is locked, or does not answer",
-        ))
-    };
-    tokio::time::timeout(KEYRING_PATIENCE, asking)
-        .await
-        .unwrap_or_else(silent)
+    let answer = tokio::time::timeout(KEYRING_PATIENCE, asking).await;
+    answer.map_err(|_| Error::unavailable("the system keyring is locked, or does not answer"))?
 }
 
 fn keyring_failure(cause: impl std::fmt::Display) -> Error {

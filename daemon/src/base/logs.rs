@@ -16,7 +16,7 @@ use wstack_protocol::{Error, Home, Result, create_private_dir};
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const OLD_FILES: u32 = 3;
 
-/// The log belongs to the process, so it has to know the secrets of every project.
+/// The secrets of every project. The log belongs to the process, so it has to know them all.
 static SCRUBBERS: Mutex<Vec<Weak<Scrubber>>> = Mutex::new(Vec::new());
 
 /// Keeps a project's secret values out of the log.
@@ -34,9 +34,12 @@ fn scrubbed(line: &[u8]) -> String {
     Scanner::default().redact(&line).unwrap_or(line)
 }
 
+/// Sends everything that the process logs, and every panic, to the home's log file.
 pub fn start(home: &Home, level: Level) -> Result<()> {
     let path = home.log_file();
-    path.parent().map_or(Ok(()), create_private_dir)?;
+    if let Some(folder) = path.parent() {
+        create_private_dir(folder)?;
+    }
     let log = RotatingFile::open(path.clone())
         .map_err(|cause| Error::io(format!("open `{}`", path.display()), cause))?;
     // Libraries stay quiet: at their verbose levels they print requests, keys included.
@@ -54,6 +57,7 @@ pub fn start(home: &Home, level: Level) -> Result<()> {
     Ok(())
 }
 
+/// The log file, which is moved aside when it is full.
 struct RotatingFile {
     path: PathBuf,
     file: File,
@@ -74,9 +78,9 @@ impl RotatingFile {
 
     fn rotate(&mut self) -> io::Result<()> {
         let old = |age: u32| self.path.with_extension(format!("log.{age}"));
-        (1..OLD_FILES)
-            .rev()
-            .for_each(|age| _ = fs::rename(old(age), old(age + 1)));
+        for age in (1..OLD_FILES).rev() {
+            _ = fs::rename(old(age), old(age + 1));
+        }
         _ = fs::rename(&self.path, old(1));
         *self = Self::open(self.path.clone())?;
         Ok(())

@@ -20,9 +20,11 @@ pub use self::layout::{
 pub use self::registry::{ProjectListener, Projects};
 pub use self::saved_rules::RuleFile;
 pub use self::trust::{Offered, digest_of};
-use crate::base::storage::{Folder, MemoryFiles, PluginFiles};
+use crate::base::storage::{self, Folder, MemoryFiles, PluginFiles};
 
+/// One checkout, or a folder without git, in which sessions work.
 pub struct Project {
+    /// Its top folder.
     pub root: PathBuf,
     /// Stands for the project in ids. Unlike `root`, it stays the same when the folder is renamed.
     pub origin: PathBuf,
@@ -30,16 +32,19 @@ pub struct Project {
     former_roots: Vec<PathBuf>,
     /// The main checkout, which is `root` unless that is a linked worktree.
     pub main: PathBuf,
-    /// Whose `.wrongstack/config.json` holds. In a worktree of ours, the guards must be those that
-    /// the person sees.
+    /// The checkout whose `.wrongstack/config.json` holds. In a worktree of ours, the guards must
+    /// be those that the person sees.
     config_root: PathBuf,
-    /// This checkout's sessions, leases and undo data.
+    /// The folder of this checkout's sessions, leases and undo data.
     pub state: PathBuf,
-    /// Trust, saved rules, memories, mail, plugins' documents and local config, which linked
-    /// worktrees share with their main checkout.
+    /// The folder of trust, saved rules, memories, mail, plugins' documents and local config, which
+    /// linked worktrees share with their main checkout.
     pub shared_state: PathBuf,
+    /// What its plugins share.
     pub scope: Arc<ProjectScope>,
+    /// The permission rules that have been saved for it.
     pub saved_rules: Arc<RuleFile>,
+    /// Its memories and the user's.
     pub memory: Arc<MemoryFiles>,
     /// Whether this is a worktree that wstack made, inside its home.
     pub is_own_worktree: bool,
@@ -56,12 +61,14 @@ pub fn worktrees_folder(home: &Home) -> PathBuf {
     follow_links(home.path()).join("worktrees")
 }
 
-/// Checkouts that share plugins' documents must also share the lock on them.
+/// The store of plugins' documents for each state folder. Checkouts that share the documents must
+/// also share the lock on them.
 #[derive(Default)]
 struct Stores(std::sync::Mutex<std::collections::HashMap<PathBuf, Store>>);
 
 impl Project {
-    /// `main` is the folder of the main checkout, which may be `folder` itself.
+    /// Creates a checkout's project. `main` is the record of the main checkout, which may be
+    /// `folder` itself.
     fn new(folder: &Folder, main: &Folder, home: &Home, shared: &Arc<Shared>) -> Self {
         let root = folder.root.as_path();
         let state = folder.state(home);
@@ -121,17 +128,13 @@ impl Project {
 
     /// Returns the worktrees that wstack has made of this repository.
     pub fn own_worktrees(&self) -> Vec<PathBuf> {
-        let Ok(entries) = std::fs::read_dir(self.own_worktrees_folder()) else {
-            return Vec::new();
-        };
-        entries
-            .flatten()
+        storage::entries(&self.own_worktrees_folder())
             .map(|entry| entry.path())
             .filter(|path| path.join(".git").is_file())
             .collect()
     }
 
-    /// Where a directory that was stored before the project's folder was renamed is now.
+    /// Returns where a directory is now that was stored before the project's folder was renamed.
     pub fn present_place(&self, stored: PathBuf) -> PathBuf {
         if stored.starts_with(&self.root) && stored.is_dir() {
             return stored;
@@ -141,19 +144,23 @@ impl Project {
             .iter()
             .rev()
             .find_map(|root| stored.strip_prefix(root).ok());
-        inside.map_or(stored.clone(), |inside| {
-            self.root.iter().chain(inside).collect()
-        })
+        match inside {
+            Some(inside) => self.root.iter().chain(inside).collect(),
+            None => stored,
+        }
     }
 
+    /// Returns the file of the user's own config for this project, which is outside the repository.
     pub fn local_config(&self) -> PathBuf {
         self.shared_state.join("config.local.json")
     }
 
+    /// Returns the file in which the repository lists its MCP servers.
     pub fn server_list(&self) -> PathBuf {
         self.config_root.join(".mcp.json")
     }
 
+    /// Returns the repository's own config file.
     pub fn repository_config(&self) -> PathBuf {
         self.config_root.join(".wrongstack").join("config.json")
     }

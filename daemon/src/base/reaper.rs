@@ -10,11 +10,14 @@ use std::process::{Child, Command, ExitCode, Stdio};
 
 use wstack_core::process::table::{self, Signal};
 
+/// The argument that makes `wstackd` run as the reaper.
 pub const FLAG: &str = "--reap";
 
+/// The daemon's handle to its reaper process.
 pub struct Reaper(Child);
 
 impl Reaper {
+    /// Starts the reaper in a process group of its own.
     pub fn start() -> io::Result<Self> {
         let mut command = Command::new(crate::base::worker::own_program()?);
         command
@@ -30,10 +33,12 @@ impl Reaper {
             .map(Self)
     }
 
+    /// Tells the reaper that a process group has started (`+`) or ended (`-`).
     pub fn tell(&mut self, sign: char, group: u32) -> io::Result<()> {
-        self.0.stdin.as_mut().map_or(Ok(()), |pipe| {
-            pipe.write_all(format!("{sign}{group}\n").as_bytes())
-        })
+        let Some(pipe) = &mut self.0.stdin else {
+            return Ok(());
+        };
+        pipe.write_all(format!("{sign}{group}\n").as_bytes())
     }
 
     /// Closes the pipe, and waits until the reaper has done its work.
@@ -42,32 +47,34 @@ impl Reaper {
     }
 }
 
+/// Runs this process as the reaper.
 pub fn run() -> ExitCode {
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::set_name(c"wstack-reaper");
     let own = table::entry(std::process::id());
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        match line
+        let Some((sign, Ok(group))) = line
             .split_at_checked(1)
-            .and_then(|(sign, group)| Some((sign, group.parse::<u32>().ok()?)))
-        {
-            Some(("+", group)) => groups.insert(group),
-            Some((_, group)) => groups.remove(&group),
-            None => continue,
+            .map(|(sign, group)| (sign, group.parse::<u32>()))
+        else {
+            continue;
         };
+        if sign == "+" {
+            groups.insert(group);
+        } else {
+            groups.remove(&group);
+        }
     }
     // Where the daemon led a session, the rest of that session is its children too: those started a
     // moment before it died, and those that made a group of their own and lost their parent.
     if let Some(own) = own.filter(|own| own.session == own.parent) {
-        let strays = table::all()
-            .into_iter()
-            .filter(|it| it.session == own.session);
-        groups.extend(
-            strays
-                .map(|it| it.group)
-                .filter(|group| ![own.group, own.session].contains(group)),
-        );
+        for process in table::all() {
+            let is_own_group = process.group == own.group || process.group == own.session;
+            if process.session == own.session && !is_own_group {
+                groups.insert(process.group);
+            }
+        }
     }
     table::signal_groups(&table::groups_under(&Vec::from_iter(groups)), Signal::KILL);
     ExitCode::SUCCESS

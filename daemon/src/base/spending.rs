@@ -3,9 +3,9 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::ZonedDateTime;
 use jiff::civil::Date;
@@ -18,11 +18,13 @@ use crate::base::storage::{self, Folder, Folders};
 
 const FORMAT: u32 = 1;
 
+/// The record of what every model call has cost.
 pub struct SpendingLog {
     folder: PathBuf,
     today: Mutex<Day>,
 }
 
+/// What is known about the day that is being written.
 #[derive(Default)]
 struct Day {
     date: Date,
@@ -33,19 +35,23 @@ struct Day {
     unstored: f64,
 }
 
+/// One model call, which is one line of a day's file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Charge {
     format: u32,
     at: Timestamp,
+    /// The session that made the call.
     pub session_id: String,
+    /// The root of that session's main checkout.
     pub project: String,
     model: String,
     spend: Spend,
 }
 
 impl Charge {
-    /// It belongs to the first project that left its root after it was made.
+    /// Gives the charge its project's present root. It belongs to the first project that left its
+    /// root after the charge was made.
     fn following(mut self, moved: &[Folder]) -> Self {
         let departures = moved
             .iter()
@@ -60,6 +66,7 @@ impl Charge {
 }
 
 impl SpendingLog {
+    /// Creates the handle. It reads nothing yet.
     pub fn new(home: &Home) -> Self {
         Self {
             folder: home.path().join("spending"),
@@ -67,14 +74,16 @@ impl SpendingLog {
         }
     }
 
+    /// Returns the ledger to which a project's turns charge their calls.
     pub fn of_project(self: &Arc<Self>, root: &Path) -> Arc<dyn Ledger> {
         Arc::new(ProjectLedger {
-            books: self.clone(),
+            log: self.clone(),
             project: root.to_string_lossy().into(),
         })
     }
 
-    /// A charge counts for its project's present root, whatever that was when it was made.
+    /// Adds up the `wanted` charges of the last few days, or of all. A charge counts for its
+    /// project's present root, whatever that was when it was made.
     pub fn report(
         &self,
         days: Option<u32>,
@@ -86,41 +95,37 @@ impl SpendingLog {
         let is_recent = |date: &Date| {
             days.is_none_or(|days| today.duration_since(*date).as_hours() < i64::from(days) * 24)
         };
-        let names = std::fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.file_name());
-        let dates = names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok());
-        let (mut report, mut sessions) = (CostReport::default(), HashSet::new());
-        for date in dates.filter(is_recent) {
-            let charges = self
-                .read(date)?
-                .into_iter()
-                .map(|charge| charge.following(&moved));
-            for Charge {
-                session_id,
-                project,
-                model,
-                spend,
-                ..
-            } in charges.filter(&wanted)
-            {
-                sessions.insert(session_id);
-                report.total += spend;
-                *report.by_day.entry(date.to_string()).or_default() += spend;
-                *report.by_project.entry(project).or_default() += spend;
-                *report.by_model.entry(model).or_default() += spend;
+        let mut report = CostReport::default();
+        let mut sessions = HashSet::new();
+        for date in self.dates().filter(is_recent) {
+            for charge in self.read(date)? {
+                let charge = charge.following(&moved);
+                if !wanted(&charge) {
+                    continue;
+                }
+                sessions.insert(charge.session_id);
+                report.total += charge.spend;
+                *report.by_day.entry(date.to_string()).or_default() += charge.spend;
+                *report.by_project.entry(charge.project).or_default() += charge.spend;
+                *report.by_model.entry(charge.model).or_default() += charge.spend;
             }
         }
-        Ok(CostReport {
-            sessions: sessions.len(),
-            ..report
+        report.sessions = sessions.len();
+        Ok(report)
+    }
+
+    /// Returns the days that have a file.
+    fn dates(&self) -> impl Iterator<Item = Date> + use<> {
+        storage::entries(&self.folder).filter_map(|entry| {
+            let name = entry.file_name();
+            name.to_str()?.strip_suffix(".jsonl")?.parse().ok()
         })
     }
 
-    fn day(&self) -> std::sync::MutexGuard<'_, Day> {
-        let (mut day, date) = (lock(&self.today), ZonedDateTime::now().date());
+    /// Locks the present day, which is begun anew after midnight.
+    fn day(&self) -> MutexGuard<'_, Day> {
+        let mut day = lock(&self.today);
+        let date = ZonedDateTime::now().date();
         if day.date != date {
             *day = Day {
                 date,
@@ -134,27 +139,19 @@ impl SpendingLog {
         self.folder.join(format!("{date}.jsonl"))
     }
 
-    /// A line that a crash or a full disk cut short is left out.
+    /// Reads a day's charges. A line that a crash or a full disk cut short is left out.
     fn read(&self, date: Date) -> Result<Vec<Charge>> {
         let path = self.path(date);
-        let bytes = match std::fs::read(&path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-            bytes => {
-                bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?
+        let bytes = storage::read_if_present(&path)?.unwrap_or_default();
+        let mut charges = Vec::new();
+        for line in bytes.split(|byte| *byte == b'\n') {
+            match serde_json::from_slice::<Charge>(line) {
+                Ok(charge) if charge.format <= FORMAT => charges.push(charge),
+                _ if storage::is_later(line, FORMAT) => return Err(storage::too_new(&path)),
+                _ => {}
             }
-        };
-        let charge = |line| match serde_json::from_slice(line) {
-            Ok(
-                charge @ Charge {
-                    format: ..=FORMAT, ..
-                },
-            ) => Some(Ok(charge)),
-            _ => storage::is_later(line, FORMAT).then(|| Err(storage::too_new(&path))),
-        };
-        bytes
-            .split(|byte| *byte == b'\n')
-            .filter_map(charge)
-            .collect()
+        }
+        Ok(charges)
     }
 
     fn append(&self, day: &mut Day, charge: &Charge) -> Result<()> {
@@ -196,24 +193,25 @@ fn ends_in_a_later_format(mut file: &File, length: u64) -> bool {
         .any(|line| storage::is_later(line, FORMAT))
 }
 
+/// The log, as one project's turns write to it.
 struct ProjectLedger {
-    books: Arc<SpendingLog>,
+    log: Arc<SpendingLog>,
     project: String,
 }
 
 impl Ledger for ProjectLedger {
     fn charge(&self, session_id: &str, model: &str, spend: &Spend) -> Result<()> {
-        let (session_id, project, model) = (session_id.into(), self.project.clone(), model.into());
         let charge = Charge {
             format: FORMAT,
             at: Timestamp::now(),
-            session_id,
-            project,
-            model,
+            session_id: session_id.into(),
+            project: self.project.clone(),
+            model: model.into(),
             spend: *spend,
         };
-        let (mut day, cost) = (self.books.day(), spend.cost_usd.unwrap_or_default());
-        let written = self.books.append(&mut day, &charge);
+        let cost = spend.cost_usd.unwrap_or_default();
+        let mut day = self.log.day();
+        let written = self.log.append(&mut day, &charge);
         match written {
             Ok(()) => day.stored = day.stored.map(|total| total + cost),
             Err(_) => day.unstored += cost,
@@ -222,22 +220,20 @@ impl Ledger for ProjectLedger {
     }
 
     fn today(&self) -> Result<f64> {
-        let mut day = self.books.day();
+        let mut day = self.log.day();
         if day.stored.is_none() {
-            day.stored = Some(
-                self.books
-                    .read(day.date)?
-                    .iter()
-                    .filter_map(|it| it.spend.cost_usd)
-                    .sum(),
-            );
+            let charges = self.log.read(day.date)?;
+            let costs = charges.iter().filter_map(|charge| charge.spend.cost_usd);
+            day.stored = Some(costs.sum());
         }
         Ok(day.stored.unwrap_or_default() + day.unstored)
     }
 
     fn sync(&self) -> Result<()> {
-        let file = lock(&self.books.today).file.clone();
-        file.map_or(Ok(()), |file| file.sync_data())
+        let Some(file) = lock(&self.log.today).file.clone() else {
+            return Ok(());
+        };
+        file.sync_data()
             .map_err(|cause| Error::io("sync today's spending", cause))
     }
 }

@@ -21,21 +21,25 @@ use self::config::Source;
 pub use self::config::StarterConfig;
 use self::process::Engine;
 use crate::base::config::Config;
+use crate::base::storage;
 
 const CAVEAT: &str = "The starter model manages only small tasks, such as writing one short file. For real work, \
                       run `wstack auth set PROVIDER` with a key, or start Ollama with a larger model.";
 
+/// The starter model, which all sessions share and use one at a time.
 pub struct Starter {
     program: PathBuf,
     folder: PathBuf,
     processes: Processes,
     connections: Arc<Connections>,
-    /// Whoever holds this has the model. Taking the engine out means that a cancel ends it.
+    /// The engine, while it is not answering. Whoever holds the lock has the model, and takes the
+    /// engine out so that a cancel ends it.
     idle: Arc<tokio::sync::Mutex<Option<Engine>>>,
     unloading: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Starter {
+    /// Creates the handle. The engine's program is looked for beside `daemon`, the daemon's own.
     pub fn new(
         home: &Home,
         daemon: Option<&Path>,
@@ -44,7 +48,10 @@ impl Starter {
     ) -> Self {
         let name = format!("wstack-local{}", std::env::consts::EXE_SUFFIX);
         Self {
-            program: daemon.map_or_else(|| PathBuf::from(&name), |it| it.with_file_name(&name)),
+            program: daemon.map_or_else(
+                || PathBuf::from(&name),
+                |daemon| daemon.with_file_name(&name),
+            ),
             folder: home.path().join("local-model"),
             processes,
             connections,
@@ -53,9 +60,11 @@ impl Starter {
         }
     }
 
+    /// Returns the model's context size and its price, which is nothing.
     pub fn info() -> ModelInfo {
         let mut info = ModelInfo::default();
-        (info.id, info.context_tokens) = (STARTER_MODEL.into(), Some(CONTEXT_TOKENS as u64));
+        info.id = STARTER_MODEL.into();
+        info.context_tokens = Some(CONTEXT_TOKENS as u64);
         let free = Amount::default();
         info.price = Some(Rates {
             input: free,
@@ -66,6 +75,7 @@ impl Starter {
         info
     }
 
+    /// Returns the model as a provider for a session with this config and environment.
     pub fn provider(
         self: &Arc<Self>,
         config: &Arc<Config>,
@@ -78,7 +88,7 @@ impl Starter {
         })
     }
 
-    /// `None` in a build without it.
+    /// Returns what using the model would download, or `None` in a build without it.
     pub fn offer(&self, config: &Config, env: &Environment) -> Option<StarterOffer> {
         let source = Source::of(config.section(), &self.folder, env)
             .ok()
@@ -95,26 +105,22 @@ impl Starter {
         })
     }
 
+    /// Starts an engine with the model loaded, after downloading and quantising it if need be.
     async fn load(&self, source: &Source, env: &Environment, stream: Stream<'_>) -> Result<Engine> {
         let mut engine = Engine::start(&self.program, &source.quantised, &self.processes)?;
         if !source.quantised.exists() {
-            crate::base::storage::create_directory(&self.folder)?;
-            let (weight_bytes, download_bytes) = (source.weight_bytes, source.missing_bytes());
-            engine
-                .ask(
-                    &Order::CheckRoom {
-                        folder: self.folder.clone(),
-                        weight_bytes,
-                        download_bytes,
-                    },
-                    stream,
-                )
-                .await?;
+            storage::create_directory(&self.folder)?;
+            let check_room = Order::CheckRoom {
+                folder: self.folder.clone(),
+                weight_bytes: source.weight_bytes,
+                download_bytes: source.missing_bytes(),
+            };
+            engine.ask(&check_room, stream).await?;
             download::fetch(source, env, &self.connections, stream).await?;
             let sha256 = source
                 .downloads
                 .iter()
-                .map(|(name, it)| (name.clone(), it.sha256.clone()))
+                .map(|(name, file)| (name.clone(), file.sha256.clone()))
                 .collect();
             let quantise = Order::Quantise {
                 source: source.folder.clone(),
@@ -123,14 +129,8 @@ impl Starter {
             };
             engine.ask(&quantise, stream).await?;
         }
-        engine
-            .ask(
-                &Order::Load {
-                    file: source.quantised.clone(),
-                },
-                stream,
-            )
-            .await?;
+        let file = source.quantised.clone();
+        engine.ask(&Order::Load { file }, stream).await?;
         if !source.downloads.is_empty() {
             _ = tokio::fs::remove_dir_all(&source.folder).await;
         }
@@ -141,12 +141,15 @@ impl Starter {
         let idle = self.idle.clone();
         let unload = async move {
             tokio::time::sleep(delay).await;
-            idle.try_lock().ok().and_then(|mut it| it.take());
+            if let Ok(mut engine) = idle.try_lock() {
+                *engine = None;
+            }
         };
         *lock(&self.unloading) = Some(AbortOnDropHandle::new(tokio::spawn(unload)));
     }
 }
 
+/// The starter model, as one session's provider.
 struct ForSession {
     starter: Arc<Starter>,
     config: Arc<Config>,
@@ -204,14 +207,22 @@ impl Provider for ForSession {
                 return Err(Error::failed("the starter model gave no answer"));
             };
             let mut reply = Reply::new(request, content);
-            (reply.stop_reason, reply.usage) = (stop_reason, usage);
-            let has_spoken = |it: &Arc<Message>| matches!(&**it, Message::Assistant { model, .. } if model == STARTER_MODEL);
-            reply.warnings.extend(
-                (!request.aside && !request.messages.iter().any(has_spoken)).then(|| CAVEAT.into()),
-            );
+            reply.stop_reason = stop_reason;
+            reply.usage = usage;
+            if !request.aside && !has_spoken(request) {
+                reply.warnings.push(CAVEAT.into());
+            }
             Ok(reply)
         })
     }
+}
+
+/// Returns whether the starter model has answered in this conversation before.
+fn has_spoken(request: &Request) -> bool {
+    request.messages.iter().any(|message| match &**message {
+        Message::Assistant { model, .. } => model == STARTER_MODEL,
+        _ => false,
+    })
 }
 
 fn question(request: &Request, config: &Config) -> Question {
@@ -226,14 +237,16 @@ fn question(request: &Request, config: &Config) -> Question {
         }),
         _ => None,
     };
-    let tools = request.tools.iter();
+    let tools = request.tools.iter().map(|tool| {
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.input_schema,
+        })
+    });
     Question {
         system: request.system.to_string(),
-        tools: tools
-            .map(
-                |it| json!({ "name": it.name, "description": it.description, "parameters": it.input_schema }),
-            )
-            .collect(),
+        tools: tools.collect(),
         turns: request.messages.iter().filter_map(turn).collect(),
         max_output_tokens: config.model_runtime.max_output_tokens.map(Into::into),
     }

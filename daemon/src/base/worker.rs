@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+/// Returns a path by which the running program can be started again.
 pub fn own_program() -> std::io::Result<PathBuf> {
     // This name still leads to the running program after an upgrade has replaced the file.
     if cfg!(target_os = "linux") {
@@ -12,6 +13,7 @@ pub fn own_program() -> std::io::Result<PathBuf> {
     }
 }
 
+/// Runs this process as a worker, with a limit on its memory.
 pub fn run() -> ExitCode {
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::set_name(c"wstack-worker");
@@ -21,13 +23,11 @@ pub fn run() -> ExitCode {
 
         // A core file would land in the project.
         for (resource, bytes) in [(Resource::Data, 1 << 30), (Resource::Core, 0)] {
-            _ = setrlimit(
-                resource,
-                Rlimit {
-                    current: Some(bytes),
-                    maximum: Some(bytes),
-                },
-            );
+            let limit = Rlimit {
+                current: Some(bytes),
+                maximum: Some(bytes),
+            };
+            _ = setrlimit(resource, limit);
         }
     }
     wstack_tools::Worker::main()

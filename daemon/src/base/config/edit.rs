@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::{Value, json};
 use wstack_protocol::{Error, Result};
 use wstack_text::round_trip;
@@ -21,8 +21,10 @@ pub fn edit(
 ) -> Result<Vec<String>> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = wstack_api::lock(&ONE_AT_A_TIME);
-    let before =
-        ConfigFile::read(path)?.map_or_else(|| ConfigFile::parse(path, "{\n}\n".into()), Ok)?;
+    let before = match ConfigFile::read(path)? {
+        Some(file) => file,
+        None => ConfigFile::parse(path, "{\n}\n".into())?,
+    };
     let root = CstRootNode::parse(&before.text, &parse_options()).map_err(Error::config)?;
     change(&root.object_value_or_set())?;
 
@@ -35,7 +37,7 @@ pub fn edit(
         .check(&before)
         .unwrap_or_default()
         .iter()
-        .map(|it| without_line(it))
+        .map(|warning| without_line(warning))
         .collect();
     warnings.retain(|warning| !known.contains(&without_line(warning)));
 
@@ -44,10 +46,11 @@ pub fn edit(
     let bytes = format
         .encode(&after.text)
         .map_err(|_| Error::config(format!("`{}` is not saved as UTF-8", path.display())))?;
-    document::replace(path, &bytes).map(|()| warnings)
+    document::replace(path, &bytes)?;
+    Ok(warnings)
 }
 
-/// Without a value, removes the key.
+/// Sets the key with this path, or removes it if there is no value.
 pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Result<()> {
     let (last, parents) = key
         .split_last()
@@ -72,25 +75,21 @@ pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Resul
     Ok(())
 }
 
-/// Follows the shape in which the file already lists plugins.
-/// Its options stay, unless they stand in the same entry.
+/// Takes a plugin out of `plugins`. Its options stay, unless they stand in the same entry.
 pub fn forget_plugin(root: &CstObject, name: &str) {
-    let is_it = |entry: &CstNode| {
-        entry
-            .to_serde_value()
-            .is_some_and(|it| it == name || it["name"] == name)
-    };
-    let listed = root
-        .array_value("plugins")
-        .into_iter()
-        .flat_map(|list| list.elements());
-    listed.filter(is_it).for_each(CstNode::remove);
-    root.object_value("plugins")
-        .and_then(|all| all.get(name))
-        .into_iter()
-        .for_each(|entry| entry.remove());
+    if let Some(list) = root.array_value("plugins") {
+        for entry in entries_naming(&list, name) {
+            entry.remove();
+        }
+    }
+    if let Some(plugins) = root.object_value("plugins")
+        && let Some(entry) = plugins.get(name)
+    {
+        entry.remove();
+    }
 }
 
+/// Turns a plugin on or off, in the shape in which the file already lists plugins.
 pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
     let options = root
         .object_value("extensions")
@@ -109,12 +108,7 @@ pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
         }
         return Ok(());
     };
-    let is_it = |entry: &CstNode| {
-        entry
-            .to_serde_value()
-            .is_some_and(|it| it == name || it["name"] == name)
-    };
-    let entries: Vec<_> = list.elements().into_iter().filter(is_it).collect();
+    let entries = entries_naming(&list, name);
     let plain = if on {
         json!(name)
     } else {
@@ -124,13 +118,23 @@ pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
         list.append(input(&plain));
     }
     for entry in entries {
-        match (entry.as_object(), entry.as_string_lit()) {
-            (Some(entry), _) => set(&entry, "enabled", &on.into()),
-            (_, Some(entry)) if !on => _ = entry.replace_with(input(&plain)),
-            _ => {}
+        if let Some(object) = entry.as_object() {
+            set(&object, "enabled", &on.into());
+        } else if !on && let Some(text) = entry.as_string_lit() {
+            text.replace_with(input(&plain));
         }
     }
     Ok(())
+}
+
+/// Returns the entries of a list of plugins that are this name, or an object with this name.
+fn entries_naming(list: &CstArray, name: &str) -> Vec<CstNode> {
+    let mut entries = list.elements();
+    entries.retain(|entry| {
+        let value = entry.to_serde_value();
+        value.is_some_and(|value| value == name || value["name"] == name)
+    });
+    entries
 }
 
 fn set(object: &CstObject, name: &str, value: &Value) {
@@ -150,7 +154,7 @@ fn input(value: &Value) -> CstInputValue {
         Value::Object(fields) => CstInputValue::Object(
             fields
                 .iter()
-                .map(|(key, it)| (key.clone(), input(it)))
+                .map(|(key, value)| (key.clone(), input(value)))
                 .collect(),
         ),
     }

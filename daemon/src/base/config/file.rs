@@ -11,16 +11,19 @@ use wstack_protocol::{Error, MAX_CONFIG_BYTES, Result};
 
 const ADVICE: &str = "correct the file; `wstack config check` checks it again";
 
+/// A parsed file of JSON5, with its text.
 #[derive(Clone)]
 pub struct ConfigFile {
+    /// Where the file is.
     pub path: PathBuf,
-    /// Without its byte order mark.
+    /// The text, without its byte order mark.
     pub text: String,
-    /// Always an object.
+    /// What the text says, which is always an object.
     pub value: Value,
 }
 
 impl ConfigFile {
+    /// Reads a file, or returns `None` if there is none.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let unreadable = |cause| {
             Error::config(format!("cannot read `{}`: {cause}", path.display())).hint(ADVICE)
@@ -48,6 +51,7 @@ impl ConfigFile {
         Self::parse(path, decoded.text).map(Some)
     }
 
+    /// Parses `text` as the content of the file at `path`.
     pub fn parse(path: &Path, text: String) -> Result<Self> {
         let mut file = Self {
             path: path.into(),
@@ -80,44 +84,43 @@ impl ConfigFile {
         }
     }
 
-    /// `problem` lies within the value at `place`.
+    /// Words a problem with its file and line. `problem` lies within the value at `place`.
     pub fn describe(&self, place: &[&str], mut problem: Problem) -> String {
         problem
             .path
             .splice(..0, place.iter().map(|key| (*key).to_owned()));
-        let (mut value, mut offset) = (self.tree().ok().flatten(), 0);
-        for key in &problem.path {
-            let found = match value {
-                Some(ast::Value::Object(object)) => object
-                    .properties
-                    .into_iter()
-                    .find(|it| it.name.as_str() == key)
-                    .map(|it| (it.start(), it.value)),
-                Some(ast::Value::Array(array)) => key
-                    .parse()
-                    .ok()
-                    .and_then(|index| array.elements.into_iter().nth(index))
-                    .map(|it| (it.start(), it)),
-                _ => None,
-            };
-            offset = found.as_ref().map_or(offset, |(start, _)| *start);
-            value = found.map(|(_, value)| value);
-        }
+        let offset = self.offset_of(&problem.path);
         format!("{}: {problem}", self.place(offset))
     }
 
+    /// Returns the error for a problem within the value at `place`.
     pub fn error(&self, place: &[&str], problem: Problem) -> Error {
         Error::config(self.describe(place, problem)).hint(ADVICE)
     }
 
+    /// Returns an error about the value at `place`.
     pub fn error_at(&self, place: &[&str], message: &str) -> Error {
-        self.error(
-            place,
-            Problem {
-                path: Vec::new(),
-                message: message.into(),
-            },
-        )
+        let problem = Problem {
+            path: Vec::new(),
+            message: message.into(),
+        };
+        self.error(place, problem)
+    }
+
+    /// Returns where the value at this path starts, or else the nearest one around it.
+    fn offset_of(&self, path: &[String]) -> usize {
+        let Ok(Some(mut value)) = self.tree() else {
+            return 0;
+        };
+        let mut offset = 0;
+        for key in path {
+            let Some((start, inner)) = child_of(value, key) else {
+                break;
+            };
+            offset = start;
+            value = inner;
+        }
+        offset
     }
 
     fn place(&self, offset: usize) -> String {
@@ -141,7 +144,7 @@ impl ConfigFile {
         })
     }
 
-    /// The second of two keys would replace the first, and its deny rules with it.
+    /// Fails if a key is set twice. The second would replace the first, and its deny rules with it.
     fn refuse_repeats(&self, object: &ast::Object<'_>) -> Result<()> {
         let mut names = std::collections::HashSet::new();
         for property in &object.properties {
@@ -153,16 +156,31 @@ impl ConfigFile {
                 ))
                 .hint("merge the two"));
             }
-            property
-                .value
-                .as_object()
-                .map_or(Ok(()), |inner| self.refuse_repeats(inner))?;
+            if let Some(inner) = property.value.as_object() {
+                self.refuse_repeats(inner)?;
+            }
         }
         Ok(())
     }
 }
 
-/// JSON5.
+/// Returns a property or an element of a value, with the offset at which it starts.
+fn child_of<'a>(value: ast::Value<'a>, key: &str) -> Option<(usize, ast::Value<'a>)> {
+    match value {
+        ast::Value::Object(object) => {
+            let mut properties = object.properties.into_iter();
+            let property = properties.find(|property| property.name.as_str() == key)?;
+            Some((property.start(), property.value))
+        }
+        ast::Value::Array(array) => {
+            let element = array.elements.into_iter().nth(key.parse().ok()?)?;
+            Some((element.start(), element))
+        }
+        _ => None,
+    }
+}
+
+/// Returns the options that make the parser accept JSON5.
 pub(super) fn parse_options() -> jsonc_parser::ParseOptions {
     jsonc_parser::ParseOptions {
         allow_missing_commas: false,
@@ -176,7 +194,7 @@ mod tests {
     use crate::mutation::{each_mutant, nested};
 
     fn read(text: &str) -> Result<Value> {
-        ConfigFile::parse(Path::new("file"), text.into()).map(|it| it.value)
+        ConfigFile::parse(Path::new("file"), text.into()).map(|file| file.value)
     }
 
     #[test]

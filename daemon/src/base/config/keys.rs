@@ -1,7 +1,8 @@
 //! The keys of a config file. `docs/reference/config.md` says what each does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,9 +16,11 @@ use wstack_providers::{ProviderConfig, Runtime, Settings};
 
 use super::section::{ConfigSection, SectionValues};
 
+/// The merged keys of the config files.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
+    /// The version of the file format.
     #[default(1)]
     pub version: u32,
     provider: Option<String>,
@@ -25,23 +28,30 @@ pub struct Config {
     api_key: Option<String>,
     base_url: Option<String>,
     providers: BTreeMap<String, ProviderConfig>,
+    /// How models are called.
     pub model_runtime: Runtime,
     context: ContextConfig,
     spending: Caps,
     /// How long an unattended turn outwaits an outage.
     #[default(3_600_000)]
     outage_wait_ms: u64,
+    /// Whether calls run without approval.
     pub yolo: bool,
+    /// Whether commands run in the sandbox.
     pub sandbox: bool,
+    /// The limits and options of the built-in tools.
     pub tools: Tools,
     permissions: Permissions,
     env: Env,
     /// Read by [`Choices`](super::plugins::Choices), as is `extensions`.
     plugins: Value,
     extensions: BTreeMap<String, Value>,
+    /// The MCP servers, by name.
     pub mcp_servers: BTreeMap<String, wstack_mcp::ServerConfig>,
     verify: Verify,
+    /// The settings of the code index.
     pub index: wstack_plugins::IndexSettings,
+    /// Which parts of wstack are on.
     pub features: Features,
     log: Log,
     #[serde(skip)]
@@ -65,66 +75,68 @@ impl Config {
         config
     }
 
+    /// Returns a client's variables as an environment that knows which of them are secret.
     pub fn environment(&self, variables: Variables) -> Environment {
         let keys: Vec<_> = self.key_variables().collect();
         Environment::with_secrets(variables, &keys).passing(&self.env.pass)
     }
 
-    /// The variables that config names as holding a provider's key.
+    /// Returns the variables that config names as holding a provider's key.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         self.providers
             .values()
-            .flat_map(|it| &it.env_vars)
+            .flat_map(|provider| &provider.env_vars)
             .map(String::as_str)
     }
 
+    /// Returns whether config mentions this provider.
     pub fn names_provider(&self, id: &str) -> bool {
         self.provider.as_deref() == Some(id) || self.providers.contains_key(id)
     }
 
+    /// Returns the ids of the known and the configured providers, sorted.
     pub fn provider_ids(&self) -> Vec<String> {
         let configured = self.providers.keys().chain(&self.provider).cloned();
         let known = wstack_providers::known_providers()
             .into_iter()
-            .map(|it| it.id.to_owned());
-        let ids: std::collections::BTreeSet<_> = known.chain(configured).collect();
+            .map(|provider| provider.id.to_owned());
+        let ids: BTreeSet<_> = known.chain(configured).collect();
         ids.into_iter().collect()
     }
 
+    /// Returns the limits of a turn, before the turn's own options.
     pub fn limits(&self) -> wstack_core::Config {
         let mut limits = wstack_core::Config::default();
         limits.max_steps = self.tools.max_iterations.get();
         limits.max_retries = self.model_runtime.max_retries.unwrap_or(limits.max_retries);
-        limits.outage_wait = std::time::Duration::from_millis(self.outage_wait_ms);
-        (limits.context, limits.caps) = (self.context.clone(), self.spending);
+        limits.outage_wait = Duration::from_millis(self.outage_wait_ms);
+        limits.context = self.context.clone();
+        limits.caps = self.spending;
         limits
     }
 
-    /// With another command than that of config, if one is given. An empty one is none.
+    /// Returns how a turn's work is verified. `command` replaces that of config, and an empty one
+    /// means not at all.
     pub fn verify(&self, command: Option<&str>) -> Option<wstack_core::Verify> {
-        let Verify {
-            command: usual,
-            timeout_ms,
-            max_attempts,
-        } = &self.verify;
-        let command = Some(command.unwrap_or(usual)).filter(|it| !it.trim().is_empty())?;
-        Some(wstack_core::Verify::new(
-            command,
-            std::time::Duration::from_millis(*timeout_ms),
-            max_attempts.get(),
-        ))
+        let command = command.unwrap_or(&self.verify.command);
+        if command.trim().is_empty() {
+            return None;
+        }
+        let timeout = Duration::from_millis(self.verify.timeout_ms);
+        let attempts = self.verify.max_attempts.get();
+        Some(wstack_core::Verify::new(command, timeout, attempts))
     }
 
-    /// The keys and headers that config itself holds.
+    /// Returns the keys and headers that config itself holds.
     pub fn secrets(&self) -> Vec<String> {
         let of_providers = self
             .providers
             .values()
-            .flat_map(|it| it.api_key.iter().chain(it.headers.values()));
+            .flat_map(|provider| provider.api_key.iter().chain(provider.headers.values()));
         self.api_key.iter().chain(of_providers).cloned().collect()
     }
 
-    /// The value of every provider's key, in config or in `env`.
+    /// Returns the value of every provider's key, in config or in `env`.
     pub fn provider_keys(&self, env: &Environment) -> Vec<String> {
         let usual = self
             .provider_ids()
@@ -137,6 +149,7 @@ impl Config {
             .collect()
     }
 
+    /// Returns the keys by which a provider and a model are chosen.
     pub fn model_settings(&self) -> Settings<'_> {
         Settings {
             provider: self.provider.as_deref(),
@@ -149,11 +162,14 @@ impl Config {
     }
 }
 
+/// The `tools` key.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tools {
+    /// How many steps a turn may take.
     #[default(NonZeroU32::new(wstack_core::Config::DEFAULT_MAX_STEPS).unwrap())]
     pub max_iterations: NonZeroU32,
+    /// Whether file tools are kept inside the project.
     #[default(true)]
     pub restrict_to_project_root: bool,
     browser: wstack_tools::BrowserConfig,
@@ -161,6 +177,7 @@ pub struct Tools {
     search: wstack_tools::SearchConfig,
 }
 
+/// The `verify` key.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Verify {
@@ -171,13 +188,18 @@ struct Verify {
     max_attempts: NonZeroU32,
 }
 
+/// The `permissions` key, by tool.
 pub type Permissions = BTreeMap<String, ToolRules>;
 
+/// The rules for one tool.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ToolRules {
+    /// The patterns that need no approval.
     pub allow: Vec<String>,
+    /// The patterns that are refused.
     pub deny: Vec<String>,
+    /// Whether no call needs approval.
     pub auto: bool,
 }
 
@@ -187,17 +209,23 @@ struct Env {
     pass: Vec<String>,
 }
 
+/// The `features` key.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Features {
+    /// Whether plugins run.
     #[default(true)]
     pub plugins: bool,
+    /// Whether MCP servers are started.
     #[default(true)]
     pub mcp: bool,
+    /// Whether memories are kept and shown to the model.
     #[default(true)]
     pub memory: bool,
+    /// Whether skills are offered.
     #[default(true)]
     pub skills: bool,
+    /// Whether the list of models is fetched and used.
     #[default(true)]
     pub models_registry: bool,
 }

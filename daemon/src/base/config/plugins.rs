@@ -9,11 +9,12 @@ use wstack_protocol::{Error, Result};
 
 use super::{ConfigFile, merge};
 
+/// What the config files say about plugins, taken together.
 #[derive(Default)]
 pub struct Choices {
     enabled: BTreeMap<String, bool>,
     options: BTreeMap<String, Value>,
-    /// Each gets one warning, however often config names it.
+    /// The names that no plugin has. Each gets one warning, however often config names it.
     unknown: BTreeSet<String>,
 }
 
@@ -28,6 +29,7 @@ struct Mention<'a> {
 }
 
 impl Choices {
+    /// Returns whether config turns the plugin on, or leaves it on.
     pub fn is_enabled(&self, plugin: &PluginDefinition) -> bool {
         self.enabled
             .get(plugin.name())
@@ -35,6 +37,7 @@ impl Choices {
             .unwrap_or(plugin.on_by_default())
     }
 
+    /// Returns the options that config gives the plugin, without its defaults.
     pub fn options(&self, plugin: &PluginDefinition) -> Value {
         self.options
             .get(plugin.name())
@@ -42,14 +45,15 @@ impl Choices {
             .unwrap_or_else(|| Map::new().into())
     }
 
+    /// Returns the user's own prices, which are an option of cost-tracker.
     pub fn price_overrides(&self) -> wstack_api::PriceOverrides {
         let options = self.options.get("cost-tracker");
         options
-            .and_then(|it| schema::deserialize(&it["pricingOverrides"]).ok())
+            .and_then(|options| schema::deserialize(&options["pricingOverrides"]).ok())
             .unwrap_or_default()
     }
 
-    /// A later file overrides an earlier one. Within a file, `enabled: false` wins.
+    /// Takes in one more file, which overrides earlier ones. Within a file, `enabled: false` wins.
     pub(super) fn add(
         &mut self,
         file: &ConfigFile,
@@ -57,56 +61,26 @@ impl Choices {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         let mut enabled = BTreeMap::new();
-        for Mention {
-            name,
-            place,
-            entry,
-            listed,
-        } in mentions(file)?
-        {
-            let place: Vec<_> = place.iter().map(String::as_str).collect();
+        for mention in mentions(file)? {
+            let name = mention.name;
             let Some(plugin) = catalog.iter().find(|plugin| plugin.name() == name) else {
                 if self.unknown.insert(name.into()) {
-                    let Error { message, hint, .. } = no_such_plugin(name, catalog);
-                    warnings.push(
-                        file.error_at(&place, &format!("{message}; {}", hint.unwrap_or_default()))
-                            .message,
-                    );
+                    let error = no_such_plugin(name, catalog);
+                    let why = format!("{}; {}", error.message, error.hint.unwrap_or_default());
+                    warnings.push(file.error_at(&mention.place(None), &why).message);
                 }
                 continue;
             };
-            let switch = match (entry, &entry["enabled"]) {
-                (Value::Bool(on), _) | (_, Value::Bool(on)) => Some(*on),
-                (Value::Object(_), Value::Null) => listed.then_some(true),
-                (Value::Object(_), _) => {
-                    return Err(file.error_at(
-                        &[&place[..], &["enabled"]].concat(),
-                        "expected true or false",
-                    ));
-                }
-                _ => {
-                    return Err(
-                        file.error_at(&place, "expected true, false or an object of options")
-                    );
-                }
-            };
-            if let Some(on) = switch {
+            if let Some(on) = mention.switch(file)? {
                 *enabled.entry(name.to_owned()).or_insert(true) &= on;
             }
-            let mut inline = entry.as_object().cloned().unwrap_or_default();
-            inline.retain(|key, _| !["name", "enabled", "options"].contains(&key.as_str()));
-            let nested = entry
-                .get("options")
-                .map(|options| ([&place[..], &["options"]].concat(), options.clone()));
-            for (place, options) in [(place.clone(), inline.into())].into_iter().chain(nested) {
+            for (place, options) in mention.options() {
                 plugin
                     .check(&options)
                     .map_err(|problem| file.error(&place, problem))?;
-                warnings.extend(
-                    schema::unknown_keys(&options, plugin.options_schema())
-                        .into_iter()
-                        .map(|it| file.describe(&place, it)),
-                );
+                for unknown in schema::unknown_keys(&options, plugin.options_schema()) {
+                    warnings.push(file.describe(&place, unknown));
+                }
                 merge(self.options.entry(name.into()).or_default(), &options);
             }
         }
@@ -115,6 +89,37 @@ impl Choices {
     }
 }
 
+impl Mention<'_> {
+    /// Returns the path of the entry in its file, or of one of the entry's keys.
+    fn place(&self, key: Option<&'static str>) -> Vec<&str> {
+        self.place.iter().map(String::as_str).chain(key).collect()
+    }
+
+    /// Returns whether the entry turns its plugin on or off, if it does either.
+    fn switch(&self, file: &ConfigFile) -> Result<Option<bool>> {
+        let wrong = |key, message| Err(file.error_at(&self.place(key), message));
+        match (self.entry, &self.entry["enabled"]) {
+            (Value::Bool(on), _) | (_, Value::Bool(on)) => Ok(Some(*on)),
+            (Value::Object(_), Value::Null) => Ok(self.listed.then_some(true)),
+            (Value::Object(_), _) => wrong(Some("enabled"), "expected true or false"),
+            _ => wrong(None, "expected true, false or an object of options"),
+        }
+    }
+
+    /// Returns the options that stand in the entry itself and those under its `options`, each with
+    /// their place.
+    fn options(&self) -> Vec<(Vec<&str>, Value)> {
+        let mut inline = self.entry.as_object().cloned().unwrap_or_default();
+        inline.retain(|key, _| !["name", "enabled", "options"].contains(&key.as_str()));
+        let mut options = vec![(self.place(None), inline.into())];
+        if let Some(nested) = self.entry.get("options") {
+            options.push((self.place(Some("options")), nested.clone()));
+        }
+        options
+    }
+}
+
+/// Returns the error for a name that no plugin of the catalog has.
 pub fn no_such_plugin(name: &str, catalog: &[Arc<PluginDefinition>]) -> Error {
     let removed = |tools| {
         Error::invalid(format!("the plugin `{name}` was removed"))
@@ -125,7 +130,7 @@ pub fn no_such_plugin(name: &str, catalog: &[Arc<PluginDefinition>]) -> Error {
         "json-path" => removed("tool `json`"),
         _ => Error::invalid(format!("there is no plugin `{name}`")).hint(suggest(
             name,
-            catalog.iter().map(|it| it.name()),
+            catalog.iter().map(|plugin| plugin.name()),
             "`wstack plugins list` has the names",
         )),
     }

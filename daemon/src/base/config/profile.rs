@@ -17,8 +17,8 @@ const WRONGSTACKS_MARK: &str = "autonomy";
 /// a warning.
 const RESTRAINTS: [&str; 4] = ["permissions", "spending", "sandbox", "verify"];
 
-/// What WrongStack writes unasked for keys that wstack also has, where that would change how wstack
-/// works.
+/// Returns what WrongStack writes unasked for keys that wstack also has, where that would change
+/// how wstack works.
 fn written_unasked() -> [(&'static str, Value); 11] {
     [
         ("yolo", json!(true)),
@@ -36,12 +36,12 @@ fn written_unasked() -> [(&'static str, Value); 11] {
     ]
 }
 
-/// Whether WrongStack has added its defaults to this profile.
+/// Returns whether WrongStack has added its defaults to this profile.
 pub fn is_filled_in(file: &ConfigFile) -> bool {
     file.value[WRONGSTACKS_MARK].is_object()
 }
 
-/// The settings that wstack takes from a profile's file.
+/// Returns the settings that wstack takes from a profile's file.
 pub fn settings(file: &ConfigFile) -> Value {
     let mut value = file.value.clone();
     if is_filled_in(file) {
@@ -58,7 +58,8 @@ pub fn settings(file: &ConfigFile) -> Value {
     value
 }
 
-/// A warning, while the file says `yolo: true` and the user has not said whether they mean it.
+/// Returns a warning while the file says `yolo: true` and the user has not said whether they mean
+/// it.
 pub fn yolo_warning(file: &ConfigFile) -> Option<String> {
     let is_open = is_filled_in(file)
         && file.value["yolo"] == true
@@ -67,8 +68,8 @@ pub fn yolo_warning(file: &ConfigFile) -> Option<String> {
     is_open.then(|| file.error_at(&["yolo"], why).message)
 }
 
-/// Whether a key that wstack does not know is likely to be a slip, and not one of WrongStack's
-/// many.
+/// Returns whether a key that wstack does not know is likely to be a slip, and not one of
+/// WrongStack's many.
 pub fn is_slip(unknown: &Problem) -> bool {
     let Some(section) = unknown.path.first() else {
         return false;
@@ -78,8 +79,8 @@ pub fn is_slip(unknown: &Problem) -> bool {
         .any(|restraint| strsim::damerau_levenshtein(restraint, section) <= 2)
 }
 
-/// Where in a profile to store a key, so that its value cannot be taken for one that WrongStack
-/// wrote.
+/// Returns where in a profile to store a key, so that its value cannot be taken for one that
+/// WrongStack wrote.
 pub fn place_of(key: &[String]) -> Vec<String> {
     let name = key.join(".");
     let is_ambiguous = written_unasked()

@@ -9,6 +9,7 @@ use wstack_protocol::{Error, Result};
 
 use super::keyring_failure;
 
+/// Returns the address of the session bus, as the client's environment gives it.
 pub fn address(env: &Environment) -> Option<String> {
     let usual = || Some(format!("unix:path={}/bus", env.get("XDG_RUNTIME_DIR")?));
     env.get("DBUS_SESSION_BUS_ADDRESS")
@@ -16,6 +17,7 @@ pub fn address(env: &Environment) -> Option<String> {
         .or_else(usual)
 }
 
+/// Stores a value under an account, in place of any that is there.
 pub async fn store(address: Option<&str>, account: &str, value: &str) -> Result<()> {
     let service = connect(address).await?;
     let collection = service
@@ -36,14 +38,17 @@ pub async fn store(address: Option<&str>, account: &str, value: &str) -> Result<
     created.map(drop).map_err(keyring_failure)
 }
 
+/// Returns an account's value, if the keyring has one.
 pub async fn load(address: Option<&str>, account: &str) -> Result<Option<String>> {
     let service = connect(address).await?;
     let Some(item) = find(&service, account).await? else {
         return Ok(None);
     };
-    Ok(String::from_utf8(item.get_secret().await.map_err(keyring_failure)?).ok())
+    let secret = item.get_secret().await.map_err(keyring_failure)?;
+    Ok(String::from_utf8(secret).ok())
 }
 
+/// Removes an account's value, if the keyring has one.
 pub async fn remove(address: Option<&str>, account: &str) -> Result<()> {
     let service = connect(address).await?;
     let Some(item) = find(&service, account).await? else {
@@ -54,7 +59,7 @@ pub async fn remove(address: Option<&str>, account: &str) -> Result<()> {
 
 async fn connect(address: Option<&str>) -> Result<SecretService<'static>> {
     // Other kinds of address start a program or leave the machine.
-    let address = address.filter(|it| it.starts_with("unix:"));
+    let address = address.filter(|address| address.starts_with("unix:"));
     let address =
         address.ok_or_else(|| Error::unavailable("this session has no system keyring"))?;
     let bus = zbus::connection::Builder::address(address)

@@ -19,46 +19,35 @@ struct KeyFile {
     key: String,
 }
 
-/// The nonce and the sealed value, in base64. It opens only under the same variable's name.
+/// Encrypts a value, and returns the nonce and the sealed value in base64. It opens only under the
+/// same variable's name.
 pub fn encrypt(folder: &Path, variable: &str, value: &str) -> Result<String> {
-    if !folder.join(FILE_NAME).exists() {
-        document::write(
-            &folder.join(FILE_NAME),
-            &KeyFile {
-                key: BASE64_STANDARD.encode(random::<32>()?),
-            },
-        )?;
+    let key_file = folder.join(FILE_NAME);
+    if !key_file.exists() {
+        let key = BASE64_STANDARD.encode(random::<32>()?);
+        document::write(&key_file, &KeyFile { key })?;
     }
-    let (nonce, mut bytes) = (random::<NONCE_LEN>()?, value.as_bytes().to_vec());
+    let nonce = random::<NONCE_LEN>()?;
+    let unique = Nonce::assume_unique_for_key(nonce);
+    let mut bytes = value.as_bytes().to_vec();
     key(folder)?
-        .seal_in_place_append_tag(
-            Nonce::assume_unique_for_key(nonce),
-            Aad::from(variable),
-            &mut bytes,
-        )
+        .seal_in_place_append_tag(unique, Aad::from(variable), &mut bytes)
         .map_err(|_| Error::failed("cannot encrypt the key"))?;
     Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
 }
 
+/// Returns the value that [`encrypt`] was given for this variable.
 pub fn decrypt(folder: &Path, variable: &str, encrypted: &str) -> Result<String> {
-    let (key, mut bytes) = (
-        key(folder)?,
-        BASE64_STANDARD.decode(encrypted).unwrap_or_default(),
-    );
-    let opened = bytes
-        .split_first_chunk_mut::<NONCE_LEN>()
-        .and_then(|(nonce, sealed)| {
-            let value = key
-                .open_in_place(
-                    Nonce::assume_unique_for_key(*nonce),
-                    Aad::from(variable),
-                    sealed,
-                )
-                .ok()?;
-            String::from_utf8(value.into()).ok()
-        });
-    opened
+    open(&key(folder)?, variable, encrypted)
         .ok_or_else(|| Error::failed("it does not decrypt; store it again with `wstack auth set`"))
+}
+
+fn open(key: &LessSafeKey, variable: &str, encrypted: &str) -> Option<String> {
+    let mut bytes = BASE64_STANDARD.decode(encrypted).ok()?;
+    let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+    let nonce = Nonce::assume_unique_for_key(*nonce);
+    let value = key.open_in_place(nonce, Aad::from(variable), sealed).ok()?;
+    String::from_utf8(value.into()).ok()
 }
 
 fn key(folder: &Path) -> Result<LessSafeKey> {
@@ -78,6 +67,6 @@ fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     SystemRandom::new()
         .fill(&mut bytes)
-        .map(|()| bytes)
-        .map_err(|_| Error::failed("the system has no randomness"))
+        .map_err(|_| Error::failed("the system has no randomness"))?;
+    Ok(bytes)
 }

@@ -13,18 +13,20 @@ use wstack_protocol::{Home, ModelInfo, Result, Timestamp};
 use wstack_providers::Connections;
 
 use super::models_dev;
+use crate::base::starter::Starter;
 use crate::base::storage::document;
 
-/// Names another address for the list, or is `none`.
+/// The variable that names another address for the list, or is `none`.
 pub const ADDRESS_VARIABLE: &str = "WRONGSTACK_MODELS_URL";
 const ADDRESS: &str = "https://models.dev/api.json";
 const MAX_BYTES: usize = 32 << 20;
 const FRESH_FOR: Duration = Duration::from_secs(24 * 3600);
-/// After a failure, so that a machine without a way out does not try at every turn.
+/// The pause after a failure, so that a machine without a way out does not try at every turn.
 const RETRY_AFTER: Duration = Duration::from_secs(3600);
 
+/// The daemon's copy of the list of models.
 pub struct Catalog {
-    /// A file for each provider, so that a turn reads only a few kilobytes.
+    /// Holds a file for each provider, so that a turn reads only a few kilobytes.
     folder: PathBuf,
     found: Mutex<HashMap<String, Option<ModelInfo>>>,
     last_try: Mutex<Option<Instant>>,
@@ -43,26 +45,27 @@ struct Fetched {
 }
 
 impl Catalog {
+    /// Creates the handle. It reads nothing yet.
     pub fn new(home: &Home) -> Self {
-        let (found, last_try, fetching) = Default::default();
         Self {
             folder: home.path().join("model-list"),
-            found,
-            last_try,
-            fetching,
+            found: Mutex::default(),
+            last_try: Mutex::default(),
+            fetching: Default::default(),
         }
     }
 
-    /// `None` if the list is not to be fetched.
+    /// Returns where the list is fetched from, or `None` if it is not to be fetched.
     pub fn address(env: &Environment) -> Option<&str> {
         Some(env.get(ADDRESS_VARIABLE).unwrap_or(ADDRESS)).filter(|address| *address != "none")
     }
 
+    /// Returns when the copy was made, if there is one.
     pub fn fetched_at(&self) -> Option<Timestamp> {
-        self.fetched().map(|it| it.at)
+        self.fetched().map(|fetched| fetched.at)
     }
 
-    /// Whether the copy is old, and no fetch has been tried lately. Asking counts as trying.
+    /// Returns whether the copy is old and no fetch has been tried lately. Asking counts as trying.
     pub fn is_due(&self) -> bool {
         let mut last_try = lock(&self.last_try);
         let is_fresh =
@@ -78,11 +81,14 @@ impl Catalog {
 
     /// Fetches the list beside whatever else is going on, if that is due.
     pub fn refresh_later(self: &Arc<Self>, env: &Environment, connections: &Arc<Connections>) {
-        let (catalog, env, connections) = (self.clone(), env.clone(), connections.clone());
+        let catalog = self.clone();
+        let env = env.clone();
+        let connections = connections.clone();
         tokio::spawn(async move {
             // By then the turn's first request has left.
             tokio::time::sleep(Duration::from_millis(500)).await;
-            if let Some(address) = Self::address(&env).filter(|_| catalog.is_due())
+            if let Some(address) = Self::address(&env)
+                && catalog.is_due()
                 && let Err(error) = catalog.fetch(address, &env, &connections).await
             {
                 tracing::warn!("{}", error.message);
@@ -90,7 +96,7 @@ impl Catalog {
         });
     }
 
-    /// After a failure, the earlier copy still holds.
+    /// Replaces the copy. After a failure, the earlier copy still holds.
     pub async fn fetch(
         self: &Arc<Self>,
         address: &str,
@@ -98,19 +104,18 @@ impl Catalog {
         connections: &Connections,
     ) -> Result<()> {
         let _alone = self.fetching.lock().await;
-        let (text, catalog) = (
-            connections.download(address, env, MAX_BYTES).await?,
-            self.clone(),
-        );
+        let text = connections.download(address, env, MAX_BYTES).await?;
+        let catalog = self.clone();
         blocking(move || catalog.store(models_dev::parse(&text)?)).await
     }
 
+    /// Returns every model of the copy and of the bundled table, in the order of their ids.
     pub fn all(&self) -> Vec<ModelInfo> {
         let copied = self
             .fetched()
             .into_iter()
-            .flat_map(|it| it.providers)
-            .flat_map(|it| self.listing(&it));
+            .flat_map(|fetched| fetched.providers)
+            .flat_map(|provider| self.listing(&provider));
         let by_id: BTreeMap<_, _> = Bundled::all()
             .chain(copied)
             .map(|info| (info.id.clone(), info))
@@ -137,7 +142,8 @@ impl Catalog {
         document::read(&self.folder.join("fetched.json")).ok()?
     }
 
-    /// A damaged file is no worse than none: the next fetch replaces it.
+    /// Returns a provider's models. A damaged file is no worse than none, since the next fetch
+    /// replaces it.
     fn listing(&self, provider: &str) -> Vec<ModelInfo> {
         self.path(provider)
             .and_then(|path| document::read::<Listing>(&path).ok()?)
@@ -149,7 +155,7 @@ impl Catalog {
         let is_plain = provider.len() < 100
             && provider
                 .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         is_plain.then(|| self.folder.join(format!("of-{provider}.json")))
     }
 }
@@ -157,7 +163,7 @@ impl Catalog {
 impl ModelsRegistry for Catalog {
     fn find(&self, model: &str) -> Option<ModelInfo> {
         if model == wstack_providers::STARTER_MODEL {
-            return Some(crate::base::starter::Starter::info());
+            return Some(Starter::info());
         }
         let mut listings = HashMap::new();
         let mut listed = |id: &String| {

@@ -41,54 +41,70 @@ struct Threshold {
     size: u64,
 }
 
-/// By provider, the models that can call tools. An entry that is not understood is left out.
+/// Returns the models that can call tools, by provider. An entry that is not understood is left
+/// out.
 pub fn parse(text: &str) -> Result<BTreeMap<String, Vec<ModelInfo>>> {
     let unreadable =
-        |cause: String| Error::failed(format!("the list of models is unreadable: {cause}"));
+        |cause: &str| Error::failed(format!("the list of models is unreadable: {cause}"));
     let providers: BTreeMap<String, &RawValue> =
-        serde_json::from_str(text).map_err(|it| unreadable(it.to_string()))?;
-    let listed = providers.into_iter().filter_map(|(provider, entry)| {
-        let models = serde_json::from_str::<Provider<'_>>(entry.get())
-            .ok()?
+        serde_json::from_str(text).map_err(|cause| unreadable(&cause.to_string()))?;
+    let mut listed = BTreeMap::new();
+    for (name, entry) in providers {
+        let Ok(provider) = serde_json::from_str::<Provider<'_>>(entry.get()) else {
+            continue;
+        };
+        let models: Vec<_> = provider
             .models
-            .into_iter();
-        let models = models.filter_map(|(id, entry)| describe(format!("{provider}/{id}"), entry));
-        let models: Vec<_> = models.collect();
-        (!models.is_empty()).then_some((provider, models))
-    });
-    Some(listed.collect::<BTreeMap<_, _>>())
-        .filter(|all| !all.is_empty())
-        .ok_or_else(|| unreadable("it names none".into()))
+            .into_iter()
+            .filter_map(|(id, entry)| describe(format!("{name}/{id}"), entry))
+            .collect();
+        if !models.is_empty() {
+            listed.insert(name, models);
+        }
+    }
+    if listed.is_empty() {
+        return Err(unreadable("it names none"));
+    }
+    Ok(listed)
 }
 
 fn describe(id: String, entry: &RawValue) -> Option<ModelInfo> {
-    let model = serde_json::from_str::<Model>(entry.get())
-        .ok()
-        .filter(|it| it.tool_call != Some(false))?;
+    let model: Model = serde_json::from_str(entry.get()).ok()?;
+    if model.tool_call == Some(false) {
+        return None;
+    }
+    let limit = |name: &str| model.limit.get(name).copied().filter(|tokens| *tokens > 0);
     let mut info = ModelInfo::default();
     info.id = id;
-    [info.context_tokens, info.input_tokens, info.output_tokens] = ["context", "input", "output"]
-        .map(|name| model.limit.get(name).copied().filter(|tokens| *tokens > 0));
-    if let Some(Cost {
-        rates,
-        tiers,
-        context_over_200k,
-    }) = model.cost
-    {
-        info.price = Some(rates);
-        info.tiers.extend(tiers.iter().map(|it| Tier {
-            above_tokens: it.tier.size,
-            price: it.rates,
-        }));
-        info.tiers.extend(
-            context_over_200k
-                .filter(|_| tiers.is_empty())
-                .map(|price| Tier {
-                    above_tokens: 200_000,
-                    price,
-                }),
-        );
-        info.tiers.sort_by_key(|tier| tier.above_tokens);
+    info.context_tokens = limit("context");
+    info.input_tokens = limit("input");
+    info.output_tokens = limit("output");
+    if let Some(cost) = &model.cost {
+        info.price = Some(cost.rates);
+        info.tiers = cost.tiers();
     }
     Some(info)
+}
+
+impl Cost {
+    /// Returns the prices for long requests, the lowest threshold first.
+    fn tiers(&self) -> Vec<Tier> {
+        let mut tiers = Vec::new();
+        for listed in &self.tiers {
+            tiers.push(Tier {
+                above_tokens: listed.tier.size,
+                price: listed.rates,
+            });
+        }
+        if tiers.is_empty()
+            && let Some(price) = self.context_over_200k
+        {
+            tiers.push(Tier {
+                above_tokens: 200_000,
+                price,
+            });
+        }
+        tiers.sort_by_key(|tier| tier.above_tokens);
+        tiers
+    }
 }

@@ -9,6 +9,7 @@ use interprocess::local_socket::ListenerOptions;
 use interprocess::local_socket::tokio::Stream;
 use tokio::signal::unix::{SignalKind, signal};
 
+/// Prepares the process to be a daemon. It must run before any file is opened or thread started.
 pub fn set_up_process(background: bool) {
     if background {
         _ = rustix::process::setsid();
@@ -24,24 +25,24 @@ pub fn set_up_process(background: bool) {
     }
 }
 
-/// macOS starts a process with 256, which a few dozen sessions use up.
+/// Raises the limit on open files. macOS starts a process with 256, which a few dozen sessions use
+/// up.
 fn allow_more_open_files() {
     use rustix::process::{Resource, getrlimit, setrlimit};
 
     const OPEN_MAX: u64 = 10_240;
     let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit
-        .current
-        .map(|now| now.max(OPEN_MAX.min(limit.maximum.unwrap_or(OPEN_MAX))));
+    let wanted = OPEN_MAX.min(limit.maximum.unwrap_or(OPEN_MAX));
+    limit.current = limit.current.map(|current| current.max(wanted));
     _ = setrlimit(Resource::Nofile, limit);
 }
 
-/// The socket's directory is what keeps others out.
+/// Restricts a listener to its owner. Here the socket's directory already keeps others out.
 pub fn for_owner_only(options: ListenerOptions<'_>) -> io::Result<ListenerOptions<'_>> {
     Ok(options)
 }
 
-/// The process at the other end, if it is known. Another user's is an error.
+/// Returns the process at the other end, if it is known. Another user's process is an error.
 pub fn client_pid(Stream::UdSocket(socket): &Stream) -> io::Result<Option<u32>> {
     // Unlike interprocess, tokio knows the pid on macOS too.
     let peer = socket.inner().peer_cred()?;
@@ -60,9 +61,9 @@ pub fn lock_leaving_readable(file: &File, _: &Path) -> io::Result<Option<File>> 
     file.lock().map(|()| None)
 }
 
-/// Whether the path now leads to nothing, or to another file than this one.
+/// Returns whether the path leads to nothing, or to another file than this one.
 pub fn has_left(file: &File, path: &Path) -> bool {
-    let identity = |it: Metadata| (it.dev(), it.ino());
+    let identity = |file: Metadata| (file.dev(), file.ino());
     match path.metadata() {
         Ok(there) => file
             .metadata()
@@ -71,14 +72,14 @@ pub fn has_left(file: &File, path: &Path) -> bool {
     }
 }
 
+/// Returns a future that completes when the daemon is told to stop by a signal.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // Catching these also keeps commands from inheriting them as ignored, after a start under
     // `nohup`.
-    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut quit = signal(SignalKind::quit())?;
     Ok(async move {
         tokio::select! {
             _ = hangup.recv() => {}

@@ -28,14 +28,11 @@ impl Project {
         let file = withheld_file(&self.shared_state, owner);
         // It is there if a crash came between this and the rest.
         if !file.exists() {
-            let allow = allowed.iter().map(Rule::to_string).collect();
-            document::write(
-                &file,
-                &Grants {
-                    trust: trust.unwrap_or_default(),
-                    allow,
-                },
-            )?;
+            let grants = Grants {
+                trust: trust.unwrap_or_default(),
+                allow: allowed.iter().map(Rule::to_string).collect(),
+            };
+            document::write(&file, &grants)?;
         }
         self.set_trust(None)?;
         self.saved_rules.set(&allowed, None).map(drop)
@@ -61,38 +58,29 @@ impl Project {
 
     /// Adds another project's deny rules, which can only narrow what is allowed here.
     pub(super) fn copy_deny_rules(&self, other: &Self) -> Result<()> {
-        let denied = other.saved_rules.reload()?.deny.clone();
-        if denied.is_empty() {
-            Ok(())
-        } else {
-            self.saved_rules
-                .set(&denied, Some(RuleAction::Deny))
-                .map(drop)
-        }
+        self.deny(&other.saved_rules.reload()?.deny)
     }
 
     /// For each deny rule that spells out the root `from`, adds one that spells out `to`.
     pub(super) fn repeat_deny_rules(&self, from: &Path, to: &Path) -> Result<()> {
         let old = format!("{}/", from.display());
         let new = format!("{}/", to.display());
-        let texts: Vec<_> = self
-            .saved_rules
-            .reload()?
+        let rules = self.saved_rules.reload()?;
+        let moved: Vec<Rule> = rules
             .deny
             .iter()
             .map(Rule::to_string)
-            .collect();
-        let naming = texts.iter().filter(|text| text.contains(&old));
-        let moved: Vec<Rule> = naming
+            .filter(|text| text.contains(&old))
             .filter_map(|text| text.replace(&old, &new).parse().ok())
             .collect();
-        if moved.is_empty() {
-            Ok(())
-        } else {
-            self.saved_rules
-                .set(&moved, Some(RuleAction::Deny))
-                .map(drop)
+        self.deny(&moved)
+    }
+
+    fn deny(&self, rules: &[Rule]) -> Result<()> {
+        if !rules.is_empty() {
+            self.saved_rules.set(rules, Some(RuleAction::Deny))?;
         }
+        Ok(())
     }
 }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use wstack_api::follow_links;
 use wstack_protocol::Result;
 
-use crate::base::storage::document;
+use crate::base::storage::{self, document};
 
-/// The top of the nearest checkout around a path, else the path.
+/// Returns the top of the nearest checkout around a path, or else the path.
 pub fn checkout_around(path: &Path) -> PathBuf {
     let path = follow_links(path);
     let is_top =
@@ -17,7 +17,7 @@ pub fn checkout_around(path: &Path) -> PathBuf {
     path.ancestors().find(is_top).unwrap_or(&path).into()
 }
 
-/// The main checkout, which is `root` unless that is a linked worktree.
+/// Returns the main checkout, which is `root` unless that is a linked worktree.
 pub fn main_of(root: &Path) -> PathBuf {
     main_checkout(root).unwrap_or_else(|| root.into())
 }
@@ -29,36 +29,32 @@ pub fn main_checkout(worktree: &Path) -> Option<PathBuf> {
     // Anyone can write a `.git` file; only a repository that lists the worktree lends it its trust.
     let listed = private.starts_with(&common)
         && pointed_to(&private.join("gitdir"))? == worktree.join(".git");
-    listed.then(|| {
-        common
-            .parent()
-            .filter(|_| common.ends_with(".git"))
-            .unwrap_or(&common)
-            .into()
-    })
+    if !listed {
+        return None;
+    }
+    match common.parent() {
+        Some(checkout) if common.ends_with(".git") => Some(checkout.into()),
+        _ => Some(common),
+    }
 }
 
-/// Where git keeps a linked worktree's index and `HEAD`.
+/// Returns where git keeps a linked worktree's index and `HEAD`.
 pub fn private_git_folder(worktree: &Path) -> Option<PathBuf> {
     pointed_to(&worktree.join(".git"))
 }
 
-/// `None` for a detached head.
+/// Returns the branch that is checked out, or `None` for a detached head.
 pub fn current_branch(checkout: &Path) -> Option<String> {
     let head = private_git_folder(checkout)
         .unwrap_or_else(|| checkout.join(".git"))
         .join("HEAD");
-    let text = head.is_file().then(|| fs::read_to_string(head).ok())??;
+    let text = read_regular(&head)?;
     text.trim().strip_prefix("ref: refs/heads/").map(Into::into)
 }
 
-/// Every linked worktree that the repository lists, whoever made it.
+/// Returns every linked worktree that the repository lists, whoever made it.
 pub fn linked_worktrees(main: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(register_of(main))
-        .into_iter()
-        .flatten()
-        .flatten();
-    entries
+    storage::entries(&register_of(main))
         .filter_map(|entry| Some(pointed_to(&entry.path().join("gitdir"))?.parent()?.into()))
         .collect()
 }
@@ -84,7 +80,7 @@ pub(super) fn relink(worktree: &Path, main: &Path) -> Result<()> {
     )
 }
 
-/// The folder in which a repository lists its worktrees. A bare one has no `.git`.
+/// Returns the folder in which a repository lists its worktrees. A bare one has no `.git`.
 fn register_of(main: &Path) -> PathBuf {
     let git = main.join(".git");
     let common = if git.is_dir() {
@@ -95,11 +91,17 @@ fn register_of(main: &Path) -> PathBuf {
     common.join("worktrees")
 }
 
+/// Returns the path that one of git's pointer files holds.
 fn pointed_to(file: &Path) -> Option<PathBuf> {
-    let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
-    Some(follow_links(
-        &file
-            .parent()?
-            .join(text.trim().trim_start_matches("gitdir: ")),
-    ))
+    let text = read_regular(file)?;
+    let target = text.trim().trim_start_matches("gitdir: ");
+    Some(follow_links(&file.parent()?.join(target)))
+}
+
+/// Reads only a regular file, since a pipe in its place would block.
+fn read_regular(file: &Path) -> Option<String> {
+    if !file.is_file() {
+        return None;
+    }
+    fs::read_to_string(file).ok()
 }

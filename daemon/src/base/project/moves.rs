@@ -51,6 +51,8 @@ impl<'a> FolderCheck<'a> {
         Ok(())
     }
 
+    /// Finds out whether the folder at `root` is the one that its record names, and acts if it is
+    /// not.
     fn recognize(&self, root: &Path) -> Result<()> {
         let present = Identity::of(root);
         let expected = self.folders.get(root).and_then(|folder| folder.identity);
@@ -59,9 +61,9 @@ impl<'a> FolderCheck<'a> {
         }
         // Nobody renames a worktree of ours, and many of them have gone.
         let is_ours = || root.starts_with(worktrees_folder(self.home));
-        if let Some(found) = expected
-            .filter(|_| !is_ours())
-            .and_then(|expected| search_near(root, expected))
+        if let Some(expected) = expected
+            && !is_ours()
+            && let Some(found) = search_near(root, expected)
         {
             self.move_project(root, &found)?;
         }
@@ -97,8 +99,9 @@ impl<'a> FolderCheck<'a> {
         self.settle_in(root, identity)
     }
 
-    /// A folder that stands where a lost one stood is usually a new clone of it. It gets the
-    /// history and the deny rules, but nothing that was granted.
+    /// Records a folder that has not been seen before. One that stands where a lost one stood is
+    /// usually a new clone of it, and gets the history and the deny rules, but nothing that was
+    /// granted.
     fn settle_in(&self, root: &Path, identity: Identity) -> Result<()> {
         let around = checkout_around(root);
         // A folder that its repository leaves out must not be a way round that repository's deny
@@ -113,20 +116,18 @@ impl<'a> FolderCheck<'a> {
             if folder.main.take().is_none() {
                 self.projects.at(root.into()).withhold_grants(lost)?;
             }
-            folder.predecessors.insert(
-                0,
-                Former {
-                    was: lost,
-                    until: Timestamp::now(),
-                },
-            );
+            let predecessor = Former {
+                was: lost,
+                until: Timestamp::now(),
+            };
+            folder.predecessors.insert(0, predecessor);
             folder.predecessors.truncate(MAX_PREDECESSORS);
         }
         self.folders.put(folder);
         Ok(())
     }
 
-    /// A lost folder has turned up at `root`. It gets its history back, unless its successor has
+    /// Gives a lost folder that has turned up at `root` its history back, unless its successor has
     /// carried that on.
     fn take_back(&self, mut successor: Folder, root: &Path, identity: Identity) -> Result<()> {
         let old_root = successor.root.clone();
@@ -172,6 +173,7 @@ impl<'a> FolderCheck<'a> {
         project.restore_grants(identity, &old_state)
     }
 
+    /// Makes a project's records, and those of every listener, follow it to a new root.
     fn move_project(&self, from: &Path, to: &Path) -> Result<()> {
         if self.folders.get(to).is_some() {
             // The project that was there is known again when its own folder turns up.

@@ -20,7 +20,8 @@ use crate::base::rebuilt;
 const MAX_REMEMBERED: usize = 1000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Remembers its answers, since reading ignore rules takes longer than the rest of a request.
+/// Finds the root of a directory's project. It remembers its answers, since reading ignore rules
+/// takes longer than the rest of a request.
 pub struct Roots {
     /// The user's home, if wstack's is where it is by default. The daemon has no `HOME`.
     user_home: Option<PathBuf>,
@@ -34,6 +35,7 @@ struct Answer {
 }
 
 impl Roots {
+    /// Creates a finder that remembers nothing yet.
     pub fn new(home: &Home) -> Self {
         let user_home = home
             .path()
@@ -45,7 +47,7 @@ impl Roots {
         }
     }
 
-    /// The directory need not exist.
+    /// Returns the root of a directory's project. The directory need not exist.
     pub fn of(&self, directory: &Path) -> PathBuf {
         let directory = follow_links(directory);
         let top = checkout_around(&directory);
@@ -85,13 +87,11 @@ impl Roots {
         if answers.len() >= MAX_REMEMBERED {
             answers.clear();
         }
-        answers.insert(
-            directory.into(),
-            Answer {
-                stamps,
-                is_left_out,
-            },
-        );
+        let answer = Answer {
+            stamps,
+            is_left_out,
+        };
+        answers.insert(directory.into(), answer);
         is_left_out
     }
 }
@@ -111,8 +111,8 @@ fn rule_files<'a>(top: &'a Path, directory: &'a Path) -> Vec<(&'a Path, PathBuf)
     files
 }
 
-/// A project's own build output and dependencies do not count: its deny rules must hold in there
-/// too.
+/// Returns whether the repository ignores the directory. A project's own build output and
+/// dependencies do not count, since its deny rules must hold in there too.
 fn is_ignored(top: &Path, directory: &Path, rule_files: &[(&Path, PathBuf)]) -> bool {
     let mut matchers = Vec::new();
     for (base, file) in rule_files {
@@ -145,7 +145,8 @@ fn is_ignored(top: &Path, directory: &Path, rule_files: &[(&Path, PathBuf)]) -> 
     false
 }
 
-/// The other usual way to keep a dotfiles repository quiet is `status.showUntrackedFiles = no`.
+/// Returns whether git's config says `status.showUntrackedFiles = no`, which is the other usual way
+/// to keep a dotfiles repository quiet.
 fn hides_untracked_files(config: &Path) -> bool {
     let is_the_setting = |line: &str| {
         let dense = line.replace([' ', '\t'], "").to_ascii_lowercase();
@@ -167,7 +168,7 @@ fn tracks_files_in(top: &Path, directory: &Path) -> bool {
     listed.is_some_and(|names| !names.is_empty())
 }
 
-/// Empty for a file that is missing, too large, or no ordinary file.
+/// Reads a file, or returns an empty text if it is missing, too large, or no ordinary file.
 fn read_small(file: &Path) -> String {
     let is_small = file
         .metadata()

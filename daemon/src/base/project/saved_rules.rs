@@ -11,7 +11,7 @@ use wstack_protocol::{Error, Result, RuleAction};
 
 use crate::base::storage::document;
 
-/// In the project's shared state.
+/// The name of the file, which is in the project's shared state.
 pub(super) const FILE_NAME: &str = "permissions.json";
 
 /// One [`RuleFile`] for each path, so that worktrees see each other's answers at once.
@@ -19,6 +19,7 @@ pub(super) const FILE_NAME: &str = "permissions.json";
 pub(super) struct RuleFiles(Mutex<HashMap<PathBuf, Arc<RuleFile>>>);
 
 impl RuleFiles {
+    /// Returns the one handle to this file.
     pub fn at(&self, path: PathBuf) -> Arc<RuleFile> {
         let new = |path: &PathBuf| {
             Arc::new(RuleFile {
@@ -30,7 +31,9 @@ impl RuleFiles {
     }
 }
 
+/// A file of saved rules, with what it held when it was last read.
 pub struct RuleFile {
+    /// Where the file is.
     pub path: PathBuf,
     rules: Mutex<Arc<Rules>>,
 }
@@ -43,14 +46,15 @@ struct Saved {
 }
 
 impl RuleFile {
-    /// Picks up changes made by hand.
+    /// Reads the file again, which picks up changes made by hand.
     pub fn reload(&self) -> Result<Arc<Rules>> {
         let mut rules = lock(&self.rules);
         *rules = Arc::new(self.read()?);
         Ok(rules.clone())
     }
 
-    /// Without an action, removes the rules. Returns whether any of them was there before.
+    /// Saves the rules with this action, or removes them if there is none. Returns whether any of
+    /// them was there before.
     pub fn set(&self, changed: &[Rule], action: Option<RuleAction>) -> Result<bool> {
         let mut current = lock(&self.rules);
         let mut rules = self.read()?;
@@ -64,16 +68,16 @@ impl RuleFile {
             (&mut rules.deny, RuleAction::Deny),
         ] {
             list.retain(|rule| !changed.contains(rule));
-            list.extend(changed.iter().filter(|_| action == Some(kind)).cloned());
+            if action == Some(kind) {
+                list.extend_from_slice(changed);
+            }
         }
         let texts = |list: &[Rule]| list.iter().map(Rule::to_string).collect();
-        document::write(
-            &self.path,
-            &Saved {
-                allow: texts(&rules.allow),
-                deny: texts(&rules.deny),
-            },
-        )?;
+        let saved = Saved {
+            allow: texts(&rules.allow),
+            deny: texts(&rules.deny),
+        };
+        document::write(&self.path, &saved)?;
         *current = Arc::new(rules);
         Ok(existed)
     }

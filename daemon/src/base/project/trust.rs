@@ -1,3 +1,5 @@
+//! Which of a repository's settings a person has agreed to.
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -7,19 +9,22 @@ use wstack_protocol::Result;
 use super::Project;
 use crate::base::storage::document;
 
+/// The digests of the settings that were trusted.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Trust {
-    /// Of the config that the person was shown.
+    /// The digest of the config that the person was shown.
     digest: Option<String>,
-    /// Apart, since other programs change `.mcp.json`, and that must not turn the repository's
-    /// guards off.
+    /// The digest of `.mcp.json`. It is kept apart since other programs change that file, which
+    /// must not turn the repository's guards off.
     server_list: Option<String>,
 }
 
 /// A repository's settings that need trust.
 #[derive(Default)]
 pub struct Offered {
+    /// Those of `.wrongstack/config.json`.
     pub config: Map<String, Value>,
+    /// The servers of `.mcp.json`.
     pub server_list: Option<Value>,
 }
 
@@ -32,10 +37,13 @@ pub struct Trusted {
 }
 
 impl Offered {
-    /// As a person is shown it.
+    /// Returns the settings as a person is shown them.
     pub fn whole(&self) -> Value {
-        let list = self.server_list.clone().map(|it| (".mcp.json".into(), it));
-        Map::from_iter(self.config.clone().into_iter().chain(list)).into()
+        let mut whole = self.config.clone();
+        if let Some(servers) = &self.server_list {
+            whole.insert(".mcp.json".into(), servers.clone());
+        }
+        whole.into()
     }
 
     fn pins(&self) -> Trust {
@@ -46,7 +54,7 @@ impl Offered {
     }
 }
 
-/// Reformatting a file or reordering its keys does not change this.
+/// Returns a digest that reformatting a file or reordering its keys does not change.
 pub fn digest_of(config: &Value) -> String {
     let mut config = config.clone();
     config.sort_all_objects();
@@ -64,11 +72,10 @@ impl Project {
         })
     }
 
+    /// Trusts these settings in place of any others. `None` withdraws all trust.
     pub fn set_trust(&self, offered: Option<&Offered>) -> Result<()> {
-        document::write(
-            &self.trust_file(),
-            &offered.map(Offered::pins).unwrap_or_default(),
-        )
+        let trust = offered.map(Offered::pins).unwrap_or_default();
+        document::write(&self.trust_file(), &trust)
     }
 
     pub(super) fn trust_file(&self) -> PathBuf {

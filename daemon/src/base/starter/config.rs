@@ -16,11 +16,13 @@ use crate::base::config::ConfigSection;
 /// Part of each quantised file's name, so that another layout makes another file.
 const FORMAT: u32 = 1;
 
+/// The `localModel` key of a config file.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StarterConfig {
     folder: Option<PathBuf>,
     download: Repository,
+    /// How long the model stays loaded after its last answer.
     #[default(300)]
     pub idle_seconds: u32,
 }
@@ -38,9 +40,12 @@ struct Repository {
     weights: RemoteFile,
 }
 
+/// A file on the hub.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RemoteFile {
+    /// Its length.
     pub bytes: u64,
+    /// Its digest, in hexadecimal.
     pub sha256: String,
 }
 
@@ -69,97 +74,106 @@ impl Default for Repository {
     }
 }
 
+/// The checkpoint that config asks for, and the quantised file that is made of it.
 pub struct Source {
+    /// What a person is told the model is.
     pub title: String,
-    /// Holds the checkpoint, or will.
+    /// The folder that holds the checkpoint, or will.
     pub folder: PathBuf,
-    /// Of that folder on the hub.
+    /// The address of that folder on the hub.
     pub address: String,
-    /// Empty if the folder is the person's own.
+    /// The files to download, by name. There are none if the folder is the person's own.
     pub downloads: Vec<(String, RemoteFile)>,
+    /// The size of the checkpoint's weights.
     pub weight_bytes: u64,
+    /// The file that the engine loads.
     pub quantised: PathBuf,
 }
 
 impl Source {
+    /// Works out the source. `store` is the folder for downloads and quantised files.
     pub fn of(config: &StarterConfig, store: &Path, env: &Environment) -> Result<Self> {
-        let place = |identity: String| {
-            store.join(format!("v{FORMAT}-{}", &digest(identity.as_bytes())[..16]))
-        };
         let Some(folder) = &config.folder else {
-            let Repository {
-                repository,
-                revision,
-                config,
-                tokenizer,
-                weights,
-            } = &config.download;
-            let hub = env
-                .get("HF_ENDPOINT")
-                .unwrap_or("https://huggingface.co")
-                .trim_end_matches('/');
-            let folder = place([config, tokenizer, weights].map(|it| &*it.sha256).concat());
-            return Ok(Self {
-                title: repository.rsplit('/').next().unwrap_or_default().into(),
-                address: format!("{hub}/{repository}/resolve/{revision}"),
-                downloads: [(SHAPE, config), (TOKENIZER, tokenizer), (WEIGHTS, weights)]
-                    .map(|(name, it)| (name.into(), it.clone()))
-                    .into(),
-                weight_bytes: weights.bytes,
-                quantised: folder.with_extension("gguf"),
-                folder,
-            });
+            return Ok(Self::on_the_hub(&config.download, store, env));
         };
-        let folder = match (
-            folder.strip_prefix("~"),
-            env.get("HOME").or(env.get("USERPROFILE")),
-        ) {
+        let user_home = env.get("HOME").or(env.get("USERPROFILE"));
+        let folder = match (folder.strip_prefix("~"), user_home) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
-            // From beside `config.json`.
+            // A relative path starts from beside `config.json`.
             _ => store.with_file_name(folder),
         };
-        let mut stamps = BTreeMap::new();
+        Self::in_folder(folder, store)
+    }
+
+    /// Returns how much of a file has been downloaded.
+    pub fn present_bytes(&self, name: &str) -> u64 {
+        let file = self.folder.join(name);
+        file.metadata().map_or(0, |found| found.len())
+    }
+
+    /// Returns how much is still to be downloaded.
+    pub fn missing_bytes(&self) -> u64 {
+        self.downloads
+            .iter()
+            .map(|(name, file)| file.bytes.saturating_sub(self.present_bytes(name)))
+            .fold(0, u64::saturating_add)
+    }
+
+    fn on_the_hub(download: &Repository, store: &Path, env: &Environment) -> Self {
+        let Repository {
+            repository,
+            revision,
+            config,
+            tokenizer,
+            weights,
+        } = download;
+        let hub = env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co");
+        let hub = hub.trim_end_matches('/');
+        let digests = [config, tokenizer, weights].map(|file| file.sha256.as_str());
+        let folder = place_in(store, &digests.concat());
+        Self {
+            title: repository.rsplit('/').next().unwrap_or_default().into(),
+            address: format!("{hub}/{repository}/resolve/{revision}"),
+            downloads: vec![
+                (SHAPE.into(), config.clone()),
+                (TOKENIZER.into(), tokenizer.clone()),
+                (WEIGHTS.into(), weights.clone()),
+            ],
+            weight_bytes: weights.bytes,
+            quantised: folder.with_extension("gguf"),
+            folder,
+        }
+    }
+
+    fn in_folder(folder: PathBuf, store: &Path) -> Result<Self> {
+        let mut files = BTreeMap::new();
         for name in [SHAPE, TOKENIZER, WEIGHTS] {
-            let found = folder.join(name).metadata().map_err(|cause| {
-                Error::config(format!(
-                    "cannot read `{}`: {cause}",
-                    folder.join(name).display()
-                ))
-                .hint(format!(
+            let path = folder.join(name);
+            let found = path.metadata().map_err(|cause| {
+                Error::config(format!("cannot read `{}`: {cause}", path.display())).hint(format!(
                     "`localModel.folder` must hold `{SHAPE}`, `{TOKENIZER}` and `{WEIGHTS}`"
                 ))
             })?;
-            let changed = found
-                .modified()
-                .ok()
-                .and_then(|it| it.duration_since(UNIX_EPOCH).ok())
-                .unwrap_or_default();
-            stamps.insert(name, (found.len(), changed.as_nanos()));
+            files.insert(name, found);
+        }
+        let mut identity = String::new();
+        for file in files.values() {
+            let changed = file.modified().unwrap_or(UNIX_EPOCH);
+            let changed = changed.duration_since(UNIX_EPOCH).unwrap_or_default();
+            identity += &format!("{} {} ", file.len(), changed.as_nanos());
         }
         Ok(Self {
             title: format!("the model in {}", folder.display()),
             address: String::new(),
             downloads: Vec::new(),
-            weight_bytes: stamps[WEIGHTS].0,
-            quantised: place(
-                stamps
-                    .values()
-                    .map(|(bytes, changed)| format!("{bytes} {changed} "))
-                    .collect(),
-            )
-            .with_extension("gguf"),
+            weight_bytes: files[WEIGHTS].len(),
+            quantised: place_in(store, &identity).with_extension("gguf"),
             folder,
         })
     }
+}
 
-    pub fn present_bytes(&self, name: &str) -> u64 {
-        self.folder.join(name).metadata().map_or(0, |it| it.len())
-    }
-
-    pub fn missing_bytes(&self) -> u64 {
-        self.downloads
-            .iter()
-            .map(|(name, it)| it.bytes.saturating_sub(self.present_bytes(name)))
-            .fold(0, u64::saturating_add)
-    }
+/// Returns the path in the store for the checkpoint that `identity` tells from all others.
+fn place_in(store: &Path, identity: &str) -> PathBuf {
+    store.join(format!("v{FORMAT}-{}", &digest(identity.as_bytes())[..16]))
 }

@@ -1,6 +1,7 @@
 //! Fetches what a checkpoint still lacks. A file's length says where to go on.
 
 use std::io::SeekFrom;
+use std::path::Path;
 
 use tokio::fs::File;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
@@ -13,17 +14,16 @@ use super::config::Source;
 
 const BYTES_AT_ONCE: usize = 1 << 20;
 
+/// Downloads the missing parts of a checkpoint, and reports the progress to `stream`.
 pub async fn fetch(
     source: &Source,
     env: &Environment,
     connections: &Connections,
     stream: Stream<'_>,
 ) -> Result<()> {
-    let total: u64 = source.downloads.iter().map(|(_, it)| it.bytes).sum();
-    let (doing, mut shown) = (
-        format!("Downloading {} ({})", source.title, size(total)),
-        None,
-    );
+    let total: u64 = source.downloads.iter().map(|(_, file)| file.bytes).sum();
+    let doing = format!("Downloading {} ({})", source.title, size(total));
+    let mut shown = None;
     let mut report = || {
         let percent = ((total - source.missing_bytes()) * 100 / total.max(1)) as u8;
         if shown.replace(percent) != Some(percent) {
@@ -40,15 +40,19 @@ pub async fn fetch(
             report();
             let address = format!("{}/{name}", source.address);
             let cut = match Download::start(&address, before, env, connections).await {
-                Ok(download) => save(download, source, name, &mut report).await?,
+                Ok(download) => {
+                    save(download, &source.folder, name, file.bytes, &mut report).await?
+                }
                 Err(error) => error,
             };
             // A connection that brought something is worth another.
             if source.present_bytes(name) <= before {
-                return Err(Error::failed(format!("cannot download {address}: {}", cut.message)).hint(format!(
-                    "check the network and try again, which fetches the remaining {}. HTTPS_PROXY and HF_ENDPOINT are \
-                     heeded, and `localModel.folder` takes weights that you have",
-                    size(source.missing_bytes()),
+                let remaining = size(source.missing_bytes());
+                let message = format!("cannot download {address}: {}", cut.message);
+                return Err(Error::failed(message).hint(format!(
+                    "check the network and try again, which fetches the remaining {remaining}. \
+                     HTTPS_PROXY and HF_ENDPOINT are heeded, and `localModel.folder` takes weights \
+                     that you have"
                 )));
             }
         }
@@ -56,31 +60,26 @@ pub async fn fetch(
     Ok(())
 }
 
-/// Returns why the response ended, and fails if the disk does.
+/// Writes a response to a file of `expected` bytes. Returns why the response ended, and fails if
+/// the disk does.
 async fn save(
     mut download: Download,
-    source: &Source,
+    folder: &Path,
     name: &str,
+    expected: u64,
     report: &mut (impl FnMut() + Send),
 ) -> Result<Error> {
-    let path = source.folder.join(name);
-    let expected = source
-        .downloads
-        .iter()
-        .find(|it| it.0 == name)
-        .map_or(0, |it| it.1.bytes);
+    let path = folder.join(name);
     let saving = async {
-        tokio::fs::create_dir_all(&source.folder).await?;
+        tokio::fs::create_dir_all(folder).await?;
         let mut file = File::options()
             .write(true)
             .create(true)
             .truncate(false)
             .open(&path)
             .await?;
-        let (mut position, mut buffer) = (
-            file.seek(SeekFrom::Start(download.offset)).await?,
-            Vec::new(),
-        );
+        let mut position = file.seek(SeekFrom::Start(download.offset)).await?;
+        let mut buffer = Vec::new();
         loop {
             let more = download.read(&mut buffer).await;
             if more == Ok(true) && buffer.len() < BYTES_AT_ONCE {

@@ -10,15 +10,17 @@ use wstack_protocol::starter::{News, Order};
 use wstack_protocol::text::headline;
 use wstack_protocol::{Error, Result};
 
+/// A running engine, which takes orders and sends news as lines of JSON.
 pub struct Engine {
     weights: PathBuf,
     orders: Box<dyn AsyncWrite + Send + Unpin>,
-    /// With what it prints to standard error, such as a panic.
+    /// Its output, with what it prints to standard error, such as a panic.
     news: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
     child: Box<dyn Child>,
 }
 
 impl Engine {
+    /// Starts the process that is to serve these weights. It loads nothing yet.
     pub fn start(program: &Path, weights: &Path, processes: &Processes) -> Result<Self> {
         if !program.is_file() {
             return Err(Error::config(format!(
@@ -29,11 +31,10 @@ impl Engine {
         }
         let mut process = Process::new(program, ["--serve"]);
         process.merge_output = true;
-        let (env, never) = (Environment::default(), CancellationToken::new());
-        let started = processes.start(
-            &process,
-            &Launch::new(program.parent().unwrap_or(program), &env, &never),
-        )?;
+        let env = Environment::default();
+        let never = CancellationToken::new();
+        let launch = Launch::new(program.parent().unwrap_or(program), &env, &never);
+        let started = processes.start(&process, &launch)?;
         let news = BufReader::new(started.stdout);
         Ok(Self {
             weights: weights.into(),
@@ -43,18 +44,16 @@ impl Engine {
         })
     }
 
+    /// Returns whether the engine is alive and has these weights.
     pub async fn serves(&mut self, weights: &Path) -> bool {
         self.weights == weights && self.ask(&Order::Ping, &|_| {}).await.is_ok()
     }
 
-    /// Streams what comes before the last of its news.
+    /// Sends an order, streams the progress and text that follow, and returns the last news.
     pub async fn ask(&mut self, order: &Order, stream: Stream<'_>) -> Result<News> {
+        let order = serde_json::to_string(order).map_err(Error::failed)?;
         // If it has died, reading will tell.
-        _ = write_line(
-            &mut self.orders,
-            serde_json::to_string(order).map_err(Error::failed)?,
-        )
-        .await;
+        _ = write_line(&mut self.orders, order).await;
         let mut complaint = String::new();
         while let Ok(Frame::Line(line)) = read_line(&mut self.news, MAX_LINE_BYTES).await {
             match serde_json::from_slice(&line) {
@@ -69,20 +68,15 @@ impl Engine {
             }
         }
         let exit = self.child.wait().await;
-        let error = Error::failed(
-            format!(
-                "the starter model's process {exit}. {}",
-                headline(&complaint, 300)
-            )
-            .trim_end(),
+        let message = format!(
+            "the starter model's process {exit}. {}",
+            headline(&complaint, 300)
         );
-        Err(
-            match exit == Exit::Signal(9) || complaint.contains("memory allocation") {
-                true => error.hint(
-                    "it has most likely run out of memory; close other programs and try again",
-                ),
-                false => error.hint("try again, which starts it anew"),
-            },
-        )
+        let hint = if exit == Exit::Signal(9) || complaint.contains("memory allocation") {
+            "it has most likely run out of memory; close other programs and try again"
+        } else {
+            "try again, which starts it anew"
+        };
+        Err(Error::failed(message.trim_end()).hint(hint))
     }
 }

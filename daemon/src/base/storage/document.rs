@@ -1,6 +1,6 @@
 //! JSON files that carry a format version and are replaced whole.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -16,10 +16,10 @@ struct Versioned<T> {
     content: T,
 }
 
+/// Reads a document, or returns `None` if there is none. One in a later format is an error.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = match std::fs::read(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
+    let Some(bytes) = super::read_if_present(path)? else {
+        return Ok(None);
     };
     let damaged = |cause: &dyn std::fmt::Display| {
         Error::config(format!("`{}` is damaged: {cause}", path.display()))
@@ -39,27 +39,30 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         .map_err(|cause| damaged(&cause))
 }
 
+/// Replaces a document atomically and durably, unless it is in a later format.
 pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     if std::fs::read(path).is_ok_and(|old| super::is_later(&old, FORMAT)) {
         return Err(super::too_new(path));
     }
-    let mut bytes = serde_json::to_vec_pretty(&Versioned {
+    let document = Versioned {
         format: FORMAT,
         content,
-    })
-    .map_err(Error::failed)?;
+    };
+    let mut bytes = serde_json::to_vec_pretty(&document).map_err(Error::failed)?;
     bytes.push(b'\n');
     replace(path, &bytes)
 }
 
 /// Writes a new document that only has to survive the daemon, and not a power cut.
 pub fn create_unsynced(path: &Path, content: &impl Serialize) -> Result<()> {
-    let bytes = serde_json::to_vec(&Versioned {
+    let document = Versioned {
         format: FORMAT,
         content,
-    })
-    .map_err(Error::failed)?;
-    path.parent().map_or(Ok(()), super::create_directory)?;
+    };
+    let bytes = serde_json::to_vec(&document).map_err(Error::failed)?;
+    if let Some(folder) = path.parent() {
+        super::create_directory(folder)?;
+    }
     let file = super::private_file().write(true).open(path);
     file.and_then(|mut file| file.write_all(&bytes))
         .map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))
@@ -67,7 +70,9 @@ pub fn create_unsynced(path: &Path, content: &impl Serialize) -> Result<()> {
 
 /// Replaces any file of ours atomically; a new one is for its owner only.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    path.parent().map_or(Ok(()), super::create_directory)?;
+    if let Some(folder) = path.parent() {
+        super::create_directory(folder)?;
+    }
     wstack_api::replace_file(path, bytes, 0o600)
         .map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))
 }

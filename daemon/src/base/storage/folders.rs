@@ -31,14 +31,16 @@ struct Stored {
     folders: Vec<Folder>,
 }
 
+/// The record of one checkout.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
+    /// Where the checkout is at present.
     pub root: PathBuf,
     /// The path whose digest names its state. That is its first root, unless another project had
     /// that before.
     pub origin: PathBuf,
-    /// `None` until the folder has been seen, and on a file system that does not say when a folder
-    /// was made.
+    /// What tells its folder from any other. It is `None` until the folder has been seen, and on a
+    /// file system that does not say when a folder was made.
     pub identity: Option<Identity>,
     /// For a linked worktree, its main checkout. Git's own pointer breaks when that is renamed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,9 +53,12 @@ pub struct Folder {
     pub predecessors: Vec<Former<Identity>>,
 }
 
+/// Something that held until a certain time.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Former<T> {
+    /// What held.
     pub was: T,
+    /// When it was found to have changed.
     pub until: Timestamp,
 }
 
@@ -63,13 +68,14 @@ pub struct Former<T> {
 /// one. The device's number is left out because it may change with a reboot.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
+    /// The folder's number in its file system.
     pub inode: u64,
-    /// In nanoseconds since 1970.
+    /// When the folder was made, in nanoseconds since 1970.
     pub created: u64,
 }
 
 impl Identity {
-    /// `None` for anything but a folder, a link to one included.
+    /// Returns a folder's identity, or `None` for anything but a folder, a link to one included.
     pub fn of(folder: &Path) -> Option<Self> {
         let metadata = folder
             .symlink_metadata()
@@ -96,11 +102,12 @@ impl Identity {
 }
 
 impl Folder {
-    /// The name of its folders under `projects` and `worktrees`.
+    /// Returns the name of its folders under `projects` and `worktrees`.
     pub fn key(&self) -> String {
         path_digest(&self.origin)
     }
 
+    /// Returns the folder that holds its state.
     pub fn state(&self, home: &Home) -> PathBuf {
         home.path().join("projects").join(self.key())
     }
@@ -116,6 +123,7 @@ impl Folder {
 }
 
 impl Folders {
+    /// Reads the records of a home.
     pub fn open(home: &Home) -> Result<Self> {
         let stored: Stored = document::read(&file(home))?.unwrap_or_default();
         let was_copied = stored.home != home_identity(home);
@@ -135,16 +143,18 @@ impl Folders {
         })
     }
 
-    /// False for a home in which only versions before this file have run.
+    /// Returns whether the file exists. It does not in a home in which only versions without it
+    /// have run.
     pub fn is_stored(&self) -> bool {
         file(&self.home).exists()
     }
 
+    /// Returns the record of this root.
     pub fn get(&self, root: &Path) -> Option<Folder> {
         lock(&self.known).by_root.get(root).cloned()
     }
 
-    /// The record of this root, or the one that it would be given.
+    /// Returns the record of this root, or the one that it would be given.
     pub fn get_or_new(&self, root: &Path) -> Folder {
         let known = lock(&self.known);
         if let Some(folder) = known.by_root.get(root) {
@@ -169,6 +179,7 @@ impl Folders {
         }
     }
 
+    /// Returns the records that are wanted.
     pub fn matching(&self, is_wanted: impl Fn(&Folder) -> bool) -> Vec<Folder> {
         lock(&self.known)
             .by_root
@@ -178,6 +189,7 @@ impl Folders {
             .collect()
     }
 
+    /// Returns every record by its [`key`](Folder::key).
     pub fn by_key(&self) -> HashMap<String, Folder> {
         lock(&self.known)
             .by_root
@@ -186,6 +198,7 @@ impl Folders {
             .collect()
     }
 
+    /// Adds or replaces a record, in memory.
     pub fn put(&self, folder: Folder) {
         let mut known = lock(&self.known);
         if known.by_root.get(&folder.root) != Some(&folder) {
@@ -229,7 +242,8 @@ impl Folders {
             .retain(|root, _| kept.contains(root));
     }
 
-    /// After a failure, the records hold in memory and the next call tries again.
+    /// Writes the records if they have changed. After a failure they hold in memory, and the next
+    /// call tries again.
     pub fn save(&self) {
         let stored = {
             let mut known = lock(&self.known);

@@ -9,13 +9,17 @@ use wstack_protocol::{AgentMode, Home, Memory, MemoryScope, Result};
 
 use super::document;
 
+const MEMORIES: &str = "memories.json";
+
+/// The memories of the user and of one project, each in a file.
 pub struct MemoryFiles {
     user: PathBuf,
     project: PathBuf,
     changing: Arc<MemoryLock>,
 }
 
-/// One for the whole daemon, since projects share the user's file.
+/// Held while memories change. There is one for the whole daemon, since projects share the user's
+/// file.
 #[derive(Default)]
 pub struct MemoryLock(Mutex<()>);
 
@@ -25,12 +29,11 @@ struct Memories {
 }
 
 impl MemoryFiles {
+    /// Creates the store of the project whose state is in `project_state`.
     pub fn new(home: &Home, project_state: &Path, changing: Arc<MemoryLock>) -> Self {
-        let [user, project] =
-            [home.path(), project_state].map(|folder| folder.join("memories.json"));
         Self {
-            user,
-            project,
+            user: home.path().join(MEMORIES),
+            project: project_state.join(MEMORIES),
             changing,
         }
     }
@@ -46,9 +49,8 @@ impl MemoryFiles {
 
 impl MemoryStore for MemoryFiles {
     fn load(&self, scope: MemoryScope) -> Result<Vec<Memory>> {
-        Ok(document::read::<Memories>(self.path(scope))?
-            .unwrap_or_default()
-            .memories)
+        let stored: Memories = document::read(self.path(scope))?.unwrap_or_default();
+        Ok(stored.memories)
     }
 
     fn update(
@@ -63,6 +65,7 @@ impl MemoryStore for MemoryFiles {
     }
 }
 
+/// The modes that the user has defined.
 pub struct ModeFile {
     path: PathBuf,
     changing: Mutex<()>,
@@ -74,6 +77,7 @@ struct Modes {
 }
 
 impl ModeFile {
+    /// Creates the store. It reads nothing yet.
     pub fn new(home: &Home) -> Self {
         Self {
             path: home.path().join("agent-modes.json"),
@@ -84,9 +88,8 @@ impl ModeFile {
 
 impl ModeStore for ModeFile {
     fn load(&self) -> Result<Vec<AgentMode>> {
-        Ok(document::read::<Modes>(&self.path)?
-            .unwrap_or_default()
-            .modes)
+        let stored: Modes = document::read(&self.path)?.unwrap_or_default();
+        Ok(stored.modes)
     }
 
     fn save(&self, mode: AgentMode) -> Result<()> {

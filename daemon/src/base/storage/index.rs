@@ -17,9 +17,12 @@ use super::{Folder, Folders, Journal};
 const TOKEN: &str = "closed";
 const SESSION: &str = "session/";
 const ALL: &str = "all";
-/// An index with another number is rebuilt.
-const LAYOUT: (&str, &str) = ("layout", "2");
+const LAYOUT_KEY: &str = "layout";
+/// The version of the keys and values. An index with another one is rebuilt.
+const LAYOUT: &str = "2";
 
+/// A database of the summaries of all sessions, which the journals can rebuild.
+///
 /// Keys are `session/<id>` for a summary, `recent/<main checkout or "all">/<time>/<id>` for the
 /// order, and `child/<parent>/<id>` for a subagent. Each mailbox has keys under `mail/`.
 ///
@@ -42,6 +45,7 @@ struct Entry {
 }
 
 impl Entry {
+    /// Returns the keys under which the session is listed.
     fn places(&self) -> Vec<String> {
         let SessionSummary {
             id,
@@ -65,6 +69,7 @@ impl Entry {
 type Summaries = Box<dyn Iterator<Item = Result<SessionSummary>>>;
 
 impl Index {
+    /// Opens the index, and rebuilds it if it is damaged or out of date.
     pub fn open(home: &Home) -> Result<Self> {
         let titles = Titles::of_index(&directory(home));
         let aside = directory(home).with_extension("broken");
@@ -88,8 +93,8 @@ impl Index {
         })
     }
 
-    /// After one failed write, as on a full disk, sled fails for good. This then builds another
-    /// database.
+    /// Returns the database. After one failed write, as on a full disk, sled fails for good, and
+    /// this then builds another.
     pub fn db(&self) -> Result<Db> {
         let mut db = lock(&self.db);
         if has_failed(&db) {
@@ -103,24 +108,23 @@ impl Index {
     /// Leaves the same token in the database and beside it, which tells the next daemon that it is
     /// up to date.
     pub fn close(&self) {
-        let (db, token) = (lock(&self.db), wstack_core::new_id());
-        let whole = !self.missed_a_write.load(Ordering::Relaxed);
-        if whole
-            && db
-                .insert(TOKEN, token.as_str())
-                .and_then(|_| db.flush())
-                .is_ok()
-        {
+        let db = lock(&self.db);
+        if self.missed_a_write.load(Ordering::Relaxed) {
+            return;
+        }
+        let token = wstack_core::new_id();
+        if db.insert(TOKEN, token.as_str()).is_ok() && db.flush().is_ok() {
             _ = fs::write(directory(&self.home).join(TOKEN), token);
         }
     }
 
-    /// A failure costs only a slower next start: the journals have everything.
+    /// Stores the summary of a journal of this length. A failure costs only a slower next start,
+    /// since the journals have everything.
     pub fn put(&self, summary: &SessionSummary, bytes: u64) {
-        if let Err(error) = self
+        let stored = self
             .db()
-            .and_then(|db| store(&db, &self.titles, summary.clone(), bytes))
-        {
+            .and_then(|db| store(&db, &self.titles, summary.clone(), bytes));
+        if let Err(error) = stored {
             tracing::warn!("{}", error.message);
             self.missed_a_write.store(true, Ordering::Relaxed);
         }
@@ -136,44 +140,46 @@ impl Index {
         Ok(())
     }
 
+    /// Forgets a session.
     pub fn remove(&self, id: &str) -> Result<()> {
         self.titles.remove(id)?;
         replace(&self.db()?, id, None)
     }
 
-    /// The start of a session's first prompt. It costs a file's read, so ask only for those that
-    /// are shown.
+    /// Returns the start of a session's first prompt. It costs a file's read, so ask only for those
+    /// that are shown.
     pub fn title(&self, id: &str) -> String {
         self.titles.get(id)
     }
 
-    /// The sessions that this one started as its subagents.
+    /// Returns the sessions that this one started as its subagents.
     pub fn children(&self, parent: &str) -> Summaries {
         self.listed(format!("child/{parent}/"))
     }
 
+    /// Returns the summary of the session with this id.
     pub fn get(&self, id: &str) -> Result<Option<SessionSummary>> {
         Ok(entry(&self.db()?, id)?.map(|entry| entry.summary))
     }
 
+    /// Returns the sessions whose ids start like this, in the order of their ids.
     pub fn with_prefix(&self, start_of_id: &str) -> Summaries {
         self.scan(|db| with_prefix(&db, start_of_id))
     }
 
-    /// The sessions of a main checkout and its worktrees, or all, newest first.
+    /// Returns the sessions of a main checkout and its worktrees, or all sessions, newest first.
     pub fn recent(&self, main: Option<&Path>) -> Summaries {
         self.listed(format!("recent/{}/", main.map_or(ALL.into(), path_digest)))
     }
 
-    /// The sessions that have a place under this prefix, last first.
+    /// Returns the sessions that have a place under this prefix, last first.
     fn listed(&self, prefix: String) -> Summaries {
         self.scan(|db| {
             let rows = db.scan_prefix(prefix).rev();
             let listed = move |(place, id): (IVec, IVec)| {
                 let found = entry(&db, &String::from_utf8_lossy(&id))?;
-                Ok(found
-                    .filter(|it| it.places().iter().any(|now| place == now))
-                    .map(|it| it.summary))
+                let current = found.filter(|entry| entry.places().iter().any(|own| place == own));
+                Ok(current.map(|entry| entry.summary))
             };
             rows.filter_map(move |row| row.map_err(broken).and_then(&listed).transpose())
         })
@@ -190,6 +196,7 @@ impl Index {
     }
 }
 
+/// Returns whether the database has given up after a failed write.
 pub fn has_failed(db: &Db) -> bool {
     db.context.global_error().is_err()
 }
@@ -212,13 +219,14 @@ fn open(home: &Home) -> Result<Db> {
     let db = std::panic::catch_unwind(|| config().open())
         .map_err(|_| Error::failed("sled panicked"))?
         .map_err(broken)?;
-    match db.get(LAYOUT.0).map_err(broken)? {
-        Some(layout) if layout == LAYOUT.1 => {}
-        None if db.is_empty() => _ = db.insert(LAYOUT.0, LAYOUT.1).map_err(broken)?,
+    match db.get(LAYOUT_KEY).map_err(broken)? {
+        Some(layout) if layout == LAYOUT => {}
+        None if db.is_empty() => _ = db.insert(LAYOUT_KEY, LAYOUT).map_err(broken)?,
         _ => return Err(broken("another version of wstack wrote it")),
     }
     let marker = directory.join(TOKEN);
-    let (in_file, in_db) = (fs::read(&marker).ok(), db.get(TOKEN).map_err(broken)?);
+    let in_file = fs::read(&marker).ok();
+    let in_db = db.get(TOKEN).map_err(broken)?;
     if fs::remove_file(&marker).is_ok() {
         super::sync_parent(&marker)?;
     }
@@ -228,16 +236,16 @@ fn open(home: &Home) -> Result<Db> {
     Ok(db)
 }
 
-/// Reads only the journals whose length, title or place is not what the index remembers.
+/// Brings the index in line with the journals. It reads only those whose length, title or place is
+/// not what the index remembers.
 fn catch_up(db: &Db, titles: &Titles, home: &Home) -> Result<()> {
-    let children = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
     let folders = Folders::open(home)
         .map(|folders| folders.by_key())
         .unwrap_or_default();
     let mut on_disk = HashSet::new();
-    for project in children(home.path().join("projects")) {
+    for project in super::entries(&home.path().join("projects")) {
         let folder = folders.get(&*project.file_name().to_string_lossy());
-        for session in children(project.path().join("sessions")) {
+        for session in super::entries(&project.path().join("sessions")) {
             let id = session.file_name().to_string_lossy().into_owned();
             let path = Journal::path_in(&session.path());
             let Ok(bytes) = path.metadata().map(|journal| journal.len()) else {
@@ -287,15 +295,12 @@ fn store(db: &Db, titles: &Titles, mut summary: SessionSummary, bytes: u64) -> R
     } else {
         titles.set(&id, &title)
     };
-    replace(
-        db,
-        &id,
-        Some(Entry {
-            summary,
-            bytes,
-            title_bytes: title.len(),
-        }),
-    )?;
+    let entry = Entry {
+        summary,
+        bytes,
+        title_bytes: title.len(),
+    };
+    replace(db, &id, Some(entry))?;
     stored_title
 }
 
@@ -311,32 +316,36 @@ fn entry(db: &Db, id: &str) -> Result<Option<Entry>> {
         .transpose()
 }
 
-/// Not a batch, for which sled would wait for the disk. A place counts only while the entry agrees
-/// with it.
+/// Replaces or removes a session's entry. It is not a batch, for which sled would wait for the
+/// disk, so a place counts only while the entry agrees with it.
 fn replace(db: &Db, id: &str, new: Option<Entry>) -> Result<()> {
-    let (key, old) = (format!("{SESSION}{id}"), entry(db, id)?);
-    let places = Vec::from_iter(new.iter().flat_map(Entry::places));
-    places
-        .iter()
-        .try_for_each(|place| db.insert(place, id).map(drop))
-        .map_err(broken)?;
-    match new {
+    let key = format!("{SESSION}{id}");
+    let old_places = entry(db, id)?
+        .as_ref()
+        .map(Entry::places)
+        .unwrap_or_default();
+    let places = new.as_ref().map(Entry::places).unwrap_or_default();
+    for place in &places {
+        db.insert(place, id).map_err(broken)?;
+    }
+    let replaced = match new {
         Some(entry) => db.insert(key, serde_json::to_vec(&entry).map_err(Error::failed)?),
         None => db.remove(key),
+    };
+    replaced.map_err(broken)?;
+    for place in old_places {
+        if !places.contains(&place) {
+            db.remove(place).map_err(broken)?;
+        }
     }
-    .map_err(broken)?;
-    let mut left = old
-        .iter()
-        .flat_map(Entry::places)
-        .filter(|place| !places.contains(place));
-    left.try_for_each(|place| db.remove(place).map(drop))
-        .map_err(broken)
+    Ok(())
 }
 
 fn decode(value: &[u8]) -> Result<Entry> {
     serde_json::from_slice(value).map_err(broken)
 }
 
+/// Returns the error for a failure of the database.
 pub fn broken(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("the index failed: {cause}")).hint(
         "nothing is lost; if the disk is full, free some space; otherwise stop the daemon and delete `index` in the \

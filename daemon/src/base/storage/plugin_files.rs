@@ -1,3 +1,5 @@
+//! Where plugins keep their documents.
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -18,14 +20,15 @@ struct Entry {
 }
 
 impl PluginFiles {
+    /// Creates the storage of the session or project that has this directory.
     pub fn new(owner: &Path) -> Self {
         Self(owner.join("plugin-data"))
     }
 
-    /// A key that some file system would not keep apart from all others gets its digest added.
+    /// Returns a key's file. A key that some file system would not keep apart from all others gets
+    /// its digest added.
     fn path(&self, key: &str) -> PathBuf {
-        let is_safe =
-            |it: &char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_.".contains(*it);
+        let is_safe = |c: &char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(*c);
         let name: String = key.chars().filter(is_safe).take(80).collect();
         self.0.join(if name == key {
             format!("{name}.json")
@@ -46,19 +49,14 @@ impl Storage for PluginFiles {
 
     fn save(&self, key: &str, value: Option<Value>) -> Result<()> {
         let path = self.path(key);
-        match value {
-            Some(value) => document::write(
-                &path,
-                &Entry {
-                    key: key.into(),
-                    value,
-                },
-            ),
-            None => match std::fs::remove_file(&path) {
-                Ok(()) => super::sync_parent(&path),
-                Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-                Err(cause) => Err(Error::io(format!("remove `{}`", path.display()), cause)),
-            },
+        if let Some(value) = value {
+            let key = key.into();
+            return document::write(&path, &Entry { key, value });
+        }
+        match std::fs::remove_file(&path) {
+            Ok(()) => super::sync_parent(&path),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            Err(cause) => Err(Error::io(format!("remove `{}`", path.display()), cause)),
         }
     }
 }

@@ -10,23 +10,24 @@ use wstack_protocol::{Error, Result};
 
 /// A folder with one file for each session that has a title.
 pub struct Titles {
+    /// The folder that holds the files.
     pub folder: PathBuf,
 }
 
 impl Titles {
-    /// The titles that belong to the index in this folder.
+    /// Returns the titles that belong to the index in this folder.
     pub fn of_index(index: &Path) -> Self {
         Self {
             folder: index.join("titles"),
         }
     }
 
-    /// Returns an empty text for a session that has no title.
+    /// Returns a session's title, which is empty if it has none.
     pub fn get(&self, id: &str) -> String {
         fs::read_to_string(self.folder.join(id)).unwrap_or_default()
     }
 
-    /// Does not wait for the disk, since the journal can give the title again.
+    /// Stores a title. It does not wait for the disk, since the journal can give the title again.
     pub fn set(&self, id: &str, title: &str) -> Result<()> {
         let path = self.folder.join(id);
         let file = super::private_file().write(true).truncate(true).open(&path);
@@ -34,6 +35,7 @@ impl Titles {
             .map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))
     }
 
+    /// Removes a session's title, if it has one.
     pub fn remove(&self, id: &str) -> Result<()> {
         let path = self.folder.join(id);
         match fs::remove_file(&path) {
@@ -44,9 +46,9 @@ impl Titles {
         }
     }
 
-    /// The ids of the sessions that have a title here.
+    /// Returns the ids of the sessions that have a title here.
     pub fn ids(&self) -> impl Iterator<Item = String> + use<> {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let files = super::entries(&self.folder);
         files.map(|file| file.file_name().to_string_lossy().into_owned())
     }
 }
