@@ -14,7 +14,7 @@ use super::ledger::{Ledger, Owner, Slot};
 use super::targets::Targets;
 use super::unfinished::Marker;
 use super::version::ancestors;
-use super::watch::Approached;
+use super::watch::SavedForCall;
 use super::{MAX_NAMES, Site, list_names};
 
 pub struct Tracker {
@@ -29,7 +29,7 @@ pub struct Tracker {
 struct Call {
     span: Arc<Span>,
     /// The session's own watch, and then its sponsors'.
-    watches: Vec<(Arc<Slot>, Approached)>,
+    watches: Vec<(Arc<Slot>, SavedForCall)>,
     /// Stands while a tool writes.
     writing: Option<Marker>,
     /// The uncommitted files and folders that its git commands may throw away.
@@ -77,14 +77,14 @@ impl Tracker {
         &self,
         turn_id: &str,
         targets: &mut Targets,
-        watches: &mut Vec<(Arc<Slot>, Approached)>,
+        watches: &mut Vec<(Arc<Slot>, SavedForCall)>,
     ) -> Result<Vec<String>> {
         let site = self.ledger.site(&self.env);
         let at_stake = at_stake(targets, &site)?;
         targets.doomed.extend(at_stake.iter().cloned());
         for (owner, turn_id) in self.turns(turn_id) {
             let slot = self.ledger.slot(&owner.session);
-            let approached = self
+            let saved = self
                 .ledger
                 .with_watch(&slot, &owner, &turn_id, &site, |watch| {
                     // A call that is blocked changes nothing, so the record misses nothing.
@@ -94,7 +94,7 @@ impl Tracker {
                         }
                     })
                 })?;
-            watches.push((slot, approached));
+            watches.push((slot, saved));
         }
         Ok(at_stake)
     }
@@ -186,9 +186,9 @@ impl Tracker {
             marker.remove();
         }
         let mut changed = None;
-        for (slot, approached) in &mut call.watches {
+        for (slot, saved) in &mut call.watches {
             if let Some(open) = lock(slot).as_mut() {
-                let compared = open.watch.after_call(approached, is_certain);
+                let compared = open.watch.after_call(saved, is_certain);
                 changed
                     .get_or_insert(compared.inspect_err(|error| open.watch.note_failure(error))?);
             }
