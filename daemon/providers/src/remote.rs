@@ -1,183 +1,163 @@
-//! One service: where it is, which wire it speaks, and the options that go with each request.
+//! One provider that is reached over HTTP: a wire format joined to an endpoint.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use serde_json::json;
-use wstack_api::{Error, ErrorKind, Message, Reply, Request, Result, Route, Stream, Usage, lock};
+use wstack_api::{Message, Reply, Request, Result, Route, Stream, Usage, lock};
 
-use crate::chat::Dialect;
-use crate::http::{Endpoint, Flow};
-use crate::serving::{Server, Serving};
-use crate::{Family, Runtime, anthropic, chat, gemini, history, ollama, responses};
+use crate::fallback;
+use crate::local_server::LocalServer;
+use crate::local_server::serving::Serving;
+use crate::settings::{Family, Runtime};
+use crate::transport::endpoint::Endpoint;
+use crate::wire::{Fault, Flow, Target, Wire};
 
+/// How long to wait for the end of a response whose reply is complete. A connection can be used
+/// again only if its response was read to the end.
+const TRAILER_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// Sends requests to one provider, and simplifies those that it refuses.
 pub(crate) struct Remote {
     pub family: Family,
-    pub dialect: Dialect,
+    pub wire: Box<dyn Wire>,
     pub endpoint: Endpoint,
     pub runtime: Runtime,
+    /// Whether this is a known service at its maker's own address.
     pub is_hosted: bool,
-    /// Set for a server that the user runs, which decides for itself how large a context is.
-    pub server: Option<Server>,
-    /// What that server has said, by model. Held while it is asked.
-    pub served: tokio::sync::Mutex<BTreeMap<String, Serving>>,
+    /// The server, if the user runs it. Such a server decides for itself how large a context is.
+    pub local_server: Option<LocalServer>,
     /// The models that have refused images.
-    pub text_only: Mutex<BTreeSet<String>>,
+    pub text_only_models: Mutex<BTreeSet<String>>,
 }
 
 impl Remote {
+    /// Asks for one reply. If the server refuses the request's images, it asks again without them.
     pub async fn complete(&self, request: &Request, stream: Stream<'_>) -> Result<Reply> {
-        let opened = history::with_opening(request);
+        let opened = fallback::with_opening(request);
         let request = opened.as_ref().unwrap_or(request);
-        let in_words = history::calls_in_words(request);
-        let request = in_words.as_ref().unwrap_or(request);
-        let Some(plain) = history::without_images(request) else {
-            return self.send_adapted(request, stream).await;
+        let as_text = fallback::with_calls_as_text(request);
+        let request = as_text.as_ref().unwrap_or(request);
+        let Some(text_only) = fallback::without_images(request) else {
+            return self.send_or_drop_reasoning(request, stream).await;
         };
         // No table knows every local or routed model, so the server's answer decides.
-        if !lock(&self.text_only).contains(&request.model) {
-            match self.send_adapted(request, stream).await {
-                Err(error) if may_be_over_images(&error) => {}
+        let model = &request.model;
+        if !lock(&self.text_only_models).contains(model) {
+            match self.send_or_drop_reasoning(request, stream).await {
+                Err(error) if fallback::may_reject_images(&error) => {}
                 outcome => return outcome,
             }
         }
-        let mut reply = self.send_adapted(&plain, stream).await?;
-        if lock(&self.text_only).insert(request.model.clone()) {
-            reply.warnings.push(format!(
-                "{} refused an image, and goes on without images",
-                request.model
-            ));
+        let mut reply = self.send_or_drop_reasoning(&text_only, stream).await?;
+        if lock(&self.text_only_models).insert(model.clone()) {
+            let warning = format!("{model} refused an image, and goes on without images");
+            reply.warnings.push(warning);
         }
         Ok(reply)
     }
 
-    async fn send_adapted(&self, request: &Request, stream: Stream<'_>) -> Result<Reply> {
-        match self.send(request, stream).await {
-            // Otherwise a new key or address would end the session for good.
-            Err(error) if disowns_reasoning(&error) => match history::without_reasoning(request) {
-                Some(plain) => self.send(&plain, stream).await,
-                None => Err(error),
-            },
-            outcome => outcome,
-        }
+    /// Returns the size of `model`'s context, if the server decides that and says so.
+    pub async fn context_tokens(&self, model: &str) -> Result<Option<u64>> {
+        Ok(self.serving(model).await?.context_tokens())
     }
 
-    async fn send(&self, request: &Request, stream: Stream<'_>) -> Result<Reply> {
-        let mut reply = match self.family {
-            Family::Anthropic => anthropic::complete(self, request, stream).await,
-            Family::Openai => responses::complete(self, request, stream).await,
-            Family::OpenaiCompatible => match self.serving(request.model_id()).await? {
-                Serving::Ollama(model) => ollama::complete(self, &model, request, stream).await,
-                _ => chat::complete(self, request, stream).await,
-            },
-            Family::Google => gemini::complete(self, request, stream).await,
-        }?;
-        if !self.is_hosted {
-            reply
-                .warnings
-                .extend(truncation_warning(request, &reply.usage));
-        }
-        Ok(reply)
-    }
-
-    pub async fn post(
-        &self,
-        path: &str,
-        body: Vec<u8>,
-        handle: impl FnMut(&str) -> Result<Flow>,
-    ) -> Result<Flow> {
-        self.endpoint
-            .stream(path, body, self.idle_timeout(), handle)
-            .await
-    }
-
-    /// How long the server may be silent.
-    pub fn idle_timeout(&self) -> Duration {
-        Duration::from_millis(self.runtime.idle_timeout_ms.get())
-    }
-
-    /// How the server runs this model. It is asked until it has given a lasting answer.
-    pub async fn serving(&self, model: &str) -> Result<Serving> {
-        let Some(server) = self.server else {
-            return Ok(Serving::Unknown);
-        };
-        let mut served = self.served.lock().await;
-        if let Some(serving) = served.get(model) {
-            return Ok(serving.clone());
-        }
-        let serving = server.ask(self, model).await?;
-        if !matches!(serving, Serving::NotLoaded) {
-            served.insert(model.into(), serving.clone());
-        }
-        Ok(serving)
-    }
-
+    /// Describes what shapes a call beside its request.
     pub fn route(&self) -> Route {
-        let Runtime {
-            reasoning,
-            max_output_tokens,
-            parameters,
-            ..
-        } = &self.runtime;
         let mut route = Route::new(self.endpoint.account());
         route.settings = json!({
             "family": self.family,
-            "reasoning": reasoning,
-            "maxOutputTokens": max_output_tokens,
-            "parameters": parameters,
+            "reasoning": self.runtime.reasoning,
+            "maxOutputTokens": self.runtime.max_output_tokens,
+            "parameters": self.runtime.parameters,
         });
-        let parameters = &route.settings["parameters"];
-        let for_gemini = parameters["generationConfig"]["temperature"].as_f64();
-        route.temperature = for_gemini
-            .filter(|_| self.family == Family::Google)
-            .or(parameters["temperature"].as_f64());
+        route.temperature = self.wire.temperature(&self.runtime);
         route
     }
-}
 
-/// Many servers only say that a message has the wrong shape; llama.cpp and Ollama say more, with
-/// status 500.
-fn may_be_over_images(error: &Error) -> bool {
-    let said = error.message.to_lowercase();
-    let names_images = ["image", "vision", "multimodal"]
-        .iter()
-        .any(|word| said.contains(word));
-    match error.status {
-        Some(400 | 415 | 422) => error.kind != ErrorKind::Overflow,
-        Some(404 | 500 | 501) => names_images && !said.contains("overloaded"),
-        _ => false,
+    /// Sends a request, and sends it again without its reasoning if the server refuses that.
+    /// Otherwise a new key or address would end the session for good.
+    async fn send_or_drop_reasoning(&self, request: &Request, stream: Stream<'_>) -> Result<Reply> {
+        let outcome = self.send(request, stream).await;
+        if outcome.as_ref().is_err_and(fallback::rejects_reasoning)
+            && let Some(plain) = fallback::without_reasoning(request)
+        {
+            return self.send(&plain, stream).await;
+        }
+        outcome
+    }
+
+    /// Sends a request once, in the format that suits its model.
+    async fn send(&self, request: &Request, stream: Stream<'_>) -> Result<Reply> {
+        let serving = self.serving(request.model_id()).await?;
+        let wire: &dyn Wire = match &serving {
+            Serving::Ollama(ollama) => ollama,
+            _ => &*self.wire,
+        };
+        let outcome = self.exchange(wire, request, stream).await;
+        let mut reply = outcome.map_err(|error| wire.explain(error))?;
+        reply.warnings.extend(wire.warning(request, &self.runtime));
+        if !self.is_hosted && seems_truncated(request, &reply.usage) {
+            reply.warnings.push(TRUNCATION_WARNING.into());
+        }
+        Ok(reply)
+    }
+
+    /// Posts a request, and gives each event of the response to the format's reader.
+    async fn exchange(
+        &self,
+        wire: &dyn Wire,
+        request: &Request,
+        stream: Stream<'_>,
+    ) -> Result<Reply> {
+        let endpoint = &self.endpoint;
+        let failures = endpoint.failures();
+        let body = wire.encode(request, &self.runtime)?;
+        let mut events = match wire.target(request, endpoint.base_path()) {
+            Target::Events(path) => endpoint.stream_events(&path, body).await?,
+            Target::NativeLines(path) => endpoint.stream_native_lines(&path, body).await?,
+        };
+        let mut reader = wire.reader(request, stream);
+        let mut flow = Flow::More;
+        while flow == Flow::More
+            && let Some(data) = events.next().await
+        {
+            flow = reader.read(&data?).map_err(|fault| match fault {
+                Fault::Unreadable(cause) => failures.unreadable(cause),
+                Fault::Refused { status, body } => failures.refused(status, &body),
+            })?;
+        }
+        if flow == Flow::Done {
+            _ = tokio::time::timeout(TRAILER_TIMEOUT, events.next()).await;
+        }
+        reader.finish(flow).ok_or_else(|| failures.cut_off())
+    }
+
+    async fn serving(&self, model: &str) -> Result<Serving> {
+        match &self.local_server {
+            Some(server) => server.serving(&self.endpoint, &self.runtime, model).await,
+            None => Ok(Serving::Unknown),
+        }
     }
 }
 
-/// Signed and encrypted reasoning is good only for the account that it was made for.
-fn disowns_reasoning(error: &Error) -> bool {
-    let said = error.message.to_lowercase();
-    let signs = [
-        "could not be verified",
-        "could not be decrypted",
-        "thought signature",
-        "`signature` in `thinking`",
-    ];
-    error.status == Some(400) && signs.iter().any(|sign| said.contains(sign))
-}
+const TRUNCATION_WARNING: &str = "the server counted far fewer tokens than were sent, so it has \
+    probably dropped part of the conversation; raise its context size (Ollama: \
+    OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size; vLLM: --max-model-len)";
 
-/// A server behind a gateway cannot be asked for its window. If it drops part of a prompt, only the
-/// count shows that.
-fn truncation_warning(request: &Request, usage: &Usage) -> Option<String> {
-    /// Real text has about four; beyond this, tokens are missing.
-    const MOST_BYTES_PER_TOKEN: u64 = 10;
-    let sizes = request.messages.iter().map(|message| match &**message {
-        Message::User { text, .. } | Message::ToolResult { content: text, .. } => text.len(),
-        _ => 0,
-    });
-    let (sent, counted) = (
-        (request.system.len() + sizes.sum::<usize>()) as u64,
-        usage.context_tokens(),
-    );
-    (counted >= 500 && sent > counted * MOST_BYTES_PER_TOKEN).then(|| {
-        "the server counted far fewer tokens than were sent, so it has probably dropped part of the conversation; raise \
-         its context size (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size; vLLM: --max-model-len)"
-            .into()
-    })
+/// Whether the server counted far fewer tokens than were sent. A server behind a gateway cannot be
+/// asked for its window, so only the count shows that it has dropped part of a prompt.
+fn seems_truncated(request: &Request, usage: &Usage) -> bool {
+    /// Real text has about four bytes for each token.
+    const MAX_BYTES_PER_TOKEN: u64 = 10;
+    let mut sent_bytes = request.system.len();
+    for message in &request.messages {
+        if let Message::User { text, .. } | Message::ToolResult { content: text, .. } = &**message {
+            sent_bytes += text.len();
+        }
+    }
+    let counted = usage.context_tokens();
+    counted >= 500 && sent_bytes as u64 > counted * MAX_BYTES_PER_TOKEN
 }

@@ -1,3 +1,5 @@
+//! The config keys that concern models.
+
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -6,18 +8,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use smart_default::SmartDefault;
 
-/// The config that concerns models.
+/// A view of the config keys that concern models.
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
+    /// The provider of a model that is named alone.
     pub provider: Option<&'a str>,
+    /// The model to use when none is asked for.
     pub model: Option<&'a str>,
-    /// These two belong to `provider`.
+    /// The key of `provider`.
     pub api_key: Option<&'a str>,
+    /// The address of `provider`.
     pub base_url: Option<&'a str>,
     pub providers: &'a BTreeMap<String, ProviderConfig>,
     pub runtime: &'a Runtime,
 }
 
+/// One entry of the config's `providers`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProviderConfig {
@@ -32,6 +38,7 @@ pub struct ProviderConfig {
     pub model: Option<String>,
 }
 
+/// The wire format that a provider speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -42,6 +49,7 @@ pub enum Family {
     Google,
 }
 
+/// The config's `modelRuntime`, which holds the options that go with every request.
 #[derive(Debug, Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Runtime {
@@ -57,6 +65,7 @@ pub struct Runtime {
     pub parameters: Map<String, Value>,
 }
 
+/// Which size of prompt and tool list a model gets. `auto` goes by the size in the model's name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ProfileChoice {
@@ -66,6 +75,7 @@ pub enum ProfileChoice {
     Compact,
 }
 
+/// Whether a model is asked to think, and how hard.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reasoning {
@@ -73,6 +83,7 @@ pub struct Reasoning {
     pub effort: Option<Effort>,
 }
 
+/// Whether a model is asked to think. `auto` leaves that to the model, unless an effort is set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ReasoningMode {
@@ -82,6 +93,7 @@ pub enum ReasoningMode {
     Off,
 }
 
+/// How hard a model is asked to think. Each model gets the nearest level that it has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
@@ -92,12 +104,14 @@ pub enum Effort {
     Max,
 }
 
+/// The options for the provider's cache of prompts.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cache {
     pub ttl: Ttl,
 }
 
+/// How long the provider is asked to keep a cached prompt.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Ttl {
     #[default]

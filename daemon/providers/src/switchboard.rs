@@ -1,177 +1,146 @@
-//! One provider for every `provider/model`.
+//! The one [`Provider`] that serves every `provider/model`.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use wstack_api::{
-    BoxFuture, Environment, Error, Profile, Provider, Reply, Request, Result, Route, Stream, lock,
+    BoxFuture, Environment, Error, Profile, Provider, Reply, Request, Result, Route, Stream,
 };
 
+use crate::chooser::{Chooser, PartialName};
+use crate::directory::{Directory, STARTER_ID, STARTER_MODEL};
 use crate::remote::Remote;
-use crate::select::{Chooser, STARTER};
-use crate::{Connections, ProfileChoice, ProviderConfig, Runtime, Settings, presets};
-
-/// The one model of the provider `local`.
-pub const STARTER_MODEL: &str = "local/smollm2-1.7b";
+use crate::settings::{ProfileChoice, Settings};
+use crate::transport::connections::Connections;
+use crate::wire::model::is_small;
 
 /// Sends each request to the provider that its model names.
 #[derive(Default)]
 pub struct Switchboard {
-    provider: Option<String>,
-    model: Option<String>,
-    api_key: Option<String>,
-    base_url: Option<String>,
-    providers: BTreeMap<String, ProviderConfig>,
-    runtime: Runtime,
-    env: Environment,
-    connections: Connections,
-    remotes: Mutex<HashMap<String, Arc<Remote>>>,
-    starter: Option<Arc<dyn Provider>>,
+    directory: Directory,
+    /// The config's `model`.
+    configured_model: Option<String>,
+    profile: ProfileChoice,
 }
 
+/// The model that [`Switchboard::choose`] has settled on.
 #[non_exhaustive]
 pub struct Chosen {
-    /// `provider/model`.
+    /// The model's full name, `provider/model`.
     pub name: String,
-    /// Serves this model and every other.
+    /// The provider that serves this model and every other.
     pub provider: Arc<dyn Provider>,
+    /// The size of prompt and tool list that suits the model.
     pub profile: Profile,
-    /// Whether it is a known service at its maker's own address, and not a local server or a
-    /// gateway.
+    /// Whether the model is served by a known service at its maker's own address, and not by a
+    /// local server or a gateway.
     pub is_hosted: bool,
 }
 
-/// [`Switchboard::with_settings`], then [`Switchboard::choose`].
-pub async fn choose(
-    requested: Option<&str>,
-    settings: Settings<'_>,
-    env: &Environment,
-    connections: &Connections,
-) -> Result<Chosen> {
-    Switchboard::with_settings(settings, env.clone(), connections)
-        .choose(requested)
-        .await
+/// A model, and what serves it.
+struct Resolved<'a> {
+    provider: &'a str,
+    model: String,
+    backend: Backend<'a>,
+}
+
+enum Backend<'a> {
+    Remote(Arc<Remote>),
+    Starter(&'a dyn Provider),
+}
+
+impl Resolved<'_> {
+    fn full_name(&self) -> String {
+        format!("{}/{}", self.provider, self.model)
+    }
 }
 
 impl Switchboard {
-    /// With no config: keys and addresses come from `env`.
+    /// Makes a switchboard without config. It takes keys and addresses from `env`.
     pub fn new(env: Environment) -> Self {
         Self {
-            env,
+            directory: Directory::new(env),
             ..Self::default()
         }
     }
 
+    /// Makes a switchboard that also reads the config, and shares `connections` with others.
     pub fn with_settings(
         settings: Settings<'_>,
         env: Environment,
         connections: &Connections,
     ) -> Self {
         Self {
-            provider: settings.provider.map(String::from),
-            model: settings.model.map(String::from),
-            api_key: settings.api_key.map(String::from),
-            base_url: settings.base_url.map(String::from),
-            providers: settings.providers.clone(),
-            runtime: settings.runtime.clone(),
-            connections: connections.clone(),
-            ..Self::new(env)
+            directory: Directory::with_settings(settings, env, connections),
+            configured_model: settings.model.map(String::from),
+            profile: settings.runtime.profile,
         }
     }
 
-    /// Serves [`STARTER_MODEL`], unless config has a provider called `local`. It is never chosen
-    /// unasked.
+    /// Has `starter` serve [`STARTER_MODEL`], unless the config has a provider called `local`. That
+    /// model is never chosen unasked.
     #[must_use]
-    pub fn with_starter(self, starter: Arc<dyn Provider>) -> Self {
-        Self {
-            starter: Some(starter),
-            ..self
-        }
+    pub fn with_starter(mut self, starter: Arc<dyn Provider>) -> Self {
+        self.directory.offer_starter(starter);
+        self
     }
 
-    /// Whether the starter model is all there is: none is configured, no key is set, and no local
-    /// server answers.
+    /// Whether the starter model is all there is: no model is configured, no key is set, and no
+    /// local server answers.
     pub async fn has_only_the_starter(&self) -> bool {
-        let chooser = self.chooser();
-        chooser.has_starter
-            && self.provider.is_none()
-            && self.model.is_none()
-            && chooser.detect().await.is_ok_and(|it| it.is_none())
+        self.directory.starter().is_some()
+            && self.directory.default_provider().is_none()
+            && self.configured_model.is_none()
+            && matches!(self.chooser().detect().await, Ok(None))
     }
 
-    /// The model that was asked for, else the configured one, else one with a key, else a local
-    /// server's.
+    /// Chooses the model that was asked for, or else the configured one, or else that of a service
+    /// with a key, or else a local server's.
     pub async fn choose(self, requested: Option<&str>) -> Result<Chosen> {
-        let (id, model, remote) = self.resolve(requested).await?;
-        let profile = match self.runtime.profile {
+        let resolved = self.resolve(requested).await?;
+        let profile = match self.profile {
             ProfileChoice::Compact => Profile::Compact,
-            ProfileChoice::Auto if presets::is_small(&model) => Profile::Compact,
-            _ => Profile::Full,
+            ProfileChoice::Auto if is_small(&resolved.model) => Profile::Compact,
+            ProfileChoice::Auto | ProfileChoice::Full => Profile::Full,
         };
-        let is_hosted = remote.is_some_and(|it| it.is_hosted);
+        let is_hosted = matches!(&resolved.backend, Backend::Remote(remote) if remote.is_hosted);
+        let name = resolved.full_name();
         Ok(Chosen {
-            name: format!("{id}/{model}"),
+            name,
             provider: Arc::new(self),
             profile,
             is_hosted,
         })
     }
 
-    /// The starter model has no remote.
-    async fn resolve<'a>(
-        &'a self,
-        requested: Option<&'a str>,
-    ) -> Result<(&'a str, String, Option<Arc<Remote>>)> {
+    async fn resolve<'a>(&'a self, requested: Option<&'a str>) -> Result<Resolved<'a>> {
         let chooser = self.chooser();
-        let (id, model) = chooser.name(requested).await?;
-        if let Some((_, only)) = STARTER_MODEL
-            .split_once('/')
-            .filter(|it| it.0 == id && chooser.has_starter)
+        let PartialName { provider, model } = chooser.name(requested).await?;
+        if provider == STARTER_ID
+            && let Some(starter) = self.directory.starter()
         {
-            return match model.filter(|it| it != only) {
-                None => Ok((id, only.into(), None)),
-                Some(other) => Err(Error::config(format!(
-                    "`{id}` is the starter model, and has no `{other}`"
-                ))
-                .hint(format!(
-                    "use `--model {id}`, or name a server, as in `ollama/{other}`"
-                ))),
-            };
+            return Ok(Resolved {
+                provider,
+                model: starter_model(model)?,
+                backend: Backend::Starter(starter),
+            });
         }
-        let remote = self.remote(id)?;
+        let remote = self.directory.remote(provider)?;
         let model = match model {
             Some(model) => model,
-            None => chooser.default_model(id, &remote).await?,
+            None => chooser.default_model(provider, &remote).await?,
         };
-        Ok((id, model, Some(remote)))
-    }
-
-    fn remote(&self, id: &str) -> Result<Arc<Remote>> {
-        let mut remotes = lock(&self.remotes);
-        if !remotes.contains_key(id) {
-            remotes.insert(id.into(), Arc::new(self.chooser().remote(id)?));
-        }
-        Ok(remotes[id].clone())
+        Ok(Resolved {
+            provider,
+            model,
+            backend: Backend::Remote(remote),
+        })
     }
 
     fn chooser(&self) -> Chooser<'_> {
-        let settings = Settings {
-            provider: self.provider.as_deref(),
-            model: self.model.as_deref(),
-            api_key: self.api_key.as_deref(),
-            base_url: self.base_url.as_deref(),
-            providers: &self.providers,
-            runtime: &self.runtime,
-        };
-        let is_taken = self.providers.contains_key(STARTER)
-            || self.provider.as_deref() == Some(STARTER) && self.base_url.is_some();
-        let has_starter = self.starter.is_some() && !is_taken;
         Chooser {
-            settings,
-            env: &self.env,
-            connections: &self.connections,
-            has_starter,
+            directory: &self.directory,
+            configured_model: self.configured_model.as_deref(),
         }
     }
 }
@@ -183,21 +152,15 @@ impl Provider for Switchboard {
         stream: Stream<'a>,
     ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
-            let (id, model, remote) = self.resolve(Some(&request.model)).await?;
-            let name = format!("{id}/{model}");
+            let resolved = self.resolve(Some(&request.model)).await?;
+            let name = resolved.full_name();
             let mut request = Cow::Borrowed(request);
             if name != request.model {
                 request.to_mut().model = name;
             }
-            match (remote, &self.starter) {
-                (Some(remote), _) => remote.complete(&request, stream).await,
-                (None, starter) => {
-                    starter
-                        .as_ref()
-                        .expect("it resolves only if it is there")
-                        .complete(&request, stream)
-                        .await
-                }
+            match resolved.backend {
+                Backend::Remote(remote) => remote.complete(&request, stream).await,
+                Backend::Starter(starter) => starter.complete(&request, stream).await,
             }
         })
     }
@@ -205,20 +168,34 @@ impl Provider for Switchboard {
     fn context_tokens<'a>(&'a self, model: &'a str) -> BoxFuture<'a, Option<u64>> {
         Box::pin(async move {
             // If the server cannot be asked, the request itself will say why.
-            let (_, model, remote) = self.resolve(Some(model)).await.ok()?;
-            remote?.serving(&model).await.ok()?.context_tokens()
+            let resolved = self.resolve(Some(model)).await.ok()?;
+            match resolved.backend {
+                Backend::Remote(remote) => remote.context_tokens(&resolved.model).await.ok()?,
+                Backend::Starter(_) => None,
+            }
         })
     }
 
     fn route(&self, model: &str) -> Route {
-        match self
-            .chooser()
-            .split(model)
-            .and_then(|(id, _)| self.remote(id))
-        {
+        let name = self.chooser().parse(model);
+        match name.and_then(|name| self.directory.remote(name.provider)) {
             Ok(remote) => remote.route(),
             // The request itself will say what is wrong.
             Err(_) => Route::new(model.split('/').next().unwrap_or_default()),
         }
+    }
+}
+
+/// Returns the starter model's name without its provider, and refuses a request for any other.
+fn starter_model(requested: Option<String>) -> Result<String> {
+    let (_, only_model) = STARTER_MODEL.split_once('/').unwrap_or_default();
+    match requested {
+        Some(other) if other != only_model => {
+            let message = format!("`{STARTER_ID}` is the starter model, and has no `{other}`");
+            Err(Error::config(message).hint(format!(
+                "use `--model {STARTER_ID}`, or name a server, as in `ollama/{other}`"
+            )))
+        }
+        _ => Ok(only_model.into()),
     }
 }

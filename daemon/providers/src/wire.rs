@@ -1,155 +1,146 @@
-//! What the wire formats have in common.
+//! The trait that a wire format implements, and the helpers that the formats share.
+//!
+//! A wire format does no I/O. It turns a request into bytes, and the events of a response into a
+//! reply.
 
-#[cfg(test)]
-pub(crate) mod trial;
+pub(crate) mod body;
+pub(crate) mod effort;
+pub(crate) mod model;
+pub(crate) mod reply;
+pub(crate) mod thought_signature;
 
-use std::borrow::Cow;
+use serde_json::Value;
+use wstack_api::{Error, Reply, Request, Result, Stream};
 
-use serde::{Serialize, Serializer};
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use wstack_api::{Error, Result, Usage};
+use crate::json::text;
+use crate::settings::Runtime;
 
-/// A request body. The conversation is written straight from its messages, because it is sent at
-/// every step.
-///
-/// The user's `parameters` replace fields of the same name; a null removes one.
-pub(crate) fn encode(
-    fields: Value,
-    parameters: &Map<String, Value>,
-    (key, conversation): (&str, impl Serialize),
-) -> Result<Vec<u8>> {
-    use serde::ser::SerializeMap;
+/// A way of writing requests to a model and reading its replies.
+pub(crate) trait Wire: Send + Sync {
+    /// Says where a request is posted, given the path of the provider's base URL.
+    fn target(&self, request: &Request, base_path: &str) -> Target;
 
-    let Value::Object(mut fields) = fields else {
-        return Err(Error::failed("a request must be an object"));
-    };
-    fields.extend(parameters.clone());
-    fields.retain(|name, value| !value.is_null() && name != key);
-    let mut body = serde_json::Serializer::new(Vec::new());
-    let written = body.serialize_map(None).and_then(|mut map| {
-        fields
+    /// Writes the body of a request.
+    fn encode(&self, request: &Request, runtime: &Runtime) -> Result<Vec<u8>>;
+
+    /// Returns a reader for the response to `request`. It passes text to `stream` as that arrives.
+    fn reader<'a>(&self, request: &Request, stream: Stream<'a>) -> Box<dyn Reader + 'a>;
+
+    /// Returns the headers that every request carries, with or without a key.
+    fn fixed_headers(&self) -> Vec<Header> {
+        Vec::new()
+    }
+
+    /// Returns the header that carries an API key.
+    fn key_header(&self, key: &str) -> Header {
+        Header::new("authorization", format!("Bearer {key}"))
+    }
+
+    /// Whether servers of this format list their models at `models` below the base URL.
+    fn lists_models(&self) -> bool {
+        true
+    }
+
+    /// Returns the temperature that the user's parameters set.
+    fn temperature(&self, runtime: &Runtime) -> Option<f64> {
+        runtime.parameters.get("temperature")?.as_f64()
+    }
+
+    /// Returns a warning for the person if a setting cannot be honoured in this request.
+    fn warning(&self, _request: &Request, _runtime: &Runtime) -> Option<String> {
+        None
+    }
+
+    /// Adds to an error what the server has left unsaid.
+    fn explain(&self, error: Error) -> Error {
+        error
+    }
+}
+
+/// Gathers one reply from the events of a response.
+pub(crate) trait Reader: Send {
+    /// Takes in the data of one event.
+    fn read(&mut self, data: &str) -> Result<Flow, Fault>;
+
+    /// Returns the reply, or `None` if the response ended before the reply did. `flow` is what the
+    /// last call of [`read`](Self::read) returned.
+    fn finish(self: Box<Self>, flow: Flow) -> Option<Reply>;
+}
+
+/// Where a request is posted, and how its response is divided into events.
+pub(crate) enum Target {
+    /// A path below the base URL, which answers with server-sent events.
+    Events(String),
+    /// A path in the server's own API, beside `/v1`, which answers with one event on each line.
+    NativeLines(String),
+}
+
+/// An HTTP header.
+pub(crate) struct Header {
+    pub name: &'static str,
+    pub value: String,
+}
+
+impl Header {
+    /// Makes a header from its name and its value.
+    pub fn new(name: &'static str, value: impl Into<String>) -> Self {
+        Self {
+            name,
+            value: value.into(),
+        }
+    }
+}
+
+/// Whether a response has more to say.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flow {
+    More,
+    Done,
+}
+
+/// Why a [`Reader`] cannot go on.
+pub(crate) enum Fault {
+    /// An event is not JSON.
+    Unreadable(serde_json::Error),
+    /// The server reported an error, which would have had this status as a response.
+    Refused { status: u16, body: Value },
+}
+
+impl Fault {
+    /// Makes the fault for an `error` object within the event `body`. Its status is the one that
+    /// the object states, or else the one that its code stands for.
+    pub fn reported(error: &Value, body: &Value) -> Self {
+        let stated = ["code", "status_code"]
             .iter()
-            .try_for_each(|(name, value)| map.serialize_entry(name, value))?;
-        map.serialize_entry(key, &conversation)?;
-        map.end()
-    });
-    written.map(|()| body.into_inner()).map_err(Error::failed)
-}
+            .filter_map(|key| error[key].as_u64())
+            .find(|status| (400..600).contains(status));
+        let kind = format!("{} {}", text(&error["code"]), text(&error["type"]));
+        let mentions = |words: &[&str]| words.iter().any(|word| kind.contains(word));
+        let status = match stated {
+            Some(status) => status as u16,
+            None if mentions(&["rate_limit", "insufficient_quota"]) => 429,
+            None if mentions(&["invalid_api_key"]) => 401,
+            None if mentions(&["overloaded", "slow_down"]) => 503,
+            None if mentions(&["invalid_", "context_length", "_policy", "_mismatch"]) => 400,
+            None => 500,
+        };
+        Self::Refused {
+            status,
+            body: body.clone(),
+        }
+    }
 
-/// A string where there are no images, since that is all that some servers take.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Content<'a> {
-    Text(Cow<'a, str>),
-    Parts(Vec<Value>),
-}
-
-impl<'a> Content<'a> {
-    pub fn new(
-        text: &'a str,
-        text_type: &str,
-        images: impl ExactSizeIterator<Item = Value>,
-    ) -> Self {
-        match images.len() {
-            0 => Self::Text(text.into()),
-            _ => Self::Parts(
-                [json!({ "type": text_type, "text": text })]
-                    .into_iter()
-                    .chain(images)
-                    .collect(),
-            ),
+    /// Makes the fault for a reply whose reason for stopping is a failure of the server.
+    pub fn ended_with(reason: &str) -> Self {
+        Self::Refused {
+            status: 500,
+            body: format!("the reply ended with `{reason}`").into(),
         }
     }
 }
 
-/// Introduces images on a wire whose results cannot hold them.
-pub(crate) const IMAGES_FOLLOW: &str = "[The images of the tool results above, in their order:]";
-
-/// A call's input from its streamed text. What is not JSON stays a string, for the model to hear
-/// about.
-pub(crate) fn parse_input(arguments: String) -> Value {
-    match serde_json::from_str(&arguments) {
-        _ if arguments.trim().is_empty() => Map::new().into(),
-        Ok(Value::Null) => Map::new().into(),
-        // Some models encode their arguments twice.
-        Ok(Value::String(inner)) => {
-            serde_json::from_str(&inner).unwrap_or(Value::String(arguments))
-        }
-        Ok(input) => input,
-        Err(_) => Value::String(arguments),
+impl From<serde_json::Error> for Fault {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Unreadable(cause)
     }
-}
-
-/// Servers parse replayed inputs, and reject the whole request over one that is not an object.
-pub(crate) fn replayable(input: &Value) -> &Value {
-    static EMPTY: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| Map::new().into());
-    if input.is_object() { input } else { &EMPTY }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}
-
-/// Some servers reject an empty result.
-pub(crate) fn output(content: &str) -> &str {
-    if content.trim().is_empty() {
-        "(no output)"
-    } else {
-        content
-    }
-}
-
-/// Another provider's id may be too long for this one, or have characters that it rejects.
-pub(crate) fn portable_id(id: &str) -> Cow<'_, str> {
-    let is_plain = id
-        .bytes()
-        .all(|it| it.is_ascii_alphanumeric() || it == b'_' || it == b'-');
-    if is_plain && (1..=40).contains(&id.len()) {
-        id.into()
-    } else {
-        format!("call_{}", digest(&[id], 24)).into()
-    }
-}
-
-/// Up to 32 letters and digits that depend only on `parts`.
-pub(crate) fn digest(parts: &[&str], length: usize) -> String {
-    let hash = parts
-        .iter()
-        .fold(Sha256::new(), |hash, part| {
-            hash.chain_update(part).chain_update([0])
-        })
-        .finalize();
-    hash.iter()
-        .take(length)
-        .filter_map(|byte| char::from_digit(u32::from(*byte) % 36, 36))
-        .collect()
-}
-
-/// Usage from a provider that counts cached tokens as part of the `prompt`.
-pub(crate) fn usage(prompt: u64, cache_read: u64, cache_write: u64, output: u64) -> Usage {
-    let mut usage = Usage::default();
-    usage.cache_read_tokens = cache_read.min(prompt);
-    usage.cache_write_tokens = cache_write.min(prompt - usage.cache_read_tokens);
-    usage.input_tokens = prompt - usage.cache_read_tokens - usage.cache_write_tokens;
-    usage.output_tokens = output;
-    usage
-}
-
-/// The major and minor version in a name such as `gpt-5.4-mini`, whose `series` is `gpt-`.
-pub(crate) fn version(model: &str, series: &str) -> Option<(u32, u32)> {
-    let number = model
-        .strip_prefix(series)?
-        .split(|it: char| !it.is_ascii_digit() && it != '.')
-        .next()?;
-    let (major, minor) = number.split_once('.').unwrap_or((number, "0"));
-    major.parse().ok().zip(minor.parse().ok())
 }
