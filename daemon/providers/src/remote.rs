@@ -159,5 +159,5 @@ fn seems_truncated(request: &Request, usage: &Usage) -> bool {
         }
     }
     let counted = usage.context_tokens();
-    counted >= 500 && sent_bytes as u64 > counted * MAX_BYTES_PER_TOKEN
+    counted >= 500 && sent_bytes as u64 > counted.saturating_mul(MAX_BYTES_PER_TOKEN)
 }
