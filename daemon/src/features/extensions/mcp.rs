@@ -1,3 +1,5 @@
+//! Connects a session to the MCP servers in config.
+
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,6 +10,7 @@ use wstack_providers::Connections;
 
 use crate::base::config::Config;
 
+/// Returns a plugin for each server that is switched on.
 pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
     config
         .mcp_servers
@@ -19,15 +22,22 @@ pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
         })
 }
 
+/// Returns what those plugins need from the daemon: HTTP clients, and a way to attach pictures.
 pub fn loan(connections: &Connections, env: &Environment) -> Arc<dyn Loan> {
-    Arc::new(ForServers(connections.clone(), env.clone()))
+    Arc::new(ForServers {
+        connections: connections.clone(),
+        env: env.clone(),
+    })
 }
 
-struct ForServers(Connections, Environment);
+struct ForServers {
+    connections: Connections,
+    env: Environment,
+}
 
 impl Loan for ForServers {
     fn http_client(&self, url: &url::Url) -> Result<wstack_providers::HttpClient> {
-        self.0.client(url, &self.1)
+        self.connections.client(url, &self.env)
     }
 
     fn attach<'a>(

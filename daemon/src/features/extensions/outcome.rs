@@ -16,15 +16,20 @@ use super::payloads::Shown;
 const MAX_REASON_BYTES: usize = 2000;
 const MAX_CONTEXT_BYTES: usize = 64 << 10;
 
+/// What one hook asks for, or several together.
 #[derive(Default)]
 pub struct Outcome {
     /// The fields of the payload that came back different.
     pub changed: Map<String, Value>,
+    /// Why the call or the prompt must not go ahead.
     pub block: Option<String>,
+    /// Why the turn must end.
     pub end_turn: Option<String>,
+    /// Why a model that is about to finish must go on.
     pub keep_working: Option<String>,
-    /// For the model.
+    /// Text for the model.
     pub context: Option<String>,
+    /// Whether the hook approves a call, or wants a person asked.
     pub approval: Option<Approval>,
 }
 
@@ -39,7 +44,7 @@ pub enum FailurePolicy {
 /// WrongStack's `HookOutcome`, in its first form and its later one.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Said {
+struct WrittenOutcome {
     #[serde(alias = "action")]
     decision: Option<Decision>,
     reason: Option<String>,
@@ -60,6 +65,7 @@ enum Decision {
 }
 
 impl Outcome {
+    /// Returns an outcome that only blocks.
     pub fn blocking(reason: impl Into<String>) -> Self {
         Self {
             block: Some(reason.into()),
@@ -71,49 +77,52 @@ impl Outcome {
     /// says nothing.
     pub fn read(mut answer: Value, payload: &Value) -> Result<Self> {
         restore_numbers(&mut answer, payload);
-        answer
-            .get_mut("modifiedInput")
-            .into_iter()
-            .for_each(|it| restore_numbers(it, &payload["input"]));
+        if let Some(input) = answer.get_mut("modifiedInput") {
+            restore_numbers(input, &payload["input"]);
+        }
         if !answer.is_object() {
             return Ok(Self {
                 context: answer.as_str().map(String::from),
                 ..Self::default()
             });
         }
-        let said: Said = schema::deserialize(&answer)
-            .map_err(|it| Error::failed(format!("its answer is wrong: {it}")))?;
+        let written: WrittenOutcome = schema::deserialize(&answer)
+            .map_err(|problem| Error::failed(format!("its answer is wrong: {problem}")))?;
         let Value::Object(mut changed) = answer else {
             return Ok(Self::default());
         };
         changed.retain(|key, value| payload[key] != *value);
-        let input = said
+        let input = written
             .modified_input
             .map(Value::Object)
             .or_else(|| changed.remove("toolInput"));
         changed.extend(input.map(|input| ("input".into(), input)));
         Ok(Self {
             changed,
-            block: (said.decision == Some(Decision::Block))
-                .then(|| said.reason.unwrap_or_default()),
-            end_turn: said.end_turn,
-            keep_working: said.keep_working,
-            context: said.additional_context,
+            block: (written.decision == Some(Decision::Block))
+                .then(|| written.reason.unwrap_or_default()),
+            end_turn: written.end_turn,
+            keep_working: written.keep_working,
+            context: written.additional_context,
             approval: None,
         })
     }
 }
 
-/// JavaScript and jq round a large integer that they only pass on.
+/// Puts back the exact numbers of `given`, since JavaScript and jq round a large integer that they
+/// only pass on.
 pub fn restore_numbers(returned: &mut Value, given: &Value) {
     match (returned, given) {
-        (Value::Object(fields), _) => fields
-            .iter_mut()
-            .for_each(|(key, it)| restore_numbers(it, &given[key])),
-        (Value::Array(items), _) => items
-            .iter_mut()
-            .enumerate()
-            .for_each(|(at, it)| restore_numbers(it, &given[at])),
+        (Value::Object(fields), _) => {
+            for (key, field) in fields {
+                restore_numbers(field, &given[key]);
+            }
+        }
+        (Value::Array(items), _) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                restore_numbers(item, &given[index]);
+            }
+        }
         (Value::Number(number), Value::Number(exact)) if number.as_f64() == exact.as_f64() => {
             *number = exact.clone()
         }
@@ -121,13 +130,21 @@ pub fn restore_numbers(returned: &mut Value, given: &Value) {
     }
 }
 
+/// What hooks have made of the last few calls that they rewrote, by call id.
+///
 /// A rewritten call comes round again. A hook is then not asked about an input that it has passed
 /// or made, and gets no second rewrite, since it may add to any input.
 #[derive(Default)]
 pub struct Rewrites(Mutex<VecDeque<(String, Seen)>>);
 
-/// For each hook, the input that it was content with, and whether it has rewritten the call.
-type Seen = HashMap<u64, (Value, bool)>;
+/// What each hook has made of one call, by the hook's number.
+type Seen = HashMap<u64, Passed>;
+
+struct Passed {
+    /// The input that the hook was content with.
+    input: Value,
+    has_rewritten: bool,
+}
 
 const MAX_REMEMBERED_CALLS: usize = 16;
 
@@ -145,6 +162,7 @@ pub struct Chain<'a, E: Shown> {
 }
 
 impl<'a, E: Shown> Chain<'a, E> {
+    /// Starts a chain. A call that comes round again goes on from what `rewrites` remembers.
     pub fn new(event: &'a E, rewrites: &'a Rewrites) -> Self {
         let earlier = as_call(event).and_then(|call| {
             let mut all = lock(&rewrites.0);
@@ -155,60 +173,60 @@ impl<'a, E: Shown> Chain<'a, E> {
             event: Cow::Borrowed(event),
             sum: Outcome::default(),
             rewrites,
-            seen: earlier.unwrap_or_default().1,
+            seen: earlier.map(|(_, seen)| seen).unwrap_or_default(),
             hook: 0,
         }
     }
 
-    /// False if this hook need not be asked.
+    /// Makes this hook the current one, and returns whether it needs to be asked.
     pub fn turn_to(&mut self, hook: u64) -> bool {
         self.hook = hook;
         let known = as_call(self.event()).zip(self.seen.get(&hook));
-        !self.is_over() && known.is_none_or(|(call, (input, _))| call.input != *input)
+        !self.is_over() && known.is_none_or(|(call, passed)| call.input != passed.input)
     }
 
+    /// Returns the event with the changes so far.
     pub fn event(&self) -> &E {
         &self.event
     }
 
-    /// Whether later hooks have nothing left to decide.
+    /// Returns whether later hooks have nothing left to decide.
     pub fn is_over(&self) -> bool {
         E::Verdict::CAN_BLOCK && (self.sum.block.is_some() || self.sum.end_turn.is_some())
     }
 
-    /// Fails, and takes nothing, if a change is not one that the point can make.
+    /// Adds the current hook's outcome. It fails, and takes nothing, if a change is not one that
+    /// the point can make.
     pub fn add(&mut self, mut outcome: Outcome) -> Result<()> {
-        let has_rewritten = self.seen.get(&self.hook).is_some_and(|it| it.1);
+        let has_rewritten = self
+            .seen
+            .get(&self.hook)
+            .is_some_and(|passed| passed.has_rewritten);
         if has_rewritten && outcome.changed.remove("input").is_some() {
-            outcome.approval.take_if(|it| *it == Approval::Given);
+            outcome
+                .approval
+                .take_if(|approval| *approval == Approval::Given);
         }
         let changed = self
             .event
             .changed(&outcome.changed)
-            .map_err(|it| Error::failed(format!("its change is wrong: {it}")))?;
+            .map_err(|problem| Error::failed(format!("its change is wrong: {problem}")))?;
         if let Some(call) = as_call(changed.as_ref().unwrap_or(self.event())) {
-            self.seen.insert(
-                self.hook,
-                (call.input.clone(), has_rewritten || changed.is_some()),
-            );
+            let passed = Passed {
+                input: call.input.clone(),
+                has_rewritten: has_rewritten || changed.is_some(),
+            };
+            self.seen.insert(self.hook, passed);
         }
         if let Some(event) = changed {
             self.event = Cow::Owned(event);
-            self.sum.approval.take_if(|it| *it == Approval::Given);
+            self.sum
+                .approval
+                .take_if(|approval| *approval == Approval::Given);
         }
         let reason = |text: String| match text.trim() {
             "" => "it gave no reason".into(),
             text => keep_ends(text.into(), MAX_REASON_BYTES),
-        };
-        let append = |sum: &mut Option<String>, text: Option<String>| {
-            let text = text
-                .filter(|it| !it.trim().is_empty())
-                .map(|it| keep_ends(it.trim().into(), MAX_CONTEXT_BYTES));
-            *sum = sum
-                .take()
-                .into_iter()
-                .chain(text)
-                .reduce(|earlier, later| format!("{earlier}\n{later}"));
         };
         append(&mut self.sum.block, outcome.block.map(reason));
         append(&mut self.sum.end_turn, outcome.end_turn.map(reason));
@@ -220,8 +238,11 @@ impl<'a, E: Shown> Chain<'a, E> {
         Ok(())
     }
 
+    /// Returns what the outcomes add up to.
     pub fn verdict(self) -> E::Verdict {
-        if let Some(call) = as_call(&*self.event).filter(|_| self.seen.values().any(|it| it.1)) {
+        if let Some(call) = as_call(&*self.event)
+            && self.seen.values().any(|passed| passed.has_rewritten)
+        {
             let mut all = lock(&self.rewrites.0);
             all.push_front((call.call_id.clone(), self.seen));
             all.truncate(MAX_REMEMBERED_CALLS);
@@ -235,11 +256,27 @@ impl<'a, E: Shown> Chain<'a, E> {
     }
 }
 
+/// Adds a hook's text to those of the hooks before it, on a line of its own.
+fn append(sum: &mut Option<String>, text: Option<String>) {
+    let text = text.as_deref().unwrap_or_default().trim();
+    if text.is_empty() {
+        return;
+    }
+    let text = keep_ends(text.into(), MAX_CONTEXT_BYTES);
+    *sum = match sum.take() {
+        Some(earlier) => Some(format!("{earlier}\n{text}")),
+        None => Some(text),
+    };
+}
+
 /// A point's kind of answer.
 pub trait Conclusion {
+    /// What a hook can replace at the point.
     type Change;
+    /// Whether a hook can block at the point.
     const CAN_BLOCK: bool = false;
 
+    /// Builds the answer from the hooks' outcomes and their change.
     fn of(sum: Outcome, change: Option<Self::Change>) -> Self;
 }
 

@@ -13,29 +13,33 @@ use super::outcome::Conclusion;
 
 type Fields = Map<String, Value>;
 
+/// A hook point whose event can be shown as JSON, and changed through it.
 pub trait Shown: Point<Verdict: Conclusion> + Clone {
+    /// Returns what a hook is shown of the event.
     fn fields(&self) -> Value;
 
+    /// Returns whether a hook with this matcher is asked about the event.
     fn matches(&self, _: &Matcher) -> bool {
         true
     }
 
-    /// The event with those of the fields that can be changed, if there are any.
+    /// Returns the event with those of the fields that can be changed, if there are any.
     fn changed(&self, _: &Fields) -> Result<Option<Self>, String> {
         Ok(None)
     }
 
+    /// Returns the part of the event that hooks can change.
     fn into_change(self) -> Option<<Self::Verdict as Conclusion>::Change> {
         None
     }
 }
 
-/// `spelling` is the name under which the hook was registered.
+/// Returns what a hook is sent. `spelling` is the name under which the hook was registered.
 pub fn payload<E: Shown>(event: &E, spelling: &str, cx: &Context) -> Value {
     let mut payload = event.fields();
     if spelling.eq_ignore_ascii_case("PreToolUse") || spelling.eq_ignore_ascii_case("PostToolUse") {
-        (payload["toolName"], payload["toolInput"]) =
-            (payload["tool"].clone(), payload["input"].clone());
+        payload["toolName"] = payload["tool"].clone();
+        payload["toolInput"] = payload["input"].clone();
         if let Some(output) = payload.get("output") {
             payload["toolResult"] = json!({ "content": output, "isError": payload["isError"] });
         }
@@ -43,10 +47,8 @@ pub fn payload<E: Shown>(event: &E, spelling: &str, cx: &Context) -> Value {
     if E::NAME != OnEvent::NAME {
         payload["event"] = spelling.into();
     }
-    (payload["sessionId"], payload["cwd"]) = (
-        cx.session_id().into(),
-        cx.workspace().cwd.to_string_lossy().into(),
-    );
+    payload["sessionId"] = cx.session_id().into();
+    payload["cwd"] = cx.workspace().cwd.to_string_lossy().into();
     payload
 }
 
@@ -61,17 +63,21 @@ fn field<T: DeserializeOwned>(fields: &Fields, key: &str) -> Result<Option<T>, S
 /// set prices.
 macro_rules! shown {
     (
-        $($point:ident |$it:pat_param| $fields:expr $(, changing $part:ident: $type:ty)? $(, matching ($name:expr, $effects:expr))?;)*
+        $(
+            $point:ident |$event:pat_param| $fields:expr
+            $(, changing $part:ident: $type:ty)?
+            $(, matching ($name:expr, $effects:expr))?;
+        )*
         + $($by_hand:ident),*
     ) => {
         $(impl Shown for $point {
             fn fields(&self) -> Value {
-                let $it = self;
+                let $event = self;
                 $fields
             }
 
             $(fn matches(&self, matcher: &Matcher) -> bool {
-                let $it = self;
+                let $event = self;
                 matcher.matches($name, $effects)
             })?
 
@@ -88,11 +94,13 @@ macro_rules! shown {
             })?
         })*
 
-        /// The point's own name, if `spelling` names one that is open.
+        /// Returns the point's own name, if `spelling` names one that is open.
         pub fn point_named(spelling: &str) -> Option<&'static str> {
-            PointName::find(spelling).map(|it| it.name).filter(|it| [$($point::NAME,)* $($by_hand::NAME),*].contains(it))
+            let name = PointName::find(spelling)?.name;
+            [$($point::NAME,)* $($by_hand::NAME),*].contains(&name).then_some(name)
         }
 
+        /// Registers a plugin at every point that is open.
         pub fn hook_everywhere<P>(plugin: &mut wstack_api::Registry<P>)
         where
             P: $(Hook<$point> +)* $(Hook<$by_hand> +)*
@@ -104,40 +112,68 @@ macro_rules! shown {
 }
 
 shown! {
-    UserPrompt |it| json!({ "prompt": it.prompt }), changing prompt: String;
-    BeforeRun |it| json!({ "turnId": it.turn_id, "model": it.model });
-    AgentStart |it| json!({ "turnId": it.turn_id });
-    SystemPrompt |it| json!({ "task": it.task });
+    UserPrompt |event| json!({ "prompt": event.prompt }), changing prompt: String;
+    BeforeRun |event| json!({ "turnId": event.turn_id, "model": event.model });
+    AgentStart |event| json!({ "turnId": event.turn_id });
+    SystemPrompt |event| json!({ "task": event.task });
     SessionStart |_| json!({});
-    BeforeIteration |it| json!({ "step": it.step });
-    Compaction |it| json!({ "manual": it.manual });
-    StreamEvent |it| json!({ "text": it.text, "thinking": it.thinking });
-    OnError |it| json!({ "message": it.error.message, "kind": it.error.kind, "model": it.model, "attempt": it.attempt }),
-        changing model: String;
-    OnRetry |it| json!({ "message": it.error.message, "attempt": it.attempt, "delayMs": it.delay.as_millis() as u64 });
-    TokenUsage |it| json!({ "model": it.model, "call": it.call, "session": it.session });
-    BeforeTool |it| call(&it.call_id, &it.tool, &it.input, &it.effects),
-        changing input: Fields, matching (&it.tool, &it.effects);
-    AfterTool |it| joined(
-        call(&it.call_id, &it.tool, &it.input, &it.effects),
-        json!({ "output": it.output, "isError": it.is_error, "durationMs": it.duration.as_millis() as u64 }),
-    ), changing output: String, matching (&it.tool, &it.effects);
-    SubtaskCreate |it| json!({ "task": it.task }), changing task: String;
-    SubtaskComplete |it| joined(
-        json!({ "taskId": it.task_id, "agent": it.agent, "task": it.task, "filesChanged": it.files_changed }),
-        report(&it.report),
+    BeforeIteration |event| json!({ "step": event.step });
+    Compaction |event| json!({ "manual": event.manual });
+    StreamEvent |event| json!({ "text": event.text, "thinking": event.thinking });
+    OnError |event| json!({
+        "message": event.error.message,
+        "kind": event.error.kind,
+        "model": event.model,
+        "attempt": event.attempt,
+    }), changing model: String;
+    OnRetry |event| json!({
+        "message": event.error.message,
+        "attempt": event.attempt,
+        "delayMs": event.delay.as_millis() as u64,
+    });
+    TokenUsage |event| json!({
+        "model": event.model,
+        "call": event.call,
+        "session": event.session,
+    });
+    BeforeTool |event| call(&event.call_id, &event.tool, &event.input, &event.effects),
+        changing input: Fields, matching (&event.tool, &event.effects);
+    AfterTool |event| joined(
+        call(&event.call_id, &event.tool, &event.input, &event.effects),
+        json!({
+            "output": event.output,
+            "isError": event.is_error,
+            "durationMs": event.duration.as_millis() as u64,
+        }),
+    ), changing output: String, matching (&event.tool, &event.effects);
+    SubtaskCreate |event| json!({ "task": event.task }), changing task: String;
+    SubtaskComplete |event| joined(
+        json!({
+            "taskId": event.task_id,
+            "agent": event.agent,
+            "task": event.task,
+            "filesChanged": event.files_changed,
+        }),
+        report(&event.report),
     );
-    Handoff |it| json!({ "to": it.to, "message": it.message }), changing message: String;
-    AfterIteration |it| json!({ "step": it.step });
-    Checkpoint |it| json!({ "seq": it.seq });
-    Stop |it| json!({ "answer": it.answer, "timesProlonged": it.times_prolonged });
-    BeforeVerification |it| json!({ "gate": it.gate });
-    AfterVerification |it| json!({ "gate": it.gate, "passed": it.passed, "report": it.report });
-    AgentComplete |it| json!({ "turnId": it.turn_id, "answer": it.answer });
-    Metrics |it| metrics(it);
-    AfterRun |it| joined(json!({ "turnId": it.report.turn_id }), report(&it.report));
+    Handoff |event| json!({ "to": event.to, "message": event.message }), changing message: String;
+    AfterIteration |event| json!({ "step": event.step });
+    Checkpoint |event| json!({ "seq": event.seq });
+    Stop |event| json!({ "answer": event.answer, "timesProlonged": event.times_prolonged });
+    BeforeVerification |event| json!({ "gate": event.gate });
+    AfterVerification |event| json!({
+        "gate": event.gate,
+        "passed": event.passed,
+        "report": event.report,
+    });
+    AgentComplete |event| json!({ "turnId": event.turn_id, "answer": event.answer });
+    Metrics |event| metrics(event);
+    AfterRun |event| joined(json!({ "turnId": event.report.turn_id }), report(&event.report));
     SessionEnd |_| json!({});
-    OnEvent |it| json!(it.event), matching (json!(it.event.kind)["type"].as_str().unwrap_or_default(), &Effects::default());
+    OnEvent |heard| json!(heard.event), matching (
+        json!(heard.event.kind)["type"].as_str().unwrap_or_default(),
+        &Effects::default()
+    );
     + BeforeModel, AfterModel
 }
 
@@ -148,11 +184,13 @@ impl Shown for BeforePrompt {
     }
 }
 
-/// For a name that [`point_named`] does not know.
+/// Returns the message for a name that [`point_named`] does not know.
 pub fn unknown_point(spelling: &str) -> String {
-    let open = POINTS.iter().filter(|it| point_named(it.name).is_some());
+    let open = POINTS
+        .iter()
+        .filter(|point| point_named(point.name).is_some());
     let spellings = open
-        .flat_map(|it| it.aliases.iter().chain([&it.name]))
+        .flat_map(|point| point.aliases.iter().chain([&point.name]))
         .copied();
     let guess = wstack_api::suggest(spelling, spellings, "docs/extend/hooks.md lists them");
     format!("`{spelling}` is not a hook point that is open; {guess}")
@@ -168,21 +206,30 @@ fn call(id: &str, tool: &str, input: &Value, effects: &Effects) -> Value {
 }
 
 fn report(report: &TurnReport) -> Value {
-    let error = report.error.as_ref().map(|it| &it.message);
-    json!({ "outcome": report.outcome, "answer": report.answer, "error": error, "spend": report.spend })
+    json!({
+        "outcome": report.outcome,
+        "answer": report.answer,
+        "error": report.error.as_ref().map(|error| &error.message),
+        "spend": report.spend,
+    })
 }
 
-fn metrics(it: &Metrics) -> Value {
-    let plugins = it.plugins.iter().map(|it| {
-        (
-            it.name.clone(),
-            json!({ "ok": it.ok, "counters": it.counters }),
-        )
-    });
-    let (duration, plugins) = (it.duration.as_millis() as u64, Fields::from_iter(plugins));
-    json!({ "steps": it.steps, "durationMs": duration, "spend": it.spend, "counters": it.counters, "plugins": plugins })
+fn metrics(metrics: &Metrics) -> Value {
+    let mut plugins = Fields::new();
+    for plugin in metrics.plugins.iter() {
+        let health = json!({ "ok": plugin.ok, "counters": plugin.counters });
+        plugins.insert(plugin.name.clone(), health);
+    }
+    json!({
+        "steps": metrics.steps,
+        "durationMs": metrics.duration.as_millis() as u64,
+        "spend": metrics.spend,
+        "counters": metrics.counters,
+        "plugins": plugins,
+    })
 }
 
+/// Returns the first object with the fields of the second added.
 pub fn joined(mut first: Value, second: Value) -> Value {
     if let (Value::Object(first), Value::Object(second)) = (&mut first, second) {
         first.extend(second);

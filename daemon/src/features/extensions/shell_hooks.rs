@@ -24,10 +24,12 @@ pub use self::config::{HooksConfig, ShellHook};
 use super::outcome::{Chain, FailurePolicy, Outcome, Rewrites};
 use super::payloads::{self, Shown};
 
+/// The name of the plugin that runs the hooks, by which a rule can lift their blocks.
 pub const NAME: &str = "hooks";
 /// How many texts from background hooks wait for the model. Further ones are dropped.
 const MAX_LATE_TEXTS: usize = 20;
 
+/// Returns the plugin that runs these hooks, if there are any.
 pub fn selected(hooks: &[ShellHook]) -> Option<Selected> {
     let start = |options: &Value, host: &wstack_api::Host| {
         Ok(ShellHooks {
@@ -53,6 +55,7 @@ pub fn selected(hooks: &[ShellHook]) -> Option<Selected> {
     })
 }
 
+/// One session's shell hooks.
 struct ShellHooks {
     hooks: Vec<ShellHook>,
     health: Arc<Health>,
@@ -85,17 +88,16 @@ impl<E: Shown> Hook<E> for ShellHooks {
             .is_cancelled()
             .then(|| cx.idle_context().context())
             .flatten();
-        let (cx, mut chain) = (
-            after_cancel.as_ref().unwrap_or(cx),
-            Chain::new(event, &self.rewrites),
-        );
+        let cx = after_cancel.as_ref().unwrap_or(cx);
+        let mut chain = Chain::new(event, &self.rewrites);
         for (number, hook) in (0..).zip(&self.hooks) {
             if !hook.runs_at(E::NAME) || !chain.turn_to(number) {
                 continue;
             }
-            let asked = match hook.is_claudes {
-                true => claude::ask(self, hook, &mut chain, cx).await,
-                false => self.ask(hook, &mut chain, cx).await,
+            let asked = if hook.is_claudes {
+                claude::ask(self, hook, &mut chain, cx).await
+            } else {
+                self.ask(hook, &mut chain, cx).await
             };
             if let Err(error) = asked {
                 let problem = self.report(hook, &error.message, cx).await;
@@ -118,6 +120,7 @@ impl<E: Shown> Hook<E> for ShellHooks {
 }
 
 impl ShellHooks {
+    /// Asks a hook in WrongStack's shape, and adds its answer to the chain.
     async fn ask<E: Shown>(
         &self,
         hook: &ShellHook,
@@ -132,11 +135,7 @@ impl ShellHooks {
             return Ok(());
         };
         if answer.exit == BLOCKS {
-            return chain.add(Outcome::blocking(if answer.stderr.is_empty() {
-                answer.stdout
-            } else {
-                answer.stderr
-            }));
+            return chain.add(Outcome::blocking(answer.into_objection()));
         }
         let printed = answer.json()?.unwrap_or_default();
         if printed.get("hookSpecificOutput").is_some() {
@@ -147,8 +146,8 @@ impl ShellHooks {
         chain.add(Outcome::read(printed, &payload)?)
     }
 
-    /// `None` for a hook that runs in the background. An error means that the hook came to no
-    /// verdict.
+    /// Runs a hook, and returns its answer unless it runs in the background. An error means that
+    /// the hook came to no verdict.
     async fn run(&self, hook: &ShellHook, input: Value, cx: &Context) -> Result<Option<Answer>> {
         self.runs.increment();
         if let Some(message) = &hook.status_message {
@@ -156,7 +155,9 @@ impl ShellHooks {
         }
         let timeout = Duration::from_millis(hook.timeout_ms);
         if hook.is_background {
-            let (hook, late, cx) = (hook.clone(), self.late.clone(), cx.clone());
+            let hook = hook.clone();
+            let late = self.late.clone();
+            let cx = cx.clone();
             tokio::spawn(async move {
                 let answer = hook.action.perform(&input, timeout, &cx).await.ok();
                 let text = answer.and_then(|answer| LateText::of(&hook, answer));
@@ -188,34 +189,27 @@ impl ShellHooks {
         Ok(Some(answer))
     }
 
-    /// What background hooks have left for the model, if this point can pass it on.
+    /// Takes what background hooks have left for the model, if this point can pass it on.
     fn take_late_texts(&self, point: &str) -> Option<Outcome> {
         let mut late = lock(&self.late);
         let sends_back = point == Stop::NAME && late.iter().any(|text| text.is_objection);
         if late.is_empty() || point != BeforeIteration::NAME && !sends_back {
             return None;
         }
-        let text = Some(
-            late.drain(..)
-                .map(|late| late.text)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
-        Some(if sends_back {
-            Outcome {
-                keep_working: text,
-                ..Outcome::default()
-            }
+        let texts: Vec<_> = late.drain(..).map(|late| late.text).collect();
+        let mut outcome = Outcome::default();
+        if sends_back {
+            outcome.keep_working = Some(texts.join("\n"));
         } else {
-            Outcome {
-                context: text,
-                ..Outcome::default()
-            }
-        })
+            outcome.context = Some(texts.join("\n"));
+        }
+        Some(outcome)
     }
 
+    /// Shows a hook's failure in health and as a warning, and returns that warning.
     async fn report(&self, hook: &ShellHook, problem: &str, cx: &Context) -> String {
-        let (label, problem) = (hook.label(cx).await, cx.scrub(problem).await);
+        let label = hook.label(cx).await;
+        let problem = cx.scrub(problem).await;
         self.failures.increment();
         self.health.failed(&label, &problem);
         let message = format!("the {label} failed: {problem}");
@@ -227,13 +221,8 @@ impl ShellHooks {
 impl LateText {
     fn of(hook: &ShellHook, answer: Answer) -> Option<Self> {
         if answer.exit == BLOCKS && hook.reports_back {
-            let text = if answer.stderr.is_empty() {
-                answer.stdout
-            } else {
-                answer.stderr
-            };
             return Some(Self {
-                text,
+                text: answer.into_objection(),
                 is_objection: true,
             });
         }

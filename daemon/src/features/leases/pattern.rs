@@ -1,3 +1,5 @@
+//! What a lease covers, and whether two leases could cover the same file.
+
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -16,12 +18,14 @@ const MAX_PARTS: usize = 32;
 /// A path or a glob from the checkout's root. It also covers whatever lies beneath a path.
 #[derive(Clone)]
 pub struct Pattern {
+    /// The path or the glob, as it is stored and shown.
     pub text: String,
     /// `None` for a path.
     glob: Option<GlobMatcher>,
 }
 
 impl Pattern {
+    /// Compiles a pattern that is already relative to the checkout's root.
     pub fn new(text: &str) -> Result<Self> {
         let glob = text.contains(WILD).then(|| compile(text)).transpose()?;
         Ok(Self {
@@ -30,14 +34,15 @@ impl Pattern {
         })
     }
 
-    /// Links and `..` before the first wildcard are resolved, as they are in the paths that calls
-    /// write.
+    /// Compiles a pattern as a session wrote it. Links and `..` before the first wildcard are
+    /// resolved, as they are in the paths that calls write.
     pub fn resolve(written: &str, workspace: &Workspace) -> Result<Self> {
         let wild_from = written
             .find(WILD)
             .map(|at| written[..at].rfind('/').map_or(0, |slash| slash + 1));
         let (start, rest) = written.split_at(wild_from.unwrap_or(written.len()));
-        let (start, rest) = (workspace.resolve(start), rest.trim_end_matches('/'));
+        let start = workspace.resolve(start);
+        let rest = rest.trim_end_matches('/');
         if written.is_empty() || !start.is_in_project() || rest.split('/').any(|part| part == "..")
         {
             return Err(Error::invalid(format!("`{written}` is not in the project")));
@@ -50,7 +55,7 @@ impl Pattern {
         };
         let parts = [start.relative(), rest]
             .into_iter()
-            .filter(|it| !["", "."].contains(it))
+            .filter(|part| !["", "."].contains(part))
             .collect::<Vec<_>>()
             .join("/");
         let has_folders_in_braces = parts
@@ -68,7 +73,8 @@ impl Pattern {
         Self::new(&parts)
     }
 
-    /// Removing or restoring a folder touches all that is in it.
+    /// Returns whether writing this path touches something that the pattern covers. Removing or
+    /// restoring a folder touches all that is in it.
     pub fn is_touched_by(&self, path: &ProjectPath) -> bool {
         let name = path.relative();
         let is_covered = match &self.glob {
@@ -90,11 +96,13 @@ impl Pattern {
         path.is_in_project() && (is_covered || path.absolute().is_dir() && is_above())
     }
 
-    /// A folder is the same whether or not it existed when it was claimed.
+    /// Returns whether both name the same thing. A folder is the same whether or not it existed
+    /// when it was claimed.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.text.trim_end_matches("/**") == other.text.trim_end_matches("/**")
     }
 
+    /// Returns whether some path could be covered by both.
     pub fn overlaps(&self, other: &Self) -> bool {
         let holds = |outer: &Self, inner: &Self| {
             outer.glob.is_none() && inner.text.starts_with(&format!("{}/", outer.text))
@@ -133,15 +141,17 @@ fn compile(text: &str) -> Result<GlobMatcher> {
         .map_err(Error::limit)?
         .literal_separator(true)
         .build();
-    glob.map(|it| it.compile_matcher())
+    glob.map(|glob| glob.compile_matcher())
         .map_err(|cause| Error::invalid(format!("`{text}` is not a glob: {}", cause.kind())))
 }
 
 /// Whether some path could match both. In doubt it could.
 fn overlap(a: &str, b: &str) -> bool {
-    let (a, b) = (Vec::from_iter(a.split('/')), Vec::from_iter(b.split('/')));
+    let a = Vec::from_iter(a.split('/'));
+    let b = Vec::from_iter(b.split('/'));
     // How many parts of each the start of such a path can use up.
-    let (mut open, mut seen) = (vec![(0, 0)], HashSet::new());
+    let mut open = vec![(0, 0)];
+    let mut seen = HashSet::new();
     while let Some((i, j)) = open.pop() {
         match (a.get(i), b.get(j)) {
             _ if i > a.len() || j > b.len() || !seen.insert((i, j)) => {}
@@ -160,12 +170,8 @@ fn names_overlap(a: &str, b: &str) -> bool {
         (true, false) => compile(a).map_or(true, |glob| glob.is_match(b)),
         (false, true) => names_overlap(b, a),
         (true, true) => {
-            let [(a_start, a_end), (b_start, b_end)] = [a, b].map(|it| {
-                (
-                    it.split(WILD).next().unwrap_or_default(),
-                    it.rsplit(WILD).next().unwrap_or_default(),
-                )
-            });
+            let [a_start, b_start] = [a, b].map(|name| name.split(WILD).next().unwrap_or_default());
+            let [a_end, b_end] = [a, b].map(|name| name.rsplit(WILD).next().unwrap_or_default());
             (a_start.starts_with(b_start) || b_start.starts_with(a_start))
                 && (a_end.ends_with(b_end) || b_end.ends_with(a_end))
         }

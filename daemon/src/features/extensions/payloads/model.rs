@@ -17,7 +17,8 @@ use super::{Fields, Shown, field};
     rename_all = "lowercase",
     rename_all_fields = "camelCase"
 )]
-enum Said {
+/// A message as a hook sees it and returns it.
+enum ShownMessage {
     User {
         content: String,
     },
@@ -41,7 +42,7 @@ struct Call {
     input: Value,
 }
 
-/// By id, since JavaScript does not return every number of an input as it came.
+/// Calls are compared by id, since JavaScript does not return every number of an input as it came.
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
@@ -54,7 +55,7 @@ impl std::hash::Hash for Call {
     }
 }
 
-impl Said {
+impl ShownMessage {
     fn of(message: &Message) -> Option<Self> {
         Some(match message {
             Message::User { text, .. } => Self::User {
@@ -82,10 +83,10 @@ impl Said {
 fn calls(content: &[Block]) -> Vec<Call> {
     let calls = content.iter().filter_map(Block::as_call);
     calls
-        .map(|it| Call {
-            id: it.id.clone(),
-            name: it.name.clone(),
-            input: it.input.clone(),
+        .map(|call| Call {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            input: call.input.clone(),
         })
         .collect()
 }
@@ -103,9 +104,18 @@ impl Shown for BeforeModel {
             messages,
             ..
         } = &self.request;
-        let messages: Vec<_> = messages.iter().filter_map(|it| Said::of(it)).collect();
-        let tools: Vec<_> = tools.iter().map(|it| &it.name).collect();
-        json!({ "provider": provider(model), "model": model, "system": system, "messages": messages, "tools": tools })
+        let messages: Vec<_> = messages
+            .iter()
+            .filter_map(|message| ShownMessage::of(message))
+            .collect();
+        let tools: Vec<_> = tools.iter().map(|tool| &tool.name).collect();
+        json!({
+            "provider": provider(model),
+            "model": model,
+            "system": system,
+            "messages": messages,
+            "tools": tools,
+        })
     }
 
     fn changed(&self, fields: &Fields) -> Result<Option<Self>, String> {
@@ -127,7 +137,7 @@ impl Shown for BeforeModel {
             request.tools = request
                 .tools
                 .iter()
-                .filter(|it| kept.contains(&it.name))
+                .filter(|tool| kept.contains(&tool.name))
                 .cloned()
                 .collect();
         }
@@ -142,85 +152,91 @@ impl Shown for BeforeModel {
     }
 }
 
-/// A message that is unchanged keeps its signed reasoning and its images.
-fn rebuilt(wanted: Vec<Said>, original: &[Arc<Message>]) -> Result<Vec<Arc<Message>>, String> {
+/// Builds the messages that a hook wants. One that is unchanged keeps its signed reasoning and its
+/// images.
+fn rebuilt(
+    wanted: Vec<ShownMessage>,
+    original: &[Arc<Message>],
+) -> Result<Vec<Arc<Message>>, String> {
     const APART: &str =
         "`messages`: each tool call must be followed by its result, and no result stand alone";
     let known: HashMap<_, _> = original
         .iter()
-        .filter_map(|it| Some((Said::of(it)?, it)))
+        .filter_map(|message| Some((ShownMessage::of(message)?, message)))
         .collect();
-    let (mut messages, mut unanswered) = (Vec::new(), Vec::new());
-    for said in wanted {
-        match &said {
-            Said::Tool { tool_call_id, .. } => {
-                unanswered.remove(
-                    unanswered
-                        .iter()
-                        .position(|it| it == tool_call_id)
-                        .ok_or(APART)?,
-                );
+    let mut messages = Vec::new();
+    let mut unanswered = Vec::new();
+    for shown in wanted {
+        match &shown {
+            ShownMessage::Tool { tool_call_id, .. } => {
+                let position = unanswered.iter().position(|id| id == tool_call_id);
+                unanswered.remove(position.ok_or(APART)?);
             }
             _ if !unanswered.is_empty() => return Err(APART.into()),
-            Said::Assistant { tool_calls, .. } => {
-                unanswered.extend(tool_calls.iter().map(|it| it.id.clone()))
+            ShownMessage::Assistant { tool_calls, .. } => {
+                unanswered.extend(tool_calls.iter().map(|call| call.id.clone()));
             }
-            Said::User { .. } => {}
+            ShownMessage::User { .. } => {}
         }
-        messages.push(match (known.get(&said), said) {
-            (Some(&same), _) => same.clone(),
-            (_, Said::User { content }) => Message::user(content).into(),
-            (
-                _,
-                Said::Tool {
-                    content,
-                    tool_call_id,
-                    is_error,
-                },
-            ) => Message::tool_result(tool_call_id, content, is_error).into(),
-            (
-                _,
-                Said::Assistant {
-                    content,
-                    tool_calls,
-                },
-            ) => {
-                let source = original.iter().find_map(|message| match &**message {
-                    Message::Assistant { model, content, .. }
-                        if calls(content).iter().any(|it| tool_calls.contains(it)) =>
-                    {
-                        Some((model.as_str(), &content[..]))
-                    }
-                    _ => None,
-                });
-                let (model, blocks) = source.unwrap_or_default();
-                Message::assistant(model, reworded(blocks, content, &tool_calls)?).into()
-            }
-        });
+        match known.get(&shown) {
+            Some(&same) => messages.push(same.clone()),
+            None => messages.push(new_message(shown, original)?.into()),
+        }
     }
-    if unanswered.is_empty() {
-        Ok(messages)
-    } else {
-        Err(APART.into())
+    if !unanswered.is_empty() {
+        return Err(APART.into());
+    }
+    Ok(messages)
+}
+
+/// Builds a message that a hook has changed or added. Its tool calls come from `original`.
+fn new_message(shown: ShownMessage, original: &[Arc<Message>]) -> Result<Message, String> {
+    match shown {
+        ShownMessage::User { content } => Ok(Message::user(content)),
+        ShownMessage::Tool {
+            content,
+            tool_call_id,
+            is_error,
+        } => Ok(Message::tool_result(tool_call_id, content, is_error)),
+        ShownMessage::Assistant {
+            content,
+            tool_calls,
+        } => {
+            let source = original.iter().find_map(|message| match &**message {
+                Message::Assistant { model, content, .. }
+                    if calls(content).iter().any(|call| tool_calls.contains(call)) =>
+                {
+                    Some((model.as_str(), &content[..]))
+                }
+                _ => None,
+            });
+            let (model, blocks) = source.unwrap_or_default();
+            Ok(Message::assistant(
+                model,
+                reworded(blocks, content, &tool_calls)?,
+            ))
+        }
     }
 }
 
+/// Returns an answer's reasoning, then `text`, then those of its calls that are `kept`.
 fn reworded(blocks: &[Block], text: String, kept: &[Call]) -> Result<Vec<Block>, String> {
     if !kept.iter().all(|call| calls(blocks).contains(call)) {
         return Err("`toolCalls`: a call can be left out, but none can be added".into());
     }
-    let reasoning = blocks
-        .iter()
-        .filter(|it| !matches!(it, Block::Text { .. } | Block::ToolCall(_)));
-    let kept = blocks.iter().filter(|it| {
-        it.as_call()
-            .is_some_and(|call| kept.iter().any(|it| it.id == call.id))
-    });
-    Ok(reasoning
-        .cloned()
-        .chain((!text.is_empty()).then_some(Block::Text { text }))
-        .chain(kept.cloned())
-        .collect())
+    let mut reworded = blocks.to_vec();
+    reworded.retain(|block| !matches!(block, Block::Text { .. } | Block::ToolCall(_)));
+    if !text.is_empty() {
+        reworded.push(Block::Text { text });
+    }
+    for block in blocks {
+        if let Some(call) = block.as_call()
+            && kept.iter().any(|wanted| wanted.id == call.id)
+        {
+            reworded.push(block.clone());
+        }
+    }
+    Ok(reworded)
 }
 
 impl Shown for AfterModel {
@@ -231,24 +247,26 @@ impl Shown for AfterModel {
             usage,
             ..
         } = &self.reply;
-        let (text, calls) = (self.reply.text(), calls(content));
-        json!({ "provider": provider(model), "model": model, "content": text, "toolCalls": calls, "usage": usage })
+        json!({
+            "provider": provider(model),
+            "model": model,
+            "content": self.reply.text(),
+            "toolCalls": calls(content),
+            "usage": usage,
+        })
     }
 
     fn changed(&self, fields: &Fields) -> Result<Option<Self>, String> {
-        let (text, kept) = (
-            field(fields, "content")?,
-            field::<Vec<Call>>(fields, "toolCalls")?,
-        );
+        let text = field(fields, "content")?;
+        let kept = field::<Vec<Call>>(fields, "toolCalls")?;
         if text.is_none() && kept.is_none() {
             return Ok(None);
         }
-        let (blocks, mut changed) = (&self.reply.content, self.clone());
-        changed.reply.content = reworded(
-            blocks,
-            text.unwrap_or_else(|| self.reply.text()),
-            &kept.unwrap_or_else(|| calls(blocks)),
-        )?;
+        let blocks = &self.reply.content;
+        let text = text.unwrap_or_else(|| self.reply.text());
+        let kept = kept.unwrap_or_else(|| calls(blocks));
+        let mut changed = self.clone();
+        changed.reply.content = reworded(blocks, text, &kept)?;
         Ok(Some(changed))
     }
 

@@ -24,9 +24,10 @@ const MAX_STATE_BYTES: usize = 1 << 20;
 const MAX_COUNTERS: usize = 50;
 const STATE: &str = "state";
 
+/// Something that a script asks the daemon to do.
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
-pub enum Wish {
+pub enum HostCall {
     ReadFile {
         path: String,
     },
@@ -66,6 +67,7 @@ pub enum Wish {
     },
 }
 
+/// Whose state a script reads or writes.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
@@ -73,24 +75,30 @@ pub enum Scope {
     Session,
 }
 
+/// What one script can do in one session.
 pub struct Capabilities {
+    /// The plugin's name.
     pub name: String,
+    /// What the plugin has been allowed.
     pub manifest: Arc<Manifest>,
+    /// What starts its process.
     pub launcher: Arc<Launcher>,
+    /// Where its problems are shown.
     pub health: Arc<Health>,
     /// The rights of the turn that last called on the plugin.
     pub rights: Mutex<Option<Arc<dyn IdleContext>>>,
-    /// Since the turn began.
+    /// How often its process was stopped since the turn began.
     pub stops: AtomicU32,
     project_store: Store,
     session_store: Store,
     refused: Counter,
     stopped: Counter,
-    log_lines: Allowance,
-    letters: Allowance,
+    log_lines: RateLimit,
+    letters: RateLimit,
 }
 
 impl Capabilities {
+    /// Creates the capabilities of a plugin, which has no rights until a turn calls on it.
     pub fn new(name: &str, manifest: Arc<Manifest>, launcher: Arc<Launcher>, host: &Host) -> Self {
         Self {
             name: name.into(),
@@ -103,21 +111,21 @@ impl Capabilities {
             session_store: host.session_store(),
             refused: host.counter("refused"),
             stopped: host.counter("stopped"),
-            log_lines: Allowance::a_minute(1000),
-            letters: Allowance::a_minute(60),
+            log_lines: RateLimit::per_minute(1000),
+            letters: RateLimit::per_minute(60),
         }
     }
 
-    /// A refusal is reported, and answered with a value that says "no". Only other failures are
-    /// errors.
-    pub async fn grant(&self, wish: Wish) -> Result<Value> {
-        let refusal: fn(&str) -> Value = match wish {
-            Wish::Fetch(_) => fetch::refusal,
-            Wish::WriteFile { .. } | Wish::SetState { .. } => |_| false.into(),
-            Wish::ReadMail => |_| json!([]),
+    /// Carries out a call. A refusal is reported, and answered with a value that says "no". Only
+    /// other failures are errors.
+    pub async fn grant(&self, call: HostCall) -> Result<Value> {
+        let refusal: fn(&str) -> Value = match call {
+            HostCall::Fetch(_) => fetch::refusal,
+            HostCall::WriteFile { .. } | HostCall::SetState { .. } => |_| false.into(),
+            HostCall::ReadMail => |_| json!([]),
             _ => |_| Value::Null,
         };
-        match self.carry_out(wish).await {
+        match self.carry_out(call).await {
             Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Limit) => {
                 self.refuse(&error.message).await;
                 Ok(refusal(&error.message))
@@ -126,10 +134,12 @@ impl Capabilities {
         }
     }
 
-    async fn carry_out(&self, wish: Wish) -> Result<Value> {
-        Ok(match wish {
-            Wish::ReadFile { path } => files::read(&path, &self.manifest, &self.context()?).await?,
-            Wish::WriteFile { path, text, append } => {
+    async fn carry_out(&self, call: HostCall) -> Result<Value> {
+        Ok(match call {
+            HostCall::ReadFile { path } => {
+                files::read(&path, &self.manifest, &self.context()?).await?
+            }
+            HostCall::WriteFile { path, text, append } => {
                 files::write(
                     &path,
                     text,
@@ -139,25 +149,27 @@ impl Capabilities {
                 )
                 .await?
             }
-            Wish::Fetch(request) => fetch::fetch(request, &self.manifest, &self.context()?).await?,
-            Wish::MissVariable { name } if self.manifest.permissions.env.contains(&name) => {
+            HostCall::Fetch(request) => {
+                fetch::fetch(request, &self.manifest, &self.context()?).await?
+            }
+            HostCall::MissVariable { name } if self.manifest.permissions.env.contains(&name) => {
                 return Err(Error::denied(format!(
                     "the variable {name}, because it holds a provider's key"
                 )));
             }
-            Wish::MissVariable { name } => {
+            HostCall::MissVariable { name } => {
                 return Err(Error::denied(format!(
                     "the variable {name}, which is not in `permissions.env`"
                 )));
             }
-            Wish::GetState { scope, key } => self
+            HostCall::GetState { scope, key } => self
                 .store(&scope)
                 .get::<Value>(STATE)
                 .await?
                 .and_then(|mut all| all.get_mut(key).map(Value::take))
                 .into(),
-            Wish::SetState { scope, key, value } => self.remember(&scope, key, value).await?,
-            Wish::SendMail { mut draft } => {
+            HostCall::SetState { scope, key, value } => self.remember(&scope, key, value).await?,
+            HostCall::SendMail { mut draft } => {
                 let mailbox = self.mailbox()?;
                 if !self.letters.take() {
                     return Err(Error::limit(format!(
@@ -165,39 +177,36 @@ impl Capabilities {
                         self.letters.most
                     )));
                 }
-                (draft.subject, draft.body) = (
-                    self.scrub(draft.subject).await,
-                    self.scrub(draft.body).await,
-                );
+                draft.subject = self.scrub(draft.subject).await;
+                draft.body = self.scrub(draft.body).await;
                 json!(mailbox.send(&self.name, draft).await?.mail)
             }
-            Wish::ReadMail => json!(self.mailbox()?.inbox(50).await?),
-            Wish::Count { name, amount } => self.count(&name, amount)?,
-            Wish::Log { level, message } => {
+            HostCall::ReadMail => json!(self.mailbox()?.inbox(50).await?),
+            HostCall::Count { name, amount } => self.count(&name, amount)?,
+            HostCall::Log { level, message } => {
                 self.log(&level, message).await;
                 Value::Null
             }
-            Wish::Uncaught { message } => self.report("uncaught", message).await.into(),
+            HostCall::Uncaught { message } => self.report("uncaught", message).await.into(),
         })
     }
 
-    /// The variables in the manifest, but never a provider's key.
+    /// Returns the variables that the manifest names, but never a provider's key.
     pub fn variables(&self, cx: &Context, terms: &Terms) -> BTreeMap<String, Option<String>> {
-        let values = self
-            .manifest
-            .permissions
-            .env
-            .iter()
-            .map(|name| (name.clone(), cx.env().get(name).map(String::from)));
-        values
-            .filter(|(_, value)| {
-                value
-                    .as_ref()
-                    .is_none_or(|it| !terms.provider_keys.contains(it))
-            })
-            .collect()
+        let mut variables = BTreeMap::new();
+        for name in &self.manifest.permissions.env {
+            let value = cx.env().get(name).map(String::from);
+            let is_key = value
+                .as_ref()
+                .is_some_and(|value| terms.provider_keys.contains(value));
+            if !is_key {
+                variables.insert(name.clone(), value);
+            }
+        }
+        variables
     }
 
+    /// Returns the session's tools that this plugin did not add.
     pub fn tools_of_others(&self) -> Vec<Arc<ToolSpec>> {
         let all = self.context().map(|cx| cx.tools()).unwrap_or_default();
         all.into_iter()
@@ -205,6 +214,7 @@ impl Capabilities {
             .collect()
     }
 
+    /// Counts and reports something that the plugin was not allowed to do.
     pub async fn refuse(&self, what: &str) {
         self.refused.increment();
         self.report("refused", what.into()).await;
@@ -220,6 +230,7 @@ impl Capabilities {
         problem
     }
 
+    /// Counts and reports a stop of the plugin's process.
     pub fn note_stop(&self, why: &str) {
         self.stopped.increment();
         self.stops.fetch_add(1, Ordering::Relaxed);
@@ -227,6 +238,7 @@ impl Capabilities {
         tracing::warn!(plugin = self.name, "stopped: {why}");
     }
 
+    /// Takes the session's secrets out of a text.
     pub async fn scrub(&self, text: String) -> String {
         match self.context() {
             Ok(cx) => cx.scrub(text).await,
@@ -237,7 +249,7 @@ impl Capabilities {
     fn context(&self) -> Result<Context> {
         let rights = lock(&self.rights).clone();
         rights
-            .and_then(|it| it.context())
+            .and_then(|rights| rights.context())
             .ok_or_else(|| Error::unavailable("the session has left memory"))
     }
 
@@ -280,7 +292,7 @@ impl Capabilities {
         let is_name = name.len() <= 64
             && name
                 .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
+                .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
         if !is_name || known.len() >= MAX_COUNTERS && !known.contains_key(name) {
             return Err(Error::limit(format!(
                 "the counter `{name}`: there may be {MAX_COUNTERS}, with plain names"
@@ -298,13 +310,9 @@ impl Capabilities {
             return self.health.counter("logLinesDropped").increment();
         }
         // On one line, so that it cannot pass for another entry.
-        let (plugin, text) = (
-            &self.name,
-            headline(
-                &self.scrub(message).await.replace(char::is_control, " "),
-                2000,
-            ),
-        );
+        let line = self.scrub(message).await.replace(char::is_control, " ");
+        let text = headline(&line, 2000);
+        let plugin = &self.name;
         match level {
             "debug" => tracing::debug!(plugin, "{text}"),
             "warn" => tracing::warn!(plugin, "{text}"),
@@ -314,23 +322,26 @@ impl Capabilities {
     }
 }
 
-struct Allowance {
+/// Allows something a number of times a minute.
+struct RateLimit {
     most: u32,
     used_since: Mutex<(u32, Instant)>,
 }
 
-impl Allowance {
-    fn a_minute(most: u32) -> Self {
+impl RateLimit {
+    fn per_minute(most: u32) -> Self {
         Self {
             most,
             used_since: Mutex::new((0, Instant::now())),
         }
     }
 
+    /// Counts one use, and returns whether it is within the limit.
     fn take(&self) -> bool {
         let (used, since) = &mut *lock(&self.used_since);
         if since.elapsed() > Duration::from_secs(60) {
-            (*used, *since) = (0, Instant::now());
+            *used = 0;
+            *since = Instant::now();
         }
         *used = used.saturating_add(1);
         *used <= self.most

@@ -20,7 +20,7 @@ use wstack_protocol::VERSION;
 use wstack_protocol::framing::{Frame, MAX_LINE_BYTES, read_line, write_line};
 
 use super::Limits;
-use super::capabilities::{Capabilities, Wish};
+use super::capabilities::{Capabilities, HostCall};
 use super::installed::Launcher;
 use super::offer::{Offer, Registration};
 use super::package::Package;
@@ -30,12 +30,13 @@ const MAX_WAITING_FETCHES: usize = 1000;
 const MAX_QUEUED_BYTES: usize = 128 << 20;
 const CHECK_TIME: Duration = Duration::from_secs(30);
 
-/// Dropping it kills the process.
+/// A script's running process. Dropping it kills the process.
 pub struct Engine {
     line: Arc<Line>,
     _pump: AbortOnDropHandle<()>,
 }
 
+/// What the engine shares with the task that reads and writes the process's pipes.
 struct Line {
     /// Sending never waits: the process reads only once it has written, so the reader must never
     /// wait for the writer.
@@ -64,13 +65,15 @@ struct Done {
     thrown: Option<Thrown>,
 }
 
+/// An exception that a script did not catch.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Thrown {
+    /// Its message.
     pub message: String,
-    /// With its file and line.
+    /// Its message, with its file and line.
     pub located: String,
-    /// Such as a `TypeError`, which nobody throws on purpose.
+    /// Whether it is one that nobody throws on purpose, such as a `TypeError`.
     pub is_fault: bool,
 }
 
@@ -86,13 +89,12 @@ pub async fn check(launcher: &Launcher, package: &Arc<Package>, limits: Limits) 
         stderr, mut child, ..
     } = launch(launcher, package, limits, true).await?;
     let said = tokio::time::timeout(CHECK_TIME, last_words(stderr)).await;
-    match said.map_err(|_| Error::failed("compiling it took too long"))? {
-        said if child.wait().await != Exit::Code(0) => Err(Error::invalid(
-            said.unwrap_or("its compiler crashed".into()),
-        )
-        .hint(format!("the code is in `{}`", package.folder.display()))),
-        _ => Ok(()),
+    let said = said.map_err(|_| Error::failed("compiling it took too long"))?;
+    if child.wait().await == Exit::Code(0) {
+        return Ok(());
     }
+    let message = said.unwrap_or("its compiler crashed".into());
+    Err(Error::invalid(message).hint(format!("the code is in `{}`", package.folder.display())))
 }
 
 async fn launch(
@@ -101,14 +103,20 @@ async fn launch(
     limits: Limits,
     only_check: bool,
 ) -> Result<Started> {
-    let (package, memory) = (package.clone(), u64::from(limits.max_memory_mb.get()) << 20);
+    let package = package.clone();
+    let memory = u64::from(limits.max_memory_mb.get()) << 20;
     let boot = blocking(move || {
         let code = package.code()?;
-        Ok(
-            json!({ "version": VERSION, "main": code.main, "files": code.files, "memoryBytes": memory, "onlyCheck": only_check }),
-        )
+        Ok(json!({
+            "version": VERSION,
+            "main": code.main,
+            "files": code.files,
+            "memoryBytes": memory,
+            "onlyCheck": only_check,
+        }))
     });
-    let (boot, program) = (boot.await?, &launcher.program);
+    let boot = boot.await?;
+    let program = &launcher.program;
     let folder = program
         .parent()
         .filter(|_| program.is_file())
@@ -116,7 +124,8 @@ async fn launch(
             Error::not_found(format!("`{}` is missing", program.display()))
                 .hint("install it beside `wstackd`")
         })?;
-    let (env, never) = (Environment::default(), CancellationToken::new());
+    let env = Environment::default();
+    let never = CancellationToken::new();
     let mut started = launcher.processes.start(
         &Process::new(program, ["--serve"]),
         &Launch::new(folder, &env, &never),
@@ -134,6 +143,7 @@ async fn last_words(stderr: impl AsyncRead + Unpin) -> Option<String> {
 }
 
 impl Engine {
+    /// Starts the process and hands it the plugin's code, none of which runs yet.
     pub async fn start(
         package: &Arc<Package>,
         capabilities: Arc<Capabilities>,
@@ -141,15 +151,14 @@ impl Engine {
     ) -> Result<Self> {
         let started = launch(&capabilities.launcher, package, limits, false).await?;
         let (outgoing, queued) = mpsc::unbounded_channel();
-        let (queued_bytes, waiting, last_id, stopped, why_stopped, offer) = Default::default();
         let line = Arc::new(Line {
             outgoing,
-            queued_bytes,
-            waiting,
-            last_id,
-            stopped,
-            why_stopped,
-            offer,
+            queued_bytes: AtomicUsize::new(0),
+            waiting: Mutex::default(),
+            last_id: AtomicU64::new(0),
+            stopped: CancellationToken::new(),
+            why_stopped: OnceLock::new(),
+            offer: Mutex::default(),
             capabilities,
         });
         Ok(Self {
@@ -158,15 +167,17 @@ impl Engine {
         })
     }
 
+    /// Locks what the script has registered.
     pub fn offer(&self) -> std::sync::MutexGuard<'_, Offer> {
         lock(&self.line.offer)
     }
 
+    /// Returns whether the process can still be asked.
     pub fn is_running(&self) -> bool {
         !self.line.stopped.is_cancelled()
     }
 
-    /// For no fault of the plugin's.
+    /// Stops the process, for no fault of the plugin's.
     pub fn stop(&self, why: &str) {
         self.line.stop(why.into());
     }
@@ -177,18 +188,20 @@ impl Engine {
             .send(json!({ "timeLimitMs": limit.as_millis() as u64 }));
     }
 
-    /// The outer error is that the process has stopped. It is stopped if no answer comes in time.
+    /// Asks the script something, and stops it if no answer comes in time. The outer error is that
+    /// the process has stopped.
     pub async fn ask(
         &self,
         what: &str,
         argument: &(impl serde::Serialize + Sync),
         limit: Duration,
     ) -> Result<Result<Value, Thrown>> {
-        let (line, (answer, answered)) = (&self.line, oneshot::channel());
+        let line = &self.line;
+        let (answer, answered) = oneshot::channel();
         let id = line.last_id.fetch_add(1, Ordering::Relaxed);
         {
             let mut waiting = lock(&line.waiting);
-            waiting.retain(|_, it| !it.is_closed());
+            waiting.retain(|_, asker| !asker.is_closed());
             waiting.insert(id, answer);
         }
         let argument = serde_json::to_string(argument).map_err(Error::failed)?;
@@ -237,10 +250,12 @@ impl Line {
         }
     }
 
-    /// Carries out wishes in order, so that what a hook did is done by the time that its answer
+    /// Carries out calls in order, so that what a hook did is done by the time that its answer
     /// counts.
     async fn read(self: &Arc<Self>, stdout: impl AsyncRead + Unpin) -> Result<(), String> {
-        let (mut stdout, mut fetches, mut _alarm) = (BufReader::new(stdout), JoinSet::new(), None);
+        let mut stdout = BufReader::new(stdout);
+        let mut fetches = JoinSet::new();
+        let mut _alarm = None;
         let connections = Arc::new(tokio::sync::Semaphore::new(MAX_OPEN_FETCHES));
         loop {
             let message: Value = match read_line(&mut stdout, MAX_LINE_BYTES).await {
@@ -254,7 +269,8 @@ impl Line {
                 }
                 _ => return Ok(()),
             };
-            let (id, line) = (message["id"].as_u64(), self.clone());
+            let id = message["id"].as_u64();
+            let line = self.clone();
             let wrong = |cause| {
                 Error::invalid(format!(
                     "its arguments for `{}` are wrong: {cause}",
@@ -263,11 +279,12 @@ impl Line {
             };
             match message["op"].as_str().unwrap_or_default() {
                 "done" | "alarm" => {
-                    match Message::deserialize(message).map_err(|it| it.to_string())? {
+                    match Message::deserialize(message).map_err(|cause| cause.to_string())? {
                         Message::Done(done) => {
-                            _ = lock(&self.waiting)
-                                .remove(&done.request)
-                                .map(|it| it.send(done).is_ok())
+                            let asker = lock(&self.waiting).remove(&done.request);
+                            if let Some(asker) = asker {
+                                _ = asker.send(done);
+                            }
                         }
                         Message::Alarm { ms } => {
                             _alarm = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -280,8 +297,9 @@ impl Line {
                 "hook" | "tool" | "command" | "withdraw" => {
                     let registration = Registration::deserialize(&message).map_err(wrong);
                     let taken = self.capabilities.tools_of_others();
-                    let added = registration
-                        .and_then(|it| lock(&self.offer).add(it, &self.capabilities, &taken));
+                    let added = registration.and_then(|registration| {
+                        lock(&self.offer).add(registration, &self.capabilities, &taken)
+                    });
                     if let Err(error) = added {
                         if message["op"] == "hook" {
                             lock(&self.offer).refused_hook = Some(error.message.clone());
@@ -289,8 +307,8 @@ impl Line {
                         self.capabilities.refuse(&error.message).await;
                     }
                 }
-                _ => match Wish::deserialize(&message).map_err(wrong) {
-                    Ok(wish @ Wish::Fetch(_)) => {
+                _ => match HostCall::deserialize(&message).map_err(wrong) {
+                    Ok(call @ HostCall::Fetch(_)) => {
                         while fetches.try_join_next().is_some() {}
                         if fetches.len() == MAX_WAITING_FETCHES {
                             return Err(format!("it had {MAX_WAITING_FETCHES} fetches under way"));
@@ -298,10 +316,10 @@ impl Line {
                         let turn = connections.clone().acquire_owned();
                         fetches.spawn(async move {
                             let _open = turn.await;
-                            line.answer(id, line.capabilities.grant(wish).await);
+                            line.answer(id, line.capabilities.grant(call).await);
                         });
                     }
-                    Ok(wish) => self.answer(id, self.capabilities.grant(wish).await),
+                    Ok(call) => self.answer(id, self.capabilities.grant(call).await),
                     Err(error) if id.is_none() => self.capabilities.refuse(&error.message).await,
                     Err(error) => self.answer(id, Err(error)),
                 },

@@ -13,7 +13,8 @@ use super::manifest::Manifest;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_BODY_BYTES: usize = 5 << 20;
-/// With `Host`, a request could reach another site behind the same address.
+/// The headers that a script cannot set. With `Host`, a request could reach another site behind the
+/// same address.
 const OWN_HEADERS: [&str; 5] = [
     "host",
     "content-length",
@@ -22,6 +23,7 @@ const OWN_HEADERS: [&str; 5] = [
     "upgrade",
 ];
 
+/// A request, as a script makes it.
 #[derive(Deserialize)]
 pub struct Fetch {
     url: String,
@@ -31,10 +33,12 @@ pub struct Fetch {
     follow: bool,
 }
 
+/// Returns the response that a script gets for a request that was refused.
 pub fn refusal(why: &str) -> Value {
     json!({ "url": "", "status": 403, "headers": {}, "body": format!("wstack refused {why}") })
 }
 
+/// Sends a request, and follows its redirects if the script wants that.
 pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Result<Value> {
     if !["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
         .contains(&fetch.method.as_str())
@@ -50,9 +54,12 @@ pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Resul
         let is_redirect = fetch.follow && matches!(page.status, 301..=303 | 307 | 308);
         let Some(location) = page.headers.get("location").filter(|_| is_redirect) else {
             let body = String::from_utf8_lossy(&page.body);
-            return Ok(
-                json!({ "url": url.as_str(), "status": page.status, "headers": page.headers, "body": body }),
-            );
+            return Ok(json!({
+                "url": url.as_str(),
+                "status": page.status,
+                "headers": page.headers,
+                "body": body,
+            }));
         };
         let next = addresses::redirected(&url, location).map_err(refused)?;
         if next.origin() != url.origin() {
@@ -63,7 +70,8 @@ pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Resul
         if page.status == 303 && fetch.method != "HEAD"
             || page.status < 303 && fetch.method == "POST"
         {
-            (fetch.method, fetch.body) = ("GET".into(), None);
+            fetch.method = "GET".into();
+            fetch.body = None;
         }
         url = next;
     }
@@ -74,15 +82,14 @@ pub async fn fetch(mut fetch: Fetch, manifest: &Manifest, cx: &Context) -> Resul
 
 async fn send(fetch: &Fetch, url: &Url, manifest: &Manifest, cx: &Context) -> Result<Page> {
     if !manifest.may_reach(url) {
-        let (host, port) = (
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default().unwrap_or_default(),
-        );
+        let host = url.host_str().unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
         return Err(Error::denied(format!(
             "connecting to {host}:{port}, which is not in `permissions.network`"
         )));
     }
-    let (http, mut request) = (cx.service::<Arc<dyn Http>>()?, Get::new(url.as_str()));
+    let http = cx.service::<Arc<dyn Http>>()?;
+    let mut request = Get::new(url.as_str());
     // Whoever agreed to `localhost` or to a number knew where it leads. Another name may be made to
     // lead anywhere.
     let is_plain = url.domain().is_none_or(|name| name == "localhost");
@@ -92,11 +99,15 @@ async fn send(fetch: &Fetch, url: &Url, manifest: &Manifest, cx: &Context) -> Re
         }
         sockets => sockets?,
     };
-    (request.method, request.headers) = (fetch.method.clone(), fetch.headers.clone());
-    (request.body, request.max_bytes) = (fetch.body.clone().map(Into::into), MAX_BODY_BYTES);
-    Some(http.get(&request).await?)
-        .filter(|page| !page.is_cut)
-        .ok_or_else(|| Error::failed("the answer is over 5 MiB"))
+    request.method = fetch.method.clone();
+    request.headers = fetch.headers.clone();
+    request.body = fetch.body.clone().map(Into::into);
+    request.max_bytes = MAX_BODY_BYTES;
+    let page = http.get(&request).await?;
+    if page.is_cut {
+        return Err(Error::failed("the answer is over 5 MiB"));
+    }
+    Ok(page)
 }
 
 fn refused(error: Error) -> Error {

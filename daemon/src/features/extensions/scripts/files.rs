@@ -7,12 +7,22 @@ use wstack_api::{Context, Error, ErrorKind, Result, Snapshot};
 use super::manifest::Manifest;
 
 const MAX_FILE_BYTES: usize = 8 << 20;
+/// Through these, a plugin could have programs run or guards turned off.
+const SETTINGS: [&str; 3] = [".git", ".wrongstack", ".mcp.json"];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Reading,
+    Writing,
+}
+
+/// Returns a file's text, or null if there is no such file.
 pub async fn read(path: &str, manifest: &Manifest, cx: &Context) -> Result<Value> {
-    let file = load(path, false, manifest, cx).await?;
+    let file = load(path, Purpose::Reading, manifest, cx).await?;
     Ok(json!(file.bytes.as_deref().map(String::from_utf8_lossy)))
 }
 
+/// Replaces a file's text, or adds to it.
 pub async fn write(
     path: &str,
     text: String,
@@ -21,7 +31,7 @@ pub async fn write(
     cx: &Context,
 ) -> Result<Value> {
     loop {
-        let file = load(path, true, manifest, cx).await?;
+        let file = load(path, Purpose::Writing, manifest, cx).await?;
         let kept = file
             .bytes
             .as_deref()
@@ -48,12 +58,13 @@ pub async fn write(
     }
 }
 
-/// Links are followed first, so the file that is judged is the one that is touched.
-async fn load(path: &str, to_write: bool, manifest: &Manifest, cx: &Context) -> Result<Snapshot> {
+/// Reads a file if the plugin may use it in this way. Links are followed first, so the file that is
+/// judged is the one that is touched.
+async fn load(path: &str, purpose: Purpose, manifest: &Manifest, cx: &Context) -> Result<Snapshot> {
     let file = cx.resolve(cx.workspace().root.join(path));
-    let (globs, verb, key) = match to_write {
-        true => (&manifest.writable, "writing", "write"),
-        false => (&manifest.readable, "reading", "read"),
+    let (globs, verb, key) = match purpose {
+        Purpose::Writing => (&manifest.writable, "writing", "write"),
+        Purpose::Reading => (&manifest.readable, "reading", "read"),
     };
     let refuse = |why: &str| {
         Err(Error::denied(format!(
@@ -61,26 +72,22 @@ async fn load(path: &str, to_write: bool, manifest: &Manifest, cx: &Context) -> 
             file.relative()
         )))
     };
-    // Through these, a plugin could have programs run or guards turned off.
     let is_setting = |name: &str| {
-        [".git", ".wrongstack", ".mcp.json"]
+        SETTINGS
             .iter()
-            .any(|it| name.eq_ignore_ascii_case(it))
+            .any(|setting| name.eq_ignore_ascii_case(setting))
     };
     if !file.is_in_project() || !globs.is_match(file.relative()) {
         return refuse(&format!("which is not in `permissions.{key}`"));
     }
-    if to_write && file.relative().split('/').any(is_setting) {
+    if purpose == Purpose::Writing && file.relative().split('/').any(is_setting) {
         return refuse("which holds settings of git or wstack");
     }
     if !cx.may_read(file.absolute()) {
         return refuse("which the session's rules deny");
     }
-    if file
-        .absolute()
-        .metadata()
-        .is_ok_and(|it| it.len() > MAX_FILE_BYTES as u64)
-    {
+    let bytes = file.absolute().metadata().map_or(0, |found| found.len());
+    if bytes > MAX_FILE_BYTES as u64 {
         return refuse("which is over 8 MiB");
     }
     cx.load(file.absolute()).await

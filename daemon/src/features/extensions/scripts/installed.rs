@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ use crate::features::extensions::{payloads, shell_hooks};
 /// No module starts with a dot, so a plugin cannot bring this file along.
 const RECEIPT: &str = ".installed.json";
 
+/// What was noted when a plugin was added.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Receipt {
@@ -28,6 +30,7 @@ struct Receipt {
     linked_to: Option<PathBuf>,
 }
 
+/// The script plugins that the user has added.
 pub struct Installed {
     folder: PathBuf,
     launcher: Arc<Launcher>,
@@ -43,25 +46,26 @@ struct Entry {
 
 /// What all script plugins need from the daemon.
 pub struct Launcher {
+    /// The program that runs a script.
     pub program: PathBuf,
+    /// What starts it.
     pub processes: Processes,
     first_party: Vec<Arc<PluginDefinition>>,
     reserved: OnceLock<HashSet<String>>,
 }
 
 impl Launcher {
-    /// Also a disabled plugin's tools count, and plugins' own names, since rules use those too.
+    /// Returns whether a name belongs to wstack. A disabled plugin's tools count too, and so do
+    /// plugins' own names, since rules use those.
     pub fn is_reserved(&self, name: &str) -> bool {
-        let names = |it: &Arc<PluginDefinition>| {
-            Vec::from_iter(
-                it.tools()
-                    .map(|tool| tool.name.clone())
-                    .chain([it.name().into()]),
-            )
-        };
-        let reserved = self
-            .reserved
-            .get_or_init(|| self.first_party.iter().flat_map(names).collect());
+        let reserved = self.reserved.get_or_init(|| {
+            let mut names = HashSet::new();
+            for plugin in &self.first_party {
+                names.insert(plugin.name().to_owned());
+                names.extend(plugin.tools().map(|tool| tool.name.clone()));
+            }
+            names
+        });
         let name = name.to_lowercase();
         reserved.contains(&name)
             || name == shell_hooks::NAME
@@ -70,6 +74,8 @@ impl Launcher {
 }
 
 impl Installed {
+    /// Creates the handle. The program that runs scripts is looked for beside `daemon`, the
+    /// daemon's own.
     pub fn new(
         home: &Home,
         daemon: Option<&Path>,
@@ -77,7 +83,10 @@ impl Installed {
         first_party: Vec<Arc<PluginDefinition>>,
     ) -> Self {
         let name = format!("wstack-script{}", std::env::consts::EXE_SUFFIX);
-        let program = daemon.map_or_else(|| PathBuf::from(&name), |it| it.with_file_name(&name));
+        let program = daemon.map_or_else(
+            || PathBuf::from(&name),
+            |daemon| daemon.with_file_name(&name),
+        );
         let launcher = Arc::new(Launcher {
             program,
             processes,
@@ -91,6 +100,7 @@ impl Installed {
         }
     }
 
+    /// Describes an installed plugin for a client.
     pub fn info(&self, name: &str) -> Option<ScriptInfo> {
         lock(&self.known)
             .get(name)
@@ -113,7 +123,7 @@ impl Installed {
             })?;
         lock(&self.known).insert(name.into(), entry);
         let is_outdated = Manifest::read(&package.folder)
-            .is_ok_and(|it| package.manifest().is_ok_and(|own| own.text != it.text));
+            .is_ok_and(|found| package.manifest().is_ok_and(|own| own.text != found.text));
         Ok(is_outdated.then(|| {
             format!(
                 "{name}'s manifest has changed, which applies after `wstack plugins add --link {}`",
@@ -138,7 +148,8 @@ impl Installed {
 
     /// Replaces any plugin of that name, keeping its place in the order.
     pub async fn install(&self, package: Arc<Package>, is_linked: bool) -> Result<()> {
-        let (name, target) = (package.name.clone(), self.folder.join(&package.name));
+        let name = package.name.clone();
+        let target = self.folder.join(&name);
         blocking(move || {
             let earlier: Receipt = document::read(&target.join(RECEIPT))
                 .ok()
@@ -159,10 +170,12 @@ impl Installed {
             }
             receipt.linked_to = is_linked.then(|| package.folder.clone());
             replace_folder(&target, |fresh| {
-                let modules = package.code()?.files.iter().filter(|_| !is_linked);
-                modules.into_iter().try_for_each(|(name, text)| {
-                    document::replace(&fresh.join(name), text.as_bytes())
-                })?;
+                let code = package.code()?;
+                if !is_linked {
+                    for (name, text) in &code.files {
+                        document::replace(&fresh.join(name), text.as_bytes())?;
+                    }
+                }
                 document::replace(
                     &fresh.join(manifest::FILE),
                     package.manifest()?.text.as_bytes(),
@@ -175,7 +188,7 @@ impl Installed {
         Ok(())
     }
 
-    /// Its stored state stays, as does a folder that it was linked to. May block.
+    /// Removes a plugin. Its stored state stays, as does a folder that it was linked to. May block.
     pub fn remove(&self, name: &str) -> Result<()> {
         let folder = self.folder.join(name);
         fs::remove_dir_all(&folder)
@@ -193,7 +206,7 @@ impl Installed {
     }
 
     fn read(&self, name: &str) -> Entry {
-        static REVISIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        static REVISIONS: AtomicU64 = AtomicU64::new(0);
 
         let home = self.folder.join(name);
         let (receipt, manifest) = match document::read::<Receipt>(&home.join(RECEIPT)) {
@@ -205,12 +218,16 @@ impl Installed {
             receipt.linked_to.unwrap_or(home),
             manifest,
         ));
-        let mut label = Label::new(name, package.manifest().map_or("", |it| &it.description));
-        (label.is_third_party, label.revision) = (
-            true,
-            REVISIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+        let mut label = Label::new(
+            name,
+            package
+                .manifest()
+                .map_or("", |manifest| &manifest.description),
         );
-        let (launcher, code) = (self.launcher.clone(), package.clone());
+        label.is_third_party = true;
+        label.revision = REVISIONS.fetch_add(1, Ordering::Relaxed);
+        let launcher = self.launcher.clone();
+        let code = package.clone();
         let start = move |options: &_, host: &_| {
             Ok(Script::new(code.clone(), launcher.clone(), options, host))
         };
@@ -225,8 +242,8 @@ impl Installed {
 
 impl InstalledPlugins for Installed {
     fn definitions(&self) -> Vec<Arc<PluginDefinition>> {
-        let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let names: Vec<_> = (found.filter_map(|it| it.file_name().into_string().ok()))
+        let names: Vec<_> = storage::entries(&self.folder)
+            .filter_map(|entry| entry.file_name().into_string().ok())
             .filter(|name| {
                 self.check_name(name).is_ok()
                     && self.folder.join(name).join(manifest::FILE).exists()
@@ -246,11 +263,11 @@ impl InstalledPlugins for Installed {
     }
 }
 
-/// The old folder stays if the new one cannot be written.
+/// Replaces a folder with one that `fill` writes. The old folder stays if the new one cannot be
+/// written.
 fn replace_folder(target: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let (parent, cannot) = (target.parent().unwrap_or(target), |it| {
-        Error::io(format!("write `{}`", target.display()), it)
-    });
+    let parent = target.parent().unwrap_or(target);
+    let cannot = |cause| Error::io(format!("write `{}`", target.display()), cause);
     storage::create_directory(parent)?;
     let scratch = tempfile::Builder::new()
         .prefix(".adding-")

@@ -14,8 +14,10 @@ use crate::base::config::ConfigFile;
 use crate::features::extensions::outcome::FailurePolicy;
 use crate::features::extensions::payloads::{point_named, unknown_point};
 
+/// The manifest's name in a plugin's folder.
 pub const FILE: &str = "plugin.json";
 
+/// What a plugin says of itself, and what it asks to be allowed.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -48,6 +50,7 @@ struct HostPattern {
 }
 
 impl Manifest {
+    /// Reads and checks the manifest in a plugin's folder.
     pub fn read(folder: &Path) -> Result<Self> {
         Self::parse(folder).map_err(|error| match error.kind {
             wstack_api::ErrorKind::Config => {
@@ -71,8 +74,9 @@ impl Manifest {
         // Keys such as `author` do no harm, but one that was meant to restrict must not go
         // unheeded.
         let unknown = schema::unknown_keys(&file.value, &schema::describe::<Self>().1);
-        let is_meant = |it: &schema::Problem| {
-            it.message.contains("did you mean") || known["properties"].get(&it.path[0]).is_some()
+        let is_meant = |problem: &schema::Problem| {
+            problem.message.contains("did you mean")
+                || known["properties"].get(&problem.path[0]).is_some()
         };
         if let Some(misplaced) = unknown.into_iter().find(is_meant) {
             return Err(file.error(&[], misplaced));
@@ -88,8 +92,8 @@ impl Manifest {
             hooks,
             ..
         } = &manifest.permissions;
-        manifest.readable = globs(read).map_err(|it| wrong("read", it))?;
-        manifest.writable = globs(write).map_err(|it| wrong("write", it))?;
+        manifest.readable = globs(read).map_err(|why| wrong("read", why))?;
+        manifest.writable = globs(write).map_err(|why| wrong("write", why))?;
         let host = |text: &String| {
             HostPattern::parse(text).ok_or_else(|| {
                 wrong(
@@ -99,7 +103,11 @@ impl Manifest {
             })
         };
         manifest.hosts = network.iter().map(host).collect::<Result<_>>()?;
-        if let Some(unknown) = hooks.iter().flatten().find(|it| point_named(it).is_none()) {
+        if let Some(unknown) = hooks
+            .iter()
+            .flatten()
+            .find(|name| point_named(name).is_none())
+        {
             return Err(wrong("hooks", unknown_point(unknown)));
         }
         Ok(Self {
@@ -108,19 +116,21 @@ impl Manifest {
         })
     }
 
+    /// Returns whether the plugin may have a hook at the point with this name.
     pub fn may_hook(&self, point: &str) -> bool {
         self.permissions
             .hooks
             .as_ref()
-            .is_none_or(|all| all.iter().any(|it| point_named(it) == Some(point)))
+            .is_none_or(|all| all.iter().any(|name| point_named(name) == Some(point)))
     }
 
+    /// Returns whether the plugin may connect to this address.
     pub fn may_reach(&self, url: &Url) -> bool {
         let is_host = |pattern: &HostPattern| match (&pattern.host, url.domain()) {
             (Host::Domain(parent), Some(name)) if pattern.is_wildcard => {
                 name.ends_with(&format!(".{parent}"))
             }
-            (host, _) => !pattern.is_wildcard && url.host().is_some_and(|it| it == *host),
+            (host, _) => !pattern.is_wildcard && url.host().is_some_and(|own| own == *host),
         };
         self.hosts
             .iter()
@@ -135,10 +145,12 @@ impl HostPattern {
             None => (text, 443),
         };
         let parent = host.strip_prefix("*.");
-        let host =
-            Host::parse(Some(parent.unwrap_or(host)).filter(|it| !it.contains('*'))?).ok()?;
+        let host = parent.unwrap_or(host);
+        if host.contains('*') {
+            return None;
+        }
         Some(Self {
-            host,
+            host: Host::parse(host).ok()?,
             is_wildcard: parent.is_some(),
             port,
         })
@@ -150,7 +162,7 @@ fn globs(patterns: &[String]) -> Result<GlobSet, String> {
     for pattern in patterns {
         if Path::new(pattern).has_root()
             || pattern.starts_with('~')
-            || pattern.split('/').any(|it| it == "..")
+            || pattern.split('/').any(|part| part == "..")
         {
             return Err(format!("`{pattern}` leaves the project"));
         }
@@ -164,10 +176,10 @@ fn globs(patterns: &[String]) -> Result<GlobSet, String> {
             wstack_text::glob::builder(&whole)?
                 .literal_separator(true)
                 .build()
-                .map_err(|it| it.to_string())?,
+                .map_err(|cause| cause.to_string())?,
         );
     }
-    all.build().map_err(|it| it.to_string())
+    all.build().map_err(|cause| cause.to_string())
 }
 
 #[cfg(test)]
@@ -183,8 +195,8 @@ mod tests {
                 port,
             }) = HostPattern::parse(text)
             {
-                let again =
-                    HostPattern::parse(&format!("{host}:{port}")).map(|it| (it.host, it.port));
+                let again = HostPattern::parse(&format!("{host}:{port}"))
+                    .map(|again| (again.host, again.port));
                 assert_eq!(
                     (again, is_wildcard),
                     (Some((host, port)), text.starts_with("*."))

@@ -15,6 +15,7 @@ use crate::features::extensions::payloads::{point_named, unknown_point};
 const MAX_REGISTRATIONS: usize = 200;
 const MAX_DESCRIPTION_BYTES: usize = 32 << 10;
 
+/// A script's request to add or withdraw a hook, a tool or a command.
 #[derive(Deserialize)]
 pub struct Registration {
     handler: u64,
@@ -44,7 +45,7 @@ enum What {
     Withdraw,
 }
 
-/// Each by the number of its handler, which counts up.
+/// What a script has registered, each by the number of its handler, which counts up.
 #[derive(Default)]
 pub struct Offer {
     pub hooks: BTreeMap<u64, Arc<ScriptHook>>,
@@ -53,17 +54,23 @@ pub struct Offer {
     pub commands: BTreeMap<u64, (String, String)>,
     /// What the module says of itself.
     pub description: String,
+    /// Why a hook was refused, if one was.
     pub refused_hook: Option<String>,
 }
 
+/// One hook of a script.
 pub struct ScriptHook {
+    /// The point's own name.
     pub point: &'static str,
+    /// The name under which the script registered the hook.
     pub spelling: String,
     pub matcher: Option<Matcher>,
     pub failure_policy: Option<FailurePolicy>,
 }
 
 impl Offer {
+    /// Carries out a registration, unless the manifest forbids it or its name is taken, here or
+    /// among the tools of `others`.
     pub fn add(
         &mut self,
         Registration { handler, what }: Registration,
@@ -73,11 +80,9 @@ impl Offer {
         let refuse = |why: String| Err(Error::denied(why));
         match what {
             What::Withdraw => {
-                _ = (
-                    self.hooks.remove(&handler),
-                    self.tools.remove(&handler),
-                    self.commands.remove(&handler),
-                )
+                self.hooks.remove(&handler);
+                self.tools.remove(&handler);
+                self.commands.remove(&handler);
             }
             _ if self.hooks.len() + self.tools.len() + self.commands.len() >= MAX_REGISTRATIONS => {
                 return refuse(format!(
@@ -97,15 +102,13 @@ impl Offer {
                     ));
                 }
                 let failure_policy = failure_policy.or(plugin.manifest.failure_policy);
-                self.hooks.insert(
-                    handler,
-                    Arc::new(ScriptHook {
-                        point,
-                        spelling,
-                        matcher,
-                        failure_policy,
-                    }),
-                );
+                let hook = ScriptHook {
+                    point,
+                    spelling,
+                    matcher,
+                    failure_policy,
+                };
+                self.hooks.insert(handler, Arc::new(hook));
             }
             What::Tool {
                 name,
@@ -114,7 +117,7 @@ impl Offer {
                 permission,
                 mutating,
             } => {
-                let is_plain = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
+                let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
                 if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
                     return refuse(format!(
                         "the tool `{name}`: a name is 1 to 64 letters, digits, `_` and `-`"
@@ -122,7 +125,7 @@ impl Offer {
                 }
                 let mut known = others.iter().chain(self.tools.values());
                 if plugin.launcher.is_reserved(&name)
-                    || known.any(|it| it.name.eq_ignore_ascii_case(&name))
+                    || known.any(|tool| tool.name.eq_ignore_ascii_case(&name))
                 {
                     return refuse(format!("the tool `{name}`, because the name is taken"));
                 }

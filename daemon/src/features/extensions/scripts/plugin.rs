@@ -21,6 +21,7 @@ use super::offer::Offer;
 use super::package::Package;
 use crate::features::extensions::outcome::Rewrites;
 
+/// One script plugin in one session. Its process starts when it is first needed.
 pub struct Script {
     package: Arc<Package>,
     options: Value,
@@ -38,64 +39,82 @@ pub struct Script {
     said: Mutex<Option<Said>>,
 }
 
+/// What a script said of its own health.
 #[derive(Clone)]
 pub struct Said {
+    /// Whether it is well.
     pub ok: bool,
+    /// Its own words, without secrets.
     pub message: String,
+    /// When a turn last used it.
     pub last_used: Option<Instant>,
 }
 
 impl Script {
+    /// Creates the plugin with the user's options. Its process is not started yet.
     pub(super) fn new(
         package: Arc<Package>,
         launcher: Arc<Launcher>,
         options: &Value,
         host: &Host,
     ) -> Self {
-        let capabilities = package
-            .manifest()
-            .map(|it| Arc::new(Capabilities::new(&package.name, it.clone(), launcher, host)));
-        let (loaded, failure, loading, rewrites, last_used, said) = Default::default();
-        let (health, seats) = (host.health().clone(), host.daemon_shared());
+        let capabilities = package.manifest().map(|manifest| {
+            Arc::new(Capabilities::new(
+                &package.name,
+                manifest.clone(),
+                launcher,
+                host,
+            ))
+        });
         Self {
             package,
             options: options.clone(),
             capabilities,
-            health,
-            seats,
-            loaded,
-            failure,
-            loading,
-            rewrites,
-            last_used,
-            said,
+            health: host.health().clone(),
+            seats: host.daemon_shared(),
+            loaded: Mutex::default(),
+            failure: Mutex::default(),
+            loading: Default::default(),
+            rewrites: Rewrites::default(),
+            last_used: Mutex::default(),
+            said: Mutex::default(),
         }
     }
 
     /// Adds what is known only once it has loaded.
     pub fn describe(&self, info: &mut wstack_protocol::PluginInfo) {
         self.offered(|offer| {
-            info.tools = offer.tools.values().map(|it| it.name.clone()).collect();
-            info.hooks = offer.hooks.values().map(|it| it.spelling.clone()).collect();
+            info.tools = offer.tools.values().map(|tool| tool.name.clone()).collect();
+            info.hooks = offer
+                .hooks
+                .values()
+                .map(|hook| hook.spelling.clone())
+                .collect();
             if info.description.is_empty() {
                 info.description = offer.description.clone();
             }
         });
     }
 
-    /// Its last answer to [`ask_health`](Self::ask_health).
+    /// Returns its last answer to [`ask_health`](Self::ask_health).
     pub fn said(&self) -> Option<Said> {
         lock(&self.said).clone()
     }
 
+    /// Returns whether it has loaded in this session.
     pub fn is_loaded(&self) -> bool {
         lock(&self.loaded).is_some()
+    }
+
+    fn if_running(&self) -> Option<Arc<Loaded>> {
+        let loaded = lock(&self.loaded).clone();
+        loaded.filter(|loaded| loaded.engine.is_running())
     }
 
     fn offered<T: Default>(&self, look: impl FnOnce(&Offer) -> T) -> T {
         lock(&self.loaded)
             .as_ref()
-            .map(|it| look(&it.engine.offer()))
+            .map(|loaded| look(&loaded.engine.offer()))
             .unwrap_or_default()
     }
 
@@ -103,24 +122,16 @@ impl Script {
         self.capabilities.as_ref().map_err(Error::clone)
     }
 
+    /// Asks the script how it is, if it is running.
     pub async fn ask_health(&self) -> Result<()> {
-        let Some(loaded) = lock(&self.loaded)
-            .clone()
-            .filter(|it| it.engine.is_running())
-        else {
+        let Some(loaded) = self.if_running() else {
             return Ok(());
         };
-        let (plugin, said) = (
-            self.capabilities()?,
-            loaded.engine.ask("health", &(), loaded.limit).await?,
-        );
+        let plugin = self.capabilities()?;
+        let said = loaded.engine.ask("health", &(), loaded.limit).await?;
         let said = said.unwrap_or_else(|thrown| json!({ "ok": false, "message": thrown.located }));
-        let message = headline(
-            &plugin
-                .scrub(said["message"].as_str().unwrap_or_default().into())
-                .await,
-            300,
-        );
+        let message = said["message"].as_str().unwrap_or_default();
+        let message = headline(&plugin.scrub(message.into()).await, 300);
         *lock(&self.said) = Some(Said {
             ok: said["ok"] != false,
             message,
@@ -183,7 +194,7 @@ impl Dynamic for Script {
             return lock(&self.failure).is_none() || self.package.is_required;
         };
         let offer = loaded.engine.offer();
-        offer.hooks.values().any(|it| it.point == point)
+        offer.hooks.values().any(|hook| hook.point == point)
             || point == SystemPrompt::NAME && !offer.tools.is_empty()
     }
 
@@ -202,15 +213,14 @@ impl Dynamic for Script {
         _: &'a Context,
     ) -> BoxFuture<'a, Result<Plan<'a>>> {
         Box::pin(async move {
-            self.tools()
-                .iter()
-                .filter(|it| it.name == tool)
-                .try_for_each(|spec| spec.check(input))?;
+            for spec in self.tools().iter().filter(|spec| spec.name == tool) {
+                spec.check(input)?;
+            }
             let find = move |offer: &Offer| {
                 offer
                     .tools
                     .iter()
-                    .find(|(_, it)| it.name == tool)
+                    .find(|(_, spec)| spec.name == tool)
                     .map(|(id, _)| *id)
             };
             Ok(Plan::new()
@@ -235,19 +245,15 @@ impl Dynamic for Script {
                 offer
                     .commands
                     .iter()
-                    .find(|(_, it)| it.0 == name)
+                    .find(|(_, (command, _))| command == name)
                     .map(|(id, _)| *id)
             };
             let answer = self.call(find, &arguments.into(), cx).await?;
-            Ok(
-                match (
-                    answer["prompt"].as_str(),
-                    answer.as_str().or(answer["message"].as_str()),
-                ) {
-                    (Some(prompt), _) => Response::Prompt(prompt.into()),
-                    (_, text) => Response::Show(text.unwrap_or("Done.").into()),
-                },
-            )
+            if let Some(prompt) = answer["prompt"].as_str() {
+                return Ok(Response::Prompt(prompt.into()));
+            }
+            let text = answer.as_str().or(answer["message"].as_str());
+            Ok(Response::Show(text.unwrap_or("Done.").into()))
         })
     }
 }

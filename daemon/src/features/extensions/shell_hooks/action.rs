@@ -33,6 +33,7 @@ const INTERPRETERS: [&str; 10] = [
 const JUDGE: &str = "You check one step of a coding agent. Answer only with JSON: {\"ok\": true} if the condition \
                      is met, or else {\"ok\": false, \"reason\": \"…\"}.";
 
+/// What a hook does when it runs.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
@@ -64,7 +65,17 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// It may follow other lines, such as those of a shell's profile.
+    /// Returns the reason that a hook gave for objecting.
+    pub fn into_objection(self) -> String {
+        if self.stderr.is_empty() {
+            self.stdout
+        } else {
+            self.stderr
+        }
+    }
+
+    /// Returns the JSON that the hook printed. It may follow other lines, such as those of a
+    /// shell's profile.
     pub fn json(&self) -> Result<Option<Value>> {
         let start = if self.stdout.starts_with('{') {
             Some(0)
@@ -87,7 +98,8 @@ impl Answer {
 }
 
 impl Action {
-    /// For messages. An address's path may be a secret, so only its origin shows.
+    /// Describes the action for messages. An address's path may be a secret, so only its origin
+    /// shows.
     pub fn describe(&self) -> String {
         match self {
             Self::Shell(text) | Self::PowerShell(text) | Self::Prompt { text, .. } => text.clone(),
@@ -146,6 +158,7 @@ impl Action {
         scripts
     }
 
+    /// Runs the action with this input, and waits for its answer.
     pub async fn perform(&self, input: &Value, timeout: Duration, cx: &Context) -> Result<Answer> {
         let root = cx.workspace().root.to_string_lossy();
         let with_root = |text: &String| {

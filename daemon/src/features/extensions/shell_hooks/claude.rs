@@ -34,6 +34,7 @@ const EVENTS: [(&str, &[&str]); 12] = [
     ("Notification", &[OnEvent::NAME]),
 ];
 
+/// Returns the hook points at which one of Claude Code's events fires.
 pub fn points(event: &str) -> Vec<&'static str> {
     EVENTS
         .iter()
@@ -42,14 +43,17 @@ pub fn points(event: &str) -> Vec<&'static str> {
         .collect()
 }
 
+/// Returns whether a hook at this event can approve a call.
 pub fn can_approve(event: &str) -> bool {
     matches!(event, "PreToolUse" | "PermissionRequest")
 }
 
+/// Returns whether this event has a tool call.
 pub fn is_about_a_call(event: &str) -> bool {
     can_approve(event) || matches!(event, "PostToolUse" | "PostToolUseFailure")
 }
 
+/// Returns the warning for an event that has no hook point.
 pub fn unknown_event(event: &str) -> String {
     let guess = wstack_api::suggest(
         event,
@@ -59,16 +63,15 @@ pub fn unknown_event(event: &str) -> String {
     format!("the event `{event}` never fires here; {guess}")
 }
 
-/// Plain names are exact, and anything else is a regex that may match anywhere.
+/// Returns whether a matcher takes a name. Plain names are exact, and anything else is a regex that
+/// may match anywhere.
 pub fn matches(matcher: &str, name: &str) -> Result<bool> {
     if matches!(matcher, "" | "*") {
         return Ok(true);
     }
-    if matcher
-        .chars()
-        .all(|it| it.is_ascii_alphanumeric() || "_-|, ".contains(it))
-    {
-        return Ok(matcher.split(['|', ',']).any(|it| it.trim() == name));
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-|, ".contains(c);
+    if matcher.chars().all(is_plain) {
+        return Ok(matcher.split(['|', ',']).any(|part| part.trim() == name));
     }
     Ok(Pattern::deserialize(&json!(matcher))
         .map_err(Error::config)?
@@ -135,41 +138,56 @@ fn occurrences(name: &str, event: &dyn Any, cx: &Context) -> Vec<Occurrence> {
         let views = claude_tools::views(&call.tool, &call.input, &call.effects, cx);
         return views.into_iter().map(with_result).collect();
     }
-    let (is_subagent, compaction) = (
-        cx.summary().origin == Origin::Subagent,
-        event.downcast_ref::<Compaction>(),
-    );
-    let named = |key: &str, subject: &str| Some((Some(subject.into()), json!({ key: subject })));
-    let found = match name {
-        "Notification" => event.downcast_ref().and_then(|OnEvent { event, .. }| match &event.kind {
-            EventKind::PermissionRequested(request) => Some((
-                Some("permission_prompt".into()),
-                json!({
-                    "message": format!("wstack needs your permission to use {}", request.tool),
-                    "notification_type": "permission_prompt",
-                }),
-            )),
-            _ => None,
-        }),
-        "PreCompact" => compaction.and_then(|it| named("trigger", if it.manual { "manual" } else { "auto" })),
-        _ if is_subagent != name.starts_with("Subagent") => None,
-        "SubagentStart" => named("agent_type", AGENT_TYPE),
-        "SessionStart" => named("source", if compaction.is_some() { "compact" } else { "startup" }),
-        "SessionEnd" => named("reason", "other"),
-        "UserPromptSubmit" => {
-            event.downcast_ref().map(|it: &UserPrompt| (None, json!({ "prompt": it.prompt })))
-        }
-        _ => event.downcast_ref().map(|it: &Stop| {
-            (None, json!({ "stop_hook_active": it.times_prolonged > 0, "last_assistant_message": it.answer }))
-        }),
-    };
-    Vec::from_iter(found.map(|(subject, fields)| Occurrence {
-        subject,
-        fields,
-        view: None,
-    }))
+    Vec::from_iter(occurrence_without_call(name, event, cx))
 }
 
+fn occurrence_without_call(name: &str, event: &dyn Any, cx: &Context) -> Option<Occurrence> {
+    let occurrence = |subject: Option<&str>, fields| {
+        Some(Occurrence {
+            subject: subject.map(String::from),
+            fields,
+            view: None,
+        })
+    };
+    let named = |key: &str, subject: &str| occurrence(Some(subject), json!({ key: subject }));
+    let is_subagent = cx.summary().origin == Origin::Subagent;
+    let compaction = event.downcast_ref::<Compaction>();
+    match name {
+        "Notification" => {
+            let heard = event.downcast_ref::<OnEvent>()?;
+            let EventKind::PermissionRequested(request) = &heard.event.kind else {
+                return None;
+            };
+            let fields = json!({
+                "message": format!("wstack needs your permission to use {}", request.tool),
+                "notification_type": "permission_prompt",
+            });
+            occurrence(Some("permission_prompt"), fields)
+        }
+        "PreCompact" if compaction?.manual => named("trigger", "manual"),
+        "PreCompact" => named("trigger", "auto"),
+        _ if is_subagent != name.starts_with("Subagent") => None,
+        "SubagentStart" => named("agent_type", AGENT_TYPE),
+        "SessionStart" if compaction.is_some() => named("source", "compact"),
+        "SessionStart" => named("source", "startup"),
+        "SessionEnd" => named("reason", "other"),
+        "UserPromptSubmit" => {
+            let submitted = event.downcast_ref::<UserPrompt>()?;
+            occurrence(None, json!({ "prompt": submitted.prompt }))
+        }
+        _ => {
+            let stop = event.downcast_ref::<Stop>()?;
+            let fields = json!({
+                "stop_hook_active": stop.times_prolonged > 0,
+                "last_assistant_message": stop.answer,
+            });
+            occurrence(None, fields)
+        }
+    }
+}
+
+/// Runs a hook in Claude Code's shape for each occurrence of the event, and adds its answers to the
+/// chain.
 pub async fn ask<E: Shown>(
     hooks: &ShellHooks,
     hook: &ShellHook,
@@ -223,7 +241,8 @@ pub async fn ask<E: Shown>(
 }
 
 fn common_fields(event: &str, cx: &Context) -> Result<Value> {
-    let (terms, session) = (cx.service::<Terms>()?, cx.summary());
+    let terms = cx.service::<Terms>()?;
+    let session = cx.summary();
     let mut fields = json!({
         "session_id": cx.session_id(),
         "transcript_path": terms.transcript.to_string_lossy(),

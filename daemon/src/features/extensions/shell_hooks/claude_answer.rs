@@ -73,6 +73,7 @@ enum Decision {
     Deny,
 }
 
+/// Works out what a hook's answer at one of Claude Code's events asks for.
 pub async fn interpret(
     event: &str,
     answer: Answer,

@@ -17,7 +17,11 @@ const FILE_PATH: &str = "file_path";
 
 #[rustfmt::skip]
 static TWINS: [Twin; 9] = [
-    Twin { ours: "bash", theirs: "Bash", renamed: &[("timeout_ms", "timeout"), ("background", "run_in_background")] },
+    Twin {
+        ours: "bash",
+        theirs: "Bash",
+        renamed: &[("timeout_ms", "timeout"), ("background", "run_in_background")],
+    },
     Twin { ours: "write", theirs: "Write", renamed: &[("path", FILE_PATH)] },
     Twin { ours: "edit", theirs: "Edit", renamed: &[("path", FILE_PATH)] },
     Twin { ours: "read", theirs: "Read", renamed: &[("path", FILE_PATH)] },
@@ -28,30 +32,33 @@ static TWINS: [Twin; 9] = [
     Twin { ours: "todo", theirs: "TodoWrite", renamed: &[] },
 ];
 
+/// A call, or one of its effects, as a call of one of Claude Code's tools.
 #[derive(Default)]
 pub struct View {
+    /// The name of that tool.
     pub name: String,
+    /// Its input, under that tool's keys.
     pub input: Value,
     /// What a `Bash` runs.
     pub script: Option<Arc<Script>>,
     /// The file of a `Read`, an `Edit` or a `Write`.
     pub path: Option<ProjectPath>,
-    /// Once the call has run.
+    /// The call's output, once it has run.
     pub output: String,
     /// `None` if the view is of one effect of a call, and not of the call itself.
     renamed: Option<&'static [(&'static str, &'static str)]>,
 }
 
-/// Claude Code's name, if `name` is ours for the tool or is written in another case.
+/// Returns Claude Code's name, if `name` is ours for the tool or is written in another case.
 pub fn meant_by(name: &str) -> Option<&'static str> {
-    TWINS
-        .iter()
-        .find(|it| it.theirs != name && (it.ours == name || it.theirs.eq_ignore_ascii_case(name)))
-        .map(|it| it.theirs)
+    let is_meant = |twin: &&Twin| {
+        twin.theirs != name && (twin.ours == name || twin.theirs.eq_ignore_ascii_case(name))
+    };
+    TWINS.iter().find(is_meant).map(|twin| twin.theirs)
 }
 
-/// A tool that Claude Code lacks is shown as the commands that it runs and the files that it reads
-/// and writes, so that a hook on `Edit|Write` also sees `patch`.
+/// Returns the views of a call. A tool that Claude Code lacks is shown as the commands that it runs
+/// and the files that it reads and writes, so that a hook on `Edit|Write` also sees `patch`.
 pub fn views(tool: &str, input: &Value, effects: &Effects, cx: &Context) -> Vec<View> {
     let scripts = effects.iter().filter_map(|effect| match effect {
         Effect::Run(script) => Some(script.clone()),
@@ -138,13 +145,16 @@ impl View {
         Some(input)
     }
 
+    /// Returns the output in the shape that Claude Code's tool gives it.
     pub fn response(&self) -> Value {
-        let (output, path) = (&self.output, &self.input[FILE_PATH]);
+        let output = &self.output;
+        let path = &self.input[FILE_PATH];
         match self.name.as_str() {
             "Bash" => json!({ "stdout": output, "stderr": "", "interrupted": false }),
             "Write" | "Edit" => json!({ "filePath": path, "success": true }),
             "Read" => {
-                json!({ "type": "text", "file": { "filePath": path, "content": output }, "content": output })
+                let file = json!({ "filePath": path, "content": output });
+                json!({ "type": "text", "file": file, "content": output })
             }
             _ => json!({ "content": output }),
         }

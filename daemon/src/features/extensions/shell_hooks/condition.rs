@@ -9,6 +9,7 @@ use wstack_core::permission::{Rule, wildcard_match};
 
 use super::claude_tools::View;
 
+/// How well a call fits a condition.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fit {
     No,
@@ -17,6 +18,7 @@ pub enum Fit {
     Wholly,
 }
 
+/// A tool's name, with a pattern for its command or its file.
 pub struct Condition<'a> {
     tool: &'a str,
     pattern: Pattern<'a>,
@@ -31,6 +33,7 @@ enum Pattern<'a> {
 }
 
 impl<'a> Condition<'a> {
+    /// Parses a condition such as `Bash(git push *)`.
     pub fn parse(text: &'a str) -> Result<Self> {
         let text = text.trim();
         let (tool, inner) = match text.split_once('(') {
@@ -70,10 +73,12 @@ impl<'a> Condition<'a> {
         Ok(Self { tool, pattern })
     }
 
+    /// Returns the tool that the condition names.
     pub fn tool(&self) -> &str {
         self.tool
     }
 
+    /// Returns how well a call fits.
     pub fn fit(&self, call: &View, workspace: &Workspace) -> Fit {
         if !self.names_tool(&call.name) {
             return Fit::No;

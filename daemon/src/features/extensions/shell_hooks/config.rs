@@ -78,10 +78,12 @@ impl ShellHook {
         self.action.scripts(workspace)
     }
 
+    /// Returns whether the hook runs at the point with this name.
     pub(super) fn runs_at(&self, point: &str) -> bool {
         self.points.iter().any(|own| own == point)
     }
 
+    /// Returns the matcher, or `*` if there is none.
     pub(super) fn matcher_or_all(&self) -> &str {
         if self.matcher.is_empty() {
             "*"
@@ -90,6 +92,7 @@ impl ShellHook {
         }
     }
 
+    /// Returns how the hook is named in health and in warnings.
     pub(super) async fn label(&self, cx: &wstack_api::Context) -> String {
         let name = self.name.clone().unwrap_or_else(|| self.action.describe());
         format!(
@@ -345,7 +348,7 @@ fn check_condition(text: &str, event: &str, is_claudes: bool) -> Result<Option<S
     Ok(claude_tools::meant_by(condition.tool()).map(|meant| format!("`if` must say `{meant}`")))
 }
 
-/// For a matcher that would never match.
+/// Returns a warning about a matcher that would never match.
 fn doubt_about(matcher: &str, is_claudes: bool) -> Option<String> {
     if is_claudes {
         let meant = matcher

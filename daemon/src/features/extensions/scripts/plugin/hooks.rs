@@ -16,8 +16,12 @@ use crate::features::extensions::scripts::offer::ScriptHook;
 
 impl<E: Shown> Hook<E> for Script {
     async fn on(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
-        let (running, mut chain) = (self.running(cx).await, Chain::new(event, &self.rewrites));
-        if let (Err(error), true) = (&running, E::GUARDS && self.package.is_required) {
+        let running = self.running(cx).await;
+        let mut chain = Chain::new(event, &self.rewrites);
+        if let Err(error) = &running
+            && E::GUARDS
+            && self.package.is_required
+        {
             chain.add(Outcome::blocking(format!(
                 "it is not running: {}",
                 error.message
@@ -27,32 +31,33 @@ impl<E: Shown> Hook<E> for Script {
             offer
                 .hooks
                 .iter()
-                .filter(|(_, it)| it.point == E::NAME)
-                .map(|(id, it)| (*id, it.clone()))
+                .filter(|(_, hook)| hook.point == E::NAME)
+                .map(|(id, hook)| (*id, hook.clone()))
                 .collect()
         });
         for (handler, hook) in hooks {
             if hook
                 .matcher
                 .as_ref()
-                .is_some_and(|it| !chain.event().matches(it))
+                .is_some_and(|matcher| !chain.event().matches(matcher))
                 || !chain.turn_to(handler)
             {
                 continue;
             }
             let asked = match &running {
-                Ok(loaded) => Self::ask_hook(loaded, (handler, &hook), &mut chain, cx).await,
+                Ok(loaded) => Self::ask_hook(loaded, handler, &hook, &mut chain, cx).await,
                 Err(error) => Err(error.clone()),
             };
             let Err(error) = asked else { continue };
             // A stop is in its health already.
-            let problem = match running.as_ref().is_ok_and(|it| it.engine.is_running()) {
-                true => {
-                    self.capabilities()?
-                        .report(&format!("{} hook", hook.spelling), error.message)
-                        .await
-                }
-                false => error.message,
+            let is_running = running
+                .as_ref()
+                .is_ok_and(|loaded| loaded.engine.is_running());
+            let problem = if is_running {
+                let part = format!("{} hook", hook.spelling);
+                self.capabilities()?.report(&part, error.message).await
+            } else {
+                error.message
             };
             cx.warn(format!(
                 "the plugin {} failed at {}: {problem}",
@@ -78,7 +83,8 @@ impl<E: Shown> Hook<E> for Script {
 impl Script {
     async fn ask_hook<E: Shown>(
         loaded: &Loaded,
-        (handler, hook): (u64, &ScriptHook),
+        handler: u64,
+        hook: &ScriptHook,
         chain: &mut Chain<'_, E>,
         cx: &Context,
     ) -> Result<()> {
@@ -86,10 +92,9 @@ impl Script {
         // A tool's output has not had its secrets removed yet.
         if let Some(Value::String(output)) = payload.get_mut("output") {
             let clean = cx.scrub(std::mem::take(output)).await;
-            payload
-                .pointer_mut("/toolResult/content")
-                .into_iter()
-                .for_each(|it| *it = clean.as_str().into());
+            if let Some(content) = payload.pointer_mut("/toolResult/content") {
+                *content = clean.as_str().into();
+            }
             payload["output"] = clean.into();
         }
         // WrongStack's hooks block by their answer, so there a throw is only a failure.
@@ -103,7 +108,8 @@ impl Script {
         })
     }
 
-    /// Its tools are deferred, and a model would not know to search for them.
+    /// Returns a note on the script's tools. They are deferred, and a model would not know to
+    /// search for them.
     fn tool_notice(&self) -> Option<String> {
         let line = |tool: &Arc<ToolSpec>| {
             format!(

@@ -21,15 +21,18 @@ const MAX_STOPS: u32 = 3;
 /// Added to the time limit while the process starts and compiles.
 const TIME_TO_COMPILE: Duration = Duration::from_secs(5);
 
+/// A script whose `setup` has run.
 pub(super) struct Loaded {
+    /// Its process.
     pub engine: Engine,
+    /// How long it may take to answer.
     pub limit: Duration,
     /// If these change, it is loaded anew.
     given: (Limits, BTreeMap<String, Option<String>>),
     seat: Mutex<Option<tokio::sync::OwnedMutexGuard<()>>>,
 }
 
-/// One for each plugin of each session, so that `setup` finds what its predecessor's `teardown`
+/// A lock for each plugin of each session, so that `setup` finds what its predecessor's `teardown`
 /// stored.
 #[derive(Default)]
 pub(super) struct Seats(Mutex<HashMap<(String, String), Weak<Seat>>>);
@@ -38,7 +41,8 @@ type Seat = tokio::sync::Mutex<()>;
 
 impl Seats {
     fn of(&self, session: &str, plugin: &str) -> Arc<Seat> {
-        let (mut seats, key) = (lock(&self.0), (session.to_owned(), plugin.to_owned()));
+        let key = (session.to_owned(), plugin.to_owned());
+        let mut seats = lock(&self.0);
         seats.retain(|_, seat| seat.strong_count() > 0);
         let seat = seats.get(&key).and_then(Weak::upgrade).unwrap_or_default();
         seats.insert(key, Arc::downgrade(&seat));
@@ -47,6 +51,7 @@ impl Seats {
 }
 
 impl Loaded {
+    /// Calls one of the script's handlers.
     pub async fn run(&self, handler: u64, value: &Value) -> Result<Result<Value, Thrown>> {
         #[derive(Serialize)]
         struct Run<'a> {
@@ -58,6 +63,7 @@ impl Loaded {
             .await
     }
 
+    /// Runs the script's `teardown`, and stops its process.
     pub async fn unload(&self, plugin: &Capabilities) {
         if let Ok(Err(thrown)) = self.engine.ask("teardown", &(), self.limit).await {
             plugin.report("teardown", thrown.located).await;
@@ -68,26 +74,31 @@ impl Loaded {
 }
 
 impl Script {
+    /// Returns the running script, which it loads if need be. After a failure it does not try again
+    /// in the same turn.
     pub(super) async fn running(&self, cx: &Context) -> Result<Arc<Loaded>> {
         if let Ok(plugin) = self.capabilities() {
             *lock(&plugin.rights) = Some(cx.idle_context());
         }
         let _alone = self.loading.lock().await;
-        if let Some(loaded) = lock(&self.loaded)
-            .clone()
-            .filter(|it| it.engine.is_running())
-        {
+        if let Some(loaded) = self.if_running() {
             return Ok(loaded);
         }
-        lock(&self.failure).clone().map_or(Ok(()), Err)?;
+        if let Some(error) = lock(&self.failure).clone() {
+            return Err(error);
+        }
         let mut loaded = self.load(cx).await.map(Arc::new);
         match &mut loaded {
             Ok(loaded) => *lock(&self.loaded) = Some(loaded.clone()),
             Err(error) => {
                 error.message = cx.scrub(error.message.clone()).await;
-                let (name, why) = (&self.package.name, &error.message);
+                let name = &self.package.name;
+                let why = &error.message;
                 tracing::warn!(plugin = name, "did not load: {why}");
-                cx.warn(format!("the plugin {name} is not running: {why}; once it is mended, `wstack plugins reload {name}`"));
+                cx.warn(format!(
+                    "the plugin {name} is not running: {why}; once it is mended, \
+                     `wstack plugins reload {name}`"
+                ));
                 *lock(&self.failure) = Some(error.clone());
             }
         }
@@ -96,30 +107,21 @@ impl Script {
     }
 
     async fn load(&self, cx: &Context) -> Result<Loaded> {
-        let (plugin, terms) = (self.capabilities()?, cx.service::<Terms>()?);
+        let plugin = self.capabilities()?;
+        let terms = cx.service::<Terms>()?;
         if plugin.stops.load(Ordering::Relaxed) >= MAX_STOPS {
             return Err(Error::failed(format!(
                 "it was stopped {MAX_STOPS} times in this turn"
             )));
         }
         let global = terms.limits.max_execution_time_ms;
-        let limit = Duration::from_millis(
-            plugin
-                .manifest
-                .max_execution_time_ms
-                .map_or(global, |own| own.min(global))
-                .get()
-                .into(),
-        );
-        lock(&self.loaded)
-            .iter()
-            .for_each(|stopped| drop(lock(&stopped.seat).take()));
-        let seat = tokio::time::timeout(
-            limit,
-            self.seats.of(cx.session_id(), &plugin.name).lock_owned(),
-        )
-        .await
-        .ok();
+        let own = plugin.manifest.max_execution_time_ms.unwrap_or(global);
+        let limit = Duration::from_millis(own.min(global).get().into());
+        if let Some(stopped) = &*lock(&self.loaded) {
+            *lock(&stopped.seat) = None;
+        }
+        let seat = self.seats.of(cx.session_id(), &plugin.name);
+        let seat = tokio::time::timeout(limit, seat.lock_owned()).await.ok();
 
         let engine = Engine::start(&self.package, plugin.clone(), terms.limits).await?;
         let module = engine.ask("import", &(), limit + TIME_TO_COMPILE).await??;
@@ -132,7 +134,12 @@ impl Script {
             "projectRoot": cx.workspace().root.to_string_lossy(),
             "transcriptPath": terms.transcript.to_string_lossy(),
         });
-        let surroundings = json!({ "name": plugin.name, "config": self.config(&module)?, "env": variables, "session": session });
+        let surroundings = json!({
+            "name": plugin.name,
+            "config": self.config(&module)?,
+            "env": variables,
+            "session": session,
+        });
         engine.ask("setup", &surroundings, limit).await??;
         let refused = engine.offer().refused_hook.take();
         match refused.map(|why| format!("one of its hooks was refused: {why}")) {
@@ -155,56 +162,59 @@ impl Script {
     fn config(&self, module: &Value) -> Result<Value> {
         let mut config = module
             .get("defaultConfig")
-            .filter(|it| it.is_object())
+            .filter(|defaults| defaults.is_object())
             .cloned()
             .unwrap_or(json!({}));
         crate::base::config::merge(&mut config, &self.options);
-        if let Some(schema) = module.get("configSchema").filter(|it| !it.is_null()) {
+        if let Some(schema) = module
+            .get("configSchema")
+            .filter(|schema| !schema.is_null())
+        {
             let checker = schema::Checker::new(schema)
-                .map_err(|it| Error::failed(format!("its `configSchema` is wrong: {it}")))?;
-            checker.check(&config).map_err(|it| {
-                Error::config(format!("`extensions.{}` is wrong: {it}", self.package.name))
+                .map_err(|why| Error::failed(format!("its `configSchema` is wrong: {why}")))?;
+            checker.check(&config).map_err(|why| {
+                Error::config(format!(
+                    "`extensions.{}` is wrong: {why}",
+                    self.package.name
+                ))
             })?;
         }
         Ok(config)
     }
 
+    /// Gives the script a fresh chance, and loads it anew if its settings have changed. It fails
+    /// only if a required plugin does not load.
     pub(super) async fn begin_turn(&self, cx: &Context) -> Result<()> {
         *lock(&self.failure) = None;
         *lock(&self.last_used) = Some(Instant::now());
-        let (loaded, terms) = (lock(&self.loaded).clone(), cx.service::<Terms>()?);
+        let loaded = lock(&self.loaded).clone();
+        let terms = cx.service::<Terms>()?;
         if let Ok(plugin) = self.capabilities() {
             plugin.stops.store(0, Ordering::Relaxed);
             if let Some(outdated) =
-                loaded.filter(|it| it.given != (terms.limits, plugin.variables(cx, &terms)))
+                loaded.filter(|loaded| loaded.given != (terms.limits, plugin.variables(cx, &terms)))
             {
                 outdated.unload(plugin).await;
             }
         }
-        let name = &self.package.name;
-        self.running(cx)
-            .await
-            .err()
-            .filter(|_| self.package.is_required)
-            .map_or(Ok(()), |error| {
-                Err(
-                    Error::config(format!("the guard {name} did not load: {}", error.message))
-                        .hint(format!(
-                            "mend and reload it, or run `wstack plugins disable {name}`"
-                        )),
-                )
-            })
+        if let Err(error) = self.running(cx).await
+            && self.package.is_required
+        {
+            let name = &self.package.name;
+            let message = format!("the guard {name} did not load: {}", error.message);
+            let hint = format!("mend and reload it, or run `wstack plugins disable {name}`");
+            return Err(Error::config(message).hint(hint));
+        }
+        Ok(())
     }
 }
 
 impl Drop for Script {
     fn drop(&mut self) {
-        let (loaded, runtime) = (
-            lock(&self.loaded).take(),
-            tokio::runtime::Handle::try_current(),
-        );
-        if let (Some(loaded), Ok(plugin), Ok(runtime)) =
-            (loaded, self.capabilities.clone(), runtime)
+        let loaded = lock(&self.loaded).take();
+        if let Some(loaded) = loaded
+            && let Ok(plugin) = self.capabilities.clone()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move { loaded.unload(&plugin).await });
         }
