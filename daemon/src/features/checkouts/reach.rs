@@ -43,6 +43,7 @@ const GIT_LOOKS: &[&str] = &[
 ];
 const WORKTREE_VALUES: &[&str] = &["-b", "-B", "--reason"];
 
+/// Returns the repository's checkouts, besides the project's own, that these effects may change.
 pub fn other_checkouts(
     effects: &Effects,
     project: &Project,

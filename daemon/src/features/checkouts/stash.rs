@@ -46,6 +46,7 @@ impl StashUsers {
         true
     }
 
+    /// Notes that a session is not using the stash.
     pub fn leave(&self, session_id: &str) {
         lock(&self.0).remove(session_id);
     }

@@ -34,6 +34,7 @@ pub struct Span {
 }
 
 impl Span {
+    /// Creates the span of a call that starts now.
     pub fn new(
         session: &str,
         sponsors: Vec<String>,
@@ -51,10 +52,12 @@ impl Span {
         }
     }
 
+    /// Returns whether the call names this path, or a folder above it.
     pub fn names(&self, path: &str) -> bool {
         ancestors(path).any(|name| self.named.contains(name))
     }
 
+    /// Returns whether the call was running at some time between `from` and `to`.
     pub fn overlaps(&self, from: SystemTime, to: SystemTime) -> bool {
         self.start - TICK <= to && lock(&self.end).is_none_or(|end| from <= end)
     }
@@ -86,6 +89,7 @@ enum Logged {
 }
 
 impl Activity {
+    /// Creates the activity of the checkout that has this state folder.
     pub fn new(state: &Path) -> Self {
         Self {
             members: Mutex::default(),
@@ -184,6 +188,7 @@ impl Activity {
 #[derive(Default)]
 pub struct Spans(Mutex<Vec<Arc<Span>>>);
 
+/// Who changed a file, from the point of view of one session.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
     Us,
@@ -202,6 +207,7 @@ pub struct Evidence {
 }
 
 impl Spans {
+    /// Returns the calls that have been seen until now.
     pub fn so_far(&self) -> Vec<Arc<Span>> {
         lock(&self.0).clone()
     }

@@ -20,6 +20,7 @@ use crate::base::git::Git;
 const MAX_BLOB_BYTES: u64 = 32 << 20;
 const MAX_PRIVATE_BYTES: u64 = 64 << 10;
 
+/// One look at one file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Seen {
@@ -30,6 +31,7 @@ pub struct Seen {
     pub is_ignored: bool,
 }
 
+/// What a file held, in the form in which it can be had again.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
@@ -42,6 +44,7 @@ pub enum Content {
 }
 
 impl Content {
+    /// Returns the file's version, unless its content was left to git.
     pub fn version(&self) -> Option<&Version> {
         match self {
             Self::Known(version) | Self::Private(version, _) => Some(version),
@@ -50,6 +53,7 @@ impl Content {
     }
 }
 
+/// The last look at each file, by its name in the checkout.
 pub struct Baseline {
     seen: HashMap<String, Seen>,
     /// The files whose contents can be had again, under whatever name they are moved to.
@@ -59,6 +63,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// Creates an empty baseline, whose copies are kept as long as `hold` is.
     pub fn new(hold: Arc<Hold>, clock: FileClock) -> Self {
         Self {
             seen: HashMap::new(),
@@ -68,22 +73,27 @@ impl Baseline {
         }
     }
 
+    /// Returns the last look at a file.
     pub fn get(&self, name: &str) -> Option<&Seen> {
         self.seen.get(name)
     }
 
+    /// Returns the names of the files that have been seen.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.seen.keys()
     }
 
+    /// Returns each file that has been seen, with the last look at it.
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Seen)> {
         self.seen.iter()
     }
 
+    /// Returns how many files have been seen.
     pub fn len(&self) -> usize {
         self.seen.len()
     }
 
+    /// Replaces the last look at a file.
     pub fn insert(&mut self, name: String, seen: Seen) {
         let is_saved = !seen.content.version().is_some_and(Version::is_unsaved);
         self.saved_inodes
@@ -91,10 +101,12 @@ impl Baseline {
         self.seen.insert(name, seen);
     }
 
+    /// Returns whether the file with this stamp has been saved, under whatever name.
     pub fn has_saved(&self, stamp: Stamp) -> bool {
         self.saved_inodes.contains(&stamp.inode)
     }
 
+    /// Returns whether a file's content was left to git.
     pub fn is_in_git(&self, name: &str) -> bool {
         self.get(name)
             .is_some_and(|seen| matches!(seen.content, Content::InGit(_)))

@@ -19,6 +19,7 @@ const SETTLES_IN: Duration = Duration::from_secs(2);
 pub struct FileTime(i64);
 
 impl FileTime {
+    /// Returns when a file last changed.
     #[cfg(unix)]
     pub fn of_change(found: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
@@ -31,11 +32,13 @@ impl FileTime {
         )
     }
 
+    /// Returns when a file last changed.
     #[cfg(windows)]
     pub fn of_change(found: &Metadata) -> Self {
         Self(found.modified().map_or(0, nanoseconds))
     }
 
+    /// Returns when a file was made, if the file system says.
     pub fn of_birth(found: &Metadata) -> Option<Self> {
         found.created().ok().map(nanoseconds).map(Self)
     }

@@ -51,6 +51,7 @@ impl Copies {
         copies
     }
 
+    /// Returns the folder that holds the copies.
     pub fn directory(&self) -> &Path {
         &self.directory
     }
@@ -79,6 +80,7 @@ impl Copies {
         result
     }
 
+    /// Returns whether there is a copy with this digest.
     pub fn has(&self, digest: &str) -> bool {
         self.directory
             .join(digest)
@@ -177,6 +179,7 @@ impl Hold {
         })
     }
 
+    /// Saves these bytes, and returns their digest.
     pub fn save_bytes(&self, bytes: &[u8]) -> Result<String> {
         self.save(&mut Cursor::new(bytes))
     }

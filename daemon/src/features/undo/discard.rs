@@ -9,6 +9,7 @@ use wstack_protocol::Result;
 use super::folders::name_of;
 use super::{Site, listing};
 
+/// A git command that may throw away uncommitted work.
 pub struct Discard {
     /// The top of the repository that it works in: the project, or one inside it.
     repository: PathBuf,
@@ -28,6 +29,7 @@ enum Reach {
 }
 
 impl Discard {
+    /// Returns what a command discards in the project at `root`, if it is such a command.
     pub fn by(command: &Command, root: &Path) -> Option<Self> {
         let (verb, arguments) = command
             .subcommand()

@@ -16,6 +16,7 @@ const MAX_DOOMED_ENTRIES: usize = 500_000;
 const MAX_OUTPUT_ENTRIES: usize = 2_000;
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 
+/// The files and folders that one call may change or destroy.
 #[derive(Default)]
 pub struct Exposure {
     /// The files that the call destroys. It must not run unless git or undo can give them back.
@@ -32,6 +33,7 @@ pub struct Exposure {
 }
 
 impl Exposure {
+    /// Looks on disk for what a call's targets stand for.
     pub fn of(targets: &Targets, site: &Site, coverage: &Coverage) -> Result<Self> {
         let mut exposure = Self::default();
         let mut disk = Disk::new(&site.root);
@@ -65,6 +67,7 @@ impl Exposure {
         Ok(exposure)
     }
 
+    /// Returns the names of the doomed and the touched files, each of them once.
     pub fn names(&self) -> Vec<String> {
         let touched = self
             .touched

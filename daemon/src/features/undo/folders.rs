@@ -18,6 +18,7 @@ pub fn is_repository(root: &Path, name: &str) -> bool {
     !name.is_empty() && root.join(name).join(".git").exists()
 }
 
+/// Returns a name without its folders.
 pub fn last_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }

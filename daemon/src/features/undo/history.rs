@@ -9,6 +9,7 @@ use wstack_protocol::Result;
 use super::record::Record;
 use crate::base::storage::document;
 
+/// For how many days a record is kept.
 pub const MAX_DAYS: u64 = 14;
 /// How many turns that changed files are kept. As many undos are kept, and as many other turns.
 pub const MAX_RECORDS: usize = 100;
@@ -22,21 +23,25 @@ pub struct History {
 }
 
 impl History {
+    /// Returns whether the session with this folder has a history.
     pub fn exists(session: &Path) -> bool {
         path_in(session).exists()
     }
 
+    /// Reads a session's history, without the records that have expired.
     pub fn load(session: &Path) -> Result<Self> {
         let mut history: Self = document::read(&path_in(session))?.unwrap_or_default();
         history.trim();
         Ok(history)
     }
 
+    /// Writes a session's history, without the records that have expired.
     pub fn save(&mut self, session: &Path) -> Result<()> {
         self.trim();
         document::write(&path_in(session), self)
     }
 
+    /// Returns the record of the turn with this id.
     pub fn turn(&self, turn_id: &str) -> Option<&Record> {
         self.turns.iter().find(|record| record.turn_id == turn_id)
     }

@@ -21,6 +21,7 @@ const MAX_FILES_AT_ONCE: usize = 1000;
 const MAX_BYTES_IN_A_TURN: u64 = 128 << 20;
 const OBJECTION: &str = "this is what it held between two of the turn's commands";
 
+/// The versions that one turn has saved between its commands.
 #[derive(Default)]
 pub struct Interim {
     /// The version of each file that was saved last.

@@ -21,6 +21,7 @@ use super::watch::{Subject, Watch};
 use super::{Site, retention};
 use crate::base::project::Project;
 
+/// Undo's state for one checkout.
 pub struct Ledger {
     root: PathBuf,
     own_files: PathBuf,
@@ -40,6 +41,7 @@ pub struct Owner {
 /// Holds the watch of a session's turn, from its first change on. Its subagents' calls use it too.
 pub(super) type Slot = Mutex<Option<OpenTurn>>;
 
+/// The watch of a running turn, and the marker by which the next daemon would find it.
 pub(super) struct OpenTurn {
     pub watch: Watch,
     marker: Marker,
@@ -58,6 +60,7 @@ impl Ledger {
         })
     }
 
+    /// Returns the checkout's root.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -77,18 +80,22 @@ impl Ledger {
         retention::remove_unneeded(&self.copies)
     }
 
+    /// Returns the means to look at the checkout with this environment.
     pub(super) fn site(&self, env: &Environment) -> Arc<Site> {
         Arc::new(Site::new(&self.root, follow_links(&self.own_files), env))
     }
 
+    /// Notes that a call has started.
     pub(super) fn begin(&self, span: Span) -> Arc<Span> {
         self.activity.begin(span, self.is_watching())
     }
 
+    /// Notes that a call has ended.
     pub(super) fn end(&self, span: &Span) {
         self.activity.end(span, self.is_watching());
     }
 
+    /// Returns the place for the watch of a session's turn.
     pub(super) fn slot(&self, session: &str) -> Arc<Slot> {
         lock(&self.slots).entry(session.into()).or_default().clone()
     }

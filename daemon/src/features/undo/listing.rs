@@ -22,6 +22,7 @@ pub struct Listing {
     pub repositories: Vec<String>,
 }
 
+/// Asks git for the files of a checkout, and for which of them it has unchanged.
 pub fn list(git: &Git) -> Result<Listing> {
     let status = status(git, &["-uall", "--ignored=matching"])?;
     let mut listing = Listing::default();
@@ -83,6 +84,7 @@ pub fn untracked(git: &Git, selection: &[String]) -> Result<Vec<String>> {
     Ok(fields(&printed).map(Into::into).collect())
 }
 
+/// Returns the names of a checkout's submodules.
 pub fn submodules(git: &Git) -> Result<Vec<String>> {
     let index = git.run_with_input(&["ls-files", "--stage", "-z"], "")?;
     let entries = fields(&index).filter(|line| line.starts_with(SUBMODULE_MODE));

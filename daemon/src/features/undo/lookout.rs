@@ -20,6 +20,7 @@ const PAUSE_PER_FILE: Duration = Duration::from_micros(20);
 /// A larger ignored file is a log or a database, which programs write all the time.
 const MAX_IGNORED_BYTES: u64 = 64 << 10;
 
+/// The folders that a turn keeps an eye on, and when it last looked.
 pub struct Lookout {
     clock: FileClock,
     /// The folders in which a new file is noticed.
@@ -37,6 +38,7 @@ pub struct Written {
 }
 
 impl Lookout {
+    /// Creates a lookout that has not looked yet.
     pub fn new(clock: FileClock) -> Self {
         // The first look lists every folder, since git tells nothing of the empty ones.
         Self {

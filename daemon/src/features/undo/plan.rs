@@ -23,11 +23,13 @@ pub struct Step {
 }
 
 impl Step {
+    /// Leaves the file as it is, for this reason.
     pub fn refuse(&mut self, action: UndoAction, reason: impl Into<String>) {
         self.file.action = action;
         self.file.reason = Some(reason.into());
     }
 
+    /// Returns whether carrying this out changes the file.
     pub fn changes_file(&self) -> bool {
         self.file.action.changes_file()
     }
@@ -148,6 +150,7 @@ impl Plan {
         plan
     }
 
+    /// Returns what would happen to each file, as a client is told it.
     pub fn files(&self) -> Vec<UndoFile> {
         let left = self.left.iter().map(|(path, why)| UndoFile {
             path: path.clone(),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::version::Version;
 
+/// The changes of one turn or one undo, and what is missing from them.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -41,6 +42,7 @@ pub struct Record {
     pub told: bool,
 }
 
+/// One file's version before and after.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Change {
     pub before: Version,
@@ -54,6 +56,7 @@ pub struct Change {
 }
 
 impl Change {
+    /// Creates a change that nobody else had a part in.
     pub fn new(before: Version, after: Version, relinked: bool) -> Self {
         Self {
             before,
@@ -64,6 +67,7 @@ impl Change {
     }
 }
 
+/// A change that undo takes back only when its file is asked for by name.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Aside {
@@ -87,6 +91,7 @@ pub enum Finding {
 }
 
 impl Record {
+    /// Creates a record without changes.
     pub fn new(turn_id: &str, began: SystemTime) -> Self {
         Self {
             turn_id: turn_id.into(),
@@ -105,6 +110,7 @@ impl Record {
         }
     }
 
+    /// Adds a finding to the record.
     pub fn learn(&mut self, finding: Finding) {
         match finding {
             Finding::Changed { path, change } => self.add(path, change),
@@ -177,6 +183,7 @@ impl Record {
         self.told = true;
     }
 
+    /// Returns when the record was begun, or last added to by an undo or a redo.
     pub fn last_used(&self) -> SystemTime {
         self.renewed.unwrap_or(self.began)
     }

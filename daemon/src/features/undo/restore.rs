@@ -11,6 +11,7 @@ use super::copies::Copies;
 use super::record::Change;
 use super::version::Version;
 
+/// Takes back changes in one checkout, from its store of copies.
 pub struct Restorer<'a> {
     pub root: &'a Path,
     pub copies: &'a Copies,
@@ -128,10 +129,12 @@ mod platform {
     pub use std::os::unix::fs::symlink as link;
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
+    /// Sets a file's permission bits, where the system has them.
     pub fn set_mode(path: &std::path::Path, mode: u32) -> std::io::Result<()> {
         std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
     }
 
+    /// Returns whether a file is known to have further hard links.
     pub fn has_other_names(found: &std::fs::Metadata) -> bool {
         found.nlink() > 1
     }
@@ -141,6 +144,7 @@ mod platform {
 mod platform {
     pub use std::os::windows::fs::symlink_file as link;
 
+    /// Sets a file's permission bits, where the system has them.
     pub fn set_mode(_: &std::path::Path, _: u32) -> std::io::Result<()> {
         Ok(())
     }

@@ -27,6 +27,7 @@ const SWEEP_AFTER_BYTES: u64 = 128 << 20;
 pub struct Schedule(Mutex<(Option<Instant>, u64)>);
 
 impl Schedule {
+    /// Notes that this many bytes have been added to the store.
     pub fn count(&self, bytes: u64) {
         lock(&self.0).1 += bytes;
     }

@@ -21,6 +21,7 @@ use super::restore::Restorer;
 use super::unfinished::Work;
 use super::version::{Disk, is_within};
 
+/// Whether a turn is taken back, or an undo is.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Undo,

@@ -60,6 +60,7 @@ pub struct Found {
     pub is_ignored: bool,
 }
 
+/// What one listing of a project or a nested repository has found.
 #[derive(Default)]
 pub struct Survey {
     pub files: Vec<Found>,

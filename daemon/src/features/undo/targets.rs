@@ -30,6 +30,7 @@ pub struct Targets {
 }
 
 impl Targets {
+    /// Works out a call's targets in the project at `root`.
     pub fn of(effects: &Effects, root: &Path, env: &Environment) -> Self {
         let is_command = effects.scripts().next().is_some() || effects.is_unknown();
         let mut targets = Self {

@@ -31,6 +31,7 @@ pub enum Entry {
     Committed,
 }
 
+/// The open file of a running turn's trail.
 pub struct Trail {
     path: PathBuf,
     file: BufWriter<File>,
@@ -72,6 +73,7 @@ impl Trail {
         Ok(Some(entries))
     }
 
+    /// Removes a session's trail, if it has one.
     pub fn remove(session: &Path) -> Result<()> {
         let path = path_in(session);
         match fs::remove_file(&path) {
@@ -82,6 +84,7 @@ impl Trail {
         }
     }
 
+    /// Adds an entry. A failure is reported by the next [`Self::commit`].
     pub fn append(&mut self, entry: &Entry) {
         let written = serde_json::to_writer(&mut self.file, entry).map_err(Into::into);
         if let Err(cause) = written.and_then(|()| self.file.write_all(b"\n")) {

@@ -15,6 +15,7 @@ use crate::base::storage::{self, document};
 
 const HEARTBEAT: &str = "heartbeat";
 
+/// Work on files that a daemon's death could leave half done.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Work {
@@ -28,6 +29,7 @@ pub enum Work {
     },
 }
 
+/// The content of a marker: a piece of work, and the root of its checkout.
 #[derive(Serialize, Deserialize)]
 pub struct Marked {
     pub root: PathBuf,
@@ -42,6 +44,7 @@ pub struct Marker {
 }
 
 impl Marker {
+    /// Keeps the copies in `hold` for as long as the marker is in memory.
     pub fn holding(self, hold: Arc<Hold>) -> Self {
         Self {
             _hold: Some(hold),
@@ -49,6 +52,7 @@ impl Marker {
         }
     }
 
+    /// Marks the work as finished.
     pub fn remove(self) {
         _ = fs::remove_file(self.path);
     }
@@ -58,6 +62,7 @@ impl Marker {
 pub struct Unfinished(PathBuf);
 
 impl Unfinished {
+    /// Returns the markers of a home.
     pub fn of(home: &Home) -> Self {
         Self(home.path().join("unfinished"))
     }
@@ -111,6 +116,7 @@ impl Unfinished {
         }
     }
 
+    /// Returns when a daemon was last known to be alive and at work.
     pub(super) fn last_beat(&self) -> SystemTime {
         let found = self.0.join(HEARTBEAT).metadata();
         found

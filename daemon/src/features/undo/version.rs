@@ -14,6 +14,7 @@ use super::clock::FileTime;
 /// Larger files are neither copied nor read.
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
 
+/// What is at a path, in a form that can be compared and put back.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Version {
@@ -32,6 +33,7 @@ pub enum Version {
 }
 
 impl Version {
+    /// Returns the version of a file that has no copy, for this reason.
     pub fn unsaved(why: impl Into<String>) -> Self {
         Self::Unsaved { why: why.into() }
     }
@@ -78,6 +80,7 @@ impl Version {
         })
     }
 
+    /// Returns the digest of a file's content. Other versions have none.
     pub fn digest(&self) -> Option<&str> {
         match self {
             Self::File { digest, .. } => Some(digest),
@@ -85,6 +88,7 @@ impl Version {
         }
     }
 
+    /// Returns whether this version cannot be put back.
     pub fn is_unsaved(&self) -> bool {
         matches!(self, Self::Unsaved { .. })
     }
@@ -157,11 +161,13 @@ impl Stamp {
     }
 }
 
+/// Returns a file's permission bits, or the usual ones where the system has none.
 #[cfg(unix)]
 pub fn mode_of(found: &Metadata) -> u32 {
     std::os::unix::fs::MetadataExt::mode(found) & 0o777
 }
 
+/// Returns a file's permission bits, or the usual ones where the system has none.
 #[cfg(windows)]
 pub fn mode_of(_: &Metadata) -> u32 {
     0o666
@@ -177,6 +183,7 @@ pub struct Disk<'a> {
 }
 
 impl<'a> Disk<'a> {
+    /// Starts to look at the checkout at `root`.
     pub fn new(root: &'a Path) -> Self {
         Self {
             root,
@@ -184,6 +191,7 @@ impl<'a> Disk<'a> {
         }
     }
 
+    /// Returns a file's stamp, unless it is missing or the way to it leads through a link.
     pub fn stamp(&mut self, name: &str) -> Option<Stamp> {
         let path = self.root.join(name);
         if !self.is_real_folder(path.parent()?) {
@@ -192,6 +200,7 @@ impl<'a> Disk<'a> {
         Stamp::of(&path.symlink_metadata().ok()?)
     }
 
+    /// Returns whether this is a folder that is reached through no link.
     pub fn has_folder(&mut self, name: &str) -> bool {
         self.is_real_folder(&self.root.join(name))
     }
