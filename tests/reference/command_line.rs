@@ -22,7 +22,8 @@ fn the_page_is_what_the_commands_say_of_themselves() {
     assert!(!turn_flags.is_empty());
 
     let mut text = opening("Command line", INTRODUCTION, "the output of `--help`");
-    text.push_str("\n## Common flags\n\nEvery command takes `--json` and `--help`.\n");
+    text.push_str("\n## Common flags\n\nEvery command takes `--json` and `--help`. ");
+    text.push_str("Only `wstack` itself takes `--version`.\n");
     text.push_str(&parameter_table(&common_flags));
     text.push_str("\n## Turn flags\n\nThe commands that start turns share these flags.\n");
     text.push_str(&parameter_table(&turn_flags));
