@@ -8,6 +8,7 @@ mod narrator;
 mod permission;
 mod prompt;
 mod session;
+mod turns;
 
 use std::sync::Arc;
 
@@ -20,20 +21,21 @@ use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Error, ErrorKind, Result};
 
 use self::bridge::Bridge;
-use self::session::Wish;
+use self::session::Request;
 use crate::link::Link;
 use crate::signals::Interrupts;
 
-/// What the command line and the editor's environment say.
+/// The settings for each session, from the command line and the editor's environment.
 pub struct Defaults {
     pub options: TurnOptions,
     pub env: Variables,
     pub worktree: bool,
 }
 
-/// Returns when the editor has gone. Its turns carry on.
+/// Serves an editor until it has gone. Its turns carry on.
 pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
-    let (bridge, mut interrupts) = (&Arc::new(Bridge::new(link, defaults)), Interrupts::catch()?);
+    let bridge = &Arc::new(Bridge::new(link, defaults));
+    let mut interrupts = Interrupts::catch()?;
     // A handler holds up all later messages, so whatever waits for the daemon gets a task.
     let agent = Agent
         .v1()
@@ -69,7 +71,10 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
         )
         .on_receive_request(
             async |request: PromptRequest, responder, _| {
-                bridge.pass_on(&request.session_id, Wish::Prompt(request.prompt, responder));
+                bridge.pass_on(
+                    &request.session_id,
+                    Request::Prompt(request.prompt, responder),
+                );
                 Ok(())
             },
             on_receive_request!(),
@@ -78,7 +83,7 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
             async |request: SetSessionModeRequest, responder, _| {
                 bridge.pass_on(
                     &request.session_id,
-                    Wish::Mode(request.mode_id.to_string(), responder),
+                    Request::SetMode(request.mode_id.to_string(), responder),
                 );
                 Ok(())
             },
@@ -86,7 +91,7 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
         )
         .on_receive_notification(
             async |cancel: CancelNotification, _| {
-                bridge.pass_on(&cancel.session_id, Wish::Cancel);
+                bridge.pass_on(&cancel.session_id, Request::Cancel);
                 Ok(())
             },
             on_receive_notification!(),
@@ -105,8 +110,8 @@ pub async fn serve(link: Link, defaults: Defaults) -> Result<()> {
     }
 }
 
-/// Editors show only the message, so the hint is part of it. Our own codes mean other things to
-/// them.
+/// Puts an error into the protocol's terms. Editors show only the message, so the hint is part of
+/// it, and our own codes would mean other things to them.
 fn translate(error: Error) -> agent_client_protocol::Error {
     let code = match error.kind {
         ErrorKind::Invalid => ErrorCode::INVALID_PARAMS,
@@ -116,16 +121,11 @@ fn translate(error: Error) -> agent_client_protocol::Error {
     agent_client_protocol::Error::new(code, error.to_string())
 }
 
-/// Markdown that shows the text as it is.
+/// Returns Markdown that shows the text as it is.
 fn fenced(language: &str, text: &str) -> String {
-    let longest = text
-        .split(|it| it != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
+    let backtick_runs = text.split(|character| character != '`');
+    let longest = backtick_runs.map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
-    format!(
-        "{fence}{language}\n{}\n{fence}",
-        text.trim_end_matches('\n')
-    )
+    let text = text.trim_end_matches('\n');
+    format!("{fence}{language}\n{text}\n{fence}")
 }

@@ -1,172 +1,80 @@
 //! The interactive chat. It only shows a session and sends to it, so leaving it stops nothing.
+//!
+//! Keys go to the [`Composer`], which turns them into [`Intent`]s. Those become [`Requests`] to the
+//! daemon, whose [`Response`]s arrive later. The session's events go to the [`Conversation`], which
+//! draws them. [`Chat`] is the loop that connects these parts.
 
 mod calls;
+mod choices;
 mod completion;
+mod composer;
+mod conversation;
 mod editor;
-mod frame;
 mod highlight;
 mod history;
-mod keys;
+mod mail;
 mod markdown;
-#[cfg(test)]
-#[path = "../../tests/support/mutation.rs"]
-pub(crate) mod mutation;
+mod outbox;
 mod question;
 mod requests;
+mod scrollback;
+mod session;
 mod slash;
-mod transcript;
+mod status;
 
-use std::path::PathBuf;
+use std::io;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use crossterm::event::{Event as Input, KeyCode, KeyModifiers};
 use tokio::time::{Instant, sleep_until};
-use wstack_protocol::methods::{SubscribeToSession, TurnOptions};
-use wstack_protocol::{Error, EventKind, Home, Result, SessionSummary, VERSION};
+use wstack_protocol::methods::{ChosenModel, Respond, TurnOptions};
+use wstack_protocol::{Decision, Error, Event, Home, Result, SessionSummary, VERSION};
 
-use self::completion::Completion;
-use self::editor::Editor;
+use self::composer::{Composer, Intent};
+use self::conversation::Conversation;
 use self::history::History;
-use self::question::{About, Question};
-use self::transcript::Transcript;
-use crate::link::{Feed, Link, News};
-use crate::output::{self, BOLD, DIM, YELLOW};
+use self::mail::Inbox;
+use self::outbox::Outbox;
+use self::question::{Answer, Question, Topic};
+use self::requests::{Requests, Response};
+use self::session::Session;
+use self::slash::Command;
+use self::status::{Model, Status};
+use crate::commands::undo::{self, Direction};
+use crate::link::{Link, News};
+use crate::output::{self, BOLD, DIM, PLAIN, YELLOW};
 use crate::signals::Interrupts;
-use crate::ui::{Frame, Inline, Keyboard, Line, parts};
+use crate::transcript::Update;
+use crate::ui::{Frame, Inline, Keyboard, Line};
+use crate::{deadline, ui};
 
+/// The least time between two frames.
 const FRAME_TIME: Duration = Duration::from_millis(16);
+/// The time between two frames while only a spinner changes.
 const SPIN_TIME: Duration = Duration::from_millis(100);
+/// How long requests that are under way may hold up leaving.
 const LEAVE_TIME: Duration = Duration::from_secs(5);
+/// The time between two looks for new mail.
 const MAIL_TIME: Duration = Duration::from_secs(2);
 
 /// How a chat begins.
 #[derive(Default)]
 pub struct Opening {
-    /// Without one, the first prompt makes one, so that looking in leaves nothing behind.
+    /// Without a session, the first prompt makes one, so that looking in leaves nothing behind.
     pub session: Option<SessionSummary>,
+    /// The name for that new session.
     pub name: Option<String>,
+    /// A prompt to send at once.
     pub prompt: Option<String>,
     /// For each turn, with `cwd` and `env`. `model` and `mode` hold until a command changes them.
     pub options: TurnOptions,
 }
 
-/// What the answer to a request does to the chat.
-type Update = Box<dyn FnOnce(&mut Chat)>;
-
-struct Chat {
-    link: Link,
-    cwd: PathBuf,
-    options: TurnOptions,
-    name: Option<String>,
-    session: Option<Session>,
-    transcript: Transcript,
-    editor: Editor,
-    history: History,
-    completion: Completion,
-    question: Option<Question>,
-
-    /// Requests that are under way. None holds up the keyboard.
-    updates: FuturesUnordered<LocalBoxFuture<'static, Update>>,
-    outbox: requests::Outbox,
-    /// The model that `window_tokens` is of.
-    model: Option<String>,
-    window_tokens: Option<u64>,
-    unread: Vec<String>,
-    is_offline: bool,
-    /// Shown in the status line until the next key.
-    hint: Option<&'static str>,
-    /// Set once the person leaves. What they have just asked for has until then to reach the
-    /// daemon.
-    leave_by: Option<Instant>,
-}
-
-struct Session {
-    id: String,
-    label: String,
-    feed: Feed,
-    /// Events up to here are history: their requests may have been answered since.
-    live_from: u64,
-    seq: u64,
-}
-
-impl Session {
-    async fn follow(link: &Link, session: &SessionSummary) -> Result<Self> {
-        let id = session.id.clone();
-        let feed = link
-            .follow(SubscribeToSession {
-                editor: false,
-                attended: true,
-                session_id: id.clone(),
-                after_seq: 0,
-            })
-            .await?;
-        Ok(Self {
-            id,
-            label: parts::label(session),
-            feed,
-            live_from: session.last_seq,
-            seq: 0,
-        })
-    }
-}
-
-/// Returns when the person leaves.
-pub async fn open(
-    home: &Home,
-    link: Link,
-    Opening {
-        session,
-        name,
-        prompt,
-        mut options,
-    }: Opening,
-) -> Result<()> {
-    let following = match &session {
-        Some(session) => Some(Session::follow(&link, session).await?),
-        None => None,
-    };
-    // A session of another project, or in a worktree, goes on working where it is.
-    let project = session.as_ref().map(|it| it.project.clone());
-    options.cwd.take_if(|cwd| {
-        project
-            .as_ref()
-            .is_some_and(|project| !cwd.starts_with(project))
-    });
-    let mut chat = Chat {
-        link,
-        cwd: options.cwd.clone().or(project).unwrap_or_default(),
-        options,
-        name,
-        session: following,
-        transcript: Transcript::default(),
-        editor: Editor::default(),
-        history: History::open(home),
-        completion: Completion::default(),
-        question: None,
-
-        updates: FuturesUnordered::new(),
-        outbox: Default::default(),
-        model: None,
-        window_tokens: None,
-        unread: Vec::new(),
-        is_offline: false,
-        hint: None,
-        leave_by: None,
-    };
-    let heading = Line::of(BOLD, "wstack").and(DIM, format!(" {VERSION} · {}", chat.cwd.display()));
-    chat.transcript.remark_lines(vec![heading]);
-    chat.look_up_model(
-        chat.options
-            .model
-            .clone()
-            .or(session.and_then(|it| it.model)),
-        prompt.is_none(),
-    );
-    prompt.into_iter().for_each(|prompt| chat.send(prompt));
-
-    let (interrupts, keyboard) = (Interrupts::catch()?, Keyboard::take()?);
+/// Runs a chat, and returns when the person leaves.
+pub async fn open(home: &Home, link: Link, opening: Opening) -> Result<()> {
+    let mut chat = Chat::new(home, link, opening).await?;
+    let interrupts = Interrupts::catch()?;
+    let keyboard = Keyboard::take()?;
     chat.run(keyboard, interrupts)
         .await
         .map_err(|cause| Error::io("write to the terminal", cause))?;
@@ -174,20 +82,61 @@ pub async fn open(
     Ok(())
 }
 
+struct Chat {
+    composer: Composer,
+    conversation: Conversation,
+    requests: Requests,
+    outbox: Outbox,
+    inbox: Inbox,
+    session: Option<Session>,
+    model: Model,
+    /// Set once the person leaves. What they have just asked for has until then to reach the
+    /// daemon.
+    leave_by: Option<Instant>,
+}
+
 impl Chat {
-    async fn run(
-        &mut self,
-        mut keyboard: Keyboard,
-        mut interrupts: Interrupts,
-    ) -> std::io::Result<()> {
+    async fn new(home: &Home, link: Link, opening: Opening) -> Result<Self> {
+        let mut options = opening.options;
+        let mut cwd = options.cwd.clone().unwrap_or_default();
+        let mut model = options.model.clone();
+        let mut session = None;
+        if let Some(summary) = opening.session {
+            session = Some(Session::follow(&link, &summary).await?);
+            // A session of another project, or in a worktree, goes on working where it is.
+            if !cwd.starts_with(&summary.project) {
+                options.cwd = None;
+                cwd = summary.project;
+            }
+            model = model.or(summary.model);
+        }
+        let heading = Line::of(BOLD, "wstack").and(DIM, format!(" {VERSION} · {}", cwd.display()));
+        let mut chat = Self {
+            composer: Composer::new(History::open(home)),
+            conversation: Conversation::default(),
+            requests: Requests::new(link, cwd, options.env.clone().unwrap_or_default()),
+            outbox: Outbox::new(options, opening.name),
+            inbox: Inbox::default(),
+            session,
+            model: Model::default(),
+            leave_by: None,
+        };
+        chat.conversation.scrollback.lines(vec![heading]);
+        // A missing key is said before the person has typed a prompt in vain.
+        chat.look_up_model(model, opening.prompt.is_none());
+        if let Some(prompt) = opening.prompt {
+            chat.send(prompt);
+        }
+        Ok(chat)
+    }
+
+    async fn run(&mut self, mut keyboard: Keyboard, mut interrupts: Interrupts) -> io::Result<()> {
         let mut screen = Inline::new();
-        let (mut drawn, mut draw_at, mut mail_at) =
-            (Instant::now(), Some(Instant::now()), Instant::now());
-        self.transcript.width = screen.width;
-        while self
-            .leave_by
-            .is_none_or(|deadline| Instant::now() < deadline && !self.updates.is_empty())
-        {
+        self.conversation.scrollback.width = screen.size.width;
+        let mut drawn_at = Instant::now();
+        let mut draw_at = Some(drawn_at);
+        let mut mail_at = drawn_at;
+        while !self.may_leave() {
             let news = async { Some(self.session.as_mut()?.feed.next().await) };
             tokio::select! {
                 input = keyboard.next() => match input {
@@ -195,26 +144,163 @@ impl Chat {
                     None => return Ok(()),
                 },
                 Some(news) = news => self.take_news(news),
-                Some(update) = self.updates.next() => update(self),
+                Some(response) = self.requests.next() => match response {
+                    Ok(response) => self.take_response(response),
+                    Err(error) => self.conversation.scrollback.error(&error),
+                },
                 () = interrupts.next() => break,
-                () = sleep_until(self.leave_by.unwrap_or(drawn)), if self.leave_by.is_some() => break,
+                () = deadline::reached(self.leave_by) => break,
                 () = sleep_until(mail_at) => {
-                    self.look_for_mail();
+                    self.requests.check_mail();
                     mail_at = Instant::now() + MAIL_TIME;
                 }
-                () = sleep_until(draw_at.unwrap_or(drawn)), if draw_at.is_some() => {
-                    self.settle_question();
-                    let (finished, unsettled) = self.transcript.advance();
-                    screen.draw(&finished, self.frame(&unsettled, screen.width - 1, screen.height))?;
-                    drawn = Instant::now();
-                    draw_at = (self.transcript.is_busy() || self.question.is_some()).then(|| drawn + SPIN_TIME);
+                () = deadline::reached(draw_at) => {
+                    self.draw(&mut screen)?;
+                    drawn_at = Instant::now();
+                    let is_moving = self.is_busy() || self.composer.has_question();
+                    draw_at = is_moving.then(|| drawn_at + SPIN_TIME);
                     continue;
                 }
             }
-            draw_at = Some(drawn + FRAME_TIME);
+            draw_at = Some(drawn_at + FRAME_TIME);
         }
-        self.transcript.end_reply();
-        screen.draw(&self.transcript.advance().0, Frame::default())
+        let scrollback = &mut self.conversation.scrollback;
+        scrollback.end_reply();
+        screen.draw(&scrollback.take_lines().settled, Frame::default())
+    }
+
+    fn take_input(
+        &mut self,
+        input: Input,
+        keyboard: &Keyboard,
+        screen: &mut Inline,
+    ) -> io::Result<()> {
+        // A resize that arrives together with keys is not always reported.
+        if matches!(input, Input::Resize(..)) || ui::size() != screen.size {
+            screen.measure();
+        }
+        let intents = match input {
+            Input::Paste(text) => self.composer.paste(&text),
+            Input::Key(key) => match (key.modifiers, key.code) {
+                (KeyModifiers::CONTROL, KeyCode::Char('l')) => {
+                    screen.clear()?;
+                    self.conversation.forget_shown_request();
+                    Vec::new()
+                }
+                (KeyModifiers::CONTROL, KeyCode::Char('o')) => {
+                    self.conversation.expand_last_result();
+                    Vec::new()
+                }
+                (KeyModifiers::CONTROL, KeyCode::Char('z')) => {
+                    screen.draw(&[], Frame::default())?;
+                    keyboard.suspend();
+                    screen.measure();
+                    Vec::new()
+                }
+                _ => self.composer.press(key),
+            },
+            _ => Vec::new(),
+        };
+        for intent in intents {
+            self.take_intent(intent);
+        }
+        self.conversation.scrollback.width = screen.size.width;
+        Ok(())
+    }
+
+    fn take_intent(&mut self, intent: Intent) {
+        match intent {
+            Intent::Submit(prompt) => match Command::parse(&prompt) {
+                Some(command) => self.run_command(command, &prompt),
+                None => self.send(prompt),
+            },
+            Intent::Answer(answer) => self.answer(answer),
+            Intent::Interrupt { by_control_c: true } if self.leave_by.is_some() => self.leave(),
+            Intent::Interrupt { .. } => {
+                if self.is_working() || self.outbox.is_sending() {
+                    self.interrupt();
+                }
+            }
+            Intent::Leave => self.leave(),
+            Intent::ToggleAcceptEdits => {
+                self.outbox.options.accept_edits = !self.outbox.options.accept_edits;
+                if self.is_busy() {
+                    self.composer.hint = Some("from the next turn on");
+                }
+            }
+            Intent::LoadChoices(source) => self.requests.load_choices(source),
+        }
+    }
+
+    fn run_command(&mut self, command: Command<'_>, typed: &str) {
+        let mut parting = None;
+        match command {
+            Command::Quit => self.leave(),
+            Command::New => parting = self.leave_session_for(None),
+            Command::Help => self.requests.list_commands(),
+            Command::Revert(direction) => {
+                let session_id = self.session.as_ref().map(|session| session.id.clone());
+                self.requests.plan_revert(direction, session_id);
+            }
+            Command::ReadMail => self.requests.read_mail(),
+            Command::SendMail(message) => self.requests.send_mail(mail::draft(message)),
+            Command::ListSessions => self.requests.list_sessions(),
+            Command::Resume(reference) => self.requests.resume(reference),
+        }
+        let scrollback = &mut self.conversation.scrollback;
+        if self.leave_by.is_none() {
+            scrollback.prompt(typed);
+        }
+        if let Some(parting) = parting {
+            scrollback.remark(DIM, &parting);
+        }
+    }
+
+    fn take_response(&mut self, response: Response) {
+        let scrollback = &mut self.conversation.scrollback;
+        match response {
+            Response::Nothing => {}
+            Response::PromptSent(outcome) => self.prompt_sent(outcome),
+            Response::RulesSaved(rules) => {
+                let rules = rules.join(", ");
+                let text = format!("From now on, {rules} is allowed in this project.");
+                scrollback.remark(DIM, &text);
+            }
+            Response::Model {
+                asked_for,
+                chosen,
+                reports_errors,
+            } => self.model_chosen(asked_for, chosen, reports_errors),
+            Response::Choices(source, choices) => self.composer.learn_choices(source, choices),
+            Response::Commands(commands) => scrollback.lines(slash::help(commands)),
+            Response::Sessions(sessions) => scrollback.lines(slash::session_list(sessions)),
+            Response::Resumed { session, model } => {
+                if let Some(parting) = self.leave_session_for(Some(session)) {
+                    self.conversation.scrollback.remark(DIM, &parting);
+                }
+                self.look_up_model(model, false);
+            }
+            Response::RevertPlanned(direction, plan) => {
+                scrollback.remark(PLAIN, &undo::describe(&plan, direction));
+                self.composer
+                    .ask_if_free(Question::of_revert(direction, plan.turn_id));
+            }
+            Response::Reverted(direction, report) => {
+                scrollback.remark(PLAIN, &undo::describe(&report, direction));
+                if let Err(error) = undo::conclude(&report, direction, false) {
+                    scrollback.error(&error);
+                }
+            }
+            Response::UnreadMail(unread) => {
+                if let Some(announcement) = self.inbox.update(unread) {
+                    scrollback.remark(YELLOW, &announcement);
+                }
+            }
+            Response::MailRead(messages) => scrollback.lines(self.inbox.read(&messages)),
+            Response::MailSent(sent) => {
+                scrollback.remark(DIM, &format!("Sent. {}", sent.delivery.join("\n")));
+            }
+        }
     }
 
     fn take_news(&mut self, news: News) {
@@ -222,101 +308,253 @@ impl Chat {
             return;
         };
         match news {
-            News::Event(event) => {
-                session.seq = event.seq.unwrap_or(session.seq);
-                let is_live = session.seq > session.live_from;
-                self.transcript.take(&event);
-                match &event.kind {
-                    EventKind::TurnQueued {
-                        prompt,
-                        idempotency_key: Some(key),
-                        ..
-                    }
-                    | EventKind::TurnSteered {
-                        prompt,
-                        idempotency_key: Some(key),
-                        ..
-                    } if self.outbox.is_ours(key) => self.history.store(prompt),
-                    EventKind::TurnStarted { .. }
-                        if is_live && self.transcript.model != self.model =>
-                    {
-                        self.look_up_model(self.transcript.model.clone(), false);
-                    }
-                    _ => {}
-                }
-            }
-            News::Lost => self.is_offline = true,
-            News::Back => self.is_offline = false,
+            News::Event(event) => self.take_event(*event),
+            News::Lost => session.is_offline = true,
+            News::Back => session.is_offline = false,
             News::Rewound => {
-                session.seq = 0;
-                self.transcript.reset();
-                self.transcript.remark(
-                    YELLOW,
-                    "The session's journal was repaired; here it is from the start.",
-                );
+                self.conversation.reset();
+                let text = "The session's journal was repaired; here it is from the start.";
+                self.conversation.scrollback.remark(YELLOW, text);
             }
             News::Ended(error) => {
                 self.switch_to(None);
-                self.transcript.remark(
-                    YELLOW,
-                    &format!("{}; your next prompt starts a new one.", error.message),
-                );
+                let text = format!("{}; your next prompt starts a new one.", error.message);
+                self.conversation.scrollback.remark(YELLOW, &text);
             }
         }
     }
 
-    fn switch_to(&mut self, session: Option<Session>) {
-        (self.session, self.question, self.is_offline) = (session, None, false);
-        self.transcript.reset();
-    }
-
-    /// Keeps the question in step with the requests, which another client may answer.
-    fn settle_question(&mut self) {
-        let is_caught_up = self
-            .session
-            .as_ref()
-            .is_some_and(|it| it.seq >= it.live_from);
-        let waiting = self
-            .transcript
-            .requests
-            .first()
-            .map(|it| About::Request(it.request_id.clone()));
-        self.question.take_if(|it| {
-            matches!(it.about, About::Request(_)) && Some(&it.about) != waiting.as_ref()
-        });
-        if is_caught_up && self.transcript.show_request() {
-            self.question = self.transcript.requests.first().map(Question::of_request);
-        }
-        if let Some(question) = &mut self.question {
-            question.opens_at.take_if(|at| *at <= Instant::now());
+    fn take_event(&mut self, event: Event) {
+        for update in self.conversation.take(event) {
+            match update {
+                Update::PromptQueued(prompt) | Update::SteeringSent(prompt)
+                    if self.outbox.has_sent(&prompt) =>
+                {
+                    self.composer.store_in_history(&prompt.text);
+                }
+                Update::TurnStarted(_) => self.follow_model(),
+                _ => {}
+            }
         }
     }
 
-    /// Runs `work` beside the chat, and then `finish` with what it gave. An error is shown.
-    fn later<T: 'static>(
-        &self,
-        work: impl Future<Output = Result<T>> + 'static,
-        finish: impl FnOnce(&mut Self, T) + 'static,
+    fn send(&mut self, prompt: String) {
+        let was_idle = !self.outbox.is_sending();
+        self.outbox.push(prompt);
+        if was_idle {
+            self.send_next();
+        }
+    }
+
+    fn send_next(&mut self) {
+        if let Some(outgoing) = self.outbox.next() {
+            let session_id = self.session.as_ref().map(|session| session.id.clone());
+            self.requests.send_prompt(session_id, outgoing);
+        } else if self.outbox.is_withdrawn() {
+            self.interrupt();
+        }
+    }
+
+    fn prompt_sent(&mut self, outcome: Result<Option<Session>>) {
+        match outcome {
+            Ok(new_session) => {
+                if new_session.is_some() {
+                    self.session = new_session;
+                }
+                if let Some(mode) = self.outbox.confirm() {
+                    self.conversation.mode = Some(mode);
+                }
+            }
+            Err(error) => {
+                self.composer.put_back(self.outbox.take_all());
+                self.conversation.scrollback.error(&error);
+            }
+        }
+        self.send_next();
+    }
+
+    fn interrupt(&mut self) {
+        self.outbox.withdraw();
+        if let Some(session) = &self.session {
+            self.requests.cancel_turn(session.id.clone());
+        }
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        let session_id = self.session.as_ref().map(|session| session.id.clone());
+        match (answer.topic, session_id) {
+            (Topic::Revert(direction, _), _) if answer.decision == Decision::Deny => {
+                self.decline_revert(direction);
+            }
+            (Topic::Revert(direction, turn_id), Some(session_id)) => {
+                self.requests.revert(direction, session_id, turn_id);
+            }
+            (Topic::Request(request_id), Some(session_id)) => {
+                self.requests.respond(Respond {
+                    session_id,
+                    request_id: Some(request_id),
+                    decision: answer.decision,
+                    reason: answer.reason,
+                });
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn decline_revert(&mut self, direction: Direction) {
+        let text = format!("Nothing was {}.", direction.participle());
+        self.conversation.scrollback.remark(DIM, &text);
+    }
+
+    /// Looks up the model of a turn that has just started, if it is another one.
+    fn follow_model(&mut self) {
+        let transcript = self.conversation.transcript();
+        let session = self.session.as_ref();
+        let is_live = session.is_some_and(|session| transcript.seq() > session.live_from);
+        if is_live && transcript.model() != self.model.name.as_deref() {
+            self.look_up_model(transcript.model().map(String::from), false);
+        }
+    }
+
+    fn look_up_model(&mut self, name: Option<String>, reports_errors: bool) {
+        self.requests.choose_model(name.clone(), reports_errors);
+        self.model = Model {
+            name,
+            window_tokens: None,
+        };
+    }
+
+    fn model_chosen(
+        &mut self,
+        asked_for: Option<String>,
+        chosen: Result<ChosenModel>,
+        reports_errors: bool,
     ) {
-        let update = work.map(|outcome| -> Update {
-            Box::new(|chat| match outcome {
-                Ok(value) => finish(chat, value),
-                Err(error) => chat.transcript.error(&error),
-            })
-        });
-        self.updates.push(update.boxed_local());
+        // A later look-up has taken this one's place.
+        if asked_for != self.model.name {
+            return;
+        }
+        match chosen {
+            Ok(chosen) => {
+                self.model = Model {
+                    name: Some(chosen.model),
+                    window_tokens: chosen.window_tokens,
+                };
+            }
+            Err(error) if reports_errors => self.conversation.scrollback.error(&error),
+            Err(_) => {}
+        }
     }
 
-    /// Asked twice, it waits for nothing.
+    /// Goes to another session, or to none yet. Returns what to say about the one that was left.
+    fn leave_session_for(&mut self, next: Option<Session>) -> Option<String> {
+        let fate = if self.is_busy() {
+            "goes on with its turn"
+        } else {
+            "is kept"
+        };
+        let parting = self.session.as_ref().map(|session| {
+            let label = &session.label;
+            format!("Session {label} {fate}; `/resume {label}` returns to it.")
+        });
+        // A new session starts with the model that was in use.
+        self.outbox.options.model = self.model.name.clone().filter(|_| next.is_none());
+        self.switch_to(next);
+        parting
+    }
+
+    fn switch_to(&mut self, session: Option<Session>) {
+        self.session = session;
+        self.composer.drop_question();
+        self.conversation.reset();
+    }
+
+    fn draw(&mut self, screen: &mut Inline) -> io::Result<()> {
+        self.update_question();
+        let lines = self.conversation.scrollback.take_lines();
+        let width = screen.size.width - 1;
+
+        let mut rows = Vec::new();
+        for line in &lines.unsettled {
+            rows.extend(line.wrapped(width));
+        }
+        rows.push(Line::default());
+        let activity = self.activity();
+        if !activity.is_empty() {
+            rows.extend(activity.iter().map(|line| line.clipped(width)));
+            rows.push(Line::default());
+        }
+        let mut frame = self
+            .composer
+            .frame(self.is_working(), width, screen.size.height);
+        frame.rows.push(self.status().line(width));
+        screen.draw(&lines.settled, frame.below(rows))
+    }
+
+    /// Keeps the question in step with the requests for approval, which another client may answer.
+    fn update_question(&mut self) {
+        let transcript = self.conversation.transcript();
+        self.composer
+            .update_question(transcript.approvals().first());
+        let session = self.session.as_ref();
+        let is_caught_up = session.is_some_and(|session| transcript.seq() >= session.live_from);
+        if is_caught_up && let Some(request) = self.conversation.show_next_request() {
+            self.composer.ask(Question::of_request(request));
+        }
+    }
+
+    fn activity(&self) -> Vec<Line> {
+        if self.is_offline() {
+            let text = "The daemon is not running. Your next prompt starts it.";
+            return vec![Line::of(YELLOW, text)];
+        }
+        self.conversation
+            .activity(self.outbox.prompts(), self.composer.is_asking())
+    }
+
+    fn status(&self) -> Status<'_> {
+        let options = &self.outbox.options;
+        Status {
+            hint: self.composer.hint,
+            model: &self.model,
+            mode: options
+                .mode
+                .as_deref()
+                .or(self.conversation.mode.as_deref()),
+            options,
+            meter: self.conversation.transcript().meter(),
+            unread_mail: self.inbox.unread_count(),
+            session: self.session.as_ref().map(|session| &*session.label),
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.conversation.transcript().is_busy()
+    }
+
+    fn is_offline(&self) -> bool {
+        self.session
+            .as_ref()
+            .is_some_and(|session| session.is_offline)
+    }
+
+    /// Returns whether the session has a turn, and a daemon to run it.
+    fn is_working(&self) -> bool {
+        self.is_busy() && !self.is_offline()
+    }
+
+    /// Begins to leave. Asked twice, the chat waits for nothing.
     fn leave(&mut self) {
-        self.leave_by = Some(
-            Instant::now()
-                + if self.leave_by.is_some() {
-                    Duration::ZERO
-                } else {
-                    LEAVE_TIME
-                },
-        );
+        let patience = match self.leave_by {
+            Some(_) => Duration::ZERO,
+            None => LEAVE_TIME,
+        };
+        self.leave_by = Some(Instant::now() + patience);
+    }
+
+    fn may_leave(&self) -> bool {
+        self.leave_by
+            .is_some_and(|deadline| self.requests.is_idle() || Instant::now() >= deadline)
     }
 
     fn say_goodbye(&self) {
@@ -325,16 +563,20 @@ impl Chat {
                 "\nThe daemon has not confirmed this prompt: {prompt}"
             ));
         }
-        if !self.editor.text().trim().is_empty() {
-            output::note(format!("\nNot sent: {}", self.editor.text()));
+        let draft = self.composer.draft();
+        if !draft.trim().is_empty() {
+            output::note(format!("\nNot sent: {draft}"));
         }
-        if let Some(Session { id, .. }) = &self.session {
-            let state = if self.transcript.is_busy() && !self.is_offline {
+        if let Some(session) = &self.session {
+            let state = if self.is_working() {
                 "The turn goes on. "
             } else {
                 ""
             };
-            output::note(format!("\n{state}To return: wstack --session {id}"));
+            output::note(format!(
+                "\n{state}To return: wstack --session {}",
+                session.id
+            ));
         }
     }
 }

@@ -1,4 +1,7 @@
 //! The command line, with a file for each command.
+//!
+//! clap shows the doc comment of a type that derives `Args` or `Subcommand` in `--help`, so those
+//! types are described in their modules' comments instead.
 
 mod acp;
 mod answer;
@@ -7,6 +10,7 @@ mod auth;
 mod cancel;
 mod chat;
 mod config;
+mod context;
 mod cost;
 mod cron;
 mod daemon;
@@ -36,17 +40,16 @@ mod which_session;
 mod worktree;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ContextKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use serde::Serialize;
-use wstack_protocol::methods::{FileChanged, GetConfig, GetSession, Scope, Variables};
-use wstack_protocol::{Error, Home, Result, SessionSummary};
+use wstack_protocol::methods::Scope;
+use wstack_protocol::{Error, Home, Result};
 
-use crate::connection::Connection;
-use crate::{launch, output};
+use self::context::Context;
+use crate::output;
+use crate::terminal::Terminal;
 
 /// A coding agent whose work outlives your terminal.
 #[derive(Parser)]
@@ -167,24 +170,21 @@ fn definition() -> clap::Command {
 }
 
 impl Cli {
-    /// Exits after help, or a mistake.
+    /// Parses the process's arguments. It exits after showing help or a mistake.
     pub fn read() -> Self {
         let mut arguments: Vec<_> = std::env::args_os().collect();
-        let matches = definition()
-            .try_get_matches_from(&arguments)
-            .unwrap_or_else(|error| {
-                // Several words are no misspelt command, but a prompt.
-                if !error
-                    .get(ContextKind::InvalidSubcommand)
-                    .is_some_and(|it| it.to_string().contains(' '))
-                {
-                    error.exit();
-                }
+        let matches = match definition().try_get_matches_from(&arguments) {
+            Ok(matches) => matches,
+            Err(error) if is_about_a_prompt(&error) => {
                 arguments.insert(1, "chat".into());
                 definition().get_matches_from(arguments)
-            });
+            }
+            Err(error) => error.exit(),
+        };
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
+
+    /// Runs the command, and returns its exit status.
     pub async fn run(self) -> Result<ExitCode> {
         let cx = &Context {
             home: Home::locate()?,
@@ -195,10 +195,10 @@ impl Cli {
             return Err(Error::invalid("options go after the command")
                 .hint("such as `wstack run --model …`"));
         }
-        match self
+        let action = self
             .action
-            .unwrap_or_else(|| Action::Chat(self.chat.into()))
-        {
+            .unwrap_or_else(|| Action::Chat(self.chat.into()));
+        match action {
             Action::Chat(command) => command.run(cx).await.map(done),
             Action::Run(command) => command.run(cx).await,
             Action::Top => top::run(cx).await.map(done),
@@ -241,7 +241,13 @@ impl Cli {
     }
 }
 
-/// Someone who types a bridge's command would otherwise face a silent terminal.
+/// Returns whether an unknown command has several words, which makes it a prompt and no typo.
+fn is_about_a_prompt(error: &clap::Error) -> bool {
+    let command = error.get(ContextKind::InvalidSubcommand);
+    command.is_some_and(|command| command.to_string().contains(' '))
+}
+
+/// Tells someone who has typed a bridge's command what it is for, since it prints nothing else.
 fn mention_bridge(whose: &str, page: &str) {
     if std::io::stdin().is_terminal() {
         output::note(format!(
@@ -250,74 +256,10 @@ fn mention_bridge(whose: &str, page: &str) {
     }
 }
 
-/// For a command that takes `--yes`.
+/// Asks the person, for a command that takes `--yes`. It fails if there is no terminal.
 async fn confirm(question: &str) -> Result<bool> {
-    let terminal = crate::terminal::Terminal::open();
-    let mut terminal =
-        terminal.ok_or_else(|| Error::limit("nobody is here to confirm").hint("pass `--yes`"))?;
+    let Some(mut terminal) = Terminal::open() else {
+        return Err(Error::limit("nobody is here to confirm").hint("pass `--yes`"));
+    };
     Ok(terminal.confirm(question).await)
-}
-
-struct Context {
-    home: Home,
-    json: bool,
-}
-
-impl Context {
-    async fn connect(&self) -> Result<Connection> {
-        let connection = launch::connect(&self.home).await?;
-        job_news::mention(&connection, self).await;
-        Ok(connection)
-    }
-
-    fn cwd(&self) -> Result<PathBuf> {
-        std::env::current_dir().map_err(|cause| {
-            Error::io("find the current directory", cause).hint("`cd` to one that exists")
-        })
-    }
-
-    /// Variables that are not valid Unicode cannot travel in JSON, and are left out.
-    fn env(&self) -> Variables {
-        std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect()
-    }
-
-    async fn session(&self, reference: &str) -> Result<(Connection, SessionSummary)> {
-        let connection = self.connect().await?;
-        let session = connection
-            .call(GetSession {
-                session_id: reference.into(),
-                cwd: self.cwd().ok(),
-            })
-            .await?;
-        Ok((connection, session))
-    }
-
-    /// For commands that would otherwise act on a misspelt config without a word.
-    async fn warn_about_config(&self, connection: &Connection) -> Result<()> {
-        connection
-            .call(GetConfig { cwd: self.cwd()? })
-            .await?
-            .warnings
-            .iter()
-            .for_each(output::warning);
-        Ok(())
-    }
-
-    /// Prints `value` as JSON, or else as `for_people` does.
-    fn report<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T)) -> Result<()> {
-        if self.json {
-            return output::json(value);
-        }
-        for_people(value);
-        Ok(())
-    }
-
-    fn report_change(&self, change: &FileChanged, what: &str) -> Result<()> {
-        change.warnings.iter().for_each(output::warning);
-        self.report(change, |change| {
-            output::note(format!("{what} in {}.", change.file.display()))
-        })
-    }
 }

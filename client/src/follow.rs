@@ -1,32 +1,38 @@
 //! Follows a session's events across lag and daemon restarts, and asks for approvals on the way.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use jsonrpsee::core::client::Subscription;
 use wstack_protocol::methods::{CancelTurn, Respond, SubscribeToSession};
 use wstack_protocol::{
-    Decision, Error, ErrorKind, Event, EventKind, Home, Outcome, PermissionRequest, Result,
-    TurnReport,
+    Decision, Error, ErrorKind, Event, Home, Outcome, PermissionRequest, Result, TurnReport,
 };
 
 use crate::connection::Connection;
+use crate::printer::{self, Printer};
 use crate::signals::Interrupts;
 use crate::terminal::Terminal;
-use crate::view::{self, View};
-use crate::{launch, output};
+use crate::transcript::{Transcript, Update};
+use crate::{launch, output, progress};
 
+const MAX_RECONNECTIONS: u32 = 5;
+
+/// Prints a session as it goes on, for the commands that wait for a turn.
 pub struct Follower<'a> {
     pub home: &'a Home,
     pub connection: Connection,
     pub session_id: String,
-    pub view: View,
+    pub printer: Printer,
+    /// Where to ask for approvals. Without one, the follower only says how to answer.
     pub terminal: Option<Terminal>,
-    /// The last event seen.
+    /// The number of the last event seen.
     pub seq: u64,
-    /// Events up to here are history: their requests may have been answered since.
+    /// Events up to this number are history, so their requests may have been answered since.
     pub live_from: u64,
 }
 
+/// When a [`Follower`] stops.
 pub enum Until {
     /// This turn ends. With `cancels`, an interrupt cancels it instead of only leaving.
     Turn { id: String, cancels: bool },
@@ -34,65 +40,67 @@ pub enum Until {
     Idle,
 }
 
+/// What a follower has learnt of the session, and what it has asked the person.
 #[derive(Default)]
-struct Progress {
-    open_turns: Vec<String>,
+struct State {
+    transcript: Transcript,
     last_report: Option<TurnReport>,
-    waiting: Vec<PermissionRequest>,
-    /// The request that the person has been shown.
-    shown: Option<String>,
+    /// The request that the person is being asked about.
+    shown: Option<PermissionRequest>,
+    /// The ids of the requests that were answered here. The daemon's word on them comes later.
+    answered: HashSet<String>,
 }
 
 impl Follower<'_> {
-    /// Returns how the last turn ended, if there was one.
+    /// Follows the session, and returns how the last turn ended, if there was one.
     pub async fn follow(
         &mut self,
         until: Until,
         interrupts: Interrupts,
     ) -> Result<Option<TurnReport>> {
-        self.follow_with(None, until, interrupts).await
+        let events = self.subscribe().await?;
+        self.follow_on(events, until, interrupts).await
     }
 
-    /// The same, perhaps on a subscription from `seq` that is already open.
-    pub async fn follow_with(
+    /// Does the same on a subscription that is already open.
+    pub async fn follow_on(
         &mut self,
-        events: Option<Subscription<Event>>,
+        mut events: Subscription<Event>,
         mut until: Until,
         mut interrupts: Interrupts,
     ) -> Result<Option<TurnReport>> {
-        let mut events = match events {
-            Some(events) => events,
-            None => self.subscribe().await?,
-        };
-        let mut progress = Progress::default();
+        let mut state = State::default();
         loop {
-            let asking = progress.shown.is_some() && self.terminal.is_some();
-            let doing = self.view.doing().filter(|_| progress.shown.is_none());
+            let is_asking = state.shown.is_some() && self.terminal.is_some();
+            let doing = self.printer.doing(&state.transcript);
+            let doing = doing.filter(|_| state.shown.is_none());
+            let typed = async { self.terminal.as_mut()?.answer().await };
             tokio::select! {
-                never = crate::progress::show(doing) => match never {},
+                never = progress::show(doing) => match never {},
                 event = events.next() => match event {
-                    Some(Ok(event)) => self.take(&event, &mut progress)?,
-                    Some(Err(cause)) => return Err(Error::failed(format!("cannot read an event: {cause}"))),
-                    None => events = self.subscribe().await?,
+                    Some(Ok(event)) => self.take(event, &mut state)?,
+                    Some(Err(cause)) => {
+                        return Err(Error::failed(format!("cannot read an event: {cause}")));
+                    }
+                    None => {
+                        events = self.subscribe().await?;
+                        if self.seq == 0 {
+                            state.transcript = Transcript::default();
+                        }
+                    }
                 },
-                answer = async { self.terminal.as_mut()?.answer().await }, if asking => self.answer(answer, &mut progress).await?,
+                typed = typed, if is_asking => self.answer(typed, &mut state).await,
                 () = interrupts.next() => self.interrupt(&mut until).await?,
             }
-            let done = match &until {
-                Until::Turn { id, .. } => progress
-                    .last_report
-                    .as_ref()
-                    .is_some_and(|report| report.turn_id == *id),
-                Until::Idle => self.seq >= self.live_from && progress.open_turns.is_empty(),
-            };
-            if done {
-                crate::progress::clear();
-                return Ok(progress.last_report);
+            if self.has_reached(&until, &state) {
+                progress::clear();
+                return Ok(state.last_report);
             }
-            self.show_request(&mut progress);
+            self.show_request(&mut state);
         }
     }
 
+    /// Subscribes to the events after `seq`, which it sets to 0 if the journal has been repaired.
     async fn subscribe(&mut self) -> Result<Subscription<Event>> {
         let mut reconnections = 0;
         loop {
@@ -103,7 +111,10 @@ impl Follower<'_> {
                 attended: self.terminal.is_some(),
             };
             match self.connection.subscribe(params).await {
-                Err(error) if error.kind == ErrorKind::Unavailable && reconnections < 5 => {
+                Err(error)
+                    if error.kind == ErrorKind::Unavailable
+                        && reconnections < MAX_RECONNECTIONS =>
+                {
                     reconnections += 1;
                     self.connection = launch::connect(self.home).await?;
                 }
@@ -118,117 +129,103 @@ impl Follower<'_> {
         }
     }
 
-    fn take(&mut self, event: &Event, progress: &mut Progress) -> Result<()> {
+    fn take(&mut self, event: Event, state: &mut State) -> Result<()> {
         self.seq = event.seq.unwrap_or(self.seq);
-        match &event.kind {
-            EventKind::TurnQueued { turn_id, .. } => progress.open_turns.push(turn_id.clone()),
-            EventKind::TurnCompleted(report) => {
-                progress.open_turns.retain(|id| *id != report.turn_id);
-                progress.last_report = Some(report.clone());
-            }
-            EventKind::PermissionRequested(request) => progress.waiting.push(request.clone()),
-            EventKind::PermissionResolved { request_id, .. } => {
-                let was_open = progress
-                    .waiting
-                    .iter()
-                    .any(|request| request.request_id == *request_id);
-                progress
-                    .waiting
-                    .retain(|request| request.request_id != *request_id);
-                if progress
-                    .shown
-                    .take_if(|shown| shown == request_id)
-                    .is_some()
-                    && was_open
-                    && self.terminal.is_some()
-                {
-                    output::note("(no longer waiting)");
+        for update in self.printer.print(event, &mut state.transcript)? {
+            match update {
+                Update::TurnEnded(end) => state.last_report = Some(end.report),
+                Update::ApprovalResolved { request_id } => {
+                    let withdrawn = state.shown.take_if(|shown| shown.request_id == request_id);
+                    if withdrawn.is_some() && self.terminal.is_some() {
+                        output::note("(no longer waiting)");
+                    }
                 }
+                _ => {}
             }
-            _ => {}
-        }
-        self.view.show(event)
-    }
-
-    fn show_request(&mut self, progress: &mut Progress) {
-        let Some(request) = progress
-            .waiting
-            .first()
-            .filter(|_| progress.shown.is_none() && self.seq >= self.live_from)
-        else {
-            return;
-        };
-        progress.shown = Some(request.request_id.clone());
-        self.view.end_line();
-        view::request(request);
-        match &mut self.terminal {
-            Some(terminal) => terminal.ask(question(request)),
-            None => view::how_to_answer(&self.session_id, request),
-        }
-    }
-
-    async fn answer(&mut self, typed: Option<String>, progress: &mut Progress) -> Result<()> {
-        let Some(request) = progress.waiting.first() else {
-            return Ok(());
-        };
-        let Some(typed) = typed else {
-            // The terminal has closed, which is not an answer.
-            (self.terminal, progress.shown) = (None, None);
-            return Ok(());
-        };
-        let (word, rest) = typed.split_once([' ', ',', ':']).unwrap_or((&typed, ""));
-        let decision = match (word.to_lowercase().as_str(), rest.trim()) {
-            ("y" | "yes", "") => Decision::Once,
-            ("a" | "always", "") if !request.always.is_empty() => Decision::Always,
-            ("n" | "no", _) => Decision::Deny,
-            _ => {
-                self.terminal
-                    .iter_mut()
-                    .for_each(|terminal| terminal.ask(question(request)));
-                return Ok(());
-            }
-        };
-        let (session_id, request_id) = (self.session_id.clone(), Some(request.request_id.clone()));
-        let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
-        progress.waiting.remove(0);
-        progress.shown = None;
-        if let Err(error) = self
-            .connection
-            .call(Respond {
-                session_id,
-                request_id,
-                decision,
-                reason,
-            })
-            .await
-        {
-            output::warning(error.message);
         }
         Ok(())
     }
 
-    async fn interrupt(&mut self, until: &mut Until) -> Result<()> {
-        self.view.end_line();
+    fn has_reached(&self, until: &Until, state: &State) -> bool {
         match until {
-            // A second interrupt leaves without waiting for the tools to end.
-            Until::Turn {
-                id,
-                cancels: cancels @ true,
-            } => {
-                *cancels = false;
-                self.connection
-                    .call(CancelTurn {
-                        session_id: self.session_id.clone(),
-                        turn_id: Some(id.clone()),
-                    })
-                    .await
-                    .map(drop)
+            Until::Turn { id, .. } => {
+                let report = state.last_report.as_ref();
+                report.is_some_and(|report| report.turn_id == *id)
             }
-            _ => Err(Error::cancelled("stopped following").hint(format!(
-                "`wstack attach {}` shows the session again",
-                self.session_id
-            ))),
+            Until::Idle => self.seq >= self.live_from && !state.transcript.is_busy(),
         }
+    }
+
+    fn show_request(&mut self, state: &mut State) {
+        if state.shown.is_some() || self.seq < self.live_from {
+            return;
+        }
+        let mut waiting = state.transcript.approvals().iter();
+        let is_open = |request: &&PermissionRequest| !state.answered.contains(&request.request_id);
+        let Some(request) = waiting.find(is_open) else {
+            return;
+        };
+        self.printer.end_line();
+        printer::print_request(request);
+        match &mut self.terminal {
+            Some(terminal) => terminal.ask(question(request)),
+            None => printer::print_how_to_answer(&self.session_id, request),
+        }
+        state.shown = Some(request.clone());
+    }
+
+    async fn answer(&mut self, typed: Option<String>, state: &mut State) {
+        let Some(request) = state.shown.take() else {
+            return;
+        };
+        let Some(typed) = typed else {
+            // The terminal has closed, which is not an answer.
+            self.terminal = None;
+            return;
+        };
+        let (word, reason) = typed.split_once([' ', ',', ':']).unwrap_or((&typed, ""));
+        let reason = reason.trim();
+        let decision = match (word.to_lowercase().as_str(), reason) {
+            ("y" | "yes", "") => Decision::Once,
+            ("a" | "always", "") if !request.always.is_empty() => Decision::Always,
+            ("n" | "no", _) => Decision::Deny,
+            _ => {
+                if let Some(terminal) = &mut self.terminal {
+                    terminal.ask(question(&request));
+                }
+                state.shown = Some(request);
+                return;
+            }
+        };
+        state.answered.insert(request.request_id.clone());
+        let answer = Respond {
+            session_id: self.session_id.clone(),
+            request_id: Some(request.request_id),
+            decision,
+            reason: (!reason.is_empty()).then(|| reason.to_owned()),
+        };
+        if let Err(error) = self.connection.call(answer).await {
+            output::warning(error.message);
+        }
+    }
+
+    async fn interrupt(&mut self, until: &mut Until) -> Result<()> {
+        self.printer.end_line();
+        if let Until::Turn { id, cancels } = until
+            && *cancels
+        {
+            // A second interrupt leaves without waiting for the tools to end.
+            *cancels = false;
+            let cancel = CancelTurn {
+                session_id: self.session_id.clone(),
+                turn_id: Some(id.clone()),
+            };
+            self.connection.call(cancel).await?;
+            return Ok(());
+        }
+        let session_id = &self.session_id;
+        let hint = format!("`wstack attach {session_id}` shows the session again");
+        Err(Error::cancelled("stopped following").hint(hint))
     }
 }
 
@@ -242,20 +239,18 @@ fn question(request: &PermissionRequest) -> &'static str {
     }
 }
 
-/// Says why a turn fell short, and gives its exit status.
+/// Says why a turn fell short, if it did, and returns the exit status for it.
 pub fn conclude(report: &TurnReport) -> ExitCode {
-    report.error.iter().for_each(output::error);
+    let mut is_usage_error = false;
+    if let Some(error) = &report.error {
+        output::error(error);
+        is_usage_error = error.kind.exit_status() == 2;
+    }
     match report.outcome {
         Outcome::Completed => ExitCode::SUCCESS,
         Outcome::Stopped => 3.into(),
         Outcome::Cancelled => 130.into(),
-        _ if report
-            .error
-            .as_ref()
-            .is_some_and(|error| error.kind.exit_status() == 2) =>
-        {
-            2.into()
-        }
+        _ if is_usage_error => 2.into(),
         _ => ExitCode::FAILURE,
     }
 }

@@ -1,4 +1,4 @@
-//! For commands that run for hours: a connection and a session's events that both outlast a daemon.
+//! A connection and a feed of events that both outlast a daemon, for commands that run for hours.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::launch;
 const POLL: Duration = Duration::from_millis(100);
 const RETRIES: u32 = 50;
 
-/// Cheap to clone.
+/// A connection that is made again when the daemon is replaced. It is cheap to clone.
 #[derive(Clone)]
 pub struct Link {
     home: Home,
@@ -23,6 +23,7 @@ pub struct Link {
 }
 
 impl Link {
+    /// Returns a link that begins with this connection.
     pub fn new(home: &Home, connection: Connection) -> Self {
         Self {
             home: home.clone(),
@@ -30,13 +31,13 @@ impl Link {
         }
     }
 
-    /// For what a person asks for. Starts a daemon if the last one has gone.
+    /// Calls a method for something that a person asks for. It starts a daemon if there is none.
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result> {
         self.connected().await?.call(params).await
     }
 
-    /// For a call that is safe to repeat. It outwaits a daemon that is being replaced.
-    pub async fn insist<M: Method + Clone>(&self, params: M) -> Result<M::Result> {
+    /// Calls a method that is safe to repeat, until a daemon that is being replaced is back.
+    pub async fn call_retrying<M: Method + Clone>(&self, params: M) -> Result<M::Result> {
         for _ in 0..RETRIES {
             match self.call(params.clone()).await {
                 Err(error) if error.kind == ErrorKind::Unavailable => {
@@ -48,8 +49,9 @@ impl Link {
         self.call(params).await
     }
 
-    /// For keeping a display fresh, which is no reason to start a daemon that someone has stopped.
-    pub async fn look<M: Method>(&self, params: M) -> Result<M::Result> {
+    /// Calls a method without starting a daemon. Keeping a display fresh is no reason to start one
+    /// that someone has stopped.
+    pub async fn call_if_running<M: Method>(&self, params: M) -> Result<M::Result> {
         self.if_running().await?.call(params).await
     }
 
@@ -73,49 +75,81 @@ impl Link {
         Ok(connection.clone())
     }
 
-    /// Returns once it has subscribed, so that no delta of a turn started afterwards is missed.
+    /// Subscribes to a session. It returns once it has, so that no delta of a turn that is started
+    /// afterwards is missed.
     pub async fn follow(&self, params: SubscribeToSession) -> Result<Feed> {
         let events = self.connected().await?.subscribe(params.clone()).await?;
         let (sender, news) = mpsc::channel(256);
-        Ok(Feed {
-            news,
-            task: tokio::spawn(self.clone().relay(params, events, sender)),
-        })
+        let relay = Relay {
+            link: self.clone(),
+            params,
+            sender,
+        };
+        let task = tokio::spawn(relay.run(events));
+        Ok(Feed { news, task })
     }
+}
 
-    async fn relay(
-        self,
-        mut params: SubscribeToSession,
-        mut events: Subscription<Event>,
-        news: mpsc::Sender<News>,
-    ) -> Option<()> {
+/// The task behind a [`Feed`]. Its methods return `None` when the feed has ended or been dropped.
+struct Relay {
+    link: Link,
+    /// For the next subscription, which begins after the last event that was passed on.
+    params: SubscribeToSession,
+    sender: mpsc::Sender<News>,
+}
+
+impl Relay {
+    async fn run(mut self, mut events: Subscription<Event>) -> Option<()> {
         loop {
-            while let Some(event) = events.next().await {
-                let Ok(event) = event else { continue };
-                params.after_seq = event.seq.unwrap_or(params.after_seq);
-                news.send(News::Event(Box::new(event))).await.ok()?;
-            }
-            let mut is_lost = false;
-            events = loop {
-                tokio::time::sleep(POLL).await;
-                match async { self.if_running().await?.subscribe(params.clone()).await }.await {
-                    Ok(events) => break events,
-                    Err(error) if error.kind == ErrorKind::Unavailable => {
-                        if !std::mem::replace(&mut is_lost, true) {
-                            news.send(News::Lost).await.ok()?;
-                        }
-                    }
-                    Err(error) if error.kind == ErrorKind::StaleCursor && params.after_seq > 0 => {
-                        params.after_seq = 0;
-                        news.send(News::Rewound).await.ok()?;
-                    }
-                    Err(error) => return news.send(News::Ended(error)).await.ok(),
+            match events.next().await {
+                Some(Ok(event)) => {
+                    self.params.after_seq = event.seq.unwrap_or(self.params.after_seq);
+                    self.send(News::Event(Box::new(event))).await?;
                 }
-            };
-            if is_lost {
-                news.send(News::Back).await.ok()?;
+                Some(Err(_unreadable)) => {}
+                None => events = self.subscribe_again().await?,
             }
         }
+    }
+
+    async fn subscribe_again(&mut self) -> Option<Subscription<Event>> {
+        let mut is_lost = false;
+        loop {
+            tokio::time::sleep(POLL).await;
+            let error = match self.subscribe().await {
+                Ok(events) => {
+                    if is_lost {
+                        self.send(News::Back).await?;
+                    }
+                    return Some(events);
+                }
+                Err(error) => error,
+            };
+            match error.kind {
+                ErrorKind::Unavailable if is_lost => {}
+                ErrorKind::Unavailable => {
+                    is_lost = true;
+                    self.send(News::Lost).await?;
+                }
+                ErrorKind::StaleCursor if self.params.after_seq > 0 => {
+                    self.params.after_seq = 0;
+                    self.send(News::Rewound).await?;
+                }
+                _ => {
+                    self.send(News::Ended(error)).await;
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn subscribe(&self) -> Result<Subscription<Event>> {
+        let connection = self.link.if_running().await?;
+        connection.subscribe(self.params.clone()).await
+    }
+
+    async fn send(&self, news: News) -> Option<()> {
+        self.sender.send(news).await.ok()
     }
 }
 
@@ -125,19 +159,21 @@ pub struct Feed {
     task: JoinHandle<Option<()>>,
 }
 
+/// What a [`Feed`] yields.
 pub enum News {
     Event(Box<Event>),
     /// No daemon is running. The feed waits for one.
     Lost,
+    /// A daemon is running again.
     Back,
     /// The journal was repaired, and its events come again from the first.
     Rewound,
-    /// The session was removed, say. Nothing follows.
+    /// The feed cannot go on, as when the session has been removed. Nothing follows.
     Ended(Error),
 }
 
 impl Feed {
-    /// May be dropped and called again.
+    /// Waits for news. It is safe to cancel, and never returns after [`News::Ended`].
     pub async fn next(&mut self) -> News {
         match self.news.recv().await {
             Some(news) => news,

@@ -102,7 +102,7 @@ impl Server {
             seat,
             approvals: self.approvals,
         };
-        self.link.insist(request).await
+        self.link.call_retrying(request).await
     }
 
     /// Windows in different folders of a checkout share its seats, and only the daemon knows where
@@ -110,7 +110,7 @@ impl Server {
     async fn take_seat(&self, name: &str) -> Result<Seat> {
         let checkout = self
             .link
-            .insist(GetTrust {
+            .call_retrying(GetTrust {
                 cwd: self.cwd.clone(),
             })
             .await?
@@ -184,7 +184,7 @@ impl Server {
         query.unread_by = Some(guest.address.clone());
         let unread = self
             .link
-            .look(ListMail {
+            .call_if_running(ListMail {
                 cwd: self.cwd.clone(),
                 query,
             })

@@ -5,7 +5,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{Error, Result, Timestamp};
+
+use crate::progress;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -15,6 +17,7 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
+/// Standard output or standard error.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
     Out,
@@ -22,29 +25,31 @@ pub enum Stream {
 }
 
 impl Stream {
-    /// `text` may come from a model or a file, so it cannot move the cursor or recolour anything.
+    /// Writes text in a style. The text is made [`harmless`], since it may come from a model or a
+    /// file.
     pub fn write(self, style: Style, text: &str) {
-        crate::progress::clear();
+        progress::clear();
         let styled = format!("{style}{}{style:#}", harmless(text));
         match self {
-            Self::Out => leave_if_unread(write_all(anstream::stdout(), &styled)),
+            Self::Out => exit_on_failure(write_all(anstream::stdout(), &styled)),
             Self::Err => _ = write_all(anstream::stderr(), &styled),
         }
     }
 
+    /// Does the same, and ends the line.
     pub fn line(self, style: Style, text: impl Display) {
         self.write(style, &format!("{text}\n"));
     }
 }
 
 fn write_all(mut stream: impl Write, text: &str) -> io::Result<()> {
-    stream
-        .write_all(text.as_bytes())
-        .and_then(|()| stream.flush())
+    stream.write_all(text.as_bytes())?;
+    stream.flush()
 }
 
-/// A closed pipe ends the command quietly, as `SIGPIPE` would.
-fn leave_if_unread(written: io::Result<()>) {
+/// Ends the command if its output could not be written. A closed pipe ends it quietly, as `SIGPIPE`
+/// would.
+fn exit_on_failure(written: io::Result<()>) {
     match written {
         Ok(()) => {}
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
@@ -55,6 +60,8 @@ fn leave_if_unread(written: io::Result<()>) {
     }
 }
 
+/// Returns the text with every character escaped that could move the cursor, or recolour or reorder
+/// what is shown.
 pub fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.replace("\r\n", "\n").chars() {
@@ -68,46 +75,55 @@ pub fn harmless(text: &str) -> String {
     shown
 }
 
-/// A result that a script may take: unchanged in a pipe, harmless on a terminal.
+/// Prints a result that a script may take. It is unchanged in a pipe, and harmless on a terminal.
 pub fn result(text: &str) {
-    let text = if text.ends_with('\n') || text.is_empty() {
-        text.to_owned()
+    let mut text = text.to_owned();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    progress::clear();
+    if io::stdout().is_terminal() {
+        Stream::Out.write(PLAIN, &text);
     } else {
-        format!("{text}\n")
-    };
-    crate::progress::clear();
-    match io::stdout().is_terminal() {
-        true => Stream::Out.write(PLAIN, &text),
-        false => leave_if_unread(write_all(io::stdout(), &text)),
+        exit_on_failure(write_all(io::stdout(), &text));
     }
 }
 
+/// Prints a result as indented JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    serde_json::to_string_pretty(value)
-        .map(|text| result(&text))
-        .map_err(Error::failed)
+    result(&serde_json::to_string_pretty(value).map_err(Error::failed)?);
+    Ok(())
 }
 
+/// Prints a result as one line of JSON.
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    serde_json::to_string(value)
-        .map(|text| result(&text))
-        .map_err(Error::failed)
+    result(&serde_json::to_string(value).map_err(Error::failed)?);
+    Ok(())
 }
 
+/// Prints a line for the person on stderr.
 pub fn note(text: impl Display) {
     Stream::Err.line(PLAIN, text);
 }
 
+/// Prints a warning on stderr.
 pub fn warning(text: impl Display) {
     labelled(YELLOW, "warning", text);
 }
 
+/// Prints each of the warnings.
+pub fn warnings(texts: &[String]) {
+    for text in texts {
+        warning(text);
+    }
+}
+
+/// Prints an error and its hint on stderr.
 pub fn error(error: &Error) {
     labelled(RED, "error", &error.message);
-    error
-        .hint
-        .iter()
-        .for_each(|hint| labelled(CYAN, " hint", hint));
+    if let Some(hint) = &error.hint {
+        labelled(CYAN, " hint", hint);
+    }
 }
 
 fn labelled(style: Style, label: &str, text: impl Display) {
@@ -115,38 +131,31 @@ fn labelled(style: Style, label: &str, text: impl Display) {
     Stream::Err.line(PLAIN, format!(" {text}"));
 }
 
+/// Prints rows in aligned columns, under a header.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let one_line = |cell: String| harmless(&cell).replace(['\n', '\t'], " ");
-    let rows: Vec<_> = [header.map(String::from)]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.map(one_line))
-        .collect();
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or_default()
-    };
-    let widths: Vec<_> = (0..N).map(width).collect();
-    for (index, row) in rows.iter().enumerate() {
-        let cells: Vec<_> = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect();
-        Stream::Out.line(
-            if index == 0 { BOLD } else { PLAIN },
-            cells.join("  ").trim_end(),
-        );
+    let mut table = vec![header.map(String::from)];
+    table.extend(rows.into_iter().map(|row| row.map(one_line)));
+
+    let mut widths = [0; N];
+    for row in &table {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    for (index, row) in table.iter().enumerate() {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("{cell:width$}  ");
+        }
+        let style = if index == 0 { BOLD } else { PLAIN };
+        Stream::Out.line(style, line.trim_end());
     }
 }
 
-pub fn age(then: wstack_protocol::Timestamp) -> String {
-    match wstack_protocol::Timestamp::now()
-        .duration_since(then)
-        .as_secs()
-    {
+/// Returns how long ago a moment was, in one rough unit.
+pub fn age(then: Timestamp) -> String {
+    match Timestamp::now().duration_since(then).as_secs() {
         ..60 => "just now".into(),
         seconds @ ..3600 => format!("{} min ago", seconds / 60),
         seconds @ ..172_800 => format!("{} h ago", seconds / 3600),

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::output::{DIM, Stream};
 use crate::ui::{self, Line, parts};
 
-/// Quick work shows none.
+/// How long work must take before it gets a spinner.
 const DELAY: Duration = Duration::from_millis(700);
 const SPIN_TIME: Duration = Duration::from_millis(100);
 
@@ -25,6 +25,7 @@ pub async fn during<T>(doing: &str, work: impl Future<Output = T>) -> T {
     outcome
 }
 
+/// What the row says.
 pub enum Doing<'a> {
     /// Shown after a moment, with the time that it has taken.
     Waiting(&'a str),
@@ -32,11 +33,12 @@ pub enum Doing<'a> {
     Measured(String),
 }
 
+/// Returns whether stderr is a terminal on which a row can be redrawn.
 pub fn has_a_place() -> bool {
     io::stderr().is_terminal() && std::env::var("TERM").map_or(!cfg!(unix), |name| name != "dumb")
 }
 
-/// Never ends. The next thing that is printed takes its row.
+/// Keeps the row up to date until the future is dropped. The next thing printed takes its place.
 pub async fn show(doing: Option<Doing<'_>>) -> std::convert::Infallible {
     let Some(doing) = doing.filter(|_| has_a_place()) else {
         return std::future::pending().await;
@@ -46,22 +48,21 @@ pub async fn show(doing: Option<Doing<'_>>) -> std::convert::Infallible {
         sleep(DELAY).await;
     }
     loop {
-        let text = match &doing {
+        let mut row = Line::of(DIM, parts::spinner());
+        match &doing {
             Doing::Waiting(doing) => {
-                format!(
-                    "{}{doing} · {}",
-                    parts::spinner(),
-                    parts::duration(began.elapsed().as_secs())
-                )
+                let elapsed = parts::duration(began.elapsed().as_secs());
+                row.push(DIM, format!("{doing} · {elapsed}"));
             }
-            Doing::Measured(bar) => format!("{}{bar}", parts::spinner()),
-        };
-        Stream::Err.write(DIM, &Line::of(DIM, text).clipped(ui::size().0 - 1).text());
+            Doing::Measured(bar) => row.push(DIM, bar),
+        }
+        Stream::Err.write(DIM, &row.clipped(ui::size().width - 1).text());
         IS_SHOWN.store(true, Ordering::Relaxed);
         sleep(SPIN_TIME).await;
     }
 }
 
+/// Erases the row, if it is shown.
 pub fn clear() {
     if IS_SHOWN.swap(false, Ordering::Relaxed) {
         _ = anstream::AutoStream::always(io::stderr()).write_all(b"\r\x1b[K");

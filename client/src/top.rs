@@ -2,6 +2,7 @@
 
 mod details;
 mod overview;
+mod pane;
 mod table;
 
 use std::io;
@@ -12,127 +13,135 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::time::Instant;
 use wstack_protocol::methods::{Activity, CancelTurn, Method, Respond, StopBackgroundJob};
 use wstack_protocol::{Decision, Result};
 
 pub use self::overview::Overview;
+use self::pane::Pane;
 pub use self::table::table;
 use crate::link::Link;
 use crate::output::{BOLD, DIM, RED, YELLOW};
 use crate::signals::Interrupts;
-use crate::ui::{self, FullScreen, Keyboard, Line, parts};
+use crate::ui::{self, FullScreen, Keyboard, Line, Size, parts};
 
 const REFRESH_TIME: Duration = Duration::from_millis(500);
-/// A request that has only just taken another's place is not the one that the person has read.
-const READING_TIME: Duration = Duration::from_millis(400);
+/// The heading, the table's header, the two rules and the footer.
+const FIXED_ROWS: usize = 5;
 
+/// The screen of `wstack top`: a table of sessions, the details of one, and those of its project.
 pub struct Top {
     link: Link,
     /// Stands for the project while there is no session.
     cwd: PathBuf,
     overview: Overview,
-    /// By id, since the rows change their order.
+    /// The selected session's id, since the rows change their order.
     selected: Option<String>,
-    /// The request on the screen, and since when.
-    shown_request: Option<(String, Instant)>,
-    scroll: usize,
-    /// How many rows of the selected session's details fit, and whether their last has been among
-    /// them.
-    page: usize,
-    has_seen_all: bool,
-    asking: Option<Asking>,
+    pane: Pane,
+    question: Option<Question>,
+    /// What the last action came to, until the next key.
     message: Option<Line>,
     is_offline: bool,
+    /// The requests that are under way. Each yields its message.
     actions: FuturesUnordered<LocalBoxFuture<'static, Line>>,
 }
 
-/// A question on the last row, about the session with this id.
-enum Asking {
-    Cancel(String),
-    /// With the ids of its jobs, in the order shown.
-    StopJob(String, Vec<u32>),
+/// A question on the last row.
+enum Question {
+    Cancel {
+        session_id: String,
+    },
+    StopJob {
+        session_id: String,
+        /// The ids of the session's jobs, in the order shown.
+        job_ids: Vec<u32>,
+    },
 }
 
-enum Leaving {
+/// Why the screen is left.
+enum Exit {
     Quit,
     Attach(String),
 }
 
 impl Top {
+    /// Returns the screen with the first session selected.
     pub fn new(link: Link, cwd: PathBuf, overview: Overview) -> Self {
-        let (
-            selected,
-            shown_request,
-            scroll,
-            page,
-            has_seen_all,
-            asking,
-            message,
-            is_offline,
-            actions,
-        ) = Default::default();
         Self {
             link,
             cwd,
             overview,
-            selected,
-            shown_request,
-            scroll,
-            page,
-            has_seen_all,
-            asking,
-            message,
-            is_offline,
-            actions,
+            selected: None,
+            pane: Pane::default(),
+            question: None,
+            message: None,
+            is_offline: false,
+            actions: FuturesUnordered::new(),
         }
     }
 
-    /// Returns the id of a session to attach to, or `None` when the person quits.
+    /// Shows the screen. Returns the id of a session to attach to, or `None` when the person quits.
     pub async fn run(
         &mut self,
         mut keyboard: Keyboard,
         mut interrupts: Interrupts,
     ) -> io::Result<Option<String>> {
-        let (mut screen, mut refresh) = (FullScreen::enter()?, self.refresh(Duration::ZERO));
+        let mut screen = FullScreen::enter()?;
+        let mut refresh = self.refresh(Duration::ZERO);
         loop {
             let size = ui::size();
             screen.draw(size, self.rows(size))?;
             let project = self.project();
             tokio::select! {
-                input = keyboard.next() => match input.map(|input| if let Event::Key(key) = input { self.press(key) } else { None }) {
-                    None | Some(Some(Leaving::Quit)) => return Ok(None),
-                    Some(Some(Leaving::Attach(id))) => return Ok(Some(id)),
-                    Some(None) if self.project() != project => refresh = self.refresh(Duration::ZERO),
-                    Some(None) => {}
-                },
-                outcome = &mut refresh => {
-                    self.is_offline = outcome.is_err();
-                    outcome.into_iter().for_each(|overview| self.overview = overview);
+                input = keyboard.next() => {
+                    let exit = match input {
+                        Some(Event::Key(key)) => self.press(key),
+                        Some(_) => None,
+                        None => Some(Exit::Quit),
+                    };
+                    match exit {
+                        Some(Exit::Quit) => return Ok(None),
+                        Some(Exit::Attach(id)) => return Ok(Some(id)),
+                        None if self.project() != project => refresh = self.refresh(Duration::ZERO),
+                        None => {}
+                    }
+                }
+                renewed = &mut refresh => {
+                    self.is_offline = renewed.is_err();
+                    if let Ok(overview) = renewed {
+                        self.overview = overview;
+                    }
                     refresh = self.refresh(REFRESH_TIME);
                 }
-                Some(message) = self.actions.next() => (self.message, refresh) = (Some(message), self.refresh(Duration::ZERO)),
+                Some(message) = self.actions.next() => {
+                    self.message = Some(message);
+                    refresh = self.refresh(Duration::ZERO);
+                }
                 () = interrupts.next() => return Ok(None),
             }
         }
     }
 
-    pub fn complain(&mut self, message: &str) {
+    /// Puts an error on the last row, until the next key.
+    pub fn show_error(&mut self, message: &str) {
         self.message = Some(Line::of(RED, message));
     }
 
     fn refresh(&self, after: Duration) -> LocalBoxFuture<'static, Result<Overview>> {
-        let (link, earlier, project) = (self.link.clone(), self.overview.clone(), self.project());
-        tokio::time::sleep(after)
-            .then(async move |()| earlier.renewed(&link, project).await)
-            .boxed_local()
+        let link = self.link.clone();
+        let earlier = self.overview.clone();
+        let project = self.project();
+        Box::pin(async move {
+            tokio::time::sleep(after).await;
+            earlier.renewed(&link, project).await
+        })
     }
 
     fn position(&self) -> usize {
+        let is_selected = |row: &Activity| Some(&row.session.id) == self.selected.as_ref();
         self.overview
             .sessions
             .iter()
-            .position(|it| Some(&it.session.id) == self.selected.as_ref())
+            .position(is_selected)
             .unwrap_or(0)
     }
 
@@ -141,276 +150,215 @@ impl Top {
     }
 
     fn project(&self) -> PathBuf {
-        self.current()
-            .map_or(&self.cwd, |it| &it.session.project)
-            .clone()
+        match self.current() {
+            Some(current) => current.session.project.clone(),
+            None => self.cwd.clone(),
+        }
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Leaving> {
+    fn press(&mut self, key: KeyEvent) -> Option<Exit> {
         self.message = None;
         if key.modifiers.contains(KeyModifiers::CONTROL) {
-            return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(Leaving::Quit);
+            return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(Exit::Quit);
         }
-        if let Some(asking) = self.asking.take() {
-            self.confirm(asking, key.code);
+        if let Some(question) = self.question.take() {
+            self.confirm(question, key.code.as_char()?);
             return None;
         }
         if matches!(key.code, KeyCode::Char('q') | KeyCode::Esc) {
-            return Some(Leaving::Quit);
+            return Some(Exit::Quit);
         }
-        let (
-            at,
-            Activity {
-                session,
-                background,
-                ..
-            },
-        ) = (self.position(), self.current()?.clone());
+        let position = self.position();
+        let current = self.current()?;
+        let session_id = current.session.id.clone();
         match key.code {
-            KeyCode::Enter => return Some(Leaving::Attach(session.id)),
-            KeyCode::Up | KeyCode::Char('k') => self.select(at.saturating_sub(1)),
-            KeyCode::Down | KeyCode::Char('j') => self.select(at + 1),
+            KeyCode::Enter => return Some(Exit::Attach(session_id)),
+            KeyCode::Up | KeyCode::Char('k') => self.select(position.saturating_sub(1)),
+            KeyCode::Down | KeyCode::Char('j') => self.select(position + 1),
             KeyCode::Home => self.select(0),
             KeyCode::End => self.select(usize::MAX),
-            KeyCode::PageDown | KeyCode::Char(' ') => self.scroll += self.page.saturating_sub(1),
-            KeyCode::PageUp => {
-                self.scroll = self.scroll.saturating_sub(self.page.saturating_sub(1))
+            KeyCode::PageDown | KeyCode::Char(' ') => self.pane.page_down(),
+            KeyCode::PageUp => self.pane.page_up(),
+            KeyCode::Char('y') => self.answer(current, Decision::Once),
+            KeyCode::Char('a') => self.answer(current, Decision::Always),
+            KeyCode::Char('n') => self.answer(current, Decision::Deny),
+            KeyCode::Char('c') if current.session.status.is_active() => {
+                self.question = Some(Question::Cancel { session_id });
             }
-            KeyCode::Char('y') => self.answer(Decision::Once),
-            KeyCode::Char('a') => self.answer(Decision::Always),
-            KeyCode::Char('n') => self.answer(Decision::Deny),
-            KeyCode::Char('c') if session.status.is_active() => {
-                self.asking = Some(Asking::Cancel(session.id))
-            }
-            KeyCode::Char('s') if !background.is_empty() => {
-                self.asking = Some(Asking::StopJob(
-                    session.id,
-                    background.iter().map(|job| job.id).collect(),
-                ));
+            KeyCode::Char('s') if !current.background.is_empty() => {
+                let job_ids = current.background.iter().map(|job| job.id).collect();
+                self.question = Some(Question::StopJob {
+                    session_id,
+                    job_ids,
+                });
             }
             _ => {}
         }
         None
     }
 
-    fn select(&mut self, at: usize) {
-        let session = self
-            .overview
-            .sessions
-            .get(at)
-            .or(self.overview.sessions.last());
-        (self.selected, self.scroll) = (session.map(|it| it.session.id.clone()), 0);
+    fn select(&mut self, position: usize) {
+        let sessions = &self.overview.sessions;
+        let row = sessions.get(position).or(sessions.last());
+        self.selected = row.map(|row| row.session.id.clone());
+        self.pane.scroll_to_top();
     }
 
-    fn answer(&mut self, decision: Decision) {
-        let Some((activity, request)) = self
-            .current()
-            .and_then(|it| Some((it, it.requests.first()?)))
-        else {
+    fn answer(&self, current: &Activity, decision: Decision) {
+        let Some(request) = current.requests.first() else {
             return;
         };
-        let is_offered = match decision {
-            Decision::Deny => true,
-            Decision::Always => self.has_seen_all && !request.always.is_empty(),
-            _ => self.has_seen_all,
-        };
-        if self.may_answer() && is_offered {
-            let (session_id, request_id) = (
-                activity.session.id.clone(),
-                Some(request.request_id.clone()),
-            );
-            let done = format!(
-                "{} {}.",
-                if decision == Decision::Deny {
-                    "Refused"
-                } else {
-                    "Allowed"
-                },
-                request.tool
-            );
-            self.act(
-                Respond {
-                    session_id,
-                    request_id,
-                    decision,
-                    reason: None,
-                },
-                done,
-            );
+        if !self.pane.permits(decision, request) {
+            return;
         }
+        let verb = match decision {
+            Decision::Deny => "Refused",
+            _ => "Allowed",
+        };
+        let answer = Respond {
+            session_id: current.session.id.clone(),
+            request_id: Some(request.request_id.clone()),
+            decision,
+            reason: None,
+        };
+        self.act(answer, format!("{verb} {}.", request.tool));
     }
 
-    fn may_answer(&self) -> bool {
-        self.shown_request
-            .as_ref()
-            .is_some_and(|(_, since)| since.elapsed() >= READING_TIME)
-    }
-
-    fn confirm(&mut self, asking: Asking, key: KeyCode) {
-        match (asking, key.as_char()) {
-            (Asking::Cancel(session_id), Some('y')) => self.act(
-                CancelTurn {
+    fn confirm(&self, question: Question, typed: char) {
+        match question {
+            Question::Cancel { session_id } if typed == 'y' => {
+                let cancel = CancelTurn {
                     session_id,
                     turn_id: None,
-                },
-                "Cancelled.".into(),
-            ),
-            (Asking::StopJob(session_id, ids), Some(typed)) => {
-                let at = if typed == 'y' && ids.len() == 1 {
-                    Some(0)
-                } else {
-                    details::JOB_KEYS.find(typed)
                 };
-                if let Some(&id) = at.and_then(|at| ids.get(at)) {
-                    self.act(
-                        StopBackgroundJob { session_id, id },
-                        format!("Stopped job {id}."),
-                    );
+                self.act(cancel, "Cancelled.".into());
+            }
+            Question::Cancel { .. } => {}
+            Question::StopJob {
+                session_id,
+                job_ids,
+            } => {
+                let index = match typed {
+                    'y' if job_ids.len() == 1 => Some(0),
+                    _ => details::JOB_KEYS.find(typed),
+                };
+                if let Some(&id) = index.and_then(|index| job_ids.get(index)) {
+                    let stop = StopBackgroundJob { session_id, id };
+                    self.act(stop, format!("Stopped job {id}."));
                 }
             }
-            _ => {}
         }
     }
 
+    /// Sends a request beside the screen, and afterwards shows `done` or its error.
     fn act(&self, request: impl Method, done: String) {
         let link = self.link.clone();
         let acting = async move {
-            link.look(request).await.map_or_else(
-                |error| Line::of(RED, error.message),
-                |_| Line::of(BOLD, done),
-            )
+            match link.call_if_running(request).await {
+                Ok(_) => Line::of(BOLD, done),
+                Err(error) => Line::of(RED, error.message),
+            }
         };
         self.actions.push(acting.boxed_local());
     }
 
-    fn rows(&mut self, (width, height): (usize, usize)) -> Vec<Line> {
-        let (at, current) = (self.position(), self.current().cloned());
-        self.selected = current.as_ref().map(|it| it.session.id.clone());
-        let request = current
-            .as_ref()
-            .and_then(|it| it.requests.first())
-            .map(|it| it.request_id.clone());
-        if self.shown_request.as_ref().map(|(id, _)| id) != request.as_ref() {
-            (self.shown_request, self.scroll, self.has_seen_all) =
-                (request.map(|id| (id, Instant::now())), 0, false);
-        }
+    fn rows(&mut self, Size { width, height }: Size) -> Vec<Line> {
+        let position = self.position();
+        let sessions = &self.overview.sessions;
+        let current = sessions.get(position);
+        self.selected = current.map(|current| current.session.id.clone());
+        self.pane
+            .show_request(current.and_then(|current| current.requests.first()));
 
-        let (about_project, sessions) = (
-            details::project(&self.overview, &self.project()),
-            &self.overview.sessions,
-        );
-        let about_session = current
-            .iter()
-            .flat_map(details::session)
-            .flat_map(|line| line.wrapped(width));
-        let about_session: Vec<_> = about_session.collect();
-        let room = height.saturating_sub(5 + about_project.len());
-        let listed = sessions.len().min(
-            room.saturating_sub(about_session.len())
-                .max(room / 3)
-                .max(1),
-        );
-        let first = (at + 1).saturating_sub(listed);
+        let about_project = details::project(&self.overview, &self.project());
+        let mut about_session = Vec::new();
+        for line in current.map(details::session).unwrap_or_default() {
+            about_session.extend(line.wrapped(width));
+        }
+        // The table gets what the details leave, and at least a third.
+        let room = height.saturating_sub(FIXED_ROWS + about_project.len());
+        let table_room = room
+            .saturating_sub(about_session.len())
+            .max(room / 3)
+            .max(1);
+        let listed = sessions.len().min(table_room);
+        let first = (position + 1).saturating_sub(listed.max(1));
 
         let mut rows = vec![table::heading(&self.overview)];
         rows.extend(table(
-            &sessions[first.min(sessions.len())..(first + listed).min(sessions.len())],
-            Some(at - first.min(at)),
+            &sessions[first..first + listed],
+            Some(position - first),
             width,
         ));
-        let hidden = sessions.len() - listed;
-        let rule = if hidden > 0 {
-            format!("── {hidden} more ")
-        } else {
-            String::new()
+        let label = match sessions.len() - listed {
+            0 => String::new(),
+            hidden => format!("── {hidden} more "),
         };
-        rows.push(Line::of(DIM, format!("{rule:─<width$}")));
+        rows.push(Line::of(DIM, format!("{label:─<width$}")));
+        let pane_height = room.saturating_sub(listed.max(1));
+        rows.extend(self.pane.visible_rows(&about_session, pane_height));
 
-        let room = room.saturating_sub(listed.max(1));
-        self.scroll = self.scroll.min(about_session.len().saturating_sub(room));
-        let mut shown: Vec<_> = about_session
-            .iter()
-            .skip(self.scroll)
-            .take(room)
-            .cloned()
-            .collect();
-        let below = about_session.len() - self.scroll - shown.len();
-        (self.page, self.has_seen_all) = (room, self.has_seen_all || below == 0);
-        if below > 0 && shown.pop().is_some() {
-            shown.push(Line::of(
-                YELLOW,
-                format!("  … {} more rows; space scrolls", below + 1),
-            ));
-        }
-        rows.extend(shown);
-        rows.resize(
-            height
-                .saturating_sub(2 + about_project.len())
-                .max(rows.len()),
-            Line::default(),
-        );
-        rows.extend(
-            [Line::of(DIM, "─".repeat(width))]
-                .into_iter()
-                .chain(about_project),
-        );
+        let lower_rule_row = height.saturating_sub(2 + about_project.len());
+        rows.resize(lower_rule_row.max(rows.len()), Line::default());
+        rows.push(Line::of(DIM, "─".repeat(width)));
+        rows.extend(about_project);
         rows.truncate(height - 1);
-        rows.push(self.footer(current.as_ref()));
+        rows.push(self.footer());
         rows
     }
 
-    fn footer(&self, current: Option<&Activity>) -> Line {
-        let name = current
-            .map(|it| parts::label(&it.session))
-            .unwrap_or_default();
-        let question = match &self.asking {
-            Some(Asking::Cancel(_)) => format!("Cancel the turn of {name}? y or n"),
-            Some(Asking::StopJob(_, ids)) if ids.len() == 1 => {
-                format!("Stop job {}? y or n", ids[0])
+    fn footer(&self) -> Line {
+        let text = match &self.question {
+            Some(Question::Cancel { .. }) => {
+                let name = self.current().map(|current| parts::label(&current.session));
+                format!("Cancel the turn of {}? y or n", name.unwrap_or_default())
             }
-            Some(Asking::StopJob(..)) => "Stop which job? Its key in brackets, or n".into(),
+            Some(Question::StopJob { job_ids, .. }) => match job_ids[..] {
+                [id] => format!("Stop job {id}? y or n"),
+                _ => "Stop which job? Its key in brackets, or n".into(),
+            },
             None if self.is_offline => {
                 "The daemon is not running; this is how things last stood. q quits".into()
             }
             None => {
-                let request = current
-                    .and_then(|it| it.requests.first())
-                    .filter(|_| self.may_answer());
-                let keys = [
-                    (
-                        request.is_some() && !self.has_seen_all && self.page > 1,
-                        "space reads on",
-                    ),
-                    (request.is_some() && self.has_seen_all, "y allow"),
-                    (
-                        request.is_some_and(|it| !it.always.is_empty()) && self.has_seen_all,
-                        "a always",
-                    ),
-                    (request.is_some(), "n refuse"),
-                    (current.is_some(), "enter attach"),
-                    (
-                        current.is_some_and(|it| it.session.status.is_active()),
-                        "c cancel",
-                    ),
-                    (
-                        current.is_some_and(|it| !it.background.is_empty()),
-                        "s stop job",
-                    ),
-                    (true, "q quit"),
-                ];
-                let keys: Vec<_> = keys
-                    .into_iter()
-                    .filter(|(applies, _)| *applies)
-                    .map(|(_, key)| key)
-                    .collect();
-                let message = self
-                    .message
-                    .clone()
-                    .map(|it| it.and(DIM, " "))
-                    .unwrap_or_default();
-                return message.and(DIM, keys.join(" · "));
+                let message = self.message.clone().map(|message| message.and(DIM, " "));
+                return message
+                    .unwrap_or_default()
+                    .and(DIM, self.keys().join(" · "));
             }
         };
-        Line::of(YELLOW.bold(), question)
+        Line::of(YELLOW.bold(), text)
+    }
+
+    /// Returns the keys that do something at the moment.
+    fn keys(&self) -> Vec<&'static str> {
+        let Some(current) = self.current() else {
+            return vec!["q quit"];
+        };
+        let mut keys = Vec::new();
+        if let Some(request) = current.requests.first() {
+            if self.pane.has_more_to_read() {
+                keys.push("space reads on");
+            }
+            let answers = [
+                (Decision::Once, "y allow"),
+                (Decision::Always, "a always"),
+                (Decision::Deny, "n refuse"),
+            ];
+            for (decision, key) in answers {
+                if self.pane.permits(decision, request) {
+                    keys.push(key);
+                }
+            }
+        }
+        keys.push("enter attach");
+        if current.session.status.is_active() {
+            keys.push("c cancel");
+        }
+        if !current.background.is_empty() {
+            keys.push("s stop job");
+        }
+        keys.push("q quit");
+        keys
     }
 }

@@ -23,12 +23,13 @@ use wstack_protocol::methods::{
 use wstack_protocol::{Error, Level, Origin, Result, SessionSummary, VERSION};
 
 use super::editor::Editor;
-use super::session::{Session, Wish};
+use super::session::{Opening, Request, Session};
 use super::{Defaults, translate};
 use crate::link::Link;
 
 const PAGE: usize = 100;
 
+/// What the handlers of one editor's requests share.
 pub struct Bridge {
     link: Link,
     defaults: Defaults,
@@ -39,22 +40,25 @@ pub struct Bridge {
 
 #[derive(Default)]
 struct Sessions {
-    open: HashMap<SessionId, mpsc::UnboundedSender<Wish>>,
+    /// The way to each open session's task.
+    open: HashMap<SessionId, mpsc::UnboundedSender<Request>>,
+    /// The ids of the sessions that this bridge has made.
     created: Vec<String>,
 }
 
 impl Bridge {
+    /// Returns a bridge with no session open.
     pub fn new(link: Link, defaults: Defaults) -> Self {
-        let (capabilities, sessions, has_mentioned_servers) = Default::default();
         Self {
             link,
             defaults,
-            capabilities,
-            sessions,
-            has_mentioned_servers,
+            capabilities: OnceLock::new(),
+            sessions: Mutex::default(),
+            has_mentioned_servers: AtomicBool::new(false),
         }
     }
 
+    /// Notes what the editor can do, and says what wstack can.
     pub fn initialize(&self, request: InitializeRequest) -> InitializeResponse {
         _ = self.capabilities.set(request.client_capabilities.into());
         let capabilities = AgentCapabilities::new()
@@ -66,6 +70,7 @@ impl Bridge {
             .agent_info(Implementation::new("wstack", VERSION))
     }
 
+    /// Makes a session, answers, and then serves the session for as long as it is open.
     pub async fn create(
         self: Arc<Self>,
         request: NewSessionRequest,
@@ -74,41 +79,34 @@ impl Bridge {
     ) {
         let opening = async {
             let id = self.create_session(&request.cwd).await?;
-            self.open(
-                id.into(),
-                request.cwd,
-                self.defaults.options.clone(),
-                connection,
-            )
-            .await
+            let options = self.defaults.options.clone();
+            self.open(id.into(), request.cwd, options, connection).await
         };
         match opening.await {
             Ok(session) => {
-                _ = responder.respond(
-                    NewSessionResponse::new(session.editor.session.clone()).modes(session.modes()),
-                );
+                let response = NewSessionResponse::new(session.editor.session.clone());
+                _ = responder.respond(response.modes(session.modes()));
                 self.run(session, &request.mcp_servers).await;
             }
             Err(error) => _ = responder.respond_with_error(translate(error)),
         }
     }
 
+    /// Replays a session, answers, and then serves the session for as long as it is open.
     pub async fn load(
         self: Arc<Self>,
         request: LoadSessionRequest,
         responder: Responder<LoadSessionResponse>,
         connection: ConnectionTo<Client>,
     ) {
-        // It keeps its own model and mode.
+        // The session keeps its own model and mode.
         let options = TurnOptions {
             model: None,
             mode: None,
             ..self.defaults.options.clone()
         };
-        match self
-            .open(request.session_id, request.cwd, options, connection)
-            .await
-        {
+        let opening = self.open(request.session_id, request.cwd, options, connection);
+        match opening.await {
             Ok(session) => {
                 _ = responder.respond(LoadSessionResponse::new().modes(session.modes()));
                 self.run(session, &request.mcp_servers).await;
@@ -118,25 +116,18 @@ impl Bridge {
     }
 
     async fn create_session(&self, cwd: &Path) -> Result<String> {
-        let Defaults {
-            options,
-            env,
-            worktree,
-        } = &self.defaults;
-        let (cwd, model) = (cwd.to_owned(), options.model.clone());
+        let choose = ChooseModel {
+            cwd: cwd.to_owned(),
+            env: self.defaults.env.clone(),
+            model: self.defaults.options.model.clone(),
+        };
         // A missing key is said before the person has typed a prompt in vain.
-        self.link
-            .insist(ChooseModel {
-                cwd: cwd.clone(),
-                env: env.clone(),
-                model: model.clone(),
-            })
-            .await?;
+        self.link.call_retrying(choose.clone()).await?;
         let create = CreateSession {
-            cwd,
-            env: env.clone(),
-            model,
-            worktree: *worktree,
+            cwd: choose.cwd,
+            env: choose.env,
+            model: choose.model,
+            worktree: self.defaults.worktree,
             ..CreateSession::default()
         };
         let id = self.link.call(create).await?.session_id;
@@ -144,7 +135,7 @@ impl Bridge {
         Ok(id)
     }
 
-    /// Replays what the session has so far.
+    /// Opens a session, which replays what it has so far.
     async fn open(
         &self,
         id: SessionId,
@@ -152,118 +143,101 @@ impl Bridge {
         options: TurnOptions,
         connection: ConnectionTo<Client>,
     ) -> Result<Session> {
-        let summary = self
-            .link
-            .insist(GetSession {
-                session_id: id.to_string(),
-                cwd: Some(cwd),
-            })
-            .await?;
+        let get = GetSession {
+            session_id: id.to_string(),
+            cwd: Some(cwd),
+        };
+        let summary = self.link.call_retrying(get).await?;
         let capabilities = self.capabilities.get().cloned().unwrap_or_default();
-        let (editor, (sender, wishes)) = (
-            Editor::new(connection, id.clone(), capabilities),
-            mpsc::unbounded_channel(),
-        );
-        // If it was open already, that ends here, so that nothing is shown twice.
-        self.sessions().open.insert(id, sender);
-        Session::open(
-            self.link.clone(),
-            editor,
+        let (sender, requests) = mpsc::unbounded_channel();
+        // If the session was open already, that ends here, so that nothing is shown twice.
+        self.sessions().open.insert(id.clone(), sender);
+        let opening = Opening {
+            link: self.link.clone(),
+            editor: Editor::new(connection, id, capabilities),
             summary,
             options,
-            self.defaults.env.clone(),
-            wishes,
-        )
-        .await
+            env: self.defaults.env.clone(),
+            requests,
+        };
+        Session::open(opening).await
     }
 
     async fn run(&self, mut session: Session, servers: &[McpServer]) {
         if !servers.is_empty() && !self.has_mentioned_servers.swap(true, Ordering::Relaxed) {
-            session.editor.notice(
-                Level::Warning,
-                "wstack does not use the MCP servers that the editor offers.",
-            );
+            let message = "wstack does not use the MCP servers that the editor offers.";
+            session.editor.notice(Level::Warning, message);
         }
         session.run().await;
     }
 
-    pub fn pass_on(&self, id: &SessionId, wish: Wish) {
-        let unheard = match self.sessions().open.get(id) {
-            Some(session) => session.send(wish).err().map(|failure| failure.0),
-            None => Some(wish),
+    /// Hands a request to its session, or refuses it if that is not open.
+    pub fn pass_on(&self, id: &SessionId, request: Request) {
+        let undelivered = match self.sessions().open.get(id) {
+            Some(session) => session.send(request).err().map(|failure| failure.0),
+            None => Some(request),
         };
-        if let Some(wish) = unheard {
-            wish.refuse(
-                Error::not_found(format!("session `{id}` is not open"))
-                    .hint("load it, or start a new one"),
-            );
+        if let Some(request) = undelivered {
+            let error = Error::not_found(format!("session `{id}` is not open"));
+            request.refuse(error.hint("load it, or start a new one"));
         }
     }
 
+    /// Returns one page of the sessions that a person has used.
     pub async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-        let start = request
-            .cursor
-            .as_deref()
-            .map_or(Ok(0), str::parse::<usize>)
-            .map_err(|_| {
-                Error::invalid("this is not a cursor of wstack's")
-                    .hint("leave it out, to list from the start")
-            })?;
-        let mut all = self
-            .link
-            .insist(ListSessions {
-                cwd: request.cwd.clone(),
-                limit: None,
-            })
-            .await?;
+        let cursor = request.cursor.as_deref().unwrap_or("0");
+        let start: usize = cursor.parse().map_err(|_| {
+            Error::invalid("this is not a cursor of wstack's")
+                .hint("leave it out, to list from the start")
+        })?;
+        let list = ListSessions {
+            cwd: request.cwd.clone(),
+            limit: None,
+        };
+        let mut all = self.link.call_retrying(list).await?;
         all.retain(|session| session.origin == Origin::Person && !is_unused(session));
-        let next = Some(start.saturating_add(PAGE))
-            .filter(|next| *next < all.len())
-            .map(|next| next.to_string());
+        let end = start.saturating_add(PAGE);
+        let next_cursor = (end < all.len()).then(|| end.to_string());
         let describe = |session: SessionSummary| {
             SessionInfo::new(session.id, request.cwd.clone().unwrap_or(session.project))
                 .title(session.name.unwrap_or(session.title))
                 .updated_at(session.updated_at.to_string())
         };
-        Ok(ListSessionsResponse::new(
-            all.into_iter()
-                .skip(start)
-                .take(PAGE)
-                .map(describe)
-                .collect(),
-        )
-        .next_cursor(next))
+        let page = all.into_iter().skip(start).take(PAGE).map(describe);
+        Ok(ListSessionsResponse::new(page.collect()).next_cursor(next_cursor))
     }
 
-    /// An editor makes a session whenever its panel opens.
+    /// Removes the sessions that were made here and never prompted. An editor makes one whenever
+    /// its panel opens.
     pub async fn remove_unused_sessions(&self) {
         let created = std::mem::take(&mut self.sessions().created);
         for session_id in created {
-            let session = self
-                .link
-                .look(GetSession {
-                    session_id: session_id.clone(),
-                    cwd: None,
-                })
-                .await;
-            let Some(session) = session.ok().filter(is_unused) else {
-                continue;
-            };
-            if self.link.look(RemoveSession { session_id }).await.is_ok()
-                && let Some(name) = session.branch
-            {
-                // Refused if someone has worked there.
-                let env = self.defaults.env.clone();
-                _ = self
-                    .link
-                    .look(RemoveWorktree {
-                        cwd: session.project,
-                        env,
-                        name,
-                    })
-                    .await;
-            }
+            _ = self.remove_if_unused(session_id).await;
         }
+    }
+
+    async fn remove_if_unused(&self, session_id: String) -> Result<()> {
+        let get = GetSession {
+            session_id: session_id.clone(),
+            cwd: None,
+        };
+        let session = self.link.call_if_running(get).await?;
+        if !is_unused(&session) {
+            return Ok(());
+        }
+        self.link
+            .call_if_running(RemoveSession { session_id })
+            .await?;
+        if let Some(name) = session.branch {
+            let remove = RemoveWorktree {
+                cwd: session.project,
+                env: self.defaults.env.clone(),
+                name,
+            };
+            // The daemon refuses this if someone has worked there.
+            self.link.call_if_running(remove).await?;
+        }
+        Ok(())
     }
 
     fn sessions(&self) -> MutexGuard<'_, Sessions> {

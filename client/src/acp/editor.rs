@@ -10,16 +10,17 @@ use agent_client_protocol::v1::schema::{
 };
 use wstack_protocol::{BufferRequest, Level, MAX_BUFFER_BYTES};
 
-/// Cheap to clone.
+/// Sends updates and requests about one session to the editor. It is cheap to clone.
 #[derive(Clone)]
 pub struct Editor {
     pub connection: ConnectionTo<Client>,
-    /// As the editor wrote it, which may be a name.
+    /// The session's id as the editor wrote it, which may be a name.
     pub session: SessionId,
     capabilities: Arc<ClientCapabilities>,
 }
 
 impl Editor {
+    /// Returns the editor at the other end of the connection.
     pub fn new(
         connection: ConnectionTo<Client>,
         session: SessionId,
@@ -32,62 +33,57 @@ impl Editor {
         }
     }
 
-    /// This fails only once the editor has gone, which ends the bridge anyway.
+    /// Sends an update. That fails only once the editor has gone, which ends the bridge anyway.
     pub fn show(&self, update: SessionUpdate) {
-        _ = self
-            .connection
-            .send_notification(SessionNotification::new(self.session.clone(), update));
+        let notification = SessionNotification::new(self.session.clone(), update);
+        _ = self.connection.send_notification(notification);
     }
 
-    /// Makes a chunk with `kind`, unless the text is empty.
+    /// Sends the text as a chunk of this kind, unless it is empty.
     pub fn stream(&self, kind: fn(ContentChunk) -> SessionUpdate, text: &str) {
         if !text.is_empty() {
             self.show(kind(ContentChunk::new(text.to_owned().into())));
         }
     }
 
-    /// Words of wstack's own, set off from the model's.
+    /// Shows words of wstack's own, set off from the model's.
     pub fn remark(&self, text: &str) {
         let quoted: String = text.lines().map(|line| format!("> {line}  \n")).collect();
         self.stream(SessionUpdate::AgentMessageChunk, &format!("\n\n{quoted}\n"));
     }
 
+    /// Shows a notice, or a remark in an editor that has no notices.
     pub fn notice(&self, level: Level, message: &str) {
-        if self
-            .capabilities
-            .session
-            .as_ref()
-            .is_none_or(|it| it.notices.is_none())
-        {
-            return self.remark(message);
+        let session = self.capabilities.session.as_ref();
+        if session.is_none_or(|session| session.notices.is_none()) {
+            self.remark(message);
+            return;
         }
-        let severity = if level == Level::Info {
-            NoticeSeverity::Info
-        } else {
-            NoticeSeverity::Warning
+        let severity = match level {
+            Level::Info => NoticeSeverity::Info,
+            _ => NoticeSeverity::Warning,
         };
         self.show(SessionUpdate::Notice(Notice::new(severity, message)));
     }
 
-    /// What the buffer holds afterwards, if the editor can say.
-    pub async fn buffer(
-        &self,
-        BufferRequest { path, new_text, .. }: BufferRequest,
-    ) -> Option<String> {
-        let (session, can) = (self.session.clone(), &self.capabilities.fs);
-        match new_text {
+    /// Reads or writes a buffer, and returns what it holds afterwards, if the editor can say.
+    pub async fn buffer(&self, request: BufferRequest) -> Option<String> {
+        let session = self.session.clone();
+        let can = &self.capabilities.fs;
+        match request.new_text {
             None if can.read_text_file => {
-                let read = self
-                    .connection
-                    .send_request(ReadTextFileRequest::new(session, path));
-                Some(read.block_task().await.ok()?.content)
-                    .filter(|text| text.len() <= MAX_BUFFER_BYTES)
+                let read = ReadTextFileRequest::new(session, request.path);
+                let answer = self.connection.send_request(read).block_task().await.ok()?;
+                Some(answer.content).filter(|text| text.len() <= MAX_BUFFER_BYTES)
             }
             Some(text) if can.write_text_file => {
-                let write = self
-                    .connection
-                    .send_request(WriteTextFileRequest::new(session, path, &text));
-                write.block_task().await.ok().map(|_| text)
+                let write = WriteTextFileRequest::new(session, request.path, &text);
+                self.connection
+                    .send_request(write)
+                    .block_task()
+                    .await
+                    .ok()?;
+                Some(text)
             }
             _ => None,
         }

@@ -1,170 +1,169 @@
-//! A session's events, as the conversation that an editor shows. The same serves a replay and a
-//! live turn.
+//! Draws a transcript as the conversation that an editor shows, in a replay as in a live turn.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::SessionUpdate::{
     AgentMessageChunk, AgentThoughtChunk, UserMessageChunk,
 };
-use agent_client_protocol::v1::schema::{Cost, SessionUpdate, UsageUpdate};
+use agent_client_protocol::v1::schema::{
+    Cost, SessionUpdate, ToolCall, ToolCallStatus, ToolCallUpdate, UsageUpdate,
+};
 use wstack_protocol::text::keep_ends;
-use wstack_protocol::{Block, Event, EventKind, Level, Outcome, StopReason, TurnReport};
+use wstack_protocol::{Level, Outcome, PermissionRequest};
 
-use super::calls::Calls;
 use super::editor::Editor;
-use super::fenced;
-use crate::meter::Meter;
+use super::{calls, fenced};
+use crate::transcript::{Call, FinishedCall, Meter, Notice, TurnEnd, Update};
 
 const MAX_MAIL_BYTES: usize = 2000;
 
+/// Sends a transcript's updates to an editor.
 pub struct Narrator {
     editor: Editor,
-    pub calls: Calls,
-    /// What has been shown of the reply that is being written.
-    reply: String,
-    has_shown_thoughts: bool,
-    /// How the turn's latest reply ended.
-    pub stop_reason: StopReason,
-    meter: Meter,
+    /// The project's root, since editors want absolute paths.
+    root: PathBuf,
+    /// The editor's ids of the calls that it shows as pending or in progress.
+    open_calls: HashSet<String>,
 }
 
 impl Narrator {
+    /// Returns a narrator for a session in the project at `root`.
     pub fn new(editor: Editor, root: PathBuf) -> Self {
-        let (reply, has_shown_thoughts, stop_reason, meter) = Default::default();
-        let calls = Calls::new(editor.clone(), root);
         Self {
             editor,
-            calls,
-            reply,
-            has_shown_thoughts,
-            stop_reason,
-            meter,
+            root,
+            open_calls: HashSet::new(),
         }
     }
 
-    /// `is_editors` if the event starts or ends a turn that the editor is waiting for, whose prompt
-    /// and error it shows itself.
-    pub fn take(&mut self, event: &Event, is_editors: bool) {
-        let (editor, seq) = (&self.editor, event.seq.unwrap_or_default());
-        self.meter.take(&event.kind);
-        match &event.kind {
-            EventKind::TurnStarted { prompt, .. } => {
-                self.stop_reason = StopReason::Finished;
-                editor.stream(UserMessageChunk, if is_editors { "" } else { prompt });
+    /// Shows an update, other than a request for approval. `is_own_turn` tells the turns that the
+    /// editor is waiting for, whose prompts and errors it shows by itself.
+    pub fn draw(&mut self, update: &Update, is_own_turn: impl Fn(&str) -> bool) {
+        let editor = &self.editor;
+        match update {
+            Update::TurnStarted(turn) if !is_own_turn(&turn.id) => {
+                editor.stream(UserMessageChunk, &turn.prompt);
             }
-            EventKind::TurnSteered { prompt, .. } => editor.stream(UserMessageChunk, prompt),
-            EventKind::ThinkingDelta { text } => {
-                self.has_shown_thoughts = true;
+            Update::SteeringSent(prompt) => editor.stream(UserMessageChunk, &prompt.text),
+            Update::TurnEnded(end) => self.turn_end(end, is_own_turn(&end.report.turn_id)),
+            Update::Thinking { text, .. } | Update::StoredThinking(text) => {
                 editor.stream(AgentThoughtChunk, text);
             }
-            // After a new subscription, the text so far comes again.
-            EventKind::TextDelta { text, offset } => {
-                let new = self
-                    .reply
-                    .len()
-                    .checked_sub(*offset)
-                    .and_then(|known| text.get(known..))
-                    .unwrap_or_default();
-                self.reply += new;
-                editor.stream(AgentMessageChunk, new);
+            Update::Text(text) => editor.stream(AgentMessageChunk, text),
+            Update::Retrying(retry) => editor.remark(&format!("{retry}.")),
+            Update::CallStarted(call) => {
+                let changes = calls::changes(call, &self.root);
+                self.show_call(call, ToolCallStatus::InProgress, changes);
             }
-            EventKind::ProviderResponse {
-                content,
-                stop_reason,
-                ..
-            } => {
-                self.finish_reply(content);
-                self.stop_reason = *stop_reason;
+            Update::CallFinished(finished) => self.result(finished),
+            Update::SubagentCallDecided { call, is_allowed } => {
+                let changes = calls::changes(call, &self.root);
+                self.show_call(call, final_status(*is_allowed), changes);
             }
-            EventKind::ProviderRetry {
-                delay_ms, error, ..
-            } => {
-                editor.remark(&format!(
-                    "{}; trying again in {:.1} s.",
-                    error.message,
-                    *delay_ms as f64 / 1000.0
-                ));
+            Update::CommandOutput(text) if text.contains('\n') => {
+                editor.stream(AgentMessageChunk, &fenced("", text));
             }
-            EventKind::ToolPlanned { call_id, files } => self.calls.planned(call_id, files),
-            EventKind::ToolStarted {
-                call_id,
-                name,
-                subject,
-                input,
-                ..
-            } => self.calls.started(call_id, [name, subject], input, seq),
-            EventKind::ToolResult(result) => self.calls.finished(result, seq),
-            EventKind::CommandOutput { text } if text.contains('\n') => {
-                editor.stream(AgentMessageChunk, &fenced("", text))
-            }
-            EventKind::CommandOutput { text } => editor.stream(AgentMessageChunk, text),
-            EventKind::MailDelivered { text, .. } => {
-                editor.remark(&keep_ends(text.clone(), MAX_MAIL_BYTES))
-            }
-            EventKind::ContextCompacted(it) => {
-                let (before, after) = (it.tokens_before, it.tokens_after);
-                editor.notice(
-                    Level::Info,
-                    &format!("The context was compacted from about {before} tokens to {after}."),
-                );
-            }
-            EventKind::Notice { level, message } => editor.notice(*level, message),
-            EventKind::TurnCompleted(report) => self.complete(report, is_editors),
+            Update::CommandOutput(text) => editor.stream(AgentMessageChunk, text),
+            Update::Notice(notice) => self.notice(notice),
             _ => {}
         }
-        if event.kind.ends_reply() {
-            (self.reply, self.has_shown_thoughts) = Default::default();
+    }
+
+    /// Shows a call that waits for approval, and returns it as the question is to show it.
+    pub fn show_request(&mut self, request: &PermissionRequest, call: &Call) -> ToolCallUpdate {
+        let content = calls::request_content(request, call, &self.root);
+        self.show_call(call, ToolCallStatus::Pending, content)
+    }
+
+    /// Shows how full the context is, and what the session has cost.
+    pub fn show_usage(&self, meter: &Meter, window_tokens: u64) {
+        if meter.context_tokens == 0 {
+            return;
+        }
+        // A total that leaves out some calls would pass for the whole.
+        let is_whole = meter.spend.unpriced_calls == 0;
+        let cost_usd = meter.spend.cost_usd.filter(|_| is_whole);
+        let cost = cost_usd.map(|usd| Cost::new(usd, "USD"));
+        let usage = UsageUpdate::new(meter.context_tokens, window_tokens).cost(cost);
+        self.editor.show(SessionUpdate::UsageUpdate(usage));
+    }
+
+    fn result(&mut self, finished: &FinishedCall) {
+        let status = final_status(!finished.result.is_error);
+        let content = calls::result_content(finished, &self.root);
+        self.show_call(&finished.call, status, content);
+        if let Some(items) = finished.plan() {
+            self.editor.show(SessionUpdate::Plan(calls::plan(&items)));
         }
     }
 
-    /// Shows what was not streamed.
-    fn finish_reply(&mut self, content: &[Block]) {
-        for block in content {
-            match block {
-                Block::Thinking { text, .. } if !self.has_shown_thoughts => {
-                    self.editor.stream(AgentThoughtChunk, text)
-                }
-                Block::ToolCall(call) => self.calls.asked_for(call),
-                _ => {}
+    fn notice(&self, notice: &Notice) {
+        match notice {
+            Notice::Compacted {
+                tokens_before: before,
+                tokens_after: after,
+                ..
+            } => {
+                let message =
+                    format!("The context was compacted from about {before} tokens to {after}.");
+                self.editor.notice(Level::Info, &message);
             }
+            Notice::Mail(text) => self.editor.remark(&keep_ends(text.clone(), MAX_MAIL_BYTES)),
+            Notice::Message { level, message } => self.editor.notice(*level, message),
+            Notice::Context(_) | Notice::SecretHidden { .. } => {}
         }
-        // It may differ from what was streamed, where a secret was recognised late.
-        self.editor.stream(
-            AgentMessageChunk,
-            Block::text_of(content)
-                .strip_prefix(&self.reply)
-                .unwrap_or_default(),
-        );
     }
 
-    fn complete(&mut self, report: &TurnReport, is_editors: bool) {
-        if report.started {
-            self.calls.abandon();
+    fn turn_end(&mut self, end: &TurnEnd, is_own_turn: bool) {
+        // Nothing may be left spinning when a turn has ended.
+        for call in &end.abandoned_calls {
+            self.show_call(call, ToolCallStatus::Failed, Vec::new());
         }
+        let report = &end.report;
         match (&report.error, report.outcome) {
             // A stop reason alone would not name the limit.
             (Some(error), Outcome::Stopped) => self.editor.remark(&error.to_string()),
-            _ if is_editors || !report.started => {}
+            _ if is_own_turn || !report.started => {}
             (_, Outcome::Cancelled) => self.editor.remark("Cancelled."),
             (Some(error), _) => self.editor.remark(&error.message),
             (None, _) => {}
         }
     }
 
-    pub fn show_usage(&self, window_tokens: u64) {
-        let Meter {
-            spend,
-            context_tokens,
-        } = &self.meter;
-        // A total that leaves out some calls would pass for the whole.
-        let cost = spend
-            .cost_usd
-            .filter(|_| spend.unpriced_calls == 0)
-            .map(|usd| Cost::new(usd, "USD"));
-        if *context_tokens > 0 {
-            self.editor.show(SessionUpdate::UsageUpdate(
-                UsageUpdate::new(*context_tokens, window_tokens).cost(cost),
-            ));
+    fn show_call(
+        &mut self,
+        call: &Call,
+        status: ToolCallStatus,
+        content: calls::Content,
+    ) -> ToolCallUpdate {
+        let id = format!("call-{}", call.first_seq.unwrap_or_default());
+        let fields = calls::fields(call, &self.root)
+            .status(status)
+            .content(content);
+        let update = ToolCallUpdate::new(id.clone(), fields);
+        let is_new = match status {
+            ToolCallStatus::Pending | ToolCallStatus::InProgress => {
+                self.open_calls.insert(id.clone())
+            }
+            _ => !self.open_calls.remove(&id),
+        };
+        if is_new {
+            let mut new_call = ToolCall::new(id, "");
+            new_call.update(update.fields.clone());
+            self.editor.show(SessionUpdate::ToolCall(new_call));
+        } else {
+            self.editor
+                .show(SessionUpdate::ToolCallUpdate(update.clone()));
         }
+        update
+    }
+}
+
+fn final_status(has_succeeded: bool) -> ToolCallStatus {
+    if has_succeeded {
+        ToolCallStatus::Completed
+    } else {
+        ToolCallStatus::Failed
     }
 }

@@ -1,4 +1,4 @@
-//! A request for approval, put to the editor.
+//! Requests for approval, put to the editor.
 
 use agent_client_protocol::v1::schema::{
     PermissionOption, PermissionOptionKind, RequestPermissionOutcome, RequestPermissionRequest,
@@ -11,95 +11,141 @@ use wstack_protocol::{Decision, ErrorKind, Level, PermissionRequest};
 use super::editor::Editor;
 use crate::link::Link;
 
-/// Dropping it takes the question back, with `$/cancel_request`.
-pub struct Question(JoinHandle<()>);
+/// One session's open requests, and the questions that the editor has been asked about them.
+pub struct Approvals {
+    asker: Asker,
+    open: Vec<Approval>,
+}
 
-impl Question {
-    pub fn ask(
-        editor: &Editor,
-        link: &Link,
-        session_id: &str,
-        request: PermissionRequest,
-        call: ToolCallUpdate,
-    ) -> Self {
-        Self(tokio::spawn(ask(
-            editor.clone(),
-            link.clone(),
-            session_id.into(),
+struct Approval {
+    request: PermissionRequest,
+    call: ToolCallUpdate,
+    /// The task that waits for the editor's answer, once the editor has been asked.
+    question: Option<JoinHandle<()>>,
+}
+
+impl Approvals {
+    /// Returns an empty list for the session with this id.
+    pub fn new(editor: Editor, link: Link, session_id: String) -> Self {
+        Self {
+            asker: Asker {
+                editor,
+                link,
+                session_id,
+            },
+            open: Vec::new(),
+        }
+    }
+
+    /// Adds a request without asking yet, since in a replay most are followed by their answers.
+    pub fn add(&mut self, request: PermissionRequest, call: ToolCallUpdate) {
+        self.open.push(Approval {
             request,
             call,
-        )))
+            question: None,
+        });
+    }
+
+    /// Asks the editor about each request that it has not been asked about.
+    pub fn ask(&mut self) {
+        for approval in &mut self.open {
+            if approval.question.is_none() {
+                let asker = self.asker.clone();
+                let asking = asker.ask(approval.request.clone(), approval.call.clone());
+                approval.question = Some(tokio::spawn(asking));
+            }
+        }
+    }
+
+    /// Removes a request, and takes its question back.
+    pub fn remove(&mut self, request_id: &str) {
+        self.open
+            .retain(|approval| approval.request.request_id != request_id);
+    }
+
+    /// Removes all requests, and takes their questions back.
+    pub fn clear(&mut self) {
+        self.open.clear();
     }
 }
 
-impl Drop for Question {
+impl Drop for Approval {
+    /// Ends the question's task, which sends the editor `$/cancel_request`.
     fn drop(&mut self) {
-        self.0.abort();
+        if let Some(question) = &self.question {
+            question.abort();
+        }
     }
 }
 
-/// Without a choice the request stays open, for a terminal or for the cancel that follows.
-async fn ask(
+/// Carries a question to the editor, and its answer to the daemon.
+#[derive(Clone)]
+struct Asker {
     editor: Editor,
     link: Link,
     session_id: String,
-    request: PermissionRequest,
-    call: ToolCallUpdate,
-) {
-    let mut choices = vec![
-        (
-            Decision::Once,
-            PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce),
-        ),
-        (
-            Decision::Deny,
-            PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
-        ),
-    ];
+}
+
+/// An option that the editor shows, and what choosing it means.
+struct Choice {
+    option: PermissionOption,
+    decision: Decision,
+}
+
+impl Asker {
+    /// Asks and answers. If the editor makes no choice, the request stays open for a terminal or
+    /// for the cancel that follows.
+    async fn ask(self, request: PermissionRequest, call: ToolCallUpdate) {
+        let choices = choices(&request);
+        let options = choices.iter().map(|choice| choice.option.clone()).collect();
+        let question = RequestPermissionRequest::new(self.editor.session.clone(), call, options);
+        let answer = self.editor.connection.send_request(question).block_task();
+        let choice = match answer.await.map(|answer| answer.outcome) {
+            Ok(RequestPermissionOutcome::Cancelled) => return,
+            Ok(RequestPermissionOutcome::Selected(selected)) => choices
+                .iter()
+                .find(|choice| choice.option.option_id == selected.option_id),
+            _ => None,
+        };
+        let Some(choice) = choice else {
+            let id = &self.session_id;
+            let advice = format!(
+                "The editor chose no answer; give one with `wstack approve {id}` or \
+                 `wstack deny {id}`."
+            );
+            self.editor.notice(Level::Warning, &advice);
+            return;
+        };
+        let answer = Respond {
+            session_id: self.session_id,
+            request_id: Some(request.request_id),
+            decision: choice.decision,
+            reason: None,
+        };
+        // A conflict means that someone else was first.
+        if let Err(error) = self.link.call_if_running(answer).await
+            && error.kind != ErrorKind::Conflict
+        {
+            self.editor.notice(Level::Warning, &error.to_string());
+        }
+    }
+}
+
+fn choices(request: &PermissionRequest) -> Vec<Choice> {
+    let mut choices = vec![Choice {
+        option: PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce),
+        decision: Decision::Once,
+    }];
     if !request.always.is_empty() {
         let name = format!("Always allow {} in this project", request.always.join(", "));
-        choices.insert(
-            1,
-            (
-                Decision::Always,
-                PermissionOption::new("always", name, PermissionOptionKind::AllowAlways),
-            ),
-        );
+        choices.push(Choice {
+            option: PermissionOption::new("always", name, PermissionOptionKind::AllowAlways),
+            decision: Decision::Always,
+        });
     }
-    let options = choices.iter().map(|(_, option)| option.clone()).collect();
-    let question = RequestPermissionRequest::new(editor.session.clone(), call, options);
-    let choice = match editor
-        .connection
-        .send_request(question)
-        .block_task()
-        .await
-        .map(|answer| answer.outcome)
-    {
-        Ok(RequestPermissionOutcome::Cancelled) => return,
-        Ok(RequestPermissionOutcome::Selected(it)) => choices
-            .iter()
-            .find(|(_, option)| option.option_id == it.option_id),
-        _ => None,
-    };
-    let Some((decision, _)) = choice else {
-        let advice = format!(
-            "The editor chose no answer; give one with `wstack approve {session_id}` or `wstack deny {session_id}`."
-        );
-        return editor.notice(Level::Warning, &advice);
-    };
-    let answer = Respond {
-        session_id,
-        request_id: Some(request.request_id),
-        decision: *decision,
-        reason: None,
-    };
-    // A conflict means that someone else was first.
-    if let Some(error) = link
-        .look(answer)
-        .await
-        .err()
-        .filter(|error| error.kind != ErrorKind::Conflict)
-    {
-        editor.notice(Level::Warning, &error.to_string());
-    }
+    choices.push(Choice {
+        option: PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
+        decision: Decision::Deny,
+    });
+    choices
 }

@@ -8,38 +8,39 @@ use wstack_protocol::{Error, Result};
 
 use super::fenced;
 
-/// A mention stays where it was typed, and what is attached to it follows at the end.
+/// Returns the prompt's text. A mention stays where it was typed, and what is attached to it
+/// follows at the end.
 pub fn text_of(blocks: &[ContentBlock]) -> Result<String> {
-    let (mut text, mut attached) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut attached = String::new();
     let mut follows_mention = false;
     for block in blocks {
-        let (piece, is_mention) = match block {
-            ContentBlock::Text(words) => (words.text.clone(), false),
-            ContentBlock::ResourceLink(link) => (format!("@{}", place(&link.uri)), true),
+        let piece = match block {
+            ContentBlock::Text(words) => words.text.clone(),
+            ContentBlock::ResourceLink(link) => format!("@{}", place(&link.uri)),
             ContentBlock::Resource(embedded) => match &embedded.resource {
-                EmbeddedResourceResource::TextResourceContents(it) => {
-                    attached += &format!("\n\n{}:\n{}", place(&it.uri), fenced("", &it.text));
-                    (format!("@{}", place(&it.uri)), true)
+                EmbeddedResourceResource::TextResourceContents(file) => {
+                    let place = place(&file.uri);
+                    attached += &format!("\n\n{place}:\n{}", fenced("", &file.text));
+                    format!("@{place}")
                 }
-                // `read` can open a picture that is in a file.
-                EmbeddedResourceResource::BlobResourceContents(it)
-                    if it.uri.starts_with("file://") =>
+                // The model can open a picture that is in a file.
+                EmbeddedResourceResource::BlobResourceContents(blob)
+                    if blob.uri.starts_with("file://") =>
                 {
-                    (format!("@{}", place(&it.uri)), true)
+                    format!("@{}", place(&blob.uri))
                 }
                 _ => return Err(not_text()),
             },
             _ => return Err(not_text()),
         };
+        let is_mention = !matches!(block, ContentBlock::Text(_));
         let touches = !text.is_empty()
             && !text.ends_with(char::is_whitespace)
             && !piece.starts_with(char::is_whitespace);
         if touches {
-            text.push(if is_mention || follows_mention {
-                ' '
-            } else {
-                '\n'
-            });
+            let is_in_sentence = is_mention || follows_mention;
+            text.push(if is_in_sentence { ' ' } else { '\n' });
         }
         text += &piece;
         follows_mention = is_mention;
@@ -52,16 +53,17 @@ fn not_text() -> Error {
         .hint("save a picture in the project, and mention its path")
 }
 
-/// A file's path, with the lines that a selection adds after `#`. Any other address stays as it is.
+/// Returns a file's path, with the lines that a selection adds after `#`. Any other address stays
+/// as it is.
 fn place(uri: &str) -> String {
     let Some(path) = uri.strip_prefix("file://") else {
         return uri.into();
     };
-    let path =
-        percent_decode_str(path.strip_prefix("localhost").unwrap_or(path)).decode_utf8_lossy();
-    // On Windows, `/C:/src`.
-    path.strip_prefix('/')
-        .filter(|rest| Path::new(rest).is_absolute())
-        .unwrap_or(&path)
-        .into()
+    let path = path.strip_prefix("localhost").unwrap_or(path);
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    // On Windows, a path comes as `/C:/src`.
+    match path.strip_prefix('/') {
+        Some(rest) if Path::new(rest).is_absolute() => rest.into(),
+        _ => path.into_owned(),
+    }
 }

@@ -1,52 +1,67 @@
-//! One open session: a task that takes the editor's wishes and the daemon's events, one at a time.
+//! One open session: a task that takes the editor's requests and the daemon's events, one at a
+//! time.
 
-mod turns;
-
-use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock,
     CurrentModeUpdate, PromptResponse, SessionMode, SessionModeState, SessionUpdate,
-    SetSessionModeResponse, ToolCallUpdate, UnstructuredCommandInput,
+    SetSessionModeResponse, UnstructuredCommandInput,
 };
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use wstack_protocol::methods::{
-    ChooseModel, ListCommands, ListModes, RespondWithBuffer, SubscribeToSession, TurnOptions,
-    Variables,
+    CancelTurn, ChooseModel, ListCommands, ListModes, OfferSecrets, RespondWithBuffer, StartTurn,
+    SubscribeToSession, TurnOptions, Variables,
 };
 use wstack_protocol::{
-    AgentMode, BufferRequest, Decision, Error, Event, EventKind, PermissionRequest, Result,
-    SessionSummary, Timestamp,
+    AgentMode, BufferRequest, Error, Event, Level, Result, SessionSummary, Timestamp,
 };
 
-use self::turns::Prompt;
 use super::editor::Editor;
 use super::narrator::Narrator;
-use super::permission::Question;
-use super::translate;
+use super::permission::Approvals;
+use super::turns::{OwnTurns, interrupted};
+use super::{prompt, translate};
+use crate::deadline;
 use crate::link::{Feed, Link, News};
+use crate::transcript::{Transcript, Turn, Update};
 
 const DEFAULT_MODE: &str = "default";
+/// How long to wait for the next daemon to take up a suspended turn.
+const RESUME_PATIENCE: Duration = Duration::from_secs(10);
 
-pub enum Wish {
+/// What the editor asks of an open session.
+pub enum Request {
     Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
-    Mode(String, Responder<SetSessionModeResponse>),
+    SetMode(String, Responder<SetSessionModeResponse>),
     Cancel,
 }
 
-impl Wish {
+impl Request {
+    /// Answers the request with an error, if it takes an answer.
     pub fn refuse(self, error: Error) {
         _ = match self {
             Self::Prompt(_, responder) => responder.respond_with_error(translate(error)),
-            Self::Mode(_, responder) => responder.respond_with_error(translate(error)),
+            Self::SetMode(_, responder) => responder.respond_with_error(translate(error)),
             Self::Cancel => Ok(()),
         };
     }
 }
 
+/// What it takes to open a session.
+pub struct Opening {
+    pub link: Link,
+    pub editor: Editor,
+    pub summary: SessionSummary,
+    pub options: TurnOptions,
+    pub env: Variables,
+    pub requests: mpsc::UnboundedReceiver<Request>,
+}
+
+/// A session that an editor has open.
 pub struct Session {
     pub editor: Editor,
     link: Link,
@@ -55,100 +70,112 @@ pub struct Session {
     /// For the next turn. `model` and `mode` are there until one has taken them to the session.
     options: TurnOptions,
     env: Variables,
-    wishes: mpsc::UnboundedReceiver<Wish>,
+    requests: mpsc::UnboundedReceiver<Request>,
+
     feed: Feed,
-    narrator: Narrator,
-    /// The last journalled event that was shown.
-    seen: (u64, Timestamp),
+    /// When the last journalled event that was shown happened.
+    shown_until: Timestamp,
+    /// Whether the feed is repeating events that the editor has been shown.
     is_rewound: bool,
+    /// Whether the feed is waiting for a daemon.
     is_lost: bool,
     is_suspended: bool,
     /// When to stop waiting for the next daemon to take up a suspended turn.
     resume_by: Option<Instant>,
-    /// The editor's prompts, by their turns.
-    prompts: HashMap<String, Prompt>,
-    approvals: Vec<Approval>,
+
+    transcript: Transcript,
+    narrator: Narrator,
+    own_turns: OwnTurns,
+    approvals: Approvals,
     modes: Vec<AgentMode>,
+    /// The mode of the latest turn.
     mode: String,
-    model: Option<String>,
-    /// The context window, and the model that it was looked up for.
-    window: (Option<u64>, Option<String>),
+    window: Window,
 }
 
-struct Approval {
-    request: PermissionRequest,
-    call: ToolCallUpdate,
-    question: Option<Question>,
+/// The size of a model's context, as it was last looked up.
+#[derive(Default)]
+struct Window {
+    model: Option<String>,
+    tokens: Option<u64>,
 }
 
 impl Session {
-    /// Returns once the journal has been replayed.
-    pub async fn open(
-        link: Link,
-        editor: Editor,
-        summary: SessionSummary,
-        options: TurnOptions,
-        env: Variables,
-        wishes: mpsc::UnboundedReceiver<Wish>,
-    ) -> Result<Self> {
+    /// Opens a session, and returns once its journal has been replayed to the editor.
+    pub async fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            link,
+            editor,
+            summary,
+            options,
+            env,
+            requests,
+        } = opening;
         let mut session = Self {
             modes: link.call(ListModes {}).await?,
             feed: follow(&link, &summary.id, 0).await?,
             narrator: Narrator::new(editor.clone(), summary.project.clone()),
+            approvals: Approvals::new(editor.clone(), link.clone(), summary.id.clone()),
             editor,
             link,
             id: summary.id,
             root: summary.project,
             options,
             env,
-            wishes,
-            seen: (0, Timestamp::MIN),
+            requests,
+            shown_until: Timestamp::MIN,
             is_rewound: false,
             is_lost: false,
             is_suspended: false,
             resume_by: None,
-            prompts: HashMap::new(),
-            approvals: Vec::new(),
+            transcript: Transcript::default(),
+            own_turns: OwnTurns::default(),
             mode: DEFAULT_MODE.into(),
-            model: None,
-            window: (None, None),
+            window: Window::default(),
         };
-        session
-            .options
-            .mode
-            .iter()
-            .try_for_each(|mode| session.check_mode(mode))?;
-        while session.seen.0 < summary.last_seq {
-            match session.feed.next().await {
-                News::Event(event) => session.take(*event),
+        if let Some(mode) = &session.options.mode {
+            session.check_mode(mode)?;
+        }
+        session.replay(summary.last_seq).await?;
+        Ok(session)
+    }
+
+    async fn replay(&mut self, last_seq: u64) -> Result<()> {
+        while self.transcript.seq() < last_seq {
+            let event = match self.feed.next().await {
+                News::Event(event) => *event,
                 News::Ended(error) => return Err(error),
                 _ => {
                     return Err(Error::unavailable("the daemon stopped during the replay")
                         .hint("load the session again"));
                 }
+            };
+            for update in self.fold(event) {
+                self.take_update(update);
             }
         }
-        Ok(session)
+        Ok(())
     }
 
-    /// Returns when the session is removed, or loaded anew.
+    /// Serves the editor until the session is removed, or loaded anew.
     pub async fn run(&mut self) {
         self.show_commands().await;
         self.show_usage().await;
         let reason = loop {
-            self.ask_for_approvals();
+            self.approvals.ask();
             tokio::select! {
-                wish = self.wishes.recv() => match wish {
-                    Some(Wish::Prompt(blocks, responder)) => self.prompt(&blocks, responder).await,
-                    Some(Wish::Mode(mode, responder)) => _ = responder.respond_with_result(self.set_mode(mode).map_err(translate)),
-                    Some(Wish::Cancel) => self.cancel().await,
-                    None => break Error::conflict("the session was loaded again, and its turn goes on there"),
+                request = self.requests.recv() => match request {
+                    Some(request) => self.take_request(request).await,
+                    None => break Error::conflict(
+                        "the session was loaded again, and its turn goes on there",
+                    ),
                 },
-                () = sleep_until(self.resume_by.unwrap_or_else(Instant::now)), if self.resume_by.is_some() => {
-                    self.stop_awaiting_resumption();
+                () = deadline::reached(self.resume_by) => {
+                    self.end_suspension();
+                    self.own_turns.fail_all(&interrupted());
                 }
                 news = self.feed.next() => match news {
-                    News::Event(event) => self.take_live(*event).await,
+                    News::Event(event) => self.take_live_event(*event).await,
                     News::Lost => self.lose_daemon(),
                     News::Back => self.is_lost = false,
                     News::Rewound => self.is_rewound = true,
@@ -159,132 +186,155 @@ impl Session {
                 },
             }
         };
-        self.fail_prompts(&reason);
+        self.own_turns.fail_all(&reason);
     }
 
-    async fn take_live(&mut self, event: Event) {
-        // After a repair the numbers may differ, but the times do not.
-        self.is_rewound &= event.at <= self.seen.1;
-        if self.is_rewound {
+    /// Returns the modes that there are, and the one that the editor is to show.
+    pub fn modes(&self) -> SessionModeState {
+        let describe = |mode: &AgentMode| {
+            SessionMode::new(mode.id.clone(), &mode.name).description(mode.description.clone())
+        };
+        let modes = self.modes.iter().map(describe).collect();
+        SessionModeState::new(self.shown_mode().to_owned(), modes)
+    }
+
+    async fn take_request(&mut self, request: Request) {
+        match request {
+            Request::Prompt(blocks, responder) => match self.start_turn(&blocks).await {
+                Ok(turn_id) => {
+                    let mode = self.options.mode.clone();
+                    self.own_turns.add(turn_id, mode, responder);
+                }
+                Err(error) => _ = responder.respond_with_error(translate(error)),
+            },
+            Request::SetMode(mode, responder) => {
+                _ = responder.respond_with_result(self.set_mode(mode).map_err(translate));
+            }
+            Request::Cancel => self.cancel().await,
+        }
+    }
+
+    async fn start_turn(&mut self, blocks: &[ContentBlock]) -> Result<String> {
+        let turn = StartTurn {
+            session_id: self.id.clone(),
+            prompt: prompt::text_of(blocks)?,
+            idempotency_key: Some(format!("acp-{:016x}", fastrand::u64(..))),
+            steer: false,
+            options: self.options.clone(),
+        };
+        let secrets = OfferSecrets {
+            session_id: self.id.clone(),
+            env: self.env.clone(),
+        };
+        // An older daemon lacks this method. Whatever else is wrong, starting the turn will say.
+        _ = self.link.call_retrying(secrets).await;
+        // The old feed would come back by itself, but perhaps after the turn's first `read`.
+        if self.is_lost
+            && let Ok(feed) = follow(&self.link, &self.id, self.transcript.seq()).await
+        {
+            self.feed = feed;
+            self.is_lost = false;
+        }
+        let turn_id = self.link.call_retrying(turn).await?.turn_id;
+        self.resume_by = None;
+        self.options.model = None;
+        Ok(turn_id)
+    }
+
+    /// Stops what the editor shows as running, whoever started it.
+    async fn cancel(&mut self) {
+        self.own_turns.mark_cancelled();
+        let cancel = CancelTurn {
+            session_id: self.id.clone(),
+            turn_id: None,
+        };
+        if let Err(error) = self.link.call_retrying(cancel).await {
+            self.editor.notice(Level::Warning, &error.to_string());
+            self.own_turns.fail_all(&error);
+        }
+    }
+
+    async fn take_live_event(&mut self, event: Event) {
+        // After a repair the events' numbers may differ, but their times do not.
+        if self.is_rewound && event.at <= self.shown_until {
             return;
         }
-        let (mode, changes_usage) = (
-            self.shown_mode().to_owned(),
-            matches!(
-                event.kind,
-                EventKind::ProviderResponse { .. } | EventKind::ContextCompacted(_)
-            ),
-        );
-        self.take(event);
-        if self.shown_mode() != mode {
-            self.editor
-                .show(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(
-                    self.shown_mode().to_owned(),
-                )));
+        self.is_rewound = false;
+        let earlier_mode = self.shown_mode().to_owned();
+        for update in self.fold(event) {
+            match update {
+                Update::ContextMeasured => self.show_usage().await,
+                update => self.take_update(update),
+            }
         }
-        if changes_usage {
-            self.show_usage().await;
+        if self.shown_mode() != earlier_mode {
+            let mode = CurrentModeUpdate::new(self.shown_mode().to_owned());
+            self.editor.show(SessionUpdate::CurrentModeUpdate(mode));
         }
     }
 
-    fn take(&mut self, event: Event) {
-        self.seen = event.seq.map_or(self.seen, |seq| (seq, event.at));
-        let is_editors = match &event.kind {
-            EventKind::TurnStarted { turn_id, .. } => self.prompts.contains_key(turn_id),
-            EventKind::TurnCompleted(report) => self.prompts.contains_key(&report.turn_id),
-            _ => false,
-        };
-        self.narrator.take(&event, is_editors);
-        match event.kind {
-            EventKind::TurnStarted {
-                turn_id,
-                model,
-                mode,
-                ..
-            } => {
-                self.model = Some(model)
-                    .filter(|it| !it.is_empty())
-                    .or(self.model.take());
-                self.mode = mode.unwrap_or_else(|| DEFAULT_MODE.into());
-                (self.is_suspended, self.resume_by) = (false, None);
-                self.turn_started(&turn_id);
+    fn fold(&mut self, event: Event) -> Vec<Update> {
+        if event.seq.is_some() {
+            self.shown_until = event.at;
+        }
+        self.transcript.apply(event)
+    }
+
+    fn take_update(&mut self, update: Update) {
+        let is_own_turn = |turn_id: &str| self.own_turns.contains(turn_id);
+        self.narrator.draw(&update, is_own_turn);
+        match update {
+            Update::TurnStarted(turn) => self.turn_started(turn),
+            Update::TurnSuspended => self.is_suspended = true,
+            Update::TurnResumed => self.end_suspension(),
+            Update::TurnEnded(end) => self.own_turns.end(end),
+            Update::ApprovalRequested { request, call } => {
+                let shown = self.narrator.show_request(&request, &call);
+                self.approvals.add(request, shown);
             }
-            EventKind::TurnSuspended { .. } => self.is_suspended = true,
-            EventKind::TurnResumed { .. } => (self.is_suspended, self.resume_by) = (false, None),
-            EventKind::TurnCompleted(report) => self.turn_completed(report),
-            EventKind::PermissionRequested(request) => {
-                let call = self.narrator.calls.needs_approval(&request, self.seen.0);
-                self.approvals.push(Approval {
-                    request,
-                    call,
-                    question: None,
-                });
-            }
-            EventKind::PermissionResolved {
-                request_id,
-                decision,
-            } => {
-                for Approval { request, .. } in self
-                    .approvals
-                    .extract_if(.., |it| it.request.request_id == request_id)
-                {
-                    if request.agent.is_some() {
-                        let is_allowed =
-                            matches!(decision, Some(Decision::Once | Decision::Always));
-                        self.narrator.calls.answered_for_subagent(
-                            &request.call_id,
-                            is_allowed,
-                            self.seen.0,
-                        );
-                    }
-                }
-            }
-            EventKind::BufferRequested(request) => self.answer_for_buffer(request),
+            Update::ApprovalResolved { request_id } => self.approvals.remove(&request_id),
+            Update::BufferRequested(request) => self.answer_for_buffer(request),
             _ => {}
         }
     }
 
-    /// Not done in a replay, where most requests are followed by their answers.
-    fn ask_for_approvals(&mut self) {
-        for Approval {
-            request,
-            call,
-            question,
-        } in &mut self.approvals
-        {
-            question.get_or_insert_with(|| {
-                Question::ask(
-                    &self.editor,
-                    &self.link,
-                    &self.id,
-                    request.clone(),
-                    call.clone(),
-                )
-            });
+    fn turn_started(&mut self, turn: Turn) {
+        self.end_suspension();
+        // The session has the mode from here on, unless the person has chosen yet another.
+        if self.own_turns.mode_of(&turn.id) == self.options.mode.as_ref() {
+            self.options.mode = None;
+        }
+        self.mode = turn.mode.unwrap_or_else(|| DEFAULT_MODE.into());
+    }
+
+    /// Waits for a suspended turn to go on in the next daemon. Any other has died with this one.
+    fn lose_daemon(&mut self) {
+        self.is_lost = true;
+        self.approvals.clear();
+        if self.is_suspended {
+            self.resume_by = Some(Instant::now() + RESUME_PATIENCE);
+        } else {
+            self.own_turns.fail_all(&interrupted());
         }
     }
 
-    fn answer_for_buffer(&self, request: BufferRequest) {
-        let (editor, link, session_id) = (self.editor.clone(), self.link.clone(), self.id.clone());
-        tokio::spawn(async move {
-            let request_id = request.request_id.clone();
-            link.look(RespondWithBuffer {
-                session_id,
-                request_id,
-                text: editor.buffer(request).await,
-            })
-            .await
-        });
+    fn end_suspension(&mut self) {
+        self.is_suspended = false;
+        self.resume_by = None;
     }
 
-    pub fn modes(&self) -> SessionModeState {
-        let describe = |it: &AgentMode| {
-            SessionMode::new(it.id.clone(), &it.name).description(it.description.clone())
-        };
-        SessionModeState::new(
-            self.shown_mode().to_owned(),
-            self.modes.iter().map(describe).collect(),
-        )
+    fn answer_for_buffer(&self, request: BufferRequest) {
+        let editor = self.editor.clone();
+        let link = self.link.clone();
+        let session_id = self.id.clone();
+        tokio::spawn(async move {
+            let answer = RespondWithBuffer {
+                session_id,
+                request_id: request.request_id.clone(),
+                text: editor.buffer(request).await,
+            };
+            link.call_if_running(answer).await
+        });
     }
 
     fn shown_mode(&self) -> &str {
@@ -299,64 +349,56 @@ impl Session {
 
     fn check_mode(&self, id: &str) -> Result<()> {
         let ids: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
-        let unknown = || {
-            Error::invalid(format!("there is no mode `{id}`"))
-                .hint(format!("the modes are {}", ids.join(", ")))
-        };
-        ids.contains(&id).then_some(()).ok_or_else(unknown)
+        if ids.contains(&id) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("there is no mode `{id}`"))
+            .hint(format!("the modes are {}", ids.join(", "))))
     }
 
     async fn show_commands(&mut self) {
-        let Ok(all) = self
-            .link
-            .look(ListCommands {
-                cwd: self.root.clone(),
-                env: self.env.clone(),
-            })
-            .await
-        else {
+        let list = ListCommands {
+            cwd: self.root.clone(),
+            env: self.env.clone(),
+        };
+        let Ok(commands) = self.link.call_if_running(list).await else {
             return;
         };
         // Some editors let words follow a command only if it is said to take them.
-        let input =
-            AvailableCommandInput::Unstructured(UnstructuredCommandInput::new("arguments, if any"));
-        let commands = all
-            .into_iter()
-            .map(|it| AvailableCommand::new(it.name, it.description).input(input.clone()));
-        self.editor.show(SessionUpdate::AvailableCommandsUpdate(
-            AvailableCommandsUpdate::new(commands.collect()),
-        ));
+        let input = UnstructuredCommandInput::new("arguments, if any");
+        let input = AvailableCommandInput::Unstructured(input);
+        let commands = commands.into_iter().map(|command| {
+            AvailableCommand::new(command.name, command.description).input(input.clone())
+        });
+        let update = AvailableCommandsUpdate::new(commands.collect());
+        self.editor
+            .show(SessionUpdate::AvailableCommandsUpdate(update));
     }
 
     async fn show_usage(&mut self) {
-        if self.window.1 != self.model {
+        let model = self.transcript.model().map(String::from);
+        if self.window.model != model {
             let choose = ChooseModel {
                 cwd: self.root.clone(),
                 env: self.env.clone(),
-                model: self.model.clone(),
+                model: model.clone(),
             };
-            self.window = (
-                self.link
-                    .look(choose)
-                    .await
-                    .ok()
-                    .and_then(|it| it.window_tokens),
-                self.model.clone(),
-            );
+            let chosen = self.link.call_if_running(choose).await;
+            let tokens = chosen.ok().and_then(|chosen| chosen.window_tokens);
+            self.window = Window { model, tokens };
         }
-        self.window
-            .0
-            .into_iter()
-            .for_each(|tokens| self.narrator.show_usage(tokens));
+        if let Some(tokens) = self.window.tokens {
+            self.narrator.show_usage(self.transcript.meter(), tokens);
+        }
     }
 }
 
 async fn follow(link: &Link, id: &str, after_seq: u64) -> Result<Feed> {
-    link.follow(SubscribeToSession {
+    let params = SubscribeToSession {
         attended: true,
         editor: true,
         session_id: id.into(),
         after_seq,
-    })
-    .await
+    };
+    link.follow(params).await
 }

@@ -1,143 +1,137 @@
-//! Tool calls, in few lines.
+//! Draws tool calls in a few lines each.
 
-use serde_json::Value;
+use wstack_protocol::OutputKind;
 use wstack_protocol::text::{counted, headline};
-use wstack_protocol::{Timestamp, ToolResult};
 
-use crate::output::{BOLD, DIM, GREEN, PLAIN, RED};
-use crate::ui::Line;
-use crate::ui::parts::{diff_line, duration};
+use crate::output::{BOLD, CYAN, DIM, GREEN, PLAIN, RED};
+use crate::transcript::{Call, Change, FinishedCall};
+use crate::ui::{Line, parts};
 
-const RESULT_LINES: usize = 4;
 const CHANGE_LINES: usize = 12;
-/// What these found is for the model; a person wants to see what commands said.
-const FINDERS: [&str; 11] = [
-    "read",
-    "glob",
-    "grep",
-    "tree",
-    "diff",
-    "json",
-    "fetch",
-    "search",
-    "tool_search",
-    "tool_help",
-    "browser_snapshot",
-];
+const RUNNING_WIDTH: usize = 60;
+const MAX_LINE_BYTES: usize = 1000;
+/// A call that takes this many seconds has its time shown.
+const SLOW_SECONDS: u64 = 2;
 
-pub struct Call {
-    pub id: String,
-    pub name: String,
-    pub subject: String,
-    pub input: Value,
-    pub began: Timestamp,
+/// Returns the row for a call that is running.
+pub fn running(call: &Call) -> Line {
+    let mark = Line::of(CYAN, parts::spinner());
+    let mut row = heading(mark, call).clipped(RUNNING_WIDTH);
+    if let Some(started_at) = call.started_at {
+        row.push(DIM, format!(" · {}", parts::distance(started_at)));
+    }
+    row
 }
 
-impl Call {
-    pub fn heading(&self, mark: Line) -> Line {
-        mark.and(BOLD, &self.name).and(
+/// Returns the lines for a call that has its result. `was_shown` says that a request for approval
+/// has already shown its change.
+pub fn finished(finished: &FinishedCall, was_shown: bool, width: usize) -> Vec<Line> {
+    let is_error = finished.result.is_error;
+    let is_for_model = matches!(
+        finished.output_kind(),
+        OutputKind::Material | OutputKind::Report
+    );
+    let excerpt = finished.excerpt();
+    let line_count = excerpt.omitted + excerpt.lines.len();
+
+    let mut remark = String::new();
+    if is_for_model && line_count > 1 {
+        remark = format!(" · {line_count} lines");
+    } else if finished.seconds() >= SLOW_SECONDS {
+        remark = format!(" · {}", parts::duration(finished.seconds()));
+    }
+    let mark = if is_error {
+        Line::of(RED, "✗ ")
+    } else {
+        Line::of(GREEN, "● ")
+    };
+    let heading = heading(mark, &finished.call).clipped(width.saturating_sub(remark.len()));
+
+    let mut body = Vec::new();
+    if !was_shown && !is_error {
+        body = change(&finished.call);
+    }
+    if !is_for_model {
+        if excerpt.omitted > 0 {
+            let omitted = counted(excerpt.omitted, "earlier line");
+            body.push(Line::of(DIM, format!("… {omitted} · ctrl+o")));
+        }
+        let style = if is_error { RED } else { DIM };
+        for line in excerpt.lines {
+            if line != "[no output]" {
+                body.push(Line::of(
+                    style,
+                    &line[..line.floor_char_boundary(MAX_LINE_BYTES)],
+                ));
+            }
+        }
+    }
+
+    // A refusal's reason is worth reading to its end.
+    let room = if is_error {
+        3 * width
+    } else {
+        width.saturating_sub(2)
+    };
+    let margin = Line::of(PLAIN, "  ");
+    let mut lines = vec![heading.and(DIM, remark)];
+    lines.extend(
+        body.iter()
+            .map(|line| line.clipped(room).under(&margin, &margin)),
+    );
+    lines
+}
+
+/// Returns a call's name, and its subject if it has started.
+fn heading(mark: Line, call: &Call) -> Line {
+    let mut heading = mark.and(BOLD, &call.name);
+    if call.started_at.is_some() {
+        heading.push(
             PLAIN,
-            format!(" {}", headline(&self.subject, 500)).trim_end(),
-        )
-    }
-
-    /// `was_shown` if a request for approval has had its change.
-    pub fn finished(
-        &self,
-        result: &ToolResult,
-        ended: Timestamp,
-        was_shown: bool,
-        width: usize,
-    ) -> Vec<Line> {
-        let mut heading = self.heading(if result.is_error {
-            Line::of(RED, "✗ ")
-        } else {
-            Line::of(GREEN, "● ")
-        });
-        let said: Vec<_> = result
-            .content
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .collect();
-        let is_quiet = !result.is_error && FINDERS.contains(&self.name.as_str());
-        let remark = match ended.duration_since(self.began).as_secs().unsigned_abs() {
-            _ if is_quiet && said.len() > 1 => format!(" · {} lines", said.len()),
-            seconds @ 2.. => format!(" · {}", duration(seconds)),
-            _ => String::new(),
-        };
-        heading = heading
-            .clipped(width.saturating_sub(remark.len()))
-            .and(DIM, remark);
-
-        let mut body = if was_shown || result.is_error {
-            Vec::new()
-        } else {
-            self.change()
-        };
-        let skipped = if self.name == "todo" {
-            0
-        } else {
-            said.len().saturating_sub(RESULT_LINES)
-        };
-        if !is_quiet {
-            body.extend(
-                (skipped > 0)
-                    .then(|| Line::of(DIM, format!("… {} · ctrl+o", lines(skipped, "earlier")))),
-            );
-            let style = if result.is_error { RED } else { DIM };
-            let shown = said[skipped..]
-                .iter()
-                .filter(|line| **line != "[no output]");
-            body.extend(shown.map(|line| Line::of(style, &line[..line.floor_char_boundary(1000)])));
-        }
-        let margin = Line::of(PLAIN, "  ");
-        // A refusal's reason is worth reading to its end.
-        let fitted = |line: Line| {
-            line.clipped(if result.is_error {
-                3 * width
-            } else {
-                width.saturating_sub(2)
-            })
-            .under(&margin, &margin)
-        };
-        [heading]
-            .into_iter()
-            .chain(body.into_iter().map(fitted))
-            .collect()
-    }
-
-    /// The start of what an edit or a patch did.
-    fn change(&self) -> Vec<Line> {
-        let text = |field: &str| self.input[field].as_str().unwrap_or_default();
-        let (mut old, mut new) = (
-            Vec::from_iter(text("old_string").lines()),
-            Vec::from_iter(text("new_string").lines()),
+            format!(" {}", headline(&call.subject, 500)).trim_end(),
         );
-        let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-        while old.len() > same && new.len() > same && old.last() == new.last() {
-            _ = (old.pop(), new.pop());
-        }
-        let signed = |sign: char, lines: &[&str]| {
-            lines[same..]
-                .iter()
-                .map(|line| format!("{sign}{line}\n"))
-                .collect::<String>()
-        };
-        let diff = match self.name.as_str() {
-            "edit" => signed('-', &old) + &signed('+', &new),
-            "patch" => text("patch").into(),
-            _ => return Vec::new(),
-        };
-        let left_out = diff.lines().count().saturating_sub(CHANGE_LINES);
-        let rest = (left_out > 0).then(|| Line::of(DIM, format!("… {}", lines(left_out, "more"))));
-        diff.lines()
-            .take(CHANGE_LINES)
-            .map(diff_line)
-            .chain(rest)
-            .collect()
     }
+    heading
 }
 
-fn lines(count: usize, kind: &str) -> String {
-    counted(count, &format!("{kind} line"))
+/// Returns the start of what a replacement or a patch did.
+fn change(call: &Call) -> Vec<Line> {
+    let diff = match call.change() {
+        Some(Change::Replacement { old, new }) => differing_lines(old, new),
+        Some(Change::Patch(patch)) => patch.to_owned(),
+        Some(Change::Contents(_)) | None => return Vec::new(),
+    };
+    let mut lines: Vec<_> = diff
+        .lines()
+        .take(CHANGE_LINES)
+        .map(parts::diff_line)
+        .collect();
+    let omitted = diff.lines().count() - lines.len();
+    if omitted > 0 {
+        lines.push(Line::of(
+            DIM,
+            format!("… {}", counted(omitted, "more line")),
+        ));
+    }
+    lines
+}
+
+/// Returns the old lines and then the new ones, signed, without those that both start or end with.
+fn differing_lines(old: &str, new: &str) -> String {
+    let mut old: Vec<_> = old.lines().collect();
+    let mut new: Vec<_> = new.lines().collect();
+    let same = old
+        .iter()
+        .zip(&new)
+        .take_while(|(old, new)| old == new)
+        .count();
+    old.drain(..same);
+    new.drain(..same);
+    while !old.is_empty() && old.last() == new.last() {
+        old.pop();
+        new.pop();
+    }
+    let removed = old.iter().map(|line| format!("-{line}\n"));
+    let added = new.iter().map(|line| format!("+{line}\n"));
+    removed.chain(added).collect()
 }

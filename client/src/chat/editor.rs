@@ -1,4 +1,4 @@
-//! Several lines of text, with the keys of readline.
+//! Edits several lines of text, with the keys of readline.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -6,9 +6,13 @@ use std::ops::Range;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::output::{self, PLAIN};
-use crate::ui::{Frame, Line, width_of};
+use crate::output::{self, DIM, PLAIN};
+use crate::ui::{Frame, Line, Position, Step, width_of};
 
+/// No row is taken to hold more bytes than this for each of its columns.
+const MAX_BYTES_A_COLUMN: usize = 8;
+
+/// A text and a cursor in it.
 #[derive(Default)]
 pub struct Editor {
     text: String,
@@ -20,34 +24,45 @@ pub struct Editor {
     room: Cell<usize>,
 }
 
+/// The part of the text that is near the cursor, divided into the screen's rows.
+struct Layout {
+    rows: Vec<Range<usize>>,
+    cursor_row: usize,
+}
+
 impl Editor {
+    /// Returns the whole text.
     pub fn text(&self) -> &str {
         &self.text
     }
 
+    /// Returns the text up to the cursor.
     pub fn before_cursor(&self) -> &str {
         &self.text[..self.cursor]
     }
 
+    /// Replaces the whole text, and puts the cursor at its end.
     pub fn set(&mut self, text: &str) {
         self.replace(0..self.text.len(), text);
     }
 
+    /// Removes the text and returns it.
     pub fn take(&mut self) -> String {
         self.cursor = 0;
         std::mem::take(&mut self.text)
     }
 
-    /// Ctrl-Y brings it back.
+    /// Cuts the whole text, so that Ctrl-Y brings it back.
     pub fn discard(&mut self) {
         self.cut(0..self.text.len());
     }
 
-    /// Terminals send a pasted line break as a carriage return.
+    /// Inserts pasted text. Terminals send its line breaks as carriage returns.
     pub fn paste(&mut self, text: &str) {
         self.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
     }
 
+    /// Replaces a range of bytes, and puts the cursor after the new text.
     pub fn replace(&mut self, range: Range<usize>, text: &str) {
         self.cursor = range.start + text.len();
         self.text.replace_range(range, text);
@@ -64,11 +79,12 @@ impl Editor {
         }
     }
 
-    /// False for a key that means nothing here, such as Up on the first line.
+    /// Takes a key. Returns false for one that means nothing here, such as Up on the first line.
     pub fn press(&mut self, key: KeyEvent) -> bool {
-        let [control, alt] =
-            [KeyModifiers::CONTROL, KeyModifiers::ALT].map(|it| key.modifiers.contains(it));
-        let (at, line) = (self.cursor, self.line_at(self.cursor));
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = key.modifiers.contains(KeyModifiers::ALT);
+        let at = self.cursor;
+        let line = self.line_at(at);
         match (key.code, control, alt) {
             // Windows reports AltGr as both.
             (KeyCode::Char(typed), false, false) | (KeyCode::Char(typed), true, true) => {
@@ -76,33 +92,31 @@ impl Editor {
             }
             (KeyCode::Enter, ..) if !key.modifiers.is_empty() => self.insert("\n"),
             (KeyCode::Enter, ..) if self.before_cursor().ends_with('\\') => {
-                self.replace(at - 1..at, "\n")
+                self.replace(at - 1..at, "\n");
             }
             (KeyCode::Char('j'), true, _) => self.insert("\n"),
             (KeyCode::Left, false, false) | (KeyCode::Char('b'), true, _) => {
-                self.cursor = self.previous()
+                self.cursor = self.previous();
             }
             (KeyCode::Right, false, false) | (KeyCode::Char('f'), true, _) => {
-                self.cursor = self.next()
+                self.cursor = self.next();
             }
             (KeyCode::Left, ..) | (KeyCode::Char('b'), ..) => {
-                self.cursor = self.word_start(char::is_alphanumeric)
+                self.cursor = self.word_start(char::is_alphanumeric);
             }
             (KeyCode::Right, ..) | (KeyCode::Char('f'), ..) => self.cursor = self.word_end(),
             (KeyCode::Home, ..) | (KeyCode::Char('a'), true, _) => self.cursor = line.start,
             (KeyCode::End, ..) | (KeyCode::Char('e'), true, _) => self.cursor = line.end,
-            (KeyCode::Up | KeyCode::Down, ..) => {
-                return self.move_to_row(key.code == KeyCode::Down);
-            }
+            (KeyCode::Up | KeyCode::Down, ..) => return self.move_to_row(Step::of_arrow(key.code)),
             (KeyCode::Backspace, false, false) | (KeyCode::Char('h'), true, _) => {
-                self.replace(self.previous()..at, "")
+                self.replace(self.previous()..at, "");
             }
             (KeyCode::Delete, ..) | (KeyCode::Char('d'), true, _) => {
-                self.replace(at..self.next(), "")
+                self.replace(at..self.next(), "");
             }
             (KeyCode::Backspace, ..) => self.cut(self.word_start(char::is_alphanumeric)..at),
             (KeyCode::Char('w'), true, _) => {
-                self.cut(self.word_start(|it| !it.is_whitespace())..at)
+                self.cut(self.word_start(|character| !character.is_whitespace())..at);
             }
             (KeyCode::Char('d'), ..) => self.cut(at..self.word_end()),
             (KeyCode::Char('u'), true, _) => self.cut(line.start.min(self.previous())..at),
@@ -114,162 +128,146 @@ impl Editor {
     }
 
     fn previous(&self) -> usize {
-        self.cursor
-            - self
-                .before_cursor()
-                .graphemes(true)
-                .next_back()
-                .map_or(0, str::len)
+        let grapheme = self.before_cursor().graphemes(true).next_back();
+        self.cursor - grapheme.map_or(0, str::len)
     }
 
     fn next(&self) -> usize {
-        self.cursor
-            + self.text[self.cursor..]
-                .graphemes(true)
-                .next()
-                .map_or(0, str::len)
+        let grapheme = self.text[self.cursor..].graphemes(true).next();
+        self.cursor + grapheme.map_or(0, str::len)
     }
 
     fn word_start(&self, is_in_word: fn(char) -> bool) -> usize {
-        let is_in_word = |(_, cell): &(usize, &str)| cell.starts_with(is_in_word);
-        let cells = self.before_cursor().grapheme_indices(true).rev();
-        cells
-            .skip_while(|it| !is_in_word(it))
-            .take_while(is_in_word)
-            .last()
-            .map_or(0, |(at, _)| at)
+        let backwards = self.before_cursor().grapheme_indices(true).rev();
+        let word = backwards
+            .skip_while(|(_, grapheme)| !grapheme.starts_with(is_in_word))
+            .take_while(|(_, grapheme)| grapheme.starts_with(is_in_word));
+        word.last().map_or(0, |(offset, _)| offset)
     }
 
     fn word_end(&self) -> usize {
-        let is_in_word = |(_, cell): &(usize, &str)| cell.starts_with(char::is_alphanumeric);
-        let mut cells = self.text[self.cursor..]
+        let is_in_word = |grapheme: &str| grapheme.starts_with(char::is_alphanumeric);
+        let after_word = self.text[self.cursor..]
             .grapheme_indices(true)
-            .skip_while(|it| !is_in_word(it));
-        cells
-            .find(|it| !is_in_word(it))
-            .map_or(self.text.len(), |(at, _)| self.cursor + at)
+            .skip_while(|(_, grapheme)| !is_in_word(grapheme))
+            .find(|(_, grapheme)| !is_in_word(grapheme));
+        after_word.map_or(self.text.len(), |(offset, _)| self.cursor + offset)
     }
 
     fn line_at(&self, at: usize) -> Range<usize> {
         let start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
-        start
-            ..self.text[at..]
-                .find('\n')
-                .map_or(self.text.len(), |length| at + length)
+        let length = self.text[at..].find('\n');
+        start..length.map_or(self.text.len(), |length| at + length)
     }
 
-    /// False if there is no such row.
-    fn move_to_row(&mut self, is_down: bool) -> bool {
-        let (rows, at) = self.rows(2);
-        let Some(row) = at
-            .checked_add_signed(if is_down { 1 } else { -1 })
-            .and_then(|it| rows.get(it))
-        else {
+    /// Moves the cursor to the same column of a neighbouring row. Returns false if there is none.
+    fn move_to_row(&mut self, step: Step) -> bool {
+        let layout = self.layout(2);
+        let index = match step {
+            Step::Back => layout.cursor_row.checked_sub(1),
+            Step::Forward => Some(layout.cursor_row + 1),
+        };
+        let Some(row) = index.and_then(|index| layout.rows.get(index)) else {
             return false;
         };
-        let (column, mut used) = (width_of(&shown(&self.text[rows[at].start..self.cursor])), 0);
-        let mut cells = self.text[row.clone()].grapheme_indices(true);
-        let last = cells
-            .clone()
-            .next_back()
-            .filter(|_| row.end < self.text.len() || self.text[row.clone()].ends_with('\n'));
-        let beyond = cells.find(|(_, cell)| {
-            used += width_of(&shown(cell));
-            used > column
-        });
-        self.cursor = beyond.or(last).map_or(row.end, |(at, _)| row.start + at);
+        let column = self.cursor_column(&layout);
+        let text = &self.text[row.clone()];
+        // The end of any row but the text's last is already the start of the next one.
+        let is_last_row = row.end == self.text.len() && !text.ends_with('\n');
+        let mut target = row.end;
+        let mut used = 0;
+        for (offset, grapheme) in text.grapheme_indices(true) {
+            used += width_of(&shown(grapheme));
+            let ends_row = offset + grapheme.len() == text.len();
+            if used > column || (ends_row && !is_last_row) {
+                target = row.start + offset;
+                break;
+            }
+        }
+        self.cursor = target;
         true
     }
 
-    /// At least `around` rows on each side of the cursor, and which is the cursor's.
-    fn rows(&self, around: usize) -> (Vec<Range<usize>>, usize) {
-        // A pasted log may be megabytes, of which few can show.
-        let (room, mut used) = (self.room.get().max(2), 0);
+    fn cursor_column(&self, layout: &Layout) -> usize {
+        let row_start = layout.rows[layout.cursor_row].start;
+        width_of(&shown(&self.text[row_start..self.cursor]))
+    }
+
+    /// Lays out at least `around` rows on each side of the cursor. A pasted log may be megabytes,
+    /// of which few can show.
+    fn layout(&self, around: usize) -> Layout {
+        let room = self.room.get().max(2);
+        let reach = room * around * MAX_BYTES_A_COLUMN;
         let start = self
             .text
-            .floor_char_boundary(self.cursor.saturating_sub(room * around * 8));
-        let end = self
-            .text
-            .ceil_char_boundary(self.cursor + room * around * 8);
-        let mut starts = vec![start];
-        for (at, cell) in self.text[start..end]
-            .grapheme_indices(true)
-            .map(|(at, cell)| (start + at, cell))
-        {
+            .floor_char_boundary(self.cursor.saturating_sub(reach));
+        let end = self.text.ceil_char_boundary(self.cursor + reach);
+
+        let mut rows = Vec::new();
+        let mut row_start = start;
+        let mut used = 0;
+        for (offset, grapheme) in self.text[start..end].grapheme_indices(true) {
+            let at = start + offset;
+            let width = width_of(&shown(grapheme));
+            let mut needed = width;
             // A word that fits in a row is not split.
-            let word = self.text[..at]
-                .ends_with(' ')
-                .then(|| self.text[at..end].split(char::is_whitespace).next())
-                .flatten();
-            let width = width_of(&shown(cell));
-            if used > 0
-                && used
-                    + word
-                        .map(width_of)
-                        .filter(|it| *it <= room)
-                        .unwrap_or(0)
-                        .max(width)
-                    > room
-            {
-                starts.push(at);
+            if self.text[..at].ends_with(' ') {
+                let word = self.text[at..end].split(char::is_whitespace).next();
+                let word_width = word.map_or(0, width_of);
+                if word_width <= room {
+                    needed = needed.max(word_width);
+                }
+            }
+            if used > 0 && used + needed > room {
+                rows.push(row_start..at);
+                row_start = at;
                 used = 0;
             }
             used += width;
-            if cell.ends_with('\n') {
-                starts.push(at + cell.len());
+            if grapheme.ends_with('\n') {
+                rows.push(row_start..at + grapheme.len());
+                row_start = at + grapheme.len();
                 used = 0;
             }
         }
-        let ends = starts.iter().skip(1).copied().chain([end]);
-        let at = starts.partition_point(|start| *start <= self.cursor) - 1;
-        (
-            starts
-                .iter()
-                .zip(ends)
-                .map(|(start, end)| *start..end)
-                .collect(),
-            at,
-        )
+        rows.push(row_start..end);
+        let cursor_row = rows.partition_point(|row| row.start <= self.cursor) - 1;
+        Layout { rows, cursor_row }
     }
 
-    /// At most `height` rows around the cursor, the first after `prompt`.
+    /// Returns at most `height` rows around the cursor. The text's first row follows `prompt`.
     pub fn frame(&self, prompt: &Line, width: usize, height: usize) -> Frame {
         let indent = prompt.width();
         self.room.set(width.saturating_sub(indent));
-        let (rows, at) = self.rows(height);
-        let cursor = (
-            at,
-            (indent + width_of(&shown(&self.text[rows[at].start..self.cursor]))).min(width),
-        );
-        let first = cursor
-            .0
-            .saturating_sub(height / 2)
-            .min(rows.len().saturating_sub(height));
-        let row = |(at, range): (usize, &Range<usize>)| {
-            let text = shown(&self.text[range.clone()]);
-            let is_cut = at == first && at > 0 || at + 1 == first + height && at + 1 < rows.len();
-            let margin = Line::of(
-                output::DIM,
-                format!("{:indent$}", if is_cut { "⋮" } else { "" }),
-            );
-            if at == 0 { prompt.clone() } else { margin }
-                .and(PLAIN, text)
-                .clipped(width)
+        let layout = self.layout(height);
+        let count = layout.rows.len();
+        let centred = layout.cursor_row.saturating_sub(height / 2);
+        let first = centred.min(count.saturating_sub(height));
+        let end = count.min(first + height);
+
+        let mut rows = Vec::new();
+        for index in first..end {
+            let borders_hidden_rows = index == first || (index + 1 == end && end < count);
+            let margin = match index {
+                0 => prompt.clone(),
+                _ if borders_hidden_rows => Line::of(DIM, format!("{:indent$}", "⋮")),
+                _ => Line::of(DIM, " ".repeat(indent)),
+            };
+            let text = shown(&self.text[layout.rows[index].clone()]);
+            rows.push(margin.and(PLAIN, text).clipped(width));
+        }
+        let cursor = Position {
+            row: layout.cursor_row - first,
+            column: width.min(indent + self.cursor_column(&layout)),
         };
-        let rows = rows
-            .iter()
-            .enumerate()
-            .skip(first)
-            .take(height)
-            .map(row)
-            .collect();
         Frame {
             rows,
-            cursor: Some((cursor.0 - first, cursor.1)),
+            cursor: Some(cursor),
         }
     }
 }
 
+/// Returns text as the screen has it.
 fn shown(text: &str) -> String {
     output::harmless(text).replace('\n', "")
 }
@@ -310,7 +308,7 @@ mod tests {
                     editor.text
                 );
                 assert!(
-                    cursor.is_some_and(|(row, column)| row < rows.len() && column <= 12),
+                    cursor.is_some_and(|cursor| cursor.row < rows.len() && cursor.column <= 12),
                     "{:?}",
                     editor.text
                 );

@@ -9,21 +9,27 @@ use wstack_protocol::Home;
 const KEPT_PROMPTS: usize = 500;
 const MAX_PROMPT_BYTES: usize = 8 << 10;
 
+/// The prompts that Up and Down go through, oldest first.
 pub struct History {
     file: PathBuf,
     prompts: Vec<String>,
-    /// Which prompt is in the editor, and the draft that it has displaced.
-    recalled: Option<(usize, String)>,
+    recalled: Option<Recalled>,
+}
+
+/// The earlier prompt that was last put in the editor.
+struct Recalled {
+    index: usize,
+    /// The draft that it displaced. Only prompts that start with this are recalled.
+    draft: String,
 }
 
 impl History {
+    /// Reads the home's history, and shortens the file if it has grown to twice what is kept.
     pub fn open(home: &Home) -> Self {
         let file = home.chat_history();
         let stored = std::fs::read(&file).unwrap_or_default();
-        let mut prompts: Vec<String> = stored
-            .split(|it| *it == b'\n')
-            .flat_map(serde_json::from_slice)
-            .collect();
+        let lines = stored.split(|byte| *byte == b'\n');
+        let mut prompts: Vec<String> = lines.flat_map(serde_json::from_slice).collect();
         let is_overgrown = prompts.len() > 2 * KEPT_PROMPTS;
         prompts.drain(..prompts.len().saturating_sub(KEPT_PROMPTS));
         let history = Self {
@@ -32,22 +38,21 @@ impl History {
             recalled: None,
         };
         if is_overgrown && std::fs::remove_file(&history.file).is_ok() {
-            history
-                .prompts
-                .iter()
-                .for_each(|prompt| history.store(prompt));
+            for prompt in &history.prompts {
+                history.store(prompt);
+            }
         }
         history
     }
 
-    /// For this chat only.
+    /// Adds a prompt for this chat only.
     pub fn add(&mut self, prompt: &str) {
         self.recalled = None;
         self.prompts.retain(|earlier| earlier != prompt);
         self.prompts.push(prompt.into());
     }
 
-    /// For later chats. Give it the prompt as the journal has it, which is without secrets.
+    /// Stores a prompt for later chats. It must be as the journal has it, which is without secrets.
     pub fn store(&self, prompt: &str) {
         let mut options = File::options();
         #[cfg(unix)]
@@ -59,37 +64,42 @@ impl History {
         }
     }
 
-    /// The prompt before the one shown, among those that start with what had been typed.
+    /// Returns the prompt before the one shown, among those that start with what had been typed.
     pub fn earlier(&mut self, shown: &str) -> Option<String> {
-        self.recalled.take_if(|(at, _)| self.prompts[*at] != shown);
-        let (from, draft) = self
-            .recalled
-            .clone()
-            .unwrap_or((self.prompts.len(), shown.into()));
-        let at = self.prompts[..from]
-            .iter()
-            .rposition(|it| it.starts_with(&draft) && it != shown)?;
-        self.recalled = Some((at, draft));
-        Some(self.prompts[at].clone())
-    }
-
-    /// After the last one comes the draft.
-    pub fn later(&mut self, shown: &str) -> Option<String> {
-        let (from, draft) = self
-            .recalled
-            .take()
-            .filter(|(at, _)| self.prompts[*at] == shown)?;
-        let fits = |at: &usize| self.prompts[*at].starts_with(&draft) && self.prompts[*at] != shown;
-        let Some(at) = (from + 1..self.prompts.len()).find(fits) else {
-            return Some(draft);
+        if !self.is_showing(shown) {
+            self.recalled = None;
+        }
+        let (end, draft) = match &self.recalled {
+            Some(recalled) => (recalled.index, recalled.draft.clone()),
+            None => (self.prompts.len(), shown.to_owned()),
         };
-        self.recalled = Some((at, draft));
-        Some(self.prompts[at].clone())
+        let index = (0..end).rfind(|index| self.fits(*index, &draft, shown))?;
+        Some(self.recall(index, draft))
     }
 
+    /// Returns the prompt after the one shown. After the last one comes the draft.
+    pub fn later(&mut self, shown: &str) -> Option<String> {
+        let is_showing = self.is_showing(shown);
+        let Recalled { index, draft } = self.recalled.take().filter(|_| is_showing)?;
+        match (index + 1..self.prompts.len()).find(|index| self.fits(*index, &draft, shown)) {
+            Some(index) => Some(self.recall(index, draft)),
+            None => Some(draft),
+        }
+    }
+
+    /// Returns whether the text is a recalled prompt that has not been edited.
     pub fn is_showing(&self, text: &str) -> bool {
-        self.recalled
-            .as_ref()
-            .is_some_and(|(at, _)| self.prompts[*at] == text)
+        let recalled = self.recalled.as_ref();
+        recalled.is_some_and(|recalled| self.prompts[recalled.index] == text)
+    }
+
+    fn fits(&self, index: usize, draft: &str, shown: &str) -> bool {
+        let prompt = &self.prompts[index];
+        prompt.starts_with(draft) && prompt != shown
+    }
+
+    fn recall(&mut self, index: usize, draft: String) -> String {
+        self.recalled = Some(Recalled { index, draft });
+        self.prompts[index].clone()
     }
 }

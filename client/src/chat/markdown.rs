@@ -1,4 +1,4 @@
-//! Markdown as lines, while it is still arriving.
+//! Lays Markdown out as lines, while it is still arriving.
 
 mod render;
 mod table;
@@ -10,12 +10,22 @@ use crate::ui::Line;
 /// A line may yet turn out to be a table's head, which only the line after it shows.
 const UNSETTLED_LINES: usize = 2;
 
+/// A reply that grows at its end. Only its last blocks are parsed again as it does.
 pub struct Reply {
     text: String,
-    /// Where the block starts that is not all printed yet, and how many of its lines are.
+    /// The byte offset of the first block that is not all printed yet.
     open_at: usize,
+    /// How many lines from there on have been printed.
     printed: usize,
-    code: Highlighter,
+    highlighter: Highlighter,
+}
+
+/// Lines to show, divided by whether more text can change them.
+pub struct Lines {
+    /// These are final, and are returned only once.
+    pub settled: Vec<Line>,
+    /// These follow them, and are redrawn.
+    pub unsettled: Vec<Line>,
 }
 
 impl Default for Reply {
@@ -24,60 +34,58 @@ impl Default for Reply {
             text: String::new(),
             open_at: 0,
             printed: 0,
-            code: Highlighter::new(""),
+            highlighter: Highlighter::new(""),
         }
     }
 }
 
 impl Reply {
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
+    /// Adds text at the end.
     pub fn push(&mut self, text: &str) {
         self.text += text;
     }
 
-    /// The lines that have become final since the last call, and those that may still change.
-    pub fn advance(&mut self, width: usize) -> (Vec<Line>, Vec<Line>) {
+    /// Returns the lines that have become final since the last call, and those after them.
+    pub fn advance(&mut self, width: usize) -> Lines {
         let Rendered {
             mut lines,
             blocks,
             tables,
-        } = render::render(&self.text[self.open_at..], width, &mut self.code);
-        let open = blocks.iter().rev().nth(1).map_or(0, |(_, line)| *line);
+        } = render::render(&self.text[self.open_at..], width, &mut self.highlighter);
+        // The last block may still merge into the one before, as `2` does once it is `2.`.
+        let certain_blocks = &blocks[..blocks.len().saturating_sub(1)];
+        let first_open_line = certain_blocks.last().map_or(0, |block| block.line);
+
+        let mut settled = lines.len().saturating_sub(UNSETTLED_LINES);
         // A new row may widen a table's columns.
-        let settled = lines.len().saturating_sub(UNSETTLED_LINES);
-        let settled = tables
-            .iter()
-            .find(|line| **line >= open)
-            .map_or(settled, |line| settled.min(*line));
-        let settled = settled.max(self.printed).min(lines.len());
+        if let Some(table) = tables.into_iter().find(|line| *line >= first_open_line) {
+            settled = settled.min(table);
+        }
+        settled = settled.max(self.printed).min(lines.len());
         let unsettled = lines.split_off(settled);
         lines.drain(..self.printed.min(settled));
-        // The last block may still merge into the one before, as `2` does once it is `2.`.
-        let (offset, line) = blocks
-            .iter()
-            .rev()
-            .skip(1)
-            .find(|(_, line)| *line <= settled)
-            .copied()
-            .unwrap_or_default();
-        (self.open_at, self.printed) = (self.open_at + offset, settled - line);
-        (lines, unsettled)
+
+        let open = certain_blocks.iter().rfind(|block| block.line <= settled);
+        let open = open.copied().unwrap_or_default();
+        self.open_at += open.offset;
+        self.printed = settled - open.line;
+        Lines {
+            settled: lines,
+            unsettled,
+        }
     }
 
-    /// The rest of the lines.
+    /// Returns the rest of the lines, and starts over for the next reply.
     pub fn finish(&mut self, width: usize) -> Vec<Line> {
-        let (settled, rest) = std::mem::take(self).advance(width);
-        [settled, rest].concat()
+        let lines = std::mem::take(self).advance(width);
+        [lines.settled, lines.unsettled].concat()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chat::mutation::{MANY, each_mutant};
+    use crate::mutation::{MANY, each_mutant};
 
     const SAMPLE: &str = "# Plan\n\nUse **bold**, `code` and [docs](https://a.example).\nNext line, with Vec<T>.\n\n\
         1. One\n   - inner\n   - more\n2. Two\n\n   ```sh\n   ls\n   ```\n\n3. Three\n\n> Quoted\n> text\n\n\
@@ -103,16 +111,19 @@ mod tests {
 
     #[test]
     fn it_comes_out_the_same_however_it_is_cut_up() {
-        let (mut whole, mut random) = (Reply::default(), fastrand::Rng::with_seed(4));
+        let mut whole = Reply::default();
+        let mut random = fastrand::Rng::with_seed(4);
         whole.push(SAMPLE);
         let expected = whole.finish(40);
         for most in (1..40).chain([1]) {
-            let (mut reply, mut lines, mut rest) = (Reply::default(), Vec::new(), SAMPLE);
+            let mut reply = Reply::default();
+            let mut lines = Vec::new();
+            let mut rest = SAMPLE;
             while !rest.is_empty() {
-                let piece;
-                (piece, rest) = rest.split_at(rest.ceil_char_boundary(random.usize(1..=most)));
-                reply.push(piece);
-                lines.extend(reply.advance(40).0);
+                let end = rest.ceil_char_boundary(random.usize(1..=most));
+                reply.push(&rest[..end]);
+                rest = &rest[end..];
+                lines.extend(reply.advance(40).settled);
             }
             lines.extend(reply.finish(40));
             assert_eq!(
@@ -134,7 +145,8 @@ mod tests {
         // Highlighting is slow in a debug build.
         let sample = SAMPLE.replace("```sh", "```").replace("```json", "```");
         each_mutant(&[&sample], |text| {
-            assert!(!drawn(text).contains(|it: char| it.is_control() && !"\n\t".contains(it)))
+            let is_harmful = |shown: char| shown.is_control() && !"\n\t".contains(shown);
+            assert!(!drawn(text).contains(is_harmful));
         });
     }
 

@@ -1,5 +1,6 @@
-//! A choice above the editor. Only Enter answers, so no letter of a sentence can; and a sentence
-//! refuses.
+//! A choice above the editor.
+//!
+//! Only Enter answers, so that no letter of a sentence can. A sentence followed by Enter refuses.
 
 use std::time::Duration;
 
@@ -9,151 +10,190 @@ use wstack_protocol::{Decision, PermissionRequest};
 
 use crate::commands::undo::Direction;
 use crate::output::{BOLD, CYAN, DIM, PLAIN};
-use crate::ui::Line;
+use crate::ui::{Line, Step};
 
-/// Long enough for an Enter that was meant for something else to go by.
+/// How long a new request waits to open, so that an Enter meant for something else goes by.
 const NOTICE_TIME: Duration = Duration::from_millis(400);
+/// The start of a request with this many lines may have scrolled away.
+const LONG_REQUEST_LINES: usize = 15;
 
+/// A question with its options.
 pub struct Question {
-    pub about: About,
+    pub topic: Topic,
     title: Line,
-    /// The word that chooses each, which its first letter and its number do too. The last one
-    /// refuses.
-    options: Vec<(&'static str, String, Decision)>,
-    /// What Enter alone chooses.
-    usual: usize,
-    /// Where the arrows have gone. Typing takes over again.
-    pub pointed_at: Option<usize>,
-    /// `None` once it takes keys.
-    pub opens_at: Option<Instant>,
+    /// The last option refuses.
+    options: Vec<Offer>,
+    /// The option that Enter alone chooses.
+    default: usize,
+    /// The option that the arrows have gone to. Typing takes over again.
+    pointer: Option<usize>,
+    /// `None` once the question is shown and takes keys.
+    opens_at: Option<Instant>,
 }
 
-#[derive(Clone, PartialEq)]
-pub enum About {
+/// What a question is about.
+pub enum Topic {
+    /// The request for approval with this id.
     Request(String),
-    /// The turn to undo or redo.
-    Undo(Direction, String),
+    /// Undoing or redoing the turn with this id.
+    Revert(Direction, String),
+}
+
+/// The person's answer to a question.
+pub struct Answer {
+    pub topic: Topic,
+    pub decision: Decision,
+    /// What the model is told about a refusal.
+    pub reason: Option<String>,
+}
+
+/// One option of a question.
+struct Offer {
+    decision: Decision,
+    text: String,
+}
+
+impl Offer {
+    fn new(decision: Decision, text: impl Into<String>) -> Self {
+        Self {
+            decision,
+            text: text.into(),
+        }
+    }
+
+    /// Returns the word that chooses the option.
+    fn word(&self) -> &'static str {
+        match self.decision {
+            Decision::Once => "yes",
+            Decision::Always => "always",
+            _ => "no",
+        }
+    }
+
+    fn letter(&self) -> &'static str {
+        &self.word()[..1]
+    }
 }
 
 impl Question {
+    /// Returns the question for a request for approval. It opens after a moment.
     pub fn of_request(request: &PermissionRequest) -> Self {
-        let always = (!request.always.is_empty()).then(|| {
-            (
-                "always",
-                format!("Always allow {} in this project", request.always.join(", ")),
-                Decision::Always,
-            )
-        });
-        let refusal = ("no", "No; or type why not".into(), Decision::Deny);
-        let options: Vec<_> = [
-            Some(("yes", "Yes, once".into(), Decision::Once)),
-            always,
-            Some(refusal),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        let (verb, usual) = if request.blocked.is_some() {
-            ("Lift the block on", options.len() - 1)
+        let mut options = vec![Offer::new(Decision::Once, "Yes, once")];
+        if !request.always.is_empty() {
+            let text = format!("Always allow {} in this project", request.always.join(", "));
+            options.push(Offer::new(Decision::Always, text));
+        }
+        options.push(Offer::new(Decision::Deny, "No; or type why not"));
+
+        let is_blocked = request.blocked.is_some();
+        let verb = if is_blocked {
+            "Lift the block on"
         } else {
-            ("Allow", 0)
+            "Allow"
         };
-        // The start of a long request has scrolled away.
-        let length = match request.subject.lines().count()
-            + request.diff.iter().flat_map(|it| it.lines()).count()
-        {
-            ..15 => String::new(),
-            count => format!(" All {count} lines are above."),
-        };
-        let title = Line::of(
-            BOLD,
-            format!(
-                "{verb} {} {}?",
-                request.tool,
-                headline(&request.subject, 100)
-            ),
-        )
-        .and(DIM, length);
-        let about = About::Request(request.request_id.clone());
+        let subject = headline(&request.subject, 100);
+        let mut title = Line::of(BOLD, format!("{verb} {} {subject}?", request.tool));
+        let diff = request.diff.as_deref().unwrap_or_default();
+        let line_count = request.subject.lines().count() + diff.lines().count();
+        if line_count >= LONG_REQUEST_LINES {
+            title.push(DIM, format!(" All {line_count} lines are above."));
+        }
         Self {
-            about,
+            topic: Topic::Request(request.request_id.clone()),
             title,
+            default: if is_blocked { options.len() - 1 } else { 0 },
             options,
-            usual,
-            pointed_at: None,
+            pointer: None,
             opens_at: Some(Instant::now() + NOTICE_TIME),
         }
     }
 
-    pub fn of_undo(direction: Direction, turn_id: String) -> Self {
-        let options = vec![
-            ("yes", "Yes".into(), Decision::Once),
-            ("no", "No".into(), Decision::Deny),
-        ];
+    /// Returns the question for an undo or a redo whose plan has been shown. It is open at once.
+    pub fn of_revert(direction: Direction, turn_id: String) -> Self {
         Self {
-            about: About::Undo(direction, turn_id),
+            topic: Topic::Revert(direction, turn_id),
             title: Line::of(BOLD, format!("{} this?", direction.title())),
-            options,
-            usual: 1,
-            pointed_at: None,
+            options: vec![
+                Offer::new(Decision::Once, "Yes"),
+                Offer::new(Decision::Deny, "No"),
+            ],
+            default: 1,
+            pointer: None,
             opens_at: None,
         }
     }
 
+    /// Returns whether the question is shown and takes keys.
     pub fn is_open(&self) -> bool {
         self.opens_at.is_none()
     }
 
-    /// The option that the draft names, if it is no more than that.
-    pub fn named_by(&self, draft: &str) -> Option<usize> {
-        let typed = draft.trim().to_lowercase();
-        let names = |(at, (word, ..)): (usize, &(&str, _, _))| {
-            [word, &word[..1], &(at + 1).to_string()].contains(&&*typed)
-        };
-        self.options.iter().enumerate().position(names)
+    /// Opens the question if its time has come. The caller then draws it.
+    pub fn open_if_due(&mut self) {
+        self.opens_at
+            .take_if(|opens_at| *opens_at <= Instant::now());
     }
 
-    fn selected(&self, draft: &str) -> usize {
-        let unnamed = if draft.trim().is_empty() {
-            self.usual
-        } else {
-            self.options.len() - 1
-        };
-        self.pointed_at.or(self.named_by(draft)).unwrap_or(unnamed)
+    /// Returns whether the arrows have selected an option.
+    pub fn has_pointer(&self) -> bool {
+        self.pointer.is_some()
     }
 
+    /// Lets the draft select the option again.
+    pub fn drop_pointer(&mut self) {
+        self.pointer = None;
+    }
+
+    /// Returns whether the draft is no more than an option's word, letter or number.
+    pub fn is_named_by(&self, draft: &str) -> bool {
+        self.named_by(draft).is_some()
+    }
+
+    /// Returns what Enter would decide.
     pub fn decision(&self, draft: &str) -> Decision {
-        self.options[self.selected(draft)].2
+        self.options[self.selected(draft)].decision
     }
 
-    /// A slip of one key must not turn a typed refusal into a saved rule, so a sentence passes over
-    /// that.
-    pub fn step(&mut self, is_forward: bool, draft: &str) {
-        let count = self.options.len();
-        self.pointed_at =
-            Some((self.selected(draft) + if is_forward { 1 } else { count - 1 }) % count);
-        let is_sentence = !draft.trim().is_empty() && self.named_by(draft).is_none();
+    /// Selects the neighbouring option. With a sentence typed it passes over "always", since a slip
+    /// of one key must not turn a refusal into a saved rule.
+    pub fn step(&mut self, step: Step, draft: &str) {
+        self.pointer = Some(step.around(self.selected(draft), self.options.len()));
+        let is_sentence = !draft.trim().is_empty() && !self.is_named_by(draft);
         if is_sentence && self.decision(draft) == Decision::Always {
-            self.step(is_forward, draft);
+            self.step(step, draft);
         }
     }
 
+    /// Returns the rows of the title and the options.
     pub fn rows(&self, draft: &str, width: usize) -> Vec<Line> {
-        let option = |(at, (word, text, _)): (usize, &(&str, String, Decision))| {
-            let (mark, style) = if at == self.selected(draft) {
-                ('❯', CYAN)
-            } else {
-                (' ', PLAIN)
-            };
-            let first = Line::of(style.bold(), format!("{mark} {}  ", &word[..1]));
-            Line::of(style, text)
-                .under(&first, &Line::of(PLAIN, "     "))
-                .wrapped(width)
-        };
-        self.title
-            .wrapped(width)
-            .into_iter()
-            .chain(self.options.iter().enumerate().flat_map(option))
-            .collect()
+        let selected = self.selected(draft);
+        let indent = Line::of(PLAIN, "     ");
+        let mut rows = self.title.wrapped(width);
+        for (index, option) in self.options.iter().enumerate() {
+            let mark = if index == selected { '❯' } else { ' ' };
+            let style = if index == selected { CYAN } else { PLAIN };
+            let key = Line::of(style.bold(), format!("{mark} {}  ", option.letter()));
+            rows.extend(
+                Line::of(style, &option.text)
+                    .under(&key, &indent)
+                    .wrapped(width),
+            );
+        }
+        rows
+    }
+
+    fn selected(&self, draft: &str) -> usize {
+        match self.pointer.or(self.named_by(draft)) {
+            Some(index) => index,
+            None if draft.trim().is_empty() => self.default,
+            None => self.options.len() - 1,
+        }
+    }
+
+    fn named_by(&self, draft: &str) -> Option<usize> {
+        let typed = draft.trim().to_lowercase();
+        self.options.iter().zip(1..).position(|(option, number)| {
+            typed == option.word() || typed == option.letter() || typed == number.to_string()
+        })
     }
 }

@@ -1,221 +1,299 @@
-//! What the chat asks of the daemon.
+//! What the chat asks of the daemon. Requests run beside the chat, so none holds up the keyboard.
 
-use std::collections::VecDeque;
+use std::path::PathBuf;
 
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use wstack_protocol::methods::{
-    CancelTurn, ChooseModel, CreateSession, GetSession, ListMail, RemoveSession, Respond, StartTurn,
+    AcknowledgeMail, CancelTurn, ChooseModel, ChosenModel, CreateSession, GetSession, ListMail,
+    RedoTurn, RemoveSession, Respond, SendMail, UndoTurn, Variables,
 };
-use wstack_protocol::text::headline;
-use wstack_protocol::{Decision, ErrorKind, Mail, MailQuery, Result, USER};
+use wstack_protocol::{
+    Decision, Draft, Error, ErrorKind, Mail, MailQuery, Result, Sent, USER, UndoReport,
+};
 
-use super::question::About;
-use super::{Chat, Session};
+use super::choices::{self, Choice, Source};
+use super::outbox::Outgoing;
+use super::session::Session;
+use crate::commands::undo::Direction;
 use crate::link::Link;
-use crate::output::{DIM, YELLOW};
 
-/// Prompts go one at a time, so that they arrive in order and make only one session.
-pub struct Outbox {
-    /// The first is on its way.
-    prompts: VecDeque<String>,
-    /// What this chat's idempotency keys start with.
-    tag: String,
-    /// Esc came before the daemon had the prompt.
-    is_withdrawn: bool,
+/// The requests that are under way.
+pub struct Requests {
+    daemon: Daemon,
+    pending: FuturesUnordered<LocalBoxFuture<'static, Result<Response>>>,
 }
 
-impl Default for Outbox {
-    fn default() -> Self {
+/// The daemon, with the directory and environment in which the chat asks it things.
+#[derive(Clone)]
+pub struct Daemon {
+    pub link: Link,
+    pub cwd: PathBuf,
+    pub env: Variables,
+}
+
+/// What has come of a request.
+pub enum Response {
+    /// There is nothing to show.
+    Nothing,
+    /// The daemon has accepted or refused the prompt. It has a session if it had to make one.
+    PromptSent(Result<Option<Session>>),
+    /// The answer "always" has saved these rules.
+    RulesSaved(Vec<String>),
+    Model {
+        asked_for: Option<String>,
+        chosen: Result<ChosenModel>,
+        reports_errors: bool,
+    },
+    /// What the completion menu can offer from this source.
+    Choices(Source, Vec<Choice>),
+    /// The slash commands, for `/help`.
+    Commands(Vec<Choice>),
+    /// The project's sessions, for `/resume`.
+    Sessions(Vec<Choice>),
+    Resumed {
+        session: Session,
+        model: Option<String>,
+    },
+    /// What an undo or a redo would do.
+    RevertPlanned(Direction, UndoReport),
+    /// What it has done.
+    Reverted(Direction, UndoReport),
+    UnreadMail(Vec<Mail>),
+    /// These messages have been marked as read.
+    MailRead(Vec<Mail>),
+    MailSent(Box<Sent>),
+}
+
+impl Requests {
+    /// Returns an empty set of requests, which will be about the project at `cwd`.
+    pub fn new(link: Link, cwd: PathBuf, env: Variables) -> Self {
         Self {
-            prompts: VecDeque::new(),
-            tag: format!("chat-{:016x}", fastrand::u64(..)),
-            is_withdrawn: false,
-        }
-    }
-}
-
-impl Outbox {
-    pub fn is_sending(&self) -> bool {
-        !self.prompts.is_empty()
-    }
-
-    pub fn prompts(&self) -> impl Iterator<Item = &String> {
-        self.prompts.iter()
-    }
-
-    pub fn is_ours(&self, key: &str) -> bool {
-        key.starts_with(&self.tag)
-    }
-}
-
-impl Chat {
-    pub(super) fn send(&mut self, prompt: String) {
-        self.outbox.prompts.push_back(prompt);
-        if self.outbox.prompts.len() == 1 {
-            self.send_next();
+            daemon: Daemon { link, cwd, env },
+            pending: FuturesUnordered::new(),
         }
     }
 
-    fn send_next(&mut self) {
-        let Some(prompt) = self.outbox.prompts.front().cloned() else {
-            if self.outbox.is_withdrawn {
-                self.interrupt();
+    /// Waits for a request to finish. Returns `None` at once if there is none.
+    pub async fn next(&mut self) -> Option<Result<Response>> {
+        self.pending.next().await
+    }
+
+    /// Returns whether no request is under way.
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Sends a prompt to the session, or to a new one.
+    pub fn send_prompt(&self, session_id: Option<String>, mut outgoing: Outgoing) {
+        self.start(async move |daemon| {
+            let outcome = match session_id {
+                Some(session_id) => {
+                    outgoing.turn.session_id = session_id;
+                    daemon.link.call_retrying(outgoing.turn).await.map(|_| None)
+                }
+                None => daemon.start_session(outgoing).await.map(Some),
+            };
+            Ok(Response::PromptSent(outcome))
+        });
+    }
+
+    /// Cancels whatever the session is doing.
+    pub fn cancel_turn(&self, session_id: String) {
+        self.start(async move |daemon| {
+            let cancel = CancelTurn {
+                session_id,
+                turn_id: None,
+            };
+            daemon.link.call(cancel).await?;
+            Ok(Response::Nothing)
+        });
+    }
+
+    /// Answers a request for approval.
+    pub fn respond(&self, answer: Respond) {
+        self.start(async move |daemon| {
+            let decision = answer.decision;
+            let request = daemon.link.call(answer).await?;
+            Ok(match decision {
+                Decision::Always => Response::RulesSaved(request.always),
+                _ => Response::Nothing,
+            })
+        });
+    }
+
+    /// Finds the full name and context size of a model, or of the default one.
+    pub fn choose_model(&self, asked_for: Option<String>, reports_errors: bool) {
+        self.start(async move |daemon| {
+            let choose = ChooseModel {
+                cwd: daemon.cwd,
+                env: daemon.env,
+                model: asked_for.clone(),
+            };
+            Ok(Response::Model {
+                asked_for,
+                chosen: daemon.link.call_if_running(choose).await,
+                reports_errors,
+            })
+        });
+    }
+
+    /// Loads choices for the completion menu, which stays empty if that fails.
+    pub fn load_choices(&self, source: Source) {
+        self.start(async move |daemon| {
+            let choices = choices::load(source, daemon).await;
+            Ok(Response::Choices(source, choices.unwrap_or_default()))
+        });
+    }
+
+    /// Lists the slash commands.
+    pub fn list_commands(&self) {
+        self.start(async |daemon| {
+            let commands = choices::load(Source::Commands, daemon).await?;
+            Ok(Response::Commands(commands))
+        });
+    }
+
+    /// Lists the project's sessions.
+    pub fn list_sessions(&self) {
+        self.start(async |daemon| {
+            let sessions = choices::load(Source::Sessions, daemon).await?;
+            Ok(Response::Sessions(sessions))
+        });
+    }
+
+    /// Begins to follow the session with this name or id.
+    pub fn resume(&self, reference: &str) {
+        let get = GetSession {
+            session_id: reference.into(),
+            cwd: Some(self.daemon.cwd.clone()),
+        };
+        self.start(async move |daemon| {
+            let summary = daemon.link.call(get).await?;
+            Ok(Response::Resumed {
+                session: Session::follow(&daemon.link, &summary).await?,
+                model: summary.model,
+            })
+        });
+    }
+
+    /// Asks what an undo or a redo would do.
+    pub fn plan_revert(&self, direction: Direction, session_id: Option<String>) {
+        self.start(async move |daemon| {
+            let Some(session_id) = session_id else {
+                let verb = direction.verb();
+                return Err(Error::not_found(format!("there is no turn to {verb} yet")));
+            };
+            let request = UndoTurn {
+                session_id,
+                dry_run: true,
+                ..UndoTurn::default()
+            };
+            let plan = daemon.revert(direction, request).await?;
+            Ok(Response::RevertPlanned(direction, plan))
+        });
+    }
+
+    /// Carries out the undo or redo whose plan the person has accepted.
+    pub fn revert(&self, direction: Direction, session_id: String, turn_id: String) {
+        self.start(async move |daemon| {
+            let request = UndoTurn {
+                session_id,
+                turn_id: Some(turn_id),
+                ..UndoTurn::default()
+            };
+            let report = daemon.revert(direction, request).await?;
+            Ok(Response::Reverted(direction, report))
+        });
+    }
+
+    /// Lists the person's unread mail, if a daemon is running.
+    pub fn check_mail(&self) {
+        self.start(async |daemon| {
+            let unread = daemon.link.call_if_running(daemon.unread_mail()).await;
+            Ok(unread.map_or(Response::Nothing, Response::UnreadMail))
+        });
+    }
+
+    /// Gets the person's unread mail, and marks it as read.
+    pub fn read_mail(&self) {
+        self.start(async |daemon| {
+            let messages = daemon.link.call(daemon.unread_mail()).await?;
+            if !messages.is_empty() {
+                let acknowledge = AcknowledgeMail {
+                    cwd: daemon.cwd,
+                    ids: messages.iter().map(|mail| mail.id.clone()).collect(),
+                    ..AcknowledgeMail::default()
+                };
+                daemon.link.call(acknowledge).await?;
             }
-            return;
-        };
-        let turn = StartTurn {
-            session_id: self
-                .session
-                .as_ref()
-                .map(|it| it.id.clone())
-                .unwrap_or_default(),
-            steer: !prompt.starts_with('/'),
-            prompt,
-            idempotency_key: Some(format!("{}-{:08x}", self.outbox.tag, fastrand::u32(..))),
-            options: self.options.clone(),
-        };
-        let env = self.options.env.clone().unwrap_or_default();
+            Ok(Response::MailRead(messages))
+        });
+    }
+
+    /// Sends a message from the person.
+    pub fn send_mail(&self, draft: Draft) {
+        self.start(async move |daemon| {
+            if draft.body.is_empty() {
+                let error = Error::invalid("there is nothing to send");
+                return Err(error.hint("write `/mail NAME WORDS`"));
+            }
+            let cwd = daemon.cwd;
+            let sent = daemon.link.call(SendMail { cwd, draft }).await?;
+            Ok(Response::MailSent(Box::new(sent)))
+        });
+    }
+
+    fn start(&self, request: impl AsyncFnOnce(Daemon) -> Result<Response> + 'static) {
+        let daemon = self.daemon.clone();
+        self.pending
+            .push(async move { request(daemon).await }.boxed_local());
+    }
+}
+
+impl Daemon {
+    /// Makes a session, follows it and sends it its first prompt.
+    async fn start_session(&self, mut outgoing: Outgoing) -> Result<Session> {
         let create = CreateSession {
             cwd: self.cwd.clone(),
-            env,
-            name: self.name.clone(),
+            env: self.env.clone(),
+            name: outgoing.session_name,
             ..CreateSession::default()
         };
-        let link = self.link.clone();
-        self.later(
-            async move { Ok(start(&link, turn, create).await) },
-            |chat, outcome| {
-                match outcome {
-                    Ok(new) => {
-                        chat.outbox.prompts.pop_front();
-                        chat.session = new.or(chat.session.take());
-                        // The session keeps these, and a command may change them there.
-                        chat.transcript.mode =
-                            chat.options.mode.take().or(chat.transcript.mode.take());
-                        (chat.options.model, chat.name) = (None, None);
-                    }
-                    Err(error) => {
-                        let unsent = chat
-                            .outbox
-                            .prompts
-                            .drain(..)
-                            .chain(Some(chat.editor.take()).filter(|it| !it.is_empty()));
-                        chat.editor.set(&unsent.collect::<Vec<_>>().join("\n"));
-                        chat.transcript.error(&error);
-                    }
-                }
-                chat.send_next();
-            },
-        );
-    }
-
-    pub(super) fn interrupt(&mut self) {
-        self.outbox.is_withdrawn = self.outbox.is_sending();
-        let Some(session) = &self.session else { return };
-        let (link, session_id) = (self.link.clone(), session.id.clone());
-        self.later(
-            async move {
-                link.call(CancelTurn {
-                    session_id,
-                    turn_id: None,
-                })
-                .await
-            },
-            |_, _| {},
-        );
-    }
-
-    pub(super) fn answer(&mut self, decision: Decision, reason: String) {
-        let Some((question, session)) = self.question.take().zip(self.session.as_ref()) else {
-            return;
+        let session_id = self.link.call(create).await?.session_id;
+        outgoing.turn.session_id.clone_from(&session_id);
+        let get = GetSession {
+            session_id: session_id.clone(),
+            cwd: None,
         };
-        let request_id = match &question.about {
-            About::Undo(direction, _) if decision == Decision::Deny => {
-                return self.decline_revert(*direction);
-            }
-            About::Undo(direction, turn_id) => return self.revert(*direction, turn_id.clone()),
-            About::Request(id) => Some(id.clone()),
+        let starting = async {
+            let summary = self.link.call(get).await?;
+            let session = Session::follow(&self.link, &summary).await?;
+            self.link.call_retrying(outgoing.turn).await?;
+            Ok(session)
         };
-        let reason = Some(reason.trim().to_owned()).filter(|it| !it.is_empty());
-        let (link, answer) = (
-            self.link.clone(),
-            Respond {
-                session_id: session.id.clone(),
-                request_id,
-                decision,
-                reason,
-            },
-        );
-        self.later(
-            async move { link.call(answer).await },
-            move |chat, request| {
-                if decision == Decision::Always {
-                    chat.transcript.remark(
-                        DIM,
-                        &format!(
-                            "From now on, {} is allowed in this project.",
-                            request.always.join(", ")
-                        ),
-                    );
-                }
-            },
-        );
+        let outcome: Result<Session> = starting.await;
+        if let Err(error) = &outcome
+            && error.kind != ErrorKind::Unavailable
+        {
+            // The empty session is removed, so that `--continue` does not pick it.
+            _ = self
+                .link
+                .call_if_running(RemoveSession { session_id })
+                .await;
+        }
+        outcome
     }
 
-    /// With `complains`, a missing key is said before the person has typed a prompt in vain.
-    pub(super) fn look_up_model(&mut self, model: Option<String>, complains: bool) {
-        (self.model, self.window_tokens) = (model.clone(), None);
-        let (link, env) = (
-            self.link.clone(),
-            self.options.env.clone().unwrap_or_default(),
-        );
-        let choose = ChooseModel {
-            cwd: self.cwd.clone(),
-            env,
-            model: model.clone(),
-        };
-        self.later(
-            async move { Ok(link.look(choose).await) },
-            move |chat, outcome| match outcome {
-                _ if chat.model != model => {}
-                Ok(chosen) => {
-                    (chat.model, chat.window_tokens) = (Some(chosen.model), chosen.window_tokens)
-                }
-                Err(error) if complains => chat.transcript.error(&error),
-                Err(_) => {}
-            },
-        );
+    async fn revert(&self, direction: Direction, request: UndoTurn) -> Result<UndoReport> {
+        match direction {
+            Direction::Undo => self.link.call(request).await,
+            Direction::Redo => self.link.call(RedoTurn { request }).await,
+        }
     }
 
-    pub(super) fn look_for_mail(&mut self) {
-        let (link, unread) = (self.link.clone(), self.unread_mail());
-        self.later(
-            async move { Ok(link.look(unread).await) },
-            |chat, outcome| {
-                let Ok(unread) = outcome else { return };
-                let new: Vec<&Mail> = unread
-                    .iter()
-                    .filter(|mail| !chat.unread.contains(&mail.id))
-                    .collect();
-                if let Some(Mail { from, subject, .. }) = new.last() {
-                    let others = if new.len() > 1 {
-                        format!(", and {} more", new.len() - 1)
-                    } else {
-                        String::new()
-                    };
-                    chat.transcript.remark(
-                        YELLOW,
-                        &format!(
-                            "Mail from {from}: {}{others} · /mail reads it",
-                            headline(subject, 80)
-                        ),
-                    );
-                }
-                chat.unread = unread.into_iter().map(|mail| mail.id).collect();
-            },
-        );
-    }
-
-    pub(super) fn unread_mail(&self) -> ListMail {
+    fn unread_mail(&self) -> ListMail {
         let mut query = MailQuery::default();
         query.unread_by = Some(USER.into());
         ListMail {
@@ -223,35 +301,4 @@ impl Chat {
             query,
         }
     }
-}
-
-/// Returns the session, if it had to make one.
-async fn start(link: &Link, mut turn: StartTurn, create: CreateSession) -> Result<Option<Session>> {
-    if !turn.session_id.is_empty() {
-        return link.insist(turn).await.map(|_| None);
-    }
-    let session_id = link.call(create).await?.session_id;
-    turn.session_id.clone_from(&session_id);
-    let started = async {
-        let session = Session::follow(
-            link,
-            &link
-                .call(GetSession {
-                    session_id: session_id.clone(),
-                    cwd: None,
-                })
-                .await?,
-        )
-        .await?;
-        link.insist(turn).await.map(|_| Some(session))
-    };
-    let outcome = started.await;
-    if outcome
-        .as_ref()
-        .is_err_and(|error| error.kind != ErrorKind::Unavailable)
-    {
-        // Or `--continue` would pick an empty session.
-        _ = link.look(RemoveSession { session_id }).await;
-    }
-    outcome
 }

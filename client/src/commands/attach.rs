@@ -1,4 +1,4 @@
-//! `attach` and `wait`.
+//! `wstack attach` and `wstack wait`, which follow a session until it is idle.
 
 use std::process::ExitCode;
 
@@ -7,22 +7,18 @@ use wstack_protocol::{Error, Result, TurnReport};
 use super::Context;
 use crate::follow::{self, Follower, Until};
 use crate::output;
+use crate::printer::{Mode, Printer};
 use crate::signals::Interrupts;
 use crate::terminal::Terminal;
-use crate::view::{Mode, View};
 
 pub(super) async fn attach(reference: &str, cx: &Context) -> Result<ExitCode> {
-    let mode = if cx.json {
-        Mode::Json
-    } else {
-        Mode::Transcript
-    };
-    let report = until_idle(reference, mode, Terminal::open(), cx).await?;
+    let printer = cx.printer(Mode::Conversation);
+    let report = until_idle(reference, printer, Terminal::open(), cx).await?;
     Ok(report.as_ref().map_or(ExitCode::SUCCESS, follow::conclude))
 }
 
 pub(super) async fn wait(reference: &str, cx: &Context) -> Result<ExitCode> {
-    let report = until_idle(reference, Mode::Silent, None, cx).await?;
+    let report = until_idle(reference, Printer::new(Mode::Silent), None, cx).await?;
     let report =
         report.ok_or_else(|| Error::not_found(format!("session {reference} has had no turn")))?;
     cx.report(&report, |report| output::result(&report.answer))?;
@@ -31,20 +27,19 @@ pub(super) async fn wait(reference: &str, cx: &Context) -> Result<ExitCode> {
 
 async fn until_idle(
     reference: &str,
-    mode: Mode,
+    printer: Printer,
     terminal: Option<Terminal>,
     cx: &Context,
 ) -> Result<Option<TurnReport>> {
     let (connection, session) = cx.session(reference).await?;
-    let (session_id, live_from, view) = (session.id, session.last_seq, View::new(mode));
     let mut follower = Follower {
         home: &cx.home,
         connection,
-        session_id,
-        view,
+        session_id: session.id,
+        printer,
         terminal,
         seq: 0,
-        live_from,
+        live_from: session.last_seq,
     };
     follower.follow(Until::Idle, Interrupts::catch()?).await
 }

@@ -39,7 +39,7 @@ impl From<ChatFlags> for Chat {
 
 impl Chat {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        if !Keyboard::is_there() || cx.json {
+        if !Keyboard::is_available() || cx.json {
             return Err(Error::invalid("the chat needs a terminal, and has no `--json`")
                 .hint("`wstack run \"PROMPT\"` is for scripts and pipes; `wstack --help` lists the rest"));
         }

@@ -14,9 +14,9 @@ use super::Context;
 use super::turn_flags::parse_duration;
 use crate::follow::{self, Follower, Until};
 use crate::output;
+use crate::printer::Mode;
 use crate::signals::Interrupts;
 use crate::terminal::Terminal;
-use crate::view::{Mode, View};
 
 #[derive(Args)]
 pub struct Cron {
@@ -119,34 +119,33 @@ fn own_zone() -> Option<String> {
 }
 
 async fn rehearse(name: String, cx: &Context) -> Result<ExitCode> {
-    let (terminal, connection, interrupts) =
-        (Terminal::open(), cx.connect().await?, Interrupts::catch()?);
-    let run = connection
-        .call(RehearseJob {
-            cwd: cx.cwd()?,
-            name,
-            no_prompts: terminal.is_none(),
-        })
-        .await?;
-    let (session_id, id) = run
-        .session_id
-        .zip(run.turn_id)
-        .ok_or_else(|| Error::failed("the run has no turn"))?;
-    let view = View::new(if cx.json { Mode::Json } else { Mode::Turn });
+    let terminal = Terminal::open();
+    let connection = cx.connect().await?;
+    let interrupts = Interrupts::catch()?;
+    let rehearse = RehearseJob {
+        cwd: cx.cwd()?,
+        name,
+        no_prompts: terminal.is_none(),
+    };
+    let run = connection.call(rehearse).await?;
+    let Some((session_id, id)) = run.session_id.zip(run.turn_id) else {
+        return Err(Error::failed("the run has no turn"));
+    };
     let mut follower = Follower {
         home: &cx.home,
         connection,
         session_id,
-        view,
+        printer: cx.printer(Mode::Turn),
         terminal,
         seq: 0,
         live_from: 0,
     };
+    let until = Until::Turn { id, cancels: true };
     let report = follower
-        .follow(Until::Turn { id, cancels: true }, interrupts)
+        .follow(until, interrupts)
         .await?
         .unwrap_or_default();
-    follower.view.answer(&report);
+    follower.printer.print_answer(&report);
     Ok(follow::conclude(&report))
 }
 

@@ -1,3 +1,5 @@
+//! `wstack run`: one turn, from its prompt to its answer.
+
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
 use std::sync::mpsc;
@@ -7,16 +9,17 @@ use clap::Args;
 use serde_json::json;
 use wstack_protocol::framing::MAX_PROMPT_BYTES;
 use wstack_protocol::methods::{RemoveSession, StartTurn, SubscribeToSession, TurnOptions};
-use wstack_protocol::{Error, Result, Status};
+use wstack_protocol::{Error, Result, SessionSummary, Status};
 
 use super::Context;
 use super::turn_flags::TurnFlags;
 use super::which_session::WhichSession;
+use crate::connection::Connection;
 use crate::follow::{self, Follower, Until};
 use crate::output;
+use crate::printer::Mode;
 use crate::signals::Interrupts;
 use crate::terminal::Terminal;
-use crate::view::{Mode, View};
 
 #[derive(Args)]
 pub struct Run {
@@ -37,42 +40,47 @@ pub struct Run {
 
 impl Run {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (prompt, mut terminal, connection) =
-            (self.prompt()?, Terminal::open(), cx.connect().await?);
+        let prompt = self.prompt()?;
+        let mut terminal = Terminal::open();
+        let connection = cx.connect().await?;
         self.flags.check_daemon(&connection, cx).await?;
         let existing = self.which.existing(&self.flags, &connection, cx).await?;
-        let mut options = self.flags.options(cx)?;
-        let needs_model = options.model.is_none() && existing.is_none() && !prompt.starts_with('/');
-        if let Some(terminal) = terminal.as_mut().filter(|_| needs_model && !cx.json) {
+        let is_new = existing.is_none();
+
+        let mut options = TurnOptions {
+            no_prompts: terminal.is_none() && !self.detach,
+            unattended: self.detach,
+            ..self.flags.options(cx)?
+        };
+        let needs_model = options.model.is_none() && is_new && !prompt.starts_with('/');
+        if let Some(terminal) = &mut terminal
+            && needs_model
+            && !cx.json
+        {
             options.model = super::starter::offer(terminal, &connection, cx).await;
         }
         let session_id = match &existing {
-            Some(session) => session.id.clone(),
+            Some(session) => {
+                self.warn_about_ignored_flags(session);
+                session.id.clone()
+            }
             None => self.which.create(&self.flags, &connection, cx).await?,
         };
-        let status = existing
-            .as_ref()
-            .map(|session| session.status)
-            .unwrap_or_default();
-        if self.steer && status.is_active() && self.flags != TurnFlags::default() {
-            output::warning(
-                "steering joins the running turn, which keeps its own model, mode, approvals, sandbox and limits",
-            );
-        }
-        let no_prompts = terminal.is_none() && !self.detach;
-        let options = TurnOptions {
-            no_prompts,
-            unattended: self.detach,
-            ..options
-        };
-        let sets_something = ["/mode", "/plan"]
-            .iter()
-            .any(|command| prompt.starts_with(command));
-        let is_throwaway = prompt.starts_with('/')
-            && !sets_something
-            && existing.is_none()
-            && self.which.name.is_none();
+        let is_throwaway = is_new && self.which.name.is_none() && only_shows_something(&prompt);
+
         let interrupts = Interrupts::catch()?;
+        // Streamed reasoning is not replayed, so a new session is followed before its turn starts.
+        let mut events = None;
+        if is_new && !self.detach {
+            let params = SubscribeToSession {
+                editor: false,
+                session_id: session_id.clone(),
+                // A new session has one event.
+                after_seq: 1,
+                attended: terminal.is_some(),
+            };
+            events = Some(connection.subscribe(params).await?);
+        }
         let start = StartTurn {
             session_id: session_id.clone(),
             prompt,
@@ -80,99 +88,95 @@ impl Run {
             steer: self.steer,
             options,
         };
-        // Before the turn starts, since reasoning that has been streamed is not replayed. A new
-        // session has one event.
-        let early = SubscribeToSession {
-            editor: false,
-            session_id: session_id.clone(),
-            after_seq: 1,
-            attended: terminal.is_some(),
-        };
-        let events = if existing.is_none() && !self.detach {
-            Some(connection.subscribe(early).await?)
-        } else {
-            None
-        };
-        let turn = match connection.call(start).await {
-            Err(error) if existing.is_none() => {
-                // Or `--continue` would pick an empty session.
-                _ = connection.call(RemoveSession { session_id }).await;
-                return Err(error);
-            }
-            turn => turn?,
-        };
-        if status == Status::Waiting {
-            output::note(format!(
-                "The running turn is waiting for an approval; `wstack attach {session_id}` shows it."
-            ));
-        } else if status.is_active() && !self.steer {
-            output::note(format!(
-                "Queued behind the running turn; `wstack attach {session_id}` shows it."
-            ));
+        let turn = connection.call(start).await;
+        if turn.is_err() && is_new {
+            discard(&connection, &session_id).await;
+        }
+        let turn = turn?;
+        if let Some(session) = &existing {
+            self.mention_running_turn(session);
         }
         if self.detach {
             cx.warn_about_config(&connection).await?;
-            let started = json!({ "sessionId": session_id, "turnId": turn.turn_id });
             if cx.json {
-                output::json_line(&started)?
+                output::json_line(&json!({ "sessionId": session_id, "turnId": turn.turn_id }))?;
             } else {
-                output::result(&session_id)
+                output::result(&session_id);
             }
             return Ok(ExitCode::SUCCESS);
         }
 
-        let view = View::new(if cx.json { Mode::Json } else { Mode::Turn });
         let mut follower = Follower {
             home: &cx.home,
             connection,
             session_id,
-            view,
+            printer: cx.printer(Mode::Turn),
             terminal,
             seq: turn.after_seq,
             live_from: 0,
         };
-        let report = follower
-            .follow_with(
-                events,
-                Until::Turn {
-                    id: turn.turn_id,
-                    cancels: true,
-                },
-                interrupts,
-            )
-            .await?
-            .unwrap_or_default();
-        // A command that only showed something must not become the session that `--continue` picks.
+        let until = Until::Turn {
+            id: turn.turn_id,
+            cancels: true,
+        };
+        let report = match events {
+            Some(events) => follower.follow_on(events, until, interrupts).await?,
+            None => follower.follow(until, interrupts).await?,
+        };
+        let report = report.unwrap_or_default();
         if is_throwaway && report.error.is_none() && report.spend.calls == 0 && !self.flags.worktree
         {
-            _ = follower
-                .connection
-                .call(RemoveSession {
-                    session_id: follower.session_id.clone(),
-                })
-                .await;
+            discard(&follower.connection, &follower.session_id).await;
         }
-        follower.view.answer(&report);
+        follower.printer.print_answer(&report);
         Ok(follow::conclude(&report))
     }
 
+    /// Returns the words on the command line, followed by any piped input.
     fn prompt(&self) -> Result<String> {
-        let piped = if std::io::stdin().is_terminal() {
-            Vec::new()
-        } else {
-            read_piped()?
-        };
-        let (typed, piped) = (self.prompt.join(" "), String::from_utf8_lossy(&piped));
-        let parts: Vec<_> = [&*typed, &*piped]
-            .into_iter()
-            .filter(|part| !part.trim().is_empty())
-            .collect();
+        let mut parts = vec![self.prompt.join(" ")];
+        if !std::io::stdin().is_terminal() {
+            parts.push(String::from_utf8_lossy(&read_piped()?).into_owned());
+        }
+        parts.retain(|part| !part.trim().is_empty());
         if parts.is_empty() {
             return Err(Error::invalid("there is no prompt")
                 .hint("say what to do: wstack run \"fix the failing test\""));
         }
         Ok(parts.join("\n\n"))
     }
+
+    fn warn_about_ignored_flags(&self, session: &SessionSummary) {
+        if self.steer && session.status.is_active() && self.flags != TurnFlags::default() {
+            output::warning(
+                "steering joins the running turn, which keeps its own model, mode, approvals, \
+                 sandbox and limits",
+            );
+        }
+    }
+
+    /// Says what the prompt has to wait for, if the session was busy.
+    fn mention_running_turn(&self, session: &SessionSummary) {
+        let advice = format!("`wstack attach {}` shows it", session.id);
+        if session.status == Status::Waiting {
+            output::note(format!(
+                "The running turn is waiting for an approval; {advice}."
+            ));
+        } else if session.status.is_active() && !self.steer {
+            output::note(format!("Queued behind the running turn; {advice}."));
+        }
+    }
+}
+
+/// Returns whether the prompt is a slash command that sets nothing for later turns.
+fn only_shows_something(prompt: &str) -> bool {
+    prompt.starts_with('/') && !prompt.starts_with("/mode") && !prompt.starts_with("/plan")
+}
+
+/// Removes a new session that holds no conversation, so that `--continue` does not pick it.
+async fn discard(connection: &Connection, session_id: &str) {
+    let session_id = session_id.to_owned();
+    _ = connection.call(RemoveSession { session_id }).await;
 }
 
 fn read_piped() -> Result<Vec<u8>> {
@@ -185,12 +189,10 @@ fn read_piped() -> Result<Vec<u8>> {
             );
         }
     });
-    let (mut input, mut piped) = (
-        std::io::stdin().take(MAX_PROMPT_BYTES as u64 + 1),
-        Vec::new(),
-    );
-    input
+    let mut piped = Vec::new();
+    std::io::stdin()
+        .take(MAX_PROMPT_BYTES as u64 + 1)
         .read_to_end(&mut piped)
-        .map(|_| piped)
-        .map_err(|cause| Error::io("read the piped input", cause))
+        .map_err(|cause| Error::io("read the piped input", cause))?;
+    Ok(piped)
 }

@@ -1,14 +1,17 @@
+//! `wstack sessions`: lists, shows, exports and removes sessions.
+
 use clap::{Args, Subcommand};
 use serde_json::json;
 use wstack_protocol::methods::{ListSessions, ReadEvents, RemoveSession};
 use wstack_protocol::text::headline;
-use wstack_protocol::{Error, Event, EventKind, Result, SessionSummary, Spend};
+use wstack_protocol::{Error, Event, Result, SessionSummary, Spend};
 
 use super::{Context, SessionArgument};
 use crate::connection::Connection;
 use crate::output;
+use crate::printer::{self, Mode, Printer};
 use crate::terminal::Terminal;
-use crate::view::{self, Mode, View};
+use crate::transcript::Transcript;
 
 const USUAL_LIMIT: usize = 100;
 
@@ -45,56 +48,60 @@ enum Action {
 
 impl Sessions {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        match self.action.unwrap_or(Action::List {
-            all: false,
-            limit: None,
-        }) {
-            Action::List { all, limit } => {
-                let cwd = if all { None } else { Some(cx.cwd()?) };
-                // One more than usual tells whether any are left out.
-                let asked = Some(limit.unwrap_or(USUAL_LIMIT + 1)).filter(|limit| *limit > 0);
-                let mut sessions = cx
-                    .connect()
-                    .await?
-                    .call(ListSessions { cwd, limit: asked })
-                    .await?;
-                let has_more = limit.is_none() && sessions.len() > USUAL_LIMIT;
-                sessions.truncate(sessions.len() - usize::from(has_more));
-                cx.report(&sessions, |sessions| list(sessions, all))?;
-                if has_more {
-                    output::note(format!(
-                        "These are the newest {USUAL_LIMIT}; `--limit 0` lists every one."
-                    ));
-                }
-                Ok(())
-            }
-            Action::Show(session) => show(&session.id, cx).await,
-            Action::Export(session) => {
+        match self.action {
+            None => list(false, None, cx).await,
+            Some(Action::List { all, limit }) => list(all, limit, cx).await,
+            Some(Action::Show(session)) => show(&session.id, cx).await,
+            Some(Action::Export(session)) => {
                 let (connection, session) = cx.session(&session.id).await?;
                 each_event(&connection, &session.id, |event| output::json_line(&event)).await
             }
-            Action::Rm { ids, yes } => remove(&ids, yes, cx).await,
+            Some(Action::Rm { ids, yes }) => remove(&ids, yes, cx).await,
         }
     }
 }
 
-fn list(sessions: &[SessionSummary], with_project: bool) {
+async fn list(all: bool, limit: Option<usize>, cx: &Context) -> Result<()> {
+    let request = ListSessions {
+        cwd: if all { None } else { Some(cx.cwd()?) },
+        limit: match limit {
+            // One more than usual tells whether any are left out.
+            None => Some(USUAL_LIMIT + 1),
+            Some(0) => None,
+            limit => limit,
+        },
+    };
+    let mut sessions = cx.call(request).await?;
+    let has_more = limit.is_none() && sessions.len() > USUAL_LIMIT;
+    if has_more {
+        sessions.pop();
+    }
+    cx.report(&sessions, |sessions| print_table(sessions, all))?;
+    if has_more {
+        output::note(format!(
+            "These are the newest {USUAL_LIMIT}; `--limit 0` lists every one."
+        ));
+    }
+    Ok(())
+}
+
+fn print_table(sessions: &[SessionSummary], with_project: bool) {
     if sessions.is_empty() {
-        return output::note("No sessions yet. `wstack run` starts one.");
+        output::note("No sessions yet. `wstack run` starts one.");
+        return;
     }
     let row = |session: &SessionSummary| {
-        let title = headline(&session.title, 60);
+        let mut title = headline(&session.title, 60);
+        if with_project {
+            title = format!("{}: {title}", session.project.display());
+        }
         [
             session.id.clone(),
             session.name.clone().unwrap_or_else(|| "-".into()),
             format!("{:?}", session.status).to_lowercase(),
             output::age(session.updated_at),
             Spend::total(session.spend.values()).cost_text(),
-            if with_project {
-                format!("{}: {title}", session.project.display())
-            } else {
-                title
-            },
+            title,
         ]
     };
     output::table(
@@ -105,32 +112,29 @@ fn list(sessions: &[SessionSummary], with_project: bool) {
 
 async fn show(reference: &str, cx: &Context) -> Result<()> {
     let (connection, session) = cx.session(reference).await?;
-    let (mut view, mut events) = (View::new(Mode::Transcript), Vec::new());
-    let mut waiting = None;
-    each_event(&connection, &session.id, |event| {
-        match &event.kind {
-            EventKind::PermissionRequested(request) => waiting = Some(request.clone()),
-            EventKind::PermissionResolved { .. } => waiting = None,
-            _ => {}
-        }
-        if cx.json {
-            events.push(event)
-        } else {
-            view.show(&event)?
-        }
-        Ok(())
-    })
-    .await?;
-    let mut whole = json!(session);
-    whole["events"] = json!(events);
-    cx.report(&whole, |_| {
-        waiting.iter().for_each(view::request);
-        waiting
-            .iter()
-            .for_each(|request| view::how_to_answer(&session.id, request));
-    })
+    if cx.json {
+        let mut events = Vec::new();
+        let collect = |event| {
+            events.push(event);
+            Ok(())
+        };
+        each_event(&connection, &session.id, collect).await?;
+        let mut whole = json!(session);
+        whole["events"] = json!(events);
+        return output::json(&whole);
+    }
+    let mut printer = Printer::new(Mode::Conversation);
+    let mut transcript = Transcript::default();
+    let print = |event| printer.print(event, &mut transcript).map(drop);
+    each_event(&connection, &session.id, print).await?;
+    if let Some(request) = transcript.approvals().last() {
+        printer::print_request(request);
+        printer::print_how_to_answer(&session.id, request);
+    }
+    Ok(())
 }
 
+/// Reads a session's journal page by page, and visits each event.
 async fn each_event(
     connection: &Connection,
     session_id: &str,
@@ -138,41 +142,37 @@ async fn each_event(
 ) -> Result<()> {
     let mut after_seq = 0;
     loop {
-        let page = connection
-            .call(ReadEvents {
-                session_id: session_id.into(),
-                after_seq,
-            })
-            .await?;
+        let read = ReadEvents {
+            session_id: session_id.into(),
+            after_seq,
+        };
+        let page = connection.call(read).await?;
         let Some(last) = page.last().and_then(|event| event.seq) else {
             return Ok(());
         };
         after_seq = last;
-        page.into_iter().try_for_each(&mut visit)?;
+        for event in page {
+            visit(event)?;
+        }
     }
 }
 
 async fn remove(references: &[String], yes: bool, cx: &Context) -> Result<()> {
-    let (mut terminal, mut removed) = (Terminal::open().filter(|_| !yes), Vec::new());
+    let mut terminal = Terminal::open().filter(|_| !yes);
+    let mut removed = Vec::new();
     for reference in references {
         let (connection, session) = cx.session(reference).await?;
-        if let Some(terminal) = &mut terminal
-            && !terminal
-                .confirm(&format!(
-                    "Delete session {} ({})?",
-                    session.id, session.title
-                ))
-                .await
-        {
-            return Err(Error::failed(format!("session {} was kept", session.id)));
+        let id = session.id;
+        if let Some(terminal) = &mut terminal {
+            let question = format!("Delete session {id} ({})?", session.title);
+            if !terminal.confirm(&question).await {
+                return Err(Error::failed(format!("session {id} was kept")));
+            }
         }
-        connection
-            .call(RemoveSession {
-                session_id: session.id.clone(),
-            })
-            .await?;
-        output::note(format!("Deleted session {}.", session.id));
-        removed.push(session.id);
+        let session_id = id.clone();
+        connection.call(RemoveSession { session_id }).await?;
+        output::note(format!("Deleted session {id}."));
+        removed.push(id);
     }
     cx.report(&json!({ "removed": removed }), |_| {})
 }

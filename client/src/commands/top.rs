@@ -1,4 +1,6 @@
-use wstack_protocol::methods::GetSession;
+//! `wstack top`, which goes back and forth between the overview and a chat.
+
+use wstack_protocol::methods::{GetSession, TurnOptions};
 use wstack_protocol::{Error, Result};
 
 use super::Context;
@@ -10,50 +12,47 @@ use crate::signals::Interrupts;
 use crate::top::{self, Overview, Top};
 use crate::ui::Keyboard;
 
+/// The width of the table that is printed when there is no terminal.
+const PIPED_WIDTH: usize = 200;
+
 pub(super) async fn run(cx: &Context) -> Result<()> {
-    let (options, cwd) = (TurnFlags::default().options(cx)?, cx.cwd()?);
+    // Wherever `top` was started, a session stays in its own directory.
+    let options = TurnOptions {
+        cwd: None,
+        ..TurnFlags::default().options(cx)?
+    };
+    let cwd = cx.cwd()?;
     let link = Link::new(&cx.home, cx.connect().await?);
     let overview = Overview::default().renewed(&link, cwd.clone()).await?;
-    if cx.json || !Keyboard::is_there() {
+    if cx.json || !Keyboard::is_available() {
         return cx.report(&overview, |overview| {
-            top::table(&overview.sessions, None, 200)
-                .iter()
-                .for_each(|row| output::result(&row.text()));
+            for row in top::table(&overview.sessions, None, PIPED_WIDTH) {
+                output::result(&row.text());
+            }
         });
     }
     let mut top = Top::new(link.clone(), cwd, overview);
     loop {
         let chosen = top.run(Keyboard::take()?, Interrupts::catch()?).await;
-        let Some(session_id) = chosen.map_err(|cause| Error::io("write to the terminal", cause))?
-        else {
+        let chosen = chosen.map_err(|cause| Error::io("write to the terminal", cause))?;
+        let Some(session_id) = chosen else {
             return Ok(());
         };
-        let attaching = async {
-            let session = Some(
-                link.call(GetSession {
-                    session_id,
-                    cwd: None,
-                })
-                .await?,
-            );
-            // Wherever `top` was started, the session stays in its own directory.
-            let options = wstack_protocol::methods::TurnOptions {
-                cwd: None,
-                ..options.clone()
-            };
-            chat::open(
-                &cx.home,
-                link.clone(),
-                Opening {
-                    session,
-                    options,
-                    ..Opening::default()
-                },
-            )
-            .await
-        };
-        attaching
-            .await
-            .unwrap_or_else(|error| top.complain(&error.message));
+        if let Err(error) = attach(session_id, options.clone(), &link, cx).await {
+            top.show_error(&error.message);
+        }
     }
+}
+
+async fn attach(session_id: String, options: TurnOptions, link: &Link, cx: &Context) -> Result<()> {
+    let get = GetSession {
+        session_id,
+        cwd: None,
+    };
+    let opening = Opening {
+        session: Some(link.call(get).await?),
+        options,
+        ..Opening::default()
+    };
+    chat::open(&cx.home, link.clone(), opening).await
 }

@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_length_of_time_or_an_amount_is_never_negative_and_reads_the_same_again() {
-        crate::chat::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
+        crate::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
             assert!(
                 parse_dollars(text)
                     .ok()

@@ -1,133 +1,125 @@
-//! The selected session, and its project.
+//! The lines about the selected session, and about its project.
 
 use std::path::Path;
 
+use wstack_protocol::Outcome;
 use wstack_protocol::methods::{Activity, JobInfo};
-use wstack_protocol::{Lease, Outcome};
 
 use super::overview::{Overview, Project};
 use crate::output::{self, BOLD, CYAN, DIM, PLAIN, RED, YELLOW};
 use crate::ui::{Line, parts};
 
-/// One for each job that a session may have.
+/// The keys that stop a session's background jobs, one for each that it may have.
 pub const JOB_KEYS: &str = "123456789abcdefg";
+const LISTED_JOBS: usize = 20;
 
-pub fn session(
-    Activity {
-        session,
-        calls,
-        requests,
-        background,
-    }: &Activity,
-) -> Vec<Line> {
-    let mode = session.mode.as_ref().map(|mode| format!("{mode} mode"));
-    let facts = [
-        Some(session.id.clone()),
-        session.model.clone(),
-        mode,
-        session.branch.clone(),
-    ];
-    let facts: String = facts
-        .into_iter()
-        .flatten()
-        .map(|fact| format!(" · {fact}"))
-        .collect();
+/// Returns a session's settings, title, background jobs, running calls and next request.
+pub fn session(activity: &Activity) -> Vec<Line> {
+    let session = &activity.session;
+    let mut facts = vec![session.id.clone()];
+    facts.extend(session.model.clone());
+    facts.extend(session.mode.as_ref().map(|mode| format!("{mode} mode")));
+    facts.extend(session.branch.clone());
+    let facts = format!(" · {}", facts.join(" · "));
+
     let mut lines = vec![Line::of(BOLD, session.address()).and(DIM, facts)];
-    lines.extend(
-        (!session.title.is_empty()).then(|| Line::of(CYAN.bold(), "› ").and(PLAIN, &session.title)),
-    );
-    lines.extend(background.iter().zip(JOB_KEYS.chars()).map(|(job, key)| {
-        let about = format!(
-            " · job {} · {}",
-            job.id,
-            parts::duration(job.running_ms / 1000)
-        );
-        Line::of(CYAN, format!("[{key}] "))
-            .and(PLAIN, &job.command)
-            .and(DIM, about)
-    }));
-    lines.extend(calls.iter().map(|call| {
-        Line::of(CYAN, "● ")
-            .and(BOLD, &call.name)
-            .and(PLAIN, format!(" {}", call.subject))
-    }));
-    if let Some(request) = requests.first() {
+    if !session.title.is_empty() {
+        lines.push(Line::of(CYAN.bold(), "› ").and(PLAIN, &session.title));
+    }
+    for (job, key) in activity.background.iter().zip(JOB_KEYS.chars()) {
+        let command = Line::of(CYAN, format!("[{key}] ")).and(PLAIN, &job.command);
+        let time = parts::duration(job.running_ms / 1000);
+        lines.push(command.and(DIM, format!(" · job {} · {time}", job.id)));
+    }
+    for call in &activity.calls {
+        let name = Line::of(CYAN, "● ").and(BOLD, &call.name);
+        lines.push(name.and(PLAIN, format!(" {}", call.subject)));
+    }
+    if let Some(request) = activity.requests.first() {
         lines.extend(parts::request(request));
-        let always = format!(
-            "  always allows {} in this project",
-            request.always.join(", ")
-        );
-        lines.extend((!request.always.is_empty()).then(|| Line::of(DIM, always)));
+        if !request.always.is_empty() {
+            let rules = request.always.join(", ");
+            lines.push(Line::of(
+                DIM,
+                format!("  always allows {rules} in this project"),
+            ));
+        }
     }
     lines
 }
 
-/// Always as many lines, so that the screen holds still.
+/// Returns the lines about the project at `root`. There are always as many, so that the screen
+/// holds still.
 pub fn project(overview: &Overview, root: &Path) -> Vec<Line> {
-    let unknown = Project::default();
-    let project = Some(&overview.project)
-        .filter(|it| it.root == root)
-        .unwrap_or(&unknown);
-    let lease = |it: &Lease| Line::of(PLAIN, &it.pattern).and(DIM, format!(" by {}", it.holder));
-    let unread = (project.unread_mail > 0)
-        .then(|| Line::of(YELLOW, format!("{} unread", project.unread_mail)));
-    let latest = project.latest_mail.iter().map(|mail| {
-        let about = format!(
-            " from {} to {}, {}",
-            mail.from,
-            mail.to,
-            output::age(mail.timestamp)
-        );
-        Line::of(PLAIN, &mail.subject).and(DIM, about)
-    });
-    let unhealthy = project
-        .plugins
+    // The overview is about the earlier project until its next refresh.
+    let project = if overview.project.root == root {
+        &overview.project
+    } else {
+        &Project::default()
+    };
+    let mut place = vec![Line::of(PLAIN, root.to_string_lossy())];
+    place.extend(
+        project
+            .problem
+            .as_ref()
+            .map(|problem| Line::of(RED, problem)),
+    );
+    let leases = project
+        .leases
         .iter()
-        .filter(|it| !it.ok)
-        .map(|it| Line::of(RED, format!("{}: {}", it.name, it.message)));
-    let healthy = project.plugins.iter().filter(|it| it.ok).count();
-    let problem = project.problem.iter().map(|problem| Line::of(RED, problem));
+        .map(|lease| Line::of(PLAIN, &lease.pattern).and(DIM, format!(" by {}", lease.holder)));
+    let jobs = overview.jobs.iter().filter(|job| job.enabled);
     vec![
-        listed(
-            "Project",
-            [Line::of(PLAIN, root.to_string_lossy())]
-                .into_iter()
-                .chain(problem),
-        ),
-        listed("Leases", project.leases.iter().map(lease)),
-        listed("Mail", unread.into_iter().chain(latest)),
-        listed(
-            "Plugins",
-            unhealthy.chain((healthy > 0).then(|| Line::of(PLAIN, format!("{healthy} healthy")))),
-        ),
-        listed(
-            "Next",
-            overview
-                .jobs
-                .iter()
-                .filter(|job| job.enabled)
-                .take(20)
-                .map(job),
-        ),
+        labelled("Project", place),
+        labelled("Leases", leases.collect()),
+        labelled("Mail", mail(project)),
+        labelled("Plugins", plugins(project)),
+        labelled("Next", jobs.take(LISTED_JOBS).map(job).collect()),
     ]
 }
 
-fn job(job: &JobInfo) -> Line {
-    let when = job.next_at.map_or_else(
-        || format!(" on {}", job.trigger),
-        |at| format!(" in {}", parts::distance(at)),
-    );
-    let has_failed = job
-        .last_run
-        .as_ref()
-        .and_then(|run| run.outcome)
-        .is_some_and(|it| it != Outcome::Completed);
-    Line::of(PLAIN, &job.name)
-        .and(DIM, when)
-        .and(RED, if has_failed { ", last run failed" } else { "" })
+fn mail(project: &Project) -> Vec<Line> {
+    let mut entries = Vec::new();
+    if project.unread_mail > 0 {
+        entries.push(Line::of(YELLOW, format!("{} unread", project.unread_mail)));
+    }
+    if let Some(mail) = &project.latest_mail {
+        let age = output::age(mail.timestamp);
+        let about = format!(" from {} to {}, {age}", mail.from, mail.to);
+        entries.push(Line::of(PLAIN, &mail.subject).and(DIM, about));
+    }
+    entries
 }
 
-fn listed(label: &str, entries: impl Iterator<Item = Line>) -> Line {
-    let joined = entries.reduce(|all, entry| all.and(DIM, " · ").then(&entry));
-    Line::of(DIM, format!("{label:9}")).then(&joined.unwrap_or_else(|| Line::of(DIM, "none")))
+fn plugins(project: &Project) -> Vec<Line> {
+    let unhealthy = project.plugins.iter().filter(|plugin| !plugin.ok);
+    let mut entries: Vec<_> = unhealthy
+        .map(|plugin| Line::of(RED, format!("{}: {}", plugin.name, plugin.message)))
+        .collect();
+    let healthy = project.plugins.len() - entries.len();
+    if healthy > 0 {
+        entries.push(Line::of(PLAIN, format!("{healthy} healthy")));
+    }
+    entries
+}
+
+fn job(job: &JobInfo) -> Line {
+    let when = match job.next_at {
+        Some(at) => format!(" in {}", parts::distance(at)),
+        None => format!(" on {}", job.trigger),
+    };
+    let mut line = Line::of(PLAIN, &job.name).and(DIM, when);
+    let outcome = job.last_run.as_ref().and_then(|run| run.outcome);
+    if outcome.is_some_and(|outcome| outcome != Outcome::Completed) {
+        line.push(RED, ", last run failed");
+    }
+    line
+}
+
+fn labelled(label: &str, entries: Vec<Line>) -> Line {
+    let label = Line::of(DIM, format!("{label:9}"));
+    if entries.is_empty() {
+        return label.and(DIM, "none");
+    }
+    label.then(&Line::listed(entries))
 }

@@ -14,9 +14,11 @@ use wstack_protocol::{Lease, Mail, MailQuery, Origin, PluginHealth, Result, Spen
 use crate::link::Link;
 
 const MOST_SESSIONS: usize = 500;
-/// Listing all sessions and adding up the day take time that grows with their number.
+/// How often all sessions are listed and the day is added up, which takes longer the more there
+/// are.
 const SLOW_TIME: Duration = Duration::from_secs(5);
 
+/// All that `top` shows.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
@@ -30,12 +32,13 @@ pub struct Overview {
     listed_at: Option<Instant>,
 }
 
+/// What `top` shows of the selected session's project.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Project {
     pub root: PathBuf,
     pub leases: Vec<Lease>,
-    /// The person's.
+    /// How many messages the person has not read.
     pub unread_mail: usize,
     pub latest_mail: Option<Mail>,
     pub plugins: Vec<PluginHealth>,
@@ -44,112 +47,103 @@ pub struct Project {
 }
 
 impl Overview {
+    /// Returns the overview as it is now, with the details of the project at `project`.
     pub async fn renewed(mut self, link: &Link, project: PathBuf) -> Result<Self> {
-        let current = link.look(GetActivity {}).await?;
-        let is_current = |it: &Activity| {
-            current
-                .iter()
-                .any(|other| other.session.id == it.session.id)
+        let current = link.call_if_running(GetActivity {}).await?;
+        let is_current = |known: &Activity| {
+            let id = &known.session.id;
+            current.iter().any(|activity| activity.session.id == *id)
         };
-        let has_left = |it: &Activity| is_busy(it) && !is_current(it);
+        let has_finished = |known: &Activity| is_busy(known) && !is_current(known);
         let is_due = self.listed_at.is_none_or(|at| at.elapsed() > SLOW_TIME)
-            || self.sessions.iter().any(has_left);
+            || self.sessions.iter().any(has_finished);
         if is_due {
-            let all = link
-                .look(ListSessions {
-                    cwd: None,
-                    limit: Some(MOST_SESSIONS),
-                })
-                .await?;
-            self.sessions = all
-                .into_iter()
-                .map(|session| Activity {
-                    session,
-                    ..Activity::default()
-                })
-                .collect();
-            self.spent_today = link
-                .look(GetCost {
-                    days: Some(1),
-                    ..GetCost::default()
-                })
-                .await?
-                .total;
-            self.listed_at = Some(Instant::now());
+            self.list_all(link).await?;
         }
-        self.sessions.retain(|it| !is_current(it));
+        self.sessions.retain(|known| !is_current(known));
         self.sessions.extend(current);
         self.sessions
-            .retain(|it| it.session.origin != Origin::Tools || is_busy(it));
-        // Among those at work, by a time that stands still, or the rows would jump about.
-        self.sessions.sort_by_key(|it| {
-            let time = if is_busy(it) {
-                it.session.created_at
-            } else {
-                it.session.updated_at
-            };
-            (
-                it.session.status != Status::Waiting,
-                !is_busy(it),
-                Reverse(time),
-            )
-        });
-        self.jobs = link.look(ListJobs { cwd: None }).await?;
+            .retain(|activity| activity.session.origin != Origin::Tools || is_busy(activity));
+        self.sessions.sort_by_key(rank);
+
+        self.jobs = link.call_if_running(ListJobs { cwd: None }).await?;
         self.jobs
             .sort_by_key(|job| (job.next_at.is_none(), job.next_at));
 
-        let checks_health = is_due || self.project.root != project;
-        if self.project.root != project {
+        let is_other_project = self.project.root != project;
+        if is_other_project {
             self.project = Project {
                 root: project,
                 ..Project::default()
             };
         }
+        let checks_health = is_due || is_other_project;
         if checks_health || self.project.problem.is_none() {
-            self.project.problem = self
-                .project
-                .renew(link, checks_health)
-                .await
-                .err()
-                .map(|error| error.message);
+            let renewed = self.project.renew(link, checks_health).await;
+            self.project.problem = renewed.err().map(|error| error.message);
         }
         Ok(self)
+    }
+
+    async fn list_all(&mut self, link: &Link) -> Result<()> {
+        let list = ListSessions {
+            cwd: None,
+            limit: Some(MOST_SESSIONS),
+        };
+        let idle = |session| Activity {
+            session,
+            ..Activity::default()
+        };
+        let sessions = link.call_if_running(list).await?;
+        self.sessions = sessions.into_iter().map(idle).collect();
+        let today = GetCost {
+            days: Some(1),
+            ..GetCost::default()
+        };
+        self.spent_today = link.call_if_running(today).await?.total;
+        self.listed_at = Some(Instant::now());
+        Ok(())
     }
 }
 
 impl Project {
     async fn renew(&mut self, link: &Link, checks_health: bool) -> Result<()> {
-        let (cwd, mut latest, mut unread) = (
-            || self.root.clone(),
-            MailQuery::default(),
-            MailQuery::default(),
-        );
-        (latest.limit, unread.unread_by) = (Some(1), Some(USER.into()));
-        self.leases = link.look(ListLeases { cwd: cwd() }).await?;
-        self.latest_mail = link
-            .look(ListMail {
-                cwd: cwd(),
-                query: latest,
-            })
-            .await?
-            .pop();
-        self.unread_mail = link
-            .look(ListMail {
-                cwd: cwd(),
-                query: unread,
-            })
-            .await?
-            .len();
+        let cwd = self.root.clone();
+        let list_leases = ListLeases { cwd: cwd.clone() };
+        self.leases = link.call_if_running(list_leases).await?;
+
+        let list_mail = |query| ListMail {
+            cwd: cwd.clone(),
+            query,
+        };
+        let mut latest = MailQuery::default();
+        latest.limit = Some(1);
+        self.latest_mail = link.call_if_running(list_mail(latest)).await?.pop();
+        let mut unread = MailQuery::default();
+        unread.unread_by = Some(USER.into());
+        self.unread_mail = link.call_if_running(list_mail(unread)).await?.len();
+
         if checks_health {
-            self.plugins = link
-                .look(GetHealth {
-                    cwd: cwd(),
-                    env: None,
-                })
-                .await?;
+            self.plugins = link.call_if_running(GetHealth { cwd, env: None }).await?;
         }
         Ok(())
     }
+}
+
+/// Returns the key that orders the sessions.
+fn rank(activity: &Activity) -> impl Ord + use<> {
+    let session = &activity.session;
+    // Busy sessions go by a time that stands still, or their rows would jump about.
+    let time = if is_busy(activity) {
+        session.created_at
+    } else {
+        session.updated_at
+    };
+    (
+        session.status != Status::Waiting,
+        !is_busy(activity),
+        Reverse(time),
+    )
 }
 
 fn is_busy(activity: &Activity) -> bool {

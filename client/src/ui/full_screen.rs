@@ -1,3 +1,5 @@
+//! Draws on the terminal's second screen, which has no scrollback.
+
 use std::io::{self, Write};
 
 use crossterm::cursor::{Hide, MoveTo};
@@ -7,36 +9,37 @@ use crossterm::terminal::{
 };
 use crossterm::{execute, queue};
 
-use super::Line;
+use super::{Line, Size};
 
 /// The terminal's second screen, until this is dropped.
 pub struct FullScreen {
     shown: Vec<Line>,
-    size: (usize, usize),
+    size: Size,
 }
 
 impl FullScreen {
+    /// Switches to the second screen.
     pub fn enter() -> io::Result<Self> {
-        execute!(io::stdout(), EnterAlternateScreen).map(|()| Self {
+        execute!(io::stdout(), EnterAlternateScreen)?;
+        Ok(Self {
             shown: Vec::new(),
-            size: (0, 0),
+            size: Size::default(),
         })
     }
 
-    /// Writes only the rows that have changed, so that a selection in the others stays.
-    pub fn draw(&mut self, size: (usize, usize), mut rows: Vec<Line>) -> io::Result<()> {
-        if std::mem::replace(&mut self.size, size) != size {
+    /// Shows the rows. It writes only those that have changed, so that a selection in others stays.
+    pub fn draw(&mut self, size: Size, mut rows: Vec<Line>) -> io::Result<()> {
+        if size != self.size {
+            self.size = size;
             self.shown.clear();
         }
-        rows.resize(size.1, Line::default());
+        rows.resize(size.height, Line::default());
         let mut out = Vec::new();
-        for (at, row) in rows
-            .iter()
-            .enumerate()
-            .filter(|(at, row)| self.shown.get(*at) != Some(row))
-        {
-            queue!(out, MoveTo(0, at as u16), Clear(ClearType::CurrentLine))?;
-            out.extend(row.clipped(size.0).painted().bytes());
+        for (index, row) in rows.iter().enumerate() {
+            if self.shown.get(index) != Some(row) {
+                queue!(out, MoveTo(0, index as u16), Clear(ClearType::CurrentLine))?;
+                out.extend(row.clipped(size.width).painted().bytes());
+            }
         }
         self.shown = rows;
         if out.is_empty() {

@@ -7,40 +7,70 @@ use crossterm::cursor::{Hide, MoveRight, MoveTo, MoveToColumn, MoveUp, Show};
 use crossterm::queue;
 use crossterm::terminal::{BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate};
 
-use super::Line;
+use super::{Line, Size};
 
 /// The rows that are redrawn. None is wider than the screen.
 #[derive(Clone, Default, PartialEq)]
 pub struct Frame {
     pub rows: Vec<Line>,
-    /// Its row and column; `None` hides it.
-    pub cursor: Option<(usize, usize)>,
+    /// `None` hides the cursor.
+    pub cursor: Option<Position>,
 }
 
+/// A place in a [`Frame`], counted from 0.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Position {
+    pub row: usize,
+    pub column: usize,
+}
+
+impl Frame {
+    /// Returns the frame with these rows above its own.
+    #[must_use]
+    pub fn below(mut self, mut rows: Vec<Line>) -> Self {
+        if let Some(cursor) = &mut self.cursor {
+            cursor.row += rows.len();
+        }
+        rows.append(&mut self.rows);
+        Self { rows, ..self }
+    }
+
+    /// Removes rows from the top until at most `height` are left.
+    fn keep_last(&mut self, height: usize) {
+        let excess = self.rows.len().saturating_sub(height);
+        self.rows.drain(..excess);
+        self.cursor = self.cursor.and_then(|cursor| {
+            let row = cursor.row.checked_sub(excess)?;
+            Some(Position { row, ..cursor })
+        });
+    }
+}
+
+/// The terminal's ordinary screen, with a [`Frame`] at the end of what has been printed.
 pub struct Inline {
-    pub width: usize,
-    pub height: usize,
+    pub size: Size,
     shown: Frame,
+    /// Whether the frame must be drawn even if it has not changed.
     is_stale: bool,
 }
 
 impl Inline {
+    /// Returns a screen that has no frame yet.
     pub fn new() -> Self {
-        let mut screen = Self {
-            width: 0,
-            height: 0,
+        Self {
+            size: super::size(),
             shown: Frame::default(),
-            is_stale: false,
-        };
-        screen.measure();
-        screen
+            is_stale: true,
+        }
     }
 
-    /// After a change of size.
+    /// Takes the terminal's size again, after it may have changed.
     pub fn measure(&mut self) {
-        ((self.width, self.height), self.is_stale) = (super::size(), true);
+        self.size = super::size();
+        self.is_stale = true;
     }
 
+    /// Clears the whole screen.
     pub fn clear(&mut self) -> io::Result<()> {
         self.shown = Frame::default();
         crossterm::execute!(io::stdout(), Clear(ClearType::All), MoveTo(0, 0))
@@ -49,52 +79,40 @@ impl Inline {
     /// Adds `finished` to the scrollback, and shows `frame` below it.
     pub fn draw(&mut self, finished: &[Line], mut frame: Frame) -> io::Result<()> {
         // A row that scrolled off the top could not be redrawn.
-        let excess = frame.rows.len().saturating_sub(self.height - 1);
-        frame.rows.drain(..excess);
-        frame.cursor = frame
-            .cursor
-            .and_then(|(row, column)| Some((row.checked_sub(excess)?, column)));
+        frame.keep_last(self.size.height - 1);
         if finished.is_empty() && frame == self.shown && !self.is_stale {
             return Ok(());
         }
         let mut out = Vec::new();
         queue!(out, BeginSynchronizedUpdate, Hide)?;
         self.erase(&mut out)?;
-        for row in finished.iter().flat_map(|line| line.rows(self.width)) {
+        for row in finished.iter().flat_map(|line| line.rows(self.size.width)) {
             write!(out, "{}\r\n", row.painted())?;
         }
-        write!(
-            out,
-            "{}",
-            frame
-                .rows
-                .iter()
-                .map(Line::painted)
-                .collect::<Vec<_>>()
-                .join("\r\n")
-        )?;
-        let (row, column) = frame.cursor.unwrap_or_default();
-        move_up(&mut out, frame.rows.len().saturating_sub(row + 1))?;
-        queue!(out, MoveToColumn(column as u16))?;
+        let rows: Vec<_> = frame.rows.iter().map(Line::painted).collect();
+        write!(out, "{}", rows.join("\r\n"))?;
+        let cursor = frame.cursor.unwrap_or_default();
+        move_up(&mut out, rows.len().saturating_sub(cursor.row + 1))?;
+        queue!(out, MoveToColumn(cursor.column as u16))?;
         if frame.cursor.is_some() {
             queue!(out, Show)?;
         }
         queue!(out, EndSynchronizedUpdate)?;
-        (self.shown, self.is_stale) = (frame, false);
+        self.shown = frame;
+        self.is_stale = false;
         let mut stdout = io::stdout().lock();
-        stdout.write_all(&out).and_then(|()| stdout.flush())
+        stdout.write_all(&out)?;
+        stdout.flush()
     }
 
     fn erase(&self, out: &mut Vec<u8>) -> io::Result<()> {
         // A terminal that has become narrower has wrapped the rows above the cursor.
-        let (row, column) = self.shown.cursor.unwrap_or_default();
-        let above = self
-            .shown
-            .rows
-            .iter()
-            .take(row)
-            .map(|row| row.width().div_ceil(self.width).max(1));
-        move_up(out, above.sum::<usize>() + column / self.width)?;
+        let cursor = self.shown.cursor.unwrap_or_default();
+        let mut rows_above = cursor.column / self.size.width;
+        for row in self.shown.rows.iter().take(cursor.row) {
+            rows_above += row.width().div_ceil(self.size.width).max(1);
+        }
+        move_up(out, rows_above)?;
         // Clearing from the very top left would make tmux keep the rows in its history.
         queue!(
             out,
@@ -107,11 +125,10 @@ impl Inline {
     }
 }
 
-/// To a terminal, 0 means 1.
+/// Moves the cursor up. It sends nothing for 0 rows, which a terminal would take as 1.
 fn move_up(out: &mut Vec<u8>, rows: usize) -> io::Result<()> {
-    if rows == 0 {
-        Ok(())
-    } else {
-        queue!(out, MoveUp(rows as u16))
+    if rows > 0 {
+        queue!(out, MoveUp(rows as u16))?;
     }
+    Ok(())
 }

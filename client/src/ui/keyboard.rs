@@ -1,3 +1,5 @@
+//! Reads single keys from the terminal.
+
 use std::io::{self, IsTerminal};
 
 use crossterm::event::{
@@ -12,18 +14,20 @@ use wstack_protocol::{Error, Result};
 pub struct Keyboard(EventStream);
 
 impl Keyboard {
-    pub fn is_there() -> bool {
+    /// Returns whether standard input and output are a terminal that can be drawn on.
+    pub fn is_available() -> bool {
         io::stdin().is_terminal()
             && io::stdout().is_terminal()
             && std::env::var("TERM").as_deref() != Ok("dumb")
     }
 
+    /// Puts the terminal in raw mode.
     pub fn take() -> Result<Self> {
         enter().map_err(|cause| Error::io("take over the terminal", cause))?;
         Ok(Self(EventStream::new()))
     }
 
-    /// `None` once the terminal has gone. May be dropped and called again.
+    /// Waits for input, and returns `None` once the terminal has gone. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
             match self.0.next().await?.ok()? {

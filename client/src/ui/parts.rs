@@ -1,81 +1,72 @@
-//! What the chat and `top` both show.
+//! Small pieces that several terminal views show alike.
 
 use wstack_protocol::{PermissionRequest, SessionSummary, Timestamp};
 
 use super::Line;
 use crate::output::{BOLD, CYAN, GREEN, PLAIN, RED, YELLOW};
 
-/// All that a person needs to see before answering. None of it is cut.
+/// Returns all that a person needs to see before answering a request. None of it is cut.
 pub fn request(request: &PermissionRequest) -> Vec<Line> {
-    let whose = request
-        .agent
-        .as_ref()
-        .map(|agent| format!("{agent}: "))
-        .unwrap_or_default();
-    let mut lines = Line::block(
-        &Line::of(YELLOW.bold(), "? "),
-        YELLOW.bold(),
-        &format!("{whose}{} {}", request.tool, request.subject),
-    );
+    let mark = Line::of(YELLOW.bold(), "? ");
     let margin = Line::of(PLAIN, "  ");
-    lines.extend(
-        request
-            .blocked
-            .iter()
-            .flat_map(|reason| Line::block(&margin, RED, reason)),
-    );
-    let diff = request.diff.iter().flat_map(|diff| diff.lines());
-    lines.extend(diff.map(|line| diff_line(line).under(&margin, &margin).verbatim()));
+    let mut lines = Line::block(&mark, YELLOW.bold(), &request_title(request));
+    if let Some(reason) = &request.blocked {
+        lines.extend(Line::block(&margin, RED, reason));
+    }
+    for line in request.diff.as_deref().unwrap_or_default().lines() {
+        lines.push(diff_line(line).under(&margin, &margin).verbatim());
+    }
     lines
 }
 
-/// Work that has not begun has no bar.
-pub fn progress(doing: &str, percent: u8) -> String {
-    const CELLS: usize = 20;
-    let full = usize::from(percent.min(100)) * CELLS / 100;
-    if percent == 0 {
-        doing.into()
-    } else {
-        format!(
-            "{doing} {}{} {percent}%",
-            "█".repeat(full),
-            "░".repeat(CELLS - full)
-        )
+/// Returns a request's tool and subject, after the name of the subagent that asks, if one does.
+pub fn request_title(request: &PermissionRequest) -> String {
+    let call = format!("{} {}", request.tool, request.subject);
+    match &request.agent {
+        Some(agent) => format!("{agent}: {call}"),
+        None => call,
     }
 }
 
+/// Returns what is being done, with a bar once the work has begun.
+pub fn progress(doing: &str, percent: u8) -> String {
+    const CELLS: usize = 20;
+    if percent == 0 {
+        return doing.into();
+    }
+    let full = usize::from(percent.min(100)) * CELLS / 100;
+    let bar = "█".repeat(full) + &"░".repeat(CELLS - full);
+    format!("{doing} {bar} {percent}%")
+}
+
+/// Returns a line of a unified diff in its colour.
 pub fn diff_line(line: &str) -> Line {
-    let styles = [
-        ("+++ b/", BOLD),
-        ("--- a/", BOLD),
-        ("--- /dev/null", BOLD),
-        ("+", GREEN),
-        ("-", RED),
-        ("@", CYAN),
-    ];
-    Line::of(
-        styles
-            .into_iter()
-            .find(|(start, _)| line.starts_with(start))
-            .map_or(PLAIN, |(_, style)| style),
-        line,
-    )
+    let file_headers = ["+++ b/", "--- a/", "--- /dev/null"];
+    let style = match line.chars().next() {
+        _ if file_headers.iter().any(|header| line.starts_with(header)) => BOLD,
+        Some('+') => GREEN,
+        Some('-') => RED,
+        Some('@') => CYAN,
+        _ => PLAIN,
+    };
+    Line::of(style, line)
 }
 
-/// Short, and enough to name the session in a command.
+/// Returns a session's name, or enough of its id to name it in a command.
 pub fn label(session: &SessionSummary) -> String {
-    session
-        .name
-        .clone()
-        .unwrap_or_else(|| session.id.chars().take(8).collect())
+    match &session.name {
+        Some(name) => name.clone(),
+        None => session.id.chars().take(8).collect(),
+    }
 }
 
-/// Its picture at this moment, and a space.
+/// Returns the spinner's picture at this moment, and a space.
 pub fn spinner() -> &'static str {
     const PICTURES: [&str; 10] = ["⠋ ", "⠙ ", "⠹ ", "⠸ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠇ ", "⠏ "];
     PICTURES[(Timestamp::now().as_millisecond() / 100) as usize % PICTURES.len()]
 }
 
+/// Returns a length of time in its two largest units, such as `2m 5s`.
 pub fn duration(seconds: u64) -> String {
     match seconds {
         ..60 => format!("{seconds}s"),
@@ -84,12 +75,8 @@ pub fn duration(seconds: u64) -> String {
     }
 }
 
-/// How far a moment is from now, either way.
+/// Returns how far a moment is from now, either way.
 pub fn distance(moment: Timestamp) -> String {
-    duration(
-        Timestamp::now()
-            .duration_since(moment)
-            .as_secs()
-            .unsigned_abs(),
-    )
+    let elapsed = Timestamp::now().duration_since(moment);
+    duration(elapsed.as_secs().unsigned_abs())
 }

@@ -1,3 +1,5 @@
+//! Turns Markdown into styled lines.
+
 use std::ops::Range;
 
 use anstyle::Style;
@@ -11,46 +13,38 @@ use crate::ui::Line;
 /// Deeper lists and quotes are not indented further.
 const MAX_DEPTH: usize = 12;
 
+/// The lines of a text, and where its parts begin.
 #[derive(Default)]
 pub struct Rendered {
     pub lines: Vec<Line>,
-    /// Where each outermost block starts, in the text and in `lines`.
-    pub blocks: Vec<(usize, usize)>,
+    /// The start of each outermost block.
+    pub blocks: Vec<BlockStart>,
     /// The first line of each table.
     pub tables: Vec<usize>,
 }
 
-struct Renderer<'a> {
-    out: Rendered,
-    width: usize,
-    highlighter: &'a mut Highlighter,
-    line: Line,
-    /// One for each open tag.
-    styles: Vec<Style>,
-    /// For each open item or quote: what its next line starts with, and what later ones do.
-    margins: Vec<(Line, Line)>,
-    /// The next number of each open list.
-    numbers: Vec<Option<u64>>,
-    /// Each open link's target and its text so far.
-    links: Vec<(String, String)>,
-    /// An open block's language and its code so far.
-    code: Option<(String, String)>,
-    table: Option<Table>,
+/// Where a block starts.
+#[derive(Clone, Copy, Default)]
+pub struct BlockStart {
+    /// The byte offset in the text.
+    pub offset: usize,
+    /// The index in [`Rendered::lines`].
+    pub line: usize,
 }
 
+/// Lays out a text for a screen of this width.
 pub fn render(text: &str, width: usize, highlighter: &mut Highlighter) -> Rendered {
-    let (out, line, styles, margins, numbers, links, code, table) = Default::default();
     let mut renderer = Renderer {
-        out,
+        out: Rendered::default(),
         width,
         highlighter,
-        line,
-        styles,
-        margins,
-        numbers,
-        links,
-        code,
-        table,
+        line: Line::default(),
+        styles: Vec::new(),
+        margins: Vec::new(),
+        numbers: Vec::new(),
+        links: Vec::new(),
+        code: None,
+        table: None,
     };
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
@@ -61,45 +55,84 @@ pub fn render(text: &str, width: usize, highlighter: &mut Highlighter) -> Render
             renderer.begin_block(text, range.start);
             covered = range.end;
         }
-        match event {
+        let mark = |length: usize| Event::Text(text[range.start..][..length].into());
+        renderer.take(match event {
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
                 if is_in_path(text, &range) =>
             {
-                renderer.take(Event::Text(text[range.start..][..1].into()));
+                mark(1)
             }
             Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_in_path(text, &range) => {
-                renderer.take(Event::Text(text[range.start..][..2].into()));
+                mark(2)
             }
-            event => renderer.take(event),
-        }
+            event => event,
+        });
     }
     renderer.definitions(text, covered..text.len());
     renderer.out
 }
 
-/// To Markdown, `__init__.py` and `src/*.rs and lib/*.rs` have emphasis.
+/// Returns whether emphasis is really part of a path, as in `__init__.py` or `a/*.rs and b/*.rs`.
 fn is_in_path(text: &str, marked: &Range<usize>) -> bool {
-    let extension = text[marked.end..].strip_prefix('.');
+    let extension = text[marked.end..].strip_prefix('.').unwrap_or_default();
     text[..marked.start].ends_with('/')
-        || extension.is_some_and(|it| it.starts_with(|it: char| it.is_ascii_lowercase()))
+        || extension.starts_with(|first: char| first.is_ascii_lowercase())
+}
+
+struct Renderer<'a> {
+    out: Rendered,
+    width: usize,
+    highlighter: &'a mut Highlighter,
+    /// The line that is being written.
+    line: Line,
+    /// One for each open tag.
+    styles: Vec<Style>,
+    /// One for each open item or quote.
+    margins: Vec<Margin>,
+    /// The next number of each open list, or `None` for a list with bullets.
+    numbers: Vec<Option<u64>>,
+    links: Vec<OpenLink>,
+    code: Option<OpenCode>,
+    table: Option<Table>,
+}
+
+/// What the lines of an item or a quote start with.
+struct Margin {
+    next: Line,
+    later: Line,
+}
+
+struct OpenLink {
+    target: String,
+    text: String,
+}
+
+#[derive(Default)]
+struct OpenCode {
+    language: String,
+    text: String,
 }
 
 impl Renderer<'_> {
     fn begin_block(&mut self, text: &str, at: usize) {
-        let Rendered { lines, blocks, .. } = &mut self.out;
-        lines.extend((!blocks.is_empty()).then(Line::default));
-        blocks.push((text[..at].rfind('\n').map_or(0, |end| end + 1), lines.len()));
+        if !self.out.blocks.is_empty() {
+            self.out.lines.push(Line::default());
+        }
+        self.out.blocks.push(BlockStart {
+            offset: text[..at].rfind('\n').map_or(0, |end| end + 1),
+            line: self.out.lines.len(),
+        });
     }
 
-    /// The targets of links, which the parser passes over. Their links may have been printed long
-    /// ago.
+    /// Shows the targets of links, which the parser passes over. The links themselves may have
+    /// been printed long ago.
     fn definitions(&mut self, text: &str, between_blocks: Range<usize>) {
         let gap = &text[between_blocks.clone()];
         if let Some(start) = gap.find('[') {
             self.begin_block(text, between_blocks.start + start);
-            gap.trim()
-                .lines()
-                .for_each(|line| self.emit(Line::of(DIM, line)));
+            for line in gap.trim().lines() {
+                self.emit(Line::of(DIM, line));
+            }
         }
     }
 
@@ -115,13 +148,15 @@ impl Renderer<'_> {
                 self.end(tag);
             }
             Event::Text(text) | Event::InlineHtml(text) => match &mut self.code {
-                Some((_, code)) => code.push_str(&text),
+                Some(code) => code.text.push_str(&text),
                 None => self.write(style, &text),
             },
             Event::Code(text) => self.write(style.fg_color(CYAN.get_fg_color()), &text),
-            Event::Html(text) => text
-                .lines()
-                .for_each(|line| self.emit(Line::of(style, line))),
+            Event::Html(text) => {
+                for line in text.lines() {
+                    self.emit(Line::of(style, line));
+                }
+            }
             // A model that breaks a line means it.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
@@ -129,62 +164,72 @@ impl Renderer<'_> {
                 self.emit(Line::of(DIM, "────────"));
             }
             Event::TaskListMarker(is_done) => {
-                self.write(style, if is_done { "[x] " } else { "[ ] " })
+                self.write(style, if is_done { "[x] " } else { "[ ] " });
             }
             _ => {}
         }
     }
 
-    /// Returns the style of what is inside.
+    /// Opens a tag, and returns the style of what is inside it.
     fn start(&mut self, tag: Tag<'_>, style: Style) -> Style {
         match tag {
-            Tag::Emphasis => return style.italic(),
-            Tag::Strong | Tag::TableHead => return style.bold(),
-            Tag::Strikethrough => return style.strikethrough(),
+            Tag::Emphasis => style.italic(),
+            Tag::Strong | Tag::TableHead => style.bold(),
+            Tag::Strikethrough => style.strikethrough(),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                self.links.push((dest_url.into_string(), String::new()));
-                return style.underline();
+                self.links.push(OpenLink {
+                    target: dest_url.into_string(),
+                    text: String::new(),
+                });
+                style.underline()
             }
-            _ => self.end_line(),
+            Tag::Heading { level, .. } => {
+                self.end_line();
+                match level {
+                    HeadingLevel::H1 => style.bold().underline(),
+                    _ => style.bold(),
+                }
+            }
+            block => {
+                self.end_line();
+                self.start_block(block);
+                style
+            }
         }
+    }
+
+    fn start_block(&mut self, tag: Tag<'_>) {
         match tag {
-            Tag::Heading {
-                level: HeadingLevel::H1,
-                ..
-            } => return style.bold().underline(),
-            Tag::Heading { .. } => return style.bold(),
-            Tag::BlockQuote(_) => self
-                .margins
-                .push((Line::of(DIM, "│ "), Line::of(DIM, "│ "))),
+            Tag::BlockQuote(_) => self.margins.push(Margin {
+                next: Line::of(DIM, "│ "),
+                later: Line::of(DIM, "│ "),
+            }),
             Tag::List(first) => self.numbers.push(first),
             Tag::Item => {
-                let number = self.numbers.last_mut().and_then(Option::as_mut);
-                let mark = number.map_or("• ".into(), |next| {
-                    format!("{}. ", std::mem::replace(next, *next + 1))
+                let mut mark = String::from("• ");
+                if let Some(Some(number)) = self.numbers.last_mut() {
+                    mark = format!("{number}. ");
+                    *number += 1;
+                }
+                self.margins.push(Margin {
+                    next: Line::of(PLAIN, &mark),
+                    later: Line::of(PLAIN, " ".repeat(mark.chars().count())),
                 });
-                self.margins.push((
-                    Line::of(PLAIN, &mark),
-                    Line::of(PLAIN, " ".repeat(mark.chars().count())),
-                ));
             }
-            Tag::CodeBlock(CodeBlockKind::Fenced(about)) => {
-                self.code = Some((
-                    about
-                        .split([' ', ',', ':'])
-                        .next()
-                        .unwrap_or_default()
-                        .to_lowercase(),
-                    String::new(),
-                ));
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                let language = info.split([' ', ',', ':']).next().unwrap_or_default();
+                self.code = Some(OpenCode {
+                    language: language.to_lowercase(),
+                    text: String::new(),
+                });
             }
-            Tag::CodeBlock(_) => self.code = Some(Default::default()),
+            Tag::CodeBlock(_) => self.code = Some(OpenCode::default()),
             Tag::Table(alignments) => {
                 self.out.tables.push(self.out.lines.len());
                 self.table = Some(Table::new(alignments));
             }
             _ => {}
         }
-        style
     }
 
     fn end(&mut self, tag: TagEnd) {
@@ -192,39 +237,39 @@ impl Renderer<'_> {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {}
             // The target always shows, so that a link cannot pass for another.
             TagEnd::Link | TagEnd::Image => {
-                if let Some((target, _)) = self.links.pop().filter(|(target, text)| target != text)
+                if let Some(link) = self.links.pop()
+                    && link.target != link.text
                 {
-                    self.line.push(DIM, format!(" ({target})"));
+                    self.line.push(DIM, format!(" ({})", link.target));
                 }
             }
             TagEnd::CodeBlock => {
-                let (language, code) = self.code.take().unwrap_or_default();
-                self.highlighter
-                    .lines(&language, &code)
-                    .into_iter()
-                    .for_each(|line| self.emit(line.verbatim()));
+                let code = self.code.take().unwrap_or_default();
+                for line in self.highlighter.lines(&code.language, &code.text) {
+                    self.emit(line.verbatim());
+                }
             }
-            TagEnd::TableCell => self
-                .table
-                .iter_mut()
-                .for_each(|table| table.push(std::mem::take(&mut self.line))),
+            TagEnd::TableCell => {
+                if let Some(table) = &mut self.table {
+                    table.push(std::mem::take(&mut self.line));
+                }
+            }
             TagEnd::Table => {
-                let room = self
-                    .width
-                    .saturating_sub(self.margins.iter().map(|(_, hang)| hang.width()).sum());
-                self.table
-                    .take()
-                    .into_iter()
-                    .flat_map(|table| table.lines(room))
-                    .for_each(|line| self.emit(line));
+                let indent = self.margins.iter().map(|margin| margin.later.width()).sum();
+                if let Some(table) = self.table.take() {
+                    for line in table.lines(self.width.saturating_sub(indent)) {
+                        self.emit(line);
+                    }
+                }
             }
             TagEnd::List(_) => _ = self.numbers.pop(),
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.end_line();
+                // An empty item still shows its mark.
                 if self
                     .margins
                     .last()
-                    .is_some_and(|(first, hang)| first != hang)
+                    .is_some_and(|margin| margin.next != margin.later)
                 {
                     self.emit(Line::default());
                 }
@@ -235,10 +280,9 @@ impl Renderer<'_> {
     }
 
     fn write(&mut self, style: Style, text: &str) {
-        self.links
-            .last_mut()
-            .into_iter()
-            .for_each(|(_, shown)| shown.push_str(text));
+        if let Some(link) = self.links.last_mut() {
+            link.text.push_str(text);
+        }
         self.line.push(style, text);
     }
 
@@ -249,11 +293,11 @@ impl Renderer<'_> {
         }
     }
 
-    fn emit(&mut self, line: Line) {
-        let margins = self.margins.iter_mut().take(MAX_DEPTH).rev();
-        let line = margins.fold(line, |line, (first, hang)| {
-            line.under(&std::mem::replace(first, hang.clone()), hang)
-        });
+    fn emit(&mut self, mut line: Line) {
+        for margin in self.margins.iter_mut().take(MAX_DEPTH).rev() {
+            line = line.under(&margin.next, &margin.later);
+            margin.next.clone_from(&margin.later);
+        }
         self.out.lines.push(line);
     }
 }

@@ -1,11 +1,15 @@
+//! Lays out a Markdown table.
+
 use pulldown_cmark::Alignment;
 
 use crate::output::{DIM, PLAIN};
 use crate::ui::Line;
 
-const GAP: &str = "  ";
+/// The columns between two cells.
+const GAP: usize = 2;
 const NARROWEST_COLUMN: usize = 6;
 
+/// A table whose cells are being collected.
 pub struct Table {
     alignments: Vec<Alignment>,
     /// Row by row, the head first.
@@ -13,6 +17,7 @@ pub struct Table {
 }
 
 impl Table {
+    /// Returns an empty table with a column for each alignment.
     pub fn new(alignments: Vec<Alignment>) -> Self {
         Self {
             alignments,
@@ -20,62 +25,54 @@ impl Table {
         }
     }
 
+    /// Adds the next cell.
     pub fn push(&mut self, cell: Line) {
         self.cells.push(cell);
     }
 
-    /// The widest columns give way, and their cells wrap.
+    /// Returns the table's lines for a screen with `room` columns.
     pub fn lines(self, room: usize) -> Vec<Line> {
-        let count = self.alignments.len().max(1);
-        let widest = |column| {
-            self.cells
-                .iter()
-                .skip(column)
-                .step_by(count)
-                .map(Line::width)
-                .max()
-                .unwrap_or(0)
-        };
-        let mut widths: Vec<_> = (0..count)
-            .map(|column| widest(column).min(room).max(1))
-            .collect();
-        for _ in room..widths.iter().sum::<usize>() + GAP.len() * (count - 1) {
-            widths
-                .iter_mut()
-                .max()
-                .filter(|it| **it > NARROWEST_COLUMN)
-                .into_iter()
-                .for_each(|it| *it -= 1);
-        }
+        let widths = self.column_widths(room);
         let mut lines = Vec::new();
-        for (at, row) in self.cells.chunks(count).enumerate() {
-            let wrapped: Vec<_> = row
-                .iter()
-                .zip(&widths)
-                .map(|(cell, width)| cell.wrapped(*width))
-                .collect();
-            for part in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
-                lines.push(
-                    self.joined(
-                        wrapped
-                            .iter()
-                            .map(|cell| cell.get(part).cloned().unwrap_or_default()),
-                        &widths,
-                    ),
-                );
+        for (index, row) in self.cells.chunks(widths.len()).enumerate() {
+            let cells = row.iter().zip(&widths);
+            let wrapped: Vec<_> = cells.map(|(cell, width)| cell.wrapped(*width)).collect();
+            let height = wrapped.iter().map(Vec::len).max().unwrap_or(0);
+            for part in 0..height {
+                let parts = wrapped
+                    .iter()
+                    .map(|cell| cell.get(part).cloned().unwrap_or_default());
+                lines.push(self.joined(parts, &widths));
             }
-            if at == 0 {
-                lines.push(self.joined(
-                    widths.iter().map(|width| Line::of(DIM, "─".repeat(*width))),
-                    &widths,
-                ));
+            if index == 0 {
+                let rules = widths.iter().map(|width| Line::of(DIM, "─".repeat(*width)));
+                lines.push(self.joined(rules, &widths));
             }
         }
         lines
     }
 
+    /// Returns each column's width. Where the table is too wide, the widest columns give way.
+    fn column_widths(&self, room: usize) -> Vec<usize> {
+        let count = self.alignments.len().max(1);
+        let mut widths = vec![1; count];
+        for (index, cell) in self.cells.iter().enumerate() {
+            let width = &mut widths[index % count];
+            *width = cell.width().min(room).max(*width);
+        }
+        let total = widths.iter().sum::<usize>() + GAP * (count - 1);
+        for _ in room..total {
+            match widths.iter_mut().max() {
+                Some(widest) if *widest > NARROWEST_COLUMN => *widest -= 1,
+                _ => break,
+            }
+        }
+        widths
+    }
+
     fn joined(&self, cells: impl Iterator<Item = Line>, widths: &[usize]) -> Line {
-        let (mut line, mut start) = (Line::default(), 0);
+        let mut line = Line::default();
+        let mut column_start = 0;
         for ((cell, width), alignment) in cells.zip(widths).zip(&self.alignments) {
             let spare = width.saturating_sub(cell.width());
             let before = match alignment {
@@ -84,10 +81,10 @@ impl Table {
                 _ => 0,
             };
             if !cell.is_empty() {
-                let padding = " ".repeat((start + before).saturating_sub(line.width()));
+                let padding = " ".repeat((column_start + before).saturating_sub(line.width()));
                 line = line.and(PLAIN, padding).then(&cell);
             }
-            start += width + GAP.len();
+            column_start += width + GAP;
         }
         line
     }
