@@ -19,6 +19,7 @@ mod examples;
 mod gc;
 mod guidance;
 mod job_news;
+mod jobs;
 mod lease;
 mod mail;
 mod manual;
@@ -245,6 +246,15 @@ impl Cli {
 fn is_about_a_prompt(error: &clap::Error) -> bool {
     let command = error.get(ContextKind::InvalidSubcommand);
     command.is_some_and(|command| command.to_string().contains(' '))
+}
+
+/// Returns the exit status 1 if something has failed, and otherwise 0.
+fn failure_if(has_failed: bool) -> ExitCode {
+    if has_failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
 }
 
 /// Tells someone who has typed a bridge's command what it is for, since it prints nothing else.

@@ -1,4 +1,4 @@
-//! jsonrpsee's client, over the daemon's socket.
+//! A connection to the daemon: jsonrpsee's client, over the daemon's socket.
 
 use std::io;
 use std::pin::Pin;
@@ -25,89 +25,90 @@ use wstack_protocol::{
     DaemonStatus, Error, Home, PROTOCOL_VERSION, Result, SESSION_VARIABLE, VERSION,
 };
 
-/// Calls end when they are done or when the daemon goes; a tool or a restart may take an hour.
+/// Stands for no time limit. A tool or a restart may take an hour, and a call ends when its daemon
+/// does.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A connection to one daemon, which ends with it.
 pub struct Connection(Client);
 
 impl Connection {
-    /// `None` if no daemon is listening.
+    /// Connects, or returns `None` if no daemon is listening.
     pub async fn open(home: &Home) -> Result<Option<Self>> {
         Ok(dial(home).await?.map(Self::on))
     }
 
+    /// Returns a connection over a stream that is already open.
     pub fn on(stream: Stream) -> Self {
-        let (stream, builder) = (
-            Arc::new(stream),
-            ClientBuilder::new().request_timeout(NO_TIMEOUT),
-        );
-        Self(builder.build_with_tokio(
-            Shared(stream.clone()),
-            Receiver(BufReader::new(Shared(stream))),
-        ))
+        let stream = Arc::new(stream);
+        let sender = Shared(stream.clone());
+        let receiver = Receiver(BufReader::new(Shared(stream)));
+        let builder = ClientBuilder::new().request_timeout(NO_TIMEOUT);
+        Self(builder.build_with_tokio(sender, receiver))
     }
 
-    /// One request by itself: setting up the client and its timer thread would take longer than the
-    /// answer.
-    pub async fn ask_status(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
-        let Some(stream) = dial(home).await? else {
-            return Ok(None);
-        };
-        let asking = async {
-            let request = json!({ "jsonrpc": "2.0", "id": 0, "method": GetDaemonStatus::NAME });
-            framing::write_line(&mut &stream, request.to_string())
-                .await
-                .ok()?;
-            let Ok(Frame::Line(line)) =
-                framing::read_line(&mut BufReader::new(&stream), MAX_LINE_BYTES).await
-            else {
-                return None;
-            };
-            serde_json::from_value(
-                serde_json::from_slice::<Value>(&line)
-                    .ok()?
-                    .get_mut("result")?
-                    .take(),
-            )
-            .ok()
-        };
-        let status = tokio::time::timeout(HANDSHAKE_TIMEOUT, asking)
-            .await
-            .map_err(|_| unanswered())?;
-        Ok(status.zip(Some(stream)))
-    }
-
+    /// Returns whether the daemon is still at the other end.
     pub fn is_open(&self) -> bool {
         self.0.is_connected()
     }
 
+    /// Shakes hands.
     pub async fn initialize(&self) -> Result<Initialized> {
         self.call_promptly(hello()).await
     }
 
-    /// For a method that a working daemon answers at once.
+    /// Calls a method that a working daemon answers at once, and fails if it does not.
     pub async fn call_promptly<M: Method>(&self, params: M) -> Result<M::Result> {
-        tokio::time::timeout(HANDSHAKE_TIMEOUT, self.call(params))
-            .await
-            .unwrap_or_else(|_| Err(unanswered()))
+        let answer = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.call(params)).await;
+        answer.map_err(|_| unanswered())?
     }
 
+    /// Calls a method, and waits for as long as it takes.
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result> {
-        self.0
-            .request(M::NAME, Named::of(&params)?)
-            .await
-            .map_err(translate)
+        let params = Named::of(&params)?;
+        self.0.request(M::NAME, params).await.map_err(translate)
     }
 
+    /// Opens a subscription.
     pub async fn subscribe<S: Subscription>(&self, params: S) -> Result<Notifications<S::Item>> {
-        self.0
-            .subscribe(S::NAME, Named::of(&params)?, S::UNSUBSCRIBE)
-            .await
-            .map_err(translate)
+        let params = Named::of(&params)?;
+        let subscribed = self.0.subscribe(S::NAME, params, S::UNSUBSCRIBE).await;
+        subscribed.map_err(translate)
     }
 }
 
+/// A daemon that has answered, with the stream on which it did.
+pub struct Probe {
+    pub status: DaemonStatus,
+    pub stream: Stream,
+}
+
+/// Asks for the daemon's status, or returns `None` if no daemon answers. It writes the request by
+/// itself, since setting up the client and its timer thread would take longer than the answer.
+pub async fn probe(home: &Home) -> Result<Option<Probe>> {
+    let Some(stream) = dial(home).await? else {
+        return Ok(None);
+    };
+    let status = tokio::time::timeout(HANDSHAKE_TIMEOUT, ask_status(&stream)).await;
+    let status = status.map_err(|_| unanswered())?;
+    Ok(status.map(|status| Probe { status, stream }))
+}
+
+async fn ask_status(mut stream: &Stream) -> Option<DaemonStatus> {
+    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": GetDaemonStatus::NAME });
+    framing::write_line(&mut stream, request.to_string())
+        .await
+        .ok()?;
+    let answer = framing::read_line(&mut BufReader::new(stream), MAX_LINE_BYTES).await;
+    let Ok(Frame::Line(line)) = answer else {
+        return None;
+    };
+    let mut answer: Value = serde_json::from_slice(&line).ok()?;
+    serde_json::from_value(answer.get_mut("result")?.take()).ok()
+}
+
+/// Returns the handshake's parameters.
 pub fn hello() -> Initialize {
     Initialize {
         protocol_version: PROTOCOL_VERSION,
@@ -122,18 +123,13 @@ pub fn hello() -> Initialize {
 async fn dial(home: &Home) -> Result<Option<Stream>> {
     match Stream::connect(home.socket_name()?).await {
         Ok(stream) => Ok(crate::platform::leads_to_daemon(&stream, home).then_some(stream)),
-        Err(cause)
-            if matches!(
-                cause.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
-            ) =>
-        {
-            Ok(None)
-        }
-        Err(cause) => Err(Error::io(
-            format!("connect to `{}`", home.socket().display()),
-            cause,
-        )),
+        Err(cause) => match cause.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Ok(None),
+            _ => {
+                let action = format!("connect to `{}`", home.socket().display());
+                Err(Error::io(action, cause))
+            }
+        },
     }
 }
 
@@ -156,6 +152,7 @@ fn translate(error: ClientError) -> Error {
     }
 }
 
+/// Parameters that are sent by name.
 struct Named(Box<RawValue>);
 
 impl Named {
@@ -179,6 +176,7 @@ impl ToRpcParams for Named {
     }
 }
 
+/// The stream, of which the sender and the receiver each have a handle.
 struct Shared(Arc<Stream>);
 
 impl AsyncRead for Shared {

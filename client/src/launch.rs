@@ -1,4 +1,4 @@
-//! Getting a daemon to talk to: starting one, and replacing or stopping the one that runs.
+//! Gets a daemon to talk to: starts one, and replaces or stops the one that runs.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use interprocess::local_socket::tokio::Stream;
 use wstack_protocol::methods::{GetDaemonStatus, ResumeTurn, StopDaemon, StopMode};
 use wstack_protocol::{
     DaemonStatus, Error, ErrorKind, HOME_VARIABLE, Home, READY_LINE, Result, VERSION,
 };
 
-use crate::connection::Connection;
+use crate::connection::{self, Connection, Probe};
 use crate::{output, platform, service};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -21,7 +20,8 @@ const POLL: Duration = Duration::from_millis(3);
 /// Connects and shakes hands. Starts a daemon if there is none, and replaces an older one if it is
 /// idle.
 pub async fn connect(home: &Home) -> Result<Connection> {
-    let (began, mut may_replace) = (Instant::now(), true);
+    let began = Instant::now();
+    let mut may_replace = true;
     loop {
         let connection = reach(home).await?;
         let hello = connection.initialize().await;
@@ -30,7 +30,7 @@ pub async fn connect(home: &Home) -> Result<Connection> {
             Err(error) if error.kind == ErrorKind::Handshake => {
                 (connection.call(GetDaemonStatus {}).await?.version, false)
             }
-            // It was on its way out.
+            // The daemon was on its way out.
             Err(error) if error.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {
                 tokio::time::sleep(POLL).await;
                 continue;
@@ -39,38 +39,39 @@ pub async fn connect(home: &Home) -> Result<Connection> {
         };
         if !may_replace && is_older(&version) && service::starts_at_login(home) {
             output::warning(format!(
-                "the login service starts an older daemon ({version}); `wstack daemon install` points it at this one"
+                "the login service starts an older daemon ({version}); `wstack daemon install` \
+                 points it at this one"
             ));
         }
-        if (outdated || is_older(&version)) && std::mem::take(&mut may_replace) {
-            match stop(home, &connection, StopMode::IfIdle).await {
-                Err(_) => output::warning(format!(
-                    "an older daemon ({version}) is busy and keeps serving; `wstack daemon restart` replaces it between steps"
-                )),
-                Ok(_) => {
-                    output::note(format!(
-                        "Replacing the idle daemon ({version}) with the installed one."
-                    ));
-                    continue;
-                }
+        if may_replace && (outdated || is_older(&version)) {
+            may_replace = false;
+            if stop(home, &connection, StopMode::IfIdle).await.is_ok() {
+                output::note(format!(
+                    "Replacing the idle daemon ({version}) with the installed one."
+                ));
+                continue;
             }
+            output::warning(format!(
+                "an older daemon ({version}) is busy and keeps serving; `wstack daemon restart` \
+                 replaces it between steps"
+            ));
         }
         return hello.map(|_| connection);
     }
 }
 
-/// The daemon that is running. It starts none, not even through a socket that a service manager
-/// holds.
+/// Connects to the daemon that is running. It starts none, not even through a socket that a service
+/// manager holds.
 pub async fn running(home: &Home) -> Result<Option<Connection>> {
-    Ok(probe(home).await?.map(|(_, stream)| Connection::on(stream)))
+    Ok(probe(home).await?.map(|found| Connection::on(found.stream)))
 }
 
-/// The same daemon's status.
+/// Returns the status of the daemon that is running, and starts none either.
 pub async fn status(home: &Home) -> Result<Option<DaemonStatus>> {
-    Ok(probe(home).await?.map(|(status, _)| status))
+    Ok(probe(home).await?.map(|found| found.status))
 }
 
-async fn probe(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
+async fn probe(home: &Home) -> Result<Option<Probe>> {
     home.socket_name()?;
     // A service that finds another daemon turns its first clients away, and gives that daemon the
     // socket back.
@@ -78,7 +79,7 @@ async fn probe(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
         if !is_locked(home) || lock_note(home).ends_with("stopping") {
             break;
         }
-        if let Some(found) = Connection::ask_status(home).await? {
+        if let Some(found) = connection::probe(home).await? {
             return Ok(Some(found));
         }
     }
@@ -86,10 +87,16 @@ async fn probe(home: &Home) -> Result<Option<(DaemonStatus, Stream)>> {
 }
 
 fn is_older(version: &str) -> bool {
-    matches!((semver::Version::parse(version), semver::Version::parse(VERSION)), (Ok(theirs), Ok(ours)) if theirs < ours)
+    match (
+        semver::Version::parse(version),
+        semver::Version::parse(VERSION),
+    ) {
+        (Ok(theirs), Ok(ours)) => theirs < ours,
+        _ => false,
+    }
 }
 
-/// Returns once that daemon has gone, with the turns that it suspended.
+/// Stops a daemon. Once it has gone, this returns the turns that it suspended.
 pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Result<Vec<ResumeTurn>> {
     let mut pid = 0;
     let stopping = async {
@@ -97,7 +104,7 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
         connection.call(StopDaemon { mode }).await
     };
     let suspended = match stopping.await {
-        // It was already on its way out.
+        // The daemon was already on its way out.
         Err(error) if error.kind == ErrorKind::Unavailable => Vec::new(),
         stopped => stopped?.suspended,
     };
@@ -119,39 +126,46 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
     Ok(suspended)
 }
 
+/// Connects to the daemon, and starts one if nobody else is about to.
 async fn reach(home: &Home) -> Result<Connection> {
-    let (began, has_successor) = (Instant::now(), platform::service_is_waiting(home));
+    let began = Instant::now();
+    let has_successor = platform::service_is_waiting(home);
     while began.elapsed() < PATIENCE {
         if let Some(connection) = Connection::open(home).await? {
             return Ok(connection);
         }
-        if is_locked(home) || has_successor && began.elapsed() < PATIENCE / 2 || !start(home)? {
-            // Clients that started together must not keep getting in each other's way.
-            tokio::time::sleep(POLL.mul_f64(1.0 + fastrand::f64())).await;
+        let is_coming = is_locked(home) || (has_successor && began.elapsed() < PATIENCE / 2);
+        if !is_coming && start(home)? {
+            continue;
         }
+        // The pause is random, so that clients that started together do not keep colliding.
+        tokio::time::sleep(POLL.mul_f64(1.0 + fastrand::f64())).await;
     }
-    Err(Error::failed(format!(
+    let problem = format!(
         "a daemon holds `{}`, but does not listen",
         home.lock_file().display()
-    ))
-    .hint("look at `wstack daemon logs`; killing wstackd loses no session"))
+    );
+    Err(Error::failed(problem)
+        .hint("look at `wstack daemon logs`; killing wstackd loses no session"))
 }
 
+/// Returns whether a daemon holds the home's lock.
 pub fn is_locked(home: &Home) -> bool {
     File::open(home.lock_file()).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
+/// Returns whether this process is the daemon that last had the lock.
 pub fn is_last_holder(home: &Home, pid: u32) -> bool {
     lock_note(home).split(' ').next() == Some(&pid.to_string())
 }
 
-/// The pid of the daemon that last had the lock, followed by `stopping` once it took no more
-/// connections.
+/// Returns the pid of the daemon that last had the lock, followed by `stopping` once it took no
+/// more connections.
 fn lock_note(home: &Home) -> String {
     std::fs::read_to_string(home.pid_file()).unwrap_or_default()
 }
 
-/// False if another daemon won the lock.
+/// Starts a daemon and waits until it is ready. Returns false if another daemon won the lock.
 fn start(home: &Home) -> Result<bool> {
     let program = find_daemon()?;
     let mut command = Command::new(&program);
@@ -159,58 +173,51 @@ fn start(home: &Home) -> Result<bool> {
         .arg("--background")
         .current_dir(home.path())
         .env_clear()
-        .env(HOME_VARIABLE, home.path());
-    command.envs(
-        platform::DAEMON_VARIABLES
-            .iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
-    command
+        .env(HOME_VARIABLE, home.path())
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::piped());
+    for name in platform::DAEMON_VARIABLES {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
     let failed = |cause| Error::io(format!("start `{}`", program.display()), cause);
     let mut daemon = platform::spawn_detached(&mut command).map_err(failed)?;
 
     let mut said = Vec::new();
-    for line in daemon
-        .stderr
-        .take()
-        .into_iter()
-        .flat_map(|pipe| BufReader::new(pipe).lines())
-        .map_while(Result::ok)
-    {
-        if line == READY_LINE {
-            return Ok(true);
+    if let Some(stderr) = daemon.stderr.take() {
+        for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+            if line == READY_LINE {
+                return Ok(true);
+            }
+            said.push(line.trim_start_matches("error: ").to_owned());
         }
-        said.push(line.trim_start_matches("error: ").to_owned());
     }
-    match daemon.wait().map_err(failed)? {
-        status if status.success() => Ok(false),
-        status => Err(Error::failed(format!(
-            "the daemon did not start ({status}): {}",
-            said.join("\n")
-        ))),
+    let status = daemon.wait().map_err(failed)?;
+    if status.success() {
+        return Ok(false);
     }
+    let said = said.join("\n");
+    Err(Error::failed(format!(
+        "the daemon did not start ({status}): {said}"
+    )))
 }
 
+/// Finds `wstackd` beside this program, or else on the `PATH`.
 pub fn find_daemon() -> Result<PathBuf> {
-    let own = std::env::current_exe()
-        .ok()
-        .map(|path| dunce::canonicalize(&path).unwrap_or(path));
-    let beside = own
-        .as_ref()
-        .and_then(|path| path.parent())
-        .map(PathBuf::from);
+    let mut directories = Vec::new();
+    if let Ok(own) = std::env::current_exe() {
+        let own = dunce::canonicalize(&own).unwrap_or(own);
+        directories.extend(own.parent().map(PathBuf::from));
+    }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = beside
-        .into_iter()
-        .chain(std::env::split_paths(&path).filter(|it| it.is_absolute()));
-    directories
-        .map(|it| it.join(format!("wstackd{}", std::env::consts::EXE_SUFFIX)))
-        .find(|it| it.is_file())
-        .ok_or_else(|| {
-            Error::failed("cannot find `wstackd` beside `wstack` or on PATH")
-                .hint("install both with `cargo install --locked --path .`")
-        })
+    directories.extend(std::env::split_paths(&path).filter(|directory| directory.is_absolute()));
+
+    let name = format!("wstackd{}", std::env::consts::EXE_SUFFIX);
+    let mut candidates = directories.iter().map(|directory| directory.join(&name));
+    candidates.find(|file| file.is_file()).ok_or_else(|| {
+        Error::failed("cannot find `wstackd` beside `wstack` or on PATH")
+            .hint("install both with `cargo install --locked --path .`")
+    })
 }

@@ -25,97 +25,85 @@ use self::input::Input;
 use self::seat::Seat;
 use crate::link::Link;
 
+/// The tool that reads mail. For a guest, the wait that it offers is done here.
 const INBOX: &str = "mail_inbox";
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(200);
 
-pub struct Server {
+/// Who the guest is, and where it works.
+pub struct Settings {
+    pub home: Home,
+    pub cwd: PathBuf,
+    pub env: Variables,
+    /// What the team calls the guest. Without it, the name comes from the client's.
+    pub name: Option<String>,
+    /// The most that an agent may be allowed for the guest's mail to set it to work.
+    pub approvals: Approvals,
+}
+
+/// Serves one client until it has gone.
+pub async fn serve(link: Link, settings: Settings) -> Result<()> {
+    let server = Server {
+        link,
+        name: settings
+            .name
+            .clone()
+            .map(OnceLock::from)
+            .unwrap_or_default(),
+        settings,
+        seat: OnceCell::new(),
+        input: Input::default(),
+    };
+    // A bad name is said at once, where the person who typed it will see it.
+    if server.settings.name.is_some() {
+        server.join(None).await?;
+    }
+    let input = server.input.reader();
+    match server.serve((input, tokio::io::stdout())).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
+        Err(
+            ServerInitializeError::ConnectionClosed(_)
+            | ServerInitializeError::TransportError { .. },
+        ) => Ok(()),
+        Err(ServerInitializeError::InitializeFailed(error)) => Err(Error::failed(error.message)),
+        Err(_) => {
+            let hint = "this speaks the Model Context Protocol; `wstack proxy` speaks wstack's own";
+            Err(Error::invalid("the client did not begin with `initialize`").hint(hint))
+        }
+    }
+}
+
+struct Server {
     link: Link,
-    home: Home,
-    cwd: PathBuf,
-    env: Variables,
-    /// The client's own, unless one was given.
+    settings: Settings,
+    /// The guest's name, which is fixed from the first request on.
     name: OnceLock<String>,
-    approvals: Approvals,
     seat: OnceCell<Seat>,
     input: Input,
 }
 
 impl Server {
-    pub fn new(
-        link: Link,
-        home: Home,
-        cwd: PathBuf,
-        env: Variables,
-        name: Option<String>,
-        approvals: Approvals,
-    ) -> Self {
-        let name = name.map(OnceLock::from).unwrap_or_default();
-        Self {
-            link,
-            home,
-            cwd,
-            env,
-            name,
-            approvals,
-            seat: OnceCell::new(),
-            input: Input::default(),
-        }
-    }
-
-    pub async fn run(self) -> Result<()> {
-        // A bad name is said at once, where the person who typed it will see it.
-        if self.name.get().is_some() {
-            self.join(None).await?;
-        }
-        let input = self.input.reader();
-        match self.serve((input, tokio::io::stdout())).await {
-            Ok(service) => service.waiting().await.map(drop).map_err(Error::failed),
-            Err(
-                ServerInitializeError::ConnectionClosed(_)
-                | ServerInitializeError::TransportError { .. },
-            ) => Ok(()),
-            Err(ServerInitializeError::InitializeFailed(error)) => {
-                Err(Error::failed(error.message))
-            }
-            Err(_) => Err(
-                Error::invalid("the client did not begin with `initialize`").hint(
-                    "this speaks the Model Context Protocol; `wstack proxy` speaks wstack's own",
-                ),
-            ),
-        }
-    }
-
-    /// Done for every request, since plugins come and go and the session may have been removed.
+    /// Joins the team. Every request does, since plugins come and go and the guest's session may
+    /// have been removed.
     async fn join(&self, client: Option<Implementation>) -> Result<Guest> {
-        let name = self
-            .name
-            .get_or_init(|| describe::name_for(&client.map(|it| it.name).unwrap_or_default()));
-        let seat = self
-            .seat
-            .get_or_try_init(|| self.take_seat(name))
-            .await?
-            .number;
+        let client_name = client.map(|client| client.name).unwrap_or_default();
+        let name = self.name.get_or_init(|| describe::name_for(&client_name));
+        let seat = self.seat.get_or_try_init(|| self.take_seat(name)).await?;
         let request = JoinAsGuest {
-            cwd: self.cwd.clone(),
+            cwd: self.settings.cwd.clone(),
             name: name.clone(),
-            seat,
-            approvals: self.approvals,
+            seat: seat.number,
+            approvals: self.settings.approvals,
         };
         self.link.call_retrying(request).await
     }
 
-    /// Windows in different folders of a checkout share its seats, and only the daemon knows where
-    /// its root is.
+    /// Takes a seat in the checkout. Windows in different folders of it share its seats, and only
+    /// the daemon knows where its root is.
     async fn take_seat(&self, name: &str) -> Result<Seat> {
-        let checkout = self
-            .link
-            .call_retrying(GetTrust {
-                cwd: self.cwd.clone(),
-            })
-            .await?
-            .project;
-        Seat::take(&self.home, &checkout, name)
+        let cwd = self.settings.cwd.clone();
+        let checkout = self.link.call_retrying(GetTrust { cwd }).await?.project;
+        Seat::take(&self.settings.home, &checkout, name)
     }
 
     async fn call(
@@ -123,22 +111,18 @@ impl Server {
         request: CallToolRequestParams,
         client: Option<Implementation>,
     ) -> Result<CallToolResult> {
-        let (guest, mut input) = (
-            self.join(client).await?,
-            request.arguments.unwrap_or_default(),
-        );
-        if let Some(wait_ms) = input
-            .get("waitMs")
-            .and_then(Value::as_u64)
-            .filter(|_| request.name == INBOX)
+        let guest = self.join(client).await?;
+        let mut input = request.arguments.unwrap_or_default();
+        if request.name == INBOX
+            && let Some(wait_ms) = input.get("waitMs").and_then(Value::as_u64)
         {
             input.remove("waitMs");
-            self.wait_for_mail(&guest, Duration::from_millis(wait_ms).min(LONGEST_WAIT))
-                .await?;
+            let wait = Duration::from_millis(wait_ms).min(LONGEST_WAIT);
+            self.wait_for_mail(&guest, wait).await?;
         }
         let call = CallTool {
-            cwd: self.cwd.clone(),
-            env: self.env.clone(),
+            cwd: self.settings.cwd.clone(),
+            env: self.settings.env.clone(),
             name: request.name.into(),
             input: input.into(),
             session_id: Some(guest.session_id.clone()),
@@ -147,27 +131,22 @@ impl Server {
         };
         let result = self.link.call(call).await?;
         let mut content = vec![ContentBlock::text(result.content)];
-        content.extend(
-            result
-                .images
-                .iter()
-                .map(|image| ContentBlock::image(&*image.data, &image.media_type)),
-        );
+        for image in &result.images {
+            content.push(ContentBlock::image(&*image.data, &image.media_type));
+        }
         // Nothing else can bring mail to this agent's notice.
         if result.name != INBOX && self.has_mail(&guest).await {
-            content.push(ContentBlock::text(format!(
-                "[You have unread mail; `{INBOX}` reads it.]"
-            )));
+            let reminder = format!("[You have unread mail; `{INBOX}` reads it.]");
+            content.push(ContentBlock::text(reminder));
         }
-        Ok(if result.is_error {
-            CallToolResult::error(content)
-        } else {
-            CallToolResult::success(content)
-        })
+        if result.is_error {
+            return Ok(CallToolResult::error(content));
+        }
+        Ok(CallToolResult::success(content))
     }
 
-    /// A wait in the daemon would outlast a client that gave up, and mark mail as read that nobody
-    /// got.
+    /// Waits until the guest has mail. A wait in the daemon would outlast a client that gave up,
+    /// and mark mail as read that nobody got.
     async fn wait_for_mail(&self, guest: &Guest, at_most: Duration) -> Result<()> {
         let began = Instant::now();
         while began.elapsed() < at_most && !self.has_mail(guest).await {
@@ -182,17 +161,10 @@ impl Server {
     async fn has_mail(&self, guest: &Guest) -> bool {
         let mut query = MailQuery::default();
         query.unread_by = Some(guest.address.clone());
-        let unread = self
-            .link
-            .call_if_running(ListMail {
-                cwd: self.cwd.clone(),
-                query,
-            })
-            .await;
-        unread
-            .unwrap_or_default()
-            .iter()
-            .any(|mail| mail.kind != MailKind::Status)
+        let cwd = self.settings.cwd.clone();
+        let unread = self.link.call_if_running(ListMail { cwd, query }).await;
+        let unread = unread.unwrap_or_default();
+        unread.iter().any(|mail| mail.kind != MailKind::Status)
     }
 }
 
@@ -208,15 +180,9 @@ impl ServerHandler for Server {
         request: InitializeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
-        let guest = self
-            .join(Some(request.client_info.clone()))
-            .await
-            .map_err(translate)?;
-        let instructions = format!(
-            "{}\n\nYour address is {}.",
-            describe::INSTRUCTIONS,
-            guest.address
-        );
+        let client = Some(request.client_info.clone());
+        let address = self.join(client).await.map_err(translate)?.address;
+        let instructions = format!("{}\n\nYour address is {address}.", describe::INSTRUCTIONS);
         let result = self
             .negotiate_initialize(&request)?
             .with_instructions(instructions);
@@ -230,9 +196,8 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let guest = self.join(context.client_info()).await.map_err(translate)?;
-        Ok(ListToolsResult::with_all_items(
-            guest.tools.into_iter().map(describe::tool).collect(),
-        ))
+        let tools = guest.tools.into_iter().map(describe::tool).collect();
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -240,14 +205,12 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let outcome = context
-            .ct
-            .run_until_cancelled(self.call(request, context.client_info()))
-            .await;
+        let calling = self.call(request, context.client_info());
+        let outcome = context.ct.run_until_cancelled(calling).await;
         match outcome.unwrap_or_else(|| Err(Error::cancelled("cancelled"))) {
             Ok(result) => Ok(result.into()),
             Err(error) if error.kind == ErrorKind::Denied => Err(translate(error)),
-            // As a result, the model gets to read it.
+            // The error goes back as a result, so that the model gets to read it.
             Err(error) => {
                 Ok(CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into())
             }

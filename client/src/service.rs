@@ -1,4 +1,4 @@
-//! Starting the daemon at login, through the system's service manager.
+//! Has the system's service manager start the daemon at login.
 
 mod launchd;
 mod logon_task;
@@ -13,7 +13,7 @@ use wstack_protocol::{Error, ErrorKind, Home, Result, path_digest};
 
 use crate::launch;
 
-/// Whether a service manager starts this home's daemon at login. It asks no other program.
+/// Returns whether a service manager starts this home's daemon. It asks no other program.
 pub fn starts_at_login(home: &Home) -> bool {
     manager(home).is_ok_and(|manager| manager.is_enabled())
 }
@@ -23,11 +23,12 @@ pub fn starts_at_login(home: &Home) -> bool {
 pub struct Change {
     pub manager: &'static str,
     pub name: String,
-    /// Written or removed.
+    /// The files that were written or removed.
     pub files: Vec<PathBuf>,
     pub notes: Vec<String>,
 }
 
+/// Installs and enables the service. If that fails, its files are put back as they were.
 pub async fn install(home: &Home) -> Result<Change> {
     let manager = manager(home)?;
     manager.check()?;
@@ -40,27 +41,32 @@ pub async fn install(home: &Home) -> Result<Change> {
         daemon: launch::find_daemon()?,
         client,
     };
-    let (files, contents) = (manager.files(), manager.contents(&paths)?);
+    let files = manager.files();
+    let contents = manager.contents(&paths)?;
     let is_busy = !stop_if_idle(home).await?;
 
     let earlier: Vec<_> = files.iter().map(|file| std::fs::read(file).ok()).collect();
-    let written = files
-        .iter()
-        .zip(&contents)
-        .try_for_each(|(file, bytes)| write(file, bytes));
-    if let Err(error) = written.and_then(|()| manager.enable(is_busy)) {
+    let write_and_enable = || {
+        for (file, bytes) in files.iter().zip(&contents) {
+            write(file, bytes)?;
+        }
+        manager.enable(is_busy)
+    };
+    if let Err(error) = write_and_enable() {
         for (file, bytes) in files.iter().zip(earlier) {
-            _ = bytes.map_or_else(|| remove(file), |bytes| write(file, &bytes));
+            _ = match bytes {
+                Some(bytes) => write(file, &bytes),
+                None => remove(file),
+            };
         }
         return Err(error);
     }
-    let busy = is_busy.then(|| {
-        "The running daemon is busy, and goes on until it is stopped or restarted.".into()
-    });
-    let notes = busy
-        .into_iter()
-        .chain([manager.after_logout().into()])
-        .collect();
+    let mut notes = Vec::new();
+    if is_busy {
+        let note = "The running daemon is busy, and goes on until it is stopped or restarted.";
+        notes.push(note.into());
+    }
+    notes.push(manager.after_logout().into());
     Ok(Change {
         manager: manager.title(),
         name: name(home),
@@ -69,13 +75,11 @@ pub async fn install(home: &Home) -> Result<Change> {
     })
 }
 
+/// Stops and removes the service, unless its daemon is busy.
 pub async fn uninstall(home: &Home) -> Result<Change> {
     let manager = manager(home)?;
-    let files: Vec<_> = manager
-        .files()
-        .into_iter()
-        .filter(|file| file.exists())
-        .collect();
+    let mut files = manager.files();
+    files.retain(|file| file.exists());
     if !files.is_empty() {
         manager.check()?;
         if !stop_if_idle(home).await? {
@@ -85,7 +89,9 @@ pub async fn uninstall(home: &Home) -> Result<Change> {
             .hint("wait for them, or run `wstack daemon stop` first"));
         }
         manager.disable()?;
-        files.iter().try_for_each(|file| remove(file))?;
+        for file in &files {
+            remove(file)?;
+        }
         manager.forget()?;
     }
     Ok(Change {
@@ -98,27 +104,33 @@ pub async fn uninstall(home: &Home) -> Result<Change> {
 
 /// One home's service in one service manager.
 trait Manager {
+    /// Returns the manager's name.
     fn title(&self) -> &'static str;
     /// Fails if the manager is not running.
     fn check(&self) -> Result<()>;
+    /// Returns the files that define the service.
     fn files(&self) -> Vec<PathBuf>;
-    /// One for each of the files.
+    /// Returns what each of those files holds.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>>;
-    /// Also starts the service, as far as that leaves a busy daemon alone.
+    /// Enables the service, and starts it as far as that leaves a busy daemon alone.
     fn enable(&self, is_busy: bool) -> Result<()>;
+    /// Stops and disables the service.
     fn disable(&self) -> Result<()>;
+    /// Returns a sentence on what happens to the daemon when the person logs out.
     fn after_logout(&self) -> &'static str;
 
-    /// Called once the files have gone.
+    /// Tells the manager that the files have gone.
     fn forget(&self) -> Result<()> {
         Ok(())
     }
 
+    /// Returns whether the service starts at login, going by its files.
     fn is_enabled(&self) -> bool {
         self.files().iter().all(|file| file.exists())
     }
 }
 
+/// The paths that a service's files name.
 struct Paths {
     home: PathBuf,
     socket: PathBuf,
@@ -138,13 +150,11 @@ fn manager(home: &Home) -> Result<Box<dyn Manager>> {
     })
 }
 
-/// Each home has a service of its own.
+/// Returns the service's name. Each home has a service of its own.
 fn name(home: &Home) -> String {
     let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    let (path, usual) = (
-        real(home.path().into()),
-        std::env::home_dir().map(|it| real(it.join(".wrongstack"))),
-    );
+    let path = real(home.path().into());
+    let usual = std::env::home_dir().map(|user| real(user.join(".wrongstack")));
     if usual.as_ref() == Some(&path) {
         "wstack".into()
     } else {
@@ -152,7 +162,7 @@ fn name(home: &Home) -> String {
     }
 }
 
-/// False if a daemon is at work.
+/// Stops any daemon that is idle. Returns false if one is at work.
 async fn stop_if_idle(home: &Home) -> Result<bool> {
     let Some(connection) = launch::running(home).await? else {
         return Ok(true);
@@ -165,11 +175,11 @@ async fn stop_if_idle(home: &Home) -> Result<bool> {
 }
 
 fn write(file: &Path, bytes: &[u8]) -> Result<()> {
-    let written = file
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| std::fs::write(file, bytes));
-    written.map_err(|cause| Error::io(format!("write `{}`", file.display()), cause))
+    let failed = |cause| Error::io(format!("write `{}`", file.display()), cause);
+    if let Some(folder) = file.parent() {
+        std::fs::create_dir_all(folder).map_err(failed)?;
+    }
+    std::fs::write(file, bytes).map_err(failed)
 }
 
 fn remove(file: &Path) -> Result<()> {
@@ -196,27 +206,29 @@ fn run(program: &str, arguments: &[&str]) -> Result<()> {
 }
 
 fn no_manager(cause: Error) -> Error {
-    Error::failed(format!("there is no service manager to start the daemon at login: {}", cause.message))
-        .hint("nothing was changed; have a login script, or `@reboot` in your crontab, run `wstack daemon start`")
+    let problem = "there is no service manager to start the daemon at login";
+    let hint = "nothing was changed; have a login script, or `@reboot` in your crontab, run \
+                `wstack daemon start`";
+    Error::failed(format!("{problem}: {}", cause.message)).hint(hint)
 }
 
-/// A path as text. `unwritable` are the characters that the format has no escape for.
+/// Returns a path as text. `unwritable` are the characters that the format has no escape for.
 fn text<'a>(path: &'a Path, unwritable: &[char]) -> Result<&'a str> {
-    let is_unwritable = |it: &char| it.is_control() || unwritable.contains(it);
-    let problem = match path
-        .to_str()
-        .map(|text| (text, text.chars().find(is_unwritable)))
-    {
-        Some((text, None)) => return Ok(text),
-        Some((_, Some(character))) => format!("it holds {character:?}"),
-        None => "it is not Unicode".into(),
+    let refusal = |problem: &str| {
+        Error::config(format!(
+            "a service cannot name the path {path:?}: {problem}"
+        ))
+        .hint("move it to a plainer path, and install again")
     };
-    Err(Error::config(format!(
-        "a service cannot name the path {path:?}: {problem}"
-    ))
-    .hint("move it to a plainer path, and install again"))
+    let text = path.to_str().ok_or_else(|| refusal("it is not Unicode"))?;
+    let is_unwritable = |character: &char| character.is_control() || unwritable.contains(character);
+    match text.chars().find(is_unwritable) {
+        Some(character) => Err(refusal(&format!("it holds {character:?}"))),
+        None => Ok(text),
+    }
 }
 
+/// Escapes text for an XML element.
 fn xml(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -226,16 +238,11 @@ fn xml(text: &str) -> String {
 #[cfg(test)]
 impl Paths {
     fn example(home: &str, programs: &str) -> Self {
-        let [socket, daemon, client] = [
-            format!("{home}/run/wstackd.sock"),
-            format!("{programs}wstackd"),
-            format!("{programs}wstack"),
-        ];
         Self {
             home: home.into(),
-            socket: socket.into(),
-            daemon: daemon.into(),
-            client: client.into(),
+            socket: format!("{home}/run/wstackd.sock").into(),
+            daemon: format!("{programs}wstackd").into(),
+            client: format!("{programs}wstack").into(),
         }
     }
 }

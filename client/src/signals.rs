@@ -1,3 +1,5 @@
+//! Catches the signals with which a person stops a command.
+
 use wstack_protocol::{Error, Result};
 
 /// Ctrl-C and SIGTERM. A hang-up keeps its default: it ends this process and leaves the turn
@@ -11,6 +13,7 @@ pub struct Interrupts {
 
 #[cfg(unix)]
 impl Interrupts {
+    /// Begins to catch them, so that they do not end the process.
     pub fn catch() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
 
@@ -23,11 +26,12 @@ impl Interrupts {
         })
     }
 
-    /// For work that must be finished even if the terminal closes.
+    /// Ignores hang-ups, for work that must be finished even if the terminal closes.
     pub fn ignore_hangups() {
         _ = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
     }
 
+    /// Waits for the next one.
     pub async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.signals;
         tokio::select! {
@@ -39,6 +43,7 @@ impl Interrupts {
 
 #[cfg(windows)]
 impl Interrupts {
+    /// Begins to catch them, so that they do not end the process.
     pub fn catch() -> Result<Self> {
         Ok(Self {
             ctrl_c: tokio::signal::windows::ctrl_c()
@@ -46,9 +51,10 @@ impl Interrupts {
         })
     }
 
-    /// Windows ends a process whose console closes, whatever it does.
+    /// Does nothing, since Windows ends a process whose console closes, whatever it does.
     pub fn ignore_hangups() {}
 
+    /// Waits for the next one.
     pub async fn next(&mut self) {
         self.ctrl_c.recv().await;
     }

@@ -1,4 +1,4 @@
-//! Asking the person at the terminal, also when standard input is a pipe.
+//! Asks the person at the terminal, also when standard input is a pipe.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
@@ -9,18 +9,21 @@ use tokio::sync::oneshot;
 use crate::output::{BOLD, Stream};
 use crate::platform;
 
+/// The terminal, for questions that are answered with a line.
 pub struct Terminal {
     input: Arc<File>,
-    /// A read cannot be called off, so one that lost to another client's answer serves the next
-    /// question.
+    /// The read that is under way. It cannot be called off, so one that lost to another client's
+    /// answer serves the next question.
     reading: Option<oneshot::Receiver<Option<String>>>,
 }
 
 impl Terminal {
+    /// Returns the terminal, or `None` if nobody would see a question.
     pub fn open() -> Option<Self> {
-        let input = io::stderr()
-            .is_terminal()
-            .then(platform::terminal_input)??;
+        if !io::stderr().is_terminal() {
+            return None;
+        }
+        let input = platform::terminal_input()?;
         Some(Self {
             input: Arc::new(input),
             reading: None,
@@ -34,24 +37,30 @@ impl Terminal {
         Stream::Err.write(BOLD, question);
     }
 
-    /// `None` at the end of input.
+    /// Waits for a line, and returns `None` at the end of input. It is safe to cancel.
     pub async fn answer(&mut self) -> Option<String> {
-        let reading = self.reading.get_or_insert_with(|| {
-            let (input, (sender, receiver)) = (self.input.clone(), oneshot::channel());
-            std::thread::spawn(move || {
-                sender.send(BufReader::new(&*input).lines().next().and_then(Result::ok))
-            });
-            receiver
-        });
+        let reading = self
+            .reading
+            .get_or_insert_with(|| read_line(self.input.clone()));
         let line = reading.await.ok().flatten();
         self.reading = None;
         line.map(|line| line.trim().to_owned())
     }
 
+    /// Asks a question, and returns whether the answer is yes.
     pub async fn confirm(&mut self, question: &str) -> bool {
         self.ask(&format!("{question} [y/N] "));
-        self.answer()
-            .await
-            .is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str()))
+        let answer = self.answer().await.unwrap_or_default();
+        matches!(answer.to_lowercase().as_str(), "y" | "yes")
     }
+}
+
+/// Reads one line on a thread of its own.
+fn read_line(input: Arc<File>) -> oneshot::Receiver<Option<String>> {
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || {
+        let line = BufReader::new(&*input).lines().next();
+        sender.send(line.and_then(Result::ok))
+    });
+    receiver
 }

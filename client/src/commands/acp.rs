@@ -1,3 +1,5 @@
+//! `wstack acp`, which an editor starts.
+
 use clap::Args;
 use wstack_protocol::Result;
 
@@ -15,10 +17,12 @@ pub struct Acp {
 impl Acp {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         super::mention_bridge("an editor", "docs/reference/editors.md");
-        let (mut options, connection) = (self.turn.options(cx)?, cx.connect().await?);
+        let mut options = self.turn.options(cx)?;
+        let connection = cx.connect().await?;
         self.turn.check_daemon(&connection, cx).await?;
         // A turn that brought these would replace those of a session that a terminal began.
-        (options.cwd, options.env) = (None, None);
+        options.cwd = None;
+        options.env = None;
         let defaults = Defaults {
             options,
             env: cx.env(),

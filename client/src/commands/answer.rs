@@ -1,4 +1,4 @@
-//! `approve` and `deny`.
+//! `wstack approve` and `wstack deny`.
 
 use clap::Args;
 use wstack_protocol::methods::Respond;
@@ -36,17 +36,12 @@ pub struct Deny {
 
 impl Approve {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        answer(
-            self.target,
-            if self.always {
-                Decision::Always
-            } else {
-                Decision::Once
-            },
-            None,
-            cx,
-        )
-        .await
+        let decision = if self.always {
+            Decision::Always
+        } else {
+            Decision::Once
+        };
+        answer(self.target, decision, None, cx).await
     }
 }
 
@@ -63,24 +58,22 @@ async fn answer(
     cx: &Context,
 ) -> Result<()> {
     let (connection, session) = cx.session(&target.session.id).await?;
-    let request = connection
-        .call(Respond {
-            session_id: session.id,
-            request_id: target.request,
-            decision,
-            reason,
-        })
-        .await?;
+    let respond = Respond {
+        session_id: session.id,
+        request_id: target.request,
+        decision,
+        reason,
+    };
+    let request = connection.call(respond).await?;
     cx.report(&request, |request| {
-        let verb = if decision == Decision::Deny {
-            "Refused"
-        } else {
-            "Approved"
+        let verb = match decision {
+            Decision::Deny => "Refused",
+            _ => "Approved",
         };
         output::note(format!("{verb}: {} {}", request.tool, request.subject));
         match (decision, &request.always[..]) {
             (Decision::Always, []) => {
-                output::warning("no rule can cover this call, so it was approved only once")
+                output::warning("no rule can cover this call, so it was approved only once");
             }
             (Decision::Always, rules) => output::note(format!("Saved: {}", rules.join(", "))),
             _ => {}

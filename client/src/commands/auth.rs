@@ -1,3 +1,5 @@
+//! `wstack auth`: stores, lists and removes keys.
+
 use std::io::{IsTerminal, Read};
 
 use clap::{Args, Subcommand};
@@ -37,82 +39,96 @@ enum Action {
 
 impl Auth {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (name, value, vault) = match self.action.unwrap_or(Action::List) {
+        match self.action.unwrap_or(Action::List) {
             Action::List => {
-                return cx.report(&cx.connect().await?.call(ListKeys {}).await?, |keys| {
-                    list(keys, cx)
-                });
+                let keys = cx.call(ListKeys {}).await?;
+                cx.report(&keys, |keys| list(keys, cx))
             }
             Action::Set { misplaced, .. } if !misplaced.is_empty() => {
-                return Err(Error::invalid(
-                    "a key on the command line is in the shell's history and the process list",
-                )
-                .hint("leave it out and paste it at the prompt, or pipe it in"));
+                let problem =
+                    "a key on the command line is in the shell's history and the process list";
+                let hint = "leave it out and paste it at the prompt, or pipe it in";
+                Err(Error::invalid(problem).hint(hint))
             }
-            Action::Set { name, vault, .. } => (name, Some(read_key()?), vault),
-            Action::Rm { name } => (name, None, false),
-        };
-        let is_stored = value.is_some();
-        let key = cx
-            .connect()
-            .await?
-            .call(SetKey {
-                cwd: cx.cwd()?,
-                env: cx.env(),
-                name,
-                value,
-                vault,
-            })
-            .await?;
-        cx.report(&key, |key| {
-            let (variable, place) = (&key.variable, place(key));
-            output::note(match (is_stored, &key.note) {
-                (true, None) => format!("Stored {variable} in the {place}."),
-                (true, Some(why)) => format!("Stored {variable} in the {place}, because {why}."),
-                (false, None) => format!("Removed {variable} from the {place}."),
-                (false, Some(why)) => {
-                    format!(
-                        "wstack no longer uses {variable}, but {why}; delete it there yourself."
-                    )
-                }
-            });
-            if is_stored && is_set(key, cx) {
-                output::warning(format!(
-                    "{variable} is also set in this terminal, and that one comes first"
-                ));
-            }
-        })
+            Action::Set { name, vault, .. } => store(name, vault, cx).await,
+            Action::Rm { name } => remove(name, cx).await,
+        }
     }
 }
 
+async fn store(name: String, vault: bool, cx: &Context) -> Result<()> {
+    let set = SetKey {
+        value: Some(read_key()?),
+        cwd: cx.cwd()?,
+        env: cx.env(),
+        name,
+        vault,
+    };
+    let key = cx.call(set).await?;
+    cx.report(&key, |key| {
+        let variable = &key.variable;
+        let place = place(key);
+        output::note(match &key.note {
+            None => format!("Stored {variable} in the {place}."),
+            Some(why) => format!("Stored {variable} in the {place}, because {why}."),
+        });
+        if is_in_environment(key, cx) {
+            output::warning(format!(
+                "{variable} is also set in this terminal, and that one comes first"
+            ));
+        }
+    })
+}
+
+async fn remove(name: String, cx: &Context) -> Result<()> {
+    let unset = SetKey {
+        cwd: cx.cwd()?,
+        env: cx.env(),
+        name,
+        value: None,
+        vault: false,
+    };
+    let key = cx.call(unset).await?;
+    cx.report(&key, |key| {
+        let variable = &key.variable;
+        output::note(match &key.note {
+            None => format!("Removed {variable} from the {}.", place(key)),
+            Some(why) => {
+                format!("wstack no longer uses {variable}, but {why}; delete it there yourself.")
+            }
+        });
+    })
+}
+
 fn read_key() -> Result<String> {
-    let read = match std::io::stdin().is_terminal() {
-        true => rpassword::prompt_password("Key (it is not shown): "),
-        false => std::io::read_to_string(std::io::stdin().take(1 << 20)),
+    let read = if std::io::stdin().is_terminal() {
+        rpassword::prompt_password("Key (it is not shown): ")
+    } else {
+        std::io::read_to_string(std::io::stdin().take(1 << 20))
     };
     read.map_err(|cause| Error::io("read the key", cause))
 }
 
 fn place(key: &KeyInfo) -> &'static str {
-    if key.place == KeyPlace::Keyring {
-        "system keyring"
-    } else {
-        "encrypted vault"
+    match key.place {
+        KeyPlace::Keyring => "system keyring",
+        _ => "encrypted vault",
     }
 }
 
-fn is_set(key: &KeyInfo, cx: &Context) -> bool {
-    cx.env()
-        .get(&key.variable)
+fn is_in_environment(key: &KeyInfo, cx: &Context) -> bool {
+    let env = cx.env();
+    env.get(&key.variable)
         .is_some_and(|value| !value.is_empty())
 }
 
 fn list(keys: &[KeyInfo], cx: &Context) {
     if keys.is_empty() {
-        return output::note("No key is stored; `wstack auth set anthropic` stores one.");
+        output::note("No key is stored; `wstack auth set anthropic` stores one.");
+        return;
     }
     let row = |key: &KeyInfo| {
-        let used = if is_set(key, cx) {
+        let used = if is_in_environment(key, cx) {
             "no: the variable is set"
         } else {
             "yes"

@@ -1,3 +1,5 @@
+//! `wstack chat`, and plain `wstack`, which takes the same flags.
+
 use clap::Args;
 use wstack_protocol::methods::GetSession;
 use wstack_protocol::{Error, Result};
@@ -40,44 +42,43 @@ impl From<ChatFlags> for Chat {
 impl Chat {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         if !Keyboard::is_available() || cx.json {
-            return Err(Error::invalid("the chat needs a terminal, and has no `--json`")
-                .hint("`wstack run \"PROMPT\"` is for scripts and pipes; `wstack --help` lists the rest"));
+            let error = Error::invalid("the chat needs a terminal, and has no `--json`");
+            let hint =
+                "`wstack run \"PROMPT\"` is for scripts and pipes; `wstack --help` lists the rest";
+            return Err(error.hint(hint));
         }
         let ChatFlags { which, turn } = self.flags;
-        let (mut options, connection) = (turn.options(cx)?, cx.connect().await?);
+        let mut options = turn.options(cx)?;
+        let connection = cx.connect().await?;
         turn.check_daemon(&connection, cx).await?;
         let id = match which.existing(&turn, &connection, cx).await? {
+            Some(session) => Some(session.id),
             None if turn.worktree => Some(which.create(&turn, &connection, cx).await?),
-            existing => existing.map(|session| session.id),
-        };
-        // Unlike a listing, this loads the session, and so counts what a recovery has added.
-        let session = match id {
-            Some(session_id) => Some(
-                connection
-                    .call(GetSession {
-                        session_id,
-                        cwd: None,
-                    })
-                    .await?,
-            ),
             None => None,
         };
-        let needs_model =
-            options.model.is_none() && session.as_ref().is_none_or(|it| it.model.is_none());
-        if let Some(mut terminal) = Terminal::open().filter(|_| needs_model) {
+        let mut session = None;
+        if let Some(session_id) = id {
+            // Unlike a listing, this loads the session, and so counts what a recovery has added.
+            let get = GetSession {
+                session_id,
+                cwd: None,
+            };
+            session = Some(connection.call(get).await?);
+        }
+        let has_model = options.model.is_some()
+            || session
+                .as_ref()
+                .is_some_and(|session| session.model.is_some());
+        if !has_model && let Some(mut terminal) = Terminal::open() {
             options.model = super::starter::offer(&mut terminal, &connection, cx).await;
         }
-        let prompt = Some(self.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
-        chat::open(
-            &cx.home,
-            Link::new(&cx.home, connection),
-            Opening {
-                session,
-                name: which.name,
-                prompt,
-                options,
-            },
-        )
-        .await
+        let prompt = self.prompt.join(" ");
+        let opening = Opening {
+            session,
+            name: which.name,
+            prompt: (!prompt.trim().is_empty()).then_some(prompt),
+            options,
+        };
+        chat::open(&cx.home, Link::new(&cx.home, connection), opening).await
     }
 }

@@ -1,3 +1,5 @@
+//! `wstack cost`: what has been spent.
+
 use clap::{Args, ValueEnum};
 use wstack_protocol::methods::GetCost;
 use wstack_protocol::{CostReport, Result, Spend};
@@ -32,7 +34,7 @@ impl Cost {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let everywhere = self.all || self.by == Some(Grouping::Project);
         let params = GetCost {
-            cwd: (!everywhere).then(|| cx.cwd()).transpose()?,
+            cwd: if everywhere { None } else { Some(cx.cwd()?) },
             session_id: self.session,
             days: self.days,
         };
@@ -41,15 +43,15 @@ impl Cost {
             None if everywhere => vec![Grouping::Day, Grouping::Project, Grouping::Model],
             None => vec![Grouping::Day, Grouping::Model],
         };
-        cx.report(&cx.connect().await?.call(params).await?, |report| {
-            show(report, &groupings)
-        })
+        let report = cx.call(params).await?;
+        cx.report(&report, |report| show(report, &groupings))
     }
 }
 
 fn show(report: &CostReport, groupings: &[Grouping]) {
     if report.total.calls == 0 {
-        return output::note("No model calls yet.");
+        output::note("No model calls yet.");
+        return;
     }
     for (index, grouping) in groupings.iter().enumerate() {
         let (title, groups) = match grouping {
@@ -58,11 +60,16 @@ fn show(report: &CostReport, groupings: &[Grouping]) {
             Grouping::Model => ("MODEL", &report.by_model),
         };
         let is_last = index + 1 == groupings.len();
-        let rows = groups.iter().map(|(name, spend)| (name.as_str(), spend));
-        let rows = rows.chain(is_last.then_some(("total", &report.total)));
+        let mut rows: Vec<_> = groups
+            .iter()
+            .map(|(name, spend)| row(name, spend))
+            .collect();
+        if is_last {
+            rows.push(row("total", &report.total));
+        }
         output::table(
             [title, "CALLS", "INPUT", "OF IT CACHED", "OUTPUT", "COST"],
-            rows.map(row),
+            rows,
         );
         if !is_last {
             Stream::Out.line(PLAIN, "");
@@ -75,14 +82,13 @@ fn show(report: &CostReport, groupings: &[Grouping]) {
     }
 }
 
-fn row((name, spend): (&str, &Spend)) -> [String; 6] {
-    let usage = spend.usage;
-    let [calls, input, cached, output] = [
-        spend.calls,
-        usage.context_tokens(),
-        usage.cache_read_tokens,
-        usage.output_tokens,
+fn row(name: &str, spend: &Spend) -> [String; 6] {
+    [
+        name.into(),
+        spend.calls.to_string(),
+        spend.usage.context_tokens().to_string(),
+        spend.usage.cache_read_tokens.to_string(),
+        spend.usage.output_tokens.to_string(),
+        spend.cost_text(),
     ]
-    .map(|it| it.to_string());
-    [name.into(), calls, input, cached, output, spend.cost_text()]
 }

@@ -1,4 +1,4 @@
-pub(super) mod shared;
+//! `wstack cron`: jobs that run on a schedule, and the runs of all jobs.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use wstack_protocol::methods::{JobRun, ListJobRuns, RehearseJob, Trigger};
 use wstack_protocol::text::headline;
 use wstack_protocol::{Error, Result};
 
-use self::shared::{List, Remove, Task};
 use super::Context;
+use super::jobs::{Kind, List, Remove, Task};
 use super::turn_flags::parse_duration;
 use crate::follow::{self, Follower, Until};
 use crate::output;
@@ -65,7 +65,7 @@ impl Cron {
         match self.action.unwrap_or(Action::List(List::default())) {
             Action::Run { name } => return rehearse(name, cx).await,
             Action::Add(add) => add.run(cx).await?,
-            Action::List(list) => list.run(false, cx).await?,
+            Action::List(list) => list.run(Kind::Schedule, cx).await?,
             Action::Rm(remove) => remove.run(cx).await?,
             Action::Runs { name, limit } => {
                 let request = ListJobRuns {
@@ -73,7 +73,8 @@ impl Cron {
                     name,
                     limit: Some(limit),
                 };
-                cx.report(&cx.connect().await?.call(request).await?, |runs| show(runs))?;
+                let runs = cx.call(request).await?;
+                cx.report(&runs, |runs| print_runs(runs))?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -84,40 +85,34 @@ impl Add {
     async fn run(self, cx: &Context) -> Result<()> {
         let zone = self.tz.or_else(own_zone);
         if zone.is_none() && self.at.is_some() {
-            return Err(Error::invalid(
-                "this terminal's time zone has no name to store with the job",
-            )
-            .hint("give one, such as `--tz Europe/Paris`"));
+            let problem = "this terminal's time zone has no name to store with the job";
+            return Err(Error::invalid(problem).hint("give one, such as `--tz Europe/Paris`"));
         }
-        let every_ms = self
-            .every
-            .unwrap_or_default()
-            .as_millis()
-            .try_into()
-            .unwrap_or(u64::MAX);
-        self.task
-            .add(
-                Some(self.name),
-                self.at.map_or(Trigger::EveryMs(every_ms), Trigger::At),
-                zone,
-                cx,
-            )
-            .await
+        let trigger = match self.at {
+            Some(expression) => Trigger::At(expression),
+            None => {
+                let every_ms = self.every.unwrap_or_default().as_millis();
+                Trigger::EveryMs(every_ms.try_into().unwrap_or(u64::MAX))
+            }
+        };
+        self.task.add(Some(self.name), trigger, zone, cx).await
     }
 }
 
-/// A zone without a name will do if it is UTC in winter and in summer, as in most containers.
+/// Returns the name of this terminal's time zone. One without a name counts as UTC if it has no
+/// offset in winter or in summer, as in most containers.
 fn own_zone() -> Option<String> {
-    let (zone, now) = (TimeZone::system(), jiff::Timestamp::now());
-    let is_utc = [0, 182].iter().all(|days| {
-        zone.to_offset(now + Duration::from_secs(days * 86_400))
-            .is_zero()
-    });
-    zone.iana_name()
-        .or(is_utc.then_some("UTC"))
-        .map(String::from)
+    let zone = TimeZone::system();
+    if let Some(name) = zone.iana_name() {
+        return Some(name.into());
+    }
+    let now = jiff::Timestamp::now();
+    let in_half_a_year = now + Duration::from_secs(182 * 86_400);
+    let is_utc = zone.to_offset(now).is_zero() && zone.to_offset(in_half_a_year).is_zero();
+    is_utc.then(|| "UTC".into())
 }
 
+/// Runs a job once as the daemon would, and follows its turn.
 async fn rehearse(name: String, cx: &Context) -> Result<ExitCode> {
     let terminal = Terminal::open();
     let connection = cx.connect().await?;
@@ -149,31 +144,26 @@ async fn rehearse(name: String, cx: &Context) -> Result<ExitCode> {
     Ok(follow::conclude(&report))
 }
 
-fn show(runs: &[JobRun]) {
+fn print_runs(runs: &[JobRun]) {
     if runs.is_empty() {
-        return output::note("No runs yet.");
+        output::note("No runs yet.");
+        return;
     }
     let row = |run: &JobRun| {
+        let started = run.started_at.to_zoned_datetime(TimeZone::system());
+        let why = run.error.as_ref().map(|error| headline(&error.message, 80));
         [
             run.job.clone(),
-            run.started_at
-                .to_zoned_datetime(TimeZone::system())
-                .strftime("%F %T")
-                .to_string(),
+            started.strftime("%F %T").to_string(),
             run.state() + if run.rehearsal { " (rehearsal)" } else { "" },
             run.missed.to_string(),
             run.spend.cost_text(),
             run.session_id.clone().unwrap_or("-".into()),
-            run.error
-                .as_ref()
-                .map(|error| headline(&error.message, 80))
-                .unwrap_or_default(),
+            why.unwrap_or_default(),
         ]
     };
-    output::table(
-        [
-            "JOB", "STARTED", "OUTCOME", "MISSED", "COST", "SESSION", "WHY",
-        ],
-        runs.iter().map(row),
-    );
+    let header = [
+        "JOB", "STARTED", "OUTCOME", "MISSED", "COST", "SESSION", "WHY",
+    ];
+    output::table(header, runs.iter().map(row));
 }

@@ -1,8 +1,12 @@
+//! `wstack daemon`: starts, stops, inspects and installs the daemon.
+
 use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde_json::json;
-use wstack_protocol::methods::{CancelTurn, GetActivity, GetDaemonStatus, ResumeTurn, StopMode};
+use wstack_protocol::methods::{
+    Activity, CancelTurn, GetActivity, GetDaemonStatus, ResumeTurn, StopMode,
+};
 use wstack_protocol::{DaemonStatus, Error, Result};
 
 use super::Context;
@@ -72,14 +76,19 @@ async fn status(connection: &Connection, cx: &Context) -> Result<()> {
 }
 
 fn report(status: &DaemonStatus, cx: &Context) -> Result<()> {
-    cx.report(status, |it: &DaemonStatus| {
-        let DaemonStatus { version, pid, active_sessions, .. } = it;
-        let (socket, minutes) = (it.socket.display(), it.uptime_ms / 60_000);
-        output::result(&format!("wstackd {version}, pid {pid}, up {minutes} min\nsocket: {socket}\nactive sessions: {active_sessions}"));
+    cx.report(status, |status| {
+        let minutes = status.uptime_ms / 60_000;
+        output::result(&format!(
+            "wstackd {}, pid {}, up {minutes} min\nsocket: {}\nactive sessions: {}",
+            status.version,
+            status.pid,
+            status.socket.display(),
+            status.active_sessions
+        ));
     })
 }
 
-/// `None` if no daemon was running.
+/// Stops the daemon and returns the turns that it suspended, or `None` if none was running.
 async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
     let Some(connection) = launch::running(&cx.home).await? else {
         return Ok(None);
@@ -87,102 +96,99 @@ async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
     // Stopping needs no handshake, so a daemon of any version can be stopped.
     _ = connection.initialize().await;
     if mode == StopMode::Suspend {
-        let at_work = connection
-            .call_promptly(GetActivity {})
-            .await
-            .unwrap_or_default();
-        for session in at_work
-            .iter()
-            .map(|it| &it.session)
-            .filter(|session| session.status.is_active())
-        {
-            output::note(format!(
-                "Waiting for the step of session {} ({})…",
-                session.id, session.title
-            ));
+        let at_work = connection.call_promptly(GetActivity {}).await;
+        for Activity { session, .. } in at_work.unwrap_or_default() {
+            if session.status.is_active() {
+                output::note(format!(
+                    "Waiting for the step of session {} ({})…",
+                    session.id, session.title
+                ));
+            }
         }
     }
     launch::stop(&cx.home, &connection, mode).await.map(Some)
 }
 
-/// The turns' secrets pass through this process, because they are never written to disk.
+/// Replaces the daemon and resumes its turns. Their secrets pass through this process, because they
+/// are never written to disk.
 async fn restart(cx: &Context) -> Result<ExitCode> {
     Interrupts::ignore_hangups();
-    let (mut interrupts, mut stopping) = (
-        Interrupts::catch()?,
-        std::pin::pin!(stop(StopMode::Suspend, cx)),
-    );
+    let mut interrupts = Interrupts::catch()?;
+    let mut stopping = std::pin::pin!(stop(StopMode::Suspend, cx));
     let suspended = loop {
         tokio::select! {
             stopped = &mut stopping => break stopped?.unwrap_or_default(),
             () = interrupts.next() => output::warning(
-                "leaving now would end the paused turns; `wstack cancel ID` ends a long step, and `wstack daemon stop` all",
+                "leaving now would end the paused turns; `wstack cancel ID` ends a long step, and \
+                 `wstack daemon stop` all",
             ),
         }
     };
-    let (connection, mut all_resumed) = (cx.connect().await?, true);
+    let connection = cx.connect().await?;
+    let mut has_failed = false;
     for turn in suspended {
-        let (session_id, turn_id) = (turn.session_id.clone(), Some(turn.turn_id.clone()));
+        let session_id = turn.session_id.clone();
+        let turn_id = Some(turn.turn_id.clone());
         match connection.call(turn).await {
             Ok(_) => output::note(format!("Resumed session {session_id}.")),
             Err(error) => {
-                output::error(&Error::failed(format!(
-                    "cannot resume session {session_id}: {error}"
-                )));
-                connection
-                    .call(CancelTurn {
-                        session_id,
-                        turn_id,
-                    })
-                    .await?;
-                all_resumed = false;
+                let problem = format!("cannot resume session {session_id}: {error}");
+                output::error(&Error::failed(problem));
+                let cancel = CancelTurn {
+                    session_id,
+                    turn_id,
+                };
+                connection.call(cancel).await?;
+                has_failed = true;
             }
         }
     }
-    status(&connection, cx)
-        .await
-        .map(|()| u8::from(!all_resumed).into())
+    status(&connection, cx).await?;
+    Ok(super::failure_if(has_failed))
 }
 
 async fn install(cx: &Context) -> Result<()> {
-    cx.report(&service::install(&cx.home).await?, |change| {
-        change
-            .files
-            .iter()
-            .for_each(|file| output::note(format!("Wrote {}.", file.display())));
+    let change = service::install(&cx.home).await?;
+    cx.report(&change, |change| {
+        for file in &change.files {
+            output::note(format!("Wrote {}.", file.display()));
+        }
         output::note(format!(
             "{} now starts the daemon at login, as `{}`.",
             change.manager, change.name
         ));
-        change.notes.iter().for_each(output::note);
+        for note in &change.notes {
+            output::note(note);
+        }
         output::note("`wstack daemon uninstall` takes this back.");
     })
 }
 
 async fn uninstall(cx: &Context) -> Result<()> {
-    cx.report(&service::uninstall(&cx.home).await?, |change| {
-        change
-            .files
-            .iter()
-            .for_each(|file| output::note(format!("Removed {}.", file.display())));
-        output::note(match change.files.is_empty() {
-            true => "No service is installed for this home.",
-            false => {
-                "The daemon no longer starts at login; the next command that needs it starts it."
-            }
-        });
+    let change = service::uninstall(&cx.home).await?;
+    cx.report(&change, |change| {
+        if change.files.is_empty() {
+            output::note("No service is installed for this home.");
+            return;
+        }
+        for file in &change.files {
+            output::note(format!("Removed {}.", file.display()));
+        }
+        output::note(
+            "The daemon no longer starts at login; the next command that needs it starts it.",
+        );
     })
 }
 
 fn logs(count: usize, cx: &Context) -> Result<()> {
     let path = cx.home.log_file();
     let bytes = match std::fs::read(&path) {
+        Ok(bytes) => bytes,
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-        bytes => bytes.map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?,
+        Err(cause) => return Err(Error::io(format!("read `{}`", path.display()), cause)),
     };
     let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<_> = text.lines().collect();
-    cx.report(&&lines[lines.len().saturating_sub(count)..], |lines| {
-        output::result(&lines.join("\n"))
-    })
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.drain(..lines.len().saturating_sub(count));
+    cx.report(&lines, |lines| output::result(&lines.join("\n")))
 }

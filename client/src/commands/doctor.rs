@@ -1,5 +1,5 @@
-//! Checks what a turn needs, and says how to mend what is wrong. It calls no model and changes no
-//! setting.
+//! `wstack doctor` checks what a turn needs, and says how to mend what is wrong. It calls no model
+//! and changes no setting.
 
 use std::process::ExitCode;
 
@@ -31,6 +31,7 @@ enum Status {
     Failed,
 }
 
+/// The checks that have been made, in their order.
 #[derive(Default)]
 struct Checks(Vec<Check>);
 
@@ -43,8 +44,10 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
         checks.plugins(&connection, cx).await?;
         checks.jobs(&connection, cx).await;
     }
-    cx.report(&checks.0, |all| print(all))?;
-    Ok(u8::from(checks.0.iter().any(|it| it.status == Status::Failed)).into())
+    let Checks(checks) = checks;
+    cx.report(&checks, |checks| print(checks))?;
+    let has_failed = checks.iter().any(|check| check.status == Status::Failed);
+    Ok(super::failure_if(has_failed))
 }
 
 impl Checks {
@@ -57,7 +60,15 @@ impl Checks {
         });
     }
 
-    fn fault(&mut self, name: &str, status: Status, error: Error) {
+    fn warn(&mut self, name: &str, error: Error) {
+        self.add_problem(name, Status::Warning, error);
+    }
+
+    fn fail(&mut self, name: &str, error: Error) {
+        self.add_problem(name, Status::Failed, error);
+    }
+
+    fn add_problem(&mut self, name: &str, status: Status, error: Error) {
         self.0.push(Check {
             name: name.into(),
             status,
@@ -66,70 +77,50 @@ impl Checks {
         });
     }
 
+    /// Returns the value, or notes the error as a failed check.
     fn unless_failed<T>(&mut self, name: &str, outcome: Result<T>) -> Option<T> {
-        outcome
-            .map_err(|error| self.fault(name, Status::Failed, error))
-            .ok()
+        outcome.map_err(|error| self.fail(name, error)).ok()
     }
 
     async fn daemon(&mut self, cx: &Context) -> Option<Connection> {
-        let reached = async {
-            let connection = launch::connect(&cx.home).await?;
-            Ok((connection.initialize().await?, connection))
-        };
-        let (hello, connection) = self.unless_failed("daemon", reached.await)?;
+        let connection = self.unless_failed("daemon", launch::connect(&cx.home).await)?;
+        let hello = self.unless_failed("daemon", connection.initialize().await)?;
         if hello.outdated || hello.version != VERSION {
-            let problem = format!(
+            let problem = Error::failed(format!(
                 "the running daemon ({}) is not the installed one ({VERSION})",
                 hello.version
-            );
-            self.fault(
-                "daemon",
-                Status::Warning,
-                Error::failed(problem).hint("run `wstack daemon restart`"),
-            );
+            ));
+            self.warn("daemon", problem.hint("run `wstack daemon restart`"));
         } else {
-            self.pass(
-                "daemon",
-                format!(
-                    "{VERSION}, pid {}, in {}",
-                    hello.pid,
-                    cx.home.path().display()
-                ),
-            );
+            let home = cx.home.path().display();
+            self.pass("daemon", format!("{VERSION}, pid {}, in {home}", hello.pid));
         }
         Some(connection)
     }
 
-    /// False if it does not load, and so every other check would only say the same.
+    /// Returns whether the config loads. If not, every other check would only say the same.
     async fn config(&mut self, connection: &Connection, cx: &Context) -> Result<bool> {
-        let Some(report) = self.unless_failed(
-            "config",
-            connection.call(GetConfig { cwd: cx.cwd()? }).await,
-        ) else {
+        let report = connection.call(GetConfig { cwd: cx.cwd()? }).await;
+        let Some(report) = self.unless_failed("config", report) else {
             return Ok(false);
         };
-        let files: Vec<_> = report
-            .files
-            .iter()
-            .map(|file| file.display().to_string())
-            .collect();
         if report.warnings.is_empty() {
-            self.pass(
-                "config",
-                if files.is_empty() {
-                    "the defaults".into()
-                } else {
-                    files.join(", ")
-                },
-            );
+            let files: Vec<_> = report
+                .files
+                .iter()
+                .map(|file| file.to_string_lossy())
+                .collect();
+            if files.is_empty() {
+                self.pass("config", "the defaults");
+            } else {
+                self.pass("config", files.join(", "));
+            }
         }
         for warning in report.warnings {
-            self.fault("config", Status::Warning, Error::config(warning));
+            self.warn("config", Error::config(warning));
         }
-        if let Some(trust) =
-            self.unless_failed("trust", connection.call(GetTrust { cwd: cx.cwd()? }).await)
-        {
+        let trust = connection.call(GetTrust { cwd: cx.cwd()? }).await;
+        if let Some(trust) = self.unless_failed("trust", trust) {
             let state = if trust.trusted {
                 "trusted"
             } else {
@@ -147,73 +138,50 @@ impl Checks {
             model: None,
         };
         if let Some(chosen) = self.unless_failed("model", connection.call(choose).await) {
+            let model = chosen.model;
             self.pass(
                 "model",
-                format!("{}; no request was sent to try its key", chosen.model),
+                format!("{model}; no request was sent to try its key"),
             );
         }
         if let Some(keys) = self.unless_failed("keys", connection.call(ListKeys {}).await) {
             let names: Vec<_> = keys.into_iter().map(|key| key.variable).collect();
-            self.pass(
-                "keys",
-                if names.is_empty() {
-                    "none is stored".into()
-                } else {
-                    format!("stored: {}", names.join(", "))
-                },
-            );
+            if names.is_empty() {
+                self.pass("keys", "none is stored");
+            } else {
+                self.pass("keys", format!("stored: {}", names.join(", ")));
+            }
         }
         Ok(())
     }
 
     async fn plugins(&mut self, connection: &Connection, cx: &Context) -> Result<()> {
-        let health = connection
-            .call(GetHealth {
-                cwd: cx.cwd()?,
-                env: Some(cx.env()),
-            })
-            .await;
-        let (healthy, unhealthy): (Vec<_>, _) = self
-            .unless_failed("plugins", health)
-            .into_iter()
-            .flatten()
-            .partition(|it| it.ok);
+        let get = GetHealth {
+            cwd: cx.cwd()?,
+            env: Some(cx.env()),
+        };
+        let plugins = connection.call(get).await;
+        let plugins = self.unless_failed("plugins", plugins).unwrap_or_default();
+        let healthy = plugins.iter().filter(|plugin| plugin.ok).count();
         self.pass(
             "plugins",
-            format!(
-                "{} of {} are healthy",
-                healthy.len(),
-                healthy.len() + unhealthy.len()
-            ),
+            format!("{healthy} of {} are healthy", plugins.len()),
         );
-        for plugin in unhealthy {
-            let fix = format!(
-                "remove the cause, then run `wstack plugins reload {}`",
-                plugin.name
-            );
-            self.fault(
-                &plugin.name,
-                Status::Failed,
-                Error::failed(plugin.message).hint(fix),
-            );
+        for plugin in plugins.into_iter().filter(|plugin| !plugin.ok) {
+            let name = &plugin.name;
+            let fix = format!("remove the cause, then run `wstack plugins reload {name}`");
+            self.fail(name, Error::failed(plugin.message).hint(fix));
         }
-        let needs = connection
-            .call(CheckPlugins {
-                cwd: cx.cwd()?,
-                env: cx.env(),
-            })
-            .await;
-        for need in self.unless_failed("programs", needs).into_iter().flatten() {
+
+        let check = CheckPlugins {
+            cwd: cx.cwd()?,
+            env: cx.env(),
+        };
+        let needs = connection.call(check).await;
+        for need in self.unless_failed("programs", needs).unwrap_or_default() {
             match need.problem {
-                Some(problem) => self.fault(
-                    &need.plugin,
-                    if need.optional {
-                        Status::Warning
-                    } else {
-                        Status::Failed
-                    },
-                    problem,
-                ),
+                Some(problem) if need.optional => self.warn(&need.plugin, problem),
+                Some(problem) => self.fail(&need.plugin, problem),
                 None => self.pass(&need.plugin, need.found.unwrap_or_default()),
             }
         }
@@ -221,63 +189,50 @@ impl Checks {
     }
 
     async fn jobs(&mut self, connection: &Connection, cx: &Context) {
-        let jobs = self
-            .unless_failed("jobs", connection.call(ListJobs { cwd: None }).await)
-            .unwrap_or_default();
+        let jobs = connection.call(ListJobs { cwd: None }).await;
+        let jobs = self.unless_failed("jobs", jobs).unwrap_or_default();
         if !jobs.is_empty() && !service::starts_at_login(&cx.home) {
             let problem =
                 Error::failed("after a reboot, no job runs until a command starts the daemon");
-            self.fault(
-                "jobs",
-                Status::Warning,
-                problem.hint("run `wstack daemon install`"),
-            );
+            self.warn("jobs", problem.hint("run `wstack daemon install`"));
         }
         for job in jobs {
-            let has_failed = job
-                .last_run
-                .and_then(|run| run.outcome)
-                .is_some_and(|it| it != Outcome::Completed);
-            if let Some(problem) = job
-                .problem
-                .or(has_failed.then(|| "its last run did not complete".into()))
-            {
-                let fix = format!(
-                    "see `wstack cron runs {}` in {}",
-                    job.name,
-                    job.project.display()
-                );
-                self.fault(
-                    "jobs",
-                    Status::Warning,
-                    Error::failed(format!("{}: {problem}", job.name)).hint(fix),
-                );
-            }
+            let outcome = job.last_run.and_then(|run| run.outcome);
+            let problem = match (job.problem, outcome) {
+                (Some(problem), _) => problem,
+                (None, None | Some(Outcome::Completed)) => continue,
+                (None, Some(_)) => "its last run did not complete".into(),
+            };
+            let name = job.name;
+            let fix = format!("see `wstack cron runs {name}` in {}", job.project.display());
+            self.warn(
+                "jobs",
+                Error::failed(format!("{name}: {problem}")).hint(fix),
+            );
         }
     }
 }
 
 fn print(checks: &[Check]) {
-    let width = checks.iter().map(|it| it.name.len()).max().unwrap_or(0);
-    for Check {
-        name,
-        status,
-        message,
-        fix,
-    } in checks
-    {
-        let (style, mark) = match status {
-            Status::Ok => (GREEN, "✓"),
-            Status::Warning => (YELLOW, "!"),
-            Status::Failed => (RED, "✗"),
-        };
-        Stream::Out.write(style, mark);
-        Stream::Out.write(BOLD, &format!(" {name:width$}  "));
-        Stream::Out.line(PLAIN, message);
-        fix.iter()
-            .for_each(|fix| Stream::Out.line(CYAN, format!("  {:width$}  fix: {fix}", "")));
+    let out = Stream::Out;
+    let width = checks
+        .iter()
+        .map(|check| check.name.len())
+        .max()
+        .unwrap_or(0);
+    for check in checks {
+        match check.status {
+            Status::Ok => out.write(GREEN, "✓"),
+            Status::Warning => out.write(YELLOW, "!"),
+            Status::Failed => out.write(RED, "✗"),
+        }
+        out.write(BOLD, &format!(" {:width$}  ", check.name));
+        out.line(PLAIN, &check.message);
+        if let Some(fix) = &check.fix {
+            out.line(CYAN, format!("  {:width$}  fix: {fix}", ""));
+        }
     }
-    if checks.iter().all(|it| it.status == Status::Ok) {
+    if checks.iter().all(|check| check.status == Status::Ok) {
         output::note("All is well.");
     }
 }

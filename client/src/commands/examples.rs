@@ -1,5 +1,6 @@
 //! The examples under each command's help. A test parses every one.
 
+/// Each command's name with its examples. The empty name stands for `wstack` itself.
 const EXAMPLES: &[(&str, &[&str])] = &[
     (
         "",
@@ -122,35 +123,35 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("man", &["wstack man --to ~/.local/share/man/man1"]),
 ];
 
+/// Returns the command line with the examples under its help and its commands'.
 pub fn added_to(root: clap::Command) -> clap::Command {
-    let with = |command: clap::Command, name: &str| match EXAMPLES
-        .iter()
-        .find(|(known, _)| *known == name)
-    {
+    with_examples(root, "").mut_subcommands(|command| {
+        let name = command.get_name().to_owned();
+        with_examples(command, &name)
+    })
+}
+
+fn with_examples(command: clap::Command, name: &str) -> clap::Command {
+    match EXAMPLES.iter().find(|(known, _)| *known == name) {
         Some((_, lines)) => command.after_help(format!("Examples:\n  {}", lines.join("\n  "))),
         None => command,
-    };
-    with(root, "").mut_subcommands(|command| {
-        let name = command.get_name().to_owned();
-        with(command, &name)
-    })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn every_example_is_a_valid_use_of_its_command() {
-        for (name, line) in super::EXAMPLES
-            .iter()
-            .flat_map(|(name, lines)| lines.iter().map(move |it| (name, it)))
-        {
-            let words = shlex::split(line.split(" > ").next().unwrap()).unwrap();
-            let parsed = crate::commands::definition().try_get_matches_from(words);
-            let parsed = parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
-            assert!(
-                name.is_empty() || parsed.subcommand_name() == Some(name),
-                "{line}"
-            );
+        for (name, lines) in super::EXAMPLES {
+            for line in *lines {
+                let words = shlex::split(line.split(" > ").next().unwrap()).unwrap();
+                let parsed = crate::commands::definition().try_get_matches_from(words);
+                let parsed = parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
+                assert!(
+                    name.is_empty() || parsed.subcommand_name() == Some(name),
+                    "{line}"
+                );
+            }
         }
     }
 }

@@ -1,3 +1,5 @@
+//! `wstack gc`: shows and trims what has piled up in the home.
+
 use std::process::ExitCode;
 
 use clap::Args;
@@ -5,8 +7,8 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::{Pile, TrimStorage};
 
 use super::Context;
-use crate::output;
 use crate::terminal::Terminal;
+use crate::{output, progress};
 
 #[derive(Args)]
 pub struct Gc {
@@ -26,62 +28,66 @@ impl Gc {
             keep_days: self.keep_days,
             apply,
         };
-        let (mut piles, mut applied) = (
-            crate::progress::during("measuring", connection.call(request(self.yes))).await?,
-            self.yes,
-        );
+        let mut applied = self.yes;
+        let mut piles = progress::during("measuring", connection.call(request(applied))).await?;
         cx.report(&piles, |piles| show(piles, applied))?;
-        let amount = |piles: &[Pile]| size(piles.iter().map(|pile| pile.trim_bytes).sum());
         if !applied && piles.iter().any(|pile| pile.trim_count > 0) {
-            match Terminal::open().filter(|_| !cx.json) {
-                Some(mut terminal) => {
-                    applied = terminal
-                        .confirm(&format!("Remove {}?", amount(&piles)))
-                        .await
-                }
-                None => output::note(format!("`wstack gc --yes` removes {}.", amount(&piles))),
-            }
+            applied = confirm(&trimmed_size(&piles), cx).await;
             if applied {
-                piles = crate::progress::during("trimming", connection.call(request(true))).await?;
+                piles = progress::during("trimming", connection.call(request(true))).await?;
             }
         }
         if applied {
-            output::note(format!("Removed {}.", amount(&piles)));
+            output::note(format!("Removed {}.", trimmed_size(&piles)));
         }
-        let problems = piles
-            .iter()
-            .flat_map(|pile| &pile.problems)
-            .inspect(|it| output::warning(it))
-            .count();
-        Ok(u8::from(applied && problems > 0).into())
+        for pile in &piles {
+            output::warnings(&pile.problems);
+        }
+        let has_problems = piles.iter().any(|pile| !pile.problems.is_empty());
+        Ok(super::failure_if(applied && has_problems))
+    }
+}
+
+/// Asks whether to remove this much. With nobody to ask, it says how to and returns false.
+async fn confirm(amount: &str, cx: &Context) -> bool {
+    match Terminal::open() {
+        Some(mut terminal) if !cx.json => terminal.confirm(&format!("Remove {amount}?")).await,
+        _ => {
+            output::note(format!("`wstack gc --yes` removes {amount}."));
+            false
+        }
     }
 }
 
 fn show(piles: &[Pile], applied: bool) {
-    let row = |it: &Pile| {
-        let part = if it.trim_count == 0 {
-            "-".into()
-        } else {
-            format!("{} ({})", it.trim_count, size(it.trim_bytes))
+    let row = |pile: &Pile| {
+        let trimmed = match pile.trim_count {
+            0 => "-".into(),
+            count => format!("{count} ({})", size(pile.trim_bytes)),
         };
-        [it.kind.clone(), it.count.to_string(), size(it.bytes), part]
-    };
-    output::table(
         [
-            "WHAT",
-            "COUNT",
-            "SIZE",
-            if applied { "REMOVED" } else { "CAN GO" },
-        ],
+            pile.kind.clone(),
+            pile.count.to_string(),
+            size(pile.bytes),
+            trimmed,
+        ]
+    };
+    let last_column = if applied { "REMOVED" } else { "CAN GO" };
+    output::table(
+        ["WHAT", "COUNT", "SIZE", last_column],
         piles.iter().map(row),
     );
 }
 
+fn trimmed_size(piles: &[Pile]) -> String {
+    size(piles.iter().map(|pile| pile.trim_bytes).sum())
+}
+
 fn size(bytes: u64) -> String {
-    let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")]
-        .into_iter()
-        .find(|(shift, _)| bytes >> shift > 0);
-    unit.map_or(format!("{bytes} B"), |(shift, name)| {
-        format!("{:.1} {name}", bytes as f64 / (1u64 << shift) as f64)
-    })
+    for (unit, name) in [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")] {
+        if bytes >= unit {
+            return format!("{:.1} {name}", bytes as f64 / unit as f64);
+        }
+    }
+    format!("{bytes} B")
 }

@@ -1,4 +1,4 @@
-//! `memory`, `modes` and `commands`.
+//! `wstack memory`, `wstack modes` and `wstack commands`.
 
 use clap::{Args, Subcommand};
 use wstack_protocol::methods::{ListCommands, ListMemories, ListModes, RemoveMemory, ScopedMemory};
@@ -25,36 +25,42 @@ enum Action {
 
 impl Memory {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
-        if let Some(Action::Rm { id }) = self.action {
-            return cx.report(&connection.call(RemoveMemory { cwd, id }).await?, |_| {
-                output::note("Removed.")
-            });
+        let cwd = cx.cwd()?;
+        match self.action.unwrap_or(Action::List) {
+            Action::List => {
+                let memories = cx.call(ListMemories { cwd }).await?;
+                cx.report(&memories, |memories| list_memories(memories))
+            }
+            Action::Rm { id } => {
+                let removed = cx.call(RemoveMemory { cwd, id }).await?;
+                cx.report(&removed, |_| output::note("Removed."))
+            }
         }
-        let row = |ScopedMemory { scope, memory }: &ScopedMemory| {
-            let scope = if *scope == Some(MemoryScope::User) {
-                "all projects"
-            } else {
-                "this project"
-            };
-            [
-                memory.id.clone(),
-                scope.into(),
-                memory.tags.join(", "),
-                memory.text.clone(),
-            ]
-        };
-        cx.report(
-            &connection.call(ListMemories { cwd }).await?,
-            |memories| match memories.is_empty() {
-                true => output::note("Nothing is remembered; ask an agent to remember something."),
-                false => output::table(["ID", "FOR", "TAGS", "TEXT"], memories.iter().map(row)),
-            },
-        )
     }
 }
 
+fn list_memories(memories: &[ScopedMemory]) {
+    if memories.is_empty() {
+        output::note("Nothing is remembered; ask an agent to remember something.");
+        return;
+    }
+    let row = |ScopedMemory { scope, memory }: &ScopedMemory| {
+        let scope = match scope {
+            Some(MemoryScope::User) => "all projects",
+            _ => "this project",
+        };
+        [
+            memory.id.clone(),
+            scope.into(),
+            memory.tags.join(", "),
+            memory.text.clone(),
+        ]
+    };
+    output::table(["ID", "FOR", "TAGS", "TEXT"], memories.iter().map(row));
+}
+
 pub(super) async fn modes(cx: &Context) -> Result<()> {
+    let modes = cx.call(ListModes {}).await?;
     let row = |mode: &AgentMode| {
         let read_only = if mode.read_only { "yes" } else { "no" };
         [
@@ -65,31 +71,25 @@ pub(super) async fn modes(cx: &Context) -> Result<()> {
             headline(&mode.description, 100),
         ]
     };
-    cx.report(&cx.connect().await?.call(ListModes {}).await?, |modes| {
-        output::table(
-            ["ID", "NAME", "READ-ONLY", "TAGS", "DESCRIPTION"],
-            modes.iter().map(row),
-        );
-    })
+    let header = ["ID", "NAME", "READ-ONLY", "TAGS", "DESCRIPTION"];
+    cx.report(&modes, |modes| output::table(header, modes.iter().map(row)))
 }
 
 pub(super) async fn commands(cx: &Context) -> Result<()> {
-    let row = |it: &CommandInfo| {
+    let list = ListCommands {
+        cwd: cx.cwd()?,
+        env: cx.env(),
+    };
+    let commands = cx.call(list).await?;
+    let row = |command: &CommandInfo| {
         [
-            format!("/{}", it.name),
-            headline(&it.description, 90),
-            it.source.clone(),
+            format!("/{}", command.name),
+            headline(&command.description, 90),
+            command.source.clone(),
         ]
     };
-    let commands = cx
-        .connect()
-        .await?
-        .call(ListCommands {
-            cwd: cx.cwd()?,
-            env: cx.env(),
-        })
-        .await?;
+    let header = ["COMMAND", "DESCRIPTION", "FROM"];
     cx.report(&commands, |commands| {
-        output::table(["COMMAND", "DESCRIPTION", "FROM"], commands.iter().map(row))
+        output::table(header, commands.iter().map(row))
     })
 }

@@ -1,3 +1,5 @@
+//! `wstack lease`: lists, claims and releases files.
+
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -43,44 +45,37 @@ enum Action {
 
 impl Lease {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
+        let cwd = cx.cwd()?;
         match self.action.unwrap_or(Action::List) {
-            Action::List => cx.report(&connection.call(ListLeases { cwd }).await?, |leases| {
-                list(leases)
-            }),
+            Action::List => {
+                let leases = cx.call(ListLeases { cwd }).await?;
+                cx.report(&leases, |leases| list(leases))
+            }
             Action::Claim {
                 paths,
-                session: session_id,
+                session,
                 ttl,
                 reason,
             } => {
-                let ttl_ms = ttl.map(|ttl| ttl.as_millis() as u64);
-                cx.report(
-                    &connection
-                        .call(ClaimLease {
-                            cwd,
-                            session_id,
-                            paths,
-                            ttl_ms,
-                            reason,
-                        })
-                        .await?,
-                    |leases| list(leases),
-                )
+                let claim = ClaimLease {
+                    cwd,
+                    session_id: session,
+                    paths,
+                    ttl_ms: ttl.map(|ttl| ttl.as_millis() as u64),
+                    reason,
+                };
+                let leases = cx.call(claim).await?;
+                cx.report(&leases, |leases| list(leases))
             }
-            Action::Release {
-                paths,
-                session: session_id,
-            } => {
-                let ended = connection
-                    .call(ReleaseLease {
-                        cwd,
-                        session_id,
-                        paths,
-                    })
-                    .await?;
+            Action::Release { paths, session } => {
+                let release = ReleaseLease {
+                    cwd,
+                    session_id: session,
+                    paths,
+                };
+                let ended = cx.call(release).await?;
                 cx.report(&ended, |ended| {
-                    output::note(format!("Leases released: {}.", ended.len()))
+                    output::note(format!("Leases released: {}.", ended.len()));
                 })
             }
         }
@@ -89,19 +84,19 @@ impl Lease {
 
 fn list(leases: &[Held]) {
     if leases.is_empty() {
-        return output::note("No leases.");
+        output::note("No leases.");
+        return;
     }
-    let row = |it: &Held| {
-        let minutes = (it.expires_at.duration_since(Timestamp::now()).as_secs() + 59) / 60;
+    let row = |lease: &Held| {
+        let seconds = lease.expires_at.duration_since(Timestamp::now()).as_secs();
+        let minutes = (seconds + 59) / 60;
         [
-            it.pattern.clone(),
-            it.holder.clone(),
+            lease.pattern.clone(),
+            lease.holder.clone(),
             format!("in {minutes} min"),
-            it.reason.clone().unwrap_or_default(),
+            lease.reason.clone().unwrap_or_default(),
         ]
     };
-    output::table(
-        ["PATHS", "HOLDER", "EXPIRES", "REASON"],
-        leases.iter().map(row),
-    );
+    let header = ["PATHS", "HOLDER", "EXPIRES", "REASON"];
+    output::table(header, leases.iter().map(row));
 }

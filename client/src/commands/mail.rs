@@ -1,4 +1,7 @@
+//! `wstack mail`: the person's way to the project's mail.
+
 use std::io::Read;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde::de::DeserializeOwned;
@@ -10,7 +13,13 @@ use wstack_protocol::{
 };
 
 use super::Context;
+use crate::connection::Connection;
+use crate::launch;
 use crate::output::{self, BOLD, DIM, PLAIN, Stream};
+
+const MAX_THREAD_MESSAGES: usize = 1000;
+/// The time between two looks for a daemon, while there is none.
+const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub struct Mail {
@@ -87,137 +96,153 @@ struct Send {
 
 impl Mail {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (cwd, mut query) = (cx.cwd()?, MailQuery::default());
+        let cwd = cx.cwd()?;
         match self.action.unwrap_or(Action::List(Filter::default())) {
-            Action::List(Filter {
-                limit,
-                to,
-                from,
-                kind,
-                unread,
-            }) => {
-                (query.limit, query.to, query.from, query.kind) = (limit, to, from, kind);
-                query.unread_by = unread.then(|| USER.into());
-                cx.report(
-                    &cx.connect().await?.call(ListMail { cwd, query }).await?,
-                    |all| list(all),
-                )
+            Action::List(filter) => {
+                let query = filter.query();
+                let messages = cx.call(ListMail { cwd, query }).await?;
+                cx.report(&messages, |messages| print_table(messages))
             }
             Action::Send(send) => {
                 let draft = send.draft()?;
-                cx.report(
-                    &cx.connect().await?.call(SendMail { cwd, draft }).await?,
-                    |sent| {
-                        output::result(&sent.mail.id);
-                        sent.delivery.iter().for_each(output::note);
-                    },
-                )
+                let sent = cx.call(SendMail { cwd, draft }).await?;
+                cx.report(&sent, |sent| {
+                    output::result(&sent.mail.id);
+                    for sentence in &sent.delivery {
+                        output::note(sentence);
+                    }
+                })
             }
-            Action::Show { id } => {
-                (query.thread, query.limit) = (Some(id.clone()), Some(1000));
-                let connection = cx.connect().await?;
-                let thread = connection
-                    .call(ListMail {
-                        cwd: cwd.clone(),
-                        query,
-                    })
-                    .await?;
-                if thread.is_empty() {
-                    return Err(Error::not_found(format!("there is no message `{id}`")));
-                }
-                cx.report(&thread, |thread| thread.iter().for_each(show))?;
-                let ids = thread.into_iter().map(|mail| mail.id).collect();
-                connection
-                    .call(AcknowledgeMail {
-                        cwd,
-                        ids,
-                        ..AcknowledgeMail::default()
-                    })
-                    .await
-                    .map(drop)
-            }
+            Action::Show { id } => show_thread(id, cx).await,
             Action::Ack { id, outcome } => {
-                let ack = AcknowledgeMail {
+                let acknowledge = AcknowledgeMail {
                     cwd,
                     ids: vec![id],
                     completed: true,
                     outcome,
                 };
-                cx.report(&cx.connect().await?.call(ack).await?, |_| {
-                    output::note("Marked as dealt with.")
-                })
+                let done = cx.call(acknowledge).await?;
+                cx.report(&done, |_| output::note("Marked as dealt with."))
             }
             Action::Watch => watch(cx).await,
-            Action::Who => cx.report(
-                &cx.connect().await?.call(GetRoster { cwd }).await?,
-                |members| who(members),
-            ),
+            Action::Who => {
+                let members = cx.call(GetRoster { cwd }).await?;
+                cx.report(&members, |members| print_roster(members))
+            }
         }
+    }
+}
+
+impl Filter {
+    fn query(self) -> MailQuery {
+        let mut query = MailQuery::default();
+        query.limit = self.limit;
+        query.to = self.to;
+        query.from = self.from;
+        query.kind = self.kind;
+        query.unread_by = self.unread.then(|| USER.into());
+        query
     }
 }
 
 impl Send {
     fn draft(self) -> Result<Draft> {
-        let (mut draft, mut piped) = (Draft::default(), Vec::new());
-        draft.body = self.body.join(" ");
-        if draft.body == "-" {
-            let read = std::io::stdin()
-                .take(MAX_BODY_BYTES as u64 + 1)
-                .read_to_end(&mut piped);
-            read.map_err(|cause| Error::io("read the message", cause))?;
-            draft.body = String::from_utf8_lossy(&piped).into();
+        let mut body = self.body.join(" ");
+        if body == "-" {
+            body = read_body()?;
         }
-        draft.subject = self
-            .subject
-            .unwrap_or_else(|| headline(&draft.body, 72).replace(char::is_control, " "));
-        (draft.to, draft.kind, draft.priority) = (self.to, self.kind, self.priority);
-        (draft.reply_to, draft.idempotency_key) = (self.reply_to, self.idempotency_key);
+        let first_line = || headline(&body, 72).replace(char::is_control, " ");
+        let mut draft = Draft::default();
+        draft.subject = self.subject.unwrap_or_else(first_line);
+        draft.body = body;
+        draft.to = self.to;
+        draft.kind = self.kind;
+        draft.priority = self.priority;
+        draft.reply_to = self.reply_to;
+        draft.idempotency_key = self.idempotency_key;
         Ok(draft)
     }
 }
 
-/// Follows through restarts, and misses nothing.
+fn read_body() -> Result<String> {
+    let mut piped = Vec::new();
+    std::io::stdin()
+        .take(MAX_BODY_BYTES as u64 + 1)
+        .read_to_end(&mut piped)
+        .map_err(|cause| Error::io("read the message", cause))?;
+    Ok(String::from_utf8_lossy(&piped).into())
+}
+
+/// Prints a message with its thread, and marks those as read.
+async fn show_thread(id: String, cx: &Context) -> Result<()> {
+    let mut query = MailQuery::default();
+    query.thread = Some(id.clone());
+    query.limit = Some(MAX_THREAD_MESSAGES);
+    let connection = cx.connect().await?;
+    let cwd = cx.cwd()?;
+    let list = ListMail {
+        cwd: cwd.clone(),
+        query,
+    };
+    let thread = connection.call(list).await?;
+    if thread.is_empty() {
+        return Err(Error::not_found(format!("there is no message `{id}`")));
+    }
+    cx.report(&thread, |thread| {
+        for mail in thread {
+            print_message(mail);
+        }
+    })?;
+    let acknowledge = AcknowledgeMail {
+        cwd,
+        ids: thread.into_iter().map(|mail| mail.id).collect(),
+        ..AcknowledgeMail::default()
+    };
+    connection.call(acknowledge).await?;
+    Ok(())
+}
+
+/// Prints each new message. It goes on through restarts of the daemon, and misses nothing.
 async fn watch(cx: &Context) -> Result<()> {
-    let (mut connection, mut query) = (cx.connect().await?, MailQuery::default());
+    let mut connection = cx.connect().await?;
+    let mut query = MailQuery::default();
     query.limit = Some(1);
-    let mut seq = connection
-        .call(ListMail {
-            cwd: cx.cwd()?,
-            query,
-        })
-        .await?
-        .pop()
-        .map_or(0, |mail| mail.seq);
+    let cwd = cx.cwd()?;
+    let latest = connection.call(ListMail { cwd, query }).await?.pop();
+    let mut seq = latest.map_or(0, |mail| mail.seq);
     output::note("Watching for mail; Ctrl-C ends it.");
     loop {
-        if let Ok(mut messages) = connection
-            .subscribe(SubscribeToMail {
-                cwd: cx.cwd()?,
-                after_seq: Some(seq),
-            })
-            .await
-        {
+        let params = SubscribeToMail {
+            cwd: cx.cwd()?,
+            after_seq: Some(seq),
+        };
+        if let Ok(mut messages) = connection.subscribe(params).await {
             while let Some(Ok(mail)) = messages.next().await {
                 seq = mail.seq;
                 if cx.json {
-                    output::json_line(&mail)?
+                    output::json_line(&mail)?;
                 } else {
-                    show(&mail)
+                    print_message(&mail);
                 }
             }
         }
-        // Watching is no reason to start a daemon that someone has stopped.
-        connection = loop {
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-            if let Ok(Some(next)) = crate::launch::running(&cx.home).await
-                && next.initialize().await.is_ok()
-            {
-                break next;
-            }
-        };
+        connection = next_daemon(cx).await;
     }
 }
 
+/// Waits for a daemon to run. Watching is no reason to start one that someone has stopped.
+async fn next_daemon(cx: &Context) -> Connection {
+    loop {
+        tokio::time::sleep(POLL).await;
+        if let Ok(Some(connection)) = launch::running(&cx.home).await
+            && connection.initialize().await.is_ok()
+        {
+            return connection;
+        }
+    }
+}
+
+/// Parses an enum from the name that it has in JSON.
 fn named<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {
     serde_json::from_value(name.into())
 }
@@ -226,85 +251,71 @@ fn kind(mail: &Message) -> String {
     format!("{:?}", mail.kind).to_lowercase()
 }
 
-fn list(messages: &[Message]) {
+fn state(mail: &Message) -> String {
+    let has_read = |address| mail.read_by.contains_key(address);
+    if mail.completed {
+        "done".into()
+    } else if mail.to == "*" {
+        format!("read by {}", mail.read_by.len())
+    } else if mail.recipients.iter().all(has_read) {
+        "read".into()
+    } else {
+        "unread".into()
+    }
+}
+
+fn print_table(messages: &[Message]) {
     if messages.is_empty() {
-        return output::note("No mail.");
+        output::note("No mail.");
+        return;
     }
     let row = |mail: &Message| {
-        let is_read = mail
-            .recipients
-            .iter()
-            .all(|address| mail.read_by.contains_key(address));
-        let state = match () {
-            () if mail.completed => "done".into(),
-            () if mail.to == "*" => format!("read by {}", mail.read_by.len()),
-            () => if is_read { "read" } else { "unread" }.into(),
-        };
-        let (id, age) = (
+        [
             mail.id.chars().take(13).collect(),
             output::age(mail.timestamp),
-        );
-        [
-            id,
-            age,
             mail.from.clone(),
             mail.to.clone(),
             kind(mail),
-            state,
+            state(mail),
             headline(&mail.subject, 60),
         ]
     };
-    output::table(
-        ["ID", "SENT", "FROM", "TO", "TYPE", "STATE", "SUBJECT"],
-        messages.iter().map(row),
-    );
+    let header = ["ID", "SENT", "FROM", "TO", "TYPE", "STATE", "SUBJECT"];
+    output::table(header, messages.iter().map(row));
 }
 
-fn show(mail: &Message) {
-    Stream::Out.line(
+fn print_message(mail: &Message) {
+    let out = Stream::Out;
+    out.line(
         BOLD,
         format!("{} → {}: {}", mail.from, mail.to, mail.subject),
     );
-    Stream::Out.line(
-        DIM,
-        format!(
-            "{} · {} · {}",
-            kind(mail),
-            mail.timestamp.strftime("%Y-%m-%d %H:%M:%S UTC"),
-            mail.id
-        ),
-    );
-    mail.body
-        .lines()
-        .for_each(|line| Stream::Out.line(PLAIN, format!("  {line}")));
-    if let Some(by) = &mail.completed_by {
-        Stream::Out.line(
-            DIM,
-            format!(
-                "dealt with by {by}. {}",
-                mail.outcome.as_deref().unwrap_or_default()
-            )
-            .trim_end(),
-        );
+    let time = mail.timestamp.strftime("%Y-%m-%d %H:%M:%S UTC");
+    out.line(DIM, format!("{} · {time} · {}", kind(mail), mail.id));
+    for line in mail.body.lines() {
+        out.line(PLAIN, format!("  {line}"));
     }
-    Stream::Out.line(PLAIN, "");
+    if let Some(by) = &mail.completed_by {
+        let outcome = mail.outcome.as_deref().unwrap_or_default();
+        out.line(DIM, format!("dealt with by {by}. {outcome}").trim_end());
+    }
+    out.line(PLAIN, "");
 }
 
-fn who(members: &[Member]) {
+fn print_roster(members: &[Member]) {
     if members.is_empty() {
-        return output::note("No agent has worked here within a day.");
+        output::note("No agent has worked here within a day.");
+        return;
     }
-    let row = |it: &Member| {
+    let row = |member: &Member| {
         [
-            it.address.clone(),
-            it.state.clone(),
-            it.unread.to_string(),
-            output::age(it.session.updated_at),
-            headline(&it.session.title, 60),
+            member.address.clone(),
+            member.state.clone(),
+            member.unread.to_string(),
+            output::age(member.session.updated_at),
+            headline(&member.session.title, 60),
         ]
     };
-    output::table(
-        ["ADDRESS", "STATE", "UNREAD", "ACTIVE", "PROMPT"],
-        members.iter().map(row),
-    );
+    let header = ["ADDRESS", "STATE", "UNREAD", "ACTIVE", "PROMPT"];
+    output::table(header, members.iter().map(row));
 }

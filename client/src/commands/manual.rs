@@ -20,7 +20,7 @@ pub struct Man {
     to: Option<PathBuf>,
 }
 
-/// With the commands that are otherwise defined only once they are used.
+/// Returns the whole command line, with the commands that are otherwise defined only once used.
 fn definition() -> clap::Command {
     let mut whole = super::definition();
     whole.build();
@@ -45,14 +45,14 @@ impl Man {
             output::result(&String::from_utf8_lossy(&page));
             return Ok(());
         };
-        std::fs::create_dir_all(&directory)
-            .and_then(|()| clap_mangen::generate_to(definition(), &directory))
-            .map_err(|cause| {
-                Error::io(
-                    format!("write the pages to `{}`", directory.display()),
-                    cause,
-                )
-            })?;
+        let failed = |cause| {
+            Error::io(
+                format!("write the pages to `{}`", directory.display()),
+                cause,
+            )
+        };
+        std::fs::create_dir_all(&directory).map_err(failed)?;
+        clap_mangen::generate_to(definition(), &directory).map_err(failed)?;
         output::note(format!("Wrote the pages to {}.", directory.display()));
         Ok(())
     }

@@ -1,9 +1,11 @@
+//! `wstack mcp serve`, which another program's agent starts.
+
 use clap::Subcommand;
 use wstack_protocol::{Approvals, Result};
 
 use super::Context;
 use crate::link::Link;
-use crate::mcp::Server;
+use crate::mcp::{self, Settings};
 
 #[derive(Subcommand)]
 pub enum Mcp {
@@ -37,8 +39,13 @@ impl Mcp {
         };
         super::mention_bridge("another agent", "docs/reference/other-agents.md");
         let link = Link::new(&cx.home, cx.connect().await?);
-        Server::new(link, cx.home.clone(), cx.cwd()?, cx.env(), name, approvals)
-            .run()
-            .await
+        let settings = Settings {
+            home: cx.home.clone(),
+            cwd: cx.cwd()?,
+            env: cx.env(),
+            name,
+            approvals,
+        };
+        mcp::serve(link, settings).await
     }
 }

@@ -1,9 +1,11 @@
+//! `wstack models`: lists models with their sizes and prices.
+
 use clap::Args;
 use wstack_protocol::methods::ListModels;
 use wstack_protocol::{Amount, ModelInfo, ModelList, Result};
 
 use super::Context;
-use crate::output;
+use crate::{output, progress};
 
 #[derive(Args)]
 pub struct Models {
@@ -26,40 +28,44 @@ impl Models {
             filter,
             refresh: self.refresh,
         };
-        let ModelList {
-            models,
-            fetched_at,
-            warnings,
-        } = crate::progress::during("fetching the list", cx.connect().await?.call(params)).await?;
-        warnings.iter().for_each(output::warning);
-        cx.report(&models, |models| {
-            if models.is_empty() {
-                return output::note(
-                    "No listed model has that name. `--model` also takes models that are not listed.",
-                );
-            }
-            output::table(["MODEL", "CONTEXT", "INPUT", "CACHED", "OUTPUT"], models.iter().map(row));
-            let source = fetched_at.map(|at| format!("models.dev on {}", at.strftime("%Y-%m-%d")));
-            output::note(format!(
-                "US dollars a million tokens, from {}.",
-                source.as_deref().unwrap_or("the bundled table")
-            ));
-        })
+        let connection = cx.connect().await?;
+        let list = progress::during("fetching the list", connection.call(params)).await?;
+        output::warnings(&list.warnings);
+        cx.report(&list.models, |_| show(&list))
     }
 }
 
+fn show(list: &ModelList) {
+    if list.models.is_empty() {
+        output::note(
+            "No listed model has that name. `--model` also takes models that are not listed.",
+        );
+        return;
+    }
+    let header = ["MODEL", "CONTEXT", "INPUT", "CACHED", "OUTPUT"];
+    output::table(header, list.models.iter().map(row));
+    let source = match list.fetched_at {
+        Some(at) => format!("models.dev on {}", at.strftime("%Y-%m-%d")),
+        None => "the bundled table".into(),
+    };
+    output::note(format!("US dollars a million tokens, from {source}."));
+}
+
 fn row(model: &ModelInfo) -> [String; 5] {
-    let known = |text: Option<String>| text.unwrap_or_else(|| "unknown".into());
-    let prices = model
-        .price
-        .map(|it| [it.input, it.cache_read.unwrap_or(it.input), it.output]);
-    let [input, cached, output] =
-        [0, 1, 2].map(|at| known(prices.map(|it: [Amount; 3]| format!("${}", it[at].0))));
+    let dollars = |amount: Option<Amount>| match amount {
+        Some(amount) => format!("${}", amount.0),
+        None => "unknown".into(),
+    };
+    let context = match model.context_tokens {
+        Some(tokens) => tokens.to_string(),
+        None => "unknown".into(),
+    };
+    let price = model.price;
     [
         model.id.clone(),
-        known(model.context_tokens.map(|tokens| tokens.to_string())),
-        input,
-        cached,
-        output,
+        context,
+        dollars(price.map(|price| price.input)),
+        dollars(price.map(|price| price.cache_read.unwrap_or(price.input))),
+        dollars(price.map(|price| price.output)),
     ]
 }

@@ -1,3 +1,5 @@
+//! `wstack permissions`: lists and changes a project's saved rules.
+
 use clap::{Args, Subcommand};
 use wstack_protocol::methods::{ListRules, SetRule};
 use wstack_protocol::{Result, RuleAction, RuleInfo};
@@ -29,40 +31,39 @@ enum Action {
 
 impl Permissions {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
+        let connection = cx.connect().await?;
+        let cwd = cx.cwd()?;
         cx.warn_about_config(&connection).await?;
-        let (rule, action, verb) = match self.action.unwrap_or(Action::List) {
+        let (rule, action) = match self.action.unwrap_or(Action::List) {
             Action::List => {
-                return cx.report(&connection.call(ListRules { cwd }).await?, |rules| {
-                    list(rules)
-                });
+                let rules = connection.call(ListRules { cwd }).await?;
+                return cx.report(&rules, |rules| list(rules));
             }
-            Action::Allow { rule } => (rule, Some(RuleAction::Allow), "Allowed"),
-            Action::Deny { rule } => (rule, Some(RuleAction::Deny), "Denied"),
-            Action::Rm { rule } => (rule, None, "Removed"),
+            Action::Allow { rule } => (rule, Some(RuleAction::Allow)),
+            Action::Deny { rule } => (rule, Some(RuleAction::Deny)),
+            Action::Rm { rule } => (rule, None),
         };
-        let done = connection
-            .call(SetRule {
-                cwd,
-                rule: rule.clone(),
-                action,
-            })
-            .await?;
-        cx.report(&done, |_| {
-            output::note(format!("{verb} {rule} for this project."))
-        })
+        let verb = match action {
+            Some(RuleAction::Allow) => "Allowed",
+            Some(_) => "Denied",
+            None => "Removed",
+        };
+        let said = format!("{verb} {rule} for this project.");
+        let done = connection.call(SetRule { cwd, rule, action }).await?;
+        cx.report(&done, |_| output::note(said))
     }
 }
 
 fn list(rules: &[RuleInfo]) {
     if rules.is_empty() {
-        return output::note("No rules yet: reads run, and writes and commands ask.");
+        output::note("No rules yet: reads run, and writes and commands ask.");
+        return;
     }
-    let row = |it: &RuleInfo| {
+    let row = |rule: &RuleInfo| {
         [
-            format!("{:?}", it.action).to_lowercase(),
-            it.rule.clone(),
-            it.source.display().to_string(),
+            format!("{:?}", rule.action).to_lowercase(),
+            rule.rule.clone(),
+            rule.source.display().to_string(),
         ]
     };
     output::table(["ACTION", "RULE", "FROM"], rules.iter().map(row));

@@ -1,3 +1,5 @@
+//! `wstack plugins`: lists, switches, reloads and checks plugins.
+
 mod third_party;
 
 use std::process::ExitCode;
@@ -50,83 +52,67 @@ enum Action {
 
 impl Plugins {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (cwd, env) = (cx.cwd()?, Some(cx.env()));
+        let cwd = cx.cwd()?;
+        let env = Some(cx.env());
         match self.action.unwrap_or(Action::List) {
-            Action::New(command) => command.run(cx),
-            Action::Add(command) => command.run(cx).await,
-            Action::Remove(command) => command.run(cx).await,
+            Action::New(command) => command.run(cx)?,
+            Action::Add(command) => command.run(cx).await?,
+            Action::Remove(command) => command.run(cx).await?,
             Action::List => {
-                let row =
-                    |it: &PluginInfo| [it.name.clone(), state(it).into(), it.description.clone()];
-                let plugins = cx.connect().await?.call(ListPlugins { cwd, env }).await?;
+                let plugins = cx.call(ListPlugins { cwd, env }).await?;
+                let header = ["NAME", "STATE", "DESCRIPTION"];
                 cx.report(&plugins, |plugins| {
-                    output::table(["NAME", "STATE", "DESCRIPTION"], plugins.iter().map(row))
-                })
+                    output::table(header, plugins.iter().map(row))
+                })?;
             }
             Action::Info { name } => {
-                let plugin = cx
-                    .connect()
-                    .await?
-                    .call(ListPlugins { cwd, env })
-                    .await?
-                    .into_iter()
-                    .find(|it| it.name == name);
-                let unknown = || {
-                    Error::invalid(format!("there is no plugin `{name}`"))
-                        .hint("`wstack plugins list` has the names")
+                let plugins = cx.call(ListPlugins { cwd, env }).await?;
+                let Some(plugin) = plugins.iter().find(|plugin| plugin.name == name) else {
+                    return Err(Error::invalid(format!("there is no plugin `{name}`"))
+                        .hint("`wstack plugins list` has the names"));
                 };
-                cx.report(&plugin.ok_or_else(unknown)?, describe)
+                cx.report(plugin, describe)?;
             }
             Action::Enable { name, scope } => {
-                let change = cx
-                    .connect()
-                    .await?
-                    .call(EnablePlugin {
-                        cwd,
-                        name: name.clone(),
-                        scope: scope.scope(),
-                    })
-                    .await?;
-                cx.report_change(&change, &format!("Enabled {name}"))
+                let what = format!("Enabled {name}");
+                let scope = scope.scope();
+                let change = cx.call(EnablePlugin { cwd, name, scope }).await?;
+                cx.report_change(&change, &what)?;
             }
             Action::Disable { name, scope } => {
-                let change = cx
-                    .connect()
-                    .await?
-                    .call(DisablePlugin {
-                        cwd,
-                        name: name.clone(),
-                        scope: scope.scope(),
-                    })
-                    .await?;
-                cx.report_change(&change, &format!("Disabled {name}"))
+                let what = format!("Disabled {name}");
+                let scope = scope.scope();
+                let change = cx.call(DisablePlugin { cwd, name, scope }).await?;
+                cx.report_change(&change, &what)?;
             }
             Action::Reload { name } => {
-                let reloaded = cx
-                    .connect()
-                    .await?
-                    .call(ReloadPlugins { cwd, name, env })
-                    .await?;
-                reloaded.warnings.iter().for_each(output::warning);
-                cx.report(&reloaded, |_| output::note("Reloaded."))
+                let reloaded = cx.call(ReloadPlugins { cwd, name, env }).await?;
+                output::warnings(&reloaded.warnings);
+                cx.report(&reloaded, |_| output::note("Reloaded."))?;
             }
             Action::Health => {
-                let health = cx.connect().await?.call(GetHealth { cwd, env }).await?;
+                let health = cx.call(GetHealth { cwd, env }).await?;
+                let header = ["NAME", "HEALTH", "COUNTERS"];
                 cx.report(&health, |health| {
-                    output::table(
-                        ["NAME", "HEALTH", "COUNTERS"],
-                        health.iter().map(health_row),
-                    )
+                    output::table(header, health.iter().map(health_row))
                 })?;
-                return Ok(u8::from(health.iter().any(|plugin| !plugin.ok)).into());
+                return Ok(super::failure_if(health.iter().any(|plugin| !plugin.ok)));
             }
-        }?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn state(plugin: &PluginInfo) -> &'static str {
     if plugin.enabled { "on" } else { "off" }
+}
+
+fn row(plugin: &PluginInfo) -> [String; 3] {
+    [
+        plugin.name.clone(),
+        state(plugin).into(),
+        plugin.description.clone(),
+    ]
 }
 
 fn health_row(plugin: &PluginHealth) -> [String; 3] {
@@ -143,57 +129,37 @@ fn health_row(plugin: &PluginHealth) -> [String; 3] {
 }
 
 fn describe(plugin: &PluginInfo) {
-    Stream::Out.line(BOLD, format!("{} ({})", plugin.name, state(plugin)));
-    Stream::Out.line(
+    let out = Stream::Out;
+    let name = &plugin.name;
+    out.line(BOLD, format!("{name} ({})", state(plugin)));
+    let tools = plugin.tools.join(", ");
+    let hooks = plugin.hooks.join(", ");
+    out.line(
         PLAIN,
-        format!(
-            "{}\n\nTools: {}\nHooks: {}",
-            plugin.description,
-            plugin.tools.join(", "),
-            plugin.hooks.join(", ")
-        ),
+        format!("{}\n\nTools: {tools}\nHooks: {hooks}", plugin.description),
     );
     if let Some(script) = &plugin.script {
-        let (folder, rights) = (
-            script.folder.display(),
-            third_party::describe(&script.permissions),
-        );
-        Stream::Out.line(
+        let version = &script.version;
+        let folder = script.folder.display();
+        let rights = third_party::describe(&script.permissions);
+        out.line(
             PLAIN,
-            format!(
-                "\nVersion {}, from {folder}. It may:\n{rights}",
-                script.version
-            ),
+            format!("\nVersion {version}, from {folder}. It may:\n{rights}"),
         );
-        return Stream::Out.line(
+        out.line(
             PLAIN,
-            format!(
-                "\nOptions, under extensions.{}: {}",
-                plugin.name, plugin.options
-            ),
+            format!("\nOptions, under extensions.{name}: {}", plugin.options),
         );
+        return;
     }
-    Stream::Out.line(
-        PLAIN,
-        format!("\nOptions, under extensions.{}:", plugin.name),
-    );
-    for (key, schema) in plugin.options_schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-    {
-        let value = plugin
-            .options
-            .get(key)
-            .map(|value| format!(" = {value}"))
-            .unwrap_or_default();
-        Stream::Out.line(BOLD, format!("  {key}{value}"));
-        Stream::Out.line(
-            PLAIN,
-            format!(
-                "      {}",
-                schema["description"].as_str().unwrap_or_default()
-            ),
-        );
+    out.line(PLAIN, format!("\nOptions, under extensions.{name}:"));
+    let options = plugin.options_schema["properties"].as_object();
+    for (key, schema) in options.into_iter().flatten() {
+        match plugin.options.get(key) {
+            Some(value) => out.line(BOLD, format!("  {key} = {value}")),
+            None => out.line(BOLD, format!("  {key}")),
+        }
+        let description = schema["description"].as_str().unwrap_or_default();
+        out.line(PLAIN, format!("      {description}"));
     }
 }

@@ -1,4 +1,4 @@
-//! The daemon's socket on standard input and output.
+//! `wstack proxy`: the daemon's socket on standard input and output.
 
 mod tally;
 
@@ -17,7 +17,7 @@ use wstack_protocol::{Error, Result};
 use super::Context;
 use crate::connection;
 
-/// As if `SIGPIPE` had ended it.
+/// The exit status when nobody reads the output, which is the one that `SIGPIPE` gives.
 const UNREAD: u8 = 141;
 
 pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
@@ -27,7 +27,9 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
         .await
         .map_err(|_| gone())?;
     let mut answers = BufReader::new(&socket);
-    own_up(&socket, &mut answers).await.map_err(|_| gone())?;
+    declare_agent(&socket, &mut answers)
+        .await
+        .map_err(|_| gone())?;
     let tally = tally::Tally::default();
 
     let mut is_input_open = true;
@@ -72,9 +74,12 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
     }
 }
 
-/// The daemon knows most of an agent's processes by their descent, and the rest by what they say
-/// when they connect. The program behind a proxy would not say it.
-async fn own_up(mut socket: &Stream, answers: &mut (impl AsyncBufRead + Unpin)) -> io::Result<()> {
+/// Tells the daemon if this is an agent's process. The daemon knows most of those by their descent,
+/// and the rest by what they say when they connect, which the program behind a proxy would not.
+async fn declare_agent(
+    mut socket: &Stream,
+    answers: &mut (impl AsyncBufRead + Unpin),
+) -> io::Result<()> {
     let hello = connection::hello();
     if hello.agent_session.is_some() {
         let request =
@@ -85,7 +90,7 @@ async fn own_up(mut socket: &Stream, answers: &mut (impl AsyncBufRead + Unpin)) 
     Ok(())
 }
 
-/// With its line break. A line of any length is passed on, in pieces if need be.
+/// Reads a line with its line break. A line of any length is passed on, in pieces if need be.
 async fn next_line(reader: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     _ = reader

@@ -1,4 +1,4 @@
-//! Offering the starter model to a person who has no other.
+//! Offers the starter model to a person who has no other.
 
 use wstack_protocol::StarterOffer;
 use wstack_protocol::methods::OfferModel;
@@ -9,7 +9,7 @@ use crate::connection::Connection;
 use crate::output;
 use crate::terminal::Terminal;
 
-/// The model, if it was offered and accepted. Whatever fails here, the turn will say.
+/// Returns the model if it was offered and accepted. Whatever fails here, the turn will say.
 pub async fn offer(
     terminal: &mut Terminal,
     connection: &Connection,
@@ -25,8 +25,9 @@ pub async fn offer(
         download_bytes,
     } = connection.call(asking).await.ok()??;
     output::note(format!(
-        "There is no API key, and no local server is running. wstack can run {title} on this machine, which \
-         manages only small tasks.\nFor real work, run `wstack auth set PROVIDER` with a key, or start Ollama."
+        "There is no API key, and no local server is running. wstack can run {title} on this \
+         machine, which manages only small tasks.\n\
+         For real work, run `wstack auth set PROVIDER` with a key, or start Ollama."
     ));
     let question = match download_bytes {
         0 => "Use it now? `--model local` skips this question.".into(),

@@ -1,3 +1,5 @@
+//! `wstack tool`: lists tools, and calls one without a model.
+
 use std::process::ExitCode;
 
 use clap::Subcommand;
@@ -6,8 +8,8 @@ use wstack_protocol::methods::{CallTool, CancelTool, GetSession, ListTools};
 use wstack_protocol::{Error, Result, ToolInfo};
 
 use super::Context;
-use crate::output;
 use crate::signals::Interrupts;
+use crate::{output, progress};
 
 #[derive(Subcommand)]
 pub enum Tool {
@@ -29,17 +31,13 @@ impl Tool {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self {
             Self::List => {
-                let tools = cx
-                    .connect()
-                    .await?
-                    .call(ListTools {
-                        cwd: cx.cwd()?,
-                        env: Some(cx.env()),
-                    })
-                    .await?;
-                cx.report(&tools, |tools| {
-                    output::table(["NAME", "PERMISSION", "DESCRIPTION"], tools.iter().map(row))
-                })?;
+                let list = ListTools {
+                    cwd: cx.cwd()?,
+                    env: Some(cx.env()),
+                };
+                let tools = cx.call(list).await?;
+                let header = ["NAME", "PERMISSION", "DESCRIPTION"];
+                cx.report(&tools, |tools| output::table(header, tools.iter().map(row)))?;
                 Ok(ExitCode::SUCCESS)
             }
             Self::Call {
@@ -52,29 +50,20 @@ impl Tool {
 }
 
 fn row(tool: &ToolInfo) -> [String; 3] {
-    let summary = tool
-        .description
-        .split_inclusive(". ")
-        .next()
-        .unwrap_or_default();
+    let first_sentence = tool.description.split_inclusive(". ").next();
     [
         tool.name.clone(),
         format!("{:?}", tool.permission).to_lowercase(),
-        summary.into(),
+        first_sentence.unwrap_or_default().into(),
     ]
 }
 
-fn parse_input(input: String) -> Result<Value> {
-    let text = if input == "-" {
-        std::io::read_to_string(std::io::stdin())
-    } else {
-        Ok(input)
-    };
-    serde_json::from_str(
-        text.map_err(|cause| Error::io("read the input", cause))?
-            .trim_start_matches('\u{feff}'),
-    )
-    .map_err(|cause| {
+fn parse_input(mut input: String) -> Result<Value> {
+    if input == "-" {
+        input = std::io::read_to_string(std::io::stdin())
+            .map_err(|cause| Error::io("read the input", cause))?;
+    }
+    serde_json::from_str(input.trim_start_matches('\u{feff}')).map_err(|cause| {
         Error::invalid(format!("`--input` is not JSON: {cause}"))
             .hint(r#"quote it for the shell: --input '{"path": "README.md"}'"#)
     })
@@ -86,22 +75,19 @@ async fn call(
     session: Option<String>,
     cx: &Context,
 ) -> Result<ExitCode> {
-    let (connection, call_id) = (cx.connect().await?, format!("{:016x}", fastrand::u64(..)));
+    let connection = cx.connect().await?;
     cx.warn_about_config(&connection).await?;
-    let session_id = match session {
-        Some(session_id) => Some(
-            connection
-                .call(GetSession {
-                    session_id,
-                    cwd: Some(cx.cwd()?),
-                })
-                .await?
-                .id,
-        ),
-        None => None,
-    };
-    let (mut interrupts, mut interrupted) = (Interrupts::catch()?, false);
+    let mut session_id = None;
+    if let Some(reference) = session {
+        let get = GetSession {
+            session_id: reference,
+            cwd: Some(cx.cwd()?),
+        };
+        session_id = Some(connection.call(get).await?.id);
+    }
+    let mut interrupts = Interrupts::catch()?;
     let doing = format!("running {name}");
+    let call_id = format!("{:016x}", fastrand::u64(..));
     let call = CallTool {
         cwd: cx.cwd()?,
         env: cx.env(),
@@ -111,24 +97,26 @@ async fn call(
         call_id: Some(call_id.clone()),
         umask: wstack_protocol::current_umask(),
     };
-    let mut running = std::pin::pin!(crate::progress::during(&doing, connection.call(call)));
+    let mut running = std::pin::pin!(progress::during(&doing, connection.call(call)));
+    let mut is_cancelled = false;
     let result = loop {
         tokio::select! {
             result = &mut running => break result?,
-            () = interrupts.next() => interrupted |= connection.call(CancelTool { call_id: call_id.clone() }).await.is_ok(),
+            () = interrupts.next() => {
+                let cancel = CancelTool { call_id: call_id.clone() };
+                is_cancelled |= connection.call(cancel).await.is_ok();
+            }
         }
     };
     cx.report(&result, |result| {
         if result.is_error {
-            output::note(&result.content)
+            output::note(&result.content);
         } else {
-            output::result(&result.content)
+            output::result(&result.content);
         }
     })?;
-    Ok(if interrupted {
-        130
-    } else {
-        u8::from(result.is_error)
+    if is_cancelled {
+        return Ok(130.into());
     }
-    .into())
+    Ok(super::failure_if(result.is_error))
 }

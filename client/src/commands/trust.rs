@@ -1,3 +1,5 @@
+//! `wstack trust`: lets a repository's own config take effect.
+
 use clap::Args;
 use wstack_protocol::methods::{GetTrust, SetTrust};
 use wstack_protocol::{Error, Result, TrustStatus};
@@ -20,56 +22,49 @@ pub struct Trust {
 
 impl Trust {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (connection, cwd) = (cx.connect().await?, cx.cwd()?);
-        let mut status = match self.revoke {
-            true => {
-                connection
-                    .call(SetTrust {
-                        cwd: cwd.clone(),
-                        digest: None,
-                    })
-                    .await?
-            }
-            false => connection.call(GetTrust { cwd: cwd.clone() }).await?,
+        let connection = cx.connect().await?;
+        let cwd = cx.cwd()?;
+        let set_trust = |digest| SetTrust {
+            cwd: cwd.clone(),
+            digest,
         };
-        if !self.revoke && !self.status && !status.trusted {
-            self.confirm(&status).await?;
-            status = connection
-                .call(SetTrust {
-                    cwd,
-                    digest: Some(status.digest),
-                })
-                .await?;
-        }
-        cx.report(&status, |it| {
-            output::result(&format!(
-                "{} is {}trusted.",
-                it.project.display(),
-                if it.trusted { "" } else { "not " }
-            ))
+        let status = if self.revoke {
+            connection.call(set_trust(None)).await?
+        } else {
+            let mut status = connection.call(GetTrust { cwd: cwd.clone() }).await?;
+            if !self.status && !status.trusted {
+                self.confirm(&status).await?;
+                status = connection.call(set_trust(Some(status.digest))).await?;
+            }
+            status
+        };
+        cx.report(&status, |status| {
+            let state = if status.trusted {
+                "trusted"
+            } else {
+                "not trusted"
+            };
+            output::result(&format!("{} is {state}.", status.project.display()));
         })
     }
 
+    /// Shows what trust would let take effect, and fails unless the person agrees.
     async fn confirm(&self, status: &TrustStatus) -> Result<()> {
-        match status
-            .config
-            .as_object()
-            .is_some_and(|config| config.is_empty())
-        {
-            true => output::note(
-                "This repository has no config that needs trust. If it gains some, you are asked again.",
-            ),
-            false => output::note(format!(
-                "This part of the repository's config will take effect:\n{:#}",
-                status.config
-            )),
-        }
-        let agreed =
-            self.yes || super::confirm(&format!("Trust {}?", status.project.display())).await?;
-        if agreed {
-            Ok(())
+        let config = &status.config;
+        if config.as_object().is_some_and(|keys| keys.is_empty()) {
+            output::note(
+                "This repository has no config that needs trust. If it gains some, you are asked \
+                 again.",
+            );
         } else {
-            Err(Error::failed("the project was not trusted"))
+            output::note(format!(
+                "This part of the repository's config will take effect:\n{config:#}"
+            ));
         }
+        let question = format!("Trust {}?", status.project.display());
+        if self.yes || super::confirm(&question).await? {
+            return Ok(());
+        }
+        Err(Error::failed("the project was not trusted"))
     }
 }

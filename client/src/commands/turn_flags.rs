@@ -55,6 +55,7 @@ pub struct TurnFlags {
 }
 
 impl TurnFlags {
+    /// Returns the options for a turn, with this process's directory, environment and umask.
     pub(super) fn options(&self, cx: &Context) -> Result<TurnOptions> {
         Ok(TurnOptions {
             umask: wstack_protocol::current_umask(),
@@ -78,16 +79,18 @@ impl TurnFlags {
         })
     }
 
-    /// An older daemon that is still busy would ignore the flags that restrain a turn.
+    /// Fails if the flags restrain the turn and the daemon is an older one that would ignore them.
     pub(super) async fn check_daemon(&self, connection: &Connection, cx: &Context) -> Result<()> {
         let restrains = self.sandbox
             || self.worktree
             || self.max_cost.is_some()
             || self.mode.is_some()
             || self.verify.is_some();
-        if restrains
-            && connection.call(GetConfig { cwd: cx.cwd()? }).await?.config["verify"].is_null()
-        {
+        if !restrains {
+            return Ok(());
+        }
+        let report = connection.call(GetConfig { cwd: cx.cwd()? }).await?;
+        if report.config["verify"].is_null() {
             return Err(
                 Error::config("the running daemon is too old for these flags")
                     .hint("run `wstack daemon restart`"),
@@ -99,18 +102,18 @@ impl TurnFlags {
 
 fn parse_dollars(text: &str) -> Result<Amount, &'static str> {
     let number = text.trim_start_matches('$').parse::<f64>().ok();
-    number
-        .and_then(|it| it.try_into().ok())
-        .ok_or("expected US dollars, such as 2 or 0.50")
+    let amount = number.and_then(|number| number.try_into().ok());
+    amount.ok_or("expected US dollars, such as 2 or 0.50")
 }
 
+/// Parses a positive length of time, given in seconds or with units.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text
-            .parse::<SignedDuration>()
-            .ok()
-            .and_then(|duration| duration.try_into().ok()),
+        Err(_) => {
+            let signed = text.parse::<SignedDuration>().ok();
+            signed.and_then(|signed| signed.try_into().ok())
+        }
     };
     duration
         .filter(|duration| !duration.is_zero())
@@ -124,14 +127,11 @@ mod tests {
     #[test]
     fn a_length_of_time_or_an_amount_is_never_negative_and_reads_the_same_again() {
         crate::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
-            assert!(
-                parse_dollars(text)
-                    .ok()
-                    .is_none_or(|it| it.0.is_finite() && it.0 >= 0.0)
-            );
-            if let Some(length) = parse_duration(text)
-                .ok()
-                .and_then(|it| SignedDuration::try_from(it).ok())
+            if let Ok(amount) = parse_dollars(text) {
+                assert!(amount.0.is_finite() && amount.0 >= 0.0);
+            }
+            if let Ok(length) = parse_duration(text)
+                && let Ok(length) = SignedDuration::try_from(length)
             {
                 assert!(length.is_positive());
                 assert_eq!(

@@ -9,6 +9,7 @@ use wstack_protocol::{Error, Result, UndoAction, UndoReport};
 use super::Context;
 use crate::output;
 
+/// Whether a turn's changes are taken back, or put back.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Undo,
@@ -16,6 +17,7 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// Returns the verb as it stands in a sentence.
     pub fn verb(self) -> &'static str {
         match self {
             Self::Undo => "undo",
@@ -31,6 +33,7 @@ impl Direction {
         }
     }
 
+    /// Returns the verb as it follows "was".
     pub fn participle(self) -> &'static str {
         match self {
             Self::Undo => "undone",
@@ -82,18 +85,13 @@ impl Revert {
             }
             output::note(describe(&plan, direction));
             if !super::confirm(&format!("{}?", direction.title())).await? {
-                return Err(Error::failed(format!(
-                    "nothing was {}",
-                    direction.participle()
-                )));
+                let participle = direction.participle();
+                return Err(Error::failed(format!("nothing was {participle}")));
             }
             request.turn_id = Some(plan.turn_id);
         }
-        let report = send(UndoTurn {
-            dry_run: false,
-            ..request
-        })
-        .await?;
+        request.dry_run = false;
+        let report = send(request).await?;
         cx.report(&report, |report| {
             output::result(&describe(report, direction))
         })?;
@@ -105,8 +103,9 @@ impl Revert {
     }
 }
 
-/// Inside the session's checkout, paths start from the current folder. Elsewhere, as in the main
-/// checkout of a session that has a worktree, they start from the top of the session's own.
+/// Returns the paths as the person means them. Inside the session's checkout, they start from the
+/// current folder. Elsewhere, as in the main checkout of a session that has a worktree, they start
+/// from the top of the session's own.
 fn as_meant(paths: Vec<PathBuf>, checkout: &Path) -> Vec<PathBuf> {
     match std::env::current_dir() {
         Ok(cwd) if cwd.starts_with(checkout) => paths.iter().map(|path| cwd.join(path)).collect(),
@@ -122,7 +121,8 @@ pub fn conclude(report: &UndoReport, direction: Direction, keeps_conflicts: bool
         format!("remove the cause, then {verb} again")
     } else if has(UndoAction::Conflict) && !keeps_conflicts {
         format!(
-            "`wstack {verb}` with `--force` saves and replaces them, and with `--keep-conflicts` accepts them"
+            "`wstack {verb}` with `--force` saves and replaces them, and with \
+             `--keep-conflicts` accepts them"
         )
     } else if has(UndoAction::Unrecoverable) {
         "look at those files yourself; `git diff` may help".into()
@@ -132,6 +132,7 @@ pub fn conclude(report: &UndoReport, direction: Direction, keeps_conflicts: bool
     Err(Error::conflict("some files were left as they are").hint(hint))
 }
 
+/// Returns what was or would be done to each file, a line for each.
 pub fn describe(report: &UndoReport, direction: Direction) -> String {
     let mut lines = vec![format!("Turn {}, at {:.0}:", report.turn_id, report.at)];
     let impossible = format!("cannot {}", direction.verb());
@@ -145,21 +146,17 @@ pub fn describe(report: &UndoReport, direction: Direction) -> String {
             (UndoAction::Failed, _) => "failed",
             _ => &impossible,
         };
-        let reason = file
-            .reason
-            .as_ref()
-            .map(|why| format!(" ({why})"))
-            .unwrap_or_default();
-        lines.push(format!("  {action:<12}{}{reason}", file.path));
+        let mut line = format!("  {action:<12}{}", file.path);
+        if let Some(reason) = &file.reason {
+            line += &format!(" ({reason})");
+        }
+        lines.push(line);
     }
     if report.files.is_empty() {
         lines.push("  no file to change".into());
     }
     lines.extend(report.notes.iter().map(|note| format!("Note: {note}.")));
     // A file's name may have a line break in it.
-    lines
-        .iter()
-        .map(|line| line.replace('\n', "\\n"))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let escaped: Vec<_> = lines.iter().map(|line| line.replace('\n', "\\n")).collect();
+    escaped.join("\n")
 }

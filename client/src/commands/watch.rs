@@ -1,3 +1,5 @@
+//! `wstack watch`: jobs that run when files change.
+
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -5,7 +7,7 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::Trigger;
 
 use super::Context;
-use super::cron::shared::{List, Remove, Task};
+use super::jobs::{Kind, List, Remove, Task};
 
 #[derive(Args)]
 pub struct Watch {
@@ -36,9 +38,9 @@ impl Watch {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self.action.unwrap_or(Action::List(List::default())) {
             Action::Add { glob, name, task } => {
-                task.add(name, Trigger::OnChange(glob), None, cx).await?
+                task.add(name, Trigger::OnChange(glob), None, cx).await?;
             }
-            Action::List(list) => list.run(true, cx).await?,
+            Action::List(list) => list.run(Kind::Watcher, cx).await?,
             Action::Rm(remove) => remove.run(cx).await?,
         }
         Ok(ExitCode::SUCCESS)

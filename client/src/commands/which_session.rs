@@ -7,6 +7,7 @@ use wstack_protocol::{Error, Result, SessionSummary};
 use super::Context;
 use super::turn_flags::TurnFlags;
 use crate::connection::Connection;
+use crate::progress;
 
 #[derive(Args, Default, PartialEq)]
 pub struct WhichSession {
@@ -22,7 +23,7 @@ pub struct WhichSession {
 }
 
 impl WhichSession {
-    /// `None` if a new one is wanted.
+    /// Returns the session that the flags name, or `None` if a new one is wanted.
     pub(super) async fn existing(
         &self,
         flags: &TurnFlags,
@@ -34,55 +35,47 @@ impl WhichSession {
                 .hint("leave it out; a session stays in its worktree"));
         }
         let cwd = Some(cx.cwd()?);
-        match &self.session {
-            Some(reference) => connection
-                .call(GetSession {
-                    session_id: reference.clone(),
-                    cwd,
-                })
-                .await
-                .map(Some),
-            None if self.continue_latest => {
-                let recent = connection
-                    .call(ListSessions {
-                        cwd,
-                        limit: Some(50),
-                    })
-                    .await?;
-                // An editor makes an empty session whenever its panel opens.
-                let latest = recent
-                    .iter()
-                    .find(|it| it.last_seq > 1)
-                    .or(recent.first())
-                    .cloned();
-                latest.map(Some).ok_or_else(|| {
-                    Error::not_found("this project has no session yet")
-                        .hint("leave out `--continue`")
-                })
+        if let Some(reference) = &self.session {
+            let get = GetSession {
+                session_id: reference.clone(),
+                cwd,
+            };
+            return connection.call(get).await.map(Some);
+        }
+        if !self.continue_latest {
+            return Ok(None);
+        }
+        let list = ListSessions {
+            cwd,
+            limit: Some(50),
+        };
+        let recent = connection.call(list).await?;
+        // An editor makes an empty session whenever its panel opens.
+        let used = recent.iter().find(|session| session.last_seq > 1);
+        match used.or(recent.first()) {
+            Some(latest) => Ok(Some(latest.clone())),
+            None => {
+                Err(Error::not_found("this project has no session yet")
+                    .hint("leave out `--continue`"))
             }
-            None => Ok(None),
         }
     }
 
-    /// Returns its id.
+    /// Makes a new session, and returns its id.
     pub(super) async fn create(
         &self,
         flags: &TurnFlags,
         connection: &Connection,
         cx: &Context,
     ) -> Result<String> {
-        let (cwd, env, name) = (cx.cwd()?, cx.env(), self.name.clone());
         let create = CreateSession {
-            cwd,
-            env,
-            name,
+            cwd: cx.cwd()?,
+            env: cx.env(),
+            name: self.name.clone(),
             worktree: flags.worktree,
             ..CreateSession::default()
         };
-        Ok(
-            crate::progress::during("setting up the session", connection.call(create))
-                .await?
-                .session_id,
-        )
+        let created = progress::during("setting up the session", connection.call(create)).await?;
+        Ok(created.session_id)
     }
 }

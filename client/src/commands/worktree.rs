@@ -1,3 +1,5 @@
+//! `wstack worktree`: lists and removes the worktrees that sessions were given.
+
 use clap::{Args, Subcommand};
 use wstack_protocol::methods::{ListWorktrees, RemoveWorktree};
 use wstack_protocol::{Result, WorktreeInfo};
@@ -22,52 +24,69 @@ enum Action {
 
 impl Worktree {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        let (connection, cwd, env) = (cx.connect().await?, cx.cwd()?, cx.env());
-        if let Some(Action::Rm { branch: name }) = self.action {
-            let removed = connection.call(RemoveWorktree { cwd, env, name }).await?;
-            return cx.report(&removed, |removed| match &removed.leftovers {
-                None => output::note("Removed."),
-                Some(folder) => output::note(format!(
-                    "Removed. Its build output and logs stay for a while in {}.",
-                    folder.display()
-                )),
-            });
+        match self.action.unwrap_or(Action::List) {
+            Action::List => list(cx).await,
+            Action::Rm { branch } => remove(branch, cx).await,
         }
-        let row = |it: &WorktreeInfo| {
-            let in_use = if it.in_use { "yes" } else { "no" };
-            [
-                it.branch.clone(),
-                it.unmerged_commits.to_string(),
-                it.uncommitted_files.to_string(),
-                in_use.into(),
-                it.path.display().to_string(),
-            ]
-        };
-        let all = connection.call(ListWorktrees { cwd, env }).await?;
-        for it in &all {
-            if !it.ignored_files.is_empty() && !cx.json {
-                output::note(format!(
-                    "{} has ignored files that keep it: {}",
-                    it.branch,
-                    it.ignored_files.join(", ")
-                ));
-            }
-            it.problem.iter().for_each(|problem| {
-                output::warning(format!("{} cannot be counted: {problem}", it.branch))
-            });
-        }
-        cx.report(&all, |all| match all.is_empty() {
-            true => output::note("No worktrees; `wstack run --worktree` makes one."),
-            false => output::table(
-                [
-                    "BRANCH",
-                    "UNMERGED COMMITS",
-                    "UNCOMMITTED FILES",
-                    "IN USE",
-                    "PATH",
-                ],
-                all.iter().map(row),
-            ),
-        })
     }
+}
+
+async fn list(cx: &Context) -> Result<()> {
+    let list = ListWorktrees {
+        cwd: cx.cwd()?,
+        env: cx.env(),
+    };
+    let worktrees = cx.call(list).await?;
+    for worktree in &worktrees {
+        let branch = &worktree.branch;
+        if !worktree.ignored_files.is_empty() && !cx.json {
+            let files = worktree.ignored_files.join(", ");
+            output::note(format!("{branch} has ignored files that keep it: {files}"));
+        }
+        if let Some(problem) = &worktree.problem {
+            output::warning(format!("{branch} cannot be counted: {problem}"));
+        }
+    }
+    cx.report(&worktrees, |worktrees| print_table(worktrees))
+}
+
+fn print_table(worktrees: &[WorktreeInfo]) {
+    if worktrees.is_empty() {
+        output::note("No worktrees; `wstack run --worktree` makes one.");
+        return;
+    }
+    let row = |worktree: &WorktreeInfo| {
+        let in_use = if worktree.in_use { "yes" } else { "no" };
+        [
+            worktree.branch.clone(),
+            worktree.unmerged_commits.to_string(),
+            worktree.uncommitted_files.to_string(),
+            in_use.into(),
+            worktree.path.display().to_string(),
+        ]
+    };
+    let header = [
+        "BRANCH",
+        "UNMERGED COMMITS",
+        "UNCOMMITTED FILES",
+        "IN USE",
+        "PATH",
+    ];
+    output::table(header, worktrees.iter().map(row));
+}
+
+async fn remove(name: String, cx: &Context) -> Result<()> {
+    let remove = RemoveWorktree {
+        cwd: cx.cwd()?,
+        env: cx.env(),
+        name,
+    };
+    let removed = cx.call(remove).await?;
+    cx.report(&removed, |removed| match &removed.leftovers {
+        None => output::note("Removed."),
+        Some(folder) => output::note(format!(
+            "Removed. Its build output and logs stay for a while in {}.",
+            folder.display()
+        )),
+    })
 }

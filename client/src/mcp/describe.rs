@@ -3,6 +3,7 @@
 use rmcp::model::{Tool, ToolAnnotations};
 use wstack_protocol::ToolInfo;
 
+/// What the guest's model is told when it connects.
 pub const INSTRUCTIONS: &str = "\
 Other agents may be working in this project at the same time. These tools make you one of their team.
 
@@ -16,10 +17,12 @@ which costs money. Answer with `replyTo`.
 Reserve yours with `lease_claim`, claim again to renew, and call `lease_release` when you are done.
 - The `todo_tracker_*` tools, if you have them, hold the project's shared backlog.";
 
-/// Its own description says that mail also arrives by itself, which holds only for wstack's agents.
+/// The inbox tool's description for a guest. Its own says that mail also arrives by itself, which
+/// holds only for wstack's agents.
 const INBOX_DESCRIPTION: &str = "Reads your unread mail, which reaches you in no other way. With `waitMs` it waits \
 for some; stay below your own time limit for a tool call.";
 
+/// Describes a tool in the protocol's terms.
 pub fn tool(info: ToolInfo) -> Tool {
     let description = if info.name == super::INBOX {
         INBOX_DESCRIPTION.into()
@@ -39,22 +42,17 @@ pub fn tool(info: ToolInfo) -> Tool {
     Tool::new(info.name, description, schema).with_annotations(annotations)
 }
 
-/// `codex-mcp-client` is `codex`.
+/// Returns a name for a client that can be an address, such as `codex` for `codex-mcp-client`.
 pub fn name_for(client: &str) -> String {
     let client = client.to_lowercase();
-    let words = client
-        .split(|it: char| !it.is_alphanumeric())
-        .filter(|word| !["", "mcp", "client"].contains(word));
-    let name: String = words
-        .collect::<Vec<_>>()
-        .join("-")
-        .chars()
-        .take(40)
+    let words: Vec<_> = client
+        .split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !["", "mcp", "client"].contains(word))
         .collect();
-    if ["", "all", wstack_protocol::USER].contains(&name.as_str()) {
-        "guest".into()
-    } else {
-        name
+    let name: String = words.join("-").chars().take(40).collect();
+    match name.as_str() {
+        "" | "all" | wstack_protocol::USER => "guest".into(),
+        _ => name,
     }
 }
 

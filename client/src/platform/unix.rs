@@ -11,28 +11,33 @@ use wstack_protocol::Home;
 /// All that the daemon gets of its first client's environment. Sessions bring their own.
 pub const DAEMON_VARIABLES: &[&str] = &["LD_LIBRARY_PATH", "RUST_BACKTRACE"];
 
-/// The daemon leaves the terminal's session by itself.
+/// Starts the daemon, which leaves the terminal's session by itself.
 pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
     command.spawn()
 }
 
-/// Nobody else can put a socket in its directory.
+/// Returns whether the stream is to this home's daemon. It always is, since nobody else can put a
+/// socket in the home's directory.
 pub fn leads_to_daemon(_: &Stream, _: &Home) -> bool {
     true
 }
 
-/// The lock is then that service's to take, and a daemon started here would race it.
+/// Returns whether a service waits to become the daemon. The lock is then that service's to take,
+/// and a daemon started here would race it.
 pub fn service_is_waiting(home: &Home) -> bool {
     std::os::unix::net::UnixStream::connect(home.waiting_socket()).is_ok()
 }
 
+/// Opens the terminal for reading, even if standard input is a pipe.
 pub fn terminal_input() -> Option<File> {
-    match stdin().is_terminal() {
-        true => stdin().as_fd().try_clone_to_owned().ok().map(File::from),
-        false => File::open("/dev/tty").ok(),
+    if stdin().is_terminal() {
+        stdin().as_fd().try_clone_to_owned().ok().map(File::from)
+    } else {
+        File::open("/dev/tty").ok()
     }
 }
 
+/// Drops what has been typed and not read.
 pub fn discard_typed(input: &File) {
     _ = rustix::termios::tcflush(input, rustix::termios::QueueSelector::IFlush);
 }

@@ -26,8 +26,9 @@ pub const DAEMON_VARIABLES: &[&str] = &[
     "RUST_BACKTRACE",
 ];
 
+/// Starts the daemon so that it outlives this process and its console.
 pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
-    // Or the daemon would hold this process's pipes open, and `wstack … | more` would never end.
+    // The daemon must not hold this process's pipes open, or `wstack … | more` would never end.
     for handle in [
         io::stdin().as_raw_handle(),
         io::stdout().as_raw_handle(),
@@ -48,20 +49,24 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
     .or_else(|_| command.creation_flags(CREATE_NO_WINDOW).spawn())
 }
 
-/// Any user can create a pipe of any name, and would then be sent this one's variables.
+/// Returns whether the stream is to this home's daemon. Any user can create a pipe of any name, and
+/// would then be sent this one's variables.
 pub fn leads_to_daemon(stream: &Stream, home: &Home) -> bool {
-    let server = stream.peer_creds().ok().and_then(|it| it.pid());
+    let server = stream.peer_creds().ok().and_then(|peer| peer.pid());
     server.is_some_and(|pid| launch::is_locked(home) && launch::is_last_holder(home, pid))
 }
 
+/// Returns false, since no service waits to become the daemon on Windows.
 pub fn service_is_waiting(_: &Home) -> bool {
     false
 }
 
+/// Opens the terminal for reading, even if standard input is a pipe.
 pub fn terminal_input() -> Option<File> {
     File::options().read(true).write(true).open("CONIN$").ok()
 }
 
+/// Drops what has been typed and not read.
 pub fn discard_typed(input: &File) {
     #[allow(unsafe_code)]
     // SAFETY: the handle is open for as long as `input` is borrowed.

@@ -6,6 +6,7 @@ use wstack_protocol::{HOME_VARIABLE, Result};
 
 use super::{Manager, Paths, no_manager, run, text, xml};
 
+/// One home's launch agent.
 pub struct Launchd {
     label: String,
     file: PathBuf,
@@ -14,6 +15,7 @@ pub struct Launchd {
 }
 
 impl Launchd {
+    /// Returns the agent with this label, for the user whose home directory is `user`.
     pub fn new(label: String, user: &Path) -> Self {
         #[cfg(unix)]
         let domain = format!("gui/{}", rustix::process::getuid().as_raw());
@@ -44,13 +46,11 @@ impl Manager for Launchd {
         vec![self.file.clone()]
     }
 
-    /// With `--background`, finding another daemon is a success, which launchd does not try again.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
-        let (label, program, home) = (
-            &self.label,
-            xml(text(&paths.daemon, &[])?),
-            xml(text(&paths.home, &[])?),
-        );
+        let label = &self.label;
+        let program = xml(text(&paths.daemon, &[])?);
+        let home = xml(text(&paths.home, &[])?);
+        // With `--background`, finding another daemon is a success, which launchd does not retry.
         let list = format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
@@ -69,9 +69,9 @@ impl Manager for Launchd {
         Ok(vec![list.into()])
     }
 
-    /// The file alone is enough for the next login.
     fn enable(&self, is_busy: bool) -> Result<()> {
         run("launchctl", &["enable", &self.target()])?;
+        // The file alone is enough for the next login.
         if is_busy {
             return Ok(());
         }

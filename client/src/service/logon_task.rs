@@ -7,6 +7,7 @@ use wstack_protocol::{Error, HOME_VARIABLE, Result};
 
 use super::{Manager, Paths, no_manager, run, text, xml};
 
+/// One home's task.
 pub struct LogonTask {
     name: String,
     file: PathBuf,
@@ -14,11 +15,13 @@ pub struct LogonTask {
 }
 
 impl LogonTask {
+    /// Returns the task with this name, whose definition is kept in the wstack home.
     pub fn new(name: String, home: &Path) -> Self {
-        let parts = std::env::var("USERDOMAIN")
-            .ok()
-            .zip(std::env::var("USERNAME").ok());
-        let account = parts.map(|(domain, user)| format!(r"{domain}\{user}"));
+        let domain = std::env::var("USERDOMAIN").ok();
+        let user = std::env::var("USERNAME").ok();
+        let account = domain
+            .zip(user)
+            .map(|(domain, user)| format!(r"{domain}\{user}"));
         Self {
             name,
             file: home.join("logon-task.xml"),
@@ -40,18 +43,16 @@ impl Manager for LogonTask {
         vec![self.file.clone()]
     }
 
-    /// A task cannot set a variable, so `cmd` does. The client then starts the daemon without a
-    /// window.
     fn contents(&self, paths: &Paths) -> Result<Vec<Vec<u8>>> {
         let unknown = || {
             Error::config("cannot tell whose logon is meant").hint("set USERDOMAIN and USERNAME")
         };
         let account = xml(self.account.as_deref().ok_or_else(unknown)?);
         // Both the scheduler and `cmd` expand `%`, even between quotes.
-        let (home, client) = (
-            text(&paths.home, &['%', '"'])?,
-            text(&paths.client, &['%', '"'])?,
-        );
+        let home = text(&paths.home, &['%', '"'])?;
+        let client = text(&paths.client, &['%', '"'])?;
+        // A task cannot set a variable, so `cmd` does. The client then starts the daemon without a
+        // window.
         let arguments = xml(&format!(
             r#"/d /v:off /s /c "set "{HOME_VARIABLE}={home}" && "{client}" daemon start""#
         ));
@@ -75,25 +76,16 @@ impl Manager for LogonTask {
 </Task>
 "#
         );
-        Ok(vec![
-            format!("\u{feff}{task}")
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect(),
-        ])
+        let task = format!("\u{feff}{task}");
+        let bytes = task.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        Ok(vec![bytes])
     }
 
     fn enable(&self, is_busy: bool) -> Result<()> {
+        let file = text(&self.file, &[])?;
         run(
             "schtasks",
-            &[
-                "/Create",
-                "/F",
-                "/TN",
-                &self.name,
-                "/XML",
-                text(&self.file, &[])?,
-            ],
+            &["/Create", "/F", "/TN", &self.name, "/XML", file],
         )?;
         if is_busy {
             Ok(())

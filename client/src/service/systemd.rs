@@ -9,6 +9,7 @@ use super::{Manager, Paths, no_manager, run, text};
 const SERVICE: &str = include_str!("../../../systemd/wstack.service");
 const SOCKET: &str = include_str!("../../../systemd/wstack.socket");
 
+/// One home's two units.
 pub struct Systemd {
     folder: PathBuf,
     service: String,
@@ -16,10 +17,11 @@ pub struct Systemd {
 }
 
 impl Systemd {
+    /// Returns the units with this name, for the user whose home directory is `user`.
     pub fn new(name: String, user: &Path) -> Self {
         let config = std::env::var_os("XDG_CONFIG_HOME")
             .map(PathBuf::from)
-            .filter(|it| it.is_absolute());
+            .filter(|path| path.is_absolute());
         let folder = config
             .unwrap_or_else(|| user.join(".config"))
             .join("systemd/user");
@@ -37,7 +39,7 @@ impl Manager for Systemd {
     }
 
     fn check(&self) -> Result<()> {
-        run("systemctl", &["--user", "show", "--property=Version"]).map_err(no_manager)
+        systemctl(&["show", "--property=Version"]).map_err(no_manager)
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -60,42 +62,33 @@ impl Manager for Systemd {
             Some((key, "wstack.socket")) => format!("{key}={}\n", self.socket),
             _ => format!("{line}\n"),
         };
-        Ok([SERVICE, SOCKET]
-            .map(|unit| unit.lines().map(fill).collect::<String>().into())
-            .into())
+        let unit = |template: &str| template.lines().map(fill).collect::<String>().into_bytes();
+        Ok(vec![unit(SERVICE), unit(SOCKET)])
     }
 
-    /// The service itself waits for a busy daemon.
-    fn enable(&self, _: bool) -> Result<()> {
-        run("systemctl", &["--user", "daemon-reload"])?;
-        run(
-            "systemctl",
-            &["--user", "enable", "--now", &self.socket, &self.service],
-        )
-        .map_err(|error| {
-            _ = run(
-                "systemctl",
-                &["--user", "disable", &self.socket, &self.service],
-            );
-            error.hint(format!(
-                "`journalctl --user -u {}` may say why",
-                self.service
-            ))
-        })
+    fn enable(&self, _is_busy: bool) -> Result<()> {
+        // The service itself waits for a busy daemon.
+        systemctl(&["daemon-reload"])?;
+        if let Err(error) = systemctl(&["enable", "--now", &self.socket, &self.service]) {
+            _ = systemctl(&["disable", &self.socket, &self.service]);
+            let hint = format!("`journalctl --user -u {}` may say why", self.service);
+            return Err(error.hint(hint));
+        }
+        Ok(())
     }
 
     fn disable(&self) -> Result<()> {
-        let units = [&self.socket, &self.service]
-            .into_iter()
-            .filter(|unit| self.folder.join(unit).exists());
-        let arguments = ["--user", "disable", "--now"]
-            .into_iter()
-            .chain(units.map(String::as_str));
-        run("systemctl", &Vec::from_iter(arguments))
+        let mut arguments = vec!["disable", "--now"];
+        for unit in [&self.socket, &self.service] {
+            if self.folder.join(unit).exists() {
+                arguments.push(unit);
+            }
+        }
+        systemctl(&arguments)
     }
 
     fn forget(&self) -> Result<()> {
-        run("systemctl", &["--user", "daemon-reload"])
+        systemctl(&["daemon-reload"])
     }
 
     fn is_enabled(&self) -> bool {
@@ -106,17 +99,22 @@ impl Manager for Systemd {
     }
 
     fn after_logout(&self) -> &'static str {
-        "It stops when you log out, unless lingering is on: `loginctl enable-linger` keeps it running from boot."
+        "It stops when you log out, unless lingering is on: `loginctl enable-linger` keeps it \
+         running from boot."
     }
 }
 
+fn systemctl(arguments: &[&str]) -> Result<()> {
+    run("systemctl", &[&["--user"], arguments].concat())
+}
+
+/// Returns a word as a unit file must have it.
 fn quoted(word: &str) -> String {
-    format!(
-        "\"{}\"",
-        word.replace('\\', r"\\")
-            .replace('"', "\\\"")
-            .replace('%', "%%")
-    )
+    let escaped = word
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('%', "%%");
+    format!("\"{escaped}\"")
 }
 
 #[cfg(test)]
@@ -138,7 +136,7 @@ mod tests {
             "Requires=wstack-1.socket",
         ] {
             assert!(
-                units.lines().any(|it| it == line),
+                units.lines().any(|written| written == line),
                 "{line} is not in {units}"
             );
         }

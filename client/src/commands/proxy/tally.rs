@@ -4,31 +4,37 @@ use serde_json::Value;
 use tokio::sync::watch;
 use wstack_protocol::framing::MAX_LINE_BYTES;
 
+/// How many lines have been sent that have not been answered.
 #[derive(Default)]
 pub struct Tally(watch::Sender<usize>);
 
 impl Tally {
+    /// Counts a line that has gone to the daemon.
     pub fn sent(&self, line: &[u8]) {
         if counts(line) {
             self.0.send_modify(|owed| *owed += 1);
         }
     }
 
+    /// Counts a line that has come from it.
     pub fn received(&self, line: &[u8]) {
         if counts(line) {
             self.0.send_modify(|owed| *owed = owed.saturating_sub(1));
         }
     }
 
+    /// Waits until every request has had its answer.
     pub async fn settled(&self) {
         _ = self.0.subscribe().wait_for(|owed| *owed == 0).await;
     }
 }
 
-/// All but notifications get an answer, or are one. A long line counts with its last piece.
+/// Returns whether a line gets an answer or is one, as all but notifications do. A long line counts
+/// with its last piece.
 fn counts(line: &[u8]) -> bool {
-    let is_notification =
-        |it: &Value| it["jsonrpc"] == "2.0" && it["method"].is_string() && it.get("id").is_none();
+    let is_notification = |message: &Value| {
+        message["jsonrpc"] == "2.0" && message["method"].is_string() && message.get("id").is_none()
+    };
     match serde_json::from_slice(line) {
         Ok(Value::Array(batch)) => batch.is_empty() || !batch.iter().all(is_notification),
         Ok(message) => !is_notification(&message),
@@ -46,7 +52,8 @@ mod tests {
 
     #[test]
     fn requests_and_mistakes_are_waited_for_and_notifications_are_not() {
-        let (tally, notification) = (Tally::default(), r#"{"jsonrpc":"2.0","method":"a"}"#);
+        let tally = Tally::default();
+        let notification = r#"{"jsonrpc":"2.0","method":"a"}"#;
         for line in [
             r#"{"jsonrpc":"2.0","id":1,"method":"a"}"#,
             "oops\n",
