@@ -56,6 +56,28 @@ fn json_prints_one_event_a_line() {
 }
 
 #[test]
+fn events_say_how_to_show_a_call_whether_it_runs_or_is_refused() {
+    let world = World::new();
+    world.write("a.txt", "one\n");
+    world.model.calls("read", json!({ "path": "a.txt" }));
+    world.model.runs("touch b.txt").says("I may not.");
+
+    let events = world.run(&["--json"], "go").exits(3).events();
+
+    let presentations = |kind| -> Vec<_> {
+        let events = of_type(&events, kind);
+        events
+            .iter()
+            .map(|event| event["presentation"].clone())
+            .collect()
+    };
+    let read = json!({ "kind": "read", "output": "material" });
+    let run = json!({ "kind": "run", "output": "log" });
+    assert_eq!(presentations("tool.started"), std::slice::from_ref(&read));
+    assert_eq!(presentations("tool.result"), [read, run]);
+}
+
+#[test]
 fn piped_input_joins_the_prompt() {
     let world = World::new();
     world.write("log", "error: it broke\n");
