@@ -137,6 +137,25 @@ fn a_closed_terminal_leaves_the_turn_running_for_another_to_attach() {
 }
 
 #[test]
+fn a_queued_run_does_not_show_the_running_call_as_failed() {
+    let world = World::new();
+    world
+        .model
+        .runs(&format!("{WAIT_FOR_GO}; echo fine"))
+        .says("First.")
+        .says("Second.");
+    let first = world.start(&["--yolo"], "go");
+    world.pid_in("pid");
+    let queued = world.start(&["--continue"], "go on");
+    queued.wait_for("Queued behind the running turn");
+
+    world.let_command_finish();
+
+    first.finish().ok();
+    assert_has(&queued.finish().exits(0).stderr, "● bash\n  fine\n");
+}
+
+#[test]
 fn ctrl_c_and_sigterm_cancel_the_turn() {
     for which in [Signal::INT, Signal::TERM] {
         let world = World::new();

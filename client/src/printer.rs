@@ -154,8 +154,13 @@ impl Printer {
     }
 
     fn result(&mut self, finished: &FinishedCall) {
+        // The call was refused, or it started before this command began to follow the session.
         if finished.call.started_at.is_none() {
-            self.line(RED, &format!("✗ {}", finished.call.name));
+            if finished.result.is_error {
+                self.line(RED, &format!("✗ {}", finished.call.name));
+            } else {
+                self.line(CYAN, &format!("● {}", finished.call.name));
+            }
         }
         if finished.output_kind() == OutputKind::Material {
             return;
