@@ -16,7 +16,7 @@ pub struct Acp {
 
 impl Acp {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
-        super::mention_bridge("an editor", "docs/reference/editors.md");
+        super::mention_bridge("an editor", "docs/guide/editors.md");
         let mut options = self.turn.options(cx)?;
         let connection = cx.connect().await?;
         self.turn.check_daemon(&connection, cx).await?;

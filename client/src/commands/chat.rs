@@ -20,7 +20,7 @@ pub struct Chat {
     flags: ChatFlags,
 }
 
-/// Plain `wstack` takes these too.
+// Plain `wstack` takes these too. A doc comment here would open `wstack chat --help`.
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Chat options")]
 pub struct ChatFlags {

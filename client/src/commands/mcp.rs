@@ -37,7 +37,7 @@ impl Mcp {
         } else {
             Approvals::Ask
         };
-        super::mention_bridge("another agent", "docs/reference/other-agents.md");
+        super::mention_bridge("another agent", "docs/guide/several-agents.md");
         let link = Link::new(&cx.home, cx.connect().await?);
         let settings = Settings {
             home: cx.home.clone(),
