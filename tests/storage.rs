@@ -173,3 +173,38 @@ fn a_long_list_of_sessions_is_cut_and_says_so() {
     assert_eq!(list(&["--limit", "3"]), (made[99..].into(), false));
     assert_eq!(list(&["--limit", "0"]), (made, false));
 }
+
+#[test]
+fn a_session_that_is_slow_to_load_holds_up_no_other() {
+    use std::io::Write;
+
+    let world = World::new();
+    let mut rpc = world.rpc();
+    let [slow, other] = [(); 2].map(|()| world.create_session(&mut rpc));
+    world.wstack(&["daemon", "restart"]).ok();
+    let settings = world.journal(text(&slow)).with_file_name("settings.json");
+    let content = fs::read(&settings).unwrap();
+    fs::remove_file(&settings).unwrap();
+    let mut mkfifo = world.program("mkfifo", &[settings.to_str().unwrap()]);
+    Running::start(&mut mkfifo).finish().ok();
+
+    let loading = world.spawn(&["sessions", "export", text(&slow)]);
+    // Opening a FIFO waits for its reader, and the reader then waits for what is written.
+    let mut fifo = fs::File::create(&settings).unwrap();
+
+    let mut rpc = world.rpc();
+    let events = rpc.call("session/events", json!({ "sessionId": other }));
+    assert_eq!(events[0]["type"], "session.created");
+    let created = world.create_session(&mut rpc);
+    rpc.call("session/remove", json!({ "sessionId": other }));
+
+    fifo.write_all(&content).unwrap();
+    drop(fifo);
+    assert_eq!(loading.finish().exits(0).events()[0]["sessionId"], slow);
+    let listed: Vec<_> = world
+        .sessions()
+        .iter()
+        .map(|one| one["id"].clone())
+        .collect();
+    assert_eq!(listed, [created, slow]);
+}

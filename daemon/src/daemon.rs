@@ -1,14 +1,17 @@
+//! Builds the daemon's parts and wires them together. Nothing below this module names [`Daemon`].
+
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use tokio_util::sync::CancellationToken;
-use wstack_api::Shared;
+use wstack_api::{PluginDefinition, Shared};
+use wstack_core::PathLocks;
 use wstack_core::process::Processes;
-use wstack_core::{Backoff, PathLocks};
 use wstack_protocol::methods::{ResumeTurn, StopMode};
-use wstack_protocol::{Counters, Error, Home, Origin, Result, Timestamp};
+use wstack_protocol::{Counters, Error, Home, Result};
 use wstack_providers::Connections;
+use wstack_tools::BackgroundJobs;
 
 use crate::base::children::Children;
 use crate::base::config::{ConfigLoader, Plugins, Sections};
@@ -17,146 +20,243 @@ use crate::base::models::Models;
 use crate::base::project::{ProjectListener, Projects, main_checkout};
 use crate::base::spending::SpendingLog;
 use crate::base::starter::{Starter, StarterConfig};
-use crate::base::storage::ModeFile;
+use crate::base::storage::{Index, ModeFile};
+use crate::features::checkouts;
 use crate::features::extensions::scripts::{self, Installed};
-use crate::features::extensions::shell_hooks;
-use crate::features::{jobs, mail, subagents, worktrees};
-use crate::sessions::{Secrets, Sessions};
+use crate::features::extensions::{Extensions, shell_hooks};
+use crate::features::gc::Collector;
+use crate::features::jobs::{self, Jobs};
+use crate::features::leases::{self, Leasing};
+use crate::features::mail::{self, PostOffice};
+use crate::features::news::News;
+use crate::features::plugins::PluginManager;
+use crate::features::subagents::{self, Subagents};
+use crate::features::undo::{self, Undo};
+use crate::features::worktrees::{self, Worktrees};
+use crate::sessions::{
+    Feature, Features, Runs, Secrets, SessionRegistry, SessionServices, Sessions, SetupBuilder,
+    SharedResources,
+};
 
-/// What all connections share.
+/// The parts that the RPC methods and the daemon's life cycle use.
 pub struct Daemon {
-    pub me: Weak<Self>,
+    /// The home that it serves.
     pub home: Home,
+    /// When it started.
     pub started: Instant,
-    pub umask: Option<u32>,
-    pub configs: Arc<ConfigLoader>,
-    pub scripts: Arc<Installed>,
-    pub counters: Arc<Mutex<Counters>>,
-    pub sessions: Sessions,
-    pub secrets: Secrets,
-    pub keys: Keys,
-    pub mailboxes: mail::Mailboxes,
-    pub jobs: jobs::Jobs,
-    pub models: Arc<Models>,
-    pub modes: Arc<ModeFile>,
-    pub spending: Arc<SpendingLog>,
-    pub backoff: Arc<Backoff>,
-    pub children: Arc<Children>,
-    pub locks: Arc<PathLocks>,
     /// Fires once no turn is running any more.
     pub stopped: CancellationToken,
+    /// Says which project a directory belongs to.
     pub projects: Arc<Projects>,
-    pub shared: Arc<Shared>,
-    program: Option<(PathBuf, SystemTime)>,
+    /// Loads config.
+    pub configs: Arc<ConfigLoader>,
+    /// The stored keys.
+    pub keys: Arc<Keys>,
+    /// The models, their prices and the connections to them.
+    pub models: Arc<Models>,
+    /// The modes, such as `plan`.
+    pub modes: Arc<ModeFile>,
+    /// The record of what model calls have cost.
+    pub spending: Arc<SpendingLog>,
+    /// The processes that agents have started.
+    pub children: Arc<Children>,
+    /// The commands that agents have left running in the background.
+    pub background: Arc<BackgroundJobs>,
+    /// The counts that `daemon status` shows.
+    pub counters: Arc<Mutex<Counters>>,
+    /// Finds and lists sessions.
+    pub registry: Arc<SessionRegistry>,
+    /// Loads, creates and removes sessions.
+    pub sessions: Arc<Sessions>,
+    /// Sets up direct tool calls.
+    pub setups: Arc<SetupBuilder>,
+    /// Lists, switches and reloads plugins.
+    pub plugins: Arc<PluginManager>,
+    /// Mail between agents and the user.
+    pub mail: Arc<PostOffice>,
+    /// Schedules and watchers.
+    pub jobs: Arc<Jobs>,
+    /// Undo and redo.
+    pub undo: Arc<Undo>,
+    /// The checkouts that wstack makes.
+    pub worktrees: Arc<Worktrees>,
+    /// Trims the home.
+    pub collector: Arc<Collector>,
+    /// Owns the features, which sessions hold only weakly.
+    _features: Vec<Arc<dyn Feature>>,
+    program: Option<Program>,
+}
+
+/// The file that this process was started from, as it was then.
+struct Program {
+    path: PathBuf,
+    modified: SystemTime,
 }
 
 impl Daemon {
+    /// Builds each layer from the one below, and then takes up what the last daemon left.
     pub fn start(home: Home) -> Result<Arc<Self>> {
         let umask = wstack_protocol::current_umask();
-        let program = std::env::current_exe()
-            .ok()
-            .and_then(|path| Some((path.clone(), modified(&path)?)));
-        let (children, sessions) = (Arc::new(Children::start()?), Sessions::open(&home)?);
-        let (built_in, catalog) = (
-            [wstack_tools::built_in(), crate::features::tools()].concat(),
-            wstack_plugins::catalog(),
-        );
-        let (own_path, processes) = (
-            program.as_ref().map(|(path, _)| &**path),
-            Processes::watched_by(children.clone()),
-        );
-        let connections = Arc::<Connections>::default();
-        let starter = Starter::new(
-            &home,
-            own_path,
-            Processes::watched_by(children.clone()),
-            connections.clone(),
-        );
-        let scripts = Installed::new(
-            &home,
-            own_path,
-            processes,
-            [&built_in[..], &catalog].concat(),
-        );
-        let scripts = Arc::new(scripts);
-        let plugins = Plugins {
-            built_in,
-            first_party: catalog,
-            installed: scripts.clone(),
-            other_guards: vec![shell_hooks::NAME],
-        };
+        let program = Program::current();
+        let own_path = program.as_ref().map(|program| program.path.as_path());
+
+        let children = Arc::new(Children::start()?);
+        let processes = || Processes::watched_by(children.clone());
+        let index = Arc::new(Index::open(&home)?);
         let shared = Arc::<Shared>::default();
+        let background = shared.get::<BackgroundJobs>();
         let projects = Arc::new(Projects::open(&home, shared.clone())?);
-        let daemon = Arc::new_cyclic(|me| Self {
-            me: me.clone(),
-            children,
-            sessions,
-            mailboxes: Default::default(),
-            jobs: jobs::Jobs::new(&home),
-            secrets: Secrets::default(),
-            keys: Keys::new(&home),
-            models: Arc::new(Models::new(&home, starter, connections)),
-            modes: Arc::new(ModeFile::new(&home)),
-            spending: Arc::new(SpendingLog::new(&home)),
-            backoff: Arc::default(),
-            configs: Arc::new(ConfigLoader::new(&home, plugins, config_sections())),
+        let (configs, scripts) = config_loader(&home, own_path, processes());
+        let connections = Arc::<Connections>::default();
+        let starter = Starter::new(&home, own_path, processes(), connections.clone());
+        let models = Arc::new(Models::new(&home, starter, connections.clone()));
+        let keys = Arc::new(Keys::new(&home));
+        let modes = Arc::new(ModeFile::new(&home));
+        let spending = Arc::new(SpendingLog::new(&home));
+        let counters = Arc::<Mutex<Counters>>::default();
+        let locks = Arc::<PathLocks>::default();
+
+        let registered = Arc::<Features>::default();
+        let registry = Arc::new(SessionRegistry::new(index.clone()));
+        let setups = Arc::new(SetupBuilder {
+            projects: projects.clone(),
+            configs: configs.clone(),
+            keys: keys.clone(),
+            models: models.clone(),
+            modes: modes.clone(),
+            spending: spending.clone(),
+            secrets: Arc::<Secrets>::default(),
+            features: registered.clone(),
+            umask,
+        });
+        let sessions = Arc::new(Sessions::new(
+            registry.clone(),
+            SessionServices {
+                admission: Arc::default(),
+                setups: setups.clone(),
+                features: registered.clone(),
+            },
+            SharedResources {
+                children: children.clone(),
+                counters: counters.clone(),
+                locks: locks.clone(),
+                backoff: Arc::default(),
+            },
+            background.clone(),
+        ));
+        let runs = Runs::new(sessions.clone());
+
+        let news = Arc::new(News::new(&home));
+        let leasing = Arc::new(Leasing {
+            projects: projects.clone(),
+            registry: registry.clone(),
+        });
+        let undo = Arc::new(Undo {
+            registry: registry.clone(),
+            locks,
+        });
+        let worktrees = Arc::new(Worktrees {
+            projects: projects.clone(),
+            configs: configs.clone(),
+            children: children.clone(),
+            registry: registry.clone(),
+            admission: sessions.admission().clone(),
+            background: background.clone(),
+        });
+        let mail = Arc::new(PostOffice::new(mail::Dependencies {
+            sessions: sessions.clone(),
+            index: index.clone(),
+            configs: configs.clone(),
+            modes: modes.clone(),
+            news: news.clone(),
+        }));
+        let subagents = Arc::new(Subagents {
+            sessions: sessions.clone(),
+            runs: runs.clone(),
+            configs: configs.clone(),
+            worktrees: worktrees.clone(),
+        });
+        let jobs = Arc::new(Jobs::load(jobs::Dependencies {
+            sessions: sessions.clone(),
+            runs,
+            projects: projects.clone(),
+            configs: configs.clone(),
+            keys: keys.clone(),
+            models: models.clone(),
+            modes: modes.clone(),
+            worktrees: worktrees.clone(),
+            mail: mail.clone(),
+            news,
+        }));
+        let collector = Arc::new(Collector {
+            sessions: sessions.clone(),
+            projects: projects.clone(),
+            transcripts: jobs.transcripts.clone(),
+            worktrees: worktrees.clone(),
+            shared,
+        });
+        let plugins = Arc::new(PluginManager {
+            sessions: sessions.clone(),
+            setups: setups.clone(),
+            projects: projects.clone(),
+            configs: configs.clone(),
+            scripts,
+        });
+
+        let features: Vec<Arc<dyn Feature>> = vec![
+            Arc::new(Extensions { connections }),
+            leasing,
+            undo.clone(),
+            mail.clone(),
+            subagents,
+            jobs.clone(),
+        ];
+        for feature in &features {
+            registered.register(feature);
+        }
+        let listeners: [Arc<dyn ProjectListener>; 2] = [jobs.clone(), registry.clone()];
+        for listener in &listeners {
+            projects.listen(Arc::downgrade(listener));
+        }
+
+        settle_folders(&projects, &index, &jobs);
+        undo::recover(&projects);
+        jobs.start();
+        Ok(Arc::new(Self {
             home,
             started: Instant::now(),
-            umask,
-            scripts,
-            counters: Arc::default(),
-            locks: Arc::default(),
             stopped: CancellationToken::new(),
             projects,
-            shared,
+            configs,
+            keys,
+            models,
+            modes,
+            spending,
+            children,
+            background,
+            counters,
+            registry,
+            sessions,
+            setups,
+            plugins,
+            mail,
+            jobs,
+            undo,
+            worktrees,
+            collector,
+            _features: features,
             program,
-        });
-        daemon.projects.listen(daemon.me.clone());
-        jobs::load(&daemon);
-        if daemon.projects.folders().is_stored() {
-            daemon
-                .projects
-                .folders()
-                .forget_unused(|root| !daemon.jobs.of(Some(root)).is_empty());
-        } else {
-            daemon.record_earlier_folders();
-        }
-        crate::features::undo::recover(&daemon);
-        jobs::start(&daemon);
-        Ok(daemon)
+        }))
     }
 
-    /// Records the folders of an earlier version's sessions and jobs, so that they are known when
-    /// renamed.
-    fn record_earlier_folders(&self) {
-        for session in self.sessions.index.recent(None).flatten() {
-            if let Some(main) = &session.main_checkout {
-                self.projects.record_earlier_folder(main, None);
-            }
-            self.projects
-                .record_earlier_folder(&session.project, session.main_checkout);
-        }
-        for job in self.jobs.of(None) {
-            let root = &job.spec.project;
-            self.projects
-                .record_earlier_folder(root, main_checkout(root));
-        }
-        self.projects.folders().save();
-    }
-
-    /// Whether a newer install has replaced the program that is running.
+    /// Returns whether a newer install has replaced the program that is running.
     pub fn is_outdated(&self) -> bool {
-        self.program
-            .as_ref()
-            .is_some_and(|(path, at_start)| modified(path).is_some_and(|now| now != *at_start))
+        self.program.as_ref().is_some_and(Program::has_changed)
     }
 
-    pub fn background(&self) -> Arc<wstack_tools::BackgroundJobs> {
-        self.shared.get()
-    }
-
+    /// Ends or suspends all work, and returns the turns that the next daemon should resume.
     pub async fn stop(&self, mode: StopMode) -> Result<Vec<ResumeTurn>> {
-        if mode == StopMode::IfIdle && !self.background().running().is_empty() {
+        if mode == StopMode::IfIdle && !self.background.running().is_empty() {
             return Err(Error::conflict("a background command is running")
                 .hint("`wstack daemon restart` ends it"));
         }
@@ -165,23 +265,22 @@ impl Daemon {
         Ok(suspended)
     }
 
-    /// The last thing that a daemon does.
+    /// Ends the remaining processes and closes the index. It is the last thing that a daemon does.
     pub fn close(&self) {
         self.children.end_all();
-        self.sessions.index.close();
+        self.registry.close();
     }
 }
 
-impl ProjectListener for Daemon {
-    fn project_moved(&self, from: &Path, to: &Path) -> Result<()> {
-        jobs::relocate(self, from, to)?;
-        self.sessions.relocate(from, to)
-    }
-
-    fn has_work_since(&self, main: &Path, time: Timestamp) -> bool {
-        let mut sessions = self.sessions.of_team(main).flatten();
-        sessions.any(|session| session.origin == Origin::Person && session.updated_at > time)
-    }
+/// Returns the built-in tools that need the daemon. Their features lend them what they need.
+fn feature_tools() -> Vec<Arc<PluginDefinition>> {
+    vec![
+        PluginDefinition::of::<mail::tools::MailTools>(),
+        PluginDefinition::of::<leases::tools::LeaseTools>(),
+        PluginDefinition::of::<checkouts::Checkouts>(),
+        PluginDefinition::of::<subagents::Fleet>(),
+        PluginDefinition::of::<worktrees::Signpost>(),
+    ]
 }
 
 /// Returns the config keys that belong to features, each with its place in `wstack config show`.
@@ -195,6 +294,59 @@ fn config_sections() -> Sections {
     sections.add::<scripts::Limits>("mcpServers");
     sections.add::<shell_hooks::HooksConfig>("mcpServers");
     sections
+}
+
+/// Returns a loader that knows every plugin and every key, and the user's installed plugins.
+fn config_loader(
+    home: &Home,
+    own_path: Option<&Path>,
+    processes: Processes,
+) -> (Arc<ConfigLoader>, Arc<Installed>) {
+    let built_in = [wstack_tools::built_in(), feature_tools()].concat();
+    let first_party = wstack_plugins::catalog();
+    let reserved = [built_in.clone(), first_party.clone()].concat();
+    let scripts = Arc::new(Installed::new(home, own_path, processes, reserved));
+    let plugins = Plugins {
+        built_in,
+        first_party,
+        installed: scripts.clone(),
+        other_guards: vec![shell_hooks::NAME],
+    };
+    let loader = ConfigLoader::new(home, plugins, config_sections());
+    (Arc::new(loader), scripts)
+}
+
+/// Drops the records of folders that nothing uses. A home from before there were such records gets
+/// them for its sessions and jobs, so that their folders are known when renamed.
+fn settle_folders(projects: &Projects, index: &Index, jobs: &Jobs) {
+    let folders = projects.folders();
+    if folders.is_stored() {
+        folders.forget_unused(|root| !jobs.list.of(Some(root)).is_empty());
+        return;
+    }
+    for session in index.recent(None).flatten() {
+        if let Some(main) = &session.main_checkout {
+            projects.record_earlier_folder(main, None);
+        }
+        projects.record_earlier_folder(&session.project, session.main_checkout);
+    }
+    for job in jobs.list.of(None) {
+        let root = &job.spec.project;
+        projects.record_earlier_folder(root, main_checkout(root));
+    }
+    folders.save();
+}
+
+impl Program {
+    fn current() -> Option<Self> {
+        let path = std::env::current_exe().ok()?;
+        let modified = modified(&path)?;
+        Some(Self { path, modified })
+    }
+
+    fn has_changed(&self) -> bool {
+        modified(&self.path).is_some_and(|now| now != self.modified)
+    }
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

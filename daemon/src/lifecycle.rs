@@ -120,7 +120,7 @@ async fn serve(daemon: &Arc<Daemon>, mut listener: Listener, lock: &mut Lock) {
                 if let Err(error) = stay_reachable(&daemon.home, &mut listener, lock) {
                     tracing::warn!("{}", error.message);
                 }
-                if !daemon.sessions.work.is_empty() {
+                if daemon.sessions.admission().is_busy() {
                     Unfinished::of(&daemon.home).beat();
                 }
             } else {

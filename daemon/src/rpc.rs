@@ -1,4 +1,7 @@
 //! The JSON-RPC methods, and who may call each.
+//!
+//! Each module registers its methods as open to anyone or only to people. A method is for people if
+//! an agent that called it would gain rights that nobody gave it.
 
 mod bridges;
 mod connection;
@@ -6,7 +9,6 @@ mod follow;
 mod guidance;
 mod jobs;
 mod models;
-mod offers;
 mod plugins;
 mod request;
 mod sessions;
@@ -15,6 +17,7 @@ mod stored_text;
 mod team;
 mod tools;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jsonrpsee::types::{ErrorObjectOwned, Params};
@@ -25,18 +28,20 @@ use jsonrpsee::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wstack_protocol::methods::{
-    self, DaemonStopped, GetDaemonStatus, Method, StopDaemon, Subscription,
+    self, DaemonStopped, GetDaemonStatus, Method, StopDaemon, Subscription, Variables,
 };
-use wstack_protocol::{DaemonStatus, Error, Result, VERSION};
+use wstack_protocol::{DaemonStatus, Error, Result, SessionSummary, VERSION};
 
 pub use self::connection::serve;
+use crate::base::children::Agent;
 use crate::daemon::Daemon;
+use crate::features::plugins::Asker;
 
 /// Who is on a connection.
 #[derive(Clone, Default)]
 pub struct Caller {
-    /// Set for a process that an agent started: its session, or empty if that is not known.
-    pub agent: Option<String>,
+    /// Set for a process that an agent started.
+    pub agent: Option<Agent>,
 }
 
 impl Caller {
@@ -56,79 +61,48 @@ impl Caller {
     }
 }
 
-/// A method's handler gets this beside its parameters.
-pub struct Call {
-    pub daemon: Arc<Daemon>,
-    pub caller: Caller,
+/// What a method's handler gets beside its parameters.
+struct Call {
+    daemon: Arc<Daemon>,
+    caller: Caller,
 }
 
+impl Call {
+    /// Returns the session of the agent that calls, or `None` if a person does.
+    fn agent_session(&self) -> Result<Option<SessionSummary>> {
+        let Some(agent) = &self.caller.agent else {
+            return Ok(None);
+        };
+        let find = |id| self.daemon.registry.find(id, None).ok();
+        match agent.session_id().and_then(find) {
+            Some(session) => Ok(Some(session)),
+            None => Err(Error::denied(
+                "this process belongs to an agent that is not known",
+            )),
+        }
+    }
+
+    /// Returns the caller as one who asks about plugins.
+    fn asker(&self, cwd: PathBuf, env: Option<Variables>) -> Asker {
+        let agent = self.caller.agent.clone();
+        Asker { cwd, env, agent }
+    }
+}
+
+/// Returns the table of every method.
 pub fn methods(daemon: Arc<Daemon>) -> Methods {
     let mut table = Table(RpcModule::from_arc(daemon));
-    table
-        .anyone(status)
-        .anyone(sessions::list)
-        .anyone(sessions::get)
-        .anyone(sessions::events)
-        .anyone(sessions::activity)
-        .anyone(models::cost);
-    table
-        .anyone(guidance::memories)
-        .anyone(guidance::modes)
-        .anyone(guidance::commands);
-    table
-        .anyone(tools::list)
-        .anyone(tools::call)
-        .anyone(tools::cancel)
-        .anyone(plugins::list)
-        .anyone(plugins::health);
-    table
-        .anyone(settings::rules)
-        .anyone(settings::trust)
-        .anyone(settings::config);
-    table
-        .guarded_subscription(follow::session, |params| params.editor)
-        .subscription(follow::daemon);
-
-    // An agent that could call these would gain rights that nobody gave it.
-    table
-        .people(stop)
-        .people(sessions::create)
-        .people(sessions::remove)
-        .people(sessions::respond);
-    table
-        .people(sessions::start_turn)
-        .people(sessions::cancel_turn)
-        .people(sessions::resume_turn);
-    table
-        .people(sessions::undo_turn)
-        .people(sessions::redo_turn);
-    table
-        .people(sessions::stop_background_job)
-        .people(guidance::remove_memory);
-    // Listing models may fetch prices from an address that the caller names.
-    table
-        .people(models::list)
-        .people(models::choose)
-        .people(models::offer);
-    table.people(models::keys).people(models::set_key);
-    table
-        .people(tools::check_up)
-        .people(plugins::enable)
-        .people(plugins::disable)
-        .people(plugins::reload);
-    table
-        .people(plugins::examine)
-        .people(plugins::add)
-        .people(plugins::remove);
-    table
-        .people(settings::set_rule)
-        .people(settings::set_trust)
-        .people(settings::set_config);
-
-    team::register(&mut table);
-    jobs::register(&mut table);
+    table.anyone(status).people(stop);
     bridges::register(&mut table);
-
+    follow::register(&mut table);
+    guidance::register(&mut table);
+    jobs::register(&mut table);
+    models::register(&mut table);
+    plugins::register(&mut table);
+    sessions::register(&mut table);
+    settings::register(&mut table);
+    team::register(&mut table);
+    tools::register(&mut table);
     table
         .0
         .register_method(methods::DISCOVER, |_, _, _| methods::describe())
@@ -138,6 +112,7 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
 
 const UNIQUE: &str = "each method is registered once";
 
+/// The methods, while they are being registered.
 struct Table(RpcModule<Daemon>);
 
 impl Table {
@@ -181,6 +156,7 @@ impl Table {
         self.guarded_subscription(handler, |_| false)
     }
 
+    /// Adds a subscription that is only for people if `is_for_people` says so of its parameters.
     fn guarded_subscription<S: Subscription, F>(
         &mut self,
         handler: fn(Arc<Daemon>, S, PendingSubscriptionSink) -> F,
@@ -214,7 +190,16 @@ impl Table {
     }
 }
 
-/// The parameters as one object.
+/// Runs `work` on a task of its own, so that a client that leaves cannot stop it half-way.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work)
+        .await
+        .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
+}
+
+/// Returns the parameters as one object.
 fn named(method: &str, params: &Params<'_>) -> Result<Value> {
     let params = params.as_str().map(serde_json::from_str).transpose();
     match params.map_err(|cause| invalid_parameters(method, cause))? {
@@ -238,14 +223,14 @@ fn invalid_parameters(method: &str, problem: impl std::fmt::Display) -> Error {
 }
 
 async fn status(Call { daemon, .. }: Call, _: GetDaemonStatus) -> Result<DaemonStatus> {
-    let loaded = daemon.sessions.loaded();
+    let loaded = daemon.registry.loaded();
     Ok(DaemonStatus {
         pid: std::process::id(),
         socket: daemon.home.socket(),
         version: VERSION.into(),
         uptime_ms: daemon.started.elapsed().as_millis() as u64,
         loaded_sessions: loaded.len(),
-        active_sessions: loaded.iter().filter(|live| !live.inbox.is_empty()).count(),
+        active_sessions: loaded.iter().filter(|session| session.has_turns()).count(),
         tasks: tokio::runtime::Handle::current()
             .metrics()
             .num_alive_tasks(),

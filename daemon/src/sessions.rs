@@ -1,317 +1,295 @@
-//! Every session: finding, loading and listing them, and stopping their work.
+//! Sessions: loading, creating and removing them, and stopping their work.
+//!
+//! [`SessionRegistry`] finds sessions, [`Admission`] lets work begin, and an [`OpenSession`] takes
+//! turns. This layer knows features only through the [`Feature`] trait.
 
+mod admission;
+mod chat_history;
 mod create;
-mod handle;
-mod inbox;
-mod live;
-mod remove;
+mod feature;
+mod id_locks;
+mod open;
+mod queue;
+mod registry;
 pub mod rights;
+mod runs;
 mod settings;
 mod setup;
 mod store;
 mod terms;
+mod turn_handle;
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
-use tokio::sync::{RwLock, RwLockReadGuard, broadcast};
-use tokio_util::task::TaskTracker;
-use wstack_api::lock;
+use wstack_api::{blocking, follow_links};
 use wstack_core::Control;
-use wstack_protocol::methods::{DaemonEvent, ResumeTurn, StopMode};
-use wstack_protocol::{Error, Home, Origin, Outcome, Result, SessionSummary, Status};
+use wstack_protocol::methods::{ResumeTurn, StopMode};
+use wstack_protocol::{Error, Origin, Outcome, Result, SessionHeader};
+use wstack_tools::BackgroundJobs;
 
-pub use self::create::NewSession;
-pub use self::handle::Handle;
-pub use self::live::{Live, Starter};
+pub use self::admission::Admission;
+pub use self::create::{Checkout, CheckoutMaker, CheckoutRequest, NewSession};
+pub use self::feature::{Additions, Feature, Features, FollowUp, Removal, Work};
+use self::id_locks::IdLocks;
+pub use self::open::{OpenSession, SessionServices};
+pub use self::registry::SessionRegistry;
+pub use self::runs::{OnStop, Run, RunEnd, Runs};
 pub use self::settings::{Secrets, Settings};
-pub use self::setup::{selection, setup_for};
-use crate::base::project::main_of;
-use crate::base::storage::Index;
-use crate::daemon::Daemon;
+pub use self::setup::{Initiator, SetupBuilder};
+use self::store::SessionStorage;
+pub use self::store::{SharedResources, directory_in};
+pub use self::turn_handle::TurnHandle;
+use crate::base::config::ConfigLoader;
+use crate::base::project::{Project, Projects};
+use crate::base::storage::Journal;
 
-/// Idle sessions leave memory, except for these last few, which are likely to be used again.
-const KEPT_WARM: usize = 4;
-
+/// Brings sessions into memory, makes new ones and removes old ones.
+///
+/// Each of these holds a lock on the one session's id, so a slow disk or a long journal holds up no
+/// other session.
 pub struct Sessions {
-    pub index: Arc<Index>,
-    pub changes: broadcast::Sender<DaemonEvent>,
-    /// Direct tool calls that are running, by call id.
-    pub calls: Mutex<HashMap<String, Control>>,
-    /// Running turns and direct tool calls.
-    pub work: TaskTracker,
-    /// A session lives as long as a turn, a subscriber or `warm` holds it.
-    loaded: Mutex<HashMap<String, Weak<Live>>>,
-    warm: Mutex<VecDeque<Arc<Live>>>,
-    pub loading: tokio::sync::Mutex<()>,
-    /// Fires when a stop begins. Whatever waits for another session must then give up, or the stop
-    /// would wait for it.
-    pub winding_down: tokio_util::sync::CancellationToken,
-    stopping: RwLock<bool>,
+    registry: Arc<SessionRegistry>,
+    storage: SessionStorage,
+    services: SessionServices,
+    projects: Arc<Projects>,
+    configs: Arc<ConfigLoader>,
+    secrets: Arc<Secrets>,
+    background: Arc<BackgroundJobs>,
+    locks: IdLocks,
 }
 
 impl Sessions {
-    pub fn open(home: &Home) -> Result<Self> {
-        Ok(Self {
-            index: Arc::new(Index::open(home)?),
-            changes: broadcast::Sender::new(256),
-            calls: Mutex::default(),
-            work: TaskTracker::new(),
-            loaded: Mutex::default(),
-            warm: Mutex::default(),
-            loading: Default::default(),
-            winding_down: Default::default(),
-            stopping: RwLock::new(false),
-        })
+    /// Creates the service. It takes its projects, config and secrets from `services.setups`.
+    pub fn new(
+        registry: Arc<SessionRegistry>,
+        services: SessionServices,
+        resources: SharedResources,
+        background: Arc<BackgroundJobs>,
+    ) -> Self {
+        Self {
+            storage: SessionStorage::new(&registry, resources),
+            projects: services.setups.projects.clone(),
+            configs: services.setups.configs.clone(),
+            secrets: services.setups.secrets.clone(),
+            registry,
+            services,
+            background,
+            locks: IdLocks::default(),
+        }
     }
 
-    /// Hold this while starting work, so that a stop either comes first or sees the work.
-    pub async fn admit(&self) -> Result<RwLockReadGuard<'_, bool>> {
-        Some(self.stopping.read().await)
-            .filter(|stopping| !**stopping)
-            .ok_or_else(|| {
-                Error::unavailable("the daemon is stopping")
-                    .hint("try again once it has; the next command starts a new one")
-            })
+    /// Returns the registry, which finds and lists sessions without loading them.
+    pub fn registry(&self) -> &Arc<SessionRegistry> {
+        &self.registry
     }
 
-    pub fn loaded(&self) -> Vec<Arc<Live>> {
-        lock(&self.loaded)
-            .values()
-            .filter_map(Weak::upgrade)
-            .collect()
+    /// Returns the gate that new work passes.
+    pub fn admission(&self) -> &Arc<Admission> {
+        &self.services.admission
     }
 
-    pub fn in_memory(&self, id: &str) -> Option<Arc<Live>> {
-        lock(&self.loaded).get(id)?.upgrade()
-    }
-
-    pub fn keep(&self, live: &Arc<Live>) {
-        let mut warm = lock(&self.warm);
-        warm.retain(|other| other.agent.id() != live.agent.id());
-        warm.push_front(live.clone());
-        warm.truncate(KEPT_WARM);
-        let mut loaded = lock(&self.loaded);
-        loaded.retain(|_, live| live.strong_count() > 0);
-        loaded.insert(live.agent.id().into(), Arc::downgrade(live));
-    }
-
-    /// `reference` is an id, a name or the start of an id. Names in `project` come first.
-    pub fn find(&self, reference: &str, project: Option<&Path>) -> Result<SessionSummary> {
-        let is_named = |it: &Result<SessionSummary>| {
-            it.as_ref()
-                .map_or(true, |it| it.name.as_deref() == Some(reference))
+    /// Returns the session with this id, name or start of an id, and loads it if need be.
+    pub async fn open(&self, reference: &str) -> Result<Arc<OpenSession>> {
+        let stored = self.registry.find(reference, None)?;
+        self.projects.check_folder(&stored.project)?;
+        let Some(session) = self.registry.in_memory(&stored.id) else {
+            return self.load(&stored.id).await;
         };
-        let exact = self
-            .in_memory(reference)
-            .map(|live| Ok(live.agent.summary()))
-            .or_else(|| self.index.get(reference).transpose());
-        let in_team = || {
-            let main = main_of(project?);
-            let mut named = self.index.recent(Some(&main)).filter(is_named);
-            // A guest's name comes from its program, and does not take over one that a person
-            // chose.
-            let is_guest = |it: &Result<SessionSummary>| {
-                it.as_ref().is_ok_and(|it| it.origin == Origin::Guest)
+        let project = self.projects.at(session.agent.summary().project);
+        let session = session.move_to(project).await;
+        self.registry.keep(&session);
+        Ok(session)
+    }
+
+    async fn load(&self, id: &str) -> Result<Arc<OpenSession>> {
+        let _only_loader = self.locks.lock(id).await;
+        if let Some(session) = self.registry.in_memory(id) {
+            self.registry.keep(&session);
+            return Ok(session);
+        }
+        // It may have moved, or been removed, since it was found.
+        let root = self.registry.find(id, None)?.project;
+        let project = self.projects.at(root);
+        let stored = self.storage.load(id, &project).await?;
+
+        let mut summary = stored.agent.summary();
+        let folder = self.projects.folders().get_or_new(&project.root);
+        folder.locate(&mut summary);
+        stored
+            .agent
+            .set_place(summary.project, summary.main_checkout);
+
+        let session = OpenSession::new(stored, project, self.services.clone());
+        session.recover().await?;
+        self.registry.keep(&session);
+        Ok(session)
+    }
+
+    /// Makes a session for a person, an agent or a job.
+    pub async fn create(&self, new: NewSession) -> Result<Arc<OpenSession>> {
+        new.check_name()?;
+        let id = wstack_core::new_id();
+        let mut project = self.projects.of(&new.cwd)?;
+        let config = self.configs.load(&project)?.config;
+        let env = config.environment(new.env);
+
+        let mut cwd = follow_links(&new.cwd);
+        let mut branch = None;
+        if let Some(maker) = &new.checkout {
+            let request = CheckoutRequest {
+                project: &project,
+                config: &config,
+                session_id: &id,
+                session_name: new.name.as_deref(),
+                env: &env,
             };
-            let first = named.next()?;
-            Some(if is_guest(&first) {
-                named.find(|it| !is_guest(it)).unwrap_or(first)
-            } else {
-                first
-            })
+            let checkout = maker.make(request).await?;
+            cwd = checkout.counterpart(&cwd, &project.root);
+            project = self.projects.of(&cwd)?;
+            branch = Some(checkout.branch);
+        }
+
+        let _admitted = self.admission().admit().await?;
+        let settings = Settings {
+            cwd,
+            env: env.public().clone(),
+            model: new.model,
+            yolo: new.yolo,
+            role: new.role,
+            ..Settings::default()
         };
-        if let Some(found) = exact.or_else(in_team) {
-            return found.map(|summary| self.with_title(self.current(summary)));
-        }
-        let by_start = self
-            .index
-            .with_prefix(reference)
-            .filter(|_| !reference.is_empty());
-        let mut found: Vec<_> = self
-            .index
-            .with_prefix("")
-            .filter(is_named)
-            .take(5)
-            .collect::<Result<_>>()?;
-        if found.is_empty() {
-            found = by_start.take(5).collect::<Result<_>>()?;
-        }
-        match &found[..] {
-            [only] => Ok(self.with_title(self.current(only.clone()))),
-            [] => Err(
-                Error::not_found(format!("there is no session `{reference}`"))
-                    .hint("`wstack sessions list --all` lists them"),
-            ),
-            several => Err(
-                Error::invalid(format!("`{reference}` could be several sessions")).hint(format!(
-                    "use one of {}",
-                    several
-                        .iter()
-                        .map(|it| &*it.id)
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )),
-            ),
-        }
-    }
-
-    /// Every session of a main checkout and its worktrees, newest first. See [`Self::with_title`].
-    pub fn of_team(&self, main: &Path) -> impl Iterator<Item = Result<SessionSummary>> {
-        self.index
-            .recent(Some(main))
-            .map(|stored| stored.map(|it| self.current(it)))
-    }
-
-    /// Newest first. Within a project, only the sessions that people started there, `--worktree`
-    /// included.
-    pub fn list(&self, project: Option<&Path>, limit: usize) -> Result<Vec<SessionSummary>> {
-        let main = project.map(main_of);
-        let is_listed = |it: &SessionSummary| {
-            project.zip(main.as_deref()).is_none_or(|(root, main)| {
-                let is_its_worktree = || {
-                    root == main
-                        && it.branch.is_some()
-                        && it.main_checkout.as_deref() == Some(main)
-                        && it.project.exists()
-                };
-                it.origin == Origin::Person && (it.project == root || is_its_worktree())
-            })
+        let header = SessionHeader {
+            name: new.name,
+            origin: new.origin,
+            parent: new.parent,
+            branch,
+            ..SessionHeader::default()
         };
-        // The index does not follow a turn step by step, so it may have a running session far down.
-        let mut all: Vec<_> = self
-            .loaded()
-            .iter()
-            .map(|live| live.agent.summary())
-            .filter(is_listed)
-            .collect();
-        let loaded: HashSet<_> = all.iter().map(|it| it.id.clone()).collect();
-        let is_wanted = |it: &SessionSummary| is_listed(it) && !loaded.contains(&it.id);
-        for stored in self
-            .index
-            .recent(main.as_deref())
-            .filter(|it| it.as_ref().map_or(true, is_wanted))
-            .take(limit)
-        {
-            all.push(self.current(stored?));
-        }
-        all.sort_by_key(|summary| std::cmp::Reverse(summary.updated_at));
-        all.truncate(limit);
-        Ok(all
-            .into_iter()
-            .map(|summary| self.with_title(summary))
-            .collect())
+        let _no_loading = self.locks.lock(&id).await;
+        let session = self.store_new(&id, project, header, settings).await?;
+        self.secrets.keep(&id, &env);
+        Ok(session)
     }
 
-    /// Adds the title to a summary that came from the index, which has none.
-    pub fn with_title(&self, mut summary: SessionSummary) -> SessionSummary {
-        if summary.title.is_empty() {
-            summary.title = self.index.title(&summary.id);
-        }
-        summary
-    }
-
-    /// Tells the sessions of a checkout and of its worktrees that it has a new root. A turn in it
-    /// cannot go on.
-    pub fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
-        let relocate = |session: &mut SessionSummary| {
-            for place in [&mut session.project]
-                .into_iter()
-                .chain(&mut session.main_checkout)
-            {
-                if place == from {
-                    *place = to.into();
-                }
-            }
+    /// Returns the project's session for the tool calls that a person types. It lets one command
+    /// `read` a file and the next one `edit` it.
+    pub async fn for_typed_calls(&self, project: Arc<Project>) -> Result<Arc<OpenSession>> {
+        let id = format!("tools-{}", wstack_protocol::path_digest(&project.origin));
+        let header = SessionHeader {
+            origin: Origin::Tools,
+            ..SessionHeader::default()
         };
-        for live in self.loaded() {
-            let mut summary = live.agent.summary();
-            if summary.project == from {
-                let renamed =
-                    Error::failed(format!("the project's folder is now `{}`", to.display()))
-                        .hint("continue the session there");
-                for control in live.inbox.controls() {
-                    control.stop(Outcome::Interrupted, renamed.clone());
-                }
-            }
-            relocate(&mut summary);
-            live.agent.set_place(summary.project, summary.main_checkout);
+        self.open_or_create(&id, project, header).await
+    }
+
+    /// Returns a session with a fixed id, which is made the first time that it is asked for.
+    pub async fn open_or_create(
+        &self,
+        id: &str,
+        project: Arc<Project>,
+        header: SessionHeader,
+    ) -> Result<Arc<OpenSession>> {
+        let only_creator = self.locks.lock(id).await;
+        if self.registry.in_memory(id).is_none() && !store::exists(&project, id) {
+            let settings = Settings::working_in(&project.root);
+            return self.store_new(id, project, header, settings).await;
         }
-        for session in self.index.with_prefix("") {
-            let session = session?;
-            if session.project == from || session.main_checkout.as_deref() == Some(from) {
-                self.index.amend(&session.id, relocate)?;
+        drop(only_creator);
+        self.open(id).await
+    }
+
+    /// Stores a new session and keeps it in memory. The caller holds the lock on its id.
+    async fn store_new(
+        &self,
+        id: &str,
+        project: Arc<Project>,
+        header: SessionHeader,
+        settings: Settings,
+    ) -> Result<Arc<OpenSession>> {
+        let stored = self.storage.create(id, &project, header, settings).await?;
+        let session = OpenSession::new(stored, project, self.services.clone());
+        self.registry.keep(&session);
+        Ok(session)
+    }
+
+    /// Removes a session and its subagents of every generation, or nothing if one is running.
+    pub async fn remove_with_subagents(&self, reference: &str) -> Result<()> {
+        let family = self.registry.family(self.registry.find(reference, None)?)?;
+        for member in &family {
+            if let Some(session) = self.registry.in_memory(&member.id) {
+                session.check_idle()?;
             }
+        }
+        // The parent goes last, so that repeating the command finishes what a crash cut short.
+        for member in family.iter().rev() {
+            self.remove(&member.id).await?;
         }
         Ok(())
     }
 
-    /// A session that the index calls active but that is not in memory was running when a daemon
-    /// died.
-    fn current(&self, stored: SessionSummary) -> SessionSummary {
-        match self.in_memory(&stored.id) {
-            Some(live) => live.agent.summary(),
-            None if stored.status.is_active() => SessionSummary {
-                status: Status::Interrupted,
-                ..stored
-            },
-            None => stored,
+    /// Removes one idle session, with every copy of its words that wstack made. Its subagents stay.
+    pub async fn remove(&self, reference: &str) -> Result<()> {
+        let summary = self.registry.find(reference, None)?;
+        let id = summary.id.as_str();
+        let _no_loading = self.locks.lock(id).await;
+        if let Some(session) = self.registry.in_memory(id) {
+            session.retire().await?;
         }
+        self.registry.evict(id);
+        self.secrets.forget(id);
+        self.background.end_with(id).await;
+
+        let project = self.projects.at(summary.project);
+        let directory = directory_in(&project.state, id);
+        let removal = Removal {
+            session_id: id,
+            project: &project,
+            directory: &directory,
+        };
+        let mut follow_ups = Vec::new();
+        for feature in self.services.features.all() {
+            follow_ups.extend(feature.removing(removal).await?);
+        }
+        let history = project.home.chat_history();
+        blocking(move || {
+            chat_history::erase_prompts(&history, &Journal::path_in(&directory))?;
+            store::erase(&directory)
+        })
+        .await?;
+        self.registry.forget(id)?;
+        for follow_up in follow_ups {
+            follow_up.await?;
+        }
+        Ok(())
     }
 
-    /// Returns once nothing is running, with the turns that the next daemon should resume.
+    /// Ends or suspends all work. Returns once nothing runs, with the turns that the next daemon
+    /// should resume.
     pub async fn stop(&self, mode: StopMode) -> Result<Vec<ResumeTurn>> {
-        let mut stopping = self.stopping.write().await;
-        if mode == StopMode::IfIdle && !self.work.is_empty() {
-            return Err(Error::conflict("the daemon is busy")
-                .hint("`wstack daemon restart` lets running steps finish"));
+        let admission = self.admission();
+        admission.close(mode).await?;
+        let sessions = self.registry.loaded();
+        let turns = sessions.iter().flat_map(|session| session.controls());
+        for control in turns.chain(admission.direct_calls()) {
+            stop_work(&control, mode);
         }
-        *stopping = true;
-        drop(stopping);
-        let sessions = self.loaded();
-        let stop = |control: &Control| match mode {
-            StopMode::Suspend => control.suspend(),
-            _ => control.stop(
-                Outcome::Interrupted,
-                Error::failed("the daemon was stopped").hint("the session can be continued"),
-            ),
-        };
-        sessions
-            .iter()
-            .flat_map(|live| live.inbox.controls())
-            .for_each(|control| stop(&control));
-        lock(&self.calls).values().for_each(stop);
-        self.winding_down.cancel();
-        sessions
-            .iter()
-            .for_each(|live| live.end_if_stopped(&self.work));
-        self.work.close();
-        self.work.wait().await;
+        admission.winding_down().cancel();
+        for session in &sessions {
+            session.end_parked_turn_if_stopped();
+        }
+        admission.drained().await;
         Ok(sessions
             .iter()
-            .flat_map(|live| live.inbox.hand_over(live.agent.id()))
+            .flat_map(|session| session.hand_over())
             .collect())
     }
 }
 
-impl Daemon {
-    /// Loads the session if it is not in memory.
-    pub async fn session(&self, reference: &str) -> Result<Arc<Live>> {
-        let stored = self.sessions.find(reference, None)?;
-        self.projects.check_folder(&stored.project)?;
-        let summary = self.sessions.find(&stored.id, None)?;
-        let live = match self.sessions.in_memory(&summary.id) {
-            Some(live) => live.follow_project(self).await,
-            None => {
-                let _one_at_a_time = self.sessions.loading.lock().await;
-                match self.sessions.in_memory(&summary.id) {
-                    Some(live) => live,
-                    None => Live::load(self, summary.id, self.projects.at(summary.project)).await?,
-                }
-            }
-        };
-        self.sessions.keep(&live);
-        Ok(live)
+fn stop_work(control: &Control, mode: StopMode) {
+    if mode == StopMode::Suspend {
+        control.suspend();
+    } else {
+        let error = Error::failed("the daemon was stopped").hint("the session can be continued");
+        control.stop(Outcome::Interrupted, error);
     }
 }

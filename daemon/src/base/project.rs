@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use wstack_api::{ProjectScope, Shared, Store, follow_links};
 use wstack_protocol::Home;
+use wstack_protocol::methods::Scope;
 
 pub use self::layout::{
     checkout_around, current_branch, linked_worktrees, main_checkout, main_of, private_git_folder,
@@ -147,6 +148,14 @@ impl Project {
         match inside {
             Some(inside) => self.root.iter().chain(inside).collect(),
             None => stored,
+        }
+    }
+
+    /// Returns the config file that a change of this scope is written to.
+    pub fn config_file(&self, scope: Scope) -> PathBuf {
+        match scope {
+            Scope::User => self.home.config_file(),
+            Scope::Project => self.local_config(),
         }
     }
 

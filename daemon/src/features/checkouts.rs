@@ -17,8 +17,8 @@ use wstack_api::{Context, Hook, Host, Nothing, Plugin, Registry, Store, Verdict,
 use wstack_protocol::Result;
 
 use self::stash::StashUsers;
-use super::leases::lineage;
-use crate::sessions::Handle;
+use super::leases::Leasing;
+use crate::sessions::TurnHandle;
 
 /// The key of the worktrees that this session added with git, and so may change.
 const ADDED: &str = "added";
@@ -57,9 +57,10 @@ impl Hook<BeforeTool> for Checkouts {
         }
         // An earlier call that was refused has had no `AfterTool`.
         self.stash_users.leave(cx.session_id());
-        let (daemon, live) = cx.service::<Handle>()?.get()?;
+        let leasing = cx.service::<Arc<Leasing>>()?;
+        let own = cx.service::<TurnHandle>()?.session()?;
         // The main checkout may have been renamed since the turn began.
-        let project = &daemon.projects.at(live.project.root.clone());
+        let project = &leasing.projects.at(own.project.root.clone());
         let adding = reach::added_worktrees(&call.effects);
         for checkout in reach::other_checkouts(&call.effects, project, cx.env()) {
             if !self.is_own(&checkout, cx).await? {
@@ -109,13 +110,14 @@ impl Checkouts {
     /// Whether the session added this worktree, or gave it to a subagent that has finished, whose
     /// work it commits.
     async fn is_own(&self, checkout: &Path, cx: &Context) -> Result<bool> {
-        let (daemon, live) = cx.service::<Handle>()?.get()?;
+        let leasing = cx.service::<Arc<Leasing>>()?;
+        let own = cx.service::<TurnHandle>()?.session()?;
         let mut is_own = self
             .store
             .get::<BTreeSet<PathBuf>>(ADDED)
             .await?
             .is_some_and(|all| all.contains(checkout));
-        for session in daemon.sessions.of_team(&live.project.main) {
+        for session in leasing.registry.of_team(&own.project.main) {
             let session = session?;
             if session.project != checkout {
                 continue;
@@ -124,9 +126,10 @@ impl Checkouts {
                 return Ok(false);
             }
             is_own |= session.branch.is_some()
-                && lineage(&daemon, &session)
-                    .iter()
-                    .any(|id| id == cx.session_id());
+                && leasing
+                    .registry
+                    .lineage(&session)
+                    .any(|member| member.id == cx.session_id());
         }
         Ok(is_own)
     }

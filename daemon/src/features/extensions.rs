@@ -9,11 +9,13 @@ pub mod shell_hooks;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wstack_api::{Environment, Services};
+use wstack_api::Workspace;
 use wstack_core::Selected;
+use wstack_providers::Connections;
 
 use crate::base::config::Loaded;
-use crate::daemon::Daemon;
+use crate::base::storage::Journal;
+use crate::sessions::{Additions, Feature, Work};
 
 /// What scripts and shell hooks are told of a turn, or held to, beyond what a context knows.
 #[derive(Clone)]
@@ -32,30 +34,40 @@ pub fn selection(loaded: &Loaded) -> impl Iterator<Item = Selected> {
     ))
 }
 
-pub fn loans(
-    daemon: &Daemon,
-    loaded: &Loaded,
-    env: &Environment,
-    transcript: PathBuf,
-    options: &wstack_protocol::methods::TurnOptions,
-) -> impl FnOnce(&mut Services) + use<> {
-    let permission_mode = match (options.yolo, options.accept_edits) {
-        (Some(true), _) => "bypassPermissions",
-        (_, true) => "acceptEdits",
-        _ => "default",
-    };
-    let (limits, provider_keys) = (
-        *loaded.config.section::<scripts::Limits>(),
-        loaded.config.provider_keys(env).into(),
-    );
-    let for_servers = mcp::loan(&daemon.models.connections, env);
-    move |services| {
-        services.add(Terms {
-            transcript,
-            permission_mode,
-            limits,
-            provider_keys,
+/// Runs MCP servers and shell hooks in each session, and lends them and scripts what they need.
+pub struct Extensions {
+    /// The connections through which MCP servers are reached.
+    pub connections: Arc<Connections>,
+}
+
+impl Feature for Extensions {
+    fn plugins(&self, loaded: &Loaded) -> Vec<Selected> {
+        selection(loaded).collect()
+    }
+
+    fn hook_scripts(&self, loaded: &Loaded, workspace: &Workspace) -> Vec<PathBuf> {
+        let hooks = &loaded.config.section::<shell_hooks::HooksConfig>().hooks;
+        hooks
+            .iter()
+            .flat_map(|hook| hook.scripts(workspace))
+            .collect()
+    }
+
+    fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
+        let config = &work.config.config;
+        let options = &work.handle.options;
+        additions.services.add(Terms {
+            transcript: Journal::path_in(&work.session.directory),
+            permission_mode: match (options.yolo, options.accept_edits) {
+                (Some(true), _) => "bypassPermissions",
+                (_, true) => "acceptEdits",
+                _ => "default",
+            },
+            limits: *config.section(),
+            provider_keys: config.provider_keys(work.env).into(),
         });
-        services.add(for_servers);
+        additions
+            .services
+            .add(mcp::loan(&self.connections, work.env));
     }
 }

@@ -14,119 +14,100 @@ use wstack_protocol::{
 
 use super::roster;
 use crate::base::project::Project;
-use crate::daemon::Daemon;
-use crate::sessions::Live;
+use crate::sessions::Sessions;
 
 /// The plugins whose records a guest may also change.
 const SHARED: [&str; 3] = ["mail", "leases", "todo-tracker"];
 const MAX_NAME_CHARS: usize = 40;
 /// A guest that joins again sooner is still on the roster, and its journal need not grow.
-const FRESH: Duration = Duration::from_secs(600);
+const FRESH: Duration = Duration::from_mins(10);
 
+/// Returns the guest's session, which is made the first time that it joins.
 pub async fn join(
-    daemon: &Daemon,
+    sessions: &Sessions,
     project: Arc<Project>,
     request: JoinAsGuest,
 ) -> Result<SessionSummary> {
-    let JoinAsGuest {
-        name,
-        seat,
-        approvals,
-        ..
-    } = request;
-    check_name(&name)?;
-    let _admitted = daemon.sessions.admit().await?;
-    let seat = if seat == 0 {
-        String::new()
-    } else {
-        format!(" {seat}")
-    };
-    let id = path_digest(
-        &project
-            .origin
-            .join(format!("guest {}{seat}", name.to_lowercase())),
-    );
+    check_name(&request.name)?;
+    let _admitted = sessions.admission().admit().await?;
+    let id = session_id(&project, &request);
     let header = SessionHeader {
-        name: Some(name),
+        name: Some(request.name),
         origin: Origin::Guest,
         ..SessionHeader::default()
     };
-    let live = daemon.standing_session(id, project, header).await?;
-    if Timestamp::now()
-        .duration_since(live.agent.summary().updated_at)
-        .unsigned_abs()
-        > FRESH
-    {
-        live.agent.note([EventKind::GuestJoined]).await?;
+    let session = sessions.open_or_create(&id, project, header).await?;
+    let age = Timestamp::now().duration_since(session.agent.summary().updated_at);
+    if age.unsigned_abs() > FRESH {
+        session.agent.note([EventKind::GuestJoined]).await?;
     }
-    remember_approvals(&live, approvals).await?;
-    Ok(live.agent.summary())
+    // These only go with its mail. Its own program decides what it may do itself.
+    let approvals = request.approvals;
+    let remembering = session.change_settings(|settings| {
+        settings.last_turn.yolo = (approvals == Approvals::Yolo).then_some(true);
+        settings.last_turn.accept_edits = approvals == Approvals::AcceptEdits;
+    });
+    remembering.await?;
+    Ok(session.agent.summary())
 }
 
-/// A guest takes no turns, so these only go with its mail. Its own program decides what it may do
-/// itself.
-async fn remember_approvals(live: &Live, approvals: Approvals) -> Result<()> {
-    let mut settings = live.settings.lock().await;
-    let mut next = settings.clone();
-    next.last_turn.yolo = (approvals == Approvals::Yolo).then_some(true);
-    next.last_turn.accept_edits = approvals == Approvals::AcceptEdits;
-    live.change_settings(&mut settings, next).await
+/// Makes the id from the checkout, the name and the seat, so that it is the same at each visit.
+fn session_id(project: &Project, request: &JoinAsGuest) -> String {
+    let mut label = format!("guest {}", request.name.to_lowercase());
+    if request.seat != 0 {
+        label += &format!(" {}", request.seat);
+    }
+    path_digest(&project.origin.join(label))
 }
 
 fn check_name(name: &str) -> Result<()> {
-    let is_plain = name
-        .chars()
-        .all(|it| it.is_alphanumeric() || "-_.".contains(it));
-    if is_plain
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
+    if name.chars().all(is_plain)
         && (1..=MAX_NAME_CHARS).contains(&name.chars().count())
         && roster::reserved(name).is_none()
     {
         return Ok(());
     }
-    Err(Error::invalid(format!(
-        "`{}` cannot be an agent's name",
-        headline(name, 60)
-    ))
-    .hint(format!(
+    let message = format!("`{}` cannot be an agent's name", headline(name, 60));
+    Err(Error::invalid(message).hint(format!(
         "use up to {MAX_NAME_CHARS} letters, digits, `-`, `_` and `.`, other than `user` and `all`"
     )))
 }
 
+/// Returns whether a guest is offered this tool of this plugin.
 pub fn may_call(plugin: &str, tool: &ToolInfo) -> bool {
-    tool.permission == Permission::Auto
-        && (SHARED.contains(&plugin) || tool.plugin.is_some() && !tool.mutating)
+    let only_reads = tool.plugin.is_some() && !tool.mutating;
+    tool.permission == Permission::Auto && (SHARED.contains(&plugin) || only_reads)
 }
 
-/// Nobody approves a guest's call, so a tool that says it only reads is held to that.
+/// Refuses a guest's call of a tool that it was not offered. Nobody approves the call, so a tool
+/// that says it only reads is also held to that.
 pub fn confine(setup: &mut CallSetup, name: &str, offered: &[ToolInfo]) -> Result<()> {
     let Some(tool) = offered.iter().find(|tool| tool.name == name) else {
-        let names = offered.iter().map(|tool| tool.name.as_str());
         let hint = suggest(
             name,
-            names,
+            offered.iter().map(|tool| tool.name.as_str()),
             "it has mail, leases, the backlog and the read-only tools of enabled plugins",
         );
-        return Err(
-            Error::denied(format!("a guest has no tool `{}`", headline(name, 60))).hint(hint),
-        );
+        let message = format!("a guest has no tool `{}`", headline(name, 60));
+        return Err(Error::denied(message).hint(hint));
     };
     if !tool.mutating {
         let mut mode = AgentMode::default();
-        (mode.id, mode.read_only) = ("guest".into(), true);
+        mode.id = "guest".into();
+        mode.read_only = true;
         setup.scope.mode = Some(mode);
     }
     Ok(())
 }
 
+/// Fails if the session is a guest's, which takes no prompts.
 pub fn refuse_turn(session: &SessionSummary) -> Result<()> {
     if session.origin != Origin::Guest {
         return Ok(());
     }
     let address = session.address();
-    Err(Error::invalid(format!(
-        "{address} runs in another program, and takes no prompts here"
-    ))
-    .hint(format!(
-        "write to it with `wstack mail send --to {address}`"
-    )))
+    let message = format!("{address} runs in another program, and takes no prompts here");
+    let hint = format!("write to it with `wstack mail send --to {address}`");
+    Err(Error::invalid(message).hint(hint))
 }

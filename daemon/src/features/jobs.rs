@@ -3,15 +3,14 @@
 //! Each job has one task, which waits for its trigger and then for its run. Without jobs there is
 //! no task.
 
-mod add;
 mod changes;
-pub mod gc;
+mod check;
 mod job;
-mod news;
+mod list;
 mod on_change;
 mod on_time;
 mod pattern;
-mod run;
+mod runner;
 mod schedule;
 mod seen;
 mod services;
@@ -21,24 +20,37 @@ mod watches;
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use wstack_api::{blocking, lock, suggest};
-use wstack_protocol::methods::{JobInfo, Trigger};
-use wstack_protocol::{Error, Home, Result};
+use wstack_api::jobs::{Schedules, Watches};
+use wstack_api::{BoxFuture, blocking};
+use wstack_protocol::methods::{AddJob, JobAdded, JobInfo, JobRun};
+use wstack_protocol::{Error, Result};
 
-pub use self::add::add;
-use self::job::Job;
-use self::news::News;
-pub use self::run::rehearse;
-pub use self::services::lend;
-use crate::base::config::ConfigSection;
-use crate::daemon::Daemon;
+use self::check::{ByAgent, JobChecker};
+use self::job::{RunLock, ScheduledJob, State};
+pub use self::list::JobList;
+use self::on_change::Watcher;
+use self::runner::Runner;
+use self::services::JobServices;
+pub use self::transcripts::{Transcripts, is_older, with_subagents};
+use self::tree::Trees;
+use self::watches::MailedWatches;
+use super::mail::PostOffice;
+use super::news::News;
+use super::worktrees::Worktrees;
+use crate::base::config::{ConfigLoader, ConfigSection};
+use crate::base::keys::Keys;
+use crate::base::models::Models;
+use crate::base::project::{ProjectListener, Projects};
+use crate::base::storage::ModeFile;
+use crate::sessions::{Additions, Feature, FollowUp, Removal, Runs, Sessions, Work};
 
 /// The `jobs` key of a config file.
-#[derive(Clone, SmartDefault, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JobsConfig {
     /// A run's call is refused once its approval has waited this long.
@@ -59,160 +71,215 @@ impl ConfigSection for JobsConfig {
     const KEY: &'static str = "jobs";
 }
 
-impl JobsConfig {
-    fn of(daemon: &Daemon, root: &Path) -> Result<Self> {
-        Ok(daemon
-            .configs
-            .load(&daemon.projects.at(root.into()))?
-            .config
-            .section::<Self>()
-            .clone())
-    }
+/// Adds, removes and keeps going the jobs of every project.
+pub struct Jobs {
+    /// The jobs that there are.
+    pub list: Arc<JobList>,
+    /// The sessions that their runs have left behind.
+    pub transcripts: Arc<Transcripts>,
+    folder: PathBuf,
+    checker: JobChecker,
+    /// Held from the check of a name until its job is in the list.
+    adding: tokio::sync::Mutex<()>,
+    runner: Arc<Runner>,
+    trees: Arc<Trees>,
+    watches: Arc<MailedWatches>,
 }
 
-pub struct Jobs {
-    folder: PathBuf,
-    all: Mutex<Vec<Arc<Job>>>,
-    /// Held from the check of a name until its job is in `all`.
-    adding: tokio::sync::Mutex<()>,
-    pub news: News,
-    trees: tree::Trees,
-    watches: watches::Registry,
+/// What [`Jobs`] is made from.
+pub struct Dependencies {
+    /// Makes a session for each run.
+    pub sessions: Arc<Sessions>,
+    /// Runs its turn.
+    pub runs: Runs,
+    /// The projects that jobs belong to.
+    pub projects: Arc<Projects>,
+    /// Loads their config.
+    pub configs: Arc<ConfigLoader>,
+    /// The stored keys, which are all that a job has after a restart.
+    pub keys: Arc<Keys>,
+    /// Says whether a new job would have a model.
+    pub models: Arc<Models>,
+    /// Says whether a new job's mode exists.
+    pub modes: Arc<ModeFile>,
+    /// Makes and removes the runs' worktrees.
+    pub worktrees: Arc<Worktrees>,
+    /// Carries word of changed files to agents.
+    pub mail: Arc<PostOffice>,
+    /// Where the person hears of failures.
+    pub news: Arc<News>,
 }
 
 impl Jobs {
-    pub fn new(home: &Home) -> Self {
+    /// Reads the stored jobs, but not their histories. None of them runs before [`Self::start`].
+    pub fn load(needs: Dependencies) -> Self {
+        let home = needs.projects.home();
         let folder = home.path().join("jobs");
+        let list = Arc::new(JobList::load(&folder, &needs.news));
+        let trees = Arc::new(Trees::new(home));
+        let transcripts = Arc::new(Transcripts {
+            sessions: needs.sessions.clone(),
+            projects: needs.projects.clone(),
+            worktrees: needs.worktrees.clone(),
+            jobs: list.clone(),
+        });
+        let watches = MailedWatches::new(
+            trees.clone(),
+            needs.mail,
+            needs.sessions.registry().clone(),
+            needs.configs.clone(),
+        );
         Self {
-            news: News::new(&folder),
+            list,
+            transcripts: transcripts.clone(),
             folder,
-            all: Mutex::default(),
+            checker: JobChecker {
+                projects: needs.projects.clone(),
+                configs: needs.configs.clone(),
+                keys: needs.keys,
+                models: needs.models,
+                modes: needs.modes,
+            },
             adding: Default::default(),
-            trees: tree::Trees::new(home),
-            watches: Default::default(),
+            runner: Arc::new(Runner {
+                sessions: needs.sessions,
+                runs: needs.runs,
+                projects: needs.projects,
+                configs: needs.configs,
+                worktrees: needs.worktrees,
+                transcripts,
+                news: needs.news,
+            }),
+            trees,
+            watches: Arc::new(watches),
         }
     }
 
-    /// By name; without a checkout, all.
-    pub fn of(&self, root: Option<&Path>) -> Vec<Arc<Job>> {
-        let mut jobs = lock(&self.all).clone();
-        jobs.retain(|job| root.is_none_or(|root| job.spec.project == root));
-        jobs.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        jobs
+    /// Gives each loaded job its task.
+    pub fn start(&self) {
+        for job in self.list.of(None) {
+            self.resume(job);
+        }
     }
 
-    pub fn find(&self, root: &Path, name: &str) -> Result<Arc<Job>> {
-        let jobs = self.of(Some(root));
-        let by_glob = || {
-            jobs.iter()
-                .find(|job| job.spec.trigger == Trigger::OnChange(name.into()))
+    /// Checks a person's job, stores it and sets it going.
+    pub async fn add(&self, new: AddJob) -> Result<JobAdded> {
+        self.add_for(new, None).await
+    }
+
+    async fn add_for(&self, new: AddJob, agent: Option<ByAgent>) -> Result<JobAdded> {
+        let mut checked = self.checker.check(new).await?;
+        let _one_at_a_time = self.adding.lock().await;
+        let others = self.list.of(Some(&checked.root));
+        let spec = checked.spec_beside(&others, agent)?;
+        let next_at = checked.first_time.filter(|_| spec.enabled);
+        let folder = self.folder.join(wstack_core::new_id());
+        let job = ScheduledJob::new(folder, spec, State::default(), checked.secrets)?;
+
+        let watcher = self.watcher_for(&job);
+        let watching = match watcher {
+            Some(watcher) => Some((watcher.subscribe_new().await?, watcher)),
+            None => None,
         };
-        jobs.iter()
-            .find(|job| job.spec.name == name)
-            .or_else(by_glob)
-            .cloned()
-            .ok_or_else(|| {
-                let names = jobs.iter().map(|job| job.spec.name.as_str());
-                Error::not_found(format!("this project has no job `{name}`")).hint(suggest(
-                    name,
-                    names,
-                    "`wstack cron list --all` and `wstack watch list --all` list them",
-                ))
-            })
+        job.update(move |state| state.next_at = next_at).await?;
+        self.list.add(job.clone());
+        match watching {
+            Some((changes, watcher)) => tokio::spawn(watcher.keep(changes, Vec::new())),
+            None => tokio::spawn(on_time::keep(self.runner.clone(), job.clone(), None)),
+        };
+
+        checked.warnings.extend(job.untold_problem());
+        Ok(JobAdded {
+            job: job.info(),
+            warnings: checked.warnings,
+        })
     }
 
-    /// Its run, if it has one, is cancelled unless `caller` is that run's session.
-    pub async fn remove(
-        &self,
-        daemon: &Daemon,
-        job: Arc<Job>,
-        caller: Option<&str>,
-    ) -> Result<JobInfo> {
-        let removed = job.clone();
-        blocking(move || removed.erase()).await?;
-        lock(&self.all).retain(|other| !Arc::ptr_eq(other, &job));
-        let session = job
-            .running()
-            .and_then(|run| run.session_id)
-            .filter(|id| Some(&**id) != caller);
-        if let Some(live) = session.and_then(|id| daemon.sessions.in_memory(&id)) {
-            live.cancel(daemon, None).await?;
+    /// Removes a job. Its run, if it has one, is cancelled unless `caller` is that run's session.
+    pub async fn remove(&self, job: Arc<ScheduledJob>, caller: Option<&str>) -> Result<JobInfo> {
+        let to_erase = job.clone();
+        blocking(move || to_erase.erase()).await?;
+        self.list.remove(&job);
+        if let Some(run) = job.open_run()
+            && caller != Some(run.session_id.as_str())
+        {
+            self.runner.runs.cancel_session(&run).await?;
         }
         Ok(job.info())
     }
 
-    /// May block.
+    /// Runs a job now, as it would run after a reboot, for a person who is watching.
+    pub async fn rehearse(&self, job: Arc<ScheduledJob>, no_prompts: bool) -> Result<JobRun> {
+        self.runner.clone().rehearse(job, no_prompts).await
+    }
+
+    /// Returns the news and the watchers' problems that no person has heard of. May block.
     pub fn take_news(&self) -> Result<Vec<String>> {
-        Ok(self
-            .news
-            .take()?
-            .into_iter()
-            .chain(self.of(None).iter().filter_map(|it| it.untold_problem()))
-            .collect())
+        let mut news = self.runner.news.take()?;
+        for job in self.list.of(None) {
+            news.extend(job.untold_problem());
+        }
+        Ok(news)
     }
-}
 
-/// Picks up the stored jobs. Their histories stay on disk.
-pub fn load(daemon: &Daemon) {
-    let jobs = &daemon.jobs;
-    for entry in std::fs::read_dir(&jobs.folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        let job = match Job::load(entry.path()) {
-            Ok(Some(job)) => job,
-            Ok(None) => continue,
-            Err(error) => {
-                jobs.news.add(
-                    &entry.path().to_string_lossy(),
-                    format!("a job cannot run: {}", error.message),
-                );
-                continue;
+    fn watcher_for(&self, job: &Arc<ScheduledJob>) -> Option<Watcher> {
+        Watcher::new(job, &self.runner, &self.trees)
+    }
+
+    /// Starts the task of a job that was stored earlier.
+    fn resume(&self, job: Arc<ScheduledJob>) {
+        // The lock is taken now, so that no rehearsal gets ahead of a run that was left open.
+        let open: Option<RunLock> = job
+            .running()
+            .and_then(|_| job.run_lock.clone().try_lock_owned().ok());
+        let runner = self.runner.clone();
+        let watcher = self.watcher_for(&job);
+        tokio::spawn(async move {
+            if runner.has_ended(&job) {
+                return;
             }
-        };
-        lock(&jobs.all).push(job);
+            match watcher {
+                Some(watcher) => watcher.resume(open).await,
+                None => on_time::keep(runner, job, open).await,
+            }
+        });
     }
 }
 
-/// Gives each loaded job its task.
-pub fn start(daemon: &Arc<Daemon>) {
-    for job in daemon.jobs.of(None) {
-        resume(daemon.clone(), job);
+impl Feature for Jobs {
+    fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
+        let services = Arc::new(JobServices {
+            jobs: Arc::downgrade(&self),
+            turn: work.handle.clone(),
+        });
+        additions
+            .services
+            .add::<Arc<dyn Schedules>>(services.clone());
+        additions.services.add::<Arc<dyn Watches>>(services);
+    }
+
+    fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
+        self.watches.stop_all(removal.session_id);
+        Box::pin(std::future::ready(Ok(None)))
     }
 }
 
-/// Replaces the jobs of a checkout that has a new root. May block.
-pub fn relocate(daemon: &Daemon, from: &Path, to: &Path) -> Result<()> {
-    for job in daemon.jobs.of(Some(from)) {
-        let Some(moved) = job.hand_over(to)? else {
-            continue;
-        };
-        let mut all = lock(&daemon.jobs.all);
-        all.retain(|other| !Arc::ptr_eq(other, &job));
-        all.push(moved.clone());
-        if let Some(daemon) = daemon.me.upgrade() {
-            resume(daemon, moved);
+impl ProjectListener for Jobs {
+    /// Replaces the jobs of the checkout with ones at its new root.
+    fn project_moved(&self, from: &Path, to: &Path) -> Result<()> {
+        for job in self.list.of(Some(from)) {
+            if let Some(moved) = job.hand_over(to)? {
+                self.list.replace(&job, moved.clone());
+                self.resume(moved);
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
-fn resume(daemon: Arc<Daemon>, job: Arc<Job>) {
-    // Taken now, so that no rehearsal gets ahead of a run that was left open.
-    let open = job
-        .running()
-        .and_then(|_| job.turn.clone().try_lock_owned().ok());
-    tokio::spawn(async move {
-        // If its folder has been renamed, this hands the job over to another task.
-        run::log(daemon.projects.check_folder(&job.spec.project));
-        if job.removed.is_cancelled() {
-            return;
-        }
-        if job.spec.trigger.is_watcher() {
-            on_change::resume(daemon, job, open).await;
-        } else {
-            on_time::keep(daemon, job, open).await;
-        }
-    });
+/// Logs a failure that nobody is waiting to hear of.
+fn log_failure<T>(result: Result<T, Error>) {
+    if let Err(error) = result {
+        tracing::warn!("{}", error.message);
+    }
 }

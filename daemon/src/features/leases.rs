@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use wstack_api::{ProjectPath, Workspace, blocking, lock};
+use wstack_api::{BoxFuture, ProjectPath, Workspace, blocking, lock};
 use wstack_protocol::{Error, Lease, Origin, Result, SessionSummary, Status, Timestamp};
 
 use self::pattern::Pattern;
+use crate::base::project::Projects;
 use crate::base::storage::document;
-use crate::daemon::Daemon;
+use crate::sessions::{Additions, Feature, FollowUp, OpenSession, Removal, SessionRegistry, Work};
 
 const USUAL_TTL_MS: u64 = 30 * 60 * 1000;
 const LONGEST_TTL_MS: u64 = 24 * 3600 * 1000;
@@ -43,28 +44,54 @@ pub struct Claim {
     pub reason: Option<String>,
 }
 
-/// A session and those that it works for, whose leases do not stand in its way.
-pub fn lineage(daemon: &Daemon, session: &SessionSummary) -> Vec<String> {
-    let parent_of = |it: &SessionSummary| daemon.sessions.find(it.parent.as_ref()?, None).ok();
-    std::iter::successors(Some(session.clone()), parent_of)
-        .map(|it| it.id)
-        .collect()
+/// Ends a session's leases along with its work, and lends the lease tools what they need.
+pub struct Leasing {
+    /// The projects, since a command can reach into another.
+    pub projects: Arc<Projects>,
+    /// Says who holds a lease, and for whom they work.
+    pub registry: Arc<SessionRegistry>,
+}
+
+impl Feature for Leasing {
+    fn equip(self: Arc<Self>, _: &Work<'_>, additions: &mut Additions) {
+        additions.services.add(self);
+    }
+
+    fn cancelled<'a>(&'a self, session: &'a OpenSession) -> BoxFuture<'a, ()> {
+        Box::pin(async { Leases::of(&session.project).end_with(session.id()).await })
+    }
+
+    /// A person's session can be continued, and so keeps its leases.
+    fn interrupted<'a>(&'a self, session: &'a OpenSession) -> BoxFuture<'a, ()> {
+        Box::pin(async {
+            if session.agent.summary().origin != Origin::Person {
+                Leases::of(&session.project).end_with(session.id()).await;
+            }
+        })
+    }
+
+    fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
+        Box::pin(async move {
+            let leases = Leases::of(removal.project);
+            leases.end_with(removal.session_id).await;
+            Ok(None)
+        })
+    }
 }
 
 /// Whose leases do not stand in a session's way: its own, its parents', and those of work that died
 /// with a daemon.
 pub fn excuses<'a>(
-    daemon: &'a Daemon,
+    registry: &'a SessionRegistry,
     session: &'a SessionSummary,
 ) -> impl Fn(&Lease) -> bool + Send + Sync + 'a {
     move |lease| {
         let is_dead =
             |it: SessionSummary| it.origin != Origin::Person && it.status == Status::Interrupted;
-        lineage(daemon, session).contains(&lease.session_id)
-            || daemon
-                .sessions
-                .find(&lease.session_id, None)
-                .is_ok_and(is_dead)
+        registry
+            .lineage(session)
+            .any(|own| own.id == lease.session_id)
+            || registry.find(&lease.session_id, None).is_ok_and(is_dead)
     }
 }
 
@@ -90,7 +117,7 @@ impl Leases {
     /// All of the paths or none. Claiming one again renews it.
     pub async fn claim(
         self: &Arc<Self>,
-        daemon: &Daemon,
+        registry: &SessionRegistry,
         session: &SessionSummary,
         claim: Claim,
         workspace: &Workspace,
@@ -99,7 +126,7 @@ impl Leases {
         let excused = self
             .list()?
             .into_iter()
-            .filter(excuses(daemon, session))
+            .filter(excuses(registry, session))
             .map(|it| it.session_id);
         let own: Vec<_> = excused.chain([session.id.clone()]).collect();
         if !(1..=LONGEST_TTL_MS).contains(&ttl_ms) || claim.paths.is_empty() {

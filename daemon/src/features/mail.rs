@@ -1,35 +1,48 @@
-//! A project's mailbox: sending, and waking those who are asked something.
+//! Mail between a project's agents and its user.
+//!
+//! The [`PostOffice`] sends and finds messages, which each project's [`Postbox`] stores. A turn is
+//! given its mail between steps, and an idle agent that is asked something is woken.
 
 mod delivery;
+mod for_plugins;
 mod log;
 mod postbox;
 mod query;
 mod screen;
+mod sender;
 pub mod tools;
 mod waking;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
-use wstack_api::{BoxFuture, Mailbox, Services, blocking, lock};
+use wstack_api::{BoxFuture, Mailbox, blocking};
 use wstack_protocol::{
-    Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind, Origin,
-    Result, Rights, Sent, SessionSummary, USER,
+    Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind,
+    MailQuery, Member, Result, Sent, SessionSummary, USER,
 };
 
-pub use self::delivery::inbound;
+use self::delivery::Delivery;
+use self::for_plugins::SessionMailbox;
 pub use self::postbox::Postbox;
-pub use self::screen::Screen;
-pub use self::waking::wake_if_asked;
-use super::roster;
-use crate::base::config::ConfigSection;
+use self::postbox::Postboxes;
+use self::query::Addressee;
+use self::screen::Screen;
+pub use self::sender::Sender;
+use self::waking::Waker;
+use super::news::News;
+use super::roster::{self, AgentState, Roster};
+use crate::base::config::{ConfigLoader, ConfigSection};
 use crate::base::project::Project;
-use crate::daemon::Daemon;
-use crate::sessions::Live;
+use crate::base::storage::{Index, ModeFile};
+use crate::sessions::{Additions, Feature, FollowUp, OpenSession, Removal, Sessions, Work};
+
+const MAX_KEY_BYTES: usize = 200;
+const MAX_RESULTS: usize = 100_000;
+const USUAL_RESULTS: usize = 50;
+const AT_NEXT_STEP: &str = "gets it at its next step";
 
 /// The `mail` key of a config file.
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -44,177 +57,253 @@ impl ConfigSection for MailConfig {
     const KEY: &'static str = "mail";
 }
 
-#[derive(Default)]
-pub struct Mailboxes(Mutex<HashMap<PathBuf, Arc<Postbox>>>);
-
-#[derive(Clone)]
-pub struct Sender {
-    pub address: String,
-    pub session_id: Option<String>,
-    /// An agent's rights as it sends.
-    pub rights: Option<Rights>,
+/// Sends and finds mail in every project.
+pub struct PostOffice {
+    sessions: Arc<Sessions>,
+    roster: Roster,
+    postboxes: Arc<Postboxes>,
+    waker: Waker,
 }
 
-impl Sender {
-    pub fn user() -> Self {
-        Self {
-            address: USER.into(),
-            session_id: None,
-            rights: None,
-        }
-    }
-
-    pub fn plugin(name: &str) -> Self {
-        Self {
-            address: format!("plugin:{name}"),
-            session_id: None,
-            rights: None,
-        }
-    }
-
-    /// What a person types with `tool call` is theirs.
-    pub fn session(session: &SessionSummary, rights: Rights) -> Self {
-        match session.origin {
-            Origin::Tools => Self::user(),
-            _ => Self::agent(session, rights),
-        }
-    }
-
-    /// A session under its own address, whatever it was made for.
-    pub fn agent(session: &SessionSummary, rights: Rights) -> Self {
-        Self {
-            address: session.address(),
-            session_id: Some(session.id.clone()),
-            rights: Some(rights),
-        }
-    }
+/// What a [`PostOffice`] is made from.
+pub struct Dependencies {
+    /// The sessions that mail reaches.
+    pub sessions: Arc<Sessions>,
+    /// The database that holds the mailboxes' indexes.
+    pub index: Arc<Index>,
+    /// Loads the config that limits waking.
+    pub configs: Arc<ConfigLoader>,
+    /// Says whether a session's mode is read-only.
+    pub modes: Arc<ModeFile>,
+    /// Where the person hears of mail that waits for them.
+    pub news: Arc<News>,
 }
 
-impl Daemon {
+impl PostOffice {
+    /// Creates the post office. It opens no mailbox yet.
+    pub fn new(needs: Dependencies) -> Self {
+        let registry = needs.sessions.registry().clone();
+        let postboxes = Arc::new(Postboxes::new(needs.index));
+        Self {
+            sessions: needs.sessions,
+            roster: Roster::new(registry.clone()),
+            postboxes: postboxes.clone(),
+            waker: Waker {
+                registry,
+                postboxes,
+                configs: needs.configs,
+                modes: needs.modes,
+                news: needs.news,
+            },
+        }
+    }
+
+    /// Returns the mailbox that a project shares with its other checkouts.
     pub fn postbox(&self, project: &Project) -> Arc<Postbox> {
-        let open = |folder: &PathBuf| Arc::new(Postbox::new(folder, self.sessions.index.clone()));
-        lock(&self.mailboxes.0)
-            .entry(project.shared_state.clone())
-            .or_insert_with_key(open)
-            .clone()
+        self.postboxes.of(project)
     }
 
-    pub async fn send_mail(
+    /// Stores a message, wakes those whom it calls on, and says when each agent will read it.
+    pub async fn send(
         self: &Arc<Self>,
         project: &Arc<Project>,
         sender: Sender,
         draft: Draft,
     ) -> Result<Sent> {
         check(&draft)?;
-        let (daemon, project) = (self.clone(), project.clone());
-        let (mail, agents) = blocking(move || {
-            let (mut mail, to) = (Mail::default(), draft.to.trim());
-            let own = sender
-                .session_id
-                .as_deref()
-                .filter(|_| !sender.address.starts_with("plugin:"));
-            let reserved = roster::reserved(to);
-            let agents = if reserved.is_some() {
-                Vec::new()
-            } else {
-                roster::resolve(&daemon, &project, to, own)?
-            };
-            mail.to = reserved.unwrap_or(to).into();
-            mail.recipients = reserved
-                .map(String::from)
-                .into_iter()
-                .chain(agents.iter().map(|it| it.address()))
-                .collect();
-            mail.kind = draft.kind.unwrap_or(if mail.to == EVERYONE {
-                MailKind::Broadcast
-            } else {
-                MailKind::Note
-            });
-            (mail.from, mail.sender_session_id, mail.reply_to) =
-                (sender.address, sender.session_id, draft.reply_to);
-            mail.sender_rights = sender.rights;
-            (mail.subject, mail.body, mail.priority) = (draft.subject, draft.body, draft.priority);
-            Ok((
-                daemon.postbox(&project).post(mail, draft.idempotency_key)?,
-                agents,
-            ))
-        })
-        .await?;
+        let office = self.clone();
+        let project = project.clone();
+        let (mail, agents) = blocking(move || office.post(&project, sender, draft)).await?;
         let mut delivery = Vec::new();
         for agent in agents {
-            delivery.push(format!(
-                "{} {}.",
-                agent.address(),
-                self.when_read(&mail, &agent).await
-            ));
+            let when = self.bring_to(&agent, &mail).await;
+            delivery.push(format!("{} {when}.", agent.address()));
         }
         Ok(Sent { mail, delivery })
     }
 
-    async fn when_read(&self, mail: &Mail, agent: &SessionSummary) -> String {
-        // It may have finished while the message was being written.
-        let agent = self
-            .sessions
-            .find(&agent.id, None)
-            .unwrap_or_else(|_| agent.clone());
-        let sender = mail
-            .sender_session_id
-            .as_ref()
-            .and_then(|id| self.sessions.find(id, None).ok());
-        let is_parent = sender.is_some_and(|it| it.parent.as_ref() == Some(&agent.id));
-        let waits = |why| {
-            format!(
-                "gets it only when the user next prompts it, because {why}; the user has been told"
-            )
-        };
-        if let Some(why) = self.hold_from_running_turn(mail, &agent).await {
-            return waits(why);
+    /// Addresses and stores a message. Returns it with the agents that it names. May block.
+    fn post(
+        &self,
+        project: &Project,
+        sender: Sender,
+        draft: Draft,
+    ) -> Result<(Mail, Vec<SessionSummary>)> {
+        let to = draft.to.trim();
+        let mut mail = Mail::default();
+        let mut agents = Vec::new();
+        if let Some(address) = roster::reserved(to) {
+            mail.to = address.into();
+            mail.recipients = vec![address.into()];
+        } else {
+            agents = self.roster.resolve(project, to, sender.own_session())?;
+            mail.to = to.into();
+            mail.recipients = agents.iter().map(SessionSummary::address).collect();
         }
-        match roster::state(&agent) {
-            _ if mail.kind == MailKind::Status => "sees a status only in its inbox".into(),
-            "running" | "waiting" if is_parent => {
-                "gave you your task, and may read nothing until that ends; put questions in your answer"
-                    .into()
+        mail.kind = match draft.kind {
+            Some(kind) => kind,
+            None if mail.to == EVERYONE => MailKind::Broadcast,
+            None => MailKind::Note,
+        };
+        sender.sign(&mut mail);
+        mail.reply_to = draft.reply_to;
+        mail.subject = draft.subject;
+        mail.body = draft.body;
+        mail.priority = draft.priority;
+        let mail = self.postbox(project).post(mail, draft.idempotency_key)?;
+        Ok((mail, agents))
+    }
+
+    /// Wakes the agent if the message calls for that. Returns when it will read the message, as the
+    /// rest of a sentence.
+    async fn bring_to(&self, agent: &SessionSummary, mail: &Mail) -> String {
+        let registry = self.sessions.registry();
+        // It may have finished while the message was being written.
+        let current = registry.find(&agent.id, None);
+        let agent = current.as_ref().unwrap_or(agent);
+        if let Some(why) = self.hold_from_running_turn(agent, mail).await {
+            return waits_for_user(why);
+        }
+        let sender_id = mail.sender_session_id.as_ref();
+        let sender = sender_id.and_then(|id| registry.find(id, None).ok());
+        let is_parent = sender.is_some_and(|sender| sender.parent.as_ref() == Some(&agent.id));
+        let when = match AgentState::of(agent) {
+            _ if mail.kind == MailKind::Status => "sees a status only in its inbox",
+            AgentState::Running | AgentState::Waiting if is_parent => {
+                "gave you your task, and may read nothing until that ends; put questions in your \
+                 answer"
             }
-            "running" | "waiting" => "gets it at its next step".into(),
-            "idle" if mail.kind.wakes() => {
-                match async { waking::wake(self, &self.session(&agent.id).await?).await }.await {
-                    Ok(held) => match held.iter().find(|held| held.seq == mail.seq) {
-                        Some(held) => waits(held.why),
-                        None => "was woken".into(),
-                    },
-                    Err(error) if error.kind == ErrorKind::Conflict => "gets it at its next step".into(),
-                    Err(error) => format!("gets it when it is resumed, and was not woken: {}", error.message),
-                }
+            AgentState::Running | AgentState::Waiting => AT_NEXT_STEP,
+            AgentState::Idle if mail.kind.wakes() => return self.wake(&agent.id, mail).await,
+            AgentState::Idle => {
+                "is idle, and gets it when it is resumed; `ask` or `assign` would wake it"
             }
-            "idle" => "is idle, and gets it when it is resumed; `ask` or `assign` would wake it".into(),
-            "guest" => "runs in another program, and gets it when it next looks at its inbox".into(),
-            _ => "has stopped, and gets it when it is resumed".into(),
+            AgentState::Guest => {
+                "runs in another program, and gets it when it next looks at its inbox"
+            }
+            AgentState::Stopped => "has stopped, and gets it when it is resumed",
+        };
+        when.into()
+    }
+
+    async fn wake(&self, session_id: &str, mail: &Mail) -> String {
+        let waking = async {
+            let session = self.sessions.open(session_id).await?;
+            self.waker.wake(&session).await
+        };
+        match waking.await {
+            Ok(held) => match held.iter().find(|held| held.seq == mail.seq) {
+                Some(held) => waits_for_user(held.why),
+                None => "was woken".into(),
+            },
+            Err(error) if error.kind == ErrorKind::Conflict => AT_NEXT_STEP.into(),
+            Err(error) => {
+                let why = error.message;
+                format!("gets it when it is resumed, and was not woken: {why}")
+            }
         }
     }
 
     /// If the agent's running turn will not be shown the message, tells the person and says why.
     async fn hold_from_running_turn(
         &self,
-        mail: &Mail,
         agent: &SessionSummary,
+        mail: &Mail,
     ) -> Option<&'static str> {
-        let live = self
-            .sessions
-            .in_memory(&agent.id)
-            .filter(|_| agent.status.is_active())?;
-        let why = live
-            .inbox
-            .running()?
-            .setup
-            .call
-            .attachments
-            .services
-            .get::<Screen>()?
-            .holds(mail)?;
-        waking::tell_person(self, &live, mail, why).await;
+        if !agent.status.is_active() {
+            return None;
+        }
+        let session = self.sessions.registry().in_memory(&agent.id)?;
+        let services = session.running_turn()?.setup.call.attachments.services;
+        let why = services.get::<Screen>()?.holds(mail)?;
+        self.waker.tell_person(&session, mail, why).await;
         Some(why)
     }
+
+    /// Returns the newest messages that match, oldest first.
+    pub async fn query(
+        self: &Arc<Self>,
+        project: &Arc<Project>,
+        query: MailQuery,
+    ) -> Result<Vec<Mail>> {
+        let limit = query.limit.unwrap_or(USUAL_RESULTS);
+        if limit > MAX_RESULTS {
+            let message = format!("`limit` may be {MAX_RESULTS} at most");
+            return Err(Error::invalid(message).hint("`mail/subscribe` replays all"));
+        }
+        let office = self.clone();
+        let project = project.clone();
+        blocking(move || {
+            let name = query.unread_by.as_deref();
+            let reader = name.map(|name| office.addressee(&project, name));
+            let reader = reader.transpose()?;
+            office.postbox(&project).search(&query, reader, limit)
+        })
+        .await
+    }
+
+    fn addressee(&self, project: &Project, name: &str) -> Result<Addressee> {
+        if roster::reserved(name) == Some(USER) {
+            return Ok(Addressee::user());
+        }
+        let agents = self.roster.resolve(project, name, None)?;
+        Ok(Addressee::of(&agents[0]))
+    }
+
+    /// Returns a project's recent agents with their unread mail, the running ones first. May block.
+    pub fn members(&self, project: &Project) -> Result<Vec<Member>> {
+        let postbox = self.postbox(project);
+        let member = |session: SessionSummary| {
+            let address = session.address();
+            Ok(Member {
+                unread: postbox.count_unread(&address)?,
+                address,
+                state: AgentState::of(&session).to_string(),
+                session,
+            })
+        };
+        let agents = self.roster.recent(project)?;
+        agents.into_iter().map(member).collect()
+    }
+}
+
+impl Feature for PostOffice {
+    fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
+        let project = &work.session.project;
+        let summary = work.session.agent.summary();
+        if let Some(screen) = Screen::for_work(work) {
+            let reader = Addressee::of(&summary);
+            let delivery = Delivery::new(self.postbox(project), reader, screen.clone());
+            additions.inbound = Some(Arc::new(delivery));
+            additions.services.add(screen);
+        }
+        let mailbox: Arc<dyn Mailbox> = Arc::new(SessionMailbox {
+            office: Arc::downgrade(&self),
+            project: project.clone(),
+            sender: Sender::session(&summary, work.handle.rights.clone()),
+            reader: Addressee::of(&summary),
+        });
+        additions.services.add(mailbox);
+        additions.services.add(self);
+    }
+
+    /// A question that arrived during the last reply would otherwise wait for a person.
+    fn went_idle<'a>(&'a self, session: &'a Arc<OpenSession>) -> BoxFuture<'a, ()> {
+        Box::pin(self.waker.wake_if_asked(session))
+    }
+
+    fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
+        let postbox = self.postbox(removal.project);
+        let id = removal.session_id.to_owned();
+        Box::pin(blocking(move || {
+            postbox.erase_statuses_of(&id)?;
+            Ok(None)
+        }))
+    }
+}
+
+fn waits_for_user(why: &str) -> String {
+    format!("gets it only when the user next prompts it, because {why}; the user has been told")
 }
 
 fn check(draft: &Draft) -> Result<()> {
@@ -228,76 +317,15 @@ fn check(draft: &Draft) -> Result<()> {
         )));
     }
     if draft.body.len() > MAX_BODY_BYTES {
-        return Err(Error::invalid(format!(
-            "the message is longer than {} KiB",
-            MAX_BODY_BYTES >> 10
-        ))
-        .hint("put the text in a file, and send its path"));
+        let message = format!("the message is longer than {} KiB", MAX_BODY_BYTES >> 10);
+        return Err(Error::invalid(message).hint("put the text in a file, and send its path"));
     }
-    if draft
-        .idempotency_key
-        .as_ref()
-        .is_some_and(|key| key.len() > 200)
+    if let Some(key) = &draft.idempotency_key
+        && key.len() > MAX_KEY_BYTES
     {
-        return Err(Error::invalid("`idempotencyKey` is longer than 200 bytes"));
+        return Err(Error::invalid(format!(
+            "`idempotencyKey` is longer than {MAX_KEY_BYTES} bytes"
+        )));
     }
     Ok(())
-}
-
-pub fn lend(services: &mut Services, daemon: &Daemon, live: &Live, rights: &Rights) {
-    let (daemon, project, summary) = (
-        daemon.me.clone(),
-        live.project.clone(),
-        live.agent.summary(),
-    );
-    let (session, reader) = (
-        Sender::session(&summary, rights.clone()),
-        query::Addressee::of(&summary),
-    );
-    services.add::<Arc<dyn Mailbox>>(Arc::new(ForPlugins {
-        daemon,
-        project,
-        session,
-        reader,
-    }));
-}
-
-struct ForPlugins {
-    daemon: Weak<Daemon>,
-    project: Arc<Project>,
-    session: Sender,
-    reader: query::Addressee,
-}
-
-impl ForPlugins {
-    fn daemon(&self) -> Result<Arc<Daemon>> {
-        self.daemon
-            .upgrade()
-            .ok_or_else(|| Error::unavailable("the daemon is stopping"))
-    }
-}
-
-impl Mailbox for ForPlugins {
-    fn address(&self) -> String {
-        self.session.address.clone()
-    }
-
-    fn send<'a>(&'a self, plugin: &'a str, mut draft: Draft) -> BoxFuture<'a, Result<Sent>> {
-        Box::pin(async move {
-            let sender = Sender {
-                address: Sender::plugin(plugin).address,
-                ..self.session.clone()
-            };
-            draft.subject = self.project.scope.scrubber().scrub(draft.subject);
-            draft.body = self.project.scope.scrubber().scrub(draft.body);
-            self.daemon()?.send_mail(&self.project, sender, draft).await
-        })
-    }
-
-    fn inbox(&self, limit: usize) -> BoxFuture<'_, Result<Vec<Mail>>> {
-        Box::pin(async move {
-            let (postbox, reader) = (self.daemon()?.postbox(&self.project), self.reader.clone());
-            blocking(move || postbox.inbox(&reader, limit)).await
-        })
-    }
 }

@@ -34,9 +34,11 @@ mod watch;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use wstack_api::{Environment, Shared, Workspace, blocking, follow_links};
+use wstack_api::{BoxFuture, Environment, Shared, Workspace, blocking, follow_links};
+use wstack_core::PathLocks;
 use wstack_protocol::methods::{Pile, UndoTurn};
 use wstack_protocol::{EventKind, Result, UndoAction, UndoReport};
 
@@ -44,17 +46,16 @@ pub use self::activity::Span;
 use self::copies::Copies;
 use self::history::History;
 pub use self::ledger::{Ledger, Owner};
-pub use self::observer::UndoObserver;
+use self::observer::UndoObserver;
 pub use self::recovery::recover;
-pub use self::retention::may_have_copies;
+use self::retention::may_have_copies;
 pub use self::revert::Direction;
 use self::revert::Reversal;
-pub use self::tracker::Tracker;
+use self::tracker::Tracker;
 pub use self::unfinished::Unfinished;
 use crate::base::git::Git;
-use crate::daemon::Daemon;
 use crate::features::leases::Leases;
-use crate::sessions::Live;
+use crate::sessions::{Additions, Feature, FollowUp, OpenSession, Removal, SessionRegistry, Work};
 
 const MAX_FILES_TOLD: usize = 50;
 /// How many names one sentence lists.
@@ -117,50 +118,94 @@ pub fn trim(
     retention::trim(&Copies::open(state, shared), is_old, apply, pile);
 }
 
-/// Undoes a session's last turn, or redoes its last undo. The caller keeps turns from starting
-/// meanwhile.
-pub async fn revert(
-    daemon: &Daemon,
-    live: &Live,
-    env: Environment,
-    direction: Direction,
-    request: UndoTurn,
-) -> Result<UndoReport> {
-    let owner = Owner {
-        session: live.agent.id().into(),
-        directory: live.directory.clone(),
-    };
-    let project = live.project.clone();
-    let summary = live.agent.summary();
-    let locks = daemon.locks.clone();
-    let daemon = daemon.me.upgrade();
-    let report = blocking(move || {
-        let ledger = &Ledger::of(&project);
-        ledger.settle(&owner, &env)?;
-        let workspace = Workspace::new(&project.root, &project.root, None);
-        let is_excused = |lease: &_| {
-            daemon
-                .as_ref()
-                .is_some_and(|daemon| crate::features::leases::excuses(daemon, &summary)(lease))
-        };
-        let reversal = Reversal {
-            ledger,
-            owner: &owner,
-            locks: &locks,
-            direction,
-            request: &request,
-        };
-        reversal.run(|name| Leases::of(&project).objection(&workspace.resolve(name), is_excused))
-    })
-    .await?;
-    let told = for_the_model(&report, direction);
-    live.agent
-        .note(told.map(|text| EventKind::ContextAdded {
-            source: "undo".into(),
-            text,
-        }))
+/// Follows every turn's changes to files, and takes them back on request.
+pub struct Undo {
+    /// Says whose leases stand in the way of an undo.
+    pub registry: Arc<SessionRegistry>,
+    /// The locks that every writer of a file takes.
+    pub locks: Arc<PathLocks>,
+}
+
+impl Feature for Undo {
+    /// Changes are recorded for the session, and for the sponsors that work in the same checkout.
+    fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
+        let session = work.session;
+        let root = session.agent.summary().project;
+        let mut sponsors = Vec::new();
+        for sponsor in work.sponsors {
+            if sponsor.session.summary().project == root {
+                let directory = session.directory.with_file_name(sponsor.session.id());
+                sponsors.push((sponsor.session.clone(), directory));
+            }
+        }
+        let ledger = Ledger::of(&session.project);
+        let tracker = Tracker::new(&ledger, work.env, owner_of(session), sponsors);
+        let observer = UndoObserver::new(tracker);
+        additions.observers.push(Arc::new(observer));
+        additions.services.add(ledger.file_copies());
+    }
+
+    fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
+        let directory = removal.directory.to_owned();
+        Box::pin(async move {
+            if !blocking(move || Ok(may_have_copies(&directory))).await? {
+                return Ok(None);
+            }
+            let ledger = Ledger::of(removal.project);
+            let follow_up: FollowUp = Box::pin(blocking(move || ledger.remove_unneeded_copies()));
+            Ok(Some(follow_up))
+        })
+    }
+}
+
+fn owner_of(session: &OpenSession) -> Owner {
+    Owner {
+        session: session.id().into(),
+        directory: session.directory.clone(),
+    }
+}
+
+impl Undo {
+    /// Undoes a session's last turn, or redoes its last undo. No turn starts meanwhile.
+    pub async fn revert(
+        &self,
+        session: &OpenSession,
+        direction: Direction,
+        request: UndoTurn,
+    ) -> Result<UndoReport> {
+        let idle = session.hold_idle().await?;
+        let env = Environment::new(idle.settings.env.clone());
+        let owner = owner_of(session);
+        let project = session.project.clone();
+        let summary = session.agent.summary();
+        let locks = self.locks.clone();
+        let registry = self.registry.clone();
+        let report = blocking(move || {
+            let ledger = &Ledger::of(&project);
+            ledger.settle(&owner, &env)?;
+            let workspace = Workspace::new(&project.root, &project.root, None);
+            let is_excused = crate::features::leases::excuses(&registry, &summary);
+            let reversal = Reversal {
+                ledger,
+                owner: &owner,
+                locks: &locks,
+                direction,
+                request: &request,
+            };
+            reversal
+                .run(|name| Leases::of(&project).objection(&workspace.resolve(name), &is_excused))
+        })
         .await?;
-    Ok(report)
+        let told = for_the_model(&report, direction);
+        session
+            .agent
+            .note(told.map(|text| EventKind::ContextAdded {
+                source: "undo".into(),
+                text,
+            }))
+            .await?;
+        Ok(report)
+    }
 }
 
 fn for_the_model(report: &UndoReport, direction: Direction) -> Option<String> {

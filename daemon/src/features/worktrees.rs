@@ -6,17 +6,20 @@ mod prepare;
 mod signpost;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_api::{Environment, blocking};
+use wstack_api::{BoxFuture, Environment, blocking};
 use wstack_protocol::{Error, Result, WorktreeInfo};
+use wstack_tools::BackgroundJobs;
 
-pub use self::signpost::{SIGNPOST, Signpost};
-use crate::base::config::ConfigSection;
+pub use self::signpost::{Signpost, directions};
+use crate::base::children::Children;
+use crate::base::config::{ConfigLoader, ConfigSection};
 use crate::base::git::Git;
-use crate::base::project::{Project, main_of};
-use crate::daemon::Daemon;
+use crate::base::project::{Project, Projects, main_of};
+use crate::sessions::{Admission, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
 
 /// How the names of our branches start.
 pub const BRANCHES: &str = "wstack/";
@@ -41,112 +44,189 @@ pub struct Worktree {
     pub branch: String,
 }
 
-/// Branches off the commit that `project` has checked out.
-pub async fn create(
-    daemon: &Daemon,
-    project: &Project,
-    config: &WorktreeConfig,
-    name: Option<&str>,
-    id: &str,
-    env: &Environment,
-) -> Result<Worktree> {
-    let plain = name
-        .unwrap_or_default()
-        .to_lowercase()
-        .replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-    let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6])
-        .trim_start_matches('-')
-        .to_owned();
-    let path = project.own_worktrees_folder().join(&name);
-    let (source, env, branch) = (
-        project.root.clone(),
-        env.clone(),
-        format!("{BRANCHES}{name}"),
-    );
-    let (worktree, git_env, copy) = (
-        Worktree {
-            path: path.clone(),
-            branch: branch.clone(),
-        },
-        env.clone(),
-        config.copy.clone(),
-    );
-    let repository = blocking(move || {
-        let git = Git::at(&source, &git_env)
-            .filter(|git| git.head().is_some())
-            .ok_or_else(|| {
-                Error::invalid("a worktree needs a git repository with a commit")
-                    .hint("commit first, or work without one")
-            })?;
-        path.parent()
-            .map_or(Ok(()), crate::base::storage::create_directory)?;
-        git.text(&[
-            "worktree",
-            "add",
-            "--quiet",
-            "--no-checkout",
-            "-b",
-            &branch,
-            &path.to_string_lossy(),
-            "HEAD",
-        ])?;
-        Ok(git)
-    })
-    .await?;
-    if let Err(error) =
-        prepare::prepare(daemon, project, &worktree, copy, config.setup.clone(), env).await
-    {
-        // Nobody has worked in it yet.
-        _ = blocking(move || discard(&repository, &worktree, true)).await;
-        return Err(error);
-    }
-    Ok(worktree)
+/// Makes, lists and removes the worktrees of every project.
+pub struct Worktrees {
+    /// The projects that they belong to.
+    pub projects: Arc<Projects>,
+    /// Says whether a repository is trusted.
+    pub configs: Arc<ConfigLoader>,
+    /// Keeps track of the commands that prepare one.
+    pub children: Arc<Children>,
+    /// Says which of them have a turn.
+    pub registry: Arc<SessionRegistry>,
+    /// Says when the daemon stops, which ends a preparation.
+    pub admission: Arc<Admission>,
+    /// Says which of them have a background command.
+    pub background: Arc<BackgroundJobs>,
 }
 
-/// May block.
-pub fn list(daemon: &Daemon, main: &Path, env: &Environment) -> Result<Vec<WorktreeInfo>> {
-    let busy = busy_folders(daemon);
-    let mut all = Vec::new();
-    for path in daemon.projects.at(main.into()).own_worktrees() {
-        let branch = format!(
-            "{BRANCHES}{}",
-            path.file_name().unwrap_or_default().to_string_lossy()
+impl CheckoutMaker for Worktrees {
+    fn make<'a>(&'a self, request: CheckoutRequest<'a>) -> BoxFuture<'a, Result<Checkout>> {
+        Box::pin(async move {
+            let making = self.create(
+                request.project,
+                request.config.section(),
+                request.session_name,
+                request.session_id,
+                request.env,
+            );
+            let Worktree { path, branch } = making.await?;
+            Ok(Checkout { path, branch })
+        })
+    }
+}
+
+impl Worktrees {
+    /// Branches off the commit that `project` has checked out.
+    async fn create(
+        &self,
+        project: &Project,
+        config: &WorktreeConfig,
+        name: Option<&str>,
+        id: &str,
+        env: &Environment,
+    ) -> Result<Worktree> {
+        let plain = name
+            .unwrap_or_default()
+            .to_lowercase()
+            .replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+        let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6])
+            .trim_start_matches('-')
+            .to_owned();
+        let path = project.own_worktrees_folder().join(&name);
+        let (source, env, branch) = (
+            project.root.clone(),
+            env.clone(),
+            format!("{BRANCHES}{name}"),
         );
-        let worktree = Worktree { path, branch };
-        all.push(WorktreeInfo {
-            in_use: busy.iter().any(|folder| folder.starts_with(&worktree.path)),
-            ..worktree.inspect(env).unwrap_or_else(|error| WorktreeInfo {
-                path: worktree.path.clone(),
-                branch: worktree.branch.clone(),
-                problem: Some(error.message),
-                ..WorktreeInfo::default()
-            })
-        });
+        let (worktree, git_env, copy) = (
+            Worktree {
+                path: path.clone(),
+                branch: branch.clone(),
+            },
+            env.clone(),
+            config.copy.clone(),
+        );
+        let repository = blocking(move || {
+            let git = Git::at(&source, &git_env)
+                .filter(|git| git.head().is_some())
+                .ok_or_else(|| {
+                    Error::invalid("a worktree needs a git repository with a commit")
+                        .hint("commit first, or work without one")
+                })?;
+            path.parent()
+                .map_or(Ok(()), crate::base::storage::create_directory)?;
+            git.text(&[
+                "worktree",
+                "add",
+                "--quiet",
+                "--no-checkout",
+                "-b",
+                &branch,
+                &path.to_string_lossy(),
+                "HEAD",
+            ])?;
+            Ok(git)
+        })
+        .await?;
+        if let Err(error) =
+            prepare::prepare(self, project, &worktree, copy, config.setup.clone(), env).await
+        {
+            // Nobody has worked in it yet.
+            _ = blocking(move || discard(&repository, &worktree, true)).await;
+            return Err(error);
+        }
+        Ok(worktree)
     }
-    all.sort_by(|a, b| a.branch.cmp(&b.branch));
-    Ok(all)
-}
 
-/// The roots of the sessions that have a turn or a background job, and where the commands of any
-/// agent are running.
-fn busy_folders(daemon: &Daemon) -> Vec<PathBuf> {
-    let working = daemon
-        .sessions
-        .loaded()
-        .into_iter()
-        .filter(|live| !live.inbox.is_empty());
-    let with_jobs = daemon
-        .background()
-        .running()
-        .into_keys()
-        .filter_map(|id| daemon.sessions.find(&id, None).ok());
-    let mut folders: Vec<_> = working.map(|live| live.project.root.clone()).collect();
-    folders.extend(with_jobs.map(|session| session.project));
-    #[cfg(target_os = "linux")]
-    folders.extend(directories_of_commands(
-        &crate::base::project::worktrees_folder(&daemon.home),
-    ));
-    folders
+    /// May block.
+    pub fn list(&self, main: &Path, env: &Environment) -> Result<Vec<WorktreeInfo>> {
+        let busy = self.busy_folders();
+        let mut all = Vec::new();
+        for path in self.projects.at(main.into()).own_worktrees() {
+            let branch = format!(
+                "{BRANCHES}{}",
+                path.file_name().unwrap_or_default().to_string_lossy()
+            );
+            let worktree = Worktree { path, branch };
+            all.push(WorktreeInfo {
+                in_use: busy.iter().any(|folder| folder.starts_with(&worktree.path)),
+                ..worktree.inspect(env).unwrap_or_else(|error| WorktreeInfo {
+                    path: worktree.path.clone(),
+                    branch: worktree.branch.clone(),
+                    problem: Some(error.message),
+                    ..WorktreeInfo::default()
+                })
+            });
+        }
+        all.sort_by(|a, b| a.branch.cmp(&b.branch));
+        Ok(all)
+    }
+
+    /// The roots of the sessions that have a turn or a background job, and where the commands of any
+    /// agent are running.
+    fn busy_folders(&self) -> Vec<PathBuf> {
+        let loaded = self.registry.loaded();
+        let working = loaded.iter().filter(|session| session.has_turns());
+        let with_jobs = self
+            .background
+            .running()
+            .into_keys()
+            .filter_map(|id| self.registry.find(&id, None).ok());
+        let mut folders: Vec<_> = working
+            .map(|session| session.project.root.clone())
+            .collect();
+        folders.extend(with_jobs.map(|session| session.project));
+        #[cfg(target_os = "linux")]
+        folders.extend(directories_of_commands(
+            &crate::base::project::worktrees_folder(self.projects.home()),
+        ));
+        folders
+    }
+
+    /// Removes a worktree and its branch, unless that would lose work. Returns where its output is
+    /// kept. May block.
+    pub fn remove(&self, main: &Path, name: &str, env: &Environment) -> Result<Option<PathBuf>> {
+        let is_meant =
+            |it: &WorktreeInfo| it.branch == name || it.branch.strip_prefix(BRANCHES) == Some(name);
+        let found = self.list(main, env)?.into_iter().find(is_meant);
+        let found = found.ok_or_else(|| {
+            Error::not_found(format!("there is no worktree `{name}`"))
+                .hint("`wstack worktree` lists them")
+        })?;
+        if found.in_use {
+            return Err(Error::conflict(format!(
+                "a session or its background job is working in `{}`",
+                found.path.display()
+            ))
+            .hint("wait for it, or stop it; `wstack top` shows both"));
+        }
+        if let Some(work) = signpost::unmerged(&found) {
+            return Err(
+                Error::conflict(format!("{} has {work}, so it stays", found.branch)).hint(format!(
+                    "merge it; or give the work up with `git worktree remove --force {}`",
+                    signpost::quoted(&found.path)
+                )),
+            );
+        }
+        if let Some(files) = signpost::ignored(&found) {
+            return Err(Error::conflict(format!("{} has {files}, so it stays", found.branch)).hint(format!(
+            "move what you need out of `{}`; then `git worktree remove --force {}` gives up the rest",
+            found.path.display(),
+            signpost::quoted(&found.path)
+        )));
+        }
+        let git = Git::at(main, env).ok_or_else(|| {
+            Error::not_found(format!("`{}` is no longer a repository", main.display()))
+        })?;
+        let worktree = Worktree {
+            path: found.path,
+            branch: found.branch,
+        };
+        leftovers::set_aside(self.projects.home(), &worktree.path, &found.output, || {
+            discard(&git, &worktree, false)
+        })
+    }
 }
 
 /// This also finds what `server &`, `nohup` or `setsid` has left behind, by the variable that every
@@ -170,55 +250,6 @@ fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
         (directory.starts_with(under) && is_an_agents(&process)).then_some(directory)
     });
     in_worktrees.collect()
-}
-
-/// Removes a worktree and its branch, unless that would lose work. Returns where its output is
-/// kept. May block.
-pub fn remove(
-    daemon: &Daemon,
-    main: &Path,
-    name: &str,
-    env: &Environment,
-) -> Result<Option<PathBuf>> {
-    let is_meant =
-        |it: &WorktreeInfo| it.branch == name || it.branch.strip_prefix(BRANCHES) == Some(name);
-    let found = list(daemon, main, env)?.into_iter().find(is_meant);
-    let found = found.ok_or_else(|| {
-        Error::not_found(format!("there is no worktree `{name}`"))
-            .hint("`wstack worktree` lists them")
-    })?;
-    if found.in_use {
-        return Err(Error::conflict(format!(
-            "a session or its background job is working in `{}`",
-            found.path.display()
-        ))
-        .hint("wait for it, or stop it; `wstack top` shows both"));
-    }
-    if let Some(work) = signpost::unmerged(&found) {
-        return Err(
-            Error::conflict(format!("{} has {work}, so it stays", found.branch)).hint(format!(
-                "merge it; or give the work up with `git worktree remove --force {}`",
-                signpost::quoted(&found.path)
-            )),
-        );
-    }
-    if let Some(files) = signpost::ignored(&found) {
-        return Err(Error::conflict(format!("{} has {files}, so it stays", found.branch)).hint(format!(
-            "move what you need out of `{}`; then `git worktree remove --force {}` gives up the rest",
-            found.path.display(),
-            signpost::quoted(&found.path)
-        )));
-    }
-    let git = Git::at(main, env).ok_or_else(|| {
-        Error::not_found(format!("`{}` is no longer a repository", main.display()))
-    })?;
-    let worktree = Worktree {
-        path: found.path,
-        branch: found.branch,
-    };
-    leftovers::set_aside(&daemon.home, &worktree.path, &found.output, || {
-        discard(&git, &worktree, false)
-    })
 }
 
 fn discard(git: &Git, Worktree { path, branch }: &Worktree, force: bool) -> Result<()> {

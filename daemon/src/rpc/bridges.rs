@@ -1,50 +1,41 @@
-//! What editors and other programs' agents need.
+//! The methods that editors and other programs' agents need.
 
 use wstack_protocol::methods::{Done, Guest, JoinAsGuest, OfferSecrets, RespondWithBuffer};
 use wstack_protocol::{Error, Result};
 
-use super::{Call, Table, tools};
+use super::{Call, Table};
 use crate::features::guests;
 
 pub(super) fn register(table: &mut Table) {
+    table.people(respond_with_buffer).people(offer_secrets);
     // Under a second name, an agent would be rid of its own limits.
-    table
-        .people(respond_with_buffer)
-        .people(offer_secrets)
-        .people(join);
+    table.people(join);
 }
 
 async fn respond_with_buffer(Call { daemon, .. }: Call, params: RespondWithBuffer) -> Result<Done> {
-    if !daemon
-        .session(&params.session_id)
-        .await?
-        .agent
-        .answer_for_buffer(&params.request_id, params.text)
-    {
-        return Err(Error::conflict(format!(
-            "nothing waits for the buffer request `{}`",
-            params.request_id
-        ))
-        .hint("it may have timed out"));
+    let session = daemon.sessions.open(&params.session_id).await?;
+    let id = params.request_id;
+    if !session.agent.answer_for_buffer(&id, params.text) {
+        let message = format!("nothing waits for the buffer request `{id}`");
+        return Err(Error::conflict(message).hint("it may have timed out"));
     }
     Ok(Done {})
 }
 
 async fn offer_secrets(Call { daemon, .. }: Call, params: OfferSecrets) -> Result<Done> {
-    let live = daemon.session(&params.session_id).await?;
-    let env = daemon
-        .configs
-        .load(&live.project)?
-        .config
-        .environment(params.env);
-    daemon.secrets.offer(live.agent.id(), &env);
+    let session = daemon.sessions.open(&params.session_id).await?;
+    let config = daemon.configs.load(&session.project)?.config;
+    let env = config.environment(params.env);
+    daemon.setups.secrets.offer(session.id(), &env);
     Ok(Done {})
 }
 
 async fn join(Call { daemon, .. }: Call, params: JoinAsGuest) -> Result<Guest> {
     let project = daemon.projects.of(&params.cwd)?;
-    let tools = tools::tools_in(&daemon, &project, guests::may_call)?;
-    let session = guests::join(&daemon, project, params).await?;
+    let tools = daemon
+        .plugins
+        .first_party_tools(&project, guests::may_call)?;
+    let session = guests::join(&daemon.sessions, project, params).await?;
     Ok(Guest {
         address: session.address(),
         session_id: session.id,

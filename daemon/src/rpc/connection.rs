@@ -27,6 +27,7 @@ use wstack_protocol::{Error, ErrorKind, PROTOCOL_VERSION, Result, VERSION};
 
 use super::Caller;
 use super::request::{Message, Request, invalid_request, refusal};
+use crate::base::children::Agent;
 use crate::daemon::Daemon;
 
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
@@ -92,7 +93,7 @@ async fn identify(stream: &Stream, daemon: &Daemon) -> Option<Caller> {
     // On a busy machine, a command can connect before the thread that started it has noted whose it
     // is.
     for _ in 0..OWNER_LOOKS {
-        if agent.as_deref() != Some("") {
+        if agent != Some(Agent::Unknown) {
             break;
         }
         tokio::time::sleep(OWNER_PAUSE).await;
@@ -231,14 +232,10 @@ impl Connection {
         )
         .and_then(|params| super::parse(Initialize::NAME, &params))?;
         // The variable may come from a session of some other daemon.
-        if let Some(id) = hello.agent_session.filter(|id| {
-            self.daemon
-                .sessions
-                .index
-                .get(id)
-                .is_ok_and(|it| it.is_some())
-        }) {
-            lock(&self.caller).agent.get_or_insert(id);
+        if let Some(id) = hello.agent_session
+            && self.daemon.registry.has(&id)
+        {
+            lock(&self.caller).agent.get_or_insert(Agent::Session(id));
         }
         if hello.protocol_version != PROTOCOL_VERSION {
             let asked = hello.protocol_version;

@@ -1,4 +1,4 @@
-//! Memories, modes and slash commands.
+//! The methods for memories, modes and slash commands.
 
 use wstack_api::{MemoryStore, ModeStore, Occasion, blocking};
 use wstack_protocol::methods::{
@@ -6,32 +6,29 @@ use wstack_protocol::methods::{
 };
 use wstack_protocol::{AgentMode, CommandInfo, Error, MemoryScope, Result};
 
-use super::Call;
-use crate::sessions::{Settings, selection, setup_for};
+use super::{Call, Table};
 
-pub async fn memories(
-    Call { daemon, .. }: Call,
-    params: ListMemories,
-) -> Result<Vec<ScopedMemory>> {
+pub(super) fn register(table: &mut Table) {
+    table.anyone(memories).anyone(modes).anyone(commands);
+    table.people(remove_memory);
+}
+
+async fn memories(Call { daemon, .. }: Call, params: ListMemories) -> Result<Vec<ScopedMemory>> {
     let store = daemon.projects.of(&params.cwd)?.memory.clone();
     blocking(move || all_memories(&*store)).await
 }
 
-pub async fn remove_memory(
-    Call { daemon, .. }: Call,
-    RemoveMemory { cwd, id }: RemoveMemory,
-) -> Result<Done> {
-    let store = daemon.projects.of(&cwd)?.memory.clone();
+async fn remove_memory(Call { daemon, .. }: Call, params: RemoveMemory) -> Result<Done> {
+    let store = daemon.projects.of(&params.cwd)?.memory.clone();
+    let id = params.id;
     blocking(move || {
-        let scope = all_memories(&*store)?
-            .into_iter()
-            .find(|it| it.memory.id == id)
-            .and_then(|it| it.scope);
-        let missing = || {
-            Error::not_found(format!("there is no memory `{id}`"))
-                .hint("`wstack memory` lists them")
+        let mut memories = all_memories(&*store)?.into_iter();
+        let found = memories.find(|scoped| scoped.memory.id == id);
+        let Some(scope) = found.and_then(|scoped| scoped.scope) else {
+            let message = format!("there is no memory `{id}`");
+            return Err(Error::not_found(message).hint("`wstack memory` lists them"));
         };
-        store.update(scope.ok_or_else(missing)?, &mut |all| {
+        store.update(scope, &mut |all| {
             all.retain(|memory| memory.id != id);
             Ok(())
         })?;
@@ -51,48 +48,16 @@ fn all_memories(store: &dyn MemoryStore) -> Result<Vec<ScopedMemory>> {
     Ok(all)
 }
 
-pub async fn modes(Call { daemon, .. }: Call, _: ListModes) -> Result<Vec<AgentMode>> {
+async fn modes(Call { daemon, .. }: Call, _: ListModes) -> Result<Vec<AgentMode>> {
     blocking(move || daemon.modes.all()).await
 }
 
-pub async fn commands(
-    call: Call,
-    ListCommands { cwd, env }: ListCommands,
-) -> Result<Vec<CommandInfo>> {
-    let (scripts, daemon) = (
-        call.dynamic_plugins(&cwd, Some(env.clone()), Occasion::Look)
-            .await?,
-        call.daemon,
-    );
-    blocking(move || {
-        let project = daemon.projects.of(&cwd)?;
-        let loaded = daemon.configs.load(&project)?;
-        let first_party = selection(&daemon, &loaded)
-            .into_iter()
-            .flat_map(|it| it.definition.commands());
-        let of_plugins = first_party
-            .chain(scripts.iter().flat_map(|it| it.commands()))
-            .collect();
-        let (env, settings) = (
-            loaded.config.environment(env),
-            Settings {
-                cwd,
-                ..Settings::default()
-            },
-        );
-        let setup = setup_for(
-            &daemon,
-            &project,
-            loaded,
-            &settings,
-            env,
-            &Default::default(),
-        )?;
-        Ok(wstack_core::commands::list(
-            &setup.call.scope,
-            &setup.guidance,
-            of_plugins,
-        ))
-    })
-    .await
+async fn commands(call: Call, ListCommands { cwd, env }: ListCommands) -> Result<Vec<CommandInfo>> {
+    let asker = call.asker(cwd.clone(), Some(env.clone()));
+    let scripts = call.daemon.plugins.dynamic(&asker, Occasion::Look).await?;
+    let of_scripts = scripts
+        .iter()
+        .flat_map(|script| script.commands())
+        .collect();
+    blocking(move || call.daemon.setups.commands(&cwd, env, of_scripts)).await
 }

@@ -1,101 +1,59 @@
-//! Schedules, watchers and clean-up. An agent may look; it adds jobs only through its tools, which
-//! hold its rights.
+//! The methods for schedules, watchers and clean-up. An agent may look, but adds jobs only through
+//! its tools, which hold its rights.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use wstack_api::blocking;
 use wstack_protocol::methods::*;
 use wstack_protocol::{Error, Result};
 
-use super::{Call, Table};
+use super::{Call, Table, to_the_end};
 use crate::daemon::Daemon;
-use crate::features::jobs;
 
 pub(super) fn register(table: &mut Table) {
     table.anyone(list).anyone(runs);
-    table
-        .people(add)
-        .people(rehearse)
-        .people(remove)
-        .people(news)
-        .people(trim);
-}
-
-/// The folder need not exist, or a job whose folder has gone could never be removed.
-fn root_of(daemon: &Daemon, cwd: &Path) -> Result<PathBuf> {
-    if !cwd.is_absolute() {
-        return Err(Error::invalid(format!(
-            "`{}` is not an absolute path",
-            cwd.display()
-        )));
-    }
-    daemon.projects.root_of(cwd)
-}
-
-/// A client that leaves must not stop the work half-way.
-async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work)
-        .await
-        .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
+    table.people(add).people(rehearse).people(remove);
+    table.people(news).people(trim);
 }
 
 async fn add(Call { daemon, .. }: Call, job: AddJob) -> Result<JobAdded> {
-    to_the_end(async move { jobs::add(&daemon, job, None).await }).await
+    to_the_end(async move { daemon.jobs.add(job).await }).await
 }
 
 async fn list(Call { daemon, .. }: Call, ListJobs { cwd }: ListJobs) -> Result<Vec<JobInfo>> {
-    let root = cwd
-        .as_deref()
-        .map(|cwd| root_of(&daemon, cwd))
-        .transpose()?;
+    let root = cwd.map(|cwd| root_of(&daemon, &cwd)).transpose()?;
+    let jobs = daemon.jobs.list.of(root.as_deref());
+    blocking(move || Ok(jobs.iter().map(|job| job.info()).collect())).await
+}
+
+async fn rehearse(Call { daemon, .. }: Call, params: RehearseJob) -> Result<JobRun> {
+    let root = root_of(&daemon, &params.cwd)?;
+    let job = daemon.jobs.list.find(&root, &params.name)?;
+    to_the_end(async move { daemon.jobs.rehearse(job, params.no_prompts).await }).await
+}
+
+async fn runs(Call { daemon, .. }: Call, params: ListJobRuns) -> Result<Vec<JobRun>> {
+    let root = root_of(&daemon, &params.cwd)?;
+    let jobs = match params.name {
+        Some(name) => vec![daemon.jobs.list.find(&root, &name)?],
+        None => daemon.jobs.list.of(Some(&root)),
+    };
     blocking(move || {
-        Ok(daemon
-            .jobs
-            .of(root.as_deref())
-            .iter()
-            .map(|job| job.info())
-            .collect())
+        let mut runs = Vec::new();
+        for job in jobs {
+            runs.extend(job.runs()?);
+        }
+        runs.sort_by_key(|run| Reverse(run.started_at));
+        runs.truncate(params.limit.unwrap_or(usize::MAX));
+        Ok(runs)
     })
     .await
 }
 
-async fn rehearse(
-    Call { daemon, .. }: Call,
-    RehearseJob {
-        cwd,
-        name,
-        no_prompts,
-    }: RehearseJob,
-) -> Result<JobRun> {
-    let job = daemon.jobs.find(&root_of(&daemon, &cwd)?, &name)?;
-    to_the_end(jobs::rehearse(daemon, job, no_prompts)).await
-}
-
-async fn runs(
-    Call { daemon, .. }: Call,
-    ListJobRuns { cwd, name, limit }: ListJobRuns,
-) -> Result<Vec<JobRun>> {
-    let jobs = match name {
-        Some(name) => vec![daemon.jobs.find(&root_of(&daemon, &cwd)?, &name)?],
-        None => daemon.jobs.of(Some(&root_of(&daemon, &cwd)?)),
-    };
-    let mut runs = blocking(move || {
-        jobs.iter()
-            .map(|job| job.runs())
-            .collect::<Result<Vec<_>>>()
-    })
-    .await?
-    .concat();
-    runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
-    runs.truncate(limit.unwrap_or(usize::MAX));
-    Ok(runs)
-}
-
 async fn remove(Call { daemon, .. }: Call, RemoveJob { cwd, name }: RemoveJob) -> Result<JobInfo> {
-    let job = daemon.jobs.find(&root_of(&daemon, &cwd)?, &name)?;
-    to_the_end(async move { daemon.jobs.remove(&daemon, job, None).await }).await
+    let job = daemon.jobs.list.find(&root_of(&daemon, &cwd)?, &name)?;
+    to_the_end(async move { daemon.jobs.remove(job, None).await }).await
 }
 
 async fn news(Call { daemon, .. }: Call, _: GetJobNews) -> Result<Vec<String>> {
@@ -103,5 +61,15 @@ async fn news(Call { daemon, .. }: Call, _: GetJobNews) -> Result<Vec<String>> {
 }
 
 async fn trim(Call { daemon, .. }: Call, request: TrimStorage) -> Result<Vec<Pile>> {
-    jobs::gc::trim(daemon, request).await
+    daemon.collector.clone().trim(request).await
+}
+
+/// Returns the root of a directory's checkout. The directory need not exist, or a job whose folder
+/// has gone could never be removed.
+fn root_of(daemon: &Daemon, cwd: &Path) -> Result<PathBuf> {
+    if !cwd.is_absolute() {
+        let message = format!("`{}` is not an absolute path", cwd.display());
+        return Err(Error::invalid(message));
+    }
+    daemon.projects.root_of(cwd)
 }

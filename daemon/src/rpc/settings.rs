@@ -1,39 +1,38 @@
-//! Config, permission rules and trust.
+//! The methods for config, permission rules and trust.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
-use wstack_api::{blocking, schema};
+use wstack_api::{Environment, blocking, schema};
+use wstack_core::permission::Rule;
 use wstack_protocol::methods::{
-    Done, FileChanged, GetConfig, GetTrust, ListRules, Scope, SetConfig, SetRule, SetTrust,
+    Done, FileChanged, GetConfig, GetTrust, ListRules, SetConfig, SetRule, SetTrust,
 };
 use wstack_protocol::{ConfigReport, Error, Result, RuleAction, RuleInfo, TrustStatus};
 
-use super::Call;
-use crate::base::config::{edit, profile};
+use super::{Call, Table};
+use crate::base::config::{ConfigLoader, edit, profile};
 use crate::base::project::{Project, digest_of};
-use crate::daemon::Daemon;
 
-pub fn config_file(daemon: &Daemon, project: &Project, scope: Scope) -> PathBuf {
-    match scope {
-        Scope::User => daemon.home.config_file(),
-        Scope::Project => project.local_config(),
-    }
+const HIDDEN: &str = "[hidden]";
+
+pub(super) fn register(table: &mut Table) {
+    table.anyone(config).anyone(rules).anyone(trust);
+    table.people(set_config).people(set_rule).people(set_trust);
 }
 
-pub async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<ConfigReport> {
+async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<ConfigReport> {
     let loaded = daemon.configs.load(&*daemon.projects.of(&params.cwd)?)?;
+    let mut switches = Map::new();
+    let mut options = Map::new();
+    for plugin in &loaded.catalog {
+        switches.insert(plugin.name().into(), loaded.is_enabled(plugin).into());
+        let complete = plugin.with_defaults(&loaded.plugins.options(plugin));
+        options.insert(plugin.name().into(), complete);
+    }
     let mut config = loaded.config.to_json();
-    let for_each = |describe: &dyn Fn(&_) -> Value| -> Map<_, _> {
-        loaded
-            .catalog
-            .iter()
-            .map(|plugin| (plugin.name().to_owned(), describe(plugin)))
-            .collect()
-    };
-    config["plugins"] = for_each(&|plugin| loaded.is_enabled(plugin).into()).into();
-    config["extensions"] =
-        for_each(&|plugin| plugin.with_defaults(&loaded.plugins.options(plugin))).into();
+    config["plugins"] = switches.into();
+    config["extensions"] = options.into();
     hide_keys(&mut config);
     Ok(ConfigReport {
         config,
@@ -42,153 +41,132 @@ pub async fn config(Call { daemon, .. }: Call, params: GetConfig) -> Result<Conf
     })
 }
 
+/// Replaces whatever may hold a key: `apiKey`, an address's query, secret variables and headers.
 fn hide_keys(config: &mut Value) {
     for (key, value) in config.as_object_mut().into_iter().flatten() {
         match (key.as_str(), value) {
-            ("apiKey", value @ Value::String(_)) => *value = "[hidden]".into(),
-            ("url", Value::String(url)) if url.contains('?') => {
-                url.replace_range(url.find('?').unwrap_or_default().., "?[hidden]")
+            ("apiKey", value @ Value::String(_)) => *value = HIDDEN.into(),
+            ("url", Value::String(url)) => {
+                if let Some((address, _query)) = url.split_once('?') {
+                    *url = format!("{address}?{HIDDEN}");
+                }
             }
             ("env", Value::Object(variables)) => {
                 let texts = variables
                     .iter()
-                    .filter_map(|(name, it)| Some((name.clone(), it.as_str()?.to_owned())));
-                for name in wstack_api::Environment::new(texts.collect())
-                    .secrets()
-                    .keys()
-                {
-                    variables[name] = "[hidden]".into();
+                    .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
+                for name in Environment::new(texts.collect()).secrets().keys() {
+                    variables[name] = HIDDEN.into();
                 }
             }
-            ("headers", Value::Object(headers)) => headers
-                .values_mut()
-                .for_each(|value| *value = "[hidden]".into()),
+            ("headers", Value::Object(headers)) => {
+                for value in headers.values_mut() {
+                    *value = HIDDEN.into();
+                }
+            }
             (_, value) => hide_keys(value),
         }
     }
 }
 
-pub async fn set_config(
-    Call { daemon, .. }: Call,
-    SetConfig {
+/// Sets a key in a config file, or without a value removes it.
+async fn set_config(Call { daemon, .. }: Call, params: SetConfig) -> Result<FileChanged> {
+    let SetConfig {
         cwd,
         key,
         value,
         scope,
-    }: SetConfig,
-) -> Result<FileChanged> {
-    let file = config_file(&daemon, &*daemon.projects.of(&cwd)?, scope);
-    let nested = value.clone().map(|value| {
-        key.iter()
-            .rev()
-            .fold(value, |inner, name| json!({ name: inner }))
-    });
-    if let Some(unknown) = nested
-        .iter()
-        .flat_map(|nested| schema::unknown_keys(nested, daemon.configs.schema()))
-        .next()
-    {
-        return Err(
-            Error::config(unknown).hint("nothing was changed; `wstack config show` has every key")
-        );
+    } = params;
+    let file = daemon.projects.of(&cwd)?.config_file(scope);
+    if let Some(value) = &value {
+        let nest = |inner, name: &String| json!({ name: inner });
+        let nested = key.iter().rev().fold(value.clone(), nest);
+        let unknown = schema::unknown_keys(&nested, daemon.configs.schema());
+        if let Some(unknown) = unknown.into_iter().next() {
+            return Err(Error::config(unknown)
+                .hint("nothing was changed; `wstack config show` has every key"));
+        }
     }
-    let is_profile = daemon.home.profile_file().as_ref() == Some(&file);
-    let place = if is_profile {
+    let place = if daemon.home.profile_file().as_ref() == Some(&file) {
         profile::place_of(&key)
     } else {
         key.clone()
     };
+    let change = move |root: &_| match edit::set_key(root, &place, value.as_ref()) {
+        // The key may have been written by hand, in its usual place.
+        Err(_) if value.is_none() => edit::set_key(root, &key, None),
+        outcome => outcome,
+    };
     blocking(move || {
-        let warnings = edit::edit(&file, &daemon.configs, |root| {
-            match edit::set_key(root, &place, value.as_ref()) {
-                // The key may have been written by hand, in its usual place.
-                Err(_) if value.is_none() => edit::set_key(root, &key, None),
-                outcome => outcome,
-            }
-        })?;
+        let warnings = edit::edit(&file, &daemon.configs, change)?;
         Ok(FileChanged { file, warnings })
     })
     .await
 }
 
-pub async fn rules(Call { daemon, .. }: Call, params: ListRules) -> Result<Vec<RuleInfo>> {
+async fn rules(Call { daemon, .. }: Call, params: ListRules) -> Result<Vec<RuleInfo>> {
     let project = daemon.projects.of(&params.cwd)?;
-    let (mut rules, saved) = (
-        daemon.configs.load(&project)?.rules,
-        project.saved_rules.reload()?,
-    );
-    for (list, action) in [
-        (&saved.allow, RuleAction::Allow),
-        (&saved.deny, RuleAction::Deny),
-    ] {
-        rules.extend(
-            list.iter()
-                .map(|rule| (rule.clone(), action, project.saved_rules.path.clone())),
-        );
-    }
-    for (_, file) in daemon.projects.enclosing_rules(&project.root) {
-        rules.extend(
-            file.reload()?
-                .deny
-                .iter()
-                .map(|rule| (rule.clone(), RuleAction::Deny, file.path.clone())),
-        );
-    }
-    Ok(rules
-        .into_iter()
-        .map(|(rule, action, source)| RuleInfo {
+    let mut all = Vec::new();
+    let mut add = |rules: &[Rule], action, source: &Path| {
+        all.extend(rules.iter().map(|rule| RuleInfo {
             rule: rule.to_string(),
             action,
-            source,
-        })
-        .collect())
-}
-
-pub async fn set_rule(
-    Call { daemon, .. }: Call,
-    SetRule { cwd, rule, action }: SetRule,
-) -> Result<Done> {
-    let (project, parsed) = (daemon.projects.of(&cwd)?, rule.parse()?);
-    if blocking(move || project.saved_rules.set(&[parsed], action)).await? || action.is_some() {
-        return Ok(Done {});
+            source: source.into(),
+        }));
+    };
+    for (rule, action, file) in daemon.configs.load(&project)?.rules {
+        add(&[rule], action, &file);
     }
-    Err(Error::not_found(format!("`{rule}` is not a saved rule"))
-        .hint("`wstack permissions list` shows where each rule comes from"))
+    let saved = project.saved_rules.reload()?;
+    add(&saved.allow, RuleAction::Allow, &project.saved_rules.path);
+    add(&saved.deny, RuleAction::Deny, &project.saved_rules.path);
+    for (_, file) in daemon.projects.enclosing_rules(&project.root) {
+        add(&file.reload()?.deny, RuleAction::Deny, &file.path);
+    }
+    Ok(all)
 }
 
-pub async fn trust(Call { daemon, .. }: Call, params: GetTrust) -> Result<TrustStatus> {
-    trust_status(&daemon, &*daemon.projects.of(&params.cwd)?)
-}
-
-pub async fn set_trust(
-    Call { daemon, .. }: Call,
-    SetTrust { cwd, digest }: SetTrust,
-) -> Result<TrustStatus> {
+/// Saves a rule, or without an action removes it.
+async fn set_rule(Call { daemon, .. }: Call, params: SetRule) -> Result<Done> {
+    let SetRule { cwd, rule, action } = params;
     let project = daemon.projects.of(&cwd)?;
+    let parsed = rule.parse()?;
+    let has_changed = blocking(move || project.saved_rules.set(&[parsed], action)).await?;
+    if !has_changed && action.is_none() {
+        return Err(Error::not_found(format!("`{rule}` is not a saved rule"))
+            .hint("`wstack permissions list` shows where each rule comes from"));
+    }
+    Ok(Done {})
+}
+
+async fn trust(Call { daemon, .. }: Call, params: GetTrust) -> Result<TrustStatus> {
+    trust_status(&daemon.configs, &*daemon.projects.of(&params.cwd)?)
+}
+
+/// Trusts the repository's config that has this digest, or without one withdraws the trust.
+async fn set_trust(Call { daemon, .. }: Call, params: SetTrust) -> Result<TrustStatus> {
+    let project = daemon.projects.of(&params.cwd)?;
     blocking(move || {
         let offered = daemon.configs.load(&project)?.offered;
-        if digest.is_some() && digest != Some(digest_of(&offered.whole())) {
-            return Err(Error::conflict(
-                "the repository's config changed while you were looking at it",
-            )
-            .hint("run `wstack trust` again"));
+        if let Some(digest) = &params.digest
+            && *digest != digest_of(&offered.whole())
+        {
+            let message = "the repository's config changed while you were looking at it";
+            return Err(Error::conflict(message).hint("run `wstack trust` again"));
         }
-        project.set_trust(digest.map(|_| &offered))?;
-        super::plugins::apply(&daemon, &project, |_| false)?;
-        trust_status(&daemon, &project)
+        project.set_trust(params.digest.map(|_| &offered))?;
+        daemon.plugins.apply(&project, |_| false)?;
+        trust_status(&daemon.configs, &project)
     })
     .await
 }
 
-fn trust_status(daemon: &Daemon, project: &Project) -> Result<TrustStatus> {
-    let loaded = daemon.configs.load(project)?;
-    let (trusted, config) = (
-        loaded.trusted && loaded.trusts_server_list,
-        loaded.offered.whole(),
-    );
+fn trust_status(configs: &ConfigLoader, project: &Project) -> Result<TrustStatus> {
+    let loaded = configs.load(project)?;
+    let config = loaded.offered.whole();
     Ok(TrustStatus {
         project: project.root.clone(),
-        trusted,
+        trusted: loaded.trusted && loaded.trusts_server_list,
         digest: digest_of(&config),
         config,
     })

@@ -127,7 +127,7 @@ fn project_of(daemon: &Daemon, params: &Value) -> Option<Arc<Project>> {
         Some(cwd) => daemon.projects.of(Path::new(cwd)).ok(),
         None => {
             let session = daemon
-                .sessions
+                .registry
                 .find(params["sessionId"].as_str()?, None)
                 .ok()?;
             Some(daemon.projects.at(session.project))

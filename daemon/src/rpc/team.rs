@@ -1,21 +1,16 @@
-//! Mail, leases and worktrees. A process that an agent started acts as that agent.
+//! The methods for mail, leases and worktrees. A process that an agent started acts as that agent.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use jsonrpsee::PendingSubscriptionSink;
 use wstack_api::{Environment, Workspace, blocking};
 use wstack_protocol::methods::*;
 use wstack_protocol::{Error, Lease, Mail, Member, Result, Sent, SessionSummary, WorktreeInfo};
 
-use super::{Call, Table};
+use super::{Call, Table, to_the_end};
 use crate::base::project::Project;
-use crate::daemon::Daemon;
-use crate::features::leases::Claim;
-use crate::features::leases::Leases;
-use crate::features::mail::{Postbox, Sender};
-use crate::features::roster;
-use crate::features::worktrees;
+use crate::features::leases::{Claim, Leases};
+use crate::features::mail::Sender;
 use crate::sessions::rights;
 
 pub(super) fn register(table: &mut Table) {
@@ -23,171 +18,62 @@ pub(super) fn register(table: &mut Table) {
         .anyone(send)
         .anyone(list)
         .anyone(acknowledge)
-        .anyone(roster)
-        .subscription(follow);
+        .anyone(roster);
     table.anyone(claim).anyone(leases).anyone(release);
     table.people(worktrees).people(remove_worktree);
 }
 
-impl Call {
-    fn agent(&self) -> Result<Option<SessionSummary>> {
-        let unknown = |_| Error::denied("this process belongs to an agent that is not known");
-        self.caller
-            .agent
-            .as_ref()
-            .map(|id| self.daemon.sessions.find(id, None).map_err(unknown))
-            .transpose()
-    }
-
-    /// An agent writes only to its own project's mailbox.
-    fn sender(&self, cwd: &Path) -> Result<(Sender, Arc<Project>)> {
-        let Some(session) = self.agent()? else {
-            return Ok((Sender::user(), self.daemon.projects.of(cwd)?));
-        };
-        // A command that outlives its turn has no turn's rights to show.
-        let turn = self
-            .daemon
-            .sessions
-            .in_memory(&session.id)
-            .and_then(|live| live.inbox.running());
-        let rights = turn.map_or_else(rights::least, |turn| rights::of_turn(&turn.setup));
-        Ok((
-            Sender::agent(&session, rights),
-            self.daemon.projects.at(session.project),
-        ))
-    }
-
-    /// The session whose leases are meant, and where its paths start from.
-    fn holder(
-        &self,
-        reference: Option<&str>,
-        cwd: &Path,
-    ) -> Result<(Option<SessionSummary>, Arc<Project>, Workspace)> {
-        let (here, agent) = (self.daemon.projects.of(cwd)?, self.agent()?);
-        let named = reference
-            .map(|it| self.daemon.sessions.find(it, Some(&here.root)))
-            .transpose()?;
-        if agent
-            .as_ref()
-            .zip(named.as_ref())
-            .is_some_and(|(agent, named)| agent.id != named.id)
-        {
-            return Err(Error::denied(
-                "an agent may claim and release only its own leases",
-            ));
-        }
-        let session = agent.or(named);
-        if let Some(session) = session.as_ref().filter(|it| it.project != here.root) {
-            return Err(Error::invalid(format!(
-                "session {} works in `{}`",
-                session.id,
-                session.project.display()
-            ))
-            .hint("leases hold in one checkout; run the command there"));
-        }
-        let workspace = Workspace::new(&here.root, cwd, None);
-        Ok((session, here, workspace))
-    }
-}
-
 async fn send(call: Call, SendMail { cwd, draft }: SendMail) -> Result<Sent> {
-    let (sender, project) = call.sender(&cwd)?;
-    // On a task of its own, so that a client that leaves cannot keep an agent from being woken.
-    let sending = tokio::spawn(async move { call.daemon.send_mail(&project, sender, draft).await });
-    sending
-        .await
-        .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
+    let (sender, project) = sender(&call, &cwd)?;
+    // A client that leaves must not keep an agent from being woken.
+    to_the_end(async move { call.daemon.mail.send(&project, sender, draft).await }).await
 }
 
 async fn list(Call { daemon, .. }: Call, ListMail { cwd, query }: ListMail) -> Result<Vec<Mail>> {
-    daemon.query_mail(&daemon.projects.of(&cwd)?, query).await
+    daemon.mail.query(&daemon.projects.of(&cwd)?, query).await
 }
 
-async fn acknowledge(
-    call: Call,
-    AcknowledgeMail {
-        cwd,
-        ids,
-        completed,
-        outcome,
-    }: AcknowledgeMail,
-) -> Result<Vec<Mail>> {
-    let (sender, project) = call.sender(&cwd)?;
-    let completion = (completed || outcome.is_some()).then_some(outcome);
-    blocking(move || {
-        call.daemon
-            .postbox(&project)
-            .acknowledge(&ids, &sender.address, completion)
-    })
-    .await
+async fn acknowledge(call: Call, params: AcknowledgeMail) -> Result<Vec<Mail>> {
+    let (sender, project) = sender(&call, &params.cwd)?;
+    let is_completed = params.completed || params.outcome.is_some();
+    let completion = is_completed.then_some(params.outcome);
+    let postbox = call.daemon.mail.postbox(&project);
+    blocking(move || postbox.acknowledge(&params.ids, &sender.address(), completion)).await
 }
 
 async fn roster(Call { daemon, .. }: Call, GetRoster { cwd }: GetRoster) -> Result<Vec<Member>> {
-    blocking(move || roster::members(&daemon, &*daemon.projects.of(&cwd)?)).await
+    blocking(move || daemon.mail.members(&*daemon.projects.of(&cwd)?)).await
 }
 
-async fn follow(daemon: Arc<Daemon>, params: SubscribeToMail, pending: PendingSubscriptionSink) {
-    let open = async {
-        let postbox = daemon.postbox(&*daemon.projects.of(&params.cwd)?);
-        blocking(move || postbox.read(|_| Ok(())).map(|()| postbox)).await
+/// Returns who the caller writes as, and in which project. An agent has only its own project's
+/// mailbox.
+fn sender(call: &Call, cwd: &Path) -> Result<(Sender, Arc<Project>)> {
+    let daemon = &call.daemon;
+    let Some(session) = call.agent_session()? else {
+        return Ok((Sender::user(), daemon.projects.of(cwd)?));
     };
-    let postbox: Arc<Postbox> = match open.await {
-        Ok(postbox) => postbox,
-        Err(error) => return pending.reject(error).await,
+    let in_memory = daemon.registry.in_memory(&session.id);
+    let rights = match in_memory.and_then(|session| session.running_turn()) {
+        Some(turn) => turn.handle.rights,
+        // A command that outlives its turn has no turn's rights to show.
+        None => rights::least(),
     };
-    let mut latest = postbox.latest.subscribe();
-    let mut seq = params
-        .after_seq
-        .unwrap_or(latest.borrow().unwrap_or_default());
-    let Ok(sink) = pending.accept().await else {
-        return;
-    };
-    let following = async {
-        while latest.wait_for(|latest| *latest > Some(seq)).await.is_ok() {
-            let postbox = postbox.clone();
-            for mail in blocking(move || postbox.after(seq, 100))
-                .await
-                .ok()
-                .filter(|page| !page.is_empty())?
-            {
-                sink.send(serde_json::value::to_raw_value(&mail).ok()?)
-                    .await
-                    .ok()?;
-                seq = mail.seq;
-            }
-        }
-        Some(())
-    };
-    tokio::select! {
-        _ = following => {}
-        () = sink.closed() => {}
-        () = daemon.stopped.cancelled() => {}
-    }
+    let sender = Sender::agent(&session, rights);
+    Ok((sender, daemon.projects.at(session.project)))
 }
 
-async fn claim(
-    call: Call,
-    ClaimLease {
-        cwd,
-        session_id,
-        paths,
-        ttl_ms,
-        reason,
-    }: ClaimLease,
-) -> Result<Vec<Lease>> {
-    let (session, project, workspace) = call.holder(Some(&session_id), &cwd)?;
-    let session = session.ok_or_else(|| Error::invalid("a lease needs a session"))?;
+async fn claim(call: Call, params: ClaimLease) -> Result<Vec<Lease>> {
+    let project = call.daemon.projects.of(&params.cwd)?;
+    let session = holder(&call, Some(&params.session_id), &project)?
+        .ok_or_else(|| Error::invalid("a lease needs a session"))?;
+    let claim = Claim {
+        paths: params.paths,
+        ttl_ms: params.ttl_ms,
+        reason: params.reason,
+    };
+    let workspace = Workspace::new(&project.root, &params.cwd, None);
     Leases::of(&project)
-        .claim(
-            &call.daemon,
-            &session,
-            Claim {
-                paths,
-                ttl_ms,
-                reason,
-            },
-            &workspace,
-        )
+        .claim(&call.daemon.registry, &session, claim, &workspace)
         .await
 }
 
@@ -195,51 +81,62 @@ async fn leases(Call { daemon, .. }: Call, ListLeases { cwd }: ListLeases) -> Re
     Leases::of(&*daemon.projects.of(&cwd)?).list()
 }
 
-async fn release(
-    call: Call,
-    ReleaseLease {
-        cwd,
-        session_id,
-        paths,
-    }: ReleaseLease,
-) -> Result<Vec<Lease>> {
-    let (session, project, workspace) = call.holder(session_id.as_deref(), &cwd)?;
-    if session.is_none() && paths.is_empty() {
-        return Err(
-            Error::invalid("say which leases to release").hint("give their paths, or `--session`")
-        );
+async fn release(call: Call, params: ReleaseLease) -> Result<Vec<Lease>> {
+    let project = call.daemon.projects.of(&params.cwd)?;
+    let session = holder(&call, params.session_id.as_deref(), &project)?;
+    if session.is_none() && params.paths.is_empty() {
+        let error = Error::invalid("say which leases to release");
+        return Err(error.hint("give their paths, or `--session`"));
     }
+    let session_id = session.map(|session| session.id);
+    let workspace = Workspace::new(&project.root, &params.cwd, None);
     Leases::of(&project)
-        .release(session.map(|it| it.id), &paths, &workspace)
+        .release(session_id, &params.paths, &workspace)
         .await
 }
 
-async fn worktrees(
-    Call { daemon, .. }: Call,
-    ListWorktrees { cwd, env }: ListWorktrees,
-) -> Result<Vec<WorktreeInfo>> {
+/// Returns the session whose leases are meant: the calling agent's, or else the one that is named.
+fn holder(call: &Call, named: Option<&str>, here: &Project) -> Result<Option<SessionSummary>> {
+    let agent = call.agent_session()?;
+    let find = |reference| call.daemon.registry.find(reference, Some(&here.root));
+    let named = named.map(find).transpose()?;
+    if let (Some(agent), Some(named)) = (&agent, &named)
+        && agent.id != named.id
+    {
+        let message = "an agent may claim and release only its own leases";
+        return Err(Error::denied(message));
+    }
+    let holder = agent.or(named);
+    if let Some(session) = &holder
+        && session.project != here.root
+    {
+        let place = session.project.display();
+        let message = format!("session {} works in `{place}`", session.id);
+        return Err(
+            Error::invalid(message).hint("leases hold in one checkout; run the command there")
+        );
+    }
+    Ok(holder)
+}
+
+async fn worktrees(Call { daemon, .. }: Call, params: ListWorktrees) -> Result<Vec<WorktreeInfo>> {
+    let env = Environment::new(params.env);
     blocking(move || {
-        worktrees::list(
-            &daemon,
-            &daemon.projects.of(&cwd)?.main,
-            &Environment::new(env),
-        )
+        let project = daemon.projects.of(&params.cwd)?;
+        daemon.worktrees.list(&project.main, &env)
     })
     .await
 }
 
 async fn remove_worktree(
     Call { daemon, .. }: Call,
-    RemoveWorktree { cwd, env, name }: RemoveWorktree,
+    params: RemoveWorktree,
 ) -> Result<WorktreeRemoved> {
-    let leftovers = blocking(move || {
-        worktrees::remove(
-            &daemon,
-            &daemon.projects.of(&cwd)?.main,
-            &name,
-            &Environment::new(env),
-        )
+    let env = Environment::new(params.env);
+    blocking(move || {
+        let project = daemon.projects.of(&params.cwd)?;
+        let leftovers = daemon.worktrees.remove(&project.main, &params.name, &env)?;
+        Ok(WorktreeRemoved { leftovers })
     })
-    .await?;
-    Ok(WorktreeRemoved { leftovers })
+    .await
 }

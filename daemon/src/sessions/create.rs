@@ -1,114 +1,90 @@
-//! Making a session, for a person, an agent or a job.
+//! What a new session is made from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wstack_api::follow_links;
+use wstack_api::{BoxFuture, Environment, follow_links};
 use wstack_protocol::methods::Variables;
-use wstack_protocol::{Error, Origin, Result, SessionHeader};
+use wstack_protocol::{Error, Origin, Result};
 
-use super::{Live, Settings};
+use crate::base::config::Config;
 use crate::base::project::Project;
-use crate::daemon::Daemon;
 
 const MAX_NAME_CHARS: usize = 100;
 
+/// A request for a session.
 #[derive(Default)]
 pub struct NewSession {
+    /// The directory to work in, which also decides the project.
     pub cwd: PathBuf,
+    /// The variables, secret ones included.
     pub env: Variables,
+    /// The name by which people and agents can refer to it.
     pub name: Option<String>,
+    /// Who it is made for.
     pub origin: Origin,
+    /// The session that it works for, if it is a subagent.
     pub parent: Option<String>,
+    /// The model, unless config is to choose.
     pub model: Option<String>,
+    /// Whether its turns need no approvals, unless they say otherwise.
     pub yolo: bool,
-    /// Work in a new git worktree.
-    pub worktree: bool,
+    /// Makes the checkout that it works in, if it is to have one of its own.
+    pub checkout: Option<Arc<dyn CheckoutMaker>>,
     /// Replaces the first part of the system prompt.
     pub role: Option<String>,
 }
 
-impl Daemon {
-    /// A session for tool calls alone, which is made the first time that its id is asked for.
-    pub async fn standing_session(
-        &self,
-        id: String,
-        project: Arc<Project>,
-        header: SessionHeader,
-    ) -> Result<Arc<Live>> {
-        let only_creator = self.sessions.loading.lock().await;
-        if self.sessions.in_memory(&id).is_none() && !Live::exists(&project, &id) {
-            let settings = Settings {
-                cwd: project.root.clone(),
-                ..Settings::default()
-            };
-            return Live::create(self, id, project, header, settings).await;
-        }
-        drop(only_creator);
-        self.session(&id).await
-    }
+/// Gives a new session a checkout and a branch of its own.
+pub trait CheckoutMaker: Send + Sync {
+    /// Makes the checkout, ready to be worked in.
+    fn make<'a>(&'a self, request: CheckoutRequest<'a>) -> BoxFuture<'a, Result<Checkout>>;
+}
 
-    pub async fn create_session(&self, new: NewSession) -> Result<Arc<Live>> {
-        let NewSession {
-            mut cwd,
-            env,
-            name,
-            origin,
-            parent,
-            model,
-            yolo,
-            worktree,
-            role,
-        } = new;
-        let is_bad = |name: &String| {
-            name.trim().is_empty()
-                || name.chars().count() > MAX_NAME_CHARS
-                || name.contains(char::is_control)
+/// The session that a checkout is for.
+pub struct CheckoutRequest<'a> {
+    /// The project to branch from.
+    pub project: &'a Project,
+    /// That project's config.
+    pub config: &'a Config,
+    /// The id that the session will have.
+    pub session_id: &'a str,
+    /// The session's name, if it has one.
+    pub session_name: Option<&'a str>,
+    /// The session's variables.
+    pub env: &'a Environment,
+}
+
+/// A checkout that was made for a session.
+pub struct Checkout {
+    /// Its root.
+    pub path: PathBuf,
+    /// The branch that it has checked out.
+    pub branch: String,
+}
+
+impl NewSession {
+    pub(super) fn check_name(&self) -> Result<()> {
+        let Some(name) = &self.name else {
+            return Ok(());
         };
-        if name.as_ref().is_some_and(is_bad) {
+        if name.trim().is_empty()
+            || name.chars().count() > MAX_NAME_CHARS
+            || name.contains(char::is_control)
+        {
             return Err(Error::invalid(format!(
                 "a session's name must be one line of 1 to {MAX_NAME_CHARS} characters"
             )));
         }
-        let (id, mut project, mut branch) = (wstack_core::new_id(), self.projects.of(&cwd)?, None);
-        let config = self.configs.load(&project)?.config;
-        let env = config.environment(env);
-        if worktree {
-            let made = crate::features::worktrees::create(
-                self,
-                &project,
-                config.section(),
-                name.as_deref(),
-                &id,
-                &env,
-            )
-            .await?;
-            let inside = made.path.join(
-                follow_links(&cwd)
-                    .strip_prefix(&project.root)
-                    .unwrap_or("".as_ref()),
-            );
-            cwd = if inside.is_dir() { inside } else { made.path };
-            (project, branch) = (self.projects.of(&cwd)?, Some(made.branch));
-        }
-        let _admitted = self.sessions.admit().await?;
-        let settings = Settings {
-            cwd: follow_links(&cwd),
-            env: env.public().clone(),
-            model,
-            yolo,
-            role,
-            ..Settings::default()
-        };
-        let header = SessionHeader {
-            name,
-            origin,
-            parent,
-            branch,
-            ..SessionHeader::default()
-        };
-        let live = Live::create(self, id.clone(), project, header, settings).await?;
-        self.secrets.keep(&id, &env);
-        Ok(live)
+        Ok(())
+    }
+}
+
+impl Checkout {
+    /// Returns the directory here that matches `cwd` under `root`, or else this checkout's root.
+    pub(super) fn counterpart(&self, cwd: &Path, root: &Path) -> PathBuf {
+        let relative = cwd.strip_prefix(root).unwrap_or(Path::new(""));
+        let inside = self.path.join(relative);
+        follow_links(if inside.is_dir() { &inside } else { &self.path })
     }
 }

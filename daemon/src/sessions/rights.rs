@@ -1,15 +1,12 @@
 //! Comparing what two agents may do, so that mail gives neither a way round its own approvals.
 
-use wstack_core::TurnSetup;
 use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{Approvals, Mail, Rights, digest};
-
-use crate::sessions::Handle;
 
 /// Marks the digest of a rule that allows what `--yolo` does not.
 const BEYOND_YOLO: char = '+';
 
-/// The rights of a turn with these options.
+/// Returns the rights of a turn with these options.
 pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
     let mut rights = Rights::default();
     rights.read_only = read_only;
@@ -23,17 +20,7 @@ pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
     rights
 }
 
-/// The rights of a turn that has been set up.
-pub fn of_turn(setup: &TurnSetup) -> Rights {
-    setup
-        .call
-        .attachments
-        .services
-        .get::<Handle>()
-        .map_or_else(least, |handle| handle.rights.clone())
-}
-
-/// Stands in for rights that are not known.
+/// Returns the narrowest rights, which stand in for rights that are not known.
 pub fn least() -> Rights {
     of(&TurnOptions::default(), true, true)
 }
@@ -43,15 +30,20 @@ pub fn least() -> Rights {
 pub enum Gap {
     /// The message was stored before rights went with mail.
     Unknown,
+    /// The reader is not in a read-only mode.
     ReadOnly,
+    /// The reader is not in a sandbox.
     Sandbox,
+    /// The reader needs no approvals.
     Yolo,
+    /// The reader needs no approval for edits.
     AcceptEdits,
+    /// The reader has allow rules that the sender lacks.
     Rules,
 }
 
 impl Gap {
-    /// The widest gap between a message's sender and its reader, if there is any.
+    /// Returns the widest gap between a message's sender and its reader, if there is any.
     ///
     /// Mail that no agent sent is the user's, or that of a watcher which the user set up.
     pub fn of(mail: &Mail, reader: &Rights) -> Option<Self> {
@@ -78,13 +70,13 @@ impl Gap {
         }
     }
 
-    /// Whether the reader has no more than edits, which can be undone, or calls that the person has
+    /// Returns whether the reader has no more than edits, which can be undone, or calls that the person has
     /// named.
     pub fn is_narrow(self) -> bool {
         matches!(self, Self::AcceptEdits | Self::Rules)
     }
 
-    /// A clause for the person or the model.
+    /// Returns the gap as a clause for the person or the model.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Unknown => "the sender's rights are not known",
@@ -97,7 +89,7 @@ impl Gap {
     }
 }
 
-/// Even `--yolo` opens neither a path outside the project nor a private address; only a rule does.
+/// Returns a rule's digest, marked if the rule names a place. Even `--yolo` opens neither a path outside the project nor a private address; only a rule does.
 fn fingerprint(rule: &str) -> String {
     let (tool, pattern) = rule.split_once('(').unwrap_or((rule, ""));
     let names_a_place = pattern.trim_start().starts_with(['/', '~']) || pattern.contains(':');

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use wstack_api::{Environment, lock};
+use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::Result;
 use wstack_protocol::methods::{TurnOptions, Variables};
 
@@ -14,14 +14,18 @@ use crate::base::storage::document;
 
 const FILE_NAME: &str = "settings.json";
 
+/// The content of a session's `settings.json`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// The directory that it works in.
     pub cwd: PathBuf,
-    /// Without its secrets.
+    /// The last turn's variables, without the secret ones.
     pub env: Variables,
+    /// The model that it was made with, or last used.
     pub model: Option<String>,
-
+    /// Whether its turns need no approvals, unless they say otherwise.
     pub yolo: bool,
+    /// Whether its turns run in the sandbox, unless they say otherwise.
     #[serde(default)]
     pub sandbox: bool,
     /// Replaces the first part of the system prompt.
@@ -30,10 +34,10 @@ pub struct Settings {
     /// The last turn's approvals and limits, for a turn that mail starts.
     #[serde(default)]
     pub last_turn: TurnOptions,
-    /// Turns that agents' mail has started since a person last wrote.
+    /// How many turns agents' mail has started since a person last wrote.
     #[serde(default)]
     pub wakes: u32,
-    /// Missing in a file of version 0.1; [`Settings::terms`] makes up for that.
+    /// The check and limits of its turns. A file of version 0.1 has none; see [`Settings::terms`].
     #[serde(default)]
     pub terms: Option<Terms>,
     /// Set in a subagent's session once a person has given it a prompt of their own.
@@ -42,7 +46,19 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The terms that the next turn gets, unless it names its own.
+    /// Reads the settings in a session's folder. May block.
+    pub fn load(session: &Path) -> Result<Option<Self>> {
+        document::read(&session.join(FILE_NAME))
+    }
+
+    pub(super) fn working_in(cwd: &Path) -> Self {
+        Self {
+            cwd: cwd.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Returns the terms that the next turn gets, unless it names its own.
     pub(super) fn terms(&self) -> Terms {
         match &self.terms {
             Some(terms) => terms.clone(),
@@ -51,31 +67,13 @@ impl Settings {
         }
     }
 
-    /// The last turn's approvals, for a turn that mail starts. Its terms are the session's, like
-    /// any turn's.
-    pub fn options_for_waking(&self) -> TurnOptions {
-        let last = &self.last_turn;
-        TurnOptions {
-            yolo: last.yolo,
-            accept_edits: last.accept_edits,
-            allow: last.allow.clone(),
-            no_prompts: last.no_prompts,
-            approval_timeout_ms: last.approval_timeout_ms,
-            // A slash command may have put the session in the sandbox since.
-            sandbox: if self.sandbox {
-                Some(true)
-            } else {
-                last.sandbox
-            },
-            umask: last.umask,
-            unattended: true,
-            ..TurnOptions::default()
+    /// Replaces these settings, which belong to the session in this folder, on disk first.
+    pub(super) async fn replace(&mut self, next: Self, session: &Path) -> Result<()> {
+        if next != *self {
+            let session = session.to_owned();
+            *self = blocking(move || next.save(&session).map(|()| next)).await?;
         }
-    }
-
-    /// Reads the settings in a session's folder. May block.
-    pub fn load(session: &Path) -> Result<Option<Self>> {
-        document::read(&session.join(FILE_NAME))
+        Ok(())
     }
 
     pub(super) fn save(&self, session: &Path) -> Result<()> {
@@ -88,11 +86,7 @@ impl Settings {
 pub struct Secrets(Mutex<HashMap<String, Variables>>);
 
 impl Secrets {
-    pub fn keep(&self, session_id: &str, env: &Environment) {
-        lock(&self.0).insert(session_id.into(), env.secrets().clone());
-    }
-
-    /// Leaves a session that has secrets as it is.
+    /// Keeps the secrets in `env` for a session that has none, as after a restart.
     pub fn offer(&self, session_id: &str, env: &Environment) {
         let mut all = lock(&self.0);
         let kept = all.entry(session_id.into()).or_default();
@@ -101,17 +95,18 @@ impl Secrets {
         }
     }
 
-    pub fn forget(&self, session_id: &str) {
+    pub(super) fn keep(&self, session_id: &str, env: &Environment) {
+        lock(&self.0).insert(session_id.into(), env.secrets().clone());
+    }
+
+    pub(super) fn forget(&self, session_id: &str) {
         lock(&self.0).remove(session_id);
     }
 
+    /// Returns a session's whole environment, given the part that is stored.
     pub(super) fn restore(&self, session_id: &str, public: &Variables) -> Variables {
-        lock(&self.0)
-            .get(session_id)
-            .into_iter()
-            .flatten()
-            .chain(public)
-            .map(|(k, v)| (k.clone(), v.clone()))
-            .collect()
+        let mut variables = lock(&self.0).get(session_id).cloned().unwrap_or_default();
+        variables.extend(public.clone());
+        variables
     }
 }

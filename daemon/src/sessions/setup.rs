@@ -1,509 +1,603 @@
-//! From a request, the session's settings and the config to what a turn runs with.
+//! Builds what a turn or a direct call runs with, from its options, its session's settings and the
+//! config.
+//!
+//! [`SetupBuilder::for_turn`] and [`SetupBuilder::for_call`] settle the choices: variables, model,
+//! mode and terms. [`SetupBuilder::build`] then makes core's values from them.
 
-use std::path::PathBuf;
+mod role;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use wstack_api::{DEFAULT_MODE, Environment, ModeStore, Workspace, blocking, follow_links};
+use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspace, follow_links};
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, Mode, RulePolicy};
 use wstack_core::{
-    Attachments, Audience, Author, CallSetup, Guidance, Parts, Sandbox, ScopeSettings, Selected,
-    TurnSetup, skills,
+    Attachments, Audience, Author, CallSetup, Guidance, Model, Parts, Sandbox, ScopeSettings,
+    Selected, TurnSetup, skills,
 };
 use wstack_protocol::methods::{TurnOptions, Variables};
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{AgentMode, CommandInfo, Error, Origin, Result};
 
-use super::rights;
-use super::{Handle, Live, Settings, Starter};
-use crate::base::config::Loaded;
-use crate::base::models::WithOwnPrices;
-use crate::base::project::{Project, linked_worktrees};
-use crate::base::storage::Journal;
-use crate::daemon::Daemon;
-use crate::features::mail::Screen;
-use crate::features::undo::{Ledger, Owner, Tracker, UndoObserver};
-use crate::features::{extensions, mail, subagents};
+use self::role::OwnRole;
+use super::{Additions, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights};
+use crate::base::config::{Config, ConfigLoader, Loaded};
+use crate::base::keys::Keys;
+use crate::base::models::{Models, WithOwnPrices};
+use crate::base::project::{Project, Projects, linked_worktrees};
+use crate::base::spending::SpendingLog;
+use crate::base::storage::ModeFile;
+use crate::base::worker;
 
-/// The built-in tools, the enabled plugins, the MCP servers and the shell hooks.
-pub fn selection(daemon: &Daemon, loaded: &Loaded) -> Vec<Selected> {
-    let enabled = loaded.catalog.iter().filter(|it| loaded.is_enabled(it));
-    let select = |definition: &Arc<_>| Selected {
-        options: loaded.plugins.options(definition),
-        definition: Arc::clone(definition),
-    };
-    let built_in = daemon
-        .configs
-        .built_in()
-        .iter()
-        .filter(|it| it.name() != "memory" || loaded.config.features.memory);
-    // The options of built-in tools are under `tools`, which no repository can set.
-    let tools = serde_json::json!(loaded.config.tools);
-    let built_in = built_in.map(|definition| {
-        let selected = select(definition);
-        Selected {
-            options: tools
-                .get(definition.name())
-                .cloned()
-                .unwrap_or(selected.options),
-            ..selected
-        }
-    });
-    built_in
-        .chain(enabled.map(select))
-        .chain(extensions::selection(loaded))
-        .collect()
+/// Sets up turns and direct calls. Config is read anew for each.
+pub struct SetupBuilder {
+    /// Says which project a directory belongs to.
+    pub projects: Arc<Projects>,
+    /// Loads config.
+    pub configs: Arc<ConfigLoader>,
+    /// The stored keys, which complete a session's variables.
+    pub keys: Arc<Keys>,
+    /// Chooses the model.
+    pub models: Arc<Models>,
+    /// The modes, such as `plan`.
+    pub modes: Arc<ModeFile>,
+    /// Where model calls are charged.
+    pub spending: Arc<SpendingLog>,
+    /// Each session's secret variables, for a turn that brings none.
+    pub secrets: Arc<Secrets>,
+    /// Those who add to the set-up.
+    pub features: Arc<Features>,
+    /// The daemon's own umask, which need not be set again.
+    pub umask: Option<u32>,
 }
 
-impl Live {
-    /// Also returns the options with nothing left to default. The settings change only if all is
-    /// well.
-    pub(super) async fn set_up_turn(
-        self: &Arc<Self>,
-        daemon: &Daemon,
+/// What starts a turn.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Initiator {
+    /// A client, a parent or a person's job.
+    Caller,
+    /// A job that an agent scheduled.
+    AgentsJob,
+    /// Mail to an idle session. It starts nothing if the session has become busy meanwhile.
+    Mail {
+        /// Whether none of that mail is the user's.
+        from_agent: bool,
+    },
+    /// A daemon that takes over a suspended turn.
+    Restart,
+}
+
+/// What is asked of a turn.
+pub(super) struct TurnRequest<'a> {
+    pub options: TurnOptions,
+    /// What a slash command in the prompt asks for.
+    pub overrides: Overrides<'a>,
+    pub initiator: Initiator,
+    /// The mode that the session's last turn has.
+    pub usual_mode: Option<String>,
+}
+
+/// A turn that is ready to be queued.
+pub(super) struct PreparedTurn {
+    pub setup: TurnSetup,
+    pub handle: TurnHandle,
+    /// The options, with nothing left to a default.
+    pub options: TurnOptions,
+}
+
+/// The settled choices that a set-up is built from.
+struct Choices<'a> {
+    session: &'a Arc<OpenSession>,
+    settings: &'a Settings,
+    options: &'a TurnOptions,
+    loaded: Loaded,
+    /// The variables, with the stored keys.
+    env: Environment,
+    model: Option<Model>,
+    mode: Option<AgentMode>,
+    /// A direct call has none.
+    initiator: Option<Initiator>,
+    wakes: u32,
+}
+
+impl SetupBuilder {
+    /// Sets up a turn. The session's settings change only if all is well.
+    pub(super) async fn for_turn(
+        &self,
+        session: &Arc<OpenSession>,
         settings: &mut Settings,
-        mut options: TurnOptions,
-        overrides: Overrides<'_>,
-        starter: Starter,
-    ) -> Result<(TurnSetup, TurnOptions)> {
-        let mut loaded = daemon.configs.load(&self.project)?;
+        request: TurnRequest<'_>,
+    ) -> Result<PreparedTurn> {
+        let TurnRequest {
+            mut options,
+            overrides,
+            initiator,
+            usual_mode,
+        } = request;
+        let mut loaded = self.configs.load(&session.project)?;
+
         let variables = options
             .env
-            .take()
-            .unwrap_or_else(|| daemon.secrets.restore(self.agent.id(), &settings.env));
-        let (sent, mut key_problems) = (loaded.config.environment(variables.clone()), Vec::new());
-        let env = daemon
+            .get_or_insert_with(|| self.secrets.restore(session.id(), &settings.env));
+        let sent_env = loaded.config.environment(variables.clone());
+        let mut key_problems = Vec::new();
+        let env = self
             .keys
-            .complete(sent.clone(), &mut key_problems)
+            .complete(sent_env.clone(), &mut key_problems)
             .await?;
-        let requested = overrides
-            .model
-            .or(options.model.as_deref())
-            .or(settings.model.as_deref());
-        let model = match daemon.models.choose(&loaded.config, requested, &env).await {
+
+        let model_name = overrides.model.or(options.model.as_deref());
+        let model_name = model_name.or(settings.model.as_deref());
+        let model = match self.models.choose(&loaded.config, model_name, &env).await {
             Ok(model) => Some(model),
             Err(_) if overrides.needs_no_model => None,
             Err(mut error) => {
-                key_problems
-                    .iter()
-                    .for_each(|problem| error.message += &format!("; {problem}"));
+                for problem in key_problems {
+                    error.message += &format!("; {problem}");
+                }
                 return Err(error);
             }
         };
         loaded.warnings.extend(key_problems);
-        // From the turns themselves, so that one that never starts does not take a session out of a
-        // read-only mode.
-        let usual_mode = self
-            .inbox
-            .last()
-            .map_or(self.agent.summary().mode, |job| job.options.mode);
-        let mode = overrides
-            .mode
-            .or(options.mode.as_deref())
-            .or(usual_mode.as_deref());
-        let mode = daemon.modes.find(mode.unwrap_or(DEFAULT_MODE))?;
-        options.yolo = options.yolo.or(Some(settings.yolo || loaded.config.yolo));
+        options.model = match &model {
+            Some(model) => Some(model.name.clone()),
+            None => settings.model.clone(),
+        };
+
+        let mode_id = overrides.mode.or(options.mode.as_deref());
+        let mode_id = mode_id.or(usual_mode.as_deref()).unwrap_or(DEFAULT_MODE);
+        let mode = self.modes.find(mode_id)?;
+        options.mode = Some(mode.as_ref().map_or(DEFAULT_MODE, |mode| &mode.id).into());
+
+        let usual_yolo = settings.yolo || loaded.config.yolo;
+        options.yolo.get_or_insert(usual_yolo);
         // A subagent's task has only the limits that its parent gave it, and leaves none behind.
         let mut terms = settings.terms();
         if !options.for_parent {
             terms = terms.apply(&mut options, &loaded.config.limits());
         }
-        let wakes = match starter {
-            Starter::Mail { from_agent: true } => settings.wakes + 1,
-            Starter::Restart => settings.wakes,
+        let wakes = match initiator {
+            Initiator::Mail { from_agent: true } => settings.wakes + 1,
+            Initiator::Restart => settings.wakes,
             _ => 0,
         };
 
-        options.model = model
-            .as_ref()
-            .map(|it| it.name.clone())
-            .or(settings.model.clone());
-        options.mode = Some(mode.as_ref().map_or(DEFAULT_MODE, |it| &it.id).into());
-        options.env = Some(variables);
-
-        let mut setup = self.set_up(daemon, loaded, settings, env, &options)?;
-        let rights = rights::of_turn(&setup);
-        let screen = match starter {
-            Starter::Mail { .. } => Screen::for_woken_turn(rights),
-            Starter::Restart if wakes > 0 => Screen::for_woken_turn(rights),
-            Starter::Caller if !options.for_parent => Screen::for_prompted_turn(rights),
-            _ => Screen::for_continued_work(rights),
+        let choices = Choices {
+            session,
+            settings,
+            options: &options,
+            loaded,
+            env,
+            model,
+            mode,
+            initiator: Some(initiator),
+            wakes,
         };
-        setup.inbound = Some(mail::inbound(daemon, self, screen.clone()));
-        setup.call.attachments.services.add(screen);
-        if options.for_parent {
-            setup.call.attachments.sponsors = Box::pin(subagents::sponsors(daemon, self)).await?;
-            self.track_changes(&mut setup);
-        }
-        if let Some(role) = settings.role.clone() {
-            setup.call.parts.prompt = Arc::new(subagents::OwnRole(role));
-        }
-        let is_subagent = self.agent.summary().parent.is_some();
+        let (setup, handle) = self.build(choices).await?;
+
+        let is_subagent = session.agent.summary().parent.is_some();
         let mut next = Settings {
             cwd: setup.call.scope.workspace.cwd.clone(),
-            env: sent.public().clone(),
+            env: sent_env.public().clone(),
             model: options.model.clone(),
-            role: settings.role.clone(),
-            last_turn: TurnOptions {
+            sandbox: options.sandbox.unwrap_or(settings.sandbox),
+            terms: Some(terms),
+            prompted_by_person: settings.prompted_by_person || is_subagent && !options.for_parent,
+            ..settings.clone()
+        };
+        // A command that only shows something must not change what a woken turn may do.
+        if overrides.is_task(&setup.call.scope, &setup.guidance) {
+            next.wakes = wakes;
+            next.last_turn = TurnOptions {
                 cwd: None,
                 env: None,
                 model: None,
                 mode: None,
                 ..options.clone()
-            },
-            wakes,
-            terms: Some(terms),
-            prompted_by_person: settings.prompted_by_person || is_subagent && !options.for_parent,
-            yolo: settings.yolo,
-            sandbox: options.sandbox.unwrap_or(settings.sandbox),
-        };
-        if !overrides.is_task(&setup.call.scope, &setup.guidance) {
-            (next.last_turn, next.wakes) = (settings.last_turn.clone(), settings.wakes);
+            };
         }
-        (setup.call.model, setup.call.scope.mode) = (model, mode);
-        self.change_settings(settings, next).await?;
-        daemon.secrets.keep(self.agent.id(), &sent);
-        Ok((
+        settings.replace(next, &session.directory).await?;
+        self.secrets.keep(session.id(), &sent_env);
+
+        options.cwd = Some(settings.cwd.clone());
+        Ok(PreparedTurn {
             setup,
-            TurnOptions {
-                cwd: Some(settings.cwd.clone()),
-                ..options
-            },
-        ))
+            handle,
+            options,
+        })
     }
 
-    /// Replaces the settings, on disk first. The caller holds their lock.
-    pub async fn change_settings(&self, settings: &mut Settings, next: Settings) -> Result<()> {
-        if next != *settings {
-            let (directory, stored) = (self.directory.clone(), next.clone());
-            blocking(move || stored.save(&directory)).await?;
-            *settings = next;
-        }
-        Ok(())
-    }
-
-    /// For a call that a person typed, which is its own approval, or for a guest's, which has none.
-    pub async fn set_up_call(
-        self: &Arc<Self>,
-        daemon: &Daemon,
+    /// Sets up a call that a person typed, which is its own approval, or a guest's, which has none.
+    pub async fn for_call(
+        &self,
+        session: &Arc<OpenSession>,
         cwd: PathBuf,
-        env: Variables,
+        variables: Variables,
         umask: Option<u32>,
     ) -> Result<CallSetup> {
         let options = TurnOptions {
             cwd: Some(cwd),
-            env: Some(env.clone()),
-            yolo: Some(self.agent.summary().origin != wstack_protocol::Origin::Guest),
+            env: Some(variables.clone()),
+            yolo: Some(session.agent.summary().origin != Origin::Guest),
             no_prompts: true,
             umask,
             ..TurnOptions::default()
         };
-        let settings = self.settings.lock().await.clone();
-        let mut loaded = daemon.configs.load(&self.project)?;
-        let env = daemon
-            .keys
-            .complete(loaded.config.environment(env), &mut loaded.warnings)
-            .await?;
-        // For a tool that asks a model something. The standing session has none.
-        let model = match &settings.model {
-            Some(name) => daemon
-                .models
-                .choose(&loaded.config, Some(name), &env)
-                .await
-                .ok(),
+        let settings = session.settings().await;
+        let mut loaded = self.configs.load(&session.project)?;
+        let sent_env = loaded.config.environment(variables);
+        let env = self.keys.complete(sent_env, &mut loaded.warnings).await?;
+        // The model is for a tool that asks one something. Most calls can do without.
+        let model = match settings.model.as_deref() {
+            name @ Some(_) => self.models.choose(&loaded.config, name, &env).await.ok(),
             None => None,
         };
-        let mut setup = self.set_up(daemon, loaded, &settings, env, &options)?;
-        setup.call.model = model;
+        let choices = Choices {
+            session,
+            settings: &settings,
+            options: &options,
+            loaded,
+            env,
+            model,
+            mode: None,
+            initiator: None,
+            wakes: 0,
+        };
+        let (setup, _) = self.build(choices).await?;
         Ok(setup.call)
     }
 
-    /// Has undo follow the calls, for this session and for the sponsors that work in the same
-    /// checkout.
-    fn track_changes(&self, setup: &mut TurnSetup) {
-        let owner = Owner {
-            session: self.agent.id().into(),
-            directory: self.directory.clone(),
+    /// Returns the plugins that run under this config: the built-in tools, the enabled plugins, and
+    /// then those that features add.
+    pub fn plugins(&self, loaded: &Loaded) -> Vec<Selected> {
+        let select = |definition: &Arc<PluginDefinition>, options: Option<_>| Selected {
+            options: options.unwrap_or_else(|| loaded.plugins.options(definition)),
+            definition: definition.clone(),
         };
-        let sponsors = setup
-            .call
-            .attachments
-            .sponsors
-            .iter()
-            .map(|sponsor| &sponsor.session);
-        let sponsors =
-            sponsors.filter(|session| session.summary().project == self.agent.summary().project);
-        let sponsors =
-            sponsors.map(|session| (session.clone(), self.directory.with_file_name(session.id())));
-        let tracker = Tracker::new(
-            &Ledger::of(&self.project),
-            &setup.call.scope.env,
-            owner,
-            sponsors.collect(),
-        );
-        setup.call.attachments.observers = vec![Arc::new(UndoObserver::new(tracker))];
+        let mut plugins = Vec::new();
+        // The options of built-in tools are under `tools`, which no repository can set.
+        let tool_options = serde_json::json!(loaded.config.tools);
+        for tool in self.configs.built_in() {
+            if tool.name() != "memory" || loaded.config.features.memory {
+                plugins.push(select(tool, tool_options.get(tool.name()).cloned()));
+            }
+        }
+        for plugin in &loaded.catalog {
+            if loaded.is_enabled(plugin) {
+                plugins.push(select(plugin, None));
+            }
+        }
+        for feature in self.features.all() {
+            plugins.extend(feature.plugins(loaded));
+        }
+        plugins
     }
 
-    fn set_up(
-        self: &Arc<Self>,
-        daemon: &Daemon,
-        loaded: Loaded,
+    /// Lists the slash commands that a new session in `cwd` would have. `of_scripts` has those of
+    /// the plugins that must run to be asked. May block.
+    pub fn commands(
+        &self,
+        cwd: &Path,
+        variables: Variables,
+        of_scripts: Vec<CommandInfo>,
+    ) -> Result<Vec<CommandInfo>> {
+        let project = self.projects.of(cwd)?;
+        let mut loaded = self.configs.load(&project)?;
+        let plugins = self.plugins(&loaded);
+        let first_party = plugins
+            .iter()
+            .flat_map(|plugin| plugin.definition.commands());
+        let of_plugins = first_party.chain(of_scripts).collect();
+        let env = loaded.config.environment(variables);
+        let scope = self.scope(&project, cwd, env, &TurnOptions::default(), &mut loaded)?;
+        let guidance = guidance(&project, &loaded.config, &scope.env);
+        Ok(wstack_core::commands::list(&scope, &guidance, of_plugins))
+    }
+
+    /// Makes core's values, and starts the session's plugins.
+    async fn build(&self, choices: Choices<'_>) -> Result<(TurnSetup, TurnHandle)> {
+        let Choices {
+            session,
+            settings,
+            options,
+            mut loaded,
+            env,
+            model,
+            mode,
+            initiator,
+            wakes,
+        } = choices;
+        let project = &session.project;
+        let config = loaded.config.clone();
+
+        let cwd = self.working_directory(project, settings, options, &mut loaded.warnings)?;
+        let unconfined = self.scope(project, &cwd, env, options, &mut loaded)?;
+        session
+            .agent
+            .use_plugins(&self.plugins(&loaded), |_| false)?;
+        let is_sandboxed = options
+            .sandbox
+            .unwrap_or(settings.sandbox || config.sandbox);
+        let scope = ScopeSettings {
+            mode,
+            sandbox: is_sandboxed.then(|| sandbox(session)).transpose()?,
+            ..unconfined
+        };
+
+        let handle = turn_handle(session, settings, options, &scope);
+        let mut additions = self.tool_services(session, &config, &scope.env)?;
+        additions.services.add(handle.clone());
+        let features = self.features.all();
+        let mut sponsors = Vec::new();
+        if options.for_parent {
+            for feature in &features {
+                sponsors.extend(feature.sponsors(session).await?);
+            }
+        }
+        let work = Work {
+            session,
+            config: &loaded,
+            env: &scope.env,
+            handle: &handle,
+            sponsors: &sponsors,
+            initiator,
+            wakes,
+        };
+        for feature in features {
+            feature.equip(&work, &mut additions);
+        }
+
+        let is_persons_prompt = initiator == Some(Initiator::Caller) && !options.for_parent;
+        let setup = TurnSetup {
+            author: if is_persons_prompt {
+                Author::Person
+            } else {
+                Author::Agent
+            },
+            guidance: guidance(project, &config, &scope.env),
+            inbound: additions.inbound,
+            call: CallSetup {
+                scope,
+                model,
+                limits: limits(&config, options),
+                audience: Audience {
+                    may_prompt: !options.no_prompts,
+                    unattended: options.unattended,
+                },
+                parts: self.parts(project, settings, &loaded),
+                attachments: Attachments {
+                    services: additions.services,
+                    observers: additions.observers,
+                    sponsors,
+                },
+            },
+            warnings: loaded.warnings,
+        };
+        Ok((setup, handle))
+    }
+
+    /// Returns the directory that the options ask for if it is the session's to work in, and
+    /// otherwise the usual one.
+    fn working_directory(
+        &self,
+        project: &Project,
         settings: &Settings,
+        options: &TurnOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<PathBuf> {
+        let root = &project.root;
+        if !root.is_dir() {
+            return Err(folder_has_gone(root).hint("start a new session"));
+        }
+        let Some(asked) = options.cwd.clone() else {
+            return Ok(settings.cwd.clone());
+        };
+        // A chat or an editor that was open when the folder was renamed still sends the old path.
+        let asked = project.present_place(asked);
+        let asked_root = &self.projects.of(&asked)?.root;
+        // A session in a worktree is continued from the main checkout.
+        if *root != project.main && *asked_root == project.main {
+            return Ok(settings.cwd.clone());
+        }
+        if asked_root == root || follow_links(&asked).starts_with(root) {
+            return Ok(asked);
+        }
+        let usual = settings.cwd.display();
+        warnings.push(format!(
+            "this session belongs to another project, and works in `{usual}`"
+        ));
+        Ok(settings.cwd.clone())
+    }
+
+    /// Returns the scope of work in `cwd`, in the default mode and without a sandbox.
+    fn scope(
+        &self,
+        project: &Project,
+        cwd: &Path,
         env: Environment,
         options: &TurnOptions,
-    ) -> Result<TurnSetup> {
-        let (plugins, sandbox) = (
-            selection(daemon, &loaded),
-            settings.sandbox || loaded.config.sandbox,
-        );
-        if !self.project.root.is_dir() {
-            return Err(Error::not_found(format!(
-                "the session's folder `{}` has gone",
-                self.project.root.display()
-            ))
-            .hint("start a new session"));
+        loaded: &mut Loaded,
+    ) -> Result<ScopeSettings> {
+        if !cwd.is_dir() {
+            return Err(folder_has_gone(cwd).hint("bring the folder back, or start a new session"));
         }
-        let provider_keys = loaded.config.provider_keys(&env);
-        let lend = extensions::loans(
-            daemon,
-            &loaded,
-            &env,
-            Journal::path_in(&self.directory),
-            options,
-        );
-        let mut setup = setup_for(daemon, &self.project, loaded, settings, env, options)?;
-        lend(&mut setup.call.attachments.services);
-        setup
-            .call
-            .attachments
-            .services
-            .add(wstack_tools::BrowserLoan {
-                folder: self.directory.join("browser"),
-                provider_keys,
-            });
-        self.agent.use_plugins(&plugins, |_| false)?;
-        if options.sandbox.unwrap_or(sandbox) {
-            // Our worktrees are in the home, but hold nothing else of it.
-            let is_ours = self.project.is_own_worktree;
-            let own_files = [
-                if is_ours {
-                    &self.directory
-                } else {
-                    daemon.home.path()
-                },
-                &daemon.home.socket(),
-            ];
-            setup.call.scope.sandbox =
-                Some(Arc::new(Sandbox::new(&self.project.root, &own_files)?));
+        let workspace = Workspace::new(&project.root, cwd, env.user_home());
+        let mut policy = self.rules(project, options, loaded)?;
+        for feature in self.features.all() {
+            let scripts = feature.hook_scripts(loaded, &workspace);
+            policy.hook_scripts.extend(scripts);
         }
-        self.track_changes(&mut setup);
-        setup
-            .call
-            .attachments
-            .services
-            .add(Ledger::of(&self.project).file_copies());
-        let (cwd, sandbox) = (
-            Some(setup.call.scope.workspace.cwd.clone()),
-            Some(setup.call.scope.sandbox.is_some()),
-        );
-        let options = Arc::new(TurnOptions {
-            cwd,
-            sandbox,
-            ..options.clone()
-        });
-        let rights = if self.agent.summary().origin == wstack_protocol::Origin::Guest {
-            rights::of(&settings.last_turn, false, false)
+        if loaded.config.features.skills {
+            let folders = user_folders(project, &env);
+            policy.skill_folders = folders.iter().map(|folder| folder.join("skills")).collect();
+        }
+        project.scope.scrubber().use_scanner(loaded.scanner());
+        Ok(ScopeSettings {
+            workspace,
+            env,
+            secrets: loaded.secrets(),
+            umask: options.umask.filter(|_| options.umask != self.umask),
+            policy: Arc::new(policy),
+            trusted: loaded.trusted,
+            mode: None,
+            sandbox: None,
+        })
+    }
+
+    /// Gathers the approvals and rules from the options, from config and from what was saved.
+    fn rules(
+        &self,
+        project: &Project,
+        options: &TurnOptions,
+        loaded: &mut Loaded,
+    ) -> Result<RulePolicy> {
+        let mut policy = RulePolicy::default();
+        policy.mode = if options.yolo == Some(true) {
+            Mode::Yolo
+        } else if options.accept_edits {
+            Mode::AcceptEdits
         } else {
-            let mode = daemon
-                .modes
-                .find(options.mode.as_deref().unwrap_or(DEFAULT_MODE))?;
-            rights::of(
-                &options,
-                mode.is_some_and(|mode| mode.read_only),
-                setup.call.scope.sandbox.is_some(),
-            )
+            Mode::Ask
         };
-        let handle = Handle {
-            daemon: self.daemon.clone(),
-            live: Arc::downgrade(self),
-            options,
-            rights,
-        };
-        mail::lend(
-            &mut setup.call.attachments.services,
-            daemon,
-            self,
-            &handle.rights,
-        );
-        crate::features::jobs::lend(&mut setup.call.attachments.services, &handle);
-        setup.call.attachments.services.add(handle);
-        let program = crate::base::worker::own_program()
-            .map_err(|cause| Error::io("find `wstackd`", cause))?;
-        setup
-            .call
-            .attachments
-            .services
-            .add(wstack_tools::Worker(program));
-        setup
-            .call
-            .attachments
-            .services
-            .add(daemon.models.connections.for_plugins(&setup.call.scope.env));
-        Ok(setup)
+        policy.rules = loaded.rule_set();
+        for rule in &options.allow {
+            let rule = rule.parse()?;
+            let warning = self.configs.validate_rule(&rule, &loaded.catalog);
+            loaded.warnings.extend(warning);
+            policy.rules.allow.push(rule);
+        }
+        project.saved_rules.reload()?;
+        policy.saved = project.saved_rules.clone();
+        for (folder, rules) in self.projects.enclosing_rules(&project.root) {
+            rules.reload()?;
+            policy.enclosing.push((folder, rules));
+        }
+        if project.root.join(".git").exists() {
+            let main = project.main.clone();
+            policy.checkouts =
+                Checkouts::found_by(move || [vec![main.clone()], linked_worktrees(&main)].concat());
+        }
+        policy.confined = loaded.config.tools.restrict_to_project_root;
+        policy.own_files = Some(follow_links(project.home.path()));
+        Ok(policy)
     }
-}
 
-/// The part of a turn's setup that does not depend on its session or its model.
-pub fn setup_for(
-    daemon: &Daemon,
-    project: &Project,
-    mut loaded: Loaded,
-    settings: &Settings,
-    env: Environment,
-    options: &TurnOptions,
-) -> Result<TurnSetup> {
-    let (root, usual_cwd) = (&project.root, &settings.cwd);
-    // A chat or an editor that was open when the folder was renamed still sends the old path.
-    let asked = options.cwd.clone().map(|cwd| project.present_place(cwd));
-    let cwd = match &asked {
-        // A session in a worktree is continued from the main checkout.
-        Some(cwd) if *root != project.main && daemon.projects.of(cwd)?.root == project.main => {
-            usual_cwd
-        }
-        Some(cwd)
-            if daemon.projects.of(cwd)?.root == *root || follow_links(cwd).starts_with(root) =>
-        {
-            cwd
-        }
-        Some(_) => {
-            let place = usual_cwd.display();
-            loaded.warnings.push(format!(
-                "this session belongs to another project, and works in `{place}`"
-            ));
-            usual_cwd
-        }
-        None => usual_cwd,
-    };
-    if !cwd.is_dir() {
-        return Err(
-            Error::not_found(format!("the session's folder `{}` has gone", cwd.display()))
-                .hint("bring the folder back, or start a new session"),
-        );
+    /// Returns the services that the built-in tools and the first-party plugins need.
+    fn tool_services(
+        &self,
+        session: &OpenSession,
+        config: &Config,
+        env: &Environment,
+    ) -> Result<Additions> {
+        let program = worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?;
+        let mut additions = Additions::default();
+        let services = &mut additions.services;
+        services.add(config.index);
+        services.add(wstack_tools::Worker(program));
+        services.add(wstack_tools::BrowserLoan {
+            folder: session.directory.join("browser"),
+            provider_keys: config.provider_keys(env),
+        });
+        services.add(self.models.connections.for_plugins(env));
+        Ok(additions)
     }
-    let user_home = env.user_home();
-    let others = user_home
-        .iter()
-        .flat_map(|home| skills::FOLDERS[1..].iter().map(|name| home.join(name)));
-    let user_folders: Vec<_> = [daemon.home.path().to_owned()]
-        .into_iter()
-        .chain(others)
-        .collect();
-    let (workspace, config) = (Workspace::new(root, cwd, user_home), loaded.config.clone());
 
-    let mut policy = policy_for(daemon, project, &mut loaded, options)?;
-    policy.hook_scripts = loaded
-        .config
-        .section::<extensions::shell_hooks::HooksConfig>()
-        .hooks
-        .iter()
-        .flat_map(|hook| hook.scripts(&workspace))
-        .collect();
-    policy.skill_folders = user_folders
-        .iter()
-        .filter(|_| config.features.skills)
-        .map(|it| it.join("skills"))
-        .collect();
-    let mut limits = config.limits();
-    // A subagent does a part of the work, and the whole is verified when its parent is done.
-    limits.verify = config
-        .verify(options.verify.as_deref())
-        .filter(|_| !options.for_parent);
-    limits.timeout = options.timeout_ms.map(Duration::from_millis);
-    limits.approval_timeout = options.approval_timeout_ms.map(Duration::from_millis);
-    limits.max_steps = options.max_steps.unwrap_or(limits.max_steps);
-    limits.max_tool_calls = options.max_tool_calls;
-    limits.max_tokens = options.max_tokens;
-    limits.caps.per_turn = options.max_cost_usd.or(limits.caps.per_turn);
-    let mut parts = Parts {
-        ledger: daemon.spending.of_project(&project.main),
-        modes: daemon.modes.clone(),
-        ..Parts::default()
-    };
-    if config.features.memory {
-        parts.memory = project.memory.clone();
-    }
-    parts.models = Arc::new(WithOwnPrices {
-        prices: loaded.plugins.price_overrides(),
-        registry: daemon.models.registry(&config),
-    });
-    let scope = ScopeSettings {
-        workspace,
-        env,
-        secrets: loaded.secrets(),
-        umask: options.umask.filter(|_| options.umask != daemon.umask),
-        policy: Arc::new(policy),
-        trusted: loaded.trusted,
-        mode: None,
-        sandbox: None,
-    };
-    project.scope.scrubber().use_scanner(loaded.scanner());
-    let mut attachments = Attachments::default();
-    attachments.services.add(config.index);
-    Ok(TurnSetup {
-        call: CallSetup {
-            scope,
-            model: None,
-            limits,
-            audience: Audience {
-                may_prompt: !options.no_prompts,
-                unattended: options.unattended,
+    fn parts(&self, project: &Project, settings: &Settings, loaded: &Loaded) -> Parts {
+        let usual = Parts::default();
+        Parts {
+            ledger: self.spending.of_project(&project.main),
+            modes: self.modes.clone(),
+            models: Arc::new(WithOwnPrices {
+                prices: loaded.plugins.price_overrides(),
+                registry: self.models.registry(&loaded.config),
+            }),
+            memory: if loaded.config.features.memory {
+                project.memory.clone()
+            } else {
+                usual.memory
             },
-            parts,
-            attachments,
-        },
-        author: Author::Person,
-        guidance: Guidance {
-            skills: config.features.skills,
-            user_folders,
-            user_instructions: Some(daemon.home.path().join("AGENTS.md")),
-        },
-        inbound: None,
-        warnings: loaded.warnings,
-    })
+            prompt: match &settings.role {
+                Some(role) => Arc::new(OwnRole(role.clone())),
+                None => usual.prompt,
+            },
+            ..usual
+        }
+    }
 }
 
-fn policy_for(
-    daemon: &Daemon,
-    project: &Project,
-    loaded: &mut Loaded,
-    options: &TurnOptions,
-) -> Result<RulePolicy> {
-    let mut policy = RulePolicy::default();
-    policy.mode = match (options.yolo, options.accept_edits) {
-        (Some(true), _) => Mode::Yolo,
-        (_, true) => Mode::AcceptEdits,
-        _ => Mode::Ask,
+fn sandbox(session: &OpenSession) -> Result<Arc<Sandbox>> {
+    let project = &session.project;
+    // Our worktrees are in the home, but hold nothing else of it.
+    let own_folder = if project.is_own_worktree {
+        &session.directory
+    } else {
+        project.home.path()
     };
-    policy.rules = loaded.rule_set();
-    for rule in &options.allow {
-        let rule = rule.parse()?;
-        loaded
-            .warnings
-            .extend(daemon.configs.validate_rule(&rule, &loaded.catalog));
-        policy.rules.allow.push(rule);
+    let own_files = [own_folder, &project.home.socket()];
+    Ok(Arc::new(Sandbox::new(&project.root, &own_files)?))
+}
+
+fn turn_handle(
+    session: &Arc<OpenSession>,
+    settings: &Settings,
+    options: &TurnOptions,
+    scope: &ScopeSettings,
+) -> TurnHandle {
+    let is_sandboxed = scope.sandbox.is_some();
+    // A guest's own program decides what it may do, and said so when it joined.
+    let rights = if session.agent.summary().origin == Origin::Guest {
+        rights::of(&settings.last_turn, false, false)
+    } else {
+        rights::of(options, scope.is_read_only(), is_sandboxed)
+    };
+    TurnHandle {
+        session: Arc::downgrade(session),
+        options: Arc::new(TurnOptions {
+            cwd: Some(scope.workspace.cwd.clone()),
+            sandbox: Some(is_sandboxed),
+            ..options.clone()
+        }),
+        rights,
     }
-    project.saved_rules.reload()?;
-    policy.saved = project.saved_rules.clone();
-    for (folder, rules) in daemon.projects.enclosing_rules(&project.root) {
-        rules.reload()?;
-        policy.enclosing.push((folder, rules));
+}
+
+fn limits(config: &Config, options: &TurnOptions) -> wstack_core::Config {
+    let mut usual = config.limits();
+    usual.caps.per_turn = options.max_cost_usd.or(usual.caps.per_turn);
+    let verify = config.verify(options.verify.as_deref());
+    wstack_core::Config {
+        // A subagent does a part of the work, and the whole is verified when its parent is done.
+        verify: verify.filter(|_| !options.for_parent),
+        timeout: options.timeout_ms.map(Duration::from_millis),
+        approval_timeout: options.approval_timeout_ms.map(Duration::from_millis),
+        max_steps: options.max_steps.unwrap_or(usual.max_steps),
+        max_tool_calls: options.max_tool_calls,
+        max_tokens: options.max_tokens,
+        ..usual
     }
-    if project.root.join(".git").exists() {
-        let main = project.main.clone();
-        policy.checkouts =
-            Checkouts::found_by(move || [vec![main.clone()], linked_worktrees(&main)].concat());
+}
+
+fn guidance(project: &Project, config: &Config, env: &Environment) -> Guidance {
+    Guidance {
+        skills: config.features.skills,
+        user_folders: user_folders(project, env),
+        user_instructions: Some(project.home.path().join("AGENTS.md")),
     }
-    policy.confined = loaded.config.tools.restrict_to_project_root;
-    policy.own_files = Some(follow_links(daemon.home.path()));
-    Ok(policy)
+}
+
+/// Returns the folders that may hold the user's skills and commands: our home, then other agents'.
+fn user_folders(project: &Project, env: &Environment) -> Vec<PathBuf> {
+    let mut folders = vec![project.home.path().to_owned()];
+    if let Some(home) = env.user_home() {
+        folders.extend(skills::FOLDERS[1..].iter().map(|name| home.join(name)));
+    }
+    folders
+}
+
+fn folder_has_gone(folder: &Path) -> Error {
+    Error::not_found(format!(
+        "the session's folder `{}` has gone",
+        folder.display()
+    ))
 }

@@ -35,6 +35,7 @@ pub use self::bash::BackgroundJobs;
 pub use self::browser::{BrowserConfig, BrowserLoan};
 pub use self::exec::ExecConfig;
 pub use self::picture::attach as attach_picture;
+pub use self::todo::TodoList;
 pub use self::web::gate::Gate;
 pub use self::web::{SearchConfig, addresses};
 pub use self::worker::Worker;

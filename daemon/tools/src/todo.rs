@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::hooks::Compaction;
 use wstack_api::{
-    Access, Context, Error, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation,
-    Registry, Response, Result, SlashCommand, Store, Tool,
+    Access, Context, Error, EventKind, Exposure, Hook, Host, Nothing, Output, Plan, Plugin,
+    Presentation, Registry, Response, Result, SlashCommand, Store, Tool,
 };
 
 const LIST: &str = "list";
@@ -73,6 +73,30 @@ enum Status {
     Pending,
     InProgress,
     Completed,
+}
+
+/// A task list that an agent has set.
+pub struct TodoList(Vec<Item>);
+
+impl TodoList {
+    /// Returns the list that an event sets, if it is the start of such a call of this tool.
+    pub fn set_by(event: &EventKind) -> Option<Self> {
+        let EventKind::ToolStarted { name, input, .. } = event else {
+            return None;
+        };
+        if name != <Todos as Tool<Todo>>::NAME {
+            return None;
+        }
+        let call: Todo = wstack_api::schema::deserialize(input).ok()?;
+        call.todos.map(Self)
+    }
+
+    /// Returns the wording of each item that is not completed.
+    pub fn unfinished(self) -> Vec<String> {
+        let items = self.0.into_iter();
+        let open = items.filter(|item| item.status != Status::Completed);
+        open.map(|item| item.content).collect()
+    }
 }
 
 impl Tool<Todo> for Todos {

@@ -151,6 +151,19 @@ impl Journal {
         })
     }
 
+    /// Returns the notice of the latest repair, unless the damaged original has been deleted.
+    pub fn repair_notice(&self) -> Option<String> {
+        Some(repair::notice(&repair::latest_original(&self.path)?))
+    }
+
+    /// Reads a journal line by line, without locking or repairing it. A line that cannot be read
+    /// gives `None`.
+    pub fn scan(path: &Path) -> io::Result<impl Iterator<Item = Option<Event>> + use<>> {
+        let lines = BufReader::new(File::open(path)?).split(b'\n');
+        let lines = lines.map_while(io::Result::ok);
+        Ok(lines.map(|line| serde_json::from_slice(&line).ok()))
+    }
+
     pub fn was_reused(&self, seq: u64) -> bool {
         self.reused.iter().any(|range| range.contains(&seq))
     }

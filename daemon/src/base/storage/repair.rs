@@ -1,6 +1,7 @@
 //! Mends a journal that a crash cut short or that something else damaged.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use wstack_protocol::{Error, Event, EventKind, Result, Timestamp};
 
@@ -9,6 +10,8 @@ use super::journal::{Line, encode};
 
 /// More than this many missing events in a row means that the `seq` itself is what is damaged.
 const LONGEST_GAP: u64 = 10_000;
+/// How the extension of a damaged original starts. The time of the repair follows.
+const DAMAGED: &str = "damaged-";
 
 /// The mended bytes, or `None` if the journal is whole. The damaged original is kept beside it.
 ///
@@ -58,13 +61,9 @@ pub(super) fn repair(path: &Path, original: &[u8], lines: &[Line<'_>]) -> Result
         bytes.extend([line.trim_ascii_end(), b"\n"].concat());
         last_seq = seq;
     }
-    let copy = path.with_extension(format!("damaged-{}", Timestamp::now().as_millisecond()));
+    let copy = path.with_extension(format!("{DAMAGED}{}", Timestamp::now().as_millisecond()));
     document::replace(&copy, original)?;
     tracing::warn!("repaired `{}`", path.display());
-    let notice = format!(
-        "this session's journal was damaged; all that could be read was kept, and the original is `{}`",
-        copy.display()
-    );
     add(
         EventKind::JournalRepaired {
             first_lost_seq: last_seq + 1,
@@ -72,6 +71,25 @@ pub(super) fn repair(path: &Path, original: &[u8], lines: &[Line<'_>]) -> Result
         last_seq + 1,
         &mut bytes,
     )?;
-    add(EventKind::warning(notice), last_seq + 2, &mut bytes)?;
+    add(EventKind::warning(notice(&copy)), last_seq + 2, &mut bytes)?;
     Ok(Some(bytes))
+}
+
+/// Returns what the person is told of a repair, given where the damaged original is kept.
+pub(super) fn notice(original: &Path) -> String {
+    format!(
+        "this session's journal was damaged; all that could be read was kept, and the original is \
+         `{}`",
+        original.display()
+    )
+}
+
+/// Returns the newest of the damaged originals that are kept beside a journal.
+pub(super) fn latest_original(journal: &Path) -> Option<PathBuf> {
+    let is_original = |path: &PathBuf| {
+        let extension = path.extension().and_then(OsStr::to_str);
+        extension.is_some_and(|extension| extension.starts_with(DAMAGED))
+    };
+    let entries = journal.parent()?.read_dir().ok()?.flatten();
+    entries.map(|entry| entry.path()).filter(is_original).max()
 }

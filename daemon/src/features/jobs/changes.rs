@@ -11,8 +11,8 @@ use wstack_api::lock;
 use wstack_protocol::SessionSummary;
 
 use super::tree::{Problem, Tree};
-use crate::daemon::Daemon;
 use crate::features::undo::Span;
+use crate::sessions::SessionRegistry;
 
 /// Files that never come to rest hold a batch back for this many quiet periods.
 const MAX_PERIODS: u32 = 20;
@@ -21,27 +21,34 @@ const MAX_QUIET: Duration = Duration::from_secs(3600);
 const LAST_MOMENTS: Duration = Duration::from_secs(1);
 const MAX_FILES_TOLD: usize = 50;
 
+/// One thing that happened to one file.
 #[derive(Clone)]
 pub struct Change {
-    /// From the checkout's root.
+    /// The file's path from the checkout's root.
     pub path: String,
+    /// What happened to it.
     pub event: FileEvent,
+    /// When that happened.
     pub at: SystemTime,
 }
 
-/// The operating system's watches last as long as one of these does.
+/// One subscriber's stream of changes. The operating system's watches last as long as one of these does.
 pub struct Changes {
+    /// The checkout that is watched.
     pub tree: Arc<Tree>,
+    /// The changes as they come.
     pub receiver: UnboundedReceiver<Change>,
     /// Changes from before the watches were in place. They come first.
     pub missed: Vec<Change>,
 }
 
 impl Changes {
+    /// Returns why changes may go unseen.
     pub fn problem(&self) -> Problem {
         self.tree.problem.clone()
     }
 
+    /// Waits for the next change.
     pub async fn next(&mut self) -> Option<Change> {
         match self.missed.pop() {
             Some(change) => Some(change),
@@ -51,7 +58,8 @@ impl Changes {
 
     /// Takes what follows `first` until there has been a quiet period.
     pub async fn settle(&mut self, first: Change, quiet: Duration) -> Vec<Change> {
-        let (mut batch, quiet) = (vec![first], quiet.min(MAX_QUIET));
+        let mut batch = vec![first];
+        let quiet = quiet.min(MAX_QUIET);
         let latest = Instant::now() + quiet * MAX_PERIODS;
         while let Ok(Some(change)) =
             timeout_at(latest.min(Instant::now() + quiet), self.next()).await
@@ -62,7 +70,7 @@ impl Changes {
     }
 }
 
-/// What a batch comes to. A file that came and went, like an editor's temporary one, is left out.
+/// Returns what a batch comes to. A file that came and went, like an editor's temporary one, is left out.
 pub fn net(batch: &[Change]) -> BTreeMap<String, FileEvent> {
     let mut files = BTreeMap::new();
     for Change { path, event, .. } in batch {
@@ -77,6 +85,7 @@ pub fn net(batch: &[Change]) -> BTreeMap<String, FileEvent> {
     files
 }
 
+/// Lists the first few files for a model, one to a line.
 pub fn describe(files: &BTreeMap<String, FileEvent>) -> String {
     let line = |(path, event): (&String, &FileEvent)| {
         let verb = match event {
@@ -86,52 +95,46 @@ pub fn describe(files: &BTreeMap<String, FileEvent>) -> String {
         };
         format!("{verb}: {:.400}", path.replace(char::is_control, "?"))
     };
-    let more = files
-        .len()
-        .checked_sub(MAX_FILES_TOLD)
-        .filter(|more| *more > 0)
-        .map(|it| format!("and {it} more"));
-    files
-        .iter()
-        .take(MAX_FILES_TOLD)
-        .map(line)
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines: Vec<_> = files.iter().take(MAX_FILES_TOLD).map(line).collect();
+    if files.len() > MAX_FILES_TOLD {
+        lines.push(format!("and {} more", files.len() - MAX_FILES_TOLD));
+    }
+    lines.join("\n")
 }
 
-/// The calls of the sessions that are meant, and of their subagents.
+/// Returns the calls of the sessions that are meant, and of their subagents.
 pub fn made_by(
-    daemon: &Daemon,
+    registry: &SessionRegistry,
     calls: &[Arc<Span>],
     is_meant: impl Fn(&SessionSummary) -> bool,
 ) -> Vec<Arc<Span>> {
-    let (mut known, find) = (BTreeMap::new(), |id: &str| {
-        daemon.sessions.find(id, None).ok()
-    });
-    let judge = |id: &str| {
-        std::iter::successors(find(id), |it| find(it.parent.as_ref()?)).any(|it| is_meant(&it))
+    let works_for_one = |id: &str| {
+        let found = registry.find(id, None);
+        found.is_ok_and(|session| registry.lineage(&session).any(|member| is_meant(&member)))
     };
-    calls
-        .iter()
-        .filter(|call| {
-            *known
-                .entry(&call.session)
-                .or_insert_with(|| judge(&call.session))
-        })
-        .cloned()
-        .collect()
+    let mut known = BTreeMap::new();
+    let mut theirs = Vec::new();
+    for call in calls {
+        let id = call.session.as_str();
+        if *known.entry(id).or_insert_with(|| works_for_one(id)) {
+            theirs.push(call.clone());
+        }
+    }
+    theirs
 }
 
+/// Whether some tool calls made a change.
 #[derive(PartialEq)]
 pub enum Blame {
+    /// One of them names the file, or was a command that ended just after the change.
     Theirs,
     /// A command that does not name the file was in the middle of its work.
     Doubtful,
+    /// None of them can have made it.
     NotTheirs,
 }
 
-/// No system says who wrote a file, so this goes by what the calls named and when they ran.
+/// Decides whether these calls made a change. No system says who wrote a file, so this goes by what the calls named and when they ran.
 pub fn blame(change: &Change, calls: &[Arc<Span>]) -> Blame {
     let running = || {
         calls

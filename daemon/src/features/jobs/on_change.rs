@@ -2,179 +2,219 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use wstack_api::lock;
 use wstack_protocol::methods::Trigger;
 use wstack_protocol::{Origin, Result};
 
-use super::JobsConfig;
-use super::changes::{self, Blame, Changes, blame};
-use super::job::{Job, Turn};
+use super::changes::{self, Blame, Change, Changes, blame};
+use super::job::{RunLock, ScheduledJob};
 use super::pattern::Pattern;
-use super::run::{self, Cause};
-use super::seen;
-use super::tree::Problem;
-use crate::daemon::Daemon;
-use crate::features::undo::Ledger;
-use crate::features::undo::Span;
+use super::runner::{Cause, Runner};
+use super::tree::{Problem, Trees};
+use super::{log_failure, seen};
+use crate::features::undo::{Ledger, Span};
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
-/// Runs in a row that only other jobs' edits may start: two watchers could keep each other going
-/// for ever.
+/// How many runs in a row only other jobs' edits may start. Two watchers could keep each other
+/// going for ever.
 const MAX_CHAIN: u32 = 5;
-
 /// What a run leaves in the background writes outside any call. So this many runs in a row that
 /// each follow the last so closely are taken for a loop, whoever seems to have written.
 const MAX_ECHOES: u32 = 10;
 const ECHO_WITHIN: Duration = Duration::from_secs(5);
 
-/// `None` for a job that has a schedule. What a job watches may go missing later, but not while it
-/// `is_new`.
-pub async fn subscribe(
-    daemon: &Arc<Daemon>,
-    job: &Arc<Job>,
-    is_new: bool,
-) -> Result<Option<Changes>> {
-    let Trigger::OnChange(glob) = &job.spec.trigger else {
-        return Ok(None);
-    };
-    let pattern = || Pattern::new(glob, &job.cwd(), &job.spec.project, true);
-    let mut changes = daemon
-        .jobs
-        .trees
-        .subscribe(&job.spec.project, vec![pattern()?], is_new)
-        .await?;
-    let present = changes.tree.list(pattern()?).await;
-    // What changed during a run that a daemon left open may be that run's own work.
-    match job
-        .last_stored()
-        .filter(|_| !is_new && job.running().is_none())
-    {
-        Some(since) => changes.missed = seen::missed(job, present, since).await?,
-        None => seen::reset(job, present).await?,
-    }
-    *lock(&job.problem) = changes.problem();
-    Ok(Some(changes))
+/// Runs one job whenever its files change.
+pub(super) struct Watcher {
+    job: Arc<ScheduledJob>,
+    glob: String,
+    runner: Arc<Runner>,
+    trees: Arc<Trees>,
 }
 
-/// For a stored job, whose checkout may be on a disk that is not there yet.
-pub async fn resume(daemon: Arc<Daemon>, job: Arc<Job>, mut open: Option<Turn>) {
-    // From now on, since a resumed run need not wait for the tree to be read.
-    let calls = open
-        .as_ref()
-        .map(|_| Ledger::of(&daemon.projects.at(job.spec.project.clone())).calls());
-    loop {
-        match subscribe(&daemon, &job, false).await {
-            Ok(Some(changes)) => {
-                let mut own = None;
-                if let Some((_turn, calls)) = open.zip(calls) {
-                    run::conclude(&daemon, &job).await;
-                    own = Some(calls.so_far());
-                }
-                return keep(daemon, job, changes, own).await;
+impl Watcher {
+    /// Returns the job's watcher, unless the job has a schedule.
+    pub fn new(job: &Arc<ScheduledJob>, runner: &Arc<Runner>, trees: &Arc<Trees>) -> Option<Self> {
+        let Trigger::OnChange(glob) = &job.spec.trigger else {
+            return None;
+        };
+        Some(Self {
+            job: job.clone(),
+            glob: glob.clone(),
+            runner: runner.clone(),
+            trees: trees.clone(),
+        })
+    }
+
+    /// Begins to watch for a new job. What it watches must exist, though it may go missing later.
+    pub async fn subscribe_new(&self) -> Result<Changes> {
+        self.subscribe(true).await
+    }
+
+    async fn subscribe(&self, is_new: bool) -> Result<Changes> {
+        let job = &self.job;
+        let root = &job.spec.project;
+        let pattern = || Pattern::new(&self.glob, job.cwd(), root, true);
+        let mut changes = self.trees.subscribe(root, vec![pattern()?], is_new).await?;
+        let present = changes.tree.list(pattern()?).await;
+        // What changed during a run that a daemon left open may be that run's own work.
+        let may_catch_up = !is_new && job.running().is_none();
+        match job.last_stored() {
+            Some(since) if may_catch_up => {
+                changes.missed = seen::missed(job, present, since).await?;
             }
-            Ok(None) => return,
-            Err(error) => *lock(&job.problem) = Problem::of(error.message),
+            _ => seen::reset(job, present).await?,
         }
-        if let Some(_turn) = open.take() {
-            run::conclude(&daemon, &job).await;
+        job.set_problem(changes.problem());
+        Ok(changes)
+    }
+
+    /// Takes up a stored job, whose checkout may be on a disk that is not there yet. `open` is the
+    /// lock of a run that the last daemon left open.
+    pub async fn resume(self, mut open: Option<RunLock>) {
+        // Calls are noted from now on, since a resumed run does not wait for the tree to be read.
+        let mut calls = open.as_ref().map(|_| self.ledger().calls());
+        loop {
+            let subscribed = self.subscribe(false).await;
+            if let Err(error) = &subscribed {
+                self.job.set_problem(Problem::of(error.message.clone()));
+            }
+            if let Some(_running) = open.take() {
+                self.runner.conclude(&self.job).await;
+            }
+            let during_run = calls.take().map(|calls| calls.so_far());
+            if let Ok(changes) = subscribed {
+                return self.keep(changes, during_run.unwrap_or_default()).await;
+            }
+            tokio::select! {
+                () = tokio::time::sleep(RETRY_AFTER) => {}
+                () = self.job.removed.cancelled() => return,
+            }
         }
-        if job
-            .removed
-            .run_until_cancelled(tokio::time::sleep(RETRY_AFTER))
-            .await
-            .is_none()
-        {
-            return;
+    }
+
+    /// Runs the job for each batch of changes that is not its own work. `during_run` has the calls
+    /// that were made in the checkout while the last run went on.
+    pub async fn keep(self, mut changes: Changes, mut during_run: Vec<Arc<Span>>) {
+        let job = &self.job;
+        let ledger = self.ledger();
+        let mut brake = LoopBrake::default();
+        // Changes that started no run wait here, and the next run is told of them.
+        let mut untold = BTreeMap::new();
+        while let Some(Some(first)) = job.removed.run_until_cancelled(changes.next()).await {
+            let calls = ledger.calls();
+            let config = self.runner.config_of(job).unwrap_or_default();
+            let quiet = Duration::from_millis(config.debounce_ms);
+            let mut batch = changes.settle(first, quiet).await;
+            let _running = job.run_lock.lock().await;
+            if self.runner.has_ended(job) {
+                return;
+            }
+
+            let suspects = self.suspects(&[calls.so_far(), during_run.clone()].concat());
+            let is_own = |change: &mut Change| blame(change, &suspects.own) == Blame::Theirs;
+            let own_changes: Vec<_> = batch.extract_if(.., is_own).collect();
+            log_failure(seen::note(job, changes::net(&own_changes)).await);
+            let files = changes::net(&batch);
+            if files.is_empty() {
+                continue;
+            }
+            untold.extend(files);
+            match brake.judge(&batch, &suspects) {
+                Verdict::Run => job.set_problem(changes.problem()),
+                Verdict::Skip => continue,
+                Verdict::Halt(why) => {
+                    job.set_problem(Problem::of(why));
+                    continue;
+                }
+            }
+
+            let calls = ledger.calls();
+            let files = std::mem::take(&mut untold);
+            let cause = Cause::Changed(changes::describe(&files));
+            if self.runner.begin(job, cause).await.is_ok() {
+                log_failure(seen::note(job, files).await);
+                self.runner.conclude(job).await;
+            }
+            during_run = calls.so_far();
+            brake.last_run_ended = Some(SystemTime::now());
         }
+    }
+
+    fn ledger(&self) -> Arc<Ledger> {
+        Ledger::of(&self.runner.project_of(&self.job))
+    }
+
+    fn suspects(&self, calls: &[Arc<Span>]) -> Suspects {
+        let registry = self.runner.sessions.registry();
+        let by_jobs = changes::made_by(registry, calls, |session| session.origin == Origin::Job);
+        let own = changes::made_by(registry, &by_jobs, |session| {
+            session.origin == Origin::Job && session.name.as_ref() == Some(&self.job.spec.name)
+        });
+        Suspects { by_jobs, own }
     }
 }
 
-/// `during_run` has the calls that were made in the checkout while the last run went on.
-pub async fn keep(
-    daemon: Arc<Daemon>,
-    job: Arc<Job>,
-    mut changes: Changes,
-    during_run: Option<Vec<Arc<Span>>>,
-) {
-    let (ledger, mut during_run) = (
-        Ledger::of(&daemon.projects.at(job.spec.project.clone())),
-        during_run.unwrap_or_default(),
-    );
-    // `held` has changes that started no run. The next run is told of them.
-    let (mut chain, mut ran_on_a_doubt, mut held) = (0, false, BTreeMap::new());
-    let (mut echoes, mut last_end) = (0, std::time::UNIX_EPOCH);
-    while let Some(Some(first)) = job.removed.run_until_cancelled(changes.next()).await {
-        let (calls, config) = (
-            ledger.calls(),
-            JobsConfig::of(&daemon, &job.spec.project).unwrap_or_default(),
-        );
-        let mut batch = changes
-            .settle(first, Duration::from_millis(config.debounce_ms))
-            .await;
-        let _turn = job.turn.lock().await;
-        run::log(daemon.projects.check_folder(&job.spec.project));
-        if job.removed.is_cancelled() {
-            return;
-        }
-        let calls = [calls.so_far(), during_run.clone()].concat();
-        let by_jobs = changes::made_by(&daemon, &calls, |it| it.origin == Origin::Job);
-        let own = changes::made_by(&daemon, &by_jobs, |it| {
-            it.origin == Origin::Job && it.name.as_ref() == Some(&job.spec.name)
-        });
-        let own_changes: Vec<_> = batch
-            .extract_if(.., |change| blame(change, &own) == Blame::Theirs)
-            .collect();
-        run::log(seen::note(&job, changes::net(&own_changes)).await);
-        let files = changes::net(&batch);
-        if files.is_empty() {
-            continue;
-        }
-        held.extend(files);
-        let only_by = |calls: &[Arc<Span>]| {
+/// The tool calls of jobs that may have made a batch of changes.
+struct Suspects {
+    /// Those of any job's run.
+    by_jobs: Vec<Arc<Span>>,
+    /// Those of this job's runs.
+    own: Vec<Arc<Span>>,
+}
+
+/// Keeps a watcher from being set off for ever by its own runs or by other jobs'.
+#[derive(Default)]
+struct LoopBrake {
+    /// How many batches in a row only jobs may have made.
+    chain: u32,
+    /// How many batches in a row came right after a run.
+    echoes: u32,
+    /// Whether the job's own command may have made the whole of the last batch.
+    ran_on_a_doubt: bool,
+    last_run_ended: Option<SystemTime>,
+}
+
+enum Verdict {
+    Run,
+    Skip,
+    /// The watcher seems to be in a loop, for this reason.
+    Halt(String),
+}
+
+impl LoopBrake {
+    fn judge(&mut self, batch: &[Change], suspects: &Suspects) -> Verdict {
+        let may_all_be_by = |calls: &[Arc<Span>]| {
             batch
                 .iter()
                 .all(|change| blame(change, calls) != Blame::NotTheirs)
         };
         // A doubt is worth one run. If that raises another, the job's own command is the likely
         // cause.
-        if ran_on_a_doubt && only_by(&own) {
-            continue;
+        let is_doubtful = may_all_be_by(&suspects.own);
+        if self.ran_on_a_doubt && is_doubtful {
+            return Verdict::Skip;
         }
-        (chain, ran_on_a_doubt) = (if only_by(&by_jobs) { chain + 1 } else { 0 }, only_by(&own));
-        if chain > MAX_CHAIN {
-            let text = format!(
+        self.ran_on_a_doubt = is_doubtful;
+
+        let is_by_jobs = may_all_be_by(&suspects.by_jobs);
+        self.chain = if is_by_jobs { self.chain + 1 } else { 0 };
+        if self.chain > MAX_CHAIN {
+            return Verdict::Halt(format!(
                 "other jobs' edits have set it off {MAX_CHAIN} times in a row; it waits for yours"
-            );
-            *lock(&job.problem) = Problem::of(text);
-            continue;
+            ));
         }
-        echoes = if batch
-            .iter()
-            .all(|change| change.at < last_end + ECHO_WITHIN)
-        {
-            echoes + 1
-        } else {
-            0
-        };
-        if echoes >= MAX_ECHOES {
-            let text = format!(
-                "files changed right after each of its last {MAX_ECHOES} runs; it waits for a later change"
-            );
-            *lock(&job.problem) = Problem::of(text);
-            continue;
+
+        let is_echo = self
+            .last_run_ended
+            .is_some_and(|end| batch.iter().all(|change| change.at < end + ECHO_WITHIN));
+        self.echoes = if is_echo { self.echoes + 1 } else { 0 };
+        if self.echoes >= MAX_ECHOES {
+            return Verdict::Halt(format!(
+                "files changed right after each of its last {MAX_ECHOES} runs; it waits for a \
+                 later change"
+            ));
         }
-        *lock(&job.problem) = changes.problem();
-        let calls = ledger.calls();
-        let files = std::mem::take(&mut held);
-        if run::begin(&daemon, &job, Cause::Changed(changes::describe(&files)))
-            .await
-            .is_ok()
-        {
-            run::log(seen::note(&job, files).await);
-            run::conclude(&daemon, &job).await;
-        }
-        (during_run, last_end) = (calls.so_far(), std::time::SystemTime::now());
+        Verdict::Run
     }
 }

@@ -5,56 +5,44 @@ use std::time::Duration;
 
 use wstack_protocol::Timestamp;
 
-use super::job::{Job, Turn};
-use super::run::{self, Cause};
-use crate::daemon::Daemon;
+use super::job::{RunLock, ScheduledJob};
+use super::log_failure;
+use super::runner::{Cause, Runner};
 
 /// Timers stand still while the machine sleeps, so a long wait is made of naps with a look at the
 /// time between.
 const LONGEST_NAP: Duration = Duration::from_secs(20);
 
-/// `open` is the turn of a run that the last daemon left open.
-pub async fn keep(daemon: Arc<Daemon>, job: Arc<Job>, open: Option<Turn>) {
-    if let Some(_turn) = open {
-        run::conclude(&daemon, &job).await;
+/// Runs the job whenever it is due. `open` is the lock of a run that the last daemon left open.
+pub(super) async fn keep(runner: Arc<Runner>, job: Arc<ScheduledJob>, open: Option<RunLock>) {
+    if let Some(_running) = open {
+        runner.conclude(&job).await;
     }
     let Some(schedule) = &job.schedule else {
         return;
     };
-    let health = daemon
-        .projects
-        .at(job.spec.project.clone())
-        .scope
-        .health("cron");
+    let health = runner.project_of(&job).scope.health("cron");
     while let Some(due) = job.state().next_at {
         let now = Timestamp::now();
         let sooner = schedule.corrected(due, now);
         if sooner < due {
-            run::log(job.update(move |state| state.next_at = Some(sooner)).await);
+            log_failure(job.update(move |state| state.next_at = Some(sooner)).await);
         }
         if now < due {
-            match job
-                .removed
-                .run_until_cancelled(tokio::time::sleep(nap_before(sooner)))
-                .await
-            {
-                Some(()) => continue,
-                None => return,
+            tokio::select! {
+                () = tokio::time::sleep(nap_before(sooner)) => continue,
+                () = job.removed.cancelled() => return,
             }
         }
-        let _turn = job.turn.lock().await;
-        run::log(daemon.projects.check_folder(&job.spec.project));
-        if job.removed.is_cancelled() || daemon.sessions.admit().await.is_err() {
+        let _running = job.run_lock.lock().await;
+        if runner.has_ended(&job) || runner.sessions.admission().is_closed().await {
             return;
         }
         let (times, next) = schedule.passed(due, Timestamp::now());
         health.counter("job_due").add(times);
-        if run::begin(&daemon, &job, Cause::Due { times, next })
-            .await
-            .is_ok()
-        {
+        if runner.begin(&job, Cause::Due { times, next }).await.is_ok() {
             health.counter("job_fired").increment();
-            run::conclude(&daemon, &job).await;
+            runner.conclude(&job).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use wstack_api::jobs::FileEvent;
 use wstack_protocol::Result;
 
 use super::changes::Change;
-use super::job::Job;
+use super::job::ScheduledJob;
 
 const FILE: &str = "files.json";
 
@@ -26,7 +26,7 @@ struct Seen {
 }
 
 /// Starts the list anew from the files that are there.
-pub async fn reset(job: &Arc<Job>, present: Present) -> Result<()> {
+pub async fn reset(job: &Arc<ScheduledJob>, present: Present) -> Result<()> {
     let job = job.clone();
     blocking(move || {
         job.write_beside(
@@ -40,7 +40,11 @@ pub async fn reset(job: &Arc<Job>, present: Present) -> Result<()> {
 }
 
 /// Returns what has happened to the files since the job last dealt with them, which was at `since`.
-pub async fn missed(job: &Arc<Job>, present: Present, since: SystemTime) -> Result<Vec<Change>> {
+pub async fn missed(
+    job: &Arc<ScheduledJob>,
+    present: Present,
+    since: SystemTime,
+) -> Result<Vec<Change>> {
     let job = job.clone();
     blocking(move || {
         // With no list that can be read, the files' times are all that there is to go by.
@@ -93,7 +97,7 @@ pub async fn missed(job: &Arc<Job>, present: Present, since: SystemTime) -> Resu
 }
 
 /// Enters the changes that the job has dealt with.
-pub async fn note(job: &Arc<Job>, changes: BTreeMap<String, FileEvent>) -> Result<()> {
+pub async fn note(job: &Arc<ScheduledJob>, changes: BTreeMap<String, FileEvent>) -> Result<()> {
     if changes.values().all(|event| *event == FileEvent::Change) {
         return Ok(());
     }

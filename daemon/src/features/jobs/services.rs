@@ -1,151 +1,130 @@
 //! What a turn's plugins may do with schedules and watches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use wstack_api::BoxFuture;
 use wstack_api::jobs::{NewSchedule, NewWatch, Schedules, WatchInfo, Watches};
-use wstack_api::{BoxFuture, ModeStore, Services};
 use wstack_protocol::methods::{AddJob, JobAdded, JobInfo, Trigger, TurnOptions};
 use wstack_protocol::{Error, Result};
 
-use super::add::{ByAgent, add};
-use super::watches;
-use crate::sessions::Handle;
+use super::Jobs;
+use super::check::ByAgent;
+use crate::sessions::TurnHandle;
 
-pub fn lend(services: &mut Services, handle: &Handle) {
-    let handle = Arc::new(handle.clone());
-    services.add::<Arc<dyn Schedules>>(handle.clone());
-    services.add::<Arc<dyn Watches>>(handle);
+/// The [`Schedules`] and [`Watches`] of one turn or direct call.
+pub(super) struct JobServices {
+    /// Weak, because a plugin may keep its services for as long as its project lasts.
+    pub jobs: Weak<Jobs>,
+    pub turn: TurnHandle,
 }
 
-impl Schedules for Handle {
+impl JobServices {
+    fn jobs(&self) -> Result<Arc<Jobs>> {
+        self.jobs
+            .upgrade()
+            .ok_or_else(|| Error::unavailable("the daemon is stopping"))
+    }
+}
+
+impl Schedules for JobServices {
     fn may_add(&self) -> Result<()> {
-        let (daemon, live) = self.get()?;
+        let session = self.turn.session()?;
         // The job would outlive the parent's cap, or the folder.
-        if live.agent.summary().parent.is_some() || live.project.is_own_worktree {
-            return Err(Error::denied(
-                "neither a subagent nor a session with a worktree of its own can schedule a job",
-            )
-            .hint("describe the job in your answer"));
+        if session.agent.summary().parent.is_some() || session.project.is_own_worktree {
+            let message =
+                "neither a subagent nor a session with a worktree of its own can schedule a job";
+            return Err(Error::denied(message).hint("describe the job in your answer"));
         }
-        match self
-            .options
-            .mode
-            .as_deref()
-            .map(|id| daemon.modes.find(id))
-            .transpose()?
-            .flatten()
+        if self.turn.rights.read_only
+            && let Some(mode) = &self.turn.options.mode
         {
-            Some(mode) if mode.read_only => Err(Error::denied(format!(
-                "{} mode is read-only, so no job can be scheduled in it",
-                mode.id
-            ))
-            .hint("describe the job instead; the user can add it with `wstack cron add`")),
-            _ => Ok(()),
+            let message = format!("{mode} mode is read-only, so no job can be scheduled in it");
+            return Err(Error::denied(message)
+                .hint("describe the job instead; the user can add it with `wstack cron add`"));
         }
+        Ok(())
     }
 
     fn add(&self, new: NewSchedule) -> BoxFuture<'_, Result<JobAdded>> {
         Box::pin(async move {
             self.may_add()?;
-            let ((daemon, live), mut options) = (self.get()?, TurnOptions::clone(&self.options));
+            let mut options = TurnOptions::clone(&self.turn.options);
             // Only a call that a person typed has no mode. Typing approves that call, and not all
             // of the job's.
             if options.mode.is_none() {
-                (options.yolo, options.no_prompts) = (None, false);
+                options.yolo = None;
+                options.no_prompts = false;
             }
-            let NewSchedule {
-                name,
-                prompt,
-                every_ms,
-                time_zone,
-                enabled,
-                survives_restarts,
-                at_most,
-            } = new;
-            let (name, trigger, time_zone) =
-                (Some(name), Trigger::EveryMs(every_ms), Some(time_zone));
-            let agent = ByAgent {
-                address: live.agent.summary().address(),
-                enabled,
-                survives_restarts,
-                at_most,
+            let job = AddJob {
+                name: Some(new.name),
+                prompt: new.prompt,
+                trigger: Trigger::EveryMs(new.every_ms),
+                time_zone: Some(new.time_zone),
+                worktree: false,
+                options,
             };
-            add(
-                &daemon,
-                AddJob {
-                    name,
-                    prompt,
-                    trigger,
-                    time_zone,
-                    worktree: false,
-                    options,
-                },
-                Some(agent),
-            )
-            .await
+            let agent = ByAgent {
+                address: self.turn.session()?.agent.summary().address(),
+                enabled: new.enabled,
+                survives_restarts: new.survives_restarts,
+                at_most: new.at_most,
+            };
+            self.jobs()?.add_for(job, Some(agent)).await
         })
     }
 
     fn list(&self) -> Result<Vec<JobInfo>> {
-        let (daemon, live) = self.get()?;
-        let jobs = daemon.jobs.of(Some(&live.project.root));
-        Ok(jobs
-            .iter()
-            .filter(|job| job.schedule.is_some())
-            .map(|job| job.info())
-            .collect())
+        let session = self.turn.session()?;
+        let jobs = self.jobs()?.list.of(Some(&session.project.root));
+        let schedules = jobs.iter().filter(|job| job.schedule.is_some());
+        Ok(schedules.map(|job| job.info()).collect())
     }
 
     fn cancel<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let (daemon, live) = self.get()?;
-            let job = daemon.jobs.find(&live.project.root, name)?;
+            let session = self.turn.session()?;
+            let jobs = self.jobs()?;
+            let job = jobs.list.find(&session.project.root, name)?;
             if job.spec.agent.is_none() {
                 return Err(Error::denied(format!("`{name}` is the user's job"))
                     .hint("only they can remove it, with `wstack cron rm`"));
             }
-            daemon
-                .jobs
-                .remove(&daemon, job, Some(live.agent.id()))
-                .await
-                .map(drop)
+            jobs.remove(job, Some(session.id())).await?;
+            Ok(())
         })
     }
 }
 
-impl Watches for Handle {
+impl Watches for JobServices {
     fn start(&self, watch: NewWatch) -> BoxFuture<'_, Result<WatchInfo>> {
         Box::pin(async move {
-            let (daemon, live) = self.get()?;
-            watches::start(
-                daemon,
-                &live,
-                self.options.cwd.as_ref().unwrap_or(&live.project.root),
-                watch,
-            )
-            .await
+            let session = self.turn.session()?;
+            let cwd = self.turn.options.cwd.as_ref();
+            let cwd = cwd.unwrap_or(&session.project.root);
+            self.jobs()?.watches.start(&session, cwd, watch).await
         })
     }
 
     fn list(&self) -> Result<Vec<WatchInfo>> {
-        self.get()
-            .map(|(daemon, live)| daemon.jobs.watches.list(live.agent.id()))
+        let session = self.turn.session()?;
+        Ok(self.jobs()?.watches.list(session.id()))
     }
 
     fn stop(&self, id: &str) -> Result<()> {
-        self.get()
-            .and_then(|(daemon, live)| daemon.jobs.watches.stop(live.agent.id(), id))
+        let session = self.turn.session()?;
+        self.jobs()?.watches.stop(session.id(), id)
     }
 
     fn report_manifests(&self, to: String, debounce: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let (daemon, live) = self.get()?;
+            let project = self.turn.session()?.project.clone();
             // Our worktrees come and go, and their changes show when they are merged.
-            if live.project.is_own_worktree {
+            if project.is_own_worktree {
                 return Ok(());
             }
-            watches::report_manifests(daemon, live.project.clone(), to, debounce).await
+            let watches = self.jobs()?.watches.clone();
+            watches.report_manifests(project, to, debounce).await
         })
     }
 }

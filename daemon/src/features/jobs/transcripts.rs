@@ -1,127 +1,138 @@
 //! The sessions that runs leave behind: which may go, and removing them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wstack_api::{Environment, blocking};
-use wstack_protocol::methods::Variables;
-use wstack_protocol::{ErrorKind, Origin, Result, SessionSummary, Timestamp};
+use wstack_protocol::{Error, ErrorKind, EventKind, Origin, Result, SessionSummary, Timestamp};
 
-use super::JobsConfig;
-use super::job::Job;
-use crate::base::project::main_of;
+use super::job::ScheduledJob;
+use super::{JobList, JobsConfig};
+use crate::base::project::{Projects, main_of};
 use crate::base::storage::Journal;
-use crate::daemon::Daemon;
-use crate::features::worktrees;
-use crate::sessions::Settings;
+use crate::features::worktrees::Worktrees;
+use crate::sessions::{Sessions, Settings, directory_in};
 
-/// Applies the caps to every job's transcripts in this job's project, removed jobs included.
-pub async fn trim(daemon: &Arc<Daemon>, job: &Job) -> Result<()> {
-    let (config, main) = (
-        JobsConfig::of(daemon, &job.spec.project)?,
-        main_of(&job.spec.project),
-    );
-    let looking = daemon.clone();
-    let expired = blocking(move || {
-        let all: Vec<_> = looking.sessions.of_team(&main).collect::<Result<_>>()?;
-        let (mut counts, now) = (HashMap::<_, u32>::new(), Timestamp::now());
-        let is_expired = |session: &&SessionSummary| {
-            let count = counts.entry(session.name.clone()).or_default();
-            *count += 1;
-            // A job's latest stays, however seldom it runs.
-            let is_old = *count > 1 && is_older(session.updated_at, config.keep_days.get(), now);
-            (*count > config.keep_runs.get() || is_old) && may_go(&looking, session)
-        };
-        let runs = all
-            .iter()
-            .filter(|it| it.origin == Origin::Job)
-            .filter(is_expired);
-        Ok(runs
-            .flat_map(|run| with_subagents(run, &all))
-            .filter(|it| may_go(&looking, it))
-            .collect::<Vec<_>>())
-    });
-    for session in expired.await? {
-        match remove(daemon, &session, job.spec.options.env.clone()).await {
-            Err(error) if !matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) => {
+const SECONDS_IN_A_DAY: i64 = 86_400;
+
+/// Decides which of the runs' sessions nobody will miss, and removes them.
+pub struct Transcripts {
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) projects: Arc<Projects>,
+    pub(super) worktrees: Arc<Worktrees>,
+    pub(super) jobs: Arc<JobList>,
+}
+
+impl Transcripts {
+    /// Applies the caps to every job's transcripts in this job's project, removed jobs included.
+    pub(super) async fn trim(self: &Arc<Self>, job: &ScheduledJob, caps: JobsConfig) -> Result<()> {
+        let main = main_of(&job.spec.project);
+        let transcripts = self.clone();
+        for session in blocking(move || transcripts.expired(&main, &caps)).await? {
+            if let Err(error) = self.remove(&session, job).await
+                && !matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound)
+            {
                 return Err(error);
             }
-            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the runs that are beyond the caps, each after its subagents. May block.
+    fn expired(&self, main: &Path, caps: &JobsConfig) -> Result<Vec<SessionSummary>> {
+        let team = self.sessions.registry().of_team(main);
+        let all: Vec<_> = team.collect::<Result<_>>()?;
+        let mut counts = HashMap::new();
+        let mut expired = Vec::new();
+        for run in all.iter().filter(|session| session.origin == Origin::Job) {
+            let count = counts.entry(&run.name).or_insert(0);
+            *count += 1;
+            // A job's latest stays, however seldom it runs.
+            let is_old = *count > 1 && is_older(run.updated_at, caps.keep_days.get());
+            if (*count > caps.keep_runs.get() || is_old) && self.may_go(run) {
+                expired.extend(with_subagents(run, &all));
+            }
+        }
+        expired.retain(|session| self.may_go(session));
+        Ok(expired)
+    }
+
+    /// Returns the folder that holds a session's files.
+    pub fn directory(&self, session: &SessionSummary) -> PathBuf {
+        let folder = self.projects.folders().get_or_new(&session.project);
+        directory_in(&folder.state(self.projects.home()), &session.id)
+    }
+
+    /// Returns whether a run's session, or its subagent's, is at rest and is no person's. One that
+    /// a person has continued is theirs. May block.
+    pub fn may_go(&self, session: &SessionSummary) -> bool {
+        let jobs = self.jobs.of(None);
+        let mut open_runs = jobs.iter().filter_map(|job| job.open_run());
+        if session.status.is_active() || open_runs.any(|run| run.session_id == session.id) {
+            return false;
+        }
+        let directory = self.directory(session);
+        worked_only_for_parent(&directory) || has_one_turn_at_most(&directory)
+    }
+
+    /// Removes a run's session and its worktree. If that has unmerged work or a person's session,
+    /// both stay and the error is a conflict.
+    pub(super) async fn remove(&self, session: &SessionSummary, job: &ScheduledJob) -> Result<()> {
+        if let Some(main) = session.main_checkout.clone()
+            && let Some(branch) = session.branch.clone()
+            && session.project.is_dir()
+        {
+            let registry = self.sessions.registry().clone();
+            let worktrees = self.worktrees.clone();
+            let env = Environment::new(job.spec.options.env.clone().unwrap_or_default());
+            let checkout = session.project.clone();
+            blocking(move || {
+                let mut team = registry.of_team(&main).flatten();
+                if team.any(|other| other.origin == Origin::Person && other.project == checkout) {
+                    return Err(Error::conflict("a person has worked in the run's worktree"));
+                }
+                worktrees.remove(&main, &branch, &env)
+            })
+            .await?;
+        }
+        self.sessions.remove(&session.id).await
+    }
+}
+
+/// Returns whether `time` is at least this many days ago. With 0 days, any time is.
+pub fn is_older(time: Timestamp, days: u32) -> bool {
+    let age = Timestamp::now().duration_since(time);
+    days == 0 || age.as_secs() >= i64::from(days) * SECONDS_IN_A_DAY
+}
+
+/// Returns a session's descendants among `all`, each before its parent, and then the session.
+pub fn with_subagents(session: &SessionSummary, all: &[SessionSummary]) -> Vec<SessionSummary> {
+    let mut family = Vec::new();
+    for child in all {
+        if child.parent.as_ref() == Some(&session.id) {
+            family.extend(with_subagents(child, all));
         }
     }
-    Ok(())
+    family.push(session.clone());
+    family
 }
 
-pub fn is_older(time: Timestamp, days: u32, now: Timestamp) -> bool {
-    days == 0 || now.duration_since(time).as_secs() >= i64::from(days) * 86_400
+/// Returns whether this is a subagent whose every task came from its parent.
+fn worked_only_for_parent(directory: &Path) -> bool {
+    let settings = Settings::load(directory).ok().flatten();
+    settings.is_some_and(|settings| settings.last_turn.for_parent && !settings.prompted_by_person)
 }
 
-pub fn with_subagents(session: &SessionSummary, all: &[SessionSummary]) -> Vec<SessionSummary> {
-    let children = all
-        .iter()
-        .filter(|it| it.parent.as_ref() == Some(&session.id));
-    children
-        .flat_map(|child| with_subagents(child, all))
-        .chain([session.clone()])
-        .collect()
-}
-
-pub fn directory(daemon: &Daemon, session: &SessionSummary) -> PathBuf {
-    daemon
-        .projects
-        .folders()
-        .get_or_new(&session.project)
-        .state(&daemon.home)
-        .join("sessions")
-        .join(&session.id)
-}
-
-/// A run that a person has continued is that person's session. May block.
-pub fn may_go(daemon: &Daemon, session: &SessionSummary) -> bool {
-    let is_open = |job: &Arc<Job>| {
-        job.running()
-            .is_some_and(|run| run.session_id.as_ref() == Some(&session.id))
+fn has_one_turn_at_most(directory: &Path) -> bool {
+    let Ok(events) = Journal::scan(&Journal::path_in(directory)) else {
+        return false;
     };
-    let has_one_turn = || {
-        let journal = std::fs::read_to_string(Journal::path_in(&directory(daemon, session)));
-        journal.is_ok_and(|text| text.matches(r#""type":"turn.queued""#).count() <= 1)
-    };
-    // A subagent may have had several tasks from its parent.
-    let worked_only_for_parent = || {
-        let settings = Settings::load(&directory(daemon, session)).ok().flatten();
-        settings
-            .is_some_and(|settings| settings.last_turn.for_parent && !settings.prompted_by_person)
-    };
-    let is_at_rest = !session.status.is_active() && !daemon.jobs.of(None).iter().any(is_open);
-    is_at_rest && (worked_only_for_parent() || has_one_turn())
-}
-
-/// Removes its worktree too. If that has unmerged work or a person's session, both stay and the
-/// error is a conflict.
-pub async fn remove(
-    daemon: &Arc<Daemon>,
-    session: &SessionSummary,
-    env: Option<Variables>,
-) -> Result<()> {
-    let worktree = session.main_checkout.clone().zip(session.branch.clone());
-    if let Some((main, branch)) = worktree.filter(|_| session.project.is_dir()) {
-        let (daemon, env) = (daemon.clone(), Environment::new(env.unwrap_or_default()));
-        let checkout = session.project.clone();
-        blocking(move || {
-            if daemon
-                .sessions
-                .of_team(&main)
-                .flatten()
-                .any(|it| it.origin == Origin::Person && it.project == checkout)
-            {
-                return Err(wstack_protocol::Error::conflict(
-                    "a person has worked in the run's worktree",
-                ));
-            }
-            worktrees::remove(&daemon, &main, &branch, &env)
-        })
-        .await?;
-    }
-    daemon.remove_session(&session.id).await
+    // A damaged line may have been a prompt, and so counts as one.
+    let mut prompts = events.filter(|event| {
+        event
+            .as_ref()
+            .is_none_or(|event| matches!(event.kind, EventKind::TurnQueued { .. }))
+    });
+    prompts.nth(1).is_none()
 }

@@ -1,6 +1,8 @@
 //! The lease tools, and the guard that makes a lease hold. Being built in, it cannot be switched
 //! off.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,8 +17,8 @@ use wstack_api::shell::Command;
 
 use super::{excuses, expiry};
 use crate::base::project::checkout_around;
-use crate::features::leases::Leases;
-use crate::sessions::Handle;
+use crate::features::leases::{Leases, Leasing};
+use crate::sessions::TurnHandle;
 
 pub struct LeaseTools;
 
@@ -55,7 +57,9 @@ impl Hook<BeforeTool> for LeaseTools {
         if paths.is_empty() {
             return Ok(Verdict::Continue);
         }
-        let ((daemon, live), session) = (cx.service::<Handle>()?.get()?, cx.summary());
+        let leasing = cx.service::<Arc<Leasing>>()?;
+        let own_leases = leases_of(cx)?;
+        let session = cx.summary();
         for path in &paths {
             // A command can reach into another project.
             let elsewhere = Some(path.absolute())
@@ -64,12 +68,12 @@ impl Hook<BeforeTool> for LeaseTools {
                 .filter(|it| it.join(".git").exists());
             let (leases, path) = match elsewhere {
                 Some(root) => (
-                    Leases::of(&daemon.projects.at(root.clone())),
+                    Leases::of(&leasing.projects.at(root.clone())),
                     &Workspace::new(&root, &root, None).resolve(path.absolute()),
                 ),
-                None => (Leases::of(&live.project), path),
+                None => (own_leases.clone(), path),
             };
-            if let Some(objection) = leases.objection(path, excuses(&daemon, &session))? {
+            if let Some(objection) = leases.objection(path, excuses(&leasing.registry, &session))? {
                 return Ok(Verdict::Block(objection));
             }
             leases.renew(path).await?;
@@ -82,9 +86,7 @@ impl Hook<AfterRun> for LeaseTools {
     /// A person's session goes on after its turn, unless they cancelled it.
     async fn on(&self, run: &AfterRun, cx: &Context) -> Result<()> {
         if cx.summary().origin != Origin::Person || run.report.outcome == Outcome::Cancelled {
-            Leases::of(&cx.service::<Handle>()?.get()?.1.project)
-                .end_with(cx.session_id())
-                .await;
+            leases_of(cx)?.end_with(cx.session_id()).await;
         }
         Ok(())
     }
@@ -119,8 +121,8 @@ impl Tool<Claim> for LeaseTools {
         cx.refuse_secrets(reason.as_deref().unwrap_or_default())
             .await?;
         Ok(Plan::new().about(paths.join(", ")).then(async move |cx| {
-            let ((daemon, live), claim) = (
-                cx.service::<Handle>()?.get()?,
+            let (leasing, claim) = (
+                cx.service::<Arc<Leasing>>()?,
                 super::Claim {
                     paths,
                     ttl_ms,
@@ -128,8 +130,8 @@ impl Tool<Claim> for LeaseTools {
                 },
             );
             Ok(show(
-                &Leases::of(&live.project)
-                    .claim(&daemon, &cx.summary(), claim, cx.workspace())
+                &leases_of(&cx)?
+                    .claim(&leasing.registry, &cx.summary(), claim, cx.workspace())
                     .await?,
             ))
         }))
@@ -150,10 +152,7 @@ impl Tool<Release> for LeaseTools {
 
     async fn prepare(&self, Release { paths }: Release, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().then(async |cx| {
-            let (leases, me) = (
-                Leases::of(&cx.service::<Handle>()?.get()?.1.project),
-                Some(cx.session_id().into()),
-            );
+            let (leases, me) = (leases_of(&cx)?, Some(cx.session_id().into()));
             Ok(format!(
                 "Leases released: {}.",
                 leases
@@ -175,10 +174,12 @@ impl Tool<List> for LeaseTools {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, _: List, cx: &Context) -> Result<Plan<'_>> {
-        Ok(Plan::new().say(show(
-            &Leases::of(&cx.service::<Handle>()?.get()?.1.project).list()?,
-        )))
+        Ok(Plan::new().say(show(&leases_of(cx)?.list()?)))
     }
+}
+
+fn leases_of(cx: &Context) -> Result<Arc<Leases>> {
+    Ok(Leases::of(&cx.service::<TurnHandle>()?.session()?.project))
 }
 
 fn show(leases: &[Lease]) -> Output {

@@ -1,23 +1,33 @@
 //! The log with its index in sled. The index is never trusted further than the last line that it
 //! recognises.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use wstack_api::lock;
-use wstack_protocol::{EVERYONE, Error, Mail, MailKind, Result, Timestamp, digest, path_digest};
+use wstack_protocol::{
+    EVERYONE, Error, ErrorKind, Mail, MailKind, Result, Timestamp, digest, path_digest,
+};
 
 use super::log::{Log, Place, Record};
 use super::screen::is_request;
+use super::sender::is_from_plugin;
+use crate::base::project::Project;
 use crate::base::storage::{Index, broken, has_failed};
 
 /// The list of status broadcasts, which is apart so that they cannot crowd out the others.
 pub const STATUSES: &str = "*status";
 
-/// Its methods may block.
+/// Every project's mailbox, by the folder that holds it.
+pub struct Postboxes {
+    database: Arc<Index>,
+    open: Mutex<HashMap<PathBuf, Arc<Postbox>>>,
+}
+
+/// One project's mail. Its methods may block.
 pub struct Postbox {
     path: PathBuf,
     prefix: String,
@@ -51,20 +61,35 @@ struct End {
     digest: String,
 }
 
+/// A mailbox's log and index, while they are locked.
 pub struct Reader<'a> {
     index: &'a MailIndex,
     log: &'a mut Log,
 }
 
-impl Postbox {
-    pub fn new(folder: &Path, database: Arc<Index>) -> Self {
-        let (path, prefix) = (
-            folder.join("mail.jsonl"),
-            format!("mail/{}/", path_digest(folder)),
-        );
+impl Postboxes {
+    /// Creates an empty set of mailboxes, whose indexes will be in `database`.
+    pub fn new(database: Arc<Index>) -> Self {
         Self {
-            path,
-            prefix,
+            database,
+            open: Mutex::default(),
+        }
+    }
+
+    /// Returns the mailbox that a project shares with its other checkouts.
+    pub fn of(&self, project: &Project) -> Arc<Postbox> {
+        let create = |folder: &PathBuf| Arc::new(Postbox::new(folder, self.database.clone()));
+        let mut open = lock(&self.open);
+        let entry = open.entry(project.shared_state.clone());
+        entry.or_insert_with_key(create).clone()
+    }
+}
+
+impl Postbox {
+    fn new(folder: &Path, database: Arc<Index>) -> Self {
+        Self {
+            path: folder.join("mail.jsonl"),
+            prefix: format!("mail/{}/", path_digest(folder)),
             database,
             open: Mutex::default(),
             latest: Default::default(),
@@ -126,7 +151,7 @@ impl Postbox {
         })
     }
 
-    /// Each id may be the start of one. `completion` holds the outcome, if the messages have been
+    /// Marks messages as read by an address. Each id may be the start of one. `completion` holds the outcome, if the messages have been
     /// dealt with.
     pub fn acknowledge(
         &self,
@@ -149,12 +174,12 @@ impl Postbox {
                 .map(|id| reader.find(id))
                 .collect::<Result<Vec<_>>>()?;
             let is_news = |mail: &&Mail| completion.is_some() || !mail.read_by.contains_key(by);
-            let (at, completed) = (Timestamp::now(), completion.is_some());
+            let at = Timestamp::now();
             let ack = |mail: &Mail| Record::Ack {
                 seq: mail.seq,
                 by: by.into(),
                 at,
-                completed,
+                completed: completion.is_some(),
                 outcome: completion.clone().flatten(),
             };
             reader.append(&messages.iter().filter(is_news).map(ack).collect::<Vec<_>>())?;
@@ -165,8 +190,11 @@ impl Postbox {
     /// Looks, without making a mailbox for a project that has none.
     pub fn read<T: Default>(&self, look: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
         if self.latest.borrow().unwrap_or_default() == 0 && !self.path.exists() {
-            self.latest
-                .send_if_modified(|latest| latest.is_none().then(|| *latest = Some(0)).is_some());
+            self.latest.send_if_modified(|latest| {
+                let was_unknown = latest.is_none();
+                latest.get_or_insert(0);
+                was_unknown
+            });
             return Ok(T::default());
         }
         self.with(look)
@@ -183,31 +211,27 @@ impl Postbox {
             log: &mut log,
         });
         // After a failed write the index may be behind, and opening catches it up.
-        *open = Some((log, index)).filter(
-            |_| !matches!(&outcome, Err(error) if error.kind == wstack_protocol::ErrorKind::Failed),
-        );
+        let has_failed = matches!(&outcome, Err(error) if error.kind == ErrorKind::Failed);
+        if !has_failed {
+            *open = Some((log, index));
+        }
         outcome
     }
 
     fn open(&self) -> Result<(Log, MailIndex)> {
-        let (mut log, index) = (
-            Log::open(&self.path)?,
-            MailIndex {
-                db: self.database.db()?,
-                prefix: self.prefix.clone(),
-            },
-        );
+        let mut log = Log::open(&self.path)?;
+        let index = MailIndex {
+            db: self.database.db()?,
+            prefix: self.prefix.clone(),
+        };
         let end = index.load::<End>("end")?.filter(|end| {
             log.bytes(end.place)
                 .is_ok_and(|line| digest(&line) == end.digest)
         });
         if end.is_none() {
-            index
-                .db
-                .scan_prefix(&index.prefix)
-                .keys()
-                .try_for_each(|key| index.db.remove(key?).map(drop))
-                .map_err(broken)?;
+            for key in index.db.scan_prefix(&index.prefix).keys() {
+                index.db.remove(key.map_err(broken)?).map_err(broken)?;
+            }
         }
         log.replay(end.map_or(0, |end| end.place.1), |record, place, line| {
             index.add(record, place, line)
@@ -218,6 +242,7 @@ impl Postbox {
 }
 
 impl Reader<'_> {
+    /// Returns the message with this number.
     pub fn get(&mut self, seq: u64) -> Result<Mail> {
         let entry = self
             .index
@@ -226,16 +251,15 @@ impl Reader<'_> {
         let mut mail = self.log.message(entry.place)?;
         mail.read_by = entry.read_by;
         if let Some((by, at, outcome)) = entry.completed {
-            (
-                mail.completed,
-                mail.completed_by,
-                mail.completed_at,
-                mail.outcome,
-            ) = (true, Some(by), Some(at), outcome);
+            mail.completed = true;
+            mail.completed_by = Some(by);
+            mail.completed_at = Some(at);
+            mail.outcome = outcome;
         }
         Ok(mail)
     }
 
+    /// Returns the one message whose id starts so.
     pub fn find(&mut self, id: &str) -> Result<Mail> {
         let found = self
             .index
@@ -251,7 +275,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The numbers in a list, such as `m` or `to/user`, that come after one. Oldest first.
+    /// Returns the numbers in a list, such as `m` or `to/user`, that come after one, oldest first.
     pub fn list(
         &self,
         name: &str,
@@ -260,7 +284,7 @@ impl Reader<'_> {
         self.index.list(name, after)
     }
 
-    /// The number of the message that this sender stored with this idempotency key.
+    /// Returns the number of the message that this sender stored with this idempotency key.
     fn sent_with(&self, sender: &str, key: Option<&str>) -> Result<Option<u64>> {
         key.map_or(Ok(None), |key| {
             self.index.number(&format!("key/{sender}/{key}"))
@@ -278,11 +302,8 @@ impl Reader<'_> {
             .load::<End>("end")?
             .is_some_and(|end| end.place == place)
         {
-            let end = serde_json::to_vec(&End {
-                place,
-                digest: digest(&line),
-            })
-            .map_err(broken)?;
+            let digest = digest(&line);
+            let end = encode(&End { place, digest })?;
             self.index
                 .db
                 .insert(self.index.key("end"), end)
@@ -292,64 +313,39 @@ impl Reader<'_> {
     }
 
     fn append(&mut self, records: &[Record]) -> Result<()> {
-        let places = if records.is_empty() {
-            Vec::new()
-        } else {
-            self.log.append(records)?
-        };
-        records
-            .iter()
-            .zip(places)
-            .try_for_each(|(record, place)| self.index.add(record, place, &self.log.bytes(place)?))
+        if records.is_empty() {
+            return Ok(());
+        }
+        for (record, place) in records.iter().zip(self.log.append(records)?) {
+            self.index.add(record, place, &self.log.bytes(place)?)?;
+        }
+        Ok(())
     }
 }
 
 impl MailIndex {
-    /// One batch, so that a crash loses whole lines, from the end.
+    /// Indexes one line of the log. It is one batch, so that a crash loses whole lines, from the
+    /// end.
     fn add(&self, record: &Record, place: Place, line: &[u8]) -> Result<()> {
         let mut batch = sled::Batch::default();
-        let (seq, entry) = match record {
+        match record {
             Record::Message {
                 mail,
                 idempotency_key,
             } => {
-                let (seq, mut lists) = (format!("{:012}", mail.seq), Vec::new());
-                for address in &mail.recipients {
-                    match (&**address, mail.kind) {
-                        (EVERYONE, MailKind::Status) => lists.push(format!("to/{STATUSES}")),
-                        (EVERYONE, _) => lists.push(format!("to/{EVERYONE}")),
-                        _ => lists.extend([format!("to/{address}"), format!("unread/{address}")]),
-                    }
+                let seq = format!("{:012}", mail.seq);
+                for list in lists_of(mail) {
+                    batch.insert(self.key(&format!("{list}/{seq}")), &[]);
                 }
-                if is_request(mail) {
-                    let by_name = mail
-                        .recipients
-                        .iter()
-                        .filter(|address| *address != EVERYONE);
-                    lists.extend(by_name.map(|address| format!("requests/{address}")));
-                }
-                if mail.kind == MailKind::Status && mail.from.starts_with("plugin:") {
-                    lists.extend(
-                        mail.sender_session_id
-                            .iter()
-                            .map(|session| format!("statuses/{session}")),
-                    );
-                }
-                lists.extend(mail.thread.iter().map(|first| format!("thread/{first}")));
-                lists
-                    .iter()
-                    .for_each(|list| batch.insert(self.key(&format!("{list}/{seq}")), &[]));
                 batch.insert(self.key(&format!("id/{}", mail.id)), &*seq);
-                idempotency_key.iter().for_each(|key| {
-                    batch.insert(self.key(&format!("key/{}/{key}", mail.from)), &*seq)
-                });
-                (
-                    mail.seq,
-                    Some(Entry {
-                        place,
-                        ..Entry::default()
-                    }),
-                )
+                if let Some(key) = idempotency_key {
+                    batch.insert(self.key(&format!("key/{}/{key}", mail.from)), &*seq);
+                }
+                let entry = Entry {
+                    place,
+                    ..Entry::default()
+                };
+                batch.insert(self.key(&format!("m/{seq}")), encode(&entry)?);
             }
             Record::Ack {
                 seq,
@@ -360,30 +356,18 @@ impl MailIndex {
             } => {
                 batch.remove(self.key(&format!("unread/{by}/{seq:012}")));
                 batch.remove(self.key(&format!("requests/{by}/{seq:012}")));
-                let mut entry = self.load::<Entry>(&format!("m/{seq:012}"))?;
-                if let Some(entry) = &mut entry {
+                let name = format!("m/{seq:012}");
+                if let Some(mut entry) = self.load::<Entry>(&name)? {
                     entry.read_by.entry(by.clone()).or_insert(*at);
-                    entry.completed = completed
-                        .then(|| (by.clone(), *at, outcome.clone()))
-                        .or(entry.completed.take());
+                    if *completed {
+                        entry.completed = Some((by.clone(), *at, outcome.clone()));
+                    }
+                    batch.insert(self.key(&name), encode(&entry)?);
                 }
-                (*seq, entry)
             }
-        };
-        if let Some(entry) = entry {
-            batch.insert(
-                self.key(&format!("m/{seq:012}")),
-                serde_json::to_vec(&entry).map_err(broken)?,
-            );
         }
-        batch.insert(
-            self.key("end"),
-            serde_json::to_vec(&End {
-                place,
-                digest: digest(line),
-            })
-            .map_err(broken)?,
-        );
+        let digest = digest(line);
+        batch.insert(self.key("end"), encode(&End { place, digest })?);
         self.db.apply_batch(batch).map_err(broken)
     }
 
@@ -420,6 +404,40 @@ impl MailIndex {
     fn key(&self, name: &str) -> Vec<u8> {
         format!("{}{name}", self.prefix).into()
     }
+}
+
+/// Returns the names of the index's lists that a message belongs in.
+fn lists_of(mail: &Mail) -> Vec<String> {
+    let is_status = mail.kind == MailKind::Status;
+    let mut lists = Vec::new();
+    for address in &mail.recipients {
+        if address == EVERYONE {
+            lists.push(format!(
+                "to/{}",
+                if is_status { STATUSES } else { EVERYONE }
+            ));
+            continue;
+        }
+        lists.push(format!("to/{address}"));
+        lists.push(format!("unread/{address}"));
+        if is_request(mail) {
+            lists.push(format!("requests/{address}"));
+        }
+    }
+    if is_status
+        && is_from_plugin(mail)
+        && let Some(session) = &mail.sender_session_id
+    {
+        lists.push(format!("statuses/{session}"));
+    }
+    if let Some(first) = &mail.thread {
+        lists.push(format!("thread/{first}"));
+    }
+    lists
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(broken)
 }
 
 fn number_in(key: &[u8]) -> u64 {

@@ -1,30 +1,28 @@
 //! Finding messages. An inbox costs the same however long the log is.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use wstack_api::blocking;
-use wstack_protocol::{EVERYONE, Error, Mail, MailQuery, Result, SessionSummary, Timestamp, USER};
+use wstack_protocol::{EVERYONE, Mail, MailQuery, Origin, Result, SessionSummary, Timestamp, USER};
 
 use super::postbox::{Postbox, Reader, STATUSES};
-use crate::base::project::Project;
-use crate::daemon::Daemon;
 use crate::features::roster;
 
 /// How many unread requests are looked at for one that may be acted on.
 pub const MAX_REQUESTS: usize = 1000;
-const MAX_RESULTS: usize = 100_000;
 /// How far back an inbox looks for broadcasts, which have no list of who has not read them.
 const RECENT_BROADCASTS: usize = 50;
 
 /// Someone who reads mail. Broadcasts from before they joined are not for them.
 #[derive(Clone)]
 pub struct Addressee {
+    /// The address that their mail is sent to.
     pub address: String,
-    pub session_id: Option<String>,
-    pub joined: Timestamp,
+    session_id: Option<String>,
+    joined: Timestamp,
 }
 
 impl Addressee {
+    /// Returns the user as a reader.
     pub fn user() -> Self {
         Self {
             address: USER.into(),
@@ -33,9 +31,10 @@ impl Addressee {
         }
     }
 
+    /// Returns who reads in a session. In the one for typed calls, that is the user.
     pub fn of(session: &SessionSummary) -> Self {
         match session.origin {
-            wstack_protocol::Origin::Tools => Self::user(),
+            Origin::Tools => Self::user(),
             _ => Self {
                 address: session.address(),
                 session_id: Some(session.id.clone()),
@@ -54,6 +53,38 @@ impl Addressee {
 }
 
 impl Postbox {
+    /// Returns the newest messages that match, oldest first. With `unread_by`, which is the reader
+    /// that the query names, it looks only in that reader's inbox.
+    pub(super) fn search(
+        &self,
+        query: &MailQuery,
+        unread_by: Option<Addressee>,
+        limit: usize,
+    ) -> Result<Vec<Mail>> {
+        let mut found = match (unread_by, &query.thread) {
+            (Some(addressee), _) => self.inbox(&addressee, limit)?,
+            (None, Some(id)) => self.read(|reader| reader.thread(id, query, limit))?,
+            (None, None) => {
+                let list = match query.to.as_deref() {
+                    Some(to) if to.contains('@') || to == USER => format!("to/{to}"),
+                    _ => "m".into(),
+                };
+                self.read(|reader| reader.matching(&list, query, limit))?
+            }
+        };
+        found.retain(|mail| matches(query, mail));
+        found.truncate(limit);
+        found.sort_by_key(|mail| mail.seq);
+        Ok(found)
+    }
+
+    /// Returns the number of the newest message, or 0 if there is none.
+    pub fn latest_seq(&self) -> Result<u64> {
+        self.read(|_| Ok(()))?;
+        Ok(self.latest.borrow().unwrap_or_default())
+    }
+
+    /// Counts the unread messages that were sent to an address by name, up to a limit.
     pub fn count_unread(&self, address: &str) -> Result<usize> {
         self.read(|reader| {
             Ok(reader
@@ -63,21 +94,22 @@ impl Postbox {
         })
     }
 
-    /// The oldest unread requests that were sent to an address by name.
+    /// Returns the oldest unread requests that were sent to an address by name.
     pub fn requests(&self, address: &str, after: u64) -> Result<Vec<Mail>> {
         self.read(|reader| reader.oldest(&format!("requests/{address}"), after, MAX_REQUESTS))
     }
 
+    /// Returns the oldest messages that come after the one with this number.
     pub fn after(&self, seq: u64, limit: usize) -> Result<Vec<Mail>> {
         self.read(|reader| reader.oldest("m", seq, limit))
     }
 
-    /// What was sent by name comes first, then broadcasts, then each sender's latest status.
+    /// Returns the unread mail. What was sent by name comes first, then broadcasts, then each sender's latest status.
     pub fn inbox(&self, addressee: &Addressee, limit: usize) -> Result<Vec<Mail>> {
         self.screened_inbox(addressee, limit, |_| true)
     }
 
-    /// The inbox, without the messages that `is_shown` turns down.
+    /// Returns the inbox, without the messages that `is_shown` turns down.
     pub fn screened_inbox(
         &self,
         addressee: &Addressee,
@@ -98,13 +130,11 @@ impl Postbox {
                         .into_iter()
                         .filter(&is_shown),
                 );
-                let (mut senders, mut statuses) = (
-                    std::collections::HashSet::new(),
-                    reader.newest(&format!("to/{STATUSES}"), 0)?,
-                );
-                statuses.retain(|it| {
-                    senders.insert((it.from.clone(), it.sender_session_id.clone()))
-                        && addressee.has_yet_to_read(it)
+                let mut senders = HashSet::new();
+                let mut statuses = reader.newest(&format!("to/{STATUSES}"), 0)?;
+                statuses.retain(|status| {
+                    let sender = (status.from.clone(), status.sender_session_id.clone());
+                    senders.insert(sender) && addressee.has_yet_to_read(status)
                 });
                 all.extend(statuses.into_iter().rev());
             }
@@ -115,11 +145,12 @@ impl Postbox {
 }
 
 impl Reader<'_> {
+    /// Returns the oldest messages of a list that come after a number.
     pub fn oldest(&mut self, list: &str, after: u64, limit: usize) -> Result<Vec<Mail>> {
         self.oldest_that(list, after, limit, |_| true)
     }
 
-    /// The oldest messages of a list that `is_wanted` picks.
+    /// Returns the oldest messages of a list that `is_wanted` picks.
     pub fn oldest_that(
         &mut self,
         list: &str,
@@ -134,7 +165,7 @@ impl Reader<'_> {
             .collect()
     }
 
-    /// The unread among the latest, without statuses. Oldest first.
+    /// Returns the unread among the latest broadcasts, oldest first and without statuses.
     pub fn broadcasts(&mut self, addressee: &Addressee, after: u64) -> Result<Vec<Mail>> {
         let latest = self.newest(&format!("to/{EVERYONE}"), after)?;
         Ok(latest
@@ -152,7 +183,16 @@ impl Reader<'_> {
             .collect()
     }
 
-    /// The newest in a list that match, newest first.
+    /// Returns the newest replies that match in the thread of any one message, and then its first.
+    fn thread(&mut self, id: &str, query: &MailQuery, limit: usize) -> Result<Vec<Mail>> {
+        let member = self.find(id)?;
+        let first = self.find(member.thread.as_ref().unwrap_or(&member.id))?;
+        let mut thread = self.matching(&format!("thread/{}", first.id), query, limit)?;
+        thread.push(first);
+        Ok(thread)
+    }
+
+    /// Returns the newest in a list that match, newest first.
     fn matching(&mut self, list: &str, query: &MailQuery, limit: usize) -> Result<Vec<Mail>> {
         let mut found = Vec::new();
         for seq in self.list(list, 0).rev() {
@@ -160,7 +200,9 @@ impl Reader<'_> {
             if found.len() == limit || query.since.is_some_and(|since| mail.timestamp < since) {
                 break;
             }
-            found.extend(Some(mail).filter(|mail| matches(query, mail)));
+            if matches(query, &mail) {
+                found.push(mail);
+            }
         }
         Ok(found)
     }
@@ -168,9 +210,8 @@ impl Reader<'_> {
 
 fn matches(query: &MailQuery, mail: &Mail) -> bool {
     let is = |name: &str, address: &str| {
-        [address, address.split('@').next().unwrap_or(address)]
-            .iter()
-            .any(|it| it.eq_ignore_ascii_case(name))
+        let base_name = address.split('@').next().unwrap_or(address);
+        address.eq_ignore_ascii_case(name) || base_name.eq_ignore_ascii_case(name)
     };
     let to = query
         .to
@@ -187,60 +228,4 @@ fn matches(query: &MailQuery, mail: &Mail) -> bool {
             .is_none_or(|least| mail.priority >= least)
         && query.since.is_none_or(|since| mail.timestamp >= since)
         && !(query.incomplete_only && mail.completed)
-}
-
-impl Daemon {
-    /// The newest messages that match, oldest first.
-    pub async fn query_mail(
-        self: &Arc<Self>,
-        project: &Arc<Project>,
-        query: MailQuery,
-    ) -> Result<Vec<Mail>> {
-        let (daemon, project, limit) = (self.clone(), project.clone(), query.limit.unwrap_or(50));
-        if limit > MAX_RESULTS {
-            return Err(
-                Error::invalid(format!("`limit` may be {MAX_RESULTS} at most"))
-                    .hint("`mail/subscribe` replays all"),
-            );
-        }
-        blocking(move || {
-            let postbox = daemon.postbox(&project);
-            let mut found = match (&query.unread_by, &query.thread) {
-                (Some(name), _) if roster::reserved(name) == Some(USER) => {
-                    postbox.inbox(&Addressee::user(), limit)?
-                }
-                (Some(name), _) => postbox.inbox(
-                    &Addressee::of(&roster::resolve(&daemon, &project, name, None)?[0]),
-                    limit,
-                )?,
-                (None, Some(id)) => postbox.read(|reader| {
-                    let member = reader.find(id)?;
-                    let first = reader.find(member.thread.as_ref().unwrap_or(&member.id))?;
-                    Ok([
-                        reader.matching(&format!("thread/{}", first.id), &query, limit)?,
-                        vec![first],
-                    ]
-                    .concat())
-                })?,
-                (None, None) => {
-                    let address = query
-                        .to
-                        .as_deref()
-                        .filter(|to| to.contains('@') || *to == USER);
-                    postbox.read(|reader| {
-                        reader.matching(
-                            &address.map_or("m".into(), |it| format!("to/{it}")),
-                            &query,
-                            limit,
-                        )
-                    })?
-                }
-            };
-            found.retain(|mail| matches(&query, mail));
-            found.truncate(limit);
-            found.sort_by_key(|mail| mail.seq);
-            Ok(found)
-        })
-        .await
-    }
 }

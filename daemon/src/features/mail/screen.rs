@@ -3,11 +3,13 @@
 use wstack_protocol::{Mail, MailKind, Rights, Timestamp};
 
 use crate::sessions::rights::Gap;
+use crate::sessions::{Initiator, Work};
 
 /// Holds back requests from senders that have fewer rights than a turn, until a person next prompts
 /// the session.
 #[derive(Clone)]
 pub struct Screen {
+    /// The turn's rights.
     pub rights: Rights,
     /// The person has been told of the requests up to this time, and has since given a prompt.
     released_until: Timestamp,
@@ -17,25 +19,26 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// For a turn that a person has just asked for.
-    pub fn for_prompted_turn(rights: Rights) -> Self {
-        Self {
-            rights,
-            released_until: Timestamp::now(),
-            is_woken: false,
-        }
+    /// Returns the screen of a turn. A direct call has none, and sees all mail.
+    pub fn for_work(work: &Work<'_>) -> Option<Self> {
+        let initiator = work.initiator?;
+        let is_prompted = initiator == Initiator::Caller && !work.handle.options.for_parent;
+        Some(Self {
+            rights: work.handle.rights.clone(),
+            released_until: if is_prompted {
+                Timestamp::now()
+            } else {
+                Timestamp::MIN
+            },
+            is_woken: match initiator {
+                Initiator::Mail { .. } => true,
+                Initiator::Restart => work.wakes > 0,
+                Initiator::Caller | Initiator::AgentsJob => false,
+            },
+        })
     }
 
-    /// For a subagent's task, or a turn that goes on after a restart.
-    pub fn for_continued_work(rights: Rights) -> Self {
-        Self {
-            rights,
-            released_until: Timestamp::MIN,
-            is_woken: false,
-        }
-    }
-
-    /// For a turn that mail starts.
+    /// Returns the screen of a turn that mail would start with these rights.
     pub fn for_woken_turn(rights: Rights) -> Self {
         Self {
             rights,
@@ -57,7 +60,7 @@ impl Screen {
     }
 }
 
-/// Whether a message calls on its reader to do something, and does not only inform it.
+/// Returns whether a message calls on its reader to do something, and does not only inform it.
 pub fn is_request(mail: &Mail) -> bool {
     matches!(
         mail.kind,

@@ -1,7 +1,11 @@
+//! The tools and the slash command through which a session uses mail.
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::{Instant, sleep_until};
 use wstack_api::hooks::Handoff;
 use wstack_api::{
     Access, Context, Host, Moment, Nothing, Output, Plan, Plugin, Registry, Response, SlashCommand,
@@ -9,20 +13,25 @@ use wstack_api::{
 };
 use wstack_protocol::text::headline;
 use wstack_protocol::{
-    Draft, EVERYONE, Error, Mail, MailKind, MailPriority, MailQuery, Member, Result, Timestamp,
+    Draft, EVERYONE, Error, Mail, MailKind, MailPriority, MailQuery, Result, Timestamp,
 };
 
 use super::delivery::{count_fitting, render, short};
 use super::query::Addressee;
-use super::{Screen, Sender};
+use super::{PostOffice, Screen, Sender};
+use crate::base::project::Project;
 use crate::features::roster;
-use crate::sessions::Handle;
+use crate::sessions::TurnHandle;
 
 const LONGEST_WAIT_MS: u64 = 600_000;
 /// Well below the cap on a tool's output, so that nothing is marked as read that the model did not
 /// get.
 const MAX_BYTES: usize = 60_000;
+const USUAL_MESSAGES: usize = 20;
+const MAX_MESSAGES: usize = 200;
+const MAX_COUNTED: usize = 1000;
 
+/// The built-in plugin that has the mail tools.
 pub struct MailTools;
 
 impl Plugin for MailTools {
@@ -65,47 +74,8 @@ impl Tool<Send> for MailTools {
     async fn prepare(&self, input: Send, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new()
             .about(format!("{}: {}", input.to, input.subject))
-            .then(async |cx| send(input, &cx).await))
+            .then(async |cx| Correspondent::of(&cx)?.send(input).await))
     }
-}
-
-async fn send(input: Send, cx: &Context) -> Result<Output> {
-    let (handle, mut draft) = (cx.service::<Handle>()?, Draft::default());
-    let (daemon, live) = handle.get()?;
-    (draft.kind, draft.priority, draft.reply_to) = (
-        input.r#type,
-        input.priority.unwrap_or_default(),
-        input.reply_to,
-    );
-    let body = match draft.kind {
-        Some(MailKind::Assign) => {
-            cx.run_hooks(Moment::Handoff(Handoff {
-                to: input.to.clone(),
-                message: input.body,
-            }))
-            .await?
-        }
-        _ => input.body,
-    };
-    (draft.to, draft.subject, draft.body) = (
-        input.to,
-        cx.scrub(input.subject).await,
-        cx.scrub(body).await,
-    );
-    let sent = daemon
-        .send_mail(
-            &live.project,
-            Sender::session(&cx.summary(), handle.rights.clone()),
-            draft,
-        )
-        .await?;
-    Ok(format!(
-        "Sent as {}. {}",
-        short(&sent.mail.id),
-        sent.delivery.join(" ")
-    )
-    .trim_end()
-    .into())
 }
 
 /// Reads your unread mail. Mail also reaches you by itself between steps, so use this only to wait
@@ -130,89 +100,8 @@ impl Tool<Inbox> for MailTools {
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, input: Inbox, _: &Context) -> Result<Plan<'_>> {
-        Ok(Plan::new().then(async |cx| check(input, &cx).await))
+        Ok(Plan::new().then(async |cx| Correspondent::of(&cx)?.check(input).await))
     }
-}
-
-async fn check(input: Inbox, cx: &Context) -> Result<Output> {
-    let (daemon, live) = cx.service::<Handle>()?.get()?;
-    let (postbox, me) = (daemon.postbox(&live.project), Addressee::of(&cx.summary()));
-    let (mut changes, limit) = (
-        postbox.latest.subscribe(),
-        input.limit.unwrap_or(20).clamp(1, 200),
-    );
-    let deadline = tokio::time::Instant::now()
-        + Duration::from_millis(input.wait_ms.unwrap_or(0).min(LONGEST_WAIT_MS));
-    let messages = loop {
-        let (postbox, me) = (postbox.clone(), me.clone());
-        let is_shown = is_shown(cx);
-        let messages = blocking(move || postbox.screened_inbox(&me, limit, is_shown)).await?;
-        if messages.iter().any(|mail| mail.kind != MailKind::Status) {
-            break messages;
-        }
-        tokio::select! {
-            _ = changes.changed() => {}
-            () = tokio::time::sleep_until(deadline) => break messages,
-            () = cx.cancellation().cancelled() => return Err(Error::cancelled("cancelled")),
-            () = daemon.sessions.winding_down.cancelled() => break messages,
-        }
-    };
-    let (messages, output) = fitting(messages, "There is no unread mail.", cx);
-    if input.mark_read != Some(false) && !messages.is_empty() {
-        acknowledge(
-            messages.into_iter().map(|mail| mail.id).collect(),
-            input.completed,
-            input.outcome,
-            cx,
-        )
-        .await?;
-    }
-    Ok(output)
-}
-
-/// Tells whether the calling turn may see a message. A guest's call or a typed one has no turn, and
-/// sees all.
-fn is_shown(cx: &Context) -> impl Fn(&Mail) -> bool + use<> {
-    let screen = cx.service::<Screen>().ok();
-    move |mail| {
-        screen
-            .as_ref()
-            .is_none_or(|screen| screen.holds(mail).is_none())
-    }
-}
-
-fn fitting(mut messages: Vec<Mail>, if_none: &str, cx: &Context) -> (Vec<Mail>, Output) {
-    let screen = cx.service::<Screen>().ok();
-    let rights = screen.as_ref().map(|screen| &screen.rights);
-    let count = messages.len();
-    messages.truncate(count_fitting(&messages, rights, MAX_BYTES));
-    let more =
-        (messages.len() < count).then(|| format!("{} more did not fit", count - messages.len()));
-    let output = Output::from(if count == 0 {
-        if_none.into()
-    } else {
-        render(&messages, rights)
-    })
-    .with_note(more);
-    (messages, output)
-}
-
-async fn acknowledge(
-    ids: Vec<String>,
-    completed: Option<bool>,
-    outcome: Option<String>,
-    cx: &Context,
-) -> Result<()> {
-    let (daemon, live) = cx.service::<Handle>()?.get()?;
-    let (postbox, by) = (
-        daemon.postbox(&live.project),
-        Addressee::of(&cx.summary()).address,
-    );
-    let outcome = Some(cx.scrub(outcome.unwrap_or_default()).await).filter(|it| !it.is_empty());
-    let completion = completed.unwrap_or(outcome.is_some()).then_some(outcome);
-    blocking(move || postbox.acknowledge(&ids, &by, completion))
-        .await
-        .map(drop)
 }
 
 /// The project's mailbox. `check` and `send` are as `mail_inbox` and `mail_send`; `ack` marks a
@@ -265,111 +154,8 @@ impl Tool<Any> for MailTools {
     async fn prepare(&self, input: Any, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new()
             .about(format!("{:?}", input.action).to_lowercase())
-            .then(async |cx| act(input, &cx).await))
+            .then(async |cx| Correspondent::of(&cx)?.act(input).await))
     }
-}
-
-async fn act(it: Any, cx: &Context) -> Result<Output> {
-    let (daemon, live) = cx.service::<Handle>()?.get()?;
-    let (me, project) = (Addressee::of(&cx.summary()), live.project.clone());
-    let needed = |name: &str, field: Option<String>| {
-        field.ok_or_else(|| Error::invalid(format!("this action needs `{name}`")))
-    };
-    match it.action {
-        Action::Check => {
-            check(
-                Inbox {
-                    limit: it.limit,
-                    mark_read: it.mark_read,
-                    completed: it.completed,
-                    outcome: it.outcome,
-                    wait_ms: None,
-                },
-                cx,
-            )
-            .await
-        }
-        Action::Send => {
-            let (to, subject, body) = (
-                needed("to", it.to)?,
-                needed("subject", it.subject)?,
-                needed("body", it.body)?,
-            );
-            send(
-                Send {
-                    to,
-                    subject,
-                    body,
-                    r#type: it.r#type,
-                    priority: it.priority,
-                    reply_to: it.reply_to,
-                },
-                cx,
-            )
-            .await
-        }
-        Action::Ack if it.read == Some(false) => Err(Error::invalid(
-            "a message cannot be acknowledged and left unread",
-        )),
-        Action::Ack => acknowledge(
-            vec![needed("messageId", it.message_id)?],
-            it.completed,
-            it.outcome,
-            cx,
-        )
-        .await
-        .map(|()| "Done.".into()),
-        Action::Query => {
-            let mut query = MailQuery::default();
-            (
-                query.to,
-                query.from,
-                query.kind,
-                query.unread_by,
-                query.thread,
-            ) = (it.to, it.from, it.r#type, it.unread_by, it.thread);
-            (query.min_priority, query.since, query.limit) =
-                (it.min_priority, it.since, it.limit.map(|it| it.min(200)));
-            query.incomplete_only = it.incomplete_only.unwrap_or_default();
-            let mut found = daemon.query_mail(&project, query).await?;
-            let is_shown = is_shown(cx);
-            found.retain(|mail| {
-                mail.read_by.contains_key(&me.address) || !is_for(&me, mail) || is_shown(mail)
-            });
-            Ok(fitting(found, "No message matches.", cx).1)
-        }
-        Action::Status | Action::Online => {
-            let mut members = blocking(move || roster::members(&daemon, &project)).await?;
-            members.retain(|member| {
-                it.action == Action::Status || roster::is_at_work(&member.session)
-            });
-            let line = |Member {
-                            address,
-                            state,
-                            session,
-                            ..
-                        }: &Member| {
-                format!("\n{address} ({state}): {}", headline(&session.title, 80))
-            };
-            Ok(format!(
-                "You are {}.{}",
-                me.address,
-                members.iter().map(line).collect::<String>()
-            )
-            .into())
-        }
-        Action::Unread => {
-            let is_shown = is_shown(cx);
-            let unread =
-                blocking(move || daemon.postbox(&project).screened_inbox(&me, 1000, is_shown))
-                    .await?;
-            Ok(unread.len().to_string().into())
-        }
-    }
-}
-
-fn is_for(reader: &Addressee, mail: &Mail) -> bool {
-    mail.to == EVERYONE || mail.recipients.contains(&reader.address)
 }
 
 impl SlashCommand<Mail> for MailTools {
@@ -377,27 +163,213 @@ impl SlashCommand<Mail> for MailTools {
     const HELP: &str = "Shows the project's latest mail";
 
     async fn run(&self, _: &str, cx: &Context) -> Result<Response> {
-        let ((daemon, live), mut query) = (cx.service::<Handle>()?.get()?, MailQuery::default());
-        query.limit = Some(20);
-        let line = |it: &Mail| {
-            format!(
-                "{}  {} → {}  {}\n",
-                short(&it.id),
-                it.from,
-                it.to,
-                it.subject
-            )
+        let caller = Correspondent::of(cx)?;
+        let mut query = MailQuery::default();
+        query.limit = Some(USUAL_MESSAGES);
+        let latest = caller.office.query(&caller.project, query).await?;
+        if latest.is_empty() {
+            return Ok(Response::Show("There is no mail.".into()));
+        }
+        let line = |mail: &Mail| {
+            let id = short(&mail.id);
+            format!("{id}  {} → {}  {}\n", mail.from, mail.to, mail.subject)
         };
-        let lines: String = daemon
-            .query_mail(&live.project, query)
-            .await?
-            .iter()
-            .map(line)
-            .collect();
-        Ok(Response::Show(if lines.is_empty() {
-            "There is no mail.".into()
-        } else {
-            lines
-        }))
+        Ok(Response::Show(latest.iter().map(line).collect()))
     }
+}
+
+/// The session that calls a mail tool.
+struct Correspondent<'a> {
+    cx: &'a Context,
+    office: Arc<PostOffice>,
+    project: Arc<Project>,
+    sender: Sender,
+    reader: Addressee,
+    /// A guest's call or a typed one has no turn and so no screen, and sees all.
+    screen: Option<Screen>,
+}
+
+impl<'a> Correspondent<'a> {
+    fn of(cx: &'a Context) -> Result<Self> {
+        let handle = cx.service::<TurnHandle>()?;
+        let summary = cx.summary();
+        Ok(Self {
+            cx,
+            office: cx.service()?,
+            project: handle.session()?.project.clone(),
+            sender: Sender::session(&summary, handle.rights),
+            reader: Addressee::of(&summary),
+            screen: cx.service().ok(),
+        })
+    }
+
+    async fn act(&self, input: Any) -> Result<Output> {
+        let needed = |name: &str, field: Option<String>| {
+            field.ok_or_else(|| Error::invalid(format!("this action needs `{name}`")))
+        };
+        match input.action {
+            Action::Check => {
+                let inbox = Inbox {
+                    limit: input.limit,
+                    mark_read: input.mark_read,
+                    completed: input.completed,
+                    outcome: input.outcome,
+                    wait_ms: None,
+                };
+                self.check(inbox).await
+            }
+            Action::Send => {
+                let message = Send {
+                    to: needed("to", input.to)?,
+                    subject: needed("subject", input.subject)?,
+                    body: needed("body", input.body)?,
+                    r#type: input.r#type,
+                    priority: input.priority,
+                    reply_to: input.reply_to,
+                };
+                self.send(message).await
+            }
+            Action::Ack if input.read == Some(false) => Err(Error::invalid(
+                "a message cannot be acknowledged and left unread",
+            )),
+            Action::Ack => {
+                let ids = vec![needed("messageId", input.message_id)?];
+                self.acknowledge(ids, input.completed, input.outcome)
+                    .await?;
+                Ok("Done.".into())
+            }
+            Action::Query => self.search(input).await,
+            Action::Status | Action::Online => self.list_agents(input.action).await,
+            Action::Unread => Ok(self.unread(MAX_COUNTED).await?.len().to_string().into()),
+        }
+    }
+
+    async fn send(&self, input: Send) -> Result<Output> {
+        let mut body = input.body;
+        if input.r#type == Some(MailKind::Assign) {
+            let handoff = Handoff {
+                to: input.to.clone(),
+                message: body,
+            };
+            body = self.cx.run_hooks(Moment::Handoff(handoff)).await?;
+        }
+        let mut draft = Draft::default();
+        draft.to = input.to;
+        draft.kind = input.r#type;
+        draft.priority = input.priority.unwrap_or_default();
+        draft.reply_to = input.reply_to;
+        draft.subject = self.cx.scrub(input.subject).await;
+        draft.body = self.cx.scrub(body).await;
+        let sender = self.sender.clone();
+        let sent = self.office.send(&self.project, sender, draft).await?;
+        let id = short(&sent.mail.id);
+        let answer = format!("Sent as {id}. {}", sent.delivery.join(" "));
+        Ok(answer.trim_end().into())
+    }
+
+    async fn check(&self, input: Inbox) -> Result<Output> {
+        let limit = input.limit.unwrap_or(USUAL_MESSAGES).clamp(1, MAX_MESSAGES);
+        let wait = Duration::from_millis(input.wait_ms.unwrap_or(0).min(LONGEST_WAIT_MS));
+        let mut messages = self.wait_for_mail(limit, wait).await?;
+        let output = self.show(&mut messages, "There is no unread mail.");
+        if input.mark_read != Some(false) && !messages.is_empty() {
+            let ids = messages.into_iter().map(|mail| mail.id).collect();
+            self.acknowledge(ids, input.completed, input.outcome)
+                .await?;
+        }
+        Ok(output)
+    }
+
+    /// Returns the unread mail, once it has more than statuses or the wait is over.
+    async fn wait_for_mail(&self, limit: usize, wait: Duration) -> Result<Vec<Mail>> {
+        let mut arrivals = self.office.postbox(&self.project).latest.subscribe();
+        let winding_down = self.office.sessions.admission().winding_down();
+        let deadline = Instant::now() + wait;
+        loop {
+            let messages = self.unread(limit).await?;
+            if messages.iter().any(|mail| mail.kind != MailKind::Status) {
+                return Ok(messages);
+            }
+            tokio::select! {
+                _ = arrivals.changed() => {}
+                () = sleep_until(deadline) => return Ok(messages),
+                () = self.cx.cancellation().cancelled() => return Err(Error::cancelled("cancelled")),
+                () = winding_down.cancelled() => return Ok(messages),
+            }
+        }
+    }
+
+    async fn unread(&self, limit: usize) -> Result<Vec<Mail>> {
+        let postbox = self.office.postbox(&self.project);
+        let reader = self.reader.clone();
+        let screen = self.screen.clone();
+        let is_shown = move |mail: &Mail| passes(screen.as_ref(), mail);
+        blocking(move || postbox.screened_inbox(&reader, limit, is_shown)).await
+    }
+
+    async fn acknowledge(
+        &self,
+        ids: Vec<String>,
+        completed: Option<bool>,
+        outcome: Option<String>,
+    ) -> Result<()> {
+        let outcome = self.cx.scrub(outcome.unwrap_or_default()).await;
+        let outcome = (!outcome.is_empty()).then_some(outcome);
+        let completion = completed.unwrap_or(outcome.is_some()).then_some(outcome);
+        let postbox = self.office.postbox(&self.project);
+        let by = self.reader.address.clone();
+        blocking(move || postbox.acknowledge(&ids, &by, completion)).await?;
+        Ok(())
+    }
+
+    async fn search(&self, input: Any) -> Result<Output> {
+        let mut query = MailQuery::default();
+        query.to = input.to;
+        query.from = input.from;
+        query.kind = input.r#type;
+        query.unread_by = input.unread_by;
+        query.thread = input.thread;
+        query.min_priority = input.min_priority;
+        query.since = input.since;
+        query.limit = input.limit.map(|limit| limit.min(MAX_MESSAGES));
+        query.incomplete_only = input.incomplete_only.unwrap_or_default();
+        let mut found = self.office.query(&self.project, query).await?;
+        // A search must not be a way round the screen.
+        let me = &self.reader.address;
+        found.retain(|mail| {
+            let is_for_me = mail.to == EVERYONE || mail.recipients.contains(me);
+            !is_for_me || mail.read_by.contains_key(me) || passes(self.screen.as_ref(), mail)
+        });
+        Ok(self.show(&mut found, "No message matches."))
+    }
+
+    async fn list_agents(&self, action: Action) -> Result<Output> {
+        let office = self.office.clone();
+        let project = self.project.clone();
+        let mut text = format!("You are {}.", self.reader.address);
+        for member in blocking(move || office.members(&project)).await? {
+            if action == Action::Status || roster::is_at_work(&member.session) {
+                let title = headline(&member.session.title, 80);
+                text += &format!("\n{} ({}): {title}", member.address, member.state);
+            }
+        }
+        Ok(text.into())
+    }
+
+    /// Renders as many of the messages as fit, and drops the rest from the list.
+    fn show(&self, messages: &mut Vec<Mail>, if_none: &str) -> Output {
+        if messages.is_empty() {
+            return if_none.into();
+        }
+        let rights = self.screen.as_ref().map(|screen| &screen.rights);
+        let fitting = count_fitting(messages, rights, MAX_BYTES);
+        let left_out = messages.len() - fitting;
+        messages.truncate(fitting);
+        let note = (left_out > 0).then(|| format!("{left_out} more did not fit"));
+        Output::from(render(messages, rights)).with_note(note)
+    }
+}
+
+fn passes(screen: Option<&Screen>, mail: &Mail) -> bool {
+    screen.is_none_or(|screen| screen.holds(mail).is_none())
 }

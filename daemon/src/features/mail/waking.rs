@@ -1,76 +1,30 @@
-//! Starting a turn for an idle agent that has been asked something, or telling the person why none
+//! Starts a turn for an idle agent that has been asked something, or tells the person why none
 //! starts.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use wstack_api::{BoxFuture, DEFAULT_MODE, ModeStore, blocking, lock};
-use wstack_protocol::methods::StartTurn;
+use wstack_api::{DEFAULT_MODE, ModeStore, blocking, lock};
+use wstack_protocol::methods::{StartTurn, TurnOptions};
 use wstack_protocol::{Error, ErrorKind, EventKind, Mail, Result, USER};
 
-use super::Screen;
 use super::delivery::short;
-use crate::daemon::Daemon;
-use crate::features::roster;
-use crate::sessions::rights;
-use crate::sessions::{Live, Starter};
+use super::{MailConfig, Postboxes, Screen, Sender};
+use crate::base::config::ConfigLoader;
+use crate::base::storage::ModeFile;
+use crate::features::news::News;
+use crate::features::roster::AgentState;
+use crate::sessions::{Initiator, OpenSession, SessionRegistry, Settings, rights};
 
-/// Nobody may be looking at a turn that mail started.
+/// How long a woken turn waits for an approval, since nobody may be looking at it.
 const APPROVAL_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 
-/// Wakes a session whose turn has just ended, if a question or a task came too late for that turn.
-pub async fn wake_if_asked(daemon: &Daemon, live: &Arc<Live>) {
-    // A woken turn that could not read its mail would otherwise be woken for ever.
-    let is_stuck = *lock(&live.woken_at) == Some(live.agent.mail_cursor());
-    if roster::state(&live.agent.summary()) != "idle" || is_stuck {
-        return;
-    }
-    if let Err(error) = wake(daemon, live).await {
-        tracing::debug!(session = live.agent.id(), "not woken: {}", error.message);
-    }
-}
-
-/// Starts a turn with the last one's rights, if a request waits whose sender has those rights too.
-///
-/// Returns the messages that had to be held back. The error is a conflict if there is nothing to
-/// wake it for.
-pub(super) fn wake<'a>(
-    daemon: &'a Daemon,
-    live: &'a Arc<Live>,
-) -> BoxFuture<'a, Result<Vec<Held>>> {
-    Box::pin(async move {
-        let postbox = daemon.postbox(&live.project);
-        let address = live.agent.summary().address();
-        let cursor = live.agent.mail_cursor();
-        let mut waiting = blocking(move || postbox.requests(&address, cursor)).await?;
-        waiting.retain(|mail| mail.kind.wakes());
-        if waiting.is_empty() {
-            return Err(Error::conflict("it has the message already"));
-        }
-        let screen = screen_if_woken(daemon, live).await?;
-        let mut held = Vec::new();
-        let mut callers = Vec::new();
-        for mail in waiting {
-            match screen.holds(&mail) {
-                Some(why) => {
-                    tell_person(daemon, live, &mail, why).await;
-                    held.push(Held { seq: mail.seq, why });
-                }
-                None => callers.push(mail),
-            }
-        }
-        let Some(first) = callers.first() else {
-            return Ok(held);
-        };
-        let from_agent = callers.iter().all(|mail| mail.from != USER);
-        *lock(&live.woken_at) = Some(cursor);
-        if let Err(error) = start_turn(daemon, live, &first.from, from_agent).await {
-            if error.kind != ErrorKind::Conflict {
-                tell_person(daemon, live, first, &error.message).await;
-            }
-            return Err(error);
-        }
-        Ok(held)
-    })
+/// Wakes idle sessions.
+pub(super) struct Waker {
+    pub registry: Arc<SessionRegistry>,
+    pub postboxes: Arc<Postboxes>,
+    pub configs: Arc<ConfigLoader>,
+    pub modes: Arc<ModeFile>,
+    pub news: Arc<News>,
 }
 
 /// A message that waits for the person.
@@ -79,103 +33,169 @@ pub(super) struct Held {
     pub why: &'static str,
 }
 
-async fn screen_if_woken(daemon: &Daemon, live: &Live) -> Result<Screen> {
-    let options = live.settings.lock().await.options_for_waking();
-    let config = daemon.configs.load(&live.project)?.config;
-    let mode = daemon
-        .modes
-        .find(live.agent.summary().mode.as_deref().unwrap_or(DEFAULT_MODE))?;
-    let is_read_only = mode.is_some_and(|mode| mode.read_only);
-    Ok(Screen::for_woken_turn(rights::of(
-        &options,
-        is_read_only,
-        options.sandbox.unwrap_or(config.sandbox),
-    )))
+/// A session's mail cursor when mail last started a turn in it.
+#[derive(Default)]
+struct WokenAt(Mutex<Option<u64>>);
+
+impl Waker {
+    /// Wakes a session whose turn has just ended, if a request came too late for that turn.
+    pub async fn wake_if_asked(&self, session: &Arc<OpenSession>) {
+        // A woken turn that could not read its mail would otherwise be woken for ever.
+        let woken_at = *lock(&session.attached::<WokenAt>().0);
+        let is_stuck = woken_at == Some(session.agent.mail_cursor());
+        if is_stuck || AgentState::of(&session.agent.summary()) != AgentState::Idle {
+            return;
+        }
+        if let Err(error) = self.wake(session).await {
+            tracing::debug!(session = session.id(), "not woken: {}", error.message);
+        }
+    }
+
+    /// Starts a turn with the last one's rights, if a request waits whose sender has those too.
+    ///
+    /// Returns the messages that had to be held back. The error is a conflict if there is nothing
+    /// to wake the session for.
+    pub async fn wake(&self, session: &Arc<OpenSession>) -> Result<Vec<Held>> {
+        let postbox = self.postboxes.of(&session.project);
+        let address = session.agent.summary().address();
+        let cursor = session.agent.mail_cursor();
+        let mut waiting = blocking(move || postbox.requests(&address, cursor)).await?;
+        waiting.retain(|mail| mail.kind.wakes());
+        if waiting.is_empty() {
+            return Err(Error::conflict("it has the message already"));
+        }
+
+        let screen = self.screen_if_woken(session).await?;
+        let mut held = Vec::new();
+        let mut passed = Vec::new();
+        for mail in waiting {
+            if let Some(why) = screen.holds(&mail) {
+                self.tell_person(session, &mail, why).await;
+                held.push(Held { seq: mail.seq, why });
+            } else {
+                passed.push(mail);
+            }
+        }
+        let Some(first) = passed.first() else {
+            return Ok(held);
+        };
+
+        let from_agent = passed.iter().all(|mail| mail.from != USER);
+        *lock(&session.attached::<WokenAt>().0) = Some(cursor);
+        if let Err(error) = self.start_turn(session, &first.from, from_agent).await {
+            if error.kind != ErrorKind::Conflict {
+                self.tell_person(session, first, &error.message).await;
+            }
+            return Err(error);
+        }
+        Ok(held)
+    }
+
+    async fn screen_if_woken(&self, session: &OpenSession) -> Result<Screen> {
+        let options = options_for_waking(&session.settings().await);
+        let config = self.configs.load(&session.project)?.config;
+        let mode_id = session.agent.summary().mode;
+        let mode = self
+            .modes
+            .find(mode_id.as_deref().unwrap_or(DEFAULT_MODE))?;
+        let is_read_only = mode.is_some_and(|mode| mode.read_only);
+        let is_sandboxed = options.sandbox.unwrap_or(config.sandbox);
+        let rights = rights::of(&options, is_read_only, is_sandboxed);
+        Ok(Screen::for_woken_turn(rights))
+    }
+
+    async fn start_turn(
+        &self,
+        session: &Arc<OpenSession>,
+        caller: &str,
+        from_agent: bool,
+    ) -> Result<()> {
+        let settings = session.settings().await;
+        let config = self.configs.load(&session.project)?.config;
+        let limit = config.section::<MailConfig>().max_wakes;
+        if from_agent && settings.wakes >= limit {
+            return Err(Error::limit(format!(
+                "agents have woken it {limit} times in a row, which is `mail.maxWakes`"
+            )));
+        }
+        let turn = StartTurn {
+            prompt: format!(
+                "[You were woken by mail from {caller}. Deal with it, and answer with `mail_send`.]"
+            ),
+            options: options_for_waking(&settings),
+            ..StartTurn::default()
+        };
+        let initiator = Initiator::Mail { from_agent };
+        session.start_turn(turn, initiator).await?;
+        Ok(())
+    }
+
+    /// Tells the person, once for each message, that it waits for them.
+    ///
+    /// They may be watching either agent or neither, so it goes to both sessions, their inbox and
+    /// their next command.
+    pub async fn tell_person(&self, reader: &OpenSession, mail: &Mail, why: &str) {
+        if let Err(error) = self.try_to_tell(reader, mail, why).await {
+            tracing::warn!("could not say that mail waits: {}", error.message);
+        }
+    }
+
+    async fn try_to_tell(&self, reader: &OpenSession, mail: &Mail, why: &str) -> Result<()> {
+        let address = reader.agent.summary().address();
+        let text = format!(
+            "mail from {} to {address} waits for you, because {why}; `wstack mail show {}` shows \
+             it, and the agent gets it with your next prompt (`wstack run --session {}`)",
+            mail.from,
+            short(&mail.id),
+            reader.id(),
+        );
+        let mut note = Mail::default();
+        Sender::user().through_plugin("mail").sign(&mut note);
+        note.to = USER.into();
+        note.recipients = vec![USER.into()];
+        note.subject = format!("Mail to {address} waits for you");
+        note.body.clone_from(&text);
+        note.reply_to = Some(mail.id.clone());
+
+        let key = format!("{}/{address}", mail.seq);
+        let postbox = self.postboxes.of(&reader.project);
+        let news = self.news.clone();
+        let item = text.clone();
+        let is_new = blocking(move || {
+            let is_new = postbox.post_unless_sent(note, key)?;
+            if is_new {
+                news.replace(&format!("mail to {address}"), item);
+            }
+            Ok(is_new)
+        });
+        if !is_new.await? {
+            return Ok(());
+        }
+
+        let sender_id = mail.sender_session_id.as_ref();
+        let sender = sender_id.and_then(|id| self.registry.in_memory(id));
+        reader.agent.note([EventKind::warning(&text)]).await?;
+        if let Some(sender) = sender {
+            sender.agent.note([EventKind::warning(&text)]).await?;
+        }
+        Ok(())
+    }
 }
 
-async fn start_turn(
-    daemon: &Daemon,
-    live: &Arc<Live>,
-    caller: &str,
-    from_agent: bool,
-) -> Result<()> {
-    let settings = live.settings.lock().await.clone();
-    let limit = daemon
-        .configs
-        .load(&live.project)?
-        .config
-        .section::<super::MailConfig>()
-        .max_wakes;
-    if from_agent && settings.wakes >= limit {
-        return Err(Error::limit(format!(
-            "agents have woken it {limit} times in a row, which is `mail.maxWakes`"
-        )));
+/// Returns the last turn's approvals, for a turn that mail starts. Its terms are the session's,
+/// like any turn's.
+fn options_for_waking(settings: &Settings) -> TurnOptions {
+    let last = &settings.last_turn;
+    TurnOptions {
+        yolo: last.yolo,
+        accept_edits: last.accept_edits,
+        allow: last.allow.clone(),
+        no_prompts: last.no_prompts,
+        approval_timeout_ms: last.approval_timeout_ms.or(Some(APPROVAL_TIMEOUT_MS)),
+        // A slash command may have put the session in the sandbox since.
+        sandbox: settings.sandbox.then_some(true).or(last.sandbox),
+        umask: last.umask,
+        unattended: true,
+        ..TurnOptions::default()
     }
-    let mut options = settings.options_for_waking();
-    options
-        .approval_timeout_ms
-        .get_or_insert(APPROVAL_TIMEOUT_MS);
-    let prompt = format!(
-        "[You were woken by mail from {caller}. Deal with it, and answer with `mail_send`.]"
-    );
-    let turn = StartTurn {
-        prompt,
-        options,
-        ..StartTurn::default()
-    };
-    live.start_turn_for(daemon, turn, Starter::Mail { from_agent })
-        .await
-        .map(drop)
-}
-
-/// Tells the person, once for each message, that it waits for them.
-///
-/// They may be watching either agent or neither, so it goes to both sessions, their inbox and their
-/// next command.
-pub(super) async fn tell_person(daemon: &Daemon, reader: &Live, mail: &Mail, why: &str) {
-    if let Err(error) = try_to_tell(daemon, reader, mail, why).await {
-        tracing::warn!("could not say that mail waits: {}", error.message);
-    }
-}
-
-async fn try_to_tell(daemon: &Daemon, reader: &Live, mail: &Mail, why: &str) -> Result<()> {
-    let address = reader.agent.summary().address();
-    let text = format!(
-        "mail from {} to {address} waits for you, because {why}; `wstack mail show {}` shows it, and the agent gets \
-         it with your next prompt (`wstack run --session {}`)",
-        mail.from,
-        short(&mail.id),
-        reader.agent.id(),
-    );
-    let mut note = Mail::default();
-    note.from = "plugin:mail".into();
-    note.to = USER.into();
-    note.recipients = vec![USER.into()];
-    note.subject = format!("Mail to {address} waits for you");
-    note.body.clone_from(&text);
-    note.reply_to = Some(mail.id.clone());
-    let key = format!("{}/{address}", mail.seq);
-    let postbox = daemon.postbox(&reader.project);
-    if !blocking(move || postbox.post_unless_sent(note, key)).await? {
-        return Ok(());
-    }
-    if let Some(daemon) = daemon.me.upgrade() {
-        let news = text.clone();
-        blocking(move || {
-            daemon
-                .jobs
-                .news
-                .replace(&format!("mail to {address}"), news);
-            Ok(())
-        })
-        .await?;
-    }
-    let sender = mail
-        .sender_session_id
-        .as_ref()
-        .and_then(|id| daemon.sessions.in_memory(id));
-    for session in [Some(reader), sender.as_deref()].into_iter().flatten() {
-        session.agent.note([EventKind::warning(&text)]).await?;
-    }
-    Ok(())
 }

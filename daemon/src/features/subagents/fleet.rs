@@ -1,4 +1,4 @@
-//! A session's subagents and their open tasks.
+//! One session's subagents and their tasks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,39 +6,44 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wstack_api::hooks::{AfterRun, Stop, StopVerdict};
 use wstack_api::{Context, Hook, Host, Nothing, Output, Plugin, Registry, Store};
-use wstack_protocol::{Error, Origin, Result};
+use wstack_protocol::{Error, Outcome, Result};
 
+use super::Subagents;
 use super::task::{Limits, Task};
 use super::tools::Who;
-use crate::features::leases::lineage;
-use crate::sessions::{Handle, Live, NewSession};
+use crate::sessions::OpenSession;
 
-const FLEET: &str = "fleet";
+const DOCUMENT: &str = "fleet";
+/// How many subagents, and how many collected tasks, are remembered.
 const KEPT: usize = 200;
 const RESTARTING: &str =
     "wstack is restarting, and the work goes on afterwards; then call `await_tasks` with";
 
-pub struct Subagents {
+/// The built-in plugin that keeps a session's subagents, and sees that no task outlives the turn
+/// that gave it.
+pub struct Fleet {
     store: Store,
     /// Held from counting the open tasks to recording a new one.
     assigning: tokio::sync::Mutex<()>,
 }
 
+/// The stored lists, oldest first.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Fleet {
+pub(super) struct Records {
     pub agents: Vec<Member>,
     pub tasks: Vec<Task>,
 }
 
+/// A subagent, with the limits that its tasks get by default.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Member {
+pub(super) struct Member {
     pub session_id: String,
     pub address: String,
     pub limits: Limits,
 }
 
-impl Plugin for Subagents {
+impl Plugin for Fleet {
     const NAME: &str = "subagents";
     type Config = Nothing;
 
@@ -50,7 +55,8 @@ impl Plugin for Subagents {
     }
 
     fn register(plugin: &mut Registry<Self>) {
-        super::tools::register(plugin.hook::<Stop>().hook::<AfterRun>());
+        plugin.hook::<Stop>().hook::<AfterRun>();
+        super::tools::register(plugin);
     }
 
     /// Each task has a time limit of its own.
@@ -59,211 +65,170 @@ impl Plugin for Subagents {
     }
 }
 
-impl Hook<Stop> for Subagents {
+impl Hook<Stop> for Fleet {
     async fn on(&self, _: &Stop, cx: &Context) -> Result<StopVerdict> {
-        let open = self.open_tasks(None).await?;
+        let open = self.open_tasks().await?;
         if open.is_empty() {
             return Ok(StopVerdict::Finish);
         }
         cx.inform("waiting for subagents");
-        Ok(StopVerdict::KeepWorking(format!(
-            "Results that you had not awaited:\n{}",
-            self.collect(&open, cx).await?.text
-        )))
+        let results = self.collect(&open, cx).await?.text;
+        let message = format!("Results that you had not awaited:\n{results}");
+        Ok(StopVerdict::KeepWorking(message))
     }
 }
 
-impl Hook<AfterRun> for Subagents {
+impl Hook<AfterRun> for Fleet {
     async fn on(&self, _: &AfterRun, cx: &Context) -> Result<()> {
-        self.terminate(None, cx).await.map(drop)
+        self.terminate(None, cx).await?;
+        Ok(())
     }
 }
 
-impl Subagents {
-    pub async fn fleet(&self) -> Result<Fleet> {
-        Ok(self.store.get(FLEET).await?.unwrap_or_default())
+impl Fleet {
+    pub(super) async fn records(&self) -> Result<Records> {
+        Ok(self.store.get(DOCUMENT).await?.unwrap_or_default())
     }
 
-    pub async fn open_tasks(&self, of: Option<&str>) -> Result<Vec<Task>> {
-        let is_meant = |task: &Task| !task.collected && of.is_none_or(|id| id == task.session_id);
-        Ok(self
-            .fleet()
-            .await?
-            .tasks
-            .into_iter()
-            .filter(is_meant)
-            .collect())
+    /// Returns the tasks whose results the parent has not had.
+    pub(super) async fn open_tasks(&self) -> Result<Vec<Task>> {
+        let mut tasks = self.records().await?.tasks;
+        tasks.retain(|task| !task.collected);
+        Ok(tasks)
     }
 
-    pub async fn member(&self, id: &str) -> Result<Member> {
-        let is_meant = |it: &Member| {
-            [&*it.session_id, &it.address].contains(&id)
-                || it.address.starts_with(&format!("{id}@"))
+    /// Returns the latest subagent with this session id, address or name.
+    pub(super) async fn member(&self, id: &str) -> Result<Member> {
+        let address_start = format!("{id}@");
+        let is_meant = |member: &Member| {
+            member.session_id == id
+                || member.address == id
+                || member.address.starts_with(&address_start)
         };
-        let found = self.fleet().await?.agents.into_iter().rfind(is_meant);
+        let found = self.records().await?.agents.into_iter().rfind(is_meant);
         found.ok_or_else(|| {
             Error::not_found(format!("you have no subagent `{id}`")).hint("`fleet` lists yours")
         })
     }
 
-    async fn check_room(&self, cx: &Context) -> Result<()> {
-        let (daemon, live) = cx.service::<Handle>()?.get()?;
-        let config = daemon.configs.load(&live.project)?.config;
-        let config = config.section::<super::SubagentConfig>();
-        if lineage(&daemon, &cx.summary()).len() > config.max_depth {
-            return Err(Error::limit(
-                "you may not start subagents, because of `subagents.maxDepth`",
-            )
-            .hint("do the work yourself"));
-        }
-        if self.open_tasks(None).await?.len() >= config.max_tasks {
-            return Err(Error::limit(format!(
-                "{} tasks are open, which is `subagents.maxTasks`",
-                config.max_tasks
-            ))
-            .hint("`await_tasks` first"));
-        }
-        Ok(())
-    }
-
-    pub async fn spawn(&self, who: Who, cx: &Context) -> Result<(Arc<Live>, Member)> {
-        self.check_room(cx).await?;
-        let handle = cx.service::<Handle>()?;
-        let ((daemon, _), options) = (handle.get()?, &handle.options);
-        let own_provider = options
-            .model
-            .as_deref()
-            .and_then(|model| model.split('/').next());
-        let model = match (who.provider.as_deref(), who.model) {
-            (None, None) => options.model.clone(),
-            (None, Some(model)) if model.contains('/') => Some(model),
-            (provider, model) => Some(
-                provider
-                    .or(own_provider)
-                    .into_iter()
-                    .chain(model.as_deref())
-                    .collect::<Vec<_>>()
-                    .join("/"),
-            ),
-        };
-        for stored in [&who.name, &who.role, &who.system_prompt_override]
-            .into_iter()
-            .flatten()
-        {
-            cx.refuse_secrets(stored).await?;
-        }
-        let new = NewSession {
-            cwd: cx.workspace().cwd.clone(),
-            env: options.env.clone().unwrap_or_default(),
-            name: who.name.or(who.role),
-            origin: Origin::Subagent,
-            parent: Some(cx.session_id().into()),
-            worktree: who.worktree.unwrap_or_default(),
-            role: who.system_prompt_override,
-            model,
-            yolo: false,
-        };
-        let child = daemon.create_session(new).await?;
+    /// Makes a subagent, and records it.
+    pub(super) async fn spawn(&self, who: Who, cx: &Context) -> Result<Arc<OpenSession>> {
+        let subagents = Subagents::of(cx)?;
+        subagents.check_room(self.open_tasks().await?.len(), cx)?;
+        let limits = who.limits;
+        let child = subagents.create(who, cx).await?;
         let member = Member {
-            session_id: child.agent.id().into(),
+            session_id: child.id().into(),
             address: child.agent.summary().address(),
-            limits: who.limits,
+            limits,
         };
-        let added = member.clone();
-        self.change(move |fleet| fleet.agents.push(added)).await?;
-        Ok((child, member))
+        self.change(|records| records.agents.push(member)).await?;
+        Ok(child)
     }
 
-    pub async fn assign(
+    /// Gives a subagent a task, and records it. A task that cannot be recorded is cancelled.
+    pub(super) async fn assign(
         &self,
-        child: &Arc<Live>,
+        child: &Arc<OpenSession>,
         description: String,
         limits: Limits,
         cx: &Context,
     ) -> Result<Task> {
+        let subagents = Subagents::of(cx)?;
         let _alone = self.assigning.lock().await;
-        self.check_room(cx).await?;
-        let task = Task::start(child, description, limits, cx).await?;
+        subagents.check_room(self.open_tasks().await?.len(), cx)?;
+        let task = subagents.start_task(child, description, limits, cx).await?;
         cx.inform(format!(
             "{} has a task; `wstack attach {}` shows it",
-            task.agent, task.session_id
+            task.agent, task.run.session_id
         ));
         let added = task.clone();
-        if let Err(error) = self.change(move |fleet| fleet.tasks.push(added)).await {
-            return task
-                .cancel(&cx.service::<Handle>()?.get()?.0)
-                .await
-                .and(Err(error));
+        if let Err(error) = self.change(|records| records.tasks.push(added)).await {
+            subagents.runs.cancel(&task.run).await?;
+            return Err(error);
         }
         Ok(task)
     }
 
-    async fn collect(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
-        let (mut texts, mut failed) = (Vec::new(), false);
-        for task in tasks {
-            let outcome = task.result(cx).await.unwrap_or_else(|error| {
-                Some((format!("Task {}: {}", task.id, error.message), true))
-            });
-            let Some((text, has_failed)) = outcome else {
-                texts.push(format!("{RESTARTING} {}.", task.id));
-                continue;
-            };
-            let id = task.id.clone();
-            self.change(move |fleet| {
-                fleet
-                    .tasks
-                    .iter_mut()
-                    .for_each(|it| it.collected |= it.id == id)
-            })
-            .await?;
-            texts.push(text);
-            failed |= has_failed;
-        }
-        Ok(Output::from(texts.join("\n\n")).failed_if(failed))
-    }
-
-    /// Gives way at once when the turn is cancelled, which then ends the tasks.
-    pub async fn wait_for(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
-        let collected = cx
-            .cancellation()
-            .run_until_cancelled(self.collect(tasks, cx))
-            .await;
-        collected.unwrap_or_else(|| {
-            Err(Error::cancelled(
+    /// Waits for the tasks' results. It gives way at once when the turn is cancelled, whose end
+    /// then cancels the tasks.
+    pub(super) async fn wait_for(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
+        let collecting = self.collect(tasks, cx);
+        match cx.cancellation().run_until_cancelled(collecting).await {
+            Some(collected) => collected,
+            None => Err(Error::cancelled(
                 "cancelled, along with the subagents, which may have had effects",
-            ))
-        })
+            )),
+        }
     }
 
-    pub async fn terminate(&self, session_id: Option<&str>, cx: &Context) -> Result<Output> {
-        let (open, (daemon, _)) = (
-            self.open_tasks(session_id).await?,
-            cx.service::<Handle>()?.get()?,
-        );
+    /// Cancels the open tasks of one subagent or of all, and returns what they had done.
+    pub(super) async fn terminate(&self, session_id: Option<&str>, cx: &Context) -> Result<Output> {
+        let mut open = self.open_tasks().await?;
+        open.retain(|task| session_id.is_none_or(|id| id == task.run.session_id));
+        if open.is_empty() {
+            return Ok("No task was open.".into());
+        }
+        let subagents = Subagents::of(cx)?;
         for task in &open {
             // One that cannot be loaded is not running, and collecting it says why.
-            _ = task.cancel(&daemon).await;
+            _ = subagents.runs.cancel(&task.run).await;
         }
-        Ok(if open.is_empty() {
-            "No task was open.".into()
-        } else {
-            self.collect(&open, cx).await?.failed_if(false)
-        })
+        Ok(self.collect(&open, cx).await?.failed_if(false))
     }
 
-    async fn change(&self, change: impl FnOnce(&mut Fleet) + Send + 'static) -> Result<()> {
-        let trimmed = |fleet: &mut Fleet| {
-            change(fleet);
-            let old = fleet.tasks.len().saturating_sub(KEPT);
-            fleet
-                .tasks
-                .extract_if(..old, |task| task.collected)
-                .for_each(drop);
-            fleet
-                .agents
-                .drain(..fleet.agents.len().saturating_sub(KEPT));
+    /// Waits for each task in turn, tells the hooks, and marks it as collected.
+    async fn collect(&self, tasks: &[Task], cx: &Context) -> Result<Output> {
+        let subagents = Subagents::of(cx)?;
+        let mut texts = Vec::new();
+        let mut has_failed = false;
+        for task in tasks {
+            match subagents.result(task, cx).await {
+                Ok(None) => {
+                    texts.push(format!("{RESTARTING} {}.", task.id()));
+                    continue;
+                }
+                Ok(Some(result)) => {
+                    texts.push(task.describe(&result));
+                    has_failed |= result.report.outcome != Outcome::Completed;
+                    if !task.collected {
+                        cx.notify(task.completion(result)).await;
+                    }
+                }
+                Err(error) => {
+                    texts.push(format!("Task {}: {}", task.id(), error.message));
+                    has_failed = true;
+                }
+            }
+            self.mark_collected(task.id().into()).await?;
+        }
+        Ok(Output::from(texts.join("\n\n")).failed_if(has_failed))
+    }
+
+    async fn mark_collected(&self, id: String) -> Result<()> {
+        self.change(move |records| {
+            for task in &mut records.tasks {
+                task.collected |= task.id() == id;
+            }
+        })
+        .await
+    }
+
+    async fn change(&self, change: impl FnOnce(&mut Records) + Send + 'static) -> Result<()> {
+        let change_and_trim = |records: &mut Records| {
+            change(records);
+            records.forget_oldest();
             Ok(())
         };
-        self.store.update(FLEET, trimmed).await
+        self.store.update(DOCUMENT, change_and_trim).await
+    }
+}
+
+impl Records {
+    fn forget_oldest(&mut self) {
+        let recent = self.tasks.split_off(self.tasks.len().saturating_sub(KEPT));
+        self.tasks.retain(|task| !task.collected);
+        self.tasks.extend(recent);
+        self.agents.drain(..self.agents.len().saturating_sub(KEPT));
     }
 }

@@ -1,22 +1,23 @@
 //! One turn of a subagent, from its parent's side.
 
 use std::num::{NonZeroU32, NonZeroU64};
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_api::hooks::{SubtaskComplete, SubtaskCreate};
-use wstack_api::{Context, Moment, blocking};
-use wstack_protocol::methods::{StartTurn, TurnOptions};
+use wstack_api::hooks::SubtaskComplete;
+use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::text::{headline, keep_ends};
-use wstack_protocol::{Amount, Error, EventKind, Outcome, Result, TurnReport};
+use wstack_protocol::{Amount, TurnReport};
 
-use crate::daemon::Daemon;
-use crate::sessions::{Handle, Live};
+use super::SubagentConfig;
+use crate::base::config::Config;
+use crate::sessions::Run;
 
 const USUAL_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 const MAX_ANSWER_BYTES: usize = 24_000;
+const MAX_LIST_CHARS: usize = 2000;
 
+// The limits of one task. A doc comment here would become part of the tools' schemas.
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
@@ -28,198 +29,97 @@ pub struct Limits {
     pub max_cost_usd: Option<Amount>,
 }
 
+/// A task, as its parent stores it.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Task {
-    /// Also the id of its turn.
-    pub id: String,
-    pub session_id: String,
+    /// The subagent's turn, whose id is also the task's.
+    #[serde(flatten)]
+    pub run: Run,
+    /// The subagent's address.
     pub agent: String,
+    /// What it was asked to do, shortened and without secrets.
     pub description: String,
-    after_seq: u64,
     /// Whether the parent has had its result.
     pub collected: bool,
 }
 
-impl Task {
-    /// The turn gets its parent's approvals, sandbox and mode, and nothing that could add to them.
-    pub async fn start(
-        child: &Arc<Live>,
-        description: String,
-        limits: Limits,
-        cx: &Context,
-    ) -> Result<Self> {
-        let handle = cx.service::<Handle>()?;
-        let (daemon, parent) = handle.get()?;
-        let config = daemon.configs.load(&parent.project)?.config;
-        let description = cx
-            .run_hooks(Moment::SubtaskCreate(SubtaskCreate { task: description }))
-            .await?;
-        let caps = [
-            limits.max_cost_usd,
-            config.section::<super::SubagentConfig>().max_cost_usd,
-        ]
-        .into_iter()
-        .flatten();
-        let options = TurnOptions {
+/// How a task went, and what it left behind.
+pub struct TaskResult {
+    /// How its turn ended.
+    pub report: TurnReport,
+    /// The files that it is known to have changed.
+    pub files_changed: Vec<String>,
+    /// The unfinished items of the last task list that it made.
+    pub open_todos: Vec<String>,
+    /// What the subagent's worktree holds and how to merge it, if it has one.
+    pub worktree_directions: Option<String>,
+}
+
+impl Limits {
+    /// Returns the options of a task with these limits, given those of its parent's turn.
+    pub fn apply_to(self, parent: &TurnOptions, config: &Config) -> TurnOptions {
+        let most_steps = config.tools.max_iterations;
+        let configured_cap = config.section::<SubagentConfig>().max_cost_usd;
+        let caps = self.max_cost_usd.into_iter().chain(configured_cap);
+        TurnOptions {
             cwd: None,
             model: None,
             for_parent: true,
-            timeout_ms: Some(limits.timeout_ms.map_or(USUAL_TIMEOUT_MS, u64::from)),
-            max_steps: limits
-                .max_iterations
-                .map(|steps| steps.min(config.tools.max_iterations).get()),
-            max_tool_calls: limits.max_tool_calls.map(u32::from),
-            max_tokens: limits.max_tokens.map(u64::from),
+            timeout_ms: Some(self.timeout_ms.map_or(USUAL_TIMEOUT_MS, u64::from)),
+            max_steps: self.max_iterations.map(|steps| steps.min(most_steps).get()),
+            max_tool_calls: self.max_tool_calls.map(u32::from),
+            max_tokens: self.max_tokens.map(u64::from),
             max_cost_usd: caps.min_by(|a, b| a.0.total_cmp(&b.0)),
-            ..TurnOptions::clone(&handle.options)
-        };
-        let prompt = format!(
-            "{description}\n\n[A task from the agent {}, which gets only your last answer.]",
-            cx.summary().address()
-        );
-        // A task is never a slash command, which could change the mode.
-        let prompt = if prompt.starts_with('/') {
-            format!(" {prompt}")
-        } else {
-            prompt
-        };
-        let turn = child
-            .start_turn(
-                &daemon,
-                StartTurn {
-                    prompt,
-                    options,
-                    ..StartTurn::default()
-                },
-            )
-            .await?;
-        Ok(Self {
-            id: turn.turn_id,
-            session_id: child.agent.id().into(),
-            agent: child.agent.summary().address(),
-            description: keep_ends(cx.scrub(description).await, 2000),
-            after_seq: turn.after_seq,
-            collected: false,
-        })
-    }
-
-    pub async fn cancel(&self, daemon: &Daemon) -> Result<()> {
-        daemon
-            .session(&self.session_id)
-            .await?
-            .cancel(daemon, Some(&self.id))
-            .await
-            .map(drop)
-    }
-
-    /// Waits for its end, and says how it went. `None` if the daemon is restarting.
-    pub async fn result(&self, cx: &Context) -> Result<Option<(String, bool)>> {
-        let (daemon, _) = cx.service::<Handle>()?.get()?;
-        let child = daemon.session(&self.session_id).await?;
-        let report = tokio::select! {
-            biased;
-            report = child.end_of(&self.id, self.after_seq) => report?,
-            () = daemon.sessions.winding_down.cancelled() => return Ok(None),
-            () = child.removed.cancelled() => return Err(Error::not_found(format!("{} has been removed", self.agent))),
-        };
-        let (directory, id) = (child.directory.clone(), self.id.clone());
-        let files =
-            blocking(move || Ok(crate::features::undo::files_changed(&directory, &id))).await?;
-        let (todos, whereabouts) = self.remains(&child).await?;
-        let (text, failed) = (
-            self.describe(&report, &files, &todos, whereabouts),
-            report.outcome != Outcome::Completed,
-        );
-        if !self.collected {
-            let Self {
-                id,
-                session_id,
-                agent,
-                description,
-                ..
-            } = self.clone();
-            let event = SubtaskComplete {
-                task_id: id,
-                session_id,
-                agent,
-                task: description,
-                report,
-                files_changed: files,
-                open_todos: todos,
-            };
-            cx.notify(event).await;
+            ..parent.clone()
         }
-        Ok(Some((text, failed)))
+    }
+}
+
+impl Task {
+    /// Returns the id by which the model names the task.
+    pub fn id(&self) -> &str {
+        &self.run.turn_id
     }
 
-    /// The todos that were left open, and where a worktree's changes are.
-    async fn remains(&self, child: &Live) -> Result<(Vec<String>, Option<String>)> {
-        let (mut seq, last, mut todos, mut whereabouts) = (
-            self.after_seq,
-            child.agent.summary().last_seq,
-            Vec::new(),
-            None,
-        );
-        while seq < last {
-            for event in child.events_after(seq, last).await? {
-                seq += 1;
-                match event.kind {
-                    EventKind::ToolStarted { name, input, .. }
-                        if name == "todo" && input["todos"].is_array() =>
-                    {
-                        let open = input["todos"]
-                            .as_array()
-                            .into_iter()
-                            .flatten()
-                            .filter(|it| it["status"] != "completed");
-                        todos = open
-                            .filter_map(|it| Some(it["content"].as_str()?.to_owned()))
-                            .collect();
-                    }
-                    EventKind::Notice { message, .. }
-                        if message.starts_with(crate::features::worktrees::SIGNPOST) =>
-                    {
-                        whereabouts = Some(message)
-                    }
-                    EventKind::TurnCompleted(report) if report.turn_id == self.id => {
-                        return Ok((todos, whereabouts));
-                    }
-                    _ => {}
-                }
+    /// Returns what the parent's model is told of the task's end.
+    pub fn describe(&self, result: &TaskResult) -> String {
+        let report = &result.report;
+        let ending = match &report.error {
+            Some(error) => format!("did not complete ({})", error.message),
+            None => "completed".into(),
+        };
+        let cost = report.spend.cost_text();
+        let mut lines = vec![format!(
+            "Task {} of {} {ending}; cost {cost}.",
+            self.id(),
+            self.agent
+        )];
+        let lists = [
+            ("Files changed", &result.files_changed),
+            ("Left open", &result.open_todos),
+        ];
+        for (label, items) in lists {
+            if !items.is_empty() {
+                let list = headline(&items.join(", "), MAX_LIST_CHARS);
+                lines.push(format!("{label}: {list}"));
             }
         }
-        Ok((todos, whereabouts))
+        lines.extend(result.worktree_directions.clone());
+        let answer = keep_ends(report.answer.clone(), MAX_ANSWER_BYTES);
+        lines.extend(answer.lines().map(|line| format!("> {line}")));
+        lines.join("\n")
     }
 
-    fn describe(
-        &self,
-        report: &TurnReport,
-        files: &[String],
-        todos: &[String],
-        whereabouts: Option<String>,
-    ) -> String {
-        let ending = report.error.as_ref().map_or("completed".into(), |error| {
-            format!("did not complete ({})", error.message)
-        });
-        let mut lines = vec![format!(
-            "Task {} of {} {ending}; cost {}.",
-            self.id,
-            self.agent,
-            report.spend.cost_text()
-        )];
-        for (label, items) in [("Files changed", files), ("Left open", todos)] {
-            lines.extend(
-                (!items.is_empty())
-                    .then(|| format!("{label}: {}", headline(&items.join(", "), 2000))),
-            );
+    /// Returns what the parent's hooks are told of the task's end.
+    pub fn completion(&self, result: TaskResult) -> SubtaskComplete {
+        SubtaskComplete {
+            task_id: self.run.turn_id.clone(),
+            session_id: self.run.session_id.clone(),
+            agent: self.agent.clone(),
+            task: self.description.clone(),
+            report: result.report,
+            files_changed: result.files_changed,
+            open_todos: result.open_todos,
         }
-        lines.extend(whereabouts);
-        lines.extend(
-            keep_ends(report.answer.clone(), MAX_ANSWER_BYTES)
-                .lines()
-                .map(|line| format!("> {line}")),
-        );
-        lines.join("\n")
     }
 }

@@ -1,26 +1,34 @@
+//! The tools with which an agent directs its subagents.
+
+use std::num::{NonZeroU32, NonZeroU64};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Access, Context, Plan, Registry, Tool};
+use wstack_api::{Access, Context, Effect, Plan, Registry, Tool};
 use wstack_protocol::text::headline;
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{Error, Result, Spend};
 
-use super::fleet::{Fleet, Member, Subagents};
 use super::task::Limits;
-use crate::features::roster;
-use crate::sessions::Handle;
+use super::{Fleet, Subagents};
+use crate::features::roster::AgentState;
+use crate::features::worktrees::WorktreeConfig;
+use crate::sessions::TurnHandle;
 
-pub fn register(plugin: &mut Registry<Subagents>) {
+const MAX_SUBJECT_CHARS: usize = 200;
+
+/// Adds the tools to the plugin.
+pub fn register(plugin: &mut Registry<Fleet>) {
     plugin
         .tool::<Delegate>()
         .tool::<Spawn>()
         .tool::<Assign>()
-        .tool::<Await>();
-    plugin
+        .tool::<Await>()
         .tool::<Terminate>()
         .tool::<TerminateAll>()
         .tool::<Overview>();
 }
 
+// The subagent to make. A doc comment here would become part of the tools' schemas.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Who {
@@ -39,44 +47,45 @@ pub struct Who {
 }
 
 impl Who {
-    /// A worktree's set-up runs the project's own code, which the agent may have changed, and in no
-    /// sandbox.
-    fn plan<'a>(&self, task: &str, cx: &Context) -> Result<Plan<'a>> {
-        let plan = Plan::new().about(headline(task, 200));
-        if self.worktree != Some(true) {
-            return Ok(plan);
+    /// Returns the subagent's model, with what is not given taken from its parent's.
+    pub fn model_beside(&self, parents: Option<&str>) -> Option<String> {
+        let parents_provider = parents.and_then(|model| model.split('/').next());
+        match (self.provider.as_deref(), self.model.as_deref()) {
+            (None, None) => parents.map(String::from),
+            (Some(provider), None) => Some(provider.into()),
+            (Some(provider), Some(model)) => Some(format!("{provider}/{model}")),
+            (None, Some(model)) => match parents_provider {
+                Some(provider) if !model.contains('/') => Some(format!("{provider}/{model}")),
+                _ => Some(model.into()),
+            },
         }
-        let handle = cx.service::<Handle>()?;
-        let (daemon, live) = handle.get()?;
+    }
+
+    /// Plans the making of the subagent. A worktree's set-up needs approval, because it runs the
+    /// project's own code, which the agent may have changed, and in no sandbox.
+    fn plan<'a>(&self, task: Option<&str>, cx: &Context) -> Result<Plan<'a>> {
+        let subject = headline(task.unwrap_or_default(), MAX_SUBJECT_CHARS);
+        if self.worktree != Some(true) {
+            return Ok(Plan::new().about(subject));
+        }
+        let handle = cx.service::<TurnHandle>()?;
+        let config = Subagents::of(cx)?.config(cx)?;
         let refusal = |why: &str| Err(Error::denied(why).hint("leave out `worktree`"));
-        match &daemon
-            .configs
-            .load(&live.project)?
-            .config
-            .section::<crate::features::worktrees::WorktreeConfig>()
-            .setup
-        {
-            _ if task.is_empty() => refusal("a worktree is made only for a task"),
-            _ if live
-                .inbox
-                .running()
-                .is_some_and(|job| job.setup.call.scope.is_read_only()) =>
-            {
-                refusal("a read-only mode makes no worktree")
-            }
+        if task.is_none() {
+            return refusal("a worktree is made only for a task");
+        }
+        let turn = handle.session()?.running_turn();
+        if turn.is_some_and(|turn| turn.handle.rights.read_only) {
+            return refusal("a read-only mode makes no worktree");
+        }
+        match &config.section::<WorktreeConfig>().setup {
             Some(_) if cx.is_sandboxed() => {
                 refusal("`worktree.setup` would run outside the sandbox")
             }
-            Some(command) if handle.options.yolo != Some(true) => {
-                let what = format!(
-                    "{} (after `{command}` in a new worktree)",
-                    headline(task, 200)
-                );
-                Ok(plan
-                    .about(what)
-                    .and(wstack_api::Effect::Unknown(format!("`{command}` runs"))))
-            }
-            _ => Ok(plan),
+            Some(command) if handle.options.yolo != Some(true) => Ok(Plan::new()
+                .about(format!("{subject} (after `{command}` in a new worktree)"))
+                .and(Effect::Unknown(format!("`{command}` runs")))),
+            _ => Ok(Plan::new().about(subject)),
         }
     }
 }
@@ -90,15 +99,17 @@ struct Delegate {
     who: Who,
 }
 
-impl Tool<Delegate> for Subagents {
+impl Tool<Delegate> for Fleet {
     const NAME: &str = "delegate";
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, Delegate { task, who }: Delegate, cx: &Context) -> Result<Plan<'_>> {
-        Ok(who.plan(has_text(&task)?, cx)?.then(async |cx| {
-            let (child, member) = self.spawn(who, &cx).await?;
-            self.wait_for(&[self.assign(&child, task, member.limits, &cx).await?], &cx)
-                .await
+        check_task(&task)?;
+        Ok(who.plan(Some(&task), cx)?.then(async |cx| {
+            let limits = who.limits;
+            let child = self.spawn(who, &cx).await?;
+            let task = self.assign(&child, task, limits, &cx).await?;
+            self.wait_for(&[task], &cx).await
         }))
     }
 }
@@ -112,31 +123,24 @@ struct Spawn {
     who: Who,
 }
 
-impl Tool<Spawn> for Subagents {
+impl Tool<Spawn> for Fleet {
     const NAME: &str = "spawn_subagent";
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, Spawn { description, who }: Spawn, cx: &Context) -> Result<Plan<'_>> {
         let description = description.filter(|text| !text.trim().is_empty());
-        Ok(who
-            .plan(description.as_deref().unwrap_or_default(), cx)?
-            .then(async |cx| {
-                let (
-                    child,
-                    Member {
-                        address, limits, ..
-                    },
-                ) = self.spawn(who, &cx).await?;
-                let Some(description) = description else {
-                    return Ok(format!("Started {address}.").into());
-                };
-                Ok(format!(
-                    "Started {address} on task {}.",
-                    self.assign(&child, description, limits, &cx).await?.id
-                )
-                .into())
-            }))
+        let plan = who.plan(description.as_deref(), cx)?;
+        Ok(plan.then(async |cx| {
+            let limits = who.limits;
+            let child = self.spawn(who, &cx).await?;
+            let address = child.agent.summary().address();
+            let Some(description) = description else {
+                return Ok(format!("Started {address}.").into());
+            };
+            let task = self.assign(&child, description, limits, &cx).await?;
+            Ok(format!("Started {address} on task {}.", task.id()).into())
+        }))
     }
 }
 
@@ -147,40 +151,30 @@ struct Assign {
     /// Its address or its name.
     subagent_id: String,
     description: String,
-    max_tool_calls: Option<std::num::NonZeroU32>,
-    timeout_ms: Option<std::num::NonZeroU64>,
+    max_tool_calls: Option<NonZeroU32>,
+    timeout_ms: Option<NonZeroU64>,
 }
 
-impl Tool<Assign> for Subagents {
+impl Tool<Assign> for Fleet {
     const NAME: &str = "assign_task";
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, input: Assign, _: &Context) -> Result<Plan<'_>> {
-        Ok(Plan::new()
-            .about(headline(has_text(&input.description)?, 200))
-            .then(async move |cx| {
-                let Member {
-                    session_id,
-                    mut limits,
-                    ..
-                } = self.member(&input.subagent_id).await?;
-                limits.max_tool_calls = input.max_tool_calls.or(limits.max_tool_calls);
-                limits.timeout_ms = input.timeout_ms.or(limits.timeout_ms);
-                let child = cx
-                    .service::<Handle>()?
-                    .get()?
-                    .0
-                    .session(&session_id)
-                    .await?;
-                Ok(format!(
-                    "Assigned as task {}.",
-                    self.assign(&child, input.description, limits, &cx)
-                        .await?
-                        .id
-                )
-                .into())
-            }))
+        check_task(&input.description)?;
+        let plan = Plan::new().about(headline(&input.description, MAX_SUBJECT_CHARS));
+        Ok(plan.then(async move |cx| {
+            let member = self.member(&input.subagent_id).await?;
+            let limits = Limits {
+                max_tool_calls: input.max_tool_calls.or(member.limits.max_tool_calls),
+                timeout_ms: input.timeout_ms.or(member.limits.timeout_ms),
+                ..member.limits
+            };
+            let subagents = Subagents::of(&cx)?;
+            let child = subagents.sessions.open(&member.session_id).await?;
+            let task = self.assign(&child, input.description, limits, &cx).await?;
+            Ok(format!("Assigned as task {}.", task.id()).into())
+        }))
     }
 }
 
@@ -192,24 +186,22 @@ struct Await {
     task_ids: Option<Vec<String>>,
 }
 
-impl Tool<Await> for Subagents {
+impl Tool<Await> for Fleet {
     const NAME: &str = "await_tasks";
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, Await { task_ids }: Await, _: &Context) -> Result<Plan<'_>> {
-        let all = self.fleet().await?.tasks;
+        let all = self.records().await?.tasks;
         let find = |id: &String| {
-            let missing =
-                || Error::not_found(format!("you have no task `{id}`")).hint("`fleet` lists yours");
-            all.iter()
-                .find(|task| task.id == *id)
-                .cloned()
-                .ok_or_else(missing)
+            let found = all.iter().find(|task| task.id() == id).cloned();
+            found.ok_or_else(|| {
+                Error::not_found(format!("you have no task `{id}`")).hint("`fleet` lists yours")
+            })
         };
         let tasks = match task_ids.filter(|ids| !ids.is_empty()) {
             Some(ids) => ids.iter().map(find).collect::<Result<_>>()?,
-            None => self.open_tasks(None).await?,
+            None => self.open_tasks().await?,
         };
         if tasks.is_empty() {
             return Ok(Plan::new().say("No task is open."));
@@ -226,19 +218,16 @@ struct Terminate {
     subagent_id: String,
 }
 
-impl Tool<Terminate> for Subagents {
+impl Tool<Terminate> for Fleet {
     const NAME: &str = "terminate_subagent";
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, Terminate { subagent_id }: Terminate, _: &Context) -> Result<Plan<'_>> {
-        let Member {
-            session_id,
-            address,
-            ..
-        } = self.member(&subagent_id).await?;
+        let member = self.member(&subagent_id).await?;
+        let session_id = member.session_id;
         Ok(Plan::new()
-            .about(address)
+            .about(member.address)
             .then(async move |cx| self.terminate(Some(&session_id), &cx).await))
     }
 }
@@ -247,7 +236,7 @@ impl Tool<Terminate> for Subagents {
 #[derive(Deserialize, JsonSchema)]
 struct TerminateAll {}
 
-impl Tool<TerminateAll> for Subagents {
+impl Tool<TerminateAll> for Fleet {
     const NAME: &str = "terminate_all";
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
@@ -261,41 +250,38 @@ impl Tool<TerminateAll> for Subagents {
 #[derive(Deserialize, JsonSchema)]
 struct Overview {}
 
-impl Tool<Overview> for Subagents {
+impl Tool<Overview> for Fleet {
     const NAME: &str = "fleet";
     const TAGS: &[&str] = &["team"];
 
     async fn prepare(&self, _: Overview, cx: &Context) -> Result<Plan<'_>> {
-        let (Fleet { agents, tasks }, (daemon, _)) =
-            (self.fleet().await?, cx.service::<Handle>()?.get()?);
+        let records = self.records().await?;
+        let subagents = Subagents::of(cx)?;
         let mut lines = Vec::new();
-        for session in agents
-            .iter()
-            .filter_map(|it| daemon.sessions.find(&it.session_id, None).ok())
-        {
-            let cost = wstack_protocol::Spend::total(session.spend.values()).cost_text();
-            lines.push(format!(
-                "{} ({}), cost {cost}",
-                session.address(),
-                roster::state(&session)
-            ));
-            let open = tasks
-                .iter()
-                .filter(|task| task.session_id == session.id && !task.collected);
-            lines.extend(
-                open.map(|task| format!("  task {}: {}", task.id, headline(&task.description, 80))),
-            );
+        for member in &records.agents {
+            let Ok(session) = subagents.sessions.registry().find(&member.session_id, None) else {
+                continue;
+            };
+            let state = AgentState::of(&session);
+            let cost = Spend::total(session.spend.values()).cost_text();
+            lines.push(format!("{} ({state}), cost {cost}", session.address()));
+            for task in &records.tasks {
+                if task.run.session_id == session.id && !task.collected {
+                    let description = headline(&task.description, 80);
+                    lines.push(format!("  task {}: {description}", task.id()));
+                }
+            }
         }
-        Ok(Plan::new().say(if lines.is_empty() {
-            "You have no subagents.".into()
-        } else {
-            lines.join("\n")
-        }))
+        if lines.is_empty() {
+            return Ok(Plan::new().say("You have no subagents."));
+        }
+        Ok(Plan::new().say(lines.join("\n")))
     }
 }
 
-fn has_text(task: &str) -> Result<&str> {
-    Some(task)
-        .filter(|task| !task.trim().is_empty())
-        .ok_or_else(|| Error::invalid("the task is empty"))
+fn check_task(task: &str) -> Result<()> {
+    if task.trim().is_empty() {
+        return Err(Error::invalid("the task is empty"));
+    }
+    Ok(())
 }

@@ -14,13 +14,13 @@ use super::record::{Change, Finding};
 use super::restore::Restorer;
 use super::unfinished::{Marked, Unfinished, Work};
 use super::version::{Disk, Version};
-use crate::daemon::Daemon;
+use crate::base::project::Projects;
 use crate::sessions::Settings;
 
 /// Rolls back changes to several files that were half done, and finishes the records of the turns
 /// that were running. It blocks, and is called before the daemon takes any work.
-pub fn recover(daemon: &Daemon) {
-    let mut markers = Unfinished::of(&daemon.home).all();
+pub fn recover(projects: &Projects) {
+    let mut markers = Unfinished::of(projects.home()).all();
     // A turn's last look must see the files as they are after the rollback.
     markers.sort_by_key(|(_, marked)| {
         matches!(
@@ -47,14 +47,14 @@ pub fn recover(daemon: &Daemon) {
                 continue;
             }
         };
-        let ledger = Ledger::of(&daemon.projects.at(root));
+        let ledger = Ledger::of(&projects.at(root));
         let recovered = match work {
             Work::Writes {
                 session,
                 began,
                 changes,
             } => {
-                if roll_back(&ledger, daemon.home.path(), began, &changes) {
+                if roll_back(&ledger, projects.home().path(), began, &changes) {
                     rolled_back.insert(session, changes.len());
                 }
                 Ok(())

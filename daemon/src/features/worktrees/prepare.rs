@@ -9,23 +9,22 @@ use wstack_core::process::{Launch, Processes};
 use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
 
-use super::Worktree;
+use super::{Worktree, Worktrees};
 use crate::base::git::Git;
 use crate::base::project::Project;
-use crate::daemon::Daemon;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 pub async fn prepare(
-    daemon: &Daemon,
+    worktrees: &Worktrees,
     project: &Project,
     worktree: &Worktree,
     copy: Vec<String>,
     setup: Option<String>,
     env: Environment,
 ) -> Result<()> {
-    let processes = Processes::watched_by(daemon.children.clone());
-    let launch = Launch::new(&worktree.path, &env, &daemon.sessions.winding_down);
+    let processes = Processes::watched_by(worktrees.children.clone());
+    let launch = Launch::new(&worktree.path, &env, worktrees.admission.winding_down());
     let run = async |what: &str, mut process: Process| {
         (process.timeout, process.merge_output, process.keep_bytes) = (PATIENCE, true, 4000);
         let finished = processes.launch(process, &launch).await?;
@@ -40,7 +39,7 @@ pub async fn prepare(
     };
     let (root, target) = (project.root.clone(), worktree.path.clone());
     // Filters, such as that of Git LFS, are programs that the repository names.
-    if daemon.configs.load(project)?.trusted {
+    if worktrees.configs.load(project)?.trusted {
         let git = wstack_api::git::Git::for_looking(&target, &env, true).with_work_tree(&target);
         run("the checkout", git.process(&["reset", "--hard", "--quiet"])).await?;
     } else {

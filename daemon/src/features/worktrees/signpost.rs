@@ -9,9 +9,6 @@ use wstack_protocol::{Result, WorktreeInfo};
 
 use super::Worktree;
 
-/// How the notice starts.
-pub const SIGNPOST: &str = "The branch ";
-
 pub struct Signpost;
 
 impl Plugin for Signpost {
@@ -41,20 +38,18 @@ impl Hook<AfterRun> for Signpost {
         let Some(branch) = cx.summary().branch else {
             return Ok(());
         };
-        let (worktree, env) = (
-            Worktree {
-                path: cx.workspace().root.clone(),
-                branch,
-            },
-            cx.env().clone(),
-        );
-        cx.inform(blocking(move || directions(&worktree, &env)).await?);
+        let root = cx.workspace().root.clone();
+        let env = cx.env().clone();
+        cx.inform(blocking(move || directions(&root, branch, &env)).await?);
         Ok(())
     }
 }
 
-/// Names what is checked out now, since the agent may have made a branch of its own.
-fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<String> {
+/// Says what the worktree at `root` holds, and how to merge it. It names what is checked out now,
+/// since the agent may have made a branch of its own. May block.
+pub fn directions(root: &Path, branch: String, env: &wstack_api::Environment) -> Result<String> {
+    let path = root.into();
+    let worktree = Worktree { path, branch };
     let (mut info, path) = (worktree.inspect(env)?, quoted(&worktree.path));
     let ask = |arguments: &[&str]| {
         Some(
@@ -79,11 +74,11 @@ fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<Stri
     let Some(work) = unmerged(&info) else {
         if let Some(files) = ignored(&info) {
             return Ok(format!(
-                "{SIGNPOST}{head} has nothing to merge, but {path} has {files}."
+                "The branch {head} has nothing to merge, but {path} has {files}."
             ));
         }
         return Ok(format!(
-            "{SIGNPOST}{head} has nothing to merge; `wstack worktree rm {}` removes it.",
+            "The branch {head} has nothing to merge; `wstack worktree rm {}` removes it.",
             worktree.branch
         ));
     };
@@ -94,7 +89,7 @@ fn directions(worktree: &Worktree, env: &wstack_api::Environment) -> Result<Stri
         ""
     };
     Ok(format!(
-        "{SIGNPOST}{head} has {work}. To merge it:\n  {commit}git merge {head}"
+        "The branch {head} has {work}. To merge it:\n  {commit}git merge {head}"
     ))
 }
 
