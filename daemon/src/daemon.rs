@@ -25,6 +25,7 @@ use crate::features::checkouts;
 use crate::features::extensions::scripts::{self, Installed};
 use crate::features::extensions::{Extensions, shell_hooks};
 use crate::features::gc::Collector;
+use crate::features::heap::HeapTrimmer;
 use crate::features::jobs::{self, Jobs};
 use crate::features::leases::{self, Leasing};
 use crate::features::mail::{self, PostOffice};
@@ -210,6 +211,9 @@ impl Daemon {
             mail.clone(),
             subagents,
             jobs.clone(),
+            Arc::new(HeapTrimmer {
+                registry: registry.clone(),
+            }),
         ];
         for feature in &features {
             registered.register(feature);

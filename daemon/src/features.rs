@@ -7,6 +7,7 @@ pub mod checkouts;
 pub mod extensions;
 pub mod gc;
 pub mod guests;
+pub mod heap;
 pub mod jobs;
 pub mod leases;
 pub mod mail;

@@ -1,4 +1,4 @@
-//! From taking the lock to giving it back.
+//! The daemon's life, from taking the home's lock to giving it back.
 
 #[cfg_attr(windows, path = "lifecycle/no_activation.rs")]
 mod activation;
@@ -6,7 +6,7 @@ mod lock;
 
 use std::io::Write;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use interprocess::local_socket::tokio::Listener;
 use interprocess::local_socket::traits::tokio::Listener as _;
@@ -29,15 +29,15 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const LAST_POSTS: Duration = Duration::from_secs(5);
 /// How often the daemon looks whether clients can still find it.
 const LOOK_AROUND: Duration = Duration::from_secs(1);
-const SHRINK_EVERY: Duration = Duration::from_secs(15);
-/// Unused connections to providers, and their buffers, last for up to three minutes.
-const SHRINK_FOR: Duration = Duration::from_secs(200);
 
+/// Runs the daemon until it is stopped. In the `background`, it is no error that another one is
+/// running.
 pub fn run(background: bool) -> Result<()> {
     platform::set_up_process(background);
     let home = Home::locate()?;
     let address = home.socket_name()?;
-    let (inherited, mut lock) = (Inherited::take(&home)?, Lock::open(&home)?);
+    let inherited = Inherited::take(&home)?;
+    let mut lock = Lock::open(&home)?;
     let inherited = match inherited {
         Some(inherited) => inherited.take_over(&home, &lock)?,
         None if lock.try_take()? => None,
@@ -78,7 +78,6 @@ pub fn run(background: bool) -> Result<()> {
             stop_signal.await;
             stopping.stop(StopMode::Interrupt).await
         });
-        tokio::spawn(shrink_after_work(daemon.clone()));
         serve(&daemon, listener, &mut lock).await;
         Ok::<_, Error>(daemon)
     });
@@ -89,7 +88,7 @@ pub fn run(background: bool) -> Result<()> {
     Ok(())
 }
 
-/// Replaces whatever socket is there, so the lock must come first.
+/// Listens on the home's socket. It replaces whatever socket is there, so the lock must come first.
 fn bind(home: &Home, address: Name<'_>) -> Result<Listener> {
     let listener =
         platform::for_owner_only(ListenerOptions::new().name(address).try_overwrite(true))
@@ -101,15 +100,19 @@ fn bind(home: &Home, address: Name<'_>) -> Result<Listener> {
     Ok(listener)
 }
 
+/// Accepts clients until the daemon stops, and then lets them and webhooks finish.
 async fn serve(daemon: &Arc<Daemon>, mut listener: Listener, lock: &mut Lock) {
-    let (methods, connections) = (rpc::methods(daemon.clone()), TaskTracker::new());
+    let methods = rpc::methods(daemon.clone());
+    let connections = TaskTracker::new();
     let mut looks = tokio::time::interval(LOOK_AROUND);
     looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             () = daemon.stopped.cancelled() => break,
             accepted = listener.accept() => match accepted {
-                Ok(stream) => _ = connections.spawn(rpc::serve(stream, daemon.clone(), methods.clone())),
+                Ok(stream) => {
+                    connections.spawn(rpc::serve(stream, daemon.clone(), methods.clone()));
+                }
                 Err(cause) => {
                     // Usually too many open files, which a moment may cure.
                     tracing::warn!("cannot accept a connection: {cause}");
@@ -147,19 +150,4 @@ fn stay_reachable(home: &Home, listener: &mut Listener, lock: &mut Lock) -> Resu
         *listener = bind(home, home.socket_name()?)?;
     }
     Ok(())
-}
-
-/// Or the daemon would stay as large as it was at its busiest.
-async fn shrink_after_work(daemon: Arc<Daemon>) {
-    let (mut seen, mut seen_at) = (None, Instant::now());
-    loop {
-        tokio::time::sleep(SHRINK_EVERY).await;
-        let done = Some(*wstack_api::lock(&daemon.counters));
-        if std::mem::replace(&mut seen, done) != done {
-            seen_at = Instant::now();
-        }
-        if seen_at.elapsed() < SHRINK_FOR {
-            wstack_api::return_memory();
-        }
-    }
 }

@@ -334,7 +334,6 @@ impl Index {
                 tokio::task::spawn_blocking(move || {
                     drop(std::mem::take(&mut *lock(&index.shelves)));
                     *lock(&index.listing) = Listing::default();
-                    wstack_api::return_memory();
                 });
             }
             due = (*release_at)?;

@@ -151,16 +151,6 @@ pub async fn blocking<T: Send + 'static>(
         .map_err(|cause| Error::failed(format!("internal error: {cause}")))?
 }
 
-/// glibc keeps freed memory for later unless it is told not to.
-pub fn return_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    // SAFETY: it takes no pointer, and locks what it touches.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// Runs a future, turning a panic into an error.
 pub async fn contain<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     use futures_util::FutureExt;
