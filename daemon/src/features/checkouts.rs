@@ -23,6 +23,7 @@ use crate::sessions::TurnHandle;
 /// The key of the worktrees that this session added with git, and so may change.
 const ADDED: &str = "added";
 
+/// The built-in plugin that judges each call by the checkouts that it reaches.
 pub struct Checkouts {
     store: Store,
     /// The worktrees that the call in progress is about to add.
@@ -68,7 +69,8 @@ impl Hook<BeforeTool> for Checkouts {
             }
         }
         if reach::removes_own_worktree(&call.effects, project) {
-            let reason = "this removes the worktree that you work in. Leave that to the user, who merges it first";
+            let reason = "this removes the worktree that you work in. Leave that to the user, \
+                          who merges it first";
             return Ok(Verdict::Block(reason.into()));
         }
         if let Some(reason) = losses::objection(&call.effects, project, cx).await? {
@@ -142,8 +144,9 @@ fn refusal(checkout: &Path, main: &Path) -> String {
         "another worktree"
     };
     format!(
-        "`{}` is {kind} of this repository, and counts as leased: someone else's work is in it. Work in your own \
-         checkout. You can read the other's files and merge its branch; mail its agent or tell the user for anything else",
+        "`{}` is {kind} of this repository, and counts as leased: someone else's work is in it. \
+         Work in your own checkout. You can read the other's files and merge its branch; mail its \
+         agent or tell the user for anything else",
         checkout.display()
     )
 }

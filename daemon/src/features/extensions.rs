@@ -21,17 +21,17 @@ use crate::sessions::{Additions, Feature, Work};
 #[derive(Clone)]
 struct Terms {
     transcript: PathBuf,
-    /// In Claude Code's words.
+    /// How calls are approved, in Claude Code's words.
     permission_mode: &'static str,
     limits: scripts::Limits,
     provider_keys: Arc<[String]>,
 }
 
-/// The user's own hooks come last, so that their word on approval is about the final input.
+/// Returns the plugins for the MCP servers and the shell hooks in config. The user's own hooks come
+/// last, so that their word on approval is about the final input.
 pub fn selection(loaded: &Loaded) -> impl Iterator<Item = Selected> {
-    mcp::servers(&loaded.config).chain(shell_hooks::selected(
-        &loaded.config.section::<shell_hooks::HooksConfig>().hooks,
-    ))
+    let hooks = &loaded.config.section::<shell_hooks::HooksConfig>().hooks;
+    mcp::servers(&loaded.config).chain(shell_hooks::selected(hooks))
 }
 
 /// Runs MCP servers and shell hooks in each session, and lends them and scripts what they need.

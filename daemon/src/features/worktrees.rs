@@ -4,6 +4,7 @@ pub mod ignored;
 pub mod leftovers;
 mod prepare;
 mod signpost;
+mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,14 +12,17 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wstack_api::{BoxFuture, Environment, blocking};
+use wstack_core::process::Processes;
 use wstack_protocol::{Error, Result, WorktreeInfo};
 use wstack_tools::BackgroundJobs;
 
+use self::prepare::Preparation;
 pub use self::signpost::{Signpost, directions};
+use self::worktree::Worktree;
 use crate::base::children::Children;
 use crate::base::config::{ConfigLoader, ConfigSection};
 use crate::base::git::Git;
-use crate::base::project::{Project, Projects, main_of};
+use crate::base::project::Projects;
 use crate::sessions::{Admission, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
 
 /// How the names of our branches start.
@@ -39,11 +43,6 @@ impl ConfigSection for WorktreeConfig {
     const IS_OPEN_TO_REPOSITORIES: bool = true;
 }
 
-pub struct Worktree {
-    pub path: PathBuf,
-    pub branch: String,
-}
-
 /// Makes, lists and removes the worktrees of every project.
 pub struct Worktrees {
     /// The projects that they belong to.
@@ -62,109 +61,91 @@ pub struct Worktrees {
 
 impl CheckoutMaker for Worktrees {
     fn make<'a>(&'a self, request: CheckoutRequest<'a>) -> BoxFuture<'a, Result<Checkout>> {
-        Box::pin(async move {
-            let making = self.create(
-                request.project,
-                request.config.section(),
-                request.session_name,
-                request.session_id,
-                request.env,
-            );
-            let Worktree { path, branch } = making.await?;
-            Ok(Checkout { path, branch })
-        })
+        Box::pin(self.create(request))
     }
 }
 
 impl Worktrees {
-    /// Branches off the commit that `project` has checked out.
-    async fn create(
-        &self,
-        project: &Project,
-        config: &WorktreeConfig,
-        name: Option<&str>,
-        id: &str,
-        env: &Environment,
-    ) -> Result<Worktree> {
-        let plain = name
-            .unwrap_or_default()
-            .to_lowercase()
-            .replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-        let name = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6])
-            .trim_start_matches('-')
-            .to_owned();
-        let path = project.own_worktrees_folder().join(&name);
-        let (source, env, branch) = (
-            project.root.clone(),
-            env.clone(),
-            format!("{BRANCHES}{name}"),
-        );
-        let (worktree, git_env, copy) = (
-            Worktree {
-                path: path.clone(),
-                branch: branch.clone(),
-            },
-            env.clone(),
-            config.copy.clone(),
-        );
-        let repository = blocking(move || {
-            let git = Git::at(&source, &git_env)
-                .filter(|git| git.head().is_some())
-                .ok_or_else(|| {
-                    Error::invalid("a worktree needs a git repository with a commit")
-                        .hint("commit first, or work without one")
-                })?;
-            path.parent()
-                .map_or(Ok(()), crate::base::storage::create_directory)?;
-            git.text(&[
-                "worktree",
-                "add",
-                "--quiet",
-                "--no-checkout",
-                "-b",
-                &branch,
-                &path.to_string_lossy(),
-                "HEAD",
-            ])?;
-            Ok(git)
-        })
-        .await?;
-        if let Err(error) =
-            prepare::prepare(self, project, &worktree, copy, config.setup.clone(), env).await
-        {
-            // Nobody has worked in it yet.
-            _ = blocking(move || discard(&repository, &worktree, true)).await;
-            return Err(error);
-        }
-        Ok(worktree)
-    }
-
-    /// May block.
+    /// Returns the worktrees that wstack has made of a repository, by branch. May block.
     pub fn list(&self, main: &Path, env: &Environment) -> Result<Vec<WorktreeInfo>> {
         let busy = self.busy_folders();
         let mut all = Vec::new();
         for path in self.projects.at(main.into()).own_worktrees() {
-            let branch = format!(
-                "{BRANCHES}{}",
-                path.file_name().unwrap_or_default().to_string_lossy()
-            );
-            let worktree = Worktree { path, branch };
-            all.push(WorktreeInfo {
-                in_use: busy.iter().any(|folder| folder.starts_with(&worktree.path)),
-                ..worktree.inspect(env).unwrap_or_else(|error| WorktreeInfo {
-                    path: worktree.path.clone(),
-                    branch: worktree.branch.clone(),
+            let worktree = Worktree::at(path);
+            let mut info = match worktree.inspect(env) {
+                Ok(info) => info,
+                Err(error) => WorktreeInfo {
+                    path: worktree.path,
+                    branch: worktree.branch,
                     problem: Some(error.message),
                     ..WorktreeInfo::default()
-                })
-            });
+                },
+            };
+            info.in_use = busy.iter().any(|folder| folder.starts_with(&info.path));
+            all.push(info);
         }
         all.sort_by(|a, b| a.branch.cmp(&b.branch));
         Ok(all)
     }
 
-    /// The roots of the sessions that have a turn or a background job, and where the commands of any
-    /// agent are running.
+    /// Removes a worktree and its branch, unless that would lose work. Returns where its output is
+    /// kept. May block.
+    pub fn remove(&self, main: &Path, name: &str, env: &Environment) -> Result<Option<PathBuf>> {
+        let is_meant = |info: &WorktreeInfo| {
+            info.branch == name || info.branch.strip_prefix(BRANCHES) == Some(name)
+        };
+        let Some(found) = self.list(main, env)?.into_iter().find(is_meant) else {
+            return Err(Error::not_found(format!("there is no worktree `{name}`"))
+                .hint("`wstack worktree` lists them"));
+        };
+        check_removable(&found)?;
+        let git = Git::at(main, env).ok_or_else(|| {
+            Error::not_found(format!("`{}` is no longer a repository", main.display()))
+        })?;
+        let worktree = Worktree {
+            path: found.path,
+            branch: found.branch,
+        };
+        leftovers::set_aside(self.projects.home(), &worktree.path, &found.output, || {
+            worktree.discard(&git, false)
+        })
+    }
+
+    /// Branches off the commit that the project has checked out.
+    async fn create(&self, request: CheckoutRequest<'_>) -> Result<Checkout> {
+        let worktree =
+            Worktree::for_session(request.project, request.session_name, request.session_id);
+        let adding = {
+            let worktree = worktree.clone();
+            let source = request.project.root.clone();
+            let env = request.env.clone();
+            blocking(move || worktree.add(&source, &env))
+        };
+        let repository = adding.await?;
+        if let Err(error) = self.prepare(&worktree, &request).await {
+            // Nobody has worked in it yet.
+            _ = blocking(move || worktree.discard(&repository, true)).await;
+            return Err(error);
+        }
+        let Worktree { path, branch } = worktree;
+        Ok(Checkout { path, branch })
+    }
+
+    async fn prepare(&self, worktree: &Worktree, request: &CheckoutRequest<'_>) -> Result<()> {
+        let preparation = Preparation {
+            source: &request.project.root,
+            target: &worktree.path,
+            config: request.config.section(),
+            env: request.env,
+            is_trusted: self.configs.load(request.project)?.trusted,
+            processes: Processes::watched_by(self.children.clone()),
+            cancellation: self.admission.winding_down(),
+        };
+        preparation.run().await
+    }
+
+    /// Returns the roots of the sessions that have a turn or a background job, and where the
+    /// commands of any agent are running.
     fn busy_folders(&self) -> Vec<PathBuf> {
         let loaded = self.registry.loaded();
         let working = loaded.iter().filter(|session| session.has_turns());
@@ -183,54 +164,36 @@ impl Worktrees {
         ));
         folders
     }
-
-    /// Removes a worktree and its branch, unless that would lose work. Returns where its output is
-    /// kept. May block.
-    pub fn remove(&self, main: &Path, name: &str, env: &Environment) -> Result<Option<PathBuf>> {
-        let is_meant =
-            |it: &WorktreeInfo| it.branch == name || it.branch.strip_prefix(BRANCHES) == Some(name);
-        let found = self.list(main, env)?.into_iter().find(is_meant);
-        let found = found.ok_or_else(|| {
-            Error::not_found(format!("there is no worktree `{name}`"))
-                .hint("`wstack worktree` lists them")
-        })?;
-        if found.in_use {
-            return Err(Error::conflict(format!(
-                "a session or its background job is working in `{}`",
-                found.path.display()
-            ))
-            .hint("wait for it, or stop it; `wstack top` shows both"));
-        }
-        if let Some(work) = signpost::unmerged(&found) {
-            return Err(
-                Error::conflict(format!("{} has {work}, so it stays", found.branch)).hint(format!(
-                    "merge it; or give the work up with `git worktree remove --force {}`",
-                    signpost::quoted(&found.path)
-                )),
-            );
-        }
-        if let Some(files) = signpost::ignored(&found) {
-            return Err(Error::conflict(format!("{} has {files}, so it stays", found.branch)).hint(format!(
-            "move what you need out of `{}`; then `git worktree remove --force {}` gives up the rest",
-            found.path.display(),
-            signpost::quoted(&found.path)
-        )));
-        }
-        let git = Git::at(main, env).ok_or_else(|| {
-            Error::not_found(format!("`{}` is no longer a repository", main.display()))
-        })?;
-        let worktree = Worktree {
-            path: found.path,
-            branch: found.branch,
-        };
-        leftovers::set_aside(self.projects.home(), &worktree.path, &found.output, || {
-            discard(&git, &worktree, false)
-        })
-    }
 }
 
-/// This also finds what `server &`, `nohup` or `setsid` has left behind, by the variable that every
-/// command inherits.
+/// Fails if a worktree is in use, or holds work that exists nowhere else.
+fn check_removable(worktree: &WorktreeInfo) -> Result<()> {
+    let branch = &worktree.branch;
+    let path = worktree.path.display();
+    let give_up = format!(
+        "`git worktree remove --force {}`",
+        signpost::quoted(&worktree.path)
+    );
+    if worktree.in_use {
+        let message = format!("a session or its background job is working in `{path}`");
+        return Err(
+            Error::conflict(message).hint("wait for it, or stop it; `wstack top` shows both")
+        );
+    }
+    if let Some(work) = signpost::unmerged(worktree) {
+        let hint = format!("merge it; or give the work up with {give_up}");
+        return Err(Error::conflict(format!("{branch} has {work}, so it stays")).hint(hint));
+    }
+    if let Some(files) = signpost::ignored(worktree) {
+        let hint = format!("move what you need out of `{path}`; then {give_up} gives up the rest");
+        return Err(Error::conflict(format!("{branch} has {files}, so it stays")).hint(hint));
+    }
+    Ok(())
+}
+
+/// Returns the working directories of agents' commands under a folder. It knows them by the
+/// variable that every command inherits, and so also finds what `server &`, `nohup` or `setsid` has
+/// left behind.
 #[cfg(target_os = "linux")]
 fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
     let marker = format!("{}=", wstack_protocol::SESSION_VARIABLE);
@@ -250,50 +213,4 @@ fn directories_of_commands(under: &Path) -> Vec<PathBuf> {
         (directory.starts_with(under) && is_an_agents(&process)).then_some(directory)
     });
     in_worktrees.collect()
-}
-
-fn discard(git: &Git, Worktree { path, branch }: &Worktree, force: bool) -> Result<()> {
-    let path = path.to_string_lossy();
-    git.text(
-        &[
-            &["worktree", "remove", &*path][..],
-            if force { &["--force"][..] } else { &[] },
-        ]
-        .concat(),
-    )?;
-    // It may have been renamed or deleted by hand.
-    _ = git.text(&["branch", "--delete", "--force", branch]);
-    Ok(())
-}
-
-impl Worktree {
-    /// Counts a detached head's commits too. May block.
-    fn inspect(&self, env: &Environment) -> Result<WorktreeInfo> {
-        let git = Git::at(&self.path, env)
-            .ok_or_else(|| Error::not_found(format!("`{}` has gone", self.path.display())))?;
-        let (own, others) = (
-            format!("refs/heads/{}", self.branch),
-            format!("--exclude={BRANCHES}*"),
-        );
-        let count = git.text(&[
-            "rev-list",
-            "--count",
-            "--ignore-missing",
-            "HEAD",
-            &own,
-            "--not",
-            &others,
-            "--branches",
-        ])?;
-        let ignored = ignored::find(&git, &self.path, &main_of(&self.path))?;
-        Ok(WorktreeInfo {
-            path: self.path.clone(),
-            branch: self.branch.clone(),
-            unmerged_commits: count.trim().parse().map_err(Error::failed)?,
-            uncommitted_files: git.count_changes()?,
-            ignored_files: ignored.irreplaceable,
-            output: ignored.output,
-            ..WorktreeInfo::default()
-        })
-    }
 }

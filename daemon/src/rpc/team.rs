@@ -9,7 +9,7 @@ use wstack_protocol::{Error, Lease, Mail, Member, Result, Sent, SessionSummary, 
 
 use super::{Call, Table, to_the_end};
 use crate::base::project::Project;
-use crate::features::leases::{Claim, Leases};
+use crate::features::leases::{Claim, Leases, excuses};
 use crate::features::mail::Sender;
 use crate::sessions::rights;
 
@@ -72,8 +72,9 @@ async fn claim(call: Call, params: ClaimLease) -> Result<Vec<Lease>> {
         reason: params.reason,
     };
     let workspace = Workspace::new(&project.root, &params.cwd, None);
+    let excused = excuses(&call.daemon.registry, &session);
     Leases::of(&project)
-        .claim(&call.daemon.registry, &session, claim, &workspace)
+        .claim(&session, claim, &workspace, excused)
         .await
 }
 

@@ -1,25 +1,26 @@
 //! The lease tools, and the guard that makes a lease hold. Being built in, it cannot be switched
 //! off.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use wstack_api::hooks::{AfterRun, BeforeTool};
+use wstack_api::shell::Command;
 use wstack_api::{
-    Access, Context, Hook, Host, Nothing, Output, Plan, Plugin, Registry, Tool, Verdict,
+    Access, Context, Hook, Host, Nothing, Output, Plan, Plugin, ProjectPath, Registry, Tool,
+    Verdict, Workspace,
 };
 use wstack_protocol::{Lease, Origin, Outcome, Result};
 
-use wstack_api::Workspace;
-use wstack_api::shell::Command;
-
-use super::{excuses, expiry};
+use super::table::expiry;
+use super::{Leases, Leasing, excuses};
 use crate::base::project::checkout_around;
-use crate::features::leases::{Leases, Leasing};
 use crate::sessions::TurnHandle;
 
+/// The built-in plugin that offers the lease tools and enforces leases.
 pub struct LeaseTools;
 
 impl Plugin for LeaseTools {
@@ -61,22 +62,19 @@ impl Hook<BeforeTool> for LeaseTools {
         let own_leases = leases_of(cx)?;
         let session = cx.summary();
         for path in &paths {
-            // A command can reach into another project.
-            let elsewhere = Some(path.absolute())
-                .filter(|_| !path.is_in_project())
-                .map(checkout_around)
-                .filter(|it| it.join(".git").exists());
-            let (leases, path) = match elsewhere {
-                Some(root) => (
-                    Leases::of(&leasing.projects.at(root.clone())),
-                    &Workspace::new(&root, &root, None).resolve(path.absolute()),
-                ),
-                None => (own_leases.clone(), path),
+            let (leases, path) = match other_checkout_of(path) {
+                Some(root) => {
+                    let path = Workspace::new(&root, &root, None).resolve(path.absolute());
+                    (Leases::of(&leasing.projects.at(root)), path)
+                }
+                None => (own_leases.clone(), path.clone()),
             };
-            if let Some(objection) = leases.objection(path, excuses(&leasing.registry, &session))? {
+            if let Some(objection) =
+                leases.objection(&path, excuses(&leasing.registry, &session))?
+            {
                 return Ok(Verdict::Block(objection));
             }
-            leases.renew(path).await?;
+            leases.renew(&path).await?;
         }
         Ok(Verdict::Continue)
     }
@@ -109,31 +107,24 @@ impl Tool<Claim> for LeaseTools {
     const ACCESS: Access = Access::BOOKKEEPING;
     const TAGS: &[&str] = &["team"];
 
-    async fn prepare(
-        &self,
-        Claim {
-            paths,
-            ttl_ms,
-            reason,
-        }: Claim,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        cx.refuse_secrets(reason.as_deref().unwrap_or_default())
-            .await?;
-        Ok(Plan::new().about(paths.join(", ")).then(async move |cx| {
-            let (leasing, claim) = (
-                cx.service::<Arc<Leasing>>()?,
-                super::Claim {
-                    paths,
-                    ttl_ms,
-                    reason,
-                },
-            );
-            Ok(show(
-                &leases_of(&cx)?
-                    .claim(&leasing.registry, &cx.summary(), claim, cx.workspace())
-                    .await?,
-            ))
+    async fn prepare(&self, input: Claim, cx: &Context) -> Result<Plan<'_>> {
+        let reason = input.reason.as_deref().unwrap_or_default();
+        cx.refuse_secrets(reason).await?;
+        let claim = super::Claim {
+            paths: input.paths,
+            ttl_ms: input.ttl_ms,
+            reason: input.reason,
+        };
+        let plan = Plan::new().about(claim.paths.join(", "));
+        Ok(plan.then(async move |cx| {
+            let leasing = cx.service::<Arc<Leasing>>()?;
+            let session = cx.summary();
+            let excused = excuses(&leasing.registry, &session);
+            let leases = leases_of(&cx)?;
+            let claimed = leases
+                .claim(&session, claim, cx.workspace(), excused)
+                .await?;
+            Ok(show(&claimed))
         }))
     }
 }
@@ -152,15 +143,11 @@ impl Tool<Release> for LeaseTools {
 
     async fn prepare(&self, Release { paths }: Release, _: &Context) -> Result<Plan<'_>> {
         Ok(Plan::new().then(async |cx| {
-            let (leases, me) = (leases_of(&cx)?, Some(cx.session_id().into()));
-            Ok(format!(
-                "Leases released: {}.",
-                leases
-                    .release(me, &paths.unwrap_or_default(), cx.workspace())
-                    .await?
-                    .len()
-            )
-            .into())
+            let leases = leases_of(&cx)?;
+            let own = Some(cx.session_id().into());
+            let paths = paths.unwrap_or_default();
+            let ended = leases.release(own, &paths, cx.workspace()).await?;
+            Ok(format!("Leases released: {}.", ended.len()).into())
         }))
     }
 }
@@ -182,23 +169,27 @@ fn leases_of(cx: &Context) -> Result<Arc<Leases>> {
     Ok(Leases::of(&cx.service::<TurnHandle>()?.session()?.project))
 }
 
-fn show(leases: &[Lease]) -> Output {
-    let line = |it: &Lease| {
-        let reason = it
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {reason:?}"))
-            .unwrap_or_default();
-        format!(
-            "{} holds `{}` until {}{reason}\n",
-            it.holder,
-            it.pattern,
-            expiry(it)
-        )
-    };
-    if leases.is_empty() {
-        "There are no leases.".into()
-    } else {
-        leases.iter().map(line).collect::<String>().into()
+/// Returns the root of the other checkout that a path lies in, since a command can reach into one.
+fn other_checkout_of(path: &ProjectPath) -> Option<PathBuf> {
+    if path.is_in_project() {
+        return None;
     }
+    let root = checkout_around(path.absolute());
+    root.join(".git").exists().then_some(root)
+}
+
+fn show(leases: &[Lease]) -> Output {
+    if leases.is_empty() {
+        return "There are no leases.".into();
+    }
+    let mut text = String::new();
+    for lease in leases {
+        let until = expiry(lease);
+        text += &format!("{} holds `{}` until {until}", lease.holder, lease.pattern);
+        if let Some(reason) = &lease.reason {
+            text += &format!(": {reason:?}");
+        }
+        text.push('\n');
+    }
+    text.into()
 }

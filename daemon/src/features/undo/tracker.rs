@@ -17,6 +17,7 @@ use super::version::ancestors;
 use super::watch::SavedForCall;
 use super::{MAX_NAMES, Site, list_names};
 
+/// Follows the calls of one turn, or one direct call.
 pub struct Tracker {
     ledger: Arc<Ledger>,
     env: Environment,
@@ -37,6 +38,7 @@ struct Call {
 }
 
 impl Tracker {
+    /// Creates the tracker for work of `owner` in the ledger's checkout.
     pub fn new(
         ledger: &Arc<Ledger>,
         env: &Environment,

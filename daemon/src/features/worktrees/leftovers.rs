@@ -63,7 +63,7 @@ fn move_to(from: &Path, to: &Path) -> Result<()> {
 
 /// Removes the leftovers that are too old, and the oldest of those that take too much room.
 fn expire_others(home: &Home, newest: &Path) {
-    let entries = fs::read_dir(folder(home)).into_iter().flatten().flatten();
+    let entries = storage::entries(&folder(home));
     let mut others: Vec<_> = entries
         .map(|entry| entry.path())
         .filter(|path| path != newest)

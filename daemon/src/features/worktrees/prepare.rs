@@ -3,68 +3,101 @@
 use std::path::Path;
 use std::time::Duration;
 
-use wstack_api::{Environment, Exit, Process, blocking};
-
+use wstack_api::{CancellationToken, Environment, Exit, Process, blocking};
 use wstack_core::process::{Launch, Processes};
 use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
 
-use super::{Worktree, Worktrees};
+use super::{WorktreeConfig, ignored};
 use crate::base::git::Git;
-use crate::base::project::Project;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// How much of a failed command's output its error shows.
+const SHOWN_BYTES: usize = 4000;
+const CHECK_OUT: [&str; 3] = ["reset", "--hard", "--quiet"];
 
-pub async fn prepare(
-    worktrees: &Worktrees,
-    project: &Project,
-    worktree: &Worktree,
-    copy: Vec<String>,
-    setup: Option<String>,
-    env: Environment,
-) -> Result<()> {
-    let processes = Processes::watched_by(worktrees.children.clone());
-    let launch = Launch::new(&worktree.path, &env, worktrees.admission.winding_down());
-    let run = async |what: &str, mut process: Process| {
-        (process.timeout, process.merge_output, process.keep_bytes) = (PATIENCE, true, 4000);
-        let finished = processes.launch(process, &launch).await?;
-        match finished.exit {
-            Exit::Code(0) => Ok(()),
-            exit => Err(Error::failed(format!(
-                "{what} failed ({exit:?}):\n{}",
-                keep_ends(finished.stdout.text(), 4000).trim_end()
-            ))
-            .hint("the worktree was removed")),
+/// The work that makes a new, empty worktree ready for a session.
+pub struct Preparation<'a> {
+    /// The checkout that it branches off.
+    pub source: &'a Path,
+    /// The new worktree.
+    pub target: &'a Path,
+    /// What to copy into it and to run in it.
+    pub config: &'a WorktreeConfig,
+    /// The session's variables.
+    pub env: &'a Environment,
+    /// Whether programs that the repository names may run.
+    pub is_trusted: bool,
+    /// What starts the commands.
+    pub processes: Processes,
+    /// What ends them early.
+    pub cancellation: &'a CancellationToken,
+}
+
+impl Preparation<'_> {
+    /// Fills the worktree. After a failure, the caller removes it.
+    pub async fn run(&self) -> Result<()> {
+        self.check_out().await?;
+        self.copy_files().await?;
+        if let Some(command) = &self.config.setup {
+            let mut process = Process::shell(command, self.env);
+            let source = self.source.to_string_lossy().into();
+            process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), source));
+            self.run_command("`worktree.setup`", process).await?;
         }
-    };
-    let (root, target) = (project.root.clone(), worktree.path.clone());
-    // Filters, such as that of Git LFS, are programs that the repository names.
-    if worktrees.configs.load(project)?.trusted {
-        let git = wstack_api::git::Git::for_looking(&target, &env, true).with_work_tree(&target);
-        run("the checkout", git.process(&["reset", "--hard", "--quiet"])).await?;
-    } else {
-        let (target, env) = (target.clone(), env.clone());
+        ignored::mark_prepared(self.target)
+    }
+
+    /// Checks the files out. Filters, such as that of Git LFS, are programs that the repository
+    /// names, so they run only if it is trusted.
+    async fn check_out(&self) -> Result<()> {
+        if self.is_trusted {
+            let git = wstack_api::git::Git::for_looking(self.target, self.env, true);
+            let process = git.with_work_tree(self.target).process(&CHECK_OUT);
+            return self.run_command("the checkout", process).await;
+        }
+        let target = self.target.to_owned();
+        let env = self.env.clone();
         blocking(move || {
-            Git::at(&target, &env).map_or(Ok(()), |git| {
-                git.text(&["reset", "--hard", "--quiet"]).map(drop)
-            })
+            if let Some(git) = Git::at(&target, &env) {
+                git.text(&CHECK_OUT)?;
+            }
+            Ok(())
         })
-        .await?;
+        .await
     }
-    blocking(move || {
-        copy.iter()
-            .try_for_each(|pattern| copy_matches(&root, pattern, &target))
-    })
-    .await?;
-    if let Some(command) = setup {
-        let mut process = Process::shell(&command, &env);
-        process.env.push((
-            "WSTACK_SOURCE_CHECKOUT".into(),
-            project.root.to_string_lossy().into(),
-        ));
-        run("`worktree.setup`", process).await?;
+
+    async fn copy_files(&self) -> Result<()> {
+        let source = self.source.to_owned();
+        let target = self.target.to_owned();
+        let patterns = self.config.copy.clone();
+        blocking(move || {
+            for pattern in &patterns {
+                copy_matches(&source, pattern, &target)?;
+            }
+            Ok(())
+        })
+        .await
     }
-    super::ignored::mark_prepared(&worktree.path)
+
+    /// Runs a command in the worktree. `what` names it in an error.
+    async fn run_command(&self, what: &str, mut process: Process) -> Result<()> {
+        process.timeout = PATIENCE;
+        process.merge_output = true;
+        process.keep_bytes = SHOWN_BYTES;
+        let launch = Launch::new(self.target, self.env, self.cancellation);
+        let finished = self.processes.launch(process, &launch).await?;
+        if finished.exit == Exit::Code(0) {
+            return Ok(());
+        }
+        let output = keep_ends(finished.stdout.text(), SHOWN_BYTES);
+        let message = format!(
+            "{what} failed ({:?}):\n{}",
+            finished.exit,
+            output.trim_end()
+        );
+        Err(Error::failed(message).hint("the worktree was removed"))
+    }
 }
 
 fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
@@ -89,18 +122,22 @@ fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What git has checked out stays, and a link stays a link.
+/// Copies a file or a folder. What git has checked out stays, and a link stays a link.
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
     let kind = from.symlink_metadata()?.file_type();
     if kind.is_dir() {
-        return from
-            .read_dir()?
-            .try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))));
+        for entry in from.read_dir()? {
+            let entry = entry?;
+            copy(&entry.path(), &to.join(entry.file_name()))?;
+        }
+        return Ok(());
     }
     if to.symlink_metadata().is_ok() {
         return Ok(());
     }
-    to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    if let Some(folder) = to.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
     #[cfg(unix)]
     if kind.is_symlink() {
         return std::os::unix::fs::symlink(from.read_link()?, to);

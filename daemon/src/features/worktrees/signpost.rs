@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use wstack_api::hooks::{AfterRun, SessionStart};
-use wstack_api::{Context, Hook, Host, Nothing, Plugin, Registry, blocking};
+use wstack_api::{Context, Environment, Hook, Host, Nothing, Plugin, Registry, blocking};
 use wstack_protocol::text::counted;
 use wstack_protocol::{Result, WorktreeInfo};
 
-use super::Worktree;
+use super::worktree::Worktree;
+use crate::base::git::Git;
 
+/// The built-in plugin that tells the model of its branch, and the person of what is on it.
 pub struct Signpost;
 
 impl Plugin for Signpost {
@@ -27,8 +29,11 @@ impl Plugin for Signpost {
 impl Hook<SessionStart> for Signpost {
     async fn on(&self, _: &SessionStart, cx: &Context) -> Result<Option<String>> {
         let branch = cx.summary().branch.filter(|_| !cx.is_sandboxed());
-        Ok(branch.map(|it| {
-            format!("This worktree and its branch {it} are yours alone. Commit finished work to that branch.")
+        Ok(branch.map(|branch| {
+            format!(
+                "This worktree and its branch {branch} are yours alone. Commit finished work to \
+                 that branch."
+            )
         }))
     }
 }
@@ -47,18 +52,14 @@ impl Hook<AfterRun> for Signpost {
 
 /// Says what the worktree at `root` holds, and how to merge it. It names what is checked out now,
 /// since the agent may have made a branch of its own. May block.
-pub fn directions(root: &Path, branch: String, env: &wstack_api::Environment) -> Result<String> {
+pub fn directions(root: &Path, branch: String, env: &Environment) -> Result<String> {
     let path = root.into();
     let worktree = Worktree { path, branch };
-    let (mut info, path) = (worktree.inspect(env)?, quoted(&worktree.path));
+    let mut info = worktree.inspect(env)?;
+    let path = quoted(root);
     let ask = |arguments: &[&str]| {
-        Some(
-            crate::base::git::Git::at(&worktree.path, env)?
-                .text(arguments)
-                .ok()?
-                .trim()
-                .to_owned(),
-        )
+        let printed = Git::at(root, env)?.text(arguments).ok()?;
+        Some(printed.trim().to_owned())
     };
     let head = ask(&["symbolic-ref", "--short", "HEAD"])
         .or_else(|| ask(&["rev-parse", "--short", "HEAD"]));
@@ -68,7 +69,7 @@ pub fn directions(root: &Path, branch: String, env: &wstack_api::Environment) ->
     if head != worktree.branch {
         let count = ask(&["rev-list", "--count", "HEAD", "--not", "main-worktree/HEAD"]);
         info.unmerged_commits = count
-            .and_then(|it| it.parse().ok())
+            .and_then(|count| count.parse().ok())
             .unwrap_or(info.unmerged_commits);
     }
     let Some(work) = unmerged(&info) else {
@@ -82,34 +83,29 @@ pub fn directions(root: &Path, branch: String, env: &wstack_api::Environment) ->
             worktree.branch
         ));
     };
-    let commit = format!("git -C {path} add --all && git -C {path} commit\n  ");
     let commit = if info.uncommitted_files > 0 {
-        &*commit
+        format!("git -C {path} add --all && git -C {path} commit\n  ")
     } else {
-        ""
+        String::new()
     };
     Ok(format!(
         "The branch {head} has {work}. To merge it:\n  {commit}git merge {head}"
     ))
 }
 
+/// Describes the commits and the changes that would be lost with the worktree, if there are any.
 pub fn unmerged(worktree: &WorktreeInfo) -> Option<String> {
     if let Some(problem) = &worktree.problem {
         return Some(format!("work that cannot be checked ({problem})"));
     }
-    let counts = [
-        (worktree.unmerged_commits, "unmerged commit"),
-        (worktree.uncommitted_files, "uncommitted file"),
-    ];
-    Some(
-        counts
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, thing)| counted(count, thing))
-            .collect::<Vec<_>>()
-            .join(" and "),
-    )
-    .filter(|it| !it.is_empty())
+    let mut kinds = Vec::new();
+    if worktree.unmerged_commits > 0 {
+        kinds.push(counted(worktree.unmerged_commits, "unmerged commit"));
+    }
+    if worktree.uncommitted_files > 0 {
+        kinds.push(counted(worktree.uncommitted_files, "uncommitted file"));
+    }
+    (!kinds.is_empty()).then(|| kinds.join(" and "))
 }
 
 /// Names the ignored files that would be lost with the worktree, if there are any.
@@ -133,6 +129,7 @@ pub fn ignored(worktree: &WorktreeInfo) -> Option<String> {
     })
 }
 
+/// Quotes a path for a shell.
 pub fn quoted(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy())
         .unwrap_or_default()
