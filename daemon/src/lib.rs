@@ -27,7 +27,7 @@ Usage: wstackd [--background]
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os()
         .skip(1)
-        .map(|it| it.to_string_lossy().into_owned())
+        .map(|argument| argument.to_string_lossy().into_owned())
         .collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => lifecycle::run(false),

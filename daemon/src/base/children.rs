@@ -26,9 +26,11 @@ impl Agent {
     }
 }
 
+/// The process groups that are running, all of which end when the daemon does.
 pub struct Children {
     agents_by_group: Mutex<HashMap<u32, Agent>>,
-    /// Windows needs none: it ends a job when the daemon's handle to it closes.
+    /// The process that ends them if the daemon dies. Windows needs none, since it ends a job when
+    /// the daemon's handle to it closes.
     #[cfg(unix)]
     reaper: Mutex<crate::base::reaper::Reaper>,
     #[cfg(windows)]
@@ -63,6 +65,7 @@ impl GroupWatcher for Children {
 
 #[cfg(unix)]
 impl Children {
+    /// Starts the reaper.
     pub fn start() -> Result<Self> {
         let reaper = crate::base::reaper::Reaper::start()
             .map_err(|cause| wstack_protocol::Error::io("start the reaper", cause))?;
@@ -76,22 +79,25 @@ impl Children {
     pub fn agent_of(&self, pid: u32) -> Option<Agent> {
         use wstack_core::process::table;
 
-        let (process, daemon) = (table::entry(pid)?, std::process::id());
-        let lineage: Vec<_> = std::iter::successors(Some(process), |it| table::entry(it.parent))
+        let parent_of = |process: &table::Entry| table::entry(process.parent);
+        let lineage: Vec<_> = std::iter::successors(table::entry(pid), parent_of)
             .take(64)
             .collect();
-        let sessions = lock(&self.agents_by_group);
-        let known = lineage
+        let agents = lock(&self.agents_by_group);
+        if let Some(agent) = lineage
             .iter()
-            .find_map(|it| sessions.get(&it.group).cloned());
-        known.or_else(|| {
-            lineage
-                .iter()
-                .any(|it| it.parent == daemon || it.session == daemon)
-                .then_some(Agent::Unknown)
-        })
+            .find_map(|process| agents.get(&process.group))
+        {
+            return Some(agent.clone());
+        }
+        let daemon = std::process::id();
+        let is_the_daemons = lineage
+            .iter()
+            .any(|process| process.parent == daemon || process.session == daemon);
+        is_the_daemons.then_some(Agent::Unknown)
     }
 
+    /// Ends every group, and waits until that is done.
     pub fn end_all(&self) {
         lock(&self.reaper).finish();
     }
@@ -104,15 +110,16 @@ impl Children {
         tracing::warn!("the reaper was killed; starting another");
         if let Ok(next) = crate::base::reaper::Reaper::start() {
             std::mem::replace(&mut *reaper, next).finish();
-            lock(&self.agents_by_group)
-                .keys()
-                .for_each(|group| _ = reaper.tell('+', *group));
+            for group in lock(&self.agents_by_group).keys() {
+                _ = reaper.tell('+', *group);
+            }
         }
     }
 }
 
 #[cfg(windows)]
 impl Children {
+    /// Creates the list, which is empty.
     pub fn start() -> Result<Self> {
         Ok(Self {
             agents_by_group: Mutex::default(),
@@ -120,7 +127,7 @@ impl Children {
         })
     }
 
-    /// The session whose command's job this process is in.
+    /// Returns the agent whose command's job this process is in, if any.
     pub fn agent_of(&self, pid: u32) -> Option<Agent> {
         let group = *lock(&self.jobs)
             .iter()
@@ -129,5 +136,6 @@ impl Children {
         lock(&self.agents_by_group).get(&group).cloned()
     }
 
+    /// Does nothing, since the jobs end with the daemon's process.
     pub fn end_all(&self) {}
 }

@@ -19,11 +19,12 @@ use wstack_protocol::{Error, HOME_VARIABLE, Home, Result};
 
 use super::lock::Lock;
 
+/// A listening socket that the service manager has passed to this process.
 pub struct Inherited(UnixListener);
 
 impl Inherited {
-    /// Must come before any thread, as it changes the environment. The descriptor is closed on
-    /// `exec` from here on.
+    /// Takes the socket, if one was passed. This must come before any thread, as it changes the
+    /// environment. The descriptor is closed on `exec` from here on.
     pub fn take(home: &Home) -> Result<Option<Self>> {
         let failed = |cause| Error::io("use the socket that the service manager passed", cause);
         let Some(descriptor) = sd_notify::listen_fds().map_err(failed)?.next() else {
@@ -48,9 +49,10 @@ impl Inherited {
         Ok(Some(Self(listener)))
     }
 
-    /// Returns with the lock, and with the socket unless its path has been lost.
+    /// Waits for the home's lock, and returns the socket unless its path has been lost.
     pub fn take_over(self, home: &Home, lock: &Lock) -> Result<Option<Self>> {
-        let (socket, parked) = (home.socket(), home.waiting_socket());
+        let socket = home.socket();
+        let parked = home.waiting_socket();
         if !lock.try_take()? {
             if !is_listening(&parked) {
                 link(&socket, &parked);
@@ -74,27 +76,29 @@ impl Inherited {
         Ok(is_listening(&socket).then_some(self))
     }
 
-    /// Dropping this listener leaves the path in place.
+    /// Turns the socket into a listener. Dropping that leaves the path in place.
     pub fn listen(self) -> io::Result<Listener> {
         uds_local_socket::tokio::Listener::try_from(OwnedFd::from(self.0)).map(Listener::from)
     }
 }
 
-/// For a socket that the daemon has bound itself.
+/// Gives a socket that the daemon has bound itself its second name.
 pub fn add_second_name(home: &Home) {
     link(&home.socket(), &second_name(home));
 }
 
+/// Tells systemd that the daemon is serving.
 pub fn say_ready() {
     notify(&[NotifyState::Ready, NotifyState::Status("Serving")]);
 }
 
+/// Removes the socket's second name, and tells systemd that the daemon is stopping.
 pub fn say_stopping(home: &Home) {
     _ = fs::remove_file(second_name(home));
     notify(&[NotifyState::Stopping]);
 }
 
-/// No child gets `NOTIFY_SOCKET`, or any other variable of the daemon's.
+/// Sends systemd a message. No child gets `NOTIFY_SOCKET`, or any other variable of the daemon's.
 fn notify(state: &[NotifyState<'_>]) {
     sd_notify::notify(false, state)
         .unwrap_or_else(|cause| tracing::warn!("cannot notify systemd: {cause}"));

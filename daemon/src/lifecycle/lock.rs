@@ -8,7 +8,7 @@ use wstack_protocol::{Error, Home, Result, create_private_dir};
 
 use crate::base::platform;
 
-/// The lock lasts as long as the file is open, and children do not inherit it.
+/// The home's lock. It lasts as long as the file is open, and children do not inherit it.
 ///
 /// The pid file holds the daemon's pid, and in the end `stopping` after it. Clients read that where
 /// they must not connect, because a connection to a service manager's socket would start the next
@@ -22,6 +22,7 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Opens the files, without taking the lock.
     pub fn open(home: &Home) -> Result<Self> {
         let open = |path: &Path| {
             let file = crate::base::storage::private_file().write(true).open(path);
@@ -36,7 +37,7 @@ impl Lock {
         })
     }
 
-    /// False if another process has it.
+    /// Takes the lock, or returns false if another process has it.
     pub fn try_take(&self) -> Result<bool> {
         if let Some(Err(TryLockError::WouldBlock)) = self.folder.as_ref().map(File::try_lock) {
             return Ok(false);
@@ -47,13 +48,15 @@ impl Lock {
         }
     }
 
+    /// Takes the lock, however long that takes.
     #[cfg(unix)]
     pub fn wait(&self) -> Result<()> {
         _ = self.folder.as_ref().map(File::lock);
         self.sign(self.file.lock())
     }
 
-    /// False once the home has been deleted or moved.
+    /// Returns whether the lock is still on this home, which it is not once that has been deleted
+    /// or moved.
     pub fn is_on(&self, home: &Home) -> bool {
         self.folder
             .as_ref()
@@ -71,11 +74,13 @@ impl Lock {
             ..Self::open(home)?
         };
         if fresh.try_take()? {
-            (self.file, self.pid_file) = (fresh.file, fresh.pid_file);
+            self.file = fresh.file;
+            self.pid_file = fresh.pid_file;
         }
         Ok(())
     }
 
+    /// Tells clients, through the pid file, that the daemon is stopping.
     pub fn mark_stopping(&self) {
         _ = (&self.pid_file).write_all(b" stopping");
     }

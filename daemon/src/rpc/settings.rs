@@ -114,8 +114,8 @@ async fn rules(Call { daemon, .. }: Call, params: ListRules) -> Result<Vec<RuleI
             source: source.into(),
         }));
     };
-    for (rule, action, file) in daemon.configs.load(&project)?.rules {
-        add(&[rule], action, &file);
+    for configured in daemon.configs.load(&project)?.rules {
+        add(&[configured.rule], configured.action, &configured.file);
     }
     let saved = project.saved_rules.reload()?;
     add(&saved.allow, RuleAction::Allow, &project.saved_rules.path);

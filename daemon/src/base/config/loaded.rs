@@ -22,7 +22,7 @@ pub struct Loaded {
     /// Which plugins are on, and with which options.
     pub plugins: Choices,
     /// The permission rules of every file. A later file cannot take back a deny rule.
-    pub rules: Vec<(Rule, RuleAction, PathBuf)>,
+    pub rules: Vec<ConfiguredRule>,
     /// The files that were read, in the order in which they were merged.
     pub files: Vec<PathBuf>,
     /// What was ignored or looks like a mistake.
@@ -33,6 +33,16 @@ pub struct Loaded {
     pub trusts_server_list: bool,
     /// The repository's settings that need trust.
     pub offered: Offered,
+}
+
+/// A permission rule that stands in a config file.
+pub struct ConfiguredRule {
+    /// The calls that it is about.
+    pub rule: Rule,
+    /// Whether it allows or denies them.
+    pub action: RuleAction,
+    /// The file.
+    pub file: PathBuf,
 }
 
 impl Loaded {
@@ -46,8 +56,8 @@ impl Loaded {
         let with_action = |wanted| {
             self.rules
                 .iter()
-                .filter(|(_, action, _)| *action == wanted)
-                .map(|(rule, ..)| rule.clone())
+                .filter(|configured| configured.action == wanted)
+                .map(|configured| configured.rule.clone())
                 .collect()
         };
         Rules {

@@ -7,6 +7,7 @@ use wstack_api::{PluginDefinition, schema, suggest};
 use wstack_core::permission::Rule;
 use wstack_protocol::{Home, Result};
 
+use super::loaded::ConfiguredRule;
 use super::merger::Merger;
 use super::{Config, ConfigFile, Loaded, Sections};
 use crate::base::project::Project;
@@ -58,7 +59,7 @@ impl ConfigLoader {
         merger.add_repositorys_files(project)?;
 
         let mut loaded = merger.finish()?;
-        for (rule, _, file) in &loaded.rules {
+        for ConfiguredRule { rule, file, .. } in &loaded.rules {
             if let Some(warning) = self.validate_rule(rule, &loaded.catalog) {
                 loaded
                     .warnings

@@ -10,6 +10,7 @@ use wstack_core::permission::Rule;
 use wstack_protocol::{Error, Home, Result, RuleAction};
 
 use super::keys::Permissions;
+use super::loaded::ConfiguredRule;
 use super::section::{SectionValues, Sections};
 use super::{Config, ConfigFile, Loaded, merge, profile};
 use crate::base::project::Project;
@@ -33,6 +34,7 @@ pub(super) struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
+    /// Starts from the defaults. `schema` is that of a whole file.
     pub fn new(
         home: &'a Home,
         sections: &'a Sections,
@@ -195,7 +197,11 @@ impl<'a> Merger<'a> {
             let mut add = |key: &str, pattern: &str, action| -> Result<()> {
                 let rule = Rule::new(tool, (pattern != "*").then_some(pattern))
                     .map_err(|error| file.error_at(&["permissions", tool, key], &error.message))?;
-                self.loaded.rules.push((rule, action, file.path.clone()));
+                self.loaded.rules.push(ConfiguredRule {
+                    rule,
+                    action,
+                    file: file.path.clone(),
+                });
                 Ok(())
             };
             for pattern in &rules.allow {

@@ -66,6 +66,7 @@ impl Sections {
         });
     }
 
+    /// Returns whether this key is a section that a trusted repository may set.
     pub(super) fn is_open_to_repositories(&self, key: &str) -> bool {
         self.0
             .iter()
@@ -93,6 +94,7 @@ impl Sections {
         }
     }
 
+    /// Returns every section as it is when no file sets it.
     pub(super) fn defaults(&self) -> SectionValues {
         let values = self.0.iter().map(|kind| (*kind, (kind.default)()));
         SectionValues(values.collect())
@@ -111,6 +113,7 @@ impl Kind {
 pub(super) struct SectionValues(Vec<(Kind, Box<dyn AnySection>)>);
 
 impl SectionValues {
+    /// Returns the section of this type, if there is one.
     pub fn get<T: ConfigSection>(&self) -> Option<&T> {
         self.0
             .iter()

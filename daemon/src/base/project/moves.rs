@@ -25,6 +25,7 @@ pub(super) struct FolderCheck<'a> {
 }
 
 impl<'a> FolderCheck<'a> {
+    /// Starts a check. The caller holds the lock that keeps out any other.
     pub fn new(projects: &'a Projects) -> Self {
         Self {
             projects,

@@ -162,6 +162,7 @@ impl Projects {
         enclosing
     }
 
+    /// Returns the listeners that are still alive.
     pub(super) fn listeners(&self) -> Vec<Arc<dyn ProjectListener>> {
         lock(&self.listeners)
             .iter()

@@ -78,6 +78,7 @@ impl Project {
         document::write(&self.trust_file(), &trust)
     }
 
+    /// Returns the file that says what is trusted.
     pub(super) fn trust_file(&self) -> PathBuf {
         self.shared_state.join("trusted.json")
     }

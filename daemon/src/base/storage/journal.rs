@@ -9,7 +9,9 @@ use wstack_api::lock;
 use wstack_protocol::{Error, Event, EventKind, Result, SessionSummary, Timestamp};
 
 use super::{document, repair};
+use crate::base::platform;
 
+/// The version of the journals that this program writes.
 pub const FORMAT: u32 = 1;
 const FILE_NAME: &str = "journal.jsonl";
 const PAGE_EVENTS: u64 = 256;
@@ -17,6 +19,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// The most that is read in vain on the way to an event.
 const MARK_EVERY_BYTES: u64 = 32 << 10;
 
+/// A session's open journal. It is locked against any other writer.
 pub struct Journal {
     path: PathBuf,
     open: Mutex<Open>,
@@ -40,6 +43,7 @@ struct Place {
 }
 
 impl Journal {
+    /// Returns the path of the journal in a session's directory.
     pub fn path_in(directory: &Path) -> PathBuf {
         directory.join(FILE_NAME)
     }
@@ -54,7 +58,7 @@ impl Journal {
             .open(&path)
             .map_err(failed)?;
         // Waits for the last writes of this session's previous stay in memory.
-        let held = crate::base::platform::lock_leaving_readable(&file, &path).map_err(failed)?;
+        let held = platform::lock_leaving_readable(&file, &path).map_err(failed)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failed)?;
         if bytes.is_empty() {
@@ -72,70 +76,68 @@ impl Journal {
             marks: vec![Place::default()],
             end: Place::default(),
         };
-        lines.iter().for_each(|(line, _)| open.count(line));
-        let events: Vec<_> = lines.into_iter().filter_map(|(_, event)| event).collect();
+        for line in &lines {
+            open.count(line.bytes);
+        }
+        let events: Vec<_> = lines.into_iter().filter_map(|line| line.event).collect();
         let reused = events.iter().filter_map(|event| match event.kind {
             EventKind::JournalRepaired { first_lost_seq } => Some(first_lost_seq..=event.seq?),
             _ => None,
         });
-        Ok((
-            Self {
-                path,
-                open: Mutex::new(open),
-                reused: reused.collect(),
-            },
-            events,
-        ))
+        let journal = Self {
+            path,
+            open: Mutex::new(open),
+            reused: reused.collect(),
+        };
+        Ok((journal, events))
     }
 
-    /// From the readable events of a journal, which is left as it is.
+    /// Summarises the readable events of a journal, which is left as it is.
     pub fn summarize(path: &Path) -> Result<SessionSummary> {
         let bytes = std::fs::read(path)
             .map_err(|cause| Error::io(format!("read `{}`", path.display()), cause))?;
         match parse(path, &bytes) {
-            Ok(lines) => Ok(wstack_core::summarize(&Vec::from_iter(
-                lines.into_iter().filter_map(|it| it.1),
-            ))),
-            // Listed all the same, or a downgrade would look like a loss.
+            Ok(lines) => {
+                let events: Vec<_> = lines.into_iter().filter_map(|line| line.event).collect();
+                Ok(wstack_core::summarize(&events))
+            }
+            // It is listed all the same, or a downgrade would look like a loss.
             Err(error) => {
                 let header = header(&bytes);
                 let (id, project) = header["sessionId"]
                     .as_str()
                     .zip(header["project"].as_str())
                     .ok_or(error)?;
-                let (title, updated_at) = (
-                    "(written by a later version of wstack)".into(),
-                    Timestamp::now(),
-                );
                 Ok(SessionSummary {
                     id: id.into(),
                     project: project.into(),
-                    title,
-                    updated_at,
+                    title: "(written by a later version of wstack)".into(),
+                    updated_at: Timestamp::now(),
                     ..Default::default()
                 })
             }
         }
     }
 
-    /// Returns the journal's new length, once the events are on disk.
+    /// Appends events, and returns the journal's new length once they are on disk.
     pub fn append<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<u64> {
         let mut open = lock(&self.open);
-        let (start, mut bytes) = (open.end.bytes, Vec::new());
-        events
-            .into_iter()
-            .try_for_each(|event| encode(event, &mut bytes))?;
+        let start = open.end.bytes;
+        let mut bytes = Vec::new();
+        for event in events {
+            encode(event, &mut bytes)?;
+        }
         if let Err(cause) = open.write_at(start, &bytes) {
             _ = open.file.set_len(start);
             return Err(Error::io(format!("write `{}`", self.path.display()), cause));
         }
-        bytes
-            .split_inclusive(|byte| *byte == b'\n')
-            .for_each(|line| open.count(line));
+        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+            open.count(line);
+        }
         Ok(open.end.bytes)
     }
 
-    /// The next few events after `seq`, up to `last`.
+    /// Returns the next few events after `seq`, up to `last`.
     pub fn page(&self, seq: u64, last: u64) -> Result<Vec<Event>> {
         let bytes = lock(&self.open).read_page(seq, last);
         let bytes =
@@ -164,6 +166,7 @@ impl Journal {
         Ok(lines.map(|line| serde_json::from_slice(&line).ok()))
     }
 
+    /// Returns whether a repair gave this `seq` to another event than a client may have seen.
     pub fn was_reused(&self, seq: u64) -> bool {
         self.reused.iter().any(|range| range.contains(&seq))
     }
@@ -192,7 +195,9 @@ impl Open {
         let mark = self.marks[self.marks.partition_point(|mark| mark.events <= seq) - 1];
         self.file.seek(SeekFrom::Start(mark.bytes))?;
         let mut lines = BufReader::new(&self.file);
-        (mark.events..seq).try_for_each(|_| lines.skip_until(b'\n').map(drop))?;
+        for _ in mark.events..seq {
+            lines.skip_until(b'\n')?;
+        }
         for _ in seq..last.min(seq + PAGE_EVENTS) {
             let so_far = page.len();
             if lines.read_until(b'\n', &mut page)? == 0 {
@@ -213,14 +218,20 @@ impl Open {
     }
 }
 
+/// Appends an event to `bytes` as one line.
 pub(super) fn encode(event: &Event, bytes: &mut Vec<u8>) -> Result<()> {
     serde_json::to_writer(&mut *bytes, event).map_err(Error::failed)?;
     bytes.push(b'\n');
     Ok(())
 }
 
-/// Each line with its ending, and its event if it is one.
-pub(super) type Line<'a> = (&'a [u8], Option<Event>);
+/// One line of a journal.
+pub(super) struct Line<'a> {
+    /// The line, with its ending.
+    pub bytes: &'a [u8],
+    /// Its event, if it is one.
+    pub event: Option<Event>,
+}
 
 fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Line<'a>>> {
     if header(bytes)["format"].as_u64() > Some(FORMAT.into()) {
@@ -228,7 +239,10 @@ fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Line<'a>>> {
     }
     let lines = bytes.split_inclusive(|byte| *byte == b'\n');
     Ok(lines
-        .map(|line| (line, serde_json::from_slice(line).ok()))
+        .map(|bytes| Line {
+            bytes,
+            event: serde_json::from_slice(bytes).ok(),
+        })
         .collect())
 }
 
@@ -247,7 +261,8 @@ mod tests {
 
     #[test]
     fn a_page_starts_at_any_event_of_any_size() {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let folder = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
         let event = |seq| {
             let most = if seq % 100 == 0 { 2 * PAGE_BYTES } else { 2000 };
             let kind = match seq {

@@ -13,66 +13,60 @@ const LONGEST_GAP: u64 = 10_000;
 /// How the extension of a damaged original starts. The time of the repair follows.
 const DAMAGED: &str = "damaged-";
 
-/// The mended bytes, or `None` if the journal is whole. The damaged original is kept beside it.
+/// Returns the mended bytes, or `None` if the journal is whole. The damaged original is kept beside
+/// it.
 ///
 /// Every readable event keeps its `seq`; a notice stands in for each one lost between them.
 pub(super) fn repair(path: &Path, original: &[u8], lines: &[Line<'_>]) -> Result<Option<Vec<u8>>> {
-    let in_order = |((line, event), seq): (&Line<'_>, u64)| {
-        line.ends_with(b"\n") && event.as_ref().is_some_and(|it| it.seq == Some(seq))
-    };
-    if lines.iter().zip(1..).all(in_order) {
+    let is_in_order =
+        |(line, seq): (&Line<'_>, u64)| line.bytes.ends_with(b"\n") && seq_of(line) == Some(seq);
+    if lines.iter().zip(1..).all(is_in_order) {
         return Ok(None);
     }
-    let Some((
-        _,
-        Some(
-            first @ Event {
-                kind: EventKind::SessionCreated(_),
-                ..
-            },
-        ),
-    )) = lines.first()
+    let first = lines.first().and_then(|line| line.event.as_ref());
+    let Some(first) = first.filter(|event| matches!(event.kind, EventKind::SessionCreated(_)))
     else {
-        return Err(
-            Error::failed(format!("the first line of `{}` is damaged", path.display()))
-                .hint("restore it from a backup; the rest of the file is untouched"),
-        );
+        let message = format!("the first line of `{}` is damaged", path.display());
+        return Err(Error::failed(message)
+            .hint("restore it from a backup; the rest of the file is untouched"));
     };
-    let (mut bytes, mut last_seq) = (Vec::new(), 0);
-    let add = |kind, seq, bytes: &mut Vec<u8>| {
-        encode(
-            &Event {
-                kind,
-                session_id: first.session_id.clone(),
-                seq: Some(seq),
-                at: Timestamp::now(),
-            },
-            bytes,
-        )
+    let event = |kind, seq| Event {
+        kind,
+        session_id: first.session_id.clone(),
+        seq: Some(seq),
+        at: Timestamp::now(),
     };
-    for (line, event) in lines {
-        let follows = |seq: &u64| (last_seq + 1..last_seq + LONGEST_GAP).contains(seq);
-        let Some(seq) = event.as_ref().and_then(|event| event.seq).filter(follows) else {
+
+    let mut bytes = Vec::new();
+    let mut next_seq = 1;
+    for line in lines {
+        let follows = |seq: &u64| (next_seq..next_seq - 1 + LONGEST_GAP).contains(seq);
+        let Some(seq) = seq_of(line).filter(follows) else {
             continue;
         };
-        (last_seq + 1..seq).try_for_each(|lost| {
-            add(EventKind::warning("this record was lost"), lost, &mut bytes)
-        })?;
-        bytes.extend([line.trim_ascii_end(), b"\n"].concat());
-        last_seq = seq;
+        for lost in next_seq..seq {
+            let warning = EventKind::warning("this record was lost");
+            encode(&event(warning, lost), &mut bytes)?;
+        }
+        bytes.extend(line.bytes.trim_ascii_end());
+        bytes.push(b'\n');
+        next_seq = seq + 1;
     }
+
     let copy = path.with_extension(format!("{DAMAGED}{}", Timestamp::now().as_millisecond()));
     document::replace(&copy, original)?;
     tracing::warn!("repaired `{}`", path.display());
-    add(
-        EventKind::JournalRepaired {
-            first_lost_seq: last_seq + 1,
-        },
-        last_seq + 1,
-        &mut bytes,
-    )?;
-    add(EventKind::warning(notice(&copy)), last_seq + 2, &mut bytes)?;
+    let repaired = EventKind::JournalRepaired {
+        first_lost_seq: next_seq,
+    };
+    encode(&event(repaired, next_seq), &mut bytes)?;
+    let warning = EventKind::warning(notice(&copy));
+    encode(&event(warning, next_seq + 1), &mut bytes)?;
     Ok(Some(bytes))
+}
+
+fn seq_of(line: &Line<'_>) -> Option<u64> {
+    line.event.as_ref()?.seq
 }
 
 /// Returns what the person is told of a repair, given where the damaged original is kept.
