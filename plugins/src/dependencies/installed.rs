@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use wstack_api::{Context, follow_links};
+use wstack_toolchain::Inventory;
 use wstack_toolchain::lockfile::Ecosystem;
 
 use super::toolchain;
@@ -55,9 +56,8 @@ pub async fn go_module_cache(cx: &Context) -> PathBuf {
     let (workspace, variable) = (cx.workspace(), |name| {
         cx.env().get(name).filter(|it| !it.is_empty())
     });
-    let told = toolchain(Ecosystem::Go, &workspace.root, Duration::from_secs(30), cx)
-        .go_module_cache()
-        .await;
+    let tools = toolchain(Ecosystem::Go, &workspace.root, Duration::from_secs(30), cx);
+    let told = Inventory::new(&tools).go_module_cache().await;
     told.ok()
         .or_else(|| variable("GOMODCACHE").map(Into::into))
         .unwrap_or_else(|| {

@@ -12,7 +12,7 @@ use wstack_api::{Context, Effects, Error, ProjectPath, Result, blocking, lock};
 use wstack_toolchain::lockfile::{
     Ecosystem, FORMATS, Format, Lockfile, Metadata, Package, go_with_checksums,
 };
-use wstack_toolchain::manifest;
+use wstack_toolchain::{PythonEnvironment, manifest};
 
 use super::installed::{go_module_cache, text_of};
 use super::{not_checked, some_of, toolchain};
@@ -210,8 +210,9 @@ impl Survey {
                     );
                 }
             }
-            if let Some(installed) =
-                toolchain(Ecosystem::Python, &folder, Duration::ZERO, cx).site_packages()
+            let tools = toolchain(Ecosystem::Python, &folder, Duration::ZERO, cx);
+            if let Some(python) = PythonEnvironment::find(&tools)
+                && let Some(installed) = python.site_packages()
             {
                 let list = |it: &PathBuf| Record {
                     folder,

@@ -9,7 +9,7 @@ use wstack_api::{
     Context, Counter, Error, Hook, Host, Plugin, ProjectPath, Registry, Result, Snapshot, Verdict,
     blocking,
 };
-use wstack_toolchain::Toolchain;
+use wstack_toolchain::{Formatter, Toolchain, check_up};
 
 use super::saved::{self, Formatted};
 use crate::outcome::{self, Outcomes};
@@ -67,9 +67,9 @@ impl Hook<AfterTool> for FormatOnSave {
     async fn on(&self, call: &AfterTool, cx: &Context) -> Result<Verdict<String>> {
         let mut notes = Vec::new();
         for path in saved::paths(call) {
-            if let Some(tools) =
-                Toolchain::for_formatting(cx, path, Duration::from_millis(self.config.timeout_ms))
-            {
+            if let Some(package) = Formatter::package_for(path, &cx.workspace().root) {
+                let timeout = Duration::from_millis(self.config.timeout_ms);
+                let tools = Toolchain::new(cx, package, timeout);
                 notes.extend(self.outcomes.note(
                     cx,
                     tools.package.language,
@@ -83,12 +83,9 @@ impl Hook<AfterTool> for FormatOnSave {
 
 impl Hook<Checkup> for FormatOnSave {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        Ok(Toolchain::check_up(cx, |tools| {
-            Some(
-                tools
-                    .formatter()
-                    .and_then(|it| tools.program_of(&it.to_string())),
-            )
+        Ok(check_up(cx, |tools| {
+            let formatter = Formatter::of(&tools.package);
+            Some(formatter.and_then(|formatter| tools.program_of(&formatter.to_string())))
         }))
     }
 }
@@ -108,7 +105,10 @@ impl FormatOnSave {
             self.covered.increment();
             return Ok(None);
         }
-        let after = tools.format(path.absolute(), &before).await?;
+        let formatter = Formatter::of(&tools.package)?;
+        let after = formatter
+            .format_text(tools, path.absolute(), &before)
+            .await?;
         if after == before {
             return Ok(None);
         }
@@ -116,8 +116,7 @@ impl FormatOnSave {
         blocking(move || replace(&file, &before, &after)).await?;
         self.formatted.increment();
         Ok(Some(format!(
-            "{} reformatted {path}, so its text differs from what you sent.",
-            tools.formatter()?
+            "{formatter} reformatted {path}, so its text differs from what you sent."
         )))
     }
 }

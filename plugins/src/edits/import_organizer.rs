@@ -6,7 +6,7 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict};
-use wstack_toolchain::Toolchain;
+use wstack_toolchain::{Organizer, Toolchain, check_up};
 
 use super::saved::{self, Formatted};
 use crate::outcome::{self, Outcomes};
@@ -84,8 +84,14 @@ impl Hook<AfterTool> for ImportOrganizer {
 
 impl Hook<Checkup> for ImportOrganizer {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        Ok(Toolchain::check_up(cx, |tools| {
-            tools.import_organizer(&self.config.command, &self.config.fallback_command)
+        Ok(check_up(cx, |tools| {
+            let chosen =
+                Organizer::choose(tools, &self.config.command, &self.config.fallback_command);
+            Some(
+                chosen
+                    .transpose()?
+                    .and_then(|organizer| organizer.program()),
+            )
         }))
     }
 }
@@ -105,12 +111,10 @@ impl ImportOrganizer {
         let Some(before) = saved::text(path, cx).await? else {
             return Ok(None);
         };
-        let Some(done) = tools
-            .organize_imports(path.absolute(), command, fallback_command)
-            .await?
-        else {
+        let Some(organizer) = Organizer::choose(tools, command, fallback_command)? else {
             return Ok(None);
         };
+        let done = organizer.organize(path.absolute()).await?;
         let after = saved::text(path, cx).await?.unwrap_or_default();
         if done.formatted && self.config.notify_format_on_save {
             self.formatted.record(path, &after);

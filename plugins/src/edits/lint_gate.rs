@@ -8,7 +8,9 @@ use wstack_api::hooks::{AfterTool, BeforeTool, Checkup};
 use wstack_api::{
     Context, Counter, FileWrite, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict,
 };
-use wstack_toolchain::{Diagnostic, Language, Linter, Severity, Task, Toolchain, introduced};
+use wstack_toolchain::{
+    Diagnostic, Language, Linter, Severity, Task, TextLinter, Toolchain, check_up, introduced,
+};
 
 use super::saved;
 use crate::outcome::{self, Outcomes};
@@ -171,9 +173,8 @@ impl Hook<AfterTool> for LintGate {
 
 impl Hook<Checkup> for LintGate {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        let linting =
-            |tools: &Toolchain<'_>| tools.lint_files(Some(self.linter(tools)?), &[], false);
-        Ok(Toolchain::check_up(cx, |tools| {
+        let linting = |tools: &Toolchain<'_>| self.linter(tools)?.lint_files(tools, &[], false);
+        Ok(check_up(cx, |tools| {
             Some(linting(tools).map(Task::program))
         }))
     }
@@ -189,7 +190,7 @@ impl LintGate {
         match (tools.package.language, &self.config.linter) {
             (Language::JavaScript, Choice::Biome) => Ok(Linter::Biome),
             (Language::JavaScript, Choice::Eslint) => Ok(Linter::Eslint),
-            _ => tools.linter(),
+            _ => Linter::for_edits(&tools.package),
         }
     }
 
@@ -204,9 +205,12 @@ impl LintGate {
         } else {
             Severity::Warning
         };
-        let found = tools
-            .lint(self.linter(tools)?, path.absolute(), source)
-            .await?;
+        let linter = TextLinter {
+            tools,
+            linter: self.linter(tools)?,
+            file: path.absolute(),
+        };
+        let found = linter.lint(source).await?;
         Ok(found
             .into_iter()
             .filter(|it| it.severity >= lowest)
@@ -244,15 +248,12 @@ impl LintGate {
             return Ok(None);
         };
         let mut input = call.input.clone();
-        input["content"] = tools
-            .fix(
-                self.linter(tools)?,
-                path.absolute(),
-                source,
-                &self.config.fix_rules,
-            )
-            .await?
-            .into();
+        let linter = TextLinter {
+            tools,
+            linter: self.linter(tools)?,
+            file: path.absolute(),
+        };
+        input["content"] = linter.fix(source, &self.config.fix_rules).await?.into();
         Ok((input != call.input).then_some(input))
     }
 }

@@ -11,7 +11,7 @@ use wstack_api::{
     Context, Counter, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, lock,
     with_slashes,
 };
-use wstack_toolchain::{Language, Package, Task, TestRunner, Toolchain};
+use wstack_toolchain::{Language, Package, Task, TestRunner, Tests, Toolchain, check_up};
 
 use super::saved;
 use crate::outcome::{self, Outcomes};
@@ -128,11 +128,13 @@ impl Hook<AfterTool> for TestRunnerGate {
 
 impl Hook<Checkup> for TestRunnerGate {
     async fn on(&self, _: &Checkup, cx: &Context) -> Result<Vec<Result<String>>> {
-        Ok(Toolchain::check_up(cx, |tools| {
+        Ok(check_up(cx, |tools| {
             Some(match self.config.command.as_str() {
-                "" => tools
-                    .tests(self.runner(tools.package.language), &Default::default())
-                    .map(Task::program),
+                "" => {
+                    let runner = self.runner(tools.package.language);
+                    let task = Tests { tools, runner }.selected(&Default::default());
+                    task.map(Task::program)
+                }
                 command => tools.program_of(command),
             })
         }))
@@ -209,7 +211,13 @@ impl TestRunnerGate {
         let command = Some(config.command.as_str()).filter(|it| !it.is_empty());
         let mut count = String::new();
         let check = async {
-            let report = tools.test(tests.absolute(), runner, command).await?;
+            let suite = Tests {
+                tools: &tools,
+                runner,
+            };
+            let report = tools
+                .perform(suite.in_file(tests.absolute(), command)?)
+                .await?;
             count = report
                 .passed
                 .map_or("all".into(), |it| it.len().to_string());

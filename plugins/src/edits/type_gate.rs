@@ -12,7 +12,9 @@ use wstack_api::hooks::{
 use wstack_api::{
     Context, Counter, Effects, Hook, Host, Plugin, ProjectPath, Registry, Result, Verdict, lock,
 };
-use wstack_toolchain::{Diagnostic, Language, Package, Severity, Task, Toolchain, introduced};
+use wstack_toolchain::{
+    Diagnostic, Language, Package, Severity, Task, Toolchain, TypeChecker, check_up, introduced,
+};
 
 use crate::outcome::{self, Outcomes};
 
@@ -189,12 +191,14 @@ impl Hook<Checkup> for TypeGate {
             ts_config_path,
             ..
         } = &self.config;
-        Ok(Toolchain::check_up(cx, |tools| match command.as_str() {
+        Ok(check_up(cx, |tools| match command.as_str() {
             "" => {
                 tools
                     .package
                     .type_scope(&tools.package.directory, ts_config_path)?;
-                Some(tools.type_check(ts_config_path, false).map(Task::program))
+                let checker = TypeChecker::of(tools, ts_config_path);
+                let task = checker.and_then(|checker| checker.check(tools, false));
+                Some(task.map(Task::program))
             }
             command => Some(tools.program_of(command)),
         }))
@@ -246,10 +250,11 @@ impl TypeGate {
             package.clone(),
             Duration::from_millis(self.config.timeout_ms),
         );
-        let found = match self.config.command.as_str() {
-            "" => tools.check_types(&self.config.ts_config_path).await?,
-            command => tools.check_with(command).await?,
+        let checker = match self.config.command.as_str() {
+            "" => TypeChecker::of(&tools, &self.config.ts_config_path)?,
+            command => TypeChecker::Custom { command },
         };
+        let found = tools.perform(checker.check(&tools, false)?).await?;
         self.runs.increment();
         Ok(found
             .into_iter()

@@ -116,7 +116,7 @@ impl Tool<Detect> for FlakeDetector {
                         .approved();
                 let mut tally = Tally::default();
                 while tally.runs < runs && (tally.runs < MAX_EMPTY_RUNS || tally.has_tests()) {
-                    match tools.run_once(&tests).await {
+                    match tests.run_once(&tools).await {
                         Err(error) if error.kind == ErrorKind::Cancelled => return Err(error),
                         report => tally.add(report),
                     }
@@ -163,7 +163,8 @@ fn choose(pattern: &str, command: Option<&str>, cx: &Context) -> Result<(Package
         pattern: name,
         coverage: false,
     };
-    let tests = Toolchain::new(cx, package.clone(), Duration::ZERO).repeatable(command, &selection);
+    let tools = Toolchain::new(cx, package.clone(), Duration::ZERO);
+    let tests = Repeatable::new(&tools, command, &selection);
     Ok((package, tests.map_err(in_own_words)?))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::clip;
+use crate::diagnostic::clip;
 use crate::parse::{entries, is_cut, items, json, text, values};
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord)]

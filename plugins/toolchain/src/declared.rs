@@ -6,8 +6,7 @@ use std::path::Path;
 
 use wstack_api::Error;
 
-use crate::package::{json_at, toml_at};
-use crate::{Language, Package};
+use crate::package::{Language, Package, json_at, toml_at};
 
 impl Package {
     /// Whether a config file, a manifest or a pre-commit hook, here or further up, names this tool.

@@ -1,11 +1,19 @@
-use std::fmt;
+//! Chooses a package's formatter, and formats a text or files on disk.
+
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{fmt, fs};
 
-use wstack_api::{Context, Error, ProjectPath, Result, replace_file};
+use wstack_api::{Error, ProjectPath, Result, replace_file};
 
-use crate::{Invocation, Language, Package, Ran, Severity, Task, Toolchain, clip, parse};
+use crate::diagnostic::{Severity, clip};
+use crate::invocation::Invocation;
+use crate::package::{Language, Package};
+use crate::parse;
+use crate::ran::Ran;
+use crate::task::Task;
+use crate::toolchain::Toolchain;
 
+/// A formatter that wstack can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Formatter {
     Biome,
@@ -16,12 +24,175 @@ pub enum Formatter {
 }
 
 impl Formatter {
+    /// Returns the formatter that the project names, or the language's own. It need not be
+    /// installed.
+    pub fn of(package: &Package) -> Result<Self> {
+        match package.language {
+            Language::JavaScript if package.uses_biome_as("formatter") => Ok(Self::Biome),
+            Language::JavaScript if package.declares("prettier") => Ok(Self::Prettier),
+            Language::JavaScript => Err(package.lacks("formatter", "fixer", "biome or prettier")),
+            Language::Python if package.formats_with_ruff() => Ok(Self::Ruff),
+            Language::Python => Err(package.lacks("formatter", "fixer", "ruff")),
+            Language::Rust => Ok(Self::Rustfmt),
+            Language::Go => Ok(Self::Gofmt),
+        }
+    }
+
+    /// Returns the package whose formatter takes `file`, which need not be source code.
+    pub fn package_for(file: &ProjectPath, root: &Path) -> Option<Package> {
+        if let Some(package) = Package::of_source(file, root) {
+            return Self::of(&package).is_ok().then_some(package);
+        }
+        if !file.is_in_project() {
+            return None;
+        }
+        let suitable: &[Self] = match file.absolute().extension()?.to_str()? {
+            "json" | "jsonc" | "css" => &[Self::Biome, Self::Prettier],
+            "md" | "yaml" | "yml" | "html" | "scss" | "less" | "vue" => &[Self::Prettier],
+            _ => return None,
+        };
+        let package = Package::around(file.absolute(), Language::JavaScript, root);
+        let formatter = Self::of(&package).ok()?;
+        suitable.contains(&formatter).then_some(package)
+    }
+
+    /// Returns the language of the packages that use it.
     pub fn language(self) -> Language {
         match self {
             Self::Biome | Self::Prettier => Language::JavaScript,
             Self::Ruff => Language::Python,
             Self::Rustfmt => Language::Rust,
             Self::Gofmt => Language::Go,
+        }
+    }
+
+    /// Formats `source` as if it were the content of `file`.
+    pub async fn format_text(
+        self,
+        tools: &Toolchain<'_>,
+        file: &Path,
+        source: &str,
+    ) -> Result<String> {
+        let name = &*file.to_string_lossy();
+        let words: &[&str] = match self {
+            Self::Biome => &["biome", "format", "--stdin-file-path", name],
+            Self::Prettier => &["prettier", "--stdin-filepath", name],
+            Self::Ruff => &[
+                "ruff",
+                "format",
+                "--no-cache",
+                "--force-exclude",
+                "--stdin-filename",
+                name,
+            ],
+            Self::Gofmt => &["gofmt"],
+            Self::Rustfmt => {
+                let command = rustfmt_filter(tools, file)?;
+                let ran = tools.invoke(&command, Some(source.into())).await?;
+                return ran.rewritten(source);
+            }
+        };
+        tools.run(words, Some(source)).await?.rewritten(source)
+    }
+
+    /// Returns the task that formats `paths` in place, or the whole package if there are none. For
+    /// Rust and Go the paths must be files.
+    ///
+    /// With `check`, the task changes nothing, and yields the files that it would change.
+    pub fn format_files(
+        self,
+        tools: &Toolchain<'_>,
+        paths: &[PathBuf],
+        check: bool,
+    ) -> Result<Task<Vec<PathBuf>>> {
+        let is_whole_package = paths.is_empty();
+        if self == Self::Rustfmt && !is_whole_package {
+            return rustfmt_each(tools, paths, check);
+        }
+        let command = self.command(tools, paths, check)?;
+        let base = tools.package.directory.clone();
+        Ok(Task::new(command, move |ran| {
+            if self == Self::Biome {
+                unformatted_for_biome(&ran, &base)
+            } else if check {
+                self.unformatted(ran, &base, is_whole_package)
+            } else {
+                ran.succeeded()?;
+                Ok(Vec::new())
+            }
+        }))
+    }
+
+    fn command(self, tools: &Toolchain<'_>, paths: &[PathBuf], check: bool) -> Result<Invocation> {
+        let operands = tools.package.operands(paths);
+        let command = match self {
+            Self::Rustfmt => tools
+                .command(&["cargo", "fmt"])?
+                .arg_if(tools.package.is_cargo_workspace(), "--all")
+                .args_if(check, &["--", "--check", "-l"]),
+            Self::Gofmt if check => tools.command(&["gofmt", "-l"])?.args(operands),
+            Self::Gofmt if paths.is_empty() => tools.command(&["go", "fmt", "./..."])?,
+            Self::Gofmt => tools.command(&["gofmt", "-w"])?.args(operands),
+            Self::Biome => tools
+                .command(&["biome", "format", "--reporter=github"])?
+                .arg(if check {
+                    "--max-diagnostics=none"
+                } else {
+                    "--write"
+                })
+                .args(operands),
+            Self::Prettier => tools
+                .command(&["prettier"])?
+                .arg(if check { "--list-different" } else { "--write" })
+                .args(operands),
+            Self::Ruff => tools
+                .command(&["ruff", "format", "--no-cache", "--force-exclude"])?
+                // Unlike that of `--check`, this output is the same in every release.
+                .arg_if(check, "--diff")
+                .args(operands),
+        };
+        Ok(command)
+    }
+
+    /// Reads which files a check has found unformatted.
+    fn unformatted(
+        self,
+        mut ran: Ran,
+        base: &Path,
+        is_whole_package: bool,
+    ) -> Result<Vec<PathBuf>> {
+        // gofmt also enters the folders that `go fmt ./...` leaves alone.
+        let is_relevant =
+            |line: &str| !(self == Self::Gofmt && is_whole_package && names_vendored_file(line));
+        let mut files: Vec<_> = ran
+            .stdout
+            .lines()
+            .filter(|line| is_relevant(line))
+            .filter_map(|line| self.file_named_by(line))
+            .map(|name| base.join(name))
+            .filter(|file| file.is_file())
+            .collect();
+        files.sort();
+        files.dedup();
+        let mut complaints = ran.stderr.lines();
+        let has_failed = match self {
+            Self::Gofmt => complaints.any(is_relevant),
+            Self::Rustfmt if ran.stderr.lines().any(|line| line.starts_with("error")) => true,
+            _ => ran.status > 1 || (ran.status == 1 && files.is_empty()),
+        };
+        if has_failed {
+            ran.stdout.clear();
+            return Err(ran.failure());
+        }
+        Ok(files)
+    }
+
+    /// Returns the file that a line of a check's output names. Ruff prints diffs, and the others
+    /// print one name on each line.
+    fn file_named_by(self, line: &str) -> Option<&str> {
+        match self {
+            Self::Ruff => line.strip_prefix("+++ ")?.split(":cell ").next(),
+            _ => Some(line),
         }
     }
 }
@@ -38,232 +209,69 @@ impl fmt::Display for Formatter {
     }
 }
 
-impl<'a> Toolchain<'a> {
-    /// `None` unless the project has a formatter that takes this file, which need not be source
-    /// code.
-    pub fn for_formatting(cx: &'a Context, file: &ProjectPath, timeout: Duration) -> Option<Self> {
-        if let Some(tools) = Self::for_source(cx, file, timeout) {
-            return tools.formatter().is_ok().then_some(tools);
-        }
-        let biome_too = match file
-            .absolute()
-            .extension()
-            .filter(|_| file.is_in_project())?
-            .to_str()?
-        {
-            "json" | "jsonc" | "css" => true,
-            "md" | "yaml" | "yml" | "html" | "scss" | "less" | "vue" => false,
-            _ => return None,
-        };
-        let package = Package::around(file.absolute(), Language::JavaScript, &cx.workspace().root);
-        let tools = Self::new(cx, package, timeout);
-        (tools.formatter().ok()? == Formatter::Prettier || biome_too).then_some(tools)
-    }
+fn names_vendored_file(line: &str) -> bool {
+    line.split(['/', '\\'])
+        .any(|name| ["vendor", "testdata", "node_modules"].contains(&name))
+}
 
-    /// The formatter that the project names, or the language's own. It need not be installed.
-    pub fn formatter(&self) -> Result<Formatter> {
-        let package = &self.package;
-        match package.language {
-            Language::JavaScript if package.uses_biome_as("formatter") => Ok(Formatter::Biome),
-            Language::JavaScript if package.declares("prettier") => Ok(Formatter::Prettier),
-            Language::JavaScript => Err(package.lacks("formatter", "fixer", "biome or prettier")),
-            Language::Python if package.formats_with_ruff() => Ok(Formatter::Ruff),
-            Language::Python => Err(package.lacks("formatter", "fixer", "ruff")),
-            Language::Rust => Ok(Formatter::Rustfmt),
-            Language::Go => Ok(Formatter::Gofmt),
-        }
-    }
-
-    pub async fn format(&self, file: &Path, source: &str) -> Result<String> {
-        let name = &*file.to_string_lossy();
-        let words: &[&str] = match self.formatter()? {
-            Formatter::Biome => &["biome", "format", "--stdin-file-path", name],
-            Formatter::Prettier => &["prettier", "--stdin-filepath", name],
-            Formatter::Ruff => &[
-                "ruff",
-                "format",
-                "--no-cache",
-                "--force-exclude",
-                "--stdin-filename",
-                name,
-            ],
-            Formatter::Gofmt => &["gofmt"],
-            Formatter::Rustfmt => {
-                return self
-                    .invoke(&self.rustfmt(file)?, Some(source.into()))
-                    .await?
-                    .rewritten(source);
-            }
-        };
-        self.run(words, Some(source)).await?.rewritten(source)
-    }
-
-    /// Formats `paths` in place, or the whole package; for Rust and Go they must be files. With
-    /// `check`, it changes nothing and yields the files that it would change.
-    pub fn format_files(
-        &self,
-        formatter: Option<Formatter>,
-        paths: &[PathBuf],
-        check: bool,
-    ) -> Result<Task<Vec<PathBuf>>> {
-        let (formatter, whole) = (
-            formatter.map_or_else(|| self.formatter(), Ok)?,
-            paths.is_empty(),
-        );
-        let (words, operands): (&[&str], _) = match (formatter, check) {
-            (Formatter::Rustfmt, _) if !whole => return self.rustfmt_each(paths, check),
-            (Formatter::Rustfmt, true) => (&["cargo", "fmt", "--", "--check", "-l"], Vec::new()),
-            (Formatter::Rustfmt, false) => (&["cargo", "fmt"], Vec::new()),
-            (Formatter::Gofmt, false) if whole => (&["go", "fmt", "./..."], Vec::new()),
-            (Formatter::Gofmt, true) => (&["gofmt", "-l"], self.operands(paths)),
-            (Formatter::Gofmt, false) => (&["gofmt", "-w"], self.operands(paths)),
-            (Formatter::Biome, true) => (
-                &[
-                    "biome",
-                    "format",
-                    "--reporter=github",
-                    "--max-diagnostics=none",
-                ],
-                self.operands(paths),
-            ),
-            (Formatter::Biome, false) => (
-                &["biome", "format", "--reporter=github", "--write"],
-                self.operands(paths),
-            ),
-            (Formatter::Prettier, true) => {
-                (&["prettier", "--list-different"], self.operands(paths))
-            }
-            (Formatter::Prettier, false) => (&["prettier", "--write"], self.operands(paths)),
-            // Unlike that of `--check`, this output is the same in every release.
-            (Formatter::Ruff, true) => (
-                &["ruff", "format", "--no-cache", "--force-exclude", "--diff"],
-                self.operands(paths),
-            ),
-            (Formatter::Ruff, false) => (
-                &["ruff", "format", "--no-cache", "--force-exclude"],
-                self.operands(paths),
-            ),
-        };
-        let mut command = self.command(words)?.and(operands);
-        if formatter == Formatter::Rustfmt && self.package.is_cargo_workspace() {
-            command.words.insert(2, "--all".into());
-        }
-        let base = self.package.directory.clone();
-        Ok(Task::new(command, move |ran| match formatter {
-            Formatter::Biome => unformatted_for_biome(ran, &base),
-            _ if check => unformatted(formatter, ran, &base, whole),
-            _ => ran.succeeded().map(|_| Vec::new()),
-        }))
-    }
-
-    /// Through standard input: given a path, rustfmt would also rewrite the file's modules.
-    fn rustfmt(&self, file: &Path) -> Result<Invocation> {
-        let edition = self
-            .package
-            .rust_edition()
-            .map(|it| format!("--edition={it}"));
+/// Prepares rustfmt to read a file from standard input. Given a path, it would also rewrite the
+/// file's modules.
+fn rustfmt_filter(tools: &Toolchain<'_>, file: &Path) -> Result<Invocation> {
+    // rustfmt does not read `Cargo.toml`, and would take the code for the 2015 edition.
+    let edition = tools.package.rust_edition();
+    let command = tools
+        .command(&["rustfmt"])?
+        .args(edition.map(|edition| format!("--edition={edition}")))
         // It looks for `rustfmt.toml` from where it starts.
-        Ok(self
-            .command(&["rustfmt"])?
-            .and(edition)
-            .within(file.parent().unwrap_or(file))
-            .reading(file))
-    }
-
-    fn rustfmt_each(&self, files: &[PathBuf], check: bool) -> Result<Task<Vec<PathBuf>>> {
-        let commands = files
-            .iter()
-            .map(|file| self.rustfmt(file))
-            .collect::<Result<_>>()?;
-        let files = files.to_vec();
-        Ok(Task::of_several(commands, move |runs| {
-            let mut changes = Vec::new();
-            for (file, mut ran) in files.into_iter().zip(runs) {
-                ran.stderr = ran.stderr.replace("<stdin>", &file.to_string_lossy());
-                let source = std::fs::read_to_string(&file)
-                    .map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
-                changes.extend(
-                    Some(ran.rewritten(&source)?)
-                        .filter(|it| *it != source)
-                        .map(|it| (file, it)),
-                );
-            }
-            if check {
-                return Ok(changes.into_iter().map(|(file, _)| file).collect());
-            }
-            for (file, formatted) in changes {
-                replace_file(&file, formatted.as_bytes(), 0o666)
-                    .map_err(|cause| Error::io(format!("write `{}`", file.display()), cause))?;
-            }
-            Ok(Vec::new())
-        }))
-    }
+        .in_directory(file.parent().unwrap_or(file))
+        .with_input(file);
+    Ok(command)
 }
 
-fn unformatted(formatter: Formatter, ran: Ran, base: &Path, whole: bool) -> Result<Vec<PathBuf>> {
-    // gofmt also enters the folders that `go fmt ./...` leaves alone.
-    let is_ours = |line: &&str| {
-        formatter != Formatter::Gofmt
-            || !whole
-            || !line
-                .split(['/', '\\'])
-                .any(|name| ["vendor", "testdata", "node_modules"].contains(&name))
-    };
-    let names = ran
-        .stdout
-        .lines()
-        .filter(is_ours)
-        .filter_map(|line| match formatter {
-            Formatter::Ruff => line
-                .strip_prefix("+++ ")
-                .map(|it| it.split(":cell ").next().unwrap_or(it)),
-            _ => Some(line),
-        });
-    let mut files: Vec<_> = names
-        .map(|name| base.join(name))
-        .filter(|it| it.is_file())
-        .collect();
-    files.sort();
-    files.dedup();
-    let failed = match formatter {
-        Formatter::Gofmt => ran.stderr.lines().any(|it| is_ours(&it)),
-        Formatter::Rustfmt if ran.stderr.lines().any(|it| it.starts_with("error")) => true,
-        _ => ran.status > 1 || ran.status == 1 && files.is_empty(),
-    };
-    if failed {
-        Err(Ran {
-            stdout: String::new(),
-            ..ran
-        }
-        .failure())
-    } else {
-        Ok(files)
-    }
-}
-
-fn unformatted_for_biome(ran: Ran, base: &Path) -> Result<Vec<PathBuf>> {
-    let found = ran.findings(parse::biome(&ran.stdout, base))?;
-    match found
+/// Returns the task that filters each file through rustfmt. It writes none unless all succeed.
+fn rustfmt_each(
+    tools: &Toolchain<'_>,
+    files: &[PathBuf],
+    check: bool,
+) -> Result<Task<Vec<PathBuf>>> {
+    let commands = files
         .iter()
-        .find(|it| it.code != "format" && it.severity == Severity::Error)
-    {
-        Some(bad) => {
-            let place = format!(
-                "{}:{}:{}",
-                bad.file.strip_prefix(base).unwrap_or(&bad.file).display(),
-                bad.line,
-                bad.column
-            );
-            Err(Error::failed(format!(
-                "biome cannot format {place}: {}",
-                clip(&bad.message)
-            ))
-            .hint("fix that first"))
+        .map(|file| rustfmt_filter(tools, file))
+        .collect::<Result<_>>()?;
+    let files = files.to_vec();
+    Ok(Task::of_several(commands, move |runs| {
+        let mut changes = Vec::new();
+        for (file, mut ran) in files.into_iter().zip(runs) {
+            ran.stderr = ran.stderr.replace("<stdin>", &file.to_string_lossy());
+            let source = fs::read_to_string(&file)
+                .map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
+            let formatted = ran.rewritten(&source)?;
+            if formatted != source {
+                changes.push((file, formatted));
+            }
         }
-        None => Ok(found
-            .into_iter()
-            .filter(|it| it.code == "format")
-            .map(|it| it.file)
-            .collect()),
+        if check {
+            return Ok(changes.into_iter().map(|(file, _)| file).collect());
+        }
+        for (file, formatted) in changes {
+            replace_file(&file, formatted.as_bytes(), 0o666)
+                .map_err(|cause| Error::io(format!("write `{}`", file.display()), cause))?;
+        }
+        Ok(Vec::new())
+    }))
+}
+
+fn unformatted_for_biome(ran: &Ran, base: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for finding in ran.findings(parse::biome(&ran.stdout, base))? {
+        if finding.code == "format" {
+            files.push(finding.file);
+        } else if finding.severity == Severity::Error {
+            let file = finding.file.strip_prefix(base).unwrap_or(&finding.file);
+            let place = format!("{}:{}:{}", file.display(), finding.line, finding.column);
+            let message = format!("biome cannot format {place}: {}", clip(&finding.message));
+            return Err(Error::failed(message).hint("fix that first"));
+        }
     }
+    Ok(files)
 }

@@ -1,34 +1,81 @@
+//! Sorts and prunes a file's imports.
+
 use std::path::Path;
 
 use wstack_api::Result;
 
-use crate::lint::BIOME_REPORT;
-use crate::run::{name_of, words_of};
-use crate::{Diagnostic, Formatter, Language, Toolchain, parse};
+use crate::diagnostic::Diagnostic;
+use crate::format::Formatter;
+use crate::invocation::{program_name, split_command};
+use crate::lint_text::BIOME_REPORT;
+use crate::package::Language;
+use crate::parse;
+use crate::toolchain::Toolchain;
 
+const RUFF_COMMAND: &str = "ruff check --fix --select=I,F401 --no-cache --force-exclude";
+
+/// The command that organizes a package's imports.
+pub struct Organizer<'a> {
+    tools: &'a Toolchain<'a>,
+    words: Vec<String>,
+}
+
+/// The outcome of organizing a file's imports.
 pub struct Organized {
+    /// The name of the program that did it.
     pub program: String,
     /// Whether the same run formatted the file as the project's formatter would.
     pub formatted: bool,
+    /// The findings that the program could not fix.
     pub remaining: Vec<Diagnostic>,
 }
 
-impl Toolchain<'_> {
-    /// Sorts and prunes the imports of `file`, in place. The commands are for JavaScript;
-    /// `fallback` runs if `command` cannot. `None` if the project has chosen neither, and for Rust
-    /// and Go, whose formatters sort imports.
-    pub async fn organize_imports(
-        &self,
-        file: &Path,
-        command: &str,
-        fallback: &str,
-    ) -> Result<Option<Organized>> {
-        let Some(words) = self.organizing(command, fallback)? else {
-            return Ok(None);
-        };
-        let (name, base) = (file.to_string_lossy(), &self.package.directory);
-        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
-        let program = name_of(words[0]);
+impl<'a> Organizer<'a> {
+    /// Chooses the command for a package. `command` is for JavaScript, and so is `fallback`, which
+    /// is chosen if `command` cannot run.
+    ///
+    /// Returns `None` if the project uses no such program, and for Rust and Go, whose formatters
+    /// sort imports.
+    pub fn choose(tools: &'a Toolchain<'a>, command: &str, fallback: &str) -> Result<Option<Self>> {
+        let package = &tools.package;
+        let mut candidates = Vec::new();
+        match package.language {
+            Language::JavaScript => {
+                candidates.push(split_command(command)?);
+                if !fallback.is_empty() {
+                    candidates.push(split_command(fallback)?);
+                }
+                // The defaults must not restyle a project that has not chosen them.
+                candidates.retain(|words| {
+                    let is_default = matches!(words[0].as_str(), "biome" | "eslint");
+                    !is_default || package.declares(&words[0])
+                });
+            }
+            Language::Python if package.declares("ruff") => {
+                candidates.push(split_command(RUFF_COMMAND)?);
+            }
+            _ => {}
+        }
+        // If none is installed the first is chosen, so that its absence is reported.
+        let installed = candidates
+            .iter()
+            .find(|words| tools.find(&words[0]).is_ok());
+        let chosen = installed.or(candidates.first()).cloned();
+        Ok(chosen.map(|words| Self { tools, words }))
+    }
+
+    /// Returns the name of the program, if it is installed.
+    pub fn program(&self) -> Result<String> {
+        self.tools.find(&self.words[0])?;
+        Ok(program_name(&self.words[0]).into())
+    }
+
+    /// Organizes the imports of `file`, in place.
+    pub async fn organize(&self, file: &Path) -> Result<Organized> {
+        let package = &self.tools.package;
+        let program = program_name(&self.words[0]);
+        let name = file.to_string_lossy();
+        let mut words: Vec<_> = self.words.iter().map(String::as_str).collect();
         match program {
             "biome" => words.extend(BIOME_REPORT),
             "eslint" => words.push("--format=json"),
@@ -36,49 +83,21 @@ impl Toolchain<'_> {
             _ => {}
         }
         words.push(&name);
-        let ran = self.run(&words, None).await?;
-        let remaining = ran.findings(match program {
+        let ran = self.tools.run(&words, None).await?;
+        let found = match program {
             "eslint" => parse::eslint(&ran.stdout),
             "ruff" => parse::ruff(&ran.stdout),
-            _ => parse::any(&ran.stdout, &ran.stderr, base),
-        })?;
+            _ => parse::any(&ran.stdout, &ran.stderr, &package.directory),
+        };
+        let remaining = ran.findings(found)?;
         let formatted = program == "biome"
-            && ["check", "--write"].iter().all(|it| words.contains(it))
-            && self.formatter().is_ok_and(|it| it == Formatter::Biome);
-        Ok(Some(Organized {
+            && words.contains(&"check")
+            && words.contains(&"--write")
+            && matches!(Formatter::of(package), Ok(Formatter::Biome));
+        Ok(Organized {
             program: program.into(),
             formatted,
             remaining,
-        }))
-    }
-
-    /// The program that [`organize_imports`](Self::organize_imports) would run.
-    pub fn import_organizer(&self, command: &str, fallback: &str) -> Option<Result<String>> {
-        let words = self.organizing(command, fallback).transpose()?;
-        Some(words.and_then(|words| self.find(&words[0]).map(|_| name_of(&words[0]).into())))
-    }
-
-    fn organizing(&self, command: &str, fallback: &str) -> Result<Option<Vec<String>>> {
-        match self.package.language {
-            Language::JavaScript => self.usable_of(command, fallback),
-            Language::Python if self.package.declares("ruff") => {
-                words_of("ruff check --fix --select=I,F401 --no-cache --force-exclude").map(Some)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// The first command that is installed, or else the first, so that its absence is reported.
-    fn usable_of(&self, command: &str, fallback: &str) -> Result<Option<Vec<String>>> {
-        let mut commands = vec![words_of(command)?];
-        if !fallback.is_empty() {
-            commands.push(words_of(fallback)?);
-        }
-        // These two are the defaults, and must not restyle a project that has not chosen them.
-        commands.retain(|words| {
-            !["biome", "eslint"].contains(&&*words[0]) || self.package.declares(&words[0])
-        });
-        let installed = commands.iter().find(|words| self.find(&words[0]).is_ok());
-        Ok(installed.or(commands.first()).cloned())
+        })
     }
 }

@@ -1,17 +1,18 @@
-use std::io::Write;
-use std::path::Path;
+//! Chooses a package's linter, and lints files as they are on disk.
+
+use std::path::{Path, PathBuf};
 
 use wstack_api::{Error, Result};
 
-use crate::parse::{self, items, number, text};
-use crate::{Diagnostic, Language, Ran, Toolchain};
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::invocation::Invocation;
+use crate::package::{Language, Package};
+use crate::parse::{self, items, text};
+use crate::ran::Ran;
+use crate::task::Task;
+use crate::toolchain::Toolchain;
 
-pub(crate) const BIOME_REPORT: [&str; 3] = [
-    "--reporter=github",
-    "--max-diagnostics=none",
-    "--no-errors-on-unmatched",
-];
-
+/// A linter that wstack can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Linter {
     Biome,
@@ -24,6 +25,33 @@ pub enum Linter {
 }
 
 impl Linter {
+    /// Returns the linter that checks each edit: the one that the project names, or the language's
+    /// own. It need not be installed.
+    pub fn for_edits(package: &Package) -> Result<Self> {
+        match package.language {
+            Language::JavaScript if package.uses_biome_as("linter") => Ok(Self::Biome),
+            Language::JavaScript if package.declares("eslint") => Ok(Self::Eslint),
+            Language::JavaScript => Err(package.lacks("linter", "linter", "biome or eslint")),
+            Language::Python if package.declares("ruff") => Ok(Self::Ruff),
+            Language::Python => Err(package.lacks("linter", "linter", "ruff")),
+            Language::Rust => Ok(Self::Clippy),
+            Language::Go => Ok(Self::GoVet),
+        }
+    }
+
+    /// Returns the linter for files on disk. Where the project names them, that can also be tslint
+    /// or golangci-lint, which cannot lint unsaved text.
+    pub fn for_files(package: &Package) -> Result<Self> {
+        let declares = |tool| package.declares(tool);
+        let has_only_tslint = || declares("tslint") && !declares("biome") && !declares("eslint");
+        match package.language {
+            Language::Go if declares("golangci-lint") => Ok(Self::GolangciLint),
+            Language::JavaScript if has_only_tslint() => Ok(Self::Tslint),
+            _ => Self::for_edits(package),
+        }
+    }
+
+    /// Returns the language that it checks.
     pub fn language(self) -> Language {
         match self {
             Self::Biome | Self::Eslint | Self::Tslint => Language::JavaScript,
@@ -32,213 +60,168 @@ impl Linter {
             Self::GoVet | Self::GolangciLint => Language::Go,
         }
     }
-}
 
-impl Language {
-    /// Clippy and go vet compile the package, so they only see what is on disk.
-    pub fn lints_unsaved_text(self) -> bool {
-        matches!(self, Self::JavaScript | Self::Python)
-    }
-}
-
-impl Toolchain<'_> {
-    /// The linter that the project names, or the language's own. It need not be installed.
-    pub fn linter(&self) -> Result<Linter> {
-        let package = &self.package;
-        match package.language {
-            Language::JavaScript if package.uses_biome_as("linter") => Ok(Linter::Biome),
-            Language::JavaScript if package.declares("eslint") => Ok(Linter::Eslint),
-            Language::JavaScript => Err(package.lacks("linter", "linter", "biome or eslint")),
-            Language::Python if package.declares("ruff") => Ok(Linter::Ruff),
-            Language::Python => Err(package.lacks("linter", "linter", "ruff")),
-            Language::Rust => Ok(Linter::Clippy),
-            Language::Go => Ok(Linter::GoVet),
+    /// Returns the task that lints `paths`, or the whole package if there are none. With `fix`, it
+    /// yields the findings that are left after the safe fixes.
+    pub fn lint_files(
+        self,
+        tools: &Toolchain<'_>,
+        paths: &[PathBuf],
+        fix: bool,
+    ) -> Result<Task<Vec<Diagnostic>>> {
+        if fix && self.would_fix_beyond(paths) {
+            let message =
+                "this linter fixes whole packages, so `fix` would change more than `files`";
+            let hint = "leave out `files`, and name the package with `cwd`";
+            return Err(Error::invalid(message).hint(hint));
         }
-    }
-
-    /// The findings in `file`, if it held `source`. See [`Language::lints_unsaved_text`].
-    pub async fn lint(&self, linter: Linter, file: &Path, source: &str) -> Result<Vec<Diagnostic>> {
-        let name = &*file.to_string_lossy();
-        let in_file =
-            |found: Vec<Diagnostic>| found.into_iter().filter(|it| it.file == file).collect();
-        match linter {
-            Linter::Biome => self.biome_lint(file, source).await,
-            Linter::Eslint => {
-                let ran = self.eslint(name, source, &[]).await?;
-                ran.findings(parse::eslint(&ran.stdout))
-            }
-            Linter::Ruff => {
-                let ran = self
-                    .ruff_check(name, source, &["--no-fix", "--output-format=json"])
-                    .await?;
-                ran.findings(parse::ruff(&ran.stdout))
-            }
-            Linter::Tslint | Linter::Clippy | Linter::GoVet | Linter::GolangciLint => self
-                .perform(self.lint_files(Some(linter), &[file.into()], false)?)
-                .await
-                .map(in_file),
+        let package = &tools.package;
+        let mut preparations = Vec::new();
+        if fix && self == Self::GoVet {
+            let command = tools.command(&["go", "vet", "-fix"])?;
+            preparations.push(command.args(package.go_packages(paths)));
         }
-    }
-
-    /// `source` after the linter's safe fixes: those for `rules`, or all if there are none.
-    /// The rule `format` stands for the formatter.
-    pub async fn fix(
-        &self,
-        linter: Linter,
-        file: &Path,
-        source: &str,
-        rules: &[String],
-    ) -> Result<String> {
-        let name = &*file.to_string_lossy();
-        let stdin_path = format!("--stdin-file-path={name}");
-        let fixed = match linter {
-            Linter::Biome if rules.is_empty() => self
-                .run(&["biome", "check", "--write", &stdin_path], Some(source))
-                .await?
-                .rewritten(source)?,
-            Linter::Biome => {
-                let only = rules
-                    .iter()
-                    .filter_map(|it| Some(format!("--only={}", it.strip_prefix("lint/")?)));
-                let only: Vec<_> = only.collect();
-                let mut words = vec!["biome", "lint", "--write", &stdin_path];
-                words.extend(only.iter().map(String::as_str));
-                if only.is_empty() {
-                    source.into()
-                } else {
-                    self.run(&words, Some(source)).await?.rewritten(source)?
-                }
-            }
-            Linter::Eslint if rules.is_empty() => {
-                let report =
-                    parse::json(&self.eslint(name, source, &["--fix-dry-run"]).await?.stdout);
-                report[0]["output"].as_str().unwrap_or(source).into()
-            }
-            Linter::Eslint => {
-                apply_eslint_fixes(&self.eslint(name, source, &[]).await?, source, rules)
-            }
-            Linter::Ruff => {
-                let is_code = |it: &&str| {
-                    it.chars()
-                        .all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
-                };
-                let codes: Vec<_> = rules.iter().map(String::as_str).filter(is_code).collect();
-                let only = format!("--fixable={}", codes.join(","));
-                let flags = if rules.is_empty() {
-                    vec!["--fix-only"]
-                } else {
-                    vec!["--fix-only", &only]
-                };
-                match !rules.is_empty() && codes.is_empty() {
-                    true => source.into(),
-                    false => self
-                        .ruff_check(name, source, &flags)
-                        .await?
-                        .rewritten(source)?,
-                }
-            }
-            Linter::Tslint | Linter::Clippy | Linter::GoVet | Linter::GolangciLint => source.into(),
+        let base = match self {
+            Self::Clippy => package.cargo_workspace().to_owned(),
+            _ => package.directory.clone(),
         };
-        if rules.iter().any(|it| it == "format") {
-            self.format(file, &fixed).await
-        } else {
-            Ok(fixed)
+        let wanted = paths.to_vec();
+        let task = Task::new(self.command(tools, paths, fix)?, move |ran| {
+            let mut found = ran.findings(self.parse(&ran, &base))?;
+            if !wanted.is_empty() {
+                let is_wanted = |file: &Path| wanted.iter().any(|path| file.starts_with(path));
+                found.retain(|finding| is_wanted(&finding.file) || is_compile_error(finding));
+            }
+            Ok(found)
+        });
+        Ok(task.after(preparations))
+    }
+
+    fn would_fix_beyond(self, paths: &[PathBuf]) -> bool {
+        match self.language() {
+            Language::Rust => !paths.is_empty(),
+            Language::Go => paths.iter().any(|path| path.is_file()),
+            Language::JavaScript | Language::Python => false,
         }
     }
 
-    /// Biome reports nothing about standard input. A copy beside the file falls under the same
-    /// config.
-    async fn biome_lint(&self, file: &Path, source: &str) -> Result<Vec<Diagnostic>> {
-        let directory = file
-            .ancestors()
-            .skip(1)
-            .find(|it| it.is_dir())
-            .unwrap_or(&self.package.directory);
-        let suffix = format!(".{}", file.file_name().unwrap_or_default().display());
-        let cannot_copy = |cause| {
-            Error::io(
-                format!("put a copy for biome in `{}`", directory.display()),
-                cause,
-            )
+    fn command(self, tools: &Toolchain<'_>, paths: &[PathBuf], fix: bool) -> Result<Invocation> {
+        let package = &tools.package;
+        let command = match self {
+            Self::Biome => tools
+                .command(&["biome", "lint"])?
+                .args(["--reporter=github", "--max-diagnostics=none"])
+                .arg_if(fix, "--write")
+                .args(package.operands(paths)),
+            Self::Eslint => tools
+                .command(&["eslint", "--format=json"])?
+                .arg_if(fix, "--fix")
+                .args(package.operands(paths)),
+            Self::Tslint => tools
+                .command(&["tslint", "--format", "json"])?
+                .args(["--exclude", "**/node_modules/**"])
+                .arg_if(fix, "--fix")
+                .args(tslint_globs(package, paths)),
+            Self::Ruff => tools
+                .command(&["ruff", "check", "--no-cache", "--output-format=json"])?
+                .arg(if fix { "--fix" } else { "--no-fix" })
+                .args(package.operands(paths)),
+            Self::Clippy => {
+                let names_folders = paths.is_empty() || paths.iter().any(|path| path.is_dir());
+                tools
+                    .command(&["cargo", "clippy"])?
+                    .args(["--all-targets", "--keep-going", "--message-format=json"])
+                    .arg_if(names_folders && package.is_cargo_workspace(), "--workspace")
+                    .args_if(fix, &["--fix", "--allow-dirty", "--allow-no-vcs"])
+            }
+            Self::GoVet => tools
+                .command(&["go", "vet", "-json"])?
+                .args(package.go_packages(paths)),
+            Self::GolangciLint => tools
+                .command(&["golangci-lint", "run"])?
+                .args(["--max-issues-per-linter=0", "--max-same-issues=0"])
+                .args(golangci_report_options(package))
+                .arg_if(fix, "--fix")
+                .args(package.go_packages(paths)),
         };
-        self.require_trust("biome")?;
-        let copy = tempfile::Builder::new()
-            .prefix("wstack-")
-            .suffix(&suffix)
-            .tempfile_in(directory);
-        let mut copy = copy.map_err(cannot_copy)?;
-        copy.write_all(source.as_bytes()).map_err(cannot_copy)?;
-        let name = copy.path().to_string_lossy();
-        let words = [
-            &[
-                "biome",
-                "lint",
-                "--skip=style/useFilenamingConvention",
-                &name,
-            ][..],
-            &BIOME_REPORT,
-        ]
-        .concat();
-        let ran = self.run(&words, None).await?;
-        let found = parse::biome(&ran.stdout, directory)
-            .into_iter()
-            .filter(|it| it.file.file_name() == copy.path().file_name());
-        ran.findings(
-            found
-                .map(|it| Diagnostic {
-                    file: file.into(),
-                    ..it
-                })
-                .collect(),
-        )
+        Ok(command)
     }
 
-    async fn eslint(&self, name: &str, source: &str, flags: &[&str]) -> Result<Ran> {
-        self.run(
-            &[
-                &[
-                    "eslint",
-                    "--format=json",
-                    "--stdin",
-                    "--stdin-filename",
-                    name,
-                ],
-                flags,
-            ]
-            .concat(),
-            Some(source),
-        )
-        .await
-    }
-
-    async fn ruff_check(&self, name: &str, source: &str, flags: &[&str]) -> Result<Ran> {
-        let words = [
-            "ruff",
-            "check",
-            "--no-cache",
-            "--force-exclude",
-            "--stdin-filename",
-            name,
-        ];
-        self.run(&[&words, flags].concat(), Some(source)).await
+    fn parse(self, ran: &Ran, base: &Path) -> Vec<Diagnostic> {
+        match self {
+            Self::Biome => parse::biome(&ran.stdout, base),
+            Self::Eslint => [parse::eslint(&ran.stdout), ignored_by_eslint(&ran.stdout)].concat(),
+            Self::Tslint => parse::tslint(&ran.stdout, base),
+            Self::Ruff => parse::ruff(&ran.stdout),
+            Self::Clippy => parse::cargo(&ran.stdout, base),
+            Self::GoVet => parse::go_vet(&format!("{}\n{}", ran.stdout, ran.stderr), base),
+            Self::GolangciLint => parse::golangci(&ran.stdout, base),
+        }
     }
 }
 
-/// ESLint cannot limit `--fix` to some rules, but it reports each fix, as a range of UTF-16 units.
-fn apply_eslint_fixes(ran: &Ran, source: &str, rules: &[String]) -> String {
-    let report = parse::json(&ran.stdout);
-    let wanted = items(&report[0]["messages"])
-        .iter()
-        .filter(|it| rules.iter().any(|rule| it["ruleId"] == **rule));
-    let body = source.trim_start_matches('\u{feff}');
-    let mut units: Vec<_> = body.encode_utf16().collect();
-    let mut untouched = units.len();
-    for fix in wanted.filter_map(|it| it.get("fix")).rev() {
-        let [start, end] = [0, 1].map(|index| number(&fix["range"][index]) as usize);
-        if start <= end && end <= untouched {
-            units.splice(start..end, text(&fix["text"]).encode_utf16());
-            untouched = start;
+/// Returns the operands for tslint, which takes globs in place of folders.
+fn tslint_globs(package: &Package, paths: &[PathBuf]) -> Vec<String> {
+    let mut operands = package.operands(paths);
+    for operand in &mut operands {
+        if package.directory.join(&operand).is_dir() {
+            *operand += "/**/*.{ts,tsx}";
         }
     }
-    source[..source.len() - body.len()].to_owned() + &String::from_utf16_lossy(&units)
+    operands
+}
+
+/// Returns the options that make golangci-lint print JSON. They changed with version 2, whose
+/// config must have a `version` key.
+fn golangci_report_options(package: &Package) -> Vec<&'static str> {
+    let names = [
+        ".golangci.yml",
+        ".golangci.yaml",
+        ".golangci.toml",
+        ".golangci.json",
+    ];
+    let config = package
+        .directories()
+        .flat_map(|directory| names.map(|name| directory.join(name)))
+        .find_map(|file| wstack_text::read(file).ok());
+    let states_version = |line: &str| {
+        let key = line.trim_start_matches([' ', '{', '"']);
+        key.starts_with("version")
+    };
+    match config {
+        Some(config) if !config.lines().any(states_version) => vec!["--out-format=json"],
+        _ => vec![
+            "--output.json.path=stdout",
+            "--show-stats=false",
+            "--path-mode=abs",
+        ],
+    }
+}
+
+/// Whether a finding is the compiler's error. One of those anywhere keeps the linter from the files
+/// that were asked for.
+fn is_compile_error(found: &Diagnostic) -> bool {
+    let number = found.code.strip_prefix('E');
+    let is_from_rustc = number.is_some_and(|number| number.parse::<u32>().is_ok());
+    found.severity == Severity::Error && (found.code.is_empty() || is_from_rustc)
+}
+
+/// Returns a warning for each file that was named but is ignored, so that it cannot pass for a
+/// clean one.
+fn ignored_by_eslint(output: &str) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for file in items(&parse::json(output)) {
+        let mut messages = items(&file["messages"]).iter();
+        if let Some(notice) = messages.find(|message| !message["line"].is_u64()) {
+            found.push(Diagnostic {
+                file: text(&file["filePath"]).into(),
+                line: 1,
+                column: 1,
+                severity: Severity::Warning,
+                code: String::new(),
+                message: text(&notice["message"]).into(),
+            });
+        }
+    }
+    found
 }

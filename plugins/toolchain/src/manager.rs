@@ -1,19 +1,22 @@
-//! Which package manager a package uses.
+//! Finds out which package manager a package uses.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use wstack_api::{Error, Result};
 
-use crate::package::{json_at, toml_at};
-use crate::{Invocation, Language, Toolchain};
+use crate::invocation::Invocation;
+use crate::package::{Language, json_at, toml_at};
+use crate::python::PythonEnvironment;
+use crate::toolchain::Toolchain;
 
+/// A package manager that wstack can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Manager {
     Npm,
     Pnpm,
-    /// Version 1.
+    /// Version 1 of Yarn.
     Yarn,
-    /// Version 2 and later, which share little with the first but the name.
+    /// Version 2 and later of Yarn, which share little with the first but the name.
     YarnBerry,
     Bun,
     Pip,
@@ -25,18 +28,51 @@ pub enum Manager {
     Go,
 }
 
-const LOCKFILES: [(&str, Language, Manager); 8] = [
-    ("pnpm-lock.yaml", Language::JavaScript, Manager::Pnpm),
-    ("pnpm-workspace.yaml", Language::JavaScript, Manager::Pnpm),
-    ("bun.lock", Language::JavaScript, Manager::Bun),
-    ("bun.lockb", Language::JavaScript, Manager::Bun),
-    ("yarn.lock", Language::JavaScript, Manager::Yarn),
-    ("package-lock.json", Language::JavaScript, Manager::Npm),
-    ("uv.lock", Language::Python, Manager::Uv),
-    ("poetry.lock", Language::Python, Manager::Poetry),
+const JAVASCRIPT_LOCKFILES: &[(&str, Manager)] = &[
+    ("pnpm-lock.yaml", Manager::Pnpm),
+    ("pnpm-workspace.yaml", Manager::Pnpm),
+    ("bun.lock", Manager::Bun),
+    ("bun.lockb", Manager::Bun),
+    ("yarn.lock", Manager::Yarn),
+    ("package-lock.json", Manager::Npm),
 ];
 
+const PYTHON_LOCKFILES: &[(&str, Manager)] =
+    &[("uv.lock", Manager::Uv), ("poetry.lock", Manager::Poetry)];
+
 impl Manager {
+    /// Returns the manager that the nearest manifest or lockfile names, or else npm or pip.
+    pub fn of(tools: &Toolchain<'_>) -> Self {
+        let mut directories = tools.package.directories();
+        match tools.package.language {
+            Language::JavaScript => directories
+                .find_map(javascript_manager)
+                .unwrap_or(Self::Npm),
+            Language::Python => {
+                directories.find_map(python_manager).unwrap_or_else(
+                    || match PythonEnvironment::find(tools) {
+                        Some(environment) if environment.is_made_by_uv() => Self::UvPip,
+                        _ => Self::Pip,
+                    },
+                )
+            }
+            Language::Rust => Self::Cargo,
+            Language::Go => Self::Go,
+        }
+    }
+
+    /// Returns the manager for work on the package's manifest. Fails if a JavaScript package has
+    /// none, because its manager would then work on one above the project.
+    pub(crate) fn for_manifest(tools: &Toolchain<'_>) -> Result<Self> {
+        let package = &tools.package;
+        if package.language == Language::JavaScript && !package.has_file("package.json") {
+            return Err(Error::not_found("there is no `package.json`")
+                .hint("write one first; `{}` is enough"));
+        }
+        Ok(Self::of(tools))
+    }
+
+    /// Returns the name of its program.
     pub fn program(self) -> &'static str {
         match self {
             Self::Npm => "npm",
@@ -51,107 +87,42 @@ impl Manager {
         }
     }
 
-    /// For an input that this manager has no way to honour.
-    pub(crate) fn lacks(self, input: &str, hint: &str) -> Error {
+    /// Returns the error for an input that this manager has no way to honour.
+    pub(crate) fn cannot_honour(self, input: &str, hint: &str) -> Error {
         Error::invalid(format!("{} cannot honour {input}", self.program())).hint(hint)
     }
-}
 
-impl Toolchain<'_> {
-    /// The one that the nearest manifest or lockfile names; otherwise npm or pip.
-    pub fn manager(&self) -> Manager {
-        let language = self.package.language;
-        let named = self.package.directories().find_map(|directory| {
-            let locked = LOCKFILES
-                .iter()
-                .find(|it| it.1 == language && directory.join(it.0).is_file());
-            let manager = match language {
-                Language::JavaScript => {
-                    let manifest = json_at(&directory.join("package.json"));
-                    manifest["packageManager"]
-                        .as_str()
-                        .and_then(pinned_manager)
-                        .or(locked.map(|it| it.2))
-                }
-                Language::Python => locked.map(|it| it.2).or_else(|| {
-                    let has_table = |it: &Manager| {
-                        toml_at(&directory.join("pyproject.toml"), &["tool", it.program()])
-                            .is_some()
-                    };
-                    [Manager::Uv, Manager::Poetry].into_iter().find(has_table)
-                }),
-                Language::Rust => Some(Manager::Cargo),
-                Language::Go => Some(Manager::Go),
-            }?;
-            let is_berry = manager == Manager::Yarn
-                && (directory.join(".yarnrc.yml").is_file()
-                    || wstack_text::read(directory.join("yarn.lock"))
-                        .is_ok_and(|it| it.contains("\n__metadata:")));
-            Some(if is_berry {
-                Manager::YarnBerry
-            } else {
-                manager
-            })
-        });
-        named.unwrap_or_else(|| {
-            let config = self
-                .python_environment()
-                .and_then(|it| wstack_text::read(it.join("pyvenv.cfg")).ok());
-            match language {
-                Language::JavaScript => Manager::Npm,
-                _ if config.is_some_and(|it| it.contains("\nuv = ")) => Manager::UvPip,
-                _ => Manager::Pip,
-            }
-        })
-    }
-
-    /// Without a manifest, npm and its kin would work on one above the project.
-    pub(crate) fn manager_of_manifest(&self) -> Result<Manager> {
-        if self.package.language == Language::JavaScript
-            && !self.package.directory.join("package.json").is_file()
-        {
-            return Err(Error::not_found("there is no `package.json`")
-                .hint("write one first; `{}` is enough"));
-        }
-        Ok(self.manager())
-    }
-
-    /// The project's virtual environment, or else the one that is active in the session.
-    pub(crate) fn python_environment(&self) -> Option<PathBuf> {
-        let mut own = self
-            .package
-            .directories()
-            .flat_map(|it| [it.join(".venv"), it.join("venv")]);
-        let active = || {
-            ["VIRTUAL_ENV", "CONDA_PREFIX"]
-                .iter()
-                .find_map(|name| self.cx.env().get(name))
-        };
-        own.find(|it| it.join("pyvenv.cfg").is_file())
-            .or_else(|| self.environment.clone().or(active().map(PathBuf::from)))
-    }
-
-    /// `pip <action>` or `uv pip <action>`, aimed at the project's environment and never at the
-    /// system's.
-    pub(crate) fn pip(&self, manager: Manager, action: &str) -> Result<Invocation> {
-        let environment = self.python_environment().ok_or_else(|| {
+    /// Prepares `pip <action>` or `uv pip <action>`. It is aimed at the project's environment, and
+    /// never at the system's.
+    pub(crate) fn pip(self, tools: &Toolchain<'_>, action: &str) -> Result<Invocation> {
+        let environment = PythonEnvironment::find(tools).ok_or_else(|| {
             Error::not_found("the project has no virtual environment, and none is active")
                 .hint("make one with `python3 -m venv .venv`, then call `install`")
         })?;
-        let python = environment.join(if cfg!(windows) {
-            "Scripts/python.exe"
-        } else {
-            "bin/python"
-        });
-        Ok(match manager {
-            Manager::Pip => self.command(&[&python.to_string_lossy(), "-m", "pip", action])?,
-            _ => self
-                .command(&["uv", "pip", action, "--python"])?
-                .and(self.operands(&[python])),
-        })
+        let python = environment.interpreter();
+        if self == Self::Pip {
+            return tools.command(&[&python.to_string_lossy(), "-m", "pip", action]);
+        }
+        tools.command(&[
+            "uv",
+            "pip",
+            action,
+            "--python",
+            &tools.package.operand(&python),
+        ])
     }
 }
 
+fn javascript_manager(directory: &Path) -> Option<Manager> {
+    let manifest = json_at(&directory.join("package.json"));
+    let pinned = manifest["packageManager"].as_str().and_then(pinned_manager);
+    match pinned.or_else(|| locked_manager(directory, JAVASCRIPT_LOCKFILES))? {
+        Manager::Yarn if has_berry_files(directory) => Some(Manager::YarnBerry),
+        manager => Some(manager),
+    }
+}
+
+/// Reads the `packageManager` of a `package.json`, such as `pnpm@9.1.0`.
 fn pinned_manager(pin: &str) -> Option<Manager> {
     match pin.split_once('@')? {
         ("npm", _) => Some(Manager::Npm),
@@ -161,4 +132,27 @@ fn pinned_manager(pin: &str) -> Option<Manager> {
         ("yarn", _) => Some(Manager::YarnBerry),
         _ => None,
     }
+}
+
+fn has_berry_files(directory: &Path) -> bool {
+    directory.join(".yarnrc.yml").is_file()
+        || wstack_text::read(directory.join("yarn.lock"))
+            .is_ok_and(|lockfile| lockfile.contains("\n__metadata:"))
+}
+
+fn python_manager(directory: &Path) -> Option<Manager> {
+    if let Some(manager) = locked_manager(directory, PYTHON_LOCKFILES) {
+        return Some(manager);
+    }
+    let pyproject = directory.join("pyproject.toml");
+    [Manager::Uv, Manager::Poetry]
+        .into_iter()
+        .find(|manager| toml_at(&pyproject, &["tool", manager.program()]).is_some())
+}
+
+fn locked_manager(directory: &Path, lockfiles: &[(&str, Manager)]) -> Option<Manager> {
+    let (_, manager) = lockfiles
+        .iter()
+        .find(|(name, _)| directory.join(name).is_file())?;
+    Some(*manager)
 }

@@ -1,12 +1,15 @@
-//! What a project's manifests say about its tools.
+//! The languages, and the part of a project that one manifest describes.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use wstack_api::{ProjectPath, with_slashes};
 
+/// A language whose tools wstack can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Language {
-    /// TypeScript too.
+    /// JavaScript and TypeScript.
     JavaScript,
     Python,
     Rust,
@@ -14,8 +17,10 @@ pub enum Language {
 }
 
 impl Language {
+    /// Every language.
     pub const ALL: [Self; 4] = [Self::JavaScript, Self::Python, Self::Rust, Self::Go];
 
+    /// Returns the name that people know it by.
     pub fn name(self) -> &'static str {
         match self {
             Self::JavaScript => "JavaScript",
@@ -25,6 +30,7 @@ impl Language {
         }
     }
 
+    /// Returns the language of a source file, by its extension.
     pub fn of(file: &Path) -> Option<Self> {
         match file.extension()?.to_str()? {
             "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Some(Self::JavaScript),
@@ -35,6 +41,7 @@ impl Language {
         }
     }
 
+    /// Returns the names of the files that mark a package.
     pub fn manifests(self) -> &'static [&'static str] {
         match self {
             Self::JavaScript => &["package.json"],
@@ -44,8 +51,8 @@ impl Language {
         }
     }
 
-    /// Marks a package only where no manifest is above it, since tests and docs often have their
-    /// own.
+    /// Returns the name of a file that marks a package only if no manifest is above it. Tests and
+    /// docs often have such a file of their own.
     pub fn lesser_manifest(self) -> Option<&'static str> {
         match self {
             Self::JavaScript => Some("tsconfig.json"),
@@ -53,45 +60,27 @@ impl Language {
             Self::Rust | Self::Go => None,
         }
     }
+
+    /// Whether its linters can check a text that is not on disk. Clippy and go vet cannot, because
+    /// they compile the package.
+    pub fn lints_unsaved_text(self) -> bool {
+        matches!(self, Self::JavaScript | Self::Python)
+    }
 }
 
 /// The part of a project that one manifest describes.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Package {
+    /// The language of its manifest.
     pub language: Language,
-    /// Where programs start.
+    /// The directory in which its programs start.
     pub directory: PathBuf,
     /// The project's root. Nothing above it is consulted.
     root: PathBuf,
 }
 
 impl Package {
-    /// The nearest manifest above `file`, or else the whole project.
-    pub fn around(file: &Path, language: Language, root: &Path) -> Self {
-        Self::find(file, language, root).unwrap_or_else(|| Self::at(root, language, root))
-    }
-
-    /// The nearest manifest in or above `path`.
-    pub fn find(path: &Path, language: Language, root: &Path) -> Option<Self> {
-        let has_manifest = |it: &&Path| {
-            language
-                .manifests()
-                .iter()
-                .any(|name| it.join(name).is_file())
-        };
-        let has_lesser = |it: &&Path| {
-            language
-                .lesser_manifest()
-                .is_some_and(|name| it.join(name).is_file())
-        };
-        let directory = upwards(path, root).find(has_manifest);
-        Some(Self::at(
-            directory.or_else(|| upwards(path, root).filter(has_lesser).last())?,
-            language,
-            root,
-        ))
-    }
-
+    /// Returns the package in `directory`, whether or not that has a manifest.
     pub fn at(directory: &Path, language: Language, root: &Path) -> Self {
         Self {
             language,
@@ -100,66 +89,142 @@ impl Package {
         }
     }
 
-    /// What must be checked to see everything that a change to `file` can break: the nearest
-    /// `ts_config` or the Cargo workspace. `None` for JavaScript or TypeScript without a
-    /// `ts_config`.
+    /// Finds the package of the nearest manifest in or above `path`.
+    pub fn find(path: &Path, language: Language, root: &Path) -> Option<Self> {
+        for directory in upwards(path, root) {
+            let mut manifests = language.manifests().iter();
+            if manifests.any(|name| directory.join(name).is_file()) {
+                return Some(Self::at(directory, language, root));
+            }
+        }
+        let lesser = language.lesser_manifest()?;
+        let outermost = upwards(path, root)
+            .filter(|directory| directory.join(lesser).is_file())
+            .last()?;
+        Some(Self::at(outermost, language, root))
+    }
+
+    /// Returns the package of the nearest manifest above `file`, or else the whole project.
+    pub fn around(file: &Path, language: Language, root: &Path) -> Self {
+        Self::find(file, language, root).unwrap_or_else(|| Self::at(root, language, root))
+    }
+
+    /// Returns the package around a file, if that is source code inside the project.
+    pub(crate) fn of_source(file: &ProjectPath, root: &Path) -> Option<Self> {
+        let language = Language::of(file.absolute())?;
+        file.is_in_project()
+            .then(|| Self::around(file.absolute(), language, root))
+    }
+
+    /// Returns what must be checked to see everything that a change to `file` can break, such as
+    /// the Cargo workspace. For JavaScript that is the directory of the nearest `ts_config`, and
+    /// `None` if there is none.
     pub fn type_scope(&self, file: &Path, ts_config: &str) -> Option<Self> {
         let directory = match self.language {
             Language::JavaScript => {
-                upwards(file, &self.root).find(|it| it.join(ts_config).is_file())?
+                upwards(file, &self.root).find(|directory| directory.join(ts_config).is_file())?
             }
             Language::Rust => self.cargo_workspace(),
             Language::Python | Language::Go => &self.directory,
         };
-        Some(Self {
-            directory: directory.into(),
-            ..self.clone()
-        })
+        Some(Self::at(directory, self.language, &self.root))
     }
 
-    /// From the package up to the project's root.
+    /// Returns the directories from the package's own up to the project's root.
     pub fn directories(&self) -> impl Iterator<Item = &Path> {
         upwards(&self.directory, &self.root)
     }
 
+    /// Whether the package's own directory has a file of this name.
+    pub(crate) fn has_file(&self, name: &str) -> bool {
+        self.directory.join(name).is_file()
+    }
+
+    /// Returns the directory of the crate's workspace, or its own if it is in none.
     pub(crate) fn cargo_workspace(&self) -> &Path {
-        let is_workspace = |it: &&Path| toml_at(&it.join("Cargo.toml"), &["workspace"]).is_some();
         self.directories()
-            .find(is_workspace)
+            .find(|directory| is_cargo_workspace(directory))
             .unwrap_or(&self.directory)
     }
 
-    /// Whether other crates belong to the workspace that this manifest describes.
+    /// Whether the package's manifest describes a Cargo workspace.
     pub fn is_cargo_workspace(&self) -> bool {
-        toml_at(&self.directory.join("Cargo.toml"), &["workspace"]).is_some()
+        is_cargo_workspace(&self.directory)
     }
 
-    /// rustfmt does not read `Cargo.toml`, and would take the code for the 2015 edition.
+    /// Returns the crate's edition, or else its workspace's.
     pub(crate) fn rust_edition(&self) -> Option<String> {
         let edition = |directory: &Path, keys: &[&str]| {
-            Some(
-                toml_at(&directory.join("Cargo.toml"), keys)?
-                    .as_str()?
-                    .to_owned(),
-            )
+            let value = toml_at(&directory.join("Cargo.toml"), keys)?;
+            value.as_str().map(String::from)
         };
         edition(&self.directory, &["package", "edition"])
             .or_else(|| edition(self.cargo_workspace(), &["workspace", "package", "edition"]))
     }
+
+    /// Returns `path` from the package's directory, or unchanged if it is outside.
+    pub(crate) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.directory).unwrap_or(path)
+    }
+
+    /// Spells a path as an argument for a program that starts in the package's directory, so that
+    /// it is not taken for an option.
+    pub(crate) fn operand(&self, path: &Path) -> String {
+        let name = with_slashes(self.relative(path));
+        if name.starts_with(['-', '@', '!']) {
+            return format!("./{name}");
+        }
+        name
+    }
+
+    /// Spells each path as an [operand](Self::operand), or returns `.` if there are none.
+    pub(crate) fn operands(&self, paths: &[PathBuf]) -> Vec<String> {
+        if paths.is_empty() {
+            return vec![".".into()];
+        }
+        paths.iter().map(|path| self.operand(path)).collect()
+    }
+
+    /// Returns the patterns for the Go packages that hold `paths`, or for all if there are none.
+    pub(crate) fn go_packages(&self, paths: &[PathBuf]) -> Vec<String> {
+        if paths.is_empty() {
+            return vec!["./...".into()];
+        }
+        let mut patterns = BTreeSet::new();
+        for path in paths {
+            let relative = Path::new(".").join(self.relative(path));
+            let pattern = if path.is_dir() {
+                relative.join("...")
+            } else {
+                relative.with_file_name("")
+            };
+            patterns.insert(with_slashes(&pattern));
+        }
+        patterns.into_iter().collect()
+    }
+}
+
+fn is_cargo_workspace(directory: &Path) -> bool {
+    toml_at(&directory.join("Cargo.toml"), &["workspace"]).is_some()
 }
 
 fn upwards<'a>(from: &'a Path, root: &'a Path) -> impl Iterator<Item = &'a Path> {
-    from.ancestors().take_while(move |it| it.starts_with(root))
+    from.ancestors()
+        .take_while(move |directory| directory.starts_with(root))
 }
 
-/// Null if the file is missing or broken; the program that owns it says which.
+/// Reads a JSON file. One that is missing or broken reads as null, and the program that owns it
+/// will say which it is.
 pub(crate) fn json_at(file: &Path) -> Value {
     serde_json::from_str(&wstack_text::read(file).unwrap_or_default()).unwrap_or_default()
 }
 
+/// Reads the value at a path of keys in a TOML file.
 pub(crate) fn toml_at(file: &Path, keys: &[&str]) -> Option<toml::Value> {
-    let document = toml::Value::Table(wstack_text::read(file).ok()?.parse().ok()?);
-    keys.iter()
-        .try_fold(&document, |value, key| value.get(key))
-        .cloned()
+    let table = wstack_text::read(file).ok()?.parse().ok()?;
+    let mut value = &toml::Value::Table(table);
+    for key in keys {
+        value = value.get(key)?;
+    }
+    Some(value.clone())
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::{Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Severity};
 
 /// Biome's `--reporter=github`. Its JSON reporter changes from release to release.
 pub fn biome(output: &str, base: &Path) -> Vec<Diagnostic> {

@@ -1,16 +1,23 @@
 //! A run of tests that can be made again and again, each time afresh.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use wstack_api::shell::Script;
 use wstack_api::{Error, Result, Workspace, blocking};
 
-use crate::package::json_at;
-use crate::run::{name_of, words_of};
-use crate::{Invocation, Ran, TestReport, TestRunner, TestSelection, Toolchain, report_file};
+use crate::invocation::{Invocation, program_name, split_command};
+use crate::manager::Manager;
+use crate::package::{Package, json_at};
+use crate::ran::Ran;
+use crate::report_file;
+use crate::test_report::TestReport;
+use crate::test_runner::{TestRunner, TestSelection, has_only_a_test_script};
+use crate::toolchain::Toolchain;
 
-const SHELL_SIGNS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
+const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
 
+/// The commands for one run of some tests, with result caches and retries turned off.
 pub struct Repeatable {
     commands: Vec<Invocation>,
     runner: Option<TestRunner>,
@@ -19,159 +26,180 @@ pub struct Repeatable {
 }
 
 impl Repeatable {
-    pub fn scripts(&self, workspace: &Workspace) -> Vec<Script> {
-        self.commands
-            .iter()
-            .map(|it| it.script(workspace))
-            .collect()
-    }
-}
-
-impl Toolchain<'_> {
-    /// Without a `command`, the package's own runner. Result caches and retries are turned off.
-    pub fn repeatable(
-        &self,
+    /// Prepares a selection of tests to be run by `command`, or else by the package's own runner.
+    pub fn new(
+        tools: &Toolchain<'_>,
         command: Option<&str>,
-        selection: &TestSelection,
-    ) -> Result<Repeatable> {
+        selection: &TestSelection<'_>,
+    ) -> Result<Self> {
+        let package = &tools.package;
         let mut words = match command {
-            Some(command) => words_of(command)?,
-            None if self.has_only_a_test_script() => [self.manager().program(), "run", "test"]
-                .map(String::from)
-                .into(),
-            None => self
-                .test_runner()?
-                .command()
-                .iter()
-                .map(|it| (*it).into())
-                .collect(),
+            Some(command) => split_command(command)?,
+            None => usual_command(tools)?,
         };
         if words[0].contains('=') || needs_shell(&words) {
-            return Err(Error::invalid(
-                "the command is one program with its arguments, and no shell reads it",
-            )
-            .hint("set variables with `env NAME=value …`, and put anything more in a script"));
+            let message = "the command is one program with its arguments, and no shell reads it";
+            let hint = "set variables with `env NAME=value …`, and put anything more in a script";
+            return Err(Error::invalid(message).hint(hint));
         }
-        let Some(runner) = runner_in(&words).or_else(|| self.runner_of_script(&mut words)) else {
-            let named = words
-                .iter()
-                .filter_map(|it| it.rsplit('=').next())
-                .filter(|it| it.ends_with(".xml"));
-            let xml_files = named.map(|it| self.package.directory.join(it)).collect();
-            let paths = (!selection.paths.is_empty()).then(|| self.operands(selection.paths));
-            let command = self
-                .command(&words)?
-                .and(paths.into_iter().flatten())
-                .and(selection.pattern);
-            return Ok(Repeatable {
-                commands: vec![command],
-                runner: None,
-                xml_files,
-            });
+        let Some(runner) = runner_in(&words).or_else(|| runner_of_script(package, &mut words))
+        else {
+            return Self::of_unknown_runner(tools, &words, selection);
         };
-        let mut for_harness = Vec::new();
-        if runner == TestRunner::Cargo {
-            // Quiet output names no test, and what tests print would break up the lines that do.
-            words.retain(|it| {
-                !["-q", "--quiet", "--nocapture", "--no-fail-fast"].contains(&it.as_str())
-            });
-            if let Some(at) = words.iter().position(|it| it == "--") {
-                for_harness = words.drain(at..).skip(1).collect();
-            }
-        }
-        let names_packages = words
+        let harness_args = match runner {
+            TestRunner::Cargo => split_off_harness_args(&mut words),
+            _ => Vec::new(),
+        };
+        let names_packages = words[1..]
             .iter()
-            .skip(1)
-            .any(|it| !it.starts_with('-') && it.contains(['.', '/']));
-        let mut commands = self.test_commands(self.command(&words)?, runner, selection)?;
-        for Invocation { words: all, .. } in &mut commands {
-            let mut added = all.split_off(words.len());
-            // A command of the caller's has already said which packages it is about.
-            added.retain(|it| command.is_none() || it != "--workspace");
-            added.retain(|it| !(names_packages && selection.paths.is_empty() && it == "./..."));
-            all.extend(
-                added
-                    .into_iter()
-                    .chain(afresh(runner).iter().map(|it| (*it).into())),
-            );
-            if !for_harness.is_empty() && !all.iter().any(|it| it == "--") {
-                all.push("--".into());
+            .any(|word| !word.starts_with('-') && word.contains(['.', '/']));
+        // A command of the caller's has already said which packages it is about.
+        let is_redundant = |word: &str| match word {
+            "--workspace" => command.is_some(),
+            "./..." => names_packages && selection.paths.is_empty(),
+            _ => false,
+        };
+        let mut commands = runner.commands(tools.command(&words)?, package, selection)?;
+        for command in &mut commands {
+            let all = &mut command.words;
+            let added = all.split_off(words.len());
+            all.extend(added.into_iter().filter(|word| !is_redundant(word)));
+            all.extend(to_strings(afresh_options(runner)));
+            if !harness_args.is_empty() {
+                end_options(all);
+                all.extend_from_slice(&harness_args);
             }
-            all.extend(for_harness.clone());
         }
-        Ok(Repeatable {
+        Ok(Self {
             commands,
             runner: Some(runner),
             xml_files: Vec::new(),
         })
     }
 
-    pub async fn run_once(&self, tests: &Repeatable) -> Result<TestReport> {
-        let written = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).ok();
-        let (before, mut runs) = (
-            Vec::from_iter(tests.xml_files.iter().map(written)),
-            Vec::new(),
-        );
-        for command in &tests.commands {
-            runs.push(self.invoke(command, None).await?);
+    fn of_unknown_runner(
+        tools: &Toolchain<'_>,
+        words: &[String],
+        selection: &TestSelection<'_>,
+    ) -> Result<Self> {
+        let package = &tools.package;
+        let xml_files = words
+            .iter()
+            .filter_map(|word| word.rsplit('=').next())
+            .filter(|value| value.ends_with(".xml"))
+            .map(|name| package.directory.join(name))
+            .collect();
+        let command = tools
+            .command(words)?
+            .args(selection.paths.iter().map(|path| package.operand(path)))
+            .args(selection.pattern);
+        Ok(Self {
+            commands: vec![command],
+            runner: None,
+            xml_files,
+        })
+    }
+
+    /// Returns the scripts that rules and guards judge.
+    pub fn scripts(&self, workspace: &Workspace) -> Vec<Script> {
+        let commands = self.commands.iter();
+        commands.map(|command| command.script(workspace)).collect()
+    }
+
+    /// Runs the tests, and reads the runner's output or a JUnit report that the run has made.
+    pub async fn run_once(&self, tools: &Toolchain<'_>) -> Result<TestReport> {
+        let times_before: Vec<_> = self.xml_files.iter().map(|file| modified(file)).collect();
+        let mut runs = Vec::new();
+        for command in &self.commands {
+            runs.push(tools.invoke(command, None).await?);
         }
-        let fresh = tests
+        let cx = tools.cx().clone();
+        let written_report = self
             .xml_files
             .iter()
-            .zip(before)
-            .find(|(file, before)| written(file) > *before);
-        let file = fresh.map(|(file, _)| self.cx.resolve(file));
-        let (runner, base, cx) = (
-            tests.runner,
-            self.package.directory.clone(),
-            self.cx.clone(),
-        );
+            .zip(times_before)
+            .find(|(file, before)| modified(file) > *before)
+            .map(|(file, _)| cx.resolve(file));
+        let runner = self.runner;
+        let base = tools.package.directory.clone();
         blocking(move || {
-            let junit = match file {
-                Some(file) => Some(report_file::read(&file, &cx, TestReport::junit)?),
+            let junit = match written_report {
+                Some(file) => Some(report_file::read(&file, &cx, TestReport::from_junit)?),
                 None if runner.is_none() => printed_junit(&runs[0])?,
                 None => None,
             };
-            junit.map_or_else(
-                || TestReport::read(runner, &runs, &base),
-                |it| it.explaining(&runs[0]),
-            )
+            match junit {
+                Some(report) => report.check_against(&runs[0]),
+                None => TestReport::read(runner, &runs, &base),
+            }
         })
         .await
     }
+}
 
-    /// For `npm test` and its like. The words are made ready for arguments to the script.
-    fn runner_of_script(&self, words: &mut Vec<String>) -> Option<TestRunner> {
-        let manager = Some(name_of(&words[0])).filter(|it| ["npm", "pnpm", "yarn"].contains(it))?;
-        let name = words[1..]
-            .iter()
-            .find(|it| *it != "run" && !it.starts_with('-'))?;
-        let manifest = json_at(&self.package.directory.join("package.json"));
-        let script = shlex::split(manifest["scripts"][name].as_str()?)?;
-        let runner = runner_in(&script).filter(|_| !needs_shell(&script));
-        if manager == "npm" && !words.iter().any(|it| it == "--") {
-            words.push("--".into());
-        }
-        runner
+fn usual_command(tools: &Toolchain<'_>) -> Result<Vec<String>> {
+    if has_only_a_test_script(&tools.package) {
+        return Ok(to_strings(&[Manager::of(tools).program(), "run", "test"]));
     }
+    Ok(to_strings(TestRunner::of(tools)?.words()))
 }
 
 fn needs_shell(words: &[String]) -> bool {
-    words.iter().any(|it| SHELL_SIGNS.contains(&it.as_str()))
-}
-
-fn runner_in(words: &[String]) -> Option<TestRunner> {
-    let is_testing = |runner: &TestRunner| {
-        !matches!(runner, TestRunner::Cargo | TestRunner::Go) || words.iter().any(|it| it == "test")
-    };
     words
         .iter()
-        .find_map(|it| TestRunner::named(it))
-        .filter(is_testing)
+        .any(|word| SHELL_OPERATORS.contains(&word.as_str()))
 }
 
-/// A test can ask for retries itself, so the readers also record an attempt that failed.
-fn afresh(runner: TestRunner) -> &'static [&'static str] {
+/// Returns the runner that a command starts. Cargo and go count only if they are told to test.
+fn runner_in(words: &[String]) -> Option<TestRunner> {
+    match TestRunner::named_in(words)? {
+        TestRunner::Cargo | TestRunner::Go if !words.iter().any(|word| word == "test") => None,
+        runner => Some(runner),
+    }
+}
+
+/// Returns the runner behind a command such as `npm test`, and makes the command ready to pass
+/// arguments on to the script.
+fn runner_of_script(package: &Package, words: &mut Vec<String>) -> Option<TestRunner> {
+    let manager = program_name(&words[0]);
+    if !["npm", "pnpm", "yarn"].contains(&manager) {
+        return None;
+    }
+    let name = words[1..]
+        .iter()
+        .find(|word| *word != "run" && !word.starts_with('-'))?;
+    let manifest = json_at(&package.directory.join("package.json"));
+    let script = shlex::split(manifest["scripts"][name].as_str()?)?;
+    if manager == "npm" {
+        end_options(words);
+    }
+    if needs_shell(&script) {
+        return None;
+    }
+    runner_in(&script)
+}
+
+/// Removes the arguments after `--` from a cargo command, and returns them.
+fn split_off_harness_args(words: &mut Vec<String>) -> Vec<String> {
+    // Quiet output names no test, and what tests print would break up the lines that do.
+    let unwanted = ["-q", "--quiet", "--nocapture", "--no-fail-fast"];
+    words.retain(|word| !unwanted.contains(&word.as_str()));
+    match words.iter().position(|word| word == "--") {
+        Some(separator) => words.drain(separator..).skip(1).collect(),
+        None => Vec::new(),
+    }
+}
+
+/// Appends `--` to a command that lacks it.
+fn end_options(words: &mut Vec<String>) {
+    if !words.iter().any(|word| word == "--") {
+        words.push("--".into());
+    }
+}
+
+/// Returns the options that turn off a runner's cache and retries. A test can still ask for retries
+/// itself, so the parsers also record a first attempt that failed.
+fn afresh_options(runner: TestRunner) -> &'static [&'static str] {
     match runner {
         TestRunner::Vitest => &["--retry=0", "--no-cache"],
         TestRunner::Mocha => &["--retries=0"],
@@ -181,19 +209,30 @@ fn afresh(runner: TestRunner) -> &'static [&'static str] {
     }
 }
 
+/// Reads the JUnit report in a program's standard output, if there is one.
 fn printed_junit(ran: &Ran) -> Result<Option<TestReport>> {
     let Some(start) = ran.stdout.find("<testsuite") else {
         return Ok(None);
     };
-    let printed = &ran.stdout[start..];
-    let end = printed
-        .rfind("</testsuite")
-        .and_then(|at| Some(at + printed[at..].find('>')? + 1));
-    let report = TestReport::junit(&printed[..end.unwrap_or(printed.len())]);
-    report.map(Some).map_err(|problem| {
+    let mut xml = &ran.stdout[start..];
+    if let Some(last_tag) = xml.rfind("</testsuite")
+        && let Some(length) = xml[last_tag..].find('>')
+    {
+        xml = &xml[..=last_tag + length];
+    }
+    let report = TestReport::from_junit(xml).map_err(|problem| {
+        let program = &ran.program;
         Error::failed(format!(
-            "cannot use the report that `{}` printed: {problem}",
-            ran.program
+            "cannot use the report that `{program}` printed: {problem}"
         ))
-    })
+    })?;
+    Ok(Some(report))
+}
+
+fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
+}
+
+fn to_strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| (*word).to_owned()).collect()
 }

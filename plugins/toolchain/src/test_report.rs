@@ -1,6 +1,10 @@
-//! What test runners report.
+//! What a run of tests came to.
+//!
+//! Each runner has a parser that turns its output into a list of entries, and a [`TestReport`] sums
+//! those up.
 
 mod cargo;
+pub(crate) mod entry;
 mod go;
 mod javascript;
 mod junit;
@@ -12,159 +16,152 @@ use std::path::Path;
 
 use wstack_api::{Error, Result};
 
-use crate::diagnostic::clip_to;
-use crate::{Ran, TestRunner, clip};
+use self::entry::{Coverage, Entry, MAX_DETAIL_LINES, TestFailure};
+use crate::ran::Ran;
+use crate::test_runner::TestRunner;
 
-const MAX_DETAIL_LINES: usize = 30;
-
+/// The results of a run of tests.
 #[derive(Debug, Default)]
 pub struct TestReport {
-    /// Their names. `None` for a command whose output is not understood.
+    /// The names of the tests that passed, or `None` for a command whose output is not understood.
     pub passed: Option<Vec<String>>,
+    /// The tests that failed, and whatever else failed around them.
     pub failures: Vec<TestFailure>,
+    /// The number of tests that were skipped.
     pub skipped: u64,
-    /// Empty unless it was measured.
+    /// The coverage, which is empty unless it was measured.
     pub coverage: Vec<Coverage>,
     /// How each test's first attempt ended.
     pub attempts: Vec<Attempt>,
 }
 
+/// The first attempt at one test.
 #[derive(Debug)]
 pub struct Attempt {
-    /// The file, package or test program; empty if the name says it.
+    /// The test's file, package or program. It is empty if the name includes that.
     pub suite: String,
+    /// The test's name.
     pub name: String,
-    /// One short line, unless it passed.
+    /// The reason in one short line, unless the attempt passed.
     pub failure: Option<String>,
+    /// Whether a later attempt passed.
     pub passed_on_retry: bool,
 }
 
-#[derive(Debug)]
-pub struct TestFailure {
-    /// False for a build error, a file that does not load and the like.
-    pub is_of_a_test: bool,
-    pub name: String,
-    /// One short line.
-    pub message: String,
-    /// Some lines more, with the place where it failed.
-    pub detail: String,
-}
-
-/// The share of statements that ran.
-#[derive(Debug, PartialEq)]
-pub struct Coverage {
-    /// A file, a Go package, or `None` for the total.
-    pub name: Option<String>,
-    pub percent: f64,
-}
-
 impl TestReport {
+    /// Reads the output of a runner's commands. Paths in it are shown from `base`.
+    ///
+    /// It is an error if a command failed though no test did, or if no test ran.
     pub(crate) fn read(runner: Option<TestRunner>, runs: &[Ran], base: &Path) -> Result<Self> {
-        let mut report = Self {
-            passed: runner.map(|_| Vec::new()),
-            ..Self::default()
-        };
+        let mut entries = Vec::new();
         for ran in runs {
-            let so_far = report.failures.len();
-            match runner {
-                Some(TestRunner::Vitest) => report.vitest(ran, base),
-                Some(TestRunner::Jest) => report.jest(&ran.stdout, base),
-                Some(TestRunner::Mocha) => report.mocha(&ran.stdout, base),
-                Some(TestRunner::Pytest) => report.pytest(&ran.stdout),
-                Some(TestRunner::Cargo) => report.cargo(ran),
-                Some(TestRunner::Go) => report.go(&ran.stdout),
-                None if ran.status == 0 => {}
-                None => report.unknown(ran),
+            let parsed = parse(runner, ran, base);
+            if ran.status != 0 && !parsed.iter().any(Entry::is_failure) {
+                return Err(unexplained_failure(runner, ran));
             }
-            if report.failures.len() == so_far && ran.status != 0 {
-                return Err(unexplained(runner, ran));
+            entries.extend(parsed);
+        }
+        let mut report = Self::from_entries(entries);
+        if runner.is_none() {
+            report.passed = None;
+        } else if let Some(ran) = runs.first()
+            && report.has_no_results()
+        {
+            return Err(no_tests(ran));
+        }
+        Ok(report)
+    }
+
+    /// Reads JUnit XML, or says what is wrong with it.
+    pub(crate) fn from_junit(text: &str) -> Result<Self, String> {
+        Ok(Self::from_entries(junit::parse(text)?))
+    }
+
+    /// Checks a report that a command wrote by itself. It must have results, and must explain why
+    /// the command failed.
+    pub(crate) fn check_against(self, ran: &Ran) -> Result<Self> {
+        if self.failures.is_empty() && ran.status != 0 {
+            return Err(ran.failure());
+        }
+        if self.has_no_results() {
+            return Err(no_tests(ran));
+        }
+        Ok(self)
+    }
+
+    fn has_no_results(&self) -> bool {
+        self.failures.is_empty() && self.attempts.is_empty()
+    }
+
+    fn from_entries(entries: Vec<Entry>) -> Self {
+        let mut report = Self::default();
+        let mut passed = Vec::new();
+        for entry in entries {
+            match entry {
+                Entry::Passed {
+                    suite,
+                    name,
+                    on_retry,
+                } => {
+                    passed.push(name.clone());
+                    report.attempts.push(Attempt {
+                        suite,
+                        name,
+                        failure: on_retry.then(|| "it passed only on a retry".into()),
+                        passed_on_retry: on_retry,
+                    });
+                }
+                Entry::Failed { suite, failure } => {
+                    report.attempts.push(Attempt {
+                        suite,
+                        name: failure.name.clone(),
+                        failure: Some(failure.message.clone()),
+                        passed_on_retry: false,
+                    });
+                    report.failures.push(failure);
+                }
+                Entry::SubtestFailed { suite, name } => report.attempts.push(Attempt {
+                    suite,
+                    name,
+                    failure: Some("a subtest failed".into()),
+                    passed_on_retry: false,
+                }),
+                Entry::Broken(failure) => report.failures.push(failure),
+                Entry::Skipped(count) => report.skipped = report.skipped.saturating_add(count),
+                Entry::Coverage(coverage) => report.coverage.push(coverage),
             }
         }
-        match runs.first() {
-            Some(ran)
-                if report.failures.is_empty()
-                    && report.passed.as_ref().is_some_and(Vec::is_empty) =>
-            {
-                Err(no_tests(ran))
-            }
-            _ => Ok(report),
-        }
-    }
-
-    /// For a report that a command wrote by itself.
-    pub(crate) fn explaining(self, ran: &Ran) -> Result<Self> {
-        match self.failures.is_empty() {
-            true if ran.status != 0 => Err(ran.failure()),
-            true if self.attempts.is_empty() => Err(no_tests(ran)),
-            _ => Ok(self),
-        }
-    }
-
-    /// Runners sum up at the end.
-    fn unknown(&mut self, ran: &Ran) {
-        let printed = format!("{}\n{}", ran.stdout, ran.stderr);
-        let lines: Vec<_> = printed.lines().filter(|it| !it.trim().is_empty()).collect();
-        let end = lines[lines.len().saturating_sub(MAX_DETAIL_LINES)..].join("\n");
-        self.fail(None, &ran.program, &printed, &end);
-    }
-
-    fn record(&mut self, suite: &str, name: &str, failure: Option<&str>) {
-        let (suite, name) = (suite.into(), name.trim().into());
-        self.attempts.push(Attempt {
-            suite,
-            name,
-            failure: failure.map(clip),
-            passed_on_retry: false,
-        });
-    }
-
-    fn skip(&mut self, count: u64) {
-        self.skipped = self.skipped.saturating_add(count);
-    }
-
-    fn pass_after(&mut self, retries: bool, suite: &str, name: &str) {
-        self.pass(suite, name);
-        if let Some(attempt) = self.attempts.last_mut().filter(|_| retries) {
-            (attempt.failure, attempt.passed_on_retry) =
-                (Some("it passed only on a retry".into()), true);
-        }
-    }
-
-    fn pass(&mut self, suite: &str, name: &str) {
-        self.record(suite, name, None);
-        self.passed.get_or_insert_default().push(name.trim().into());
-    }
-
-    /// Without a `suite`, what failed is not a test.
-    fn fail(&mut self, suite: Option<&str>, name: &str, message: &str, detail: &str) {
-        suite
-            .into_iter()
-            .for_each(|suite| self.record(suite, name, Some(message)));
-        let lines: Vec<_> = detail.lines().filter(|it| !it.trim().is_empty()).collect();
-        let shorten = |line: &&str| {
-            if line.len() > 300 {
-                clip_to(line, 300)
-            } else {
-                line.trim_end().into()
-            }
-        };
-        let mut kept: Vec<_> = lines.iter().map(shorten).collect();
-        if kept.len() > MAX_DETAIL_LINES {
-            // The reason comes first in some languages and last in others.
-            let (start, end) = (MAX_DETAIL_LINES / 2, kept.len() - MAX_DETAIL_LINES / 2);
-            kept.splice(start..end, [format!("[{} lines left out]", end - start)]);
-        }
-        self.failures.push(TestFailure {
-            is_of_a_test: suite.is_some(),
-            name: name.trim().into(),
-            message: clip(message),
-            detail: kept.join("\n"),
-        });
+        report.passed = Some(passed);
+        report
     }
 }
 
-/// The runner failed, though no test did.
-fn unexplained(runner: Option<TestRunner>, ran: &Ran) -> Error {
+fn parse(runner: Option<TestRunner>, ran: &Ran, base: &Path) -> Vec<Entry> {
+    match runner {
+        Some(TestRunner::Vitest) => javascript::parse_vitest(&ran.stdout, &ran.stderr, base),
+        Some(TestRunner::Jest) => javascript::parse_jest(&ran.stdout, base),
+        Some(TestRunner::Mocha) => javascript::parse_mocha(&ran.stdout, base),
+        Some(TestRunner::Pytest) => pytest::parse(&ran.stdout),
+        Some(TestRunner::Cargo) => cargo::parse(&ran.stdout, &ran.stderr),
+        Some(TestRunner::Go) => go::parse(&ran.stdout),
+        None if ran.status == 0 => Vec::new(),
+        None => vec![failure_of_unknown_runner(ran)],
+    }
+}
+
+/// Keeps the end of the output as the detail, because runners sum up there.
+fn failure_of_unknown_runner(ran: &Ran) -> Entry {
+    let printed = format!("{}\n{}", ran.stdout, ran.stderr);
+    let lines: Vec<_> = printed
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let end = &lines[lines.len().saturating_sub(MAX_DETAIL_LINES)..];
+    Entry::broken(&ran.program, &printed, &end.join("\n"))
+}
+
+/// Returns the error for a runner that failed though no test did.
+fn unexplained_failure(runner: Option<TestRunner>, ran: &Ran) -> Error {
     match runner {
         Some(TestRunner::Pytest) if ran.status == 5 => no_tests(ran),
         Some(TestRunner::Pytest) if ran.stderr.contains("unrecognized arguments: --cov") => {

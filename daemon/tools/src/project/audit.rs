@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Access, Context, Error, Plan, Result, Tool};
-use wstack_toolchain::{Advisory, Risk};
+use wstack_toolchain::{Advisory, Auditor, Risk};
 
 use super::changes::Watch;
 use super::jobs::{self, Jobs, Section, Wording};
@@ -73,7 +73,7 @@ fn plan(
         Level::Critical => Risk::Critical,
     });
     let targets = Scope::new(cwd.as_deref(), None, cx)?.whole_packages()?;
-    let jobs = Jobs::new(&targets, cx, |tools, _| tools.audit(fix))?;
+    let jobs = Jobs::new(&targets, cx, |tools, _| Auditor::new(tools)?.audit(fix))?;
     Ok(jobs
         .state(Plan::new(), !fix, cx)
         .confirm_if(fix)

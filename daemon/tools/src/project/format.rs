@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Access, Context, Plan, Presentation, Result, Tool};
-use wstack_toolchain::{Formatter, Language};
+use wstack_toolchain::{Formatter, Language, Toolchain};
 
 use super::Project;
 use super::changes::Watch;
@@ -68,11 +68,14 @@ fn plan(
     let formatter = fixer.and_then(Choice::formatter);
     let scope = Scope::new(cwd.as_deref(), files, cx)?;
     let mut targets = scope.targets(formatter.map(Formatter::language), language_of)?;
-    let passed_over = jobs::pass_over(&mut targets, cx, |tools| {
-        formatter.map_or_else(|| tools.formatter(), Ok)
-    });
+    let choose = |tools: &Toolchain<'_>| match formatter {
+        Some(formatter) => Ok(formatter),
+        None => Formatter::of(&tools.package),
+    };
+    let passed_over = jobs::pass_over(&mut targets, cx, choose);
     let jobs = Jobs::new(&targets, cx, |tools, target| {
-        tools.format_files(formatter, &operands(target, cx)?, check)
+        let paths = operands(target, cx)?;
+        choose(tools)?.format_files(tools, &paths, check)
     })?;
     Ok(jobs
         .state(scope.plan(!check), check, cx)

@@ -111,13 +111,14 @@ fn plan(input: Install, cx: &Context) -> Result<Plan<'static>> {
     });
     let jobs = Jobs::new(&targets, cx, |tools, target| {
         let packages = added.get(&target.package).cloned().unwrap_or_default();
-        tools.install(&Installation {
+        let installation = Installation {
             packages,
             section,
             global,
             dry_run,
             scripts,
-        })
+        };
+        installation.task(tools)
     })?;
     Ok(jobs.state(Plan::new(), false, cx).then(async move |cx| {
         let watch = Watch::dependencies(targets, &cx).await?;

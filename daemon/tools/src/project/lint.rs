@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Context, Plan, Presentation, Result, Tool};
-use wstack_toolchain::{Language, Linter};
+use wstack_toolchain::{Language, Linter, Toolchain};
 
 use super::changes::Watch;
 use super::jobs::{self, Jobs, Wording};
@@ -64,11 +64,13 @@ fn plan(
     let linter = linter.and_then(Choice::linter);
     let scope = Scope::new(cwd.as_deref(), files, cx)?;
     let mut targets = scope.targets(linter.map(Linter::language), Language::of)?;
-    let passed_over = jobs::pass_over(&mut targets, cx, |tools| {
-        linter.map_or_else(|| tools.linter_for_files(), Ok)
-    });
+    let choose = |tools: &Toolchain<'_>| match linter {
+        Some(linter) => Ok(linter),
+        None => Linter::for_files(&tools.package),
+    };
+    let passed_over = jobs::pass_over(&mut targets, cx, choose);
     let jobs = Jobs::new(&targets, cx, |tools, target| {
-        tools.lint_files(linter, &target.paths, fix)
+        choose(tools)?.lint_files(tools, &target.paths, fix)
     })?;
     Ok(jobs
         .state(scope.plan(fix), !fix, cx)

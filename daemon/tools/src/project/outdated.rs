@@ -85,7 +85,9 @@ fn plan(
         Scope::new(cwd.as_deref(), None, cx)?.whole_packages()?,
         Names::new(check),
     );
-    let jobs = Jobs::new(&targets, cx, |tools, _| tools.outdated(include_deprecated))?;
+    let jobs = Jobs::new(&targets, cx, |tools, _| {
+        Updates::task(tools, include_deprecated)
+    })?;
     // A repository's config can have a package manager run its code, or send a token to a registry
     // of its choice.
     Ok(jobs

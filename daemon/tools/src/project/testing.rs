@@ -4,7 +4,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Access, Context, Error, Plan, Presentation, Result, Tool};
-use wstack_toolchain::{Coverage, Language, TestFailure, TestReport, TestRunner, TestSelection};
+use wstack_toolchain::{
+    Coverage, Language, TestFailure, TestReport, TestRunner, TestSelection, Tests,
+};
 
 use super::jobs::{self, DEFAULT_TIMEOUT, Jobs, Section, Wording};
 use super::scope::Scope;
@@ -90,14 +92,12 @@ fn plan(input: Test, cx: &Context) -> Result<Plan<'static>> {
         .timeout
         .map_or(DEFAULT_TIMEOUT, |it| Duration::from_millis(it.get()));
     let jobs = Jobs::new(&targets, cx, |tools, target| {
-        tools.tests(
-            runner,
-            &TestSelection {
-                paths: &target.paths,
-                pattern,
-                coverage,
-            },
-        )
+        let selection = TestSelection {
+            paths: &target.paths,
+            pattern,
+            coverage,
+        };
+        Tests { tools, runner }.selected(&selection)
     })?
     .within(timeout, "`timeout` allows longer");
     Ok(jobs

@@ -3,7 +3,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Context, Error, Plan, Presentation, ProjectPath, Result, Tool};
-use wstack_toolchain::{Language, Package};
+use wstack_toolchain::{Language, Package, TypeChecker};
 
 use super::jobs::{self, Jobs, Wording};
 use super::scope::{self, Scope, Target};
@@ -75,7 +75,7 @@ fn plan(
             return Err(Error::not_found(format!("there is no `{TS_CONFIG}`"))
                 .hint("name another config as `project`; `lint` checks plain JavaScript"));
         }
-        tools.type_check(config.unwrap_or(TS_CONFIG), strict)
+        TypeChecker::of(tools, config.unwrap_or(TS_CONFIG))?.check(tools, strict)
     })?;
     Ok(jobs
         .state(scope.plan(false), true, cx)

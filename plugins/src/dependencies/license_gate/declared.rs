@@ -8,7 +8,7 @@ use spdx::Expression;
 use wstack_analysis::off_thread;
 use wstack_api::{Context, Result, blocking};
 use wstack_toolchain::lockfile::{Ecosystem, Metadata, Origin, Package, escaped_go_path};
-use wstack_toolchain::{Manager, Toolchain};
+use wstack_toolchain::{Inventory, Manager, Toolchain};
 
 use super::{naming, texts};
 use crate::dependencies::installed::{children, go_module_cache, name_of, node_packages, text_of};
@@ -38,9 +38,7 @@ struct Evidence {
 
 /// One for each package that was added, in their order.
 pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Vec<License>> {
-    let tools = toolchain(change.ecosystem, &change.folder, timeout, cx)
-        .in_poetrys_environment()
-        .await;
+    let tools = toolchain(change.ecosystem, &change.folder, timeout, cx);
     let (added, folder) = (
         Vec::from_iter(change.added().map(|(_, it)| it.clone())),
         change.folder.clone(),
@@ -48,7 +46,8 @@ pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Ve
     let evidence = match change.ecosystem {
         // Yarn keeps packages in archives.
         Ecosystem::Npm
-            if tools.manager() == Manager::YarnBerry && !folder.join("node_modules").is_dir() =>
+            if Manager::of(&tools) == Manager::YarnBerry
+                && !folder.join("node_modules").is_dir() =>
         {
             from_manager(&added, &tools).await?
         }
@@ -58,7 +57,9 @@ pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Ve
             blocking(move || Ok(from_node_modules(&added, &folder))).await?
         }
         Ecosystem::Python => {
-            let (added, installed) = (added.clone(), tools.site_packages());
+            let added = added.clone();
+            let python = Inventory::new(&tools).python_environment().await;
+            let installed = python.and_then(|python| python.site_packages());
             blocking(move || Ok(from_environment(&added, installed.as_deref()))).await?
         }
         Ecosystem::Go => {
@@ -78,7 +79,7 @@ pub async fn read(change: &Change, timeout: Duration, cx: &Context) -> Result<Ve
 }
 
 async fn from_manager(added: &[Package], tools: &Toolchain<'_>) -> Result<Vec<Option<Evidence>>> {
-    let all = tools.perform(tools.descriptions()?).await?;
+    let all = Inventory::new(tools).descriptions().await?;
     let evidence = |package: &Package| {
         let it = all
             .iter()

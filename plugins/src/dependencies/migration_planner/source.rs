@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use semver::Version;
 use wstack_api::{Context, Error, ProjectPath, Result, blocking, follow_links};
-use wstack_toolchain::Package;
 use wstack_toolchain::lockfile::{Ecosystem, Metadata, escaped_go_path};
+use wstack_toolchain::{Inventory, Package, PythonEnvironment};
 
 use crate::code::scope::Scope;
 use crate::dependencies::installed::{
@@ -159,12 +159,12 @@ async fn installed(name: &str, scope: &Scope, cx: &Context) -> Result<Vec<Instal
     let mut environments = BTreeSet::new();
     for folder in &folders {
         let tools = toolchain(Ecosystem::Python, folder, Duration::from_secs(30), cx);
-        let tools = if folder.join("poetry.lock").is_file() {
-            tools.in_poetrys_environment().await
+        let python = if folder.join("poetry.lock").is_file() {
+            Inventory::new(&tools).python_environment().await
         } else {
-            tools
+            PythonEnvironment::find(&tools)
         };
-        environments.extend(tools.site_packages());
+        environments.extend(python.and_then(|python| python.site_packages()));
     }
     let (name, cx) = (name.to_owned(), cx.clone());
     blocking(move || {

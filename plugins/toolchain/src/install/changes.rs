@@ -4,11 +4,35 @@ use std::collections::HashSet;
 
 use regex::Regex;
 
-use crate::Manager;
+use crate::manager::Manager;
 
-/// Lines such as `+ name 1.0`, `- name 1.0` and `~ name 1.0 -> 2.0`, each once.
+/// Returns each change once, as a line such as `+ name 1.0`, `- name 1.0` or `~ name 1.0 -> 2.0`.
 pub fn read(manager: Manager, printed: &str) -> Vec<String> {
-    let pattern = match manager {
+    let pattern = Regex::new(pattern_for(manager)).expect("a valid pattern");
+    let mut seen = HashSet::new();
+    printed
+        .lines()
+        .flat_map(split_list)
+        .filter_map(|line| describe(&pattern, &line))
+        .filter(|change| seen.insert(change.clone()))
+        .collect()
+}
+
+fn describe(pattern: &Regex, line: &str) -> Option<String> {
+    let found = pattern.captures(line)?;
+    let package = format!("{} {}", &found["name"], &found["version"]);
+    if let Some(next) = found.name("next") {
+        return Some(format!("~ {package} -> {}", next.as_str()));
+    }
+    match found.name("verb").map(|verb| verb.as_str()) {
+        Some("-" | "remove" | "removed" | "Removing") => Some(format!("- {package}")),
+        _ => Some(format!("+ {package}")),
+    }
+}
+
+/// Returns the pattern for a line that reports one change.
+fn pattern_for(manager: Manager) -> &'static str {
+    match manager {
         Manager::Npm => {
             r"^(?<verb>add|remove|change) (?<name>\S+) (?<version>\S+)(?: => (?<next>\S+))?"
         }
@@ -31,30 +55,11 @@ pub fn read(manager: Manager, printed: &str) -> Vec<String> {
             r"^go: (?<verb>added|removed|upgraded|downgraded|downloading) (?<name>\S+) (?<version>\S+)",
             r"(?: => (?<next>\S+))?",
         ),
-    };
-    let pattern = Regex::new(pattern).expect("a valid pattern");
-    let describe = |line: String| {
-        let found = pattern.captures(&line)?;
-        let (name, version) = (&found["name"], &found["version"]);
-        Some(
-            match (found.name("verb").map(|it| it.as_str()), found.name("next")) {
-                (_, Some(next)) => format!("~ {name} {version} -> {}", next.as_str()),
-                (Some("-" | "remove" | "removed" | "Removing"), _) => format!("- {name} {version}"),
-                _ => format!("+ {name} {version}"),
-            },
-        )
-    };
-    let mut seen = HashSet::new();
-    printed
-        .lines()
-        .flat_map(one_a_line)
-        .filter_map(describe)
-        .filter(|it| seen.insert(it.clone()))
-        .collect()
+    }
 }
 
-/// pip and newer yarns name several packages on a line.
-fn one_a_line(line: &str) -> Vec<String> {
+/// Makes a line for each package of a list. pip and newer yarns name several on one line.
+fn split_list(line: &str) -> Vec<String> {
     let lists = [
         ("Successfully installed ", "+"),
         ("Would install ", "+"),
@@ -62,16 +67,15 @@ fn one_a_line(line: &str) -> Vec<String> {
         ("YN0085: │ + ", "+"),
         ("YN0085: │ - ", "-"),
     ];
-    match lists
-        .iter()
-        .find_map(|(start, sign)| Some((sign, line.split_once(start)?.1)))
-    {
-        Some((sign, list)) => list
-            .split([' ', ','])
-            .map(|it| format!("{sign} {it}"))
-            .collect(),
-        None => vec![line.into()],
+    for (start, sign) in lists {
+        if let Some((_, list)) = line.split_once(start) {
+            let packages = list.split([' ', ',']);
+            return packages
+                .map(|package| format!("{sign} {package}"))
+                .collect();
+        }
     }
+    vec![line.into()]
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Parses the JSON reports of vitest, jest and mocha.
+
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -5,144 +7,163 @@ use regex::Regex;
 use serde_json::Value;
 use wstack_api::with_slashes;
 
-use super::{Coverage, TestReport};
 use crate::package::json_at;
-use crate::parse::{entries, items, number, text, values};
+use crate::parse::{self, items, number, text, values};
+use crate::test_report::entry::{Coverage, Entry};
 
-impl TestReport {
-    /// It writes jest's report, which has no place for an error outside any test. Its other
-    /// reporter prints those.
-    pub(super) fn vitest(&mut self, ran: &crate::Ran, base: &Path) {
-        static STRAY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"⎯ (Uncaught Exception|Unhandled Rejection|Unhandled Error) ⎯+\n([^⎯]*)")
-                .expect("a valid pattern")
-        });
-        self.jest(&ran.stdout, base);
-        for found in STRAY.captures_iter(&ran.stderr) {
-            self.threw(None, &found[1].to_lowercase(), found[2].trim(), base);
-        }
+/// Reads vitest's output. It writes jest's report, which has no place for an error outside any
+/// test, so those are read from what its other reporter prints.
+pub(super) fn parse_vitest(stdout: &str, stderr: &str, base: &Path) -> Vec<Entry> {
+    static STRAY_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"⎯ (Uncaught Exception|Unhandled Rejection|Unhandled Error) ⎯+\n([^⎯]*)")
+            .expect("a valid pattern")
+    });
+    let mut entries = parse_jest(stdout, base);
+    for found in STRAY_ERROR.captures_iter(stderr) {
+        let Thrown { message, detail } = Thrown::parse(found[2].trim(), base);
+        entries.push(Entry::broken(&found[1].to_lowercase(), &message, &detail));
     }
-    pub(super) fn jest(&mut self, output: &str, base: &Path) {
-        let report = report_in(output, r#"{"num"#);
-        self.skip(number(&report["numPendingTests"]));
-        self.skip(number(&report["numTodoTests"]));
-        for suite in items(&report["testResults"]) {
-            let (so_far, file) = (self.failures.len(), relative(text(&suite["name"]), base));
-            for test in items(&suite["assertionResults"]) {
-                let name = text(&test["fullName"]);
-                match text(&test["status"]) {
-                    "passed" => {
-                        let retries = number(&test["invocations"]) > 1
-                            || !items(&test["failureMessages"]).is_empty();
-                        self.pass_after(retries, &file, name);
-                    }
-                    "failed" => {
-                        self.threw(Some(&file), name, text(&test["failureMessages"][0]), base)
-                    }
-                    _ => {}
-                }
+    entries
+}
+
+/// Reads the output of `jest --json`.
+pub(super) fn parse_jest(output: &str, base: &Path) -> Vec<Entry> {
+    let report = find_report(output, r#"{"num"#);
+    let mut entries = vec![
+        Entry::Skipped(number(&report["numPendingTests"])),
+        Entry::Skipped(number(&report["numTodoTests"])),
+    ];
+    for suite in items(&report["testResults"]) {
+        entries.extend(parse_jest_suite(suite, base));
+    }
+    entries.extend(parse_istanbul(&report["coverageMap"], base));
+    entries
+}
+
+fn parse_jest_suite(suite: &Value, base: &Path) -> Vec<Entry> {
+    let file = relative(text(&suite["name"]), base);
+    let mut entries = Vec::new();
+    for test in items(&suite["assertionResults"]) {
+        let name = text(&test["fullName"]);
+        let errors = &test["failureMessages"];
+        match text(&test["status"]) {
+            "passed" => {
+                let on_retry = number(&test["invocations"]) > 1 || !items(errors).is_empty();
+                entries.push(Entry::passed(&file, name, on_retry));
             }
-            if suite["status"] == "failed" && self.failures.len() == so_far {
-                self.threw(
-                    None,
-                    &format!("loading {file}"),
-                    text(&suite["message"]),
-                    base,
-                );
+            "failed" => {
+                let Thrown { message, detail } = Thrown::parse(text(&errors[0]), base);
+                entries.push(Entry::failed(&file, name, &message, &detail));
             }
-        }
-        self.istanbul(&report["coverageMap"], base);
-    }
-
-    pub(super) fn mocha(&mut self, output: &str, base: &Path) {
-        let report = report_in(output, "{\n  \"stats\"");
-        self.skip(number(&report["stats"]["pending"]));
-        for test in items(&report["passes"]) {
-            let (file, name) = (
-                relative(text(&test["file"]), base),
-                text(&test["fullTitle"]),
-            );
-            self.pass_after(number(&test["currentRetry"]) > 0, &file, name);
-        }
-        for test in items(&report["failures"]) {
-            let error = &test["err"];
-            self.threw(
-                Some(&relative(text(&test["file"]), base)),
-                text(&test["fullTitle"]),
-                error["stack"].as_str().unwrap_or(text(&error["message"])),
-                base,
-            );
+            _ => {}
         }
     }
+    if suite["status"] == "failed" && !entries.iter().any(Entry::is_failure) {
+        let Thrown { message, detail } = Thrown::parse(text(&suite["message"]), base);
+        entries.push(Entry::broken(&format!("loading {file}"), &message, &detail));
+    }
+    entries
+}
 
-    /// Of the stack, only the first places in the project's own code are kept.
-    fn threw(&mut self, suite: Option<&str>, name: &str, error: &str, base: &Path) {
+/// Reads the output of `mocha --reporter=json`.
+pub(super) fn parse_mocha(output: &str, base: &Path) -> Vec<Entry> {
+    let report = find_report(output, "{\n  \"stats\"");
+    let mut entries = vec![Entry::Skipped(number(&report["stats"]["pending"]))];
+    for test in items(&report["passes"]) {
+        let file = relative(text(&test["file"]), base);
+        let on_retry = number(&test["currentRetry"]) > 0;
+        entries.push(Entry::passed(&file, text(&test["fullTitle"]), on_retry));
+    }
+    for test in items(&report["failures"]) {
+        let file = relative(text(&test["file"]), base);
+        let error = &test["err"];
+        let stack = error["stack"].as_str().unwrap_or(text(&error["message"]));
+        let Thrown { message, detail } = Thrown::parse(stack, base);
+        entries.push(Entry::failed(
+            &file,
+            text(&test["fullTitle"]),
+            &message,
+            &detail,
+        ));
+    }
+    entries
+}
+
+/// An error that JavaScript code has thrown.
+struct Thrown {
+    message: String,
+    /// The message, and the first places of the stack that are in the project's own code.
+    detail: String,
+}
+
+impl Thrown {
+    fn parse(stack: &str, base: &Path) -> Self {
         static COLOR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a valid pattern"));
-        let (error, prefix) = (
-            COLOR.replace_all(error, ""),
-            format!("{}/", with_slashes(base)),
-        );
-        let mut parts = error.split("\n    at ");
-        let message = parts.next().unwrap_or_default();
-        let own = parts
-            .filter(|it| {
-                !["node_modules", "node:", "(<anonymous>)"]
-                    .iter()
-                    .any(|foreign| it.contains(foreign))
-            })
-            .take(3);
-        let detail = own.fold(message.to_owned(), |detail, frame| detail + "\nat " + frame);
-        self.fail(
-            suite,
-            name,
-            message,
-            &detail.replace("file://", "").replace(&prefix, ""),
-        );
-    }
-
-    fn istanbul(&mut self, files: &Value, base: &Path) {
-        let (mut all_run, mut all) = (0, 0);
-        for (file, counts) in entries(files) {
-            let statements = counts.get("data").unwrap_or(counts)["s"].as_object();
-            let Some(statements) = statements.filter(|it| !it.is_empty()) else {
-                continue;
-            };
-            let run = statements
-                .values()
-                .filter(|count| number(count) > 0)
-                .count();
-            (all_run, all) = (all_run + run, all + statements.len());
-            let percent = 100.0 * run as f64 / statements.len() as f64;
-            self.coverage.push(Coverage {
-                name: Some(relative(file, base)),
-                percent,
-            });
+        const FOREIGN: [&str; 3] = ["node_modules", "node:", "(<anonymous>)"];
+        let stack = COLOR.replace_all(stack, "");
+        let mut parts = stack.split("\n    at ");
+        let message = parts.next().unwrap_or_default().to_owned();
+        let own_frames = parts.filter(|frame| !FOREIGN.iter().any(|sign| frame.contains(sign)));
+        let mut detail = message.clone();
+        for frame in own_frames.take(3) {
+            detail.extend(["\nat ", frame]);
         }
-        self.coverage.extend((all > 0).then(|| Coverage {
-            name: None,
-            percent: 100.0 * all_run as f64 / all as f64,
-        }));
+        let prefix = format!("{}/", with_slashes(base));
+        let detail = detail.replace("file://", "").replace(&prefix, "");
+        Self { message, detail }
     }
 }
 
-/// Tests print to standard output too, before the report. A config may send it to a file instead.
-fn report_in(output: &str, start: &str) -> Value {
-    let printed = output
-        .rfind(start)
-        .and_then(|at| values(&output[at..]).next());
-    let printed = printed.filter(|it| it.get("testResults").or(it.get("stats")).is_some());
-    let file = || {
-        output
-            .lines()
-            .rev()
-            .find_map(|it| it.strip_prefix("JSON report written to "))
+/// Reads Istanbul's coverage of each file, and adds the total.
+fn parse_istanbul(files: &Value, base: &Path) -> Vec<Entry> {
+    let coverage = |name, covered: usize, all: usize| {
+        let percent = 100.0 * covered as f64 / all as f64;
+        Entry::Coverage(Coverage { name, percent })
     };
-    printed
-        .or_else(|| file().map(|it| json_at(it.as_ref())))
-        .unwrap_or_default()
+    let mut entries = Vec::new();
+    let mut total_covered = 0;
+    let mut total = 0;
+    for (file, counts) in parse::entries(files) {
+        let counts = counts.get("data").unwrap_or(counts);
+        let Some(statements) = counts["s"].as_object() else {
+            continue;
+        };
+        if statements.is_empty() {
+            continue;
+        }
+        let covered = statements.values().filter(|runs| number(runs) > 0).count();
+        total_covered += covered;
+        total += statements.len();
+        entries.push(coverage(
+            Some(relative(file, base)),
+            covered,
+            statements.len(),
+        ));
+    }
+    if total > 0 {
+        entries.push(coverage(None, total_covered, total));
+    }
+    entries
+}
+
+/// Finds the report that begins with `start`. Tests print to standard output too, before the
+/// report, and a config may send the report to a file instead.
+fn find_report(output: &str, start: &str) -> Value {
+    if let Some(position) = output.rfind(start)
+        && let Some(report) = values(&output[position..]).next()
+        && (report.get("testResults").is_some() || report.get("stats").is_some())
+    {
+        return report;
+    }
+    let mut lines = output.lines().rev();
+    match lines.find_map(|line| line.strip_prefix("JSON report written to ")) {
+        Some(file) => json_at(Path::new(file)),
+        None => Value::Null,
+    }
 }
 
 fn relative(file: &str, base: &Path) -> String {
-    with_slashes(Path::new(file).strip_prefix(base).unwrap_or(file.as_ref()))
+    let file = Path::new(file);
+    with_slashes(file.strip_prefix(base).unwrap_or(file))
 }

@@ -1,3 +1,5 @@
+//! What must hold for the parser of every runner's output.
+
 use super::TestRunner::*;
 use super::*;
 use crate::mutation::{DEEP, MANY, cuts, each_mutant, many, nested};
@@ -33,9 +35,11 @@ fn assert_sound(report: &TestReport) {
     let first_tries = report
         .attempts
         .iter()
-        .filter(|it| it.failure.is_none() || it.passed_on_retry);
+        .filter(|attempt| attempt.failure.is_none() || attempt.passed_on_retry);
     assert_eq!(
-        Some(Vec::from_iter(first_tries.map(|it| it.name.clone()))),
+        Some(Vec::from_iter(
+            first_tries.map(|attempt| attempt.name.clone())
+        )),
         report.passed
     );
     for failure in &report.failures {
@@ -73,10 +77,15 @@ fn a_failed_run_never_reads_as_passed() {
 #[test]
 fn junit_is_read_whole_or_not_at_all() {
     each_mutant(&[JUNIT], |text| {
-        TestReport::junit(text).iter().for_each(assert_sound)
+        if let Ok(report) = TestReport::from_junit(text) {
+            assert_sound(&report);
+        }
     });
-    assert_eq!(cuts(JUNIT).find(|it| TestReport::junit(it).is_ok()), None);
-    let deep = TestReport::junit(&nested("<testsuite><testcase/>", "", "</testsuite>"));
+    assert_eq!(
+        cuts(JUNIT).find(|cut| TestReport::from_junit(cut).is_ok()),
+        None
+    );
+    let deep = TestReport::from_junit(&nested("<testsuite><testcase/>", "", "</testsuite>"));
     assert_eq!(deep.unwrap().attempts.len(), DEEP);
 }
 
@@ -92,7 +101,7 @@ fn each_of_very_many_failures_gets_its_own_text() {
             .unwrap()
             .failures
             .into_iter()
-            .map(|it| it.detail);
+            .map(|failure| failure.detail);
         assert!(details.eq((0..MANY).map(|at| at.to_string())));
     }
 }
