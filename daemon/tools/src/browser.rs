@@ -2,6 +2,9 @@
 //!
 //! The daemon shares one [`chromium`]. Each browser [`session`] is a context in it, whose only way
 //! to the network is its own [`proxy`], and whose tabs, requests and console a [`monitor`] follows.
+//!
+//! A session hands each call to one part: [`page`] loads and waits, [`locate`] finds elements,
+//! [`input`] uses the mouse and keyboard, and [`snapshot`], [`screenshot`] and [`evaluate`] look.
 
 mod action;
 mod artifacts;
@@ -14,6 +17,12 @@ mod frame;
 mod guard;
 mod installation;
 mod keys;
+mod console;
+mod geometry;
+mod handles;
+mod input;
+mod page;
+mod state;
 mod locate;
 mod monitor;
 mod outline;
@@ -41,6 +50,7 @@ use wstack_api::{Context, Hook, Host, Plugin, Registry, Result};
 use self::sessions::Sessions;
 use self::tools::{interaction, lifecycle, observation};
 
+/// The plugin that has the `browser_*` tools.
 pub struct Browser {
     sessions: Sessions,
 }

@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 use wstack_api::{Error, Result};
 
 use super::frame::{Frame, NodeId, OBJECT_GROUP};
-use super::tab::{Point, Tab};
+use super::geometry::{Bounds, Point, Viewport};
+use super::tab::Tab;
 
+/// A JavaScript function that tells whether an element is visible.
 pub const VISIBLE: &str = "it => it.checkVisibility({ visibilityProperty: true })
     && [...it.getClientRects()].some(box => box.width && box.height)";
 const DESCRIBE: &str = r"it => `<${it.localName}${it.id && '#' + it.id}> ${it.innerText?.slice(0, 20000) || it.name || ''}`";
@@ -18,7 +20,7 @@ const INSPECT: &str = "return {
     description: describe(this),
     origin: location.origin,
 }";
-/// What a click in the middle of the element would hit in its place.
+/// Describes what a click in the middle of the element would hit in its place.
 const COVER: &str = "const box = [...this.getClientRects()].find(it => it.width && it.height);
     const middle = (from, to, end) => (Math.max(from, 0) + Math.min(to, end)) / 2;
     const root = this.getRootNode();
@@ -39,19 +41,21 @@ pub enum Need {
     Click,
 }
 
+/// What the page has said about an element.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Facts {
     pub is_connected: bool,
     pub is_visible: bool,
     is_disabled: bool,
-    /// In a dropdown, whose list is not part of the page.
+    /// Whether it is an option of a dropdown, whose list is not part of the page.
     is_option: bool,
     pub description: String,
-    /// Of its frame.
+    /// The origin of its frame.
     pub origin: String,
 }
 
+/// An element that has been found.
 pub struct Element {
     pub tab: Tab,
     /// The root of the target that it is in.
@@ -62,6 +66,7 @@ pub struct Element {
 }
 
 impl Element {
+    /// Looks up a node of a tab, and asks the page about it.
     pub async fn of(node: NodeId, tab: &Tab) -> Result<Self> {
         let root = tab.roots().swap_remove(node.root);
         let params = json!({ "backendNodeId": node.number, "objectGroup": OBJECT_GROUP });
@@ -98,8 +103,8 @@ impl Element {
         }
     }
 
-    /// What keeps it from being used, as the end of a sentence. Scrolls it into view.
-    pub async fn obstacle(&self, need: Need, viewport: (u32, u32)) -> Result<Option<String>> {
+    /// Scrolls it into view, and returns what keeps it from being used, as the end of a sentence.
+    pub async fn obstacle(&self, need: Need, viewport: Viewport) -> Result<Option<String>> {
         if need >= Need::Entry && self.facts.is_option {
             return Err(Error::invalid("that is an option of a dropdown")
                 .hint("give the dropdown and the option's label to `browser_select`"));
@@ -134,38 +139,28 @@ impl Element {
         Ok(cover.as_str().map(|cover| format!("is covered by {cover}")))
     }
 
-    /// Of the part that is in the viewport, or of its first line.
-    pub async fn middle(&self, (width, height): (u32, u32)) -> Result<Point> {
+    /// Returns the middle of the part that is in the viewport. For text that wraps, that is the
+    /// middle of its first visible line.
+    pub async fn middle(&self, viewport: Viewport) -> Result<Point> {
         let mut answer = self.call("DOM.getContentQuads", json!({})).await?;
         let quads: Vec<[f64; 8]> =
             serde_json::from_value(answer["quads"].take()).map_err(Error::failed)?;
         let mut corners: Vec<_> = quads.iter().flat_map(Point::corners).collect();
         self.tab.to_viewport(self.node.root, &mut corners).await?;
-        let middle = |(from, to): (f64, f64), end: u32| {
-            let (from, to) = (from.max(0.0), to.min(end.into()));
-            (from < to).then_some(from.midpoint(to))
-        };
-        let shown = |corners: &[Point]| {
-            let [across, down] = spans(corners);
-            Some(Point {
-                x: middle(across, width)?,
-                y: middle(down, height)?,
-            })
-        };
         corners
             .chunks(4)
-            .find_map(shown)
+            .find_map(|quad| Bounds::around(quad).visible_middle(viewport))
             .ok_or_else(|| Error::not_found("the element is outside the viewport"))
     }
 
-    /// Its left and right, and its top and bottom, in the viewport.
-    pub async fn bounds(&self) -> Result<[(f64, f64); 2]> {
+    /// Returns its bounds, measured in the viewport.
+    pub async fn bounds(&self) -> Result<Bounds> {
         let mut answer = self.call("DOM.getBoxModel", json!({})).await?;
         let quad =
             serde_json::from_value(answer["model"]["border"].take()).map_err(Error::failed)?;
         let mut corners = Point::corners(&quad);
         self.tab.to_viewport(self.node.root, &mut corners).await?;
-        Ok(spans(&corners))
+        Ok(Bounds::around(&corners))
     }
 }
 
@@ -179,16 +174,4 @@ async fn run(frame: &Frame, object: &Value, body: &str, given: Value) -> Result<
             wstack_api::ErrorKind::Invalid => Error::failed(error.message),
             _ => error,
         })
-}
-
-/// The least and the greatest x, and the least and the greatest y.
-fn spans(corners: &[Point]) -> [(f64, f64); 2] {
-    let span = |axis: fn(&Point) -> f64| {
-        let values = || corners.iter().map(axis);
-        (
-            values().fold(f64::MAX, f64::min),
-            values().fold(f64::MIN, f64::max),
-        )
-    };
-    [span(|corner| corner.x), span(|corner| corner.y)]
 }

@@ -10,13 +10,15 @@ use tokio::time::timeout;
 use wstack_api::{Error, Result};
 
 use super::cdp::{Target, text};
-use super::monitor::thrown;
+use super::console::thrown;
 
-/// The objects that one call holds in the page.
+/// The name of the group for the objects that one call holds in the page.
 pub const OBJECT_GROUP: &str = "wstack";
-/// A page that takes longer over a trifle is busy, or is being left.
+/// How long a frame has to answer a simple question. One that takes longer is busy, or is being
+/// left.
 pub const PATIENCE: Duration = Duration::from_secs(2);
 
+/// A frame, and the target through which it is reached.
 #[derive(Clone)]
 pub struct Frame {
     pub target: Target,
@@ -33,6 +35,7 @@ pub struct NodeId {
 }
 
 impl Frame {
+    /// Returns the id of the node that has this number in the frame's target.
     pub fn node(&self, number: i64) -> NodeId {
         NodeId {
             root: self.root,
@@ -40,7 +43,7 @@ impl Frame {
         }
     }
 
-    /// This root frame, and after it the frames below it that share its target.
+    /// Returns this root frame, and after it the frames below it that share its target.
     pub async fn with_descendants(&self) -> Result<Vec<Self>> {
         let tree = self.target.call("Page.getFrameTree", json!({})).await?;
         let mut entries = vec![&tree["frameTree"]];
@@ -55,7 +58,8 @@ impl Frame {
         Ok(frames)
     }
 
-    /// A context that shares the frame's document, but nothing that its scripts have redefined.
+    /// Makes a context for scripts that shares the frame's document, but nothing that its scripts
+    /// have redefined.
     pub async fn own_world(&self) -> Result<i64> {
         let params = json!({ "frameId": self.id, "worldName": "wstack" });
         self.target
@@ -78,7 +82,10 @@ impl Frame {
     /// Calls a function with an object as `this`, and returns what it does as JSON.
     pub async fn call_on(&self, object: &Value, function: &str, argument: Value) -> Result<Value> {
         let params = json!({
-            "objectId": object, "functionDeclaration": function, "arguments": [{ "value": argument }], "returnByValue": true,
+            "objectId": object,
+            "functionDeclaration": function,
+            "arguments": [{ "value": argument }],
+            "returnByValue": true,
         });
         Ok(self.script("Runtime.callFunctionOn", params).await?["value"].take())
     }
@@ -89,7 +96,7 @@ impl Frame {
             .await;
     }
 
-    /// The value of an expression, unless the frame is too busy to give it.
+    /// Returns the value of an expression, unless the frame is too busy to give it.
     pub async fn ask(&self, expression: &str) -> Option<Value> {
         let answer = async {
             let world = self.own_world().await?;

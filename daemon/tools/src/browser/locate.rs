@@ -1,6 +1,5 @@
-//! From a selector to the element that it means, waiting for it if need be.
+//! Finds the element that a selector means, and waits for it if need be.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -10,9 +9,10 @@ use wstack_api::{Error, ErrorKind, Result};
 
 use super::element::{Element, Need, VISIBLE};
 use super::frame::{Frame, NodeId, OBJECT_GROUP};
+use super::handles::Handles;
 use super::outline::Node;
+use super::page::Page;
 use super::selector::{FORMS, Selector, Sought, Step, Text};
-use super::session::Session;
 use super::tab::Tab;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -55,64 +55,35 @@ const STEP: &str = r"function (step, ...withRole) {
     }[kind]())].filter(it => it instanceof Element);
 }";
 
-/// The refs that snapshots hand out. A number is never used twice, so an old one cannot hit a new
-/// element.
-#[derive(Default)]
-pub struct Handles {
-    document: String,
-    /// By the page in the node's root frame, and its number there.
-    by_node: HashMap<(String, i64), usize>,
-    last: usize,
+/// Finds elements in one page.
+pub struct Locator<'a> {
+    pub page: &'a Page,
+    /// The refs that a selector can name. The matches of an ambiguous selector are given refs too.
+    pub handles: &'a mut Handles,
+    /// How long to wait for an element.
+    pub patience: Duration,
 }
 
-impl Handles {
-    pub fn of(&mut self, node: NodeId, tab: &Tab) -> usize {
-        if self.document != tab.document {
-            (self.document, self.by_node) = (tab.document.clone(), HashMap::new());
-        }
-        *self
-            .by_node
-            .entry((tab.document_of(node.root).into(), node.number))
-            .or_insert_with(|| {
-                self.last += 1;
-                self.last
-            })
-    }
-
-    fn node(&self, handle: usize, tab: &Tab) -> Option<NodeId> {
-        let ((document, number), _) = self.by_node.iter().find(|(_, known)| **known == handle)?;
-        let root = tab
-            .roots()
-            .into_iter()
-            .find(|root| tab.document_of(root.root) == document)?;
-        Some(root.node(*number))
-    }
-}
-
-impl Session {
-    /// The one element that the selector means, once it is ready for what is needed of it.
-    pub async fn locate(
-        &mut self,
-        selector: &Selector,
-        need: Need,
-        limit: Duration,
-    ) -> Result<Element> {
-        let deadline = Instant::now() + limit;
+impl Locator<'_> {
+    /// Returns the one element that a selector means, once it is ready for what is needed of it.
+    pub async fn locate(&mut self, selector: &Selector, need: Need) -> Result<Element> {
+        let deadline = Instant::now() + self.patience;
         loop {
-            let tab = self.tab()?;
+            let tab = self.page.tab()?;
             let mut error = match self.look_once(selector, need, &tab).await {
                 Ok(element) => return Ok(element),
                 Err(error) => error,
             };
             // A command fails when the page changes under it.
-            if !matches!(
+            let may_pass = matches!(
                 error.kind,
                 ErrorKind::NotFound | ErrorKind::Failed | ErrorKind::Conflict
-            ) {
+            );
+            if !may_pass {
                 return Err(error);
             }
             if Instant::now() >= deadline {
-                error.message += &format!(" (waited {limit:?})");
+                error.message += &format!(" (waited {:?})", self.patience);
                 return Err(error);
             }
             tokio::time::sleep(POLL).await;
@@ -120,51 +91,47 @@ impl Session {
     }
 
     async fn look_once(&mut self, selector: &Selector, need: Need, tab: &Tab) -> Result<Element> {
-        let stale = || {
-            Error::invalid(format!("{selector} is not a ref of the page as it is now"))
-                .hint("`browser_snapshot` gives the current ones")
-        };
-        let mut found =
-            match &selector.target {
-                Sought::Handle(handle) => {
-                    let node = self.handles.node(*handle, tab).ok_or_else(stale)?;
-                    vec![
-                        Element::of(node, tab)
-                            .await
-                            .ok()
-                            .filter(|it| it.facts.is_connected)
-                            .ok_or_else(stale)?,
-                    ]
-                }
-                Sought::Chains(chains) => search(chains, tab).await.map_err(|error| match error
-                    .kind
-                {
-                    ErrorKind::Invalid => {
-                        Error::invalid(format!("{selector} is not a selector")).hint(FORMS)
-                    }
-                    _ => error,
-                })?,
-            };
-        if found.len() > 1
+        let found = self.matches(selector, tab).await?;
+        let is_ambiguous = found.len() > 1
             && need != Need::Sight
-            && (found[0].facts.is_visible || need == Need::Presence)
-        {
-            return Err(self.several(selector, &found, tab));
+            && (found[0].facts.is_visible || need == Need::Presence);
+        if is_ambiguous {
+            return Err(self.ambiguity(selector, &found, tab));
         }
-        found.truncate(1);
-        let element = found.pop().ok_or_else(|| {
-            Error::not_found(format!("nothing matches {selector}"))
-                .hint("`browser_snapshot` shows what is there")
-        })?;
-        match element.obstacle(need, self.monitor.viewport).await? {
-            Some(obstacle) => Err(Error::not_found(
-                self.secrets().line(&format!("{selector} {obstacle}"), 400),
-            )),
-            None => Ok(element),
+        let Some(element) = found.into_iter().next() else {
+            return Err(Error::not_found(format!("nothing matches {selector}"))
+                .hint("`browser_snapshot` shows what is there"));
+        };
+        if let Some(obstacle) = element.obstacle(need, self.page.monitor.viewport).await? {
+            let message = format!("{selector} {obstacle}");
+            return Err(Error::not_found(self.page.secrets().line(&message, 400)));
+        }
+        Ok(element)
+    }
+
+    async fn matches(&self, selector: &Selector, tab: &Tab) -> Result<Vec<Element>> {
+        match &selector.target {
+            Sought::Handle(handle) => {
+                if let Some(node) = self.handles.node(*handle, tab)
+                    && let Ok(element) = Element::of(node, tab).await
+                    && element.facts.is_connected
+                {
+                    return Ok(vec![element]);
+                }
+                let message = format!("{selector} is not a ref of the page as it is now");
+                Err(Error::invalid(message).hint("`browser_snapshot` gives the current ones"))
+            }
+            Sought::Chains(chains) => match search(chains, tab).await {
+                Err(error) if error.kind == ErrorKind::Invalid => {
+                    Err(Error::invalid(format!("{selector} is not a selector")).hint(FORMS))
+                }
+                outcome => outcome,
+            },
         }
     }
 
-    fn several(&mut self, selector: &Selector, found: &[Element], tab: &Tab) -> Error {
+    /// Returns the error that lists a selector's matches, each with its ref.
+    fn ambiguity(&mut self, selector: &Selector, found: &[Element], tab: &Tab) -> Error {
         let more = if found.len() >= MAX_MATCHES {
             " or more"
         } else {
@@ -173,28 +140,26 @@ impl Session {
         let mut message = format!("{selector} matches {}{more} elements:", found.len());
         for element in found {
             let handle = self.handles.of(element.node, tab);
-            message += &format!(
-                "\n  {} [ref=e{handle}]",
-                self.secrets().line(&element.facts.description, 100)
-            );
+            let description = self.page.secrets().line(&element.facts.description, 100);
+            message += &format!("\n  {description} [ref=e{handle}]");
         }
         Error::invalid(message).hint("give one's ref as the selector, or add ` >> nth=0`")
     }
 }
 
-/// The visible matches in the first frame that has any; failing those, hidden ones.
+/// Returns the visible matches in the first frame that has any, or else the hidden ones of all.
 async fn search(chains: &[Vec<Step>], tab: &Tab) -> Result<Vec<Element>> {
     let mut hidden = Vec::new();
     for frame in tab.frames().await? {
         let mut found = Vec::<Element>::new();
         for chain in chains {
             for node in follow(chain, &frame).await? {
-                if found.iter().all(|it| it.node != node) {
+                if found.iter().all(|element| element.node != node) {
                     found.push(Element::of(node, tab).await?);
                 }
             }
         }
-        hidden.extend(found.extract_if(.., |it| !it.facts.is_visible));
+        hidden.extend(found.extract_if(.., |element| !element.facts.is_visible));
         if !found.is_empty() {
             return Ok(found);
         }
@@ -202,83 +167,93 @@ async fn search(chains: &[Vec<Step>], tab: &Tab) -> Result<Vec<Element>> {
     Ok(hidden)
 }
 
+/// Takes a chain's steps from a frame's document, and returns the best of the nodes that are left.
 async fn follow(chain: &[Step], frame: &Frame) -> Result<Vec<NodeId>> {
     let world = frame.own_world().await?;
-    let mut found = frame
-        .script(
-            "Runtime.evaluate",
-            json!({ "expression": "[document]", "contextId": world }),
-        )
-        .await?;
+    let start = json!({ "expression": "[document]", "contextId": world });
+    let mut found = frame.script("Runtime.evaluate", start).await?;
+    for step in chain {
+        let mut arguments = vec![json!({ "value": step })];
+        if let Step::Role { role, name } = step {
+            let nodes = with_role(&Node::all(frame).await?, role, name.as_ref());
+            let resolved = nodes
+                .into_iter()
+                .map(|node| as_argument(node, frame, world));
+            arguments.extend(try_join_all(resolved).await?);
+        }
+        found = take_step(frame, &found, arguments).await?;
+    }
+    let keep_best = json!({ "value": { "best": MAX_MATCHES } });
+    let best = take_step(frame, &found, vec![keep_best]).await?;
+    nodes_in(&best, frame).await
+}
+
+/// Runs [`STEP`] on an array of elements in the page, and returns the array that it makes.
+async fn take_step(frame: &Frame, elements: &Value, arguments: Vec<Value>) -> Result<Value> {
     let function = format!(
         "function (...given) {{ const visible = {VISIBLE}; return ({STEP}).apply(this, given) }}"
     );
-    let steps = chain
-        .iter()
-        .map(|step| (json!(step), Some(step)))
-        .chain([(json!({ "best": MAX_MATCHES }), None)]);
-    for (written, step) in steps.collect::<Vec<_>>() {
-        let mut arguments = vec![json!({ "value": written })];
-        if let Some(Step::Role { role, name }) = step {
-            let resolve = |node: NodeId| {
-                let params = json!({ "backendNodeId": node.number, "executionContextId": world, "objectGroup": OBJECT_GROUP });
-                frame
-                    .target
-                    .get::<Value>("DOM.resolveNode", params, "object")
-            };
-            let nodes = with_role(&Node::all(frame).await?, role, name.as_ref());
-            let objects = try_join_all(nodes.into_iter().map(resolve)).await?;
-            arguments.extend(
-                objects
-                    .iter()
-                    .map(|it| json!({ "objectId": it["objectId"] })),
-            );
-        }
-        let params = json!({ "objectId": found["objectId"], "functionDeclaration": function, "arguments": arguments });
-        found = frame.script("Runtime.callFunctionOn", params).await?;
-    }
-    let params = json!({ "objectId": found["objectId"], "ownProperties": true });
-    let mut nodes = Vec::new();
-    for entry in frame
+    let params = json!({
+        "objectId": elements["objectId"],
+        "functionDeclaration": function,
+        "arguments": arguments,
+    });
+    frame.script("Runtime.callFunctionOn", params).await
+}
+
+/// Makes a node into an argument for a script that runs in `world`.
+async fn as_argument(node: NodeId, frame: &Frame, world: i64) -> Result<Value> {
+    let params = json!({
+        "backendNodeId": node.number,
+        "executionContextId": world,
+        "objectGroup": OBJECT_GROUP,
+    });
+    let object: Value = frame
         .target
-        .get::<Vec<Value>>("Runtime.getProperties", params, "result")
-        .await?
-    {
-        if let Some(object) = entry["value"].get("objectId") {
-            let described = frame
-                .target
-                .call("DOM.describeNode", json!({ "objectId": object }))
-                .await?;
-            nodes.extend(
-                described["node"]["backendNodeId"]
-                    .as_i64()
-                    .map(|number| frame.node(number)),
-            );
+        .get("DOM.resolveNode", params, "object")
+        .await?;
+    Ok(json!({ "objectId": object["objectId"] }))
+}
+
+/// Returns the nodes of an array of elements in the page.
+async fn nodes_in(elements: &Value, frame: &Frame) -> Result<Vec<NodeId>> {
+    let target = &frame.target;
+    let params = json!({ "objectId": elements["objectId"], "ownProperties": true });
+    let entries: Vec<Value> = target
+        .get("Runtime.getProperties", params, "result")
+        .await?;
+    let mut nodes = Vec::new();
+    for entry in entries {
+        let Some(object) = entry["value"].get("objectId") else {
+            continue;
+        };
+        let params = json!({ "objectId": object });
+        let described = target.call("DOM.describeNode", params).await?;
+        if let Some(number) = described["node"]["backendNodeId"].as_i64() {
+            nodes.push(frame.node(number));
         }
     }
     Ok(nodes)
 }
 
-/// In the page's order. A whole name counts for more than a part of one.
+/// Returns the nodes with a role and a name, in the page's order. An empty `role` stands for any
+/// control. A part of a name matches only if no node has it as its whole name.
 fn with_role(nodes: &[Node], role: &str, name: Option<&Text>) -> Vec<NodeId> {
-    let has_role = |it: &&Node| {
-        if role.is_empty() {
-            CONTROLS.contains(&it.role())
-        } else {
-            it.role().eq_ignore_ascii_case(role)
-        }
-    };
-    let mut found: Vec<_> = Node::in_order(nodes).into_iter().filter(has_role).collect();
+    let mut found = Node::in_order(nodes);
+    if role.is_empty() {
+        found.retain(|node| CONTROLS.contains(&node.role()));
+    } else {
+        found.retain(|node| node.role().eq_ignore_ascii_case(role));
+    }
     if let Some(Text { text, exact }) = name {
-        let name_of = |it: &Node| it.name().split_whitespace().collect::<Vec<_>>().join(" ");
-        match *exact || found.iter().any(|it| name_of(it) == *text) {
-            true => found.retain(|it| name_of(it) == *text),
-            false => found.retain(|it| name_of(it).to_lowercase().contains(&text.to_lowercase())),
+        let name_of = |node: &Node| node.name().split_whitespace().collect::<Vec<_>>().join(" ");
+        if *exact || found.iter().any(|node| name_of(node) == *text) {
+            found.retain(|node| name_of(node) == *text);
+        } else {
+            let part = text.to_lowercase();
+            found.retain(|node| name_of(node).to_lowercase().contains(&part));
         }
     }
-    found
-        .iter()
-        .filter_map(|it| it.element)
-        .take(MAX_WITH_ROLE)
-        .collect()
+    let elements = found.iter().filter_map(|node| node.element);
+    elements.take(MAX_WITH_ROLE).collect()
 }

@@ -1,82 +1,99 @@
-//! Pictures of a page.
+//! Takes pictures of a page.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use wstack_api::{Context, Error, Output, Result};
+use wstack_api::{Error, Result};
 
-use super::artifacts;
-use super::element::Need;
-use super::selector::Selector;
-use super::session::Session;
-use crate::picture;
+use super::geometry::{Bounds, Viewport};
+use super::tab::Tab;
 
-/// Providers take no longer side, and an endless page must not fill the memory.
+/// The longest side of a picture. Providers take no longer one, and an endless page must not fill
+/// the memory.
 const MAX_SIDE: f64 = 8000.0;
 
-impl Session {
-    pub async fn screenshot(
-        &mut self,
-        selector: Option<Selector>,
-        full_page: bool,
-        cx: &Context,
-    ) -> Result<Output> {
-        let bounds = match &selector {
-            Some(selector) => Some(
-                self.locate(selector, Need::Picture, self.patience)
-                    .await?
-                    .bounds()
-                    .await?,
-            ),
-            None => None,
-        };
-        let tab = self.tab()?;
+/// The part of a page that a picture shows.
+#[derive(Clone, Copy)]
+pub enum Area {
+    Viewport,
+    FullPage,
+    /// The bounds of an element, measured in the viewport.
+    Element(Bounds),
+}
+
+/// A picture of a page.
+pub struct Screenshot {
+    pub png: Vec<u8>,
+    pub width: f64,
+    pub height: f64,
+    /// A note for the model, if the area was too large to be shown whole.
+    pub note: Option<String>,
+}
+
+/// A rectangle, measured from the top left of the whole page.
+struct Clip {
+    x: f64,
+    y: f64,
+    width: f64,
+    height: f64,
+}
+
+impl Screenshot {
+    /// Takes a picture of an area of a tab.
+    pub async fn take(tab: &Tab, viewport: Viewport, area: Area) -> Result<Self> {
         let metrics = tab.target.call("Page.getLayoutMetrics", json!({})).await?;
-        let (view, content) = (&metrics["cssVisualViewport"], &metrics["cssContentSize"]);
-        let number = |value: &Value| value.as_f64().unwrap_or_default();
-        let (scrolled_x, scrolled_y) = (number(&view["pageX"]), number(&view["pageY"]));
-        let (view_width, view_height) = (
-            f64::from(self.monitor.viewport.0),
-            f64::from(self.monitor.viewport.1),
-        );
-        let [x, y, width, height] = match bounds {
-            Some([(left, right), (top, bottom)]) => [
-                scrolled_x + left,
-                scrolled_y + top,
-                right - left,
-                bottom - top,
-            ],
-            None if full_page => [
-                0.0,
-                0.0,
-                number(&content["width"]),
-                number(&content["height"]),
-            ],
-            None => [scrolled_x, scrolled_y, view_width, view_height],
-        };
-        let cut = (width.max(height) > MAX_SIDE).then(|| {
+        let Clip {
+            x,
+            y,
+            width,
+            height,
+        } = clip(area, viewport, &metrics);
+        let note = (width.max(height) > MAX_SIDE).then(|| {
             format!(
                 "cut from {width:.0}x{height:.0}; scroll on, or give a `selector`, to see the rest"
             )
         });
-        let (width, height) = (width.ceil().min(MAX_SIDE), height.ceil().min(MAX_SIDE));
+        let width = width.ceil().min(MAX_SIDE);
+        let height = height.ceil().min(MAX_SIDE);
+        let is_larger = width > viewport.width.into() || height > viewport.height.into();
         let params = json!({
             "clip": { "x": x, "y": y, "width": width, "height": height, "scale": 1 },
-            "captureBeyondViewport": full_page || width > view_width || height > view_height,
+            "captureBeyondViewport": matches!(area, Area::FullPage) || is_larger,
         });
         let encoded: String = tab
             .target
             .get("Page.captureScreenshot", params, "data")
             .await?;
-        let png = BASE64_STANDARD.decode(encoded).map_err(Error::failed)?;
+        Ok(Self {
+            png: BASE64_STANDARD.decode(encoded).map_err(Error::failed)?,
+            width,
+            height,
+            note,
+        })
+    }
+}
 
-        let mut text = format!(
-            "Took a {width}x{height} screenshot.\n{}",
-            self.whereabouts().await
-        );
-        if let Some(path) = artifacts::name(&self.id, "png", cx) {
-            text += &format!("\nSaved as {}", path.display());
-            artifacts::save(path, png.clone()).await?;
-        }
-        picture::attach(Output::from(text).with_note(cut), png, cx).await
+fn clip(area: Area, viewport: Viewport, metrics: &Value) -> Clip {
+    let number = |value: &Value| value.as_f64().unwrap_or_default();
+    let scroll_x = number(&metrics["cssVisualViewport"]["pageX"]);
+    let scroll_y = number(&metrics["cssVisualViewport"]["pageY"]);
+    match area {
+        Area::Viewport => Clip {
+            x: scroll_x,
+            y: scroll_y,
+            width: viewport.width.into(),
+            height: viewport.height.into(),
+        },
+        Area::FullPage => Clip {
+            x: 0.0,
+            y: 0.0,
+            width: number(&metrics["cssContentSize"]["width"]),
+            height: number(&metrics["cssContentSize"]["height"]),
+        },
+        Area::Element(bounds) => Clip {
+            x: scroll_x + bounds.left,
+            y: scroll_y + bounds.top,
+            width: bounds.right - bounds.left,
+            height: bounds.bottom - bounds.top,
+        },
     }
 }

@@ -5,37 +5,50 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use wstack_api::{Context, Error, Output, Result};
+use wstack_api::{Context, Output, Result};
 
-use super::artifacts;
-use super::cdp::{Listener, text};
+use super::action::Action;
+use super::cdp::Listener;
 use super::chromium::Chromium;
+use super::element::Need;
 use super::frame::OBJECT_GROUP;
+use super::geometry::Viewport;
 use super::guard::Guard;
-use super::locate::Handles;
-use super::monitor::{Monitor, State};
+use super::handles::Handles;
+use super::input::Input;
+use super::locate::Locator;
+use super::monitor::Monitor;
+use super::page::Page;
 use super::proxy::Proxy;
+use super::screenshot::{Area, Screenshot};
 use super::secrets::Secrets;
-use super::tab::Tab;
+use super::selector::Selector;
+use super::traffic::Traffic;
+use super::{artifacts, evaluate, snapshot};
+use crate::picture;
 
-/// A page that takes longer is shown as it is so far.
-const LOAD_TIME: Duration = Duration::from_secs(20);
-/// For a navigation that may never begin, and for requests that may never end.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long `browser_wait` waits unless it is given a limit.
+const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 
+/// The choices that are made when a session opens.
 pub struct Options {
-    pub viewport: (u32, u32),
+    pub viewport: Viewport,
+    /// Whether calls, requests and the console are logged to a file.
     pub trace: bool,
     /// How long an action waits for its element.
     pub patience: Duration,
 }
 
-/// Dropping it discards the context, and Chromium too if no other session uses it.
+/// Owns a browser context, and hands each call to the part that does its work.
+///
+/// A call is [`begin`](Self::begin), [`perform`](Self::perform) and [`finish`](Self::finish).
+/// Dropping the session discards the context, and Chromium too if no other session uses it.
 pub struct Session {
     pub id: String,
-    pub monitor: Arc<Monitor>,
-    pub handles: Handles,
-    pub patience: Duration,
+    pub page: Page,
+    handles: Handles,
+    patience: Duration,
+    /// The file that the trace is written to, if there is one.
     pub trace: Option<PathBuf>,
     pub last_used: Instant,
     pub chromium: Arc<Chromium>,
@@ -43,6 +56,7 @@ pub struct Session {
 }
 
 impl Session {
+    /// Makes a context in `chromium` that has its own proxy and one blank tab.
     pub async fn open(
         id: String,
         options: Options,
@@ -50,272 +64,223 @@ impl Session {
         secrets: Secrets,
         cx: &Context,
     ) -> Result<Self> {
-        let (browser, guard) = (chromium.browser.clone(), Arc::new(Guard::new(cx)));
+        let browser = chromium.browser.clone();
+        let guard = Arc::new(Guard::new(cx));
         let proxy = Proxy::start(guard.clone()).await?;
-        // Loopback would otherwise be reached without the proxy.
-        let network = json!({ "proxyServer": format!("http://{}", proxy.address), "proxyBypassList": "<-loopback>" });
-        let context = browser
+        let network = json!({
+            "proxyServer": format!("http://{}", proxy.address),
+            // Loopback would otherwise be reached without the proxy.
+            "proxyBypassList": "<-loopback>",
+        });
+        let context: String = browser
             .get("Target.createBrowserContext", network, "browserContextId")
             .await?;
-        let (
-            Options {
-                viewport,
-                trace,
-                patience,
-            },
-            proxy_password,
-        ) = (options, proxy.password.clone());
-        let state = Default::default();
         let monitor = Arc::new(Monitor {
-            browser,
-            context,
-            viewport,
-            guard,
-            proxy_password,
+            browser: browser.clone(),
+            context: context.clone(),
+            viewport: options.viewport,
+            traffic: Traffic {
+                guard,
+                proxy_password: proxy.password.clone(),
+                secrets: secrets.clone(),
+            },
             secrets,
-            state,
+            state: Default::default(),
         });
-        monitor
-            .browser
-            .listen(Arc::downgrade(&(monitor.clone() as Arc<dyn Listener>)));
-        let trace = artifacts::name(&id, "log", cx).filter(|_| trace);
-        monitor.change(|state| state.evidence.trace = trace.is_some().then(String::new));
+        let listener: Arc<dyn Listener> = monitor.clone();
+        browser.listen(Arc::downgrade(&listener));
+        let trace = artifacts::name(&id, "log", cx).filter(|_| options.trace);
+        if trace.is_some() {
+            monitor.change(|state| state.evidence.trace = Some(String::new()));
+        }
 
-        let (handles, last_used) = (Handles::default(), Instant::now());
         let session = Self {
             id,
-            monitor,
-            handles,
-            patience,
+            page: Page { monitor },
+            handles: Handles::default(),
+            patience: options.patience,
             trace,
-            last_used,
+            last_used: Instant::now(),
             chromium,
             _proxy: proxy,
         };
-        let downloads = json!({ "behavior": "deny", "browserContextId": session.monitor.context, "eventsEnabled": true });
-        session
-            .monitor
-            .browser
+        let downloads =
+            json!({ "behavior": "deny", "browserContextId": context, "eventsEnabled": true });
+        browser
             .call("Browser.setDownloadBehavior", downloads)
             .await?;
-        session.open_tab().await?;
+        session.page.open_tab().await?;
         Ok(session)
     }
 
-    pub fn secrets(&self) -> &Secrets {
-        &self.monitor.secrets
-    }
-
-    /// The one that calls act on, as it is now.
-    pub fn tab(&self) -> Result<Tab> {
-        self.monitor.browser.why_ended().map_or(Ok(()), Err)?;
-        let none = || {
-            Error::not_found("the session's tab has closed")
-                .hint("`browser_navigate` opens another")
-        };
-        self.monitor
-            .read(|state| state.tabs.last().cloned())
-            .ok_or_else(none)
-    }
-
-    async fn open_tab(&self) -> Result<Tab> {
-        let params = json!({ "url": "about:blank", "browserContextId": self.monitor.context });
-        self.monitor
-            .browser
-            .call("Target.createTarget", params)
-            .await?;
-        self.monitor
-            .until(LOAD_TIME, |state| !state.tabs.is_empty())
-            .await;
-        let tab = self.tab()?;
-        // A renderer may crash if it is sent elsewhere while commands that set it up are
-        // unanswered.
-        tab.frames().await.map(|_| tab)
-    }
-
-    pub async fn navigate(&self, url: &str) -> Result<()> {
-        let tab = match self.tab() {
-            Ok(tab) => tab,
-            Err(_) => self.open_tab().await?,
-        };
-        self.monitor.change(|state| {
-            state.load_failure = None;
-            state.requests.clear();
-            state.evidence.start_afresh();
-        });
-        let answer = tab
-            .target
-            .call("Page.navigate", json!({ "url": url }))
-            .await?;
-        match text(&answer["errorText"]) {
-            "" => {
-                let has_arrived = |tab: &Tab| {
-                    answer
-                        .get("loaderId")
-                        .is_none_or(|loader| *loader == tab.document)
-                };
-                self.monitor
-                    .until(GRACE, |state| {
-                        state.tabs.iter().any(has_arrived) || state.load_failure.is_some()
-                    })
-                    .await;
-                Ok(())
-            }
-            _ if answer["isDownload"] == true => {
-                self.monitor
-                    .until(GRACE, |state| state.evidence.notes.count() > 0)
-                    .await;
-                Err(Error::denied("that address is a file, not a page")
-                    .hint("read it with `fetch`"))
-            }
-            cause => {
-                self.monitor
-                    .until(GRACE, |state| {
-                        state.load_failure.is_some() && state.is_quiet(None)
-                    })
-                    .await;
-                let failure = self.monitor.change(|state| state.load_failure.take());
-                Err(did_not_load(
-                    failure.unwrap_or_else(|| Error::failed(cause)),
-                ))
-            }
-        }
-    }
-
-    /// Waits for what an action has set off: a new page, and the requests of scripts. Fails if that
-    /// page does.
-    pub async fn settle(&self, began: Instant) -> Result<()> {
-        let has_loaded = |state: &State| state.tabs.last().is_none_or(|tab| !tab.is_loading);
-        // The answer to a request may lead to another page.
-        for _ in 0..3 {
-            let Ok(tab) = self.tab() else { break };
-            tab.top().next_paint().await;
-            if self.monitor.read(|state| state.is_quiet(Some(began))) {
-                break;
-            }
-            self.monitor.until(GRACE, |state| !state.expects_load).await;
-            self.monitor.change(|state| state.expects_load = false);
-            if !self.monitor.until(LOAD_TIME, has_loaded).await
-                || !self
-                    .monitor
-                    .until(GRACE, |state| !state.has_requests(Some(began)))
-                    .await
-            {
-                break;
-            }
-        }
-        self.monitor.browser.why_ended().map_or(Ok(()), Err)?;
-        self.monitor
-            .change(|state| state.load_failure.take())
-            .map(did_not_load)
-            .map_or(Ok(()), Err)
-    }
-
-    /// A line that says which page the tab shows.
-    pub async fn whereabouts(&self) -> String {
-        let Ok(tab) = self.tab() else {
-            return "No tab is open.".into();
-        };
-        let title = Some(self.secrets().line(&tab.title().await, 100)).filter(|it| !it.is_empty());
-        let title = title
-            .map(|title| format!(" \"{title}\""))
-            .unwrap_or_default();
-        let loading = if tab.is_loading {
-            ", still loading"
-        } else {
-            ""
-        };
-        format!(
-            "Page: {}{title}{loading}",
-            self.secrets().line(&tab.url, 500)
-        )
-    }
-
-    /// Takes up a call's rules, and traces it.
+    /// Takes up a call's rules, and traces the call. A page that has failed to load since the last
+    /// call becomes a note.
     pub fn begin(&self, call: &str, cx: &Context) {
-        self.monitor.guard.adopt_rules(cx);
-        self.monitor.change(|state| {
-            if let Some(failure) = state.load_failure.take() {
+        let monitor = &self.page.monitor;
+        monitor.traffic.guard.adopt_rules(cx);
+        let failure = self.page.take_load_failure();
+        let call = self.page.secrets().line(call, 500);
+        monitor.change(|state| {
+            if let Some(failure) = failure {
                 state
                     .evidence
-                    .note(did_not_load(failure).to_string().replace("\nhint:", ";"));
+                    .note(failure.to_string().replace("\nhint:", ";"));
             }
-            state
-                .evidence
-                .trace("call", &self.secrets().line(call, 500));
+            state.evidence.trace("call", &call);
         });
     }
 
-    /// A call's answer, with what else has happened since the last and without secrets.
+    /// Does a call's work.
+    pub async fn perform(&mut self, action: Action, cx: &Context) -> Result<Output> {
+        let began = Instant::now();
+        match action {
+            Action::Navigate(url) => {
+                self.page.navigate(&url).await?;
+                self.page.settle(began).await?;
+                Ok(self.page.describe().await.into())
+            }
+            Action::Snapshot => Ok(snapshot::take(&self.page, &mut self.handles).await?.into()),
+            Action::Screenshot {
+                selector,
+                full_page,
+            } => self.screenshot(selector, full_page, cx).await,
+            Action::Wait { selector, limit } => {
+                let done = self.wait(selector, limit).await?;
+                Ok(format!("{done}\n{}", self.page.describe().await).into())
+            }
+            Action::Evaluate(expression) => self.evaluate(&expression, began).await,
+            Action::Interact(interaction) => {
+                let done = Input::new(self.locator()).perform(interaction).await?;
+                if let Err(mut error) = self.page.settle(began).await {
+                    error.message = format!("{done} But {}", error.message);
+                    return Err(error);
+                }
+                Ok(format!("{done}\n{}", self.page.describe().await).into())
+            }
+        }
+    }
+
+    /// Makes a call's answer from its outcome. That adds what else has happened since the last
+    /// call, and hides secrets.
     pub async fn finish(&mut self, outcome: Result<Output>, cx: &Context) -> Output {
         self.last_used = Instant::now();
-        for root in self.tab().iter().flat_map(Tab::roots) {
-            root.target.tell(
-                "Runtime.releaseObjectGroup",
-                json!({ "objectGroup": OBJECT_GROUP }),
-            );
-        }
-        let (notes, unmentioned) = self.monitor.change(|State { evidence, .. }| {
-            if let Err(error) = &outcome {
-                evidence.trace("failed", &self.secrets().line(&error.message, 500));
+        if let Ok(tab) = self.page.tab() {
+            for root in tab.roots() {
+                let params = json!({ "objectGroup": OBJECT_GROUP });
+                root.target.tell("Runtime.releaseObjectGroup", params);
             }
-            (
-                std::mem::take(&mut evidence.notes),
-                std::mem::take(&mut evidence.unmentioned),
-            )
+        }
+        let secrets = self.page.secrets();
+        let notes = self.page.monitor.change(|state| {
+            let evidence = &mut state.evidence;
+            if let Err(error) = &outcome {
+                evidence.trace("failed", &secrets.line(&error.message, 500));
+            }
+            let mut notes: Vec<_> = std::mem::take(&mut evidence.notes).lines().collect();
+            let problems = std::mem::take(&mut evidence.unmentioned);
+            if problems > 0 && outcome.is_ok() {
+                notes.push(format!(
+                    "new console errors or failed requests: {problems}; `browser_snapshot` lists \
+                     them"
+                ));
+            }
+            notes
         });
-        let problems = (unmentioned > 0 && outcome.is_ok()).then(|| {
-            format!("new console errors or failed requests: {unmentioned}; `browser_snapshot` lists them")
-        });
-        let output =
-            outcome.unwrap_or_else(|error| Output::from(error.to_string()).failed_if(true));
-        let mut output = notes
-            .lines()
-            .fold(output, Output::with_note)
-            .with_note(problems);
-        output.text = self.secrets().hide(&output.text);
-        output.with_note(self.write_trace(cx).await.err().map(|error| error.message))
+        let mut output = match outcome {
+            Ok(output) => output,
+            Err(error) => Output::from(error.to_string()).failed_if(true),
+        };
+        for note in notes {
+            output = output.with_note(note);
+        }
+        output.text = secrets.hide(&output.text);
+        match self.write_trace(cx).await {
+            Ok(()) => output,
+            Err(error) => output.with_note(error.message),
+        }
     }
 
+    /// Appends what has been traced since the last call to the trace's file.
     pub async fn write_trace(&self, cx: &Context) -> Result<()> {
-        let lines = self
-            .monitor
-            .change(|state| state.evidence.trace.as_mut().map(std::mem::take));
+        let monitor = &self.page.monitor;
+        let lines = monitor.change(|state| state.evidence.trace.as_mut().map(std::mem::take));
         match self.trace.clone().zip(lines) {
             Some((path, lines)) => artifacts::extend_trace(path, cx.scrub(lines).await).await,
             None => Ok(()),
         }
     }
+
+    fn locator(&mut self) -> Locator<'_> {
+        Locator {
+            page: &self.page,
+            handles: &mut self.handles,
+            patience: self.patience,
+        }
+    }
+
+    async fn screenshot(
+        &mut self,
+        selector: Option<Selector>,
+        full_page: bool,
+        cx: &Context,
+    ) -> Result<Output> {
+        let area = match selector {
+            Some(selector) => {
+                let element = self.locator().locate(&selector, Need::Picture).await?;
+                Area::Element(element.bounds().await?)
+            }
+            None if full_page => Area::FullPage,
+            None => Area::Viewport,
+        };
+        let shot = Screenshot::take(&self.page.tab()?, self.page.monitor.viewport, area).await?;
+        let page = self.page.describe().await;
+        let mut text = format!("Took a {}x{} screenshot.\n{page}", shot.width, shot.height);
+        if let Some(path) = artifacts::name(&self.id, "png", cx) {
+            text += &format!("\nSaved as {}", path.display());
+            artifacts::save(path, shot.png.clone()).await?;
+        }
+        picture::attach(Output::from(text).with_note(shot.note), shot.png, cx).await
+    }
+
+    async fn wait(
+        &mut self,
+        selector: Option<Selector>,
+        limit: Option<Duration>,
+    ) -> Result<String> {
+        if let Some(selector) = selector {
+            let mut locator = self.locator();
+            locator.patience = limit.unwrap_or(DEFAULT_WAIT);
+            locator.locate(&selector, Need::Sight).await?;
+            Ok(format!("{selector} is visible."))
+        } else if let Some(limit) = limit {
+            tokio::time::sleep(limit).await;
+            Ok(format!("Waited {limit:?}."))
+        } else {
+            self.page.wait_until_quiet(DEFAULT_WAIT).await?;
+            Ok("The page has loaded, and its scripts wait for no request.".into())
+        }
+    }
+
+    /// Runs a script. The answer names the page only if the script has led to another.
+    async fn evaluate(&self, expression: &str, began: Instant) -> Result<Output> {
+        let page = &self.page;
+        let before = page.tab()?;
+        let mut output = evaluate::run(expression, &before.top(), page.secrets()).await?;
+        page.settle(began).await?;
+        let is_same_page = page
+            .tab()
+            .is_ok_and(|after| after.url == before.url && after.document == before.document);
+        if !is_same_page {
+            output.text += &format!("\n{}", page.describe().await);
+        }
+        Ok(output)
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.monitor.browser.tell(
-            "Target.disposeBrowserContext",
-            json!({ "browserContextId": self.monitor.context }),
-        );
+        let monitor = &self.page.monitor;
+        let params = json!({ "browserContextId": monitor.context });
+        monitor.browser.tell("Target.disposeBrowserContext", params);
     }
-}
-
-impl State {
-    pub fn is_quiet(&self, since: Option<Instant>) -> bool {
-        !self.expects_load
-            && self.tabs.last().is_none_or(|tab| !tab.is_loading)
-            && !self.has_requests(since)
-    }
-
-    fn has_requests(&self, since: Option<Instant>) -> bool {
-        self.requests
-            .values()
-            .any(|it| it.sent_by_script.is_some() && it.sent_by_script >= since)
-    }
-}
-
-fn did_not_load(mut cause: Error) -> Error {
-    if cause.message.starts_with("net::ERR_CERT") {
-        cause =
-            cause.hint("serve the page over plain HTTP, or have the user trust its certificate");
-    }
-    cause.message = format!("the page did not load: {}", cause.message);
-    cause
 }

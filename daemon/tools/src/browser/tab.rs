@@ -8,20 +8,22 @@ use wstack_api::{Error, Result};
 
 use super::cdp::{Target, text};
 use super::frame::{Frame, NodeId, PATIENCE};
+use super::geometry::Point;
 use crate::web::addresses;
 
 const MAX_FRAMES: usize = 20;
 
+/// A tab, as it was at one moment.
 #[derive(Clone)]
 pub struct Tab {
     pub target: Target,
-    /// Also that of its top frame.
+    /// The tab's id, which is also that of its top frame.
     pub id: String,
     pub url: String,
-    /// Changes with each page that is loaded.
+    /// An id that changes with each page that is loaded.
     pub document: String,
     pub is_loading: bool,
-    /// Each comes after the one that holds it.
+    /// The isolated frames. Each comes after the one that holds it.
     pub isolated: Vec<IsolatedFrame>,
 }
 
@@ -30,29 +32,14 @@ pub struct Tab {
 pub struct IsolatedFrame {
     pub target: Target,
     pub id: String,
-    /// Changes with each page that is loaded in it.
+    /// An id that changes with each page that is loaded in it.
     pub document: String,
     /// The protocol's session for the target that holds its element.
     pub parent_session: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub struct Point {
-    pub x: f64,
-    pub y: f64,
-}
-
-impl Point {
-    /// Of a quad as the protocol gives it: clockwise from the top left.
-    pub fn corners(quad: &[f64; 8]) -> [Self; 4] {
-        std::array::from_fn(|corner| Self {
-            x: quad[2 * corner],
-            y: quad[2 * corner + 1],
-        })
-    }
-}
-
 impl Tab {
+    /// Makes a tab that shows a blank page.
     pub fn new(target: Target, id: &str) -> Self {
         Self {
             target,
@@ -64,12 +51,14 @@ impl Tab {
         }
     }
 
+    /// Returns the origin of its page.
     pub fn origin(&self) -> String {
         Url::parse(&self.url)
             .map(|url| addresses::origin(&url))
             .unwrap_or_default()
     }
 
+    /// Returns its top frame.
     pub fn top(&self) -> Frame {
         Frame {
             target: self.target.clone(),
@@ -78,7 +67,7 @@ impl Tab {
         }
     }
 
-    /// The top frame and the isolated ones, each of which is the root of a target.
+    /// Returns the top frame and the isolated ones, each of which is the root of a target.
     pub fn roots(&self) -> Vec<Frame> {
         let mut roots = vec![self.top()];
         for frame in &self.isolated {
@@ -91,7 +80,7 @@ impl Tab {
         roots
     }
 
-    /// The root frame of the target that has this session of the protocol.
+    /// Returns the root frame of the target that has this session of the protocol.
     pub fn root_with(&self, session: &str) -> Option<Frame> {
         self.roots()
             .into_iter()
@@ -110,13 +99,16 @@ impl Tab {
         });
     }
 
-    /// The page in a root frame. A node's number holds only as long as this stays the same.
+    /// Returns the id of the page in a root frame. A node's number holds only as long as this stays
+    /// the same.
     pub fn document_of(&self, root: usize) -> &str {
-        root.checked_sub(1)
-            .map_or(&self.document, |at| &self.isolated[at].document)
+        match root {
+            0 => &self.document,
+            _ => &self.isolated[root - 1].document,
+        }
     }
 
-    /// The top frame first. An isolated one that is busy or has gone is left out.
+    /// Returns its frames, the top one first. An isolated one that is busy or has gone is left out.
     pub async fn frames(&self) -> Result<Vec<Frame>> {
         let mut frames = self.top().with_descendants().await?;
         let roots = self.roots();
@@ -128,7 +120,7 @@ impl Tab {
         Ok(frames)
     }
 
-    /// The element that holds a frame.
+    /// Returns the element that holds a frame.
     pub async fn owner_of(&self, frame: &Frame) -> Result<NodeId> {
         let holder = match self
             .isolated
@@ -141,12 +133,11 @@ impl Tab {
             None => frame.clone(),
         };
         let params = json!({ "frameId": frame.id });
-        Ok(holder.node(
-            holder
-                .target
-                .get("DOM.getFrameOwner", params, "backendNodeId")
-                .await?,
-        ))
+        let number = holder
+            .target
+            .get("DOM.getFrameOwner", params, "backendNodeId")
+            .await?;
+        Ok(holder.node(number))
     }
 
     /// Converts points in the viewport of a root frame to points in the tab's.
@@ -180,6 +171,7 @@ impl Tab {
         Ok(())
     }
 
+    /// Returns the page's title, which is empty if the page is too busy to give it.
     pub async fn title(&self) -> String {
         self.top()
             .ask("document.title")
@@ -196,31 +188,27 @@ impl Tab {
         }
     }
 
+    /// Moves the mouse, perhaps with its left button held.
     pub async fn move_mouse(&self, to: Point, is_held: bool) -> Result<()> {
         let button = if is_held { "left" } else { "none" };
-        self.mouse(
-            json!({ "type": "mouseMoved", "button": button, "buttons": u8::from(is_held) }),
-            to,
-        )
-        .await
+        let event = json!({ "type": "mouseMoved", "button": button, "buttons": u8::from(is_held) });
+        self.mouse(event, to).await
     }
 
+    /// Presses the left button.
     pub async fn press_mouse(&self, at: Point) -> Result<()> {
-        self.mouse(
-            json!({ "type": "mousePressed", "button": "left", "buttons": 1, "clickCount": 1 }),
-            at,
-        )
-        .await
+        let event =
+            json!({ "type": "mousePressed", "button": "left", "buttons": 1, "clickCount": 1 });
+        self.mouse(event, at).await
     }
 
+    /// Releases the left button.
     pub async fn release_mouse(&self, at: Point) -> Result<()> {
-        self.mouse(
-            json!({ "type": "mouseReleased", "button": "left", "clickCount": 1 }),
-            at,
-        )
-        .await
+        let event = json!({ "type": "mouseReleased", "button": "left", "clickCount": 1 });
+        self.mouse(event, at).await
     }
 
+    /// Moves the mouse to a point, and clicks there.
     pub async fn click(&self, at: Point) -> Result<()> {
         self.move_mouse(at, false).await?;
         self.press_mouse(at).await?;
@@ -228,11 +216,12 @@ impl Tab {
     }
 
     async fn mouse(&self, mut event: Value, at: Point) -> Result<()> {
-        (event["x"], event["y"]) = (at.x.into(), at.y.into());
+        event["x"] = at.x.into();
+        event["y"] = at.y.into();
         self.input("Input.dispatchMouseEvent", event).await
     }
 
-    /// An event that makes the tab close has done its work.
+    /// Sends an input event. One that makes the tab close has done its work.
     pub async fn input(&self, method: &str, event: Value) -> Result<()> {
         match self.target.call(method, event).await {
             Err(error) if error.kind != wstack_api::ErrorKind::Conflict => Err(error),

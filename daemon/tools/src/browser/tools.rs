@@ -23,9 +23,20 @@ const TAGS: &[&str] = &[
 ];
 
 impl Browser {
+    /// Plans an action that has no effect outside the browser.
+    fn plan(
+        &self,
+        session_id: &str,
+        what: String,
+        action: Action,
+        cx: &Context,
+    ) -> Result<Plan<'_>> {
+        self.extend_plan(Plan::new(), session_id, what, action, cx)
+    }
+
     /// Adds an action in a session to a plan. A person who is asked sees `what`, and the page that
     /// it is done to.
-    fn act<'a>(
+    fn extend_plan<'a>(
         &self,
         plan: Plan<'a>,
         session_id: &str,
@@ -36,7 +47,7 @@ impl Browser {
         let slot = self.sessions.find(session_id)?;
         // The page runs on between calls, and must not keep the rules of a turn that had no
         // sandbox.
-        slot.monitor.guard.adopt_rules(cx);
+        slot.monitor.traffic.guard.adopt_rules(cx);
         installation::refuse_if_sandboxed(cx)?;
         let subject = match action {
             Action::Navigate(_) => what.clone(),
@@ -48,13 +59,15 @@ impl Browser {
     }
 }
 
+/// Returns the value of an input's `field`, if it is in `range`.
 fn within<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
-    match range.contains(&value) {
-        true => Ok(value),
-        false => Err(Error::invalid(format!(
-            "{field} is {value}, and must be {} to {}",
-            range.start(),
-            range.end()
-        ))),
+    if range.contains(&value) {
+        return Ok(value);
     }
+    let message = format!(
+        "{field} is {value}, and must be {} to {}",
+        range.start(),
+        range.end()
+    );
+    Err(Error::invalid(message))
 }

@@ -1,56 +1,47 @@
 //! Lets a session's requests go on or fails them, and records how they ended.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use wstack_api::{Error, ErrorKind};
 
 use super::cdp::{Event, text};
-use super::monitor::{Monitor, State};
+use super::guard::Guard;
 use super::proxy;
+use super::secrets::Secrets;
+use super::state::{Request, State};
 
-/// Requests of a page that has gone may never be heard of again.
-const MAX_FOLLOWED: usize = 2000;
-
-pub struct Request {
-    method: String,
-    url: String,
-    is_page: bool,
-    /// When a script sent it. What an action does to the page often depends on the answer.
-    pub sent_by_script: Option<Instant>,
+/// Handles the network events of one session.
+pub struct Traffic {
+    /// The judge of each request.
+    pub guard: Arc<Guard>,
+    /// The password that the session's proxy asks for.
+    pub proxy_password: String,
+    pub secrets: Secrets,
 }
 
-impl Monitor {
-    pub(super) fn hear_traffic(
-        &self,
-        Event {
-            method,
-            from,
-            params,
-        }: &Event,
-        state: &mut State,
-    ) {
+impl Traffic {
+    /// Handles an event of the protocol's `Fetch` or `Network` domain.
+    pub fn hear(&self, event: &Event, state: &mut State) {
+        let params = &event.params;
         let id = text(&params["requestId"]);
         let url = text(params.get("url").unwrap_or(&params["request"]["url"]));
-        match method.as_str() {
-            "Fetch.requestPaused" => match self.guard.request(url) {
-                Ok(()) => from.tell("Fetch.continueRequest", json!({ "requestId": id })),
-                Err(_) => from.tell(
-                    "Fetch.failRequest",
-                    json!({ "requestId": id, "errorReason": "BlockedByClient" }),
-                ),
-            },
+        match event.method.as_str() {
+            "Fetch.requestPaused" => {
+                if self.guard.request(url).is_ok() {
+                    event
+                        .from
+                        .tell("Fetch.continueRequest", json!({ "requestId": id }));
+                } else {
+                    let refusal = json!({ "requestId": id, "errorReason": "BlockedByClient" });
+                    event.from.tell("Fetch.failRequest", refusal);
+                }
+            }
             "Fetch.authRequired" => {
-                let answer = match params["authChallenge"]["source"] == "Proxy" {
-                    true => {
-                        json!({ "response": "ProvideCredentials", "username": proxy::USER, "password": self.proxy_password })
-                    }
-                    false => json!({ "response": "CancelAuth" }),
-                };
-                from.tell(
-                    "Fetch.continueWithAuth",
-                    json!({ "requestId": id, "authChallengeResponse": answer }),
-                );
+                let response = self.answer_challenge(&params["authChallenge"]);
+                let answer = json!({ "requestId": id, "authChallengeResponse": response });
+                event.from.tell("Fetch.continueWithAuth", answer);
             }
             "Network.webSocketCreated" => {
                 _ = self.guard.request(url);
@@ -63,41 +54,30 @@ impl Monitor {
                 state.follow(id, request);
             }
             "Network.requestWillBeSent" if url.starts_with("http") => {
-                let is_page = params["type"] == "Document"
-                    && state.tabs.iter().any(|tab| tab.id == params["frameId"]);
-                let sent_by_script =
-                    matches!(text(&params["type"]), "Fetch" | "XHR").then(Instant::now);
-                let method = text(&params["request"]["method"]).into();
-                state.follow(
-                    id,
-                    Request {
-                        method,
-                        url: url.into(),
-                        is_page,
-                        sent_by_script,
-                    },
-                );
+                let kind = text(&params["type"]);
+                let is_top_frame = state.tabs.iter().any(|tab| tab.id == params["frameId"]);
+                let request = Request {
+                    method: text(&params["request"]["method"]).into(),
+                    url: url.into(),
+                    is_page: kind == "Document" && is_top_frame,
+                    sent_by_script: matches!(kind, "Fetch" | "XHR").then(Instant::now),
+                };
+                state.follow(id, request);
             }
             "Network.responseReceived" | "Network.webSocketHandshakeResponseReceived" => {
-                self.answered(
-                    id,
-                    params["response"]["status"].as_u64().unwrap_or_default(),
-                    state,
-                );
+                let status = params["response"]["status"].as_u64().unwrap_or_default();
+                self.record_response(id, status, state);
             }
             "Network.loadingFailed" if params["canceled"] != true => {
-                let causes = [
-                    &params["corsErrorStatus"]["corsError"],
-                    &params["blockedReason"],
-                    &params["errorText"],
-                ];
-                self.failed(
-                    id,
-                    causes.iter().find_map(|it| it.as_str()).unwrap_or_default(),
-                    state,
-                );
+                let cause = params["corsErrorStatus"]["corsError"]
+                    .as_str()
+                    .or(params["blockedReason"].as_str())
+                    .unwrap_or(text(&params["errorText"]));
+                self.record_failure(id, cause, state);
             }
-            "Network.webSocketFrameError" => self.failed(id, text(&params["errorMessage"]), state),
+            "Network.webSocketFrameError" => {
+                self.record_failure(id, text(&params["errorMessage"]), state);
+            }
             "Network.loadingFailed" | "Network.loadingFinished" | "Network.webSocketClosed" => {
                 state.requests.remove(id);
             }
@@ -105,66 +85,63 @@ impl Monitor {
         }
     }
 
-    fn answered(&self, id: &str, status: u64, state: &mut State) {
-        let Some(request) = state.requests.get(id).filter(|it| !it.is_for_icon()) else {
+    /// Logs in to the session's proxy, and declines a login that a site asks for.
+    fn answer_challenge(&self, challenge: &Value) -> Value {
+        if challenge["source"] != "Proxy" {
+            return json!({ "response": "CancelAuth" });
+        }
+        json!({
+            "response": "ProvideCredentials",
+            "username": proxy::USER,
+            "password": self.proxy_password,
+        })
+    }
+
+    fn record_response(&self, id: &str, status: u64, state: &mut State) {
+        let Some(request) = state.requests.get(id) else {
             return;
         };
-        state
-            .evidence
-            .request(status >= 400, format!("{}: {status}", self.name(request)));
-        if request.is_page && status >= 400 {
-            state
-                .evidence
-                .note(format!("the server answered with status {status}"));
+        if is_for_icon(request) {
+            return;
+        }
+        let has_failed = status >= 400;
+        let evidence = &mut state.evidence;
+        evidence.request(has_failed, format!("{}: {status}", self.describe(request)));
+        if request.is_page && has_failed {
+            evidence.note(format!("the server answered with status {status}"));
         }
     }
 
-    fn failed(&self, id: &str, cause: &str, state: &mut State) {
-        let Some(request) = state.requests.remove(id).filter(|it| !it.is_for_icon()) else {
+    fn record_failure(&self, id: &str, cause: &str, state: &mut State) {
+        let Some(request) = state.requests.remove(id) else {
             return;
         };
-        let error = self
-            .guard
-            .explain(&request.url)
-            .unwrap_or_else(|| Error::failed(cause));
+        if is_for_icon(&request) {
+            return;
+        }
+        let explained = self.guard.explain(&request.url);
+        let error = explained.unwrap_or_else(|| Error::failed(cause));
         let reason = self.secrets.line(&error.message, 300);
-        state
-            .evidence
-            .request(true, format!("{}: {reason}", self.name(&request)));
+        let line = format!("{}: {reason}", self.describe(&request));
+        state.evidence.request(true, line);
         if request.is_page {
             state.load_failure = Some(error);
         } else if error.kind == ErrorKind::Denied {
-            let hint = error
-                .hint
-                .map(|hint| format!("; {hint}"))
-                .unwrap_or_default();
-            state
-                .evidence
-                .note(format!("blocked a request: {reason}{hint}"));
+            let mut note = format!("blocked a request: {reason}");
+            if let Some(hint) = error.hint {
+                note += &format!("; {hint}");
+            }
+            state.evidence.note(note);
         }
     }
 
-    fn name(&self, request: &Request) -> String {
-        format!(
-            "{} {}",
-            self.secrets.line(&request.method, 20),
-            self.secrets.line(&request.url, 200)
-        )
+    fn describe(&self, request: &Request) -> String {
+        let method = self.secrets.line(&request.method, 20);
+        format!("{method} {}", self.secrets.line(&request.url, 200))
     }
 }
 
-impl Request {
-    /// Chromium asks every site for one, and many have none.
-    fn is_for_icon(&self) -> bool {
-        !self.is_page && self.url.ends_with("/favicon.ico")
-    }
-}
-
-impl State {
-    fn follow(&mut self, id: &str, request: Request) {
-        if self.requests.len() >= MAX_FOLLOWED {
-            self.requests.clear();
-        }
-        self.requests.insert(id.into(), request);
-    }
+/// Whether a request is for the icon that Chromium asks every site for. Many have none.
+fn is_for_icon(request: &Request) -> bool {
+    !request.is_page && request.url.ends_with("/favicon.ico")
 }

@@ -6,7 +6,7 @@ use wstack_api::protocol::text::headline;
 use wstack_api::{Access, Context, Effect, Error, Plan, ProjectPath, Result, Tool, open_regular};
 
 use super::{TAGS, within};
-use crate::browser::action::Action;
+use crate::browser::action::{Action, Interaction};
 use crate::browser::secrets::Secret;
 use crate::browser::selector::Selector;
 use crate::browser::{Browser, keys};
@@ -26,22 +26,11 @@ impl Tool<Click> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Click {
-            session_id,
-            selector,
-        }: Click,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let selector = Selector::parse(&selector)?;
-        self.act(
-            Plan::new(),
-            &session_id,
-            format!("click {selector}"),
-            Action::Click(selector),
-            cx,
-        )
+    async fn prepare(&self, input: Click, cx: &Context) -> Result<Plan<'_>> {
+        let selector = Selector::parse(&input.selector)?;
+        let what = format!("click {selector}");
+        let action = Action::Interact(Interaction::Click(selector));
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -66,29 +55,27 @@ impl Tool<Type> for Browser {
 
     async fn prepare(&self, input: Type, cx: &Context) -> Result<Plan<'_>> {
         let selector = Selector::parse(&input.selector)?;
-        let (what, action) = match (input.text, input.secret_env.filter(|name| !name.is_empty())) {
-            (Some(text), None) => (
-                format!("type {:?} into {selector}", headline(&text, 200)),
-                Action::Type(selector, text),
-            ),
+        let secret_name = input.secret_env.filter(|name| !name.is_empty());
+        match (input.text, secret_name) {
+            (Some(text), None) => {
+                let what = format!("type {:?} into {selector}", headline(&text, 200));
+                let action = Action::Interact(Interaction::Type { selector, text });
+                self.plan(&input.session_id, what, action, cx)
+            }
             (text, Some(name)) if text.as_ref().is_none_or(String::is_empty) => {
                 let secret = Secret::from_variable(&name, cx)?;
                 let monitor = &self.sessions.find(&input.session_id)?.monitor;
-                let origin = monitor
-                    .read(|state| state.tabs.last().map(|tab| tab.origin()))
-                    .unwrap_or_default();
-                (
-                    format!("type the secret ${name} into {selector}"),
-                    Action::TypeSecret {
-                        selector,
-                        secret,
-                        origin,
-                    },
-                )
+                let origin = monitor.read(|state| state.tabs.last().map(|tab| tab.origin()));
+                let what = format!("type the secret ${name} into {selector}");
+                let action = Action::Interact(Interaction::TypeSecret {
+                    selector,
+                    secret,
+                    origin: origin.unwrap_or_default(),
+                });
+                self.plan(&input.session_id, what, action, cx)
             }
-            _ => return Err(Error::invalid("give exactly one of `text` and `secretEnv`")),
-        };
-        self.act(Plan::new(), &input.session_id, what, action, cx)
+            _ => Err(Error::invalid("give exactly one of `text` and `secretEnv`")),
+        }
     }
 }
 
@@ -108,24 +95,12 @@ impl Tool<Select> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Select {
-            session_id,
-            selector,
-            value,
-        }: Select,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let selector = Selector::parse(&selector)?;
+    async fn prepare(&self, input: Select, cx: &Context) -> Result<Plan<'_>> {
+        let selector = Selector::parse(&input.selector)?;
+        let value = input.value;
         let what = format!("select {:?} in {selector}", headline(&value, 200));
-        self.act(
-            Plan::new(),
-            &session_id,
-            what,
-            Action::Select(selector, value),
-            cx,
-        )
+        let action = Action::Interact(Interaction::Select { selector, value });
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -144,14 +119,10 @@ impl Tool<Press> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Press { session_id, key }: Press, cx: &Context) -> Result<Plan<'_>> {
-        self.act(
-            Plan::new(),
-            &session_id,
-            format!("press {key}"),
-            Action::Press(keys::events(&key)?),
-            cx,
-        )
+    async fn prepare(&self, input: Press, cx: &Context) -> Result<Plan<'_>> {
+        let what = format!("press {}", input.key);
+        let action = Action::Interact(Interaction::Press(keys::events(&input.key)?));
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -169,22 +140,11 @@ impl Tool<Hover> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Hover {
-            session_id,
-            selector,
-        }: Hover,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let selector = Selector::parse(&selector)?;
-        self.act(
-            Plan::new(),
-            &session_id,
-            format!("hover over {selector}"),
-            Action::Hover(selector),
-            cx,
-        )
+    async fn prepare(&self, input: Hover, cx: &Context) -> Result<Plan<'_>> {
+        let selector = Selector::parse(&input.selector)?;
+        let what = format!("hover over {selector}");
+        let action = Action::Interact(Interaction::Hover(selector));
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -204,23 +164,12 @@ impl Tool<Drag> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Drag {
-            session_id,
-            from,
-            to,
-        }: Drag,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let (from, to) = (Selector::parse(&from)?, Selector::parse(&to)?);
-        self.act(
-            Plan::new(),
-            &session_id,
-            format!("drag {from} to {to}"),
-            Action::Drag(from, to),
-            cx,
-        )
+    async fn prepare(&self, input: Drag, cx: &Context) -> Result<Plan<'_>> {
+        let from = Selector::parse(&input.from)?;
+        let to = Selector::parse(&input.to)?;
+        let what = format!("drag {from} to {to}");
+        let action = Action::Interact(Interaction::Drag { from, to });
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -240,33 +189,25 @@ impl Tool<Upload> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Upload {
-            session_id,
-            selector,
-            files,
-        }: Upload,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        within("the number of `files`", files.len(), 1..=20)?;
-        let selector = Selector::parse(&selector)?;
-        let files = files
-            .iter()
-            .map(|file| uploadable(file, cx))
-            .collect::<Result<Vec<_>>>()?;
-        let plan = files
-            .iter()
-            .cloned()
-            .map(Effect::Read)
-            .fold(Plan::new(), Plan::and);
+    async fn prepare(&self, input: Upload, cx: &Context) -> Result<Plan<'_>> {
+        within("the number of `files`", input.files.len(), 1..=20)?;
+        let selector = Selector::parse(&input.selector)?;
+        let mut plan = Plan::new();
+        let mut files = Vec::new();
+        for file in &input.files {
+            let path = uploadable(file, cx)?;
+            plan = plan.and(Effect::Read(path.clone()));
+            files.push(path);
+        }
         let names: Vec<_> = files.iter().map(ProjectPath::to_string).collect();
         let what = format!("upload {} to {selector}", names.join(", "));
-        self.act(plan, &session_id, what, Action::Upload(selector, files), cx)
+        let action = Action::Interact(Interaction::Upload { selector, files });
+        self.extend_plan(plan, &input.session_id, what, action, cx)
     }
 }
 
-/// A rule that lets the model read a file elsewhere does not let it be sent away.
+/// Resolves a file to upload, which must be in the project. A rule that lets the model read a file
+/// elsewhere does not let it be sent away.
 fn uploadable(file: &str, cx: &Context) -> Result<ProjectPath> {
     let path = cx.resolve(file);
     if !path.is_in_project() {

@@ -7,6 +7,7 @@ use wstack_api::{Access, Context, Plan, Result, Tool};
 
 use super::{TAGS, within};
 use crate::browser::action::Action;
+use crate::browser::geometry::Viewport;
 use crate::browser::{Browser, installation};
 use crate::web::addresses;
 use crate::web::gate::Gate;
@@ -34,39 +35,24 @@ impl Tool<Open> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Open {
-            url,
-            width,
-            height,
-            trace,
-        }: Open,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let width = within("`width`", width.unwrap_or(1440), 320..=3840)?;
-        let height = within("`height`", height.unwrap_or(900), 240..=2160)?;
-        let url = url
-            .filter(|url| !url.is_empty() && url != "about:blank")
-            .as_deref()
-            .map(address)
-            .transpose()?;
+    async fn prepare(&self, input: Open, cx: &Context) -> Result<Plan<'_>> {
+        let viewport = Viewport {
+            width: within("`width`", input.width.unwrap_or(1440), 320..=3840)?,
+            height: within("`height`", input.height.unwrap_or(900), 240..=2160)?,
+        };
+        let url = match input.url.as_deref() {
+            None | Some("" | "about:blank") => None,
+            Some(text) => Some(address(text)?),
+        };
         installation::find(self.sessions.config.executable.as_deref(), cx)?;
         self.sessions.check_room()?;
         let plan = match &url {
             Some(url) => Gate::plan(url, cx).await?,
             None => Plan::new().about("a blank page"),
         };
-        Ok(plan.then(move |cx| async move {
-            self.sessions
-                .open(
-                    url.map(String::from),
-                    (width, height),
-                    trace.unwrap_or(true),
-                    &cx,
-                )
-                .await
-        }))
+        let url = url.map(String::from);
+        let trace = input.trace.unwrap_or(true);
+        Ok(plan.then(move |cx| async move { self.sessions.open(url, viewport, trace, &cx).await }))
     }
 }
 
@@ -85,10 +71,11 @@ impl Tool<Status> for Browser {
             Err(error) => return Ok(Plan::new().say(format!("Not available: {error}"))),
         };
         let state = match self.sessions.common.pool.running(&program).await {
-            Some(it) => format!("Running: {}, process {}", it.version, it.pid),
+            Some(running) => format!("Running: {}, process {}", running.version, running.pid),
             None => "Not running; `browser_open` starts it".into(),
         };
-        let (open, most) = (self.sessions.all().len(), config.max_sessions);
+        let open = self.sessions.all().len();
+        let most = config.max_sessions;
         Ok(Plan::new().say(format!(
             "Installed: {}\n{state}\nYour sessions: {open} of {most}",
             program.display()
@@ -105,13 +92,15 @@ impl Tool<List> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, _: List, _: &Context) -> Result<Plan<'_>> {
-        let lines = self.sessions.all().into_iter().map(|slot| {
-            let (width, height) = slot.monitor.viewport;
-            format!("{} {width}x{height} {}\n", slot.id, slot.monitor.address())
-        });
-        let listing = Some(lines.collect::<String>()).filter(|it| !it.is_empty());
-        Ok(Plan::new()
-            .say(listing.unwrap_or("No browser session is open; `browser_open` opens one.".into())))
+        let mut listing = String::new();
+        for slot in self.sessions.all() {
+            let Viewport { width, height } = slot.monitor.viewport;
+            listing += &format!("{} {width}x{height} {}\n", slot.id, slot.monitor.address());
+        }
+        if listing.is_empty() {
+            listing += "No browser session is open; `browser_open` opens one.";
+        }
+        Ok(Plan::new().say(listing))
     }
 }
 
@@ -129,20 +118,12 @@ impl Tool<Navigate> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Navigate { session_id, url }: Navigate,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        let url = address(&url)?;
+    async fn prepare(&self, input: Navigate, cx: &Context) -> Result<Plan<'_>> {
+        let url = address(&input.url)?;
         let plan = Gate::plan(&url, cx).await?;
-        self.act(
-            plan,
-            &session_id,
-            format!("go to {url}"),
-            Action::Navigate(url.into()),
-            cx,
-        )
+        let what = format!("go to {url}");
+        let action = Action::Navigate(url.into());
+        self.extend_plan(plan, &input.session_id, what, action, cx)
     }
 }
 
@@ -165,7 +146,7 @@ impl Tool<Close> for Browser {
     }
 }
 
-/// Also takes `localhost:3000`, as an address bar does.
+/// Parses an address. It also takes `localhost:3000`, as an address bar does.
 fn address(text: &str) -> Result<Url> {
     match text.trim() {
         bare if bare.starts_with("localhost") || bare.starts_with("127.0.0.1") => {

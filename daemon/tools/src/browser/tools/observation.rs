@@ -24,14 +24,8 @@ impl Tool<Snapshot> for Browser {
     const PRESENTATION: Presentation = Presentation::OTHER.with_report();
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(&self, Snapshot { session_id }: Snapshot, cx: &Context) -> Result<Plan<'_>> {
-        self.act(
-            Plan::new(),
-            &session_id,
-            "snapshot".into(),
-            Action::Snapshot,
-            cx,
-        )
+    async fn prepare(&self, input: Snapshot, cx: &Context) -> Result<Plan<'_>> {
+        self.plan(&input.session_id, "snapshot".into(), Action::Snapshot, cx)
     }
 }
 
@@ -53,10 +47,8 @@ impl Tool<Screenshot> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, input: Screenshot, cx: &Context) -> Result<Plan<'_>> {
-        let (selector, full_page) = (
-            optional(input.selector)?,
-            input.full_page.unwrap_or_default(),
-        );
+        let selector = optional(input.selector)?;
+        let full_page = input.full_page.unwrap_or_default();
         let what = match &selector {
             Some(_) if full_page => {
                 return Err(Error::invalid("give `fullPage` or `selector`, not both"));
@@ -64,16 +56,11 @@ impl Tool<Screenshot> for Browser {
             Some(selector) => format!("screenshot of {selector}"),
             None => "screenshot".into(),
         };
-        self.act(
-            Plan::new(),
-            &input.session_id,
-            what,
-            Action::Screenshot {
-                selector,
-                full_page,
-            },
-            cx,
-        )
+        let action = Action::Screenshot {
+            selector,
+            full_page,
+        };
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -95,21 +82,17 @@ impl Tool<Wait> for Browser {
     const TAGS: &[&str] = TAGS;
 
     async fn prepare(&self, input: Wait, cx: &Context) -> Result<Plan<'_>> {
-        let limit = input
-            .timeout_ms
-            .map(|it| within("`timeoutMs`", it, 0..=30_000))
-            .transpose()?;
+        if let Some(millis) = input.timeout_ms {
+            within("`timeoutMs`", millis, 0..=30_000)?;
+        }
+        let limit = input.timeout_ms.map(Duration::from_millis);
         let selector = optional(input.selector)?;
-        let what = selector
-            .as_ref()
-            .map_or("wait".into(), |selector| format!("wait for {selector}"));
-        self.act(
-            Plan::new(),
-            &input.session_id,
-            what,
-            Action::Wait(selector, limit.map(Duration::from_millis)),
-            cx,
-        )
+        let what = match &selector {
+            Some(selector) => format!("wait for {selector}"),
+            None => "wait".into(),
+        };
+        let action = Action::Wait { selector, limit };
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
@@ -129,34 +112,20 @@ impl Tool<Evaluate> for Browser {
     const ACCESS: Access = Access::CONFIRM;
     const TAGS: &[&str] = TAGS;
 
-    async fn prepare(
-        &self,
-        Evaluate {
-            session_id,
-            expression,
-        }: Evaluate,
-        cx: &Context,
-    ) -> Result<Plan<'_>> {
-        within(
-            "the length of `expression`",
-            expression.trim().chars().count(),
-            1..=16_384,
-        )?;
-        self.act(
-            Plan::new(),
-            &session_id,
-            format!("evaluate `{expression}`"),
-            Action::Evaluate(expression),
-            cx,
-        )
+    async fn prepare(&self, input: Evaluate, cx: &Context) -> Result<Plan<'_>> {
+        let length = input.expression.trim().chars().count();
+        within("the length of `expression`", length, 1..=16_384)?;
+        let what = format!("evaluate `{}`", input.expression);
+        let action = Action::Evaluate(input.expression);
+        self.plan(&input.session_id, what, action, cx)
     }
 }
 
-/// Models that must fill in every field give an empty string for none.
+/// Parses a selector that may be absent. Models that must fill in every field give an empty string
+/// for none.
 fn optional(selector: Option<String>) -> Result<Option<Selector>> {
-    selector
-        .filter(|it| !it.is_empty())
-        .as_deref()
-        .map(Selector::parse)
-        .transpose()
+    match selector.as_deref() {
+        None | Some("") => Ok(None),
+        Some(text) => Selector::parse(text).map(Some),
+    }
 }
