@@ -1,20 +1,21 @@
-//! What auditors print, as advisories. Each reader yields `None` for text that is not a whole
+//! Reads what auditors print as advisories. Each reader yields `None` for text that is not a whole
 //! report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use crate::diagnostic::clip;
 use crate::parse::{entries, is_cut, items, json, text, values};
 
+/// A known vulnerability in one package.
 #[derive(Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Advisory {
     pub package: String,
     /// The versions in use, or else the range that is affected.
     pub version: String,
     pub id: String,
-    /// `None` where the source gives no rating.
+    /// The rating, if the source gives one.
     pub risk: Option<Risk>,
     pub title: String,
     /// What removes it, such as `fixed in 1.2.3`.
@@ -26,12 +27,13 @@ pub struct Advisory {
 const SKIPPED: &str = "not-audited";
 
 impl Advisory {
-    /// It only says that the package was not audited.
+    /// Whether it only says that the package was not audited.
     pub fn is_skip(&self) -> bool {
         self.id == SKIPPED
     }
 }
 
+/// How grave a vulnerability is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     Low,
@@ -41,6 +43,7 @@ pub enum Risk {
 }
 
 impl Risk {
+    /// Returns its name in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::Low => "low",
@@ -61,7 +64,7 @@ impl Risk {
     }
 }
 
-/// Packages that are only affected through another are left out.
+/// Reads npm's report. Packages that are only affected through another are left out.
 pub fn npm(output: &str) -> Option<Vec<Advisory>> {
     let mut found = Vec::new();
     for (name, package) in json(output)["vulnerabilities"].as_object()? {
@@ -74,15 +77,18 @@ pub fn npm(output: &str) -> Option<Vec<Advisory>> {
             ),
             _ => fixed_in(""),
         };
-        let own = items(&package["via"]).iter().filter(|it| it.is_object());
-        found.extend(own.map(|it| Advisory {
+        let own = items(&package["via"])
+            .iter()
+            .filter(|record| record.is_object());
+        found.extend(own.map(|record| Advisory {
             remedy: remedy.clone(),
-            ..from_registry(name, text(&it["range"]), it)
+            ..from_registry(name, text(&record["range"]), record)
         }));
     }
     Some(found)
 }
 
+/// Reads pnpm's report.
 pub fn pnpm(output: &str) -> Option<Vec<Advisory>> {
     Some(
         json(output)["advisories"]
@@ -93,16 +99,18 @@ pub fn pnpm(output: &str) -> Option<Vec<Advisory>> {
     )
 }
 
+/// Reads the report of Yarn 1.
 pub fn yarn(output: &str) -> Option<Vec<Advisory>> {
-    values(output).find(|it| it["type"] == "auditSummary")?;
-    let advisories = values(output).filter(|it| it["type"] == "auditAdvisory");
+    values(output).find(|message| message["type"] == "auditSummary")?;
+    let advisories = values(output).filter(|message| message["type"] == "auditAdvisory");
     Some(
         advisories
-            .map(|it| with_findings(&it["data"]["advisory"]))
+            .map(|message| with_findings(&message["data"]["advisory"]))
             .collect(),
     )
 }
 
+/// Reads the report of Yarn 2 and later.
 pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
     let advisory = |entry: Value| {
         let fields = entry.get("children")?;
@@ -119,17 +127,21 @@ pub fn yarn_berry(output: &str) -> Option<Vec<Advisory>> {
     (!is_cut(output)).then(|| values(output).filter_map(advisory).collect())
 }
 
+/// Reads bun's report.
 pub fn bun(output: &str) -> Option<Vec<Advisory>> {
     let report = values(&output[output.find('{')?..]).next()?;
-    let all =
-        entries(&report).flat_map(|(name, list)| items(list).iter().map(move |it| (name, it)));
-    let advisory = |(name, it): (&String, &Value)| Advisory {
-        remedy: "upgrade beyond that range".into(),
-        ..from_registry(name, text(&it["vulnerable_versions"]), it)
-    };
-    Some(all.map(advisory).collect())
+    let mut found = Vec::new();
+    for (name, records) in entries(&report) {
+        for record in items(records) {
+            let mut advisory = from_registry(name, text(&record["vulnerable_versions"]), record);
+            advisory.remedy = "upgrade beyond that range".into();
+            found.push(advisory);
+        }
+    }
+    Some(found)
 }
 
+/// Reads pip-audit's report.
 pub fn pip_audit(output: &str) -> Option<Vec<Advisory>> {
     let mut found = Vec::new();
     for package in json(output)["dependencies"].as_array()? {
@@ -138,15 +150,15 @@ pub fn pip_audit(output: &str) -> Option<Vec<Advisory>> {
             version: text(&package["version"]).into(),
             ..Advisory::default()
         };
-        found.extend(items(&package["vulns"]).iter().map(|it| Advisory {
-            id: text(&it["id"]).into(),
-            title: clip(text(&it["description"])),
-            remedy: fixed_in(&joined(items(&it["fix_versions"]).iter())),
+        found.extend(items(&package["vulns"]).iter().map(|entry| Advisory {
+            id: text(&entry["id"]).into(),
+            title: clip(text(&entry["description"])),
+            remedy: fixed_in(&joined(items(&entry["fix_versions"]).iter())),
             ..of_package.clone()
         }));
         let skipped = package["skip_reason"]
             .as_str()
-            .filter(|it| !it.contains("editable"));
+            .filter(|reason| !reason.contains("editable"));
         found.extend(skipped.map(|reason| Advisory {
             id: SKIPPED.into(),
             title: clip(reason),
@@ -157,29 +169,29 @@ pub fn pip_audit(output: &str) -> Option<Vec<Advisory>> {
     Some(found)
 }
 
-/// Crates that are unmaintained, unsound or yanked count as low.
+/// Reads cargo-audit's report. Crates that are unmaintained, unsound or yanked count as low.
 pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
     let report = json(output);
-    let advisory = |it: &Value| {
-        let rating = text(&it["advisory"]["cvss"]).parse::<cvss::Cvss>().ok();
-        let kind = it["kind"].as_str();
+    let advisory = |entry: &Value| {
+        let rating = text(&entry["advisory"]["cvss"]).parse::<cvss::Cvss>().ok();
+        let kind = entry["kind"].as_str();
         Advisory {
-            package: text(&it["package"]["name"]).into(),
-            version: text(&it["package"]["version"]).into(),
-            id: it["advisory"]["id"]
+            package: text(&entry["package"]["name"]).into(),
+            version: text(&entry["package"]["version"]).into(),
+            id: entry["advisory"]["id"]
                 .as_str()
                 .or(kind)
                 .unwrap_or_default()
                 .into(),
             risk: rating
-                .and_then(|it| Risk::named(it.severity().as_str()))
+                .and_then(|rating| Risk::named(rating.severity().as_str()))
                 .or(kind.map(|_| Risk::Low)),
             title: clip(
-                it["advisory"]["title"]
+                entry["advisory"]["title"]
                     .as_str()
                     .unwrap_or("This version was withdrawn"),
             ),
-            remedy: fixed_in(&joined(items(&it["versions"]["patched"]).iter())),
+            remedy: fixed_in(&joined(items(&entry["versions"]["patched"]).iter())),
             affected: None,
         }
     };
@@ -194,52 +206,56 @@ pub fn cargo_audit(output: &str) -> Option<Vec<Advisory>> {
     )
 }
 
-/// One vulnerability is found up to three times: in a module, in an imported package and in a
-/// called function.
+/// Reads govulncheck's messages. One vulnerability is found up to three times: in a module, in an
+/// imported package and in a called function.
 pub fn govulncheck(output: &str) -> Option<Vec<Advisory>> {
     let messages: Vec<_> = values(output).collect();
-    messages
-        .first()?
-        .get("config")
-        .filter(|_| !is_cut(output))?;
-    let records = BTreeMap::from_iter(
-        messages
-            .iter()
-            .rev()
-            .map(|it| (text(&it["osv"]["id"]), &it["osv"])),
-    );
-    let mut found = BTreeMap::new();
-    for finding in messages.iter().filter_map(|it| it.get("finding")) {
-        let (id, place) = (text(&finding["osv"]), &finding["trace"][0]);
-        let entry = found
-            .entry((id, text(&place["module"])))
-            .or_insert((finding, false));
-        entry.1 |= place["function"].is_string();
+    if messages.first()?.get("config").is_none() || is_cut(output) {
+        return None;
     }
-    let advisory = |((id, module), (finding, is_called)): ((&str, &str), (&Value, bool))| {
-        let entry = records.get(id).copied().unwrap_or(&Value::Null);
-        let title = clip(entry["summary"].as_str().unwrap_or(text(&entry["details"])));
-        Advisory {
+    let mut records = BTreeMap::new();
+    let mut findings = BTreeMap::new();
+    let mut called = BTreeSet::new();
+    for message in &messages {
+        let record = &message["osv"];
+        records.entry(text(&record["id"])).or_insert(record);
+        let Some(finding) = message.get("finding") else {
+            continue;
+        };
+        let place = &finding["trace"][0];
+        let key = (text(&finding["osv"]), text(&place["module"]));
+        findings.entry(key).or_insert(finding);
+        if place["function"].is_string() {
+            called.insert(key);
+        }
+    }
+    let mut found = Vec::new();
+    for ((id, module), finding) in findings {
+        let record = records.get(id).copied().unwrap_or(&Value::Null);
+        let title = clip(
+            record["summary"]
+                .as_str()
+                .unwrap_or(text(&record["details"])),
+        );
+        let reach = if called.contains(&(id, module)) {
+            "this code calls it"
+        } else {
+            "this code does not call it"
+        };
+        found.push(Advisory {
             package: module.into(),
             version: text(&finding["trace"][0]["version"]).into(),
             id: id.into(),
             risk: None,
-            title: format!(
-                "{title} ({})",
-                if is_called {
-                    "this code calls it"
-                } else {
-                    "this code does not call it"
-                }
-            ),
+            title: format!("{title} ({reach})"),
             remedy: fixed_in(text(&finding["fixed_version"])),
             affected: None,
-        }
-    };
-    Some(found.into_iter().map(advisory).collect())
+        });
+    }
+    Some(found)
 }
 
-/// The npm registry's own record, which each of its clients passes on.
+/// Reads the npm registry's own record, which each of its clients passes on.
 fn from_registry(package: &str, version: &str, record: &Value) -> Advisory {
     Advisory {
         package: package.into(),
@@ -250,7 +266,7 @@ fn from_registry(package: &str, version: &str, record: &Value) -> Advisory {
         remedy: fixed_in(
             record["patched_versions"]
                 .as_str()
-                .filter(|it| *it != "<0.0.0")
+                .filter(|range| *range != "<0.0.0")
                 .unwrap_or_default(),
         ),
         affected: record["vulnerable_versions"]
@@ -261,7 +277,11 @@ fn from_registry(package: &str, version: &str, record: &Value) -> Advisory {
 }
 
 fn with_findings(record: &Value) -> Advisory {
-    let versions = joined(items(&record["findings"]).iter().map(|it| &it["version"]));
+    let versions = joined(
+        items(&record["findings"])
+            .iter()
+            .map(|finding| &finding["version"]),
+    );
     from_registry(text(&record["module_name"]), &versions, record)
 }
 
@@ -289,12 +309,12 @@ mod tests {
     use crate::mutation::{cuts, each_mutant};
 
     fn only(found: Option<Vec<Advisory>>) -> String {
-        let [it] = &found.unwrap()[..] else {
+        let [only] = &found.unwrap()[..] else {
             panic!("not exactly one advisory")
         };
         format!(
             "{} {} {} {:?} {}; {}",
-            it.package, it.version, it.id, it.risk, it.title, it.remedy
+            only.package, only.version, only.id, only.risk, only.title, only.remedy
         )
     }
 
@@ -355,16 +375,15 @@ mod tests {
             (govulncheck, r#"{"config":{}}{"finding":{"osv":"GO-1","trace":[{"module":"m"}]}}"#),
         ];
         for (read, sample) in samples {
-            assert_eq!(read(sample).map(|it| it.len()), Some(1), "{sample}");
+            assert_eq!(read(sample).map(|found| found.len()), Some(1), "{sample}");
             // A series of values may end after any of them.
-            let mut broken = cuts(sample).filter(|it| !["", r#"{"config":{}}"#].contains(it));
-            assert_eq!(broken.find(|it| read(it).is_some()), None);
+            let mut broken = cuts(sample).filter(|cut| !["", r#"{"config":{}}"#].contains(cut));
+            assert_eq!(broken.find(|cut| read(cut).is_some()), None);
             each_mutant(&[sample], |text| {
                 assert!(
-                    read(text)
-                        .iter()
-                        .flatten()
-                        .all(|it| !it.title.contains('\n') && it.title.len() < 400)
+                    read(text).iter().flatten().all(
+                        |advisory| !advisory.title.contains('\n') && advisory.title.len() < 400
+                    )
                 );
             });
         }

@@ -20,7 +20,7 @@ impl Package {
         })
     }
 
-    /// The first of these tools that the project names.
+    /// Returns the first of these tools that the project names.
     pub(crate) fn first_declared(&self, tools: &[&'static str]) -> Option<&'static str> {
         tools.iter().copied().find(|tool| self.declares(tool))
     }
@@ -34,7 +34,8 @@ impl Package {
         self.declares("biome") && config[part]["enabled"] != false
     }
 
-    /// Many projects lint with ruff, and have another program format.
+    /// Whether ruff is the project's formatter. Many projects lint with ruff, and have another
+    /// program format.
     pub(crate) fn formats_with_ruff(&self) -> bool {
         let is_configured = self.directories().any(|directory| {
             toml_at(
@@ -53,8 +54,8 @@ impl Package {
                     .is_none()
     }
 
-    /// The error for a job, such as `formatter`, for which the project has chosen no program that
-    /// wstack runs.
+    /// Returns the error for a job, such as `formatter`, for which the project has chosen no
+    /// program that wstack runs.
     pub(crate) fn lacks(&self, job: &str, input: &str, tools: &str) -> Error {
         let language = self.language.name();
         Error::not_found(format!(
@@ -154,7 +155,7 @@ fn depends_on(value: &toml::Value, tool: &str, is_in_list: bool) -> bool {
     }
 }
 
-/// `ruff` for `ruff>=0.5`.
+/// Returns `ruff` for `ruff>=0.5`.
 fn required_name(requirement: &str) -> &str {
     let ends_name = |letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter);
     requirement
@@ -164,7 +165,8 @@ fn required_name(requirement: &str) -> &str {
         .unwrap_or_default()
 }
 
-/// A hook's id is its tool's name, perhaps with a subcommand, as in `ruff-check`.
+/// Whether a pre-commit hook runs the tool. A hook's id is its tool's name, perhaps with a
+/// subcommand, as in `ruff-check`.
 fn is_pre_commit_hook(directory: &Path, tool: &str) -> bool {
     let config = wstack_text::read(directory.join(".pre-commit-config.yaml")).unwrap_or_default();
     let mut ids = config

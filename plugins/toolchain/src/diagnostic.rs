@@ -1,3 +1,5 @@
+//! The findings of linters and type checkers, and how two lists of them are compared.
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
@@ -6,7 +8,7 @@ use wstack_api::Workspace;
 /// One finding of a linter or a type checker.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
-    /// Absolute.
+    /// The file's absolute path.
     pub file: PathBuf,
     pub line: u64,
     pub column: u64,
@@ -16,6 +18,7 @@ pub struct Diagnostic {
     pub message: String,
 }
 
+/// How grave a finding is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Info,
@@ -24,6 +27,7 @@ pub enum Severity {
 }
 
 impl Severity {
+    /// Returns its name in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::Info => "info",
@@ -34,7 +38,7 @@ impl Severity {
 }
 
 impl Diagnostic {
-    /// One line, with a path that the model can use again.
+    /// Describes it in one line, with a path that the model can use again.
     pub fn describe(&self, workspace: &Workspace) -> String {
         let kind = format!("{} {}", self.severity.name(), self.code);
         let file = workspace.resolve(&self.file);
@@ -47,7 +51,8 @@ impl Diagnostic {
         )
     }
 
-    /// What stays the same when an edit only moves the code. Some messages quote a line number.
+    /// Returns what stays the same when an edit only moves the code. Some messages quote a line
+    /// number.
     fn identity(&self) -> (PathBuf, String, String) {
         let mut parts = self.message.split("line ");
         let start = parts.next().unwrap_or_default().to_owned();
@@ -58,32 +63,41 @@ impl Diagnostic {
     }
 }
 
-/// Those of `after` that `before` does not account for. A second copy of an old finding is new.
+/// Returns the findings of `after` that `before` does not account for. A second copy of an old
+/// finding is new.
 pub fn introduced(before: &[Diagnostic], mut after: Vec<Diagnostic>) -> Vec<Diagnostic> {
     // Findings that did not move are matched first, so that the copy reported is the new one.
-    let is_new = |left: Option<&mut usize>| {
-        left.filter(|left| **left > 0)
-            .map(|left| *left -= 1)
-            .is_none()
-    };
-    let (mut unmatched, mut moved) = (BTreeMap::<_, usize>::new(), HashMap::<_, usize>::new());
-    before
-        .iter()
-        .for_each(|old| *unmatched.entry(old.clone()).or_default() += 1);
-    after.retain(|it| is_new(unmatched.get_mut(it)));
-    unmatched
-        .iter()
-        .for_each(|(old, left)| *moved.entry(old.identity()).or_default() += left);
-    after.retain(|it| is_new(moved.get_mut(&it.identity())));
+    let mut unmatched = BTreeMap::<_, usize>::new();
+    for old in before {
+        *unmatched.entry(old.clone()).or_default() += 1;
+    }
+    after.retain(|finding| !take_one(unmatched.get_mut(finding)));
+    let mut moved = HashMap::<_, usize>::new();
+    for (old, count) in &unmatched {
+        *moved.entry(old.identity()).or_default() += count;
+    }
+    after.retain(|finding| !take_one(moved.get_mut(&finding.identity())));
     after
 }
 
-/// A text as one short line. It is cut between words, since half of a secret would no longer be
-/// recognised.
+/// Lowers a count by one, and returns whether there was anything to take.
+fn take_one(count: Option<&mut usize>) -> bool {
+    match count {
+        Some(count) if *count > 0 => {
+            *count -= 1;
+            true
+        }
+        _ => false,
+    }
+}
+
+/// Shortens a text to one short line. It is cut between words, since half of a secret would no
+/// longer be recognised.
 pub fn clip(text: &str) -> String {
     clip_to(text, 300)
 }
 
+/// Does what [`clip`] does, with a limit of `max_bytes`.
 pub(crate) fn clip_to(text: &str, max_bytes: usize) -> String {
     let mut line = String::new();
     for word in text.split_whitespace() {
