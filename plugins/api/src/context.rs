@@ -289,6 +289,12 @@ impl Context {
         self.0.clone().scrubbed(text.into()).await
     }
 
+    /// Returns a JSON value without its secrets. Each text in it is scrubbed by itself, since
+    /// escaping could hide a secret.
+    pub async fn scrub_value(&self, value: Value) -> Value {
+        crate::secrets::scrub_strings(value, |text| self.scrub(text)).await
+    }
+
     /// Like [`warn`](Self::warn), for something that is no problem.
     pub fn inform(&self, message: impl Into<String>) {
         self.0.inform(message.into());

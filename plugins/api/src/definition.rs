@@ -49,8 +49,14 @@ pub(crate) struct Parts {
     pub planners: Vec<ToolFn>,
     guards: bool,
     pub wrapper: Option<WrapFn>,
-    /// Each with its name and its help.
-    pub commands: Vec<(&'static str, &'static str, CommandFn)>,
+    pub commands: Vec<RegisteredCommand>,
+}
+
+/// A slash command with its types erased.
+pub(crate) struct RegisteredCommand {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub run: CommandFn,
 }
 
 impl Parts {
@@ -78,6 +84,7 @@ pub struct PluginDefinition {
 }
 
 impl PluginDefinition {
+    /// Returns the definition of a plugin that is written in Rust.
     pub fn of<P: Plugin>() -> Arc<Self> {
         Arc::new(Self {
             label: Label::new(P::NAME, ""),
@@ -90,7 +97,9 @@ impl PluginDefinition {
         })
     }
 
-    /// `register` names every point that it could have a hook at. It is given its options
+    /// Returns the definition of a plugin whose parts are known only once it runs.
+    ///
+    /// `register` names every point at which it could have a hook. `start` is given the options
     /// unchecked.
     pub fn dynamic<P: Dynamic>(
         label: Label,
@@ -115,22 +124,27 @@ impl PluginDefinition {
         })
     }
 
+    /// Returns whether the plugin's tools and hooks are known only once it runs.
     pub fn is_dynamic(&self) -> bool {
         self.is_dynamic
     }
 
+    /// Returns whether the plugin comes from someone other than wstack or the user.
     pub fn is_third_party(&self) -> bool {
         self.label.is_third_party
     }
 
+    /// Returns the name by which config enables the plugin.
     pub fn name(&self) -> &str {
         &self.label.name
     }
 
+    /// Returns whether the plugin runs when config does not mention it.
     pub fn on_by_default(&self) -> bool {
         self.on_by_default
     }
 
+    /// Returns what the plugin is for, in the words that users are shown.
     pub fn description(&self) -> &str {
         if self.is_dynamic {
             &self.label.description
@@ -139,19 +153,22 @@ impl PluginDefinition {
         }
     }
 
+    /// Returns the JSON schema of the plugin's options.
     pub fn options_schema(&self) -> &Value {
         &self.described.1
     }
 
+    /// Returns the tools that the plugin registers. A dynamic plugin has none until it runs.
     pub fn tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
         self.parts.tools.iter()
     }
 
+    /// Returns the slash commands that the plugin registers.
     pub fn commands(&self) -> Vec<CommandInfo> {
         self.parts
             .commands
             .iter()
-            .map(|(name, help, _)| self.command(name, help))
+            .map(|command| self.command(command.name, command.help))
             .collect()
     }
 
@@ -163,6 +180,7 @@ impl PluginDefinition {
         }
     }
 
+    /// Returns the names of the points at which the plugin has a hook.
     pub fn hook_names(&self) -> impl Iterator<Item = &'static str> {
         self.parts
             .hooks
@@ -171,37 +189,29 @@ impl PluginDefinition {
             .chain(self.parts.wrapper.map(|_| PROVIDER_WRAPPER))
     }
 
-    /// Whether running without it would let through what it is there to stop.
+    /// Returns whether the plugin can block something, so that running without it would let that
+    /// through.
     pub fn is_guard(&self) -> bool {
         self.parts.guards
     }
 
+    /// Checks options without starting the plugin.
     pub fn check(&self, options: &Value) -> Result<(), Problem> {
         (self.check)(options)
     }
 
-    /// The options as given, and the defaults of the rest.
+    /// Returns the options as they may be shown: with defaults for those that are left out, and
+    /// with secret ones hidden.
     pub fn with_defaults(&self, options: &Value) -> Value {
         if self.is_dynamic {
             // No schema says which of them are secret.
-            let shown = |(key, value): (&String, &Value)| {
-                let looks_secret = is_secret_option(key, value);
-                (
-                    key.clone(),
-                    if looks_secret {
-                        "[hidden]".into()
-                    } else {
-                        value.clone()
-                    },
-                )
-            };
-            return options
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(shown)
-                .collect::<Map<_, _>>()
-                .into();
+            let mut shown = options.as_object().cloned().unwrap_or_default();
+            for (key, value) in &mut shown {
+                if is_secret_option(key, value) {
+                    *value = "[hidden]".into();
+                }
+            }
+            return shown.into();
         }
         let fields = self.options_schema()["properties"]
             .as_object()
@@ -217,12 +227,14 @@ impl PluginDefinition {
         values.collect::<Map<_, _>>().into()
     }
 
-    /// The texts in those options whose schema says `writeOnly`, which
-    /// [`with_defaults`](Self::with_defaults) hides.
+    /// Returns the texts of the options that [`with_defaults`](Self::with_defaults) hides.
     pub fn secrets(&self, options: &Value) -> Vec<String> {
-        let is_secret = |(key, value): &(&String, &Value)| match self.is_dynamic {
-            true => is_secret_option(key, value),
-            false => self.options_schema()["properties"][*key]["writeOnly"] == true,
+        let is_secret = |(key, value): &(&String, &Value)| {
+            if self.is_dynamic {
+                is_secret_option(key, value)
+            } else {
+                self.options_schema()["properties"][*key]["writeOnly"] == true
+            }
         };
         let secret = options
             .as_object()
@@ -244,7 +256,7 @@ impl PluginDefinition {
         texts.map(String::from).collect()
     }
 
-    /// A failure also shows in the plugin's health.
+    /// Starts the plugin for one session. A failure also shows in the plugin's health.
     pub fn start(self: &Arc<Self>, options: Value, host: Host) -> Result<Instance> {
         let started = catch_unwind(AssertUnwindSafe(|| (self.start)(&options, &host)));
         let started = started.unwrap_or_else(|panic| Err(crate::panicked(&*panic)));
@@ -261,7 +273,11 @@ fn is_secret_option(key: &str, value: &Value) -> bool {
 
 fn hide(secret: &mut Value) {
     match secret {
-        Value::Object(fields) => fields.values_mut().for_each(hide),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                hide(field);
+            }
+        }
         _ if *secret == "" => {}
         _ => *secret = "[hidden]".into(),
     }

@@ -7,26 +7,30 @@ use serde_json::Value;
 
 use crate::{BoxFuture, Context, Error, Plan, Response, Result, ToolSpec};
 
-/// Made with [`PluginDefinition::dynamic`](crate::PluginDefinition::dynamic). It keeps its own time
-/// limits.
+/// A plugin whose tools and hooks are known only once it runs. It keeps its own time limits.
+///
+/// [`PluginDefinition::dynamic`](crate::PluginDefinition::dynamic) defines one.
 pub trait Dynamic: Send + Sync + 'static {
     /// Gets ready as far as the occasion needs.
     fn wake<'a>(&'a self, _occasion: Occasion<'a>, _cx: &'a Context) -> BoxFuture<'a, Result<()>> {
         Box::pin(async { Ok(()) })
     }
 
-    /// Whether its hook at this point has anything to do.
+    /// Returns whether the plugin's hook at this point has anything to do.
     fn listens(&self, point: &str) -> bool;
 
+    /// Returns the tools that the plugin has at this moment.
     fn tools(&self) -> Arc<[Arc<ToolSpec>]> {
         Arc::default()
     }
 
-    /// The name and the help of each slash command.
+    /// Returns the name and the help of each slash command.
     fn commands(&self) -> Vec<(String, String)> {
         Vec::new()
     }
 
+    /// Works out what a call of one of its tools would do, as
+    /// [`Tool::prepare`](crate::Tool::prepare) does.
     fn prepare<'a>(
         &'a self,
         tool: &'a str,
@@ -36,6 +40,7 @@ pub trait Dynamic: Send + Sync + 'static {
         Box::pin(async move { Err(Error::not_found(format!("there is no tool `{tool}`"))) })
     }
 
+    /// Runs one of its slash commands.
     fn run_command<'a>(
         &'a self,
         name: &'a str,
@@ -46,6 +51,7 @@ pub trait Dynamic: Send + Sync + 'static {
     }
 }
 
+/// The reason for which a dynamic plugin is woken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Occasion<'a> {
@@ -63,15 +69,19 @@ pub enum Occasion<'a> {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Label {
+    /// The name by which config enables the plugin.
     pub name: String,
+    /// What the plugin is for.
     pub description: String,
-    /// A running plugin is replaced when this changes.
+    /// The version of the plugin's code. A running plugin is replaced when this changes.
     pub revision: u64,
-    /// It is not the user's own, and hears nothing of what plugins do by themselves.
+    /// Whether the plugin is not the user's own. Such a plugin hears nothing of what plugins do by
+    /// themselves.
     pub is_third_party: bool,
 }
 
 impl Label {
+    /// Returns the label of a plugin that is the user's own.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -84,6 +94,7 @@ impl Label {
 /// A turn's rights, in a form that a plugin may keep for its timers. It does not hold the session
 /// in memory.
 pub trait IdleContext: Send + Sync {
-    /// Nobody is asked for an approval in this context. `None` once the session has left memory.
+    /// Returns a context in which nobody is asked for an approval, or `None` once the session has
+    /// left memory.
     fn context(&self) -> Option<Context>;
 }

@@ -1,3 +1,5 @@
+//! What a tool call will do, in the terms that rules, guards and undo judge.
+
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -14,11 +16,15 @@ pub enum Effect {
     Write(FileWrite),
     /// A command will change this path, to bytes that cannot be known ahead.
     Modify(ProjectPath),
+    /// Runs commands.
     Run(Arc<Script>),
+    /// Requests this address.
     Fetch(String),
     /// Connects to an origin that only the user can open, whatever the mode: a private one, say.
     ClosedOrigin {
+        /// The origin, such as `http://localhost:3000`.
         origin: String,
+        /// The reason why it is closed.
         why: String,
     },
     /// Anything may happen; the text says why that cannot be known.
@@ -28,13 +34,15 @@ pub enum Effect {
     Opaque,
 }
 
+/// A change to one file, with its whole contents on both sides.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileWrite {
+    /// The file that changes.
     pub path: ProjectPath,
-    /// `None` creates the file.
+    /// The present contents, or `None` if the write creates the file.
     pub before: Option<Arc<[u8]>>,
-    /// `None` removes it.
+    /// The new contents, or `None` if the write removes the file.
     pub after: Option<Arc<[u8]>>,
 }
 
@@ -43,6 +51,7 @@ pub struct FileWrite {
 pub struct Effects(Arc<[Effect]>);
 
 impl Effects {
+    /// Returns the writes that the host will make.
     pub fn writes(&self) -> impl Iterator<Item = &FileWrite> {
         self.iter().filter_map(|effect| {
             if let Effect::Write(write) = effect {
@@ -53,7 +62,7 @@ impl Effects {
         })
     }
 
-    /// Paths changed by the host or by a command.
+    /// Returns the paths that the host or a command will change.
     pub fn written_paths(&self) -> impl Iterator<Item = &ProjectPath> {
         self.iter().filter_map(|effect| match effect {
             Effect::Write(FileWrite { path, .. }) | Effect::Modify(path) => Some(path),
@@ -61,7 +70,7 @@ impl Effects {
         })
     }
 
-    /// Paths that a command may change, where the list that it gets can only be told in part.
+    /// Returns the paths that a command may change, where its arguments can only be told in part.
     pub fn possibly_written_paths(&self) -> impl Iterator<Item = &ProjectPath> {
         let foreseen = self.scripts().flat_map(|script| &script.foreseen);
         foreseen
@@ -69,6 +78,7 @@ impl Effects {
             .flat_map(|foreseen| &foreseen.changes)
     }
 
+    /// Returns the scripts that will run.
     pub fn scripts(&self) -> impl Iterator<Item = &Script> {
         self.iter().filter_map(|effect| {
             if let Effect::Run(script) = effect {
@@ -79,12 +89,15 @@ impl Effects {
         })
     }
 
+    /// Returns the commands of all those scripts.
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.scripts().flat_map(|script| &script.commands)
     }
 
-    /// Whether a command holds this text, or a file would hold it more often than before, in UTF-16
-    /// too.
+    /// Returns whether a command holds this text, or a file would hold it more often than before.
+    ///
+    /// Zero bytes are skipped, so the text is found in UTF-16 too, with or without a byte order
+    /// mark.
     pub fn adds(&self, text: &str) -> bool {
         let count = |bytes: Option<&[u8]>| {
             String::from_utf8_lossy(bytes.unwrap_or_default())
@@ -97,12 +110,14 @@ impl Effects {
             || self.scripts().any(|script| script.text.contains(text))
     }
 
+    /// Returns whether the call may do things that are not listed.
     pub fn is_unknown(&self) -> bool {
         self.iter()
             .any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
     }
 
-    /// False for reads, and for commands that are known only to read.
+    /// Returns whether the call may change a file. Reads do not, and nor do commands that are known
+    /// only to read.
     pub fn may_change_files(&self) -> bool {
         let by_script = self.scripts().next().is_some();
         self.iter().any(|effect| match effect {
@@ -113,6 +128,7 @@ impl Effects {
         })
     }
 
+    /// Returns whether the call only reads files and addresses, and runs nothing.
     pub fn is_read_only(&self) -> bool {
         self.iter().all(|effect| {
             matches!(

@@ -1,3 +1,5 @@
+//! A session's environment variables, with its secrets kept apart.
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +8,8 @@ use wstack_protocol::methods::Variables;
 
 use crate::secrets::is_secret_variable;
 
-/// Lists private origins that `fetch` and the browser may reach, with commas between them.
+/// The variable that lists the private origins which `fetch` and the browser may reach, with commas
+/// between them.
 pub const PRIVATE_ORIGINS_VARIABLE: &str = "WRONGSTACK_BROWSER_PRIVATE_ORIGINS";
 
 /// A session's variables, as its client sent them. Nothing reads the daemon's own.
@@ -19,11 +22,12 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// Takes a client's variables, and sets apart those that look secret.
     pub fn new(variables: Variables) -> Self {
         Self::with_secrets(variables, &[])
     }
 
-    /// `names` are secret beside those that look it.
+    /// Does as [`new`](Self::new), and also takes the variables in `names` for secrets.
     pub fn with_secrets(variables: Variables, names: &[&str]) -> Self {
         let usable = |(name, value): &(String, String)| {
             !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
@@ -32,7 +36,8 @@ impl Environment {
             .into_iter()
             .filter(usable)
             .partition(|(name, value)| {
-                is_secret_variable(name, value) || names.iter().any(|it| is_same_name(it, name))
+                is_secret_variable(name, value)
+                    || names.iter().any(|secret| is_same_name(secret, name))
             });
         Self {
             public: public.into(),
@@ -70,7 +75,7 @@ impl Environment {
         }
     }
 
-    /// A variable that is set and not empty, secret or not.
+    /// Returns the value of a variable that is set and not empty, whether it is secret or not.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self
             .public
@@ -85,32 +90,34 @@ impl Environment {
         found.map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// What `~` stands for. On Windows, `HOME` may be a path that only some shell understands.
+    /// Returns the folder that `~` stands for. On Windows, `HOME` may be a path that only some
+    /// shell understands, so `USERPROFILE` is tried too.
     pub fn user_home(&self) -> Option<&Path> {
         ["HOME", "USERPROFILE"]
             .iter()
             .filter_map(|name| self.get(name))
             .map(Path::new)
-            .find(|it| it.is_absolute())
+            .find(|home| home.is_absolute())
     }
 
-    /// The variables that may be written to disk.
+    /// Returns the variables that may be written to disk.
     pub fn public(&self) -> &Variables {
         &self.public
     }
 
+    /// Returns the variables that must never be written to disk.
     pub fn secrets(&self) -> &Variables {
         &self.secret
     }
 
-    /// What a command inherits.
+    /// Returns the variables that a command inherits.
     pub fn for_commands(&self) -> impl Iterator<Item = (&String, &String)> {
         self.public
             .iter()
             .chain(self.secret.iter().filter(|(name, _)| self.is_passed(name)))
     }
 
-    /// The names of the variables that commands do not get.
+    /// Returns the names of the variables that commands do not get.
     pub fn withheld(&self) -> impl Iterator<Item = &str> {
         self.secret
             .keys()
@@ -125,7 +132,8 @@ impl Environment {
                 .is_some_and(|start| is_same_name(start, prefix)),
             None => is_same_name(pattern, name),
         };
-        !self.sealed.iter().any(|it| is_same_name(it, name)) && self.passed.iter().any(admits)
+        !self.sealed.iter().any(|sealed| is_same_name(sealed, name))
+            && self.passed.iter().any(admits)
     }
 }
 

@@ -1,3 +1,5 @@
+//! Opens a project's files and takes snapshots of them.
+
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -11,13 +13,15 @@ pub const MAX_FILE_BYTES: u64 = 32 << 20;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Snapshot {
+    /// The file.
     pub path: ProjectPath,
-    /// `None` if there was no such file.
+    /// The contents, or `None` if there was no such file.
     pub bytes: Option<Arc<[u8]>>,
 }
 
 impl Snapshot {
-    /// Blocks; async code calls [`Context::load`](crate::Context::load).
+    /// Reads a file as it is now. This blocks, so async code calls
+    /// [`Context::load`](crate::Context::load).
     pub fn take(path: ProjectPath) -> Result<Self> {
         let file = match open_regular(&path) {
             Err(error) if error.kind == crate::ErrorKind::NotFound => {
@@ -42,6 +46,7 @@ impl Snapshot {
         })
     }
 
+    /// Returns the digest of the contents, or `None` if there was no such file.
     pub fn digest(&self) -> Option<String> {
         self.bytes.as_deref().map(wstack_protocol::digest)
     }
@@ -64,6 +69,7 @@ pub fn open_regular(path: &ProjectPath) -> Result<std::fs::File> {
     std::fs::File::open(path.absolute()).map_err(|cause| cannot_read(path, cause))
 }
 
+/// Returns the error that a model is given for a file that could not be read.
 pub fn cannot_read(path: &ProjectPath, cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::NotFound => {

@@ -13,7 +13,8 @@ pub use self::tracked::{Overlooked, Tracked};
 use crate::protocol::text::headline;
 use crate::{Captured, Context, Environment, Error, Exit, Finished, Process, Result};
 
-/// Makes git print the name and the origin of each of its settings, for [`Filters::keys_in`].
+/// The arguments that make git print the name and the origin of each of its settings, for
+/// [`Filters::keys_in`].
 pub const LIST_SETTINGS: [&str; 5] = ["config", "--list", "--show-scope", "--name-only", "-z"];
 
 /// A session that was started from a git hook has some of these, and they would redirect the look.
@@ -45,14 +46,15 @@ pub struct Git {
 /// are in doubt.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Filters {
-    /// Those in the repository's own config. The user's, such as that of Git LFS, still run.
+    /// The filters in the repository's own config. The user's, such as that of Git LFS, still run.
     OfRepository,
+    /// Every filter.
     All,
 }
 
 impl Git {
-    /// For commands that wstack runs unasked. No hook or file monitor runs, and no lock is taken
-    /// needlessly.
+    /// Returns a git for commands that wstack runs unasked. No hook or file monitor runs, and no
+    /// lock is taken needlessly.
     ///
     /// Only a trusted repository may fetch what a partial clone lacks, since its config names the
     /// transport. A command that reads or writes the files of an untrusted one also needs
@@ -73,8 +75,8 @@ impl Git {
         git
     }
 
-    /// For commands that were approved as if they had been typed, such as a commit. Hooks and
-    /// filters run.
+    /// Returns a git for commands that were approved as if they had been typed, such as a commit.
+    /// Hooks and filters run.
     pub fn for_changing(directory: &Path, env: &Environment, is_trusted: bool) -> Self {
         let mut git = Self {
             directory: directory.into(),
@@ -132,7 +134,8 @@ impl Git {
         self
     }
 
-    /// The command, for a caller that chooses its input, its limits or who runs it.
+    /// Returns the command without running it, for a caller that chooses its input, its limits or
+    /// who runs it.
     pub fn process(&self, arguments: &[impl AsRef<str>]) -> Process {
         let options = self.options.iter().map(String::as_str);
         let mut process = Process::new("git", options.chain(arguments.iter().map(AsRef::as_ref)));
@@ -142,7 +145,7 @@ impl Git {
         process
     }
 
-    /// What a command prints if it succeeds.
+    /// Runs a command, and returns what it prints if it succeeds.
     pub async fn output(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Captured> {
         let finished = cx.run(self.process(arguments)).await?;
         if finished.exit == Exit::Code(0) {
@@ -152,13 +155,13 @@ impl Git {
         }
     }
 
-    /// All that a command prints, without its last line break.
+    /// Runs a command, and returns all that it prints but for the last line break.
     pub async fn text(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<String> {
         Ok(as_text(&whole(&self.output(arguments, cx).await?)?))
     }
 
-    /// Like [`text`](Self::text), for a question that git answers with status 1 if there is no such
-    /// thing.
+    /// Does as [`text`](Self::text), and returns `None` if git answers with status 1, which says
+    /// that there is no such thing.
     pub async fn look_up(
         &self,
         arguments: &[impl AsRef<str>],
@@ -172,7 +175,7 @@ impl Git {
         }
     }
 
-    /// The output of a command with `-z`.
+    /// Runs a command that has `-z` among its arguments, and returns the fields that it prints.
     pub async fn fields(&self, arguments: &[impl AsRef<str>], cx: &Context) -> Result<Vec<String>> {
         Ok(self
             .text(arguments, cx)
@@ -192,7 +195,7 @@ impl Git {
 }
 
 impl Filters {
-    /// The keys that define these filters, in what [`LIST_SETTINGS`] printed.
+    /// Returns the keys that define these filters, from what [`LIST_SETTINGS`] printed.
     pub fn keys_in(self, settings: &[u8]) -> Result<Vec<&str>> {
         let fields: Vec<_> = settings.split(|byte| *byte == 0).collect();
         let mut keys = Vec::new();

@@ -7,8 +7,9 @@ use wstack_protocol::{AgentMode, Memory, MemoryScope};
 
 use crate::{Error, Result, lock, suggest};
 
+/// Keeps the memories that agents and people have saved.
 pub trait MemoryStore: Send + Sync {
-    /// Oldest first.
+    /// Returns the memories of one scope, oldest first.
     fn load(&self, scope: MemoryScope) -> Result<Vec<Memory>>;
 
     /// Changes a list with no other session in between. After an error, nothing has changed.
@@ -31,29 +32,30 @@ impl MemoryStore for Mutex<HashMap<MemoryScope, Vec<Memory>>> {
     ) -> Result<()> {
         let mut lists = lock(self);
         let mut list = lists.get(&scope).cloned().unwrap_or_default();
-        change(&mut list).map(|()| _ = lists.insert(scope, list))
+        change(&mut list)?;
+        lists.insert(scope, list);
+        Ok(())
     }
 }
 
 /// Keeps the modes that people and agents have made.
 pub trait ModeStore: Send + Sync {
+    /// Returns the stored modes.
     fn load(&self) -> Result<Vec<AgentMode>>;
 
-    /// Replaces a mode with the same id.
+    /// Stores a mode in place of any that has the same id.
     fn save(&self, mode: AgentMode) -> Result<()>;
 
-    /// The built-in modes, which cannot be replaced, and then the stored ones.
+    /// Returns the built-in modes, which cannot be replaced, and then the stored ones.
     fn all(&self) -> Result<Vec<AgentMode>> {
         let mut modes = built_in_modes();
-        let stored = self
-            .load()?
-            .into_iter()
-            .filter(|it| !modes.iter().any(|mode| mode.id == it.id));
-        modes.extend(stored.collect::<Vec<_>>());
+        let mut stored = self.load()?;
+        stored.retain(|own| !modes.iter().any(|built_in| built_in.id == own.id));
+        modes.append(&mut stored);
         Ok(modes)
     }
 
-    /// `None` for `default`.
+    /// Returns the mode with this id, or `None` for [`DEFAULT_MODE`]. An unknown id is an error.
     fn find(&self, id: &str) -> Result<Option<AgentMode>> {
         if id == DEFAULT_MODE {
             return Ok(None);
@@ -85,8 +87,10 @@ impl ModeStore for Mutex<Vec<AgentMode>> {
     }
 }
 
+/// The id of the mode that adds nothing to the prompt and restricts nothing.
 pub const DEFAULT_MODE: &str = "default";
 
+/// Returns the modes that wstack comes with.
 pub fn built_in_modes() -> Vec<AgentMode> {
     let modes = [
         (
@@ -112,8 +116,11 @@ pub fn built_in_modes() -> Vec<AgentMode> {
     ];
     let mode = |(id, name, description, prompt): (&str, &str, &str, &str)| {
         let mut mode = AgentMode::default();
-        (mode.id, mode.name, mode.description) = (id.into(), name.into(), description.into());
-        (mode.prompt, mode.read_only) = (prompt.into(), id != DEFAULT_MODE);
+        mode.id = id.into();
+        mode.name = name.into();
+        mode.description = description.into();
+        mode.prompt = prompt.into();
+        mode.read_only = id != DEFAULT_MODE;
         mode
     };
     modes.map(mode).into()

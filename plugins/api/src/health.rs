@@ -1,3 +1,5 @@
+//! A plugin's counters and problems, as `wstack plugins health` shows them.
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -18,7 +20,7 @@ pub struct Health {
 }
 
 impl Health {
-    /// Health that also counts towards `total`.
+    /// Returns health that also counts towards `total`.
     pub fn within(total: Arc<Self>) -> Self {
         Self {
             total: Some(total),
@@ -26,6 +28,7 @@ impl Health {
         }
     }
 
+    /// Returns the counter with this name, which starts at 0.
     pub fn counter(&self, name: &str) -> Counter {
         let mut counter = self
             .total
@@ -40,14 +43,17 @@ impl Health {
     /// Marks `part` as broken until [`recovered`](Self::recovered) is called for it.
     pub fn failed(&self, part: &str, problem: &str) {
         lock(&self.problems).insert(part.into(), problem.into());
-        self.total
-            .iter()
-            .for_each(|total| total.failed(part, problem));
+        if let Some(total) = &self.total {
+            total.failed(part, problem);
+        }
     }
 
+    /// Marks `part` as working again.
     pub fn recovered(&self, part: &str) {
         lock(&self.problems).remove(part);
-        self.total.iter().for_each(|total| total.recovered(part));
+        if let Some(total) = &self.total {
+            total.recovered(part);
+        }
     }
 
     /// Marks `part` as broken or as recovered.
@@ -58,33 +64,38 @@ impl Health {
         }
     }
 
-    /// Stands in for "healthy" while there is no problem.
+    /// Sets the words that stand in for "healthy" while there is no problem.
     pub fn remark(&self, remark: Option<&str>) {
         *lock(&self.remark) = remark.map(String::from);
-        self.total.iter().for_each(|total| total.remark(remark));
+        if let Some(total) = &self.total {
+            total.remark(remark);
+        }
     }
 
+    /// Marks every part as working again.
     pub fn forget_problems(&self) {
         lock(&self.problems).clear();
     }
 
+    /// Returns the present state, for the plugin with this name.
     pub fn report(&self, name: &str) -> PluginHealth {
         let problems: Vec<_> = lock(&self.problems)
             .iter()
             .map(|(part, what)| format!("{part}: {what}"))
             .collect();
+        let message = if problems.is_empty() {
+            let remark = lock(&self.remark).clone();
+            remark.unwrap_or_else(|| "healthy".into())
+        } else {
+            problems.join("; ")
+        };
         PluginHealth {
             name: name.into(),
             ok: problems.is_empty(),
-            message: match problems.is_empty() {
-                true => lock(&self.remark)
-                    .clone()
-                    .unwrap_or_else(|| "healthy".into()),
-                false => problems.join("; "),
-            },
+            message,
             counters: lock(&self.counters)
                 .iter()
-                .map(|(name, it)| (name.clone(), it.load(Ordering::Relaxed)))
+                .map(|(name, count)| (name.clone(), count.load(Ordering::Relaxed)))
                 .collect(),
         }
     }
@@ -95,13 +106,15 @@ impl Health {
 pub struct Counter(Vec<Arc<AtomicU64>>);
 
 impl Counter {
+    /// Adds 1.
     pub fn increment(&self) {
         self.add(1);
     }
 
+    /// Adds an amount.
     pub fn add(&self, amount: u64) {
-        self.0
-            .iter()
-            .for_each(|count| _ = count.fetch_add(amount, Ordering::Relaxed));
+        for count in &self.0 {
+            count.fetch_add(amount, Ordering::Relaxed);
+        }
     }
 }

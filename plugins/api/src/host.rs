@@ -1,3 +1,5 @@
+//! What a plugin is given when it starts, and what plugins share.
+
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ pub struct Host {
 }
 
 impl Host {
+    /// Returns the host of one plugin in one session.
     pub fn new(plugin: &str, session_store: &Store, project: &Arc<ProjectScope>) -> Self {
         Self {
             plugin: plugin.into(),
@@ -26,40 +29,45 @@ impl Host {
         }
     }
 
+    /// Returns the root folder of the project.
     pub fn project_root(&self) -> &Path {
         &self.project.root
     }
 
-    /// What takes this project's secrets out of a text.
+    /// Returns the scrubber that takes this project's secrets out of a text.
     pub fn scrubber(&self) -> Arc<Scrubber> {
         self.project.scrubber.clone()
     }
 
+    /// Returns a counter that shows in the plugin's health.
     pub fn counter(&self, name: &str) -> Counter {
         self.health.counter(name)
     }
 
-    /// For problems that no failed hook would show, such as a missing program.
+    /// Returns the plugin's health, for problems that no failed hook would show, such as a missing
+    /// program.
     pub fn health(&self) -> &Arc<Health> {
         &self.health
     }
 
+    /// Returns the plugin's documents for this session.
     pub fn session_store(&self) -> Store {
         self.session_store.clone()
     }
 
+    /// Returns the plugin's documents that all sessions of the project share.
     pub fn project_store(&self) -> Store {
         self.project
             .store
             .for_plugin(&self.plugin, &self.project.scrubber)
     }
 
-    /// The one `T` that all sessions of this project share, such as an index.
+    /// Returns the one `T` that all sessions of this project share, such as an index.
     pub fn project_shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.project.shared.get()
     }
 
-    /// The one `T` that all sessions of the daemon share, such as a rate window.
+    /// Returns the one `T` that all sessions of the daemon share, such as a rate window.
     pub fn daemon_shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.project.daemon.get()
     }
@@ -72,6 +80,7 @@ impl Host {
     }
 }
 
+/// A plugin's background task, which stops when this is dropped.
 #[must_use = "dropping a task stops it"]
 pub struct Task {
     _handle: AbortOnDropHandle<()>,
@@ -88,6 +97,7 @@ pub struct ProjectScope {
 }
 
 impl ProjectScope {
+    /// Returns the scope of the project at `root`. `daemon` holds what all projects share.
     pub fn new(root: PathBuf, store: Store, daemon: Arc<Shared>) -> Self {
         let scrubber = Arc::<Scrubber>::default();
         scrubber.add_checkout(&root);
@@ -101,22 +111,23 @@ impl ProjectScope {
         }
     }
 
-    /// What takes this project's secrets out of a text.
+    /// Returns the scrubber that takes this project's secrets out of a text.
     pub fn scrubber(&self) -> &Arc<Scrubber> {
         &self.scrubber
     }
 
-    /// One plugin's health over all of the project's sessions.
+    /// Returns one plugin's health over all of the project's sessions.
     pub fn health(&self, plugin: &str) -> Arc<Health> {
         lock(&self.health).entry(plugin.into()).or_default().clone()
     }
 }
 
-/// At most one value of each type, made on first use.
+/// A set of shared values, at most one of each type.
 #[derive(Default)]
 pub struct Shared(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
 
 impl Shared {
+    /// Returns the value of this type, which is made on first use.
     pub fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let value = lock(&self.0)
             .entry(TypeId::of::<T>())

@@ -1,3 +1,5 @@
+//! HTTP for plugins and tools, which have no client of their own.
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -10,8 +12,8 @@ use crate::{BoxFuture, Result};
 ///
 /// A plugin may keep it; it does not hold the session in memory.
 pub trait Http: Send + Sync {
-    /// Returns the answer's status, and follows no redirect. No error holds the address or a
-    /// header's value.
+    /// Posts JSON and returns the answer's status. It follows no redirect, and no error holds the
+    /// address or a header's value.
     fn post<'a>(
         &'a self,
         address: &'a str,
@@ -20,51 +22,60 @@ pub trait Http: Send + Sync {
         timeout: Duration,
     ) -> BoxFuture<'a, Result<u16>>;
 
-    /// Follows no redirect, and any status is an answer.
+    /// Sends a request and returns the answer, whatever its status. It follows no redirect.
     fn get<'a>(&'a self, request: &'a Get) -> BoxFuture<'a, Result<Page>>;
 
-    /// Whether a request for this address goes through a proxy, which then resolves its name.
+    /// Returns whether a request for this address goes through a proxy, which then resolves its
+    /// name.
     fn is_proxied(&self, address: &str) -> bool;
 }
 
+/// A request for [`Http::get`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Get {
+    /// The URL.
     pub address: String,
-    /// `GET`, unless it is changed.
+    /// The method, which is `GET` unless it is changed.
     pub method: String,
+    /// The body to send, if any.
     pub body: Option<Vec<u8>>,
-    /// If there are any, only these are connected to, and the name is not resolved again.
+    /// The only sockets to connect to. If there are any, the name is not resolved again.
     pub sockets: Vec<SocketAddr>,
+    /// The headers to send.
     pub headers: BTreeMap<String, String>,
-    /// Of the body, once it is decompressed.
+    /// How much of the answer's body is read, once it is decompressed.
     pub max_bytes: usize,
+    /// How long the whole request may take.
     pub timeout: Duration,
 }
 
 impl Get {
+    /// Returns a `GET` that reads 1 MiB at most and may take 30 seconds.
     pub fn new(address: impl Into<String>) -> Self {
-        let (sockets, headers) = Default::default();
         Self {
             address: address.into(),
             method: "GET".into(),
             body: None,
-            sockets,
-            headers,
+            sockets: Vec::new(),
+            headers: BTreeMap::new(),
             max_bytes: 1 << 20,
             timeout: Duration::from_secs(30),
         }
     }
 }
 
+/// The answer to a [`Get`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Page {
+    /// The HTTP status.
     pub status: u16,
-    /// By their names in lower case.
+    /// The headers, by their names in lower case.
     pub headers: BTreeMap<String, String>,
+    /// The body, decompressed.
     pub body: Vec<u8>,
-    /// The body went on beyond `max_bytes`.
+    /// Whether the body went on beyond [`Get::max_bytes`].
     pub is_cut: bool,
 }
 
@@ -73,6 +84,7 @@ pub trait AddressRules: Send + Sync {
     /// Fails if a rule denies the address.
     fn check(&self, address: &str) -> Result<()>;
 
-    /// Whether the user has approved an origin, such as `http://localhost:3000`, by its name.
+    /// Returns whether the user has approved an origin, such as `http://localhost:3000`, by its
+    /// name.
     fn is_approved(&self, origin: &str) -> bool;
 }

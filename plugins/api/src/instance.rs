@@ -1,3 +1,5 @@
+//! A running plugin, as the agent calls it.
+
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -40,20 +42,24 @@ impl Instance {
         }
     }
 
+    /// Returns the plugin's name.
     pub fn name(&self) -> &str {
         self.definition.name()
     }
 
-    /// Whether starting this definition with these options would give the same plugin.
+    /// Returns whether starting this definition with these options would give the same plugin.
     pub fn is(&self, definition: &PluginDefinition, options: &Value) -> bool {
-        let (own, other) = (&self.definition.label, &definition.label);
+        let own = &self.definition.label;
+        let other = &definition.label;
         own.name == other.name && own.revision == other.revision && self.options == *options
     }
 
+    /// Returns whether the plugin is a [`Dynamic`](crate::Dynamic) one.
     pub fn is_dynamic(&self) -> bool {
         self.running.dynamic.is_some()
     }
 
+    /// Has a dynamic plugin get ready for an occasion. Any other plugin is always ready.
     pub async fn wake(&self, occasion: Occasion<'_>, cx: &Context) -> Result<()> {
         let Some(dynamic) = &self.running.dynamic else {
             return Ok(());
@@ -61,13 +67,15 @@ impl Instance {
         contain(dynamic.wake(occasion, cx)).await
     }
 
+    /// Returns the tools that the plugin has at this moment.
     pub fn tools(&self) -> Arc<[Arc<ToolSpec>]> {
-        self.running
-            .dynamic
-            .as_ref()
-            .map_or_else(|| self.definition.parts.tools.clone(), |it| it.tools())
+        match &self.running.dynamic {
+            Some(dynamic) => dynamic.tools(),
+            None => self.definition.parts.tools.clone(),
+        }
     }
 
+    /// Returns the slash commands that the plugin has at this moment.
     pub fn commands(&self) -> Vec<wstack_protocol::CommandInfo> {
         let Some(dynamic) = &self.running.dynamic else {
             return self.definition.commands();
@@ -83,31 +91,36 @@ impl Instance {
         self.running
             .dynamic
             .as_ref()
-            .is_none_or(|it| it.listens(point))
+            .is_none_or(|dynamic| dynamic.listens(point))
     }
 
+    /// Returns the definition from which the plugin was started.
     pub fn definition(&self) -> &Arc<PluginDefinition> {
         &self.definition
     }
 
+    /// Returns the options with which the plugin was started.
     pub fn options(&self) -> &Value {
         &self.options
     }
 
+    /// Returns the plugin's health in this session.
     pub fn health(&self) -> &Health {
         &self.health
     }
 
-    /// The plugin itself, if it is a `P`.
+    /// Returns the plugin itself, if it is a `P`.
     pub fn value<P: Any>(&self) -> Option<&P> {
         self.running.value.downcast_ref()
     }
 
+    /// Returns whether the plugin has a hook at this point.
     pub fn handles<E: Point>(&self) -> bool {
         self.hook::<E>().is_some()
     }
 
-    /// The default verdict, if the plugin has no hook at this point.
+    /// Runs the plugin's hook at this point within its time limit. A plugin without one gives the
+    /// default verdict.
     pub async fn fire<E: Point>(&self, event: &E, cx: &Context) -> Result<E::Verdict> {
         let Some(hook) = self.hook::<E>() else {
             return Ok(E::Verdict::default());
@@ -126,10 +139,12 @@ impl Instance {
         verdict
     }
 
+    /// Returns whether the plugin stands between the agent and its model.
     pub fn wraps_provider(&self) -> bool {
         self.definition.parts.wrapper.is_some()
     }
 
+    /// Passes a model call through the plugin on its way to `next`.
     pub async fn wrap(
         &self,
         request: &Request,
@@ -140,15 +155,14 @@ impl Instance {
         let Some(wrap) = self.definition.parts.wrapper else {
             return next.complete(request, stream).await;
         };
-        let (began, next) = (
-            std::time::Instant::now(),
-            Timed {
-                next,
-                inner: Mutex::default(),
-            },
-        );
+        let began = std::time::Instant::now();
+        let next = Timed {
+            next,
+            inner: Mutex::default(),
+        };
         let reply = contain(wrap(self, request, stream, &next, cx)).await;
-        let (inner, mut layer) = (lock(&next.inner), lock(&self.layer));
+        let inner = lock(&next.inner);
+        let mut layer = lock(&self.layer);
         layer.calls += 1;
         layer.short_circuits += u64::from(reply.is_ok() && !inner.called);
         layer.errors += u64::from(reply.is_err() && !inner.failed);
@@ -156,12 +170,12 @@ impl Instance {
         reply
     }
 
-    /// `None` if the plugin does not wrap the provider.
+    /// Returns what the plugin has done to model calls, or `None` if it does not wrap the provider.
     pub fn layer(&self) -> Option<Layer> {
         self.wraps_provider().then(|| lock(&self.layer).clone())
     }
 
-    /// `None` if the plugin has no such command.
+    /// Runs a slash command. Returns `None` if the plugin has no such command.
     pub async fn run_command(
         &self,
         name: &str,
@@ -172,15 +186,12 @@ impl Instance {
             dynamic.commands().iter().find(|(known, _)| known == name)?;
             return Some(contain(dynamic.run_command(name, arguments, cx)).await);
         }
-        let (.., run) = self
-            .definition
-            .parts
-            .commands
-            .iter()
-            .find(|(known, ..)| *known == name)?;
-        Some(contain(run(self, arguments, cx)).await)
+        let commands = &self.definition.parts.commands;
+        let command = commands.iter().find(|command| command.name == name)?;
+        Some(contain((command.run)(self, arguments, cx)).await)
     }
 
+    /// Works out what a call of one of the plugin's tools would do.
     pub async fn prepare<'a>(
         &'a self,
         tool: &'a str,

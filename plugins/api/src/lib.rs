@@ -37,7 +37,9 @@
 //!
 //! impl Hook<BeforeTool> for Freeze {
 //!     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<serde_json::Value>> {
-//!         let frozen = |path: &&ProjectPath| self.config.folders.iter().any(|it| path.relative().starts_with(it));
+//!         let frozen = |path: &&ProjectPath| {
+//!             self.config.folders.iter().any(|folder| path.relative().starts_with(folder))
+//!         };
 //!         let Some(path) = call.effects.written_paths().find(frozen) else {
 //!             return Ok(Verdict::Continue);
 //!         };
@@ -170,19 +172,19 @@ fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
         .hint("this is a bug; `wstack daemon logs` has the details")
 }
 
-/// The candidate that `name` is most likely a misspelling of.
+/// Returns the candidate that `name` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
-    let scored = candidates
+    let likeness = |candidate: &str| strsim::jaro_winkler(&name, &candidate.to_lowercase());
+    candidates
         .into_iter()
-        .map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
-    scored
+        .map(|candidate| (likeness(candidate), candidate))
         .filter(|(score, _)| *score > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, it)| it)
+        .map(|(_, candidate)| candidate)
 }
 
-/// "did you mean …?", or else `otherwise`.
+/// Returns a hint that names the [`nearest`] candidate, or `otherwise` if none is close.
 pub fn suggest<'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a str>,

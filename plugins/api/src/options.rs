@@ -1,4 +1,4 @@
-//! Config values that many plugins share.
+//! Types for the options that many plugins have.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Effect, Effects};
+use crate::Effects;
 
 /// `*`, or tool names joined by `|`. `write` and `edit` stand for any call that writes files,
 /// `bash` for any that runs commands.
@@ -15,24 +15,23 @@ use crate::{Effect, Effects};
 pub struct Matcher(String);
 
 impl Matcher {
+    /// Returns the matcher for `*`, or for tool names joined by `|`.
     pub fn new(names: &str) -> Self {
         Self(names.into())
     }
 
-    /// Whether it is `*`, or has that among its names.
+    /// Returns whether `*` is among its names.
     pub fn matches_everything(&self) -> bool {
         self.0.split('|').any(|name| name.trim() == "*")
     }
 
+    /// Returns whether it matches a call of this tool with these effects.
     pub fn matches(&self, tool: &str, effects: &Effects) -> bool {
-        let has = |kind: fn(&Effect) -> bool| effects.iter().any(kind);
+        let writes = effects.written_paths().next().is_some();
+        let runs = effects.scripts().next().is_some();
         self.0.split('|').map(str::trim).any(|name| {
             let is = |other: &str| name.eq_ignore_ascii_case(other);
-            is("*")
-                || is(tool)
-                || (is("write") || is("edit"))
-                    && has(|it| matches!(it, Effect::Write(_) | Effect::Modify(_)))
-                || is("bash") && has(|it| matches!(it, Effect::Run(_)))
+            is("*") || is(tool) || (writes && (is("write") || is("edit"))) || (runs && is("bash"))
         })
     }
 }
@@ -48,7 +47,8 @@ pub struct ModelChoice {
 }
 
 impl ModelChoice {
-    /// As `provider/model`. A provider without a model stands for its usual one.
+    /// Returns the chosen `provider/model`, with the session's for what is left out. A provider
+    /// without a model stands for its usual one.
     pub fn instead_of(&self, sessions: &str) -> String {
         match (&self.provider, &self.model) {
             (None, None) => sessions.into(),

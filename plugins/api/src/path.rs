@@ -1,9 +1,11 @@
+//! Paths from models and people, resolved to the files that they really name.
+
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
 use std::path::{Component, Path, PathBuf};
 
-/// True of these systems' usual disks, where `.ENV` is `.env`.
+/// Whether this system's usual disks ignore case, so that `.ENV` is `.env`.
 pub const FILE_NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// Where a session works.
@@ -19,6 +21,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Returns a workspace with the links in these folders resolved.
     pub fn new(root: &Path, cwd: &Path, user_home: Option<&Path>) -> Self {
         Self {
             root: follow_links(root),
@@ -27,7 +30,7 @@ impl Workspace {
         }
     }
 
-    /// The file that a path from a model or a person really names. It need not exist.
+    /// Returns the file that a path from a model or a person really names. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> ProjectPath {
         let path = native(path.as_ref());
         let written = match (path.strip_prefix("~"), &self.user_home) {
@@ -63,20 +66,23 @@ pub struct ProjectPath {
 }
 
 impl ProjectPath {
+    /// Returns the path from the root of the file system.
     pub fn absolute(&self) -> &Path {
         &self.absolute
     }
 
-    /// From the project's root, with `/` between names; absolute if it lies outside.
+    /// Returns the path from the project's root, with `/` between names. It is absolute if it lies
+    /// outside.
     pub fn relative(&self) -> &str {
         &self.relative
     }
 
-    /// The name from the project's root that led here through a link, if one did.
+    /// Returns the name from the project's root that led here through a link, if one did.
     pub fn link(&self) -> Option<&str> {
         self.link.as_deref()
     }
 
+    /// Returns whether the path is the project's root or lies under it.
     pub fn is_in_project(&self) -> bool {
         self.inside
     }
@@ -88,7 +94,7 @@ impl Display for ProjectPath {
     }
 }
 
-/// A path as text, written the same way on every system.
+/// Returns a path as text, written the same way on every system.
 pub fn with_slashes(path: &Path) -> String {
     let parts: PathBuf = path.components().collect();
     match parts.to_string_lossy() {
@@ -98,13 +104,14 @@ pub fn with_slashes(path: &Path) -> String {
     }
 }
 
-/// On Windows, bash writes `C:/src` as `/c/src`, and a model repeats it.
+/// Turns `/c/src` into `C:/src` on Windows, where bash writes paths that way and a model repeats
+/// them.
 pub(crate) fn native(path: &Path) -> Cow<'_, Path> {
     let with_drive = path
         .to_str()
         .filter(|_| cfg!(windows))
         .and_then(with_drive_letter);
-    with_drive.map_or(path.into(), |it| PathBuf::from(it).into())
+    with_drive.map_or(path.into(), |path| PathBuf::from(path).into())
 }
 
 fn with_drive_letter(path: &str) -> Option<String> {
@@ -114,7 +121,8 @@ fn with_drive_letter(path: &str) -> Option<String> {
         .then(|| format!("{}:/{rest}", drive.to_uppercase()))
 }
 
-/// Like `canonicalize`, but also for a file that does not exist yet or a link to one.
+/// Resolves links and `..` as `canonicalize` does, but also for a file that does not exist yet or a
+/// link to one.
 pub fn follow_links(path: &Path) -> PathBuf {
     let mut links_left = 40;
     dunce::canonicalize(path).unwrap_or_else(|_| {
@@ -127,7 +135,8 @@ pub fn follow_links(path: &Path) -> PathBuf {
     })
 }
 
-/// Or a new file in `c:/users/RUNNER~1/app` would not be in the project `C:/Users/runneradmin/app`.
+/// Spells the folders that exist as the disk does. Otherwise a new file in `c:/users/RUNNER~1/app`
+/// would not be in the project `C:/Users/runneradmin/app`.
 fn spelt_as_on_disk(path: &Path) -> Option<PathBuf> {
     let mut folders = path.ancestors().skip(1);
     folders.find_map(|folder| {
@@ -194,7 +203,8 @@ mod tests {
     #[test]
     fn a_new_file_is_in_the_project_however_the_disk_lets_its_folder_be_spelt() {
         let disk = tempfile::tempdir().unwrap();
-        let (root, shouted) = (disk.path().join("app"), disk.path().join("APP"));
+        let root = disk.path().join("app");
+        let shouted = disk.path().join("APP");
         std::fs::create_dir(&root).unwrap();
         let file = Workspace::new(&root, &root, None).resolve(shouted.join("src/new.rs"));
         assert_eq!(file.relative() == "src/new.rs", shouted.exists());

@@ -1,3 +1,5 @@
+//! What a tool says that it will do, and what it then tells the model.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -15,26 +17,34 @@ use crate::{BoxFuture, Context, Effect, FileWrite, ProjectPath, Result, Snapshot
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Plan<'a> {
+    /// Everything that the call will do.
     pub effects: Vec<Effect>,
-    /// What a person is shown beside the tool's name. Taken from the effects if not set.
+    /// What a person is shown beside the tool's name. It is taken from the effects if it is not
+    /// set.
     pub subject: Option<String>,
+    /// The work that follows the writes.
     pub action: Action<'a>,
-    /// Replaces the tool's own for this call.
+    /// The access by which this call is judged, in place of the tool's own.
     pub access: Option<crate::Access>,
-    /// The user chose the host that the call reaches. Otherwise an address that the model composed
-    /// needs approval.
+    /// Whether the user chose the host that the call reaches. Otherwise an address that the model
+    /// composed needs approval.
     pub is_host_configured: bool,
     /// The written files whose new content does not build on the old.
     pub replaced: Vec<ProjectPath>,
 }
 
+/// The work of a call that follows its writes.
 #[non_exhaustive]
 pub enum Action<'a> {
+    /// Answers with something that is already known.
     Say(Output),
+    /// Runs, and answers with the result.
     Run(Box<dyn FnOnce(Context) -> BoxFuture<'a, Result<Output>> + Send + 'a>),
     /// Hands the call to another tool, which goes through the pipeline under its own permission.
     Forward {
+        /// The other tool's name.
         tool: String,
+        /// The other tool's input.
         input: Value,
     },
 }
@@ -46,20 +56,23 @@ impl Default for Action<'_> {
 }
 
 impl<'a> Plan<'a> {
-    /// A plan with no effects outside wstack's own bookkeeping.
+    /// Returns a plan with no effects outside wstack's own bookkeeping.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Returns a plan that reads a file, or the files under a directory.
     pub fn read(path: &ProjectPath) -> Self {
         Self::new().and(Effect::Read(path.clone()))
     }
 
+    /// Returns a plan that makes one [write](Self::and_write).
     pub fn write(file: Snapshot, bytes: impl Into<Vec<u8>>) -> Self {
         Self::new().and_write(file, bytes)
     }
 
-    /// Runs a script; its redirections and the files it is known to touch become effects too.
+    /// Returns a plan that runs a script. Its redirections and the files that it is known to touch
+    /// become effects too.
     pub fn run(script: Script, workspace: &Workspace) -> Self {
         let mut effects = script.file_effects(workspace);
         effects.insert(0, Effect::Run(Arc::new(script)));
@@ -69,6 +82,7 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Returns a plan that hands the call to another tool.
     pub fn forward(tool: String, input: Value) -> Self {
         Self {
             action: Action::Forward { tool, input },
@@ -76,11 +90,14 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Adds an effect.
     pub fn and(mut self, effect: Effect) -> Self {
         self.effects.push(effect);
         self
     }
 
+    /// Adds a write of content that builds on the snapshot. The host refuses it if the file has
+    /// changed since.
     pub fn and_write(self, file: Snapshot, bytes: impl Into<Vec<u8>>) -> Self {
         let after = Some(bytes.into().into());
         self.and(Effect::Write(FileWrite {
@@ -97,6 +114,7 @@ impl<'a> Plan<'a> {
         self.and_write(file, bytes)
     }
 
+    /// Adds the removal of a file.
     pub fn and_remove(self, file: Snapshot) -> Self {
         self.and(Effect::Write(FileWrite {
             path: file.path,
@@ -105,6 +123,7 @@ impl<'a> Plan<'a> {
         }))
     }
 
+    /// Sets what a person is shown beside the tool's name.
     pub fn about(self, subject: impl Into<String>) -> Self {
         Self {
             subject: Some(subject.into()),
@@ -161,19 +180,22 @@ impl<'a> Plan<'a> {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Output {
+    /// The result.
     pub text: String,
+    /// Whether the model is told that the call failed.
     pub is_error: bool,
     /// The digest of each file whose content the model now knows.
     pub seen: BTreeMap<String, String>,
     /// What the model learns of files, each with the text that must reach it unchanged for that.
     pub sightings: Vec<(Sighting, String)>,
-    /// For models that take them; the text must make sense alone.
+    /// Pictures for the models that take them. The text must make sense alone.
     pub images: Vec<wstack_protocol::Image>,
     /// Text from the web, whose addresses the model may then fetch unasked.
     pub links: String,
 }
 
 impl Output {
+    /// Returns a value as indented JSON.
     pub fn json(value: &impl Serialize) -> Result<Self> {
         serde_json::to_string_pretty(value)
             .map(Self::from)
@@ -194,6 +216,7 @@ impl Output {
         self
     }
 
+    /// Sets whether the model is told that the call failed.
     #[must_use]
     pub fn failed_if(self, is_error: bool) -> Self {
         Self { is_error, ..self }

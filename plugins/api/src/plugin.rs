@@ -1,3 +1,5 @@
+//! The trait that a plugin implements, and the registry of its hooks and tools.
+
 use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::definition::Running;
+use crate::definition::{RegisteredCommand, Running};
 use crate::hooks::{Hook, Point, WrapProvider};
 use crate::{
     CommandFn, Context, HookFn, Host, Instance, Output, Parts, Plan, Result, SlashCommand, Tool,
@@ -17,18 +19,22 @@ use crate::{
 
 /// A plugin. Each session has its own value, and unloading drops it.
 pub trait Plugin: Sized + Send + Sync + 'static {
+    /// The name by which config enables the plugin, such as `lint-gate`.
     const NAME: &'static str;
+    /// Whether the plugin runs when config does not mention it.
     const ON_BY_DEFAULT: bool = false;
 
     /// The options under `extensions.<name>`. Its doc comment describes the plugin.
     type Config: DeserializeOwned + JsonSchema;
 
-    /// Must be quick: it runs on the way to a session's first request.
+    /// Makes the plugin's value for one session. It must be quick, since it runs on the way to the
+    /// session's first request.
     fn start(config: Self::Config, host: &Host) -> Result<Self>;
 
+    /// Names the plugin's hooks, tools and commands.
     fn register(plugin: &mut Registry<Self>);
 
-    /// How long one hook may take before it counts as failed.
+    /// Returns how long one hook may take before it counts as failed.
     fn hook_time_limit(&self) -> Duration {
         Duration::from_secs(30)
     }
@@ -55,6 +61,7 @@ impl<P: Any> Registry<P> {
         registry.parts
     }
 
+    /// Adds the plugin's [`Hook`] at this point.
     pub fn hook<E: Point>(&mut self) -> &mut Self
     where
         P: Hook<E>,
@@ -66,6 +73,7 @@ impl<P: Any> Registry<P> {
 }
 
 impl<P: Plugin> Registry<P> {
+    /// Puts the plugin between the agent and its model.
     pub fn wrap_provider(&mut self) -> &mut Self
     where
         P: WrapProvider,
@@ -77,13 +85,15 @@ impl<P: Plugin> Registry<P> {
         self
     }
 
+    /// Adds the plugin's [`Tool`] that takes this input.
     pub fn tool<I: DeserializeOwned + JsonSchema + Send + 'static>(&mut self) -> &mut Self
     where
         P: Tool<I>,
     {
         let (description, input_schema) = schema::describe::<I>();
         let mut spec = ToolSpec::new(<P as Tool<I>>::NAME, description, input_schema);
-        (spec.access, spec.exposure) = (P::ACCESS, P::EXPOSURE);
+        spec.access = P::ACCESS;
+        spec.exposure = P::EXPOSURE;
         spec.presentation = P::PRESENTATION;
         spec.tags = P::TAGS
             .iter()
@@ -96,15 +106,18 @@ impl<P: Plugin> Registry<P> {
         self
     }
 
+    /// Adds one of the plugin's [`SlashCommand`]s.
     pub fn command<C: 'static>(&mut self) -> &mut Self
     where
         P: SlashCommand<C>,
     {
         let run: CommandFn =
             |instance, arguments, cx| Box::pin(value::<P>(instance).run(arguments, cx));
-        self.parts
-            .commands
-            .push((<P as SlashCommand<C>>::NAME, P::HELP, run));
+        self.parts.commands.push(RegisteredCommand {
+            name: <P as SlashCommand<C>>::NAME,
+            help: P::HELP,
+            run,
+        });
         self
     }
 

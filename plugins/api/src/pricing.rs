@@ -1,3 +1,5 @@
+//! The prices that a user sets for models.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -10,7 +12,8 @@ use wstack_protocol::Rates;
 pub struct PriceOverrides(pub BTreeMap<String, Rates>);
 
 impl PriceOverrides {
-    /// An exact name comes before a pattern, and a long pattern before a short one.
+    /// Returns the price of a model. An exact name comes before a pattern, and a long pattern
+    /// before a short one.
     pub fn find(&self, model: &str) -> Option<Rates> {
         let model = model.to_lowercase();
         let id = model.split_once('/').map_or(&*model, |(_, id)| id);
@@ -23,7 +26,7 @@ impl PriceOverrides {
         let covers = |(key, _): &(&String, _)| {
             key.to_lowercase()
                 .strip_suffix('*')
-                .is_some_and(|start| names.iter().any(|it| it.starts_with(start)))
+                .is_some_and(|start| names.iter().any(|name| name.starts_with(start)))
         };
         exact
             .or_else(|| {
@@ -36,13 +39,15 @@ impl PriceOverrides {
     }
 }
 
-/// A model's name without its provider, its maker and its date: `gpt-4o` for
+/// Returns a model's name without its provider, its maker and its date: `gpt-4o` for
 /// `openrouter/openai/gpt-4o-2024-08-06`.
 pub fn model_family(model: &str) -> &str {
     let name = model.rsplit('/').next().unwrap_or(model);
     let is_date = |text: &str| {
         text.chars().filter(char::is_ascii_digit).count() == 6
-            && text.chars().all(|it| it.is_ascii_digit() || it == '-')
+            && text
+                .chars()
+                .all(|character| character.is_ascii_digit() || character == '-')
     };
     name.match_indices("-20")
         .find(|(at, _)| is_date(&name[at + 3..]))

@@ -1,3 +1,5 @@
+//! Programs that tools and plugins ask the agent to run, and what comes of them.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,29 +11,32 @@ use crate::BoxFuture;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Process {
-    /// A path, or a name on the session's `PATH`.
+    /// The program's path, or its name on the session's `PATH`.
     pub program: PathBuf,
+    /// The arguments.
     pub args: Vec<String>,
-    /// On Windows, passes the arguments unquoted, for a program such as `cmd` that has rules of its
-    /// own.
+    /// Whether Windows passes the arguments unquoted, for a program such as `cmd` that has rules of
+    /// its own.
     pub verbatim: bool,
-    /// The session's directory, if `None`.
+    /// The directory to run in, or `None` for the session's.
     pub cwd: Option<PathBuf>,
-    /// Added to the session's variables. A `PATH` among them is also where the program is looked
+    /// Variables to add to the session's. A `PATH` among them is also where the program is looked
     /// for.
     pub env: Vec<(String, String)>,
     /// The session's variables that the program does not get.
     pub unset: Vec<String>,
-    /// Without it, the program reads an empty input.
+    /// The program's input, or `None` for an empty one.
     pub stdin: Option<Vec<u8>>,
+    /// How long the program may run.
     pub timeout: Duration,
-    /// Sends standard error to standard output, in the order written.
+    /// Whether standard error goes to standard output, in the order written.
     pub merge_output: bool,
     /// How much of each stream is kept: half from its start, half from its end.
     pub keep_bytes: usize,
 }
 
 impl Process {
+    /// Returns a process that may run for 10 minutes, and of whose streams 8 MiB each are kept.
     pub fn new(program: impl Into<PathBuf>, args: impl IntoIterator<Item: Into<String>>) -> Self {
         Self {
             program: program.into(),
@@ -51,14 +56,18 @@ impl Process {
 /// A program that runs on after the call that started it.
 #[non_exhaustive]
 pub struct Started {
+    /// The program's standard input.
     pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
+    /// The program's standard output.
     pub stdout: Box<dyn AsyncRead + Send + Unpin>,
-    /// Empty if the output is merged.
+    /// The program's standard error, which is empty if the output is merged.
     pub stderr: Box<dyn AsyncRead + Send + Unpin>,
+    /// The handle that waits for the program or ends it.
     pub child: Box<dyn Child>,
 }
 
 impl Started {
+    /// Bundles the streams and the handle of a program that has been started.
     pub fn new(
         stdin: impl AsyncWrite + Send + Unpin + 'static,
         stdout: impl AsyncRead + Send + Unpin + 'static,
@@ -78,8 +87,9 @@ impl Started {
     }
 }
 
-/// Dropping it kills the program and its children.
+/// The handle of a running program. Dropping it kills the program and its children.
 pub trait Child: Send + Sync {
+    /// Returns the program's process id.
     fn id(&self) -> u32;
 
     /// Waits for the program itself to end. The wait may be dropped and begun again.
@@ -88,19 +98,24 @@ pub trait Child: Send + Sync {
     /// Asks the program and its children to end, and kills what is left shortly after.
     fn stop(&mut self) -> BoxFuture<'_, ()>;
 
-    /// Whether the program or any of its children still runs.
+    /// Returns whether the program or any of its children still runs.
     fn is_alive(&self) -> bool;
 }
 
+/// A program that has ended, with what it printed.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Finished {
+    /// How it ended.
     pub exit: Exit,
+    /// Its standard output.
     pub stdout: Captured,
+    /// Its standard error, which is empty if the output is merged.
     pub stderr: Captured,
 }
 
 impl Finished {
+    /// Bundles a program's exit and output.
     pub fn new(exit: Exit, stdout: Captured, stderr: Captured) -> Self {
         Self {
             exit,
@@ -110,12 +125,17 @@ impl Finished {
     }
 }
 
+/// How a program ended. It displays as words that follow the program's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Exit {
+    /// It exited with this status.
     Code(i32),
+    /// This signal killed it.
     Signal(i32),
+    /// It ran out of time.
     TimedOut,
+    /// Its turn was cancelled.
     Cancelled,
 }
 
@@ -140,6 +160,7 @@ pub struct Captured {
 }
 
 impl Captured {
+    /// Returns an empty capture that keeps this many bytes, half from each end.
     pub fn keeping(bytes: usize) -> Self {
         Self {
             half: bytes / 2,
@@ -147,6 +168,7 @@ impl Captured {
         }
     }
 
+    /// Takes the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
         let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
@@ -157,12 +179,12 @@ impl Captured {
         }
     }
 
-    /// The whole stream, if none of it was dropped.
+    /// Returns the whole stream, if none of it was dropped.
     pub fn whole(&self) -> Option<Vec<u8>> {
         (self.total <= 2 * self.half as u64).then(|| [&self.head[..], &self.tail].concat())
     }
 
-    /// The stream as text, with a line where its middle was dropped.
+    /// Returns the stream as text, with a line where its middle was dropped.
     pub fn text(&self) -> String {
         if let Some(whole) = self.whole() {
             return String::from_utf8_lossy(&whole).into_owned();
@@ -171,7 +193,8 @@ impl Captured {
         let head = &self.head[..self.head.len() - partial_line(self.head.iter().rev(), true)];
         let tail = &tail[partial_line(tail.iter(), false)..];
         let dropped = self.total - (head.len() + tail.len()) as u64;
-        let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
+        let head = String::from_utf8_lossy(head);
+        let tail = String::from_utf8_lossy(tail);
         format!(
             "{}\n[{dropped} bytes left out]\n{tail}",
             head.trim_end_matches('\n')

@@ -14,11 +14,11 @@ use serde_path_to_error::Segment;
 
 pub use self::fields::{Field, alternatives, fields};
 
-/// A type's doc comment, and its schema in the plain form that every provider accepts.
+/// Returns a type's doc comment, and its schema in the plain form that every provider accepts.
 pub fn describe<T: JsonSchema>() -> (String, Value) {
-    let settings = SchemaSettings::draft07().with(|it| {
-        it.inline_subschemas = true;
-        it.meta_schema = None;
+    let settings = SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
     });
     let generator = settings
         .with_transform(RecursiveTransform(simplify))
@@ -64,7 +64,7 @@ fn simplify(schema: &mut Schema) {
     }
 }
 
-/// An object schema in one line: `{path: string, limit?: integer}`.
+/// Returns an object's schema in one line, such as `{path: string, limit?: integer}`.
 pub fn signature(schema: &Value) -> String {
     let fields = schema["properties"]
         .as_object()
@@ -77,6 +77,7 @@ pub fn signature(schema: &Value) -> String {
     format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
 }
 
+/// Returns whether an object's schema requires this field.
 pub fn is_required(schema: &Value, field: &str) -> bool {
     schema["required"]
         .as_array()
@@ -86,8 +87,9 @@ pub fn is_required(schema: &Value, field: &str) -> bool {
 /// Something wrong at one place in a JSON value.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Problem {
-    /// Keys and list positions, outermost first.
+    /// The keys and list positions that lead to the place, outermost first.
     pub path: Vec<String>,
+    /// What is wrong there.
     pub message: String,
 }
 
@@ -100,6 +102,7 @@ impl Display for Problem {
     }
 }
 
+/// Deserializes a value, or says where it is wrong.
 pub fn deserialize<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path = error.path().iter().map(|segment| match segment {
@@ -120,6 +123,7 @@ const MAX_REFERENCED: usize = 100;
 pub struct Checker(boon::Schemas, boon::SchemaIndex);
 
 impl Checker {
+    /// Compiles a schema, or returns the reason why it cannot be used.
     pub fn new(schema: &Value) -> Result<Self, String> {
         const NAME: &str = "urn:schema";
         if referenced(schema).len() > MAX_REFERENCED {
@@ -127,7 +131,8 @@ impl Checker {
                 "it refers to more than {MAX_REFERENCED} definitions"
             ));
         }
-        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        let mut compiler = boon::Compiler::new();
+        let mut schemas = boon::Schemas::new();
         // The default loader follows a `$ref` to any file.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
 
@@ -142,7 +147,7 @@ impl Checker {
     /// Finds the first thing that is wrong.
     pub fn check(&self, value: &Value) -> Result<(), Problem> {
         self.0.validate(value, self.1).map_err(|error| {
-            let innermost = std::iter::successors(Some(&error), |it| it.causes.first())
+            let innermost = std::iter::successors(Some(&error), |error| error.causes.first())
                 .last()
                 .unwrap_or(&error);
             let path = innermost
@@ -161,7 +166,8 @@ impl Checker {
 }
 
 fn referenced(schema: &Value) -> HashSet<&str> {
-    let (mut found, mut open) = (HashSet::new(), vec![schema]);
+    let mut found = HashSet::new();
+    let mut open = vec![schema];
     while let Some(next) = open.pop() {
         found.extend(
             ["$ref", "$dynamicRef"]
@@ -178,7 +184,7 @@ fn referenced(schema: &Value) -> HashSet<&str> {
     found
 }
 
-/// Keys that the schema has no place for, each with the nearest one that it has.
+/// Returns the keys that the schema has no place for, each with the nearest one that it has.
 pub fn unknown_keys(value: &Value, schema: &Value) -> Vec<Problem> {
     let mut problems = Vec::new();
     find_unknown(value, schema, &mut Vec::new(), &mut problems);

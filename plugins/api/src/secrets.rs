@@ -52,10 +52,12 @@ pub struct Finding<'a> {
     pub kind: &'a str,
     /// What the author of a custom pattern says about it.
     pub description: Option<&'a str>,
+    /// The bytes of the text that the secret takes up.
     pub range: Range<usize>,
 }
 
 impl<'a> Finding<'a> {
+    /// Returns a finding without a description.
     pub fn new(kind: &'a str, range: Range<usize>) -> Self {
         Self {
             kind,
@@ -64,7 +66,7 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// The kind with its description, for a message.
+    /// Returns the kind with its description, for a message.
     pub fn label(&self) -> String {
         match self.description {
             Some(description) => format!("{}: {description}", self.kind),
@@ -72,20 +74,21 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// Whether it is only a random value under a secret-like name. That is reason enough to hide
-    /// the value, but not to block a call: tests and development settings are full of values that
-    /// their author made up.
+    /// Returns whether this is only a random value under a secret-like name.
+    ///
+    /// That is reason enough to hide the value, but not to block a call: tests and development
+    /// settings are full of values that their author made up.
     pub fn is_by_name_only(&self) -> bool {
         self.kind == assignments::KIND
     }
 }
 
-/// What stands in a text for a secret of this kind or name.
+/// Returns the marker that stands in a text for a secret of this kind or name.
 pub fn marker(kind: &str) -> String {
     format!("{MARKER_START}{kind}]")
 }
 
-/// The different markers that a text holds.
+/// Returns the different markers that a text holds.
 pub fn markers(text: &str) -> BTreeSet<&str> {
     marker_ranges(text).map(|range| &text[range]).collect()
 }
@@ -100,7 +103,7 @@ fn marker_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// The text with a marker in the place of each finding. `None` if there is none.
+/// Returns the text with a marker in the place of each finding, or `None` if there are no findings.
 pub fn redact(text: &str, findings: Vec<Finding<'_>>) -> Option<String> {
     if findings.is_empty() {
         return None;
@@ -156,6 +159,23 @@ pub fn visit_strings(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {
     }
 }
 
+/// Puts each text that [`visit_strings`] visits through a scrubber that has to be awaited.
+pub async fn scrub_strings<F>(mut value: Value, scrub: impl Fn(String) -> F) -> Value
+where
+    F: Future<Output = String>,
+{
+    let mut texts = Vec::new();
+    visit_strings(&mut value, &mut |text| texts.push(text.clone()));
+    for text in &mut texts {
+        *text = scrub(std::mem::take(text)).await;
+    }
+    let mut clean = texts.into_iter();
+    visit_strings(&mut value, &mut |text| {
+        *text = clean.next().unwrap_or_default()
+    });
+    value
+}
+
 /// Whether the name is words, as `file_path`, `dryRun` and `sha256` are.
 fn is_ordinary_field(name: &str) -> bool {
     let is_word = |part: &str| {
@@ -167,8 +187,10 @@ fn is_ordinary_field(name: &str) -> bool {
     name.split(['_', '-', '$']).all(is_word) && (name.len() < 16 || !values::is_random(name))
 }
 
-/// How many bytes next to a cut belong to the word that the cut has broken. Whoever shortens a text
-/// before it is scrubbed leaves these out too, because part of a secret would not be recognised.
+/// Returns how many bytes next to a cut belong to the word that the cut has broken.
+///
+/// Whoever shortens a text before it is scrubbed leaves these out too, because part of a secret
+/// would not be recognised.
 pub fn broken_word(from_cut: impl Iterator<Item = u8>) -> usize {
     let is_in_word = |byte: &u8| byte.is_ascii_graphic() && !b"\"'`<>".contains(byte);
     let length = from_cut

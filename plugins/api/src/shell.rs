@@ -4,7 +4,7 @@ mod files;
 mod find;
 mod flow;
 mod foresight;
-mod git_aliases;
+pub mod git_aliases;
 mod heredocs;
 mod launchers;
 pub mod options;
@@ -20,25 +20,27 @@ mod wrappers;
 
 use std::path::{Path, PathBuf};
 
-use self::flow::{Binding, Source};
-pub use self::foresight::{Foreseen, Rehearse};
+use self::flow::{Binding, Site, Source};
+pub use self::foresight::{Foreseen, Foresight, Rehearse};
 pub use self::removals::Removal;
 use crate::Workspace;
 
+/// Shell text, with the commands that it will run and the files that it redirects to.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Script {
+    /// The text as it was written.
     pub text: String,
     /// Every command, also those inside substitutions, `sh -c` and wrappers such as `timeout`.
     pub commands: Vec<Command>,
+    /// Every redirection from or to a file.
     pub redirections: Vec<Redirection>,
     /// Why the script may run commands that are not listed.
     pub hidden: Option<String>,
-    /// The tool that built these commands knows that they only inspect, as a linter without `--fix`
-    /// does.
+    /// Whether the tool that built these commands knows that they only inspect, as a linter without
+    /// `--fix` does.
     pub only_inspects: bool,
-    /// What commands become once their variables and input are filled in.
-    /// [`foresee`](Self::foresee) lists them.
+    /// What commands become once their variables and input are filled in. [`Foresight`] lists them.
     pub foreseen: Vec<Foreseen>,
     /// Whether a folder was worked out that the text does not name, so that no allow rule may rely
     /// on it.
@@ -57,7 +59,7 @@ impl Script {
         script
     }
 
-    /// One program with its arguments, run without a shell.
+    /// Returns the script of one program with its arguments, which is run without a shell.
     pub fn of_arguments(arguments: &[String], workspace: &Workspace) -> Self {
         let mut script = Self {
             text: arguments.join(" "),
@@ -70,8 +72,18 @@ impl Script {
         });
         script
     }
+
+    /// Returns whether the script is known to leave files as they are.
+    pub fn is_read_only(&self) -> bool {
+        let writes_file =
+            |redirection: &Redirection| redirection.writes && !redirection.is_to_stream();
+        self.hidden.is_none()
+            && !self.redirections.iter().any(writes_file)
+            && (self.only_inspects || self.commands.iter().all(Command::is_read_only))
+    }
 }
 
+/// One simple command of a script.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Command {
@@ -79,20 +91,22 @@ pub struct Command {
     pub assignments: Vec<Word>,
     /// The program and its arguments. Empty if there are only assignments.
     pub words: Vec<Word>,
-    /// `None` after a `cd` that cannot be followed.
+    /// The directory that it runs in, or `None` after a `cd` that cannot be followed.
     pub directory: Option<PathBuf>,
-    /// A here-document, a here-string, or what `echo` pipes in.
+    /// Its input, if that is a here-document, a here-string, or what `echo` pipes in.
     pub stdin: Option<Word>,
-    /// It does nothing but prepare for other listed commands, as `cd`, `env` and `timeout` do.
+    /// Whether it does nothing but prepare for other listed commands, as `cd`, `env` and `timeout`
+    /// do.
     pub transparent: bool,
-    /// Another listed command starts it as a part of its own work, as `flock` or a git alias does.
-    /// Deny rules and guards judge it, and it needs no allow rule of its own.
+    /// Whether another listed command starts it as a part of its own work, as `flock` or a git
+    /// alias does. Deny rules and guards judge it, and it needs no allow rule of its own.
     pub implied: bool,
-    /// Its input is another command's output.
+    /// Whether its input is another command's output.
     pub is_piped_into: bool,
-    /// All that its words stand for is among the script's [`foreseen`](Script::foreseen) commands.
+    /// Whether all that its words stand for is among the script's [`foreseen`](Script::foreseen)
+    /// commands.
     pub is_foreseen: bool,
-    /// It throws work away in a folder that [`Script::foresee`] could not work out.
+    /// Whether it throws work away in a folder that [`Foresight`] could not work out.
     pub is_blind: bool,
     /// A test in its loop decides for which of the loop's values it runs.
     is_conditional: bool,
@@ -101,7 +115,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// The program's name without its directory.
+    /// Returns the program's name without its directory, if the name is certain.
     pub fn program(&self) -> Option<&str> {
         let name = self.words.first()?.value()?;
         let name = Path::new(name)
@@ -111,7 +125,7 @@ impl Command {
         let is_for_windows = |ending: &str| {
             ["exe", "cmd", "bat"]
                 .iter()
-                .any(|it| ending.eq_ignore_ascii_case(it))
+                .any(|known| ending.eq_ignore_ascii_case(known))
         };
         Some(
             name.rsplit_once('.')
@@ -120,16 +134,17 @@ impl Command {
         )
     }
 
+    /// Returns the words after the program.
     pub fn arguments(&self) -> &[Word] {
         self.words.get(1..).unwrap_or_default()
     }
 
-    /// The options that come before the subcommand: `-C repo` in `git -C repo push origin`.
+    /// Returns the options that come before the subcommand: `-C repo` in `git -C repo push origin`.
     pub fn leading_options(&self) -> &[Word] {
         &self.arguments()[..self.arguments().len() - self.subcommand().len()]
     }
 
-    /// Where git works, after its `-C` options.
+    /// Returns the directory in which git works, after its `-C` options.
     pub fn git_directory(&self) -> Option<PathBuf> {
         let moves = self
             .leading_options()
@@ -140,28 +155,44 @@ impl Command {
         })
     }
 
-    /// Whether this is `git commit`, and no rehearsal of it.
+    /// Returns whether this is `git commit`, and no rehearsal of it.
     pub fn makes_commit(&self) -> bool {
         self.program() == Some("git")
             && matches!(self.subcommand(), [verb, rest @ ..]
                 if verb.text == "commit" && rest.iter().all(|word| word.text != "--dry-run"))
     }
 
-    /// The arguments from the first one that is not an option: `push origin` in
-    /// `git -C repo push origin`.
+    /// Returns the arguments from the first one that is not an option: `push origin` in `git -C
+    /// repo push origin`.
     pub fn subcommand(&self) -> &[Word] {
         options::skip(
             self.arguments(),
             options::taking_values(self.program().unwrap_or_default()),
         )
     }
+
+    /// Returns whether the command is known to leave files as they are.
+    pub fn is_read_only(&self) -> bool {
+        self.transparent || self.words.is_empty() || read_only::is_known_reader(self)
+    }
+
+    /// Returns the point of the script at which the command runs.
+    fn site(&self) -> Site {
+        Site {
+            directory: self.directory.clone(),
+            scope: self.scope,
+        }
+    }
 }
 
+/// One word of a command.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Word {
-    /// Without quotes and escapes. Parts that only the shell can work out stay as written.
+    /// The word without its quotes and escapes. Parts that only the shell can work out stay as
+    /// written.
     pub text: String,
+    /// How much of its value is known.
     pub kind: WordKind,
     quoting: Quoting,
     /// It is a glob that guesses at a list which the command gets when it runs.
@@ -177,20 +208,25 @@ enum Quoting {
     All,
 }
 
+/// How much of a word's value is known, from most to least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum WordKind {
+    /// The program receives exactly the word's text.
     Literal,
-    /// Has wildcards, which stand for names of files.
+    /// The word has wildcards, which stand for names of files.
     Glob,
+    /// The word has a variable, a substitution or the like, which only the shell can work out.
     Unresolved,
 }
 
 impl Word {
+    /// Returns a word whose value is this text.
     pub fn literal(text: impl Into<String>) -> Self {
         Self::new(text, WordKind::Literal)
     }
 
+    /// Returns a word whose value is not known.
     pub fn unresolved(text: impl Into<String>) -> Self {
         Self::new(text, WordKind::Unresolved)
     }
@@ -213,7 +249,8 @@ impl Word {
         ))
     }
 
-    /// A part of the word, such as the value in `--name=value`.
+    /// Returns a word of the same kind with a part of the text, such as the value in
+    /// `--name=value`.
     #[must_use]
     pub fn with_text(&self, text: &str) -> Self {
         Self {
@@ -222,16 +259,17 @@ impl Word {
         }
     }
 
-    /// What the program receives, if that is certain.
+    /// Returns what the program receives, if that is certain.
     pub fn value(&self) -> Option<&str> {
         (self.kind == WordKind::Literal).then_some(&self.text)
     }
 
+    /// Returns whether the word starts with `-` and is more than that.
     pub fn is_option(&self) -> bool {
         self.text.len() > 1 && self.text.starts_with('-')
     }
 
-    /// The path that the word names from `directory`, if that is certain.
+    /// Returns the path that the word names from `directory`, if that is certain.
     pub fn path_from(&self, directory: Option<&Path>) -> Option<PathBuf> {
         let path = crate::path::native(Path::new(self.value()?));
         if path.has_root() {
@@ -242,13 +280,17 @@ impl Word {
     }
 }
 
+/// A redirection from or to a file, such as `> log`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Redirection {
+    /// The file.
     pub target: Word,
+    /// The directory that a relative target is in, or `None` after a `cd` that cannot be followed.
     pub directory: Option<PathBuf>,
+    /// Whether the file is written, and not read.
     pub writes: bool,
-    /// It writes at the end of the file, and leaves the rest.
+    /// Whether it writes at the end of the file, and leaves the rest.
     pub appends: bool,
     is_conditional: bool,
     scope: Option<usize>,

@@ -1,3 +1,5 @@
+//! The documents that a plugin keeps for a session or a project.
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -11,10 +13,11 @@ use crate::{Error, Result, blocking, lock};
 
 /// Where a [`Store`] keeps its documents. The methods may block.
 pub trait Storage: Send + Sync {
+    /// Returns the document with this key, if there is one.
     fn load(&self, key: &str) -> Result<Option<Value>>;
     /// Replaces a document, or removes it. Returns once the change would survive a crash.
     fn save(&self, key: &str, document: Option<Value>) -> Result<()>;
-    /// Where plugins may keep plain files, if the documents are on a disk at all.
+    /// Returns where plugins may keep plain files, if the documents are on a disk at all.
     fn folder(&self) -> Option<PathBuf> {
         None
     }
@@ -31,6 +34,7 @@ pub struct Store {
 }
 
 impl Store {
+    /// Returns a store that keeps its documents in this storage.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self {
             storage,
@@ -40,6 +44,7 @@ impl Store {
         }
     }
 
+    /// Returns a store whose documents go when it is dropped.
     pub fn in_memory() -> Self {
         Self::new(Arc::new(Mutex::new(HashMap::new())))
     }
@@ -52,8 +57,8 @@ impl Store {
         }
     }
 
-    /// The same store without scrubbing, for copies of files, which have to come back byte for
-    /// byte.
+    /// Returns the same store without scrubbing, for copies of files, which have to come back byte
+    /// for byte.
     #[must_use]
     pub fn verbatim(self) -> Self {
         Self {
@@ -62,23 +67,27 @@ impl Store {
         }
     }
 
-    /// The plugin's own place for files that a person opens. It may not exist yet.
+    /// Returns the plugin's own place for files that a person opens. It may not exist yet.
     pub fn folder(&self) -> Option<PathBuf> {
         Some(self.storage.folder()?.join(&*self.plugin))
     }
 
+    /// Returns a document, if there is one.
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let (storage, key) = (self.storage.clone(), self.scoped(key));
+        let storage = self.storage.clone();
+        let key = self.scoped(key);
         blocking(move || storage.load(&key))
             .await?
             .map(decode)
             .transpose()
     }
 
+    /// Creates or replaces a document.
     pub async fn put<T: Serialize + Sync>(&self, key: &str, value: &T) -> Result<()> {
         self.replace(key, Some(encode(value)?)).await
     }
 
+    /// Removes a document, if there is one.
     pub async fn remove(&self, key: &str) -> Result<()> {
         self.replace(key, None).await
     }
@@ -93,7 +102,8 @@ impl Store {
         T: Default + Serialize + DeserializeOwned,
         R: Send + 'static,
     {
-        let (store, key) = (self.clone(), self.scoped(key));
+        let store = self.clone();
+        let key = self.scoped(key);
         blocking(move || {
             let _alone = lock(&store.changing);
             let mut value = store
@@ -110,7 +120,8 @@ impl Store {
     }
 
     async fn replace(&self, key: &str, document: Option<Value>) -> Result<()> {
-        let (store, key) = (self.clone(), self.scoped(key));
+        let store = self.clone();
+        let key = self.scoped(key);
         blocking(move || {
             let _alone = lock(&store.changing);
             store.save(&key, document)

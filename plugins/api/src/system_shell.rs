@@ -7,8 +7,8 @@ use crate::{Environment, Error, Process, Result};
 const COMMAND_VARIABLE: &str = "WSTACK_COMMAND";
 
 impl Process {
-    /// A model's command. Rules and guards read it as bash, so no shell with another grammar may
-    /// run it.
+    /// Returns the process for a model's command. Rules and guards read it as bash, so no shell
+    /// with another grammar may run it.
     pub fn bash(command: &str, env: &Environment) -> Result<Self> {
         let bash = find_bash(env)?;
         Ok(if cfg!(windows) {
@@ -18,8 +18,8 @@ impl Process {
         })
     }
 
-    /// A command line from config. A project shares those between systems, so Windows uses bash if
-    /// it has one.
+    /// Returns the process for a command line from config. A project shares those between systems,
+    /// so Windows uses bash if it has one.
     pub fn shell(command: &str, env: &Environment) -> Self {
         if cfg!(unix) {
             return Self::new("/bin/sh", ["-c", command]);
@@ -34,7 +34,7 @@ impl Process {
     }
 }
 
-/// The program behind the `bash` tool.
+/// Returns the program behind the `bash` tool.
 pub fn find_bash(env: &Environment) -> Result<PathBuf> {
     if cfg!(windows) {
         return windows_bash(env).ok_or_else(|| {
@@ -44,14 +44,14 @@ pub fn find_bash(env: &Environment) -> Result<PathBuf> {
         });
     }
     let mut candidates = folders_on_path(env)
-        .map(|it| it.join("bash"))
+        .map(|folder| folder.join("bash"))
         .chain(["/bin/bash".into()]);
     Ok(candidates
-        .find(|it| it.is_file())
+        .find(|bash| bash.is_file())
         .unwrap_or_else(|| "/bin/sh".into()))
 }
 
-/// The system's name, with what a model that expects Linux would get wrong there.
+/// Returns the system's name, with what a model that expects Linux would get wrong there.
 pub fn describe_system(env: &Environment) -> &'static str {
     match std::env::consts::OS {
         "macos" => "macOS, with BSD tools and perhaps bash 3.2",
@@ -66,10 +66,11 @@ pub fn describe_system(env: &Environment) -> &'static str {
 /// Git's bash, else another on `PATH`. Never WSL's launcher: it runs another system's programs, on
 /// other paths.
 fn windows_bash(env: &Environment) -> Option<PathBuf> {
-    let with_git = folders_on_path(env).filter(|it| it.join("git.exe").is_file());
+    let with_git = folders_on_path(env).filter(|folder| folder.join("git.exe").is_file());
     // Git is in `cmd`, `bin` or `mingw64/bin`.
-    let around_git = with_git.flat_map(|it| {
-        it.ancestors()
+    let around_git = with_git.flat_map(|folder| {
+        folder
+            .ancestors()
             .skip(1)
             .take(2)
             .map(PathBuf::from)
@@ -82,21 +83,21 @@ fn windows_bash(env: &Environment) -> Option<PathBuf> {
         let name = folder.file_name().unwrap_or_default();
         ["System32", "Sysnative", "WindowsApps"]
             .iter()
-            .any(|it| name.eq_ignore_ascii_case(it))
+            .any(|launcher| name.eq_ignore_ascii_case(launcher))
     };
-    let others = folders_on_path(env).filter(|it| !has_launcher(it));
+    let others = folders_on_path(env).filter(|folder| !has_launcher(folder));
     let folders = around_git
         .chain(usual)
         .map(|git| git.join("bin"))
         .chain(others);
     folders
-        .map(|it| it.join("bash.exe"))
-        .find(|it| it.is_file())
+        .map(|folder| folder.join("bash.exe"))
+        .find(|bash| bash.is_file())
 }
 
 /// A relative entry would let a repository bring its own shell.
 fn folders_on_path(env: &Environment) -> impl Iterator<Item = PathBuf> {
-    std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|it| it.is_absolute())
+    std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute())
 }
 
 /// On Windows, bash splits its own command line, and changes the backslashes and wildcards in it.
@@ -126,7 +127,8 @@ mod tests {
             std::fs::write(file, "").unwrap();
         }
         let found = |folders: &[&str]| {
-            let path = std::env::join_paths(folders.iter().map(|it| disk.path().join(it))).unwrap();
+            let path = std::env::join_paths(folders.iter().map(|folder| disk.path().join(folder)))
+                .unwrap();
             windows_bash(&Environment::new(
                 [("PATH".into(), path.into_string().unwrap())].into(),
             ))

@@ -30,26 +30,12 @@ impl TryFrom<usize> for BodyChars {
 pub async fn compose(
     to: &str,
     subject: String,
-    mut body: Value,
+    body: Value,
     limit: BodyChars,
     cx: &Context,
 ) -> Draft {
-    // Each text by itself and before any cut: escaping or half of it would hide a secret from the
-    // scrubber.
-    let mut pending = vec![&mut body];
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::String(text) => *text = cx.scrub(std::mem::take(text)).await,
-            Value::Array(items) => pending.extend(items),
-            Value::Object(fields) => {
-                for (name, value) in std::mem::take(fields) {
-                    fields.insert(cx.scrub(name).await, value);
-                }
-                pending.extend(fields.values_mut());
-            }
-            _ => {}
-        }
-    }
+    // This comes before any cut, since half of a secret would not be recognised.
+    let body = cx.scrub_value(body).await;
     let subject = cx.scrub(subject).await.replace(char::is_control, " ");
     Draft::new(
         to,
@@ -89,13 +75,15 @@ fn shorten(value: &mut Value, max_chars: usize, max_items: usize) {
             // A short row of plain values is a record, such as a name and its count.
             let is_pair = matches!(items[..], [Value::String(_), Value::Number(_)]);
             items.truncate(if is_pair { 2 } else { max_items });
-            items
-                .iter_mut()
-                .for_each(|item| shorten(item, max_chars, max_items));
+            for item in items {
+                shorten(item, max_chars, max_items);
+            }
         }
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| shorten(field, max_chars, max_items)),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                shorten(field, max_chars, max_items);
+            }
+        }
         _ => {}
     }
 }

@@ -1,7 +1,7 @@
 //! Asks git what its aliases stand for, so that rules and guards judge what will really run.
 
 use wstack_api::git::Git;
-use wstack_api::shell::{Command, Script, Word, options};
+use wstack_api::shell::{Command, Script, Word, git_aliases, options};
 use wstack_api::{Context, Error, Exit, Result};
 
 /// No alias can replace one of git's own commands, so these common ones need no process.
@@ -27,7 +27,7 @@ pub async fn expand(script: &mut Script, cx: &Context) -> Result<()> {
             break;
         }
         if let Some(definition) = definition(script, index, &verb, cx).await? {
-            script.expand_git_alias(index, &definition, cx.workspace());
+            git_aliases::expand(script, index, &definition, cx.workspace());
         }
     }
     Ok(())
@@ -61,7 +61,7 @@ async fn definition(
     if commands.lines().any(|name| name == verb) {
         return Ok(None);
     }
-    if let Some(definition) = script.git_alias_defined_for(index) {
+    if let Some(definition) = git_aliases::definition_in(script, index) {
         return Ok(Some(definition));
     }
     let key = format!("alias.{verb}");

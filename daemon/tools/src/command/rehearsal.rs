@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use wstack_api::git::{Filters, Git};
-use wstack_api::shell::{Command, Script, Word, options};
+use wstack_api::shell::{Command, Foresight, Script, Word, options};
 use wstack_api::{Context, Exit, Process, Result, blocking, follow_links};
 
 use super::denied_reads::{is_one_of, may_show_files};
@@ -33,7 +33,7 @@ const GIT_LETTERS: &str = "cdeilmnorsuwzEFIP";
 
 /// Returns the script with the files and folders that its commands will get.
 pub async fn foresee(mut script: Script, cx: &Context) -> Result<Script> {
-    if !script.has_open_values() {
+    if !Foresight::is_needed_by(&script) {
         return Ok(script);
     }
     let cx = cx.clone();
@@ -48,7 +48,13 @@ pub async fn foresee(mut script: Script, cx: &Context) -> Result<Script> {
             runtime.block_on(output(command, input, time_left, &cx))
         };
         let is_wanted = |command: &Command| watches_reads && may_show_files(command);
-        script.foresee(cx.workspace(), cx.env(), is_wanted, &mut rehearse);
+        let foresight = Foresight {
+            workspace: cx.workspace(),
+            env: cx.env(),
+            is_wanted: &is_wanted,
+            rehearse: &mut rehearse,
+        };
+        foresight.fill_in(&mut script);
         Ok(script)
     })
     .await

@@ -22,7 +22,8 @@ const INHERITED: [&str; 7] = [
 ];
 
 impl Git {
-    /// What a command prints if it succeeds. Blocks the thread, for a minute at most.
+    /// Runs a command, and returns what it prints if it succeeds. This blocks the thread for a
+    /// minute at most.
     pub fn run_blocking(
         &self,
         arguments: &[&str],

@@ -31,8 +31,8 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    /// Those of the checkout that `path` is in. `None` if there is none, or it has no index yet.
-    /// Blocks.
+    /// Returns the tracked files of the checkout that `path` is in, or `None` if there is no
+    /// checkout or it has no index yet. This blocks.
     pub fn around(path: &Path, env: &Environment) -> Result<Option<Arc<Self>>> {
         let Some((root, index)) = locate(path) else {
             return Ok(None);
@@ -79,12 +79,12 @@ impl Tracked {
             .map_or(Ok(Some(tracked)), |(error, _)| Err(error))
     }
 
-    /// The file that changes whenever the tracked files around `path` do.
+    /// Returns the file that changes whenever the tracked files around `path` do.
     pub fn index_of(path: &Path) -> Option<PathBuf> {
         locate(path).map(|(_, index)| index)
     }
 
-    /// Whether this is a tracked file, or a folder with one in it.
+    /// Returns whether this is a tracked file, or a folder with one in it.
     pub fn covers(&self, path: &Path) -> bool {
         let name = with_slashes(path.strip_prefix(&self.root).unwrap_or(path));
         self.names.binary_search(&name.into()).is_ok() || !self.names_under(path).is_empty()
@@ -158,8 +158,8 @@ impl Overlooked {
         }
     }
 
-    /// The regular files under `start` that are tracked and were not met. No link leads to one.
-    /// Blocks.
+    /// Returns the regular files under `start` that are tracked and were not met. No link leads to
+    /// one. This blocks.
     ///
     /// If git cannot list a checkout, the person is warned and the walk's result stands.
     pub fn files(&self, start: &Path, cx: &Context) -> Vec<PathBuf> {

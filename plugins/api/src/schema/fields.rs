@@ -4,16 +4,20 @@ use serde_json::Value;
 
 use super::is_required;
 
+/// One property of an object, as a row of a table.
 #[non_exhaustive]
 pub struct Field {
-    /// With those that it stands in, as in `rules[].model`.
+    /// The name, after those of the fields that it stands in, as in `rules[].model`.
     pub name: String,
+    /// The type in words, such as `list of string`.
     pub kind: String,
+    /// The description.
     pub about: String,
+    /// The default value, if there is one.
     pub default: Option<Value>,
 }
 
-/// Each property of an object, followed by those of its own or of its entries.
+/// Returns each property of an object, followed by those of its own or of its entries.
 pub fn fields(object: &Value) -> Vec<Field> {
     fields_under("", object)
 }
@@ -51,7 +55,7 @@ fn kind(field: &Value) -> String {
     let joined = |all: &[Value], each: fn(&Value) -> String| {
         all.iter()
             .map(each)
-            .filter(|it| it != "null")
+            .filter(|kind| kind != "null")
             .collect::<Vec<_>>()
             .join(" or ")
     };
@@ -74,7 +78,7 @@ fn kind(field: &Value) -> String {
     }
 }
 
-/// The schemas of which a value must fit one.
+/// Returns the schemas of which a value must fit one, if the field has such a list.
 pub fn alternatives(field: &Value) -> Option<&Vec<Value>> {
     field["anyOf"].as_array().or(field["oneOf"].as_array())
 }

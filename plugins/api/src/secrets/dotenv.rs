@@ -235,9 +235,9 @@ pub fn other_values<'a>(
     found
 }
 
-/// The name of a secret that this write would replace with a placeholder, such as `****` or
-/// `your-key-here`. A model that has seen only a marker may write anything of the kind in its
-/// place.
+/// Returns the name of a secret in a `.env` file that this write would replace with a placeholder,
+/// such as `your-key-here`. A model that has seen only a marker may write anything of the kind in
+/// its place.
 pub fn replaced_by_placeholder(write: &FileWrite) -> Option<String> {
     let path = write.path.absolute();
     if !is_env_file(path) || is_example(path) {

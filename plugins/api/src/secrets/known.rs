@@ -39,7 +39,7 @@ pub enum Reach {
 }
 
 impl Reach {
-    /// How far a value can be hidden, as far as the value itself tells.
+    /// Returns how far a value can be hidden, as far as the value itself tells.
     pub fn of(value: &str) -> Self {
         let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
         let is_word = value.chars().all(char::is_alphabetic);
@@ -212,8 +212,8 @@ impl KnownValues {
         }
     }
 
-    /// Each value with its name, but for those that are too much like ordinary text to be replaced
-    /// everywhere.
+    /// Returns each value with its name, but for those that are too much like ordinary text to be
+    /// replaced everywhere.
     pub fn distinct(&self) -> impl Iterator<Item = (&str, &str)> {
         let distinct = self
             .values
@@ -222,7 +222,7 @@ impl KnownValues {
         distinct.map(|known| (known.names[0].as_str(), &*known.value))
     }
 
-    /// Where the values are in a text, in no order.
+    /// Returns where the values are in a text, in no order.
     pub fn find(&self, text: &str) -> Vec<Finding<'_>> {
         if self.values.is_empty() {
             return Vec::new();
@@ -305,7 +305,7 @@ impl KnownValues {
         found
     }
 
-    /// The text without the values. `None` if there is nothing to hide.
+    /// Returns the text without the values, or `None` if there is nothing to hide.
     pub fn redact(&self, text: &str) -> Option<String> {
         super::redact(text, self.find(text))
     }

@@ -13,7 +13,9 @@ use super::kinds::{Kind, PHRASES, PRIVATE_KEY, SHORTEST_TOKEN, TOKENS};
 use super::{Finding, addresses, assignments, invisible, values};
 use crate::Pattern;
 
+/// A kind of secret that a user defines in config.
 #[derive(Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub struct CustomPattern {
     /// The kind's name, as in `[REDACTED:<type>]`.
     r#type: String,
@@ -23,20 +25,22 @@ pub struct CustomPattern {
     description: Option<String>,
 }
 
-/// Knows the built-in kinds, and any that its user adds. Making one costs nothing.
+/// Finds secrets by their look. It knows the built-in kinds and any that its user adds, and costs
+/// nothing to make.
 #[derive(Clone, Default)]
 pub struct Scanner {
     custom: Arc<[CustomPattern]>,
 }
 
 impl Scanner {
+    /// Returns a scanner that also knows these kinds.
     pub fn with(custom: Vec<CustomPattern>) -> Self {
         Self {
             custom: custom.into(),
         }
     }
 
-    /// The secrets in a text, in order and without overlaps.
+    /// Returns the secrets in a text, in order and without overlaps.
     pub fn find(&self, text: &str) -> Vec<Finding<'_>> {
         super::merged(invisible::find(text, |text| self.search(text)))
     }
@@ -73,7 +77,7 @@ impl Scanner {
         found
     }
 
-    /// The text without its secrets. `None` if there is nothing to hide.
+    /// Returns the text without its secrets, or `None` if there is nothing to hide.
     pub fn redact(&self, text: &str) -> Option<String> {
         super::redact(text, self.find(text))
     }

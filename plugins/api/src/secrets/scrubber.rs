@@ -64,8 +64,8 @@ impl Scrubber {
         self.read_files(&[], false);
     }
 
-    /// The same after a call, which may have made such a file or read one that is outside the
-    /// project.
+    /// Does as [`refresh`](Self::refresh) after a call, which may have made such a file or read one
+    /// that is outside the project.
     pub fn refresh_after(&self, effects: &Effects, output: &str) {
         let mut named: Vec<PathBuf> = effects
             .written_paths()
@@ -139,15 +139,16 @@ impl Scrubber {
         }
     }
 
-    /// The text without the secrets that are known by their look. `None` if there is nothing to
-    /// hide.
+    /// Returns the text without the secrets that are known by their look, or `None` if there is
+    /// nothing to hide.
     pub fn redact_by_look(&self, text: &str, scanner: &Scanner) -> Option<String> {
         super::redact(text, self.find_by_look(text, scanner, &self.known()))
     }
 
-    /// The same for the output of a call. What is found there, or in a file of settings that the
-    /// call names, stays hidden from now on, also where nothing would give it away, as in the
-    /// result of a query for one field.
+    /// Does as [`redact_by_look`](Self::redact_by_look) for the output of a call.
+    ///
+    /// What is found there, or in a file of settings that the call names, stays hidden from then
+    /// on, also where nothing would give it away, as in the result of a query for one field.
     pub fn redact_output(
         &self,
         output: &str,
@@ -232,12 +233,12 @@ impl Scrubber {
         *lock(&self.known) = known.into();
     }
 
-    /// The values that are known now.
+    /// Returns the values that are known at this moment.
     pub fn known(&self) -> Arc<KnownValues> {
         lock(&self.known).clone()
     }
 
-    /// The text with a marker in the place of each secret.
+    /// Returns the text with a marker in the place of each secret.
     pub fn scrub(&self, text: String) -> String {
         let text = self.known().redact(&text).unwrap_or(text);
         let scanner = lock(&self.scanner).clone();

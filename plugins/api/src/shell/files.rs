@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::find::Find;
 use super::{Command, Redirection, Script, Word, WordKind, options};
 use crate::path::native;
 use crate::{Effect, Workspace, follow_links};
@@ -94,7 +95,7 @@ fn modified(effect: &Effect) -> Option<PathBuf> {
 }
 
 impl Redirection {
-    /// Whether it leads to a standard stream or to nowhere, not to a file.
+    /// Returns whether it leads to a standard stream or to nowhere, and not to a file.
     pub fn is_to_stream(&self) -> bool {
         matches!(
             self.target.value(),
@@ -206,8 +207,8 @@ impl Command {
         })
     }
 
-    /// The paths that the words stand for now, with wildcards expanded. The error says why that is
-    /// not known.
+    /// Returns the paths that the words stand for at this moment, with wildcards expanded. The
+    /// error says why they are not known.
     pub fn expand(&self, words: &[&Word]) -> Result<Vec<PathBuf>, String> {
         let mut paths = Vec::new();
         for word in words
@@ -344,7 +345,7 @@ impl Command {
         match program {
             "git" => self.changed_by_git(),
             "find" if has(|it| it == "-delete") => {
-                changes(&self.shallow_finds().iter().collect::<Vec<_>>())
+                changes(&Find(self).shallow_finds().iter().collect::<Vec<_>>())
             }
             "dd" => changes(
                 options::value_of(self.arguments(), &["of"])

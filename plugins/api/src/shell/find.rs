@@ -1,26 +1,31 @@
+//! What the expression of a `find` command selects, and what it does with each file.
+
 use super::{Command, Word, WordKind};
 
 /// The actions of `find` that start a command, which ends at `;` or `+`.
 pub(super) const STARTING: &[&str] = &["-exec", "-execdir", "-ok", "-okdir"];
 
-impl Command {
+/// A command, read as a call of `find`.
+pub(super) struct Find<'a>(pub &'a Command);
+
+impl Find<'_> {
     /// Returns the positions of these texts among the command's words.
-    pub(super) fn positions_of(&self, texts: &[&str]) -> Vec<usize> {
-        (0..self.words.len())
-            .filter(|position| texts.contains(&&*self.words[*position].text))
+    pub fn positions_of(&self, texts: &[&str]) -> Vec<usize> {
+        (0..self.0.words.len())
+            .filter(|position| texts.contains(&&*self.0.words[*position].text))
             .collect()
     }
 
     /// Whether an action only gets the files for which an earlier `-exec … ;` has succeeded.
-    pub(super) fn has_test_before(&self, action: usize) -> bool {
-        self.words[..action].iter().any(|word| word.text == ";")
+    pub fn has_test_before(&self, action: usize) -> bool {
+        self.0.words[..action].iter().any(|word| word.text == ";")
     }
 
     /// Returns a `find` that does nothing but print the files which reach the action at this
     /// position.
-    pub(super) fn printing_at(&self, action: usize) -> Self {
+    pub fn printing_at(&self, action: usize) -> Command {
         let mut words = Vec::new();
-        let mut given = self.words.iter().enumerate();
+        let mut given = self.0.words.iter().enumerate();
         while let Some((position, word)) = given.next() {
             match word.text.as_str() {
                 "-delete" | "-print" | "-print0" | "-ls" => {}
@@ -39,18 +44,20 @@ impl Command {
                 "-true"
             }));
         }
-        Self {
+        Command {
             words,
-            directory: self.directory.clone(),
-            scope: self.scope,
-            ..Self::default()
+            directory: self.0.directory.clone(),
+            scope: self.0.scope,
+            ..Command::default()
         }
     }
 
-    /// Globs for what `find DIR -name NAME` finds in its first three levels. Empty for any other
-    /// command or search: a test that is not understood might leave out the very file that matters.
-    pub(super) fn shallow_finds(&self) -> Vec<Word> {
+    /// Returns globs for what `find DIR -name NAME` finds in its first three levels. There are none
+    /// for any other command or search: a test that is not understood might leave out the very file
+    /// that matters.
+    pub fn shallow_finds(&self) -> Vec<Word> {
         let texts: Vec<_> = self
+            .0
             .arguments()
             .iter()
             .map_while(|word| {
@@ -58,7 +65,7 @@ impl Command {
             })
             .collect();
         let (start, name, rest) = match texts[..] {
-            _ if self.program() != Some("find") => return Vec::new(),
+            _ if self.0.program() != Some("find") => return Vec::new(),
             [start, "-type", _, "-name", name, ref rest @ ..]
             | [start, "-name", name, "-type", _, ref rest @ ..] => (start, name, rest),
             [start, "-name", name, ref rest @ ..] => (start, name, rest),

@@ -1,8 +1,32 @@
 //! Programs that do something of their own and also start a command, such as `flock` and `uv run`.
 
-use super::parser::Parser;
+use std::path::PathBuf;
+
 use super::{Command, Word, options};
 
+/// What a launcher starts, and where.
+pub(super) struct Launch {
+    pub launched: Launched,
+    pub folder: Folder,
+}
+
+/// What a launcher starts.
+pub(super) enum Launched {
+    /// A program with its arguments.
+    Command(Vec<Word>),
+    /// Text for a shell.
+    Script(Word),
+}
+
+/// The folder in which a launcher starts something.
+pub(super) enum Folder {
+    /// The launcher's own.
+    Same,
+    Known(PathBuf),
+    Unknown,
+}
+
+/// How the command line of some launchers is read.
 struct Launcher {
     /// Each is a program with its subcommands, such as `uv run`.
     names: &'static [&'static str],
@@ -144,74 +168,64 @@ const LAUNCHERS: &[Launcher] = &[
     },
 ];
 
-impl Parser<'_> {
-    /// Lists what a launcher starts, as implied commands.
-    pub(super) fn follow_launcher(&mut self, command: &Command) {
-        let Some(program) = command.program() else {
-            return;
-        };
-        if let Some(verb) = program.strip_prefix("git-") {
-            let words = [
-                &[Word::literal("git"), Word::literal(verb)],
-                command.arguments(),
-            ]
-            .concat();
-            return self.implying(|this| _ = this.start(command, &words));
+/// Returns what a command starts, if it is a launcher and is given anything to start.
+pub(super) fn launch_by(command: &Command) -> Option<Launch> {
+    if let Some(verb) = command.program()?.strip_prefix("git-") {
+        let mut words = vec![Word::literal("git"), Word::literal(verb)];
+        words.extend_from_slice(command.arguments());
+        return Some(Launch {
+            launched: Launched::Command(words),
+            folder: Folder::Same,
+        });
+    }
+    for launcher in LAUNCHERS {
+        let mut names = launcher.names.iter();
+        if let Some(arguments) = names.find_map(|name| arguments_after(name, command)) {
+            return Some(Launch {
+                launched: launcher.launched(arguments)?,
+                folder: launcher.folder(command),
+            });
         }
-        for launcher in LAUNCHERS {
-            if let Some(arguments) = launcher
-                .names
-                .iter()
-                .find_map(|name| arguments_after(name, command))
-            {
-                return self.implying(|this| this.launch(launcher, command, arguments));
-            }
+    }
+    None
+}
+
+impl Launcher {
+    fn folder(&self, command: &Command) -> Folder {
+        if command.program() != Some("git") {
+            return Folder::Same;
+        }
+        match command.git_directory() {
+            Some(directory) if self.rest != Rest::ScriptElsewhere => Folder::Known(directory),
+            _ => Folder::Unknown,
         }
     }
 
-    /// Marks the commands that `work` lists as implied. A `cd` among them does not outlast it.
-    pub(super) fn implying(&mut self, work: impl FnOnce(&mut Self)) {
-        let first = self.script.commands.len();
-        self.in_subshell(work);
-        for command in &mut self.script.commands[first..] {
-            command.implied = true;
-        }
-    }
-
-    fn launch(&mut self, launcher: &Launcher, command: &Command, arguments: &[Word]) {
-        if command.program() == Some("git") {
-            match command
-                .git_directory()
-                .filter(|_| launcher.rest != Rest::ScriptElsewhere)
-            {
-                Some(directory) => self.directory = Some(directory),
-                None => self.lose_directory(),
-            }
-        }
-        let mut taking_values: Vec<_> = launcher.taking_values.split_whitespace().collect();
-        taking_values.extend(launcher.taking_scripts);
+    fn launched(&self, arguments: &[Word]) -> Option<Launched> {
+        let mut taking_values: Vec<_> = self.taking_values.split_whitespace().collect();
+        taking_values.extend(self.taking_scripts);
         let mut rest = options::skip(arguments, &taking_values);
-        if launcher.own_operands > 0 {
+        if self.own_operands > 0 {
             rest = options::skip(
-                rest.get(launcher.own_operands..).unwrap_or_default(),
+                rest.get(self.own_operands..).unwrap_or_default(),
                 &taking_values,
             );
         }
-        if launcher.rest == Rest::Other {
+        if self.rest == Rest::Other {
             rest = &[];
         }
         let own = &arguments[..arguments.len() - rest.len()];
-        if let Some(script) = options::value_of(own, launcher.taking_scripts) {
-            self.interpret(&script);
-        } else if launcher.rest == Rest::Command {
-            self.start(command, rest);
-        } else if let Some(script) = Word::joined(rest) {
-            self.interpret(&script);
+        if let Some(script) = options::value_of(own, self.taking_scripts) {
+            Some(Launched::Script(script))
+        } else if self.rest == Rest::Command {
+            Some(Launched::Command(rest.into()))
+        } else {
+            Word::joined(rest).map(Launched::Script)
         }
     }
 }
 
-/// The arguments that follow a launcher's name, if the command starts with that name.
+/// Returns the arguments that follow a launcher's name, if the command starts with that name.
 fn arguments_after<'a>(name: &str, command: &'a Command) -> Option<&'a [Word]> {
     let mut parts = name.split(' ');
     if parts.next() != command.program() {

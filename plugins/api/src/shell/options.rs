@@ -71,7 +71,7 @@ pub(super) fn taking_values(program: &str) -> &'static [&'static str] {
     }
 }
 
-/// The words after the leading options.
+/// Returns the words after the leading options.
 pub fn skip<'a>(mut words: &'a [Word], taking_values: &[&str]) -> &'a [Word] {
     while let [first, rest @ ..] = words {
         if first.text == "--" {
@@ -90,7 +90,7 @@ pub fn skip<'a>(mut words: &'a [Word], taking_values: &[&str]) -> &'a [Word] {
     words
 }
 
-/// The words that are neither options nor their values, wherever they stand.
+/// Returns the words that are neither options nor their values, wherever they stand.
 pub fn operands<'a>(words: &'a [Word], taking_values: &[&str]) -> Vec<&'a Word> {
     let mut operands = Vec::new();
     let mut words = words.iter();
@@ -105,7 +105,7 @@ pub fn operands<'a>(words: &'a [Word], taking_values: &[&str]) -> Vec<&'a Word> 
     operands
 }
 
-/// The value of an option written as `-C x`, `--chdir x` or `--chdir=x`.
+/// Returns the value of an option that is written as `-C x`, `--chdir x` or `--chdir=x`.
 pub fn value_of(words: &[Word], names: &[&str]) -> Option<Word> {
     words
         .iter()

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tree_sitter::Node;
 
-use super::flow::{Name, Site, Source};
+use super::find::Find;
+use super::flow::{Binding, Name, Site, Source};
 use super::{Command, Redirection, Script, Word};
 use crate::Workspace;
 
@@ -131,6 +132,37 @@ impl<'a> Parser<'a> {
         }
     }
 
+    pub fn bind(&mut self, name: Name, source: Source) {
+        let site = Site {
+            directory: self.directory.clone(),
+            scope: self.scope,
+        };
+        self.scope = Some(self.script.bindings.len());
+        self.script.bindings.push(Binding { name, source, site });
+    }
+
+    pub fn bind_variable(&mut self, name: &str, words: &[Word]) {
+        self.bind(Name::Variable(name.into()), Source::Words(words.into()));
+    }
+
+    /// Notes that the shell is in a folder which nothing can tell.
+    pub fn lose_directory(&mut self) {
+        self.directory = None;
+        self.bind(Name::Variable("PWD".into()), Source::Unknown);
+    }
+
+    /// Makes a file the input of the current statement.
+    pub fn read_from(&mut self, file: &Word) {
+        let words = vec![Word::literal("cat"), file.clone()];
+        let cat = Command {
+            words,
+            directory: self.directory.clone(),
+            scope: self.scope,
+            ..Command::default()
+        };
+        self.input = Some(Source::Printed(cat.into()));
+    }
+
     /// The grammar hangs the redirections of `a && b > f` on the whole list; they belong to its
     /// last command.
     pub fn statement(&mut self, node: Node<'_>, source: &str, redirects: &[Node<'_>]) {
@@ -174,7 +206,7 @@ impl<'a> Parser<'a> {
                             this.piped = this.script.commands[before..]
                                 .last()
                                 .filter(|_| feeds)
-                                .and_then(Command::known_output);
+                                .and_then(known_output);
                         }
                         _ => this.statement(*part, source, redirects),
                     }
@@ -223,9 +255,10 @@ impl<'a> Parser<'a> {
             if listed.binary_search(&child.start_byte()).is_ok() {
                 continue;
             }
-            match all.get(at + 1).is_some_and(|next| next.kind() == "&") {
-                true => self.in_subshell(|this| this.statement(child, source, &[])),
-                false => self.statement(child, source, &[]),
+            if all.get(at + 1).is_some_and(|next| next.kind() == "&") {
+                self.in_subshell(|this| this.statement(child, source, &[]));
+            } else {
+                self.statement(child, source, &[]);
             }
         }
         match node.kind() {
@@ -317,19 +350,19 @@ impl<'a> Parser<'a> {
             self.part(*part, source, &mut command, &mut following);
         }
         self.run(command);
-        following
-            .into_iter()
-            .for_each(|statement| self.statement(statement, source, &[]));
+        for statement in following {
+            self.statement(statement, source, &[]);
+        }
     }
 
     fn redirect_block(&mut self, redirects: &[Node<'_>], source: &str) {
         let mut following = Vec::new();
-        redirects
-            .iter()
-            .for_each(|node| self.part(*node, source, &mut Command::default(), &mut following));
-        following
-            .into_iter()
-            .for_each(|statement| self.statement(statement, source, &[]));
+        for node in redirects {
+            self.part(*node, source, &mut Command::default(), &mut following);
+        }
+        for statement in following {
+            self.statement(statement, source, &[]);
+        }
     }
 
     /// `following` receives the rest of a here-document's line, which the grammar puts inside it.
@@ -357,9 +390,10 @@ impl<'a> Parser<'a> {
                 self.input = Some(Source::Words(command.stdin.as_slice().into()));
                 let right = node.child_by_field_name("right");
                 for child in children(node) {
-                    match Some(child) == right || child.kind() == "pipeline" {
-                        true => following.push(child),
-                        false => self.part(child, source, command, following),
+                    if Some(child) == right || child.kind() == "pipeline" {
+                        following.push(child);
+                    } else {
+                        self.part(child, source, command, following);
                     }
                 }
             }
@@ -371,7 +405,7 @@ impl<'a> Parser<'a> {
         let operator = node
             .children(&mut node.walk())
             .find(|child| !child.is_named())
-            .map_or("", |it| it.kind());
+            .map_or("", |operator| operator.kind());
         let destinations: Vec<_> = node
             .children_by_field_name("destination", &mut node.walk())
             .collect();
@@ -384,7 +418,7 @@ impl<'a> Parser<'a> {
                 && target
                     .text
                     .bytes()
-                    .all(|it| it.is_ascii_digit() || it == b'-');
+                    .all(|byte| byte.is_ascii_digit() || byte == b'-');
             if operator == "<" && destination.kind() == "process_substitution" {
                 self.input = self.output.map(Source::Output);
             } else if operator == "<" {
@@ -413,6 +447,30 @@ impl<'a> Parser<'a> {
 
 pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).collect()
+}
+
+/// Returns what `echo` prints, or the names that `ls` or `find` is asked for.
+fn known_output(command: &Command) -> Option<Word> {
+    let found = Find(command).shallow_finds();
+    let words = if found.is_empty() {
+        command.arguments()
+    } else {
+        &found
+    };
+    let is_plain = !words.is_empty()
+        && words
+            .iter()
+            .all(|word| !word.is_option() && !word.text.contains('\\'));
+    let names_files = || {
+        words.iter().all(|word| {
+            word.path_from(command.directory.as_deref())
+                .is_none_or(|path| !path.is_dir())
+        })
+    };
+    let prints_them = !found.is_empty()
+        || command.program() == Some("echo")
+        || command.program() == Some("ls") && names_files();
+    Word::joined(words).filter(|_| is_plain && prints_them)
 }
 
 fn has_alternatives(statement: Node<'_>) -> bool {

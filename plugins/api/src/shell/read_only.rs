@@ -1,6 +1,6 @@
 //! Commands that are known to leave files as they are.
 
-use super::{Command, Script};
+use super::{Command, Word};
 
 const PROGRAMS: &[&str] = &[
     "cd", "pwd", "ls", "cat", "head", "tail", "wc", "grep", "egrep", "fgrep", "echo", "printf",
@@ -21,47 +21,32 @@ const GIT: &[&str] = &[
     "shortlog",
 ];
 
-impl Script {
-    pub fn is_read_only(&self) -> bool {
-        self.hidden.is_none()
-            && self
-                .redirections
+/// Returns whether this is a program that only reads, without any option that makes it write.
+pub(super) fn is_known_reader(command: &Command) -> bool {
+    let arguments = command.arguments();
+    let has = |starts: &[&str]| {
+        let matches = |word: &Word| starts.iter().any(|start| word.text.starts_with(start));
+        arguments.iter().any(matches)
+    };
+    match command.program() {
+        Some("git") => {
+            let verb = command.subcommand().first();
+            let sets_config = command
+                .leading_options()
                 .iter()
-                .all(|it| !it.writes || it.is_to_stream())
-            && (self.only_inspects || self.commands.iter().all(Command::is_read_only))
-    }
-}
-
-impl Command {
-    pub fn is_read_only(&self) -> bool {
-        let has = |starts: &[&str]| {
-            self.arguments()
-                .iter()
-                .any(|it| starts.iter().any(|start| it.text.starts_with(start)))
-        };
-        match self.program() {
-            _ if self.transparent || self.words.is_empty() => true,
-            Some("git") => {
-                self.subcommand()
-                    .first()
-                    .is_some_and(|it| GIT.contains(&&*it.text))
-                    && !has(&["--output", "--open-files", "-O", "--config-env"])
-                    && !self
-                        .arguments()
-                        .iter()
-                        .rev()
-                        .skip(self.subcommand().len())
-                        .any(|it| it.text == "-c")
-            }
-            Some("find") => !has(&["-delete", "-fprint", "-fls"]),
-            Some("sort") => {
-                let is_output =
-                    |it: &str| it.starts_with('-') && !it.starts_with("--") && it.contains('o');
-                !has(&["--o", "--compress"])
-                    && !self.arguments().iter().any(|it| is_output(&it.text))
-            }
-            Some("rg") => !has(&["--pre"]),
-            program => program.is_some_and(|program| PROGRAMS.contains(&program)),
+                .any(|word| word.text == "-c");
+            verb.is_some_and(|verb| GIT.contains(&&*verb.text))
+                && !has(&["--output", "--open-files", "-O", "--config-env"])
+                && !sets_config
         }
+        Some("find") => !has(&["-delete", "-fprint", "-fls"]),
+        Some("sort") => {
+            let names_output = |Word { text, .. }: &Word| {
+                text.starts_with('-') && !text.starts_with("--") && text.contains('o')
+            };
+            !has(&["--o", "--compress"]) && !arguments.iter().any(names_output)
+        }
+        Some("rg") => !has(&["--pre"]),
+        program => program.is_some_and(|program| PROGRAMS.contains(&program)),
     }
 }

@@ -44,7 +44,7 @@ const RSYNC_VALUES: &[&str] = &[
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Removal {
-    /// Absolute. Links are followed, but for a link that is itself what goes.
+    /// The absolute path. Links are followed, but for a link that is itself what goes.
     pub path: PathBuf,
     /// Whether all of it goes. Otherwise some of what is under it does.
     pub is_whole: bool,
@@ -67,7 +67,8 @@ impl Removal {
 }
 
 impl Script {
-    /// Touches the disk only for commands that remove something.
+    /// Returns the places from which the script removes files. It touches the disk only for
+    /// commands that remove something.
     pub fn removals(&self, env: &Environment) -> Vec<Removal> {
         let mut removals = Vec::new();
         for (position, command) in self.commands.iter().enumerate() {
@@ -94,7 +95,8 @@ impl Script {
         removals
     }
 
-    /// A command that follows `cd "$dir"`, in the directory that the variable is likely to name.
+    /// Returns a command that follows `cd "$dir"`, in the directory that the variable is likely to
+    /// name.
     pub fn with_guessed_directory(&self, position: usize, env: &Environment) -> Option<Command> {
         let command = self
             .commands
@@ -120,7 +122,7 @@ impl Script {
 }
 
 impl Command {
-    /// The top of the checkout whose files this git command works on.
+    /// Returns the top of the checkout whose files this git command works on.
     pub fn git_checkout(&self) -> Option<PathBuf> {
         let directory = self.git_directory();
         let leading = &self.arguments()[..self.arguments().len() - self.subcommand().len()];
@@ -139,7 +141,8 @@ impl Command {
         )
     }
 
-    /// Whether this is a git command that throws away uncommitted work without naming a file.
+    /// Returns whether this is a git command that throws away uncommitted work without naming a
+    /// file.
     pub fn wipes_git_changes(&self) -> bool {
         if self.program() != Some("git") {
             return false;

@@ -197,12 +197,13 @@ fn no_text_after_a_command_hides_it_unnoticed() {
 fn any_text_can_be_foreseen_and_values_that_multiply_come_to_an_end() {
     let foresee = |text: &str| {
         let mut script = parse(text);
-        script.foresee(
-            &workspace(),
-            &Environment::default(),
-            |_| true,
-            &mut |_, _| Some("a\né b\n".into()),
-        );
+        super::Foresight {
+            workspace: &workspace(),
+            env: &Environment::default(),
+            is_wanted: &|_| true,
+            rehearse: &mut |_, _| Some("a\né b\n".into()),
+        }
+        .fill_in(&mut script);
         script
     };
     each_mutant(SAMPLES, |text| _ = foresee(text));

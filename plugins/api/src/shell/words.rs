@@ -112,7 +112,7 @@ impl Parser<'_> {
         }
         let expansions: Vec<_> = children(body)
             .into_iter()
-            .filter(|it| it.kind() != "heredoc_content")
+            .filter(|part| part.kind() != "heredoc_content")
             .collect();
         let mut plain_from = body.start_byte();
         for expansion in &expansions {
@@ -125,9 +125,10 @@ impl Parser<'_> {
             plain_from = expansion.end_byte();
         }
         self.distrust_substitutions(source.get(plain_from..body.end_byte()).unwrap_or_default());
-        match expansions.is_empty() && !text.replace("\\$", "").contains('$') {
-            true => Word::literal(unescape(text, Some("$`\\"))),
-            false => Word::unresolved(text),
+        if expansions.is_empty() && !text.replace("\\$", "").contains('$') {
+            Word::literal(unescape(text, Some("$`\\")))
+        } else {
+            Word::unresolved(text)
         }
     }
 
@@ -141,7 +142,7 @@ impl Parser<'_> {
         let only_read = self.only_read.contains(&name);
         let value = directory
             .to_str()
-            .filter(|it| only_read && !it.contains([' ', '\t', '\n', '*', '?', '[']))?;
+            .filter(|path| only_read && !path.contains([' ', '\t', '\n', '*', '?', '[']))?;
         Some(value.into())
     }
 
@@ -159,7 +160,9 @@ impl Parser<'_> {
         let fits = &source[cat.byte_range()] == "cat" && redirect.kind() == "heredoc_redirect";
         let is_quoted = || {
             node.kind() == "command_substitution"
-                && node.parent().is_some_and(|it| it.kind() == "string")
+                && node
+                    .parent()
+                    .is_some_and(|parent| parent.kind() == "string")
         };
         (fits && only_heredoc && is_quoted())
             .then(|| self.heredoc(redirect, source))?
@@ -202,8 +205,8 @@ fn has_brace_expansion(node: Node<'_>, source: &str) -> bool {
     };
     let unquoted: String = parts
         .iter()
-        .filter(|it| it.kind() == "word")
-        .map(|it| &source[it.byte_range()])
+        .filter(|part| part.kind() == "word")
+        .map(|part| &source[part.byte_range()])
         .collect();
     let braced = unquoted
         .split_once('{')

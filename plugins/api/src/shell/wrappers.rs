@@ -1,6 +1,8 @@
 //! Commands that run other commands, or move them to another directory.
 
-use super::flow::{Name, Source};
+use super::find::{Find, STARTING};
+use super::flow::{Name, Source, variables_set_by};
+use super::launchers::{self, Folder, Launch, Launched};
 use super::parser::{MAX_REREAD_BYTES, Parser};
 use super::{Command, Word, WordKind, options};
 
@@ -8,6 +10,8 @@ use super::{Command, Word, WordKind, options};
 const MAX_DIRECTORY_BYTES: usize = 4096;
 /// Stands for the items that `xargs` reads, where the text does not say what they are.
 const XARGS_INPUT: &str = "<input of xargs>";
+/// Stands for the folder that `cd` is about to enter.
+const ENTERED: &str = "<target of cd>";
 
 /// Programs whose success a loop asks for, to choose among its values.
 const TESTS: &[&str] = &["test", "[", "grep", "rg", "cmp", "diff"];
@@ -38,12 +42,14 @@ impl Parser<'_> {
         let position = self.script.commands.len();
         self.script.commands.push(command.clone());
         self.output = Some(position);
-        self.bind_variables_of(&command);
+        for (name, source) in variables_set_by(&command) {
+            self.bind(name, source);
+        }
         let mut transparent = false;
         self.nested(|this| transparent = this.follow(&command));
         // `./timeout` is some other program, and `BASH_ENV=x bash` does more than it shows.
         let is_plain = command.assignments.is_empty()
-            && command.words.first().map(|it| &*it.text) == command.program();
+            && command.words.first().map(|name| &*name.text) == command.program();
         self.script.commands[position].transparent = transparent && is_plain;
     }
 
@@ -64,7 +70,7 @@ impl Parser<'_> {
                 self.change_directory(rest.first());
                 self.directory
                     .as_ref()
-                    .is_some_and(|it| self.workspace.resolve(it).is_in_project())
+                    .is_some_and(|directory| self.workspace.resolve(directory).is_in_project())
             }
             "popd" => {
                 self.change_directory(Some(&Word::unresolved("$DIRSTACK")));
@@ -113,10 +119,52 @@ impl Parser<'_> {
                 false
             }
             _ => {
-                self.follow_launcher(command);
+                if let Some(launch) = launchers::launch_by(command) {
+                    self.launch(command, launch);
+                }
                 false
             }
         }
+    }
+
+    /// Lists what a launcher starts, as implied commands.
+    fn launch(&mut self, launcher: &Command, launch: Launch) {
+        self.implying(|this| {
+            match launch.folder {
+                Folder::Same => {}
+                Folder::Known(directory) => this.directory = Some(directory),
+                Folder::Unknown => this.lose_directory(),
+            }
+            match launch.launched {
+                Launched::Command(words) => _ = this.start(launcher, &words),
+                Launched::Script(text) => _ = this.interpret(&text),
+            }
+        });
+    }
+
+    /// Marks the commands that `work` lists as implied. A `cd` among them does not outlast it.
+    pub(super) fn implying(&mut self, work: impl FnOnce(&mut Self)) {
+        let first = self.script.commands.len();
+        self.in_subshell(work);
+        for command in &mut self.script.commands[first..] {
+            command.implied = true;
+        }
+    }
+
+    /// Notes the folder that the shell is about to enter, and the one that it leaves.
+    fn bind_move(&mut self, target: Word) {
+        // The target is worked out first, since it may name the folder that was left before.
+        self.bind(Name::StandIn(ENTERED.into()), Source::Folder(target));
+        self.bind_variable("OLDPWD", &[Word::unresolved("$PWD")]);
+        self.bind_variable("PWD", &[Word::unresolved(ENTERED)]);
+    }
+
+    /// Notes the arguments that follow the text of `sh -c`.
+    fn bind_parameters(&mut self, words: &[Word]) {
+        for (number, word) in words.iter().enumerate().take(10) {
+            self.bind_variable(&number.to_string(), std::slice::from_ref(word));
+        }
+        self.bind_variable("@", words.get(1..).unwrap_or_default());
     }
 
     fn change_directory(&mut self, target: Option<&Word>) {
@@ -132,23 +180,22 @@ impl Parser<'_> {
                 let path = target
                     .path_from(self.directory.as_deref())
                     .map(|path| crate::follow_links(&path));
-                path.filter(|it| it.as_os_str().len() <= MAX_DIRECTORY_BYTES)
+                path.filter(|path| path.as_os_str().len() <= MAX_DIRECTORY_BYTES)
             }
         };
     }
 
-    pub(super) fn start(&mut self, wrapper: &Command, words: &[Word]) -> bool {
+    fn start(&mut self, wrapper: &Command, words: &[Word]) -> bool {
         if !self.may_reread(bytes_of(words)) {
             return false;
         }
         let (assignments, words) =
             words.split_at(words.iter().take_while(|word| is_assignment(word)).count());
         if !words.is_empty() {
-            let (assignments, stdin) = (assignments.into(), wrapper.stdin.clone());
             self.run(Command {
-                assignments,
+                assignments: assignments.into(),
                 words: words.into(),
-                stdin,
+                stdin: wrapper.stdin.clone(),
                 ..Command::default()
             });
         }
@@ -165,9 +212,9 @@ impl Parser<'_> {
         let target = options::value_of(leading, moves);
         let mut started = false;
         self.in_subshell(|this| {
-            target
-                .iter()
-                .for_each(|target| this.change_directory(Some(target)));
+            if target.is_some() {
+                this.change_directory(target.as_ref());
+            }
             started = this.start(wrapper, words);
         });
         started && target.is_none()
@@ -202,7 +249,7 @@ impl Parser<'_> {
     }
 
     fn find_actions(&mut self, find: &Command) {
-        for start in find.positions_of(super::find::STARTING) {
+        for start in Find(find).positions_of(STARTING) {
             let action = &find.words[start + 1..];
             let words = action
                 .iter()
@@ -216,7 +263,7 @@ impl Parser<'_> {
             };
             let mut words: Vec<_> = words.map(found).collect();
             if words.last().is_some_and(|last| last.text == "{}") {
-                words.extend(find.shallow_finds());
+                words.extend(Find(find).shallow_finds());
             }
             if !self.may_reread(bytes_of(&find.words)) {
                 return;
@@ -224,10 +271,10 @@ impl Parser<'_> {
             self.in_subshell(|this| {
                 this.bind(
                     Name::StandIn("{}".into()),
-                    Source::Printed(find.printing_at(start).into()),
+                    Source::Printed(Find(find).printing_at(start).into()),
                 );
                 this.in_loop(|this| {
-                    if find.has_test_before(start) {
+                    if Find(find).has_test_before(start) {
                         this.note_test();
                     }
                     this.start_apart(find, &[], &words);
@@ -322,42 +369,21 @@ fn xargs_lines(xargs: &Command, slot: Option<String>, template: &[Word]) -> Vec<
     let Some(slot) = slot else {
         return vec![[template, &items].concat()];
     };
-    let fill = |item: &Word, word: &Word| match word.text.contains(&slot) {
-        true if item.value().is_some() => word.with_text(&word.text.replace(&slot, &item.text)),
-        true if word.text == slot => item.clone(),
-        true => Word::unresolved(&word.text),
-        false => word.clone(),
+    let fill = |item: &Word, word: &Word| {
+        if !word.text.contains(&slot) {
+            word.clone()
+        } else if item.value().is_some() {
+            word.with_text(&word.text.replace(&slot, &item.text))
+        } else if word.text == slot {
+            item.clone()
+        } else {
+            Word::unresolved(&word.text)
+        }
     };
     items
         .iter()
         .map(|item| template.iter().map(|word| fill(item, word)).collect())
         .collect()
-}
-
-impl Command {
-    /// What `echo` prints, and the names that `ls` or `find` is asked for.
-    pub(super) fn known_output(&self) -> Option<Word> {
-        let found = self.shallow_finds();
-        let words = if found.is_empty() {
-            self.arguments()
-        } else {
-            &found
-        };
-        let is_plain = !words.is_empty()
-            && words
-                .iter()
-                .all(|word| !word.is_option() && !word.text.contains('\\'));
-        let names_files = || {
-            words.iter().all(|word| {
-                word.path_from(self.directory.as_deref())
-                    .is_none_or(|path| !path.is_dir())
-            })
-        };
-        let prints_them = !found.is_empty()
-            || self.program() == Some("echo")
-            || self.program() == Some("ls") && names_files();
-        Word::joined(words).filter(|_| is_plain && prints_them)
-    }
 }
 
 fn bytes_of(words: &[Word]) -> usize {
@@ -369,7 +395,7 @@ fn is_assignment(word: &Word) -> bool {
         !name.is_empty()
             && name
                 .chars()
-                .all(|it| it.is_ascii_alphanumeric() || it == '_')
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
     };
     word.text
         .split_once('=')
