@@ -1,6 +1,6 @@
 //! Finds a project's end-to-end suites by reading their files. Nothing of the project is run.
 
-mod literal;
+mod config;
 mod specs;
 mod suite;
 
@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Tool, blocking};
+use wstack_analysis::off_thread;
+use wstack_api::{Context, Error, Output, Plan, ProjectPath, Result, Tool};
 
 use self::suite::{Framework, Suite};
 use crate::browser::Browser;
@@ -53,7 +54,7 @@ impl Tool<E2ePlan> for Browser {
             );
         }
         let directory = input::directory(plan.cwd.as_deref(), cx)?;
-        Ok(Plan::read(&directory).then(|cx| blocking(move || plan.run(&directory, &cx))))
+        Ok(Plan::read(&directory).then(|cx| off_thread(move || plan.run(&directory, &cx))))
     }
 }
 
@@ -74,7 +75,7 @@ impl E2ePlan {
         let files: Vec<_> = walk::files(directory, None, cx)?.filter(is_near).collect();
         let found: Vec<_> = frameworks
             .iter()
-            .flat_map(|it| places(*it, &files, cx))
+            .flat_map(|framework| places(*framework, &files, cx))
             .collect();
         if found.is_empty() {
             return Ok(format!(
@@ -98,7 +99,8 @@ impl E2ePlan {
     }
 }
 
-/// Each config, and each package that depends on the framework and has no config in or below it.
+/// Returns a suite for each config, and for each package that depends on the framework and has no
+/// config in or below it.
 fn places(framework: Framework, files: &[PathBuf], cx: &Context) -> Vec<Suite> {
     let name = |file: &Path| {
         file.file_name()
@@ -108,12 +110,12 @@ fn places(framework: Framework, files: &[PathBuf], cx: &Context) -> Vec<Suite> {
     };
     let configs: BTreeSet<_> = files
         .iter()
-        .filter(|it| framework.is_config(&name(it)) && cx.may_read(it))
+        .filter(|file| framework.is_config(&name(file)) && cx.may_read(file))
         .collect();
     let packages = files
         .iter()
-        .filter(|it| it.ends_with("package.json"))
-        .filter_map(|it| it.parent());
+        .filter(|file| file.ends_with("package.json"))
+        .filter_map(|file| file.parent());
     let bare = packages.filter(|package| {
         !configs.iter().any(|config| config.starts_with(package))
             && framework.is_used_by(package, cx)

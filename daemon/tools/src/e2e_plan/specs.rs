@@ -1,198 +1,190 @@
 //! The files that a suite's config takes for specs.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use globset::GlobMatcher;
 use regex::Regex;
 use wstack_api::{Context, Result, with_slashes};
 
-use super::literal::Literal;
+use super::config::{SPREAD, Setting};
 use super::suite::{Framework, MAX_ENTRIES, SCRIPT_ENDINGS, Suite};
 use crate::walk;
 
 const MAX_SPECS: usize = 50;
 
-/// Where specs are: under a directory, matching one pattern and not another.
-struct SpecRule<'a> {
-    directory: &'a Literal,
-    include: &'a Literal,
-    exclude: &'a Literal,
-    /// Stands in for `include`.
-    usual: &'static str,
+/// Returns the lines that count a suite's specs, list them if asked, and say what was assumed.
+pub fn describe(suite: &Suite, list_specs: bool, cx: &Context) -> Result<Vec<String>> {
+    let mut specs = BTreeSet::new();
+    let mut consulted = vec![&suite.config, suite.config.get(SPREAD)];
+    for rule in rules(suite) {
+        for setting in [rule.directory, rule.include, rule.exclude] {
+            consulted.extend(setting.items());
+        }
+        specs.extend(rule.find(suite, cx)?);
+    }
+    consulted.retain(|setting| matches!(setting, Setting::Computed(_)));
+    let computed = BTreeSet::from_iter(consulted.iter().map(ToString::to_string));
+
+    let mut lines = Vec::new();
+    for setting in computed.iter().take(MAX_ENTRIES) {
+        lines.push(format!("not evaluated, so defaults are assumed: {setting}"));
+    }
+    lines.push(format!("specs: {}", specs.len()));
+    if list_specs {
+        for spec in specs.iter().take(MAX_SPECS) {
+            lines.push(format!("  {}", walk::shown(spec, cx)));
+        }
+        if specs.len() > MAX_SPECS {
+            let more = specs.len() - MAX_SPECS;
+            lines.push(format!("  [{more} more left out; `glob` lists them]"));
+        }
+    }
+    Ok(lines)
 }
 
-impl Suite {
-    pub fn describe_specs(&self, list_specs: bool, cx: &Context) -> Result<Vec<String>> {
-        let (mut specs, mut lines) = (BTreeSet::new(), Vec::new());
-        let mut guessed = BTreeSet::from_iter(
-            [&self.config, self.config.get("...")]
-                .into_iter()
-                .filter_map(computed),
-        );
-        for rule in self.spec_rules() {
-            guessed.extend(
-                [rule.directory, rule.include, rule.exclude]
-                    .iter()
-                    .flat_map(|it| it.items())
-                    .filter_map(computed),
-            );
-            specs.extend(self.specs(&rule, cx)?);
-        }
-        lines.extend(
-            guessed
-                .iter()
-                .take(MAX_ENTRIES)
-                .map(|it| format!("not evaluated, so defaults are assumed: {it}")),
-        );
-        lines.push(format!("specs: {}", specs.len()));
-        lines.extend(
-            specs
-                .iter()
-                .take(MAX_SPECS)
-                .filter(|_| list_specs)
-                .map(|it| format!("  {}", walk::shown(it, cx))),
-        );
-        if list_specs && specs.len() > MAX_SPECS {
-            lines.push(format!(
-                "  [{} more left out; `glob` lists them]",
-                specs.len() - MAX_SPECS
-            ));
-        }
-        Ok(lines)
+fn rules(suite: &Suite) -> Vec<Rule<'_>> {
+    match suite.framework {
+        Framework::Playwright => playwright_rules(&suite.config),
+        Framework::Cypress => vec![cypress_rule(suite)],
     }
+}
 
-    fn spec_rules(&self) -> Vec<SpecRule<'_>> {
-        let (config, none) = (&self.config, &Literal::Missing);
-        if self.framework == Framework::Playwright {
-            let projects = Some(config.get("projects").items()).filter(|it| !it.is_empty());
-            let rules = projects
-                .unwrap_or(std::slice::from_ref(config))
-                .iter()
-                .take(MAX_ENTRIES)
-                .map(|project| {
-                    let [directory, include, exclude] = ["testDir", "testMatch", "testIgnore"]
-                        .map(|key| project.get(key).or(config.get(key)));
-                    SpecRule {
-                        directory,
-                        include,
-                        exclude,
-                        usual: "**/*.{spec,test}.{,c,m}{js,ts}{,x}",
-                    }
-                });
-            return rules.collect();
-        }
-        if self.config_name.as_deref() == Some("cypress.json") {
-            let directory = config.get("integrationFolder");
-            let usual = if directory == none {
-                "cypress/integration/**"
-            } else {
-                "**"
-            };
-            return vec![SpecRule {
-                directory,
-                include: none,
-                exclude: config.get("ignoreTestFiles"),
-                usual,
-            }];
-        }
-        let (section, usual) = match self.has_only_components() {
-            true => (config.get("component"), "**/*.cy.{js,jsx,ts,tsx}"),
-            false => (config.get("e2e"), "cypress/e2e/**/*.cy.{js,jsx,ts,tsx}"),
+/// Returns a rule for each project, which inherits what it leaves out from the config.
+fn playwright_rules(config: &Setting) -> Vec<Rule<'_>> {
+    let mut projects = config.get("projects").items();
+    if projects.is_empty() {
+        projects = std::slice::from_ref(config);
+    }
+    let mut rules = Vec::new();
+    for project in projects.iter().take(MAX_ENTRIES) {
+        let setting = |key| project.get(key).or(config.get(key));
+        rules.push(Rule {
+            directory: setting("testDir"),
+            include: setting("testMatch"),
+            exclude: setting("testIgnore"),
+            default_include: "**/*.{spec,test}.{,c,m}{js,ts}{,x}",
+        });
+    }
+    rules
+}
+
+fn cypress_rule(suite: &Suite) -> Rule<'_> {
+    let config = &suite.config;
+    if suite.config_name.as_deref() == Some("cypress.json") {
+        let directory = config.get("integrationFolder");
+        return Rule {
+            directory,
+            include: &Setting::Missing,
+            exclude: config.get("ignoreTestFiles"),
+            default_include: match directory {
+                Setting::Missing => "cypress/integration/**",
+                _ => "**",
+            },
         };
-        vec![SpecRule {
-            directory: none,
-            include: section.get("specPattern"),
-            exclude: section.get("excludeSpecPattern"),
-            usual,
-        }]
     }
+    let (section, default_include) = if suite.has_only_components() {
+        (config.get("component"), "**/*.cy.{js,jsx,ts,tsx}")
+    } else {
+        (config.get("e2e"), "cypress/e2e/**/*.cy.{js,jsx,ts,tsx}")
+    };
+    Rule {
+        directory: &Setting::Missing,
+        include: section.get("specPattern"),
+        exclude: section.get("excludeSpecPattern"),
+        default_include,
+    }
+}
 
-    fn specs(&self, rule: &SpecRule, cx: &Context) -> Result<Vec<PathBuf>> {
-        let under = cx.resolve(
-            self.directory
-                .join(if let Literal::Text(it) = rule.directory {
-                    it
-                } else {
-                    "."
-                }),
-        );
+/// Where specs are: under a directory, matching one pattern and not another.
+struct Rule<'a> {
+    directory: &'a Setting,
+    include: &'a Setting,
+    exclude: &'a Setting,
+    /// The framework's own glob, which holds if `include` has no pattern that can be read.
+    default_include: &'static str,
+}
+
+impl Rule<'_> {
+    fn find(&self, suite: &Suite, cx: &Context) -> Result<Vec<PathBuf>> {
+        let directory = match self.directory {
+            Setting::Text(directory) => directory,
+            _ => ".",
+        };
+        let under = cx.resolve(suite.directory.join(directory));
         if !under.is_in_project() || !under.absolute().is_dir() {
             return Ok(Vec::new());
         }
         // Playwright matches a glob at any depth, and Cypress only does so to exclude.
-        let anywhere = self.framework == Framework::Playwright;
-        let mut include: Vec<_> = rule
-            .include
-            .items()
-            .iter()
-            .filter_map(|it| matcher(it, anywhere))
-            .collect();
+        let is_playwright = suite.framework == Framework::Playwright;
+        let mut include = Matcher::all_in(self.include, is_playwright);
         if include.is_empty() {
-            include.extend(matcher(&Literal::Text(rule.usual.into()), anywhere));
+            include.extend(Matcher::glob(self.default_include, is_playwright));
         }
-        let exclude: Vec<_> = rule
-            .exclude
-            .items()
-            .iter()
-            .filter_map(|it| matcher(it, true))
-            .collect();
+        let exclude = Matcher::all_in(self.exclude, true);
         let is_spec = |file: &PathBuf| {
-            let path = with_slashes(if anywhere {
-                file
-            } else {
-                file.strip_prefix(under.absolute()).unwrap_or(file)
-            });
-            let ending = file.extension().unwrap_or_default().to_string_lossy();
-            (!anywhere || SCRIPT_ENDINGS.contains(&ending.trim_end_matches('x')))
-                && include.iter().any(|matches| matches(&path))
-                && !exclude.iter().any(|matches| matches(&path))
+            if is_playwright && !is_script(file) {
+                return false;
+            }
+            let path = match file.strip_prefix(under.absolute()) {
+                Ok(relative) if !is_playwright => with_slashes(relative),
+                _ => with_slashes(file),
+            };
+            let matches = |matcher: &Matcher| matcher.matches(&path);
+            include.iter().any(matches) && !exclude.iter().any(matches)
         };
-        Ok(walk::files(&under, None, cx)?
-            .filter(is_spec)
-            .filter(|file| cx.may_read(file))
-            .collect())
+        let specs = walk::files(&under, None, cx)?.filter(is_spec);
+        Ok(specs.filter(|file| cx.may_read(file)).collect())
     }
 }
 
-type Matcher = Box<dyn Fn(&str) -> bool>;
+fn is_script(file: &Path) -> bool {
+    let ending = file.extension().unwrap_or_default().to_string_lossy();
+    SCRIPT_ENDINGS.contains(&ending.trim_end_matches('x'))
+}
 
-fn matcher(pattern: &Literal, anywhere: bool) -> Option<Matcher> {
-    match pattern {
-        Literal::Pattern(pattern) => Regex::new(pattern)
-            .ok()
-            .map(|it| Box::new(move |path: &str| it.is_match(path)) as _),
-        Literal::Text(glob) => {
-            let glob = format!(
-                "{}{}",
-                if anywhere { "**/" } else { "" },
-                with_braces(glob.trim_start_matches("./"))
-            );
-            let glob = wstack_text::glob::builder(&glob)
-                .ok()?
-                .literal_separator(true)
-                .empty_alternates(true)
-                .build()
-                .ok()?
-                .compile_matcher();
-            Some(Box::new(move |path| glob.is_match(path)))
+/// A pattern for paths, in either of the forms that configs take.
+enum Matcher {
+    Regex(Regex),
+    Glob(GlobMatcher),
+}
+
+impl Matcher {
+    /// Returns a matcher for each item of a setting that is a valid pattern.
+    fn all_in(setting: &Setting, at_any_depth: bool) -> Vec<Self> {
+        let matcher = |item: &Setting| match item {
+            Setting::Pattern(pattern) => Regex::new(pattern).ok().map(Self::Regex),
+            Setting::Text(glob) => Self::glob(glob, at_any_depth),
+            _ => None,
+        };
+        setting.items().iter().filter_map(matcher).collect()
+    }
+
+    fn glob(glob: &str, at_any_depth: bool) -> Option<Self> {
+        let mut glob = with_braces(glob.trim_start_matches("./"));
+        if at_any_depth {
+            glob.insert_str(0, "**/");
         }
-        _ => None,
+        let mut builder = wstack_text::glob::builder(&glob).ok()?;
+        builder.literal_separator(true).empty_alternates(true);
+        Some(Self::Glob(builder.build().ok()?.compile_matcher()))
+    }
+
+    fn matches(&self, path: &str) -> bool {
+        match self {
+            Self::Regex(regex) => regex.is_match(path),
+            Self::Glob(glob) => glob.is_match(path),
+        }
     }
 }
 
-/// Writes `@(a|b)` as `{a,b}`, and `?(a|b)` as `{,a,b}`.
+/// Writes `@(a|b)` as `{a,b}`, and `?(a|b)` as `{,a,b}`, since `globset` knows only braces.
 fn with_braces(glob: &str) -> String {
     let groups = Regex::new(r"([@?+])\(([^()]*)\)").expect("the pattern is valid");
-    let braces = |it: &regex::Captures| {
-        format!(
-            "{{{}{}}}",
-            if &it[1] == "?" { "," } else { "" },
-            it[2].replace('|', ",")
-        )
+    let braces = |group: &regex::Captures| {
+        let empty_choice = if &group[1] == "?" { "," } else { "" };
+        let choices = group[2].replace('|', ",");
+        format!("{{{empty_choice}{choices}}}")
     };
     groups.replace_all(glob, braces).into_owned()
-}
-
-fn computed(value: &Literal) -> Option<String> {
-    matches!(value, Literal::Computed(_)).then(|| value.to_string())
 }

@@ -7,12 +7,14 @@ use serde_json::Value;
 use wstack_api::protocol::text::headline;
 use wstack_api::{Context, Result, open_regular};
 
-use super::literal::Literal;
+use super::config::Setting;
+use super::specs;
 use crate::walk;
 
 const MAX_FILE_BYTES: u64 = 256 << 10;
-/// Of each list in a config.
+/// How many items of each list in a config are looked at.
 pub const MAX_ENTRIES: usize = 20;
+/// The endings of configs and of Playwright's specs, which may also end in `x`.
 pub const SCRIPT_ENDINGS: &[&str] = &["ts", "js", "mts", "mjs", "cts", "cjs"];
 const LOCKFILES: &[(&str, &str)] = &[
     ("pnpm-lock.yaml", "pnpm"),
@@ -22,6 +24,7 @@ const LOCKFILES: &[(&str, &str)] = &[
     ("package-lock.json", "npm"),
 ];
 
+/// A framework for end-to-end tests.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Framework {
     Playwright,
@@ -36,7 +39,7 @@ impl Framework {
         }
     }
 
-    /// Also such as `playwright.smoke.config.ts`.
+    /// Returns whether a file has the name of a config, such as `playwright.smoke.config.ts`.
     pub fn is_config(self, name: &str) -> bool {
         let is_script = name
             .rsplit_once(".config.")
@@ -44,29 +47,29 @@ impl Framework {
         name.starts_with(self.program()) && (is_script || name == "cypress.json")
     }
 
+    /// Returns whether the package in this folder depends on the framework.
     pub fn is_used_by(self, package: &Path, cx: &Context) -> bool {
-        let (manifest, name) = (
-            manifest(package, cx),
-            if self == Self::Cypress {
-                "cypress"
-            } else {
-                "@playwright/test"
-            },
-        );
+        let name = match self {
+            Self::Playwright => "@playwright/test",
+            Self::Cypress => "cypress",
+        };
+        let manifest = manifest(package, cx);
         ["dependencies", "devDependencies"]
             .iter()
             .any(|section| manifest[section].get(name).is_some())
     }
 }
 
+/// The tests that one config, or one package without a config, stands for.
 pub struct Suite {
     pub framework: Framework,
     pub directory: PathBuf,
     pub config_name: Option<String>,
-    pub config: Literal,
+    pub config: Setting,
 }
 
 impl Suite {
+    /// Reads the suite in a folder. It parses, so call it within `off_thread`.
     pub fn read(
         framework: Framework,
         directory: &Path,
@@ -75,15 +78,16 @@ impl Suite {
     ) -> Self {
         let config = config_name
             .as_ref()
-            .map(|name| Literal::exported_by(&read(&directory.join(name), cx)));
+            .map(|name| Setting::exported_by(name, &read(&directory.join(name), cx)));
         Self {
             framework,
             directory: directory.into(),
             config_name,
-            config: config.unwrap_or(Literal::Missing),
+            config: config.unwrap_or(Setting::Missing),
         }
     }
 
+    /// Returns what the model is told about the suite.
     pub fn describe(&self, list_specs: bool, cx: &Context) -> Result<String> {
         let config = self
             .config_name
@@ -100,11 +104,11 @@ impl Suite {
         ];
         lines.extend(self.settings());
         lines.extend(self.scripts(cx));
-        lines.extend(self.describe_specs(list_specs, cx)?);
+        lines.extend(specs::describe(self, list_specs, cx)?);
         Ok(lines.join("\n  ") + "\n")
     }
 
-    /// None of these downloads the framework if it is missing.
+    /// Returns the command that runs the suite. It never downloads a missing framework.
     fn argv(&self, cx: &Context) -> Vec<&str> {
         let manager = self.upwards(cx).find_map(|directory| {
             let named = manifest(directory, cx)["packageManager"]
@@ -114,11 +118,11 @@ impl Suite {
                 LOCKFILES
                     .iter()
                     .find(|(file, _)| directory.join(file).is_file())
-                    .map(|(_, it)| (*it).into())
+                    .map(|(_, manager)| (*manager).into())
             };
             named.or_else(locked)
         });
-        let mut argv = match manager.as_deref().and_then(|it| it.split('@').next()) {
+        let mut argv = match manager.as_deref().and_then(|named| named.split('@').next()) {
             Some("pnpm") => vec!["pnpm", "exec"],
             Some("yarn") => vec!["yarn", "run"],
             Some("bun") => vec!["bun", "run"],
@@ -135,9 +139,10 @@ impl Suite {
         argv
     }
 
+    /// Returns whether a Cypress config sets up component tests and no end-to-end ones.
     pub fn has_only_components(&self) -> bool {
-        *self.config.get("e2e") == Literal::Missing
-            && *self.config.get("component") != Literal::Missing
+        *self.config.get("e2e") == Setting::Missing
+            && *self.config.get("component") != Setting::Missing
     }
 
     fn settings(&self) -> Vec<String> {
@@ -154,7 +159,7 @@ impl Suite {
                     .get(key)
                     .items()
                     .first()
-                    .map(|it| format!(", {key} {it}"))
+                    .map(|value| format!(", {key} {value}"))
             });
             let details: String = details.into_iter().flatten().collect();
             lines.push(format!(
@@ -162,22 +167,23 @@ impl Suite {
                 server.get("command").or(server)
             ));
         }
-        if self.framework == Framework::Cypress && *base != Literal::Missing {
+        if self.framework == Framework::Cypress && *base != Setting::Missing {
             lines.push("web server: start it first; Cypress does not".into());
         }
         let projects = config.get("projects").items().iter().take(MAX_ENTRIES);
         let projects: Vec<_> = projects
-            .map(|it| it.get("name").or(it).to_string())
+            .map(|project| project.get("name").or(project).to_string())
             .collect();
         lines.extend((!projects.is_empty()).then(|| format!("projects: {}", projects.join(", "))));
         lines
     }
 
-    /// Those that run the suite, and for Cypress those that may start its server.
+    /// Returns the package's scripts that run the suite, and for Cypress those that may start its
+    /// server.
     fn scripts(&self, cx: &Context) -> Vec<String> {
         let manifest = self
             .upwards(cx)
-            .map(|it| manifest(it, cx))
+            .map(|directory| manifest(directory, cx))
             .find(Value::is_object)
             .unwrap_or_default();
         let scripts = manifest["scripts"].as_object().into_iter().flatten();
@@ -198,7 +204,7 @@ impl Suite {
         let root = cx.workspace().root.clone();
         self.directory
             .ancestors()
-            .take_while(move |it| it.starts_with(&root))
+            .take_while(move |directory| directory.starts_with(&root))
     }
 }
 
@@ -206,17 +212,15 @@ fn manifest(directory: &Path, cx: &Context) -> Value {
     serde_json::from_str(&read(&directory.join("package.json"), cx)).unwrap_or_default()
 }
 
-/// Empty for a file that is missing, denied or behind a link that leaves the project.
+/// Returns a file's text. It is empty if the file is missing, denied or behind a link that leaves
+/// the project.
 fn read(file: &Path, cx: &Context) -> String {
-    let (path, mut bytes) = (cx.resolve(file), Vec::new());
-    if let Some(file) = cx
-        .may_read(path.absolute())
-        .then(|| open_regular(&path).ok())
-        .flatten()
+    let path = cx.resolve(file);
+    let mut bytes = Vec::new();
+    if cx.may_read(path.absolute())
+        && let Ok(file) = open_regular(&path)
     {
         _ = file.take(MAX_FILE_BYTES).read_to_end(&mut bytes);
     }
-    String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .into()
+    wstack_text::decode(&bytes).text
 }
