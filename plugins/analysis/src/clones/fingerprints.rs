@@ -46,7 +46,7 @@ impl Facet for Fingerprints {
     type Input = Source;
 
     fn of(source: &Source) -> Self {
-        let mut reader = Reader {
+        let mut reader = TokenReader {
             source,
             tests: TestCode::of(source, &source.language.outline(source)),
             statements: Vec::new(),
@@ -94,7 +94,7 @@ struct Context {
     is_muted: bool,
 }
 
-struct Reader<'s> {
+struct TokenReader<'s> {
     source: &'s Source,
     tests: TestCode,
     statements: Vec<Statement>,
@@ -106,7 +106,7 @@ struct Reader<'s> {
     depth: usize,
 }
 
-impl<'s> Reader<'s> {
+impl<'s> TokenReader<'s> {
     fn children(&mut self, node: Node<'s>, role: Role, context: Context) {
         let is_list = matches!(role, Role::Block | Role::Case) && !context.is_muted;
         // A signature is one line, however it is wrapped.

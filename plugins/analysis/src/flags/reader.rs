@@ -20,7 +20,7 @@ const MAX_MATCHED_BYTES: usize = 400;
 
 pub fn read(source: &Source, patterns: &[Regex]) -> Facts {
     let outline = source.language.outline(source);
-    let mut reader = Reader {
+    let mut reader = FlagReader {
         source,
         patterns,
         tests: TestCode::of(source, &outline),
@@ -46,7 +46,7 @@ pub fn read(source: &Source, patterns: &[Regex]) -> Facts {
     reader.finish()
 }
 
-struct Reader<'s> {
+struct FlagReader<'s> {
     source: &'s Source,
     patterns: &'s [Regex],
     outline: Outline,
@@ -64,7 +64,7 @@ struct Reader<'s> {
     facts: Facts,
 }
 
-impl<'s> Reader<'s> {
+impl<'s> FlagReader<'s> {
     fn children(&mut self, node: Node<'s>) {
         self.above.push(node);
         children(node)

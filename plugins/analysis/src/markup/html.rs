@@ -34,7 +34,7 @@ const FILLING: [&str; 12] = [
 const BRANCHING: [&str; 7] = ["v-if", "v-else", "v-slot", "#", "*", "ng-if", "th:if"];
 
 pub fn read_page(text: &str, markup: &mut Markup) -> Result<(), Gap> {
-    let (tree, mut reader) = Reader::new(text, false, markup)?;
+    let (tree, mut reader) = HtmlReader::new(text, false, markup)?;
     let condition = reader.markup.add_condition(None, false);
     reader.content(tree.root_node(), 0..text.len(), None, condition);
     let is_static = reader.code.is_empty();
@@ -44,7 +44,7 @@ pub fn read_page(text: &str, markup: &mut Markup) -> Result<(), Gap> {
 }
 
 pub fn read_component(text: &str, markup: &mut Markup) -> Result<(), Gap> {
-    let (tree, mut reader) = Reader::new(text, true, markup)?;
+    let (tree, mut reader) = HtmlReader::new(text, true, markup)?;
     for block in parts(tree.root_node()) {
         let Some(tag) = child(block, "start_tag") else {
             continue;
@@ -78,7 +78,7 @@ pub fn read_component(text: &str, markup: &mut Markup) -> Result<(), Gap> {
     Ok(())
 }
 
-struct Reader<'a> {
+struct HtmlReader<'a> {
     text: &'a str,
     is_vue: bool,
     code: Vec<Range<usize>>,
@@ -86,7 +86,7 @@ struct Reader<'a> {
     markup: &'a mut Markup,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> HtmlReader<'a> {
     fn new(text: &'a str, is_vue: bool, markup: &'a mut Markup) -> Result<(Tree, Self), Gap> {
         let masked = mask(text, is_vue);
         let tree = parse(&tree_sitter_html::LANGUAGE.into(), &masked.text)?;

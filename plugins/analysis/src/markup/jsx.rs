@@ -16,7 +16,7 @@ pub fn read_script(text: &str, lines_before: u32, markup: &mut Markup) -> Result
     if let Some(Gap::Syntax(line)) = first_error(tree.root_node()) {
         markup.flaw.get_or_insert(Gap::Syntax(line + lines_before));
     }
-    Reader {
+    JsxReader {
         text,
         lines_before,
         markup,
@@ -35,7 +35,7 @@ pub fn read_expression(text: &str, line: u32) -> Code {
         )
         .ok()?;
         let root = Some(tree.root_node()).filter(|it| !it.has_error())?;
-        let mut reader = Reader {
+        let mut reader = JsxReader {
             text: &wrapped,
             lines_before: line - 1,
             markup: &mut Markup::default(),
@@ -51,7 +51,7 @@ pub fn read_expression(text: &str, line: u32) -> Code {
         .unwrap_or_else(|| Code::open(text))
 }
 
-struct Reader<'a> {
+struct JsxReader<'a> {
     text: &'a str,
     lines_before: u32,
     markup: &'a mut Markup,
@@ -63,7 +63,7 @@ struct Site {
     condition: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JsxReader<'a> {
     /// Finds elements in code of which it is not known when and where it renders them.
     fn search(&mut self, node: Node<'_>, parent: Option<usize>) {
         if is_element(node) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::Reader;
+use super::FlagReader;
 use crate::flags::{Certainty, Declared, Declares, Facts, Key, Reference, Syntax, folded, forms};
 use crate::flow::Role;
 use crate::outline::Imported;
@@ -15,7 +15,7 @@ const EVERYWHERE: Range<usize> = 0..usize::MAX;
 /// The bytes in which a name holds, and its value if that is a string.
 pub type Bound<'s> = (Range<usize>, Option<&'s str>);
 
-impl<'s> Reader<'s> {
+impl<'s> FlagReader<'s> {
     pub(super) fn binding(&mut self, name: Node<'s>, value: Node<'s>) {
         let (text, value) = (self.source.text_of(name), self.unwrapped(value));
         let scope = self

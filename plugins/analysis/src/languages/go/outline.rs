@@ -7,7 +7,7 @@ use crate::syntax::{children, field, fields, line, parts};
 
 impl Outlining for Go {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader {
+        let mut reader = OutlineReader {
             source,
             outline: Outline::default(),
         };
@@ -49,7 +49,7 @@ impl Outlining for Go {
     }
 }
 
-struct Reader<'a> {
+struct OutlineReader<'a> {
     source: &'a Source,
     outline: Outline,
 }
@@ -57,7 +57,7 @@ struct Reader<'a> {
 /// A declaration with its keyword, and the comment above that.
 type Heading<'t> = (Node<'t>, Option<std::ops::Range<usize>>);
 
-impl Reader<'_> {
+impl OutlineReader<'_> {
     fn each_in<'t>(&mut self, list: Node<'t>, parent: Option<usize>, group: Option<&Heading<'t>>) {
         let all: Vec<_> = children(list).filter(Node::is_named).collect();
         for (at, &node) in all.iter().enumerate() {

@@ -37,7 +37,7 @@ const WORDS: [&str; 9] = [
 
 impl Outlining for JavaScript {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader {
+        let mut reader = OutlineReader {
             source,
             outline: Outline::default(),
         };
@@ -92,7 +92,7 @@ fn annotation(node: Node<'_>, name: &str, source: &Source) -> Option<String> {
         .map(|it| squeezed(it.trim_start_matches(':')))
 }
 
-struct Reader<'a> {
+struct OutlineReader<'a> {
     source: &'a Source,
     outline: Outline,
 }
@@ -107,7 +107,7 @@ struct Place<'t> {
     decorators: Vec<Node<'t>>,
 }
 
-impl Reader<'_> {
+impl OutlineReader<'_> {
     fn list(&mut self, list: Node<'_>, parent: Option<usize>, visibility: Visibility) {
         let all: Vec<_> = children(list).filter(Node::is_named).collect();
         for (at, &whole) in all.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::syntax::{child, field, fields, parts, squeezed, visit};
 
 impl Outlining for Python {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader {
+        let mut reader = OutlineReader {
             source,
             outline: Outline::default(),
         };
@@ -70,12 +70,12 @@ impl Outlining for Python {
     }
 }
 
-struct Reader<'a> {
+struct OutlineReader<'a> {
     source: &'a Source,
     outline: Outline,
 }
 
-impl Reader<'_> {
+impl OutlineReader<'_> {
     fn block(&mut self, block: Node<'_>, parent: Option<usize>) {
         for node in parts(block) {
             match node.kind() {

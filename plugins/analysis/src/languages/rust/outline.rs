@@ -7,7 +7,7 @@ use crate::syntax::{child, children, field, is_comment, line, parts, squeezed, v
 
 impl Outlining for Rust {
     fn outline(&self, source: &Source) -> Outline {
-        let mut reader = Reader {
+        let mut reader = OutlineReader {
             source,
             outline: Outline::default(),
         };
@@ -48,12 +48,12 @@ impl Outlining for Rust {
     }
 }
 
-struct Reader<'a> {
+struct OutlineReader<'a> {
     source: &'a Source,
     outline: Outline,
 }
 
-impl Reader<'_> {
+impl OutlineReader<'_> {
     fn items(&mut self, list: Node<'_>, parent: Option<usize>) {
         let mut above = Vec::new();
         for node in children(list).filter(Node::is_named) {
