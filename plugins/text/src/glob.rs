@@ -1,6 +1,6 @@
 //! Globs within a size limit, because `globset` panics on one that is too large to compile.
 
-use globset::GlobBuilder;
+pub use globset::{GlobBuilder, GlobMatcher};
 
 const MAX_BYTES: usize = 4096;
 const MAX_BRACES: usize = 64;

@@ -1,11 +1,14 @@
 //! Commit messages in the Conventional Commits format, and what a range of them amounts to.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use git_conventional::Footer;
 
 /// The first line of a message that follows the format.
 #[derive(Debug, Clone)]
 pub struct Header {
-    /// As written, such as `feat`.
+    /// The type as it is written, such as `feat`.
     pub kind: String,
     pub scope: Option<String>,
     pub description: String,
@@ -13,40 +16,37 @@ pub struct Header {
 }
 
 impl Header {
+    /// Parses a first line, or returns `None` if it does not follow the format.
     pub fn parse(line: &str) -> Option<Self> {
         let parsed = git_conventional::Commit::parse(line).ok()?;
         Some(Self {
             kind: parsed.type_().as_str().into(),
-            scope: parsed.scope().map(|it| it.as_str().into()),
+            scope: parsed.scope().map(|scope| scope.as_str().into()),
             description: parsed.description().into(),
             is_breaking: parsed.breaking(),
         })
     }
 }
 
-impl std::fmt::Display for Header {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let scope = self
-            .scope
-            .as_ref()
-            .map(|it| format!("({it})"))
-            .unwrap_or_default();
-        write!(
-            f,
-            "{}{scope}{}: {}",
-            self.kind,
-            if self.is_breaking { "!" } else { "" },
-            self.description
-        )
+impl fmt::Display for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind)?;
+        if let Some(scope) = &self.scope {
+            write!(f, "({scope})")?;
+        }
+        if self.is_breaking {
+            f.write_str("!")?;
+        }
+        write!(f, ": {}", self.description)
     }
 }
 
-/// Any message. One in free form has no header, but may still have footers.
+/// A commit message. One in free form has no header, but may still have footers.
 #[derive(Debug, Clone)]
 pub struct Message {
     pub first_line: String,
     pub header: Option<Header>,
-    /// All after the first line, footers too.
+    /// All that follows the first line, footers included.
     pub body: String,
     /// The text of its `BREAKING CHANGE` footers.
     pub breaking_note: Option<String>,
@@ -55,115 +55,122 @@ pub struct Message {
 }
 
 impl Message {
+    /// Parses any message.
     pub fn parse(text: &str) -> Self {
         let text = text.trim().replace("\r\n", "\n");
         let (first_line, body) = text.split_once('\n').unwrap_or((&text, ""));
-        let (first_line, body) = (first_line.trim_end(), body.trim());
+        let first_line = first_line.trim_end();
+        let body = body.trim();
         let header = Header::parse(first_line);
+        // The parser wants a header, but footers count under a line in free form too.
         let under_any_header = format!("type: description\n\n{body}");
         let parsed = git_conventional::Commit::parse(&under_any_header).ok();
-        let footers = parsed.as_ref().map_or(&[][..], |it| it.footers());
-        let notes = footers
-            .iter()
-            .filter(|it| it.breaking())
-            .flat_map(|it| it.value().split_whitespace());
-        let is_revert = header
-            .as_ref()
-            .is_some_and(|it| it.kind.eq_ignore_ascii_case("revert"));
-        let listed = footers
-            .iter()
-            .filter(|it| is_revert && it.token() == "Refs")
-            .map(|it| it.value());
-        let by_git = body
-            .lines()
-            .filter_map(|it| it.strip_prefix("This reverts commit ")?.split(' ').next());
-        let words = listed
-            .chain(by_git)
-            .flat_map(|it| it.split(|it: char| !it.is_ascii_alphanumeric()));
-        let is_hash =
-            |word: &&str| word.len() >= 7 && word.bytes().all(|it| it.is_ascii_hexdigit());
+        let footers = parsed.as_ref().map_or(&[][..], |commit| commit.footers());
         Self {
             first_line: first_line.into(),
-            header,
             body: body.into(),
-            breaking_note: Some(Vec::from_iter(notes).join(" ")).filter(|it| !it.is_empty()),
-            reverted: words.filter(is_hash).map(String::from).collect(),
+            breaking_note: breaking_note(footers),
+            reverted: reverted_hashes(header.as_ref(), footers, body),
+            header,
         }
     }
 
-    /// In lower case. Git's own reverts count as `revert`.
+    /// Returns the type in lower case. Git's own reverts count as `revert`.
     pub fn kind(&self) -> Option<String> {
-        let by_git = || self.reverted_line().map(|_| "revert".into());
-        self.header
-            .as_ref()
-            .map(|it| it.kind.to_lowercase())
-            .or_else(by_git)
+        match &self.header {
+            Some(header) => Some(header.kind.to_lowercase()),
+            None => self.reverted_line().map(|_| "revert".into()),
+        }
     }
 
+    /// Returns the scope in the header, if there is one.
     pub fn scope(&self) -> Option<&str> {
         self.header.as_ref()?.scope.as_deref()
     }
 
+    /// Returns the header's description, or the whole first line of a message in free form.
     pub fn description(&self) -> &str {
         self.header
             .as_ref()
-            .map_or(&self.first_line, |it| &it.description)
+            .map_or(&self.first_line, |header| &header.description)
     }
 
+    /// Returns whether the header or a footer announces a breaking change.
     pub fn is_breaking(&self) -> bool {
-        self.breaking_note.is_some() || self.header.as_ref().is_some_and(|it| it.is_breaking)
+        self.breaking_note.is_some()
+            || self
+                .header
+                .as_ref()
+                .is_some_and(|header| header.is_breaking)
     }
 
-    /// Whether it only records a new version.
+    /// Returns whether the commit only records a new version.
     pub fn is_release(&self) -> bool {
         self.kind().as_deref() == Some("chore") && self.scope() == Some("release")
     }
 
-    /// A squashed or rebased revert names no hash that is still there, but quotes the first line.
+    /// Returns the first line that a revert quotes. A squashed or rebased revert names no hash that
+    /// is still there.
     fn reverted_line(&self) -> Option<&str> {
-        Some(
-            self.first_line
-                .strip_prefix("Revert \"")?
-                .rsplit_once('"')?
-                .0,
-        )
+        let quoted = self.first_line.strip_prefix("Revert \"")?;
+        let (line, _) = quoted.rsplit_once('"')?;
+        Some(line)
     }
 }
 
+/// Returns the text of the `BREAKING CHANGE` footers, on one line.
+fn breaking_note(footers: &[Footer<'_>]) -> Option<String> {
+    let breaking = footers.iter().filter(|footer| footer.breaking());
+    let words: Vec<_> = breaking
+        .flat_map(|footer| footer.value().split_whitespace())
+        .collect();
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+/// Returns the hashes in the `Refs` of a `revert`, and in the sentence that `git revert` writes.
+fn reverted_hashes(header: Option<&Header>, footers: &[Footer<'_>], body: &str) -> Vec<String> {
+    let mut mentions = Vec::new();
+    if header.is_some_and(|header| header.kind.eq_ignore_ascii_case("revert")) {
+        let references = footers.iter().filter(|footer| footer.token() == "Refs");
+        mentions.extend(references.map(Footer::value));
+    }
+    for line in body.lines() {
+        if let Some(rest) = line.strip_prefix("This reverts commit ") {
+            mentions.extend(rest.split(' ').next());
+        }
+    }
+    mentions
+        .into_iter()
+        .flat_map(|mention| mention.split(|letter: char| !letter.is_ascii_alphanumeric()))
+        .filter(|word| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .map(String::from)
+        .collect()
+}
+
+/// A commit of the history.
 #[derive(Debug, Clone)]
 pub struct Commit {
     pub hash: String,
     pub short_hash: String,
     pub parents: Vec<String>,
-    /// In seconds. Amending and rebasing keep it.
+    /// The time of authoring, in seconds. Amending and rebasing keep it.
     pub authored_at: i64,
     pub message: Message,
 }
 
-/// The commits whose changes are there at the end: no merges, and no revert together with what it
-/// took back. `commits` has each one before its parents, and so has the result.
+/// Returns the commits whose changes are there at the end: no merges, and no revert together with
+/// what it took back. `commits` has each one before its parents, and so has the result.
 pub fn standing(commits: &[Commit]) -> Vec<&Commit> {
-    let places: HashMap<_, _> = commits
-        .iter()
-        .enumerate()
-        .map(|(at, it)| (it.hash.as_str(), at))
-        .collect();
+    let mut places = HashMap::new();
+    for (at, commit) in commits.iter().enumerate() {
+        places.insert(commit.hash.as_str(), at);
+    }
     let mut cancelled = HashSet::new();
     for (at, Commit { message, .. }) in commits.iter().enumerate() {
         if cancelled.contains(&at) {
             continue;
         }
-        let earlier = |is_it: &dyn Fn(&Commit) -> bool| {
-            (at + 1..commits.len()).find(|&it| is_it(&commits[it]))
-        };
-        let named = message
-            .reverted
-            .iter()
-            .filter_map(|hash| earlier(&|it| it.hash.starts_with(hash)));
-        let mut targets = Vec::from_iter(named);
-        if let Some(line) = message.reverted_line().filter(|_| targets.is_empty()) {
-            targets.extend(earlier(&|it| it.message.first_line == line));
-        }
+        let targets = reverted_by(at, commits);
         // One that also takes back something released has news of its own.
         if targets.len() >= message.reverted.len().max(1) {
             cancelled.insert(at);
@@ -178,24 +185,44 @@ pub fn standing(commits: &[Commit]) -> Vec<&Commit> {
             }
         }
     }
-    let says_something = |it: &Commit| it.parents.len() < 2 || it.message.header.is_some();
-    commits
-        .iter()
-        .enumerate()
-        .filter(|(at, it)| !cancelled.contains(at) && says_something(it))
-        .map(|it| it.1)
-        .collect()
+    let mut kept = Vec::new();
+    for (at, commit) in commits.iter().enumerate() {
+        let is_plain_merge = commit.parents.len() > 1 && commit.message.header.is_none();
+        if !cancelled.contains(&at) && !is_plain_merge {
+            kept.push(commit);
+        }
+    }
+    kept
 }
 
-/// The places of these commits and of all before them.
+/// Returns the places of the earlier commits that the one at `at` takes back.
+fn reverted_by(at: usize, commits: &[Commit]) -> Vec<usize> {
+    let message = &commits[at].message;
+    let earlier = || at + 1..commits.len();
+    let mut targets = Vec::new();
+    for hash in &message.reverted {
+        targets.extend(earlier().find(|&other| commits[other].hash.starts_with(hash)));
+    }
+    if targets.is_empty()
+        && let Some(line) = message.reverted_line()
+    {
+        targets.extend(earlier().find(|&other| commits[other].message.first_line == line));
+    }
+    targets
+}
+
+/// Returns the places of these commits and of all before them.
 fn ancestors(
     hashes: &[String],
     commits: &[Commit],
     places: &HashMap<&str, usize>,
 ) -> HashSet<usize> {
-    let (mut found, mut open) = (HashSet::new(), Vec::from_iter(hashes));
+    let mut found = HashSet::new();
+    let mut open = Vec::from_iter(hashes);
     while let Some(hash) = open.pop() {
-        if let Some(&at) = places.get(hash.as_str()).filter(|&&at| found.insert(at)) {
+        if let Some(&at) = places.get(hash.as_str())
+            && found.insert(at)
+        {
             open.extend(&commits[at].parents);
         }
     }
@@ -217,9 +244,9 @@ mod tests {
             assert!(
                 text.trim().starts_with(&message.first_line) && !message.first_line.contains('\n')
             );
-            if let Some(written) = message.header.map(|it| it.to_string()) {
+            if let Some(written) = message.header.map(|header| header.to_string()) {
                 assert_eq!(
-                    Header::parse(&written).map(|it| it.to_string()),
+                    Header::parse(&written).map(|header| header.to_string()),
                     Some(written)
                 );
             }

@@ -11,9 +11,12 @@ mod yarn;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
+use yaml_rust2::Yaml;
+
 pub use self::go::{escaped as escaped_go_path, with_checksums as go_with_checksums};
 pub use self::python::Metadata;
 
+/// A registry of packages, with the tools around it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ecosystem {
     Npm,
@@ -23,9 +26,10 @@ pub enum Ecosystem {
 }
 
 impl Ecosystem {
+    /// Every ecosystem.
     pub const ALL: [Self; 4] = [Self::Npm, Self::Python, Self::Cargo, Self::Go];
 
-    /// Spellings that the registry treats as one.
+    /// Returns one spelling for all the names that the registry treats as the same.
     pub fn normalise(self, name: &str) -> String {
         match self {
             Self::Python => name.to_lowercase().replace(['_', '.'], "-"),
@@ -35,13 +39,16 @@ impl Ecosystem {
     }
 }
 
+/// A kind of lockfile.
 pub struct Format {
+    /// The name of the file.
     pub file: &'static str,
     pub ecosystem: Ecosystem,
-    /// Fails with the reason.
+    /// The parser, which fails with the reason.
     pub read: fn(&str) -> Result<Lockfile, String>,
 }
 
+/// Every kind of lockfile that can be read.
 pub const FORMATS: [Format; 8] = [
     Format {
         file: "package-lock.json",
@@ -85,26 +92,30 @@ pub const FORMATS: [Format; 8] = [
     },
 ];
 
+/// The packages of one lockfile or one installation.
 #[derive(Debug, Default)]
 pub struct Lockfile {
     pub packages: Vec<Package>,
 }
 
+/// One version of one package.
 #[derive(Debug, Clone, Default)]
 pub struct Package {
     pub name: String,
     pub version: String,
     pub origin: Origin,
-    /// The project itself asks for it.
+    /// Whether the project itself asks for it.
     pub is_direct: bool,
-    /// Only npm records it.
+    /// The licence, which only npm records.
     pub license: Option<String>,
-    /// Positions in the lockfile.
+    /// The positions in the lockfile of the packages that it needs.
     pub needs: Vec<usize>,
 }
 
+/// Where a package comes from.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Origin {
+    /// A registry or another server.
     #[default]
     Fetched,
     /// A folder, with its path from the lockfile where that is recorded.
@@ -116,55 +127,63 @@ pub enum Origin {
 impl Lockfile {
     /// Joins packages by the keys that they go by and the keys that they need.
     fn linked(entries: Vec<Entry>) -> Self {
-        let keyed = entries
-            .iter()
-            .enumerate()
-            .flat_map(|(at, it)| it.keys.iter().map(move |key| (key, at)));
-        let positions: HashMap<_, _> = keyed.collect();
-        let link = |entry: &Entry| Package {
-            needs: entry
-                .needs
-                .iter()
-                .filter_map(|key| positions.get(key).copied())
-                .collect(),
-            ..entry.package.clone()
-        };
-        let mut packages: Vec<_> = entries.iter().map(link).collect();
-        let own = packages.iter().filter(|it| it.origin == Origin::Own);
-        for at in Vec::from_iter(own.flat_map(|it| it.needs.clone())) {
+        let mut positions = HashMap::new();
+        for (at, entry) in entries.iter().enumerate() {
+            positions.extend(entry.keys.iter().map(|key| (key, at)));
+        }
+        let mut packages = Vec::new();
+        let mut direct = Vec::<usize>::new();
+        for entry in &entries {
+            let needs = entry.needs.iter().filter_map(|key| positions.get(key));
+            let package = Package {
+                needs: needs.copied().collect(),
+                ..entry.package.clone()
+            };
+            if package.origin == Origin::Own {
+                direct.extend(&package.needs);
+            }
+            packages.push(package);
+        }
+        for at in direct {
             packages[at].is_direct = true;
         }
         Self { packages }
     }
 
-    /// All but the project's own, with their positions.
+    /// Returns all packages but the project's own, with their positions.
     pub fn dependencies(&self) -> impl Iterator<Item = (usize, &Package)> {
         self.packages
             .iter()
             .enumerate()
-            .filter(|(_, it)| it.origin != Origin::Own)
+            .filter(|(_, package)| package.origin != Origin::Own)
     }
 
-    /// Of the direct dependencies. Where the format does not tell, those are the ones that nothing
-    /// needs.
+    /// Returns the versions of the direct dependencies. Where the format does not tell which those
+    /// are, they are the ones that nothing needs.
     pub fn direct_versions(&self) -> BTreeMap<String, String> {
-        let needed = BTreeSet::from_iter(self.packages.iter().flat_map(|it| &it.needs));
-        let tells = self.packages.iter().any(|it| it.is_direct);
-        let direct = self
-            .dependencies()
-            .filter(|(at, it)| it.is_direct || !tells && !needed.contains(at));
-        direct
-            .map(|(_, it)| (it.name.clone(), it.version.clone()))
-            .collect()
+        let needed = BTreeSet::from_iter(self.packages.iter().flat_map(|package| &package.needs));
+        let format_tells = self.packages.iter().any(|package| package.is_direct);
+        let mut versions = BTreeMap::new();
+        for (at, package) in self.dependencies() {
+            if package.is_direct || (!format_tells && !needed.contains(&at)) {
+                versions.insert(package.name.clone(), package.version.clone());
+            }
+        }
+        versions
     }
 
-    /// The shortest way from a direct dependency to this package, both included.
+    /// Returns the shortest way from a direct dependency to this package, both included.
     pub fn route(&self, to: usize) -> Vec<&Package> {
         let mut needed_by = vec![Vec::new(); self.packages.len()];
-        self.dependencies()
-            .for_each(|(at, it)| it.needs.iter().for_each(|need| needed_by[*need].push(at)));
-        let (mut next, mut open, mut start) =
-            (HashMap::from([(to, None)]), VecDeque::from([to]), to);
+        for (at, package) in self.dependencies() {
+            for &need in &package.needs {
+                needed_by[need].push(at);
+            }
+        }
+        // This searches backwards from `to`, and notes for each package the next one on the way.
+        let mut next = HashMap::from([(to, None)]);
+        let mut open = VecDeque::from([to]);
+        let mut start = to;
         while let Some(reached) = open.pop_front() {
             start = reached;
             if self.packages[start].is_direct {
@@ -202,7 +221,7 @@ impl Package {
     }
 }
 
-/// `@scope/name@rest` as its name and the rest.
+/// Splits `@scope/name@rest` into its name and the rest.
 fn split_at_sign(spec: &str) -> Option<(&str, &str)> {
     let (at, _) = spec.match_indices('@').find(|(at, _)| *at > 0)?;
     Some((&spec[..at], &spec[at + 1..]))
@@ -212,26 +231,26 @@ fn unknown_version(version: impl std::fmt::Display) -> String {
     format!("its format has version {version}, which is not known")
 }
 
-/// Of a stream of documents, the last.
-fn yaml(text: &str) -> Result<yaml_rust2::Yaml, String> {
+/// Returns the last document of a YAML stream.
+fn yaml(text: &str) -> Result<Yaml, String> {
     wstack_text::yaml::load(text)?
         .into_iter()
         .next_back()
         .ok_or_else(|| "it is empty".into())
 }
 
-fn yaml_entries(map: &yaml_rust2::Yaml) -> impl Iterator<Item = (String, &yaml_rust2::Yaml)> {
+fn yaml_entries(map: &Yaml) -> impl Iterator<Item = (String, &Yaml)> {
     map.as_hash()
         .into_iter()
         .flatten()
         .map(|(key, value)| (yaml_text(key), value))
 }
 
-/// `1.0` and `2` are numbers to YAML.
-fn yaml_text(value: &yaml_rust2::Yaml) -> String {
+/// Returns a scalar as text, since versions such as `1.0` and `2` are numbers to YAML.
+fn yaml_text(value: &Yaml) -> String {
     match value {
-        yaml_rust2::Yaml::String(text) | yaml_rust2::Yaml::Real(text) => text.clone(),
-        yaml_rust2::Yaml::Integer(number) => number.to_string(),
+        Yaml::String(text) | Yaml::Real(text) => text.clone(),
+        Yaml::Integer(number) => number.to_string(),
         _ => String::new(),
     }
 }

@@ -6,7 +6,7 @@ use toml::{Table, Value};
 
 use crate::lockfile::{Ecosystem, FORMATS};
 
-/// By the file's name. `go.mod` is a lockfile too.
+/// Returns the ecosystem of the manifest with this file name. `go.mod` is a lockfile too.
 pub fn ecosystem_of(file: &str) -> Option<Ecosystem> {
     match file {
         "package.json" => Some(Ecosystem::Npm),
@@ -18,10 +18,10 @@ pub fn ecosystem_of(file: &str) -> Option<Ecosystem> {
     }
 }
 
-/// Each name with the versions that it allows, as they are written. A lockfile gives its direct
-/// dependencies.
+/// Returns each dependency with the versions that it allows, as they are written. A lockfile gives
+/// its direct dependencies.
 pub fn requirements(file: &str, text: &str) -> Result<BTreeMap<String, String>, String> {
-    if let Some(format) = FORMATS.iter().find(|it| it.file == file) {
+    if let Some(format) = FORMATS.iter().find(|format| format.file == file) {
         return Ok((format.read)(text)?.direct_versions());
     }
     Ok(match file {
@@ -39,22 +39,28 @@ fn npm(manifest: &serde_json::Value) -> BTreeMap<String, String> {
         "devDependencies",
         "dependencies",
     ];
-    let all = sections
-        .iter()
-        .filter_map(|it| manifest[it].as_object())
-        .flatten();
-    all.filter_map(|(name, range)| Some((name.clone(), range.as_str()?.into())))
-        .collect()
+    let mut found = BTreeMap::new();
+    for section in sections {
+        for (name, range) in manifest[section].as_object().into_iter().flatten() {
+            if let Some(range) = range.as_str() {
+                found.insert(name.clone(), range.into());
+            }
+        }
+    }
+    found
 }
 
 fn cargo(manifest: &Value) -> BTreeMap<String, String> {
-    let holders = values(manifest.get("target"))
-        .chain(manifest.get("workspace"))
-        .chain([manifest]);
-    let sections = ["build-dependencies", "dev-dependencies", "dependencies"];
-    let tables =
-        holders.flat_map(|holder| sections.into_iter().filter_map(move |it| holder.get(it)));
-    tables.flat_map(versions).collect()
+    let mut holders = Vec::from_iter(values(manifest.get("target")));
+    holders.extend(manifest.get("workspace"));
+    holders.push(manifest);
+    let mut found = BTreeMap::new();
+    for holder in holders {
+        for section in ["build-dependencies", "dev-dependencies", "dependencies"] {
+            found.extend(holder.get(section).into_iter().flat_map(versions));
+        }
+    }
+    found
 }
 
 fn python(manifest: &Value) -> BTreeMap<String, String> {
@@ -62,36 +68,37 @@ fn python(manifest: &Value) -> BTreeMap<String, String> {
         path.split('.')
             .try_fold(manifest, |value, key| value.get(key))
     };
-    let groups = values(at("project.optional-dependencies")).chain(values(at("dependency-groups")));
-    let lists = groups
-        .chain(at("project.dependencies"))
-        .filter_map(Value::as_array);
-    let listed = lists
-        .flatten()
-        .filter_map(|it| python_requirement(it.as_str()?));
-    let groups = values(at("tool.poetry.group")).filter_map(|it| it.get("dependencies"));
-    let poetry = groups
-        .chain(at("tool.poetry.dependencies"))
-        .flat_map(versions)
-        .filter(|it| it.0 != "python");
-    listed
-        .chain(poetry.map(|(name, range)| (Ecosystem::Python.normalise(&name), range)))
-        .collect()
+    let mut found = BTreeMap::new();
+
+    let mut lists = Vec::from_iter(values(at("project.optional-dependencies")));
+    lists.extend(values(at("dependency-groups")));
+    lists.extend(at("project.dependencies"));
+    for line in lists.into_iter().filter_map(Value::as_array).flatten() {
+        found.extend(line.as_str().and_then(python_requirement));
+    }
+
+    let groups = values(at("tool.poetry.group"));
+    let mut tables: Vec<_> = groups
+        .filter_map(|group| group.get("dependencies"))
+        .collect();
+    tables.extend(at("tool.poetry.dependencies"));
+    for (name, range) in tables.into_iter().flat_map(versions) {
+        if name != "python" {
+            found.insert(Ecosystem::Python.normalise(&name), range);
+        }
+    }
+    found
 }
 
-/// Of `name = "1"` and `name = { version = "1", package = "real" }`.
+/// Returns the names and versions in a table of `name = "1"` and `name = { version = "1", package =
+/// "real" }`.
 fn versions(table: &Value) -> impl Iterator<Item = (String, String)> {
-    table
-        .as_table()
-        .into_iter()
-        .flatten()
-        .filter_map(|(name, it)| {
-            let name = it.get("package").and_then(Value::as_str).unwrap_or(name);
-            Some((
-                name.into(),
-                it.get("version").unwrap_or(it).as_str()?.into(),
-            ))
-        })
+    let entries = table.as_table().into_iter().flatten();
+    entries.filter_map(|(key, entry)| {
+        let name = entry.get("package").and_then(Value::as_str).unwrap_or(key);
+        let range = entry.get("version").unwrap_or(entry).as_str()?;
+        Some((name.into(), range.into()))
+    })
 }
 
 fn values(table: Option<&Value>) -> impl Iterator<Item = &Value> {
@@ -101,11 +108,11 @@ fn values(table: Option<&Value>) -> impl Iterator<Item = &Value> {
         .flat_map(Table::values)
 }
 
-/// `Name[extra] >=1 ; marker` as its name and its versions.
+/// Returns the name and the versions in a line such as `Name[extra] >=1 ; marker`.
 pub(crate) fn python_requirement(line: &str) -> Option<(String, String)> {
     let line = line.split([';', '#']).next()?.trim();
     let end = line
-        .find(|it: char| !it.is_alphanumeric() && !"-_.".contains(it))
+        .find(|letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter))
         .unwrap_or(line.len());
     let versions = line[end..]
         .rsplit(']')
@@ -115,16 +122,12 @@ pub(crate) fn python_requirement(line: &str) -> Option<(String, String)> {
         .then(|| (Ecosystem::Python.normalise(&line[..end]), versions.into()))
 }
 
+/// Parses TOML, or says at which line it is wrong.
 pub(crate) fn toml(text: &str) -> Result<Table, String> {
     text.parse().map_err(|cause: toml::de::Error| {
-        let before = text
-            .get(..cause.span().map_or(0, |it| it.start))
-            .unwrap_or_default();
-        format!(
-            "{} at line {}",
-            cause.message(),
-            before.matches('\n').count() + 1
-        )
+        let start = cause.span().map_or(0, |span| span.start);
+        let line = text.get(..start).unwrap_or_default().matches('\n').count() + 1;
+        format!("{} at line {line}", cause.message())
     })
 }
 

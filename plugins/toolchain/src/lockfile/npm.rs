@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use wstack_text::glob::GlobMatcher;
 
 use super::{Entry, Lockfile, Origin, Package, split_at_sign, unknown_version};
 
-/// Each need is looked for in every folder above its package.
+/// The longest folder that is taken, since each need is looked for in every folder above its
+/// package.
 const MAX_FOLDER_BYTES: usize = 4096;
 
 #[derive(Deserialize)]
@@ -16,7 +18,7 @@ struct Document {
     lockfile_version: u32,
     #[serde(default)]
     packages: BTreeMap<String, Record>,
-    /// A tree, in version 1.
+    /// The tree of packages that version 1 has instead.
     #[serde(default)]
     dependencies: BTreeMap<String, Nested>,
 }
@@ -44,6 +46,7 @@ struct Nested {
     dependencies: BTreeMap<String, Nested>,
 }
 
+/// Reads a `package-lock.json` of version 1, 2 or 3.
 pub fn read(text: &str) -> Result<Lockfile, String> {
     let Document {
         lockfile_version,
@@ -63,112 +66,85 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
             "a folder's path is longer than {MAX_FOLDER_BYTES} bytes"
         ));
     }
-    let workspaces = packages
-        .get("")
-        .map_or(&Value::Null, |root| &root.workspaces);
-    let patterns = workspaces
-        .get("packages")
-        .unwrap_or(workspaces)
-        .as_array()
-        .into_iter()
-        .flatten();
-    let glob = |it: &str| {
-        wstack_text::glob::builder(it.trim_start_matches("./").trim_end_matches('/'))
-            .ok()?
-            .literal_separator(true)
-            .build()
-            .ok()
-    };
-    let members: Vec<_> = patterns
-        .filter_map(|it| Some(glob(it.as_str()?)?.compile_matcher()))
-        .collect();
-
-    let entry = |(folder, it): (&String, &Record)| {
-        let (origin, folder_name) = match folder.rsplit_once("node_modules/") {
-            Some((_, name)) => (Origin::Fetched, name),
-            None if folder.is_empty() || members.iter().any(|it| it.is_match(folder)) => {
-                (Origin::Own, "")
-            }
-            None => (
-                Origin::Local(Some(folder.clone())),
-                folder.rsplit('/').next().unwrap_or_default(),
-            ),
-        };
-        let needs = [
-            &it.dependencies,
-            &it.dev_dependencies,
-            &it.optional_dependencies,
-            &it.peer_dependencies,
+    let members = packages.get("").map(workspace_members).unwrap_or_default();
+    let mut entries = Vec::new();
+    for (folder, record) in packages.iter().filter(|(_, record)| !record.link) {
+        let sections = [
+            &record.dependencies,
+            &record.dev_dependencies,
+            &record.optional_dependencies,
+            &record.peer_dependencies,
         ];
-        let package = Package::new(
-            it.name.as_deref().unwrap_or(folder_name),
-            &it.version,
-            origin,
-        );
-        Entry {
-            package: Package {
-                license: it.license.as_str().map(Into::into),
-                ..package
-            },
+        let names = sections.into_iter().flat_map(Map::keys);
+        entries.push(Entry {
+            package: package_in(folder, record, &members),
             keys: vec![folder.clone()],
-            needs: needs
-                .into_iter()
-                .flat_map(Map::keys)
+            needs: names
                 .filter_map(|name| resolve(name, folder, &packages))
                 .collect(),
-        }
-    };
-    Ok(Lockfile::linked(
-        packages
-            .iter()
-            .filter(|(_, it)| !it.link)
-            .map(entry)
-            .collect(),
-    ))
+        });
+    }
+    Ok(Lockfile::linked(entries))
 }
 
-fn flatten(parent: &str, tree: BTreeMap<String, Nested>, packages: &mut BTreeMap<String, Record>) {
-    for (
-        name,
-        Nested {
-            version,
-            requires,
-            dependencies,
-        },
-    ) in tree
-    {
-        let folder = format!("{parent}node_modules/{name}");
-        flatten(&format!("{folder}/"), dependencies, packages);
-        let (name, version) = version
-            .strip_prefix("npm:")
-            .and_then(split_at_sign)
-            .unwrap_or((&name, &version));
-        let (name, version) = (Some(name.into()), version.into());
-        packages.insert(
-            folder,
-            Record {
-                name,
-                version,
-                dependencies: requires,
-                ..Record::default()
-            },
-        );
+/// Returns the globs for the folders of the workspace's members.
+fn workspace_members(root: &Record) -> Vec<GlobMatcher> {
+    let patterns = root.workspaces.get("packages").unwrap_or(&root.workspaces);
+    let matcher = |pattern: &Value| {
+        let pattern = pattern.as_str()?.trim_start_matches("./");
+        let mut builder = wstack_text::glob::builder(pattern.trim_end_matches('/')).ok()?;
+        let glob = builder.literal_separator(true).build().ok()?;
+        Some(glob.compile_matcher())
+    };
+    patterns
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(matcher)
+        .collect()
+}
+
+fn package_in(folder: &str, record: &Record, members: &[GlobMatcher]) -> Package {
+    let is_own = || folder.is_empty() || members.iter().any(|member| member.is_match(folder));
+    let (origin, folder_name) = match folder.rsplit_once("node_modules/") {
+        Some((_, name)) => (Origin::Fetched, name),
+        None if is_own() => (Origin::Own, ""),
+        None => (
+            Origin::Local(Some(folder.into())),
+            folder.rsplit('/').next().unwrap_or_default(),
+        ),
+    };
+    let name = record.name.as_deref().unwrap_or(folder_name);
+    Package {
+        license: record.license.as_str().map(Into::into),
+        ..Package::new(name, &record.version, origin)
     }
 }
 
-/// As Node does: the nearest `node_modules` that has the name.
+/// Lists the tree of version 1 by folder, as later versions do.
+fn flatten(parent: &str, tree: BTreeMap<String, Nested>, packages: &mut BTreeMap<String, Record>) {
+    for (name, nested) in tree {
+        let folder = format!("{parent}node_modules/{name}");
+        flatten(&format!("{folder}/"), nested.dependencies, packages);
+        let aliased = nested.version.strip_prefix("npm:").and_then(split_at_sign);
+        let (name, version) = aliased.unwrap_or((&name, &nested.version));
+        let record = Record {
+            name: Some(name.into()),
+            version: version.into(),
+            dependencies: nested.requires,
+            ..Record::default()
+        };
+        packages.insert(folder, record);
+    }
+}
+
+/// Returns the folder in which Node finds a package: the nearest `node_modules` that has the name.
 fn resolve(name: &str, from: &str, packages: &BTreeMap<String, Record>) -> Option<String> {
-    let around = std::iter::successors(Some(from), |it| it.rsplit_once('/').map(|it| it.0));
-    let mut folders = around
-        .map(|it| format!("{it}/node_modules/{name}"))
+    let around = std::iter::successors(Some(from), |folder| Some(folder.rsplit_once('/')?.0));
+    let mut candidates = around
+        .map(|folder| format!("{folder}/node_modules/{name}"))
         .chain([format!("node_modules/{name}")]);
-    let (folder, record) = folders.find_map(|it| packages.get_key_value(&it))?;
-    Some(
-        record
-            .resolved
-            .as_str()
-            .filter(|_| record.link)
-            .unwrap_or(folder)
-            .into(),
-    )
+    let (folder, record) = candidates.find_map(|folder| packages.get_key_value(&folder))?;
+    let link_target = record.resolved.as_str().filter(|_| record.link);
+    Some(link_target.unwrap_or(folder).into())
 }

@@ -8,6 +8,7 @@ use super::{
     Entry, Lockfile, Origin, Package, split_at_sign, unknown_version, yaml, yaml_entries, yaml_text,
 };
 
+/// Reads a `pnpm-lock.yaml`.
 pub fn read(text: &str) -> Result<Lockfile, String> {
     let document = yaml(text)?;
     let version = yaml_text(&document["lockfileVersion"]);
@@ -19,7 +20,7 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
     };
     let records: BTreeMap<_, _> = yaml_entries(&document["packages"]).collect();
     let importers = yaml_entries(&document["importers"])
-        .map(|(_, it)| it)
+        .map(|(_, importer)| importer)
         .chain([&document]);
     let own = |importer| Entry {
         package: Package::new("", "", Origin::Own),
@@ -34,11 +35,9 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
         let (name, version) = split_at_sign(bare.trim_start_matches('/')).unwrap_or((bare, ""));
         let origin = record["resolution"]["directory"]
             .as_str()
-            .map(|it| Origin::Local(Some(it.into())));
-        let (name, version) = (
-            record["name"].as_str().unwrap_or(name),
-            record["version"].as_str().unwrap_or(version),
-        );
+            .map(|folder| Origin::Local(Some(folder.into())));
+        let name = record["name"].as_str().unwrap_or(name);
+        let version = record["version"].as_str().unwrap_or(version);
         let package = Package::new(name, version, origin.unwrap_or_default());
         entries.push(Entry {
             package,
@@ -47,30 +46,33 @@ pub fn read(text: &str) -> Result<Lockfile, String> {
         });
     }
     // YAML that is cut off between two entries still parses.
-    let is_cut =
-        |entry: &Entry| !entry.needs.is_empty() && entries.iter().all(|it| it.keys.is_empty());
-    if entries.iter().any(is_cut)
-        || entries.iter().filter(|it| !it.keys.is_empty()).count() < records.len()
-    {
+    let described = entries
+        .iter()
+        .filter(|entry| !entry.keys.is_empty())
+        .count();
+    let needs_any = entries.iter().any(|entry| !entry.needs.is_empty());
+    if (needs_any && described == 0) || described < records.len() {
         return Err("it ends before all of its packages are described".into());
     }
     Ok(Lockfile::linked(entries))
 }
 
-/// A reference is a version, or else a whole key, as for an alias.
+/// Returns the keys by which a node's dependencies may go. A reference is a version, or else a whole
+/// key, as for an alias.
 fn needs(node: &Yaml) -> Vec<String> {
-    let sections = ["dependencies", "devDependencies", "optionalDependencies"];
-    let references = sections
-        .into_iter()
-        .flat_map(|section| yaml_entries(&node[section]));
-    let references = references.map(|(name, it)| {
-        (
-            name,
-            yaml_text(if it.is_hash() { &it["version"] } else { it }),
-        )
-    });
-    let fetched = references.filter(|(_, reference)| !reference.starts_with("link:"));
-    fetched
-        .flat_map(|(name, it)| [format!("{name}@{it}"), it.trim_start_matches('/').into()])
-        .collect()
+    let mut keys = Vec::new();
+    for section in ["dependencies", "devDependencies", "optionalDependencies"] {
+        for (name, entry) in yaml_entries(&node[section]) {
+            let reference = yaml_text(if entry.is_hash() {
+                &entry["version"]
+            } else {
+                entry
+            });
+            if !reference.starts_with("link:") {
+                keys.push(format!("{name}@{reference}"));
+                keys.push(reference.trim_start_matches('/').into());
+            }
+        }
+    }
+    keys
 }

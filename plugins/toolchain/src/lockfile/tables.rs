@@ -8,12 +8,13 @@ use toml::{Table, Value};
 use super::{Ecosystem, Entry, Lockfile, Origin, Package, unknown_version};
 use crate::manifest::toml;
 
+/// Reads a `Cargo.lock`.
 pub fn cargo(text: &str) -> Result<Lockfile, String> {
     let document = toml(text)?;
     if let Some(version) = document
         .get("version")
         .and_then(Value::as_integer)
-        .filter(|it| *it > 4)
+        .filter(|version| *version > 4)
     {
         return Err(unknown_version(version));
     }
@@ -28,34 +29,44 @@ pub fn cargo(text: &str) -> Result<Lockfile, String> {
             package: Package::new(name, version, origin),
             keys: vec![name.into(), format!("{name} {version}")],
             needs: needs
-                .map(|it| it.split(" (").next().unwrap_or(it).into())
+                .map(|need| need.split(" (").next().unwrap_or(need).into())
                 .collect(),
         }
     })?;
     // It does not say which folders are members. One that nothing needs must be.
-    let needed = HashSet::<_>::from_iter(lockfile.packages.iter().flat_map(|it| it.needs.clone()));
-    for at in 0..lockfile.packages.len() {
-        if lockfile.packages[at].origin != Origin::Fetched {
-            lockfile.packages[at]
-                .needs
-                .clone()
-                .into_iter()
-                .for_each(|it| lockfile.packages[it].is_direct = true);
-            if !needed.contains(&at) {
-                lockfile.packages[at].origin = Origin::Own;
-            }
+    let packages = &mut lockfile.packages;
+    let needed: HashSet<_> = packages
+        .iter()
+        .flat_map(|package| package.needs.clone())
+        .collect();
+    for at in 0..packages.len() {
+        if packages[at].origin == Origin::Fetched {
+            continue;
+        }
+        for need in packages[at].needs.clone() {
+            packages[need].is_direct = true;
+        }
+        if !needed.contains(&at) {
+            packages[at].origin = Origin::Own;
         }
     }
     Ok(lockfile)
 }
 
+/// Reads a `uv.lock`.
 pub fn uv(text: &str) -> Result<Lockfile, String> {
     let document = toml(text)?;
     match document.get("version").and_then(Value::as_integer) {
         Some(1) => {}
         other => return Err(other.map_or("it has no `version`".into(), unknown_version)),
     }
-    let members = || items(document.get("manifest").and_then(|it| it.get("members")));
+    let members = || {
+        items(
+            document
+                .get("manifest")
+                .and_then(|manifest| manifest.get("members")),
+        )
+    };
     read(&document, |record, name, version| {
         let source = record.get("source");
         let folder = ["virtual", "editable", "directory"]
@@ -63,19 +74,19 @@ pub fn uv(text: &str) -> Result<Lockfile, String> {
             .find_map(|kind| source?.get(kind)?.as_str());
         let origin = match folder {
             Some(".") => Origin::Own,
-            Some(_) if members().any(|it| it.as_str() == Some(name)) => Origin::Own,
+            Some(_) if members().any(|member| member.as_str() == Some(name)) => Origin::Own,
             Some(folder) => Origin::Local(Some(folder.into())),
             None => Origin::Fetched,
         };
         let tables =
-            ["optional-dependencies", "dev-dependencies"].map(|it| record.get(it)?.as_table());
+            ["optional-dependencies", "dev-dependencies"].map(|key| record.get(key)?.as_table());
         let groups = tables
             .into_iter()
             .flatten()
             .flat_map(Table::values)
             .chain(record.get("dependencies"));
         // A version is given only where the name has several.
-        let key = |it: &Value| format!("{} {}", field(it, "name"), field(it, "version"));
+        let key = |need: &Value| format!("{} {}", field(need, "name"), field(need, "version"));
         Entry {
             package: Package::new(name, version, origin),
             keys: vec![format!("{name} "), format!("{name} {version}")],
@@ -87,6 +98,7 @@ pub fn uv(text: &str) -> Result<Lockfile, String> {
     })
 }
 
+/// Reads a `poetry.lock`.
 pub fn poetry(text: &str) -> Result<Lockfile, String> {
     let document = toml(text)?;
     let metadata = document
@@ -99,9 +111,9 @@ pub fn poetry(text: &str) -> Result<Lockfile, String> {
     read(&document, |record, name, version| {
         let folder = record
             .get("source")
-            .filter(|it| field(it, "type") == "directory");
-        let origin = folder.map_or(Origin::Fetched, |it| {
-            Origin::Local(Some(field(it, "url").into()))
+            .filter(|source| field(source, "type") == "directory");
+        let origin = folder.map_or(Origin::Fetched, |source| {
+            Origin::Local(Some(field(source, "url").into()))
         });
         let needs = record
             .get("dependencies")
@@ -111,24 +123,25 @@ pub fn poetry(text: &str) -> Result<Lockfile, String> {
         Entry {
             package: Package::new(name, version, origin),
             keys: vec![Ecosystem::Python.normalise(name)],
-            needs: needs.map(|it| Ecosystem::Python.normalise(it)).collect(),
+            needs: needs
+                .map(|need| Ecosystem::Python.normalise(need))
+                .collect(),
         }
     })
 }
 
+/// Links the `[[package]]` tables. `entry` is given each with its name and its version.
 fn read(document: &Table, entry: impl Fn(&Value, &str, &str) -> Entry) -> Result<Lockfile, String> {
-    let read = |record| match entry(record, field(record, "name"), field(record, "version")) {
-        Entry { package, .. }
-            if package.origin == Origin::Fetched && package.version.is_empty() =>
-        {
-            Err(format!("`{}` has no version", package.name))
+    let mut entries = Vec::new();
+    for record in items(document.get("package")) {
+        let entry = entry(record, field(record, "name"), field(record, "version"));
+        let package = &entry.package;
+        if package.origin == Origin::Fetched && package.version.is_empty() {
+            return Err(format!("`{}` has no version", package.name));
         }
-        entry => Ok(entry),
-    };
-    items(document.get("package"))
-        .map(read)
-        .collect::<Result<_, _>>()
-        .map(Lockfile::linked)
+        entries.push(entry);
+    }
+    Ok(Lockfile::linked(entries))
 }
 
 fn field<'a>(record: &'a Value, key: &str) -> &'a str {

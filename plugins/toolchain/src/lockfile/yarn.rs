@@ -4,27 +4,33 @@ use super::{
     Entry, Lockfile, Origin, Package, split_at_sign, unknown_version, yaml, yaml_entries, yaml_text,
 };
 
+/// Reads a `yarn.lock` of any Yarn.
 pub fn read(text: &str) -> Result<Lockfile, String> {
-    let entries = if text.lines().any(|it| it.starts_with("__metadata:")) {
+    let entries = if text.lines().any(|line| line.starts_with("__metadata:")) {
         berry(text)
     } else {
         classic(text)
     }?;
-    match entries.iter().find(|it| it.package.version.is_empty()) {
+    match entries
+        .iter()
+        .find(|entry| entry.package.version.is_empty())
+    {
         Some(entry) => Err(format!("`{}` has no version", entry.package.name)),
         None => Ok(Lockfile::linked(entries)),
     }
 }
 
 fn classic(text: &str) -> Result<Vec<Entry>, String> {
-    let (mut entries, mut section) = (Vec::<Entry>::new(), "");
+    let mut entries = Vec::<Entry>::new();
+    let mut section = "";
     for (number, line) in (1..).zip(text.lines().map(str::trim_end)) {
         let words = line.trim_start();
         let (key, value) = words.split_once(' ').unwrap_or((words, ""));
-        let (key, value) = (key.trim_matches('"'), value.trim_matches('"'));
+        let key = key.trim_matches('"');
+        let value = value.trim_matches('"');
         if let Some(version) = words
             .strip_prefix("# yarn lockfile v")
-            .filter(|it| *it != "1")
+            .filter(|version| *version != "1")
         {
             return Err(unknown_version(version));
         }
@@ -35,11 +41,11 @@ fn classic(text: &str) -> Result<Vec<Entry>, String> {
             }
             (0, _) if words.ends_with(':') => {
                 let specs = words.trim_end_matches(':').split(", ");
-                let keys: Vec<String> = specs.map(|it| it.trim_matches('"').into()).collect();
+                let keys: Vec<String> = specs.map(|spec| spec.trim_matches('"').into()).collect();
                 let (name, range) = split_at_sign(&keys[0]).unwrap_or((&keys[0], ""));
                 let aliased = range
                     .strip_prefix("npm:")
-                    .map(|it| split_at_sign(it).map_or(it, |it| it.0));
+                    .map(|spec| split_at_sign(spec).map_or(spec, |(name, _)| name));
                 let package = Package::new(aliased.unwrap_or(name), "", origin(range));
                 entries.push(Entry {
                     package,
@@ -60,7 +66,8 @@ fn classic(text: &str) -> Result<Vec<Entry>, String> {
 }
 
 fn berry(text: &str) -> Result<Vec<Entry>, String> {
-    let (document, mut entries) = (yaml(text)?, Vec::new());
+    let document = yaml(text)?;
+    let mut entries = Vec::new();
     // Its number changes with most releases and its layout does not, so the layout is what is
     // checked.
     for (specs, record) in yaml_entries(&document).filter(|(key, _)| key != "__metadata") {
@@ -73,7 +80,9 @@ fn berry(text: &str) -> Result<Vec<Entry>, String> {
             package: Package::new(name, &yaml_text(&record["version"]), origin(source)),
             keys: specs.split(", ").map(key).collect(),
             needs: needs
-                .flat_map(|(name, it)| [format!("{name}@{it}"), format!("{name}@npm:{it}")])
+                .flat_map(|(name, range)| {
+                    [format!("{name}@{range}"), format!("{name}@npm:{range}")]
+                })
                 .collect(),
         });
     }
