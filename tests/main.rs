@@ -14,6 +14,7 @@ mod conversations;
 mod daemon;
 mod dependencies;
 mod edits;
+mod encodings;
 mod evidence;
 mod examples;
 mod faults;
