@@ -58,6 +58,7 @@ mod spending;
 #[cfg(all(feature = "local-model", target_os = "linux"))]
 mod starter;
 mod storage;
+mod structure;
 mod subagents;
 #[cfg_attr(
     not(target_os = "linux"),
