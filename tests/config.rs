@@ -46,6 +46,14 @@ fn a_broken_config_names_file_line_and_key_and_nothing_runs() {
             "config.json:2: `permissions.read.deny`: `read([a)` is not a rule",
         ),
         (
+            "{\n  jobs: { keepRuns: 0 },\n  yolo: 3,\n  mail: 1 }",
+            "config.json:2: `jobs.keepRuns`: invalid value",
+        ),
+        (
+            "{\n  yolo: 3,\n  jobs: { keepRuns: 0 } }",
+            "config.json:2: `yolo`: invalid type",
+        ),
+        (
             "{ permissions: {},\n  permissions: {} }",
             "config.json:2: `permissions` is set twice",
         ),

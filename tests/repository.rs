@@ -1,6 +1,7 @@
 //! Promises that this repository makes about itself.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::*;
@@ -69,8 +70,8 @@ fn crates_depend_only_on_what_the_architecture_allows() {
             .as_array()
             .unwrap()
             .iter()
-            .filter(|it| it["kind"] != "dev");
-        for name in shipped.map(|it| text(&it["name"])) {
+            .filter(|dependency| dependency["kind"] != "dev");
+        for name in shipped.map(|dependency| text(&dependency["name"])) {
             let allowed = name
                 .strip_prefix("wstack-")
                 .map_or(!never.contains(&name), |name| ours.contains(&name));
@@ -81,7 +82,7 @@ fn crates_depend_only_on_what_the_architecture_allows() {
 
 #[test]
 fn only_the_one_runner_starts_git() {
-    let top = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let top = Path::new(env!("CARGO_MANIFEST_DIR"));
     let signs = [
         "::new(\"git\"",
         "::new(\"git.exe\"",
@@ -115,46 +116,43 @@ fn only_the_one_runner_starts_git() {
 #[test]
 fn the_docs_name_every_key_tool_plugin_option_and_method() {
     let world = World::new();
-    let names = |list: &Value| {
-        list.as_array()
-            .unwrap()
-            .iter()
-            .map(|it| format!("`{}`", text(&it["name"])))
-            .collect::<Vec<_>>()
-    };
-    let keys = |object: &Value| object.as_object().unwrap().clone().into_iter();
-
-    let pages = files_under(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
-    let docs: String = pages
+    let docs_folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+    let docs: String = files_under(&docs_folder)
         .iter()
         .filter_map(|page| std::fs::read_to_string(page).ok())
         .collect();
-    names(&world.wstack(&["tool", "list", "--json"]).json())
-        .iter()
-        .for_each(|name| assert_has(&docs, name));
-    for plugin in world
-        .wstack(&["plugins", "list", "--json"])
-        .json()
-        .as_array()
-        .unwrap()
-    {
-        keys(&plugin["optionsSchema"]["properties"])
-            .for_each(|(key, _)| assert_has(&docs, &format!("`{key}`")));
+    let quoted_name = |item: &Value| format!("`{}`", text(&item["name"]));
+
+    let tools = world.wstack(&["tool", "list", "--json"]).json();
+    for tool in tools.as_array().unwrap() {
+        assert_has(&docs, &quoted_name(tool));
     }
-    let methods = names(&world.rpc().call("rpc.discover", json!({}))["methods"]);
-    methods
-        .iter()
-        .for_each(|name| assert_has(include_str!("../docs/extend/rpc.md"), name));
-    for (key, value) in keys(&world.wstack(&["config", "show"]).json()) {
-        let inner = value
-            .as_object()
-            .filter(|_| key != "plugins" && key != "extensions")
-            .into_iter()
-            .flatten();
-        let paths = inner
-            .map(|(name, _)| format!("`{key}.{name}"))
-            .chain([format!("`{key}")]);
-        paths.for_each(|path| assert_has(include_str!("../docs/reference/config.md"), &path));
+
+    let plugins = world.wstack(&["plugins", "list", "--json"]).json();
+    for plugin in plugins.as_array().unwrap() {
+        let options = plugin["optionsSchema"]["properties"].as_object().unwrap();
+        for option in options.keys() {
+            assert_has(&docs, &format!("`{option}`"));
+        }
+    }
+
+    let interface = world.rpc().call("rpc.discover", json!({}));
+    for method in interface["methods"].as_array().unwrap() {
+        assert_has(include_str!("../docs/extend/rpc.md"), &quoted_name(method));
+    }
+
+    let config_page = include_str!("../docs/reference/config.md");
+    let config = world.wstack(&["config", "show"]).json();
+    for (key, value) in config.as_object().unwrap() {
+        assert_has(config_page, &format!("`{key}"));
+        if let Some(section) = value.as_object()
+            && key != "plugins"
+            && key != "extensions"
+        {
+            for name in section.keys() {
+                assert_has(config_page, &format!("`{key}.{name}"));
+            }
+        }
     }
 }
 
