@@ -23,8 +23,9 @@ use self::process::Engine;
 use crate::base::config::Config;
 use crate::base::storage;
 
-const CAVEAT: &str = "The starter model manages only small tasks, such as writing one short file. For real work, \
-                      run `wstack auth set PROVIDER` with a key, or start Ollama with a larger model.";
+const CAVEAT: &str = "The starter model manages only small tasks, such as writing one short \
+                      file. For real work, run `wstack auth set PROVIDER` with a key, or start \
+                      Ollama with a larger model.";
 
 /// The starter model, which all sessions share and use one at a time.
 pub struct Starter {

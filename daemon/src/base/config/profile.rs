@@ -64,7 +64,8 @@ pub fn yolo_warning(file: &ConfigFile) -> Option<String> {
     let is_open = is_filled_in(file)
         && file.value["yolo"] == true
         && file.value[OWN_SECTION]["yolo"].is_null();
-    let why = "ignored, because WrongStack writes it unasked; `wstack config set yolo false`, or `true`, settles it";
+    let why = "ignored, because WrongStack writes it unasked; `wstack config set yolo false`, or \
+               `true`, settles it";
     is_open.then(|| file.error_at(&["yolo"], why).message)
 }
 

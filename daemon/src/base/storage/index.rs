@@ -348,7 +348,7 @@ fn decode(value: &[u8]) -> Result<Entry> {
 /// Returns the error for a failure of the database.
 pub fn broken(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("the index failed: {cause}")).hint(
-        "nothing is lost; if the disk is full, free some space; otherwise stop the daemon and delete `index` in the \
-         wstack home to have it rebuilt",
+        "nothing is lost; if the disk is full, free some space; otherwise stop the daemon and \
+         delete `index` in the wstack home to have it rebuilt",
     )
 }

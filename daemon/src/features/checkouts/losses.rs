@@ -26,8 +26,8 @@ pub async fn objection(
             .map(|word| word.text.as_str())
             .collect();
         return Ok(Some(format!(
-            "`{}` throws work away in a folder that is only known when it runs, where someone else's may be. \
-             Find the folder first, and then write its path out",
+            "`{}` throws work away in a folder that is only known when it runs, where someone \
+             else's may be. Find the folder first, and then write its path out",
             words.join(" ")
         )));
     }
@@ -120,8 +120,9 @@ fn refusal(worktree: &Path, files: &[String]) -> String {
         names.push(format!("and {} more", files.len() - MAX_NAMED));
     }
     format!(
-        "this removes the worktree `{}`, and undo could not bring back its uncommitted files: {}. In a call of its \
-         own, commit them, or remove those files by name if they are yours and not needed. Then remove the worktree",
+        "this removes the worktree `{}`, and undo could not bring back its uncommitted files: \
+         {}. In a call of its own, commit them, or remove those files by name if they are yours \
+         and not needed. Then remove the worktree",
         worktree.display(),
         names.join(", ")
     )

@@ -74,8 +74,8 @@ pub async fn objection(
     }
     if !users.enter(cx.session_id(), project) {
         return Ok(Some(
-            "all checkouts of a repository share one stash, and a command in another is using it now. Try again \
-             shortly, or put your work aside in a commit"
+            "all checkouts of a repository share one stash, and a command in another is using it \
+             now. Try again shortly, or put your work aside in a commit"
                 .into(),
         ));
     }
@@ -119,7 +119,8 @@ async fn judge(uses: &[Use<'_>], project: &Project, cx: &Context) -> Result<Opti
                 None => "You have no entry in it".into(),
             };
             return Ok(Some(format!(
-                "all checkouts of a repository share one stash, and this would take an entry that another made. {advice}"
+                "all checkouts of a repository share one stash, and this would take an entry \
+                 that another made. {advice}"
             )));
         }
     }

@@ -167,11 +167,11 @@ impl Reversal<'_> {
             } else {
                 format!("changes to {}", list_names(paths.iter()))
             };
-            return Err(Error::not_found(format!("the session has no {subject} left to {verb}")).hint(
-                format!(
-                    "changes are kept for {MAX_DAYS} days, for the last {MAX_RECORDS} turns that made any"
-                ),
-            ));
+            let message = format!("the session has no {subject} left to {verb}");
+            return Err(Error::not_found(message).hint(format!(
+                "changes are kept for {MAX_DAYS} days, for the last {MAX_RECORDS} turns that \
+                     made any"
+            )));
         };
         if self
             .request
@@ -338,7 +338,9 @@ fn remarks(record: &Record, plan: &Plan) -> Vec<String> {
     }
     if record.ran_commands {
         notes.push(
-            "commands ran; what they did to git or outside the project stays, as do new ignored files".into(),
+            "commands ran; what they did to git or outside the project stays, as do new \
+             ignored files"
+                .into(),
         );
     }
     if !record.not_looked_into.is_empty() {

@@ -122,8 +122,9 @@ impl Tracker {
             words.extend(lost.iter().map(|name| name.as_str()));
         }
         Some(format!(
-            "git threw away uncommitted work in {}. It was saved first: once this turn has ended, the user \
-             gets it back by running `{}` at the top of the project, and once more for each later change to it",
+            "git threw away uncommitted work in {}. It was saved first: once this turn has \
+             ended, the user gets it back by running `{}` at the top of the project, and once \
+             more for each later change to it",
             list_names(lost.iter()),
             shlex::try_join(words).ok()?,
         ))

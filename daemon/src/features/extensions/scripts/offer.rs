@@ -161,7 +161,8 @@ impl Offer {
                 let name = name.trim_start_matches('/');
                 if !wstack_api::is_command_name(name) || name.len() > 64 {
                     return refuse(format!(
-                        "the command `/{name}`: a name is up to 64 letters, digits, `_`, `-` and `:`"
+                        "the command `/{name}`: a name is up to 64 letters, digits, `_`, `-` and \
+                         `:`"
                     ));
                 }
                 if wstack_core::commands::is_built_in(name)

@@ -30,8 +30,8 @@ const SHELLS: [&str; 8] = [
 const INTERPRETERS: [&str; 10] = [
     "source", ".", "python", "python3", "node", "deno", "bun", "tsx", "ruby", "perl",
 ];
-const JUDGE: &str = "You check one step of a coding agent. Answer only with JSON: {\"ok\": true} if the condition \
-                     is met, or else {\"ok\": false, \"reason\": \"…\"}.";
+const JUDGE: &str = "You check one step of a coding agent. Answer only with JSON: {\"ok\": true} \
+                     if the condition is met, or else {\"ok\": false, \"reason\": \"…\"}.";
 
 /// What a hook does when it runs.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -176,7 +176,10 @@ pub async fn interpret(
             .and_then(|answer| answer.updated_input)
             .is_some_and(|input| input != call.input) =>
         {
-            cx.warn("a PermissionRequest hook cannot change a call, so it approves nothing; use PreToolUse");
+            cx.warn(
+                "a PermissionRequest hook cannot change a call, so it approves nothing; use \
+                 PreToolUse",
+            );
             outcome.approval = None;
         }
         _ => {}

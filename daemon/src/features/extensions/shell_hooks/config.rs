@@ -307,7 +307,8 @@ impl Handler {
         };
         if action.would_run_its_input() {
             return Err(format!(
-                "`{}` has no script, and would run the hook's input as commands; name one in `command` or `args`",
+                "`{}` has no script, and would run the hook's input as commands; name one in \
+                 `command` or `args`",
                 action.describe()
             ));
         }
