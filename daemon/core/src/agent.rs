@@ -1,6 +1,8 @@
 //! One agent inside another program.
 
 mod builder;
+mod events;
+mod middleware;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +13,9 @@ use wstack_api::protocol::{Decision, PermissionRequest, TurnReport};
 use wstack_api::{BoxFuture, Error, Event, EventKind, Result, blocking, contain, lock};
 
 pub use self::builder::AgentBuilder;
-use crate::{ConfigStore, Control, EventBus, Session, TurnSetup};
+pub use self::events::{EventBus, Listening};
+pub use self::middleware::{Boundary, Middleware, Next, Pipeline};
+use crate::{ConfigStore, Control, Session, TurnSetup};
 
 type Approver = dyn Fn(PermissionRequest) -> BoxFuture<'static, Decision> + Send + Sync;
 

@@ -291,12 +291,11 @@ impl RulePolicy {
     }
 
     fn is_in_skill(&self, path: &Path) -> bool {
-        let mut skills = self
-            .skill_folders
-            .iter()
-            .flat_map(|folder| crate::skills::entries(folder));
+        let listings = self.skill_folders.iter().flat_map(std::fs::read_dir);
+        let mut skills = listings.flatten().flatten().map(|entry| entry.path());
         skills.any(|skill| path.starts_with(wstack_api::follow_links(&skill)) && skill.is_dir())
     }
+
     fn is_own_file(&self, path: &Path, workspace: &Workspace) -> bool {
         let holds_project = |own: &Path| workspace.root.starts_with(own) && workspace.root != own;
         self.own_files.as_deref().is_some_and(|own| {

@@ -1,5 +1,7 @@
 //! What happens when a model call fails.
 
+pub(crate) mod backoff;
+
 use std::time::Duration;
 
 use jiff::Timestamp;

@@ -3,14 +3,18 @@
 //! Each is plain data that is written as one struct literal, so that it is complete when it is
 //! built. A direct call takes a [`CallSetup`], and a turn takes a [`TurnSetup`], which holds one.
 
-use std::path::PathBuf;
+mod parts;
+
 use std::sync::Arc;
 
-use wstack_api::protocol::AgentMode;
-use wstack_api::{Environment, Profile, Provider, Services, Workspace};
+use wstack_api::{Error, Profile, Provider, Result, Services};
 
-use crate::permission::Policy;
-use crate::{CallObserver, Config, Inbound, Parts, Sandbox, Sponsor};
+pub use self::parts::Parts;
+use crate::config::Config;
+use crate::guidance::Guidance;
+use crate::observer::CallObserver;
+use crate::scope::ScopeSettings;
+use crate::session::Sponsor;
 
 /// Everything that a turn runs with.
 #[derive(Clone)]
@@ -44,31 +48,15 @@ pub struct CallSetup {
     pub attachments: Attachments,
 }
 
-/// Where work happens and what it may do.
-#[derive(Clone)]
-pub struct ScopeSettings {
-    /// The project and the working directory.
-    pub workspace: Workspace,
-    /// The variables. Commands inherit those that are not secret.
-    pub env: Environment,
-    /// Further values to keep out of the conversation, such as the keys in config.
-    pub secrets: Vec<String>,
-    /// The umask for new files and commands, if it is not this process's own.
-    pub umask: Option<u32>,
-    /// Decides which calls pass, which need approval and which are denied.
-    pub policy: Arc<dyn Policy>,
-    /// Whether programs that the repository chooses may run unasked.
-    pub trusted: bool,
-    /// The mode, such as `plan`, unless it is the default one.
-    pub mode: Option<AgentMode>,
-    /// Confines every program that a tool or a hook runs.
-    pub sandbox: Option<Arc<Sandbox>>,
-}
-
-impl ScopeSettings {
-    /// Whether the mode refuses every call that could change something.
-    pub fn is_read_only(&self) -> bool {
-        self.mode.as_ref().is_some_and(|mode| mode.read_only)
+impl CallSetup {
+    /// Returns the setup for work that outlasts the turn. Nobody is asked in it, nobody observes
+    /// it, and it holds no sponsor in memory.
+    pub(crate) fn detached(&self) -> Self {
+        let mut setup = self.clone();
+        setup.audience.may_prompt = false;
+        setup.attachments.observers.clear();
+        setup.attachments.sponsors.clear();
+        setup
     }
 }
 
@@ -93,6 +81,12 @@ impl Model {
             profile,
         }
     }
+
+    /// Returns the model for work that cannot do without one.
+    pub(crate) fn required(model: &Option<Self>) -> Result<&Self> {
+        let missing = || Error::config("this session has no model").hint("name one with `--model`");
+        model.as_ref().ok_or_else(missing)
+    }
 }
 
 /// Who wrote a prompt, or made a direct tool call.
@@ -113,27 +107,6 @@ pub struct Audience {
     pub unattended: bool,
 }
 
-/// Where the user keeps skills, commands and instructions. The project's are in its workspace.
-#[derive(Debug, Clone)]
-pub struct Guidance {
-    /// Whether skills are offered at all.
-    pub skills: bool,
-    /// The folders that may hold the user's own `skills` and `commands`.
-    pub user_folders: Vec<PathBuf>,
-    /// A file of instructions that hold in every project.
-    pub user_instructions: Option<PathBuf>,
-}
-
-impl Default for Guidance {
-    fn default() -> Self {
-        Self {
-            skills: true,
-            user_folders: Vec::new(),
-            user_instructions: None,
-        }
-    }
-}
-
 /// What the program around the agent attaches to a turn or a call.
 #[derive(Clone, Default)]
 pub struct Attachments {
@@ -143,4 +116,17 @@ pub struct Attachments {
     pub observers: Vec<Arc<dyn CallObserver>>,
     /// The sessions that this one works for: its parent, then that one's parent.
     pub sponsors: Vec<Sponsor>,
+}
+
+/// Mail for a session. The journal holds the cursor, so a crash can neither lose nor repeat a
+/// message.
+pub trait Inbound: Send + Sync {
+    /// Whether `fetch` might find something. It is asked at every step, so it must be quick.
+    fn may_have(&self, after: u64) -> bool;
+
+    /// Returns the text for the model, and the new cursor. May block.
+    fn fetch(&self, after: u64) -> Result<Option<(String, u64)>>;
+
+    /// Is told that what `fetch` returned is on disk. May block.
+    fn delivered(&self) -> Result<()>;
 }

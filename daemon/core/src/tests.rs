@@ -12,11 +12,9 @@ use wstack_api::hooks::*;
 use wstack_api::protocol::{Outcome, SessionHeader, TurnReport};
 use wstack_api::*;
 
+use crate::agent_loop::AgentLoop;
 use crate::permission::{Mode, RulePolicy};
-use crate::{
-    Attachments, Audience, Author, CallSetup, Config, Control, Guidance, Model, Parts, Resources,
-    ScopeSettings, Selected, Session, TurnSetup,
-};
+use crate::*;
 
 #[derive(Default)]
 struct Log {
@@ -107,9 +105,9 @@ impl Hook<AfterTool> for Probe {
         self.visit(AfterTool::NAME).await?;
         Ok(match self.mischief.as_str() {
             "format" => {
-                call.effects
-                    .written_paths()
-                    .for_each(|path| std::fs::write(path.absolute(), "formatted").unwrap());
+                for path in call.effects.written_paths() {
+                    std::fs::write(path.absolute(), "formatted").unwrap();
+                }
                 Verdict::Note("Formatted.".into())
             }
             "ask" => Verdict::Change(cx.ask_model("Summarise.", &call.output).await?.text(), None),
@@ -214,72 +212,93 @@ struct Trial {
     models: Vec<String>,
 }
 
-async fn trial(mischief: &str, script: &[&'static str]) -> Result<Trial> {
-    let root = tempfile::tempdir().unwrap();
-    let project = Arc::new(ProjectScope::new(
-        root.path().into(),
-        Store::in_memory(),
-        Arc::default(),
-    ));
-    let session = Session::create(
-        "s".into(),
-        SessionHeader::default(),
-        Resources::new(project.clone()),
-    )
-    .await?;
-    let probe = Selected {
-        definition: PluginDefinition::of::<Probe>(),
-        options: json!({ "mischief": mischief }),
-    };
-    session.use_plugins(&[probe], |_| false)?;
-    let policy = Arc::new(RulePolicy {
-        mode: Mode::Yolo,
-        ..RulePolicy::default()
-    });
-    let provider = Arc::new(Script(Mutex::new(script.to_vec().into())));
-    let setup = TurnSetup {
-        call: CallSetup {
-            scope: ScopeSettings {
-                workspace: Workspace::new(root.path(), root.path(), None),
-                env: Environment::default(),
-                secrets: Vec::new(),
-                umask: None,
-                policy,
-                trusted: false,
-                mode: None,
-                sandbox: None,
+/// A session with the probe in it, and the setup for a turn.
+struct Bench {
+    root: tempfile::TempDir,
+    project: Arc<ProjectScope>,
+    session: Arc<Session>,
+    setup: TurnSetup,
+}
+
+impl Bench {
+    async fn new(mischief: &str, script: &[&'static str]) -> Result<Self> {
+        let root = tempfile::tempdir().unwrap();
+        let project = ProjectScope::new(root.path().into(), Store::in_memory(), Arc::default());
+        let project = Arc::new(project);
+        let resources = Resources::new(project.clone());
+        let session = Session::create("s".into(), SessionHeader::default(), resources).await?;
+        let probe = Selected {
+            definition: PluginDefinition::of::<Probe>(),
+            options: json!({ "mischief": mischief }),
+        };
+        session.use_plugins(&[probe], |_| false)?;
+
+        let scope = ScopeSettings {
+            workspace: Workspace::new(root.path(), root.path(), None),
+            env: Environment::default(),
+            secrets: Vec::new(),
+            umask: None,
+            policy: Arc::new(RulePolicy {
+                mode: Mode::Yolo,
+                ..RulePolicy::default()
+            }),
+            trusted: false,
+            mode: None,
+            sandbox: None,
+        };
+        let provider = Arc::new(Script(Mutex::new(script.to_vec().into())));
+        let setup = TurnSetup {
+            call: CallSetup {
+                scope,
+                model: Some(Model::new("script/main", provider, Profile::Full)),
+                limits: Config::default(),
+                audience: Audience::default(),
+                parts: Parts::default(),
+                attachments: Attachments::default(),
             },
-            model: Some(Model::new("script/main", provider, Profile::Full)),
-            limits: Config::default(),
-            audience: Audience::default(),
-            parts: Parts::default(),
-            attachments: Attachments::default(),
-        },
-        author: Author::Person,
-        guidance: Guidance::default(),
-        inbound: None,
-        warnings: Vec::new(),
-    };
+            author: Author::Person,
+            guidance: Guidance::default(),
+            inbound: None,
+            warnings: Vec::new(),
+        };
+        Ok(Self {
+            root,
+            project,
+            session,
+            setup,
+        })
+    }
 
-    let turn = session.accept("go", None, setup.clone()).await?;
-    let report = session
-        .run_turn(&turn.turn_id, setup, Control::default())
-        .await
-        .unwrap();
+    async fn run(&self, driver: &dyn TurnDriver) -> Result<Trial> {
+        let session = &self.session;
+        let accepted = session.accept("go", None, self.setup.clone()).await?;
+        let turn = session.run_turn_with(
+            driver,
+            &accepted.turn_id,
+            self.setup.clone(),
+            Control::default(),
+        );
+        let report = turn.await.unwrap();
 
-    let messages = session.recorder.read(|state| state.messages.clone());
-    let results = messages.iter().filter_map(|message| match &**message {
-        Message::ToolResult { content, .. } => Some(content.clone()),
-        _ => None,
-    });
-    Ok(Trial {
-        report,
-        results: results.collect(),
-        log: Host::new("probe", &Store::in_memory(), &project).project_shared(),
-        health: project.health("probe").report("probe").message,
-        wrote: root.path().join("file").exists(),
-        models: session.summary().spend.into_keys().collect(),
-    })
+        let messages = session.recorder.messages();
+        let results = messages.iter().filter_map(|message| match &**message {
+            Message::ToolResult { content, .. } => Some(content.clone()),
+            _ => None,
+        });
+        Ok(Trial {
+            report,
+            results: results.collect(),
+            log: Host::new("probe", &Store::in_memory(), &self.project).project_shared(),
+            health: self.project.health("probe").report("probe").message,
+            wrote: self.root.path().join("file").exists(),
+            models: session.summary().spend.into_keys().collect(),
+        })
+    }
+}
+
+/// Runs one turn of the agent's own loop.
+async fn trial(mischief: &str, script: &[&'static str]) -> Result<Trial> {
+    Bench::new(mischief, script).await?.run(&AgentLoop).await
 }
 
 #[tokio::test]
@@ -305,7 +324,7 @@ fn every_other_spelling_of_a_point_is_known() {
     let points: std::collections::HashSet<_> = spellings
         .split(' ')
         .filter_map(PointName::find)
-        .map(|it| it.name)
+        .map(|point| point.name)
         .collect();
 
     assert_eq!(points.len(), 19);
@@ -414,4 +433,121 @@ async fn a_plugins_own_model_call_is_paid_for_and_stays_out_of_the_conversation(
         (trial.results, trial.report.spend.calls),
         (vec!["A summary.".into()], 3)
     );
+}
+
+/// A driver that asks no model. It saves a file, and answers with what the tool said.
+struct Saver;
+
+impl TurnDriver for Saver {
+    fn drive<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Ending>> {
+        Box::pin(async move {
+            let cx = turn.context();
+            assert_eq!(*cx.messages()[0], Message::user("go"));
+            loop {
+                turn.deliver_input().await?;
+                let said = cx.call_tool("save", json!({ "path": "file" })).await?;
+                turn.set_answer(said).await;
+                if turn.may_finish().await? {
+                    return Ok(Ending::Answered);
+                }
+            }
+        })
+    }
+}
+
+/// A driver that only waits to be stopped.
+struct Dawdler;
+
+impl TurnDriver for Dawdler {
+    fn drive<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Ending>> {
+        Box::pin(async move {
+            turn.context().cancellation().cancelled().await;
+            Err(Error::failed("given up"))
+        })
+    }
+}
+
+/// An observer that lists the stages that it hears of.
+#[derive(Default)]
+struct Stages(Mutex<Vec<&'static str>>);
+
+impl Stages {
+    fn note<T: Send + 'static>(&self, stage: &'static str, answer: T) -> BoxFuture<'static, T> {
+        lock(&self.0).push(stage);
+        Box::pin(std::future::ready(answer))
+    }
+}
+
+impl CallObserver for Stages {
+    fn planned(&self, _: ObservedCall<'_>) {
+        lock(&self.0).push("planned");
+    }
+
+    fn approved<'a>(&'a self, _: ObservedCall<'a>) -> BoxFuture<'a, Result<()>> {
+        self.note("approved", Ok(()))
+    }
+
+    fn starting<'a>(&'a self, _: ObservedCall<'a>) -> BoxFuture<'a, Result<()>> {
+        self.note("starting", Ok(()))
+    }
+
+    fn applied<'a>(&'a self, _: ObservedCall<'a>) -> BoxFuture<'a, Option<String>> {
+        self.note("applied", None)
+    }
+
+    fn reviewed<'a>(&'a self, _: ObservedCall<'a>) -> BoxFuture<'a, ()> {
+        self.note("reviewed", ())
+    }
+
+    fn turn_ended<'a>(&'a self, _: &'a str, _: &'a Context) -> BoxFuture<'a, ()> {
+        self.note("turn_ended", ())
+    }
+}
+
+#[tokio::test]
+async fn another_driver_gets_the_same_hooks_observers_and_report() {
+    let mut bench = Bench::new("", &[]).await.unwrap();
+    let stages = Arc::new(Stages::default());
+    bench.setup.call.attachments.observers.push(stages.clone());
+
+    let trial = bench.run(&Saver).await.unwrap();
+
+    assert_eq!(trial.report.outcome, Outcome::Completed);
+    assert_eq!(trial.report.answer, "Saved.");
+    assert!(trial.wrote && trial.models.is_empty());
+    assert_eq!(
+        lock(&trial.log.points).join(" "),
+        "UserPrompt BeforeRun AgentStart prepare BeforeTool AfterTool \
+         Stop AgentComplete Metrics AfterRun"
+    );
+    assert_eq!(
+        lock(&stages.0).join(" "),
+        "planned approved starting applied reviewed turn_ended"
+    );
+    assert!(bench.session.open_turns().is_empty());
+}
+
+#[tokio::test]
+async fn another_driver_is_held_to_the_time_limit() {
+    let mut bench = Bench::new("", &[]).await.unwrap();
+    bench.setup.call.limits.timeout = Some(Duration::from_millis(20));
+
+    let report = bench.run(&Dawdler).await.unwrap().report;
+
+    assert_eq!(report.outcome, Outcome::Stopped);
+    assert_eq!(
+        report.error.unwrap().message,
+        "the turn reached its time limit of 20ms"
+    );
+    assert!(bench.session.open_turns().is_empty());
+}
+
+#[tokio::test]
+async fn a_turns_parts_do_not_keep_its_session_in_memory() {
+    let bench = Bench::new("", &["save", "Done."]).await.unwrap();
+    let trial = bench.run(&AgentLoop).await.unwrap();
+    // The task that feeds the probe its events holds a context until it has seen the turn end.
+    trial.log.turn_ended.notified().await;
+
+    assert_eq!(Arc::strong_count(&bench.session), 1);
 }

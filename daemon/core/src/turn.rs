@@ -1,386 +1,372 @@
-//! A turn's settings, and what it offers to hooks and tools.
+//! Opens and closes a turn, whoever drives it.
+//!
+//! A [`TurnDriver`] does the work in between. What all drivers share is here: the prompt's hooks,
+//! slash commands, the time limit, the clean-up and the report.
 
-use serde_json::Value;
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Once, OnceLock};
-use wstack_api::protocol::{AgentMode, Counters, Level, ToolResult};
-use wstack_api::shell::Script;
+mod closing;
+mod commands;
+mod completion;
+mod intake;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use wstack_api::hooks::{AgentComplete, AgentStart, BeforeRun};
+use wstack_api::protocol::{Outcome, TurnReport};
 use wstack_api::{
-    BoxFuture, CancellationToken, Context, ContextBackend, Effect, Effects, Environment, Error,
-    EventKind, Finished, Message, ModelChoice, Process, ProjectPath, Reply, Request, Result,
-    Snapshot, Spend, ToolCall, ToolSpec, Workspace,
+    BoxFuture, Context, Error, ErrorKind, EventKind, Occasion, Response, Result, contain, lock,
 };
 
-use crate::permission::Policy;
-use crate::process::Launch;
-use crate::{
-    Author, CallObserver, CallSetup, Config, Control, Model, Parts, Sandbox, Session, TurnSetup,
-    new_id,
-};
+use self::closing::Closing;
+use self::commands::CommandRunner;
+use self::completion::Completion;
+pub(crate) use self::intake::Intake;
+use crate::basics::Basics;
+use crate::control::Control;
+use crate::hooks::watch_events;
+use crate::journal::COMMAND;
+use crate::model_client::SystemPrompts;
+use crate::runtime::{Purpose, Runtime};
+use crate::session::{Refusals, RunningTurn, Session};
+use crate::setup::{Inbound, TurnSetup};
 
-/// How one turn or one direct tool call runs.
-#[derive(Clone)]
-pub(crate) struct Setup {
-    pub workspace: Workspace,
-    pub env: Environment,
-    pub policy: Arc<dyn Policy>,
-    /// A tool call needs none.
-    pub model: Option<Model>,
-    /// Whether anyone could answer a permission request.
-    pub may_prompt: bool,
-    /// False if a model wrote the prompt, as for a subagent. Its addresses then count as composed.
-    pub is_persons_prompt: bool,
-    /// For a direct tool call: it comes from a command that a model ran, and not from a person.
-    pub called_by_agent: bool,
-    pub trusted: bool,
-    /// Whether the turn outwaits an outage even while someone follows it.
-    pub unattended: bool,
-    pub config: Config,
-    pub parts: Parts,
-    pub mode: Option<AgentMode>,
-    pub scope: crate::ScopeSettings,
-    pub guidance: crate::Guidance,
-    /// Values to keep out of the conversation beside the environment's secrets, such as keys from
-    /// config.
-    pub secrets: Vec<String>,
-    /// For new files and commands, if it is not this process's own.
-    pub umask: Option<u32>,
-    /// Things to tell the person when the turn starts.
-    pub warnings: Vec<String>,
-    /// Confines every program that a tool or a hook runs.
-    pub sandbox: Option<Arc<Sandbox>>,
-    pub observers: Vec<Arc<dyn CallObserver>>,
-    pub services: wstack_api::Services,
-    pub inbound: Option<Arc<dyn crate::Inbound>>,
-    /// The parent, then its parent.
-    pub sponsors: Vec<crate::Sponsor>,
+/// How long a stopped turn's tools get to hand in what they have.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// Does a turn's work, from a prompt that is in the conversation to an answer.
+///
+/// An error or a panic ends the turn. A driver that has not returned shortly after the turn was
+/// cancelled, or reached its time limit, is dropped.
+pub trait TurnDriver: Send + Sync {
+    /// Works until [`Turn::may_finish`] agrees, or until the turn is to be suspended.
+    fn drive<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Ending>>;
 }
 
-impl From<CallSetup> for Setup {
-    fn from(call: CallSetup) -> Self {
-        Self {
-            scope: call.scope.clone(),
-            workspace: call.scope.workspace,
-            env: call.scope.env,
-            policy: call.scope.policy,
-            model: call.model,
-            may_prompt: call.audience.may_prompt,
-            is_persons_prompt: true,
-            called_by_agent: false,
-            trusted: call.scope.trusted,
-            unattended: call.audience.unattended,
-            config: call.limits,
-            parts: call.parts,
-            mode: call.scope.mode,
-            guidance: Default::default(),
-            secrets: call.scope.secrets,
-            umask: call.scope.umask,
-            warnings: Vec::new(),
-            sandbox: call.scope.sandbox,
-            observers: call.attachments.observers,
-            services: call.attachments.services,
-            inbound: None,
-            sponsors: call.attachments.sponsors,
-        }
-    }
+/// How a driver's work ended, if it did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// The work is done, and the turn has its answer.
+    Answered,
+    /// The work stopped between steps, and the turn stays open to be resumed.
+    Suspended,
 }
 
-impl From<TurnSetup> for Setup {
-    fn from(turn: TurnSetup) -> Self {
-        Self {
-            is_persons_prompt: turn.author == Author::Person,
-            guidance: turn.guidance,
-            inbound: turn.inbound,
-            warnings: turn.warnings,
-            ..turn.call.into()
-        }
-    }
+/// A running turn, as its driver sees it.
+pub struct Turn {
+    id: String,
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) prompts: Arc<SystemPrompts>,
+    intake: Intake,
+    commands: CommandRunner,
+    completion: Completion,
+    inbound: Option<Arc<dyn Inbound>>,
+    warnings: Vec<String>,
+    /// The answer so far. It is reported even if the turn then fails.
+    answer: Mutex<String>,
 }
 
-pub(crate) struct Turn {
-    pub id: String,
-    pub session: Arc<Session>,
-    pub setup: Setup,
-    pub control: Control,
-    /// The first call that needed an approval that nobody could give.
-    pub unapproved: Mutex<Option<Error>>,
-    pub warned: Mutex<Vec<String>>,
-    /// A restart took a request away before anyone had answered it.
-    pub request_withdrawn: AtomicBool,
-    /// A person has refused a call of the reply that is being carried out.
-    pub reply_refused: AtomicBool,
-    /// The editor has let a question time out, and is asked no more.
-    pub editor_is_silent: AtomicBool,
-    /// Third-party hooks do not run in it, since one of them may be waiting for it.
-    pub is_for_a_plugin: bool,
-    /// Done once the project's scrubber has been told the secret variables.
-    pub told_secrets: Once,
-    idle_context: OnceLock<Arc<crate::idle_context::Rights>>,
+/// What is left to do once a turn has been opened.
+#[derive(PartialEq)]
+enum Opened {
+    NeedsWork,
+    /// The prompt was a command that has shown its output.
+    Done,
 }
 
 impl Turn {
-    pub fn new(session: &Arc<Session>, id: String, setup: Setup, control: Control) -> Arc<Self> {
-        Arc::new(Self::unshared(session, id, setup, control))
+    /// Returns the turn's id.
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
-    pub fn unshared(session: &Arc<Session>, id: String, setup: Setup, control: Control) -> Self {
-        let (unapproved, warned, request_withdrawn, editor_is_silent) = Default::default();
-        Self {
-            id,
-            session: session.clone(),
-            setup,
-            control,
-            unapproved,
-            warned,
-            request_withdrawn,
-            reply_refused: AtomicBool::new(false),
-            editor_is_silent,
-            is_for_a_plugin: false,
-            told_secrets: Once::new(),
-            idle_context: OnceLock::new(),
+    /// Returns the conversation, the tools and the rights, as a plugin gets them.
+    pub fn context(&self) -> Context {
+        self.runtime.context()
+    }
+
+    /// Whether the driver should stop before its next step, with [`Ending::Suspended`].
+    pub fn is_suspending(&self) -> bool {
+        self.runtime.basics.control.suspending.is_cancelled()
+    }
+
+    /// Adds the mail and the steering that have arrived to the conversation.
+    pub async fn deliver_input(&self) -> Result<()> {
+        if let Some(inbound) = &self.inbound {
+            self.intake.deliver_mail(inbound).await?;
         }
+        self.intake.deliver_steering().await
     }
 
-    pub fn count(&self, add: impl FnOnce(&mut Counters)) {
-        add(&mut wstack_api::lock(&self.session.counters));
+    /// Replaces the answer that the turn will report.
+    pub async fn set_answer(&self, text: String) {
+        lock(&self.answer).clear();
+        self.extend_answer(text).await;
     }
 
-    pub fn context(self: &Arc<Self>) -> Context {
-        Context::new(self.clone())
+    /// Adds to the answer that the turn will report.
+    pub async fn extend_answer(&self, text: String) {
+        let text = self.runtime.basics.scope.redactor.scrub(text).await;
+        lock(&self.answer).push_str(&text);
     }
 
-    /// This turn's session, then those that it works for.
-    pub fn sessions(&self) -> impl Iterator<Item = &Arc<Session>> {
-        std::iter::once(&self.session)
-            .chain(self.setup.sponsors.iter().map(|sponsor| &sponsor.session))
-    }
-
-    pub fn record(&self, kind: EventKind) {
-        self.session.recorder.record(kind);
-    }
-
-    /// Each notice is given once a turn.
-    fn notify_once(&self, level: Level, message: String) {
-        let mut warned = wstack_api::lock(&self.warned);
-        if !warned.contains(&message) {
-            warned.push(message.clone());
-            self.record(EventKind::Notice {
-                level,
-                message: self.scrubber().scrub(message),
-            });
+    /// Whether the answer may stand. If not, a `Stop` hook or the verification has put its reasons
+    /// in the conversation, or steering waits to be delivered.
+    pub async fn may_finish(&self) -> Result<bool> {
+        if !self.completion.is_satisfied(self.answer()).await? {
+            return Ok(false);
         }
+        // This is under the recorder's lock, so that steering is either seen here or refused.
+        let session = &self.runtime.basics.session;
+        Ok(session.recorder.read(|state| {
+            if state.steering.is_empty() {
+                session.running.clear(&self.id);
+            }
+            state.steering.is_empty()
+        }))
     }
 
-    fn launch(&self) -> Launch<'_> {
-        let mut launch = Launch::new(&self.setup.workspace.cwd, self.env(), self.cancellation());
-        (launch.session_id, launch.umask, launch.sandbox) = (
-            self.session_id(),
-            self.setup.umask,
-            self.setup.sandbox.as_ref(),
-        );
-        launch
-    }
-
-    pub fn model(&self) -> Result<&Model> {
-        self.setup.model.as_ref().ok_or_else(|| {
-            Error::config("this session has no model").hint("name one with `--model`")
+    pub(crate) fn new(
+        session: &Arc<Session>,
+        id: &str,
+        setup: TurnSetup,
+        control: Control,
+    ) -> Arc<Self> {
+        let runtime = Runtime::new(session, Purpose::Turn(id.into()), setup.call, control);
+        let basics = &runtime.basics;
+        let guidance = Arc::new(setup.guidance);
+        let prompts = Arc::new(SystemPrompts::new(basics, &runtime.setup, guidance.clone()));
+        Arc::new(Self {
+            id: id.into(),
+            intake: Intake::new(basics, guidance.clone(), setup.author),
+            commands: CommandRunner::new(basics, guidance, prompts.clone()),
+            completion: Completion::new(basics, runtime.setup.limits.verify.clone()),
+            inbound: setup.inbound,
+            warnings: setup.warnings,
+            answer: Mutex::default(),
+            prompts,
+            runtime,
         })
+    }
+
+    /// Runs the turn from its opening to its report. Returns `None` if it was suspended.
+    pub(crate) async fn run(self: Arc<Self>, driver: &dyn TurnDriver) -> Option<TurnReport> {
+        let Basics {
+            session,
+            control,
+            hooks,
+            refusals,
+            ..
+        } = &self.runtime.basics;
+        let began = Instant::now();
+        let work = async {
+            match self.open().await? {
+                Opened::NeedsWork => driver.drive(&self).await.map(Some),
+                Opened::Done => Ok(None),
+            }
+        };
+        let ending = tokio::select! {
+            ending = contain(work) => ending,
+            error = self.overdue() => Err(error),
+        };
+
+        session.running.clear(&self.id);
+        control.clean_up().await;
+        self.runtime
+            .tools
+            .observers
+            .turn_ended(&self.id, &self.context())
+            .await;
+
+        let closing = Closing::new(&self.runtime.basics, &self.runtime.setup);
+        let mut report = match ending {
+            Ok(Some(Ending::Suspended)) => {
+                closing.suspend(&self.id, refusals.take_unapproved()).await;
+                return None;
+            }
+            Ok(Some(Ending::Answered)) => {
+                hooks
+                    .notify(&AgentComplete {
+                        turn_id: self.id.clone(),
+                        answer: self.answer(),
+                    })
+                    .await;
+                match refusals.take_unapproved() {
+                    Some(error) => TurnReport::new(&self.id, Outcome::Stopped, Some(error)),
+                    None => TurnReport::new(&self.id, Outcome::Completed, None),
+                }
+            }
+            Ok(None) => TurnReport::new(&self.id, Outcome::Completed, None),
+            Err(error) => self.report_of_failure(error).await,
+        };
+        report.answer = self.answer();
+        Some(closing.complete(report, began.elapsed()).await)
+    }
+
+    /// Starts the turn from its queued prompt, or resumes it.
+    async fn open(self: &Arc<Self>) -> Result<Opened> {
+        let Basics {
+            session,
+            control,
+            hooks,
+            ..
+        } = &self.runtime.basics;
+        control.check()?;
+        self.runtime.wake_plugins(Occasion::Turn).await?;
+        watch_events(session, &self.id, &self.context());
+        match session.recorder.read(|state| state.queued_prompt(&self.id)) {
+            Some(prompt) => {
+                if self.start(prompt).await? == Opened::Done {
+                    return Ok(Opened::Done);
+                }
+            }
+            None => self.resume().await?,
+        }
+        session.running.set(self.clone());
+        hooks
+            .notify(&AgentStart {
+                turn_id: self.id.clone(),
+            })
+            .await;
+        Ok(Opened::NeedsWork)
+    }
+
+    /// Puts the prompt in the conversation, or runs the command that it names.
+    async fn start(&self, prompt: String) -> Result<Opened> {
+        let Basics {
+            session,
+            hooks,
+            notices,
+            ..
+        } = &self.runtime.basics;
+        let notes = match self.intake.command_in(&prompt).await? {
+            None => {
+                let admitted = self.intake.admit(prompt).await?;
+                self.record_start(admitted.text, false);
+                admitted.notes
+            }
+            Some(command) => {
+                self.record_start(prompt.clone(), true);
+                let text = match self.commands.run(command, &self.runtime.model).await? {
+                    Response::Prompt(text) => text,
+                    Response::Show(text) => return Ok(self.show(text).await),
+                    _ => return Ok(self.show(String::new()).await),
+                };
+                let admitted = self.intake.admit_expansion(text).await?;
+                session.recorder.record(EventKind::ContextAdded {
+                    source: COMMAND.into(),
+                    text: admitted.text,
+                });
+                admitted.notes
+            }
+        };
+        notices.add_notes(notes).await;
+        let event = BeforeRun {
+            turn_id: self.id.clone(),
+            model: self.runtime.model.model()?.name.clone(),
+        };
+        let passed = hooks.run_hooks(event).await?;
+        notices.add_notes(passed.notes).await;
+        Ok(Opened::NeedsWork)
+    }
+
+    fn record_start(&self, prompt: String, command: bool) {
+        let Basics {
+            session, notices, ..
+        } = &self.runtime.basics;
+        let setup = &self.runtime.setup;
+        let model = setup.model.as_ref().map(|model| model.name.clone());
+        session.recorder.record(EventKind::TurnStarted {
+            turn_id: self.id.clone(),
+            prompt,
+            model: model.unwrap_or_default(),
+            command,
+            mode: setup.scope.mode.as_ref().map(|mode| mode.id.clone()),
+        });
+        lock(&session.counters).turns += 1;
+        for warning in &self.warnings {
+            notices.warn(warning.clone());
+        }
+    }
+
+    /// Makes a command's output the turn's answer.
+    async fn show(&self, output: String) -> Opened {
+        self.set_answer(output).await;
+        let recorder = &self.runtime.basics.session.recorder;
+        recorder.record(EventKind::CommandOutput {
+            text: self.answer(),
+        });
+        Opened::Done
+    }
+
+    async fn resume(&self) -> Result<()> {
+        let Basics {
+            session,
+            scope,
+            notices,
+            refusals,
+            ..
+        } = &self.runtime.basics;
+        scope.redactor.refresh().await?;
+        let unapproved = session
+            .recorder
+            .read(|state| state.turn.as_ref()?.unapproved.clone());
+        if let Some(error) = unapproved {
+            refusals.note_unapproved(error);
+        }
+        session.recorder.record(EventKind::TurnResumed {
+            turn_id: self.id.clone(),
+        });
+        notices.tell_model(
+            "[wstack restarted. Anything that you left running in the background has ended.]",
+        );
+        Ok(())
+    }
+
+    /// Enforces the time limit. It returns when the turn has been stopped, by that limit or from
+    /// outside, and the work has not ended within the grace period.
+    async fn overdue(&self) -> Error {
+        let Basics {
+            session, control, ..
+        } = &self.runtime.basics;
+        let limit = self.runtime.setup.limits.timeout.unwrap_or(Duration::MAX);
+        let used = session.recorder.read(|state| state.time_in(&self.id));
+        let stopped = tokio::time::timeout(limit.saturating_sub(used), control.stopped.cancelled());
+        if stopped.await.is_err() {
+            let error = Error::limit(format!("the turn reached its time limit of {limit:?}"))
+                .hint("continue the session, or raise `--timeout`; `--no-limits` drops it");
+            control.stop(Outcome::Stopped, error);
+        }
+        tokio::time::sleep(GRACE).await;
+        Error::cancelled("cancelled")
+    }
+
+    /// Reports an error. If the turn was stopped, the reason for that stands in its place.
+    async fn report_of_failure(&self, error: Error) -> TurnReport {
+        let Basics { control, scope, .. } = &self.runtime.basics;
+        let outcome = match error.kind {
+            ErrorKind::Limit | ErrorKind::Overflow => Outcome::Stopped,
+            _ => Outcome::Failed,
+        };
+        let (outcome, error) = control.reason().unwrap_or((outcome, error));
+        let error = scope.redactor.scrub_error(error).await;
+        TurnReport::new(&self.id, outcome, Some(error))
+    }
+
+    fn answer(&self) -> String {
+        lock(&self.answer).clone()
     }
 }
 
-impl ContextBackend for Turn {
-    fn session_id(&self) -> &str {
-        self.session.id()
+impl RunningTurn for Turn {
+    fn id(&self) -> &str {
+        &self.id
     }
 
-    fn workspace(&self) -> &Workspace {
-        &self.setup.workspace
+    fn refusals(&self) -> &Refusals {
+        &self.runtime.basics.refusals
     }
 
-    fn env(&self) -> &Environment {
-        &self.setup.env
-    }
-
-    fn cancellation(&self) -> &CancellationToken {
-        &self.control.stopped
-    }
-
-    fn is_trusted(&self) -> bool {
-        self.setup.trusted
-    }
-
-    fn is_sandboxed(&self) -> bool {
-        self.setup.sandbox.is_some()
-    }
-
-    fn last_seen(&self, path: &ProjectPath) -> Option<String> {
-        self.session
-            .recorder
-            .read(|state| state.seen.get(path.relative()).cloned())
-    }
-
-    fn may_read(&self, path: &Path) -> bool {
-        self.setup.policy.may_read(path, &self.setup.workspace)
-    }
-
-    fn has_rules_against_reading(&self) -> bool {
-        self.setup.policy.has_rules_against_reading()
-    }
-
-    fn rule_against_reading(&self, path: &Path) -> Option<String> {
-        self.setup
-            .policy
-            .rule_against_reading(path, &self.setup.workspace)
-            .map(|rule| rule.to_string())
-    }
-
-    fn refuse_if_denied(&self, script: Script) -> Result<()> {
-        let effects = Effects::from(vec![Effect::Run(Arc::new(script))]);
-        let tool = ToolSpec::new("bash", "", Value::Null);
-        self.setup
-            .policy
-            .judge_approved(&tool, &effects, &self.setup.workspace)
-    }
-
-    fn may_contact(&self, address: &str) -> bool {
-        self.may_contact_unasked(address)
-    }
-
-    fn unsaved(self: Arc<Self>, file: Snapshot) -> BoxFuture<'static, Option<Snapshot>> {
-        Box::pin(async move { self.unsaved_version(file).await })
-    }
-
-    fn tools(&self) -> Vec<Arc<ToolSpec>> {
-        self.session.plugins.tools()
-    }
-
-    fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<Error>> {
-        Box::pin(async move { self.wake_together(wstack_api::Occasion::Search).await })
-    }
-
-    fn is_read_only(&self) -> bool {
-        self.setup.mode.as_ref().is_some_and(|mode| mode.read_only)
-    }
-
-    fn idle_context(&self) -> Arc<dyn wstack_api::IdleContext> {
-        self.idle_context
-            .get_or_init(|| Arc::new(self.rights()))
-            .clone()
-    }
-
-    fn write_private(
-        self: Arc<Self>,
-        file: Snapshot,
-        text: String,
-    ) -> BoxFuture<'static, Result<()>> {
-        Box::pin(async move { self.write_for_plugin(file, text).await })
-    }
-
-    fn messages(&self) -> Vec<Arc<Message>> {
-        self.session.recorder.read(|state| state.messages.clone())
-    }
-
-    fn spend(&self) -> BTreeMap<String, Spend> {
-        self.session.recorder.read(|state| state.spend().clone())
-    }
-
-    fn layers(&self) -> Vec<wstack_api::Layer> {
-        self.session
-            .plugins
-            .all()
-            .iter()
-            .filter_map(|plugin| plugin.layer())
-            .collect()
-    }
-
-    fn memory(&self) -> Arc<dyn wstack_api::MemoryStore> {
-        self.setup.parts.memory.clone()
-    }
-
-    fn modes(&self) -> Arc<dyn wstack_api::ModeStore> {
-        self.setup.parts.modes.clone()
-    }
-
-    fn scrubbed(self: Arc<Self>, text: String) -> BoxFuture<'static, String> {
-        Box::pin(async move { self.scrub(text).await })
-    }
-
-    fn services(&self) -> &wstack_api::Services {
-        &self.setup.services
-    }
-
-    fn summary(&self) -> wstack_api::protocol::SessionSummary {
-        self.session.summary()
-    }
-
-    fn run_hooks(
-        self: Arc<Self>,
-        moment: wstack_api::Moment,
-    ) -> BoxFuture<'static, Result<String>> {
-        Box::pin(async move { self.reach(moment).await })
-    }
-
-    fn notify(
-        self: Arc<Self>,
-        event: wstack_api::hooks::SubtaskComplete,
-    ) -> BoxFuture<'static, ()> {
-        Box::pin(async move { self.tell(&event).await })
-    }
-
-    fn inform(&self, message: String) {
-        self.notify_once(Level::Info, message);
-    }
-
-    fn warn(&self, message: String) {
-        self.notify_once(Level::Warning, message);
-    }
-
-    fn run(&self, process: Process) -> BoxFuture<'_, Result<Finished>> {
-        Box::pin(async move { self.session.processes.launch(process, &self.launch()).await })
-    }
-
-    fn start(&self, process: Process) -> Result<wstack_api::Started> {
-        self.session.processes.start(&process, &self.launch())
-    }
-
-    fn address_rules(&self) -> Arc<dyn wstack_api::AddressRules> {
-        Arc::new(self.origins())
-    }
-
-    fn call_tools(
-        self: Arc<Self>,
-        calls: Vec<(String, Value)>,
-    ) -> BoxFuture<'static, Vec<ToolResult>> {
-        let calls: Vec<_> = calls
-            .into_iter()
-            .map(|(name, input)| ToolCall::new(new_id(), name, input))
-            .collect();
-        Box::pin(async move { self.call_together(&Vec::from_iter(&calls)).await })
-    }
-
-    fn may_go_on(&self) -> bool {
-        self.control.check().is_ok()
-            && !self.request_withdrawn.load(Ordering::Relaxed)
-            && !self.reply_refused.load(Ordering::Relaxed)
-    }
-
-    fn ask_model(
-        self: Arc<Self>,
-        model: ModelChoice,
-        system: String,
-        prompt: String,
-    ) -> BoxFuture<'static, Result<Reply>> {
-        Box::pin(async move {
-            let question = Arc::new(Message::user(self.scrub(prompt).await));
-            let mut request = Request::new(
-                model.instead_of(&self.model()?.name),
-                system,
-                vec![question],
-            );
-            request.aside = true;
-            self.ask_aside(request).await
-        })
+    fn prepare_steering<'a>(&'a self, prompt: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(self.intake.prepare_steering(prompt))
     }
 }

@@ -1,12 +1,16 @@
 //! Carries out a plan's file changes: all of them or none, and never over someone else's.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-use wstack_api::{Effects, Error, Result, Snapshot, lock, replace_file};
+use wstack_api::{Effects, Error, FileWrite, Result, Snapshot, follow_links, lock, replace_file};
+
+/// Gives a file these bytes, or removes it.
+type SetFile = fn(&Path, Option<&[u8]>) -> io::Result<()>;
 
 /// Keeps two sessions from writing one file at the same moment.
 #[derive(Default)]
@@ -21,76 +25,80 @@ impl PathLocks {
         lock(&self.stripes[self.stripe(path)])
     }
 
+    /// Makes a plan's writes. New files and folders get `umask`, if there is one.
+    pub(crate) fn write(&self, effects: &Effects, umask: Option<u32>) -> Result<()> {
+        self.write_with(effects, umask, set)
+    }
+
+    /// Makes a plan's writes so that the new bytes are at no moment open to anyone but the owner.
+    pub(crate) fn write_privately(&self, effects: &Effects) -> Result<()> {
+        self.write_with(effects, None, set_privately)
+    }
+
+    fn write_with(&self, effects: &Effects, umask: Option<u32>, set: SetFile) -> Result<()> {
+        // The stripes are locked in ascending order, so that two plans cannot wait for each other.
+        let stripes: BTreeSet<_> = effects
+            .writes()
+            .map(|write| self.stripe(write.path.absolute()))
+            .collect();
+        let _held: Vec<_> = stripes
+            .into_iter()
+            .map(|stripe| lock(&self.stripes[stripe]))
+            .collect();
+
+        for write in effects.writes() {
+            check_unchanged(write)?;
+        }
+        for (done, write) in effects.writes().enumerate() {
+            if let Err(cause) = write_one(write, umask, set) {
+                for earlier in effects.writes().take(done) {
+                    _ = set(earlier.path.absolute(), earlier.before.as_deref());
+                }
+                return Err(Error::io(format!("write `{}`", write.path), cause));
+            }
+        }
+        Ok(())
+    }
+
     fn stripe(&self, path: &Path) -> usize {
         self.hasher.hash_one(path) as usize % self.stripes.len()
     }
 }
 
-pub(crate) fn apply(effects: &Effects, locks: &PathLocks, umask: Option<u32>) -> Result<()> {
-    apply_with(effects, locks, umask, set)
-}
-
-/// The new bytes are at no moment open to anyone but the file's owner.
-pub(crate) fn apply_privately(effects: &Effects, locks: &PathLocks) -> Result<()> {
-    apply_with(effects, locks, None, |path, bytes| {
-        if path
-            .metadata()
-            .is_ok_and(|found| !found.permissions().readonly())
-        {
-            apply_umask(path, 0o077)?;
-        }
-        bytes.map_or_else(
-            || fs::remove_file(path),
-            |bytes| replace_file(path, bytes, 0o600),
-        )
-    })
-}
-
-fn apply_with(
-    effects: &Effects,
-    locks: &PathLocks,
-    umask: Option<u32>,
-    set: fn(&Path, Option<&[u8]>) -> io::Result<()>,
-) -> Result<()> {
-    let stripes: std::collections::BTreeSet<_> = effects
-        .writes()
-        .map(|write| locks.stripe(write.path.absolute()))
-        .collect();
-    let _held: Vec<_> = stripes
-        .into_iter()
-        .map(|stripe| lock(&locks.stripes[stripe]))
-        .collect();
-
-    for write in effects.writes() {
-        let moved = wstack_api::follow_links(write.path.absolute()) != write.path.absolute();
-        if moved || Snapshot::take(write.path.clone())?.bytes != write.before {
-            return Err(Error::conflict(format!(
-                "`{}` changed after this call was planned",
-                write.path
-            ))
-            .hint("nothing was written; read it again"));
-        }
-    }
-    for (done, write) in effects.writes().enumerate() {
-        let path = write.path.absolute();
-        let created: Vec<_> = path
-            .ancestors()
-            .take_while(|it| umask.is_some() && write.after.is_some() && !it.exists())
-            .collect();
-        let restrict = |()| {
-            created
-                .iter()
-                .try_for_each(|path| apply_umask(path, umask.unwrap_or_default()))
-        };
-        if let Err(cause) = set(path, write.after.as_deref()).and_then(restrict) {
-            effects
-                .writes()
-                .take(done)
-                .for_each(|undone| _ = set(undone.path.absolute(), undone.before.as_deref()));
-            return Err(Error::io(format!("write `{}`", write.path), cause));
-        }
+/// Fails if the file's content, or a link on its path, is not what the plan was made from.
+fn check_unchanged(write: &FileWrite) -> Result<()> {
+    let has_moved = follow_links(write.path.absolute()) != write.path.absolute();
+    if has_moved || Snapshot::take(write.path.clone())?.bytes != write.before {
+        let message = format!("`{}` changed after this call was planned", write.path);
+        return Err(Error::conflict(message).hint("nothing was written; read it again"));
     }
     Ok(())
+}
+
+fn write_one(write: &FileWrite, umask: Option<u32>, set: SetFile) -> io::Result<()> {
+    let path = write.path.absolute();
+    let (Some(umask), Some(bytes)) = (umask, &write.after) else {
+        return set(path, write.after.as_deref());
+    };
+    let created: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
+    set(path, Some(bytes))?;
+    for path in created {
+        apply_umask(path, umask)?;
+    }
+    Ok(())
+}
+
+fn set_privately(path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
+    let is_writable = path
+        .metadata()
+        .is_ok_and(|metadata| !metadata.permissions().readonly());
+    if is_writable {
+        apply_umask(path, 0o077)?;
+    }
+    match bytes {
+        Some(bytes) => replace_file(path, bytes, 0o600),
+        None => fs::remove_file(path),
+    }
 }
 
 fn set(path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {

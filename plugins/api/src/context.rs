@@ -34,42 +34,35 @@ pub trait ContextBackend: Send + Sync {
     fn rule_against_reading(&self, path: &Path) -> Option<String>;
     fn refuse_if_denied(&self, script: crate::shell::Script) -> Result<()>;
     fn may_contact(&self, address: &str) -> bool;
-    fn unsaved(self: Arc<Self>, file: Snapshot) -> BoxFuture<'static, Option<Snapshot>>;
+    fn unsaved(&self, file: Snapshot) -> BoxFuture<'_, Option<Snapshot>>;
     fn tools(&self) -> Vec<Arc<ToolSpec>>;
-    fn wake_for_search(self: Arc<Self>) -> BoxFuture<'static, Vec<crate::Error>>;
+    fn wake_for_search(&self) -> BoxFuture<'_, Vec<crate::Error>>;
     fn is_read_only(&self) -> bool;
     fn idle_context(&self) -> Arc<dyn crate::IdleContext>;
-    fn write_private(
-        self: Arc<Self>,
-        file: Snapshot,
-        text: String,
-    ) -> BoxFuture<'static, Result<()>>;
+    fn write_private(&self, file: Snapshot, text: String) -> BoxFuture<'_, Result<()>>;
     fn messages(&self) -> Vec<Arc<Message>>;
     fn spend(&self) -> BTreeMap<String, Spend>;
     fn layers(&self) -> Vec<crate::Layer>;
     fn memory(&self) -> Arc<dyn crate::MemoryStore>;
     fn modes(&self) -> Arc<dyn crate::ModeStore>;
-    fn scrubbed(self: Arc<Self>, text: String) -> BoxFuture<'static, String>;
+    fn scrub(&self, text: String) -> BoxFuture<'_, String>;
     fn services(&self) -> &crate::Services;
     fn summary(&self) -> wstack_protocol::SessionSummary;
-    fn run_hooks(self: Arc<Self>, moment: Moment) -> BoxFuture<'static, Result<String>>;
-    fn notify(self: Arc<Self>, event: crate::hooks::SubtaskComplete) -> BoxFuture<'static, ()>;
+    fn run_hooks(&self, moment: Moment) -> BoxFuture<'_, Result<String>>;
+    fn notify(&self, event: crate::hooks::SubtaskComplete) -> BoxFuture<'_, ()>;
     fn inform(&self, message: String);
     fn warn(&self, message: String);
     fn run(&self, process: Process) -> BoxFuture<'_, Result<Finished>>;
     fn start(&self, process: Process) -> Result<crate::Started>;
     fn address_rules(&self) -> Arc<dyn crate::AddressRules>;
-    fn call_tools(
-        self: Arc<Self>,
-        calls: Vec<(String, Value)>,
-    ) -> BoxFuture<'static, Vec<ToolResult>>;
+    fn call_tools(&self, calls: Vec<(String, Value)>) -> BoxFuture<'_, Vec<ToolResult>>;
     fn may_go_on(&self) -> bool;
     fn ask_model(
-        self: Arc<Self>,
+        &self,
         model: ModelChoice,
         system: String,
         prompt: String,
-    ) -> BoxFuture<'static, Result<Reply>>;
+    ) -> BoxFuture<'_, Result<Reply>>;
 }
 
 /// A hook point that a tool or a plugin reaches, and not the loop.
@@ -142,7 +135,7 @@ impl Context {
 
     /// The file as the person's editor has it, if that has changes which are not saved.
     pub async fn unsaved(&self, file: &Snapshot) -> Option<Snapshot> {
-        self.0.clone().unsaved(file.clone()).await
+        self.0.unsaved(file.clone()).await
     }
 
     /// The digest of a file when this session last read or wrote it.
@@ -186,7 +179,7 @@ impl Context {
     /// Starts what has tools and waits for its first use, such as an MCP server. Returns what did
     /// not start.
     pub async fn wake_for_search(&self) -> Vec<crate::Error> {
-        self.0.clone().wake_for_search().await
+        self.0.wake_for_search().await
     }
 
     /// Whether the turn is in a mode such as `plan`.
@@ -201,7 +194,7 @@ impl Context {
     /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and
     /// guards hold.
     pub async fn write_private(&self, file: Snapshot, text: String) -> Result<()> {
-        self.0.clone().write_private(file, text).await
+        self.0.write_private(file, text).await
     }
 
     /// Runs a quality gate's check between the two verification hooks. It answers with its
@@ -275,18 +268,18 @@ impl Context {
     /// error.
     #[doc(hidden)]
     pub async fn run_hooks(&self, moment: Moment) -> Result<String> {
-        self.0.clone().run_hooks(moment).await
+        self.0.run_hooks(moment).await
     }
 
     /// Tells the hooks that a subagent's task has ended.
     #[doc(hidden)]
     pub async fn notify(&self, event: crate::hooks::SubtaskComplete) {
-        self.0.clone().notify(event).await;
+        self.0.notify(event).await;
     }
 
     /// The text without its secrets.
     pub async fn scrub(&self, text: impl Into<String>) -> String {
-        self.0.clone().scrubbed(text.into()).await
+        self.0.scrub(text.into()).await
     }
 
     /// Returns a JSON value without its secrets. Each text in it is scrubbed by itself, since
@@ -350,7 +343,7 @@ impl Context {
     /// Likewise for calls that need no order, with a result for each. Those that only read run
     /// together.
     pub async fn call_tools(&self, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
-        self.0.clone().call_tools(calls).await
+        self.0.call_tools(calls).await
     }
 
     /// False once the turn is cancelled, a person has refused a call of this reply, or a restart
@@ -373,7 +366,6 @@ impl Context {
         prompt: &str,
     ) -> Result<Reply> {
         self.0
-            .clone()
             .ask_model(model.clone(), system.into(), prompt.into())
             .await
     }

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use wstack_api::{BoxFuture, Context, Message, Result};
 
-use super::{Compaction, Compactor, Crowding, Urgency, boundary, elide, summary};
+use super::crowding::{Compaction, Compactor, Crowding, Urgency, boundary, elide};
+use super::summary;
 
 /// What is left of an old result: enough to see what it was and how it ended.
 const STUB_BYTES: usize = 300;

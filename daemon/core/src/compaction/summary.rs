@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wstack_api::protocol::text::keep_ends;
 use wstack_api::{Block, Context, ErrorKind, Message, Result, StopReason};
 
-use super::Crowding;
+use super::crowding::Crowding;
 
 const INSTRUCTIONS: &str = "\
 Write a summary of this transcript of a coding agent's work. The agent will carry on from your summary alone.

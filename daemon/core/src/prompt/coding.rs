@@ -2,8 +2,9 @@ use wstack_api::protocol::text::headline;
 use wstack_api::protocol::{AgentMode, Memory, MemoryKind, MemoryScope, Section, Timestamp};
 use wstack_api::{Context, Profile, Result, describe_system, with_slashes};
 
-use super::{Briefing, SystemPromptBuilder, instructions};
-use crate::skills::Skill;
+use super::briefing::{Briefing, SystemPromptBuilder};
+use super::instructions;
+use crate::guidance::skills::Skill;
 
 const FULL: &str = "\
 You are wstack, a coding agent at work in the user's project. Carry the task through: look at the code, \

@@ -1,0 +1,148 @@
+//! Finds out who lets a call run: the policy, a hook or a person.
+
+use std::sync::Arc;
+
+use wstack_api::hooks::{Approval, BeforePrompt};
+use wstack_api::{AddressRules, Effect, Error, Result, ToolSpec};
+
+use super::call::{Call, Proposal};
+use super::prompter::Prompter;
+use crate::basics::Basics;
+use crate::hooks::Hooks;
+use crate::permission::{Judgement, Rule};
+use crate::scope::{Scope, needing_approval};
+use crate::session::Refusals;
+
+/// Gets permission for calls that the guards have let through.
+pub(super) struct Authorizer {
+    scope: Arc<Scope>,
+    hooks: Arc<Hooks>,
+    refusals: Arc<Refusals>,
+    prompter: Arc<Prompter>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ApprovedBy {
+    /// The mode, a rule or a hook.
+    Settings,
+    Person,
+}
+
+impl Authorizer {
+    pub fn new(basics: &Basics, prompter: Arc<Prompter>) -> Self {
+        Self {
+            scope: basics.scope.clone(),
+            hooks: basics.hooks.clone(),
+            refusals: basics.refusals.clone(),
+            prompter,
+        }
+    }
+
+    /// Lets the call through once the earlier ones are decided, and the rules, a hook or a person
+    /// agree.
+    pub async fn authorize(&self, call: &mut Call<'_>, proposal: &Proposal) -> Result<()> {
+        call.place.wait_for_earlier_calls().await;
+        self.refusals.check_reply()?;
+        let from_hook = call.take_approval();
+        let hosts = if proposal.is_host_configured {
+            Vec::new()
+        } else {
+            self.scope.addresses.unapproved_hosts(&call.effects)
+        };
+        if hosts.is_empty() {
+            self.decide(call, &proposal.tool, from_hook, None).await?;
+        } else {
+            let tool = needing_approval(&proposal.tool);
+            let why = format!(
+                "the model composed this address; approving it opens {} for this session",
+                hosts.join(", ")
+            );
+            if self.decide(call, &tool, from_hook, Some(why)).await? == ApprovedBy::Person {
+                self.scope.addresses.approve_hosts(&hosts);
+            }
+        }
+        call.place.mark_decided();
+        Ok(())
+    }
+
+    /// Weighs the policy against the hooks' word, and asks if neither settles it. `why` is for a
+    /// person who is asked.
+    async fn decide(
+        &self,
+        call: &Call<'_>,
+        tool: &ToolSpec,
+        from_hook: Option<Approval>,
+        mut why: Option<String>,
+    ) -> Result<ApprovedBy> {
+        let settings = &self.scope.settings;
+        // These are the rules to offer for "always", if the call needs asking about.
+        let mut to_ask = match settings.judge(tool, &call.effects) {
+            Judgement::Deny(error) => return Err(error),
+            Judgement::Allow => None,
+            Judgement::Ask { always } => Some(always),
+        };
+        let needs_person = matches!(from_hook, Some(Approval::Needed(_)));
+        match from_hook {
+            Some(Approval::Given) => {
+                settings.judge_approved(tool, &call.effects)?;
+                to_ask = None;
+            }
+            Some(Approval::Needed(reason)) => {
+                self.prompter.require_person(&reason)?;
+                why = Some(reason);
+                to_ask = Some(Vec::new());
+            }
+            _ => {}
+        }
+        // The person sees the whole call, so their answer also stands for its approval.
+        if self.open_closed_origin(call).await? {
+            return Ok(ApprovedBy::Person);
+        }
+        let Some(always) = to_ask else {
+            return Ok(ApprovedBy::Settings);
+        };
+        if self.hooks_approve(call).await? && !needs_person {
+            settings.judge_approved(tool, &call.effects)?;
+            return Ok(ApprovedBy::Settings);
+        }
+        self.prompter.ask(call, always, why).await?;
+        Ok(ApprovedBy::Person)
+    }
+
+    /// Has a person open the closed origin that the call would reach. Returns false if there is
+    /// none.
+    async fn open_closed_origin(&self, call: &Call<'_>) -> Result<bool> {
+        let origins = self.scope.addresses.origins();
+        for effect in call.effects.iter() {
+            if let Effect::ClosedOrigin { origin, why } = effect
+                && !origins.is_approved(origin)
+            {
+                let rule = Rule::for_address(origin);
+                let block = Error::denied(format!("`{origin}` is closed: {why}")).hint(format!(
+                    "the user can open it with `--allow '{rule}'` or \
+                     `wstack permissions allow '{rule}'`"
+                ));
+                self.prompter.appeal(call, block, rule).await?;
+                origins.approve(origin);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a `BeforePrompt` hook approves in the person's place. A hook's refusal is an error.
+    async fn hooks_approve(&self, call: &Call<'_>) -> Result<bool> {
+        let event = BeforePrompt {
+            call_id: call.id.into(),
+            tool: call.tool.clone(),
+            input: call.input.clone(),
+            effects: call.effects.clone(),
+        };
+        let mut is_approved = false;
+        for plugin in self.hooks.plugins_at::<BeforePrompt>() {
+            let consent = self.hooks.run_hook(&plugin, &event).await?;
+            is_approved |= consent.approval == Some(Approval::Given);
+        }
+        Ok(is_approved)
+    }
+}
