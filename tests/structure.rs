@@ -32,6 +32,25 @@ fn features_base_and_providers_have_no_circle_of_imports() {
 }
 
 #[test]
+fn no_type_of_the_daemon_has_methods_in_more_than_three_files() {
+    let entries = std::fs::read_dir(daemon()).unwrap();
+    let mut folders: Vec<_> = entries
+        .map(|entry| entry.unwrap().path().join("src"))
+        .collect();
+    folders.retain(|folder| folder.is_dir());
+    folders.push(daemon().join("src"));
+
+    let mut found = Vec::new();
+    for folder in folders {
+        for fault in spread_types(&Source::all_in(&folder)) {
+            found.push(format!("{}: {fault}", folder.display()));
+        }
+    }
+
+    assert_none(&found);
+}
+
+#[test]
 fn an_upward_import_is_found_however_it_is_written() {
     let faults = |text| upward_imports(&sample(&[("base/storage/index.rs", text)]));
 
