@@ -42,6 +42,7 @@ const URGENT: [&str; 3] = [CancelTurn::NAME, CancelTool::NAME, Respond::NAME];
 const OWNER_LOOKS: u32 = 25;
 const OWNER_PAUSE: Duration = Duration::from_millis(10);
 
+/// One client's connection.
 struct Connection {
     id: ConnectionId,
     daemon: Arc<Daemon>,
@@ -61,6 +62,7 @@ enum Step {
 
 type Notifications = mpsc::Receiver<Box<RawValue>>;
 
+/// Serves one client until it leaves or the daemon stops.
 pub async fn serve(stream: Stream, daemon: Arc<Daemon>, methods: Methods) {
     let Some(caller) = identify(&stream, &daemon).await else {
         return;
@@ -111,60 +113,57 @@ async fn write(mut socket: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<St
 }
 
 impl Connection {
-    async fn read(self: Arc<Self>, mut socket: impl AsyncBufRead + Unpin) {
-        let (calls, mut greeted) = (TaskTracker::new(), false);
-        let reading = async {
-            loop {
-                match framing::read_line(&mut socket, MAX_LINE_BYTES).await? {
-                    Frame::End => return std::io::Result::Ok(()),
-                    Frame::TooLong => {
-                        let error = Error::invalid(format!(
-                            "the line is longer than {} MiB",
-                            MAX_LINE_BYTES >> 20
-                        ));
-                        self.send(
-                            invalid_request(error.hint("send less at once"))
-                                .as_json()
-                                .get()
-                                .into(),
-                        )
-                        .await;
-                        framing::skip_line(&mut socket).await?;
-                    }
-                    Frame::Line(line) if line.trim_ascii().is_empty() => {}
-                    Frame::Line(line) => {
-                        let Message { requests, is_batch } = Message::parse(&line);
-                        let busy = calls.len() >= MAX_CALLS_IN_FLIGHT;
-                        let steps: Vec<_> = requests
-                            .into_iter()
-                            .map(|it| self.screen(it, &mut greeted, busy))
-                            .collect();
-                        // Refusals wait for room in the queue here, so a client that never reads is
-                        // slowed down.
-                        match steps.iter().any(|step| matches!(step, Step::Run(_))) {
-                            true => _ = calls.spawn(self.clone().answer(steps, is_batch)),
-                            false => self.clone().answer(steps, is_batch).await,
-                        }
-                    }
-                }
-            }
-        };
-        let stopped = self
-            .daemon
-            .stopped
-            .run_until_cancelled(reading)
-            .await
-            .is_none();
+    /// Reads and answers requests until the client leaves or the daemon stops.
+    async fn read(self: Arc<Self>, socket: impl AsyncBufRead + Unpin) {
+        let calls = TaskTracker::new();
+        let reading = self.read_lines(socket, &calls);
+        let ended = self.daemon.stopped.run_until_cancelled(reading).await;
         calls.close();
         calls.wait().await;
         // When the daemon stops, subscriptions end by themselves after their last events.
-        if !stopped {
+        if ended.is_some() {
             self.finished.cancel();
         }
     }
 
-    /// Runs in the order of arrival, so that a request may follow `initialize` without waiting for
-    /// it.
+    async fn read_lines(
+        self: &Arc<Self>,
+        mut socket: impl AsyncBufRead + Unpin,
+        calls: &TaskTracker,
+    ) -> std::io::Result<()> {
+        let mut greeted = false;
+        loop {
+            match framing::read_line(&mut socket, MAX_LINE_BYTES).await? {
+                Frame::End => return Ok(()),
+                Frame::TooLong => {
+                    let message = format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20);
+                    let response =
+                        invalid_request(Error::invalid(message).hint("send less at once"));
+                    self.send(response.as_json().get().into()).await;
+                    framing::skip_line(&mut socket).await?;
+                }
+                Frame::Line(line) if line.trim_ascii().is_empty() => {}
+                Frame::Line(line) => {
+                    let Message { requests, is_batch } = Message::parse(&line);
+                    let busy = calls.len() >= MAX_CALLS_IN_FLIGHT;
+                    let screen = |request| self.screen(request, &mut greeted, busy);
+                    let steps: Vec<_> = requests.into_iter().map(screen).collect();
+                    let has_work = steps.iter().any(|step| matches!(step, Step::Run(_)));
+                    let answering = self.clone().answer(steps, is_batch);
+                    if has_work {
+                        calls.spawn(answering);
+                    } else {
+                        // Refusals wait for room in the queue here, so a client that never reads is
+                        // slowed down.
+                        answering.await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Decides whether a request is run. It is called in the order of arrival, so that a request
+    /// may follow `initialize` without waiting for it.
     fn screen(
         &self,
         request: Result<Request, MethodResponse>,
@@ -176,25 +175,18 @@ impl Connection {
             Err(response) => return Step::Answered(Some(response)),
         };
         let method = request.method.as_str();
-        let fail = |error: Error| {
-            Step::Answered(
-                request
-                    .id
-                    .clone()
-                    .map(|id| MethodResponse::error(id, error)),
-            )
+        let id = request.id.clone();
+        let fail = |id: Option<Id<'_>>, error: Error| {
+            Step::Answered(id.map(|id| MethodResponse::error(id, error)))
         };
         if method == Initialize::NAME {
-            return self.initialize(&request).map_or_else(fail, |hello| {
-                *greeted = true;
-                let payload = ResponsePayload::success(hello);
-                Step::Answered(
-                    request
-                        .id
-                        .clone()
-                        .map(|id| MethodResponse::response(id, payload, MAX_RESPONSE_BYTES)),
-                )
-            });
+            let hello = match self.initialize(&request) {
+                Ok(hello) => ResponsePayload::success(hello),
+                Err(error) => return fail(id, error),
+            };
+            *greeted = true;
+            let respond = |id| MethodResponse::response(id, hello, MAX_RESPONSE_BYTES);
+            return Step::Answered(id.map(respond));
         }
         if self.methods.method(method).is_none() {
             let hint = wstack_api::suggest(
@@ -203,34 +195,24 @@ impl Connection {
                 "`rpc.discover` lists the methods",
             );
             let error = Error::not_found(format!("there is no method `{method}`")).hint(hint);
-            return Step::Answered(
-                request
-                    .id
-                    .map(|id| refusal(id, METHOD_NOT_FOUND_CODE, error)),
-            );
+            return Step::Answered(id.map(|id| refusal(id, METHOD_NOT_FOUND_CODE, error)));
         }
         if !*greeted && !WITHOUT_HANDSHAKE.contains(&method) {
-            let error = Error::new(
-                ErrorKind::Handshake,
-                format!("`{method}` came before `initialize`"),
-            );
-            return fail(error.hint("first call `initialize` with `protocolVersion` and `client`"));
+            let message = format!("`{method}` came before `initialize`");
+            let hint = "first call `initialize` with `protocolVersion` and `client`";
+            return fail(id, Error::new(ErrorKind::Handshake, message).hint(hint));
         }
         if busy && !URGENT.contains(&method) {
-            return fail(
-                Error::limit(format!("{MAX_CALLS_IN_FLIGHT} calls are already running"))
-                    .hint("wait for their responses"),
-            );
+            let message = format!("{MAX_CALLS_IN_FLIGHT} calls are already running");
+            return fail(id, Error::limit(message).hint("wait for their responses"));
         }
         Step::Run(request)
     }
 
     fn initialize(&self, request: &Request) -> Result<Initialized> {
-        let hello: Initialize = super::named(
-            Initialize::NAME,
-            &Params::new(request.params.as_deref().map(RawValue::get)),
-        )
-        .and_then(|params| super::parse(Initialize::NAME, &params))?;
+        let params = Params::new(request.params.as_deref().map(RawValue::get));
+        let params = super::named(Initialize::NAME, &params)?;
+        let hello: Initialize = super::parse(Initialize::NAME, &params)?;
         // The variable may come from a session of some other daemon.
         if let Some(id) = hello.agent_session
             && self.daemon.registry.has(&id)
@@ -260,7 +242,8 @@ impl Connection {
     }
 
     async fn answer(self: Arc<Self>, steps: Vec<Step>, is_batch: bool) {
-        let (mut responses, mut streams) = (Vec::new(), Vec::new());
+        let mut responses = Vec::new();
+        let mut streams = Vec::new();
         for step in steps {
             responses.extend(match step {
                 Step::Run(request) => self.run(request, &mut streams).await,
@@ -272,14 +255,14 @@ impl Connection {
             .map(|response| response.as_json().get())
             .collect();
         if !texts.is_empty() {
-            self.send(if is_batch {
+            let line = if is_batch {
                 format!("[{}]", texts.join(","))
             } else {
                 texts.concat()
-            })
-            .await;
+            };
+            self.send(line).await;
         }
-        // Only now, so that a client has a subscription's id before its first event.
+        // A client must have a subscription's id before its first event.
         for stream in streams {
             tokio::spawn(self.clone().forward(stream));
         }
@@ -302,17 +285,13 @@ impl Connection {
             }
             MethodCallback::Unsubscription(call) => {
                 // jsonrpsee takes the id by position; every other parameter of ours has a name.
-                let named = params
-                    .parse::<serde_json::Value>()
-                    .ok()
-                    .and_then(|it| Some(format!("[{}]", it.get("subscription")?)));
-                call(
-                    id,
-                    named.as_deref().map_or(params, |it| Params::new(Some(it))),
-                    self.id,
-                    MAX_RESPONSE_BYTES,
-                    extensions,
-                )
+                let named: serde_json::Value = params.parse().unwrap_or_default();
+                let by_position = named.get("subscription").map(|id| format!("[{id}]"));
+                let params = match &by_position {
+                    Some(text) => Params::new(Some(text)),
+                    None => params,
+                };
+                call(id, params, self.id, MAX_RESPONSE_BYTES, extensions)
             }
             MethodCallback::Subscription(call) => match self.subscriptions.acquire() {
                 None => MethodResponse::error(
@@ -332,8 +311,9 @@ impl Connection {
                     let response = starting.await;
                     // jsonrpsee also puts the response first in the stream.
                     stream.recv().await;
-                    streams
-                        .extend((response.is_success() && request.id.is_some()).then_some(stream));
+                    if response.is_success() && request.id.is_some() {
+                        streams.push(stream);
+                    }
                     response
                 }
             },

@@ -11,19 +11,26 @@ const MAX_BATCH: usize = 1000;
 const SHAPE: &str =
     r#"send one object a line, such as {"jsonrpc":"2.0","id":1,"method":"rpc.discover"}"#;
 
+/// The content of one line.
 pub struct Message {
+    /// Each entry as a request, or as the refusal that it gets.
     pub requests: Vec<Result<Request, MethodResponse>>,
+    /// Whether the responses go back in an array.
     pub is_batch: bool,
 }
 
+/// A call or a notification.
 pub struct Request {
     /// A notification has none, and gets no response.
     pub id: Option<Id<'static>>,
+    /// The method's name.
     pub method: String,
+    /// The parameters, not yet parsed.
     pub params: Option<Box<RawValue>>,
 }
 
 impl Message {
+    /// Reads a line. What is wrong with it becomes a refusal among the requests.
     pub fn parse(line: &[u8]) -> Self {
         let single = |request| Self {
             requests: vec![request],
@@ -94,11 +101,12 @@ fn malformed(what: &str, cause: serde_json::Error) -> Error {
     Error::invalid(format!("{what}: {cause}")).hint(SHAPE)
 }
 
+/// Returns the response to something that is no request.
 pub fn invalid_request(error: Error) -> MethodResponse {
     refusal(Id::Null, INVALID_REQUEST_CODE, error)
 }
 
-/// An error under one of the codes that JSON-RPC itself defines.
+/// Returns an error under one of the codes that JSON-RPC itself defines.
 pub fn refusal(id: Id<'_>, code: i32, error: Error) -> MethodResponse {
     MethodResponse::error(
         id,
@@ -118,9 +126,9 @@ mod tests {
         let batch = format!(r#"[{CALL},{{"jsonrpc":"2.0","method":"b"}},{{"id":"c"}},3]"#);
         each_mutant(&[CALL, &batch], |line| {
             let Message { requests, is_batch } = Message::parse(line.as_bytes());
-            let entries = serde_json::from_str::<Vec<&RawValue>>(line).map_or(0, |it| it.len());
+            let entries = serde_json::from_str::<Vec<&RawValue>>(line).map_or(0, |all| all.len());
             assert_eq!((requests.len(), is_batch), (entries.max(1), entries > 0));
-            for refusal in requests.iter().filter_map(|it| it.as_ref().err()) {
+            for refusal in requests.iter().filter_map(|entry| entry.as_ref().err()) {
                 assert!(matches!(
                     refusal.as_error_code(),
                     Some(PARSE_ERROR_CODE | INVALID_REQUEST_CODE)

@@ -35,7 +35,7 @@ const VERIFY: (&str, Remedy) = ("verify", Refuse("`--verify`"));
 const ALLOW: (&str, Remedy) = ("allow", Refuse("a rule"));
 const NAME: (&str, Remedy) = ("name", Refuse("the name"));
 
-/// The parameters of a method that end up on disk.
+/// Returns the parameters of a method that end up on disk.
 fn stored_parameters(method: &str, params: &Value) -> &'static [(&'static str, Remedy)] {
     match method {
         SendMail::NAME => &[
@@ -77,7 +77,8 @@ pub async fn admit(daemon: &Arc<Daemon>, method: &'static str, mut params: Value
     .await
 }
 
-/// A parameter's text, or those in its list. One of another type is left for the method to refuse.
+/// Returns a parameter's text, or those in its list. One of another type is left for the method to
+/// refuse.
 fn texts_in<'a>(params: &'a mut Value, name: &str) -> Vec<&'a mut String> {
     let values = match params.get_mut(name) {
         Some(Value::Array(items)) => items.iter_mut().collect(),
@@ -93,8 +94,8 @@ fn texts_in<'a>(params: &'a mut Value, name: &str) -> Vec<&'a mut String> {
     values.into_iter().filter_map(text).collect()
 }
 
-/// The scrubber of the project that the request is about, with all that the request itself tells of
-/// secrets.
+/// Returns the scrubber of the project that the request is about, with all that the request itself
+/// tells of secrets.
 fn scrubber_for(daemon: &Daemon, params: &Value) -> Arc<Scrubber> {
     let Some(project) = project_of(daemon, params) else {
         return Arc::default();

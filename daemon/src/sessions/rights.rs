@@ -70,8 +70,8 @@ impl Gap {
         }
     }
 
-    /// Returns whether the reader has no more than edits, which can be undone, or calls that the person has
-    /// named.
+    /// Returns whether the reader has no more than edits, which can be undone, or calls that the
+    /// person has named.
     pub fn is_narrow(self) -> bool {
         matches!(self, Self::AcceptEdits | Self::Rules)
     }
@@ -89,7 +89,8 @@ impl Gap {
     }
 }
 
-/// Returns a rule's digest, marked if the rule names a place. Even `--yolo` opens neither a path outside the project nor a private address; only a rule does.
+/// Returns a rule's digest, marked if the rule names a place. Even `--yolo` opens neither a path
+/// outside the project nor a private address; only a rule does.
 fn fingerprint(rule: &str) -> String {
     let (tool, pattern) = rule.split_once('(').unwrap_or((rule, ""));
     let names_a_place = pattern.trim_start().starts_with(['/', '~']) || pattern.contains(':');

@@ -19,7 +19,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// The terms that later turns keep from a turn with these options.
+    /// Returns the terms that later turns keep from a turn with these options.
     pub fn of(options: &TurnOptions) -> Self {
         Self {
             verify: options

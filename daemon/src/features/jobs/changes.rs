@@ -32,7 +32,8 @@ pub struct Change {
     pub at: SystemTime,
 }
 
-/// One subscriber's stream of changes. The operating system's watches last as long as one of these does.
+/// One subscriber's stream of changes. The operating system's watches last as long as one of these
+/// does.
 pub struct Changes {
     /// The checkout that is watched.
     pub tree: Arc<Tree>,
@@ -70,7 +71,8 @@ impl Changes {
     }
 }
 
-/// Returns what a batch comes to. A file that came and went, like an editor's temporary one, is left out.
+/// Returns what a batch comes to. A file that came and went, like an editor's temporary one, is
+/// left out.
 pub fn net(batch: &[Change]) -> BTreeMap<String, FileEvent> {
     let mut files = BTreeMap::new();
     for Change { path, event, .. } in batch {
@@ -134,7 +136,8 @@ pub enum Blame {
     NotTheirs,
 }
 
-/// Decides whether these calls made a change. No system says who wrote a file, so this goes by what the calls named and when they ran.
+/// Decides whether these calls made a change. No system says who wrote a file, so this goes by what
+/// the calls named and when they ran.
 pub fn blame(change: &Change, calls: &[Arc<Span>]) -> Blame {
     let running = || {
         calls

@@ -6,6 +6,7 @@ use globset::GlobMatcher;
 use wstack_api::{Workspace, with_slashes};
 use wstack_protocol::{Error, Result};
 
+/// A file, a folder or a glob inside a checkout.
 pub struct Pattern {
     /// The part before the first wildcard, resolved.
     pub base: PathBuf,
@@ -13,8 +14,8 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// `text` is a file, a folder or a glob. As in `.gitignore`, a glob without a slash holds at
-    /// any depth.
+    /// Reads a pattern. `text` is a file, a folder or a glob. As in `.gitignore`, a glob without a
+    /// slash holds at any depth.
     pub fn new(text: &str, cwd: &Path, root: &Path, recursive: bool) -> Result<Self> {
         let whole = Path::new(text);
         // A folder on the way to the project may have brackets in its name, and so may a file.
@@ -61,6 +62,7 @@ impl Pattern {
         })
     }
 
+    /// Returns whether the file at this absolute path is meant.
     pub fn matches(&self, file: &Path) -> bool {
         file.strip_prefix(&self.base)
             .is_ok_and(|rest| rest.as_os_str().is_empty() || self.rest.is_match(rest))
@@ -78,7 +80,7 @@ mod tests {
         let root = wstack_api::follow_links(folder.path()).join("project");
         each_mutant(&["src/../é/**/*.{rs,[ch]}", "**"], |text| {
             let pattern = Pattern::new(text, &root, &root, true).ok();
-            assert!(pattern.is_none_or(|it| !it.matches(&root.with_file_name("a.rs"))));
+            assert!(pattern.is_none_or(|pattern| !pattern.matches(&root.with_file_name("a.rs"))));
         });
         assert!(Pattern::new(&nested("{", "a", "}"), &root, &root, true).is_err());
     }

@@ -11,11 +11,15 @@ const MAX_INTERVAL_MS: u64 = 366 * 86_400_000;
 /// An expression's missed times are counted one by one, and no further than this.
 const MAX_COUNTED: u64 = 100_000;
 
+/// The times at which a job is due.
 pub enum Schedule {
+    /// At a fixed interval.
     Every(SignedDuration),
+    /// By a cron expression, in a time zone.
     At(Box<Cron>, TimeZone),
 }
 
+/// Returns the time zone with this IANA name.
 pub fn zone(name: &str) -> Result<TimeZone> {
     let found = if name == "UTC" {
         Ok(TimeZone::UTC)
@@ -29,7 +33,7 @@ pub fn zone(name: &str) -> Result<TimeZone> {
 }
 
 impl Schedule {
-    /// A watcher has none.
+    /// Returns a trigger's schedule. A watcher has none.
     pub fn of(trigger: &Trigger, time_zone: &str) -> Result<Option<Self>> {
         let zone = zone(time_zone)?;
         Ok(Some(match trigger {
@@ -56,6 +60,7 @@ impl Schedule {
         }))
     }
 
+    /// Returns the first of its times that comes after `time`.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match self {
             Self::Every(interval) => time.checked_add(*interval).ok(),
@@ -70,7 +75,7 @@ impl Schedule {
         }
     }
 
-    /// How many times from `due` on have come by `now`, and the first that has not.
+    /// Returns how many times from `due` on have come by `now`, and the first that has not.
     pub fn passed(&self, due: Timestamp, now: Timestamp) -> (u64, Option<Timestamp>) {
         if now < due {
             return (0, Some(due));
@@ -92,7 +97,8 @@ impl Schedule {
         )
     }
 
-    /// A clock that is set back must not hold up an interval, nor make a time of day come twice.
+    /// Returns `due`, or sooner if the clock has been set back. That must not hold up an interval,
+    /// nor make a time of day come twice.
     pub fn corrected(&self, due: Timestamp, now: Timestamp) -> Timestamp {
         match self {
             Self::Every(_) => self.after(now).map_or(due, |latest| due.min(latest)),
@@ -150,7 +156,8 @@ mod tests {
 
     #[test]
     fn a_clock_that_is_set_back_holds_up_no_interval() {
-        let (due, now) = (time("2027-01-01T00:00Z"), time("2026-01-01T00:00Z"));
+        let due = time("2027-01-01T00:00Z");
+        let now = time("2026-01-01T00:00Z");
         assert_eq!(
             in_new_york(Trigger::EveryMs(60_000)).corrected(due, now),
             time("2026-01-01T00:01Z")

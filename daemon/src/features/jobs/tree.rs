@@ -18,6 +18,7 @@ use super::changes::{Change, Changes};
 use super::pattern::Pattern;
 use super::seen::Present;
 
+/// The checkouts that are being watched.
 pub struct Trees {
     home: PathBuf,
     open: Mutex<HashMap<PathBuf, Weak<Tree>>>,
@@ -26,6 +27,7 @@ pub struct Trees {
 /// The way to a checkout's thread, which ends when this is dropped.
 pub struct Tree {
     inbox: mpsc::Sender<Message>,
+    /// Why changes in it may go unseen.
     pub problem: Problem,
 }
 
@@ -54,6 +56,7 @@ struct Subscriber {
 }
 
 impl Trees {
+    /// Creates an empty set, which never looks into `home`.
     pub fn new(home: &Home) -> Self {
         Self {
             home: follow_links(home.path()),
@@ -61,15 +64,16 @@ impl Trees {
         }
     }
 
-    /// Returns once the watches are in place.
+    /// Subscribes to the files that match. Returns once the watches are in place.
     pub async fn subscribe(
         &self,
         root: &Path,
         patterns: Vec<Pattern>,
         must_exist: bool,
     ) -> Result<Changes> {
-        let (tree, (sender, receiver), (answer, answered)) =
-            (self.at(root)?, unbounded_channel(), oneshot::channel());
+        let tree = self.at(root)?;
+        let (sender, receiver) = unbounded_channel();
+        let (answer, answered) = oneshot::channel();
         _ = tree.inbox.send(Message::Subscribe {
             subscriber: Subscriber { patterns, sender },
             must_exist,
@@ -91,11 +95,10 @@ impl Trees {
         if let Some(tree) = open.get(root).and_then(Weak::upgrade) {
             return Ok(tree);
         }
-        let ((inbox, messages), problem) = (mpsc::channel(), Problem::default());
-        let (events, config) = (
-            inbox.clone(),
-            notify::Config::default().with_event_kinds(EventKindMask::CORE),
-        );
+        let (inbox, messages) = mpsc::channel();
+        let problem = Problem::default();
+        let events = inbox.clone();
+        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher =
             RecommendedWatcher::new(move |event| _ = events.send(Message::Event(event)), config)
                 .map_err(|cause| Error::unavailable(folders::explain(root, &cause)))?;
@@ -110,6 +113,7 @@ impl Trees {
     }
 }
 
+/// Runs a checkout's thread, which turns the system's events into its subscribers' changes.
 fn serve(mut folders: Folders, messages: &mpsc::Receiver<Message>) {
     let mut subscribers: Vec<Subscriber> = Vec::new();
     loop {
@@ -135,25 +139,22 @@ fn serve(mut folders: Folders, messages: &mpsc::Receiver<Message>) {
                 must_exist,
                 answer,
             } => {
-                let mut bases = subscriber
-                    .patterns
-                    .iter()
-                    .filter(|_| must_exist)
-                    .map(|it| &it.base);
-                _ = answer.send(
-                    folders
-                        .open()
-                        .and_then(|()| bases.try_for_each(|base| folders.check(base))),
-                );
-                subscribers.retain(|it| !it.sender.is_closed());
+                let mut checked = folders.open();
+                if checked.is_ok() && must_exist {
+                    let mut patterns = subscriber.patterns.iter();
+                    checked = patterns.try_for_each(|pattern| folders.check(&pattern.base));
+                }
+                _ = answer.send(checked);
+                subscribers.retain(|other| !other.sender.is_closed());
                 subscribers.push(subscriber);
             }
         }
         for (file, change) in folders.found.drain(..) {
-            let interested = subscribers
-                .iter()
-                .filter(|it| it.patterns.iter().any(|it| it.matches(&file)));
-            interested.for_each(|it| _ = it.sender.send(change.clone()));
+            for Subscriber { patterns, sender } in &subscribers {
+                if patterns.iter().any(|pattern| pattern.matches(&file)) {
+                    _ = sender.send(change.clone());
+                }
+            }
         }
     }
 }
@@ -174,10 +175,12 @@ impl Drop for Tree {
 }
 
 impl Problem {
+    /// Returns a problem that stays as it is.
     pub fn of(text: String) -> Self {
         Self(Arc::new(Some(text).into()))
     }
 
+    /// Returns the problem, if there is one at present.
     pub fn get(&self) -> Option<String> {
         lock(&self.0).clone()
     }

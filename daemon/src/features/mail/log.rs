@@ -14,15 +14,18 @@ const FORMAT: u32 = 1;
 /// The subject of a message whose text has been erased.
 const ERASED: &str = "(erased with its session)";
 
+/// The content of one line.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Record {
+    /// A message was sent.
     Message {
         #[serde(flatten)]
         mail: Box<Mail>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         idempotency_key: Option<String>,
     },
+    /// The message with this number was read, and perhaps dealt with.
     Ack {
         seq: u64,
         by: String,
@@ -43,12 +46,14 @@ struct Line<R> {
 /// Where a line starts, and where the next does.
 pub type Place = (u64, u64);
 
+/// A mailbox's open file. Its methods may block.
 pub struct Log {
     path: PathBuf,
     file: File,
 }
 
 impl Log {
+    /// Opens the log, and creates it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         path.parent().map_or(Ok(()), storage::create_directory)?;
         let file = storage::private_file().read(true).write(true).open(path);
@@ -59,13 +64,15 @@ impl Log {
         })
     }
 
-    /// Returns once the records are on disk. After an error, none of them is.
+    /// Appends records, and returns their places once they are on disk. After an error, none of
+    /// them is.
     pub fn append(&mut self, records: &[Record]) -> Result<Vec<Place>> {
         let start = self
             .file
             .seek(SeekFrom::End(0))
             .map_err(self.failed("write"))?;
-        let (mut bytes, mut places) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut places = Vec::new();
         for record in records {
             let from = start + bytes.len() as u64;
             serde_json::to_writer(
@@ -83,10 +90,11 @@ impl Log {
             .file
             .write_all(&bytes)
             .and_then(|()| self.file.sync_data());
-        written
-            .inspect_err(|_| _ = self.file.set_len(start))
-            .map(|()| places)
-            .map_err(self.failed("write"))
+        if let Err(cause) = written {
+            _ = self.file.set_len(start);
+            return Err(self.failed("write")(cause));
+        }
+        Ok(places)
     }
 
     /// Overwrites a message with one that has no text, and returns the new line. No other line
@@ -122,6 +130,7 @@ impl Log {
         Ok(line)
     }
 
+    /// Returns the line at a place.
     pub fn bytes(&mut self, (start, end): Place) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (end - start) as usize];
         let read = self
@@ -131,6 +140,7 @@ impl Log {
         read.map(|()| bytes).map_err(self.failed("read"))
     }
 
+    /// Returns the message at a place, as it was sent.
     pub fn message(&mut self, place: Place) -> Result<Mail> {
         match serde_json::from_slice(&self.bytes(place)?) {
             Ok(Line {
@@ -154,7 +164,8 @@ impl Log {
         self.file
             .seek(SeekFrom::Start(position))
             .map_err(self.failed("read"))?;
-        let (mut reader, mut line) = (BufReader::new(&self.file), Vec::new());
+        let mut reader = BufReader::new(&self.file);
+        let mut line = Vec::new();
         while reader
             .read_until(b'\n', &mut line)
             .map_err(self.failed("read"))?

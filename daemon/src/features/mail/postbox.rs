@@ -151,8 +151,8 @@ impl Postbox {
         })
     }
 
-    /// Marks messages as read by an address. Each id may be the start of one. `completion` holds the outcome, if the messages have been
-    /// dealt with.
+    /// Marks messages as read by an address. Each id may be the start of one. `completion` holds
+    /// the outcome, if the messages have been dealt with.
     pub fn acknowledge(
         &self,
         ids: &[String],

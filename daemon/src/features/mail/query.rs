@@ -104,7 +104,8 @@ impl Postbox {
         self.read(|reader| reader.oldest("m", seq, limit))
     }
 
-    /// Returns the unread mail. What was sent by name comes first, then broadcasts, then each sender's latest status.
+    /// Returns the unread mail. What was sent by name comes first, then broadcasts, then each
+    /// sender's latest status.
     pub fn inbox(&self, addressee: &Addressee, limit: usize) -> Result<Vec<Mail>> {
         self.screened_inbox(addressee, limit, |_| true)
     }

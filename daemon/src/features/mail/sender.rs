@@ -43,7 +43,8 @@ impl Sender {
         }
     }
 
-    /// Returns who a session's tool calls speak for. What a person types with `tool call` is theirs.
+    /// Returns who a session's tool calls speak for. What a person types with `tool call` is
+    /// theirs.
     pub fn session(session: &SessionSummary, rights: Rights) -> Self {
         match session.origin {
             Origin::Tools => Self::user(),

@@ -24,6 +24,7 @@ use super::{Change, Pattern, Present, Problem};
 const ONE_WATCH: bool = cfg!(any(windows, target_os = "macos"));
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 
+/// One checkout's watched folders.
 pub struct Folders {
     root: PathBuf,
     home: PathBuf,
@@ -33,6 +34,7 @@ pub struct Folders {
     known: BTreeMap<PathBuf, Folder>,
     failures: BTreeMap<PathBuf, String>,
     problem: Problem,
+    /// The changes that are yet to be sent, each with its file's absolute path.
     pub found: Vec<(PathBuf, Change)>,
 }
 
@@ -43,8 +45,12 @@ struct Folder {
     files: HashMap<OsString, Stamp>,
 }
 
+/// What tells one version of a file from the next.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp(u64, Option<SystemTime>);
+struct Stamp {
+    bytes: u64,
+    written: Option<SystemTime>,
+}
 
 /// Whether a file that is not known yet counts as added.
 #[derive(Clone, Copy)]
@@ -57,8 +63,8 @@ enum Newcomers {
 }
 
 impl Folders {
+    /// Creates the set, which watches nothing until it is opened.
     pub fn new(root: &Path, home: &Path, watcher: RecommendedWatcher, problem: Problem) -> Self {
-        let (known, failures, found) = Default::default();
         let variables = ["HOME", "PATH"]
             .into_iter()
             .filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
@@ -68,10 +74,10 @@ impl Folders {
             home: home.into(),
             env,
             watcher,
-            known,
-            failures,
+            known: BTreeMap::new(),
+            failures: BTreeMap::new(),
             problem,
-            found,
+            found: Vec::new(),
         }
     }
 
@@ -86,10 +92,12 @@ impl Folders {
             .map_or(Ok(()), |failure| Err(Error::unavailable(failure)))
     }
 
+    /// Returns whether the checkout itself is being watched.
     pub fn has_root(&self) -> bool {
         self.known.contains_key(&self.root)
     }
 
+    /// Fails if there is nothing at `path` that could be watched.
     pub fn check(&self, path: &Path) -> Result<()> {
         let name = path.strip_prefix(&self.root).unwrap_or(path).display();
         if !path.exists() {
@@ -97,11 +105,8 @@ impl Folders {
                 Error::not_found(format!("there is no `{name}` to watch")).hint("create it first")
             );
         }
-        if path
-            .ancestors()
-            .take_while(|it| *it != self.root)
-            .any(|it| self.is_ignored(it, it.is_dir()))
-        {
+        let mut inside = path.ancestors().take_while(|above| *above != self.root);
+        if inside.any(|part| self.is_ignored(part, part.is_dir())) {
             return Err(
                 Error::invalid(format!("`{name}` is ignored, so it is not watched"))
                     .hint("a line that starts with `!` in an `.ignore` file admits it"),
@@ -110,10 +115,11 @@ impl Folders {
         Ok(())
     }
 
+    /// Returns the known files that match.
     pub fn files_matching(&self, pattern: &Pattern) -> Present {
         let mut present = Present::new();
         for (folder, known) in &self.known {
-            for (name, Stamp(_, written)) in &known.files {
+            for (name, Stamp { written, .. }) in &known.files {
                 let file = folder.join(name);
                 if pattern.matches(&file) {
                     present.insert(
@@ -126,6 +132,7 @@ impl Folders {
         present
     }
 
+    /// Looks where one of the system's events points.
     pub fn take(&mut self, event: notify::Result<notify::Event>) {
         match event {
             Ok(event) if !event.need_rescan() => {
@@ -133,10 +140,9 @@ impl Folders {
                     event.kind,
                     EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_))
                 );
-                event
-                    .paths
-                    .iter()
-                    .for_each(|path| self.look_at(path, replaces));
+                for path in &event.paths {
+                    self.look_at(path, replaces);
+                }
             }
             // Events were lost.
             _ => self.scan(&self.root.clone(), Newcomers::Since(SystemTime::UNIX_EPOCH)),
@@ -156,7 +162,10 @@ impl Folders {
         if path == self.root && !self.known.contains_key(path) {
             return self.scan(path, Newcomers::Since(SystemTime::now()));
         }
-        let Some(parent) = path.parent().filter(|it| self.known.contains_key(*it)) else {
+        let Some(parent) = path
+            .parent()
+            .filter(|parent| self.known.contains_key(*parent))
+        else {
             return;
         };
         if !self.is_ignored(path, is_folder) {
@@ -172,7 +181,8 @@ impl Folders {
         }
     }
 
-    /// Watches before it lists, so that no file comes in between.
+    /// Reads the folders from `top` down. It watches before it lists, so that no file comes in
+    /// between.
     fn scan(&mut self, top: &Path, newcomers: Newcomers) {
         let mut pending = vec![top.to_owned()];
         while let Some(folder) = pending.pop() {
@@ -199,10 +209,8 @@ impl Folders {
                         continue;
                     }
                 };
-            let (rules, files) = (
-                self.rules_in(&folder),
-                self.known.remove(&folder).map(|it| it.files),
-            );
+            let rules = self.rules_in(&folder);
+            let files = self.known.remove(&folder).map(|known| known.files);
             let mut absent: BTreeSet<_> = files
                 .iter()
                 .flatten()
@@ -211,7 +219,7 @@ impl Folders {
             if files.is_some() {
                 absent.extend(
                     self.below(&folder)
-                        .filter(|it| it.parent() == Some(&folder)),
+                        .filter(|below| below.parent() == Some(&folder)),
                 );
             }
             let is_ruled_out = self.is_ruled_out(&folder, true);
@@ -224,19 +232,21 @@ impl Folders {
                 },
             );
             for entry in entries.flatten() {
-                let (path, is_folder) =
-                    (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+                let path = entry.path();
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 if self.is_ignored(&path, is_folder) {
                     continue;
                 }
                 absent.remove(&path);
-                match is_folder {
-                    true => pending.push(path),
-                    false => self.note(&path, entry.metadata().ok().as_ref(), newcomers),
+                if is_folder {
+                    pending.push(path);
+                } else {
+                    self.note(&path, entry.metadata().ok().as_ref(), newcomers);
                 }
             }
             for path in absent {
-                let (has_gone, told) = (path.symlink_metadata().is_err(), self.found.len());
+                let has_gone = path.symlink_metadata().is_err();
+                let told = self.found.len();
                 self.forget(&path, has_gone);
                 self.note(&path, None, newcomers);
                 if !has_gone {
@@ -258,7 +268,11 @@ impl Folders {
             }
             return;
         };
-        let (stamp, at) = (Stamp(found.len(), found.modified().ok()), changed_at(found));
+        let stamp = Stamp {
+            bytes: found.len(),
+            written: found.modified().ok(),
+        };
+        let at = changed_at(found);
         match (folder.files.insert(name.into(), stamp), newcomers) {
             (Some(before), _) if before != stamp => self.tell(path, FileEvent::Change, at),
             (None, Newcomers::Since(since)) => self.tell(path, FileEvent::Add, at.max(since)),
@@ -278,23 +292,22 @@ impl Folders {
             if !ONE_WATCH || folder == self.root {
                 _ = self.watcher.unwatch(&folder);
             }
-            let files = self
-                .known
-                .remove(&folder)
-                .into_iter()
-                .flat_map(|it| it.files.into_keys());
-            files
-                .filter(|_| has_gone)
-                .for_each(|name| self.tell(&folder.join(name), FileEvent::Delete, at));
+            if let Some(known) = self.known.remove(&folder)
+                && has_gone
+            {
+                for name in known.files.into_keys() {
+                    self.tell(&folder.join(name), FileEvent::Delete, at);
+                }
+            }
         }
     }
 
-    /// The known folders from `top` down.
+    /// Returns the known folders from `top` down.
     fn below(&self, top: &Path) -> impl Iterator<Item = PathBuf> {
         self.known
             .range(top.to_owned()..)
-            .map(|(it, _)| it)
-            .take_while(move |it| it.starts_with(top))
+            .map(|(folder, _)| folder)
+            .take_while(move |folder| folder.starts_with(top))
             .cloned()
     }
 
@@ -310,7 +323,7 @@ impl Folders {
         for file in exclude
             .into_iter()
             .chain(IGNORE_FILES.map(|name| folder.join(name)))
-            .filter(|it| it.is_file())
+            .filter(|file| file.is_file())
         {
             // As in git, a line that is no pattern leaves the others in force.
             _ = rules.add(file);
@@ -322,15 +335,15 @@ impl Folders {
         // Our tools write by way of such a file.
         let is_temporary = path
             .file_name()
-            .is_some_and(|it| it.as_encoded_bytes().starts_with(b".wstack-"));
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b".wstack-"));
         is_temporary
             || path.ends_with(".git")
             || path == self.home
             || self.is_ruled_out(path, is_folder) && !self.is_tracked(path)
     }
 
-    /// The nearest folder that has a rule for the path decides, unless the path's own folder is
-    /// ruled out.
+    /// Returns whether a rule covers the path. The nearest folder that has a rule for the path
+    /// decides, unless the path's own folder is ruled out.
     fn is_ruled_out(&self, path: &Path, is_folder: bool) -> bool {
         let mut folders = path
             .ancestors()
@@ -367,17 +380,18 @@ impl Folders {
     }
 }
 
-/// An ignore file is empty or missing for a moment while it is saved, which would let in all that
-/// it ignores.
+/// Waits a little for an ignore file. One is empty or missing for a moment while it is saved, which
+/// would let in all that it ignores.
 fn await_rewrite(file: &Path) {
     let began = std::time::Instant::now();
-    while !file.metadata().is_ok_and(|it| it.len() > 0)
+    while !file.metadata().is_ok_and(|found| found.len() > 0)
         && began.elapsed() < Duration::from_millis(300)
     {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
+/// Says why a folder cannot be watched.
 pub fn explain(folder: &Path, cause: &notify::Error) -> String {
     let why = match &cause.kind {
         notify::ErrorKind::MaxFilesWatch => {
@@ -394,7 +408,8 @@ pub fn explain(folder: &Path, cause: &notify::Error) -> String {
     )
 }
 
-/// Unlike the time of modification, `mv` and `cp -p` do not keep this.
+/// Returns when a file last changed. Unlike the time of modification, `mv` and `cp -p` do not keep
+/// this.
 #[cfg(unix)]
 fn changed_at(found: &Metadata) -> SystemTime {
     use std::os::unix::fs::MetadataExt;
@@ -407,10 +422,10 @@ fn changed_at(found: &Metadata) -> SystemTime {
     found.modified().unwrap_or_else(|_| SystemTime::now())
 }
 
-/// A removal shows in the time of the nearest folder that is left.
+/// Returns when a path was removed, which shows in the time of the nearest folder that is left.
 fn removed_at(path: &Path) -> SystemTime {
     path.ancestors()
         .skip(1)
-        .find_map(|it| it.metadata().ok())
-        .map_or_else(SystemTime::now, |it| changed_at(&it))
+        .find_map(|folder| folder.metadata().ok())
+        .map_or_else(SystemTime::now, |found| changed_at(&found))
 }
