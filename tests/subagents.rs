@@ -286,3 +286,37 @@ fn a_restart_resumes_both_parent_and_subagent() {
         "> Finished.",
     );
 }
+
+#[test]
+fn a_result_names_the_todos_that_its_own_task_left_open() {
+    let list = |first_status: &str| {
+        let todos = json!([
+            { "id": "1", "content": "Read the notes", "status": first_status },
+            { "id": "2", "content": "Write the manual", "status": "pending" },
+        ]);
+        Reply::call("todo", json!({ "todos": todos }))
+    };
+    let look = Reply::call("todo", json!({}));
+    let assign = json!({ "subagentId": "writer", "description": "One more thing." });
+    let parent = vec![
+        delegate(json!({ "task": "child works", "name": "writer" })),
+        Reply::call("assign_task", assign),
+        Reply::call("await_tasks", json!({})),
+        says("Done."),
+    ];
+    let child = vec![
+        list("in_progress"),
+        list("completed"),
+        look,
+        says("Half of it."),
+        says("That too."),
+    ];
+    let world = scripted([("parent", parent), ("child", child)]);
+
+    world.run(&[], "parent").exits(0);
+
+    let results = last_of(&world, "parent").results();
+    assert_has(&results[0], "\nLeft open: Write the manual\n");
+    assert_has(&results[2], "> That too.");
+    assert_lacks(&results[2], "Left open");
+}
