@@ -26,22 +26,24 @@ pub struct Agent {
     config: Arc<dyn ConfigStore>,
     approver: Option<Box<Approver>>,
     events: EventBus<Event>,
-    /// Whoever holds it runs the turn.
+    /// Receives the session's events. Whoever holds it runs the turn.
     tap: Mutex<mpsc::UnboundedReceiver<Arc<Event>>>,
 }
 
 impl Agent {
-    /// `project` is the directory to work in, and the only one that file tools can reach.
+    /// Starts to build an agent. `project` is the directory to work in, and the only one that file
+    /// tools can reach.
     pub fn builder(project: impl AsRef<std::path::Path>) -> AgentBuilder {
         AgentBuilder::new(project.as_ref())
     }
 
-    /// All of a turn's events have been emitted when [`run`](Self::run) returns.
+    /// Returns the bus for the agent's events. All of a turn's events have been emitted when
+    /// [`run`](Self::run) returns.
     pub fn events(&self) -> &EventBus<Event> {
         &self.events
     }
 
-    /// For steering and for the summary.
+    /// Returns the session, for steering and for its summary.
     pub fn session(&self) -> &Arc<Session> {
         &self.session
     }
@@ -55,11 +57,9 @@ impl Agent {
 
     /// Names the `provider/model` that the following turns ask their provider for.
     pub fn set_model(&self, name: &str) {
-        lock(&self.setup)
-            .call
-            .model
-            .iter_mut()
-            .for_each(|model| model.name = name.into());
+        if let Some(model) = &mut lock(&self.setup).call.model {
+            model.name = name.into();
+        }
     }
 
     /// Runs a prompt or a slash command. An error means that no turn started; the report says how
@@ -68,7 +68,7 @@ impl Agent {
         self.run_with(prompt, Control::default()).await
     }
 
-    /// The same, with a way to cancel and to clean up. Dropping the future leaves the turn
+    /// Runs a prompt with a way to cancel and to clean up. Dropping the future leaves the turn
     /// interrupted.
     pub async fn run_with(&self, prompt: &str, control: Control) -> Result<TurnReport> {
         let _if_dropped = crate::control::CleanUpOnDrop(&control);
@@ -92,9 +92,14 @@ impl Agent {
         }
         self.session.close_interrupted().await?;
         let overrides = crate::commands::overrides(prompt);
-        overrides.mode.map(|id| self.set_mode(id)).transpose()?;
-        overrides.model.iter().for_each(|name| self.set_model(name));
-        let (mut setup, config) = (lock(&self.setup).clone(), self.config.clone());
+        if let Some(id) = overrides.mode {
+            self.set_mode(id)?;
+        }
+        if let Some(name) = overrides.model {
+            self.set_model(name);
+        }
+        let mut setup = lock(&self.setup).clone();
+        let config = self.config.clone();
         setup.call.limits = blocking(move || config.current()).await?;
         let accepted = self.session.accept(prompt, None, setup.clone()).await?;
         let report = tokio::select! {
@@ -104,21 +109,17 @@ impl Agent {
         report.ok_or_else(|| Error::cancelled("the turn was suspended"))
     }
 
+    /// Emits a running turn's events, and has the approver answer its requests.
     async fn relay(&self, tap: &mut mpsc::UnboundedReceiver<Arc<Event>>) {
         while let Some(event) = tap.recv().await {
             self.events.emit(&event);
-            if let (EventKind::PermissionRequested(request), Some(approver)) =
-                (&event.kind, &self.approver)
+            if let EventKind::PermissionRequested(request) = &event.kind
+                && let Some(approver) = &self.approver
             {
-                let decision = contain(async { Ok(approver(request.clone()).await) }).await;
-                _ = self
-                    .session
-                    .respond(
-                        Some(&request.request_id),
-                        decision.unwrap_or(Decision::Deny),
-                        None,
-                    )
-                    .await;
+                let answer = contain(async { Ok(approver(request.clone()).await) }).await;
+                let decision = answer.unwrap_or(Decision::Deny);
+                let id = Some(request.request_id.as_str());
+                _ = self.session.respond(id, decision, None).await;
             }
         }
     }

@@ -1,9 +1,11 @@
+//! Cancels or suspends running work, and cleans up after it.
+
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use wstack_api::protocol::Outcome;
 use wstack_api::{BoxFuture, CancellationToken, Error, Result, contain, lock};
 
-/// A withdrawn one leaves a gap, so that the others keep their places.
+/// The registered clean-ups. A withdrawn one leaves a gap, so that the others keep their places.
 type Cleanups = Mutex<Vec<Option<BoxFuture<'static, ()>>>>;
 
 /// Stops a turn or a call from outside. Clones act on the same one; the first reason given holds.
@@ -16,38 +18,43 @@ pub struct Control {
 }
 
 /// A clean-up that has been registered. Dropping this leaves it so.
-pub struct Cleanup(Weak<Cleanups>, usize);
+pub struct Cleanup {
+    all: Weak<Cleanups>,
+    position: usize,
+}
 
 impl Cleanup {
+    /// Takes the clean-up back, so that it never runs.
     pub fn withdraw(self) {
-        let withdrawn = self.0.upgrade().and_then(|all| lock(&all)[self.1].take());
+        let Some(all) = self.all.upgrade() else {
+            return;
+        };
+        // The future is dropped only once the lock has been released.
+        let withdrawn = lock(&all)[self.position].take();
         drop(withdrawn);
     }
 }
 
-/// For a run whose future is dropped.
+/// Runs the clean-ups of a run whose future is dropped.
 pub(crate) struct CleanUpOnDrop<'a>(pub &'a Control);
 
 impl Drop for CleanUpOnDrop<'_> {
     fn drop(&mut self) {
-        let (control, is_due) = (
-            self.0.clone(),
-            lock(&self.0.cleanups).iter().any(Option::is_some),
-        );
-        if let Some(runtime) = tokio::runtime::Handle::try_current()
-            .ok()
-            .filter(|_| is_due)
-        {
+        let is_due = lock(&self.0.cleanups).iter().any(Option::is_some);
+        if is_due && let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let control = self.0.clone();
             runtime.spawn(async move { control.clean_up().await });
         }
     }
 }
 
 impl Control {
+    /// Stops the work as cancelled.
     pub fn cancel(&self) {
         self.stop(Outcome::Cancelled, Error::cancelled("cancelled"));
     }
 
+    /// Stops the work with this outcome and error.
     pub fn stop(&self, outcome: Outcome, error: Error) {
         _ = self.reason.set((outcome, error));
         self.stopped.cancel();
@@ -58,6 +65,7 @@ impl Control {
         self.suspending.cancel();
     }
 
+    /// Returns why the work was stopped, if it was.
     pub fn reason(&self) -> Option<(Outcome, Error)> {
         self.reason.get().cloned()
     }
@@ -66,7 +74,10 @@ impl Control {
     pub fn on_end(&self, cleanup: impl Future<Output = ()> + Send + 'static) -> Cleanup {
         let mut all = lock(&self.cleanups);
         all.push(Some(Box::pin(cleanup)));
-        Cleanup(Arc::downgrade(&self.cleanups), all.len() - 1)
+        Cleanup {
+            all: Arc::downgrade(&self.cleanups),
+            position: all.len() - 1,
+        }
     }
 
     /// Runs `work` until it ends or is stopped, and then the clean-ups. A turn does the same by
@@ -78,7 +89,8 @@ impl Control {
         outcome
     }
 
-    /// The newest first, each once. One that panics does not keep the others from running.
+    /// Runs the clean-ups, the newest first and each once. One that panics does not keep the others
+    /// from running.
     pub(crate) async fn clean_up(&self) {
         let newest = || lock(&self.cleanups).iter_mut().rev().find_map(Option::take);
         while let Some(cleanup) = newest() {
@@ -88,6 +100,7 @@ impl Control {
         }
     }
 
+    /// Fails if the work has been stopped.
     pub(crate) fn check(&self) -> Result<()> {
         self.reason().map_or(Ok(()), |(_, error)| Err(error))
     }
@@ -95,11 +108,10 @@ impl Control {
     /// Drops `work` as soon as the turn is stopped.
     pub(crate) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.check()?;
-        let done = self.stopped.run_until_cancelled(work).await;
-        done.ok_or_else(|| {
-            self.check()
-                .err()
-                .unwrap_or_else(|| Error::cancelled("cancelled"))
-        })
+        if let Some(done) = self.stopped.run_until_cancelled(work).await {
+            return Ok(done);
+        }
+        self.check()?;
+        Err(Error::cancelled("cancelled"))
     }
 }

@@ -3,9 +3,9 @@
 use wstack_api::model_family;
 use wstack_api::protocol::{Amount, ModelInfo, Rates, Tier};
 
-/// Asked at every step, so it must be quick and must not use the network.
+/// Knows models. It is asked at every step, so it must be quick and must not use the network.
 pub trait ModelsRegistry: Send + Sync {
-    /// `model` is `provider/model`.
+    /// Looks a model up by its `provider/model`.
     fn find(&self, model: &str) -> Option<ModelInfo>;
 }
 
@@ -30,6 +30,7 @@ const MAKERS: &[&str] = &[
 const LOCAL: &[&str] = &["ollama", "llamacpp", "lmstudio", "vllm", "local"];
 
 impl Bundled {
+    /// Lists every model in the table.
     pub fn all() -> impl Iterator<Item = ModelInfo> {
         TABLE
             .lines()
@@ -37,6 +38,7 @@ impl Bundled {
             .filter_map(parse)
     }
 
+    /// Looks a model up by its id in the table, and by no other spelling.
     pub fn exactly(id: &str) -> Option<ModelInfo> {
         TABLE
             .lines()
@@ -54,7 +56,7 @@ impl ModelsRegistry for Bundled {
     }
 }
 
-/// The ids under which a model may be listed, best first.
+/// Returns the ids under which a model may be listed, best first.
 pub fn spellings(model: &str) -> Vec<String> {
     let (provider, id) = model.split_once('/').unwrap_or(("", model));
     if LOCAL.contains(&provider) {
@@ -76,29 +78,34 @@ pub fn spellings(model: &str) -> Vec<String> {
         .collect()
 }
 
+/// Reads one row of the table.
 fn parse(line: &str) -> Option<ModelInfo> {
-    let (mut fields, mut info) = (line.split_whitespace(), ModelInfo::default());
+    let mut fields = line.split_whitespace();
+    let mut info = ModelInfo::default();
     info.id = fields.next()?.into();
     let numbers: Vec<Option<f64>> = fields.map(|field| field.parse().ok()).collect();
     let number = |at: usize| numbers.get(at).copied().flatten();
+    let tokens = |at: usize| number(at).map(|count| count as u64);
     let rates = |at: usize| {
-        let [input, output, cache_read, cache_write] =
-            [0, 1, 2, 3].map(|nth| number(at + nth).map(Amount));
         Some(Rates {
-            input: input?,
-            output: output?,
-            cache_read,
-            cache_write,
+            input: Amount(number(at)?),
+            output: Amount(number(at + 1)?),
+            cache_read: number(at + 2).map(Amount),
+            cache_write: number(at + 3).map(Amount),
         })
     };
-    [info.context_tokens, info.input_tokens, info.output_tokens] =
-        [0, 1, 2].map(|at| Some(number(at)? as u64));
+    info.context_tokens = tokens(0);
+    info.input_tokens = tokens(1);
+    info.output_tokens = tokens(2);
     info.price = rates(3);
-    info.tiers
-        .extend(number(7).zip(rates(8)).map(|(above, price)| Tier {
-            above_tokens: above as u64,
+    if let Some(above_tokens) = tokens(7)
+        && let Some(price) = rates(8)
+    {
+        info.tiers.push(Tier {
+            above_tokens,
             price,
-        }));
+        });
+    }
     Some(info)
 }
 

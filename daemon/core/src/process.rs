@@ -23,12 +23,13 @@ use wstack_api::{
 use self::group::Group;
 #[cfg(windows)]
 pub use self::group::JobMembers;
-use crate::Sandbox;
+use crate::sandbox::Sandbox;
 
 /// How long output may still arrive after the exit. Only a background child makes us wait it out.
 const DRAIN: Duration = Duration::from_millis(50);
 
-/// Nobody is there to use an editor, a pager or a password prompt.
+/// Variables for every command, since nobody is there to use an editor, a pager or a password
+/// prompt.
 const UNATTENDED: [(&str, &str); 9] = [
     ("EDITOR", "true"),
     ("VISUAL", "true"),
@@ -43,9 +44,11 @@ const UNATTENDED: [(&str, &str); 9] = [
 
 /// Hears of each process group, to end it if this process dies and to know whose it is.
 pub trait GroupWatcher: Send + Sync {
+    /// A group has started for this session.
     fn started(&self, group: u32, session_id: &str);
+    /// A group has ended.
     fn ended(&self, group: u32);
-    /// Follows `started`.
+    /// The group that has just started has these members.
     #[cfg(windows)]
     fn has_job(&self, _group: u32, _members: JobMembers) {}
 }
@@ -53,16 +56,22 @@ pub trait GroupWatcher: Send + Sync {
 /// What a program runs within.
 #[non_exhaustive]
 pub struct Launch<'a> {
+    /// The directory, unless the program names its own.
     pub cwd: &'a Path,
+    /// The variables, of which the program gets those that are not secret.
     pub env: &'a Environment,
+    /// Ends the program when it fires.
     pub cancellation: &'a CancellationToken,
-    /// Empty for a program that belongs to no session.
+    /// The session's id. It is empty for a program that belongs to no session.
     pub session_id: &'a str,
+    /// The umask, if it is not this process's own.
     pub umask: Option<u32>,
+    /// What confines the program, if anything.
     pub sandbox: Option<&'a Arc<Sandbox>>,
 }
 
 impl<'a> Launch<'a> {
+    /// Describes a launch outside any session and any sandbox.
     pub fn new(cwd: &'a Path, env: &'a Environment, cancellation: &'a CancellationToken) -> Self {
         Self {
             cwd,
@@ -75,18 +84,21 @@ impl<'a> Launch<'a> {
     }
 }
 
+/// Runs programs, each in a process group of its own.
 #[derive(Clone, Default)]
 pub struct Processes {
     watcher: Option<Arc<dyn GroupWatcher>>,
 }
 
 impl Processes {
+    /// Returns a runner that tells `watcher` of each group.
     pub fn watched_by(watcher: Arc<dyn GroupWatcher>) -> Self {
         Self {
             watcher: Some(watcher),
         }
     }
 
+    /// Runs a program until it exits, times out or is cancelled.
     pub async fn launch(&self, mut process: Process, launch: &Launch<'_>) -> Result<Finished> {
         let cannot_run = |cause| Error::io(format!("run `{}`", process.program.display()), cause);
         let (mut child, mut stdout) =
@@ -97,10 +109,8 @@ impl Processes {
             tokio::spawn(async move { pipe.write_all(&bytes).await });
         }
         let mut stderr = child.stderr.take();
-        let (mut out, mut err) = (
-            Captured::keeping(process.keep_bytes),
-            Captured::keeping(process.keep_bytes),
-        );
+        let mut out = Captured::keeping(process.keep_bytes);
+        let mut err = Captured::keeping(process.keep_bytes);
 
         let (exit, drained) = {
             let reading = async {
@@ -119,7 +129,8 @@ impl Processes {
         if !drained {
             // Closing the pipes would kill a background server at its next log line.
             tokio::spawn(async move {
-                let (mut out, mut err) = Default::default();
+                let mut out = Captured::default();
+                let mut err = Captured::default();
                 tokio::join!(
                     capture(stdout.as_mut(), &mut out),
                     capture(stderr.as_mut(), &mut err)
@@ -154,10 +165,11 @@ impl Processes {
     }
 }
 
+/// A program that was started to run on by itself.
 struct Background {
     child: Child,
     group: Group,
-    /// Keeps its temporary folder.
+    /// This keeps the sandbox's temporary folder.
     _sandbox: Option<Arc<Sandbox>>,
 }
 
@@ -224,14 +236,14 @@ fn command(process: &Process, launch: &Launch<'_>) -> Result<Command> {
         Stdio::null()
     });
     group::isolate(&mut command, launch.umask);
-    launch
-        .sandbox
-        .iter()
-        .for_each(|sandbox| sandbox.confine(&mut command));
+    if let Some(sandbox) = launch.sandbox {
+        sandbox.confine(&mut command);
+    }
     Ok(command)
 }
 
-/// Takes the command, because it holds the pipe's writing end until it is dropped.
+/// Starts a command with its output piped. It takes the command, because that holds the pipe's
+/// writing end until it is dropped.
 fn spawn(mut command: Command, merge_output: bool) -> io::Result<(Child, Option<ChildStdout>)> {
     let (reader, writer) = io::pipe()?;
     command
@@ -245,6 +257,7 @@ fn spawn(mut command: Command, merge_output: bool) -> io::Result<(Child, Option<
     Ok((command.spawn()?, Some(stdout)))
 }
 
+/// Waits for the exit, and ends the group on a timeout or a cancel.
 async fn finish(
     child: &mut Child,
     group: &Group,

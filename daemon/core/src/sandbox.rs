@@ -17,14 +17,15 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use wstack_api::{Error, Result, follow_links};
 
-/// Dropping it removes the temporary folder.
+/// The rules that confine commands, with their temporary folder. Dropping it removes that folder.
 pub struct Sandbox {
     rules: Arc<system::Rules>,
     temporary: TempDir,
 }
 
 impl Sandbox {
-    /// Fails unless the system can enforce all of it, and keep `protected` out of reach.
+    /// Makes a sandbox for a project. Fails unless the system can enforce all of it, and keep
+    /// `protected` out of reach.
     pub fn new(project: &Path, protected: &[&Path]) -> Result<Self> {
         let overlaps =
             |path: &std::path::PathBuf| path.starts_with(project) || project.starts_with(path);
@@ -57,7 +58,7 @@ impl Sandbox {
         })
     }
 
-    /// The command does not start if the system refuses any part.
+    /// Has a command enter the sandbox. It does not start if the system refuses any part.
     pub(crate) fn confine(&self, command: &mut Command) {
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, self.temporary.path())));
         self.rules.clone().impose_on(command);

@@ -74,8 +74,9 @@ macro_rules! probe {
 }
 
 probe! {
-    logs SessionStart SystemPrompt UserPrompt BeforeRun AgentStart BeforeIteration BeforeModel OnRetry Price AfterModel
-        TokenUsage AfterIteration Checkpoint AgentComplete Metrics AfterRun;
+    logs SessionStart SystemPrompt UserPrompt BeforeRun AgentStart BeforeIteration BeforeModel
+        OnRetry Price AfterModel TokenUsage AfterIteration Checkpoint AgentComplete Metrics
+        AfterRun;
     acts OnError BeforeTool AfterTool Stop StreamEvent OnEvent
 }
 
@@ -306,9 +307,11 @@ async fn the_points_fire_in_order() {
     let trial = trial("", &["fail", "save", "Done."]).await.unwrap();
 
     let expected = "UserPrompt BeforeRun AgentStart SystemPrompt SessionStart \
-        BeforeIteration BeforeModel ProviderWrapper OnError OnRetry ProviderWrapper Price AfterModel TokenUsage \
+        BeforeIteration BeforeModel ProviderWrapper OnError OnRetry \
+        ProviderWrapper Price AfterModel TokenUsage \
         prepare BeforeTool AfterTool AfterIteration Checkpoint \
-        BeforeIteration BeforeModel ProviderWrapper Price AfterModel TokenUsage AfterIteration Checkpoint \
+        BeforeIteration BeforeModel ProviderWrapper Price AfterModel TokenUsage \
+        AfterIteration Checkpoint \
         Stop AgentComplete Metrics AfterRun";
     assert_eq!(lock(&trial.log.points).join(" "), expected);
     assert_eq!(trial.models, ["script/backup", "script/main"]);
@@ -318,9 +321,10 @@ async fn the_points_fire_in_order() {
 
 #[test]
 fn every_other_spelling_of_a_point_is_known() {
-    let spellings = "beforeLLMCall afterLLMCall beforeToolCall afterToolCall onAgentStart onAgentComplete onSubtaskCreate \
-        onSubtaskComplete onCheckpoint onError onRetry beforeVerification afterVerification onTokenUsage onMetricsEmit \
-        beforeRun afterRun onHandoff onStreamEvent";
+    let spellings = "beforeLLMCall afterLLMCall beforeToolCall afterToolCall onAgentStart \
+        onAgentComplete onSubtaskCreate onSubtaskComplete onCheckpoint onError onRetry \
+        beforeVerification afterVerification onTokenUsage onMetricsEmit beforeRun afterRun \
+        onHandoff onStreamEvent";
     let points: std::collections::HashSet<_> = spellings
         .split(' ')
         .filter_map(PointName::find)

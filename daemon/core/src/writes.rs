@@ -77,11 +77,11 @@ fn check_unchanged(write: &FileWrite) -> Result<()> {
 
 fn write_one(write: &FileWrite, umask: Option<u32>, set: SetFile) -> io::Result<()> {
     let path = write.path.absolute();
-    let (Some(umask), Some(bytes)) = (umask, &write.after) else {
+    let Some(umask) = umask.filter(|_| write.after.is_some()) else {
         return set(path, write.after.as_deref());
     };
     let created: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
-    set(path, Some(bytes))?;
+    set(path, write.after.as_deref())?;
     for path in created {
         apply_umask(path, umask)?;
     }

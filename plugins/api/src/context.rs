@@ -1,3 +1,5 @@
+//! What a hook or a tool can ask of the agent that runs it.
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use crate::{
     ProjectPath, Reply, Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
 };
 
-/// The turn that a hook or tool runs in. Cheap to clone.
+/// The turn, or the direct call, that a hook or tool runs in. It is cheap to clone.
 ///
 /// A plugin must not keep one: it holds that turn's environment and rights, and keeps the session
 /// in memory.
@@ -80,14 +82,17 @@ impl Context {
         Self(backend)
     }
 
+    /// Returns the session's id.
     pub fn session_id(&self) -> &str {
         self.0.session_id()
     }
 
+    /// Returns the project and the working directory.
     pub fn workspace(&self) -> &Workspace {
         self.0.workspace()
     }
 
+    /// Returns the session's variables.
     pub fn env(&self) -> &Environment {
         self.0.env()
     }
@@ -108,6 +113,7 @@ impl Context {
         self.0.is_sandboxed()
     }
 
+    /// Resolves a path from the working directory.
     pub fn resolve(&self, path: impl AsRef<Path>) -> ProjectPath {
         self.workspace().resolve(path)
     }
@@ -124,7 +130,8 @@ impl Context {
         blocking(move || Snapshot::take(path)).await
     }
 
-    /// Like [`load`](Self::load), but with what the person has typed in their editor and not saved.
+    /// Loads a file as [`load`](Self::load) does, but with what the person has typed in their
+    /// editor and not saved.
     ///
     /// A write that starts from this keeps those changes. Any other write to such a file is
     /// refused.
@@ -133,12 +140,12 @@ impl Context {
         Ok(self.unsaved(&file).await.unwrap_or(file))
     }
 
-    /// The file as the person's editor has it, if that has changes which are not saved.
+    /// Returns the file as the person's editor has it, if that has changes which are not saved.
     pub async fn unsaved(&self, file: &Snapshot) -> Option<Snapshot> {
         self.0.unsaved(file.clone()).await
     }
 
-    /// The digest of a file when this session last read or wrote it.
+    /// Returns the digest of a file when this session last read or wrote it.
     pub fn last_seen(&self, path: &ProjectPath) -> Option<String> {
         self.0.last_seen(path)
     }
@@ -155,23 +162,25 @@ impl Context {
         self.0.has_rules_against_reading()
     }
 
-    /// The deny rule, as it is written, that forbids reading this resolved path.
+    /// Returns the deny rule, as it is written, that forbids reading this resolved path.
     pub fn rule_against_reading(&self, path: &Path) -> Option<String> {
         self.0.rule_against_reading(path)
     }
 
-    /// Fails if a rule denies one of these commands. For those that a plugin runs outside any
+    /// Fails if a rule denies one of these commands. It is for those that a plugin runs outside any
     /// call's plan.
     pub fn refuse_if_denied(&self, script: crate::shell::Script) -> Result<()> {
         self.0.refuse_if_denied(script)
     }
 
-    /// False for an address that the model composed and that still needs approval. Even a look-up
-    /// of its name would tell the name's owner what the model put into it.
+    /// Whether an address may be contacted. It may not be one that the model composed and that
+    /// still needs approval. Even a look-up of its name would tell the name's owner what the model
+    /// put into it.
     pub fn may_contact(&self, address: &str) -> bool {
         self.0.may_contact(address)
     }
 
+    /// Returns all the tools that the session has.
     pub fn tools(&self) -> Vec<Arc<ToolSpec>> {
         self.0.tools()
     }
@@ -187,6 +196,7 @@ impl Context {
         self.0.is_read_only()
     }
 
+    /// Returns these rights in a form that a plugin may keep, for its timers.
     pub fn idle_context(&self) -> Arc<dyn crate::IdleContext> {
         self.0.idle_context()
     }
@@ -214,52 +224,51 @@ impl Context {
         }
         let found = check.await;
         let report = found.clone().unwrap_or_else(|error| Some(error.message));
-        let (passed, report) = (
-            report.is_none(),
-            self.scrub(report.unwrap_or_default()).await,
-        );
+        let passed = report.is_none();
+        let report = self.scrub(report.unwrap_or_default()).await;
         let after = Moment::AfterVerification(AfterVerification {
             gate: gate.into(),
             passed,
             report,
         });
         let block = objection(after).await?;
-        Ok(found?
-            .into_iter()
-            .chain(block)
-            .reduce(|found, block| format!("{found}\n{block}")))
+        let findings: Vec<_> = found?.into_iter().chain(block).collect();
+        Ok((!findings.is_empty()).then(|| findings.join("\n")))
     }
 
-    /// The conversation so far.
+    /// Returns the conversation so far.
     pub fn messages(&self) -> Vec<Arc<Message>> {
         self.0.messages()
     }
 
-    /// What the session has spent, by model.
+    /// Returns what the session has spent, by model.
     pub fn spend(&self) -> BTreeMap<String, Spend> {
         self.0.spend()
     }
 
-    /// The plugins that wrap the session's model calls, outermost first.
+    /// Returns the plugins that wrap the session's model calls, outermost first.
     pub fn layers(&self) -> Vec<crate::Layer> {
         self.0.layers()
     }
 
+    /// Returns the store of memories.
     pub fn memory(&self) -> Arc<dyn crate::MemoryStore> {
         self.0.memory()
     }
 
+    /// Returns the store of modes.
     pub fn modes(&self) -> Arc<dyn crate::ModeStore> {
         self.0.modes()
     }
 
-    /// Something that the program around the agent lends, such as an `Arc<dyn Mailbox>`.
+    /// Returns something that the program around the agent lends, such as an `Arc<dyn Mailbox>`.
     pub fn service<T: Clone + 'static>(&self) -> Result<T> {
         self.0.services().get().ok_or_else(|| {
             crate::Error::failed("this needs the wstack daemon, and the agent runs without it")
         })
     }
 
+    /// Returns the session's summary.
     pub fn summary(&self) -> wstack_protocol::SessionSummary {
         self.0.summary()
     }
@@ -277,7 +286,7 @@ impl Context {
         self.0.notify(event).await;
     }
 
-    /// The text without its secrets.
+    /// Returns the text without its secrets.
     pub async fn scrub(&self, text: impl Into<String>) -> String {
         self.0.scrub(text.into()).await
     }
@@ -288,7 +297,7 @@ impl Context {
         crate::secrets::scrub_strings(value, |text| self.scrub(text)).await
     }
 
-    /// Like [`warn`](Self::warn), for something that is no problem.
+    /// Tells the person, and not the model, of something that is no problem.
     pub fn inform(&self, message: impl Into<String>) {
         self.0.inform(message.into());
     }
@@ -304,7 +313,7 @@ impl Context {
         )
     }
 
-    /// Tells the person, not the model.
+    /// Tells the person, and not the model, of a problem.
     pub fn warn(&self, message: impl Into<String>) {
         self.0.warn(message.into());
     }
@@ -320,8 +329,8 @@ impl Context {
         self.0.start(process)
     }
 
-    /// Where the session may connect. A plugin may keep them; they do not hold the session in
-    /// memory.
+    /// Returns where the session may connect. A plugin may keep them; they do not hold the session
+    /// in memory.
     pub fn address_rules(&self) -> Arc<dyn crate::AddressRules> {
         self.0.address_rules()
     }
@@ -340,14 +349,14 @@ impl Context {
         }
     }
 
-    /// Likewise for calls that need no order, with a result for each. Those that only read run
+    /// Calls several tools that need no order, with a result for each. Those that only read run
     /// together.
     pub async fn call_tools(&self, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
         self.0.call_tools(calls).await
     }
 
-    /// False once the turn is cancelled, a person has refused a call of this reply, or a restart
-    /// has taken away a request for approval.
+    /// Whether more calls may be made. That ends once the turn is cancelled, a person has refused a
+    /// call of this reply, or a restart has taken away a request for approval.
     pub fn may_go_on(&self) -> bool {
         self.0.may_go_on()
     }
@@ -358,7 +367,7 @@ impl Context {
             .await
     }
 
-    /// The same, with the model that a plugin's `llm` option names.
+    /// Asks one question of the model that a plugin's `llm` option names.
     pub async fn ask_chosen_model(
         &self,
         model: &ModelChoice,

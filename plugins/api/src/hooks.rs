@@ -14,12 +14,15 @@ use crate::{
     Context, Effects, Error, Event, Provider, Reply, Request, Result, Spend, Stream, Usage,
 };
 
+/// A plugin's hook at the point `E`.
 pub trait Hook<E: Point>: Send + Sync + 'static {
+    /// Looks at an event, and gives a verdict on it.
     fn on(&self, event: &E, cx: &Context) -> impl Future<Output = Result<E::Verdict>> + Send;
 }
 
 /// Stands between the loop and the provider, to cache, route, delay or filter model calls.
 pub trait WrapProvider: Send + Sync + 'static {
+    /// Gets a reply, usually by passing the request to `next`.
     fn wrap(
         &self,
         request: &Request,
@@ -34,17 +37,21 @@ pub const REFUSED_BY_USER: &str = "the user refused this call";
 
 pub(crate) const PROVIDER_WRAPPER: &str = "ProviderWrapper";
 
-/// Implemented by what a hook is shown.
+/// A hook point. It is implemented by the event that a hook is shown there.
 pub trait Point: Send + Sync + 'static {
+    /// The point's name, in config and in scripts.
     const NAME: &'static str;
+    /// Whether a hook that fails here blocks.
     const GUARDS: bool;
     /// What a hook answers. The default is "no objection".
     type Verdict: Default + Send;
 }
 
+/// A hook's answer at a point where it may change or block.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Verdict<Change = Infallible> {
+    /// Go on, with no objection.
     #[default]
     Continue,
     /// Go on, and tell the model this.
@@ -61,6 +68,7 @@ pub enum Verdict<Change = Infallible> {
     WithApproval(Approval, Box<Self>),
 }
 
+/// A hook's word on whether a call needs a person's approval.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Approval {
@@ -70,9 +78,11 @@ pub enum Approval {
     Needed(String),
 }
 
+/// A hook's answer once the model has answered.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub enum StopVerdict {
+    /// Let the turn end.
     #[default]
     Finish,
     /// Send the model back to work with these words; at most eight times in a turn.
@@ -81,9 +91,11 @@ pub enum StopVerdict {
     EndTurn(String),
 }
 
+/// A hook's answer when a model call has failed.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Recovery {
+    /// Leave it to the usual retries.
     #[default]
     AsUsual,
     /// Try again at once with this `provider/model`. It counts as one of the retries.
@@ -96,20 +108,21 @@ pub enum Recovery {
 pub enum TextSource {
     /// The person, the model or a plugin.
     Conversation,
-    ToolOutput {
-        tool: String,
-        effects: Effects,
-    },
+    /// A call of this tool, which had these effects.
+    ToolOutput { tool: String, effects: Effects },
 }
 
 /// A hook point's name, and the other names that it goes by in config and in scripts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PointName {
+    /// The usual name.
     pub name: &'static str,
+    /// The other names.
     pub aliases: &'static [&'static str],
 }
 
 impl PointName {
+    /// Finds a point by any of its names, in any case.
     pub fn find(spelling: &str) -> Option<Self> {
         let is = |name: &&str| name.eq_ignore_ascii_case(spelling);
         POINTS

@@ -1,3 +1,5 @@
+//! Builds an [`Agent`] from defaults that can each be replaced.
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,8 +24,8 @@ use crate::{
     SessionStore, TokenCounter, TurnSetup, new_id,
 };
 
-/// Only the model has no default. The agent starts with no tools and no variables, keeps its state
-/// in memory, and refuses what would need an approval.
+/// Builds an [`Agent`]. Only the model has no default. The agent starts with no tools and no
+/// variables, keeps its state in memory, and refuses what would need an approval.
 #[must_use]
 pub struct AgentBuilder {
     setup: TurnSetup,
@@ -31,7 +33,8 @@ pub struct AgentBuilder {
     plugins: Vec<Selected>,
     journal: Option<Arc<dyn SessionStore>>,
     past: Vec<Event>,
-    stores: [Store; 2],
+    session_storage: Store,
+    project_storage: Store,
     middleware: Option<Pipeline<Request, Reply>>,
     approver: Option<Box<Approver>>,
 }
@@ -77,19 +80,20 @@ impl AgentBuilder {
             plugins: Vec::new(),
             journal: None,
             past: Vec::new(),
-            stores: [Store::in_memory(), Store::in_memory()],
+            session_storage: Store::in_memory(),
+            project_storage: Store::in_memory(),
             middleware: None,
             approver: None,
         }
     }
 
-    /// `name` is `provider/model`.
+    /// Sets the model, by its `provider/model` name, and its provider.
     pub fn model(mut self, name: &str, provider: Arc<dyn Provider>) -> Self {
         self.setup.call.model = Some(Model::new(name, provider, Profile::Full));
         self
     }
 
-    /// What commands inherit, less its secrets.
+    /// Sets the variables, which commands inherit less the secrets.
     pub fn environment(mut self, env: Environment) -> Self {
         self.setup.call.scope.env = env;
         self
@@ -105,10 +109,12 @@ impl AgentBuilder {
         self
     }
 
+    /// Adds one plugin by its type, with its default options.
     pub fn plugin<P: Plugin>(self) -> Self {
         self.plugins([PluginDefinition::of::<P>()])
     }
 
+    /// Adds one plugin with these options.
     pub fn plugin_with(mut self, definition: Arc<PluginDefinition>, options: Value) -> Self {
         self.plugins.push(Selected {
             definition,
@@ -117,10 +123,11 @@ impl AgentBuilder {
         self
     }
 
-    /// Where plugins keep their documents for this conversation, and for the project.
+    /// Sets where plugins keep their documents for this conversation, and for the project.
     pub fn plugin_storage(self, session: Arc<dyn Storage>, project: Arc<dyn Storage>) -> Self {
         Self {
-            stores: [session, project].map(Store::new),
+            session_storage: Store::new(session),
+            project_storage: Store::new(project),
             ..self
         }
     }
@@ -139,7 +146,7 @@ impl AgentBuilder {
         }
     }
 
-    /// Answers when the policy asks.
+    /// Sets who answers when the policy asks.
     pub fn approver<F>(
         mut self,
         approver: impl Fn(PermissionRequest) -> F + Send + Sync + 'static,
@@ -159,76 +166,61 @@ impl AgentBuilder {
     }
 
     setters! {
-        /// In place of [`RulePolicy`], which lets reads in the project pass and asks about the
-        /// rest.
+        /// Replaces [`RulePolicy`], which lets reads in the project pass and asks about the rest.
         permission_policy: Policy => setup.call.scope.policy;
+        /// Keeps the conversation's events, which are otherwise only in memory.
         session_store: SessionStore => journal;
+        /// Supplies the limits for each turn.
         config_store: ConfigStore => config;
+        /// Keeps memories.
         memory_store: MemoryStore => setup.call.parts.memory;
+        /// Keeps modes.
         mode_store: ModeStore => setup.call.parts.modes;
+        /// Writes the system prompt.
         system_prompt_builder: SystemPromptBuilder => setup.call.parts.prompt;
+        /// Chooses the wait before a retry.
         retry_policy: RetryPolicy => setup.call.parts.retry;
+        /// Chooses the remedy for a failed model call.
         error_handler: ErrorHandler => setup.call.parts.errors;
+        /// Estimates the size of a request.
         token_counter: TokenCounter => setup.call.parts.tokens;
+        /// Hides the known secrets.
         secret_scrubber: SecretScrubber => setup.call.parts.scrubber;
+        /// Decides what to cut from a full conversation.
         compactor: Compactor => setup.call.parts.compactor;
+        /// Knows context sizes and prices.
         models_registry: ModelsRegistry => setup.call.parts.models;
-        /// Agents that share one have one daily cap.
+        /// Counts the spending. Agents that share one have one daily cap.
         ledger: Ledger => setup.call.parts.ledger;
     }
 
+    /// Checks the settings, opens the session and starts the plugins.
     pub async fn build(self) -> Result<Agent> {
-        let Self {
-            mut setup,
-            config,
-            plugins,
-            journal,
-            past,
-            stores: [session_store, project_store],
-            middleware,
-            approver,
-        } = self;
+        let mut setup = self.setup;
         let root = setup.call.scope.workspace.root.clone();
         if !root.is_dir() {
-            return Err(Error::invalid(format!(
-                "`{}` is not a directory",
-                root.display()
-            )));
+            let message = format!("`{}` is not a directory", root.display());
+            return Err(Error::invalid(message));
         }
-        let model = setup
-            .call
-            .model
-            .as_mut()
-            .ok_or_else(|| Error::config("the agent has no model").hint("call `model`"))?;
-        if let Some(pipeline) = middleware {
-            model.provider = Arc::new(Layered {
-                pipeline,
-                provider: model.provider.clone(),
-            });
+        let Some(model) = &mut setup.call.model else {
+            return Err(Error::config("the agent has no model").hint("call `model`"));
+        };
+        if let Some(pipeline) = self.middleware {
+            let provider = model.provider.clone();
+            model.provider = Arc::new(Layered { pipeline, provider });
         }
-        for Selected {
-            definition,
-            options,
-        } in &plugins
-        {
-            let wrong = |problem| {
-                Error::config(format!(
-                    "the options of {} are wrong: {problem}",
-                    definition.name()
-                ))
-            };
-            definition.check(options).map_err(wrong)?;
+        for plugin in &self.plugins {
+            check_options(plugin)?;
         }
+
+        let project = ProjectScope::new(root.clone(), self.project_storage, Arc::default());
         let (sender, tap) = mpsc::unbounded_channel();
-        let mut resources = Resources::new(Arc::new(ProjectScope::new(
-            root.clone(),
-            project_store,
-            Arc::default(),
-        )));
-        resources.journal = journal.unwrap_or(resources.journal);
-        (resources.plugin_store, resources.tap) = (session_store, Some(sender));
-        let session = match past.first() {
-            Some(first) => Session::open(first.session_id.clone(), &past, resources),
+        let mut resources = Resources::new(Arc::new(project));
+        resources.journal = self.journal.unwrap_or(resources.journal);
+        resources.plugin_store = self.session_storage;
+        resources.tap = Some(sender);
+        let session = match self.past.first() {
+            Some(first) => Session::open(first.session_id.clone(), &self.past, resources),
             None => {
                 let header = SessionHeader {
                     format: 1,
@@ -238,21 +230,34 @@ impl AgentBuilder {
                 Session::create(new_id(), header, resources).await?
             }
         };
-        session.use_plugins(&plugins, |_| false)?;
+        session.use_plugins(&self.plugins, |_| false)?;
         if let Some(id) = session.summary().mode {
             setup.call.scope.mode = setup.call.parts.modes.find(&id)?;
         }
         Ok(Agent {
             session,
             setup: setup.into(),
-            config,
-            approver,
+            config: self.config,
+            approver: self.approver,
             events: EventBus::default(),
             tap: tap.into(),
         })
     }
 }
 
+fn check_options(
+    Selected {
+        definition,
+        options,
+    }: &Selected,
+) -> Result<()> {
+    let name = definition.name();
+    let wrong = |problem| Error::config(format!("the options of {name} are wrong: {problem}"));
+    definition.check(options).map_err(wrong)?;
+    Ok(())
+}
+
+/// A provider inside the host's middleware.
 struct Layered {
     pipeline: Pipeline<Request, Reply>,
     provider: Arc<dyn Provider>,

@@ -1,3 +1,5 @@
+//! Shows events to listeners that cannot harm the sender.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -12,7 +14,9 @@ type Listener<E> = dyn Fn(&E) -> Result<()> + Send + Sync;
 /// let bus = wstack_core::EventBus::<u32>::default();
 /// let _broken = bus.listen(|_| panic!("not the sender's problem"));
 /// let (sender, received) = std::sync::mpsc::channel();
-/// let listening = bus.listen(move |number| sender.send(*number).map_err(wstack_core::api::Error::failed));
+/// let listening = bus.listen(move |number| {
+///     sender.send(*number).map_err(wstack_core::api::Error::failed)
+/// });
 ///
 /// bus.emit(&1);
 /// drop(listening);
@@ -22,12 +26,14 @@ type Listener<E> = dyn Fn(&E) -> Result<()> + Send + Sync;
 /// ```
 pub struct EventBus<E>(Arc<Mutex<Vec<Weak<Listener<E>>>>>);
 
+/// Keeps a listener on its bus.
 #[must_use = "dropping it removes the listener"]
 pub struct Listening<E> {
     _listener: Arc<Listener<E>>,
 }
 
 impl<E: 'static> EventBus<E> {
+    /// Adds a listener, for as long as the returned value is held.
     pub fn listen(
         &self,
         listener: impl Fn(&E) -> Result<()> + Send + Sync + 'static,
@@ -41,8 +47,9 @@ impl<E: 'static> EventBus<E> {
         }
     }
 
+    /// Shows an event to each listener.
     pub fn emit(&self, event: &E) {
-        // A copy, so that a listener may itself listen or emit.
+        // The list is copied, so that a listener may itself listen or emit.
         let listeners = lock(&self.0).clone();
         for listener in listeners.iter().filter_map(Weak::upgrade) {
             match catch_unwind(AssertUnwindSafe(|| listener(event))) {

@@ -4,13 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use wstack_api::{BoxFuture, Error, Result, contain, lock};
 
+/// One layer around a piece of work.
 pub trait Middleware<In, Out>: Send + Sync {
+    /// Handles an input, usually by passing it, or a changed one, to `next`.
     fn handle<'a>(&'a self, input: In, next: Next<'a, In, Out>) -> BoxFuture<'a, Result<Out>>;
 }
 
 /// What becomes of a layer's own error or panic. One from further in always passes through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Boundary {
+    /// End the work with that error.
     Propagate,
     /// Go on as if the layer were not there. What lies within it still runs only once, so the error
     /// of a layer that gave up on it halfway is propagated.
@@ -20,7 +23,7 @@ pub enum Boundary {
 type Work<'a, In, Out> = dyn Fn(In) -> BoxFuture<'a, Result<Out>> + Send + Sync + 'a;
 type Judge = dyn Fn(&str, &Error) -> Boundary + Send + Sync;
 
-/// The first layer is outermost.
+/// Layers around a piece of work. The first is outermost.
 pub struct Pipeline<In, Out = In> {
     layers: Vec<(String, Box<dyn Middleware<In, Out>>)>,
     boundary: Box<Judge>,
@@ -30,6 +33,7 @@ pub struct Pipeline<In, Out = In> {
 pub struct Next<'a, In, Out>(Box<Work<'a, In, Out>>);
 
 impl<'a, In, Out> Next<'a, In, Out> {
+    /// Passes an input inwards.
     pub fn run(&self, input: In) -> BoxFuture<'a, Result<Out>> {
         (self.0)(input)
     }
@@ -49,13 +53,14 @@ impl<In, Out> Default for Pipeline<In, Out> {
 }
 
 impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In, Out> {
+    /// Adds a layer inside those that are there.
     #[must_use]
     pub fn with(mut self, name: &str, layer: impl Middleware<In, Out> + 'static) -> Self {
         self.layers.push((name.into(), Box::new(layer)));
         self
     }
 
-    /// `judge` gets the name of the layer that failed.
+    /// Sets who decides what becomes of a layer's error. `judge` gets that layer's name.
     #[must_use]
     pub fn on_error(
         self,
@@ -67,6 +72,7 @@ impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In
         }
     }
 
+    /// Runs `work` inside the layers.
     pub async fn run<F>(&self, input: In, work: impl Fn(In) -> F + Send + Sync) -> Result<Out>
     where
         F: Future<Output = Result<Out>> + Send,
@@ -103,7 +109,10 @@ impl<In: Clone + Send + Sync + 'static, Out: Clone + Send + 'static> Pipeline<In
                 Err(error) => error,
             };
             let inner = lock(&inner).take();
-            let is_own = !matches!(&inner, Some(Err(from_within)) if *from_within == error || *from_within == given_up());
+            let is_own = match &inner {
+                Some(Err(from_within)) => *from_within != error && *from_within != given_up(),
+                _ => true,
+            };
             if !is_own || (self.boundary)(name, &error) == Boundary::Propagate {
                 return Err(error);
             }

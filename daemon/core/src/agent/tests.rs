@@ -26,14 +26,16 @@ impl Provider for Obedient {
         lock(&self.0).push(request.clone());
         Box::pin(async move {
             let call = || Block::ToolCall(ToolCall::new("", "missing", json!({})));
-            match request.messages.last().map(|it| &**it) {
+            match request.messages.last().map(|message| &**message) {
                 Some(Message::User { text, .. }) if text == "fail" => Err(Error::failed("as told")),
                 Some(Message::User { text, .. }) if text == "hang" => std::future::pending().await,
                 Some(Message::User { text, .. }) if text == "call" => {
                     Ok(Reply::new(request, vec![call(), call(), call()]))
                 }
                 _ => {
-                    (0..1000).for_each(|_| stream(Delta::Text("a")));
+                    for _ in 0..1000 {
+                        stream(Delta::Text("a"));
+                    }
                     let mut reply = Reply::new(
                         request,
                         vec![Block::Text {
@@ -114,8 +116,9 @@ impl ModelsRegistry for Own {
 #[tokio::test]
 async fn the_prompt_scrubber_counter_and_registry_can_be_replaced() {
     let own = Arc::new(Own);
-    let (agent, model) = agent(|it| {
-        it.system_prompt_builder(own.clone())
+    let (agent, model) = agent(|builder| {
+        builder
+            .system_prompt_builder(own.clone())
             .secret_scrubber(own.clone())
             .token_counter(own.clone())
             .models_registry(own)
@@ -143,8 +146,12 @@ async fn the_prompt_scrubber_counter_and_registry_can_be_replaced() {
 
 #[tokio::test]
 async fn the_error_handler_and_retry_policy_can_be_replaced() {
-    let (agent, model) =
-        agent(|it| it.error_handler(Arc::new(Own)).retry_policy(Arc::new(Own))).await;
+    let (agent, model) = agent(|builder| {
+        builder
+            .error_handler(Arc::new(Own))
+            .retry_policy(Arc::new(Own))
+    })
+    .await;
 
     assert_eq!(
         agent.run("fail").await.unwrap().error.unwrap().message,
@@ -156,19 +163,20 @@ async fn the_error_handler_and_retry_policy_can_be_replaced() {
 
 #[tokio::test]
 async fn the_stores_can_be_replaced_and_a_conversation_resumed_from_one() {
-    let (mut memory, mut mode) = (Memory::default(), AgentMode::default());
-    (memory.text, mode.id, mode.prompt) =
-        ("Tabs here.".into(), "terse".into(), "Few words.".into());
+    let mut memory = Memory::default();
+    memory.text = "Tabs here.".into();
+    let mut mode = AgentMode::default();
+    mode.id = "terse".into();
+    mode.prompt = "Few words.".into();
     let memories = Arc::new(Mutex::new(std::collections::HashMap::from([(
         MemoryScope::User,
         vec![memory],
     )])));
-    let (modes, journal) = (
-        Arc::new(Mutex::new(vec![mode])),
-        Arc::new(Mutex::new(Vec::new())),
-    );
-    let (first, model) = agent(|it| {
-        it.memory_store(memories)
+    let modes = Arc::new(Mutex::new(vec![mode]));
+    let journal = Arc::new(Mutex::new(Vec::new()));
+    let (first, model) = agent(|builder| {
+        builder
+            .memory_store(memories)
             .mode_store(modes.clone())
             .session_store(journal.clone())
     })
@@ -182,12 +190,11 @@ async fn the_stores_can_be_replaced_and_a_conversation_resumed_from_one() {
             .ends_with("- Tabs here.\n\nYou are in terse mode. Few words.")
     );
 
-    let (config, past) = (
-        Arc::new(Mutex::new(Config::default())),
-        lock(&journal).clone(),
-    );
-    let (second, model) = agent(|it| {
-        it.resume(past)
+    let config = Arc::new(Mutex::new(Config::default()));
+    let past = lock(&journal).clone();
+    let (second, model) = agent(|builder| {
+        builder
+            .resume(past)
             .mode_store(modes)
             .config_store(config.clone())
             .token_counter(Arc::new(Own))
@@ -218,7 +225,7 @@ async fn wherever_a_compactor_cuts_a_call_stays_with_its_result() {
     // Each turn adds a prompt, three calls in one reply, their results and an answer.
     let kept_by_cut = [12, 11, 11, 11, 11, 7, 6, 5, 5, 5, 5, 1, 0, 0];
     for (cut, kept) in kept_by_cut.into_iter().enumerate() {
-        let (agent, model) = agent(|it| it.compactor(Arc::new(CutAt(cut)))).await;
+        let (agent, model) = agent(|builder| builder.compactor(Arc::new(CutAt(cut)))).await;
         for prompt in ["call", "call", "/compact", "next"] {
             assert_eq!(agent.run(prompt).await.unwrap().outcome, Outcome::Completed);
         }
@@ -249,7 +256,8 @@ async fn wherever_a_compactor_cuts_a_call_stays_with_its_result() {
 
 #[tokio::test]
 async fn listeners_miss_nothing_and_cannot_break_the_turn() {
-    let ((agent, _), deltas) = (agent(|it| it).await, Arc::new(Mutex::new(String::new())));
+    let (agent, _) = agent(|builder| builder).await;
+    let deltas = Arc::new(Mutex::new(String::new()));
     let _failing = agent.events().listen(|_| Err(Error::failed("on purpose")));
     let _panicking = agent.events().listen(|event| {
         if event.seq == Some(3) {
@@ -273,11 +281,9 @@ async fn listeners_miss_nothing_and_cannot_break_the_turn() {
 
 #[tokio::test]
 async fn a_cancelled_turn_cleans_up_in_reverse_order_and_a_dropped_one_does_no_harm() {
-    let ((agent, _), control, log) = (
-        agent(|it| it).await,
-        Control::default(),
-        Arc::new(Mutex::new(Vec::new())),
-    );
+    let (agent, _) = agent(|builder| builder).await;
+    let control = Control::default();
+    let log = Arc::new(Mutex::new(Vec::new()));
     let [_, withdrawn, _, _] = [1, 2, 3, 4].map(|number| {
         let log = log.clone();
         control.on_end(async move {
@@ -298,7 +304,8 @@ async fn a_cancelled_turn_cleans_up_in_reverse_order_and_a_dropped_one_does_no_h
     );
     assert_eq!(*lock(&log), [4, 3, 1]);
 
-    let (control, (cleaned, cleaning)) = (Control::default(), tokio::sync::oneshot::channel());
+    let control = Control::default();
+    let (cleaned, cleaning) = tokio::sync::oneshot::channel();
     control.on_end(async { _ = cleaned.send(()) });
     assert!(
         tokio::time::timeout(Duration::from_millis(50), agent.run_with("hang", control))
@@ -341,7 +348,7 @@ async fn the_error_boundary_skips_a_broken_layer_without_repeating_or_hiding_the
             .with("c", Layer::FailsLast)
     };
     let (lenient, model) =
-        agent(|it| it.middleware(layers().on_error(|_, _| Boundary::Skip))).await;
+        agent(|builder| builder.middleware(layers().on_error(|_, _| Boundary::Skip))).await;
     assert_eq!(lenient.run("go").await.unwrap().answer, "Done.");
     assert_eq!(
         lenient.run("fail").await.unwrap().error.unwrap().message,
@@ -350,7 +357,7 @@ async fn the_error_boundary_skips_a_broken_layer_without_repeating_or_hiding_the
     assert_eq!(
         lock(&model.0)
             .iter()
-            .map(|it| &*it.model)
+            .map(|request| &*request.model)
             .collect::<Vec<_>>(),
         ["test/model++"; 2]
     );
@@ -362,7 +369,7 @@ async fn the_error_boundary_skips_a_broken_layer_without_repeating_or_hiding_the
             Boundary::Skip
         }
     };
-    let (strict, _) = agent(|it| it.middleware(layers().on_error(judge))).await;
+    let (strict, _) = agent(|builder| builder.middleware(layers().on_error(judge))).await;
     assert_eq!(
         strict.run("go").await.unwrap().error.unwrap().message,
         "too late"

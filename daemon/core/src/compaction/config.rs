@@ -1,3 +1,5 @@
+//! The `context` section of config, and the thresholds that follow from it.
+
 use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
@@ -53,20 +55,23 @@ impl TryFrom<f64> for Share {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
-        Some(Self(number))
-            .filter(|_| number > 0.0 && number <= 1.0)
-            .ok_or("must be above 0 and at most 1")
+        if number > 0.0 && number <= 1.0 {
+            Ok(Self(number))
+        } else {
+            Err("must be above 0 and at most 1")
+        }
     }
 }
 
+/// When to compact, in shares of the context window, and how much to keep.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Thresholds {
-    /// The person is told.
+    /// From here on, the person is told.
     pub warn: f64,
-    /// Old tool output is elided.
+    /// From here on, old tool output is elided.
     pub soft: f64,
-    /// Old messages are summarised.
+    /// From here on, old messages are summarised.
     pub hard: f64,
     /// How many of the last messages stay whole, as far as they fit.
     pub recent_messages: usize,
@@ -74,22 +79,53 @@ pub struct Thresholds {
     pub elide_above: u64,
 }
 
+impl ContextMode {
+    fn thresholds(self) -> Thresholds {
+        match self {
+            Self::Balanced => Thresholds {
+                warn: 0.6,
+                soft: 0.75,
+                hard: 0.9,
+                recent_messages: 10,
+                elide_above: 2000,
+            },
+            Self::Frugal => Thresholds {
+                warn: 0.35,
+                soft: 0.4,
+                hard: 0.6,
+                recent_messages: 6,
+                elide_above: 500,
+            },
+            Self::Deep => Thresholds {
+                warn: 0.75,
+                soft: 0.85,
+                hard: 0.95,
+                recent_messages: 20,
+                elide_above: 4000,
+            },
+            Self::Archival => Thresholds {
+                warn: 0.6,
+                soft: 0.5,
+                hard: 0.95,
+                recent_messages: 10,
+                elide_above: 200,
+            },
+        }
+    }
+}
+
 impl ContextConfig {
+    /// Returns the mode's thresholds, with those that are set in their places.
     pub fn thresholds(&self) -> Thresholds {
-        let (warn, soft, hard, recent, elide_above) = match self.mode {
-            ContextMode::Balanced => (0.6, 0.75, 0.9, 10, 2000),
-            ContextMode::Frugal => (0.35, 0.4, 0.6, 6, 500),
-            ContextMode::Deep => (0.75, 0.85, 0.95, 20, 4000),
-            ContextMode::Archival => (0.6, 0.5, 0.95, 10, 200),
-        };
-        let hard = self.hard_threshold.map_or(hard, |share| share.0);
-        let soft = self.soft_threshold.map_or(soft, |share| share.0);
+        let usual = self.mode.thresholds();
+        let hard = self.hard_threshold.map_or(usual.hard, |share| share.0);
+        let soft = self.soft_threshold.map_or(usual.soft, |share| share.0);
         Thresholds {
-            warn: self.warn_threshold.map_or(warn, |share| share.0),
+            warn: self.warn_threshold.map_or(usual.warn, |share| share.0),
             soft: soft.min(hard),
             hard,
-            recent_messages: self.preserve_k.unwrap_or(recent),
-            elide_above: self.elise_threshold.unwrap_or(elide_above),
+            recent_messages: self.preserve_k.unwrap_or(usual.recent_messages),
+            elide_above: self.elise_threshold.unwrap_or(usual.elide_above),
         }
     }
 }

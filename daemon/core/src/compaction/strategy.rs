@@ -1,3 +1,5 @@
+//! The default compactor.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -24,7 +26,8 @@ impl Compactor for ElideThenSummarize {
 }
 
 async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
-    let (messages, goal) = (&crowding.messages, crowding.share(crowding.thresholds.soft));
+    let messages = &crowding.messages;
+    let goal = crowding.share(crowding.thresholds.soft);
     if let Urgency::Requested { focus } = &crowding.urgency {
         let text = summary::write(messages, focus, crowding, cx).await?;
         return Ok(Compaction {
@@ -34,8 +37,8 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
     }
     let cut = first_recent(crowding);
     let (old, recent) = messages.split_at(cut);
-    let is_large = |it: &&Arc<Message>| {
-        crowding.size_of(std::slice::from_ref(it)) > crowding.thresholds.elide_above
+    let is_large = |message: &&Arc<Message>| {
+        crowding.size_of(std::slice::from_ref(message)) > crowding.thresholds.elide_above
     };
     let mut compaction = Compaction {
         elided: capped(old.iter().filter(is_large), STUB_BYTES),
@@ -70,13 +73,14 @@ async fn compact(crowding: &Crowding, cx: &Context) -> Result<Compaction> {
     Ok(compaction)
 }
 
-/// Where the messages that stay begin. The newest results stay even if they must be cut, because
-/// the model has not read them yet.
+/// Returns where the messages that stay begin. The newest results stay even if they must be cut,
+/// because the model has not read them yet.
 fn first_recent(crowding: &Crowding) -> usize {
-    let (messages, goal) = (&crowding.messages, crowding.share(crowding.thresholds.soft));
+    let messages = &crowding.messages;
+    let goal = crowding.share(crowding.thresholds.soft);
     let last_reply = messages
         .iter()
-        .rposition(|it| matches!(**it, Message::Assistant { .. }))
+        .rposition(|message| matches!(**message, Message::Assistant { .. }))
         .unwrap_or_default();
     let earliest = messages
         .len()
@@ -84,9 +88,10 @@ fn first_recent(crowding: &Crowding) -> usize {
         .max(messages.len() / 2);
     let fits = |at: &usize| {
         let recent = &messages[*at..];
-        match *at < last_reply {
-            true => crowding.size_of(recent) <= goal * 2 / 5,
-            false => size_after(recent, &capped(recent, STUB_BYTES), crowding) <= goal * 2 / 3,
+        if *at < last_reply {
+            crowding.size_of(recent) <= goal * 2 / 5
+        } else {
+            size_after(recent, &capped(recent, STUB_BYTES), crowding) <= goal * 2 / 3
         }
     };
     let mut places =
@@ -99,7 +104,8 @@ fn first_recent(crowding: &Crowding) -> usize {
 
 /// Cuts the largest results, all to one size.
 fn fit(messages: &[Arc<Message>], room: u64, crowding: &Crowding) -> BTreeMap<String, usize> {
-    let (mut bytes, mut elided) = (crowding.bytes_for(room * 2), BTreeMap::new());
+    let mut bytes = crowding.bytes_for(room * 2);
+    let mut elided = BTreeMap::new();
     while size_after(messages, &elided, crowding) > room && bytes > STUB_BYTES {
         bytes = (bytes * 4 / 5).max(STUB_BYTES);
         elided = capped(messages, bytes);
@@ -107,25 +113,29 @@ fn fit(messages: &[Arc<Message>], room: u64, crowding: &Crowding) -> BTreeMap<St
     elided
 }
 
+/// Returns the cuts that bring these results down to so many bytes.
 fn capped<'a>(
     messages: impl IntoIterator<Item = &'a Arc<Message>>,
     bytes: usize,
 ) -> BTreeMap<String, usize> {
     /// The notes on a cut take room too, and a stub must not be cut again.
     const SLACK: usize = 100;
-    let longer = messages.into_iter().filter_map(|message| match &**message {
-        Message::ToolResult {
+    let mut elided = BTreeMap::new();
+    for message in messages {
+        if let Message::ToolResult {
             call_id, content, ..
-        } if content.len() > bytes + SLACK
-            || bytes == STUB_BYTES && !message.images().is_empty() =>
+        } = &**message
         {
-            Some((call_id.clone(), bytes))
+            let loses_images = bytes == STUB_BYTES && !message.images().is_empty();
+            if content.len() > bytes + SLACK || loses_images {
+                elided.insert(call_id.clone(), bytes);
+            }
         }
-        _ => None,
-    });
-    longer.collect()
+    }
+    elided
 }
 
+/// Returns how many tokens these messages would be after the cuts.
 fn size_after(
     messages: &[Arc<Message>],
     elided: &BTreeMap<String, usize>,

@@ -1,11 +1,14 @@
+//! Estimates how many tokens a request is.
+
 use wstack_api::{Message, Request, json_bytes};
 
 /// Estimates sizes between the counts that the provider reports. It is asked at every step, so it
 /// must be quick.
 pub trait TokenCounter: Send + Sync {
+    /// Returns the size of one message.
     fn message(&self, message: &Message) -> u64;
 
-    /// The system prompt and the tools.
+    /// Returns the size of the system prompt and the tools.
     fn preamble(&self, request: &Request) -> u64;
 }
 
@@ -26,7 +29,7 @@ impl TokenCounter for ByteCounter {
         let tools = request
             .tools
             .iter()
-            .map(|it| it.description.len() + json_bytes(&it.input_schema));
+            .map(|tool| tool.description.len() + json_bytes(&tool.input_schema));
         tokens_of(request.system.len() + tools.sum::<usize>())
     }
 }

@@ -1,4 +1,6 @@
-//! Editors give a buffer's text, but not whether it is modified. That is told from which version of
+//! Tells whether an editor's buffer is modified.
+//!
+//! Editors give a buffer's text, but do not say that. It is told from which version of
 //! the file the buffer is most like. In doubt neither is written over the other, and the person is
 //! asked to save or reload.
 
@@ -10,11 +12,13 @@ pub(crate) const BOM: char = '\u{feff}';
 
 const KEPT_VERSIONS: usize = 8;
 
+/// How a buffer stands to its file.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum BufferState {
     /// The buffer is the file, or an earlier version that the editor has yet to reload.
     #[default]
     Saved,
+    /// It holds typing that the file lacks.
     Unsaved,
     /// It is unsaved, and the file has changed under it.
     Diverged,
@@ -25,7 +29,7 @@ pub(crate) enum BufferState {
 /// What is known of one file and its buffer.
 #[derive(Default)]
 pub(crate) struct Lineage {
-    /// The file's, newest first.
+    /// The file's versions, newest first.
     versions: VecDeque<Version>,
     buffer: Option<Version>,
     state: BufferState,
@@ -37,8 +41,8 @@ pub(crate) struct Lineage {
 pub(crate) struct Version(Vec<u64>);
 
 impl Lineage {
-    /// `agent_was_running` when the file was last written: a command may then have made versions
-    /// that were not seen.
+    /// Compares a buffer with its file. If the agent was running when the file was last written, a
+    /// command may have made versions that were not seen.
     pub fn look(&mut self, buffer: &str, disk: &str, agent_was_running: bool) -> BufferState {
         let buffer = Version::of(buffer);
         let has_file_moved = self.note(disk);
@@ -51,7 +55,7 @@ impl Lineage {
         self.state
     }
 
-    /// The buffer of the last look is a version that the file has had.
+    /// Notes that the buffer of the last look is a version that the file has had.
     pub fn note_out_of_date(&mut self) {
         self.state = BufferState::Saved;
         if let Some(buffer) = self
@@ -63,8 +67,8 @@ impl Lineage {
         }
     }
 
-    /// `has_file_moved` in a way that was not followed, so that it may have had versions that are
-    /// not known.
+    /// Finds the state. `has_file_moved` means in a way that was not followed, so that the file may
+    /// have had versions that are not known.
     fn judge(
         &self,
         buffer: &Version,
@@ -105,7 +109,7 @@ impl Lineage {
         }
     }
 
-    /// The file now has this text. False if that is no news.
+    /// Notes that the file has this text. Returns false if that is no news.
     pub fn note(&mut self, disk: &str) -> bool {
         let version = Version::of(disk);
         if self.versions.front() == Some(&version) {
@@ -139,13 +143,14 @@ impl Version {
             .all(|line| own.any(|candidate| candidate == line))
     }
 
-    /// The lines that only one of the two has.
+    /// Counts the lines that only one of the two has.
     fn distance(&self, other: &Self) -> usize {
         let mut surplus = HashMap::<u64, isize>::new();
-        for (Self(lines), sign) in [(self, 1), (other, -1)] {
-            lines
-                .iter()
-                .for_each(|line| *surplus.entry(*line).or_default() += sign);
+        for line in &self.0 {
+            *surplus.entry(*line).or_default() += 1;
+        }
+        for line in &other.0 {
+            *surplus.entry(*line).or_default() -= 1;
         }
         surplus.values().map(|count| count.unsigned_abs()).sum()
     }

@@ -7,6 +7,7 @@ use wstack_api::{Error, Result};
 
 const MAX_BYTES: u64 = 256 << 10;
 
+/// A Markdown file, split into its front matter and its body.
 pub(crate) struct Document {
     head: String,
     pub body: String,
@@ -15,8 +16,8 @@ pub(crate) struct Document {
 impl Document {
     pub fn read(file: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(file).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let read = std::fs::File::open(file)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::invalid(format!(
@@ -29,9 +30,8 @@ impl Document {
     }
 
     fn parse(text: &str) -> Self {
-        let (mut lines, is_fence) = (text.trim_start().lines(), |line: &str| {
-            line.trim_end() == "---"
-        });
+        let is_fence = |line: &str| line.trim_end() == "---";
+        let mut lines = text.trim_start().lines();
         let mut head = Vec::new();
         if lines.clone().next().is_some_and(is_fence) && lines.clone().skip(1).any(is_fence) {
             head.extend(lines.by_ref().skip(1).take_while(|line| !is_fence(line)));
@@ -42,8 +42,8 @@ impl Document {
         }
     }
 
-    /// A field as one line. Only what is quoted or folded goes through YAML: people leave `:` and
-    /// `#` unquoted.
+    /// Returns a field as one line. Only what is quoted or folded goes through YAML: people leave
+    /// `:` and `#` unquoted.
     pub fn field(&self, name: &str) -> Option<String> {
         let mut lines = self
             .head
@@ -64,7 +64,7 @@ impl Document {
             .flatten();
         let text = parsed
             .as_ref()
-            .and_then(|it| it.first()?[name].as_str())
+            .and_then(|documents| documents.first()?[name].as_str())
             .unwrap_or(written);
         Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
     }
@@ -114,8 +114,8 @@ mod tests {
                 assert!(document.body.ends_with("The end"));
                 let mut fields = ["name", "description"]
                     .into_iter()
-                    .filter_map(|it| document.field(it));
-                assert!(fields.all(|it| !it.is_empty() && !it.contains(['\n', '\r'])));
+                    .filter_map(|name| document.field(name));
+                assert!(fields.all(|field| !field.is_empty() && !field.contains(['\n', '\r'])));
             },
         );
     }

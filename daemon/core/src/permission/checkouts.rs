@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use wstack_api::{Workspace, lock};
 
-use super::Rule;
+use super::rule::Rule;
 
 /// Lists a repository's checkouts, the main one first.
 type Finder = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
 
-/// The default knows of none.
+/// A repository's checkouts, which are looked for only when a rule needs them. The default knows of
+/// none.
 #[derive(Default)]
 pub struct Checkouts {
     find: Option<Finder>,
@@ -18,7 +19,7 @@ pub struct Checkouts {
 }
 
 impl Checkouts {
-    /// `find` returns the resolved roots of all checkouts, the main one first.
+    /// Takes a function that returns the resolved roots of all checkouts, the main one first.
     pub fn found_by(find: impl Fn() -> Vec<PathBuf> + Send + Sync + 'static) -> Self {
         Self {
             find: Some(Box::new(find)),

@@ -37,8 +37,8 @@ impl CommandPattern {
         })
     }
 
-    /// Word for word from the start, so that neither `X=1 git status` nor `git -c … status` passes
-    /// for `git status`.
+    /// Whether the command fits word for word from the start, so that neither `X=1 git status` nor
+    /// `git -c … status` passes for `git status`.
     pub fn allows(&self, command: &Command) -> bool {
         let mut given = command.assignments.iter().chain(&command.words);
         // A rule for `A=1` alone says nothing about `A=1 anything`.
@@ -52,6 +52,7 @@ impl CommandPattern {
             })
     }
 
+    /// Whether the command fits in any of the ways that a deny rule is read.
     pub fn denies(&self, command: &Command) -> bool {
         let texts: Vec<_> = command
             .words
@@ -99,7 +100,8 @@ impl CommandPattern {
         })
     }
 
-    /// The pattern's options may stand anywhere; its other words must be the first operands.
+    /// Whether the command has the pattern's program, options and operands. Options may stand
+    /// anywhere; its other words must be the first operands.
     fn fits(&self, command: &Command, could_become: fn(&Word, &str) -> bool) -> bool {
         let Some((program, arguments)) = self.words.split_first() else {
             return true;
@@ -111,21 +113,23 @@ impl CommandPattern {
             .words
             .first()
             .and_then(Word::value)
-            .and_then(|it| it.rsplit('/').next());
-        [command.program(), file]
-            .into_iter()
-            .flatten()
-            .any(|name| wildcard_match(program, name))
-            && arguments.iter().all(|pattern| match is_option(pattern) {
-                true => has_option(command, pattern),
-                false => operands.next().is_some_and(|word| {
-                    could_become(word, pattern) || wildcard_match(pattern, &word.text)
-                }),
+            .and_then(|path| path.rsplit('/').next());
+        let mut names = command.program().into_iter().chain(file);
+        if !names.any(|name| wildcard_match(program, name)) {
+            return false;
+        }
+        arguments.iter().all(|pattern| {
+            if is_option(pattern) {
+                return has_option(command, pattern);
+            }
+            operands.next().is_some_and(|word| {
+                could_become(word, pattern) || wildcard_match(pattern, &word.text)
             })
+        })
     }
 }
 
-/// `-rf` is also there in `-fr` and in `-r -f`.
+/// Whether the command has an option. `-rf` is also there in `-fr` and in `-r -f`.
 fn has_option(command: &Command, pattern: &str) -> bool {
     let options = || {
         command
@@ -136,17 +140,17 @@ fn has_option(command: &Command, pattern: &str) -> bool {
     };
     let has_letter =
         |letter| options().any(|option| !option.starts_with("--") && option.contains(letter));
-    options()
-        .any(|option| wildcard_match(pattern, option) || option.split('=').next() == Some(pattern))
-        || !pattern.starts_with("--")
-            && pattern
-                .trim_end_matches('*')
-                .chars()
-                .skip(1)
-                .all(has_letter)
+    let is_named =
+        |option: &str| wildcard_match(pattern, option) || option.split('=').next() == Some(pattern);
+    if options().any(is_named) {
+        return true;
+    }
+    let mut letters = pattern.trim_end_matches('*').chars().skip(1);
+    !pattern.starts_with("--") && letters.all(has_letter)
 }
 
-/// The pattern that "always" saves: `cargo test` for `cargo test --lib`, but all of `rm -r build`.
+/// Returns the pattern that "always" saves: `cargo test` for `cargo test --lib`, but all of
+/// `rm -r build`.
 pub(super) fn prefix_to_save(command: &Command) -> String {
     let texts: Vec<_> = command
         .words
@@ -177,26 +181,29 @@ pub(super) fn prefix_to_save(command: &Command) -> String {
         .iter()
         .map(|word| word.text.as_str())
         .chain(texts.into_iter().take(kept));
-    let quoted = |word: &str| match word.replace('*', "[*]") {
-        word if !word.is_empty()
-            && !word.contains(|it: char| it.is_whitespace() || "'\"\\#".contains(it)) =>
-        {
-            word
-        }
-        word => format!("'{}'", word.replace('\'', r"'\''")),
-    };
     words.map(quoted).collect::<Vec<_>>().join(" ")
 }
 
-/// `*` stands for any text, and `[*]` for a star.
+/// Writes a word so that a pattern reads it as exactly that word.
+fn quoted(word: &str) -> String {
+    let word = word.replace('*', "[*]");
+    let is_special = |letter: char| letter.is_whitespace() || "'\"\\#".contains(letter);
+    if word.is_empty() || word.contains(is_special) {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    } else {
+        word
+    }
+}
+
+/// Whether a text fits a pattern, in which `*` stands for any text and `[*]` for a star.
 pub fn wildcard_match(pattern: &str, text: &str) -> bool {
     if !pattern.contains('*') {
         return pattern == text;
     }
     let pattern = pattern.replace("[*]", "\0");
     let mut pieces = pattern.split('*').map(|piece| piece.replace('\0', "*"));
-    let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back());
-    let Some(last) = last else {
+    let first = pieces.next().unwrap_or_default();
+    let Some(last) = pieces.next_back() else {
         return first == text;
     };
     let Some(middle) = text

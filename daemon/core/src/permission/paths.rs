@@ -1,3 +1,5 @@
+//! Path patterns, as allow and deny rules read them.
+
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -12,7 +14,7 @@ pub(super) struct PathPattern {
     /// The directories before the first wildcard.
     fixed: String,
     globs: [Glob; 2],
-    /// Most rules are never tried against a path.
+    /// The globs are compiled on first use, since most rules are never tried against a path.
     compiled: OnceLock<Option<GlobSet>>,
 }
 
@@ -59,8 +61,8 @@ impl PathPattern {
         })
     }
 
-    /// The pattern that "always" saves: the file's directory if that is inside the project, else
-    /// the file.
+    /// Returns the pattern that "always" saves: the file's directory if that is inside the project,
+    /// else the file.
     pub fn to_save(path: &ProjectPath) -> String {
         let escaped = globset::escape(path.relative());
         match escaped.rsplit_once('/') {
@@ -80,8 +82,8 @@ impl PathPattern {
             .any(|named| named.starts_with(directory) && named.exists())
     }
 
-    /// As a deny rule reads it: a leading `/` also stands for the project's root, as in
-    /// `.gitignore`.
+    /// Whether the path fits as a deny rule reads the pattern. A leading `/` also stands for the
+    /// project's root, as in `.gitignore`.
     pub fn denies(&self, path: &Path, workspace: &Workspace) -> bool {
         let from_root = || {
             path.strip_prefix(&workspace.root)
@@ -92,7 +94,8 @@ impl PathPattern {
                 && from_root().is_ok_and(|path| self.matches(&path, workspace))
     }
 
-    /// Like [`denies`](Self::denies), whether a link or `..` is in the path or in the pattern.
+    /// Does as [`denies`](Self::denies), also where a link or `..` is in the path or in the
+    /// pattern.
     pub fn might_name(&self, path: &ProjectPath, workspace: &Workspace) -> bool {
         let as_the_pattern_spells_it = |named: PathBuf| {
             let rest = path.absolute().strip_prefix(follow_links(&named)).ok()?;
@@ -109,7 +112,7 @@ impl PathPattern {
                     .any(|path| self.denies(&path, workspace))
     }
 
-    /// Where the part before the first wildcard may lie, for a deny rule.
+    /// Returns where the part before the first wildcard may lie, for a deny rule.
     fn fixed_paths(&self, workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
         let in_project = workspace.root.join(self.fixed.trim_start_matches('/'));
         let places = match self.anchor {

@@ -1,3 +1,5 @@
+//! One allow or deny rule: how it is written, and what it covers.
+
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::str::FromStr;
@@ -9,8 +11,9 @@ use wstack_api::{Error, ProjectPath, Result, Workspace};
 use super::commands::{self, CommandPattern, wildcard_match};
 use super::paths::PathPattern;
 
-/// `tool`, or `tool(pattern)`. With a pattern, `bash`, `read`, `write` (or `edit`) and `fetch`
-/// stand for commands, reads, writes and addresses, whichever tool they come from.
+/// A rule, written as `tool` or `tool(pattern)`. With a pattern, `bash`, `read`, `write` (or
+/// `edit`) and `fetch` stand for commands, reads, writes and addresses, whichever tool they come
+/// from.
 #[derive(Debug, Clone)]
 pub struct Rule(Arc<Parts>);
 
@@ -22,6 +25,7 @@ struct Parts {
     path: Option<PathPattern>,
 }
 
+/// One thing that a call does, which a rule can be about.
 #[derive(Clone, Copy)]
 pub(super) enum Subject<'a> {
     Command(&'a Command),
@@ -31,8 +35,9 @@ pub(super) enum Subject<'a> {
 }
 
 impl Rule {
+    /// Makes a rule from its two parts, and fails if either is not valid.
     pub fn new(tool: &str, pattern: Option<&str>) -> Result<Self> {
-        let is_name = |it: char| it.is_ascii_alphanumeric() || "_-*".contains(it);
+        let is_name = |letter: char| letter.is_ascii_alphanumeric() || "_-*".contains(letter);
         if tool.is_empty() || !tool.chars().all(is_name) {
             return Err(invalid(tool, "it does not start with a tool's name"));
         }
@@ -60,7 +65,8 @@ impl Rule {
         }))
     }
 
-    /// Stands for exactly this subject, not for a pattern.
+    /// Makes the rule that lifts a guard's block. It stands for exactly this subject, not for a
+    /// pattern.
     pub(crate) fn lifting(guard: &str, subject: &str) -> Self {
         Self::unchecked(
             guard,
@@ -85,10 +91,12 @@ impl Rule {
         Self::unchecked("fetch", Some(&format!("{}/*", origin.join("/"))))
     }
 
+    /// Returns the tool's name, in lower case.
     pub fn tool(&self) -> &str {
         &self.0.tool
     }
 
+    /// Returns what is between the brackets, if the rule has any.
     pub fn pattern(&self) -> Option<&str> {
         self.0.pattern.as_deref()
     }
@@ -134,6 +142,7 @@ impl Rule {
             .is_some_and(|pattern| pattern.is_absolute() && pattern.matches(path, workspace))
     }
 
+    /// Whether the rule is about this kind of subject, or about this tool.
     pub(super) fn concerns(&self, tool: &str, subject: Subject<'_>) -> bool {
         match (self.tool(), subject) {
             ("bash", Subject::Command(_))
@@ -145,37 +154,45 @@ impl Rule {
         }
     }
 
+    /// Whether this, as an allow rule, covers the subject.
     pub(super) fn allows(&self, tool: &str, subject: Subject<'_>, workspace: &Workspace) -> bool {
-        self.concerns(tool, subject)
-            && match (subject, self.pattern()) {
-                (Subject::Read(path) | Subject::Write(path), None) => path.is_in_project(),
-                (Subject::Read(path) | Subject::Write(path), _) => {
-                    self.grants(path.absolute(), workspace)
-                }
-                (_, None) => true,
-                (Subject::Command(command), _) => {
-                    self.0.command.as_ref().is_some_and(|it| it.allows(command))
-                }
-                (Subject::Address(address), Some(pattern)) => wildcard_match(pattern, address),
+        if !self.concerns(tool, subject) {
+            return false;
+        }
+        match (subject, self.pattern()) {
+            (Subject::Read(path) | Subject::Write(path), None) => path.is_in_project(),
+            (Subject::Read(path) | Subject::Write(path), _) => {
+                self.grants(path.absolute(), workspace)
             }
+            (_, None) => true,
+            (Subject::Command(command), _) => {
+                let pattern = self.0.command.as_ref();
+                pattern.is_some_and(|pattern| pattern.allows(command))
+            }
+            (Subject::Address(address), Some(pattern)) => wildcard_match(pattern, address),
+        }
     }
 
+    /// Whether this, as a deny rule, covers the subject.
     pub(super) fn denies(&self, tool: &str, subject: Subject<'_>, workspace: &Workspace) -> bool {
-        self.concerns(tool, subject)
-            && match (subject, self.pattern()) {
-                (_, None) => true,
-                (Subject::Read(path) | Subject::Write(path), _) => {
-                    self.0.path.as_ref().is_some_and(|it| {
-                        it.might_name(path, workspace)
-                            || matches!(subject, Subject::Write(_))
-                                && it.lies_under(path.absolute(), workspace)
-                    })
-                }
-                (Subject::Command(command), _) => {
-                    self.0.command.as_ref().is_some_and(|it| it.denies(command))
-                }
-                (Subject::Address(address), Some(pattern)) => might_name_address(pattern, address),
+        if !self.concerns(tool, subject) {
+            return false;
+        }
+        let Some(written) = self.pattern() else {
+            return true;
+        };
+        match subject {
+            Subject::Read(path) => self.might_name_path(path, workspace),
+            Subject::Write(path) => self.0.path.as_ref().is_some_and(|pattern| {
+                pattern.might_name(path, workspace)
+                    || pattern.lies_under(path.absolute(), workspace)
+            }),
+            Subject::Command(command) => {
+                let pattern = self.0.command.as_ref();
+                pattern.is_some_and(|pattern| pattern.denies(command))
             }
+            Subject::Address(address) => might_name_address(written, address),
+        }
     }
 
     pub(super) fn might_deny(&self, command: &Command) -> bool {
@@ -185,7 +202,7 @@ impl Rule {
             .is_some_and(|pattern| pattern.might_deny(command))
     }
 
-    /// As a deny rule: whether it keeps the path's content from the model.
+    /// Whether this, as a deny rule, keeps the path's content from the model.
     pub(super) fn hides(&self, path: &Path, workspace: &Workspace) -> bool {
         self.is_about_reads()
             && (self.pattern().is_none()
@@ -196,13 +213,13 @@ impl Rule {
                     .is_some_and(|pattern| pattern.denies(path, workspace)))
     }
 
-    /// As an allow rule: whether it lets file tools reach the path.
+    /// Whether this, as an allow rule, lets file tools reach the path.
     pub(super) fn opens(&self, path: &Path, workspace: &Workspace) -> bool {
         matches!(self.tool(), "read" | "write" | "edit" | "*") && self.grants(path, workspace)
     }
 
-    /// As an allow rule: whether it covers all of the origin and spells out its host. The port may
-    /// be `*`.
+    /// Whether this, as an allow rule, covers all of the origin and spells out its host. The port
+    /// may be `*`.
     pub(super) fn names_origin(&self, origin: &str) -> bool {
         let pattern = self
             .pattern()
@@ -233,16 +250,14 @@ impl Rule {
     }
 }
 
-/// Whatever the scheme. A pattern that is only a host, also as `domain:HOST`, covers its every port
-/// and path.
+/// Whether a deny pattern names an address, whatever the scheme. A pattern that is only a host,
+/// also as `domain:HOST`, covers its every port and path.
 fn might_name_address(pattern: &str, address: &str) -> bool {
     if wildcard_match(pattern, address) {
         return true;
     }
-    let (pattern, address) = (
-        after_scheme(pattern.trim_start_matches("domain:")),
-        after_scheme(address),
-    );
+    let pattern = after_scheme(pattern.trim_start_matches("domain:"));
+    let address = after_scheme(address);
     let (wanted_host, wanted_path) = pattern.split_once('/').unwrap_or((pattern, "*"));
     let (host_and_port, path) = address.split_once('/').unwrap_or((address, ""));
     let host = host_and_port
@@ -281,16 +296,16 @@ impl FromStr for Rule {
 
 impl Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.tool())?;
-        self.pattern()
-            .iter()
-            .try_for_each(|pattern| write!(f, "({pattern})"))
+        match self.pattern() {
+            Some(pattern) => write!(f, "{}({pattern})", self.tool()),
+            None => f.write_str(self.tool()),
+        }
     }
 }
 
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
-        (self.tool(), self.pattern()) == (other.tool(), other.pattern())
+        self.tool() == other.tool() && self.pattern() == other.pattern()
     }
 }
 

@@ -17,16 +17,18 @@ use super::table::{self, Signal};
 /// The time between asking to stop and killing.
 const PATIENCE: Duration = Duration::from_millis(800);
 
-/// With its arguments, and no variables.
+/// Builds a command with its arguments, and no variables.
 pub(super) fn command(program: &Path, process: &Process) -> Command {
     let mut command = Command::new(program);
     command.args(&process.args).env_clear();
     command
 }
 
+/// Gives a command its own process group, and the umask.
 pub(super) fn isolate(command: &mut Command, umask: Option<u32>) {
     command.process_group(0);
-    // Only when needed: this makes the standard library fork, which is far slower than spawning.
+    // The umask is set only when needed. That makes the standard library fork, which is far slower
+    // than spawning.
     if let Some(mask) = umask.map(|mask| rustix::fs::Mode::from_bits_truncate(mask as _)) {
         let set_umask = move || {
             rustix::process::umask(mask);
@@ -51,7 +53,7 @@ pub(super) fn exit_of(status: ExitStatus) -> Exit {
     )
 }
 
-/// Dropping it kills the group.
+/// A command's process group. Dropping it kills the group.
 pub(super) struct Group {
     pub id: u32,
     watcher: Option<Arc<dyn GroupWatcher>>,
@@ -65,9 +67,9 @@ impl Group {
         session_id: &str,
     ) -> io::Result<Self> {
         let id = child.id().ok_or(io::ErrorKind::NotFound)?;
-        watcher
-            .iter()
-            .for_each(|watcher| watcher.started(id, session_id));
+        if let Some(watcher) = &watcher {
+            watcher.started(id, session_id);
+        }
         Ok(Self {
             id,
             watcher,
@@ -75,6 +77,7 @@ impl Group {
         })
     }
 
+    /// Asks the group and those under it to stop, and kills them if they do not.
     pub async fn terminate(&self, child: &mut Child) {
         let groups = table::groups_under(&[self.id]);
         table::signal_groups(&groups, Signal::TERM);
@@ -115,8 +118,8 @@ impl Drop for Group {
         if !self.gone {
             table::signal_groups(&table::groups_under(&[self.id]), Signal::KILL);
         }
-        self.watcher
-            .iter()
-            .for_each(|watcher| watcher.ended(self.id));
+        if let Some(watcher) = &self.watcher {
+            watcher.ended(self.id);
+        }
     }
 }

@@ -26,7 +26,7 @@ const SYSTEM_VARIABLES: [&str; 6] = [
     "TMP",
 ];
 
-/// With its arguments, and only the system's own variables.
+/// Builds a command with its arguments, and only the system's own variables.
 pub(super) fn command(program: &Path, process: &Process) -> Command {
     let mut command = Command::new(program);
     for argument in &process.args {
@@ -60,6 +60,7 @@ pub(super) fn exit_of(status: ExitStatus) -> Exit {
 pub struct JobMembers(Weak<Mutex<Option<Job>>>);
 
 impl JobMembers {
+    /// Returns the ids of the processes, which are none once the job has closed.
     pub fn pids(&self) -> Vec<u32> {
         let pids = self
             .0
@@ -72,7 +73,7 @@ impl JobMembers {
     }
 }
 
-/// Dropping it kills the job.
+/// A command's job. Dropping it kills the job.
 pub(super) struct Group {
     pub id: u32,
     job: Arc<Mutex<Option<Job>>>,
@@ -120,8 +121,8 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.watcher
-            .iter()
-            .for_each(|watcher| watcher.ended(self.id));
+        if let Some(watcher) = &self.watcher {
+            watcher.ended(self.id);
+        }
     }
 }

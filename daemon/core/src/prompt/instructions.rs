@@ -1,4 +1,4 @@
-//! `AGENTS.md` files.
+//! Reads the `AGENTS.md` files that hold for a working directory.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use wstack_api::protocol::Section;
 use wstack_api::{Context, follow_links, with_slashes};
 
-/// The user's instructions, then the project's from its root down to the working directory.
+/// Returns the user's instructions, then the project's from its root down to the working directory.
 pub fn read(users: Option<&Path>, limit: usize, cx: &Context) -> Vec<Section> {
     let workspace = cx.workspace();
     let mut directories: Vec<_> = workspace
         .cwd
         .ancestors()
-        .take_while(|it| it.starts_with(&workspace.root))
+        .take_while(|folder| folder.starts_with(&workspace.root))
         .collect();
     directories.reverse();
     let nearest = |directory: &Path| {
         ["AGENTS.md", "CLAUDE.md"]
             .map(|name| directory.join(name))
             .into_iter()
-            .find(|it| it.is_file())
+            .find(|file| file.is_file())
     };
     let mut files: Vec<PathBuf> = directories.into_iter().filter_map(nearest).collect();
     files.push(workspace.root.join(".wrongstack").join("AGENTS.md"));
@@ -33,14 +33,14 @@ pub fn read(users: Option<&Path>, limit: usize, cx: &Context) -> Vec<Section> {
 }
 
 fn read_one(file: &Path, limit: usize, cx: &Context) -> Option<Section> {
-    let (name, mut bytes) = (
-        with_slashes(file.strip_prefix(&cx.workspace().root).unwrap_or(file)),
-        Vec::new(),
-    );
+    let name = with_slashes(file.strip_prefix(&cx.workspace().root).unwrap_or(file));
+    let mut bytes = Vec::new();
     let read = std::fs::File::open(file)
         .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    read.inspect_err(|cause| cx.warn(format!("cannot read `{name}`: {cause}")))
-        .ok()?;
+    if let Err(cause) = read {
+        cx.warn(format!("cannot read `{name}`: {cause}"));
+        return None;
+    }
     let text = wstack_text::decode(&bytes).text;
     let mut text = text[..text.floor_char_boundary(limit)].trim().to_owned();
     if bytes.len() > limit {

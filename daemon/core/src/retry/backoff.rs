@@ -1,3 +1,5 @@
+//! Shares one wait for a rate limit among the sessions that it concerns.
+
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -7,18 +9,19 @@ use wstack_api::{Error, lock};
 #[derive(Default)]
 pub struct Backoff(Mutex<Vec<Weak<Pause>>>);
 
-/// Holds the others back for as long as it lives, so a person who cancels a wait can try again at
-/// once.
+/// One session's wait. It holds the others back only as long as it lives, so a person who cancels a
+/// wait can try again at once.
 pub(crate) struct Pause {
     account: String,
-    /// Set for a long wait, which is a quota of one model's.
+    /// The model, if the wait is so long that it must be one model's quota.
     model: Option<String>,
     until: Instant,
     message: String,
 }
 
 impl Backoff {
-    /// `None` for a failure that may be this request's own, such as a cut stream.
+    /// Has the account's other sessions wait too. Returns `None` for a failure that may be this
+    /// request's own, such as a cut stream.
     pub(crate) fn share(
         &self,
         account: String,
@@ -40,13 +43,13 @@ impl Backoff {
         Some(pause)
     }
 
-    /// The longest wait that another session on the account is in, as the error that a call would
-    /// get.
+    /// Returns the longest wait that another session on the account is in, as the error that a call
+    /// would get.
     pub(crate) fn pending(&self, account: impl Fn() -> String, model: &str) -> Option<Error> {
         let mut pauses = lock(&self.0);
         pauses.retain(|pause| pause.strong_count() > 0);
         let ours = pauses.iter().filter_map(Weak::upgrade).filter(|pause| {
-            pause.model.as_ref().is_none_or(|it| it == model) && pause.account == account()
+            pause.model.as_ref().is_none_or(|paused| paused == model) && pause.account == account()
         });
         let pause = ours.max_by_key(|pause| pause.until)?;
         let left = pause.until.checked_duration_since(Instant::now())?;

@@ -27,12 +27,14 @@ const SINKS: [&str; 5] = [
 /// On x86-64, each call has a second number with this bit set.
 const X32: i64 = 0x4000_0000;
 
+/// A Landlock ruleset and a seccomp filter, ready to be entered.
 pub struct Rules {
     files: OwnedFd,
     calls: BpfProgram,
 }
 
 impl Rules {
+    /// Builds the rules, and tries them once.
     pub fn new(writable: &[&Path]) -> Result<Self, Box<dyn Error>> {
         let rules = Self {
             files: file_rules(writable)?,
@@ -45,6 +47,7 @@ impl Rules {
         Ok(rules)
     }
 
+    /// Has a command enter the rules between `fork` and `exec`.
     #[allow(unsafe_code)]
     pub fn impose_on(self: Arc<Self>, command: &mut Command) {
         // SAFETY: `enter` makes three system calls, and neither allocates nor locks.
@@ -128,9 +131,7 @@ fn call_filter() -> Result<BpfProgram, Box<dyn Error>> {
                 .map(|(number, rules)| (twin(number), rules)),
         );
     }
-    let (refuse, architecture) = (
-        SeccompAction::Errno(libc::EACCES as u32),
-        std::env::consts::ARCH.try_into()?,
-    );
+    let refuse = SeccompAction::Errno(libc::EACCES as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
     Ok(SeccompFilter::new(denied, SeccompAction::Allow, refuse, architecture)?.try_into()?)
 }

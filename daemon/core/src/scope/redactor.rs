@@ -165,17 +165,8 @@ impl Redactor {
     }
 
     /// Scrubs each string in a JSON value.
-    pub async fn scrub_value(&self, mut value: Value) -> Value {
-        let mut texts = Vec::new();
-        secrets::visit_strings(&mut value, &mut |text| texts.push(text.clone()));
-        for text in &mut texts {
-            *text = self.scrub(std::mem::take(text)).await;
-        }
-        let mut clean = texts.into_iter();
-        secrets::visit_strings(&mut value, &mut |text| {
-            *text = clean.next().unwrap_or_default();
-        });
-        value
+    pub async fn scrub_value(&self, value: Value) -> Value {
+        secrets::scrub_strings(value, |text| self.scrub(text)).await
     }
 
     /// Scrubs a model's reply. Signed reasoning stays as it is, because providers reject it once a

@@ -105,7 +105,8 @@ impl Guards {
                 let message =
                     format!("{marker} stands for a real secret, and is not the file's text");
                 return Err(Error::denied(message).hint(
-                    "`edit` the other lines and leave the marker out; copy or move such a file with a command",
+                    "`edit` the other lines and leave the marker out; \
+                     copy or move such a file with a command",
                 ));
             }
         }
@@ -128,7 +129,8 @@ impl Guards {
                 .read(|state| markers.extend_from_slice(&state.markers));
         }
         for write in effects.writes() {
-            if let (Some(before), Some(after)) = (&write.before, &write.after)
+            if let Some(before) = &write.before
+                && let Some(after) = &write.after
                 && !secrets::markers(&String::from_utf8_lossy(after)).is_empty()
             {
                 markers.extend(

@@ -260,7 +260,7 @@ fn unified_diff(write: &FileWrite) -> String {
     let after = write.after.as_deref();
     similar::TextDiff::configure()
         .timeout(Duration::from_millis(500))
-        .diff_lines(&text(before), &text(after))
+        .diff_lines(text(before), text(after))
         .unified_diff()
         .header(&name("a", before), &name("b", after))
         .to_string()

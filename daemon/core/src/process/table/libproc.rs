@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use super::Entry;
 
+/// Looks a process up.
 pub fn entry(pid: u32) -> Option<Entry> {
     let known = super::to_pid(pid)?;
     let mut info = MaybeUninit::<libc::proc_bsdshortinfo>::uninit();
@@ -33,6 +34,7 @@ pub fn entry(pid: u32) -> Option<Entry> {
     })
 }
 
+/// Lists every process.
 pub fn all() -> Vec<Entry> {
     /// For processes that start between the two calls.
     const SPARE: usize = 256;

@@ -2,6 +2,7 @@
 
 use super::Entry;
 
+/// Looks a process up.
 pub fn entry(pid: u32) -> Option<Entry> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
@@ -19,6 +20,7 @@ pub fn entry(pid: u32) -> Option<Entry> {
     })
 }
 
+/// Lists every process.
 pub fn all() -> Vec<Entry> {
     let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     names

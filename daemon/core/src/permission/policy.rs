@@ -1,0 +1,76 @@
+//! The questions that the agent asks of a permission policy.
+
+use std::path::Path;
+
+use wstack_api::{Effects, Error, Result, ToolSpec, Workspace};
+
+use super::rule::Rule;
+
+/// Says what calls may do. Only [`judge`](Self::judge) has to be written.
+pub trait Policy: Send + Sync {
+    /// Decides about a call that the guards have let through.
+    fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement;
+
+    /// Decides about a call that the user has approved beforehand, and that no person will look at.
+    fn judge_approved(
+        &self,
+        tool: &ToolSpec,
+        effects: &Effects,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        match self.judge(tool, effects, workspace) {
+            Judgement::Deny(error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the content of this resolved path may reach the model.
+    fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
+        path.starts_with(&workspace.root)
+    }
+
+    /// Whether [`rule_against_reading`](Self::rule_against_reading) can ever find a rule.
+    fn has_rules_against_reading(&self) -> bool {
+        false
+    }
+
+    /// Returns the deny rule that keeps this resolved path's content from the model, also where a
+    /// command would show it.
+    fn rule_against_reading(&self, _path: &Path, _workspace: &Workspace) -> Option<Rule> {
+        None
+    }
+
+    /// Whether a person has lifted this guard's block for good, for calls with this subject.
+    fn lifts(&self, _guard: &str, _subject: &str) -> bool {
+        false
+    }
+
+    /// Judges an address that a call comes across as it runs, such as a redirect's.
+    fn check_address(&self, _address: &str, _workspace: &Workspace) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether an origin that is otherwise closed, such as `http://localhost:3000`, may be reached.
+    fn opens_origin(&self, _origin: &str) -> bool {
+        false
+    }
+
+    /// Keeps the rules of an "always" answer. May block.
+    fn remember(&self, _rules: &[Rule]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A policy's decision about a call.
+#[derive(Debug)]
+pub enum Judgement {
+    /// The call runs, and nobody is asked.
+    Allow,
+    /// The call needs approval.
+    Ask {
+        /// The rules that would let the same call through next time, if any could.
+        always: Vec<Rule>,
+    },
+    /// The call is refused, and no approval lifts that.
+    Deny(Error),
+}

@@ -1,0 +1,477 @@
+//! The default policy, which goes by a mode and by allow and deny rules.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use wstack_api::shell::Script;
+use wstack_api::{
+    Effect, Effects, Error, Permission, ProjectPath, Result, ToolSpec, Workspace, follow_links,
+    lock,
+};
+
+use super::checkouts::{Checkouts, rooted_at};
+use super::policy::{Judgement, Policy};
+use super::rule::{Rule, Subject};
+
+/// Which prompts answer themselves. No mode lifts a deny rule or a guard.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Every prompt goes to a person.
+    #[default]
+    Ask,
+    /// Ordinary writes in the project pass.
+    AcceptEdits,
+    /// Everything passes.
+    Yolo,
+}
+
+/// A set of allow and deny rules.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    /// What passes unasked.
+    pub allow: Vec<Rule>,
+    /// What is refused, whatever else allows it.
+    pub deny: Vec<Rule>,
+}
+
+/// Rules that can change while a turn runs.
+pub trait SavedRules: Send + Sync {
+    /// Returns the rules as they are at this moment.
+    fn current(&self) -> Arc<Rules>;
+    /// Saves further allow rules. May block.
+    fn allow(&self, rules: &[Rule]) -> Result<()>;
+}
+
+impl SavedRules for Mutex<Arc<Rules>> {
+    fn current(&self) -> Arc<Rules> {
+        lock(self).clone()
+    }
+
+    fn allow(&self, rules: &[Rule]) -> Result<()> {
+        Arc::make_mut(&mut lock(self))
+            .allow
+            .extend_from_slice(rules);
+        Ok(())
+    }
+}
+
+/// The default policy.
+#[non_exhaustive]
+pub struct RulePolicy {
+    /// Which prompts answer themselves.
+    pub mode: Mode,
+    /// The rules from config and from flags.
+    pub rules: Rules,
+    /// The rules that people have saved.
+    pub saved: Arc<dyn SavedRules>,
+    /// Folders above the project whose saved deny rules hold in it too. Their patterns start from
+    /// those folders.
+    pub enclosing: Vec<(PathBuf, Arc<dyn SavedRules>)>,
+    /// The repository's checkouts. A deny rule for a path covers the same path in each of them.
+    pub checkouts: Checkouts,
+    /// Whether file tools are refused outside the project, instead of asking.
+    pub confined: bool,
+    /// The agent's own settings, which it may not change and file tools may not read.
+    pub own_files: Option<PathBuf>,
+    /// Folders of skills. File tools may read the skills in them, wherever those are.
+    pub skill_folders: Vec<PathBuf>,
+    /// Resolved paths of scripts that run unasked, as hooks do. Changing one is as good as running
+    /// a command.
+    pub hook_scripts: Vec<PathBuf>,
+}
+
+impl Default for RulePolicy {
+    fn default() -> Self {
+        let saved = Arc::new(Mutex::new(Arc::default()));
+        Self {
+            mode: Mode::Ask,
+            rules: Rules::default(),
+            saved,
+            enclosing: Vec::new(),
+            checkouts: Checkouts::default(),
+            confined: true,
+            own_files: None,
+            skill_folders: Vec::new(),
+            hook_scripts: Vec::new(),
+        }
+    }
+}
+
+impl Policy for RulePolicy {
+    fn judge(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> Judgement {
+        let case = Case::new(self, tool, effects, workspace);
+        let unasked =
+            self.mode == Mode::Yolo || case.allow_rules().any(|rule| rule.covers_tool(&tool.name));
+        if let Err(error) = case.check(unasked) {
+            return Judgement::Deny(error);
+        }
+        if unasked {
+            return Judgement::Allow;
+        }
+        match case.missing_rules() {
+            Some(always) if always.is_empty() => Judgement::Allow,
+            always => Judgement::Ask {
+                always: always.unwrap_or_default(),
+            },
+        }
+    }
+
+    fn judge_approved(
+        &self,
+        tool: &ToolSpec,
+        effects: &Effects,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        Case::new(self, tool, effects, workspace).check(true)
+    }
+
+    fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
+        let saved = self.saved.current();
+        let mut grants = self.rules.allow.iter().chain(&saved.allow);
+        let is_within_reach = !self.is_own_file(path, workspace)
+            && (path.starts_with(&workspace.root)
+                || !self.confined
+                || grants.any(|rule| rule.opens(path, workspace)));
+        self.rule_against_reading(path, workspace).is_none()
+            && (is_within_reach || self.is_in_skill(path))
+    }
+
+    fn has_rules_against_reading(&self) -> bool {
+        // A command's plan starts with this question, and is made before its call is judged.
+        self.checkouts.forget();
+        let mut saved = self
+            .enclosing
+            .iter()
+            .map(|(_, saved)| saved)
+            .chain([&self.saved]);
+        self.rules.deny.iter().any(Rule::is_about_reads)
+            || saved.any(|saved| saved.current().deny.iter().any(Rule::is_about_reads))
+    }
+
+    fn rule_against_reading(&self, path: &Path, workspace: &Workspace) -> Option<Rule> {
+        self.first_denial(workspace, |rule, workspace| {
+            let hides = |workspace: &Workspace| rule.hides(path, workspace);
+            let hides_elsewhere = || self.checkouts.extend_denial(rule, path, workspace, hides);
+            (rule.is_about_reads() && (hides(workspace) || hides_elsewhere())).then(|| rule.clone())
+        })
+    }
+
+    fn lifts(&self, guard: &str, subject: &str) -> bool {
+        self.saved
+            .current()
+            .allow
+            .contains(&Rule::lifting(guard, subject))
+    }
+
+    fn check_address(&self, address: &str, workspace: &Workspace) -> Result<()> {
+        let denial = self.first_denial(workspace, |rule, workspace| {
+            rule.denies("fetch", Subject::Address(address), workspace)
+                .then(|| rule.clone())
+        });
+        match denial {
+            Some(rule) => Err(refusal(format!(
+                "`{address}` is denied by the rule `{rule}`"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn opens_origin(&self, origin: &str) -> bool {
+        self.rules
+            .allow
+            .iter()
+            .chain(&self.saved.current().allow)
+            .any(|rule| rule.names_origin(origin))
+    }
+
+    fn remember(&self, rules: &[Rule]) -> Result<()> {
+        self.saved.allow(rules)
+    }
+}
+
+impl RulePolicy {
+    /// Returns the first answer that `judge` has for a deny rule, which it gets with the workspace
+    /// that it is for.
+    fn first_denial<T>(
+        &self,
+        workspace: &Workspace,
+        judge: impl Fn(&Rule, &Workspace) -> Option<T>,
+    ) -> Option<T> {
+        let saved = self.saved.current();
+        let mut own = self.rules.deny.iter().chain(&saved.deny);
+        if let Some(answer) = own.find_map(|rule| judge(rule, workspace)) {
+            return Some(answer);
+        }
+        self.enclosing.iter().find_map(|(folder, saved)| {
+            let rules = saved.current();
+            rules
+                .deny
+                .iter()
+                .find_map(|rule| judge(rule, &rooted_at(folder, workspace)))
+        })
+    }
+
+    fn is_in_skill(&self, path: &Path) -> bool {
+        let listings = self.skill_folders.iter().flat_map(std::fs::read_dir);
+        let mut skills = listings.flatten().flatten().map(|entry| entry.path());
+        skills.any(|skill| path.starts_with(follow_links(&skill)) && skill.is_dir())
+    }
+
+    /// Whether a path is in the agent's own folder. A project that lies in that folder does not
+    /// count.
+    fn is_own_file(&self, path: &Path, workspace: &Workspace) -> bool {
+        let holds_project = |own: &Path| workspace.root.starts_with(own) && workspace.root != own;
+        self.own_files.as_deref().is_some_and(|own| {
+            path.starts_with(own) && !(holds_project(own) && path.starts_with(&workspace.root))
+        })
+    }
+}
+
+/// One call before the policy.
+struct Case<'a> {
+    policy: &'a RulePolicy,
+    saved: Arc<Rules>,
+    tool: &'a ToolSpec,
+    effects: &'a Effects,
+    workspace: &'a Workspace,
+}
+
+impl<'a> Case<'a> {
+    fn new(
+        policy: &'a RulePolicy,
+        tool: &'a ToolSpec,
+        effects: &'a Effects,
+        workspace: &'a Workspace,
+    ) -> Self {
+        Self {
+            policy,
+            saved: policy.saved.current(),
+            tool,
+            effects,
+            workspace,
+        }
+    }
+
+    /// Fails if the call is refused, whoever approves it.
+    fn check(&self, unasked: bool) -> Result<()> {
+        self.check_denials(unasked)?;
+        self.check_places()
+    }
+
+    fn allow_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.policy.rules.allow.iter().chain(&self.saved.allow)
+    }
+
+    fn is_allowed(&self, subject: Subject<'_>) -> bool {
+        self.allow_rules()
+            .any(|rule| rule.allows(&self.tool.name, subject, self.workspace))
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
+        let others = self.effects.iter().filter_map(|effect| match effect {
+            Effect::Read(path) => Some(Subject::Read(path)),
+            Effect::Write(write) => Some(Subject::Write(&write.path)),
+            Effect::Modify(path) => Some(Subject::Write(path)),
+            Effect::Fetch(address) => Some(Subject::Address(address)),
+            _ => None,
+        });
+        self.effects.commands().map(Subject::Command).chain(others)
+    }
+
+    /// Fails if a deny rule covers the call. What cannot be checked is refused only if the call
+    /// runs `unasked`; otherwise a person gets to look at it.
+    fn check_denials(&self, unasked: bool) -> Result<()> {
+        let name = &self.tool.name;
+
+        if self.tool.access.permission == Permission::Deny {
+            return Err(refusal(format!("`{name}` is switched off")));
+        }
+        self.policy.checkouts.forget();
+        let denial = self.policy.first_denial(self.workspace, |rule, workspace| {
+            self.check_rule(rule, workspace, unasked).err()
+        });
+        denial.map_or(Ok(()), Err)
+    }
+
+    fn check_rule(&self, rule: &Rule, workspace: &Workspace, unasked: bool) -> Result<()> {
+        // The command's text does not name these, so the model is told which one is in the way.
+        let foreseen = self.effects.scripts().flat_map(|script| &script.foreseen);
+        let mut changes = foreseen.flat_map(|foreseen| &foreseen.changes);
+        if let Some(path) = changes.find(|path| self.denies(rule, Subject::Write(path), workspace))
+        {
+            let message = format!("denied by the rule `{rule}`: this would change `{path}`");
+            return Err(Error::denied(message).hint(
+                "leave it out of the list itself, since a test in a loop is not followed; \
+                 only the user can change the rules",
+            ));
+        }
+        if rule.covers_tool(&self.tool.name)
+            || self
+                .subjects()
+                .any(|subject| self.denies(rule, subject, workspace))
+        {
+            return Err(refusal(format!("denied by the rule `{rule}`")));
+        }
+        let unclear = |script: &Script| match &script.hidden {
+            Some(reason) => Some(reason.clone()),
+            None => script
+                .commands
+                .iter()
+                .any(|command| rule.might_deny(command))
+                .then(|| "an argument is only known when it runs".into()),
+        };
+        if unasked
+            && rule.is_about_commands()
+            && let Some(reason) = self.effects.scripts().find_map(unclear)
+        {
+            return Err(Error::denied(format!(
+                "cannot check this command against the deny rule `{rule}`: {reason}"
+            ))
+            .hint("write the command out plainly"));
+        }
+        Ok(())
+    }
+
+    fn denies(&self, rule: &Rule, subject: Subject<'_>, workspace: &Workspace) -> bool {
+        let denies = |workspace: &Workspace| rule.denies(&self.tool.name, subject, workspace);
+        match subject {
+            _ if denies(workspace) => true,
+            Subject::Read(path) | Subject::Write(path)
+                if rule.concerns(&self.tool.name, subject) =>
+            {
+                self.policy
+                    .checkouts
+                    .extend_denial(rule, path.absolute(), workspace, denies)
+            }
+            _ => false,
+        }
+    }
+
+    /// Fails if the call touches wstack's own files, or reaches outside a project that confines it.
+    fn check_places(&self) -> Result<()> {
+        let by_command = self.effects.scripts().next().is_some();
+        for subject in self.subjects() {
+            let (path, verb) = match subject {
+                Subject::Read(_) if by_command => continue,
+                Subject::Read(path)
+                    if !path.is_in_project() && self.policy.is_in_skill(path.absolute()) =>
+                {
+                    continue;
+                }
+                Subject::Read(path) => (path, "read"),
+                Subject::Write(path) => (path, "write"),
+                _ => continue,
+            };
+            if self.policy.is_own_file(path.absolute(), self.workspace) {
+                return Err(
+                    Error::denied(format!("`{path}` is one of wstack's own files"))
+                        .hint("leave it to the user"),
+                );
+            }
+            if self.policy.confined
+                && !by_command
+                && !path.is_in_project()
+                && !self.is_allowed(subject)
+            {
+                return Err(
+                    Error::denied(format!("`{path}` is outside the project")).hint(format!(
+                        "the user can allow it with `--allow '{}'`",
+                        Rule::for_path(verb, path)
+                    )),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the allow rules that the call lacks, or `None` if no rule short of the whole tool
+    /// would do.
+    fn missing_rules(&self) -> Option<Vec<Rule>> {
+        let confirms = self.tool.access.permission == Permission::Confirm;
+        match &self.effects[..] {
+            [Effect::Opaque] if confirms => return Some(vec![Rule::for_tool(&self.tool.name)]),
+            [Effect::Opaque] => return Some(Vec::new()),
+            _ if self.effects.is_unknown() => return None,
+            _ => {}
+        }
+        let redirected = self.redirected_to();
+        let mut missing: Vec<Rule> = Vec::new();
+        let mut judged_by_subject = false;
+        for subject in self.subjects() {
+            let needed = match subject {
+                Subject::Command(command)
+                    if confirms && !command.transparent && !command.implied =>
+                {
+                    Rule::for_command(command)
+                }
+                Subject::Address(address) if confirms => Rule::for_address(address),
+                Subject::Read(path)
+                    if !path.is_in_project() && !self.policy.is_in_skill(path.absolute()) =>
+                {
+                    Rule::for_path("read", path)
+                }
+                // A rule that allows `touch` allows what it does inside the project, but not
+                // `> file`.
+                Subject::Write(path)
+                    if !self.is_ordinary(path)
+                        || self.is_direct(path)
+                        || redirected.contains(path) =>
+                {
+                    Rule::for_path("write", path)
+                }
+                _ => continue,
+            };
+            judged_by_subject = true;
+            let accepted = self.policy.mode == Mode::AcceptEdits
+                && matches!(subject, Subject::Write(path) if self.is_ordinary(path));
+            if !accepted && !self.is_allowed(subject) && !missing.contains(&needed) {
+                missing.push(needed);
+            }
+        }
+        if confirms && !judged_by_subject && self.effects.scripts().next().is_none() {
+            missing.push(Rule::for_tool(&self.tool.name));
+        }
+        Some(missing)
+    }
+
+    /// Returns the files that the call's scripts send output to.
+    fn redirected_to(&self) -> Vec<ProjectPath> {
+        let mut paths = Vec::new();
+        for redirection in self
+            .effects
+            .scripts()
+            .flat_map(|script| &script.redirections)
+        {
+            let directory = redirection.directory.as_deref();
+            if redirection.writes
+                && let Some(path) = redirection.target.path_from(directory)
+            {
+                paths.push(self.workspace.resolve(path));
+            }
+        }
+        paths
+    }
+
+    /// Whether a path is in the project, and is neither a hook's script nor a place from which git
+    /// runs programs.
+    fn is_ordinary(&self, path: &ProjectPath) -> bool {
+        let mut names = path.relative().split('/');
+        let is_gits = names.any(|name| name.eq_ignore_ascii_case(".git"));
+        let is_hook = self
+            .policy
+            .hook_scripts
+            .iter()
+            .any(|script| script == path.absolute());
+        path.is_in_project() && !is_gits && !is_hook
+    }
+
+    /// Whether the tool itself writes this path, and not a command that it runs.
+    fn is_direct(&self, path: &ProjectPath) -> bool {
+        self.effects.writes().any(|write| write.path == *path)
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::denied(message).hint("do not work around it; only the user can change the rules")
+}
