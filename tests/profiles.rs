@@ -64,6 +64,17 @@ fn deny_rules_and_caps_hold_after_the_move_also_in_a_running_daemon() {
 }
 
 #[test]
+fn the_active_profile_is_found_in_a_config_that_was_saved_as_utf_16() {
+    let world = World::new();
+    use_profile(&world, "work", denies_touch());
+    let config = "\u{feff}{ \"activeProfile\": \"work\" }";
+    let bytes: Vec<u8> = config.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(world.home.join("config.json"), bytes).unwrap();
+
+    world.bash("touch made").fails(1, "denied by the rule");
+}
+
+#[test]
 fn what_wrongstack_writes_unasked_changes_no_setting() {
     let world = World::new();
     let usual = world.wstack(&["config", "show"]).json();

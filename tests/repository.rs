@@ -37,7 +37,7 @@ fn crates_depend_only_on_what_the_architecture_allows() {
             "wstack" => (&["client", "daemon", "local", "script"], &[]),
             "wstack-local" => (&["protocol"], &["reqwest", "sled"]),
             "wstack-script" => (&[], &["reqwest", "tokio", "interprocess"]),
-            "wstack-protocol" => (&[], &["reqwest", "sled"]),
+            "wstack-protocol" => (&["text"], &["reqwest", "sled"]),
             "wstack-client" => (&["protocol"], &["reqwest", "rustls", "sled"]),
             "wstack-text" => (&[], &["reqwest", "tokio"]),
             "wstack-api" => (&["protocol", "text"], &["reqwest", "sled"]),

@@ -52,11 +52,10 @@ impl Home {
         root.metadata()
             .ok()
             .filter(|found| found.is_file() && found.len() <= MAX_CONFIG_BYTES)?;
-        let text = std::fs::read_to_string(root)
+        let text = wstack_text::read(root)
             .ok()
             .filter(|text| text.contains("activeProfile"))?;
-        let parsed =
-            jsonc_parser::parse_to_value(text.trim_start_matches('\u{feff}'), &Default::default());
+        let parsed = jsonc_parser::parse_to_value(&text, &Default::default());
         let jsonc_parser::JsonValue::Object(keys) = parsed.ok()?? else {
             return None;
         };
