@@ -88,6 +88,16 @@ fn the_terminals_key_comes_first_and_a_removed_one_is_gone_at_once() {
 }
 
 #[test]
+fn a_stored_key_that_is_refused_is_not_blamed_on_a_variable() {
+    let world = keyless();
+    store(&world, "anthropic", KEY).exits(0);
+    world.model.replies(Reply::failure(401, "invalid key"));
+
+    let advice = "check the stored key, which `wstack auth set anthropic` replaces";
+    world.run(&[], "go").fails(1, advice);
+}
+
+#[test]
 fn another_secret_reaches_commands_only_when_it_is_passed() {
     let world = World::new();
     store(&world, "DEPLOY_LOGIN", KEY).ok();

@@ -164,6 +164,9 @@ impl Directory {
             (None, None) => return Err(self.unknown_provider(id)),
         };
         let key_advice = match &key {
+            Some(key) if self.env.is_stored_key(&key.source) => {
+                format!("check the stored key, which `wstack auth set {id}` replaces")
+            }
             Some(key) => format!("check the key in {}", key.source),
             None => format!("no key was sent; {}", presets::how_to_add_key(id)),
         };

@@ -66,6 +66,12 @@ impl Environment {
         self
     }
 
+    /// Returns whether a variable holds a provider's key that was stored, and not sent by the
+    /// client.
+    pub fn is_stored_key(&self, name: &str) -> bool {
+        self.sealed.iter().any(|sealed| is_same_name(sealed, name))
+    }
+
     /// Lets commands have these secrets. A name may end in `*`.
     #[must_use]
     pub fn passing(self, names: &[String]) -> Self {
@@ -132,8 +138,7 @@ impl Environment {
                 .is_some_and(|start| is_same_name(start, prefix)),
             None => is_same_name(pattern, name),
         };
-        !self.sealed.iter().any(|sealed| is_same_name(sealed, name))
-            && self.passed.iter().any(admits)
+        !self.is_stored_key(name) && self.passed.iter().any(admits)
     }
 }
 
