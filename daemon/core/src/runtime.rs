@@ -64,6 +64,7 @@ impl Runtime {
         let caller = match &purpose {
             Purpose::Turn(id) => Caller::Turn(id.clone()),
             Purpose::Call(author) | Purpose::Plugin(author) => Caller::Direct(*author),
+            // No model writes these calls, so there is none that must have read a file first.
             Purpose::Upkeep => Caller::Direct(Author::Person),
         };
         Arc::new_cyclic(|runtime: &Weak<Self>| {
@@ -293,6 +294,7 @@ impl ContextBackend for Runtime {
         let idle = self.idle_context.get_or_init(|| {
             let author = match self.purpose {
                 Purpose::Call(author) | Purpose::Plugin(author) => author,
+                // A plugin's own work is no model's, even if a turn started it.
                 Purpose::Turn(_) | Purpose::Upkeep => Author::Person,
             };
             Arc::new(Idle {

@@ -37,7 +37,7 @@ use wstack_api::{
 
 use self::authorizer::Authorizer;
 use self::buffers::Buffers;
-use self::call::{Call, Detour, Oversight, Proposal};
+use self::call::{Call, Detour, Guarded, Proposal};
 use self::guards::Guards;
 use self::observers::Observers;
 use self::order::{Group, Place, Running};
@@ -89,6 +89,13 @@ enum Ruling {
     Detour(Detour),
 }
 
+/// How one pass through the stages ended, if the call was not refused.
+enum Attempt {
+    Ran(Output),
+    /// The call has been rewritten or forwarded, and must go through all the stages again.
+    Redirected,
+}
+
 impl ToolPipeline {
     pub fn new(basics: &Basics, setup: &CallSetup, caller: Caller) -> Self {
         let turn_id = match &caller {
@@ -97,6 +104,7 @@ impl ToolPipeline {
         };
         let buffers = Arc::new(Buffers::new(basics));
         let mut observers = setup.attachments.observers.clone();
+        // Buffers come last, so that undo is the first to see what a call has changed.
         observers.push(buffers.clone());
         let observers = Arc::new(Observers::new(observers, turn_id));
         let prompter = Arc::new(Prompter::new(basics, setup));
@@ -124,8 +132,8 @@ impl ToolPipeline {
         let output = loop {
             // The box keeps this large future off the stacks of its callers.
             match Box::pin(self.attempt(&mut call)).await {
-                Ok(Some(output)) => break output,
-                Ok(None) => {}
+                Ok(Attempt::Ran(output)) => break output,
+                Ok(Attempt::Redirected) => {}
                 Err(error) => break failure(error),
             }
         };
@@ -133,9 +141,8 @@ impl ToolPipeline {
         self.record_result(call, output, began).await
     }
 
-    /// Takes a call through the stages. Returns `None` if it has been rewritten or forwarded, and
-    /// must go through all of them again.
-    async fn attempt(&self, call: &mut Call<'_>) -> Result<Option<Output>> {
+    /// Takes a call through the stages.
+    async fn attempt(&self, call: &mut Call<'_>) -> Result<Attempt> {
         self.refusals.check_reply()?;
         let FoundTool { plugin, spec } = self.find_tool(call).await?;
         let input = call.input.clone();
@@ -146,7 +153,7 @@ impl ToolPipeline {
 
         if let Ruling::Detour(detour) = self.judge(call, &proposal).await? {
             call.take_detour(detour)?;
-            return Ok(None);
+            return Ok(Attempt::Redirected);
         }
 
         let _running = self.start(call).await?;
@@ -154,7 +161,8 @@ impl ToolPipeline {
         let output = self.apply(call, action).await.unwrap_or_else(failure);
         // After a reload, the plugin's successor waits for it to be gone.
         drop(plugin);
-        Ok(Some(self.review(call, &proposal, output, began).await))
+        let output = self.review(call, &proposal, output, began).await;
+        Ok(Attempt::Ran(output))
     }
 
     /// Finds the call's tool. A script or a server may have to be woken before it offers it.
@@ -173,7 +181,7 @@ impl ToolPipeline {
 
     /// Decides whether a planned call may run. A refusal is an error.
     async fn judge(&self, call: &mut Call<'_>, proposal: &Proposal) -> Result<Ruling> {
-        if let Some(input) = self.guards.check(call, proposal, Oversight::Person).await? {
+        if let Some(input) = self.guards.check(call, proposal, Guarded::ToolCall).await? {
             return Ok(Ruling::Detour(Detour::Rewrite(input)));
         }
         if let Some(forward) = &proposal.forward {
@@ -384,7 +392,7 @@ impl ToolPipeline {
         let mut call = Call::new(&asked, group.place(0), self.hooks.context());
         let (proposal, _) = call.adopt(&spec, Plan::write(file, text));
         self.guards
-            .check(&mut call, &proposal, Oversight::Nobody)
+            .check(&mut call, &proposal, Guarded::PrivateWrite)
             .await?;
         let locks = self.locks.clone();
         let effects = call.effects;

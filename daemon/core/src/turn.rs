@@ -73,6 +73,13 @@ enum Opened {
     Done,
 }
 
+/// How a turn's work came to its end, if it did not fail.
+enum Finish {
+    Driven(Ending),
+    /// The prompt was a command, so the driver never ran.
+    CommandShown,
+}
+
 impl Turn {
     /// Returns the turn's id.
     pub fn id(&self) -> &str {
@@ -160,8 +167,8 @@ impl Turn {
         let began = Instant::now();
         let work = async {
             match self.open().await? {
-                Opened::NeedsWork => driver.drive(&self).await.map(Some),
-                Opened::Done => Ok(None),
+                Opened::NeedsWork => driver.drive(&self).await.map(Finish::Driven),
+                Opened::Done => Ok(Finish::CommandShown),
             }
         };
         let ending = tokio::select! {
@@ -179,11 +186,11 @@ impl Turn {
 
         let closing = Closing::new(&self.runtime.basics, &self.runtime.setup);
         let mut report = match ending {
-            Ok(Some(Ending::Suspended)) => {
+            Ok(Finish::Driven(Ending::Suspended)) => {
                 closing.suspend(&self.id, refusals.take_unapproved()).await;
                 return None;
             }
-            Ok(Some(Ending::Answered)) => {
+            Ok(Finish::Driven(Ending::Answered)) => {
                 hooks
                     .notify(&AgentComplete {
                         turn_id: self.id.clone(),
@@ -195,7 +202,7 @@ impl Turn {
                     None => TurnReport::new(&self.id, Outcome::Completed, None),
                 }
             }
-            Ok(None) => TurnReport::new(&self.id, Outcome::Completed, None),
+            Ok(Finish::CommandShown) => TurnReport::new(&self.id, Outcome::Completed, None),
             Err(error) => self.report_of_failure(error).await,
         };
         report.answer = self.answer();

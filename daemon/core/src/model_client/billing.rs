@@ -1,6 +1,6 @@
 //! Prices model calls, holds them to the caps, and records what they cost.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use wstack_api::hooks::{Price, TokenUsage};
 use wstack_api::protocol::Amount;
@@ -64,7 +64,7 @@ impl Billing {
     }
 
     /// Fails if a cap has been reached, counting the calls that are not yet charged.
-    pub async fn check_caps(&self, model: &str, uncharged: Vec<Bill>) -> Result<()> {
+    pub async fn check_caps(&self, model: &str, open: &Mutex<Vec<Bill>>) -> Result<()> {
         let sponsors = &self.family.sponsors;
         if !self.caps.any() && !sponsors.iter().any(|sponsor| sponsor.caps.any()) {
             return Ok(());
@@ -76,6 +76,7 @@ impl Billing {
                  `{input: 0, output: 0}` for a free model; or try `wstack models --refresh`",
             ));
         }
+        let uncharged = lock(open).clone();
         let mut pending = 0.0;
         for bill in uncharged {
             pending += self

@@ -91,8 +91,7 @@ impl Provider for Meter<'_> {
         stream: Stream<'a>,
     ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
-            let uncharged = lock(&self.open).clone();
-            self.billing.check_caps(&request.model, uncharged).await?;
+            self.billing.check_caps(&request.model, &self.open).await?;
             let position = self.open_bill(&request.model);
             let streamed = AtomicUsize::new(0);
             let counting = |delta: Delta<'_>| {

@@ -62,13 +62,13 @@ pub(super) enum Detour {
     Forward { tool: String, input: Value },
 }
 
-/// Who gets a say in a call after the guards.
+/// What the guards are checking, which decides what may follow them.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Oversight {
+pub(super) enum Guarded {
     /// The call is shown, a person may be asked about it, and they may lift a guard's block.
-    Person,
-    /// The call passes as it is, or not at all.
-    Nobody,
+    ToolCall,
+    /// A plugin's write of its own file, which passes as it is or not at all.
+    PrivateWrite,
 }
 
 impl<'a> Call<'a> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use wstack_api::hooks::{Approval, BeforeTool};
 use wstack_api::{Access, Effect, Effects, Error, ErrorKind, Result, ToolSpec, secrets};
 
-use super::call::{Call, Oversight, Proposal};
+use super::call::{Call, Guarded, Proposal};
 use super::observers::Observers;
 use super::prompter::Prompter;
 use crate::basics::Basics;
@@ -43,7 +43,7 @@ impl Guards {
         &self,
         call: &mut Call<'_>,
         proposal: &Proposal,
-        oversight: Oversight,
+        guarded: Guarded,
     ) -> Result<Option<Value>> {
         // The mode is checked for the inner call.
         if proposal.forward.is_none() {
@@ -53,15 +53,15 @@ impl Guards {
         if !call.is_rewritten {
             self.check_markers(&call.effects, &call.input)?;
         }
-        match oversight {
-            Oversight::Person => self.show(call, proposal).await,
+        match guarded {
+            Guarded::ToolCall => self.show(call, proposal).await,
             // No request for permission follows, so the deny rules have their say here.
-            Oversight::Nobody => self
+            Guarded::PrivateWrite => self
                 .scope
                 .settings
                 .judge_approved(&proposal.tool, &call.effects)?,
         }
-        self.run_hooks(call, proposal, oversight).await
+        self.run_hooks(call, proposal, guarded).await
     }
 
     /// Refuses, in a read-only mode, a call that is not known only to read.
@@ -158,7 +158,7 @@ impl Guards {
         &self,
         call: &mut Call<'_>,
         proposal: &Proposal,
-        oversight: Oversight,
+        guarded: Guarded,
     ) -> Result<Option<Value>> {
         let event = BeforeTool {
             call_id: call.id.into(),
@@ -175,7 +175,7 @@ impl Guards {
             }
             let consent = match self.hooks.run_hook(&plugin, &event).await {
                 Ok(consent) => consent,
-                Err(block) if block.kind == ErrorKind::Denied && oversight == Oversight::Person => {
+                Err(block) if block.kind == ErrorKind::Denied && guarded == Guarded::ToolCall => {
                     self.appeal(call, plugin.name(), block).await?;
                     continue;
                 }
@@ -183,7 +183,7 @@ impl Guards {
             };
             let rewrite = consent.change.filter(|input| *input != call.input);
             let needs_person = matches!(consent.approval, Some(Approval::Needed(_)));
-            if oversight == Oversight::Nobody && (rewrite.is_some() || needs_person) {
+            if guarded == Guarded::PrivateWrite && (rewrite.is_some() || needs_person) {
                 let message = format!("{} does not let it pass as it is", plugin.name());
                 return Err(Error::denied(message));
             }
