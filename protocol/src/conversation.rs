@@ -1,3 +1,5 @@
+//! The parts of a conversation with a model, and what the model's calls use and cost.
+
 use std::ops::AddAssign;
 
 use schemars::JsonSchema;
@@ -29,6 +31,7 @@ pub enum Block {
 }
 
 impl Block {
+    /// Returns the tool call, if the block is one.
     pub fn as_call(&self) -> Option<&ToolCall> {
         if let Self::ToolCall(call) = self {
             Some(call)
@@ -37,7 +40,7 @@ impl Block {
         }
     }
 
-    /// What a reply says to the person, without reasoning and calls.
+    /// Returns what a reply says to the person, without reasoning and calls.
     pub fn text_of(blocks: &[Self]) -> String {
         let texts = blocks.iter().filter_map(|block| match block {
             Self::Text { text } => Some(text.as_str()),
@@ -90,6 +93,7 @@ impl Image {
         }
     }
 
+    /// Returns the picture as a `data:` URL.
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.data)
     }
@@ -125,7 +129,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// The size of the request.
+    /// Returns the size of the request.
     pub fn context_tokens(&self) -> u64 {
         self.input_tokens
             .saturating_add(self.cache_read_tokens)
@@ -165,6 +169,7 @@ pub struct Spend {
 }
 
 impl Spend {
+    /// Returns the spend of one call, whose price may be unknown.
     pub fn of_call(usage: Usage, cost_usd: Option<f64>) -> Self {
         Self {
             calls: 1,
@@ -174,13 +179,16 @@ impl Spend {
         }
     }
 
+    /// Adds up several spends.
     pub fn total<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut total = Self::default();
-        parts.into_iter().for_each(|part| total += *part);
+        for part in parts {
+            total += *part;
+        }
         total
     }
 
-    /// What was added after `earlier` was taken.
+    /// Returns what was added after `earlier` was taken.
     #[must_use]
     pub fn since(self, earlier: Self) -> Self {
         let calls = self.calls.saturating_sub(earlier.calls);
@@ -194,7 +202,7 @@ impl Spend {
         }
     }
 
-    /// The cost for a person to read. An unknown price never shows as zero.
+    /// Returns the cost for a person to read. An unknown price never shows as zero.
     pub fn cost_text(&self) -> String {
         match (self.cost_usd, self.unpriced_calls) {
             (None, 0) => "$0".into(),

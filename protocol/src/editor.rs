@@ -28,5 +28,6 @@ pub struct BufferRequest {
     pub new_text: Option<String>,
 }
 
-/// Larger files are read from the disk, and shown without a diff.
+/// The largest file that is exchanged with an editor. Larger files are read from the disk, and
+/// shown without a diff.
 pub const MAX_BUFFER_BYTES: usize = 2 << 20;

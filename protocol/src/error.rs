@@ -1,3 +1,5 @@
+//! The error type that all crates share, and its form in JSON-RPC.
+
 use std::fmt::{self, Display};
 use std::io;
 use std::time::Duration;
@@ -6,6 +8,7 @@ use jsonrpsee::types::ErrorObjectOwned;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A result whose error is an [`Error`] by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What failed and what to do next. The same value goes to the model, the wire and the terminal.
@@ -74,6 +77,7 @@ impl ErrorKind {
         }
     }
 
+    /// Returns the status with which a command exits after an error of this kind.
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Invalid | Self::Config => 2,
@@ -93,6 +97,7 @@ macro_rules! constructors {
 }
 
 impl Error {
+    /// Makes an error without a hint.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
         Self {
@@ -110,6 +115,7 @@ impl Error {
         limit => Limit, unavailable => Unavailable, cancelled => Cancelled, failed => Failed
     );
 
+    /// Makes the error for a request that does not fit the model's context window.
     pub fn overflow(message: impl Display, window_tokens: Option<u32>) -> Self {
         Self {
             window_tokens,
@@ -117,7 +123,7 @@ impl Error {
         }
     }
 
-    /// `doing` completes "cannot …", as in "read `a.txt`".
+    /// Makes an error from a failed I/O call. `doing` completes "cannot …", as in "read `a.txt`".
     pub fn io(doing: impl Display, cause: io::Error) -> Self {
         let error = Self::failed(format!("cannot {doing}: {cause}"));
         match cause.kind() {
@@ -130,6 +136,7 @@ impl Error {
         }
     }
 
+    /// Sets the advice on what to do next.
     #[must_use]
     pub fn hint(self, hint: impl Display) -> Self {
         Self {
@@ -138,6 +145,7 @@ impl Error {
         }
     }
 
+    /// Sets the HTTP status with which a provider refused.
     #[must_use]
     pub fn with_status(self, status: u16) -> Self {
         Self {
@@ -146,6 +154,7 @@ impl Error {
         }
     }
 
+    /// Sets how long to wait before trying again.
     #[must_use]
     pub fn retry_after(self, wait: Option<Duration>) -> Self {
         Self {
@@ -158,9 +167,10 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint
-            .iter()
-            .try_for_each(|hint| write!(f, "\nhint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
     }
 }
 

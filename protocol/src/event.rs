@@ -1,3 +1,5 @@
+//! The events of a session, which journals store and clients follow.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 

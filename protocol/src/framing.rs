@@ -1,4 +1,4 @@
-//! One JSON value a line.
+//! Reads and writes messages, each of which is one JSON value on a line.
 
 use std::io;
 
@@ -10,6 +10,7 @@ pub const MAX_LINE_BYTES: usize = 16 << 20;
 /// The longest prompt that a turn accepts.
 pub const MAX_PROMPT_BYTES: usize = 2 << 20;
 
+/// The outcome of reading one line.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
     Line(Vec<u8>),
@@ -18,6 +19,7 @@ pub enum Frame {
     End,
 }
 
+/// Reads one line with its ending, unless it has more than `limit` bytes before that.
 pub async fn read_line(
     reader: &mut (impl AsyncBufRead + Unpin),
     limit: usize,
@@ -40,6 +42,7 @@ pub async fn skip_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<(
     Ok(())
 }
 
+/// Writes a JSON text and a line ending.
 pub async fn write_line(
     writer: &mut (impl AsyncWrite + Unpin),
     mut json: String,
@@ -56,13 +59,11 @@ mod tests {
     #[tokio::test]
     async fn lines_within_the_limit_arrive_whatever_the_others_are_and_however_they_are_cut() {
         for mut random in generators(200) {
-            let (text, limit) = (
-                mutant(
-                    &["{\"a\":\"é\"}\n\n[1, 2, 3, 4, 5, 6]\r\nx\nend"],
-                    &mut random,
-                ),
-                random.usize(..24),
+            let text = mutant(
+                &["{\"a\":\"é\"}\n\n[1, 2, 3, 4, 5, 6]\r\nx\nend"],
+                &mut random,
             );
+            let limit = random.usize(..24);
             let mut reader =
                 tokio::io::BufReader::with_capacity(random.usize(1..9), text.as_bytes());
             for line in text.split_inclusive('\n') {

@@ -80,11 +80,13 @@ pub trait Subscription: Serialize + DeserializeOwned + JsonSchema + Send + 'stat
     type Item: Serialize + DeserializeOwned + JsonSchema;
 }
 
+/// Environment variables, by name.
 pub type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Done {}
 
+/// The name of the method that describes all the others.
 pub const DISCOVER: &str = "rpc.discover";
 
 /// The OpenRPC document that `rpc.discover` returns.
@@ -109,5 +111,7 @@ fn add_to(document: &mut openrpc::Document) {
         jobs::add_to,
         bridges::add_to,
     ];
-    tables.iter().for_each(|add| add(document));
+    for add in tables {
+        add(document);
+    }
 }

@@ -114,13 +114,17 @@ pub struct ScriptInfo {
     pub permissions: ScriptPermissions,
 }
 
+/// The rule for a plugin's name, in words for an error's hint.
 pub const PLUGIN_NAME_RULE: &str =
     "a plugin's name is up to 40 lower-case letters, digits, `-` and `_`, and starts with a letter";
 
+/// Returns whether a name follows [`PLUGIN_NAME_RULE`].
 pub fn is_plugin_name(name: &str) -> bool {
-    let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_".contains(it);
+    let is_plain = |letter: char| {
+        letter.is_ascii_lowercase() || letter.is_ascii_digit() || "-_".contains(letter)
+    };
     name.len() <= 40
-        && name.starts_with(|it: char| it.is_ascii_lowercase())
+        && name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.chars().all(is_plain)
 }
 

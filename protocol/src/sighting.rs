@@ -1,3 +1,5 @@
+//! Records of which parts of a file a model has seen.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -70,7 +70,7 @@ pub enum News {
     Failed(Error),
 }
 
-/// Such as `3.4 GB`.
+/// Formats a number of bytes, such as `3.4 GB`.
 pub fn size(bytes: u64) -> String {
     match bytes {
         ..1_000_000_000 => format!("{} MB", bytes.div_ceil(1_000_000)),

@@ -254,6 +254,6 @@ impl SessionSummary {
         self.name
             .as_deref()
             .unwrap_or(usual)
-            .replace(|it: char| it.is_whitespace() || it == '@', "-")
+            .replace(|letter: char| letter.is_whitespace() || letter == '@', "-")
     }
 }

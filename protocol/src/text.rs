@@ -32,7 +32,7 @@ pub fn keep_ends(text: String, max_bytes: usize) -> String {
     )
 }
 
-/// `1 file`, `2 matches`, `3 advisories`.
+/// Puts a count into words, such as `1 file`, `2 matches` or `3 advisories`.
 pub fn counted(count: usize, noun: &str) -> String {
     match noun
         .strip_suffix('y')

@@ -1,3 +1,5 @@
+//! A server's entry in the config, and the program or address that it names.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -40,7 +42,7 @@ enum Transport {
     Sse,
 }
 
-/// A server's place, with the session's variables filled in.
+/// The program or address of a server, with the session's variables filled in.
 #[derive(PartialEq)]
 pub enum Target {
     Program {
@@ -56,30 +58,33 @@ pub enum Target {
 }
 
 impl ServerConfig {
-    /// An entry without a place only adjusts a repository's server of its name, if there is one.
+    /// Returns whether the entry is enabled and names a program or an address. An entry with
+    /// neither only adjusts a repository's server of its name, if there is one.
     pub fn is_wanted(&self) -> bool {
         self.enabled && !self.disabled && (self.command.is_some() || self.url.is_some())
     }
 
-    /// The values that may be keys, to be kept out of the conversation.
+    /// Returns the values that may be keys, to be kept out of the conversation.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let env = Environment::new(self.env.clone().into_iter().collect());
         let headers = self
             .headers
             .values()
-            .filter(|it| !it.starts_with("application/"));
+            .filter(|value| !value.starts_with("application/"));
         let tokens = headers.map(|value| value.rsplit(' ').next().unwrap_or(value).to_owned());
         Vec::from_iter(env.secrets().values().cloned().chain(tokens))
             .into_iter()
-            .filter(|it| !it.contains("${"))
+            .filter(|secret| !secret.contains("${"))
     }
 
+    /// Returns whether `allowedTools` lets the server offer this tool.
     pub(crate) fn allows(&self, tool: &str) -> bool {
         self.allowed_tools
             .as_ref()
-            .is_none_or(|allowed| allowed.iter().any(|it| it == tool))
+            .is_none_or(|allowed| allowed.iter().any(|name| name == tool))
     }
 
+    /// Returns the program to start or the address to connect to in this session.
     pub(crate) fn target(&self, cx: &Context) -> Result<Target> {
         let fill = |text: &String| expand(text, cx.env());
         let fill_all = |pairs: &BTreeMap<String, String>| -> Result<_> {
@@ -117,9 +122,10 @@ impl ServerConfig {
     }
 }
 
-/// The user named the address, so it may be a private one.
+/// Fails if the session may not reach the address. The user named it, so it may be a private one.
 fn check_address(url: &reqwest::Url, cx: &Context) -> Result<()> {
-    let (rules, origin) = (cx.address_rules(), url.origin().ascii_serialization());
+    let rules = cx.address_rules();
+    let origin = url.origin().ascii_serialization();
     rules.check(url.as_str())?;
     if cx.is_sandboxed() && !rules.is_approved(&origin) {
         return Err(Error::denied(format!(
@@ -134,14 +140,15 @@ fn check_address(url: &reqwest::Url, cx: &Context) -> Result<()> {
 
 /// Fills in `${NAME}` and `${NAME:-default}`.
 fn expand(text: &str, env: &Environment) -> Result<String> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, (inner, after))) = rest
         .split_once("${")
         .and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
     {
         let (name, default) = inner
             .split_once(":-")
-            .map_or((inner, None), |(name, it)| (name, Some(it)));
+            .map_or((inner, None), |(name, default)| (name, Some(default)));
         let value = env.get(name).or(default).ok_or_else(|| {
             Error::config(format!("its config uses `${{{name}}}`, which is not set")).hint(format!(
                 "set it where wstack is run, or write `${{{name}:-default}}`"

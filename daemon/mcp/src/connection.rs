@@ -24,6 +24,7 @@ const MAX_PAGES_OF_TOOLS: usize = 100;
 /// How long a server has to exit by itself once its input is closed.
 const FAREWELL: Duration = Duration::from_millis(500);
 
+/// An initialized connection to a server.
 pub struct Connection {
     pub target: Target,
     service: RunningService<RoleClient, Client>,
@@ -38,7 +39,8 @@ struct Client {
 }
 
 impl ClientHandler for Client {
-    /// It offers no roots, because servers let those replace the folders that the user gave them.
+    /// Describes the client. It offers no roots, because servers let those replace the folders that
+    /// the user gave them.
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(Default::default(), Implementation::new("wstack", VERSION))
     }
@@ -49,6 +51,7 @@ impl ClientHandler for Client {
 }
 
 impl Connection {
+    /// Starts or reaches the server, and completes the handshake within the startup limit.
     pub async fn open(target: Target, config: &ServerConfig, cx: &Context) -> Result<Self> {
         let [startup_limit, request_limit] =
             [config.startup_timeout_ms, config.request_timeout_ms].map(Duration::from_millis);
@@ -60,7 +63,8 @@ impl Connection {
                 command, args, env, ..
             } => {
                 let mut process = Process::new(command, args);
-                (process.env, process.cwd) = (env.clone(), Some(cx.workspace().root.clone()));
+                process.env = env.clone();
+                process.cwd = Some(cx.workspace().root.clone());
                 let Started {
                     stdin,
                     stdout,
@@ -77,7 +81,8 @@ impl Connection {
                 )
             }
             Target::Address { url, headers } => {
-                let (loan, address) = (cx.service::<Arc<dyn Loan>>()?, url.clone());
+                let loan = cx.service::<Arc<dyn Loan>>()?;
+                let address = url.clone();
                 let http = blocking(move || loan.http_client(&address)).await?;
                 let header = |(name, value): &(String, String)| {
                     let forbidden = || {
@@ -124,10 +129,12 @@ impl Connection {
         Err(with_last_words(error, program.as_ref()).await)
     }
 
+    /// Returns whether the connection can still carry requests.
     pub fn is_open(&self) -> bool {
         !self.service.is_transport_closed() && !self.is_broken.load(Ordering::Relaxed)
     }
 
+    /// Lists the server's tools on the first call, and after the server says that they changed.
     pub async fn tools_if_changed(&self) -> Result<Option<Vec<Tool>>> {
         if !self
             .service
@@ -152,7 +159,7 @@ impl Connection {
             .map(|listed| Some(listed.items))
     }
 
-    /// Giving up on a call tells the server to cancel it.
+    /// Calls one of the server's tools. Giving up on a call tells the server to cancel it.
     pub async fn call(&self, tool: String, input: &Value, cx: &Context) -> Result<CallToolResult> {
         let request = CallToolRequestParams::new(tool)
             .with_arguments(input.as_object().cloned().unwrap_or_default());
@@ -197,7 +204,7 @@ fn too_slow(limit: Duration, key: &str) -> Error {
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let cause = std::iter::successors(Some(error), |it| it.source())
+    let cause = std::iter::successors(Some(error), |error| error.source())
         .last()
         .unwrap_or(error)
         .to_string();
@@ -212,6 +219,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     .join(" ")
 }
 
+/// A server's process, and what it has written to its standard error.
 struct Program {
     child: Option<Box<dyn Child>>,
     stderr: Arc<Mutex<Captured>>,
@@ -221,7 +229,8 @@ struct Program {
 impl Program {
     fn new(child: Box<dyn Child>, mut pipe: Box<dyn AsyncRead + Send + Unpin>) -> Self {
         let stderr = Arc::new(Mutex::new(Captured::keeping(1500)));
-        let (kept, mut buffer) = (stderr.clone(), [0; 4096]);
+        let kept = stderr.clone();
+        let mut buffer = [0; 4096];
         let reading = tokio::spawn(async move {
             while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
                 lock(&kept).push(&buffer[..count]);
@@ -235,7 +244,7 @@ impl Program {
     }
 }
 
-/// The protocol asks for this order: close its input, then a signal to stop, then a kill.
+/// Stops the server in the order that the protocol asks for: closed input, a signal, then a kill.
 impl Drop for Program {
     fn drop(&mut self) {
         let Some((mut child, runtime)) = self
@@ -252,6 +261,7 @@ impl Drop for Program {
     }
 }
 
+/// Adds what the server wrote to its standard error to an error's message.
 async fn with_last_words(mut error: Error, program: Option<&Program>) -> Error {
     let Some(program) = program else { return error };
     // They may still be in the pipe.

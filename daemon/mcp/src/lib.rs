@@ -20,9 +20,9 @@ use self::connection::Connection;
 /// Starts the name of every tool from a server, and of no other.
 pub const TOOL_PREFIX: &str = "mcp__";
 
-/// What the daemon lends, as an `Arc<dyn Loan>`.
+/// The services that the daemon provides to this crate, as an `Arc<dyn Loan>`.
 pub trait Loan: Send + Sync {
-    /// A client with the session's proxy and certificates. May block.
+    /// Returns a client with the session's proxy and certificates. It may block.
     fn http_client(&self, url: &reqwest::Url) -> Result<reqwest::Client>;
 
     /// Adds a picture to an output, in a size and a format that models take.
@@ -34,12 +34,10 @@ pub trait Loan: Send + Sync {
     ) -> BoxFuture<'a, Result<Output>>;
 }
 
-/// Its options are a [`ServerConfig`].
+/// Returns the plugin for the server of this name. Its options are a [`ServerConfig`].
 pub fn definition(name: &str) -> Arc<PluginDefinition> {
-    let (label, name) = (
-        Label::new(format!("mcp:{name}"), "An MCP server"),
-        name.to_owned(),
-    );
+    let label = Label::new(format!("mcp:{name}"), "An MCP server");
+    let name = name.to_owned();
     PluginDefinition::dynamic(
         label,
         |plugin| _ = plugin.hook::<SystemPrompt>(),
@@ -59,6 +57,7 @@ pub fn definition(name: &str) -> Arc<PluginDefinition> {
     )
 }
 
+/// The plugin that stands for one server.
 struct Server {
     name: String,
     prefix: String,
@@ -67,7 +66,7 @@ struct Server {
     starts: Counter,
     calls: Counter,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    /// Each with the server's own name for it. They outlast a crash.
+    /// The server's tools, each with the server's own name for it. They outlast a crash.
     tools: Mutex<Vec<(Arc<ToolSpec>, String)>>,
     /// Why it did not start in this turn, so that not every search waits for it again.
     failure: Mutex<Option<Error>>,
@@ -122,7 +121,7 @@ impl Dynamic for Server {
     }
 }
 
-/// Without this, a model would not know that there is anything to search for.
+/// Names the server in the system prompt, so that a model knows that there are tools to search for.
 impl Hook<SystemPrompt> for Server {
     async fn on(&self, _: &SystemPrompt, _: &Context) -> Result<Option<String>> {
         Ok(Some(format!(
@@ -157,10 +156,11 @@ impl Server {
     }
 
     async fn connect_and_list(&self, cx: &Context) -> Result<Arc<Connection>> {
-        let (mut current, target) = (self.connection.lock().await, self.config.target(cx)?);
+        let mut current = self.connection.lock().await;
+        let target = self.config.target(cx)?;
         let connection = match current
             .take()
-            .filter(|it| it.is_open() && it.target == target)
+            .filter(|running| running.is_open() && running.target == target)
         {
             Some(open) => open,
             None => {
@@ -206,7 +206,10 @@ impl Server {
     }
 }
 
-/// Only what providers and rules accept in a name.
+/// Replaces each character that providers and rules do not accept in a name with `_`.
 fn as_tool_name(name: &str) -> String {
-    name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_")
+    name.replace(
+        |letter: char| !letter.is_ascii_alphanumeric() && letter != '-',
+        "_",
+    )
 }

@@ -9,8 +9,10 @@ use crate::Loan;
 
 const MAX_IMAGES: usize = 8;
 
+/// Converts a server's result to text and images, with a remark for each part that is not shown.
 pub async fn to_output(result: CallToolResult, cx: &Context) -> Result<Output> {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for block in result.content {
         match block {
             ContentBlock::Text(block) => texts.push(block.text),
@@ -30,7 +32,7 @@ pub async fn to_output(result: CallToolResult, cx: &Context) -> Result<Output> {
     }
     // A server that sends both repeats the structured part in its text.
     if texts.is_empty() {
-        texts.extend(result.structured_content.map(|it| it.to_string()));
+        texts.extend(result.structured_content.map(|content| content.to_string()));
     }
     let mut output = Output::from(texts.join("\n")).failed_if(result.is_error == Some(true));
     for image in images {

@@ -1,9 +1,12 @@
+//! Builds the OpenRPC document that describes every method.
+
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::{Method, Subscription};
 
+/// An OpenRPC document that is being built.
 pub(super) struct Document {
     generator: SchemaGenerator,
     methods: Vec<Value>,
@@ -11,19 +14,21 @@ pub(super) struct Document {
 
 impl Document {
     pub fn new() -> Self {
-        let settings =
-            SchemaSettings::draft07().with(|it| it.definitions_path = "/components/schemas".into());
+        let settings = SchemaSettings::draft07()
+            .with(|settings| settings.definitions_path = "/components/schemas".into());
         Self {
             generator: settings.into_generator(),
             methods: Vec::new(),
         }
     }
 
+    /// Adds a method.
     pub fn method<M: Method>(&mut self) {
         let entry = self.entry::<M, M::Result>(M::NAME);
         self.methods.push(entry);
     }
 
+    /// Adds the methods that start and end a subscription.
     pub fn subscription<S: Subscription>(&mut self) {
         let mut entry = self.entry::<S, u64>(S::NAME);
         let item = self.generator.subschema_for::<S::Item>();
@@ -37,6 +42,7 @@ impl Document {
         }));
     }
 
+    /// Returns the document, with the schemas that its methods refer to.
     pub fn finish(mut self) -> Value {
         json!({
             "openrpc": "1.3.2",

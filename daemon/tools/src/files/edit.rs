@@ -1,3 +1,5 @@
+//! The `edit` tool, which replaces exact text in one file.
+
 mod near_match;
 mod splice;
 
@@ -58,14 +60,14 @@ impl Tool<Edit> for Files {
 }
 
 impl Edit {
-    /// The file's new bytes, and what to tell the model.
+    /// Returns the file's new bytes, and what to tell the model.
     fn apply_to(&self, file: &Snapshot) -> Result<(Vec<u8>, String)> {
         let path = &file.path;
         let (text, format) = (file.bytes.as_deref().and_then(round_trip::decode))
             .ok_or_else(|| Error::invalid(format!("`{path}` is a binary file")))?;
         let document = Document::new(&text);
         let [old, new] = [&self.old_string, &self.new_string]
-            .map(|it| it.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+            .map(|given| given.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         let places = document.find(&old);
         let lines = || {
             let lines: Vec<_> = places

@@ -1,3 +1,5 @@
+//! The `glob` tool, which lists files by name.
+
 use std::num::NonZeroUsize;
 use std::path::Path;
 
@@ -35,10 +37,8 @@ impl Tool<Glob> for Files {
         cx: &Context,
     ) -> Result<Plan<'_>> {
         let under = walk::start(path.as_deref(), cx);
-        let (filter, limit) = (
-            NameFilter::new(&pattern)?,
-            limit.map_or(1000, NonZeroUsize::get).min(5000),
-        );
+        let filter = NameFilter::new(&pattern)?;
+        let limit = limit.map_or(1000, NonZeroUsize::get).min(5000);
         Ok(Plan::read(&under)
             .about(pattern)
             .then(move |cx| blocking(move || list(&under, &filter, limit, &cx))))
@@ -49,9 +49,9 @@ fn list(under: &ProjectPath, filter: &NameFilter, limit: usize, cx: &Context) ->
     let mut listing = Listing::new(limit);
     let mut files = walk::gather(under, Some(filter), cx, || |_: &Path| Some(()))?;
     walk::sort_first(&mut files, limit);
-    files
-        .iter()
-        .for_each(|(file, ())| listing.add(|| walk::shown(file, cx)));
+    for (file, ()) in &files {
+        listing.add(|| walk::shown(file, cx));
+    }
     let note = match listing.left_out {
         0 => listing
             .text

@@ -1,3 +1,5 @@
+//! The `grep` tool, which searches files for a regular expression.
+
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -60,15 +62,15 @@ impl Grep {
     /// Counts in all files at once, then reads again only the few whose lines are shown: that keeps
     /// the order steady and the memory small.
     fn search(&self, under: &ProjectPath, cx: &Context) -> Result<Output> {
-        let (matcher, filter) = (self.matcher()?, NameFilter::optional(self.glob.as_deref())?);
-        let (mode, around) = (
-            self.output_mode.unwrap_or_default(),
-            self.context_lines.unwrap_or(0).min(100),
-        );
+        let matcher = self.matcher()?;
+        let filter = NameFilter::optional(self.glob.as_deref())?;
+        let mode = self.output_mode.unwrap_or_default();
+        let around = self.context_lines.unwrap_or(0).min(100);
         let [denied, unreadable, binary]: &[AtomicUsize; 3] = &Default::default();
         let searcher = || searcher(under.absolute().is_file());
         let mut files = walk::gather(under, filter.as_ref(), cx, || {
-            let (matcher, mut searcher) = (matcher.clone(), searcher().line_number(false).build());
+            let matcher = matcher.clone();
+            let mut searcher = searcher().line_number(false).build();
             move |file: &Path| {
                 let mut tally = Tally {
                     count: 0,
@@ -148,7 +150,8 @@ impl Grep {
     }
 }
 
-/// A log with one NUL byte in it is still worth searching, when it is asked for by name.
+/// Returns a searcher that stops at binary data, unless the file was asked for by name. A log with
+/// one NUL byte in it is still worth searching.
 fn searcher(is_named: bool) -> SearcherBuilder {
     let mut builder = SearcherBuilder::new();
     builder.binary_detection(if is_named {
@@ -160,6 +163,7 @@ fn searcher(is_named: bool) -> SearcherBuilder {
     builder
 }
 
+/// A sink that counts one file's matching lines.
 struct Tally {
     count: usize,
     is_binary: bool,
@@ -180,7 +184,7 @@ impl Sink for Tally {
     }
 }
 
-/// One file's matches.
+/// A sink that adds one file's matching lines to the listing.
 struct Lines<'a> {
     name: String,
     matcher: &'a RegexMatcher,
@@ -198,7 +202,7 @@ impl Sink for Lines<'_> {
             .find(found.bytes())
             .ok()
             .flatten()
-            .map_or(0, |it| it.start());
+            .map_or(0, |first| first.start());
         self.listing
             .add(|| line(&self.name, ':', found.line_number(), found.bytes(), start));
         Ok(!self.listing.is_full())
@@ -213,7 +217,7 @@ impl Sink for Lines<'_> {
     }
 }
 
-/// Of a long line, the part around `focus`.
+/// Formats one line of the results. A long line is cut to the part around `focus`.
 fn line(name: &str, separator: char, number: Option<u64>, bytes: &[u8], focus: usize) -> String {
     // It starts at a word, because the end of a key would not be recognised.
     let is_word =
@@ -228,13 +232,15 @@ fn line(name: &str, separator: char, number: Option<u64>, bytes: &[u8], focus: u
             .iter()
             .rev()
             .take(MAX_SHOWN_LINE_BYTES / 2)
-            .take_while(|it| is_word(it))
+            .take_while(|byte| is_word(byte))
             .count();
-    let (mark, bytes) = (if start > 0 { "…" } else { "" }, &bytes[start..]);
+    let mark = if start > 0 { "…" } else { "" };
+    let bytes = &bytes[start..];
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_SHOWN_LINE_BYTES)]);
-    let text = match bytes.len() > MAX_SHOWN_LINE_BYTES {
-        true => format!("{} [line cut]", crate::text::before_cut(&text)),
-        false => text.trim_end_matches(['\r', '\n']).to_owned(),
+    let text = if bytes.len() > MAX_SHOWN_LINE_BYTES {
+        format!("{} [line cut]", crate::text::before_cut(&text))
+    } else {
+        text.trim_end_matches(['\r', '\n']).to_owned()
     };
     format!(
         "{name}{separator}{}{separator}{mark}{}",

@@ -1,3 +1,5 @@
+//! The `json` tool, which queries, validates, converts and merges JSON and YAML in a worker.
+
 mod formats;
 mod jq;
 
@@ -58,12 +60,13 @@ enum Preference {
     PreferPatch,
 }
 
+/// What a worker is to do with a document.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Job {
     task: Task,
-    /// For errors.
+    /// The document's name in messages.
     source: String,
-    /// `None` for JSON that may have comments, as `tsconfig.json` does.
+    /// The document's format, or `None` for JSON that may have comments, as `tsconfig.json` does.
     reads: Option<Format>,
     prints: Format,
 }
@@ -75,6 +78,7 @@ enum Task {
     Merge(Value, Preference),
 }
 
+/// The text that a job printed, and whether it was cut.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Answer {
     text: String,
@@ -90,8 +94,8 @@ impl Tool<Json> for Files {
         let file = input
             .file
             .as_deref()
-            .filter(|it| !it.is_empty())
-            .map(|it| cx.resolve(it));
+            .filter(|path| !path.is_empty())
+            .map(|path| cx.resolve(path));
         let data = input.data.filter(|data| data != "").map(|data| match data {
             Value::String(text) => text,
             value => value.to_string(),
@@ -134,7 +138,7 @@ impl Tool<Json> for Files {
     }
 }
 
-/// Models often send an object as its text.
+/// Parses a string that holds JSON, because models often send an object as its text.
 fn parsed_if_text(value: Value) -> Value {
     value
         .as_str()
@@ -170,7 +174,7 @@ impl Json {
             .iter()
             .flatten()
             .chain(&self.query)
-            .filter(|it| !it.trim().is_empty())
+            .filter(|filter| !filter.trim().is_empty())
             .cloned()
             .collect();
         if filters.concat().len() > MAX_QUERY_BYTES {
@@ -214,6 +218,7 @@ impl Json {
 }
 
 impl Job {
+    /// Parses the document, and carries out the task on it.
     pub fn perform(self, data: &[u8]) -> Result<Answer> {
         let json = formats::to_json(&String::from_utf8_lossy(data), self.reads).map_err(
             |(name, problem)| {
@@ -271,7 +276,8 @@ fn merge(base: &mut Value, patch: &Value, preference: Preference) {
 
 fn validate(schema: Value, documents: &[Value], source: &str) -> Result<()> {
     const NAME: &str = "urn:wstack:schema";
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     // The default loader follows a `$ref` to any file.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
     compiler.enable_format_assertions();
@@ -289,11 +295,11 @@ fn validate(schema: Value, documents: &[Value], source: &str) -> Result<()> {
             Err(failure) => problems.extend(failure.causes.iter().map(|cause| cause.to_string())),
         }
     }
-    match problems.is_empty() {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "{source} does not match the schema:\n{}",
-            wstack_api::protocol::text::keep_ends(problems.join("\n"), MAX_SHOWN_BYTES / 3)
-        ))),
+    if problems.is_empty() {
+        return Ok(());
     }
+    Err(Error::invalid(format!(
+        "{source} does not match the schema:\n{}",
+        wstack_api::protocol::text::keep_ends(problems.join("\n"), MAX_SHOWN_BYTES / 3)
+    )))
 }

@@ -1,3 +1,5 @@
+//! The `patch` tool, which applies a unified diff to all of its files or to none.
+
 mod apply;
 mod parse;
 #[cfg(test)]
@@ -68,7 +70,7 @@ struct Drafted {
     original: Snapshot,
     bytes: Option<Vec<u8>>,
     mode: Mode,
-    /// The patch supplies all of its lines, which it does not for a renamed file.
+    /// Whether the patch supplies all of its lines, which it does not for a renamed file.
     is_created: bool,
 }
 
@@ -76,7 +78,8 @@ impl Draft<'_> {
     /// Returns a line about what happens to the file.
     async fn add(&mut self, patch: FilePatch) -> Result<String> {
         let (from, to) = self.paths(&patch)?;
-        let (source, target) = (self.open(&from).await?, self.open(&to).await?);
+        let source = self.open(&from).await?;
+        let target = self.open(&to).await?;
         let [from_path, to_path] = [source, target].map(|at| self.files[at].original.path.clone());
         let leaves = patch.new.is_none() || source != target;
         if leaves && from.is_symlink() {
@@ -88,7 +91,7 @@ impl Draft<'_> {
         let is_taken = self.files[target]
             .bytes
             .as_ref()
-            .is_some_and(|it| !it.is_empty());
+            .is_some_and(|bytes| !bytes.is_empty());
         if is_taken && (patch.old.is_none() || source != target) {
             return Err(unwritten(
                 format!("`{to_path}` already exists"),
@@ -102,11 +105,10 @@ impl Draft<'_> {
                 "check the path, `directory` and `strip`",
             ));
         }
-        let (old, original) = (
-            self.files[source].bytes.clone().unwrap_or_default(),
-            self.files[source].original.clone(),
-        );
-        let (hunks, deletes) = (patch.hunks, patch.new.is_none());
+        let old = self.files[source].bytes.clone().unwrap_or_default();
+        let original = self.files[source].original.clone();
+        let hunks = patch.hunks;
+        let deletes = patch.new.is_none();
         let (bytes, outcome) = blocking(move || patched(&original, old, &hunks, deletes)).await?;
 
         let moved = from_path
@@ -114,7 +116,7 @@ impl Draft<'_> {
             .metadata()
             .ok()
             .filter(|_| source != target)
-            .map(|it| it.permissions());
+            .map(|metadata| metadata.permissions());
         self.files[source].bytes = None;
         self.files[target].is_created = creates && self.files[target].original.bytes.is_none();
         self.files[target].bytes = (!deletes).then_some(bytes);
@@ -122,15 +124,19 @@ impl Draft<'_> {
             moved,
             is_executable: patch.is_executable.filter(|_| !deletes),
         };
-        Ok(match () {
-            () if deletes => format!("deleted {from_path}"),
-            () if creates => format!("created {to_path}{outcome}"),
-            () if leaves => format!("renamed {from_path} to {to_path}{outcome}"),
-            () => format!("changed {to_path}{outcome}"),
-        })
+        let said = if deletes {
+            format!("deleted {from_path}")
+        } else if creates {
+            format!("created {to_path}{outcome}")
+        } else if leaves {
+            format!("renamed {from_path} to {to_path}{outcome}")
+        } else {
+            format!("changed {to_path}{outcome}")
+        };
+        Ok(said)
     }
 
-    /// The file to read and the file to write, with no link followed yet.
+    /// Returns the file to read and the file to write, with no link followed yet.
     fn paths(&self, patch: &FilePatch) -> Result<(PathBuf, PathBuf)> {
         let (old, new) = patch.names();
         let under = |name: &str| self.directory.absolute().join(name);
@@ -170,7 +176,8 @@ impl Draft<'_> {
             };
         }
         // Without a rename, two names are one file's, as with `main.c.orig` and `main.c`.
-        let (old, new) = (stripped(old)?, stripped(new)?);
+        let old = stripped(old)?;
+        let new = stripped(new)?;
         let path = if old.exists() && !new.exists() {
             old
         } else {
@@ -184,7 +191,7 @@ impl Draft<'_> {
         if let Some(at) = self
             .files
             .iter()
-            .position(|it| it.original.path.absolute() == resolved.absolute())
+            .position(|file| file.original.path.absolute() == resolved.absolute())
         {
             return Ok(at);
         }
@@ -203,12 +210,13 @@ impl Draft<'_> {
             let reads = self
                 .files
                 .into_iter()
-                .map(|it| Effect::Read(it.original.path));
+                .map(|file| Effect::Read(file.original.path));
             let said =
                 Output::from(said).with_note("the patch applies; nothing was written".to_owned());
             return reads.fold(Plan::new().unasked(), Plan::and).say(said);
         }
-        let (mut plan, mut modes) = (Plan::new(), Vec::new());
+        let mut plan = Plan::new();
+        let mut modes = Vec::new();
         for Drafted {
             original,
             bytes,
@@ -234,7 +242,7 @@ impl Draft<'_> {
     }
 }
 
-/// The new bytes, and what to say after the file's name.
+/// Returns the new bytes, and what to say after the file's name.
 fn patched(
     file: &Snapshot,
     old: Vec<u8>,
@@ -280,7 +288,7 @@ fn unwritten(problem: String, hint: &str) -> Error {
 
 #[derive(Default)]
 struct Mode {
-    /// Those of the file that was renamed to this one.
+    /// The permissions of the file that was renamed to this one.
     moved: Option<std::fs::Permissions>,
     is_executable: Option<bool>,
 }
@@ -295,7 +303,7 @@ impl Mode {
     }
 }
 
-/// Whoever may read the file may then run it, as with git.
+/// Sets or clears the executable bits. Whoever may read the file may run it, as with git.
 #[cfg(unix)]
 fn set_executable(path: &Path, is_executable: bool) -> std::io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt};

@@ -1,3 +1,5 @@
+//! The `read` tool, which shows a page of a text file, or an image.
+
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::num::NonZeroUsize;
@@ -49,7 +51,8 @@ impl Tool<Read> for Files {
     async fn prepare(&self, input: Read, cx: &Context) -> Result<Plan<'_>> {
         let path = cx.resolve(&input.path);
         Ok(Plan::read(&path).then(async |cx| {
-            let (input, reading) = (Arc::new(input), cx.clone());
+            let input = Arc::new(input);
+            let reading = cx.clone();
             let from_disk = input.clone();
             match blocking(move || from_disk.run(path, &reading)).await? {
                 Found::Text(output, None) => Ok(*output),
@@ -77,7 +80,7 @@ struct Page {
 }
 
 impl Page {
-    /// The output, with a record of what the model now knows of the file.
+    /// Returns the output, with a record of what the model now knows of the file.
     fn of(self, file: &Snapshot) -> Output {
         let mut output = self.output.having_seen(file);
         let path = file.path.relative().to_owned();
@@ -152,7 +155,9 @@ impl Read {
     fn page(&self, mut reader: impl BufRead, cx: &Context) -> io::Result<Page> {
         let first = self.offset.unwrap_or(1).max(1);
         let mut lines_left = self.limit.map_or(DEFAULT_LINES, NonZeroUsize::get);
-        let (mut page, mut number, mut line) = (String::new(), 0, Vec::new());
+        let mut page = String::new();
+        let mut number = 0;
+        let mut line = Vec::new();
         let mut first_missing = None;
         let note = loop {
             if reader.fill_buf()?.is_empty() {

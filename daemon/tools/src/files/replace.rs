@@ -1,3 +1,5 @@
+//! The `replace` tool, which replaces a regular expression across many files.
+
 mod template;
 
 use std::collections::BTreeSet;
@@ -59,15 +61,19 @@ impl Tool<Replace> for Files {
             replace.pattern,
             List::entries(Some(replace.files.clone())).join(", ")
         );
-        let (is_dry, cx) = (replace.dry_run != Some(false), cx.clone());
+        let is_dry = replace.dry_run != Some(false);
+        let cx = cx.clone();
         let (changes, said) = blocking(move || replace.work_out(is_dry, &cx)).await?;
-        let plan = match is_dry || changes.is_empty() {
-            true => changes.into_iter().fold(Plan::new().unasked(), |plan, it| {
-                plan.and(Effect::Read(it.file.path))
-            }),
-            false => changes
+        let plan = if is_dry || changes.is_empty() {
+            changes
                 .into_iter()
-                .fold(Plan::new(), |plan, it| plan.and_write(it.file, it.bytes)),
+                .fold(Plan::new().unasked(), |plan, change| {
+                    plan.and(Effect::Read(change.file.path))
+                })
+        } else {
+            changes.into_iter().fold(Plan::new(), |plan, change| {
+                plan.and_write(change.file, change.bytes)
+            })
         };
         Ok(plan.about(subject).say(said))
     }
@@ -80,7 +86,9 @@ impl Replace {
         }
         let regex = input::regex(&self.pattern)?;
         let template = Template::new(&self.replacement, &regex);
-        let (mut skipped, mut changes, mut size) = (Vec::new(), Vec::new(), 0);
+        let mut skipped = Vec::new();
+        let mut changes = Vec::new();
+        let mut size = 0;
         let candidates = self.candidates(&mut skipped, cx)?;
         for path in &candidates {
             if !cx.may_read(path) {
@@ -116,7 +124,8 @@ impl Replace {
     }
 
     fn candidates(&self, skipped: &mut Vec<String>, cx: &Context) -> Result<BTreeSet<PathBuf>> {
-        let (only, mut all) = (NameFilter::optional(self.glob.as_deref())?, BTreeSet::new());
+        let only = NameFilter::optional(self.glob.as_deref())?;
+        let mut all = BTreeSet::new();
         let mut entries = List::entries(Some(self.files.clone()));
         let exclusions = NameFilter::take_exclusions(&mut entries)?;
         for entry in entries {
@@ -132,13 +141,14 @@ impl Replace {
                 continue;
             }
             let (under, filter) =
-                match named.absolute().exists() || !entry.contains(['*', '?', '[', '{']) {
-                    true => (named, None),
-                    false => (cx.resolve("."), Some(NameFilter::new(&entry)?)),
+                if named.absolute().exists() || !entry.contains(['*', '?', '[', '{']) {
+                    (named, None)
+                } else {
+                    (cx.resolve("."), Some(NameFilter::new(&entry)?))
                 };
             let wanted = |file: &Path| {
                 only.as_ref()
-                    .is_none_or(|it| it.admits(file, under.absolute(), cx))
+                    .is_none_or(|only| only.admits(file, under.absolute(), cx))
                     .then_some(())
             };
             all.extend(
@@ -150,7 +160,7 @@ impl Replace {
         all.retain(|file| {
             exclusions
                 .as_ref()
-                .is_none_or(|it| it.admits(file, &cx.workspace().cwd, cx))
+                .is_none_or(|exclusions| exclusions.admits(file, &cx.workspace().cwd, cx))
         });
         Ok(all)
     }
@@ -173,7 +183,9 @@ impl Replace {
         } else {
             text
         };
-        let (mut new, mut copied_to, mut count) = (String::new(), 0, 0);
+        let mut new = String::new();
+        let mut copied_to = 0;
+        let mut count = 0;
         let most = if self.replace_all == Some(false) {
             1
         } else {
@@ -199,7 +211,8 @@ impl Replace {
             } else {
                 replacement
             };
-            (copied_to, count) = (found.get_match().end(), count + 1);
+            copied_to = found.get_match().end();
+            count += 1;
             if cx.cancellation().is_cancelled() {
                 return Err(Error::failed("interrupted"));
             }
@@ -233,15 +246,15 @@ fn report(changes: &[Change], looked_at: usize, is_dry: bool) -> Output {
     for change in changes {
         listing.add(|| format!("{}: {}", change.file.path, change.count));
         if is_dry && !listing.is_full() {
-            preview(change)
-                .into_iter()
-                .for_each(|line| listing.add(|| line));
+            for line in preview(change) {
+                listing.add(|| line);
+            }
         }
     }
     let summary = format!(
         "{} {} in {}:\n",
         if is_dry { "Would replace" } else { "Replaced" },
-        text::counted(changes.iter().map(|it| it.count).sum(), "match"),
+        text::counted(changes.iter().map(|change| change.count).sum(), "match"),
         text::counted(changes.len(), "file"),
     );
     Output::from(summary + &listing.text)
@@ -253,7 +266,7 @@ fn report(changes: &[Change], looked_at: usize, is_dry: bool) -> Output {
         )
 }
 
-/// The first few changed lines.
+/// Returns the first few changed lines.
 fn preview(change: &Change) -> Vec<String> {
     let [old, new] = [
         change.file.bytes.as_deref().unwrap_or_default(),
@@ -271,16 +284,16 @@ fn preview(change: &Change) -> Vec<String> {
     let lines = sides.flat_map(|op| {
         [similar::ChangeTag::Delete, similar::ChangeTag::Insert].map(|tag| {
             diff.iter_changes(op)
-                .filter(move |it| it.tag() == tag)
+                .filter(move |line| line.tag() == tag)
                 .take(3)
         })
     });
-    let shown = |it: similar::Change<&str>| {
-        let number = it.old_index().or(it.new_index()).unwrap_or_default() + 1;
+    let shown = |line: similar::Change<&str>| {
+        let number = line.old_index().or(line.new_index()).unwrap_or_default() + 1;
         format!(
             "  {number} {} {}",
-            it.tag(),
-            text::shortened(it.value().trim(), 200)
+            line.tag(),
+            text::shortened(line.value().trim(), 200)
         )
     };
     lines.flatten().map(shown).collect()

@@ -1,3 +1,5 @@
+//! The `tree` tool, which draws the layout of a directory.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
@@ -55,7 +57,7 @@ impl Tool<Tree> for Files {
 struct Folder {
     folders: BTreeMap<OsString, Folder>,
     files: Vec<String>,
-    /// At any depth.
+    /// The number of files in the folder, at any depth.
     file_count: usize,
 }
 
@@ -101,7 +103,8 @@ impl Tree {
             listing
         };
         // Fewer levels of everything tell more than all levels of the first few names.
-        let (mut listing, mut notes) = (list(asked), Vec::new());
+        let mut listing = list(asked);
+        let mut notes = Vec::new();
         if listing.left_out > 0 && self.show_dirs != Some(false) {
             let depth = (2..asked)
                 .take_while(|depth| list(*depth).left_out == 0)
@@ -136,11 +139,12 @@ impl Tree {
         let excluded = List::entries(self.exclude.clone());
         let excluded = excluded
             .iter()
-            .map(|it| NameFilter::new(it.trim_end_matches('/')));
+            .map(|glob| NameFilter::new(glob.trim_end_matches('/')));
         let excluded = excluded.collect::<Result<Vec<_>>>()?;
         let shows_hidden = self.show_hidden == Some(true);
         let is_shown = {
-            let (base, cx) = (root.to_owned(), cx.clone());
+            let base = root.to_owned();
+            let cx = cx.clone();
             move |path: &Path| {
                 let is_hidden = path
                     .file_name()
@@ -219,8 +223,8 @@ impl Tree {
             .filter(|_| self.show_files != Some(false))
             .collect();
         files.sort();
-        files
-            .iter()
-            .for_each(|name| listing.add(|| format!("{prefix}{name}")));
+        for name in files {
+            listing.add(|| format!("{prefix}{name}"));
+        }
     }
 }

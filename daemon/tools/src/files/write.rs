@@ -1,3 +1,5 @@
+//! The `write` tool, and the checks that the other editing tools share with it.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{
@@ -60,6 +62,7 @@ impl Tool<Write> for Files {
     }
 }
 
+/// Fails if the file has changed since the model last saw it.
 pub fn refuse_if_stale(file: &Snapshot, cx: &Context) -> Result<()> {
     match cx.last_seen(&file.path) {
         Some(seen) if file.digest().is_some_and(|now| now != seen) => Err(Error::conflict(
@@ -70,6 +73,7 @@ pub fn refuse_if_stale(file: &Snapshot, cx: &Context) -> Result<()> {
     }
 }
 
+/// Encodes a text in the file's format, or names a character that the format lacks.
 pub fn encode(file: &Snapshot, format: Format, text: &str) -> Result<Vec<u8>> {
     format.encode(text).map_err(|missing| {
         Error::invalid(format!(

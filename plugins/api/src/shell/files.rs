@@ -12,7 +12,7 @@ const READERS: &[&str] = &[
     "cat", "head", "tail", "less", "more", "tac", "nl", "cut", "sort", "uniq", "strings", "base64",
     "xxd", "od", "diff", "source", ".",
 ];
-/// Their first operand is a pattern or a program.
+/// Programs that read files, and whose first operand is a pattern or a program.
 const FILTERS: &[&str] = &["grep", "egrep", "fgrep", "rg", "awk", "jq"];
 const WRITERS: &[&str] = &["rm", "rmdir", "unlink", "tee", "touch", "truncate", "shred"];
 /// With no other options than these, `find` acts on every file under its starting points.
@@ -29,9 +29,13 @@ const FIND_TAKES_ALL: &[&str] = &[
 const MAX_EXPANSIONS: usize = 5000;
 
 impl Script {
+    /// Returns the script's reads and changes of files, and the reasons why some are not known.
     pub(crate) fn file_effects(&self, workspace: &Workspace) -> Vec<Effect> {
         let mut effects = Vec::new();
-        for redirection in self.redirections.iter().filter(|it| !it.is_to_stream()) {
+        for redirection in &self.redirections {
+            if redirection.is_to_stream() {
+                continue;
+            }
             effects.push(
                 match redirection
                     .target
@@ -259,7 +263,7 @@ impl Command {
         Ok(paths)
     }
 
-    /// What `cp` and `mv` read, and where it lands.
+    /// Returns what `cp` and `mv` read, and where it lands.
     fn transfer(&self, mut operands: Vec<&Word>) -> Result<Files, String> {
         let named = options::value_of(self.arguments(), &["-t", "--target-directory"]);
         let target = self
@@ -269,14 +273,14 @@ impl Command {
         let changed = match target {
             Some(target) if target.is_dir() => read
                 .iter()
-                .filter_map(|it| Some(target.join(it.file_name()?)))
+                .filter_map(|source| Some(target.join(source.file_name()?)))
                 .collect(),
             target => Vec::from_iter(target),
         };
         Ok(Files { read, changed })
     }
 
-    /// The files in the working tree that git is told by name to change.
+    /// Returns the files in the working tree that git is told by name to change.
     fn changed_by_git(&self) -> Result<Files, String> {
         let Some((verb, arguments)) = self.subcommand().split_first() else {
             return Ok(Files::default());
@@ -326,10 +330,10 @@ impl Command {
                 .any(|word| word.is_option() && test(&word.text))
         };
         let has_inline_program = match program {
-            "sed" => !has(|it| {
+            "sed" => !has(|option| {
                 ["-e", "-f", "--expression", "--file"]
                     .iter()
-                    .any(|name| it.starts_with(name))
+                    .any(|name| option.starts_with(name))
             }),
             _ => FILTERS.contains(&program),
         };
@@ -344,7 +348,7 @@ impl Command {
         };
         match program {
             "git" => self.changed_by_git(),
-            "find" if has(|it| it == "-delete") => {
+            "find" if has(|option| option == "-delete") => {
                 changes(&Find(self).shallow_finds().iter().collect::<Vec<_>>())
             }
             "dd" => changes(
@@ -362,34 +366,35 @@ impl Command {
                     .as_ref()
                     .as_slice(),
             ),
-            "sort" if has(|it| it == "-o") => changes(
+            "sort" if has(|option| option == "-o") => changes(
                 options::value_of(self.arguments(), &["-o"])
                     .as_ref()
                     .as_slice(),
             ),
             "perl"
-                if has(|it| {
+                if has(|option| {
                     ["-i", "-pi", "-0pi"]
                         .iter()
-                        .any(|flags| it.starts_with(flags))
+                        .any(|flags| option.starts_with(flags))
                 }) =>
             {
                 changes(&operands)
             }
             "sed"
-                if has(|it| {
-                    it.starts_with("--in-place") || !it.starts_with("--") && it.contains('i')
+                if has(|option| {
+                    option.starts_with("--in-place")
+                        || !option.starts_with("--") && option.contains('i')
                 }) =>
             {
                 changes(&operands)
             }
             "cp" | "install" => self.transfer(operands),
-            "ln" => self.transfer(operands).map(|it| Files {
+            "ln" => self.transfer(operands).map(|files| Files {
                 read: Vec::new(),
-                ..it
+                ..files
             }),
-            "mv" => self.transfer(operands).map(|it| Files {
-                changed: [it.read, it.changed].concat(),
+            "mv" => self.transfer(operands).map(|files| Files {
+                changed: [files.read, files.changed].concat(),
                 read: Vec::new(),
             }),
             _ if program == "sed" || READERS.contains(&program) || FILTERS.contains(&program) => {

@@ -1,15 +1,17 @@
-//! The grammar fails on much that may follow `<<EOF` on its line, but not on the same after `<<<`.
+//! Rewrites here-documents as here-strings. The grammar fails on much that may follow `<<EOF` on
+//! its line, but not on the same after `<<<`.
 
 use tree_sitter::Node;
 
-/// The script with its first here-document as a here-string, if that means exactly the same.
+/// Returns the script with its first here-document as a here-string, if that means exactly the
+/// same.
 pub(super) fn inline_first(root: Node<'_>, source: &str) -> Option<String> {
     let start = first_start(root)?.start_byte();
     let operator = source[..start]
         .rfind("<<")
         .filter(|at| source[at + 2..start].trim().is_empty())?;
     let written = source[start..]
-        .split(|it: char| it.is_whitespace() || ";|&<>)".contains(it))
+        .split(|letter: char| letter.is_whitespace() || ";|&<>)".contains(letter))
         .next()?;
     let delimiter = written.trim_matches(['\'', '"']);
     let (rest_of_line, following) = source[start + written.len()..].split_once('\n')?;
@@ -19,10 +21,8 @@ pub(super) fn inline_first(root: Node<'_>, source: &str) -> Option<String> {
         .take_while(|line| line.strip_suffix('\n').unwrap_or(line) != delimiter)
         .map(str::len)
         .sum();
-    let (body, after) = (
-        &following[..length],
-        following[length..].strip_prefix(delimiter)?,
-    );
+    let body = &following[..length];
+    let after = following[length..].strip_prefix(delimiter)?;
     let is_literal = delimiter != written || !body.contains(['$', '`', '\\']);
     (is_literal && !rest_of_line.ends_with('\\')).then(|| {
         format!(

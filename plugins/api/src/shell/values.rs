@@ -13,7 +13,7 @@ use crate::{Environment, follow_links};
 const MAX_DEPTH: usize = 40;
 /// How many of the latest bindings are searched for a name.
 const MAX_SCOPE: usize = 1000;
-/// For all the texts and commands that are made for one script.
+/// The limit on all the texts and commands that are made for one script.
 const MAX_BYTES: usize = 256 << 20;
 /// What a text counts for beside its length.
 const BYTES_PER_TEXT: usize = 64;
@@ -37,6 +37,7 @@ const SEARCH_VALUES: &[&str] = &[
     "--type",
 ];
 
+/// The texts that a word, a variable or a command's output may stand for.
 #[derive(Clone)]
 pub(super) struct Values {
     pub texts: Rc<Vec<String>>,
@@ -99,14 +100,15 @@ pub(super) struct Forms {
     pub is_complete: bool,
 }
 
+/// Works out the values in one script, within limits on depth and memory.
 pub(super) struct Evaluator<'a> {
     commands: &'a [Command],
     bindings: &'a [Binding],
     env: &'a Environment,
     rehearse: Rehearse<'a>,
-    /// By the binding's position.
+    /// The values of the bindings that were followed, by position.
     bound: HashMap<usize, Values>,
-    /// By the command's position.
+    /// The outputs of the commands that were followed, by position.
     outputs: HashMap<usize, Values>,
     depth: usize,
     spent_bytes: usize,
@@ -564,7 +566,8 @@ fn without_braces(word: &Word) -> Vec<Word> {
 /// Returns an innermost `{a,b}` without its braces, between the texts before and after it.
 fn braced_list(text: &str) -> Option<(&str, &str, &str)> {
     text.match_indices('{').find_map(|(start, _)| {
-        let (before, rest) = (&text[..start], &text[start + 1..]);
+        let before = &text[..start];
+        let rest = &text[start + 1..];
         let end = rest.find(['{', '}'])?;
         let after = rest[end..].strip_prefix('}')?;
         (!before.ends_with('$') && rest[..end].contains(',')).then_some((

@@ -6,6 +6,7 @@ use wstack_api::{Error, ProjectPath};
 const MAX_LINES_SEARCHED: usize = 50_000;
 const MAX_LINES_SHOWN: usize = 30;
 
+/// Returns the error for an `old_string` that is not in the file, with the nearest text if any.
 pub fn explain(path: &ProjectPath, text: &str, old: &str) -> Error {
     let missing = format!("`old_string` is not in `{path}`");
     if old.contains("[REDACTED:") {
@@ -36,7 +37,7 @@ pub fn explain(path: &ProjectPath, text: &str, old: &str) -> Error {
     .hint(hint)
 }
 
-/// The start of the run of lines that is most like `wanted`, if any is much like it.
+/// Returns the start of the run of lines that is most like `wanted`, if any is much like it.
 fn nearest(lines: &[&str], wanted: &[&str]) -> Option<usize> {
     let likeness = |left: &str, right: &str| {
         strsim::sorensen_dice(&headline(left, 200), &headline(right, 200))

@@ -1,8 +1,9 @@
 //! Matches without regard to line endings, and changes only the bytes that differ.
 
+/// A file's text, which is searched with `\n` for every line ending and changed with its own.
 pub struct Document<'a> {
     original: &'a str,
-    /// With `\n` for each `\r\n`, as a model writes it.
+    /// The text with `\n` for each `\r\n`, as a model writes it.
     plain: String,
     /// Where in `plain` each of those stands.
     shortened: Vec<usize>,
@@ -11,6 +12,7 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
+    /// Indexes the line endings of a text.
     pub fn new(original: &'a str) -> Self {
         let shortened: Vec<_> = original
             .match_indices("\r\n")
@@ -30,12 +32,13 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// Returns the text with `\n` for each `\r\n`.
     pub fn plain(&self) -> &str {
         &self.plain
     }
 
-    /// Where `old` starts. A lone match that overlaps another, as `aa` does in `aaa`, counts as
-    /// two.
+    /// Returns the places where `old` starts. A lone match that overlaps another, as `aa` does in
+    /// `aaa`, counts as two.
     pub fn find(&self, old: &str) -> Vec<usize> {
         let mut places: Vec<_> = self
             .plain
@@ -50,10 +53,12 @@ impl<'a> Document<'a> {
         places
     }
 
+    /// Returns the number of the line that holds a place, counting from 1.
     pub fn line_of(&self, place: usize) -> usize {
         self.plain[..place].matches('\n').count() + 1
     }
 
+    /// Returns the original text with `new` for `old` at each of the places.
     pub fn replace(&self, places: &[usize], old: &str, new: &str) -> String {
         let kept_start = common_length(old.chars(), new.chars());
         let kept_end = common_length(
@@ -62,17 +67,19 @@ impl<'a> Document<'a> {
         );
         let inserted = &new[kept_start..new.len() - kept_end];
 
-        let (mut result, mut copied_to, mut matched_to) =
-            (String::with_capacity(self.original.len()), 0, 0);
+        let mut result = String::with_capacity(self.original.len());
+        let mut copied_to = 0;
+        let mut matched_to = 0;
         for &place in places {
             if place < matched_to {
                 continue;
             }
             matched_to = place + old.len();
             result += &self.original[copied_to..self.in_original(place + kept_start)];
-            match inserted.contains('\n') && self.is_on_crlf_line(place + kept_start) {
-                true => result += &inserted.replace('\n', "\r\n"),
-                false => result += inserted,
+            if inserted.contains('\n') && self.is_on_crlf_line(place + kept_start) {
+                result += &inserted.replace('\n', "\r\n");
+            } else {
+                result += inserted;
             }
             copied_to = self.in_original(matched_to - kept_end);
         }
@@ -83,7 +90,8 @@ impl<'a> Document<'a> {
         place + self.shortened.partition_point(|at| *at < place)
     }
 
-    /// A last line without an ending goes by the line before it.
+    /// Returns whether the line at a place ends in `\r\n`. A last line without an ending goes by
+    /// the line before it.
     fn is_on_crlf_line(&self, place: usize) -> bool {
         let line = self.line_ends.partition_point(|end| *end < place);
         let ending = self.line_ends.get(line).or(self.line_ends.last());
@@ -113,10 +121,8 @@ mod tests {
         let in_file = ["a", "b", "é", "日", " ", "\t", "\n", "\r\n", "\rc"];
         for round in 0..crate::mutation::rounds(1000) {
             let matched = format!("<{}>", text(&in_file, 6));
-            let (old, new) = (
-                matched.replace("\r\n", "\n"),
-                text(&["<", ">", "a", "é", "è", "\n"], 8),
-            );
+            let old = matched.replace("\r\n", "\n");
+            let new = text(&["<", ">", "a", "é", "è", "\n"], 8);
             let around: Vec<_> = (0..2 + round % 3).map(|_| text(&in_file, 12)).collect();
             let original = around.join(&matched);
 
@@ -124,7 +130,7 @@ mod tests {
             let result = document.replace(&document.find(&old), &old, &new);
 
             let replacement = regex::escape(&new).replace('\n', "\r?\n");
-            let kept: Vec<_> = around.iter().map(|it| regex::escape(it)).collect();
+            let kept: Vec<_> = around.iter().map(|part| regex::escape(part)).collect();
             let expected = regex::Regex::new(&format!(r"\A{}\z", kept.join(&replacement))).unwrap();
             assert!(
                 expected.is_match(&result),

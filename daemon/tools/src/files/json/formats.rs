@@ -1,3 +1,5 @@
+//! Conversion between JSON and the other formats that the `json` tool reads and prints.
+
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -15,7 +17,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Only where the ending says more than "some JSON".
+    /// Returns the format that a file's ending names, if it says more than "some JSON".
     pub fn of(file: &Path) -> Option<Self> {
         match file.extension()?.to_str()?.to_lowercase().as_str() {
             "json5" | "jsonc" => Some(Self::Json5),
@@ -24,7 +26,7 @@ impl Format {
         }
     }
 
-    /// One result. JSON is JSON5 too.
+    /// Prints one result in this format. JSON is JSON5 too.
     pub fn print(self, json: &str, is_first: bool) -> String {
         let value = (self == Self::Yaml)
             .then(|| serde_json::from_str(json).ok())
@@ -42,8 +44,8 @@ impl Format {
     }
 }
 
-/// The text as a series of JSON documents, or the format's name and the problem. Plain JSON stays
-/// as it is, and so keeps numbers of any size.
+/// Returns the text as a series of JSON documents, or the format's name and the problem. Plain JSON
+/// stays as it is, and so keeps numbers of any size.
 pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static str, String)> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
@@ -59,7 +61,7 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
     let strict = || {
         let mut documents = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
         documents
-            .try_for_each(|it| it.map(drop))
+            .try_for_each(|document| document.map(drop))
             .map(|()| text.into())
             .map_err(|cause| ("JSON", cause.to_string()))
     };
@@ -81,7 +83,7 @@ pub fn to_json(text: &str, format: Option<Format>) -> Result<String, (&'static s
             let documents = wstack_text::yaml::load(text).map_err(|cause| ("YAML", cause))?;
             Ok(documents
                 .into_iter()
-                .map(|it| format!("{}\n", from_yaml(it)))
+                .map(|document| format!("{}\n", from_yaml(document)))
                 .collect())
         }
     }
@@ -129,7 +131,7 @@ fn to_yaml(value: Value) -> Yaml {
         Value::Object(fields) => Yaml::Hash(
             fields
                 .into_iter()
-                .map(|(key, it)| (Yaml::String(key), to_yaml(it)))
+                .map(|(key, value)| (Yaml::String(key), to_yaml(value)))
                 .collect(),
         ),
     }
@@ -148,7 +150,7 @@ mod tests {
                 let json = to_json(text, Some(Format::Yaml)).unwrap_or_default();
                 assert!(
                     json.lines()
-                        .all(|it| serde_json::from_str::<Value>(it).is_ok())
+                        .all(|line| serde_json::from_str::<Value>(line).is_ok())
                 );
             },
         );

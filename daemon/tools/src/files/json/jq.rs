@@ -1,3 +1,5 @@
+//! Compiles and runs jq filters.
+
 use jaq_core::data::JustLut;
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::{Compiler, Ctx, Filter, Vars};
@@ -14,7 +16,7 @@ pub fn run(filters: &[String], json: &str, mut take: impl FnMut(&str) -> bool) -
         let is_path = text
             .trim_start_matches('$')
             .chars()
-            .all(|it| it.is_alphanumeric() || "_.[]".contains(it));
+            .all(|letter| letter.is_alphanumeric() || "_.[]".contains(letter));
         let text = match compile(text) {
             Err(_) if is_path && compile(&as_path).is_ok() => &as_path,
             outcome => outcome.map(|_| text)?,
@@ -65,12 +67,10 @@ fn compile(code: &str) -> Result<Filter<JustLut<Val>>> {
         "" => format!("expected {what} at its end"),
         rest => format!("expected {what} at `{}`", headline(rest, 40)),
     };
-    let (arena, definitions) = (
-        Arena::default(),
-        jaq_core::defs()
-            .chain(jaq_std::defs())
-            .chain(jaq_json::defs()),
-    );
+    let arena = Arena::default();
+    let definitions = jaq_core::defs()
+        .chain(jaq_std::defs())
+        .chain(jaq_json::defs());
     let modules = Loader::new(definitions)
         .load(&arena, File { code, path: () })
         .map_err(|errors| {
@@ -90,7 +90,7 @@ fn compile(code: &str) -> Result<Filter<JustLut<Val>>> {
     let functions = jaq_core::funs()
         .chain(jaq_std::funs())
         .chain(jaq_json::funs())
-        .filter(|it| it.0 != "env");
+        .filter(|function| function.0 != "env");
     Compiler::default()
         .with_funs(functions)
         .compile(modules)

@@ -7,21 +7,22 @@ use wstack_api::{Error, Result};
 use super::parse::{Hunk, Line, Sign};
 use crate::text;
 
+/// A patched text, with the numbers of lines that were added and removed.
 pub struct Applied {
     pub text: String,
     pub added: usize,
     pub removed: usize,
-    /// About hunks that were not where they said.
+    /// Remarks about hunks that were not where they said.
     pub remarks: String,
 }
 
+/// Applies all the hunks to a text, or says which one does not fit.
 pub fn apply(original: &str, hunks: &[Hunk]) -> Result<Applied> {
     let lines: Vec<_> = original.split_inclusive('\n').map(split_ending).collect();
-    let (mut is_removed, mut insertions) = (
-        vec![false; lines.len()],
-        BTreeMap::<usize, Vec<&Line>>::new(),
-    );
-    let (mut drift, mut moved) = (0, Vec::new());
+    let mut is_removed = vec![false; lines.len()];
+    let mut insertions = BTreeMap::<usize, Vec<&Line>>::new();
+    let mut drift = 0;
+    let mut moved = Vec::new();
     for (hunk, number) in hunks.iter().zip(1..) {
         let start = locate(hunk, &lines, drift).map_err(|mut error| {
             error.message = format!("hunk {number} {}", error.message);
@@ -31,7 +32,8 @@ pub fn apply(original: &str, hunks: &[Hunk]) -> Result<Applied> {
             drift = start as isize - stated as isize;
             moved.push(format!("; hunk {number} was at line {}", start + 1));
         }
-        let (mut at, mut added) = (start, BTreeMap::<usize, Vec<&Line>>::new());
+        let mut at = start;
+        let mut added = BTreeMap::<usize, Vec<&Line>>::new();
         let mut overlaps = false;
         for line in &hunk.lines {
             match line.sign {
@@ -84,10 +86,8 @@ pub fn apply(original: &str, hunks: &[Hunk]) -> Result<Applied> {
         }
         result.extend(kept);
     }
-    let (mut text, usual) = (
-        String::with_capacity(original.len()),
-        ending_before(lines.len()).unwrap_or("\n"),
-    );
+    let mut text = String::with_capacity(original.len());
+    let usual = ending_before(lines.len()).unwrap_or("\n");
     for (&(line, ending), number) in result.iter().zip(1..) {
         let line = if number == 1 && !lines.is_empty() {
             line.trim_start_matches('\u{feff}')
@@ -106,7 +106,7 @@ pub fn apply(original: &str, hunks: &[Hunk]) -> Result<Applied> {
     Ok(Applied {
         text,
         added: insertions.values().map(Vec::len).sum(),
-        removed: is_removed.iter().filter(|it| **it).count(),
+        removed: is_removed.iter().filter(|removed| **removed).count(),
         remarks: moved.into_iter().take(5).collect(),
     })
 }
@@ -124,7 +124,8 @@ fn old_lines(hunk: &Hunk) -> Vec<&str> {
         .collect()
 }
 
-/// A hunk without old lines names the line that it comes after.
+/// Returns the index at which a hunk says that it starts. A hunk without old lines names the line
+/// that it comes after.
 fn stated_index(hunk: &Hunk) -> Option<usize> {
     Some(hunk.start?.saturating_sub(usize::from(
         hunk.lines.iter().any(|line| line.sign != Sign::Added),
@@ -132,7 +133,8 @@ fn stated_index(hunk: &Hunk) -> Option<usize> {
 }
 
 fn locate(hunk: &Hunk, lines: &[(&str, &str)], drift: isize) -> Result<usize> {
-    let (wanted, stated) = (old_lines(hunk), stated_index(hunk));
+    let wanted = old_lines(hunk);
+    let stated = stated_index(hunk);
     if wanted.is_empty() {
         return stated
             .or(lines.is_empty().then_some(0))
@@ -146,7 +148,7 @@ fn locate(hunk: &Hunk, lines: &[(&str, &str)], drift: isize) -> Result<usize> {
         there
             .iter()
             .zip(&wanted)
-            .all(|((line, _), it)| line.trim_end() == it.trim_end())
+            .all(|((line, _), expected)| line.trim_end() == expected.trim_end())
     };
     let mut found: Vec<_> = lines
         .windows(wanted.len())
@@ -216,7 +218,7 @@ fn is_under(heading: &str, at: usize, lines: &[(&str, &str)]) -> bool {
         if distance > 0
             && line
                 .trim_start()
-                .starts_with(|it: char| it.is_alphabetic() || "_$".contains(it))
+                .starts_with(|first: char| first.is_alphabetic() || "_$".contains(first))
         {
             leftmost = leftmost.min(indent(line));
         }

@@ -1,5 +1,5 @@
-//! Unified diffs as models write them. Libraries go by the counts after `@@`, which models get
-//! wrong; here a hunk ends where the next header begins.
+//! Parses unified diffs as models write them. Libraries go by the counts after `@@`, which models
+//! get wrong; here a hunk ends where the next header begins.
 
 use wstack_api::protocol::text::headline;
 use wstack_api::{Error, Result};
@@ -19,18 +19,20 @@ const CLOSINGS: [&str; 6] = [
 const SHAPE: &str = "a patch has `--- a/path`, `+++ b/path`, then hunks: `@@`, and lines that start with a space, \
                      `-` or `+`";
 
+/// The part of a patch that concerns one file.
 #[derive(Default)]
 pub struct FilePatch {
-    /// `None` creates the file.
+    /// The file's old name, or `None` if the patch creates it.
     pub old: Option<String>,
-    /// `None` deletes it.
+    /// The file's new name, or `None` if the patch deletes it.
     pub new: Option<String>,
-    /// Names without prefixes.
+    /// The names before and after a rename, without prefixes.
     pub rename: Option<(String, String)>,
     pub is_executable: Option<bool>,
     pub hunks: Vec<Hunk>,
 }
 
+/// A run of changed lines, with the unchanged lines around them.
 #[derive(Default)]
 pub struct Hunk {
     /// The first old line as the header has it, counting from 1.
@@ -40,13 +42,15 @@ pub struct Hunk {
     pub lines: Vec<Line>,
 }
 
+/// One line of a hunk.
 pub struct Line {
     pub sign: Sign,
     pub text: String,
-    /// Empty before `\ No newline at end of file`.
+    /// The line's ending, which is empty before `\ No newline at end of file`.
     pub ending: &'static str,
 }
 
+/// What a hunk does with a line.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sign {
     Same,
@@ -55,18 +59,20 @@ pub enum Sign {
 }
 
 impl FilePatch {
-    /// Each stands in for the other where that is missing.
+    /// Returns the old and the new name. Each stands in for the other where that is missing.
     pub fn names(&self) -> (&str, &str) {
-        let (old, new) = (self.old.as_deref(), self.new.as_deref());
+        let old = self.old.as_deref();
+        let new = self.new.as_deref();
         (
             old.or(new).unwrap_or_default(),
             new.or(old).unwrap_or_default(),
         )
     }
 
+    /// Returns whether the patch applies to a file that does not exist.
     pub fn can_create(&self) -> bool {
         let only_adds = |hunk: &Hunk| {
-            hunk.start == Some(0) && hunk.lines.iter().all(|it| it.sign == Sign::Added)
+            hunk.start == Some(0) && hunk.lines.iter().all(|line| line.sign == Sign::Added)
         };
         self.old.is_none()
             || self.new.is_some() && matches!(&self.hunks[..], [only] if only_adds(only))
@@ -84,6 +90,7 @@ enum Place {
     Closed(usize),
 }
 
+/// Splits a patch into its files and their hunks.
 pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
     // A patch that is CRLF throughout says nothing about its files' endings.
     let text = if crate::text::is_crlf(text) {
@@ -96,7 +103,9 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
         .trim_end_matches('\n')
         .split('\n')
         .collect();
-    let (mut files, mut place, mut at) = (Vec::<FilePatch>::new(), Place::Between, 0);
+    let mut files = Vec::<FilePatch>::new();
+    let mut place = Place::Between;
+    let mut at = 0;
     while let [line, rest @ ..] = &lines[at..] {
         at += 1;
         if let Some(names) = line.strip_prefix("diff --git ") {
@@ -111,11 +120,13 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
             let mut file = files
                 .pop_if(|_| place == Place::GitHeader)
                 .unwrap_or_default();
-            (file.old, file.new) = (old, new);
+            file.old = old;
+            file.new = new;
             // For lines that come with no `@@` before them.
             file.hunks.push(Hunk::default());
             files.push(file);
-            (place, at) = (Place::Hunk, at + 1);
+            place = Place::Hunk;
+            at += 1;
         } else if let Place::Closed(fence) = place
             && (line.starts_with("@@") || line.starts_with(['+', '-']) && !line.starts_with("- "))
         {
@@ -138,27 +149,31 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
         } else if *line == "-- "
             && rest
                 .first()
-                .is_some_and(|it| it.starts_with(|it: char| it.is_ascii_digit()))
+                .is_some_and(|next| next.starts_with(|first: char| first.is_ascii_digit()))
         {
             // The signature of `git format-patch`.
             place = Place::Between;
         } else if let Some(file) = files.last_mut() {
             place = match (place, file.hunks.last_mut()) {
                 (Place::GitHeader, _) => read_git_header(file, line.trim_end()).map(|()| place)?,
-                (Place::Hunk, Some(hunk)) => match hunk.take(line) {
-                    true => place,
-                    false if CLOSINGS.iter().any(|it| line.starts_with(it)) => Place::Closed(at),
-                    false => return Err(unsigned(at, &lines)),
-                },
+                (Place::Hunk, Some(hunk)) => {
+                    if hunk.take(line) {
+                        place
+                    } else if CLOSINGS.iter().any(|closing| line.starts_with(closing)) {
+                        Place::Closed(at)
+                    } else {
+                        return Err(unsigned(at, &lines));
+                    }
+                }
                 _ => place,
             };
         }
     }
     for file in &mut files {
         let is_new = file.old.is_none();
-        file.hunks
-            .iter_mut()
-            .for_each(|hunk| hunk.settle_blanks(is_new));
+        for hunk in &mut file.hunks {
+            hunk.settle_blanks(is_new);
+        }
         file.hunks
             .retain(|hunk| hunk.lines.iter().any(|line| line.sign != Sign::Same));
         let does_nothing = file.hunks.is_empty()
@@ -180,7 +195,7 @@ pub fn parse(text: &str) -> Result<Vec<FilePatch>> {
 }
 
 impl Hunk {
-    /// False if the line is none of a hunk's.
+    /// Adds a line to the hunk, or returns false if no hunk can hold such a line.
     fn take(&mut self, line: &str) -> bool {
         let (line, ending) = line
             .strip_suffix('\r')
@@ -191,10 +206,9 @@ impl Hunk {
             // Editors and models drop the space of an empty line.
             Some(' ') | None => Sign::Same,
             Some('\\') if line.starts_with("\\ ") => {
-                self.lines
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|last| last.ending = "");
+                if let Some(last) = self.lines.last_mut() {
+                    last.ending = "";
+                }
                 return true;
             }
             _ => return false,
@@ -207,8 +221,8 @@ impl Hunk {
         true
     }
 
-    /// Those at the end may only part one file's patch from the next. In a new file, the others
-    /// lack their `+`.
+    /// Drops the blank lines at the end, which may only part one file's patch from the next. In a
+    /// new file, it gives the others the `+` that they lack.
     fn settle_blanks(&mut self, is_new: bool) {
         let is_blank = |line: &Line| line.sign == Sign::Same && line.text.is_empty();
         let is_new = is_new || self.start == Some(0);
@@ -216,12 +230,13 @@ impl Hunk {
             || self
                 .lines
                 .iter()
-                .any(|it| it.sign != Sign::Added && !is_blank(it));
+                .any(|line| line.sign != Sign::Added && !is_blank(line));
         while has_other_place && self.lines.pop_if(|last| is_blank(last)).is_some() {}
-        self.lines
-            .iter_mut()
-            .filter(|line| is_new && is_blank(line))
-            .for_each(|line| line.sign = Sign::Added);
+        for line in &mut self.lines {
+            if is_new && is_blank(line) {
+                line.sign = Sign::Added;
+            }
+        }
     }
 }
 
@@ -233,13 +248,12 @@ fn unsigned(number: usize, lines: &[&str]) -> Error {
     )
 }
 
-/// Within a hunk, `--- x` and `+++ y` may also be a changed line that starts with two dashes.
+/// Reads the names from a `---` line and a `+++` line. Within a hunk, `--- x` and `+++ y` may also
+/// be a changed line that starts with two dashes.
 fn header(line: &str, rest: &[&str], is_in_hunk: bool) -> Option<(Option<String>, Option<String>)> {
     let name = |text: &str| unquoted(text.split('\t').next().unwrap_or_default().trim());
-    let (old, new) = (
-        name(line.strip_prefix("--- ")?),
-        name(rest.first()?.strip_prefix("+++ ")?),
-    );
+    let old = name(line.strip_prefix("--- ")?);
+    let new = name(rest.first()?.strip_prefix("+++ ")?);
     let are_files = old == NO_FILE
         || new == NO_FILE
         || rest.get(1).is_some_and(|next| next.starts_with("@@"))
@@ -260,7 +274,8 @@ fn read_git_header(file: &mut FilePatch, line: &str) -> Result<()> {
     } else if let Some(name) = line.strip_prefix("rename to ") {
         file.rename.get_or_insert_default().1 = unquoted(name);
     } else if let Some(mode) = line.strip_prefix("new file mode ") {
-        (file.old, file.is_executable) = (None, mode.ends_with("755").then_some(true));
+        file.old = None;
+        file.is_executable = mode.ends_with("755").then_some(true);
     } else if let Some(mode) = line.strip_prefix("new mode ") {
         file.is_executable = Some(mode.ends_with("755"));
     } else if line.starts_with("deleted file mode ") {
@@ -269,7 +284,8 @@ fn read_git_header(file: &mut FilePatch, line: &str) -> Result<()> {
     Ok(())
 }
 
-/// The two names are equally long, except for a rename, which states them again.
+/// Splits the names after `diff --git`. They are equally long, except for a rename, which states
+/// them again.
 fn git_names(both: &str) -> (String, String) {
     let (old, new) = both.split_at(both.floor_char_boundary(both.len() / 2));
     (unquoted(old), unquoted(new.trim_start()))
@@ -288,19 +304,23 @@ fn heading_of(header: &str) -> &str {
 fn start_of(header: &str) -> Option<usize> {
     let numbers = header.trim_start_matches(['@', ' ']).strip_prefix('-')?;
     numbers
-        .split(|it: char| !it.is_ascii_digit())
+        .split(|letter: char| !letter.is_ascii_digit())
         .next()?
         .parse::<u32>()
         .ok()
-        .map(|it| it as usize)
+        .map(|number| number as usize)
 }
 
-/// Git writes unusual names as C strings.
+/// Decodes a name that git wrote as a C string, as it does with unusual names.
 fn unquoted(name: &str) -> String {
-    let Some(quoted) = name.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else {
+    let Some(quoted) = name
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    else {
         return name.into();
     };
-    let (mut bytes, mut rest) = (Vec::new(), quoted.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = quoted.as_bytes();
     loop {
         let (byte, after) = match rest {
             [

@@ -1,3 +1,5 @@
+//! Tests of how patches are parsed and applied.
+
 use fastrand::Rng;
 
 use super::apply::apply;
@@ -198,7 +200,9 @@ fn doubt_is_an_error() {
     for (original, hunks, problem) in cases {
         let outcome = patched(original, hunks);
         assert!(
-            outcome.as_ref().is_err_and(|it| it.contains(problem)),
+            outcome
+                .as_ref()
+                .is_err_and(|message| message.contains(problem)),
             "{hunks}: {outcome:?}"
         );
     }

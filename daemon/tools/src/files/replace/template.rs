@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+/// A replacement, split into plain text and references to groups.
 pub struct Template(Vec<Piece>);
 
 enum Piece {
@@ -13,15 +14,19 @@ enum Piece {
 }
 
 impl Template {
+    /// Parses a replacement. Only groups that the pattern has count as references.
     pub fn new(text: &str, pattern: &Regex) -> Self {
         static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"\$(\$|&|\d+|\{\w+\}|<\w+>|\w+)|\\\\?[1-9]").expect("the pattern is valid")
         });
         let group = |name: &str| match name.parse() {
             Ok(number) => Some(number).filter(|number| *number < pattern.captures_len()),
-            Err(_) => pattern.capture_names().position(|it| it == Some(name)),
+            Err(_) => pattern
+                .capture_names()
+                .position(|known| known == Some(name)),
         };
-        let (mut pieces, mut copied_to) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut copied_to = 0;
         for found in REFERENCE.find_iter(text) {
             let piece = match &found.as_str()[1..] {
                 "$" => Some(Piece::Text("$".into())),
@@ -40,12 +45,13 @@ impl Template {
         Self(pieces)
     }
 
+    /// Returns the replacement for one match.
     pub fn expand(&self, found: &Captures<'_>) -> String {
         self.pieces(found).collect()
     }
 
-    /// The length that [`expand`](Self::expand) would give. A group that is repeated can make it
-    /// huge.
+    /// Returns the length that [`expand`](Self::expand) would give. A group that is repeated can
+    /// make it huge.
     pub fn expanded_len(&self, found: &Captures<'_>) -> usize {
         self.pieces(found)
             .map(str::len)
