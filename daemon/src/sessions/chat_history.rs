@@ -41,6 +41,7 @@ fn prompts_in(journal: &Path) -> HashSet<String> {
         return HashSet::new();
     };
     events
+        .map_while(io::Result::ok)
         .filter_map(|event| match event?.kind {
             EventKind::TurnQueued { prompt, .. } | EventKind::TurnSteered { prompt, .. } => {
                 Some(prompt)

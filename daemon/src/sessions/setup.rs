@@ -348,7 +348,9 @@ impl SetupBuilder {
             feature.equip(&work, &mut additions);
         }
 
-        let is_persons_prompt = initiator == Some(Initiator::Caller) && !options.for_parent;
+        // A restart may resume a person's queued slash command, which is expanded only then.
+        let may_be_person = matches!(initiator, Some(Initiator::Caller | Initiator::Restart));
+        let is_persons_prompt = may_be_person && !options.for_parent;
         let setup = TurnSetup {
             author: if is_persons_prompt {
                 Author::Person

@@ -158,12 +158,13 @@ impl Journal {
         Some(repair::notice(&repair::latest_original(&self.path)?))
     }
 
-    /// Reads a journal line by line, without locking or repairing it. A line that cannot be read
-    /// gives `None`.
-    pub fn scan(path: &Path) -> io::Result<impl Iterator<Item = Option<Event>> + use<>> {
+    /// Reads a journal line by line, without locking or repairing it. A line that is no event gives
+    /// `None`.
+    pub fn scan(
+        path: &Path,
+    ) -> io::Result<impl Iterator<Item = io::Result<Option<Event>>> + use<>> {
         let lines = BufReader::new(File::open(path)?).split(b'\n');
-        let lines = lines.map_while(io::Result::ok);
-        Ok(lines.map(|line| serde_json::from_slice(&line).ok()))
+        Ok(lines.map(|line| Ok(serde_json::from_slice(&line?).ok())))
     }
 
     /// Returns whether a repair gave this `seq` to another event than a client may have seen.

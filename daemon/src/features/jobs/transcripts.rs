@@ -128,11 +128,15 @@ fn has_one_turn_at_most(directory: &Path) -> bool {
     let Ok(events) = Journal::scan(&Journal::path_in(directory)) else {
         return false;
     };
-    // A damaged line may have been a prompt, and so counts as one.
-    let mut prompts = events.filter(|event| {
-        event
-            .as_ref()
-            .is_none_or(|event| matches!(event.kind, EventKind::TurnQueued { .. }))
-    });
-    prompts.nth(1).is_none()
+    let mut prompts = 0;
+    for event in events {
+        let Ok(event) = event else {
+            return false;
+        };
+        // A damaged line may have been a prompt, and so counts as one.
+        if event.is_none_or(|event| matches!(event.kind, EventKind::TurnQueued { .. })) {
+            prompts += 1;
+        }
+    }
+    prompts <= 1
 }
