@@ -3,7 +3,7 @@
 use super::*;
 
 fn schedule(name: &str) -> Value {
-    json!({ "name": name, "intervalMs": 60_000, "action": "Look around." })
+    json!({ "name": name, "intervalMs": 3_600_000, "action": "Look around." })
 }
 
 fn mail(world: &World, count: usize) -> Vec<Value> {
@@ -127,7 +127,7 @@ fn the_cron_plugins_options_hold() {
     let before = Timestamp::now();
     let answer = world.tool("cron_schedule", schedule("brief")).ok();
     let next = time(&list(&world, &["cron", "list"])[0]["nextAt"]);
-    assert!((before..=Timestamp::now()).contains(&(next - Duration::from_mins(1))));
+    assert!((before..=Timestamp::now()).contains(&(next - Duration::from_hours(1))));
     let in_tokyo = next + Duration::from_hours(9);
     assert_has(answer, &in_tokyo.strftime("%T JST").to_string());
     world

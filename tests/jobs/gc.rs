@@ -12,9 +12,9 @@ fn has_session(world: &World, id: &str) -> bool {
         .any(|it| it["id"] == id)
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
+/// Returns a world whose job has run four times, with the session that a person continued and the
+/// newest one. The cap on their number has removed one of the others.
+fn capped_by_count() -> (World, String, String) {
     let world = World::new();
     world.configure(json!({ "jobs": { "keepRuns": 2, "keepDays": 3 } }));
     add(&world, "cron", &["tidy", "--every", "1h", "Tidy up."]).ok();
@@ -28,6 +28,21 @@ fn transcripts_are_capped_by_count_and_age_unless_a_person_continued_them() {
         (!has_session(&world, &old)).then_some(())
     });
     assert!(has_session(&world, &newer));
+    (world, continued, newest)
+}
+
+#[test]
+fn transcripts_are_capped_by_count_unless_a_person_continued_them() {
+    let (world, continued, newest) = capped_by_count();
+
+    assert!(has_session(&world, &continued));
+    assert!(has_session(&world, &newest));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn transcripts_are_capped_by_age_unless_a_person_continued_them() {
+    let (world, continued, newest) = capped_by_count();
     world.model.says("Days later.");
     let _daemon = world.daemon_at(Timestamp::now() + Duration::from_hours(4 * 24));
     eventually("the old ones go", || {

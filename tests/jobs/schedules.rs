@@ -76,8 +76,22 @@ fn a_time_that_the_clocks_skip_or_repeat_runs_once_in_the_stored_zone() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn eight_hours_of_sleep_bring_one_run_and_a_count() {
+    let world = every_five_minutes(&[]);
+    world.model.says("Caught up.");
+    let _daemon = world.daemon_with_clock_that_jumps((8 * 60 + 1) * 60);
+    let due = time(&next(&world));
+
+    world.let_clock_jump();
+
+    assert_eq!(ended(&world, "tidy", 1)["missed"], 95);
+    assert_eq!(time(&next(&world)), due + Duration::from_hours(8));
+}
+
+#[test]
+fn eight_hours_without_a_daemon_bring_one_run_and_a_count() {
     let world = every_five_minutes(&[]);
     world.model.says("Caught up.");
     let due = time(&next(&world)) - Duration::from_mins(8 * 60 + 1);

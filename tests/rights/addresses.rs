@@ -216,7 +216,7 @@ fn a_subagent_knows_its_parents_addresses_and_not_those_in_its_task() {
 #[test]
 fn the_prompt_of_an_agents_job_is_not_a_persons() {
     let (world, internet) = with_internet();
-    let job = json!({ "name": "look", "intervalMs": 60_000, "action": format!("Get {}", address("other", "/a")) });
+    let job = json!({ "name": "look", "intervalMs": 3_600_000, "action": format!("Get {}", address("other", "/a")) });
     results(
         &world,
         &["--allow", "cron_schedule"],

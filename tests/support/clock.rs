@@ -47,13 +47,27 @@ impl World {
     /// Replaces the daemon with one whose wall clock is this many seconds ahead of the system's.
     #[cfg(target_os = "linux")]
     pub fn daemon_with_clock_ahead(&self, seconds: i64) -> super::Running {
+        self.wstack(&["daemon", "stop"]).ok();
+        self.let_clock_jump();
+        self.daemon_with_clock_that_jumps(seconds)
+    }
+
+    /// Moves the clock of a [daemon that expects it](Self::daemon_with_clock_that_jumps).
+    #[cfg(target_os = "linux")]
+    pub fn let_clock_jump(&self) {
+        self.write("../jumped", "");
+    }
+
+    /// Replaces the daemon with one whose wall clock will jump ahead, as after a machine's sleep.
+    #[cfg(target_os = "linux")]
+    pub fn daemon_with_clock_that_jumps(&self, seconds: i64) -> super::Running {
         const SOURCE: &str = "#define _GNU_SOURCE
             #include <sys/syscall.h>
             #include <time.h>
             #include <unistd.h>
             int clock_gettime(clockid_t clock, struct timespec *time) {
                 int result = syscall(SYS_clock_gettime, clock, time);
-                if (clock == CLOCK_REALTIME) time->tv_sec += SHIFT;
+                if (clock == CLOCK_REALTIME && access(SIGNAL, F_OK) == 0) time->tv_sec += SHIFT;
                 return result;
             }";
         self.wstack(&["daemon", "stop"]).ok();
@@ -61,6 +75,10 @@ impl World {
         let library = self.project.with_file_name(format!("shift{seconds}.so"));
         let mut compiler = self.program("cc", &["-shared", "-fPIC", "../shift.c"]);
         compiler.arg(format!("-DSHIFT={seconds}"));
+        compiler.arg(format!(
+            "-DSIGNAL={:?}",
+            self.project.with_file_name("jumped")
+        ));
         compiler.arg("-o").arg(&library);
         super::Running::start(&mut compiler).finish().ok();
         self.daemon_under("env", &[&format!("LD_PRELOAD={}", library.display())])
