@@ -25,7 +25,60 @@ fn the_index_reads_utf_16_and_names_a_file_that_it_misread() {
     };
 
     assert_has(search("crème"), "# crème mango");
+    assert_has(
+        search("crème"),
+        "[1 file searched in part, as not saved as UTF-8]",
+    );
     assert_has(search("déjà"), "latin.py: not saved as UTF-8");
+}
+
+/// Edits a file that is saved in Latin-1 with one plugin on, and returns the tool's result.
+fn edit_latin_1(plugin: &str, path: &str, content: &[u8], old: &str, new: &str) -> String {
+    let world = project(plugin, json!({}), &[]);
+    world.write(path, content);
+    world.tool("read", json!({ "path": path })).ok();
+    let input = json!({ "path": path, "old_string": old, "new_string": new });
+    let ran = world.tool("edit", input);
+    format!("{}{}", ran.stdout, ran.stderr)
+}
+
+#[test]
+fn a_gate_says_when_a_change_is_to_characters_that_it_cannot_read() {
+    let code = b"def caf\xe9():\n    pass\n";
+    let renamed = edit_latin_1("api-compatibility-gate", "menu.py", code, "café", "cafè");
+    assert_has(renamed, "not saved as UTF-8");
+
+    let schema =
+        b"openapi: 3.0.3\npaths: {}\ncomponents:\n  schemas:\n    Letter: { enum: [\xe4, \xf6] }\n";
+    let changed = edit_latin_1("schema-evolution-guard", "openapi.yaml", schema, "ö", "ü");
+    assert_has(changed, "not saved as UTF-8");
+}
+
+#[test]
+fn dead_code_is_found_in_a_file_with_a_latin_1_comment() {
+    let code = b"# \xa9 2020\ndef _helper():\n    pass\n\nprint(_helper())\n";
+
+    let result = edit_latin_1(
+        "dead-code-detector",
+        "menu.py",
+        code,
+        "print(_helper())",
+        "print()",
+    );
+
+    assert_has(result, "`_helper`");
+}
+
+#[test]
+fn the_search_for_undocumented_code_names_the_encoding() {
+    let world = World::new();
+    world.write("menu.py", b"def caf\xe9():\n    pass\n");
+
+    let found = world
+        .tool("document", json!({ "target": "all", "path": "menu.py" }))
+        .ok();
+
+    assert_has(found, "1 file searched in part, as not saved as UTF-8");
 }
 
 #[test]

@@ -364,7 +364,7 @@ fn analyse<I: Input, T>(
             return Err(Gap::Generated);
         }
         // This comes before a syntax error, which it may well have caused.
-        let misread = text.is_lossy.then_some(Gap::NotUtf8);
+        let misread = text.misread();
         let input = I::from_text(text)?;
         Ok(Analysed {
             value: Some(work(&input)),

@@ -50,6 +50,11 @@ impl Text {
             ..Self::new(path, decoded.text)?
         })
     }
+
+    /// Returns the gap of a file whose characters were not all decoded.
+    pub fn misread(&self) -> Option<Gap> {
+        self.is_lossy.then_some(Gap::NotUtf8)
+    }
 }
 
 /// By most of its bytes. A long line of prose or of encoded data has few brackets.

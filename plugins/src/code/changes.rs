@@ -81,7 +81,28 @@ impl Change {
 
     /// `None` if the file is removed.
     pub fn after<I: Input>(&self) -> Result<Option<I>, Gap> {
-        self.read(self.after.as_deref())
+        let after = self.read(self.after.as_deref())?;
+        if self.alters_what_is_misread() {
+            let why = "skipped, since it is not saved as UTF-8 and the change is beyond ASCII";
+            return Err(Gap::Other(why.into()));
+        }
+        Ok(after)
+    }
+
+    /// Returns whether the change is to characters that decoding loses. It could look like none.
+    fn alters_what_is_misread(&self) -> bool {
+        let (Some(before), Some(after)) = (&self.before, &self.after) else {
+            return false;
+        };
+        let is_lossy = |bytes: &[u8]| wstack_text::decode(bytes).is_lossy;
+        let beyond_ascii = |bytes: &[u8]| -> Vec<u8> {
+            bytes
+                .iter()
+                .copied()
+                .filter(|byte| !byte.is_ascii())
+                .collect()
+        };
+        (is_lossy(before) || is_lossy(after)) && beyond_ascii(before) != beyond_ascii(after)
     }
 
     fn read<I: Input>(&self, bytes: Option<&[u8]>) -> Result<Option<I>, Gap> {

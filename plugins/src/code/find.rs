@@ -44,16 +44,28 @@ fn lines_of<'a>(
 
 /// A search that found something needs only the number of files that it could not read.
 fn unsearched(gaps: &Gaps, is_empty: bool, cx: &Context) -> Vec<String> {
-    let count = gaps
-        .iter()
-        .filter(|(_, gap)| !matches!(gap, Gap::Binary | Gap::NotUtf8))
-        .count();
-    match count {
-        _ if is_empty => crate::report::gap_lines(gaps, cx),
-        0 => Vec::new(),
-        _ => vec![format!(
-            "[{} not searched, as generated, too large or unreadable]",
-            crate::report::counted(count, "file")
-        )],
+    if is_empty {
+        return crate::report::gap_lines(gaps, cx);
     }
+    let mut misread = 0;
+    let mut skipped = 0;
+    for (_, gap) in gaps.iter() {
+        match gap {
+            Gap::Binary => {}
+            Gap::NotUtf8 => misread += 1,
+            _ => skipped += 1,
+        }
+    }
+    let mut lines = Vec::new();
+    if skipped > 0 {
+        let files = crate::report::counted(skipped, "file");
+        lines.push(format!(
+            "[{files} not searched, as generated, too large or unreadable]"
+        ));
+    }
+    if misread > 0 {
+        let files = crate::report::counted(misread, "file");
+        lines.push(format!("[{files} searched in part, as not saved as UTF-8]"));
+    }
+    lines
 }

@@ -221,6 +221,10 @@ impl SchemaGuard {
                     Err(_) => compared = Ok(since_head),
                 }
             }
+            let mut versions = edit.before.iter().chain([&edit.after]);
+            if versions.any(|bytes| wstack_text::decode(bytes).is_lossy) {
+                introduced.gaps.add(path, Gap::NotUtf8);
+            }
             let Comparison { breaks, doubts } = compared.unwrap_or_else(|gap| {
                 introduced.gaps.add(path, gap);
                 Comparison::default()

@@ -145,7 +145,11 @@ fn survey(
         .hint("leave it out"));
     }
     let style = style.unwrap_or_default();
-    let (mut found, mut unread, mut broken, mut go_packages) = (Vec::new(), 0, 0, BTreeSet::new());
+    let mut found = Vec::new();
+    let mut unread = 0;
+    let mut misread = 0;
+    let mut broken = 0;
+    let mut go_packages = BTreeSet::new();
     for (file, &(language, is_named)) in files
         .iter()
         .take_while(|_| !cx.cancellation().is_cancelled())
@@ -157,7 +161,11 @@ fn survey(
         if !is_named && source.is_generated {
             continue;
         }
-        broken += usize::from(source.flaw().is_some());
+        if source.is_lossy {
+            misread += 1;
+        } else if source.flaw().is_some() {
+            broken += 1;
+        }
         for item in items(&source, style)
             .into_iter()
             .filter(|it| target == Kind::All || it.kind == target)
@@ -208,6 +216,12 @@ fn survey(
             counted(unread, "file")
         )
     });
+    let misread = (misread > 0).then(|| {
+        format!(
+            "{} searched in part, as not saved as UTF-8",
+            counted(misread, "file")
+        )
+    });
     let broken = (broken > 0).then(|| {
         format!(
             "{} searched in part, for syntax errors",
@@ -218,6 +232,7 @@ fn survey(
         Output::from(listing.text)
             .with_note(left_out)
             .with_note(unread)
+            .with_note(misread)
             .with_note(broken),
         Output::with_note,
     ))

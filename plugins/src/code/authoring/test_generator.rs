@@ -125,10 +125,9 @@ impl TestGenerator {
             true => format!("To be merged into {name}"),
             false => format!("For {name}"),
         };
-        source
-            .flaw()
-            .into_iter()
-            .for_each(|gap| gaps.add(source.path.clone(), gap));
+        if let Some(gap) = source.misread().or_else(|| source.flaw()) {
+            gaps.add(source.path.clone(), gap);
+        }
         let heading = [
             vec![format!("{place} ({}): {state}.", tests.framework)],
             report::gap_lines(&gaps, &cx),
@@ -181,7 +180,8 @@ fn draft(source: &Source, project: &Project, config: &Config) -> Result<(TestFil
         .collect();
     if cases.is_empty() {
         let flaw = source
-            .flaw()
+            .misread()
+            .or_else(|| source.flaw())
             .map(|gap| format!(" ({gap})"))
             .unwrap_or_default();
         return Err(

@@ -183,12 +183,14 @@ fn left_unused(
     let (mut gaps, mut earlier) = (Gaps::default(), Vec::new());
     for change in changes {
         let before = change.before::<Source>();
-        let gap = usage
-            .names
-            .gaps
-            .iter()
-            .find(|(path, _)| *path == &*change.path)
-            .map(|(_, gap)| gap.clone());
+        let gap = match usage.names.gaps.get(&change.path) {
+            // The encoding alone does not make a file broken.
+            Some(Gap::NotUtf8) => match change.after::<Source>() {
+                Ok(after) => after.and_then(|source| source.flaw()),
+                Err(gap) => Some(gap),
+            },
+            gap => gap.cloned(),
+        };
         let is_old = before
             .as_ref()
             .map_or(true, |it| it.as_ref().is_some_and(|it| it.flaw().is_some()));
