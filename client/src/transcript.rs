@@ -23,9 +23,6 @@ use self::open_calls::{OpenCalls, Start};
 use self::reply::OpenReply;
 pub use self::update::{Notice, Progress, Prompt, Reply, Turn, TurnEnd, Update};
 
-/// The source of the text that joins the conversation when a turn reads a steering prompt.
-const STEERING: &str = "steering";
-
 /// What is going on in a session, as far as its events have told.
 #[derive(Default)]
 pub struct Transcript {
@@ -67,7 +64,9 @@ impl Transcript {
                 self.steering.push(prompt.clone());
                 vec![Update::SteeringSent(prompt)]
             }
-            EventKind::ContextAdded { source, .. } if source == STEERING => self.read_steering(),
+            EventKind::ContextAdded { source, .. } if source == EventKind::STEERING_SOURCE => {
+                self.read_steering()
+            }
             EventKind::TurnStarted {
                 turn_id,
                 prompt,
@@ -171,7 +170,7 @@ impl Transcript {
             EventKind::SecretRedacted { marker } => {
                 vec![Update::Notice(Notice::SecretHidden { marker })]
             }
-            EventKind::Notice { level, message } => {
+            EventKind::Notice { level, message, .. } => {
                 vec![Update::Notice(Notice::Message { level, message })]
             }
             _ => Vec::new(),

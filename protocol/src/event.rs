@@ -167,8 +167,15 @@ pub enum EventKind {
     /// A secret was replaced by this marker for the first time in the session.
     #[serde(rename = "secret.redacted")]
     SecretRedacted { marker: String },
+    /// There is something to show to the person.
     #[serde(rename = "notice")]
-    Notice { level: Level, message: String },
+    Notice {
+        level: Level,
+        message: String,
+        /// Set on a notice that a program may want to act on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        topic: Option<NoticeTopic>,
+    },
     /// The journal was damaged. Events from `firstLostSeq` on may differ from what clients saw.
     #[serde(rename = "journal.repaired")]
     JournalRepaired { first_lost_seq: u64 },
@@ -178,6 +185,9 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// The `source` of the context that is added when a turn reads a steering prompt.
+    pub const STEERING_SOURCE: &str = "steering";
+
     /// Whether the next `text.delta` belongs to a new reply.
     pub fn ends_reply(&self) -> bool {
         matches!(
@@ -190,6 +200,7 @@ impl EventKind {
         Self::Notice {
             level: Level::Warning,
             message: message.into(),
+            topic: None,
         }
     }
 }
@@ -385,4 +396,16 @@ pub enum Level {
     Info,
     #[serde(other)]
     Warning,
+}
+
+/// What a notice is about, so that no program has to go by its wording.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum NoticeTopic {
+    /// The session's spending has passed the warning threshold of its budget.
+    CostBudget,
+    /// A topic from a later version.
+    #[serde(other)]
+    Other,
 }

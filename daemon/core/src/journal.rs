@@ -16,9 +16,9 @@ use wstack_api::protocol::{SessionSummary, Timestamp};
 use wstack_api::{Delta, Event, EventKind, Message, Result, blocking, lock};
 
 pub(crate) use self::knowledge::Gap;
+pub(crate) use self::state::COMMAND;
 use self::state::State;
 pub use self::state::{Accepted, summarize};
-pub(crate) use self::state::{COMMAND, STEERING};
 
 /// How far a follower may fall behind before it has to catch up from the journal.
 const FEED_CAPACITY: usize = 256;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use wstack_api::protocol::Level;
+use wstack_api::protocol::{Level, NoticeTopic};
 use wstack_api::{EventKind, lock};
 
 use crate::hooks::Note;
@@ -28,12 +28,17 @@ impl Notices {
 
     /// Tells the person of something that is no problem.
     pub fn inform(&self, message: String) {
-        self.give_once(Level::Info, message);
+        self.give_once(Level::Info, None, message);
     }
 
     /// Tells the person of a problem.
     pub fn warn(&self, message: String) {
-        self.give_once(Level::Warning, message);
+        self.warn_of(None, message);
+    }
+
+    /// Tells the person of a problem, which programs can know by its topic if it has one.
+    pub fn warn_of(&self, topic: Option<NoticeTopic>, message: String) {
+        self.give_once(Level::Warning, topic, message);
     }
 
     /// Adds plugins' notes to the conversation.
@@ -55,13 +60,17 @@ impl Notices {
         });
     }
 
-    fn give_once(&self, level: Level, message: String) {
+    fn give_once(&self, level: Level, topic: Option<NoticeTopic>, message: String) {
         let mut given = lock(&self.given);
         if given.contains(&message) {
             return;
         }
         given.push(message.clone());
         let message = self.redactor.project_scrubber().scrub(message);
-        self.recorder.record(EventKind::Notice { level, message });
+        self.recorder.record(EventKind::Notice {
+            level,
+            message,
+            topic,
+        });
     }
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use serde_json::Value;
 use wstack_api::hooks::{Point, SubtaskComplete};
-use wstack_api::protocol::{SessionSummary, ToolResult};
+use wstack_api::protocol::{NoticeTopic, SessionSummary, ToolResult};
 use wstack_api::shell::Script;
 use wstack_api::{
     AddressRules, BoxFuture, CancellationToken, Context, ContextBackend, Effect, Effects,
@@ -207,8 +207,8 @@ impl ContextBackend for Runtime {
         self.basics.notices.inform(message);
     }
 
-    fn warn(&self, message: String) {
-        self.basics.notices.warn(message);
+    fn warn(&self, message: String, topic: Option<NoticeTopic>) {
+        self.basics.notices.warn_of(topic, message);
     }
 
     fn memory(&self) -> Arc<dyn MemoryStore> {

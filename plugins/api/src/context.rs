@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use wstack_protocol::ToolResult;
+use wstack_protocol::{NoticeTopic, ToolResult};
 
 use crate::hooks::{AfterVerification, BeforeVerification};
 use crate::{
@@ -53,7 +53,7 @@ pub trait ContextBackend: Send + Sync {
     fn run_hooks(&self, moment: Moment) -> BoxFuture<'_, Result<String>>;
     fn notify(&self, event: crate::hooks::SubtaskComplete) -> BoxFuture<'_, ()>;
     fn inform(&self, message: String);
-    fn warn(&self, message: String);
+    fn warn(&self, message: String, topic: Option<NoticeTopic>);
     fn run(&self, process: Process) -> BoxFuture<'_, Result<Finished>>;
     fn start(&self, process: Process) -> Result<crate::Started>;
     fn address_rules(&self) -> Arc<dyn crate::AddressRules>;
@@ -315,7 +315,12 @@ impl Context {
 
     /// Tells the person, and not the model, of a problem.
     pub fn warn(&self, message: impl Into<String>) {
-        self.0.warn(message.into());
+        self.0.warn(message.into(), None);
+    }
+
+    /// Like [`warn`](Self::warn), with a topic by which other plugins and clients can know it.
+    pub fn warn_of(&self, topic: NoticeTopic, message: impl Into<String>) {
+        self.0.warn(message.into(), Some(topic));
     }
 
     /// Runs a program. It and its children end on timeout, on cancel and with the daemon.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{BeforeModel, Price, TokenUsage};
-use wstack_api::protocol::Amount;
+use wstack_api::protocol::{Amount, NoticeTopic};
 use wstack_api::{
     Access, Context, Counter, Error, Hook, Host, Output, Plan, Plugin, PriceOverrides, Registry,
     Request, Result, Spend, Store, Tool, Verdict,
@@ -119,7 +119,8 @@ impl Hook<TokenUsage> for CostTracker {
                 "{model} has no known price, so the budget cannot hold it; add it to `extensions.cost-tracker.pricingOverrides`"
             )),
             Some(cost) if spent >= threshold && spent - cost < threshold => {
-                cx.warn(format!("the session has spent ${spent:.4} of its ${budget} budget"));
+                let message = format!("the session has spent ${spent:.4} of its ${budget} budget");
+                cx.warn_of(NoticeTopic::CostBudget, message);
             }
             Some(_) => {}
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smart_default::SmartDefault;
 use wstack_api::hooks::{AfterRun, OnEvent};
-use wstack_api::protocol::{Origin, Outcome, Timestamp, TurnReport};
+use wstack_api::protocol::{NoticeTopic, Origin, Outcome, Timestamp, TurnReport};
 use wstack_api::{
     Access, Context, Error, EventKind, Hook, Host, Http, Plan, Plugin, Registry, Result, Tool,
 };
@@ -163,9 +163,11 @@ impl Notification {
             EventKind::ContextAdded { source, text } if source == "token-budget" => {
                 low("tokens", text)
             }
-            EventKind::Notice { message, .. } if message.starts_with("the session has spent $") => {
-                low("cost", message)
-            }
+            EventKind::Notice {
+                message,
+                topic: Some(NoticeTopic::CostBudget),
+                ..
+            } => low("cost", message),
             _ => return None,
         })
     }

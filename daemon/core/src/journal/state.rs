@@ -16,8 +16,6 @@ use wstack_api::{Block, Error, Event, EventKind, Profile, Spend, Usage, parse_co
 use super::conversation::Conversation;
 use super::knowledge::Knowledge;
 
-/// The source of a prompt that joined a running turn.
-pub(crate) const STEERING: &str = "steering";
 /// The source of the prompt that a slash command stands for.
 pub(crate) const COMMAND: &str = "command";
 
@@ -295,7 +293,7 @@ impl State {
             EventKind::ContextCompacted(compacted) => self.compact(compacted),
             EventKind::ContextAdded { source, text } if source == COMMAND => self.assign(text),
             EventKind::ContextAdded { source, text } => {
-                if source == STEERING {
+                if source == EventKind::STEERING_SOURCE {
                     self.steering.pop_front();
                 }
                 self.conversation.say(text);

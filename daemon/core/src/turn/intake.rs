@@ -10,7 +10,7 @@ use crate::control::Control;
 use crate::guidance::Guidance;
 use crate::guidance::commands::{self, Invocation};
 use crate::hooks::{Hooks, Note};
-use crate::journal::{Recorder, STEERING};
+use crate::journal::Recorder;
 use crate::notices::Notices;
 use crate::scope::Scope;
 use crate::session::Plugins;
@@ -117,7 +117,7 @@ impl Intake {
                 Err(error) => return Err(error),
             };
             self.recorder.record(EventKind::ContextAdded {
-                source: STEERING.into(),
+                source: EventKind::STEERING_SOURCE.into(),
                 text: admitted.text,
             });
             self.notices.add_notes(admitted.notes).await;
