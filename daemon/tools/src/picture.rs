@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use wstack_api::protocol::Image;
 use wstack_api::{Context, Error, Output, Result};
 
-use crate::worker::Job;
+use crate::worker::Work;
 
 /// Anthropic's limit for a request with many images.
 const MAX_SIDE: u32 = 2000;
@@ -34,7 +34,7 @@ pub async fn attach(mut output: Output, bytes: Vec<u8>, cx: &Context) -> Result<
         image,
         size,
         original_size,
-    } = Job::Picture.run(bytes, cx).await?;
+    } = Work::Picture.run(bytes, cx).await?;
     let [shown, original] =
         [size, original_size].map(|(width, height)| format!("{width}x{height}"));
     output.images.push(image);

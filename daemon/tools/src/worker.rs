@@ -24,9 +24,9 @@ const STACK_BYTES: usize = 32 << 20;
 pub struct Worker(pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Job {
-    Json(json::Job),
-    Page(web::html::Job),
+pub(crate) enum Work {
+    Json(json::JsonQuery),
+    Page(web::html::Conversion),
     Search(web::results::Service),
     Picture,
 }
@@ -41,7 +41,7 @@ impl Worker {
             input
                 .read_line(&mut job)
                 .and_then(|_| input.read_to_end(&mut data))?;
-            let outcome = serde_json::from_str::<Job>(&job)?.perform(&data);
+            let outcome = serde_json::from_str::<Work>(&job)?.perform(&data);
             serde_json::to_writer(io::BufWriter::new(io::stdout().lock()), &outcome)
                 .map_err(io::Error::from)
         };
@@ -56,7 +56,7 @@ impl Worker {
     }
 }
 
-impl Job {
+impl Work {
     pub async fn run<T: DeserializeOwned>(self, data: Vec<u8>, cx: &Context) -> Result<T> {
         let outcome = match cx.service::<Worker>() {
             Ok(worker) => self.run_in(worker, data, cx).await,

@@ -21,9 +21,9 @@ const DRAIN: Duration = Duration::from_millis(50);
 
 /// Every session's background commands.
 #[derive(Default)]
-pub struct BackgroundJobs(Mutex<HashMap<String, Vec<Arc<Job>>>>);
+pub struct BackgroundJobs(Mutex<HashMap<String, Vec<Arc<BackgroundCommand>>>>);
 
-pub(super) struct Job {
+pub(super) struct BackgroundCommand {
     /// That of its first process.
     pub id: u32,
     command: String,
@@ -44,12 +44,12 @@ pub(super) struct Progress {
 impl BackgroundJobs {
     /// By session, without sessions that have none.
     pub fn running(&self) -> HashMap<String, Vec<BackgroundJob>> {
-        let describe = |job: &Arc<Job>| BackgroundJob {
+        let describe = |job: &Arc<BackgroundCommand>| BackgroundJob {
             id: job.id,
             command: job.command(),
             running_ms: job.began.elapsed().as_millis() as u64,
         };
-        let of = |(session, jobs): (&String, &Vec<Arc<Job>>)| {
+        let of = |(session, jobs): (&String, &Vec<Arc<BackgroundCommand>>)| {
             (
                 session.clone(),
                 Vec::from_iter(jobs.iter().filter(|job| job.is_running()).map(describe)),
@@ -78,7 +78,7 @@ impl BackgroundJobs {
     }
 
     /// Oldest first.
-    pub(super) fn of(&self, session: &str) -> Vec<Arc<Job>> {
+    pub(super) fn of(&self, session: &str) -> Vec<Arc<BackgroundCommand>> {
         lock(&self.0).get(session).cloned().unwrap_or_default()
     }
 
@@ -105,7 +105,7 @@ impl BackgroundJobs {
         limit: Option<Duration>,
     ) -> u32 {
         let (id, stop, progress) = (started.child.id(), Default::default(), Default::default());
-        let job = Arc::new(Job {
+        let job = Arc::new(BackgroundCommand {
             id,
             command,
             began: Instant::now(),
@@ -134,7 +134,7 @@ impl BackgroundJobs {
     }
 }
 
-impl Job {
+impl BackgroundCommand {
     pub fn is_running(&self) -> bool {
         self.progress.borrow().ending.is_none()
     }

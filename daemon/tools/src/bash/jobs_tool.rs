@@ -7,7 +7,7 @@ use serde::Deserialize;
 use wstack_api::{Access, Captured, Context, Error, Output, Plan, Result, Tool};
 
 use super::Shell;
-use super::jobs::{Job, Progress};
+use super::jobs::{BackgroundCommand, Progress};
 use crate::command::KEPT_OUTPUT_BYTES;
 use crate::input;
 
@@ -90,8 +90,8 @@ impl Tool<Jobs> for Shell {
     }
 }
 
-fn list(jobs: &[Arc<Job>]) -> Output {
-    let line = |job: &Arc<Job>| {
+fn list(jobs: &[Arc<BackgroundCommand>]) -> Output {
+    let line = |job: &Arc<BackgroundCommand>| {
         let unread = job.progress.borrow().unread.len();
         format!(
             "{}: {} ({}; {unread} bytes unread)\n",
@@ -105,7 +105,7 @@ fn list(jobs: &[Arc<Job>]) -> Output {
 }
 
 /// True once the output matches, false once the job has ended without that.
-async fn wait_for(job: &Job, until: Option<&Regex>) -> bool {
+async fn wait_for(job: &BackgroundCommand, until: Option<&Regex>) -> bool {
     let mut changes = job.progress.subscribe();
     loop {
         let has_ended = changes.borrow_and_update().ending.is_some();
@@ -119,7 +119,7 @@ async fn wait_for(job: &Job, until: Option<&Regex>) -> bool {
     }
 }
 
-fn read(job: &Job) -> Output {
+fn read(job: &BackgroundCommand) -> Output {
     // First, so that no output can arrive between the last read and the news of the end.
     let state = job.state();
     let (mut kept, mut lost) = (Captured::keeping(KEPT_OUTPUT_BYTES), 0);

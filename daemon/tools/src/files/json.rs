@@ -62,7 +62,7 @@ enum Preference {
 
 /// What a worker is to do with a document.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Job {
+pub(crate) struct JsonQuery {
     task: Task,
     /// The document's name in messages.
     source: String,
@@ -115,7 +115,7 @@ impl Tool<Json> for Files {
         let source = file
             .as_ref()
             .map_or("`data`".into(), |file| format!("`{file}`"));
-        let job = Job {
+        let job = JsonQuery {
             task,
             source,
             reads: reads.or(strict),
@@ -128,7 +128,7 @@ impl Tool<Json> for Files {
                 None => data.unwrap_or_default(),
             };
             let Answer { text, is_cut } =
-                worker::Job::Json(job).run(text.into_bytes(), &cx).await?;
+                worker::Work::Json(job).run(text.into_bytes(), &cx).await?;
             let empty = text.is_empty().then(|| "no results".into());
             let cut = is_cut.then(|| {
                 "the rest is left out; narrow the query, as with `keys` or `.[:10]`".into()
@@ -217,7 +217,7 @@ impl Json {
     }
 }
 
-impl Job {
+impl JsonQuery {
     /// Parses the document, and carries out the task on it.
     pub fn perform(self, data: &[u8]) -> Result<Answer> {
         let json = formats::to_json(&String::from_utf8_lossy(data), self.reads).map_err(

@@ -117,11 +117,11 @@ impl Fetch {
         let is_html = content_type.contains("html")
             || content_type.is_empty() && text.trim_start().starts_with('<');
         if is_html && self.format != Some(Format::Raw) {
-            let job = html::Job {
+            let job = html::Conversion {
                 address: url.to_string(),
                 is_plain: self.format == Some(Format::Text),
             };
-            text = worker::Job::Page(job).run(text.into_bytes(), cx).await?;
+            text = worker::Work::Page(job).run(text.into_bytes(), cx).await?;
         }
         let start = text.floor_char_boundary(self.offset.unwrap_or(0));
         let shown = text::first_part(

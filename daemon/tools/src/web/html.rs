@@ -16,12 +16,12 @@ const BLOCKS: &str = "address article blockquote br dd div dl dt figure footer h
                       p pre section table tr ul";
 
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct Conversion {
     pub address: String,
     pub is_plain: bool,
 }
 
-impl Job {
+impl Conversion {
     pub fn perform(self, html: &[u8]) -> Result<String> {
         let tree = parse(html)?;
         let root = tree.root();

@@ -267,7 +267,7 @@ async fn ask(service: Service, url: &Url, cx: &Context) -> Result<Vec<Hit>> {
     };
     let page = super::get(request, accept, cx).await?;
     let hint = match (service, page.status) {
-        (_, 200..300) => return worker::Job::Search(service).run(page.body, cx).await,
+        (_, 200..300) => return worker::Work::Search(service).run(page.body, cx).await,
         (Service::Brave, 401 | 403 | 422) => "the user can check `BRAVE_API_KEY`",
         (Service::SearXng, 403) => "its `settings.yml` must list `json` in `search.formats`",
         (_, 300..=399 | 404) => "the user can check its address in `tools.search`",

@@ -73,10 +73,14 @@ impl Manifest {
         }
         // Keys such as `author` do no harm, but one that was meant to restrict must not go
         // unheeded.
-        let unknown = schema::unknown_keys(&file.value, &schema::describe::<Self>().1);
+        let own_schema = schema::describe::<Self>().1;
+        let unknown = schema::unknown_keys(&file.value, &own_schema);
         let is_meant = |problem: &schema::Problem| {
-            problem.message.contains("did you mean")
-                || known["properties"].get(&problem.path[0]).is_some()
+            let key = &problem.path[0];
+            let own_keys = own_schema["properties"].as_object().into_iter().flatten();
+            let is_misspelt =
+                wstack_api::nearest(key, own_keys.map(|(name, _)| name.as_str())).is_some();
+            is_misspelt || known["properties"].get(key).is_some()
         };
         if let Some(misplaced) = unknown.into_iter().find(is_meant) {
             return Err(file.error(&[], misplaced));
