@@ -1,7 +1,7 @@
 //! What a release offered and stored still works. Each has a folder in `promises`, which is never
 //! changed.
 //!
-//! `cargo test --test e2e record_this_release -- --ignored` adds the folder of this version.
+//! `cargo e2e record_this_release -- --ignored` adds the folder of this version.
 
 mod home;
 mod interface;

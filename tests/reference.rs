@@ -1,6 +1,6 @@
 //! Generates the pages of `docs/reference` that the programs can describe themselves.
 //!
-//! Each test fails if its page is stale. `UPDATE_DOCS=1 cargo test reference` rewrites the pages.
+//! Each test fails if its page is stale. `UPDATE_DOCS=1 cargo e2e reference::` rewrites the pages.
 
 mod command_line;
 mod plugins;
@@ -52,7 +52,7 @@ fn opening(title: &str, introduction: &str, source: &str) -> String {
     format!(
         "# {title}\n\n{introduction}\n\
          This page is generated from {source}, so do not edit it by hand.\n\
-         `UPDATE_DOCS=1 cargo test reference` renews it.\n"
+         `UPDATE_DOCS=1 cargo e2e reference::` renews it.\n"
     )
 }
 

@@ -121,18 +121,24 @@ fn the_docs_name_every_key_tool_plugin_option_and_method() {
         .iter()
         .filter_map(|page| std::fs::read_to_string(page).ok())
         .collect();
+    let assert_documented = |name: &str| {
+        assert!(
+            docs.contains(name),
+            "no page has {name}; run `UPDATE_DOCS=1 cargo e2e reference::`"
+        );
+    };
     let quoted_name = |item: &Value| format!("`{}`", text(&item["name"]));
 
     let tools = world.wstack(&["tool", "list", "--json"]).json();
     for tool in tools.as_array().unwrap() {
-        assert_has(&docs, &quoted_name(tool));
+        assert_documented(&quoted_name(tool));
     }
 
     let plugins = world.wstack(&["plugins", "list", "--json"]).json();
     for plugin in plugins.as_array().unwrap() {
         let options = plugin["optionsSchema"]["properties"].as_object().unwrap();
         for option in options.keys() {
-            assert_has(&docs, &format!("`{option}`"));
+            assert_documented(&format!("`{option}`"));
         }
     }
 

@@ -1,7 +1,7 @@
 //! Whatever happens to a turn, the next request is one that the provider accepts. The scripted
 //! model is the judge.
 //!
-//! `WSTACK_TEST_SEEDS=200 cargo test --test e2e upheaval` tries more seeds.
+//! `WSTACK_TEST_SEEDS=200 cargo e2e upheaval` tries more seeds.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -82,7 +82,7 @@ pub fn assert_generated(name: &str, text: &str) {
         .replace("\r\n", "\n");
     assert!(
         stored == text,
-        "{name} is stale; run `UPDATE_DOCS=1 cargo test reference`"
+        "{name} is stale; run `UPDATE_DOCS=1 cargo e2e reference::`"
     );
 }
 

@@ -38,7 +38,8 @@
 //! impl Hook<BeforeTool> for Freeze {
 //!     async fn on(&self, call: &BeforeTool, _: &Context) -> Result<Verdict<serde_json::Value>> {
 //!         let frozen = |path: &&ProjectPath| {
-//!             self.config.folders.iter().any(|folder| path.relative().starts_with(folder))
+//!             let relative = std::path::Path::new(path.relative());
+//!             self.config.folders.iter().any(|folder| relative.starts_with(folder))
 //!         };
 //!         let Some(path) = call.effects.written_paths().find(frozen) else {
 //!             return Ok(Verdict::Continue);
