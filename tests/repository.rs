@@ -42,9 +42,10 @@ fn crates_depend_only_on_what_the_architecture_allows() {
             "wstack-text" => (&[], &["reqwest", "tokio"]),
             "wstack-api" => (&["protocol", "text"], &["reqwest", "sled"]),
             "wstack-core" => (
-                &["api", "text"],
+                &["api", "sandbox", "text"],
                 &["reqwest", "sled", "interprocess", "jsonrpsee"],
             ),
+            "wstack-sandbox" => (&["api"], &["reqwest", "sled", "interprocess"]),
             "wstack-providers" | "wstack-mcp" => (&["api"], &["sled", "interprocess"]),
             "wstack-toolchain" | "wstack-analysis" => (&["api", "text"], &["sled", "interprocess"]),
             "wstack-tools" | "wstack-plugins" => (
@@ -59,6 +60,7 @@ fn crates_depend_only_on_what_the_architecture_allows() {
                     "plugins",
                     "protocol",
                     "providers",
+                    "sandbox",
                     "text",
                     "tools",
                 ],

@@ -13,6 +13,7 @@ pub mod project;
 #[cfg(unix)]
 pub mod reaper;
 pub mod rebuilt;
+pub mod sandbox;
 pub mod spending;
 pub mod starter;
 pub mod storage;

@@ -127,6 +127,7 @@ impl Daemon {
             modes: modes.clone(),
             spending: spending.clone(),
             secrets: Arc::<Secrets>::default(),
+            enclosures: Arc::default(),
             features: registered.clone(),
             umask,
         });

@@ -29,6 +29,9 @@ pub fn main() -> ExitCode {
         .skip(1)
         .map(|argument| argument.to_string_lossy().into_owned())
         .collect();
+    if let Some(status) = wstack_sandbox::run_as_helper(&arguments) {
+        return status;
+    }
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => lifecycle::run(false),
         ["--background"] => lifecycle::run(true),

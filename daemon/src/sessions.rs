@@ -6,6 +6,7 @@
 mod admission;
 mod chat_history;
 mod create;
+mod enclosures;
 mod feature;
 mod id_locks;
 mod open;
@@ -29,6 +30,7 @@ use wstack_tools::BackgroundJobs;
 
 pub use self::admission::Admission;
 pub use self::create::{Checkout, CheckoutMaker, CheckoutRequest, NewSession};
+pub use self::enclosures::Enclosures;
 pub use self::feature::{Additions, Feature, Features, FollowUp, Removal, Work};
 use self::id_locks::IdLocks;
 pub use self::open::{OpenSession, SessionServices};
@@ -238,6 +240,7 @@ impl Sessions {
         self.registry.evict(id);
         self.secrets.forget(id);
         self.background.end_with(id).await;
+        self.services.setups.enclosures.close(id).await?;
 
         let project = self.projects.at(summary.project);
         let directory = directory_in(&project.state, id);

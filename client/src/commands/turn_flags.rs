@@ -21,6 +21,9 @@ pub struct TurnFlags {
     /// Make no more model calls once a turn has spent this much. The session keeps it
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     pub max_cost: Option<Amount>,
+    /// Approve edits in the project, and run commands unasked in the sandbox
+    #[arg(long, conflicts_with_all = ["yolo", "no_sandbox"])]
+    pub auto: bool,
     /// Approve every call that no guard or deny rule refuses
     #[arg(long, visible_alias = "yes")]
     pub yolo: bool,
@@ -64,6 +67,7 @@ impl TurnFlags {
             model: self.model.clone(),
             mode: self.mode.clone(),
             max_cost_usd: self.max_cost,
+            auto: self.auto.then_some(true),
             yolo: self.yolo.then_some(true),
             accept_edits: self.accept_edits,
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),

@@ -51,7 +51,6 @@ pub mod process;
 pub mod prompt;
 pub mod retry;
 mod runtime;
-mod sandbox;
 mod scope;
 mod session;
 mod setup;
@@ -71,7 +70,6 @@ pub use guidance::{Guidance, commands, skills};
 pub use journal::{Accepted, Feed, SessionStore, summarize};
 pub use observer::{CallObserver, ObservedCall};
 pub use retry::backoff::Backoff;
-pub use sandbox::Sandbox;
 pub use scope::{KnownSecrets, ScopeSettings, SecretScrubber};
 pub use session::{Resources, Selected, Session, Sponsor};
 pub use setup::{Attachments, Audience, Author, CallSetup, Inbound, Model, Parts, TurnSetup};
@@ -79,6 +77,7 @@ pub use spending::{Caps, Ledger};
 pub use turn::{Ending, Turn, TurnDriver};
 pub use writes::PathLocks;
 pub use wstack_api as api;
+pub use wstack_sandbox as sandbox;
 
 /// Returns a random identifier that is short enough to type.
 pub fn new_id() -> String {

@@ -8,22 +8,21 @@ pub mod table;
 
 use std::io;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use wstack_api::protocol::SESSION_VARIABLE;
 use wstack_api::{
     BoxFuture, CancellationToken, Captured, Environment, Error, Exit, Finished, Process, Result,
     Started,
 };
+use wstack_sandbox::{Child, Sandbox, Streams};
 
 use self::group::Group;
 #[cfg(windows)]
 pub use self::group::JobMembers;
-use crate::sandbox::Sandbox;
 
 /// How long output may still arrive after the exit. Only a background child makes us wait it out.
 const DRAIN: Duration = Duration::from_millis(50);
@@ -101,21 +100,25 @@ impl Processes {
     /// Runs a program until it exits, times out or is cancelled.
     pub async fn launch(&self, mut process: Process, launch: &Launch<'_>) -> Result<Finished> {
         let cannot_run = |cause| Error::io(format!("run `{}`", process.program.display()), cause);
-        let (mut child, mut stdout) =
-            spawn(command(&process, launch)?, process.merge_output).map_err(cannot_run)?;
+        let command = command(&process, launch)?;
+        let Spawned {
+            mut child,
+            stdin,
+            mut stdout,
+            mut stderr,
+        } = spawn(command, &process, process.stdin.is_some(), launch).map_err(cannot_run)?;
         let group =
             Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
-        if let Some((mut pipe, bytes)) = child.stdin.take().zip(process.stdin.take()) {
+        if let Some((mut pipe, bytes)) = stdin.zip(process.stdin.take()) {
             tokio::spawn(async move { pipe.write_all(&bytes).await });
         }
-        let mut stderr = child.stderr.take();
         let mut out = Captured::keeping(process.keep_bytes);
         let mut err = Captured::keeping(process.keep_bytes);
 
         let (exit, drained) = {
             let reading = async {
                 tokio::join!(
-                    capture(stdout.as_mut(), &mut out),
+                    capture(Some(&mut stdout), &mut out),
                     capture(stderr.as_mut(), &mut err)
                 )
             };
@@ -132,7 +135,7 @@ impl Processes {
                 let mut out = Captured::default();
                 let mut err = Captured::default();
                 tokio::join!(
-                    capture(stdout.as_mut(), &mut out),
+                    capture(Some(&mut stdout), &mut out),
                     capture(stderr.as_mut(), &mut err)
                 )
             });
@@ -144,33 +147,34 @@ impl Processes {
     /// Starts a program that neither the launch's cancellation nor a timeout ends.
     pub fn start(&self, process: &Process, launch: &Launch<'_>) -> Result<Started> {
         let cannot_run = |cause| Error::io(format!("run `{}`", process.program.display()), cause);
-        let mut command = command(process, launch)?;
-        command.stdin(Stdio::piped());
-        let (mut child, stdout) = spawn(command, process.merge_output).map_err(cannot_run)?;
-        let group =
-            Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
-        let pipes = child.stdin.take().zip(stdout);
-        let (stdin, stdout) = pipes.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
-        let stderr = child.stderr.take();
-        Ok(Started::new(
+        let command = command(process, launch)?;
+        let Spawned {
+            child,
             stdin,
             stdout,
             stderr,
-            Background {
-                child,
-                group,
-                _sandbox: launch.sandbox.cloned(),
-            },
-        ))
+        } = spawn(command, process, true, launch).map_err(cannot_run)?;
+        let group =
+            Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
+        let stdin = stdin.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
+        let background = Background { child, group };
+        Ok(Started::new(stdin, stdout, stderr, background))
     }
+}
+
+/// A program that has just started, with our ends of its pipes.
+struct Spawned {
+    child: Child,
+    stdin: Option<ChildStdin>,
+    stdout: ChildStdout,
+    /// It has none if its output is merged.
+    stderr: Option<ChildStdout>,
 }
 
 /// A program that was started to run on by itself.
 struct Background {
     child: Child,
     group: Group,
-    /// This keeps the sandbox's temporary folder.
-    _sandbox: Option<Arc<Sandbox>>,
 }
 
 impl wstack_api::Child for Background {
@@ -230,31 +234,37 @@ fn command(process: &Process, launch: &Launch<'_>) -> Result<Command> {
     command
         .envs(process.env.iter().cloned())
         .env(SESSION_VARIABLE, launch.session_id);
-    command.stdin(if process.stdin.is_some() {
-        Stdio::piped()
-    } else {
-        Stdio::null()
-    });
     group::isolate(&mut command, launch.umask);
-    if let Some(sandbox) = launch.sandbox {
-        sandbox.confine(&mut command);
-    }
     Ok(command)
 }
 
-/// Starts a command with its output piped. It takes the command, because that holds the pipe's
-/// writing end until it is dropped.
-fn spawn(mut command: Command, merge_output: bool) -> io::Result<(Child, Option<ChildStdout>)> {
-    let (reader, writer) = io::pipe()?;
-    command
-        .stderr(if merge_output {
-            writer.try_clone()?.into()
-        } else {
-            Stdio::piped()
-        })
-        .stdout(writer);
-    let stdout = ChildStdout::from_std(group::as_stdout(reader))?;
-    Ok((command.spawn()?, Some(stdout)))
+/// Starts a command with its streams piped, in the sandbox if it belongs there.
+fn spawn(
+    command: Command,
+    process: &Process,
+    has_input: bool,
+    launch: &Launch<'_>,
+) -> io::Result<Spawned> {
+    let (input, our_input) = has_input.then(io::pipe).transpose()?.unzip();
+    let (our_output, output) = io::pipe()?;
+    let own_errors = (!process.merge_output).then(io::pipe);
+    let (our_errors, errors) = own_errors.transpose()?.unzip();
+    let streams = Streams {
+        stdin: input,
+        stderr: errors.map_or_else(|| output.try_clone(), Ok)?,
+        stdout: output,
+    };
+    let reading = |pipe| ChildStdout::from_std(group::Handle::from(pipe).into());
+    let writing = |pipe| ChildStdin::from_std(group::Handle::from(pipe).into());
+    Ok(Spawned {
+        stdin: our_input.map(writing).transpose()?,
+        stdout: reading(our_output)?,
+        stderr: our_errors.map(reading).transpose()?,
+        child: match launch.sandbox.filter(|_| !process.is_unconfined) {
+            Some(sandbox) => sandbox.spawn(command, launch.umask, streams)?,
+            None => Child::spawn(command, streams)?,
+        },
+    })
 }
 
 /// Waits for the exit, and ends the group on a timeout or a cancel.

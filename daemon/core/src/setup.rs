@@ -54,6 +54,7 @@ impl CallSetup {
     pub(crate) fn detached(&self) -> Self {
         let mut setup = self.clone();
         setup.audience.may_prompt = false;
+        setup.audience.is_typing = false;
         setup.attachments.observers.clear();
         setup.attachments.sponsors.clear();
         setup
@@ -105,6 +106,8 @@ pub struct Audience {
     pub may_prompt: bool,
     /// Whether a provider's outage is outwaited even while someone follows the session.
     pub unattended: bool,
+    /// Whether this is a call that a person typed, which is its own approval.
+    pub is_typing: bool,
 }
 
 /// What the program around the agent attaches to a turn or a call.

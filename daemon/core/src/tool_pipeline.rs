@@ -15,6 +15,7 @@
 mod authorizer;
 mod buffers;
 mod call;
+mod confinement;
 mod guards;
 mod observers;
 mod order;
@@ -107,10 +108,11 @@ impl ToolPipeline {
         // Buffers come last, so that undo is the first to see what a call has changed.
         observers.push(buffers.clone());
         let observers = Arc::new(Observers::new(observers, turn_id));
+        let is_typed = caller == Caller::Direct(Author::Person) && setup.audience.is_typing;
         let prompter = Arc::new(Prompter::new(basics, setup));
         Self {
             guards: Guards::new(basics, prompter.clone(), observers.clone()),
-            authorizer: Authorizer::new(basics, prompter),
+            authorizer: Authorizer::new(basics, prompter, is_typed),
             observers,
             buffers,
             scope: basics.scope.clone(),
@@ -224,6 +226,7 @@ impl ToolPipeline {
 
     /// Writes the plan's files, and then runs its action.
     async fn apply(&self, call: &Call<'_>, action: Action<'_>) -> Result<Output> {
+        confinement::announce(&call.effects, &self.scope.settings);
         if call.effects.writes().next().is_some() {
             // A write must not bring back an empty shell of a project that has been deleted.
             let root = &self.scope.settings.workspace.root;
@@ -248,9 +251,13 @@ impl ToolPipeline {
         &self,
         call: &mut Call<'_>,
         proposal: &Proposal,
-        output: Output,
+        mut output: Output,
         began: Instant,
     ) -> Output {
+        for refusal in confinement::refusals(&call.effects, &output.text, &self.scope.settings) {
+            call.cx.warn(refusal.clone());
+            output = output.with_note(refusal);
+        }
         let output = self.observers.applied(call, output).await;
         let succeeded = !output.is_error;
         let mut output = self.run_after_hooks(call, output, began.elapsed()).await;

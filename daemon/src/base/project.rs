@@ -23,6 +23,9 @@ pub use self::saved_rules::RuleFile;
 pub use self::trust::{Offered, digest_of};
 use crate::base::storage::{self, Folder, MemoryFiles, PluginFiles};
 
+/// How the names of our worktrees' branches start.
+pub const BRANCHES: &str = "wstack/";
+
 /// One checkout, or a folder without git, in which sessions work.
 pub struct Project {
     /// Its top folder.

@@ -22,11 +22,8 @@ use self::worktree::Worktree;
 use crate::base::children::Children;
 use crate::base::config::{ConfigLoader, ConfigSection};
 use crate::base::git::Git;
-use crate::base::project::Projects;
+use crate::base::project::{BRANCHES, Projects};
 use crate::sessions::{Admission, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
-
-/// How the names of our branches start.
-pub const BRANCHES: &str = "wstack/";
 
 /// The `worktree` key of a config file.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

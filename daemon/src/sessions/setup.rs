@@ -4,6 +4,7 @@
 //! [`SetupBuilder::for_turn`] and [`SetupBuilder::for_call`] settle the choices: variables, model,
 //! mode and terms. [`SetupBuilder::build`] then makes core's values from them.
 
+mod confinement;
 mod role;
 
 use std::path::{Path, PathBuf};
@@ -14,14 +15,17 @@ use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspa
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, Mode, RulePolicy};
 use wstack_core::{
-    Attachments, Audience, Author, CallSetup, Guidance, Model, Parts, Sandbox, ScopeSettings,
-    Selected, TurnSetup, skills,
+    Attachments, Audience, Author, CallSetup, Guidance, Model, Parts, ScopeSettings, Selected,
+    TurnSetup, skills,
 };
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{AgentMode, CommandInfo, Error, Origin, Result};
 
+use self::confinement::Confinement;
 use self::role::OwnRole;
-use super::{Additions, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights};
+use super::{
+    Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights,
+};
 use crate::base::config::{Config, ConfigLoader, Loaded};
 use crate::base::keys::Keys;
 use crate::base::models::{Models, WithOwnPrices};
@@ -46,6 +50,8 @@ pub struct SetupBuilder {
     pub spending: Arc<SpendingLog>,
     /// Each session's secret variables, for a turn that brings none.
     pub secrets: Arc<Secrets>,
+    /// Each session's enclosure, for a turn that runs in the sandbox.
+    pub enclosures: Arc<Enclosures>,
     /// Those who add to the set-up.
     pub features: Arc<Features>,
     /// The daemon's own umask, which need not be set again.
@@ -290,7 +296,8 @@ impl SetupBuilder {
             .flat_map(|plugin| plugin.definition.commands());
         let of_plugins = first_party.chain(of_scripts).collect();
         let env = loaded.config.environment(variables);
-        let scope = self.scope(&project, cwd, env, &TurnOptions::default(), &mut loaded)?;
+        let options = TurnOptions::default();
+        let (scope, _) = self.scope(&project, cwd, env, &options, &mut loaded)?;
         let guidance = guidance(&project, &loaded.config, &scope.env);
         Ok(wstack_core::commands::list(&scope, &guidance, of_plugins))
     }
@@ -312,17 +319,22 @@ impl SetupBuilder {
         let config = loaded.config.clone();
 
         let cwd = self.working_directory(project, settings, options, &mut loaded.warnings)?;
-        let unconfined = self.scope(project, &cwd, env, options, &mut loaded)?;
+        let (unconfined, policy) = self.scope(project, &cwd, env, options, &mut loaded)?;
         session
             .agent
             .use_plugins(&self.plugins(&loaded), |_| false)?;
-        let is_sandboxed = options
-            .sandbox
-            .unwrap_or(settings.sandbox || config.sandbox);
+        let confinement = Confinement {
+            enclosures: &self.enclosures,
+            session,
+            is_required: options
+                .sandbox
+                .unwrap_or(settings.sandbox || config.sandbox),
+            is_auto: options.auto == Some(true) && options.yolo != Some(true),
+        };
+        let confined = confinement.apply(unconfined, policy, &mut loaded.warnings);
         let scope = ScopeSettings {
             mode,
-            sandbox: is_sandboxed.then(|| sandbox(session)).transpose()?,
-            ..unconfined
+            ..confined.await?
         };
 
         let handle = turn_handle(session, settings, options, &scope);
@@ -366,6 +378,7 @@ impl SetupBuilder {
                 audience: Audience {
                     may_prompt: !options.no_prompts,
                     unattended: options.unattended,
+                    is_typing: initiator.is_none() && options.yolo == Some(true),
                 },
                 parts: self.parts(project, settings, &loaded),
                 attachments: Attachments {
@@ -412,7 +425,8 @@ impl SetupBuilder {
         Ok(settings.cwd.clone())
     }
 
-    /// Returns the scope of work in `cwd`, in the default mode and without a sandbox.
+    /// Returns the scope of work in `cwd`, in the default mode and without a sandbox, and its
+    /// policy.
     fn scope(
         &self,
         project: &Project,
@@ -420,7 +434,7 @@ impl SetupBuilder {
         env: Environment,
         options: &TurnOptions,
         loaded: &mut Loaded,
-    ) -> Result<ScopeSettings> {
+    ) -> Result<(ScopeSettings, Arc<RulePolicy>)> {
         if !cwd.is_dir() {
             return Err(folder_has_gone(cwd).hint("bring the folder back, or start a new session"));
         }
@@ -435,16 +449,18 @@ impl SetupBuilder {
             policy.skill_folders = folders.iter().map(|folder| folder.join("skills")).collect();
         }
         project.scope.scrubber().use_scanner(loaded.scanner());
-        Ok(ScopeSettings {
+        let policy = Arc::new(policy);
+        let scope = ScopeSettings {
             workspace,
             env,
             secrets: loaded.secrets(),
             umask: options.umask.filter(|_| options.umask != self.umask),
-            policy: Arc::new(policy),
+            policy: policy.clone(),
             trusted: loaded.trusted,
             mode: None,
             sandbox: None,
-        })
+        };
+        Ok((scope, policy))
     }
 
     /// Gathers the approvals and rules from the options, from config and from what was saved.
@@ -457,7 +473,7 @@ impl SetupBuilder {
         let mut policy = RulePolicy::default();
         policy.mode = if options.yolo == Some(true) {
             Mode::Yolo
-        } else if options.accept_edits {
+        } else if options.accept_edits || options.auto == Some(true) {
             Mode::AcceptEdits
         } else {
             Mode::Ask
@@ -526,18 +542,6 @@ impl SetupBuilder {
             ..usual
         }
     }
-}
-
-fn sandbox(session: &OpenSession) -> Result<Arc<Sandbox>> {
-    let project = &session.project;
-    // Our worktrees are in the home, but hold nothing else of it.
-    let own_folder = if project.is_own_worktree {
-        &session.directory
-    } else {
-        project.home.path()
-    };
-    let own_files = [own_folder, &project.home.socket()];
-    Ok(Arc::new(Sandbox::new(&project.root, &own_files)?))
 }
 
 fn turn_handle(

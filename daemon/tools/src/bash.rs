@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation, Process,
-    Registry, Result, Tool, Verdict, find_bash,
+    Access, Context, Effect, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation,
+    Process, Registry, Result, Tool, Verdict, find_bash,
 };
 
 pub use self::jobs::BackgroundJobs;
@@ -48,6 +48,8 @@ struct Bash {
     timeout_ms: Option<NonZeroU64>,
     /// Return at once and leave it running, as for a server.
     background: Option<bool>,
+    /// Only for what a sandbox has blocked. Asks the user.
+    outside_sandbox: Option<bool>,
 }
 
 impl Tool<Bash> for Shell {
@@ -62,11 +64,16 @@ impl Tool<Bash> for Shell {
             command,
             timeout_ms,
             background,
+            outside_sandbox,
         }: Bash,
         cx: &Context,
     ) -> Result<Plan<'_>> {
-        let plan = command::plan(command::script(&command, cx)?, cx).await?;
-        let process = command::bounded(Process::bash(&command, cx.env())?, timeout_ms);
+        let mut plan = command::plan(command::script(&command, cx)?, cx).await?;
+        let mut process = command::bounded(Process::bash(&command, cx.env())?, timeout_ms);
+        if outside_sandbox == Some(true) && cx.is_sandboxed() {
+            plan = plan.and(Effect::Unconfined);
+            process.is_unconfined = true;
+        }
         if background != Some(true) {
             return Ok(plan.then(async move |cx| {
                 let finished = cx.run(process.clone()).await?;

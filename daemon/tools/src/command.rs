@@ -15,8 +15,6 @@ const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 /// Linux allows 128 KiB for one argument.
 const MAX_COMMAND_BYTES: usize = 120_000;
-const SANDBOXED: &str = "commands are sandboxed: they can write only to the project and $TMPDIR, and have no \
-                         network or sockets. If that is the cause, tell the user; only they can lift it";
 
 pub fn process(
     program: &str,
@@ -105,10 +103,8 @@ pub fn report(process: &Process, finished: &Finished, longer: &str, cx: &Context
             withheld.join(", ")
         )
     });
-    let sandboxed = cx.is_sandboxed().then(|| SANDBOXED.to_owned());
     Output::from(text)
         .with_note(ending)
         .with_note(withheld)
-        .with_note(sandboxed)
         .failed_if(true)
 }

@@ -107,8 +107,7 @@ impl Context {
         self.0.is_trusted()
     }
 
-    /// Whether programs from [`run`](Self::run) have no network, and write only to the project and
-    /// `TMPDIR`.
+    /// Whether programs from [`run`](Self::run) are confined by the session's sandbox.
     pub fn is_sandboxed(&self) -> bool {
         self.0.is_sandboxed()
     }

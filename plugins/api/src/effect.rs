@@ -27,6 +27,8 @@ pub enum Effect {
         /// The reason why it is closed.
         why: String,
     },
+    /// Runs its commands outside the session's sandbox, which only a person can approve.
+    Unconfined,
     /// Anything may happen; the text says why that cannot be known.
     Unknown(String),
     /// The whole call is another program's, as with a script or an MCP server. It counts as
@@ -122,6 +124,7 @@ impl Effects {
         let by_script = self.scripts().next().is_some();
         self.iter().any(|effect| match effect {
             Effect::Read(_) | Effect::Fetch(_) | Effect::ClosedOrigin { .. } => false,
+            Effect::Unconfined => false,
             Effect::Run(script) => !script.is_read_only(),
             Effect::Unknown(_) => !by_script,
             Effect::Write(_) | Effect::Modify(_) | Effect::Opaque => true,

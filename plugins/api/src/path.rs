@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 /// Whether this system's usual disks ignore case, so that `.ENV` is `.env`.
 pub const FILE_NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
+
+const TEMPORARY: &str = "/tmp";
 
 /// Where a session works.
 #[derive(Debug, Clone)]
@@ -18,6 +21,8 @@ pub struct Workspace {
     pub cwd: PathBuf,
     /// What `~` stands for.
     pub user_home: Option<PathBuf>,
+    /// The folder that the session's commands see at `/tmp`, once they have one of their own.
+    pub own_temporary: Arc<OnceLock<PathBuf>>,
 }
 
 impl Workspace {
@@ -27,6 +32,7 @@ impl Workspace {
             root: follow_links(root),
             cwd: follow_links(cwd),
             user_home: user_home.map(follow_links),
+            own_temporary: Arc::default(),
         }
     }
 
@@ -35,20 +41,44 @@ impl Workspace {
         let path = native(path.as_ref());
         let written = match (path.strip_prefix("~"), &self.user_home) {
             (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.cwd.join(path),
+            _ => self.as_commands_see(self.cwd.join(path)),
         };
         let absolute = follow_links(&written);
+        let temporary = self.own_temporary.get();
+        let in_temporary = temporary.and_then(|folder| absolute.strip_prefix(folder).ok());
+        let shown = match in_temporary {
+            Some(rest) => with_slashes(&Path::new(TEMPORARY).join(rest)),
+            None => with_slashes(absolute.strip_prefix(&self.cwd).unwrap_or(&absolute)),
+        };
         let within_root = |path: &Path| path.strip_prefix(&self.root).ok().map(with_slashes);
         let relative = within_root(&absolute);
         ProjectPath {
             link: within_root(&written)
                 .filter(|link| Some(link) != relative.as_ref() && !link.contains("..")),
-            shown: absolute
-                .strip_prefix(&self.cwd)
-                .map_or_else(|_| with_slashes(&absolute), with_slashes),
+            shown,
+            is_temporary: in_temporary.is_some(),
             inside: relative.is_some(),
             relative: relative.unwrap_or_else(|| with_slashes(&absolute)),
             absolute,
+        }
+    }
+
+    /// Moves a path under `/tmp` into the session's own temporary folder, so that file tools find
+    /// what commands wrote there. What only the machine's `/tmp` has, such as a project, stays.
+    fn as_commands_see(&self, path: PathBuf) -> PathBuf {
+        let (Some(own), Ok(rest)) = (self.own_temporary.get(), path.strip_prefix(TEMPORARY)) else {
+            return path;
+        };
+        let first = Path::new(rest.iter().next().unwrap_or_default());
+        // An empty folder is also what the sandbox leaves where it shows one of the machine's.
+        let is_in_use = match own.join(first).read_dir() {
+            Ok(mut entries) => first == "" || entries.next().is_some(),
+            Err(cause) => cause.kind() != NotFound,
+        };
+        if is_in_use || !Path::new(TEMPORARY).join(first).exists() {
+            own.join(rest)
+        } else {
+            path
         }
     }
 }
@@ -63,6 +93,7 @@ pub struct ProjectPath {
     link: Option<String>,
     shown: String,
     inside: bool,
+    is_temporary: bool,
 }
 
 impl ProjectPath {
@@ -85,6 +116,11 @@ impl ProjectPath {
     /// Returns whether the path is the project's root or lies under it.
     pub fn is_in_project(&self) -> bool {
         self.inside
+    }
+
+    /// Returns whether the path lies in the session's [own `/tmp`](Workspace::own_temporary).
+    pub fn is_in_own_temporary(&self) -> bool {
+        self.is_temporary
     }
 }
 

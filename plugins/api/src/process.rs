@@ -33,6 +33,9 @@ pub struct Process {
     pub merge_output: bool,
     /// How much of each stream is kept: half from its start, half from its end.
     pub keep_bytes: usize,
+    /// Whether it runs outside the session's sandbox. A call that runs a model's command this way
+    /// must have the effect [`Unconfined`](crate::Effect::Unconfined).
+    pub is_unconfined: bool,
 }
 
 impl Process {
@@ -49,6 +52,7 @@ impl Process {
             timeout: Duration::from_secs(600),
             merge_output: false,
             keep_bytes: 8 << 20,
+            is_unconfined: false,
         }
     }
 }

@@ -46,6 +46,8 @@ wire_structs! {
         pub unattended: bool,
         /// Approve every call that no guard or deny rule refuses.
         pub yolo: Option<bool>,
+        /// Approve writes to the project's files, and commands, which run in the sandbox.
+        pub auto: Option<bool>,
         /// Approve writes to the project's files.
         #[serde(default)]
         pub accept_edits: bool,

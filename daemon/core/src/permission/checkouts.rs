@@ -8,22 +8,22 @@ use wstack_api::{Workspace, lock};
 use super::rule::Rule;
 
 /// Lists a repository's checkouts, the main one first.
-type Finder = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
+type Finder = Arc<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
 
 /// A repository's checkouts, which are looked for only when a rule needs them. The default knows of
 /// none.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Checkouts {
     find: Option<Finder>,
-    found: Mutex<Option<Arc<[PathBuf]>>>,
+    found: Arc<Mutex<Option<Arc<[PathBuf]>>>>,
 }
 
 impl Checkouts {
     /// Takes a function that returns the resolved roots of all checkouts, the main one first.
     pub fn found_by(find: impl Fn() -> Vec<PathBuf> + Send + Sync + 'static) -> Self {
         Self {
-            find: Some(Box::new(find)),
-            found: Mutex::default(),
+            find: Some(Arc::new(find)),
+            found: Arc::default(),
         }
     }
 

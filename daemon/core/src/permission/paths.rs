@@ -13,6 +13,8 @@ pub(super) struct PathPattern {
     anchor: Anchor,
     /// The directories before the first wildcard.
     fixed: String,
+    /// Whether it has no wildcard, and so names one file or folder.
+    is_literal: bool,
     globs: [Glob; 2],
     /// The globs are compiled on first use, since most rules are never tried against a path.
     compiled: OnceLock<Option<GlobSet>>,
@@ -49,12 +51,13 @@ impl PathPattern {
                 .build()
                 .ok()
         };
-        let fixed = base
+        let fixed: String = base
             .split_inclusive('/')
             .take_while(|name| !name.contains(['*', '?', '[', '{']))
             .collect();
         Some(Self {
             anchor,
+            is_literal: fixed == base && !base.is_empty(),
             fixed,
             globs: [glob(base)?, glob(&format!("{base}/**"))?],
             compiled: OnceLock::new(),
@@ -69,6 +72,16 @@ impl PathPattern {
             _ if !path.is_in_project() => escaped,
             Some((directory, _)) => format!("{directory}/**"),
             None => format!("./{escaped}"),
+        }
+    }
+
+    /// Returns the one file or folder that a pattern from `/` or `~` names, if it has no wildcard.
+    pub fn place(&self, workspace: &Workspace) -> Option<PathBuf> {
+        match self.anchor {
+            _ if !self.is_literal => None,
+            Anchor::Project => None,
+            Anchor::Home => Some(workspace.user_home.as_ref()?.join(&self.fixed)),
+            Anchor::Filesystem => Some(PathBuf::from(&self.fixed)),
         }
     }
 

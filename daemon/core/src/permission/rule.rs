@@ -1,7 +1,7 @@
 //! One allow or deny rule: how it is written, and what it covers.
 
 use std::fmt::{self, Display};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -99,6 +99,13 @@ impl Rule {
     /// Returns what is between the brackets, if the rule has any.
     pub fn pattern(&self) -> Option<&str> {
         self.0.pattern.as_deref()
+    }
+
+    /// Returns the one file or folder that a rule for reads or writes names from `/` or `~`.
+    pub fn place(&self, workspace: &Workspace) -> Option<PathBuf> {
+        let is_about_paths = matches!(self.tool(), "read" | "write" | "edit");
+        let pattern = self.0.path.as_ref().filter(|_| is_about_paths)?;
+        pattern.place(workspace)
     }
 
     pub(super) fn covers_tool(&self, tool: &str) -> bool {

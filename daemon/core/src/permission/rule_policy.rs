@@ -22,6 +22,9 @@ pub enum Mode {
     Ask,
     /// Ordinary writes in the project pass.
     AcceptEdits,
+    /// Ordinary writes in the project pass, and so do commands. It is only for a scope whose
+    /// sandbox has no shortfall.
+    Auto,
     /// Everything passes.
     Yolo,
 }
@@ -57,6 +60,7 @@ impl SavedRules for Mutex<Arc<Rules>> {
 }
 
 /// The default policy.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct RulePolicy {
     /// Which prompts answer themselves.
@@ -76,7 +80,7 @@ pub struct RulePolicy {
     pub own_files: Option<PathBuf>,
     /// Folders of skills. File tools may read the skills in them, wherever those are.
     pub skill_folders: Vec<PathBuf>,
-    /// Resolved paths of scripts that run unasked, as hooks do. Changing one is as good as running
+    /// Absolute paths of scripts that run unasked, as hooks do. Changing one is as good as running
     /// a command.
     pub hook_scripts: Vec<PathBuf>,
 }
@@ -109,6 +113,10 @@ impl Policy for RulePolicy {
         if unasked {
             return Judgement::Allow;
         }
+        // A person must look at a command that could turn out to be a denied one.
+        if case.is_left_to_sandbox() && case.check_denials(true).is_err() {
+            return Judgement::Ask { always: Vec::new() };
+        }
         match case.missing_rules() {
             Some(always) if always.is_empty() => Judgement::Allow,
             always => Judgement::Ask {
@@ -131,6 +139,7 @@ impl Policy for RulePolicy {
         let mut grants = self.rules.allow.iter().chain(&saved.allow);
         let is_within_reach = !self.is_own_file(path, workspace)
             && (path.starts_with(&workspace.root)
+                || is_in_own_temporary(path, workspace)
                 || !self.confined
                 || grants.any(|rule| rule.opens(path, workspace)));
         self.rule_against_reading(path, workspace).is_none()
@@ -191,6 +200,15 @@ impl Policy for RulePolicy {
 }
 
 impl RulePolicy {
+    /// Returns the same policy in another mode.
+    #[must_use]
+    pub fn in_mode(&self, mode: Mode) -> Self {
+        Self {
+            mode,
+            ..self.clone()
+        }
+    }
+
     /// Returns the first answer that `judge` has for a deny rule, which it gets with the workspace
     /// that it is for.
     fn first_denial<T>(
@@ -221,6 +239,9 @@ impl RulePolicy {
     /// Whether a path is in the agent's own folder. A project that lies in that folder does not
     /// count.
     fn is_own_file(&self, path: &Path, workspace: &Workspace) -> bool {
+        if is_in_own_temporary(path, workspace) {
+            return false;
+        }
         let holds_project = |own: &Path| workspace.root.starts_with(own) && workspace.root != own;
         self.own_files.as_deref().is_some_and(|own| {
             path.starts_with(own) && !(holds_project(own) && path.starts_with(&workspace.root))
@@ -257,6 +278,11 @@ impl<'a> Case<'a> {
     fn check(&self, unasked: bool) -> Result<()> {
         self.check_denials(unasked)?;
         self.check_places()
+    }
+
+    /// Whether the call runs commands whose reach the sandbox limits, so that nobody is asked.
+    fn is_left_to_sandbox(&self) -> bool {
+        self.policy.mode == Mode::Auto && self.effects.scripts().next().is_some()
     }
 
     fn allow_rules(&self) -> impl Iterator<Item = &Rule> {
@@ -354,6 +380,9 @@ impl<'a> Case<'a> {
         for subject in self.subjects() {
             let (path, verb) = match subject {
                 Subject::Read(_) if by_command => continue,
+                Subject::Read(path) | Subject::Write(path) if path.is_in_own_temporary() => {
+                    continue;
+                }
                 Subject::Read(path)
                     if !path.is_in_project() && self.policy.is_in_skill(path.absolute()) =>
                 {
@@ -392,7 +421,7 @@ impl<'a> Case<'a> {
         match &self.effects[..] {
             [Effect::Opaque] if confirms => return Some(vec![Rule::for_tool(&self.tool.name)]),
             [Effect::Opaque] => return Some(Vec::new()),
-            _ if self.effects.is_unknown() => return None,
+            _ if self.effects.is_unknown() && !self.is_left_to_sandbox() => return None,
             _ => {}
         }
         let redirected = self.redirected_to();
@@ -400,6 +429,11 @@ impl<'a> Case<'a> {
         let mut judged_by_subject = false;
         for subject in self.subjects() {
             let needed = match subject {
+                Subject::Command(_) | Subject::Read(_) if self.is_left_to_sandbox() => continue,
+                Subject::Write(path) if self.is_left_to_sandbox() && !self.is_direct(path) => {
+                    continue;
+                }
+                Subject::Read(path) if path.is_in_own_temporary() => continue,
                 Subject::Command(command)
                     if confirms && !command.transparent && !command.implied =>
                 {
@@ -423,7 +457,7 @@ impl<'a> Case<'a> {
                 _ => continue,
             };
             judged_by_subject = true;
-            let accepted = self.policy.mode == Mode::AcceptEdits
+            let accepted = matches!(self.policy.mode, Mode::AcceptEdits | Mode::Auto)
                 && matches!(subject, Subject::Write(path) if self.is_ordinary(path));
             if !accepted && !self.is_allowed(subject) && !missing.contains(&needed) {
                 missing.push(needed);
@@ -462,14 +496,19 @@ impl<'a> Case<'a> {
             .policy
             .hook_scripts
             .iter()
-            .any(|script| script == path.absolute());
-        path.is_in_project() && !is_gits && !is_hook
+            .any(|script| follow_links(script) == path.absolute());
+        path.is_in_own_temporary() || path.is_in_project() && !is_gits && !is_hook
     }
 
     /// Whether the tool itself writes this path, and not a command that it runs.
     fn is_direct(&self, path: &ProjectPath) -> bool {
         self.effects.writes().any(|write| write.path == *path)
     }
+}
+
+fn is_in_own_temporary(path: &Path, workspace: &Workspace) -> bool {
+    let folder = workspace.own_temporary.get();
+    folder.is_some_and(|folder| path.starts_with(folder))
 }
 
 fn refusal(message: String) -> Error {

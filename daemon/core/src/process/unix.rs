@@ -8,8 +8,9 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use wstack_api::{Exit, Process};
+use wstack_sandbox::Child;
 
 use super::GroupWatcher;
 use super::table::{self, Signal};
@@ -42,9 +43,8 @@ pub(super) fn isolate(command: &mut Command, umask: Option<u32>) {
     }
 }
 
-pub(super) fn as_stdout(pipe: io::PipeReader) -> std::process::ChildStdout {
-    OwnedFd::from(pipe).into()
-}
+/// What the system calls one end of a pipe.
+pub(super) type Handle = OwnedFd;
 
 pub(super) fn exit_of(status: ExitStatus) -> Exit {
     status.code().map_or_else(

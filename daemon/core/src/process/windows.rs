@@ -7,9 +7,10 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use win32job::{ExtendedLimitInfo, Job};
 use wstack_api::{Exit, Process, lock};
+use wstack_sandbox::Child;
 
 use super::GroupWatcher;
 
@@ -48,9 +49,8 @@ pub(super) fn isolate(command: &mut Command, _umask: Option<u32>) {
     command.creation_flags(CREATE_NO_WINDOW);
 }
 
-pub(super) fn as_stdout(pipe: io::PipeReader) -> std::process::ChildStdout {
-    OwnedHandle::from(pipe).into()
-}
+/// What the system calls one end of a pipe.
+pub(super) type Handle = OwnedHandle;
 
 pub(super) fn exit_of(status: ExitStatus) -> Exit {
     Exit::Code(status.code().unwrap_or(1))

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use wstack_api::protocol::AgentMode;
 use wstack_api::{Effects, Environment, Result, ToolSpec, Workspace};
+use wstack_sandbox::Sandbox;
 
 use crate::permission::{Judgement, Policy};
-use crate::sandbox::Sandbox;
 
 /// Where work happens and what it may do.
 #[derive(Clone)]
@@ -48,6 +48,8 @@ impl ScopeSettings {
 
     /// Whether the content of this resolved path may reach the model.
     pub(crate) fn may_read(&self, path: &Path) -> bool {
+        let sandbox = self.sandbox.as_ref();
         self.policy.may_read(path, &self.workspace)
+            && !sandbox.is_some_and(|sandbox| sandbox.hides(path))
     }
 }

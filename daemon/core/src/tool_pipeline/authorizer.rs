@@ -6,6 +6,7 @@ use wstack_api::hooks::{Approval, BeforePrompt};
 use wstack_api::{AddressRules, Effect, Error, Result, ToolSpec};
 
 use super::call::{Call, Proposal};
+use super::confinement;
 use super::prompter::Prompter;
 use crate::basics::Basics;
 use crate::hooks::Hooks;
@@ -19,6 +20,8 @@ pub(super) struct Authorizer {
     hooks: Arc<Hooks>,
     refusals: Arc<Refusals>,
     prompter: Arc<Prompter>,
+    /// Whether a person typed the calls, and so has approved them already.
+    is_typed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,12 +32,13 @@ enum ApprovedBy {
 }
 
 impl Authorizer {
-    pub fn new(basics: &Basics, prompter: Arc<Prompter>) -> Self {
+    pub fn new(basics: &Basics, prompter: Arc<Prompter>, is_typed: bool) -> Self {
         Self {
             scope: basics.scope.clone(),
             hooks: basics.hooks.clone(),
             refusals: basics.refusals.clone(),
             prompter,
+            is_typed,
         }
     }
 
@@ -81,6 +85,8 @@ impl Authorizer {
             Judgement::Allow => None,
             Judgement::Ask { always } => Some(always),
         };
+        let beyond = confinement::reach_beyond(&call.effects, settings).filter(|_| !self.is_typed);
+        let from_hook = beyond.map(Approval::Needed).or(from_hook);
         let needs_person = matches!(from_hook, Some(Approval::Needed(_)));
         match from_hook {
             Some(Approval::Given) => {

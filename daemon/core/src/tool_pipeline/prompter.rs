@@ -108,7 +108,7 @@ impl Prompter {
             return Ok(());
         }
         let error = Error::limit(format!("{reason}, and nobody was there"));
-        Err(self.stop_short(error.hint("run in a terminal; no flag answers for a hook")))
+        Err(self.stop_short(error.hint("run in a terminal; no flag answers for a person")))
     }
 
     /// Journals a request, waits for its answer, and journals that. Fails unless it is a yes.

@@ -10,8 +10,8 @@ use wstack_api::shell::{Command, Word, options};
 use wstack_api::{Context, Effects, follow_links, lock};
 use wstack_protocol::Result;
 
+use crate::base::project::BRANCHES;
 use crate::base::project::{Project, linked_worktrees};
-use crate::features::worktrees::BRANCHES;
 
 /// What git calls the branch of an entry that was made on a detached head.
 const NO_BRANCH: &str = "(no branch)";

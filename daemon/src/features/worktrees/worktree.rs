@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use wstack_api::Environment;
 use wstack_protocol::{Error, Result, WorktreeInfo};
 
-use super::{BRANCHES, ignored};
+use super::ignored;
 use crate::base::git::Git;
+use crate::base::project::BRANCHES;
 use crate::base::project::{Project, main_of};
 use crate::base::storage;
 

@@ -218,9 +218,6 @@ pub fn report<T>(
         failed |= section.failed;
         parts.push(listing.text);
     }
-    let sandboxed = (broke && cx.is_sandboxed()).then(|| {
-        "commands are sandboxed: they have no network, and write only to the project and $TMPDIR".to_owned()
-    });
     let text = parts.join("\n");
     let withheld: Vec<_> = cx
         .env()
@@ -235,7 +232,6 @@ pub fn report<T>(
     });
     Output::from(text.trim_end())
         .with_note(withheld)
-        .with_note(sandboxed)
         .failed_if(failed || broke)
 }
 

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use wstack_api::shell::{Command, Script};
 use wstack_api::{
     Context, Error, Exit, Finished, Get, Http, ModelChoice, Process, Result, Workspace,
-    follow_links,
 };
 
 /// The exit status with which a hook objects.
@@ -126,7 +125,7 @@ impl Action {
             && arguments.iter().all(|argument| argument.starts_with('-'))
     }
 
-    /// The files that it runs as programs, with their links resolved.
+    /// The files that it runs as programs.
     pub fn scripts(&self, workspace: &Workspace) -> Vec<PathBuf> {
         let words = match self {
             Self::Shell(text) | Self::PowerShell(text) => {
@@ -219,7 +218,7 @@ fn script_run_by(command: &Command) -> Option<PathBuf> {
             .first()
             .filter(|word| word.text.contains(['/', '.']))?
     };
-    Some(follow_links(&file.path_from(command.directory.as_deref())?))
+    file.path_from(command.directory.as_deref())
 }
 
 async fn run(

@@ -73,7 +73,7 @@ pub struct ShellHook {
 }
 
 impl ShellHook {
-    /// The files that the hook runs as programs, with their links resolved.
+    /// The files that the hook runs as programs.
     pub fn scripts(&self, workspace: &Workspace) -> Vec<PathBuf> {
         self.action.scripts(workspace)
     }

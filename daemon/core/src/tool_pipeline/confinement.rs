@@ -1,0 +1,66 @@
+//! What the sandbox means for a call. File tools run outside it, and must not become a way around.
+
+use std::path::Path;
+
+use wstack_api::{Effect, Effects};
+use wstack_sandbox::Access;
+
+use crate::scope::ScopeSettings;
+
+/// Says how a call would reach beyond the sandbox, if it would. Only a person can approve that.
+pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<String> {
+    let sandbox = settings.sandbox.as_ref()?;
+    if is_unconfined(effects) {
+        return Some("this command would run outside the sandbox".into());
+    }
+    let is_by_file_tool = effects.scripts().next().is_none();
+    for effect in effects.iter() {
+        if let Effect::Read(path) = effect
+            && is_by_file_tool
+            && sandbox.hides(path.absolute())
+        {
+            return Some(format!("the sandbox hides `{path}`"));
+        }
+    }
+    effects.writes().next()?;
+    let layout = sandbox.survey();
+    let mut paths = effects.writes().map(|write| &write.path);
+    let closed = paths.find(|path| match layout.access_to(path.absolute()) {
+        Access::ReadOnly => path.is_in_project(),
+        access => !access.is_writable(),
+    })?;
+    Some(format!("the sandbox protects `{closed}`"))
+}
+
+/// Tells the sandbox what an approved call is about to change from outside.
+pub fn announce(effects: &Effects, settings: &ScopeSettings) {
+    let Some(sandbox) = &settings.sandbox else {
+        return;
+    };
+    if is_unconfined(effects) {
+        sandbox.expect_change(Path::new("/"));
+    }
+    for write in effects.writes() {
+        sandbox.expect_change(write.path.absolute());
+    }
+}
+
+/// Returns a sentence for each thing that the sandbox has refused a call that has run.
+pub fn refusals(effects: &Effects, output: &str, settings: &ScopeSettings) -> Vec<String> {
+    let Some(sandbox) = &settings.sandbox else {
+        return Vec::new();
+    };
+    let mut refusals = sandbox.take_news();
+    if let Some(script) = effects.scripts().next()
+        && !is_unconfined(effects)
+    {
+        refusals.extend(sandbox.explain(&script.text, output, &settings.workspace));
+    }
+    refusals
+}
+
+fn is_unconfined(effects: &Effects) -> bool {
+    effects
+        .iter()
+        .any(|effect| matches!(effect, Effect::Unconfined))
+}

@@ -1,0 +1,171 @@
+//! What a sandboxed program may do in each place.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+/// How many links one path may lead through, as in the kernel.
+const MAX_LINKS: usize = 40;
+
+/// What a sandboxed program finds in one place, and in all that lies under it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Access {
+    /// It can be read and changed.
+    Writable,
+    /// It can only be read, like every place that the layout does not name.
+    ReadOnly,
+    /// It lies in a writable folder, but cannot be changed, replaced or created.
+    Protected,
+    /// It looks empty.
+    Hidden,
+    /// It looks empty, and no rule of the user's shows it.
+    Sealed,
+    /// This file seems to hold other text.
+    Replaced(String),
+    /// It can be read and changed, but only this session sees the changes.
+    Cache,
+    /// The session's own temporary folder stands in for it.
+    Temporary,
+    /// This git folder of another checkout can only be read, but git can take its lock there.
+    SharedGit,
+    /// This link lies in a hidden folder, and still leads to its target.
+    Link(PathBuf),
+}
+
+impl Access {
+    /// Whether what is really there cannot be seen.
+    pub fn conceals(&self) -> bool {
+        matches!(
+            self,
+            Self::Hidden | Self::Sealed | Self::Replaced(_) | Self::Temporary
+        )
+    }
+
+    /// Whether a program can write there.
+    pub fn is_writable(&self) -> bool {
+        matches!(self, Self::Writable | Self::Cache | Self::Temporary)
+    }
+}
+
+/// The places that a sandbox treats specially, and the variables that tell programs of them.
+///
+/// The nearest place around a path decides about it. No place's path may lead through a link.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Layout {
+    places: BTreeMap<PathBuf, Access>,
+    variables: BTreeMap<String, String>,
+}
+
+impl Layout {
+    /// Says what programs may do in a place, instead of what was said of it before.
+    pub fn set(&mut self, path: impl Into<PathBuf>, access: Access) {
+        self.places.insert(path.into(), access);
+    }
+
+    /// Gives programs a variable, instead of the session's of that name.
+    pub fn set_variable(&mut self, name: &str, value: impl Into<String>) {
+        self.variables.insert(name.into(), value.into());
+    }
+
+    /// Keeps programs from changing what a path leads to. That also covers each link on the way.
+    pub fn protect(&mut self, path: &Path) {
+        let Route { links, end } = Route::of(path);
+        let steps = links.into_iter().map(|link| link.path);
+        for step in steps.chain([end]) {
+            if *self.access_to(&step) == Access::Writable {
+                self.set(step, Access::Protected);
+            }
+        }
+    }
+
+    /// Lets programs read what a path leads to, even if it lies in a hidden folder.
+    ///
+    /// Nothing is shown if programs could have made a link on the way, since they would then choose
+    /// what they see.
+    pub fn show(&mut self, path: &Path) {
+        let Route { links, end } = Route::of(path);
+        let is_programs_own = |link: &Link| {
+            let folder = link.path.parent().unwrap_or(&link.path);
+            *self.access_to(folder) == Access::Writable
+        };
+        if links.iter().any(is_programs_own) || !end.exists() {
+            return;
+        }
+        for link in links {
+            if self.access_to(&link.path).conceals() {
+                self.set(link.path, Access::Link(link.target));
+            }
+        }
+        if self.access_to(&end).conceals() {
+            self.set(end, Access::ReadOnly);
+        }
+    }
+
+    /// Returns the nearest place around a resolved path, which may be the path itself.
+    pub fn place_around(&self, path: &Path) -> Option<(&Path, &Access)> {
+        let mut folders = path.ancestors();
+        let (place, access) = folders.find_map(|folder| self.places.get_key_value(folder))?;
+        Some((place, access))
+    }
+
+    /// Returns what programs may do at a resolved path.
+    pub fn access_to(&self, path: &Path) -> &Access {
+        match self.place_around(path) {
+            Some((_, access)) => access,
+            None => &Access::ReadOnly,
+        }
+    }
+
+    /// Returns the places, each before those that lie in it.
+    pub fn places(&self) -> impl Iterator<Item = (&Path, &Access)> {
+        let all = self.places.iter();
+        all.map(|(path, access)| (path.as_path(), access))
+    }
+
+    pub(crate) fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+}
+
+/// The links that a path leads through, and where it ends.
+struct Route {
+    links: Vec<Link>,
+    end: PathBuf,
+}
+
+struct Link {
+    path: PathBuf,
+    target: PathBuf,
+}
+
+impl Route {
+    fn of(path: &Path) -> Self {
+        let mut route = Self {
+            links: Vec::new(),
+            end: PathBuf::new(),
+        };
+        route.follow(path);
+        route
+    }
+
+    fn follow(&mut self, path: &Path) {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => _ = self.end.pop(),
+                name => {
+                    self.end.push(name);
+                    if self.links.len() < MAX_LINKS
+                        && let Ok(target) = self.end.read_link()
+                    {
+                        self.links.push(Link {
+                            path: self.end.clone(),
+                            target: target.clone(),
+                        });
+                        self.end.pop();
+                        self.follow(&target);
+                    }
+                }
+            }
+        }
+    }
+}

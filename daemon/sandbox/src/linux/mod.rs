@@ -1,0 +1,175 @@
+//! The sandbox on Linux.
+//!
+//! A *keeper* process makes a session's user, mount, network, process and IPC namespaces, and then
+//! starts each of the session's programs in them, under Landlock and seccomp. Where the system
+//! forbids namespaces, Landlock and seccomp alone make a weaker sandbox.
+//!
+//! | Module | Runs in | Job |
+//! |---|---|---|
+//! | `namespaces` | The host | Starts the keeper, and sends it requests |
+//! | `plan` | The host | Turns a layout into mounts |
+//! | `intruders` | The host | Sets aside protected files that programs have created |
+//! | `keeper` | The keeper | Serves the requests, and reaps processes |
+//! | `root`, `tree` | The keeper | Build the root file system, and keep the mounts in place |
+
+mod intruders;
+mod keeper;
+mod landlock;
+mod namespaces;
+mod plan;
+mod root;
+mod seccomp;
+mod tree;
+mod weak;
+mod wire;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use tokio::net::TcpSocket;
+use tokio::process::Command;
+use wstack_api::{Error, Result, lock};
+
+use self::namespaces::Namespaces;
+use self::weak::WeakSandbox;
+use crate::{Child, Layout, Site, Streams};
+
+pub enum System {
+    Whole(Box<Mutex<Namespaces>>),
+    Weak {
+        sandbox: WeakSandbox,
+        /// Why there are no namespaces.
+        shortfall: Error,
+    },
+}
+
+pub fn run_as_helper(arguments: &[String]) -> Option<ExitCode> {
+    (arguments == [keeper::FLAG]).then(keeper::run)
+}
+
+impl System {
+    /// May block.
+    pub fn open(site: &Site) -> Result<Self> {
+        let weak = WeakSandbox::new().map_err(|cause| {
+            Error::config(format!("the sandbox cannot be enforced here: {cause}"))
+                .hint("it needs Linux 6.2 or later, with Landlock and seccomp on")
+        })?;
+        Ok(match Namespaces::open(site) {
+            Ok(namespaces) => Self::Whole(Box::new(namespaces.into())),
+            Err(cause) => Self::Weak {
+                sandbox: weak,
+                shortfall: why_no_namespaces(&cause),
+            },
+        })
+    }
+
+    pub fn shortfall(&self) -> Option<&Error> {
+        match self {
+            Self::Whole(_) => None,
+            Self::Weak { shortfall, .. } => Some(shortfall),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.with_namespaces(Namespaces::is_alive).unwrap_or(true)
+    }
+
+    pub fn is_separate(&self) -> bool {
+        matches!(self, Self::Whole(_))
+    }
+
+    pub fn spawn(
+        &self,
+        command: Command,
+        umask: Option<u32>,
+        streams: Streams,
+        layout: &Layout,
+    ) -> io::Result<Child> {
+        match self {
+            Self::Whole(namespaces) => lock(namespaces).spawn(&command, umask, streams, layout),
+            Self::Weak { sandbox, .. } => sandbox.spawn(command, streams, layout),
+        }
+    }
+
+    pub fn listen(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        self.with_namespaces(|namespaces| namespaces.listen(address))
+            .unwrap_or_else(no_loopback)
+    }
+
+    pub fn socket_for(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        self.with_namespaces(|namespaces| namespaces.socket_for(address))
+            .unwrap_or_else(no_loopback)
+    }
+
+    /// Returns true if the caller is to call [`tend`](Self::tend) from now on.
+    pub fn begin_tending(&self) -> bool {
+        self.with_namespaces(Namespaces::begin_tending)
+            .unwrap_or(false)
+    }
+
+    /// Undoes what programs must not have done. Returns false once none is left.
+    pub fn tend(&self) -> bool {
+        self.with_namespaces(Namespaces::tend).unwrap_or(false)
+    }
+
+    pub fn expect_change(&self, path: &Path) {
+        self.with_namespaces(|namespaces| namespaces.expect_change(path));
+    }
+
+    pub fn take_news(&self) -> Vec<String> {
+        self.with_namespaces(Namespaces::take_news)
+            .unwrap_or_default()
+    }
+
+    pub fn close(&self) {
+        self.with_namespaces(Namespaces::close);
+    }
+
+    fn with_namespaces<T>(&self, act: impl FnOnce(&mut Namespaces) -> T) -> Option<T> {
+        match self {
+            Self::Whole(namespaces) => Some(act(&mut lock(namespaces))),
+            Self::Weak { .. } => None,
+        }
+    }
+}
+
+fn no_loopback<T>() -> io::Result<T> {
+    Err(io::Error::other("this sandbox has no loopback"))
+}
+
+/// Names the setting that forbids namespaces, if one does, and the way to change it.
+fn why_no_namespaces(cause: &io::Error) -> Error {
+    let is_set = |name: &str, value: &str| {
+        let found = std::fs::read_to_string(Path::new("/proc/sys").join(name));
+        found.is_ok_and(|found| found.trim() == value)
+    };
+    let hint = if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "AppArmor restricts user namespaces, as on Ubuntu; `wstack doctor` shows the profile that \
+         allows them for wstack"
+    } else if is_set("kernel/unprivileged_userns_clone", "0") {
+        "run `sudo sysctl kernel.unprivileged_userns_clone=1`"
+    } else if is_set("user/max_user_namespaces", "0") {
+        "run `sudo sysctl user.max_user_namespaces=15000`"
+    } else {
+        "a container needs `--security-opt seccomp=unconfined --security-opt \
+         apparmor=unconfined --security-opt systempaths=unconfined`"
+    };
+    Error::config(format!("this system gives wstack no namespaces: {cause}")).hint(hint)
+}
+
+/// Adds to an error what was being done.
+trait Doing<T> {
+    fn doing(self, what: impl std::fmt::Display) -> io::Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, what: impl std::fmt::Display) -> io::Result<T> {
+        self.map_err(|cause| {
+            let cause: io::Error = cause.into();
+            io::Error::new(cause.kind(), format!("cannot {what}: {cause}"))
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! One turn's use of its session's enclosure.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::process::Command;
+use wstack_api::{Workspace, lock};
+
+use crate::{Access, Child, Enclosure, Layout, Streams, refusals};
+
+/// How often an enclosure is looked after while programs run in it.
+const TENDING_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Works out the layout. It is asked before each program starts, since a repository's checkouts
+/// and the user's rules change while a turn runs.
+pub trait Surveyor: Send + Sync {
+    /// Returns the layout as it should be at this moment. It must be quick.
+    fn survey(&self) -> Layout;
+}
+
+/// How much of the network beyond their loopback a turn's programs may reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    /// None of it, as under `--sandbox`.
+    Closed,
+    /// The hosts that the user allows, as under `--auto`.
+    ByHost,
+}
+
+/// Confines the programs of one turn or direct call.
+pub struct Sandbox {
+    enclosure: Arc<Enclosure>,
+    surveyor: Box<dyn Surveyor>,
+    network: Network,
+    latest: Mutex<Option<Arc<Layout>>>,
+}
+
+impl Sandbox {
+    /// Returns a sandbox that runs programs in `enclosure`.
+    pub fn new(enclosure: Arc<Enclosure>, surveyor: Box<dyn Surveyor>, network: Network) -> Self {
+        Self {
+            enclosure,
+            surveyor,
+            network,
+            latest: Mutex::default(),
+        }
+    }
+
+    /// Returns the session's enclosure.
+    pub fn enclosure(&self) -> &Arc<Enclosure> {
+        &self.enclosure
+    }
+
+    /// Returns how much of the network its programs may reach.
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    /// Starts a command in the sandbox. It does not start if the system refuses any part.
+    pub fn spawn(
+        &self,
+        command: Command,
+        umask: Option<u32>,
+        streams: Streams,
+    ) -> io::Result<Child> {
+        let layout = self.survey();
+        let child = self.enclosure.spawn(command, umask, streams, &layout)?;
+        if self.enclosure.system().begin_tending() {
+            tokio::spawn(tend(self.enclosure.clone()));
+        }
+        Ok(child)
+    }
+
+    /// Works the layout out anew, and returns it.
+    pub fn survey(&self) -> Arc<Layout> {
+        let layout = Arc::new(self.enclosure.complete(self.surveyor.survey()));
+        *lock(&self.latest) = Some(layout.clone());
+        layout
+    }
+
+    /// Whether a resolved path is one that the sandbox hides from its programs.
+    pub fn hides(&self, path: &Path) -> bool {
+        matches!(
+            self.layout().access_to(path),
+            Access::Hidden | Access::Sealed | Access::Replaced(_)
+        )
+    }
+
+    /// Announces that a person has approved a change under this resolved path, so that it is not
+    /// taken for the work of a sandboxed program.
+    pub fn expect_change(&self, path: &Path) {
+        self.enclosure.system().expect_change(path);
+    }
+
+    /// Returns a sentence for each thing that the sandbox has undone since it was last asked.
+    pub fn take_news(&self) -> Vec<String> {
+        self.enclosure.system().take_news()
+    }
+
+    /// Returns a sentence for each refusal that a command's text and output point to.
+    pub fn explain(&self, command: &str, output: &str, workspace: &Workspace) -> Vec<String> {
+        if self.enclosure.shortfall().is_some() {
+            return refusals::of_weak_enclosure(output);
+        }
+        refusals::explain(command, output, &self.layout(), workspace)
+    }
+
+    fn layout(&self) -> Arc<Layout> {
+        let latest = lock(&self.latest).clone();
+        latest.unwrap_or_else(|| self.survey())
+    }
+}
+
+/// Holds an enclosure, and looks after it, until its last program has ended.
+async fn tend(enclosure: Arc<Enclosure>) {
+    loop {
+        tokio::time::sleep(TENDING_INTERVAL).await;
+        if !enclosure.system().tend() {
+            return;
+        }
+    }
+}

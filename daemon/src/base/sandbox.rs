@@ -1,0 +1,216 @@
+//! Decides what a session's sandbox shows, hides and protects.
+
+mod credentials;
+mod repository;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wstack_api::{Environment, Workspace, follow_links};
+use wstack_core::permission::{Rule, RulePolicy};
+use wstack_protocol::{Error, Result};
+use wstack_sandbox::{Access, Layout, Surveyor};
+
+use self::repository::Repository;
+use crate::base::project::Project;
+
+/// What wstack and other agents read from a project, and run or obey without a sandbox.
+const AGENTS_SETTINGS: [&str; 11] = [
+    ".wrongstack",
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+    ".pi",
+    ".vscode/mcp.json",
+];
+
+/// Variables that name files and folders which programs need, wherever those lie.
+const NAMING_VARIABLES: [&str; 18] = [
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_SSL_CAINFO",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "NPM_CONFIG_USERCONFIG",
+    "PIP_CONFIG_FILE",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "RUSTUP_HOME",
+    "GOROOT",
+    "JAVA_HOME",
+];
+
+/// Works out the layout for one turn's commands.
+pub struct Survey {
+    project: Arc<Project>,
+    workspace: Workspace,
+    env: Environment,
+    policy: Arc<RulePolicy>,
+    session_folder: PathBuf,
+    /// The resolved paths of the credential stores that this user may have.
+    credentials: Vec<PathBuf>,
+    repository: Repository,
+}
+
+impl Survey {
+    /// Looks up what will not change during a turn. May block.
+    pub fn new(
+        project: Arc<Project>,
+        session_folder: &Path,
+        workspace: Workspace,
+        env: Environment,
+        policy: Arc<RulePolicy>,
+    ) -> Self {
+        Self {
+            repository: Repository::of(&project, &env),
+            credentials: credentials::stores(&env),
+            session_folder: follow_links(session_folder),
+            project,
+            workspace,
+            env,
+            policy,
+        }
+    }
+
+    /// Hides the machine's temporary files and its services' sockets, but not the programs and
+    /// settings that happen to lie among them.
+    fn hide_system_folders(&self, layout: &mut Layout) {
+        layout.set(follow_links("/tmp".as_ref()), Access::Temporary);
+        layout.set("/run", Access::Hidden);
+        layout.set(&self.project.root, Access::Writable);
+        let named = NAMING_VARIABLES
+            .iter()
+            .filter_map(|name| self.env.get(name));
+        for path in named.map(Path::new).chain([self.project.main.as_path()]) {
+            show_unless_named(layout, path);
+        }
+        // A program needs the libraries beside its `bin` folder too.
+        for folder in self.program_folders() {
+            show_unless_named(layout, folder.parent().unwrap_or(&folder));
+        }
+    }
+
+    fn hide_credentials(&self, layout: &mut Layout) {
+        for store in &self.credentials {
+            layout.set(store, Access::Hidden);
+        }
+        let home = &self.project.home;
+        layout.set(follow_links(home.path()), Access::Sealed);
+        layout.set(follow_links(&home.socket()), Access::Sealed);
+        layout.set(&self.project.root, Access::Writable);
+    }
+
+    /// Shows what the session needs from the folders that are hidden.
+    fn show_sessions_files(&self, layout: &mut Layout) {
+        layout.set(&self.session_folder, Access::ReadOnly);
+        let skills = self.policy.skill_folders.iter().cloned();
+        for folder in self.program_folders().chain(skills) {
+            show_unless_named(layout, &folder);
+        }
+        for script in &self.policy.hook_scripts {
+            // A script may load the files beside it.
+            show_unless_named(layout, script.parent().unwrap_or(script));
+            show_unless_named(layout, script);
+        }
+    }
+
+    /// Opens the places that allow rules name, and hides those that deny rules name.
+    fn apply_rules(&self, layout: &mut Layout) {
+        let saved = self.policy.saved.current();
+        let own = &self.policy.rules;
+        let outside = |rule: &Rule| {
+            let place = rule.place(&self.workspace)?;
+            (!place.starts_with(&self.project.root)).then_some(place)
+        };
+        for rule in own.allow.iter().chain(&saved.allow) {
+            let Some(place) = outside(rule) else { continue };
+            if *layout.access_to(&follow_links(&place)) == Access::Sealed {
+                continue;
+            }
+            if rule.tool() == "read" {
+                layout.show(&place);
+            } else if follow_links(&place) == place {
+                layout.set(place, Access::Writable);
+            }
+        }
+        for rule in own.deny.iter().chain(&saved.deny) {
+            if rule.tool() == "read"
+                && let Some(place) = outside(rule)
+            {
+                layout.set(follow_links(&place), Access::Hidden);
+            }
+        }
+    }
+
+    /// Protects what wstack or another agent would later run without a sandbox.
+    fn protect_settings(&self, layout: &mut Layout) {
+        for name in AGENTS_SETTINGS {
+            layout.protect(&self.project.root.join(name));
+        }
+        for script in &self.policy.hook_scripts {
+            layout.protect(script);
+        }
+    }
+
+    fn program_folders(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.env.get("PATH").unwrap_or_default())
+    }
+}
+
+impl Surveyor for Survey {
+    fn survey(&self) -> Layout {
+        let mut layout = Layout::default();
+        self.hide_system_folders(&mut layout);
+        self.hide_credentials(&mut layout);
+        self.show_sessions_files(&mut layout);
+        self.apply_rules(&mut layout);
+        self.repository.lay_out(&mut layout);
+        self.protect_settings(&mut layout);
+        layout
+    }
+}
+
+/// Fails if a sandbox that can write to the project could also write to wstack's own files.
+pub fn check_apart(project: &Project) -> Result<()> {
+    let root = &project.root;
+    let home = follow_links(project.home.path());
+    let socket = follow_links(&project.home.socket());
+    // Our worktrees are in the home, but hold nothing else of it.
+    let is_inside_home = root.starts_with(&home) && !project.is_own_worktree;
+    let overlap = if is_inside_home || home.starts_with(root) {
+        home
+    } else if socket.starts_with(root) {
+        socket
+    } else {
+        return Ok(());
+    };
+    let message = format!(
+        "cannot sandbox `{}`: commands could write to wstack's own `{}`",
+        root.display(),
+        overlap.display()
+    );
+    Err(Error::config(message).hint("work in a folder that is apart from the wstack home"))
+}
+
+/// Shows a path that lies in a hidden folder, but never such a folder as a whole.
+fn show_unless_named(layout: &mut Layout, path: &Path) {
+    if !path.is_absolute() {
+        return;
+    }
+    let resolved = follow_links(path);
+    let place = layout.place_around(&resolved);
+    if place.is_none_or(|(place, access)| place != resolved || !access.conceals()) {
+        layout.show(path);
+    }
+}

@@ -1,0 +1,265 @@
+//! Which of a repository's files a sandboxed command may change.
+//!
+//! A commit needs the objects, the index and the checkout's own branch. Hooks and config name
+//! programs that git later runs outside the sandbox, and other checkouts' branches are their own.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use wstack_api::{Environment, follow_links};
+use wstack_sandbox::{Access, Layout};
+
+use crate::base::git::Git;
+use crate::base::project::{BRANCHES, Project, linked_worktrees, private_git_folder};
+use crate::base::storage;
+
+/// The folders of a repository that a commit in any of its checkouts adds to.
+const SHARED_FOLDERS: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
+/// The files of a git folder that name programs, or say where to find those that do.
+const SETTINGS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+/// The signing keys are hidden, and housekeeping would stumble over the protected branches.
+const SANDBOX_SETTINGS: &str =
+    "'commit.gpgsign=false' 'tag.gpgsign=false' 'gc.auto=0' 'maintenance.auto=false'";
+/// How deep submodules' folders are searched. A name may have several parts, and they nest.
+const MAX_SUBMODULE_DEPTH: usize = 8;
+
+/// The repository that a project is a checkout of, if it is one.
+pub struct Repository {
+    root: PathBuf,
+    main: PathBuf,
+    is_own_worktree: bool,
+    /// The config files that git reads, and the folder of hooks that they name.
+    named_by_config: Vec<PathBuf>,
+    /// The value for `GIT_CONFIG_PARAMETERS`.
+    settings: String,
+}
+
+impl Repository {
+    /// May block.
+    pub fn of(project: &Project, env: &Environment) -> Self {
+        let own_settings = env.get("GIT_CONFIG_PARAMETERS");
+        Self {
+            root: project.root.clone(),
+            main: project.main.clone(),
+            is_own_worktree: project.is_own_worktree,
+            named_by_config: named_by_config(&project.root, env),
+            settings: Vec::from_iter(own_settings.into_iter().chain([SANDBOX_SETTINGS])).join(" "),
+        }
+    }
+
+    /// Adds the repository's places to a layout in which the project is writable.
+    pub fn lay_out(&self, layout: &mut Layout) {
+        layout.set_variable("GIT_CONFIG_PARAMETERS", &self.settings);
+        let entry = self.root.join(".git");
+        if entry.is_dir() {
+            let folder = follow_links(&entry);
+            layout.protect(&entry.join("config"));
+            self.lay_out_main(&folder, layout);
+        } else if let Some(folder) = private_git_folder(&self.root) {
+            layout.protect(&entry);
+            if self.main != self.root {
+                self.lay_out_linked(&folder, layout);
+            } else if checkout_of_submodule(&folder).as_ref() == Some(&self.root) {
+                layout.set(&folder, Access::Writable);
+                self.lay_out_main(&folder, layout);
+            }
+        }
+        for path in &self.named_by_config {
+            protect_with_contents(path, layout);
+        }
+    }
+
+    /// Lays out the git folder of a main checkout, which is writable but for what is named here.
+    fn lay_out_main(&self, folder: &Path, layout: &mut Layout) {
+        protect_settings(folder, layout);
+        // Wstack itself adds to this folder at any time, so it is there beforehand.
+        let register = folder.join("worktrees");
+        if folder.join("HEAD").is_file() && *layout.access_to(&register) == Access::Writable {
+            _ = fs::create_dir(&register);
+            layout.set(register, Access::ReadOnly);
+        }
+        let others = linked_worktrees(&self.main);
+        if !others.is_empty() {
+            // This format keeps all branches in the same files.
+            keep_read_only(&folder.join("reftable"), layout);
+        }
+        for checkout in others {
+            keep_read_only(&checkout, layout);
+        }
+        keep_others_branches(folder, folder, layout);
+    }
+
+    /// Lays out a linked worktree's repository, which is read-only but for what is named here.
+    fn lay_out_linked(&self, private: &Path, layout: &mut Layout) {
+        let Some(common) = private.ancestors().nth(2) else {
+            return;
+        };
+        layout.set(common, Access::SharedGit);
+        _ = fs::create_dir(common.join("logs"));
+        for name in SHARED_FOLDERS {
+            layout.set(common.join(name), Access::Writable);
+        }
+        layout.set(private, Access::Writable);
+        protect_settings(private, layout);
+        // A replacement would change what another checkout's branch seems to hold.
+        _ = fs::create_dir(common.join("refs/replace"));
+        keep_read_only(&common.join("refs/replace"), layout);
+
+        let branches = common.join("refs/heads");
+        if self.is_own_worktree && branches.is_dir() {
+            let ours = branches.join(BRANCHES.trim_end_matches('/'));
+            _ = fs::create_dir(&ours);
+            layout.set(branches, Access::ReadOnly);
+            layout.set(ours, Access::Writable);
+        }
+        keep_others_branches(common, private, layout);
+    }
+}
+
+/// Protects the settings in a git folder, and those of its submodules.
+fn protect_settings(folder: &Path, layout: &mut Layout) {
+    for name in SETTINGS {
+        protect_with_contents(&folder.join(name), layout);
+    }
+    let mut found = walkdir::WalkDir::new(folder.join("modules"))
+        .follow_root_links(false)
+        .max_depth(MAX_SUBMODULE_DEPTH)
+        .into_iter();
+    while let Some(entry) = found.next() {
+        let Ok(entry) = entry else { continue };
+        if entry.file_type().is_dir() && entry.path().join("HEAD").is_file() {
+            found.skip_current_dir();
+            protect_settings(entry.path(), layout);
+            let checkout = checkout_of_submodule(entry.path());
+            if let Some(entry) = checkout.map(|checkout| checkout.join(".git")) {
+                keep_read_only(&entry, layout);
+            }
+        }
+    }
+}
+
+/// Protects a path, and also what the links in it lead to, since hooks are often links.
+fn protect_with_contents(path: &Path, layout: &mut Layout) {
+    layout.protect(path);
+    for entry in storage::entries(path) {
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            layout.protect(&entry.path());
+        }
+    }
+}
+
+/// Keeps commands from changing something that exists, and that others may remove or create.
+fn keep_read_only(path: &Path, layout: &mut Layout) {
+    if *layout.access_to(path) == Access::Writable && path.exists() {
+        layout.set(path, Access::ReadOnly);
+    }
+}
+
+/// Keeps commands from changing the branch of any checkout but the one whose git folder is `own`.
+fn keep_others_branches(common: &Path, own: &Path, layout: &mut Layout) {
+    let linked = storage::entries(&common.join("worktrees")).map(|entry| entry.path());
+    for folder in linked.chain([common.to_owned()]) {
+        if folder == own {
+            continue;
+        }
+        for name in branches_held_by(&folder) {
+            let file = common.join(&name);
+            if *layout.access_to(&file) != Access::Writable {
+                continue;
+            }
+            if !file.exists() {
+                _ = unpack_branch(common, &name);
+            }
+            keep_read_only(&file, layout);
+        }
+    }
+}
+
+/// Returns the full names of the branch that a checkout is on, and of one that it is rebasing.
+fn branches_held_by(folder: &Path) -> impl Iterator<Item = String> {
+    ["HEAD", "rebase-merge/head-name"]
+        .into_iter()
+        .filter_map(|file| read_regular(&folder.join(file)))
+        .map(|text| text.trim().trim_start_matches("ref: ").to_owned())
+        .filter(|name| name.starts_with("refs/heads/") && !name.contains(".."))
+}
+
+/// Gives a packed branch a file of its own, as git does when the branch next moves. Only a file
+/// can be protected, and git prefers it to the packed entry.
+fn unpack_branch(common: &Path, name: &str) -> io::Result<()> {
+    let file = common.join(name);
+    let packed_commit = || {
+        let packed = read_regular(&common.join("packed-refs"))?;
+        let mut entries = packed.lines().filter_map(|line| line.split_once(' '));
+        let (commit, _) = entries.find(|(_, branch)| *branch == name)?;
+        Some(format!("{commit}\n"))
+    };
+    if follow_links(&file) != file || packed_commit().is_none() {
+        return Ok(());
+    }
+    fs::create_dir_all(file.parent().unwrap_or(common))?;
+    let lock = file.with_added_extension("lock");
+    let mut locked = File::create_new(&lock)?;
+    // The branch may have moved or gone before the lock was taken.
+    let commit = packed_commit().filter(|_| !file.exists());
+    let unpacked = commit
+        .ok_or(io::ErrorKind::NotFound.into())
+        .and_then(|commit| {
+            locked.write_all(commit.as_bytes())?;
+            locked.sync_all()?;
+            fs::rename(&lock, &file)
+        });
+    unpacked.or_else(|_| fs::remove_file(&lock))
+}
+
+/// Returns the checkout that a submodule's git folder says it belongs to.
+fn checkout_of_submodule(folder: &Path) -> Option<PathBuf> {
+    let config = read_regular(&folder.join("config"))?;
+    let mut lines = config.lines();
+    let path = lines.find_map(|line| line.trim().strip_prefix("worktree = "))?;
+    Some(follow_links(&folder.join(path)))
+}
+
+/// Asks git which config files it reads in a checkout, and where they put the hooks.
+fn named_by_config(root: &Path, env: &Environment) -> Vec<PathBuf> {
+    let listing = ["config", "--list", "--show-origin", "-z"];
+    let printed = Git::at(root, env).and_then(|git| git.run_with_input(&listing, "").ok());
+    let printed = String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned();
+    let from = |folder: &Path, path: &str| match (path.strip_prefix("~/"), env.user_home()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    };
+
+    let mut paths = Vec::new();
+    let fields: Vec<_> = printed.split('\0').collect();
+    for [origin, setting] in fields.as_chunks().0 {
+        let Some(file) = origin.strip_prefix("file:").map(|file| root.join(file)) else {
+            continue;
+        };
+        match setting.split_once('\n').unwrap_or_default() {
+            ("core.hookspath", value) => {
+                let mut hooks = from(root, value);
+                // Husky's hooks are stubs in `_`, which run the scripts beside that folder.
+                if hooks.ends_with("_") {
+                    hooks.pop();
+                }
+                paths.push(hooks);
+            }
+            (key, value) if key.starts_with("include") && key.ends_with(".path") => {
+                paths.push(from(file.parent().unwrap_or(root), value));
+            }
+            _ => {}
+        }
+        paths.push(file);
+    }
+    paths.sort();
+    paths.dedup();
+    paths.retain(|path| follow_links(path) != root);
+    paths
+}
+
+/// Reads only a regular file, since a pipe in its place would block.
+fn read_regular(file: &Path) -> Option<String> {
+    file.is_file().then(|| fs::read_to_string(file).ok())?
+}
