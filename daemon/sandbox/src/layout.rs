@@ -68,9 +68,7 @@ impl Layout {
 
     /// Keeps programs from changing what a path leads to. That also covers each link on the way.
     pub fn protect(&mut self, path: &Path) {
-        let Route { links, end } = Route::of(path);
-        let steps = links.into_iter().map(|link| link.path);
-        for step in steps.chain([end]) {
+        for step in steps_of(path) {
             if *self.access_to(&step) == Access::Writable {
                 self.set(step, Access::Protected);
             }
@@ -124,6 +122,13 @@ impl Layout {
     pub(crate) fn variables(&self) -> &BTreeMap<String, String> {
         &self.variables
     }
+}
+
+/// Returns the resolved path of each link that a path leads through, and last of all its end.
+pub fn steps_of(path: &Path) -> Vec<PathBuf> {
+    let Route { links, end } = Route::of(path);
+    let steps = links.into_iter().map(|link| link.path);
+    steps.chain([end]).collect()
 }
 
 /// The links that a path leads through, and where it ends.

@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 pub use self::child::{Child, Streams};
 pub use self::enclosure::{Enclosure, Site};
-pub use self::layout::{Access, Layout};
+pub use self::layout::{Access, Layout, steps_of};
 pub use self::sandbox::{Network, Sandbox, Surveyor};
 
 /// Runs this process as a part of a sandbox, if its arguments ask for that.

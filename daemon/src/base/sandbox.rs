@@ -1,6 +1,8 @@
 //! Decides what a session's sandbox shows, hides and protects.
 
 mod credentials;
+mod managers;
+mod registries;
 mod repository;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use wstack_core::permission::{Rule, RulePolicy};
 use wstack_protocol::{Error, Result};
 use wstack_sandbox::{Access, Layout, Surveyor};
 
+pub use self::registries::Registries;
 use self::repository::Repository;
 use crate::base::project::Project;
 
