@@ -32,7 +32,7 @@ fn requests_of_two_projects_are_read_and_answered() {
     });
     let mut screen = world.screen(&["top"]);
 
-    let shown = screen.shows("y allow · a always · n refuse");
+    let shown = screen.shows("y allow · a always · t this session · n refuse");
     assert_has(&shown, "0 running · 2 waiting · $0.0090 today");
     assert_has(
         &shown,

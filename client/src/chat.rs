@@ -261,9 +261,9 @@ impl Chat {
         match response {
             Response::Nothing => {}
             Response::PromptSent(outcome) => self.prompt_sent(outcome),
-            Response::RulesSaved(rules) => {
+            Response::RulesSaved { rules, reach } => {
                 let rules = rules.join(", ");
-                let text = format!("From now on, {rules} is allowed in this project.");
+                let text = format!("From now on, {rules} is allowed {reach}.");
                 scrollback.remark(DIM, &text);
             }
             Response::Model {

@@ -168,7 +168,7 @@ impl Follower<'_> {
         self.printer.end_line();
         printer::print_request(request);
         match &mut self.terminal {
-            Some(terminal) => terminal.ask(question(request)),
+            Some(terminal) => terminal.ask(&question(request)),
             None => printer::print_how_to_answer(&self.session_id, request),
         }
         state.shown = Some(request.clone());
@@ -185,13 +185,16 @@ impl Follower<'_> {
         };
         let (word, reason) = typed.split_once([' ', ',', ':']).unwrap_or((&typed, ""));
         let reason = reason.trim();
+        let offers = |decision| request.offers(decision);
         let decision = match (word.to_lowercase().as_str(), reason) {
             ("y" | "yes", "") => Decision::Once,
-            ("a" | "always", "") if !request.always.is_empty() => Decision::Always,
+            ("a" | "always", "") if offers(Decision::Always) => Decision::Always,
+            ("t", "") | ("this", "session") if offers(Decision::Session) => Decision::Session,
+            ("e" | "everywhere", "") if offers(Decision::Everywhere) => Decision::Everywhere,
             ("n" | "no", _) => Decision::Deny,
             _ => {
                 if let Some(terminal) = &mut self.terminal {
-                    terminal.ask(question(&request));
+                    terminal.ask(&question(&request));
                 }
                 state.shown = Some(request);
                 return;
@@ -202,7 +205,7 @@ impl Follower<'_> {
             session_id: self.session_id.clone(),
             request_id: Some(request.request_id),
             decision,
-            reason: (!reason.is_empty()).then(|| reason.to_owned()),
+            reason: (!decision.approves() && !reason.is_empty()).then(|| reason.to_owned()),
         };
         if let Err(error) = self.connection.call(answer).await {
             output::warning(error.message);
@@ -229,13 +232,24 @@ impl Follower<'_> {
     }
 }
 
-fn question(request: &PermissionRequest) -> &'static str {
+fn question(request: &PermissionRequest) -> String {
+    let approvals = [
+        (Decision::Once, "[y]es"),
+        (Decision::Always, "[a]lways"),
+        (Decision::Session, "[t]his session"),
+        (Decision::Everywhere, "[e]verywhere"),
+    ];
+    let mut offered = Vec::new();
+    for (decision, word) in approvals {
+        if request.offers(decision) {
+            offered.push(word);
+        }
+    }
+    let offered = offered.join(", ");
     if request.blocked.is_some() {
-        "Lift the block? [y]es, [a]lways, [n]o: "
-    } else if request.always.is_empty() {
-        "Allow? [y]es, [n]o and why: "
+        format!("Lift the block? {offered}, [n]o: ")
     } else {
-        "Allow? [y]es, [a]lways, [n]o and why: "
+        format!("Allow? {offered}, [n]o and why: ")
     }
 }
 

@@ -279,6 +279,9 @@ pub fn print_request(request: &PermissionRequest) {
     if let Some(reason) = &request.blocked {
         Stream::Err.line(RED, format!("  {reason}"));
     }
+    if let Some(reason) = &request.reason {
+        Stream::Err.line(RED, format!("  {}", reason.message));
+    }
     let diff = request.diff.as_deref().unwrap_or_default();
     for line in diff.lines().take(DIFF_LINES) {
         let style = match line.chars().next() {

@@ -181,6 +181,8 @@ impl Top {
             KeyCode::PageUp => self.pane.page_up(),
             KeyCode::Char('y') => self.answer(current, Decision::Once),
             KeyCode::Char('a') => self.answer(current, Decision::Always),
+            KeyCode::Char('t') => self.answer(current, Decision::Session),
+            KeyCode::Char('e') => self.answer(current, Decision::Everywhere),
             KeyCode::Char('n') => self.answer(current, Decision::Deny),
             KeyCode::Char('c') if current.session.status.is_active() => {
                 self.question = Some(Question::Cancel { session_id });
@@ -343,6 +345,8 @@ impl Top {
             let answers = [
                 (Decision::Once, "y allow"),
                 (Decision::Always, "a always"),
+                (Decision::Session, "t this session"),
+                (Decision::Everywhere, "e everywhere"),
                 (Decision::Deny, "n refuse"),
             ];
             for (decision, key) in answers {

@@ -212,7 +212,7 @@ impl Transcript {
         // A subagent's session has the rest of its call, so here the answer ends it.
         for request in resolved.filter(|request| request.agent.is_some()) {
             if let Some(call) = self.calls.remove_waiting(&request.call_id) {
-                let is_allowed = matches!(decision, Some(Decision::Once | Decision::Always));
+                let is_allowed = decision.is_some_and(Decision::approves);
                 updates.push(Update::SubagentCallDecided { call, is_allowed });
             }
         }

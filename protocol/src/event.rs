@@ -131,6 +131,9 @@ pub enum EventKind {
         request_id: String,
         decision: Option<Decision>,
     },
+    /// A person has allowed these rules for this session and its subagents.
+    #[serde(rename = "rules.allowed")]
+    RulesAllowed { rules: Vec<String> },
     /// A person's prompt, a search or a page has named addresses, which may thus be fetched
     /// unasked.
     #[serde(rename = "addresses.given")]
@@ -369,24 +372,104 @@ pub struct PermissionRequest {
     /// Set when a guard has blocked the call, to its reason. Approving lifts the block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked: Option<String>,
+    /// Set when the call is asked about for more than what it does. A client must show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<RequestReason>,
     /// What the call would change, as a unified diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
-    /// The rules that the answer `always` saves. Empty when no rule could cover the call.
+    /// The rules that the answers `session`, `always` and `everywhere` keep. Empty when no rule
+    /// could cover the call.
     pub always: Vec<String>,
+    /// Whether `everywhere` is among the answers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_everywhere: bool,
     /// How to show the call. Journals of earlier versions lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub presentation: Option<Presentation>,
 }
 
+impl PermissionRequest {
+    /// Returns whether a client should offer this answer.
+    pub fn offers(&self, decision: Decision) -> bool {
+        match decision {
+            Decision::Once | Decision::Deny => true,
+            Decision::Session | Decision::Always => !self.always.is_empty(),
+            Decision::Everywhere => self.offers_everywhere && !self.always.is_empty(),
+        }
+    }
+}
+
+/// Why a call needs approval, where its command or its diff does not show that.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RequestReason {
+    /// The kind of reason, so that no program has to go by the wording.
+    pub kind: ReasonKind,
+    /// The reason in words, for the person who is asked.
+    pub message: String,
+}
+
+impl RequestReason {
+    /// Pairs a kind of reason with its words.
+    pub fn new(kind: ReasonKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+}
+
+/// The kinds of reason for a request. Only a person can approve `outsideSandbox`, `protectedFile`
+/// and `hook`, and for one call at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum ReasonKind {
+    /// The command would run outside the sandbox.
+    OutsideSandbox,
+    /// The call would change a file that the sandbox protects, or read one that it hides.
+    ProtectedFile,
+    /// A hook wants a person to answer.
+    Hook,
+    /// The call would read or change a file outside the project.
+    OutsideProject,
+    /// The call would reach a host that nobody has approved.
+    Host,
+    /// A reason from a later version.
+    #[serde(other)]
+    Other,
+}
+
+impl ReasonKind {
+    /// Returns whether no mode, rule or hook can answer in a person's place.
+    pub fn needs_person(self) -> bool {
+        matches!(
+            self,
+            Self::OutsideSandbox | Self::ProtectedFile | Self::Hook
+        )
+    }
+}
+
+/// An answer to a request. `session` allows the request's rules in this session and its subagents,
+/// `always` saves them for the project, and `everywhere` saves them in the user's config.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Decision {
     #[serde(alias = "allow")]
     Once,
+    Session,
     Always,
+    Everywhere,
     Deny,
+}
+
+impl Decision {
+    /// Returns whether the call may run.
+    pub fn approves(self) -> bool {
+        self != Self::Deny
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,9 @@ pub fn request_content(request: &PermissionRequest, call: &Call, root: &Path) ->
     if let Some(reason) = &request.blocked {
         content.push(format!("Blocked: {reason}").into());
     }
+    if let Some(reason) = &request.reason {
+        content.push(format!("Asked because {}", reason.message).into());
+    }
     // All that is approved must be there to read, and a title has one line.
     if !call.subject.is_empty() && !title(call).ends_with(&subject(call)) {
         content.push(fenced("", &request.subject).into());

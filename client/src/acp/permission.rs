@@ -10,6 +10,7 @@ use wstack_protocol::{Decision, ErrorKind, Level, PermissionRequest};
 
 use super::editor::Editor;
 use crate::link::Link;
+use crate::ui::parts;
 
 /// One session's open requests, and the questions that the editor has been asked about them.
 pub struct Approvals {
@@ -136,12 +137,14 @@ fn choices(request: &PermissionRequest) -> Vec<Choice> {
         option: PermissionOption::new("once", "Allow", PermissionOptionKind::AllowOnce),
         decision: Decision::Once,
     }];
-    if !request.always.is_empty() {
-        let name = format!("Always allow {} in this project", request.always.join(", "));
-        choices.push(Choice {
-            option: PermissionOption::new("always", name, PermissionOptionKind::AllowAlways),
-            decision: Decision::Always,
-        });
+    for (decision, name) in parts::lasting_answers(request) {
+        let id = match decision {
+            Decision::Session => "session",
+            Decision::Everywhere => "everywhere",
+            _ => "always",
+        };
+        let option = PermissionOption::new(id, name, PermissionOptionKind::AllowAlways);
+        choices.push(Choice { option, decision });
     }
     choices.push(Choice {
         option: PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),

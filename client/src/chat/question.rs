@@ -9,8 +9,8 @@ use wstack_protocol::text::headline;
 use wstack_protocol::{Decision, PermissionRequest};
 
 use crate::commands::undo::Direction;
-use crate::output::{BOLD, CYAN, DIM, PLAIN};
-use crate::ui::{Line, Step};
+use crate::output::{BOLD, CYAN, DIM, PLAIN, RED};
+use crate::ui::{Line, Step, parts};
 
 /// How long a new request waits to open, so that an Enter meant for something else goes by.
 const NOTICE_TIME: Duration = Duration::from_millis(400);
@@ -66,6 +66,8 @@ impl Offer {
         match self.decision {
             Decision::Once => "yes",
             Decision::Always => "always",
+            Decision::Session => "this session",
+            Decision::Everywhere => "everywhere",
             _ => "no",
         }
     }
@@ -79,9 +81,8 @@ impl Question {
     /// Returns the question for a request for approval. It opens after a moment.
     pub fn of_request(request: &PermissionRequest) -> Self {
         let mut options = vec![Offer::new(Decision::Once, "Yes, once")];
-        if !request.always.is_empty() {
-            let text = format!("Always allow {} in this project", request.always.join(", "));
-            options.push(Offer::new(Decision::Always, text));
+        for (decision, text) in parts::lasting_answers(request) {
+            options.push(Offer::new(decision, text));
         }
         options.push(Offer::new(Decision::Deny, "No; or type why not"));
 
@@ -93,6 +94,10 @@ impl Question {
         };
         let subject = headline(&request.subject, 100);
         let mut title = Line::of(BOLD, format!("{verb} {} {subject}?", request.tool));
+        if let Some(reason) = &request.reason {
+            let reason = headline(&reason.message, 200);
+            title.push(RED, format!(" ({reason})"));
+        }
         let diff = request.diff.as_deref().unwrap_or_default();
         let line_count = request.subject.lines().count() + diff.lines().count();
         if line_count >= LONG_REQUEST_LINES {
@@ -154,12 +159,12 @@ impl Question {
         self.options[self.selected(draft)].decision
     }
 
-    /// Selects the neighbouring option. With a sentence typed it passes over "always", since a slip
-    /// of one key must not turn a refusal into a saved rule.
+    /// Selects the neighbouring option. With a sentence typed it passes over those that keep a
+    /// rule, since a slip of one key must not turn a refusal into a saved rule.
     pub fn step(&mut self, step: Step, draft: &str) {
         self.pointer = Some(step.around(self.selected(draft), self.options.len()));
         let is_sentence = !draft.trim().is_empty() && !self.is_named_by(draft);
-        if is_sentence && self.decision(draft) == Decision::Always {
+        if is_sentence && parts::reach(self.decision(draft)).is_some() {
             self.step(step, draft);
         }
     }
@@ -192,8 +197,14 @@ impl Question {
 
     fn named_by(&self, draft: &str) -> Option<usize> {
         let typed = draft.trim().to_lowercase();
-        self.options.iter().zip(1..).position(|(option, number)| {
-            typed == option.word() || typed == option.letter() || typed == number.to_string()
+        let mut number = 0;
+        self.options.iter().position(|option| {
+            // Only yes, always and no have numbers, so that the number of a refusal never approves.
+            let is_numbered = !matches!(option.decision, Decision::Session | Decision::Everywhere);
+            number += u32::from(is_numbered);
+            typed == option.word()
+                || typed == option.letter()
+                || is_numbered && typed == number.to_string()
         })
     }
 }

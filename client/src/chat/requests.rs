@@ -9,15 +9,14 @@ use wstack_protocol::methods::{
     AcknowledgeMail, CancelTurn, ChooseModel, ChosenModel, CreateSession, GetSession, ListMail,
     RedoTurn, RemoveSession, Respond, SendMail, UndoTurn, Variables,
 };
-use wstack_protocol::{
-    Decision, Draft, Error, ErrorKind, Mail, MailQuery, Result, Sent, USER, UndoReport,
-};
+use wstack_protocol::{Draft, Error, ErrorKind, Mail, MailQuery, Result, Sent, USER, UndoReport};
 
 use super::choices::{self, Choice, Source};
 use super::outbox::Outgoing;
 use super::session::Session;
 use crate::commands::undo::Direction;
 use crate::link::Link;
+use crate::ui::parts;
 
 /// The requests that are under way.
 pub struct Requests {
@@ -39,8 +38,11 @@ pub enum Response {
     Nothing,
     /// The daemon has accepted or refused the prompt. It has a session if it had to make one.
     PromptSent(Result<Option<Session>>),
-    /// The answer "always" has saved these rules.
-    RulesSaved(Vec<String>),
+    /// An answer has allowed these rules, and `reach` says where.
+    RulesSaved {
+        rules: Vec<String>,
+        reach: &'static str,
+    },
     Model {
         asked_for: Option<String>,
         chosen: Result<ChosenModel>,
@@ -116,9 +118,12 @@ impl Requests {
         self.start(async move |daemon| {
             let decision = answer.decision;
             let request = daemon.link.call(answer).await?;
-            Ok(match decision {
-                Decision::Always => Response::RulesSaved(request.always),
-                _ => Response::Nothing,
+            Ok(match parts::reach(decision) {
+                Some(reach) => Response::RulesSaved {
+                    rules: request.always,
+                    reach,
+                },
+                None => Response::Nothing,
             })
         });
     }

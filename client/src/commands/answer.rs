@@ -6,6 +6,7 @@ use wstack_protocol::{Decision, Result};
 
 use super::{Context, SessionArgument};
 use crate::output;
+use crate::ui::parts;
 
 #[derive(Args)]
 struct Target {
@@ -21,8 +22,14 @@ pub struct Approve {
     #[command(flatten)]
     target: Target,
     /// Also save the request's rule for this project
-    #[arg(long)]
+    #[arg(long, group = "reach")]
     always: bool,
+    /// Also allow the request's rule for this session and its subagents
+    #[arg(long, group = "reach")]
+    this_session: bool,
+    /// Also save the request's rule in your own config; only for a request about a host
+    #[arg(long, group = "reach")]
+    everywhere: bool,
 }
 
 #[derive(Args)]
@@ -38,6 +45,10 @@ impl Approve {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         let decision = if self.always {
             Decision::Always
+        } else if self.this_session {
+            Decision::Session
+        } else if self.everywhere {
+            Decision::Everywhere
         } else {
             Decision::Once
         };
@@ -71,12 +82,19 @@ async fn answer(
             _ => "Approved",
         };
         output::note(format!("{verb}: {} {}", request.tool, request.subject));
-        match (decision, &request.always[..]) {
-            (Decision::Always, []) => {
-                output::warning("no rule can cover this call, so it was approved only once");
-            }
-            (Decision::Always, rules) => output::note(format!("Saved: {}", rules.join(", "))),
-            _ => {}
+        if let Some(reason) = &request.reason {
+            output::note(format!("Asked because {}", reason.message));
+        }
+        let Some(reach) = parts::reach(decision) else {
+            return;
+        };
+        let rules = request.always.join(", ");
+        if rules.is_empty() {
+            output::warning("no rule can cover this call, so it was approved only once");
+        } else if decision == Decision::Always {
+            output::note(format!("Saved: {rules}"));
+        } else {
+            output::note(format!("Allowed {reach}: {rules}"));
         }
     })
 }

@@ -86,8 +86,7 @@ impl Pane {
         };
         match decision {
             Decision::Deny => true,
-            Decision::Always => shown.is_seen_whole && !request.always.is_empty(),
-            _ => shown.is_seen_whole,
+            _ => shown.is_seen_whole && request.offers(decision),
         }
     }
 

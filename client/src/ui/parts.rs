@@ -1,6 +1,6 @@
 //! Small pieces that several terminal views show alike.
 
-use wstack_protocol::{PermissionRequest, SessionSummary, Timestamp};
+use wstack_protocol::{Decision, PermissionRequest, SessionSummary, Timestamp};
 
 use super::Line;
 use crate::output::{BOLD, CYAN, GREEN, PLAIN, RED, YELLOW};
@@ -12,6 +12,9 @@ pub fn request(request: &PermissionRequest) -> Vec<Line> {
     let mut lines = Line::block(&mark, YELLOW.bold(), &request_title(request));
     if let Some(reason) = &request.blocked {
         lines.extend(Line::block(&margin, RED, reason));
+    }
+    if let Some(reason) = &request.reason {
+        lines.extend(Line::block(&margin, RED, &reason.message));
     }
     for line in request.diff.as_deref().unwrap_or_default().lines() {
         lines.push(diff_line(line).under(&margin, &margin).verbatim());
@@ -26,6 +29,31 @@ pub fn request_title(request: &PermissionRequest) -> String {
         Some(agent) => format!("{agent}: {call}"),
         None => call,
     }
+}
+
+/// Returns where an answer's rules hold, or `None` for an answer that keeps no rules.
+pub fn reach(decision: Decision) -> Option<&'static str> {
+    match decision {
+        Decision::Session => Some("in this session"),
+        Decision::Always => Some("in this project"),
+        Decision::Everywhere => Some("in every project"),
+        _ => None,
+    }
+}
+
+/// Returns the answers to a request that keep its rules, each with the words that offer it.
+pub fn lasting_answers(request: &PermissionRequest) -> Vec<(Decision, String)> {
+    let rules = request.always.join(", ");
+    let mut answers = vec![
+        (
+            Decision::Always,
+            format!("Always allow {rules} in this project"),
+        ),
+        (Decision::Session, "Allow that for this session only".into()),
+        (Decision::Everywhere, "Allow that in every project".into()),
+    ];
+    answers.retain(|(decision, _)| request.offers(*decision));
+    answers
 }
 
 /// Returns what is being done, with a bar once the work has begun.

@@ -6,9 +6,11 @@ mod paths;
 mod policy;
 mod rule;
 mod rule_policy;
+mod session_rules;
 
 pub use self::checkouts::Checkouts;
 pub use self::commands::wildcard_match;
 pub use self::policy::{Judgement, Policy};
 pub use self::rule::Rule;
 pub use self::rule_policy::{Mode, RulePolicy, Rules, SavedRules};
+pub use self::session_rules::SessionRules;

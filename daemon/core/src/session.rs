@@ -28,6 +28,7 @@ pub(crate) use self::running::{Refusals, RunningTurn};
 pub(crate) use self::windows::KnownWindows;
 use crate::editors::{EditorSeat, Editors};
 use crate::journal::{Feed, Recorder, SessionStore};
+use crate::permission::SessionRules;
 use crate::process::Processes;
 use crate::retry::backoff::Backoff;
 use crate::writes::PathLocks;
@@ -168,6 +169,11 @@ impl Session {
     pub async fn note(&self, events: impl IntoIterator<Item = EventKind>) -> Result<()> {
         self.recorder.record_with(|_, batch| batch.extend(events));
         self.recorder.commit().await
+    }
+
+    /// Returns the rules that people have allowed for this session, which its policy should follow.
+    pub fn rules(&self) -> SessionRules {
+        self.recorder.read(|state| state.rules.clone())
     }
 
     /// Returns the last message that has been delivered. No earlier one will be.

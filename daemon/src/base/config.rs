@@ -12,6 +12,7 @@ mod merger;
 mod plugins;
 pub mod profile;
 mod section;
+mod user_rules;
 
 use serde_json::Value;
 use wstack_protocol::Home;
@@ -22,6 +23,7 @@ pub use self::loaded::Loaded;
 pub use self::loader::{ConfigLoader, InstalledPlugins, Plugins};
 pub use self::plugins::no_such_plugin;
 pub use self::section::{ConfigSection, Layer, Sections};
+pub use self::user_rules::UserRules;
 
 /// Returns the level of the daemon's log. It reads that one key and ignores every fault, since a
 /// broken config must not keep the daemon from starting and saying what is wrong with it.

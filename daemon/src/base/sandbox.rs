@@ -136,7 +136,7 @@ impl Survey {
             let place = rule.place(&self.workspace)?;
             (!place.starts_with(&self.project.root)).then_some(place)
         };
-        for rule in own.allow.iter().chain(&saved.allow) {
+        for rule in &self.policy.allow_rules() {
             let Some(place) = outside(rule) else { continue };
             if *layout.access_to(&follow_links(&place)) == Access::Sealed {
                 continue;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspace, follow_links};
 use wstack_core::commands::Overrides;
-use wstack_core::permission::{Checkouts, Mode, RulePolicy};
+use wstack_core::permission::{Checkouts, Mode, RulePolicy, SessionRules};
 use wstack_core::{
     Attachments, Audience, Author, CallSetup, Guidance, Model, Parts, ScopeSettings, Selected,
     TurnSetup, skills,
@@ -26,7 +26,7 @@ use self::role::OwnRole;
 use super::{
     Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights,
 };
-use crate::base::config::{Config, ConfigLoader, Loaded};
+use crate::base::config::{Config, ConfigLoader, Loaded, UserRules};
 use crate::base::keys::Keys;
 use crate::base::models::{Models, WithOwnPrices};
 use crate::base::project::{Project, Projects, linked_worktrees};
@@ -297,7 +297,7 @@ impl SetupBuilder {
         let of_plugins = first_party.chain(of_scripts).collect();
         let env = loaded.config.environment(variables);
         let options = TurnOptions::default();
-        let (scope, _) = self.scope(&project, cwd, env, &options, &mut loaded)?;
+        let (scope, _) = self.scope(&project, cwd, env, &options, Vec::new(), &mut loaded)?;
         let guidance = guidance(&project, &loaded.config, &scope.env);
         Ok(wstack_core::commands::list(&scope, &guidance, of_plugins))
     }
@@ -319,7 +319,17 @@ impl SetupBuilder {
         let config = loaded.config.clone();
 
         let cwd = self.working_directory(project, settings, options, &mut loaded.warnings)?;
-        let (unconfined, policy) = self.scope(project, &cwd, env, options, &mut loaded)?;
+        let features = self.features.all();
+        let mut sponsors = Vec::new();
+        if options.for_parent {
+            for feature in &features {
+                sponsors.extend(feature.sponsors(session).await?);
+            }
+        }
+        let mut for_session = vec![session.agent.rules()];
+        for_session.extend(sponsors.iter().map(|sponsor| sponsor.session.rules()));
+        let (unconfined, policy) =
+            self.scope(project, &cwd, env, options, for_session, &mut loaded)?;
         session
             .agent
             .use_plugins(&self.plugins(&loaded), |_| false)?;
@@ -340,13 +350,6 @@ impl SetupBuilder {
         let handle = turn_handle(session, settings, options, &scope);
         let mut additions = self.tool_services(session, &config, &scope.env)?;
         additions.services.add(handle.clone());
-        let features = self.features.all();
-        let mut sponsors = Vec::new();
-        if options.for_parent {
-            for feature in &features {
-                sponsors.extend(feature.sponsors(session).await?);
-            }
-        }
         let work = Work {
             session,
             config: &loaded,
@@ -433,6 +436,7 @@ impl SetupBuilder {
         cwd: &Path,
         env: Environment,
         options: &TurnOptions,
+        for_session: Vec<SessionRules>,
         loaded: &mut Loaded,
     ) -> Result<(ScopeSettings, Arc<RulePolicy>)> {
         if !cwd.is_dir() {
@@ -440,6 +444,7 @@ impl SetupBuilder {
         }
         let workspace = Workspace::new(&project.root, cwd, env.user_home());
         let mut policy = self.rules(project, options, loaded)?;
+        policy.for_session = for_session;
         for feature in self.features.all() {
             let scripts = feature.hook_scripts(loaded, &workspace);
             policy.hook_scripts.extend(scripts);
@@ -487,6 +492,8 @@ impl SetupBuilder {
         }
         project.saved_rules.reload()?;
         policy.saved = project.saved_rules.clone();
+        let users_config = project.home.config_file();
+        policy.everywhere = Arc::new(UserRules::new(users_config, self.configs.clone()));
         for (folder, rules) in self.projects.enclosing_rules(&project.root) {
             rules.reload()?;
             policy.enclosing.push((folder, rules));

@@ -29,6 +29,7 @@ use crate::{
 #[must_use]
 pub struct AgentBuilder {
     setup: TurnSetup,
+    policy: Option<Arc<dyn Policy>>,
     config: Arc<dyn ConfigStore>,
     plugins: Vec<Selected>,
     journal: Option<Arc<dyn SessionStore>>,
@@ -76,6 +77,7 @@ impl AgentBuilder {
                 inbound: None,
                 warnings: Vec::new(),
             },
+            policy: None,
             config: Arc::new(Config::default()),
             plugins: Vec::new(),
             journal: None,
@@ -167,7 +169,8 @@ impl AgentBuilder {
 
     setters! {
         /// Replaces [`RulePolicy`], which lets reads in the project pass and asks about the rest.
-        permission_policy: Policy => setup.call.scope.policy;
+        /// With another policy, [`Decision::Session`] approves a call only once.
+        permission_policy: Policy => policy;
         /// Keeps the conversation's events, which are otherwise only in memory.
         session_store: SessionStore => journal;
         /// Supplies the limits for each turn.
@@ -231,6 +234,12 @@ impl AgentBuilder {
             }
         };
         session.use_plugins(&self.plugins, |_| false)?;
+        setup.call.scope.policy = self.policy.unwrap_or_else(|| {
+            Arc::new(RulePolicy {
+                for_session: vec![session.rules()],
+                ..RulePolicy::default()
+            })
+        });
         if let Some(id) = session.summary().mode {
             setup.call.scope.mode = setup.call.parts.modes.find(&id)?;
         }

@@ -15,6 +15,7 @@ use wstack_api::{Block, Error, Event, EventKind, Profile, Spend, Usage, parse_co
 
 use super::conversation::Conversation;
 use super::knowledge::Knowledge;
+use crate::permission::SessionRules;
 
 /// The source of the prompt that a slash command stands for.
 pub(crate) const COMMAND: &str = "command";
@@ -43,6 +44,8 @@ pub(crate) struct State {
     pub measured: Measured,
     /// The permission requests that have no answer yet.
     pub requests: Vec<PermissionRequest>,
+    /// The rules that people have allowed for this session.
+    pub rules: SessionRules,
     pub running: Vec<RunningCall>,
     pub frozen: Option<Frozen>,
     /// The text that the model last got for each prompt section.
@@ -318,6 +321,7 @@ impl State {
                 self.requests
                     .retain(|request| request.request_id != *request_id);
             }
+            EventKind::RulesAllowed { rules } => self.rules.add(rules),
             EventKind::SecretRedacted { marker } => self.markers.push(marker.clone()),
             EventKind::AddressesGiven { digests } => {
                 self.given_addresses.extend(digests.iter().cloned());

@@ -59,6 +59,16 @@ pub trait Policy: Send + Sync {
     fn remember(&self, _rules: &[Rule]) -> Result<()> {
         Ok(())
     }
+
+    /// Keeps the rules of an "everywhere" answer. May block.
+    fn remember_everywhere(&self, rules: &[Rule]) -> Result<()> {
+        self.remember(rules)
+    }
+
+    /// Whether a call that needs approval would do its work unasked under `--auto`.
+    fn leaves_to_auto(&self, _tool: &ToolSpec, _effects: &Effects, _workspace: &Workspace) -> bool {
+        false
+    }
 }
 
 /// A policy's decision about a call.

@@ -12,6 +12,7 @@ use wstack_api::{
 use super::checkouts::{Checkouts, rooted_at};
 use super::policy::{Judgement, Policy};
 use super::rule::{Rule, Subject};
+use super::session_rules::SessionRules;
 
 /// Which prompts answer themselves. No mode lifts a deny rule or a guard.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -69,6 +70,10 @@ pub struct RulePolicy {
     pub rules: Rules,
     /// The rules that people have saved.
     pub saved: Arc<dyn SavedRules>,
+    /// The rules that people have saved for every project since `rules` was read.
+    pub everywhere: Arc<dyn SavedRules>,
+    /// The rules that people have allowed for the session, and for each session that it works for.
+    pub for_session: Vec<SessionRules>,
     /// Folders above the project whose saved deny rules hold in it too. Their patterns start from
     /// those folders.
     pub enclosing: Vec<(PathBuf, Arc<dyn SavedRules>)>,
@@ -92,6 +97,8 @@ impl Default for RulePolicy {
             mode: Mode::Ask,
             rules: Rules::default(),
             saved,
+            everywhere: Arc::new(Mutex::new(Arc::default())),
+            for_session: Vec::new(),
             enclosing: Vec::new(),
             checkouts: Checkouts::default(),
             confined: true,
@@ -135,13 +142,15 @@ impl Policy for RulePolicy {
     }
 
     fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
-        let saved = self.saved.current();
-        let mut grants = self.rules.allow.iter().chain(&saved.allow);
+        let is_opened = || {
+            let rules = self.allow_rules();
+            rules.iter().any(|rule| rule.opens(path, workspace))
+        };
         let is_within_reach = !self.is_own_file(path, workspace)
             && (path.starts_with(&workspace.root)
                 || is_in_own_temporary(path, workspace)
                 || !self.confined
-                || grants.any(|rule| rule.opens(path, workspace)));
+                || is_opened());
         self.rule_against_reading(path, workspace).is_none()
             && (is_within_reach || self.is_in_skill(path))
     }
@@ -167,9 +176,7 @@ impl Policy for RulePolicy {
     }
 
     fn lifts(&self, guard: &str, subject: &str) -> bool {
-        self.saved
-            .current()
-            .allow
+        self.answered_rules()
             .contains(&Rule::lifting(guard, subject))
     }
 
@@ -187,19 +194,44 @@ impl Policy for RulePolicy {
     }
 
     fn opens_origin(&self, origin: &str) -> bool {
-        self.rules
-            .allow
-            .iter()
-            .chain(&self.saved.current().allow)
-            .any(|rule| rule.names_origin(origin))
+        let rules = self.allow_rules();
+        rules.iter().any(|rule| rule.names_origin(origin))
     }
 
     fn remember(&self, rules: &[Rule]) -> Result<()> {
         self.saved.allow(rules)
     }
+
+    fn remember_everywhere(&self, rules: &[Rule]) -> Result<()> {
+        self.everywhere.allow(rules)
+    }
+
+    fn leaves_to_auto(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> bool {
+        let auto = self.in_mode(Mode::Auto);
+        let case = Case::new(&auto, tool, effects, workspace);
+        // The policy would let such a command start, but the sandbox would stop its write.
+        let mut written = effects.written_paths();
+        written.all(|path| case.is_ordinary(path))
+            && matches!(auto.judge(tool, effects, workspace), Judgement::Allow)
+    }
 }
 
 impl RulePolicy {
+    /// Returns every allow rule that holds at this moment.
+    pub fn allow_rules(&self) -> Vec<Rule> {
+        let mut rules = self.answered_rules();
+        rules.extend_from_slice(&self.rules.allow);
+        rules.extend_from_slice(&self.everywhere.current().allow);
+        rules
+    }
+
+    /// Returns the allow rules that people have given for the project or the session.
+    fn answered_rules(&self) -> Vec<Rule> {
+        let mut rules = self.saved.current().allow.clone();
+        rules.extend(self.for_session.iter().flat_map(SessionRules::current));
+        rules
+    }
+
     /// Returns the same policy in another mode.
     #[must_use]
     pub fn in_mode(&self, mode: Mode) -> Self {
@@ -252,7 +284,7 @@ impl RulePolicy {
 /// One call before the policy.
 struct Case<'a> {
     policy: &'a RulePolicy,
-    saved: Arc<Rules>,
+    allow_rules: Vec<Rule>,
     tool: &'a ToolSpec,
     effects: &'a Effects,
     workspace: &'a Workspace,
@@ -267,7 +299,7 @@ impl<'a> Case<'a> {
     ) -> Self {
         Self {
             policy,
-            saved: policy.saved.current(),
+            allow_rules: policy.allow_rules(),
             tool,
             effects,
             workspace,
@@ -286,7 +318,7 @@ impl<'a> Case<'a> {
     }
 
     fn allow_rules(&self) -> impl Iterator<Item = &Rule> {
-        self.policy.rules.allow.iter().chain(&self.saved.allow)
+        self.allow_rules.iter()
     }
 
     fn is_allowed(&self, subject: Subject<'_>) -> bool {

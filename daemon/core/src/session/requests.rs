@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 use wstack_api::protocol::{Decision, PermissionRequest};
-use wstack_api::{Result, lock};
+use wstack_api::{Error, Result, lock};
 
 /// One session's waiting requests, oldest first.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Requests {
         decision: Decision,
         reason: Option<String>,
     ) -> Result<Option<PermissionRequest>> {
-        let Some(Waiting { request, waiter }) = self.take(id) else {
+        let Some(Waiting { request, waiter }) = self.take(id, decision)? else {
             return Ok(None);
         };
         let (stored, confirmation) = oneshot::channel();
@@ -54,12 +54,18 @@ impl Requests {
         }
     }
 
-    fn take(&self, id: Option<&str>) -> Option<Waiting> {
+    /// Takes out the request that an answer is for. It stays if it cannot be given that answer.
+    fn take(&self, id: Option<&str>, decision: Decision) -> Result<Option<Waiting>> {
         let mut all = lock(&self.0);
         all.retain(|waiting| !waiting.waiter.is_closed());
-        let position = all
-            .iter()
-            .position(|waiting| id.is_none_or(|id| id == waiting.request.request_id))?;
-        Some(all.remove(position))
+        let is_meant = |waiting: &Waiting| id.is_none_or(|id| id == waiting.request.request_id);
+        let Some(position) = all.iter().position(is_meant) else {
+            return Ok(None);
+        };
+        if decision == Decision::Everywhere && !all[position].request.offers(decision) {
+            let error = Error::invalid("only a request about a host can be approved everywhere");
+            return Err(error.hint("approve it once, for this session or for this project"));
+        }
+        Ok(Some(all.remove(position)))
     }
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use wstack_api::hooks::{Approval, BeforePrompt};
+use wstack_api::protocol::{ReasonKind, RequestReason};
 use wstack_api::{AddressRules, Effect, Error, Result, ToolSpec};
 
 use super::call::{Call, Proposal};
 use super::confinement;
-use super::prompter::Prompter;
+use super::prompter::{Prompter, Question};
 use crate::basics::Basics;
 use crate::hooks::Hooks;
 use crate::permission::{Judgement, Rule};
@@ -61,7 +62,8 @@ impl Authorizer {
                 "the model composed this address; approving it opens {} for this session",
                 hosts.join(", ")
             );
-            if self.decide(call, &tool, from_hook, Some(why)).await? == ApprovedBy::Person {
+            let reason = RequestReason::new(ReasonKind::Host, why);
+            if self.decide(call, &tool, from_hook, Some(reason)).await? == ApprovedBy::Person {
                 self.scope.addresses.approve_hosts(&hosts);
             }
         }
@@ -69,14 +71,14 @@ impl Authorizer {
         Ok(())
     }
 
-    /// Weighs the policy against the hooks' word, and asks if neither settles it. `why` is for a
+    /// Weighs the policy against the hooks' word, and asks if neither settles it. `reason` is for a
     /// person who is asked.
     async fn decide(
         &self,
         call: &Call<'_>,
         tool: &ToolSpec,
         from_hook: Option<Approval>,
-        mut why: Option<String>,
+        reason: Option<RequestReason>,
     ) -> Result<ApprovedBy> {
         let settings = &self.scope.settings;
         // These are the rules to offer for "always", if the call needs asking about.
@@ -85,34 +87,60 @@ impl Authorizer {
             Judgement::Allow => None,
             Judgement::Ask { always } => Some(always),
         };
-        let beyond = confinement::reach_beyond(&call.effects, settings).filter(|_| !self.is_typed);
-        let from_hook = beyond.map(Approval::Needed).or(from_hook);
-        let needs_person = matches!(from_hook, Some(Approval::Needed(_)));
-        match from_hook {
-            Some(Approval::Given) => {
-                settings.judge_approved(tool, &call.effects)?;
-                to_ask = None;
-            }
-            Some(Approval::Needed(reason)) => {
-                self.prompter.require_person(&reason)?;
-                why = Some(reason);
-                to_ask = Some(Vec::new());
-            }
-            _ => {}
+        if let Some(demand) = self.demand_for_person(call, from_hook.as_ref()) {
+            self.ask_person(call, demand).await?;
+            return Ok(ApprovedBy::Person);
+        }
+        if from_hook == Some(Approval::Given) {
+            settings.judge_approved(tool, &call.effects)?;
+            to_ask = None;
         }
         // The person sees the whole call, so their answer also stands for its approval.
         if self.open_closed_origin(call).await? {
             return Ok(ApprovedBy::Person);
         }
-        let Some(always) = to_ask else {
+        let Some(rules) = to_ask else {
             return Ok(ApprovedBy::Settings);
         };
-        if self.hooks_approve(call).await? && !needs_person {
+        if self.hooks_approve(call).await? {
             settings.judge_approved(tool, &call.effects)?;
             return Ok(ApprovedBy::Settings);
         }
-        self.prompter.ask(call, always, why).await?;
+        let policy = &settings.policy;
+        let question = Question {
+            rules,
+            offers_everywhere: reason.as_ref().map(|reason| reason.kind) == Some(ReasonKind::Host),
+            reason,
+            passes_under_auto: policy.leaves_to_auto(tool, &call.effects, &settings.workspace),
+        };
+        self.prompter.ask(call, question).await?;
         Ok(ApprovedBy::Person)
+    }
+
+    /// Returns the reason why only a person can approve the call, if there is one.
+    fn demand_for_person(
+        &self,
+        call: &Call<'_>,
+        from_hook: Option<&Approval>,
+    ) -> Option<RequestReason> {
+        let beyond = confinement::reach_beyond(&call.effects, &self.scope.settings);
+        match from_hook {
+            _ if beyond.is_some() && !self.is_typed => beyond,
+            Some(Approval::Needed(why)) => Some(RequestReason::new(ReasonKind::Hook, why)),
+            _ => None,
+        }
+    }
+
+    /// Asks about a call that only a person can approve. No rule is offered, since none would do.
+    async fn ask_person(&self, call: &Call<'_>, reason: RequestReason) -> Result<()> {
+        self.open_closed_origin(call).await?;
+        // A hook may still refuse the call, or tell the person that it waits.
+        self.hooks_approve(call).await?;
+        let question = Question {
+            reason: Some(reason),
+            ..Question::default()
+        };
+        self.prompter.ask(call, question).await
     }
 
     /// Has a person open the closed origin that the call would reach. Returns false if there is

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
+use wstack_api::protocol::{ReasonKind, RequestReason};
 use wstack_api::{Effect, Effects};
 use wstack_sandbox::Access;
 
 use crate::scope::ScopeSettings;
 
 /// Says how a call would reach beyond the sandbox, if it would. Only a person can approve that.
-pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<String> {
+pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<RequestReason> {
     let sandbox = settings.sandbox.as_ref()?;
     if is_unconfined(effects) {
-        return Some("this command would run outside the sandbox".into());
+        let message = "this command would run outside the sandbox";
+        return Some(RequestReason::new(ReasonKind::OutsideSandbox, message));
     }
     let is_by_file_tool = effects.scripts().next().is_none();
     for effect in effects.iter() {
@@ -19,7 +21,8 @@ pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<Strin
             && is_by_file_tool
             && sandbox.hides(path.absolute())
         {
-            return Some(format!("the sandbox hides `{path}`"));
+            let message = format!("the sandbox hides `{path}`");
+            return Some(RequestReason::new(ReasonKind::ProtectedFile, message));
         }
     }
     effects.writes().next()?;
@@ -29,7 +32,8 @@ pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<Strin
         Access::ReadOnly => path.is_in_project(),
         access => !access.is_writable(),
     })?;
-    Some(format!("the sandbox protects `{closed}`"))
+    let message = format!("the sandbox protects `{closed}`");
+    Some(RequestReason::new(ReasonKind::ProtectedFile, message))
 }
 
 /// Tells the sandbox what an approved call is about to change from outside.

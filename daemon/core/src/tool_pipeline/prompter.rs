@@ -8,17 +8,16 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use wstack_api::hooks::REFUSED_BY_USER;
 use wstack_api::protocol::text::{headline, keep_ends};
-use wstack_api::protocol::{Decision, PermissionRequest};
+use wstack_api::protocol::{Decision, PermissionRequest, RequestReason};
 use wstack_api::{Effects, Error, ErrorKind, EventKind, FileWrite, Result, blocking};
 
 use super::call::Call;
 use crate::basics::Basics;
 use crate::control::Control;
 use crate::new_id;
-use crate::notices::Notices;
 use crate::permission::Rule;
 use crate::scope::Scope;
-use crate::session::{Answer, Family, Refusals};
+use crate::session::{Answer, Family, Refusals, Session};
 use crate::setup::CallSetup;
 
 const MAX_DIFF_BYTES: usize = 200_000;
@@ -31,11 +30,29 @@ const APPEAL_TIME: Duration = Duration::from_secs(30);
 pub(super) struct Prompter {
     scope: Arc<Scope>,
     family: Family,
-    notices: Arc<Notices>,
     refusals: Arc<Refusals>,
     control: Control,
     may_prompt: bool,
     time_limit: Duration,
+}
+
+/// What a person is asked about a call, beside the call itself.
+#[derive(Default)]
+pub(super) struct Question {
+    /// The rules that an answer for the session, the project or everywhere keeps.
+    pub rules: Vec<Rule>,
+    /// Why the call needs approval, if it does not show that itself.
+    pub reason: Option<RequestReason>,
+    /// Whether the rules may be saved for every project.
+    pub offers_everywhere: bool,
+    /// Whether `--auto` would have let the call through, which an unattended run is told.
+    pub passes_under_auto: bool,
+}
+
+/// An answer, and the session of the family in which it was given.
+struct Reply<'a> {
+    answer: Answer,
+    session: &'a Session,
 }
 
 /// Why a request got no answer.
@@ -51,7 +68,6 @@ impl Prompter {
         Self {
             scope: basics.scope.clone(),
             family: basics.family.clone(),
-            notices: basics.notices.clone(),
             refusals: basics.refusals.clone(),
             control: basics.control.clone(),
             may_prompt: setup.audience.may_prompt,
@@ -59,28 +75,23 @@ impl Prompter {
         }
     }
 
-    /// Asks for a call's approval. The answer "always" saves the rules in `always`.
-    pub async fn ask(
-        &self,
-        call: &Call<'_>,
-        mut always: Vec<Rule>,
-        why: Option<String>,
-    ) -> Result<()> {
+    /// Asks for a call's approval, and fails unless it is given.
+    pub async fn ask(&self, call: &Call<'_>, mut question: Question) -> Result<()> {
         let redactor = &self.scope.redactor;
         // A rule that holds a secret is neither shown nor saved.
-        let rules: String = always.iter().map(Rule::to_string).collect();
+        let rules: String = question.rules.iter().map(Rule::to_string).collect();
         if redactor.scrub(rules.clone()).await != rules {
-            always.clear();
+            question.rules.clear();
         }
-        let mut request = request_for(call, &always);
+        if let Some(reason) = &mut question.reason {
+            reason.message = redactor.scrub(reason.message.clone()).await;
+        }
+        let mut request = request_for(call, &question);
         if !self.may_prompt {
-            return Err(self.refuse_unattended(&request));
-        }
-        if let Some(why) = why {
-            self.notices.inform(redactor.scrub(why).await);
+            return Err(self.refuse_unattended(&request, &question));
         }
         request.diff = self.diff(&call.effects).await?;
-        self.put(request, always).await
+        self.put(request, question).await
     }
 
     /// Lets a person who is attached lift a block. Otherwise it stands, and is returned.
@@ -88,11 +99,14 @@ impl Prompter {
         if !self.may_prompt || self.family.own.audience.is_closed() {
             return Err(block);
         }
-        let always = vec![always];
-        let mut request = request_for(call, &always);
+        let question = Question {
+            rules: vec![always],
+            ..Question::default()
+        };
+        let mut request = request_for(call, &question);
         request.blocked = Some(self.scope.redactor.scrub(block.message.clone()).await);
         request.diff = self.diff(&call.effects).await?;
-        match self.put(request, always).await {
+        match self.put(request, question).await {
             Ok(()) => Ok(()),
             Err(mut refusal) if refusal.kind == ErrorKind::Denied => {
                 refusal.message = format!("{}\n{}", block.message, refusal.message);
@@ -102,39 +116,30 @@ impl Prompter {
         }
     }
 
-    /// Fails if a hook wants a person for this reason, and none could be asked.
-    pub fn require_person(&self, reason: &str) -> Result<()> {
-        if self.may_prompt {
-            return Ok(());
-        }
-        let error = Error::limit(format!("{reason}, and nobody was there"));
-        Err(self.stop_short(error.hint("run in a terminal; no flag answers for a person")))
-    }
-
     /// Journals a request, waits for its answer, and journals that. Fails unless it is a yes.
-    async fn put(&self, request: PermissionRequest, always: Vec<Rule>) -> Result<()> {
+    async fn put(&self, request: PermissionRequest, question: Question) -> Result<()> {
         let is_appeal = request.blocked.is_some();
         let answers = self.post(&request);
         let stored = self.family.own.recorder.commit().await;
-        let answer = match stored {
+        let reply = match stored {
             Ok(()) => self.wait(answers, is_appeal).await,
             Err(_) => Err(Silence::Withdrawn),
         };
         for session in self.family.sessions() {
             session.recorder.record(EventKind::PermissionResolved {
                 request_id: request.request_id.clone(),
-                decision: answer.as_ref().ok().map(|answer| answer.decision),
+                decision: reply.as_ref().ok().map(|reply| reply.answer.decision),
             });
         }
-        let silence = match answer {
-            Ok(answer) => return self.obey(answer, always).await,
+        let silence = match reply {
+            Ok(reply) => return self.obey(reply, question.rules).await,
             Err(silence) => silence,
         };
         stored?;
         self.control.check()?;
         if !is_appeal {
             if silence == Silence::Expired {
-                return Err(self.refuse_unattended(&request));
+                return Err(self.refuse_unattended(&request, &question));
             }
             self.refusals.note_withdrawn();
         }
@@ -164,10 +169,14 @@ impl Prompter {
         &self,
         answers: Vec<oneshot::Receiver<Answer>>,
         is_appeal: bool,
-    ) -> Result<Answer, Silence> {
+    ) -> Result<Reply<'_>, Silence> {
         let appeal_lapses = timeout(APPEAL_TIME, self.family.own.audience.closed());
         tokio::select! {
-            (answer, ..) = select_all(answers) => answer.map_err(|_| Silence::Withdrawn),
+            (answer, position, _) = select_all(answers) => {
+                let answer = answer.map_err(|_| Silence::Withdrawn)?;
+                let session = self.family.sessions().nth(position).unwrap_or(&self.family.own);
+                Ok(Reply { answer, session })
+            }
             () = self.control.stopped.cancelled() => Err(Silence::Withdrawn),
             () = self.control.suspending.cancelled() => Err(Silence::Withdrawn),
             () = sleep(self.time_limit) => Err(Silence::Expired),
@@ -176,19 +185,16 @@ impl Prompter {
     }
 
     /// Acts on an answer, and tells the person who gave it once it is on disk.
-    async fn obey(&self, answer: Answer, always: Vec<Rule>) -> Result<()> {
-        let is_approved = matches!(answer.decision, Decision::Once | Decision::Always);
+    async fn obey(&self, reply: Reply<'_>, rules: Vec<Rule>) -> Result<()> {
+        let Reply { answer, session } = reply;
+        let is_approved = answer.decision.approves();
         if !is_approved {
             self.refusals.refuse_reply();
             for parent in self.family.parent_turns() {
                 parent.refusals().refuse_reply();
             }
         }
-        let mut saved = Ok(());
-        if answer.decision == Decision::Always {
-            let policy = self.scope.settings.policy.clone();
-            saved = blocking(move || policy.remember(&always)).await;
-        }
+        let saved = self.keep(rules, answer.decision, session).await;
         let stored = self.family.own.recorder.commit().await;
         _ = answer.stored.send(stored.and(saved));
         if is_approved {
@@ -201,32 +207,37 @@ impl Prompter {
         Err(Error::denied(message).hint("do not try to get the same effect another way"))
     }
 
-    /// Refuses a call that nobody is there to approve, and names the flags that would have.
-    fn refuse_unattended(&self, request: &PermissionRequest) -> Error {
-        let allow = |rule: &String| format!("--allow '{}'", rule.replace('\'', r"'\''"));
-        let allows: Vec<_> = request.always.iter().map(allow).collect();
-        let hint = if allows.is_empty() {
-            "run in a terminal, or pass `--yolo`".into()
-        } else {
-            format!(
-                "run in a terminal, or pass `{}` or `--yolo`",
-                allows.join(" ")
-            )
-        };
-        let call = format!("`{} {}`", request.tool, headline(&request.subject, 80));
-        let message = format!("{call} needed approval, and nobody was there to give it");
-        self.stop_short(Error::limit(message).hint(hint))
+    /// Keeps a request's rules for as long as the answer says. `session` is where it was given.
+    async fn keep(&self, rules: Vec<Rule>, decision: Decision, session: &Session) -> Result<()> {
+        let policy = self.scope.settings.policy.clone();
+        match decision {
+            _ if rules.is_empty() => Ok(()),
+            Decision::Session => {
+                let rules = rules.iter().map(Rule::to_string).collect();
+                session.note([EventKind::RulesAllowed { rules }]).await
+            }
+            Decision::Always => blocking(move || policy.remember(&rules)).await,
+            Decision::Everywhere => blocking(move || policy.remember_everywhere(&rules)).await,
+            _ => Ok(()),
+        }
     }
 
-    /// Has this turn and its parents end with `error` once their models are done. Returns what the
-    /// model is told at once.
-    fn stop_short(&self, error: Error) -> Error {
+    /// Has this turn and its parents end with an error once their models are done, since nobody
+    /// approved a call. Returns what the model is told at once.
+    fn refuse_unattended(&self, request: &PermissionRequest, question: &Question) -> Error {
+        let call = format!("`{} {}`", request.tool, headline(&request.subject, 80));
+        let because = match &request.reason {
+            Some(reason) => format!(": {}", reason.message),
+            None => String::new(),
+        };
+        let message = format!("{call} needed approval, and nobody was there to give it{because}");
+        let error = Error::limit(message).hint(way_to_allow(question));
         for parent in self.family.parent_turns() {
             parent.refusals().note_unapproved(error.clone());
         }
         self.refusals.note_unapproved(error);
-        Error::denied("this call needs approval, and nobody is there to give it")
-            .hint("do what you can without it, and say what is left for the user")
+        let message = format!("this call needs approval, and nobody is there to give it{because}");
+        Error::denied(message).hint("do what you can without it, and say what is left for the user")
     }
 
     /// Returns the diff of the call's writes as a person is shown it, if it has any.
@@ -238,14 +249,33 @@ impl Prompter {
     }
 }
 
-fn request_for(call: &Call<'_>, always: &[Rule]) -> PermissionRequest {
+/// Names the flags that would let a call through with nobody there.
+fn way_to_allow(question: &Question) -> String {
+    let reason = question.reason.as_ref();
+    if reason.is_some_and(|reason| reason.kind.needs_person()) {
+        return "run in a terminal; no flag answers for a person".into();
+    }
+    let allow = |rule: &Rule| format!("--allow '{}'", rule.to_string().replace('\'', r"'\''"));
+    let allows: Vec<_> = question.rules.iter().map(allow).collect();
+    let flags = match &allows[..] {
+        [] if question.passes_under_auto => "`--auto`".into(),
+        [] => "`--yolo`".into(),
+        _ if question.passes_under_auto => format!("`--auto` or `{}`", allows.join(" ")),
+        _ => format!("`{}`", allows.join(" ")),
+    };
+    format!("run in a terminal, or pass {flags}")
+}
+
+fn request_for(call: &Call<'_>, question: &Question) -> PermissionRequest {
     let mut request = PermissionRequest::default();
     request.request_id = new_id();
     request.call_id = call.id.into();
     request.tool = call.tool.clone();
     request.subject = call.subject.clone();
     request.presentation = call.presentation;
-    request.always = always.iter().map(Rule::to_string).collect();
+    request.reason = question.reason.clone();
+    request.always = question.rules.iter().map(Rule::to_string).collect();
+    request.offers_everywhere = question.offers_everywhere;
     request
 }
 

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::{Value, json};
+use wstack_core::permission::Rule;
 use wstack_protocol::{Error, Result};
 use wstack_text::round_trip;
 
@@ -75,6 +76,17 @@ pub fn set_key(root: &CstObject, key: &[String], value: Option<&Value>) -> Resul
     Ok(())
 }
 
+/// Adds an allow rule to `permissions`, unless it is there.
+pub fn allow(root: &CstObject, rule: &Rule) {
+    let permissions = root.object_value_or_set("permissions");
+    let of_tool = permissions.object_value_or_set(rule.tool());
+    let list = of_tool.array_value_or_set("allow");
+    let pattern = rule.pattern().unwrap_or("*");
+    if entries_naming(&list, pattern).is_empty() {
+        list.append(input(&json!(pattern)));
+    }
+}
+
 /// Takes a plugin out of `plugins`. Its options stay, unless they stand in the same entry.
 pub fn forget_plugin(root: &CstObject, name: &str) {
     if let Some(list) = root.array_value("plugins") {
@@ -127,7 +139,7 @@ pub fn switch_plugin(root: &CstObject, name: &str, on: bool) -> Result<()> {
     Ok(())
 }
 
-/// Returns the entries of a list of plugins that are this name, or an object with this name.
+/// Returns the entries of a list that are this name, or an object with this name.
 fn entries_naming(list: &CstArray, name: &str) -> Vec<CstNode> {
     let mut entries = list.elements();
     entries.retain(|entry| {
