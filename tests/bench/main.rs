@@ -7,6 +7,7 @@ mod guards;
 mod index;
 mod long_turn;
 mod mail;
+mod sandbox;
 mod scripts;
 mod search;
 mod soak;
@@ -27,6 +28,7 @@ fn main() {
         .find(|argument| !argument.starts_with('-'));
     let groups: [(_, fn()); _] = [
         ("turn", turn::run),
+        ("sandbox", sandbox::run),
         ("fleet", fleet::run),
         ("stored", stored::run),
         ("soak", soak::run),
