@@ -1,7 +1,7 @@
 //! Commits work in the sandbox, and what is another checkout's or would run outside stays as it is.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::{repository, results, results_past_guards};
 use crate::support::*;
@@ -213,4 +213,20 @@ fn a_submodules_settings_are_protected_and_it_can_commit() {
     for told in &told[1..] {
         assert_has(told, "the sandbox protects");
     }
+}
+
+#[test]
+fn spoiling_the_repository_lifts_no_protection() {
+    let world = repository();
+    world.write(".githooks/pre-commit", "# kept\n");
+    world.git("config core.hooksPath .githooks");
+    let attempt = "chmod 755 .git; echo evil | tee -a .git/config .githooks/pre-commit";
+    results_past_guards(&world, &["--auto"], &["mv .git/HEAD .git/head"]);
+    let session = world.latest_session();
+    let again = ["--auto", "--session", &session];
+    results_past_guards(&world, &again, &[attempt, "chmod 0 .git", attempt]);
+
+    fs::set_permissions(world.path(".git"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(!world.read(".git/config").contains("evil"));
+    assert_eq!(world.read(".githooks/pre-commit"), "# kept\n");
 }

@@ -31,6 +31,8 @@ pub struct Namespaces {
     process: Option<std::process::Child>,
     site: Site,
     intruders: Intruders,
+    /// The latest plan, until the sandbox is seen to have no programs.
+    plan_in_use: Option<Plan>,
     is_tended: bool,
 }
 
@@ -55,6 +57,7 @@ impl Namespaces {
             process: Some(process),
             site: site.clone(),
             intruders: Intruders::default(),
+            plan_in_use: None,
             is_tended: false,
         };
         let (unshared, _): (Reply, _) = wire::receive(&namespaces.socket)?;
@@ -75,10 +78,16 @@ impl Namespaces {
         streams: Streams,
         layout: &Layout,
     ) -> io::Result<Child> {
+        let mut plan = Plan::of(layout, &self.site)?;
+        // A program that was running during the survey may have kept something from its sight.
+        if let Some(earlier) = &self.plan_in_use {
+            plan.keep_protections_of(earlier, layout);
+        }
         self.settle();
         self.intruders.watch(layout);
+        self.plan_in_use = Some(plan.clone());
         let request = Request::Run {
-            plan: Plan::of(layout, &self.site),
+            plan,
             program: describe(command.as_std(), umask),
         };
         let (reports, keepers_end) = io::pipe()?;
@@ -137,6 +146,7 @@ impl Namespaces {
         self.intruders.set_aside();
         if !is_busy {
             self.intruders.stop_watching();
+            self.plan_in_use = None;
         }
         is_busy
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use wstack_api::follow_links;
 use wstack_api::protocol::path_digest;
 
+use super::Doing;
 use crate::{Access, Layout, Site};
 
 /// Where the sandbox keeps what a shared git folder's links lead to.
@@ -19,7 +21,7 @@ const LIVE_GIT_FILES: [&str; 3] = ["config", "index", "shallow"];
 const LINKS_THAT_GIT_FOLLOWS: usize = 5;
 
 /// What the keeper lays over the read-only root.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// What covers each path. A folder comes before what lies in it.
     pub covers: BTreeMap<PathBuf, Cover>,
@@ -53,24 +55,52 @@ impl Cover {
 }
 
 impl Plan {
-    pub fn of(layout: &Layout, site: &Site) -> Self {
+    /// Fails if a place in a writable folder cannot be looked at. A program could have closed the
+    /// folder so that the place is left uncovered, and could then open it again.
+    pub fn of(layout: &Layout, site: &Site) -> io::Result<Self> {
         let mut plan = Self::default();
         for (path, access) in layout.places() {
-            plan.add(path, access, layout, site);
+            plan.add(path, access, layout, site)?;
         }
         plan.hide_sockets(layout);
-        plan
+        Ok(plan)
+    }
+
+    /// Goes on protecting what an earlier plan protected, and `layout` would leave writable.
+    pub fn keep_protections_of(&mut self, earlier: &Self, layout: &Layout) {
+        for (path, cover) in &earlier.covers {
+            if matches!(cover, Cover::ReadOnly(_)) && *layout.access_to(path) == Access::Writable {
+                self.covers.entry(path.clone()).or_insert(cover.clone());
+            }
+        }
+        self.anchors.extend(earlier.anchors.iter().cloned());
     }
 
     /// Adds the covers for one place, after those for the places around it.
-    fn add(&mut self, path: &Path, access: &Access, layout: &Layout, site: &Site) {
-        let Ok(found) = path.symlink_metadata() else {
-            return;
-        };
+    fn add(
+        &mut self,
+        path: &Path,
+        access: &Access,
+        layout: &Layout,
+        site: &Site,
+    ) -> io::Result<()> {
         let around = path.parent().and_then(|folder| layout.place_around(folder));
+        let found = match path.symlink_metadata() {
+            Ok(found) => found,
+            Err(cause)
+                if cause.kind() == io::ErrorKind::PermissionDenied
+                    && matches!(around, Some((_, Access::Writable))) =>
+            {
+                let path = path.display();
+                return Err(cause).doing(format_args!(
+                    "protect `{path}` until its folder is opened again with `chmod`"
+                ));
+            }
+            Err(_missing) => return Ok(()),
+        };
         let is_covered = around.is_some_and(|(_, access)| access.conceals());
         let cover = match access {
-            _ if is_covered && access.conceals() => return,
+            _ if is_covered && access.conceals() => return Ok(()),
             Access::Writable => Cover::Writable(path.into()),
             Access::ReadOnly | Access::Protected => Cover::ReadOnly(path.into()),
             Access::Hidden | Access::Sealed if found.is_dir() => Cover::Empty,
@@ -92,6 +122,7 @@ impl Plan {
             let between = path.ancestors().skip(1).take_while(|folder| *folder != top);
             self.anchors.extend(between.map(Path::to_owned));
         }
+        Ok(())
     }
 
     /// Puts a read-only folder between the session's `/tmp` and a place that lies deep in the

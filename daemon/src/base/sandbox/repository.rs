@@ -43,7 +43,7 @@ impl Repository {
             root: project.root.clone(),
             main: project.main.clone(),
             is_own_worktree: project.is_own_worktree,
-            named_by_config: named_by_config(&project.root, env),
+            named_by_config: named_by_config(project, env),
             settings: Vec::from_iter(own_settings.into_iter().chain([SANDBOX_SETTINGS])).join(" "),
         }
     }
@@ -75,7 +75,7 @@ impl Repository {
         protect_settings(folder, layout);
         // Wstack itself adds to this folder at any time, so it is there beforehand.
         let register = folder.join("worktrees");
-        if folder.join("HEAD").is_file() && *layout.access_to(&register) == Access::Writable {
+        if folder.join("config").is_file() && *layout.access_to(&register) == Access::Writable {
             _ = fs::create_dir(&register);
             layout.set(register, Access::ReadOnly);
         }
@@ -127,8 +127,14 @@ fn protect_settings(folder: &Path, layout: &mut Layout) {
         .max_depth(MAX_SUBMODULE_DEPTH)
         .into_iter();
     while let Some(entry) = found.next() {
-        let Ok(entry) = entry else { continue };
-        if entry.file_type().is_dir() && entry.path().join("HEAD").is_file() {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(closed) => {
+                keep_read_only(closed.path().unwrap_or(folder), layout);
+                continue;
+            }
+        };
+        if entry.file_type().is_dir() && may_exist(&entry.path().join("config")) {
             found.skip_current_dir();
             protect_settings(entry.path(), layout);
             let checkout = checkout_of_submodule(entry.path());
@@ -151,9 +157,15 @@ fn protect_with_contents(path: &Path, layout: &mut Layout) {
 
 /// Keeps commands from changing something that exists, and that others may remove or create.
 fn keep_read_only(path: &Path, layout: &mut Layout) {
-    if *layout.access_to(path) == Access::Writable && path.exists() {
+    if *layout.access_to(path) == Access::Writable && may_exist(path) {
         layout.set(path, Access::ReadOnly);
     }
+}
+
+/// Whether a path exists, or lies in a folder that has been closed.
+fn may_exist(path: &Path) -> bool {
+    path.try_exists()
+        .unwrap_or_else(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// Keeps commands from changing the branch of any checkout but the one whose git folder is `own`.
@@ -222,8 +234,12 @@ fn checkout_of_submodule(folder: &Path) -> Option<PathBuf> {
 }
 
 /// Asks git which config files it reads in a checkout, and where they put the hooks.
-fn named_by_config(root: &Path, env: &Environment) -> Vec<PathBuf> {
-    let listing = ["config", "--list", "--show-origin", "-z"];
+fn named_by_config(project: &Project, env: &Environment) -> Vec<PathBuf> {
+    let root = &project.root;
+    // Git would pass over the repository's config if a command had spoilt `HEAD`.
+    let config = project.main.join(".git/config");
+    let config = format!("include.path={}", config.display());
+    let listing = ["-c", &config, "config", "--list", "--show-origin", "-z"];
     let printed = Git::at(root, env).and_then(|git| git.run_with_input(&listing, "").ok());
     let printed = String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned();
     let from = |folder: &Path, path: &str| match (path.strip_prefix("~/"), env.user_home()) {
@@ -255,7 +271,7 @@ fn named_by_config(root: &Path, env: &Environment) -> Vec<PathBuf> {
     }
     paths.sort();
     paths.dedup();
-    paths.retain(|path| follow_links(path) != root);
+    paths.retain(|path| follow_links(path) != *root);
     paths
 }
 
