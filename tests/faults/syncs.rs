@@ -79,7 +79,7 @@ impl Trace {
                 it.is(&["open"]) && it.text.contains(file) && it.text.contains("O_CREAT")
             }),
             false => self.after(synced, "renamed it", |it| {
-                it.is(&["rename"]) && it.text.contains(file)
+                it.is(&["rename"]) && it.text.contains(file.rsplit_once('/').unwrap().1)
             }),
         };
         synced.max(sync(named.ended, file.rsplit_once('/').unwrap().0))

@@ -1,13 +1,14 @@
 //! Carries out a plan's file changes: all of them or none, and never over someone else's.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-use wstack_api::{Effects, Error, FileWrite, Result, Snapshot, follow_links, lock, replace_file};
+use wstack_api::{
+    Effects, Error, FileWrite, Result, Snapshot, follow_links, lock, replace_file, resolved,
+};
 
 /// Gives a file these bytes, or removes it.
 type SetFile = fn(&Path, Option<&[u8]>) -> io::Result<()>;
@@ -97,21 +98,21 @@ fn set_privately(path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
     }
     match bytes {
         Some(bytes) => replace_file(path, bytes, 0o600),
-        None => fs::remove_file(path),
+        None => resolved::remove_file(path),
     }
 }
 
 fn set(path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
     match bytes {
         Some(bytes) => replace_file(path, bytes, 0o666),
-        None => fs::remove_file(path),
+        None => resolved::remove_file(path),
     }
 }
 
 #[cfg(unix)]
 fn apply_umask(created: &Path, umask: u32) -> io::Result<()> {
     let widest = if created.is_dir() { 0o777 } else { 0o666 };
-    fs::set_permissions(
+    resolved::set_permissions(
         created,
         std::os::unix::fs::PermissionsExt::from_mode(widest & !umask),
     )

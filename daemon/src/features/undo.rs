@@ -37,7 +37,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use wstack_api::{BoxFuture, Environment, Shared, Workspace, blocking, follow_links};
+use wstack_api::{
+    BoxFuture, Environment, InstalledPrograms, Shared, Workspace, blocking, follow_links,
+};
 use wstack_core::PathLocks;
 use wstack_protocol::methods::{Pile, UndoTurn};
 use wstack_protocol::{EventKind, Result, UndoAction, UndoReport};
@@ -78,12 +80,14 @@ impl Site {
         let temporary = std::env::temp_dir();
         let mut shared_folders = env.user_home().into_iter().chain([temporary.as_path()]);
         let is_home = shared_folders.any(|folder| follow_links(folder).starts_with(root));
+        // Git also runs in the repositories inside the project, which do not know of the root.
+        let installed = InstalledPrograms::apart_from(root, env);
         Self {
             root: root.into(),
             own_files,
             is_home,
             git: Git::at(root, env),
-            env: env.clone(),
+            env: env.clone().with_search_path(installed.search_path()),
         }
     }
 

@@ -359,7 +359,8 @@ fn analyse<I: Input, T>(
             found if found.len() > limit => return Err(Gap::TooLarge),
             _ => {}
         }
-        let text = Text::decode(path.clone(), &std::fs::read(file).map_err(unreadable)?)?;
+        let bytes = wstack_api::resolved::read(&file).map_err(unreadable)?;
+        let text = Text::decode(path.clone(), &bytes)?;
         if text.is_generated && !reads_generated {
             return Err(Gap::Generated);
         }

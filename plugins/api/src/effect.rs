@@ -118,6 +118,12 @@ impl Effects {
             .any(|effect| matches!(effect, Effect::Unknown(_) | Effect::Opaque))
     }
 
+    /// Returns whether the call's commands run outside the session's sandbox.
+    pub fn is_unconfined(&self) -> bool {
+        self.iter()
+            .any(|effect| matches!(effect, Effect::Unconfined))
+    }
+
     /// Returns whether the call may change a file. Reads do not, and nor do commands that are known
     /// only to read.
     pub fn may_change_files(&self) -> bool {

@@ -81,6 +81,15 @@ impl Environment {
         }
     }
 
+    /// Replaces the `PATH`.
+    #[must_use]
+    pub fn with_search_path(mut self, path: String) -> Self {
+        let public = Arc::make_mut(&mut self.public);
+        public.retain(|name, _| !is_same_name(name, "PATH"));
+        public.insert("PATH".into(), path);
+        self
+    }
+
     /// Returns the value of a variable that is set and not empty, whether it is secret or not.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self

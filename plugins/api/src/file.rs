@@ -52,7 +52,8 @@ impl Snapshot {
     }
 }
 
-/// Opens a file for reading. Refuses pipes and devices, which could block for ever.
+/// Opens a file for reading. Refuses pipes and devices, which could block for ever, and a link that
+/// has appeared since the path was resolved.
 pub fn open_regular(path: &ProjectPath) -> Result<std::fs::File> {
     let found = path
         .absolute()
@@ -66,7 +67,7 @@ pub fn open_regular(path: &ProjectPath) -> Result<std::fs::File> {
             "`{path}` is a pipe, socket or device, not a regular file"
         )));
     }
-    std::fs::File::open(path.absolute()).map_err(|cause| cannot_read(path, cause))
+    crate::resolved::open(path.absolute()).map_err(|cause| cannot_read(path, cause))
 }
 
 /// Returns the error that a model is given for a file that could not be read.

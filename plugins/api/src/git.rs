@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 
 pub use self::tracked::{Overlooked, Tracked};
 use crate::protocol::text::headline;
-use crate::{Captured, Context, Environment, Error, Exit, Finished, Process, Result};
+use crate::{
+    Captured, Context, Environment, Error, Exit, Finished, InstalledPrograms, Process, Result,
+};
 
 /// The arguments that make git print the name and the origin of each of its settings, for
 /// [`Filters::keys_in`].
@@ -56,9 +58,9 @@ impl Git {
     /// Returns a git for commands that wstack runs unasked. No hook or file monitor runs, and no
     /// lock is taken needlessly.
     ///
-    /// Only a trusted repository may fetch what a partial clone lacks, since its config names the
-    /// transport. A command that reads or writes the files of an untrusted one also needs
-    /// [`without_filters`](Self::without_filters).
+    /// Only a trusted repository may bring its own programs on the `PATH`, or fetch what a partial
+    /// clone lacks, since its config names the transport. A command that reads or writes the files
+    /// of an untrusted one also needs [`without_filters`](Self::without_filters).
     pub fn for_looking(directory: &Path, env: &Environment, is_trusted: bool) -> Self {
         let mut git = Self::for_changing(directory, env, false);
         git.configure("core.hooksPath=/dev/null");
@@ -69,6 +71,8 @@ impl Git {
         git.set("GIT_OPTIONAL_LOCKS", "0");
         git.set("GIT_NO_REPLACE_OBJECTS", "1");
         if !is_trusted {
+            let installed = InstalledPrograms::apart_from(directory, env);
+            git.set("PATH", &installed.search_path());
             git.set("GIT_NO_LAZY_FETCH", "1");
             git.set("GIT_ALLOW_PROTOCOL", "none");
         }
@@ -106,6 +110,13 @@ impl Git {
     #[must_use]
     pub fn with_work_tree(mut self, root: &Path) -> Self {
         self.set("GIT_WORK_TREE", &root.to_string_lossy());
+        self
+    }
+
+    /// Chooses another folder for what the repository's checkouts share, such as its config.
+    #[must_use]
+    pub fn with_common_dir(mut self, folder: &Path) -> Self {
+        self.set("GIT_COMMON_DIR", &folder.to_string_lossy());
         self
     }
 

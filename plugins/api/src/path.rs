@@ -36,6 +36,15 @@ impl Workspace {
         }
     }
 
+    /// Returns the workspace as a command outside the sandbox sees it, with the machine's `/tmp`.
+    #[must_use]
+    pub fn unconfined(&self) -> Self {
+        Self {
+            own_temporary: Arc::default(),
+            ..self.clone()
+        }
+    }
+
     /// Returns the file that a path from a model or a person really names. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> ProjectPath {
         let path = native(path.as_ref());

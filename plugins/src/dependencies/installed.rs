@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
-use wstack_api::{Context, follow_links};
+use wstack_api::{Context, ProjectPath, follow_links};
 use wstack_toolchain::Inventory;
 use wstack_toolchain::lockfile::Ecosystem;
 
@@ -104,8 +104,11 @@ pub fn name_of(path: &Path) -> &str {
 
 /// Returns the text of a regular file, however damaged it is.
 pub fn text_of(file: &Path) -> Option<String> {
-    if !file.is_file() {
-        return None;
-    }
     wstack_text::read(file).ok()
+}
+
+/// Does as [`text_of`] for a file that has been judged, and whose text the model may be shown.
+pub fn text_of_judged(file: &ProjectPath) -> Option<String> {
+    let bytes = wstack_api::resolved::read(file.absolute()).ok()?;
+    Some(wstack_text::decode(&bytes).text)
 }

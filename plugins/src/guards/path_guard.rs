@@ -164,6 +164,7 @@ impl PathGuard {
     /// those.
     fn objection_to_removals(&self, effects: &Effects, cx: &Context) -> Option<String> {
         let root = &cx.workspace().root;
+        let is_confined = cx.is_sandboxed() && !effects.is_unconfined();
         let surroundings =
             std::cell::LazyCell::new(|| Surroundings::of(cx, &self.config.removable));
         for removal in effects
@@ -182,7 +183,7 @@ impl PathGuard {
                 }
                 Ok(_) => {}
                 // The sandbox stops it, and has a temporary folder of its own.
-                Err(_) if cx.is_sandboxed() || surroundings.may_lose(&removal) => {}
+                Err(_) if is_confined || surroundings.may_lose(&removal) => {}
                 Err(_) => {
                     let what = if removal.is_whole { "" } else { "files in " };
                     return Some(format!(

@@ -41,8 +41,12 @@ pub fn decode(bytes: &[u8]) -> Decoded {
     }
 }
 
-/// Reads a whole file and [decodes](decode) it.
+/// Reads a whole file and [decodes](decode) it. A pipe or a device, which may never end, is an
+/// error.
 pub fn read(path: impl AsRef<Path>) -> io::Result<String> {
+    if !path.as_ref().metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     Ok(decode(&std::fs::read(path)?).text)
 }
 

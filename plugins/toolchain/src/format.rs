@@ -1,9 +1,9 @@
 //! Chooses a package's formatter, and formats a text or files on disk.
 
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::{fmt, io};
 
-use wstack_api::{Error, ProjectPath, Result, replace_file};
+use wstack_api::{Error, ProjectPath, Result, replace_file, resolved};
 
 use crate::diagnostic::{Severity, clip};
 use crate::invocation::Invocation;
@@ -243,7 +243,8 @@ fn rustfmt_each(
         let mut changes = Vec::new();
         for (file, mut ran) in files.into_iter().zip(runs) {
             ran.stderr = ran.stderr.replace("<stdin>", &file.to_string_lossy());
-            let source = fs::read_to_string(&file)
+            let source = resolved::open(&file)
+                .and_then(io::read_to_string)
                 .map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
             let formatted = ran.rewritten(&source)?;
             if formatted != source {

@@ -166,6 +166,8 @@ struct Template {
     name: String,
     help: String,
     file: PathBuf,
+    /// The resolved path of the file, as it was judged.
+    target: PathBuf,
     is_skill: bool,
 }
 
@@ -179,7 +181,7 @@ fn templates(scope: &ScopeSettings, guidance: &Guidance) -> Vec<Template> {
         let name = with_slashes(&entry.inner.with_extension(""))
             .replace('/', ":")
             .replace(['.', ' '], "-");
-        let help = match Document::read(&entry.file) {
+        let help = match Document::read(&entry.target) {
             Ok(document) => document.field("description").unwrap_or(document.body),
             Err(error) => error.message,
         };
@@ -187,6 +189,7 @@ fn templates(scope: &ScopeSettings, guidance: &Guidance) -> Vec<Template> {
             name,
             help,
             file: entry.file,
+            target: entry.target,
             is_skill: false,
         });
     }
@@ -195,6 +198,7 @@ fn templates(scope: &ScopeSettings, guidance: &Guidance) -> Vec<Template> {
             name: skill.name,
             help: skill.description,
             file: skill.file,
+            target: skill.target,
             is_skill: true,
         });
     }
@@ -205,7 +209,7 @@ fn templates(scope: &ScopeSettings, guidance: &Guidance) -> Vec<Template> {
 impl Template {
     /// Returns the prompt. If the text has no place for the arguments, they follow it.
     fn expand(&self, arguments: &str) -> Result<String> {
-        let body = Document::read(&self.file)?.body;
+        let body = Document::read(&self.target)?.body;
         let text = self
             .fill(&body, arguments)
             .unwrap_or_else(|| format!("{body}\n\n{arguments}").trim().into());

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use wstack_api::{Error, Result};
+use wstack_api::{Error, Result, resolved};
 
 const MAX_BYTES: u64 = 256 << 10;
 
@@ -14,10 +14,11 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    /// Reads the file at a resolved path.
     pub fn read(file: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read = std::fs::File::open(file)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let read =
+            resolved::open(file).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.map_err(|cause| Error::io(format!("read `{}`", file.display()), cause))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::invalid(format!(

@@ -43,6 +43,8 @@ pub(super) enum Kind {
 /// The file of one skill or command.
 pub(super) struct Entry {
     pub file: PathBuf,
+    /// The file's resolved path, which is the one that is judged and read.
+    pub target: PathBuf,
     /// The file's path from its `skills` or `commands` folder.
     pub inner: PathBuf,
     /// False if a project's file is denied, or is a link to a private one.
@@ -56,7 +58,7 @@ pub(super) fn entries(scope: &ScopeSettings, guidance: &Guidance, kind: Kind) ->
         all.extend(entries_in(&scope.workspace.root.join(folder), kind));
     }
     for entry in &mut all {
-        entry.is_readable = scope.may_read(&follow_links(&entry.file));
+        entry.is_readable = scope.may_read(&entry.target);
     }
     for folder in &guidance.user_folders {
         all.extend(entries_in(folder, kind));
@@ -71,6 +73,7 @@ fn entries_in(folder: &Path, kind: Kind) -> Vec<Entry> {
     };
     let entry = |file: PathBuf| Entry {
         inner: file.strip_prefix(&top).unwrap_or(&file).into(),
+        target: follow_links(&file),
         file,
         is_readable: true,
     };

@@ -21,6 +21,8 @@ pub struct Skill {
     pub description: String,
     /// Its `SKILL.md`.
     pub file: PathBuf,
+    /// The resolved path of that file, as it was judged.
+    pub(crate) target: PathBuf,
     /// False for one that only a person may start.
     pub offered_to_model: bool,
 }
@@ -57,7 +59,10 @@ pub(crate) fn discover(scope: &ScopeSettings, guidance: &Guidance) -> Found {
 
 fn read(
     Entry {
-        file, is_readable, ..
+        file,
+        target,
+        is_readable,
+        ..
     }: Entry,
 ) -> Result<Skill> {
     let shown = file.display();
@@ -65,7 +70,7 @@ fn read(
         let message = format!("`{shown}` leads out of the project, or is denied");
         return Err(Error::denied(message));
     }
-    let document = Document::read(&file)?;
+    let document = Document::read(&target)?;
     let Some(description) = document.field("description") else {
         let message = format!("`{shown}` has no `description` between its `---` lines");
         return Err(Error::invalid(message));
@@ -80,5 +85,6 @@ fn read(
         description,
         offered_to_model: disabled.is_none_or(|value| value.to_lowercase().starts_with("false")),
         file,
+        target,
     })
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use wstack_api::protocol::Section;
-use wstack_api::{Context, follow_links, with_slashes};
+use wstack_api::{Context, follow_links, resolved, with_slashes};
 
 /// Returns the user's instructions, then the project's from its root down to the working directory.
 pub fn read(users: Option<&Path>, limit: usize, cx: &Context) -> Vec<Section> {
@@ -23,20 +23,27 @@ pub fn read(users: Option<&Path>, limit: usize, cx: &Context) -> Vec<Section> {
     };
     let mut files: Vec<PathBuf> = directories.into_iter().filter_map(nearest).collect();
     files.push(workspace.root.join(".wrongstack").join("AGENTS.md"));
-    // A repository could link its instructions to a private file.
-    files.retain(|file| file.is_file() && cx.may_read(&follow_links(file)));
-    let all = users
-        .filter(|file| file.is_file())
-        .into_iter()
-        .chain(files.iter().map(PathBuf::as_path));
-    all.filter_map(|file| read_one(file, limit, cx)).collect()
+
+    let mut sections = Vec::new();
+    if let Some(file) = users.filter(|file| file.is_file()) {
+        sections.extend(read_one(file, &follow_links(file), limit, cx));
+    }
+    for file in files {
+        // A repository could link its instructions to a private file.
+        let target = follow_links(&file);
+        if target.is_file() && cx.may_read(&target) {
+            sections.extend(read_one(&file, &target, limit, cx));
+        }
+    }
+    sections
 }
 
-fn read_one(file: &Path, limit: usize, cx: &Context) -> Option<Section> {
+/// Reads the instructions that are named `file`, and whose resolved path is `target`.
+fn read_one(file: &Path, target: &Path, limit: usize, cx: &Context) -> Option<Section> {
     let name = with_slashes(file.strip_prefix(&cx.workspace().root).unwrap_or(file));
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(file)
-        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    let read =
+        resolved::open(target).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     if let Err(cause) = read {
         cx.warn(format!("cannot read `{name}`: {cause}"));
         return None;

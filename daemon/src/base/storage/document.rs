@@ -73,6 +73,6 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     if let Some(folder) = path.parent() {
         super::create_directory(folder)?;
     }
-    wstack_api::replace_file(path, bytes, 0o600)
+    wstack_api::replace_file(&wstack_api::follow_links(path), bytes, 0o600)
         .map_err(|cause| Error::io(format!("write `{}`", path.display()), cause))
 }

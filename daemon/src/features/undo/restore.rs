@@ -1,10 +1,10 @@
 //! Puts an earlier version of a file in place.
 
+use std::io;
 use std::path::Path;
 use std::time::SystemTime;
-use std::{fs, io};
 
-use wstack_api::{follow_links, replace_file_with};
+use wstack_api::{follow_links, replace_file_with, resolved};
 
 use super::clock::{FileClock, FileTime};
 use super::copies::Copies;
@@ -38,13 +38,13 @@ impl Restorer<'_> {
                 platform::set_mode(&path, *mode)
             }
             Version::Link { target } => {
-                fs::create_dir_all(folder)?;
+                resolved::create_dir_all(folder)?;
                 match path.symlink_metadata() {
                     Ok(found) if found.is_dir() => remove_empty_folders(&path)?,
-                    Ok(_) => fs::remove_file(&path)?,
+                    Ok(_) => resolved::remove_file(&path)?,
                     Err(_) => {}
                 }
-                platform::link(target, &path)
+                resolved::symlink(target, &path)
             }
             Version::Absent => self.remove(&path),
             Version::Unsaved { why } => Err(io::Error::other(why.clone())),
@@ -55,7 +55,7 @@ impl Restorer<'_> {
     /// its way.
     pub fn make_folder(&self, name: &str, mode: u32) {
         let path = self.root.join(name);
-        if follow_links(&path) == path && fs::create_dir(&path).is_ok() {
+        if resolved::create_dir(&path).is_ok() {
             // Its files have yet to be written.
             _ = platform::set_mode(&path, mode | 0o700);
         }
@@ -63,10 +63,7 @@ impl Restorer<'_> {
 
     /// Removes a folder if it is empty.
     pub fn remove_folder(&self, name: &str) {
-        let path = self.root.join(name);
-        if follow_links(&path) == path {
-            _ = fs::remove_dir(path);
-        }
+        _ = resolved::remove_dir(&self.root.join(name));
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -74,7 +71,7 @@ impl Restorer<'_> {
         let came_along = self
             .clock
             .is_before(FileTime::of_change(&path.symlink_metadata()?), self.began);
-        fs::remove_file(path)?;
+        resolved::remove_file(path)?;
         for folder in path
             .ancestors()
             .skip(1)
@@ -86,7 +83,7 @@ impl Restorer<'_> {
                 .and_then(|found| FileTime::of_birth(&found));
             let is_new =
                 came_along || born.is_some_and(|born| !self.clock.is_before(born, self.began));
-            if !is_new || fs::remove_dir(folder).is_err() {
+            if !is_new || resolved::remove_dir(folder).is_err() {
                 break;
             }
         }
@@ -101,10 +98,11 @@ fn make_way_for_file(path: &Path, relinked: bool) -> io::Result<()> {
     };
     if found.is_dir() {
         remove_empty_folders(path)
-    } else if found.is_symlink() || relinked && platform::has_other_names(&found) {
-        fs::remove_file(path)
+    } else if !found.is_file() || relinked && platform::has_other_names(&found) {
+        resolved::remove_file(path)
     } else if found.permissions().readonly() {
-        platform::set_mode(path, 0o600)
+        // A file that cannot be read cannot be given a mode either.
+        platform::set_mode(path, 0o600).or_else(|_| resolved::remove_file(path))
     } else {
         Ok(())
     }
@@ -119,19 +117,18 @@ fn remove_empty_folders(folder: &Path) -> io::Result<()> {
                 "a folder with other files has taken its place",
             ));
         }
-        fs::remove_dir(entry.path())?;
+        resolved::remove_dir(entry.path())?;
     }
     Ok(())
 }
 
 #[cfg(unix)]
 mod platform {
-    pub use std::os::unix::fs::symlink as link;
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
     /// Sets a file's permission bits, where the system has them.
     pub fn set_mode(path: &std::path::Path, mode: u32) -> std::io::Result<()> {
-        std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
+        wstack_api::resolved::set_permissions(path, PermissionsExt::from_mode(mode))
     }
 
     /// Returns whether a file is known to have further hard links.
@@ -142,8 +139,6 @@ mod platform {
 
 #[cfg(windows)]
 mod platform {
-    pub use std::os::windows::fs::symlink_file as link;
-
     /// Sets a file's permission bits, where the system has them.
     pub fn set_mode(_: &std::path::Path, _: u32) -> std::io::Result<()> {
         Ok(())

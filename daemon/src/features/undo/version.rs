@@ -61,7 +61,7 @@ impl Version {
                 MAX_FILE_BYTES >> 30
             )));
         }
-        match File::open(path) {
+        match wstack_api::resolved::open(path) {
             Ok(mut file) => Ok(Self::File {
                 digest: digest(&mut file)?,
                 mode: stamp.mode,

@@ -3,7 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use wstack_api::{CancellationToken, Environment, Exit, Process, blocking};
+use wstack_api::{
+    CancellationToken, Environment, Exit, InstalledPrograms, Process, blocking, follow_links,
+    resolved,
+};
 use wstack_core::process::{Launch, Processes};
 use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
@@ -53,7 +56,10 @@ impl Preparation<'_> {
     async fn check_out(&self) -> Result<()> {
         if self.is_trusted {
             let git = wstack_api::git::Git::for_looking(self.target, self.env, true);
-            let process = git.with_work_tree(self.target).process(&CHECK_OUT);
+            let mut process = git.with_work_tree(self.target).process(&CHECK_OUT);
+            // No sandbox confines this git.
+            let installed = InstalledPrograms::apart_from(self.source, self.env);
+            process.env.push(("PATH".into(), installed.search_path()));
             return self.run_command("the checkout", process).await;
         }
         let target = self.target.to_owned();
@@ -114,8 +120,16 @@ fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
         .map_err(|cause| Error::config(format!("`{pattern}` in `worktree.copy`: {}", cause.msg)))?;
     for path in matches.flatten() {
         let relative = path.strip_prefix(root).unwrap_or(&path);
+        // A pattern can lead through a link, which an agent may have pointed at a hidden folder.
+        let on_the_way = relative
+            .ancestors()
+            .filter(|step| !step.as_os_str().is_empty());
+        let link = on_the_way
+            .filter(|step| root.join(step).is_symlink())
+            .last();
+        let relative = link.unwrap_or(relative);
         if !relative.starts_with(".git") {
-            copy(&path, &target.join(relative))
+            copy(&root.join(relative), &target.join(relative))
                 .map_err(|cause| Error::io(format!("copy `{}`", relative.display()), cause))?;
         }
     }
@@ -132,19 +146,19 @@ fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
         }
         return Ok(());
     }
-    if to.symlink_metadata().is_ok() {
+    let folder = to.parent().unwrap_or(to);
+    if to.symlink_metadata().is_ok() || follow_links(folder) != folder {
         return Ok(());
     }
-    if let Some(folder) = to.parent() {
-        std::fs::create_dir_all(folder)?;
-    }
-    #[cfg(unix)]
-    if kind.is_symlink() {
-        return std::os::unix::fs::symlink(from.read_link()?, to);
+    resolved::create_dir_all(folder)?;
+    if cfg!(unix) && kind.is_symlink() {
+        return resolved::symlink(&from.read_link()?, to);
     }
     if from.is_file() {
-        std::fs::copy(from, to).map(drop)
-    } else {
-        Ok(())
+        let mut original = resolved::open(from)?;
+        let mut copy = resolved::create_new(to, 0o600)?;
+        std::io::copy(&mut original, &mut copy)?;
+        copy.set_permissions(original.metadata()?.permissions())?;
     }
+    Ok(())
 }

@@ -5,13 +5,12 @@
 //! and with options that start and write nothing, and they look into no file outside the project.
 //! The model never sees their output.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use wstack_api::git::{Filters, Git};
 use wstack_api::shell::{Command, Foresight, Script, Word, options};
-use wstack_api::{Context, Exit, Process, Result, blocking, follow_links};
+use wstack_api::{Context, Exit, InstalledPrograms, Process, Result, blocking, follow_links};
 
 use super::denied_reads::{is_one_of, may_show_files};
 
@@ -78,7 +77,8 @@ async fn output(
     } else {
         plain_process(command, cx)?
     };
-    process.program = installed(program, cx)?;
+    let installed = InstalledPrograms::apart_from(&cx.workspace().root, cx.env());
+    process.program = installed.find(program)?;
     process.stdin = input.map(|text| text.as_bytes().to_vec());
     process.timeout = timeout;
     let finished = cx.run(process).await.ok()?;
@@ -90,14 +90,6 @@ async fn output(
         _ => false,
     };
     has_worked.then_some(printed)
-}
-
-/// Finds a program on the session's `PATH`, but not in the project, where an agent could have put
-/// it.
-fn installed(program: &str, cx: &Context) -> Option<PathBuf> {
-    let workspace = cx.workspace();
-    let mut found = which::which_in_all(program, cx.env().get("PATH"), &workspace.root).ok()?;
-    found.find(|path| path.is_absolute() && !follow_links(path).starts_with(&workspace.root))
 }
 
 fn plain_process(command: &Command, cx: &Context) -> Option<Process> {

@@ -79,7 +79,7 @@ impl Grep {
                 };
                 if !cx.may_read(file) {
                     denied.fetch_add(1, Relaxed);
-                } else if searcher.search_path(&matcher, file, &mut tally).is_err() {
+                } else if search_file(&mut searcher, &matcher, file, &mut tally).is_err() {
                     unreadable.fetch_add(1, Relaxed);
                 }
                 binary.fetch_add(tally.is_binary.into(), Relaxed);
@@ -106,7 +106,7 @@ impl Grep {
                         listing: &mut listing,
                         unseen: *count,
                     };
-                    _ = searcher.search_path(&matcher, file, &mut lines);
+                    _ = search_file(&mut searcher, &matcher, file, &mut lines);
                     listing.left_out += lines.unseen;
                 }
             }
@@ -148,6 +148,16 @@ impl Grep {
                 .hint("put a backslash before a literal ( [ { or other special character; a match cannot span lines")
         })
     }
+}
+
+/// Searches a file that the walk has found, unless a link has since been put in its way.
+fn search_file(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    file: &Path,
+    sink: impl Sink<Error = io::Error>,
+) -> io::Result<()> {
+    searcher.search_file(matcher, &wstack_api::resolved::open(file)?, sink)
 }
 
 /// Returns a searcher that stops at binary data, unless the file was asked for by name. A log with

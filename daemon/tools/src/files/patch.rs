@@ -296,7 +296,7 @@ struct Mode {
 impl Mode {
     fn set(self, path: &Path) -> std::io::Result<()> {
         self.moved.map_or(Ok(()), |permissions| {
-            std::fs::set_permissions(path, permissions)
+            wstack_api::resolved::set_permissions(path, permissions)
         })?;
         self.is_executable
             .map_or(Ok(()), |is_executable| set_executable(path, is_executable))
@@ -314,7 +314,7 @@ fn set_executable(path: &Path, is_executable: bool) -> std::io::Result<()> {
     } else {
         mode & !0o111
     };
-    std::fs::set_permissions(path, PermissionsExt::from_mode(mode))
+    wstack_api::resolved::set_permissions(path, PermissionsExt::from_mode(mode))
 }
 
 #[cfg(windows)]

@@ -235,7 +235,7 @@ fn readings_up_to(path: &Path, max_bytes: u64) -> Vec<String> {
     if !fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() <= max_bytes) {
         return Vec::new();
     }
-    let Ok(bytes) = fs::read(path) else {
+    let Ok(bytes) = crate::resolved::read(&crate::follow_links(path)) else {
         return Vec::new();
     };
     let Some(decoded) = wstack_text::decode(&bytes).unless_binary() else {

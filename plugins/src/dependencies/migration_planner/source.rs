@@ -11,7 +11,7 @@ use wstack_toolchain::{Inventory, Package, PythonEnvironment};
 
 use crate::code::scope::Scope;
 use crate::dependencies::installed::{
-    cargo_sources, children, go_module_cache, name_of, node_manifest, text_of,
+    cargo_sources, children, go_module_cache, name_of, node_manifest, text_of, text_of_judged,
 };
 use crate::dependencies::watch::folders_around;
 use crate::dependencies::{language, toolchain, version};
@@ -130,7 +130,7 @@ fn changelog_in(
     files
         .map(|it| cx.resolve(it))
         .filter(is_open)
-        .find_map(|file| text_of(file.absolute()).map(|text| (file, text)))
+        .find_map(|file| text_of_judged(&file).map(|text| (file, text)))
 }
 
 /// A wheel seldom has a changelog of its own, but its description may end in one.

@@ -10,7 +10,7 @@ use wstack_api::{Context, Effects, ProjectPath, Result, blocking, lock};
 use wstack_toolchain::lockfile::FORMATS;
 use wstack_toolchain::manifest;
 
-use crate::dependencies::installed::text_of;
+use crate::dependencies::installed::text_of_judged;
 use crate::dependencies::version;
 use crate::dependencies::watch::{Watch, file_name};
 
@@ -86,7 +86,7 @@ fn manifests<'a>(effects: &'a Effects, cx: &Context) -> Vec<&'a ProjectPath> {
 async fn requirements(path: &ProjectPath) -> Result<Requirements> {
     let path = path.clone();
     blocking(move || {
-        let text = text_of(path.absolute()).unwrap_or_default();
+        let text = text_of_judged(&path).unwrap_or_default();
         Ok(manifest::requirements(file_name(&path), &text).unwrap_or_default())
     })
     .await

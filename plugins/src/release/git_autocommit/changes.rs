@@ -262,7 +262,7 @@ fn listing(files: &[File]) -> String {
 fn text_of(file: &Path, max_bytes: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     if file.symlink_metadata()?.is_file() {
-        std::fs::File::open(file)?
+        wstack_api::resolved::open(file)?
             .take(max_bytes)
             .read_to_end(&mut bytes)?;
     }
