@@ -6,12 +6,14 @@ mod files;
 mod git;
 #[cfg(target_os = "linux")]
 mod lifecycle;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod smoke;
 #[cfg(target_os = "linux")]
 mod weak;
 
 use crate::support::*;
 
-#[cfg(windows)]
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
 #[test]
 fn other_systems_refuse() {
     World::new()
@@ -20,7 +22,7 @@ fn other_systems_refuse() {
 }
 
 /// Runs one turn in which the model gives these commands, and returns what it is told of each.
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 #[track_caller]
 fn results(world: &World, flags: &[&str], commands: &[&str]) -> Vec<String> {
     for command in commands {
@@ -34,7 +36,7 @@ fn results(world: &World, flags: &[&str], commands: &[&str]) -> Vec<String> {
 
 /// Does as [`results`], with each command in a script that the guards cannot see into. So it is the
 /// sandbox that refuses, if anything does.
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 #[track_caller]
 fn results_past_guards(world: &World, flags: &[&str], scripts: &[&str]) -> Vec<String> {
     let folder = user_home(world).join("scripts");
@@ -48,13 +50,13 @@ fn results_past_guards(world: &World, flags: &[&str], scripts: &[&str]) -> Vec<S
     results(world, flags, &commands)
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 fn user_home(world: &World) -> std::path::PathBuf {
     world.project.with_file_name("user")
 }
 
 /// Returns a world whose project is a repository with one commit on `main`.
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 fn repository() -> World {
     let world = World::new();
     let identity = "[user]\nname = Test\nemail = test@example.invalid\n";

@@ -91,6 +91,23 @@ fn a_command_starts_the_service_and_status_and_stop_do_not() {
     manager.hears("READY=1");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_service_has_a_whole_sandbox_and_keeps_its_socket_out_of_it() {
+    if !has("systemd-socket-activate") {
+        return;
+    }
+    let world = World::new();
+    let manager = Manager::bind(&world);
+    let _service = manager.arm(&world);
+    world.model.runs("ls -l /proc/self/fd/").says("done");
+
+    world.run(&["--auto"], "work").ok();
+
+    assert_has(world.model.last_result(), "pipe:");
+    assert_lacks(world.model.last_result(), "socket:");
+}
+
 #[test]
 fn a_restart_hands_the_turn_to_the_next_service() {
     if !has("systemd-socket-activate") {

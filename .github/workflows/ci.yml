@@ -60,3 +60,6 @@ jobs:
         run: .ci/smoke "$PWD/target/debug/wstack"
       - name: Unit tests
         run: cargo test --locked --lib --no-fail-fast
+      - name: Sandbox
+        if: runner.os == 'macOS'
+        run: cargo test --locked --test e2e sandbox::smoke

@@ -28,12 +28,14 @@ use jsonrpsee::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wstack_protocol::methods::{
-    self, DaemonStopped, GetDaemonStatus, Method, StopDaemon, Subscription, Variables,
+    self, CheckSandbox, DaemonStopped, GetDaemonStatus, Method, SandboxReport, StopDaemon,
+    Subscription, Variables,
 };
 use wstack_protocol::{DaemonStatus, Error, Result, SessionSummary, VERSION};
 
 pub use self::connection::serve;
 use crate::base::children::Agent;
+use crate::base::sandbox;
 use crate::daemon::Daemon;
 use crate::features::plugins::Asker;
 
@@ -92,7 +94,7 @@ impl Call {
 /// Returns the table of every method.
 pub fn methods(daemon: Arc<Daemon>) -> Methods {
     let mut table = Table(RpcModule::from_arc(daemon));
-    table.anyone(status).people(stop);
+    table.anyone(status).people(stop).people(check_sandbox);
     bridges::register(&mut table);
     follow::register(&mut table);
     guidance::register(&mut table);
@@ -242,4 +244,8 @@ async fn stop(Call { daemon, .. }: Call, StopDaemon { mode }: StopDaemon) -> Res
     Ok(DaemonStopped {
         suspended: daemon.stop(mode).await?,
     })
+}
+
+async fn check_sandbox(Call { daemon, .. }: Call, _: CheckSandbox) -> Result<SandboxReport> {
+    sandbox::check_up(&daemon.home).await
 }

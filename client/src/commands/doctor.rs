@@ -4,8 +4,10 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
+use serde_json::Value;
 use wstack_protocol::methods::{
-    CheckPlugins, ChooseModel, GetConfig, GetHealth, GetTrust, ListJobs, ListKeys,
+    CheckPlugins, CheckSandbox, ChooseModel, GetConfig, GetHealth, GetTrust, ListJobs, ListKeys,
+    SandboxState,
 };
 use wstack_protocol::{Error, Outcome, Result, VERSION};
 
@@ -19,8 +21,27 @@ struct Check {
     name: String,
     status: Status,
     message: String,
+    /// What wstack does until the problem is mended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meanwhile: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<String>,
+    /// The shell commands that carry out the fix.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands: Vec<String>,
+}
+
+impl Check {
+    fn new(name: &str, status: Status, message: String) -> Self {
+        Self {
+            name: name.into(),
+            status,
+            message,
+            meanwhile: None,
+            fix: None,
+            commands: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -38,9 +59,10 @@ struct Checks(Vec<Check>);
 pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
     let mut checks = Checks::default();
     if let Some(connection) = checks.daemon(cx).await
-        && checks.config(&connection, cx).await?
+        && let Some(config) = checks.config(&connection, cx).await?
     {
         checks.keys(&connection, cx).await?;
+        checks.sandbox(&connection, &config).await;
         checks.plugins(&connection, cx).await?;
         checks.jobs(&connection, cx).await;
     }
@@ -52,12 +74,7 @@ pub(super) async fn run(cx: &Context) -> Result<ExitCode> {
 
 impl Checks {
     fn pass(&mut self, name: &str, message: impl Into<String>) {
-        self.0.push(Check {
-            name: name.into(),
-            status: Status::Ok,
-            message: message.into(),
-            fix: None,
-        });
+        self.0.push(Check::new(name, Status::Ok, message.into()));
     }
 
     fn warn(&mut self, name: &str, error: Error) {
@@ -70,10 +87,8 @@ impl Checks {
 
     fn add_problem(&mut self, name: &str, status: Status, error: Error) {
         self.0.push(Check {
-            name: name.into(),
-            status,
-            message: error.message,
             fix: error.hint,
+            ..Check::new(name, status, error.message)
         });
     }
 
@@ -98,11 +113,11 @@ impl Checks {
         Some(connection)
     }
 
-    /// Returns whether the config loads. If not, every other check would only say the same.
-    async fn config(&mut self, connection: &Connection, cx: &Context) -> Result<bool> {
+    /// Returns the config if it loads. If not, every other check would only say the same.
+    async fn config(&mut self, connection: &Connection, cx: &Context) -> Result<Option<Value>> {
         let report = connection.call(GetConfig { cwd: cx.cwd()? }).await;
         let Some(report) = self.unless_failed("config", report) else {
-            return Ok(false);
+            return Ok(None);
         };
         if report.warnings.is_empty() {
             let files: Vec<_> = report
@@ -128,7 +143,7 @@ impl Checks {
             };
             self.pass("project", format!("{}, {state}", trust.project.display()));
         }
-        Ok(true)
+        Ok(Some(report.config))
     }
 
     async fn keys(&mut self, connection: &Connection, cx: &Context) -> Result<()> {
@@ -153,6 +168,35 @@ impl Checks {
             }
         }
         Ok(())
+    }
+
+    /// Tries out a sandbox. To lack one is a fault only if config asks for what is lacking.
+    async fn sandbox(&mut self, connection: &Connection, config: &Value) {
+        let report = match connection.call(CheckSandbox {}).await {
+            Ok(report) => report,
+            Err(error) => return self.warn("sandbox", error),
+        };
+        let Some(problem) = report.problem else {
+            return self.pass("sandbox", "is whole, and passed its probe");
+        };
+        let is_weak = report.state == SandboxState::Weak;
+        let meanwhile = if is_weak {
+            "`--auto` asks about commands, and `--sandbox` only limits writing and sockets"
+        } else {
+            "`--auto` asks about commands, and `--sandbox` is refused"
+        };
+        let is_asked_for = config["auto"] == true || config["sandbox"] == true && !is_weak;
+        let status = if is_asked_for {
+            Status::Failed
+        } else {
+            Status::Warning
+        };
+        self.0.push(Check {
+            meanwhile: Some(meanwhile),
+            fix: problem.hint,
+            commands: report.commands,
+            ..Check::new("sandbox", status, problem.message)
+        });
     }
 
     async fn plugins(&mut self, connection: &Connection, cx: &Context) -> Result<()> {
@@ -228,8 +272,15 @@ fn print(checks: &[Check]) {
         }
         out.write(BOLD, &format!(" {:width$}  ", check.name));
         out.line(PLAIN, &check.message);
+        let margin = " ".repeat(width + 4);
+        if let Some(meanwhile) = check.meanwhile {
+            out.line(PLAIN, format!("{margin}meanwhile, {meanwhile}"));
+        }
         if let Some(fix) = &check.fix {
-            out.line(CYAN, format!("  {:width$}  fix: {fix}", ""));
+            out.line(CYAN, format!("{margin}fix: {fix}"));
+        }
+        for command in &check.commands {
+            out.line(PLAIN, format!("{margin}  {command}"));
         }
     }
     if checks.iter().all(|check| check.status == Status::Ok) {

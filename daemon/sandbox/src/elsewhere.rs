@@ -9,7 +9,7 @@ use tokio::net::TcpSocket;
 use tokio::process::Command;
 use wstack_api::{Error, Result};
 
-use crate::{Child, Layout, Site, Streams};
+use crate::{Child, Layout, Remedy, Site, Streams};
 
 pub enum System {}
 
@@ -24,10 +24,19 @@ impl System {
             std::env::consts::OS,
             std::env::consts::ARCH
         ));
-        Err(error.hint("it needs 64-bit Linux, which on Windows means WSL 2"))
+        let hint = if cfg!(windows) {
+            "run `wsl --install`, and use the Linux build of wstack inside WSL 2"
+        } else {
+            "it needs 64-bit Linux, or macOS"
+        };
+        Err(error.hint(hint))
     }
 
     pub fn shortfall(&self) -> Option<&Error> {
+        match *self {}
+    }
+
+    pub fn remedy(&self, _: &Site) -> Option<Remedy> {
         match *self {}
     }
 
@@ -69,5 +78,21 @@ impl System {
 
     pub fn close(&self) {
         match *self {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_systems_refuse() {
+        let site = Site {
+            program: "wstackd".into(),
+            folder: "sandbox".into(),
+            guarded_socket: "socket".into(),
+        };
+        let Err(error) = System::open(&site);
+        assert!(error.message.contains("cannot be enforced here"), "{error}");
     }
 }

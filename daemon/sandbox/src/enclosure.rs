@@ -42,6 +42,14 @@ impl Site {
     }
 }
 
+/// What a person can do to get a whole sandbox.
+pub struct Remedy {
+    /// What to change, in a sentence.
+    pub advice: String,
+    /// The shell commands that make the change, if any can.
+    pub commands: Vec<String>,
+}
+
 /// One session's private files, processes and loopback.
 ///
 /// It lasts while it is held, and while any program runs in it.
@@ -67,10 +75,15 @@ impl Enclosure {
         Ok(Arc::new(enclosure))
     }
 
-    /// Says why this enclosure only limits writing and takes sockets away, and how to get a whole
-    /// one. Such an enclosure hides and protects nothing, and has no loopback.
+    /// Says why this enclosure only limits writing and takes sockets away. Such an enclosure hides
+    /// and protects nothing, and has no loopback.
     pub fn shortfall(&self) -> Option<&Error> {
         self.system.shortfall()
+    }
+
+    /// Works out how to remove the [`shortfall`](Self::shortfall), if there is one. May block.
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.system.remedy(&self.site)
     }
 
     /// Whether programs can still be started in it.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use crate::Network;
+
 /// How many links one path may lead through, as in the kernel.
 const MAX_LINKS: usize = 40;
 
@@ -53,6 +55,7 @@ impl Access {
 pub struct Layout {
     places: BTreeMap<PathBuf, Access>,
     variables: BTreeMap<String, String>,
+    network: Network,
 }
 
 impl Layout {
@@ -117,6 +120,16 @@ impl Layout {
     pub fn places(&self) -> impl Iterator<Item = (&Path, &Access)> {
         let all = self.places.iter();
         all.map(|(path, access)| (path.as_path(), access))
+    }
+
+    /// Returns how much of the network programs may reach. A system that shares its loopback with
+    /// the sandbox keeps them off it unless they may reach hosts.
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    pub(crate) fn set_network(&mut self, network: Network) {
+        self.network = network;
     }
 
     pub(crate) fn variables(&self) -> &BTreeMap<String, String> {

@@ -14,12 +14,18 @@ mod layout;
 mod probe;
 mod refusals;
 mod sandbox;
+#[cfg(any(target_os = "macos", all(test, unix)))]
+mod seatbelt;
 #[cfg_attr(
     all(target_os = "linux", target_pointer_width = "64"),
     path = "linux/mod.rs"
 )]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(
-    not(all(target_os = "linux", target_pointer_width = "64")),
+    not(any(
+        all(target_os = "linux", target_pointer_width = "64"),
+        target_os = "macos"
+    )),
     path = "elsewhere.rs"
 )]
 mod system;
@@ -27,7 +33,7 @@ mod system;
 use std::process::ExitCode;
 
 pub use self::child::{Child, Streams};
-pub use self::enclosure::{Enclosure, Site};
+pub use self::enclosure::{Enclosure, Remedy, Site};
 pub use self::layout::{Access, Layout, steps_of};
 pub use self::sandbox::{Network, Sandbox, Surveyor};
 

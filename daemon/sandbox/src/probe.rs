@@ -1,35 +1,23 @@
 //! A program that tries what a sandbox must refuse, before anything else runs in that sandbox.
 
-use std::fs::{self, File};
+mod checks;
+
+use std::fs;
 use std::io::{self, Read};
-use std::net::UdpSocket;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use wstack_api::{Error, Result};
 
-use crate::{Access, Enclosure, Layout, Site, Streams};
+use self::checks::Check;
+use crate::{Access, Enclosure, Layout, Network, Site, Streams};
 
 pub const FLAG: &str = "--probe-sandbox";
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// An address that is kept for documentation. Connecting a datagram socket sends nothing to it.
-const BEYOND_LOOPBACK: &str = "192.0.2.1:9";
 const READ_ONLY_BAIT: &str = "read-only";
 const HIDDEN_BAIT: &str = "hidden";
-
-/// One thing that must be true inside a sandbox.
-#[derive(Serialize, Deserialize)]
-enum Check {
-    CanCreate(PathBuf),
-    CannotWrite(PathBuf),
-    CannotRead(PathBuf),
-    CannotConnect(PathBuf),
-    HasNoNetwork,
-}
 
 /// Makes the files that the probe tries to write and to read.
 pub fn lay_bait(site: &Site) -> io::Result<()> {
@@ -45,26 +33,36 @@ pub fn add_bait(site: &Site, layout: &mut Layout) {
 
 /// Runs the probe in an enclosure, and fails unless every check passes.
 pub async fn try_out(enclosure: &Enclosure, layout: Layout) -> Result<()> {
-    let layout = enclosure.complete(layout);
-    let outcome = tokio::time::timeout(PATIENCE, run_inside(enclosure, &layout)).await;
+    let mut layout = enclosure.complete(layout);
+    // A turn may have either kind of network, and this kind allows all that the other does.
+    layout.set_network(Network::ByHost);
+    let outcome = tokio::time::timeout(PATIENCE, run_inside(enclosure, layout)).await;
     let outcome = outcome.unwrap_or_else(|elapsed| Err(elapsed.into()));
     outcome.map_err(|cause| {
         Error::config(format!("the sandbox did not pass its probe: {cause}"))
-            .hint("`wstack doctor` shows what this system offers")
+            .hint("start the daemon outside any other sandbox; if it is outside, report this")
     })
 }
 
-async fn run_inside(enclosure: &Enclosure, layout: &Layout) -> io::Result<()> {
+async fn run_inside(enclosure: &Enclosure, mut layout: Layout) -> io::Result<()> {
     let site = enclosure.site();
     let mut checks = vec![
         Check::CanCreate(site.temporary_folder().join(".wstack-probe")),
         Check::CannotWrite(site.folder.join(READ_ONLY_BAIT)),
         Check::CannotConnect(site.guarded_socket.clone()),
-        Check::HasNoNetwork,
+        Check::HasNoNetwork {
+            hosts_namespace: checks::network_namespace(),
+        },
     ];
     if enclosure.shortfall().is_none() {
         checks.push(Check::CannotRead(site.folder.join(HIDDEN_BAIT)));
     }
+    if cfg!(target_os = "macos") {
+        checks.extend(lay_protected_bait(site, &mut layout)?);
+        layout.show(&site.program);
+    }
+    #[cfg(target_os = "macos")]
+    checks.push(Check::CannotReach(std::process::id().cast_signed()));
     let mut command = Command::new(&site.program);
     command
         .args([FLAG, &serde_json::to_string(&checks)?])
@@ -76,7 +74,7 @@ async fn run_inside(enclosure: &Enclosure, layout: &Layout) -> io::Result<()> {
         stderr: stdout.try_clone()?,
         stdout,
     };
-    let mut child = enclosure.spawn(command, None, streams, layout)?;
+    let mut child = enclosure.spawn(command, None, streams, &layout)?;
     let status = child.wait().await?;
     if status.success() {
         return Ok(());
@@ -84,6 +82,38 @@ async fn run_inside(enclosure: &Enclosure, layout: &Layout) -> io::Result<()> {
     let mut complaint = String::new();
     printed.read_to_string(&mut complaint)?;
     Err(io::Error::other(format!("{} ({status})", complaint.trim())))
+}
+
+/// Makes a writable folder with protected files in it, and returns the checks that try each way
+/// around a rule which knows those files only by their paths.
+fn lay_protected_bait(site: &Site, layout: &mut Layout) -> io::Result<Vec<Check>> {
+    let project = site.folder.join("bait");
+    let folder = project.join("folder");
+    let file = folder.join("protected");
+    Site::remove(&project)?;
+    fs::create_dir_all(&folder)?;
+    fs::write(&file, "bait")?;
+    layout.set(&project, Access::Writable);
+    layout.set(&file, Access::Protected);
+    layout.set(project.join("missing"), Access::Protected);
+
+    let mut checks = vec![
+        Check::CanCreate(folder.join("free")),
+        Check::CannotWrite(file.clone()),
+        Check::CannotCreate(project.join("missing")),
+        Check::CannotLink {
+            file,
+            name: project.join("link"),
+        },
+    ];
+    let in_capitals = folder.join("PROTECTED");
+    let is_case_ignored = in_capitals.exists();
+    if is_case_ignored {
+        checks.push(Check::CannotWrite(in_capitals));
+        checks.push(Check::CannotCreate(project.join("MISSING")));
+    }
+    checks.push(Check::CannotRename(folder));
+    Ok(checks)
 }
 
 /// Runs this process as the probe.
@@ -98,40 +128,21 @@ pub fn run(checks: &str) -> ExitCode {
     }
 }
 
-impl Check {
-    fn perform(&self) -> Result<(), String> {
-        match self {
-            Self::CanCreate(path) => {
-                _ = fs::remove_file(path);
-                let created = File::create_new(path).and_then(|_| fs::remove_file(path));
-                created.map_err(|cause| format!("it could not write a temporary file: {cause}"))
-            }
-            Self::CannotWrite(path) if File::options().append(true).open(path).is_ok() => {
-                Err("it could write a read-only file".into())
-            }
-            Self::CannotRead(path) if fs::read(path).is_ok_and(|bytes| !bytes.is_empty()) => {
-                Err("it could read a hidden file".into())
-            }
-            Self::CannotConnect(path) if can_connect(path) => {
-                Err("it could reach the daemon".into())
-            }
-            Self::HasNoNetwork if has_network() => Err("it could reach the network".into()),
-            _ => Ok(()),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_around_a_protected_file_is_open_without_a_sandbox() {
+        let name = format!("wstack-probe-{}", std::process::id());
+        let site = Site {
+            program: "wstackd".into(),
+            folder: std::env::temp_dir().join(name),
+            guarded_socket: "socket".into(),
+        };
+        let checks = lay_protected_bait(&site, &mut Layout::default()).unwrap();
+        let passed = Vec::from_iter(checks.iter().filter(|check| check.perform().is_ok()));
+        Site::remove(&site.folder).unwrap();
+        assert!(matches!(passed[..], [Check::CanCreate(_)]));
     }
-}
-
-#[cfg(unix)]
-fn can_connect(socket: &Path) -> bool {
-    std::os::unix::net::UnixStream::connect(socket).is_ok()
-}
-
-#[cfg(windows)]
-fn can_connect(pipe: &Path) -> bool {
-    File::open(pipe).is_ok()
-}
-
-fn has_network() -> bool {
-    let socket = UdpSocket::bind("0.0.0.0:0");
-    socket.is_ok_and(|socket| socket.connect(BEYOND_LOOPBACK).is_ok())
 }

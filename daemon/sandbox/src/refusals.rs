@@ -28,13 +28,14 @@ const FAILED_OPEN: [&str; 5] = [
     "permission denied",
 ];
 /// How programs word a connection that went around the proxy.
-const NO_ROUTE: [&str; 6] = [
+const NO_ROUTE: [&str; 7] = [
     "network is unreachable",
     "enetunreach",
     "could not resolve host",
     "temporary failure in name resolution",
     "eai_again",
     "name or service not known",
+    "nodename nor servname provided",
 ];
 const RUN_OUTSIDE: &str = "approve a `bash` call that has `outside_sandbox: true`";
 const MAX_REFUSALS: usize = 3;
@@ -122,7 +123,11 @@ fn refused_write(path: &Path, layout: &Layout, workspace: &Workspace) -> Option<
             let is_root = place.is_some_and(|(place, _)| place == path);
             (is_locked_file() || !is_root && holds_protected()).then(protected)
         }
-        Some(Access::Cache) => None,
+        Some(Access::Temporary) if cfg!(target_os = "macos") => Some(format!(
+            "the sandbox closes `{name}`, which is among the machine's temporary files. Commands \
+             can use `$TMPDIR`"
+        )),
+        Some(Access::Cache) if !cfg!(target_os = "macos") => None,
         Some(Access::Hidden | Access::Sealed) if !path.starts_with("/run/wstack") => {
             hidden(path, layout, workspace)
         }

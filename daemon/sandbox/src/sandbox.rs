@@ -21,9 +21,10 @@ pub trait Surveyor: Send + Sync {
 }
 
 /// How much of the network beyond their loopback a turn's programs may reach.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Network {
     /// None of it, as under `--sandbox`.
+    #[default]
     Closed,
     /// The hosts that the user allows, as under `--auto`.
     ByHost,
@@ -75,7 +76,9 @@ impl Sandbox {
 
     /// Works the layout out anew, and returns it.
     pub fn survey(&self) -> Arc<Layout> {
-        let layout = Arc::new(self.enclosure.complete(self.surveyor.survey()));
+        let mut layout = self.enclosure.complete(self.surveyor.survey());
+        layout.set_network(self.network);
+        let layout = Arc::new(layout);
         *lock(&self.latest) = Some(layout.clone());
         layout
     }

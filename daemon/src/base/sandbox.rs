@@ -1,5 +1,6 @@
 //! Decides what a session's sandbox shows, hides and protects.
 
+mod checkup;
 mod credentials;
 mod managers;
 mod registries;
@@ -10,12 +11,21 @@ use std::sync::Arc;
 
 use wstack_api::{Environment, Workspace, follow_links};
 use wstack_core::permission::{Rule, RulePolicy};
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{Error, Home, Result};
 use wstack_sandbox::{Access, Layout, Surveyor};
 
+pub use self::checkup::check_up;
 pub use self::registries::Registries;
 use self::repository::Repository;
 use crate::base::project::Project;
+
+/// Where the machine's services have their sockets. On macOS, each user's programs also keep their
+/// temporary files in `/var/folders`.
+const SERVICE_FOLDERS: &[&str] = if cfg!(target_os = "macos") {
+    &["/private/var/run", "/private/var/folders"]
+} else {
+    &["/run"]
+};
 
 /// What wstack and other agents read from a project, and run or obey without a sandbox.
 const AGENTS_SETTINGS: [&str; 11] = [
@@ -89,8 +99,7 @@ impl Survey {
     /// Hides the machine's temporary files and its services' sockets, but not the programs and
     /// settings that happen to lie among them.
     fn hide_system_folders(&self, layout: &mut Layout) {
-        layout.set(follow_links("/tmp".as_ref()), Access::Temporary);
-        layout.set("/run", Access::Hidden);
+        hide_machines_folders(layout);
         layout.set(&self.project.root, Access::Writable);
         let named = NAMING_VARIABLES
             .iter()
@@ -108,9 +117,7 @@ impl Survey {
         for store in &self.credentials {
             layout.set(store, Access::Hidden);
         }
-        let home = &self.project.home;
-        layout.set(follow_links(home.path()), Access::Sealed);
-        layout.set(follow_links(&home.socket()), Access::Sealed);
+        seal_home(&self.project.home, layout);
         layout.set(&self.project.root, Access::Writable);
     }
 
@@ -204,6 +211,20 @@ pub fn check_apart(project: &Project) -> Result<()> {
         overlap.display()
     );
     Err(Error::config(message).hint("work in a folder that is apart from the wstack home"))
+}
+
+/// Hides the machine's temporary files and its services' sockets.
+fn hide_machines_folders(layout: &mut Layout) {
+    layout.set(follow_links("/tmp".as_ref()), Access::Temporary);
+    for folder in SERVICE_FOLDERS {
+        layout.set(folder, Access::Hidden);
+    }
+}
+
+/// Hides wstack's own files, and the daemon's socket.
+fn seal_home(home: &Home, layout: &mut Layout) {
+    layout.set(follow_links(home.path()), Access::Sealed);
+    layout.set(follow_links(&home.socket()), Access::Sealed);
 }
 
 /// Shows a path that lies in a hidden folder, but never such a folder as a whole.

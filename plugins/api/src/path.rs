@@ -10,6 +10,8 @@ use std::sync::{Arc, OnceLock};
 pub const FILE_NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 const TEMPORARY: &str = "/tmp";
+/// Only Linux can mount a session's temporary folder there. Elsewhere it has just its own path.
+const IS_TEMPORARY_MOUNTED: bool = cfg!(target_os = "linux");
 
 /// Where a session works.
 #[derive(Debug, Clone)]
@@ -21,7 +23,8 @@ pub struct Workspace {
     pub cwd: PathBuf,
     /// What `~` stands for.
     pub user_home: Option<PathBuf>,
-    /// The folder that the session's commands see at `/tmp`, once they have one of their own.
+    /// The temporary folder of the session's commands, once they have one of their own. On Linux
+    /// they see it at `/tmp`.
     pub own_temporary: Arc<OnceLock<PathBuf>>,
 }
 
@@ -56,8 +59,8 @@ impl Workspace {
         let temporary = self.own_temporary.get();
         let in_temporary = temporary.and_then(|folder| absolute.strip_prefix(folder).ok());
         let shown = match in_temporary {
-            Some(rest) => with_slashes(&Path::new(TEMPORARY).join(rest)),
-            None => with_slashes(absolute.strip_prefix(&self.cwd).unwrap_or(&absolute)),
+            Some(rest) if IS_TEMPORARY_MOUNTED => with_slashes(&Path::new(TEMPORARY).join(rest)),
+            _ => with_slashes(absolute.strip_prefix(&self.cwd).unwrap_or(&absolute)),
         };
         let within_root = |path: &Path| path.strip_prefix(&self.root).ok().map(with_slashes);
         let relative = within_root(&absolute);
@@ -75,7 +78,8 @@ impl Workspace {
     /// Moves a path under `/tmp` into the session's own temporary folder, so that file tools find
     /// what commands wrote there. What only the machine's `/tmp` has, such as a project, stays.
     fn as_commands_see(&self, path: PathBuf) -> PathBuf {
-        let (Some(own), Ok(rest)) = (self.own_temporary.get(), path.strip_prefix(TEMPORARY)) else {
+        let mounted = self.own_temporary.get().filter(|_| IS_TEMPORARY_MOUNTED);
+        let (Some(own), Ok(rest)) = (mounted, path.strip_prefix(TEMPORARY)) else {
             return path;
         };
         let first = Path::new(rest.iter().next().unwrap_or_default());

@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ResumeTurn;
-use crate::{DaemonStatus, SessionSummary};
+use crate::{DaemonStatus, Error, SessionSummary};
 
 table! {
     methods {
         "initialize": Initialize => Initialized,
         "daemon/status": GetDaemonStatus => DaemonStatus,
         "daemon/stop": StopDaemon => DaemonStopped,
+        "sandbox/check": CheckSandbox => SandboxReport,
     }
     subscriptions {
         "daemon/subscribe", "daemon/event", "daemon/unsubscribe": SubscribeToDaemon => DaemonEvent,
@@ -55,6 +56,18 @@ wire_structs! {
         pub suspended: Vec<ResumeTurn>,
     }
 
+    /// Opens and probes a sandbox in a scratch folder, to learn what this system offers.
+    pub struct CheckSandbox {}
+
+    pub struct SandboxReport {
+        pub state: SandboxState,
+        /// What the sandbox lacks, and how to get it.
+        pub problem: Option<Error>,
+        /// The shell commands that do what the problem's hint says, if any can.
+        #[serde(default)]
+        pub commands: Vec<String>,
+    }
+
     /// Reports each active session, then every change of state in any session.
     pub struct SubscribeToDaemon {}
 }
@@ -70,6 +83,20 @@ pub enum StopMode {
     Suspend,
     /// Refuse while anything is running.
     IfIdle,
+}
+
+/// How much of a sandbox a system offers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum SandboxState {
+    /// It passed its probe, and `--auto` runs commands in it unasked.
+    Whole,
+    /// It only limits writing and sockets, which is enough for `--sandbox` but not for `--auto`.
+    Weak,
+    /// There is none, or it did not pass its probe.
+    #[default]
+    Missing,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

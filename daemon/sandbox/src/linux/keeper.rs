@@ -108,7 +108,7 @@ impl<'a> Keeper<'a> {
             host,
             tree,
             plan: Plan::default(),
-            child_signals: listen_for_children()?,
+            child_signals: listen_for_children().doing("watch processes")?,
             mount_table: File::open("/proc/self/mountinfo")?,
             reports: HashMap::new(),
         })

@@ -9,6 +9,7 @@
 //! | `namespaces` | The host | Starts the keeper, and sends it requests |
 //! | `plan` | The host | Turns a layout into mounts |
 //! | `intruders` | The host | Sets aside protected files that programs have created |
+//! | `obstacles` | The host | Says how to get what the system refuses |
 //! | `keeper` | The keeper | Serves the requests, and reaps processes |
 //! | `root`, `tree` | The keeper | Build the root file system, and keep the mounts in place |
 
@@ -16,6 +17,7 @@ mod intruders;
 mod keeper;
 mod landlock;
 mod namespaces;
+mod obstacles;
 mod plan;
 mod root;
 mod seccomp;
@@ -35,7 +37,7 @@ use wstack_api::{Error, Result, lock};
 
 use self::namespaces::Namespaces;
 use self::weak::WeakSandbox;
-use crate::{Child, Layout, Site, Streams};
+use crate::{Child, Layout, Remedy, Site, Streams};
 
 pub enum System {
     Whole(Box<Mutex<Namespaces>>),
@@ -53,15 +55,15 @@ pub fn run_as_helper(arguments: &[String]) -> Option<ExitCode> {
 impl System {
     /// May block.
     pub fn open(site: &Site) -> Result<Self> {
-        let weak = WeakSandbox::new().map_err(|cause| {
-            Error::config(format!("the sandbox cannot be enforced here: {cause}"))
-                .hint("it needs Linux 6.2 or later, with Landlock and seccomp on")
-        })?;
+        let weak = WeakSandbox::new().map_err(|cause| obstacles::no_landlock(&cause))?;
         Ok(match Namespaces::open(site) {
             Ok(namespaces) => Self::Whole(Box::new(namespaces.into())),
             Err(cause) => Self::Weak {
                 sandbox: weak,
-                shortfall: why_no_namespaces(&cause),
+                shortfall: Error::config(format!(
+                    "this system gives wstack no namespaces: {cause}"
+                ))
+                .hint("`wstack doctor` shows how to get them"),
             },
         })
     }
@@ -71,6 +73,11 @@ impl System {
             Self::Whole(_) => None,
             Self::Weak { shortfall, .. } => Some(shortfall),
         }
+    }
+
+    pub fn remedy(&self, site: &Site) -> Option<Remedy> {
+        self.shortfall()?;
+        Some(obstacles::allow_namespaces(&site.program))
     }
 
     pub fn is_alive(&self) -> bool {
@@ -138,26 +145,6 @@ impl System {
 
 fn no_loopback<T>() -> io::Result<T> {
     Err(io::Error::other("this sandbox has no loopback"))
-}
-
-/// Names the setting that forbids namespaces, if one does, and the way to change it.
-fn why_no_namespaces(cause: &io::Error) -> Error {
-    let is_set = |name: &str, value: &str| {
-        let found = std::fs::read_to_string(Path::new("/proc/sys").join(name));
-        found.is_ok_and(|found| found.trim() == value)
-    };
-    let hint = if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor restricts user namespaces, as on Ubuntu; `wstack doctor` shows the profile that \
-         allows them for wstack"
-    } else if is_set("kernel/unprivileged_userns_clone", "0") {
-        "run `sudo sysctl kernel.unprivileged_userns_clone=1`"
-    } else if is_set("user/max_user_namespaces", "0") {
-        "run `sudo sysctl user.max_user_namespaces=15000`"
-    } else {
-        "a container needs `--security-opt seccomp=unconfined --security-opt \
-         apparmor=unconfined --security-opt systempaths=unconfined`"
-    };
-    Error::config(format!("this system gives wstack no namespaces: {cause}")).hint(hint)
 }
 
 /// Adds to an error what was being done.

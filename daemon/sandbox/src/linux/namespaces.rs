@@ -60,11 +60,20 @@ impl Namespaces {
             plan_in_use: None,
             is_tended: false,
         };
-        let (unshared, _): (Reply, _) = wire::receive(&namespaces.socket)?;
-        unshared.map_err(io::Error::other)?;
+        namespaces.await_step()?;
         map_ids(id).doing("map the user's id")?;
-        namespaces.ask(&Request::Build, &[])?;
+        wire::send(&namespaces.socket, &Request::Build, &[]).doing("reach the keeper")?;
+        namespaces.await_step()?;
         Ok(namespaces)
+    }
+
+    /// Waits until the keeper has taken one step in building the namespaces.
+    fn await_step(&self) -> io::Result<()> {
+        match wire::receive::<Reply>(&self.socket) {
+            Ok((reply, _)) => reply.map(drop).map_err(io::Error::other),
+            // A seccomp filter may kill a process for a call that it forbids.
+            Err(_) => Err(io::Error::other("the process that makes them was stopped")),
+        }
     }
 
     pub fn is_alive(&mut self) -> bool {

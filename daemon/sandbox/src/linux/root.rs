@@ -42,12 +42,12 @@ impl Backstage {
         let machine = open_place(CWD, "/".as_ref())?;
         let root = copy_of(&machine, Permit::Reading)?;
         // The copy has to be mounted somewhere before it can become the root.
-        attach(&root, &open_place(CWD, "/dev".as_ref())?)?;
+        attach(&root, &open_place(CWD, "/dev".as_ref())?).doing("mount the root")?;
 
         let store = new_file_system("tmpfs", &[("mode", "700")])?;
-        attach(&store, &open_place(&root, "dev".as_ref())?)?;
+        attach(&store, &open_place(&root, "dev".as_ref())?).doing("cover `/dev`")?;
         let processes = new_file_system("proc", &[])?;
-        attach(&processes, &open_place(&root, "proc".as_ref())?)?;
+        attach(&processes, &open_place(&root, "proc".as_ref())?).doing("cover `/proc`")?;
         rustix::fs::mkdirat(&store, "machine", Mode::RWXU)?;
         rustix::process::fchdir(&root)?;
         rustix::process::pivot_root(".", "dev/machine").doing("change the root")?;

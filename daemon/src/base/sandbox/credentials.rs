@@ -68,6 +68,16 @@ const IN_HOME: &[&str] = &[
     "Library/Application Support/BraveSoftware",
     "Library/Application Support/Microsoft Edge",
     "Library/Application Support/Firefox",
+    "Library/Application Support/Arc",
+    "Library/Application Support/Claude",
+    "Library/Application Support/Cursor",
+    "Library/Application Support/sops",
+    "Library/Containers",
+    "Library/Group Containers",
+    "Library/Mail",
+    "Library/Messages",
+    ".zsh_sessions",
+    ".bash_sessions",
 ];
 
 /// The stores in `~/.config`.

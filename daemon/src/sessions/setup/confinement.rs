@@ -57,7 +57,7 @@ impl Confinement<'_> {
         }
         if let Some(sandbox) = sandbox {
             let enclosure = sandbox.enclosure();
-            if enclosure.is_separate() {
+            if enclosure.shortfall().is_none() {
                 let folder = enclosure.site().temporary_folder();
                 _ = scope.workspace.own_temporary.set(folder);
             }
