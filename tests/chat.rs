@@ -1,6 +1,8 @@
 //! The chat, on a real pseudo-terminal.
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod dial;
 mod editing;
 mod turns;
 

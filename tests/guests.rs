@@ -112,6 +112,24 @@ fn a_window_whose_server_restarts_keeps_its_address_though_an_earlier_one_is_fre
     assert_eq!(Window::open(&world, ".", &[]).address, address);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_guest_sets_an_auto_agent_to_work_only_if_the_person_has_said_that_it_may() {
+    let world = World::new();
+    world.model.says("Ready.").says("Done.");
+    world.run(&["--name", "worker", "--auto"], "stand by").ok();
+    let task = json!({ "to": "worker", "type": "assign", "subject": "task", "body": "do it" });
+
+    let mut window = Window::open(&world, ".", &["--accept-edits"]);
+    let refusal = window.call("mail_send", task.clone());
+    assert_has(refusal, "the sender does not have `--auto`");
+    window.close();
+
+    let mut window = Window::open(&world, ".", &["--auto"]);
+    assert_has(window.call("mail_send", task), "was woken");
+    assert_eq!(world.wstack(&["wait", "worker"]).ok(), "Done.\n");
+}
+
 #[test]
 fn a_guest_sets_a_yolo_agent_to_work_only_if_the_person_has_said_that_it_may() {
     let world = World::new();

@@ -4,6 +4,8 @@
 mod acp;
 mod approvals;
 mod auth;
+#[cfg(target_os = "linux")]
+mod auto;
 mod browser;
 mod catalog;
 mod chat;

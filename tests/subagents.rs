@@ -97,7 +97,7 @@ fn a_subagent_has_no_more_rights_than_its_parent() {
             "/mode default",
             "plan mode is read-only",
         ),
-        (&["--yolo", "--sandbox"], "child", "denied"),
+        (&["--yolo", "--sandbox"], "child", "the sandbox blocked"),
     ] {
         let child = (
             task.split(' ').next().unwrap(),

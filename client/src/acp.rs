@@ -4,6 +4,7 @@
 mod bridge;
 mod calls;
 mod editor;
+mod modes;
 mod narrator;
 mod permission;
 mod prompt;

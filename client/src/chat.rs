@@ -9,6 +9,7 @@ mod choices;
 mod completion;
 mod composer;
 mod conversation;
+mod dial;
 mod editor;
 mod highlight;
 mod history;
@@ -28,10 +29,11 @@ use std::time::Duration;
 use crossterm::event::{Event as Input, KeyCode, KeyModifiers};
 use tokio::time::{Instant, sleep_until};
 use wstack_protocol::methods::{ChosenModel, Respond, TurnOptions};
-use wstack_protocol::{Decision, Error, Event, Home, Result, SessionSummary, VERSION};
+use wstack_protocol::{Approvals, Decision, Error, Event, Home, Result, SessionSummary, VERSION};
 
 use self::composer::{Composer, Intent};
 use self::conversation::Conversation;
+use self::dial::{DEFAULT_MODE, Dial};
 use self::history::History;
 use self::mail::Inbox;
 use self::outbox::Outbox;
@@ -87,6 +89,9 @@ struct Chat {
     conversation: Conversation,
     requests: Requests,
     outbox: Outbox,
+    dial: Dial,
+    /// Whether a request has offered auto. Only the first that it would help does.
+    has_offered_auto: bool,
     inbox: Inbox,
     session: Option<Session>,
     model: Model,
@@ -111,11 +116,14 @@ impl Chat {
             model = model.or(summary.model);
         }
         let heading = Line::of(BOLD, "wstack").and(DIM, format!(" {VERSION} · {}", cwd.display()));
+        let usual_approvals = link.usual_approvals(cwd.clone()).await;
         let mut chat = Self {
             composer: Composer::new(History::open(home)),
             conversation: Conversation::default(),
             requests: Requests::new(link, cwd, options.env.clone().unwrap_or_default()),
             outbox: Outbox::new(options, opening.name),
+            dial: Dial::new(usual_approvals),
+            has_offered_auto: false,
             inbox: Inbox::default(),
             session,
             model: Model::default(),
@@ -137,6 +145,7 @@ impl Chat {
         let mut draw_at = Some(drawn_at);
         let mut mail_at = drawn_at;
         while !self.may_leave() {
+            let switch_at = self.dial.due_at().filter(|_| !self.outbox.awaits_answer());
             let news = async { Some(self.session.as_mut()?.feed.next().await) };
             tokio::select! {
                 input = keyboard.next() => match input {
@@ -150,6 +159,7 @@ impl Chat {
                 },
                 () = interrupts.next() => break,
                 () = deadline::reached(self.leave_by) => break,
+                () = deadline::reached(switch_at) => self.send_next(),
                 () = sleep_until(mail_at) => {
                     self.requests.check_mail();
                     mail_at = Instant::now() + MAIL_TIME;
@@ -222,12 +232,8 @@ impl Chat {
                 }
             }
             Intent::Leave => self.leave(),
-            Intent::ToggleAcceptEdits => {
-                self.outbox.options.accept_edits = !self.outbox.options.accept_edits;
-                if self.is_busy() {
-                    self.composer.hint = Some("from the next turn on");
-                }
-            }
+            Intent::AdvanceDial => self.advance_dial(),
+            Intent::ChooseAuto => self.dial.set(&mut self.outbox.options, Approvals::Auto),
             Intent::LoadChoices(source) => self.requests.load_choices(source),
         }
     }
@@ -261,6 +267,7 @@ impl Chat {
         match response {
             Response::Nothing => {}
             Response::PromptSent(outcome) => self.prompt_sent(outcome),
+            Response::Switched { mode, outcome } => self.switched(mode, outcome),
             Response::RulesSaved { rules, reach } => {
                 let rules = rules.join(", ");
                 let text = format!("From now on, {rules} is allowed {reach}.");
@@ -338,17 +345,47 @@ impl Chat {
         }
     }
 
-    fn send(&mut self, prompt: String) {
-        let was_idle = !self.outbox.is_sending();
-        self.outbox.push(prompt);
-        if was_idle {
-            self.send_next();
+    fn advance_dial(&mut self) {
+        let mode = self.mode().map(String::from);
+        let is_asking = !self.conversation.transcript().approvals().is_empty();
+        self.dial.advance(&mut self.outbox.options, mode, is_asking);
+        // The status line names every other position.
+        if self.outbox.options.approvals() == Approvals::Ask && self.mode().is_none() {
+            self.composer.hint = Some("asks first");
         }
     }
 
+    fn switched(&mut self, mode: Option<String>, outcome: Result<()>) {
+        self.dial.confirm();
+        match outcome {
+            Ok(()) if mode.is_some() => {
+                self.outbox.mode_arrived(&mode);
+                self.conversation.mode = mode;
+            }
+            Ok(()) => {}
+            Err(mut error) => {
+                error.message = format!("a running turn may go on as before: {}", error.message);
+                self.conversation.scrollback.error(&error);
+            }
+        }
+        self.send_next();
+    }
+
+    fn send(&mut self, prompt: String) {
+        self.outbox.push(prompt);
+        self.send_next();
+    }
+
+    /// Sends a change of the dial, or else the next prompt, unless one of them is on its way. A
+    /// prompt may join the running turn, and so must not overtake a change.
     fn send_next(&mut self) {
-        if let Some(outgoing) = self.outbox.next() {
-            let session_id = self.session.as_ref().map(|session| session.id.clone());
+        if self.outbox.awaits_answer() || self.dial.is_sending() {
+            return;
+        }
+        let session_id = self.session.as_ref().map(|session| session.id.clone());
+        if let Some(switch) = self.dial.take(&self.outbox.options, session_id.clone()) {
+            self.requests.switch(switch);
+        } else if let Some(outgoing) = self.outbox.next() {
             self.requests.send_prompt(session_id, outgoing);
         } else if self.outbox.is_withdrawn() {
             self.interrupt();
@@ -499,7 +536,10 @@ impl Chat {
         let session = self.session.as_ref();
         let is_caught_up = session.is_some_and(|session| transcript.seq() >= session.live_from);
         if is_caught_up && let Some(request) = self.conversation.show_next_request() {
-            self.composer.ask(Question::of_request(request));
+            let offers_auto = request.auto_allows && !self.has_offered_auto;
+            self.has_offered_auto |= offers_auto;
+            self.composer
+                .ask(Question::of_request(request, offers_auto));
         }
     }
 
@@ -512,16 +552,19 @@ impl Chat {
             .activity(self.outbox.prompts(), self.composer.is_asking())
     }
 
+    /// Returns the mode of the next prompt, unless it is the default one.
+    fn mode(&self) -> Option<&str> {
+        let chosen = self.outbox.options.mode.as_deref();
+        let mode = chosen.or(self.conversation.mode.as_deref());
+        mode.filter(|mode| *mode != DEFAULT_MODE)
+    }
+
     fn status(&self) -> Status<'_> {
-        let options = &self.outbox.options;
         Status {
             hint: self.composer.hint,
             model: &self.model,
-            mode: options
-                .mode
-                .as_deref()
-                .or(self.conversation.mode.as_deref()),
-            options,
+            mode: self.mode(),
+            approvals: self.dial.approvals(&self.outbox.options),
             meter: self.conversation.transcript().meter(),
             unread_mail: self.inbox.unread_count(),
             session: self.session.as_ref().map(|session| &*session.label),
@@ -553,8 +596,9 @@ impl Chat {
     }
 
     fn may_leave(&self) -> bool {
+        let is_done = self.requests.is_idle() && self.dial.due_at().is_none();
         self.leave_by
-            .is_some_and(|deadline| self.requests.is_idle() || Instant::now() >= deadline)
+            .is_some_and(|deadline| is_done || Instant::now() >= deadline)
     }
 
     fn say_goodbye(&self) {

@@ -1,13 +1,14 @@
 //! A connection and a feed of events that both outlast a daemon, for commands that run for hours.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jsonrpsee::core::client::Subscription;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinHandle;
-use wstack_protocol::methods::{Method, SubscribeToSession};
-use wstack_protocol::{Error, ErrorKind, Event, Home, Result};
+use wstack_protocol::methods::{GetConfig, Method, SubscribeToSession};
+use wstack_protocol::{Approvals, Error, ErrorKind, Event, Home, Result};
 
 use crate::connection::Connection;
 use crate::launch;
@@ -53,6 +54,16 @@ impl Link {
     /// that someone has stopped.
     pub async fn call_if_running<M: Method>(&self, params: M) -> Result<M::Result> {
         self.if_running().await?.call(params).await
+    }
+
+    /// Returns the approvals that config gives a turn in `cwd` which names none. If the config
+    /// cannot be read, starting a turn will say so.
+    pub async fn usual_approvals(&self, cwd: PathBuf) -> Approvals {
+        let Ok(report) = self.call_if_running(GetConfig { cwd }).await else {
+            return Approvals::Ask;
+        };
+        let is_set = |key: &str| report.config[key] == true;
+        Approvals::from_keys(is_set("auto"), is_set("yolo")).unwrap_or_default()
     }
 
     async fn connected(&self) -> Result<Arc<Connection>> {

@@ -81,6 +81,7 @@ impl Transcript {
                 mode,
                 started_at: event.at,
             }),
+            EventKind::ModeChanged { mode } => vec![Update::ModeChanged(mode)],
             EventKind::TurnSuspended { .. } => vec![Update::TurnSuspended],
             EventKind::TurnResumed { .. } => vec![Update::TurnResumed],
             EventKind::TurnCompleted(report) => self.end_turn(report),

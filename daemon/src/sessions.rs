@@ -17,6 +17,7 @@ mod runs;
 mod settings;
 mod setup;
 mod store;
+mod switch;
 mod terms;
 mod turn_handle;
 
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use wstack_api::{blocking, follow_links};
 use wstack_core::Control;
 use wstack_protocol::methods::{ResumeTurn, StopMode};
-use wstack_protocol::{Error, Origin, Outcome, Result, SessionHeader};
+use wstack_protocol::{Approvals, Error, Origin, Outcome, Result, SessionHeader};
 use wstack_tools::BackgroundJobs;
 
 pub use self::admission::Admission;
@@ -40,6 +41,7 @@ pub use self::settings::{Secrets, Settings};
 pub use self::setup::{Initiator, SetupBuilder};
 use self::store::SessionStorage;
 pub use self::store::{SharedResources, directory_in};
+pub use self::switch::Switch;
 pub use self::turn_handle::TurnHandle;
 use crate::base::config::ConfigLoader;
 use crate::base::project::{Project, Projects};
@@ -130,6 +132,7 @@ impl Sessions {
     /// Makes a session for a person, an agent or a job.
     pub async fn create(&self, new: NewSession) -> Result<Arc<OpenSession>> {
         new.check_name()?;
+        Approvals::check_one_of(new.auto, new.yolo)?;
         let id = wstack_core::new_id();
         let mut project = self.projects.of(&new.cwd)?;
         let config = self.configs.load(&project)?.config;
@@ -157,6 +160,7 @@ impl Sessions {
             env: env.public().clone(),
             model: new.model,
             yolo: new.yolo,
+            auto: new.auto,
             role: new.role,
             ..Settings::default()
         };
@@ -212,6 +216,26 @@ impl Sessions {
         let session = OpenSession::new(stored, project, self.services.clone());
         self.registry.keep(&session);
         Ok(session)
+    }
+
+    /// Switches a session's turns, and then the tasks of its subagents of every generation. A
+    /// failure in one session does not keep the others from changing.
+    pub async fn switch(&self, session: &Arc<OpenSession>, switch: &Switch) -> Result<()> {
+        let mut outcome = session.switch(switch).await;
+        let mut parents = vec![session.clone()];
+        while let Some(parent) = parents.pop() {
+            let Some(turn) = parent.running_turn() else {
+                continue;
+            };
+            for child in self.registry.loaded() {
+                if child.agent.summary().parent.as_deref() == Some(parent.id()) {
+                    let inherited = Switch::to_parents(&turn.handle.options());
+                    outcome = outcome.and(child.switch(&inherited).await);
+                    parents.push(child);
+                }
+            }
+        }
+        outcome
     }
 
     /// Removes a session and its subagents of every generation, or nothing if one is running.

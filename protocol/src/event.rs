@@ -67,6 +67,9 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         mode: Option<String>,
     },
+    /// A person has changed the session's mode with `turn/switch`. The default one is null.
+    #[serde(rename = "mode.changed")]
+    ModeChanged { mode: Option<String> },
     /// What a slash command shows the person. It is also the turn's answer.
     #[serde(rename = "command.output")]
     CommandOutput { text: String },
@@ -384,6 +387,9 @@ pub struct PermissionRequest {
     /// Whether `everywhere` is among the answers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub offers_everywhere: bool,
+    /// Whether the call would run unasked if the turn were switched to `auto`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_allows: bool,
     /// How to show the call. Journals of earlier versions lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub presentation: Option<Presentation>,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::SessionSummary;
+use crate::{Error, Result, SessionSummary};
 
 /// The person's address.
 pub const USER: &str = "user";
@@ -103,6 +103,9 @@ pub struct Rights {
     /// It is in a mode such as `plan`.
     pub read_only: bool,
     pub sandbox: bool,
+    /// Its sandbox reaches the hosts that the user allows, as under `auto`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub network: bool,
     pub approvals: Approvals,
     /// The SHA-256 of each of its turn's own allow rules. A rule's text may hold a secret.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -119,7 +122,29 @@ pub enum Approvals {
     #[default]
     Ask,
     AcceptEdits,
+    Auto,
     Yolo,
+}
+
+impl Approvals {
+    /// Returns the approvals that the keys `auto` and `yolo` of config or of a session stand for,
+    /// if either is set. The narrower one wins.
+    pub fn from_keys(auto: bool, yolo: bool) -> Option<Self> {
+        if auto {
+            Some(Self::Auto)
+        } else {
+            yolo.then_some(Self::Yolo)
+        }
+    }
+
+    /// Fails if a request names both `auto` and `yolo`.
+    pub fn check_one_of(auto: bool, yolo: bool) -> Result<()> {
+        if auto && yolo {
+            let error = Error::invalid("`auto` and `yolo` cannot both be true");
+            return Err(error.hint("leave one of them out"));
+        }
+        Ok(())
+    }
 }
 
 /// `ask` and `assign` wake an idle agent. `status` never enters a prompt.

@@ -320,3 +320,39 @@ fn an_unused_session_takes_its_worktree_with_it() {
     editor.close();
     assert_eq!(world.wstack(&["worktree", "--json"]).json(), json!([]));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn auto_is_a_mode_that_holds_at_once() {
+    use crate::auto::{WHERE, world};
+
+    let world = world();
+    let Some(mut editor) = Editor::with_session(&world, &[]) else {
+        return;
+    };
+    let modes = editor
+        .heard
+        .iter()
+        .find(|message| message["result"]["modes"].is_object());
+    assert_has(modes.unwrap().to_string(), r#""id":"auto""#);
+    let choose = |editor: &mut Editor, mode: &str| {
+        let params = json!({ "sessionId": editor.session, "modeId": mode });
+        editor.peer.request("session/set_mode", params)
+    };
+    world.model.runs(WHERE).says("Done.");
+    let turn = editor.begin("work");
+    editor.question();
+
+    choose(&mut editor, "auto");
+
+    editor.finish(turn);
+    assert_eq!(world.model.last_result(), "sandboxed\n");
+    let leaving = choose(&mut editor, "default");
+    editor.response(leaving);
+    world.model.runs(WHERE).says("Done.");
+    let turn = editor.begin("again");
+    let question = editor.question();
+    editor.choose(&question, "allow_once");
+    editor.finish(turn);
+    assert_eq!(world.model.last_result(), "unconfined\n");
+}

@@ -52,7 +52,7 @@ fn undo_shows_what_it_will_do_and_asks() {
         )
         .says("Finished.");
     let screen = chat(&world, &[]);
-    screen.press("\x1b[Z").shows("accepts edits");
+    screen.press(SHIFT_TAB).shows("accepts edits");
     assert_has(
         ends_with(screen.enter("work"), "Finished."),
         "● edit a.txt\n  -old\n  +new\n",

@@ -17,6 +17,7 @@ pub mod keys {
     pub const UP: &str = "\x1b[A";
     pub const DOWN: &str = "\x1b[B";
     pub const LEFT: &str = "\x1b[D";
+    pub const SHIFT_TAB: &str = "\x1b[Z";
     pub const CTRL_C: &str = "\x03";
     pub const CTRL_D: &str = "\x04";
 }

@@ -7,20 +7,19 @@ use std::time::Duration;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock,
-    CurrentModeUpdate, PromptResponse, SessionMode, SessionModeState, SessionUpdate,
-    SetSessionModeResponse, UnstructuredCommandInput,
+    CurrentModeUpdate, PromptResponse, SessionModeState, SessionUpdate, SetSessionModeResponse,
+    UnstructuredCommandInput,
 };
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use wstack_protocol::methods::{
     CancelTurn, ChooseModel, ListCommands, ListModes, OfferSecrets, RespondWithBuffer, StartTurn,
-    SubscribeToSession, TurnOptions, Variables,
+    SubscribeToSession, SwitchTurns, TurnOptions, Variables,
 };
-use wstack_protocol::{
-    AgentMode, BufferRequest, Error, Event, Level, Result, SessionSummary, Timestamp,
-};
+use wstack_protocol::{BufferRequest, Error, Event, Level, Result, SessionSummary, Timestamp};
 
 use super::editor::Editor;
+use super::modes::{DEFAULT_MODE, Modes};
 use super::narrator::Narrator;
 use super::permission::Approvals;
 use super::turns::{OwnTurns, interrupted};
@@ -29,7 +28,6 @@ use crate::deadline;
 use crate::link::{Feed, Link, News};
 use crate::transcript::{Transcript, Turn, Update};
 
-const DEFAULT_MODE: &str = "default";
 /// How long to wait for the next daemon to take up a suspended turn.
 const RESUME_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -87,8 +85,8 @@ pub struct Session {
     narrator: Narrator,
     own_turns: OwnTurns,
     approvals: Approvals,
-    modes: Vec<AgentMode>,
-    /// The mode of the latest turn.
+    modes: Modes,
+    /// The mode that the session has.
     mode: String,
     window: Window,
 }
@@ -111,8 +109,9 @@ impl Session {
             env,
             requests,
         } = opening;
+        let usual = link.usual_approvals(summary.project.clone()).await;
         let mut session = Self {
-            modes: link.call(ListModes {}).await?,
+            modes: Modes::new(link.call(ListModes {}).await?, options.approvals_or(usual)),
             feed: follow(&link, &summary.id, 0).await?,
             narrator: Narrator::new(editor.clone(), summary.project.clone()),
             approvals: Approvals::new(editor.clone(), link.clone(), summary.id.clone()),
@@ -134,7 +133,7 @@ impl Session {
             window: Window::default(),
         };
         if let Some(mode) = &session.options.mode {
-            session.check_mode(mode)?;
+            session.modes.check(mode)?;
         }
         session.replay(summary.last_seq).await?;
         Ok(session)
@@ -191,11 +190,7 @@ impl Session {
 
     /// Returns the modes that there are, and the one that the editor is to show.
     pub fn modes(&self) -> SessionModeState {
-        let describe = |mode: &AgentMode| {
-            SessionMode::new(mode.id.clone(), &mode.name).description(mode.description.clone())
-        };
-        let modes = self.modes.iter().map(describe).collect();
-        SessionModeState::new(self.shown_mode().to_owned(), modes)
+        SessionModeState::new(self.shown_mode().to_owned(), self.modes.offered())
     }
 
     async fn take_request(&mut self, request: Request) {
@@ -208,7 +203,8 @@ impl Session {
                 Err(error) => _ = responder.respond_with_error(translate(error)),
             },
             Request::SetMode(mode, responder) => {
-                _ = responder.respond_with_result(self.set_mode(mode).map_err(translate));
+                let outcome = self.set_mode(&mode).await;
+                _ = responder.respond_with_result(outcome.map_err(translate));
             }
             Request::Cancel => self.cancel().await,
         }
@@ -285,6 +281,7 @@ impl Session {
         self.narrator.draw(&update, is_own_turn);
         match update {
             Update::TurnStarted(turn) => self.turn_started(turn),
+            Update::ModeChanged(mode) => self.mode = mode.unwrap_or_else(|| DEFAULT_MODE.into()),
             Update::TurnSuspended => self.is_suspended = true,
             Update::TurnResumed => self.end_suspension(),
             Update::TurnEnded(end) => self.own_turns.end(end),
@@ -338,22 +335,23 @@ impl Session {
     }
 
     fn shown_mode(&self) -> &str {
-        self.options.mode.as_ref().unwrap_or(&self.mode)
+        let mode = self.options.mode.as_ref().unwrap_or(&self.mode);
+        self.modes.shown(mode, &self.options)
     }
 
-    fn set_mode(&mut self, mode: String) -> Result<SetSessionModeResponse> {
-        self.check_mode(&mode)?;
-        self.options.mode = Some(mode);
+    /// Switches the running turn, and has later prompts ask for the same.
+    async fn set_mode(&mut self, id: &str) -> Result<SetSessionModeResponse> {
+        let meaning = self.modes.meaning(id)?;
+        let switch = SwitchTurns {
+            session_id: self.id.clone(),
+            approvals: Some(meaning.approvals),
+            mode: Some(meaning.mode.clone()),
+        };
+        self.link.call_retrying(switch).await?;
+        self.options.set_approvals(meaning.approvals);
+        self.options.mode = None;
+        self.mode = meaning.mode;
         Ok(SetSessionModeResponse::new())
-    }
-
-    fn check_mode(&self, id: &str) -> Result<()> {
-        let ids: Vec<_> = self.modes.iter().map(|mode| mode.id.as_str()).collect();
-        if ids.contains(&id) {
-            return Ok(());
-        }
-        Err(Error::invalid(format!("there is no mode `{id}`"))
-            .hint(format!("the modes are {}", ids.join(", "))))
     }
 
     async fn show_commands(&mut self) {

@@ -7,7 +7,7 @@ use super::choices::{Choice, Source};
 use super::completion::Completion;
 use super::editor::Editor;
 use super::history::History;
-use super::question::{Answer, Question, Topic};
+use super::question::{Answer, Pick, Question, Topic};
 use crate::output::{CYAN, DIM};
 use crate::ui::{Frame, Line, Step};
 
@@ -34,7 +34,10 @@ pub enum Intent {
         by_control_c: bool,
     },
     Leave,
-    ToggleAcceptEdits,
+    /// Go on to the next of ask, accept edits, auto and plan.
+    AdvanceDial,
+    /// Switch to auto, in place of answering the request.
+    ChooseAuto,
     /// Load these choices for the menu.
     LoadChoices(Source),
 }
@@ -128,8 +131,15 @@ impl Composer {
     }
 
     fn answer(&mut self) -> Option<Intent> {
-        let question = self.question.take()?;
-        let decision = question.decision(self.draft());
+        let mut question = self.question.take()?;
+        let Pick::Answer(decision) = question.pick(self.draft()) else {
+            if question.is_named_by(self.draft()) {
+                self.editor.take();
+            }
+            question.wait_for_auto();
+            self.question = Some(question);
+            return Some(Intent::ChooseAuto);
+        };
         let mut reason = None;
         // A draft that is neither the answer nor the reason for it is for later, and stays.
         if question.is_named_by(self.draft()) {
@@ -157,7 +167,7 @@ impl Composer {
                     return self.submit();
                 }
             }
-            KeyCode::BackTab => return Some(Intent::ToggleAcceptEdits),
+            KeyCode::BackTab => return Some(Intent::AdvanceDial),
             _ if self.editor.press(key) => {}
             KeyCode::Enter => return self.submit(),
             KeyCode::Up | KeyCode::Down => {

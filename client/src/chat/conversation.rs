@@ -133,6 +133,7 @@ impl Conversation {
                 self.mode.clone_from(&turn.mode);
                 scrollback.prompt(&turn.prompt);
             }
+            Update::ModeChanged(mode) => self.mode.clone_from(mode),
             Update::SteeringRead(prompt) => scrollback.prompt(&prompt.text),
             Update::TurnSuspended => scrollback.remark(DIM, "Paused while the daemon restarts."),
             Update::TurnEnded(end) => self.turn_end(end),

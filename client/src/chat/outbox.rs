@@ -13,8 +13,10 @@ pub struct Outbox {
     pub options: TurnOptions,
     /// The name for the session that the next prompt makes, if it makes one.
     session_name: Option<String>,
-    /// The first is on its way.
+    /// The prompts, oldest first.
     prompts: VecDeque<String>,
+    /// The options of the prompt that is on its way, if one is.
+    sent_with: Option<TurnOptions>,
     /// What this chat's idempotency keys start with.
     tag: String,
     is_withdrawn: bool,
@@ -35,6 +37,7 @@ impl Outbox {
             options,
             session_name,
             prompts: VecDeque::new(),
+            sent_with: None,
             tag: format!("chat-{:016x}", fastrand::u64(..)),
             is_withdrawn: false,
         }
@@ -46,8 +49,9 @@ impl Outbox {
     }
 
     /// Returns the oldest prompt, which stays here until it is confirmed.
-    pub fn next(&self) -> Option<Outgoing> {
+    pub fn next(&mut self) -> Option<Outgoing> {
         let prompt = self.prompts.front()?;
+        self.sent_with = Some(self.options.clone());
         let turn = StartTurn {
             session_id: String::new(),
             prompt: prompt.clone(),
@@ -69,11 +73,21 @@ impl Outbox {
         self.prompts.pop_front();
         self.session_name = None;
         self.options.model = None;
-        self.options.mode.take()
+        let sent_mode = self.sent_with.take()?.mode;
+        self.mode_arrived(&sent_mode);
+        sent_mode
+    }
+
+    /// Stops repeating a mode that the session has, unless another has been chosen since.
+    pub fn mode_arrived(&mut self, mode: &Option<String>) {
+        if self.options.mode == *mode {
+            self.options.mode = None;
+        }
     }
 
     /// Removes all prompts and returns them, after the daemon has refused the oldest.
     pub fn take_all(&mut self) -> Vec<String> {
+        self.sent_with = None;
         self.prompts.drain(..).collect()
     }
 
@@ -87,7 +101,12 @@ impl Outbox {
         self.is_withdrawn
     }
 
-    /// Returns whether a prompt is on its way.
+    /// Returns whether a prompt has gone to the daemon, which is yet to answer.
+    pub fn awaits_answer(&self) -> bool {
+        self.sent_with.is_some()
+    }
+
+    /// Returns whether a prompt is on its way, or waits to go.
     pub fn is_sending(&self) -> bool {
         !self.prompts.is_empty()
     }

@@ -16,6 +16,8 @@ use crate::ui::{Line, Step, parts};
 const NOTICE_TIME: Duration = Duration::from_millis(400);
 /// The start of a request with this many lines may have scrolled away.
 const LONG_REQUEST_LINES: usize = 15;
+const AUTO_OFFER: &str = "Switch to auto: edits and commands run unasked, in a sandbox. \
+                          `wstack config set auto true` makes that the default";
 
 /// A question with its options.
 pub struct Question {
@@ -47,42 +49,69 @@ pub struct Answer {
     pub reason: Option<String>,
 }
 
+/// What choosing an option does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pick {
+    /// It answers the question.
+    Answer(Decision),
+    /// It switches the chat to auto, which lets the call through.
+    Auto,
+}
+
+impl Pick {
+    /// Returns the word that chooses it.
+    fn word(self) -> &'static str {
+        match self {
+            Self::Answer(Decision::Once) => "yes",
+            Self::Answer(Decision::Always) => "always",
+            Self::Answer(Decision::Session) => "this session",
+            Self::Answer(Decision::Everywhere) => "everywhere",
+            Self::Answer(_) => "no",
+            Self::Auto => "auto",
+        }
+    }
+
+    /// Returns the letter that chooses it. Auto's is for "switch", since "always" has its first.
+    fn letter(self) -> &'static str {
+        match self {
+            Self::Auto => "s",
+            _ => &self.word()[..1],
+        }
+    }
+
+    /// Returns whether it also holds for later calls.
+    fn lasts(self) -> bool {
+        !matches!(self, Self::Answer(Decision::Once | Decision::Deny))
+    }
+}
+
 /// One option of a question.
 struct Offer {
-    decision: Decision,
+    pick: Pick,
     text: String,
 }
 
 impl Offer {
     fn new(decision: Decision, text: impl Into<String>) -> Self {
         Self {
-            decision,
+            pick: Pick::Answer(decision),
             text: text.into(),
         }
-    }
-
-    /// Returns the word that chooses the option.
-    fn word(&self) -> &'static str {
-        match self.decision {
-            Decision::Once => "yes",
-            Decision::Always => "always",
-            Decision::Session => "this session",
-            Decision::Everywhere => "everywhere",
-            _ => "no",
-        }
-    }
-
-    fn letter(&self) -> &'static str {
-        &self.word()[..1]
     }
 }
 
 impl Question {
     /// Returns the question for a request for approval. It opens after a moment.
-    pub fn of_request(request: &PermissionRequest) -> Self {
+    pub fn of_request(request: &PermissionRequest, offers_auto: bool) -> Self {
         let mut options = vec![Offer::new(Decision::Once, "Yes, once")];
         for (decision, text) in parts::lasting_answers(request) {
             options.push(Offer::new(decision, text));
+        }
+        if offers_auto {
+            options.push(Offer {
+                pick: Pick::Auto,
+                text: AUTO_OFFER.into(),
+            });
         }
         options.push(Offer::new(Decision::Deny, "No; or type why not"));
 
@@ -139,6 +168,14 @@ impl Question {
             .take_if(|opens_at| *opens_at <= Instant::now());
     }
 
+    /// Hides the question while a switch to auto lets its call through. If that fails, as it does
+    /// without a sandbox, the question opens again with its other options.
+    pub fn wait_for_auto(&mut self) {
+        self.options.retain(|option| option.pick != Pick::Auto);
+        self.pointer = None;
+        self.opens_at = Some(Instant::now() + NOTICE_TIME);
+    }
+
     /// Returns whether the arrows have selected an option.
     pub fn has_pointer(&self) -> bool {
         self.pointer.is_some()
@@ -154,17 +191,17 @@ impl Question {
         self.named_by(draft).is_some()
     }
 
-    /// Returns what Enter would decide.
-    pub fn decision(&self, draft: &str) -> Decision {
-        self.options[self.selected(draft)].decision
+    /// Returns what Enter would do.
+    pub fn pick(&self, draft: &str) -> Pick {
+        self.options[self.selected(draft)].pick
     }
 
-    /// Selects the neighbouring option. With a sentence typed it passes over those that keep a
-    /// rule, since a slip of one key must not turn a refusal into a saved rule.
+    /// Selects the neighbouring option. With a sentence typed it passes over those that last,
+    /// since a slip of one key must not turn a refusal into a saved rule.
     pub fn step(&mut self, step: Step, draft: &str) {
         self.pointer = Some(step.around(self.selected(draft), self.options.len()));
         let is_sentence = !draft.trim().is_empty() && !self.is_named_by(draft);
-        if is_sentence && parts::reach(self.decision(draft)).is_some() {
+        if is_sentence && self.pick(draft).lasts() {
             self.step(step, draft);
         }
     }
@@ -177,7 +214,7 @@ impl Question {
         for (index, option) in self.options.iter().enumerate() {
             let mark = if index == selected { '❯' } else { ' ' };
             let style = if index == selected { CYAN } else { PLAIN };
-            let key = Line::of(style.bold(), format!("{mark} {}  ", option.letter()));
+            let key = Line::of(style.bold(), format!("{mark} {}  ", option.pick.letter()));
             rows.extend(
                 Line::of(style, &option.text)
                     .under(&key, &indent)
@@ -200,10 +237,10 @@ impl Question {
         let mut number = 0;
         self.options.iter().position(|option| {
             // Only yes, always and no have numbers, so that the number of a refusal never approves.
-            let is_numbered = !matches!(option.decision, Decision::Session | Decision::Everywhere);
+            let is_numbered = !option.pick.lasts() || option.pick == Pick::Answer(Decision::Always);
             number += u32::from(is_numbered);
-            typed == option.word()
-                || typed == option.letter()
+            typed == option.pick.word()
+                || typed == option.pick.letter()
                 || is_numbered && typed == number.to_string()
         })
     }

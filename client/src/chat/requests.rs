@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use wstack_protocol::methods::{
     AcknowledgeMail, CancelTurn, ChooseModel, ChosenModel, CreateSession, GetSession, ListMail,
-    RedoTurn, RemoveSession, Respond, SendMail, UndoTurn, Variables,
+    RedoTurn, RemoveSession, Respond, SendMail, SwitchTurns, UndoTurn, Variables,
 };
 use wstack_protocol::{Draft, Error, ErrorKind, Mail, MailQuery, Result, Sent, USER, UndoReport};
 
@@ -38,6 +38,11 @@ pub enum Response {
     Nothing,
     /// The daemon has accepted or refused the prompt. It has a session if it had to make one.
     PromptSent(Result<Option<Session>>),
+    /// The daemon has made or refused a switch to this mode and the chat's approvals.
+    Switched {
+        mode: Option<String>,
+        outcome: Result<()>,
+    },
     /// An answer has allowed these rules, and `reach` says where.
     RulesSaved {
         rules: Vec<String>,
@@ -98,6 +103,15 @@ impl Requests {
                 None => daemon.start_session(outgoing).await.map(Some),
             };
             Ok(Response::PromptSent(outcome))
+        });
+    }
+
+    /// Changes the approvals and the mode of the session's turns.
+    pub fn switch(&self, switch: SwitchTurns) {
+        self.start(async move |daemon| {
+            let mode = switch.mode.clone();
+            let outcome = daemon.link.call_retrying(switch).await.map(drop);
+            Ok(Response::Switched { mode, outcome })
         });
     }
 

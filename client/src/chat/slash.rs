@@ -43,10 +43,7 @@ const KEYS: [(&str, &str); 10] = [
     ),
     ("up, down", "Earlier prompts that start with what is typed"),
     ("tab", "Completes /command and @file"),
-    (
-        "shift+tab",
-        "Accepts edits without asking from the next turn on, or asks again",
-    ),
+    ("shift+tab", "Goes through ask, accept edits, auto and plan"),
     ("ctrl+o", "Prints all of the last tool result"),
     ("ctrl+l", "Clears the screen"),
 ];

@@ -1,8 +1,8 @@
 //! The status line, which is the chat's last row.
 
-use wstack_protocol::methods::TurnOptions;
+use wstack_protocol::Approvals;
 
-use crate::output::{CYAN, DIM, RED, YELLOW};
+use crate::output::{CYAN, DIM, GREEN, RED, YELLOW};
 use crate::transcript::Meter;
 use crate::ui::Line;
 
@@ -24,7 +24,7 @@ pub struct Status<'a> {
     pub hint: Option<&'a str>,
     pub model: &'a Model,
     pub mode: Option<&'a str>,
-    pub options: &'a TurnOptions,
+    pub approvals: Approvals,
     pub meter: &'a Meter,
     pub unread_mail: usize,
     /// The session's label.
@@ -38,10 +38,11 @@ impl Status<'_> {
         parts.extend(self.hint.map(|hint| Line::of(YELLOW, hint)));
         parts.push(self.model(width));
         parts.extend(self.mode.map(|mode| Line::of(CYAN, format!("{mode} mode"))));
-        if self.options.yolo == Some(true) {
-            parts.push(Line::of(RED, "yolo"));
-        } else if self.options.accept_edits {
-            parts.push(Line::of(YELLOW, "accepts edits"));
+        match self.approvals {
+            Approvals::AcceptEdits => parts.push(Line::of(YELLOW, "accepts edits")),
+            Approvals::Auto => parts.push(Line::of(GREEN, "auto")),
+            Approvals::Yolo => parts.push(Line::of(RED, "yolo")),
+            _ => {}
         }
         parts.push(self.context());
         parts.push(self.cost());

@@ -59,7 +59,9 @@ impl Task {
             worktree: self.flags.worktree,
             options: self.flags.options(cx)?,
         };
-        let mut added = cx.call(job).await?;
+        let connection = cx.connect().await?;
+        self.flags.check_daemon(&connection, cx).await?;
+        let mut added = connection.call(job).await?;
         if !service::starts_at_login(&cx.home) {
             let warning = "after a reboot no job runs until a command starts the daemon; \
                            `wstack daemon install` starts it at login";

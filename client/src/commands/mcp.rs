@@ -17,6 +17,9 @@ pub enum Mcp {
         /// Let its mail set agents to work that run with --accept-edits
         #[arg(long)]
         accept_edits: bool,
+        /// Let its mail set agents to work that run with --auto
+        #[arg(long, conflicts_with = "yolo")]
+        auto: bool,
         /// Let its mail set agents to work that run with --yolo
         #[arg(long)]
         yolo: bool,
@@ -28,10 +31,13 @@ impl Mcp {
         let Self::Serve {
             name,
             accept_edits,
+            auto,
             yolo,
         } = self;
         let approvals = if yolo {
             Approvals::Yolo
+        } else if auto {
+            Approvals::Auto
         } else if accept_edits {
             Approvals::AcceptEdits
         } else {

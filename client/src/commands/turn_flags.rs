@@ -24,6 +24,9 @@ pub struct TurnFlags {
     /// Approve edits in the project, and run commands unasked in the sandbox
     #[arg(long, conflicts_with_all = ["yolo", "no_sandbox"])]
     pub auto: bool,
+    /// Ask for approvals although the config has `auto`
+    #[arg(long, conflicts_with = "auto")]
+    pub no_auto: bool,
     /// Approve every call that no guard or deny rule refuses
     #[arg(long, visible_alias = "yes")]
     pub yolo: bool,
@@ -67,7 +70,8 @@ impl TurnFlags {
             model: self.model.clone(),
             mode: self.mode.clone(),
             max_cost_usd: self.max_cost,
-            auto: self.auto.then_some(true),
+            // `auto` in config would bring the sandbox back.
+            auto: (self.auto || self.no_auto || self.no_sandbox).then_some(self.auto),
             yolo: self.yolo.then_some(true),
             accept_edits: self.accept_edits,
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),
@@ -85,7 +89,8 @@ impl TurnFlags {
 
     /// Fails if the flags restrain the turn and the daemon is an older one that would ignore them.
     pub(super) async fn check_daemon(&self, connection: &Connection, cx: &Context) -> Result<()> {
-        let restrains = self.sandbox
+        let restrains = self.auto
+            || self.sandbox
             || self.worktree
             || self.max_cost.is_some()
             || self.mode.is_some()
@@ -94,7 +99,8 @@ impl TurnFlags {
             return Ok(());
         }
         let report = connection.call(GetConfig { cwd: cx.cwd()? }).await?;
-        if report.config["verify"].is_null() {
+        let newest_key = if self.auto { "auto" } else { "verify" };
+        if report.config[newest_key].is_null() {
             return Err(
                 Error::config("the running daemon is too old for these flags")
                     .hint("run `wstack daemon restart`"),

@@ -22,6 +22,8 @@ pub enum Update {
     TurnSuspended,
     TurnResumed,
     TurnEnded(TurnEnd),
+    /// A person has put the session in this mode, or in the default one.
+    ModeChanged(Option<String>),
 
     /// The provider is doing slow work ahead of its reply.
     Progress {

@@ -51,7 +51,8 @@ impl Agent {
     /// Puts the following turns in a mode, such as `plan`.
     pub fn set_mode(&self, id: &str) -> Result<()> {
         let mut setup = lock(&self.setup);
-        setup.call.scope.mode = setup.call.parts.modes.find(id)?;
+        let mode = setup.call.parts.modes.find(id)?;
+        setup.call.scope.change_rights(|rights| rights.mode = mode);
         Ok(())
     }
 

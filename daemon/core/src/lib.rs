@@ -70,7 +70,7 @@ pub use guidance::{Guidance, commands, skills};
 pub use journal::{Accepted, Feed, SessionStore, summarize};
 pub use observer::{CallObserver, ObservedCall};
 pub use retry::backoff::Backoff;
-pub use scope::{KnownSecrets, ScopeSettings, SecretScrubber};
+pub use scope::{KnownSecrets, LiveRights, ScopeRights, ScopeSettings, SecretScrubber};
 pub use session::{Resources, Selected, Session, Sponsor};
 pub use setup::{Attachments, Audience, Author, CallSetup, Inbound, Model, Parts, TurnSetup};
 pub use spending::{Caps, Ledger};

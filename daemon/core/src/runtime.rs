@@ -136,7 +136,7 @@ impl ContextBackend for Runtime {
     }
 
     fn is_sandboxed(&self) -> bool {
-        self.setup.scope.sandbox.is_some()
+        self.setup.scope.sandbox().is_some()
     }
 
     fn is_read_only(&self) -> bool {
@@ -148,11 +148,11 @@ impl ContextBackend for Runtime {
     }
 
     fn has_rules_against_reading(&self) -> bool {
-        self.setup.scope.policy.has_rules_against_reading()
+        self.setup.scope.policy().has_rules_against_reading()
     }
 
     fn rule_against_reading(&self, path: &Path) -> Option<String> {
-        let policy = &self.setup.scope.policy;
+        let policy = self.setup.scope.policy();
         let rule = policy.rule_against_reading(path, self.workspace())?;
         Some(rule.to_string())
     }

@@ -2,15 +2,18 @@
 
 mod addresses;
 mod redactor;
+mod rights;
 mod settings;
 
 use std::sync::Arc;
 
 use wstack_api::{CancellationToken, Finished, Process, Result, Started};
+use wstack_sandbox::Sandbox;
 
 pub(crate) use self::addresses::{Addresses, needing_approval};
 pub(crate) use self::redactor::Redactor;
 pub use self::redactor::{KnownSecrets, SecretScrubber};
+pub use self::rights::{LiveRights, ScopeRights};
 pub use self::settings::ScopeSettings;
 use crate::hooks::Hooks;
 use crate::process::{Launch, Processes};
@@ -52,22 +55,26 @@ impl Scope {
 
     /// Runs a program to its end, in the sandbox if there is one.
     pub async fn run(&self, process: Process) -> Result<Finished> {
-        self.processes.launch(process, &self.launch()).await
+        let sandbox = self.settings.sandbox();
+        let launch = self.launch(sandbox.as_ref());
+        self.processes.launch(process, &launch).await
     }
 
     /// Starts a program that may outlive the work, in the sandbox if there is one.
     pub fn start(&self, process: &Process) -> Result<Started> {
-        self.processes.start(process, &self.launch())
+        let sandbox = self.settings.sandbox();
+        let launch = self.launch(sandbox.as_ref());
+        self.processes.start(process, &launch)
     }
 
-    fn launch(&self) -> Launch<'_> {
+    fn launch<'a>(&'a self, sandbox: Option<&'a Arc<Sandbox>>) -> Launch<'a> {
         Launch {
             cwd: &self.settings.workspace.cwd,
             env: &self.settings.env,
             cancellation: &self.cancellation,
             session_id: &self.session_id,
             umask: self.settings.umask,
-            sandbox: self.settings.sandbox.as_ref(),
+            sandbox,
         }
     }
 }

@@ -239,13 +239,11 @@ impl Bench {
             env: Environment::default(),
             secrets: Vec::new(),
             umask: None,
-            policy: Arc::new(RulePolicy {
+            trusted: false,
+            rights: LiveRights::new(ScopeRights::of(Arc::new(RulePolicy {
                 mode: Mode::Yolo,
                 ..RulePolicy::default()
-            }),
-            trusted: false,
-            mode: None,
-            sandbox: None,
+            }))),
         };
         let provider = Arc::new(Script(Mutex::new(script.to_vec().into())));
         let setup = TurnSetup {

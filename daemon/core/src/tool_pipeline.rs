@@ -20,6 +20,7 @@ mod guards;
 mod observers;
 mod order;
 mod prompter;
+mod rehearing;
 mod sightings;
 
 use std::collections::BTreeMap;

@@ -96,8 +96,9 @@ impl Turn {
         self.runtime.basics.control.suspending.is_cancelled()
     }
 
-    /// Adds the mail and the steering that have arrived to the conversation.
+    /// Adds a change of mode, and the mail and the steering that have arrived, to the conversation.
     pub async fn deliver_input(&self) -> Result<()> {
+        self.prompts.follow_mode().await?;
         if let Some(inbound) = &self.inbound {
             self.intake.deliver_mail(inbound).await?;
         }
@@ -282,12 +283,15 @@ impl Turn {
         } = &self.runtime.basics;
         let setup = &self.runtime.setup;
         let model = setup.model.as_ref().map(|model| model.name.clone());
-        session.recorder.record(EventKind::TurnStarted {
-            turn_id: self.id.clone(),
-            prompt,
-            model: model.unwrap_or_default(),
-            command,
-            mode: setup.scope.mode.as_ref().map(|mode| mode.id.clone()),
+        // The mode is read under the recorder's lock, so that no `ModeChanged` is overtaken.
+        session.recorder.record_with(|_, batch| {
+            batch.push(EventKind::TurnStarted {
+                turn_id: self.id.clone(),
+                prompt,
+                model: model.unwrap_or_default(),
+                command,
+                mode: setup.scope.mode().map(|mode| mode.id),
+            });
         });
         lock(&session.counters).turns += 1;
         for warning in &self.warnings {

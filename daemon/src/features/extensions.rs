@@ -21,8 +21,6 @@ use crate::sessions::{Additions, Feature, Work};
 #[derive(Clone)]
 struct Terms {
     transcript: PathBuf,
-    /// How calls are approved, in Claude Code's words.
-    permission_mode: &'static str,
     limits: scripts::Limits,
     provider_keys: Arc<[String]>,
 }
@@ -55,14 +53,8 @@ impl Feature for Extensions {
 
     fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
         let config = &work.config.config;
-        let options = &work.handle.options;
         additions.services.add(Terms {
             transcript: Journal::path_in(&work.session.directory),
-            permission_mode: match (options.yolo, options.accept_edits) {
-                (Some(true), _) => "bypassPermissions",
-                (_, true) => "acceptEdits",
-                _ => "default",
-            },
             limits: *config.section(),
             provider_keys: config.provider_keys(work.env).into(),
         });

@@ -8,8 +8,8 @@ use wstack_core::CallSetup;
 use wstack_protocol::methods::JoinAsGuest;
 use wstack_protocol::text::headline;
 use wstack_protocol::{
-    AgentMode, Approvals, Error, EventKind, Origin, Permission, Result, SessionHeader,
-    SessionSummary, Timestamp, ToolInfo, path_digest,
+    AgentMode, Error, EventKind, Origin, Permission, Result, SessionHeader, SessionSummary,
+    Timestamp, ToolInfo, path_digest,
 };
 
 use super::roster;
@@ -43,10 +43,8 @@ pub async fn join(
     }
     // These only go with its mail. Its own program decides what it may do itself.
     let approvals = request.approvals;
-    let remembering = session.change_settings(|settings| {
-        settings.last_turn.yolo = (approvals == Approvals::Yolo).then_some(true);
-        settings.last_turn.accept_edits = approvals == Approvals::AcceptEdits;
-    });
+    let remembering =
+        session.change_settings(|settings| settings.last_turn.set_approvals(approvals));
     remembering.await?;
     Ok(session.agent.summary())
 }
@@ -96,7 +94,7 @@ pub fn confine(setup: &mut CallSetup, name: &str, offered: &[ToolInfo]) -> Resul
         let mut mode = AgentMode::default();
         mode.id = "guest".into();
         mode.read_only = true;
-        setup.scope.mode = Some(mode);
+        setup.scope.change_rights(|rights| rights.mode = Some(mode));
     }
     Ok(())
 }

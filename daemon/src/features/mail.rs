@@ -280,8 +280,9 @@ impl Feature for PostOffice {
         let mailbox: Arc<dyn Mailbox> = Arc::new(SessionMailbox {
             office: Arc::downgrade(&self),
             project: project.clone(),
-            sender: Sender::session(&summary, work.handle.rights.clone()),
             reader: Addressee::of(&summary),
+            session: summary,
+            turn: work.handle.clone(),
         });
         additions.services.add(mailbox);
         additions.services.add(self);

@@ -27,7 +27,7 @@ use super::worktrees::{self, Worktrees};
 use crate::base::config::{Config, ConfigLoader, ConfigSection};
 use crate::sessions::{
     Additions, CheckoutMaker, Feature, Initiator, NewSession, OnStop, OpenSession, RunEnd, Runs,
-    Sessions, TurnHandle, Work,
+    Sessions, Switch, TurnHandle, Work,
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 2000;
@@ -90,7 +90,7 @@ impl Subagents {
     }
 
     async fn create(&self, who: Who, cx: &Context) -> Result<Arc<OpenSession>> {
-        let options = cx.service::<TurnHandle>()?.options;
+        let options = cx.service::<TurnHandle>()?.options();
         let stored_texts = [&who.name, &who.role, &who.system_prompt_override];
         for text in stored_texts.into_iter().flatten() {
             cx.refuse_secrets(text).await?;
@@ -106,6 +106,7 @@ impl Subagents {
             checkout: (who.worktree == Some(true)).then_some(worktrees),
             role: who.system_prompt_override,
             yolo: false,
+            auto: false,
         };
         self.sessions.create(new).await
     }
@@ -120,7 +121,6 @@ impl Subagents {
         cx: &Context,
     ) -> Result<Task> {
         let parent = cx.service::<TurnHandle>()?;
-        let options = limits.apply_to(&parent.options, &*self.config(cx)?);
         let creation = SubtaskCreate { task: description };
         let description = cx.run_hooks(Moment::SubtaskCreate(creation)).await?;
 
@@ -132,9 +132,20 @@ impl Subagents {
         if prompt.starts_with('/') {
             prompt.insert(0, ' ');
         }
+        let inherited = parent.options();
+        let options = limits.apply_to(&inherited, &*self.config(cx)?);
         let starting = self.runs.start(child, prompt, options, Initiator::Caller);
+        let run = starting.await?;
+        // A switch of the parent's turn may have passed the subagent before it had this task.
+        let switch = Switch::to_parents(&parent.options());
+        if switch != Switch::to_parents(&inherited)
+            && let Err(error) = child.switch(&switch).await
+        {
+            self.runs.cancel(&run).await?;
+            return Err(error);
+        }
         Ok(Task {
-            run: starting.await?,
+            run,
             agent: child.agent.summary().address(),
             description: keep_ends(cx.scrub(description).await, MAX_DESCRIPTION_BYTES),
             collected: false,

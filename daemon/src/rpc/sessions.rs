@@ -11,7 +11,7 @@ use super::{Call, Table, to_the_end};
 use crate::daemon::Daemon;
 use crate::features::guests;
 use crate::features::undo::Direction;
-use crate::sessions::{CheckoutMaker, Initiator, NewSession};
+use crate::sessions::{CheckoutMaker, Initiator, NewSession, Switch};
 
 pub(super) fn register(table: &mut Table) {
     table
@@ -23,6 +23,7 @@ pub(super) fn register(table: &mut Table) {
     table
         .people(start_turn)
         .people(cancel_turn)
+        .people(switch_turns)
         .people(resume_turn);
     table.people(undo_turn).people(redo_turn);
     table.people(stop_background_job);
@@ -36,6 +37,7 @@ async fn create(Call { daemon, .. }: Call, params: CreateSession) -> Result<Sess
         name: params.name,
         model: params.model,
         yolo: params.yolo,
+        auto: params.auto,
         checkout: params.worktree.then_some(worktrees),
         ..NewSession::default()
     };
@@ -108,6 +110,18 @@ async fn cancel_turn(Call { daemon, .. }: Call, params: CancelTurn) -> Result<Tu
     let session = daemon.sessions.open(&params.session_id).await?;
     let turn_ids = session.cancel(params.turn_id.as_deref()).await?;
     Ok(TurnCancelled { turn_ids })
+}
+
+async fn switch_turns(Call { daemon, .. }: Call, params: SwitchTurns) -> Result<Done> {
+    let session = daemon.sessions.open(&params.session_id).await?;
+    guests::refuse_turn(&session.agent.summary())?;
+    let switch = Switch {
+        approvals: params.approvals,
+        mode: params.mode,
+        is_from_parent: false,
+    };
+    to_the_end(async move { daemon.sessions.switch(&session, &switch).await }).await?;
+    Ok(Done {})
 }
 
 async fn resume_turn(Call { daemon, .. }: Call, params: ResumeTurn) -> Result<Done> {

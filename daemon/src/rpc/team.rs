@@ -54,7 +54,7 @@ fn sender(call: &Call, cwd: &Path) -> Result<(Sender, Arc<Project>)> {
     };
     let in_memory = daemon.registry.in_memory(&session.id);
     let rights = match in_memory.and_then(|session| session.running_turn()) {
-        Some(turn) => turn.handle.rights,
+        Some(turn) => turn.handle.rights(),
         // A command that outlives its turn has no turn's rights to show.
         None => rights::least(),
     };

@@ -29,6 +29,8 @@ pub struct NewSession {
     pub model: Option<String>,
     /// Whether its turns need no approvals, unless they say otherwise.
     pub yolo: bool,
+    /// Whether its turns run as under `--auto`, unless they say otherwise.
+    pub auto: bool,
     /// Makes the checkout that it works in, if it is to have one of its own.
     pub checkout: Option<Arc<dyn CheckoutMaker>>,
     /// Replaces the first part of the system prompt.

@@ -11,13 +11,13 @@ use wstack_core::commands::{Overrides, overrides};
 use wstack_core::{Accepted, Author, CallSetup, Control, Session};
 use wstack_protocol::framing::MAX_PROMPT_BYTES;
 use wstack_protocol::methods::{ResumeTurn, StartTurn, TurnAccepted, TurnOptions};
-use wstack_protocol::{Error, Event, Result, ToolCall, ToolResult};
+use wstack_protocol::{Approvals, Error, Event, EventKind, Result, ToolCall, ToolResult};
 
 use super::admission::Admitted;
 use super::queue::{QueuedTurn, TurnQueue};
 use super::setup::{PreparedTurn, TurnRequest};
 use super::store::{StoredSession, directory_in};
-use super::{Admission, Features, Initiator, Settings, SetupBuilder};
+use super::{Admission, Features, Initiator, Settings, SetupBuilder, Switch};
 use crate::base::project::Project;
 use crate::base::storage::Journal;
 
@@ -175,11 +175,20 @@ impl OpenSession {
         let Some(running) = self.running_turn() else {
             return Ok(());
         };
-        let rights = &running.handle.rights;
-        if options.sandbox == Some(true) && !rights.sandbox {
-            let message = "the running turn has no sandbox, and cannot be given one";
+        let rights = running.handle.rights();
+        if options.sandbox == Some(true) && (!rights.sandbox || rights.network) {
+            let message = if rights.network {
+                "the running turn's sandbox has a network, which cannot be closed"
+            } else {
+                "the running turn has no sandbox, and cannot be given one"
+            };
             return Err(Error::conflict(message)
                 .hint("leave out `--steer`, to queue a sandboxed turn behind it"));
+        }
+        if options.auto == Some(true) && rights.approvals == Approvals::Yolo {
+            let message = "the running turn has `--yolo`, which allows more than `--auto`";
+            return Err(Error::conflict(message)
+                .hint("leave out `--steer`, to queue such a turn behind it"));
         }
         if !rights.read_only
             && let Some(id) = &options.mode
@@ -191,6 +200,49 @@ impl OpenSession {
                 .hint("leave out `--steer`, to queue such a turn behind it"));
         }
         Ok(())
+    }
+
+    /// Changes the approvals or the mode of the running and the queued turns, at once.
+    pub async fn switch(self: &Arc<Self>, switch: &Switch) -> Result<()> {
+        let _admitted = self.services.admission.admit().await?;
+        let mut settings = self.settings.lock().await;
+        let setups = &self.services.setups;
+        let mode = switch.mode.as_ref().map(|id| setups.modes.find(id));
+        let mode_id = mode.transpose()?.map(|mode| mode.map(|mode| mode.id));
+        // The turns are listed first, since one that ends meanwhile leaves the journal first.
+        let mut turns = self.queue.all();
+        if self.agent.open_turns().len() > turns.len() {
+            let error = Error::unavailable("the session's turn is yet to be resumed");
+            return Err(error.hint("try again in a moment"));
+        }
+        if switch.is_from_parent {
+            turns.retain(|turn| turn.options.for_parent);
+            if turns.is_empty() {
+                return Ok(());
+            }
+        }
+
+        let mut approvals = switch.approvals;
+        let mut warning = None;
+        for turn in &turns {
+            let next = switch.prepare(turn, self, setups).await?;
+            approvals = approvals.and(Some(next.standing.options.approvals()));
+            warning = warning.or(next.warning.clone());
+            self.queue.switch(&turn.id, next);
+        }
+        let mut events = Vec::from_iter(warning.map(EventKind::warning));
+        if let Some(mode) = mode_id
+            && mode != self.agent.summary().mode
+        {
+            events.push(EventKind::ModeChanged { mode });
+        }
+        let mut stored = self.agent.note(events).await;
+        if let Some(approvals) = approvals {
+            let mut next = settings.clone();
+            next.last_turn.set_approvals(approvals);
+            stored = stored.and(settings.replace(next, &self.directory).await);
+        }
+        stored
     }
 
     /// Fails if the session cannot take another turn.
@@ -255,6 +307,7 @@ impl OpenSession {
             id,
             setup: prepared.setup,
             handle: prepared.handle,
+            rules: prepared.rules,
             options: prepared.options,
             control: Control::default(),
         };

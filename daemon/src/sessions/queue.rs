@@ -1,13 +1,15 @@
 //! The turns that a session has accepted and not yet ended.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use wstack_api::lock;
+use wstack_core::permission::RulePolicy;
 use wstack_core::{Control, TurnSetup};
 use wstack_protocol::methods::TurnOptions;
 
 use super::TurnHandle;
+use super::switch::Switched;
 
 /// A turn that is running, or waits for those before it.
 #[derive(Clone)]
@@ -18,6 +20,8 @@ pub struct QueuedTurn {
     pub setup: TurnSetup,
     /// Its rights, as its tools see them.
     pub handle: TurnHandle,
+    /// The rules that its policy is made from.
+    pub(super) rules: Arc<RulePolicy>,
     /// What another daemon would need to set it up again.
     pub(super) options: TurnOptions,
     pub(super) control: Control,
@@ -56,6 +60,30 @@ impl TurnQueue {
     /// Returns the turn that was accepted last.
     pub fn last(&self) -> Option<QueuedTurn> {
         lock(&self.0).turns.back().cloned()
+    }
+
+    /// Returns all the turns, oldest first.
+    pub fn all(&self) -> Vec<QueuedTurn> {
+        lock(&self.0).turns.iter().cloned().collect()
+    }
+
+    /// Gives a turn new rights, unless it has ended. Only one that has not started can lose its
+    /// sandbox, and the lock keeps it from starting meanwhile.
+    pub(super) fn switch(&self, id: &str, next: Switched) {
+        let turns = &mut lock(&self.0).turns;
+        let Some(place) = turns.iter().position(|turn| turn.id == id) else {
+            return;
+        };
+        let turn = &mut turns[place];
+        let options = &next.standing.options;
+        turn.options.set_approvals(options.approvals());
+        turn.options.mode.clone_from(&options.mode);
+        turn.handle.switch(next.standing);
+        if place == 0 {
+            turn.setup.call.scope.switch_to(&next.scope);
+        } else {
+            turn.setup.call.scope = next.scope;
+        }
     }
 
     /// Returns whether the turn with this id is here.

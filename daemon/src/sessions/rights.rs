@@ -6,15 +6,16 @@ use wstack_protocol::{Approvals, Mail, Rights, digest};
 /// Marks the digest of a rule that allows what `--yolo` does not.
 const BEYOND_YOLO: char = '+';
 
-/// Returns the rights of a turn with these options.
-pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
+/// Returns the rights of a turn with these options, which leave nothing to config.
+pub fn of(options: &TurnOptions, read_only: bool) -> Rights {
+    let approvals = options.approvals();
+    let is_closed = options.sandbox == Some(true);
     let mut rights = Rights::default();
     rights.read_only = read_only;
-    rights.sandbox = sandbox;
-    if options.yolo == Some(true) {
-        rights.approvals = Approvals::Yolo;
-    } else if options.accept_edits && !read_only {
-        rights.approvals = Approvals::AcceptEdits;
+    rights.network = approvals == Approvals::Auto && !is_closed;
+    rights.sandbox = is_closed || rights.network;
+    if approvals == Approvals::Yolo || !read_only {
+        rights.approvals = approvals;
     }
     rights.allow = options.allow.iter().map(|rule| fingerprint(rule)).collect();
     rights
@@ -22,7 +23,17 @@ pub fn of(options: &TurnOptions, read_only: bool, sandbox: bool) -> Rights {
 
 /// Returns the narrowest rights, which stand in for rights that are not known.
 pub fn least() -> Rights {
-    of(&TurnOptions::default(), true, true)
+    let mut rights = Rights::default();
+    rights.read_only = true;
+    rights.sandbox = true;
+    rights
+}
+
+/// Returns the rights of another program's agent, which said when it joined whom it may direct.
+pub fn of_guest(approvals: Approvals) -> Rights {
+    let mut rights = Rights::default();
+    rights.approvals = approvals;
+    rights
 }
 
 /// Something that the reader of a message may do, and its sender may not.
@@ -34,8 +45,12 @@ pub enum Gap {
     ReadOnly,
     /// The reader is not in a sandbox.
     Sandbox,
+    /// The reader's sandbox has a network.
+    Network,
     /// The reader needs no approvals.
     Yolo,
+    /// The reader needs no approval for commands in its sandbox.
+    Auto,
     /// The reader needs no approval for edits.
     AcceptEdits,
     /// The reader has allow rules that the sender lacks.
@@ -59,10 +74,14 @@ impl Gap {
             Some(Self::ReadOnly)
         } else if sender.sandbox && !reader.sandbox {
             Some(Self::Sandbox)
-        } else if !is_yolo && reader.approvals == Approvals::Yolo {
-            Some(Self::Yolo)
+        } else if sender.sandbox && !sender.network && reader.network {
+            Some(Self::Network)
         } else if sender.approvals < reader.approvals {
-            Some(Self::AcceptEdits)
+            Some(match reader.approvals {
+                Approvals::AcceptEdits => Self::AcceptEdits,
+                Approvals::Auto => Self::Auto,
+                _ => Self::Yolo,
+            })
         } else if !reader.allow.iter().all(has_rule) {
             Some(Self::Rules)
         } else {
@@ -82,7 +101,9 @@ impl Gap {
             Self::Unknown => "the sender's rights are not known",
             Self::ReadOnly => "the sender is in a read-only mode",
             Self::Sandbox => "the sender is in a sandbox",
+            Self::Network => "the sender's sandbox has no network",
             Self::Yolo => "the sender does not have `--yolo`",
+            Self::Auto => "the sender does not have `--auto`",
             Self::AcceptEdits => "the sender does not have `--accept-edits`",
             Self::Rules => "the sender does not have the same `--allow` rules",
         }

@@ -6,10 +6,11 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use wstack_api::{Environment, blocking, lock};
-use wstack_protocol::Result;
 use wstack_protocol::methods::{TurnOptions, Variables};
+use wstack_protocol::{Approvals, Result};
 
 use super::terms::Terms;
+use crate::base::config::Config;
 use crate::base::storage::document;
 
 const FILE_NAME: &str = "settings.json";
@@ -25,6 +26,9 @@ pub struct Settings {
     pub model: Option<String>,
     /// Whether its turns need no approvals, unless they say otherwise.
     pub yolo: bool,
+    /// Whether its turns run as under `--auto`, unless they say otherwise.
+    #[serde(default)]
+    pub auto: bool,
     /// Whether its turns run in the sandbox, unless they say otherwise.
     #[serde(default)]
     pub sandbox: bool,
@@ -56,6 +60,18 @@ impl Settings {
             cwd: cwd.into(),
             ..Self::default()
         }
+    }
+
+    /// Returns a turn's options with the approvals and the sandbox that they leave to the session
+    /// and to config filled in.
+    pub fn complete(&self, options: &TurnOptions, config: &Config) -> TurnOptions {
+        let usual = Approvals::from_keys(self.auto, self.yolo)
+            .or(Approvals::from_keys(config.auto, config.yolo))
+            .unwrap_or_default();
+        let mut complete = options.clone();
+        complete.set_approvals(options.approvals_or(usual));
+        complete.sandbox = options.sandbox.or(Some(self.sandbox || config.sandbox));
+        complete
     }
 
     /// Returns the terms that the next turn gets, unless it names its own.

@@ -13,16 +13,17 @@ use std::time::Duration;
 
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspace, follow_links};
 use wstack_core::commands::Overrides;
-use wstack_core::permission::{Checkouts, Mode, RulePolicy, SessionRules};
+use wstack_core::permission::{Checkouts, RulePolicy, SessionRules};
 use wstack_core::{
-    Attachments, Audience, Author, CallSetup, Guidance, Model, Parts, ScopeSettings, Selected,
-    TurnSetup, skills,
+    Attachments, Audience, Author, CallSetup, Guidance, LiveRights, Model, Parts, ScopeRights,
+    ScopeSettings, Selected, TurnSetup, skills,
 };
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{AgentMode, CommandInfo, Error, Origin, Result};
 
-use self::confinement::Confinement;
+pub(super) use self::confinement::Confinement;
 use self::role::OwnRole;
+use super::turn_handle::Standing;
 use super::{
     Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights,
 };
@@ -88,6 +89,8 @@ pub(super) struct TurnRequest<'a> {
 pub(super) struct PreparedTurn {
     pub setup: TurnSetup,
     pub handle: TurnHandle,
+    /// The rules that its policy is made from.
+    pub rules: Arc<RulePolicy>,
     /// The options, with nothing left to a default.
     pub options: TurnOptions,
 }
@@ -121,6 +124,7 @@ impl SetupBuilder {
             initiator,
             usual_mode,
         } = request;
+        options.check_approvals()?;
         let mut loaded = self.configs.load(&session.project)?;
 
         let variables = options
@@ -156,8 +160,6 @@ impl SetupBuilder {
         let mode = self.modes.find(mode_id)?;
         options.mode = Some(mode.as_ref().map_or(DEFAULT_MODE, |mode| &mode.id).into());
 
-        let usual_yolo = settings.yolo || loaded.config.yolo;
-        options.yolo.get_or_insert(usual_yolo);
         // A subagent's task has only the limits that its parent gave it, and leaves none behind.
         let mut terms = settings.terms();
         if !options.for_parent {
@@ -180,7 +182,8 @@ impl SetupBuilder {
             initiator: Some(initiator),
             wakes,
         };
-        let (setup, handle) = self.build(choices).await?;
+        let mut prepared = self.build(choices).await?;
+        let PreparedTurn { setup, options, .. } = &mut prepared;
 
         let is_subagent = session.agent.summary().parent.is_some();
         let mut next = Settings {
@@ -207,11 +210,7 @@ impl SetupBuilder {
         self.secrets.keep(session.id(), &sent_env);
 
         options.cwd = Some(settings.cwd.clone());
-        Ok(PreparedTurn {
-            setup,
-            handle,
-            options,
-        })
+        Ok(prepared)
     }
 
     /// Sets up a call that a person typed, which is its own approval, or a guest's, which has none.
@@ -226,6 +225,7 @@ impl SetupBuilder {
             cwd: Some(cwd),
             env: Some(variables.clone()),
             yolo: Some(session.agent.summary().origin != Origin::Guest),
+            auto: Some(false),
             no_prompts: true,
             umask,
             ..TurnOptions::default()
@@ -250,8 +250,7 @@ impl SetupBuilder {
             initiator: None,
             wakes: 0,
         };
-        let (setup, _) = self.build(choices).await?;
-        Ok(setup.call)
+        Ok(self.build(choices).await?.setup.call)
     }
 
     /// Returns the plugins that run under this config: the built-in tools, the enabled plugins, and
@@ -303,7 +302,7 @@ impl SetupBuilder {
     }
 
     /// Makes core's values, and starts the session's plugins.
-    async fn build(&self, choices: Choices<'_>) -> Result<(TurnSetup, TurnHandle)> {
+    async fn build(&self, choices: Choices<'_>) -> Result<PreparedTurn> {
         let Choices {
             session,
             settings,
@@ -328,26 +327,38 @@ impl SetupBuilder {
         }
         let mut for_session = vec![session.agent.rules()];
         for_session.extend(sponsors.iter().map(|sponsor| sponsor.session.rules()));
-        let (unconfined, policy) =
+        let (unconfined, rules) =
             self.scope(project, &cwd, env, options, for_session, &mut loaded)?;
         session
             .agent
             .use_plugins(&self.plugins(&loaded), |_| false)?;
+
+        let mut complete = settings.complete(options, &config);
+        let asked_for = complete.approvals();
         let confinement = Confinement {
             enclosures: &self.enclosures,
             session,
-            is_required: options
-                .sandbox
-                .unwrap_or(settings.sandbox || config.sandbox),
-            is_auto: options.auto == Some(true) && options.yolo != Some(true),
+            sponsors: &sponsors,
+            scope: &unconfined,
+            rules: &rules,
+            is_required: complete.sandbox == Some(true),
         };
-        let confined = confinement.apply(unconfined, policy, &mut loaded.warnings);
-        let scope = ScopeSettings {
-            mode,
-            ..confined.await?
-        };
+        let confined = confinement.apply(asked_for, mode).await?;
+        // An agent that is confined must not get work done outside a sandbox through another.
+        let is_for_agent = options.for_parent || initiator == Some(Initiator::AgentsJob);
+        if let Some(why) = &confined.shortfall
+            && is_for_agent
+            && options.auto == Some(true)
+            && confined.scope.sandbox().is_none()
+        {
+            return Err(why.clone());
+        }
+        loaded.warnings.extend(confined.warning(asked_for));
+        complete.set_approvals(confined.approvals);
+        let scope = confined.scope;
+        complete.cwd = Some(scope.workspace.cwd.clone());
 
-        let handle = turn_handle(session, settings, options, &scope);
+        let handle = turn_handle(session, settings, complete, &scope);
         let mut additions = self.tool_services(session, &config, &scope.env)?;
         additions.services.add(handle.clone());
         let work = Work {
@@ -392,7 +403,14 @@ impl SetupBuilder {
             },
             warnings: loaded.warnings,
         };
-        Ok((setup, handle))
+        let mut options = options.clone();
+        options.set_approvals(confined.approvals);
+        Ok(PreparedTurn {
+            setup,
+            handle,
+            rules,
+            options,
+        })
     }
 
     /// Returns the directory that the options ask for if it is the session's to work in, and
@@ -428,8 +446,8 @@ impl SetupBuilder {
         Ok(settings.cwd.clone())
     }
 
-    /// Returns the scope of work in `cwd`, in the default mode and without a sandbox, and its
-    /// policy.
+    /// Returns the scope of work in `cwd`, which asks for approvals and has neither a mode nor a
+    /// sandbox, and its policy.
     fn scope(
         &self,
         project: &Project,
@@ -460,15 +478,13 @@ impl SetupBuilder {
             env,
             secrets: loaded.secrets(),
             umask: options.umask.filter(|_| options.umask != self.umask),
-            policy: policy.clone(),
             trusted: loaded.trusted,
-            mode: None,
-            sandbox: None,
+            rights: LiveRights::new(ScopeRights::of(policy.clone())),
         };
         Ok((scope, policy))
     }
 
-    /// Gathers the approvals and rules from the options, from config and from what was saved.
+    /// Gathers the rules from the options, from config and from what was saved.
     fn rules(
         &self,
         project: &Project,
@@ -476,13 +492,6 @@ impl SetupBuilder {
         loaded: &mut Loaded,
     ) -> Result<RulePolicy> {
         let mut policy = RulePolicy::default();
-        policy.mode = if options.yolo == Some(true) {
-            Mode::Yolo
-        } else if options.accept_edits || options.auto == Some(true) {
-            Mode::AcceptEdits
-        } else {
-            Mode::Ask
-        };
         policy.rules = loaded.rule_set();
         for rule in &options.allow {
             let rule = rule.parse()?;
@@ -554,25 +563,16 @@ impl SetupBuilder {
 fn turn_handle(
     session: &Arc<OpenSession>,
     settings: &Settings,
-    options: &TurnOptions,
+    options: TurnOptions,
     scope: &ScopeSettings,
 ) -> TurnHandle {
-    let is_sandboxed = scope.sandbox.is_some();
-    // A guest's own program decides what it may do, and said so when it joined.
     let rights = if session.agent.summary().origin == Origin::Guest {
-        rights::of(&settings.last_turn, false, false)
+        rights::of_guest(settings.last_turn.approvals())
     } else {
-        rights::of(options, scope.is_read_only(), is_sandboxed)
+        rights::of(&options, scope.is_read_only())
     };
-    TurnHandle {
-        session: Arc::downgrade(session),
-        options: Arc::new(TurnOptions {
-            cwd: Some(scope.workspace.cwd.clone()),
-            sandbox: Some(is_sandboxed),
-            ..options.clone()
-        }),
-        rights,
-    }
+    let options = Arc::new(options);
+    TurnHandle::new(session, Standing { options, rights })
 }
 
 fn limits(config: &Config, options: &TurnOptions) -> wstack_core::Config {

@@ -1,7 +1,8 @@
 //! The service through which the daemon's own tools reach their session.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use wstack_api::lock;
 use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{Error, Result, Rights};
 
@@ -11,15 +12,41 @@ use super::OpenSession;
 /// not hold the session in memory.
 #[derive(Clone)]
 pub struct TurnHandle {
-    pub(super) session: Weak<OpenSession>,
-    /// The options, with the whole environment. Whatever the turn starts may have no more rights
-    /// than these give.
+    session: Weak<OpenSession>,
+    /// Shared by all clones, since a person can switch a running turn.
+    standing: Arc<Mutex<Standing>>,
+}
+
+/// What a turn may do at present.
+#[derive(Clone)]
+pub(super) struct Standing {
     pub options: Arc<TurnOptions>,
-    /// The rights that go with the mail that it sends.
     pub rights: Rights,
 }
 
 impl TurnHandle {
+    pub(super) fn new(session: &Arc<OpenSession>, standing: Standing) -> Self {
+        Self {
+            session: Arc::downgrade(session),
+            standing: Arc::new(Mutex::new(standing)),
+        }
+    }
+
+    /// Returns the present options, with the whole environment. Whatever the turn starts may have
+    /// no more rights than these give.
+    pub fn options(&self) -> Arc<TurnOptions> {
+        lock(&self.standing).options.clone()
+    }
+
+    /// Returns the rights that go with the mail that it sends at this moment.
+    pub fn rights(&self) -> Rights {
+        lock(&self.standing).rights.clone()
+    }
+
+    pub(super) fn switch(&self, standing: Standing) {
+        *lock(&self.standing) = standing;
+    }
+
     /// Returns the session, unless it has left memory.
     pub fn session(&self) -> Result<Arc<OpenSession>> {
         self.session

@@ -28,6 +28,9 @@ wire_structs! {
         /// Approve every call, in turns that do not say otherwise.
         #[serde(default)]
         pub yolo: bool,
+        /// Approve edits and sandboxed commands, in turns that do not say otherwise.
+        #[serde(default)]
+        pub auto: bool,
         pub name: Option<String>,
         /// Work in a new git worktree, on a branch of its own.
         #[serde(default)]

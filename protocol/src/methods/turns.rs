@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use super::{Done, Variables};
-use crate::{Amount, UndoReport};
+use crate::{Amount, Approvals, Result, UndoReport};
 
 table! {
     methods {
         "turn/start": StartTurn => TurnAccepted,
         "turn/cancel": CancelTurn => TurnCancelled,
+        "turn/switch": SwitchTurns => Done,
         "turn/resume": ResumeTurn => Done,
         "turn/undo": UndoTurn => UndoReport,
         "turn/redo": RedoTurn => UndoReport,
@@ -46,7 +47,8 @@ wire_structs! {
         pub unattended: bool,
         /// Approve every call that no guard or deny rule refuses.
         pub yolo: Option<bool>,
-        /// Approve writes to the project's files, and commands, which run in the sandbox.
+        /// Approve writes to the project's files, and commands, which run in the sandbox. False
+        /// turns off the `auto` that the session or the config has.
         pub auto: Option<bool>,
         /// Approve writes to the project's files.
         #[serde(default)]
@@ -98,6 +100,16 @@ wire_structs! {
         pub turn_ids: Vec<String>,
     }
 
+    /// Changes the approvals or the mode of the running turn, its subagents' tasks and the queued
+    /// turns, from their next call on. A running turn that has a sandbox keeps it.
+    pub struct SwitchTurns {
+        pub session_id: String,
+        /// They also hold for a turn that mail starts, but not for a later `turn/start`.
+        pub approvals: Option<Approvals>,
+        /// Such as `plan` or `default`. The session keeps it.
+        pub mode: Option<String>,
+    }
+
     /// Carries on with a turn that `daemon/stop` suspended.
     pub struct ResumeTurn {
         pub session_id: String,
@@ -132,5 +144,42 @@ wire_structs! {
     pub struct RedoTurn {
         #[serde(flatten)]
         pub request: UndoTurn,
+    }
+}
+
+impl TurnOptions {
+    /// Returns the approvals that these options name, which is `Ask` if they name none.
+    pub fn approvals(&self) -> Approvals {
+        self.approvals_or(Approvals::Ask)
+    }
+
+    /// Returns the approvals that these options name, or else `usual` unless they turn that off.
+    pub fn approvals_or(&self, usual: Approvals) -> Approvals {
+        if self.auto == Some(true) {
+            return Approvals::Auto;
+        }
+        if self.yolo == Some(true) {
+            return Approvals::Yolo;
+        }
+        if self.accept_edits {
+            return Approvals::AcceptEdits;
+        }
+        match usual {
+            Approvals::Auto if self.auto == Some(false) => Approvals::Ask,
+            Approvals::Yolo if self.yolo == Some(false) => Approvals::Ask,
+            usual => usual,
+        }
+    }
+
+    /// Makes these options name exactly these approvals, whatever the usual ones are.
+    pub fn set_approvals(&mut self, approvals: Approvals) {
+        self.accept_edits = approvals == Approvals::AcceptEdits;
+        self.auto = Some(approvals == Approvals::Auto);
+        self.yolo = Some(approvals == Approvals::Yolo);
+    }
+
+    /// Fails if these options name both `auto` and `yolo`.
+    pub fn check_approvals(&self) -> Result<()> {
+        Approvals::check_one_of(self.auto == Some(true), self.yolo == Some(true))
     }
 }

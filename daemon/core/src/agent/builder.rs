@@ -20,8 +20,8 @@ use crate::prompt::SystemPromptBuilder;
 use crate::retry::{ErrorHandler, RetryPolicy};
 use crate::{
     Attachments, Audience, Author, CallSetup, Config, ConfigStore, EventBus, Guidance, Ledger,
-    Model, Parts, Pipeline, Resources, ScopeSettings, SecretScrubber, Selected, Session,
-    SessionStore, TokenCounter, TurnSetup, new_id,
+    LiveRights, Model, Parts, Pipeline, Resources, ScopeRights, ScopeSettings, SecretScrubber,
+    Selected, Session, SessionStore, TokenCounter, TurnSetup, new_id,
 };
 
 /// Builds an [`Agent`]. Only the model has no default. The agent starts with no tools and no
@@ -61,10 +61,8 @@ impl AgentBuilder {
                         env: Environment::default(),
                         secrets: Vec::new(),
                         umask: None,
-                        policy: Arc::new(RulePolicy::default()),
                         trusted: false,
-                        mode: None,
-                        sandbox: None,
+                        rights: LiveRights::new(ScopeRights::of(Arc::new(RulePolicy::default()))),
                     },
                     model: None,
                     limits: Config::default(),
@@ -234,14 +232,17 @@ impl AgentBuilder {
             }
         };
         session.use_plugins(&self.plugins, |_| false)?;
-        setup.call.scope.policy = self.policy.unwrap_or_else(|| {
+        let policy = self.policy.unwrap_or_else(|| {
             Arc::new(RulePolicy {
                 for_session: vec![session.rules()],
                 ..RulePolicy::default()
             })
         });
+        let scope = &mut setup.call.scope;
+        scope.change_rights(|rights| rights.policy = policy);
         if let Some(id) = session.summary().mode {
-            setup.call.scope.mode = setup.call.parts.modes.find(&id)?;
+            let mode = setup.call.parts.modes.find(&id)?;
+            scope.change_rights(|rights| rights.mode = mode);
         }
         Ok(Agent {
             session,

@@ -277,6 +277,7 @@ impl State {
                     self.assign(prompt);
                 }
             }
+            EventKind::ModeChanged { mode } => self.summary.mode.clone_from(mode),
             EventKind::TurnSuspended { unapproved, .. } => {
                 if let Some(turn) = &mut self.turn {
                     turn.suspended = true;

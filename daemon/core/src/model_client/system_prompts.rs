@@ -3,12 +3,12 @@
 //! They are fixed at a session's first turn and at each summary. A change in between is appended to
 //! the conversation.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Map, json};
 use wstack_api::hooks::{SessionStart, SystemPrompt};
-use wstack_api::protocol::Section;
-use wstack_api::{EventKind, Exposure, Profile, Request, Result, ToolSpec, blocking, schema};
+use wstack_api::protocol::{AgentMode, Section};
+use wstack_api::{EventKind, Exposure, Profile, Request, Result, ToolSpec, blocking, lock, schema};
 
 use crate::basics::Basics;
 use crate::guidance::{Guidance, skills};
@@ -31,6 +31,8 @@ pub(crate) struct SystemPrompts {
     hooks: Arc<Hooks>,
     plugins: Arc<Plugins>,
     recorder: Arc<Recorder>,
+    /// The mode that the sections were last written for.
+    described_mode: Mutex<Option<AgentMode>>,
 }
 
 impl SystemPrompts {
@@ -43,7 +45,17 @@ impl SystemPrompts {
             hooks: basics.hooks.clone(),
             plugins: basics.session.plugins.clone(),
             recorder: basics.session.recorder.clone(),
+            described_mode: basics.scope.settings.mode().into(),
         }
+    }
+
+    /// Tells the model if a person has changed the mode since the sections were last written.
+    pub async fn follow_mode(&self) -> Result<()> {
+        if *lock(&self.described_mode) != self.scope.settings.mode() {
+            let profile = Model::required(&self.model)?.profile;
+            self.append_changes(self.sections(profile).await?);
+        }
+        Ok(())
     }
 
     /// Brings the prompt up to date, and returns what stays the same in each of a turn's requests.
@@ -145,6 +157,8 @@ impl SystemPrompts {
         let scope = self.scope.settings.clone();
         let guidance = self.guidance.clone();
         let cx = self.hooks.context();
+        let mode = scope.mode();
+        lock(&self.described_mode).clone_from(&mode);
         let mut sections = blocking(move || {
             let found = skills::discover(&scope, &guidance);
             for problem in found.problems {
@@ -153,7 +167,7 @@ impl SystemPrompts {
             let briefing = Briefing {
                 profile,
                 user_instructions: guidance.user_instructions.clone(),
-                mode: scope.mode.clone(),
+                mode,
                 skills: found.skills,
             };
             builder.sections(&briefing, &cx)

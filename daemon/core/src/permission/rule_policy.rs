@@ -66,6 +66,8 @@ impl SavedRules for Mutex<Arc<Rules>> {
 pub struct RulePolicy {
     /// Which prompts answer themselves.
     pub mode: Mode,
+    /// Whether the host could switch to [`Mode::Auto`], so that it is worth suggesting.
+    pub offers_auto: bool,
     /// The rules from config and from flags.
     pub rules: Rules,
     /// The rules that people have saved.
@@ -95,6 +97,7 @@ impl Default for RulePolicy {
         let saved = Arc::new(Mutex::new(Arc::default()));
         Self {
             mode: Mode::Ask,
+            offers_auto: false,
             rules: Rules::default(),
             saved,
             everywhere: Arc::new(Mutex::new(Arc::default())),
@@ -207,6 +210,9 @@ impl Policy for RulePolicy {
     }
 
     fn leaves_to_auto(&self, tool: &ToolSpec, effects: &Effects, workspace: &Workspace) -> bool {
+        if !self.offers_auto {
+            return false;
+        }
         let auto = self.in_mode(Mode::Auto);
         let case = Case::new(&auto, tool, effects, workspace);
         // The policy would let such a command start, but the sandbox would stop its write.

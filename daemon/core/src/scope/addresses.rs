@@ -88,7 +88,7 @@ impl Addresses {
     pub fn origins(&self) -> Origins {
         let listed = self.settings.env.get(PRIVATE_ORIGINS_VARIABLE);
         Origins {
-            policy: self.settings.policy.clone(),
+            policy: self.settings.policy(),
             workspace: self.settings.workspace.clone(),
             listed: listed.unwrap_or_default().to_lowercase(),
             opened: self.family.own.opened_origins.clone(),

@@ -7,6 +7,7 @@ use wstack_api::protocol::AgentMode;
 use wstack_api::{Effects, Environment, Result, ToolSpec, Workspace};
 use wstack_sandbox::Sandbox;
 
+use super::{LiveRights, ScopeRights};
 use crate::permission::{Judgement, Policy};
 
 /// Where work happens and what it may do.
@@ -20,36 +21,65 @@ pub struct ScopeSettings {
     pub secrets: Vec<String>,
     /// The umask for new files and commands, if it is not this process's own.
     pub umask: Option<u32>,
-    /// Decides which calls pass, which need approval and which are denied.
-    pub policy: Arc<dyn Policy>,
     /// Whether programs that the repository chooses may run unasked.
     pub trusted: bool,
-    /// The mode, such as `plan`, unless it is the default one.
-    pub mode: Option<AgentMode>,
-    /// Confines every program that a tool or a hook runs.
-    pub sandbox: Option<Arc<Sandbox>>,
+    /// The policy, the mode and the sandbox.
+    pub rights: LiveRights,
 }
 
 impl ScopeSettings {
+    /// Returns the present policy.
+    pub fn policy(&self) -> Arc<dyn Policy> {
+        self.rights.get().policy.clone()
+    }
+
+    /// Returns the present mode, unless it is the default one.
+    pub fn mode(&self) -> Option<AgentMode> {
+        self.rights.get().mode.clone()
+    }
+
+    /// Returns the sandbox, if there is one at present.
+    pub fn sandbox(&self) -> Option<Arc<Sandbox>> {
+        self.rights.get().sandbox.clone()
+    }
+
     /// Whether the mode refuses every call that could change something.
     pub fn is_read_only(&self) -> bool {
-        self.mode.as_ref().is_some_and(|mode| mode.read_only)
+        let rights = self.rights.get();
+        rights.mode.as_ref().is_some_and(|mode| mode.read_only)
+    }
+
+    /// Changes the rights for work that starts with these settings from here on.
+    pub fn change_rights(&mut self, change: impl FnOnce(&mut ScopeRights)) {
+        let mut rights = ScopeRights::clone(&self.rights.get());
+        change(&mut rights);
+        self.rights = LiveRights::new(rights);
+    }
+
+    /// Gives the work that is running with these settings the rights of `next`, from its next call
+    /// on. If it has a sandbox, it keeps that.
+    pub fn switch_to(&self, next: &Self) {
+        if let Some(folder) = next.workspace.own_temporary.get() {
+            _ = self.workspace.own_temporary.set(folder.clone());
+        }
+        self.rights.switch(ScopeRights::clone(&next.rights.get()));
     }
 
     /// Asks the policy about a call in this workspace.
     pub(crate) fn judge(&self, tool: &ToolSpec, effects: &Effects) -> Judgement {
-        self.policy.judge(tool, effects, &self.workspace)
+        self.policy().judge(tool, effects, &self.workspace)
     }
 
     /// Asks the policy about a call that no person will look at.
     pub(crate) fn judge_approved(&self, tool: &ToolSpec, effects: &Effects) -> Result<()> {
-        self.policy.judge_approved(tool, effects, &self.workspace)
+        self.policy().judge_approved(tool, effects, &self.workspace)
     }
 
     /// Whether the content of this resolved path may reach the model.
     pub(crate) fn may_read(&self, path: &Path) -> bool {
-        let sandbox = self.sandbox.as_ref();
-        self.policy.may_read(path, &self.workspace)
+        let rights = self.rights.get();
+        let sandbox = rights.sandbox.as_ref();
+        rights.policy.may_read(path, &self.workspace)
             && !sandbox.is_some_and(|sandbox| sandbox.hides(path))
     }
 }

@@ -8,7 +8,9 @@ use wstack_api::{AddressRules, Effect, Error, Result, ToolSpec};
 
 use super::call::{Call, Proposal};
 use super::confinement;
+use super::guards::check_mode;
 use super::prompter::{Prompter, Question};
+use super::rehearing::Rehearing;
 use crate::basics::Basics;
 use crate::hooks::Hooks;
 use crate::permission::{Judgement, Rule};
@@ -48,6 +50,10 @@ impl Authorizer {
     pub async fn authorize(&self, call: &mut Call<'_>, proposal: &Proposal) -> Result<()> {
         call.place.wait_for_earlier_calls().await;
         self.refusals.check_reply()?;
+        let settings = &self.scope.settings;
+        let rehearing = Rehearing::new(settings, &proposal.tool, &call.effects);
+        // The mode may have changed since the guards looked.
+        check_mode(settings, &proposal.tool, &call.effects)?;
         let from_hook = call.take_approval();
         let hosts = if proposal.is_host_configured {
             Vec::new()
@@ -55,7 +61,8 @@ impl Authorizer {
             self.scope.addresses.unapproved_hosts(&call.effects)
         };
         if hosts.is_empty() {
-            self.decide(call, &proposal.tool, from_hook, None).await?;
+            self.decide(call, &proposal.tool, from_hook, None, rehearing)
+                .await?;
         } else {
             let tool = needing_approval(&proposal.tool);
             let why = format!(
@@ -63,7 +70,8 @@ impl Authorizer {
                 hosts.join(", ")
             );
             let reason = RequestReason::new(ReasonKind::Host, why);
-            if self.decide(call, &tool, from_hook, Some(reason)).await? == ApprovedBy::Person {
+            let deciding = self.decide(call, &tool, from_hook, Some(reason), rehearing);
+            if deciding.await? == ApprovedBy::Person {
                 self.scope.addresses.approve_hosts(&hosts);
             }
         }
@@ -79,6 +87,7 @@ impl Authorizer {
         tool: &ToolSpec,
         from_hook: Option<Approval>,
         reason: Option<RequestReason>,
+        rehearing: Rehearing,
     ) -> Result<ApprovedBy> {
         let settings = &self.scope.settings;
         // These are the rules to offer for "always", if the call needs asking about.
@@ -88,7 +97,7 @@ impl Authorizer {
             Judgement::Ask { always } => Some(always),
         };
         if let Some(demand) = self.demand_for_person(call, from_hook.as_ref()) {
-            self.ask_person(call, demand).await?;
+            self.ask_person(call, demand, rehearing).await?;
             return Ok(ApprovedBy::Person);
         }
         if from_hook == Some(Approval::Given) {
@@ -106,12 +115,13 @@ impl Authorizer {
             settings.judge_approved(tool, &call.effects)?;
             return Ok(ApprovedBy::Settings);
         }
-        let policy = &settings.policy;
+        let policy = settings.policy();
         let question = Question {
             rules,
             offers_everywhere: reason.as_ref().map(|reason| reason.kind) == Some(ReasonKind::Host),
             reason,
             passes_under_auto: policy.leaves_to_auto(tool, &call.effects, &settings.workspace),
+            rehearing: Some(rehearing.judging_as(tool)),
         };
         self.prompter.ask(call, question).await?;
         Ok(ApprovedBy::Person)
@@ -132,12 +142,18 @@ impl Authorizer {
     }
 
     /// Asks about a call that only a person can approve. No rule is offered, since none would do.
-    async fn ask_person(&self, call: &Call<'_>, reason: RequestReason) -> Result<()> {
+    async fn ask_person(
+        &self,
+        call: &Call<'_>,
+        reason: RequestReason,
+        rehearing: Rehearing,
+    ) -> Result<()> {
         self.open_closed_origin(call).await?;
         // A hook may still refuse the call, or tell the person that it waits.
         self.hooks_approve(call).await?;
         let question = Question {
             reason: Some(reason),
+            rehearing: Some(rehearing),
             ..Question::default()
         };
         self.prompter.ask(call, question).await

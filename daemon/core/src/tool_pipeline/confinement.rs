@@ -10,7 +10,7 @@ use crate::scope::ScopeSettings;
 
 /// Says how a call would reach beyond the sandbox, if it would. Only a person can approve that.
 pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<RequestReason> {
-    let sandbox = settings.sandbox.as_ref()?;
+    let sandbox = settings.sandbox()?;
     if is_unconfined(effects) {
         let message = "this command would run outside the sandbox";
         return Some(RequestReason::new(ReasonKind::OutsideSandbox, message));
@@ -38,7 +38,7 @@ pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<Reque
 
 /// Tells the sandbox what an approved call is about to change from outside.
 pub fn announce(effects: &Effects, settings: &ScopeSettings) {
-    let Some(sandbox) = &settings.sandbox else {
+    let Some(sandbox) = settings.sandbox() else {
         return;
     };
     if is_unconfined(effects) {
@@ -51,7 +51,7 @@ pub fn announce(effects: &Effects, settings: &ScopeSettings) {
 
 /// Returns a sentence for each thing that the sandbox has refused a call that has run.
 pub fn refusals(effects: &Effects, output: &str, settings: &ScopeSettings) -> Vec<String> {
-    let Some(sandbox) = &settings.sandbox else {
+    let Some(sandbox) = settings.sandbox() else {
         return Vec::new();
     };
     let mut refusals = sandbox.take_news();

@@ -12,7 +12,7 @@ use super::prompter::Prompter;
 use crate::basics::Basics;
 use crate::hooks::Hooks;
 use crate::permission::Rule;
-use crate::scope::Scope;
+use crate::scope::{Scope, ScopeSettings};
 use crate::session::{Family, Refusals};
 
 /// The checks that come before permission, so that no rule and no approval lifts them.
@@ -47,7 +47,7 @@ impl Guards {
     ) -> Result<Option<Value>> {
         // The mode is checked for the inner call.
         if proposal.forward.is_none() {
-            self.check_mode(&proposal.tool, &call.effects)?;
+            check_mode(&self.scope.settings, &proposal.tool, &call.effects)?;
         }
         // The markers were checked in the input that the model wrote.
         if !call.is_rewritten {
@@ -62,30 +62,6 @@ impl Guards {
                 .judge_approved(&proposal.tool, &call.effects)?,
         }
         self.run_hooks(call, proposal, guarded).await
-    }
-
-    /// Refuses, in a read-only mode, a call that is not known only to read.
-    fn check_mode(&self, tool: &ToolSpec, effects: &Effects) -> Result<()> {
-        let Some(mode) = self
-            .scope
-            .settings
-            .mode
-            .as_ref()
-            .filter(|mode| mode.read_only)
-        else {
-            return Ok(());
-        };
-        let changes_something_else =
-            tool.access == Access::CONFIRM && effects.scripts().next().is_none();
-        if !effects.is_unknown() && !effects.may_change_files() && !changes_something_else {
-            return Ok(());
-        }
-        let message = format!(
-            "{} mode is read-only, and this call is not known only to read",
-            mode.id
-        );
-        Err(Error::denied(message)
-            .hint("describe the change instead; the user can leave the mode with `--mode default`"))
     }
 
     /// Refuses to write, run or hand to another program a marker that the model saw in place of a
@@ -206,12 +182,34 @@ impl Guards {
     async fn appeal(&self, call: &Call<'_>, guard: &str, block: Error) -> Result<()> {
         call.place.wait_for_earlier_calls().await;
         self.refusals.check_reply()?;
-        if self.scope.settings.policy.lifts(guard, &call.subject) {
+        if self.scope.settings.policy().lifts(guard, &call.subject) {
             return Ok(());
         }
         let always = Rule::lifting(guard, &call.subject);
         self.prompter.appeal(call, block, always).await
     }
+}
+
+/// Refuses, in a read-only mode, a call that is not known only to read.
+pub(super) fn check_mode(
+    settings: &ScopeSettings,
+    tool: &ToolSpec,
+    effects: &Effects,
+) -> Result<()> {
+    let Some(mode) = settings.mode().filter(|mode| mode.read_only) else {
+        return Ok(());
+    };
+    let changes_something_else =
+        tool.access == Access::CONFIRM && effects.scripts().next().is_none();
+    if !effects.is_unknown() && !effects.may_change_files() && !changes_something_else {
+        return Ok(());
+    }
+    let message = format!(
+        "{} mode is read-only, and this call is not known only to read",
+        mode.id
+    );
+    Err(Error::denied(message)
+        .hint("describe the change instead; the user can leave the mode with `--mode default`"))
 }
 
 /// Says what a call is about: its script, or else the paths and addresses in its effects.

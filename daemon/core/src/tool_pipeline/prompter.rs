@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
+use futures_util::future::{OptionFuture, select_all};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use wstack_api::hooks::REFUSED_BY_USER;
@@ -12,6 +12,7 @@ use wstack_api::protocol::{Decision, PermissionRequest, RequestReason};
 use wstack_api::{Effects, Error, ErrorKind, EventKind, FileWrite, Result, blocking};
 
 use super::call::Call;
+use super::rehearing::Rehearing;
 use crate::basics::Basics;
 use crate::control::Control;
 use crate::new_id;
@@ -45,8 +46,10 @@ pub(super) struct Question {
     pub reason: Option<RequestReason>,
     /// Whether the rules may be saved for every project.
     pub offers_everywhere: bool,
-    /// Whether `--auto` would have let the call through, which an unattended run is told.
+    /// Whether `--auto` would let the call through, so that it is worth suggesting.
     pub passes_under_auto: bool,
+    /// Settles the request if a person switches the turn's rights instead of answering.
+    pub rehearing: Option<Rehearing>,
 }
 
 /// An answer, and the session of the family in which it was given.
@@ -56,11 +59,12 @@ struct Reply<'a> {
 }
 
 /// Why a request got no answer.
-#[derive(PartialEq)]
 enum Silence {
     Expired,
     /// The work was stopped or suspended, or the people have left.
     Withdrawn,
+    /// A switch of the turn's rights has let the call through, or refused it.
+    Settled(Result<()>),
 }
 
 impl Prompter {
@@ -122,23 +126,30 @@ impl Prompter {
         let answers = self.post(&request);
         let stored = self.family.own.recorder.commit().await;
         let reply = match stored {
-            Ok(()) => self.wait(answers, is_appeal).await,
+            Ok(()) => self.wait(answers, &question, is_appeal).await,
             Err(_) => Err(Silence::Withdrawn),
+        };
+        let decision = match &reply {
+            Ok(reply) => Some(reply.answer.decision),
+            Err(Silence::Settled(Ok(()))) => Some(Decision::Once),
+            Err(Silence::Settled(Err(_))) => Some(Decision::Deny),
+            Err(_) => None,
         };
         for session in self.family.sessions() {
             session.recorder.record(EventKind::PermissionResolved {
                 request_id: request.request_id.clone(),
-                decision: reply.as_ref().ok().map(|reply| reply.answer.decision),
+                decision,
             });
         }
         let silence = match reply {
             Ok(reply) => return self.obey(reply, question.rules).await,
+            Err(Silence::Settled(verdict)) => return verdict,
             Err(silence) => silence,
         };
         stored?;
         self.control.check()?;
         if !is_appeal {
-            if silence == Silence::Expired {
+            if matches!(silence, Silence::Expired) {
                 return Err(self.refuse_unattended(&request, &question));
             }
             self.refusals.note_withdrawn();
@@ -168,8 +179,10 @@ impl Prompter {
     async fn wait(
         &self,
         answers: Vec<oneshot::Receiver<Answer>>,
+        question: &Question,
         is_appeal: bool,
     ) -> Result<Reply<'_>, Silence> {
+        let verdict = OptionFuture::from(question.rehearing.as_ref().map(Rehearing::verdict));
         let appeal_lapses = timeout(APPEAL_TIME, self.family.own.audience.closed());
         tokio::select! {
             (answer, position, _) = select_all(answers) => {
@@ -177,6 +190,7 @@ impl Prompter {
                 let session = self.family.sessions().nth(position).unwrap_or(&self.family.own);
                 Ok(Reply { answer, session })
             }
+            Some(verdict) = verdict => Err(Silence::Settled(verdict)),
             () = self.control.stopped.cancelled() => Err(Silence::Withdrawn),
             () = self.control.suspending.cancelled() => Err(Silence::Withdrawn),
             () = sleep(self.time_limit) => Err(Silence::Expired),
@@ -209,7 +223,7 @@ impl Prompter {
 
     /// Keeps a request's rules for as long as the answer says. `session` is where it was given.
     async fn keep(&self, rules: Vec<Rule>, decision: Decision, session: &Session) -> Result<()> {
-        let policy = self.scope.settings.policy.clone();
+        let policy = self.scope.settings.policy();
         match decision {
             _ if rules.is_empty() => Ok(()),
             Decision::Session => {
@@ -276,6 +290,7 @@ fn request_for(call: &Call<'_>, question: &Question) -> PermissionRequest {
     request.reason = question.reason.clone();
     request.always = question.rules.iter().map(Rule::to_string).collect();
     request.offers_everywhere = question.offers_everywhere;
+    request.auto_allows = question.passes_under_auto;
     request
 }
 

@@ -89,11 +89,9 @@ impl CommandRunner {
         Ok(table(rows.collect()))
     }
 
-    fn mode_id(&self) -> &str {
-        self.scope
-            .mode
-            .as_ref()
-            .map_or(DEFAULT_MODE, |mode| &mode.id)
+    fn mode_id(&self) -> String {
+        let mode = self.scope.mode();
+        mode.map_or_else(|| DEFAULT_MODE.into(), |mode| mode.id)
     }
 
     async fn list_modes(&self) -> Result<String> {

@@ -37,8 +37,7 @@ impl Completion {
             hooks: basics.hooks.clone(),
             notices: basics.notices.clone(),
             control: basics.control.clone(),
-            // A read-only turn could mend nothing.
-            verify: verify.filter(|_| !basics.scope.settings.is_read_only()),
+            verify,
             times_prolonged: AtomicU32::new(0),
             failed_verifications: AtomicU32::new(0),
         }
@@ -91,6 +90,10 @@ impl Completion {
         let Some(verify) = &self.verify else {
             return Ok(None);
         };
+        // A read-only turn could mend nothing.
+        if self.scope.settings.is_read_only() {
+            return Ok(None);
+        }
         let cx = self.hooks.context();
         let Some(report) = cx.verify(GATE, self.run_check(verify)).await? else {
             return Ok(None);

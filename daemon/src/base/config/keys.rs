@@ -37,6 +37,8 @@ pub struct Config {
     outage_wait_ms: u64,
     /// Whether calls run without approval.
     pub yolo: bool,
+    /// Whether edits and sandboxed commands run without approval. It wins over `yolo`.
+    pub auto: bool,
     /// Whether commands run in the sandbox.
     pub sandbox: bool,
     /// The limits and options of the built-in tools.

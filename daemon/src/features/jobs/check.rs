@@ -63,6 +63,7 @@ impl JobChecker {
         let mode = new.options.mode.as_deref();
         self.modes.find(mode.unwrap_or(DEFAULT_MODE))?;
 
+        new.options.check_approvals()?;
         let mut warnings = loaded.warnings;
         for rule in &new.options.allow {
             let rule: Rule = rule.parse()?;

@@ -36,8 +36,8 @@ impl Schedules for JobServices {
                 "neither a subagent nor a session with a worktree of its own can schedule a job";
             return Err(Error::denied(message).hint("describe the job in your answer"));
         }
-        if self.turn.rights.read_only
-            && let Some(mode) = &self.turn.options.mode
+        if self.turn.rights().read_only
+            && let Some(mode) = &self.turn.options().mode
         {
             let message = format!("{mode} mode is read-only, so no job can be scheduled in it");
             return Err(Error::denied(message)
@@ -49,11 +49,12 @@ impl Schedules for JobServices {
     fn add(&self, new: NewSchedule) -> BoxFuture<'_, Result<JobAdded>> {
         Box::pin(async move {
             self.may_add()?;
-            let mut options = TurnOptions::clone(&self.turn.options);
+            let mut options = TurnOptions::clone(&self.turn.options());
             // Only a call that a person typed has no mode. Typing approves that call, and not all
             // of the job's.
             if options.mode.is_none() {
                 options.yolo = None;
+                options.auto = None;
                 options.no_prompts = false;
             }
             let job = AddJob {
@@ -100,8 +101,8 @@ impl Watches for JobServices {
     fn start(&self, watch: NewWatch) -> BoxFuture<'_, Result<WatchInfo>> {
         Box::pin(async move {
             let session = self.turn.session()?;
-            let cwd = self.turn.options.cwd.as_ref();
-            let cwd = cwd.unwrap_or(&session.project.root);
+            let options = self.turn.options();
+            let cwd = options.cwd.as_ref().unwrap_or(&session.project.root);
             self.jobs()?.watches.start(&session, cwd, watch).await
         })
     }

@@ -89,7 +89,8 @@ impl Inbound for Delivery {
             );
             Ok((messages, reader.list("m", 0).next_back().unwrap_or(Ok(0))?))
         })?;
-        let rights = Some(&self.screen.rights);
+        let rights = self.screen.rights();
+        let rights = Some(&rights);
         messages.sort_by_key(|mail| mail.seq);
         messages.truncate(count_fitting(&messages, rights, MAX_BYTES).min(MAX_MESSAGES));
         let Some(through) = messages.last().map(|mail| mail.seq) else {

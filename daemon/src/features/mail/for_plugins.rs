@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 
 use wstack_api::{BoxFuture, Mailbox, blocking};
-use wstack_protocol::{Draft, Error, Mail, Result, Sent};
+use wstack_protocol::{Draft, Error, Mail, Result, Sent, SessionSummary};
 
 use super::query::Addressee;
 use super::{PostOffice, Sender};
 use crate::base::project::Project;
+use crate::sessions::TurnHandle;
 
 /// A project's mail, from one session's side.
 pub struct SessionMailbox {
@@ -15,13 +16,19 @@ pub struct SessionMailbox {
     pub office: Weak<PostOffice>,
     /// The session's project.
     pub project: Arc<Project>,
-    /// The session, with the rights of the turn that this was made for.
-    pub sender: Sender,
+    /// The session.
+    pub session: SessionSummary,
+    /// The turn that this was made for, whose rights go with each message.
+    pub turn: TurnHandle,
     /// The session as a reader.
     pub reader: Addressee,
 }
 
 impl SessionMailbox {
+    fn sender(&self) -> Sender {
+        Sender::session(&self.session, self.turn.rights())
+    }
+
     fn office(&self) -> Result<Arc<PostOffice>> {
         self.office
             .upgrade()
@@ -31,7 +38,7 @@ impl SessionMailbox {
 
 impl Mailbox for SessionMailbox {
     fn address(&self) -> String {
-        self.sender.address()
+        self.sender().address()
     }
 
     fn send<'a>(&'a self, plugin: &'a str, mut draft: Draft) -> BoxFuture<'a, Result<Sent>> {
@@ -39,7 +46,7 @@ impl Mailbox for SessionMailbox {
             let scrubber = self.project.scope.scrubber();
             draft.subject = scrubber.scrub(draft.subject);
             draft.body = scrubber.scrub(draft.body);
-            let sender = self.sender.clone().through_plugin(plugin);
+            let sender = self.sender().through_plugin(plugin);
             self.office()?.send(&self.project, sender, draft).await
         })
     }

@@ -3,14 +3,13 @@
 use wstack_protocol::{Mail, MailKind, Rights, Timestamp};
 
 use crate::sessions::rights::Gap;
-use crate::sessions::{Initiator, Work};
+use crate::sessions::{Initiator, TurnHandle, Work};
 
 /// Holds back requests from senders that have fewer rights than a turn, until a person next prompts
 /// the session.
 #[derive(Clone)]
 pub struct Screen {
-    /// The turn's rights.
-    pub rights: Rights,
+    reader: Reader,
     /// The person has been told of the requests up to this time, and has since given a prompt.
     released_until: Timestamp,
     /// A turn that mail started has no task but its mail, so any request must come with all of its
@@ -18,13 +17,22 @@ pub struct Screen {
     is_woken: bool,
 }
 
+/// The turn that the mail is for.
+#[derive(Clone)]
+enum Reader {
+    /// One that has been set up, whose rights a person can still change.
+    Accepted(TurnHandle),
+    /// One that mail would start with these rights.
+    ToBeWoken(Rights),
+}
+
 impl Screen {
     /// Returns the screen of a turn. A direct call has none, and sees all mail.
     pub fn for_work(work: &Work<'_>) -> Option<Self> {
         let initiator = work.initiator?;
-        let is_prompted = initiator == Initiator::Caller && !work.handle.options.for_parent;
+        let is_prompted = initiator == Initiator::Caller && !work.handle.options().for_parent;
         Some(Self {
-            rights: work.handle.rights.clone(),
+            reader: Reader::Accepted(work.handle.clone()),
             released_until: if is_prompted {
                 Timestamp::now()
             } else {
@@ -41,9 +49,17 @@ impl Screen {
     /// Returns the screen of a turn that mail would start with these rights.
     pub fn for_woken_turn(rights: Rights) -> Self {
         Self {
-            rights,
+            reader: Reader::ToBeWoken(rights),
             released_until: Timestamp::MIN,
             is_woken: true,
+        }
+    }
+
+    /// Returns the turn's present rights.
+    pub fn rights(&self) -> Rights {
+        match &self.reader {
+            Reader::Accepted(turn) => turn.rights(),
+            Reader::ToBeWoken(rights) => rights.clone(),
         }
     }
 
@@ -52,7 +68,7 @@ impl Screen {
         if !is_request(mail) || mail.timestamp <= self.released_until {
             return None;
         }
-        let gap = Gap::of(mail, &self.rights)?;
+        let gap = Gap::of(mail, &self.rights())?;
         // Agents that a person has set to work together must be able to ask things and share out
         // the work.
         let is_teamwork = !self.is_woken && (mail.kind == MailKind::Ask || gap.is_narrow());

@@ -197,7 +197,7 @@ impl<'a> Correspondent<'a> {
             cx,
             office: cx.service()?,
             project: handle.session()?.project.clone(),
-            sender: Sender::session(&summary, handle.rights),
+            sender: Sender::session(&summary, handle.rights()),
             reader: Addressee::of(&summary),
             screen: cx.service().ok(),
         })
@@ -361,7 +361,8 @@ impl<'a> Correspondent<'a> {
         if messages.is_empty() {
             return if_none.into();
         }
-        let rights = self.screen.as_ref().map(|screen| &screen.rights);
+        let rights = self.screen.as_ref().map(Screen::rights);
+        let rights = rights.as_ref();
         let fitting = count_fitting(messages, rights, MAX_BYTES);
         let left_out = messages.len() - fitting;
         messages.truncate(fitting);

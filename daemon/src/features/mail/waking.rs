@@ -92,15 +92,15 @@ impl Waker {
     }
 
     async fn screen_if_woken(&self, session: &OpenSession) -> Result<Screen> {
-        let options = options_for_waking(&session.settings().await);
+        let settings = session.settings().await;
         let config = self.configs.load(&session.project)?.config;
         let mode_id = session.agent.summary().mode;
         let mode = self
             .modes
             .find(mode_id.as_deref().unwrap_or(DEFAULT_MODE))?;
         let is_read_only = mode.is_some_and(|mode| mode.read_only);
-        let is_sandboxed = options.sandbox.unwrap_or(config.sandbox);
-        let rights = rights::of(&options, is_read_only, is_sandboxed);
+        let options = settings.complete(&options_for_waking(&settings), &config);
+        let rights = rights::of(&options, is_read_only);
         Ok(Screen::for_woken_turn(rights))
     }
 
@@ -188,6 +188,8 @@ fn options_for_waking(settings: &Settings) -> TurnOptions {
     let last = &settings.last_turn;
     TurnOptions {
         yolo: last.yolo,
+        // A turn that an earlier version stored settled `yolo` alone, and had no `auto`.
+        auto: last.auto.or(last.yolo.map(|_| false)),
         accept_edits: last.accept_edits,
         allow: last.allow.clone(),
         no_prompts: last.no_prompts,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::{Access, Context, Effect, Plan, Registry, Tool};
 use wstack_protocol::text::headline;
-use wstack_protocol::{Error, Result, Spend};
+use wstack_protocol::{Approvals, Error, Result, Spend};
 
 use super::task::Limits;
 use super::{Fleet, Subagents};
@@ -68,25 +68,28 @@ impl Who {
         if self.worktree != Some(true) {
             return Ok(Plan::new().about(subject));
         }
-        let handle = cx.service::<TurnHandle>()?;
+        let options = cx.service::<TurnHandle>()?.options();
         let config = Subagents::of(cx)?.config(cx)?;
         let refusal = |why: &str| Err(Error::denied(why).hint("leave out `worktree`"));
         if task.is_none() {
             return refusal("a worktree is made only for a task");
         }
-        let turn = handle.session()?.running_turn();
-        if turn.is_some_and(|turn| turn.handle.rights.read_only) {
+        if cx.is_read_only() {
             return refusal("a read-only mode makes no worktree");
         }
-        match &config.section::<WorktreeConfig>().setup {
-            Some(_) if cx.is_sandboxed() => {
-                refusal("`worktree.setup` would run outside the sandbox")
-            }
-            Some(command) if handle.options.yolo != Some(true) => Ok(Plan::new()
-                .about(format!("{subject} (after `{command}` in a new worktree)"))
-                .and(Effect::Unknown(format!("`{command}` runs")))),
-            _ => Ok(Plan::new().about(subject)),
+        let Some(command) = &config.section::<WorktreeConfig>().setup else {
+            return Ok(Plan::new().about(subject));
+        };
+        if options.sandbox == Some(true) {
+            return refusal("`worktree.setup` would run outside the sandbox");
         }
+        if options.approvals() == Approvals::Yolo {
+            return Ok(Plan::new().about(subject));
+        }
+        Ok(Plan::new()
+            .about(format!("{subject} (after `{command}` in a new worktree)"))
+            .and(Effect::Unknown(format!("`{command}` runs")))
+            .and(Effect::Unconfined))
     }
 }
 

@@ -28,8 +28,7 @@ impl Plugin for Signpost {
 
 impl Hook<SessionStart> for Signpost {
     async fn on(&self, _: &SessionStart, cx: &Context) -> Result<Option<String>> {
-        let branch = cx.summary().branch.filter(|_| !cx.is_sandboxed());
-        Ok(branch.map(|branch| {
+        Ok(cx.summary().branch.map(|branch| {
             format!(
                 "This worktree and its branch {branch} are yours alone. Commit finished work to \
                  that branch."

@@ -1,90 +1,147 @@
-//! Gives a turn its sandbox, and under `--auto` the approvals that the sandbox makes safe.
+//! Gives a turn its rights: the policy for its approvals, its mode, and the sandbox that they need.
 
 use std::sync::Arc;
 
 use wstack_api::blocking;
-use wstack_core::ScopeSettings;
 use wstack_core::permission::{Mode, RulePolicy};
-use wstack_protocol::{Error, Result};
+use wstack_core::{LiveRights, ScopeRights, ScopeSettings, Sponsor};
+use wstack_protocol::{AgentMode, Approvals, Error, Result};
 use wstack_sandbox::{Network, Sandbox};
 
 use crate::base::sandbox::{Survey, check_apart};
 use crate::sessions::{Enclosures, OpenSession};
 
-/// What a turn's options ask of the sandbox.
+/// What a turn's rights are made from, when it is set up and when a person switches it.
 pub struct Confinement<'a> {
     pub enclosures: &'a Enclosures,
     pub session: &'a OpenSession,
-    /// Whether the turn must not start without a sandbox, as under `--sandbox`.
+    /// The sessions that the turn works for, nearest first.
+    pub sponsors: &'a [Sponsor],
+    /// The turn's scope so far. A sandbox that it has is used again.
+    pub scope: &'a ScopeSettings,
+    /// The turn's rules, in any mode.
+    pub rules: &'a Arc<RulePolicy>,
+    /// Whether the turn must have a sandbox with no network, as under `--sandbox`.
     pub is_required: bool,
-    /// Whether commands run unasked if a whole sandbox confines them.
-    pub is_auto: bool,
+}
+
+/// A turn's scope with its new rights.
+pub struct Confined {
+    pub scope: ScopeSettings,
+    /// The approvals that hold. Without a whole sandbox, `Auto` becomes `AcceptEdits`.
+    pub approvals: Approvals,
+    /// Why there is no whole sandbox, though one was asked for.
+    pub shortfall: Option<Error>,
+}
+
+impl Confined {
+    /// Returns what the person is told of a shortfall, given the approvals that they asked for.
+    pub fn warning(&self, asked_for: Approvals) -> Option<String> {
+        let why = self.shortfall.as_ref()?;
+        Some(if asked_for == Approvals::Auto {
+            format!("`--auto` accepts edits and asks about commands: {why}")
+        } else {
+            format!("the sandbox only limits writing and sockets: {why}")
+        })
+    }
 }
 
 impl Confinement<'_> {
-    /// Adds the sandbox to a scope whose policy asks about commands.
+    /// Returns the scope for these approvals and this mode. It shares no rights with the given one.
     pub async fn apply(
         &self,
-        mut scope: ScopeSettings,
-        policy: Arc<RulePolicy>,
-        warnings: &mut Vec<String>,
-    ) -> Result<ScopeSettings> {
-        if !self.is_required && !self.is_auto {
-            return Ok(scope);
+        mut approvals: Approvals,
+        mode: Option<AgentMode>,
+    ) -> Result<Confined> {
+        let mut scope = self.scope.clone();
+        scope.workspace.own_temporary = Arc::default();
+        let mut sandbox = None;
+        let mut shortfall = None;
+        if self.is_required || approvals == Approvals::Auto {
+            match self.sandbox(&scope).await {
+                Ok(found) => {
+                    shortfall = found.enclosure().shortfall().cloned();
+                    sandbox = (self.is_required || shortfall.is_none()).then_some(found);
+                }
+                Err(error) if self.is_required => return Err(error),
+                Err(error) => shortfall = Some(error),
+            }
         }
-        let (sandbox, shortfall) = match self.sandbox(&scope, policy.clone()).await {
-            Ok(sandbox) => {
-                let shortfall = sandbox.enclosure().shortfall().cloned();
-                let sandbox = (self.is_required || shortfall.is_none()).then_some(sandbox);
-                (sandbox, shortfall)
-            }
-            Err(error) if self.is_required => return Err(error),
-            Err(error) => (None, Some(error)),
-        };
-        match shortfall {
-            Some(why) if self.is_auto => {
-                warnings.push(format!(
-                    "`--auto` accepts edits and asks about commands: {why}"
-                ));
-            }
-            Some(why) => {
-                warnings.push(format!(
-                    "the sandbox only limits writing and sockets: {why}"
-                ));
-            }
-            None if self.is_auto => scope.policy = Arc::new(policy.in_mode(Mode::Auto)),
-            None => {}
+        if approvals == Approvals::Auto && shortfall.is_some() {
+            approvals = Approvals::AcceptEdits;
         }
-        if let Some(sandbox) = sandbox {
-            let enclosure = sandbox.enclosure();
-            if enclosure.shortfall().is_none() {
-                let folder = enclosure.site().temporary_folder();
-                _ = scope.workspace.own_temporary.set(folder);
-            }
-            scope.sandbox = Some(Arc::new(sandbox));
+        if let Some(sandbox) = &sandbox
+            && sandbox.enclosure().shortfall().is_none()
+        {
+            let folder = sandbox.enclosure().site().temporary_folder();
+            _ = scope.workspace.own_temporary.set(folder);
         }
-        Ok(scope)
+        let mut policy = self.rules.in_mode(policy_mode(approvals));
+        policy.offers_auto = approvals < Approvals::Auto
+            && self.enclosures.may_be_whole()
+            && self.check_project().is_ok();
+        scope.rights = LiveRights::new(ScopeRights {
+            policy: Arc::new(policy),
+            mode,
+            sandbox,
+        });
+        Ok(Confined {
+            scope,
+            approvals,
+            shortfall,
+        })
     }
 
-    async fn sandbox(&self, scope: &ScopeSettings, policy: Arc<RulePolicy>) -> Result<Sandbox> {
-        let project = self.session.project.clone();
-        check_apart(&project)?;
-        let user_home = scope.workspace.user_home.as_ref();
+    /// Fails if a sandbox around this project would leave too much within reach.
+    fn check_project(&self) -> Result<()> {
+        let project = &self.session.project;
+        check_apart(project)?;
+        let user_home = self.scope.workspace.user_home.as_ref();
         if !self.is_required && user_home.is_some_and(|home| home.starts_with(&project.root)) {
             let error = Error::config("the project holds your home directory and its settings");
             return Err(error.hint("work in a folder of its own"));
         }
+        Ok(())
+    }
+
+    /// Returns the id of the session whose enclosure the turn uses. A subagent in its parent's
+    /// checkout uses its parent's, and so finds the same servers and temporary files.
+    fn enclosure_owner(&self) -> &str {
+        let root = &self.session.project.root;
+        let parents = self.sponsors.iter().map(|sponsor| &sponsor.session);
+        let sharing = parents.take_while(|parent| parent.summary().project == *root);
+        let owner = sharing.last().unwrap_or(&self.session.agent);
+        owner.id()
+    }
+
+    async fn sandbox(&self, scope: &ScopeSettings) -> Result<Arc<Sandbox>> {
+        if let Some(sandbox) = scope.sandbox() {
+            return Ok(sandbox);
+        }
+        self.check_project()?;
+        let project = self.session.project.clone();
         let folder = self.session.directory.clone();
         let workspace = scope.workspace.clone();
         let env = scope.env.clone();
+        let policy = self.rules.clone();
         let survey = blocking(move || Ok(Survey::new(project, &folder, workspace, env, policy)));
         let survey = survey.await?;
-        let enclosure = self.enclosures.open(self.session, &survey).await?;
+        let owner = self.enclosure_owner();
+        let enclosure = self.enclosures.open(self.session, owner, &survey).await?;
         let network = if self.is_required {
             Network::Closed
         } else {
             Network::ByHost
         };
-        Ok(Sandbox::new(enclosure, Box::new(survey), network))
+        Ok(Arc::new(Sandbox::new(enclosure, Box::new(survey), network)))
+    }
+}
+
+fn policy_mode(approvals: Approvals) -> Mode {
+    match approvals {
+        Approvals::AcceptEdits => Mode::AcceptEdits,
+        Approvals::Auto => Mode::Auto,
+        Approvals::Yolo => Mode::Yolo,
+        _ => Mode::Ask,
     }
 }

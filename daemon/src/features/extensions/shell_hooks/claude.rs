@@ -5,7 +5,7 @@ use std::any::Any;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wstack_api::hooks::*;
-use wstack_api::protocol::Origin;
+use wstack_api::protocol::{Approvals, Origin};
 use wstack_api::{Context, Error, EventKind, Pattern, Result};
 
 use super::claude_answer::interpret;
@@ -15,6 +15,7 @@ use super::{ShellHook, ShellHooks};
 use crate::features::extensions::Terms;
 use crate::features::extensions::outcome::Chain;
 use crate::features::extensions::payloads::{Shown, joined};
+use crate::sessions::TurnHandle;
 
 /// Claude Code's name for a subagent that has no definition of its own.
 const AGENT_TYPE: &str = "general-purpose";
@@ -240,6 +241,19 @@ pub async fn ask<E: Shown>(
     Ok(())
 }
 
+/// Returns Claude Code's name for the turn's present approvals.
+fn permission_mode(cx: &Context) -> Result<&'static str> {
+    if cx.is_read_only() {
+        return Ok("plan");
+    }
+    Ok(match cx.service::<TurnHandle>()?.options().approvals() {
+        Approvals::AcceptEdits => "acceptEdits",
+        Approvals::Auto => "auto",
+        Approvals::Yolo => "bypassPermissions",
+        _ => "default",
+    })
+}
+
 fn common_fields(event: &str, cx: &Context) -> Result<Value> {
     let terms = cx.service::<Terms>()?;
     let session = cx.summary();
@@ -248,7 +262,7 @@ fn common_fields(event: &str, cx: &Context) -> Result<Value> {
         "transcript_path": terms.transcript.to_string_lossy(),
         "cwd": cx.workspace().cwd.to_string_lossy(),
         "hook_event_name": event,
-        "permission_mode": if cx.is_read_only() { "plan" } else { terms.permission_mode },
+        "permission_mode": permission_mode(cx)?,
     });
     if let Some(model) = &session.model {
         fields["model"] = model
