@@ -45,10 +45,14 @@ fn crates_depend_only_on_what_the_architecture_allows() {
                 &["api", "sandbox", "text"],
                 &["reqwest", "sled", "interprocess", "jsonrpsee"],
             ),
-            "wstack-sandbox" => (&["api"], &["reqwest", "sled", "interprocess"]),
+            "wstack-sandbox" | "wstack-proxy" => (&["api"], &["reqwest", "sled", "interprocess"]),
             "wstack-providers" | "wstack-mcp" => (&["api"], &["sled", "interprocess"]),
             "wstack-toolchain" | "wstack-analysis" => (&["api", "text"], &["sled", "interprocess"]),
-            "wstack-tools" | "wstack-plugins" => (
+            "wstack-tools" => (
+                &["analysis", "api", "proxy", "text", "toolchain"],
+                &["sled", "interprocess"],
+            ),
+            "wstack-plugins" => (
                 &["analysis", "api", "text", "toolchain"],
                 &["sled", "interprocess"],
             ),
@@ -60,6 +64,7 @@ fn crates_depend_only_on_what_the_architecture_allows() {
                     "plugins",
                     "protocol",
                     "providers",
+                    "proxy",
                     "sandbox",
                     "text",
                     "tools",

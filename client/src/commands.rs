@@ -16,6 +16,7 @@ mod cron;
 mod daemon;
 mod doctor;
 mod examples;
+mod forward;
 mod gc;
 mod guidance;
 mod job_news;
@@ -84,6 +85,8 @@ enum Action {
     Undo(undo::Revert),
     /// Put back what a session's last undo took
     Redo(undo::Revert),
+    /// Bring a port of a session's sandbox to this machine, until stopped
+    Forward(forward::Forward),
     /// Allow the call that a session is waiting on
     Approve(answer::Approve),
     /// Refuse the call that a session is waiting on
@@ -208,6 +211,7 @@ impl Cli {
             Action::Cancel(session) => cancel::run(&session.id, cx).await.map(done),
             Action::Undo(command) => command.run(cx, undo::Direction::Undo).await.map(done),
             Action::Redo(command) => command.run(cx, undo::Direction::Redo).await.map(done),
+            Action::Forward(command) => command.run(cx).await.map(done),
             Action::Approve(command) => command.run(cx).await.map(done),
             Action::Deny(command) => command.run(cx).await.map(done),
             Action::Sessions(command) => command.run(cx).await.map(done),

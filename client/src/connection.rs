@@ -53,6 +53,11 @@ impl Connection {
         self.0.is_connected()
     }
 
+    /// Waits until the daemon has gone, and returns that as an error.
+    pub async fn closed(&self) -> Error {
+        translate(self.0.on_disconnect().await)
+    }
+
     /// Shakes hands.
     pub async fn initialize(&self) -> Result<Initialized> {
         self.call_promptly(hello()).await

@@ -210,11 +210,14 @@ impl Transcript {
             .approvals
             .extract_if(.., |request| request.request_id == request_id);
         let mut updates = Vec::new();
-        // A subagent's session has the rest of its call, so here the answer ends it.
-        for request in resolved.filter(|request| request.agent.is_some()) {
+        // A subagent's session has the rest of its call, and a connection has no call. So here the
+        // answer ends those.
+        for request in
+            resolved.filter(|request| request.agent.is_some() || request.is_for_connection())
+        {
             if let Some(call) = self.calls.remove_waiting(&request.call_id) {
                 let is_allowed = decision.is_some_and(Decision::approves);
-                updates.push(Update::SubagentCallDecided { call, is_allowed });
+                updates.push(Update::CallDecided { call, is_allowed });
             }
         }
         updates.push(Update::ApprovalResolved { request_id });

@@ -2,6 +2,7 @@
 
 pub mod children;
 pub mod config;
+pub mod gateway;
 pub mod git;
 pub mod keys;
 pub mod logs;

@@ -18,6 +18,7 @@ use crate::base::config::{ConfigLoader, Plugins, Sections};
 use crate::base::keys::Keys;
 use crate::base::models::Models;
 use crate::base::project::{ProjectListener, Projects, main_checkout};
+use crate::base::sandbox::Registries;
 use crate::base::spending::SpendingLog;
 use crate::base::starter::{Starter, StarterConfig};
 use crate::base::storage::{Index, ModeFile};
@@ -128,6 +129,7 @@ impl Daemon {
             spending: spending.clone(),
             secrets: Arc::<Secrets>::default(),
             enclosures: Arc::default(),
+            registries: Arc::new(Registries::new(processes())),
             features: registered.clone(),
             umask,
         });

@@ -10,6 +10,7 @@ mod guidance;
 mod jobs;
 mod models;
 mod plugins;
+mod ports;
 mod request;
 mod sessions;
 mod settings;
@@ -102,6 +103,7 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
     models::register(&mut table);
     plugins::register(&mut table);
     sessions::register(&mut table);
+    ports::register(&mut table);
     settings::register(&mut table);
     team::register(&mut table);
     tools::register(&mut table);

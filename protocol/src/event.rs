@@ -396,6 +396,12 @@ pub struct PermissionRequest {
 }
 
 impl PermissionRequest {
+    /// Returns whether it is about a running program's connection, and not about a call.
+    pub fn is_for_connection(&self) -> bool {
+        let reason = self.reason.as_ref();
+        reason.is_some_and(|reason| reason.kind == ReasonKind::Connection)
+    }
+
     /// Returns whether a client should offer this answer.
     pub fn offers(&self, decision: Decision) -> bool {
         match decision {
@@ -442,6 +448,9 @@ pub enum ReasonKind {
     OutsideProject,
     /// The call would reach a host that nobody has approved.
     Host,
+    /// A running program wants to connect to a host. The request has no call of its own, and
+    /// `once` counts as `session`.
+    Connection,
     /// A reason from a later version.
     #[serde(other)]
     Other,

@@ -41,6 +41,7 @@ mod jobs;
 mod models;
 mod openrpc;
 mod plugins;
+mod ports;
 mod sessions;
 mod settings;
 mod team;
@@ -60,6 +61,7 @@ pub use self::guidance::*;
 pub use self::jobs::*;
 pub use self::models::*;
 pub use self::plugins::*;
+pub use self::ports::*;
 pub use self::sessions::*;
 pub use self::settings::*;
 pub use self::team::*;
@@ -107,6 +109,7 @@ fn add_to(document: &mut openrpc::Document) {
         guidance::add_to,
         settings::add_to,
         activity::add_to,
+        ports::add_to,
         team::add_to,
         jobs::add_to,
         bridges::add_to,

@@ -57,7 +57,7 @@ impl Narrator {
                 self.show_call(call, ToolCallStatus::InProgress, changes);
             }
             Update::CallFinished(finished) => self.result(finished),
-            Update::SubagentCallDecided { call, is_allowed } => {
+            Update::CallDecided { call, is_allowed } => {
                 let changes = calls::changes(call, &self.root);
                 self.show_call(call, final_status(*is_allowed), changes);
             }

@@ -127,7 +127,7 @@ fn a_subagents_request_leaves_a_running_call_with_the_same_id_alone() {
         &[started("delegate", json!({})), request, answer],
     );
 
-    let Update::SubagentCallDecided { call, is_allowed } = &updates[2] else {
+    let Update::CallDecided { call, is_allowed } = &updates[2] else {
         panic!("{updates:?}");
     };
     assert!(is_allowed);

@@ -56,8 +56,9 @@ pub enum Update {
     ApprovalResolved {
         request_id: String,
     },
-    /// A subagent's call has had its answer, which is the last that this session hears of it.
-    SubagentCallDecided {
+    /// A subagent's call or a program's connection has had its answer, which is the last that this
+    /// session hears of it.
+    CallDecided {
         call: Call,
         is_allowed: bool,
     },

@@ -74,6 +74,7 @@ pub use scope::{KnownSecrets, LiveRights, ScopeRights, ScopeSettings, SecretScru
 pub use session::{Resources, Selected, Session, Sponsor};
 pub use setup::{Attachments, Audience, Author, CallSetup, Inbound, Model, Parts, TurnSetup};
 pub use spending::{Caps, Ledger};
+pub use tool_pipeline::{HostAnswer, HostQuestion};
 pub use turn::{Ending, Turn, TurnDriver};
 pub use writes::PathLocks;
 pub use wstack_api as api;

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod commands;
+mod hosts;
 mod paths;
 mod policy;
 mod rule;
@@ -10,7 +11,7 @@ mod session_rules;
 
 pub use self::checkouts::Checkouts;
 pub use self::commands::wildcard_match;
-pub use self::policy::{Judgement, Policy};
+pub use self::policy::{HostAccess, Judgement, Policy};
 pub use self::rule::Rule;
 pub use self::rule_policy::{Mode, RulePolicy, Rules, SavedRules};
 pub use self::session_rules::SessionRules;

@@ -15,8 +15,8 @@ use wstack_api::shell::Script;
 use wstack_api::{
     AddressRules, BoxFuture, CancellationToken, Context, ContextBackend, Effect, Effects,
     Environment, Error, Finished, IdleContext, Layer, MemoryStore, Message, ModeStore, ModelChoice,
-    Moment, Occasion, Process, ProjectPath, Reply, Result, Services, Snapshot, Spend, Started,
-    ToolCall, ToolSpec, Verdict, Workspace,
+    Moment, Occasion, Process, ProjectPath, Reply, Result, SandboxNetwork, Services, Snapshot,
+    Spend, Started, ToolCall, ToolSpec, Verdict, Workspace,
 };
 
 use crate::basics::Basics;
@@ -137,6 +137,19 @@ impl ContextBackend for Runtime {
 
     fn is_sandboxed(&self) -> bool {
         self.setup.scope.sandbox().is_some()
+    }
+
+    fn is_network_closed(&self) -> bool {
+        self.setup.scope.is_network_closed()
+    }
+
+    fn sandbox_network(&self) -> Option<Arc<dyn SandboxNetwork>> {
+        Some(self.setup.scope.gateway()?)
+    }
+
+    fn sandbox_may_write(&self, path: &Path) -> bool {
+        let sandbox = self.setup.scope.sandbox();
+        sandbox.is_some_and(|sandbox| sandbox.may_write(path))
     }
 
     fn is_read_only(&self) -> bool {

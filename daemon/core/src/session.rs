@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, Once};
 use tokio::sync::{mpsc, watch};
 use wstack_api::protocol::methods::Activity;
 use wstack_api::protocol::{Counters, Decision, PermissionRequest, SessionHeader, SessionSummary};
-use wstack_api::{Error, Event, EventKind, Instance, ProjectScope, Result, Store};
+use wstack_api::{BoxFuture, Error, Event, EventKind, Instance, ProjectScope, Result, Store};
 
 pub(crate) use self::family::Family;
 pub use self::family::Sponsor;
@@ -31,6 +31,7 @@ use crate::journal::{Feed, Recorder, SessionStore};
 use crate::permission::SessionRules;
 use crate::process::Processes;
 use crate::retry::backoff::Backoff;
+use crate::tool_pipeline::{HostAnswer, HostQuestion};
 use crate::writes::PathLocks;
 
 /// One conversation with its plugins. The caller runs one turn at a time.
@@ -242,6 +243,12 @@ impl Session {
     /// Answers a `buffer.requested`. Returns false if nothing waits for that answer any more.
     pub fn answer_for_buffer(&self, request_id: &str, text: Option<String>) -> bool {
         self.editors.answer(request_id, text)
+    }
+
+    /// Has the running turn ask its people about a host. Returns `None` if no turn runs. The answer
+    /// can be awaited without holding the session.
+    pub fn ask_about_host(&self, question: HostQuestion) -> Option<BoxFuture<'static, HostAnswer>> {
+        Some(self.running.get()?.connections().ask(question))
     }
 
     /// Answers the permission request that is named, or else the oldest one.

@@ -16,6 +16,7 @@ mod authorizer;
 mod buffers;
 mod call;
 mod confinement;
+mod connections;
 mod guards;
 mod observers;
 mod order;
@@ -40,6 +41,8 @@ use wstack_api::{
 use self::authorizer::Authorizer;
 use self::buffers::Buffers;
 use self::call::{Call, Detour, Guarded, Proposal};
+pub(crate) use self::connections::Connections;
+pub use self::connections::{HostAnswer, HostQuestion};
 use self::guards::Guards;
 use self::observers::Observers;
 use self::order::{Group, Place, Running};
@@ -64,6 +67,7 @@ pub(crate) struct ToolPipeline {
     authorizer: Authorizer,
     pub observers: Arc<Observers>,
     pub buffers: Arc<Buffers>,
+    pub connections: Connections,
     scope: Arc<Scope>,
     hooks: Arc<Hooks>,
     plugins: Arc<Plugins>,
@@ -113,6 +117,7 @@ impl ToolPipeline {
         let prompter = Arc::new(Prompter::new(basics, setup));
         Self {
             guards: Guards::new(basics, prompter.clone(), observers.clone()),
+            connections: Connections::new(basics, prompter.clone()),
             authorizer: Authorizer::new(basics, prompter, is_typed),
             observers,
             buffers,
@@ -228,6 +233,8 @@ impl ToolPipeline {
     /// Writes the plan's files, and then runs its action.
     async fn apply(&self, call: &Call<'_>, action: Action<'_>) -> Result<Output> {
         confinement::announce(&call.effects, &self.scope.settings);
+        let preparing = self.connections.prepare(&call.effects);
+        self.control.unless_stopped(preparing).await?;
         if call.effects.writes().next().is_some() {
             // A write must not bring back an empty shell of a project that has been deleted.
             let root = &self.scope.settings.workspace.root;
@@ -255,7 +262,9 @@ impl ToolPipeline {
         mut output: Output,
         began: Instant,
     ) -> Output {
-        for refusal in confinement::refusals(&call.effects, &output.text, &self.scope.settings) {
+        let refusals = confinement::refusals(&call.effects, &output.text, &self.scope.settings);
+        output = self.connections.review(call, output, began).await;
+        for refusal in refusals {
             call.cx.warn(refusal.clone());
             output = output.with_note(refusal);
         }

@@ -29,6 +29,7 @@ use crate::model_client::SystemPrompts;
 use crate::runtime::{Purpose, Runtime};
 use crate::session::{Refusals, RunningTurn, Session};
 use crate::setup::{Inbound, TurnSetup};
+use crate::tool_pipeline::Connections;
 
 /// How long a stopped turn's tools get to hand in what they have.
 const GRACE: Duration = Duration::from_secs(3);
@@ -178,6 +179,7 @@ impl Turn {
         };
 
         session.running.clear(&self.id);
+        self.runtime.tools.connections.close().await;
         control.clean_up().await;
         self.runtime
             .tools
@@ -219,6 +221,7 @@ impl Turn {
             ..
         } = &self.runtime.basics;
         control.check()?;
+        self.runtime.tools.connections.take_over();
         self.runtime.wake_plugins(Occasion::Turn).await?;
         watch_events(session, &self.id, &self.context());
         match session.recorder.read(|state| state.queued_prompt(&self.id)) {
@@ -375,6 +378,10 @@ impl RunningTurn for Turn {
 
     fn refusals(&self) -> &Refusals {
         &self.runtime.basics.refusals
+    }
+
+    fn connections(&self) -> &Connections {
+        &self.runtime.tools.connections
     }
 
     fn prepare_steering<'a>(&'a self, prompt: &'a str) -> BoxFuture<'a, Result<Option<String>>> {

@@ -127,7 +127,7 @@ fn check_address(url: &reqwest::Url, cx: &Context) -> Result<()> {
     let rules = cx.address_rules();
     let origin = url.origin().ascii_serialization();
     rules.check(url.as_str())?;
-    if cx.is_sandboxed() && !rules.is_approved(&origin) {
+    if cx.is_network_closed() && !rules.is_approved(&origin) {
         return Err(Error::denied(format!(
             "`{origin}` is closed, because the session is sandboxed"
         ))

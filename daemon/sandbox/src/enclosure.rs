@@ -1,10 +1,12 @@
 //! What the system keeps for one session's sandbox.
 
+use std::any::Any;
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::net::TcpSocket;
 use tokio::process::Command;
@@ -56,6 +58,7 @@ pub struct Remedy {
 pub struct Enclosure {
     system: System,
     site: Site,
+    attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Enclosure {
@@ -68,7 +71,11 @@ impl Enclosure {
             create_private_dir(&site.temporary_folder())?;
             probe::lay_bait(&site).map_err(|cause| Error::io("prepare the sandbox", cause))?;
             let system = System::open(&site)?;
-            Ok(Self { system, site })
+            Ok(Self {
+                system,
+                site,
+                attachment: OnceLock::new(),
+            })
         });
         let enclosure = enclosure.await?;
         probe::try_out(&enclosure, layout).await?;
@@ -109,6 +116,27 @@ impl Enclosure {
     /// Returns a socket with which to connect to `address` on the loopback that its programs see.
     pub fn socket_for(&self, address: SocketAddr) -> io::Result<TcpSocket> {
         self.system.socket_for(address)
+    }
+
+    /// Returns the TCP ports that are listened on in a separate enclosure, while programs run in
+    /// it.
+    pub fn listening_ports(&self) -> BTreeSet<u16> {
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        return self.system.listening_ports();
+        #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+        BTreeSet::new()
+    }
+
+    /// Returns the one value that its host keeps for as long as it lasts, such as its proxies. The
+    /// value must not hold the enclosure.
+    ///
+    /// # Panics
+    ///
+    /// If a value of another type is attached.
+    pub fn attached<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let attachment = self.attachment.get_or_init(|| Arc::new(T::default()));
+        let typed = attachment.clone().downcast();
+        typed.expect("an enclosure has only one attachment")
     }
 
     /// Ends every program in it, and waits until they are gone. May block.

@@ -101,6 +101,13 @@ impl Layout {
         }
     }
 
+    /// Whether programs could change what a path leads to outside the sandbox, also by way of a
+    /// link.
+    pub fn can_change(&self, path: &Path) -> bool {
+        let mut steps = steps_of(path).into_iter();
+        steps.any(|step| *self.access_to(&step) == Access::Writable)
+    }
+
     /// Returns the nearest place around a resolved path, which may be the path itself.
     pub fn place_around(&self, path: &Path) -> Option<(&Path, &Access)> {
         let mut folders = path.ancestors();

@@ -5,11 +5,13 @@
 //! | [`Layout`] | Says which places are writable, protected or hidden, on any system |
 //! | [`Enclosure`] | Is what the system keeps for one session, such as its namespaces |
 //! | [`Sandbox`] | Runs one turn's programs in the enclosure, under that turn's layout |
+//! | [`Gateway`] | Is the host's way from those programs to other hosts |
 //!
 //! This crate knows how to confine, and its host decides what to confine.
 
 mod child;
 mod enclosure;
+mod gateway;
 mod layout;
 mod probe;
 mod refusals;
@@ -34,6 +36,7 @@ use std::process::ExitCode;
 
 pub use self::child::{Child, Streams};
 pub use self::enclosure::{Enclosure, Remedy, Site};
+pub use self::gateway::{Blocked, Gateway};
 pub use self::layout::{Access, Layout, steps_of};
 pub use self::sandbox::{Network, Sandbox, Surveyor};
 

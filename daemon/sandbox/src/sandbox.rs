@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::process::Command;
 use wstack_api::{Workspace, lock};
 
-use crate::{Access, Child, Enclosure, Layout, Streams, refusals};
+use crate::{Access, Child, Enclosure, Gateway, Layout, Streams, refusals};
 
 /// How often an enclosure is looked after while programs run in it.
 const TENDING_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,6 +35,7 @@ pub struct Sandbox {
     enclosure: Arc<Enclosure>,
     surveyor: Box<dyn Surveyor>,
     network: Network,
+    gateway: Option<Arc<dyn Gateway>>,
     latest: Mutex<Option<Arc<Layout>>>,
 }
 
@@ -45,8 +46,21 @@ impl Sandbox {
             enclosure,
             surveyor,
             network,
+            gateway: None,
             latest: Mutex::default(),
         }
+    }
+
+    /// Gives its programs a way to other hosts.
+    #[must_use]
+    pub fn with_gateway(mut self, gateway: Arc<dyn Gateway>) -> Self {
+        self.gateway = Some(gateway);
+        self
+    }
+
+    /// Returns its programs' way to other hosts, if they have one.
+    pub fn gateway(&self) -> Option<&Arc<dyn Gateway>> {
+        self.gateway.as_ref()
     }
 
     /// Returns the session's enclosure.
@@ -78,6 +92,9 @@ impl Sandbox {
     pub fn survey(&self) -> Arc<Layout> {
         let mut layout = self.enclosure.complete(self.surveyor.survey());
         layout.set_network(self.network);
+        if let Some(gateway) = &self.gateway {
+            gateway.lay_out(&mut layout);
+        }
         let layout = Arc::new(layout);
         *lock(&self.latest) = Some(layout.clone());
         layout
@@ -89,6 +106,11 @@ impl Sandbox {
             self.layout().access_to(path),
             Access::Hidden | Access::Sealed | Access::Replaced(_)
         )
+    }
+
+    /// Whether its programs could change what a path leads to.
+    pub fn may_write(&self, path: &Path) -> bool {
+        self.layout().can_change(path)
     }
 
     /// Announces that a person has approved a change under this resolved path, so that it is not

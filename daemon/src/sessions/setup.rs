@@ -31,6 +31,7 @@ use crate::base::config::{Config, ConfigLoader, Loaded, UserRules};
 use crate::base::keys::Keys;
 use crate::base::models::{Models, WithOwnPrices};
 use crate::base::project::{Project, Projects, linked_worktrees};
+use crate::base::sandbox::Registries;
 use crate::base::spending::SpendingLog;
 use crate::base::storage::ModeFile;
 use crate::base::worker;
@@ -53,6 +54,8 @@ pub struct SetupBuilder {
     pub secrets: Arc<Secrets>,
     /// Each session's enclosure, for a turn that runs in the sandbox.
     pub enclosures: Arc<Enclosures>,
+    /// Knows the hosts that a sandbox may reach unasked.
+    pub registries: Arc<Registries>,
     /// Those who add to the set-up.
     pub features: Arc<Features>,
     /// The daemon's own umask, which need not be set again.
@@ -337,6 +340,7 @@ impl SetupBuilder {
         let asked_for = complete.approvals();
         let confinement = Confinement {
             enclosures: &self.enclosures,
+            registries: &self.registries,
             session,
             sponsors: &sponsors,
             scope: &unconfined,

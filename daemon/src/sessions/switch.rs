@@ -59,6 +59,7 @@ impl Switch {
 
         let confinement = Confinement {
             enclosures: &setups.enclosures,
+            registries: &setups.registries,
             session,
             sponsors: &call.attachments.sponsors,
             scope: &call.scope,

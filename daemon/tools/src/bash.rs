@@ -88,13 +88,23 @@ impl Tool<Bash> for Shell {
         self.jobs.check_room(cx.session_id())?;
         let shown = cx.scrub(command).await;
         Ok(plan.then(async move |cx| {
+            let network = cx.sandbox_network().filter(|_| !process.is_unconfined);
+            let has_own_ports = network.is_some_and(|network| network.has_own_loopback());
             let started = cx.start(process)?;
             let limit = timeout_ms.map(|ms| std::time::Duration::from_millis(ms.get()));
             let id = self.jobs.adopt(cx.session_id(), shown, started, limit);
             let next = format!(
                 r#"the tool `bash_jobs` takes {{"action": "read", "id": {id}}}, or "stop""#
             );
-            Ok(Output::from(format!("Started job {id}.")).with_note(next))
+            let ports = has_own_ports.then(|| {
+                let session = cx.session_id();
+                format!(
+                    "its ports are private to the sandbox. Commands, `fetch` and the browser reach \
+                     them at `localhost`; the user needs `wstack forward {session} PORT`"
+                )
+            });
+            let output = Output::from(format!("Started job {id}."));
+            Ok(output.with_note(next).with_note(ports))
         }))
     }
 }

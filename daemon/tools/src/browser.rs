@@ -1,7 +1,8 @@
 //! The `browser_*` tools: a real Chromium, driven over the DevTools protocol.
 //!
 //! The daemon shares one [`chromium`]. Each browser [`session`] is a context in it, whose only way
-//! to the network is its own [`proxy`], and whose tabs, requests and console a [`monitor`] follows.
+//! to the network is a proxy that asks its [`guard`], and whose tabs, requests and console a
+//! [`monitor`] follows.
 //!
 //! A session hands each call to one part: [`page`] loads and waits, [`locate`] finds elements,
 //! [`input`] uses the mouse and keyboard, and [`snapshot`], [`screenshot`] and [`evaluate`] look.
@@ -27,7 +28,6 @@ mod locate;
 mod monitor;
 mod outline;
 mod profile;
-mod proxy;
 mod screenshot;
 mod secrets;
 mod selector;

@@ -4,6 +4,7 @@ pub mod addresses;
 mod fetch;
 pub mod gate;
 pub mod html;
+pub mod own_servers;
 pub mod results;
 pub mod search;
 

@@ -30,6 +30,9 @@ pub trait ContextBackend: Send + Sync {
     fn cancellation(&self) -> &CancellationToken;
     fn is_trusted(&self) -> bool;
     fn is_sandboxed(&self) -> bool;
+    fn is_network_closed(&self) -> bool;
+    fn sandbox_network(&self) -> Option<Arc<dyn crate::SandboxNetwork>>;
+    fn sandbox_may_write(&self, path: &Path) -> bool;
     fn last_seen(&self, path: &ProjectPath) -> Option<String>;
     fn may_read(&self, path: &Path) -> bool;
     fn has_rules_against_reading(&self) -> bool;
@@ -110,6 +113,22 @@ impl Context {
     /// Whether programs from [`run`](Self::run) are confined by the session's sandbox.
     pub fn is_sandboxed(&self) -> bool {
         self.0.is_sandboxed()
+    }
+
+    /// Whether the session reaches no origin that the user has not opened, as under `--sandbox`.
+    pub fn is_network_closed(&self) -> bool {
+        self.0.is_network_closed()
+    }
+
+    /// Returns the network of the session's sandbox, if it has a sandbox with sockets.
+    pub fn sandbox_network(&self) -> Option<Arc<dyn crate::SandboxNetwork>> {
+        self.0.sandbox_network()
+    }
+
+    /// Whether the session has a sandbox whose programs could change what this path leads to.
+    /// Nothing there may be run outside that sandbox.
+    pub fn sandbox_may_write(&self, path: &Path) -> bool {
+        self.0.sandbox_may_write(path)
     }
 
     /// Resolves a path from the working directory.

@@ -1,10 +1,12 @@
 //! HTTP for plugins and tools, which have no client of their own.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::net::TcpSocket;
 
 use crate::{BoxFuture, Result};
 
@@ -42,6 +44,8 @@ pub struct Get {
     pub body: Option<Vec<u8>>,
     /// The only sockets to connect to. If there are any, the name is not resolved again.
     pub sockets: Vec<SocketAddr>,
+    /// A proxy to use instead of the session's, whatever the address.
+    pub proxy: Option<String>,
     /// The headers to send.
     pub headers: BTreeMap<String, String>,
     /// How much of the answer's body is read, once it is decompressed.
@@ -58,6 +62,7 @@ impl Get {
             method: "GET".into(),
             body: None,
             sockets: Vec::new(),
+            proxy: None,
             headers: BTreeMap::new(),
             max_bytes: 1 << 20,
             timeout: Duration::from_secs(30),
@@ -87,4 +92,19 @@ pub trait AddressRules: Send + Sync {
     /// Returns whether the user has approved an origin, such as `http://localhost:3000`, by its
     /// name.
     fn is_approved(&self, origin: &str) -> bool;
+}
+
+/// The network as the programs in a session's sandbox have it.
+///
+/// A plugin may keep it; it holds neither the session nor its sandbox.
+pub trait SandboxNetwork: Send + Sync {
+    /// Whether the loopback is the sandbox's own, and not the machine's.
+    fn has_own_loopback(&self) -> bool;
+
+    /// Returns a socket with which to connect to `address` on the sandbox's loopback.
+    fn socket_for(&self, address: SocketAddr) -> io::Result<TcpSocket>;
+
+    /// Fails unless a sandboxed command could connect to this address. It may ask a person, and
+    /// wait for the answer.
+    fn admit<'a>(&'a self, address: &'a str) -> BoxFuture<'a, Result<()>>;
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use url::Url;
 use wstack_api::{Effects, Error, Result, ToolSpec, Workspace};
 
 use super::rule::Rule;
@@ -55,6 +56,16 @@ pub trait Policy: Send + Sync {
         false
     }
 
+    /// Judges a sandboxed command's connection to the host and the port of this address.
+    fn judge_host(&self, _origin: &Url, _workspace: &Workspace) -> HostAccess {
+        HostAccess::Unlisted
+    }
+
+    /// Returns the servers that are allowed by both their host and their port.
+    fn allowed_servers(&self) -> Vec<Url> {
+        Vec::new()
+    }
+
     /// Keeps the rules of an "always" answer. May block.
     fn remember(&self, _rules: &[Rule]) -> Result<()> {
         Ok(())
@@ -83,4 +94,17 @@ pub enum Judgement {
     },
     /// The call is refused, and no approval lifts that.
     Deny(Error),
+}
+
+/// What a policy says about a host.
+#[derive(Debug, Clone, PartialEq)]
+pub enum HostAccess {
+    /// This rule denies it.
+    Denied(Rule),
+    /// It needs approval.
+    Unlisted,
+    /// It may be reached at a public address.
+    Public,
+    /// It may be reached at a private address too.
+    Private,
 }

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use url::Url;
 use wstack_api::shell::{Command, Script};
 use wstack_api::{Error, ProjectPath, Result, Workspace};
 
 use super::commands::{self, CommandPattern, wildcard_match};
+use super::hosts::HostPattern;
 use super::paths::PathPattern;
 
 /// A rule, written as `tool` or `tool(pattern)`. With a pattern, `bash`, `read`, `write` (or
 /// `edit`) and `fetch` stand for commands, reads, writes and addresses, whichever tool they come
-/// from.
+/// from. `host` stands for the connections of sandboxed commands, and for addresses.
 #[derive(Debug, Clone)]
 pub struct Rule(Arc<Parts>);
 
@@ -23,6 +25,7 @@ struct Parts {
     pattern: Option<String>,
     command: Option<CommandPattern>,
     path: Option<PathPattern>,
+    host: Option<HostPattern>,
 }
 
 /// One thing that a call does, which a rule can be about.
@@ -52,6 +55,13 @@ impl Rule {
             ("read" | "write" | "edit", Some(_)) if rule.0.path.is_none() => {
                 Err(invalid(&rule, "its glob is not valid"))
             }
+            ("host", _) if rule.0.host.is_none() => {
+                let error = invalid(&rule, "it does not name a host");
+                Err(error.hint(
+                    "write `host(example.com)`, `host(*.example.com)`, `host(localhost:5432)` or \
+                     `host(*)`, with no scheme or path",
+                ))
+            }
             _ => Ok(rule),
         }
     }
@@ -62,6 +72,9 @@ impl Rule {
             pattern: pattern.map(Into::into),
             command: pattern.and_then(CommandPattern::parse),
             path: pattern.and_then(PathPattern::parse),
+            host: pattern
+                .filter(|_| tool == "host")
+                .and_then(HostPattern::parse),
         }))
     }
 
@@ -106,6 +119,29 @@ impl Rule {
         let is_about_paths = matches!(self.tool(), "read" | "write" | "edit");
         let pattern = self.0.path.as_ref().filter(|_| is_about_paths)?;
         pattern.place(workspace)
+    }
+
+    /// Returns the pattern of a `host` rule.
+    pub(super) fn hosts(&self) -> Option<&HostPattern> {
+        self.0.host.as_ref()
+    }
+
+    /// Whether this, as a deny rule, covers all that a connection to this origin could ask for.
+    pub(super) fn denies_connection(&self, origin: &Url) -> bool {
+        match (self.tool(), self.pattern()) {
+            ("fetch", Some(pattern)) => {
+                let origin = origin.origin().ascii_serialization();
+                let denies = |path| might_name_address(pattern, &format!("{origin}/{path}"));
+                denies("") && denies("any/path")
+            }
+            _ => self.hosts().is_some_and(|hosts| hosts.matches(origin)),
+        }
+    }
+
+    fn names_host_of(&self, address: &str) -> bool {
+        let url = Url::parse(address);
+        let hosts = self.hosts();
+        hosts.is_some_and(|hosts| url.is_ok_and(|url| hosts.matches(&url)))
     }
 
     pub(super) fn covers_tool(&self, tool: &str) -> bool {
@@ -155,8 +191,8 @@ impl Rule {
             ("bash", Subject::Command(_))
             | ("read", Subject::Read(_))
             | ("write" | "edit", Subject::Write(_))
-            | ("fetch", Subject::Address(_)) => true,
-            ("bash" | "read" | "write" | "edit" | "fetch", _) => false,
+            | ("fetch" | "host", Subject::Address(_)) => true,
+            ("bash" | "read" | "write" | "edit" | "fetch" | "host", _) => false,
             (name, _) => wildcard_match(name, tool),
         }
     }
@@ -176,6 +212,7 @@ impl Rule {
                 let pattern = self.0.command.as_ref();
                 pattern.is_some_and(|pattern| pattern.allows(command))
             }
+            (Subject::Address(address), _) if self.tool() == "host" => self.names_host_of(address),
             (Subject::Address(address), Some(pattern)) => wildcard_match(pattern, address),
         }
     }
@@ -198,6 +235,7 @@ impl Rule {
                 let pattern = self.0.command.as_ref();
                 pattern.is_some_and(|pattern| pattern.denies(command))
             }
+            Subject::Address(address) if self.tool() == "host" => self.names_host_of(address),
             Subject::Address(address) => might_name_address(written, address),
         }
     }

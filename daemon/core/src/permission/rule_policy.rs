@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use url::Url;
 use wstack_api::shell::Script;
 use wstack_api::{
     Effect, Effects, Error, Permission, ProjectPath, Result, ToolSpec, Workspace, follow_links,
@@ -10,7 +11,7 @@ use wstack_api::{
 };
 
 use super::checkouts::{Checkouts, rooted_at};
-use super::policy::{Judgement, Policy};
+use super::policy::{HostAccess, Judgement, Policy};
 use super::rule::{Rule, Subject};
 use super::session_rules::SessionRules;
 
@@ -199,6 +200,30 @@ impl Policy for RulePolicy {
     fn opens_origin(&self, origin: &str) -> bool {
         let rules = self.allow_rules();
         rules.iter().any(|rule| rule.names_origin(origin))
+    }
+
+    fn judge_host(&self, origin: &Url, workspace: &Workspace) -> HostAccess {
+        let denies =
+            |rule: &Rule, _: &Workspace| rule.denies_connection(origin).then(|| rule.clone());
+        if let Some(rule) = self.first_denial(workspace, denies) {
+            return HostAccess::Denied(rule);
+        }
+        let mut access = HostAccess::Unlisted;
+        for hosts in self.allow_rules().iter().filter_map(Rule::hosts) {
+            if hosts.matches(origin) {
+                if hosts.is_exact() {
+                    return HostAccess::Private;
+                }
+                access = HostAccess::Public;
+            }
+        }
+        access
+    }
+
+    fn allowed_servers(&self) -> Vec<Url> {
+        let rules = self.allow_rules();
+        let servers = rules.iter().filter_map(|rule| rule.hosts()?.server());
+        servers.collect()
     }
 
     fn remember(&self, rules: &[Rule]) -> Result<()> {

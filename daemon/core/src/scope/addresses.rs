@@ -17,7 +17,7 @@ use wstack_api::{
 };
 
 use super::settings::ScopeSettings;
-use crate::permission::{Judgement, Policy};
+use crate::permission::{HostAccess, Judgement, Policy};
 use crate::session::Family;
 
 /// How many addresses are taken from one prompt or one result. Any further one counts as composed.
@@ -91,6 +91,7 @@ impl Addresses {
             policy: self.settings.policy(),
             workspace: self.settings.workspace.clone(),
             listed: listed.unwrap_or_default().to_lowercase(),
+            heeds_host_rules: !self.settings.is_network_closed(),
             opened: self.family.own.opened_origins.clone(),
         }
     }
@@ -130,6 +131,8 @@ pub(crate) struct Origins {
     workspace: Workspace,
     /// The origins that the environment opens, separated by commas or spaces.
     listed: String,
+    /// Whether a `host` rule opens an origin, which it does not under `--sandbox`.
+    heeds_host_rules: bool,
     /// The origins that a person has opened for the session.
     opened: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -138,6 +141,11 @@ impl Origins {
     /// Opens an origin for the session.
     pub fn approve(&self, origin: &str) {
         lock(&self.opened).insert(origin.into());
+    }
+
+    fn is_opened_by_host_rule(&self, origin: &str) -> bool {
+        let opens = |url| self.policy.judge_host(&url, &self.workspace) == HostAccess::Private;
+        self.heeds_host_rules && Url::parse(origin).is_ok_and(opens)
     }
 }
 
@@ -151,6 +159,7 @@ impl AddressRules for Origins {
         listed.any(|listed| listed.trim_end_matches('/') == origin)
             || lock(&self.opened).contains(origin)
             || self.policy.opens_origin(origin)
+            || self.is_opened_by_host_rule(origin)
     }
 }
 

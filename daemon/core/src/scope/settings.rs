@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wstack_api::protocol::AgentMode;
 use wstack_api::{Effects, Environment, Result, ToolSpec, Workspace};
-use wstack_sandbox::Sandbox;
+use wstack_sandbox::{Gateway, Network, Sandbox};
 
 use super::{LiveRights, ScopeRights};
 use crate::permission::{Judgement, Policy};
@@ -63,6 +63,17 @@ impl ScopeSettings {
             _ = self.workspace.own_temporary.set(folder.clone());
         }
         self.rights.switch(ScopeRights::clone(&next.rights.get()));
+    }
+
+    /// Whether the work reaches no origin that the user has not opened, as under `--sandbox`.
+    pub(crate) fn is_network_closed(&self) -> bool {
+        let sandbox = self.sandbox();
+        sandbox.is_some_and(|sandbox| sandbox.network() == Network::Closed)
+    }
+
+    /// Returns the way from the sandbox's programs to other hosts, if there is one.
+    pub(crate) fn gateway(&self) -> Option<Arc<dyn Gateway>> {
+        self.sandbox()?.gateway().cloned()
     }
 
     /// Asks the policy about a call in this workspace.

@@ -5,12 +5,17 @@ use std::sync::{Arc, Mutex, Weak};
 
 use wstack_api::{BoxFuture, Error, Result, lock};
 
+use crate::tool_pipeline::Connections;
+
 /// A turn that will still take another step.
 pub(crate) trait RunningTurn: Send + Sync {
     fn id(&self) -> &str;
 
     /// Returns the turn's refusals, which those of its subagents count towards.
     fn refusals(&self) -> &Refusals;
+
+    /// Returns what asks about the connections of the turn's programs.
+    fn connections(&self) -> &Connections;
 
     /// Makes a prompt fit to be stored as steering. Returns `None` for a command, which needs a
     /// turn of its own.

@@ -8,10 +8,13 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use wstack_api::hooks::REFUSED_BY_USER;
 use wstack_api::protocol::text::{headline, keep_ends};
-use wstack_api::protocol::{Decision, PermissionRequest, RequestReason};
-use wstack_api::{Effects, Error, ErrorKind, EventKind, FileWrite, Result, blocking};
+use wstack_api::protocol::{Decision, PermissionRequest, Presentation, ReasonKind, RequestReason};
+use wstack_api::{
+    CancellationToken, Effects, Error, ErrorKind, EventKind, FileWrite, Result, blocking,
+};
 
 use super::call::Call;
+use super::connections::{HostAnswer, HostQuestion};
 use super::rehearing::Rehearing;
 use crate::basics::Basics;
 use crate::control::Control;
@@ -81,6 +84,72 @@ impl Prompter {
 
     /// Asks for a call's approval, and fails unless it is given.
     pub async fn ask(&self, call: &Call<'_>, mut question: Question) -> Result<()> {
+        self.scrub(&mut question).await;
+        let mut request = request_for(call, &question);
+        if !self.may_prompt {
+            return Err(self.refuse_unattended(&request, &question));
+        }
+        request.diff = self.diff(&call.effects).await?;
+        self.put(request, question).await
+    }
+
+    /// Asks whether running programs may connect to a host, until `withdrawal` fires. Unlike a
+    /// call's, the answer does not decide how the turn goes on.
+    pub async fn ask_about_host(
+        &self,
+        asked: HostQuestion,
+        withdrawal: &CancellationToken,
+    ) -> HostAnswer {
+        if !self.may_prompt {
+            return HostAnswer::Nobody;
+        }
+        let mut question = Question {
+            rules: vec![asked.rule],
+            reason: Some(RequestReason::new(ReasonKind::Connection, asked.reason)),
+            offers_everywhere: true,
+            ..Question::default()
+        };
+        self.scrub(&mut question).await;
+        let mut request = request_of(&question);
+        request.call_id = new_id();
+        request.tool = "connect".into();
+        request.subject = self.scope.redactor.scrub(asked.subject).await;
+        request.presentation = Some(Presentation::FETCH);
+
+        let answers = self.post(&request);
+        let recorder = &self.family.own.recorder;
+        let waiting = async {
+            recorder.commit().await.ok()?;
+            self.wait(answers, &question, false).await.ok()
+        };
+        let reply = withdrawal.run_until_cancelled(waiting).await.flatten();
+        self.resolve(&request, reply.as_ref().map(|reply| reply.answer.decision));
+        let Some(Reply { answer, session }) = reply else {
+            _ = recorder.commit().await;
+            return HostAnswer::Nobody;
+        };
+        let decision = match answer.decision {
+            Decision::Once => Decision::Session,
+            decision => decision,
+        };
+        let saved = self.keep(question.rules, decision, session).await;
+        _ = answer.stored.send(recorder.commit().await.and(saved));
+        if decision.approves() {
+            HostAnswer::Allowed
+        } else {
+            HostAnswer::Refused(answer.reason)
+        }
+    }
+
+    /// Has this turn and its parents end with `error` once their models are done.
+    pub fn stop_short(&self, error: Error) {
+        for parent in self.family.parent_turns() {
+            parent.refusals().note_unapproved(error.clone());
+        }
+        self.refusals.note_unapproved(error);
+    }
+
+    async fn scrub(&self, question: &mut Question) {
         let redactor = &self.scope.redactor;
         // A rule that holds a secret is neither shown nor saved.
         let rules: String = question.rules.iter().map(Rule::to_string).collect();
@@ -90,12 +159,6 @@ impl Prompter {
         if let Some(reason) = &mut question.reason {
             reason.message = redactor.scrub(reason.message.clone()).await;
         }
-        let mut request = request_for(call, &question);
-        if !self.may_prompt {
-            return Err(self.refuse_unattended(&request, &question));
-        }
-        request.diff = self.diff(&call.effects).await?;
-        self.put(request, question).await
     }
 
     /// Lets a person who is attached lift a block. Otherwise it stands, and is returned.
@@ -135,12 +198,7 @@ impl Prompter {
             Err(Silence::Settled(Err(_))) => Some(Decision::Deny),
             Err(_) => None,
         };
-        for session in self.family.sessions() {
-            session.recorder.record(EventKind::PermissionResolved {
-                request_id: request.request_id.clone(),
-                decision,
-            });
-        }
+        self.resolve(&request, decision);
         let silence = match reply {
             Ok(reply) => return self.obey(reply, question.rules).await,
             Err(Silence::Settled(verdict)) => return verdict,
@@ -173,6 +231,16 @@ impl Prompter {
                 .record(EventKind::PermissionRequested(request));
         }
         answers
+    }
+
+    /// Journals the end of a request in each session of the family.
+    fn resolve(&self, request: &PermissionRequest, decision: Option<Decision>) {
+        for session in self.family.sessions() {
+            session.recorder.record(EventKind::PermissionResolved {
+                request_id: request.request_id.clone(),
+                decision,
+            });
+        }
     }
 
     /// Waits for the first answer from any of the sessions.
@@ -245,11 +313,7 @@ impl Prompter {
             None => String::new(),
         };
         let message = format!("{call} needed approval, and nobody was there to give it{because}");
-        let error = Error::limit(message).hint(way_to_allow(question));
-        for parent in self.family.parent_turns() {
-            parent.refusals().note_unapproved(error.clone());
-        }
-        self.refusals.note_unapproved(error);
+        self.stop_short(Error::limit(message).hint(way_to_allow(question)));
         let message = format!("this call needs approval, and nobody is there to give it{because}");
         Error::denied(message).hint("do what you can without it, and say what is left for the user")
     }
@@ -281,12 +345,17 @@ fn way_to_allow(question: &Question) -> String {
 }
 
 fn request_for(call: &Call<'_>, question: &Question) -> PermissionRequest {
-    let mut request = PermissionRequest::default();
-    request.request_id = new_id();
+    let mut request = request_of(question);
     request.call_id = call.id.into();
     request.tool = call.tool.clone();
     request.subject = call.subject.clone();
     request.presentation = call.presentation;
+    request
+}
+
+fn request_of(question: &Question) -> PermissionRequest {
+    let mut request = PermissionRequest::default();
+    request.request_id = new_id();
     request.reason = question.reason.clone();
     request.always = question.rules.iter().map(Rule::to_string).collect();
     request.offers_everywhere = question.offers_everywhere;

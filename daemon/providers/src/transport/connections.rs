@@ -58,13 +58,20 @@ impl Connections {
     }
 }
 
-/// Returns a client for one request. If `sockets` is not empty, it connects only to those.
+/// Returns a client for one request. If `sockets` is not empty, it connects only to those. `proxy`
+/// stands in for the one that `env` names.
 pub(super) fn pinned_client(
     url: &Url,
     sockets: &[SocketAddr],
+    proxy: Option<String>,
     env: &Environment,
 ) -> Result<Client> {
-    let mut builder = ClientConfig::new(url, env).builder()?.gzip(true);
+    let mut config = ClientConfig::new(url, env);
+    if proxy.is_some() {
+        config.proxy = proxy;
+        config.no_proxy = None;
+    }
+    let mut builder = config.builder()?.gzip(true);
     if let Some(domain) = url.domain()
         && !sockets.is_empty()
     {

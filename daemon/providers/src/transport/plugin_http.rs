@@ -68,8 +68,9 @@ impl Http for PluginHttp {
                 .map_err(|cause| Error::invalid(format!("the address is wrong: {cause}")))?;
             let env = self.env.clone();
             let sockets = get.sockets.clone();
+            let proxy = get.proxy.clone();
             let target = url.clone();
-            let client = blocking(move || pinned_client(&target, &sockets, &env)).await?;
+            let client = blocking(move || pinned_client(&target, &sockets, proxy, &env)).await?;
             let method = get.method.parse().map_err(Error::invalid)?;
             let mut request = client.request(method, url.clone());
             if let Some(body) = &get.body {

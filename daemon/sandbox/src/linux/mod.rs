@@ -25,6 +25,7 @@ mod tree;
 mod weak;
 mod wire;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
@@ -109,6 +110,11 @@ impl System {
     pub fn socket_for(&self, address: SocketAddr) -> io::Result<TcpSocket> {
         self.with_namespaces(|namespaces| namespaces.socket_for(address))
             .unwrap_or_else(no_loopback)
+    }
+
+    pub fn listening_ports(&self) -> BTreeSet<u16> {
+        self.with_namespaces(Namespaces::listening_ports)
+            .unwrap_or_default()
     }
 
     /// Returns true if the caller is to call [`tend`](Self::tend) from now on.

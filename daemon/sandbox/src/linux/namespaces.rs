@@ -1,5 +1,6 @@
 //! The host's handle to one session's keeper.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -120,6 +121,24 @@ impl Namespaces {
         Ok(TcpSocket::from_std_stream(socket))
     }
 
+    pub fn listening_ports(&mut self) -> BTreeSet<u16> {
+        // The kernel walks a large table for each of these files, which an idle sandbox is spared.
+        let is_busy = matches!(self.ask(&Request::IsBusy, &[]), Ok((1, _)));
+        let mut ports = BTreeSet::new();
+        if let Some(process) = self.process.as_ref().filter(|_| is_busy) {
+            for table in ["tcp", "tcp6"] {
+                let sockets = fs::read_to_string(format!("/proc/{}/net/{table}", process.id()));
+                ports.extend(
+                    sockets
+                        .unwrap_or_default()
+                        .lines()
+                        .filter_map(listening_port),
+                );
+            }
+        }
+        ports
+    }
+
     pub fn begin_tending(&mut self) -> bool {
         !std::mem::replace(&mut self.is_tended, true)
     }
@@ -224,6 +243,15 @@ fn map_ids(keeper: u32) -> io::Result<()> {
     fs::write(folder.join("setgroups"), "deny")?;
     fs::write(folder.join("uid_map"), format!("{user} {user} 1"))?;
     fs::write(folder.join("gid_map"), format!("{group} {group} 1"))
+}
+
+/// Returns the port in a line of `/proc/net/tcp`, if that socket listens.
+fn listening_port(line: &str) -> Option<u16> {
+    const LISTENING: &str = "0A";
+    let mut fields = line.split_whitespace();
+    let (_, port) = fields.nth(1)?.split_once(':')?;
+    let port = u16::from_str_radix(port, 16).ok()?;
+    (fields.nth(1)? == LISTENING).then_some(port)
 }
 
 fn describe(command: &Command, umask: Option<u32>) -> Program {

@@ -110,6 +110,7 @@ impl ConfigLoader {
         let lifts_a_guard = self.plugins.other_guards.contains(&tool)
             || catalog.iter().any(|plugin| plugin.name() == tool);
         if lifts_a_guard
+            || tool == "host"
             || tool.contains('*')
             || tool.starts_with(wstack_mcp::TOOL_PREFIX)
             || self.tool_names().any(|name| name == tool)

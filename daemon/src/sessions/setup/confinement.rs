@@ -8,12 +8,14 @@ use wstack_core::{LiveRights, ScopeRights, ScopeSettings, Sponsor};
 use wstack_protocol::{AgentMode, Approvals, Error, Result};
 use wstack_sandbox::{Network, Sandbox};
 
-use crate::base::sandbox::{Survey, check_apart};
+use crate::base::gateway::{Terms, TurnGateway};
+use crate::base::sandbox::{Registries, Survey, check_apart};
 use crate::sessions::{Enclosures, OpenSession};
 
 /// What a turn's rights are made from, when it is set up and when a person switches it.
 pub struct Confinement<'a> {
     pub enclosures: &'a Enclosures,
+    pub registries: &'a Arc<Registries>,
     pub session: &'a OpenSession,
     /// The sessions that the turn works for, nearest first.
     pub sponsors: &'a [Sponsor],
@@ -133,7 +135,25 @@ impl Confinement<'_> {
         } else {
             Network::ByHost
         };
-        Ok(Arc::new(Sandbox::new(enclosure, Box::new(survey), network)))
+        let mut sandbox = Sandbox::new(enclosure.clone(), Box::new(survey), network);
+        if enclosure.shortfall().is_none() {
+            let terms = self.terms(scope, network);
+            let gateway = TurnGateway::open(&enclosure, self.session.id(), owner, terms)?;
+            sandbox = sandbox.with_gateway(Arc::new(gateway));
+        }
+        Ok(Arc::new(sandbox))
+    }
+
+    fn terms(&self, scope: &ScopeSettings, network: Network) -> Terms {
+        Terms {
+            network,
+            policy: self.rules.clone(),
+            workspace: scope.workspace.clone(),
+            env: scope.env.clone(),
+            project: self.session.project.clone(),
+            registries: self.registries.clone(),
+            session: Arc::downgrade(&self.session.agent),
+        }
     }
 }
 

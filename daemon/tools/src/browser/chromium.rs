@@ -15,18 +15,17 @@ use wstack_api::{
 };
 
 use super::cdp::Target;
+use super::installation;
 use super::profile::Profile;
 
 /// Chromium takes commands on descriptor 3 and answers on 4.
 const ON_PIPES: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
-/// All that it gets of the session's environment.
-const INHERITED: &[&str] = &[
+/// The variables that it gets of the session's, beside those that name places.
+const INHERITED: &[&str] = &["LANG", "LANGUAGE", "LC_ALL", "TZ"];
+/// The variables that name places from which it loads programs and settings.
+const INHERITED_PLACES: &[&str] = &[
     "PATH",
     "HOME",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "TZ",
     "FONTCONFIG_FILE",
     "FONTCONFIG_PATH",
     "LD_LIBRARY_PATH",
@@ -192,6 +191,12 @@ fn command(program: &Path, profile: &Path, cx: &Context) -> Process {
             .iter()
             .filter_map(|name| Some(format!("{name}={}", cx.env().get(name)?))),
     );
+    for name in INHERITED_PLACES {
+        let places = installation::beyond_reach(cx.env().get(name).unwrap_or_default(), cx);
+        if !places.is_empty() {
+            arguments.push(format!("{name}={places}"));
+        }
+    }
     arguments.extend(
         ["TMPDIR", "CHROME_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| format!("{name}={folder}")),
     );
@@ -206,6 +211,14 @@ fn command(program: &Path, profile: &Path, cx: &Context) -> Process {
             .then(|| "--no-sandbox".to_owned()),
     );
     process.cwd = Some(profile.into());
+    // All sessions share it, and each confines its pages by a proxy of its own.
+    process.is_unconfined = true;
+    // `env` itself would load the libraries that these name.
+    process.unset = cx
+        .env()
+        .for_commands()
+        .map(|(name, _)| name.clone())
+        .collect();
     process
 }
 

@@ -19,6 +19,8 @@ const CANDIDATES: &[&str] = &[
     "/Applications/Microsoft Edge.app/Contents/MacOS/Microsoft Edge",
 ];
 
+/// Returns the browser's program. It runs outside the sandbox, so it is never one that a sandboxed
+/// command could have written.
 pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
     if cfg!(windows) {
         return Err(
@@ -26,10 +28,19 @@ pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
                 .hint("read pages with `fetch`; the user can run wstack under WSL"),
         );
     }
-    refuse_if_sandboxed(cx)?;
-    // Nothing is relative to the project, or a repository could choose the program.
-    let look_for = |name: &str| which::which_in(name, cx.env().get("PATH"), Path::new("/")).ok();
+    let folders = cx.env().get("PATH").map(|list| beyond_reach(list, cx));
+    let look_for = |name: &str| {
+        // Nothing is relative to the project, or a repository could choose the program.
+        let mut found = which::which_in_all(name, folders.as_ref(), Path::new("/")).ok()?;
+        found.find(|program| !cx.sandbox_may_write(program))
+    };
     match configured {
+        Some(name) if Path::new(name).is_absolute() && cx.sandbox_may_write(name.as_ref()) => {
+            let error = Error::denied(format!(
+                "`tools.browser.executable` is `{name}`, which sandboxed commands could change"
+            ));
+            Err(error.hint("a browser runs outside the sandbox; the user can install one elsewhere"))
+        }
         Some(name) => look_for(name).ok_or_else(|| {
             Error::config(format!("`tools.browser.executable` is `{name}`, which is not a program"))
                 .hint("the user can set it to the full path of Chromium, Chrome or Edge")
@@ -41,12 +52,13 @@ pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
     }
 }
 
-pub fn refuse_if_sandboxed(cx: &Context) -> Result<()> {
-    match cx.is_sandboxed() {
-        true => Err(Error::denied(
-            "the session is sandboxed, and a browser would run outside the sandbox",
-        )
-        .hint("tell the user; only they can lift it")),
-        false => Ok(()),
-    }
+/// Returns a list like `PATH` without the places that a sandboxed command could write to.
+pub fn beyond_reach(list: &str, cx: &Context) -> String {
+    let is_safe =
+        |path: &Path| !cx.is_sandboxed() || path.is_absolute() && !cx.sandbox_may_write(path);
+    let kept: Vec<_> = list
+        .split(':')
+        .filter(|path| is_safe(path.as_ref()))
+        .collect();
+    kept.join(":")
 }

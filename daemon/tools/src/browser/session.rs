@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use wstack_api::{Context, Output, Result};
+use wstack_proxy::{Proxy, Refusals};
 
 use super::action::Action;
 use super::cdp::Listener;
@@ -19,7 +20,6 @@ use super::input::Input;
 use super::locate::Locator;
 use super::monitor::Monitor;
 use super::page::Page;
-use super::proxy::Proxy;
 use super::screenshot::{Area, Screenshot};
 use super::secrets::Secrets;
 use super::selector::Selector;
@@ -66,9 +66,10 @@ impl Session {
     ) -> Result<Self> {
         let browser = chromium.browser.clone();
         let guard = Arc::new(Guard::new(cx));
-        let proxy = Proxy::start(guard.clone()).await?;
+        // Chromium cannot reach a proxy over a Unix socket.
+        let proxy = Proxy::with_login(guard.clone(), Refusals::Silent)?;
         let network = json!({
-            "proxyServer": format!("http://{}", proxy.address),
+            "proxyServer": format!("http://{}", proxy.address()),
             // Loopback would otherwise be reached without the proxy.
             "proxyBypassList": "<-loopback>",
         });
@@ -81,7 +82,7 @@ impl Session {
             viewport: options.viewport,
             traffic: Traffic {
                 guard,
-                proxy_password: proxy.password.clone(),
+                proxy_login: proxy.login().cloned(),
                 secrets: secrets.clone(),
             },
             secrets,
@@ -135,6 +136,7 @@ impl Session {
         let began = Instant::now();
         match action {
             Action::Navigate(url) => {
+                self.page.monitor.traffic.guard.expect(&url);
                 self.page.navigate(&url).await?;
                 self.page.settle(began).await?;
                 Ok(self.page.describe().await.into())

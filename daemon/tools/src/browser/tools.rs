@@ -7,10 +7,13 @@ pub mod observation;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use url::Url;
 use wstack_api::{Context, Error, Plan, Result};
 
-use super::action::Action;
-use super::{Browser, installation};
+use super::Browser;
+use super::action::{Action, Interaction};
+use super::monitor::Monitor;
+use crate::web::own_servers::OwnServers;
 
 const TAGS: &[&str] = &[
     "web",
@@ -38,7 +41,7 @@ impl Browser {
     /// it is done to.
     fn extend_plan<'a>(
         &self,
-        plan: Plan<'a>,
+        mut plan: Plan<'a>,
         session_id: &str,
         what: String,
         action: Action,
@@ -48,7 +51,9 @@ impl Browser {
         // The page runs on between calls, and must not keep the rules of a turn that had no
         // sandbox.
         slot.monitor.traffic.guard.adopt_rules(cx);
-        installation::refuse_if_sandboxed(cx)?;
+        if !cx.is_read_only() && stays_in_sandbox(&action, &slot.monitor, cx) {
+            plan = plan.unasked();
+        }
         let subject = match action {
             Action::Navigate(_) => what.clone(),
             _ => format!("{what} on {}", slot.monitor.address()),
@@ -56,6 +61,24 @@ impl Browser {
         Ok(plan
             .about(subject)
             .then(move |cx| async move { slot.perform(action, &what, &cx).await }))
+    }
+}
+
+/// Whether an action concerns only a server in the session's sandbox, and so needs no approval.
+fn stays_in_sandbox(action: &Action, monitor: &Monitor, cx: &Context) -> bool {
+    let guard = &monitor.traffic.guard;
+    let is_own = |address: &str| {
+        let url = Url::parse(address);
+        url.is_ok_and(|url| OwnServers::of(cx).covers(&url))
+    };
+    match action {
+        Action::Navigate(address) => is_own(address) && !guard.is_outside(),
+        // The server would get a secret that the agent's commands are not given.
+        Action::Interact(Interaction::TypeSecret { .. }) => false,
+        _ => {
+            let origin = monitor.read(|state| state.tabs.last().map(|tab| tab.origin()));
+            origin.is_some_and(|origin| is_own(&origin) && guard.is_confined(&origin))
+        }
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use wstack_api::{Error, ErrorKind};
+use wstack_proxy::Login;
 
 use super::cdp::{Event, text};
 use super::guard::Guard;
-use super::proxy;
 use super::secrets::Secrets;
 use super::state::{Request, State};
 
@@ -16,8 +16,8 @@ use super::state::{Request, State};
 pub struct Traffic {
     /// The judge of each request.
     pub guard: Arc<Guard>,
-    /// The password that the session's proxy asks for.
-    pub proxy_password: String,
+    /// The login that the session's proxy asks for.
+    pub proxy_login: Option<Login>,
     pub secrets: Secrets,
 }
 
@@ -87,14 +87,14 @@ impl Traffic {
 
     /// Logs in to the session's proxy, and declines a login that a site asks for.
     fn answer_challenge(&self, challenge: &Value) -> Value {
-        if challenge["source"] != "Proxy" {
-            return json!({ "response": "CancelAuth" });
+        match &self.proxy_login {
+            Some(login) if challenge["source"] == "Proxy" => json!({
+                "response": "ProvideCredentials",
+                "username": login.user,
+                "password": login.password,
+            }),
+            _ => json!({ "response": "CancelAuth" }),
         }
-        json!({
-            "response": "ProvideCredentials",
-            "username": proxy::USER,
-            "password": self.proxy_password,
-        })
     }
 
     fn record_response(&self, id: &str, status: u64, state: &mut State) {

@@ -1,6 +1,6 @@
 //! Which addresses belong to the internet, as pure functions.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
 use url::Url;
@@ -61,6 +61,24 @@ pub fn scope(address: IpAddr) -> Scope {
         _ if is_in(FORBIDDEN) => Scope::Forbidden,
         _ if is_in(PRIVATE) || address.is_ipv6() && !is_in(&["2000::/3"]) => Scope::Private,
         _ => Scope::Public,
+    }
+}
+
+/// Says why these sockets are private, if they are, and fails if one is forbidden. One private
+/// address among public ones is enough, since any of them may be the one that answers.
+pub fn why_private(url: &Url, sockets: &[SocketAddr]) -> Result<Option<String>> {
+    match sockets
+        .iter()
+        .map(|socket| (scope(socket.ip()), socket.ip()))
+        .max()
+    {
+        Some((Scope::Forbidden, address)) => Err(Error::denied(format!(
+            "`{}` is at {address}, a link-local, reserved or cloud metadata address",
+            origin(url)
+        ))
+        .hint("no rule opens those")),
+        Some((Scope::Private, address)) => Ok(Some(format!("{address} is a private address"))),
+        _ => Ok(None),
     }
 }
 
@@ -182,6 +200,23 @@ mod tests {
                 .split(' ')
                 .for_each(|host| assert_eq!(scope_of(host), expected, "{host}"));
         }
+    }
+
+    #[test]
+    fn a_name_is_as_closed_as_the_worst_of_its_addresses() {
+        let url = parse("https://a.example").unwrap();
+        let why = |all: &[&str]| {
+            why_private(
+                &url,
+                &Vec::from_iter(all.iter().map(|it| it.parse().unwrap())),
+            )
+        };
+        assert_eq!(why(&["1.1.1.1:443", "[2606:4700::1]:443"]).unwrap(), None);
+        assert_eq!(
+            why(&["1.1.1.1:443", "10.0.0.7:443"]).unwrap().unwrap(),
+            "10.0.0.7 is a private address"
+        );
+        assert!(why(&["10.0.0.7:443", "169.254.169.254:443"]).is_err());
     }
 
     #[test]

@@ -1,3 +1,5 @@
+//! The `fetch` tool.
+
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -7,9 +9,11 @@ use url::Url;
 use wstack_api::{
     Context, Error, ErrorKind, Get, Http, Output, Page, Plan, Presentation, Result, Tool,
 };
+use wstack_proxy::Proxy;
 use wstack_text::round_trip;
 
 use super::gate::Gate;
+use super::own_servers::{self, OwnServers};
 use super::{MAX_BODY_BYTES, Web, addresses, html};
 use crate::{picture, text, worker};
 
@@ -43,13 +47,24 @@ impl Tool<Fetch> for Web {
 
     async fn prepare(&self, fetch: Fetch, cx: &Context) -> Result<Plan<'_>> {
         let url = addresses::parse(&fetch.url)?;
-        Ok(Gate::plan(&url, cx).await?.then(async move |cx| {
+        let own_servers = OwnServers::of(cx);
+        let plan = if own_servers.covers(&url) {
+            own_servers.plan(&url)?
+        } else {
+            Gate::plan(&url, cx).await?
+        };
+        Ok(plan.then(async move |cx| {
             let (last, page) = follow(url.clone(), fetch.format == Some(Format::Raw), &cx).await?;
-            let (status, is_failure) = (page.status, !(200..300).contains(&page.status));
-            let output = fetch
+            let status = page.status;
+            let is_failure = !(200..300).contains(&status);
+            let mut output = fetch
                 .show(&last, page, is_failure, &cx)
                 .await?
                 .offering_addresses_in(last.as_str());
+            // The agent may have written this page, so its addresses count as composed.
+            if own_servers.covers(&last) {
+                output.links.clear();
+            }
             let output = output.with_note((last != url).then(|| format!("redirected to {last}")));
             Ok(output
                 .with_note(is_failure.then(|| format!("HTTP status {status}")))
@@ -58,21 +73,17 @@ impl Tool<Fetch> for Web {
     }
 }
 
+/// Gets a page and follows its redirects. Returns the last address and its page.
 async fn follow(mut url: Url, is_raw: bool, cx: &Context) -> Result<(Url, Page)> {
-    let (gate, http) = (Gate::of(cx), cx.service::<Arc<dyn Http>>()?);
+    let own_servers = OwnServers::of(cx);
     let accept = if is_raw {
         "*/*"
     } else {
         "text/markdown, text/html;q=0.9, */*;q=0.8"
     };
     for hop in 0..=MAX_REDIRECTS {
-        let mut request = Get::new(url.as_str());
-        request.sockets = match gate.admit(&url).await {
-            Ok(sockets) => sockets,
-            // Behind a proxy, only the proxy may know the internet's names.
-            Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => {
-                Vec::new()
-            }
+        let (request, _proxy) = match request_for(&url, cx).await {
+            Ok(admitted) => admitted,
             Err(mut error) if hop > 0 => {
                 error.message = format!("the page redirects to `{url}`, and {}", error.message);
                 return Err(error);
@@ -80,19 +91,43 @@ async fn follow(mut url: Url, is_raw: bool, cx: &Context) -> Result<(Url, Page)>
             Err(error) => return Err(error),
         };
         let page = super::get(request, accept, cx).await?;
-        match page
-            .headers
-            .get("location")
-            .filter(|_| matches!(page.status, 301..=303 | 307 | 308))
+        let is_redirect = matches!(page.status, 301..=303 | 307 | 308);
+        let Some(location) = page.headers.get("location").filter(|_| is_redirect) else {
+            return Ok((url, page));
+        };
+        let next = addresses::redirected(&url, location)?;
+        if own_servers.covers(&url) && !own_servers.covers(&next) && !cx.may_contact(next.as_str())
         {
-            Some(location) => url = addresses::redirected(&url, location)?,
-            None => return Ok((url, page)),
+            let error = Error::denied(format!(
+                "the page redirects out of the sandbox, to `{next}`"
+            ));
+            return Err(error.hint("fetch that address itself if it is wanted"));
         }
+        url = next;
     }
     Err(Error::limit(format!(
         "the page redirects more than {MAX_REDIRECTS} times"
     ))
     .hint("it may need cookies; the browser tools keep them"))
+}
+
+/// Returns a request that can reach only what has been admitted, and the proxy that must run while
+/// it is sent, if it needs one.
+async fn request_for(url: &Url, cx: &Context) -> Result<(Get, Option<Proxy>)> {
+    let mut request = Get::new(url.as_str());
+    if let Some(stream) = OwnServers::of(cx).connect(url).await? {
+        let proxy = own_servers::proxy_to(stream)?;
+        request.proxy = Some(proxy.url());
+        return Ok((request, Some(proxy)));
+    }
+    let http = cx.service::<Arc<dyn Http>>()?;
+    match Gate::of(cx).admit(url).await {
+        Ok(sockets) => request.sockets = sockets,
+        // Behind a proxy, only the proxy may know the internet's names.
+        Err(error) if error.kind == ErrorKind::Unavailable && http.is_proxied(url.as_str()) => {}
+        Err(error) => return Err(error),
+    }
+    Ok((request, None))
 }
 
 impl Fetch {

@@ -1,23 +1,21 @@
 //! The one check that every connection of `fetch`, of the browser and of a script passes.
 
-use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use url::{Host, Url};
+use url::Url;
 use wstack_api::{AddressRules, Context, Effect, Error, Plan, Result};
+use wstack_proxy::dial;
 
-use super::addresses::{self, Scope};
+use super::addresses::{self, why_private};
 
-const LOOKUP_TIME: Duration = Duration::from_secs(10);
 const SANDBOXED: &str = "the session is sandboxed";
 
 /// May be kept after its call.
 #[derive(Clone)]
 pub struct Gate {
     rules: Arc<dyn AddressRules>,
-    is_sandboxed: bool,
+    is_closed: bool,
     opens_private: bool,
 }
 
@@ -25,7 +23,7 @@ impl Gate {
     pub fn of(cx: &Context) -> Self {
         Self {
             rules: cx.address_rules(),
-            is_sandboxed: cx.is_sandboxed(),
+            is_closed: cx.is_network_closed(),
             opens_private: false,
         }
     }
@@ -43,13 +41,13 @@ impl Gate {
     pub async fn plan<'a>(url: &Url, cx: &Context) -> Result<Plan<'a>> {
         cx.address_rules().check(url.as_str())?;
         // Even a lookup tells the name's owner something, so none is made before a needed approval.
-        let needs_resolver = url.domain().is_some_and(|name| !is_localhost(name));
-        let why = if cx.is_sandboxed() {
+        let needs_resolver = dial::known_sockets(url).is_none();
+        let why = if cx.is_network_closed() {
             Some(SANDBOXED.into())
         } else if needs_resolver && !cx.may_contact(url.as_str()) {
             None
         } else {
-            why_private(url, &look_up(url).await.unwrap_or_default())?
+            why_private(url, &dial::look_up(url).await.unwrap_or_default())?
         };
         let closed = why.map(|why| Effect::ClosedOrigin {
             origin: addresses::origin(url),
@@ -76,78 +74,9 @@ impl Gate {
                 )),
                 None => Ok(()),
             };
-        unless_approved(self.is_sandboxed.then(|| SANDBOXED.into()))?;
-        let sockets = look_up(url).await.map_err(|cause| {
-            Error::unavailable(format!(
-                "cannot find `{}`: {cause}",
-                url.host_str().unwrap_or_default()
-            ))
-            .hint("check the name and the network")
-        })?;
+        unless_approved(self.is_closed.then(|| SANDBOXED.into()))?;
+        let sockets = dial::look_up(url).await?;
         unless_approved(why_private(url, &sockets)?.filter(|_| !self.opens_private))?;
         Ok(sockets)
-    }
-}
-
-/// One private address among public ones is enough, since any of them may be the one that answers.
-fn why_private(url: &Url, sockets: &[SocketAddr]) -> Result<Option<String>> {
-    match sockets
-        .iter()
-        .map(|socket| (addresses::scope(socket.ip()), socket.ip()))
-        .max()
-    {
-        Some((Scope::Forbidden, address)) => Err(Error::denied(format!(
-            "`{}` is at {address}, a link-local, reserved or cloud metadata address",
-            addresses::origin(url)
-        ))
-        .hint("no rule opens those")),
-        Some((Scope::Private, address)) => Ok(Some(format!("{address} is a private address"))),
-        _ => Ok(None),
-    }
-}
-
-/// As browsers have it, whatever the resolver says.
-fn is_localhost(name: &str) -> bool {
-    name == "localhost" || name.ends_with(".localhost")
-}
-
-async fn look_up(url: &Url) -> io::Result<Vec<SocketAddr>> {
-    let port = url.port_or_known_default().unwrap_or(80);
-    match url.host().ok_or(io::ErrorKind::InvalidInput)? {
-        Host::Ipv4(address) => Ok(vec![(address, port).into()]),
-        Host::Ipv6(address) => Ok(vec![(address, port).into()]),
-        Host::Domain(name) if is_localhost(name) => Ok(vec![
-            (Ipv4Addr::LOCALHOST, port).into(),
-            (Ipv6Addr::LOCALHOST, port).into(),
-        ]),
-        Host::Domain(name) => {
-            let found =
-                tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, port))).await??;
-            Some(Vec::from_iter(found))
-                .filter(|it| !it.is_empty())
-                .ok_or(io::ErrorKind::NotFound.into())
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_is_as_closed_as_the_worst_of_its_addresses() {
-        let url = addresses::parse("https://a.example").unwrap();
-        let why = |all: &[&str]| {
-            why_private(
-                &url,
-                &Vec::from_iter(all.iter().map(|it| it.parse().unwrap())),
-            )
-        };
-        assert_eq!(why(&["1.1.1.1:443", "[2606:4700::1]:443"]).unwrap(), None);
-        assert_eq!(
-            why(&["1.1.1.1:443", "10.0.0.7:443"]).unwrap().unwrap(),
-            "10.0.0.7 is a private address"
-        );
-        assert!(why(&["10.0.0.7:443", "169.254.169.254:443"]).is_err());
     }
 }

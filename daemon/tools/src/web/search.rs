@@ -115,9 +115,10 @@ impl Tool<Search> for WebSearch {
         }
         let (service, url) = self.address(search.source.unwrap_or(self.config.provider), query)?;
         // The user chose the address, so it may be a private one.
-        let plan = match cx.is_sandboxed() {
-            true => Gate::plan(&url, cx).await?,
-            false => Plan::new().and(Effect::Fetch(url.to_string())),
+        let plan = if cx.is_network_closed() {
+            Gate::plan(&url, cx).await?
+        } else {
+            Plan::new().and(Effect::Fetch(url.to_string()))
         };
         let is_fresh = search.skip_cache == Some(true);
         Ok(plan

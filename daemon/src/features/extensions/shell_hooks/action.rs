@@ -252,7 +252,7 @@ async fn run(
 }
 
 async fn post(mut request: Get, input: &Value, cx: &Context) -> Result<Answer> {
-    if cx.is_sandboxed() {
+    if cx.is_network_closed() {
         return Err(Error::denied("a sandboxed session has no network"));
     }
     request.method = "POST".into();

@@ -11,6 +11,7 @@ use crate::browser::geometry::Viewport;
 use crate::browser::{Browser, installation};
 use crate::web::addresses;
 use crate::web::gate::Gate;
+use crate::web::own_servers::OwnServers;
 
 /// Opens a real headless browser (Chromium) with fresh cookies and storage, to use or test a web
 /// page or app. Returns the `sessionId` that the other browser tools take; `browser_snapshot` then
@@ -46,7 +47,10 @@ impl Tool<Open> for Browser {
         };
         installation::find(self.sessions.config.executable.as_deref(), cx)?;
         self.sessions.check_room()?;
+        let own_servers = OwnServers::of(cx);
         let plan = match &url {
+            Some(url) if own_servers.covers(url) && cx.is_read_only() => own_servers.plan(url)?,
+            Some(url) if own_servers.covers(url) => own_servers.plan(url)?.unasked(),
             Some(url) => Gate::plan(url, cx).await?,
             None => Plan::new().about("a blank page"),
         };
@@ -120,7 +124,12 @@ impl Tool<Navigate> for Browser {
 
     async fn prepare(&self, input: Navigate, cx: &Context) -> Result<Plan<'_>> {
         let url = address(&input.url)?;
-        let plan = Gate::plan(&url, cx).await?;
+        let own_servers = OwnServers::of(cx);
+        let plan = if own_servers.covers(&url) {
+            own_servers.plan(&url)?
+        } else {
+            Gate::plan(&url, cx).await?
+        };
         let what = format!("go to {url}");
         let action = Action::Navigate(url.into());
         self.extend_plan(plan, &input.session_id, what, action, cx)
