@@ -205,6 +205,21 @@ fn a_job_runs_with_it() {
 }
 
 #[test]
+fn an_agents_job_stays_in_the_sandbox_whatever_config_says() {
+    let world = world();
+    world.configure(json!({ "plugins": ["cron"], "yolo": true }));
+    let job = json!({ "name": "tidy", "intervalMs": 3_600_000, "action": "tidy" });
+    world.model.calls("cron_schedule", job).says("Done.");
+    let flags = ["--auto", "--allow", "cron_schedule"];
+    world.run(&flags, "work").ok();
+    world.model.runs(WHERE).says("Done.");
+
+    world.wstack(&["cron", "run", "tidy"]).ok();
+
+    assert_eq!(fate_of_last_call(&world), "sandboxed");
+}
+
+#[test]
 fn steering_never_joins_a_turn_that_may_do_more() {
     let cases = [
         ("--yolo", "--auto", "allows more than `--auto`"),

@@ -33,7 +33,7 @@ use wstack_protocol::{Approvals, Decision, Error, Event, Home, Result, SessionSu
 
 use self::composer::{Composer, Intent};
 use self::conversation::Conversation;
-use self::dial::{DEFAULT_MODE, Dial};
+use self::dial::Dial;
 use self::history::History;
 use self::mail::Inbox;
 use self::outbox::Outbox;
@@ -46,7 +46,7 @@ use crate::commands::undo::{self, Direction};
 use crate::link::{Link, News};
 use crate::output::{self, BOLD, DIM, PLAIN, YELLOW};
 use crate::signals::Interrupts;
-use crate::transcript::Update;
+use crate::transcript::{DEFAULT_MODE, Update};
 use crate::ui::{Frame, Inline, Keyboard, Line};
 use crate::{deadline, ui};
 

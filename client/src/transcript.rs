@@ -23,6 +23,9 @@ use self::open_calls::{OpenCalls, Start};
 use self::reply::OpenReply;
 pub use self::update::{Notice, Progress, Prompt, Reply, Turn, TurnEnd, Update};
 
+/// The id that takes a session out of its mode. Events name no mode for it.
+pub const DEFAULT_MODE: &str = "default";
+
 /// What is going on in a session, as far as its events have told.
 #[derive(Default)]
 pub struct Transcript {

@@ -177,6 +177,23 @@ fn an_idle_session_is_woken_with_what_it_was_switched_to() {
 }
 
 #[test]
+fn mail_carries_the_rights_that_its_sender_was_switched_to() {
+    let world = world();
+    world.model.says("Ready.");
+    world.run(&["--name", "worker", "--yolo"], "stand by").ok();
+    let mail = json!({ "to": "worker", "type": "assign", "subject": "a", "body": "do it" });
+    let gate = hold(&world, Reply::call("mail_send", mail));
+    world.model.says("Sent.");
+    let session = world.detach(&["--yolo"], "work");
+
+    switch(&world, &session, json!({ "approvals": "auto" }));
+    gate.open();
+
+    world.wstack(&["wait", &session]).ok();
+    assert_has(world.model.last_result(), "the sender is in a sandbox");
+}
+
+#[test]
 fn an_unknown_mode_changes_nothing() {
     let world = world();
     world.model.runs(WHERE).says("Done.");

@@ -51,6 +51,26 @@ fn a_subagent_keeps_no_sandbox_from_a_task() {
 }
 
 #[test]
+fn where_there_is_no_sandbox_a_subagent_asks_about_commands_as_its_parent_does() {
+    let mut world = world();
+    let home = world.project.to_string_lossy().into_owned();
+    world.env.push(("HOME", home));
+    world
+        .model
+        .calls("delegate", json!({ "task": "child" }))
+        .runs(WHERE)
+        .calls("write", json!({ "path": "edited", "content": "x" }))
+        .says("Tried.")
+        .says("Done.");
+
+    let ran = world.run(&["--auto"], "parent").exits(3);
+
+    assert_has(childs_result(&world), "needs approval");
+    assert!(world.has("edited"));
+    assert_lacks(ran.stderr, "pass `--auto`");
+}
+
+#[test]
 fn the_set_up_of_a_subagents_worktree_needs_a_person() {
     let world = world();
     commit_all(&world);

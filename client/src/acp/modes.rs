@@ -4,8 +4,8 @@ use agent_client_protocol::v1::schema::SessionMode;
 use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{AgentMode, Approvals, Error, Result};
 
-/// The id that takes a session out of its mode.
-pub const DEFAULT_MODE: &str = "default";
+use crate::transcript::DEFAULT_MODE;
+
 const AUTO: &str = "auto";
 
 /// Translates between the editor's one choice, and a turn's mode and approvals.

@@ -19,14 +19,14 @@ use wstack_protocol::methods::{
 use wstack_protocol::{BufferRequest, Error, Event, Level, Result, SessionSummary, Timestamp};
 
 use super::editor::Editor;
-use super::modes::{DEFAULT_MODE, Modes};
+use super::modes::Modes;
 use super::narrator::Narrator;
 use super::permission::Approvals;
 use super::turns::{OwnTurns, interrupted};
 use super::{prompt, translate};
 use crate::deadline;
 use crate::link::{Feed, Link, News};
-use crate::transcript::{Transcript, Turn, Update};
+use crate::transcript::{DEFAULT_MODE, Transcript, Turn, Update};
 
 /// How long to wait for the next daemon to take up a suspended turn.
 const RESUME_PATIENCE: Duration = Duration::from_secs(10);

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use wstack_protocol::Approvals;
 use wstack_protocol::methods::{SwitchTurns, TurnOptions};
 
-/// The id that takes a session out of its mode.
-pub const DEFAULT_MODE: &str = "default";
+use crate::transcript::DEFAULT_MODE;
+
 const PLAN_MODE: &str = "plan";
 /// How long the dial must rest on wider approvals before they reach a request that waits. The way
 /// to plan mode leads through them.

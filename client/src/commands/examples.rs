@@ -22,7 +22,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     (
         "run",
         &[
-            "wstack run --accept-edits --allow 'bash(cargo test)' \"fix the failing test\"",
+            "wstack run --auto \"fix the failing test\"",
             "wstack run --continue \"now add a test\"",
             "wstack run --detach --name docs --max-cost 2 \"document the parser\"",
         ],
@@ -65,7 +65,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
     (
         "watch",
-        &["wstack watch add 'docs/**/*.md' --accept-edits \"fix broken links\""],
+        &["wstack watch add 'docs/**/*.md' --auto \"fix broken links\""],
     ),
     (
         "tool",
@@ -109,13 +109,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack completions fish > ~/.config/fish/completions/wstack.fish",
         ],
     ),
-    (
-        "acp",
-        &[
-            "wstack acp",
-            "wstack acp --accept-edits --allow 'bash(cargo test)'",
-        ],
-    ),
+    ("acp", &["wstack acp", "wstack acp --auto --max-cost 2"]),
     (
         "mcp",
         &["wstack mcp serve", "wstack mcp serve --name reviewer"],

@@ -27,7 +27,7 @@ pub struct TurnFlags {
     /// Ask for approvals although the config has `auto`
     #[arg(long, conflicts_with = "auto")]
     pub no_auto: bool,
-    /// Approve every call that no guard or deny rule refuses
+    /// Approve every call that no guard or deny rule refuses. --auto is the safer way
     #[arg(long, visible_alias = "yes")]
     pub yolo: bool,
     /// Approve changes to the project's files
