@@ -17,7 +17,7 @@ const NOTICE_TIME: Duration = Duration::from_millis(400);
 /// The start of a request with this many lines may have scrolled away.
 const LONG_REQUEST_LINES: usize = 15;
 const AUTO_OFFER: &str = "Switch to auto: edits and commands run unasked, in a sandbox. \
-                          `wstack config set auto true` makes that the default";
+                          To make that the default: `wstack config set auto true`";
 
 /// A question with its options.
 pub struct Question {
