@@ -21,7 +21,7 @@ use crate::support::*;
 
 pub const CARGO_TOML: &str =
     "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
-const GO_CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache");
+pub const GO_CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/go-cache");
 pub const GO_MOD: &str = "module demo\n\ngo 1.20\n";
 pub const PACKAGE_JSON: &str =
     "{ \"name\": \"demo\", \"version\": \"1.0.0\", \"license\": \"MIT\" }\n";

@@ -1,11 +1,17 @@
 //! The sandbox, tried only on files and listeners that each test makes.
 
 #[cfg(target_os = "linux")]
+mod caches;
+#[cfg(target_os = "linux")]
 mod files;
 #[cfg(target_os = "linux")]
 mod git;
 #[cfg(target_os = "linux")]
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod packages;
+#[cfg(target_os = "linux")]
+mod registries;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod smoke;
 #[cfg(target_os = "linux")]
@@ -66,4 +72,29 @@ fn repository() -> World {
     world.git("add .");
     world.git("commit -qm start");
     world
+}
+
+/// Starts the daemon as another user if the tests run as root, since root gets past the modes of
+/// files. That user owns root's files, and so can still run the programs in root's home.
+#[cfg(target_os = "linux")]
+fn daemon_that_is_not_root(world: &World) -> Option<Running> {
+    let as_other = ["--map-user=1000", "--map-group=1000"];
+    let is_root = rustix::process::geteuid().is_root();
+    is_root.then(|| world.daemon_under("unshare", &as_other))
+}
+
+/// Returns a digest of each file under a folder, but for the scripts of [`results_past_guards`].
+#[cfg(target_os = "linux")]
+fn contents_of(folder: &std::path::Path) -> std::collections::BTreeMap<std::path::PathBuf, u64> {
+    use std::hash::{DefaultHasher, Hasher};
+
+    let mut contents = std::collections::BTreeMap::new();
+    for file in files_under(folder) {
+        if !file.starts_with(folder.join("scripts")) {
+            let mut hasher = DefaultHasher::new();
+            hasher.write(&std::fs::read(&file).unwrap_or_default());
+            contents.insert(file, hasher.finish());
+        }
+    }
+    contents
 }

@@ -21,6 +21,7 @@ mod switch;
 mod terms;
 mod turn_handle;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use wstack_api::{blocking, follow_links};
@@ -288,6 +289,19 @@ impl Sessions {
             follow_up.await?;
         }
         Ok(())
+    }
+
+    /// Whether a turn or a program is using a session's sandbox.
+    pub fn is_sandbox_used(&self, id: &str) -> bool {
+        let enclosures = &self.services.setups.enclosures;
+        enclosures.is_used(id, &self.registry.loaded())
+    }
+
+    /// Deletes the temporary files and the caches of a sandbox that nothing is using. The session's
+    /// next turn gets a new one.
+    pub async fn clear_sandbox(&self, id: &str, folder: PathBuf) -> Result<()> {
+        let enclosures = &self.services.setups.enclosures;
+        enclosures.clear(id, &self.registry.loaded(), folder).await
     }
 
     /// Ends or suspends all work. Returns once nothing runs, with the turns that the next daemon

@@ -12,7 +12,7 @@ use crate::{output, progress};
 
 #[derive(Args)]
 pub struct Gc {
-    /// Keep transcripts, undo data and merged worktrees that were used within this many days
+    /// Keep transcripts, undo data, sandbox files and merged worktrees that were used within this many days
     #[arg(long, value_name = "DAYS", default_value_t = 7)]
     keep_days: u32,
     /// Trim without asking

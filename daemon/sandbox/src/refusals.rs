@@ -37,6 +37,14 @@ const NO_ROUTE: [&str; 7] = [
     "name or service not known",
     "nodename nor servname provided",
 ];
+/// How package managers word a registry's wish for a credential.
+const NOT_SIGNED_IN: [&str; 5] = [
+    "e401",
+    "eneedauth",
+    "err_pnpm_fetch_401",
+    "401 unauthorized",
+    "invalid authentication",
+];
 const RUN_OUTSIDE: &str = "approve a `bash` call that has `outside_sandbox: true`";
 const MAX_REFUSALS: usize = 3;
 /// How many lines with a complaint are looked at. A command may have printed thousands.
@@ -69,6 +77,13 @@ pub fn explain(command: &str, output: &str, layout: &Layout, workspace: &Workspa
             "the sandbox has no DNS and no route out, so only programs that use `$HTTPS_PROXY` \
              can reach a host. For others, such as ssh, the user can {RUN_OUTSIDE}"
         ));
+    }
+    if lines_with(&NOT_SIGNED_IN, output).next().is_some() {
+        for (path, access) in layout.places() {
+            if matches!(access, Access::Replaced(_)) {
+                refusals.push(hidden_tokens(&short(path, workspace)));
+            }
+        }
     }
     let mut distinct = Vec::new();
     for refusal in refusals {
@@ -128,6 +143,7 @@ fn refused_write(path: &Path, layout: &Layout, workspace: &Workspace) -> Option<
              can use `$TMPDIR`"
         )),
         Some(Access::Cache) if !cfg!(target_os = "macos") => None,
+        Some(Access::Replaced(_)) if cfg!(target_os = "macos") => Some(hidden_tokens(&name)),
         Some(Access::Hidden | Access::Sealed) if !path.starts_with("/run/wstack") => {
             hidden(path, layout, workspace)
         }
@@ -156,6 +172,13 @@ fn protected(name: &str) -> String {
     format!(
         "the sandbox protects `{name}`, which is another checkout's or decides what runs outside \
          the sandbox. The user can {RUN_OUTSIDE}"
+    )
+}
+
+fn hidden_tokens(name: &str) -> String {
+    format!(
+        "the sandbox hides the tokens in `{name}` for registries that the file does not name. The \
+         user can show them with `--allow 'read({name})'`"
     )
 }
 

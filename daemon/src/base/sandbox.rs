@@ -1,10 +1,12 @@
 //! Decides what a session's sandbox shows, hides and protects.
 
+mod caches;
 mod checkup;
 mod credentials;
 mod managers;
 mod registries;
 mod repository;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,9 +14,11 @@ use std::sync::Arc;
 use wstack_api::{Environment, Workspace, follow_links};
 use wstack_core::permission::{Rule, RulePolicy};
 use wstack_protocol::{Error, Home, Result};
-use wstack_sandbox::{Access, Layout, Surveyor};
+use wstack_sandbox::{Access, Layout, Network, Surveyor};
 
+use self::caches::Caches;
 pub use self::checkup::check_up;
+use self::managers::Settings;
 pub use self::registries::Registries;
 use self::repository::Repository;
 use crate::base::project::Project;
@@ -64,6 +68,24 @@ const NAMING_VARIABLES: [&str; 18] = [
     "JAVA_HOME",
 ];
 
+/// What a turn's layout depends on.
+pub struct SurveyInput {
+    /// The checkout that the turn works in.
+    pub project: Arc<Project>,
+    /// The folder of the turn's session.
+    pub session_folder: PathBuf,
+    /// The folder of the enclosure that it uses, which may be another session's.
+    pub sandbox_folder: PathBuf,
+    /// What the rules' patterns start from.
+    pub workspace: Workspace,
+    /// The turn's variables.
+    pub env: Environment,
+    /// The rules that open and hide places.
+    pub policy: Arc<RulePolicy>,
+    /// How much of the network the turn has.
+    pub network: Network,
+}
+
 /// Works out the layout for one turn's commands.
 pub struct Survey {
     project: Arc<Project>,
@@ -71,24 +93,32 @@ pub struct Survey {
     env: Environment,
     policy: Arc<RulePolicy>,
     session_folder: PathBuf,
+    sandbox_folder: PathBuf,
     /// The resolved paths of the credential stores that this user may have.
     credentials: Vec<PathBuf>,
     repository: Repository,
+    caches: Caches,
 }
 
 impl Survey {
     /// Looks up what will not change during a turn. May block.
-    pub fn new(
-        project: Arc<Project>,
-        session_folder: &Path,
-        workspace: Workspace,
-        env: Environment,
-        policy: Arc<RulePolicy>,
-    ) -> Self {
+    pub fn new(input: SurveyInput) -> Self {
+        let SurveyInput {
+            project,
+            session_folder,
+            sandbox_folder,
+            workspace,
+            env,
+            policy,
+            network,
+        } = input;
+        let caches_of = |settings| Caches::of(settings, &project, &sandbox_folder, network);
         Self {
+            caches: Settings::of(&env).map(caches_of).unwrap_or_default(),
             repository: Repository::of(&project, &env),
             credentials: credentials::stores(&env),
-            session_folder: follow_links(session_folder),
+            session_folder: follow_links(&session_folder),
+            sandbox_folder,
             project,
             workspace,
             env,
@@ -124,6 +154,10 @@ impl Survey {
     /// Shows what the session needs from the folders that are hidden.
     fn show_sessions_files(&self, layout: &mut Layout) {
         layout.set(&self.session_folder, Access::ReadOnly);
+        // A subagent's command would otherwise take the mounts in there from under its parent's.
+        if let Some(owners_folder) = self.sandbox_folder.parent() {
+            layout.set(owners_folder, Access::ReadOnly);
+        }
         let skills = self.policy.skill_folders.iter().cloned();
         for folder in self.program_folders().chain(skills) {
             show_unless_named(layout, &folder);
@@ -184,11 +218,26 @@ impl Surveyor for Survey {
         self.hide_system_folders(&mut layout);
         self.hide_credentials(&mut layout);
         self.show_sessions_files(&mut layout);
+        let settings = Settings::of(&self.env);
+        if let Some(settings) = settings {
+            tokens::hide(settings, &mut layout);
+        }
         self.apply_rules(&mut layout);
         self.repository.lay_out(&mut layout);
         self.protect_settings(&mut layout);
+        self.caches.lay_out(&mut layout);
+        if let Some(settings) = settings
+            && cfg!(target_os = "macos")
+        {
+            tokens::point_to_copy(settings, &self.sandbox_folder, &mut layout);
+        }
         layout
     }
+}
+
+/// Returns the folder for a sandbox's temporary files and caches, given its session's folder.
+pub fn folder_in(session: &Path) -> PathBuf {
+    follow_links(session).join("sandbox")
 }
 
 /// Fails if a sandbox that can write to the project could also write to wstack's own files.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use wstack_api::{Environment, Shared, blocking};
+use wstack_api::{Environment, Shared, blocking, follow_links};
 use wstack_protocol::methods::{Pile, TrimStorage};
 use wstack_protocol::{Error, Origin, Result, SessionSummary, Timestamp, WorktreeInfo};
 
@@ -14,6 +14,7 @@ use super::jobs::{Transcripts, is_older, with_subagents};
 use super::undo;
 use super::worktrees::{Worktrees, leftovers};
 use crate::base::project::{Projects, worktrees_folder};
+use crate::base::sandbox;
 use crate::base::storage::size_of;
 use crate::sessions::Sessions;
 
@@ -46,6 +47,10 @@ struct Item {
 
 enum Removal {
     Session(String),
+    Sandbox {
+        session_id: String,
+        folder: PathBuf,
+    },
     Worktree {
         main: PathBuf,
         branch: String,
@@ -100,6 +105,9 @@ impl Collector {
     async fn remove(&self, removal: Removal, env: &Environment) -> Result<()> {
         match removal {
             Removal::Session(id) => self.sessions.remove(&id).await,
+            Removal::Sandbox { session_id, folder } => {
+                self.sessions.clear_sandbox(&session_id, folder).await
+            }
             Removal::Worktree { main, branch, .. } => {
                 let worktrees = self.worktrees.clone();
                 let env = env.clone();
@@ -179,6 +187,7 @@ impl Collector {
             self.old_logs(),
             own_sessions,
             self.worktree_leftovers(keep_days),
+            self.sandbox_files(&sessions, keep_days),
         ])
     }
 
@@ -191,10 +200,34 @@ impl Collector {
     }
 
     fn session_item(&self, session: &SessionSummary, may_go: bool) -> Item {
+        let directory = follow_links(&self.transcripts.directory(session));
+        let counted_apart = sandbox::folder_in(&directory);
+        let parts = entries(&directory).filter(|part| *part != counted_apart);
         Item {
-            bytes: size_of(&self.transcripts.directory(session)),
+            bytes: parts.map(|part| size_of(&part)).sum(),
             removal: may_go.then(|| Removal::Session(session.id.clone())),
         }
+    }
+
+    /// Finds each sandbox's temporary files and caches, which a session can do without.
+    fn sandbox_files(&self, sessions: &[SessionSummary], keep_days: u32) -> Findings {
+        let mut findings = Findings::new("sandbox files");
+        for session in sessions {
+            let folder = sandbox::folder_in(&self.transcripts.directory(session));
+            if !folder.exists() {
+                continue;
+            }
+            let may_go = is_older(session.updated_at, keep_days)
+                && !self.sessions.is_sandbox_used(&session.id);
+            findings.items.push(Item {
+                bytes: size_of(&folder),
+                removal: may_go.then(|| Removal::Sandbox {
+                    session_id: session.id.clone(),
+                    folder,
+                }),
+            });
+        }
+        findings
     }
 
     fn broken_index(&self) -> Findings {

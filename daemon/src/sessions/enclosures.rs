@@ -1,15 +1,16 @@
 //! Each session's enclosure, which holds its sandbox's files, processes and loopback.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use wstack_api::{blocking, follow_links, lock};
+use wstack_api::{blocking, lock};
 use wstack_protocol::{Error, Result};
 use wstack_sandbox::{Enclosure, Site, Surveyor};
 
 use super::{IdLocks, OpenSession, directory_in};
+use crate::base::sandbox::folder_in;
 use crate::base::worker;
 
 /// The enclosures that are open, by session. One lasts while its session is in memory, and beyond
@@ -71,6 +72,36 @@ impl Enclosures {
         cfg!(unix) && !self.fell_short.load(Ordering::Relaxed)
     }
 
+    /// Whether a turn or a program is using a session's enclosure, and not only the idle sessions
+    /// among `loaded` hold it.
+    pub(super) fn is_used(&self, owner: &str, loaded: &[Arc<OpenSession>]) -> bool {
+        let Some(enclosure) = lock(&self.by_session).get(owner).cloned() else {
+            return false;
+        };
+        enclosure.strong_count() > holds_on(&enclosure, loaded).len()
+    }
+
+    /// Closes an enclosure that nothing is using, and deletes its folder.
+    pub(super) async fn clear(
+        &self,
+        owner: &str,
+        loaded: &[Arc<OpenSession>],
+        folder: PathBuf,
+    ) -> Result<()> {
+        let _no_opening = self.locks.lock(owner).await;
+        if self.is_used(owner, loaded) {
+            let message = format!("the sandbox of session {owner} is in use");
+            return Err(Error::failed(message));
+        }
+        let enclosure = lock(&self.by_session).get(owner).cloned();
+        self.close(owner).await?;
+        for held in holds_on(&enclosure.unwrap_or_default(), loaded) {
+            *lock(&held.0) = None;
+        }
+        let action = format!("remove `{}`", folder.display());
+        blocking(move || Site::remove(&folder).map_err(|cause| Error::io(action, cause))).await
+    }
+
     /// Ends the programs in the enclosure of a session that is being removed.
     pub(super) async fn close(&self, session_id: &str) -> Result<()> {
         let enclosure = lock(&self.by_session).remove(session_id);
@@ -85,7 +116,12 @@ impl Enclosures {
     }
 }
 
-/// Returns the folder for the sandbox's files, given its session's folder.
-pub(super) fn folder_in(session: &Path) -> PathBuf {
-    follow_links(session).join("sandbox")
+/// Returns these sessions' holds on an enclosure.
+fn holds_on(enclosure: &Weak<Enclosure>, sessions: &[Arc<OpenSession>]) -> Vec<Arc<Held>> {
+    let is_on_it = |held: &Arc<Held>| {
+        let held = lock(&held.0).as_ref().map(Arc::downgrade);
+        held.is_some_and(|held| held.ptr_eq(enclosure))
+    };
+    let holds = sessions.iter().map(|session| session.attached::<Held>());
+    holds.filter(is_on_it).collect()
 }

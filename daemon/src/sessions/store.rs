@@ -66,7 +66,7 @@ pub fn exists(project: &Project, id: &str) -> bool {
 
 /// Deletes a session's folder, if it is there. May block.
 pub fn erase(directory: &Path) -> Result<()> {
-    let removed = wstack_sandbox::Site::remove(&super::enclosures::folder_in(directory));
+    let removed = wstack_sandbox::Site::remove(&crate::base::sandbox::folder_in(directory));
     match removed.and_then(|()| std::fs::remove_dir_all(directory)) {
         Err(cause) if directory.exists() => {
             let action = format!("remove `{}`", directory.display());

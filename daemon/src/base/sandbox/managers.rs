@@ -34,6 +34,13 @@ impl<'a> Settings<'a> {
         Some(value.as_str()).filter(|value| !value.is_empty())
     }
 
+    /// Returns a program on the `PATH`.
+    pub fn installed(&self, program: &str) -> Option<PathBuf> {
+        let folders = std::env::split_paths(self.env.get("PATH")?);
+        let mut candidates = folders.map(|folder| folder.join(program));
+        candidates.find(|path| path.is_file())
+    }
+
     /// Returns the path that a setting names, unless it depends on the working directory.
     pub fn path(&self, value: &str) -> Option<PathBuf> {
         let path = match value.strip_prefix("~/") {
@@ -75,6 +82,12 @@ impl<'a> Settings<'a> {
         }
         files.extend(self.named("NPM_CONFIG_GLOBALCONFIG"));
         files
+    }
+
+    /// Returns the files in which later pnpms keep what is not about a registry.
+    pub fn pnpm_files(&self) -> Vec<PathBuf> {
+        let folders = [self.config_home(), self.home.join("Library/Preferences")];
+        folders.map(|folder| folder.join("pnpm/config.yaml")).into()
     }
 
     /// Returns the file of Yarn 1.
@@ -163,9 +176,14 @@ pub struct Assignment<'a> {
 }
 
 impl<'a> Assignment<'a> {
-    /// Returns `None` for a comment, a heading or an empty line.
+    /// Returns `None` for a comment, a heading or an empty line. Yarn 1 writes a space for the
+    /// sign, and pip also takes a colon and a space.
     pub fn of(line: &'a str) -> Option<Self> {
-        let (key, value) = line.split_once('=')?;
+        let line = line.trim();
+        let (key, rest) = line.split_at(line.find(['=', ' ', '\t'])?);
+        let key = key.trim_end_matches(':');
+        let rest = rest.trim_start();
+        let value = rest.strip_prefix('=').unwrap_or(rest);
         let unquoted = |text: &'a str| text.trim().trim_matches(['"', '\'']);
         let assignment = Self {
             key: unquoted(key),

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
-use wstack_api::{Environment, blocking, follow_links, lock};
+use wstack_api::{Environment, InstalledPrograms, blocking, follow_links, lock};
 use wstack_core::process::Processes;
 
 use self::questions::Question;
@@ -110,9 +110,10 @@ impl Inquiry {
                 return Ok(Self::default());
             };
             let reach = AgentsReach::of(&project);
+            let programs = InstalledPrograms::apart_from(&project.root, &env);
             Ok(Self {
                 addresses: configured::addresses(settings, &reach),
-                questions: questions::all(&env, settings, &reach),
+                questions: questions::all(&programs, settings, &reach),
             })
         });
         inquiry.await.unwrap_or_default()

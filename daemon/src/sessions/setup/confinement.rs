@@ -9,8 +9,8 @@ use wstack_protocol::{AgentMode, Approvals, Error, Result};
 use wstack_sandbox::{Network, Sandbox};
 
 use crate::base::gateway::{Terms, TurnGateway};
-use crate::base::sandbox::{Registries, Survey, check_apart};
-use crate::sessions::{Enclosures, OpenSession};
+use crate::base::sandbox::{Registries, Survey, SurveyInput, check_apart, folder_in};
+use crate::sessions::{Enclosures, OpenSession, directory_in};
 
 /// What a turn's rights are made from, when it is set up and when a person switches it.
 pub struct Confinement<'a> {
@@ -121,20 +121,23 @@ impl Confinement<'_> {
             return Ok(sandbox);
         }
         self.check_project()?;
-        let project = self.session.project.clone();
-        let folder = self.session.directory.clone();
-        let workspace = scope.workspace.clone();
-        let env = scope.env.clone();
-        let policy = self.rules.clone();
-        let survey = blocking(move || Ok(Survey::new(project, &folder, workspace, env, policy)));
-        let survey = survey.await?;
-        let owner = self.enclosure_owner();
-        let enclosure = self.enclosures.open(self.session, owner, &survey).await?;
         let network = if self.is_required {
             Network::Closed
         } else {
             Network::ByHost
         };
+        let owner = self.enclosure_owner();
+        let input = SurveyInput {
+            project: self.session.project.clone(),
+            session_folder: self.session.directory.clone(),
+            sandbox_folder: folder_in(&directory_in(&self.session.project.state, owner)),
+            workspace: scope.workspace.clone(),
+            env: scope.env.clone(),
+            policy: self.rules.clone(),
+            network,
+        };
+        let survey = blocking(move || Ok(Survey::new(input))).await?;
+        let enclosure = self.enclosures.open(self.session, owner, &survey).await?;
         let mut sandbox = Sandbox::new(enclosure.clone(), Box::new(survey), network);
         if enclosure.shortfall().is_none() {
             let terms = self.terms(scope, network);

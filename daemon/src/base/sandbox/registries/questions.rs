@@ -4,12 +4,12 @@
 //! variable or file that an agent could have written.
 
 use std::collections::BTreeMap;
-use std::env::{join_paths, split_paths};
+use std::env::split_paths;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
-use wstack_api::{CancellationToken, Environment, Exit, Process, follow_links};
+use wstack_api::{CancellationToken, Environment, Exit, InstalledPrograms, Process, follow_links};
 use wstack_core::process::{Launch, Processes};
 
 use super::AgentsReach;
@@ -81,10 +81,11 @@ pub struct Question {
 }
 
 /// Returns a question for each manager that is installed. May block.
-pub fn all(env: &Environment, settings: Settings<'_>, reach: &AgentsReach) -> Vec<Question> {
-    let folders = split_paths(env.get("PATH").unwrap_or_default());
-    let safe = folders.filter(|folder| folder.is_absolute() && !reach.covers(folder));
-    let folders = Vec::from_iter(safe);
+pub fn all(
+    programs: &InstalledPrograms,
+    settings: Settings<'_>,
+    reach: &AgentsReach,
+) -> Vec<Question> {
     let mut queries = vec![
         Query::Npm,
         Query::Pnpm,
@@ -97,22 +98,23 @@ pub fn all(env: &Environment, settings: Settings<'_>, reach: &AgentsReach) -> Ve
     if !replaces_uv_default(settings) {
         queries.push(Query::UvDefault);
     }
-    let question = |query| Question::new(query, &folders, settings, reach);
+    let question = |query| Question::new(query, programs, settings, reach);
     queries.into_iter().filter_map(question).collect()
 }
 
 impl Question {
     fn new(
         query: Query,
-        folders: &[PathBuf],
+        programs: &InstalledPrograms,
         settings: Settings<'_>,
         reach: &AgentsReach,
     ) -> Option<Self> {
-        let places = |name| folders.iter().map(move |folder| folder.join(name));
-        let mut candidates = query.programs().iter().flat_map(places);
-        let program = candidates.find(|path| path.is_file() && !reach.covers(path))?;
+        let program = query
+            .programs()
+            .iter()
+            .find_map(|name| programs.find(name))?;
         let files = query.files(settings, &program);
-        if files.iter().any(|file| reach.covers(file)) {
+        if reach.covers(&program) || files.iter().any(|file| reach.covers(file)) {
             return None;
         }
         let texts = Vec::from_iter(files.iter().map(|file| text_of(file)));
@@ -129,8 +131,7 @@ impl Question {
                 variables.insert(name.clone(), value.clone());
             }
         }
-        let path = join_paths(folders).ok()?;
-        variables.insert("PATH".into(), path.into_string().ok()?);
+        variables.insert("PATH".into(), programs.search_path());
         Some(Self {
             query,
             program_modified: program.metadata().and_then(|found| found.modified()).ok(),
