@@ -126,7 +126,7 @@ fn an_idle_session_is_closed() {
 }
 
 #[test]
-fn a_browser_that_is_missing_broken_or_outside_the_sandbox_is_explained() {
+fn a_browser_that_is_missing_broken_or_within_the_sandboxs_reach_is_explained() {
     let mut world = World::new();
     world.write("broken", "#!/bin/sh\necho 'libnss3.so: cannot open' >&2\n");
     world.bash("chmod +x broken").ok();
@@ -146,5 +146,5 @@ fn a_browser_that_is_missing_broken_or_outside_the_sandbox_is_explained() {
     open().fails(1, "did not start: libnss3.so: cannot open");
 
     world.configure(json!({ "sandbox": true }));
-    open().fails(1, "a browser would run outside the sandbox");
+    open().fails(1, "`broken`, which is not a program");
 }

@@ -36,6 +36,10 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &["wstack undo docs --dry-run", "wstack undo docs README.md"],
     ),
     ("redo", &["wstack redo docs"]),
+    (
+        "forward",
+        &["wstack forward docs 3000", "wstack forward docs 3000:8080"],
+    ),
     ("approve", &["wstack approve docs --always"]),
     (
         "deny",

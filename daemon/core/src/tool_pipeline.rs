@@ -233,8 +233,9 @@ impl ToolPipeline {
     /// Writes the plan's files, and then runs its action.
     async fn apply(&self, call: &Call<'_>, action: Action<'_>) -> Result<Output> {
         confinement::announce(&call.effects, &self.scope.settings);
-        let preparing = self.connections.prepare(&call.effects);
-        self.control.unless_stopped(preparing).await?;
+        if call.effects.scripts().next().is_some() {
+            self.connections.take_over().await?;
+        }
         if call.effects.writes().next().is_some() {
             // A write must not bring back an empty shell of a project that has been deleted.
             let root = &self.scope.settings.workspace.root;

@@ -221,7 +221,7 @@ impl Turn {
             ..
         } = &self.runtime.basics;
         control.check()?;
-        self.runtime.tools.connections.take_over();
+        self.runtime.tools.connections.take_over().await?;
         self.runtime.wake_plugins(Occasion::Turn).await?;
         watch_events(session, &self.id, &self.context());
         match session.recorder.read(|state| state.queued_prompt(&self.id)) {

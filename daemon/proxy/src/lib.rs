@@ -20,7 +20,7 @@ mod upstream;
 
 use tokio::net::TcpStream;
 use url::Url;
-use wstack_api::{BoxFuture, Result};
+use wstack_api::{BoxFuture, Error, Result};
 
 pub use self::relay::Relay;
 pub use self::server::{Login, Proxy, Refusals};
@@ -32,6 +32,9 @@ pub trait Router: Send + Sync {
     ///
     /// A tunnel names only a host and a port, and comes as an `https` address.
     fn route<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, Result<Route>>;
+
+    /// Is told why a tunnel could not be opened. Its client sees only the status of the answer.
+    fn tunnel_failed(&self, _url: &Url, _error: &Error) {}
 }
 
 /// An open connection that leads to a request's server.

@@ -185,15 +185,21 @@ impl Server {
         tunnel: &Mutex<Option<Tunnel>>,
     ) -> Result<Answer> {
         let url = destination(&request)?;
-        let route = self.router.route(&url).await?;
         if request.method() != Method::CONNECT {
+            let route = self.router.route(&url).await?;
             let response = exchange::forward(request, &url, route).await?;
             return Ok(response.map(Either::Left));
         }
-        let server = exchange::open_tunnel(&url, route).await?;
+        let opened = self.open_tunnel(&url).await;
+        let server = opened.inspect_err(|error| self.router.tunnel_failed(&url, error))?;
         let client = hyper::upgrade::on(request);
         *lock(tunnel) = Some(Tunnel { client, server });
         Ok(Response::new(Either::Right(Full::default())))
+    }
+
+    async fn open_tunnel(&self, url: &Url) -> Result<Box<dyn Duplex>> {
+        let route = self.router.route(url).await?;
+        exchange::open_tunnel(url, route).await
     }
 
     fn is_logged_in(&self, request: &Request<Incoming>) -> bool {

@@ -24,7 +24,7 @@ pub trait Gateway: SandboxNetwork {
     fn take_new_servers(&self) -> Vec<String>;
 }
 
-/// A connection that a gateway has refused.
+/// A connection that a gateway has refused, or could not make.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Blocked {
     /// The host's name or number.

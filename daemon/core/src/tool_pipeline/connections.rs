@@ -5,22 +5,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{Shared, join_all};
-use wstack_api::{BoxFuture, CancellationToken, Effects, Error, Output, lock};
+use wstack_api::{BoxFuture, CancellationToken, Error, Output, Result, lock};
 use wstack_sandbox::Blocked;
 
 use super::call::Call;
 use super::prompter::Prompter;
 use crate::basics::Basics;
+use crate::control::Control;
 use crate::notices::Notices;
 use crate::permission::Rule;
 use crate::scope::Scope;
 
 /// How many questions may wait at once. A program could otherwise bury a person in them.
 const MAX_OPEN_QUESTIONS: usize = 16;
+/// How often new servers are looked for during a turn. A look can take longer than a whole step.
+const SERVER_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A question about a host that a running program wants to reach.
 pub struct HostQuestion {
@@ -48,10 +51,12 @@ pub(crate) struct Connections {
     scope: Arc<Scope>,
     notices: Arc<Notices>,
     prompter: Arc<Prompter>,
+    control: Control,
     /// The turn's questions by their subject. Each is asked once, however often a program retries.
     asked: Mutex<BTreeMap<String, Asked>>,
     /// The hosts that calls have failed without, and that nobody was there to allow.
     missed: Mutex<Vec<Missed>>,
+    looked_for_servers: Mutex<Instant>,
     ended: CancellationToken,
 }
 
@@ -76,27 +81,21 @@ impl Connections {
             scope: basics.scope.clone(),
             notices: basics.notices.clone(),
             prompter,
+            control: basics.control.clone(),
             asked: Mutex::default(),
             missed: Mutex::default(),
+            looked_for_servers: Instant::now().into(),
             ended: CancellationToken::new(),
         }
     }
 
     /// Has this work's rules judge the session's connections from now on.
-    pub fn take_over(&self) {
+    pub async fn take_over(&self) -> Result<()> {
         if let Some(gateway) = self.scope.settings.gateway() {
+            self.control.unless_stopped(gateway.ready()).await?;
             gateway.take_over();
         }
-    }
-
-    /// Makes the sandbox's network ready for a call that runs commands.
-    pub(super) async fn prepare(&self, effects: &Effects) {
-        if effects.scripts().next().is_some()
-            && let Some(gateway) = self.scope.settings.gateway()
-        {
-            gateway.ready().await;
-            gateway.take_over();
-        }
+        Ok(())
     }
 
     /// Puts a question unless it has been put in this turn, and returns its answer.
@@ -144,9 +143,11 @@ impl Connections {
             self.notices.warn(explanation.clone());
             notes.push(explanation);
         }
-        for server in gateway.take_new_servers() {
-            self.notices.inform(server.clone());
-            notes.push(server);
+        if self.is_time_to_look_for_servers() {
+            for server in gateway.take_new_servers() {
+                self.notices.inform(server.clone());
+                notes.push(server);
+            }
         }
         for note in notes {
             output = output.with_note(note);
@@ -156,8 +157,8 @@ impl Connections {
 
     /// Withdraws the open questions, and has the turn stop short if its work lacked a host.
     pub async fn close(&self) {
-        self.ended.cancel();
         let open = self.open_questions();
+        self.ended.cancel();
         for (host, asked) in &open {
             let rule = &asked.rule;
             self.notices.warn(format!(
@@ -165,8 +166,12 @@ impl Connections {
                  `wstack permissions allow '{rule}'` allows it"
             ));
         }
-        join_all(open.into_values().map(|asked| asked.answer)).await;
+        let withdrawn = self.open_questions().into_values();
+        join_all(withdrawn.map(|asked| asked.answer)).await;
         if let Some(gateway) = self.scope.settings.gateway() {
+            for blocked in gateway.take_blocked() {
+                self.notices.warn(blocked.explanation);
+            }
             for server in gateway.take_new_servers() {
                 self.notices.inform(server);
             }
@@ -181,25 +186,25 @@ impl Connections {
     /// its timeout, first waits for the answers, since they decide whether to try again.
     async fn settle_questions(&self, has_failed: bool, began: Instant) -> Vec<String> {
         let mut notes = Vec::new();
-        for (host, asked) in self.open_questions() {
-            if asked.wanted_at < began {
-                continue;
-            }
+        let mut wanted = lock(&self.asked).clone();
+        wanted.retain(|_, asked| asked.wanted_at >= began);
+        for (host, asked) in wanted {
+            let is_open = asked.is_open();
             if !has_failed {
-                notes.push(format!(
-                    "the user has not yet answered whether `{host}` may be reached"
-                ));
+                let note = format!("the user has not yet answered whether `{host}` may be reached");
+                notes.extend(is_open.then_some(note));
                 continue;
             }
-            let outcome = match asked.answer.await {
-                HostAnswer::Allowed => "who has now allowed it; try again".into(),
-                HostAnswer::Refused(Some(reason)) => format!("who has refused it: {reason}"),
-                HostAnswer::Refused(None) => "who has refused it".into(),
-                HostAnswer::Nobody => "who did not answer".into(),
-            };
-            notes.push(format!(
-                "a connection to `{host}` was waiting for the user, {outcome}"
-            ));
+            notes.push(match asked.answer.await {
+                HostAnswer::Allowed => format!(
+                    "the user has allowed `{host}`; if the call gave up waiting for that, try again"
+                ),
+                // The connection itself was refused, which the gateway tells of.
+                _ if !is_open => continue,
+                HostAnswer::Refused(Some(reason)) => format!("the user refused `{host}`: {reason}"),
+                HostAnswer::Refused(None) => format!("the user refused `{host}`"),
+                HostAnswer::Nobody => format!("nobody answered whether `{host}` may be reached"),
+            });
         }
         notes
     }
@@ -210,7 +215,8 @@ impl Connections {
         let mut missed = lock(&self.missed);
         // A call's latest run counts, since an earlier one may have failed for another reason.
         missed.retain(|earlier| earlier.subject != call.subject);
-        if call.effects.scripts().next().is_none() {
+        // A restart takes questions away from people who are there.
+        if call.effects.scripts().next().is_none() || self.control.suspending.is_cancelled() {
             return;
         }
         // A pipe hides a command's status, but not its complaint.
@@ -243,6 +249,15 @@ impl Connections {
             "a connection to `{host}` needed approval, and nobody was there to give it"
         ));
         Some(error.hint(format!("run in a terminal, or pass `{}`", flags.join(" "))))
+    }
+
+    fn is_time_to_look_for_servers(&self) -> bool {
+        let mut looked = lock(&self.looked_for_servers);
+        let is_time = looked.elapsed() >= SERVER_INTERVAL;
+        if is_time {
+            *looked = Instant::now();
+        }
+        is_time
     }
 
     fn open_questions(&self) -> BTreeMap<String, Asked> {

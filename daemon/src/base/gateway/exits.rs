@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, Weak};
 
 use url::Url;
-use wstack_api::{BoxFuture, Error, Result, lock};
+use wstack_api::{BoxFuture, Error, ErrorKind, Result, lock};
 use wstack_proxy::{Proxy, Refusals, Relay, Route, Router, dial};
 use wstack_sandbox::Enclosure;
 
@@ -30,13 +30,13 @@ pub struct Exits {
 pub struct Exit {
     proxy: Proxy,
     router: Arc<SessionRouter>,
-    blocked: Arc<BlockedLog>,
 }
 
 struct SessionRouter {
     enclosure: Weak<Enclosure>,
     /// The judge of the session's latest turn.
     judge: Mutex<Option<Arc<HostJudge>>>,
+    blocked: Arc<BlockedLog>,
 }
 
 impl Exits {
@@ -113,6 +113,7 @@ impl Exit {
         let router = Arc::new(SessionRouter {
             enclosure: Arc::downgrade(enclosure),
             judge: Mutex::default(),
+            blocked: Arc::default(),
         });
         let proxy = if enclosure.is_separate() {
             let listener = enclosure
@@ -122,11 +123,7 @@ impl Exit {
         } else {
             Proxy::with_login(router.clone(), Refusals::Explained)?
         };
-        Ok(Self {
-            proxy,
-            router,
-            blocked: Arc::default(),
-        })
+        Ok(Self { proxy, router })
     }
 
     /// Returns the proxy itself.
@@ -136,7 +133,7 @@ impl Exit {
 
     /// Returns where the session's refused connections are noted, from one turn to the next.
     pub fn blocked(&self) -> Arc<BlockedLog> {
-        self.blocked.clone()
+        self.router.blocked.clone()
     }
 }
 
@@ -168,5 +165,12 @@ impl SessionRouter {
 impl Router for SessionRouter {
     fn route<'a>(&'a self, url: &'a Url) -> BoxFuture<'a, Result<Route>> {
         Box::pin(self.connect(url))
+    }
+
+    fn tunnel_failed(&self, url: &Url, error: &Error) {
+        // A refusal has been noted already, and a server in the sandbox may only be starting.
+        if error.kind != ErrorKind::Denied && dial::loopback_sockets(url).is_none() {
+            self.blocked.add_failure(url, error);
+        }
     }
 }

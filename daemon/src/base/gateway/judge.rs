@@ -46,6 +46,23 @@ impl BlockedLog {
         std::mem::take(&mut lock(&self.0))
     }
 
+    /// Notes that an allowed host could not be reached.
+    pub fn add_failure(&self, url: &Url, error: &Error) {
+        let host = url.host_str().unwrap_or_default();
+        let mut explanation = format!(
+            "the sandbox's proxy did not reach `{host}`: {}",
+            error.message
+        );
+        if let Some(hint) = &error.hint {
+            explanation += &format!("; {hint}");
+        }
+        self.add(Blocked {
+            host: host.into(),
+            explanation,
+            unasked_rule: None,
+        });
+    }
+
     fn add(&self, blocked: Blocked) {
         let mut all = lock(&self.0);
         if all.len() < MAX_BLOCKED && !all.contains(&blocked) {
