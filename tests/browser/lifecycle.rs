@@ -146,5 +146,5 @@ fn a_browser_that_is_missing_broken_or_within_the_sandboxs_reach_is_explained() 
     open().fails(1, "did not start: libnss3.so: cannot open");
 
     world.configure(json!({ "sandbox": true }));
-    open().fails(1, "`broken`, which is not a program");
+    open().fails(1, "no browser is installed");
 }

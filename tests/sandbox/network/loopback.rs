@@ -1,7 +1,9 @@
 //! Who reaches a session's own servers.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
 
 use super::{outside_server, results, serves, user_home, world, world_behind_proxy};
 use crate::support::*;
@@ -199,6 +201,45 @@ fn a_browser_that_the_agent_could_have_written_is_never_started() {
     world.configure(json!({ "tools": { "browser": { "executable": planted } } }));
     assert_has(told(), "which sandboxed commands could change");
     assert!(!world.has("ran"));
+}
+
+#[test]
+fn a_removed_session_leaves_no_proxy_or_relay_in_the_daemon() {
+    let world = world();
+    let (site, port) = outside_server();
+    let mut observer = world.rpc();
+    let rule = format!("host(127.0.0.1:{port})");
+    let told = results(
+        &world,
+        &["--auto", "--allow", &rule],
+        &[&format!("py get.py proxy {}", site.url("/"))],
+    );
+    assert_has(&told[0], "200 from outside");
+    let daemon = world.daemon_pid();
+    let [keeper] = world.children("wstack-sandbox")[..] else {
+        panic!("expected one sandbox")
+    };
+    let table = fs::read_to_string(format!("/proc/{keeper}/net/tcp")).unwrap();
+    let mut listeners = Vec::new();
+    for line in table.lines().filter(|line| line.contains(" 0A ")) {
+        let inode = line.split_whitespace().nth(9).unwrap();
+        listeners.push(PathBuf::from(format!("socket:[{inode}]")));
+    }
+    let held = || {
+        let descriptors = fs::read_dir(format!("/proc/{daemon}/fd"))
+            .unwrap()
+            .flatten();
+        let targets = descriptors.flat_map(|entry| fs::read_link(entry.path()));
+        targets.filter(|target| listeners.contains(target)).count()
+    };
+    assert_eq!(held(), 2);
+
+    observer.call(
+        "session/remove",
+        json!({ "sessionId": world.latest_session() }),
+    );
+
+    eventually("both are closed", || (held() == 0).then_some(()));
 }
 
 #[test]

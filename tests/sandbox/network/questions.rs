@@ -87,7 +87,8 @@ fn a_refusal_at_a_terminal_holds_for_the_turn_and_reaches_the_model() {
 /// Leaves a connection waiting, and ends with this status once the test makes the file `go`.
 fn giving_up(status: u8) -> String {
     format!(
-        "{GET} > /dev/null & until [ -e go ]; do sleep 0.02; done; kill $!; echo > gone; exit {status}"
+        "{GET} > /dev/null & until [ -e go ]; do sleep 0.02; done; kill $!; echo > gone; \
+         exit {status}"
     )
 }
 

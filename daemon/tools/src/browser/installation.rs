@@ -34,22 +34,30 @@ pub fn find(configured: Option<&str>, cx: &Context) -> Result<PathBuf> {
         let mut found = which::which_in_all(name, folders.as_ref(), Path::new("/")).ok()?;
         found.find(|program| !cx.sandbox_may_write(program))
     };
-    match configured {
-        Some(name) if Path::new(name).is_absolute() && cx.sandbox_may_write(name.as_ref()) => {
-            let error = Error::denied(format!(
-                "`tools.browser.executable` is `{name}`, which sandboxed commands could change"
-            ));
-            Err(error.hint("a browser runs outside the sandbox; the user can install one elsewhere"))
-        }
-        Some(name) => look_for(name).ok_or_else(|| {
-            Error::config(format!("`tools.browser.executable` is `{name}`, which is not a program"))
-                .hint("the user can set it to the full path of Chromium, Chrome or Edge")
-        }),
-        None => CANDIDATES.iter().copied().find_map(look_for).ok_or_else(|| {
-            Error::not_found("no browser is installed: Chromium, Chrome and Edge are not on the session's PATH")
-                .hint("the user can install one, such as with `apt install chromium`, or set `tools.browser.executable`")
-        }),
+    let Some(name) = configured else {
+        return CANDIDATES
+            .iter()
+            .copied()
+            .find_map(look_for)
+            .ok_or_else(|| {
+                let message = "no browser is installed: Chromium, Chrome and Edge are not on the \
+                           session's PATH";
+                Error::not_found(message).hint(
+                    "the user can install one, such as with `apt install chromium`, or set \
+                 `tools.browser.executable`",
+                )
+            });
+    };
+    let setting = format!("`tools.browser.executable` is `{name}`");
+    if Path::new(name).is_absolute() && cx.sandbox_may_write(name.as_ref()) {
+        let error = Error::denied(format!("{setting}, which sandboxed commands could change"));
+        let hint = "a browser runs outside the sandbox; the user can install one elsewhere";
+        return Err(error.hint(hint));
     }
+    look_for(name).ok_or_else(|| {
+        Error::config(format!("{setting}, which is not a program"))
+            .hint("the user can set it to the full path of Chromium, Chrome or Edge")
+    })
 }
 
 /// Returns a list like `PATH` without the places that a sandboxed command could write to.
