@@ -15,6 +15,7 @@ pub mod project;
 pub mod reaper;
 pub mod rebuilt;
 pub mod sandbox;
+pub mod scripts;
 pub mod spending;
 pub mod starter;
 pub mod storage;

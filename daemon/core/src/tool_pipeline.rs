@@ -264,6 +264,7 @@ impl ToolPipeline {
         began: Instant,
     ) -> Output {
         let refusals = confinement::refusals(&call.effects, &output.text, &self.scope.settings);
+        let refusals = refusals.await;
         output = self.connections.review(call, output, began).await;
         for refusal in refusals {
             call.cx.warn(refusal.clone());

@@ -64,6 +64,12 @@ impl ServerConfig {
         self.enabled && !self.disabled && (self.command.is_some() || self.url.is_some())
     }
 
+    /// Returns the program and its arguments as they are written, or nothing for a remote server.
+    pub fn command_line(&self) -> Vec<String> {
+        let program = self.command.iter();
+        program.chain(&self.args).cloned().collect()
+    }
+
     /// Returns the values that may be keys, to be kept out of the conversation.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let env = Environment::new(self.env.clone().into_iter().collect());

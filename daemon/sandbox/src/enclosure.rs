@@ -6,13 +6,14 @@ use std::fs;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::net::TcpSocket;
 use tokio::process::Command;
 use wstack_api::protocol::create_private_dir;
 use wstack_api::{Error, Result, blocking};
 
+use crate::inspection::Inspection;
 use crate::system::System;
 use crate::{Access, Child, Layout, Streams, probe};
 
@@ -59,6 +60,7 @@ pub struct Enclosure {
     system: System,
     site: Site,
     attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
+    pub(crate) inspection: Mutex<Inspection>,
 }
 
 impl Enclosure {
@@ -75,6 +77,7 @@ impl Enclosure {
                 system,
                 site,
                 attachment: OnceLock::new(),
+                inspection: Mutex::default(),
             })
         });
         let enclosure = enclosure.await?;
@@ -142,6 +145,7 @@ impl Enclosure {
     /// Ends every program in it, and waits until they are gone. May block.
     pub fn close(&self) {
         self.system.close();
+        wstack_api::lock(&self.inspection).end();
     }
 
     pub(crate) fn system(&self) -> &System {

@@ -12,6 +12,7 @@
 mod child;
 mod enclosure;
 mod gateway;
+mod inspection;
 mod layout;
 mod probe;
 mod refusals;
@@ -37,6 +38,7 @@ use std::process::ExitCode;
 pub use self::child::{Child, Streams};
 pub use self::enclosure::{Enclosure, Remedy, Site};
 pub use self::gateway::{Blocked, Gateway};
+pub use self::inspection::Inspector;
 pub use self::layout::{Access, Layout, steps_of};
 pub use self::sandbox::{Network, Sandbox, Surveyor};
 

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::process::Command;
-use wstack_api::{Workspace, lock};
+use wstack_api::{Workspace, blocking, lock};
 
-use crate::{Access, Child, Enclosure, Gateway, Layout, Streams, refusals};
+use crate::{Access, Child, Enclosure, Gateway, Inspector, Layout, Streams, refusals};
 
 /// How often an enclosure is looked after while programs run in it.
 const TENDING_INTERVAL: Duration = Duration::from_secs(1);
@@ -18,6 +18,9 @@ const TENDING_INTERVAL: Duration = Duration::from_secs(1);
 pub trait Surveyor: Send + Sync {
     /// Returns the layout as it should be at this moment. It must be quick.
     fn survey(&self) -> Layout;
+
+    /// Returns an inspector that takes the files as they are at this moment for the user's own.
+    fn inspector(&self) -> Box<dyn Inspector>;
 }
 
 /// How much of the network beyond their loopback a turn's programs may reach.
@@ -80,12 +83,15 @@ impl Sandbox {
         umask: Option<u32>,
         streams: Streams,
     ) -> io::Result<Child> {
+        // The lock keeps the inspection from ending between its start and the program's.
+        let mut inspection = lock(&self.enclosure.inspection);
+        inspection.begin(|| self.surveyor.inspector());
         let layout = self.survey();
-        let child = self.enclosure.spawn(command, umask, streams, &layout)?;
+        let child = self.enclosure.spawn(command, umask, streams, &layout);
         if self.enclosure.system().begin_tending() {
             tokio::spawn(tend(self.enclosure.clone()));
         }
-        Ok(child)
+        child
     }
 
     /// Works the layout out anew, and returns it.
@@ -117,11 +123,18 @@ impl Sandbox {
     /// taken for the work of a sandboxed program.
     pub fn expect_change(&self, path: &Path) {
         self.enclosure.system().expect_change(path);
+        if path.parent().is_none() || path.iter().any(|name| name == ".git") {
+            lock(&self.enclosure.inspection).pause();
+        }
     }
 
-    /// Returns a sentence for each thing that the sandbox has undone since it was last asked.
+    /// Returns a sentence for each thing that the sandbox has undone since it was last asked. May
+    /// block.
     pub fn take_news(&self) -> Vec<String> {
-        self.enclosure.system().take_news()
+        let mut news = self.enclosure.system().take_news();
+        let mut inspection = lock(&self.enclosure.inspection);
+        news.extend(inspection.take_news(|| self.surveyor.inspector()));
+        news
     }
 
     /// Returns a sentence for each refusal that a command's text and output point to.
@@ -142,7 +155,18 @@ impl Sandbox {
 async fn tend(enclosure: Arc<Enclosure>) {
     loop {
         tokio::time::sleep(TENDING_INTERVAL).await;
-        if !enclosure.system().tend() {
+        let enclosure = enclosure.clone();
+        let round = blocking(move || {
+            let mut inspection = lock(&enclosure.inspection);
+            let is_busy = enclosure.system().tend();
+            if is_busy {
+                inspection.inspect();
+            } else {
+                inspection.end();
+            }
+            Ok(is_busy)
+        });
+        if matches!(round.await, Ok(false)) {
             return;
         }
     }

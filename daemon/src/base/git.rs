@@ -1,15 +1,32 @@
 //! What the daemon asks git outside a turn. No program that the repository names runs. Every call
 //! blocks.
 
-use std::path::Path;
+mod settings;
+#[cfg(unix)]
+mod stand_in;
 
-use wstack_api::Environment;
+use std::path::{Component, Path, PathBuf};
+
 use wstack_api::git::{self, Filters, LIST_SETTINGS};
+use wstack_api::{Environment, follow_links};
 use wstack_protocol::Result;
+
+pub use self::settings::Setting;
+
+const LIST_VALUES: [&str; 4] = ["config", "--list", "--show-scope", "-z"];
+/// With `dirty`, git starts no other git in a submodule, which would obey that one's config.
+const STATUS: [&str; 5] = [
+    "status",
+    "--porcelain",
+    "-z",
+    "--no-renames",
+    "--ignore-submodules=dirty",
+];
 
 /// Runs git in one checkout, for questions that change nothing.
 pub struct Git {
     runner: git::Git,
+    root: PathBuf,
     env: Environment,
 }
 
@@ -21,8 +38,19 @@ impl Git {
         }
         Some(Self {
             runner: git::Git::for_looking(root, env, false).with_work_tree(root),
+            root: root.into(),
             env: env.clone(),
         })
+    }
+
+    /// Has git read the text of a config file, without the files that it includes. `root` is the
+    /// project that the text is from.
+    pub fn settings_in(text: &str, root: &Path, env: &Environment) -> Result<Vec<Setting>> {
+        let outside_any_repository =
+            git::Git::for_looking(root, env, false).with_git_dir("/dev/null");
+        let arguments = [&LIST_VALUES[..], &["--no-includes", "--file", "-"]].concat();
+        let printed = outside_any_repository.run_blocking(&arguments, text, env)?;
+        Ok(Setting::all_in(&printed))
     }
 
     /// Returns the commit that is checked out, or `None` if there is none yet.
@@ -35,19 +63,63 @@ impl Git {
 
     /// Returns what a command prints. Files do not pass through their filters.
     pub fn text(&self, arguments: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.unfiltered(arguments)?).into())
-    }
-
-    /// Counts the files that are changed or new, and not ignored.
-    pub fn count_changes(&self) -> Result<usize> {
-        let status = self.text(&["status", "--porcelain", "-uall", "--ignore-submodules=none"])?;
-        Ok(status.lines().count())
-    }
-
-    /// Runs a command as [`text`](Self::text) does, for output that need not be UTF-8.
-    pub fn unfiltered(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let settings = self.run_with_input(&LIST_SETTINGS, "")?;
-        self.run(arguments, &Filters::All.keys_in(&settings)?, "")
+        let printed = self.run(arguments, &Filters::All.keys_in(&settings)?, "")?;
+        Ok(String::from_utf8_lossy(&printed).into())
+    }
+
+    /// Returns what `git status --porcelain -z` prints with these options. It tells of no renames,
+    /// and of no changes to the files of a submodule.
+    pub fn status(&self, options: &[&str]) -> Result<Vec<u8>> {
+        let settings = Setting::all_in(&self.run_with_input(&LIST_VALUES, "")?);
+        let filters = settings
+            .iter()
+            .filter(|setting| setting.section() == "filter");
+        let keys = Vec::from_iter(filters.map(|setting| setting.key.as_str()));
+        let runner = self.runner.clone().with_blank_settings(&keys);
+        #[cfg(unix)]
+        let stand_in = stand_in::make(&git::GitFolders::of(&self.root).common, &settings).map_err(
+            |cause| wstack_protocol::Error::io("make a temporary folder for git", cause),
+        )?;
+        #[cfg(unix)]
+        let runner = runner.with_common_dir(stand_in.path());
+        runner.run_blocking(&[&STATUS, options].concat(), "", &self.env)
+    }
+
+    /// Returns the files that are changed or new, and not ignored, and the submodules that have any.
+    pub fn changed_files(&self) -> Result<Vec<String>> {
+        let status = self.status(&["-uall"])?;
+        let status = String::from_utf8_lossy(&status);
+        let entries = status.split('\0').filter_map(|entry| entry.get(3..));
+        let mut names = Vec::from_iter(entries.map(String::from));
+        for name in self.submodules()? {
+            let folder = self.root.join(&name);
+            let is_real = follow_links(&folder) == follow_links(&self.root).join(&name);
+            let name = name.to_string_lossy().into_owned();
+            if is_real
+                && !names.contains(&name)
+                && let Some(submodule) = Self::at(&folder, &self.env)
+                && !submodule.changed_files()?.is_empty()
+            {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// Returns the paths of the checkout's submodules, from its root.
+    pub fn submodules(&self) -> Result<Vec<PathBuf>> {
+        let index = self.run_with_input(&["ls-files", "--stage", "-z"], "")?;
+        let mut paths = Vec::new();
+        for entry in index.split(|byte| *byte == 0) {
+            if entry.starts_with(b"160000")
+                && let Some(tab) = memchr::memchr(b'\t', entry)
+            {
+                paths.push(path_from(&entry[tab + 1..]));
+            }
+        }
+        paths.retain(|path| stays_inside(path));
+        Ok(paths)
     }
 
     /// Runs a command that reads none of the checkout's files, and so would run no filter.
@@ -61,4 +133,23 @@ impl Git {
             .with_blank_settings(blanked)
             .run_blocking(arguments, input, &self.env)
     }
+}
+
+/// Returns whether a name from an index stays in its checkout. Git checks the names that it adds,
+/// but a command can write the index itself.
+pub fn stays_inside(name: &Path) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_));
+    name.file_name().is_some() && name.components().all(is_plain)
+}
+
+#[cfg(unix)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    use std::os::unix::ffi::OsStrExt;
+
+    std::ffi::OsStr::from_bytes(bytes).into()
+}
+
+#[cfg(windows)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }

@@ -1,9 +1,11 @@
 //! Decides what a session's sandbox shows, hides and protects.
 
 mod caches;
+mod checkouts;
 mod checkup;
 mod credentials;
 mod managers;
+mod new_repositories;
 mod registries;
 mod repository;
 mod tokens;
@@ -14,13 +16,15 @@ use std::sync::Arc;
 use wstack_api::{Environment, Workspace, follow_links};
 use wstack_core::permission::{Rule, RulePolicy};
 use wstack_protocol::{Error, Home, Result};
-use wstack_sandbox::{Access, Layout, Network, Surveyor};
+use wstack_sandbox::{Access, Inspector, Layout, Network, Surveyor};
 
 use self::caches::Caches;
+use self::checkouts::Checkouts;
 pub use self::checkup::check_up;
 use self::managers::Settings;
+use self::new_repositories::NewRepositories;
 pub use self::registries::Registries;
-use self::repository::Repository;
+use self::repository::{Repository, protect_nested, protect_with_contents};
 use crate::base::project::Project;
 
 /// Where the machine's services have their sockets. On macOS, each user's programs also keep their
@@ -98,6 +102,7 @@ pub struct Survey {
     credentials: Vec<PathBuf>,
     repository: Repository,
     caches: Caches,
+    checkouts: Arc<Checkouts>,
 }
 
 impl Survey {
@@ -115,6 +120,7 @@ impl Survey {
         let caches_of = |settings| Caches::of(settings, &project, &sandbox_folder, network);
         Self {
             caches: Settings::of(&env).map(caches_of).unwrap_or_default(),
+            checkouts: Arc::new(Checkouts::new(&project.root, &env)),
             repository: Repository::of(&project, &env),
             credentials: credentials::stores(&env),
             session_folder: follow_links(&session_folder),
@@ -199,9 +205,35 @@ impl Survey {
 
     /// Protects what wstack or another agent would later run without a sandbox.
     fn protect_settings(&self, layout: &mut Layout) {
-        for name in AGENTS_SETTINGS {
-            layout.protect(&self.project.root.join(name));
+        let root = &self.project.root;
+        let upwards = self.workspace.cwd.ancestors();
+        for folder in upwards.take_while(|folder| folder.starts_with(root)) {
+            for name in AGENTS_SETTINGS {
+                protect_with_contents(&folder.join(name), layout);
+            }
+            // With a `HEAD`, git can take the folder for a repository. With a `.git`, a subfolder
+            // is a project of its own, where the rules of this one do not hold.
+            let marks = if folder == root {
+                &["HEAD"][..]
+            } else {
+                &["HEAD", ".git"]
+            };
+            for mark in marks.iter().map(|mark| folder.join(mark)) {
+                if mark.symlink_metadata().is_err() {
+                    layout.protect(&mark);
+                }
+            }
         }
+        for checkout in self.checkouts.all() {
+            if checkout != *root {
+                protect_nested(&checkout, layout);
+            }
+        }
+        // The user's own settings may be links into a project, such as one of dotfiles.
+        let home = &self.project.home;
+        layout.protect(&home.root_config_file());
+        layout.protect(&home.config_file());
+        layout.protect(&self.project.local_config());
         for script in &self.policy.hook_scripts {
             layout.protect(script);
         }
@@ -232,6 +264,10 @@ impl Surveyor for Survey {
             tokens::point_to_copy(settings, &self.sandbox_folder, &mut layout);
         }
         layout
+    }
+
+    fn inspector(&self) -> Box<dyn Inspector> {
+        Box::new(NewRepositories::from_now(self.checkouts.clone()))
     }
 }
 

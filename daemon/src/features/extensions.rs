@@ -45,10 +45,9 @@ impl Feature for Extensions {
 
     fn hook_scripts(&self, loaded: &Loaded, workspace: &Workspace) -> Vec<PathBuf> {
         let hooks = &loaded.config.section::<shell_hooks::HooksConfig>().hooks;
-        hooks
-            .iter()
-            .flat_map(|hook| hook.scripts(workspace))
-            .collect()
+        let mut scripts = Vec::from_iter(hooks.iter().flat_map(|hook| hook.scripts(workspace)));
+        scripts.extend(mcp::scripts(&loaded.config, workspace));
+        scripts
     }
 
     fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {

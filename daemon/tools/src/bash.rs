@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wstack_api::hooks::{AfterTool, Checkup};
 use wstack_api::{
-    Access, Context, Effect, Exposure, Hook, Host, Nothing, Output, Plan, Plugin, Presentation,
-    Process, Registry, Result, Tool, Verdict, find_bash,
+    Access, Context, Exposure, Hook, Host, InstalledPrograms, Nothing, Output, Plan, Plugin,
+    Presentation, Process, Registry, Result, Tool, Verdict, find_bash,
 };
 
 pub use self::jobs::BackgroundJobs;
@@ -68,12 +68,15 @@ impl Tool<Bash> for Shell {
         }: Bash,
         cx: &Context,
     ) -> Result<Plan<'_>> {
-        let mut plan = command::plan(command::script(&command, cx)?, cx).await?;
-        let mut process = command::bounded(Process::bash(&command, cx.env())?, timeout_ms);
-        if outside_sandbox == Some(true) && cx.is_sandboxed() {
-            plan = plan.and(Effect::Unconfined);
-            process.is_unconfined = true;
-        }
+        let script = command::script(&command, cx)?;
+        let (plan, process) = if outside_sandbox == Some(true) && cx.is_sandboxed() {
+            let plan = command::plan_unconfined(script, cx).await?;
+            (plan, unconfined_bash(&command, cx)?)
+        } else {
+            let plan = command::plan(script, cx).await?;
+            (plan, Process::bash(&command, cx.env())?)
+        };
+        let process = command::bounded(process, timeout_ms);
         if background != Some(true) {
             return Ok(plan.then(async move |cx| {
                 let finished = cx.run(process.clone()).await?;
@@ -107,6 +110,16 @@ impl Tool<Bash> for Shell {
             Ok(output.with_note(next).with_note(ports))
         }))
     }
+}
+
+/// Returns the process for a command outside the sandbox. The person approves the command, and not
+/// a `bash` that the project has on the `PATH`.
+fn unconfined_bash(command: &str, cx: &Context) -> Result<Process> {
+    let installed = InstalledPrograms::apart_from(&cx.workspace().root, cx.env());
+    let env = cx.env().clone().with_search_path(installed.search_path());
+    let mut process = Process::bash(command, &env)?;
+    process.is_unconfined = true;
+    Ok(process)
 }
 
 /// Only Windows can be without a shell.

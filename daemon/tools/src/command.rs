@@ -8,7 +8,9 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use wstack_api::shell::Script;
-use wstack_api::{Context, Error, Exit, Finished, Output, Plan, Process, ProjectPath, Result};
+use wstack_api::{
+    Context, Effect, Error, Exit, Finished, Output, Plan, Process, ProjectPath, Result,
+};
 
 pub const KEPT_OUTPUT_BYTES: usize = 30_000;
 const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
@@ -49,10 +51,21 @@ pub fn script(text: &str, cx: &Context) -> Result<Script> {
 /// The plan for a script that the model wrote, with the files that its commands will get and what
 /// its git aliases stand for. Fails if the script would show a file that a rule denies reading.
 pub async fn plan<'a>(script: Script, cx: &Context) -> Result<Plan<'a>> {
+    Ok(Plan::run(examine(script, cx).await?, cx.workspace()))
+}
+
+/// Does as [`plan`] for a script that will run outside the sandbox, where `/tmp` is the machine's.
+/// What is run to examine it stays inside.
+pub async fn plan_unconfined<'a>(script: Script, cx: &Context) -> Result<Plan<'a>> {
+    let plan = Plan::run(examine(script, cx).await?, &cx.workspace().unconfined());
+    Ok(plan.and(Effect::Unconfined))
+}
+
+async fn examine(script: Script, cx: &Context) -> Result<Script> {
     let mut script = rehearsal::foresee(script, cx).await?;
     git_aliases::expand(&mut script, cx).await?;
     denied_reads::refuse(&script, cx).await?;
-    Ok(Plan::run(script, cx.workspace()))
+    Ok(script)
 }
 
 /// Programs that run without a shell, for rules, guards and people to judge.

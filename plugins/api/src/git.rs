@@ -5,10 +5,12 @@
 //! anyone who works in it.
 
 mod blocking;
+mod folders;
 mod tracked;
 
 use std::path::{Path, PathBuf};
 
+pub use self::folders::GitFolders;
 pub use self::tracked::{Overlooked, Tracked};
 use crate::protocol::text::headline;
 use crate::{

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Environment, follow_links, resolved};
+use crate::git::GitFolders;
+use crate::{Environment, follow_links};
 
 const USUAL_FOLDERS: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 /// How many links in a row are followed, as in the kernel.
@@ -30,7 +31,7 @@ impl InstalledPrograms {
             // A repository of dotfiles is not the project of every folder in the home.
             if folder.join(".git").exists() && !holds_home(folder) {
                 workplaces.push(folder.to_owned());
-                workplaces.extend(other_checkouts(folder));
+                workplaces.extend(GitFolders::of(folder).checkouts());
             }
         }
         workplaces.push(directory);
@@ -82,27 +83,4 @@ impl InstalledPrograms {
     fn is_in_workplace(&self, path: &Path) -> bool {
         self.workplaces.iter().any(|place| path.starts_with(place))
     }
-}
-
-/// Returns the main checkout and the linked worktrees of a checkout's repository.
-fn other_checkouts(checkout: &Path) -> Vec<PathBuf> {
-    let entry = checkout.join(".git");
-    let private = pointed_to(&entry).unwrap_or(entry);
-    let common = pointed_to(&private.join("commondir")).unwrap_or(private);
-    let register = common.join("worktrees").read_dir();
-    let mut entries = Vec::new();
-    for listed in register.into_iter().flatten().flatten() {
-        entries.extend(pointed_to(&listed.path().join("gitdir")));
-    }
-    entries.push(common);
-    entries.retain(|entry| entry.ends_with(".git"));
-    let checkouts = entries.iter().filter_map(|entry| entry.parent());
-    checkouts.map(Path::to_owned).collect()
-}
-
-/// Returns the path that one of git's pointer files holds.
-fn pointed_to(file: &Path) -> Option<PathBuf> {
-    let text = String::from_utf8(resolved::read(&follow_links(file)).ok()?).ok()?;
-    let target = text.trim().trim_start_matches("gitdir: ");
-    Some(follow_links(&file.parent()?.join(target)))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use wstack_api::protocol::{ReasonKind, RequestReason};
-use wstack_api::{Effect, Effects};
+use wstack_api::{Effect, Effects, blocking};
 use wstack_sandbox::Access;
 
 use crate::scope::ScopeSettings;
@@ -11,7 +11,7 @@ use crate::scope::ScopeSettings;
 /// Says how a call would reach beyond the sandbox, if it would. Only a person can approve that.
 pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<RequestReason> {
     let sandbox = settings.sandbox()?;
-    if is_unconfined(effects) {
+    if effects.is_unconfined() {
         let message = "this command would run outside the sandbox";
         return Some(RequestReason::new(ReasonKind::OutsideSandbox, message));
     }
@@ -41,7 +41,7 @@ pub fn announce(effects: &Effects, settings: &ScopeSettings) {
     let Some(sandbox) = settings.sandbox() else {
         return;
     };
-    if is_unconfined(effects) {
+    if effects.is_unconfined() {
         sandbox.expect_change(Path::new("/"));
     }
     for write in effects.writes() {
@@ -50,21 +50,17 @@ pub fn announce(effects: &Effects, settings: &ScopeSettings) {
 }
 
 /// Returns a sentence for each thing that the sandbox has refused a call that has run.
-pub fn refusals(effects: &Effects, output: &str, settings: &ScopeSettings) -> Vec<String> {
+pub async fn refusals(effects: &Effects, output: &str, settings: &ScopeSettings) -> Vec<String> {
     let Some(sandbox) = settings.sandbox() else {
         return Vec::new();
     };
-    let mut refusals = sandbox.take_news();
+    let inspected = sandbox.clone();
+    let news = blocking(move || Ok(inspected.take_news())).await;
+    let mut refusals = news.unwrap_or_else(|error| vec![error.message]);
     if let Some(script) = effects.scripts().next()
-        && !is_unconfined(effects)
+        && !effects.is_unconfined()
     {
         refusals.extend(sandbox.explain(&script.text, output, &settings.workspace));
     }
     refusals
-}
-
-fn is_unconfined(effects: &Effects) -> bool {
-    effects
-        .iter()
-        .any(|effect| matches!(effect, Effect::Unconfined))
 }

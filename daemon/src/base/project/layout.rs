@@ -27,7 +27,9 @@ pub fn main_checkout(worktree: &Path) -> Option<PathBuf> {
     let private = private_git_folder(worktree)?;
     let common = pointed_to(&private.join("commondir"))?;
     // Anyone can write a `.git` file; only a repository that lists the worktree lends it its trust.
-    let listed = private.starts_with(&common)
+    // One inside the folder could be an agent's, who would be rid of the folder's own rules.
+    let listed = private.parent()? == follow_links(&common.join("worktrees"))
+        && !common.starts_with(worktree)
         && pointed_to(&private.join("gitdir"))? == worktree.join(".git");
     if !listed {
         return None;

@@ -7,17 +7,30 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use wstack_api::{Environment, follow_links};
+use wstack_api::git::GitFolders;
+use wstack_api::{Environment, Workspace, follow_links};
 use wstack_sandbox::{Access, Layout};
 
 use crate::base::git::Git;
 use crate::base::project::{BRANCHES, Project, linked_worktrees, private_git_folder};
-use crate::base::storage;
+use crate::base::{scripts, storage};
 
 /// The folders of a repository that a commit in any of its checkouts adds to.
 const SHARED_FOLDERS: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
 /// The files of a git folder that name programs, or say where to find those that do.
 const SETTINGS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+/// How the names of the settings end that hold a command which git runs in everyday use.
+const COMMAND_ENDINGS: [&str; 9] = [
+    ".fsmonitor",
+    ".clean",
+    ".smudge",
+    ".process",
+    ".textconv",
+    ".driver",
+    ".external",
+    ".helper",
+    "command",
+];
 /// The signing keys are hidden, and housekeeping would stumble over the protected branches.
 const SANDBOX_SETTINGS: &str =
     "'commit.gpgsign=false' 'tag.gpgsign=false' 'gc.auto=0' 'maintenance.auto=false'";
@@ -29,7 +42,7 @@ pub struct Repository {
     root: PathBuf,
     main: PathBuf,
     is_own_worktree: bool,
-    /// The config files that git reads, and the folder of hooks that they name.
+    /// The config files that git reads, and the folder of hooks and the scripts that they name.
     named_by_config: Vec<PathBuf>,
     /// The value for `GIT_CONFIG_PARAMETERS`.
     settings: String,
@@ -119,34 +132,76 @@ impl Repository {
 
 /// Protects the settings in a git folder, and those of its submodules.
 fn protect_settings(folder: &Path, layout: &mut Layout) {
-    for name in SETTINGS {
-        protect_with_contents(&folder.join(name), layout);
+    let modules = Modules::of(folder);
+    for folder in modules.folders.iter().map(PathBuf::as_path).chain([folder]) {
+        for name in SETTINGS {
+            protect_with_contents(&folder.join(name), layout);
+        }
     }
-    let mut found = walkdir::WalkDir::new(folder.join("modules"))
-        .follow_root_links(false)
-        .max_depth(MAX_SUBMODULE_DEPTH)
-        .into_iter();
-    while let Some(entry) = found.next() {
-        let entry = match entry {
-            Ok(entry) => entry,
-            Err(closed) => {
-                keep_read_only(closed.path().unwrap_or(folder), layout);
-                continue;
-            }
-        };
-        if entry.file_type().is_dir() && may_exist(&entry.path().join("config")) {
-            found.skip_current_dir();
-            protect_settings(entry.path(), layout);
-            let checkout = checkout_of_submodule(entry.path());
-            if let Some(entry) = checkout.map(|checkout| checkout.join(".git")) {
-                keep_read_only(&entry, layout);
+    for closed in modules.closed {
+        keep_read_only(&closed, layout);
+    }
+    for submodule in modules.folders {
+        if let Some(checkout) = checkout_of_submodule(&submodule) {
+            keep_read_only(&checkout.join(".git"), layout);
+        }
+    }
+}
+
+/// Protects the settings of a repository that lies in the project, and that its index lists.
+pub fn protect_nested(checkout: &Path, layout: &mut Layout) {
+    let entry = checkout.join(".git");
+    if !entry.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        layout.protect(&entry);
+    }
+    let GitFolders { private, common } = GitFolders::of(checkout);
+    protect_settings(&private, layout);
+    if common != private {
+        protect_settings(&common, layout);
+    }
+}
+
+/// The git folders that a git folder keeps for its submodules, and for theirs.
+#[derive(Default)]
+pub struct Modules {
+    /// Those that were found.
+    pub folders: Vec<PathBuf>,
+    /// The folders that could not be looked into.
+    closed: Vec<PathBuf>,
+}
+
+impl Modules {
+    /// Searches a git folder.
+    pub fn of(folder: &Path) -> Self {
+        let mut modules = Self::default();
+        modules.search(folder);
+        modules
+    }
+
+    fn search(&mut self, folder: &Path) {
+        let mut found = walkdir::WalkDir::new(folder.join("modules"))
+            .follow_root_links(false)
+            .max_depth(MAX_SUBMODULE_DEPTH)
+            .into_iter();
+        while let Some(entry) = found.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(closed) => {
+                    self.closed.push(closed.path().unwrap_or(folder).into());
+                    continue;
+                }
+            };
+            if entry.file_type().is_dir() && may_exist(&entry.path().join("config")) {
+                found.skip_current_dir();
+                self.search(entry.path());
+                self.folders.push(entry.into_path());
             }
         }
     }
 }
 
 /// Protects a path, and also what the links in it lead to, since hooks are often links.
-fn protect_with_contents(path: &Path, layout: &mut Layout) {
+pub fn protect_with_contents(path: &Path, layout: &mut Layout) {
     layout.protect(path);
     for entry in storage::entries(path) {
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
@@ -233,7 +288,7 @@ fn checkout_of_submodule(folder: &Path) -> Option<PathBuf> {
     Some(follow_links(&folder.join(path)))
 }
 
-/// Asks git which config files it reads in a checkout, and where they put the hooks.
+/// Asks git which config files it reads in a checkout, and which hooks and scripts they name.
 fn named_by_config(project: &Project, env: &Environment) -> Vec<PathBuf> {
     let root = &project.root;
     // Git would pass over the repository's config if a command had spoilt `HEAD`.
@@ -264,6 +319,11 @@ fn named_by_config(project: &Project, env: &Environment) -> Vec<PathBuf> {
             }
             (key, value) if key.starts_with("include") && key.ends_with(".path") => {
                 paths.push(from(file.parent().unwrap_or(root), value));
+            }
+            (key, value) if COMMAND_ENDINGS.iter().any(|ending| key.ends_with(ending)) => {
+                let workspace = Workspace::new(root, root, env.user_home());
+                let words = ["sh", "-c", value.trim_start_matches('!')].map(String::from);
+                paths.extend(scripts::sources_run_by(&words, &workspace));
             }
             _ => {}
         }

@@ -95,19 +95,9 @@ fn deleted_worktrees(effects: &Effects, project: &Project, cx: &Context) -> Vec<
 
 /// Returns the files that are changed or new. One that has been deleted holds no work.
 fn uncommitted_files(git: &Git, worktree: &Path) -> Result<Vec<String>> {
-    let status = git.text(&[
-        "status",
-        "--porcelain",
-        "-z",
-        "-uall",
-        "--no-renames",
-        "--ignore-submodules=none",
-    ])?;
-    let names = status.split('\0').filter_map(|entry| entry.get(3..));
-    Ok(names
-        .filter(|name| worktree.join(name).symlink_metadata().is_ok())
-        .map(Into::into)
-        .collect())
+    let mut names = git.changed_files()?;
+    names.retain(|name| worktree.join(name).symlink_metadata().is_ok());
+    Ok(names)
 }
 
 fn refusal(worktree: &Path, files: &[String]) -> String {

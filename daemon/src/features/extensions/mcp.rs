@@ -1,14 +1,16 @@
 //! Connects a session to the MCP servers in config.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wstack_api::{BoxFuture, Context, Environment, Error, Output, Result};
+use wstack_api::{BoxFuture, Context, Environment, Error, Output, Result, Workspace};
 use wstack_core::Selected;
 use wstack_mcp::Loan;
 use wstack_providers::Connections;
 
 use crate::base::config::Config;
+use crate::base::scripts::sources_run_by;
 
 /// Returns a plugin for each server that is switched on.
 pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
@@ -22,7 +24,18 @@ pub fn servers(config: &Config) -> impl Iterator<Item = Selected> {
         })
 }
 
-/// Returns what those plugins need from the daemon: HTTP clients, and a way to attach pictures.
+/// Returns the project's files that are started as servers.
+pub fn scripts(config: &Config, workspace: &Workspace) -> Vec<PathBuf> {
+    let mut scripts = Vec::new();
+    for server in config.mcp_servers.values() {
+        if server.is_wanted() && config.features.mcp {
+            scripts.extend(sources_run_by(&server.command_line(), workspace));
+        }
+    }
+    scripts
+}
+
+/// Returns what the servers' plugins need from the daemon: HTTP clients, and a way to attach pictures.
 pub fn loan(connections: &Connections, env: &Environment) -> Arc<dyn Loan> {
     Arc::new(ForServers {
         connections: connections.clone(),

@@ -176,7 +176,7 @@ fn with_submodules(repository: &Path, site: &Site) -> Result<Vec<PathBuf>> {
     else {
         return Ok(repositories);
     };
-    for name in listing::submodules(&git)? {
+    for name in git.submodules()? {
         let submodule = repository.join(name);
         if follow_links(&submodule) == submodule {
             repositories.extend(with_submodules(&submodule, site)?);

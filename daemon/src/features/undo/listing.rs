@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use wstack_protocol::Result;
 
-use crate::base::git::Git;
+use crate::base::git::{Git, stays_inside};
 
 const SUBMODULE_MODE: &str = "160000";
 
@@ -40,6 +40,7 @@ pub fn list(git: &Git) -> Result<Listing> {
     for (about, name) in fields(&index).filter_map(|line| line.split_once('\t')) {
         let words: Vec<_> = about.split(' ').collect();
         match words[..] {
+            _ if !stays_inside(name.as_ref()) => {}
             [_, SUBMODULE_MODE, ..] => listing.submodules.push(name.into()),
             // Any other tag means that git was told not to look at the file.
             ["H", _, blob, ..] if !differing.contains(name) => {
@@ -84,16 +85,6 @@ pub fn untracked(git: &Git, selection: &[String]) -> Result<Vec<String>> {
     Ok(fields(&printed).map(Into::into).collect())
 }
 
-/// Returns the names of a checkout's submodules.
-pub fn submodules(git: &Git) -> Result<Vec<String>> {
-    let index = git.run_with_input(&["ls-files", "--stage", "-z"], "")?;
-    let entries = fields(&index).filter(|line| line.starts_with(SUBMODULE_MODE));
-    Ok(entries
-        .filter_map(|line| line.split_once('\t'))
-        .map(|(_, name)| name.into())
-        .collect())
-}
-
 /// Returns those of the files whose bytes differ from their blobs in more than line endings.
 pub fn converted<'a>(git: &Git, names: impl Iterator<Item = &'a str>) -> Result<HashSet<String>> {
     let input: String = names.flat_map(|name| [name, "\0"]).collect();
@@ -134,19 +125,7 @@ pub fn blobs<'a>(git: &Git, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Op
 }
 
 fn status(git: &Git, options: &[&str]) -> Result<Vec<u8>> {
-    git.unfiltered(
-        &[
-            &[
-                "status",
-                "--porcelain",
-                "-z",
-                "--no-renames",
-                "--ignore-submodules",
-            ],
-            options,
-        ]
-        .concat(),
-    )
+    git.status(&[&["--ignore-submodules"], options].concat())
 }
 
 fn fields(printed: &[u8]) -> impl Iterator<Item = &str> {

@@ -84,7 +84,7 @@ impl Worktree {
             path: self.path.clone(),
             branch: self.branch.clone(),
             unmerged_commits: count.trim().parse().map_err(Error::failed)?,
-            uncommitted_files: git.count_changes()?,
+            uncommitted_files: git.changed_files()?.len(),
             ignored_files: ignored.irreplaceable,
             output: ignored.output,
             ..WorktreeInfo::default()

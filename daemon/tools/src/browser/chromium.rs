@@ -77,6 +77,8 @@ pub struct Chromium {
     pub browser: Target,
     pub version: String,
     pub pid: u32,
+    /// A folder that goes with the process, and that no sandboxed command can reach.
+    pub folder: PathBuf,
     /// Fires once the process and its profile are gone, for whatever reason.
     pub gone: CancellationToken,
     _wanted: DropGuard,
@@ -115,6 +117,7 @@ impl Chromium {
             started.child.id(),
         );
         let wanted = unwanted.clone().drop_guard();
+        let folder = profile.path().to_owned();
         let mut running = Running {
             child: started.child,
             _profile: profile,
@@ -159,6 +162,7 @@ impl Chromium {
             version,
             pid,
             gone,
+            folder,
             _wanted: wanted,
         })
     }

@@ -1,5 +1,6 @@
 //! Does to a page what a person can, with real input events wherever Chromium has them.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -48,6 +49,8 @@ const CHOOSE: &str = "const field = this.control ?? this;
 pub struct Input<'a> {
     page: &'a Page,
     locator: Locator<'a>,
+    /// Where the copies of uploaded files go.
+    folder: PathBuf,
 }
 
 /// An element that the mouse can reach, and the point at which it does.
@@ -58,8 +61,9 @@ struct Aim {
 
 impl<'a> Input<'a> {
     /// Makes the input for the page in which `locator` finds elements.
-    pub fn new(locator: Locator<'a>) -> Self {
+    pub fn new(locator: Locator<'a>, folder: PathBuf) -> Self {
         Self {
+            folder,
             page: locator.page,
             locator,
         }
@@ -190,10 +194,13 @@ impl<'a> Input<'a> {
         if files.len() > 1 && input.run("return this.multiple", Value::Null).await? != true {
             return Err(Error::invalid(format!("{selector} takes only one file")));
         }
-        let paths: Vec<_> = files
-            .iter()
-            .map(|file| file.absolute().to_string_lossy())
-            .collect();
+        let mut paths = Vec::new();
+        for file in files {
+            let file = file.clone();
+            let folder = self.folder.clone();
+            let copy = wstack_api::blocking(move || copy_for_upload(&file, &folder)).await?;
+            paths.push(copy.to_string_lossy().into_owned());
+        }
         input
             .call("DOM.setFileInputFiles", json!({ "files": paths }))
             .await?;
@@ -248,4 +255,17 @@ async fn press(tab: &Tab, events: Vec<Value>) -> Result<()> {
         tab.input("Input.dispatchKeyEvent", event).await?;
     }
     Ok(())
+}
+
+/// Copies a file into a new folder, under the same name. Chromium only opens a file when the page
+/// reads it, and a command could have put a link to a private file in its place by then.
+fn copy_for_upload(file: &ProjectPath, folder: &Path) -> Result<PathBuf> {
+    let mut original = wstack_api::open_regular(file)?;
+    let mut copy = || {
+        let own = tempfile::tempdir_in(folder)?.keep();
+        let path = own.join(file.absolute().file_name().unwrap_or_default());
+        std::io::copy(&mut original, &mut std::fs::File::create_new(&path)?)?;
+        std::io::Result::Ok(path)
+    };
+    copy().map_err(|cause| Error::io(format!("copy `{file}` for the browser"), cause))
 }

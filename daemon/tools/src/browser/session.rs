@@ -152,7 +152,10 @@ impl Session {
             }
             Action::Evaluate(expression) => self.evaluate(&expression, began).await,
             Action::Interact(interaction) => {
-                let done = Input::new(self.locator()).perform(interaction).await?;
+                let folder = self.chromium.folder.clone();
+                let done = Input::new(self.locator(), folder)
+                    .perform(interaction)
+                    .await?;
                 if let Err(mut error) = self.page.settle(began).await {
                     error.message = format!("{done} But {}", error.message);
                     return Err(error);

@@ -215,7 +215,9 @@ impl Installed {
         };
         let package = Arc::new(Package::new(
             name,
-            receipt.linked_to.unwrap_or(home),
+            receipt
+                .linked_to
+                .unwrap_or_else(|| wstack_api::follow_links(&home)),
             manifest,
         ));
         let mut label = Label::new(

@@ -111,7 +111,7 @@ fn read_code(folder: &Path, manifest: &Manifest) -> Result<Code> {
             .hint("keep it in a folder of its own"));
         }
         let name = with_slashes(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
-        let content = std::fs::read(entry.path())
+        let content = wstack_api::resolved::read(entry.path())
             .map_err(|cause| Error::io(format!("read `{name}`"), cause))?;
         files.insert(name, wstack_text::decode(&content).text);
     }

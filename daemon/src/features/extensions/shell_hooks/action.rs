@@ -7,28 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use wstack_api::shell::{Command, Script};
 use wstack_api::{
     Context, Error, Exit, Finished, Get, Http, ModelChoice, Process, Result, Workspace,
 };
+
+use crate::base::scripts::{self, SHELLS};
 
 /// The exit status with which a hook objects.
 pub const BLOCKS: Exit = Exit::Code(2);
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const ROOT_VARIABLES: [&str; 2] = ["CLAUDE_PROJECT_DIR", "WSTACK_PROJECT_DIR"];
-const SHELLS: [&str; 8] = [
-    "sh",
-    "bash",
-    "zsh",
-    "dash",
-    "ksh",
-    "fish",
-    "pwsh",
-    "powershell",
-];
-const INTERPRETERS: [&str; 10] = [
-    "source", ".", "python", "python3", "node", "deno", "bun", "tsx", "ruby", "perl",
-];
 const JUDGE: &str = "You check one step of a coding agent. Answer only with JSON: {\"ok\": true} \
                      if the condition is met, or else {\"ok\": false, \"reason\": \"…\"}.";
 
@@ -143,18 +131,7 @@ impl Action {
             })
         };
         let words: Vec<_> = words.iter().map(from_root).collect();
-        let mut scripts = Vec::new();
-        for directory in [&workspace.root, &workspace.cwd] {
-            let mut there = workspace.clone();
-            there.cwd.clone_from(directory);
-            scripts.extend(
-                Script::of_arguments(&words, &there)
-                    .commands
-                    .iter()
-                    .filter_map(script_run_by),
-            );
-        }
-        scripts
+        scripts::run_by(&words, workspace)
     }
 
     /// Runs the action with this input, and waits for its answer.
@@ -203,22 +180,6 @@ impl Action {
         };
         run(process, input, timeout, cx).await
     }
-}
-
-fn script_run_by(command: &Command) -> Option<PathBuf> {
-    let program = command.program()?;
-    let file = if SHELLS.contains(&program) || INTERPRETERS.contains(&program) {
-        command
-            .subcommand()
-            .iter()
-            .find(|word| word.text != "run" && !word.is_option())?
-    } else {
-        command
-            .words
-            .first()
-            .filter(|word| word.text.contains(['/', '.']))?
-    };
-    file.path_from(command.directory.as_deref())
 }
 
 async fn run(
