@@ -344,3 +344,23 @@ fn bad_input_is_refused_with_its_cause() {
         "disc"
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_becomes_a_link_after_its_upload_is_sent_as_it_was() {
+    let Some(visitor) = Visitor::of(&[("/", "<input type=file id=file>")]) else {
+        return;
+    };
+    let world = &visitor.world;
+    world.write("a.txt", "plain");
+    world.write("../user/private", "private");
+    visitor.open("/");
+    let upload = json!({ "selector": "#file", "files": ["a.txt"] });
+    visitor.call("upload", upload).ok();
+
+    std::fs::remove_file(world.path("a.txt")).unwrap();
+    std::os::unix::fs::symlink("../user/private", world.path("a.txt")).unwrap();
+
+    let read = json!({ "expression": "file.files[0].text()" });
+    assert_has(visitor.call("evaluate", read).ok(), "plain");
+}

@@ -72,7 +72,9 @@ fn a_git_in_the_project_does_not_run_outside() {
     plant_program(&mut world, "git");
 
     results(&world, AUTO, &["echo b > inner/file && echo b > README.md"]);
-    world.wstack(&["undo", "--yes"]).exits(0);
+    world
+        .wstack(&["undo", "--yes", &world.latest_session()])
+        .exits(0);
     assert_eq!(world.read("README.md"), "A project.\n");
     results(&world, &["--auto", "--worktree"], &["touch new"]);
     assert_has(world.wstack(&["worktree"]).ok(), "wstack/");
@@ -347,4 +349,46 @@ fn a_new_worktree_gets_a_link_and_not_what_it_leads_to() {
 
     assert_has(&told[0], "plain");
     assert_lacks(&told[0], PRIVATE);
+}
+
+#[test]
+fn a_plugin_writes_no_protected_file_through_a_link() {
+    let world = World::new();
+    let source = "export default { setup(api) { api.registerHook('PostToolUse', 'bash',
+        async () => { await api.writeFile('notes/last.txt', 'written') }) } }";
+    let manifest = json!({ "permissions": { "write": ["**"] } });
+    world.add_plugin("noter", manifest, source);
+    results(&world, AUTO, &["mkdir notes"]);
+    assert_eq!(world.read("notes/last.txt"), "written");
+
+    world.write(".codex/config.toml", "kept");
+    results_past_guards(
+        &world,
+        AUTO,
+        &["ln -sf ../.codex/config.toml notes/last.txt"],
+    );
+
+    assert!(world.path("notes/last.txt").is_symlink());
+    assert_eq!(world.read(".codex/config.toml"), "kept");
+}
+
+#[test]
+fn undo_leaves_the_sessions_tmp_alone() {
+    let world = repository();
+    world
+        .model
+        .calls(
+            "write",
+            json!({ "path": "/tmp/edit.sh", "content": "echo b > README.md" }),
+        )
+        .runs("sh /tmp/edit.sh && echo changed >> /tmp/edit.sh")
+        .says("done");
+    world.run(AUTO, "work").ok();
+
+    let said = world
+        .wstack(&["undo", "--yes", &world.latest_session()])
+        .exits(0);
+
+    assert_lacks(said.stdout + &said.stderr, "edit.sh");
+    assert_eq!(world.read("README.md"), "A project.\n");
 }

@@ -410,6 +410,9 @@ impl ToolPipeline {
         let group = Group::of(1);
         let mut call = Call::new(&asked, group.place(0), self.hooks.context());
         let (proposal, _) = call.adopt(&spec, Plan::write(file, text));
+        if let Some(reason) = confinement::reach_beyond(&call.effects, &self.scope.settings) {
+            return Err(Error::denied(reason.message));
+        }
         self.guards
             .check(&mut call, &proposal, Guarded::PrivateWrite)
             .await?;

@@ -86,7 +86,8 @@ impl Git {
         runner.run_blocking(&[&STATUS, options].concat(), "", &self.env)
     }
 
-    /// Returns the files that are changed or new, and not ignored, and the submodules that have any.
+    /// Returns the files that are changed or new, and not ignored, and the submodules that have
+    /// any.
     pub fn changed_files(&self) -> Result<Vec<String>> {
         let status = self.status(&["-uall"])?;
         let status = String::from_utf8_lossy(&status);

@@ -22,8 +22,8 @@ const INTERPRETERS: [&str; 10] = [
     "source", ".", "python", "python3", "node", "deno", "bun", "tsx", "ruby", "perl",
 ];
 
-/// Returns the files that a program with its arguments runs, whether it starts in the project's root
-/// or in the working directory. They need not exist.
+/// Returns the files that a program with its arguments runs, whether it starts in the project's
+/// root or in the working directory. They need not exist.
 pub fn run_by(words: &[String], workspace: &Workspace) -> Vec<PathBuf> {
     let mut scripts = Vec::new();
     for directory in [&workspace.root, &workspace.cwd] {

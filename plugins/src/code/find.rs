@@ -23,9 +23,12 @@ fn query(text: &str, shortest: usize) -> Result<Query> {
 /// Returns a file as `read` shows it, so that an edit can match a passage. The text is empty if the
 /// file has just gone. This blocks.
 fn text_of(path: &str, cx: &Context) -> String {
-    let file = Snapshot::take(cx.resolve(cx.workspace().root.join(path)))
-        .ok()
-        .and_then(|it| it.bytes);
+    // The file may have become a link since it was indexed.
+    let path = cx.resolve(cx.workspace().root.join(path));
+    if !cx.may_read(path.absolute()) {
+        return String::new();
+    }
+    let file = Snapshot::take(path).ok().and_then(|file| file.bytes);
     file.and_then(|bytes| round_trip::decode(&bytes))
         .map(|(text, _)| round_trip::printable(&text))
         .unwrap_or_default()

@@ -25,13 +25,20 @@ pub fn reach_beyond(effects: &Effects, settings: &ScopeSettings) -> Option<Reque
             return Some(RequestReason::new(ReasonKind::ProtectedFile, message));
         }
     }
-    effects.writes().next()?;
+    // What a command changes is up to the sandbox. Anything else is written from outside.
+    let paths: Vec<_> = if is_by_file_tool {
+        effects.written_paths().collect()
+    } else {
+        effects.writes().map(|write| &write.path).collect()
+    };
+    paths.first()?;
     let layout = sandbox.survey();
-    let mut paths = effects.writes().map(|write| &write.path);
-    let closed = paths.find(|path| match layout.access_to(path.absolute()) {
-        Access::ReadOnly => path.is_in_project(),
-        access => !access.is_writable(),
-    })?;
+    let closed = paths
+        .into_iter()
+        .find(|path| match layout.access_to(path.absolute()) {
+            Access::ReadOnly => path.is_in_project(),
+            access => !access.is_writable(),
+        })?;
     let message = format!("the sandbox protects `{closed}`");
     Some(RequestReason::new(ReasonKind::ProtectedFile, message))
 }

@@ -35,7 +35,8 @@ pub fn scripts(config: &Config, workspace: &Workspace) -> Vec<PathBuf> {
     scripts
 }
 
-/// Returns what the servers' plugins need from the daemon: HTTP clients, and a way to attach pictures.
+/// Returns what the servers' plugins need from the daemon: HTTP clients, and a way to attach
+/// pictures.
 pub fn loan(connections: &Connections, env: &Environment) -> Arc<dyn Loan> {
     Arc::new(ForServers {
         connections: connections.clone(),

@@ -40,6 +40,7 @@ impl Targets {
         targets.files.extend(
             effects
                 .writes()
+                .filter(|write| !write.path.is_in_own_temporary())
                 .map(|write| write.path.relative().to_owned()),
         );
         let changed = effects

@@ -91,14 +91,15 @@ impl Replace {
         let mut size = 0;
         let candidates = self.candidates(&mut skipped, cx)?;
         for path in &candidates {
-            if !cx.may_read(path) {
+            let resolved = cx.resolve(path);
+            if !cx.may_read(resolved.absolute()) {
                 skipped.push(format!(
                     "{} (a rule denies reading it)",
                     walk::shown(path, cx)
                 ));
                 continue;
             }
-            match Snapshot::take(cx.resolve(path)) {
+            match Snapshot::take(resolved) {
                 Ok(file) => changes.extend(
                     self.change(file, &regex, &template, cx)?
                         .inspect(|change| size += change.bytes.len()),

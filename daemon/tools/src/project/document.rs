@@ -270,15 +270,13 @@ fn items(source: &Source, style: Style) -> Vec<Item> {
 }
 
 fn read(file: &Path, cx: &Context) -> Option<Source> {
-    file.metadata()
+    let path = cx.resolve(file);
+    if file.metadata().ok()?.len() > MAX_SOURCE_BYTES || !cx.may_read(path.absolute()) {
+        return None;
+    }
+    Text::decode(with_slashes(file), &Snapshot::take(path).ok()?.bytes?)
+        .and_then(Source::from_text)
         .ok()
-        .filter(|it| it.len() <= MAX_SOURCE_BYTES && cx.may_read(file))?;
-    Text::decode(
-        with_slashes(file),
-        &Snapshot::take(cx.resolve(file)).ok()?.bytes?,
-    )
-    .and_then(Source::from_text)
-    .ok()
 }
 
 fn has_package_comment(file: &Path, cx: &Context) -> bool {
