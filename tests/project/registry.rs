@@ -51,6 +51,13 @@ impl Registry {
             );
             match (fs::read(file.join("index.html")), fs::read(&file)) {
                 (Ok(page), _) => Page::html(page),
+                (_, Ok(bytes)) if visit.path.ends_with(".whl") => {
+                    // Without this, which real indexes send, uv fetches a cached wheel again.
+                    let mut page = Page::of("application/zip", bytes);
+                    page.headers
+                        .push(("cache-control", "max-age=86400, immutable".into()));
+                    page
+                }
                 (_, Ok(bytes)) => Page::of("application/json", bytes),
                 _ => Page::status(404),
             }

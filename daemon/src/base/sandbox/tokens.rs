@@ -116,10 +116,11 @@ fn npm_without_tokens(text: &str, named: &Named) -> Option<String> {
         let Some(Assignment { key, value }) = Assignment::of(uncommented) else {
             return false;
         };
-        let (is_for_named, key) = match key.rsplit_once(':') {
-            Some((registry, key)) => (named.has(registry), key),
-            None => (named.has_main, key),
+        let is_for_named = match key.rsplit_once(':') {
+            Some((registry, _)) => named.has(registry),
+            None => named.has_main,
         };
+        let key = key.rsplit(':').next().unwrap_or(key);
         let is_in_use = is_for_named && Assignment::of(line).is_some();
         NPM_KEYS.contains(&key) && !is_in_use && !is_variable(value)
     };
