@@ -53,6 +53,21 @@ fn many_connections_share_one_question_whose_yes_holds_for_the_session() {
 }
 
 #[test]
+fn one_question_about_https_also_covers_a_private_address_on_that_port() {
+    let (world, upstream) = world_behind_proxy();
+    let session = asking(&world, "py get.py tunnel http://pkg.invalid:443/");
+
+    let request = next_request(&world, &session);
+    answer(&world, &["approve"], &session);
+
+    assert_has(text(&request["reason"]["message"]), "a private one");
+    let rules = json!(["host(pkg.invalid)", "host(pkg.invalid:443)"]);
+    assert_eq!(request["always"], rules);
+    assert_eq!(upstream.visits()[0].path, "pkg.invalid:443");
+    assert_eq!(times_asked(&world, &session), 1);
+}
+
+#[test]
 fn a_host_can_be_allowed_for_the_project_or_everywhere() {
     for (flag, is_open_elsewhere) in [("--always", false), ("--everywhere", true)] {
         let (mut world, _upstream) = world_behind_proxy();

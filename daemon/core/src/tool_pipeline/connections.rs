@@ -29,8 +29,8 @@ const SERVER_INTERVAL: Duration = Duration::from_secs(2);
 pub struct HostQuestion {
     /// The host, with its port if the rule has one.
     pub subject: String,
-    /// The rule that a yes keeps.
-    pub rule: Rule,
+    /// The rules that a yes keeps.
+    pub rules: Vec<Rule>,
     /// Why the person is asked.
     pub reason: String,
 }
@@ -62,7 +62,6 @@ pub(crate) struct Connections {
 
 #[derive(Clone)]
 struct Asked {
-    rule: Rule,
     answer: Shared<BoxFuture<'static, HostAnswer>>,
     /// When a connection last began to wait for it.
     wanted_at: Instant,
@@ -110,7 +109,6 @@ impl Connections {
             return async { HostAnswer::Nobody }.boxed();
         }
         let subject = question.subject.clone();
-        let rule = question.rule.clone();
         let prompter = self.prompter.clone();
         let ended = self.ended.clone();
         let asking = async move { prompter.ask_about_host(question, &ended).await };
@@ -118,7 +116,6 @@ impl Connections {
         // The question stays open when its connection gives up.
         tokio::spawn(answer.clone());
         let new = Asked {
-            rule,
             answer: answer.clone(),
             wanted_at: Instant::now(),
         };
@@ -159,11 +156,10 @@ impl Connections {
     pub async fn close(&self) {
         let open = self.open_questions();
         self.ended.cancel();
-        for (host, asked) in &open {
-            let rule = &asked.rule;
+        for host in open.keys() {
             self.notices.warn(format!(
                 "the turn ended before you answered about `{host}`, which stays blocked; \
-                 `wstack permissions allow '{rule}'` allows it"
+                 `wstack permissions allow 'host({host})'` allows it"
             ));
         }
         let withdrawn = self.open_questions().into_values();

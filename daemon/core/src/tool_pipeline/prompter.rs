@@ -104,7 +104,7 @@ impl Prompter {
             return HostAnswer::Nobody;
         }
         let mut question = Question {
-            rules: vec![asked.rule],
+            rules: asked.rules,
             reason: Some(RequestReason::new(ReasonKind::Connection, asked.reason)),
             offers_everywhere: true,
             ..Question::default()

@@ -17,6 +17,7 @@ use crate::base::sandbox::Registries;
 
 /// How many refusals wait to be told. A program may try thousands of hosts.
 const MAX_BLOCKED: usize = 10;
+const HTTPS_PORT: u16 = 443;
 
 /// What a turn's connections are judged by. It does not hold the session in memory.
 pub struct Terms {
@@ -162,7 +163,10 @@ impl HostJudge {
         if dial::known_sockets(url).is_none() {
             if access == HostAccess::Unlisted {
                 self.ask(url, None).await?;
-                access = HostAccess::Public;
+                access = match self.unless_denied(url, url)? {
+                    HostAccess::Private => HostAccess::Private,
+                    _ => HostAccess::Public,
+                };
             }
             if let Some(upstream) = upstream.clone()? {
                 return Ok(Admitted::Upstream(upstream));
@@ -232,15 +236,21 @@ impl HostJudge {
     async fn ask(&self, url: &Url, private: Option<String>) -> Result<()> {
         let mut subject = url.host_str().unwrap_or_default().to_owned();
         let mut reason = "a sandboxed program wants to reach this host".to_owned();
+        let port = dial::port_of(url);
+        let mut rule_for_https = None;
         if let Some(private) = private {
-            subject += &format!(":{}", dial::port_of(url));
+            subject += &format!(":{port}");
             reason += &format!(", and {private}");
+        } else if port == HTTPS_PORT && dial::known_sockets(url).is_none() {
+            // The address is not known yet, and a company's host would otherwise ask twice.
+            rule_for_https = Some(Rule::new("host", Some(&format!("{subject}:{port}")))?);
+            reason += " by HTTPS, even if its address is a private one";
         }
         reason += "; yes allows it for this session";
         let rule = Rule::new("host", Some(&subject))?;
         let question = HostQuestion {
             subject,
-            rule: rule.clone(),
+            rules: [rule.clone()].into_iter().chain(rule_for_https).collect(),
             reason,
         };
         let session = self.terms.session.upgrade();
