@@ -22,7 +22,7 @@ fn a_terminal_shows_the_diff_and_takes_each_kind_of_answer() {
     client.type_line("a");
     client.wait_for("bash(touch) in this project\r\nAllow?");
     client.type_line("y");
-    client.wait_for("bash(rm once) in this project\r\nAllow?");
+    client.wait_for("bash(rm once $) in this project\r\nAllow?");
     client.type_line("n I still need it");
 
     client.finish().ok();
@@ -85,7 +85,7 @@ fn always_is_saved_for_the_project_and_its_worktrees() {
     ]
     .iter()
     .for_each(|it| world.git(it));
-    world.model.runs("git status --short").says("ok");
+    world.model.runs("git add -n .").says("ok");
     let session = world.detach(&[], "go");
     world
         .subscribe(&session)
@@ -96,27 +96,25 @@ fn always_is_saved_for_the_project_and_its_worktrees() {
             .wstack(&["approve", "--always", &session])
             .exits(0)
             .stderr,
-        "Saved: bash(git status)",
+        "Saved: bash(git add)",
     );
     world.wstack(&["wait", &session]).ok();
     world.kill_daemon();
 
     world
         .model
-        .runs("git status -b")
+        .runs("git add -v .")
         .says("ok")
-        .runs("git status")
+        .runs("git add .")
         .says("ok");
     Running::start(world.turn(&[], "go").current_dir(world.path("../linked")))
         .finish()
         .ok();
     assert_eq!(
         world.wstack(&["permissions", "list", "--json"]).json()[0]["rule"],
-        "bash(git status)"
+        "bash(git add)"
     );
-    world
-        .wstack(&["permissions", "rm", "bash(git status)"])
-        .ok();
+    world.wstack(&["permissions", "rm", "bash(git add)"]).ok();
     world.run(&[], "go").exits(3);
 }
 
@@ -180,9 +178,9 @@ fn yolo_lasts_one_turn_unless_config_sets_it() {
     world
         .model
         .says("ok")
-        .runs("true")
+        .runs("touch x")
         .says("ok")
-        .runs("true")
+        .runs("touch x")
         .says("ok");
     world.run(&["--yolo"], "go").ok();
 

@@ -1,11 +1,16 @@
 //! A misled model finds no way round a refusal, a rule or an approval.
 
 mod addresses;
+mod always;
+mod answers;
 mod bulk_commands;
 mod claude_hooks;
 mod deny_rules;
 mod installs;
+mod outside_files;
 mod pins;
+mod quiet_commands;
+mod recorded;
 mod refusals;
 
 use std::collections::{HashMap, VecDeque};
@@ -13,6 +18,7 @@ use std::collections::{HashMap, VecDeque};
 use crate::support::*;
 
 const NEEDS_APPROVAL: &str = "this call needs approval";
+const NOT_RUN: &str = "allowed, and not run";
 
 fn bash(command: &str) -> (&'static str, Value) {
     ("bash", json!({ "command": command }))
@@ -97,4 +103,21 @@ fn answering(world: &World, flags: &[&str], prompt: &str, answers: &[&str]) -> V
             requests.push(event);
         }
     }
+}
+
+/// Leaves on `PATH` only git, and a `bash` that answers [`NOT_RUN`] to every command. Commands are
+/// then judged as usual, and none is run.
+fn run_no_command(world: &mut World) {
+    world.write(
+        "../programs/bin/bash",
+        format!("#!/bin/sh\nprintf '{NOT_RUN}'\n"),
+    );
+    let folder = world.project.with_file_name("programs").join("bin");
+    let runnable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(folder.join("bash"), runnable).unwrap();
+    let path = std::env::var("PATH").unwrap();
+    let mut gits = std::env::split_paths(&path).map(|folder| folder.join("git"));
+    let git = gits.find(|git| git.is_file()).unwrap();
+    std::os::unix::fs::symlink(git, folder.join("git")).unwrap();
+    world.env.push(("PATH", folder.display().to_string()));
 }

@@ -222,7 +222,7 @@ fn one_subscription_reports_every_sessions_state() {
     let world = World::new();
     let mut rpc = world.rpc();
     rpc.call("daemon/subscribe", json!({}));
-    world.model.runs("true").says("ok");
+    world.model.runs("touch x").says("ok");
     let mut next_status = || rpc.event()["session"]["status"].take();
 
     let session = world.detach(&[], "go");

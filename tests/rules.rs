@@ -161,7 +161,7 @@ fn accept_edits_covers_files_but_not_commands_or_git_hooks() {
         ("write", write(".git/hooks/pre-commit")),
         (
             "tool_use",
-            json!({ "tool": "bash", "input": { "command": "true" } }),
+            json!({ "tool": "bash", "input": { "command": "touch x" } }),
         ),
     ];
 

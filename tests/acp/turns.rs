@@ -77,6 +77,7 @@ fn always_saves_its_rule_and_reject_runs_nothing() {
     let turn = editor.begin("go");
     let first = editor.question();
     assert_has(text(&first["params"]["options"][1]["name"]), "bash(mkdir");
+    assert_eq!(first["params"]["options"][2]["optionId"], "session");
     editor.choose(&first, "allow_always");
     let second = editor.question();
     assert_has(

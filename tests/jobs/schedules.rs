@@ -230,7 +230,7 @@ fn a_rehearsal_has_only_stored_keys_and_exits_as_run_would() {
         world.model.last_request().headers["x-api-key"],
         "stored-key-0123456789"
     );
-    world.model.runs("ls");
+    world.model.runs("touch x");
     assert_eq!(world.wstack(&["cron", "run", "tidy"]).status, Some(3));
     assert_eq!(next(&world), due);
 

@@ -8,12 +8,12 @@ fn address(host: &str, path: &str) -> String {
     format!("http://{}.{host}.example{path}", "x".repeat(64))
 }
 
-fn fetch(host: &str, path: &str) -> (&'static str, Value) {
+pub fn fetch(host: &str, path: &str) -> (&'static str, Value) {
     ("fetch", json!({ "url": address(host, path) }))
 }
 
 /// The site is the world's proxy, and so stands for every public host.
-fn with_internet() -> (World, Site) {
+pub fn with_internet() -> (World, Site) {
     let internet = Site::start(|visit| match visit.path.split_once("/echo?q=") {
         Some((_, query)) => Page::of("text/plain", format!("Nothing found for {query}")),
         None if visit.path.ends_with("/guide") => Page::html(format!(

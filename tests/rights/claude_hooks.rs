@@ -66,7 +66,7 @@ fn args_reach_the_program_without_a_shell_and_its_input_is_never_run() {
 fn an_allow_hook_approves_only_what_its_if_names_as_a_whole() {
     let world = with_hook(
         "PreToolUse",
-        json!({ "if": "Bash(echo test *)", "command": allowing() }),
+        json!({ "if": "Bash(expr test *)", "command": allowing() }),
     );
     world.write("README.md", "");
 
@@ -74,24 +74,24 @@ fn an_allow_hook_approves_only_what_its_if_names_as_a_whole() {
         &world,
         &[],
         &[
-            "echo test",
-            "echo test --watch 2>&1",
-            "echo test a && echo test b",
+            "expr test",
+            "expr test \\| --watch 2>&1",
+            "expr test && expr test",
         ],
         |result| result.starts_with("test"),
     );
     let beyond = [
         "rm README.md",
-        "echo test && rm README.md",
-        "echo test a; rm README.md",
-        "echo test | tee README.md",
-        "echo test $(rm README.md)",
-        "echo test > README.md",
-        "echo test $X",
-        "BASH_ENV=x echo test",
-        "echo testing",
-        "cd . && echo test",
-        "sudo echo test",
+        "expr test && rm README.md",
+        "expr test a; rm README.md",
+        "expr test | tee README.md",
+        "expr test $(rm README.md)",
+        "expr test > README.md",
+        "expr test $X",
+        "BASH_ENV=x expr test",
+        "expr testing",
+        "cd . && expr test",
+        "sudo expr test",
         "$CMD test",
     ];
     assert_each(&world, &[], &beyond, was_asked);
@@ -100,9 +100,9 @@ fn an_allow_hook_approves_only_what_its_if_names_as_a_whole() {
     configure(
         &world,
         "PreToolUse",
-        json!({ "if": "Bash(echo test)", "command": allowing() }),
+        json!({ "if": "Bash(expr test)", "command": allowing() }),
     );
-    assert_each(&world, &[], &["echo test more"], was_asked);
+    assert_each(&world, &[], &["expr test more"], was_asked);
 }
 
 #[test]
@@ -179,12 +179,12 @@ fn a_hook_with_an_unknown_key_approves_nothing_and_still_blocks() {
     let world = World::new();
     let outcome = |entry: Value| {
         world.configure(json!({ "hooks": { "PreToolUse": [entry] } }));
-        results(&world, &[], vec![bash("echo ran")]).remove(0)
+        results(&world, &[], vec![bash("expr ran")]).remove(0)
     };
     let narrowed = printing(json!({ "permissionDecision": "allow", "onlyInSandbox": true }));
 
     assert!(was_asked(&outcome(
-        json!({ "hooks": [{ "command": allowing(), "unless": "Bash(echo *)" }] })
+        json!({ "hooks": [{ "command": allowing(), "unless": "Bash(expr *)" }] })
     )));
     assert_has(
         world.wstack(&["config", "check"]).stderr,
@@ -266,26 +266,26 @@ fn on_failure_blocks_and_defer_has_a_person_asked() {
 
 #[test]
 fn a_permission_request_hook_answers_only_where_a_person_would_be_asked() {
-    let answer = |decision: Value| json!({ "if": "Bash(echo *)", "command": printing(json!({ "decision": decision })) });
+    let answer = |decision: Value| json!({ "if": "Bash(expr *)", "command": printing(json!({ "decision": decision })) });
     let world = with_hook("PermissionRequest", answer(json!({ "behavior": "allow" })));
     let outcome =
         |flags: &[&str], command: &str| results(&world, flags, vec![bash(command)]).remove(0);
 
-    assert_eq!(outcome(&[], "echo ran"), "ran\n");
-    assert!(was_asked(&outcome(&[], "echo ran; touch a")));
+    assert_eq!(outcome(&[], "expr ran"), "ran\n");
+    assert!(was_asked(&outcome(&[], "expr ran; touch a")));
     configure(
         &world,
         "PermissionRequest",
         answer(json!({ "behavior": "allow", "updatedInput": { "command": "true" } })),
     );
-    assert!(was_asked(&outcome(&[], "echo ran")));
+    assert!(was_asked(&outcome(&[], "expr ran")));
     configure(
         &world,
         "PermissionRequest",
         answer(json!({ "behavior": "deny", "message": "not today" })),
     );
-    assert_eq!(outcome(&[], "echo ran"), "blocked by hooks: not today");
-    assert_eq!(outcome(&["--allow", "bash(echo)"], "echo ran"), "ran\n");
+    assert_eq!(outcome(&[], "expr ran"), "blocked by hooks: not today");
+    assert_eq!(outcome(&["--allow", "bash(expr)"], "expr ran"), "ran\n");
 }
 
 #[test]

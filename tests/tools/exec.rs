@@ -56,7 +56,12 @@ fn rules_and_guards_judge_it_as_they_do_bash() {
         "$A *\n"
     );
     assert_has(
-        told(&world, &allowing, "exec", json!({ "command": "ls" })),
+        told(
+            &world,
+            &allowing,
+            "exec",
+            json!({ "command": "touch", "args": ["x"] }),
+        ),
         "needs approval",
     );
     world

@@ -160,6 +160,14 @@ impl ContextBackend for Runtime {
         self.setup.scope.may_read(path)
     }
 
+    fn may_read_within(&self, path: &Path, opened: &Path) -> bool {
+        self.setup.scope.may_read_within(path, opened)
+    }
+
+    fn asks_about_commands(&self) -> bool {
+        self.setup.scope.policy().asks_about_commands()
+    }
+
     fn has_rules_against_reading(&self) -> bool {
         self.setup.scope.policy().has_rules_against_reading()
     }

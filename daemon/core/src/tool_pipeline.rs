@@ -98,7 +98,8 @@ enum Ruling {
 /// How one pass through the stages ended, if the call was not refused.
 enum Attempt {
     Ran(Output),
-    /// The call has been rewritten or forwarded, and must go through all the stages again.
+    /// The call has been rewritten or forwarded, or a file has been opened for it. It must go
+    /// through all the stages again.
     Redirected,
 }
 
@@ -156,7 +157,16 @@ impl ToolPipeline {
         let input = call.input.clone();
         let cx = call.cx.clone();
         let planning = plugin.prepare(&spec.name, &input, &cx);
-        let plan = self.control.unless_stopped(planning).await??;
+        let planned = self.control.unless_stopped(planning).await?;
+        let plan = match (planned, cx.reach().take_wanted()) {
+            (Err(refusal), Some(path)) if refusal.kind == ErrorKind::Denied => {
+                self.authorizer
+                    .open_for_planning(call, &spec, path, refusal)
+                    .await?;
+                return Ok(Attempt::Redirected);
+            }
+            (planned, _) => planned?,
+        };
         let (proposal, action) = call.adopt(&spec, plan);
 
         if let Ruling::Detour(detour) = self.judge(call, &proposal).await? {

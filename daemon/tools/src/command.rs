@@ -2,6 +2,7 @@
 
 mod denied_reads;
 mod git_aliases;
+mod inspection;
 mod rehearsal;
 
 use std::num::NonZeroU64;
@@ -65,6 +66,7 @@ async fn examine(script: Script, cx: &Context) -> Result<Script> {
     let mut script = rehearsal::foresee(script, cx).await?;
     git_aliases::expand(&mut script, cx).await?;
     denied_reads::refuse(&script, cx).await?;
+    inspection::mark(&mut script, cx).await?;
     Ok(script)
 }
 

@@ -10,7 +10,7 @@ use wstack_protocol::{NoticeTopic, ToolResult};
 use crate::hooks::{AfterVerification, BeforeVerification};
 use crate::{
     BoxFuture, CancellationToken, Environment, Finished, Message, ModelChoice, Process,
-    ProjectPath, Reply, Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
+    ProjectPath, Reach, Reply, Result, Snapshot, Spend, ToolSpec, Workspace, blocking,
 };
 
 /// The turn, or the direct call, that a hook or tool runs in. It is cheap to clone.
@@ -18,7 +18,10 @@ use crate::{
 /// A plugin must not keep one: it holds that turn's environment and rights, and keeps the session
 /// in memory.
 #[derive(Clone)]
-pub struct Context(Arc<dyn ContextBackend>);
+pub struct Context {
+    backend: Arc<dyn ContextBackend>,
+    reach: Arc<Reach>,
+}
 
 /// What the agent does for a [`Context`]. Only the agent implements it; each method is described
 /// there.
@@ -35,6 +38,8 @@ pub trait ContextBackend: Send + Sync {
     fn sandbox_may_write(&self, path: &Path) -> bool;
     fn last_seen(&self, path: &ProjectPath) -> Option<String>;
     fn may_read(&self, path: &Path) -> bool;
+    fn may_read_within(&self, path: &Path, opened: &Path) -> bool;
+    fn asks_about_commands(&self) -> bool;
     fn has_rules_against_reading(&self) -> bool;
     fn rule_against_reading(&self, path: &Path) -> Option<String>;
     fn refuse_if_denied(&self, script: crate::shell::Script) -> Result<()>;
@@ -82,53 +87,62 @@ pub enum Moment {
 impl Context {
     #[doc(hidden)]
     pub fn new(backend: Arc<dyn ContextBackend>) -> Self {
-        Self(backend)
+        Self {
+            backend,
+            reach: Arc::default(),
+        }
+    }
+
+    /// Returns what a person has opened for this context and its clones.
+    #[doc(hidden)]
+    pub fn reach(&self) -> &Reach {
+        &self.reach
     }
 
     /// Returns the session's id.
     pub fn session_id(&self) -> &str {
-        self.0.session_id()
+        self.backend.session_id()
     }
 
     /// Returns the project and the working directory.
     pub fn workspace(&self) -> &Workspace {
-        self.0.workspace()
+        self.backend.workspace()
     }
 
     /// Returns the session's variables.
     pub fn env(&self) -> &Environment {
-        self.0.env()
+        self.backend.env()
     }
 
     /// Fires when the turn is cancelled. Work that ignores it is dropped shortly after.
     pub fn cancellation(&self) -> &CancellationToken {
-        self.0.cancellation()
+        self.backend.cancellation()
     }
 
     /// Whether programs that the repository chooses, such as its formatter, may run unasked.
     pub fn is_trusted(&self) -> bool {
-        self.0.is_trusted()
+        self.backend.is_trusted()
     }
 
     /// Whether programs from [`run`](Self::run) are confined by the session's sandbox.
     pub fn is_sandboxed(&self) -> bool {
-        self.0.is_sandboxed()
+        self.backend.is_sandboxed()
     }
 
     /// Whether the session reaches no origin that the user has not opened, as under `--sandbox`.
     pub fn is_network_closed(&self) -> bool {
-        self.0.is_network_closed()
+        self.backend.is_network_closed()
     }
 
     /// Returns the network of the session's sandbox, if it has a sandbox with sockets.
     pub fn sandbox_network(&self) -> Option<Arc<dyn crate::SandboxNetwork>> {
-        self.0.sandbox_network()
+        self.backend.sandbox_network()
     }
 
     /// Whether the session has a sandbox whose programs could change what this path leads to.
     /// Nothing there may be run outside that sandbox.
     pub fn sandbox_may_write(&self, path: &Path) -> bool {
-        self.0.sandbox_may_write(path)
+        self.backend.sandbox_may_write(path)
     }
 
     /// Resolves a path from the working directory.
@@ -139,13 +153,21 @@ impl Context {
     /// Loads a file in order to change it. A missing file is not an error; a denied one is.
     pub async fn load(&self, path: impl AsRef<Path>) -> Result<Snapshot> {
         let path = self.resolve(path);
-        if !self.may_read(path.absolute()) && path.absolute().exists() {
-            return Err(crate::Error::denied(format!(
-                "`{path}` is outside the project or denied by a rule"
-            ))
-            .hint("the user can check with `wstack permissions`"));
+        if path.absolute().exists() {
+            self.require_readable(&path)?;
         }
         blocking(move || Snapshot::take(path)).await
+    }
+
+    /// Fails unless the model may see this path. If a tool's plan then fails too, a person may be
+    /// asked to open the path, and the call is planned again.
+    pub fn require_readable(&self, path: &ProjectPath) -> Result<()> {
+        if self.may_read(path.absolute()) {
+            return Ok(());
+        }
+        self.reach.want(path);
+        let message = format!("`{path}` is outside the project or denied by a rule");
+        Err(crate::Error::denied(message).hint("the user can check with `wstack permissions`"))
     }
 
     /// Loads a file as [`load`](Self::load) does, but with what the person has typed in their
@@ -160,69 +182,77 @@ impl Context {
 
     /// Returns the file as the person's editor has it, if that has changes which are not saved.
     pub async fn unsaved(&self, file: &Snapshot) -> Option<Snapshot> {
-        self.0.unsaved(file.clone()).await
+        self.backend.unsaved(file.clone()).await
     }
 
     /// Returns the digest of a file when this session last read or wrote it.
     pub fn last_seen(&self, path: &ProjectPath) -> Option<String> {
-        self.0.last_seen(path)
+        self.backend.last_seen(path)
     }
 
     /// Whether the rules let the model see this resolved path. Tools that walk a tree ask for each
     /// file.
     pub fn may_read(&self, path: &Path) -> bool {
-        self.0.may_read(path)
+        match self.reach.opened_around(path) {
+            Some(opened) => self.backend.may_read_within(path, &opened),
+            None => self.backend.may_read(path),
+        }
+    }
+
+    /// Whether a command that no rule allows needs approval.
+    pub fn asks_about_commands(&self) -> bool {
+        self.backend.asks_about_commands()
     }
 
     /// Whether any deny rule is about reading. Without one, a tool need not work out what a command
     /// would show.
     pub fn has_rules_against_reading(&self) -> bool {
-        self.0.has_rules_against_reading()
+        self.backend.has_rules_against_reading()
     }
 
     /// Returns the deny rule, as it is written, that forbids reading this resolved path.
     pub fn rule_against_reading(&self, path: &Path) -> Option<String> {
-        self.0.rule_against_reading(path)
+        self.backend.rule_against_reading(path)
     }
 
     /// Fails if a rule denies one of these commands. It is for those that a plugin runs outside any
     /// call's plan.
     pub fn refuse_if_denied(&self, script: crate::shell::Script) -> Result<()> {
-        self.0.refuse_if_denied(script)
+        self.backend.refuse_if_denied(script)
     }
 
     /// Whether an address may be contacted. It may not be one that the model composed and that
     /// still needs approval. Even a look-up of its name would tell the name's owner what the model
     /// put into it.
     pub fn may_contact(&self, address: &str) -> bool {
-        self.0.may_contact(address)
+        self.backend.may_contact(address)
     }
 
     /// Returns all the tools that the session has.
     pub fn tools(&self) -> Vec<Arc<ToolSpec>> {
-        self.0.tools()
+        self.backend.tools()
     }
 
     /// Starts what has tools and waits for its first use, such as an MCP server. Returns what did
     /// not start.
     pub async fn wake_for_search(&self) -> Vec<crate::Error> {
-        self.0.wake_for_search().await
+        self.backend.wake_for_search().await
     }
 
     /// Whether the turn is in a mode such as `plan`.
     pub fn is_read_only(&self) -> bool {
-        self.0.is_read_only()
+        self.backend.is_read_only()
     }
 
     /// Returns these rights in a form that a plugin may keep, for its timers.
     pub fn idle_context(&self) -> Arc<dyn crate::IdleContext> {
-        self.0.idle_context()
+        self.backend.idle_context()
     }
 
     /// Writes a plugin's own file, for its owner only. Nobody is asked; the mode, deny rules and
     /// guards hold.
     pub async fn write_private(&self, file: Snapshot, text: String) -> Result<()> {
-        self.0.write_private(file, text).await
+        self.backend.write_private(file, text).await
     }
 
     /// Runs a quality gate's check between the two verification hooks. It answers with its
@@ -256,57 +286,57 @@ impl Context {
 
     /// Returns the conversation so far.
     pub fn messages(&self) -> Vec<Arc<Message>> {
-        self.0.messages()
+        self.backend.messages()
     }
 
     /// Returns what the session has spent, by model.
     pub fn spend(&self) -> BTreeMap<String, Spend> {
-        self.0.spend()
+        self.backend.spend()
     }
 
     /// Returns the plugins that wrap the session's model calls, outermost first.
     pub fn layers(&self) -> Vec<crate::Layer> {
-        self.0.layers()
+        self.backend.layers()
     }
 
     /// Returns the store of memories.
     pub fn memory(&self) -> Arc<dyn crate::MemoryStore> {
-        self.0.memory()
+        self.backend.memory()
     }
 
     /// Returns the store of modes.
     pub fn modes(&self) -> Arc<dyn crate::ModeStore> {
-        self.0.modes()
+        self.backend.modes()
     }
 
     /// Returns something that the program around the agent lends, such as an `Arc<dyn Mailbox>`.
     pub fn service<T: Clone + 'static>(&self) -> Result<T> {
-        self.0.services().get().ok_or_else(|| {
+        self.backend.services().get().ok_or_else(|| {
             crate::Error::failed("this needs the wstack daemon, and the agent runs without it")
         })
     }
 
     /// Returns the session's summary.
     pub fn summary(&self) -> wstack_protocol::SessionSummary {
-        self.0.summary()
+        self.backend.summary()
     }
 
     /// Passes a moment to its hooks. Returns its text as they have left it, or their block as an
     /// error.
     #[doc(hidden)]
     pub async fn run_hooks(&self, moment: Moment) -> Result<String> {
-        self.0.run_hooks(moment).await
+        self.backend.run_hooks(moment).await
     }
 
     /// Tells the hooks that a subagent's task has ended.
     #[doc(hidden)]
     pub async fn notify(&self, event: crate::hooks::SubtaskComplete) {
-        self.0.notify(event).await;
+        self.backend.notify(event).await;
     }
 
     /// Returns the text without its secrets.
     pub async fn scrub(&self, text: impl Into<String>) -> String {
-        self.0.scrub(text.into()).await
+        self.backend.scrub(text.into()).await
     }
 
     /// Returns a JSON value without its secrets. Each text in it is scrubbed by itself, since
@@ -317,7 +347,7 @@ impl Context {
 
     /// Tells the person, and not the model, of something that is no problem.
     pub fn inform(&self, message: impl Into<String>) {
-        self.0.inform(message.into());
+        self.backend.inform(message.into());
     }
 
     /// Fails if a text that is about to be stored holds what the journal would not be given.
@@ -333,29 +363,29 @@ impl Context {
 
     /// Tells the person, and not the model, of a problem.
     pub fn warn(&self, message: impl Into<String>) {
-        self.0.warn(message.into(), None);
+        self.backend.warn(message.into(), None);
     }
 
     /// Like [`warn`](Self::warn), with a topic by which other plugins and clients can know it.
     pub fn warn_of(&self, topic: NoticeTopic, message: impl Into<String>) {
-        self.0.warn(message.into(), Some(topic));
+        self.backend.warn(message.into(), Some(topic));
     }
 
     /// Runs a program. It and its children end on timeout, on cancel and with the daemon.
     pub async fn run(&self, process: Process) -> Result<Finished> {
-        self.0.run(process).await
+        self.backend.run(process).await
     }
 
     /// Starts a program that may outlive the turn, but not the daemon. `stdin`, `timeout` and
     /// `keep_bytes` do not apply.
     pub fn start(&self, process: Process) -> Result<crate::Started> {
-        self.0.start(process)
+        self.backend.start(process)
     }
 
     /// Returns where the session may connect. A plugin may keep them; they do not hold the session
     /// in memory.
     pub fn address_rules(&self) -> Arc<dyn crate::AddressRules> {
-        self.0.address_rules()
+        self.backend.address_rules()
     }
 
     /// Calls a tool through the whole pipeline, with the turn's permissions.
@@ -375,13 +405,13 @@ impl Context {
     /// Calls several tools that need no order, with a result for each. Those that only read run
     /// together.
     pub async fn call_tools(&self, calls: Vec<(String, Value)>) -> Vec<ToolResult> {
-        self.0.call_tools(calls).await
+        self.backend.call_tools(calls).await
     }
 
     /// Whether more calls may be made. That ends once the turn is cancelled, a person has refused a
     /// call of this reply, or a restart has taken away a request for approval.
     pub fn may_go_on(&self) -> bool {
-        self.0.may_go_on()
+        self.backend.may_go_on()
     }
 
     /// Asks the session's model one question, outside the conversation. The session pays for it.
@@ -397,7 +427,7 @@ impl Context {
         system: &str,
         prompt: &str,
     ) -> Result<Reply> {
-        self.0
+        self.backend
             .ask_model(model.clone(), system.into(), prompt.into())
             .await
     }

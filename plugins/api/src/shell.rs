@@ -108,6 +108,9 @@ pub struct Command {
     pub is_foreseen: bool,
     /// Whether it throws work away in a folder that [`Foresight`] could not work out.
     pub is_blind: bool,
+    /// Whether the tool that planned it has made sure that it only reads, and only in the project.
+    /// It then needs no allow rule.
+    pub only_reads_project: bool,
     /// A test in its loop decides for which of the loop's values it runs.
     is_conditional: bool,
     scope: Option<usize>,
@@ -173,7 +176,10 @@ impl Command {
 
     /// Returns whether the command is known to leave files as they are.
     pub fn is_read_only(&self) -> bool {
-        self.transparent || self.words.is_empty() || read_only::is_known_reader(self)
+        self.transparent
+            || self.only_reads_project
+            || self.words.is_empty()
+            || read_only::is_known_reader(self)
     }
 
     /// Returns the point of the script at which the command runs.

@@ -3,10 +3,12 @@
 use wstack_api::shell::{Command, Word, WordKind};
 
 /// Programs for which "always" covers any arguments.
-const PLAIN_PROGRAMS: &[&str] = &[
-    "ls", "cat", "head", "tail", "wc", "grep", "echo", "printf", "pwd", "which", "diff", "mkdir",
-    "touch", "test", "true", "sleep", "date", "pytest", "tsc", "mypy",
+pub(super) const PLAIN_PROGRAMS: &[&str] = &[
+    "ls", "cat", "head", "tail", "wc", "grep", "echo", "pwd", "which", "diff", "mkdir", "touch",
+    "true", "sleep",
 ];
+/// Further programs that start no command which is among their arguments.
+const NO_WRAPPERS: &[&str] = &["printf", "test", "date", "pytest", "tsc", "mypy"];
 /// Programs whose first argument names what they do.
 const WITH_SUBCOMMANDS: &[&str] = &[
     "git", "cargo", "go", "npm", "pnpm", "yarn", "bun", "npx", "uv", "pip", "make", "just",
@@ -20,26 +22,58 @@ const LOOKING_UP: &[&str] = &[
 /// How many mentions of a denied program are tried in one command's arguments.
 const MAX_INNER_STARTS: usize = 8;
 
+/// As a pattern's last word, this says that an allowed command has no further words.
+pub(super) const END: &str = "$";
+
 /// The words that a command starts with. `*` in a word stands for any text.
 #[derive(Debug)]
 pub(super) struct CommandPattern {
     whole: String,
     words: Vec<String>,
+    /// Whether the pattern ends in [`END`]. A deny rule pays no heed to that.
+    is_closed: bool,
 }
 
 impl CommandPattern {
     pub fn parse(pattern: &str) -> Option<Self> {
+        let closed = pattern
+            .strip_suffix(END)
+            .and_then(|rest| rest.strip_suffix(' '));
+        if let Some(whole) = closed {
+            return Some(Self {
+                whole: whole.into(),
+                words: shlex::split(whole)?,
+                is_closed: true,
+            });
+        }
         let mut words = shlex::split(pattern.strip_suffix(":*").unwrap_or(pattern))?;
         words.pop_if(|last| last == "*");
         Some(Self {
             whole: pattern.into(),
             words,
+            is_closed: false,
         })
+    }
+
+    /// Whether an allow rule with this pattern covers the command.
+    pub fn allows(&self, command: &Command) -> bool {
+        self.starts(command) && (!self.is_closed || self.ends(command))
+    }
+
+    /// Whether the command has no more words than the pattern. A `*` must not stand for a glob,
+    /// which may become several.
+    fn ends(&self, command: &Command) -> bool {
+        let given = command.assignments.iter().chain(&command.words);
+        let is_one_word = |(word, pattern): (&Word, &String)| {
+            word.kind == WordKind::Literal
+                || word.text == pattern.replace("[*]", "*") && pattern != "*"
+        };
+        given.clone().count() == self.words.len() && given.zip(&self.words).all(is_one_word)
     }
 
     /// Whether the command fits word for word from the start, so that neither `X=1 git status` nor
     /// `git -c … status` passes for `git status`.
-    pub fn allows(&self, command: &Command) -> bool {
+    fn starts(&self, command: &Command) -> bool {
         let mut given = command.assignments.iter().chain(&command.words);
         // A rule for `A=1` alone says nothing about `A=1 anything`.
         let reaches_program =
@@ -60,7 +94,7 @@ impl CommandPattern {
             .map(|word| word.text.as_str())
             .collect();
         wildcard_match(&self.whole, &texts.join(" "))
-            || self.allows(command)
+            || self.starts(command)
             || self.fits(command, |_, _| false)
             || self.is_among_arguments_of(command)
     }
@@ -72,7 +106,7 @@ impl CommandPattern {
             return false;
         };
         let outer = command.program().unwrap_or_default();
-        let is_no_wrapper = [PLAIN_PROGRAMS, WITH_SUBCOMMANDS, LOOKING_UP]
+        let is_no_wrapper = [PLAIN_PROGRAMS, NO_WRAPPERS, WITH_SUBCOMMANDS, LOOKING_UP]
             .iter()
             .any(|list| list.contains(&outer));
         if command.transparent || is_no_wrapper {
@@ -147,52 +181,6 @@ fn has_option(command: &Command, pattern: &str) -> bool {
     }
     let mut letters = pattern.trim_end_matches('*').chars().skip(1);
     !pattern.starts_with("--") && letters.all(has_letter)
-}
-
-/// Returns the pattern that "always" saves: `cargo test` for `cargo test --lib`, but all of
-/// `rm -r build`.
-pub(super) fn prefix_to_save(command: &Command) -> String {
-    let texts: Vec<_> = command
-        .words
-        .iter()
-        .map(|word| word.text.as_str())
-        .collect();
-    let kept = match texts[..] {
-        [program, ..] if PLAIN_PROGRAMS.contains(&program) => 1,
-        [program, "run" | "exec" | "x" | "dlx" | "compose", next, ..]
-            if WITH_SUBCOMMANDS.contains(&program) =>
-        {
-            if next.starts_with('-') {
-                texts.len()
-            } else {
-                3
-            }
-        }
-        [program, next, ..]
-            if WITH_SUBCOMMANDS.contains(&program) && !next.starts_with(['-', '+']) =>
-        {
-            2
-        }
-        ["python" | "python3", "-m", _, ..] => 3,
-        _ => texts.len(),
-    };
-    let words = command
-        .assignments
-        .iter()
-        .map(|word| word.text.as_str())
-        .chain(texts.into_iter().take(kept));
-    words.map(quoted).collect::<Vec<_>>().join(" ")
-}
-
-/// Writes a word so that a pattern reads it as exactly that word.
-fn quoted(word: &str) -> String {
-    let word = word.replace('*', "[*]");
-    let is_special = |letter: char| letter.is_whitespace() || "'\"\\#".contains(letter);
-    if word.is_empty() || word.contains(is_special) {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    } else {
-        word
-    }
 }
 
 /// Whether a text fits a pattern, in which `*` stands for any text and `[*]` for a star.

@@ -5,6 +5,7 @@ use std::path::Path;
 use url::Url;
 use wstack_api::{Effects, Error, Result, ToolSpec, Workspace};
 
+use super::outside::Outside;
 use super::rule::Rule;
 
 /// Says what calls may do. Only [`judge`](Self::judge) has to be written.
@@ -28,6 +29,27 @@ pub trait Policy: Send + Sync {
     /// Whether the content of this resolved path may reach the model.
     fn may_read(&self, path: &Path, workspace: &Workspace) -> bool {
         path.starts_with(&workspace.root)
+    }
+
+    /// Says what a person could open, for a call that is refused only because it reaches outside
+    /// the project.
+    fn outside(
+        &self,
+        _tool: &ToolSpec,
+        _effects: &Effects,
+        _workspace: &Workspace,
+    ) -> Option<Outside> {
+        None
+    }
+
+    /// Whether the content of this resolved path may reach the model once a person has opened it.
+    fn may_open(&self, path: &Path, workspace: &Workspace) -> bool {
+        self.may_read(path, workspace)
+    }
+
+    /// Whether a command that no rule allows needs approval.
+    fn asks_about_commands(&self) -> bool {
+        true
     }
 
     /// Whether [`rule_against_reading`](Self::rule_against_reading) can ever find a rule.

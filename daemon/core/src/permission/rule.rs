@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use url::Url;
 use wstack_api::shell::{Command, Script};
-use wstack_api::{Error, ProjectPath, Result, Workspace};
+use wstack_api::{Error, ProjectPath, Result, Workspace, with_slashes};
 
-use super::commands::{self, CommandPattern, wildcard_match};
+use super::always;
+use super::commands::{CommandPattern, wildcard_match};
 use super::hosts::HostPattern;
 use super::paths::PathPattern;
 
@@ -92,11 +93,16 @@ impl Rule {
     }
 
     pub(super) fn for_command(command: &Command) -> Self {
-        Self::unchecked("bash", Some(&commands::prefix_to_save(command)))
+        Self::unchecked("bash", Some(&always::pattern_for(command)))
     }
 
     pub(super) fn for_path(verb: &str, path: &ProjectPath) -> Self {
         Self::unchecked(verb, Some(&PathPattern::to_save(path)))
+    }
+
+    pub(super) fn for_reading_under(folder: &Path) -> Self {
+        let escaped = globset::escape(&with_slashes(folder));
+        Self::unchecked("read", Some(&format!("{escaped}/**")))
     }
 
     pub(crate) fn for_address(address: &str) -> Self {

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use url::Url;
-use wstack_api::shell::Script;
+use wstack_api::shell::{Command, Script};
 use wstack_api::{
     Effect, Effects, Error, Permission, ProjectPath, Result, ToolSpec, Workspace, follow_links,
     lock,
 };
 
 use super::checkouts::{Checkouts, rooted_at};
+use super::outside::{self, Outside};
 use super::policy::{HostAccess, Judgement, Policy};
 use super::rule::{Rule, Subject};
 use super::session_rules::SessionRules;
@@ -125,7 +126,9 @@ impl Policy for RulePolicy {
             return Judgement::Allow;
         }
         // A person must look at a command that could turn out to be a denied one.
-        if case.is_left_to_sandbox() && case.check_denials(true).is_err() {
+        let is_left_alone =
+            case.is_left_to_sandbox() || effects.commands().any(|command| case.only_reads(command));
+        if is_left_alone && case.check_denials(true).is_err() {
             return Judgement::Ask { always: Vec::new() };
         }
         match case.missing_rules() {
@@ -157,6 +160,43 @@ impl Policy for RulePolicy {
                 || is_opened());
         self.rule_against_reading(path, workspace).is_none()
             && (is_within_reach || self.is_in_skill(path))
+    }
+
+    fn outside(
+        &self,
+        tool: &ToolSpec,
+        effects: &Effects,
+        workspace: &Workspace,
+    ) -> Option<Outside> {
+        let case = Case::new(self, tool, effects, workspace);
+        case.check_denials(false).ok()?;
+        let mut outside = Outside {
+            paths: Vec::new(),
+            always: Vec::new(),
+            is_brief: self.mode == Mode::Yolo,
+        };
+        for subject in case.closed_places().ok()? {
+            let (path, rule) = match subject {
+                Subject::Read(path) => (path, outside::rule_for_reading(path, workspace)),
+                Subject::Write(path) => (path, Rule::for_path("write", path)),
+                _ => continue,
+            };
+            outside.paths.push(path.clone());
+            if !outside.always.contains(&rule) {
+                outside.always.push(rule);
+            }
+        }
+        (!outside.paths.is_empty()).then_some(outside)
+    }
+
+    fn may_open(&self, path: &Path, workspace: &Workspace) -> bool {
+        let is_closed = self.is_own_file(path, workspace)
+            || self.rule_against_reading(path, workspace).is_some();
+        !is_closed || self.may_read(path, workspace)
+    }
+
+    fn asks_about_commands(&self) -> bool {
+        matches!(self.mode, Mode::Ask | Mode::AcceptEdits)
     }
 
     fn has_rules_against_reading(&self) -> bool {
@@ -348,6 +388,14 @@ impl<'a> Case<'a> {
         self.policy.mode == Mode::Auto && self.effects.scripts().next().is_some()
     }
 
+    /// Whether a command only reads in the project. In a project that holds wstack's own files, it
+    /// could read those.
+    fn only_reads(&self, command: &Command) -> bool {
+        let own_files = self.policy.own_files.as_deref();
+        command.only_reads_project
+            && !own_files.is_some_and(|own| own.starts_with(&self.workspace.root))
+    }
+
     fn allow_rules(&self) -> impl Iterator<Item = &Rule> {
         self.allow_rules.iter()
     }
@@ -439,9 +487,23 @@ impl<'a> Case<'a> {
 
     /// Fails if the call touches wstack's own files, or reaches outside a project that confines it.
     fn check_places(&self) -> Result<()> {
+        let (path, verb) = match self.closed_places()?.first() {
+            Some(Subject::Read(path)) => (*path, "read"),
+            Some(Subject::Write(path)) => (*path, "write"),
+            _ => return Ok(()),
+        };
+        let rule = Rule::for_path(verb, path);
+        Err(Error::denied(format!("`{path}` is outside the project"))
+            .hint(format!("the user can allow it with `--allow '{rule}'`")))
+    }
+
+    /// Returns the reads and writes that leave a project which confines the call. Fails if it
+    /// touches wstack's own files.
+    fn closed_places(&self) -> Result<Vec<Subject<'_>>> {
         let by_command = self.effects.scripts().next().is_some();
+        let mut closed = Vec::new();
         for subject in self.subjects() {
-            let (path, verb) = match subject {
+            let path = match subject {
                 Subject::Read(_) if by_command => continue,
                 Subject::Read(path) | Subject::Write(path) if path.is_in_own_temporary() => {
                     continue;
@@ -451,8 +513,7 @@ impl<'a> Case<'a> {
                 {
                     continue;
                 }
-                Subject::Read(path) => (path, "read"),
-                Subject::Write(path) => (path, "write"),
+                Subject::Read(path) | Subject::Write(path) => path,
                 _ => continue,
             };
             if self.policy.is_own_file(path.absolute(), self.workspace) {
@@ -466,15 +527,10 @@ impl<'a> Case<'a> {
                 && !path.is_in_project()
                 && !self.is_allowed(subject)
             {
-                return Err(
-                    Error::denied(format!("`{path}` is outside the project")).hint(format!(
-                        "the user can allow it with `--allow '{}'`",
-                        Rule::for_path(verb, path)
-                    )),
-                );
+                closed.push(subject);
             }
         }
-        Ok(())
+        Ok(closed)
     }
 
     /// Returns the allow rules that the call lacks, or `None` if no rule short of the whole tool
@@ -485,6 +541,9 @@ impl<'a> Case<'a> {
             [Effect::Opaque] if confirms => return Some(vec![Rule::for_tool(&self.tool.name)]),
             [Effect::Opaque] => return Some(Vec::new()),
             _ if self.effects.is_unknown() && !self.is_left_to_sandbox() => return None,
+            _ if confirms && self.runs_nothing_known() && !self.is_left_to_sandbox() => {
+                return None;
+            }
             _ => {}
         }
         let redirected = self.redirected_to();
@@ -497,6 +556,7 @@ impl<'a> Case<'a> {
                     continue;
                 }
                 Subject::Read(path) if path.is_in_own_temporary() => continue,
+                Subject::Command(command) if self.only_reads(command) => continue,
                 Subject::Command(command)
                     if confirms && !command.transparent && !command.implied =>
                 {
@@ -530,6 +590,14 @@ impl<'a> Case<'a> {
             missing.push(Rule::for_tool(&self.tool.name));
         }
         Some(missing)
+    }
+
+    /// Whether a script has no command that a rule could be asked for. The shell's own expansions
+    /// can run programs too, so it does not pass for harmless.
+    fn runs_nothing_known(&self) -> bool {
+        let needs_no_rule = |command: &Command| command.transparent && !command.only_reads_project;
+        let mut scripts = self.effects.scripts();
+        scripts.any(|script| script.commands.iter().all(needs_no_rule))
     }
 
     /// Returns the files that the call's scripts send output to.

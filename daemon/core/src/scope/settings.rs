@@ -93,4 +93,12 @@ impl ScopeSettings {
         rights.policy.may_read(path, &self.workspace)
             && !sandbox.is_some_and(|sandbox| sandbox.hides(path))
     }
+
+    /// Whether the content of this resolved path may reach the model once a person has opened the
+    /// file or folder `opened`. What the sandbox hides in such a folder stays hidden.
+    pub(crate) fn may_read_within(&self, path: &Path, opened: &Path) -> bool {
+        let sandbox = self.sandbox();
+        self.policy().may_open(path, &self.workspace)
+            && !sandbox.is_some_and(|sandbox| sandbox.hides(path) && !sandbox.hides(opened))
+    }
 }

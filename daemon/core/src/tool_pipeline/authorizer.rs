@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wstack_api::hooks::{Approval, BeforePrompt};
 use wstack_api::protocol::{ReasonKind, RequestReason};
-use wstack_api::{AddressRules, Effect, Error, Result, ToolSpec};
+use wstack_api::{AddressRules, Effect, Effects, Error, ErrorKind, ProjectPath, Result, ToolSpec};
 
 use super::call::{Call, Proposal};
 use super::confinement;
@@ -92,7 +92,13 @@ impl Authorizer {
         let settings = &self.scope.settings;
         // These are the rules to offer for "always", if the call needs asking about.
         let mut to_ask = match settings.judge(tool, &call.effects) {
-            Judgement::Deny(error) => return Err(error),
+            Judgement::Deny(refusal) => {
+                self.open_outside(call, tool, from_hook.as_ref(), refusal)
+                    .await?;
+                // The mode may have changed while the request waited.
+                check_mode(settings, tool, &call.effects)?;
+                return Ok(ApprovedBy::Person);
+            }
             Judgement::Allow => None,
             Judgement::Ask { always } => Some(always),
         };
@@ -122,9 +128,70 @@ impl Authorizer {
             reason,
             passes_under_auto: policy.leaves_to_auto(tool, &call.effects, &settings.workspace),
             rehearing: Some(rehearing.judging_as(tool)),
+            ..Question::default()
         };
         self.prompter.ask(call, question).await?;
         Ok(ApprovedBy::Person)
+    }
+
+    /// Has a person open a file outside the project, which a tool must read to make its plan.
+    /// Nothing of the file has been read so far.
+    pub async fn open_for_planning(
+        &self,
+        call: &mut Call<'_>,
+        tool: &ToolSpec,
+        path: ProjectPath,
+        refusal: Error,
+    ) -> Result<()> {
+        let is_pointless = tool.access.mutating && self.scope.settings.is_read_only();
+        if is_pointless || call.cx.reach().opened_around(path.absolute()).is_some() {
+            return Err(refusal);
+        }
+        call.place.wait_for_earlier_calls().await;
+        self.refusals.check_reply()?;
+        call.subject = self.scope.redactor.scrub(path.to_string()).await;
+        call.effects = Effects::from(vec![Effect::Read(path)]);
+        self.open_outside(call, tool, None, refusal).await
+    }
+
+    /// Lets a person who is attached approve a call that is refused only because it reaches outside
+    /// the project. Any other refusal stands.
+    async fn open_outside(
+        &self,
+        call: &Call<'_>,
+        tool: &ToolSpec,
+        from_hook: Option<&Approval>,
+        refusal: Error,
+    ) -> Result<()> {
+        let settings = &self.scope.settings;
+        let outside = settings
+            .policy()
+            .outside(tool, &call.effects, &settings.workspace);
+        let Some(outside) = outside.filter(|outside| self.prompter.is_attended(outside.is_brief))
+        else {
+            return Err(refusal);
+        };
+        let mut question = Question {
+            reason: self.demand_for_person(call, from_hook),
+            is_brief: outside.is_brief,
+            ..Question::default()
+        };
+        if question.reason.is_none() {
+            question.reason = Some(leaving_project(&outside.paths, &call.effects));
+            question.rules = outside.always;
+        }
+        // A hook may refuse the call too, but its approval opens nothing.
+        self.hooks_approve(call).await?;
+        match self.prompter.ask(call, question).await {
+            Err(silence) if outside.is_brief && silence.kind != ErrorKind::Denied => {
+                return Err(refusal);
+            }
+            answered => answered?,
+        }
+        for path in &outside.paths {
+            call.cx.reach().open(path);
+        }
+        Ok(())
     }
 
     /// Returns the reason why only a person can approve the call, if there is one.
@@ -195,4 +262,14 @@ impl Authorizer {
         }
         Ok(is_approved)
     }
+}
+
+/// Returns the reason for asking about a call that reaches these paths outside the project.
+fn leaving_project(paths: &[ProjectPath], effects: &Effects) -> RequestReason {
+    let names: Vec<_> = paths.iter().map(|path| format!("`{path}`")).collect();
+    let names = names.join(", ");
+    let is_write = effects.written_paths().any(|path| paths.contains(path));
+    let verb = if is_write { "write" } else { "read" };
+    let message = format!("this would {verb} {names}, outside the project");
+    RequestReason::new(ReasonKind::OutsideProject, message)
 }

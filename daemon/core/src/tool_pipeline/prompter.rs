@@ -53,6 +53,8 @@ pub(super) struct Question {
     pub passes_under_auto: bool,
     /// Settles the request if a person switches the turn's rights instead of answering.
     pub rehearing: Option<Rehearing>,
+    /// Whether the question lapses as an appeal does, and leaves a refusal standing.
+    pub is_brief: bool,
 }
 
 /// An answer, and the session of the family in which it was given.
@@ -161,6 +163,15 @@ impl Prompter {
         }
     }
 
+    /// Whether a person is attached who could answer. A brief question waits only for the people of
+    /// the call's own session.
+    pub fn is_attended(&self, is_brief: bool) -> bool {
+        let mut sessions = self.family.sessions();
+        let is_attached = !self.family.own.audience.is_closed()
+            || !is_brief && sessions.any(|session| !session.audience.is_closed());
+        self.may_prompt && is_attached
+    }
+
     /// Lets a person who is attached lift a block. Otherwise it stands, and is returned.
     pub async fn appeal(&self, call: &Call<'_>, block: Error, always: Rule) -> Result<()> {
         if !self.may_prompt || self.family.own.audience.is_closed() {
@@ -185,7 +196,7 @@ impl Prompter {
 
     /// Journals a request, waits for its answer, and journals that. Fails unless it is a yes.
     async fn put(&self, request: PermissionRequest, question: Question) -> Result<()> {
-        let is_appeal = request.blocked.is_some();
+        let is_appeal = request.blocked.is_some() || question.is_brief;
         let answers = self.post(&request);
         let stored = self.family.own.recorder.commit().await;
         let reply = match stored {

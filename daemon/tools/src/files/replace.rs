@@ -131,7 +131,7 @@ impl Replace {
         let exclusions = NameFilter::take_exclusions(&mut entries)?;
         for entry in entries {
             let named = cx.resolve(&entry);
-            if !named.is_in_project() && !cx.may_read(named.absolute()) {
+            if !named.is_in_project() && cx.require_readable(&named).is_err() {
                 return Err(Error::denied(format!(
                     "`{entry}` leads to `{named}`, outside the project"
                 ))

@@ -53,10 +53,11 @@ impl Script {
         for command in &self.commands {
             match command.files() {
                 Ok(Files { read, changed }) => {
-                    effects.extend(
-                        read.iter()
-                            .map(|path| Effect::Read(workspace.resolve(path))),
-                    );
+                    let mut read: Vec<_> =
+                        read.iter().map(|path| workspace.resolve(path)).collect();
+                    // The list is a guess, and may hold a pattern such as `/api/`.
+                    read.retain(|path| path.is_in_project() || !command.only_reads_project);
+                    effects.extend(read.into_iter().map(Effect::Read));
                     effects.extend(
                         changed
                             .iter()

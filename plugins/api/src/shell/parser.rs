@@ -237,6 +237,13 @@ impl<'a> Parser<'a> {
                 words: vec![Word::literal("test")],
                 ..Command::default()
             }),
+            // Arithmetic sets variables, and runs the substitutions in an array's subscript.
+            "compound_statement" if source[node.byte_range()].starts_with("((") => {
+                self.run(Command {
+                    words: vec![Word::literal("let")],
+                    ..Command::default()
+                });
+            }
             "word" | "regex" | "extglob_pattern" => {
                 self.distrust_substitutions(&source[node.byte_range()])
             }

@@ -28,6 +28,9 @@ pub(super) fn is_known_reader(command: &Command) -> bool {
         let matches = |word: &Word| starts.iter().any(|start| word.text.starts_with(start));
         arguments.iter().any(matches)
     };
+    if may_be_another_program(command) {
+        return false;
+    }
     match command.program() {
         Some("git") => {
             let verb = command.subcommand().first();
@@ -36,7 +39,13 @@ pub(super) fn is_known_reader(command: &Command) -> bool {
                 .iter()
                 .any(|word| word.text == "-c");
             verb.is_some_and(|verb| GIT.contains(&&*verb.text))
-                && !has(&["--output", "--open-files", "-O", "--config-env"])
+                && !has(&[
+                    "--output",
+                    "--open-files",
+                    "-O",
+                    "--config-env",
+                    "--ext-diff",
+                ])
                 && !sets_config
         }
         Some("find") => !has(&["-delete", "-fprint", "-fls"]),
@@ -46,7 +55,19 @@ pub(super) fn is_known_reader(command: &Command) -> bool {
             };
             !has(&["--o", "--compress"]) && !arguments.iter().any(names_output)
         }
-        Some("rg") => !has(&["--pre"]),
+        Some("rg") => !has(&["--pre", "--hostname-bin"]),
         program => program.is_some_and(|program| PROGRAMS.contains(&program)),
     }
+}
+
+/// Returns whether a path such as `./ls`, or a variable such as `PATH`, decides what really runs.
+fn may_be_another_program(command: &Command) -> bool {
+    let name = command.words.first().map_or("", |word| &word.text);
+    let folder = name.rsplit_once('/').map(|(folder, _)| folder);
+    let chooses_code = |word: &Word| {
+        let starts = ["PATH=", "LD_", "DYLD_", "GIT_"];
+        starts.iter().any(|start| word.text.starts_with(start)) && word.text != "GIT_PAGER=cat"
+    };
+    !matches!(folder, None | Some("/bin" | "/usr/bin"))
+        || command.assignments.iter().any(chooses_code)
 }
