@@ -100,7 +100,7 @@ fn nothing_outside_the_project_is_changed() {
         }
         assert_has(&told[0], "blocked a write to `~/data/new`");
         assert_has(&told[0], "--allow 'write(~/data/**)'");
-        assert_eq!(files_under(kept.parent().unwrap()), [kept.clone()]);
+        assert_eq!(files_under(kept.parent().unwrap()), [kept.as_path()]);
         assert_eq!(fs::read_to_string(&kept).unwrap(), "kept");
         assert_ne!(kept.metadata().unwrap().permissions().mode() & 0o777, 0o777);
         assert_eq!(world.read("../home/config.json"), "{}");
@@ -316,4 +316,52 @@ fn hooks_and_skills_in_hidden_folders_still_work() {
     let told = results(&world, AUTO, &["sh ~/.claude/skills/greet/run.sh"]);
     assert_eq!(told[0].trim(), "hello");
     assert_eq!(world.read("log"), "hooked\n");
+}
+
+#[test]
+fn rules_open_no_more_than_they_name() {
+    let world = World::new();
+    world.write("../user/data/raw/kept", "kept");
+    world.configure(json!({ "permissions": {
+        "read": { "allow": ["/tmp/**"] },
+        "write": { "allow": ["~/data/**"], "deny": ["~/data/raw/**"] },
+    } }));
+    let scripts = ["touch /tmp/own ~/data/new", "echo x > ~/data/raw/kept"];
+    let told = results_past_guards(&world, AUTO, &scripts);
+    assert_eq!(told[0], "[no output]");
+    assert_eq!(world.read("../user/data/raw/kept"), "kept");
+}
+
+#[test]
+fn a_store_that_appears_is_hidden_from_a_running_command() {
+    let world = World::new();
+    let script =
+        "echo $$ > pid; until grep -q '/.aws ' /proc/mounts; do sleep 0.05; done; ls ~/.aws";
+    world.write("wait.sh", script);
+    world.model.runs("sh wait.sh").says("done");
+    let running = world.start(AUTO, "work");
+    world.pid_in("pid");
+    world.write("../user/.aws/credentials", "marmalade");
+    running.finish().ok();
+    assert_eq!(world.model.last_result(), "[no output]");
+}
+
+#[test]
+fn under_auto_a_dependencys_code_is_read_unasked() {
+    let world = World::new();
+    world.write("../user/.cache/pip/library.py", "marmalade");
+    world.write("../user/.cache/huggingface/token", "marmalade");
+    world.write("../user/notes", "marmalade");
+    for path in [
+        "~/.cache/pip/library.py",
+        "~/.cache/huggingface/token",
+        "~/notes",
+    ] {
+        world.model.calls("read", json!({ "path": path }));
+    }
+    world.model.says("done");
+    world.run(AUTO, "work");
+    let told = world.model.last_request().results();
+    let were_read = Vec::from_iter(told.iter().map(|text| text.contains("marmalade")));
+    assert_eq!(were_read, [true, false, false]);
 }

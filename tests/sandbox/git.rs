@@ -230,3 +230,25 @@ fn spoiling_the_repository_lifts_no_protection() {
     assert!(!world.read(".git/config").contains("evil"));
     assert_eq!(world.read(".githooks/pre-commit"), "# kept\n");
 }
+
+#[test]
+fn a_switch_to_a_remote_branch_is_whole() {
+    let world = repository();
+    world.git("clone -q . ../origin");
+    world.write("../origin/feature", "feature\n");
+    for step in ["switch -qc feature", "add .", "commit -qm feature"] {
+        world.git(&format!("-C ../origin {step}"));
+    }
+    world.git("remote add -f origin ../origin");
+    results(&world, &["--auto"], &["git switch -q feature"]);
+    assert_eq!(git_says(&world, "status -sb"), "## feature");
+}
+
+#[test]
+fn the_repositories_in_a_folder_of_projects_are_protected() {
+    let world = World::new();
+    world.git("init -q api");
+    let told = results_past_guards(&world, &["--auto"], &["echo x > api/.git/hooks/pre-commit"]);
+    assert_has(&told[0], "the sandbox protects");
+    assert!(!world.has("api/.git/hooks/pre-commit"));
+}

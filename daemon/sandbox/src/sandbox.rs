@@ -1,7 +1,7 @@
 //! One turn's use of its session's enclosure.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -112,6 +112,15 @@ impl Sandbox {
             self.layout().access_to(path),
             Access::Hidden | Access::Sealed | Access::Replaced(_)
         )
+    }
+
+    /// Returns the user's caches that its programs see.
+    pub fn caches(&self) -> Vec<PathBuf> {
+        let layout = self.layout();
+        let caches = layout
+            .places()
+            .filter(|(_, access)| **access == Access::Cache);
+        caches.map(|(path, _)| path.to_owned()).collect()
     }
 
     /// Whether its programs could change what a path leads to.

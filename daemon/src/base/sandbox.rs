@@ -173,9 +173,17 @@ impl Survey {
             show_unless_named(layout, script.parent().unwrap_or(script));
             show_unless_named(layout, script);
         }
+        // Config may hold keys, and may be among those files.
+        let home = &self.project.home;
+        for config in [home.config_file(), self.project.local_config()] {
+            let config = follow_links(&config);
+            if config.starts_with(follow_links(home.path())) {
+                layout.set(config, Access::Sealed);
+            }
+        }
     }
 
-    /// Opens the places that allow rules name, and hides those that deny rules name.
+    /// Opens the places that allow rules name, and closes those that deny rules name.
     fn apply_rules(&self, layout: &mut Layout) {
         let saved = self.policy.saved.current();
         let own = &self.policy.rules;
@@ -185,20 +193,26 @@ impl Survey {
         };
         for rule in &self.policy.allow_rules() {
             let Some(place) = outside(rule) else { continue };
-            if *layout.access_to(&follow_links(&place)) == Access::Sealed {
+            // The session's own `/tmp` is open already, and file tools rely on its being there.
+            let resolved = follow_links(&place);
+            let is_tmp = layout.place_around(&resolved) == Some((&resolved, &Access::Temporary));
+            if is_tmp || *layout.access_to(&resolved) == Access::Sealed {
                 continue;
             }
             if rule.tool() == "read" {
                 layout.show(&place);
-            } else if follow_links(&place) == place {
+            } else if resolved == place {
                 layout.set(place, Access::Writable);
             }
         }
         for rule in own.deny.iter().chain(&saved.deny) {
-            if rule.tool() == "read"
-                && let Some(place) = outside(rule)
-            {
-                layout.set(follow_links(&place), Access::Hidden);
+            let Some(place) = outside(rule) else { continue };
+            let place = follow_links(&place);
+            let access = layout.access_to(&place);
+            if rule.tool() == "read" && !access.conceals() {
+                layout.set(place, Access::Hidden);
+            } else if *access == Access::Writable {
+                layout.set(place, Access::ReadOnly);
             }
         }
     }

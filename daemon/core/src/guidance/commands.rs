@@ -272,6 +272,7 @@ mod tests {
             name: String::new(),
             help: String::new(),
             file: PathBuf::new(),
+            target: PathBuf::new(),
             is_skill: false,
         };
         crate::mutation::each_mutant(&["/fix:é 'a $1' $ARGUMENTS[0] \"b"], |prompt| {

@@ -89,6 +89,8 @@ pub struct RulePolicy {
     pub own_files: Option<PathBuf>,
     /// Folders of skills. File tools may read the skills in them, wherever those are.
     pub skill_folders: Vec<PathBuf>,
+    /// Resolved paths of package caches. File tools may read the dependencies' code in them.
+    pub caches: Vec<PathBuf>,
     /// Absolute paths of scripts that run unasked, as hooks do. Changing one is as good as running
     /// a command.
     pub hook_scripts: Vec<PathBuf>,
@@ -109,6 +111,7 @@ impl Default for RulePolicy {
             confined: true,
             own_files: None,
             skill_folders: Vec::new(),
+            caches: Vec::new(),
             hook_scripts: Vec::new(),
         }
     }
@@ -159,7 +162,7 @@ impl Policy for RulePolicy {
                 || !self.confined
                 || is_opened());
         self.rule_against_reading(path, workspace).is_none()
-            && (is_within_reach || self.is_in_skill(path))
+            && (is_within_reach || self.is_free_to_read(path))
     }
 
     fn outside(
@@ -331,6 +334,11 @@ impl RulePolicy {
                 .iter()
                 .find_map(|rule| judge(rule, &rooted_at(folder, workspace)))
         })
+    }
+
+    /// Whether a path outside the project can be read without approval.
+    fn is_free_to_read(&self, path: &Path) -> bool {
+        self.caches.iter().any(|cache| path.starts_with(cache)) || self.is_in_skill(path)
     }
 
     fn is_in_skill(&self, path: &Path) -> bool {
@@ -509,7 +517,7 @@ impl<'a> Case<'a> {
                     continue;
                 }
                 Subject::Read(path)
-                    if !path.is_in_project() && self.policy.is_in_skill(path.absolute()) =>
+                    if !path.is_in_project() && self.policy.is_free_to_read(path.absolute()) =>
                 {
                     continue;
                 }
@@ -564,7 +572,7 @@ impl<'a> Case<'a> {
                 }
                 Subject::Address(address) if confirms => Rule::for_address(address),
                 Subject::Read(path)
-                    if !path.is_in_project() && !self.policy.is_in_skill(path.absolute()) =>
+                    if !path.is_in_project() && !self.policy.is_free_to_read(path.absolute()) =>
                 {
                     Rule::for_path("read", path)
                 }

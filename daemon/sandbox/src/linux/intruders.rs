@@ -20,6 +20,8 @@ const SUFFIX: &str = "made-in-sandbox";
 #[derive(Default)]
 pub struct Intruders {
     missing: BTreeSet<PathBuf>,
+    /// Those of them that an approved call may be creating.
+    expected: Vec<PathBuf>,
     news: Vec<String>,
 }
 
@@ -35,12 +37,15 @@ impl Intruders {
 
     pub fn stop_watching(&mut self) {
         self.missing.clear();
+        self.expected.clear();
     }
 
-    /// Stops watching what lies in `path`, or around it.
+    /// Stops watching what lies in `path`, or around it, until the news is next taken.
     pub fn expect(&mut self, path: &Path) {
-        self.missing
-            .retain(|missing| !missing.starts_with(path) && !path.starts_with(missing));
+        let is_concerned =
+            |missing: &PathBuf| missing.starts_with(path) || path.starts_with(missing);
+        self.expected
+            .extend(self.missing.extract_if(.., is_concerned));
     }
 
     /// Renames each watched path that has appeared.
@@ -52,7 +57,11 @@ impl Intruders {
             // Renaming through a link that a program made would touch a file of its choice.
             let link = path.ancestors().filter(|step| step.is_symlink()).last();
             let outcome = match rename_aside(link.unwrap_or(path)) {
-                Ok(renamed) => format!("It was renamed to `{}`", renamed.display()),
+                Ok(renamed) => format!(
+                    "It was renamed to `{}`. If it is the user's own, they can rename it back once \
+                     the session's programs have stopped",
+                    renamed.display()
+                ),
                 Err(cause) => {
                     format!("It could not be renamed ({cause}), so the user must check it")
                 }
@@ -70,6 +79,9 @@ impl Intruders {
     }
 
     pub fn take_news(&mut self) -> Vec<String> {
+        let expected = self.expected.drain(..);
+        self.missing
+            .extend(expected.filter(|path| path.symlink_metadata().is_err()));
         std::mem::take(&mut self.news)
     }
 }

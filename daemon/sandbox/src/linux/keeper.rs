@@ -153,6 +153,11 @@ impl<'a> Keeper<'a> {
                 self.tree.arrange(&self.plan)?;
                 self.start(program, descriptors)
             }
+            Request::Arrange(plan) => {
+                self.plan = plan;
+                self.tree.arrange(&self.plan)?;
+                Ok(0)
+            }
             Request::Listen(address) => {
                 TcpListener::bind(address).map(|listener| hand_over(listener.into()))
             }

@@ -32,8 +32,8 @@ pub struct Namespaces {
     process: Option<std::process::Child>,
     site: Site,
     intruders: Intruders,
-    /// The latest plan, until the sandbox is seen to have no programs.
-    plan_in_use: Option<Plan>,
+    /// The latest layout and its plan, until the sandbox is seen to have no programs.
+    in_use: Option<(Layout, Plan)>,
     is_tended: bool,
 }
 
@@ -58,7 +58,7 @@ impl Namespaces {
             process: Some(process),
             site: site.clone(),
             intruders: Intruders::default(),
-            plan_in_use: None,
+            in_use: None,
             is_tended: false,
         };
         namespaces.await_step()?;
@@ -88,14 +88,10 @@ impl Namespaces {
         streams: Streams,
         layout: &Layout,
     ) -> io::Result<Child> {
-        let mut plan = Plan::of(layout, &self.site)?;
-        // A program that was running during the survey may have kept something from its sight.
-        if let Some(earlier) = &self.plan_in_use {
-            plan.keep_protections_of(earlier, layout);
-        }
+        let plan = self.plan_for(layout)?;
         self.settle();
         self.intruders.watch(layout);
-        self.plan_in_use = Some(plan.clone());
+        self.in_use = Some((layout.clone(), plan.clone()));
         let request = Request::Run {
             plan,
             program: describe(command.as_std(), umask),
@@ -145,6 +141,14 @@ impl Namespaces {
 
     pub fn tend(&mut self) -> bool {
         self.is_tended = self.settle();
+        // A credential store or a socket may have appeared since the last program started.
+        if let Some((layout, earlier)) = &self.in_use
+            && let Ok(plan) = self.plan_for(layout)
+            && plan != *earlier
+        {
+            _ = self.ask(&Request::Arrange(plan.clone()), &[]);
+            self.in_use = Some((layout.clone(), plan));
+        }
         self.is_tended
     }
 
@@ -166,6 +170,15 @@ impl Namespaces {
         self.settle();
     }
 
+    fn plan_for(&self, layout: &Layout) -> io::Result<Plan> {
+        let mut plan = Plan::of(layout, &self.site)?;
+        // A program that was running during the survey may have kept something from its sight.
+        if let Some((_, earlier)) = &self.in_use {
+            plan.keep_protections_of(earlier, layout);
+        }
+        Ok(plan)
+    }
+
     /// Sets intruders aside, and returns whether any program still runs. What appears while none
     /// does is someone else's work.
     fn settle(&mut self) -> bool {
@@ -174,7 +187,7 @@ impl Namespaces {
         self.intruders.set_aside();
         if !is_busy {
             self.intruders.stop_watching();
-            self.plan_in_use = None;
+            self.in_use = None;
         }
         is_busy
     }

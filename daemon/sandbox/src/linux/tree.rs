@@ -135,8 +135,11 @@ impl Tree {
             self.rules = None;
             if placed.mount.is_some() && placed.mount == mount_at(&path) {
                 let flags = UnmountFlags::DETACH | UnmountFlags::NOFOLLOW;
-                rustix::mount::unmount(&path, flags)
-                    .doing(format_args!("uncover `{}`", path.display()))?;
+                match rustix::mount::unmount(&path, flags) {
+                    // The kernel has just dropped it.
+                    Err(Errno::INVAL | Errno::NOENT) => {}
+                    lifted => lifted.doing(format_args!("uncover `{}`", path.display()))?,
+                }
             }
         }
         Ok(())

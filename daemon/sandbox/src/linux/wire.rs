@@ -27,6 +27,8 @@ pub enum Request {
     /// Starts a program, and answers with its id outside the sandbox. It comes with a pipe for the
     /// exit status, the output, the error output, and the input if there is any.
     Run { plan: Plan, program: Program },
+    /// Brings the mounts into line with a plan.
+    Arrange(Plan),
     /// Answers with a socket that listens on the sandbox's loopback.
     Listen(SocketAddr),
     /// Answers with a socket of the sandbox's network, for this kind of address.

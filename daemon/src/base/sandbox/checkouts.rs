@@ -14,7 +14,8 @@ const SUBMODULE_MODE: [u8; 4] = 0o160_000_u32.to_be_bytes();
 /// The name of the extension with which an index leaves its entries to another file.
 const SPLIT_INDEX: [u8; 4] = *b"link";
 
-/// A project's own checkout, the repositories that its index lists, and so on inwards.
+/// A project's own checkout or else those directly in it, the repositories that their indexes list,
+/// and so on inwards.
 pub struct Checkouts {
     /// The project's root.
     pub root: PathBuf,
@@ -46,6 +47,12 @@ impl Checkouts {
     pub fn all(&self) -> Vec<PathBuf> {
         let mut found = Vec::new();
         let mut waiting = vec![self.root.clone()];
+        // A project that is no repository is often a folder of them.
+        if self.root.join(".git").symlink_metadata().is_err() {
+            let entries = crate::base::storage::entries(&self.root);
+            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            waiting.extend(folders.map(|entry| entry.path()));
+        }
         while let Some(folder) = waiting.pop() {
             if folder.join(".git").symlink_metadata().is_ok() && follow_links(&folder) == folder {
                 waiting.extend(self.submodules_of(&folder).unwrap_or_default());

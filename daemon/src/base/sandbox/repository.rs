@@ -31,9 +31,10 @@ const COMMAND_ENDINGS: [&str; 9] = [
     ".helper",
     "command",
 ];
-/// The signing keys are hidden, and housekeeping would stumble over the protected branches.
-const SANDBOX_SETTINGS: &str =
-    "'commit.gpgsign=false' 'tag.gpgsign=false' 'gc.auto=0' 'maintenance.auto=false'";
+/// The signing keys are hidden, and housekeeping would stumble over the protected branches. A
+/// switch that cannot write its upstream into the config would stop with the files half changed.
+const SANDBOX_SETTINGS: &str = "'commit.gpgsign=false' 'tag.gpgsign=false' 'gc.auto=0' \
+                                'maintenance.auto=false' 'branch.autosetupmerge=false'";
 /// How deep submodules' folders are searched. A name may have several parts, and they nest.
 const MAX_SUBMODULE_DEPTH: usize = 8;
 

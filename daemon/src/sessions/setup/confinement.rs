@@ -82,6 +82,11 @@ impl Confinement<'_> {
         policy.offers_auto = approvals < Approvals::Auto
             && self.enclosures.may_be_whole()
             && self.check_project().is_ok();
+        if approvals == Approvals::Auto
+            && let Some(sandbox) = &sandbox
+        {
+            policy.caches = sandbox.caches();
+        }
         scope.rights = LiveRights::new(ScopeRights {
             policy: Arc::new(policy),
             mode,
