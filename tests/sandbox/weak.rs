@@ -208,4 +208,7 @@ fn the_doctor_names_the_setting_that_forbids_namespaces() {
     let said = world.wstack(&["doctor"]).ok();
     assert_has(&said, "! sandbox  this system gives wstack no namespaces");
     assert_has(&said, expected);
+
+    world.configure("{ auto: true }");
+    assert_eq!(doctors_check(&world, 1)["status"], "failed");
 }
