@@ -39,6 +39,8 @@ pub struct Transcript {
     progress: Option<Progress>,
     calls: OpenCalls,
     approvals: Vec<PermissionRequest>,
+    /// The notices since the last call's result.
+    recent_notices: Vec<String>,
     model: Option<String>,
     meter: Meter,
 }
@@ -153,7 +155,11 @@ impl Transcript {
                 };
                 vec![Update::CallStarted(self.calls.start(start, self.seq))]
             }
-            EventKind::ToolResult(result) => {
+            EventKind::ToolResult(mut result) => {
+                // The model reads in a note what the person has just been told.
+                for notice in self.recent_notices.drain(..) {
+                    result.content = result.content.replace(&format!("\n[{notice}]"), "");
+                }
                 let finished = self.calls.finish(result, event.at, self.seq);
                 vec![Update::CallFinished(finished)]
             }
@@ -175,6 +181,7 @@ impl Transcript {
                 vec![Update::Notice(Notice::SecretHidden { marker })]
             }
             EventKind::Notice { level, message, .. } => {
+                self.recent_notices.push(message.clone());
                 vec![Update::Notice(Notice::Message { level, message })]
             }
             _ => Vec::new(),

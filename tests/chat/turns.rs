@@ -275,7 +275,7 @@ fn a_prompt_that_cannot_be_sent_comes_back_and_leaves_no_session() {
         .retain(|(name, _)| !name.starts_with("ANTHROPIC") && !name.starts_with("OPENAI"));
     world.wstack(&[]).fails(2, "the chat needs a terminal");
     let mut screen = world.screen(&[]);
-    if cfg!(feature = "local-model") {
+    if world.program.with_file_name("wstack-local").exists() {
         screen.shows("[y/N]");
         screen.enter("n");
     }

@@ -218,3 +218,37 @@ fn the_parts_of_a_pipeline_that_only_read_need_no_rule() {
     let ran = world.run(&[], "go").exits(3);
     assert_has(ran.stderr, "pass `--auto` or `--allow 'bash(mkdir)'`");
 }
+
+#[test]
+fn arithmetic_in_disguise_asks() {
+    let world = project();
+    let disguises = [
+        "(\\\n( echo '$(touch made)' ))",
+        "[[ 'a[$(touch made)]' -eq 0 ]]",
+    ];
+    for command in disguises {
+        world.model.runs(command).says("done");
+        world.run(&["--allow", "bash(test $)"], "look").exits(3);
+    }
+    assert!(!world.has("made"));
+}
+
+#[test]
+fn git_asks_where_it_would_read_another_repository_or_folder() {
+    let set_ups = [
+        "mkdir -p bare/objects bare/refs && ln -s refs/heads/none bare/HEAD && cd bare",
+        "git config lfs.extension.own.clean true",
+        "git add src && mv src ../moved && ln -s ../moved src",
+        "git init -q ../other && rm -rf .git && echo gitdir: ../other/.git > .git",
+    ];
+    for set_up in set_ups {
+        let world = project();
+        Running::start(&mut world.program("sh", &["-c", set_up]))
+            .finish()
+            .ok();
+        let folder = if world.has("bare") { "bare" } else { "." };
+        world.model.runs(&format!("git -C {folder} status"));
+        world.model.says("done");
+        world.run(&[], "look").exits(3);
+    }
+}

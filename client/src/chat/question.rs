@@ -103,7 +103,12 @@ impl Offer {
 impl Question {
     /// Returns the question for a request for approval. It opens after a moment.
     pub fn of_request(request: &PermissionRequest, offers_auto: bool) -> Self {
-        let mut options = vec![Offer::new(Decision::Once, "Yes, once")];
+        let yes = if parts::yes_lasts(request) {
+            "Yes, for this session"
+        } else {
+            "Yes, once"
+        };
+        let mut options = vec![Offer::new(Decision::Once, yes)];
         for (decision, text) in parts::lasting_answers(request) {
             options.push(Offer::new(decision, text));
         }
@@ -123,7 +128,10 @@ impl Question {
         };
         let subject = headline(&request.subject, 100);
         let mut title = Line::of(BOLD, format!("{verb} {} {subject}?", request.tool));
-        if let Some(reason) = &request.reason {
+        // The reason also stands above the request, but a long one scrolls it away.
+        if let Some(reason) = &request.reason
+            && !parts::yes_lasts(request)
+        {
             let reason = headline(&reason.message, 200);
             title.push(RED, format!(" ({reason})"));
         }

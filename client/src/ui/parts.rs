@@ -53,7 +53,17 @@ pub fn lasting_answers(request: &PermissionRequest) -> Vec<(Decision, String)> {
         (Decision::Everywhere, "Allow that in every project".into()),
     ];
     answers.retain(|(decision, _)| request.offers(*decision));
+    if yes_lasts(request) {
+        answers.retain(|(decision, _)| *decision != Decision::Session);
+    }
     answers
+}
+
+/// Returns whether a plain yes to a request holds for the rest of the session, as it does for a
+/// host.
+pub fn yes_lasts(request: &PermissionRequest) -> bool {
+    let reason = request.reason.as_ref();
+    reason.is_some_and(|reason| reason.kind == wstack_protocol::ReasonKind::Host)
 }
 
 /// Returns what is being done, with a bar once the work has begun.

@@ -19,11 +19,11 @@ const LAUNCHERS: &str = "npx, bunx, bun x, npm exec, pnpm exec, yarn exec, uv ru
 /// The starts of commands that stay of one kind, whatever follows them. `_` stands for a name,
 /// which the pattern keeps.
 const OPEN_ENDED: &str = "cargo add, cargo bench, cargo build, cargo check, cargo clippy, cargo doc, \
-    cargo fmt, cargo metadata, cargo nextest, cargo run, cargo test, cargo tree, docker build, \
+    cargo fmt, cargo metadata, cargo nextest, cargo run _, cargo test, cargo tree, \
     docker images, docker inspect, docker logs, docker ps, docker compose build, \
-    docker compose logs, docker compose ps, dotnet build, dotnet test, git add, git cherry-pick, \
-    git commit, git merge, git revert, git stash apply, git stash pop, git stash push, git status, \
-    go build, go fmt, go get, go list, go mod tidy, go run, go test, go vet, npm add, npm build, \
+    docker compose logs, docker compose ps, dotnet build, dotnet test, git add, \
+    git commit, git stash apply, git stash pop, git stash push, git status, \
+    go build, go fmt, go get, go list, go mod tidy, go run _, go test, go vet, npm add, npm build, \
     npm ci, npm i, npm install, npm lint, npm ls, npm run _, npm test, pip install, pip list, \
     pip show, uv add, uv lock, uv pip install, uv sync";
 /// Commands whose last word is a new name, for which any other may stand.
@@ -53,6 +53,13 @@ pub(super) fn pattern_for(command: &Command) -> String {
     pattern.join(" ")
 }
 
+/// Whether a command's input may be what says what it does, as with `python3 -`. No pattern sees
+/// the input.
+pub(super) fn depends_on_input(command: &Command) -> bool {
+    let words: Vec<_> = command.words.iter().map(|word| &*word.text).collect();
+    command.stdin.is_some() && open_length(&words).is_none()
+}
+
 /// Returns how many words say what kind of command this is, if the rest cannot change that.
 fn open_length(words: &[&str]) -> Option<usize> {
     let launcher = start_among(LAUNCHERS, words).unwrap_or(0);
@@ -61,8 +68,16 @@ fn open_length(words: &[&str]) -> Option<usize> {
     let is_listed = |list: &str| list.split(' ').any(|name| name == program);
     let length = match words {
         _ if is_listed(TOOLS) || PLAIN_PROGRAMS.contains(&words[0]) => 1,
-        // With `-n`, make only shows what it would do.
-        [_, task, ..] if is_listed(TASK_RUNNERS) && is_name(task) && !words.contains(&"-n") => 2,
+        // With `-n`, make only shows what it would do. A task without options stays closed, since a
+        // further word would be a further task.
+        [_, task, option, ..]
+            if is_listed(TASK_RUNNERS)
+                && is_name(task)
+                && !is_name(option)
+                && !words.contains(&"-n") =>
+        {
+            2
+        }
         _ => start_among(OPEN_ENDED, words)?,
     };
     Some(launcher + length)
@@ -93,7 +108,7 @@ fn family_of(program: &str) -> &str {
 }
 
 fn is_name(word: &str) -> bool {
-    !word.starts_with(['-', '+'])
+    !word.starts_with(['-', '+']) && !word.contains('=')
 }
 
 /// Writes a word so that a pattern reads it as exactly that word.

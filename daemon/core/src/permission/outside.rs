@@ -1,5 +1,6 @@
 //! What a person is asked about when a file tool reaches outside the project.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use wstack_api::{ProjectPath, Workspace};
@@ -38,8 +39,18 @@ fn is_specific(folder: &Path, workspace: &Workspace) -> bool {
     }
     match home.and_then(|home| folder.strip_prefix(home).ok()) {
         // The first levels of a hidden folder hold settings and keys, as `.config/gh` does.
-        Some(rest) if rest.to_string_lossy().starts_with('.') => rest.iter().count() >= 4,
+        Some(rest) if rest.starts_with("Library") || has_hidden_name(rest) => {
+            rest.iter().count() >= 4
+        }
         Some(rest) => rest.iter().count() >= 2,
-        None => folder.ancestors().count() > 3,
+        None => folder.ancestors().count() > 3 && !folder.file_name().is_some_and(is_hidden),
     }
+}
+
+fn has_hidden_name(path: &Path) -> bool {
+    path.iter().any(is_hidden)
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
 }

@@ -10,6 +10,7 @@ use wstack_api::{
     lock,
 };
 
+use super::always;
 use super::checkouts::{Checkouts, rooted_at};
 use super::outside::{self, Outside};
 use super::policy::{HostAccess, Judgement, Policy};
@@ -568,6 +569,9 @@ impl<'a> Case<'a> {
                 Subject::Command(command)
                     if confirms && !command.transparent && !command.implied =>
                 {
+                    if always::depends_on_input(command) && !self.is_allowed(subject) {
+                        return None;
+                    }
                     Rule::for_command(command)
                 }
                 Subject::Address(address) if confirms => Rule::for_address(address),

@@ -80,11 +80,23 @@ impl<'a> Parser<'a> {
                 _ => self.hide("it cannot be parsed"),
             }
         }
+        // The grammar reads two subshells here, and bash reads arithmetic.
+        let mut continued = source.split("(\\\n").skip(1);
+        if continued.any(|rest| rest.trim_start_matches("\\\n").starts_with('(')) {
+            self.hide("an operator is split over two lines");
+        }
         self.statement(tree.root_node(), source, &[]);
     }
 
     pub fn hide(&mut self, reason: &str) {
         self.script.hidden.get_or_insert_with(|| reason.into());
+    }
+
+    /// Hides a test or a sum that may hold a substitution in quotes, which arithmetic still runs.
+    fn distrust_quoted_substitutions(&mut self, text: &str) {
+        if text.contains(['\'', '\\']) && (text.contains("$(") || text.contains('`')) {
+            self.hide("arithmetic may run what stands in its quotes");
+        }
     }
 
     pub fn may_reread(&mut self, bytes: usize) -> bool {
@@ -233,12 +245,16 @@ impl<'a> Parser<'a> {
             "if_statement" | "case_statement" => self.note_test(),
             "comment" => return,
             "file_redirect" | "herestring_redirect" => return self.redirect_block(&[node], source),
-            "test_command" => self.run(Command {
-                words: vec![Word::literal("test")],
-                ..Command::default()
-            }),
+            "test_command" => {
+                self.distrust_quoted_substitutions(&source[node.byte_range()]);
+                self.run(Command {
+                    words: vec![Word::literal("test")],
+                    ..Command::default()
+                });
+            }
             // Arithmetic sets variables, and runs the substitutions in an array's subscript.
             "compound_statement" if source[node.byte_range()].starts_with("((") => {
+                self.distrust_quoted_substitutions(&source[node.byte_range()]);
                 self.run(Command {
                     words: vec![Word::literal("let")],
                     ..Command::default()

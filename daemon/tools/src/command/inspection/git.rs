@@ -62,7 +62,9 @@ pub fn folder_read_by(mut words: &[Argument], place: &Place<'_>) -> Option<PathB
             name.starts_with('G') || name.starts_with("signature")
         })
     };
-    if words.iter().any(shows_signature) {
+    let sorts_by_signature = words.iter().any(|word| word.text.starts_with("--sort"))
+        && words.iter().any(|word| word.text.contains("signature"));
+    if sorts_by_signature || words.iter().any(shows_signature) {
         return None;
     }
     only_reads(&verb.text, words, &Place::new(&folder, place.cx))?.then_some(folder)

@@ -3,17 +3,18 @@
 //! A `.git` that came with a download can name one in many settings. So the repository's own config
 //! may hold only settings that are known to name none.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use wstack_api::git::{Git, LIST_SETTINGS};
-use wstack_api::{Context, follow_links};
+use wstack_api::git::{Git, GitFolders, LIST_SETTINGS};
+use wstack_api::{Context, follow_links, resolved};
 
 use crate::command::denied_reads::is_one_of;
 
 /// Sections that no reading command acts on, or that can name no program and no file.
 const HARMLESS_SECTIONS: &str = "add advice alias am apply author branch checkout clean color \
     column commit committer credential feature fetch gc gitflow github grep gui http index init \
-    lfs maintenance pack pull push rebase receive rerere status tag transfer url user";
+    maintenance pack pull push rebase receive rerere status tag transfer url user";
 /// Settings of other sections, without the name that some have in their middle.
 const HARMLESS_SETTINGS: &str = "core.abbrev core.autocrlf core.bare core.editor core.eol \
     core.filemode core.hookspath core.ignorecase core.logallrefupdates core.longpaths \
@@ -21,7 +22,8 @@ const HARMLESS_SETTINGS: &str = "core.abbrev core.autocrlf core.bare core.editor
     core.sparsecheckout core.sparsecheckoutcone core.sshcommand core.symlinks \
     core.untrackedcache core.whitespace core.worktree diff.algorithm diff.renames \
     extensions.objectformat extensions.refstorage extensions.worktreeconfig gpg.format \
-    include.path includeif.path log.date log.decorate merge.conflictstyle merge.ff remote.fetch \
+    include.path includeif.path lfs.access lfs.locksverify lfs.repositoryformatversion lfs.url \
+    log.date log.decorate merge.conflictstyle merge.ff remote.fetch \
     remote.gh-resolved remote.prune remote.push remote.pushdefault remote.pushurl remote.tagopt \
     remote.url submodule.active submodule.branch submodule.url";
 /// With one of these, git looks at another repository than the one in its folder.
@@ -37,7 +39,9 @@ pub async fn is_harmless(folder: &Path, cx: &Context) -> bool {
         return false;
     }
     // A folder with a `HEAD` may be a bare repository, which a plain edit can make.
-    let is_repository = |top: &&Path| top.join(".git").exists() || top.join("HEAD").is_file();
+    // Git also takes a link that leads nowhere for a `HEAD`.
+    let has_head = |top: &Path| top.join("HEAD").is_file() || top.join("HEAD").is_symlink();
+    let is_repository = |top: &&Path| top.join(".git").exists() || has_head(top);
     let Some(top) = folder.ancestors().find(is_repository) else {
         return true;
     };
@@ -96,8 +100,16 @@ async fn submodules_if_harmless(top: &Path, is_first: bool, cx: &Context) -> Opt
         }
     }
 
+    let names_work_tree = settings.iter().any(|key| key == "core.worktree");
+    if !git_folder.starts_with(root) && !names_work_tree && !is_listed_worktree(top) {
+        return None;
+    }
+
     let git = Git::for_looking(top, cx.env(), false);
     let entries = git.fields(&["ls-files", "--stage", "-z"], cx).await.ok()?;
+    if has_linked_folder(top, &entries) {
+        return None;
+    }
     let mut submodules = Vec::new();
     for entry in entries.iter().filter(|entry| entry.starts_with("160000 ")) {
         let (_, name) = entry.split_once('\t')?;
@@ -110,6 +122,22 @@ async fn submodules_if_harmless(top: &Path, is_first: bool, cx: &Context) -> Opt
         }
     }
     Some(submodules)
+}
+
+/// Whether the repository that a checkout's `.git` leads to lists it. Anyone can write that file.
+fn is_listed_worktree(top: &Path) -> bool {
+    let private = GitFolders::of(top).private;
+    let listed = resolved::read(&private.join("gitdir")).unwrap_or_default();
+    let listed = private.join(String::from_utf8_lossy(&listed).trim());
+    follow_links(&listed) == top.join(".git")
+}
+
+/// Whether a folder with tracked files has become a link, through which `git grep` would read.
+fn has_linked_folder(top: &Path, entries: &[String]) -> bool {
+    let names = entries.iter().filter_map(|entry| entry.split_once('\t'));
+    let folders = names.flat_map(|(_, name)| Path::new(name).ancestors().skip(1));
+    let folders = HashSet::<&Path>::from_iter(folders);
+    folders.iter().any(|folder| top.join(folder).is_symlink())
 }
 
 fn is_harmless_setting(key: &str) -> bool {

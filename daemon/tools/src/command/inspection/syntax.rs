@@ -38,6 +38,11 @@ pub struct Argument {
 
 /// Returns the tokens of a script. Redirections among the standard streams are left out.
 pub fn tokens(script: &str, home: Option<&Path>) -> Vec<Token> {
+    // Bash joins such lines before it reads them, which can make one operator of two.
+    let mut continuations = script.match_indices("\\\n");
+    if continuations.any(|(at, _)| !script[..at].ends_with([' ', '\t'])) {
+        return vec![Token::Unknown];
+    }
     let mut scanner = Scanner { rest: script, home };
     let mut tokens = Vec::new();
     loop {
