@@ -43,7 +43,8 @@ fn repository() -> World {
     world
 }
 
-/// What the guards say to each command. Nobody is there to approve those that pass, so none runs.
+/// What the guards say to each command. Nobody is there to approve those that pass, so only those
+/// that merely read run.
 fn blocks(world: &World, commands: &[&str]) -> Vec<Option<String>> {
     let reply = commands.iter().fold(Reply::default(), |reply, command| {
         reply.and_call("bash", json!({ "command": command }))
@@ -54,7 +55,7 @@ fn blocks(world: &World, commands: &[&str]) -> Vec<Option<String>> {
     assert_eq!(results.len(), commands.len());
     results
         .into_iter()
-        .map(|result| (!result.starts_with("this call needs approval")).then_some(result))
+        .map(|result| result.starts_with("blocked by").then_some(result))
         .collect()
 }
 
