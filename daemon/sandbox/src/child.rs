@@ -20,7 +20,7 @@ pub struct Streams {
 pub struct Child(Parent);
 
 enum Parent {
-    ThisProcess(tokio::process::Child),
+    ThisProcess(Box<tokio::process::Child>),
     #[cfg_attr(
         not(all(target_os = "linux", target_pointer_width = "64")),
         allow(dead_code, reason = "only Linux has a keeper")
@@ -41,7 +41,7 @@ impl Child {
             .stdin(streams.stdin.map_or_else(Stdio::null, Stdio::from))
             .stdout(streams.stdout)
             .stderr(streams.stderr);
-        Ok(Self(Parent::ThisProcess(command.spawn()?)))
+        Ok(Self(Parent::ThisProcess(command.spawn()?.into())))
     }
 
     #[cfg(all(target_os = "linux", target_pointer_width = "64"))]

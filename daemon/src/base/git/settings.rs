@@ -3,6 +3,10 @@
 /// One line of a config file.
 pub struct Setting {
     /// Where it is from, such as `global` or `local`.
+    #[cfg_attr(
+        windows,
+        expect(dead_code, reason = "only the stand-in config needs it")
+    )]
     pub scope: String,
     /// Its name, whose first and last parts are in lower case.
     pub key: String,
