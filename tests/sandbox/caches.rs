@@ -138,7 +138,7 @@ fn a_rule_opens_the_real_cache() {
 fn a_mirrors_token_stays_and_a_publishing_token_is_hidden() {
     let world = World::new();
     let npm = "save-exact=true\n@corp:registry=https://mirror.test/npm/\n\
-               //mirror.test/npm/:_authToken=stay1\n//public.test/:_authToken=gone1\n\
+               //mirror.test/npm/:_authToken=stay1\r//public.test/:_authToken=gone1\n\
                ; //mirror.test/npm/:_authToken=gone2\n_auth = \"gone3\"\n";
     let yarn = "npmAuthToken: gone4\nnpmScopes:\n  corp:\n    npmAuthToken: stay2\n    \
                 npmRegistryServer: https://mirror.test\n  mine:\n    npmAuthToken: gone5\n\

@@ -68,7 +68,10 @@ impl Enclosure {
     ///
     /// Where the system allows only a weaker kind, that is built, and has a
     /// [`shortfall`](Self::shortfall).
-    pub async fn open(site: Site, layout: Layout) -> Result<Arc<Self>> {
+    pub async fn open(
+        site: Site,
+        layout: impl Future<Output = Result<Layout>>,
+    ) -> Result<Arc<Self>> {
         let enclosure = blocking(move || {
             create_private_dir(&site.temporary_folder())?;
             probe::lay_bait(&site).map_err(|cause| Error::io("prepare the sandbox", cause))?;
@@ -80,8 +83,10 @@ impl Enclosure {
                 inspection: Mutex::default(),
             })
         });
-        let enclosure = enclosure.await?;
-        probe::try_out(&enclosure, layout).await?;
+        // Each takes some milliseconds, and neither needs the other.
+        let (enclosure, layout) = tokio::join!(enclosure, layout);
+        let enclosure = enclosure?;
+        probe::try_out(&enclosure, layout?).await?;
         Ok(Arc::new(enclosure))
     }
 

@@ -71,7 +71,7 @@ impl Layout {
 
     /// Keeps programs from changing what a path leads to. That also covers each link on the way.
     pub fn protect(&mut self, path: &Path) {
-        for step in steps_of(path) {
+        for step in self.route_of(path).steps() {
             if *self.access_to(&step) == Access::Writable {
                 self.set(step, Access::Protected);
             }
@@ -83,7 +83,7 @@ impl Layout {
     /// Nothing is shown if programs could have made a link on the way, since they would then choose
     /// what they see.
     pub fn show(&mut self, path: &Path) {
-        let Route { links, end } = Route::of(path);
+        let Route { links, end } = self.route_of(path);
         let is_programs_own = |link: &Link| {
             let folder = link.path.parent().unwrap_or(&link.path);
             *self.access_to(folder) == Access::Writable
@@ -106,6 +106,15 @@ impl Layout {
     pub fn can_change(&self, path: &Path) -> bool {
         let mut steps = steps_of(path).into_iter();
         steps.any(|step| *self.access_to(&step) == Access::Writable)
+    }
+
+    /// Follows a path. The way to a writable place has no link, and so is not looked at again.
+    fn route_of(&self, path: &Path) -> Route {
+        let folder = match path.parent().and_then(|folder| self.place_around(folder)) {
+            Some((place, Access::Writable)) => place,
+            _ => Path::new(""),
+        };
+        Route::from(folder, path.strip_prefix(folder).unwrap_or(path))
     }
 
     /// Returns the nearest place around a resolved path, which may be the path itself.
@@ -146,9 +155,7 @@ impl Layout {
 
 /// Returns the resolved path of each link that a path leads through, and last of all its end.
 pub fn steps_of(path: &Path) -> Vec<PathBuf> {
-    let Route { links, end } = Route::of(path);
-    let steps = links.into_iter().map(|link| link.path);
-    steps.chain([end]).collect()
+    Route::from(Path::new(""), path).steps()
 }
 
 /// The links that a path leads through, and where it ends.
@@ -163,13 +170,19 @@ struct Link {
 }
 
 impl Route {
-    fn of(path: &Path) -> Self {
+    /// Follows a path from a folder that is itself resolved.
+    fn from(folder: &Path, path: &Path) -> Self {
         let mut route = Self {
             links: Vec::new(),
-            end: PathBuf::new(),
+            end: folder.into(),
         };
         route.follow(path);
         route
+    }
+
+    fn steps(self) -> Vec<PathBuf> {
+        let steps = self.links.into_iter().map(|link| link.path);
+        steps.chain([self.end]).collect()
     }
 
     fn follow(&mut self, path: &Path) {

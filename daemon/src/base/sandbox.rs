@@ -98,8 +98,10 @@ pub struct Survey {
     policy: Arc<RulePolicy>,
     session_folder: PathBuf,
     sandbox_folder: PathBuf,
-    /// The resolved paths of the credential stores that this user may have.
-    credentials: Vec<PathBuf>,
+    /// The part of the layout that does not change during a turn.
+    fixed: Layout,
+    /// The user's own settings, which may be links into a project, such as one of dotfiles.
+    own_settings: Vec<PathBuf>,
     repository: Repository,
     caches: Caches,
     checkouts: Arc<Checkouts>,
@@ -118,18 +120,32 @@ impl Survey {
             network,
         } = input;
         let caches_of = |settings| Caches::of(settings, &project, &sandbox_folder, network);
-        Self {
+        let home = &project.home;
+        let mut own_settings = vec![
+            home.root_config_file(),
+            home.config_file(),
+            project.local_config(),
+        ];
+        own_settings.retain(|file| follow_links(file) != *file);
+        let mut survey = Self {
             caches: Settings::of(&env).map(caches_of).unwrap_or_default(),
             checkouts: Arc::new(Checkouts::new(&project.root, &env)),
             repository: Repository::of(&project, &env),
-            credentials: credentials::stores(&env),
+            fixed: Layout::default(),
+            own_settings,
             session_folder: follow_links(&session_folder),
             sandbox_folder,
             project,
             workspace,
             env,
             policy,
-        }
+        };
+        let mut fixed = Layout::default();
+        survey.hide_system_folders(&mut fixed);
+        survey.hide_credentials(&mut fixed);
+        survey.show_sessions_files(&mut fixed);
+        survey.fixed = fixed;
+        survey
     }
 
     /// Hides the machine's temporary files and its services' sockets, but not the programs and
@@ -150,7 +166,7 @@ impl Survey {
     }
 
     fn hide_credentials(&self, layout: &mut Layout) {
-        for store in &self.credentials {
+        for store in credentials::stores(&self.env) {
             layout.set(store, Access::Hidden);
         }
         seal_home(&self.project.home, layout);
@@ -243,13 +259,8 @@ impl Survey {
                 protect_nested(&checkout, layout);
             }
         }
-        // The user's own settings may be links into a project, such as one of dotfiles.
-        let home = &self.project.home;
-        layout.protect(&home.root_config_file());
-        layout.protect(&home.config_file());
-        layout.protect(&self.project.local_config());
-        for script in &self.policy.hook_scripts {
-            layout.protect(script);
+        for file in self.own_settings.iter().chain(&self.policy.hook_scripts) {
+            layout.protect(file);
         }
     }
 
@@ -260,10 +271,7 @@ impl Survey {
 
 impl Surveyor for Survey {
     fn survey(&self) -> Layout {
-        let mut layout = Layout::default();
-        self.hide_system_folders(&mut layout);
-        self.hide_credentials(&mut layout);
-        self.show_sessions_files(&mut layout);
+        let mut layout = self.fixed.clone();
         let settings = Settings::of(&self.env);
         if let Some(settings) = settings {
             tokens::hide(settings, &mut layout);

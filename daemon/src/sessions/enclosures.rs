@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use wstack_api::{blocking, lock};
 use wstack_protocol::{Error, Result};
-use wstack_sandbox::{Enclosure, Site, Surveyor};
+use wstack_sandbox::{Enclosure, Layout, Site};
 
 use super::{IdLocks, OpenSession, directory_in};
 use crate::base::sandbox::folder_in;
@@ -30,12 +30,13 @@ struct Held(Mutex<Option<Arc<Enclosure>>>);
 
 impl Enclosures {
     /// Returns the enclosure of the session with the id `owner`, which is `user` or another session
-    /// of the same checkout. It is opened and probed if there is none.
+    /// of the same checkout. It is opened if there is none, and only then is `layout` awaited, for
+    /// the probe.
     pub async fn open(
         &self,
         user: &OpenSession,
         owner: &str,
-        surveyor: &impl Surveyor,
+        layout: impl Future<Output = Result<Layout>>,
     ) -> Result<Arc<Enclosure>> {
         let _only_opener = self.locks.lock(owner).await;
         let enclosure = match self.of(owner) {
@@ -47,7 +48,7 @@ impl Enclosures {
                     folder: folder_in(&directory_in(&user.project.state, owner)),
                     guarded_socket: user.project.home.socket(),
                 };
-                let opened = Enclosure::open(site, surveyor.survey()).await;
+                let opened = Enclosure::open(site, layout).await;
                 let is_whole = matches!(&opened, Ok(opened) if opened.shortfall().is_none());
                 self.fell_short.store(!is_whole, Ordering::Relaxed);
                 let enclosure = opened?;

@@ -9,22 +9,21 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, WaitOptions};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
+use super::launch::{self, Descriptors};
 use super::plan::Plan;
 use super::root::Backstage;
 use super::seccomp::Sockets;
 use super::tree::Tree;
 use super::wire::{self, Program, Reply, Request};
-use super::{Doing, landlock, seccomp};
+use super::{Doing, seccomp};
 
 pub const FLAG: &str = "--keep-sandbox";
 
@@ -171,31 +170,16 @@ impl<'a> Keeper<'a> {
     }
 
     /// Starts a program in a process group of its own, and returns its id outside the sandbox.
-    #[allow(unsafe_code)]
     fn start(&mut self, program: Program, descriptors: Vec<OwnedFd>) -> io::Result<u32> {
         let mut descriptors = descriptors.into_iter();
         let mut next = || descriptors.next().ok_or(Errno::MFILE);
         let report = File::from(next()?);
-        let mut command = Command::new(program.path);
-        command
-            .args(program.arguments)
-            .envs(program.variables)
-            .current_dir(program.directory)
-            .process_group(0)
-            .stdout(next()?)
-            .stderr(next()?)
-            .stdin(next().map_or_else(|_| Stdio::null(), Stdio::from));
-        let rules = self.tree.rules()?;
-        let enter = move || {
-            if let Some(mask) = program.umask {
-                rustix::process::umask(Mode::from_bits_truncate(mask));
-            }
-            set_child_signal_blocked(false)?;
-            landlock::enter(rules)
+        let descriptors = Descriptors {
+            stdout: next()?,
+            stderr: next()?,
+            stdin: next().or_else(|_| File::open("/dev/null").map(OwnedFd::from))?,
         };
-        // SAFETY: there is no other thread, so the child may do anything.
-        unsafe { command.pre_exec(enter) };
-        let id = Pid::from_child(&command.spawn()?);
+        let id = launch::start(program, &descriptors, self.tree.rules()?)?;
         self.reports.insert(id, report);
         self.tree.backstage().outer_id(id)
     }
@@ -263,28 +247,15 @@ fn limit_capabilities() -> io::Result<()> {
 /// Returns a file that the signals of ended children are read from.
 #[allow(unsafe_code)]
 fn listen_for_children() -> io::Result<File> {
-    let signals = set_child_signal_blocked(true)?;
-    // SAFETY: the set outlives the call, and the new descriptor has no other owner.
-    unsafe {
-        let descriptor = check(libc::signalfd(-1, &signals, libc::SFD_CLOEXEC))?;
-        Ok(File::from_raw_fd(descriptor))
-    }
-}
-
-/// Blocks or unblocks `SIGCHLD`, and returns the set that has only that signal.
-#[allow(unsafe_code)]
-fn set_child_signal_blocked(is_blocked: bool) -> io::Result<libc::sigset_t> {
-    let change = if is_blocked {
-        libc::SIG_BLOCK
-    } else {
-        libc::SIG_UNBLOCK
-    };
-    // SAFETY: a set of all zeroes is empty, and this one outlives the calls.
+    // SAFETY: a set of all zeroes is empty, and this one outlives the calls. The new descriptor has
+    // no other owner.
     unsafe {
         let mut signals: libc::sigset_t = std::mem::zeroed();
         libc::sigaddset(&mut signals, libc::SIGCHLD);
-        check(libc::sigprocmask(change, &signals, std::ptr::null_mut()))?;
-        Ok(signals)
+        let unchanged = std::ptr::null_mut();
+        check(libc::sigprocmask(libc::SIG_BLOCK, &signals, unchanged))?;
+        let descriptor = check(libc::signalfd(-1, &signals, libc::SFD_CLOEXEC))?;
+        Ok(File::from_raw_fd(descriptor))
     }
 }
 

@@ -11,11 +11,13 @@
 //! | `intruders` | The host | Sets aside protected files that programs have created |
 //! | `obstacles` | The host | Says how to get what the system refuses |
 //! | `keeper` | The keeper | Serves the requests, and reaps processes |
+//! | `launch` | The keeper | Starts a program |
 //! | `root`, `tree` | The keeper | Build the root file system, and keep the mounts in place |
 
 mod intruders;
 mod keeper;
 mod landlock;
+mod launch;
 mod namespaces;
 mod obstacles;
 mod plan;

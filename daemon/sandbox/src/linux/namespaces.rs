@@ -89,7 +89,9 @@ impl Namespaces {
         layout: &Layout,
     ) -> io::Result<Child> {
         let plan = self.plan_for(layout)?;
-        self.settle();
+        if self.in_use.is_some() {
+            self.settle();
+        }
         self.intruders.watch(layout);
         self.in_use = Some((layout.clone(), plan.clone()));
         let request = Request::Run {

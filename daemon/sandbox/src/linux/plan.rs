@@ -84,8 +84,12 @@ impl Plan {
         layout: &Layout,
         site: &Site,
     ) -> io::Result<()> {
+        let found = path.symlink_metadata();
+        if matches!(&found, Err(cause) if cause.kind() == io::ErrorKind::NotFound) {
+            return Ok(());
+        }
         let around = path.parent().and_then(|folder| layout.place_around(folder));
-        let found = match path.symlink_metadata() {
+        let found = match found {
             Ok(found) => found,
             Err(cause)
                 if cause.kind() == io::ErrorKind::PermissionDenied

@@ -54,7 +54,8 @@ impl Checkouts {
             waiting.extend(folders.map(|entry| entry.path()));
         }
         while let Some(folder) = waiting.pop() {
-            if folder.join(".git").symlink_metadata().is_ok() && follow_links(&folder) == folder {
+            let is_resolved = || folder == self.root || follow_links(&folder) == folder;
+            if folder.join(".git").symlink_metadata().is_ok() && is_resolved() {
                 waiting.extend(self.submodules_of(&folder).unwrap_or_default());
                 found.push(folder);
             }
@@ -63,7 +64,7 @@ impl Checkouts {
     }
 
     fn submodules_of(&self, checkout: &Path) -> Option<Vec<PathBuf>> {
-        let index = follow_links(&GitFolders::of(checkout).private.join("index"));
+        let index = follow_links(&git_folders_of(checkout).private.join("index"));
         let version = version_of(&index.metadata().ok()?);
         let known = lock(&self.listings).get(checkout).cloned();
         if let Some(known) = known.filter(|known| known.version == version) {
@@ -83,6 +84,20 @@ impl Checkouts {
         lock(&self.listings).insert(checkout.into(), listing);
         Some(submodules)
     }
+}
+
+/// Returns the git folders of a checkout whose path is resolved. This is asked several times for
+/// each command, so the usual case takes only two looks.
+pub fn git_folders_of(checkout: &Path) -> GitFolders {
+    let entry = checkout.join(".git");
+    let is_folder = entry.symlink_metadata().is_ok_and(|found| found.is_dir());
+    if is_folder && entry.join("commondir").symlink_metadata().is_err() {
+        return GitFolders {
+            private: entry.clone(),
+            common: entry,
+        };
+    }
+    GitFolders::of(checkout)
 }
 
 fn has_shared_index(index: &Path) -> bool {

@@ -21,7 +21,7 @@ pub async fn check_up(home: &Home) -> Result<SandboxReport> {
     hide_machines_folders(&mut layout);
     seal_home(home, &mut layout);
 
-    let enclosure = match Enclosure::open(site, layout).await {
+    let enclosure = match Enclosure::open(site, async { Ok(layout) }).await {
         Ok(enclosure) => enclosure,
         Err(problem) => {
             return Ok(SandboxReport {

@@ -1,5 +1,6 @@
 //! Where programs keep credentials.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use wstack_api::{Environment, follow_links};
@@ -154,9 +155,15 @@ pub fn stores(env: &Environment) -> Vec<PathBuf> {
         let mut folders = too_wide.iter().flatten();
         !path.starts_with("/dev") && !folders.any(|folder| folder.starts_with(path))
     };
+    // Most stores share their folder, which is resolved once.
+    let mut folders = HashMap::new();
+    let resolve = |path: &PathBuf| match path.parent().zip(path.file_name()) {
+        Some((folder, name)) if !path.is_symlink() => {
+            let resolved = folders.entry(folder.to_owned());
+            resolved.or_insert_with(|| follow_links(folder)).join(name)
+        }
+        _ => follow_links(path),
+    };
     let absolute = stores.iter().filter(|path| path.is_absolute());
-    absolute
-        .map(|path| follow_links(path))
-        .filter(is_a_store)
-        .collect()
+    absolute.map(resolve).filter(is_a_store).collect()
 }

@@ -164,7 +164,9 @@ pub fn text_of(file: &Path) -> String {
         return String::new();
     }
     let bytes = fs::read(file).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
+    // npm also ends a line at a lone carriage return.
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    text.replace('\r', "\n")
 }
 
 /// One `key = value` line, as npm, pip and Go write them.

@@ -14,7 +14,7 @@ use wstack_api::git::GitFolders;
 use wstack_api::{follow_links, replace_file, resolved};
 use wstack_sandbox::Inspector;
 
-use super::checkouts::Checkouts;
+use super::checkouts::{Checkouts, git_folders_of};
 use super::repository::Modules;
 use crate::base::git::{Git, Setting};
 
@@ -77,7 +77,7 @@ impl NewRepositories {
     }
 
     fn inspect_checkout(&self, checkout: &Path, news: &mut Vec<String>) {
-        let folder = GitFolders::of(checkout).private;
+        let folder = git_folders_of(checkout).private;
         if self.is_known(&folder) {
             return;
         }
@@ -155,7 +155,7 @@ impl Inspector for NewRepositories {
         let mut inspected = BTreeSet::new();
         for checkout in &checkouts {
             self.inspect_checkout(checkout, &mut news);
-            let GitFolders { private, common } = GitFolders::of(checkout);
+            let GitFolders { private, common } = git_folders_of(checkout);
             inspected.extend([private, common]);
         }
         // `git submodule update` would use a folder that waits for it here.
@@ -176,7 +176,7 @@ impl Inspector for NewRepositories {
 fn git_folders(checkouts: &[PathBuf]) -> BTreeSet<PathBuf> {
     let mut all = BTreeSet::new();
     for checkout in checkouts {
-        let GitFolders { private, common } = GitFolders::of(checkout);
+        let GitFolders { private, common } = git_folders_of(checkout);
         all.extend(Modules::of(&private).folders);
         all.extend([private, common]);
     }

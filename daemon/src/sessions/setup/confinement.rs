@@ -1,12 +1,14 @@
 //! Gives a turn its rights: the policy for its approvals, its mode, and the sandbox that they need.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::maybe_done;
 use wstack_api::blocking;
 use wstack_core::permission::{Mode, RulePolicy};
 use wstack_core::{LiveRights, ScopeRights, ScopeSettings, Sponsor};
 use wstack_protocol::{AgentMode, Approvals, Error, Result};
-use wstack_sandbox::{Network, Sandbox};
+use wstack_sandbox::{Network, Sandbox, Surveyor};
 
 use crate::base::gateway::{Terms, TurnGateway};
 use crate::base::sandbox::{Registries, Survey, SurveyInput, check_apart, folder_in};
@@ -141,8 +143,18 @@ impl Confinement<'_> {
             policy: self.rules.clone(),
             network,
         };
-        let survey = blocking(move || Ok(Survey::new(input))).await?;
-        let enclosure = self.enclosures.open(self.session, owner, &survey).await?;
+        // A new enclosure is built while the survey is made.
+        let mut surveying = pin!(maybe_done(blocking(move || Ok(Survey::new(input)))));
+        let layout = async {
+            surveying.as_mut().await;
+            match surveying.as_mut().output_mut() {
+                Some(Ok(survey)) => Ok(survey.survey()),
+                _ => Err(no_survey()),
+            }
+        };
+        let enclosure = self.enclosures.open(self.session, owner, layout).await?;
+        surveying.as_mut().await;
+        let survey = surveying.take_output().ok_or_else(no_survey)??;
         let mut sandbox = Sandbox::new(enclosure.clone(), Box::new(survey), network);
         if enclosure.shortfall().is_none() {
             let terms = self.terms(scope, network);
@@ -163,6 +175,10 @@ impl Confinement<'_> {
             session: Arc::downgrade(&self.session.agent),
         }
     }
+}
+
+fn no_survey() -> Error {
+    Error::failed("cannot work out what the sandbox must hide")
 }
 
 fn policy_mode(approvals: Approvals) -> Mode {
