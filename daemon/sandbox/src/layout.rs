@@ -1,6 +1,8 @@
 //! What a sandboxed program may do in each place.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use crate::Network;
@@ -53,7 +55,8 @@ impl Access {
 /// The nearest place around a path decides about it. No place's path may lead through a link.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Layout {
-    places: BTreeMap<PathBuf, Access>,
+    /// The keys are tidy paths as bytes, which compare many times quicker than paths do.
+    places: BTreeMap<OsString, Access>,
     variables: BTreeMap<String, String>,
     network: Network,
 }
@@ -61,7 +64,8 @@ pub struct Layout {
 impl Layout {
     /// Says what programs may do in a place, instead of what was said of it before.
     pub fn set(&mut self, path: impl Into<PathBuf>, access: Access) {
-        self.places.insert(path.into(), access);
+        let path: PathBuf = path.into();
+        self.places.insert(tidy(&path).into_owned().into(), access);
     }
 
     /// Gives programs a variable, instead of the session's of that name.
@@ -119,9 +123,10 @@ impl Layout {
 
     /// Returns the nearest place around a resolved path, which may be the path itself.
     pub fn place_around(&self, path: &Path) -> Option<(&Path, &Access)> {
-        let mut folders = path.ancestors();
+        let path = tidy(path);
+        let mut folders = path.ancestors().map(Path::as_os_str);
         let (place, access) = folders.find_map(|folder| self.places.get_key_value(folder))?;
-        Some((place, access))
+        Some((place.as_ref(), access))
     }
 
     /// Returns what programs may do at a resolved path.
@@ -135,7 +140,7 @@ impl Layout {
     /// Returns the places, each before those that lie in it.
     pub fn places(&self) -> impl Iterator<Item = (&Path, &Access)> {
         let all = self.places.iter();
-        all.map(|(path, access)| (path.as_path(), access))
+        all.map(|(path, access)| (Path::new(path), access))
     }
 
     /// Returns how much of the network programs may reach. A system that shares its loopback with
@@ -156,6 +161,17 @@ impl Layout {
 /// Returns the resolved path of each link that a path leads through, and last of all its end.
 pub fn steps_of(path: &Path) -> Vec<PathBuf> {
     Route::from(Path::new(""), path).steps()
+}
+
+/// Returns a path without doubled or final separators, and without `.` among its names.
+fn tidy(path: &Path) -> Cow<'_, Path> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let mut names = bytes.split(|byte| *byte == b'/').skip(1);
+    if names.any(|name| matches!(name, b"" | b".")) {
+        Cow::Owned(path.components().collect())
+    } else {
+        Cow::Borrowed(path)
+    }
 }
 
 /// The links that a path leads through, and where it ends.

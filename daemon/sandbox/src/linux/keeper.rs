@@ -65,14 +65,15 @@ fn keep(host: &UnixStream) -> io::Result<()> {
     // SAFETY: the table of descriptors stays shared, and there is no other thread.
     unsafe { rustix::thread::unshare_unsafe(kinds) }.doing("create namespaces")?;
     wire::send(host, &Reply::Ok(0), &[])?;
-    wire::receive::<Request>(host)?;
+    let (_, mut descriptors) = wire::receive::<Request>(host)?;
+    let busy = File::from(descriptors.pop().ok_or(Errno::MFILE)?);
 
     // Only a child is in the new process namespace.
     // SAFETY: there is no other thread, so the child may do anything.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()).doing("start the keeper"),
         0 => {
-            let keeper = Keeper::new(host)?;
+            let keeper = Keeper::new(host, busy)?;
             wire::send(host, &Reply::Ok(0), &[])?;
             keeper.serve()
         }
@@ -85,6 +86,8 @@ fn keep(host: &UnixStream) -> io::Result<()> {
 
 struct Keeper<'a> {
     host: &'a UnixStream,
+    /// Is above zero while any program runs.
+    busy: File,
     tree: Tree,
     /// The plan that the latest program was started with.
     plan: Plan,
@@ -97,7 +100,7 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn new(host: &'a UnixStream) -> io::Result<Self> {
+    fn new(host: &'a UnixStream, busy: File) -> io::Result<Self> {
         let tree = Tree::new(Backstage::enter()?);
         raise_loopback().doing("raise the loopback")?;
         limit_capabilities().doing("drop capabilities")?;
@@ -105,6 +108,7 @@ impl<'a> Keeper<'a> {
         seccomp::enter(&seccomp::filter(Sockets::WithinNamespace)?).doing("apply seccomp")?;
         Ok(Self {
             host,
+            busy,
             tree,
             plan: Plan::default(),
             child_signals: listen_for_children().doing("watch processes")?,
@@ -161,7 +165,6 @@ impl<'a> Keeper<'a> {
                 TcpListener::bind(address).map(|listener| hand_over(listener.into()))
             }
             Request::Socket(address) => socket_for(address).map(hand_over),
-            Request::IsBusy => Ok(self.reap().into()),
             Request::Build => Ok(0),
         };
         let reply: Reply = outcome.map_err(|cause| cause.to_string());
@@ -179,22 +182,31 @@ impl<'a> Keeper<'a> {
             stderr: next()?,
             stdin: next().or_else(|_| File::open("/dev/null").map(OwnedFd::from))?,
         };
-        let id = launch::start(program, &descriptors, self.tree.rules()?)?;
+        let rules = self.tree.rules()?;
+        self.busy.write_all(&1_u64.to_ne_bytes())?;
+        let id = launch::start(program, &descriptors, rules)?;
         self.reports.insert(id, report);
         self.tree.backstage().outer_id(id)
     }
 
-    /// Collects the processes that have ended, orphans too. Returns whether any is left.
-    fn reap(&mut self) -> bool {
+    /// Collects the processes that have ended, orphans too, and reports the programs among them.
+    fn reap(&mut self) {
+        let mut ended = Vec::new();
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((id, status))) => {
-                    if let Some(mut report) = self.reports.remove(&id) {
-                        _ = report.write_all(&status.as_raw().to_ne_bytes());
-                    }
+                Ok(Some(process)) => ended.push(process),
+                Ok(None) => break,
+                Err(_no_children) => {
+                    // Reading sets the counter to zero. That comes first, so that whoever hears of
+                    // an end also finds the sandbox idle.
+                    _ = self.busy.read(&mut [0; size_of::<u64>()]);
+                    break;
                 }
-                Ok(None) => return true,
-                Err(_no_children) => return false,
+            }
+        }
+        for (id, status) in ended {
+            if let Some(mut report) = self.reports.remove(&id) {
+                _ = report.write_all(&status.as_raw().to_ne_bytes());
             }
         }
     }

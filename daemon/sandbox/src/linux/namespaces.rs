@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
 use tokio::net::TcpSocket;
@@ -30,6 +31,8 @@ pub struct Namespaces {
     socket: UnixStream,
     /// The keeper's parent, which ends after everything in the namespaces has.
     process: Option<std::process::Child>,
+    /// The counter that the keeper holds above zero while any program runs.
+    busy: OwnedFd,
     site: Site,
     intruders: Intruders,
     /// The latest layout and its plan, until the sandbox is seen to have no programs.
@@ -42,6 +45,7 @@ impl Namespaces {
     pub fn open(site: &Site) -> io::Result<Self> {
         let (socket, keepers_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(PATIENCE))?;
+        let busy = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let process = Command::new(&site.program)
             .arg0("wstack-sandbox")
             .arg(keeper::FLAG)
@@ -56,6 +60,7 @@ impl Namespaces {
         let namespaces = Self {
             socket,
             process: Some(process),
+            busy,
             site: site.clone(),
             intruders: Intruders::default(),
             in_use: None,
@@ -63,7 +68,8 @@ impl Namespaces {
         };
         namespaces.await_step()?;
         map_ids(id).doing("map the user's id")?;
-        wire::send(&namespaces.socket, &Request::Build, &[]).doing("reach the keeper")?;
+        let busy = [namespaces.busy.as_fd()];
+        wire::send(&namespaces.socket, &Request::Build, &busy).doing("reach the keeper")?;
         namespaces.await_step()?;
         Ok(namespaces)
     }
@@ -78,7 +84,12 @@ impl Namespaces {
     }
 
     pub fn is_alive(&mut self) -> bool {
-        self.ask(&Request::IsBusy, &[]).is_ok()
+        // The keeper says nothing unasked, so the socket is readable only once it has ended.
+        !is_readable(self.socket.as_fd())
+    }
+
+    fn is_busy(&mut self) -> bool {
+        is_readable(self.busy.as_fd()) && self.is_alive()
     }
 
     pub fn spawn(
@@ -121,7 +132,7 @@ impl Namespaces {
 
     pub fn listening_ports(&mut self) -> BTreeSet<u16> {
         // The kernel walks a large table for each of these files, which an idle sandbox is spared.
-        let is_busy = matches!(self.ask(&Request::IsBusy, &[]), Ok((1, _)));
+        let is_busy = self.is_busy();
         let mut ports = BTreeSet::new();
         if let Some(process) = self.process.as_ref().filter(|_| is_busy) {
             for table in ["tcp", "tcp6"] {
@@ -184,8 +195,7 @@ impl Namespaces {
     /// Sets intruders aside, and returns whether any program still runs. What appears while none
     /// does is someone else's work.
     fn settle(&mut self) -> bool {
-        let is_busy = self.ask(&Request::IsBusy, &[]);
-        let is_busy = is_busy.is_ok_and(|(answer, _)| answer == 1);
+        let is_busy = self.is_busy();
         self.intruders.set_aside();
         if !is_busy {
             self.intruders.stop_watching();
@@ -234,6 +244,13 @@ impl Drop for Namespaces {
             });
         }
     }
+}
+
+fn is_readable(descriptor: BorrowedFd<'_>) -> bool {
+    let mut sources = [PollFd::new(&descriptor, PollFlags::IN)];
+    let at_once = Timespec::default();
+    let ready = rustix::io::retry_on_intr(|| rustix::event::poll(&mut sources, Some(&at_once)));
+    ready != Ok(0)
 }
 
 /// Gives the user the same ids inside the namespace as outside. Root keeps all ids, since its

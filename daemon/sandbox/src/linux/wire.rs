@@ -22,7 +22,9 @@ const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS));
 /// What the host asks. The keeper answers each request with one [`Reply`].
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// The user namespace has its ids, so the keeper can build the rest.
+    /// The user namespace has its ids, so the keeper can build the rest. It comes with an event
+    /// counter, which the keeper holds above zero while any program runs. The host can then tell
+    /// that without waking the keeper.
     Build,
     /// Starts a program, and answers with its id outside the sandbox. It comes with a pipe for the
     /// exit status, the output, the error output, and the input if there is any.
@@ -33,8 +35,6 @@ pub enum Request {
     Listen(SocketAddr),
     /// Answers with a socket of the sandbox's network, for this kind of address.
     Socket(SocketAddr),
-    /// Answers 1 if any program runs in the sandbox, and otherwise 0.
-    IsBusy,
 }
 
 /// A number whose meaning depends on the request, or what went wrong.
