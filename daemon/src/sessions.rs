@@ -31,7 +31,7 @@ use wstack_protocol::{Approvals, Error, Origin, Outcome, Result, SessionHeader};
 use wstack_tools::BackgroundJobs;
 
 pub use self::admission::Admission;
-pub use self::create::{Checkout, CheckoutMaker, CheckoutRequest, NewSession};
+pub use self::create::{Base, Checkout, CheckoutMaker, CheckoutRequest, NewSession, check_name};
 pub use self::enclosures::Enclosures;
 pub use self::feature::{Additions, Feature, Features, FollowUp, Removal, Work};
 use self::id_locks::IdLocks;
@@ -132,15 +132,18 @@ impl Sessions {
 
     /// Makes a session for a person, an agent or a job.
     pub async fn create(&self, new: NewSession) -> Result<Arc<OpenSession>> {
-        new.check_name()?;
+        if let Some(name) = &new.name {
+            check_name(name)?;
+        }
         Approvals::check_one_of(new.auto, new.yolo)?;
-        let id = wstack_core::new_id();
+        let id = new.id.unwrap_or_else(wstack_core::new_id);
         let mut project = self.projects.of(&new.cwd)?;
         let config = self.configs.load(&project)?.config;
         let env = config.environment(new.env);
 
         let mut cwd = follow_links(&new.cwd);
         let mut branch = None;
+        let mut base = None;
         if let Some(maker) = &new.checkout {
             let request = CheckoutRequest {
                 project: &project,
@@ -148,11 +151,13 @@ impl Sessions {
                 session_id: &id,
                 session_name: new.name.as_deref(),
                 env: &env,
+                start: new.start.as_deref(),
             };
             let checkout = maker.make(request).await?;
             cwd = checkout.counterpart(&cwd, &project.root);
             project = self.projects.of(&cwd)?;
             branch = Some(checkout.branch);
+            base = Some(checkout.base);
         }
 
         let _admitted = self.admission().admit().await?;
@@ -163,6 +168,7 @@ impl Sessions {
             yolo: new.yolo,
             auto: new.auto,
             role: new.role,
+            base,
             ..Settings::default()
         };
         let header = SessionHeader {

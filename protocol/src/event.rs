@@ -298,9 +298,19 @@ pub struct TurnReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     pub spend: Spend,
+    /// Whether `verify` ran at the turn's end, and passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verified: bool,
 }
 
 impl TurnReport {
+    /// Returns whether the turn completed with a reply whose last line is a question.
+    pub fn ends_on_question(&self) -> bool {
+        let is_decoration = |letter: char| letter.is_whitespace() || "*_)\"".contains(letter);
+        let words = self.answer.trim_end_matches(is_decoration);
+        self.outcome == Outcome::Completed && words.ends_with(['?', '？', '؟'])
+    }
+
     pub fn new(turn_id: impl Into<String>, outcome: Outcome, error: Option<Error>) -> Self {
         Self {
             turn_id: turn_id.into(),

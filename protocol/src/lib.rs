@@ -18,6 +18,7 @@ mod reports;
 mod sighting;
 #[doc(hidden)]
 pub mod starter;
+mod task;
 mod team;
 pub mod text;
 
@@ -32,6 +33,7 @@ pub use model::*;
 pub use presentation::*;
 pub use reports::*;
 pub use sighting::*;
+pub use task::*;
 pub use team::*;
 
 /// Changes only when a client written for an earlier value would stop working.

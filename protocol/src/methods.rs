@@ -44,6 +44,7 @@ mod plugins;
 mod ports;
 mod sessions;
 mod settings;
+mod tasks;
 mod team;
 mod tools;
 mod turns;
@@ -64,6 +65,7 @@ pub use self::plugins::*;
 pub use self::ports::*;
 pub use self::sessions::*;
 pub use self::settings::*;
+pub use self::tasks::*;
 pub use self::team::*;
 pub use self::tools::*;
 pub use self::turns::*;
@@ -110,6 +112,7 @@ fn add_to(document: &mut openrpc::Document) {
         settings::add_to,
         activity::add_to,
         ports::add_to,
+        tasks::add_to,
         team::add_to,
         jobs::add_to,
         bridges::add_to,

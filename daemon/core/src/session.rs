@@ -14,7 +14,9 @@ use std::sync::{Arc, Mutex, Once};
 
 use tokio::sync::{mpsc, watch};
 use wstack_api::protocol::methods::Activity;
-use wstack_api::protocol::{Counters, Decision, PermissionRequest, SessionHeader, SessionSummary};
+use wstack_api::protocol::{
+    Counters, Decision, PermissionRequest, SessionHeader, SessionSummary, TurnReport,
+};
 use wstack_api::{BoxFuture, Error, Event, EventKind, Instance, ProjectScope, Result, Store};
 
 pub(crate) use self::family::Family;
@@ -142,8 +144,13 @@ impl Session {
             session: self.summary(),
             calls,
             requests,
-            background: Vec::new(),
+            ..Activity::default()
         }
+    }
+
+    /// Returns how the last turn ended that had work for the model, as `/compact` has not.
+    pub fn last_report(&self) -> Option<TurnReport> {
+        self.recorder.read(|state| state.last_report.clone())
     }
 
     /// Returns the summary. Its last event is the last one that is stored.

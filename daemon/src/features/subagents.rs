@@ -105,8 +105,7 @@ impl Subagents {
             parent: Some(cx.session_id().into()),
             checkout: (who.worktree == Some(true)).then_some(worktrees),
             role: who.system_prompt_override,
-            yolo: false,
-            auto: false,
+            ..NewSession::default()
         };
         self.sessions.create(new).await
     }

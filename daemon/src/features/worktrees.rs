@@ -20,10 +20,10 @@ use self::prepare::Preparation;
 pub use self::signpost::{Signpost, directions};
 use self::worktree::Worktree;
 use crate::base::children::Children;
-use crate::base::config::{ConfigLoader, ConfigSection};
+use crate::base::config::{Config, ConfigLoader, ConfigSection};
 use crate::base::git::Git;
-use crate::base::project::{BRANCHES, Projects};
-use crate::sessions::{Admission, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
+use crate::base::project::{BRANCHES, Project, Projects, current_branch};
+use crate::sessions::{Admission, Base, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
 
 /// The `worktree` key of a config file.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +38,20 @@ pub struct WorktreeConfig {
 impl ConfigSection for WorktreeConfig {
     const KEY: &'static str = "worktree";
     const IS_OPEN_TO_REPOSITORIES: bool = true;
+}
+
+/// A request for a worktree in which a commit is only checked.
+pub struct Scratch<'a> {
+    /// The checkout that the commit was made in.
+    pub like: &'a Project,
+    /// Where the new one goes.
+    pub path: &'a Path,
+    /// What it checks out.
+    pub commit: &'a str,
+    /// The project's config.
+    pub config: &'a Config,
+    /// The variables of the session that made the commit.
+    pub env: &'a Environment,
 }
 
 /// Makes, lists and removes the worktrees of every project.
@@ -108,7 +122,93 @@ impl Worktrees {
         })
     }
 
-    /// Branches off the commit that the project has checked out.
+    /// Removes a worktree and its branch whatever they hold, for a caller that has saved the work
+    /// in git. Ignored files that no tool would make again are moved aside, and their new folder is
+    /// returned. It finishes what a crash has cut short. May block.
+    pub fn retire(&self, main: &Path, path: &Path, env: &Environment) -> Result<Option<PathBuf>> {
+        let repository = Git::at(main, env).ok_or_else(|| {
+            Error::not_found(format!("`{}` is no longer a repository", main.display()))
+        })?;
+        let worktree = Worktree::at(path.into());
+        let mut names = Vec::new();
+        if let Some(git) = Git::at(path, env) {
+            let ignored = ignored::find(&git, path, main)?;
+            names = [ignored.irreplaceable, ignored.output].concat();
+        }
+        leftovers::set_aside(self.projects.home(), path, &names, || {
+            worktree.discard(&repository, true)
+        })
+    }
+
+    /// Returns the folder that a session's worktree has, or will have.
+    pub fn folder_for(project: &Project, session_name: &str, session_id: &str) -> PathBuf {
+        Worktree::for_session(project, Some(session_name), session_id).path
+    }
+
+    /// Checks a commit out in a worktree that has no branch and no session, in place of any that
+    /// is at `path`. It gets the dependencies of the checkout `like`, but no `worktree.setup`.
+    pub async fn make_scratch(&self, scratch: Scratch<'_>) -> Result<()> {
+        let Scratch {
+            like,
+            path,
+            commit,
+            config,
+            env,
+        } = scratch;
+        let main = like.main.clone();
+        let folder = path.to_string_lossy().into_owned();
+        let commit = commit.to_owned();
+        let variables = env.clone();
+        self.remove_scratch(&like.main, path, env).await?;
+        blocking(move || {
+            let git =
+                Git::at(&main, &variables).ok_or_else(|| Error::not_found("no repository"))?;
+            git.text(&[
+                "worktree",
+                "add",
+                "--quiet",
+                "--no-checkout",
+                "--detach",
+                &folder,
+                &commit,
+            ])
+        })
+        .await?;
+        let preparation = Preparation {
+            source: &like.main,
+            target: path,
+            config: config.section(),
+            env,
+            is_trusted: self.configs.load(like)?.trusted,
+            runs_setup: false,
+            processes: Processes::watched_by(self.children.clone()),
+            cancellation: self.admission.winding_down(),
+        };
+        preparation.run().await
+    }
+
+    /// Deletes a scratch worktree, if there is one.
+    pub async fn remove_scratch(&self, main: &Path, path: &Path, env: &Environment) -> Result<()> {
+        let git = Git::at(main, env);
+        let path = path.to_owned();
+        blocking(move || {
+            wstack_sandbox::Site::remove(&path)
+                .map_err(|cause| Error::io(format!("remove `{}`", path.display()), cause))?;
+            if let Some(git) = git {
+                _ = git.text(&[
+                    "worktree",
+                    "remove",
+                    "--force",
+                    "--force",
+                    &path.to_string_lossy(),
+                ]);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Makes a session's worktree, on a new branch.
     async fn create(&self, request: CheckoutRequest<'_>) -> Result<Checkout> {
         let worktree =
             Worktree::for_session(request.project, request.session_name, request.session_id);
@@ -116,16 +216,21 @@ impl Worktrees {
             let worktree = worktree.clone();
             let source = request.project.root.clone();
             let env = request.env.clone();
-            blocking(move || worktree.add(&source, &env))
+            let start = request.start.map(String::from);
+            blocking(move || worktree.add(&source, start.as_deref(), &env))
         };
-        let repository = adding.await?;
+        let (repository, commit) = adding.await?;
+        let base = Base {
+            commit,
+            branch: current_branch(&request.project.root),
+        };
         if let Err(error) = self.prepare(&worktree, &request).await {
             // Nobody has worked in it yet.
             _ = blocking(move || worktree.discard(&repository, true)).await;
             return Err(error);
         }
         let Worktree { path, branch } = worktree;
-        Ok(Checkout { path, branch })
+        Ok(Checkout { path, branch, base })
     }
 
     async fn prepare(&self, worktree: &Worktree, request: &CheckoutRequest<'_>) -> Result<()> {
@@ -135,6 +240,7 @@ impl Worktrees {
             config: request.config.section(),
             env: request.env,
             is_trusted: self.configs.load(request.project)?.trusted,
+            runs_setup: request.start.is_none(),
             processes: Processes::watched_by(self.children.clone()),
             cancellation: self.admission.winding_down(),
         };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use wstack_api::{BoxFuture, Environment, follow_links};
 use wstack_protocol::methods::Variables;
 use wstack_protocol::{Error, Origin, Result};
@@ -15,6 +16,8 @@ const MAX_NAME_CHARS: usize = 100;
 /// A request for a session.
 #[derive(Default)]
 pub struct NewSession {
+    /// The id, if it was given out before the session was made.
+    pub id: Option<String>,
     /// The directory to work in, which also decides the project.
     pub cwd: PathBuf,
     /// The variables, secret ones included.
@@ -33,6 +36,9 @@ pub struct NewSession {
     pub auto: bool,
     /// Makes the checkout that it works in, if it is to have one of its own.
     pub checkout: Option<Arc<dyn CheckoutMaker>>,
+    /// The commit that the checkout starts at, instead of the one that `cwd` has checked out.
+    /// Whoever names it also runs `worktree.setup`, since the commit may hold an agent's work.
+    pub start: Option<String>,
     /// Replaces the first part of the system prompt.
     pub role: Option<String>,
 }
@@ -55,6 +61,8 @@ pub struct CheckoutRequest<'a> {
     pub session_name: Option<&'a str>,
     /// The session's variables.
     pub env: &'a Environment,
+    /// As in [`NewSession::start`].
+    pub start: Option<&'a str>,
 }
 
 /// A checkout that was made for a session.
@@ -63,23 +71,30 @@ pub struct Checkout {
     pub path: PathBuf,
     /// The branch that it has checked out.
     pub branch: String,
+    /// Where it began.
+    pub base: Base,
 }
 
-impl NewSession {
-    pub(super) fn check_name(&self) -> Result<()> {
-        let Some(name) = &self.name else {
-            return Ok(());
-        };
-        if name.trim().is_empty()
-            || name.chars().count() > MAX_NAME_CHARS
-            || name.contains(char::is_control)
-        {
-            return Err(Error::invalid(format!(
-                "a session's name must be one line of 1 to {MAX_NAME_CHARS} characters"
-            )));
-        }
-        Ok(())
+/// Where a session's own checkout began.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    /// The commit.
+    pub commit: String,
+    /// The branch that was checked out where the session was asked for, unless none was.
+    pub branch: Option<String>,
+}
+
+/// Fails if a session cannot have this name.
+pub fn check_name(name: &str) -> Result<()> {
+    if name.trim().is_empty()
+        || name.chars().count() > MAX_NAME_CHARS
+        || name.contains(char::is_control)
+    {
+        return Err(Error::invalid(format!(
+            "a session's name must be one line of 1 to {MAX_NAME_CHARS} characters"
+        )));
     }
+    Ok(())
 }
 
 impl Checkout {

@@ -9,6 +9,7 @@ use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Approvals, Result};
 
+use super::Base;
 use super::terms::Terms;
 use crate::base::config::Config;
 use crate::base::storage::document;
@@ -47,6 +48,9 @@ pub struct Settings {
     /// Set in a subagent's session once a person has given it a prompt of their own.
     #[serde(default)]
     pub prompted_by_person: bool,
+    /// Where its own worktree began, if it has one. A file of version 0.1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
 }
 
 impl Settings {

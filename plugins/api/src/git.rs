@@ -147,6 +147,21 @@ impl Git {
         self
     }
 
+    /// Gives a setting a value.
+    #[must_use]
+    pub fn with_setting(mut self, key: &str, value: &str) -> Self {
+        let variable = format!("WSTACK_SETTING_{}", self.options.len());
+        self.options.push(format!("--config-env={key}={variable}"));
+        self.with_variable(&variable, value)
+    }
+
+    /// Gives git a variable, such as the author of a commit.
+    #[must_use]
+    pub fn with_variable(mut self, name: &str, value: &str) -> Self {
+        self.set(name, value);
+        self
+    }
+
     /// Returns the command without running it, for a caller that chooses its input, its limits or
     /// who runs it.
     pub fn process(&self, arguments: &[impl AsRef<str>]) -> Process {

@@ -21,6 +21,19 @@ wire_structs! {
         /// Oldest first.
         pub requests: Vec<PermissionRequest>,
         pub background: Vec<BackgroundJob>,
+        /// The `verify` command, while it runs.
+        pub verifying: Option<String>,
+        /// Set while the session's turn cannot go on.
+        pub pause: Option<Pause>,
+    }
+
+    pub struct Pause {
+        /// What the turn waits for, and what a person can do about it.
+        pub message: String,
+        pub hint: Option<String>,
+        /// When a usage limit ends. A turn that waits for a key has no such time.
+        #[schemars(with = "Option<String>")]
+        pub until: Option<Timestamp>,
     }
 
     pub struct RunningCall {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ResumeTurn;
-use crate::{DaemonStatus, Error, SessionSummary};
+use crate::{DaemonStatus, Error, SessionSummary, TaskInfo};
 
 table! {
     methods {
@@ -110,6 +110,9 @@ pub enum DaemonEvent {
     },
     #[serde(rename = "session.removed")]
     SessionRemoved { session_id: String },
+    /// A task, or another session that has a worktree, has a new state or reason.
+    #[serde(rename = "task.state")]
+    TaskState { task: Box<TaskInfo> },
     #[serde(other, rename = "unknown")]
     Unknown,
 }

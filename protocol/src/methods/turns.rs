@@ -45,6 +45,10 @@ wire_structs! {
         /// Wait out a provider's outage even while a client follows the turn.
         #[serde(default)]
         pub unattended: bool,
+        /// Resume an unattended turn after `daemon/stop` too, and not only after a crash or a
+        /// reboot.
+        #[serde(default)]
+        pub durable: bool,
         /// Approve every call that no guard or deny rule refuses.
         pub yolo: Option<bool>,
         /// Approve writes to the project's files, and commands, which run in the sandbox. False

@@ -34,6 +34,8 @@ pub(crate) struct State {
     pub steering: VecDeque<String>,
     pub queued: Vec<QueuedTurn>,
     pub turn: Option<OpenTurn>,
+    /// How the last turn ended, apart from commands that had nothing for the model.
+    pub last_report: Option<TurnReport>,
     /// When each turn began, and when it ended.
     spans: Vec<Range<Timestamp>>,
     /// The latest turn's prompt, after those of the turns before it that were cut short.
@@ -430,6 +432,7 @@ impl State {
             .is_some_and(|turn| turn.id == report.turn_id && !turn.has_task);
         if !only_showed {
             self.summary.outcome = Some(report.outcome);
+            self.last_report = Some(report.clone());
         }
         if let Some(position) = self
             .queued

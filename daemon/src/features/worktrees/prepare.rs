@@ -31,6 +31,8 @@ pub struct Preparation<'a> {
     pub env: &'a Environment,
     /// Whether programs that the repository names may run.
     pub is_trusted: bool,
+    /// Whether `worktree.setup` runs here, where no sandbox confines it.
+    pub runs_setup: bool,
     /// What starts the commands.
     pub processes: Processes,
     /// What ends them early.
@@ -42,7 +44,9 @@ impl Preparation<'_> {
     pub async fn run(&self) -> Result<()> {
         self.check_out().await?;
         self.copy_files().await?;
-        if let Some(command) = &self.config.setup {
+        if let Some(command) = &self.config.setup
+            && self.runs_setup
+        {
             let mut process = Process::shell(command, self.env);
             let source = self.source.to_string_lossy().into();
             process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), source));

@@ -37,10 +37,17 @@ impl Worktree {
         Self { path, branch }
     }
 
-    /// Adds the worktree, still without files, at the commit that `source` has checked out.
-    /// Returns git for `source`.
-    pub fn add(&self, source: &Path, env: &Environment) -> Result<Git> {
-        let Some(git) = Git::at(source, env).filter(|git| git.head().is_some()) else {
+    /// Adds the worktree, still without files, at `start` or else at the commit that `source` has
+    /// checked out. Returns git for `source`, and that commit.
+    pub fn add(
+        &self,
+        source: &Path,
+        start: Option<&str>,
+        env: &Environment,
+    ) -> Result<(Git, String)> {
+        let git = Git::at(source, env);
+        let commit = start.map(String::from).or_else(|| git.as_ref()?.head());
+        let Some((git, commit)) = git.zip(commit) else {
             return Err(
                 Error::invalid("a worktree needs a git repository with a commit")
                     .hint("commit first, or work without one"),
@@ -58,9 +65,9 @@ impl Worktree {
             "-b",
             &self.branch,
             &path,
-            "HEAD",
+            &commit,
         ])?;
-        Ok(git)
+        Ok((git, commit))
     }
 
     /// Finds what would be lost with the worktree. A detached head's commits count too.

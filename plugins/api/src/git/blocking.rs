@@ -1,7 +1,7 @@
 //! Runs git outside any turn, for code that has no [`Context`](crate::Context).
 
 use std::io::{Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -30,33 +30,35 @@ impl Git {
         input: &str,
         env: &Environment,
     ) -> Result<Vec<u8>> {
-        let name = format!("`git {}`", arguments.first().unwrap_or(&""));
-        let process = self.process(arguments);
-        let mut command = Command::new(process.program);
-        command
-            .args(process.args)
-            .current_dir(&self.directory)
-            .env_clear();
-        command.envs(
-            INHERITED
-                .iter()
-                .filter_map(|name| Some((name, env.get(name)?))),
-        );
-        command.envs(process.env);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = command
-            .spawn()
-            .map_err(|cause| Error::io(format!("run {name}"), cause))?;
+        let output = self.output_blocking(arguments, input.as_bytes(), env)?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        Err(Error::failed(format!(
+            "{} failed: {}",
+            name_of(arguments),
+            complaint.lines().next().unwrap_or_default()
+        )))
+    }
+
+    /// Does as [`run_blocking`](Self::run_blocking), but leaves the exit status to the caller.
+    pub fn output_blocking(
+        &self,
+        arguments: &[&str],
+        input: &[u8],
+        env: &Environment,
+    ) -> Result<Output> {
+        let name = name_of(arguments);
+        let cannot_run = |cause| Error::io(format!("run {name}"), cause);
+        let mut child = self.command(arguments, env).spawn().map_err(cannot_run)?;
 
         let stdin = child.stdin.take();
         let stdout = child.stdout.take();
         let stderr = child.stderr.take();
         let (printed, complaint) = std::thread::scope(|scope| {
             let (sender, receiver) = mpsc::channel();
-            scope.spawn(move || stdin.map(|mut pipe| pipe.write_all(input.as_bytes())));
+            scope.spawn(move || stdin.map(|mut pipe| pipe.write_all(input)));
             scope.spawn(move || sender.send(read_all(stdout)));
             let complaint = scope.spawn(move || read_all(stderr));
             let printed = receiver.recv_timeout(PATIENCE);
@@ -65,21 +67,37 @@ impl Git {
             }
             (printed, complaint.join().unwrap_or_default())
         });
-        let succeeded = child.wait().is_ok_and(|status| status.success());
-        match printed {
-            Ok(printed) if succeeded => Ok(printed),
-            Ok(_) => {
-                let complaint = String::from_utf8_lossy(&complaint);
-                Err(Error::failed(format!(
-                    "{name} failed: {}",
-                    complaint.lines().next().unwrap_or_default()
-                )))
-            }
-            Err(_) => Err(Error::failed(format!(
-                "{name} did not finish within {PATIENCE:?}"
-            ))),
-        }
+        let status = child.wait().map_err(cannot_run)?;
+        let too_slow = |_| Error::failed(format!("{name} did not finish within {PATIENCE:?}"));
+        Ok(Output {
+            status,
+            stdout: printed.map_err(too_slow)?,
+            stderr: complaint,
+        })
     }
+
+    /// Returns a command with its streams piped, for a caller that talks to git as it runs.
+    pub fn command(&self, arguments: &[&str], env: &Environment) -> Command {
+        let process = self.process(arguments);
+        let inherited = INHERITED
+            .iter()
+            .filter_map(|name| Some((name, env.get(name)?)));
+        let mut command = Command::new(process.program);
+        command
+            .args(process.args)
+            .current_dir(&self.directory)
+            .env_clear()
+            .envs(inherited)
+            .envs(process.env)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+}
+
+fn name_of(arguments: &[&str]) -> String {
+    format!("`git {}`", arguments.first().unwrap_or(&""))
 }
 
 fn read_all(pipe: Option<impl Read>) -> Vec<u8> {
