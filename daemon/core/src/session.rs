@@ -17,7 +17,7 @@ use wstack_api::protocol::methods::Activity;
 use wstack_api::protocol::{
     Counters, Decision, PermissionRequest, SessionHeader, SessionSummary, TurnReport,
 };
-use wstack_api::{BoxFuture, Error, Event, EventKind, Instance, ProjectScope, Result, Store};
+use wstack_api::{BoxFuture, Error, Event, EventKind, Instance, ProjectScope, Result, Store, lock};
 
 pub(crate) use self::family::Family;
 pub use self::family::Sponsor;
@@ -58,6 +58,17 @@ pub struct Session {
     pub(crate) last_turn: Mutex<Option<String>>,
     /// Done once the scrubber knows the passwords that the model made up in an earlier process.
     pub(crate) recalled_passwords: Arc<Once>,
+    /// The `verify` command, while it runs.
+    verifying: Mutex<Option<String>>,
+}
+
+/// Shows a session as verifying until it is dropped.
+pub(crate) struct Verifying<'a>(&'a Session);
+
+impl Drop for Verifying<'_> {
+    fn drop(&mut self) {
+        *lock(&self.0.verifying) = None;
+    }
 }
 
 /// What a session needs from the program around it.
@@ -127,6 +138,7 @@ impl Session {
             opened_origins: Arc::default(),
             last_turn: Mutex::default(),
             recalled_passwords: Arc::new(Once::new()),
+            verifying: Mutex::default(),
         })
     }
 
@@ -144,8 +156,15 @@ impl Session {
             session: self.summary(),
             calls,
             requests,
+            verifying: lock(&self.verifying).clone(),
             ..Activity::default()
         }
+    }
+
+    /// Puts the `verify` command in the session's activity, for as long as the value is held.
+    pub(crate) fn begin_verifying(&self, command: String) -> Verifying<'_> {
+        *lock(&self.verifying) = Some(command);
+        Verifying(self)
     }
 
     /// Returns how the last turn ended that had work for the model, as `/compact` has not.

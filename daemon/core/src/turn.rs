@@ -200,10 +200,12 @@ impl Turn {
                         answer: self.answer(),
                     })
                     .await;
-                match refusals.take_unapproved() {
+                let mut report = match refusals.take_unapproved() {
                     Some(error) => TurnReport::new(&self.id, Outcome::Stopped, Some(error)),
                     None => TurnReport::new(&self.id, Outcome::Completed, None),
-                }
+                };
+                report.verified = self.completion.is_verified();
+                report
             }
             Ok(Finish::CommandShown) => TurnReport::new(&self.id, Outcome::Completed, None),
             Err(error) => self.report_of_failure(error).await,

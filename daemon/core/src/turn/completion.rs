@@ -1,7 +1,7 @@
 //! Decides whether an answer may end the turn: first the `Stop` hooks, then the verification.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use wstack_api::hooks::{Stop, StopVerdict};
 use wstack_api::{Error, Exit, Process, Result};
@@ -12,6 +12,7 @@ use crate::control::Control;
 use crate::hooks::{Answer, Hooks, Note};
 use crate::notices::Notices;
 use crate::scope::Scope;
+use crate::session::Session;
 
 const MAX_PROLONGATIONS: u32 = 8;
 /// The name that the verification goes by in hooks and notes.
@@ -21,6 +22,7 @@ const KEPT_BYTES: usize = 8000;
 
 /// The checks before a turn's end. Each can send the model back only so many times.
 pub(super) struct Completion {
+    session: Arc<Session>,
     scope: Arc<Scope>,
     hooks: Arc<Hooks>,
     notices: Arc<Notices>,
@@ -28,11 +30,13 @@ pub(super) struct Completion {
     verify: Option<Verify>,
     times_prolonged: AtomicU32,
     failed_verifications: AtomicU32,
+    is_verified: AtomicBool,
 }
 
 impl Completion {
     pub fn new(basics: &Basics, verify: Option<Verify>) -> Self {
         Self {
+            session: basics.session.clone(),
             scope: basics.scope.clone(),
             hooks: basics.hooks.clone(),
             notices: basics.notices.clone(),
@@ -40,11 +44,18 @@ impl Completion {
             verify,
             times_prolonged: AtomicU32::new(0),
             failed_verifications: AtomicU32::new(0),
+            is_verified: AtomicBool::new(false),
         }
+    }
+
+    /// Whether the verification ran for the latest answer, and passed.
+    pub fn is_verified(&self) -> bool {
+        self.is_verified.load(Ordering::Relaxed)
     }
 
     /// Whether the work is done. If not, the reasons have joined the conversation.
     pub async fn is_satisfied(&self, answer: String) -> Result<bool> {
+        self.is_verified.store(false, Ordering::Relaxed);
         let mut reasons = self.objections_of_hooks(answer).await?;
         if reasons.is_empty() {
             reasons.extend(self.verification_failure().await?);
@@ -96,6 +107,7 @@ impl Completion {
         }
         let cx = self.hooks.context();
         let Some(report) = cx.verify(GATE, self.run_check(verify)).await? else {
+            self.is_verified.store(true, Ordering::Relaxed);
             return Ok(None);
         };
         let failures = self.failed_verifications.fetch_add(1, Ordering::Relaxed) + 1;
@@ -113,6 +125,8 @@ impl Completion {
     async fn run_check(&self, verify: &Verify) -> Result<Option<String>> {
         let command = &verify.command;
         self.notices.inform(format!("Verifying with `{command}`."));
+        let shown = self.scope.redactor.scrub(command.clone()).await;
+        let _verifying = self.session.begin_verifying(shown);
         let mut process = Process::shell(command, &self.scope.settings.env);
         process.cwd = Some(self.scope.settings.workspace.root.clone());
         process.timeout = verify.timeout;
