@@ -90,6 +90,15 @@ impl Environment {
         self
     }
 
+    /// Replaces the variables that are not secret.
+    #[must_use]
+    pub fn with_public(self, variables: Variables) -> Self {
+        Self {
+            public: variables.into(),
+            ..self
+        }
+    }
+
     /// Returns the value of a variable that is set and not empty, whether it is secret or not.
     pub fn get(&self, name: &str) -> Option<&str> {
         let found = self
