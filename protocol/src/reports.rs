@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ModelInfo, Origin, Spend};
+use crate::text::headline;
+use crate::{ModelInfo, Origin, Spend, TurnReport};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +31,9 @@ pub struct SessionSummary {
     /// How the last turn ended.
     #[serde(default)]
     pub outcome: Option<crate::Outcome>,
+    /// What was said at the end of that turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
     pub model: Option<String>,
     /// The mode of the latest turn, unless that was the default.
     #[serde(default)]
@@ -42,6 +46,36 @@ pub struct SessionSummary {
     pub last_seq: u64,
     /// By model.
     pub spend: BTreeMap<String, Spend>,
+}
+
+/// The end of a turn, short enough for a list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ending {
+    /// The first line of the last reply, or its last line if that is a question.
+    pub answer: String,
+    pub is_question: bool,
+    /// The first line of the reason why the turn did not complete.
+    pub problem: Option<String>,
+}
+
+impl Ending {
+    const MAX_CHARS: usize = 200;
+
+    /// Returns the ending of the turn that a report is about.
+    pub fn of(report: &TurnReport) -> Self {
+        let is_question = report.ends_on_question();
+        let mut answer = report.answer.trim();
+        if is_question {
+            answer = answer.lines().last().unwrap_or_default();
+        }
+        let error = report.error.as_ref();
+        Self {
+            answer: headline(answer, Self::MAX_CHARS),
+            is_question,
+            problem: error.map(|error| headline(&error.message, Self::MAX_CHARS)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

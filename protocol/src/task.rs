@@ -31,6 +31,8 @@ pub struct TaskInfo {
     /// The project's main checkout.
     pub project: PathBuf,
     pub origin: Origin,
+    /// Whether `task/create` made it. Other sessions are listed too.
+    pub is_task: bool,
     /// Whether its last turn was started with nobody following it.
     pub unattended: bool,
     /// Its own branch and worktree, while it has them.

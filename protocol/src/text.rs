@@ -1,4 +1,6 @@
-//! Shortening text without splitting a character, and putting counts into words.
+//! Decoding text, shortening it without splitting a character, and putting counts into words.
+
+pub use wstack_text::decode;
 
 /// The first line, with `…` if it is longer than `max_chars` or more lines follow.
 pub fn headline(text: &str, max_chars: usize) -> String {

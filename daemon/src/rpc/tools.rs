@@ -1,8 +1,11 @@
 //! The methods that list tools and call them outside a conversation.
 
 use serde_json::Map;
+use wstack_api::blocking;
 use wstack_core::Author;
-use wstack_protocol::methods::{CallTool, CancelTool, Done, ListTools};
+use wstack_protocol::methods::{
+    CallTool, CancelTool, Done, FindTestCommand, ListTools, TestCommand,
+};
 use wstack_protocol::{Error, Origin, Result, ToolCall, ToolInfo, ToolResult};
 
 use super::{Call, Table};
@@ -10,6 +13,7 @@ use crate::features::guests;
 
 pub(super) fn register(table: &mut Table) {
     table.anyone(list).anyone(call).anyone(cancel);
+    table.people(find_test_command);
 }
 
 async fn list(call: Call, params: ListTools) -> Result<Vec<ToolInfo>> {
@@ -66,6 +70,12 @@ async fn cancel(Call { daemon, .. }: Call, CancelTool { call_id }: CancelTool) -
         return Err(Error::not_found(format!("no call `{call_id}` is running")));
     }
     Ok(Done {})
+}
+
+async fn find_test_command(call: Call, params: FindTestCommand) -> Result<TestCommand> {
+    let root = call.daemon.projects.of(&params.cwd)?.root.clone();
+    let command = blocking(move || Ok(wstack_tools::test_command(&root))).await?;
+    Ok(TestCommand { command })
 }
 
 /// Returns the id under which a client's call is journalled. The prefix keeps its result from

@@ -182,10 +182,10 @@ impl SessionRegistry {
         Ok(titled.collect())
     }
 
-    /// Adds the title to a summary that came from the index, which has none.
+    /// Adds the title and the ending to a summary that came from the index, which has neither.
     pub fn with_title(&self, mut summary: SessionSummary) -> SessionSummary {
         if summary.title.is_empty() {
-            summary.title = self.index.title(&summary.id);
+            self.index.add_title(&mut summary);
         }
         summary
     }

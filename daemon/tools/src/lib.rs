@@ -30,6 +30,7 @@ mod modes;
 use std::sync::Arc;
 
 use wstack_api::PluginDefinition;
+pub use wstack_toolchain::test_command;
 
 pub use self::bash::BackgroundJobs;
 pub use self::browser::{BrowserConfig, BrowserLoan};

@@ -113,7 +113,8 @@ impl Manager {
     }
 }
 
-fn javascript_manager(directory: &Path) -> Option<Manager> {
+/// Returns the JavaScript manager that the files in a directory name.
+pub(crate) fn javascript_manager(directory: &Path) -> Option<Manager> {
     let manifest = json_at(&directory.join("package.json"));
     let pinned = manifest["packageManager"].as_str().and_then(pinned_manager);
     match pinned.or_else(|| locked_manager(directory, JAVASCRIPT_LOCKFILES))? {
@@ -140,7 +141,8 @@ fn has_berry_files(directory: &Path) -> bool {
             .is_ok_and(|lockfile| lockfile.contains("\n__metadata:"))
 }
 
-fn python_manager(directory: &Path) -> Option<Manager> {
+/// Returns the Python manager that the files in a directory name.
+pub(crate) fn python_manager(directory: &Path) -> Option<Manager> {
     if let Some(manager) = locked_manager(directory, PYTHON_LOCKFILES) {
         return Some(manager);
     }

@@ -9,7 +9,8 @@ use crate::invocation::{Invocation, program_name};
 use crate::package::{Language, Package, json_at};
 use crate::toolchain::Toolchain;
 
-const JAVASCRIPT_RUNNERS: [&str; 3] = ["vitest", "jest", "mocha"];
+/// The JavaScript runners, in the order in which they are preferred.
+pub(crate) const JAVASCRIPT_RUNNERS: [&str; 3] = ["vitest", "jest", "mocha"];
 
 /// A test runner whose output wstack can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -154,13 +155,16 @@ impl TestRunner {
 
 /// Whether a JavaScript package has a `test` script, and names no runner that wstack knows.
 pub(crate) fn has_only_a_test_script(package: &Package) -> bool {
-    if package.language != Language::JavaScript {
-        return false;
-    }
+    package.language == Language::JavaScript
+        && has_test_script(package)
+        && package.first_declared(&JAVASCRIPT_RUNNERS).is_none()
+}
+
+/// Whether a package has a `test` script other than the one that `npm init` writes.
+pub(crate) fn has_test_script(package: &Package) -> bool {
     let manifest = json_at(&package.directory.join("package.json"));
     let script = manifest["scripts"]["test"].as_str();
     script.is_some_and(|script| !script.contains("no test specified"))
-        && package.first_declared(&JAVASCRIPT_RUNNERS).is_none()
 }
 
 fn cargo_commands(

@@ -41,6 +41,8 @@ wire_structs! {
         /// The tasks whose work it starts from. They may be in the same request.
         #[serde(default)]
         pub after: Vec<String>,
+        /// The id of an item of the project's backlog, which is closed when the task lands.
+        pub backlog_item: Option<String>,
     }
 
     /// Lists a project's tasks, and the other sessions that are running or need a person. Those
@@ -75,6 +77,8 @@ wire_structs! {
         pub files: Vec<FileChange>,
         /// As `git diff` prints it, without colour.
         pub patch: String,
+        /// The patch's exact bytes, if they are not UTF-8.
+        pub patch_base64: Option<String>,
     }
 
     pub struct FileChange {

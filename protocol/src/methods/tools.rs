@@ -17,6 +17,7 @@ table! {
         "tool/list": ListTools => Vec<ToolInfo>,
         "tool/call": CallTool => ToolResult,
         "tool/cancel": CancelTool => Done,
+        "tool/testCommand": FindTestCommand => TestCommand,
     }
     subscriptions {}
 }
@@ -53,6 +54,16 @@ wire_structs! {
         /// Needed only for `tool/cancel`.
         pub call_id: Option<String>,
         pub umask: Option<u32>,
+    }
+
+    /// Works out from a project's manifests how its tests are run. It runs nothing.
+    pub struct FindTestCommand {
+        pub cwd: PathBuf,
+    }
+
+    pub struct TestCommand {
+        /// A shell command for the project's root, such as `cargo test`, if the project has one.
+        pub command: Option<String>,
     }
 
     /// Stops a running `tool/call`.

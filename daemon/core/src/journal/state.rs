@@ -8,7 +8,7 @@ use std::time::Duration;
 use wstack_api::protocol::methods::RunningCall;
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::protocol::{
-    Compacted, Outcome, PermissionRequest, Section, SessionHeader, SessionSummary, Status,
+    Compacted, Ending, Outcome, PermissionRequest, Section, SessionHeader, SessionSummary, Status,
     Timestamp, ToolResult, TurnReport,
 };
 use wstack_api::{Block, Error, Event, EventKind, Profile, Spend, Usage, parse_command};
@@ -432,6 +432,7 @@ impl State {
             .is_some_and(|turn| turn.id == report.turn_id && !turn.has_task);
         if !only_showed {
             self.summary.outcome = Some(report.outcome);
+            self.summary.ending = Some(Ending::of(report));
             self.last_report = Some(report.clone());
         }
         if let Some(position) = self

@@ -19,14 +19,14 @@ const SESSION: &str = "session/";
 const ALL: &str = "all";
 const LAYOUT_KEY: &str = "layout";
 /// The version of the keys and values. An index with another one is rebuilt.
-const LAYOUT: &str = "2";
+const LAYOUT: &str = "3";
 
 /// A database of the summaries of all sessions, which the journals can rebuild.
 ///
 /// Keys are `session/<id>` for a summary, `recent/<main checkout or "all">/<time>/<id>` for the
 /// order, and `child/<parent>/<id>` for a subagent. Each mailbox has keys under `mail/`.
 ///
-/// The summaries that it returns have no title; [`Index::title`] has that.
+/// The summaries that it returns have no title and no ending; [`Index::add_title`] adds those.
 pub struct Index {
     db: Mutex<Db>,
     titles: Titles,
@@ -39,7 +39,7 @@ struct Entry {
     summary: SessionSummary,
     /// The journal's length when it was summarised.
     bytes: u64,
-    /// The title's length, which tells whether its file is whole.
+    /// The length of the title's file, which tells whether that is whole.
     #[serde(default)]
     title_bytes: usize,
 }
@@ -133,7 +133,7 @@ impl Index {
     /// Changes what a summary says beyond its journal.
     pub fn amend(&self, id: &str, change: impl FnOnce(&mut SessionSummary)) -> Result<()> {
         if let Some(mut entry) = entry(&self.db()?, id)? {
-            entry.summary.title = self.title(id);
+            self.add_title(&mut entry.summary);
             change(&mut entry.summary);
             self.put(&entry.summary, entry.bytes);
         }
@@ -146,10 +146,10 @@ impl Index {
         replace(&self.db()?, id, None)
     }
 
-    /// Returns the start of a session's first prompt. It costs a file's read, so ask only for those
-    /// that are shown.
-    pub fn title(&self, id: &str) -> String {
-        self.titles.get(id)
+    /// Gives a summary its title and its ending. It costs a file's read, so ask only for those that
+    /// are shown.
+    pub fn add_title(&self, summary: &mut SessionSummary) {
+        self.titles.restore(summary);
     }
 
     /// Returns the sessions that this one started as its subagents.
@@ -286,10 +286,10 @@ fn located(mut summary: SessionSummary, folder: Option<&Folder>) -> SessionSumma
     summary
 }
 
-/// Puts the title in its file, and the rest of the summary in the database.
+/// Puts the title and the ending in their file, and the rest of the summary in the database.
 fn store(db: &Db, titles: &Titles, mut summary: SessionSummary, bytes: u64) -> Result<()> {
     let id = summary.id.clone();
-    let title = std::mem::take(&mut summary.title);
+    let title = Titles::take_from(&mut summary);
     let stored_title = if titles.get(&id) == title {
         Ok(())
     } else {
