@@ -14,13 +14,16 @@ mod context;
 mod cost;
 mod cron;
 mod daemon;
+mod diff;
 mod doctor;
+mod drop_task;
 mod examples;
 mod forward;
 mod gc;
 mod guidance;
 mod job_news;
 mod jobs;
+mod land;
 mod lease;
 mod mail;
 mod manual;
@@ -28,15 +31,20 @@ mod mcp;
 mod models;
 mod permissions;
 mod plugins;
+mod prompt;
 mod proxy;
 mod run;
 mod sessions;
 mod starter;
+mod status;
+mod task;
+mod tell;
 mod tool;
 mod top;
 mod trust;
 mod turn_flags;
 pub mod undo;
+mod wait;
 mod watch;
 mod which_session;
 mod worktree;
@@ -73,12 +81,24 @@ enum Action {
     Chat(chat::Chat),
     /// Run one turn, and print the answer
     Run(run::Run),
+    /// Queue work for an agent in a worktree of its own, and return
+    Task(task::Task),
+    /// Show what needs you, what failed, what is ready and what runs
+    Status(status::Status),
+    /// Show all that a task has changed, committed or not
+    Diff(diff::Diff),
+    /// Steer a running task, or give it another turn on the terms of its last one
+    Tell(tell::Tell),
+    /// Put tasks' work on the branch that it came from, if it passes its check there
+    Land(land::Land),
+    /// End a task and remove its worktree; a git ref keeps its work
+    Drop(TaskArgument),
     /// Watch every session of every project, and answer or stop them
     Top,
     /// Replay a session, then follow it until it is idle
     Attach(SessionArgument),
-    /// Wait until a session is idle, and exit as `run` would
-    Wait(SessionArgument),
+    /// Wait until sessions or tasks have ended, and exit as `run` would
+    Wait(wait::Wait),
     /// Stop a session's running and queued turns
     Cancel(SessionArgument),
     /// Take back the file changes of a session's last turn
@@ -153,6 +173,12 @@ struct SessionArgument {
 }
 
 #[derive(Args)]
+struct TaskArgument {
+    /// A task's or a session's name, its id or the start of that
+    name: String,
+}
+
+#[derive(Args)]
 struct ScopeFlag {
     /// For this project only
     #[arg(long)]
@@ -205,9 +231,15 @@ impl Cli {
         match action {
             Action::Chat(command) => command.run(cx).await.map(done),
             Action::Run(command) => command.run(cx).await,
+            Action::Task(command) => command.run(cx).await.map(done),
+            Action::Status(command) => command.run(cx).await.map(done),
+            Action::Diff(command) => command.run(cx).await.map(done),
+            Action::Tell(command) => command.run(cx).await.map(done),
+            Action::Land(command) => command.run(cx).await,
+            Action::Drop(task) => drop_task::run(task.name, cx).await.map(done),
             Action::Top => top::run(cx).await.map(done),
             Action::Attach(session) => attach::attach(&session.id, cx).await,
-            Action::Wait(session) => attach::wait(&session.id, cx).await,
+            Action::Wait(command) => command.run(cx).await,
             Action::Cancel(session) => cancel::run(&session.id, cx).await.map(done),
             Action::Undo(command) => command.run(cx, undo::Direction::Undo).await.map(done),
             Action::Redo(command) => command.run(cx, undo::Direction::Redo).await.map(done),

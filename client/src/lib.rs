@@ -16,6 +16,7 @@ mod mcp;
 #[path = "../../tests/support/mutation.rs"]
 mod mutation;
 mod output;
+mod pager;
 #[cfg_attr(unix, path = "platform/unix.rs")]
 #[cfg_attr(windows, path = "platform/windows.rs")]
 mod platform;
@@ -23,6 +24,7 @@ mod printer;
 mod progress;
 mod service;
 mod signals;
+mod tasks;
 mod terminal;
 mod top;
 mod transcript;

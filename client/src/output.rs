@@ -8,6 +8,7 @@ use serde::Serialize;
 use wstack_protocol::{Error, Result, Timestamp};
 
 use crate::progress;
+use crate::ui::Line;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -28,17 +29,25 @@ impl Stream {
     /// Writes text in a style. The text is made [`harmless`], since it may come from a model or a
     /// file.
     pub fn write(self, style: Style, text: &str) {
-        progress::clear();
-        let styled = format!("{style}{}{style:#}", harmless(text));
-        match self {
-            Self::Out => exit_on_failure(write_all(anstream::stdout(), &styled)),
-            Self::Err => _ = write_all(anstream::stderr(), &styled),
-        }
+        self.write_painted(&format!("{style}{}{style:#}", harmless(text)));
     }
 
     /// Does the same, and ends the line.
     pub fn line(self, style: Style, text: impl Display) {
         self.write(style, &format!("{text}\n"));
+    }
+
+    /// Writes a line that has styles of its own.
+    pub fn styled(self, line: &Line) {
+        self.write_painted(&format!("{}\n", line.painted()));
+    }
+
+    fn write_painted(self, painted: &str) {
+        progress::clear();
+        match self {
+            Self::Out => exit_on_failure(write_all(anstream::stdout(), painted)),
+            Self::Err => _ = write_all(anstream::stderr(), painted),
+        }
     }
 }
 
@@ -85,8 +94,14 @@ pub fn result(text: &str) {
     if io::stdout().is_terminal() {
         Stream::Out.write(PLAIN, &text);
     } else {
-        exit_on_failure(write_all(io::stdout(), &text));
+        exact(text.as_bytes());
     }
+}
+
+/// Writes bytes to stdout as they are. That must not be a terminal.
+pub fn exact(bytes: &[u8]) {
+    let mut stdout = io::stdout();
+    exit_on_failure(stdout.write_all(bytes).and_then(|()| stdout.flush()));
 }
 
 /// Prints a result as indented JSON.

@@ -53,6 +53,19 @@ impl Terminal {
         let answer = self.answer().await.unwrap_or_default();
         matches!(answer.to_lowercase().as_str(), "y" | "yes")
     }
+
+    /// Asks until the answer is yes, which Enter also means, or no. Returns `None` at the end of
+    /// input.
+    pub async fn offer(&mut self, question: &str) -> Option<bool> {
+        loop {
+            self.ask(&format!("{question} [Y/n] "));
+            match self.answer().await?.to_lowercase().as_str() {
+                "" | "y" | "yes" => return Some(true),
+                "n" | "no" => return Some(false),
+                _ => {}
+            }
+        }
+    }
 }
 
 /// Reads one line on a thread of its own.

@@ -1,31 +1,37 @@
-//! `wstack attach` and `wstack wait`, which follow a session until it is idle.
+//! `wstack attach`, which follows a session until it is idle.
 
 use std::process::ExitCode;
 
-use wstack_protocol::{Error, Result, TurnReport};
+use wstack_protocol::{Result, TurnReport};
 
 use super::Context;
+use super::context::Found;
 use crate::follow::{self, Follower, Until};
-use crate::output;
 use crate::printer::{Mode, Printer};
 use crate::signals::Interrupts;
+use crate::tasks::watch::{self, Watch};
 use crate::terminal::Terminal;
 
+/// Replays and follows a session. For a queued task, it first waits until that starts.
 pub(super) async fn attach(reference: &str, cx: &Context) -> Result<ExitCode> {
+    let connection = cx.connect().await?;
+    let id = match cx.find(reference, &connection).await? {
+        Found::Session(session) => session.id,
+        Found::Unstarted(task) => {
+            let id = task.session_id.clone();
+            let watch = Watch::new(&cx.home, cx.cwd()?, &[*task]);
+            let doing = "waiting for the task to start";
+            watch.run(watch::Until::Started, doing).await?;
+            id
+        }
+    };
     let printer = cx.printer(Mode::Conversation);
-    let report = until_idle(reference, printer, Terminal::open(), cx).await?;
+    let report = until_idle(&id, printer, Terminal::open(), cx).await?;
     Ok(report.as_ref().map_or(ExitCode::SUCCESS, follow::conclude))
 }
 
-pub(super) async fn wait(reference: &str, cx: &Context) -> Result<ExitCode> {
-    let report = until_idle(reference, Printer::new(Mode::Silent), None, cx).await?;
-    let report =
-        report.ok_or_else(|| Error::not_found(format!("session {reference} has had no turn")))?;
-    cx.report(&report, |report| output::result(&report.answer))?;
-    Ok(follow::conclude(&report))
-}
-
-async fn until_idle(
+/// Prints a session until it is idle, and returns how its last turn ended, if it had one.
+pub(super) async fn until_idle(
     reference: &str,
     printer: Printer,
     terminal: Option<Terminal>,

@@ -1,18 +1,31 @@
 //! `wstack cancel`.
 
 use wstack_protocol::Result;
-use wstack_protocol::methods::CancelTurn;
+use wstack_protocol::methods::{CancelTurn, DropTask, TurnCancelled};
 
 use super::Context;
+use super::context::Found;
 use crate::follow::{Follower, Until};
 use crate::output;
 use crate::printer::{Mode, Printer};
 use crate::signals::Interrupts;
 
 /// Cancels a session's turns. It returns once the running one has ended, so that a script can rely
-/// on its commands being gone.
+/// on its commands being gone. A task that has not started is taken out of the queue.
 pub(super) async fn run(reference: &str, cx: &Context) -> Result<()> {
-    let (connection, session) = cx.session(reference).await?;
+    let connection = cx.connect().await?;
+    let session = match cx.find(reference, &connection).await? {
+        Found::Session(session) => *session,
+        Found::Unstarted(task) => {
+            let request = DropTask {
+                cwd: cx.cwd()?,
+                name: task.session_id,
+            };
+            connection.call(request).await?;
+            let said = format!("Dropped {}, which had not started.", task.name);
+            return cx.report(&TurnCancelled::default(), |_| output::note(said));
+        }
+    };
     let cancel = CancelTurn {
         session_id: session.id.clone(),
         turn_id: None,

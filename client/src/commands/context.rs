@@ -3,19 +3,42 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use wstack_protocol::methods::{FileChanged, GetConfig, GetSession, Method, Variables};
-use wstack_protocol::{Error, Home, Result, SessionSummary};
+use wstack_protocol::methods::{FileChanged, GetConfig, GetSession, ListTasks, Method, Variables};
+use wstack_protocol::{Error, ErrorKind, Home, Result, SessionSummary, TaskInfo};
 
 use super::job_news;
 use crate::connection::Connection;
 use crate::printer::{Mode, Printer};
-use crate::{launch, output};
+use crate::{launch, output, tasks};
 
 /// The surroundings of one command.
 pub struct Context {
     pub home: Home,
     /// Whether `--json` was given.
     pub json: bool,
+}
+
+/// What a name stands for.
+pub enum Found {
+    Session(Box<SessionSummary>),
+    /// A task, which gets its session when it starts.
+    Unstarted(Box<TaskInfo>),
+}
+
+impl Found {
+    /// Returns the session, or an error that says what the task waits for.
+    pub fn into_session(self) -> Result<SessionSummary> {
+        let task = match self {
+            Self::Session(session) => return Ok(*session),
+            Self::Unstarted(task) => task,
+        };
+        let name = tasks::argument(&task);
+        let situation = tasks::situation(&task).text();
+        let message = format!("the task `{}` has not started: {situation}", task.name);
+        Err(Error::conflict(message).hint(format!(
+            "`wstack tell {name} \"…\"` adds to its prompt, and `wstack drop {name}` removes it"
+        )))
+    }
 }
 
 impl Context {
@@ -48,12 +71,50 @@ impl Context {
     /// Connects, and finds the session with this id, start of an id, or name.
     pub async fn session(&self, reference: &str) -> Result<(Connection, SessionSummary)> {
         let connection = self.connect().await?;
-        let get = GetSession {
+        let session = self.find(reference, &connection).await?.into_session()?;
+        Ok((connection, session))
+    }
+
+    /// Finds the session, or the task that has none yet, with this id, start of an id, or name.
+    pub async fn find(&self, reference: &str, connection: &Connection) -> Result<Found> {
+        let get = |reference: &str| GetSession {
             session_id: reference.into(),
             cwd: self.cwd().ok(),
         };
-        let session = connection.call(get).await?;
-        Ok((connection, session))
+        let session = connection.call(get(reference)).await;
+        // A queued task may have taken over the name of a session that has ended.
+        let is_certain = session
+            .as_ref()
+            .is_ok_and(|session| session.id == reference || session.status.is_active());
+        if !is_certain
+            && let Some(task) = self.task(reference, connection).await
+            && task.is_task
+            && task.worktree.is_none()
+            && let Err(error) = connection.call(get(&task.session_id)).await
+            && error.kind == ErrorKind::NotFound
+        {
+            return Ok(Found::Unstarted(task.into()));
+        }
+        Ok(Found::Session(session?.into()))
+    }
+
+    /// Returns the tasks or sessions with these ids, starts of ids, or names. Without any, it
+    /// returns those that `wstack status` shows.
+    pub async fn tasks(&self, names: &[String], connection: &Connection) -> Result<Vec<TaskInfo>> {
+        let list = ListTasks {
+            cwd: self.cwd()?,
+            names: names.to_vec(),
+            all: false,
+        };
+        connection.call(list).await
+    }
+
+    /// Returns what is known of a session as a task, for commands that can do without that.
+    pub async fn task(&self, reference: &str, connection: &Connection) -> Option<TaskInfo> {
+        self.tasks(&[reference.into()], connection)
+            .await
+            .ok()?
+            .pop()
     }
 
     /// Prints the config's warnings, for commands that would otherwise act on a typo in silence.

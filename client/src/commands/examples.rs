@@ -8,6 +8,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack",
             "wstack --continue",
             "wstack run \"fix the failing test\"",
+            "wstack task parser \"accept trailing commas\"",
+            "wstack status",
             "wstack top",
             "wstack doctor",
         ],
@@ -27,6 +29,30 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "wstack run --detach --name docs --max-cost 2 \"document the parser\"",
         ],
     ),
+    (
+        "task",
+        &[
+            "wstack task parser --verify 'cargo test' \"accept trailing commas\"",
+            "wstack task docs --after parser --land \"document trailing commas\"",
+            "wstack task --from TODO.md --dry-run",
+            "wstack task --backlog todo-3 todo-7 --max-cost 2",
+        ],
+    ),
+    ("status", &["wstack status", "wstack status --all --json"]),
+    ("diff", &["wstack diff parser", "wstack diff parser --stat"]),
+    (
+        "tell",
+        &["wstack tell parser \"add a test for the empty list\""],
+    ),
+    (
+        "land",
+        &[
+            "wstack land parser docs",
+            "wstack land --ready --squash --verify 'cargo test'",
+        ],
+    ),
+    ("drop", &["wstack drop parser"]),
+    ("wait", &["wstack wait parser docs"]),
     (
         "attach",
         &["wstack attach docs", "wstack attach 3f2a --json"],

@@ -1,19 +1,15 @@
 //! `wstack run`: one turn, from its prompt to its answer.
 
-use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
-use std::sync::mpsc;
-use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use wstack_protocol::framing::MAX_PROMPT_BYTES;
 use wstack_protocol::methods::{RemoveSession, StartTurn, SubscribeToSession, TurnOptions};
-use wstack_protocol::{Error, Result, SessionSummary, Status};
+use wstack_protocol::{Result, SessionSummary, Status};
 
-use super::Context;
 use super::turn_flags::TurnFlags;
 use super::which_session::WhichSession;
+use super::{Context, prompt};
 use crate::connection::Connection;
 use crate::follow::{self, Follower, Until};
 use crate::output;
@@ -40,7 +36,7 @@ pub struct Run {
 
 impl Run {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
-        let prompt = self.prompt()?;
+        let prompt = prompt::read(&self.prompt, "wstack run \"fix the failing test\"")?;
         let mut terminal = Terminal::open();
         let connection = cx.connect().await?;
         self.flags.check_daemon(&connection, cx).await?;
@@ -132,20 +128,6 @@ impl Run {
         Ok(follow::conclude(&report))
     }
 
-    /// Returns the words on the command line, followed by any piped input.
-    fn prompt(&self) -> Result<String> {
-        let mut parts = vec![self.prompt.join(" ")];
-        if !std::io::stdin().is_terminal() {
-            parts.push(String::from_utf8_lossy(&read_piped()?).into_owned());
-        }
-        parts.retain(|part| !part.trim().is_empty());
-        if parts.is_empty() {
-            return Err(Error::invalid("there is no prompt")
-                .hint("say what to do: wstack run \"fix the failing test\""));
-        }
-        Ok(parts.join("\n\n"))
-    }
-
     fn warn_about_ignored_flags(&self, session: &SessionSummary) {
         if self.steer && session.status.is_active() && self.flags != TurnFlags::default() {
             output::warning(
@@ -177,22 +159,4 @@ fn only_shows_something(prompt: &str) -> bool {
 async fn discard(connection: &Connection, session_id: &str) {
     let session_id = session_id.to_owned();
     _ = connection.call(RemoveSession { session_id }).await;
-}
-
-fn read_piped() -> Result<Vec<u8>> {
-    // Some callers leave a pipe open that they never write to, which would look like a hang.
-    let (_reading, finished) = mpsc::channel::<()>();
-    std::thread::spawn(move || {
-        if finished.recv_timeout(Duration::from_secs(2)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            output::note(
-                "Reading standard input until it ends; add `< /dev/null` if there is none.",
-            );
-        }
-    });
-    let mut piped = Vec::new();
-    std::io::stdin()
-        .take(MAX_PROMPT_BYTES as u64 + 1)
-        .read_to_end(&mut piped)
-        .map_err(|cause| Error::io("read the piped input", cause))?;
-    Ok(piped)
 }

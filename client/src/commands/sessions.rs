@@ -12,6 +12,7 @@ use crate::output;
 use crate::printer::{self, Mode, Printer};
 use crate::terminal::Terminal;
 use crate::transcript::Transcript;
+use crate::ui::parts;
 
 const USUAL_LIMIT: usize = 100;
 
@@ -91,21 +92,24 @@ fn print_table(sessions: &[SessionSummary], with_project: bool) {
         return;
     }
     let row = |session: &SessionSummary| {
-        let mut title = headline(&session.title, 60);
+        let mut title = headline(&session.title, 40);
         if with_project {
             title = format!("{}: {title}", session.project.display());
         }
         [
             session.id.clone(),
             session.name.clone().unwrap_or_else(|| "-".into()),
-            format!("{:?}", session.status).to_lowercase(),
+            parts::state(session).text(),
             output::age(session.updated_at),
             Spend::total(session.spend.values()).cost_text(),
             title,
+            parts::ending(session, 50),
         ]
     };
     output::table(
-        ["ID", "NAME", "STATUS", "UPDATED", "COST", "PROMPT"],
+        [
+            "ID", "NAME", "STATUS", "UPDATED", "COST", "PROMPT", "ANSWER",
+        ],
         sessions.iter().map(row),
     );
 }

@@ -1,7 +1,7 @@
 //! The flags that say which session to talk to, for `run` and the chat.
 
 use clap::Args;
-use wstack_protocol::methods::{CreateSession, GetSession, ListSessions};
+use wstack_protocol::methods::{CreateSession, ListSessions};
 use wstack_protocol::{Error, Result, SessionSummary};
 
 use super::Context;
@@ -36,11 +36,8 @@ impl WhichSession {
         }
         let cwd = Some(cx.cwd()?);
         if let Some(reference) = &self.session {
-            let get = GetSession {
-                session_id: reference.clone(),
-                cwd,
-            };
-            return connection.call(get).await.map(Some);
+            let found = cx.find(reference, connection).await?;
+            return found.into_session().map(Some);
         }
         if !self.continue_latest {
             return Ok(None);

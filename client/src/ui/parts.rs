@@ -1,9 +1,10 @@
 //! Small pieces that several terminal views show alike.
 
-use wstack_protocol::{Decision, PermissionRequest, SessionSummary, Timestamp};
+use wstack_protocol::text::headline;
+use wstack_protocol::{Decision, Outcome, PermissionRequest, SessionSummary, Status, Timestamp};
 
 use super::Line;
-use crate::output::{BOLD, CYAN, GREEN, PLAIN, RED, YELLOW};
+use crate::output::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// Returns all that a person needs to see before answering a request. None of it is cut.
 pub fn request(request: &PermissionRequest) -> Vec<Line> {
@@ -96,6 +97,43 @@ pub fn label(session: &SessionSummary) -> String {
         Some(name) => name.clone(),
         None => session.id.chars().take(8).collect(),
     }
+}
+
+/// Returns a session's state in a word. For one at rest, that is how its last turn ended.
+pub fn state(session: &SessionSummary) -> Line {
+    let asks = session.ending.as_ref().is_some_and(|end| end.is_question);
+    match (session.status, session.outcome) {
+        (Status::Waiting, _) => Line::of(YELLOW.bold(), "waiting"),
+        (Status::Running, _) => Line::of(GREEN, "running"),
+        (Status::Interrupted, _) => Line::of(RED, "interrupted"),
+        (Status::Failed, _) => Line::of(RED, "failed"),
+        (_, Some(Outcome::Stopped)) => Line::of(RED, "stopped"),
+        (_, Some(Outcome::Cancelled)) => Line::of(YELLOW, "cancelled"),
+        _ if asks => Line::of(YELLOW, "question"),
+        _ => Line::of(DIM, "idle"),
+    }
+}
+
+/// Returns why a resting session's last turn fell short, if it did, and that turn's answer. Each
+/// gets up to `max_chars`.
+pub fn ending(session: &SessionSummary, max_chars: usize) -> String {
+    let Some(ending) = session.ending.as_ref() else {
+        return String::new();
+    };
+    // A crash leaves the ending of the turn before the one that it interrupted.
+    let is_stale =
+        session.status == Status::Interrupted && session.outcome != Some(Outcome::Interrupted);
+    if session.status.is_active() || is_stale {
+        return String::new();
+    }
+    let mut texts = Vec::new();
+    if session.outcome != Some(Outcome::Cancelled) {
+        texts.extend(&ending.problem);
+    }
+    texts.push(&ending.answer);
+    texts.retain(|text| !text.is_empty());
+    let texts: Vec<_> = texts.iter().map(|text| headline(text, max_chars)).collect();
+    texts.join(" · ")
 }
 
 /// Returns the spinner's picture at this moment, and a space.

@@ -1,0 +1,161 @@
+//! Puts tasks into words, the same for every command and for `top`.
+
+pub mod board;
+pub mod checklist;
+pub mod patch;
+pub mod watch;
+
+use std::path::Path;
+
+use wstack_protocol::methods::Told;
+use wstack_protocol::text::{counted, headline};
+use wstack_protocol::{TaskInfo, TaskReason, TaskState};
+
+use crate::output::{DIM, GREEN, PLAIN, RED, YELLOW};
+use crate::ui::{Line, parts};
+
+/// The most that is quoted of an answer, a request or an error.
+const QUOTED_CHARS: usize = 300;
+const SHORT_COMMIT_CHARS: usize = 10;
+
+/// Returns a word as a shell must be given it.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.into(), String::from)
+}
+
+/// Returns what stands for a task in a command line.
+pub fn argument(task: &TaskInfo) -> String {
+    if task.name.starts_with('-') {
+        return task.session_id.clone();
+    }
+    quoted(&task.name)
+}
+
+/// Returns the name of a project's folder.
+pub fn project_name(root: &Path) -> String {
+    let name = root.file_name().unwrap_or(root.as_os_str());
+    name.to_string_lossy().into_owned()
+}
+
+/// Returns whether there is work to review and land. A session without a worktree has none.
+pub fn has_work(task: &TaskInfo) -> bool {
+    task.worktree.is_some() && task.state != TaskState::Landed
+}
+
+/// Returns how much a task has changed, such as `+12 -3 in 2 files`.
+pub fn size(task: &TaskInfo) -> Line {
+    if task.files == 0 {
+        return Line::of(DIM, "no changes");
+    }
+    let files = counted(task.files as usize, "file");
+    Line::of(GREEN, format!("+{}", task.added))
+        .and(RED, format!(" -{}", task.removed))
+        .and(PLAIN, format!(" in {files}"))
+}
+
+/// Returns whether a task's work has passed its check.
+pub fn checks(task: &TaskInfo) -> Line {
+    if task.verified {
+        Line::of(GREEN, "verified")
+    } else {
+        Line::of(YELLOW, "not verified")
+    }
+}
+
+/// Returns the tasks that this one conflicts with, if there are any.
+pub fn conflicts(task: &TaskInfo) -> Option<Line> {
+    let names = task.conflicts_with.join(", ");
+    (!names.is_empty()).then(|| Line::of(RED, format!("conflicts with {names}")))
+}
+
+/// Returns the start of a task's last answer on one line.
+pub fn answer(task: &TaskInfo) -> String {
+    let words: Vec<_> = task.answer.split_whitespace().collect();
+    headline(&words.join(" "), QUOTED_CHARS)
+}
+
+/// Returns what a task has come to, or what it does or waits for, in a line without its name.
+pub fn situation(task: &TaskInfo) -> Line {
+    if let Some(request) = &task.request {
+        let call = headline(&parts::request_title(request), QUOTED_CHARS);
+        return Line::of(YELLOW, format!("needs approval: {call}"));
+    }
+    if task.reason == Some(TaskReason::Question) {
+        let question = task.answer.trim().lines().last().unwrap_or_default();
+        let question = headline(question, QUOTED_CHARS);
+        return Line::of(YELLOW, format!("asks: {question}"));
+    }
+    let detail = task.detail.as_ref();
+    let detail = detail.map(|detail| headline(&detail.message, QUOTED_CHARS));
+    match task.state {
+        TaskState::Waiting => Line::of(YELLOW, detail.as_deref().unwrap_or("needs you")),
+        TaskState::Failed => Line::of(RED, detail.as_deref().unwrap_or("failed")),
+        TaskState::Ready if !has_work(task) => Line::of(PLAIN, "finished"),
+        TaskState::Ready => Line::listed([size(task), checks(task)]),
+        TaskState::Running if task.reason == Some(TaskReason::Silent) => {
+            let silence = Line::of(YELLOW, detail.as_deref().unwrap_or("has gone silent"));
+            let doing = task.doing.iter().map(|doing| Line::of(PLAIN, doing));
+            Line::listed([silence].into_iter().chain(doing))
+        }
+        TaskState::Running => {
+            let doing = task.doing.as_deref().or(detail.as_deref());
+            Line::of(PLAIN, doing.unwrap_or("running"))
+        }
+        TaskState::Queued => {
+            let style = if is_held_up(task) { YELLOW } else { DIM };
+            Line::of(style, detail.as_deref().unwrap_or("waits for a free slot"))
+        }
+        TaskState::Landed => landing(task),
+    }
+}
+
+/// Returns whether a queued task waits for more than its turn.
+pub fn is_held_up(task: &TaskInfo) -> bool {
+    matches!(
+        task.reason,
+        Some(TaskReason::DependencyStuck | TaskReason::Paused)
+    )
+}
+
+fn landing(task: &TaskInfo) -> Line {
+    let Some(commit) = &task.commit else {
+        return Line::of(DIM, "had nothing to land");
+    };
+    let onto = task.onto.as_deref().unwrap_or("its branch");
+    let place = format!("landed on {onto} as {commit:.SHORT_COMMIT_CHARS$}");
+    Line::listed([Line::of(PLAIN, place), checks(task)])
+}
+
+/// Returns the commands that move a task on, in which `name` stands for it.
+pub fn next_commands(task: &TaskInfo, name: &str) -> Vec<String> {
+    let command = |verb: &str| format!("wstack {verb} {name}");
+    let tell = format!("wstack tell {name} \"…\"");
+    if task.request.is_some() {
+        return vec![command("approve"), command("deny"), command("attach")];
+    }
+    match (task.state, task.reason) {
+        (_, Some(TaskReason::Question)) => vec![tell],
+        (_, Some(TaskReason::Key)) => vec![format!("wstack tell {name} continue")],
+        (_, Some(TaskReason::LandingHeld)) => vec![command("land")],
+        (_, Some(TaskReason::Silent)) => vec![command("attach"), command("cancel")],
+        (_, Some(TaskReason::DependencyStuck)) => vec![command("drop")],
+        (TaskState::Failed, _) if has_work(task) => vec![command("diff"), tell, command("drop")],
+        (TaskState::Failed, _) if task.is_task => vec![tell, command("drop")],
+        (TaskState::Failed, _) => vec![tell],
+        (TaskState::Ready, _) if has_work(task) && task.files == 0 => vec![tell, command("drop")],
+        (TaskState::Ready, _) if has_work(task) => vec![command("diff"), command("land")],
+        _ => Vec::new(),
+    }
+}
+
+/// Returns what became of a text that was sent to a task.
+pub fn delivery(told: &Told) -> String {
+    let name = &told.task.name;
+    if told.steered {
+        format!("Steered {name}, which reads it at its next step.")
+    } else if told.task.state == TaskState::Queued {
+        format!("Told {name}, which is queued and reads it when it starts.")
+    } else {
+        format!("Told {name}, which takes another turn.")
+    }
+}
