@@ -149,3 +149,57 @@ fn enter_attaches_and_leaving_the_chat_comes_back() {
         "work"
     );
 }
+
+#[test]
+fn lists_show_how_the_last_turn_ended_and_the_index_holds_none_of_it() {
+    let world = World::new();
+    world.configure(json!({ "verify": { "maxAttempts": 1 } }));
+    world.model.says("It is mended.");
+    let failing = ["--name", "red", "--verify", "exit 7"];
+    world.run(&failing, "mend it").exits(3);
+    world.model.says("There are two ways.\n\nWhich zebra?");
+    world.run(&["--name", "asker"], "choose").ok();
+    world.model.runs(WAIT_FOR_GO);
+    world.detach(&["--name", "halted", "--yolo"], "wait");
+    world.pid_in("pid");
+    world.wstack(&["cancel", "halted"]).ok();
+    world.wstack(&["daemon", "restart"]).ok();
+
+    for command in [&["sessions", "list"][..], &["top"]] {
+        let shown = world.wstack(command).ok();
+        let row = |name: &str| shown.lines().find(|row| row.contains(name)).unwrap();
+        assert_has(row(" red "), " stopped ");
+        assert_has(row(" red "), "verification failed");
+        assert_has(row(" red "), "It is mended.");
+        assert_has(row(" asker "), " question ");
+        assert_has(row(" asker "), "Which zebra?");
+        assert_has(row(" halted "), " cancelled ");
+        assert_lacks(&shown, "idle");
+    }
+    let sessions = world.sessions();
+    assert!(sessions.iter().all(|session| session["status"] == "idle"));
+    assert_eq!(sessions[1]["ending"]["isQuestion"], true);
+
+    world.wstack(&["daemon", "stop"]).ok();
+    let mut index = files_under(&world.home.join("index"));
+    index.retain(|file| !file.starts_with(world.home.join("index/titles")));
+    assert!(!index.is_empty());
+    for file in index {
+        let bytes = std::fs::read(file).unwrap();
+        assert_lacks(String::from_utf8_lossy(&bytes), "zebra");
+    }
+}
+
+#[test]
+fn a_running_check_is_shown_as_such() {
+    let world = World::new();
+    world.model.says("Done.");
+    world.detach(&["--verify", WAIT_FOR_GO], "work");
+    world.pid_in("pid");
+
+    let shown = world.wstack(&["top"]).ok();
+
+    assert_has(&shown, " verifying ");
+    assert_lacks(&shown, "waiting for the model");
+    world.let_command_finish();
+}

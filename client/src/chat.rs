@@ -10,7 +10,6 @@ mod completion;
 mod composer;
 mod conversation;
 mod dial;
-mod editor;
 mod highlight;
 mod history;
 mod mail;

@@ -1,60 +1,53 @@
-//! Every session of every project on one screen.
+//! Every session and task of every project on one screen.
 
+mod actions;
 mod details;
 mod overview;
 mod pane;
+mod question;
+mod review;
+mod row;
 mod table;
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyModifiers};
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use wstack_protocol::methods::{Activity, CancelTurn, Method, Respond, StopBackgroundJob};
-use wstack_protocol::{Decision, Result};
+use wstack_protocol::methods::Variables;
+use wstack_protocol::{Decision, Origin, Result};
 
+use self::actions::{Actions, Outcome};
 pub use self::overview::Overview;
 use self::pane::Pane;
+use self::question::Question;
+use self::review::Review;
+use self::row::Row;
 pub use self::table::table;
 use crate::link::Link;
-use crate::output::{BOLD, DIM, RED, YELLOW};
+use crate::output::{DIM, RED, YELLOW};
 use crate::signals::Interrupts;
-use crate::ui::{self, FullScreen, Keyboard, Line, Size, parts};
+use crate::ui::{self, Editor, Frame, FullScreen, Keyboard, Line, Size, parts};
 
 const REFRESH_TIME: Duration = Duration::from_millis(500);
-/// The heading, the table's header, the two rules and the footer.
-const FIXED_ROWS: usize = 5;
+/// The heading, the table's header and the two rules.
+const FIXED_ROWS: usize = 4;
 
 /// The screen of `wstack top`: a table of sessions, the details of one, and those of its project.
 pub struct Top {
     link: Link,
-    /// Stands for the project while there is no session.
-    cwd: PathBuf,
     overview: Overview,
     /// The selected session's id, since the rows change their order.
     selected: Option<String>,
     pane: Pane,
     question: Option<Question>,
+    /// The diff that is shown in place of all else.
+    review: Option<Review>,
     /// What the last action came to, until the next key.
     message: Option<Line>,
     is_offline: bool,
-    /// The requests that are under way. Each yields its message.
-    actions: FuturesUnordered<LocalBoxFuture<'static, Line>>,
-}
-
-/// A question on the last row.
-enum Question {
-    Cancel {
-        session_id: String,
-    },
-    StopJob {
-        session_id: String,
-        /// The ids of the session's jobs, in the order shown.
-        job_ids: Vec<u32>,
-    },
+    actions: Actions,
 }
 
 /// Why the screen is left.
@@ -65,17 +58,17 @@ enum Exit {
 
 impl Top {
     /// Returns the screen with the first session selected.
-    pub fn new(link: Link, cwd: PathBuf, overview: Overview) -> Self {
+    pub fn new(link: Link, env: Variables, overview: Overview) -> Self {
         Self {
+            actions: Actions::new(link.clone(), env),
             link,
-            cwd,
             overview,
             selected: None,
             pane: Pane::default(),
             question: None,
+            review: None,
             message: None,
             is_offline: false,
-            actions: FuturesUnordered::new(),
         }
     }
 
@@ -89,13 +82,12 @@ impl Top {
         let mut refresh = self.refresh(Duration::ZERO);
         loop {
             let size = ui::size();
-            screen.draw(size, self.rows(size))?;
+            screen.draw(size, self.frame(size))?;
             let project = self.project();
             tokio::select! {
                 input = keyboard.next() => {
                     let exit = match input {
-                        Some(Event::Key(key)) => self.press(key),
-                        Some(_) => None,
+                        Some(input) => self.take(&input),
                         None => Some(Exit::Quit),
                     };
                     match exit {
@@ -112,8 +104,14 @@ impl Top {
                     }
                     refresh = self.refresh(REFRESH_TIME);
                 }
-                Some(message) = self.actions.next() => {
-                    self.message = Some(message);
+                Some(outcome) = self.actions.next() => {
+                    match outcome {
+                        Outcome::Message(message) => self.message = Some(message),
+                        // What the person is typing or answering stays.
+                        _ if self.question.is_some() => {}
+                        Outcome::Review(review) => self.review = Some(review),
+                        Outcome::Question(question) => self.question = Some(question),
+                    }
                     refresh = self.refresh(Duration::ZERO);
                 }
                 () = interrupts.next() => return Ok(None),
@@ -137,42 +135,56 @@ impl Top {
     }
 
     fn position(&self) -> usize {
-        let is_selected = |row: &Activity| Some(&row.session.id) == self.selected.as_ref();
-        self.overview
-            .sessions
-            .iter()
-            .position(is_selected)
-            .unwrap_or(0)
+        let is_selected = |row: &Row| Some(row.id()) == self.selected.as_deref();
+        self.overview.rows.iter().position(is_selected).unwrap_or(0)
     }
 
-    fn current(&self) -> Option<&Activity> {
-        self.overview.sessions.get(self.position())
+    fn current(&self) -> Option<&Row> {
+        self.overview.rows.get(self.position())
     }
 
     fn project(&self) -> PathBuf {
         match self.current() {
-            Some(current) => current.session.project.clone(),
-            None => self.cwd.clone(),
+            // A task's worktree goes when its work lands.
+            Some(Row {
+                task: Some(task), ..
+            }) => task.project.clone(),
+            Some(current) => current.activity.session.project.clone(),
+            None => self.overview.cwd.clone(),
         }
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Exit> {
+    fn take(&mut self, input: &Event) -> Option<Exit> {
+        if let Some(question) = self.question.take() {
+            self.question = question.answer(input, &self.actions);
+            return None;
+        }
+        let Event::Key(key) = input else {
+            return None;
+        };
         self.message = None;
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(Exit::Quit);
         }
-        if let Some(question) = self.question.take() {
-            self.confirm(question, key.code.as_char()?);
+        if let Some(review) = &mut self.review {
+            if !review.press(key.code) {
+                self.review = None;
+            }
             return None;
         }
-        if matches!(key.code, KeyCode::Char('q') | KeyCode::Esc) {
+        self.press(key.code)
+    }
+
+    fn press(&mut self, key: KeyCode) -> Option<Exit> {
+        if matches!(key, KeyCode::Char('q') | KeyCode::Esc) {
             return Some(Exit::Quit);
         }
         let position = self.position();
         let current = self.current()?;
-        let session_id = current.session.id.clone();
-        match key.code {
-            KeyCode::Enter => return Some(Exit::Attach(session_id)),
+        match key {
+            KeyCode::Enter if current.has_session() => {
+                return Some(Exit::Attach(current.id().into()));
+            }
             KeyCode::Up | KeyCode::Char('k') => self.select(position.saturating_sub(1)),
             KeyCode::Down | KeyCode::Char('j') => self.select(position + 1),
             KeyCode::Home => self.select(0),
@@ -184,93 +196,86 @@ impl Top {
             KeyCode::Char('t') => self.answer(current, Decision::Session),
             KeyCode::Char('e') => self.answer(current, Decision::Everywhere),
             KeyCode::Char('n') => self.answer(current, Decision::Deny),
-            KeyCode::Char('c') if current.session.status.is_active() => {
-                self.question = Some(Question::Cancel { session_id });
+            KeyCode::Char('d') => self.actions.review(current.work()?),
+            KeyCode::Char('l') if current.landable()?.verify.is_none() => {
+                self.actions.offer_check(current.landable()?);
             }
-            KeyCode::Char('s') if !current.background.is_empty() => {
-                let job_ids = current.background.iter().map(|job| job.id).collect();
-                self.question = Some(Question::StopJob {
-                    session_id,
-                    job_ids,
-                });
-            }
+            KeyCode::Char(typed) => self.question = self.question_for(typed, current),
             _ => {}
         }
         None
     }
 
+    /// Returns the question that a key asks about a row, if it asks one.
+    fn question_for(&self, typed: char, row: &Row) -> Option<Question> {
+        let activity = &row.activity;
+        let session_id = row.id().to_owned();
+        let name = parts::label(&activity.session);
+        match typed {
+            'c' if activity.session.status.is_active() => {
+                Some(Question::Cancel { session_id, name })
+            }
+            's' if !activity.background.is_empty() => Some(Question::StopJob {
+                session_id,
+                job_ids: activity.background.iter().map(|job| job.id).collect(),
+            }),
+            'l' => Some(Question::Land {
+                task: row.landable()?.clone().into(),
+                offer: None,
+            }),
+            'm' if can_be_told(row) => Some(Question::Tell {
+                session_id,
+                name,
+                project: self.project(),
+                editor: Editor::default(),
+            }),
+            _ => None,
+        }
+    }
+
     fn select(&mut self, position: usize) {
-        let sessions = &self.overview.sessions;
-        let row = sessions.get(position).or(sessions.last());
-        self.selected = row.map(|row| row.session.id.clone());
+        let rows = &self.overview.rows;
+        let row = rows.get(position).or(rows.last());
+        self.selected = row.map(|row| row.id().into());
         self.pane.scroll_to_top();
     }
 
-    fn answer(&self, current: &Activity, decision: Decision) {
-        let Some(request) = current.requests.first() else {
-            return;
-        };
-        if !self.pane.permits(decision, request) {
-            return;
-        }
-        let verb = match decision {
-            Decision::Deny => "Refused",
-            _ => "Allowed",
-        };
-        let answer = Respond {
-            session_id: current.session.id.clone(),
-            request_id: Some(request.request_id.clone()),
-            decision,
-            reason: None,
-        };
-        self.act(answer, format!("{verb} {}.", request.tool));
-    }
-
-    fn confirm(&self, question: Question, typed: char) {
-        match question {
-            Question::Cancel { session_id } if typed == 'y' => {
-                let cancel = CancelTurn {
-                    session_id,
-                    turn_id: None,
-                };
-                self.act(cancel, "Cancelled.".into());
-            }
-            Question::Cancel { .. } => {}
-            Question::StopJob {
-                session_id,
-                job_ids,
-            } => {
-                let index = match typed {
-                    'y' if job_ids.len() == 1 => Some(0),
-                    _ => details::JOB_KEYS.find(typed),
-                };
-                if let Some(&id) = index.and_then(|index| job_ids.get(index)) {
-                    let stop = StopBackgroundJob { session_id, id };
-                    self.act(stop, format!("Stopped job {id}."));
-                }
-            }
+    fn answer(&self, current: &Row, decision: Decision) {
+        if let Some(request) = current.activity.requests.first()
+            && self.pane.permits(decision, request)
+        {
+            self.actions.respond(current.id(), request, decision);
         }
     }
 
-    /// Sends a request beside the screen, and afterwards shows `done` or its error.
-    fn act(&self, request: impl Method, done: String) {
-        let link = self.link.clone();
-        let acting = async move {
-            match link.call_if_running(request).await {
-                Ok(_) => Line::of(BOLD, done),
-                Err(error) => Line::of(RED, error.message),
-            }
-        };
-        self.actions.push(acting.boxed_local());
+    fn frame(&mut self, size: Size) -> Frame {
+        if let Some(review) = &mut self.review {
+            // A request that is out of sight must be read again before a key answers it.
+            self.pane.show_request(None);
+            return Frame {
+                rows: review.rows(size),
+                cursor: None,
+            };
+        }
+        let question = self.question.as_ref();
+        let question = question.map(|question| question.frame(size.width));
+        let footer_rows = question.as_ref().map_or(1, |frame| frame.rows.len());
+        let rows = self.rows(size.width, size.height.saturating_sub(footer_rows));
+        let footer = question.unwrap_or_else(|| Frame {
+            rows: vec![self.footer()],
+            cursor: None,
+        });
+        footer.below(rows)
     }
 
-    fn rows(&mut self, Size { width, height }: Size) -> Vec<Line> {
+    /// Returns all rows above the footer.
+    fn rows(&mut self, width: usize, height: usize) -> Vec<Line> {
         let position = self.position();
-        let sessions = &self.overview.sessions;
+        let sessions = &self.overview.rows;
         let current = sessions.get(position);
-        self.selected = current.map(|current| current.session.id.clone());
-        self.pane
-            .show_request(current.and_then(|current| current.requests.first()));
+        self.selected = current.map(|current| current.id().into());
+        let request = current.and_then(|current| current.activity.requests.first());
+        self.pane.show_request(request);
 
         let about_project = details::project(&self.overview, &self.project());
         let mut about_session = Vec::new();
@@ -300,36 +305,22 @@ impl Top {
         let pane_height = room.saturating_sub(listed.max(1));
         rows.extend(self.pane.visible_rows(&about_session, pane_height));
 
-        let lower_rule_row = height.saturating_sub(2 + about_project.len());
+        let lower_rule_row = height.saturating_sub(1 + about_project.len());
         rows.resize(lower_rule_row.max(rows.len()), Line::default());
         rows.push(Line::of(DIM, "─".repeat(width)));
         rows.extend(about_project);
-        rows.truncate(height - 1);
-        rows.push(self.footer());
+        rows.truncate(height);
         rows
     }
 
     fn footer(&self) -> Line {
-        let text = match &self.question {
-            Some(Question::Cancel { .. }) => {
-                let name = self.current().map(|current| parts::label(&current.session));
-                format!("Cancel the turn of {}? y or n", name.unwrap_or_default())
-            }
-            Some(Question::StopJob { job_ids, .. }) => match job_ids[..] {
-                [id] => format!("Stop job {id}? y or n"),
-                _ => "Stop which job? Its key in brackets, or n".into(),
-            },
-            None if self.is_offline => {
-                "The daemon is not running; this is how things last stood. q quits".into()
-            }
-            None => {
-                let message = self.message.clone().map(|message| message.and(DIM, " "));
-                return message
-                    .unwrap_or_default()
-                    .and(DIM, self.keys().join(" · "));
-            }
-        };
-        Line::of(YELLOW.bold(), text)
+        if self.is_offline {
+            let text = "The daemon is not running; this is how things last stood. q quits";
+            return Line::of(YELLOW.bold(), text);
+        }
+        let message = self.message.clone().map(|message| message.and(DIM, " "));
+        let keys = self.keys().join(" · ");
+        message.unwrap_or_default().and(DIM, keys)
     }
 
     /// Returns the keys that do something at the moment.
@@ -337,8 +328,9 @@ impl Top {
         let Some(current) = self.current() else {
             return vec!["q quit"];
         };
+        let activity = &current.activity;
         let mut keys = Vec::new();
-        if let Some(request) = current.requests.first() {
+        if let Some(request) = activity.requests.first() {
             if self.pane.has_more_to_read() {
                 keys.push("space reads on");
             }
@@ -355,14 +347,30 @@ impl Top {
                 }
             }
         }
-        keys.push("enter attach");
-        if current.session.status.is_active() {
+        if current.has_session() {
+            keys.push("enter attach");
+        }
+        if current.work().is_some() {
+            keys.push("d diff");
+        }
+        if can_be_told(current) {
+            keys.push("m tell");
+        }
+        if current.landable().is_some() {
+            keys.push("l land");
+        }
+        if activity.session.status.is_active() {
             keys.push("c cancel");
         }
-        if !current.background.is_empty() {
+        if !activity.background.is_empty() {
             keys.push("s stop job");
         }
         keys.push("q quit");
         keys
     }
+}
+
+/// Returns whether a row's session takes prompts from people.
+fn can_be_told(row: &Row) -> bool {
+    !matches!(row.activity.session.origin, Origin::Tools | Origin::Guest)
 }

@@ -1,5 +1,6 @@
 //! What the screens that take single keys are made of.
 
+mod editor;
 mod full_screen;
 mod inline;
 mod keyboard;
@@ -8,6 +9,7 @@ pub mod parts;
 
 use crossterm::event::KeyCode;
 
+pub use self::editor::Editor;
 pub use self::full_screen::FullScreen;
 pub use self::inline::{Frame, Inline, Position};
 pub use self::keyboard::Keyboard;

@@ -5,11 +5,10 @@ use wstack_protocol::{Decision, PermissionRequest};
 
 use super::choices::{Choice, Source};
 use super::completion::Completion;
-use super::editor::Editor;
 use super::history::History;
 use super::question::{Answer, Pick, Question, Topic};
 use crate::output::{CYAN, DIM};
-use crate::ui::{Frame, Line, Step};
+use crate::ui::{Editor, Frame, Line, Step};
 
 const LEAVE_HINT: &str = "ctrl+c again leaves";
 const MAX_MENU_ROWS: usize = 8;

@@ -21,17 +21,16 @@ pub(super) async fn run(cx: &Context) -> Result<()> {
         cwd: None,
         ..TurnFlags::default().options(cx)?
     };
-    let cwd = cx.cwd()?;
     let link = Link::new(&cx.home, cx.connect().await?);
-    let overview = Overview::default().renewed(&link, cwd.clone()).await?;
+    let overview = Overview::first(&link, cx.cwd()?).await?;
     if cx.json || !Keyboard::is_available() {
         return cx.report(&overview, |overview| {
-            for row in top::table(&overview.sessions, None, PIPED_WIDTH) {
+            for row in top::table(&overview.rows, None, PIPED_WIDTH) {
                 output::result(&row.text());
             }
         });
     }
-    let mut top = Top::new(link.clone(), cwd, overview);
+    let mut top = Top::new(link.clone(), cx.env(), overview);
     loop {
         let chosen = top.run(Keyboard::take()?, Interrupts::catch()?).await;
         let chosen = chosen.map_err(|cause| Error::io("write to the terminal", cause))?;

@@ -3,18 +3,22 @@
 use std::path::Path;
 
 use wstack_protocol::Outcome;
-use wstack_protocol::methods::{Activity, JobInfo};
+use wstack_protocol::methods::JobInfo;
 
 use super::overview::{Overview, Project};
+use super::row::Row;
 use crate::output::{self, BOLD, CYAN, DIM, PLAIN, RED, YELLOW};
+use crate::tasks;
 use crate::ui::{Line, parts};
 
 /// The keys that stop a session's background jobs, one for each that it may have.
 pub const JOB_KEYS: &str = "123456789abcdefg";
 const LISTED_JOBS: usize = 20;
 
-/// Returns a session's settings, title, background jobs, running calls and next request.
-pub fn session(activity: &Activity) -> Vec<Line> {
+/// Returns a session's settings, title, background jobs, running calls and next request, or else
+/// how it has ended.
+pub fn session(row: &Row) -> Vec<Line> {
+    let activity = &row.activity;
     let session = &activity.session;
     let mut facts = vec![session.id.clone()];
     facts.extend(session.model.clone());
@@ -44,6 +48,33 @@ pub fn session(activity: &Activity) -> Vec<Line> {
                 format!("  always allows {rules} in this project"),
             ));
         }
+    }
+    if let Some(pause) = &activity.pause {
+        lines.push(Line::of(YELLOW, &pause.message));
+        lines.extend(pause.hint.iter().map(|hint| Line::of(PLAIN, hint)));
+    }
+    if !session.status.is_active() {
+        lines.extend(ending(row));
+    }
+    lines
+}
+
+fn ending(row: &Row) -> Vec<Line> {
+    let no_margin = Line::default();
+    let Some(task) = &row.task else {
+        let ending = parts::ending(&row.activity.session, usize::MAX);
+        return Vec::from_iter((!ending.is_empty()).then(|| Line::of(PLAIN, ending)));
+    };
+    let mut lines = vec![tasks::situation(task)];
+    lines.extend(tasks::conflicts(task));
+    if let Some(detail) = &task.detail {
+        let rest = detail.message.trim().lines().skip(1);
+        lines.extend(rest.map(|line| Line::of(DIM, line)));
+        lines.extend(detail.hint.iter().map(|hint| Line::of(PLAIN, hint)));
+    }
+    lines.extend(task.notes.iter().map(|note| Line::of(YELLOW, note)));
+    if !task.answer.trim().is_empty() {
+        lines.extend(Line::block(&no_margin, PLAIN, task.answer.trim()));
     }
     lines
 }

@@ -1,35 +1,51 @@
 //! What `top` knows, from the daemon.
 
-use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use wstack_protocol::methods::{
     Activity, GetActivity, GetCost, GetHealth, JobInfo, ListJobs, ListLeases, ListMail,
-    ListSessions,
+    ListSessions, ListTasks,
 };
-use wstack_protocol::{Lease, Mail, MailQuery, Origin, PluginHealth, Result, Spend, Status, USER};
+use wstack_protocol::{
+    Lease, Mail, MailQuery, Origin, PluginHealth, Result, Spend, TaskInfo, TaskState, USER,
+};
 
+use super::row::{Row, is_busy};
 use crate::link::Link;
 
 const MOST_SESSIONS: usize = 500;
 /// How often all sessions are listed and the day is added up, which takes longer the more there
 /// are.
 const SLOW_TIME: Duration = Duration::from_secs(5);
+/// How often the tasks are listed while no session ends a turn.
+const TASKS_TIME: Duration = Duration::from_millis(900);
 
 /// All that `top` shows.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overview {
-    /// Those that need a person first, then those at work, then the latest.
+    /// In the order of their rows.
     pub sessions: Vec<Activity>,
+    /// What `wstack status --all` shows.
+    pub tasks: Vec<TaskInfo>,
+    /// The sessions and the tasks together. Those that need a person come first, then those at
+    /// work, then the latest.
+    #[serde(skip)]
+    pub rows: Vec<Row>,
     pub spent_today: Spend,
     /// Soonest first.
     pub jobs: Vec<JobInfo>,
     pub project: Project,
     #[serde(skip)]
     listed_at: Option<Instant>,
+    #[serde(skip)]
+    tasks_listed_at: Option<Instant>,
+    /// Where `top` was started.
+    #[serde(skip)]
+    pub cwd: PathBuf,
 }
 
 /// What `top` shows of the selected session's project.
@@ -47,6 +63,15 @@ pub struct Project {
 }
 
 impl Overview {
+    /// Returns the first overview, for a command that was started in `cwd`.
+    pub async fn first(link: &Link, cwd: PathBuf) -> Result<Self> {
+        let empty = Self {
+            cwd: cwd.clone(),
+            ..Self::default()
+        };
+        empty.renewed(link, cwd).await
+    }
+
     /// Returns the overview as it is now, with the details of the project at `project`.
     pub async fn renewed(mut self, link: &Link, project: PathBuf) -> Result<Self> {
         let current = link.call_if_running(GetActivity {}).await?;
@@ -64,7 +89,13 @@ impl Overview {
         self.sessions.extend(current);
         self.sessions
             .retain(|activity| activity.session.origin != Origin::Tools || is_busy(activity));
-        self.sessions.sort_by_key(rank);
+        let are_tasks_due = self
+            .tasks_listed_at
+            .is_none_or(|at| at.elapsed() > TASKS_TIME);
+        if is_due || are_tasks_due {
+            self.list_tasks(link).await;
+        }
+        self.arrange();
 
         self.jobs = link.call_if_running(ListJobs { cwd: None }).await?;
         self.jobs
@@ -83,6 +114,40 @@ impl Overview {
             self.project.problem = renewed.err().map(|error| error.message);
         }
         Ok(self)
+    }
+
+    /// Lists the tasks. The sessions are worth showing even if that fails.
+    async fn list_tasks(&mut self, link: &Link) {
+        let list = ListTasks {
+            cwd: self.cwd.clone(),
+            names: Vec::new(),
+            all: true,
+        };
+        self.tasks = link.call_if_running(list).await.unwrap_or_default();
+        self.tasks_listed_at = Some(Instant::now());
+    }
+
+    /// Pairs the sessions with their tasks, and puts both in order.
+    fn arrange(&mut self) {
+        let mut tasks = HashMap::new();
+        for task in &self.tasks {
+            if task.is_task || task.onto.is_some() || task.worktree.is_some() {
+                tasks.insert(&task.session_id, task);
+            }
+        }
+        self.rows.clear();
+        for activity in self.sessions.drain(..) {
+            let task = tasks.remove(&activity.session.id).cloned();
+            self.rows.push(Row { activity, task });
+        }
+        for task in &self.tasks {
+            if tasks.contains_key(&task.session_id) && task.state != TaskState::Landed {
+                self.rows.push(Row::of_task(task.clone()));
+            }
+        }
+        self.rows.sort_by_key(Row::rank);
+        let started = self.rows.iter().filter(|row| row.has_session());
+        self.sessions = started.map(|row| row.activity.clone()).collect();
     }
 
     async fn list_all(&mut self, link: &Link) -> Result<()> {
@@ -128,24 +193,4 @@ impl Project {
         }
         Ok(())
     }
-}
-
-/// Returns the key that orders the sessions.
-fn rank(activity: &Activity) -> impl Ord + use<> {
-    let session = &activity.session;
-    // Busy sessions go by a time that stands still, or their rows would jump about.
-    let time = if is_busy(activity) {
-        session.created_at
-    } else {
-        session.updated_at
-    };
-    (
-        session.status != Status::Waiting,
-        !is_busy(activity),
-        Reverse(time),
-    )
-}
-
-fn is_busy(activity: &Activity) -> bool {
-    activity.session.status.is_active() || !activity.background.is_empty()
 }

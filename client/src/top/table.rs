@@ -1,33 +1,46 @@
 //! The table of sessions, and the heading above it.
 
-use wstack_protocol::methods::Activity;
-use wstack_protocol::text::headline;
-use wstack_protocol::{Spend, Status};
+use wstack_protocol::Spend;
 
 use super::Overview;
-use crate::output::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW};
+use super::row::{Row, Section};
+use crate::output::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW};
+use crate::tasks;
 use crate::ui::{Line, parts};
 
 const COLUMNS: [&str; 5] = ["SESSION", "PROJECT", "STATE", "COST", "DOING"];
 
 /// Returns the screen's first row, which sums up all sessions.
 pub fn heading(overview: &Overview) -> Line {
-    let count = |status| {
-        let sessions = overview.sessions.iter();
-        sessions.filter(|row| row.session.status == status).count()
+    let count = |section| {
+        let rows = overview.rows.iter();
+        rows.filter(|row| row.section() == section).count()
     };
-    let waiting = count(Status::Waiting);
+    let running = overview.rows.iter().filter(|row| row.is_running()).count();
+    let waiting = count(Section::Waiting);
     let waiting_style = if waiting > 0 { YELLOW.bold() } else { DIM };
-    Line::listed([
+    let mut entries = vec![
         Line::of(BOLD, "wstack top"),
-        Line::of(DIM, format!("{} running", count(Status::Running))),
+        Line::of(DIM, format!("{running} running")),
         Line::of(waiting_style, format!("{waiting} waiting")),
-        Line::of(DIM, format!("{} today", overview.spent_today.cost_text())),
-    ])
+    ];
+    let of_tasks = [
+        (Section::Failed, RED, "failed"),
+        (Section::Ready, GREEN, "ready"),
+        (Section::Queued, DIM, "queued"),
+    ];
+    for (section, style, word) in of_tasks {
+        if count(section) > 0 {
+            entries.push(Line::of(style, format!("{} {word}", count(section))));
+        }
+    }
+    let spent = overview.spent_today.cost_text();
+    entries.push(Line::of(DIM, format!("{spent} today")));
+    Line::listed(entries)
 }
 
 /// Returns a header and a row for each session. `selected` is an index in `sessions`.
-pub fn table(sessions: &[Activity], selected: Option<usize>, width: usize) -> Vec<Line> {
+pub fn table(sessions: &[Row], selected: Option<usize>, width: usize) -> Vec<Line> {
     let mut table = vec![COLUMNS.map(|name| Line::of(DIM, name))];
     table.extend(sessions.iter().map(cells));
     // The last column takes what the others leave.
@@ -54,43 +67,20 @@ pub fn table(sessions: &[Activity], selected: Option<usize>, width: usize) -> Ve
     rows
 }
 
-fn cells(activity: &Activity) -> [Line; 5] {
+fn cells(row: &Row) -> [Line; 5] {
+    let activity = &row.activity;
     let session = &activity.session;
     let nesting = if session.parent.is_some() { "↳ " } else { "" };
     let project = session.main_checkout.as_ref().unwrap_or(&session.project);
-    let project = project.file_name().unwrap_or(project.as_os_str());
-    let status_style = match session.status {
-        Status::Waiting => YELLOW.bold(),
-        Status::Running => GREEN,
-        Status::Idle => DIM,
-        _ => RED,
-    };
     let jobs = match activity.background.len() {
         0 => String::new(),
         count => format!("{count} in the background · "),
     };
     [
         Line::of(DIM, nesting).and(BOLD, parts::label(session)),
-        Line::of(PLAIN, project.to_string_lossy()),
-        Line::of(status_style, format!("{:?}", session.status).to_lowercase()),
+        Line::of(PLAIN, tasks::project_name(project)),
+        row.state(),
         Line::of(PLAIN, Spend::total(session.spend.values()).cost_text()),
-        Line::of(CYAN, jobs).then(&doing(activity)),
+        Line::of(CYAN, jobs).then(&row.doing()),
     ]
-}
-
-fn doing(activity: &Activity) -> Line {
-    let session = &activity.session;
-    if let Some(request) = activity.requests.first() {
-        let subject = headline(&request.subject, 200);
-        Line::of(YELLOW, format!("? {} {subject}", request.tool))
-    } else if let Some(call) = activity.calls.last() {
-        let time = parts::distance(call.started_at);
-        Line::of(PLAIN, format!("{time} {} {}", call.name, call.subject))
-    } else if session.status.is_active() {
-        let time = parts::distance(session.updated_at);
-        Line::of(PLAIN, format!("{time} waiting for the model"))
-    } else {
-        let age = output::age(session.updated_at);
-        Line::of(DIM, format!("{age} · {}", session.title))
-    }
 }

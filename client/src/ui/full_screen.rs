@@ -2,18 +2,19 @@
 
 use std::io::{self, Write};
 
-use crossterm::cursor::{Hide, MoveTo};
+use crossterm::cursor::{Hide, MoveTo, Show};
 use crossterm::terminal::{
     BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate, EnterAlternateScreen,
     LeaveAlternateScreen,
 };
 use crossterm::{execute, queue};
 
-use super::{Line, Size};
+use super::{Frame, Line, Position, Size};
 
 /// The terminal's second screen, until this is dropped.
 pub struct FullScreen {
     shown: Vec<Line>,
+    cursor: Option<Position>,
     size: Size,
 }
 
@@ -23,12 +24,15 @@ impl FullScreen {
         execute!(io::stdout(), EnterAlternateScreen)?;
         Ok(Self {
             shown: Vec::new(),
+            cursor: None,
             size: Size::default(),
         })
     }
 
-    /// Shows the rows. It writes only those that have changed, so that a selection in others stays.
-    pub fn draw(&mut self, size: Size, mut rows: Vec<Line>) -> io::Result<()> {
+    /// Shows a frame. It writes only the rows that have changed, so that a selection in others
+    /// stays.
+    pub fn draw(&mut self, size: Size, frame: Frame) -> io::Result<()> {
+        let Frame { mut rows, cursor } = frame;
         if size != self.size {
             self.size = size;
             self.shown.clear();
@@ -42,8 +46,12 @@ impl FullScreen {
             }
         }
         self.shown = rows;
-        if out.is_empty() {
+        if out.is_empty() && cursor == self.cursor {
             return Ok(());
+        }
+        self.cursor = cursor;
+        if let Some(Position { row, column }) = cursor {
+            queue!(out, MoveTo(column as u16, row as u16), Show)?;
         }
         let mut stdout = io::stdout().lock();
         queue!(stdout, BeginSynchronizedUpdate, Hide)?;
