@@ -107,6 +107,7 @@ impl TodoTracker {
     /// The most urgent first, then the oldest; and how many there were before the limit.
     async fn select(
         &self,
+        offset: usize,
         limit: Option<NonZeroUsize>,
         is_wanted: impl Fn(&Item) -> bool,
         cx: &Context,
@@ -115,6 +116,7 @@ impl TodoTracker {
         items.retain(is_wanted);
         items.sort_by_key(|item| Reverse(item.priority));
         let total = items.len();
+        items.drain(..offset.min(total));
         items.truncate(limit.map_or(USUAL_LIMIT, usize::from).min(MAX_LIMIT));
         Ok((items, total))
     }
@@ -150,6 +152,8 @@ struct List {
     status: Option<Filter>,
     priority: Option<Priority>,
     tag: Option<String>,
+    /// How many items to skip.
+    offset: Option<usize>,
     /// 50 by default, and at most 200.
     limit: Option<NonZeroUsize>,
 }
@@ -173,6 +177,7 @@ impl Tool<List> for TodoTracker {
             status,
             priority,
             tag,
+            offset,
             limit,
         }: List,
         cx: &Context,
@@ -192,7 +197,8 @@ impl Tool<List> for TodoTracker {
                     .as_ref()
                     .is_none_or(|tag| item.tags.iter().any(|it| it.eq_ignore_ascii_case(tag)))
         };
-        let (items, total) = self.select(limit, is_wanted, cx).await?;
+        let offset = offset.unwrap_or(0);
+        let (items, total) = self.select(offset, limit, is_wanted, cx).await?;
         Ok(Plan::new().say(Output::json(&json!({ "total": total, "items": items }))?))
     }
 }
@@ -320,7 +326,7 @@ impl Tool<Pull> for TodoTracker {
     const NAME: &str = "todo_tracker_pull";
 
     async fn prepare(&self, Pull { limit }: Pull, cx: &Context) -> Result<Plan<'_>> {
-        let (items, total) = self.select(limit, Item::is_open, cx).await?;
+        let (items, total) = self.select(0, limit, Item::is_open, cx).await?;
         let todos: Value = items
             .iter()
             .map(|it| json!({ "id": it.id, "content": it.content, "status": it.status }))

@@ -9,11 +9,11 @@ use crate::commands::Context;
 use crate::connection::Connection;
 use crate::output;
 
-/// The most items that the plugin lists at once.
-const MAX_ITEMS: usize = 200;
+/// How many items are read at once. Items can be long, and a tool's output is cut at 100 kB.
+const PAGE_ITEMS: usize = 10;
 
 #[derive(Deserialize)]
-struct Backlog {
+struct Page {
     total: usize,
     /// The most urgent first.
     items: Vec<Item>,
@@ -30,13 +30,7 @@ struct Item {
 /// so the daemon refuses a second one for the same item.
 pub(super) async fn tasks(ids: &[String], cx: &Context) -> Result<Vec<NewTask>> {
     let connection = cx.connect().await?;
-    let Backlog { total, mut items } = open_items(&connection, cx).await?;
-    if total > items.len() {
-        output::warning(format!(
-            "only the {} most urgent of the backlog's {total} open items are read",
-            items.len()
-        ));
-    }
+    let mut items = open_items(&connection, cx).await?;
     if !ids.is_empty() {
         let is_open = |id: &&String| items.iter().any(|item| item.id == **id);
         if let Some(id) = ids.iter().find(|id| !is_open(id)) {
@@ -67,12 +61,24 @@ pub(super) async fn tasks(ids: &[String], cx: &Context) -> Result<Vec<NewTask>> 
     Ok(new)
 }
 
-async fn open_items(connection: &Connection, cx: &Context) -> Result<Backlog> {
+async fn open_items(connection: &Connection, cx: &Context) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    loop {
+        let page = page_from(items.len(), connection, cx).await?;
+        let is_last = page.items.is_empty() || items.len() + page.items.len() >= page.total;
+        items.extend(page.items);
+        if is_last {
+            return Ok(items);
+        }
+    }
+}
+
+async fn page_from(offset: usize, connection: &Connection, cx: &Context) -> Result<Page> {
     let call = CallTool {
         cwd: cx.cwd()?,
         env: cx.env(),
         name: "todo_tracker_list".into(),
-        input: json!({ "limit": MAX_ITEMS }),
+        input: json!({ "offset": offset, "limit": PAGE_ITEMS }),
         ..CallTool::default()
     };
     let result = connection.call(call).await?;
