@@ -67,6 +67,7 @@ mod subagents;
     allow(unused, reason = "some of it is for tests that read `/proc`")
 )]
 mod support;
+mod tasks;
 mod team_plugins;
 mod terms;
 mod text;

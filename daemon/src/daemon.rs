@@ -33,6 +33,7 @@ use crate::features::mail::{self, PostOffice};
 use crate::features::news::News;
 use crate::features::plugins::PluginManager;
 use crate::features::subagents::{self, Subagents};
+use crate::features::tasks::{self, Tasks};
 use crate::features::undo::{self, Undo};
 use crate::features::worktrees::{self, Worktrees};
 use crate::sessions::{
@@ -78,6 +79,8 @@ pub struct Daemon {
     pub mail: Arc<PostOffice>,
     /// Schedules and watchers.
     pub jobs: Arc<Jobs>,
+    /// Tasks, and the queues that land them.
+    pub tasks: Arc<Tasks>,
     /// Undo and redo.
     pub undo: Arc<Undo>,
     /// The checkouts that wstack makes.
@@ -192,6 +195,14 @@ impl Daemon {
             mail: mail.clone(),
             news,
         }));
+        let tasks = Arc::new(Tasks::load(tasks::Dependencies {
+            sessions: sessions.clone(),
+            setups: setups.clone(),
+            projects: projects.clone(),
+            configs: configs.clone(),
+            worktrees: worktrees.clone(),
+            processes: processes(),
+        }));
         let collector = Arc::new(Collector {
             sessions: sessions.clone(),
             projects: projects.clone(),
@@ -214,6 +225,7 @@ impl Daemon {
             mail.clone(),
             subagents,
             jobs.clone(),
+            tasks.clone(),
             Arc::new(HeapTrimmer {
                 registry: registry.clone(),
             }),
@@ -221,7 +233,8 @@ impl Daemon {
         for feature in &features {
             registered.register(feature);
         }
-        let listeners: [Arc<dyn ProjectListener>; 2] = [jobs.clone(), registry.clone()];
+        let listeners: [Arc<dyn ProjectListener>; _] =
+            [jobs.clone(), tasks.clone(), registry.clone()];
         for listener in &listeners {
             projects.listen(Arc::downgrade(listener));
         }
@@ -229,6 +242,7 @@ impl Daemon {
         settle_folders(&projects, &index, &jobs);
         undo::recover(&projects);
         jobs.start();
+        tasks.start();
         Ok(Arc::new(Self {
             home,
             started: Instant::now(),
@@ -248,6 +262,7 @@ impl Daemon {
             plugins,
             mail,
             jobs,
+            tasks,
             undo,
             worktrees,
             collector,
@@ -266,6 +281,10 @@ impl Daemon {
         if mode == StopMode::IfIdle && !self.background.running().is_empty() {
             return Err(Error::conflict("a background command is running")
                 .hint("`wstack daemon restart` ends it"));
+        }
+        if mode == StopMode::IfIdle && self.tasks.are_busy() {
+            return Err(Error::conflict("tasks are under way")
+                .hint("`wstack daemon restart` hands them to the next daemon"));
         }
         let suspended = self.sessions.stop(mode).await?;
         self.stopped.cancel();
@@ -297,6 +316,7 @@ fn config_sections() -> Sections {
     sections.add::<mail::MailConfig>("outageWaitMs");
     sections.add::<subagents::SubagentConfig>("outageWaitMs");
     sections.add::<worktrees::WorktreeConfig>("outageWaitMs");
+    sections.add::<tasks::TasksConfig>("outageWaitMs");
     sections.add::<jobs::JobsConfig>("outageWaitMs");
     sections.add::<scripts::Limits>("mcpServers");
     sections.add::<shell_hooks::HooksConfig>("mcpServers");

@@ -15,5 +15,6 @@ pub mod news;
 pub mod plugins;
 pub mod roster;
 pub mod subagents;
+pub mod tasks;
 pub mod undo;
 pub mod worktrees;

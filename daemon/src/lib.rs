@@ -38,6 +38,7 @@ pub fn main() -> ExitCode {
         #[cfg(unix)]
         [base::reaper::FLAG] => return base::reaper::run(),
         [wstack_tools::Worker::FLAG] => return base::worker::run(),
+        [features::tasks::advance::FLAG] => return features::tasks::advance::run(),
         ["--version" | "-V"] => return print(&format!("wstackd {VERSION}")),
         ["--help" | "-h"] => return print(USAGE),
         _ => Err(wstack_protocol::Error::invalid("unknown arguments").hint("see `wstackd --help`")),

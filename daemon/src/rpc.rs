@@ -15,6 +15,7 @@ mod request;
 mod sessions;
 mod settings;
 mod stored_text;
+mod tasks;
 mod team;
 mod tools;
 
@@ -105,6 +106,7 @@ pub fn methods(daemon: Arc<Daemon>) -> Methods {
     sessions::register(&mut table);
     ports::register(&mut table);
     settings::register(&mut table);
+    tasks::register(&mut table);
     team::register(&mut table);
     tools::register(&mut table);
     table

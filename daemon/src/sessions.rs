@@ -20,6 +20,7 @@ mod store;
 mod switch;
 mod terms;
 mod turn_handle;
+mod workshop;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,6 +45,7 @@ use self::store::SessionStorage;
 pub use self::store::{SharedResources, directory_in};
 pub use self::switch::Switch;
 pub use self::turn_handle::TurnHandle;
+pub use self::workshop::Workshop;
 use crate::base::config::ConfigLoader;
 use crate::base::project::{Project, Projects};
 use crate::base::storage::Journal;
@@ -270,8 +272,7 @@ impl Sessions {
         }
         self.registry.evict(id);
         self.secrets.forget(id);
-        self.background.end_with(id).await;
-        self.services.setups.enclosures.close(id).await?;
+        self.end_programs(id).await?;
 
         let project = self.projects.at(summary.project);
         let directory = directory_in(&project.state, id);
@@ -295,6 +296,12 @@ impl Sessions {
             follow_up.await?;
         }
         Ok(())
+    }
+
+    /// Ends a session's background commands, and whatever else runs in its sandbox.
+    pub async fn end_programs(&self, id: &str) -> Result<()> {
+        self.background.end_with(id).await;
+        self.services.setups.enclosures.close(id).await
     }
 
     /// Whether a turn or a program is using a session's sandbox.

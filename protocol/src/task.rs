@@ -107,7 +107,7 @@ pub enum TaskReason {
     Landing,
     /// Running: nothing has happened in it for `tasks.silentAfterMs`.
     Silent,
-    /// A reason from a later version.
+    /// A reason that has no name here, such as a full disk.
     #[serde(other)]
     Other,
 }
@@ -115,16 +115,21 @@ pub enum TaskReason {
 impl TaskInfo {
     /// Returns whether it will get no further until a person does more than approve a call.
     pub fn is_settled(&self) -> bool {
-        match self.state {
-            TaskState::Failed | TaskState::Ready | TaskState::Landed => true,
-            TaskState::Waiting => self.reason != Some(TaskReason::Approval),
-            TaskState::Queued => self.reason == Some(TaskReason::DependencyStuck),
-            TaskState::Running => false,
-        }
+        self.state.is_settled(self.reason)
     }
 }
 
 impl TaskState {
+    /// Returns whether a task that is in this state for this reason [is settled](TaskInfo::is_settled).
+    pub fn is_settled(self, reason: Option<TaskReason>) -> bool {
+        match self {
+            Self::Failed | Self::Ready | Self::Landed => true,
+            Self::Waiting => reason != Some(TaskReason::Approval),
+            Self::Queued => reason == Some(TaskReason::DependencyStuck),
+            Self::Running => false,
+        }
+    }
+
     /// Returns the state's name, as JSON has it.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -71,7 +71,7 @@ impl Git {
     /// Returns what `git status --porcelain -z` prints with these options. It tells of no renames,
     /// and of no changes to the files of a submodule.
     pub fn status(&self, options: &[&str]) -> Result<Vec<u8>> {
-        let settings = Setting::all_in(&self.run_with_input(&LIST_VALUES, "")?);
+        let settings = Setting::list(&self.runner, &self.env)?;
         let filters = settings
             .iter()
             .filter(|setting| setting.section() == "filter");

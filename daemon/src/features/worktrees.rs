@@ -35,6 +35,17 @@ pub struct WorktreeConfig {
     pub setup: Option<String>,
 }
 
+impl WorktreeConfig {
+    /// Returns the `setup` command for a worktree of the checkout at `source`, if there is one.
+    pub fn setup_command(&self, source: &Path, env: &Environment) -> Option<wstack_api::Process> {
+        let mut process = wstack_api::Process::shell(self.setup.as_ref()?, env);
+        let source = source.to_string_lossy().into();
+        process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), source));
+        process.timeout = prepare::PATIENCE;
+        Some(process)
+    }
+}
+
 impl ConfigSection for WorktreeConfig {
     const KEY: &'static str = "worktree";
     const IS_OPEN_TO_REPOSITORIES: bool = true;

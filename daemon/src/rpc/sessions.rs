@@ -30,6 +30,13 @@ pub(super) fn register(table: &mut Table) {
 }
 
 async fn create(Call { daemon, .. }: Call, params: CreateSession) -> Result<SessionCreated> {
+    if let Some(name) = &params.name {
+        daemon
+            .tasks
+            .board
+            .check_name_is_free(name, &params.cwd)
+            .await?;
+    }
     let worktrees: Arc<dyn CheckoutMaker> = daemon.worktrees.clone();
     let new = NewSession {
         cwd: params.cwd,

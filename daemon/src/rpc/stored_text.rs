@@ -12,8 +12,8 @@ use wstack_api::blocking;
 use wstack_api::secrets::Scrubber;
 use wstack_protocol::Result;
 use wstack_protocol::methods::{
-    AcknowledgeMail, AddJob, ClaimLease, CreateSession, JoinAsGuest, Method, ResumeTurn, SendMail,
-    SetRule, StartTurn,
+    AcknowledgeMail, AddJob, ClaimLease, CreateSession, CreateTasks, JoinAsGuest, LandTasks,
+    Method, ResumeTurn, SendMail, SetRule, StartTurn, TellTask,
 };
 
 use crate::base::project::Project;
@@ -48,6 +48,14 @@ fn stored_parameters(method: &str, params: &Value) -> &'static [(&'static str, R
         CreateSession::NAME | JoinAsGuest::NAME => &[NAME],
         StartTurn::NAME | ResumeTurn::NAME => &[VERIFY, ALLOW],
         AddJob::NAME => &[NAME, ("prompt", Refuse("the prompt")), VERIFY, ALLOW],
+        CreateTasks::NAME => &[
+            ("tasks/name", NAME.1),
+            ("tasks/prompt", Scrub),
+            VERIFY,
+            ALLOW,
+        ],
+        TellTask::NAME => &[("text", Scrub)],
+        LandTasks::NAME => &[VERIFY],
         // Without an action, the rule is being removed.
         SetRule::NAME if !params["action"].is_null() => &[("rule", Refuse("the rule"))],
         _ => &[],
@@ -78,8 +86,13 @@ pub async fn admit(daemon: &Arc<Daemon>, method: &'static str, mut params: Value
 }
 
 /// Returns a parameter's text, or those in its list. One of another type is left for the method to
-/// refuse.
+/// refuse. `list/field` stands for that field of each object in a list.
 fn texts_in<'a>(params: &'a mut Value, name: &str) -> Vec<&'a mut String> {
+    if let Some((list, field)) = name.split_once('/') {
+        let items = params.get_mut(list).and_then(Value::as_array_mut);
+        let items = items.into_iter().flatten();
+        return items.flat_map(|item| texts_in(item, field)).collect();
+    }
     let values = match params.get_mut(name) {
         Some(Value::Array(items)) => items.iter_mut().collect(),
         other => Vec::from_iter(other),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use wstack_api::{blocking, lock};
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{Error, Home, Result};
 use wstack_sandbox::{Enclosure, Layout, Site};
 
 use super::{IdLocks, OpenSession, directory_in};
@@ -42,12 +42,8 @@ impl Enclosures {
         let enclosure = match self.of(owner) {
             Some(enclosure) => enclosure,
             None => {
-                let site = Site {
-                    program: worker::own_program()
-                        .map_err(|cause| Error::io("find `wstackd`", cause))?,
-                    folder: folder_in(&directory_in(&user.project.state, owner)),
-                    guarded_socket: user.project.home.socket(),
-                };
+                let folder = folder_in(&directory_in(&user.project.state, owner));
+                let site = site_in(folder, &user.project.home)?;
                 let opened = Enclosure::open(site, layout).await;
                 let is_whole = matches!(&opened, Ok(opened) if opened.shortfall().is_none());
                 self.fell_short.store(!is_whole, Ordering::Relaxed);
@@ -60,6 +56,18 @@ impl Enclosures {
         };
         *lock(&user.attached::<Held>().0) = Some(enclosure.clone());
         Ok(enclosure)
+    }
+
+    /// Opens an enclosure that belongs to no session, in place of what a crash has left in `folder`.
+    pub(super) async fn open_apart(
+        folder: PathBuf,
+        home: &Home,
+        layout: impl Future<Output = Result<Layout>>,
+    ) -> Result<Arc<Enclosure>> {
+        let site = site_in(folder.clone(), home)?;
+        let action = format!("remove `{}`", folder.display());
+        blocking(move || Site::remove(&folder).map_err(|cause| Error::io(action, cause))).await?;
+        Enclosure::open(site, layout).await
     }
 
     /// Returns a session's enclosure, if it has one in which programs can run.
@@ -115,6 +123,14 @@ impl Enclosures {
         })
         .await
     }
+}
+
+fn site_in(folder: PathBuf, home: &Home) -> Result<Site> {
+    Ok(Site {
+        program: worker::own_program().map_err(|cause| Error::io("find `wstackd`", cause))?,
+        folder,
+        guarded_socket: home.socket(),
+    })
 }
 
 /// Returns these sessions' holds on an enclosure.

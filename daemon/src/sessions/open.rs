@@ -100,6 +100,11 @@ impl OpenSession {
         !self.queue.is_empty()
     }
 
+    /// Returns the token that fires when the daemon begins to stop.
+    pub(super) fn winding_down(&self) -> &CancellationToken {
+        self.services.admission.winding_down()
+    }
+
     /// Returns the turn that is running.
     pub fn running_turn(&self) -> Option<QueuedTurn> {
         self.queue.first()

@@ -75,6 +75,19 @@ impl SessionRegistry {
         matches!(self.index.get(id), Ok(Some(_)))
     }
 
+    /// Returns the summary of the session with exactly this id, which may lack its title.
+    pub fn summary_of(&self, id: &str) -> Option<SessionSummary> {
+        match self.in_memory(id) {
+            Some(session) => Some(session.agent.summary()),
+            None => Some(self.current(self.index.get(id).ok()??)),
+        }
+    }
+
+    /// Sends an event to the daemon's subscribers.
+    pub fn publish(&self, event: DaemonEvent) {
+        _ = self.changes.send(event);
+    }
+
     /// Finds a session by its id, its name or the start of its id. Names in `project` come first.
     pub fn find(&self, reference: &str, project: Option<&Path>) -> Result<SessionSummary> {
         if let Some(session) = self.in_memory(reference) {
@@ -152,9 +165,13 @@ impl SessionRegistry {
 
     /// Returns every session of a main checkout and its worktrees, newest first, without titles.
     pub fn of_team(&self, main: &Path) -> impl Iterator<Item = Result<SessionSummary>> {
-        self.index
-            .recent(Some(main))
-            .map(|stored| Ok(self.current(stored?)))
+        self.recent(Some(main))
+    }
+
+    /// Does as [`Self::of_team`], or without `main` for every project.
+    pub fn recent(&self, main: Option<&Path>) -> impl Iterator<Item = Result<SessionSummary>> {
+        let stored = self.index.recent(main);
+        stored.map(|stored| Ok(self.current(stored?)))
     }
 
     /// Lists sessions, newest first. Within a project it lists only those that people started

@@ -124,7 +124,7 @@ impl Secrets {
     }
 
     /// Returns a session's whole environment, given the part that is stored.
-    pub(super) fn restore(&self, session_id: &str, public: &Variables) -> Variables {
+    pub fn restore(&self, session_id: &str, public: &Variables) -> Variables {
         let mut variables = lock(&self.0).get(session_id).cloned().unwrap_or_default();
         variables.extend(public.clone());
         variables

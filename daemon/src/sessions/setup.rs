@@ -14,6 +14,7 @@ use std::time::Duration;
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspace, follow_links};
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, RulePolicy, SessionRules};
+use wstack_core::process::Processes;
 use wstack_core::{
     Attachments, Audience, Author, CallSetup, Guidance, LiveRights, Model, Parts, ScopeRights,
     ScopeSettings, Selected, TurnSetup, skills,
@@ -25,7 +26,8 @@ pub(super) use self::confinement::Confinement;
 use self::role::OwnRole;
 use super::turn_handle::Standing;
 use super::{
-    Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights,
+    Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, Workshop,
+    rights,
 };
 use crate::base::config::{Config, ConfigLoader, Loaded, UserRules};
 use crate::base::keys::Keys;
@@ -256,6 +258,74 @@ impl SetupBuilder {
         Ok(self.build(choices).await?.setup.call)
     }
 
+    /// Opens the place where the daemon runs programs with the rights that a turn with these options
+    /// would have. That is the session's checkout, or else `scratch`.
+    pub async fn workshop(
+        &self,
+        session: &OpenSession,
+        options: &TurnOptions,
+        scratch: Option<Arc<Project>>,
+        processes: Processes,
+    ) -> Result<Workshop> {
+        let project = scratch.as_ref().unwrap_or(&session.project);
+        let settings = session.settings().await;
+        let mut loaded = self.configs.load(project)?;
+        let options = settings.complete(options, &loaded.config);
+        let variables = self.secrets.restore(session.id(), &settings.env);
+        let env = self
+            .keys
+            .complete(loaded.config.environment(variables), &mut Vec::new())
+            .await?;
+        let for_session = vec![session.agent.rules()];
+        let (scope, rules) = self.scope(
+            project,
+            &project.root,
+            env,
+            &options,
+            for_session,
+            &mut loaded,
+        )?;
+        let confinement = Confinement {
+            enclosures: &self.enclosures,
+            registries: &self.registries,
+            session,
+            scratch: scratch.as_ref(),
+            sponsors: &[],
+            scope: &scope,
+            rules: &rules,
+            is_required: options.sandbox == Some(true),
+        };
+        let confined = confinement.apply(options.approvals(), None).await?;
+        // Where this system has sandboxes, one that fails to open must not set the work free.
+        if let Some(why) = confined.shortfall
+            && confined.scope.sandbox().is_none()
+            && settings.last_turn.auto == Some(true)
+        {
+            return Err(why);
+        }
+        Ok(Workshop {
+            scope: confined.scope,
+            processes,
+            session_id: session.id().into(),
+            winding_down: session.winding_down().clone(),
+        })
+    }
+
+    /// Returns the full name of the model that a turn with these variables would get.
+    pub async fn choose_model(
+        &self,
+        project: &Project,
+        name: Option<&str>,
+        variables: Variables,
+    ) -> Result<String> {
+        let config = self.configs.load(project)?.config;
+        let env = self
+            .keys
+            .complete(config.environment(variables), &mut Vec::new())
+            .await?;
+        Ok(self.models.choose(&config, name, &env).await?.name)
+    }
+
     /// Returns the plugins that run under this config: the built-in tools, the enabled plugins, and
     /// then those that features add.
     pub fn plugins(&self, loaded: &Loaded) -> Vec<Selected> {
@@ -342,6 +412,7 @@ impl SetupBuilder {
             enclosures: &self.enclosures,
             registries: &self.registries,
             session,
+            scratch: None,
             sponsors: &sponsors,
             scope: &unconfined,
             rules: &rules,

@@ -61,6 +61,7 @@ impl Switch {
             enclosures: &setups.enclosures,
             registries: &setups.registries,
             session,
+            scratch: None,
             sponsors: &call.attachments.sponsors,
             scope: &call.scope,
             rules: &turn.rules,

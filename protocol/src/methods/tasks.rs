@@ -119,7 +119,7 @@ wire_structs! {
         pub squash: bool,
         /// The branch to land on, instead of the one that the work came from.
         pub onto: Option<String>,
-        /// The check for those that have none, which they keep.
+        /// A check that they must pass besides their own, and that they keep.
         pub verify: Option<String>,
         /// As in `task/tell`.
         #[serde(default)]

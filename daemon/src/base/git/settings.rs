@@ -1,13 +1,14 @@
 //! Git's settings, as git lists them and as a config file holds them.
 
+use wstack_api::Environment;
+use wstack_api::git::Git;
+use wstack_protocol::Result;
+
 /// One line of a config file.
+#[derive(Clone)]
 pub struct Setting {
     /// Where it is from, such as `global` or `local`.
-    #[cfg_attr(
-        windows,
-        expect(dead_code, reason = "only the stand-in config needs it")
-    )]
-    pub scope: String,
+    scope: String,
     /// Its name, whose first and last parts are in lower case.
     pub key: String,
     /// Its value, which is `true` if the line has none.
@@ -15,6 +16,20 @@ pub struct Setting {
 }
 
 impl Setting {
+    /// Asks git for all of its settings. May block.
+    pub fn list(git: &Git, env: &Environment) -> Result<Vec<Self>> {
+        Ok(Self::all_in(&git.run_blocking(
+            &super::LIST_VALUES,
+            "",
+            env,
+        )?))
+    }
+
+    /// Returns whether it comes from the repository's own config, and not from the user's.
+    pub fn is_the_repositorys(&self) -> bool {
+        ["local", "worktree"].contains(&self.scope.as_str())
+    }
+
     /// Reads what `git config --list --show-scope -z` has printed.
     pub(super) fn all_in(printed: &[u8]) -> Vec<Self> {
         let printed = String::from_utf8_lossy(printed);

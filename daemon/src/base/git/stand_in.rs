@@ -31,8 +31,7 @@ const DROPPED_KEYS: [&str; 3] = ["extensions.worktreeconfig", "core.worktree", "
 pub fn make(common: &Path, settings: &[Setting]) -> io::Result<TempDir> {
     let mut config = String::new();
     for setting in settings {
-        let is_the_repositorys = ["local", "worktree"].contains(&setting.scope.as_str());
-        if is_the_repositorys
+        if setting.is_the_repositorys()
             && KEPT_SECTIONS.contains(&setting.section())
             && !DROPPED_KEYS.contains(&setting.key.as_str())
         {

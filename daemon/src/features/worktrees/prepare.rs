@@ -14,7 +14,8 @@ use wstack_protocol::{Error, Result};
 use super::{WorktreeConfig, ignored};
 use crate::base::git::Git;
 
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// How long the checkout and the set-up command may each take.
+pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// How much of a failed command's output its error shows.
 const SHOWN_BYTES: usize = 4000;
 const CHECK_OUT: [&str; 3] = ["reset", "--hard", "--quiet"];
@@ -44,12 +45,9 @@ impl Preparation<'_> {
     pub async fn run(&self) -> Result<()> {
         self.check_out().await?;
         self.copy_files().await?;
-        if let Some(command) = &self.config.setup
+        if let Some(process) = self.config.setup_command(self.source, self.env)
             && self.runs_setup
         {
-            let mut process = Process::shell(command, self.env);
-            let source = self.source.to_string_lossy().into();
-            process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), source));
             self.run_command("`worktree.setup`", process).await?;
         }
         ignored::mark_prepared(self.target)

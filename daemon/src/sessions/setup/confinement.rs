@@ -11,6 +11,7 @@ use wstack_protocol::{AgentMode, Approvals, Error, Result};
 use wstack_sandbox::{Network, Sandbox, Surveyor};
 
 use crate::base::gateway::{Terms, TurnGateway};
+use crate::base::project::Project;
 use crate::base::sandbox::{Registries, Survey, SurveyInput, check_apart, folder_in};
 use crate::sessions::{Enclosures, OpenSession, directory_in};
 
@@ -19,6 +20,8 @@ pub struct Confinement<'a> {
     pub enclosures: &'a Enclosures,
     pub registries: &'a Arc<Registries>,
     pub session: &'a OpenSession,
+    /// A checkout to work in instead of the session's. It gets an enclosure of its own.
+    pub scratch: Option<&'a Arc<Project>>,
     /// The sessions that the turn works for, nearest first.
     pub sponsors: &'a [Sponsor],
     /// The turn's scope so far. A sandbox that it has is used again.
@@ -101,9 +104,13 @@ impl Confinement<'_> {
         })
     }
 
+    fn project(&self) -> &Arc<Project> {
+        self.scratch.unwrap_or(&self.session.project)
+    }
+
     /// Fails if a sandbox around this project would leave too much within reach.
     fn check_project(&self) -> Result<()> {
-        let project = &self.session.project;
+        let project = self.project();
         check_apart(project)?;
         let user_home = self.scope.workspace.user_home.as_ref();
         if !self.is_required && user_home.is_some_and(|home| home.starts_with(&project.root)) {
@@ -134,10 +141,14 @@ impl Confinement<'_> {
             Network::ByHost
         };
         let owner = self.enclosure_owner();
+        let sandbox_folder = folder_in(&match self.scratch {
+            Some(scratch) => scratch.state.clone(),
+            None => directory_in(&self.session.project.state, owner),
+        });
         let input = SurveyInput {
-            project: self.session.project.clone(),
+            project: self.project().clone(),
             session_folder: self.session.directory.clone(),
-            sandbox_folder: folder_in(&directory_in(&self.session.project.state, owner)),
+            sandbox_folder: sandbox_folder.clone(),
             workspace: scope.workspace.clone(),
             env: scope.env.clone(),
             policy: self.rules.clone(),
@@ -152,7 +163,10 @@ impl Confinement<'_> {
                 _ => Err(no_survey()),
             }
         };
-        let enclosure = self.enclosures.open(self.session, owner, layout).await?;
+        let enclosure = match self.scratch {
+            Some(scratch) => Enclosures::open_apart(sandbox_folder, &scratch.home, layout).await?,
+            None => self.enclosures.open(self.session, owner, layout).await?,
+        };
         surveying.as_mut().await;
         let survey = surveying.take_output().ok_or_else(no_survey)??;
         let mut sandbox = Sandbox::new(enclosure.clone(), Box::new(survey), network);
@@ -170,7 +184,7 @@ impl Confinement<'_> {
             policy: self.rules.clone(),
             workspace: scope.workspace.clone(),
             env: scope.env.clone(),
-            project: self.session.project.clone(),
+            project: self.project().clone(),
             registries: self.registries.clone(),
             session: Arc::downgrade(&self.session.agent),
         }

@@ -1,0 +1,229 @@
+//! Gives a task its next turn, and before the first its worktree and its session.
+
+use std::sync::Arc;
+
+use wstack_api::{blocking, lock};
+use wstack_protocol::methods::StartTurn;
+use wstack_protocol::{Error, Result, TaskReason};
+
+use super::book::{Entry, Until};
+use super::git::{History, name_files};
+use super::open_task::OpenTask;
+use super::task::{Order, Request, Sender, Task};
+use super::{Services, catch_up};
+use crate::base::git::Git;
+use crate::features::worktrees::{Worktrees, ignored};
+use crate::sessions::{CheckoutMaker, Initiator, NewSession};
+
+/// Starts the turn for a task's oldest message. The caller holds the lock on its worktree.
+pub(super) async fn start(entry: &Arc<Entry>, services: &Services) -> Result<()> {
+    let task = entry.task();
+    if !has_key(entry, services).await? {
+        return Ok(());
+    }
+    if let Some(order) = &task.order
+        && !services.sessions.registry().has(&task.id)
+    {
+        let Some(commit) = first_commit(entry, order, services).await? else {
+            return Ok(());
+        };
+        services.book.lift(entry);
+        make_session(&task, order, commit, services).await?;
+    }
+    services.book.lift(entry);
+    let open = OpenTask::open(entry, services).await?;
+    if task.worktree.is_none() {
+        set_up(&open, services).await?;
+    }
+    catch_up::before_turn(&open, services).await?;
+    send(&open, services).await
+}
+
+/// Returns whether a task's model can be reached. If not, the task is held.
+async fn has_key(entry: &Entry, services: &Services) -> Result<bool> {
+    let task = entry.task();
+    let (model, public) = match &task.order {
+        Some(order) => (
+            order.options.model.clone(),
+            order.options.env.clone().unwrap_or_default(),
+        ),
+        None => {
+            let settings = services.sessions.open(&task.id).await?.settings().await;
+            (settings.model, settings.env)
+        }
+    };
+    // Broken config is a failure, and not a missing key.
+    services.config_of(&task)?;
+    let project = services.projects.at(task.main.clone());
+    let variables = services.setups.secrets.restore(&task.id, &public);
+    let Err(error) = services
+        .setups
+        .choose_model(&project, model.as_deref(), variables)
+        .await
+    else {
+        return Ok(true);
+    };
+    let hint = "`wstack resume` gives it this terminal's keys, and `wstack auth set` stores one";
+    services
+        .book
+        .hold(entry, TaskReason::Key, error.hint(hint), Until::Retry);
+    Ok(false)
+}
+
+/// Returns the commit that a task starts from: its branch, with the work of the tasks before it
+/// that have not landed. If that work conflicts, the task is held.
+async fn first_commit(
+    entry: &Arc<Entry>,
+    order: &Order,
+    services: &Services,
+) -> Result<Option<String>> {
+    let task = entry.task();
+    let mut earlier = Vec::new();
+    for before in services.book.with_dependencies(std::slice::from_ref(entry)) {
+        if before.task().id != task.id && before.task().landed.is_none() {
+            earlier.push(OpenTask::open(&before, services).await?);
+        }
+    }
+    let env = services.environment_of(&task);
+    let checkout = services.projects.root_of(&order.cwd)?;
+    let found = blocking(move || {
+        let history = History::open(&task.main, &env, false)?;
+        let mut commit = match &task.onto {
+            Some(branch) => history.tip(branch)?.ok_or_else(|| {
+                let hint = "drop it, and hand it out again on another branch";
+                Error::not_found(format!("its branch {branch} has been deleted or renamed"))
+                    .hint(hint)
+            })?,
+            None => Git::at(&checkout, &env)
+                .and_then(|git| git.head())
+                .ok_or_else(|| {
+                    Error::not_found(format!(
+                        "`{}` has no commit checked out",
+                        checkout.display()
+                    ))
+                })?,
+        };
+        for before in &earlier {
+            match add_work(&history, &commit, before)? {
+                Ok(next) => commit = next,
+                Err(conflict) => return Ok(Err(conflict)),
+            }
+        }
+        Ok(Ok(commit))
+    });
+    match found.await? {
+        Ok(commit) => Ok(Some(commit)),
+        Err(conflict) => {
+            services
+                .book
+                .hold(entry, TaskReason::DependencyStuck, conflict, Until::Retry);
+            Ok(None)
+        }
+    }
+}
+
+/// Returns a commit that adds an earlier task's work to `commit`, or says how the two conflict.
+fn add_work(history: &History, commit: &str, before: &OpenTask) -> Result<Result<String, Error>> {
+    let snapshot = before.snapshot()?;
+    let start = before.start_of(&snapshot.head)?;
+    if start == commit {
+        return Ok(Ok(snapshot.commit));
+    }
+    let merged = history.merge(&start, &history.tree_of(commit)?, &snapshot.commit)?;
+    let name = before.task.reference();
+    if !merged.conflicts.is_empty() {
+        let files = name_files(&merged.conflicts);
+        let message = format!(
+            "it comes after {name}, whose changes to {files} conflict with the rest of its base"
+        );
+        let hint = format!("`wstack land {name}` has the conflict resolved");
+        return Ok(Err(Error::conflict(message).hint(hint)));
+    }
+    let why = format!("Start from the work of {name}");
+    history
+        .make_scratch_commit(&merged.tree, &[commit, &snapshot.commit], &why)
+        .map(Ok)
+}
+
+async fn make_session(
+    task: &Arc<Task>,
+    order: &Order,
+    commit: String,
+    services: &Services,
+) -> Result<()> {
+    let project = services.projects.at(task.main.clone());
+    // A crash may have left a worktree that no session has.
+    let folder = Worktrees::folder_for(&project, &task.name, &task.id);
+    if folder.exists() {
+        let worktrees = services.worktrees.clone();
+        let env = services.environment_of(task);
+        let main = task.main.clone();
+        blocking(move || worktrees.retire(&main, &folder, &env)).await?;
+    }
+    let cwd = project.present_place(order.cwd.clone());
+    let public = order.options.env.clone().unwrap_or_default();
+    let worktrees: Arc<dyn CheckoutMaker> = services.worktrees.clone();
+    let new = NewSession {
+        id: Some(task.id.clone()),
+        cwd: if cwd.is_dir() { cwd } else { task.main.clone() },
+        env: services.setups.secrets.restore(&task.id, &public),
+        name: Some(task.name.clone()),
+        model: order.options.model.clone(),
+        checkout: Some(worktrees),
+        start: Some(commit),
+        ..NewSession::default()
+    };
+    services.sessions.create(new).await.map(drop)
+}
+
+/// Runs `worktree.setup` with the task's own rights, since it may run what an agent has written.
+async fn set_up(open: &Arc<OpenTask>, services: &Services) -> Result<()> {
+    if let Some(process) = open.setup_command() {
+        let workshop = open.workshop(None, services).await?;
+        if let Some(report) = open.attempt(process, &workshop).await? {
+            let name = open.task.reference();
+            let hint = format!("mend it; `wstack tell {name} TEXT` then tries again");
+            return Err(Error::failed(format!("`worktree.setup` {report}")).hint(hint));
+        }
+        open.blocking(|open| ignored::mark_prepared(open.root()))
+            .await?;
+    }
+    let root = open.root().to_owned();
+    let base = open.settings.base.clone();
+    let storing = services.book.update(&open.task.id, |task| {
+        task.worktree = Some(root);
+        task.bases.extend(base.map(|base| base.commit));
+    });
+    storing.await.map(drop)
+}
+
+async fn send(open: &OpenTask, services: &Services) -> Result<()> {
+    let task = open.entry.task();
+    let Some(message) = task.messages.first().cloned().filter(|_| !task.is_halted) else {
+        return Ok(());
+    };
+    let initiator = match message.sender {
+        Sender::Person => Initiator::Caller,
+        Sender::Agent | Sender::Queue => Initiator::AgentsJob,
+    };
+    let turn = StartTurn {
+        prompt: message.text,
+        idempotency_key: Some(message.key.clone()),
+        options: open.options(),
+        ..StartTurn::default()
+    };
+    let accepted = open.session.start_turn(turn, initiator).await?;
+    *lock(&open.entry.is_starting) = false;
+    let storing = services.book.update(&task.id, move |task| {
+        task.messages.retain(|other| other.key != message.key);
+        task.order = None;
+        if message.sender == Sender::Queue {
+            task.request = task.request.take().map(|request| Request {
+                turn: Some(accepted.turn_id),
+                is_accepted: false,
+                ..request
+            });
+        }
+    });
+    storing.await.map(drop)
+}

@@ -1,0 +1,10 @@
+//! Tasks: handing them out, reviewing them and landing them.
+
+mod crew;
+mod landing;
+mod obstacles;
+mod queueing;
+mod random;
+mod review;
+
+pub use self::crew::Crew;
