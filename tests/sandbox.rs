@@ -20,6 +20,8 @@ mod registries;
 mod smoke;
 #[cfg(target_os = "linux")]
 mod weak;
+#[cfg(target_os = "linux")]
+mod worktrees;
 
 use crate::support::*;
 

@@ -6,10 +6,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use super::{repository, results, results_past_guards};
 use crate::support::*;
 
-const IN_WORKTREE: &[&str] = &["--auto", "--worktree"];
-const COMMIT: &str = "echo $RANDOM >> work && git add . && git commit -qm 'feat: work'";
+pub const IN_WORKTREE: &[&str] = &["--auto", "--worktree"];
+pub const COMMIT: &str = "echo $RANDOM >> work && git add . && git commit -qm 'feat: work'";
 
-fn git_says(world: &World, arguments: &str) -> String {
+pub fn git_says(world: &World, arguments: &str) -> String {
     let arguments = Vec::from_iter(arguments.split(' '));
     let printed = Running::start(&mut world.program("git", &arguments)).finish();
     printed.ok().trim().into()
@@ -22,7 +22,7 @@ fn everyday_git_works_in_every_kind_of_checkout() {
         "echo more >> work && git stash -q && git stash pop -q && git commit -qa --amend --no-edit",
         "git cherry-pick side > /dev/null && git revert --no-edit HEAD > /dev/null",
         "git rebase -q --force-rebase HEAD~2 && git merge -q --no-edit side > /dev/null",
-        "git tag made && git branch wstack/spare",
+        "git tag made",
         "git status | grep -q 'nothing to commit' && ! git status | grep -q currently",
         "git worktree list | head -1 | grep -q /project",
     ];

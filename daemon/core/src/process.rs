@@ -16,9 +16,9 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use wstack_api::protocol::SESSION_VARIABLE;
 use wstack_api::{
     BoxFuture, CancellationToken, Captured, Environment, Error, Exit, Finished, Process, Result,
-    Started,
+    Started, blocking,
 };
-use wstack_sandbox::{Child, Sandbox, Streams};
+use wstack_sandbox::{Child, Mirror, Sandbox, Streams};
 
 use self::group::Group;
 #[cfg(windows)]
@@ -141,7 +141,22 @@ impl Processes {
             });
         }
         group.release();
-        Ok(Finished::new(exit.map_err(cannot_run)?, out, err))
+        let mut exit = exit.map_err(cannot_run)?;
+        // A commit that has not reached the repository must not pass for one that has.
+        if let Err(error) = sync(mirror_of(&process, launch)).await {
+            let hint = error.hint.unwrap_or_default();
+            let complaint = format!("wstack: {}\nhint: {hint}\n", error.message);
+            let stream = if process.merge_output {
+                &mut out
+            } else {
+                &mut err
+            };
+            stream.push(complaint.as_bytes());
+            if exit == Exit::Code(0) {
+                exit = Exit::Code(1);
+            }
+        }
+        Ok(Finished::new(exit, out, err))
     }
 
     /// Starts a program that neither the launch's cancellation nor a timeout ends.
@@ -157,7 +172,11 @@ impl Processes {
         let group =
             Group::adopt(&child, self.watcher.clone(), launch.session_id).map_err(cannot_run)?;
         let stdin = stdin.ok_or_else(|| cannot_run(io::ErrorKind::BrokenPipe.into()))?;
-        let background = Background { child, group };
+        let background = Background {
+            child,
+            group,
+            mirror: mirror_of(process, launch),
+        };
         Ok(Started::new(stdin, stdout, stderr, background))
     }
 }
@@ -175,6 +194,7 @@ struct Spawned {
 struct Background {
     child: Child,
     group: Group,
+    mirror: Option<Arc<dyn Mirror>>,
 }
 
 impl wstack_api::Child for Background {
@@ -184,10 +204,11 @@ impl wstack_api::Child for Background {
 
     fn wait(&mut self) -> BoxFuture<'_, Exit> {
         Box::pin(async {
-            self.child
-                .wait()
-                .await
-                .map_or(Exit::Cancelled, group::exit_of)
+            let status = self.child.wait().await;
+            if let Err(error) = sync(self.mirror.clone()).await {
+                tracing::warn!("{error}");
+            }
+            status.map_or(Exit::Cancelled, group::exit_of)
         })
     }
 
@@ -260,11 +281,28 @@ fn spawn(
         stdin: our_input.map(writing).transpose()?,
         stdout: reading(our_output)?,
         stderr: our_errors.map(reading).transpose()?,
-        child: match launch.sandbox.filter(|_| !process.is_unconfined) {
+        child: match sandbox_of(process, launch) {
             Some(sandbox) => sandbox.spawn(command, launch.umask, streams)?,
             None => Child::spawn(command, streams)?,
         },
     })
+}
+
+/// Returns the sandbox that a program runs in, if it runs in one.
+fn sandbox_of<'a>(process: &Process, launch: &Launch<'a>) -> Option<&'a Arc<Sandbox>> {
+    launch.sandbox.filter(|_| !process.is_unconfined)
+}
+
+fn mirror_of(process: &Process, launch: &Launch<'_>) -> Option<Arc<dyn Mirror>> {
+    sandbox_of(process, launch)?.mirror()
+}
+
+/// Carries over what a program has changed in its sandbox's copies, such as a commit.
+async fn sync(mirror: Option<Arc<dyn Mirror>>) -> Result<()> {
+    match mirror {
+        Some(mirror) => blocking(move || mirror.sync()).await,
+        None => Ok(()),
+    }
 }
 
 /// Waits for the exit, and ends the group on a timeout or a cancel.

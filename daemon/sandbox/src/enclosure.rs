@@ -15,7 +15,7 @@ use wstack_api::{Error, Result, blocking};
 
 use crate::inspection::Inspection;
 use crate::system::System;
-use crate::{Access, Child, Layout, Streams, probe};
+use crate::{Access, Child, Layout, Mirror, Streams, probe};
 
 /// What an enclosure needs from its host.
 #[derive(Clone)]
@@ -61,6 +61,8 @@ pub struct Enclosure {
     site: Site,
     attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
     pub(crate) inspection: Mutex<Inspection>,
+    /// The mirror of the latest program that had one.
+    pub(crate) mirror: Mutex<Option<Arc<dyn Mirror>>>,
 }
 
 impl Enclosure {
@@ -81,6 +83,7 @@ impl Enclosure {
                 site,
                 attachment: OnceLock::new(),
                 inspection: Mutex::default(),
+                mirror: Mutex::default(),
             })
         });
         // Each takes some milliseconds, and neither needs the other.
@@ -151,6 +154,15 @@ impl Enclosure {
     pub fn close(&self) {
         self.system.close();
         wstack_api::lock(&self.inspection).end();
+        self.sync_mirror();
+    }
+
+    /// Carries over the changes of programs that nobody waits for. May block.
+    pub(crate) fn sync_mirror(&self) {
+        let mirror = wstack_api::lock(&self.mirror).clone();
+        if let Some(Err(error)) = mirror.map(|mirror| mirror.sync()) {
+            tracing::debug!("{error}");
+        }
     }
 
     pub(crate) fn system(&self) -> &System {

@@ -9,6 +9,8 @@ use crate::Network;
 
 /// How many links one path may lead through, as in the kernel.
 const MAX_LINKS: usize = 40;
+/// Where programs on Linux can read all of an [`Access::SharedGit`] folder as it really is.
+pub const REAL_GIT_FOLDER: &str = "/run/wstack/git";
 
 /// What a sandboxed program finds in one place, and in all that lies under it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +33,11 @@ pub enum Access {
     Temporary,
     /// This git folder of another checkout can only be read, but git can take its lock there.
     SharedGit,
+    /// Programs find this other folder there, and can change it. A [`Mirror`](crate::Mirror) decides
+    /// what becomes of their changes. Where nothing can stand in, the place is read-only.
+    Copy(PathBuf),
+    /// Programs find this other folder there, and can only read it.
+    View(PathBuf),
     /// This link lies in a hidden folder, and still leads to its target.
     Link(PathBuf),
 }
@@ -44,7 +51,7 @@ impl Access {
         )
     }
 
-    /// Whether a program can write there.
+    /// Whether a program can write there, other than into a copy that the host checks.
     pub fn is_writable(&self) -> bool {
         matches!(self, Self::Writable | Self::Cache | Self::Temporary)
     }

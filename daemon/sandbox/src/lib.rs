@@ -6,6 +6,7 @@
 //! | [`Enclosure`] | Is what the system keeps for one session, such as its namespaces |
 //! | [`Sandbox`] | Runs one turn's programs in the enclosure, under that turn's layout |
 //! | [`Gateway`] | Is the host's way from those programs to other hosts |
+//! | [`Mirror`] | Is the host's way of keeping the programs' copy of a folder in step |
 //!
 //! This crate knows how to confine, and its host decides what to confine.
 
@@ -14,6 +15,7 @@ mod enclosure;
 mod gateway;
 mod inspection;
 mod layout;
+mod mirror;
 mod probe;
 mod refusals;
 mod sandbox;
@@ -39,7 +41,8 @@ pub use self::child::{Child, Streams};
 pub use self::enclosure::{Enclosure, Remedy, Site};
 pub use self::gateway::{Blocked, Gateway};
 pub use self::inspection::Inspector;
-pub use self::layout::{Access, Layout, steps_of};
+pub use self::layout::{Access, Layout, REAL_GIT_FOLDER, steps_of};
+pub use self::mirror::Mirror;
 pub use self::sandbox::{Network, Sandbox, Surveyor};
 
 /// Runs this process as a part of a sandbox, if its arguments ask for that.

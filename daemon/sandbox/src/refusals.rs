@@ -9,13 +9,14 @@ use wstack_api::{Workspace, follow_links};
 use crate::{Access, Layout};
 
 /// How programs word a write that a sandbox refused, in lower case.
-const REFUSED_WRITE: [&str; 6] = [
+const REFUSED_WRITE: [&str; 7] = [
     "read-only file system",
     "erofs",
     "resource busy",
     "ebusy",
     "operation not permitted",
     "packed-refs: unable to create",
+    "unable to create directory for",
 ];
 /// How git words a branch that it could not move. It does not say why.
 const REFUSED_REF: [&str; 2] = ["couldn't set 'refs/", "unable to update ref"];
@@ -124,7 +125,8 @@ fn refused_write(path: &Path, layout: &Layout, workspace: &Workspace) -> Option<
         Some(Access::Protected | Access::SharedGit) => Some(protected()),
         Some(Access::ReadOnly) if is_in_shared_git => {
             let mut open = layout.places().filter(|(inner, access)| {
-                access.is_writable() && inner.parent() == place.map(|(place, _)| place)
+                matches!(access, Access::Writable | Access::Copy(_))
+                    && inner.parent() == place.map(|(place, _)| place)
             });
             let advice = open.next().and_then(|(inner, _)| inner.file_name());
             let advice = advice.map(|start| {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::process::Command;
 use wstack_api::{Workspace, blocking, lock};
 
-use crate::{Access, Child, Enclosure, Gateway, Inspector, Layout, Streams, refusals};
+use crate::{Access, Child, Enclosure, Gateway, Inspector, Layout, Mirror, Streams, refusals};
 
 /// How often an enclosure is looked after while programs run in it.
 const TENDING_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,6 +21,9 @@ pub trait Surveyor: Send + Sync {
 
     /// Returns an inspector that takes the files as they are at this moment for the user's own.
     fn inspector(&self) -> Box<dyn Inspector>;
+
+    /// Returns what keeps the layout's copies in step, if it has any.
+    fn mirror(&self) -> Option<Arc<dyn Mirror>>;
 }
 
 /// How much of the network beyond their loopback a turn's programs may reach.
@@ -86,12 +89,24 @@ impl Sandbox {
         // The lock keeps the inspection from ending between its start and the program's.
         let mut inspection = lock(&self.enclosure.inspection);
         inspection.begin(|| self.surveyor.inspector());
+        if let Some(mirror) = self.mirror() {
+            // The program may be the one that frees the disk. Its own end reports the failure.
+            _ = mirror.sync();
+            *lock(&self.enclosure.mirror) = Some(mirror);
+        }
         let layout = self.survey();
         let child = self.enclosure.spawn(command, umask, streams, &layout);
         if self.enclosure.system().begin_tending() {
             tokio::spawn(tend(self.enclosure.clone()));
         }
         child
+    }
+
+    /// Returns what keeps its programs' copies in step, if they work on any. Whoever has waited for
+    /// a program has it sync before reporting the end.
+    pub fn mirror(&self) -> Option<Arc<dyn Mirror>> {
+        let mirror = self.surveyor.mirror()?;
+        self.enclosure.is_separate().then_some(mirror)
     }
 
     /// Works the layout out anew, and returns it.
@@ -141,6 +156,9 @@ impl Sandbox {
     /// block.
     pub fn take_news(&self) -> Vec<String> {
         let mut news = self.enclosure.system().take_news();
+        if let Some(mirror) = self.mirror() {
+            news.extend(mirror.take_news());
+        }
         let mut inspection = lock(&self.enclosure.inspection);
         news.extend(inspection.take_news(|| self.surveyor.inspector()));
         news
@@ -173,6 +191,8 @@ async fn tend(enclosure: Arc<Enclosure>) {
             } else {
                 inspection.end();
             }
+            drop(inspection);
+            enclosure.sync_mirror();
             Ok(is_busy)
         });
         if matches!(round.await, Ok(false)) {

@@ -65,7 +65,7 @@ impl Profile {
         let place = self.filter("subpath", path);
         let reading = if access.conceals() { "deny" } else { "allow" };
         self.add(reading, READ, &place);
-        // Nothing can stand in for a cache or for `/tmp` here, so they are not writable.
+        // Nothing can stand in for a cache, a copy or `/tmp` here, so they are not writable.
         let is_writable = *access == Access::Writable;
         let writing = if is_writable { "allow" } else { "deny" };
         self.add(writing, WRITE, &place);
@@ -173,12 +173,15 @@ mod tests {
     fn what_linux_stands_in_for_is_closed() {
         let rules = rules_for(&[
             ("/cache", Access::Cache),
+            ("/copied", Access::Copy("/copy".into())),
             ("/npmrc", Access::Replaced("text".into())),
             ("/tmp", Access::Temporary),
         ]);
         let expected = "
 (allow file-read* (subpath /cache))
 (deny WRITE (subpath /cache))
+(allow file-read* (subpath /copied))
+(deny WRITE (subpath /copied))
 (deny file-read* (subpath /npmrc))
 (deny WRITE (subpath /npmrc))
 (deny file-read* (subpath /tmp))

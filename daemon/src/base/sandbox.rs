@@ -4,6 +4,9 @@ mod caches;
 mod checkouts;
 mod checkup;
 mod credentials;
+#[cfg(target_os = "linux")]
+mod git_copy;
+mod git_folder;
 mod managers;
 mod new_repositories;
 mod registries;
@@ -16,7 +19,7 @@ use std::sync::Arc;
 use wstack_api::{Environment, Workspace, follow_links};
 use wstack_core::permission::{Rule, RulePolicy};
 use wstack_protocol::{Error, Home, Result};
-use wstack_sandbox::{Access, Inspector, Layout, Network, Surveyor};
+use wstack_sandbox::{Access, Inspector, Layout, Mirror, Network, Surveyor};
 
 use self::caches::Caches;
 use self::checkouts::Checkouts;
@@ -290,6 +293,10 @@ impl Surveyor for Survey {
 
     fn inspector(&self) -> Box<dyn Inspector> {
         Box::new(NewRepositories::from_now(self.checkouts.clone()))
+    }
+
+    fn mirror(&self) -> Option<Arc<dyn Mirror>> {
+        self.repository.mirror()
     }
 }
 

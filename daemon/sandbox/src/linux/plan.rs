@@ -11,7 +11,7 @@ use wstack_api::follow_links;
 use wstack_api::protocol::path_digest;
 
 use super::Doing;
-use crate::{Access, Layout, Site};
+use crate::{Access, Layout, REAL_GIT_FOLDER, Site};
 
 /// Where the sandbox keeps what a shared git folder's links lead to.
 const GIT_BACKSTAGE: &str = "/run/wstack";
@@ -84,7 +84,10 @@ impl Plan {
         layout: &Layout,
         site: &Site,
     ) -> io::Result<()> {
-        let found = path.symlink_metadata();
+        let found = match access {
+            Access::Copy(source) | Access::View(source) => source.symlink_metadata(),
+            _ => path.symlink_metadata(),
+        };
         if matches!(&found, Err(cause) if cause.kind() == io::ErrorKind::NotFound) {
             return Ok(());
         }
@@ -112,6 +115,8 @@ impl Plan {
             Access::Replaced(text) => Cover::Text(text.clone()),
             Access::Cache => Cover::Overlay(site.folder.join("caches").join(path_digest(path))),
             Access::Temporary => Cover::Writable(site.temporary_folder()),
+            Access::Copy(source) => Cover::Writable(source.clone()),
+            Access::View(source) => Cover::ReadOnly(source.clone()),
             Access::Link(target) => Cover::Link(target.clone()),
             Access::SharedGit => {
                 self.share_git_folder(path);
@@ -149,7 +154,7 @@ impl Plan {
     /// kernel follows to the real file, and git only as far as a folder of the sandbox's own.
     fn share_git_folder(&mut self, folder: &Path) {
         let backstage = Path::new(GIT_BACKSTAGE);
-        let real = backstage.join("git");
+        let real = PathBuf::from(REAL_GIT_FOLDER);
         let locks = backstage.join("locks");
         self.covers.insert(backstage.into(), Cover::Empty);
         self.covers

@@ -2,23 +2,31 @@
 //!
 //! A commit needs the objects, the index and the checkout's own branch. Hooks and config name
 //! programs that git later runs outside the sandbox, and other checkouts' branches are their own.
+//! On Linux, a worktree that wstack made changes nothing of the repository but through a copy.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use wstack_api::git::GitFolders;
 use wstack_api::{Environment, Workspace, follow_links};
-use wstack_sandbox::{Access, Layout};
+use wstack_sandbox::{Access, Layout, Mirror};
 
+#[cfg(target_os = "linux")]
+use super::git_copy::GitCopy;
+use super::git_folder::{
+    OUR_BRANCHES, SETTINGS, hold_open, is_our_branch, other_checkouts, packed_ref,
+};
 use crate::base::git::Git;
-use crate::base::project::{BRANCHES, Project, linked_worktrees, private_git_folder};
+use crate::base::project::{Project, private_git_folder};
 use crate::base::{scripts, storage};
 
 /// The folders of a repository that a commit in any of its checkouts adds to.
 const SHARED_FOLDERS: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
-/// The files of a git folder that name programs, or say where to find those that do.
-const SETTINGS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+/// The folder of the refs in which the daemon keeps work, such as that of dropped tasks.
+const DAEMONS_REFS: &str = "refs/wstack";
 /// How the names of the settings end that hold a command which git runs in everyday use.
 const COMMAND_ENDINGS: [&str; 9] = [
     ".fsmonitor",
@@ -43,6 +51,10 @@ pub struct Repository {
     root: PathBuf,
     main: PathBuf,
     is_own_worktree: bool,
+    /// The folder of the worktrees that wstack has made of the repository.
+    own_worktrees: PathBuf,
+    #[cfg(target_os = "linux")]
+    copy: Option<Arc<GitCopy>>,
     /// The config files that git reads, and the folder of hooks and the scripts that they name.
     named_by_config: Vec<PathBuf>,
     /// The value for `GIT_CONFIG_PARAMETERS`.
@@ -57,9 +69,21 @@ impl Repository {
             root: project.root.clone(),
             main: project.main.clone(),
             is_own_worktree: project.is_own_worktree,
+            own_worktrees: project.own_worktrees_folder(),
+            #[cfg(target_os = "linux")]
+            copy: GitCopy::of(project, env).map(Arc::new),
             named_by_config: named_by_config(project, env),
             settings: Vec::from_iter(own_settings.into_iter().chain([SANDBOX_SETTINGS])).join(" "),
         }
+    }
+
+    /// Returns what keeps the sandbox's copy of git's data in step, if it works on one.
+    pub fn mirror(&self) -> Option<Arc<dyn Mirror>> {
+        #[cfg(target_os = "linux")]
+        if let Some(copy) = &self.copy {
+            return Some(copy.clone());
+        }
+        None
     }
 
     /// Adds the repository's places to a layout in which the project is writable.
@@ -93,15 +117,24 @@ impl Repository {
             _ = fs::create_dir(&register);
             layout.set(register, Access::ReadOnly);
         }
-        let others = linked_worktrees(&self.main);
+        let others = other_checkouts(folder, folder);
         if !others.is_empty() {
             // This format keeps all branches in the same files.
             keep_read_only(&folder.join("reftable"), layout);
         }
-        for checkout in others {
-            keep_read_only(&checkout, layout);
+        // Our own worktrees lie in the wstack home, which is sealed, and there may be hundreds.
+        let ours = storage::entries(&self.own_worktrees).map(|entry| entry.file_name());
+        let ours = BTreeSet::from_iter(ours);
+        for other in &others {
+            if !ours.contains(other.file_name().unwrap_or_default())
+                && let Some(entry) = read_regular(&other.join("gitdir"))
+                && let Some(checkout) = follow_links(&other.join(entry.trim())).parent()
+            {
+                keep_read_only(checkout, layout);
+            }
         }
-        keep_others_branches(folder, folder, layout);
+        keep_tasks_refs(folder, folder, layout);
+        keep_branches_of(&others, folder, layout);
     }
 
     /// Lays out a linked worktree's repository, which is read-only but for what is named here.
@@ -110,6 +143,12 @@ impl Repository {
             return;
         };
         layout.set(common, Access::SharedGit);
+        #[cfg(target_os = "linux")]
+        if let Some(copy) = &self.copy {
+            copy.lay_out(layout);
+            protect_submodules(private, layout);
+            return;
+        }
         _ = fs::create_dir(common.join("logs"));
         for name in SHARED_FOLDERS {
             layout.set(common.join(name), Access::Writable);
@@ -122,19 +161,28 @@ impl Repository {
 
         let branches = common.join("refs/heads");
         if self.is_own_worktree && branches.is_dir() {
-            let ours = branches.join(BRANCHES.trim_end_matches('/'));
-            _ = fs::create_dir(&ours);
+            let ours = common.join(OUR_BRANCHES);
+            hold_open(&ours);
             layout.set(branches, Access::ReadOnly);
             layout.set(ours, Access::Writable);
         }
-        keep_others_branches(common, private, layout);
+        keep_tasks_refs(common, private, layout);
+        keep_branches_of(&other_checkouts(common, private), common, layout);
     }
 }
 
 /// Protects the settings in a git folder, and those of its submodules.
 fn protect_settings(folder: &Path, layout: &mut Layout) {
+    for name in SETTINGS {
+        protect_with_contents(&folder.join(name), layout);
+    }
+    protect_submodules(folder, layout);
+}
+
+/// Protects the settings of the submodules that a git folder keeps.
+fn protect_submodules(folder: &Path, layout: &mut Layout) {
     let modules = Modules::of(folder);
-    for folder in modules.folders.iter().map(PathBuf::as_path).chain([folder]) {
+    for folder in &modules.folders {
         for name in SETTINGS {
             protect_with_contents(&folder.join(name), layout);
         }
@@ -224,16 +272,32 @@ fn may_exist(path: &Path) -> bool {
         .unwrap_or_else(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
-/// Keeps commands from changing the branch of any checkout but the one whose git folder is `own`.
-fn keep_others_branches(common: &Path, own: &Path, layout: &mut Layout) {
-    let linked = storage::entries(&common.join("worktrees")).map(|entry| entry.path());
-    for folder in linked.chain([common.to_owned()]) {
-        if folder == own {
-            continue;
+/// Keeps commands from changing the daemon's refs and the branches of wstack's worktrees, unless
+/// the checkout whose git folder is `own` is on such a branch. Each kind is one place, however many
+/// tasks come and go.
+fn keep_tasks_refs(common: &Path, own: &Path, layout: &mut Layout) {
+    if !common.join("refs/heads").is_dir() {
+        return;
+    }
+    let mut folders = vec![DAEMONS_REFS];
+    if !branches_held_by(own).any(|name| is_our_branch(&name)) {
+        folders.push(OUR_BRANCHES);
+    }
+    for name in folders {
+        let folder = common.join(name);
+        if *layout.access_to(&folder) == Access::Writable {
+            hold_open(&folder);
+            keep_read_only(&folder, layout);
         }
-        for name in branches_held_by(&folder) {
+    }
+}
+
+/// Keeps commands from changing the branches of the checkouts that have these git folders.
+fn keep_branches_of(checkouts: &[PathBuf], common: &Path, layout: &mut Layout) {
+    for folder in checkouts {
+        for name in branches_held_by(folder) {
             let file = common.join(&name);
-            if *layout.access_to(&file) != Access::Writable {
+            if *layout.access_to(&file) != Access::Writable && !is_our_branch(&name) {
                 continue;
             }
             if !file.exists() {
@@ -258,9 +322,7 @@ fn branches_held_by(folder: &Path) -> impl Iterator<Item = String> {
 fn unpack_branch(common: &Path, name: &str) -> io::Result<()> {
     let file = common.join(name);
     let packed_commit = || {
-        let packed = read_regular(&common.join("packed-refs"))?;
-        let mut entries = packed.lines().filter_map(|line| line.split_once(' '));
-        let (commit, _) = entries.find(|(_, branch)| *branch == name)?;
+        let commit = packed_ref(common, name).ok()??;
         Some(format!("{commit}\n"))
     };
     if follow_links(&file) != file || packed_commit().is_none() {
