@@ -324,3 +324,44 @@ fn a_subagent_that_died_with_the_daemon_holds_nothing() {
 
     write(&world, "parent", "src/a.rs").ok();
 }
+
+#[test]
+fn the_leases_in_worktrees_are_listed_and_a_person_can_release_them() {
+    let world = two_agents();
+    for arguments in ["init -q -b main", "add --all", "commit -qm first"] {
+        world.git(arguments);
+    }
+    claim(&world, "alice", "README.md").ok();
+    for name in ["api", "web"] {
+        let paths = json!({ "paths": ["src/a.rs", format!("{name}.md")] });
+        world.model.calls("lease_claim", paths).says("Claimed.");
+        world.run(&["--worktree", "--name", name], "go").ok();
+    }
+    world.wstack(&["daemon", "restart"]).ok();
+    let patterns = || {
+        let leases = world.wstack(&["lease", "list", "--json"]).json();
+        let leases = leases.as_array().unwrap().iter();
+        leases
+            .map(|lease| text(&lease["pattern"]).to_owned())
+            .collect::<Vec<_>>()
+    };
+
+    assert_eq!(
+        patterns(),
+        ["README.md", "src/a.rs", "api.md", "src/a.rs", "web.md"]
+    );
+    let listed = world.wstack(&["lease"]).ok();
+    let row_of = |path| listed.lines().find(|row| row.starts_with(path)).unwrap();
+    assert_has(row_of("README.md"), " main ");
+    assert_has(row_of("web.md"), " wstack/web-");
+
+    let release = |arguments: &[&str]| world.wstack(&[&["lease", "release"], arguments].concat());
+    release(&["src/a.rs"]).fails(2, "add `--session`");
+    let by_agent = format!("{} lease release web.md", world.program.display());
+    call(&world, "bob", "bash", json!({ "command": by_agent })).fails(1, "no such lease");
+    release(&["web.md"]).ok();
+    release(&["src/a.rs", "--session", "api"]).ok();
+    assert_eq!(patterns(), ["README.md", "api.md", "src/a.rs"]);
+    release(&["--session", "web"]).ok();
+    assert_eq!(patterns(), ["README.md", "api.md"]);
+}

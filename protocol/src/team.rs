@@ -234,6 +234,12 @@ pub struct Lease {
     pub ttl_ms: u64,
     #[schemars(with = "String")]
     pub expires_at: Timestamp,
+    /// The root of the checkout in which it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<PathBuf>,
+    /// The branch of that checkout, if it is on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

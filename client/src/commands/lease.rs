@@ -18,7 +18,7 @@ pub struct Lease {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the leases that hold in this checkout (the default)
+    /// List the leases in this project and its worktrees (the default)
     List,
     /// Reserve files for a session, so that no other agent can write them
     Claim {
@@ -34,10 +34,11 @@ enum Action {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// End the leases on these paths, or all of a session's
+    /// End the leases on these paths, or all of a session's, here or in a worktree
     Release {
         #[arg(value_name = "GLOB", required_unless_present = "session")]
         paths: Vec<String>,
+        /// The holder, which is needed if several worktrees have a lease on the path
         #[arg(long, value_name = "ID")]
         session: Option<String>,
     },
@@ -93,10 +94,20 @@ fn list(leases: &[Held]) {
         [
             lease.pattern.clone(),
             lease.holder.clone(),
+            checkout_of(lease),
             format!("in {minutes} min"),
             lease.reason.clone().unwrap_or_default(),
         ]
     };
-    let header = ["PATHS", "HOLDER", "EXPIRES", "REASON"];
+    let header = ["PATHS", "HOLDER", "CHECKOUT", "EXPIRES", "REASON"];
     output::table(header, leases.iter().map(row));
+}
+
+/// Names the checkout in which a lease holds, by its branch or else by its folder.
+fn checkout_of(lease: &Held) -> String {
+    match (&lease.branch, &lease.checkout) {
+        (Some(branch), _) => branch.clone(),
+        (None, Some(root)) => root.display().to_string(),
+        (None, None) => "-".into(),
+    }
 }

@@ -176,6 +176,8 @@ impl Project {
         let cwd = self.root.clone();
         let list_leases = ListLeases { cwd: cwd.clone() };
         self.leases = link.call_if_running(list_leases).await?;
+        let is_here = |lease: &Lease| lease.checkout.as_ref().is_none_or(|root| *root == cwd);
+        self.leases.retain(is_here);
 
         let list_mail = |query| ListMail {
             cwd: cwd.clone(),

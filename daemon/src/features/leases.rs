@@ -1,5 +1,6 @@
 //! Leases: paths that one session has reserved in a checkout, and that others may not write.
 
+mod checkouts;
 mod pattern;
 mod table;
 pub mod tools;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use wstack_api::BoxFuture;
 use wstack_protocol::{Lease, Origin, Result, SessionSummary, Status};
 
+pub use self::checkouts::{checkout_holding, in_all_checkouts, located, workspace_in};
 pub use self::table::{Claim, Leases};
 use crate::base::project::Projects;
 use crate::sessions::{Additions, Feature, FollowUp, OpenSession, Removal, SessionRegistry, Work};

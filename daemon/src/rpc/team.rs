@@ -9,7 +9,9 @@ use wstack_protocol::{Error, Lease, Mail, Member, Result, Sent, SessionSummary, 
 
 use super::{Call, Table, to_the_end};
 use crate::base::project::Project;
-use crate::features::leases::{Claim, Leases, excuses};
+use crate::features::leases::{
+    Claim, Leases, checkout_holding, excuses, in_all_checkouts, located, workspace_in,
+};
 use crate::features::mail::Sender;
 use crate::sessions::rights;
 
@@ -66,6 +68,9 @@ async fn claim(call: Call, params: ClaimLease) -> Result<Vec<Lease>> {
     let project = call.daemon.projects.of(&params.cwd)?;
     let session = holder(&call, Some(&params.session_id), &project)?
         .ok_or_else(|| Error::invalid("a lease needs a session"))?;
+    if session.project != project.root {
+        return Err(works_elsewhere(&session));
+    }
     let claim = Claim {
         paths: params.paths,
         ttl_ms: params.ttl_ms,
@@ -73,27 +78,40 @@ async fn claim(call: Call, params: ClaimLease) -> Result<Vec<Lease>> {
     };
     let workspace = Workspace::new(&project.root, &params.cwd, None);
     let excused = excuses(&call.daemon.registry, &session);
-    Leases::of(&project)
-        .claim(&session, claim, &workspace, excused)
-        .await
+    let leases = Leases::of(&project);
+    let claimed = leases.claim(&session, claim, &workspace, excused).await?;
+    Ok(located(claimed, &project))
 }
 
 async fn leases(Call { daemon, .. }: Call, ListLeases { cwd }: ListLeases) -> Result<Vec<Lease>> {
-    Leases::of(&*daemon.projects.of(&cwd)?).list()
+    blocking(move || in_all_checkouts(&daemon.projects, &daemon.projects.of(&cwd)?)).await
 }
 
 async fn release(call: Call, params: ReleaseLease) -> Result<Vec<Lease>> {
-    let project = call.daemon.projects.of(&params.cwd)?;
-    let session = holder(&call, params.session_id.as_deref(), &project)?;
-    if session.is_none() && params.paths.is_empty() {
-        let error = Error::invalid("say which leases to release");
-        return Err(error.hint("give their paths, or `--session`"));
-    }
+    let projects = &call.daemon.projects;
+    let here = projects.of(&params.cwd)?;
+    let session = holder(&call, params.session_id.as_deref(), &here)?;
+    let checkout = match &session {
+        Some(session) => {
+            let theirs = projects.at(session.project.clone());
+            if theirs.main != here.main {
+                return Err(works_elsewhere(session));
+            }
+            theirs
+        }
+        None if params.paths.is_empty() => {
+            let error = Error::invalid("say which leases to release");
+            return Err(error.hint("give their paths, or `--session`"));
+        }
+        None => checkout_holding(projects, &here, &params.cwd, &params.paths)?,
+    };
     let session_id = session.map(|session| session.id);
-    let workspace = Workspace::new(&project.root, &params.cwd, None);
-    Leases::of(&project)
+    let workspace = workspace_in(&checkout, &here, &params.cwd);
+    let leases = Leases::of(&checkout);
+    let ended = leases
         .release(session_id, &params.paths, &workspace)
-        .await
+        .await?;
+    Ok(located(ended, &checkout))
 }
 
 /// Returns the session whose leases are meant: the calling agent's, or else the one that is named.
@@ -107,17 +125,13 @@ fn holder(call: &Call, named: Option<&str>, here: &Project) -> Result<Option<Ses
         let message = "an agent may claim and release only its own leases";
         return Err(Error::denied(message));
     }
-    let holder = agent.or(named);
-    if let Some(session) = &holder
-        && session.project != here.root
-    {
-        let place = session.project.display();
-        let message = format!("session {} works in `{place}`", session.id);
-        return Err(
-            Error::invalid(message).hint("leases hold in one checkout; run the command there")
-        );
-    }
-    Ok(holder)
+    Ok(agent.or(named))
+}
+
+fn works_elsewhere(session: &SessionSummary) -> Error {
+    let place = session.project.display();
+    Error::invalid(format!("session {} works in `{place}`", session.id))
+        .hint("leases hold in one checkout; run the command there")
 }
 
 async fn worktrees(Call { daemon, .. }: Call, params: ListWorktrees) -> Result<Vec<WorktreeInfo>> {

@@ -70,12 +70,13 @@ wire_structs! {
         pub reason: Option<String>,
     }
 
-    /// Lists the leases that hold in a checkout.
+    /// Lists the leases in a checkout, and then those in the repository's other checkouts.
     pub struct ListLeases {
         pub cwd: PathBuf,
     }
 
-    /// Ends the leases on these paths, or of this session, or both. Returns those that ended.
+    /// Ends the leases on these paths, or of this session, or both. Returns those that ended. A
+    /// person can also end those in the repository's other checkouts.
     pub struct ReleaseLease {
         pub cwd: PathBuf,
         pub session_id: Option<String>,

@@ -64,6 +64,16 @@ impl Leases {
         Ok(in_force.map(|held| held.lease.clone()).collect())
     }
 
+    /// Returns the leases that were claimed with one of these paths, and have not expired.
+    pub(super) fn on(&self, paths: &[String], workspace: &Workspace) -> Result<Vec<Lease>> {
+        let patterns = resolve_all(paths, workspace)?;
+        let all = self.current()?;
+        let named = all
+            .iter()
+            .filter(|held| held.is_in_force() && held.is_named_by(&patterns));
+        Ok(named.map(|held| held.lease.clone()).collect())
+    }
+
     /// Reserves all of the paths for a session, or none of them. Claiming a path again renews its
     /// lease. The leases that are `excused` do not stand in the way.
     pub async fn claim(
@@ -97,14 +107,10 @@ impl Leases {
         paths: &[String],
         workspace: &Workspace,
     ) -> Result<Vec<Lease>> {
-        let patterns = paths
-            .iter()
-            .map(|path| Pattern::resolve(path, workspace))
-            .collect::<Result<Vec<_>>>()?;
+        let patterns = resolve_all(paths, workspace)?;
         let ending = self.end(move |held| {
             let is_own = session_id.as_ref().is_none_or(|id| held.belongs_to(id));
-            let is_named = patterns.iter().any(|named| named.is_same_as(&held.pattern));
-            is_own && (is_named || patterns.is_empty())
+            is_own && (held.is_named_by(&patterns) || patterns.is_empty())
         });
         let ended = ending.await?;
         if ended.is_empty() && !paths.is_empty() {
@@ -246,6 +252,10 @@ impl Held {
         self.lease.session_id == session_id
     }
 
+    fn is_named_by(&self, patterns: &[Pattern]) -> bool {
+        patterns.iter().any(|named| named.is_same_as(&self.pattern))
+    }
+
     /// Says that this lease stands in the way of `path`.
     fn refusal(&self, path: &str) -> String {
         let holder = &self.lease.holder;
@@ -263,6 +273,11 @@ impl Held {
         let holder = &self.lease.holder;
         format!("mail {holder} to ask for it, or work on something else")
     }
+}
+
+fn resolve_all(paths: &[String], workspace: &Workspace) -> Result<Vec<Pattern>> {
+    let patterns = paths.iter().map(|path| Pattern::resolve(path, workspace));
+    patterns.collect()
 }
 
 /// Adds a lease in place of its session's earlier one on the same pattern, unless it overlaps that
