@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use jiff::SignedDuration;
+use jiff::{Span, SpanRelativeTo};
 use wstack_protocol::methods::{GetConfig, TurnOptions};
 use wstack_protocol::{Amount, Error, Result};
 
@@ -116,32 +116,38 @@ fn parse_dollars(text: &str) -> Result<Amount, &'static str> {
     amount.ok_or("expected US dollars, such as 2 or 0.50")
 }
 
-/// Parses a positive length of time, given in seconds or with units.
+/// Parses a positive length of time, given in seconds or with units up to weeks. A day has 24
+/// hours.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => {
-            let signed = text.parse::<SignedDuration>().ok();
-            signed.and_then(|signed| signed.try_into().ok())
+            let span = text.parse::<Span>();
+            let signed =
+                span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+            signed.and_then(Duration::try_from).ok()
         }
     };
     duration
         .filter(|duration| !duration.is_zero())
-        .ok_or("expected a length of time, such as 90s, 10m or 1h30m")
+        .ok_or("expected a length of time, such as 90s, 10m, 1h30m, 1d or 2w")
 }
 
 #[cfg(test)]
 mod tests {
+    use jiff::SignedDuration;
+
     use super::*;
 
     #[test]
     fn a_length_of_time_or_an_amount_is_never_negative_and_reads_the_same_again() {
-        crate::mutation::each_mutant(&["1h30m", "90", "PT1.5S", "$0.50"], |text| {
+        crate::mutation::each_mutant(&["1h30m", "1w2d", "90", "PT1.5S", "$0.50"], |text| {
             if let Ok(amount) = parse_dollars(text) {
                 assert!(amount.0.is_finite() && amount.0 >= 0.0);
             }
             if let Ok(length) = parse_duration(text)
                 && let Ok(length) = SignedDuration::try_from(length)
+                && Span::new().try_hours(length.as_hours()).is_ok()
             {
                 assert!(length.is_positive());
                 assert_eq!(
