@@ -445,3 +445,102 @@ fn mail_that_does_not_fit_in_one_answer_stays_unread() {
 
     assert_eq!(all(&world, &["--unread"]).len(), 1);
 }
+
+/// Waits until a daemon that has been told to stop admits no more work.
+fn wait_until_stopping(world: &World, rpc: &mut Rpc) {
+    let probe = json!({ "cwd": world.project, "env": world.variables() });
+    eventually("the daemon is stopping", || {
+        rpc.try_call("session/create", probe.clone()).err()
+    });
+}
+
+/// Checks that the worker answers the question, and is not woken for it by a later daemon.
+#[track_caller]
+fn assert_woken_once(world: &World, requests: usize, turns: usize) {
+    world.daemon();
+    world.model.wait_for_requests(requests);
+    assert_eq!(world.wstack(&["wait", "worker"]).ok(), "Port 80.\n");
+    assert_eq!(heard(world).matches("> which port?").count(), 1);
+
+    world.kill_daemon();
+    world.daemon();
+    eventually("the wake is settled", || {
+        let owed = std::fs::read_to_string(world.home.join("wakes.json")).ok()?;
+        owed.contains(r#""sessions": {}"#).then_some(())
+    });
+    assert_eq!(of_type(&world.events("worker"), "turn.queued").len(), turns);
+    assert_eq!(all(world, &["--to", "user"]).len(), 0);
+}
+
+#[test]
+fn a_question_during_the_last_reply_before_a_restart_wakes_the_agent_after_it() {
+    let world = World::new();
+    let gate = Gate::default();
+    let held = Reply::text("All done").held_at("done", &gate);
+    world.model.replies(held).says("Port 80.");
+    world.detach(&["--name", "worker"], "work");
+    world.model.wait_for_requests(1);
+    send(&world, "worker", "ask", "which port?").ok();
+    let mut rpc = world.rpc();
+    let restart = world.spawn(&["daemon", "restart"]);
+    wait_until_stopping(&world, &mut rpc);
+
+    gate.open();
+
+    restart.finish().ok();
+    assert_woken_once(&world, 2, 2);
+}
+
+#[test]
+fn a_question_that_is_sent_while_the_daemon_stops_wakes_the_agent_in_the_next() {
+    let world = World::new();
+    let gate = Gate::default();
+    idle(&world, "worker", &[]);
+    let held = Reply::text("All done").held_at("done", &gate);
+    world.model.replies(held).says("Port 80.");
+    world.detach(&["--name", "other"], "keep the daemon from stopping");
+    world.model.wait_for_requests(2);
+    let mut rpc = world.rpc();
+    let restart = world.spawn(&["daemon", "restart"]);
+    wait_until_stopping(&world, &mut rpc);
+
+    let mut question = letter("worker", "ask", "which port?");
+    question["cwd"] = json!(world.project);
+    let sent = rpc.call("mail/send", question);
+    gate.open();
+
+    restart.finish().ok();
+    assert_woken_once(&world, 3, 2);
+    assert_has(text(&sent["delivery"][0]), "when the next daemon starts");
+}
+
+#[test]
+fn a_question_that_was_stored_just_before_a_crash_wakes_the_agent() {
+    let world = World::new();
+    idle(&world, "worker", &[]);
+    world.model.says("Port 80.");
+    // A config that does not load keeps this daemon from getting further than storing it.
+    world.configure("{");
+    let sent = send(&world, "worker", "ask", "which port?").exits(0);
+    assert_has(sent.stderr, "was not woken");
+
+    world.kill_daemon();
+    world.configure("{}");
+
+    assert_woken_once(&world, 2, 2);
+}
+
+#[test]
+fn a_wake_that_was_stopped_before_it_read_its_mail_happens_again() {
+    let world = World::new();
+    idle(&world, "worker", &[]);
+    world.model.says("Port 80.");
+    world.configure(json!({ "hooks": { "UserPromptSubmit": [{ "command": WAIT_FOR_GO }] } }));
+    send(&world, "worker", "ask", "which port?").ok();
+    world.pid_in("pid");
+
+    world.wstack(&["daemon", "stop"]).ok();
+    world.let_command_finish();
+
+    assert_woken_once(&world, 2, 3);
+}

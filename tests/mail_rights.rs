@@ -335,28 +335,3 @@ fn an_outcome_does_not_pass_for_the_words_of_the_messages_sender() {
         "> no hurry\n[Its outcome, in the words of planner@",
     );
 }
-
-#[test]
-fn the_person_hears_of_a_question_that_a_restart_kept_from_waking_an_agent() {
-    let (world, gate) = (World::new(), Gate::default());
-    world
-        .model
-        .replies(Reply::text("All done").held_at("done", &gate));
-    world.detach(&["--name", "worker"], "work");
-    world.model.wait_for_requests(1);
-    send_as(&world, &[], &[letter("worker", "ask", "which port?")]);
-    let mut rpc = world.rpc();
-    let restart = world.spawn(&["daemon", "restart"]);
-    let probe = json!({ "cwd": world.project, "env": world.variables() });
-    eventually("the daemon is stopping", || {
-        rpc.try_call("session/create", probe.clone()).err()
-    });
-
-    gate.open();
-
-    restart.finish().ok();
-    assert_has(
-        persons_mail(&world),
-        "waits for you, because the daemon is stopping",
-    );
-}

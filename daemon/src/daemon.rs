@@ -172,6 +172,7 @@ impl Daemon {
         });
         let mail = Arc::new(PostOffice::new(mail::Dependencies {
             sessions: sessions.clone(),
+            projects: projects.clone(),
             index: index.clone(),
             configs: configs.clone(),
             modes: modes.clone(),
@@ -243,6 +244,7 @@ impl Daemon {
         undo::recover(&projects);
         jobs.start();
         tasks.start();
+        mail.start();
         Ok(Arc::new(Self {
             home,
             started: Instant::now(),

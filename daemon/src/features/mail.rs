@@ -6,6 +6,7 @@
 mod delivery;
 mod for_plugins;
 mod log;
+mod owed;
 mod postbox;
 mod query;
 mod screen;
@@ -21,11 +22,12 @@ use smart_default::SmartDefault;
 use wstack_api::{BoxFuture, Mailbox, blocking};
 use wstack_protocol::{
     Draft, EVERYONE, Error, ErrorKind, MAX_BODY_BYTES, MAX_SUBJECT_CHARS, Mail, MailKind,
-    MailQuery, Member, Result, Sent, SessionSummary, USER,
+    MailQuery, Member, Origin, Result, Sent, SessionSummary, USER,
 };
 
 use self::delivery::Delivery;
 use self::for_plugins::SessionMailbox;
+use self::owed::OwedWakes;
 pub use self::postbox::Postbox;
 use self::postbox::Postboxes;
 use self::query::Addressee;
@@ -35,7 +37,7 @@ use self::waking::Waker;
 use super::news::News;
 use super::roster::{self, AgentState, Roster};
 use crate::base::config::{ConfigLoader, ConfigSection};
-use crate::base::project::Project;
+use crate::base::project::{Project, Projects};
 use crate::base::storage::{Index, ModeFile};
 use crate::sessions::{Additions, Feature, FollowUp, OpenSession, Removal, Sessions, Work};
 
@@ -69,6 +71,8 @@ pub struct PostOffice {
 pub struct Dependencies {
     /// The sessions that mail reaches.
     pub sessions: Arc<Sessions>,
+    /// The projects that they work in.
+    pub projects: Arc<Projects>,
     /// The database that holds the mailboxes' indexes.
     pub index: Arc<Index>,
     /// Loads the config that limits waking.
@@ -85,17 +89,29 @@ impl PostOffice {
         let registry = needs.sessions.registry().clone();
         let postboxes = Arc::new(Postboxes::new(needs.index));
         Self {
-            sessions: needs.sessions,
-            roster: Roster::new(registry.clone()),
+            sessions: needs.sessions.clone(),
+            roster: Roster::new(registry),
             postboxes: postboxes.clone(),
             waker: Waker {
-                registry,
+                sessions: needs.sessions,
+                owed: Arc::new(OwedWakes::new(needs.projects.home())),
+                projects: needs.projects,
                 postboxes,
                 configs: needs.configs,
                 modes: needs.modes,
                 news: needs.news,
             },
         }
+    }
+
+    /// Starts the wakes that the last daemon left undone, and does not wait for them.
+    pub fn start(self: &Arc<Self>) {
+        let office = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = office.waker.catch_up().await {
+                tracing::warn!("{}", error.message);
+            }
+        });
     }
 
     /// Returns the mailbox that a project shares with its other checkouts.
@@ -150,6 +166,11 @@ impl PostOffice {
         mail.subject = draft.subject;
         mail.body = draft.body;
         mail.priority = draft.priority;
+        for agent in &agents {
+            if mail.kind.wakes() && agent.origin == Origin::Person {
+                self.waker.owed.add(&agent.id)?;
+            }
+        }
         let mail = self.postbox(project).post(mail, draft.idempotency_key)?;
         Ok((mail, agents))
     }
@@ -197,6 +218,9 @@ impl PostOffice {
                 None => "was woken".into(),
             },
             Err(error) if error.kind == ErrorKind::Conflict => AT_NEXT_STEP.into(),
+            Err(_) if self.sessions.admission().is_closed().await => {
+                "is woken when the next daemon starts, because this one is stopping".into()
+            }
             Err(error) => {
                 let why = error.message;
                 format!("gets it when it is resumed, and was not woken: {why}")
@@ -296,8 +320,10 @@ impl Feature for PostOffice {
     fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
         let postbox = self.postbox(removal.project);
         let id = removal.session_id.to_owned();
+        let owed = self.waker.owed.clone();
         Box::pin(blocking(move || {
             postbox.erase_statuses_of(&id)?;
+            owed.remove(&id)?;
             Ok(None)
         }))
     }

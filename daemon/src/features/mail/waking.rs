@@ -5,22 +5,28 @@ use std::sync::{Arc, Mutex};
 
 use wstack_api::{DEFAULT_MODE, ModeStore, blocking, lock};
 use wstack_protocol::methods::{StartTurn, TurnOptions};
-use wstack_protocol::{Error, ErrorKind, EventKind, Mail, Result, USER};
+use wstack_protocol::{Error, ErrorKind, EventKind, Mail, Outcome, Result, Status, USER};
 
 use super::delivery::short;
+use super::owed::{Owed, OwedWakes};
 use super::{MailConfig, Postboxes, Screen, Sender};
 use crate::base::config::ConfigLoader;
+use crate::base::project::Projects;
 use crate::base::storage::ModeFile;
 use crate::features::news::News;
 use crate::features::roster::AgentState;
-use crate::sessions::{Initiator, OpenSession, SessionRegistry, Settings, rights};
+use crate::sessions::{Initiator, OpenSession, Sessions, Settings, rights};
 
 /// How long a woken turn waits for an approval, since nobody may be looking at it.
 const APPROVAL_TIMEOUT_MS: u64 = 30 * 60 * 1000;
+/// How many turns are started for mail that none of them gets to read before its daemon ends.
+const MAX_ATTEMPTS: u32 = 3;
 
 /// Wakes idle sessions.
 pub(super) struct Waker {
-    pub registry: Arc<SessionRegistry>,
+    pub sessions: Arc<Sessions>,
+    pub projects: Arc<Projects>,
+    pub owed: Arc<OwedWakes>,
     pub postboxes: Arc<Postboxes>,
     pub configs: Arc<ConfigLoader>,
     pub modes: Arc<ModeFile>,
@@ -38,6 +44,55 @@ pub(super) struct Held {
 struct WokenAt(Mutex<Option<u64>>);
 
 impl Waker {
+    /// Wakes the sessions that an earlier daemon did not get to wake.
+    pub async fn catch_up(&self) -> Result<()> {
+        let owed = self.owed.clone();
+        let mut settled = Vec::new();
+        for (id, entry) in blocking(move || Ok(owed.all())).await? {
+            match self.catch_up_with(&id, entry).await {
+                Ok(true) => {}
+                Ok(false) => settled.push(id),
+                Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Limit) => {
+                    settled.push(id);
+                }
+                // The next daemon tries again, and may have the key that this one lacks.
+                Err(error) => tracing::debug!(session = id, "not woken: {}", error.message),
+            }
+        }
+        let owed = self.owed.clone();
+        blocking(move || owed.settle(&settled)).await
+    }
+
+    /// Wakes one session if a request waits for it. Returns whether one may still do so later.
+    async fn catch_up_with(&self, session_id: &str, owed: Owed) -> Result<bool> {
+        let summary = self.sessions.registry().find(session_id, None)?;
+        let project = self.projects.at(summary.project.clone());
+        let postbox = self.postboxes.of(&project);
+        let address = summary.address();
+        let unread = blocking(move || postbox.requests(&address, 0)).await?;
+        if !unread.iter().any(|mail| mail.kind.wakes()) {
+            return Ok(false);
+        }
+        let was_cut_short = summary.status == Status::Interrupted;
+        let is_idle = AgentState::of(&summary) == AgentState::Idle;
+        let has_ended = was_cut_short && summary.outcome == Some(Outcome::Interrupted);
+        if !is_idle && !has_ended {
+            // Its turn may go on, and then end without having read the request.
+            return Ok(was_cut_short || summary.status.is_active());
+        }
+
+        let session = self.sessions.open(session_id).await?;
+        if !session.agent.open_turns().is_empty() {
+            return Ok(true);
+        }
+        // A wake whose turn was stopped before it read its mail has not happened yet.
+        let read_nothing = owed.woken_at == Some(session.agent.mail_cursor());
+        if is_idle || read_nothing && owed.attempts < MAX_ATTEMPTS {
+            self.wake(&session).await?;
+        }
+        Ok(session.has_turns())
+    }
+
     /// Wakes a session whose turn has just ended, if a request came too late for that turn.
     pub async fn wake_if_asked(&self, session: &Arc<OpenSession>) {
         // A woken turn that could not read its mail would otherwise be woken for ever.
@@ -83,7 +138,9 @@ impl Waker {
         let from_agent = passed.iter().all(|mail| mail.from != USER);
         *lock(&session.attached::<WokenAt>().0) = Some(cursor);
         if let Err(error) = self.start_turn(session, &first.from, from_agent).await {
-            if error.kind != ErrorKind::Conflict {
+            // A daemon that is stopping leaves the wake to the next.
+            let is_put_off = self.sessions.admission().is_closed().await;
+            if error.kind != ErrorKind::Conflict && !is_put_off {
                 self.tell_person(session, first, &error.message).await;
             }
             return Err(error);
@@ -118,6 +175,10 @@ impl Waker {
                 "agents have woken it {limit} times in a row, which is `mail.maxWakes`"
             )));
         }
+        let owed = self.owed.clone();
+        let session_id = session.id().to_owned();
+        let cursor = session.agent.mail_cursor();
+        blocking(move || owed.count_attempt(&session_id, cursor)).await?;
         let turn = StartTurn {
             prompt: format!(
                 "[You were woken by mail from {caller}. Deal with it, and answer with `mail_send`.]"
@@ -173,7 +234,7 @@ impl Waker {
         }
 
         let sender_id = mail.sender_session_id.as_ref();
-        let sender = sender_id.and_then(|id| self.registry.in_memory(id));
+        let sender = sender_id.and_then(|id| self.sessions.registry().in_memory(id));
         reader.agent.note([EventKind::warning(&text)]).await?;
         if let Some(sender) = sender {
             sender.agent.note([EventKind::warning(&text)]).await?;
