@@ -1,27 +1,5 @@
 use super::*;
 
-fn watching(glob: &str) -> World {
-    let world = World::new();
-    world.configure(json!({ "jobs": { "debounceMs": 200 } }));
-    world.write("src/a.rs", "");
-    world.write(".gitignore", "built/\n*.gen.rs\n");
-    add(&world, "watch", &[glob, "--yolo", "Check."]).ok();
-    world
-}
-
-/// What the run of this number was told has changed.
-#[track_caller]
-fn files_of(world: &World, number: u64) -> String {
-    let events = world.events(text(&ended(world, "watch-1", number)["sessionId"]));
-    let prompt = text(&of_type(&events, "turn.started")[0]["prompt"]);
-    prompt
-        .split_once("files:\n")
-        .unwrap()
-        .1
-        .trim_end_matches(']')
-        .into()
-}
-
 #[test]
 fn a_burst_of_changes_is_one_run_and_ignored_files_are_none() {
     let world = watching("*.rs");
@@ -75,12 +53,7 @@ fn a_job_is_not_set_off_by_its_own_edits_but_by_a_persons_during_its_run() {
     world.write("src/a.rs", "x");
     world.model.wait_for_requests(3);
 
-    // File times lag by a tick, which could date the person's edit within the command.
-    let command_over = std::time::SystemTime::now();
-    eventually("file times have moved on", || {
-        world.write("tick", "x");
-        (world.path("tick").metadata().ok()?.modified().ok()? > command_over).then_some(())
-    });
+    let_file_times_move_on(&world);
     world.write("src/by-person.rs", "x");
     gate.open();
 

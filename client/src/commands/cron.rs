@@ -10,7 +10,7 @@ use wstack_protocol::text::headline;
 use wstack_protocol::{Error, Result};
 
 use super::Context;
-use super::jobs::{Kind, List, Remove, Task};
+use super::jobs::{self, Kind, List, Target, Task};
 use super::turn_flags::parse_duration;
 use crate::follow::{self, Follower, Until};
 use crate::output;
@@ -39,15 +39,21 @@ enum Action {
         #[arg(long, short = 'n', default_value_t = 20)]
         limit: usize,
     },
+    /// Start no runs of a job until it is resumed. A run that is under way goes on
+    Pause(Target),
+    /// Let a paused job run again, from its next time on
+    Resume(Target),
+    /// Change a job's prompt, schedule, time zone or flags. What is not given stays as it is
+    Edit(Box<Edit>),
     /// Remove a job, and cancel its run
-    Rm(Remove),
+    Rm(Target),
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("when").required(true)))]
 struct Add {
     name: String,
-    /// The time between runs, such as 10m or 24h
+    /// The time between runs, such as 10m, 6h, 1d or 2w
     #[arg(long, value_name = "TIME", value_parser = parse_duration, group = "when")]
     every: Option<Duration>,
     /// A cron expression, such as '0 9 * * 1-5'
@@ -60,13 +66,35 @@ struct Add {
     task: Task,
 }
 
+#[derive(Args)]
+#[group(skip)]
+struct Edit {
+    /// The time between runs, such as 10m, 6h, 1d or 2w
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "at")]
+    every: Option<Duration>,
+    /// A cron expression, such as '0 9 * * 1-5'
+    #[arg(long, value_name = "CRON")]
+    at: Option<String>,
+    /// A time zone, such as Europe/Paris
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    #[command(flatten)]
+    rest: jobs::Edit,
+}
+
 impl Cron {
     pub(super) async fn run(self, cx: &Context) -> Result<ExitCode> {
         match self.action.unwrap_or(Action::List(List::default())) {
             Action::Run { name } => return rehearse(name, cx).await,
             Action::Add(add) => add.run(cx).await?,
             Action::List(list) => list.run(Kind::Schedule, cx).await?,
-            Action::Rm(remove) => remove.run(cx).await?,
+            Action::Pause(job) => job.pause(cx).await?,
+            Action::Resume(job) => job.resume(cx).await?,
+            Action::Edit(edit) => {
+                let trigger = edit.at.map(Trigger::At).or(edit.every.map(interval));
+                edit.rest.run(trigger, edit.tz, cx).await?;
+            }
+            Action::Rm(job) => job.remove(cx).await?,
             Action::Runs { name, limit } => {
                 let request = ListJobRuns {
                     cwd: cx.cwd()?,
@@ -90,13 +118,14 @@ impl Add {
         }
         let trigger = match self.at {
             Some(expression) => Trigger::At(expression),
-            None => {
-                let every_ms = self.every.unwrap_or_default().as_millis();
-                Trigger::EveryMs(every_ms.try_into().unwrap_or(u64::MAX))
-            }
+            None => interval(self.every.unwrap_or_default()),
         };
         self.task.add(Some(self.name), trigger, zone, cx).await
     }
+}
+
+fn interval(every: Duration) -> Trigger {
+    Trigger::EveryMs(every.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
 /// Returns the name of this terminal's time zone. One without a name counts as UTC if it has no

@@ -91,11 +91,16 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "wstack cron add triage --at '0 9 * * 1-5' \"summarise the new issues\"",
             "wstack cron runs triage",
+            "wstack cron edit triage --every 1d --max-cost 2",
+            "wstack cron pause triage",
         ],
     ),
     (
         "watch",
-        &["wstack watch add 'docs/**/*.md' --auto \"fix broken links\""],
+        &[
+            "wstack watch add 'docs/**/*.md' --auto \"fix broken links\"",
+            "wstack watch edit watch-1 --glob '**/*.md'",
+        ],
     ),
     (
         "tool",

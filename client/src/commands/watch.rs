@@ -7,7 +7,7 @@ use wstack_protocol::Result;
 use wstack_protocol::methods::Trigger;
 
 use super::Context;
-use super::jobs::{Kind, List, Remove, Task};
+use super::jobs::{Edit, Kind, List, Target, Task};
 
 #[derive(Args)]
 pub struct Watch {
@@ -30,8 +30,21 @@ enum Action {
     },
     /// List this project's watchers (the default)
     List(List),
+    /// Start no runs of a watcher until it is resumed. A run that is under way goes on
+    Pause(Target),
+    /// Let a paused watcher run again, for the changes from now on
+    Resume(Target),
+    /// Change a watcher's prompt, glob or flags. What is not given stays as it is
+    #[group(skip)]
+    Edit {
+        /// A file, a folder or a glob, from the folder in which the watcher was added
+        #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        glob: Option<String>,
+        #[command(flatten)]
+        rest: Box<Edit>,
+    },
     /// Remove a watcher, by its name or its glob, and cancel its run
-    Rm(Remove),
+    Rm(Target),
 }
 
 impl Watch {
@@ -41,7 +54,10 @@ impl Watch {
                 task.add(name, Trigger::OnChange(glob), None, cx).await?;
             }
             Action::List(list) => list.run(Kind::Watcher, cx).await?,
-            Action::Rm(remove) => remove.run(cx).await?,
+            Action::Pause(job) => job.pause(cx).await?,
+            Action::Resume(job) => job.resume(cx).await?,
+            Action::Edit { glob, rest } => rest.run(glob.map(Trigger::OnChange), None, cx).await?,
+            Action::Rm(job) => job.remove(cx).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

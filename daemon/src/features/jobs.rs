@@ -1,10 +1,11 @@
 //! Turns that start without a person: schedules and watchers.
 //!
 //! Each job has one task, which waits for its trigger and then for its run. Without jobs there is
-//! no task.
+//! no task, and a paused job has none.
 
 mod changes;
 mod check;
+mod definition;
 mod job;
 mod list;
 mod on_change;
@@ -14,6 +15,9 @@ mod runner;
 mod schedule;
 mod seen;
 mod services;
+mod stamp;
+mod state;
+mod trace;
 mod transcripts;
 mod tree;
 mod watches;
@@ -27,15 +31,17 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::jobs::{Schedules, Watches};
 use wstack_api::{BoxFuture, blocking};
-use wstack_protocol::methods::{AddJob, JobAdded, JobInfo, JobRun};
+use wstack_protocol::methods::{AddJob, JobAdded, JobChanges, JobInfo, JobRun};
 use wstack_protocol::{Error, Result};
 
 use self::check::{ByAgent, JobChecker};
-use self::job::{RunLock, ScheduledJob, State};
+use self::definition::{Definition, Revision};
+use self::job::{ScheduledJob, Stored};
 pub use self::list::JobList;
-use self::on_change::Watcher;
+use self::on_change::{Start, Subscription, Watcher};
 use self::runner::Runner;
 use self::services::JobServices;
+use self::state::State;
 pub use self::transcripts::{Transcripts, is_older, with_subagents};
 use self::tree::Trees;
 use self::watches::MailedWatches;
@@ -71,7 +77,7 @@ impl ConfigSection for JobsConfig {
     const KEY: &'static str = "jobs";
 }
 
-/// Adds, removes and keeps going the jobs of every project.
+/// Adds, changes, removes and keeps going the jobs of every project.
 pub struct Jobs {
     /// The jobs that there are.
     pub list: Arc<JobList>,
@@ -158,7 +164,7 @@ impl Jobs {
     /// Gives each loaded job its task.
     pub fn start(&self) {
         for job in self.list.of(None) {
-            self.resume(job);
+            self.take_up(job);
         }
     }
 
@@ -171,28 +177,117 @@ impl Jobs {
         let mut checked = self.checker.check(new).await?;
         let _one_at_a_time = self.adding.lock().await;
         let others = self.list.of(Some(&checked.root));
-        let spec = checked.spec_beside(&others, agent)?;
-        let next_at = checked.first_time.filter(|_| spec.enabled);
+        checked.definition.enabled = agent.as_ref().is_none_or(|agent| agent.enabled);
+        let stored = Stored {
+            spec: checked.spec_beside(&others, agent)?,
+            definition: checked.definition,
+            state: State::default(),
+        };
         let folder = self.folder.join(wstack_core::new_id());
-        let job = ScheduledJob::new(folder, spec, State::default(), checked.secrets)?;
+        let job = ScheduledJob::new(folder, stored, checked.secrets)?;
 
-        let watcher = self.watcher_for(&job);
-        let watching = match watcher {
-            Some(watcher) => Some((watcher.subscribe_new().await?, watcher)),
-            None => None,
-        };
-        job.update(move |state| state.next_at = next_at).await?;
+        let _revising = job.revising.lock().await;
+        let revision = job.revision();
+        let watching = self.subscribe(&job, &revision, true).await?;
+        job.update(|state, revision| state.next_at = revision.first_time())
+            .await?;
         self.list.add(job.clone());
-        match watching {
-            Some((changes, watcher)) => tokio::spawn(watcher.keep(changes, Vec::new())),
-            None => tokio::spawn(on_time::keep(self.runner.clone(), job.clone(), None)),
-        };
+        self.set_going(&job, revision, watching, Start::Afresh)
+            .await;
 
         checked.warnings.extend(job.untold_problem());
         Ok(JobAdded {
             job: job.info(),
             warnings: checked.warnings,
         })
+    }
+
+    /// Pauses or resumes a job. What came while it was paused starts no run.
+    pub async fn set_enabled(&self, job: &Arc<ScheduledJob>, enabled: bool) -> Result<JobInfo> {
+        let _revising = job.revising.lock().await;
+        let mut definition = job.revision().definition.clone();
+        if definition.enabled != enabled {
+            definition.enabled = enabled;
+            self.revise(job, definition).await?;
+        }
+        Ok(job.info())
+    }
+
+    /// Changes a job from its next run on, if the outcome passes the checks of a new job.
+    pub async fn edit(&self, job: &Arc<ScheduledJob>, changes: JobChanges) -> Result<JobAdded> {
+        let _revising = job.revising.lock().await;
+        let edited = job.revision().definition.edited(changes)?;
+        let mut warnings = self.checker.check_edit(job, &edited).await?;
+        self.revise(job, edited).await?;
+        warnings.extend(job.untold_problem());
+        Ok(JobAdded {
+            job: job.info(),
+            warnings,
+        })
+    }
+
+    /// Gives a job its next revision. The caller holds the job's `revising` lock.
+    async fn revise(&self, job: &Arc<ScheduledJob>, definition: Definition) -> Result<()> {
+        let present = job.revision();
+        let has_new_trigger = definition.trigger != present.definition.trigger;
+        let next = Revision::new(definition, &job.removed)?;
+        let mut watching = None;
+        if next.definition.enabled || has_new_trigger {
+            watching = self.subscribe(job, &next, has_new_trigger).await?;
+        }
+        let start = if present.definition.enabled {
+            Start::CatchingUp
+        } else {
+            Start::Afresh
+        };
+
+        let to_revise = job.clone();
+        let to_store = next.clone();
+        blocking(move || {
+            // After a crash, the list from before the pause would bring a backlog.
+            if start == Start::Afresh {
+                to_revise.remove_beside(seen::FILE)?;
+            }
+            to_revise.revise(to_store)
+        })
+        .await?;
+        self.set_going(job, next, watching, start).await;
+        Ok(())
+    }
+
+    /// Puts the watches of a revision in place, if it is a watcher's.
+    async fn subscribe(
+        &self,
+        job: &Arc<ScheduledJob>,
+        revision: &Arc<Revision>,
+        must_exist: bool,
+    ) -> Result<Option<Watching>> {
+        let Some(watcher) = Watcher::new(job, revision, &self.runner, &self.trees) else {
+            return Ok(None);
+        };
+        let subscription = watcher.subscribe(must_exist).await?;
+        Ok(Some(Watching {
+            watcher,
+            subscription,
+        }))
+    }
+
+    /// Starts the task of a revision that has been stored, unless the job is paused.
+    async fn set_going(
+        &self,
+        job: &Arc<ScheduledJob>,
+        revision: Arc<Revision>,
+        watching: Option<Watching>,
+        start: Start,
+    ) {
+        if !revision.definition.enabled {
+            return;
+        }
+        if let Some(watching) = watching {
+            watching.watcher.start(watching.subscription, start).await;
+        } else {
+            tokio::spawn(on_time::keep(self.runner.clone(), job.clone(), revision));
+        }
     }
 
     /// Removes a job. Its run, if it has one, is cancelled unless `caller` is that run's session.
@@ -222,28 +317,40 @@ impl Jobs {
         Ok(news)
     }
 
-    fn watcher_for(&self, job: &Arc<ScheduledJob>) -> Option<Watcher> {
-        Watcher::new(job, &self.runner, &self.trees)
-    }
-
-    /// Starts the task of a job that was stored earlier.
-    fn resume(&self, job: Arc<ScheduledJob>) {
-        // The lock is taken now, so that no rehearsal gets ahead of a run that was left open.
-        let open: Option<RunLock> = job
-            .running()
-            .and_then(|_| job.run_lock.clone().try_lock_owned().ok());
+    /// Starts the task of a job that was stored earlier, and concludes a run that was left open.
+    fn take_up(&self, job: Arc<ScheduledJob>) {
+        // The locks are taken at once, so that no rehearsal and no edit gets ahead of this.
+        let running = job.run_lock.clone().try_lock_owned();
+        let revising = job.revising.clone().try_lock_owned();
+        let revision = job.revision();
         let runner = self.runner.clone();
-        let watcher = self.watcher_for(&job);
+        let watcher = Watcher::new(&job, &revision, &runner, &self.trees);
         tokio::spawn(async move {
             if runner.has_ended(&job) {
                 return;
             }
-            match watcher {
-                Some(watcher) => watcher.resume(open).await,
-                None => on_time::keep(runner, job, open).await,
-            }
+            runner.take_up(&job).await;
+            drop(revising);
+            let concluding = async {
+                runner.conclude(&job).await;
+                drop(running);
+            };
+            let keeping = async {
+                match watcher {
+                    _ if !revision.definition.enabled => {}
+                    Some(watcher) => watcher.resume().await,
+                    None => on_time::keep(runner.clone(), job.clone(), revision).await,
+                }
+            };
+            tokio::join!(concluding, keeping);
         });
     }
+}
+
+/// A watcher whose watches are in place, and whose task has not started.
+struct Watching {
+    watcher: Watcher,
+    subscription: Subscription,
 }
 
 impl Feature for Jobs {
@@ -270,7 +377,7 @@ impl ProjectListener for Jobs {
         for job in self.list.of(Some(from)) {
             if let Some(moved) = job.hand_over(to)? {
                 self.list.replace(&job, moved.clone());
-                self.resume(moved);
+                self.take_up(moved);
             }
         }
         Ok(())

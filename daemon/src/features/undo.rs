@@ -7,6 +7,7 @@
 mod activity;
 mod attribution;
 mod baseline;
+mod call_log;
 mod clock;
 mod copies;
 mod discard;
@@ -44,7 +45,8 @@ use wstack_core::PathLocks;
 use wstack_protocol::methods::{Pile, UndoTurn};
 use wstack_protocol::{EventKind, Result, UndoAction, UndoReport};
 
-pub use self::activity::Span;
+pub use self::activity::{Span, Spans};
+pub use self::call_log::CallLog;
 use self::copies::Copies;
 use self::history::History;
 pub use self::ledger::{Ledger, Owner};

@@ -14,6 +14,7 @@ use crate::daemon::Daemon;
 pub(super) fn register(table: &mut Table) {
     table.anyone(list).anyone(runs);
     table.people(add).people(rehearse).people(remove);
+    table.people(pause).people(resume).people(edit);
     table.people(news).people(trim);
 }
 
@@ -49,6 +50,22 @@ async fn runs(Call { daemon, .. }: Call, params: ListJobRuns) -> Result<Vec<JobR
         Ok(runs)
     })
     .await
+}
+
+async fn pause(Call { daemon, .. }: Call, PauseJob { cwd, name }: PauseJob) -> Result<JobInfo> {
+    let job = daemon.jobs.list.find(&root_of(&daemon, &cwd)?, &name)?;
+    to_the_end(async move { daemon.jobs.set_enabled(&job, false).await }).await
+}
+
+async fn resume(Call { daemon, .. }: Call, ResumeJob { cwd, name }: ResumeJob) -> Result<JobInfo> {
+    let job = daemon.jobs.list.find(&root_of(&daemon, &cwd)?, &name)?;
+    to_the_end(async move { daemon.jobs.set_enabled(&job, true).await }).await
+}
+
+async fn edit(Call { daemon, .. }: Call, params: EditJob) -> Result<JobAdded> {
+    let root = root_of(&daemon, &params.cwd)?;
+    let job = daemon.jobs.list.find(&root, &params.name)?;
+    to_the_end(async move { daemon.jobs.edit(&job, params.changes).await }).await
 }
 
 async fn remove(Call { daemon, .. }: Call, RemoveJob { cwd, name }: RemoveJob) -> Result<JobInfo> {

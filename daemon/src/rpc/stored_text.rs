@@ -12,8 +12,8 @@ use wstack_api::blocking;
 use wstack_api::secrets::Scrubber;
 use wstack_protocol::Result;
 use wstack_protocol::methods::{
-    AcknowledgeMail, AddJob, ClaimLease, CreateSession, CreateTasks, JoinAsGuest, LandTasks,
-    Method, ResumeTurn, SendMail, SetRule, StartTurn, TellTask,
+    AcknowledgeMail, AddJob, ClaimLease, CreateSession, CreateTasks, EditJob, JoinAsGuest,
+    LandTasks, Method, ResumeTurn, SendMail, SetRule, StartTurn, TellTask,
 };
 
 use crate::base::project::Project;
@@ -33,6 +33,7 @@ use Remedy::{Refuse, Scrub};
 
 const VERIFY: (&str, Remedy) = ("verify", Refuse("`--verify`"));
 const ALLOW: (&str, Remedy) = ("allow", Refuse("a rule"));
+const JOB_PROMPT: (&str, Remedy) = ("prompt", Refuse("the prompt"));
 const NAME: (&str, Remedy) = ("name", Refuse("the name"));
 
 /// Returns the parameters of a method that end up on disk.
@@ -47,7 +48,8 @@ fn stored_parameters(method: &str, params: &Value) -> &'static [(&'static str, R
         ClaimLease::NAME => &[("reason", Scrub), ("paths", Refuse("a path"))],
         CreateSession::NAME | JoinAsGuest::NAME => &[NAME],
         StartTurn::NAME | ResumeTurn::NAME => &[VERIFY, ALLOW],
-        AddJob::NAME => &[NAME, ("prompt", Refuse("the prompt")), VERIFY, ALLOW],
+        AddJob::NAME => &[NAME, JOB_PROMPT, VERIFY, ALLOW],
+        EditJob::NAME => &[JOB_PROMPT, VERIFY, ALLOW],
         CreateTasks::NAME => &[
             ("tasks/name", NAME.1),
             ("tasks/prompt", Scrub),

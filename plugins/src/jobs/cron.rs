@@ -139,7 +139,7 @@ fn describe(job: &JobInfo) -> String {
     let next = job
         .next_local
         .as_ref()
-        .map_or("not enabled".into(), |time| format!("next at {time}"));
+        .map_or("paused".into(), |time| format!("next at {time}"));
     let last = job.last_run.as_ref().map_or("no run yet".into(), |it| {
         format!("run {} {}", it.number, it.state())
     });

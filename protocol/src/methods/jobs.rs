@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{TurnOptions, Variables};
-use crate::{Error, Outcome, Spend};
+use crate::{Amount, Error, Outcome, Spend};
 
 table! {
     methods {
@@ -16,12 +16,17 @@ table! {
         "job/list": ListJobs => Vec<JobInfo>,
         "job/run": RehearseJob => JobRun,
         "job/runs": ListJobRuns => Vec<JobRun>,
+        "job/pause": PauseJob => JobInfo,
+        "job/resume": ResumeJob => JobInfo,
+        "job/edit": EditJob => JobAdded,
         "job/remove": RemoveJob => JobInfo,
         "job/news": GetJobNews => Vec<String>,
         "storage/trim": TrimStorage => Vec<Pile>,
     }
     subscriptions {}
 }
+
+const MS_IN_A_DAY: u64 = 86_400_000;
 
 /// What starts a job's runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,7 +48,15 @@ impl Trigger {
 impl fmt::Display for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::EveryMs(ms) => write!(f, "every {:#}", SignedDuration::from_millis(*ms as i64)),
+            Self::EveryMs(ms) => {
+                let days = ms / MS_IN_A_DAY;
+                let rest = SignedDuration::from_millis((ms % MS_IN_A_DAY) as i64);
+                match days {
+                    0 => write!(f, "every {rest:#}"),
+                    _ if rest.is_zero() => write!(f, "every {days}d"),
+                    _ => write!(f, "every {days}d {rest:#}"),
+                }
+            }
             Self::At(text) | Self::OnChange(text) => f.write_str(text),
         }
     }
@@ -84,6 +97,7 @@ pub struct JobInfo {
     pub prompt: String,
     pub trigger: Trigger,
     pub time_zone: String,
+    /// False while it is paused.
     pub enabled: bool,
     /// The agent that made it; null for a person's.
     pub agent: Option<String>,
@@ -121,6 +135,65 @@ wire_structs! {
         pub cwd: PathBuf,
         pub name: Option<String>,
         pub limit: Option<usize>,
+    }
+
+    /// Keeps a job from starting runs until it is resumed. A run that is under way goes on.
+    pub struct PauseJob {
+        pub cwd: PathBuf,
+        /// A watcher's glob will do too.
+        pub name: String,
+    }
+
+    /// Lets a paused job run again. The times and the changes that came meanwhile start no run.
+    pub struct ResumeJob {
+        pub cwd: PathBuf,
+        /// A watcher's glob will do too.
+        pub name: String,
+    }
+
+    /// Changes what is given of a job, from its next run on. The rest stays, with the job's
+    /// directory, environment and history.
+    pub struct EditJob {
+        pub cwd: PathBuf,
+        /// A watcher's glob will do too.
+        pub name: String,
+        /// For recognising secrets in the new texts. It is not stored.
+        pub env: Option<Variables>,
+        #[serde(flatten)]
+        pub changes: JobChanges,
+    }
+
+    /// The parts of a job that can be edited, under the names that `job/add` has for them.
+    #[derive(PartialEq)]
+    pub struct JobChanges {
+        pub prompt: Option<String>,
+        /// A schedule cannot become a watcher, nor a watcher a schedule.
+        pub trigger: Option<Trigger>,
+        pub time_zone: Option<String>,
+        pub worktree: Option<bool>,
+        pub model: Option<String>,
+        pub mode: Option<String>,
+        /// True replaces `auto` and `acceptEdits`.
+        pub yolo: Option<bool>,
+        /// True replaces `yolo` and `acceptEdits`.
+        pub auto: Option<bool>,
+        /// True replaces `yolo` and `auto`.
+        pub accept_edits: Option<bool>,
+        /// Replaces all of the job's rules.
+        pub allow: Option<Vec<String>>,
+        pub sandbox: Option<bool>,
+        pub no_prompts: Option<bool>,
+        pub approval_timeout_ms: Option<u64>,
+        /// With an empty one, runs have no check.
+        pub verify: Option<String>,
+        /// Drop the limits on cost, time, steps, calls and tokens that are not given here.
+        #[serde(default)]
+        pub no_limits: bool,
+        pub max_cost_usd: Option<Amount>,
+        pub timeout_ms: Option<u64>,
+        pub max_steps: Option<u32>,
+        pub max_tool_calls: Option<u32>,
+        pub max_tokens: Option<u64>,
     }
 
     /// Removes a job with its history, and cancels its run. Its sessions stay.

@@ -1,15 +1,18 @@
 //! One subscriber's changes: gathered into batches, and traced to the calls that made them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout_at};
 use wstack_api::jobs::FileEvent;
 use wstack_api::lock;
 use wstack_protocol::SessionSummary;
 
+use super::stamp::Stamp;
 use super::tree::{Problem, Tree};
 use crate::features::undo::Span;
 use crate::sessions::SessionRegistry;
@@ -22,14 +25,19 @@ const LAST_MOMENTS: Duration = Duration::from_secs(1);
 const MAX_FILES_TOLD: usize = 50;
 
 /// One thing that happened to one file.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
     /// The file's path from the checkout's root.
     pub path: String,
     /// What happened to it.
     pub event: FileEvent,
+    /// The version that it has had since, unless it was deleted.
+    pub stamp: Option<Stamp>,
     /// When that happened.
     pub at: SystemTime,
+    /// The file itself is as it was, but the ignore rules have come to hide or to admit it.
+    pub is_by_rules: bool,
 }
 
 /// One subscriber's stream of changes. The operating system's watches last as long as one of these
@@ -40,7 +48,7 @@ pub struct Changes {
     /// The changes as they come.
     pub receiver: UnboundedReceiver<Change>,
     /// Changes from before the watches were in place. They come first.
-    pub missed: Vec<Change>,
+    pub missed: VecDeque<Change>,
 }
 
 impl Changes {
@@ -51,10 +59,19 @@ impl Changes {
 
     /// Waits for the next change.
     pub async fn next(&mut self) -> Option<Change> {
-        match self.missed.pop() {
+        match self.missed.pop_front() {
             Some(change) => Some(change),
             None => self.receiver.recv().await,
         }
+    }
+
+    /// Takes the changes that have come already.
+    pub fn waiting(&mut self) -> Vec<Change> {
+        let mut waiting = Vec::from(std::mem::take(&mut self.missed));
+        while let Ok(change) = self.receiver.try_recv() {
+            waiting.push(change);
+        }
+        waiting
     }
 
     /// Takes what follows `first` until there has been a quiet period.
@@ -144,8 +161,11 @@ pub fn blame(change: &Change, calls: &[Arc<Span>]) -> Blame {
             .iter()
             .filter(|call| call.overlaps(change.at, change.at))
     };
-    let ended_soon =
-        |call: &Span| lock(&call.end).is_some_and(|end| end <= change.at + LAST_MOMENTS);
+    // The moment at which a command is cut short says nothing about what it was doing.
+    let ended_soon = |call: &Span| {
+        let was_cut_short = call.was_cut_short.load(Ordering::Relaxed);
+        !was_cut_short && lock(&call.end).is_some_and(|end| end <= change.at + LAST_MOMENTS)
+    };
     if running().any(|call| call.names(&change.path) || call.is_command && ended_soon(call)) {
         Blame::Theirs
     } else if running().any(|call| call.is_command) {

@@ -1,4 +1,4 @@
-//! Checks a new job before it is stored.
+//! Checks a new or edited job before it is stored.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,9 +8,10 @@ use wstack_core::permission::Rule;
 use wstack_protocol::methods::{AddJob, Trigger, TurnOptions, Variables};
 use wstack_protocol::{Error, KeyPlace, Result, Timestamp};
 
+use super::definition::Definition;
 use super::job::{ScheduledJob, Spec};
 use super::schedule::Schedule;
-use crate::base::config::{Config, ConfigLoader};
+use crate::base::config::{Config, ConfigLoader, Loaded};
 use crate::base::keys::Keys;
 use crate::base::models::Models;
 use crate::base::project::{Project, Projects};
@@ -29,16 +30,16 @@ pub(super) struct JobChecker {
     pub modes: Arc<ModeFile>,
 }
 
-/// A job that has passed every check that does not depend on the other jobs.
+/// A new job that has passed every check that does not depend on the other jobs.
 pub(super) struct CheckedJob {
     /// The root of its checkout.
     pub root: PathBuf,
-    /// When it is first due. A watcher has no such time.
-    pub first_time: Option<Timestamp>,
+    /// What it does, with a resolved directory and without secrets.
+    pub definition: Definition,
     pub secrets: Variables,
     pub warnings: Vec<String>,
-    /// The request, with a resolved directory and without secrets.
-    request: AddJob,
+    /// The name that was asked for.
+    name: Option<String>,
 }
 
 /// What sets an agent's job apart from a person's.
@@ -51,42 +52,92 @@ pub(super) struct ByAgent {
 }
 
 impl JobChecker {
-    pub async fn check(&self, mut new: AddJob) -> Result<CheckedJob> {
-        let cwd = new.options.cwd.take().unwrap_or_default();
+    /// Checks a new job.
+    pub async fn check(&self, new: AddJob) -> Result<CheckedJob> {
+        let mut definition = Definition {
+            prompt: new.prompt,
+            trigger: new.trigger,
+            time_zone: new.time_zone.unwrap_or(USUAL_TIME_ZONE.into()),
+            enabled: true,
+            worktree: new.worktree,
+            options: new.options,
+        };
+        let cwd = definition.options.cwd.take().unwrap_or_default();
         let project = self.projects.of(&cwd)?;
-        let first_time = first_time(&new)?;
-        if new.worktree {
-            check_worktree(&new.trigger, &project)?;
-        }
-        let loaded = self.configs.load(&project)?;
-        check_prompt(&new.prompt)?;
-        let mode = new.options.mode.as_deref();
-        self.modes.find(mode.unwrap_or(DEFAULT_MODE))?;
+        let mut loaded = self.check_definition(&definition, &project)?;
 
-        new.options.check_approvals()?;
-        let mut warnings = loaded.warnings;
-        for rule in &new.options.allow {
-            let rule: Rule = rule.parse()?;
-            warnings.extend(self.configs.validate_rule(&rule, &loaded.catalog));
-        }
-        let variables = new.options.env.take().unwrap_or_default();
+        let variables = definition.options.env.take().unwrap_or_default();
         let env = loaded.config.environment(variables);
-        let model = new.options.model.as_deref();
-        warnings.extend(self.check_keys(&loaded.config, model, &env).await?);
+        let model = definition.options.model.as_deref();
+        let key_warnings = self.check_keys(&loaded.config, model, &env).await?;
+        loaded.warnings.extend(key_warnings);
 
-        new.options = TurnOptions {
+        definition.options = TurnOptions {
             cwd: Some(follow_links(&cwd)),
             env: Some(env.public().clone()),
             for_parent: false,
-            ..new.options
+            ..definition.options
         };
         Ok(CheckedJob {
             root: project.root.clone(),
-            first_time,
+            definition,
             secrets: env.secrets().clone(),
-            warnings,
-            request: new,
+            warnings: loaded.warnings,
+            name: new.name,
         })
+    }
+
+    /// Checks what an edit would make of a job, and returns the warnings.
+    pub async fn check_edit(&self, job: &ScheduledJob, edited: &Definition) -> Result<Vec<String>> {
+        let cwd = edited.cwd(&job.spec.project);
+        if !cwd.is_dir() {
+            let message = format!("the job's folder `{}` has gone", cwd.display());
+            return Err(Error::not_found(message).hint("bring the folder back, or remove the job"));
+        }
+        let project = self.projects.at(job.spec.project.clone());
+        let mut loaded = self.check_definition(edited, &project)?;
+
+        let mut variables = edited.options.env.clone().unwrap_or_default();
+        variables.extend(job.secrets.clone());
+        let env = loaded.config.environment(variables);
+        let model = edited.options.model.as_deref();
+        let keeps_model = job.revision().definition.options.model.as_deref() == model;
+        let remedy = "a job has only the variables that it was added with, and the keys that \
+                      `wstack auth set` has stored";
+        match self.check_keys(&loaded.config, model, &env).await {
+            Ok(warnings) => loaded.warnings.extend(warnings),
+            // A key that went with an earlier daemon is no reason to refuse another prompt or time.
+            Err(error) if keeps_model => {
+                let warning = format!("its runs will fail: {}; {remedy}", error.message);
+                loaded.warnings.push(warning);
+            }
+            Err(error) => {
+                let hint = error.hint.as_ref().map(|hint| format!("{hint}; {remedy}"));
+                return Err(error.hint(hint.unwrap_or(remedy.into())));
+            }
+        }
+        Ok(loaded.warnings)
+    }
+
+    /// Checks all but the model. Returns the project's config, with the job's warnings added.
+    fn check_definition(&self, definition: &Definition, project: &Project) -> Result<Loaded> {
+        check_times(definition)?;
+        if definition.worktree {
+            check_worktree(&definition.trigger, project)?;
+        }
+        let mut loaded = self.configs.load(project)?;
+        check_prompt(&definition.prompt)?;
+        let options = &definition.options;
+        let mode = options.mode.as_deref();
+        self.modes.find(mode.unwrap_or(DEFAULT_MODE))?;
+
+        options.check_approvals()?;
+        for rule in &options.allow {
+            let rule: Rule = rule.parse()?;
+            let warning = self.configs.validate_rule(&rule, &loaded.catalog);
+            loaded.warnings.extend(warning);
+        }
+        Ok(loaded)
     }
 
     /// Fails if the job has no model even now, and warns of each key that only this daemon has.
@@ -151,7 +202,7 @@ impl JobChecker {
 }
 
 impl CheckedJob {
-    /// Returns the job's description, if there is room for it and its name beside `others`.
+    /// Returns the job's fixed part, if there is room for it and its name beside `others`.
     pub fn spec_beside(
         &self,
         others: &[Arc<ScheduledJob>],
@@ -165,34 +216,22 @@ impl CheckedJob {
             return Err(Error::limit(message)
                 .hint("cancel one; the user can raise `extensions.cron.maxConcurrentJobs`"));
         }
-        let request = self.request.clone();
         Ok(Spec {
-            name: choose_name(request.name, &request.trigger, others)?,
+            name: choose_name(self.name.clone(), &self.definition.trigger, others)?,
             project: self.root.clone(),
-            prompt: request.prompt,
-            trigger: request.trigger,
-            time_zone: request.time_zone.unwrap_or(USUAL_TIME_ZONE.into()),
-            enabled: agent.as_ref().is_none_or(|agent| agent.enabled),
             survives_restarts: agent.as_ref().is_none_or(|agent| agent.survives_restarts),
             agent: agent.map(|agent| agent.address),
-            worktree: request.worktree,
-            options: request.options,
         })
     }
 }
 
-fn first_time(new: &AddJob) -> Result<Option<Timestamp>> {
-    let time_zone = new.time_zone.as_deref().unwrap_or(USUAL_TIME_ZONE);
-    let Some(schedule) = Schedule::of(&new.trigger, time_zone)? else {
-        return Ok(None);
-    };
-    match schedule.after(Timestamp::now()) {
-        Some(time) => Ok(Some(time)),
-        None => {
-            let message = format!("`{}` never comes", new.trigger);
-            Err(Error::invalid(message).hint("check its day and its month"))
-        }
+fn check_times(definition: &Definition) -> Result<()> {
+    let schedule = Schedule::of(&definition.trigger, &definition.time_zone)?;
+    if schedule.is_some_and(|schedule| schedule.after(Timestamp::now()).is_none()) {
+        let message = format!("`{}` never comes", definition.trigger);
+        return Err(Error::invalid(message).hint("check its day and its month"));
     }
+    Ok(())
 }
 
 fn check_worktree(trigger: &Trigger, project: &Project) -> Result<()> {

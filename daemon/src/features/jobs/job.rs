@@ -9,11 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use wstack_api::{blocking, lock};
-use wstack_protocol::methods::{JobInfo, JobRun, Trigger, TurnOptions, Variables};
-use wstack_protocol::{Error, Result, Timestamp};
+use wstack_protocol::methods::{JobInfo, JobRun, TurnOptions, Variables};
+use wstack_protocol::{Error, Result};
 
-use super::schedule::{self, Schedule};
-use super::tree::Problem;
+use super::definition::{Definition, Revision};
+use super::schedule;
+use super::state::State;
+use super::trace::RunTrace;
 use crate::base::storage::{self, document};
 use crate::sessions::Run;
 
@@ -23,25 +25,23 @@ const MAX_RUNS: usize = 200;
 
 /// A schedule or a watcher.
 pub struct ScheduledJob {
-    /// What it is, which never changes.
+    /// Which job it is, which never changes.
     pub spec: Spec,
-    /// When it is due. A watcher has none.
-    pub(super) schedule: Option<Schedule>,
     /// The secret variables of whoever added it. They end with this daemon.
     pub(super) secrets: Variables,
     /// Held for the length of a run.
     pub(super) run_lock: Arc<tokio::sync::Mutex<()>>,
+    /// Held from the check of a new revision until that has its task.
+    pub(super) revising: Arc<tokio::sync::Mutex<()>>,
     /// Fires when it is removed, or replaced because its checkout has moved.
     pub(super) removed: CancellationToken,
-    problem: Mutex<Problem>,
+    /// What happened during a watcher's latest run.
+    pub(super) trace: Arc<RunTrace>,
     told_problem: Mutex<Option<String>>,
     folder: PathBuf,
     /// Also held while the folder is written to, so that a removal comes wholly before or after.
-    state: Mutex<State>,
+    current: Mutex<Current>,
 }
-
-/// The right to run a job.
-pub type RunLock = tokio::sync::OwnedMutexGuard<()>;
 
 /// The fixed part of `job.json`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,41 +51,25 @@ pub struct Spec {
     pub name: String,
     /// The root of its checkout.
     pub project: PathBuf,
-    /// What each run is asked to do.
-    pub prompt: String,
-    /// What starts a run.
-    pub trigger: Trigger,
-    /// The zone in which a cron expression is read.
-    pub time_zone: String,
-    /// Whether it is ever due.
-    pub enabled: bool,
     /// Whether a later daemon takes it up.
     pub survives_restarts: bool,
     /// The address of the agent that added it, if no person did.
     pub agent: Option<String>,
-    /// Whether each run gets a worktree.
-    pub worktree: bool,
-    /// The options of each run. Their environment has no secrets.
-    pub options: TurnOptions,
 }
 
-/// The changing part of `job.json`.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct State {
-    /// When it is next due.
-    pub next_at: Option<Timestamp>,
-    /// How many of its times came during the last run.
-    pub skipped: u64,
-    /// The latest run, which has no outcome while it runs.
-    pub last_run: Option<JobRun>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    #[serde(flatten)]
-    spec: Spec,
+struct Current {
+    revision: Arc<Revision>,
     state: State,
+}
+
+/// The content of `job.json`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stored {
+    #[serde(flatten)]
+    pub spec: Spec,
+    #[serde(flatten)]
+    pub definition: Definition,
+    pub state: State,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -94,23 +78,23 @@ struct History {
 }
 
 impl ScheduledJob {
-    /// Creates a job in memory. It is stored by its first [`update`](Self::update).
-    pub(super) fn new(
-        folder: PathBuf,
-        spec: Spec,
-        state: State,
-        secrets: Variables,
-    ) -> Result<Arc<Self>> {
+    /// Creates a job in memory. [`Self::save`] stores it.
+    pub(super) fn new(folder: PathBuf, stored: Stored, secrets: Variables) -> Result<Arc<Self>> {
+        let removed = CancellationToken::new();
+        let current = Current {
+            revision: Revision::new(stored.definition, &removed)?,
+            state: stored.state,
+        };
         Ok(Arc::new(Self {
-            schedule: Schedule::of(&spec.trigger, &spec.time_zone)?,
-            spec,
+            spec: stored.spec,
             secrets,
             run_lock: Arc::default(),
-            removed: CancellationToken::new(),
-            problem: Mutex::default(),
+            revising: Arc::default(),
+            removed,
+            trace: Arc::new(RunTrace::new(&folder)),
             told_problem: Mutex::default(),
             folder,
-            state: state.into(),
+            current: current.into(),
         }))
     }
 
@@ -119,10 +103,10 @@ impl ScheduledJob {
         if !folder.is_dir() {
             return Ok(None);
         }
-        let Some(Stored { spec, state }) = document::read(&folder.join(JOB_FILE))? else {
+        let Some(stored) = document::read(&folder.join(JOB_FILE))? else {
             return Ok(None);
         };
-        let job = Self::new(folder, spec, state, Variables::new())?;
+        let job = Self::new(folder, stored, Variables::new())?;
         if !job.spec.survives_restarts {
             job.erase()?;
             return Ok(None);
@@ -133,25 +117,49 @@ impl ScheduledJob {
     /// Ends this job, and returns the same one for its checkout's new root, unless it has been
     /// removed. May block.
     pub(super) fn hand_over(&self, root: &Path) -> Result<Option<Arc<Self>>> {
-        let state = lock(&self.state);
+        let current = lock(&self.current);
         if self.removed.is_cancelled() {
             return Ok(None);
         }
-        let mut spec = self.spec.clone();
-        let cwd = self.cwd();
-        let inside = cwd.strip_prefix(&spec.project).unwrap_or(Path::new(""));
-        spec.options.cwd = Some(root.iter().chain(inside).collect());
-        spec.project = root.into();
-        self.store(&spec, &state)?;
+        let mut moved = self.stored(&current.revision, &current.state);
+        let cwd = current.revision.definition.cwd(&self.spec.project);
+        let inside = cwd
+            .strip_prefix(&self.spec.project)
+            .unwrap_or(Path::new(""));
+        moved.definition.options.cwd = Some(root.iter().chain(inside).collect());
+        moved.spec.project = root.into();
+        self.store(&moved)?;
         self.removed.cancel();
-        let secrets = self.secrets.clone();
-        Self::new(self.folder.clone(), spec, state.clone(), secrets).map(Some)
+        Self::new(self.folder.clone(), moved, self.secrets.clone()).map(Some)
     }
 
-    /// Returns the directory that its runs work in.
-    pub(super) fn cwd(&self) -> &Path {
-        let cwd = self.spec.options.cwd.as_deref();
-        cwd.unwrap_or(&self.spec.project)
+    /// Returns its present revision.
+    pub(super) fn revision(&self) -> Arc<Revision> {
+        lock(&self.current).revision.clone()
+    }
+
+    /// Stores the next revision and ends the present one. After an error, nothing has changed. May
+    /// block.
+    pub(super) fn revise(&self, next: Arc<Revision>) -> Result<()> {
+        let mut current = lock(&self.current);
+        if self.removed.is_cancelled() {
+            let message = format!(
+                "the job `{}` has just been removed or moved",
+                self.spec.name
+            );
+            return Err(Error::not_found(message));
+        }
+        let mut state = current.state.clone();
+        if !next.definition.has_times_of(&current.revision.definition) {
+            state.reschedule(next.first_time());
+        }
+        self.store(&self.stored(&next, &state))?;
+        current.revision.ended.cancel();
+        *current = Current {
+            revision: next,
+            state,
+        };
+        Ok(())
     }
 
     /// Returns when it was added, or a run last began or ended, by the file system's clock.
@@ -165,22 +173,38 @@ impl ScheduledJob {
         document::read(&self.folder.join(name))
     }
 
-    /// Writes another document into the job's folder, unless the job has been removed. May block.
-    pub(super) fn write_beside(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        let _no_removal = lock(&self.state);
-        if self.removed.is_cancelled() {
+    /// Writes another document into the job's folder, unless `revision` has ended. May block.
+    pub(super) fn write_beside(
+        &self,
+        revision: &Revision,
+        name: &str,
+        content: &impl Serialize,
+    ) -> Result<()> {
+        let _no_ending = lock(&self.current);
+        if revision.ended.is_cancelled() {
             return Ok(());
         }
         document::write(&self.folder.join(name), content)
     }
 
+    /// Removes another document from the job's folder, if it is there. May block.
+    pub(super) fn remove_beside(&self, name: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        match std::fs::remove_file(&path) {
+            Err(cause) if path.exists() => {
+                Err(Error::io(format!("remove `{}`", path.display()), cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn state(&self) -> State {
-        lock(&self.state).clone()
+        lock(&self.current).state.clone()
     }
 
     /// Returns the record of the run that has begun and not ended.
     pub(super) fn running(&self) -> Option<JobRun> {
-        self.state().last_run.filter(|run| run.outcome.is_none())
+        lock(&self.current).state.running().cloned()
     }
 
     /// Returns the handle of the run that has not ended, once that has a turn.
@@ -194,39 +218,60 @@ impl ScheduledJob {
         })
     }
 
-    /// Changes the state and stores it, and adds a run that has just ended to the history.
+    /// Changes the state in memory, unless `revision` has ended. [`Self::save`] stores it.
+    pub(super) fn change_under<T>(
+        &self,
+        revision: &Revision,
+        change: impl FnOnce(&mut State) -> T,
+    ) -> Option<T> {
+        let mut current = lock(&self.current);
+        (!revision.ended.is_cancelled()).then(|| change(&mut current.state))
+    }
+
+    /// Changes the state and stores it, and adds a run that has just ended to the history. `change`
+    /// also gets the present revision.
     ///
     /// The change holds in memory even if it cannot be stored, or a full disk would keep a job due
     /// for ever.
     pub(super) async fn update(
         self: &Arc<Self>,
-        change: impl FnOnce(&mut State) + Send + 'static,
+        change: impl FnOnce(&mut State, &Revision) + Send + 'static,
     ) -> Result<()> {
         let job = self.clone();
         blocking(move || {
-            let mut state = lock(&job.state);
-            let last_run = state.last_run.as_ref();
-            let was_running = last_run.is_some_and(|run| run.outcome.is_none());
-            change(&mut state);
+            let Current { revision, state } = &mut *lock(&job.current);
+            let running = state.running().map(|run| run.number);
+            change(state, revision);
             if job.removed.is_cancelled() {
                 return Ok(());
             }
             let remembered = match &state.last_run {
-                Some(run) if was_running && run.outcome.is_some() => job.remember(run),
+                Some(run) if running == Some(run.number) && run.outcome.is_some() => {
+                    job.remember(run)
+                }
                 _ => Ok(()),
             };
-            job.store(&job.spec, &state)?;
+            job.store(&job.stored(revision, state))?;
             remembered
         })
         .await
     }
 
-    fn store(&self, spec: &Spec, state: &State) -> Result<()> {
-        let stored = Stored {
-            spec: spec.clone(),
+    /// Stores the job as it is.
+    pub(super) async fn save(self: &Arc<Self>) -> Result<()> {
+        self.update(|_, _| {}).await
+    }
+
+    fn stored(&self, revision: &Revision, state: &State) -> Stored {
+        Stored {
+            spec: self.spec.clone(),
+            definition: revision.definition.clone(),
             state: state.clone(),
-        };
-        document::write(&self.folder.join(JOB_FILE), &stored)
+        }
+    }
+
+    fn store(&self, stored: &Stored) -> Result<()> {
+        document::write(&self.folder.join(JOB_FILE), stored)
     }
 
     fn remember(&self, run: &JobRun) -> Result<()> {
@@ -247,7 +292,7 @@ impl ScheduledJob {
 
     /// Deletes its folder, which ends its task. May block.
     pub(super) fn erase(&self) -> Result<()> {
-        let _no_update = lock(&self.state);
+        let _no_update = lock(&self.current);
         if let Err(cause) = std::fs::remove_dir_all(&self.folder)
             && self.folder.exists()
         {
@@ -260,38 +305,40 @@ impl ScheduledJob {
 
     /// Describes it for a client.
     pub fn info(&self) -> JobInfo {
-        let spec = self.spec.clone();
-        let state = self.state();
-        let local = state.next_at.zip(schedule::zone(&spec.time_zone).ok());
+        let current = lock(&self.current);
+        let problem = current.revision.problem();
+        let Stored {
+            spec,
+            definition,
+            state,
+        } = self.stored(&current.revision, &current.state);
+        drop(current);
+        let zone = schedule::zone(&definition.time_zone).ok();
+        let local = state.next_at.zip(zone);
         let local = local.map(|(time, zone)| time.to_zoned_datetime(zone));
         JobInfo {
             name: spec.name,
             project: spec.project,
-            prompt: spec.prompt,
-            trigger: spec.trigger,
-            time_zone: spec.time_zone,
-            enabled: spec.enabled,
+            prompt: definition.prompt,
+            trigger: definition.trigger,
+            time_zone: definition.time_zone,
+            enabled: definition.enabled,
             agent: spec.agent,
-            worktree: spec.worktree,
+            worktree: definition.worktree,
             options: TurnOptions {
                 env: None,
-                ..spec.options
+                ..definition.options
             },
             next_at: state.next_at,
             next_local: local.map(|time| time.strftime("%F %T %Z").to_string()),
             last_run: state.last_run,
-            problem: lock(&self.problem).get(),
+            problem,
         }
-    }
-
-    /// Replaces the reason why a watcher may miss changes, or does not act on them.
-    pub(super) fn set_problem(&self, problem: Problem) {
-        *lock(&self.problem) = problem;
     }
 
     /// Returns a watcher's problem, unless the last call returned the same one.
     pub(super) fn untold_problem(&self) -> Option<String> {
-        let problem = lock(&self.problem).get();
+        let problem = self.revision().problem();
         let told = std::mem::replace(&mut *lock(&self.told_problem), problem.clone());
         if problem == told {
             return None;

@@ -42,7 +42,8 @@ impl JobList {
         let jobs = self.of(Some(root));
         let as_glob = Trigger::OnChange(name.into());
         let by_name = jobs.iter().find(|job| job.spec.name == name);
-        let found = by_name.or_else(|| jobs.iter().find(|job| job.spec.trigger == as_glob));
+        let has_glob = |job: &&Arc<ScheduledJob>| job.revision().definition.trigger == as_glob;
+        let found = by_name.or_else(|| jobs.iter().find(has_glob));
         found.cloned().ok_or_else(|| {
             let hint = suggest(
                 name,

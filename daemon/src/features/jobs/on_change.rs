@@ -1,18 +1,20 @@
 //! The task of a job that watches files.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use wstack_api::blocking;
 use wstack_protocol::methods::Trigger;
 use wstack_protocol::{Origin, Result};
 
 use super::changes::{self, Blame, Change, Changes, blame};
-use super::job::{RunLock, ScheduledJob};
+use super::definition::Revision;
+use super::job::ScheduledJob;
+use super::log_failure;
 use super::pattern::Pattern;
 use super::runner::{Cause, Runner};
+use super::seen::{self, Present, Seen};
 use super::tree::{Problem, Trees};
-use super::{log_failure, seen};
 use crate::features::undo::{Ledger, Span};
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -24,121 +26,185 @@ const MAX_CHAIN: u32 = 5;
 const MAX_ECHOES: u32 = 10;
 const ECHO_WITHIN: Duration = Duration::from_secs(5);
 
-/// Runs one job whenever its files change.
+/// Runs one revision of a job whenever its files change.
 pub(super) struct Watcher {
     job: Arc<ScheduledJob>,
+    revision: Arc<Revision>,
     glob: String,
     runner: Arc<Runner>,
     trees: Arc<Trees>,
 }
 
+/// A watcher's stream of changes, and the files that were there when it began.
+pub(super) struct Subscription {
+    changes: Changes,
+    present: Present,
+}
+
+/// What a watcher makes of the files that it finds when it starts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    /// None of them has changed.
+    Afresh,
+    /// Those have changed that differ from what the job has dealt with.
+    CatchingUp,
+}
+
 impl Watcher {
-    /// Returns the job's watcher, unless the job has a schedule.
-    pub fn new(job: &Arc<ScheduledJob>, runner: &Arc<Runner>, trees: &Arc<Trees>) -> Option<Self> {
-        let Trigger::OnChange(glob) = &job.spec.trigger else {
+    /// Returns the watcher of a job's revision, unless that has a schedule.
+    pub fn new(
+        job: &Arc<ScheduledJob>,
+        revision: &Arc<Revision>,
+        runner: &Arc<Runner>,
+        trees: &Arc<Trees>,
+    ) -> Option<Self> {
+        let Trigger::OnChange(glob) = &revision.definition.trigger else {
             return None;
         };
         Some(Self {
             job: job.clone(),
+            revision: revision.clone(),
             glob: glob.clone(),
             runner: runner.clone(),
             trees: trees.clone(),
         })
     }
 
-    /// Begins to watch for a new job. What it watches must exist, though it may go missing later.
-    pub async fn subscribe_new(&self) -> Result<Changes> {
-        self.subscribe(true).await
-    }
-
-    async fn subscribe(&self, is_new: bool) -> Result<Changes> {
-        let job = &self.job;
-        let root = &job.spec.project;
-        let pattern = || Pattern::new(&self.glob, job.cwd(), root, true);
-        let mut changes = self.trees.subscribe(root, vec![pattern()?], is_new).await?;
+    /// Begins to watch. What a new glob names `must_exist`, though it may go missing later.
+    pub async fn subscribe(&self, must_exist: bool) -> Result<Subscription> {
+        let root = &self.job.spec.project;
+        let cwd = self.revision.definition.cwd(root);
+        let pattern = || Pattern::new(&self.glob, cwd, root, true);
+        let trace = Some(self.job.trace.clone());
+        let subscribing = self
+            .trees
+            .subscribe(root, vec![pattern()?], must_exist, trace);
+        let changes = subscribing.await?;
         let present = changes.tree.list(pattern()?).await;
-        // What changed during a run that a daemon left open may be that run's own work.
-        let may_catch_up = !is_new && job.running().is_none();
-        match job.last_stored() {
-            Some(since) if may_catch_up => {
-                changes.missed = seen::missed(job, present, since).await?;
-            }
-            _ => seen::reset(job, present).await?,
-        }
-        job.set_problem(changes.problem());
-        Ok(changes)
+        Ok(Subscription { changes, present })
     }
 
-    /// Takes up a stored job, whose checkout may be on a disk that is not there yet. `open` is the
-    /// lock of a run that the last daemon left open.
-    pub async fn resume(self, mut open: Option<RunLock>) {
-        // Calls are noted from now on, since a resumed run does not wait for the tree to be read.
-        let mut calls = open.as_ref().map(|_| self.ledger().calls());
+    /// Takes up a stored job, whose checkout may be on a disk that is not there yet.
+    pub async fn resume(self) {
         loop {
-            let subscribed = self.subscribe(false).await;
-            if let Err(error) = &subscribed {
-                self.job.set_problem(Problem::of(error.message.clone()));
-            }
-            if let Some(_running) = open.take() {
-                self.runner.conclude(&self.job).await;
-            }
-            let during_run = calls.take().map(|calls| calls.so_far());
-            if let Ok(changes) = subscribed {
-                return self.keep(changes, during_run.unwrap_or_default()).await;
+            match self.subscribe(false).await {
+                Ok(subscription) => return self.start(subscription, Start::CatchingUp).await,
+                Err(error) => self.set_problem(Problem::of(error.message)),
             }
             tokio::select! {
                 () = tokio::time::sleep(RETRY_AFTER) => {}
-                () = self.job.removed.cancelled() => return,
+                () = self.revision.ended.cancelled() => return,
             }
         }
     }
 
-    /// Runs the job for each batch of changes that is not its own work. `during_run` has the calls
-    /// that were made in the checkout while the last run went on.
-    pub async fn keep(self, mut changes: Changes, mut during_run: Vec<Arc<Span>>) {
+    /// Stores what the job has dealt with, and then leaves the watching to a task.
+    pub async fn start(self, subscription: Subscription, start: Start) {
+        let Subscription {
+            mut changes,
+            present,
+        } = subscription;
+        self.set_problem(changes.problem());
+        let job = self.job.clone();
+        let glob = self.glob.clone();
+        let comparing = blocking(move || {
+            if start == Start::Afresh {
+                job.trace.forget_changes();
+                return Ok((Seen::all(&glob, present), changes));
+            }
+            let seen = Seen::load(&job, &glob, &present);
+            changes.missed = seen.missed(&job.spec.project, &present, job.trace.changes());
+            Ok((seen, changes))
+        });
+        match comparing.await {
+            Ok((mut seen, changes)) => {
+                self.store(&seen).await;
+                // A batch whose run never began is among the missed changes.
+                if seen.due_batch.is_some() {
+                    seen.finish_batch();
+                }
+                tokio::spawn(self.keep(changes, seen));
+            }
+            Err(error) => self.set_problem(Problem::of(error.message)),
+        }
+    }
+
+    /// Runs the job for each batch of changes that is not its own work. If it returns in the middle
+    /// of a batch, the next task finds those changes again.
+    async fn keep(self, mut changes: Changes, mut seen: Seen) {
         let job = &self.job;
+        let ended = &self.revision.ended;
         let ledger = self.ledger();
         let mut brake = LoopBrake::default();
-        // Changes that started no run wait here, and the next run is told of them.
-        let mut untold = BTreeMap::new();
-        while let Some(Some(first)) = job.removed.run_until_cancelled(changes.next()).await {
+        // A rehearsal may replace the trace before the changes of the run before it are judged.
+        let mut during_run = Vec::new();
+        while let Some(Some(first)) = ended.run_until_cancelled(changes.next()).await {
             let calls = ledger.calls();
             let config = self.runner.config_of(job).unwrap_or_default();
             let quiet = Duration::from_millis(config.debounce_ms);
-            let mut batch = changes.settle(first, quiet).await;
-            let _running = job.run_lock.lock().await;
-            if self.runner.has_ended(job) {
+            let gathering = async {
+                let batch = changes.settle(first, quiet).await;
+                (batch, job.run_lock.lock().await)
+            };
+            let Some((mut batch, _running)) = ended.run_until_cancelled(gathering).await else {
+                return;
+            };
+            if self.runner.must_stop(job, &self.revision).await {
                 return;
             }
+            // These came while a run that this task did not start was going on.
+            batch.extend(changes.waiting());
 
-            let suspects = self.suspects(&[calls.so_far(), during_run.clone()].concat());
-            let is_own = |change: &mut Change| blame(change, &suspects.own) == Blame::Theirs;
-            let own_changes: Vec<_> = batch.extract_if(.., is_own).collect();
-            log_failure(seen::note(job, changes::net(&own_changes)).await);
+            let calls = [calls.so_far(), during_run.clone(), job.trace.calls()].concat();
+            let suspects = self.suspects(&calls);
+            seen.note(&batch);
+            batch.retain(|change| {
+                !change.is_by_rules && blame(change, &suspects.own) != Blame::Theirs
+            });
             let files = changes::net(&batch);
-            if files.is_empty() {
+            let is_due =
+                !files.is_empty() && self.may_run(brake.judge(&batch, &suspects), &changes);
+            seen.untold.extend(files);
+            seen.due_batch = is_due.then(|| job.state().batches + 1);
+            self.store(&seen).await;
+            if !is_due {
                 continue;
             }
-            untold.extend(files);
-            match brake.judge(&batch, &suspects) {
-                Verdict::Run => job.set_problem(changes.problem()),
-                Verdict::Skip => continue,
-                Verdict::Halt(why) => {
-                    job.set_problem(Problem::of(why));
-                    continue;
-                }
-            }
 
-            let calls = ledger.calls();
-            let files = std::mem::take(&mut untold);
-            let cause = Cause::Changed(changes::describe(&files));
-            if self.runner.begin(job, cause).await.is_ok() {
-                log_failure(seen::note(job, files).await);
+            let cause = Cause::Changed(changes::describe(&seen.untold));
+            seen.finish_batch();
+            if self.runner.begin(job, &self.revision, cause).await.is_ok() {
                 self.runner.conclude(job).await;
             }
-            during_run = calls.so_far();
+            during_run = job.trace.calls();
             brake.last_run_ended = Some(SystemTime::now());
         }
+    }
+
+    /// Returns whether the brake lets a run begin, and makes a halt the job's problem.
+    fn may_run(&self, verdict: Verdict, changes: &Changes) -> bool {
+        match verdict {
+            Verdict::Run => {
+                self.set_problem(changes.problem());
+                true
+            }
+            Verdict::Skip => false,
+            Verdict::Halt(why) => {
+                self.set_problem(Problem::of(why));
+                false
+            }
+        }
+    }
+
+    fn set_problem(&self, problem: Problem) {
+        self.revision.set_problem(problem);
+    }
+
+    async fn store(&self, seen: &Seen) {
+        let job = self.job.clone();
+        let revision = self.revision.clone();
+        let seen = seen.clone();
+        log_failure(blocking(move || job.write_beside(&revision, seen::FILE, &seen)).await);
     }
 
     fn ledger(&self) -> Arc<Ledger> {

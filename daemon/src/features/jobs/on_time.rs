@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use wstack_protocol::Timestamp;
 
-use super::job::{RunLock, ScheduledJob};
+use super::definition::Revision;
+use super::job::ScheduledJob;
 use super::log_failure;
 use super::runner::{Cause, Runner};
 
@@ -13,12 +14,9 @@ use super::runner::{Cause, Runner};
 /// time between.
 const LONGEST_NAP: Duration = Duration::from_secs(20);
 
-/// Runs the job whenever it is due. `open` is the lock of a run that the last daemon left open.
-pub(super) async fn keep(runner: Arc<Runner>, job: Arc<ScheduledJob>, open: Option<RunLock>) {
-    if let Some(_running) = open {
-        runner.conclude(&job).await;
-    }
-    let Some(schedule) = &job.schedule else {
+/// Runs the job whenever it is due, until this revision of it ends.
+pub(super) async fn keep(runner: Arc<Runner>, job: Arc<ScheduledJob>, revision: Arc<Revision>) {
+    let Some(schedule) = &revision.schedule else {
         return;
     };
     let health = runner.project_of(&job).scope.health("cron");
@@ -26,21 +24,27 @@ pub(super) async fn keep(runner: Arc<Runner>, job: Arc<ScheduledJob>, open: Opti
         let now = Timestamp::now();
         let sooner = schedule.corrected(due, now);
         if sooner < due {
-            log_failure(job.update(move |state| state.next_at = Some(sooner)).await);
+            job.change_under(&revision, |state| state.next_at = Some(sooner));
+            log_failure(job.save().await);
         }
         if now < due {
             tokio::select! {
                 () = tokio::time::sleep(nap_before(sooner)) => continue,
-                () = job.removed.cancelled() => return,
+                () = revision.ended.cancelled() => return,
             }
         }
         let _running = job.run_lock.lock().await;
-        if runner.has_ended(&job) || runner.sessions.admission().is_closed().await {
+        if runner.must_stop(&job, &revision).await {
             return;
+        }
+        // The time came during a run that another task concluded, and was skipped.
+        if job.state().next_at != Some(due) {
+            continue;
         }
         let (times, next) = schedule.passed(due, Timestamp::now());
         health.counter("job_due").add(times);
-        if runner.begin(&job, Cause::Due { times, next }).await.is_ok() {
+        let cause = Cause::Due { times, next };
+        if runner.begin(&job, &revision, cause).await.is_ok() {
             health.counter("job_fired").increment();
             runner.conclude(&job).await;
         }

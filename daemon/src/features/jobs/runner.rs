@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use wstack_api::blocking;
 use wstack_protocol::methods::{JobRun, TurnOptions};
-use wstack_protocol::{Error, Origin, Outcome, Result, Timestamp};
+use wstack_protocol::{Error, Origin, Outcome, Result, Status, Timestamp};
 
+use super::definition::{Definition, Revision};
 use super::job::ScheduledJob;
+use super::state::{Beginning, State};
 use super::{JobsConfig, Transcripts, log_failure};
 use crate::base::config::ConfigLoader;
 use crate::base::project::{Project, Projects};
 use crate::features::news::News;
+use crate::features::undo::Ledger;
 use crate::features::worktrees::Worktrees;
 use crate::sessions::{CheckoutMaker, Initiator, NewSession, OnStop, Run, RunEnd, Runs, Sessions};
 
 /// A run whose turn has ended keeps the job a moment longer, to record that and to trim.
 const WINDING_UP: Duration = Duration::from_secs(10);
+/// A run whose beginning has seen this many daemons end may be the cause, and is given up.
+const MAX_FALSE_STARTS: u32 = 3;
 
 /// Begins and concludes runs. Whoever calls [`Self::begin`] and [`Self::conclude`] holds the job's
 /// run lock.
@@ -57,6 +62,13 @@ impl Runner {
         job.removed.is_cancelled()
     }
 
+    /// Returns whether the task of this revision must begin no more runs.
+    pub async fn must_stop(&self, job: &ScheduledJob, revision: &Revision) -> bool {
+        self.has_ended(job)
+            || revision.ended.is_cancelled()
+            || self.sessions.admission().is_closed().await
+    }
+
     /// Begins a run at a person's request, and concludes it in the background.
     pub async fn rehearse(
         self: Arc<Self>,
@@ -75,7 +87,8 @@ impl Runner {
             return Err(Error::conflict(format!("{name} is running"))
                 .hint(format!("`wstack attach {session}` shows it")));
         };
-        let record = self.begin(&job, Cause::Rehearsal { no_prompts }).await?;
+        let cause = Cause::Rehearsal { no_prompts };
+        let record = self.begin(&job, &job.revision(), cause).await?;
         tokio::spawn(async move {
             self.conclude(&job).await;
             drop(run_lock);
@@ -83,35 +96,36 @@ impl Runner {
         Ok(record)
     }
 
-    /// Begins a run. One that cannot start is recorded as failed.
-    pub async fn begin(&self, job: &Arc<ScheduledJob>, cause: Cause) -> Result<JobRun> {
-        let before = job.state();
-        let mut state = before.clone();
-        let mut record = JobRun {
-            job: job.spec.name.clone(),
-            number: before.last_run.as_ref().map_or(0, |run| run.number) + 1,
-            started_at: Timestamp::now(),
-            rehearsal: matches!(cause, Cause::Rehearsal { .. }),
-            ..JobRun::default()
+    /// Begins a run, unless the revision has ended. One that cannot start is recorded as failed.
+    pub async fn begin(
+        &self,
+        job: &Arc<ScheduledJob>,
+        revision: &Revision,
+        cause: Cause,
+    ) -> Result<JobRun> {
+        let session_id = wstack_core::new_id();
+        let enter = |state: &mut State| enter_run(state, &job.spec.name, &session_id, &cause);
+        let Some(mut record) = job.change_under(revision, enter) else {
+            let message = format!("{} has just been changed or removed", job.spec.name);
+            return Err(Error::conflict(message).hint("try again"));
         };
-        if let Cause::Due { times, next } = cause {
-            record.missed = state.skipped + times.saturating_sub(1);
-            state.skipped = 0;
-            state.next_at = next;
-        }
-        state.last_run = Some(record.clone());
 
         // The run is stored first, so that a crash can cut it short but never repeat it.
         let starting = async {
-            job.update(move |stored| *stored = state).await?;
-            self.start_turn(job, cause).await
+            job.save().await?;
+            if revision.definition.trigger.is_watcher() {
+                job.trace.clear();
+                job.trace.record(&Ledger::of(&self.project_of(job)));
+            }
+            let definition = &revision.definition;
+            self.start_turn(job, definition, &session_id, cause).await
         };
         let run = match starting.await {
             Ok(run) => run,
             Err(error) => {
                 if self.sessions.admission().is_closed().await {
                     // The next daemon finds the job still due.
-                    log_failure(job.update(move |state| *state = before).await);
+                    log_failure(job.update(|state, _| state.take_back_run()).await);
                 } else {
                     record.outcome = Some(Outcome::Failed);
                     record.error = Some(error.clone());
@@ -123,8 +137,8 @@ impl Runner {
 
         record.session_id = Some(run.session_id.clone());
         record.turn_id = Some(run.turn_id.clone());
-        let last_run = Some(record.clone());
-        log_failure(job.update(move |state| state.last_run = last_run).await);
+        let started = record.clone();
+        log_failure(job.update(move |state, _| state.set_run(started)).await);
         // A removal that came while the run began found no session to cancel.
         if job.removed.is_cancelled() {
             log_failure(self.runs.cancel_session(&run).await);
@@ -132,21 +146,61 @@ impl Runner {
         Ok(record)
     }
 
-    async fn start_turn(&self, job: &ScheduledJob, cause: Cause) -> Result<Run> {
+    /// Picks up where the last daemon left a job. A run that it stored, but never gave a turn, is
+    /// taken back, so that the job is still due. Any other open run is left to [`Self::conclude`].
+    pub async fn take_up(&self, job: &Arc<ScheduledJob>) {
+        if job.revision().definition.trigger.is_watcher() {
+            job.trace.load();
+            if job.open_run().is_some() {
+                job.trace.record(&Ledger::of(&self.project_of(job)));
+            }
+        }
+        let state = job.state();
+        let Some(Beginning { session_id, .. }) = state.beginning else {
+            return;
+        };
+        if let Ok(session) = self.sessions.registry().find(&session_id, None) {
+            if session.status != Status::Idle || session.outcome.is_some() {
+                let naming = job.update(|state, _| {
+                    if let Some(run) = &mut state.last_run {
+                        run.session_id = Some(session_id);
+                    }
+                });
+                return log_failure(naming.await);
+            }
+            log_failure(self.transcripts.remove(&session, job).await);
+        }
+        if state.false_starts + 1 < MAX_FALSE_STARTS {
+            let taking_back = job.update(|state, _| {
+                state.take_back_run();
+                state.false_starts += 1;
+            });
+            log_failure(taking_back.await);
+        }
+    }
+
+    async fn start_turn(
+        &self,
+        job: &ScheduledJob,
+        definition: &Definition,
+        session_id: &str,
+        cause: Cause,
+    ) -> Result<Run> {
         let spec = &job.spec;
-        let cwd = job.cwd();
+        let cwd = definition.cwd(&spec.project);
         if !cwd.is_dir() {
             let message = format!("its folder `{}` has gone", cwd.display());
             return Err(Error::not_found(message).hint("bring the folder back, or remove the job"));
         }
-        let options = options_for(job, &cause, &self.config_of(job)?);
+        let options = options_for(job, definition, &cause, &self.config_of(job)?);
         let worktrees: Arc<dyn CheckoutMaker> = self.worktrees.clone();
         let new = NewSession {
+            id: Some(session_id.into()),
             cwd: cwd.into(),
             env: options.env.clone().unwrap_or_default(),
             name: Some(spec.name.clone()),
             origin: Origin::Job,
-            checkout: spec.worktree.then_some(worktrees),
+            checkout: definition.worktree.then_some(worktrees),
             ..NewSession::default()
         };
         let session = self.sessions.create(new).await?;
@@ -155,7 +209,7 @@ impl Runner {
             Some(_) => Initiator::AgentsJob,
             None => Initiator::Caller,
         };
-        let prompt = prompt_for(job, &cause);
+        let prompt = prompt_for(job, definition, &cause);
         let started = self.runs.start(&session, prompt, options, initiator).await;
         if started.is_err() {
             let summary = session.agent.summary();
@@ -199,21 +253,27 @@ impl Runner {
 
     /// Stores a run that has its outcome, and makes news of it if it went wrong unwatched.
     async fn record_end(&self, job: &Arc<ScheduledJob>, run: JobRun) {
+        job.trace.stop();
         let went_well = matches!(run.outcome, Some(Outcome::Completed | Outcome::Cancelled));
         if !run.rehearsal && !went_well {
             log_failure(self.report_failure(job, &run).await);
         }
         // Times that came during a scheduled run are skipped, or a slow job would never rest.
         let took_time = !run.rehearsal && run.outcome != Some(Outcome::Interrupted);
-        let passed = match (&job.schedule, job.state().next_at) {
-            (Some(schedule), Some(due)) if took_time => {
-                Some(schedule.passed(due, Timestamp::now()))
-            }
-            _ => None,
+        // A daemon may have died between the run's end and this, and the times since are due.
+        let registry = self.sessions.registry();
+        let session = run.session_id.as_ref().map(|id| registry.find(id, None));
+        let ended_at = match session {
+            Some(Ok(session)) => session.updated_at.min(Timestamp::now()),
+            _ => Timestamp::now(),
         };
-        let storing = job.update(move |state| {
-            state.last_run = Some(run);
-            if let Some((times, next)) = passed {
+        let storing = job.update(move |state, revision| {
+            state.set_run(run);
+            if took_time
+                && let Some(schedule) = &revision.schedule
+                && let Some(due) = state.next_at
+            {
+                let (times, next) = schedule.passed(due, ended_at);
                 state.skipped += times;
                 state.next_at = next;
             }
@@ -239,10 +299,41 @@ impl Runner {
     }
 }
 
+/// Enters a new run in a job's state, with what it takes to undo that, and returns its record.
+fn enter_run(state: &mut State, job: &str, session_id: &str, cause: &Cause) -> JobRun {
+    let before = Box::new(state.clone());
+    let mut record = JobRun {
+        job: job.into(),
+        number: state.last_run.as_ref().map_or(0, |run| run.number) + 1,
+        started_at: Timestamp::now(),
+        ..JobRun::default()
+    };
+    match cause {
+        Cause::Due { times, next } => {
+            record.missed = state.skipped + times.saturating_sub(1);
+            state.skipped = 0;
+            state.next_at = *next;
+        }
+        Cause::Changed(_) => state.batches += 1,
+        Cause::Rehearsal { .. } => record.rehearsal = true,
+    }
+    state.last_run = Some(record.clone());
+    state.beginning = Some(Beginning {
+        session_id: session_id.into(),
+        before,
+    });
+    record
+}
+
 /// Returns a run's options. A rehearsal goes without the job's secrets, as a run after a reboot
 /// does.
-fn options_for(job: &ScheduledJob, cause: &Cause, config: &JobsConfig) -> TurnOptions {
-    let mut options = job.spec.options.clone();
+fn options_for(
+    job: &ScheduledJob,
+    definition: &Definition,
+    cause: &Cause,
+    config: &JobsConfig,
+) -> TurnOptions {
+    let mut options = definition.options.clone();
     options.cwd = None;
     let usual_timeout = config.approval_timeout_ms.get();
     options.approval_timeout_ms.get_or_insert(usual_timeout);
@@ -257,8 +348,8 @@ fn options_for(job: &ScheduledJob, cause: &Cause, config: &JobsConfig) -> TurnOp
     options
 }
 
-fn prompt_for(job: &ScheduledJob, cause: &Cause) -> String {
-    let mut prompt = job.spec.prompt.clone();
+fn prompt_for(job: &ScheduledJob, definition: &Definition, cause: &Cause) -> String {
+    let mut prompt = definition.prompt.clone();
     if let Cause::Changed(files) = cause {
         prompt += &format!("\n\n[This turn was started by changes to these files:\n{files}]");
     }

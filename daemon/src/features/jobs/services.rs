@@ -78,7 +78,7 @@ impl Schedules for JobServices {
     fn list(&self) -> Result<Vec<JobInfo>> {
         let session = self.turn.session()?;
         let jobs = self.jobs()?.list.of(Some(&session.project.root));
-        let schedules = jobs.iter().filter(|job| job.schedule.is_some());
+        let schedules = jobs.iter().filter(|job| job.revision().schedule.is_some());
         Ok(schedules.map(|job| job.info()).collect())
     }
 

@@ -85,7 +85,8 @@ impl Transcripts {
         {
             let registry = self.sessions.registry().clone();
             let worktrees = self.worktrees.clone();
-            let env = Environment::new(job.spec.options.env.clone().unwrap_or_default());
+            let variables = job.revision().definition.options.env.clone();
+            let env = Environment::new(variables.unwrap_or_default());
             let checkout = session.project.clone();
             blocking(move || {
                 let mut team = registry.of_team(&main).flatten();

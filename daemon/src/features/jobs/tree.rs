@@ -2,7 +2,7 @@
 
 mod folders;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
@@ -17,6 +17,7 @@ use self::folders::Folders;
 use super::changes::{Change, Changes};
 use super::pattern::Pattern;
 use super::seen::Present;
+use super::trace::RunTrace;
 
 /// The checkouts that are being watched.
 pub struct Trees {
@@ -53,6 +54,8 @@ enum Message {
 struct Subscriber {
     patterns: Vec<Pattern>,
     sender: UnboundedSender<Change>,
+    /// The trace of its job, if it is a watcher.
+    trace: Option<Arc<RunTrace>>,
 }
 
 impl Trees {
@@ -65,17 +68,25 @@ impl Trees {
     }
 
     /// Subscribes to the files that match. Returns once the watches are in place.
+    ///
+    /// A watcher gives its job's `trace`, which is then told of each change. Only a watcher hears
+    /// of the files that ignore rules hide or admit, since it keeps a list of its files.
     pub async fn subscribe(
         &self,
         root: &Path,
         patterns: Vec<Pattern>,
         must_exist: bool,
+        trace: Option<Arc<RunTrace>>,
     ) -> Result<Changes> {
         let tree = self.at(root)?;
         let (sender, receiver) = unbounded_channel();
         let (answer, answered) = oneshot::channel();
         _ = tree.inbox.send(Message::Subscribe {
-            subscriber: Subscriber { patterns, sender },
+            subscriber: Subscriber {
+                patterns,
+                sender,
+                trace,
+            },
             must_exist,
             answer,
         });
@@ -85,7 +96,7 @@ impl Trees {
         Ok(Changes {
             tree,
             receiver,
-            missed: Vec::new(),
+            missed: VecDeque::new(),
         })
     }
 
@@ -150,12 +161,25 @@ fn serve(mut folders: Folders, messages: &mpsc::Receiver<Message>) {
             }
         }
         for (file, change) in folders.found.drain(..) {
-            for Subscriber { patterns, sender } in &subscribers {
-                if patterns.iter().any(|pattern| pattern.matches(&file)) {
-                    _ = sender.send(change.clone());
-                }
+            for subscriber in &subscribers {
+                subscriber.offer(&file, &change);
             }
         }
+    }
+}
+
+impl Subscriber {
+    /// Passes on a change to the file at this absolute path, if it is one that was asked for.
+    fn offer(&self, file: &Path, change: &Change) {
+        if self.sender.is_closed() || !self.patterns.iter().any(|pattern| pattern.matches(file)) {
+            return;
+        }
+        match &self.trace {
+            Some(trace) => trace.note(change),
+            None if change.is_by_rules => return,
+            None => {}
+        }
+        _ = self.sender.send(change.clone());
     }
 }
 

@@ -103,7 +103,7 @@ impl MailedWatches {
         let root = &session.project.root;
         let pattern = |path: &String| Pattern::new(path, cwd, root, new.recursive);
         let patterns = new.paths.iter().map(pattern).collect::<Result<_>>()?;
-        let changes = self.trees.subscribe(root, patterns, true).await?;
+        let changes = self.trees.subscribe(root, patterns, true, None).await?;
         let number = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let info = WatchInfo {
             watch_id: format!("w{number}"),
@@ -216,7 +216,7 @@ impl MailedWatches {
         }
         let subscribing = async {
             let pattern = Pattern::new(MANIFESTS, root, root, true)?;
-            self.trees.subscribe(root, vec![pattern], true).await
+            self.trees.subscribe(root, vec![pattern], true, None).await
         };
         let changes = match subscribing.await {
             Ok(changes) => changes,

@@ -1,15 +1,15 @@
 //! Which session was changing files when: the evidence for whose change a file's is.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use wstack_api::lock;
 
+use super::call_log::{CallLog, Logged};
 use super::clock::TICK;
 use super::version::ancestors;
 
@@ -21,7 +21,7 @@ const OUTLASTS_BEAT: Duration = Duration::from_secs(3);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Span {
-    id: String,
+    pub(super) id: String,
     pub session: String,
     /// The sessions that it works for, if it is a subagent's.
     sponsors: Vec<String>,
@@ -29,8 +29,11 @@ pub struct Span {
     named: BTreeSet<String>,
     /// It may change others too.
     pub is_command: bool,
-    start: SystemTime,
+    pub start: SystemTime,
     pub end: Mutex<Option<SystemTime>>,
+    /// It comes from a log, and was cancelled or died with its daemon.
+    #[serde(skip)]
+    pub was_cut_short: AtomicBool,
 }
 
 impl Span {
@@ -49,6 +52,7 @@ impl Span {
             is_command,
             start: SystemTime::now(),
             end: Mutex::default(),
+            was_cut_short: AtomicBool::new(false),
         }
     }
 
@@ -71,21 +75,15 @@ impl Span {
 /// this one dies.
 pub struct Activity {
     members: Mutex<Members>,
-    log_path: PathBuf,
-    log: Mutex<Option<File>>,
+    log: CallLog,
 }
 
 #[derive(Default)]
 struct Members {
     spans: Vec<Weak<Span>>,
     watchers: Vec<Weak<Spans>>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Logged {
-    Began(Arc<Span>),
-    Ended { id: String, at: SystemTime },
+    /// The logs that others keep.
+    logs: Vec<Weak<CallLog>>,
 }
 
 impl Activity {
@@ -93,8 +91,7 @@ impl Activity {
     pub fn new(state: &Path) -> Self {
         Self {
             members: Mutex::default(),
-            log_path: state.join("undo-calls.jsonl"),
-            log: Mutex::default(),
+            log: CallLog::new(state.join("undo-calls.jsonl")),
         }
     }
 
@@ -108,12 +105,17 @@ impl Activity {
         spans
     }
 
+    /// Also writes the calls to `log`, for as long as someone holds that.
+    pub fn log_to(&self, log: &Arc<CallLog>) {
+        let logs = &mut lock(&self.members).logs;
+        logs.retain(|other| other.strong_count() > 0);
+        logs.push(Arc::downgrade(log));
+    }
+
     /// Adds a call. The log matters only while some turn `is_watching`.
     pub fn begin(&self, span: Span, is_watching: bool) -> Arc<Span> {
         let span = Arc::new(span);
-        if is_watching {
-            self.append(&Logged::Began(span.clone()));
-        }
+        self.append(&Logged::Began(span.clone()), is_watching);
         let mut members = lock(&self.members);
         members.spans.retain(|other| other.strong_count() > 0);
         members.spans.push(Arc::downgrade(&span));
@@ -127,59 +129,38 @@ impl Activity {
     }
 
     /// Notes that a call has lasted until now.
-    pub fn end(&self, span: &Span, is_watching: bool) {
+    pub fn end(&self, span: &Span, was_cancelled: bool, is_watching: bool) {
         let at = SystemTime::now();
         *lock(&span.end) = Some(at);
-        if is_watching {
-            self.append(&Logged::Ended {
-                id: span.id.clone(),
-                at,
-            });
-        }
+        let ended = Logged::Ended {
+            id: span.id.clone(),
+            at,
+            was_cancelled,
+        };
+        self.append(&ended, is_watching);
     }
 
     /// Returns the calls that an earlier daemon logged. Those that it did not see end ended soon
     /// after its last beat.
     pub fn logged(&self, last_beat: SystemTime) -> Arc<Spans> {
-        let log = fs::read(&self.log_path).unwrap_or_default();
-        let mut spans = HashMap::new();
-        for line in log.split(|byte| *byte == b'\n') {
-            match serde_json::from_slice(line) {
-                Ok(Logged::Began(span)) => {
-                    *lock(&span.end) = Some(last_beat.max(span.start) + OUTLASTS_BEAT);
-                    spans.insert(span.id.clone(), span);
-                }
-                Ok(Logged::Ended { id, at }) => {
-                    if let Some(span) = spans.get(&id) {
-                        *lock(&span.end) = Some(at);
-                    }
-                }
-                Err(_) => {}
-            }
-        }
-        Arc::new(Spans(Mutex::new(spans.into_values().collect())))
+        let spans = self
+            .log
+            .read(|span| last_beat.max(span.start) + OUTLASTS_BEAT);
+        Arc::new(Spans(Mutex::new(spans)))
     }
 
     /// Removes the log, for when no turn is being watched.
     pub fn clear_log(&self) {
-        let mut log = lock(&self.log);
-        *log = None;
-        _ = fs::remove_file(&self.log_path);
+        self.log.clear();
     }
 
-    /// A line that is lost costs nothing but certainty: its changes are then set aside, and can
-    /// still be named.
-    fn append(&self, logged: &Logged) {
-        let mut log = lock(&self.log);
-        if log.is_none() {
-            *log = crate::base::storage::private_file()
-                .append(true)
-                .open(&self.log_path)
-                .ok();
+    fn append(&self, logged: &Logged, is_watching: bool) {
+        if is_watching {
+            self.log.append(logged);
         }
-        if let (Some(log), Ok(mut line)) = (log.as_mut(), serde_json::to_vec(logged)) {
-            line.push(b'\n');
-            _ = log.write_all(&line);
+        let others = lock(&self.members).logs.clone();
+        for log in others.iter().filter_map(Weak::upgrade) {
+            log.append(logged);
         }
     }
 }

@@ -10,6 +10,7 @@ use wstack_api::{Effects, Environment, FileCopies, follow_links, lock};
 use wstack_protocol::{Result, digest};
 
 use super::activity::{Activity, Span, Spans};
+use super::call_log::CallLog;
 use super::clock::FileClock;
 use super::copies::{Copies, ForPlugins};
 use super::history::History;
@@ -70,6 +71,11 @@ impl Ledger {
         self.activity.watch()
     }
 
+    /// Writes the calls that begin and end to `log`, for as long as someone holds that.
+    pub fn log_calls_to(&self, log: &Arc<CallLog>) {
+        self.activity.log_to(log);
+    }
+
     /// Returns the store as plugins use it.
     pub fn file_copies(&self) -> Arc<dyn FileCopies> {
         Arc::new(ForPlugins(self.copies.clone()))
@@ -91,8 +97,8 @@ impl Ledger {
     }
 
     /// Notes that a call has ended.
-    pub(super) fn end(&self, span: &Span) {
-        self.activity.end(span, self.is_watching());
+    pub(super) fn end(&self, span: &Span, was_cancelled: bool) {
+        self.activity.end(span, was_cancelled, self.is_watching());
     }
 
     /// Returns the place for the watch of a session's turn.

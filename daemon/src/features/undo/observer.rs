@@ -27,7 +27,8 @@ impl UndoObserver {
         }
         let tracker = self.0.clone();
         let call_id = call.id.to_owned();
-        match blocking(move || tracker.after(&call_id)).await {
+        let was_cancelled = call.cx.cancellation().is_cancelled();
+        match blocking(move || tracker.after(&call_id, was_cancelled)).await {
             Ok(note) => note.inspect(|note| call.cx.warn(note)),
             Err(error) => {
                 warn_of_gap(call.cx, &error);

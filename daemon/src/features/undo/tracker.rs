@@ -177,14 +177,14 @@ impl Tracker {
 
     /// Records what a call has changed, and returns what the person and the model should be told.
     /// It is called again after the hooks, which may format what the call wrote.
-    pub fn after(&self, call_id: &str) -> Result<Option<String>> {
+    pub fn after(&self, call_id: &str, was_cancelled: bool) -> Result<Option<String>> {
         let mut calls = lock(&self.calls);
         let Some(call) = calls.get_mut(call_id) else {
             return Ok(None);
         };
         // The second time, after hooks that may be slow, another session could have written too.
         let is_certain = lock(&call.span.end).is_none() && !call.span.is_command;
-        self.ledger.end(&call.span);
+        self.ledger.end(&call.span, was_cancelled);
         if let Some(marker) = call.writing.take() {
             marker.remove();
         }
@@ -204,7 +204,7 @@ impl Tracker {
     pub fn close(&self, turn_id: &str) -> Result<()> {
         for (_, call) in lock(&self.calls).drain() {
             if lock(&call.span.end).is_none() {
-                self.ledger.end(&call.span);
+                self.ledger.end(&call.span, true);
             }
         }
         self.ledger.end_turn(&self.owner, turn_id, &self.env)

@@ -19,6 +19,7 @@ use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
 
 use super::{Change, Pattern, Present, Problem};
+use crate::features::jobs::stamp::{Stamp, changed_at, removed_at};
 
 /// There one watch covers a tree, and costs the same whatever is in it.
 const ONE_WATCH: bool = cfg!(any(windows, target_os = "macos"));
@@ -43,13 +44,6 @@ struct Folder {
     /// A rule covers it, and it is watched only for the tracked files in it.
     is_ruled_out: bool,
     files: HashMap<OsString, Stamp>,
-}
-
-/// What tells one version of a file from the next.
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    bytes: u64,
-    written: Option<SystemTime>,
 }
 
 /// Whether a file that is not known yet counts as added.
@@ -119,12 +113,12 @@ impl Folders {
     pub fn files_matching(&self, pattern: &Pattern) -> Present {
         let mut present = Present::new();
         for (folder, known) in &self.known {
-            for (name, Stamp { written, .. }) in &known.files {
+            for (name, stamp) in &known.files {
                 let file = folder.join(name);
                 if pattern.matches(&file) {
                     present.insert(
                         with_slashes(file.strip_prefix(&self.root).unwrap_or(&file)),
-                        *written,
+                        *stamp,
                     );
                 }
             }
@@ -157,7 +151,7 @@ impl Folders {
         if (self.known.contains_key(path) || self.failures.contains_key(path))
             && (replaces || !is_folder)
         {
-            self.forget(path, true);
+            self.forget(path);
         }
         if path == self.root && !self.known.contains_key(path) {
             return self.scan(path, Newcomers::Since(SystemTime::now()));
@@ -247,10 +241,10 @@ impl Folders {
             for path in absent {
                 let has_gone = path.symlink_metadata().is_err();
                 let told = self.found.len();
-                self.forget(&path, has_gone);
+                self.forget(&path);
                 self.note(&path, None, newcomers);
                 if !has_gone {
-                    self.found.truncate(told);
+                    self.blame_on_rules(told);
                 }
             }
         }
@@ -264,39 +258,47 @@ impl Folders {
         };
         let Some(found) = found else {
             if folder.files.remove(name).is_some() {
-                self.tell(path, FileEvent::Delete, removed_at(path));
+                self.tell(path, FileEvent::Delete, None, removed_at(path));
             }
             return;
         };
-        let stamp = Stamp {
-            bytes: found.len(),
-            written: found.modified().ok(),
-        };
+        let stamp = Stamp::of(found);
         let at = changed_at(found);
         match (folder.files.insert(name.into(), stamp), newcomers) {
-            (Some(before), _) if before != stamp => self.tell(path, FileEvent::Change, at),
-            (None, Newcomers::Since(since)) => self.tell(path, FileEvent::Add, at.max(since)),
-            (None, Newcomers::IfRecent)
-                if at.elapsed().unwrap_or_default() < Duration::from_secs(1) =>
-            {
-                self.tell(path, FileEvent::Add, at);
+            (Some(before), _) if before != stamp => {
+                self.tell(path, FileEvent::Change, Some(stamp), at);
+            }
+            (None, Newcomers::Since(since)) => {
+                self.tell(path, FileEvent::Add, Some(stamp), at.max(since));
+            }
+            (None, Newcomers::IfRecent) => {
+                let told = self.found.len();
+                self.tell(path, FileEvent::Add, Some(stamp), at);
+                if at.elapsed().unwrap_or_default() >= Duration::from_secs(1) {
+                    self.blame_on_rules(told);
+                }
             }
             _ => {}
         }
     }
 
-    fn forget(&mut self, top: &Path, has_gone: bool) {
+    /// Marks the changes from this position on as files that the rules have hidden or admitted.
+    fn blame_on_rules(&mut self, from: usize) {
+        for (_, change) in &mut self.found[from..] {
+            change.is_by_rules = true;
+        }
+    }
+
+    fn forget(&mut self, top: &Path) {
         self.failures.retain(|folder, _| !folder.starts_with(top));
         let at = removed_at(top);
         for folder in self.below(top).collect::<Vec<_>>() {
             if !ONE_WATCH || folder == self.root {
                 _ = self.watcher.unwatch(&folder);
             }
-            if let Some(known) = self.known.remove(&folder)
-                && has_gone
-            {
+            if let Some(known) = self.known.remove(&folder) {
                 for name in known.files.into_keys() {
-                    self.tell(&folder.join(name), FileEvent::Delete, at);
+                    self.tell(&folder.join(name), FileEvent::Delete, None, at);
                 }
             }
         }
@@ -311,9 +313,15 @@ impl Folders {
             .cloned()
     }
 
-    fn tell(&mut self, file: &Path, event: FileEvent, at: SystemTime) {
-        let path = with_slashes(file.strip_prefix(&self.root).unwrap_or(file));
-        self.found.push((file.into(), Change { path, event, at }));
+    fn tell(&mut self, file: &Path, event: FileEvent, stamp: Option<Stamp>, at: SystemTime) {
+        let change = Change {
+            path: with_slashes(file.strip_prefix(&self.root).unwrap_or(file)),
+            event,
+            stamp,
+            at,
+            is_by_rules: false,
+        };
+        self.found.push((file.into(), change));
     }
 
     fn rules_in(&self, folder: &Path) -> Gitignore {
@@ -406,26 +414,4 @@ pub fn explain(folder: &Path, cause: &notify::Error) -> String {
         "cannot watch `{}`: {why}",
         keep_ends(folder.display().to_string(), 400).replace('\n', " ")
     )
-}
-
-/// Returns when a file last changed. Unlike the time of modification, `mv` and `cp -p` do not keep
-/// this.
-#[cfg(unix)]
-fn changed_at(found: &Metadata) -> SystemTime {
-    use std::os::unix::fs::MetadataExt;
-
-    SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
-}
-
-#[cfg(not(unix))]
-fn changed_at(found: &Metadata) -> SystemTime {
-    found.modified().unwrap_or_else(|_| SystemTime::now())
-}
-
-/// Returns when a path was removed, which shows in the time of the nearest folder that is left.
-fn removed_at(path: &Path) -> SystemTime {
-    path.ancestors()
-        .skip(1)
-        .find_map(|folder| folder.metadata().ok())
-        .map_or_else(SystemTime::now, |found| changed_at(&found))
 }
