@@ -16,6 +16,7 @@ mod stored;
 #[allow(unused, reason = "the tests use the rest of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod tasks;
 mod turn;
 mod undo;
 mod usage;
@@ -40,6 +41,7 @@ fn main() {
         ("undo", undo::run),
         ("search", search::run),
         ("start", start::run),
+        ("tasks", tasks::run),
     ];
     groups
         .iter()

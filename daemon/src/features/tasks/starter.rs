@@ -9,11 +9,14 @@ use wstack_protocol::{Error, Result, TaskReason};
 use super::book::{Entry, Until};
 use super::git::{History, name_files};
 use super::open_task::OpenTask;
+use super::retirement::branch_of;
 use super::task::{Order, Request, Sender, Task};
 use super::{Services, catch_up};
 use crate::base::git::Git;
 use crate::features::worktrees::{Worktrees, ignored};
 use crate::sessions::{CheckoutMaker, Initiator, NewSession};
+
+const MAKING_ATTEMPTS: u32 = 3;
 
 /// Starts the turn for a task's oldest message. The caller holds the lock on its worktree.
 pub(super) async fn start(entry: &Arc<Entry>, services: &Services) -> Result<()> {
@@ -28,7 +31,7 @@ pub(super) async fn start(entry: &Arc<Entry>, services: &Services) -> Result<()>
             return Ok(());
         };
         services.book.lift(entry);
-        make_session(&task, order, commit, services).await?;
+        make_session(&task, order, &commit, services).await?;
     }
     services.book.lift(entry);
     let open = OpenTask::open(entry, services).await?;
@@ -145,21 +148,36 @@ fn add_work(history: &History, commit: &str, before: &OpenTask) -> Result<Result
         .map(Ok)
 }
 
+/// Makes a task's worktree and session, in place of what a crash has left of an earlier try.
 async fn make_session(
     task: &Arc<Task>,
     order: &Order,
-    commit: String,
+    commit: &str,
     services: &Services,
 ) -> Result<()> {
-    let project = services.projects.at(task.main.clone());
-    // A crash may have left a worktree that no session has.
-    let folder = Worktrees::folder_for(&project, &task.name, &task.id);
-    if folder.exists() {
+    // The git of a daemon that has died may still be adding to what it has left.
+    for _ in 1..MAKING_ATTEMPTS {
+        let Err(error) = create(task, order, commit, services).await else {
+            return Ok(());
+        };
+        let project = services.projects.at(task.main.clone());
+        let folder = Worktrees::folder_for(&project, &task.name, &task.id);
         let worktrees = services.worktrees.clone();
         let env = services.environment_of(task);
-        let main = task.main.clone();
-        blocking(move || worktrees.retire(&main, &folder, &env)).await?;
+        let clearing = blocking(move || {
+            let history = History::open(&project.main, &env, false)?;
+            if !folder.exists() && history.tip(&branch_of(&folder))?.is_none() {
+                return Err(error);
+            }
+            worktrees.retire(&project.main, &folder, &env)
+        });
+        clearing.await?;
     }
+    create(task, order, commit, services).await
+}
+
+async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -> Result<()> {
+    let project = services.projects.at(task.main.clone());
     let cwd = project.present_place(order.cwd.clone());
     let public = order.options.env.clone().unwrap_or_default();
     let worktrees: Arc<dyn CheckoutMaker> = services.worktrees.clone();
@@ -170,7 +188,7 @@ async fn make_session(
         name: Some(task.name.clone()),
         model: order.options.model.clone(),
         checkout: Some(worktrees),
-        start: Some(commit),
+        start: Some(commit.into()),
         ..NewSession::default()
     };
     services.sessions.create(new).await.map(drop)
