@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod acp;
+mod alerts;
 mod approvals;
 mod auth;
 #[cfg(target_os = "linux")]

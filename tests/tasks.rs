@@ -1,5 +1,6 @@
 //! Tasks: handing them out, reviewing them and landing them.
 
+mod alerts;
 mod crew;
 mod landing;
 mod obstacles;

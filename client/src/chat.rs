@@ -41,6 +41,7 @@ use self::requests::{Requests, Response};
 use self::session::Session;
 use self::slash::Command;
 use self::status::{Model, Status};
+use crate::alerts::AlertFeed;
 use crate::commands::undo::{self, Direction};
 use crate::link::{Link, News};
 use crate::output::{self, BOLD, DIM, PLAIN, YELLOW};
@@ -92,6 +93,7 @@ struct Chat {
     /// Whether a request has offered auto. Only the first that it would help does.
     has_offered_auto: bool,
     inbox: Inbox,
+    alerts: AlertFeed,
     session: Option<Session>,
     model: Model,
     /// Set once the person leaves. What they have just asked for has until then to reach the
@@ -119,6 +121,7 @@ impl Chat {
         let mut chat = Self {
             composer: Composer::new(History::open(home)),
             conversation: Conversation::default(),
+            alerts: AlertFeed::new(link.clone()),
             requests: Requests::new(link, cwd, options.env.clone().unwrap_or_default()),
             outbox: Outbox::new(options, opening.name),
             dial: Dial::new(usual_approvals),
@@ -156,6 +159,9 @@ impl Chat {
                     Ok(response) => self.take_response(response),
                     Err(error) => self.conversation.scrollback.error(&error),
                 },
+                lines = self.alerts.next() => {
+                    self.conversation.scrollback.remark(YELLOW, &lines.join("\n"));
+                }
                 () = interrupts.next() => break,
                 () = deadline::reached(self.leave_by) => break,
                 () = deadline::reached(switch_at) => self.send_next(),

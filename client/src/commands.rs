@@ -21,7 +21,6 @@ mod examples;
 mod forward;
 mod gc;
 mod guidance;
-mod job_news;
 mod jobs;
 mod land;
 mod lease;
@@ -29,6 +28,7 @@ mod mail;
 mod manual;
 mod mcp;
 mod models;
+mod news;
 mod permissions;
 mod plugins;
 mod prompt;
@@ -216,10 +216,14 @@ impl Cli {
 
     /// Runs the command, and returns its exit status.
     pub async fn run(self) -> Result<ExitCode> {
-        let cx = &Context {
-            home: Home::locate()?,
-            json: self.json,
-        };
+        let cx = &Context::new(Home::locate()?, self.json);
+        let status = self.dispatch(cx).await?;
+        // An older daemon has no alerts, and an agent's process is given none.
+        _ = news::mention_alerts(cx).await;
+        Ok(status)
+    }
+
+    async fn dispatch(self, cx: &Context) -> Result<ExitCode> {
         let done = |()| ExitCode::SUCCESS;
         if self.action.is_some() && self.chat != chat::ChatFlags::default() {
             return Err(Error::invalid("options go after the command")

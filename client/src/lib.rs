@@ -4,6 +4,7 @@
 //! folded in `transcript`, and drawn by `printer` for `run` and `attach`, by `chat`, and by `acp`.
 
 mod acp;
+mod alerts;
 mod chat;
 mod commands;
 mod connection;

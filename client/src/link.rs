@@ -7,7 +7,7 @@ use std::time::Duration;
 use jsonrpsee::core::client::Subscription;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinHandle;
-use wstack_protocol::methods::{GetConfig, Method, SubscribeToSession};
+use wstack_protocol::methods::{self, GetConfig, Method, SubscribeToSession};
 use wstack_protocol::{Approvals, Error, ErrorKind, Event, Home, Result};
 
 use crate::connection::Connection;
@@ -54,6 +54,14 @@ impl Link {
     /// that someone has stopped.
     pub async fn call_if_running<M: Method>(&self, params: M) -> Result<M::Result> {
         self.if_running().await?.call(params).await
+    }
+
+    /// Opens a subscription without starting a daemon. It ends with the daemon that it reaches.
+    pub async fn subscribe_if_running<S: methods::Subscription>(
+        &self,
+        params: S,
+    ) -> Result<Subscription<S::Item>> {
+        self.if_running().await?.subscribe(params).await
     }
 
     /// Returns the approvals that config gives a turn in `cwd` which names none. If the config
@@ -155,8 +163,7 @@ impl Relay {
     }
 
     async fn subscribe(&self) -> Result<Subscription<Event>> {
-        let connection = self.link.if_running().await?;
-        connection.subscribe(self.params.clone()).await
+        self.link.subscribe_if_running(self.params.clone()).await
     }
 
     async fn send(&self, news: News) -> Option<()> {

@@ -25,6 +25,7 @@ use self::question::Question;
 use self::review::Review;
 use self::row::Row;
 pub use self::table::table;
+use crate::alerts::AlertFeed;
 use crate::link::Link;
 use crate::output::{DIM, RED, YELLOW};
 use crate::signals::Interrupts;
@@ -80,6 +81,7 @@ impl Top {
     ) -> io::Result<Option<String>> {
         let mut screen = FullScreen::enter()?;
         let mut refresh = self.refresh(Duration::ZERO);
+        let mut alerts = AlertFeed::new(self.link.clone());
         loop {
             let size = ui::size();
             screen.draw(size, self.frame(size))?;
@@ -114,6 +116,7 @@ impl Top {
                     }
                     refresh = self.refresh(Duration::ZERO);
                 }
+                titles = alerts.next_titles() => self.message = Some(Line::of(YELLOW, titles)),
                 () = interrupts.next() => return Ok(None),
             }
         }

@@ -22,6 +22,7 @@ use crate::base::sandbox::Registries;
 use crate::base::spending::SpendingLog;
 use crate::base::starter::{Starter, StarterConfig};
 use crate::base::storage::{Index, ModeFile};
+use crate::features::alerts::{self, Alerts};
 use crate::features::checkouts;
 use crate::features::extensions::scripts::{self, Installed};
 use crate::features::extensions::{Extensions, shell_hooks};
@@ -81,6 +82,8 @@ pub struct Daemon {
     pub jobs: Arc<Jobs>,
     /// Tasks, and the queues that land them.
     pub tasks: Arc<Tasks>,
+    /// Tells the person about work that nobody is following.
+    pub alerts: Arc<Alerts>,
     /// Undo and redo.
     pub undo: Arc<Undo>,
     /// The checkouts that wstack makes.
@@ -184,6 +187,24 @@ impl Daemon {
             configs: configs.clone(),
             worktrees: worktrees.clone(),
         });
+        let tasks = Arc::new(Tasks::load(tasks::Dependencies {
+            sessions: sessions.clone(),
+            setups: setups.clone(),
+            projects: projects.clone(),
+            configs: configs.clone(),
+            worktrees: worktrees.clone(),
+            processes: processes(),
+        }));
+        let alerts = Arc::new(Alerts::start(alerts::Dependencies {
+            sessions: sessions.clone(),
+            tasks: tasks.clone(),
+            projects: projects.clone(),
+            configs: configs.clone(),
+            connections: connections.clone(),
+            outboxes: shared.get(),
+            processes: processes(),
+            news: news.clone(),
+        }));
         let jobs = Arc::new(Jobs::load(jobs::Dependencies {
             sessions: sessions.clone(),
             runs,
@@ -195,14 +216,7 @@ impl Daemon {
             worktrees: worktrees.clone(),
             mail: mail.clone(),
             news,
-        }));
-        let tasks = Arc::new(Tasks::load(tasks::Dependencies {
-            sessions: sessions.clone(),
-            setups: setups.clone(),
-            projects: projects.clone(),
-            configs: configs.clone(),
-            worktrees: worktrees.clone(),
-            processes: processes(),
+            alerts: alerts.clone(),
         }));
         let collector = Arc::new(Collector {
             sessions: sessions.clone(),
@@ -227,6 +241,7 @@ impl Daemon {
             subagents,
             jobs.clone(),
             tasks.clone(),
+            alerts.clone(),
             Arc::new(HeapTrimmer {
                 registry: registry.clone(),
             }),
@@ -265,6 +280,7 @@ impl Daemon {
             mail,
             jobs,
             tasks,
+            alerts,
             undo,
             worktrees,
             collector,
@@ -320,6 +336,7 @@ fn config_sections() -> Sections {
     sections.add::<worktrees::WorktreeConfig>("outageWaitMs");
     sections.add::<tasks::TasksConfig>("outageWaitMs");
     sections.add::<jobs::JobsConfig>("outageWaitMs");
+    sections.add::<alerts::NotificationConfig>("outageWaitMs");
     sections.add::<scripts::Limits>("mcpServers");
     sections.add::<shell_hooks::HooksConfig>("mcpServers");
     sections

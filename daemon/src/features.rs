@@ -3,6 +3,7 @@
 //! A feature is given the handles that it needs, and takes part in turns through
 //! [`Feature`](crate::sessions::Feature). Features may import each other, but not in a circle.
 
+pub mod alerts;
 pub mod checkouts;
 pub mod extensions;
 pub mod gc;

@@ -138,7 +138,11 @@ async fn serve(daemon: &Arc<Daemon>, mut listener: Listener, lock: &mut Lock) {
     drop(listener);
     connections.close();
     _ = tokio::time::timeout(FAREWELL, connections.wait()).await;
-    _ = tokio::time::timeout(LAST_POSTS, daemon.models.connections.posts_ended()).await;
+    let last_posts = async {
+        daemon.alerts.finish().await;
+        daemon.models.connections.posts_ended().await;
+    };
+    _ = tokio::time::timeout(LAST_POSTS, last_posts).await;
 }
 
 /// Puts back the lock file and the socket, if a person or a cleaner of `/tmp` has deleted them.

@@ -3,6 +3,7 @@
 //! Each module registers its methods as open to anyone or only to people. A method is for people if
 //! an agent that called it would gain rights that nobody gave it.
 
+mod alerts;
 mod bridges;
 mod connection;
 mod follow;
@@ -97,6 +98,7 @@ impl Call {
 pub fn methods(daemon: Arc<Daemon>) -> Methods {
     let mut table = Table(RpcModule::from_arc(daemon));
     table.anyone(status).people(stop).people(check_sandbox);
+    alerts::register(&mut table);
     bridges::register(&mut table);
     follow::register(&mut table);
     guidance::register(&mut table);

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use wstack_api::{blocking, follow_links};
 use wstack_core::Control;
-use wstack_protocol::methods::{ResumeTurn, StopMode};
+use wstack_protocol::methods::{ResumeTurn, StopMode, Variables};
 use wstack_protocol::{Approvals, Error, Origin, Outcome, Result, SessionHeader};
 use wstack_tools::BackgroundJobs;
 
@@ -302,6 +302,13 @@ impl Sessions {
     pub async fn end_programs(&self, id: &str) -> Result<()> {
         self.background.end_with(id).await;
         self.services.setups.enclosures.close(id).await
+    }
+
+    /// Returns the variables of a session's last turn, without loading the session. May block.
+    pub fn variables(&self, id: &str) -> Result<Variables> {
+        let project = self.projects.at(self.registry.find(id, None)?.project);
+        let settings = Settings::load(&directory_in(&project.state, id))?;
+        Ok(self.secrets.restore(id, &settings.unwrap_or_default().env))
     }
 
     /// Whether a turn or a program is using a session's sandbox.

@@ -31,6 +31,8 @@ use std::sync::Arc;
 pub use wstack_analysis::IndexSettings;
 use wstack_api::PluginDefinition;
 
+pub use self::guards::branch_guard::is_protected_branch;
+pub use self::team::notify_hub::{AlertHook, Outboxes, Unfollowed};
 pub use self::undo::copies_of_checkpoints;
 
 /// Returns every plugin, in the order in which their hooks run.

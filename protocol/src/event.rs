@@ -144,6 +144,13 @@ pub enum EventKind {
     /// A person has let the session fetch any address on this host.
     #[serde(rename = "host.approved")]
     HostApproved { host: String },
+    /// The agent has handed out these tasks. What they may spend together counts against the caps
+    /// of its turn and its session.
+    #[serde(rename = "tasks.handedOut")]
+    TasksHandedOut {
+        names: Vec<String>,
+        budget_usd: Option<f64>,
+    },
     #[serde(rename = "tool.started")]
     ToolStarted {
         call_id: String,

@@ -1,6 +1,7 @@
 //! What the daemon and its clients agree on: JSON-RPC methods, events, errors, line framing and
 //! where the socket is.
 
+mod alert;
 mod conversation;
 mod editor;
 mod error;
@@ -22,6 +23,7 @@ mod task;
 mod team;
 pub mod text;
 
+pub use alert::*;
 pub use conversation::*;
 pub use editor::*;
 pub use error::*;

@@ -34,6 +34,7 @@ macro_rules! table {
 }
 
 mod activity;
+mod alerts;
 mod bridges;
 mod daemon;
 mod guidance;
@@ -56,6 +57,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::activity::*;
+pub use self::alerts::*;
 pub use self::bridges::*;
 pub use self::daemon::*;
 pub use self::guidance::*;
@@ -113,6 +115,7 @@ fn add_to(document: &mut openrpc::Document) {
         activity::add_to,
         ports::add_to,
         tasks::add_to,
+        alerts::add_to,
         team::add_to,
         jobs::add_to,
         bridges::add_to,

@@ -61,6 +61,8 @@ pub struct TaskInfo {
     pub spend: Spend,
     /// Its last commit on the branch, once it has landed with any change.
     pub commit: Option<String>,
+    /// The address of its pull request, once it has one.
+    pub pull_request: Option<String>,
     /// What else a person should know of its landing.
     pub notes: Vec<String>,
     #[schemars(with = "String")]

@@ -1,12 +1,13 @@
 //! What every command is given: the way to the daemon, and the way to report.
 
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 
 use serde::Serialize;
 use wstack_protocol::methods::{FileChanged, GetConfig, GetSession, ListTasks, Method, Variables};
 use wstack_protocol::{Error, ErrorKind, Home, Result, SessionSummary, TaskInfo};
 
-use super::job_news;
+use super::news;
 use crate::connection::Connection;
 use crate::printer::{Mode, Printer};
 use crate::{launch, output, tasks};
@@ -16,6 +17,9 @@ pub struct Context {
     pub home: Home,
     /// Whether `--json` was given.
     pub json: bool,
+    has_connected: Cell<bool>,
+    /// The ids of the sessions that the command shows or acts on.
+    shown: RefCell<Vec<String>>,
 }
 
 /// What a name stands for.
@@ -42,11 +46,50 @@ impl Found {
 }
 
 impl Context {
+    /// Returns the context of a command that has done nothing yet.
+    pub fn new(home: Home, json: bool) -> Self {
+        Self {
+            home,
+            json,
+            has_connected: Cell::default(),
+            shown: RefCell::default(),
+        }
+    }
+
     /// Connects to the daemon, which it starts if need be, and mentions jobs that have failed.
     pub async fn connect(&self) -> Result<Connection> {
-        let connection = launch::connect(&self.home).await?;
-        job_news::mention(&connection, self).await;
+        let connection = self.connect_quietly().await?;
+        news::mention(&connection, self).await;
         Ok(connection)
+    }
+
+    /// Connects to the daemon, for a command that mentions the news itself.
+    pub async fn connect_quietly(&self) -> Result<Connection> {
+        let connection = launch::connect(&self.home).await?;
+        self.has_connected.set(true);
+        Ok(connection)
+    }
+
+    /// Returns whether the command has used the daemon.
+    pub fn has_connected(&self) -> bool {
+        self.has_connected.get()
+    }
+
+    /// Notes that the command shows a session, so that no news of it is printed as well.
+    pub fn note_shown(&self, session_id: &str) {
+        self.shown.borrow_mut().push(session_id.into());
+    }
+
+    /// Does as [`Self::note_shown`] for each of these tasks.
+    pub fn note_tasks_shown(&self, tasks: &[TaskInfo]) {
+        for task in tasks {
+            self.note_shown(&task.session_id);
+        }
+    }
+
+    /// Returns the ids of the sessions that the command has shown.
+    pub fn shown(&self) -> Vec<String> {
+        self.shown.borrow().clone()
     }
 
     /// Connects and calls one method, for a command that needs no more.
@@ -95,7 +138,9 @@ impl Context {
         {
             return Ok(Found::Unstarted(task.into()));
         }
-        Ok(Found::Session(session?.into()))
+        let session = session?;
+        self.note_shown(&session.id);
+        Ok(Found::Session(session.into()))
     }
 
     /// Returns the tasks or sessions with these ids, starts of ids, or names. Without any, it
@@ -106,7 +151,11 @@ impl Context {
             names: names.to_vec(),
             all: false,
         };
-        connection.call(list).await
+        let tasks = connection.call(list).await?;
+        if !names.is_empty() {
+            self.note_tasks_shown(&tasks);
+        }
+        Ok(tasks)
     }
 
     /// Returns what is known of a session as a task, for commands that can do without that.

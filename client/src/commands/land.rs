@@ -52,6 +52,7 @@ impl Land {
             names: self.names,
             ready: self.ready,
             squash: self.squash,
+            pr: false,
             onto: self.onto,
             verify,
             env: cx.env(),
@@ -59,6 +60,7 @@ impl Land {
         let mut interrupts = Interrupts::catch()?;
         let link = Link::new(&cx.home, connection);
         let queued = link.call_retrying(request).await?;
+        cx.note_tasks_shown(&queued);
         if queued.is_empty() {
             let said = "Nothing is ready to land; `wstack status` shows the tasks.";
             cx.report(&queued, |_| output::note(said))?;

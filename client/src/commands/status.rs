@@ -6,7 +6,7 @@ use clap::Args;
 use wstack_protocol::Result;
 use wstack_protocol::methods::ListTasks;
 
-use super::Context;
+use super::{Context, news};
 use crate::output::{self, Stream};
 use crate::tasks::board::Board;
 use crate::ui;
@@ -28,7 +28,10 @@ impl Status {
             names: Vec::new(),
             all: self.all,
         };
-        let tasks = cx.call(list).await?;
+        let connection = cx.connect_quietly().await?;
+        let tasks = connection.call(list).await?;
+        cx.note_tasks_shown(&tasks);
+        news::mention(&connection, cx).await;
         cx.report(&tasks, |tasks| {
             if tasks.is_empty() {
                 output::note("No tasks. `wstack task NAME \"what to do\"` queues one.");

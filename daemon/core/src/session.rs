@@ -33,6 +33,7 @@ use crate::journal::{Feed, Recorder, SessionStore};
 use crate::permission::SessionRules;
 use crate::process::Processes;
 use crate::retry::backoff::Backoff;
+use crate::spending::Caps;
 use crate::tool_pipeline::{HostAnswer, HostQuestion};
 use crate::writes::PathLocks;
 
@@ -203,6 +204,20 @@ impl Session {
         self.recorder.read(|state| state.rules.clone())
     }
 
+    /// Returns how many tasks the agent has handed out.
+    pub fn tasks_handed_out(&self) -> usize {
+        self.recorder.read(|state| state.tasks_handed_out)
+    }
+
+    /// Returns the US dollars that the open turn has left, if its cap or the session's is set.
+    pub fn budget_left(&self, caps: Caps) -> Option<f64> {
+        self.recorder.read(|state| {
+            let in_turn = caps.per_turn.map(|cap| cap.0 - state.used_in_turn());
+            let in_session = caps.per_session.map(|cap| cap.0 - state.used_in_session());
+            in_turn.into_iter().chain(in_session).reduce(f64::min)
+        })
+    }
+
     /// Returns the last message that has been delivered. No earlier one will be.
     pub fn mail_cursor(&self) -> u64 {
         self.recorder.read(|state| state.mail_cursor)
@@ -259,6 +274,16 @@ impl Session {
     /// after the usual retries.
     pub fn follow(&self) -> impl Send + use<> {
         self.followers.subscribe()
+    }
+
+    /// Returns whether a person is attached.
+    pub fn is_attended(&self) -> bool {
+        !self.audience.is_closed()
+    }
+
+    /// Returns whether any client waits for the session's events.
+    pub fn is_followed(&self) -> bool {
+        !self.followers.is_closed()
     }
 
     /// Attaches an editor. While the value is held, file tools ask it for its unsaved buffers.

@@ -45,6 +45,7 @@ use self::state::State;
 pub use self::transcripts::{Transcripts, is_older, with_subagents};
 use self::tree::Trees;
 use self::watches::MailedWatches;
+use super::alerts::Alerts;
 use super::mail::PostOffice;
 use super::news::News;
 use super::worktrees::Worktrees;
@@ -114,6 +115,8 @@ pub struct Dependencies {
     pub mail: Arc<PostOffice>,
     /// Where the person hears of failures.
     pub news: Arc<News>,
+    /// Tells the person of a run that could not start.
+    pub alerts: Arc<Alerts>,
 }
 
 impl Jobs {
@@ -155,6 +158,7 @@ impl Jobs {
                 worktrees: needs.worktrees,
                 transcripts,
                 news: needs.news,
+                alerts: needs.alerts,
             }),
             trees,
             watches: Arc::new(watches),
@@ -308,9 +312,10 @@ impl Jobs {
         self.runner.clone().rehearse(job, no_prompts).await
     }
 
-    /// Returns the news and the watchers' problems that no person has heard of. May block.
-    pub fn take_news(&self) -> Result<Vec<String>> {
-        let mut news = self.runner.news.take()?;
+    /// Returns the news and the watchers' problems that no person has heard of, apart from the news
+    /// of the runs in the sessions `except`. May block.
+    pub fn take_news(&self, except: &[String]) -> Result<Vec<String>> {
+        let mut news = self.runner.news.take(except)?;
         for job in self.list.of(None) {
             news.extend(job.untold_problem());
         }

@@ -20,6 +20,9 @@ pub struct News {
 #[derive(Default, Serialize, Deserialize)]
 struct Unheard {
     items: BTreeMap<String, Item>,
+    /// By subject, the session that an item's latest text is about.
+    #[serde(default)]
+    sessions: BTreeMap<String, String>,
 }
 
 /// How often it has happened, and the latest text. It is stored as a pair.
@@ -36,22 +39,32 @@ impl News {
 
     /// Logs a failure, and counts it under its subject.
     pub fn add(&self, subject: &str, text: String) {
+        self.add_about(None, subject, text);
+    }
+
+    /// Does as [`Self::add`], for a failure that may be a session's.
+    pub fn add_about(&self, session_id: Option<String>, subject: &str, text: String) {
         tracing::warn!("{text}");
-        self.change(subject, |count| Item(count + 1, text));
+        self.change(session_id, subject, |count| Item(count + 1, text));
     }
 
     /// Stores news that is no failure, of which only the latest matters.
     pub fn replace(&self, subject: &str, text: String) {
-        self.change(subject, |_| Item(1, text));
+        self.change(None, subject, |_| Item(1, text));
     }
 
-    /// Returns a line for each item, and forgets them.
-    pub fn take(&self) -> Result<Vec<String>> {
+    /// Returns a line for each item that is not about one of these sessions, and forgets all.
+    pub fn take(&self, except: &[String]) -> Result<Vec<String>> {
         let path = lock(&self.path);
-        let Some(Unheard { items }) = document::read(&path)? else {
+        let Some(Unheard {
+            mut items,
+            sessions,
+        }) = document::read(&path)?
+        else {
             return Ok(Vec::new());
         };
         _ = std::fs::remove_file(&*path);
+        items.retain(|subject, _| sessions.get(subject).is_none_or(|id| !except.contains(id)));
         let line = |Item(count, text)| {
             if count > 1 {
                 format!("{text} (the last of {count} failures)")
@@ -62,11 +75,15 @@ impl News {
         Ok(items.into_values().map(line).collect())
     }
 
-    fn change(&self, subject: &str, next: impl FnOnce(u64) -> Item) {
+    fn change(&self, session_id: Option<String>, subject: &str, next: impl FnOnce(u64) -> Item) {
         let path = lock(&self.path);
         let mut unheard: Unheard = document::read(&path).ok().flatten().unwrap_or_default();
         let item = unheard.items.entry(subject.into()).or_default();
         *item = next(item.0);
+        match session_id {
+            Some(id) => unheard.sessions.insert(subject.into(), id),
+            None => unheard.sessions.remove(subject),
+        };
         if let Err(error) = document::write(&path, &unheard) {
             tracing::warn!("{}", error.message);
         }

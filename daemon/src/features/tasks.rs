@@ -45,6 +45,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use wstack_api::{BoxFuture, Environment};
 use wstack_core::process::Processes;
+use wstack_protocol::methods::Variables;
 use wstack_protocol::{Error, Result, SessionSummary, TaskReason};
 
 pub use self::board::Board;
@@ -148,6 +149,18 @@ impl Tasks {
     /// Takes up what the last daemon left, and from then on whatever becomes due.
     pub fn start(&self) {
         tokio::spawn(self.scheduler.clone().run());
+    }
+
+    /// Returns whether the task or session with this id has a record.
+    pub fn has(&self, id: &str) -> bool {
+        self.services.book.get(id).is_some()
+    }
+
+    /// Returns the variables of a task that has yet to start.
+    pub fn variables_of_unstarted(&self, id: &str) -> Option<Variables> {
+        let task = self.services.book.get(id)?.task();
+        let public = task.order.as_ref()?.options.env.as_ref()?;
+        Some(self.services.setups.secrets.restore(id, public))
     }
 
     /// Returns whether a task is starting or landing, or is queued behind others that are.

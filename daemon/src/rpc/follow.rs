@@ -226,7 +226,7 @@ async fn forward_mail(postbox: &Arc<Postbox>, mut seq: u64, sink: &SubscriptionS
     Ok(())
 }
 
-async fn notify(sink: &SubscriptionSink, item: &impl Serialize) -> Result<()> {
+pub(super) async fn notify(sink: &SubscriptionSink, item: &impl Serialize) -> Result<()> {
     let json = serde_json::value::to_raw_value(item).map_err(Error::failed)?;
     sink.send(json)
         .await

@@ -73,8 +73,8 @@ async fn remove(Call { daemon, .. }: Call, RemoveJob { cwd, name }: RemoveJob) -
     to_the_end(async move { daemon.jobs.remove(job, None).await }).await
 }
 
-async fn news(Call { daemon, .. }: Call, _: GetJobNews) -> Result<Vec<String>> {
-    blocking(move || daemon.jobs.take_news()).await
+async fn news(Call { daemon, .. }: Call, params: GetJobNews) -> Result<Vec<String>> {
+    blocking(move || daemon.jobs.take_news(&params.except)).await
 }
 
 async fn trim(Call { daemon, .. }: Call, request: TrimStorage) -> Result<Vec<Pile>> {

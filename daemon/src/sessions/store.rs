@@ -199,8 +199,12 @@ impl SessionStore for JournalStore {
                 EventKind::TurnCompleted(_) | EventKind::TurnSuspended { .. }
             )
         });
+        // One request may take another's place, and leave the status as it was.
+        let is_request =
+            |event: &Arc<Event>| matches!(event.kind, EventKind::PermissionRequested(_));
+        let has_request = events.iter().any(is_request);
         let last_reported = lock(&self.reported).replace(summary.status);
-        let changed = turn_ended || last_reported != Some(summary.status);
+        let changed = turn_ended || has_request || last_reported != Some(summary.status);
         if changed || !summary.status.is_active() {
             self.index.put(summary, bytes);
         }

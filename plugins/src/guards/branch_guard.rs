@@ -39,6 +39,22 @@ pub struct Config {
     block_merge: bool,
 }
 
+impl Config {
+    fn protects(&self, branch: &str) -> bool {
+        match &self.branches {
+            Some(patterns) => patterns.iter().any(|pattern| name_matches(pattern, branch)),
+            None => branch == "main" || branch == "master",
+        }
+    }
+}
+
+/// Returns whether branch-guard's options protect a branch. Options that cannot be read protect
+/// all.
+pub fn is_protected_branch(branch: &str, options: &Value) -> bool {
+    let config = wstack_api::schema::deserialize::<Config>(options);
+    config.ok().is_none_or(|config| config.protects(branch))
+}
+
 impl Plugin for BranchGuard {
     const NAME: &str = "branch-guard";
     const ON_BY_DEFAULT: bool = true;
@@ -105,19 +121,12 @@ impl BranchGuard {
         })
     }
 
-    fn is_protected(&self, branch: &str) -> bool {
-        match &self.config.branches {
-            Some(patterns) => patterns.iter().any(|pattern| name_matches(pattern, branch)),
-            None => branch == "main" || branch == "master",
-        }
-    }
-
     fn objection(&self, git: &Git, repository: &Repository) -> Option<String> {
         let current = || {
             repository
                 .current
                 .as_deref()
-                .filter(|branch| self.is_protected(branch))
+                .filter(|branch| self.config.protects(branch))
         };
         match git.verb() {
             _ if git.has(&["--dry-run", "--help", "--abort", "--quit"]) => None,
@@ -128,7 +137,7 @@ impl BranchGuard {
                 format!("this merges into the protected branch `{branch}`. Push your branch, and leave the merge to the user")
             }),
             "push" if self.config.block_push && !git.has(&["-n"]) => {
-                pushed(git, repository).into_iter().find(|branch| self.is_protected(branch)).map(|branch| {
+                pushed(git, repository).into_iter().find(|branch| self.config.protects(branch)).map(|branch| {
                     format!("this pushes to the protected branch `{branch}`. Push a branch of your own with `git push -u origin <name>`")
                 })
             }

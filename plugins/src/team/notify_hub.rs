@@ -1,3 +1,9 @@
+//! Posts to a webhook: a session's own events from the plugin, and alerts from the daemon.
+
+mod alert_hook;
+mod endpoint;
+mod notification;
+mod outbox;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -15,6 +21,11 @@ use wstack_api::{
     Access, Context, Error, EventKind, Hook, Host, Http, Plan, Plugin, Registry, Result, Tool,
 };
 
+use self::alert_hook::AlertEvent;
+pub use self::alert_hook::{AlertHook, Unfollowed};
+use self::endpoint::Format;
+use self::notification::{Level, Notification};
+pub use self::outbox::Outboxes;
 use self::webhook::Webhook;
 use super::FromDaemon;
 use super::letter::cut;
@@ -24,20 +35,30 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 /// How long `notify_send` waits to hear how it went.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// The plugin, which posts the events of one session.
 pub struct NotifyHub {
     events: Vec<Occasion>,
+    /// Whether alerts tell the webhook how unattended turns end.
+    has_alerts: bool,
     webhook: Option<Arc<Webhook>>,
     http: FromDaemon<dyn Http>,
 }
 
-/// Posts JSON to a webhook when a turn ends, a tool fails or a budget runs low.
+/// Posts to a webhook, ntfy or Slack when work needs you, a turn ends, a tool fails or a budget
+/// runs low.
 #[derive(SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     /// Where to post. It is treated as a secret. Empty sends nothing.
     #[schemars(extend("writeOnly" = true))]
     webhook_url: String,
-    /// The events to post.
+    /// The shape of a post. `auto` knows the addresses of ntfy and Slack, and otherwise means
+    /// `json`.
+    format: Format,
+    /// The alerts to post about work that nobody is following.
+    #[default(AlertEvent::ALL.into())]
+    alerts: Vec<AlertEvent>,
+    /// The other events to post.
     #[default(vec![Occasion::SessionStop, Occasion::ToolError])]
     events: Vec<Occasion>,
     /// More headers for each request. Their values are treated as secrets.
@@ -62,16 +83,8 @@ enum Occasion {
     BudgetThreshold,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Level {
-    #[default]
-    Info,
-    Warning,
-    Critical,
-}
-
-struct Notification {
+/// A notification whose texts have yet to be scrubbed.
+struct Draft {
     title: String,
     message: String,
     level: Level,
@@ -87,6 +100,8 @@ impl Plugin for NotifyHub {
         Ok(Self {
             webhook: Webhook::open(&config, host)?,
             events: config.events,
+            has_alerts: config.alerts.contains(&AlertEvent::Failed)
+                && config.alerts.contains(&AlertEvent::Ready),
             http: FromDaemon::new::<Self>(),
         })
     }
@@ -102,8 +117,10 @@ impl Plugin for NotifyHub {
 
 impl Hook<OnEvent> for NotifyHub {
     async fn on(&self, OnEvent { event, .. }: &OnEvent, cx: &Context) -> Result<()> {
-        if let Some((occasion, notification)) = Notification::of(&event.kind) {
-            self.post(occasion, notification, cx).await;
+        if let Some((occasion, draft)) = Draft::of(&event.kind)
+            && !(occasion == Occasion::ToolError && self.leaves_it_to_alerts(cx))
+        {
+            self.post(occasion, draft, cx).await;
         }
         Ok(())
     }
@@ -113,29 +130,43 @@ impl Hook<OnEvent> for NotifyHub {
 /// requests.
 impl Hook<AfterRun> for NotifyHub {
     async fn on(&self, AfterRun { report, .. }: &AfterRun, cx: &Context) -> Result<()> {
+        let origin = cx.summary().origin;
+        // A job's run that goes well raises no alert.
+        let is_routine = origin == Origin::Job
+            && report.outcome == Outcome::Completed
+            && !report.ends_on_question();
         // A subagent's end is a step of its parent's turn.
-        if cx.summary().origin != Origin::Subagent {
-            self.post(Occasion::SessionStop, Notification::of_turn(report, cx), cx)
-                .await;
+        if origin != Origin::Subagent && (is_routine || !self.leaves_it_to_alerts(cx)) {
+            let draft = Draft::of_turn(report, cx);
+            self.post(Occasion::SessionStop, draft, cx).await;
         }
         Ok(())
     }
 }
 
 impl NotifyHub {
+    /// Returns whether people read the webhook, and will get an alert about this turn. They need
+    /// not hear of its end twice, and its failed calls would use up the service's quota.
+    fn leaves_it_to_alerts(&self, cx: &Context) -> bool {
+        let webhook = self.webhook.as_ref();
+        self.has_alerts
+            && webhook.is_some_and(|webhook| webhook.endpoint.is_for_people())
+            && cx.service::<Unfollowed>().is_ok()
+    }
+
     /// Does not wait for the answer.
-    async fn post(&self, occasion: Occasion, notification: Notification, cx: &Context) {
+    async fn post(&self, occasion: Occasion, draft: Draft, cx: &Context) {
         if let Some(webhook) = &self.webhook
             && self.events.contains(&occasion)
             && let Some(http) = self.http.get(cx)
             && (occasion == Occasion::SessionStop || webhook.admits_more())
         {
-            drop(webhook.send(http, notification.body(json!(occasion), cx).await));
+            drop(webhook.send(http, draft.finish(json!(occasion), cx).await));
         }
     }
 }
 
-impl Notification {
+impl Draft {
     fn of(event: &EventKind) -> Option<(Occasion, Self)> {
         let warning = |title: String, message: &str, fields| Self {
             title,
@@ -190,23 +221,18 @@ impl Notification {
         }
     }
 
-    async fn body(self, event: Value, cx: &Context) -> Value {
-        let mut body = json!({
-            "source": "wstack",
-            "event": event,
-            "ts": Timestamp::now(),
-            "title": cut(&cx.scrub(self.title).await, MAX_TITLE_CHARS),
-            "message": cut(&cx.scrub(self.message).await, MAX_MESSAGE_CHARS),
-            "level": self.level,
-            "sessionId": cx.session_id(),
-            "project": cx.summary().project.to_string_lossy(),
-        });
-        self.fields
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(name, value)| body[name] = value.clone());
-        body
+    async fn finish(self, event: Value, cx: &Context) -> Notification {
+        Notification {
+            event,
+            ts: Timestamp::now(),
+            title: cut(&cx.scrub(self.title).await, MAX_TITLE_CHARS),
+            message: cut(&cx.scrub(self.message).await, MAX_MESSAGE_CHARS),
+            level: self.level,
+            session_id: Some(cx.session_id().into()),
+            project: cx.summary().project.to_string_lossy().into(),
+            next: format!("`wstack attach {}` shows it", cx.session_id()),
+            fields: self.fields.as_object().cloned().unwrap_or_default(),
+        }
     }
 }
 
@@ -244,14 +270,14 @@ impl Tool<Notify> for NotifyHub {
             cx.service()?,
             title.unwrap_or_else(|| cx.summary().address()),
         );
-        let notification = Notification {
+        let draft = Draft {
             title,
             message,
             level: level.unwrap_or_default(),
             fields: Value::Null,
         };
         Ok(Plan::new().then(async move |cx| {
-            let sending = webhook.send(http, notification.body("manual".into(), &cx).await);
+            let sending = webhook.send(http, draft.finish("manual".into(), &cx).await);
             match tokio::time::timeout(PATIENCE, sending).await {
                 Ok(sent) => sent.map_err(Error::failed)?.map(|()| "Sent.".into()),
                 Err(_) => Ok(

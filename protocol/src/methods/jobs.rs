@@ -204,7 +204,11 @@ wire_structs! {
     }
 
     /// Reports, once, the runs and watches that have failed since a person last heard.
-    pub struct GetJobNews {}
+    pub struct GetJobNews {
+        /// The sessions of runs that the person is being shown anyway. Their news is dropped.
+        #[serde(default)]
+        pub except: Vec<String>,
+    }
 
     pub struct JobRun {
         pub job: String,

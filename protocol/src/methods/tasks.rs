@@ -117,6 +117,9 @@ wire_structs! {
         /// Land each one as a single commit.
         #[serde(default)]
         pub squash: bool,
+        /// Push each one as a branch and open a pull request with `gh`, and move no local branch.
+        #[serde(default)]
+        pub pr: bool,
         /// The branch to land on, instead of the one that the work came from.
         pub onto: Option<String>,
         /// A check that they must pass besides their own, and that they keep.

@@ -58,6 +58,9 @@ pub(crate) struct State {
     /// The digests of the addresses that the model did not compose.
     pub given_addresses: HashSet<String>,
     pub approved_hosts: HashSet<String>,
+    /// How many tasks the agent has handed out, and the US dollars that it has set aside for them.
+    pub tasks_handed_out: usize,
+    pub set_aside_usd: f64,
     /// The redaction markers that stand for real secrets in this session.
     pub markers: Vec<String>,
     /// The prompts that came with an idempotency key, by that key.
@@ -89,6 +92,8 @@ pub(crate) struct OpenTurn {
     pub steps: u32,
     pub tool_calls: u32,
     pub spend: Spend,
+    /// The US dollars that it has set aside for tasks.
+    pub set_aside_usd: f64,
     /// False for a command that has nothing for the model.
     pub has_task: bool,
     pub suspended: bool,
@@ -136,6 +141,18 @@ impl State {
 
     pub fn spend(&self) -> &BTreeMap<String, Spend> {
         &self.summary.spend
+    }
+
+    /// Returns the US dollars that count against the session's cap.
+    pub fn used_in_session(&self) -> f64 {
+        let spent = Spend::total(self.spend().values()).cost_usd;
+        spent.unwrap_or_default() + self.set_aside_usd
+    }
+
+    /// Returns the US dollars that count against the open turn's cap.
+    pub fn used_in_turn(&self) -> f64 {
+        let used = |turn: &OpenTurn| turn.spend.cost_usd.unwrap_or_default() + turn.set_aside_usd;
+        self.turn.as_ref().map_or(0.0, used)
     }
 
     pub fn summary(&self) -> SessionSummary {
@@ -328,6 +345,14 @@ impl State {
             EventKind::SecretRedacted { marker } => self.markers.push(marker.clone()),
             EventKind::AddressesGiven { digests } => {
                 self.given_addresses.extend(digests.iter().cloned());
+            }
+            EventKind::TasksHandedOut { names, budget_usd } => {
+                let budget = budget_usd.unwrap_or_default();
+                self.tasks_handed_out += names.len();
+                self.set_aside_usd += budget;
+                if let Some(turn) = &mut self.turn {
+                    turn.set_aside_usd += budget;
+                }
             }
             EventKind::HostApproved { host } => {
                 self.approved_hosts.insert(host.clone());

@@ -193,23 +193,15 @@ impl Billing {
 /// Checks a session and its turn against their caps. `whose` starts their names in the message.
 fn check_session(session: &Session, caps: Caps, pending: f64, whose: &str) -> Result<()> {
     session.recorder.read(|state| {
-        let in_session = Spend::total(state.spend().values())
-            .cost_usd
-            .unwrap_or_default();
         check_cap(
             caps.per_session,
-            in_session + pending,
+            state.used_in_session() + pending,
             &format!("{whose} session has"),
         )
         .map_err(|error| error.hint("raise `spending.perSession`, or start another"))?;
-        let in_turn = state
-            .turn
-            .as_ref()
-            .and_then(|turn| turn.spend.cost_usd)
-            .unwrap_or_default();
         check_cap(
             caps.per_turn,
-            in_turn + pending,
+            state.used_in_turn() + pending,
             &format!("{whose} turn has"),
         )
         .map_err(|error| {

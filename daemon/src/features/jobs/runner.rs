@@ -13,6 +13,7 @@ use super::state::{Beginning, State};
 use super::{JobsConfig, Transcripts, log_failure};
 use crate::base::config::ConfigLoader;
 use crate::base::project::{Project, Projects};
+use crate::features::alerts::Alerts;
 use crate::features::news::News;
 use crate::features::undo::Ledger;
 use crate::features::worktrees::Worktrees;
@@ -33,6 +34,7 @@ pub(super) struct Runner {
     pub worktrees: Arc<Worktrees>,
     pub transcripts: Arc<Transcripts>,
     pub news: Arc<News>,
+    pub alerts: Arc<Alerts>,
 }
 
 /// Why a run begins.
@@ -290,9 +292,17 @@ impl Runner {
         if let Some(id) = &run.session_id {
             text += &format!("; see `wstack attach {id}`");
         }
+        if let (None, Some(error)) = (&run.session_id, &run.error) {
+            let revision = job.revision();
+            let mut env = revision.definition.options.env.clone().unwrap_or_default();
+            env.extend(job.secrets.clone());
+            let project = &job.spec.project;
+            self.alerts.job_did_not_start(&run.job, project, env, error);
+        }
         let news = self.news.clone();
+        let session_id = run.session_id.clone();
         blocking(move || {
-            news.add(&subject, text);
+            news.add_about(session_id, &subject, text);
             Ok(())
         })
         .await

@@ -1,23 +1,21 @@
-//! Delivery. Nothing that is reported from here holds the address or a header.
+//! The webhook as one session posts to it, with that session's counters and health.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
-use serde_json::Value;
 use tokio::task::JoinHandle;
-use wstack_api::{Counter, Error, Health, Host, Http, Result};
+use wstack_api::{Counter, Health, Host, Http, Result};
 
-use super::Config;
+use super::endpoint::Endpoint;
+use super::notification::Notification;
+use super::{Config, Outboxes};
 
 /// A slow webhook must not cost a connection for every failed call.
 const MAX_UNDER_WAY: u32 = 16;
 
 pub struct Webhook {
-    address: String,
-    headers: BTreeMap<String, String>,
-    timeout: Duration,
+    pub endpoint: Arc<Endpoint>,
+    outboxes: Arc<Outboxes>,
     max_failures: u32,
     failures_in_a_row: AtomicU32,
     under_way: AtomicU32,
@@ -29,19 +27,12 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn open(config: &Config, host: &Host) -> Result<Option<Arc<Self>>> {
-        let address = config.webhook_url.trim();
-        if address.is_empty() {
+        let Some(endpoint) = Endpoint::of(config)? else {
             return Ok(None);
-        }
-        if !address.starts_with("https://") && !address.starts_with("http://") {
-            return Err(Error::config(
-                "`extensions.notify-hub.webhookUrl` must start with https:// or http://",
-            ));
-        }
+        };
         Ok(Some(Arc::new(Self {
-            address: address.into(),
-            headers: config.headers.clone(),
-            timeout: Duration::from_millis(config.timeout_ms.get().into()),
+            endpoint: endpoint.into(),
+            outboxes: host.daemon_shared(),
             max_failures: config.max_consecutive_failures.get(),
             failures_in_a_row: AtomicU32::default(),
             under_way: AtomicU32::default(),
@@ -60,41 +51,43 @@ impl Webhook {
         admits
     }
 
-    /// Goes on, up to the timeout, after the turn has ended and its session has left memory.
-    pub fn send(self: &Arc<Self>, http: Arc<dyn Http>, body: Value) -> JoinHandle<Result<()>> {
+    /// Sends a notification, also after the turn has ended and its session has left memory. One for
+    /// ntfy or Slack waits its turn in the outbox, because those limit the rate of all posts.
+    pub fn send(
+        self: &Arc<Self>,
+        http: Arc<dyn Http>,
+        notification: Notification,
+    ) -> JoinHandle<Result<()>> {
         let webhook = self.clone();
         self.under_way.fetch_add(1, Ordering::Relaxed);
+        if self.endpoint.is_for_people() {
+            let delivery = self.outboxes.send(&self.endpoint, http, notification);
+            return tokio::spawn(async move { webhook.record(delivery.await) });
+        }
         tokio::spawn(async move {
-            let answer = http
-                .post(&webhook.address, &webhook.headers, &body, webhook.timeout)
-                .await;
-            webhook.under_way.fetch_sub(1, Ordering::Relaxed);
-            webhook.record(answer)
+            let outcome = webhook.endpoint.post(&*http, &[&notification]).await;
+            webhook.record(outcome.map_err(Into::into))
         })
     }
 
-    fn record(&self, answer: Result<u16>) -> Result<()> {
-        let cause = match answer {
-            Ok(200..300) => {
+    fn record(&self, outcome: Result<()>) -> Result<()> {
+        self.under_way.fetch_sub(1, Ordering::Relaxed);
+        match &outcome {
+            Ok(()) => {
                 self.failures_in_a_row.store(0, Ordering::Relaxed);
                 self.health.recovered("webhook");
                 self.sent.increment();
-                return Ok(());
             }
-            Ok(status @ 300..400) => {
-                format!("it answered {status}, and redirects are not followed")
+            Err(error) => {
+                let mut problem = error.message.clone();
+                if let Some(hint) = &error.hint {
+                    problem += &format!("; {hint}");
+                }
+                self.failures_in_a_row.fetch_add(1, Ordering::Relaxed);
+                self.health.failed("webhook", &problem);
+                self.failed.increment();
             }
-            Ok(status) => format!("it answered {status}"),
-            Err(error) => error.message,
-        };
-        let (problem, remedy) = (
-            format!("a notification was not delivered: {cause}"),
-            "check `webhookUrl`, `headers` and `timeoutMs` in `extensions.notify-hub`",
-        );
-        self.failures_in_a_row.fetch_add(1, Ordering::Relaxed);
-        self.health
-            .failed("webhook", &format!("{problem}; {remedy}"));
-        self.failed.increment();
-        Err(Error::failed(problem).hint(remedy))
+        }
+        outcome
     }
 }
