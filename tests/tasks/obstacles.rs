@@ -216,3 +216,116 @@ fn a_repositorys_merge_driver_never_runs_outside_the_sandbox() {
     assert_eq!(crew.read("shared.txt"), "merged\n");
     assert!(!marker.exists());
 }
+
+#[test]
+fn what_an_agent_has_taken_from_a_branch_is_never_its_own_work() {
+    for update in ["git rebase main", "git merge main"] {
+        let crew = Crew::new();
+        crew.write("first-regret.txt", "");
+        crew.commit("First regret");
+        crew.finish(
+            "a",
+            "run: touch a.txt && git add . && git commit -qm a",
+            &[],
+        );
+        if update.contains("merge") {
+            crew.git("reset --quiet --hard HEAD~");
+        }
+        crew.write("second-regret.txt", "");
+        crew.commit("Second regret");
+        crew.wstack(&["tell", "a", &format!("run: {update}")]).ok();
+        assert_eq!(crew.settled("a")["files"], 1, "{update}");
+        crew.sh("git reset --quiet --hard $(git rev-list --max-parents=0 HEAD)");
+
+        crew.wstack(&["land", "a"]).ok();
+
+        assert_eq!(
+            crew.sh("git ls-files"),
+            ".gitignore\na.txt\nshared.txt",
+            "{update}"
+        );
+    }
+}
+
+#[test]
+fn work_that_builds_on_a_dropped_task_does_not_land_by_itself() {
+    let crew = Crew::new();
+    crew.hand_out("a", "run: touch a.txt", &[]);
+    crew.finish("b", "run: touch b.txt", &["--after", "a", "--land"]);
+
+    crew.wstack(&["drop", "a"]).ok();
+
+    assert_has(
+        text(&crew.settled("b")["detail"]["message"]),
+        "a, which was dropped",
+    );
+    crew.wstack(&["land", "b"]).ok();
+    assert!(crew.has("b.txt") && !crew.has("a.txt"));
+}
+
+#[test]
+fn a_landing_goes_on_once_broken_config_is_mended() {
+    let crew = Crew::new();
+    let gate = Gate::default();
+    crew.model
+        .runs("touch a.txt")
+        .replies(Reply::text("It is done.").held_at("done", &gate));
+    crew.hand_out("a", "a", &["--land"]);
+    crew.model.wait_for_requests(2);
+    crew.configure("{ broken");
+    gate.open();
+
+    assert_has(
+        text(&crew.until("a", "state", "waiting")["detail"]["message"]),
+        "config.json",
+    );
+    crew.set(json!({}));
+
+    crew.until("a", "state", "landed");
+}
+
+#[test]
+fn files_that_pass_through_a_filter_land_as_git_would_have_them() {
+    let crew = Crew::new();
+    crew.sh("git config --global filter.turn.clean 'tr a-z n-za-m'");
+    crew.sh("git config --global filter.turn.smudge 'tr a-z n-za-m'");
+    crew.write(".gitattributes", "*.turned filter=turn\n");
+    crew.write("old.turned", "old\n");
+    crew.commit("Filter");
+    crew.wstack(&["trust", "--yes"]).ok();
+    let flags = ["--verify", "grep old old.turned && grep new new.turned"];
+
+    let ready = crew.finish("a", "run: echo new > new.turned", &flags);
+    crew.wstack(&["land", "a"]).ok();
+
+    assert_eq!(ready["files"], 1);
+    assert_eq!(crew.read("new.turned"), "new\n");
+    assert_eq!(
+        crew.sh("git show main:new.turned main:old.turned"),
+        "arj\nbyq"
+    );
+    crew.assert_clean();
+}
+
+#[test]
+fn a_repository_that_keeps_its_refs_in_a_table_gets_its_files_too() {
+    let crew = Crew::new();
+    let remake = "rm -rf .git && git init -q -b main --ref-format=reftable";
+    if !crew
+        .program("sh", &["-c", remake])
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
+        return leave_out("git 2.45");
+    }
+    crew.sh("git config user.name Person && git config user.email person@example.invalid");
+    crew.commit("Begin");
+
+    let info = crew.finish("a", "a\nrun: touch a.txt", &["--land"]);
+
+    assert_eq!(info["state"], "landed", "{info:#}");
+    assert_eq!(crew.subjects(), ["Begin", "a"]);
+    crew.assert_clean();
+}

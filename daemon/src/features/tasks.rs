@@ -202,6 +202,25 @@ impl Services {
         History::open(&task.main, &self.environment_of(task), false)
     }
 
+    /// Returns a task's record, once that tells of a landing which the last daemon died in.
+    async fn up_to_date(self: &Arc<Self>, entry: &Entry) -> Result<Arc<Task>> {
+        let task = entry.task();
+        if task.attempts.is_empty() {
+            return Ok(task);
+        }
+        let services = self.clone();
+        wstack_api::blocking(move || {
+            let branch = format!("refs/heads/{}", task.onto.as_deref().unwrap_or_default());
+            match task.successful_attempt(&branch, &services.history_of(&task)?)? {
+                Some(landed) => services
+                    .book
+                    .update_blocking(&task.id, |task| task.land(landed)),
+                None => Ok(task),
+            }
+        })
+        .await
+    }
+
     /// Records why a task cannot start or land. If even that fails, as on a full disk, the task is
     /// held and tried again.
     async fn fail(&self, entry: &Entry, error: Error) {

@@ -22,6 +22,8 @@ pub struct Enclosures {
     locks: IdLocks,
     /// Whether the last one that was opened had a shortfall, or could not be opened at all.
     fell_short: AtomicBool,
+    /// Whether any has been opened without a shortfall.
+    has_been_whole: AtomicBool,
 }
 
 /// A session's hold on the enclosure that it last used.
@@ -47,6 +49,7 @@ impl Enclosures {
                 let opened = Enclosure::open(site, layout).await;
                 let is_whole = matches!(&opened, Ok(opened) if opened.shortfall().is_none());
                 self.fell_short.store(!is_whole, Ordering::Relaxed);
+                self.has_been_whole.fetch_or(is_whole, Ordering::Relaxed);
                 let enclosure = opened?;
                 let mut all = lock(&self.by_session);
                 all.retain(|_, other| other.strong_count() > 0);
@@ -79,6 +82,11 @@ impl Enclosures {
     /// Whether this system may have a whole sandbox, for all that is known without opening one.
     pub fn may_be_whole(&self) -> bool {
         cfg!(unix) && !self.fell_short.load(Ordering::Relaxed)
+    }
+
+    /// Whether this system has been seen to have a whole sandbox.
+    pub fn has_been_whole(&self) -> bool {
+        self.has_been_whole.load(Ordering::Relaxed)
     }
 
     /// Whether a turn or a program is using a session's enclosure, and not only the idle sessions

@@ -277,14 +277,14 @@ impl SetupBuilder {
             .complete(loaded.config.environment(variables), &mut Vec::new())
             .await?;
         let for_session = vec![session.agent.rules()];
-        let (scope, rules) = self.scope(
-            project,
-            &project.root,
-            env,
-            &options,
-            for_session,
-            &mut loaded,
-        )?;
+        // The sandbox also protects the settings in the folders down to the session's own.
+        let is_usable = settings.cwd.starts_with(&project.root) && settings.cwd.is_dir();
+        let cwd = if is_usable {
+            &settings.cwd
+        } else {
+            &project.root
+        };
+        let (scope, rules) = self.scope(project, cwd, env, &options, for_session, &mut loaded)?;
         let confinement = Confinement {
             enclosures: &self.enclosures,
             registries: &self.registries,
@@ -299,7 +299,7 @@ impl SetupBuilder {
         // Where this system has sandboxes, one that fails to open must not set the work free.
         if let Some(why) = confined.shortfall
             && confined.scope.sandbox().is_none()
-            && settings.last_turn.auto == Some(true)
+            && (settings.last_turn.auto == Some(true) || self.enclosures.has_been_whole())
         {
             return Err(why);
         }

@@ -69,7 +69,7 @@ impl Desk {
         };
         let book = &self.services.book;
         let _deciding = book.decisions.lock().await;
-        let task = entry.task();
+        let task = self.services.up_to_date(&entry).await?;
         if task.landed.is_some() || task.is_released {
             let error = Error::conflict(format!("{} has landed, and has no worktree", task.name));
             return Err(error.hint("hand out the rest with `wstack task`"));
@@ -152,7 +152,7 @@ impl Desk {
             let task = entry.task();
             self.offer_secrets(&task.id, &task.main, request.env.clone())?;
             let is_resting = Standings::new(&self.services).of(entry).activity.is_none()
-                && task.messages.is_empty();
+                && !task.has_unread_words();
             let LandTasks {
                 squash,
                 onto,
@@ -213,7 +213,7 @@ impl Desk {
         let mut standings = Standings::new(&self.services);
         let standing = standings.of(entry);
         let is_on_its_way = task.lands || task.request.is_some();
-        if !is_on_its_way && (standing.activity.is_some() || !task.messages.is_empty()) {
+        if !is_on_its_way && (standing.activity.is_some() || task.has_unread_words()) {
             let message = format!(
                 "{} is {}, and has not finished",
                 task.name,
@@ -260,7 +260,6 @@ fn take_feedback(task: &mut Task, message: Option<Message>) {
     // What they asked to land is not what there will be.
     task.request = None;
     task.forgive();
-    task.after.retain(|dependency| !dependency.was_dropped);
     let Some(message) = message else { return };
     match task.messages.first_mut() {
         // Without a worktree, no turn can have been given this message.

@@ -17,7 +17,7 @@ use super::open_task::unattended;
 use super::roll::Roll;
 use super::task::{Dependency, Message, Order, Sender, Task};
 use super::{Board, Services};
-use crate::base::project::{Project, current_branch};
+use crate::base::project::Project;
 use crate::sessions::check_name;
 
 /// How many tasks a project may have that have not landed.
@@ -214,7 +214,7 @@ fn branch_of(
     if !project.root.join(".git").exists() {
         return Err(no_commit());
     }
-    let Some(branch) = named.clone().or_else(|| current_branch(&project.root)) else {
+    let Some(branch) = named.clone().or_else(|| history.branch_in(&project.root)) else {
         return Ok(None);
     };
     match history.tip(&branch)? {

@@ -15,6 +15,7 @@ use super::book::Entry;
 use super::open_task::OpenTask;
 use super::retirement::branch_of;
 use super::task::{Rest, Task, Work};
+use crate::base::git::Git;
 use crate::base::project::private_git_folder;
 
 /// How long a list may spend on looking for changes that were made between turns.
@@ -44,8 +45,8 @@ impl Measurer {
         let Some(root) = task.worktree.clone().filter(|_| is_resting(&task)) else {
             return Ok(());
         };
-        if self.is_cleared_away(&task, &root).await? {
-            return self.services.book.remove(&task.id, false).await;
+        if !root.exists() && self.forget_if_cleared_away(&task, &root).await? {
+            return Ok(());
         }
         let open = OpenTask::open(entry, &self.services).await?;
         let summary = open.session.agent.summary();
@@ -54,6 +55,7 @@ impl Measurer {
             return Ok(());
         }
         let work = open.blocking(measure_work).await;
+        let fork = open.blocking(|open| Ok(fork_of(open))).await?;
         let tree = work.as_ref().ok().map(|work| work.tree.clone());
         let last_turn = &open.settings.last_turn;
         let mut rest = Rest {
@@ -75,19 +77,34 @@ impl Measurer {
             if task.title.is_empty() {
                 task.title = summary.title;
             }
+            task.bases
+                .extend(fork.filter(|fork| !task.bases.contains(fork)));
             task.rest = Some(rest);
         });
         storing.await.map(drop)
     }
 
-    async fn is_cleared_away(&self, task: &Arc<Task>, root: &Path) -> Result<bool> {
-        if root.exists() {
-            return Ok(false);
-        }
+    /// Forgets a task whose worktree has gone, if its own branch has too. Returns whether it has.
+    async fn forget_if_cleared_away(&self, task: &Arc<Task>, root: &Path) -> Result<bool> {
         let branch = branch_of(root);
-        let task = task.clone();
+        let gone = task.clone();
         let services = self.services.clone();
-        blocking(move || Ok(services.history_of(&task)?.tip(&branch)?.is_none())).await
+        let was_dropped = blocking(move || {
+            let history = services.history_of(&gone)?;
+            if history.tip(&branch)?.is_some() {
+                return Ok(None);
+            }
+            let Some(work) = gone.work().filter(|work| work.files > 0) else {
+                return Ok(Some(false));
+            };
+            let onto = format!("refs/heads/{}", gone.onto.as_deref().unwrap_or_default());
+            Ok(Some(!history.holds(&onto, &work.commit)?))
+        });
+        let Some(was_dropped) = was_dropped.await? else {
+            return Ok(false);
+        };
+        self.services.book.remove(&task.id, was_dropped).await?;
+        Ok(true)
     }
 
     /// Measures several tasks. One that cannot be measured stays as it was.
@@ -118,13 +135,13 @@ impl Measurer {
         waiting.sort_by_key(|(seen_at, _)| *seen_at);
         let waiting = Vec::from_iter(waiting.into_iter().map(|(_, entry)| entry));
         let deadline = is_hurried.then(|| Instant::now() + LOOKING_TIME);
-        let look = blocking(move || Ok(Look::at(waiting, deadline))).await;
-        let Look { changed, unseen } = look.unwrap_or_default();
+        let look = blocking(move || Ok(Findings::in_worktrees(waiting, deadline))).await;
+        let Findings { changed, unseen } = look.unwrap_or_default();
         self.measure_all(changed).await;
         if !unseen.is_empty() {
             let measurer = self.clone();
             tokio::spawn(async move {
-                let look = blocking(move || Ok(Look::at(unseen, None))).await;
+                let look = blocking(move || Ok(Findings::in_worktrees(unseen, None))).await;
                 measurer.measure_all(look.unwrap_or_default().changed).await;
             });
         }
@@ -133,14 +150,14 @@ impl Measurer {
 
 /// What a look at several worktrees has found.
 #[derive(Default)]
-struct Look {
+struct Findings {
     changed: Vec<Arc<Entry>>,
     /// Those that there was no time for, and that have not been looked at for a while.
     unseen: Vec<Arc<Entry>>,
 }
 
-impl Look {
-    fn at(entries: Vec<Arc<Entry>>, deadline: Option<Instant>) -> Self {
+impl Findings {
+    fn in_worktrees(entries: Vec<Arc<Entry>>, deadline: Option<Instant>) -> Self {
         let mut look = Self::default();
         for entry in entries {
             let task = entry.task();
@@ -166,6 +183,14 @@ impl Look {
 /// Returns whether a task has a worktree whose work is still its own.
 fn is_resting(task: &Task) -> bool {
     task.worktree.is_some() && task.order.is_none() && task.landed.is_none() && !task.is_released
+}
+
+/// Returns the last commit of its branch that a task has. That is not its own work, even once the
+/// branch has been rewritten or the task lands on another.
+fn fork_of(open: &OpenTask) -> Option<String> {
+    let head = Git::at(open.root(), &open.history.env)?.head()?;
+    let branch = format!("refs/heads/{}", open.task.onto.as_ref()?);
+    open.history.text(&["merge-base", &head, &branch]).ok()
 }
 
 fn measure_work(open: &OpenTask) -> Result<Work> {

@@ -37,7 +37,7 @@ pub struct Queue {
 }
 
 /// What is left to do after a batch.
-enum Rest {
+enum Next {
     /// These batches come next.
     Batches(Vec<Vec<Candidate>>),
     /// The branch or a task has changed, so the next round starts afresh.
@@ -73,12 +73,12 @@ impl Queue {
         let mut failed = HashSet::new();
         while let Some(batch) = batches.pop_front() {
             match self.land(&batch, &mut failed).await {
-                Ok(Rest::Batches(next)) => {
+                Ok(Next::Batches(next)) => {
                     for batch in next.into_iter().rev().filter(|batch| !batch.is_empty()) {
                         batches.push_front(batch);
                     }
                 }
-                Ok(Rest::Outdated) => return,
+                Ok(Next::Outdated) => return,
                 // The trouble may have come of a task's being dropped.
                 Err(_) if !self.are_current(&batch) => return,
                 Err(error) => {
@@ -111,9 +111,9 @@ impl Queue {
     }
 
     /// Tries to land one batch. `failed` holds the trials that have failed in this round.
-    async fn land(&self, batch: &[Candidate], failed: &mut HashSet<Trial>) -> Result<Rest> {
+    async fn land(&self, batch: &[Candidate], failed: &mut HashSet<Trial>) -> Result<Next> {
         if !self.are_current(batch) {
-            return Ok(Rest::Outdated);
+            return Ok(Next::Outdated);
         }
         let stack = Stack::build(batch, &self.services).await?;
         for (candidate, landed) in &stack.landed_before {
@@ -126,7 +126,7 @@ impl Queue {
                 .await?;
         }
         let Some(top) = stack.layers.last() else {
-            return Ok(Rest::Batches(Vec::new()));
+            return Ok(Next::Batches(Vec::new()));
         };
 
         let open = &top.candidate.open;
@@ -142,14 +142,14 @@ impl Queue {
             if stacked.len() == 1 {
                 let refusal = self.blame(open, &stack.tip, report).await?;
                 if !self.are_current(&stacked) {
-                    return Ok(Rest::Outdated);
+                    return Ok(Next::Outdated);
                 }
                 refusal.apply(open, &self.services).await?;
-                return Ok(Rest::Batches(vec![stack.later]));
+                return Ok(Next::Batches(vec![stack.later]));
             }
         }
         let second_half = stacked.split_off(stacked.len() / 2);
-        Ok(Rest::Batches(vec![stacked, second_half, stack.later]))
+        Ok(Next::Batches(vec![stacked, second_half, stack.later]))
     }
 
     async fn failure_of(&self, stack: &Stack, trial: &Trial) -> Result<Option<String>> {
@@ -176,12 +176,7 @@ impl Queue {
             .checks()
             .iter()
             .all(|check| Some(&check.command) == usual.as_ref());
-        let has_moved = open
-            .entry
-            .task()
-            .bases
-            .last()
-            .is_none_or(|base| base != tip);
+        let has_moved = !open.entry.task().bases.iter().any(|base| base == tip);
         if is_usual
             && has_moved
             && let Some(report) = self.verifier.failure_of(tip, open).await?
@@ -196,12 +191,12 @@ impl Queue {
     }
 
     /// Moves the branch to the top of a stack that has passed.
-    async fn move_branch(&self, stack: &Stack) -> Result<Rest> {
+    async fn move_branch(&self, stack: &Stack) -> Result<Next> {
         let book = &self.services.book;
         let _deciding = book.decisions.lock().await;
         let stacked = Vec::from_iter(stack.layers.iter().map(|layer| layer.candidate.clone()));
         if !self.are_current(&stacked) {
-            return Ok(Rest::Outdated);
+            return Ok(Next::Outdated);
         }
         // These tell the next daemon that the work has landed, if this one dies in between.
         for layer in &stack.layers {
@@ -218,9 +213,9 @@ impl Queue {
                     self.record(&layer.candidate.open, layer.as_landed())
                         .await?;
                 }
-                return Ok(Rest::Batches(vec![stack.later.clone()]));
+                return Ok(Next::Batches(vec![stack.later.clone()]));
             }
-            Ok(Advanced::Overtaken | Advanced::Obstructed(_)) => return Ok(Rest::Outdated),
+            Ok(Advanced::Overtaken | Advanced::Obstructed(_)) => return Ok(Next::Outdated),
             Ok(Advanced::Refused(error)) => error,
             Err(error) => return Err(error),
         };
@@ -235,7 +230,7 @@ impl Queue {
                 Until::Retry,
             );
         }
-        Ok(Rest::Outdated)
+        Ok(Next::Outdated)
     }
 
     /// Has the branch moved, and tries again for a moment if another git is at work.
@@ -283,13 +278,10 @@ impl Queue {
     }
 
     async fn record(&self, open: &OpenTask, landed: Landed) -> Result<()> {
-        let recording = self.services.book.update(&open.task.id, |task| {
-            task.landed = Some(landed);
-            task.attempts.clear();
-            task.request = None;
-            task.rejection = None;
-        });
-        recording.await?;
+        self.services
+            .book
+            .update(&open.task.id, |task| task.land(landed))
+            .await?;
         self.services.book.lift(&open.entry);
         Ok(())
     }
@@ -299,10 +291,9 @@ impl Queue {
         let mut standings = Standings::new(&self.services);
         candidates.iter().all(|Candidate { open, .. }| {
             let task = open.entry.task();
-            let is_landing = matches!(
-                standings.of(&open.entry).reason,
-                Some(TaskReason::Landing | TaskReason::LandingHeld)
-            );
+            let standing = standings.of(&open.entry);
+            let is_landing =
+                standing.step == Some(Step::Land) || standing.reason == Some(TaskReason::Landing);
             is_landing
                 && task.landed.is_none()
                 && !task.is_halted

@@ -20,10 +20,10 @@ use crate::features::worktrees::Worktrees;
 const KEPT_REFS: &str = "refs/wstack/kept/";
 
 /// Ends a task. A ref keeps whatever it had done.
-pub(super) async fn drop_task(entry: &Arc<Entry>, services: &Services) -> Result<TaskDropped> {
+pub(super) async fn drop_task(entry: &Arc<Entry>, services: &Arc<Services>) -> Result<TaskDropped> {
     let book = &services.book;
     let deciding = book.decisions.lock().await;
-    let task = entry.task();
+    let task = services.up_to_date(entry).await?;
     if task.landed.is_some() {
         let error = Error::conflict(format!(
             "{} has landed, so there is nothing to drop",

@@ -271,6 +271,13 @@ impl<'a> Standings<'a> {
     fn of_landing(&mut self, task: &Task) -> Standing {
         let mut landing = Standing::landing().then(Step::Land);
         for dependency in &task.after {
+            if dependency.was_dropped {
+                let name = task.reference();
+                let message = format!("it builds on {}, which was dropped", dependency.name);
+                let hint = format!("`wstack land {name}` lands its own work without that");
+                let detail = Error::conflict(message).hint(hint);
+                return Standing::new(TaskState::Waiting).because(TaskReason::LandingHeld, detail);
+            }
             let Some(entry) = self.services.book.get(&dependency.id) else {
                 continue;
             };

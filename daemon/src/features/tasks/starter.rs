@@ -236,7 +236,7 @@ async fn send(open: &OpenTask, services: &Services) -> Result<()> {
         task.messages.retain(|other| other.key != message.key);
         task.order = None;
         if message.sender == Sender::Queue {
-            task.request = task.request.take().map(|request| Request {
+            task.request = task.valid_request().cloned().map(|request| Request {
                 turn: Some(accepted.turn_id),
                 is_accepted: false,
                 ..request

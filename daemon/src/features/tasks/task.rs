@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{Error, Origin, Timestamp, TurnReport};
 
+use super::git::History;
+
 /// A task, or another session that has a worktree.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -232,9 +234,17 @@ impl Task {
     pub fn forgive(&mut self) {
         self.problem = None;
         self.is_halted = false;
+        self.after.retain(|dependency| !dependency.was_dropped);
         if let Some(rejection) = &mut self.rejection {
             rejection.count = 0;
         }
+    }
+
+    /// Returns whether a person or an agent has told it something that it has yet to read.
+    pub fn has_unread_words(&self) -> bool {
+        self.messages
+            .iter()
+            .any(|message| message.sender != Sender::Queue)
     }
 
     /// Returns the word that stands for it in a command. A job's runs all have the job's name.
@@ -243,6 +253,30 @@ impl Task {
             Ok(name) if self.origin == Origin::Person => name.into(),
             _ => self.id.clone(),
         }
+    }
+
+    /// Notes that its work is on its branch.
+    pub fn land(&mut self, landed: Landed) {
+        self.landed = Some(landed);
+        self.attempts.clear();
+        self.request = None;
+        self.rejection = None;
+    }
+
+    /// Returns the attempt that has brought its work to the branch at `tip`, if one has. May block.
+    pub fn successful_attempt(
+        &self,
+        tip: &str,
+        history: &History,
+    ) -> Result<Option<Landed>, Error> {
+        for attempt in &self.attempts {
+            if let Some(commit) = &attempt.commit
+                && history.holds(tip, commit)?
+            {
+                return Ok(Some(attempt.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// Notes that it could not start or land.

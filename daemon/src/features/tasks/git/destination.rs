@@ -8,7 +8,7 @@ use wstack_api::git::{Git, GitFolders};
 use wstack_protocol::{Error, Result};
 
 use super::{History, fields_of, name_files, nul_terminated};
-use crate::base::project::{BRANCHES, current_branch, linked_worktrees};
+use crate::base::project::{BRANCHES, linked_worktrees};
 
 /// The files in a git folder that show an unfinished command, each with that command's name.
 const UNFINISHED: [(&str, &str); 6] = [
@@ -44,7 +44,9 @@ impl Destination {
         checkouts.retain(|root| !root.starts_with(own_worktrees) || branch.starts_with(BRANCHES));
         checkouts.insert(0, history.main.clone());
         checkouts.retain(|root| root.join(".git").exists());
-        let root = checkouts.into_iter().find(|root| is_on(root, branch))?;
+        let root = checkouts
+            .into_iter()
+            .find(|root| is_on(root, branch, history))?;
         Some(Self::at(root, history))
     }
 
@@ -148,11 +150,9 @@ impl Destination {
         if self.untrusted_filters.is_empty() {
             return Ok(None);
         }
-        let asking = ["check-attr", "-z", "--stdin", "filter"];
-        let answers = fields_of(&self.git.bytes(&asking, &nul_terminated(paths))?);
-        let mut answers = answers.as_chunks().0.iter();
-        let found = answers.find(|[_, _, filter]| self.untrusted_filters.contains(filter));
-        Ok(found.map(|[path, _, _]| path.clone()))
+        let mut filters = self.git.filters_of(paths)?.into_iter();
+        let found = filters.find(|(_, filter)| self.untrusted_filters.contains(filter));
+        Ok(found.map(|(path, _)| path))
     }
 
     /// Takes back a change from `old` to `new` that was cut short. A file is put back only if it is
@@ -194,8 +194,8 @@ impl Destination {
     }
 }
 
-fn is_on(checkout: &Path, branch: &str) -> bool {
-    if let Some(current) = current_branch(checkout) {
+fn is_on(checkout: &Path, branch: &str, history: &History) -> bool {
+    if let Some(current) = history.branch_in(checkout) {
         return current == branch;
     }
     let folder = GitFolders::of(checkout).private;

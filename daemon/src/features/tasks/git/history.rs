@@ -129,11 +129,28 @@ impl History {
         let listing = ["rev-list", "--no-walk", "--ignore-missing", "--stdin"];
         let known = self.bytes(&listing, (not_own.join("\n") + "\n").as_bytes())?;
         let known = String::from_utf8_lossy(&known);
-        let arguments = Vec::from_iter(["merge-base", head].into_iter().chain(known.lines()));
-        self.text(&arguments).map_err(|_| {
+        let asking = ["merge-base", "--all", head]
+            .into_iter()
+            .chain(known.lines());
+        let found = self.text(&Vec::from_iter(asking)).unwrap_or_default();
+        let mut found = found.lines();
+        let mut start = found.next().map(String::from).ok_or_else(|| {
             Error::conflict("its commits have no history in common with where it began")
                 .hint("`wstack drop` keeps its work in a ref")
-        })
+        })?;
+        // There are several if it has merged a branch that was rewritten, and none is its own.
+        for other in found {
+            let tree = self.merge_commits(&start, other)?.tree;
+            start = self.make_scratch_commit(&tree, &[&start, other], "Merge base")?;
+        }
+        Ok(start)
+    }
+
+    /// Returns the branch that a checkout is on, unless its head is detached.
+    pub fn branch_in(&self, checkout: &Path) -> Option<String> {
+        let there = self.with(|git| git.in_directory(checkout));
+        let name = there.text(&["symbolic-ref", "--quiet", "HEAD"]).ok()?;
+        name.strip_prefix("refs/heads/").map(Into::into)
     }
 
     /// Returns the commits from `start` to `head`, oldest first, without those that were merged in.
@@ -195,6 +212,8 @@ impl History {
         let options = [
             "--patch",
             "--unified=0",
+            // A lock file is often marked as one that has no diff.
+            "--text",
             "--no-prefix",
             "--no-ext-diff",
             "--no-textconv",
@@ -217,16 +236,33 @@ impl History {
         Ok(added)
     }
 
+    /// Returns the name of the filter of each of these files that has one.
+    pub fn filters_of(&self, paths: &[String]) -> Result<BTreeMap<String, String>> {
+        let asking = ["check-attr", "-z", "--stdin", "filter"];
+        let answers = fields_of(&self.bytes(&asking, &nul_terminated(paths))?);
+        let mut filters = BTreeMap::new();
+        for [path, _, filter] in answers.as_chunks().0 {
+            if !["unspecified", "unset"].contains(&filter.as_str()) {
+                filters.insert(path.clone(), filter.clone());
+            }
+        }
+        Ok(filters)
+    }
+
     /// Applies the changes from `base` to `theirs` to the tree `ours`.
     pub fn merge(&self, base: &str, ours: &str, theirs: &str) -> Result<Merged> {
         // Before version 2.40, git can only be given the base as a parent.
         let ours = self.make_scratch_commit(ours, &[base], "Merge base")?;
+        self.merge_commits(&ours, theirs)
+    }
+
+    fn merge_commits(&self, ours: &str, theirs: &str) -> Result<Merged> {
         let merging = [
             "merge-tree",
             "-z",
             "--name-only",
             "--no-messages",
-            &ours,
+            ours,
             theirs,
         ];
         let output = self.output(&merging, b"")?;

@@ -1,10 +1,13 @@
 //! Makes a commit of a worktree as it is, without changing the worktree or its index.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use wstack_api::git::GitFolders;
+use wstack_api::resolved;
 use wstack_protocol::{Error, Result};
 
-use super::{History, nul_terminated};
+use super::{History, fields_of, nul_terminated};
 use crate::base::git::Git;
 use crate::base::rebuilt;
 
@@ -64,10 +67,13 @@ impl Snapshot {
             }
         }
 
+        let here = history.with(|git| git.in_directory(worktree).with_work_tree(worktree));
+        let unchanged = only_filtered(&loose, worktree, &here)?;
+        loose.retain(|file| !unchanged.contains(&file.name()));
+
         let heads_tree = history.tree_of(&head)?;
         let mut tree = heads_tree.clone();
         if !loose.is_empty() {
-            let here = history.with(|git| git.in_directory(worktree).with_work_tree(worktree));
             tree = here.build_tree(&head, |index| stage(&loose, index))?;
         }
         let commit = if tree == heads_tree {
@@ -100,6 +106,48 @@ impl Loose {
     pub fn is_unmerged(&self) -> bool {
         self.status.contains(&b'U') || [*b"AA", *b"DD"].contains(&self.status)
     }
+}
+
+/// Returns the files that only seem changed because no filter runs here, as those of Git LFS do.
+/// Git compares the content of a file that was written in the same second as the index.
+fn only_filtered(loose: &[Loose], worktree: &Path, here: &History) -> Result<Vec<String>> {
+    let modified = |path: &Path| {
+        path.symlink_metadata()
+            .and_then(|found| found.modified())
+            .ok()
+    };
+    let index = GitFolders::of(worktree).private.join("index");
+    let mut suspects = Vec::from_iter(
+        loose
+            .iter()
+            .filter(|file| file.status == *b" M")
+            .map(Loose::name),
+    );
+    suspects.retain(|name| modified(&worktree.join(name)) <= modified(&index));
+    if suspects.is_empty()
+        || !here
+            .settings
+            .iter()
+            .any(|setting| setting.section() == "filter")
+    {
+        return Ok(Vec::new());
+    }
+    // With a copy of the index that seems to be from tomorrow, git goes by sizes and times alone.
+    let cannot_copy = |cause| Error::io("copy git's index", cause);
+    let mut copy = tempfile::NamedTempFile::new().map_err(cannot_copy)?;
+    std::io::copy(&mut resolved::open(&index).map_err(cannot_copy)?, &mut copy)
+        .map_err(cannot_copy)?;
+    let tomorrow = SystemTime::now() + Duration::from_secs(86_400);
+    copy.as_file().set_modified(tomorrow).map_err(cannot_copy)?;
+    let by_times =
+        here.with(|git| git.with_variable("GIT_INDEX_FILE", &copy.path().to_string_lossy()));
+    let changed = fields_of(&by_times.bytes(
+        &["diff-files", "-z", "--name-only", "--ignore-submodules"],
+        b"",
+    )?);
+    let filters = here.filters_of(&suspects)?;
+    suspects.retain(|name| filters.contains_key(name) && !changed.contains(name));
+    Ok(suspects)
 }
 
 /// Puts the loose changes into an index.

@@ -66,13 +66,9 @@ impl Stack {
         let open = candidate.open.clone();
         let history = &open.history;
         let task = open.entry.task();
-        for attempt in &task.attempts {
-            if let Some(commit) = &attempt.commit
-                && history.holds(&self.tip, commit)?
-            {
-                self.landed_before.push((candidate, attempt.clone()));
-                return Ok(());
-            }
+        if let Some(landed) = task.successful_attempt(&self.tip, history)? {
+            self.landed_before.push((candidate, landed));
+            return Ok(());
         }
         let is_missing = |id: &String| {
             let is_stacked = self
