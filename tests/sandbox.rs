@@ -15,6 +15,8 @@ mod network;
 #[cfg(target_os = "linux")]
 mod packages;
 #[cfg(target_os = "linux")]
+mod protected;
+#[cfg(target_os = "linux")]
 mod registries;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod smoke;

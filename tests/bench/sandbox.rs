@@ -6,6 +6,7 @@ use crate::support::World;
 use crate::{figure, median, report};
 
 const LAUNCHES: usize = 21;
+const SIBLINGS: usize = 100;
 const STEPS: usize = 100;
 /// What a developer's home has that the sandbox must hide or overlay.
 const IN_HOME: [&str; 10] = [
@@ -47,6 +48,14 @@ pub fn run() {
     report("shell step, --auto", steps(&world, &["--auto"]));
     report(
         "shell step, --auto in a worktree",
+        steps(&world, &["--auto", "--worktree"]),
+    );
+
+    for number in 0..SIBLINGS {
+        world.git(&format!("worktree add -q ../{number} -b wstack/{number}"));
+    }
+    report(
+        &format!("shell step, --auto in a worktree beside {SIBLINGS} others"),
         steps(&world, &["--auto", "--worktree"]),
     );
 }

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::git::{COMMIT, IN_WORKTREE, git_says};
-use super::{contents_of, repository, results, results_past_guards, user_home};
+use super::{
+    contents_of, daemon_that_is_not_root, repository, results, results_past_guards, user_home,
+};
 use crate::support::*;
 
 const FOLDERS: &str = "C=$(git rev-parse --git-common-dir) G=$(git rev-parse --git-dir)";
@@ -84,6 +86,7 @@ fn a_careless_script_destroys_nothing_in_the_repository() {
     ];
     for is_packed in [false, true] {
         let world = repository_with_history();
+        let _daemon = is_packed.then(|| daemon_that_is_not_root(&world));
         results(&world, IN_WORKTREE, &[COMMIT]);
         if is_packed {
             world.git("gc -q");
@@ -101,7 +104,8 @@ fn a_careless_script_destroys_nothing_in_the_repository() {
             assert_eq!(kept(), before, "after {script}");
         }
 
-        assert_eq!(go_on(&world, &[COMMIT]), ["[no output]"]);
+        let work = format!("git log --all > /dev/null && {COMMIT}");
+        assert_eq!(go_on(&world, &[&work]), ["[no output]"]);
         assert_eq!(says_in_worktree(&world, "rev-list --count HEAD"), "3");
         assert_eq!(says_in_worktree(&world, "status -s"), "");
         assert_whole(&world);
@@ -280,6 +284,7 @@ fn a_worktree_has_a_stash_of_its_own_that_outlasts_gc() {
 #[test]
 fn fetched_packs_and_large_files_reach_the_repository() {
     let world = repository();
+    let _daemon = daemon_that_is_not_root(&world);
     world.git("clone -q . ../user/origin");
     world.git("-C ../user/origin commit -qm upstream --allow-empty");
     let store = "N=$(echo large | sha256sum | cut -c-64); D=$C/lfs/objects/${N:0:2}/${N:2:2}
@@ -384,4 +389,16 @@ fn a_worktree_can_check_out_a_submodule_and_commit_in_it() {
         says_in_worktree(&world, "-C library log -1 --format=%s"),
         "feat: work"
     );
+}
+
+#[test]
+fn a_worktree_with_a_running_program_follows_its_repositorys_new_name() {
+    let mut world = repository();
+    results(&world, IN_WORKTREE, &["sleep 600 > /dev/null 2>&1 &"]);
+    let renamed = world.project.with_file_name("renamed");
+    fs::rename(&world.project, &renamed).unwrap();
+    world.project = renamed;
+
+    assert_eq!(go_on(&world, &[COMMIT]), ["[no output]"]);
+    assert_eq!(says_in_worktree(&world, "log -1 --format=%s"), "feat: work");
 }

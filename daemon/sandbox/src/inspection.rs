@@ -1,5 +1,14 @@
 //! Has the host undo what no layout can forbid, such as the settings of a new repository.
 
+use std::path::PathBuf;
+
+/// Knows the content of files that are the user's own, whoever has put them in place.
+pub trait Provenance: Send + Sync {
+    /// Whether each of these files or links, which have appeared at protected paths, has content
+    /// that the user chose for its path. May block.
+    fn are_users_own(&self, files: &[PathBuf]) -> bool;
+}
+
 /// Compares the files that programs can write with how they were when it was made.
 pub trait Inspector: Send {
     /// Undoes what programs must not have done, and returns a sentence for each thing. May block.

@@ -33,8 +33,8 @@ pub enum Access {
     Temporary,
     /// This git folder of another checkout can only be read, but git can take its lock there.
     SharedGit,
-    /// Programs find this other folder there, and can change it. A [`Mirror`](crate::Mirror) decides
-    /// what becomes of their changes. Where nothing can stand in, the place is read-only.
+    /// Programs find this other folder there, and can change it. A [`Mirror`](crate::Mirror)
+    /// decides what becomes of their changes. Where nothing can stand in, the place is read-only.
     Copy(PathBuf),
     /// Programs find this other folder there, and can only read it.
     View(PathBuf),

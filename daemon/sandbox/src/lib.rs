@@ -40,7 +40,7 @@ use std::process::ExitCode;
 pub use self::child::{Child, Streams};
 pub use self::enclosure::{Enclosure, Remedy, Site};
 pub use self::gateway::{Blocked, Gateway};
-pub use self::inspection::Inspector;
+pub use self::inspection::{Inspector, Provenance};
 pub use self::layout::{Access, Layout, REAL_GIT_FOLDER, steps_of};
 pub use self::mirror::Mirror;
 pub use self::sandbox::{Network, Sandbox, Surveyor};

@@ -8,7 +8,9 @@ use std::time::Duration;
 use tokio::process::Command;
 use wstack_api::{Workspace, blocking, lock};
 
-use crate::{Access, Child, Enclosure, Gateway, Inspector, Layout, Mirror, Streams, refusals};
+use crate::{
+    Access, Child, Enclosure, Gateway, Inspector, Layout, Mirror, Provenance, Streams, refusals,
+};
 
 /// How often an enclosure is looked after while programs run in it.
 const TENDING_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,6 +23,9 @@ pub trait Surveyor: Send + Sync {
 
     /// Returns an inspector that takes the files as they are at this moment for the user's own.
     fn inspector(&self) -> Box<dyn Inspector>;
+
+    /// Returns what tells the user's own protected files from a program's.
+    fn provenance(&self) -> Arc<dyn Provenance>;
 
     /// Returns what keeps the layout's copies in step, if it has any.
     fn mirror(&self) -> Option<Arc<dyn Mirror>>;
@@ -94,6 +99,8 @@ impl Sandbox {
             _ = mirror.sync();
             *lock(&self.enclosure.mirror) = Some(mirror);
         }
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        self.enclosure.system().consult(self.surveyor.provenance());
         let layout = self.survey();
         let child = self.enclosure.spawn(command, umask, streams, &layout);
         if self.enclosure.system().begin_tending() {

@@ -9,6 +9,7 @@ mod git_copy;
 mod git_folder;
 mod managers;
 mod new_repositories;
+mod provenance;
 mod registries;
 mod repository;
 mod tokens;
@@ -19,13 +20,15 @@ use std::sync::Arc;
 use wstack_api::{Environment, Workspace, follow_links};
 use wstack_core::permission::{Rule, RulePolicy};
 use wstack_protocol::{Error, Home, Result};
-use wstack_sandbox::{Access, Inspector, Layout, Mirror, Network, Surveyor};
+use wstack_sandbox::{Access, Inspector, Layout, Mirror, Network, Provenance, Surveyor};
 
 use self::caches::Caches;
 use self::checkouts::Checkouts;
 pub use self::checkup::check_up;
 use self::managers::Settings;
 use self::new_repositories::NewRepositories;
+pub use self::provenance::Landings;
+use self::provenance::UsersCommits;
 pub use self::registries::Registries;
 use self::repository::{Repository, protect_nested, protect_with_contents};
 use crate::base::project::Project;
@@ -108,6 +111,7 @@ pub struct Survey {
     repository: Repository,
     caches: Caches,
     checkouts: Arc<Checkouts>,
+    commits: Arc<UsersCommits>,
 }
 
 impl Survey {
@@ -133,6 +137,7 @@ impl Survey {
         let mut survey = Self {
             caches: Settings::of(&env).map(caches_of).unwrap_or_default(),
             checkouts: Arc::new(Checkouts::new(&project.root, &env)),
+            commits: Arc::new(UsersCommits::of(&project, &env)),
             repository: Repository::of(&project, &env),
             fixed: Layout::default(),
             own_settings,
@@ -293,6 +298,10 @@ impl Surveyor for Survey {
 
     fn inspector(&self) -> Box<dyn Inspector> {
         Box::new(NewRepositories::from_now(self.checkouts.clone()))
+    }
+
+    fn provenance(&self) -> Arc<dyn Provenance> {
+        self.commits.clone()
     }
 
     fn mirror(&self) -> Option<Arc<dyn Mirror>> {

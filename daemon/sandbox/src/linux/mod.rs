@@ -9,6 +9,7 @@
 //! | `namespaces` | The host | Starts the keeper, and sends it requests |
 //! | `plan` | The host | Turns a layout into mounts |
 //! | `intruders` | The host | Sets aside protected files that programs have created |
+//! | `writes` | The host | Tells whether programs can have written such a file |
 //! | `obstacles` | The host | Says how to get what the system refuses |
 //! | `keeper` | The keeper | Serves the requests, and reaps processes |
 //! | `launch` | The keeper | Starts a program |
@@ -26,13 +27,14 @@ mod seccomp;
 mod tree;
 mod weak;
 mod wire;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::net::TcpSocket;
 use tokio::process::Command;
@@ -40,7 +42,7 @@ use wstack_api::{Error, Result, lock};
 
 use self::namespaces::Namespaces;
 use self::weak::WeakSandbox;
-use crate::{Child, Layout, Remedy, Site, Streams};
+use crate::{Child, Layout, Provenance, Remedy, Site, Streams};
 
 pub enum System {
     Whole(Box<Mutex<Namespaces>>),
@@ -128,6 +130,10 @@ impl System {
     /// Undoes what programs must not have done. Returns false once none is left.
     pub fn tend(&self) -> bool {
         self.with_namespaces(Namespaces::tend).unwrap_or(false)
+    }
+
+    pub fn consult(&self, provenance: Arc<dyn Provenance>) {
+        self.with_namespaces(|namespaces| namespaces.consult(provenance));
     }
 
     pub fn expect_change(&self, path: &Path) {

@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
@@ -19,8 +20,9 @@ use tokio::net::TcpSocket;
 use super::intruders::Intruders;
 use super::plan::Plan;
 use super::wire::{self, Program, Reply, Request};
+use super::writes::Meter;
 use super::{Doing, keeper};
-use crate::{Child, Layout, Site, Streams};
+use crate::{Child, Layout, Provenance, Site, Streams};
 
 /// How long the keeper may take over one request. Only a file system that hangs makes it slow.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -62,7 +64,7 @@ impl Namespaces {
             process: Some(process),
             busy,
             site: site.clone(),
-            intruders: Intruders::default(),
+            intruders: Intruders::new(Meter::of(id)),
             in_use: None,
             is_tended: false,
         };
@@ -103,6 +105,7 @@ impl Namespaces {
         if self.in_use.is_some() {
             self.settle();
         }
+        self.intruders.set_aside_and_start_afresh();
         self.intruders.watch(layout);
         self.in_use = Some((layout.clone(), plan.clone()));
         let request = Request::Run {
@@ -153,6 +156,7 @@ impl Namespaces {
     }
 
     pub fn tend(&mut self) -> bool {
+        self.intruders.set_aside_and_start_afresh();
         self.is_tended = self.settle();
         // A credential store or a socket may have appeared since the last program started.
         if let Some((layout, earlier)) = &self.in_use
@@ -163,6 +167,10 @@ impl Namespaces {
             self.in_use = Some((layout.clone(), plan));
         }
         self.is_tended
+    }
+
+    pub fn consult(&mut self, provenance: Arc<dyn Provenance>) {
+        self.intruders.consult(provenance);
     }
 
     pub fn expect_change(&mut self, path: &Path) {
@@ -176,6 +184,8 @@ impl Namespaces {
     }
 
     pub fn close(&mut self) {
+        // Once the sandbox has gone, nothing tells what its programs have written.
+        self.intruders.set_aside();
         _ = self.socket.shutdown(Shutdown::Both);
         if let Some(mut process) = self.process.take() {
             _ = process.wait();

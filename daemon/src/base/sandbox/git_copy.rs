@@ -66,13 +66,22 @@ struct Memory {
 }
 
 impl GitCopy {
-    /// Returns a handle to a project's copy, if it is a worktree that wstack made.
+    /// Returns a handle to a project's copy, if it is a worktree that wstack made. May block.
     pub fn of(project: &Project, env: &Environment) -> Option<Self> {
-        Some(Self {
+        let copy = Self {
             places: Places::of(project, env)?,
             memory: project.attached(Mutex::default),
             news: Mutex::default(),
-        })
+        };
+        // Comparing everything finds what a killed daemon has left, and what a script has spoilt
+        // without leaving a mark on a folder.
+        *lock(&copy.memory) = None;
+        if copy.places.copy.is_dir()
+            && let Err(error) = copy.sync()
+        {
+            tracing::warn!("{error}");
+        }
+        Some(copy)
     }
 
     fn sync_and_store(&self) -> io::Result<()> {

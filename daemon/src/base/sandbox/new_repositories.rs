@@ -17,6 +17,7 @@ use wstack_sandbox::Inspector;
 use super::checkouts::{Checkouts, git_folders_of};
 use super::repository::Modules;
 use crate::base::git::{Git, Setting};
+use crate::base::project::main_checkout;
 
 const SUFFIX: &str = "made-in-sandbox";
 const WHY: &str = "git would obey it outside the sandbox";
@@ -52,6 +53,8 @@ pub struct NewRepositories {
     checkouts: Arc<Checkouts>,
     /// The git folders that were there before, and whose settings the layout protects.
     known: BTreeSet<PathBuf>,
+    /// Whether the project was a linked worktree, whose `.git` the layout protects.
+    is_linked: bool,
 }
 
 impl NewRepositories {
@@ -59,6 +62,7 @@ impl NewRepositories {
     pub fn from_now(checkouts: Arc<Checkouts>) -> Self {
         Self {
             known: git_folders(&checkouts.all()),
+            is_linked: checkouts.root.join(".git").is_file(),
             checkouts,
         }
     }
@@ -150,6 +154,14 @@ impl Inspector for NewRepositories {
         let present = git_folders(&checkouts);
         // A repository that has left the index is not protected while it is away.
         self.known.retain(|folder| present.contains(folder));
+        // A worktree is pointed at its repository's new place when that is renamed.
+        let root = &self.checkouts.root;
+        if self.is_linked
+            && !self.known.contains(&git_folders_of(root).private)
+            && main_checkout(root).is_some()
+        {
+            self.known.extend(git_folders(std::slice::from_ref(root)));
+        }
 
         let mut news = Vec::new();
         let mut inspected = BTreeSet::new();

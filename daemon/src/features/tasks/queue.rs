@@ -25,6 +25,7 @@ use super::open_task::OpenTask;
 use super::standing::{Standings, Step};
 use super::task::Landed;
 use super::verifier::{Trial, Verifier};
+use crate::base::sandbox::Landings;
 
 /// How often, and how long apart, a move is tried while another git is at work.
 const MOVE_ATTEMPTS: u32 = 10;
@@ -258,6 +259,7 @@ impl Queue {
     }
 
     fn advance(&self, open: &OpenTask, old: &str, new: &str, why: String) -> Advance {
+        Landings::expect(&open.session.project, new);
         Advance {
             main: open.task.main.clone(),
             env: open.history.env.public().clone(),

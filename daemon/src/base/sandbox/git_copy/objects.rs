@@ -132,7 +132,7 @@ fn add(
     let Some(copy) = copy_into(folder, source, "")? else {
         return Ok(());
     };
-    if is_sound(copy.reopen()?)? {
+    if is_sound(File::open(copy.path())?)? {
         copy.persist(target)?;
     }
     Ok(())
