@@ -33,6 +33,7 @@ mod permissions;
 mod plugins;
 mod prompt;
 mod proxy;
+mod resume;
 mod run;
 mod sessions;
 mod starter;
@@ -101,6 +102,8 @@ enum Action {
     Wait(wait::Wait),
     /// Stop a session's running and queued turns
     Cancel(SessionArgument),
+    /// Give this terminal's keys to the turns and tasks that lost theirs in a crash or a reboot
+    Resume(resume::Resume),
     /// Take back the file changes of a session's last turn
     Undo(undo::Revert),
     /// Put back what a session's last undo took
@@ -245,6 +248,7 @@ impl Cli {
             Action::Attach(session) => attach::attach(&session.id, cx).await,
             Action::Wait(command) => command.run(cx).await,
             Action::Cancel(session) => cancel::run(&session.id, cx).await.map(done),
+            Action::Resume(command) => command.run(cx).await,
             Action::Undo(command) => command.run(cx, undo::Direction::Undo).await.map(done),
             Action::Redo(command) => command.run(cx, undo::Direction::Redo).await.map(done),
             Action::Forward(command) => command.run(cx).await.map(done),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use wstack_protocol::methods::{GetDaemonStatus, ResumeTurn, StopDaemon, StopMode};
+use wstack_protocol::methods::{DaemonStopped, GetDaemonStatus, StopDaemon, StopMode, TakeOver};
 use wstack_protocol::{
     DaemonStatus, Error, ErrorKind, HOME_VARIABLE, Home, READY_LINE, Result, VERSION,
 };
@@ -22,6 +22,7 @@ const POLL: Duration = Duration::from_millis(3);
 pub async fn connect(home: &Home) -> Result<Connection> {
     let began = Instant::now();
     let mut may_replace = true;
+    let mut handover = None;
     loop {
         let connection = reach(home).await?;
         let hello = connection.initialize().await;
@@ -45,7 +46,10 @@ pub async fn connect(home: &Home) -> Result<Connection> {
         }
         if may_replace && (outdated || is_older(&version)) {
             may_replace = false;
-            if stop(home, &connection, StopMode::IfIdle).await.is_ok() {
+            if let Ok(stopped) = stop(home, &connection, StopMode::IfIdle).await {
+                handover = Some(TakeOver {
+                    secrets: stopped.secrets,
+                });
                 output::note(format!(
                     "Replacing the idle daemon ({version}) with the installed one."
                 ));
@@ -56,7 +60,12 @@ pub async fn connect(home: &Home) -> Result<Connection> {
                  replaces it between steps"
             ));
         }
-        return hello.map(|_| connection);
+        hello?;
+        if let Some(handover) = handover {
+            // A daemon of an earlier version lacks the method, and serves all the same.
+            _ = connection.call(handover).await;
+        }
+        return Ok(connection);
     }
 }
 
@@ -96,17 +105,17 @@ fn is_older(version: &str) -> bool {
     }
 }
 
-/// Stops a daemon. Once it has gone, this returns the turns that it suspended.
-pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Result<Vec<ResumeTurn>> {
+/// Stops a daemon. Once it has gone, this returns what it left for the next one.
+pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Result<DaemonStopped> {
     let mut pid = 0;
     let stopping = async {
         pid = connection.call_promptly(GetDaemonStatus {}).await?.pid;
         connection.call(StopDaemon { mode }).await
     };
-    let suspended = match stopping.await {
+    let stopped = match stopping.await {
         // The daemon was already on its way out.
-        Err(error) if error.kind == ErrorKind::Unavailable => Vec::new(),
-        stopped => stopped?.suspended,
+        Err(error) if error.kind == ErrorKind::Unavailable => DaemonStopped::default(),
+        stopped => stopped?,
     };
     let began = Instant::now();
     while is_locked(home) && began.elapsed() < PATIENCE {
@@ -123,7 +132,7 @@ pub async fn stop(home: &Home, connection: &Connection, mode: StopMode) -> Resul
         }
         tokio::time::sleep(POLL).await;
     }
-    Ok(suspended)
+    Ok(stopped)
 }
 
 /// Connects to the daemon, and starts one if nobody else is about to.

@@ -87,7 +87,10 @@ impl Transcript {
                 started_at: event.at,
             }),
             EventKind::ModeChanged { mode } => vec![Update::ModeChanged(mode)],
-            EventKind::TurnSuspended { .. } => vec![Update::TurnSuspended],
+            EventKind::TurnSuspended { .. } => {
+                self.reply = OpenReply::default();
+                vec![Update::TurnSuspended]
+            }
             EventKind::TurnResumed { .. } => vec![Update::TurnResumed],
             EventKind::TurnCompleted(report) => self.end_turn(report),
 

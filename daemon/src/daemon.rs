@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use wstack_api::{PluginDefinition, Shared};
 use wstack_core::PathLocks;
 use wstack_core::process::Processes;
-use wstack_protocol::methods::{ResumeTurn, StopMode};
+use wstack_protocol::methods::{DaemonStopped, StopMode};
 use wstack_protocol::{Counters, Error, Home, Result};
 use wstack_providers::Connections;
 use wstack_tools::BackgroundJobs;
@@ -38,8 +38,8 @@ use crate::features::tasks::{self, Tasks};
 use crate::features::undo::{self, Undo};
 use crate::features::worktrees::{self, Worktrees};
 use crate::sessions::{
-    Feature, Features, Runs, Secrets, SessionRegistry, SessionServices, Sessions, SetupBuilder,
-    SharedResources,
+    Feature, Features, Resumables, Resumer, Runs, Secrets, SessionRegistry, SessionServices,
+    Sessions, SetupBuilder, SharedResources,
 };
 
 /// The parts that the RPC methods and the daemon's life cycle use.
@@ -72,6 +72,10 @@ pub struct Daemon {
     pub registry: Arc<SessionRegistry>,
     /// Loads, creates and removes sessions.
     pub sessions: Arc<Sessions>,
+    /// The records of the turns that go on after a crash.
+    pub resumables: Arc<Resumables>,
+    /// Takes up the turns that the last daemon left open.
+    pub resumer: Resumer,
     /// Sets up direct tool calls.
     pub setups: Arc<SetupBuilder>,
     /// Lists, switches and reloads plugins.
@@ -125,7 +129,8 @@ impl Daemon {
         let locks = Arc::<PathLocks>::default();
 
         let registered = Arc::<Features>::default();
-        let registry = Arc::new(SessionRegistry::new(index.clone()));
+        let resumables = Arc::new(Resumables::load(&home));
+        let registry = Arc::new(SessionRegistry::new(index.clone(), resumables.clone()));
         let setups = Arc::new(SetupBuilder {
             projects: projects.clone(),
             configs: configs.clone(),
@@ -145,6 +150,7 @@ impl Daemon {
                 admission: Arc::default(),
                 setups: setups.clone(),
                 features: registered.clone(),
+                resumables: resumables.clone(),
             },
             SharedResources {
                 children: children.clone(),
@@ -257,6 +263,7 @@ impl Daemon {
 
         settle_folders(&projects, &index, &jobs);
         undo::recover(&projects);
+        let resumer = Resumer::start(&sessions);
         jobs.start();
         tasks.start();
         mail.start();
@@ -275,6 +282,8 @@ impl Daemon {
             counters,
             registry,
             sessions,
+            resumables,
+            resumer,
             setups,
             plugins,
             mail,
@@ -294,8 +303,8 @@ impl Daemon {
         self.program.as_ref().is_some_and(Program::has_changed)
     }
 
-    /// Ends or suspends all work, and returns the turns that the next daemon should resume.
-    pub async fn stop(&self, mode: StopMode) -> Result<Vec<ResumeTurn>> {
+    /// Ends or suspends all work, and returns what a client should give to the next daemon.
+    pub async fn stop(&self, mode: StopMode) -> Result<DaemonStopped> {
         if mode == StopMode::IfIdle && !self.background.running().is_empty() {
             return Err(Error::conflict("a background command is running")
                 .hint("`wstack daemon restart` ends it"));
@@ -304,9 +313,22 @@ impl Daemon {
             return Err(Error::conflict("tasks are under way")
                 .hint("`wstack daemon restart` hands them to the next daemon"));
         }
-        let suspended = self.sessions.stop(mode).await?;
+        let mut stopped = DaemonStopped {
+            suspended: self.sessions.stop(mode).await?,
+            ..DaemonStopped::default()
+        };
+        if mode != StopMode::Interrupt {
+            stopped.secrets = self.setups.secrets.hand_over();
+        }
         self.stopped.cancel();
-        Ok(suspended)
+        Ok(stopped)
+    }
+
+    /// Ends all work because the system says so. The next daemon resumes the unattended turns.
+    pub async fn shut_down(&self) -> Result<()> {
+        self.sessions.shut_down().await?;
+        self.stopped.cancel();
+        Ok(())
     }
 
     /// Ends the remaining processes and closes the index. It is the last thing that a daemon does.

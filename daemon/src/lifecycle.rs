@@ -76,7 +76,7 @@ pub fn run(background: bool) -> Result<()> {
         let stopping = daemon.clone();
         tokio::spawn(async move {
             stop_signal.await;
-            stopping.stop(StopMode::Interrupt).await
+            stopping.shut_down().await
         });
         serve(&daemon, listener, &mut lock).await;
         Ok::<_, Error>(daemon)

@@ -31,8 +31,8 @@ use jsonrpsee::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wstack_protocol::methods::{
-    self, CheckSandbox, DaemonStopped, GetDaemonStatus, Method, SandboxReport, StopDaemon,
-    Subscription, Variables,
+    self, CheckSandbox, DaemonStopped, Done, GetDaemonStatus, Method, SandboxReport, StopDaemon,
+    Subscription, TakeOver, Variables,
 };
 use wstack_protocol::{DaemonStatus, Error, Result, SessionSummary, VERSION};
 
@@ -97,7 +97,8 @@ impl Call {
 /// Returns the table of every method.
 pub fn methods(daemon: Arc<Daemon>) -> Methods {
     let mut table = Table(RpcModule::from_arc(daemon));
-    table.anyone(status).people(stop).people(check_sandbox);
+    table.anyone(status).people(check_sandbox);
+    table.people(stop).people(take_over);
     alerts::register(&mut table);
     bridges::register(&mut table);
     follow::register(&mut table);
@@ -247,9 +248,13 @@ async fn status(Call { daemon, .. }: Call, _: GetDaemonStatus) -> Result<DaemonS
 }
 
 async fn stop(Call { daemon, .. }: Call, StopDaemon { mode }: StopDaemon) -> Result<DaemonStopped> {
-    Ok(DaemonStopped {
-        suspended: daemon.stop(mode).await?,
-    })
+    daemon.stop(mode).await
+}
+
+async fn take_over(Call { daemon, .. }: Call, params: TakeOver) -> Result<Done> {
+    daemon.setups.secrets.take_over(params.secrets);
+    daemon.resumer.note_handover();
+    Ok(Done {})
 }
 
 async fn check_sandbox(Call { daemon, .. }: Call, _: CheckSandbox) -> Result<SandboxReport> {

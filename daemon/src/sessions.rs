@@ -12,6 +12,8 @@ mod id_locks;
 mod open;
 mod queue;
 mod registry;
+mod resumables;
+mod resumer;
 pub mod rights;
 mod runs;
 mod settings;
@@ -38,6 +40,9 @@ pub use self::feature::{Additions, Feature, Features, FollowUp, Removal, Work};
 use self::id_locks::IdLocks;
 pub use self::open::{OpenSession, SessionServices};
 pub use self::registry::SessionRegistry;
+use self::resumables::Marker;
+pub use self::resumables::Resumables;
+pub use self::resumer::Resumer;
 pub use self::runs::{OnStop, Run, RunEnd, Runs};
 pub use self::settings::{Secrets, Settings};
 pub use self::setup::{Initiator, SetupBuilder};
@@ -272,6 +277,8 @@ impl Sessions {
         }
         self.registry.evict(id);
         self.secrets.forget(id);
+        let resumables = &self.services.resumables;
+        resumables.remove_where(|record| record.session_id == id);
         self.end_programs(id).await?;
 
         let project = self.projects.at(summary.project);
@@ -324,33 +331,74 @@ impl Sessions {
         enclosures.clear(id, &self.registry.loaded(), folder).await
     }
 
-    /// Ends or suspends all work. Returns once nothing runs, with the turns that the next daemon
-    /// should resume.
+    /// Ends or suspends all work. Returns once nothing runs, with the turns that a client should
+    /// give to the next daemon.
     pub async fn stop(&self, mode: StopMode) -> Result<Vec<ResumeTurn>> {
+        self.admission().close(mode).await?;
+        let resumables = &self.services.resumables;
+        match mode {
+            StopMode::Suspend => {
+                resumables.mark(Marker::Restarting);
+                return Ok(self.wind_down(Control::suspend, Control::suspend).await);
+            }
+            StopMode::IfIdle => {}
+            _ => {
+                resumables.unmark(Marker::Restarting);
+                resumables.remove_where(|record| !record.options.durable);
+                for session in self.registry.loaded() {
+                    // The next daemon ends the turn if this one cannot.
+                    _ = session.close_for_stop().await;
+                }
+            }
+        }
+        self.wind_down(set_aside, interrupt).await;
+        Ok(Vec::new())
+    }
+
+    /// Ends all work at once, as at a logout. The next daemon resumes the unattended turns.
+    pub async fn shut_down(&self) -> Result<()> {
+        self.admission().close(StopMode::Interrupt).await?;
+        self.wind_down(set_aside, interrupt).await;
+        Ok(())
+    }
+
+    /// Stops each turn that has a record in one way, and all other work in another. Returns once
+    /// nothing runs, with the turns that are still open.
+    async fn wind_down(
+        &self,
+        stop_resumable: fn(&Control),
+        stop_other: fn(&Control),
+    ) -> Vec<ResumeTurn> {
         let admission = self.admission();
-        admission.close(mode).await?;
         let sessions = self.registry.loaded();
-        let turns = sessions.iter().flat_map(|session| session.controls());
-        for control in turns.chain(admission.direct_calls()) {
-            stop_work(&control, mode);
+        for turn in sessions.iter().flat_map(|session| session.turns()) {
+            if self.services.resumables.holds(&turn.id) {
+                stop_resumable(&turn.control);
+            } else {
+                stop_other(&turn.control);
+            }
+        }
+        for control in admission.direct_calls() {
+            stop_other(&control);
         }
         admission.winding_down().cancel();
         for session in &sessions {
             session.end_parked_turn_if_stopped();
         }
         admission.drained().await;
-        Ok(sessions
-            .iter()
-            .flat_map(|session| session.hand_over())
-            .collect())
+        let open = sessions.iter().flat_map(|session| session.hand_over());
+        open.collect()
     }
 }
 
-fn stop_work(control: &Control, mode: StopMode) {
-    if mode == StopMode::Suspend {
-        control.suspend();
-    } else {
-        let error = Error::failed("the daemon was stopped").hint("the session can be continued");
-        control.stop(Outcome::Interrupted, error);
-    }
+fn set_aside(control: &Control) {
+    control.set_aside(stopped());
+}
+
+fn interrupt(control: &Control) {
+    control.stop(Outcome::Interrupted, stopped());
+}
+
+fn stopped() -> Error {
+    Error::failed("the daemon was stopped").hint("the session can be continued")
 }

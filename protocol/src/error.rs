@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::io;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use jsonrpsee::types::ErrorObjectOwned;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,10 @@ pub struct Error {
     /// How long the other side asked us to wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
+    /// When the usage limit ends that a provider refused for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub resets_at: Option<Timestamp>,
     /// The HTTP status with which a provider refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
@@ -105,6 +110,7 @@ impl Error {
             message,
             hint: None,
             retry_after_ms: None,
+            resets_at: None,
             status: None,
             window_tokens: None,
         }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::methods::Pause;
 use crate::{Block, BufferRequest, Error, PlannedFile, Presentation, Spend, StopReason, Usage};
 
 /// Something that happened in a session. A journal holds these, one to a line.
@@ -73,16 +74,37 @@ pub enum EventKind {
     /// What a slash command shows the person. It is also the turn's answer.
     #[serde(rename = "command.output")]
     CommandOutput { text: String },
-    /// The turn stopped between two steps, for a daemon restart.
+    /// The turn has stopped with its daemon, and the next daemon can resume it.
     #[serde(rename = "turn.suspended")]
     TurnSuspended {
         turn_id: String,
         /// A call so far needed an approval that nobody could give.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unapproved: Option<Error>,
+        /// The daemon died in the turn, and the next one has written this event.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        crashed: bool,
+    },
+    /// A daemon has begun to take up an unattended turn that an earlier one left open.
+    #[serde(rename = "turn.recovering")]
+    TurnRecovering {
+        turn_id: String,
+        /// The last daemon died without this turn running, so the turn's crashes count from zero.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        excused: bool,
     },
     #[serde(rename = "turn.resumed")]
     TurnResumed { turn_id: String },
+    /// A turn waits for a key or for the end of a usage limit. It may be a subagent's turn.
+    #[serde(rename = "turn.paused")]
+    TurnPaused { turn_id: String, pause: Pause },
+    /// That wait is over.
+    #[serde(rename = "turn.unpaused")]
+    TurnUnpaused { turn_id: String },
+    /// A call of an unattended turn needed an approval that nobody gave. The turn will end with
+    /// this error.
+    #[serde(rename = "permission.missed")]
+    PermissionMissed { error: Error },
     #[serde(rename = "turn.completed")]
     TurnCompleted(TurnReport),
     /// Text joined the conversation, such as steering or a plugin's note.
@@ -205,7 +227,10 @@ impl EventKind {
     pub fn ends_reply(&self) -> bool {
         matches!(
             self,
-            Self::ProviderResponse { .. } | Self::ProviderRetry { .. } | Self::TurnStarted { .. }
+            Self::ProviderResponse { .. }
+                | Self::ProviderRetry { .. }
+                | Self::TurnStarted { .. }
+                | Self::TurnSuspended { .. }
         ) || matches!(self, Self::TurnCompleted(report) if report.started)
     }
 

@@ -83,7 +83,7 @@ impl Ending {
 #[non_exhaustive]
 pub enum Status {
     Running,
-    /// A call needs approval.
+    /// A call needs approval, or the turn needs a key.
     Waiting,
     /// The daemon stopped or died during the last turn.
     Interrupted,

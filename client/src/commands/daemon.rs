@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use serde_json::json;
 use wstack_protocol::methods::{
-    Activity, CancelTurn, GetActivity, GetDaemonStatus, ResumeTurn, StopMode,
+    Activity, CancelTurn, DaemonStopped, GetActivity, GetDaemonStatus, StopMode, TakeOver,
 };
 use wstack_protocol::{DaemonStatus, Error, Result};
 
@@ -18,7 +18,7 @@ use crate::{launch, output, service};
 pub enum Daemon {
     /// Start the daemon, unless it is running
     Start,
-    /// Interrupt running turns, and stop the daemon
+    /// Interrupt running turns, and stop the daemon; tasks go on when it next starts
     Stop,
     /// Let running steps finish, start the installed daemon, and resume the turns in it
     Restart,
@@ -88,8 +88,8 @@ fn report(status: &DaemonStatus, cx: &Context) -> Result<()> {
     })
 }
 
-/// Stops the daemon and returns the turns that it suspended, or `None` if none was running.
-async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
+/// Stops the daemon and returns what it left for the next one, or `None` if none was running.
+async fn stop(mode: StopMode, cx: &Context) -> Result<Option<DaemonStopped>> {
     let Some(connection) = launch::running(&cx.home).await? else {
         return Ok(None);
     };
@@ -97,8 +97,8 @@ async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
     _ = connection.initialize().await;
     if mode == StopMode::Suspend {
         let at_work = connection.call_promptly(GetActivity {}).await;
-        for Activity { session, .. } in at_work.unwrap_or_default() {
-            if session.status.is_active() {
+        for Activity { session, pause, .. } in at_work.unwrap_or_default() {
+            if session.status.is_active() && pause.is_none() {
                 output::note(format!(
                     "Waiting for the step of session {} ({})…",
                     session.id, session.title
@@ -109,13 +109,13 @@ async fn stop(mode: StopMode, cx: &Context) -> Result<Option<Vec<ResumeTurn>>> {
     launch::stop(&cx.home, &connection, mode).await.map(Some)
 }
 
-/// Replaces the daemon and resumes its turns. Their secrets pass through this process, because they
+/// Replaces the daemon and resumes its turns. All secrets pass through this process, because they
 /// are never written to disk.
 async fn restart(cx: &Context) -> Result<ExitCode> {
     Interrupts::ignore_hangups();
     let mut interrupts = Interrupts::catch()?;
     let mut stopping = std::pin::pin!(stop(StopMode::Suspend, cx));
-    let suspended = loop {
+    let DaemonStopped { suspended, secrets } = loop {
         tokio::select! {
             stopped = &mut stopping => break stopped?.unwrap_or_default(),
             () = interrupts.next() => output::warning(
@@ -143,6 +143,7 @@ async fn restart(cx: &Context) -> Result<ExitCode> {
             }
         }
     }
+    connection.call(TakeOver { secrets }).await?;
     status(&connection, cx).await?;
     Ok(super::failure_if(has_failed))
 }

@@ -29,6 +29,9 @@ async fn take_steps(turn: &Turn) -> Result<Ending> {
         ..
     } = &runtime.basics;
     let mut request = turn.prompts.prepare_request().await?;
+    if let Some(ending) = finish_open_step(turn).await? {
+        return Ok(ending);
+    }
     let mut cut_replies = CutReplies::default();
     loop {
         if turn.is_suspending() {
@@ -68,6 +71,26 @@ async fn take_steps(turn: &Turn) -> Result<Ending> {
             return Ok(Ending::Answered);
         }
     }
+}
+
+/// Finishes the step that an earlier process stopped in, where that needs no new reply: it asks
+/// again about the calls that waited for an approval, or checks the answer that was given.
+async fn finish_open_step(turn: &Turn) -> Result<Option<Ending>> {
+    let recorder = &turn.runtime.basics.session.recorder;
+    let calls = recorder.read(|state| state.conversation.calls_awaiting_approval());
+    if !calls.is_empty() {
+        let calls: Vec<_> = calls.iter().collect();
+        turn.runtime.tools.call_all(&calls).await?;
+    }
+    let answer = recorder.read(|state| {
+        let has_answered = state.turn.as_ref()?.has_answered && state.steering.is_empty();
+        has_answered.then(|| state.conversation.last_reply())
+    });
+    let Some(answer) = answer else {
+        return Ok(None);
+    };
+    turn.set_answer(answer).await;
+    Ok(turn.may_finish().await?.then_some(Ending::Answered))
 }
 
 /// Returns the number of the next step, unless the turn has reached one of its limits.

@@ -1,5 +1,6 @@
 //! Cancels or suspends running work, and cleans up after it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use wstack_api::protocol::Outcome;
@@ -14,6 +15,7 @@ pub struct Control {
     pub(crate) stopped: CancellationToken,
     pub(crate) suspending: CancellationToken,
     reason: Arc<OnceLock<(Outcome, Error)>>,
+    is_set_aside: Arc<AtomicBool>,
     cleanups: Arc<Cleanups>,
 }
 
@@ -57,7 +59,24 @@ impl Control {
     /// Stops the work with this outcome and error.
     pub fn stop(&self, outcome: Outcome, error: Error) {
         _ = self.reason.set((outcome, error));
+        self.is_set_aside.store(false, Ordering::SeqCst);
         self.stopped.cancel();
+    }
+
+    /// Stops a turn in the middle of its step, and leaves it open to be resumed. Any other stop,
+    /// earlier or later, ends the turn instead.
+    pub fn set_aside(&self, error: Error) {
+        // The flag goes up first, so that nobody sees the reason without it.
+        self.reason.get_or_init(|| {
+            self.is_set_aside.store(true, Ordering::SeqCst);
+            (Outcome::Interrupted, error)
+        });
+        self.stopped.cancel();
+    }
+
+    /// Whether the turn has been stopped only to be resumed later.
+    pub fn is_set_aside(&self) -> bool {
+        self.is_set_aside.load(Ordering::SeqCst)
     }
 
     /// Lets the running step finish, then leaves the turn open to be resumed.

@@ -24,6 +24,17 @@ impl Session {
         key: Option<String>,
         setup: TurnSetup,
     ) -> Result<Accepted> {
+        self.accept_as(new_id(), prompt, key, setup).await
+    }
+
+    /// Does as [`accept`](Self::accept), for a host that must know the turn's id beforehand.
+    pub async fn accept_as(
+        self: &Arc<Self>,
+        turn_id: String,
+        prompt: &str,
+        key: Option<String>,
+        setup: TurnSetup,
+    ) -> Result<Accepted> {
         let runtime = Runtime::for_upkeep(self, setup.call);
         let intake = Intake::new(&runtime.basics, Arc::new(setup.guidance), setup.author);
         let prompt = intake.prepare_prompt(prompt).await?;
@@ -31,7 +42,6 @@ impl Session {
             if let Some(earlier) = state.accepted_with(key.as_deref()) {
                 return earlier;
             }
-            let turn_id = new_id();
             batch.push(EventKind::TurnQueued {
                 turn_id: turn_id.clone(),
                 prompt,

@@ -4,7 +4,9 @@
 //! few syncs; whoever must not go on before the disk has the events calls [`Recorder::commit`].
 
 mod conversation;
+mod crashes;
 mod knowledge;
+mod open_turn;
 mod state;
 
 use std::path::PathBuf;
@@ -15,9 +17,10 @@ use tokio::sync::{broadcast, mpsc};
 use wstack_api::protocol::{SessionSummary, Timestamp};
 use wstack_api::{Delta, Event, EventKind, Message, Result, blocking, lock};
 
+pub use self::crashes::Suspicion;
 pub(crate) use self::knowledge::Gap;
-pub(crate) use self::state::COMMAND;
 use self::state::State;
+pub(crate) use self::state::{AGENT, COMMAND, VERIFY};
 pub use self::state::{Accepted, summarize};
 
 /// How far a follower may fall behind before it has to catch up from the journal.

@@ -67,7 +67,7 @@ pub use config::{Config, ConfigStore, Verify};
 pub use control::{Cleanup, Control};
 pub use editors::EditorSeat;
 pub use guidance::{Guidance, commands, skills};
-pub use journal::{Accepted, Feed, SessionStore, summarize};
+pub use journal::{Accepted, Feed, SessionStore, Suspicion, summarize};
 pub use observer::{CallObserver, ObservedCall};
 pub use retry::backoff::Backoff;
 pub use scope::{KnownSecrets, LiveRights, ScopeRights, ScopeSettings, SecretScrubber};

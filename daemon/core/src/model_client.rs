@@ -9,6 +9,7 @@ mod meter;
 mod retries;
 mod stream;
 mod system_prompts;
+mod usage_limits;
 mod window;
 
 use std::collections::HashSet;
@@ -25,6 +26,7 @@ use self::meter::Meter;
 use self::retries::{Attempts, NoReply, Retries};
 use self::stream::ScrubbedStream;
 pub(crate) use self::system_prompts::SystemPrompts;
+use self::usage_limits::{MAX_PAUSES, UsageLimits};
 use self::window::ContextWindow;
 use crate::basics::Basics;
 use crate::control::Control;
@@ -41,6 +43,7 @@ pub(crate) struct ModelClient {
     model: Option<Model>,
     pub window: ContextWindow,
     retries: Retries,
+    usage_limits: UsageLimits,
     billing: Billing,
     hooks: Arc<Hooks>,
     plugins: Arc<Plugins>,
@@ -62,6 +65,7 @@ impl ModelClient {
             model: setup.model.clone(),
             window: ContextWindow::new(basics, setup),
             retries: Retries::new(basics, setup),
+            usage_limits: UsageLimits::new(basics, setup.audience.unattended),
             billing: Billing::new(basics, setup),
             hooks: basics.hooks.clone(),
             plugins: basics.session.plugins.clone(),
@@ -84,7 +88,7 @@ impl ModelClient {
         request: &mut Request,
         prompts: &SystemPrompts,
     ) -> Result<Option<Reply>> {
-        match self.ask_within_window(request, prompts).await {
+        match self.ask_past_limits(request, prompts).await {
             Ok(reply) => Ok(Some(reply)),
             Err(NoReply::Suspended) => Ok(None),
             // A suspension ends a summary's wait for the provider with an error.
@@ -96,6 +100,26 @@ impl ModelClient {
             Err(NoReply::Failed(error)) => Err(error),
             Err(NoReply::Crowded(error)) => Err(error.hint(self.window.hint_for_overflow())),
         }
+    }
+
+    /// Asks again after each usage limit that the turn can pause for. A summary may meet one too.
+    async fn ask_past_limits(
+        &self,
+        request: &mut Request,
+        prompts: &SystemPrompts,
+    ) -> Result<Reply, NoReply> {
+        self.usage_limits.finish_earlier().await?;
+        for _ in 0..MAX_PAUSES {
+            let error = match self.ask_within_window(request, prompts).await {
+                Err(NoReply::Failed(error)) => error,
+                outcome => return outcome,
+            };
+            match self.usage_limits.pause_for(&error) {
+                Some(pause) => self.usage_limits.begin(pause, error).await?,
+                None => return Err(error.into()),
+            }
+        }
+        self.ask_within_window(request, prompts).await
     }
 
     /// Makes room before the call, and once more if the provider refuses it for its size.
@@ -135,7 +159,7 @@ impl ModelClient {
         let model = request.model.clone();
         let meter = self.meter()?;
         let reply = self.complete(request, &meter, Visibility::Streamed).await;
-        if reply.is_err() && self.control.reason().is_some() {
+        if reply.is_err() && self.control.reason().is_some() && !self.control.is_set_aside() {
             self.keep_partial_reply(model, &meter).await;
         }
         let BilledReply { reply, bill } = self.charge(reply, &meter).await?;

@@ -6,7 +6,7 @@ use wstack_api::protocol::{Level, NoticeTopic};
 use wstack_api::{EventKind, lock};
 
 use crate::hooks::Note;
-use crate::journal::Recorder;
+use crate::journal::{AGENT, Recorder};
 use crate::scope::Redactor;
 
 /// Puts notices for the person and notes for the model in the journal, without their secrets.
@@ -55,7 +55,7 @@ impl Notices {
     /// Adds one of the agent's own fixed sentences to the conversation.
     pub fn tell_model(&self, text: &'static str) {
         self.recorder.record(EventKind::ContextAdded {
-            source: "wstack".into(),
+            source: AGENT.into(),
             text: text.into(),
         });
     }

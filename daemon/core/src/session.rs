@@ -4,6 +4,7 @@
 
 mod family;
 mod plugins;
+mod recovery;
 mod requests;
 mod running;
 mod windows;
@@ -29,7 +30,7 @@ use self::running::TurnSlot;
 pub(crate) use self::running::{Refusals, RunningTurn};
 pub(crate) use self::windows::KnownWindows;
 use crate::editors::{EditorSeat, Editors};
-use crate::journal::{Feed, Recorder, SessionStore};
+use crate::journal::{Accepted, Feed, Recorder, SessionStore};
 use crate::permission::SessionRules;
 use crate::process::Processes;
 use crate::retry::backoff::Backoff;
@@ -158,6 +159,7 @@ impl Session {
             calls,
             requests,
             verifying: lock(&self.verifying).clone(),
+            pause: self.recorder.read(|state| state.longest_pause().cloned()),
             ..Activity::default()
         }
     }
@@ -229,6 +231,11 @@ impl Session {
             .read(|state| state.turn.as_ref().is_some_and(|turn| turn.suspended))
     }
 
+    /// Returns the receipt of the earlier prompt that came with this idempotency key.
+    pub fn accepted_with(&self, key: Option<&str>) -> Option<Accepted> {
+        self.recorder.read(|state| state.accepted_with(key))
+    }
+
     /// Returns the turns that were accepted and have not ended, oldest first.
     pub fn open_turns(&self) -> Vec<String> {
         self.recorder.read(|state| {
@@ -236,13 +243,6 @@ impl Session {
             let queued = state.queued.iter().map(|turn| turn.id.clone());
             started.chain(queued).collect()
         })
-    }
-
-    /// Ends the turns that an earlier process left open. Nothing runs again.
-    pub async fn close_interrupted(&self) -> Result<()> {
-        self.recorder
-            .record_with(|state, batch| batch.extend(state.interruptions()));
-        self.recorder.commit().await
     }
 
     /// Starts, restarts and drops plugins until these are the ones running. A running turn sees

@@ -147,6 +147,10 @@ impl ToolPipeline {
             }
         };
         place.mark_decided();
+        // The turn's suspension closes a call that it has cut short, as a recovery would.
+        if output.is_error && self.control.is_set_aside() {
+            return ToolResult::new(call.id, &call.tool, "interrupted", true);
+        }
         self.record_result(call, output, began).await
     }
 

@@ -33,6 +33,8 @@ use crate::tool_pipeline::Connections;
 
 /// How long a stopped turn's tools get to hand in what they have.
 const GRACE: Duration = Duration::from_secs(3);
+/// The shortest wait between two looks at the clock of a turn that has paused.
+const CLOCK_CHECK: Duration = Duration::from_millis(200);
 
 /// Does a turn's work, from a prompt that is in the conversation to an answer.
 ///
@@ -188,6 +190,10 @@ impl Turn {
             .await;
 
         let closing = Closing::new(&self.runtime.basics, &self.runtime.setup);
+        let ending = match ending {
+            Err(_) if control.is_set_aside() => Ok(Finish::Driven(Ending::Suspended)),
+            ending => ending,
+        };
         let mut report = match ending {
             Ok(Finish::Driven(Ending::Suspended)) => {
                 closing.suspend(&self.id, refusals.take_unapproved()).await;
@@ -246,10 +252,7 @@ impl Turn {
     /// Puts the prompt in the conversation, or runs the command that it names.
     async fn start(&self, prompt: String) -> Result<Opened> {
         let Basics {
-            session,
-            hooks,
-            notices,
-            ..
+            session, notices, ..
         } = &self.runtime.basics;
         let notes = match self.intake.command_in(&prompt).await? {
             None => {
@@ -273,13 +276,19 @@ impl Turn {
             }
         };
         notices.add_notes(notes).await;
+        self.ask_before_run().await?;
+        Ok(Opened::NeedsWork)
+    }
+
+    async fn ask_before_run(&self) -> Result<()> {
+        let Basics { hooks, notices, .. } = &self.runtime.basics;
         let event = BeforeRun {
             turn_id: self.id.clone(),
             model: self.runtime.model.model()?.name.clone(),
         };
         let passed = hooks.run_hooks(event).await?;
         notices.add_notes(passed.notes).await;
-        Ok(Opened::NeedsWork)
+        Ok(())
     }
 
     fn record_start(&self, prompt: String, command: bool) {
@@ -323,10 +332,9 @@ impl Turn {
             ..
         } = &self.runtime.basics;
         scope.redactor.refresh().await?;
-        let unapproved = session
-            .recorder
-            .read(|state| state.turn.as_ref()?.unapproved.clone());
-        if let Some(error) = unapproved {
+        let turn = session.recorder.read(|state| state.turn.clone());
+        let turn = turn.unwrap_or_default();
+        if let Some(error) = turn.unapproved {
             refusals.note_unapproved(error);
         }
         session.recorder.record(EventKind::TurnResumed {
@@ -335,25 +343,43 @@ impl Turn {
         notices.tell_model(
             "[wstack restarted. Anything that you left running in the background has ended.]",
         );
+        if turn.was_recovered {
+            for warning in &self.warnings {
+                notices.warn(warning.clone());
+            }
+            // The crash may have come before these guards had answered.
+            if turn.steps == 0 {
+                self.ask_before_run().await?;
+            }
+        }
         Ok(())
     }
 
     /// Enforces the time limit. It returns when the turn has been stopped, by that limit or from
     /// outside, and the work has not ended within the grace period.
     async fn overdue(&self) -> Error {
-        let Basics {
-            session, control, ..
-        } = &self.runtime.basics;
+        let control = &self.runtime.basics.control;
         let limit = self.runtime.setup.limits.timeout.unwrap_or(Duration::MAX);
-        let used = session.recorder.read(|state| state.time_in(&self.id));
-        let stopped = tokio::time::timeout(limit.saturating_sub(used), control.stopped.cancelled());
-        if stopped.await.is_err() {
+        let running_out = control.stopped.run_until_cancelled(self.run_out(limit));
+        if running_out.await.is_some() {
             let error = Error::limit(format!("the turn reached its time limit of {limit:?}"))
                 .hint("continue the session, or raise `--timeout`; `--no-limits` drops it");
             control.stop(Outcome::Stopped, error);
         }
         tokio::time::sleep(GRACE).await;
         Error::cancelled("cancelled")
+    }
+
+    /// Returns once the turn has run for `limit`, not counting its pauses.
+    async fn run_out(&self, limit: Duration) {
+        let recorder = &self.runtime.basics.session.recorder;
+        let time_left = || limit.saturating_sub(recorder.read(|state| state.time_in(&self.id)));
+        tokio::time::sleep(time_left()).await;
+        let has_paused =
+            recorder.read(|state| state.turn.as_ref().is_some_and(|turn| turn.has_paused));
+        while has_paused && !time_left().is_zero() {
+            tokio::time::sleep(time_left().max(CLOCK_CHECK)).await;
+        }
     }
 
     /// Reports an error. If the turn was stopped, the reason for that stands in its place.

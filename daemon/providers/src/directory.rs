@@ -21,6 +21,8 @@ pub const STARTER_MODEL: &str = "local/smollm2-1.7b";
 pub(crate) const STARTER_ID: &str = "local";
 /// The start of a key that the npm WrongStack has encrypted.
 const ENCRYPTED_PREFIX: &str = "enc:";
+/// The variables that can name a proxy. One that holds a login is a secret.
+const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
 /// The providers that one session can name.
 #[derive(Default)]
@@ -140,6 +142,25 @@ impl Directory {
     /// Whether a provider has a key in the config, or in its usual variable.
     pub fn has_key(&self, id: &str) -> bool {
         self.key(id, &[presets::key_variable(id)]).is_some()
+    }
+
+    /// Returns the one of the `lost` variables that a provider cannot be reached without, as it
+    /// was before: its address, its proxy or its key.
+    pub fn missing_variable<'a>(&self, id: &str, lost: &'a [String]) -> Option<&'a str> {
+        let addresses = presets::find(id).map_or(&[][..], |preset| preset.url_variables);
+        let mut keys = presets::key_variables(id);
+        if self.key(id, &keys).is_some() {
+            keys.clear();
+        } else if let Some(config) = self.config(id) {
+            keys.extend(config.env_vars.iter().cloned());
+        }
+        let is_needed = |name: &&String| {
+            addresses.contains(&name.as_str())
+                || PROXY_VARIABLES.contains(&name.to_lowercase().as_str())
+                || keys.contains(name)
+        };
+        let mut missing = lost.iter().filter(|name| self.env.get(name).is_none());
+        missing.find(is_needed).map(String::as_str)
     }
 
     /// Returns the provider with this id, and sets it up when it is first asked for.

@@ -113,6 +113,13 @@ impl Switchboard {
         })
     }
 
+    /// Returns a variable that `model` needs and the environment lacks, among those that an earlier
+    /// environment had. Without it, a request would go without its key or to another address.
+    pub fn missing_variable<'a>(&self, model: &str, earlier: &'a [String]) -> Option<&'a str> {
+        let provider = self.chooser().parse(model).ok()?.provider;
+        self.directory.missing_variable(provider, earlier)
+    }
+
     async fn resolve<'a>(&'a self, requested: Option<&'a str>) -> Result<Resolved<'a>> {
         let chooser = self.chooser();
         let PartialName { provider, model } = chooser.name(requested).await?;

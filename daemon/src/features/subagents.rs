@@ -222,4 +222,13 @@ impl Feature for Subagents {
     fn equip(self: Arc<Self>, _: &Work<'_>, additions: &mut Additions) {
         additions.services.add(self);
     }
+
+    /// The call that waited for a task was interrupted, but the task was not.
+    fn resuming(&self, session: &OpenSession) -> Option<&'static str> {
+        let has_subagents = self.sessions.registry().has_subagents(session.id());
+        has_subagents.then_some(
+            "[Your subagents go on with their tasks. `await_tasks` returns the results, so do not \
+             give a task again.]",
+        )
+    }
 }

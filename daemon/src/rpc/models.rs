@@ -187,7 +187,9 @@ async fn set_key(Call { daemon, .. }: Call, params: SetKey) -> Result<KeyInfo> {
         vault_only: params.vault,
     };
     check_key(&key)?;
-    daemon.keys.set(key, &env).await
+    let stored = daemon.keys.set(key, &env).await?;
+    daemon.setups.secrets.announce_change();
+    Ok(stored)
 }
 
 fn check_key(key: &NewKey<'_>) -> Result<()> {

@@ -24,7 +24,8 @@ pub(super) fn register(table: &mut Table) {
         .people(start_turn)
         .people(cancel_turn)
         .people(switch_turns)
-        .people(resume_turn);
+        .people(resume_turn)
+        .people(supply_secrets);
     table.people(undo_turn).people(redo_turn);
     table.people(stop_background_job);
 }
@@ -135,6 +136,24 @@ async fn resume_turn(Call { daemon, .. }: Call, params: ResumeTurn) -> Result<Do
     let session = daemon.sessions.open(&params.session_id).await?;
     session.resume_turn(params).await?;
     Ok(Done {})
+}
+
+async fn supply_secrets(Call { daemon, .. }: Call, params: SupplySecrets) -> Result<Vec<Supplied>> {
+    let root = root_of(&daemon, Some(params.cwd))?;
+    let is_named = !params.names.is_empty();
+    let mut ids = Vec::new();
+    for name in &params.names {
+        ids.push(daemon.registry.find(name, root.as_deref())?.id);
+    }
+    if !is_named {
+        ids.extend(daemon.resumables.session_ids());
+    }
+    let mut all = Vec::new();
+    for id in ids {
+        let session = daemon.sessions.open(&id).await?;
+        all.extend(session.supply(params.env.clone(), is_named).await?);
+    }
+    Ok(all)
 }
 
 async fn undo_turn(Call { daemon, .. }: Call, params: UndoTurn) -> Result<UndoReport> {

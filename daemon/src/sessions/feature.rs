@@ -45,9 +45,15 @@ pub trait Feature: Send + Sync {
         Box::pin(ready(()))
     }
 
-    /// The session is being loaded, and had a turn that died with an earlier daemon.
+    /// The session is being loaded, and its turns have ended with an earlier daemon.
     fn interrupted<'a>(&'a self, _session: &'a OpenSession) -> BoxFuture<'a, ()> {
         Box::pin(ready(()))
+    }
+
+    /// A turn that an earlier daemon cut short is about to go on. Returns what its model should
+    /// know, if anything.
+    fn resuming(&self, _session: &OpenSession) -> Option<&'static str> {
+        None
     }
 
     /// The session is being removed, and its folder is still there. An error leaves it stored.

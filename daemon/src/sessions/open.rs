@@ -1,8 +1,9 @@
 //! A session in memory, which takes in prompts and runs their turns one after another.
 
+mod recovery;
+
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use tokio::sync::MutexGuard;
 use tokio_util::sync::CancellationToken;
@@ -13,16 +14,15 @@ use wstack_protocol::framing::MAX_PROMPT_BYTES;
 use wstack_protocol::methods::{ResumeTurn, StartTurn, TurnAccepted, TurnOptions};
 use wstack_protocol::{Approvals, Error, Event, EventKind, Result, ToolCall, ToolResult};
 
+pub(super) use self::recovery::RESUME_WITHIN;
 use super::admission::Admitted;
 use super::queue::{QueuedTurn, TurnQueue};
 use super::setup::{PreparedTurn, TurnRequest};
 use super::store::{StoredSession, directory_in};
-use super::{Admission, Features, Initiator, Settings, SetupBuilder, Switch};
+use super::{Admission, Features, Initiator, Resumables, Settings, SetupBuilder, Switch};
 use crate::base::project::Project;
 use crate::base::storage::Journal;
 
-/// How long a suspended turn waits for `turn/resume` once its session is in memory again.
-const RESUME_WITHIN: Duration = Duration::from_secs(20);
 const MAX_QUEUED_TURNS: usize = 100;
 
 /// A session in memory.
@@ -58,6 +58,8 @@ pub struct SessionServices {
     pub setups: Arc<SetupBuilder>,
     /// Those who hear of its life.
     pub features: Arc<Features>,
+    /// The records of the turns that a later daemon would resume.
+    pub resumables: Arc<Resumables>,
 }
 
 /// Keeps a session without a turn, and the daemon from stopping, for as long as it is held.
@@ -97,7 +99,7 @@ impl OpenSession {
 
     /// Returns whether a turn is running, waiting or suspended here.
     pub fn has_turns(&self) -> bool {
-        !self.queue.is_empty()
+        !self.queue.is_empty() || self.has_pending_turns()
     }
 
     /// Returns the token that fires when the daemon begins to stop.
@@ -148,6 +150,14 @@ impl OpenSession {
     ) -> Result<TurnAccepted> {
         check_prompt(&turn.prompt)?;
         let _admitted = self.services.admission.admit().await?;
+        if let Some(earlier) = self.agent.accepted_with(turn.idempotency_key.as_deref()) {
+            // The earlier request may still be waiting for the disk.
+            self.agent.note([]).await?;
+            return Ok(acknowledgement(earlier));
+        }
+        if initiator == Initiator::Caller {
+            self.take_up_before(&turn.options).await?;
+        }
         if turn.steer {
             self.check_steering(&turn.options)?;
             let key = turn.idempotency_key.clone();
@@ -159,19 +169,30 @@ impl OpenSession {
         let mut settings = self.settings.lock().await;
         self.check_room(initiator)?;
         self.close_abandoned_turns().await?;
+        self.check_none_pending()?;
         let overrides = overrides(&turn.prompt);
         let mut prepared = self
             .prepare_turn(&mut settings, turn.options, overrides, initiator)
             .await?;
         let repair = lock(&self.untold_repair).take();
         prepared.setup.warnings.extend(repair);
-        let accepted = self
-            .agent
-            .accept(&turn.prompt, turn.idempotency_key, prepared.setup.clone())
-            .await?;
-        if accepted.needs_running {
-            self.enqueue(accepted.turn_id.clone(), prepared);
+
+        let turn_id = wstack_core::new_id();
+        let resumables = &self.services.resumables;
+        if let Some(record) = self.record_for(&turn_id, &prepared, &settings) {
+            resumables.save(record).await?;
         }
+        let key = turn.idempotency_key;
+        let setup = prepared.setup.clone();
+        let accepting = self
+            .agent
+            .accept_as(turn_id.clone(), &turn.prompt, key, setup);
+        let accepted = accepting.await;
+        match &accepted {
+            Ok(accepted) if accepted.needs_running => self.enqueue(turn_id, prepared),
+            _ => resumables.remove(&turn_id),
+        }
+        let accepted = accepted?;
         Ok(acknowledgement(accepted))
     }
 
@@ -241,7 +262,8 @@ impl OpenSession {
         {
             events.push(EventKind::ModeChanged { mode });
         }
-        let mut stored = self.agent.note(events).await;
+        let mut stored = self.record_switch().await;
+        stored = stored.and(self.agent.note(events).await);
         if let Some(approvals) = approvals {
             let mut next = settings.clone();
             next.last_turn.set_approvals(approvals);
@@ -266,25 +288,6 @@ impl OpenSession {
         Ok(())
     }
 
-    /// Takes up a turn that an earlier daemon suspended.
-    pub async fn resume_turn(self: &Arc<Self>, turn: ResumeTurn) -> Result<()> {
-        let _admitted = self.services.admission.admit().await?;
-        let mut settings = self.settings.lock().await;
-        let open_turns = self.agent.open_turns();
-        let next = open_turns.iter().find(|id| !self.queue.holds(id));
-        if next != Some(&turn.turn_id) {
-            let id = turn.turn_id;
-            let message = format!("turn {id} is not the next one waiting to be resumed");
-            return Err(Error::conflict(message).hint("continue the session with a new prompt"));
-        }
-        let overrides = Overrides::default();
-        let prepared = self
-            .prepare_turn(&mut settings, turn.options, overrides, Initiator::Restart)
-            .await?;
-        self.enqueue(turn.turn_id, prepared);
-        Ok(())
-    }
-
     async fn prepare_turn(
         self: &Arc<Self>,
         settings: &mut Settings,
@@ -303,6 +306,7 @@ impl OpenSession {
             overrides,
             initiator,
             usual_mode,
+            is_settled: false,
         };
         self.services.setups.for_turn(self, settings, request).await
     }
@@ -345,7 +349,9 @@ impl OpenSession {
                 error,
                 "turn ended"
             );
-            match self.queue.advance() {
+            let next = self.queue.advance();
+            self.services.resumables.remove(&turn.id);
+            match next {
                 Some(next) => turn = next,
                 None => return self.announce_idleness(),
             }
@@ -354,6 +360,9 @@ impl OpenSession {
 
     /// Tells the features on another task, so that the daemon does not count as busy meanwhile.
     fn announce_idleness(self: Arc<Self>) {
+        if self.has_pending_turns() {
+            return;
+        }
         // A daemon that is stopping must stay until they have heard.
         let admission = &self.services.admission;
         let is_stopping = admission.winding_down().is_cancelled();
@@ -370,14 +379,20 @@ impl OpenSession {
     pub async fn cancel(self: &Arc<Self>, turn_id: Option<&str>) -> Result<Vec<String>> {
         let _no_new_turn = self.settings.lock().await;
         self.close_abandoned_turns().await?;
-        let cancelled = self.queue.cancel(turn_id);
+        let mut cancelled = self.queue.cancel(turn_id);
         for turn in cancelled.never_started {
             // Running a cancelled turn only records its end.
             self.agent
                 .run_turn(&turn.id, turn.setup, turn.control)
                 .await;
+            self.services.resumables.remove(&turn.id);
         }
         self.end_parked_turn_if_stopped();
+        let pending = self.cancel_pending(turn_id).await?;
+        if !pending.is_empty() && self.queue.is_empty() {
+            self.clone().announce_idleness();
+        }
+        cancelled.ids.extend(pending);
         if turn_id.is_none() {
             for feature in self.services.features.all() {
                 feature.cancelled(self).await;
@@ -414,33 +429,6 @@ impl OpenSession {
         })
     }
 
-    /// Deals with the turns that an earlier daemon left open. One that died is closed, and one that
-    /// was suspended gets a while to be resumed.
-    pub(super) async fn recover(self: &Arc<Self>) -> Result<()> {
-        if self.agent.is_suspended() {
-            let session = self.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(RESUME_WITHIN).await;
-                let _no_new_turn = session.settings.lock().await;
-                session.close_abandoned_turns().await
-            });
-        } else if self.agent.summary().status.is_active() {
-            self.agent.close_interrupted().await?;
-            for feature in self.services.features.all() {
-                feature.interrupted(self).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends the turns that a restart left open and that nobody resumed.
-    async fn close_abandoned_turns(&self) -> Result<()> {
-        if self.queue.is_empty() && !self.agent.open_turns().is_empty() {
-            self.agent.close_interrupted().await?;
-        }
-        Ok(())
-    }
-
     /// Returns the same session in `project`, which is its project's present place. One that has a
     /// turn is left as it is.
     pub(super) async fn move_to(self: Arc<Self>, project: Arc<Project>) -> Arc<Self> {
@@ -465,8 +453,8 @@ impl OpenSession {
         successor.clone()
     }
 
-    pub(super) fn controls(&self) -> Vec<Control> {
-        self.queue.controls()
+    pub(super) fn turns(&self) -> Vec<QueuedTurn> {
+        self.queue.all()
     }
 
     /// Gives a turn that was stopped while it was suspended a task again, to record its end.

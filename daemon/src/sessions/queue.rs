@@ -91,11 +91,10 @@ impl TurnQueue {
         lock(&self.0).turns.iter().any(|turn| turn.id == id)
     }
 
-    /// Returns the means to stop each turn.
-    pub fn controls(&self) -> Vec<Control> {
+    /// Returns the turns' ids, oldest first.
+    pub fn ids(&self) -> Vec<String> {
         let state = lock(&self.0);
-        let controls = state.turns.iter().map(|turn| turn.control.clone());
-        controls.collect()
+        state.turns.iter().map(|turn| turn.id.clone()).collect()
     }
 
     /// Adds a turn. Returns true if it is the only one, so that the caller must start a task.
@@ -152,9 +151,10 @@ impl TurnQueue {
 }
 
 impl State {
+    /// Whether the first turn has to end. One that is set aside stays open.
     fn first_is_stopped(&self) -> bool {
         self.turns
             .front()
-            .is_some_and(|turn| turn.control.reason().is_some())
+            .is_some_and(|turn| turn.control.reason().is_some() && !turn.control.is_set_aside())
     }
 }

@@ -10,8 +10,8 @@ use wstack_api::lock;
 use wstack_protocol::methods::DaemonEvent;
 use wstack_protocol::{Error, Origin, Outcome, Result, SessionSummary, Status, Timestamp};
 
-use super::OpenSession;
 use super::queue::QueuedTurn;
+use super::{OpenSession, Resumables};
 use crate::base::children::Agent;
 use crate::base::project::{ProjectListener, main_of};
 use crate::base::storage::Index;
@@ -27,6 +27,7 @@ const MAX_CANDIDATES: usize = 5;
 pub struct SessionRegistry {
     pub(super) index: Arc<Index>,
     pub(super) changes: broadcast::Sender<DaemonEvent>,
+    resumables: Arc<Resumables>,
     memory: Mutex<Memory>,
 }
 
@@ -39,9 +40,10 @@ struct Memory {
 
 impl SessionRegistry {
     /// Creates a registry with nothing in memory.
-    pub fn new(index: Arc<Index>) -> Self {
+    pub fn new(index: Arc<Index>, resumables: Arc<Resumables>) -> Self {
         Self {
             index,
+            resumables,
             changes: broadcast::Sender::new(256),
             memory: Mutex::default(),
         }
@@ -150,6 +152,11 @@ impl SessionRegistry {
         })
     }
 
+    /// Returns whether a session has started any subagent.
+    pub fn has_subagents(&self, id: &str) -> bool {
+        self.index.children(id).next().is_some()
+    }
+
     /// Returns a session and all that descend from it, each before its own subagents.
     pub(super) fn family(&self, session: SessionSummary) -> Result<Vec<SessionSummary>> {
         let mut family = vec![session];
@@ -253,10 +260,11 @@ impl SessionRegistry {
     }
 
     /// Brings a summary from the index up to date. A session that the index calls active but that
-    /// is not in memory was running when a daemon died.
+    /// is not in memory was running when a daemon died, and is interrupted unless it will be resumed.
     fn current(&self, stored: SessionSummary) -> SessionSummary {
         match self.in_memory(&stored.id) {
             Some(session) => session.agent.summary(),
+            None if self.resumables.has_turn_of(&stored.id) => stored,
             None if stored.status.is_active() => SessionSummary {
                 status: Status::Interrupted,
                 ..stored
@@ -283,8 +291,8 @@ impl ProjectListener for SessionRegistry {
         for session in self.loaded() {
             let mut summary = session.agent.summary();
             if summary.project == from {
-                for control in session.controls() {
-                    control.stop(Outcome::Interrupted, renamed.clone());
+                for turn in session.turns() {
+                    turn.control.stop(Outcome::Interrupted, renamed.clone());
                 }
             }
             relocate(&mut summary);

@@ -1,10 +1,11 @@
 //! What a session keeps from one turn to the next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Approvals, Result};
@@ -103,29 +104,85 @@ impl Settings {
 
 /// Each session's secret variables. They outlast its stay in memory, but never reach the disk.
 #[derive(Default)]
-pub struct Secrets(Mutex<HashMap<String, Variables>>);
+pub struct Secrets {
+    /// By session id.
+    kept: Mutex<HashMap<String, Kept>>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Kept {
+    variables: Variables,
+    /// Whether they came with the session's own prompt, and were not only offered afterwards.
+    is_own: bool,
+}
 
 impl Secrets {
-    /// Keeps the secrets in `env` for a session that has none, as after a restart.
+    /// Keeps the secrets in `env` for a session that has none of its own, as after a crash. It
+    /// replaces none that was offered before.
     pub fn offer(&self, session_id: &str, env: &Environment) {
-        let mut all = lock(&self.0);
+        self.add(session_id, env.secrets().clone());
+        self.announce_change();
+    }
+
+    /// Returns a receiver that hears of each offer, and of each key that is stored.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Has the work that waits for a key look again.
+    pub fn announce_change(&self) {
+        self.changes.send_replace(());
+    }
+
+    /// Returns all secrets by session id, for the next daemon's [`take_over`](Self::take_over).
+    pub fn hand_over(&self) -> BTreeMap<String, Variables> {
+        let mut all = BTreeMap::new();
+        for (session_id, kept) in lock(&self.kept).iter() {
+            if !kept.variables.is_empty() {
+                all.insert(session_id.clone(), kept.variables.clone());
+            }
+        }
+        all
+    }
+
+    /// Keeps the secrets that the last daemon held.
+    pub fn take_over(&self, all: BTreeMap<String, Variables>) {
+        for (session_id, variables) in all {
+            self.add(&session_id, variables);
+        }
+        self.announce_change();
+    }
+
+    fn add(&self, session_id: &str, variables: Variables) {
+        let mut all = lock(&self.kept);
         let kept = all.entry(session_id.into()).or_default();
-        if kept.is_empty() {
-            kept.clone_from(env.secrets());
+        if kept.is_own {
+            return;
+        }
+        for (name, value) in variables {
+            kept.variables.entry(name).or_insert(value);
         }
     }
 
     pub(super) fn keep(&self, session_id: &str, env: &Environment) {
-        lock(&self.0).insert(session_id.into(), env.secrets().clone());
+        let kept = Kept {
+            variables: env.secrets().clone(),
+            is_own: !env.secrets().is_empty(),
+        };
+        lock(&self.kept).insert(session_id.into(), kept);
     }
 
-    pub(super) fn forget(&self, session_id: &str) {
-        lock(&self.0).remove(session_id);
+    /// Drops a session's secrets.
+    pub fn forget(&self, session_id: &str) {
+        lock(&self.kept).remove(session_id);
     }
 
     /// Returns a session's whole environment, given the part that is stored.
     pub fn restore(&self, session_id: &str, public: &Variables) -> Variables {
-        let mut variables = lock(&self.0).get(session_id).cloned().unwrap_or_default();
+        let all = lock(&self.kept);
+        let kept = all.get(session_id).map(|kept| kept.variables.clone());
+        let mut variables = kept.unwrap_or_default();
         variables.extend(public.clone());
         variables
     }

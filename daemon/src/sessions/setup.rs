@@ -88,6 +88,9 @@ pub(super) struct TurnRequest<'a> {
     pub initiator: Initiator,
     /// The mode that the session's last turn has.
     pub usual_mode: Option<String>,
+    /// Whether an earlier set-up has settled the options. The turn then neither takes terms from
+    /// the session nor leaves any, since a turn queued behind it may have changed them.
+    pub is_settled: bool,
 }
 
 /// A turn that is ready to be queued.
@@ -128,6 +131,7 @@ impl SetupBuilder {
             overrides,
             initiator,
             usual_mode,
+            is_settled,
         } = request;
         options.check_approvals()?;
         let mut loaded = self.configs.load(&session.project)?;
@@ -167,7 +171,7 @@ impl SetupBuilder {
 
         // A subagent's task has only the limits that its parent gave it, and leaves none behind.
         let mut terms = settings.terms();
-        if !options.for_parent {
+        if !options.for_parent && !is_settled {
             terms = terms.apply(&mut options, &loaded.config.limits());
         }
         let wakes = match initiator {
@@ -188,6 +192,10 @@ impl SetupBuilder {
             wakes,
         };
         let mut prepared = self.build(choices).await?;
+        if is_settled {
+            self.secrets.offer(session.id(), &sent_env);
+            return Ok(prepared);
+        }
         let PreparedTurn { setup, options, .. } = &mut prepared;
 
         let is_subagent = session.agent.summary().parent.is_some();

@@ -193,10 +193,13 @@ impl SessionStore for JournalStore {
         if self.removed.is_cancelled() {
             return Ok(());
         }
-        let turn_ended = events.iter().any(|event| {
+        let turn_changed = events.iter().any(|event| {
             matches!(
                 event.kind,
-                EventKind::TurnCompleted(_) | EventKind::TurnSuspended { .. }
+                EventKind::TurnCompleted(_)
+                    | EventKind::TurnSuspended { .. }
+                    | EventKind::TurnPaused { .. }
+                    | EventKind::TurnUnpaused { .. }
             )
         });
         // One request may take another's place, and leave the status as it was.
@@ -204,7 +207,7 @@ impl SessionStore for JournalStore {
             |event: &Arc<Event>| matches!(event.kind, EventKind::PermissionRequested(_));
         let has_request = events.iter().any(is_request);
         let last_reported = lock(&self.reported).replace(summary.status);
-        let changed = turn_ended || has_request || last_reported != Some(summary.status);
+        let changed = turn_changed || has_request || last_reported != Some(summary.status);
         if changed || !summary.status.is_active() {
             self.index.put(summary, bytes);
         }

@@ -149,7 +149,8 @@ impl Environment {
             .filter(|name| !self.is_passed(name))
     }
 
-    fn is_passed(&self, name: &str) -> bool {
+    /// Returns whether commands would get a secret of this name.
+    pub fn is_passed(&self, name: &str) -> bool {
         let admits = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => name
                 .get(..prefix.len())

@@ -27,6 +27,7 @@ wire_structs! {
         pub pause: Option<Pause>,
     }
 
+    #[derive(PartialEq)]
     pub struct Pause {
         /// What the turn waits for, and what a person can do about it.
         pub message: String,

@@ -23,8 +23,8 @@ wire_structs! {
         pub text: Option<String>,
     }
 
-    /// Gives a session the secrets among these variables if it has none, as after a restart. The
-    /// rest of its environment stays.
+    /// Gives a session the secrets among these variables if it has none of its own, as after a
+    /// crash. The rest of its environment stays.
     pub struct OfferSecrets {
         pub session_id: String,
         pub env: Variables,

@@ -1,9 +1,11 @@
 //! The handshake, and the daemon as a whole.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ResumeTurn;
+use super::{Done, ResumeTurn, Variables};
 use crate::{DaemonStatus, Error, SessionSummary, TaskInfo};
 
 table! {
@@ -11,6 +13,7 @@ table! {
         "initialize": Initialize => Initialized,
         "daemon/status": GetDaemonStatus => DaemonStatus,
         "daemon/stop": StopDaemon => DaemonStopped,
+        "daemon/takeOver": TakeOver => Done,
         "sandbox/check": CheckSandbox => SandboxReport,
     }
     subscriptions {
@@ -54,6 +57,16 @@ wire_structs! {
         /// Give each of these to `turn/resume` on the next daemon.
         #[serde(default)]
         pub suspended: Vec<ResumeTurn>,
+        /// By session id, the secret variables that the daemon held. Give them to
+        /// `daemon/takeOver` afterwards. The mode `interrupt` returns none.
+        #[serde(default)]
+        pub secrets: BTreeMap<String, Variables>,
+    }
+
+    /// Gives a new daemon the secrets that `daemon/stop` returned. After a restart, unattended
+    /// turns wait up to 20 seconds for this call.
+    pub struct TakeOver {
+        pub secrets: BTreeMap<String, Variables>,
     }
 
     /// Opens and probes a sandbox in a scratch folder, to learn what this system offers.
@@ -76,7 +89,7 @@ wire_structs! {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum StopMode {
-    /// Interrupt running turns.
+    /// Interrupt running turns. The next daemon resumes those that are `durable`.
     #[default]
     Interrupt,
     /// Let each running step finish, and hand the turns back for the next daemon.

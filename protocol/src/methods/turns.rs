@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Done, Variables};
+use super::{Done, Pause, Variables};
 use crate::{Amount, Approvals, Result, UndoReport};
 
 table! {
@@ -11,6 +11,7 @@ table! {
         "turn/cancel": CancelTurn => TurnCancelled,
         "turn/switch": SwitchTurns => Done,
         "turn/resume": ResumeTurn => Done,
+        "turn/supply": SupplySecrets => Vec<Supplied>,
         "turn/undo": UndoTurn => UndoReport,
         "turn/redo": RedoTurn => UndoReport,
     }
@@ -42,7 +43,8 @@ wire_structs! {
         pub mode: Option<String>,
         /// US dollars that this turn may spend.
         pub max_cost_usd: Option<Amount>,
-        /// Wait out a provider's outage even while a client follows the turn.
+        /// Go on after a crash or a reboot, pause for a usage limit, and wait out a provider's
+        /// outage even while a client follows the turn.
         #[serde(default)]
         pub unattended: bool,
         /// Resume an unattended turn after `daemon/stop` too, and not only after a crash or a
@@ -120,6 +122,26 @@ wire_structs! {
         pub turn_id: String,
         #[serde(flatten)]
         pub options: TurnOptions,
+    }
+
+    /// Gives the secrets among these variables to turns and queued tasks that lost theirs with an
+    /// earlier daemon. Those that waited for a key go on. No secret is stored.
+    pub struct SupplySecrets {
+        /// Names are looked for in this directory's project first.
+        pub cwd: PathBuf,
+        /// The sessions or tasks. Without any, it means all that wait for a key.
+        #[serde(default)]
+        pub names: Vec<String>,
+        pub env: Variables,
+    }
+
+    pub struct Supplied {
+        pub session_id: String,
+        pub name: Option<String>,
+        /// Whether it was waiting for a key.
+        pub was_waiting: bool,
+        /// Set if it still cannot go on.
+        pub pause: Option<Pause>,
     }
 
     /// Takes back the file changes of an idle session's last turn that made any. What it removes or

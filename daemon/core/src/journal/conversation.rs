@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use wstack_api::protocol::ToolResult;
-use wstack_api::{Block, Message};
+use wstack_api::{Block, Message, ToolCall};
 
 use crate::compaction::{boundary, elide};
 
@@ -31,6 +31,8 @@ struct OpenCall {
     id: String,
     name: String,
     started: bool,
+    /// Whether a person has been asked about it, and has not refused.
+    is_asked_about: bool,
     result: Option<Message>,
 }
 
@@ -61,6 +63,7 @@ impl Conversation {
                 id: call.id.clone(),
                 name: call.name.clone(),
                 started: false,
+                is_asked_about: false,
                 result: None,
             });
         }
@@ -74,6 +77,57 @@ impl Conversation {
         for call in &mut self.open_calls {
             call.started |= call.id == call_id;
         }
+    }
+
+    pub(super) fn mark_asked_about(&mut self, call_id: &str, is_asked_about: bool) {
+        for call in &mut self.open_calls {
+            if call.id == call_id {
+                call.is_asked_about = is_asked_about;
+            }
+        }
+    }
+
+    /// Returns the calls that have no result, if they were only waiting for an approval. None of
+    /// them has started, so they can go through the pipeline again.
+    pub fn calls_awaiting_approval(&self) -> Vec<ToolCall> {
+        let is_waiting = self.unanswered().any(|call| call.is_asked_about)
+            && !self.unanswered().any(|call| call.started);
+        let content = match self.messages.last().map(|message| &**message) {
+            Some(Message::Assistant { content, .. }) if is_waiting => content,
+            _ => return Vec::new(),
+        };
+        let mut calls = Vec::new();
+        for call in content.iter().filter_map(Block::as_call) {
+            if !self.unanswered().any(|open| open.id == call.id) {
+                continue;
+            }
+            // The journal has a marker where the call had a secret, so it is not the same call.
+            if call.input.to_string().contains("[REDACTED") {
+                return Vec::new();
+            }
+            calls.push(call.clone());
+        }
+        calls
+    }
+
+    /// Returns the tool of the first call that has no result, unless that waits for an approval.
+    pub(super) fn next_tool(&self) -> Option<&str> {
+        let call = self.unanswered().next()?;
+        (!call.is_asked_about).then_some(&call.name)
+    }
+
+    /// Returns the text of the model's latest reply.
+    pub fn last_reply(&self) -> String {
+        let mut newest_first = self.messages.iter().rev();
+        let text = newest_first.find_map(|message| match &**message {
+            Message::Assistant { content, .. } => Some(Block::text_of(content)),
+            _ => None,
+        });
+        text.unwrap_or_default()
+    }
+
+    fn unanswered(&self) -> impl Iterator<Item = &OpenCall> {
+        self.open_calls.iter().filter(|call| call.result.is_none())
     }
 
     /// Gives an open call its result. Returns false for the result of any other call, such as a
@@ -97,10 +151,7 @@ impl Conversation {
 
     /// Returns, for each open call that has no result, one that says it was interrupted.
     pub(super) fn missing_results(&self) -> impl Iterator<Item = ToolResult> {
-        let calls = self.open_calls.iter();
-        calls
-            .filter(|call| call.result.is_none())
-            .map(OpenCall::interrupted)
+        self.unanswered().map(OpenCall::interrupted)
     }
 
     /// Adds the results in the order of their calls. One is missing only where the journal was

@@ -5,20 +5,28 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wstack_api::protocol::methods::RunningCall;
+use wstack_api::protocol::methods::{Pause, RunningCall};
 use wstack_api::protocol::text::{headline, keep_ends};
 use wstack_api::protocol::{
-    Compacted, Ending, Outcome, PermissionRequest, Section, SessionHeader, SessionSummary, Status,
-    Timestamp, ToolResult, TurnReport,
+    Compacted, Decision, Ending, Outcome, PermissionRequest, Section, SessionHeader,
+    SessionSummary, Status, Timestamp, ToolResult, TurnReport,
 };
-use wstack_api::{Block, Error, Event, EventKind, Profile, Spend, Usage, parse_command};
+use wstack_api::{
+    Block, Error, Event, EventKind, Profile, Spend, StopReason, Usage, parse_command,
+};
 
 use super::conversation::Conversation;
+use super::crashes::Crashes;
 use super::knowledge::Knowledge;
+use super::open_turn::OpenTurn;
 use crate::permission::SessionRules;
 
 /// The source of the prompt that a slash command stands for.
 pub(crate) const COMMAND: &str = "command";
+/// The source of the agent's own remarks.
+pub(crate) const AGENT: &str = "wstack";
+/// The name that the verification goes by in hooks and notes.
+pub(crate) const VERIFY: &str = "verify";
 
 /// How much of the tasks that were cut short is kept before a new one.
 const EARLIER_TASK_BYTES: usize = 16 << 10;
@@ -34,6 +42,14 @@ pub(crate) struct State {
     pub steering: VecDeque<String>,
     pub queued: Vec<QueuedTurn>,
     pub turn: Option<OpenTurn>,
+    /// The prompts of queued turns that were interrupted, until the open turn has ended. That turn
+    /// must not act on them, since it may have more rights.
+    left_prompts: Vec<String>,
+    /// By turn, what it waits for. A subagent's turn is here too.
+    pub pauses: BTreeMap<String, Pause>,
+    pub crashes: Crashes,
+    /// When the process that wrote the latest event is last known to have run.
+    last_alive: Timestamp,
     /// How the last turn ended, apart from commands that had nothing for the model.
     pub last_report: Option<TurnReport>,
     /// When each turn began, and when it ended.
@@ -83,22 +99,6 @@ pub struct Accepted {
 pub(crate) struct QueuedTurn {
     pub id: String,
     prompt: String,
-}
-
-/// A turn that has started and has not ended.
-#[derive(Clone, Default)]
-pub(crate) struct OpenTurn {
-    pub id: String,
-    pub steps: u32,
-    pub tool_calls: u32,
-    pub spend: Spend,
-    /// The US dollars that it has set aside for tasks.
-    pub set_aside_usd: f64,
-    /// False for a command that has nothing for the model.
-    pub has_task: bool,
-    pub suspended: bool,
-    /// The error that the turn must end with once it has been resumed.
-    pub unapproved: Option<Error>,
 }
 
 /// The provider's count of the last request. Both figures are 0 if there is none.
@@ -158,6 +158,7 @@ impl State {
     pub fn summary(&self) -> SessionSummary {
         let status = match self.summary.outcome.unwrap_or_default() {
             _ if !self.requests.is_empty() => Status::Waiting,
+            _ if self.pauses.values().any(|pause| pause.until.is_none()) => Status::Waiting,
             _ if self.turn.is_some() || !self.queued.is_empty() => Status::Running,
             Outcome::Interrupted => Status::Interrupted,
             Outcome::Failed => Status::Failed,
@@ -174,15 +175,18 @@ impl State {
         self.spans.iter().any(|span| span.contains(&at))
     }
 
-    /// Returns how long ago this turn started, if it is the open one, as it is after a restart.
+    /// Returns how long this turn has run, if it is the open one, as it is after a restart.
     pub fn time_in(&self, turn_id: &str) -> Duration {
-        match (&self.turn, self.spans.last()) {
-            (Some(turn), Some(span)) if turn.id == turn_id => {
-                let elapsed = Timestamp::now().duration_since(span.start);
-                elapsed.try_into().unwrap_or_default()
-            }
+        match &self.turn {
+            Some(turn) if turn.id == turn_id => turn.clock.reading(Timestamp::now()),
             _ => Duration::ZERO,
         }
+    }
+
+    /// Returns the pause that will last longest. One that needs a person has no end.
+    pub fn longest_pause(&self) -> Option<&Pause> {
+        let pauses = self.pauses.values();
+        pauses.max_by_key(|pause| pause.until.unwrap_or(Timestamp::MAX))
     }
 
     /// Returns a turn's prompt, if that turn has not started.
@@ -206,33 +210,49 @@ impl State {
 
     /// Returns the events that leave no call without a result and no request without an answer.
     pub fn loose_ends(&self) -> Vec<EventKind> {
-        let requests = self
-            .requests
-            .iter()
-            .map(|request| EventKind::PermissionResolved {
-                request_id: request.request_id.clone(),
-                decision: None,
-            });
+        let mut events = self.withdrawals();
         let results = self.conversation.missing_results();
-        requests.chain(results.map(EventKind::ToolResult)).collect()
+        events.extend(results.map(EventKind::ToolResult));
+        events
     }
 
-    /// Returns the events that close what a daemon's end left open.
-    pub fn interruptions(&self) -> Vec<EventKind> {
-        let error = Error::failed("the daemon stopped before the turn ended").hint(format!(
-            "carry on with `wstack run --session {} \"continue\"`",
-            self.summary.id
-        ));
-        let interrupted = |id: &str| TurnReport::new(id, Outcome::Interrupted, Some(error.clone()));
-        let mut events = self.loose_ends();
-        if let Some(turn) = &self.turn {
-            let mut report = interrupted(&turn.id);
-            report.started = true;
-            report.spend = turn.spend;
-            events.push(EventKind::TurnCompleted(report));
+    /// Returns the same for a turn that will go on. Calls that only waited for an approval stay
+    /// open, to be asked about again.
+    pub fn loose_ends_of_suspension(&self) -> Vec<EventKind> {
+        if self.conversation.calls_awaiting_approval().is_empty() {
+            self.loose_ends()
+        } else {
+            self.withdrawals()
+        }
+    }
+
+    fn withdrawals(&self) -> Vec<EventKind> {
+        let withdraw = |request: &PermissionRequest| EventKind::PermissionResolved {
+            request_id: request.request_id.clone(),
+            decision: None,
+        };
+        self.requests.iter().map(withdraw).collect()
+    }
+
+    /// Returns the events that end these turns, which nothing is running.
+    pub fn endings(&self, turn_ids: &[String], outcome: Outcome, error: &Error) -> Vec<EventKind> {
+        let report_for = |id: &str| TurnReport::new(id, outcome, Some(error.clone()));
+        let mut events = Vec::new();
+        match &self.turn {
+            Some(turn) if turn_ids.contains(&turn.id) => {
+                events = self.loose_ends();
+                let mut report = report_for(&turn.id);
+                report.started = true;
+                report.spend = turn.spend;
+                events.push(EventKind::TurnCompleted(report));
+            }
+            Some(_) => {}
+            None => events = self.loose_ends(),
         }
         for turn in &self.queued {
-            events.push(EventKind::TurnCompleted(interrupted(&turn.id)));
+            if turn_ids.contains(&turn.id) {
+                events.push(EventKind::TurnCompleted(report_for(&turn.id)));
+            }
         }
         events
     }
@@ -243,6 +263,7 @@ impl State {
         if is_activity(&event.kind) {
             self.summary.updated_at = event.at;
         }
+        self.count_crashes(&event.kind);
         match &event.kind {
             EventKind::SessionCreated(header) => self.create(header, event),
             EventKind::PromptFrozen {
@@ -297,50 +318,75 @@ impl State {
                 }
             }
             EventKind::ModeChanged { mode } => self.summary.mode.clone_from(mode),
-            EventKind::TurnSuspended { unapproved, .. } => {
+            EventKind::TurnSuspended {
+                turn_id,
+                unapproved,
+                crashed,
+            } => {
+                // A subagent that goes on shows its pause again.
+                self.pauses.retain(|id, _| id == turn_id);
+                self.running.clear();
                 if let Some(turn) = &mut self.turn {
                     turn.suspended = true;
-                    turn.unapproved.clone_from(unapproved);
+                    turn.unapproved = unapproved.clone().or(turn.unapproved.take());
+                }
+                self.set_clock(if *crashed { self.last_alive } else { event.at });
+            }
+            EventKind::TurnRecovering { .. } => {
+                if let Some(turn) = &mut self.turn {
+                    turn.was_recovered = true;
                 }
             }
             EventKind::TurnResumed { .. } => {
                 if let Some(turn) = &mut self.turn {
                     turn.suspended = false;
                 }
+                self.set_clock(event.at);
+            }
+            EventKind::TurnPaused { turn_id, pause } => {
+                self.pauses.insert(turn_id.clone(), pause.clone());
+                self.set_clock(event.at);
+            }
+            EventKind::TurnUnpaused { turn_id } => {
+                self.pauses.remove(turn_id);
+                self.set_clock(event.at);
+            }
+            EventKind::PermissionMissed { error } => {
+                if let Some(turn) = &mut self.turn {
+                    turn.unapproved.get_or_insert_with(|| error.clone());
+                }
             }
             EventKind::TurnCompleted(report) => self.complete_turn(report, event.at),
             EventKind::MailDelivered { text, through } => {
                 self.mail_cursor = *through;
-                self.conversation.say(text);
+                self.add_context("mail", text);
             }
             EventKind::ContextCompacted(compacted) => self.compact(compacted),
             EventKind::ContextAdded { source, text } if source == COMMAND => self.assign(text),
-            EventKind::ContextAdded { source, text } => {
-                if source == EventKind::STEERING_SOURCE {
-                    self.steering.pop_front();
-                }
-                self.conversation.say(text);
-            }
+            EventKind::ContextAdded { source, text } => self.add_context(source, text),
             EventKind::ProviderResponse {
                 model,
                 content,
+                stop_reason,
                 usage,
                 cost_usd,
-                ..
             } => {
                 self.charge(model, Spend::of_call(*usage, *cost_usd));
-                self.add_reply(model, content, usage);
+                self.add_reply(model, content, *stop_reason, usage);
             }
             EventKind::ProviderUsage {
                 model,
                 usage,
                 cost_usd,
             } => self.charge(model, Spend::of_call(*usage, *cost_usd)),
-            EventKind::PermissionRequested(request) => self.requests.push(request.clone()),
-            EventKind::PermissionResolved { request_id, .. } => {
-                self.requests
-                    .retain(|request| request.request_id != *request_id);
+            EventKind::PermissionRequested(request) => {
+                self.conversation.mark_asked_about(&request.call_id, true);
+                self.requests.push(request.clone());
             }
+            EventKind::PermissionResolved {
+                request_id,
+                decision,
+            } => self.resolve(request_id, *decision),
             EventKind::RulesAllowed { rules } => self.rules.add(rules),
             EventKind::SecretRedacted { marker } => self.markers.push(marker.clone()),
             EventKind::AddressesGiven { digests } => {
@@ -375,6 +421,106 @@ impl State {
             }
             EventKind::ToolResult(result) => self.add_result(result),
             _ => {}
+        }
+        // The next process writes these two when it repairs the journal.
+        if !matches!(
+            event.kind,
+            EventKind::JournalRepaired { .. } | EventKind::Notice { .. }
+        ) {
+            self.last_alive = event.at;
+        }
+    }
+
+    /// Notes what an event says about crashes, before it changes the rest of the state.
+    fn count_crashes(&mut self, kind: &EventKind) {
+        let is_at_work = self.turn.as_ref().is_some_and(|turn| !turn.suspended);
+        match kind {
+            EventKind::TurnRecovering { excused, .. } => {
+                if *excused {
+                    self.crashes = Crashes::default();
+                }
+                self.crashes.note_attempt();
+            }
+            EventKind::TurnSuspended { crashed: true, .. } => {
+                self.crashes.note_crash(self.calls_at_work());
+            }
+            EventKind::TurnSuspended { .. } => self.crashes.note_suspension(),
+            EventKind::TurnCompleted(report) if self.is_first(&report.turn_id) => {
+                self.crashes = Crashes::default();
+            }
+            EventKind::ToolResult(result) if is_at_work => {
+                self.crashes.note_finished(&result.name);
+                let mut running = self.running.iter();
+                if let Some(call) = running.find(|call| call.call_id == result.call_id) {
+                    self.crashes.note_finished(&describe(call));
+                }
+            }
+            // The turn is waiting for a subagent, which has got a step further.
+            EventKind::ProviderUsage { .. } if self.is_waiting_on_work() => {
+                self.crashes = Crashes::default();
+            }
+            EventKind::ProviderResponse { .. }
+            | EventKind::ProviderRetry { .. }
+            | EventKind::PermissionRequested(_)
+            | EventKind::TurnPaused { .. }
+                if is_at_work =>
+            {
+                self.crashes.note_progress();
+            }
+            _ => {}
+        }
+    }
+
+    /// Describes the calls that could bring a process down now: those that run, or else the one
+    /// that is being prepared.
+    fn calls_at_work(&self) -> Vec<String> {
+        if !self.requests.is_empty() || !self.pauses.is_empty() {
+            return Vec::new();
+        }
+        if self.running.is_empty() {
+            return Vec::from_iter(self.conversation.next_tool().map(String::from));
+        }
+        self.running.iter().map(describe).collect()
+    }
+
+    fn is_waiting_on_work(&self) -> bool {
+        !self.running.is_empty() || self.turn.as_ref().is_some_and(|turn| turn.has_answered)
+    }
+
+    /// Whether this is the oldest of the turns that have not ended.
+    fn is_first(&self, turn_id: &str) -> bool {
+        match &self.turn {
+            Some(turn) => turn.id == turn_id,
+            None => self.queued.first().is_some_and(|turn| turn.id == turn_id),
+        }
+    }
+
+    /// Has the open turn's clock run or stand from this moment on, as its state calls for.
+    fn set_clock(&mut self, at: Timestamp) {
+        if let Some(turn) = &mut self.turn {
+            let is_paused = !self.pauses.is_empty();
+            turn.has_paused |= is_paused;
+            turn.clock.set(!turn.suspended && !is_paused, at);
+        }
+    }
+
+    fn add_context(&mut self, source: &str, text: &str) {
+        if source == EventKind::STEERING_SOURCE {
+            self.steering.pop_front();
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.has_answered &= source == AGENT;
+            turn.failed_verifications += u32::from(source == VERIFY);
+        }
+        self.conversation.say(text);
+    }
+
+    fn resolve(&mut self, request_id: &str, decision: Option<Decision>) {
+        let is_meant = |request: &mut PermissionRequest| request.request_id == request_id;
+        for request in self.requests.extract_if(.., is_meant) {
+            if decision == Some(Decision::Deny) {
+                self.conversation.mark_asked_about(&request.call_id, false);
+            }
         }
     }
 
@@ -428,6 +574,7 @@ impl State {
             id: turn_id.into(),
             ..OpenTurn::default()
         });
+        self.set_clock(at);
     }
 
     /// Gives the model a task. One that was cut short stays before it, or "continue" would take the
@@ -460,6 +607,7 @@ impl State {
             self.summary.ending = Some(Ending::of(report));
             self.last_report = Some(report.clone());
         }
+        self.pauses.remove(&report.turn_id);
         if let Some(position) = self
             .queued
             .iter()
@@ -467,19 +615,24 @@ impl State {
         {
             let prompt = self.queued.remove(position).prompt;
             if report.outcome == Outcome::Interrupted && parse_command(&prompt).is_none() {
-                self.conversation.say(&prompt);
+                self.left_prompts.push(prompt);
             }
         } else if let Some(turn) = self.turn.take_if(|turn| turn.id == report.turn_id) {
             self.running.clear();
+            self.pauses.clear();
             self.task_is_done |= turn.has_task && report.outcome == Outcome::Completed;
             self.conversation.close_calls();
             for text in self.steering.drain(..) {
                 self.conversation.say(&text);
             }
         }
-        if self.turn.is_none()
-            && let Some(span) = self.spans.last_mut()
-        {
+        if self.turn.is_some() {
+            return;
+        }
+        for prompt in self.left_prompts.drain(..) {
+            self.conversation.say(&prompt);
+        }
+        if let Some(span) = self.spans.last_mut() {
             span.end = span.end.min(at);
         }
     }
@@ -491,10 +644,20 @@ impl State {
         }
     }
 
-    fn add_reply(&mut self, model: &str, content: &[Block], usage: &Usage) {
+    fn add_reply(
+        &mut self,
+        model: &str,
+        content: &[Block],
+        stop_reason: StopReason,
+        usage: &Usage,
+    ) {
         if let Some(turn) = &mut self.turn {
             turn.steps += 1;
-            turn.tool_calls += content.iter().filter_map(Block::as_call).count() as u32;
+            let calls = content.iter().filter_map(Block::as_call).count() as u32;
+            turn.tool_calls += calls;
+            turn.has_answered = calls == 0
+                && stop_reason == StopReason::Finished
+                && !Block::text_of(content).trim().is_empty();
         }
         self.conversation.close_calls();
         if usage.context_tokens() > 0 {
@@ -535,6 +698,10 @@ impl State {
         // The messages that told of changes to the prompt may have gone.
         self.reset_sections();
     }
+}
+
+fn describe(call: &RunningCall) -> String {
+    format!("{} {}", call.name, call.subject).trim_end().into()
 }
 
 /// Whether an event counts as work in the session. Recovery also writes events, and looking at a

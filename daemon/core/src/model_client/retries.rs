@@ -4,14 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wstack_api::hooks::{OnError, OnRetry, Recovery};
+use wstack_api::protocol::Timestamp;
 use wstack_api::{Error, EventKind, Provider, lock};
 
+use super::usage_limits::{LONGEST_PAUSE, time_until};
 use crate::basics::Basics;
 use crate::control::Control;
 use crate::hooks::Hooks;
 use crate::retry::{ErrorHandler, Failure, Remedy, RetryPolicy};
 use crate::session::Family;
 use crate::setup::CallSetup;
+
+/// An unattended turn treats a longer wait as a usage limit, and pauses instead of retrying.
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// Why a call brought no reply.
 pub(super) enum NoReply {
@@ -63,6 +68,30 @@ impl Retries {
         } else {
             Duration::ZERO
         }
+    }
+
+    /// Returns the error with which an unattended turn stops retrying, if a usage limit will last.
+    /// The turn pauses for an error that has its reset time.
+    fn lasting_limit(&self, error: &Error) -> Option<Error> {
+        let asked_for = || {
+            let wait = error.retry_after_ms.filter(|_| error.status == Some(429))?;
+            let reset = Timestamp::now().checked_add(Duration::from_millis(wait));
+            Some(reset.unwrap_or(Timestamp::MAX))
+        };
+        let reset = error.resets_at.or_else(asked_for)?;
+        let wait = time_until(reset);
+        if !self.unattended || wait <= LONGEST_RETRY.min(self.outage_wait) {
+            return None;
+        }
+        let mut message = error.message.clone();
+        if wait > LONGEST_PAUSE {
+            let reset = reset.strftime("%Y-%m-%d %H:%M UTC");
+            message = format!("{message}; the limit resets at {reset}");
+        }
+        let mut limit =
+            Error::limit(message).hint("continue the session later, or with another `--model`");
+        limit.resets_at = Some(reset);
+        Some(limit)
     }
 
     /// Chooses the remedy. A plugin that names another model comes before the error handler.
@@ -147,6 +176,11 @@ impl<'a> Attempts<'a> {
             Remedy::Compact => return Err(NoReply::Crowded(error)),
             _ => return Err(NoReply::Failed(error)),
         };
+        if other_model.is_none()
+            && let Some(limit) = retries.lasting_limit(&error)
+        {
+            return Err(NoReply::Failed(limit));
+        }
         let delay = match other_model {
             Some(_) => Duration::ZERO,
             None => retries.policy.delay(&failure)?,

@@ -37,6 +37,7 @@ pub(super) struct Prompter {
     refusals: Arc<Refusals>,
     control: Control,
     may_prompt: bool,
+    unattended: bool,
     time_limit: Duration,
 }
 
@@ -80,6 +81,7 @@ impl Prompter {
             refusals: basics.refusals.clone(),
             control: basics.control.clone(),
             may_prompt: setup.audience.may_prompt,
+            unattended: setup.audience.unattended,
             time_limit: setup.limits.approval_timeout.unwrap_or(Duration::MAX),
         }
     }
@@ -145,6 +147,15 @@ impl Prompter {
 
     /// Has this turn and its parents end with `error` once their models are done.
     pub fn stop_short(&self, error: Error) {
+        // Only an unattended turn goes on after a crash, and must then still know of this.
+        if self.unattended {
+            for session in self.family.sessions() {
+                let error = error.clone();
+                session
+                    .recorder
+                    .record(EventKind::PermissionMissed { error });
+            }
+        }
         for parent in self.family.parent_turns() {
             parent.refusals().note_unapproved(error.clone());
         }

@@ -38,9 +38,16 @@ impl<'a> Closing<'a> {
     /// Leaves the turn open, with the error that it must still end with, if any.
     pub async fn suspend(self, turn_id: &str, unapproved: Option<Error>) {
         let recorder = &self.session.recorder;
-        recorder.record(EventKind::TurnSuspended {
-            turn_id: turn_id.into(),
-            unapproved,
+        recorder.record_with(|state, batch| {
+            // A turn that has not started simply stays queued.
+            if state.turn.as_ref().is_some_and(|turn| turn.id == turn_id) {
+                batch.extend(state.loose_ends_of_suspension());
+                batch.push(EventKind::TurnSuspended {
+                    turn_id: turn_id.into(),
+                    unapproved,
+                    crashed: false,
+                });
+            }
         });
         _ = recorder.commit().await;
     }

@@ -10,13 +10,12 @@ use crate::basics::Basics;
 use crate::config::Verify;
 use crate::control::Control;
 use crate::hooks::{Answer, Hooks, Note};
+use crate::journal::VERIFY;
 use crate::notices::Notices;
 use crate::scope::Scope;
 use crate::session::Session;
 
 const MAX_PROLONGATIONS: u32 = 8;
-/// The name that the verification goes by in hooks and notes.
-const GATE: &str = "verify";
 /// How much of a failed verification's output the model gets.
 const KEPT_BYTES: usize = 8000;
 
@@ -29,7 +28,6 @@ pub(super) struct Completion {
     control: Control,
     verify: Option<Verify>,
     times_prolonged: AtomicU32,
-    failed_verifications: AtomicU32,
     is_verified: AtomicBool,
 }
 
@@ -43,7 +41,6 @@ impl Completion {
             control: basics.control.clone(),
             verify,
             times_prolonged: AtomicU32::new(0),
-            failed_verifications: AtomicU32::new(0),
             is_verified: AtomicBool::new(false),
         }
     }
@@ -75,6 +72,10 @@ impl Completion {
             .control
             .unless_stopped(self.hooks.notify(&event))
             .await?;
+        // A hook that was cut short has not agreed, and is asked again when the turn is resumed.
+        if self.control.is_set_aside() {
+            self.control.check()?;
+        }
         let mut reasons = Vec::new();
         for Answer { plugin, value } in answers {
             match value {
@@ -106,17 +107,21 @@ impl Completion {
             return Ok(None);
         }
         let cx = self.hooks.context();
-        let Some(report) = cx.verify(GATE, self.run_check(verify)).await? else {
+        let Some(report) = cx.verify(VERIFY, self.run_check(verify)).await? else {
             self.is_verified.store(true, Ordering::Relaxed);
             return Ok(None);
         };
-        let failures = self.failed_verifications.fetch_add(1, Ordering::Relaxed) + 1;
+        let earlier = self.session.recorder.read(|state| {
+            let turn = state.turn.as_ref();
+            turn.map_or(0, |turn| turn.failed_verifications)
+        });
+        let failures = earlier + 1;
         if failures >= verify.max_attempts {
             let error = Error::limit(format!("verification failed {failures} times: {report}"));
             return Err(error.hint("continue the session, or raise `verify.maxAttempts`"));
         }
         Ok(Some(Note {
-            plugin: GATE.into(),
+            plugin: VERIFY.into(),
             text: format!("{report}\nFix this before you finish."),
         }))
     }
