@@ -17,10 +17,12 @@ fn every_call_gets_one_result_and_none_runs_again() {
             .model
             .replies(calls.and_call("bash", command("three", "")))
             .says("Resumed.");
-        let session = world.detach(&["--yolo"], "go");
+        let client = world.start(&["--yolo"], "go");
         world.pid_in("pid");
+        let session = world.latest_session();
 
         if crashes {
+            drop(client);
             world.kill_daemon();
             assert_eq!(world.sessions()[0]["status"], "interrupted");
         } else {
@@ -50,7 +52,8 @@ fn a_client_whose_daemon_is_killed_says_how_to_carry_on() {
     world.model.runs(WAIT_FOR_GO).says("ok");
     let client = world.start(&["--yolo"], "first");
     world.pid_in("pid");
-    world.detach(&["--continue"], "queued");
+    let queued = json!({ "sessionId": world.latest_session(), "prompt": "queued" });
+    world.rpc().call("turn/start", queued);
 
     signal(world.daemon_pid(), Signal::KILL);
 
@@ -72,8 +75,9 @@ fn a_client_whose_daemon_is_killed_says_how_to_carry_on() {
 fn looking_at_a_crashed_session_does_not_make_it_the_latest() {
     let world = World::new();
     world.model.runs(WAIT_FOR_GO).says("ok");
-    world.detach(&["--yolo", "--name", "old"], "go");
+    let client = world.start(&["--yolo", "--name", "old"], "go");
     world.pid_in("pid");
+    drop(client);
     world.kill_daemon();
     world.run(&["--name", "new"], "go").ok();
 

@@ -316,8 +316,9 @@ fn a_subagent_that_died_with_the_daemon_holds_nothing() {
         .calls("delegate", json!({ "task": "work" }))
         .calls("lease_claim", json!({ "paths": ["src"] }))
         .runs(WAIT_FOR_GO);
-    world.detach(&["--yolo", "--name", "parent"], "go");
+    let client = world.start(&["--yolo", "--name", "parent"], "go");
     world.pid_in("pid");
+    drop(client);
     write(&world, "parent", "src/a.rs").fails(1, "is taken");
 
     world.kill_daemon();

@@ -46,6 +46,7 @@ mod reference;
 mod release;
 mod removal;
 mod repository;
+mod resume;
 mod rights;
 mod rpc;
 mod rules;

@@ -106,6 +106,7 @@ fn what_a_command_had_changed_when_the_daemon_died_is_undone() {
     let session = world.detach(&["--yolo"], "work");
     world.pid_in("pid");
     world.kill_daemon();
+    world.wstack(&["cancel", &session]).ok();
 
     assert_has(
         undo(&world, &session).ok(),
@@ -130,6 +131,7 @@ fn after_a_crash_another_sessions_write_is_still_not_the_turns() {
     overwrites(&world, "theirs", "1");
     turn(&world, &[]);
     world.kill_daemon();
+    world.wstack(&["cancel", &session]).ok();
 
     assert_has(
         undo(&world, &session).ok(),

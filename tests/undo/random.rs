@@ -153,6 +153,7 @@ impl Trial {
         if self.random.bool() {
             self.log.push("kill".into());
             self.world.kill_daemon();
+            self.world.wstack(&["cancel", &self.session]).ok();
             self.replies.lock().unwrap().clear();
         } else {
             self.world.write("../go", "");

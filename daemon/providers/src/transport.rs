@@ -9,4 +9,5 @@ mod events;
 pub(crate) mod failures;
 mod overflow;
 mod plugin_http;
+mod resets;
 mod response;

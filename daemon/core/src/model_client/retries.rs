@@ -78,7 +78,7 @@ impl Retries {
             let reset = Timestamp::now().checked_add(Duration::from_millis(wait));
             Some(reset.unwrap_or(Timestamp::MAX))
         };
-        let reset = error.resets_at.or_else(asked_for)?;
+        let reset = error.resets_at.max(asked_for())?;
         let wait = time_until(reset);
         if !self.unattended || wait <= LONGEST_RETRY.min(self.outage_wait) {
             return None;

@@ -10,13 +10,14 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::time::timeout;
-use wstack_api::{Environment, Error, Result};
+use wstack_api::{Environment, Error, ErrorKind, Result};
 
 use crate::digest::digest;
 use crate::json::items;
 use crate::transport::connections::{Connections, proxy_variable};
 use crate::transport::events;
 use crate::transport::failures::Failures;
+use crate::transport::resets;
 use crate::transport::response::{read_start, retry_after};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
@@ -232,13 +233,22 @@ impl Endpoint {
     async fn read_refusal(&self, response: Response) -> Error {
         let status = response.status();
         let wait = retry_after(response.headers());
+        let plan_reset = resets::of_plan(response.headers());
+        let allowance_reset = resets::of_allowances(response.headers());
         let text = read_start(response, MAX_REFUSAL_BYTES).await;
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
         if status.is_success() && body.get("error").is_none() {
             let body = "not a stream of events".into();
             return self.failures.refused(status.as_u16(), &body);
         }
-        let error = self.failures.refused(status.as_u16(), &body);
+        let mut error = self.failures.refused(status.as_u16(), &body);
+        if status == StatusCode::TOO_MANY_REQUESTS && error.kind == ErrorKind::Unavailable {
+            // An allowance has room for one request long before it is full, so any other time that
+            // the provider names is the better one.
+            let names_wait = wait.is_some() || error.retry_after_ms.is_some();
+            let last_resort = allowance_reset.filter(|_| !names_wait);
+            error.resets_at = plan_reset.or(error.resets_at).or(last_resort);
+        }
         match wait {
             Some(_) => error.retry_after(wait),
             None => error,

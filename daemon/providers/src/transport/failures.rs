@@ -4,12 +4,14 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
-use wstack_api::Error;
 use wstack_api::protocol::text::headline;
+use wstack_api::{Error, ErrorKind};
 
 use crate::json::{items, text};
 use crate::transport::overflow::{self, Excess};
+use crate::transport::resets;
 use crate::transport::response::root_cause;
 
 /// The words with which providers say that an account has no credit left.
@@ -88,14 +90,18 @@ impl Failures {
         let summary = headline(&reason, 500);
         let message = format!("{} answered {status}: {summary}", self.provider);
         let clues = clues(&reason, error);
-        let error = match overflow::excess(status, &clues) {
+        let mut refusal = match overflow::excess(status, &clues) {
             Some(Excess::Input { window }) => Error::overflow(message, window),
             Some(Excess::Output) => {
                 Error::failed(message).hint("set a lower `modelRuntime.maxOutputTokens`")
             }
             None => self.classify(status, message, &clues, items(&error["details"])),
         };
-        error.with_status(status)
+        refusal.resets_at = resets::of_spending_limit(&clues);
+        if status == 429 && refusal.resets_at.is_none() {
+            refusal.resets_at = reset_time(&refusal, error, &clues);
+        }
+        refusal.with_status(status)
     }
 
     /// Gives a kind and a hint to a refusal that is no overflow.
@@ -157,6 +163,18 @@ fn clues(reason: &str, error: &Value) -> String {
     clues.to_lowercase()
 }
 
+/// Returns when the limit behind a refusal with status 429 ends, if waiting is of any use.
+fn reset_time(refusal: &Error, error: &Value, clues: &str) -> Option<Timestamp> {
+    if refusal.kind == ErrorKind::Unavailable {
+        return resets::in_body(error, clues);
+    }
+    // Google gives a model that the account's tier lacks a daily quota of 0.
+    if names_daily_quota(items(&error["details"])) && !clues.contains("limit: 0") {
+        return resets::of_daily_quota(Timestamp::now());
+    }
+    None
+}
+
 /// Whether Google's `QuotaFailure` names a quota for a whole day.
 fn names_daily_quota(details: &[Value]) -> bool {
     details
@@ -178,7 +196,6 @@ fn retry_delay(details: &[Value]) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use wstack_api::ErrorKind;
 
     use super::*;
 
