@@ -63,7 +63,10 @@ fn only_an_unattended_turn_outwaits_an_outage() {
         "Back.\n"
     );
 
-    world.model.replies(rate_limited(1800));
+    world.model.replies(Reply {
+        headers: vec![("retry-after", "1800".into())],
+        ..down.clone()
+    });
     let session = world.detach(&[], "go");
     assert_eq!(
         world

@@ -266,7 +266,7 @@ fn delegate_long_work(world: &World) -> String {
     world.pid_in("pid");
     eventually("the parent has stored the task", || {
         let mut files = files_under(&world.home).into_iter();
-        let fleet = files.find(|file| file.ends_with("fleet.json"))?;
+        let fleet = files.find(|file| file.to_string_lossy().contains("fleet"))?;
         std::fs::read_to_string(fleet)
             .ok()?
             .contains("collected")

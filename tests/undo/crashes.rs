@@ -56,7 +56,7 @@ fn a_change_to_many_files_is_whole_or_gone_at_the_next_start_and_its_turn_is_the
     world.detach(&["--yolo", "--continue"], "rename");
     kill_once_written(&world, daemon, "new name\n");
 
-    world.daemon();
+    world.wstack(&["cancel", &session]).ok();
     let was_rolled_back = common_text(&world) == "old name\n";
     let told = undo(&world, &session).exits(0).stdout;
     assert_has(&told, "the daemon died during the turn");
