@@ -1,6 +1,9 @@
 //! Sessions with a checkout of their own.
 
+mod advice;
 mod others;
+#[cfg(unix)]
+mod ready;
 mod removal;
 
 use std::fs;
@@ -70,10 +73,7 @@ fn a_session_works_apart_says_how_to_merge_and_is_cleaned_up_only_once_merged() 
         .run(&["--yolo", "--continue"], "commit")
         .exits(0)
         .stderr;
-    assert_has(
-        &said,
-        &format!("1 unmerged commit. To merge it:\n  git merge {branch}"),
-    );
+    assert_has(&said, "1 unmerged commit. `wstack diff 'Fix it!'` shows");
     assert_lacks(said, "warning");
     world
         .wstack(&["worktree", "rm", &branch])
@@ -174,17 +174,6 @@ fn a_worktree_gives_a_subagent_no_way_round_approvals_the_sandbox_or_guards() {
         .says("ok");
     world.run(&["--yolo"], "go").ok();
     assert_eq!(worktrees(&world)[0]["uncommittedFiles"], 0);
-}
-
-#[test]
-fn the_branch_that_the_agent_chose_is_the_one_named() {
-    let world = repository();
-    world.model.runs("git switch -qc feat/x && git -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m x").says("ok");
-
-    assert_has(
-        world.run(&["--yolo", "--worktree"], "go").exits(0).stderr,
-        "1 unmerged commit. To merge it:\n  git merge feat/x",
-    );
 }
 
 #[test]

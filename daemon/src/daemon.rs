@@ -171,14 +171,14 @@ impl Daemon {
             registry: registry.clone(),
             locks,
         });
-        let worktrees = Arc::new(Worktrees {
+        let worktrees = Arc::new(Worktrees::new(worktrees::Dependencies {
             projects: projects.clone(),
             configs: configs.clone(),
             children: children.clone(),
             registry: registry.clone(),
             admission: sessions.admission().clone(),
             background: background.clone(),
-        });
+        }));
         let mail = Arc::new(PostOffice::new(mail::Dependencies {
             sessions: sessions.clone(),
             projects: projects.clone(),
@@ -243,6 +243,7 @@ impl Daemon {
             Arc::new(Extensions { connections }),
             leasing,
             undo.clone(),
+            worktrees.clone(),
             mail.clone(),
             subagents,
             jobs.clone(),
@@ -345,7 +346,7 @@ fn feature_tools() -> Vec<Arc<PluginDefinition>> {
         PluginDefinition::of::<leases::tools::LeaseTools>(),
         PluginDefinition::of::<checkouts::Checkouts>(),
         PluginDefinition::of::<subagents::Fleet>(),
-        PluginDefinition::of::<worktrees::Signpost>(),
+        PluginDefinition::of::<worktrees::WorktreePlugin>(),
     ]
 }
 

@@ -20,6 +20,7 @@ mod tasks;
 mod turn;
 mod undo;
 mod usage;
+mod worktree;
 
 use std::time::Duration;
 
@@ -42,6 +43,7 @@ fn main() {
         ("search", search::run),
         ("start", start::run),
         ("tasks", tasks::run),
+        ("worktree", worktree::run),
     ];
     groups
         .iter()

@@ -171,3 +171,97 @@ fn a_jobs_old_run_keeps_its_database() {
         "{left:?}"
     );
 }
+
+#[test]
+fn a_worktree_goes_by_its_sessions_name_once_its_work_is_squashed_or_picked() {
+    for merge in ["merge -q --squash BRANCH", "cherry-pick BRANCH~1 BRANCH"] {
+        let world = repository();
+        let lines = "1\n2\n3\n4\n5\n6\n7\n8\n";
+        world.write("a.txt", lines);
+        world.git("commit -qam lines");
+        let worktree = add_agent(&world, "Fix it");
+        let in_worktree = |arguments| world.git(&format!("-C {} {arguments}", worktree.display()));
+        fs::write(worktree.join("a.txt"), lines.replace('8', "eight")).unwrap();
+        in_worktree("commit -qam one");
+        fs::write(worktree.join("b.bin"), b"\0b").unwrap();
+        in_worktree("add b.bin");
+        in_worktree("commit -qm two");
+        world.write("a.txt", format!("0\n{lines}"));
+        world.git("commit -qam meanwhile");
+        let remove = || world.wstack(&["worktree", "rm", "Fix it"]);
+        remove().fails(1, "2 unmerged commits");
+
+        let branch = text(&worktrees(&world)[0]["branch"]).to_owned();
+        world.git(&merge.replace("BRANCH", &branch));
+        world.git("commit -q --allow-empty -m merged");
+        world.write("a.txt", "rewritten\n");
+        world.git("commit -qam later");
+        fs::write(worktree.join("b.bin"), b"\0c").unwrap();
+        in_worktree("commit -qam three");
+        remove().fails(1, "unmerged commit");
+        in_worktree("reset -q --hard HEAD~1");
+
+        remove().ok();
+        assert!(!worktree.exists());
+        assert_lacks(world.bash("git branch; git worktree list").ok(), "fix-it");
+        remove().fails(1, "there is no worktree");
+    }
+}
+
+/// Returns a repository with the submodule `lib`, and a worktree in which that is checked out.
+pub fn worktree_with_submodule() -> (World, PathBuf) {
+    let world = repository();
+    world.write("../lib/lib.txt", "lib\n");
+    for arguments in ["init -q", "add --all", "commit -qm lib"] {
+        world.git(&format!("-C ../lib {arguments}"));
+    }
+    world.git("-c protocol.file.allow=always submodule add -q ../lib");
+    world.git("commit -qm submodule");
+    let worktree = add_agent(&world, "one");
+    let update = "-c protocol.file.allow=always submodule update -q --init";
+    world.git(&format!("-C {} {update}", worktree.display()));
+    (world, worktree)
+}
+
+#[test]
+fn a_submodule_keeps_its_worktree_only_while_it_has_commits_of_its_own() {
+    let (world, worktree) = worktree_with_submodule();
+    let in_submodule = |arguments| world.git(&format!("-C {}/lib {arguments}", worktree.display()));
+    in_submodule("switch -qc mine");
+    in_submodule("commit -q --allow-empty -m mine");
+    in_submodule("switch -q --detach HEAD~1");
+
+    world
+        .wstack(&["worktree", "rm", "one"])
+        .fails(1, "1 unmerged commit");
+
+    in_submodule("push -q origin mine");
+    world.wstack(&["worktree", "rm", "one"]).ok();
+    assert!(!worktree.exists() && world.has("lib/lib.txt"));
+}
+
+#[test]
+fn many_are_made_and_removed_at_once_beside_one_that_a_crash_left_half_made() {
+    let world = repository();
+    let broken = add_agent(&world, "broken");
+    let entry = world
+        .path(".git/worktrees")
+        .join(broken.file_name().unwrap());
+    fs::write(entry.join("commondir"), "").unwrap();
+    world.model.answers_with(|_| Reply::text("Done."));
+
+    std::thread::scope(|scope| {
+        for number in 0..8 {
+            let world = &world;
+            scope.spawn(move || {
+                for round in 0..3 {
+                    let name = format!("task-{number}-{round}");
+                    world.run(&["--worktree", "--name", &name], "go").ok();
+                    world.wstack(&["worktree", "rm", &name]).ok();
+                }
+            });
+        }
+    });
+
+    assert_lacks(world.bash("git branch; git worktree list").ok(), "task-");
+}

@@ -19,14 +19,17 @@ enum Action {
     List,
     /// Remove one and its branch, unless it has work that is not merged
     #[command(alias = "remove")]
-    Rm { branch: String },
+    Rm {
+        /// Its session's name or id, or its branch
+        name: String,
+    },
 }
 
 impl Worktree {
     pub(super) async fn run(self, cx: &Context) -> Result<()> {
         match self.action.unwrap_or(Action::List) {
             Action::List => list(cx).await,
-            Action::Rm { branch } => remove(branch, cx).await,
+            Action::Rm { name } => remove(name, cx).await,
         }
     }
 }

@@ -7,7 +7,7 @@ mod stand_in;
 
 use std::path::{Component, Path, PathBuf};
 
-use wstack_api::git::{self, Filters, LIST_SETTINGS};
+use wstack_api::git;
 use wstack_api::{Environment, follow_links};
 use wstack_protocol::Result;
 
@@ -59,13 +59,6 @@ impl Git {
             .run_with_input(&["rev-parse", "--verify", "--quiet", "HEAD"], "")
             .ok()?;
         Some(String::from_utf8_lossy(&printed).trim().into())
-    }
-
-    /// Returns what a command prints. Files do not pass through their filters.
-    pub fn text(&self, arguments: &[&str]) -> Result<String> {
-        let settings = self.run_with_input(&LIST_SETTINGS, "")?;
-        let printed = self.run(arguments, &Filters::All.keys_in(&settings)?, "")?;
-        Ok(String::from_utf8_lossy(&printed).into())
     }
 
     /// Returns what `git status --porcelain -z` prints with these options. It tells of no renames,
@@ -123,16 +116,21 @@ impl Git {
         Ok(paths)
     }
 
-    /// Runs a command that reads none of the checkout's files, and so would run no filter.
-    pub fn run_with_input(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
-        self.run(arguments, &[], input)
+    /// Returns those of the names that the checkout's rules ignore. They need not exist.
+    pub fn ignored_among(&self, names: &[String]) -> Result<Vec<String>> {
+        let arguments = ["check-ignore", "--no-index", "-z", "--stdin"];
+        let input = names.join("\0") + "\0";
+        // Git's status is 1 if it finds none.
+        let output = self
+            .runner
+            .output_blocking(&arguments, input.as_bytes(), &self.env)?;
+        let printed = String::from_utf8_lossy(&output.stdout);
+        Ok(printed.split_terminator('\0').map(Into::into).collect())
     }
 
-    fn run(&self, arguments: &[&str], blanked: &[&str], input: &str) -> Result<Vec<u8>> {
-        self.runner
-            .clone()
-            .with_blank_settings(blanked)
-            .run_blocking(arguments, input, &self.env)
+    /// Runs a command that reads none of the checkout's files, and so would run no filter.
+    pub fn run_with_input(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
+        self.runner.run_blocking(arguments, input, &self.env)
     }
 }
 

@@ -4,9 +4,11 @@ mod grants;
 mod layout;
 mod moves;
 mod registry;
+mod relocation;
 mod roots;
 mod saved_rules;
 mod trust;
+mod variables;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -16,11 +18,14 @@ use wstack_protocol::Home;
 use wstack_protocol::methods::Scope;
 
 pub use self::layout::{
-    checkout_around, current_branch, linked_worktrees, main_checkout, main_of, private_git_folder,
+    checkout_around, current_branch, linked_worktrees, listed_worktree, main_checkout, main_of,
+    private_git_folder, register_of,
 };
 pub use self::registry::{ProjectListener, Projects};
+pub use self::relocation::Relocation;
 pub use self::saved_rules::RuleFile;
 pub use self::trust::{Offered, digest_of};
+pub use self::variables::{shared_cargo_folders, variables_for_worktree};
 use crate::base::storage::{self, Folder, MemoryFiles, PluginFiles};
 
 /// How the names of our worktrees' branches start.

@@ -74,6 +74,21 @@ pub fn is_output(path: &Path) -> bool {
     has_output_name(path) || is_output_file || path.join("pyvenv.cfg").exists()
 }
 
+/// Whether an ignored folder is worth having in another checkout: it holds installed packages, or a
+/// cache that its tool checks against the sources. Output that would be run as it is, such as
+/// `dist`, is not.
+pub fn is_reusable(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    match name_of(folder) {
+        "bower_components" | "node_modules" | "target" | ".mypy_cache" | ".turbo" => true,
+        "vendor" => has("autoload.php") || has("bundle"),
+        "bundle" => has("../../Gemfile"),
+        "deps" => has("../mix.exs"),
+        "Pods" => has("Manifest.lock"),
+        name => name.ends_with(".egg-info"),
+    }
+}
+
 /// Whether a folder's name alone shows that it is a cache.
 pub fn has_cache_name(folder: impl AsRef<Path>) -> bool {
     CACHES.contains(&name_of(folder.as_ref()))

@@ -195,6 +195,7 @@ impl Collector {
         let by_project = entries(&worktrees_folder(self.projects.home()));
         by_project
             .flat_map(|folder| entries(&folder))
+            .filter(|worktree| worktree.join(".git").is_file())
             .filter_map(|worktree| Some(self.projects.of(&worktree).ok()?.main.clone()))
             .collect()
     }

@@ -178,7 +178,9 @@ impl Subagents {
         blocking(move || {
             let branch = child.agent.summary().branch;
             // A worktree that cannot be inspected has gone, and so has nothing to merge.
-            let directions = |branch| worktrees::directions(&child.project.root, branch, &env).ok();
+            let directions = |branch: String| {
+                worktrees::directions(&child.project.root, &branch, &report, &env).ok()
+            };
             Ok(TaskResult {
                 files_changed: undo::files_changed(&child.directory, &report.turn_id),
                 worktree_directions: branch.filter(|_| report.started).and_then(directions),

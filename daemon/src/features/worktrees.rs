@@ -2,8 +2,15 @@
 
 pub mod ignored;
 pub mod leftovers;
+mod plugin;
 mod prepare;
+mod register;
+mod remover;
+mod reuse;
 mod signpost;
+mod staging;
+mod submodules;
+mod unmerged;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -11,34 +18,56 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use wstack_api::{BoxFuture, Environment, blocking};
+use smart_default::SmartDefault;
+use wstack_api::{BoxFuture, Environment, Process, blocking};
 use wstack_core::process::Processes;
-use wstack_protocol::{Error, Result, WorktreeInfo};
+use wstack_protocol::{Error, ErrorKind, Result, WorktreeInfo};
 use wstack_tools::BackgroundJobs;
 
+pub use self::plugin::WorktreePlugin;
 use self::prepare::Preparation;
-pub use self::signpost::{Signpost, directions};
-use self::worktree::Worktree;
+use self::register::{Head, Register};
+use self::remover::Remover;
+use self::reuse::{Choice, Order, Reuse};
+pub use self::signpost::directions;
+use self::staging::Staging;
+use self::worktree::{Keepsakes, Worktree};
 use crate::base::children::Children;
 use crate::base::config::{Config, ConfigLoader, ConfigSection};
 use crate::base::git::Git;
 use crate::base::project::{BRANCHES, Project, Projects, current_branch};
-use crate::sessions::{Admission, Base, Checkout, CheckoutMaker, CheckoutRequest, SessionRegistry};
+use crate::sessions::{
+    Additions, Admission, Base, Checkout, CheckoutMaker, CheckoutRequest, Feature, SessionRegistry,
+    Work,
+};
 
 /// The `worktree` key of a config file.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
 pub struct WorktreeConfig {
     /// Globs of files that git does not bring, such as `.env`.
     copy: Vec<String>,
     /// A shell command, such as `npm ci`.
     pub setup: Option<String>,
+    /// Whether a new worktree gets a copy of the installed packages, such as `node_modules`.
+    #[default(true)]
+    reuse: bool,
+    /// More ignored folders to copy, as lines of a `.gitignore`. One with `!` is left out.
+    reuse_folders: Vec<String>,
+    /// How many megabytes are copied into one worktree. Clones do not count.
+    #[default(4000)]
+    max_copy_mb: u64,
 }
 
 impl WorktreeConfig {
+    /// Returns which folders a session's worktree gets, unless it gets none.
+    fn reused(&self) -> Result<Option<Choice>> {
+        self.reuse.then(|| Choice::of(self)).transpose()
+    }
+
     /// Returns the `setup` command for a worktree of the checkout at `source`, if there is one.
-    pub fn setup_command(&self, source: &Path, env: &Environment) -> Option<wstack_api::Process> {
-        let mut process = wstack_api::Process::shell(self.setup.as_ref()?, env);
+    pub fn setup_command(&self, source: &Path, env: &Environment) -> Option<Process> {
+        let mut process = Process::shell(self.setup.as_ref()?, env);
         let source = source.to_string_lossy().into();
         process.env.push(("WSTACK_SOURCE_CHECKOUT".into(), source));
         process.timeout = prepare::PATIENCE;
@@ -65,8 +94,8 @@ pub struct Scratch<'a> {
     pub env: &'a Environment,
 }
 
-/// Makes, lists and removes the worktrees of every project.
-pub struct Worktrees {
+/// What [`Worktrees`] needs from the rest of the daemon.
+pub struct Dependencies {
     /// The projects that they belong to.
     pub projects: Arc<Projects>,
     /// Says whether a repository is trusted.
@@ -81,74 +110,102 @@ pub struct Worktrees {
     pub background: Arc<BackgroundJobs>,
 }
 
+/// Makes, lists and removes the worktrees of every project.
+pub struct Worktrees {
+    daemon: Dependencies,
+    register: Arc<Register>,
+    staging: Arc<Staging>,
+    reuse: Arc<Reuse>,
+    remover: Arc<Remover>,
+}
+
 impl CheckoutMaker for Worktrees {
     fn make<'a>(&'a self, request: CheckoutRequest<'a>) -> BoxFuture<'a, Result<Checkout>> {
         Box::pin(self.create(request))
     }
 }
 
+impl Feature for Worktrees {
+    /// Lets a turn wait for its worktree's packages. A copy that died with an earlier daemon starts
+    /// again.
+    fn equip(self: Arc<Self>, work: &Work<'_>, additions: &mut Additions) {
+        let project = &work.session.project;
+        if !project.is_own_worktree {
+            return;
+        }
+        if let Some(source) = self.staging.source_owed_to(&project.root)
+            && let Ok(Some(choice)) = work.config.config.section::<WorktreeConfig>().reused()
+        {
+            let has_gone = !source.exists();
+            self.reuse.start(Order {
+                source: if has_gone {
+                    project.main.clone()
+                } else {
+                    source
+                },
+                main: project.main.clone(),
+                target: project.root.clone(),
+                choice,
+                env: work.env.clone(),
+            });
+        }
+        if self.reuse.is_pending(&project.root) {
+            additions.services.add(self.reuse.clone());
+        }
+    }
+}
+
 impl Worktrees {
+    /// Creates the feature, which clears away what an earlier daemon left half copied.
+    pub fn new(daemon: Dependencies) -> Self {
+        let home = daemon.projects.home();
+        let register = Arc::new(Register::default());
+        let staging = Arc::new(Staging::open(home));
+        let reuse = Arc::new(Reuse::new(staging.clone()));
+        let remover = Arc::new(Remover {
+            home: home.clone(),
+            register: register.clone(),
+            staging: staging.clone(),
+            reuse: reuse.clone(),
+        });
+        Self {
+            daemon,
+            register,
+            staging,
+            reuse,
+            remover,
+        }
+    }
+
     /// Returns the worktrees that wstack has made of a repository, by branch. May block.
     pub fn list(&self, main: &Path, env: &Environment) -> Result<Vec<WorktreeInfo>> {
         let busy = self.busy_folders();
         let mut all = Vec::new();
-        for path in self.projects.at(main.into()).own_worktrees() {
-            let worktree = Worktree::at(path);
-            let mut info = match worktree.inspect(env) {
-                Ok(info) => info,
-                Err(error) => WorktreeInfo {
-                    path: worktree.path,
-                    branch: worktree.branch,
-                    problem: Some(error.message),
-                    ..WorktreeInfo::default()
-                },
-            };
-            info.in_use = busy.iter().any(|folder| folder.starts_with(&info.path));
-            all.push(info);
+        for path in self.daemon.projects.at(main.into()).own_worktrees() {
+            all.push(describe(Worktree::at(path), &busy, env));
         }
         all.sort_by(|a, b| a.branch.cmp(&b.branch));
         Ok(all)
     }
 
-    /// Removes a worktree and its branch, unless that would lose work. Returns where its output is
-    /// kept. May block.
+    /// Removes a worktree and its branch, unless that would lose work. `name` is the branch or a
+    /// session that works there. Returns where its output is kept. May block.
     pub fn remove(&self, main: &Path, name: &str, env: &Environment) -> Result<Option<PathBuf>> {
-        let is_meant = |info: &WorktreeInfo| {
-            info.branch == name || info.branch.strip_prefix(BRANCHES) == Some(name)
+        let worktree = self.find(main, name)?;
+        let info = describe(worktree.clone(), &self.busy_folders(), env);
+        check_removable(&info, main)?;
+        let output = Keepsakes {
+            names: info.output.iter().map(PathBuf::from).collect(),
+            has_submodule: false,
         };
-        let Some(found) = self.list(main, env)?.into_iter().find(is_meant) else {
-            return Err(Error::not_found(format!("there is no worktree `{name}`"))
-                .hint("`wstack worktree` lists them"));
-        };
-        check_removable(&found)?;
-        let git = Git::at(main, env).ok_or_else(|| {
-            Error::not_found(format!("`{}` is no longer a repository", main.display()))
-        })?;
-        let worktree = Worktree {
-            path: found.path,
-            branch: found.branch,
-        };
-        leftovers::set_aside(self.projects.home(), &worktree.path, &found.output, || {
-            worktree.discard(&git, false)
-        })
+        self.remover.remove(main, &worktree, &output, env)
     }
 
     /// Removes a worktree and its branch whatever they hold, for a caller that has saved the work
     /// in git. Ignored files that no tool would make again are moved aside, and their new folder is
     /// returned. It finishes what a crash has cut short. May block.
     pub fn retire(&self, main: &Path, path: &Path, env: &Environment) -> Result<Option<PathBuf>> {
-        let repository = Git::at(main, env).ok_or_else(|| {
-            Error::not_found(format!("`{}` is no longer a repository", main.display()))
-        })?;
-        let worktree = Worktree::at(path.into());
-        let mut names = Vec::new();
-        if let Some(git) = Git::at(path, env) {
-            let ignored = ignored::find(&git, path, main)?;
-            names = [ignored.irreplaceable, ignored.output].concat();
-        }
-        leftovers::set_aside(self.projects.home(), path, &names, || {
-            worktree.discard(&repository, true)
-        })
+        self.remover.retire(main, &Worktree::at(path.into()), env)
     }
 
     /// Returns the folder that a session's worktree has, or will have.
@@ -159,60 +216,59 @@ impl Worktrees {
     /// Checks a commit out in a worktree that has no branch and no session, in place of any that
     /// is at `path`. It gets the dependencies of the checkout `like`, but no `worktree.setup`.
     pub async fn make_scratch(&self, scratch: Scratch<'_>) -> Result<()> {
-        let Scratch {
-            like,
-            path,
-            commit,
-            config,
-            env,
-        } = scratch;
-        let main = like.main.clone();
-        let folder = path.to_string_lossy().into_owned();
-        let commit = commit.to_owned();
-        let variables = env.clone();
-        self.remove_scratch(&like.main, path, env).await?;
-        blocking(move || {
-            let git =
-                Git::at(&main, &variables).ok_or_else(|| Error::not_found("no repository"))?;
-            git.text(&[
-                "worktree",
-                "add",
-                "--quiet",
-                "--no-checkout",
-                "--detach",
-                &folder,
-                &commit,
-            ])
-        })
-        .await?;
-        let preparation = Preparation {
-            source: &like.main,
-            target: path,
-            config: config.section(),
-            env,
-            is_trusted: self.configs.load(like)?.trusted,
-            runs_setup: false,
-            processes: Processes::watched_by(self.children.clone()),
-            cancellation: self.admission.winding_down(),
-        };
-        preparation.run().await
+        let main = &scratch.like.main;
+        self.remove_scratch(main, scratch.path, scratch.env).await?;
+        let made = self.add_scratch(&scratch).await;
+        if made.is_err() {
+            _ = self.remove_scratch(main, scratch.path, scratch.env).await;
+        }
+        made
     }
 
     /// Deletes a scratch worktree, if there is one.
-    pub async fn remove_scratch(&self, main: &Path, path: &Path, env: &Environment) -> Result<()> {
-        let git = Git::at(main, env);
+    pub async fn remove_scratch(&self, main: &Path, path: &Path, _: &Environment) -> Result<()> {
+        let remover = self.remover.clone();
+        let main = main.to_owned();
         let path = path.to_owned();
+        blocking(move || remover.erase(&main, &path)).await
+    }
+
+    async fn add_scratch(&self, scratch: &Scratch<'_>) -> Result<()> {
+        let like = scratch.like;
+        let config = scratch.config.section::<WorktreeConfig>();
+        let order = Order {
+            source: like.root.clone(),
+            main: like.main.clone(),
+            target: scratch.path.into(),
+            choice: Choice::for_verification(config)?,
+            env: scratch.env.clone(),
+        };
+        let adding = {
+            let register = self.register.clone();
+            let git = remover::repository(&like.main, scratch.env)?;
+            let main = like.main.clone();
+            let path = scratch.path.to_owned();
+            let commit = scratch.commit.to_owned();
+            blocking(move || register.add(&git, &main, &path, Head::Detached(&commit)))
+        };
+        adding.await?;
+        let mut preparation = self.preparation(like, scratch.path, config, scratch.env)?;
+        preparation.source = &like.main;
+        preparation.may_be_agents = true;
+        let reused = config.reused()?;
+        preparation.fill(reused.clone()).await?;
+
+        let reuse = self.reuse.clone();
         blocking(move || {
-            wstack_sandbox::Site::remove(&path)
-                .map_err(|cause| Error::io(format!("remove `{}`", path.display()), cause))?;
-            if let Some(git) = git {
-                _ = git.text(&[
-                    "worktree",
-                    "remove",
-                    "--force",
-                    "--force",
-                    &path.to_string_lossy(),
-                ]);
+            reuse.fill_scratch(&order)?;
+            // The branch may have got a package since the task began.
+            if let Some(choice) = reused {
+                let source = order.main.clone();
+                _ = reuse.fill_scratch(&Order {
+                    source,
+                    choice,
+                    ..order
+                });
             }
             Ok(())
         })
@@ -221,81 +277,201 @@ impl Worktrees {
 
     /// Makes a session's worktree, on a new branch.
     async fn create(&self, request: CheckoutRequest<'_>) -> Result<Checkout> {
-        let worktree =
-            Worktree::for_session(request.project, request.session_name, request.session_id);
+        let project = request.project;
+        let worktree = Worktree::for_session(project, request.session_name, request.session_id);
         let adding = {
+            let register = self.register.clone();
+            let git = Git::at(&project.root, request.env);
+            let main = project.main.clone();
             let worktree = worktree.clone();
-            let source = request.project.root.clone();
-            let env = request.env.clone();
             let start = request.start.map(String::from);
-            blocking(move || worktree.add(&source, start.as_deref(), &env))
+            blocking(move || {
+                let commit = start.or_else(|| git.as_ref()?.head());
+                let Some((git, commit)) = git.zip(commit) else {
+                    return Err(
+                        Error::invalid("a worktree needs a git repository with a commit")
+                            .hint("commit first, or work without one"),
+                    );
+                };
+                let head = Head::NewBranch {
+                    name: &worktree.branch,
+                    commit: &commit,
+                };
+                register.add(&git, &main, &worktree.path, head)?;
+                Ok(commit)
+            })
         };
-        let (repository, commit) = adding.await?;
         let base = Base {
-            commit,
-            branch: current_branch(&request.project.root),
+            commit: adding.await?,
+            branch: current_branch(&project.root),
         };
-        if let Err(error) = self.prepare(&worktree, &request).await {
+        if let Err(error) = self.prepare(&worktree.path, &request).await {
             // Nobody has worked in it yet.
-            _ = blocking(move || worktree.discard(&repository, true)).await;
+            let remover = self.remover.clone();
+            let main = project.main.clone();
+            let env = request.env.clone();
+            _ = blocking(move || remover.remove(&main, &worktree, &Keepsakes::default(), &env))
+                .await;
             return Err(error);
         }
         let Worktree { path, branch } = worktree;
         Ok(Checkout { path, branch, base })
     }
 
-    async fn prepare(&self, worktree: &Worktree, request: &CheckoutRequest<'_>) -> Result<()> {
-        let preparation = Preparation {
-            source: &request.project.root,
-            target: &worktree.path,
-            config: request.config.section(),
-            env: request.env,
-            is_trusted: self.configs.load(request.project)?.trusted,
-            runs_setup: request.start.is_none(),
-            processes: Processes::watched_by(self.children.clone()),
-            cancellation: self.admission.winding_down(),
-        };
-        preparation.run().await
+    async fn prepare(&self, target: &Path, request: &CheckoutRequest<'_>) -> Result<()> {
+        let project = request.project;
+        let config = request.config.section::<WorktreeConfig>();
+        let mut preparation = self.preparation(project, target, config, request.env)?;
+        preparation.may_be_agents |= request.start.is_some();
+        let reused = config.reused()?;
+        preparation.fill(reused.clone()).await?;
+        if let Some(choice) = reused {
+            let mut source = project.root.clone();
+            if let Some(start) = request.start.map(String::from) {
+                let project = self.daemon.projects.at(source.clone());
+                let env = request.env.clone();
+                source = blocking(move || Ok(checkout_at(&start, &project, &env))).await?;
+            }
+            self.reuse.start(Order {
+                source,
+                main: project.main.clone(),
+                target: target.into(),
+                choice,
+                env: request.env.clone(),
+            });
+        }
+        if config.setup.is_some() {
+            // The command then only has to bring the packages up to date, whoever runs it.
+            let waiting = self.reuse.wait(target);
+            let waited = preparation.cancellation.run_until_cancelled(waiting).await;
+            waited.ok_or_else(|| Error::unavailable("the daemon is stopping"))?;
+            if request.start.is_none() {
+                preparation.set_up().await?;
+            }
+        }
+        ignored::mark_prepared(target)
+    }
+
+    /// Returns the preparation of a worktree at what `project` has checked out.
+    fn preparation<'a>(
+        &'a self,
+        project: &'a Project,
+        target: &'a Path,
+        config: &'a WorktreeConfig,
+        env: &'a Environment,
+    ) -> Result<Preparation<'a>> {
+        Ok(Preparation {
+            source: &project.root,
+            main: &project.main,
+            target,
+            config,
+            env,
+            is_trusted: self.daemon.configs.load(project)?.trusted,
+            may_be_agents: project.is_own_worktree,
+            processes: Processes::watched_by(self.daemon.children.clone()),
+            cancellation: self.daemon.admission.winding_down(),
+        })
+    }
+
+    /// Returns the worktree that has this branch, or in which the session of this name works.
+    fn find(&self, main: &Path, name: &str) -> Result<Worktree> {
+        let paths = self.daemon.projects.at(main.into()).own_worktrees();
+        let folder_name = name.strip_prefix(BRANCHES).unwrap_or(name);
+        let has_name = |path: &&PathBuf| path.file_name() == Some(folder_name.as_ref());
+        if let Some(path) = paths.iter().find(has_name) {
+            return Ok(Worktree::at(path.clone()));
+        }
+        match self.daemon.registry.find(name, Some(main)) {
+            Ok(session) if paths.contains(&session.project) => Ok(Worktree::at(session.project)),
+            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+            _ => Err(Error::not_found(format!("there is no worktree `{name}`"))
+                .hint("`wstack worktree` lists them")),
+        }
     }
 
     /// Returns the roots of the sessions that have a turn or a background job, and where the
     /// commands of any agent are running.
     fn busy_folders(&self) -> Vec<PathBuf> {
-        let loaded = self.registry.loaded();
+        let loaded = self.daemon.registry.loaded();
         let working = loaded.iter().filter(|session| session.has_turns());
         let with_jobs = self
+            .daemon
             .background
             .running()
             .into_keys()
-            .filter_map(|id| self.registry.find(&id, None).ok());
+            .filter_map(|id| self.daemon.registry.find(&id, None).ok());
         let mut folders: Vec<_> = working
             .map(|session| session.project.root.clone())
             .collect();
         folders.extend(with_jobs.map(|session| session.project));
         #[cfg(target_os = "linux")]
         folders.extend(directories_of_commands(
-            &crate::base::project::worktrees_folder(self.projects.home()),
+            &crate::base::project::worktrees_folder(self.daemon.projects.home()),
         ));
         folders
     }
 }
 
-/// Fails if a worktree is in use, or holds work that exists nowhere else.
-fn check_removable(worktree: &WorktreeInfo) -> Result<()> {
+/// Returns what a worktree holds, and whether it is among the `busy` folders. May block.
+fn describe(worktree: Worktree, busy: &[PathBuf], env: &Environment) -> WorktreeInfo {
+    let mut info = match worktree.inspect(env) {
+        Ok(info) => info,
+        Err(error) => WorktreeInfo {
+            path: worktree.path,
+            branch: worktree.branch,
+            problem: Some(error.message),
+            ..WorktreeInfo::default()
+        },
+    };
+    info.in_use = busy.iter().any(|folder| folder.starts_with(&info.path));
+    info
+}
+
+/// Returns the checkout whose packages suit a commit: the worktree in which it was made, if that is
+/// still at it, and otherwise the project's own. May block.
+fn checkout_at(commit: &str, project: &Project, env: &Environment) -> PathBuf {
+    let ours = format!("refs/heads/{BRANCHES}");
+    let format = "--format=%(refname:lstrip=3)";
+    let arguments = [
+        "for-each-ref",
+        format,
+        "--no-merged=HEAD",
+        "--sort=refname",
+        "--points-at",
+        commit,
+        &ours,
+    ];
+    let printed =
+        Git::at(&project.root, env).and_then(|git| git.run_with_input(&arguments, "").ok());
+    let names = String::from_utf8(printed.unwrap_or_default()).unwrap_or_default();
+    let folder = project.own_worktrees_folder();
+    let worktrees = names.lines().map(|name| folder.join(name));
+    // The others at this commit have only just started from it.
+    let oldest = worktrees
+        .filter_map(|path| Some((path.join(".git").metadata().ok()?.modified().ok()?, path)))
+        .min();
+    oldest.map_or_else(|| project.root.clone(), |(_, path)| path)
+}
+
+/// Fails if a worktree is in use or locked, or holds work that exists nowhere else.
+fn check_removable(worktree: &WorktreeInfo, main: &Path) -> Result<()> {
     let branch = &worktree.branch;
     let path = worktree.path.display();
-    let give_up = format!(
-        "`git worktree remove --force {}`",
-        signpost::quoted(&worktree.path)
-    );
+    let quoted = signpost::quoted(&worktree.path.to_string_lossy());
+    let give_up = format!("`git worktree remove --force {quoted}`");
     if worktree.in_use {
         let message = format!("a session or its background job is working in `{path}`");
         return Err(
             Error::conflict(message).hint("wait for it, or stop it; `wstack top` shows both")
         );
     }
+    let entries = register::entries_of(main, &worktree.path);
+    if entries.iter().any(|entry| entry.join("locked").exists()) {
+        let hint = format!("`git worktree unlock {quoted}` unlocks it");
+        return Err(Error::conflict(format!("{branch} is locked, so it stays")).hint(hint));
+    }
     if let Some(work) = signpost::unmerged(worktree) {
-        let hint = format!("merge it; or give the work up with {give_up}");
+        let hint = "`wstack land` lands it, and `wstack drop` removes it but keeps its work in git";
         return Err(Error::conflict(format!("{branch} has {work}, so it stays")).hint(hint));
     }
     if let Some(files) = signpost::ignored(worktree) {

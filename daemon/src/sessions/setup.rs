@@ -32,7 +32,7 @@ use super::{
 use crate::base::config::{Config, ConfigLoader, Loaded, UserRules};
 use crate::base::keys::Keys;
 use crate::base::models::{Models, WithOwnPrices};
-use crate::base::project::{Project, Projects, linked_worktrees};
+use crate::base::project::{Project, Projects, linked_worktrees, variables_for_worktree};
 use crate::base::sandbox::Registries;
 use crate::base::spending::SpendingLog;
 use crate::base::storage::ModeFile;
@@ -514,9 +514,12 @@ impl SetupBuilder {
         };
         // A chat or an editor that was open when the folder was renamed still sends the old path.
         let asked = project.present_place(asked);
-        let asked_root = &self.projects.of(&asked)?.root;
-        // A session in a worktree is continued from the main checkout.
-        if *root != project.main && *asked_root == project.main {
+        let asked_project = self.projects.of(&asked)?;
+        let asked_root = &asked_project.root;
+        // A session in a worktree is continued from the main checkout. One in a worktree of ours is
+        // also started from any other.
+        let is_from_beside = project.is_own_worktree && asked_project.main == project.main;
+        if asked_root != root && (*asked_root == project.main || is_from_beside) {
             return Ok(settings.cwd.clone());
         }
         if asked_root == root || follow_links(&asked).starts_with(root) {
@@ -543,6 +546,11 @@ impl SetupBuilder {
         if !cwd.is_dir() {
             return Err(folder_has_gone(cwd).hint("bring the folder back, or start a new session"));
         }
+        let env = if project.is_own_worktree {
+            variables_for_worktree(env, &project.root, &project.main)
+        } else {
+            env
+        };
         let workspace = Workspace::new(&project.root, cwd, env.user_home());
         let mut policy = self.rules(project, options, loaded)?;
         policy.for_session = for_session;

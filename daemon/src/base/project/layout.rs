@@ -57,8 +57,13 @@ pub fn current_branch(checkout: &Path) -> Option<String> {
 /// Returns every linked worktree that the repository lists, whoever made it.
 pub fn linked_worktrees(main: &Path) -> Vec<PathBuf> {
     storage::entries(&register_of(main))
-        .filter_map(|entry| Some(pointed_to(&entry.path().join("gitdir"))?.parent()?.into()))
+        .filter_map(|entry| listed_worktree(&entry.path()))
         .collect()
+}
+
+/// Returns the worktree that an entry of a repository's list stands for.
+pub fn listed_worktree(entry: &Path) -> Option<PathBuf> {
+    Some(pointed_to(&entry.join("gitdir"))?.parent()?.into())
 }
 
 /// Points a worktree at its repository's new place, as `git worktree repair` does.
@@ -83,7 +88,7 @@ pub(super) fn relink(worktree: &Path, main: &Path) -> Result<()> {
 }
 
 /// Returns the folder in which a repository lists its worktrees. A bare one has no `.git`.
-fn register_of(main: &Path) -> PathBuf {
+pub fn register_of(main: &Path) -> PathBuf {
     let git = main.join(".git");
     let common = if git.is_dir() {
         git

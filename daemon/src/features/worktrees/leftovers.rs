@@ -1,14 +1,16 @@
-//! Keeps the build output and the logs of a removed worktree for a while.
+//! Keeps the ignored files of a removed worktree for a while, but for its packages and caches.
 //!
 //! Nothing tells a compiler's `out/` from one that holds a night's results. Keeping every worktree
 //! that has such a folder would keep nearly all of them, so the folder is moved aside and the
 //! worktree goes.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use wstack_protocol::{Error, Home, Result};
+use wstack_api::follow_links;
+use wstack_protocol::{Error, Home, Result, create_private_dir};
 
 use crate::base::storage;
 
@@ -17,41 +19,80 @@ const MAX_BYTES: u64 = 4 << 30;
 
 /// The folder that has one entry for each removed worktree.
 pub fn folder(home: &Home) -> PathBuf {
-    home.path().join("leftovers")
+    follow_links(home.path()).join("leftovers")
 }
 
-/// Moves the named files and folders out of a worktree, and then calls `remove`. Returns where they
-/// are now.
-///
-/// If anything fails, they go back.
-pub fn set_aside(
-    home: &Home,
-    worktree: &Path,
-    names: &[String],
-    remove: impl FnOnce() -> Result<()>,
-) -> Result<Option<PathBuf>> {
-    if names.is_empty() {
-        remove()?;
-        return Ok(None);
-    }
-    let place = folder(home).join(worktree.file_name().unwrap_or_default());
-    let moved = names
-        .iter()
-        .try_for_each(|name| move_to(&worktree.join(name), &place.join(name)));
-    if let Err(error) = moved.and_then(|()| remove()) {
-        for name in names.iter().filter(|name| place.join(name).exists()) {
-            move_to(&place.join(name), &worktree.join(name))?;
+/// The place for what is kept of one worktree. It may hold what an earlier attempt has moved there.
+pub struct Leftovers {
+    folder: PathBuf,
+    moves: Vec<Move>,
+}
+
+struct Move {
+    from: PathBuf,
+    to: PathBuf,
+}
+
+impl Leftovers {
+    /// Returns the place for the worktree at this path.
+    pub fn of(home: &Home, worktree: &Path) -> Self {
+        Self {
+            folder: folder(home).join(worktree.file_name().unwrap_or_default()),
+            moves: Vec::new(),
         }
-        _ = fs::remove_dir_all(&place);
-        return Err(error);
     }
-    expire_others(home, &place);
-    Ok(Some(place))
+
+    /// Moves a file or a folder here under this name, or under a like one if that is taken.
+    pub fn take(&mut self, from: &Path, name: &Path) -> Result<()> {
+        let first: PathBuf = self.folder.iter().chain(name).collect();
+        let later = (2..100).map(|number| self.folder.join(format!("again-{number}")).join(name));
+        let mut places = [first].into_iter().chain(later);
+        let Some(to) = places.find(|place| is_vacant(place)) else {
+            let folder = self.folder.display();
+            return Err(Error::failed(format!(
+                "cannot put anything into `{folder}`"
+            )));
+        };
+        move_to(from, &to)?;
+        self.moves.push(Move {
+            from: from.into(),
+            to,
+        });
+        Ok(())
+    }
+
+    /// Moves back what was taken.
+    pub fn give_back(self) -> Result<()> {
+        for Move { from, to } in self.moves.iter().rev() {
+            move_to(to, from)?;
+            let emptied = to.ancestors().skip(1);
+            for folder in emptied.take_while(|folder| folder.starts_with(&self.folder)) {
+                _ = fs::remove_dir(folder);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes room among the other worktrees' leftovers, and returns the folder if it has anything.
+    pub fn keep(self, home: &Home) -> Option<PathBuf> {
+        if !self.folder.exists() {
+            return None;
+        }
+        expire_others(home, &self.folder);
+        Some(self.folder)
+    }
+}
+
+/// Whether something can be put at a path, without going through a link that was moved here.
+fn is_vacant(path: &Path) -> bool {
+    let is_missing =
+        matches!(path.symlink_metadata(), Err(cause) if cause.kind() == ErrorKind::NotFound);
+    is_missing && follow_links(path) == path
 }
 
 fn move_to(from: &Path, to: &Path) -> Result<()> {
     if let Some(parent) = to.parent() {
-        storage::create_directory(parent)?;
+        create_private_dir(parent)?;
     }
     fs::rename(from, to).map_err(|cause| {
         Error::io(

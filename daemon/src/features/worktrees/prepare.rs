@@ -1,8 +1,10 @@
 //! Fills a new worktree: the checkout, the files that git does not bring, and the set-up command.
 
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use wstack_api::git::{Filters, LIST_SETTINGS};
 use wstack_api::{
     CancellationToken, Environment, Exit, InstalledPrograms, Process, blocking, follow_links,
     resolved,
@@ -11,19 +13,23 @@ use wstack_core::process::{Launch, Processes};
 use wstack_protocol::text::keep_ends;
 use wstack_protocol::{Error, Result};
 
-use super::{WorktreeConfig, ignored};
+use super::WorktreeConfig;
+use super::reuse::Choice;
 use crate::base::git::Git;
+use crate::base::project::{shared_cargo_folders, variables_for_worktree};
 
 /// How long the checkout and the set-up command may each take.
 pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// How much of a failed command's output its error shows.
 const SHOWN_BYTES: usize = 4000;
-const CHECK_OUT: [&str; 3] = ["reset", "--hard", "--quiet"];
+const CHECK_OUT: [&str; 3] = ["read-tree", "--reset", "-u"];
 
 /// The work that makes a new, empty worktree ready for a session.
 pub struct Preparation<'a> {
     /// The checkout that it branches off.
     pub source: &'a Path,
+    /// The repository's main checkout.
+    pub main: &'a Path,
     /// The new worktree.
     pub target: &'a Path,
     /// What to copy into it and to run in it.
@@ -32,8 +38,8 @@ pub struct Preparation<'a> {
     pub env: &'a Environment,
     /// Whether programs that the repository names may run.
     pub is_trusted: bool,
-    /// Whether `worktree.setup` runs here, where no sandbox confines it.
-    pub runs_setup: bool,
+    /// Whether the worktree's commit may be an agent's, which no person has accepted.
+    pub may_be_agents: bool,
     /// What starts the commands.
     pub processes: Processes,
     /// What ends them early.
@@ -41,59 +47,84 @@ pub struct Preparation<'a> {
 }
 
 impl Preparation<'_> {
-    /// Fills the worktree. After a failure, the caller removes it.
-    pub async fn run(&self) -> Result<()> {
+    /// Puts the commit's files and those of `worktree.copy` into the worktree, but for the folders
+    /// that `reused` takes. After a failure, the caller removes it.
+    pub async fn fill(&self, reused: Option<Choice>) -> Result<()> {
         self.check_out().await?;
-        self.copy_files().await?;
-        if let Some(process) = self.config.setup_command(self.source, self.env)
-            && self.runs_setup
-        {
-            self.run_command("`worktree.setup`", process).await?;
-        }
-        ignored::mark_prepared(self.target)
+        let source = self.source.to_owned();
+        let main = self.main.to_owned();
+        let target = self.target.to_owned();
+        let patterns = self.config.copy.clone();
+        let env = self.env.clone();
+        blocking(move || {
+            let is_reused = |name: &Path| {
+                reused
+                    .as_ref()
+                    .is_some_and(|choice| choice.takes(&source, name))
+            };
+            for pattern in &patterns {
+                copy_matches(&source, pattern, &target, is_reused)?;
+            }
+            make_cargos_folder(&target, &main, &env)
+        })
+        .await
+    }
+
+    /// Runs `worktree.setup`, which no sandbox confines.
+    pub async fn set_up(&self) -> Result<()> {
+        let env = variables_for_worktree(self.env.clone(), self.target, self.main);
+        let Some(process) = self.config.setup_command(self.source, &env) else {
+            return Ok(());
+        };
+        self.run_command("`worktree.setup`", process, &env).await
     }
 
     /// Checks the files out. Filters, such as that of Git LFS, are programs that the repository
     /// names, so they run only if it is trusted.
+    ///
+    /// A filter may be a script among the files, so none runs on an agent's commit. The main
+    /// checkout's commit goes through them instead, and the files that differ from it do not.
     async fn check_out(&self) -> Result<()> {
-        if self.is_trusted {
-            let git = wstack_api::git::Git::for_looking(self.target, self.env, true);
-            let mut process = git.with_work_tree(self.target).process(&CHECK_OUT);
-            // No sandbox confines this git.
-            let installed = InstalledPrograms::apart_from(self.source, self.env);
-            process.env.push(("PATH".into(), installed.search_path()));
-            return self.run_command("the checkout", process).await;
-        }
-        let target = self.target.to_owned();
+        let unfiltered = wstack_api::git::Git::for_looking(self.target, self.env, false);
+        let unfiltered = unfiltered.with_work_tree(self.target);
+        let asked = unfiltered.clone();
         let env = self.env.clone();
-        blocking(move || {
-            if let Some(git) = Git::at(&target, &env) {
-                git.text(&CHECK_OUT)?;
-            }
-            Ok(())
-        })
-        .await
+        let settings = blocking(move || asked.run_blocking(&LIST_SETTINGS, "", &env)).await?;
+        let filters = Filters::All.keys_in(&settings)?;
+        let unfiltered = unfiltered.with_blank_settings(&filters);
+        if !self.is_trusted {
+            return self.read_tree(unfiltered, &["HEAD"]).await;
+        }
+        let trusted = wstack_api::git::Git::for_looking(self.target, self.env, true);
+        let trusted = trusted.with_work_tree(self.target);
+        if filters.is_empty() || !self.may_be_agents {
+            return self.read_tree(trusted, &["HEAD"]).await;
+        }
+        let unfiltered = trusted.clone().with_blank_settings(&filters);
+        let main = Git::at(self.main, self.env);
+        let Some(accepted) = blocking(move || Ok(main.and_then(|git| git.head()))).await? else {
+            return self.read_tree(unfiltered, &["HEAD"]).await;
+        };
+        self.read_tree(trusted, &[&accepted]).await?;
+        self.read_tree(unfiltered, &[&accepted, "HEAD"]).await
     }
 
-    async fn copy_files(&self) -> Result<()> {
-        let source = self.source.to_owned();
-        let target = self.target.to_owned();
-        let patterns = self.config.copy.clone();
-        blocking(move || {
-            for pattern in &patterns {
-                copy_matches(&source, pattern, &target)?;
-            }
-            Ok(())
-        })
-        .await
+    /// Has git write the last of these trees, with a process for each core.
+    async fn read_tree(&self, git: wstack_api::git::Git, trees: &[&str]) -> Result<()> {
+        let git = git.with_setting("checkout.workers", "0");
+        let mut process = git.process(&[&CHECK_OUT, trees].concat());
+        // No sandbox confines this git.
+        let installed = InstalledPrograms::apart_from(self.source, self.env);
+        process.env.push(("PATH".into(), installed.search_path()));
+        self.run_command("the checkout", process, self.env).await
     }
 
     /// Runs a command in the worktree. `what` names it in an error.
-    async fn run_command(&self, what: &str, mut process: Process) -> Result<()> {
+    async fn run_command(&self, what: &str, mut process: Process, env: &Environment) -> Result<()> {
         process.timeout = PATIENCE;
         process.merge_output = true;
         process.keep_bytes = SHOWN_BYTES;
-        let launch = Launch::new(self.target, self.env, self.cancellation);
+        let launch = Launch::new(self.target, env, self.cancellation);
         let finished = self.processes.launch(process, &launch).await?;
         if finished.exit == Exit::Code(0) {
             return Ok(());
@@ -108,7 +139,43 @@ impl Preparation<'_> {
     }
 }
 
-fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
+/// Makes a `target` that git ignores, if Cargo will build there instead of in a shared folder. Such
+/// a project may have no rule for one.
+fn make_cargos_folder(worktree: &Path, main: &Path, env: &Environment) -> Result<()> {
+    const FILES: [[&str; 2]; 2] = [
+        [".gitignore", "*\n"],
+        [
+            "CACHEDIR.TAG",
+            "Signature: 8a477f597d28d172789f06886806bc55\n",
+        ],
+    ];
+
+    let folder = worktree.join("target");
+    if shared_cargo_folders(env, main).is_empty() || folder.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    let Some(git) = Git::at(worktree, env) else {
+        return Ok(());
+    };
+    let manifests = git.run_with_input(&["ls-files", "--", ":(glob)**/Cargo.toml"], "")?;
+    if manifests.is_empty() {
+        return Ok(());
+    }
+    let cannot_make = |cause| Error::io(format!("make `{}`", folder.display()), cause);
+    resolved::create_dir(&folder).map_err(cannot_make)?;
+    for [name, text] in FILES {
+        let mut file = resolved::create_new(&folder.join(name), 0o666).map_err(cannot_make)?;
+        file.write_all(text.as_bytes()).map_err(cannot_make)?;
+    }
+    Ok(())
+}
+
+fn copy_matches(
+    root: &Path,
+    pattern: &str,
+    target: &Path,
+    is_reused: impl Fn(&Path) -> bool,
+) -> Result<()> {
     if Path::new(pattern).has_root() || pattern.split('/').any(|part| part == "..") {
         return Err(Error::config(format!(
             "`{pattern}` in `worktree.copy` leaves the project"
@@ -130,7 +197,7 @@ fn copy_matches(root: &Path, pattern: &str, target: &Path) -> Result<()> {
             .filter(|step| root.join(step).is_symlink())
             .last();
         let relative = link.unwrap_or(relative);
-        if !relative.starts_with(".git") {
+        if !relative.starts_with(".git") && (link.is_some() || !is_reused(relative)) {
             copy(&root.join(relative), &target.join(relative))
                 .map_err(|cause| Error::io(format!("copy `{}`", relative.display()), cause))?;
         }

@@ -1,87 +1,105 @@
-//! Says at the end of each turn where a worktree's changes are.
+//! Says at the end of each turn where a worktree's changes are, and what to do with them.
 
 use std::path::Path;
 
-use wstack_api::hooks::{AfterRun, SessionStart};
-use wstack_api::{Context, Environment, Hook, Host, Nothing, Plugin, Registry, blocking};
+use wstack_api::Environment;
 use wstack_protocol::text::counted;
-use wstack_protocol::{Result, WorktreeInfo};
+use wstack_protocol::{Outcome, Result, SessionSummary, TurnReport, WorktreeInfo};
 
+use super::ignored;
+use super::unmerged::Commits;
 use super::worktree::Worktree;
 use crate::base::git::Git;
+use crate::base::project::{current_branch, main_of};
 
-/// The built-in plugin that tells the model of its branch, and the person of what is on it.
-pub struct Signpost;
-
-impl Plugin for Signpost {
-    const NAME: &str = "worktrees";
-    type Config = Nothing;
-
-    fn start(_: Nothing, _: &Host) -> Result<Self> {
-        Ok(Self)
-    }
-
-    fn register(plugin: &mut Registry<Self>) {
-        plugin.hook::<SessionStart>().hook::<AfterRun>();
-    }
+/// What a worktree holds at the end of a turn.
+struct Standing {
+    git: Git,
+    /// What it has checked out, which may be a branch that the agent made, quoted for a shell.
+    head: String,
+    /// Its counts of commits and of changed files.
+    info: WorktreeInfo,
 }
 
-impl Hook<SessionStart> for Signpost {
-    async fn on(&self, _: &SessionStart, cx: &Context) -> Result<Option<String>> {
-        Ok(cx.summary().branch.map(|branch| {
-            format!(
-                "This worktree and its branch {branch} are yours alone. Commit finished work to \
-                 that branch."
-            )
-        }))
-    }
-}
-
-impl Hook<AfterRun> for Signpost {
-    async fn on(&self, _: &AfterRun, cx: &Context) -> Result<()> {
-        let Some(branch) = cx.summary().branch else {
-            return Ok(());
+impl Standing {
+    fn of(root: &Path, branch: &str, env: &Environment) -> Result<Self> {
+        let git = Worktree::at(root.into()).git(env)?;
+        let head = current_branch(root).or_else(|| Some(format!("{:.12}", git.head()?)));
+        let info = WorktreeInfo {
+            unmerged_commits: Commits::of(&git, root, branch)?.count()?,
+            uncommitted_files: git.changed_files()?.len(),
+            ..WorktreeInfo::default()
         };
-        let root = cx.workspace().root.clone();
-        let env = cx.env().clone();
-        cx.inform(blocking(move || directions(&root, branch, &env)).await?);
-        Ok(())
+        Ok(Self {
+            head: quoted(head.as_deref().unwrap_or(branch)),
+            git,
+            info,
+        })
     }
 }
 
-/// Says what the worktree at `root` holds, and how to merge it. It names what is checked out now,
-/// since the agent may have made a branch of its own. May block.
-pub fn directions(root: &Path, branch: String, env: &Environment) -> Result<String> {
-    let path = root.into();
-    let worktree = Worktree { path, branch };
-    let mut info = worktree.inspect(env)?;
-    let path = quoted(root);
-    let ask = |arguments: &[&str]| {
-        let printed = Git::at(root, env)?.text(arguments).ok()?;
-        Some(printed.trim().to_owned())
-    };
-    let head = ask(&["symbolic-ref", "--short", "HEAD"])
-        .or_else(|| ask(&["rev-parse", "--short", "HEAD"]));
-    let head = shlex::try_quote(head.as_deref().unwrap_or(&worktree.branch))
-        .unwrap_or_default()
-        .into_owned();
-    if head != worktree.branch {
-        let count = ask(&["rev-list", "--count", "HEAD", "--not", "main-worktree/HEAD"]);
-        info.unmerged_commits = count
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(info.unmerged_commits);
+/// Tells the person what a session's worktree holds, and which commands come next. May block.
+pub fn advice(
+    session: &SessionSummary,
+    branch: &str,
+    report: &TurnReport,
+    env: &Environment,
+) -> Result<Option<String>> {
+    let root = &session.project;
+    let Standing {
+        git,
+        head,
+        mut info,
+    } = Standing::of(root, branch, env)?;
+    let usable_name = session.name.as_ref().filter(|name| !name.starts_with('-'));
+    let name = quoted(usable_name.unwrap_or(&session.id));
+    if let Some(work) = unmerged(&info) {
+        let next = if is_finished(report) {
+            format!("`wstack land {name}` lands it")
+        } else {
+            format!("`wstack tell {name} TEXT` has the agent go on")
+        };
+        return Ok(Some(format!(
+            "The branch {head} has {work}. `wstack diff {name}` shows the work, and {next}."
+        )));
     }
-    let Some(work) = unmerged(&info) else {
-        if let Some(files) = ignored(&info) {
-            return Ok(format!(
-                "The branch {head} has nothing to merge, but {path} has {files}."
-            ));
+    if !is_finished(report) {
+        return Ok(None);
+    }
+    info.ignored_files = ignored::find(&git, root, &main_of(root))?.irreplaceable;
+    Ok(Some(match ignored(&info) {
+        Some(files) => {
+            let path = quoted(&root.to_string_lossy());
+            format!("The branch {head} has nothing to merge, but {path} has {files}.")
         }
+        None => {
+            format!(
+                "The branch {head} has nothing to merge; `wstack worktree rm {name}` removes it."
+            )
+        }
+    }))
+}
+
+/// Tells a subagent's parent what the worktree at `root` holds. An agent cannot land, so it is
+/// given git's commands. May block.
+pub fn directions(
+    root: &Path,
+    branch: &str,
+    report: &TurnReport,
+    env: &Environment,
+) -> Result<String> {
+    let Standing { head, info, .. } = Standing::of(root, branch, env)?;
+    let path = quoted(&root.to_string_lossy());
+    let Some(work) = unmerged(&info) else {
         return Ok(format!(
-            "The branch {head} has nothing to merge; `wstack worktree rm {}` removes it.",
-            worktree.branch
+            "The branch {head}, in {path}, has nothing to merge."
         ));
     };
+    if !is_finished(report) {
+        return Ok(format!(
+            "The branch {head}, in {path}, has {work} of unfinished work."
+        ));
+    }
     let commit = if info.uncommitted_files > 0 {
         format!("git -C {path} add --all && git -C {path} commit\n  ")
     } else {
@@ -90,6 +108,11 @@ pub fn directions(root: &Path, branch: String, env: &Environment) -> Result<Stri
     Ok(format!(
         "The branch {head} has {work}. To merge it:\n  {commit}git merge {head}"
     ))
+}
+
+/// Whether a turn's work is ready to be merged, as far as its end tells.
+fn is_finished(report: &TurnReport) -> bool {
+    report.outcome == Outcome::Completed && !report.ends_on_question()
 }
 
 /// Describes the commits and the changes that would be lost with the worktree, if there are any.
@@ -128,9 +151,7 @@ pub fn ignored(worktree: &WorktreeInfo) -> Option<String> {
     })
 }
 
-/// Quotes a path for a shell.
-pub fn quoted(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy())
-        .unwrap_or_default()
-        .into()
+/// Quotes a word for a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into()
 }

@@ -1,15 +1,14 @@
-//! One worktree that wstack makes: adding it, finding what it holds, and discarding it.
+//! One worktree that wstack makes: its names, and what it holds.
 
 use std::path::{Path, PathBuf};
 
-use wstack_api::Environment;
+use wstack_api::{Environment, with_slashes};
 use wstack_protocol::{Error, Result, WorktreeInfo};
 
-use super::ignored;
+use super::unmerged::Commits;
+use super::{ignored, submodules};
 use crate::base::git::Git;
-use crate::base::project::BRANCHES;
-use crate::base::project::{Project, main_of};
-use crate::base::storage;
+use crate::base::project::{BRANCHES, Project, main_of};
 
 /// A worktree and the branch that was made with it. Every method that asks git blocks.
 #[derive(Clone)]
@@ -20,12 +19,21 @@ pub struct Worktree {
     pub branch: String,
 }
 
+/// What a worktree holds that no commit of its own keeps and no tool would make again.
+#[derive(Default)]
+pub struct Keepsakes {
+    /// The files and folders, by their paths from its root.
+    pub names: Vec<PathBuf>,
+    /// Whether a submodule is among them, whose commits are in the worktree's git folder.
+    pub has_submodule: bool,
+}
+
 impl Worktree {
     /// Chooses the folder and the branch for a session's worktree, from its name and its id.
     pub fn for_session(project: &Project, name: Option<&str>, id: &str) -> Self {
         let name = name.unwrap_or_default().to_lowercase();
         let plain = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let unique = format!("{:.40}-{}", plain.trim_matches('-'), &id[..6]);
+        let unique = format!("{:.40}-{id:.6}", plain.trim_matches('-'));
         let folder = project.own_worktrees_folder();
         Self::at(folder.join(unique.trim_start_matches('-')))
     }
@@ -37,77 +45,68 @@ impl Worktree {
         Self { path, branch }
     }
 
-    /// Adds the worktree, still without files, at `start` or else at the commit that `source` has
-    /// checked out. Returns git for `source`, and that commit.
-    pub fn add(
-        &self,
-        source: &Path,
-        start: Option<&str>,
-        env: &Environment,
-    ) -> Result<(Git, String)> {
-        let git = Git::at(source, env);
-        let commit = start.map(String::from).or_else(|| git.as_ref()?.head());
-        let Some((git, commit)) = git.zip(commit) else {
-            return Err(
-                Error::invalid("a worktree needs a git repository with a commit")
-                    .hint("commit first, or work without one"),
-            );
-        };
-        if let Some(folder) = self.path.parent() {
-            storage::create_directory(folder)?;
-        }
-        let path = self.path.to_string_lossy();
-        git.text(&[
-            "worktree",
-            "add",
-            "--quiet",
-            "--no-checkout",
-            "-b",
-            &self.branch,
-            &path,
-            &commit,
-        ])?;
-        Ok((git, commit))
+    /// Returns git for it, or fails if it has gone.
+    pub fn git(&self, env: &Environment) -> Result<Git> {
+        Git::at(&self.path, env)
+            .ok_or_else(|| Error::not_found(format!("`{}` has gone", self.path.display())))
     }
 
     /// Finds what would be lost with the worktree. A detached head's commits count too.
     pub fn inspect(&self, env: &Environment) -> Result<WorktreeInfo> {
-        let git = Git::at(&self.path, env)
-            .ok_or_else(|| Error::not_found(format!("`{}` has gone", self.path.display())))?;
-        let own = format!("refs/heads/{}", self.branch);
-        let not_ours = format!("--exclude={BRANCHES}*");
-        let count = git.text(&[
-            "rev-list",
-            "--count",
-            "--ignore-missing",
-            "HEAD",
-            &own,
-            "--not",
-            &not_ours,
-            "--branches",
-        ])?;
-        let ignored = ignored::find(&git, &self.path, &main_of(&self.path))?;
-        Ok(WorktreeInfo {
+        let git = self.git(env)?;
+        let main = main_of(&self.path);
+        let ignored = ignored::find(&git, &self.path, &main)?;
+        let mut info = WorktreeInfo {
             path: self.path.clone(),
             branch: self.branch.clone(),
-            unmerged_commits: count.trim().parse().map_err(Error::failed)?,
+            unmerged_commits: Commits::of(&git, &self.path, &self.branch)?.count_unapplied()?,
             uncommitted_files: git.changed_files()?.len(),
             ignored_files: ignored.irreplaceable,
             output: ignored.output,
             ..WorktreeInfo::default()
-        })
+        };
+        for submodule in submodules::all(&git, &self.path, &main, env)? {
+            info.unmerged_commits += submodule.lone_commits(env)?;
+            let ignored = submodule.ignored()?;
+            let from_root = |name: &String| with_slashes(&submodule.name.join(name));
+            let irreplaceable = ignored.irreplaceable.iter().map(from_root);
+            info.ignored_files.extend(irreplaceable);
+            info.output.extend(ignored.output.iter().map(from_root));
+        }
+        info.ignored_files.truncate(ignored::MAX_NAMED);
+        Ok(info)
     }
 
-    /// Removes the worktree and its branch. Without `force`, git refuses if files have changed.
-    pub fn discard(&self, repository: &Git, force: bool) -> Result<()> {
-        let path = self.path.to_string_lossy();
-        let mut arguments = vec!["worktree", "remove", &path];
-        if force {
-            arguments.push("--force");
+    /// Finds all that committing the worktree's files would not save. Fails if git cannot tell.
+    pub fn keepsakes(&self, main: &Path, env: &Environment) -> Result<Keepsakes> {
+        let git = self.git(env)?;
+        let rules = ["ls-files", "--deleted", "--", ":(glob)**/.gitignore"];
+        if !git.run_with_input(&rules, "")?.is_empty() {
+            return Err(Error::failed(
+                "the rules that say what is ignored have gone",
+            ));
         }
-        repository.text(&arguments)?;
-        // It may have been renamed or deleted by hand.
-        _ = repository.text(&["branch", "--delete", "--force", &self.branch]);
-        Ok(())
+        let mut keepsakes = Keepsakes {
+            names: ignored::find_all(&git, &self.path, main)?,
+            has_submodule: false,
+        };
+        let untracked = ["ls-files", "-z", "--others", "--exclude-standard"];
+        let untracked = ignored::names_in(&git.run_with_input(&untracked, "")?);
+        let is_repository = |name: &PathBuf| self.path.join(name).join(".git").exists();
+        keepsakes
+            .names
+            .extend(untracked.into_iter().filter(is_repository));
+        for submodule in submodules::all(&git, &self.path, main, env)? {
+            if submodule.has_work(env)? {
+                keepsakes.names.push(submodule.name);
+                keepsakes.has_submodule = true;
+            }
+        }
+        // A folder then comes before what lies in it.
+        keepsakes.names.sort();
+        keepsakes
+            .names
+            .dedup_by(|name, folder| name.starts_with(folder));
+        Ok(keepsakes)
     }
 }
