@@ -1,11 +1,14 @@
 //! Tasks: handing them out, reviewing them and landing them.
 
 mod alerts;
+mod checklists;
+mod commands;
 mod crew;
 mod landing;
 mod obstacles;
 mod queueing;
 mod random;
 mod review;
+mod top;
 
 pub use self::crew::Crew;

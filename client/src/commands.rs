@@ -82,7 +82,7 @@ enum Action {
     Chat(chat::Chat),
     /// Run one turn, and print the answer
     Run(run::Run),
-    /// Queue work for an agent in a worktree of its own, and return
+    /// Queue work for an agent in a new worktree, with --auto, and return
     Task(task::Task),
     /// Show what needs you, what failed, what is ready and what runs
     Status(status::Status),

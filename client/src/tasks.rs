@@ -9,7 +9,7 @@ use std::path::Path;
 
 use wstack_protocol::methods::Told;
 use wstack_protocol::text::{counted, headline};
-use wstack_protocol::{TaskInfo, TaskReason, TaskState};
+use wstack_protocol::{Origin, Outcome, TaskInfo, TaskReason, TaskState};
 
 use crate::output::{DIM, GREEN, PLAIN, RED, YELLOW};
 use crate::ui::{Line, parts};
@@ -25,7 +25,8 @@ pub fn quoted(word: &str) -> String {
 
 /// Returns what stands for a task in a command line.
 pub fn argument(task: &TaskInfo) -> String {
-    if task.name.starts_with('-') {
+    // A job's runs all have the job's name.
+    if task.name.starts_with('-') || task.origin != Origin::Person {
         return task.session_id.clone();
     }
     quoted(&task.name)
@@ -85,21 +86,24 @@ pub fn situation(task: &TaskInfo) -> Line {
         let question = headline(question, QUOTED_CHARS);
         return Line::of(YELLOW, format!("asks: {question}"));
     }
-    let detail = task.detail.as_ref();
-    let detail = detail.map(|detail| headline(&detail.message, QUOTED_CHARS));
+    let detail = detail_lines(task).next();
+    let detail = detail.map(|first_line| headline(first_line, QUOTED_CHARS));
     match task.state {
         TaskState::Waiting => Line::of(YELLOW, detail.as_deref().unwrap_or("needs you")),
         TaskState::Failed => Line::of(RED, detail.as_deref().unwrap_or("failed")),
         TaskState::Ready if !has_work(task) => Line::of(PLAIN, "finished"),
         TaskState::Ready => Line::listed([size(task), checks(task)]),
-        TaskState::Running if task.reason == Some(TaskReason::Silent) => {
-            let silence = Line::of(YELLOW, detail.as_deref().unwrap_or("has gone silent"));
-            let doing = task.doing.iter().map(|doing| Line::of(PLAIN, doing));
-            Line::listed([silence].into_iter().chain(doing))
-        }
         TaskState::Running => {
-            let doing = task.doing.as_deref().or(detail.as_deref());
-            Line::of(PLAIN, doing.unwrap_or("running"))
+            let mut parts = Vec::from_iter(detail.map(|detail| Line::of(YELLOW, detail)));
+            let doing = task
+                .doing
+                .as_deref()
+                .map(|doing| headline(doing, QUOTED_CHARS));
+            parts.extend(doing.map(|doing| Line::of(PLAIN, doing)));
+            if parts.is_empty() {
+                parts.push(Line::of(PLAIN, "running"));
+            }
+            Line::listed(parts)
         }
         TaskState::Queued => {
             let style = if is_held_up(task) { YELLOW } else { DIM };
@@ -107,6 +111,13 @@ pub fn situation(task: &TaskInfo) -> Line {
         }
         TaskState::Landed => landing(task),
     }
+}
+
+/// Returns the lines of the reason for a task's state. Those after the first are such as a failed
+/// check's output.
+pub fn detail_lines(task: &TaskInfo) -> impl Iterator<Item = &str> {
+    let detail = task.detail.iter();
+    detail.flat_map(|detail| detail.message.trim().lines())
 }
 
 /// Returns whether a queued task waits for more than its turn.
@@ -126,6 +137,20 @@ fn landing(task: &TaskInfo) -> Line {
     Line::listed([Line::of(PLAIN, place), checks(task)])
 }
 
+/// Returns the daemon's advice on a task, where that is more than [`next_commands`] says.
+pub fn advice(task: &TaskInfo) -> Option<&str> {
+    let has_failed_turn = task.state == TaskState::Failed
+        && task
+            .outcome
+            .is_some_and(|outcome| outcome != Outcome::Completed);
+    let is_usual = matches!(
+        task.reason,
+        Some(TaskReason::Approval | TaskReason::Question | TaskReason::Silent)
+    );
+    let hint = task.detail.as_ref()?.hint.as_deref();
+    hint.filter(|_| !has_failed_turn && !is_usual)
+}
+
 /// Returns the commands that move a task on, in which `name` stands for it.
 pub fn next_commands(task: &TaskInfo, name: &str) -> Vec<String> {
     let command = |verb: &str| format!("wstack {verb} {name}");
@@ -135,10 +160,7 @@ pub fn next_commands(task: &TaskInfo, name: &str) -> Vec<String> {
     }
     match (task.state, task.reason) {
         (_, Some(TaskReason::Question)) => vec![tell],
-        (_, Some(TaskReason::Key)) => vec![format!("wstack tell {name} continue")],
-        (_, Some(TaskReason::LandingHeld)) => vec![command("land")],
         (_, Some(TaskReason::Silent)) => vec![command("attach"), command("cancel")],
-        (_, Some(TaskReason::DependencyStuck)) => vec![command("drop")],
         (TaskState::Failed, _) if has_work(task) => vec![command("diff"), tell, command("drop")],
         (TaskState::Failed, _) if task.is_task => vec![tell, command("drop")],
         (TaskState::Failed, _) => vec![tell],
@@ -153,9 +175,10 @@ pub fn delivery(told: &Told) -> String {
     let name = &told.task.name;
     if told.steered {
         format!("Steered {name}, which reads it at its next step.")
-    } else if told.task.state == TaskState::Queued {
-        format!("Told {name}, which is queued and reads it when it starts.")
+    } else if told.task.reason == Some(TaskReason::DependencyStuck) {
+        let situation = situation(&told.task).text();
+        format!("Told {name}, which cannot start yet: {situation}.")
     } else {
-        format!("Told {name}, which takes another turn.")
+        format!("Told {name}, which reads it in its next turn.")
     }
 }

@@ -285,12 +285,14 @@ impl Top {
         for line in current.map(details::session).unwrap_or_default() {
             about_session.extend(line.wrapped(width));
         }
-        // The table gets what the details leave, and at least a third.
+        // The table gets what the details leave, and at least a third. Only a request may take more
+        // than half.
         let room = height.saturating_sub(FIXED_ROWS + about_project.len());
-        let table_room = room
-            .saturating_sub(about_session.len())
-            .max(room / 3)
-            .max(1);
+        let wanted = match request {
+            Some(_) => about_session.len(),
+            None => about_session.len().min(room / 2),
+        };
+        let table_room = room.saturating_sub(wanted).max(room / 3).max(1);
         let listed = sessions.len().min(table_room);
         let first = (position + 1).saturating_sub(listed.max(1));
 

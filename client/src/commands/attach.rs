@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use wstack_protocol::{Result, TurnReport};
+use wstack_protocol::{Result, TaskReason, TaskState, TurnReport};
 
 use super::Context;
 use super::context::Found;
@@ -12,19 +12,22 @@ use crate::signals::Interrupts;
 use crate::tasks::watch::{self, Watch};
 use crate::terminal::Terminal;
 
-/// Replays and follows a session. For a queued task, it first waits until that starts.
+/// Replays and follows a session. For a task whose turn is queued, it first waits until that
+/// starts.
 pub(super) async fn attach(reference: &str, cx: &Context) -> Result<ExitCode> {
     let connection = cx.connect().await?;
     let id = match cx.find(reference, &connection).await? {
         Found::Session(session) => session.id,
-        Found::Unstarted(task) => {
-            let id = task.session_id.clone();
-            let watch = Watch::new(&cx.home, cx.cwd()?, &[*task]);
-            let doing = "waiting for the task to start";
-            watch.run(watch::Until::Started, doing).await?;
-            id
-        }
+        Found::Unstarted(task) => task.session_id,
     };
+    if let Some(task) = cx.task(&id, &connection).await
+        && matches!(task.state, TaskState::Queued | TaskState::Running)
+        && task.reason != Some(TaskReason::Landing)
+    {
+        let watch = Watch::new(&cx.home, cx.cwd()?, &[task]);
+        let doing = "waiting for the task to start";
+        watch.run(watch::Until::Started, doing).await?;
+    }
     let printer = cx.printer(Mode::Conversation);
     let report = until_idle(&id, printer, Terminal::open(), cx).await?;
     Ok(report.as_ref().map_or(ExitCode::SUCCESS, follow::conclude))

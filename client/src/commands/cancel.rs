@@ -1,14 +1,14 @@
 //! `wstack cancel`.
 
-use wstack_protocol::Result;
 use wstack_protocol::methods::{CancelTurn, DropTask, TurnCancelled};
+use wstack_protocol::{Error, Result, TaskReason, TaskState};
 
 use super::Context;
 use super::context::Found;
 use crate::follow::{Follower, Until};
-use crate::output;
 use crate::printer::{Mode, Printer};
 use crate::signals::Interrupts;
+use crate::{output, tasks};
 
 /// Cancels a session's turns. It returns once the running one has ended, so that a script can rely
 /// on its commands being gone. A task that has not started is taken out of the queue.
@@ -16,6 +16,10 @@ pub(super) async fn run(reference: &str, cx: &Context) -> Result<()> {
     let connection = cx.connect().await?;
     let session = match cx.find(reference, &connection).await? {
         Found::Session(session) => *session,
+        Found::Unstarted(task) if task.state == TaskState::Failed => {
+            let nothing = TurnCancelled::default();
+            return cx.report(&nothing, |_| output::note("Nothing was running."));
+        }
         Found::Unstarted(task) => {
             let request = DropTask {
                 cwd: cx.cwd()?,
@@ -31,6 +35,15 @@ pub(super) async fn run(reference: &str, cx: &Context) -> Result<()> {
         turn_id: None,
     };
     let cancelled = connection.call(cancel).await?;
+    if cancelled.turn_ids.is_empty()
+        && let Some(task) = cx.task(&session.id, &connection).await
+        && (task.state == TaskState::Queued || task.reason == Some(TaskReason::Landing))
+    {
+        let situation = tasks::situation(&task).text();
+        let message = format!("{} has no turn to cancel: {situation}", task.name);
+        let hint = format!("`wstack drop {}` ends it", tasks::argument(&task));
+        return Err(Error::conflict(message).hint(hint));
+    }
     if let Some(id) = cancelled.turn_ids.first()
         && session.status.is_active()
     {

@@ -132,7 +132,6 @@ impl Context {
         if !is_certain
             && let Some(task) = self.task(reference, connection).await
             && task.is_task
-            && task.worktree.is_none()
             && let Err(error) = connection.call(get(&task.session_id)).await
             && error.kind == ErrorKind::NotFound
         {

@@ -6,11 +6,11 @@ use clap::Args;
 use wstack_protocol::methods::{FindTestCommand, LandTasks};
 use wstack_protocol::{Error, Result, TaskInfo, TaskReason, TaskState};
 
-use super::Context;
+use super::{Context, wait};
 use crate::connection::Connection;
 use crate::link::Link;
 use crate::signals::Interrupts;
-use crate::tasks::watch::{self, Until, Watch};
+use crate::tasks::watch::{Until, Watch};
 use crate::terminal::Terminal;
 use crate::{output, tasks};
 
@@ -28,7 +28,7 @@ pub struct Land {
     /// Land on this branch, and not on the one that the work came from
     #[arg(long, value_name = "BRANCH")]
     onto: Option<String>,
-    /// The check for the tasks that have none
+    /// A command that the work must pass, besides any check that it has
     #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     verify: Option<String>,
     /// Check the tasks that have no check with the project's test command, without asking
@@ -41,16 +41,26 @@ impl Land {
         let connection = cx.connect().await?;
         let mut chosen = cx.tasks(&self.names, &connection).await?;
         if self.ready {
-            chosen.retain(|task| task.state == TaskState::Ready);
+            chosen.retain(|task| task.state == TaskState::Ready && tasks::has_work(task));
         }
-        let verify = match &self.verify {
-            Some(command) => Some(command.clone()),
-            None => self.offer_check(&chosen, &connection).await?,
+        if chosen.is_empty() {
+            let said = "Nothing is ready to land; `wstack status` shows the tasks.";
+            cx.report(&chosen, |_| output::note(said))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let test_command = match &self.verify {
+            Some(_) => None,
+            None => test_command(&chosen, &connection).await,
+        };
+        let verify = match &test_command {
+            Some(command) => self.offer(command, &chosen).await?,
+            None => self.verify.clone(),
         };
         let request = LandTasks {
             cwd: cx.cwd()?,
-            names: self.names,
-            ready: self.ready,
+            // Unlike `ready`, names mean the same when the request is repeated after a crash.
+            names: self.names_for(&chosen),
+            ready: false,
             squash: self.squash,
             pr: false,
             onto: self.onto,
@@ -61,68 +71,70 @@ impl Land {
         let link = Link::new(&cx.home, connection);
         let queued = link.call_retrying(request).await?;
         cx.note_tasks_shown(&queued);
-        if queued.is_empty() {
-            let said = "Nothing is ready to land; `wstack status` shows the tasks.";
-            cx.report(&queued, |_| output::note(said))?;
-            return Ok(ExitCode::SUCCESS);
-        }
+        warn_about_no_check(&queued, test_command.as_deref());
 
         let watch = Watch::new(&cx.home, cx.cwd()?, &queued);
         let ended = tokio::select! {
             ended = watch.run(Until::Settled, "landing") => ended?,
             () = interrupts.next() => return Err(left_running(&queued)),
         };
-        cx.report(&ended, |ended| print_ends(ended))?;
+        wait::report_ends(&ended, cx)?;
+        let is_held = |task: &TaskInfo| task.reason == Some(TaskReason::LandingHeld);
+        if ended.iter().any(is_held) {
+            output::note("A landing that is held stays in the queue; `wstack status` shows it.");
+        }
         Ok(exit_status(&ended))
     }
 
-    /// Returns the project's test command if some of the tasks have no check and the person takes
-    /// it. Otherwise it says which work will not be verified.
-    async fn offer_check(
-        &self,
-        chosen: &[TaskInfo],
-        connection: &Connection,
-    ) -> Result<Option<String>> {
-        let lacks_check = |task: &&TaskInfo| {
-            let has_or_gets_work = task.is_task || task.worktree.is_some();
-            has_or_gets_work && task.verify.is_none() && task.state != TaskState::Landed
-        };
-        let unchecked: Vec<_> = chosen.iter().filter(lacks_check).collect();
-        let Some(first) = unchecked.first() else {
+    fn names_for(&self, chosen: &[TaskInfo]) -> Vec<String> {
+        if self.ready {
+            return chosen.iter().map(|task| task.session_id.clone()).collect();
+        }
+        self.names.clone()
+    }
+
+    /// Returns the project's test command, if the person takes it for the tasks that have no check.
+    async fn offer(&self, command: &str, chosen: &[TaskInfo]) -> Result<Option<String>> {
+        let names = names_of(&unchecked(chosen));
+        if self.yes {
+            output::note(format!("Checking {names} with `{command}`."));
+            return Ok(Some(command.into()));
+        }
+        let Some(mut terminal) = Terminal::open() else {
             return Ok(None);
         };
-        let command = test_command(first, connection).await;
-        let names = names_of(&unchecked);
-        if let Some(command) = &command {
-            if self.yes {
-                output::note(format!("Checking {names} with `{command}`."));
-                return Ok(Some(command.clone()));
-            }
-            if let Some(mut terminal) = Terminal::open() {
-                output::note(format!("Nothing checks the work of {names}."));
-                let question = format!("Land it only if `{command}` passes?");
-                match terminal.offer(&question).await {
-                    Some(true) => return Ok(Some(command.clone())),
-                    Some(false) => {}
-                    None => return Err(Error::cancelled("nothing was landed")),
-                }
-            }
+        output::note(format!("Nothing checks the work of {names}."));
+        let question = format!("Land it only if `{command}` passes?");
+        match terminal.offer(&question).await {
+            Some(is_taken) => Ok(is_taken.then(|| command.into())),
+            None => Err(Error::cancelled("nothing was landed")),
         }
-        warn_about_no_check(&unchecked, command.as_deref());
-        Ok(None)
     }
 }
 
-/// Returns the test command of a task's project, if the daemon finds one.
-pub(super) async fn test_command(task: &TaskInfo, connection: &Connection) -> Option<String> {
-    let cwd = task.project.clone();
+/// Returns the tasks whose work would land without a check.
+fn unchecked(tasks: &[TaskInfo]) -> Vec<&TaskInfo> {
+    let lacks_check = |task: &&TaskInfo| {
+        let has_or_gets_work = task.is_task || task.worktree.is_some();
+        has_or_gets_work && task.verify.is_none() && task.state != TaskState::Landed
+    };
+    tasks.iter().filter(lacks_check).collect()
+}
+
+/// Returns the project's test command, if it has one and one of the tasks has no check.
+pub(super) async fn test_command(tasks: &[TaskInfo], connection: &Connection) -> Option<String> {
+    let cwd = unchecked(tasks).first()?.project.clone();
     let found = connection.call(FindTestCommand { cwd }).await;
     found.ok()?.command
 }
 
-/// Says that these tasks land without a check, and which flag would give them one.
-pub(super) fn warn_about_no_check(unchecked: &[&TaskInfo], test_command: Option<&str>) {
-    let names = names_of(unchecked);
+/// Says which of the tasks land without a check, and which flag would give them one.
+pub(super) fn warn_about_no_check(tasks: &[TaskInfo], test_command: Option<&str>) {
+    let unchecked = unchecked(tasks);
+    if unchecked.is_empty() {
+        return;
+    }
+    let names = names_of(&unchecked);
     let command = test_command.map_or("COMMAND".into(), tasks::quoted);
     output::warning(format!(
         "the work of {names} is not verified before it lands; `--verify {command}` would check it"
@@ -136,16 +148,6 @@ fn names_of(tasks: &[&TaskInfo]) -> String {
     match tasks.len().saturating_sub(MAX_NAMED) {
         0 => names,
         others => format!("{names} and {others} more"),
-    }
-}
-
-fn print_ends(ended: &[TaskInfo]) {
-    for task in ended {
-        watch::print_end(task);
-    }
-    let is_held = |task: &TaskInfo| task.reason == Some(TaskReason::LandingHeld);
-    if ended.iter().any(is_held) {
-        output::note("A landing that is held stays in the queue, and nothing is lost.");
     }
 }
 

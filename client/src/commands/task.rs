@@ -79,7 +79,13 @@ impl Task {
             _ => cx.report(&queued, |queued| print_all_queued(queued))?,
         }
         if self.land && !self.flags.no_verify {
-            warn_if_unchecked(&queued, &connection).await;
+            let command = land::test_command(&queued, &connection).await;
+            land::warn_about_no_check(&queued, command.as_deref());
+        }
+        if self.land && self.flags.yolo {
+            output::note(
+                "Every call is approved, since `task` takes both --yolo and --yes for that.",
+            );
         }
         cx.warn_about_config(&connection).await
     }
@@ -125,14 +131,6 @@ async fn handed_out(connection: &Connection, cx: &Context) -> Result<Vec<TaskInf
     });
     known.retain(|task| Some(&task.project) == project.as_ref());
     Ok(known)
-}
-
-async fn warn_if_unchecked(queued: &[TaskInfo], connection: &Connection) {
-    let unchecked: Vec<_> = queued.iter().filter(|task| task.verify.is_none()).collect();
-    if let Some(first) = unchecked.first() {
-        let command = land::test_command(first, connection).await;
-        land::warn_about_no_check(&unchecked, command.as_deref());
-    }
 }
 
 fn print_plan(new: &[NewTask]) {

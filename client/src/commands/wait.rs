@@ -7,12 +7,10 @@ use serde_json::json;
 use wstack_protocol::{Error, Outcome, Result, TaskInfo, TaskReason, TaskState, TurnReport};
 
 use super::{Context, attach};
-use crate::output::{self, BOLD, Stream};
 use crate::printer::{Mode, Printer};
 use crate::signals::Interrupts;
 use crate::tasks::watch::{self, Until, Watch};
-use crate::ui::Line;
-use crate::{follow, tasks};
+use crate::{follow, output, tasks};
 
 /// The exit statuses other than 0. Where tasks differ, the first of these that one has counts.
 const STATUSES: [u8; 4] = [1, 2, 3, 130];
@@ -29,21 +27,28 @@ impl Wait {
         let connection = cx.connect().await?;
         if let [name] = &self.names[..] {
             return match cx.task(name, &connection).await {
-                Some(task) if task.is_task || task.lands => for_task(task, cx).await,
+                Some(task) if task.is_task || task.worktree.is_some() => for_task(task, cx).await,
                 _ => for_session(name, cx).await,
             };
         }
         let tasks = cx.tasks(&self.names, &connection).await?;
         let ended = until_settled(&tasks, cx).await?;
-        cx.report(&ended, |ended| {
-            for task in ended {
-                watch::print_end(task);
-            }
-        })?;
+        report_ends(&ended, cx)?;
         let statuses: Vec<_> = ended.iter().map(exit_status).collect();
         let worst = STATUSES.iter().find(|status| statuses.contains(status));
         Ok(worst.map_or(ExitCode::SUCCESS, |status| (*status).into()))
     }
+}
+
+/// Prints how each task has ended. The reasons go to stderr with `--json` too.
+pub(super) fn report_ends(ended: &[TaskInfo], cx: &Context) -> Result<()> {
+    for task in ended {
+        if !cx.json {
+            watch::print_end(task);
+        }
+        watch::explain(task);
+    }
+    cx.report(&ended, |_| {})
 }
 
 async fn for_session(reference: &str, cx: &Context) -> Result<ExitCode> {
@@ -58,6 +63,9 @@ async fn for_session(reference: &str, cx: &Context) -> Result<ExitCode> {
 async fn for_task(task: TaskInfo, cx: &Context) -> Result<ExitCode> {
     let mut ended = until_settled(std::slice::from_ref(&task), cx).await?;
     let task = ended.pop().unwrap_or(task);
+    if !task.is_task && is_only_a_turns_end(&task) {
+        return for_session(&task.session_id, cx).await;
+    }
     if cx.json {
         let mut whole = json!({ "task": task });
         // A turn that waits for a key has not ended, and reading its report would wait for it.
@@ -72,13 +80,20 @@ async fn for_task(task: TaskInfo, cx: &Context) -> Result<ExitCode> {
     } else {
         output::result(&task.answer);
     }
-    let status = exit_status(&task);
-    if status != 0 || task.state == TaskState::Landed {
-        let name = Line::of(BOLD, format!("{}: ", task.name));
-        Stream::Err.styled(&name.then(&tasks::situation(&task)));
-        watch::print_advice(&task);
+    if task.state == TaskState::Landed {
+        output::note(format!("{}: {}", task.name, tasks::situation(&task).text()));
     }
-    Ok(status.into())
+    watch::explain(&task);
+    Ok(exit_status(&task).into())
+}
+
+/// Returns whether the last turn's report says all about how a task stands.
+fn is_only_a_turns_end(task: &TaskInfo) -> bool {
+    match task.state {
+        TaskState::Ready => true,
+        TaskState::Failed => task.outcome != Some(Outcome::Completed),
+        _ => task.reason == Some(TaskReason::Question),
+    }
 }
 
 async fn last_report(reference: &str, cx: &Context) -> Result<Option<TurnReport>> {

@@ -92,7 +92,8 @@ impl Board<'_> {
             let names = Line::of(DIM, names).under(&margin, &margin);
             rows.extend(names.wrapped(self.width));
         }
-        if state == TaskState::Ready && members.len() > 1 && !self.shows_all {
+        let landable = members.iter().filter(|task| tasks::has_work(task)).count();
+        if state == TaskState::Ready && landable > 1 && !self.shows_all {
             let mut commands = vec!["wstack land --ready".to_owned()];
             if is_short {
                 commands.insert(0, "wstack diff NAME".into());
@@ -114,8 +115,8 @@ impl Board<'_> {
 
     fn in_full(&self, task: &TaskInfo) -> Vec<Line> {
         let room = self.room();
-        let mut rows = match task.state {
-            TaskState::Running => vec![self.facts(task).clipped(room)],
+        let mut rows = match task.detail {
+            None if task.state == TaskState::Running => vec![self.facts(task).clipped(room)],
             _ => limited(self.facts(task).wrapped(room)),
         };
         let request = task.request.as_ref();
@@ -135,10 +136,18 @@ impl Board<'_> {
         for note in &task.notes {
             rows.extend(limited(Line::of(YELLOW, note).wrapped(room)));
         }
-        if let Some(hint) = task.detail.as_ref().and_then(|detail| detail.hint.as_ref()) {
+        if let Some(hint) = tasks::advice(task) {
             rows.extend(Line::of(PLAIN, hint).wrapped(room));
         }
-        let commands = tasks::next_commands(task, &self.argument(task));
+        let mut commands = tasks::next_commands(task, &self.argument(task));
+        if task.state == TaskState::Ready
+            && task.files > 0
+            && let Some(land) = commands.last_mut()
+        {
+            let mut names = Vec::new();
+            self.add_in_landing_order(task, &mut names);
+            *land = format!("wstack land {}", names.join(" "));
+        }
         rows.extend(command_rows(&commands, room));
         rows
     }
@@ -155,10 +164,31 @@ impl Board<'_> {
         Line::listed(facts)
     }
 
+    /// Adds a task to `names`, after the ready tasks that it cannot land without.
+    fn add_in_landing_order(&self, task: &TaskInfo, names: &mut Vec<String>) {
+        let name = self.argument(task);
+        if names.contains(&name) {
+            return;
+        }
+        // The name goes in first, so that tasks whose names lead in a circle come to an end.
+        names.push(name.clone());
+        for other in self.tasks {
+            let is_before = other.project == task.project && task.after.contains(&other.name);
+            if is_before && other.state == TaskState::Ready {
+                self.add_in_landing_order(other, names);
+            }
+        }
+        names.retain(|other| *other != name);
+        names.push(name);
+    }
+
     /// Returns a task's name for a command, or its id where the name could mean another.
     fn argument(&self, task: &TaskInfo) -> String {
-        let namesakes = self.tasks.iter().filter(|other| other.name == task.name);
-        if namesakes.count() > 1 {
+        let is_namesake = |other: &TaskInfo| {
+            let has_given_it_up = other.state == TaskState::Landed && other.project == task.project;
+            other.name == task.name && other.session_id != task.session_id && !has_given_it_up
+        };
+        if self.tasks.iter().any(is_namesake) {
             return task.session_id.clone();
         }
         tasks::argument(task)

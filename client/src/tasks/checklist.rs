@@ -160,17 +160,14 @@ impl Outline {
         let later = self.spans[index + 1..].iter();
         for inner in later.take_while(|inner| inner.whole.start < span.whole.end) {
             if inner.parent == Some(index) {
-                own += without_last_indent(&text[from..inner.whole.start.max(from)]);
-                // The next line's indentation may be counted to the nested item.
-                from = without_last_indent(&text[..inner.whole.end]).len();
+                own += text[from..inner.whole.start.max(from)].trim_end_matches([' ', '\t']);
+                // The parser counts the blank lines and the indentation after an item to it.
+                let end = text[..inner.whole.end].trim_end().len();
+                from = text[end..].find('\n').map_or(text.len(), |at| end + at + 1);
             }
         }
         own + &text[from..span.whole.end.max(from)]
     }
-}
-
-fn without_last_indent(text: &str) -> &str {
-    text.trim_end_matches([' ', '\t'])
 }
 
 /// Returns whether plain text at this offset is an attempt at a checkbox, such as `- []` or

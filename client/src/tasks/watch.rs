@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wstack_protocol::methods::{DaemonEvent, ListTasks, SubscribeToDaemon, WaitForTasks};
-use wstack_protocol::{ErrorKind, Home, Result, TaskInfo};
+use wstack_protocol::methods::{
+    DaemonEvent, GetSession, ListTasks, SubscribeToDaemon, WaitForTasks,
+};
+use wstack_protocol::{Error, ErrorKind, Home, Result, TaskInfo, TaskReason, TaskState};
 
 use crate::connection::Connection;
-use crate::output::{self, BOLD, Stream};
+use crate::output::{self, BOLD, CYAN, GREEN, RED, Stream, YELLOW};
 use crate::ui::Line;
 use crate::{launch, printer, progress, tasks};
 
@@ -32,7 +34,7 @@ pub struct Watch<'a> {
 pub enum Until {
     /// Only then.
     Settled,
-    /// One of them has a session.
+    /// One of them has a running turn.
     Started,
 }
 
@@ -83,11 +85,11 @@ impl<'a> Watch<'a> {
         let mut news = connection.call(list.clone()).await?;
         self.reconnections = 0;
         loop {
+            if until == Until::Started && has_turn(&news, connection).await {
+                return Ok(news);
+            }
             for task in &news {
                 self.mention(task);
-            }
-            if until == Until::Started && news.iter().any(|task| task.worktree.is_some()) {
-                return Ok(news);
             }
             let event = tokio::select! {
                 biased;
@@ -96,9 +98,10 @@ impl<'a> Watch<'a> {
             };
             news = match event {
                 Some(Ok(DaemonEvent::TaskState { task })) => vec![*task],
-                // A session without a worktree has no `task.state`.
+                // No `task.state` comes for a session without a worktree, nor for a turn's start.
                 Some(Ok(DaemonEvent::SessionState { session, .. }))
-                    if session.branch.is_none() && self.ids.contains(&session.id) =>
+                    if self.ids.contains(&session.id)
+                        && (session.branch.is_none() || until == Until::Started) =>
                 {
                     connection.call(list.clone()).await?
                 }
@@ -114,14 +117,20 @@ impl<'a> Watch<'a> {
 
     /// Says what a task does or waits for, if that is new. Its end is for the command to report.
     fn mention(&mut self, task: &TaskInfo) {
-        if task.is_settled() {
+        let only_works =
+            task.state == TaskState::Running && task.reason.is_none() && task.detail.is_none();
+        if task.is_settled() || only_works {
             self.said.remove(&task.session_id);
             return;
         }
         let situation = tasks::situation(task);
         let text = match &task.request {
             Some(request) => request.request_id.clone(),
-            None => situation.text(),
+            // What an agent does at this moment is no news.
+            None => match &task.detail {
+                Some(detail) => detail.message.clone(),
+                None => situation.text(),
+            },
         };
         if self.said.insert(task.session_id.clone(), text.clone()) == Some(text) {
             return;
@@ -131,34 +140,59 @@ impl<'a> Watch<'a> {
             Stream::Err.styled(&name.then(&situation));
             return;
         };
-        Stream::Err.styled(&name.and(output::YELLOW, "needs approval"));
+        Stream::Err.styled(&name.and(YELLOW, "needs approval"));
         printer::print_request(request);
-        printer::print_how_to_answer(&tasks::argument(task), request);
+        printer::print_how_to_answer(&task.session_id, request);
     }
 }
 
-/// Prints on stdout how a task has ended. Its notes, and what to do about it, go to stderr.
-pub fn print_end(task: &TaskInfo) {
-    let name = Line::of(BOLD, format!("{}: ", task.name));
-    Stream::Out.styled(&name.then(&tasks::situation(task)));
-    if let Some(detail) = &task.detail {
-        for line in detail.message.trim().lines().skip(1) {
-            Stream::Err.line(output::DIM, format!("  {line}"));
+async fn has_turn(tasks: &[TaskInfo], connection: &Connection) -> bool {
+    for task in tasks {
+        let get = GetSession {
+            session_id: task.session_id.clone(),
+            cwd: None,
+        };
+        let session = connection.call(get).await;
+        if session.is_ok_and(|session| session.status.is_active()) {
+            return true;
         }
     }
-    print_advice(task);
+    false
 }
 
-/// Prints a task's notes, and what to do about it if it has not ended well.
-pub fn print_advice(task: &TaskInfo) {
-    for note in &task.notes {
-        Stream::Err.line(output::YELLOW, format!("  {note}"));
+/// Prints a line on stdout that says how a task has ended.
+pub fn print_end(task: &TaskInfo) {
+    let end = match (task.state, task.reason) {
+        (TaskState::Ready, _) if tasks::has_work(task) => {
+            Line::listed([Line::of(GREEN, "ready"), tasks::situation(task)])
+        }
+        (_, Some(TaskReason::LandingHeld)) => Line::of(YELLOW, "held"),
+        (TaskState::Failed, _) => Line::of(RED, "failed"),
+        (state, _) if problem(task).is_some() => Line::of(YELLOW, state.as_str()),
+        _ => tasks::situation(task),
+    };
+    Stream::Out.styled(&Line::of(BOLD, format!("{}: ", task.name)).then(&end));
+}
+
+/// Prints on stderr why a task gets no further, its notes, and what to do about it.
+pub fn explain(task: &TaskInfo) {
+    if let Some(problem) = problem(task) {
+        let mut error = problem.clone();
+        error.message = format!("{}: {}", task.name, problem.message);
+        error.hint = tasks::advice(task).map(String::from);
+        output::error(&error);
     }
-    if let Some(hint) = task.detail.as_ref().and_then(|detail| detail.hint.as_ref()) {
-        output::note(format!("  {hint}"));
+    for note in &task.notes {
+        Stream::Err.line(YELLOW, format!("  {note}"));
     }
     let commands = tasks::next_commands(task, &tasks::argument(task));
-    if !commands.is_empty() {
-        Stream::Err.line(output::CYAN, format!("  {}", commands.join(" · ")));
+    if !commands.is_empty() && task.state != TaskState::Ready {
+        Stream::Err.line(CYAN, format!("  {}", commands.join(" · ")));
     }
+}
+
+/// Returns what has gone wrong for a task that has come to rest. A question is no fault.
+fn problem(task: &TaskInfo) -> Option<&Error> {
+    let detail = task.detail.as_ref();
+    detail.filter(|_| task.reason != Some(TaskReason::Question))
 }

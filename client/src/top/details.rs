@@ -67,11 +67,9 @@ fn ending(row: &Row) -> Vec<Line> {
     };
     let mut lines = vec![tasks::situation(task)];
     lines.extend(tasks::conflicts(task));
-    if let Some(detail) = &task.detail {
-        let rest = detail.message.trim().lines().skip(1);
-        lines.extend(rest.map(|line| Line::of(DIM, line)));
-        lines.extend(detail.hint.iter().map(|hint| Line::of(PLAIN, hint)));
-    }
+    let output = tasks::detail_lines(task).skip(1);
+    lines.extend(output.map(|line| Line::of(DIM, line)));
+    lines.extend(tasks::advice(task).map(|advice| Line::of(PLAIN, advice)));
     lines.extend(task.notes.iter().map(|note| Line::of(YELLOW, note)));
     if !task.answer.trim().is_empty() {
         lines.extend(Line::block(&no_margin, PLAIN, task.answer.trim()));

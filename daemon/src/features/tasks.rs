@@ -12,10 +12,12 @@
 //! | `starter`, `catch_up` | Give a task its session and its turns |
 //! | `queue`, `loose`, `verifier` | Land work |
 //! | `retirement` | Removes the worktree of a task that has landed or was dropped |
+//! | `backlog` | Closes the backlog's item when its task has landed |
 //! | `board`, `others`, `measurer`, `conflicts` | Work out what `wstack status` shows |
 //! | `roll`, `announcer` | Find tasks by name, and tell subscribers of their states |
 
 mod announcer;
+mod backlog;
 mod board;
 mod book;
 mod catch_up;

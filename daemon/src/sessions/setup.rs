@@ -116,6 +116,8 @@ struct Choices<'a> {
     /// A direct call has none.
     initiator: Option<Initiator>,
     wakes: u32,
+    /// The one plugin that runs, if not all that config enables do.
+    only_plugin: Option<&'a str>,
 }
 
 impl SetupBuilder {
@@ -190,6 +192,7 @@ impl SetupBuilder {
             mode,
             initiator: Some(initiator),
             wakes,
+            only_plugin: None,
         };
         let mut prepared = self.build(choices).await?;
         if is_settled {
@@ -234,6 +237,31 @@ impl SetupBuilder {
         variables: Variables,
         umask: Option<u32>,
     ) -> Result<CallSetup> {
+        self.for_direct_call(session, cwd, variables, umask, None)
+            .await
+    }
+
+    /// Sets up a call that the daemon makes to one plugin, in a session that it keeps for that. No
+    /// other plugin runs, and so no hook or formatter runs any of the project's code.
+    pub async fn for_bookkeeping(
+        &self,
+        session: &Arc<OpenSession>,
+        plugin: &str,
+        variables: Variables,
+    ) -> Result<CallSetup> {
+        let cwd = session.project.root.clone();
+        self.for_direct_call(session, cwd, variables, None, Some(plugin))
+            .await
+    }
+
+    async fn for_direct_call(
+        &self,
+        session: &Arc<OpenSession>,
+        cwd: PathBuf,
+        variables: Variables,
+        umask: Option<u32>,
+        only_plugin: Option<&str>,
+    ) -> Result<CallSetup> {
         let options = TurnOptions {
             cwd: Some(cwd),
             env: Some(variables.clone()),
@@ -262,12 +290,13 @@ impl SetupBuilder {
             mode: None,
             initiator: None,
             wakes: 0,
+            only_plugin,
         };
         Ok(self.build(choices).await?.setup.call)
     }
 
-    /// Opens the place where the daemon runs programs with the rights that a turn with these options
-    /// would have. That is the session's checkout, or else `scratch`.
+    /// Opens the place where the daemon runs programs with the rights that a turn with these
+    /// options would have. That is the session's checkout, or else `scratch`.
     pub async fn workshop(
         &self,
         session: &OpenSession,
@@ -394,6 +423,7 @@ impl SetupBuilder {
             mode,
             initiator,
             wakes,
+            only_plugin,
         } = choices;
         let project = &session.project;
         let config = loaded.config.clone();
@@ -410,9 +440,9 @@ impl SetupBuilder {
         for_session.extend(sponsors.iter().map(|sponsor| sponsor.session.rules()));
         let (unconfined, rules) =
             self.scope(project, &cwd, env, options, for_session, &mut loaded)?;
-        session
-            .agent
-            .use_plugins(&self.plugins(&loaded), |_| false)?;
+        let mut plugins = self.plugins(&loaded);
+        plugins.retain(|plugin| only_plugin.is_none_or(|only| plugin.definition.name() == only));
+        session.agent.use_plugins(&plugins, |_| false)?;
 
         let mut complete = settings.complete(options, &config);
         let asked_for = complete.approvals();

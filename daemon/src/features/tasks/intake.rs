@@ -107,6 +107,7 @@ impl Intake {
                 created_at: now + SignedDuration::from_nanos(place),
                 is_handed_out: true,
                 agent: agent.clone(),
+                backlog_item: new.backlog_item.clone(),
                 onto: onto.clone(),
                 after,
                 lands: request.land,

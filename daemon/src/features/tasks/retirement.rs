@@ -7,11 +7,11 @@ use wstack_api::{blocking, lock};
 use wstack_protocol::methods::TaskDropped;
 use wstack_protocol::{Error, Result};
 
-use super::Services;
 use super::book::Entry;
 use super::git::{Snapshot, name_files};
 use super::open_task::OpenTask;
 use super::task::Landed;
+use super::{Services, backlog};
 use crate::base::git::Git;
 use crate::base::project::BRANCHES;
 use crate::features::worktrees::Worktrees;
@@ -65,7 +65,7 @@ pub(super) async fn retire(entry: &Arc<Entry>, services: &Services) -> Result<()
         }
         return Ok(());
     };
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(backlog::close_item(&task, services).await);
     if !task.is_released {
         let open = OpenTask::open(entry, services).await?;
         let _no_turn = open.session.hold_idle().await?;
@@ -75,7 +75,10 @@ pub(super) async fn retire(entry: &Arc<Entry>, services: &Services) -> Result<()
             .await?;
         match remains {
             Remains::Nothing(note) => notes.extend(note),
-            Remains::Repositories(note) => return finish(&task.id, vec![note], services).await,
+            Remains::Repositories(note) => {
+                notes.push(note);
+                return finish(&task.id, notes, services).await;
+            }
             Remains::NewWork => return reopen(&task.id, services).await,
         }
         book.update(&task.id, |task| task.is_released = true)

@@ -30,6 +30,8 @@ pub struct Task {
     pub is_handed_out: bool,
     /// The address of the agent that handed it out, if a person did not.
     pub agent: Option<String>,
+    /// The id of the backlog's item that it was made from.
+    pub backlog_item: Option<String>,
     /// The branch that it lands on.
     pub onto: Option<String>,
     pub after: Vec<Dependency>,
