@@ -512,6 +512,8 @@ fn a_question_that_is_sent_while_the_daemon_stops_wakes_the_agent_in_the_next() 
     restart.finish().ok();
     assert_woken_once(&world, 3, 2);
     assert_has(text(&sent["delivery"][0]), "when the next daemon starts");
+    let headers = world.model.last_request().headers;
+    assert_eq!(headers["x-api-key"], "scripted-key-0123456789");
 }
 
 #[test]
@@ -543,4 +545,32 @@ fn a_wake_that_was_stopped_before_it_read_its_mail_happens_again() {
     world.let_command_finish();
 
     assert_woken_once(&world, 2, 3);
+}
+
+#[test]
+fn an_owed_wake_that_finds_no_model_is_tried_again_when_a_key_is_stored() {
+    let world = World::new();
+    let provider = json!({ "family": "anthropic", "baseUrl": world.model.url });
+    let config = json!({ "providers": { "own": provider } });
+    world.configure(&config);
+    world.model.says("Ready.").says("Port 80.");
+    let run = ["run", "--name", "worker", "--model", "own/scripted", "go"];
+    world.wstack(&run).ok();
+    world.configure("{");
+    send(&world, "worker", "ask", "which port?").ok();
+    world.kill_daemon();
+    world.configure("{}");
+    eventually("the person is told that it waits", || {
+        all(&world, &["--to", "user"]).pop()
+    });
+
+    world.configure(&config);
+    let key = json!({
+        "cwd": world.project, "env": {}, "name": "own", "value": "stored-key-0123456789",
+        "vault": true,
+    });
+    world.rpc().call("auth/set", key);
+
+    world.model.wait_for_requests(2);
+    assert_eq!(world.wstack(&["wait", "worker"]).ok(), "Port 80.\n");
 }

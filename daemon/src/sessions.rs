@@ -95,6 +95,11 @@ impl Sessions {
         &self.registry
     }
 
+    /// Returns the secret variables that the daemon holds.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
     /// Returns the gate that new work passes.
     pub fn admission(&self) -> &Arc<Admission> {
         &self.services.admission

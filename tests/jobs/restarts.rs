@@ -156,6 +156,8 @@ fn a_change_before_a_restart_that_suspends_a_run_starts_the_next() {
 
     restart.finish().ok();
     assert_eq!(files_of(&world, 2), "added: src/during.rs");
+    let headers = world.model.last_request().headers;
+    assert_eq!(headers["x-api-key"], "scripted-key-0123456789");
 }
 
 #[test]

@@ -103,7 +103,7 @@ pub struct Dependencies {
     pub projects: Arc<Projects>,
     /// Loads their config.
     pub configs: Arc<ConfigLoader>,
-    /// The stored keys, which are all that a job has after a restart.
+    /// The stored keys, which are all that a job has after a crash or a reboot.
     pub keys: Arc<Keys>,
     /// Says whether a new job would have a model.
     pub models: Arc<Models>,
@@ -148,6 +148,7 @@ impl Jobs {
                 keys: needs.keys,
                 models: needs.models,
                 modes: needs.modes,
+                sessions: needs.sessions.clone(),
             },
             adding: Default::default(),
             runner: Arc::new(Runner {
@@ -188,13 +189,15 @@ impl Jobs {
             state: State::default(),
         };
         let folder = self.folder.join(wstack_core::new_id());
-        let job = ScheduledJob::new(folder, stored, checked.secrets)?;
+        let job = ScheduledJob::new(folder, stored)?;
 
         let _revising = job.revising.lock().await;
         let revision = job.revision();
         let watching = self.subscribe(&job, &revision, true).await?;
         job.update(|state, revision| state.next_at = revision.first_time())
             .await?;
+        let secrets = self.runner.sessions.secrets();
+        secrets.keep(&job.secrets_id(), &checked.env);
         self.list.add(job.clone());
         self.set_going(&job, revision, watching, Start::Afresh)
             .await;
@@ -299,6 +302,7 @@ impl Jobs {
         let to_erase = job.clone();
         blocking(move || to_erase.erase()).await?;
         self.list.remove(&job);
+        self.runner.sessions.secrets().forget(&job.secrets_id());
         if let Some(run) = job.open_run()
             && caller != Some(run.session_id.as_str())
         {
@@ -341,6 +345,7 @@ impl Jobs {
                 drop(running);
             };
             let keeping = async {
+                runner.sessions.secrets().settled().await;
                 match watcher {
                     _ if !revision.definition.enabled => {}
                     Some(watcher) => watcher.resume().await,

@@ -67,6 +67,7 @@ impl Resumer {
             _ = timeout(RESUME_WITHIN, self.handed_over.cancelled()).await;
             self.resumables.unmark(Marker::Restarting);
         }
+        self.sessions.secrets.settle();
 
         let crashes = |session: &Arc<OpenSession>| session.agent.suspicion().crashes;
         let is_suspect =

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{Approvals, Result};
@@ -105,9 +106,11 @@ impl Settings {
 /// Each session's secret variables. They outlast its stay in memory, but never reach the disk.
 #[derive(Default)]
 pub struct Secrets {
-    /// By session id.
+    /// By session id. A job keeps its own here too, so that a restart hands them on.
     kept: Mutex<HashMap<String, Kept>>,
     changes: watch::Sender<()>,
+    /// Fires once the last daemon's secrets have come, or will not.
+    settled: CancellationToken,
 }
 
 #[derive(Default)]
@@ -154,6 +157,16 @@ impl Secrets {
         self.announce_change();
     }
 
+    /// Waits until a restart has brought the last daemon's secrets, if one is under way. Work that
+    /// starts by itself would otherwise get ahead of its key.
+    pub async fn settled(&self) {
+        self.settled.cancelled().await;
+    }
+
+    pub(super) fn settle(&self) {
+        self.settled.cancel();
+    }
+
     fn add(&self, session_id: &str, variables: Variables) {
         let mut all = lock(&self.kept);
         let kept = all.entry(session_id.into()).or_default();
@@ -165,7 +178,8 @@ impl Secrets {
         }
     }
 
-    pub(super) fn keep(&self, session_id: &str, env: &Environment) {
+    /// Keeps the secrets in `env` in place of any earlier ones.
+    pub fn keep(&self, session_id: &str, env: &Environment) {
         let kept = Kept {
             variables: env.secrets().clone(),
             is_own: !env.secrets().is_empty(),

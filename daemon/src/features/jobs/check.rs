@@ -16,6 +16,7 @@ use crate::base::keys::Keys;
 use crate::base::models::Models;
 use crate::base::project::{Project, Projects};
 use crate::base::storage::ModeFile;
+use crate::sessions::Sessions;
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_PROMPT_BYTES: usize = 64 << 10;
@@ -28,6 +29,7 @@ pub(super) struct JobChecker {
     pub keys: Arc<Keys>,
     pub models: Arc<Models>,
     pub modes: Arc<ModeFile>,
+    pub sessions: Arc<Sessions>,
 }
 
 /// A new job that has passed every check that does not depend on the other jobs.
@@ -36,7 +38,8 @@ pub(super) struct CheckedJob {
     pub root: PathBuf,
     /// What it does, with a resolved directory and without secrets.
     pub definition: Definition,
-    pub secrets: Variables,
+    /// The variables of whoever added it, with the secret ones.
+    pub env: Environment,
     pub warnings: Vec<String>,
     /// The name that was asked for.
     name: Option<String>,
@@ -81,7 +84,7 @@ impl JobChecker {
         Ok(CheckedJob {
             root: project.root.clone(),
             definition,
-            secrets: env.secrets().clone(),
+            env,
             warnings: loaded.warnings,
             name: new.name,
         })
@@ -97,8 +100,8 @@ impl JobChecker {
         let project = self.projects.at(job.spec.project.clone());
         let mut loaded = self.check_definition(edited, &project)?;
 
-        let mut variables = edited.options.env.clone().unwrap_or_default();
-        variables.extend(job.secrets.clone());
+        let public = edited.options.env.clone().unwrap_or_default();
+        let variables = self.sessions.secrets().restore(&job.secrets_id(), &public);
         let env = loaded.config.environment(variables);
         let model = edited.options.model.as_deref();
         let keeps_model = job.revision().definition.options.model.as_deref() == model;
@@ -183,7 +186,7 @@ impl JobChecker {
                 "is in the system keyring, which stays locked after a reboot until you log in"
             } else {
                 "is only in this terminal's environment, so the job loses it when the daemon \
-                 restarts"
+                 stops"
             };
             let name = if is_usual { provider } else { &variable };
             warnings.push(format!(

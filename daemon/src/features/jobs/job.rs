@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use wstack_api::{blocking, lock};
-use wstack_protocol::methods::{JobInfo, JobRun, TurnOptions, Variables};
+use wstack_protocol::methods::{JobInfo, JobRun, TurnOptions};
 use wstack_protocol::{Error, Result};
 
 use super::definition::{Definition, Revision};
@@ -27,8 +27,6 @@ const MAX_RUNS: usize = 200;
 pub struct ScheduledJob {
     /// Which job it is, which never changes.
     pub spec: Spec,
-    /// The secret variables of whoever added it. They end with this daemon.
-    pub(super) secrets: Variables,
     /// Held for the length of a run.
     pub(super) run_lock: Arc<tokio::sync::Mutex<()>>,
     /// Held from the check of a new revision until that has its task.
@@ -79,7 +77,7 @@ struct History {
 
 impl ScheduledJob {
     /// Creates a job in memory. [`Self::save`] stores it.
-    pub(super) fn new(folder: PathBuf, stored: Stored, secrets: Variables) -> Result<Arc<Self>> {
+    pub(super) fn new(folder: PathBuf, stored: Stored) -> Result<Arc<Self>> {
         let removed = CancellationToken::new();
         let current = Current {
             revision: Revision::new(stored.definition, &removed)?,
@@ -87,7 +85,6 @@ impl ScheduledJob {
         };
         Ok(Arc::new(Self {
             spec: stored.spec,
-            secrets,
             run_lock: Arc::default(),
             revising: Arc::default(),
             removed,
@@ -106,7 +103,7 @@ impl ScheduledJob {
         let Some(stored) = document::read(&folder.join(JOB_FILE))? else {
             return Ok(None);
         };
-        let job = Self::new(folder, stored, Variables::new())?;
+        let job = Self::new(folder, stored)?;
         if !job.spec.survives_restarts {
             job.erase()?;
             return Ok(None);
@@ -130,7 +127,13 @@ impl ScheduledJob {
         moved.spec.project = root.into();
         self.store(&moved)?;
         self.removed.cancel();
-        Self::new(self.folder.clone(), moved, self.secrets.clone()).map(Some)
+        Self::new(self.folder.clone(), moved).map(Some)
+    }
+
+    /// Returns the id under which the daemon holds the secret variables of whoever added it.
+    pub(super) fn secrets_id(&self) -> String {
+        let name = self.folder.file_name().unwrap_or_default();
+        format!("job/{}", name.display())
     }
 
     /// Returns its present revision.

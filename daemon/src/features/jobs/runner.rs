@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wstack_api::blocking;
-use wstack_protocol::methods::{JobRun, TurnOptions};
+use wstack_protocol::methods::{JobRun, TurnOptions, Variables};
 use wstack_protocol::{Error, Origin, Outcome, Result, Status, Timestamp};
 
 use super::definition::{Definition, Revision};
@@ -194,7 +194,10 @@ impl Runner {
             let message = format!("its folder `{}` has gone", cwd.display());
             return Err(Error::not_found(message).hint("bring the folder back, or remove the job"));
         }
-        let options = options_for(job, definition, &cause, &self.config_of(job)?);
+        let config = self.config_of(job)?;
+        let secrets = self.sessions.secrets();
+        let secrets = secrets.restore(&job.secrets_id(), &Variables::new());
+        let options = options_for(definition, secrets, &cause, &config);
         let worktrees: Arc<dyn CheckoutMaker> = self.worktrees.clone();
         let new = NewSession {
             id: Some(session_id.into()),
@@ -294,8 +297,8 @@ impl Runner {
         }
         if let (None, Some(error)) = (&run.session_id, &run.error) {
             let revision = job.revision();
-            let mut env = revision.definition.options.env.clone().unwrap_or_default();
-            env.extend(job.secrets.clone());
+            let public = revision.definition.options.env.clone().unwrap_or_default();
+            let env = self.sessions.secrets().restore(&job.secrets_id(), &public);
             let project = &job.spec.project;
             self.alerts.job_did_not_start(&run.job, project, env, error);
         }
@@ -338,8 +341,8 @@ fn enter_run(state: &mut State, job: &str, session_id: &str, cause: &Cause) -> J
 /// Returns a run's options. A rehearsal goes without the job's secrets, as a run after a reboot
 /// does.
 fn options_for(
-    job: &ScheduledJob,
     definition: &Definition,
+    secrets: Variables,
     cause: &Cause,
     config: &JobsConfig,
 ) -> TurnOptions {
@@ -352,7 +355,7 @@ fn options_for(
         options.unattended = false;
         options.no_prompts |= no_prompts;
     } else {
-        env.extend(job.secrets.clone());
+        env.extend(secrets);
         options.unattended = true;
     }
     options

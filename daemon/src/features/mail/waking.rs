@@ -44,23 +44,36 @@ pub(super) struct Held {
 struct WokenAt(Mutex<Option<u64>>);
 
 impl Waker {
-    /// Wakes the sessions that an earlier daemon did not get to wake.
+    /// Wakes the sessions that an earlier daemon did not get to wake. One that cannot be woken may
+    /// lack only its key, and so is tried again whenever a key arrives.
     pub async fn catch_up(&self) -> Result<()> {
+        let secrets = self.sessions.secrets();
+        secrets.settled().await;
+        let mut new_keys = secrets.changes();
         let owed = self.owed.clone();
-        let mut settled = Vec::new();
-        for (id, entry) in blocking(move || Ok(owed.all())).await? {
-            match self.catch_up_with(&id, entry).await {
-                Ok(true) => {}
-                Ok(false) => settled.push(id),
-                Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Limit) => {
-                    settled.push(id);
+        let mut left = blocking(move || Ok(owed.all())).await?;
+        loop {
+            let mut settled = Vec::new();
+            for (id, entry) in std::mem::take(&mut left) {
+                match self.catch_up_with(&id, entry).await {
+                    Ok(true) => {}
+                    Ok(false) => settled.push(id),
+                    Err(error) => match error.kind {
+                        ErrorKind::Conflict => {}
+                        ErrorKind::NotFound | ErrorKind::Limit => settled.push(id),
+                        _ => {
+                            tracing::debug!(session = id, "not woken: {}", error.message);
+                            left.insert(id, entry);
+                        }
+                    },
                 }
-                // The next daemon tries again, and may have the key that this one lacks.
-                Err(error) => tracing::debug!(session = id, "not woken: {}", error.message),
+            }
+            let owed = self.owed.clone();
+            blocking(move || owed.settle(&settled)).await?;
+            if left.is_empty() || new_keys.changed().await.is_err() {
+                return Ok(());
             }
         }
-        let owed = self.owed.clone();
-        blocking(move || owed.settle(&settled)).await
     }
 
     /// Wakes one session if a request waits for it. Returns whether one may still do so later.
