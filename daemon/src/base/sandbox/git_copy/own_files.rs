@@ -160,7 +160,7 @@ impl OwnFiles {
                 }
                 _ => Some(file.staged),
             };
-            let _lock = wait_for_lock(&target)?;
+            let _lock = wait_for_lock(&places.own.join(locked_for(&name)))?;
             let outside = match staged {
                 Some(staged) => Some(staged.commit()?),
                 None => Stamp::of(&target),
@@ -193,7 +193,7 @@ impl OwnFiles {
         };
         let outside = Some(Stamp::from(&source.metadata()?));
         let staged = Staged::with_copy(&target, &mut source)?;
-        let _lock = Lock::take(&target)?;
+        let _lock = Lock::take(&places.own_copy.join(locked_for(name)))?;
         if present.is_none() || Stamp::of(&target) == present {
             let inside = Some(staged.commit()?);
             self.0.insert(name.into(), Stamps { inside, outside });
@@ -235,6 +235,12 @@ fn stage_detached(head: &Path, branch: &str, places: &Places) -> io::Result<Opti
     let commit = value_in_repository(branch, places)?.filter(|value| is_object_name(value));
     let stage = |commit| Staged::with_bytes(head, format!("{commit}\n").as_bytes());
     commit.map(stage).transpose()
+}
+
+/// Returns the file whose lock guards this one. `git gc` waits for the lock of `HEAD`, but fails at
+/// once if it meets one on the log.
+fn locked_for(name: &str) -> &str {
+    if name == "logs/HEAD" { "HEAD" } else { name }
 }
 
 /// Takes git's lock on a real file. A `git status` outside holds that of the index for a moment.
