@@ -22,6 +22,14 @@ pub struct Checkouts {
     /// The session's variables, without the project's own programs.
     pub env: Environment,
     listings: Mutex<HashMap<PathBuf, Listing>>,
+    link: Mutex<Option<Link>>,
+}
+
+/// Where one version of a project's `.git` file leads, if that is beyond the project.
+struct Link {
+    version: String,
+    private: PathBuf,
+    common: PathBuf,
 }
 
 /// The submodules that one version of an index lists.
@@ -39,6 +47,7 @@ impl Checkouts {
             root: root.into(),
             env: env.clone().with_search_path(installed.search_path()),
             listings: Mutex::default(),
+            link: Mutex::default(),
         }
     }
 
@@ -63,8 +72,48 @@ impl Checkouts {
         found
     }
 
+    /// Returns the git folders of a checkout whose path is resolved. This is asked several times
+    /// for each command, so the usual cases take two looks at most.
+    pub fn git_folders_of(&self, checkout: &Path) -> GitFolders {
+        let entry = checkout.join(".git");
+        match entry.symlink_metadata() {
+            Ok(found) if found.is_dir() && entry.join("commondir").symlink_metadata().is_err() => {
+                GitFolders {
+                    private: entry.clone(),
+                    common: entry,
+                }
+            }
+            Ok(found) if found.is_file() && checkout == self.root => {
+                self.follow_link(version_of(&found))
+            }
+            _ => GitFolders::of(checkout),
+        }
+    }
+
+    /// Returns where this version of the project's `.git` file leads.
+    fn follow_link(&self, version: String) -> GitFolders {
+        let mut link = lock(&self.link);
+        if let Some(link) = link.as_ref().filter(|link| link.version == version) {
+            return GitFolders {
+                private: link.private.clone(),
+                common: link.common.clone(),
+            };
+        }
+        let folders = GitFolders::of(&self.root);
+        // A command could change the way to a folder in the project.
+        let is_beyond = |folder: &Path| !folder.starts_with(&self.root);
+        if is_beyond(&folders.private) && is_beyond(&folders.common) {
+            *link = Some(Link {
+                version,
+                private: folders.private.clone(),
+                common: folders.common.clone(),
+            });
+        }
+        folders
+    }
+
     fn submodules_of(&self, checkout: &Path) -> Option<Vec<PathBuf>> {
-        let index = follow_links(&git_folders_of(checkout).private.join("index"));
+        let index = follow_links(&self.git_folders_of(checkout).private.join("index"));
         let version = version_of(&index.metadata().ok()?);
         let known = lock(&self.listings).get(checkout).cloned();
         if let Some(known) = known.filter(|known| known.version == version) {
@@ -84,20 +133,6 @@ impl Checkouts {
         lock(&self.listings).insert(checkout.into(), listing);
         Some(submodules)
     }
-}
-
-/// Returns the git folders of a checkout whose path is resolved. This is asked several times for
-/// each command, so the usual case takes only two looks.
-pub fn git_folders_of(checkout: &Path) -> GitFolders {
-    let entry = checkout.join(".git");
-    let is_folder = entry.symlink_metadata().is_ok_and(|found| found.is_dir());
-    if is_folder && entry.join("commondir").symlink_metadata().is_err() {
-        return GitFolders {
-            private: entry.clone(),
-            common: entry,
-        };
-    }
-    GitFolders::of(checkout)
 }
 
 fn has_shared_index(index: &Path) -> bool {

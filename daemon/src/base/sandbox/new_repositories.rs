@@ -14,7 +14,7 @@ use wstack_api::git::GitFolders;
 use wstack_api::{follow_links, replace_file, resolved};
 use wstack_sandbox::Inspector;
 
-use super::checkouts::{Checkouts, git_folders_of};
+use super::checkouts::Checkouts;
 use super::repository::Modules;
 use crate::base::git::{Git, Setting};
 use crate::base::project::main_checkout;
@@ -61,7 +61,7 @@ impl NewRepositories {
     /// Notes the repositories that are there at this moment.
     pub fn from_now(checkouts: Arc<Checkouts>) -> Self {
         Self {
-            known: git_folders(&checkouts.all()),
+            known: git_folders(&checkouts.all(), &checkouts),
             is_linked: checkouts.root.join(".git").is_file(),
             checkouts,
         }
@@ -81,7 +81,7 @@ impl NewRepositories {
     }
 
     fn inspect_checkout(&self, checkout: &Path, news: &mut Vec<String>) {
-        let folder = git_folders_of(checkout).private;
+        let folder = self.checkouts.git_folders_of(checkout).private;
         if self.is_known(&folder) {
             return;
         }
@@ -151,23 +151,26 @@ impl NewRepositories {
 impl Inspector for NewRepositories {
     fn inspect(&mut self) -> Vec<String> {
         let checkouts = self.checkouts.all();
-        let present = git_folders(&checkouts);
+        let present = git_folders(&checkouts, &self.checkouts);
         // A repository that has left the index is not protected while it is away.
         self.known.retain(|folder| present.contains(folder));
         // A worktree is pointed at its repository's new place when that is renamed.
         let root = &self.checkouts.root;
         if self.is_linked
-            && !self.known.contains(&git_folders_of(root).private)
+            && !self
+                .known
+                .contains(&self.checkouts.git_folders_of(root).private)
             && main_checkout(root).is_some()
         {
-            self.known.extend(git_folders(std::slice::from_ref(root)));
+            self.known
+                .extend(git_folders(std::slice::from_ref(root), &self.checkouts));
         }
 
         let mut news = Vec::new();
         let mut inspected = BTreeSet::new();
         for checkout in &checkouts {
             self.inspect_checkout(checkout, &mut news);
-            let GitFolders { private, common } = git_folders_of(checkout);
+            let GitFolders { private, common } = self.checkouts.git_folders_of(checkout);
             inspected.extend([private, common]);
         }
         // `git submodule update` would use a folder that waits for it here.
@@ -185,10 +188,10 @@ impl Inspector for NewRepositories {
 }
 
 /// Returns the git folders of these checkouts, and those that they keep for submodules.
-fn git_folders(checkouts: &[PathBuf]) -> BTreeSet<PathBuf> {
+fn git_folders(checkouts: &[PathBuf], finder: &Checkouts) -> BTreeSet<PathBuf> {
     let mut all = BTreeSet::new();
     for checkout in checkouts {
-        let GitFolders { private, common } = git_folders_of(checkout);
+        let GitFolders { private, common } = finder.git_folders_of(checkout);
         all.extend(Modules::of(&private).folders);
         all.extend([private, common]);
     }
