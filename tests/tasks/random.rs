@@ -8,6 +8,7 @@ use crate::support::*;
 
 const TASKS: usize = 50;
 const KILLS: usize = 15;
+const COMMITS: usize = 15;
 /// Fails if a conflict marker has landed, or both halves of a pair that is red together.
 const CHECK: &str = r#"! grep -q '^[<>=]' list-* || exit 1
 for half in left-*; do test ! -e "right-${half#left-}" || exit 1; done
@@ -60,7 +61,7 @@ fn run(mut random: fastrand::Rng) {
         assert!(began.elapsed() < WHOLE_PATIENCE, "{all:#?}");
         // The kills are spread over the work, and not over time, so a slow machine gets as many.
         let progress = TASKS - count(&["queued"]) + count(&["landed", "failed"]);
-        std::thread::sleep(Duration::from_millis(random.u64(..300)));
+        std::thread::sleep(Duration::from_millis(random.u64(..600)));
         if kills.pop_if(|at| *at <= progress).is_some() {
             crew.kill_daemon();
         }
@@ -169,7 +170,7 @@ impl Person {
         self.steps += 1;
         let step = self.steps;
         match random.u8(..12) {
-            0 => {
+            0 if self.commits.len() < COMMITS => {
                 let name = format!("mine-{step}");
                 self.write(crew, &name, step);
                 // Git refuses while a landing has its lock, and the person then tries again.

@@ -279,9 +279,12 @@ impl Entry {
         lock(&self.hold).clone()
     }
 
-    /// Returns whether nothing holds the task up, or it is time to look again.
+    /// Returns whether nothing holds the task up, or it is time to look again. One that waits for
+    /// another task needs no look, since the scheduler sees that task move on.
     pub fn is_due(&self) -> bool {
-        self.hold()
-            .is_none_or(|hold| hold.retry_at <= Instant::now())
+        let is_due = |hold: Hold| {
+            hold.retry_at <= Instant::now() && !matches!(hold.until, Until::Resolved(_))
+        };
+        self.hold().is_none_or(is_due)
     }
 }

@@ -10,7 +10,7 @@ mod stack;
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wstack_api::blocking;
 use wstack_protocol::{Error, Result, TaskReason, Timestamp, path_digest};
@@ -27,6 +27,9 @@ use super::task::Landed;
 use super::verifier::{Trial, Verifier};
 use crate::base::sandbox::Landings;
 
+/// How many tasks one round takes. A larger batch takes longer to stack, and so is more often
+/// overtaken by a person's commit.
+const MAX_ROUND: usize = 24;
 /// How often, and how long apart, a move is tried while another git is at work.
 const MOVE_ATTEMPTS: u32 = 10;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(200);
@@ -45,6 +48,14 @@ enum Next {
     Outdated,
 }
 
+impl Next {
+    fn halves_of(stack: &Stack) -> Self {
+        let mut first = stack.candidates();
+        let second = first.split_off(first.len() / 2);
+        Self::Batches(vec![first, second, stack.later.clone()])
+    }
+}
+
 impl Queue {
     pub(super) fn new(services: Arc<Services>) -> Self {
         Self {
@@ -57,6 +68,9 @@ impl Queue {
     pub async fn run_round(&self, entries: Vec<Arc<Entry>>) {
         let mut batches = VecDeque::<Vec<Candidate>>::new();
         for entry in entries {
+            if batches.iter().map(Vec::len).sum::<usize>() == MAX_ROUND {
+                break;
+            }
             let candidate = match self.admit(&entry).await {
                 Ok(Some(candidate)) => candidate,
                 Ok(None) => continue,
@@ -116,7 +130,9 @@ impl Queue {
         if !self.are_current(batch) {
             return Ok(Next::Outdated);
         }
+        let began = Instant::now();
         let stack = Stack::build(batch, &self.services).await?;
+        let stacking_time = began.elapsed();
         for (candidate, landed) in &stack.landed_before {
             self.record(&candidate.open, landed.clone()).await?;
         }
@@ -132,12 +148,13 @@ impl Queue {
 
         let open = &top.candidate.open;
         let trial = Trial::of(open, &top.commit).await?;
-        let mut stacked = Vec::from_iter(stack.layers.iter().map(|layer| layer.candidate.clone()));
+        let stacked = stack.candidates();
         // Once the first half has landed, the second gives the same files as the whole did.
         let is_known_to_fail = stacked.len() > 1 && failed.contains(&trial);
         if !is_known_to_fail {
             let Some(report) = self.failure_of(&stack, &trial).await? else {
-                return self.move_branch(&stack).await;
+                let is_stacking_slower = stacking_time > began.elapsed() / 2;
+                return self.move_branch(&stack, is_stacking_slower).await;
             };
             failed.insert(trial);
             if stacked.len() == 1 {
@@ -149,8 +166,7 @@ impl Queue {
                 return Ok(Next::Batches(vec![stack.later]));
             }
         }
-        let second_half = stacked.split_off(stacked.len() / 2);
-        Ok(Next::Batches(vec![stacked, second_half, stack.later]))
+        Ok(Next::halves_of(&stack))
     }
 
     async fn failure_of(&self, stack: &Stack, trial: &Trial) -> Result<Option<String>> {
@@ -191,11 +207,12 @@ impl Queue {
         Ok(Refusal::Red(report))
     }
 
-    /// Moves the branch to the top of a stack that has passed.
-    async fn move_branch(&self, stack: &Stack) -> Result<Next> {
+    /// Moves the branch to the top of a stack that has passed. If someone else has moved it first,
+    /// the batch is tried again, in halves if a smaller one `is_quicker`.
+    async fn move_branch(&self, stack: &Stack, is_quicker: bool) -> Result<Next> {
         let book = &self.services.book;
         let _deciding = book.decisions.lock().await;
-        let stacked = Vec::from_iter(stack.layers.iter().map(|layer| layer.candidate.clone()));
+        let stacked = stack.candidates();
         if !self.are_current(&stacked) {
             return Ok(Next::Outdated);
         }
@@ -208,30 +225,35 @@ impl Queue {
             .await?;
         }
         let outcome = self.request_move(stack).await?;
-        let obstacle = match outcome {
-            Ok(Advanced::Moved) => {
-                for layer in &stack.layers {
-                    self.record(&layer.candidate.open, layer.as_landed())
-                        .await?;
-                }
-                return Ok(Next::Batches(vec![stack.later.clone()]));
+        if let Ok(Advanced::Moved) = outcome {
+            for layer in &stack.layers {
+                self.record(&layer.candidate.open, layer.as_landed())
+                    .await?;
             }
-            Ok(Advanced::Overtaken | Advanced::Obstructed(_)) => return Ok(Next::Outdated),
-            Ok(Advanced::Refused(error)) => error,
-            Err(error) => return Err(error),
-        };
-        let obstacle = obstacle.hint("once that is dealt with, the landing goes on by itself");
-        for candidate in &stacked {
-            book.update(&candidate.open.task.id, |task| _ = task.attempts.pop())
-                .await?;
-            book.hold(
-                &candidate.open.entry,
-                TaskReason::LandingHeld,
-                obstacle.clone(),
-                Until::Retry,
-            );
+            return Ok(Next::Batches(vec![stack.later.clone()]));
         }
-        Ok(Next::Outdated)
+        for Candidate { open, .. } in &stacked {
+            book.update(&open.task.id, |task| _ = task.attempts.pop())
+                .await?;
+        }
+        match outcome? {
+            Advanced::Overtaken if is_quicker => Ok(Next::halves_of(stack)),
+            Advanced::Overtaken => Ok(Next::Batches(vec![stacked, stack.later.clone()])),
+            Advanced::Refused(error) => {
+                let error = error.hint("once that is dealt with, the landing goes on by itself");
+                for Candidate { open, .. } in &stacked {
+                    book.hold(
+                        &open.entry,
+                        TaskReason::LandingHeld,
+                        error.clone(),
+                        Until::Retry,
+                    );
+                }
+                Ok(Next::Outdated)
+            }
+            // The next round finds what has come into the way.
+            _ => Ok(Next::Outdated),
+        }
     }
 
     /// Has the branch moved, and tries again for a moment if another git is at work.

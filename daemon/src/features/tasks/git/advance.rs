@@ -51,7 +51,7 @@ pub enum Advanced {
     /// Someone else has moved the branch first.
     Overtaken,
     /// Something in the checkout is in the way.
-    Obstructed(Error),
+    Obstructed,
     /// Git has refused, usually because another git is at work.
     Refused(Error),
 }
@@ -115,8 +115,8 @@ impl Advance {
             && self.new != self.old
         {
             let paths = history.changed_paths(&self.old, &self.new, "ADMT")?;
-            if let Some(obstacle) = destination.obstacle(&paths)? {
-                return Ok(Advanced::Obstructed(obstacle));
+            if destination.obstacle(&paths)?.is_some() {
+                return Ok(Advanced::Obstructed);
             }
             self.check_room(&history, &destination.root)?;
             // A file whose times have changed would otherwise count as edited.

@@ -16,6 +16,8 @@ use crate::sessions::rights;
 #[derive(Clone)]
 pub struct Candidate {
     pub open: Arc<OpenTask>,
+    /// The commit after which the work is its own.
+    pub start: String,
     /// The commit that the work ends at.
     pub head: String,
 }
@@ -33,8 +35,10 @@ impl Candidate {
             Committed::At(head) => head,
             Committed::Unfit(reason) => return Ok(Err(Refusal::Unfit(reason))),
         };
+        let end = head.clone();
         let candidate = Self {
             open: open.clone(),
+            start: open.blocking(move |open| open.start_of(&end)).await?,
             head,
         };
         candidate.check_protected_files(services).await?;
@@ -65,11 +69,9 @@ impl Candidate {
             return Ok(());
         }
         let workshop = open.workshop(None, services).await?;
-        let head = self.head.clone();
+        let Self { start, head, .. } = self.clone();
         let protected = open.blocking(move |open| {
-            let changed = open
-                .history
-                .changed_paths(&open.start_of(&head)?, &head, "ADMT")?;
+            let changed = open.history.changed_paths(&start, &head, "ADMT")?;
             Ok(workshop.protected_among(changed))
         });
         let protected = protected.await?;

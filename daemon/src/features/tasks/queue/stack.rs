@@ -1,7 +1,5 @@
 //! Puts the work of a batch of tasks on top of their branch, one after another.
 
-use std::sync::Arc;
-
 use wstack_api::blocking;
 use wstack_protocol::Result;
 
@@ -43,25 +41,51 @@ impl Stack {
         blocking(move || {
             let first = &batch[0].open;
             let (branch, tip) = first.branch()?;
+            let stack = Self::on(&tip, &batch, None, &book)?;
             let own_worktrees = first.session.project.own_worktrees_folder();
             let destination = Destination::find(&first.history, branch, &own_worktrees);
-            let mut stack = Self {
-                tip,
-                ..Self::default()
+            let Some((destination, top)) = destination.zip(stack.layers.last()) else {
+                return Ok(stack);
             };
-            for candidate in batch.iter().cloned() {
-                stack.add(candidate, destination.as_ref(), &book)?;
+            // A look at the checkout is slow, and seldom finds anything. So each task gets one of
+            // its own only if something is in the way of them all together.
+            let paths = first.history.changed_paths(&tip, &top.commit, "ADMT")?;
+            match destination.obstacle(&paths)? {
+                Some(_) => Self::on(&tip, &batch, Some(&destination), &book),
+                None => Ok(stack),
             }
-            Ok(stack)
         })
         .await
+    }
+
+    /// Stacks a batch on `tip`, without the tasks that something in `destination` is in the way of.
+    fn on(
+        tip: &str,
+        batch: &[Candidate],
+        destination: Option<&Destination>,
+        book: &Book,
+    ) -> Result<Self> {
+        let mut stack = Self {
+            tip: tip.into(),
+            ..Self::default()
+        };
+        for candidate in batch {
+            stack.add(candidate.clone(), destination, book)?;
+        }
+        Ok(stack)
+    }
+
+    /// Returns the tasks that are in the stack, from the bottom up.
+    pub fn candidates(&self) -> Vec<Candidate> {
+        let layers = self.layers.iter();
+        layers.map(|layer| layer.candidate.clone()).collect()
     }
 
     fn add(
         &mut self,
         candidate: Candidate,
         destination: Option<&Destination>,
-        book: &Arc<Book>,
+        book: &Book,
     ) -> Result<()> {
         let open = candidate.open.clone();
         let history = &open.history;
@@ -94,10 +118,9 @@ impl Stack {
             .last()
             .map_or(&self.tip, |top| &top.commit)
             .clone();
-        let start = open.start_of(&candidate.head)?;
         let replay = Replay {
             history,
-            start: &start,
+            start: &candidate.start,
             head: &candidate.head,
             squash: task.squash,
         };
@@ -112,13 +135,13 @@ impl Stack {
                 return Ok(());
             }
         };
-        let paths = history.changed_paths(&after, &commit, "ADMT")?;
-        if let Some(destination) = destination.filter(|_| commit != after)
-            && let Some(obstacle) = destination.obstacle(&paths)?
-        {
-            self.refused
-                .push((candidate, Refusal::Held(obstacle, Until::WayIsClear(paths))));
-            return Ok(());
+        if let Some(destination) = destination.filter(|_| commit != after) {
+            let paths = history.changed_paths(&after, &commit, "ADMT")?;
+            if let Some(obstacle) = destination.obstacle(&paths)? {
+                let refusal = Refusal::Held(obstacle, Until::WayIsClear(paths));
+                self.refused.push((candidate, refusal));
+                return Ok(());
+            }
         }
 
         let branch = task.onto.as_deref().unwrap_or_default();
