@@ -43,6 +43,11 @@ pub fn has_work(task: &TaskInfo) -> bool {
     task.worktree.is_some() && task.state != TaskState::Landed
 }
 
+/// Returns whether a pull request has a task's work as it is.
+pub fn is_under_review(task: &TaskInfo) -> bool {
+    task.state == TaskState::Ready && task.pull_request.is_some() && task.commit.is_some()
+}
+
 /// Returns how much a task has changed, such as `+12 -3 in 2 files`.
 pub fn size(task: &TaskInfo) -> Line {
     if task.files == 0 {
@@ -69,6 +74,15 @@ pub fn conflicts(task: &TaskInfo) -> Option<Line> {
     (!names.is_empty()).then(|| Line::of(RED, format!("conflicts with {names}")))
 }
 
+/// Returns the address of a task's pull request, if it has one.
+pub fn review(task: &TaskInfo) -> Option<Line> {
+    let address = Line::of(PLAIN, task.pull_request.as_ref()?);
+    if is_under_review(task) {
+        return Some(address);
+    }
+    Some(address.and(YELLOW, " is behind"))
+}
+
 /// Returns the start of a task's last answer on one line.
 pub fn answer(task: &TaskInfo) -> String {
     let words: Vec<_> = task.answer.split_whitespace().collect();
@@ -92,7 +106,9 @@ pub fn situation(task: &TaskInfo) -> Line {
         TaskState::Waiting => Line::of(YELLOW, detail.as_deref().unwrap_or("needs you")),
         TaskState::Failed => Line::of(RED, detail.as_deref().unwrap_or("failed")),
         TaskState::Ready if !has_work(task) => Line::of(PLAIN, "finished"),
-        TaskState::Ready => Line::listed([size(task), checks(task)]),
+        TaskState::Ready => {
+            Line::listed([size(task), checks(task)].into_iter().chain(review(task)))
+        }
         TaskState::Running => {
             let mut parts = Vec::from_iter(detail.map(|detail| Line::of(YELLOW, detail)));
             let doing = task
@@ -164,6 +180,10 @@ pub fn next_commands(task: &TaskInfo, name: &str) -> Vec<String> {
         (TaskState::Failed, _) if has_work(task) => vec![command("diff"), tell, command("drop")],
         (TaskState::Failed, _) if task.is_task => vec![tell, command("drop")],
         (TaskState::Failed, _) => vec![tell],
+        (TaskState::Ready, _) if is_under_review(task) => vec![tell, command("drop")],
+        (TaskState::Ready, _) if task.pull_request.is_some() => {
+            vec![command("diff"), command("land") + " --pr"]
+        }
         (TaskState::Ready, _) if has_work(task) && task.files == 0 => vec![tell, command("drop")],
         (TaskState::Ready, _) if has_work(task) => vec![command("diff"), command("land")],
         _ => Vec::new(),

@@ -346,6 +346,7 @@ fn feature_tools() -> Vec<Arc<PluginDefinition>> {
         PluginDefinition::of::<leases::tools::LeaseTools>(),
         PluginDefinition::of::<checkouts::Checkouts>(),
         PluginDefinition::of::<subagents::Fleet>(),
+        PluginDefinition::of::<tasks::TaskTools>(),
         PluginDefinition::of::<worktrees::WorktreePlugin>(),
     ]
 }

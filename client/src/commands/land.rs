@@ -25,6 +25,9 @@ pub struct Land {
     /// Land each task as a single commit
     #[arg(long)]
     squash: bool,
+    /// Push each task as a branch and open a pull request with `gh`, and move no local branch
+    #[arg(long)]
+    pr: bool,
     /// Land on this branch, and not on the one that the work came from
     #[arg(long, value_name = "BRANCH")]
     onto: Option<String>,
@@ -42,6 +45,9 @@ impl Land {
         let mut chosen = cx.tasks(&self.names, &connection).await?;
         if self.ready {
             chosen.retain(|task| task.state == TaskState::Ready && tasks::has_work(task));
+            // Work that is under review is not taken along.
+            chosen.retain(|task| !tasks::is_under_review(task));
+            chosen.retain(|task| self.pr || task.pull_request.is_none());
         }
         if chosen.is_empty() {
             let said = "Nothing is ready to land; `wstack status` shows the tasks.";
@@ -62,7 +68,7 @@ impl Land {
             names: self.names_for(&chosen),
             ready: false,
             squash: self.squash,
-            pr: false,
+            pr: self.pr,
             onto: self.onto,
             verify,
             env: cx.env(),
@@ -83,7 +89,7 @@ impl Land {
         if ended.iter().any(is_held) {
             output::note("A landing that is held stays in the queue; `wstack status` shows it.");
         }
-        Ok(exit_status(&ended))
+        Ok(exit_status(&ended, self.pr))
     }
 
     fn names_for(&self, chosen: &[TaskInfo]) -> Vec<String> {
@@ -157,8 +163,11 @@ fn left_running(queued: &[TaskInfo]) -> Error {
     Error::cancelled("stopped following; the landing goes on").hint(hint)
 }
 
-fn exit_status(ended: &[TaskInfo]) -> ExitCode {
-    if ended.iter().all(|task| task.state == TaskState::Landed) {
+fn exit_status(ended: &[TaskInfo], is_for_review: bool) -> ExitCode {
+    let is_done = |task: &TaskInfo| {
+        task.state == TaskState::Landed || is_for_review && tasks::is_under_review(task)
+    };
+    if ended.iter().all(is_done) {
         ExitCode::SUCCESS
     } else if ended.iter().any(|task| task.state == TaskState::Failed) {
         ExitCode::FAILURE

@@ -11,6 +11,8 @@
 //! | `standing`, `scheduler` | Decide on each task's next step, and start it |
 //! | `starter`, `catch_up` | Give a task its session and its turns |
 //! | `queue`, `loose`, `verifier` | Land work |
+//! | `forge` | Reaches the remote, for a landing that opens a pull request |
+//! | `tools` | Let an agent hand out tasks |
 //! | `retirement` | Removes the worktree of a task that has landed or was dropped |
 //! | `backlog` | Closes the backlog's item when its task has landed |
 //! | `board`, `others`, `measurer`, `conflicts` | Work out what `wstack status` shows |
@@ -23,6 +25,7 @@ mod book;
 mod catch_up;
 mod conflicts;
 mod desk;
+mod forge;
 mod git;
 mod intake;
 mod loose;
@@ -36,6 +39,7 @@ mod scheduler;
 mod standing;
 mod starter;
 mod task;
+mod tools;
 mod verifier;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -61,10 +65,13 @@ use self::roll::Roll;
 use self::scheduler::Scheduler;
 use self::standing::Standings;
 use self::task::Task;
+pub use self::tools::TaskTools;
 use super::worktrees::Worktrees;
 use crate::base::config::{ConfigLoader, ConfigSection, Loaded};
 use crate::base::project::{ProjectListener, Projects};
-use crate::sessions::{Feature, FollowUp, Removal, Sessions, Settings, SetupBuilder, directory_in};
+use crate::sessions::{
+    Additions, Feature, FollowUp, Removal, Sessions, Settings, SetupBuilder, Work, directory_in,
+};
 
 /// The `tasks` key of a config file.
 #[derive(Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -76,6 +83,9 @@ pub struct TasksConfig {
     /// How often a landing may send work back to its agent.
     #[default(3)]
     max_returns: u32,
+    /// How many tasks one session may hand out, and how many from agents a project may have open.
+    #[default(20)]
+    max_from_agents: usize,
     /// How long a running task may do nothing before it is flagged.
     #[default(NonZeroU64::new(600_000).expect("it is not 0"))]
     silent_after_ms: NonZeroU64,
@@ -245,6 +255,10 @@ impl Services {
 }
 
 impl Feature for Tasks {
+    fn equip(self: Arc<Self>, _: &Work<'_>, additions: &mut Additions) {
+        additions.services.add(self);
+    }
+
     fn removing<'a>(&'a self, removal: Removal<'a>) -> BoxFuture<'a, Result<Option<FollowUp>>> {
         Box::pin(async move {
             self.board.others.forget(removal.session_id);

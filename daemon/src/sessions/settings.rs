@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use wstack_api::{Environment, blocking, lock};
 use wstack_protocol::methods::{TurnOptions, Variables};
-use wstack_protocol::{Approvals, Result};
+use wstack_protocol::{Amount, Approvals, Result};
 
 use super::Base;
 use super::terms::Terms;
@@ -53,6 +53,9 @@ pub struct Settings {
     /// Where its own worktree began, if it has one. A file of version 0.1 does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
+    /// The US dollars that all of its turns may spend, until a person gives it a prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_usd: Option<Amount>,
 }
 
 impl Settings {

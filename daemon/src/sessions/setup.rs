@@ -20,7 +20,7 @@ use wstack_core::{
     ScopeSettings, Selected, TurnSetup, skills,
 };
 use wstack_protocol::methods::{TurnOptions, Variables};
-use wstack_protocol::{AgentMode, CommandInfo, Error, Origin, Result};
+use wstack_protocol::{AgentMode, Amount, CommandInfo, Error, Origin, Result};
 
 pub(super) use self::confinement::Confinement;
 use self::role::OwnRole;
@@ -214,6 +214,7 @@ impl SetupBuilder {
         // A command that only shows something must not change what a woken turn may do.
         if overrides.is_task(&setup.call.scope, &setup.guidance) {
             next.wakes = wakes;
+            next.budget_usd.take_if(|_| initiator == Initiator::Caller);
             next.last_turn = TurnOptions {
                 cwd: None,
                 env: None,
@@ -490,6 +491,9 @@ impl SetupBuilder {
         // A restart may resume a person's queued slash command, which is expanded only then.
         let may_be_person = matches!(initiator, Some(Initiator::Caller | Initiator::Restart));
         let is_persons_prompt = may_be_person && !options.for_parent;
+        let budget = settings
+            .budget_usd
+            .filter(|_| initiator != Some(Initiator::Caller));
         let setup = TurnSetup {
             author: if is_persons_prompt {
                 Author::Person
@@ -501,7 +505,7 @@ impl SetupBuilder {
             call: CallSetup {
                 scope,
                 model,
-                limits: limits(&config, options),
+                limits: limits(&config, options, budget),
                 audience: Audience {
                     may_prompt: !options.no_prompts,
                     unattended: options.unattended,
@@ -696,8 +700,10 @@ fn turn_handle(
     TurnHandle::new(session, Standing { options, rights })
 }
 
-fn limits(config: &Config, options: &TurnOptions) -> wstack_core::Config {
+fn limits(config: &Config, options: &TurnOptions, budget: Option<Amount>) -> wstack_core::Config {
     let mut usual = config.limits();
+    let in_session = usual.caps.per_session.into_iter().chain(budget);
+    usual.caps.per_session = in_session.min_by(|a, b| a.0.total_cmp(&b.0));
     usual.caps.per_turn = options.max_cost_usd.or(usual.caps.per_turn);
     let verify = config.verify(options.verify.as_deref());
     wstack_core::Config {

@@ -98,9 +98,11 @@ impl Subject {
                 self.alert(kind, "has gone silent", message.into(), next)
             }
             AlertKind::Ready => {
-                let next = format!(
-                    "`wstack diff {reference}` shows it; `wstack land {reference}` lands it"
-                );
+                let mut next = format!("`wstack diff {reference}` shows it; ");
+                next += &match task.pull_request {
+                    Some(_) => format!("`wstack land {reference} --pr` updates its pull request"),
+                    None => format!("`wstack land {reference}` lands it"),
+                };
                 let message = format!("{}. {}", size_and_check(task), task.answer);
                 self.alert(kind, "is ready", message, next)
             }

@@ -298,6 +298,17 @@ pub(super) fn describe(
             && standing.state != TaskState::Failed
             && verified_tree == Some(&work.tree);
     }
+    info.pull_request = task
+        .published
+        .as_ref()
+        .map(|published| published.address.clone());
+    if let Some(published) = task.current_publication()
+        && standing.state == TaskState::Ready
+    {
+        info.verified = !published.checks.is_empty();
+        info.commit = Some(published.commit.clone());
+        info.notes.clone_from(&published.notes);
+    }
     if let Some(landed) = &task.landed {
         info.verified = !landed.checks.is_empty();
         info.commit.clone_from(&landed.commit);
@@ -309,6 +320,9 @@ pub(super) fn describe(
             .onto
             .as_ref()
             .map(|branch| format!("landing on {branch}"));
+        if task.is_for_review() {
+            info.doing = Some("preparing its pull request".into());
+        }
     }
     if info.detail.is_none()
         && matches!(info.state, TaskState::Running | TaskState::Queued)

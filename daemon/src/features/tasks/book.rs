@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use wstack_api::{blocking, lock};
+use wstack_protocol::methods::Variables;
 use wstack_protocol::{Error, Home, Result, TaskReason};
 
 use super::task::Task;
@@ -40,6 +41,8 @@ pub struct Entry {
     pub measuring: tokio::sync::Mutex<Option<Instant>>,
     /// Set while it takes up a place among the running tasks, before its turn has begun.
     pub is_starting: Mutex<bool>,
+    /// The variables of the person who has asked for a pull request, which hold their sign-in.
+    pub persons_variables: Mutex<Option<Variables>>,
     /// Ends the programs that the daemon runs for it, when it is dropped.
     pub interruption: Mutex<CancellationToken>,
 }

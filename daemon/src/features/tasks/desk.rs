@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
+use wstack_api::lock;
 use wstack_protocol::framing::MAX_LINE_BYTES;
 use wstack_protocol::methods::{
     DiffTask, DropTask, LandTasks, ListTasks, StartTurn, TaskDiff, TaskDropped, TellTask, Told,
@@ -13,6 +14,7 @@ use wstack_protocol::methods::{
 use wstack_protocol::{Error, Result, SessionSummary, TaskInfo, TaskReason, TaskState, Timestamp};
 
 use super::book::Entry;
+use super::forge::Forge;
 use super::intake::{check_prompt, no_such_branch};
 use super::open_task::{OpenTask, unattended};
 use super::roll::{Found, Roll};
@@ -132,7 +134,10 @@ impl Desk {
         landing.retain(|entry| entries.iter().any(|chosen| Arc::ptr_eq(chosen, entry)));
         landing.retain(|entry| entry.task().landed.is_none());
         for entry in &landing {
-            self.check_can_land(entry, &landing)?;
+            self.check_can_land(entry, &landing, request.pr)?;
+            if request.pr {
+                self.check_forge(entry, &request).await?;
+            }
             if let Some(branch) = request.onto.clone()
                 && entry.task().worktree.is_some()
             {
@@ -155,11 +160,15 @@ impl Desk {
                 && !task.has_unread_words();
             let LandTasks {
                 squash,
+                pr,
                 onto,
                 verify,
                 ..
             } = request.clone();
+            *lock(&entry.persons_variables) =
+                Some(request.env.clone()).filter(|env| pr && !env.is_empty());
             let changing = book.update(&task.id, move |task| {
+                task.lands &= !pr;
                 task.squash |= squash;
                 task.onto = onto.or(task.onto.take());
                 task.added_check = verify.or(task.added_check.take());
@@ -169,6 +178,7 @@ impl Desk {
                         at: now + SignedDuration::from_nanos(place),
                         turn: task.last_turn(),
                         is_accepted: true,
+                        is_for_review: pr,
                     });
                 }
             });
@@ -197,7 +207,9 @@ impl Desk {
                 ..ListTasks::default()
             };
             let mut ready = self.board.list(list).await?;
-            ready.retain(|info| info.state == TaskState::Ready);
+            // Work that is under review is not taken along.
+            ready.retain(|info| info.state == TaskState::Ready && info.commit.is_none());
+            ready.retain(|info| request.pr || info.pull_request.is_none());
             let book = &self.services.book;
             entries.extend(ready.iter().filter_map(|info| book.get(&info.session_id)));
         }
@@ -206,13 +218,36 @@ impl Desk {
         Ok(entries)
     }
 
+    /// Fails if there is no `gh` or no remote for a task's pull request.
+    async fn check_forge(&self, entry: &Arc<Entry>, request: &LandTasks) -> Result<()> {
+        let open = OpenTask::open(entry, &self.services).await?;
+        let branch = request.onto.clone().or(open.task.onto.clone());
+        let mut variables = request.env.clone();
+        if variables.is_empty() {
+            variables.clone_from(&open.settings.env);
+        }
+        let processes = self.services.processes.clone();
+        let finding = move |open: &OpenTask| {
+            Forge::find(open, &branch.unwrap_or_default(), variables, processes).map(drop)
+        };
+        open.blocking(finding).await
+    }
+
     /// Fails if a task is still at work, or comes after one that nobody has asked to land.
-    fn check_can_land(&self, entry: &Entry, with: &[Arc<Entry>]) -> Result<()> {
+    fn check_can_land(
+        &self,
+        entry: &Entry,
+        with: &[Arc<Entry>],
+        is_for_review: bool,
+    ) -> Result<()> {
         let task = entry.task();
         let name = task.reference();
         let mut standings = Standings::new(&self.services);
         let standing = standings.of(entry);
-        let is_on_its_way = task.lands || task.request.is_some();
+        let is_on_its_way = match &task.request {
+            Some(request) => request.is_for_review == is_for_review,
+            None => task.lands && !is_for_review,
+        };
         if !is_on_its_way && (standing.activity.is_some() || task.has_unread_words()) {
             let message = format!(
                 "{} is {}, and has not finished",
@@ -230,6 +265,7 @@ impl Desk {
             let is_chosen = with.iter().any(|other| Arc::ptr_eq(other, &before));
             let before = before.task();
             if !(is_chosen
+                || is_for_review && before.published.is_some()
                 || is_landing
                 || before.lands
                 || before.request.is_some()
@@ -240,8 +276,9 @@ impl Desk {
                     "{} comes after {}, which has not landed",
                     task.name, before.name
                 );
+                let flag = if is_for_review { " --pr" } else { "" };
                 return Err(Error::conflict(message)
-                    .hint(format!("`wstack land {first} {name}` lands both")));
+                    .hint(format!("`wstack land {first} {name}{flag}` lands both")));
             }
         }
         Ok(())

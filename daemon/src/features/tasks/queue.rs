@@ -5,6 +5,7 @@
 //! goes back to its agent.
 
 mod candidate;
+mod pull_request;
 mod refusal;
 mod stack;
 
@@ -16,6 +17,7 @@ use wstack_api::blocking;
 use wstack_protocol::{Error, Result, TaskReason, Timestamp, path_digest};
 
 use self::candidate::Candidate;
+use self::pull_request::Publication;
 use self::refusal::Refusal;
 use self::stack::{Layer, Stack};
 use super::Services;
@@ -79,6 +81,10 @@ impl Queue {
                     continue;
                 }
             };
+            if candidate.open.task.is_for_review() {
+                self.publish(&candidate).await;
+                continue;
+            }
             match batches.back_mut() {
                 Some(batch) if batch[0].has_terms_of(&candidate) => batch.push(candidate),
                 _ => batches.push_back(vec![candidate]),
@@ -104,6 +110,14 @@ impl Queue {
                     }
                 }
             }
+        }
+    }
+
+    async fn publish(&self, candidate: &Candidate) {
+        if let Err(error) = Publication::run(self, candidate).await
+            && self.are_current(std::slice::from_ref(candidate))
+        {
+            self.services.fail(&candidate.open.entry, error).await;
         }
     }
 
@@ -324,6 +338,7 @@ impl Queue {
                 && task.last_turn() == open.task.last_turn()
                 && task.onto == open.task.onto
                 && task.squash == open.task.squash
+                && task.is_for_review() == open.task.is_for_review()
                 && task.added_check == open.task.added_check
         })
     }

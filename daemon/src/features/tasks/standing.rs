@@ -285,7 +285,8 @@ impl<'a> Standings<'a> {
             let is_next = standing.step == Some(Step::Land)
                 && entry.hold().is_none()
                 && entry.task().onto == task.onto;
-            if is_next || entry.task().landed.is_some() {
+            let is_out = task.is_for_review() && entry.task().current_publication().is_some();
+            if is_next || is_out || entry.task().landed.is_some() {
                 continue;
             }
             if standing.is_settled() {

@@ -224,6 +224,14 @@ async fn send(open: &OpenTask, services: &Services) -> Result<()> {
         Sender::Person => Initiator::Caller,
         Sender::Agent | Sender::Queue => Initiator::AgentsJob,
     };
+    // An agent has paid for the task once, so its cap holds for all turns together.
+    if message.sender == Sender::Agent {
+        let budget = open.options().max_cost_usd;
+        let limiting = open
+            .session
+            .change_settings(|settings| settings.budget_usd = budget);
+        limiting.await?;
+    }
     let turn = StartTurn {
         prompt: message.text,
         idempotency_key: Some(message.key.clone()),

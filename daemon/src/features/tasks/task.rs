@@ -64,6 +64,10 @@ pub struct Task {
     /// The attempts to move its branch whose end is not known.
     pub attempts: Vec<Landed>,
     pub landed: Option<Landed>,
+    /// Its pull request, as it was last brought up to date.
+    pub published: Option<Published>,
+    /// The commits that wstack has pushed for it, and that hold nobody else's work.
+    pub pushed: Vec<String>,
     /// Set while it is being dropped, so that it neither starts nor lands.
     pub is_halted: bool,
     /// Set once all of its work is safe elsewhere, before its worktree is removed. What a crash
@@ -174,6 +178,9 @@ pub struct Request {
     pub turn: Option<String>,
     /// Whether the person asked after that turn, and so accepts it however it ended.
     pub is_accepted: bool,
+    /// Whether the work is to become a pull request, and not to land here.
+    #[serde(default)]
+    pub is_for_review: bool,
 }
 
 /// Why the queue has sent work back.
@@ -203,6 +210,22 @@ pub struct Landed {
     pub at: Timestamp,
 }
 
+/// A task's work as a pull request has it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    pub address: String,
+    /// The commit that was pushed.
+    pub commit: String,
+    /// The commits in its worktree that the work began after and ended at, and the latter's tree.
+    pub start: String,
+    pub head: String,
+    pub tree: String,
+    /// The commands that the pushed commit has passed.
+    pub checks: Vec<String>,
+    pub notes: Vec<String>,
+}
+
 impl Task {
     /// Returns how its last turn ended, as far as is known.
     pub fn report(&self) -> Option<&TurnReport> {
@@ -223,6 +246,18 @@ impl Task {
     pub fn valid_request(&self) -> Option<&Request> {
         let request = self.request.as_ref()?;
         (request.turn == self.last_turn()).then_some(request)
+    }
+
+    /// Returns whether a person has asked for a pull request of its present work.
+    pub fn is_for_review(&self) -> bool {
+        self.valid_request()
+            .is_some_and(|request| request.is_for_review)
+    }
+
+    /// Returns its pull request, if that has the work as it is.
+    pub fn current_publication(&self) -> Option<&Published> {
+        let published = self.published.as_ref()?;
+        (self.work()?.tree == published.tree).then_some(published)
     }
 
     /// Returns why the queue has sent it back, unless a person has had a say since.

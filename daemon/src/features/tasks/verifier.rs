@@ -69,6 +69,37 @@ impl Verifier {
         if self.has_passed(&trial) {
             return Ok(None);
         }
+        let failure = self.run_at(commit, open, checks_of(open)).await?;
+        if failure.is_none() {
+            let mut passed = lock(&self.passed);
+            if passed.len() == MAX_REMEMBERED {
+                passed.clear();
+            }
+            passed.insert(trial);
+        }
+        Ok(failure)
+    }
+
+    /// Runs another program as a check is run. If it fails, this returns how it ended and what it
+    /// printed.
+    pub async fn report_of(
+        &self,
+        process: Process,
+        commit: &str,
+        open: &Arc<OpenTask>,
+    ) -> Result<Option<String>> {
+        let label = String::new();
+        self.run_at(commit, open, vec![Check { label, process }])
+            .await
+    }
+
+    /// Runs programs in a fresh checkout of a commit, up to the first that fails.
+    async fn run_at(
+        &self,
+        commit: &str,
+        open: &Arc<OpenTask>,
+        checks: Vec<Check>,
+    ) -> Result<Option<String>> {
         let worktrees = &self.services.worktrees;
         let like = &open.session.project;
         let branch = digest(open.task.onto.as_deref().unwrap_or_default().as_bytes());
@@ -84,7 +115,7 @@ impl Verifier {
             env: &open.history.env,
         };
         let failure = match worktrees.make_scratch(scratch).await {
-            Ok(()) => self.failure_in(&path, open).await,
+            Ok(()) => self.failure_in(&path, open, checks).await,
             Err(error) => Err(error),
         };
         // Tests fail on a full disk, through no fault of the agent's.
@@ -95,33 +126,52 @@ impl Verifier {
         if !matches!(failure, Ok(None)) {
             return room.and(failure);
         }
-        let mut passed = lock(&self.passed);
-        if passed.len() == MAX_REMEMBERED {
-            passed.clear();
-        }
-        passed.insert(trial);
         Ok(None)
     }
 
-    async fn failure_in(&self, checkout: &Path, open: &OpenTask) -> Result<Option<String>> {
+    async fn failure_in(
+        &self,
+        checkout: &Path,
+        open: &OpenTask,
+        checks: Vec<Check>,
+    ) -> Result<Option<String>> {
         let workshop = open.workshop(Some(checkout), &self.services).await?;
-        let failure = run_checks(open, &workshop).await;
+        let failure = run_checks(open, checks, &workshop).await;
         workshop.close().await?;
         failure
     }
 }
 
-async fn run_checks(open: &OpenTask, workshop: &Workshop) -> Result<Option<String>> {
+/// A program that must succeed, and the words that a report of its failure starts with.
+struct Check {
+    label: String,
+    process: Process,
+}
+
+fn checks_of(open: &OpenTask) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for check in open.checks() {
+        let mut process = Process::shell(&check.command, &open.history.env);
+        process.timeout = check.timeout;
+        let label = format!("`{}` ", check.command);
+        checks.push(Check { label, process });
+    }
+    checks
+}
+
+async fn run_checks(
+    open: &OpenTask,
+    checks: Vec<Check>,
+    workshop: &Workshop,
+) -> Result<Option<String>> {
     if let Some(process) = open.setup_command()
         && let Some(report) = open.attempt(process, workshop).await?
     {
         return Ok(Some(format!("`worktree.setup` {report}")));
     }
-    for check in open.checks() {
-        let mut process = Process::shell(&check.command, &open.history.env);
-        process.timeout = check.timeout;
+    for Check { label, process } in checks {
         if let Some(report) = open.attempt(process, workshop).await? {
-            return Ok(Some(format!("`{}` {report}", check.command)));
+            return Ok(Some(label + &report));
         }
     }
     Ok(None)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use wstack_api::blocking;
 use wstack_protocol::{Error, Result};
 
 use super::refusal::Refusal;
@@ -10,6 +11,7 @@ use crate::features::tasks::book::Until;
 use crate::features::tasks::git::{Destination, name_files};
 use crate::features::tasks::loose::{self, Committed};
 use crate::features::tasks::open_task::OpenTask;
+use crate::features::tasks::tools;
 use crate::sessions::rights;
 
 /// A task whose work is all committed.
@@ -26,11 +28,12 @@ impl Candidate {
     /// Commits a task's loose changes, or says why it cannot land yet.
     pub(super) async fn prepare(
         open: &Arc<OpenTask>,
-        services: &Services,
+        services: &Arc<Services>,
     ) -> Result<Result<Self, Refusal>> {
         if let Some(refusal) = open.blocking(still_held).await? {
             return Ok(Err(refusal));
         }
+        check_branch_is_open(open, services).await?;
         let head = match loose::commit(open, services).await? {
             Committed::At(head) => head,
             Committed::Unfit(reason) => return Ok(Err(Refusal::Unfit(reason))),
@@ -87,6 +90,23 @@ impl Candidate {
             format!("review it with `wstack diff {name}`; `wstack land {name}` then lands it");
         Err(Error::denied(message).hint(hint))
     }
+}
+
+/// Fails if an agent's task would move a protected branch with no person's say. Its branch, or the
+/// config, may have changed since it was handed out.
+async fn check_branch_is_open(open: &OpenTask, services: &Arc<Services>) -> Result<()> {
+    let task = open.task.clone();
+    if task.agent.is_none() || task.valid_request().is_some() {
+        return Ok(());
+    }
+    let services = services.clone();
+    if !blocking(move || tools::is_bound_for_protected(&task, &services)).await? {
+        return Ok(());
+    }
+    let branch = open.task.onto.as_deref().unwrap_or_default();
+    let message = format!("it is from an agent, and {branch} is a protected branch");
+    let hint = format!("`wstack land {}` lands it", open.task.reference());
+    Err(Error::denied(message).hint(hint))
 }
 
 /// Looks whether what held a task last time is still there, which costs less than a new try.
