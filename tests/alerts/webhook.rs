@@ -125,6 +125,28 @@ fn a_subagents_approval_is_posted_once_and_its_end_not_at_all() {
 }
 
 #[test]
+fn a_turn_that_lost_its_key_in_a_crash_is_told_and_so_is_its_end() {
+    let world = World::new();
+    let hook = Hook::start(&world);
+    world.model.runs(WAIT_FOR_GO).says("Done.");
+    world.detach(&["--yolo", "--name", "night"], "go");
+    world.pid_in("pid");
+
+    world.kill_daemon();
+    world.daemon();
+
+    let alert = hook.alert(1);
+    assert_has(text(&alert["message"]), "ANTHROPIC_API_KEY");
+    assert_has(text(&alert["next"]), "`wstack resume`");
+    world.wstack(&["resume"]).ok();
+    hook.alert(2);
+    assert_eq!(
+        hook.all_titles(&world),
+        ["night needs a key", "night has finished"]
+    );
+}
+
+#[test]
 fn a_job_that_cannot_start_is_posted() {
     let world = World::new();
     let hook = Hook::start(&world);

@@ -71,6 +71,20 @@ fn a_silent_task_and_one_that_fails_before_it_has_a_session_are_told() {
 }
 
 #[test]
+fn a_task_that_lost_its_key_in_a_crash_is_told() {
+    let crew = Crew::new();
+    let hook = Hook::start(&crew);
+    crew.hand_out("night", &format!("run: {WAIT_FOR_GO}"), &[]);
+    crew.model.wait_for_requests(1);
+
+    crew.kill_daemon();
+    crew.daemon();
+
+    hook.alert(1);
+    assert_eq!(hook.all_titles(&crew), ["night needs a key"]);
+}
+
+#[test]
 fn the_terminal_leaves_out_what_status_has_shown_and_what_was_dropped() {
     let crew = Crew::new();
     let on_terminal = |arguments| Running::on_terminal(crew.command(arguments)).finish().ok();

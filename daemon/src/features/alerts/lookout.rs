@@ -56,7 +56,8 @@ pub enum TurnKind {
     Detached,
 }
 
-/// The kind of each session's latest turn, until that has ended.
+/// The kind of each session's latest turn. It outlasts the turn, because the next may be set up
+/// before the end of this one has been looked at.
 #[derive(Default)]
 pub struct Turns(Mutex<HashMap<String, TurnKind>>);
 
@@ -105,7 +106,7 @@ impl Lookout {
     pub fn forget(&mut self, session_id: &str) {
         self.active.remove(session_id);
         self.watched_endings.remove(session_id);
-        self.turns.take(session_id);
+        lock(&self.turns.0).remove(session_id);
     }
 
     /// Looks for requests and for a missing key in a session that has a turn.
@@ -119,9 +120,9 @@ impl Lookout {
         } = activity.unwrap_or_default();
         // A subagent's request is also put to its parents, and is told of only as its own.
         requests.retain(|request| request.agent.is_none());
-        // `task.state` speaks for a session with a worktree.
-        let has_worktree = summary.branch.is_some();
-        let missing_key = pause.filter(|pause| pause.until.is_none() && !has_worktree);
+        // `task.state` speaks for a session with a worktree, and a parent lacks the same key.
+        let speaks_for_itself = summary.branch.is_none() && summary.parent.is_none();
+        let missing_key = pause.filter(|pause| pause.until.is_none() && speaks_for_itself);
 
         let now = Seen {
             requests: Vec::from_iter(requests.iter().map(|request| request.request_id.clone())),
@@ -167,7 +168,7 @@ impl Lookout {
         let before = self.active.remove(&summary.id);
         let mut kind = None;
         if before.is_some() {
-            kind = self.turns.take(&summary.id);
+            kind = self.turns.get(&summary.id);
         }
         let before = before.unwrap_or_default();
         let obsolete = Obsolete {
@@ -341,9 +342,5 @@ impl Turns {
 
     fn get(&self, session_id: &str) -> Option<TurnKind> {
         lock(&self.0).get(session_id).copied()
-    }
-
-    fn take(&self, session_id: &str) -> Option<TurnKind> {
-        lock(&self.0).remove(session_id)
     }
 }
