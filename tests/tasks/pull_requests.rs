@@ -233,6 +233,26 @@ fn the_pre_push_hook_runs_in_the_sandbox_and_can_refuse() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn hooks_are_confined_for_an_agent_that_could_only_edit() {
+    let crew = with_forge();
+    for hook in [".git/hooks/pre-commit", ".git/hooks/pre-push"] {
+        write_program(&crew, hook, "#!/bin/sh\nsh ./check.sh");
+    }
+    let outside = crew.project.with_file_name("escaped");
+    let script = format!("touch {}; true", outside.display());
+    crew.model
+        .calls("write", json!({ "path": "check.sh", "content": script }));
+    let flags = ["--accept-edits", "--worktree", "--name", "edits"];
+    crew.run(&flags, "Add a check").ok();
+
+    publish(&crew, "edits").ok();
+
+    assert_eq!(on_remote(&crew, "edits", "show BRANCH:check.sh"), script);
+    assert!(!outside.exists());
+}
+
+#[test]
 fn a_later_task_takes_the_work_before_it_along() {
     let crew = with_forge();
     crew.finish("first", "First\nrun: echo a > a.txt", &[]);

@@ -142,11 +142,15 @@ impl Board<'_> {
         let mut commands = tasks::next_commands(task, &self.argument(task));
         if task.state == TaskState::Ready
             && task.files > 0
+            && !tasks::is_under_review(task)
             && let Some(land) = commands.last_mut()
         {
             let mut names = Vec::new();
             self.add_in_landing_order(task, &mut names);
             *land = format!("wstack land {}", names.join(" "));
+            if task.pull_request.is_some() {
+                *land += " --pr";
+            }
         }
         rows.extend(command_rows(&commands, room));
         rows

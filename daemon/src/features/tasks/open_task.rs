@@ -7,7 +7,7 @@ use wstack_api::git::Git;
 use wstack_api::{CancellationToken, Exit, Process, blocking, lock};
 use wstack_core::Verify;
 use wstack_protocol::methods::TurnOptions;
-use wstack_protocol::{Error, Result};
+use wstack_protocol::{Approvals, Error, Result};
 
 use super::Services;
 use super::book::Entry;
@@ -138,7 +138,11 @@ impl OpenTask {
     ) -> Result<Workshop> {
         let scratch = scratch.map(|root| services.projects.at(root.into()));
         let processes = services.processes.clone();
-        let options = self.options();
+        let mut options = self.options();
+        // An agent that had to ask before each command must not get its code run through a hook.
+        if self.task.is_for_review() {
+            options.set_approvals(options.approvals().max(Approvals::Auto));
+        }
         services
             .setups
             .workshop(&self.session, &options, scratch, processes)
