@@ -262,10 +262,14 @@ impl Top {
         }
         let question = self.question.as_ref();
         let question = question.map(|question| question.frame(size.width));
-        let footer_rows = question.as_ref().map_or(1, |frame| frame.rows.len());
+        let footer_rows = match &question {
+            Some(frame) => frame.rows.len(),
+            None => self.footer().len(),
+        };
         let rows = self.rows(size.width, size.height.saturating_sub(footer_rows));
+        // The keys depend on how much of a request those rows show.
         let footer = question.unwrap_or_else(|| Frame {
-            rows: vec![self.footer()],
+            rows: self.footer(),
             cursor: None,
         });
         footer.below(rows)
@@ -318,14 +322,15 @@ impl Top {
         rows
     }
 
-    fn footer(&self) -> Line {
+    /// Returns the last message and the keys. The message has a row of its own, so that it hides no
+    /// key.
+    fn footer(&self) -> Vec<Line> {
         if self.is_offline {
             let text = "The daemon is not running; this is how things last stood. q quits";
-            return Line::of(YELLOW.bold(), text);
+            return vec![Line::of(YELLOW.bold(), text)];
         }
-        let message = self.message.clone().map(|message| message.and(DIM, " "));
-        let keys = self.keys().join(" · ");
-        message.unwrap_or_default().and(DIM, keys)
+        let keys = Line::of(DIM, self.keys().join(" · "));
+        self.message.iter().cloned().chain([keys]).collect()
     }
 
     /// Returns the keys that do something at the moment.
