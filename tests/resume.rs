@@ -96,21 +96,17 @@ fn a_turn_goes_on_unasked_with_its_steering_and_its_queue_and_no_call_runs_twice
 }
 
 #[test]
-fn wait_follows_a_turn_through_a_crash() {
+fn attach_follows_a_turn_through_a_crash() {
     let world = with_lasting_key();
     world.model.runs(WAIT_FOR_GO).says("Done.");
     let session = world.detach(&["--yolo"], "go");
     world.pid_in("pid");
     let attached = world.spawn(&["attach", &session]);
-    let waiting = world.spawn(&["wait", &session]);
     attached.wait_for("until [ -e go ]");
 
     signal(world.daemon_pid(), Signal::KILL);
 
     assert_has(attached.finish().ok(), "Done.");
-    // It may have met the dying daemon before it had begun to follow.
-    let waited = waiting.finish();
-    assert_lacks(&waited.stderr, "before the turn ended");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod checklists;
 mod commands;
 mod crew;
 mod from_agents;
+mod keys;
 mod landing;
 mod obstacles;
 mod pull_requests;

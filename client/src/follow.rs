@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use jsonrpsee::core::client::Subscription;
-use wstack_protocol::methods::{CancelTurn, Respond, SubscribeToSession};
+use wstack_protocol::methods::{CancelTurn, Pause, Respond, SubscribeToSession};
 use wstack_protocol::{
     Decision, Error, ErrorKind, Event, Home, Outcome, PermissionRequest, Result, TurnReport,
 };
@@ -49,6 +49,8 @@ struct State {
     shown: Option<PermissionRequest>,
     /// The ids of the requests that were answered here. The daemon's word on them comes later.
     answered: HashSet<String>,
+    /// The last pause that the person was told of.
+    shown_pause: Option<Pause>,
 }
 
 impl Follower<'_> {
@@ -97,6 +99,7 @@ impl Follower<'_> {
                 return Ok(state.last_report);
             }
             self.show_request(&mut state);
+            self.show_pause(&mut state);
         }
     }
 
@@ -153,6 +156,16 @@ impl Follower<'_> {
                 report.is_some_and(|report| report.turn_id == *id)
             }
             Until::Idle => self.seq >= self.live_from && !state.transcript.is_busy(),
+        }
+    }
+
+    fn show_pause(&self, state: &mut State) {
+        if let Some(pause) = state.transcript.pause()
+            && self.seq >= self.live_from
+            && state.shown_pause.as_ref() != Some(pause)
+        {
+            self.printer.print_pause(pause);
+            state.shown_pause = Some(pause.clone());
         }
     }
 

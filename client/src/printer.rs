@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use anstyle::Style;
+use wstack_protocol::methods::Pause;
 use wstack_protocol::text::{counted, headline};
 use wstack_protocol::{Event, Level, Outcome, OutputKind, PermissionRequest, Result, TurnReport};
 
@@ -61,6 +62,17 @@ impl Printer {
         Ok(updates)
     }
 
+    /// Says why the turn stands still, where nothing else has. Other modes print the notice.
+    pub fn print_pause(&self, pause: &Pause) {
+        if self.mode != Mode::Silent {
+            return;
+        }
+        match &pause.hint {
+            Some(hint) => output::warning(format!("the turn is {}; {hint}", pause.message)),
+            None => output::warning(format!("the turn is {}", pause.message)),
+        }
+    }
+
     /// Prints a finished turn's answer, unless it has been shown already.
     pub fn print_answer(&self, report: &TurnReport) {
         if self.mode == Mode::Turn && !self.streams {
@@ -75,6 +87,8 @@ impl Printer {
         }
         let doing = if self.mode == Mode::Silent {
             Doing::Waiting("waiting for the session")
+        } else if transcript.pause().is_some() {
+            Doing::Waiting("paused")
         } else if let Some(progress) = transcript.progress() {
             Doing::Measured(parts::progress(&progress.doing, progress.percent))
         } else if transcript.running_calls().next().is_some() {

@@ -13,6 +13,9 @@ mod reply;
 mod tests;
 mod update;
 
+use std::collections::BTreeMap;
+
+use wstack_protocol::methods::Pause;
 use wstack_protocol::{
     Block, Decision, Event, EventKind, PermissionRequest, StopReason, Timestamp, TurnReport,
 };
@@ -39,6 +42,8 @@ pub struct Transcript {
     progress: Option<Progress>,
     calls: OpenCalls,
     approvals: Vec<PermissionRequest>,
+    /// By turn, what it waits for. A subagent's turn is here too.
+    pauses: BTreeMap<String, Pause>,
     /// The notices since the last call's result.
     recent_notices: Vec<String>,
     model: Option<String>,
@@ -87,11 +92,20 @@ impl Transcript {
                 started_at: event.at,
             }),
             EventKind::ModeChanged { mode } => vec![Update::ModeChanged(mode)],
-            EventKind::TurnSuspended { .. } => {
+            EventKind::TurnSuspended { turn_id, .. } => {
+                self.pauses.retain(|id, _| *id == turn_id);
                 self.reply = OpenReply::default();
                 vec![Update::TurnSuspended]
             }
             EventKind::TurnResumed { .. } => vec![Update::TurnResumed],
+            EventKind::TurnPaused { turn_id, pause } => {
+                self.pauses.insert(turn_id, pause);
+                Vec::new()
+            }
+            EventKind::TurnUnpaused { turn_id } => {
+                self.pauses.remove(&turn_id);
+                Vec::new()
+            }
             EventKind::TurnCompleted(report) => self.end_turn(report),
 
             EventKind::ProviderProgress { doing, percent } => {
@@ -249,10 +263,12 @@ impl Transcript {
             stop_reason: self.stop_reason,
             report,
         };
+        self.pauses.remove(&end.report.turn_id);
         // A turn that ends while it is queued leaves the running one as it is.
         let running_id = self.turn.as_ref().map(|turn| &turn.id);
         if end.report.started || running_id == Some(&end.report.turn_id) {
             self.turn = None;
+            self.pauses.clear();
             self.reply = OpenReply::default();
             end.unread_steering = std::mem::take(&mut self.steering);
             end.abandoned_calls = self.calls.abandon();
@@ -303,6 +319,11 @@ impl Transcript {
     /// Returns the requests for approval that nobody has answered, oldest first.
     pub fn approvals(&self) -> &[PermissionRequest] {
         &self.approvals
+    }
+
+    /// Returns what the turn waits for, while it waits for a key or for a usage limit.
+    pub fn pause(&self) -> Option<&Pause> {
+        self.pauses.values().next()
     }
 
     /// Returns the model of the latest turn that used one.

@@ -72,10 +72,6 @@ pub struct Daemon {
     pub registry: Arc<SessionRegistry>,
     /// Loads, creates and removes sessions.
     pub sessions: Arc<Sessions>,
-    /// The records of the turns that go on after a crash.
-    pub resumables: Arc<Resumables>,
-    /// Takes up the turns that the last daemon left open.
-    pub resumer: Resumer,
     /// Sets up direct tool calls.
     pub setups: Arc<SetupBuilder>,
     /// Lists, switches and reloads plugins.
@@ -150,7 +146,7 @@ impl Daemon {
                 admission: Arc::default(),
                 setups: setups.clone(),
                 features: registered.clone(),
-                resumables: resumables.clone(),
+                resumables,
             },
             SharedResources {
                 children: children.clone(),
@@ -264,7 +260,7 @@ impl Daemon {
 
         settle_folders(&projects, &index, &jobs);
         undo::recover(&projects);
-        let resumer = Resumer::start(&sessions);
+        Resumer::start(&sessions);
         jobs.start();
         tasks.start();
         mail.start();
@@ -283,8 +279,6 @@ impl Daemon {
             counters,
             registry,
             sessions,
-            resumables,
-            resumer,
             setups,
             plugins,
             mail,

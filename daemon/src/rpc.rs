@@ -253,7 +253,6 @@ async fn stop(Call { daemon, .. }: Call, StopDaemon { mode }: StopDaemon) -> Res
 
 async fn take_over(Call { daemon, .. }: Call, params: TakeOver) -> Result<Done> {
     daemon.setups.secrets.take_over(params.secrets);
-    daemon.resumer.note_handover();
     Ok(Done {})
 }
 

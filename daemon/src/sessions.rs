@@ -24,6 +24,7 @@ mod terms;
 mod turn_handle;
 mod workshop;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -45,7 +46,7 @@ pub use self::resumables::Resumables;
 pub use self::resumer::Resumer;
 pub use self::runs::{OnStop, Run, RunEnd, Runs};
 pub use self::settings::{Secrets, Settings};
-pub use self::setup::{Initiator, SetupBuilder};
+pub use self::setup::{EarlierWork, Initiator, SetupBuilder};
 use self::store::SessionStorage;
 pub use self::store::{SharedResources, directory_in};
 pub use self::switch::Switch;
@@ -103,6 +104,11 @@ impl Sessions {
     /// Returns the gate that new work passes.
     pub fn admission(&self) -> &Arc<Admission> {
         &self.services.admission
+    }
+
+    /// Returns the ids of the sessions that have a turn which would go on after a crash.
+    pub fn with_resumable_turns(&self) -> BTreeSet<String> {
+        self.services.resumables.session_ids()
     }
 
     /// Returns the session with this id, name or start of an id, and loads it if need be.

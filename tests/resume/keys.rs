@@ -30,13 +30,15 @@ fn a_turn_says_that_it_waits_and_goes_on_once_the_key_is_stored() {
     assert_eq!(pause["until"], Value::Null);
     assert_eq!(world.sessions()[0]["status"], "waiting");
     world.model.says("Done.");
+    let waiting = world.spawn(&["wait", &session]);
+    waiting.wait_for("the turn is waiting for ANTHROPIC_API_KEY");
 
     world.write("../key", "stored-key-9876543210");
     let key = std::fs::File::open(world.path("../key")).unwrap();
     let mut storing = world.command(&["auth", "set", "anthropic", "--vault"]);
     Running::start(storing.stdin(key)).finish().ok();
 
-    assert_eq!(world.wstack(&["wait", &session]).ok(), "Done.\n");
+    assert_eq!(waiting.finish().ok(), "Done.\n");
     let sent = &world.model.last_request().headers["x-api-key"];
     assert_eq!(sent, "stored-key-9876543210");
 }
@@ -66,6 +68,18 @@ fn resume_hands_over_a_terminals_key_and_stores_none() {
         "Nothing is waiting",
     );
     world.wstack(&["resume", "nobody"]).fails(1, "`nobody`");
+}
+
+#[test]
+fn a_new_prompt_brings_its_key_and_queues_behind_the_waiting_turn() {
+    let world = World::new();
+    waiting_session(&world);
+    world.model.says("First.").says("Second.");
+
+    let ran = world.run(&["--session", "night"], "more").exits(0);
+
+    assert_eq!(ran.stdout, "Second.\n");
+    assert_has(ran.stderr, "Queued behind the running turn");
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
-use wstack_protocol::methods::{RemoveSession, StartTurn, SubscribeToSession, TurnOptions};
+use wstack_protocol::methods::{
+    GetActivity, RemoveSession, StartTurn, SubscribeToSession, TurnOptions,
+};
 use wstack_protocol::{Result, SessionSummary, Status};
 
 use super::turn_flags::TurnFlags;
@@ -90,7 +92,7 @@ impl Run {
         }
         let turn = turn?;
         if let Some(session) = &existing {
-            self.mention_running_turn(session);
+            self.mention_running_turn(session, &connection).await;
         }
         if self.detach {
             cx.warn_about_config(&connection).await?;
@@ -138,9 +140,9 @@ impl Run {
     }
 
     /// Says what the prompt has to wait for, if the session was busy.
-    fn mention_running_turn(&self, session: &SessionSummary) {
+    async fn mention_running_turn(&self, session: &SessionSummary, connection: &Connection) {
         let advice = format!("`wstack attach {}` shows it", session.id);
-        if session.status == Status::Waiting {
+        if session.status == Status::Waiting && awaits_approval(&session.id, connection).await {
             output::note(format!(
                 "The running turn is waiting for an approval; {advice}."
             ));
@@ -148,6 +150,14 @@ impl Run {
             output::note(format!("Queued behind the running turn; {advice}."));
         }
     }
+}
+
+/// Returns whether a session has a request for approval. One that waited for a key has just got it
+/// with the prompt.
+async fn awaits_approval(session_id: &str, connection: &Connection) -> bool {
+    let all = connection.call(GetActivity {}).await.unwrap_or_default();
+    all.iter()
+        .any(|activity| activity.session.id == session_id && !activity.requests.is_empty())
 }
 
 /// Returns whether the prompt is a slash command that sets nothing for later turns.

@@ -10,6 +10,7 @@
 //! | `intake`, `desk` | The commands that make tasks, and those that act on one |
 //! | `standing`, `scheduler` | Decide on each task's next step, and start it |
 //! | `starter`, `catch_up` | Give a task its session and its turns |
+//! | `keys` | Finds that a task has lost its key, and gives it another |
 //! | `queue`, `loose`, `verifier` | Land work |
 //! | `forge` | Reaches the remote, for a landing that opens a pull request |
 //! | `tools` | Let an agent hand out tasks |
@@ -28,6 +29,7 @@ mod desk;
 mod forge;
 mod git;
 mod intake;
+mod keys;
 mod loose;
 mod measurer;
 mod open_task;
@@ -60,6 +62,7 @@ pub use self::desk::Desk;
 use self::git::History;
 pub use self::git::advance;
 pub use self::intake::Intake;
+pub use self::keys::Supplier;
 use self::measurer::Measurer;
 use self::roll::Roll;
 use self::scheduler::Scheduler;
@@ -119,6 +122,8 @@ pub struct Tasks {
     pub board: Arc<Board>,
     /// Acts on them.
     pub desk: Desk,
+    /// Gives them, and other sessions, the keys that they have lost.
+    pub supplier: Supplier,
     services: Arc<Services>,
     scheduler: Arc<Scheduler>,
 }
@@ -151,6 +156,7 @@ impl Tasks {
         let board = Arc::new(Board::new(services.clone(), roll.clone(), measurer.clone()));
         Self {
             intake: Intake::new(services.clone(), roll.clone(), board.clone()),
+            supplier: Supplier::new(services.clone(), roll.clone()),
             desk: Desk::new(services.clone(), roll.clone(), board.clone()),
             scheduler: Arc::new(Scheduler::new(services.clone(), roll, measurer)),
             board,

@@ -3,10 +3,15 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use wstack_protocol::{Error, Home, Result, create_private_dir};
 
 use crate::base::platform;
+
+/// How often, and how far apart, the file's lock is tried before another daemon is taken to have it.
+const TRIES: u32 = 50;
+const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 
 /// The home's lock. It lasts as long as the file is open, and children do not inherit it.
 ///
@@ -42,10 +47,14 @@ impl Lock {
         if let Some(Err(TryLockError::WouldBlock)) = self.folder.as_ref().map(File::try_lock) {
             return Ok(false);
         }
-        match self.file.try_lock() {
-            Err(TryLockError::WouldBlock) => Ok(false),
-            taken => self.sign(taken.map_err(io::Error::from)).map(|()| true),
+        // A client that looks for a daemon holds the file's lock for a moment too.
+        for _ in 0..TRIES {
+            match self.file.try_lock() {
+                Err(TryLockError::WouldBlock) => std::thread::sleep(BETWEEN_TRIES),
+                taken => return self.sign(taken.map_err(io::Error::from)).map(|()| true),
+            }
         }
+        Ok(false)
     }
 
     /// Takes the lock, however long that takes.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wstack_api::{Environment, blocking, suggest};
 use wstack_core::models::Bundled;
 use wstack_protocol::methods::{
-    ChooseModel, ChosenModel, GetCost, ListKeys, ListModels, OfferModel, SetKey,
+    ChooseModel, ChosenModel, GetCost, ListKeys, ListModels, OfferModel, SetKey, Variables,
 };
 use wstack_protocol::{CostReport, Error, KeyInfo, ModelInfo, ModelList, Result, StarterOffer};
 use wstack_providers::key_variable;
@@ -189,6 +189,8 @@ async fn set_key(Call { daemon, .. }: Call, params: SetKey) -> Result<KeyInfo> {
     check_key(&key)?;
     let stored = daemon.keys.set(key, &env).await?;
     daemon.setups.secrets.announce_change();
+    // What can go on must not still show as waiting once the command has returned.
+    daemon.tasks.supplier.supply_all(&Variables::new()).await;
     Ok(stored)
 }
 

@@ -139,21 +139,7 @@ async fn resume_turn(Call { daemon, .. }: Call, params: ResumeTurn) -> Result<Do
 }
 
 async fn supply_secrets(Call { daemon, .. }: Call, params: SupplySecrets) -> Result<Vec<Supplied>> {
-    let root = root_of(&daemon, Some(params.cwd))?;
-    let is_named = !params.names.is_empty();
-    let mut ids = Vec::new();
-    for name in &params.names {
-        ids.push(daemon.registry.find(name, root.as_deref())?.id);
-    }
-    if !is_named {
-        ids.extend(daemon.resumables.session_ids());
-    }
-    let mut all = Vec::new();
-    for id in ids {
-        let session = daemon.sessions.open(&id).await?;
-        all.extend(session.supply(params.env.clone(), is_named).await?);
-    }
-    Ok(all)
+    to_the_end(async move { daemon.tasks.supplier.supply(params).await }).await
 }
 
 async fn undo_turn(Call { daemon, .. }: Call, params: UndoTurn) -> Result<UndoReport> {

@@ -71,7 +71,7 @@ impl Resumables {
     }
 
     /// Returns the ids of the sessions that have such a turn.
-    pub fn session_ids(&self) -> BTreeSet<String> {
+    pub(super) fn session_ids(&self) -> BTreeSet<String> {
         let records = lock(&self.records);
         let ids = records.values().map(|record| record.session_id.clone());
         ids.collect()
@@ -125,9 +125,9 @@ impl Resumables {
         self.changes.send_replace(());
     }
 
-    /// Leaves a marker, unless there is no turn that it could matter to.
+    /// Leaves a marker. One that cannot be written only costs the next daemon that knowledge.
     pub(super) fn mark(&self, marker: Marker) {
-        if !lock(&self.records).is_empty() {
+        if storage::create_directory(&self.folder).is_ok() {
             _ = std::fs::write(self.path_of_marker(marker), "");
         }
     }

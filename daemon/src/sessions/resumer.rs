@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use wstack_protocol::{ErrorKind, Result};
 
 use super::open::RESUME_WITHIN;
@@ -27,44 +26,35 @@ const HEAD_START: Duration = Duration::from_secs(1);
 /// How long to wait after a failure to store that a turn goes on, as on a full disk.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// Takes up each session's pending turns as soon as they can go on. Clones share their state.
+/// Takes up each session's pending turns as soon as they can go on.
 #[derive(Clone)]
 pub struct Resumer {
     sessions: Arc<Sessions>,
     resumables: Arc<Resumables>,
-    /// Fires once the client that restarts the daemon has brought the last one's secrets.
-    handed_over: CancellationToken,
 }
 
 impl Resumer {
     /// Starts the work in the background. With nothing to resume, it loads no session.
-    pub fn start(sessions: &Arc<Sessions>) -> Self {
+    pub fn start(sessions: &Arc<Sessions>) {
         let resumer = Self {
             sessions: sessions.clone(),
             resumables: sessions.services.resumables.clone(),
-            handed_over: CancellationToken::new(),
         };
-        let working = resumer.clone();
         tokio::spawn(async move {
-            let winding_down = working.sessions.admission().winding_down();
-            let resuming = winding_down.run_until_cancelled(working.resume_all());
+            let winding_down = resumer.sessions.admission().winding_down();
+            let resuming = winding_down.run_until_cancelled(resumer.resume_all());
             if resuming.await.is_none() {
-                working.resumables.unmark(Marker::Quiet);
+                resumer.resumables.unmark(Marker::Quiet);
+                resumer.sessions.secrets.settle();
             }
         });
-        resumer
-    }
-
-    /// Ends the wait for a restart's secrets.
-    pub fn note_handover(&self) {
-        self.handed_over.cancel();
     }
 
     async fn resume_all(&self) {
         let is_excused = self.resumables.unmark(Marker::Quiet);
         let mut pending = self.open_pending().await;
         if self.resumables.is_marked(Marker::Restarting) {
-            _ = timeout(RESUME_WITHIN, self.handed_over.cancelled()).await;
+            _ = timeout(RESUME_WITHIN, self.sessions.secrets.settled()).await;
             self.resumables.unmark(Marker::Restarting);
         }
         self.sessions.secrets.settle();

@@ -157,6 +157,7 @@ impl Secrets {
         for (session_id, variables) in all {
             self.add(&session_id, variables);
         }
+        self.settle();
         self.announce_change();
     }
 

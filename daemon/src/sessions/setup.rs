@@ -5,6 +5,7 @@
 //! mode and terms. [`SetupBuilder::build`] then makes core's values from them.
 
 mod confinement;
+mod lost_keys;
 mod role;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use wstack_protocol::methods::{TurnOptions, Variables};
 use wstack_protocol::{AgentMode, Amount, CommandInfo, Error, Origin, Result};
 
 pub(super) use self::confinement::Confinement;
+pub use self::lost_keys::EarlierWork;
 use self::role::OwnRole;
 use super::turn_handle::Standing;
 use super::{

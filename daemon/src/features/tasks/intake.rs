@@ -113,6 +113,7 @@ impl Intake {
                 lands: request.land,
                 squash: request.squash,
                 first_verify: options.verify.clone(),
+                secret_names: env.secrets().keys().cloned().collect(),
                 order: Some(Order {
                     cwd: cwd.clone(),
                     options: options.clone(),

@@ -11,7 +11,7 @@ use super::git::{History, name_files};
 use super::open_task::OpenTask;
 use super::retirement::branch_of;
 use super::task::{Order, Request, Sender, Task};
-use super::{Services, catch_up};
+use super::{Services, catch_up, keys};
 use crate::base::git::Git;
 use crate::features::worktrees::{Worktrees, ignored};
 use crate::sessions::{CheckoutMaker, Initiator, NewSession};
@@ -45,31 +45,18 @@ pub(super) async fn start(entry: &Arc<Entry>, services: &Services) -> Result<()>
 /// Returns whether a task's model can be reached. If not, the task is held.
 async fn has_key(entry: &Entry, services: &Services) -> Result<bool> {
     let task = entry.task();
-    let (model, public) = match &task.order {
-        Some(order) => (
-            order.options.model.clone(),
-            order.options.env.clone().unwrap_or_default(),
-        ),
-        None => {
-            let settings = services.sessions.open(&task.id).await?.settings().await;
-            (settings.model, settings.env)
-        }
-    };
-    // Broken config is a failure, and not a missing key.
-    services.config_of(&task)?;
-    let project = services.projects.at(task.main.clone());
-    let variables = services.setups.secrets.restore(&task.id, &public);
-    let Err(error) = services
-        .setups
-        .choose_model(&project, model.as_deref(), variables)
-        .await
-    else {
+    if keys::lack_of(&task, services).await?.is_none() {
+        return Ok(true);
+    }
+    services.setups.secrets.settled().await;
+    let Some(pause) = keys::lack_of(&task, services).await? else {
         return Ok(true);
     };
-    let hint = "`wstack resume` gives it this terminal's keys, and `wstack auth set` stores one";
+    let mut detail = Error::config(pause.message);
+    detail.hint = pause.hint;
     services
         .book
-        .hold(entry, TaskReason::Key, error.hint(hint), Until::Retry);
+        .hold(entry, TaskReason::Key, detail, Until::Retry);
     Ok(false)
 }
 

@@ -43,6 +43,8 @@ pub struct Task {
     pub first_verify: Option<String>,
     /// A check that a person has added to its session's own.
     pub added_check: Option<String>,
+    /// The names of the secret variables that it was handed out with.
+    pub secret_names: Vec<String>,
 
     /// What its session is made from, until its first turn has been accepted.
     pub order: Option<Order>,

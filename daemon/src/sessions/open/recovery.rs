@@ -15,7 +15,7 @@ use wstack_protocol::{Error, EventKind, Origin, Outcome, Result};
 use super::OpenSession;
 use crate::sessions::resumables::{Marker, Resumable};
 use crate::sessions::setup::{PreparedTurn, TurnRequest};
-use crate::sessions::{Initiator, Run, Settings};
+use crate::sessions::{EarlierWork, Initiator, Run, Settings};
 
 /// How long a suspended turn waits for the client that restarts the daemon.
 pub const RESUME_WITHIN: Duration = Duration::from_secs(20);
@@ -35,11 +35,15 @@ impl OpenSession {
         variables: Variables,
         is_named: bool,
     ) -> Result<Option<Supplied>> {
+        if !is_named && !self.has_pending_turns() {
+            return Ok(None);
+        }
         let _admitted = self.services.admission.admit().await?;
         let mut settings = self.settings.lock().await;
         // A subagent that waits for its parent will get its parent's secrets.
         let waits_for_parent = self.awaited_parent().is_some() && self.key_pause().is_none();
         let was_waiting = match self.pending_turns().first() {
+            Some(_) if self.key_pause().is_some() => true,
             Some(record) if !waits_for_parent => self.missing_key(record).await?.is_some(),
             _ => false,
         };
@@ -303,31 +307,13 @@ impl OpenSession {
 
     /// Returns the pause of a turn that had a variable which its model needs, and has lost it.
     async fn missing_key(&self, record: &Resumable) -> Result<Option<Pause>> {
-        let setups = &self.services.setups;
-        let config = setups.configs.load(&self.project)?.config;
-        let sent = config.environment(self.variables_of(record));
-        let mut problems = Vec::new();
-        let env = setups.keys.complete(sent, &mut problems).await?;
-        let model = record.options.model.as_deref().unwrap_or_default();
-        let switchboard = setups.models.switchboard(&config, &env);
-        let Some(variable) = switchboard.missing_variable(model, &record.secret_names) else {
-            return Ok(None);
+        let work = EarlierWork {
+            project: &self.project,
+            model: record.options.model.as_deref(),
+            variables: self.variables_of(record),
+            secret_names: &record.secret_names,
         };
-        let why = match problems.iter().find(|problem| problem.contains(variable)) {
-            Some(problem) => problem,
-            None => "it was lost when the daemon stopped",
-        };
-        let provider = model.split('/').next().unwrap_or_default();
-        let is_usual_key = wstack_providers::key_variable(provider) == variable;
-        let stored_as = if is_usual_key { provider } else { variable };
-        Ok(Some(Pause {
-            message: format!("waiting for {variable}: {why}"),
-            hint: Some(format!(
-                "run `wstack resume` in a terminal that has it, or store it with `wstack auth set \
-                 {stored_as}`"
-            )),
-            until: None,
-        }))
+        self.services.setups.missing_key(work).await
     }
 
     /// Returns a turn's variables, with the secrets that the daemon has for its session and for
