@@ -9,7 +9,8 @@ use wstack_protocol::{Error, Home, Result, create_private_dir};
 
 use crate::base::platform;
 
-/// How often, and how far apart, the file's lock is tried before another daemon is taken to have it.
+/// How often, and how far apart, the file's lock is tried before another daemon is taken to have
+/// it.
 const TRIES: u32 = 50;
 const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 

@@ -260,7 +260,8 @@ impl SessionRegistry {
     }
 
     /// Brings a summary from the index up to date. A session that the index calls active but that
-    /// is not in memory was running when a daemon died, and is interrupted unless it will be resumed.
+    /// is not in memory was running when a daemon died, and is interrupted unless it will be
+    /// resumed.
     fn current(&self, stored: SessionSummary) -> SessionSummary {
         match self.in_memory(&stored.id) {
             Some(session) => session.agent.summary(),

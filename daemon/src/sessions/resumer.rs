@@ -68,7 +68,7 @@ impl Resumer {
             sleep(QUIET_TIME).await;
             self.resumables.unmark(Marker::Quiet);
             // Suspects with the same count take turns at going first.
-            if most % 2 == 0 {
+            if most.is_multiple_of(2) {
                 suspects.reverse();
             }
             suspects.sort_by_cached_key(|session| Reverse(crashes(session)));

@@ -8,7 +8,8 @@ use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// The zone at whose midnight Google's daily quotas reset, written out so that it needs no database.
+/// The zone at whose midnight Google's daily quotas reset, written out so that it needs no
+/// database.
 const PACIFIC_TIME: &str = "PST8PDT,M3.2.0,M11.1.0";
 
 /// Anthropic's words for a spending limit, in lower case.
