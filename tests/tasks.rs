@@ -13,5 +13,7 @@ mod queueing;
 mod random;
 mod review;
 mod top;
+#[cfg(unix)]
+mod worktrees;
 
 pub use self::crew::Crew;

@@ -170,6 +170,7 @@ impl Sessions {
                 session_name: new.name.as_deref(),
                 env: &env,
                 start: new.start.as_deref(),
+                like: new.like.as_deref(),
             };
             let checkout = maker.make(request).await?;
             cwd = checkout.counterpart(&cwd, &project.root);

@@ -91,3 +91,33 @@ fn a_worktree_is_started_from_inside_another_without_a_warning() {
     assert_lacks(ran.exits(0).stderr, "warning");
     assert_has(world.model.last_result(), "/second-");
 }
+
+#[test]
+fn branches_are_known_in_a_repository_of_the_reftable_format() {
+    let world = World::new();
+    let init = ["init", "-q", "-b", "main", "--ref-format=reftable"];
+    if !world
+        .program("git", &init)
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
+        // Git knows the format since 2.45.
+        return;
+    }
+    world.git("commit -q --allow-empty -m first");
+    let work = format!("git switch -qc feat/x && {COMMIT} --allow-empty -m x");
+    world.model.runs(&work).says("Done.");
+
+    let ran = world.run(&["--yolo", "--worktree", "--name", "x"], "go");
+
+    assert_has(
+        ran.exits(0).stderr,
+        "The branch feat/x has 1 unmerged commit.",
+    );
+    assert_lacks(world.stored(), "\".invalid\"");
+    world.git("merge -q feat/x");
+    world.wstack(&["worktree", "rm", "x"]).ok();
+    assert_lacks(world.bash("git branch").ok(), "wstack/");
+}

@@ -379,11 +379,13 @@ fn config_chooses_the_folders_and_a_copy_does_not_keep_its_worktree() {
     let world = project_of(&[]);
     world.write("node_modules/a/a.js", "a");
     world.write("assets/font", "a");
+    world.write("target/classes/A.txt", "a");
     let folders = || {
         let worktree = add_agent(&world, "one");
         let found = ["node_modules", "assets"].map(|name| worktree.join(name).exists());
         world.write("assets/font", world.read("assets/font") + "b");
-        world.wstack(&["worktree", "rm", "one"]).ok();
+        let removed = world.wstack(&["worktree", "rm", "one", "--json"]).json();
+        assert_eq!(removed["leftovers"], Value::Null);
         found
     };
 

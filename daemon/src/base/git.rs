@@ -43,6 +43,24 @@ impl Git {
         })
     }
 
+    /// Returns git for a project's `main`, which is a git folder if the repository is bare or a
+    /// submodule. Fails if that is no repository.
+    pub fn of_repository(main: &Path, env: &Environment) -> Result<Self> {
+        if let Some(git) = Self::at(main, env) {
+            return Ok(git);
+        }
+        if !main.join("HEAD").is_file() {
+            let message = format!("`{}` is no longer a repository", main.display());
+            return Err(wstack_protocol::Error::not_found(message));
+        }
+        let runner = git::Git::for_looking(main, env, false);
+        Ok(Self {
+            runner: runner.with_git_dir(&main.to_string_lossy()),
+            root: main.into(),
+            env: env.clone(),
+        })
+    }
+
     /// Has git read the text of a config file, without the files that it includes. `root` is the
     /// project that the text is from.
     pub fn settings_in(text: &str, root: &Path, env: &Environment) -> Result<Vec<Setting>> {
@@ -59,6 +77,16 @@ impl Git {
             .run_with_input(&["rev-parse", "--verify", "--quiet", "HEAD"], "")
             .ok()?;
         Some(String::from_utf8_lossy(&printed).trim().into())
+    }
+
+    /// Returns the branch that is checked out, or `None` for a detached head. Unlike the file
+    /// `HEAD`, this also knows it in a repository of the reftable format.
+    pub fn branch(&self) -> Option<String> {
+        let printed = self
+            .run_with_input(&["symbolic-ref", "--quiet", "HEAD"], "")
+            .ok()?;
+        let printed = String::from_utf8_lossy(&printed);
+        printed.trim().strip_prefix("refs/heads/").map(Into::into)
     }
 
     /// Returns what `git status --porcelain -z` prints with these options. It tells of no renames,

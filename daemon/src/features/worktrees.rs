@@ -35,7 +35,7 @@ use self::worktree::{Keepsakes, Worktree};
 use crate::base::children::Children;
 use crate::base::config::{Config, ConfigLoader, ConfigSection};
 use crate::base::git::Git;
-use crate::base::project::{BRANCHES, Project, Projects, current_branch};
+use crate::base::project::{BRANCHES, Project, Projects};
 use crate::sessions::{
     Additions, Admission, Base, Checkout, CheckoutMaker, CheckoutRequest, Feature, SessionRegistry,
     Work,
@@ -136,13 +136,8 @@ impl Feature for Worktrees {
         if let Some(source) = self.staging.source_owed_to(&project.root)
             && let Ok(Some(choice)) = work.config.config.section::<WorktreeConfig>().reused()
         {
-            let has_gone = !source.exists();
             self.reuse.start(Order {
-                source: if has_gone {
-                    project.main.clone()
-                } else {
-                    source
-                },
+                source,
                 main: project.main.clone(),
                 target: project.root.clone(),
                 choice,
@@ -245,7 +240,7 @@ impl Worktrees {
         };
         let adding = {
             let register = self.register.clone();
-            let git = remover::repository(&like.main, scratch.env)?;
+            let git = Git::of_repository(&like.main, scratch.env)?;
             let main = like.main.clone();
             let path = scratch.path.to_owned();
             let commit = scratch.commit.to_owned();
@@ -260,7 +255,10 @@ impl Worktrees {
 
         let reuse = self.reuse.clone();
         blocking(move || {
+            let stores = [order.source.as_path(), &order.main];
+            submodules::fill(&order.target, &stores, &order.env)?;
             reuse.fill_scratch(&order)?;
+            prepare::make_cargos_folder(&order.target, &order.main, &order.env)?;
             // The branch may have got a package since the task began.
             if let Some(choice) = reused {
                 let source = order.main.clone();
@@ -298,13 +296,13 @@ impl Worktrees {
                     commit: &commit,
                 };
                 register.add(&git, &main, &worktree.path, head)?;
-                Ok(commit)
+                Ok(Base {
+                    commit,
+                    branch: git.branch(),
+                })
             })
         };
-        let base = Base {
-            commit: adding.await?,
-            branch: current_branch(&project.root),
-        };
+        let base = adding.await?;
         if let Err(error) = self.prepare(&worktree.path, &request).await {
             // Nobody has worked in it yet.
             let remover = self.remover.clone();
@@ -325,15 +323,16 @@ impl Worktrees {
         preparation.may_be_agents |= request.start.is_some();
         let reused = config.reused()?;
         preparation.fill(reused.clone()).await?;
+        let making = {
+            let target = target.to_owned();
+            let main = project.main.clone();
+            let env = request.env.clone();
+            blocking(move || prepare::make_cargos_folder(&target, &main, &env))
+        };
+        making.await?;
         if let Some(choice) = reused {
-            let mut source = project.root.clone();
-            if let Some(start) = request.start.map(String::from) {
-                let project = self.daemon.projects.at(source.clone());
-                let env = request.env.clone();
-                source = blocking(move || Ok(checkout_at(&start, &project, &env))).await?;
-            }
             self.reuse.start(Order {
-                source,
+                source: request.like.unwrap_or(&project.root).into(),
                 main: project.main.clone(),
                 target: target.into(),
                 choice,
@@ -425,32 +424,6 @@ fn describe(worktree: Worktree, busy: &[PathBuf], env: &Environment) -> Worktree
     };
     info.in_use = busy.iter().any(|folder| folder.starts_with(&info.path));
     info
-}
-
-/// Returns the checkout whose packages suit a commit: the worktree in which it was made, if that is
-/// still at it, and otherwise the project's own. May block.
-fn checkout_at(commit: &str, project: &Project, env: &Environment) -> PathBuf {
-    let ours = format!("refs/heads/{BRANCHES}");
-    let format = "--format=%(refname:lstrip=3)";
-    let arguments = [
-        "for-each-ref",
-        format,
-        "--no-merged=HEAD",
-        "--sort=refname",
-        "--points-at",
-        commit,
-        &ours,
-    ];
-    let printed =
-        Git::at(&project.root, env).and_then(|git| git.run_with_input(&arguments, "").ok());
-    let names = String::from_utf8(printed.unwrap_or_default()).unwrap_or_default();
-    let folder = project.own_worktrees_folder();
-    let worktrees = names.lines().map(|name| folder.join(name));
-    // The others at this commit have only just started from it.
-    let oldest = worktrees
-        .filter_map(|path| Some((path.join(".git").metadata().ok()?.modified().ok()?, path)))
-        .min();
-    oldest.map_or_else(|| project.root.clone(), |(_, path)| path)
 }
 
 /// Fails if a worktree is in use or locked, or holds work that exists nowhere else.

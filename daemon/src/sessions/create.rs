@@ -39,6 +39,8 @@ pub struct NewSession {
     /// The commit that the checkout starts at, instead of the one that `cwd` has checked out.
     /// Whoever names it also runs `worktree.setup`, since the commit may hold an agent's work.
     pub start: Option<String>,
+    /// The checkout whose installed packages the new one gets, instead of the one around `cwd`.
+    pub like: Option<PathBuf>,
     /// Replaces the first part of the system prompt.
     pub role: Option<String>,
 }
@@ -63,6 +65,8 @@ pub struct CheckoutRequest<'a> {
     pub env: &'a Environment,
     /// As in [`NewSession::start`].
     pub start: Option<&'a str>,
+    /// As in [`NewSession::like`].
+    pub like: Option<&'a Path>,
 }
 
 /// A checkout that was made for a session.

@@ -46,7 +46,7 @@ const CARGO_FOLDERS: [CargoFolder; 2] = [
 /// the repository's other checkouts.
 pub fn variables_for_worktree(env: Environment, root: &Path, main: &Path) -> Environment {
     let mut others = linked_worktrees(main);
-    others.push(main.into());
+    others.push(checkout_of(main));
     let relocation = Relocation::new(others, root);
     let mut variables = env.public().clone();
     for (name, value) in &mut variables {
@@ -105,6 +105,18 @@ pub fn shared_cargo_folders(env: &Environment, root: &Path) -> Vec<&'static str>
         }
     }
     shared
+}
+
+/// Returns the folder of the main checkout's files. For a submodule, `main` is its git folder,
+/// whose config names that folder.
+fn checkout_of(main: &Path) -> PathBuf {
+    if main.join(".git").exists() {
+        return main.into();
+    }
+    let config = text_of(&main.join("config"));
+    let mut lines = config.lines();
+    let named = lines.find_map(|line| line.trim().strip_prefix("worktree = "));
+    follow_links(&main.join(named.unwrap_or_default()))
 }
 
 /// One of Cargo's config files.

@@ -168,6 +168,8 @@ async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -
     let cwd = project.present_place(order.cwd.clone());
     let public = order.options.env.clone().unwrap_or_default();
     let worktrees: Arc<dyn CheckoutMaker> = services.worktrees.clone();
+    let earlier = task.after.iter().rev();
+    let mut earlier = earlier.filter_map(|before| services.book.get(&before.id));
     let new = NewSession {
         id: Some(task.id.clone()),
         cwd: if cwd.is_dir() { cwd } else { task.main.clone() },
@@ -176,6 +178,8 @@ async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -
         model: order.options.model.clone(),
         checkout: Some(worktrees),
         start: Some(commit.into()),
+        like: earlier
+            .find_map(|before| before.task().worktree.clone().filter(|root| root.exists())),
         ..NewSession::default()
     };
     services.sessions.create(new).await.map(drop)

@@ -130,7 +130,9 @@ fn search(git: &Git, worktree: &Path, main: &Path, limit: usize) -> Result<Found
         }
         // A tracked file is no output, whatever its name.
         if rebuilt::is_output(&path) && !unwatched.contains(&name) {
-            found.output.push(name);
+            if !marks.is_untouched_copy(&name, &path) {
+                found.output.push(name);
+            }
             continue;
         }
         if metadata.is_dir() {
@@ -168,6 +170,16 @@ impl Marks {
             reused_at: time_of(REUSED),
             reused: names_in(&resolved::read(&folder.join(REUSED)).unwrap_or_default()),
         }
+    }
+
+    /// Whether a folder was copied from another checkout, and nothing in it has changed since.
+    fn is_untouched_copy(&self, name: &Path, folder: &Path) -> bool {
+        let is_untouched = |entry: walkdir::Result<walkdir::DirEntry>| {
+            let metadata = entry.and_then(|entry| entry.metadata());
+            metadata.is_ok_and(|metadata| self.is_from_set_up(name, &metadata))
+        };
+        let mut entries = walkdir::WalkDir::new(folder).into_iter();
+        self.reused.iter().any(|reused| reused == name) && entries.all(is_untouched)
     }
 
     fn is_from_set_up(&self, name: &Path, metadata: &Metadata) -> bool {

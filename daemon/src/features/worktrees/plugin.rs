@@ -10,6 +10,7 @@ use wstack_protocol::Result;
 
 use super::reuse::Reuse;
 use super::signpost;
+use crate::sessions::TurnHandle;
 
 /// How long a turn waits for its packages before the person is told why.
 const SILENT_WAIT: Duration = Duration::from_secs(3);
@@ -43,12 +44,21 @@ impl Plugin for WorktreePlugin {
 
 impl Hook<SessionStart> for WorktreePlugin {
     async fn on(&self, _: &SessionStart, cx: &Context) -> Result<Option<String>> {
-        Ok(cx.summary().branch.map(|branch| {
-            format!(
-                "This worktree and its branch {branch} are yours alone. Commit finished work to \
-                 that branch."
-            )
-        }))
+        let Some(branch) = cx.summary().branch else {
+            return Ok(None);
+        };
+        let mut text = format!(
+            "This worktree and its branch {branch} are yours alone. Commit finished work to that \
+             branch."
+        );
+        if cx
+            .service::<TurnHandle>()
+            .is_ok_and(|turn| turn.options().durable)
+        {
+            text += " Nobody is watching this task. Finish it, and end your answer with a question \
+                     only if you cannot go on without the reply.";
+        }
+        Ok(Some(text))
     }
 }
 

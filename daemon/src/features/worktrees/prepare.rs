@@ -52,10 +52,8 @@ impl Preparation<'_> {
     pub async fn fill(&self, reused: Option<Choice>) -> Result<()> {
         self.check_out().await?;
         let source = self.source.to_owned();
-        let main = self.main.to_owned();
         let target = self.target.to_owned();
         let patterns = self.config.copy.clone();
-        let env = self.env.clone();
         blocking(move || {
             let is_reused = |name: &Path| {
                 reused
@@ -65,7 +63,7 @@ impl Preparation<'_> {
             for pattern in &patterns {
                 copy_matches(&source, pattern, &target, is_reused)?;
             }
-            make_cargos_folder(&target, &main, &env)
+            Ok(())
         })
         .await
     }
@@ -101,7 +99,7 @@ impl Preparation<'_> {
             return self.read_tree(trusted, &["HEAD"]).await;
         }
         let unfiltered = trusted.clone().with_blank_settings(&filters);
-        let main = Git::at(self.main, self.env);
+        let main = Git::of_repository(self.main, self.env).ok();
         let Some(accepted) = blocking(move || Ok(main.and_then(|git| git.head()))).await? else {
             return self.read_tree(unfiltered, &["HEAD"]).await;
         };
@@ -140,8 +138,8 @@ impl Preparation<'_> {
 }
 
 /// Makes a `target` that git ignores, if Cargo will build there instead of in a shared folder. Such
-/// a project may have no rule for one.
-fn make_cargos_folder(worktree: &Path, main: &Path, env: &Environment) -> Result<()> {
+/// a project may have no rule for one. May block.
+pub fn make_cargos_folder(worktree: &Path, main: &Path, env: &Environment) -> Result<()> {
     const FILES: [[&str; 2]; 2] = [
         [".gitignore", "*\n"],
         [

@@ -13,7 +13,7 @@ use wstack_protocol::{Error, Result};
 use wstack_sandbox::Site;
 
 use crate::base::git::Git;
-use crate::base::project::{current_branch, linked_worktrees, listed_worktree, register_of};
+use crate::base::project::{listed_worktree, register_of};
 use crate::base::storage;
 
 /// How long to wait, each time, for a git that someone else runs.
@@ -51,7 +51,9 @@ impl Register {
                 arguments.extend(["--", &name, branch]);
             }
         }
-        let added = self.patiently(main, folder, || git.run_with_input(&arguments, ""));
+        let added = self.patiently(main, folder, || {
+            git.run_with_input(&arguments, "").map(drop)
+        });
         if let (Err(_), Head::NewBranch { name, .. }) = (&added, head) {
             _ = self.delete_branch(git, main, folder, name);
         }
@@ -69,25 +71,20 @@ impl Register {
 
     /// Deletes a branch, unless it has gone or a checkout is on it. `folder` has our worktrees.
     pub fn delete_branch(&self, git: &Git, main: &Path, folder: &Path, name: &str) -> Result<()> {
-        let mut checkouts = linked_worktrees(main);
-        checkouts.push(main.into());
-        let is_on_it = |checkout: &PathBuf| current_branch(checkout).as_deref() == Some(name);
-        if checkouts.iter().any(is_on_it) {
-            return Ok(());
-        }
         let reference = format!("refs/heads/{name}");
-        let arguments = ["update-ref", "--no-deref", "-d", &reference];
-        self.patiently(main, folder, || git.run_with_input(&arguments, ""))
+        self.patiently(main, folder, || {
+            let checkout = ["for-each-ref", "--format=%(worktreepath)", &reference];
+            let is_free = git.run_with_input(&checkout, "")? == b"\n";
+            if is_free {
+                git.run_with_input(&["update-ref", "--no-deref", "-d", &reference], "")?;
+            }
+            Ok(())
+        })
     }
 
     /// Runs a git that reads the list, and again if it fails. It may have met an entry that a
     /// person's git is writing, or one in `folder` that a crash has left half written.
-    fn patiently(
-        &self,
-        main: &Path,
-        folder: &Path,
-        run: impl Fn() -> Result<Vec<u8>>,
-    ) -> Result<()> {
+    fn patiently(&self, main: &Path, folder: &Path, run: impl Fn() -> Result<()>) -> Result<()> {
         let mut pauses = PAUSES_MS.into_iter();
         loop {
             let alone = lock(&self.changing);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wstack_api::Environment;
-use wstack_protocol::{Error, Home, Result};
+use wstack_protocol::{Home, Result};
 
 use super::leftovers::Leftovers;
 use super::register::{Register, entries_of};
@@ -59,7 +59,7 @@ impl Remover {
         keepsakes: &Keepsakes,
         env: &Environment,
     ) -> Result<Option<PathBuf>> {
-        let git = repository(main, env)?;
+        let git = Git::of_repository(main, env)?;
         let path = &worktree.path;
         self.reuse.abandon(path);
         let mut leftovers = Leftovers::of(&self.home, path);
@@ -83,12 +83,6 @@ impl Remover {
         let _deleted_last = self.staging.take_away(path)?;
         self.register.forget(main, path)
     }
-}
-
-/// Returns git for the main checkout, or fails if that is no repository any more.
-pub fn repository(main: &Path, env: &Environment) -> Result<Git> {
-    Git::at(main, env)
-        .ok_or_else(|| Error::not_found(format!("`{}` is no longer a repository", main.display())))
 }
 
 fn set_aside(

@@ -26,10 +26,23 @@ use super::ignored;
 use super::staging::Staging;
 use crate::base::project::Relocation;
 
-/// A session's worktree takes at most this fraction of the free space, so that any number of them
-/// leave room. There is only one scratch worktree for a branch, and it cannot do without.
-const SESSIONS_SHARE: u64 = 10;
-const SCRATCH_SHARE: u64 = 2;
+/// What a worktree is made for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Session,
+    Scratch,
+}
+
+impl Purpose {
+    /// Returns how much of the free space its copies may take. Any number of sessions must leave
+    /// room, while a branch has only one scratch worktree, which cannot do without them.
+    fn share_of(self, free: u64) -> u64 {
+        match self {
+            Self::Session => free / 10,
+            Self::Scratch => free / 2,
+        }
+    }
+}
 
 /// What to copy into one worktree.
 #[derive(Clone)]
@@ -86,7 +99,7 @@ impl Reuse {
     }
 
     /// Starts to fill a session's worktree, unless that is under way.
-    pub fn start(self: &Arc<Self>, order: Order) {
+    pub fn start(self: &Arc<Self>, mut order: Order) {
         let mut all = lock(&self.pending);
         if all.contains_key(&order.target) {
             return;
@@ -99,7 +112,13 @@ impl Reuse {
         // again.
         std::thread::spawn(move || {
             let _ends = pending.ended.clone().drop_guard();
-            *lock(&pending.notice) = match reuse.fill(&order, SESSIONS_SHARE, &pending) {
+            let mut filled = reuse.fill(&order, Purpose::Session, &pending);
+            // The source may be the worktree of a task that has landed meanwhile.
+            if !order.source.exists() {
+                order.source = order.main.clone();
+                filled = reuse.fill(&order, Purpose::Session, &pending);
+            }
+            *lock(&pending.notice) = match filled {
                 Ok(left_out) => notice(&left_out),
                 Err(error) => Some(format!(
                     "this worktree got none of the installed packages: {}",
@@ -142,11 +161,11 @@ impl Reuse {
     /// Fills a scratch worktree. Fails if it lacks packages that the source has, since its commit
     /// would be blamed for that. Blocks.
     pub fn fill_scratch(&self, order: &Order) -> Result<()> {
-        for folder in self.fill(order, SCRATCH_SHARE, &Pending::default())? {
+        for folder in self.fill(order, Purpose::Scratch, &Pending::default())? {
             let name = folder.name.display();
             match folder.obstacle {
                 _ if folder.kind == Kind::Cargo => {}
-                Obstacle::Tied | Obstacle::Link => {}
+                Obstacle::Tied | Obstacle::Link | Obstacle::HasLinks => {}
                 Obstacle::Failed(cause) => return Err(Error::io(format!("copy `{name}`"), cause)),
                 obstacle => return Err(Error::failed(format!("cannot copy `{name}`: {obstacle}"))),
             }
@@ -154,8 +173,8 @@ impl Reuse {
         Ok(())
     }
 
-    /// Copies the folders that the worktree lacks, with at most one `share`th of the free space.
-    fn fill(&self, order: &Order, share: u64, pending: &Pending) -> Result<Vec<LeftOut>> {
+    /// Copies the folders that the worktree lacks, and returns those that it has left out.
+    fn fill(&self, order: &Order, purpose: Purpose, pending: &Pending) -> Result<Vec<LeftOut>> {
         let folders = folders::find(order)?;
         if folders.is_empty() {
             return Ok(Vec::new());
@@ -169,7 +188,7 @@ impl Reuse {
         let mut copier = Copier {
             source: &order.source,
             relocation: Relocation::new(origins, &order.target),
-            allowance: Allowance::new(order.choice.max_bytes, free / share),
+            allowance: Allowance::new(order.choice.max_bytes, purpose.share_of(free)),
             unwanted: &pending.unwanted,
         };
         let mut staged = Vec::new();
@@ -186,7 +205,7 @@ impl Reuse {
         // After a power cut, a file that had not reached the disk would be there but empty. A
         // scratch worktree is made anew then.
         #[cfg(target_os = "linux")]
-        if share == SESSIONS_SHARE && !staged.is_empty() {
+        if purpose == Purpose::Session && !staged.is_empty() {
             let synced = fs::File::open(stage.path()).and_then(|on| Ok(rustix::fs::syncfs(on)?));
             synced.map_err(|cause| Error::io("write the copies to the disk", cause))?;
         }

@@ -10,7 +10,7 @@ use super::ignored;
 use super::unmerged::Commits;
 use super::worktree::Worktree;
 use crate::base::git::Git;
-use crate::base::project::{current_branch, main_of};
+use crate::base::project::main_of;
 
 /// What a worktree holds at the end of a turn.
 struct Standing {
@@ -24,9 +24,11 @@ struct Standing {
 impl Standing {
     fn of(root: &Path, branch: &str, env: &Environment) -> Result<Self> {
         let git = Worktree::at(root.into()).git(env)?;
-        let head = current_branch(root).or_else(|| Some(format!("{:.12}", git.head()?)));
+        let head = git
+            .branch()
+            .or_else(|| Some(format!("{:.12}", git.head()?)));
         let info = WorktreeInfo {
-            unmerged_commits: Commits::of(&git, root, branch)?.count()?,
+            unmerged_commits: Commits::of(&git, branch)?.count()?,
             uncommitted_files: git.changed_files()?.len(),
             ..WorktreeInfo::default()
         };

@@ -1,13 +1,17 @@
-//! The work in a worktree's submodules. Each worktree has its own clones of them, so no commit of
-//! the worktree's keeps that work.
+//! The submodules of a worktree. Each worktree has its own clones of them, so no commit of the
+//! worktree's keeps the work in them.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use wstack_api::{Environment, follow_links};
-use wstack_protocol::Result;
+use wstack_api::git::{Filters, GitFolders, LIST_SETTINGS};
+use wstack_api::{Environment, follow_links, resolved};
+use wstack_protocol::{Error, Result};
 
 use super::ignored::{self, Ignored};
 use crate::base::git::Git;
+
+const SHA256_DIGITS: usize = 64;
 
 /// A submodule that has been checked out, or another repository that a commit points to.
 pub struct Submodule {
@@ -37,6 +41,78 @@ pub fn all(git: &Git, root: &Path, main: &Path, env: &Environment) -> Result<Vec
         });
     }
     Ok(found)
+}
+
+/// Checks out those submodules of a scratch worktree that one of the checkouts in `others` has.
+/// Blocks.
+///
+/// Each becomes a new repository that borrows their objects. An agent may have written their
+/// config, so no git runs in them, and nothing is fetched.
+pub fn fill(root: &Path, others: &[&Path], env: &Environment) -> Result<()> {
+    let common = GitFolders::of(root).common;
+    let mut repositories = vec![PathBuf::new()];
+    while let Some(outer) = repositories.pop() {
+        let Some(git) = Git::at(&root.join(&outer), env) else {
+            continue;
+        };
+        for inner in git.submodules()? {
+            let name = outer.join(&inner);
+            let mut stores = Vec::new();
+            for other in others {
+                let objects = GitFolders::of(&other.join(&name)).common.join("objects");
+                let objects = follow_links(&objects);
+                let is_ours = objects.starts_with(&common) || objects.starts_with(other);
+                if is_ours && objects.is_dir() && !objects.join("info/alternates").exists() {
+                    stores.push(objects.to_string_lossy().into_owned());
+                }
+            }
+            let folder = root.join(&name);
+            if stores.is_empty() || follow_links(&folder) != folder {
+                continue;
+            }
+            let entry = format!(":0:{}", wstack_api::with_slashes(&inner));
+            let commit = git.run_with_input(&["rev-parse", "--verify", &entry], "")?;
+            if check_out(
+                &folder,
+                String::from_utf8_lossy(&commit).trim(),
+                &stores,
+                env,
+            )? {
+                repositories.push(name);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes an empty folder a repository at `commit`. Returns whether one of the stores has that.
+fn check_out(folder: &Path, commit: &str, stores: &[String], env: &Environment) -> Result<bool> {
+    let git = wstack_api::git::Git::for_looking(folder, env, false);
+    let format = if commit.len() == SHA256_DIGITS {
+        "--object-format=sha256"
+    } else {
+        "--object-format=sha1"
+    };
+    git.run_blocking(&["init", "--quiet", "--template=", format], "", env)?;
+    let cannot_fill = |cause| Error::io(format!("fill `{}`", folder.display()), cause);
+    let list = resolved::create_new(&folder.join(".git/objects/info/alternates"), 0o666);
+    let listed = list.and_then(|mut file| writeln!(file, "{}", stores.join("\n")));
+    listed.map_err(cannot_fill)?;
+    if git
+        .run_blocking(&["cat-file", "-e", commit], "", env)
+        .is_err()
+    {
+        std::fs::remove_dir_all(folder.join(".git")).map_err(cannot_fill)?;
+        return Ok(false);
+    }
+    let settings = git.run_blocking(&LIST_SETTINGS, "", env)?;
+    let git = git.with_blank_settings(&Filters::All.keys_in(&settings)?);
+    git.run_blocking(
+        &["checkout", "--quiet", "--force", "--detach", commit],
+        "",
+        env,
+    )?;
+    Ok(true)
 }
 
 impl Submodule {

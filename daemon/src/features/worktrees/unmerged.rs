@@ -1,13 +1,11 @@
 //! Counts the commits that were made in a worktree and have reached no branch of the person's.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use wstack_api::resolved;
 use wstack_protocol::Result;
 
 use crate::base::git::Git;
-use crate::base::project::{BRANCHES, current_branch, main_of, private_git_folder};
+use crate::base::project::BRANCHES;
 
 /// Past these, nobody looks for a squash merge.
 const MAX_SQUASHED_FILES: usize = 500;
@@ -35,11 +33,11 @@ pub struct Commits<'a> {
 }
 
 impl<'a> Commits<'a> {
-    /// Finds the branches of the worktree at `root`, which was made with `branch`.
-    pub fn of(git: &'a Git, root: &Path, branch: &str) -> Result<Self> {
+    /// Finds the branches of the worktree that `git` runs in, which was made with `branch`.
+    pub fn of(git: &'a Git, branch: &str) -> Result<Self> {
         let mut tips = vec!["HEAD".into(), format!("refs/heads/{branch}")];
         let mut persons = vec![format!("--exclude={BRANCHES}*")];
-        for name in agents_branches(git, root)? {
+        for name in agents_branches(git)? {
             tips.push(format!("refs/heads/{name}"));
             persons.push(format!("--exclude={name}"));
         }
@@ -143,35 +141,35 @@ impl<'a> Commits<'a> {
     }
 }
 
-/// Returns the branches outside `wstack/` that a worktree has been on, and whose last commit was
-/// made there. Its reflog tells both. Without one, the branch that it is on counts.
-fn agents_branches(git: &Git, root: &Path) -> Result<Vec<String>> {
-    let log = private_git_folder(root).map(|folder| folder.join("logs").join("HEAD"));
-    let log = log.and_then(|file| resolved::read(&file).ok());
-    let log = log.as_deref().map(String::from_utf8_lossy);
-    let mut visited = BTreeSet::from_iter(current_branch(root));
+/// Returns the branches outside `wstack/` that a worktree has been on, whose last commit was made
+/// there, and that no other checkout is on. Without a reflog, the branch that it is on counts.
+fn agents_branches(git: &Git) -> Result<Vec<String>> {
+    let log = ["log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--"];
+    let log = git.run_with_input(&log, "").unwrap_or_default();
+    let log = String::from_utf8_lossy(&log);
+    let present = git.branch();
+    let mut visited = BTreeSet::from_iter(present.as_deref());
     let mut made_here = BTreeSet::new();
-    for line in log.iter().flat_map(|log| log.lines()) {
-        let Some((ids, action)) = line.split_once('\t') else {
-            continue;
-        };
+    for (commit, action) in log.lines().filter_map(|line| line.split_once(' ')) {
         if let Some(names) = action.strip_prefix("checkout: moving from ") {
-            visited.extend(names.split(" to ").map(String::from));
-        } else if !action.starts_with("reset: ") {
-            made_here.extend(ids.split(' ').nth(1));
+            visited.extend(names.split(" to "));
+        } else if !action.is_empty() && !action.starts_with("reset: ") {
+            made_here.insert(commit);
         }
     }
-    let of_main = current_branch(&main_of(root));
-    visited.retain(|name| !name.starts_with(BRANCHES) && Some(name) != of_main.as_ref());
+    visited.retain(|name| !name.starts_with(BRANCHES));
     if visited.is_empty() {
         return Ok(Vec::new());
     }
-    let format = "--format=%(objectname) %(refname:lstrip=2)";
+    let format = "--format=%(objectname) %(refname:lstrip=2) %(worktreepath)";
     let printed = git.run_with_input(&["for-each-ref", format, "refs/heads"], "")?;
-    let printed = String::from_utf8_lossy(&printed);
     let mut branches = Vec::new();
-    for (commit, name) in printed.lines().filter_map(|line| line.split_once(' ')) {
-        if visited.contains(name) && (log.is_none() || made_here.contains(commit)) {
+    for line in String::from_utf8_lossy(&printed).lines() {
+        if let [commit, name, checkout] = Vec::from_iter(line.splitn(3, ' '))[..]
+            && visited.contains(name)
+            && (checkout.is_empty() || present.as_deref() == Some(name))
+            && (log.is_empty() || made_here.contains(commit))
+        {
             branches.push(name.into());
         }
     }

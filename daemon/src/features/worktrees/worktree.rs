@@ -59,7 +59,7 @@ impl Worktree {
         let mut info = WorktreeInfo {
             path: self.path.clone(),
             branch: self.branch.clone(),
-            unmerged_commits: Commits::of(&git, &self.path, &self.branch)?.count_unapplied()?,
+            unmerged_commits: Commits::of(&git, &self.branch)?.count_unapplied()?,
             uncommitted_files: git.changed_files()?.len(),
             ignored_files: ignored.irreplaceable,
             output: ignored.output,

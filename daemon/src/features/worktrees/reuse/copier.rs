@@ -34,6 +34,8 @@ pub enum Obstacle {
     Tied,
     /// It is a link, so the checkouts would share what it leads to.
     Link,
+    /// It has links, which Windows does not let every user make.
+    HasLinks,
     Changing,
     Failed(io::Error),
 }
@@ -89,6 +91,7 @@ impl Copier<'_> {
             let to = copy.join(&entry.name);
             match &entry.content {
                 Content::Folder => fs::create_dir(&to)?,
+                Content::Link(_) if cfg!(windows) => return Err(Obstacle::HasLinks),
                 Content::Link(target) => {
                     let target = self.new_target(&folder.name.join(&entry.name), target);
                     resolved::symlink(&target, &to)?;
@@ -255,6 +258,7 @@ impl fmt::Display for Obstacle {
             }
             Self::Tied => f.write_str("its files name the checkout that they were made in"),
             Self::Link => f.write_str("it is a link"),
+            Self::HasLinks => f.write_str("it has links"),
             Self::Changing => f.write_str("something kept changing it"),
             Self::Failed(cause) => cause.fmt(f),
         }
