@@ -107,9 +107,8 @@ impl Preparation<'_> {
         self.read_tree(unfiltered, &[&accepted, "HEAD"]).await
     }
 
-    /// Has git write the last of these trees, with a process for each core.
+    /// Has git write the last of these trees.
     async fn read_tree(&self, git: wstack_api::git::Git, trees: &[&str]) -> Result<()> {
-        let git = git.with_setting("checkout.workers", "0");
         let mut process = git.process(&[&CHECK_OUT, trees].concat());
         // No sandbox confines this git.
         let installed = InstalledPrograms::apart_from(self.source, self.env);
