@@ -145,3 +145,26 @@ fn the_index_is_rebuilt_after_a_full_disk_has_broken_it() {
     assert!(mail.iter().map(|it| text(&it["body"])).eq(&sent));
     assert_eq!(world.sessions()[0]["id"], session);
 }
+
+#[test]
+fn a_landing_names_a_full_disk_and_loses_nothing() {
+    let crew = crate::tasks::Crew::new();
+    let Some(disk) = SmallDisk::under(&crew) else {
+        return;
+    };
+    crew.finish(
+        "a",
+        "a\nrun: echo kept > a.txt",
+        &["--yolo", "--verify", "true"],
+    );
+
+    disk.fill();
+    crew.wstack(&["land", "a"])
+        .fails(1, "No space left on device");
+    assert_eq!(crew.subjects(), ["Begin"]);
+    disk.free();
+
+    crew.wstack(&["land", "a"]).ok();
+    assert_eq!(crew.read("a.txt"), "kept\n");
+    assert_eq!(crew.returns(), [""; 0]);
+}

@@ -323,9 +323,38 @@ fn a_repository_that_keeps_its_refs_in_a_table_gets_its_files_too() {
     crew.sh("git config user.name Person && git config user.email person@example.invalid");
     crew.commit("Begin");
 
-    let info = crew.finish("a", "a\nrun: touch a.txt", &["--land"]);
+    crew.wstack(&["task", "a", "go"]).fails(2, "reftable");
+    let info = crew.finish("a", "a\nrun: touch a.txt", &["--land", "--yolo"]);
 
     assert_eq!(info["state"], "landed", "{info:#}");
     assert_eq!(crew.subjects(), ["Begin", "a"]);
+    crew.assert_clean();
+}
+
+#[test]
+fn a_move_that_is_cut_short_between_the_files_and_the_branch_is_taken_back() {
+    let crew = Crew::new();
+    crew.write(".gitattributes", "*.fatal filter=kills\n");
+    crew.commit("Filter");
+    crew.finish(
+        "a",
+        "a\nrun: echo four >> shared.txt; echo a > a.fatal",
+        &[],
+    );
+    // The filter's parent is the git that writes the files, and that one's is the mover.
+    let kill_once = "mkdir .git/killed && kill -9 $(cut -d\" \" -f4 /proc/$PPID/stat); cat";
+    crew.sh(&format!(
+        "git config --global filter.kills.smudge '{kill_once}'"
+    ));
+
+    crew.wstack(&["land", "a"]).fails(1, "moving the branch");
+    eventually("the files have changed, and git has gone", || {
+        let is_locked = crew.has(".git/index.lock") || crew.has(".git/HEAD.lock");
+        (crew.read("shared.txt").contains("four") && !is_locked).then_some(())
+    });
+    assert_eq!(crew.subjects(), ["Begin", "Filter"]);
+
+    crew.wstack(&["land", "a"]).ok();
+    assert_eq!(crew.subjects(), ["Begin", "Filter", "a"]);
     crew.assert_clean();
 }

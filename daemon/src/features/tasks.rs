@@ -26,6 +26,7 @@ mod book;
 mod catch_up;
 mod conflicts;
 mod desk;
+mod filters;
 mod forge;
 mod git;
 mod intake;

@@ -15,7 +15,6 @@ use std::time::Duration;
 use wstack_api::{DEFAULT_MODE, Environment, ModeStore, PluginDefinition, Workspace, follow_links};
 use wstack_core::commands::Overrides;
 use wstack_core::permission::{Checkouts, RulePolicy, SessionRules};
-use wstack_core::process::Processes;
 use wstack_core::{
     Attachments, Audience, Author, CallSetup, Guidance, LiveRights, Model, Parts, ScopeRights,
     ScopeSettings, Selected, TurnSetup, skills,
@@ -28,8 +27,7 @@ pub use self::lost_keys::EarlierWork;
 use self::role::OwnRole;
 use super::turn_handle::Standing;
 use super::{
-    Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, Workshop,
-    rights,
+    Additions, Enclosures, Features, OpenSession, Secrets, Settings, TurnHandle, Work, rights,
 };
 use crate::base::config::{Config, ConfigLoader, Loaded, UserRules};
 use crate::base::keys::Keys;
@@ -298,59 +296,6 @@ impl SetupBuilder {
         Ok(self.build(choices).await?.setup.call)
     }
 
-    /// Opens the place where the daemon runs programs with the rights that a turn with these
-    /// options would have. That is the session's checkout, or else `scratch`.
-    pub async fn workshop(
-        &self,
-        session: &OpenSession,
-        options: &TurnOptions,
-        scratch: Option<Arc<Project>>,
-        processes: Processes,
-    ) -> Result<Workshop> {
-        let project = scratch.as_ref().unwrap_or(&session.project);
-        let settings = session.settings().await;
-        let mut loaded = self.configs.load(project)?;
-        let options = settings.complete(options, &loaded.config);
-        let variables = self.secrets.restore(session.id(), &settings.env);
-        let env = self
-            .keys
-            .complete(loaded.config.environment(variables), &mut Vec::new())
-            .await?;
-        let for_session = vec![session.agent.rules()];
-        // The sandbox also protects the settings in the folders down to the session's own.
-        let is_usable = settings.cwd.starts_with(&project.root) && settings.cwd.is_dir();
-        let cwd = if is_usable {
-            &settings.cwd
-        } else {
-            &project.root
-        };
-        let (scope, rules) = self.scope(project, cwd, env, &options, for_session, &mut loaded)?;
-        let confinement = Confinement {
-            enclosures: &self.enclosures,
-            registries: &self.registries,
-            session,
-            scratch: scratch.as_ref(),
-            sponsors: &[],
-            scope: &scope,
-            rules: &rules,
-            is_required: options.sandbox == Some(true),
-        };
-        let confined = confinement.apply(options.approvals(), None).await?;
-        // Where this system has sandboxes, one that fails to open must not set the work free.
-        if let Some(why) = confined.shortfall
-            && confined.scope.sandbox().is_none()
-            && (settings.last_turn.auto == Some(true) || self.enclosures.has_been_whole())
-        {
-            return Err(why);
-        }
-        Ok(Workshop {
-            scope: confined.scope,
-            processes,
-            session_id: session.id().into(),
-            winding_down: session.winding_down().clone(),
-        })
-    }
-
     /// Returns the full name of the model that a turn with these variables would get.
     pub async fn choose_model(
         &self,
@@ -570,7 +515,7 @@ impl SetupBuilder {
 
     /// Returns the scope of work in `cwd`, which asks for approvals and has neither a mode nor a
     /// sandbox, and its policy.
-    fn scope(
+    pub(super) fn scope(
         &self,
         project: &Project,
         cwd: &Path,

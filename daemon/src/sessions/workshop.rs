@@ -1,22 +1,82 @@
 //! Runs the daemon's own programs with a session's rights, outside any turn.
 
+use std::sync::Arc;
+
 use wstack_api::{CancellationToken, Finished, Process, blocking};
 use wstack_core::ScopeSettings;
 use wstack_core::process::{Launch, Processes};
+use wstack_protocol::methods::TurnOptions;
 use wstack_protocol::{Error, Result};
 use wstack_sandbox::Site;
+
+use super::setup::Confinement;
+use super::{OpenSession, SetupBuilder};
+use crate::base::project::Project;
 
 /// A checkout in which programs are confined as a session's own are. It is for commands that run
 /// what the session's agent has written, such as tests and git hooks.
 pub struct Workshop {
-    pub(super) scope: ScopeSettings,
-    pub(super) processes: Processes,
-    pub(super) session_id: String,
+    scope: ScopeSettings,
+    processes: Processes,
+    session_id: String,
     /// Fires when the daemon stops.
-    pub(super) winding_down: CancellationToken,
+    winding_down: CancellationToken,
 }
 
 impl Workshop {
+    /// Opens the place where the daemon runs programs with the rights that a turn with these
+    /// options would have. That is the session's checkout, or else `scratch`.
+    pub async fn open(
+        setups: &SetupBuilder,
+        session: &OpenSession,
+        options: &TurnOptions,
+        scratch: Option<Arc<Project>>,
+        processes: Processes,
+    ) -> Result<Self> {
+        let project = scratch.as_ref().unwrap_or(&session.project);
+        let settings = session.settings().await;
+        let mut loaded = setups.configs.load(project)?;
+        let options = settings.complete(options, &loaded.config);
+        let variables = setups.secrets.restore(session.id(), &settings.env);
+        let env = setups
+            .keys
+            .complete(loaded.config.environment(variables), &mut Vec::new())
+            .await?;
+        let for_session = vec![session.agent.rules()];
+        // The sandbox also protects the settings in the folders down to the session's own.
+        let is_usable = settings.cwd.starts_with(&project.root) && settings.cwd.is_dir();
+        let cwd = if is_usable {
+            &settings.cwd
+        } else {
+            &project.root
+        };
+        let (scope, rules) = setups.scope(project, cwd, env, &options, for_session, &mut loaded)?;
+        let confinement = Confinement {
+            enclosures: &setups.enclosures,
+            registries: &setups.registries,
+            session,
+            scratch: scratch.as_ref(),
+            sponsors: &[],
+            scope: &scope,
+            rules: &rules,
+            is_required: options.sandbox == Some(true),
+        };
+        let confined = confinement.apply(options.approvals(), None).await?;
+        // Where this system has sandboxes, one that fails to open must not set the work free.
+        if let Some(why) = confined.shortfall
+            && confined.scope.sandbox().is_none()
+            && (settings.last_turn.auto == Some(true) || setups.enclosures.has_been_whole())
+        {
+            return Err(why);
+        }
+        Ok(Self {
+            scope: confined.scope,
+            processes,
+            session_id: session.id().into(),
+            winding_down: session.winding_down().clone(),
+        })
+    }
+
     /// Runs a program at the checkout's root, until it ends or `interruption` fires.
     pub async fn run(
         &self,

@@ -67,8 +67,14 @@ impl Intake {
             let project = project.clone();
             let env = env.clone();
             let named = request.onto.clone();
+            let is_confined =
+                options.approvals() == Approvals::Auto || options.sandbox == Some(true);
             blocking(move || {
-                branch_of(&project, &History::open(&project.main, &env, false)?, named)
+                let history = History::open(&project.main, &env, false)?;
+                if is_confined {
+                    check_sandbox_can_commit(&history)?;
+                }
+                branch_of(&project, &history, named)
             })
         };
         let onto = onto.await?;
@@ -224,6 +230,18 @@ fn branch_of(
         None if named.is_some() => Err(no_such_branch(&branch)),
         None => Err(no_commit()),
     }
+}
+
+/// Fails if the repository keeps all of its refs in one table, which no sandbox may write to.
+fn check_sandbox_can_commit(history: &History) -> Result<()> {
+    let mut settings = history.settings.iter();
+    if settings.any(|setting| setting.key == "extensions.refstorage" && setting.value == "reftable")
+    {
+        let message = "a task cannot commit from its sandbox in a repository that uses reftable";
+        let hint = "convert it with `git refs migrate --ref-format=files`, or use `--accept-edits`";
+        return Err(Error::invalid(message).hint(hint));
+    }
+    Ok(())
 }
 
 /// Returns the error for an `--onto` that names no branch.

@@ -143,10 +143,14 @@ impl OpenTask {
         if self.task.is_for_review() {
             options.set_approvals(options.approvals().max(Approvals::Auto));
         }
-        services
-            .setups
-            .workshop(&self.session, &options, scratch, processes)
-            .await
+        Workshop::open(
+            &services.setups,
+            &self.session,
+            &options,
+            scratch,
+            processes,
+        )
+        .await
     }
 
     /// Returns `worktree.setup`, if config has one. It belongs in a [`Workshop`].

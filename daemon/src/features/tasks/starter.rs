@@ -11,7 +11,7 @@ use super::git::{History, name_files};
 use super::open_task::OpenTask;
 use super::retirement::branch_of;
 use super::task::{Order, Request, Sender, Task};
-use super::{Services, catch_up, keys};
+use super::{Services, catch_up, filters, keys};
 use crate::base::git::Git;
 use crate::features::worktrees::{Worktrees, ignored};
 use crate::sessions::{CheckoutMaker, Initiator, NewSession};
@@ -185,8 +185,16 @@ async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -
     services.sessions.create(new).await.map(drop)
 }
 
-/// Runs `worktree.setup` with the task's own rights, since it may run what an agent has written.
+/// Runs git's filters and `worktree.setup` with the task's own rights, since they may run what an agent has written.
 async fn set_up(open: &Arc<OpenTask>, services: &Services) -> Result<()> {
+    let base = open.settings.base.clone();
+    if let Some(base) = &base {
+        let unfiltered = filters::unfiltered(open, open.root(), &base.commit).await?;
+        if !unfiltered.is_empty() {
+            let workshop = open.workshop(None, services).await?;
+            filters::apply(open, open.root(), &unfiltered, &workshop).await?;
+        }
+    }
     if let Some(process) = open.setup_command() {
         let workshop = open.workshop(None, services).await?;
         if let Some(report) = open.attempt(process, &workshop).await? {
@@ -198,7 +206,6 @@ async fn set_up(open: &Arc<OpenTask>, services: &Services) -> Result<()> {
             .await?;
     }
     let root = open.root().to_owned();
-    let base = open.settings.base.clone();
     let storing = services.book.update(&open.task.id, |task| {
         task.worktree = Some(root);
         task.bases.extend(base.map(|base| base.commit));

@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex};
 use wstack_api::{Process, lock};
 use wstack_protocol::{Result, digest};
 
-use super::Services;
 use super::git::advance::check_room;
 use super::open_task::OpenTask;
+use super::{Services, filters};
 use crate::features::worktrees::Scratch;
 use crate::sessions::Workshop;
 
@@ -115,7 +115,7 @@ impl Verifier {
             env: &open.history.env,
         };
         let failure = match worktrees.make_scratch(scratch).await {
-            Ok(()) => self.failure_in(&path, open, checks).await,
+            Ok(()) => self.failure_in(&path, commit, open, checks).await,
             Err(error) => Err(error),
         };
         // Tests fail on a full disk, through no fault of the agent's.
@@ -132,11 +132,16 @@ impl Verifier {
     async fn failure_in(
         &self,
         checkout: &Path,
-        open: &OpenTask,
+        commit: &str,
+        open: &Arc<OpenTask>,
         checks: Vec<Check>,
     ) -> Result<Option<String>> {
+        let unfiltered = filters::unfiltered(open, checkout, commit).await?;
         let workshop = open.workshop(Some(checkout), &self.services).await?;
-        let failure = run_checks(open, checks, &workshop).await;
+        let failure = match filters::apply(open, checkout, &unfiltered, &workshop).await {
+            Ok(()) => run_checks(open, checks, &workshop).await,
+            Err(error) => Err(error),
+        };
         workshop.close().await?;
         failure
     }
