@@ -175,3 +175,18 @@ fn a_task_follows_its_projects_new_name() {
 
     assert!(crew.has("a.txt"));
 }
+
+#[test]
+fn what_an_agent_has_stashed_outlasts_its_worktree() {
+    let crew = Crew::new();
+    let popped = "echo popped >> shared.txt; git stash -q; git stash pop -q; git checkout -q .";
+    crew.finish("a", &format!("run: {popped}"), &[]);
+    crew.finish("b", "run: echo stashed >> shared.txt; git stash -q", &[]);
+
+    let nothing = crew.wstack(&["drop", "a", "--json"]).json();
+    let dropped = crew.wstack(&["drop", "b", "--json"]).json();
+
+    assert_eq!(nothing["keptIn"], Value::Null);
+    let kept = text(&dropped["keptIn"]);
+    assert_has(crew.sh(&format!("git show {kept}^2:shared.txt")), "stashed");
+}

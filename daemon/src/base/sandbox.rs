@@ -314,6 +314,20 @@ pub fn folder_in(session: &Path) -> PathBuf {
     follow_links(session).join("sandbox")
 }
 
+/// Returns the commits that a worktree's sandbox has stashed, which would go with the worktree. May
+/// block.
+#[cfg(target_os = "linux")]
+pub fn stashed_in(project: &Project, env: &Environment) -> Vec<String> {
+    let copy = git_copy::GitCopy::of(project, env);
+    copy.map(|copy| copy.stashed()).unwrap_or_default()
+}
+
+/// Returns nothing, since a sandbox here uses the repository's own stash.
+#[cfg(not(target_os = "linux"))]
+pub fn stashed_in(_: &Project, _: &Environment) -> Vec<String> {
+    Vec::new()
+}
+
 /// Fails if a sandbox that can write to the project could also write to wstack's own files.
 pub fn check_apart(project: &Project) -> Result<()> {
     let root = &project.root;

@@ -84,6 +84,15 @@ impl GitCopy {
         Some(copy)
     }
 
+    /// Returns the commits that the worktree's sandbox had in its stash at the last sync.
+    pub fn stashed(&self) -> Vec<String> {
+        let memory = lock(&self.memory);
+        let stash = memory.as_ref().map(|memory| &memory.record.stash);
+        stash
+            .map(|stash| stash.own_entries(&self.places))
+            .unwrap_or_default()
+    }
+
     fn sync_and_store(&self) -> io::Result<()> {
         let mut slot = lock(&self.memory);
         // A worktree that is being removed must not get new files.

@@ -10,15 +10,18 @@
 //! | `snapshot` | Makes a commit of a worktree as it is |
 //! | `destination` | Knows the checkout that has a branch, and what is in the way there |
 //! | `advance` | Moves a branch, and that checkout with it |
+//! | `locks` | Clears away the locks of a git that was killed |
 
 pub mod advance;
 mod destination;
 mod history;
+mod locks;
 mod replay;
 mod snapshot;
 
 pub use self::destination::Destination;
 pub use self::history::History;
+pub use self::locks::remove_locks;
 pub use self::replay::{Replay, Replayed};
 pub use self::snapshot::Snapshot;
 

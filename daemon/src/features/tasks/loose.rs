@@ -65,12 +65,15 @@ pub(super) async fn commit(open: &Arc<OpenTask>, services: &Services) -> Result<
         format!("--message={subject}")
     };
     let committing = open.git(&["commit", "--quiet", "--cleanup=whitespace", &message]);
-    if let Some(report) = open.attempt(committing, &workshop).await? {
+    let refusal = open.attempt(committing, &workshop).await?;
+    let after = open.blocking(OpenTask::snapshot).await?;
+    // There is nothing to commit if a crash had kept the last commit inside the sandbox.
+    let is_whole = after.commit == after.head && !is_merging;
+    if let Some(report) = refusal.filter(|_| !is_whole) {
         let why = "its loose changes were refused, as by a git hook: `git commit`";
         return Ok(Committed::Unfit(format!("{why} {report}")));
     }
     // A hook may have changed files, such as a formatter that does not stage them again.
-    let after = open.blocking(OpenTask::snapshot).await?;
     if after.commit != after.head {
         let files = name_files(&Vec::from_iter(after.loose.iter().map(|file| file.name())));
         return Ok(Committed::Unfit(format!(

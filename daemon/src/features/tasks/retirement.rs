@@ -14,6 +14,7 @@ use super::task::Landed;
 use super::{Services, backlog};
 use crate::base::git::Git;
 use crate::base::project::BRANCHES;
+use crate::base::sandbox;
 use crate::features::worktrees::Worktrees;
 
 /// How the names of the refs start that keep work which is on no branch.
@@ -124,11 +125,14 @@ impl Remains {
                 name_files(&repositories)
             )));
         }
-        let Some(commit) = left_behind(open, &snapshot.head)? else {
+        let others = left_behind(open, &snapshot.head)?;
+        if others.is_empty() {
             return Ok(Self::Nothing(None));
-        };
-        let kept_in = keep(open, &commit)?;
-        let note = format!("Its agent had left other commits behind, which {kept_in} keeps.");
+        }
+        let kept_in = keep_with(open, &snapshot, &others)?;
+        let note = format!(
+            "Its agent had stashed work or left other commits behind. {kept_in} has them as parents."
+        );
         Ok(Self::Nothing(Some(note)))
     }
 }
@@ -192,28 +196,28 @@ fn keep_everything(open: &OpenTask) -> Result<Option<String>> {
         return tip.map(|commit| keep(open, &commit)).transpose();
     }
     let snapshot = open.snapshot()?;
-    let repositories = changed_repositories(open, &snapshot)?;
-    if !repositories.is_empty() {
-        let root = open.root().display();
-        let message = format!(
-            "no ref can keep the work in {}, which is another repository's",
-            name_files(&repositories)
-        );
-        let hint =
-            format!("move what you need out of `{root}`, delete that folder, and drop it again");
-        return Err(Error::conflict(message).hint(hint));
-    }
-    let mut commit = snapshot.commit;
-    if let Some(other) = left_behind(open, &snapshot.head)? {
-        let why = "Keep the commits of another branch";
-        commit = history.make_scratch_commit(&snapshot.tree, &[&commit, &other], why)?;
-    } else if open
-        .start_of(&snapshot.head)
-        .is_ok_and(|start| start == commit)
-    {
+    let others = left_behind(open, &snapshot.head)?;
+    let start = open.start_of(&snapshot.head);
+    if others.is_empty() && start.is_ok_and(|start| start == snapshot.commit) {
         return Ok(None);
     }
-    keep(open, &commit).map(Some)
+    keep_with(open, &snapshot, &others).map(Some)
+}
+
+/// Keeps a worktree's files in the task's own ref, with other commits as further parents.
+fn keep_with(open: &OpenTask, snapshot: &Snapshot, others: &[String]) -> Result<String> {
+    if others.is_empty() {
+        return keep(open, &snapshot.commit);
+    }
+    let mut parents = vec![snapshot.commit.as_str()];
+    parents.extend(others.iter().map(String::as_str));
+    let why = "Keep what was stashed or left on another branch";
+    keep(
+        open,
+        &open
+            .history
+            .make_scratch_commit(&snapshot.tree, &parents, why)?,
+    )
 }
 
 /// Returns the repositories and submodules in a worktree that hold changes or new commits.
@@ -236,13 +240,19 @@ fn changed_repositories(open: &OpenTask, snapshot: &Snapshot) -> Result<Vec<Stri
     Ok(found)
 }
 
-/// Returns the tip of a worktree's own branch, if the agent has left commits there for another.
-fn left_behind(open: &OpenTask, head: &str) -> Result<Option<String>> {
-    let Some(tip) = open.history.tip(&branch_of(open.root()))? else {
-        return Ok(None);
-    };
-    let is_kept = open.history.holds(head, &tip)? || open.task.bases.contains(&tip);
-    Ok((!is_kept).then_some(tip))
+/// Returns the commits that would go with a worktree though they are not checked out there: what
+/// the agent has stashed, and the tip of its own branch if it has left that for another.
+fn left_behind(open: &OpenTask, head: &str) -> Result<Vec<String>> {
+    let history = &open.history;
+    let mut commits = sandbox::stashed_in(&open.session.project, &history.env);
+    commits.retain(|commit| history.tree_of(commit).is_ok());
+    if let Some(tip) = history.tip(&branch_of(open.root()))?
+        && !history.holds(head, &tip)?
+        && !open.task.bases.contains(&tip)
+    {
+        commits.push(tip);
+    }
+    Ok(commits)
 }
 
 /// Points the task's own ref at a commit, and returns the ref's name.

@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime};
 use jiff::SignedDuration;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::Instant;
-use wstack_api::git::GitFolders;
 use wstack_api::{contain, lock};
 use wstack_protocol::methods::DaemonEvent;
 use wstack_protocol::{TaskReason, TaskState, Timestamp};
@@ -19,8 +18,7 @@ use super::measurer::Measurer;
 use super::queue::Queue;
 use super::roll::Roll;
 use super::standing::{Standing, Standings, Step};
-use super::{Services, retirement, starter};
-use crate::base::storage;
+use super::{Services, git, retirement, starter};
 
 /// How long work that lands by itself waits for more, so that one verification serves it all.
 const GATHERING: Duration = Duration::from_secs(5);
@@ -130,7 +128,7 @@ impl Scheduler {
             if age.is_some_and(|age| age > LANDED_KEPT_FOR) {
                 _ = book.remove(&task.id, false).await;
             } else if let Some(root) = task.worktree.clone().filter(|_| !standing.is_settled()) {
-                remove_locks(&root, began);
+                git::remove_locks(&root, &retirement::branch_of(&root), began);
             }
         }
     }
@@ -311,23 +309,6 @@ impl Line {
         Self {
             main: task.main.clone(),
             branch: task.onto.clone(),
-        }
-    }
-}
-
-/// Removes the locks on a worktree's index and refs that were taken before `time`.
-fn remove_locks(worktree: &std::path::Path, time: SystemTime) {
-    let GitFolders { private, common } = GitFolders::of(worktree);
-    let branch = common
-        .join("refs/heads")
-        .join(retirement::branch_of(worktree));
-    let files = storage::entries(&private).map(|entry| entry.path());
-    for file in files.chain([branch.with_added_extension("lock")]) {
-        let taken_at = file.symlink_metadata().and_then(|found| found.modified());
-        if file.extension().is_some_and(|ending| ending == "lock")
-            && taken_at.is_ok_and(|at| at < time)
-        {
-            _ = std::fs::remove_file(file);
         }
     }
 }

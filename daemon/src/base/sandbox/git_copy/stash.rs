@@ -38,6 +38,13 @@ impl Stash {
         entries
     }
 
+    /// Returns the worktree's own entries that the repository keeps, and that are still stashed.
+    pub fn own_entries(&self, places: &Places) -> Vec<String> {
+        let mut entries = entries_in(&log_in(&places.copy));
+        entries.retain(|commit| self.kept.contains(commit));
+        entries
+    }
+
     /// Has the repository keep the new entries. A stash with no entry of the worktree's own follows
     /// the repository's.
     pub fn settle(&mut self, new_entries: Vec<String>, places: &Places) -> io::Result<()> {
