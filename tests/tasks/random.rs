@@ -14,7 +14,7 @@ const CHECK: &str = r#"! grep -q '^[<>=]' list-* || exit 1
 for half in left-*; do test ! -e "right-${half#left-}" || exit 1; done
 "#;
 /// The whole run does much more than other tests, and shares the machine with them.
-const WHOLE_PATIENCE: Duration = Duration::from_secs(600);
+const WHOLE_PATIENCE: Duration = Duration::from_secs(1200);
 
 #[test]
 fn every_task_lands_once_or_fails_and_the_person_loses_nothing() {

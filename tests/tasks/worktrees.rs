@@ -53,7 +53,7 @@ fn a_landing_is_verified_with_the_submodules() {
 }
 
 #[test]
-fn no_filter_runs_a_script_from_an_agents_commit() {
+fn no_filter_runs_a_script_from_an_agents_commit_outside_the_sandbox() {
     let crew = Crew::new();
     crew.write(
         ".wrongstack/config.json",
@@ -73,7 +73,7 @@ fn no_filter_runs_a_script_from_an_agents_commit() {
     );
     crew.finish("first", &rewrite, &["--yolo"]);
 
-    crew.finish("second", "say: Done.", &["--yolo", "--after", "first"]);
+    crew.finish("second", "say: Done.", &["--after", "first"]);
 
     let second = crew.worktree_of("second");
     assert_eq!(

@@ -130,7 +130,7 @@ impl Queue {
         // A power cut may have left the branch's checkout half changed.
         if self.mark_for(&open).exists() {
             let tip = open.blocking(|open| Ok(open.branch()?.1)).await?;
-            let advance = self.advance(&open, &tip, &tip, String::new());
+            let advance = self.advance(&open, &tip, &tip, "wstack land: take back".into());
             blocking(move || advance.request()?).await?;
         }
         match Candidate::prepare(&open, &self.services).await? {

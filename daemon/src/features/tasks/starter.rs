@@ -7,11 +7,12 @@ use wstack_protocol::methods::StartTurn;
 use wstack_protocol::{Error, Result, TaskReason};
 
 use super::book::{Entry, Until};
+use super::filters::Unfiltered;
 use super::git::{History, name_files};
 use super::open_task::OpenTask;
 use super::retirement::branch_of;
 use super::task::{Order, Request, Sender, Task};
-use super::{Services, catch_up, filters, keys};
+use super::{Services, catch_up, keys};
 use crate::base::git::Git;
 use crate::features::worktrees::{Worktrees, ignored};
 use crate::sessions::{CheckoutMaker, Initiator, NewSession};
@@ -188,12 +189,11 @@ async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -
 /// Runs git's filters and `worktree.setup` with the task's own rights, since they may run what an agent has written.
 async fn set_up(open: &Arc<OpenTask>, services: &Services) -> Result<()> {
     let base = open.settings.base.clone();
-    if let Some(base) = &base {
-        let unfiltered = filters::unfiltered(open, open.root(), &base.commit).await?;
-        if !unfiltered.is_empty() {
-            let workshop = open.workshop(None, services).await?;
-            filters::apply(open, open.root(), &unfiltered, &workshop).await?;
-        }
+    if let Some(base) = &base
+        && let Some(unfiltered) = Unfiltered::find(open, open.root(), &base.commit).await?
+    {
+        let workshop = open.workshop(None, services).await?;
+        unfiltered.apply(open, &workshop).await?;
     }
     if let Some(process) = open.setup_command() {
         let workshop = open.workshop(None, services).await?;

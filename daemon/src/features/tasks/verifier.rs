@@ -10,9 +10,10 @@ use std::sync::{Arc, Mutex};
 use wstack_api::{Process, lock};
 use wstack_protocol::{Result, digest};
 
+use super::Services;
+use super::filters::Unfiltered;
 use super::git::advance::check_room;
 use super::open_task::OpenTask;
-use super::{Services, filters};
 use crate::features::worktrees::Scratch;
 use crate::sessions::Workshop;
 
@@ -136,12 +137,15 @@ impl Verifier {
         open: &Arc<OpenTask>,
         checks: Vec<Check>,
     ) -> Result<Option<String>> {
-        let unfiltered = filters::unfiltered(open, checkout, commit).await?;
+        let unfiltered = Unfiltered::find(open, checkout, commit).await?;
         let workshop = open.workshop(Some(checkout), &self.services).await?;
-        let failure = match filters::apply(open, checkout, &unfiltered, &workshop).await {
-            Ok(()) => run_checks(open, checks, &workshop).await,
-            Err(error) => Err(error),
+        let checking = async {
+            if let Some(unfiltered) = unfiltered {
+                unfiltered.apply(open, &workshop).await?;
+            }
+            run_checks(open, checks, &workshop).await
         };
+        let failure = checking.await;
         workshop.close().await?;
         failure
     }

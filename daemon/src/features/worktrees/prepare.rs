@@ -104,6 +104,15 @@ impl Preparation<'_> {
             return self.read_tree(unfiltered, &["HEAD"]).await;
         };
         self.read_tree(trusted, &[&accepted]).await?;
+        // Without its filters, git would take the files that it has just written for changed ones.
+        let own = Git::at(self.target, self.env);
+        if blocking(move || Ok(own.and_then(|git| git.head())))
+            .await?
+            .as_ref()
+            == Some(&accepted)
+        {
+            return Ok(());
+        }
         self.read_tree(unfiltered, &[&accepted, "HEAD"]).await
     }
 
