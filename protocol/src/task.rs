@@ -122,7 +122,7 @@ impl TaskInfo {
 }
 
 impl TaskState {
-    /// Returns whether a task that is in this state for this reason [is settled](TaskInfo::is_settled).
+    /// Does as [`TaskInfo::is_settled`], for a task that is in this state for this reason.
     pub fn is_settled(self, reason: Option<TaskReason>) -> bool {
         match self {
             Self::Failed | Self::Ready | Self::Landed => true,

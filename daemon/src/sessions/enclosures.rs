@@ -61,7 +61,7 @@ impl Enclosures {
         Ok(enclosure)
     }
 
-    /// Opens an enclosure that belongs to no session, in place of what a crash has left in `folder`.
+    /// Opens an enclosure that is no session's, in place of what a crash has left in `folder`.
     pub(super) async fn open_apart(
         folder: PathBuf,
         home: &Home,

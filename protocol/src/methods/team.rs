@@ -94,7 +94,7 @@ wire_structs! {
     pub struct RemoveWorktree {
         pub cwd: PathBuf,
         pub env: Variables,
-        /// Its branch, with or without `wstack/`.
+        /// Its session's name or id, or its branch with or without `wstack/`.
         pub name: String,
     }
 

@@ -186,7 +186,8 @@ async fn create(task: &Task, order: &Order, commit: &str, services: &Services) -
     services.sessions.create(new).await.map(drop)
 }
 
-/// Runs git's filters and `worktree.setup` with the task's own rights, since they may run what an agent has written.
+/// Runs git's filters and `worktree.setup` with the task's own rights, since they may run what an
+/// agent has written.
 async fn set_up(open: &Arc<OpenTask>, services: &Services) -> Result<()> {
     let base = open.settings.base.clone();
     if let Some(base) = &base
