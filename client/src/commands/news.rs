@@ -2,14 +2,18 @@
 //! it up.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
-use wstack_protocol::Result;
 use wstack_protocol::methods::{GetJobNews, TakeAlerts};
+use wstack_protocol::{Alert, Result};
 
 use super::Context;
 use crate::connection::Connection;
 use crate::output::{self, Stream, YELLOW};
 use crate::{alerts, launch};
+
+/// How long a command that has done its work waits for alerts. A frozen daemon must not hold it.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Prints the failures of jobs and the mail that waits, apart from the runs that have been shown.
 pub(super) async fn mention(connection: &Connection, cx: &Context) {
@@ -27,17 +31,24 @@ pub(super) async fn mention_alerts(cx: &Context) -> Result<()> {
     if !is_for_person(cx) || !cx.has_connected() {
         return Ok(());
     }
-    let Some(connection) = launch::running(&cx.home).await? else {
+    let Ok(alerts) = tokio::time::timeout(PATIENCE, take_alerts(cx)).await else {
         return Ok(());
     };
-    connection.initialize().await?;
-    let mut alerts = connection.call_promptly(TakeAlerts {}).await?;
+    let mut alerts = alerts?;
     let shown = cx.shown();
     alerts.retain(|alert| !alert.session_id.iter().any(|id| shown.contains(id)));
     for line in alerts::lines(&alerts) {
         Stream::Err.line(YELLOW, line);
     }
     Ok(())
+}
+
+async fn take_alerts(cx: &Context) -> Result<Vec<Alert>> {
+    let Some(connection) = launch::running(&cx.home).await? else {
+        return Ok(Vec::new());
+    };
+    connection.initialize().await?;
+    connection.call(TakeAlerts {}).await
 }
 
 fn is_for_person(cx: &Context) -> bool {
