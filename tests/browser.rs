@@ -277,6 +277,9 @@ Failed requests: 0 of 1"#;
         "type the secret $LOGIN_PASSWORD into `label=Password`",
     );
     assert_has(&trace, &format!("POST {}: 200", site.url("/welcome")));
-    assert_lacks(world.stored() + &results.concat(), "s3cr");
+    // The letters alone can turn up by chance in a screenshot's Base64.
+    for start in ["s3cr&", "s3cr%", "s3cr\\"] {
+        assert_lacks(world.stored() + &results.concat(), start);
+    }
     assert_eq!(std::fs::read_dir(&world.project).unwrap().count(), 1);
 }
